@@ -1,0 +1,1 @@
+"""Run an agent eval from one YAML file."""

@@ -1,0 +1,3 @@
+from vercel_eval.cli.main import main
+
+main()

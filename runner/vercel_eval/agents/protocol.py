@@ -1,0 +1,38 @@
+"""What an agent is: one async function of an `Assignment`."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from vercel_eval.errors import Location
+from vercel_eval.gateway.tools import Gateway
+from vercel_eval.records.transcript import Transcript
+from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.spec.model import AgentSpec
+
+
+class Stopped(Exception):
+    """The agent went no further. That is its own affair, so it is graded as it stands."""
+
+    def __init__(self, reason: str, at: Location | None = None) -> None:
+        super().__init__(reason)
+        self.at = at
+
+
+@dataclass(frozen=True)
+class Assignment:
+    spec: AgentSpec
+    prompt: str
+    scope: Mapping[str, Any]  # for templates
+    sandbox: Sandbox  # processes started in the group "agent" are stopped when the agent ends
+    gateway: Gateway
+    transcript: Transcript
+
+    async def respond(self, text: str) -> str | None:
+        """End the turn. Returns the user's next message, or None when the conversation is over."""
+        self.transcript.say("agent", text)
+        return None
+
+
+# An agent returns when it is done, raises `Stopped` when it gives up, and `Fault` when the harness broke.
+Agent = Callable[[Assignment], Awaitable[None]]

@@ -1,0 +1,84 @@
+"""The bubblewrap command line: own mounts, pids and network, and nothing of the user's."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+from vercel_eval.paths import cache_dir, state_dir, write_atomically
+
+WORKSPACE, HOME, PREFIX = "/workspace", "/home/user", "/opt/image"
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
+_HOST_ETC = (
+    "alternatives",
+    "ld.so.cache",
+    "ssl/certs",
+    "ssl/openssl.cnf",
+    "pki/tls/certs",
+    "pki/ca-trust",
+    "os-release",
+)
+_OWN_ETC = {
+    "passwd": f"root:x:0:0::/:/bin/sh\nuser:x:1000:1000::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+    "group": "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 ip6-localhost\n",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    "resolv.conf": "",
+    "pip.conf": "",
+}
+_NAMESPACES = ("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL")
+
+
+@cache
+def _system() -> list[str]:
+    arguments = ["--proc", "/proc", "--dev", "/dev"]
+    for path in filter(os.path.exists, _SYSTEM):
+        arguments += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
+    return arguments
+
+
+@cache
+def obstacle() -> str | None:
+    """Why bubblewrap does not work here, if it does not."""
+    if not (program := shutil.which("bwrap")):
+        return "bubblewrap is not installed"
+    trial = subprocess.run([program, *_NAMESPACES, *_system(), "/bin/sh", "-c", ":"], capture_output=True, text=True)
+    return f"bubblewrap does not work here: {trial.stderr.strip()}" if trial.returncode else None
+
+
+@cache
+def _etc() -> list[str]:
+    arguments = []
+    for name, text in _OWN_ETC.items():
+        write_atomically(cache_dir() / "etc" / name, text.encode())
+        arguments += ["--ro-bind", str(cache_dir() / "etc" / name), f"/etc/{name}"] if text else []
+    for path in filter(os.path.exists, (f"/etc/{name}" for name in _HOST_ETC)):
+        arguments += ["--ro-bind", path, path]
+    return arguments
+
+
+def command(
+    root: Path, *, prefix: str | None, builder: bool, network: bool, shown: Iterable[str], hidden: Iterable[Path]
+) -> list[str]:
+    """`shown` are further host paths to mount read-only. `hidden` ones are covered where a mount would show them."""
+    # As process 1 the supervisor cannot be killed from inside, and all else ends with it.
+    arguments = [str(shutil.which("bwrap")), *_NAMESPACES, "--as-pid-1", "--die-with-parent", "--hostname", "sandbox"]
+    arguments += [*_system(), *_etc(), "--chdir", WORKSPACE]
+    for name, inside in (("workspace", WORKSPACE), ("home", HOME), ("tmp", "/tmp")):
+        arguments += ["--bind", str(root / name), inside]
+    if network:
+        arguments += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
+    if prefix:
+        arguments += ["--bind" if builder else "--ro-bind", prefix, PREFIX]
+    extras = sorted(
+        {path for path in shown if path != "/" and not any(Path(path).is_relative_to(each) for each in _SYSTEM)}
+    )
+    mounts = {path: ["--ro-bind", path, path] for path in extras}
+    for path in {*hidden, Path.home(), state_dir(), cache_dir()}:
+        if any(Path(each) in path.parents for each in (*_SYSTEM, *extras)) and path.is_dir():
+            mounts[str(path)] = ["--tmpfs", str(path)]
+            mounts |= {each: ["--ro-bind", each, each] for each in shown if path in Path(each).parents}
+    return arguments + [word for path in sorted(mounts) for word in mounts[path]]

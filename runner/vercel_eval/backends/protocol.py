@@ -1,0 +1,99 @@
+"""What a backend must do. The supervisor does the rest, the same way everywhere."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from anyio.abc import ByteStream
+
+from vercel_eval.errors import Problem
+from vercel_eval.spec.model import Image, SandboxSpec, Size, Spec
+
+Settings = Mapping[str, str]  # all that a new client needs, with the backend's `name`. Recorded, so never a credential.
+Notify = Callable[[str], None]
+
+
+@dataclass
+class Fit:
+    """How a spec fits a backend: what it cannot do at all, and what it does differently than asked."""
+
+    refusals: list[Problem] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+
+def shortfalls(sandbox: SandboxSpec, cpus: int, memory: int) -> list[str]:
+    """Notices for a host that is smaller than a sandbox asks for."""
+    notices = []
+    if (sandbox.size.cpu or 0) > cpus:
+        notices.append(f"sandbox `{sandbox.name}` asks for {sandbox.size.cpu:g} CPUs and gets the host's {cpus}")
+    if (asked := sandbox.size.memory or 0) > memory:
+        notices.append(f"sandbox `{sandbox.name}` asks for {asked / 2**30:g} GB and the host has {memory / 2**30:.1f}")
+    return notices
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The backend's share of building an image: where to start, and the commands that bring the runtimes."""
+
+    base: str
+    commands: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)  # for the build's commands; not part of the cache key
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str  # chosen and recorded before the backend hears of it
+    tags: Mapping[str, str]  # has `run`, `phase` and `owner`
+    base: str | None = None  # a recipe's base; with no snapshot either, the default image
+    snapshot: str | None = None
+    builder: bool = False
+    size: Size = field(default_factory=Size)
+    network: str | tuple[str, ...] = "none"
+    lifetime: float = 600.0  # seconds that the spec's limits add up to
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    run: str
+    owner: str
+
+
+class Backend(Protocol):
+    """Sandboxes are addressed by name alone, so any client can act on what another has made. Failures raise `Fault`."""
+
+    settings: Settings
+    isolation: str
+    scope: str  # snapshots are interchangeable between clients of the same scope
+
+    async def admit(self, spec: Spec) -> Fit:
+        """Raises `Refusal` if the backend cannot be used at all."""
+
+    async def recipe(self, image: Image) -> Recipe: ...
+
+    async def create(self, request: Request) -> None: ...
+
+    async def connect(self, name: str) -> ByteStream:
+        """A stream to a supervisor that runs in the workspace, with $IMAGE_PREFIX set."""
+
+    async def stop(self, name: str) -> None:
+        """End every process and keep the files."""
+
+    async def start(self, name: str) -> None:
+        """Bring a stopped sandbox back up, with its files and no processes."""
+
+    async def snapshot(self, name: str) -> str:
+        """Stop the sandbox and save its files, under a reference that outlives it."""
+
+    async def has_snapshot(self, reference: str) -> bool: ...
+
+    async def delete_snapshot(self, reference: str) -> None: ...
+
+    async def destroy(self, name: str) -> None:
+        """Safe to repeat, and for a name that was never created."""
+
+    async def exists(self, name: str) -> bool: ...
+
+    async def list(self) -> list[Found]: ...
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,43 @@
+"""Streams to a supervisor that a child process of the runner carries."""
+
+from dataclasses import dataclass
+
+import anyio
+from anyio.abc import ByteStream, Process
+
+from vercel_eval.errors import Fault
+from vercel_eval.text import clip
+
+
+async def last_words(process: Process | None) -> str:
+    said = b""
+    if process and process.stderr:
+        with anyio.move_on_after(2):
+            async for chunk in process.stderr:
+                said += chunk
+    return clip(said.decode(errors="replace").strip(), 2000)
+
+
+@dataclass
+class Explained(ByteStream):
+    """A stream whose end is reported with what `process` wrote to stderr, such as why it could not start."""
+
+    stream: ByteStream
+    process: Process | None
+
+    async def receive(self, max_bytes: int = 65536) -> bytes:
+        try:
+            return await self.stream.receive(max_bytes)
+        except (anyio.EndOfStream, anyio.BrokenResourceError):
+            if said := await last_words(self.process):
+                raise Fault(said) from None
+            raise
+
+    async def send(self, item: bytes) -> None:
+        await self.stream.send(item)
+
+    async def send_eof(self) -> None:
+        await self.stream.send_eof()
+
+    async def aclose(self) -> None:
+        await self.stream.aclose()

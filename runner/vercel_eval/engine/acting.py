@@ -1,0 +1,37 @@
+"""The run phase: the agent does the task."""
+
+from dataclasses import replace
+
+import anyio
+
+from vercel_eval.agents.protocol import Assignment, Stopped
+from vercel_eval.agents.registry import find_agent
+from vercel_eval.engine.context import Trial
+from vercel_eval.errors import first_cause
+from vercel_eval.gateway.tools import Gateway
+
+
+async def run(trial: Trial) -> None:
+    spec, prompt = trial.spec.agent, trial.prompt or ""
+    if trial.job.case.plan is not None:
+        spec = replace(spec, plan=trial.job.case.plan)
+    trial.doing = spec.at
+    sandbox = trial.sandboxes[spec.sandbox]
+    gateway = Gateway(trial.servers, spec.tools, trial.transcript)
+    agent = find_agent(trial.job.agent)
+    trial.transcript.say("user", prompt)
+    with anyio.move_on_after(spec.timeout) as limit:
+        try:
+            await agent(Assignment(spec, prompt, trial.scope, sandbox, gateway, trial.transcript))
+        except Exception as error:
+            if not isinstance(cause := first_cause(error), Stopped):
+                raise
+            trial.result.agent_ended = str(cause)
+    if limit.cancelled_caught:
+        trial.result.agent_ended = f"the agent was stopped at its limit of {spec.timeout:g}s"
+    if not spec.keep_processes:
+        await sandbox.sweep("agent")
+    for each in trial.sandboxes.values():
+        each.link.check()
+    trial.store_instance()
+    trial.store_trajectory()

@@ -1,0 +1,43 @@
+"""All that can be refused is refused here, before anything is created."""
+
+import os
+from collections.abc import Sequence
+
+from vercel_eval.agents.registry import find_agent
+from vercel_eval.backends.protocol import Backend
+from vercel_eval.engine.context import Job, Options
+from vercel_eval.errors import Refusal, SpecError
+from vercel_eval.records.redaction import MIN_SECRET
+from vercel_eval.spec.model import Spec
+from vercel_eval.text import slug
+
+
+def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
+    secrets = {name: os.environ.get(name, "") for spec in specs for name in spec.secrets}
+    if unset := [name for name, value in secrets.items() if not value]:
+        raise Refusal(f"`secrets` lists variables that are not set: {', '.join(unset)}")
+    if short := [name for name, value in secrets.items() if len(value) < MIN_SECRET]:
+        raise Refusal(f"{', '.join(short)}: a secret under {MIN_SECRET} characters cannot be redacted; make it a var")
+    return secrets
+
+
+def plan_jobs(specs: Sequence[Spec], options: Options) -> list[Job]:
+    jobs = []
+    named: dict[str, Spec] = {}
+    for spec in specs:
+        if named.setdefault(spec.name, spec) is not spec:
+            raise Refusal(f"{named[spec.name].path} and {spec.path} are both named `{spec.name}`; results go by name")
+        for agent in dict.fromkeys(options.agents) or ("plan",):
+            find_agent(agent)
+            jobs += [
+                Job(f"{slug(spec.name)}.{slug(case.id)}.{slug(agent)}.1", spec, case, agent, 1) for case in spec.cases
+            ]
+    return jobs
+
+
+async def admit(specs: Sequence[Spec], backend: Backend) -> list[str]:
+    """The notices for this run."""
+    fits = [await backend.admit(spec) for spec in specs]
+    if refusals := [problem for fit in fits for problem in fit.refusals]:
+        raise SpecError(*refusals)
+    return [*(str(each) for spec in specs for each in spec.warnings), *(each for fit in fits for each in fit.notices)]

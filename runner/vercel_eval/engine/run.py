@@ -1,0 +1,93 @@
+"""One run: admission, its trials, and its result."""
+
+import time
+from collections.abc import Sequence
+from contextlib import closing
+
+import anyio
+
+from vercel_eval.backends.registry import client
+from vercel_eval.engine.admission import admit, plan_jobs, read_secrets
+from vercel_eval.engine.context import Job, Options, Run
+from vercel_eval.engine.images import Images
+from vercel_eval.engine.interpreter import interpret
+from vercel_eval.engine.resources import Resources
+from vercel_eval.engine.summary import write_inputs, write_outputs
+from vercel_eval.errors import explain
+from vercel_eval.records.folder import Observer, RunFolder, now
+from vercel_eval.records.redaction import Redactor
+from vercel_eval.records.results import FORMAT, Record, worst
+from vercel_eval.records.runs import new_run
+from vercel_eval.spec.model import Spec
+from vercel_eval.version import __version__
+
+
+async def execute(
+    specs: Sequence[Spec],
+    options: Options,
+    observer: Observer | None = None,
+    interrupt: anyio.CancelScope | None = None,
+) -> Record:
+    """Returns the content of `result.json`. Cancelling `interrupt` ends the run in order, with a result."""
+    interrupt = interrupt or anyio.CancelScope()
+    secrets = read_secrets(specs)
+    jobs = plan_jobs(specs, options)
+    notices: list[str] = []
+    listeners = [notices.append]  # until there is a folder to tell
+    async with client(options.backend, lambda message: listeners[-1](message)) as backend:
+        notices += await admit(specs, backend)
+        id, path = new_run(options.output)
+        with closing(RunFolder(path, Redactor(secrets), observer)) as folder:
+            listeners.append(folder.notice)
+            async with anyio.create_task_group() as tasks:
+                resources = Resources(id, backend, folder, tasks)
+                run = Run(id, options, folder, backend, tasks, resources, Images(backend, resources, folder), secrets)
+                result = await _conduct(run, specs, jobs, notices, interrupt)
+                tasks.cancel_scope.cancel()
+    return result
+
+
+async def _conduct(
+    run: Run, specs: Sequence[Spec], jobs: Sequence[Job], notices: list[str], interrupt: anyio.CancelScope
+) -> Record:
+    started = time.monotonic()
+    about = {
+        "format": FORMAT,
+        "run": run.id,
+        "version": __version__,
+        "isolation": run.backend.isolation,
+        "specs": [{"name": spec.name, "path": str(spec.path), "digest": spec.digest} for spec in specs],
+    }
+    result: Record = {**about, "status": "interrupted", "backend": run.backend.settings["name"]}
+    result |= {"dir": str(run.folder.path), "started": now()}
+    run.folder.commit("run.start", **about, backend=dict(run.backend.settings), trials=len(jobs))
+    for notice in notices:
+        run.folder.notice(notice)
+    write_inputs(run, specs)
+    trials: dict[str, Record] = {}
+    finished = False
+    try:
+        with interrupt:
+            for job in jobs:
+                await interpret(run, job, lambda record: trials.update({record["id"]: record}))
+            finished = not interrupt.cancel_called
+    finally:
+        left = [name for name, state in run.resources.outstanding.items() if state != "kept" or not finished]
+        survivors = await run.resources.release(left)
+        ordered: list[Record] = [
+            trials[job.id] | ({} if finished else {"kept": []}) for job in jobs if job.id in trials
+        ]
+        statuses = (
+            [trial["status"] for trial in ordered] + ["error"] * bool(survivors) + ["interrupted"] * (not finished)
+        )
+        result |= {"status": worst(statuses), "seconds": round(time.monotonic() - started, 3)}
+        result |= {"notices": run.folder.notices, "problem": "; ".join(survivors) or None, "trials": ordered}
+        try:
+            write_outputs(run, result)
+        except OSError as error:
+            result |= {
+                "status": worst([result["status"], "error"]),
+                "problem": f"cannot write the records: {explain(error)}",
+            }
+        run.folder.event("run.end", status=result["status"])
+    return result

@@ -1,0 +1,44 @@
+"""The records that describe a whole run."""
+
+from collections.abc import Sequence
+
+from vercel_eval.engine.context import Run
+from vercel_eval.records.results import FORMAT, Record
+from vercel_eval.records.runs import StoredRun
+from vercel_eval.spec.model import Spec, meaning
+
+
+def write_inputs(run: Run, specs: Sequence[Spec]) -> None:
+    run.task_digest = run.folder.write("task.json", {"format": FORMAT, "tasks": [meaning(spec) for spec in specs]})
+    hashes = {
+        spec.name: {
+            source.written: {
+                "sha256": source.digest,
+                "files": {file.name or source.path.name: file.digest for file in source.files},
+                "left_out": dict(source.left_out),
+            }
+            for source in spec.sources
+        }
+        for spec in specs
+    }
+    run.folder.write("source-hashes.json", hashes)
+    for name in ("build.stdout", "build.stderr"):
+        (run.folder.path / name).touch()
+
+
+def write_outputs(run: Run, result: Record) -> None:
+    folder, images = run.folder, list(run.images.used.values())
+    folder.write("images.json", [{key: value for key, value in each.items() if key != "packages"} for each in images])
+    folder.write("packages.json", [{"image": each["name"], "key": each["key"], **each["packages"]} for each in images])
+    folder.write("build-command.json", run.images.commands)
+    folder.write("resources.json", StoredRun(folder.path).resources(), redact=False)
+    about = {"run": run.id, "status": result["status"]}
+    if result["status"] == "pass":
+        folder.write("success.json", about | {"trials": len(result["trials"])})
+    else:
+        culprit = next((trial for trial in result["trials"] if trial["status"] == result["status"]), None)
+        unexplained = {"phase": "cleanup", "message": result.get("problem") or result["status"], "at": None, "logs": []}
+        folder.write(
+            "failure.json", about | ({"trial": culprit["id"], **culprit["failure"]} if culprit else unexplained)
+        )
+    folder.write("result.json", result, redact=False)  # last: it marks the run as complete

@@ -1,0 +1,73 @@
+"""Tools, and the gateway that offers them to an agent and records its calls. Nothing here imports `mcp`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, Protocol
+
+import anyio
+
+from vercel_eval.records.transcript import Call, Transcript
+from vercel_eval.text import suggest
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str  # service.tool
+    definition: Mapping[str, Any]  # as MCP lists it: description, inputSchema and so on
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    data: Any = None  # structured content
+    content: Sequence[Mapping[str, Any]] = field(default=())  # MCP content blocks, where a server sent any
+
+
+class Server(Protocol):
+    tools: Sequence[Tool]
+
+    async def call(self, tool: str, args: Mapping[str, Any]) -> ToolResult:
+        """A tool's failure, or the server's death, is a result. Only a lost sandbox raises."""
+
+
+def allowed(name: str, patterns: Iterable[str]) -> bool:
+    hiding = [each[1:] for each in patterns if each.startswith("!")]
+    showing = [each for each in patterns if not each.startswith("!")] or (["*"] if hiding else [])
+    return any(names(each, name) for each in showing) and not any(names(each, name) for each in hiding)
+
+
+def names(pattern: str, tool: str) -> bool:
+    """A service's name alone stands for all its tools."""
+    return fnmatchcase(tool, pattern) or pattern == tool.partition(".")[0]
+
+
+async def call_tool(
+    servers: Mapping[str, Server], tool: str, args: Mapping[str, Any], timeout: float | None
+) -> ToolResult:
+    """The runner's own way to any tool, unrecorded."""
+    server = servers.get(tool.partition(".")[0])
+    known = [each.name for each in server.tools] if server else []
+    if server is None or tool not in known:
+        return ToolResult(f"there is no tool `{tool}`; {suggest(tool, known)}", is_error=True)
+    with anyio.move_on_after(timeout):
+        return await server.call(tool, args)
+    return ToolResult(f"`{tool}` timed out after {timeout:g}s", is_error=True)
+
+
+class Gateway:
+    def __init__(self, servers: Mapping[str, Server], patterns: Sequence[str], transcript: Transcript) -> None:
+        self._servers, self._transcript = servers, transcript
+        self.tools = {
+            tool.name: tool for server in servers.values() for tool in server.tools if allowed(tool.name, patterns)
+        }
+
+    async def call(self, tool: str, args: Mapping[str, Any], timeout: float | None = None) -> ToolResult:
+        call = self._transcript.attempt(Call(tool, dict(args)))
+        if tool in self.tools:
+            result = await call_tool(self._servers, tool, args, timeout)
+        else:  # a hidden tool and a missing one look the same
+            result = ToolResult(f"there is no tool `{tool}`; {suggest(tool, self.tools)}", is_error=True)
+        call.finish(result.text, ok=not result.is_error)
+        return result

@@ -1,0 +1,117 @@
+"""Loads a spec: YAML, then the schema, then references, templates and files. Every problem is reported at once."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from vercel_eval.errors import Problem, SpecError
+from vercel_eval.spec.cases import overridden
+from vercel_eval.spec.document import Document, read_text
+from vercel_eval.spec.field import Field, Findings
+from vercel_eval.spec.model import AgentSpec, Case, Spec, State, Step
+from vercel_eval.spec.names import Names
+from vercel_eval.spec.read_checks import read_checks, tool_pattern
+from vercel_eval.spec.read_steps import Setting, read_lone_step, read_steps
+from vercel_eval.spec.read_world import mcp_services, read_image, read_sandbox
+from vercel_eval.spec.schema import Shape
+
+AGENT_TIMEOUT = 600.0
+
+
+def load(path: Path, overrides: Mapping[str, Any] | None = None, *, rehearse: bool = True) -> Spec:
+    """Raises SpecError. With `rehearse` off, no template is rendered."""
+    document = Document(str(path), read_text(path))
+    shape = Shape(document)
+    findings = Findings(path, problems=[*document.problems, *shape.problems])
+    spec = _spec(Field(document.data, (), document, shape.damaged, findings), overrides or {}, rehearse)
+    findings.problems += _conflicts(spec)
+    if findings.problems:
+        raise SpecError(*findings.problems)
+    return replace(spec, sources=tuple(findings.sources), warnings=tuple(sorted(set(findings.warnings))))
+
+
+def _spec(root: Field, overrides: Mapping[str, Any], rehearse: bool) -> Spec:
+    defaults = root["vars"].get({})
+    if "secrets" in defaults:
+        root["vars"]["secrets"].error("`secrets` is reserved", "give the var another name")
+    cases = (Case(at=root.at, id="default", vars=defaults | overridden(defaults, overrides)),)
+    names = Names({case.id: case.vars for case in cases}, root["secrets"].texts(), rehearse=rehearse)
+
+    images = {name: read_image(name, each, names) for name, each in root["images"].items()}
+    declared = root["sandboxes"].items() or [("main", root["sandboxes"]["main"])]
+    setting = Setting(names, [name for name, _ in declared], mcp_services(root["sandboxes"]))
+    sandboxes = {name: read_sandbox(name, each, setting, list(images)) for name, each in declared}
+    for name in images.keys() - {sandbox.image for sandbox in sandboxes.values()}:
+        root["images"][name].warn(f"no sandbox uses image `{name}`", f"add `image: {name}` to one under `sandboxes`")
+
+    seed, names = read_steps(root["seed"], setting)
+    setting = replace(setting, names=names)
+    state = {name: _state(name, each, setting) for name, each in root["state"].items()}
+    prompt = root["prompt"].long_text()
+    names.template(root["prompt"], prompt)
+    return Spec(
+        at=root.at,
+        path=root.findings.path,
+        name=root["name"].get(""),
+        description=root["description"].get(""),
+        vars=defaults,
+        cases=cases,
+        secrets=tuple(sorted(set(names.secrets))),
+        images=images,
+        sandboxes=sandboxes,
+        seed=seed,
+        state=state,
+        prompt=prompt,
+        agent=_agent(root["agent"], setting),
+        pass_at=float(root["scoring"]["pass_at"].get(1)),
+        checks=read_checks(root["scoring"]["checks"], setting, state, weighted=True),
+        verify=read_checks(root["verify"], setting, state, weighted=False),
+        timeouts={phase: each.seconds() or 0.0 for phase, each in root["timeouts"].items()},
+        sources=(),
+    )
+
+
+def _state(name: str, place: Field, setting: Setting) -> State:
+    step = read_lone_step(place, setting, ("read", "run", "call"))
+    return State(at=place.at, name=name, step=step, format=place["format"].get("json"), default=place["default"].value)
+
+
+def _agent(place: Field, setting: Setting) -> AgentSpec:
+    sandbox = "agent" if "agent" in setting.sandboxes and "sandbox" not in place else setting.sandbox(place)
+    if "plan" not in place:
+        place.lacks("`agent` needs a `plan`")
+    return AgentSpec(
+        at=place.at,
+        sandbox=sandbox,
+        tools=tuple(sorted(tool_pattern(each, setting, each.value) for each in place["tools"]))
+        if "tools" in place
+        else ("*",),
+        timeout=place["timeout"].seconds() or AGENT_TIMEOUT,
+        keep_processes=place["keep_processes"].get(False),
+        plan=_plan(place["plan"], replace(setting, fixed_sandbox=sandbox, in_plan=True)),
+    )
+
+
+def _plan(place: Field, setting: Setting) -> tuple[Step, ...] | None:
+    steps, _ = read_steps(place, setting)
+    for earlier, later in pairwise(steps):
+        if earlier.kind == "respond":
+            place.findings.problems.append(Problem(later.at, "this step never runs: `respond` ends the plan"))
+    return None if place.value is None else steps
+
+
+def _conflicts(spec: Spec) -> Iterable[Problem]:
+    """Problems between parts that are each right alone."""
+    seen: dict[str, int] = {}
+    for check in (*spec.checks, *spec.verify):
+        if check.name and check.name in seen:
+            yield Problem(check.at, f"the check on line {seen[check.name]} has this name too", "names must differ")
+        seen[check.name] = check.at.line
+    late = {
+        service.name for sandbox, service in spec.services if service.mcp and "seed" in sandbox.waits_for(service.name)
+    }
+    for step in spec.seed:
+        if step.kind == "call" and (server := step.target.partition(".")[0]) in late:
+            yield Problem(step.at, f"`{server}` starts after seed, so a seed step cannot call it")

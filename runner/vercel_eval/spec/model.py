@@ -1,0 +1,179 @@
+"""A spec after loading: every default filled in and every reference known to be good."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from vercel_eval.errors import Location, Problem
+from vercel_eval.spec.sources import Source
+from vercel_eval.text import digest
+
+PHASES = ("build", "deploy", "seed", "run", "grade", "verify", "cleanup")
+MATCHERS = ("equals", "contains", "not_contains", "matches", "schema", "min", "max")
+
+# Text is a shell script and is never rendered; a tuple is a program and its arguments.
+Command = str | tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    at: Location = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(Part):
+    kind: str
+    target: Any  # the value of the key that names the kind
+    sandbox: str
+    args: Mapping[str, Any]
+    env: Mapping[str, str]
+    content: tuple[str, Any] | None  # of a write: ("text", str), ("json", value) or ("from", Source)
+    background: bool
+    timeout: float | None
+    save: str | None
+    may_fail: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    cpu: float | None = None
+    memory: int | None = None  # bytes
+    disk: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Image(Part):
+    name: str
+    base: str | Mapping[str, str]
+    apt: tuple[str, ...]
+    pip: tuple[str, ...]
+    npm: tuple[str, ...]
+    copy: Mapping[str, Source]
+    run: tuple[str, ...]
+    builder: Size
+
+    @property
+    def needs_python(self) -> bool:
+        return bool(self.pip) or self.base in ("python", "python3.13")
+
+    @property
+    def needs_node(self) -> bool:
+        return bool(self.npm) or self.base in ("node", "node22", "node24")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Service(Part):
+    name: str
+    run: Command
+    env: Mapping[str, str]
+    port: int | None
+    user: str | None
+    ready: Step | None
+    after: tuple[str, ...]
+    mcp: str | None  # "stdio", or the HTTP path
+    timeout: float
+
+    @property
+    def port_variable(self) -> str:
+        return "PORT_" + self.name.upper().replace("-", "_")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SandboxSpec(Part):
+    name: str
+    image: str | None
+    size: Size
+    network: str | tuple[str, ...]
+    env: Mapping[str, str]
+    services: Mapping[str, Service]
+
+    def waits_for(self, service: str) -> set[str]:
+        """All that `service` starts after, directly or not; `seed` may be among them."""
+        found: set[str] = set()
+        pending = [service]
+        while pending:
+            if (name := pending.pop()) in self.services:
+                pending += set(self.services[name].after) - found
+                found.update(self.services[name].after)
+        return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class State(Part):
+    name: str
+    step: Step
+    format: str
+    default: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentSpec(Part):
+    sandbox: str
+    tools: tuple[str, ...]
+    timeout: float
+    keep_processes: bool
+    plan: tuple[Step, ...] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Part):
+    name: str
+    weight: float
+    kind: str
+    options: Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case(Part):
+    id: str
+    vars: Mapping[str, Any]
+    plan: tuple[Step, ...] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec(Part):
+    path: Path = field(compare=False)
+    name: str
+    description: str
+    vars: Mapping[str, Any]
+    cases: tuple[Case, ...]
+    secrets: tuple[str, ...]
+    images: Mapping[str, Image]
+    sandboxes: Mapping[str, SandboxSpec]
+    seed: tuple[Step, ...]
+    state: Mapping[str, State]
+    prompt: str
+    agent: AgentSpec
+    pass_at: float
+    checks: tuple[Check, ...]
+    verify: tuple[Check, ...]
+    timeouts: Mapping[str, float]
+    sources: tuple[Source, ...] = field(compare=False)
+    warnings: tuple[Problem, ...] = field(default=(), compare=False)
+
+    @property
+    def services(self) -> Iterator[tuple[SandboxSpec, Service]]:
+        return ((sandbox, service) for sandbox in self.sandboxes.values() for service in sandbox.services.values())
+
+    @property
+    def used_images(self) -> list[Image]:
+        used = {sandbox.image for sandbox in self.sandboxes.values()}
+        return [image for image in self.images.values() if image.name in used]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(meaning(self))
+
+
+def meaning(value: Any) -> Any:
+    """The JSON form of any part of a spec: positions left out, host files standing as their hashes."""
+    if isinstance(value, Source):
+        return {"sha256": value.digest}
+    if dataclasses.is_dataclass(value):
+        return {each.name: meaning(getattr(value, each.name)) for each in dataclasses.fields(value) if each.compare}
+    if isinstance(value, Mapping):
+        return {key: meaning(each) for key, each in value.items()}
+    return [meaning(each) for each in value] if isinstance(value, list | tuple) else value
