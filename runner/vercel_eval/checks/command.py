@@ -58,7 +58,8 @@ async def command(check: Check, evidence: Evidence) -> Verdict:
 
     program = blamed(check, output, evidence.missing_programs.get(check.name, ()))
     if program and await sandbox.missing([program], env.get("PATH")):
-        raise Fault(f"the grader's program `{program}` is missing, and was before the agent ran")
+        advice = f"; if the agent is to make it, begin with `test -x {program} &&`" if "/" in program else ""
+        raise Fault(f"the grader's program `{program}` is missing, and was before the agent ran{advice}")
     wanted = expectations(options, evidence.scope)
     failure = complaint(output, options["timeout"])
     # With matchers or a score, stdout decides and any ordinary exit will do: `grep -c` prints 0 and exits with 1.

@@ -38,7 +38,8 @@ class _Commands(click.Group):
 def cli() -> None:
     """Run an agent eval from one YAML file.
 
-    Exit codes: 0 pass; 1 the agent fell short; 2 bad spec, flag or credentials; 3 a phase broke; 130, 143 interrupted.
+    Exit codes: 0 pass; 1 the agent fell short; 2 bad spec, flag or credentials; 3 a phase broke;
+    130 or 143 interrupted.
     """
 
 

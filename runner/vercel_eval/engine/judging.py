@@ -45,7 +45,7 @@ async def _apply(
 def _broken(trial: Trial, phase: str, what: str, message: str, at: Location, logs: Sequence[str] = ()) -> Failure:
     """Something that worked after seed no longer does. That counts against the agent, whatever the score."""
     trial.result.checks.append(CheckResult(f"{what} still works", "intact", phase, False, 0.0, 0.0, message, at))
-    return Failure(phase, f"{message}; it worked before the agent ran", at, list(logs))
+    return Failure(phase, f"after the agent ran, {message}", at, list(logs))
 
 
 def _shortfall(trial: Trial, failed: CheckResult, summary: str = "") -> Failure:

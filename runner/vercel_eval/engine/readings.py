@@ -31,7 +31,9 @@ def _parse(state: State, outcome: Outcome) -> Any:
                 values.append(parse_json(piece))
         except ValueError as error:
             what = f"line {number} is" if state.format == "jsonl" else "it is"
-            raise ValueError(f"{what} not JSON ({error}): {brief(piece, 120)}") from None
+            raise ValueError(
+                f"{what} not JSON ({error}): {brief(piece, 120)}; plain text needs `format: text`"
+            ) from None
     return values if state.format == "jsonl" else values[0]
 
 

@@ -29,6 +29,7 @@ _WORDS = {
 _INTEGER = re.compile(r"[-+]?[0-9]{1,1000}|0o[0-7]{1,1000}|0x[0-9a-fA-F]{1,1000}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
+_TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _QUOTE_IT = 'YAML reads a leading { as a mapping; quote it: "{{ name }}"'
 
 
@@ -93,7 +94,8 @@ class Document:
             self._events = yaml.parse(text, Loader=_PARSER)
             self._root = self._only_document()
         except yaml.MarkedYAMLError as error:
-            raise SpecError(self._syntax_problem(error), *self.problems) from None
+            problem = self._syntax_problem(error)
+            raise SpecError(problem, *(each for each in self.problems if each.at.line != problem.at.line)) from None
         except yaml.reader.ReaderError as error:
             before = text[: max(0, text.find(chr(error.character)))].split("\n")
             at = self._location(len(before) - 1, len(before[-1]))
@@ -123,6 +125,8 @@ class Document:
     def _syntax_problem(self, error: yaml.MarkedYAMLError) -> Problem:
         mark = error.problem_mark or error.context_mark
         at = self._location(mark.line, mark.column) if mark else Location(self.file)
+        if "nesting depth" in str(error.problem):  # the scanner looks ahead, and met its own limit first
+            return Problem(at, _TOO_DEEP)
         hint = "check the indentation and the quotes here and on the line above"
         if re.search(r"(^|[:,\[-])\s*[^\"']*\{[{%]", at.text):
             hint = _QUOTE_IT
@@ -175,7 +179,7 @@ class Document:
         self._values += values
         self._characters += characters
         if depth > MAX_DEPTH:
-            raise SpecError(self._problem(node, f"nested deeper than the limit of {MAX_DEPTH} levels"))
+            raise SpecError(self._problem(node, _TOO_DEEP))
         if self._values > MAX_VALUES or self._characters > MAX_EXPANDED_TEXT:
             limit = f"{MAX_VALUES:,} values or {MAX_EXPANDED_TEXT // 2**20} MiB of text"
             raise SpecError(self._problem(node, f"past the limit of {limit}, counting what aliases expand to"))

@@ -130,6 +130,8 @@ class Shape:
             if homes and not (likely and likely.rstrip("s") == key.rstrip("s")):
                 hint = f"it belongs {' or '.join(homes[:3])}; check its indentation"
                 self._misplaced.add(key)
+                if "under `agent`" in homes:  # where its absence would be a second error
+                    self.damaged.add(("agent", key))
             elif likely:
                 hint = f"did you mean `{likely}`?"
                 mapping[likely] = value

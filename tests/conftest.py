@@ -1,0 +1,46 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import ROOT, Cli, eventually, running  # noqa: E402
+from targets import TARGETS  # noqa: E402
+
+os.environ.update(
+    # Images are cached by content, so sharing them between tests, and between runs of the suite, is safe.
+    XDG_CACHE_HOME=str(ROOT / ".tools" / "test-cache"),
+    DO_NOT_TRACK="1",
+    HARBOR_TELEMETRY="0",
+    LITELLM_LOCAL_MODEL_COST_MAP="True",
+    VERCEL_TELEMETRY_DISABLED="1",
+)
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Every test that uses the command also shows that it left no process behind."""
+    cli = Cli(tmp_path)
+    yield cli
+    for process in cli.started:
+        if process.poll() is None:
+            process.kill()
+            process.communicate()
+    eventually(lambda: not running(str(cli.state)), 10)
+
+
+@pytest.fixture(params=list(TARGETS))
+def target(request):
+    return TARGETS[request.param](request)
+
+
+@pytest.fixture
+def anywhere(cli, target):
+    """The command, on each backend in turn."""
+    cli.flags, cli.env = target.flags, cli.env | target.env
+    return cli

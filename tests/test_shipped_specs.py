@@ -1,0 +1,29 @@
+"""Every spec that ships passes with its plan."""
+
+import re
+
+import pytest
+
+from harness import ROOT, need_program
+
+SPECS = sorted(ROOT.glob("specs/*.yaml"))
+EXAMPLES = sorted(ROOT.glob("examples/*/spec.yaml"))
+IN_DOCS = {
+    f"{page.name}-{index}": block
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for index, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
+    if re.search(r"^version: 1", block, re.MULTILINE)
+}
+
+
+@pytest.mark.parametrize("path", SPECS + EXAMPLES, ids=lambda path: str(path.relative_to(ROOT)))
+def test_shipped_spec(cli, path):
+    if "npm:" in path.read_text():
+        need_program("npm")
+    ran = cli.run(path).passed()
+    assert {each["state"] for each in ran.read("resources.json")} == {"removed"} and not cli.local_sandboxes()
+
+
+@pytest.mark.parametrize("name", IN_DOCS)
+def test_spec_in_the_docs(cli, name):
+    assert cli.run(IN_DOCS[name]).passed().result["status"] == "pass"
