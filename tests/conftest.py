@@ -4,7 +4,8 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import ROOT, Cli, eventually, running  # noqa: E402
+from harness import ROOT, Cli, eventually, need_program, running  # noqa: E402
+from standin.handle import Standin  # noqa: E402
 from targets import TARGETS  # noqa: E402
 
 os.environ.update(
@@ -32,6 +33,20 @@ def cli(tmp_path):
             process.kill()
             process.communicate()
     eventually(lambda: not running(str(cli.state)), 10)
+
+
+@pytest.fixture(scope="session")
+def standin_process():
+    need_program("bwrap")
+    with Standin() as standin:
+        yield standin
+
+
+@pytest.fixture
+def standin(standin_process):
+    standin_process.clear_calls()
+    yield standin_process
+    standin_process.faults()
 
 
 @pytest.fixture(params=list(TARGETS))

@@ -1,5 +1,6 @@
 """The backends that the conformance suite runs on. A new backend is one more entry here."""
 
+import os
 from dataclasses import dataclass, field
 
 import pytest
@@ -27,7 +28,19 @@ def unisolated(request):
     return Target({"name": "local", "isolation": "none"})
 
 
-TARGETS = {"bubblewrap": in_bubblewrap, "unisolated": unisolated}
+def on_the_standin(request):
+    return Target({"name": "vercel"}, request.getfixturevalue("standin").env | {"VERCEL_EVAL_API_RATE": "1000000"})
+
+
+def on_real_vercel(request):
+    return Target({"name": "vercel"}, REAL_CREDENTIALS)
+
+
+# Taken out of the environment, so that no test can use them unless it was asked for.
+REAL_CREDENTIALS = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("VERCEL_")}
+TARGETS = {"bubblewrap": in_bubblewrap, "unisolated": unisolated, "vercel": on_the_standin}
+if os.environ.get("TEST_ON_VERCEL"):
+    TARGETS["live"] = on_real_vercel
 
 
 def on(*names):

@@ -34,7 +34,7 @@ class Lab:
 
     async def create(self, **options):
         self.names.append(name := f"ve-{self.run}-{len(self.names)}")
-        await self.backend.create(Request(name, {"run": self.run, "phase": "deploy", "owner": "tests"}, **options))
+        await self.backend.create(Request(name, {"run": self.run, "phase": "deploy"}, **options))
         return await self.connect(name, self.backend)
 
     async def connect(self, name, backend):
@@ -181,9 +181,7 @@ async def test_a_new_client_can_reconnect_list_and_remove(lab):
             assert await again.read("note") == b"kept"
             await again.link.aclose()
             assert (await sh(box, "true")).exit_code == 0
-            assert [(each.name, each.owner) for each in await other.list() if each.run == lab.run] == [
-                (box.id, "tests")
-            ]
+            assert [each.name for each in await other.list() if each.run == lab.run] == [box.id]
             await other.destroy(box.id)
             await other.destroy(box.id)
             await other.destroy(f"ve-{lab.run}-never")

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness import ROOT, need_program
+from targets import TARGETS, on
 
 SPECS = sorted(ROOT.glob("specs/*.yaml"))
 EXAMPLES = sorted(ROOT.glob("examples/*/spec.yaml"))
@@ -22,6 +23,12 @@ def test_shipped_spec(cli, path):
         need_program("npm")
     ran = cli.run(path).passed()
     assert {each["state"] for each in ran.read("resources.json")} == {"removed"} and not cli.local_sandboxes()
+
+
+@on(*(name for name in TARGETS if name != "bubblewrap"))
+@pytest.mark.parametrize("path", SPECS, ids=lambda path: path.name)
+def test_the_same_spec_on_another_backend(anywhere, path):
+    assert {each["state"] for each in anywhere.run(path).passed().read("resources.json")} == {"removed"}
 
 
 @pytest.mark.parametrize("name", IN_DOCS)

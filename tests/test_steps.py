@@ -124,3 +124,24 @@ def test_two_runs_at_once_build_an_image_once(cli):
     path = cli.write("spec.yaml", spec(images={"a": {"run": ["sleep 2"]}}, sandboxes={"box": {"image": "a"}}))
     runs = [cli.start(path), cli.start(path)]
     assert sorted(each.finish().passed().read("images.json")[0]["cached"] for each in runs) == [False, True]
+
+
+def test_persisted_files_come_back_and_processes_do_not(anywhere):
+    box = {
+        "persist": "notes",
+        "env": {"T": "{{ secrets.T }}"},
+        "services": {
+            "a": {"run": "echo >> boots; touch up$PORT; exec sleep 300", "ready": {"run": "test -e up$PORT_A"}}
+        },
+    }
+    plan = [
+        {"run": "a=$(wc -c < ticks); sleep 0.3; [ $a = $(wc -c < ticks) ] && wc -l < boots", "save": "x"},
+        {"run": "while sleep 0.05; do echo >> ticks; done &"},
+        {"respond": "{{ x.stdout }}"},
+    ]
+    content = spec(
+        secrets=["T"], sandboxes={"box": box}, seed=[{"run": "touch ticks"}], plan=plan, agent={"keep_processes": True}
+    )
+    for boots in (1, 2):
+        content["scoring"]["checks"] = [{"name": "boots", "response": {"equals": boots}}]
+        assert "its snapshot may hold them" in anywhere.run(content, env={"T": "a-secret"}).passed().stdout

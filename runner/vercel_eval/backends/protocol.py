@@ -7,6 +7,7 @@ from typing import Protocol
 from anyio.abc import ByteStream
 
 from vercel_eval.errors import Problem
+from vercel_eval.records.results import Record
 from vercel_eval.spec.model import Image, SandboxSpec, Size, Spec
 
 Settings = Mapping[str, str]  # all that a new client needs, with the backend's `name`. Recorded, so never a credential.
@@ -43,12 +44,13 @@ class Recipe:
 @dataclass(frozen=True)
 class Request:
     name: str  # chosen and recorded before the backend hears of it
-    tags: Mapping[str, str]  # has `run`, `phase` and `owner`
+    tags: Mapping[str, str]  # has `run` and `phase`
     base: str | None = None  # a recipe's base; with no snapshot either, the default image
     snapshot: str | None = None
     builder: bool = False
     size: Size = field(default_factory=Size)
     network: str | tuple[str, ...] = "none"
+    broker: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)  # headers to add, by host
     lifetime: float = 600.0  # seconds that the spec's limits add up to
 
 
@@ -56,7 +58,6 @@ class Request:
 class Found:
     name: str
     run: str
-    owner: str
 
 
 class Backend(Protocol):
@@ -64,6 +65,7 @@ class Backend(Protocol):
 
     settings: Settings
     isolation: str
+    jobs: int  # how many trials to run at once, unless the user says
     scope: str  # snapshots are interchangeable between clients of the same scope
 
     async def admit(self, spec: Spec) -> Fit:
@@ -95,5 +97,8 @@ class Backend(Protocol):
     async def exists(self, name: str) -> bool: ...
 
     async def list(self) -> list[Found]: ...
+
+    def cost(self) -> Record | None:
+        """What this client's sandboxes have cost, as `usd_min` and `usd_max`, where they cost anything."""
 
     async def aclose(self) -> None: ...

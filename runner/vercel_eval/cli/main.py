@@ -21,6 +21,7 @@ COMMANDS = {
     "runs": "reading:runs",
     "show": "reading:show",
     "shell": "shell:shell",
+    "doctor": "doctor:doctor",
     "cleanup": "cleanup:cleanup",
 }
 

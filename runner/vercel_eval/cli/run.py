@@ -23,6 +23,8 @@ EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
 @backend_options
 @click.option("--agent", "agents", metavar="NAME", multiple=True, help="plan or nop. Default: the spec's own.")
 @var_option
+@click.option("--trials", type=click.IntRange(1), metavar="N", help="Repeats of each case.")
+@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Trials at once. The default suits the backend.")
 @click.option(
     "--keep",
     type=click.Choice(["failed", "never", "always"]),
@@ -37,13 +39,17 @@ def run(
     settings: dict[str, str],
     agents: tuple[str, ...],
     overrides: dict[str, str],
+    trials: int | None,
+    jobs: int | None,
     keep: str,
     output: Path | None,
     as_json: bool,
 ) -> int:
     """Run specs through build, deploy, seed, run, grade, verify and cleanup."""
     specs = load_all(paths, overrides)
-    options = Options(backend={"name": "local", **settings}, agents=agents, keep=keep, output=output)
+    options = Options(
+        backend={"name": "local", **settings}, agents=agents, trials=trials, jobs=jobs, keep=keep, output=output
+    )
     screen = Screen(sys.stderr if as_json else sys.stdout)
     with closing(Progress(screen)) as progress:
         result, signal = run_interruptibly(lambda interrupt: execute(specs, options, progress, interrupt), screen)

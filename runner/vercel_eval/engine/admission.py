@@ -30,7 +30,9 @@ def plan_jobs(specs: Sequence[Spec], options: Options) -> list[Job]:
         for agent in dict.fromkeys(options.agents) or ("plan",):
             find_agent(agent)
             jobs += [
-                Job(f"{slug(spec.name)}.{slug(case.id)}.{slug(agent)}.1", spec, case, agent, 1) for case in spec.cases
+                Job(f"{slug(spec.name)}.{slug(case.id)}.{slug(agent)}.{repeat}", spec, case, agent, repeat)
+                for case in spec.cases
+                for repeat in range(1, (options.trials or 1) + 1)
             ]
     return jobs
 
@@ -40,4 +42,11 @@ async def admit(specs: Sequence[Spec], backend: Backend) -> list[str]:
     fits = [await backend.admit(spec) for spec in specs]
     if refusals := [problem for fit in fits for problem in fit.refusals]:
         raise SpecError(*refusals)
-    return [*(str(each) for spec in specs for each in spec.warnings), *(each for fit in fits for each in fit.notices)]
+    notices = [str(warning) for spec in specs for warning in spec.warnings]
+    notices += [
+        f"sandbox `{name}` is given secrets and is persisted, so its snapshot may hold them"
+        for spec in specs
+        for name, sandbox in spec.sandboxes.items()
+        if sandbox.persist and spec.gives_secrets_to(name)
+    ]
+    return notices + [notice for fit in fits for notice in fit.notices]

@@ -1,6 +1,7 @@
 """What the phases work on: the run that all trials share, and one trial's own state."""
 
 from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,8 @@ from vercel_eval.steps import Stage
 class Options:
     backend: Settings = field(default_factory=lambda: {"name": "local"})
     agents: tuple[str, ...] = ()  # by default, the spec's own
+    trials: int | None = None
+    jobs: int | None = None
     keep: str = "failed"
     output: Path | None = None
 
@@ -62,7 +65,8 @@ class Trial:
     transcript: Transcript
     scope: dict[str, Any]  # for templates
     doing: Location | None = None  # the part of the spec to blame if the phase misses its deadline
-    snapshots: dict[str, str] = field(default_factory=dict)  # by image
+    snapshots: dict[str, str] = field(default_factory=dict)  # what each sandbox starts from
+    held: AsyncExitStack = field(default_factory=AsyncExitStack)  # let go in cleanup
     names: dict[str, str] = field(default_factory=dict)  # the backend's name for each sandbox
     deployed: dict[str, Services] = field(default_factory=dict)
     prompt: str | None = None

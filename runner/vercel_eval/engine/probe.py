@@ -77,8 +77,8 @@ class Probe:
             await self._open.pop().link.aclose()
 
     async def _create(self) -> None:
-        self.names.append(name := f"ve-{self.run}-{len(self.names)}")
-        tags = {"run": self.run, "phase": "doctor", "owner": owner()}
+        self.names.append(name := f"ve-{self.run}-{len(self.names)}-{owner()}")
+        tags = {"run": self.run, "phase": "doctor"}
         # A request that is cut short could land after the removal.
         with anyio.fail_after(STEP_TIMEOUT, shield=True):
             await self._backend.create(Request(name, tags, snapshot=self.snapshot, builder=not self.snapshot))

@@ -54,7 +54,7 @@ async def reap_orphans(settings: Settings, *, only: str | None, skip: Sequence[s
         for each in found:
             if each.run in live:
                 reaped.append(Reaped(each.run, each.name, "left alone", "its run is still going"))
-            elif each.owner != owner() and not only:
+            elif not each.name.endswith(owner()) and not only:
                 command = f"vercel-eval cleanup {each.run} --backend {settings['name']}"
                 reason = f"started elsewhere; if that run is over: {command}"
                 reaped.append(Reaped(each.run, each.name, "left alone", reason))

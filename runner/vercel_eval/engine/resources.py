@@ -54,13 +54,13 @@ class Resources:
 
     def reserve(self, role: str, trial: str | None) -> str:
         """A name for a sandbox, on disk before any backend hears of it."""
-        name = f"ve-{self._run}-{secrets.token_hex(3)}-{role.lower()[:12].strip('-_')}"
+        name = f"ve-{self._run}-{secrets.token_hex(3)}-{role.lower()[:12].strip('-_')}-{self._owner}"
         self._folder.commit("resource", name=name, state="recorded", role=role, trial=trial)
         self.outstanding[name] = "recorded"
         return name
 
     async def create(self, role: str, request: Request, phase: str) -> Sandbox:
-        tags = {**request.tags, "run": self._run, "phase": phase, "owner": self._owner}
+        tags = {**request.tags, "run": self._run, "phase": phase}
         await self._backend.create(replace(request, tags=tags))
         return await self.connect(request.name, role)
 

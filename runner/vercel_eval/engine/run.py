@@ -10,8 +10,8 @@ from vercel_eval.backends.registry import client
 from vercel_eval.engine.admission import admit, plan_jobs, read_secrets
 from vercel_eval.engine.context import Job, Options, Run
 from vercel_eval.engine.images import Images
-from vercel_eval.engine.interpreter import interpret
 from vercel_eval.engine.resources import Resources
+from vercel_eval.engine.scheduling import schedule
 from vercel_eval.engine.summary import write_inputs, write_outputs
 from vercel_eval.errors import explain
 from vercel_eval.records.folder import Observer, RunFolder, now
@@ -68,8 +68,7 @@ async def _conduct(
     finished = False
     try:
         with interrupt:
-            for job in jobs:
-                await interpret(run, job, lambda record: trials.update({record["id"]: record}))
+            await schedule(run, jobs, lambda record: trials.update({record["id"]: record}))
             finished = not interrupt.cancel_called
     finally:
         left = [name for name, state in run.resources.outstanding.items() if state != "kept" or not finished]
@@ -81,6 +80,7 @@ async def _conduct(
             [trial["status"] for trial in ordered] + ["error"] * bool(survivors) + ["interrupted"] * (not finished)
         )
         result |= {"status": worst(statuses), "seconds": round(time.monotonic() - started, 3)}
+        result["sandbox_cost"] = run.backend.cost()
         result |= {"notices": run.folder.notices, "problem": "; ".join(survivors) or None, "trials": ordered}
         try:
             write_outputs(run, result)

@@ -7,6 +7,7 @@ import anyio
 
 from vercel_eval.backends.protocol import Request
 from vercel_eval.checks.programs import missing_programs
+from vercel_eval.engine import persistence
 from vercel_eval.engine.context import Trial
 from vercel_eval.engine.deadlines import deadlines
 from vercel_eval.engine.readings import read_states
@@ -20,11 +21,13 @@ from vercel_eval.steps import arguments, perform
 
 async def build(trial: Trial) -> None:
     async def one(image: Image) -> None:
-        trial.snapshots[image.name] = await trial.run.images.snapshot(image, deadlines(trial.spec)["build"])
+        snapshot = await trial.run.images.snapshot(image, deadlines(trial.spec)["build"])
+        trial.snapshots |= {each.name: snapshot for each in trial.spec.sandboxes.values() if each.image == image.name}
 
     async with anyio.create_task_group() as tasks:
         for image in trial.spec.used_images:
             tasks.start_soon(one, image)
+    await persistence.claim(trial)
 
 
 def sandbox_env(trial: Trial, spec: SandboxSpec, ports: Mapping[str, int]) -> dict[str, str]:
@@ -38,10 +41,11 @@ async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
     name = trial.names[spec.name] = run.resources.reserve(spec.name, trial.job.id)
     request = Request(
         name,
-        tags={},
-        snapshot=trial.snapshots.get(spec.image or ""),
+        tags=spec.tags,
+        snapshot=trial.snapshots.get(spec.name),
         size=spec.size,
         network=spec.network,
+        broker={host: render_env(headers, trial.scope) for host, headers in spec.broker.items()},
         lifetime=sum(seconds for phase, seconds in deadlines(trial.spec).items() if phase != "build"),
     )
     try:

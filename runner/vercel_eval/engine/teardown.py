@@ -2,6 +2,7 @@
 
 import anyio
 
+from vercel_eval.engine import persistence
 from vercel_eval.engine.context import Trial
 from vercel_eval.engine.deadlines import deadlines
 from vercel_eval.errors import Fault
@@ -38,19 +39,27 @@ async def cleanup(trial: Trial) -> None:
     async def keep(role: str, name: str) -> None:
         if await resources.keep(name):
             trial.result.kept.append(role)
+            if trial.spec.gives_secrets_to(role):
+                trial.run.folder.notice(f"sandbox `{role}` was given secrets, and its kept files may hold them")
 
     try:
         for services in trial.deployed.values():
             services.close()
+        with anyio.move_on_after(deadline) as saving:
+            await persistence.save(trial)
+        if saving.cancelled_caught:
+            raise Fault(f"the files to persist were not saved within {deadline:g}s")
         if _keeps(trial):
             with anyio.move_on_after(deadline):
                 async with anyio.create_task_group() as tasks:
                     for role, name in trial.names.items():
-                        tasks.start_soon(keep, role, name)
+                        if not trial.spec.sandboxes[role].persist:
+                            tasks.start_soon(keep, role, name)
             trial.result.kept.sort()
     finally:
         doomed = [name for role, name in trial.names.items() if role not in trial.result.kept]
         survivors = await resources.release(doomed, deadline)
-    _store_the_rest(trial)
+        await trial.held.aclose()
+        _store_the_rest(trial)
     if survivors:
         raise Fault("; ".join(survivors) + f". Run `vercel-eval cleanup {trial.run.id}`")

@@ -19,8 +19,8 @@ from vercel_eval.text import digest
 
 
 def owner() -> str:
-    """Marks sandboxes as made from this state folder: only their runs can be known to be dead."""
-    return digest([socket.gethostname(), os.getuid(), str(state_dir())])[:10]
+    """Ends the names of sandboxes made from this state folder: only their runs can be known to be dead."""
+    return digest([socket.gethostname(), os.getuid(), str(state_dir())])[:6]
 
 
 def new_run(output: Path | None) -> tuple[str, Path]:

@@ -107,6 +107,8 @@ def show_result(screen: Screen, result: Record, folder: Path) -> None:
                     f"  vercel-eval shell {run} {sandbox}" + (f" --trial {trial['id']}" if len(trials) > 1 else "")
                 )
         screen.line(f"  vercel-eval cleanup {run}")
+    if cost := result.get("sandbox_cost"):
+        screen.line(f"The sandboxes cost an estimated ${cost['usd_min']:.4f} to ${cost['usd_max']:.4f}.")
     score = trials[0]["score"] if len(trials) == 1 else None
     screen.line(
         status(result["status"]),

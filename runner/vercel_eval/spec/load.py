@@ -109,6 +109,10 @@ def _conflicts(spec: Spec) -> Iterable[Problem]:
         if check.name and check.name in seen:
             yield Problem(check.at, f"the check on line {seen[check.name]} has this name too", "names must differ")
         seen[check.name] = check.at.line
+    keys: dict[str, str] = {}
+    for sandbox in spec.sandboxes.values():
+        if sandbox.persist and keys.setdefault(sandbox.persist, sandbox.name) != sandbox.name:
+            yield Problem(sandbox.at, f"sandbox `{keys[sandbox.persist]}` persists under the same key")
     late = {
         service.name for sandbox, service in spec.services if service.mcp and "seed" in sandbox.waits_for(service.name)
     }

@@ -1,6 +1,7 @@
 """A spec after loading: every default filled in and every reference known to be good."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -89,6 +90,9 @@ class SandboxSpec(Part):
     network: str | tuple[str, ...]
     env: Mapping[str, str]
     services: Mapping[str, Service]
+    tags: Mapping[str, str]
+    broker: Mapping[str, Mapping[str, str]]
+    persist: str | None
 
     def waits_for(self, service: str) -> set[str]:
         """All that `service` starts after, directly or not; `seed` may be among them."""
@@ -162,6 +166,20 @@ class Spec(Part):
     def used_images(self) -> list[Image]:
         used = {sandbox.image for sandbox in self.sandboxes.values()}
         return [image for image in self.images.values() if image.name in used]
+
+    def gives_secrets_to(self, name: str) -> bool:
+        """Whether a secret may end up among the files of sandbox `name`."""
+        sandbox = self.sandboxes[name]
+        served = [step for step in (*self.seed, *(self.agent.plan or ())) if step.kind == "call"]
+        parts = [
+            sandbox.env,
+            sandbox.services,
+            [step for step in self.seed if step.sandbox == name],
+            [step for step in served if step.target.partition(".")[0] in sandbox.services],
+            [check for check in (*self.checks, *self.verify) if check.options.get("sandbox") == name],
+            [self.prompt, self.agent] if name == self.agent.sandbox else [],
+        ]
+        return bool(self.secrets and re.search(r"\{[{%][^}]*\bsecrets\b", str(meaning(parts))))
 
     @cached_property
     def digest(self) -> str:

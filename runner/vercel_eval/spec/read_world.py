@@ -64,7 +64,15 @@ def read_sandbox(name: str, place: Field, setting: Setting, images: list[str]) -
         network=(tuple(sorted(network.texts())) or "none") if isinstance(network.value, list) else network.get("none"),
         env=place["env"].env(),
         services={key: _service(key, each, setting) for key, each in place["services"].items()},
+        tags=place["tags"].env(),
+        broker={host: headers.env() for host, headers in place["broker"].items()},
+        persist=place["persist"].value,
     )
+    setting.names.rendered(place["broker"])
+    setting.names.literal(place["persist"])
+    for host, headers in place["broker"].items():
+        if sandbox.network != "all" and (sandbox.network == "none" or host not in sandbox.network):
+            headers.error(f"the sandbox cannot reach {host}", "list it under `network`")
     claimed: dict[object, str] = {}
     for key, each in place["services"].items():
         service = sandbox.services[key]

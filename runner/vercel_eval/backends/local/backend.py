@@ -30,10 +30,13 @@ _SAVED = ("workspace", "home")
 
 
 class LocalBackend:
+    jobs = 2 * (os.cpu_count() or 1)
+
     def __init__(self, settings: Settings, notify: Notify) -> None:
         self.isolation = settings.get("isolation") or ("none" if bubblewrap.obstacle() else "bubblewrap")
         self._root = Path(settings.get("root") or state_dir() / "sandboxes")
         self._images = Path(settings.get("images") or cache_dir() / "local")
+        self._persisted = self._root.with_name("snapshots")
         self.settings: Settings = {
             "name": "local",
             "isolation": self.isolation,
@@ -68,6 +71,8 @@ class LocalBackend:
                 fit.refusals.append(
                     Problem(sandbox.at, "the local backend cannot enforce a list of hosts", "use none or all")
                 )
+            if sandbox.broker:
+                fit.refusals.append(Problem(sandbox.at, "only Vercel's firewall can `broker` a secret"))
             if sandbox.size.disk:
                 fit.refusals.append(Problem(sandbox.at, "the local backend cannot enforce `disk`", "remove it"))
             memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -179,7 +184,8 @@ class LocalBackend:
 
     async def snapshot(self, name: str) -> str:
         await self.stop(name)
-        saved = self._images / name
+        # Images can be rebuilt, so they go in the cache. Persisted files cannot.
+        saved = (self._images if self._about(name)["builder"] else self._persisted) / name
         for part in _SAVED:
             await run_sync(copy_tree, self._root / name / part, saved / part)
         (saved / "image.json").write_text(json.dumps(self._about(name)["image"]))  # last: it marks the snapshot whole
@@ -193,8 +199,9 @@ class LocalBackend:
 
     async def destroy(self, name: str) -> None:
         await self.stop(name)
-        if (self._images / name).exists() and not await self.has_snapshot(str(self._images / name)):
-            await self.delete_snapshot(str(self._images / name))
+        for saved in (self._images / name, self._persisted / name):
+            if saved.exists() and not await self.has_snapshot(str(saved)):
+                await self.delete_snapshot(str(saved))
         await run_sync(remove_tree, self._root / name)
 
     async def exists(self, name: str) -> bool:
@@ -204,9 +211,11 @@ class LocalBackend:
         found = []
         for folder in sorted(self._root.glob("*")):
             with suppress(Fault):
-                tags = self._about(folder.name)["tags"]
-                found.append(Found(folder.name, tags["run"], tags["owner"]))
+                found.append(Found(folder.name, self._about(folder.name)["tags"]["run"]))
         return found
+
+    def cost(self) -> None:
+        return None
 
     async def aclose(self) -> None:
         for name in [*self._processes]:

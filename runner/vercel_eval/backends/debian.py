@@ -1,0 +1,34 @@
+"""Build commands for images of the Debian family, where a backend may install system packages."""
+
+import shlex
+from collections.abc import Sequence
+
+from vercel_eval.spec.model import Image
+
+# An image that runs as root may have no sudo.
+AS_ROOT = 'root=; [ "$(id -u)" = 0 ] || root="sudo -n"'
+
+
+def install(packages: Sequence[str]) -> str:
+    names = shlex.join(packages)
+    apt = "$root env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120"
+    return (
+        f'command -v apt-get >/dev/null || {{ echo "the image needs {names} and has no apt-get" >&2; exit 1; }}; '
+        f"{AS_ROOT}; {apt} update && {apt} install -y --no-install-recommends {names}"
+    )
+
+
+def unless(probe: str, packages: Sequence[str]) -> str:
+    return f"{probe} >/dev/null 2>&1 || {{ {install(packages)}; }}"
+
+
+ENSURE_PYTHON = unless("python3 -c 'import ctypes, json'", ["python3"])
+
+
+def runtime_commands(image: Image) -> list[str]:
+    commands = [install(image.apt)] if image.apt else []
+    if image.needs_python:
+        commands.append(unless("python3 -c 'import ensurepip'", ["python3-venv"]))
+    if image.needs_node:
+        commands.append(unless("command -v npm", ["nodejs", "npm"]))
+    return commands

@@ -1,0 +1,1 @@
+"""Sandboxes on Vercel Sandbox, through the official SDK."""
