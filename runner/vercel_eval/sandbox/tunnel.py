@@ -1,15 +1,17 @@
 """Joins a sandbox's loopback to a private Unix socket on the host, which any HTTP library can use."""
 
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
 from anyio.abc import ByteStream
 
+from vercel_eval.errors import Fault
 from vercel_eval.paths import socket_dir
-from vercel_eval.sandbox.link import Declined, Lost
+from vercel_eval.sandbox.channels import Pipe
+from vercel_eval.sandbox.link import Declined, Frame, Lost
 from vercel_eval.sandbox.session import Sandbox
 
 _HANGUPS = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError, Declined, Lost)
@@ -51,3 +53,39 @@ async def forward(sandbox: Sandbox, port: int) -> AsyncIterator[str]:
             tasks.cancel_scope.cancel()
     finally:
         path.unlink(missing_ok=True)
+
+
+class _Arrivals:
+    def __init__(self, accept: Callable[[int], None]) -> None:
+        self._accept = accept
+
+    def feed(self, frame: Frame) -> None:
+        if frame["t"] == "accept":
+            self._accept(frame["channel"])
+
+
+@asynccontextmanager
+async def expose(sandbox: Sandbox, socket_path: Path) -> AsyncIterator[int]:
+    """A port on the sandbox's loopback that leads to `socket_path`."""
+    link = sandbox.link
+
+    async def carry(client: Pipe) -> None:
+        async with client:
+            with suppress(*_HANGUPS):
+                await _splice(client, await anyio.connect_unix(socket_path))
+
+    def accept(id: int) -> None:
+        tasks.start_soon(carry, Pipe(link, id))  # attached at once: the very next frame may be its data
+
+    async with anyio.create_task_group() as tasks:
+        channel = link.attach(_Arrivals(accept))
+        try:
+            try:
+                answer = await link.ask("listen", channel=channel)
+            except Declined as error:
+                raise Fault(f"cannot open a port in sandbox `{link.name}`: {error}") from None
+            yield answer["port"]
+        finally:
+            link.detach(channel)
+            link.post("end", to=channel)
+        tasks.cancel_scope.cancel()
