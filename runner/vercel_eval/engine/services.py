@@ -53,13 +53,19 @@ class Services:
     def log_name(self, service: str) -> str:
         return f"{self._log_folder}/service.{self.spec.name}.{service}.log"
 
+    def _default_env(self, service: Service) -> dict[str, str]:
+        port = str(self.ports[service.name])
+        if service.protocol == "agentenv":  # left alone, it would offer its data routes on every interface
+            return {"PORT": port, "MCP_HOST": "127.0.0.1", "MCP_PORT": port, "ENVIRONMENT_NAME": service.name}
+        return {"PORT": port}
+
     async def _start(self, service: Service, scope: Mapping[str, Any]) -> None:
         for earlier in set(service.after) - {"seed"}:
             await self._ready[earlier].wait()
         log = self._logs[service.name] = self._folder.log(self.log_name(service.name))
         process = self._processes[service.name] = self.sandbox.start(
             render_command(service.run, scope),
-            env={"PORT": str(self.ports[service.name]), **render_env(service.env, scope)},
+            env={**self._default_env(service), **render_env(service.env, scope)},
             group="service",
             user=service.user,
             raw=service.mcp == "stdio",
@@ -120,7 +126,8 @@ class Services:
         if service.mcp != "stdio" and (service.mcp or not service.ready):
             await self._repeat(service, scope, port=True)
         if service.mcp:
-            self._waiting_for[service.name] = "it did not answer the MCP handshake"
+            asked = "the request for its card, or the MCP handshake" if service.protocol else "the MCP handshake"
+            self._waiting_for[service.name] = f"it did not answer {asked}"
             await self._connect(service, process)
         if asks_itself:
             await self._repeat(service, scope, port=False)
@@ -143,16 +150,19 @@ class Services:
             delay = min(delay * 1.4, 0.5)
 
     async def _connect(self, service: Service, process: Process) -> None:
+        from vercel_eval.gateway.agentenv import Environment, mcp_path
         from vercel_eval.gateway.upstream import Upstream, over_http, over_stdio
 
+        port, agentenv = self.ports[service.name], service.protocol == "agentenv"
         if service.mcp == "stdio":
             transport = over_stdio(process.pipe, lambda line: self._logs[service.name](1, line))
         else:
-            transport = over_http(self.sandbox, self.ports[service.name], str(service.mcp))
+            path = await mcp_path(self.sandbox, port) if agentenv else str(service.mcp)
+            transport = over_http(self.sandbox, port, path)
         upstream = Upstream(service.name, self.sandbox)
         self._connections.append(anyio.CancelScope())
         await self._tasks.start(upstream.hold, transport, self._connections[-1])
-        self.servers[service.name] = upstream
+        self.servers[service.name] = Environment(service.name, self.sandbox, port, upstream) if agentenv else upstream
 
     async def down(self) -> dict[str, tuple[str, Location]]:
         """The services that have ended when they should not have, each with what happened."""

@@ -15,6 +15,7 @@ from vercel_eval.text import suggest
 class Tool:
     name: str  # service.tool
     definition: Mapping[str, Any]  # as MCP lists it: description, inputSchema and so on
+    private: bool = False  # for the runner's own steps: no pattern offers it to an agent
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,10 @@ class Gateway:
     def __init__(self, servers: Mapping[str, Server], patterns: Sequence[str], transcript: Transcript) -> None:
         self._servers, self._transcript = servers, transcript
         self.tools = {
-            tool.name: tool for server in servers.values() for tool in server.tools if allowed(tool.name, patterns)
+            tool.name: tool
+            for server in servers.values()
+            for tool in server.tools
+            if not tool.private and allowed(tool.name, patterns)
         }
 
     async def call(self, tool: str, args: Mapping[str, Any], timeout: float | None = None) -> ToolResult:
