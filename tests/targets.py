@@ -1,6 +1,7 @@
 """The backends that the conformance suite runs on. A new backend is one more entry here."""
 
 import os
+import re
 from dataclasses import dataclass, field
 
 import pytest
@@ -28,6 +29,11 @@ def unisolated(request):
     return Target({"name": "local", "isolation": "none"})
 
 
+def in_docker(request):
+    need(os.environ.get("VERCEL_EVAL_DOCKER_BASE"), "a container engine and a base image, as scripts/engine.sh sets up")
+    return Target({"name": "docker"})
+
+
 def on_the_standin(request):
     return Target({"name": "vercel"}, request.getfixturevalue("standin").env | {"VERCEL_EVAL_API_RATE": "1000000"})
 
@@ -37,8 +43,8 @@ def on_real_vercel(request):
 
 
 # Taken out of the environment, so that no test can use them unless it was asked for.
-REAL_CREDENTIALS = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("VERCEL_")}
-TARGETS = {"bubblewrap": in_bubblewrap, "unisolated": unisolated, "vercel": on_the_standin}
+REAL_CREDENTIALS = {name: os.environ.pop(name) for name in list(os.environ) if re.match("VERCEL_(?!EVAL_DOCKER)", name)}
+TARGETS = {"bubblewrap": in_bubblewrap, "unisolated": unisolated, "docker": in_docker, "vercel": on_the_standin}
 if os.environ.get("TEST_ON_VERCEL"):
     TARGETS["live"] = on_real_vercel
 

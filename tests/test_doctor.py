@@ -73,7 +73,7 @@ def probe(tmp_path, monkeypatch):
 
 def test_a_failure_is_reported_without_ids(probe, monkeypatch):
     async def snapshot(self, name):
-        assert [each.owner for each in await self.list()] == [owner()]
+        assert [each.name.endswith(owner()) for each in await self.list()] == [True]
         raise Fault(f"{name} of team_a1B2c3D4e5 is\nover quota")
 
     monkeypatch.setattr(LocalBackend, "snapshot", snapshot)

@@ -9,6 +9,7 @@ from targets import TARGETS, on
 
 SPECS = sorted(ROOT.glob("specs/*.yaml"))
 EXAMPLES = sorted(ROOT.glob("examples/*/spec.yaml"))
+POSTGRES = ROOT / "examples/items-postgres/spec.yaml"
 IN_DOCS = {
     f"{page.name}-{index}": block
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,16 +20,20 @@ IN_DOCS = {
 
 @pytest.mark.parametrize("path", SPECS + EXAMPLES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_shipped_spec(cli, path):
+    if path == POSTGRES:
+        need_program("pg_isready")
     if "npm:" in path.read_text():
         need_program("npm")
     ran = cli.run(path).passed()
     assert {each["state"] for each in ran.read("resources.json")} == {"removed"} and not cli.local_sandboxes()
 
 
-@on(*(name for name in TARGETS if name != "bubblewrap"))
-@pytest.mark.parametrize("path", SPECS, ids=lambda path: path.name)
+@on(*(name for name in TARGETS if name not in ("bubblewrap", "unisolated")))
+@pytest.mark.parametrize("path", [*SPECS, POSTGRES], ids=lambda path: path.name)
 def test_the_same_spec_on_another_backend(anywhere, path):
-    assert {each["state"] for each in anywhere.run(path).passed().read("resources.json")} == {"removed"}
+    assert {each["state"] for each in anywhere.run(path, "--allow-unisolated").passed().read("resources.json")} == {
+        "removed"
+    }
 
 
 @pytest.mark.parametrize("name", IN_DOCS)

@@ -46,6 +46,10 @@ def mounts(root):
     flags = ["--bind", root, "/", "--proc", "/proc", "--dev", "/dev"]
     for path in shared:
         flags += ["--ro-bind-try", path, path]
+    if os.environ.get("VERCEL_EVAL_DOCKER_BASE") and (engine := os.environ.get("DOCKER_HOST", "")).startswith(
+        "unix://"
+    ):
+        flags += ["--bind-try", engine.removeprefix("unix://"), "/var/run/docker.sock"]  # see shims/dockerd
     return [*flags, "--ro-bind", SHIMS, "/usr/local/sbin"]
 
 

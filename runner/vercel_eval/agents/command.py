@@ -4,37 +4,29 @@ import itertools
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import PurePosixPath
 
 import anyio
 
 from vercel_eval.agents.protocol import Assignment, Stopped
-from vercel_eval.checks.programs import blamed, missing_programs
 from vercel_eval.errors import Fault
+from vercel_eval.programs import blamed, missing_programs
 from vercel_eval.sandbox.channels import Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox
-from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates import TemplateError, render_command, render_env
-
-_SHELLS = ("sh", "bash", "dash", "zsh")
 
 
 async def command(assignment: Assignment) -> None:
     from vercel_eval.gateway.serve import serve  # `mcp` is slow to import, and admission loads this module
 
     program, sandbox = assignment.spec.command, assignment.sandbox
-    assert program is not None
-    # A grader's program is looked for in the same way, and likewise before the agent can remove it.
-    options = {"run": program.run, "env": program.env, "files": {}}
-    probe = Check(at=program.at, name="agent", weight=0, kind="command", options=options)
+    if program is None:
+        raise Fault("the spec has no `agent.command`")
     try:
         argv, env = render_command(program.run, assignment.scope), render_env(program.env, assignment.scope)
     except TemplateError as error:
         raise Fault(f"`agent.command`: {error}", at=program.at) from None
-    missing = await missing_programs(probe, sandbox, assignment.scope)
-    if PurePosixPath(argv[0]).name not in _SHELLS:  # the words of `python -c` are not programs
-        missing = [each for each in missing if each == argv[0]]
+    missing = await missing_programs(sandbox, assignment.scope, program.run, program.env, {})
 
     message = assignment.prompt
     async with serve(assignment.gateway, sandbox) as url:
@@ -52,7 +44,7 @@ async def command(assignment: Assignment) -> None:
             message = reply
 
     unstarted = turn == 1 and output.exit_code == 127 and not output.stdout and not assignment.transcript.calls
-    if unstarted and (name := blamed(probe, output, missing)):
+    if unstarted and (name := blamed(program.run, output, missing)):
         raise Fault(f"the agent needs `{name}`, which sandbox `{sandbox.link.name}` does not have", at=program.at)
     _last_words(assignment, output)
     raise Stopped(f"the agent exited with {output.exit_code}", program.at)

@@ -7,6 +7,7 @@ from typing import Any
 from vercel_eval.errors import Location
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.records.transcript import Transcript
+from vercel_eval.sandbox.channels import Listener
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import AgentSpec
 
@@ -27,6 +28,7 @@ class Assignment:
     sandbox: Sandbox  # processes started in the group "agent" are stopped when the agent ends
     gateway: Gateway
     transcript: Transcript
+    log: Listener  # into the trial's logs/agent.log
 
     async def respond(self, text: str) -> str | None:
         """End the turn. Returns the user's next message, or None when the conversation is over."""

@@ -9,6 +9,7 @@ from vercel_eval.text import suggest
 AGENTS = {
     "plan": "vercel_eval.agents.plan:plan",
     "nop": "vercel_eval.agents.plan:nop",
+    "command": "vercel_eval.agents.command:command",
 }
 
 

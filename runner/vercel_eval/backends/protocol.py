@@ -1,6 +1,6 @@
 """What a backend must do. The supervisor does the rest, the same way everywhere."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -8,7 +8,9 @@ from anyio.abc import ByteStream
 
 from vercel_eval.errors import Problem
 from vercel_eval.records.results import Record
-from vercel_eval.spec.model import Image, SandboxSpec, Size, Spec
+from vercel_eval.sandbox.channels import Listener
+from vercel_eval.spec.model import Image, Size, Spec
+from vercel_eval.spec.sources import Source
 
 Settings = Mapping[str, str]  # all that a new client needs, with the backend's `name`. Recorded, so never a credential.
 Notify = Callable[[str], None]
@@ -22,14 +24,24 @@ class Fit:
     notices: list[str] = field(default_factory=list)
 
 
-def shortfalls(sandbox: SandboxSpec, cpus: int, memory: int) -> list[str]:
-    """Notices for a host that is smaller than a sandbox asks for."""
-    notices = []
-    if (sandbox.size.cpu or 0) > cpus:
-        notices.append(f"sandbox `{sandbox.name}` asks for {sandbox.size.cpu:g} CPUs and gets the host's {cpus}")
-    if (asked := sandbox.size.memory or 0) > memory:
-        notices.append(f"sandbox `{sandbox.name}` asks for {asked / 2**30:g} GB and the host has {memory / 2**30:.1f}")
-    return notices
+def host_fit(spec: Spec, backend: str, cpus: int, memory: int) -> Fit:
+    """For backends that share one host, which has no firewall and may be smaller than a sandbox asks for."""
+    fit = Fit()
+    for sandbox in spec.sandboxes.values():
+        wants = {
+            "a list of hosts": isinstance(sandbox.network, tuple),
+            "`disk`": sandbox.size.disk,
+            "`broker`": sandbox.broker,
+        }
+        for what in filter(wants.get, wants):
+            fit.refusals.append(Problem(sandbox.at, f"the {backend} backend cannot enforce {what}", "only vercel can"))
+        if (sandbox.size.cpu or 0) > cpus:
+            fit.notices.append(
+                f"sandbox `{sandbox.name}` asks for {sandbox.size.cpu:g} CPUs and gets the host's {cpus}"
+            )
+        if (asked := (sandbox.size.memory or 0) / 2**30) > memory / 2**30:
+            fit.notices.append(f"sandbox `{sandbox.name}` asks for {asked:g} GB and the host has {memory / 2**30:.1f}")
+    return fit
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,8 @@ class Recipe:
     base: str
     commands: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)  # for the build's commands; not part of the cache key
+    files: Mapping[str, Source] = field(default_factory=dict)  # put into the builder before the commands
+    prepare: Callable[[Listener], Awaitable[None]] | None = None  # makes the base, before there is a builder
 
 
 @dataclass(frozen=True)

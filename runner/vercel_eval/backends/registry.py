@@ -12,6 +12,7 @@ from vercel_eval.text import suggest
 
 BACKENDS = {
     "local": "vercel_eval.backends.local.backend:LocalBackend",
+    "docker": "vercel_eval.backends.docker.backend:DockerBackend",
     "vercel": "vercel_eval.backends.vercel.backend:VercelBackend",
 }
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from vercel_eval.checks.comparison import is_number
 from vercel_eval.checks.matchers import expectations, objection
-from vercel_eval.checks.programs import blamed
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.errors import Fault
+from vercel_eval.programs import blamed
 from vercel_eval.sandbox.channels import Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import MAX_TREE, File, Sandbox
@@ -56,7 +56,7 @@ async def command(check: Check, evidence: Evidence) -> Verdict:
             raise Fault(f"cannot put the grader's files in: {error}") from None
     output = await sandbox.run(render_command(options["run"], evidence.scope), env=env, timeout=options["timeout"])
 
-    program = blamed(check, output, evidence.missing_programs.get(check.name, ()))
+    program = blamed(options["run"], output, evidence.missing_programs.get(check.name, ()))
     if program and await sandbox.missing([program], env.get("PATH")):
         advice = f"; if the agent is to make it, begin with `test -x {program} &&`" if "/" in program else ""
         raise Fault(f"the grader's program `{program}` is missing, and was before the agent ran{advice}")

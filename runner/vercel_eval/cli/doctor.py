@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from typing import Any
 import anyio
 import click
 
+from vercel_eval.backends.docker.client import capacity
 from vercel_eval.backends.local import bubblewrap
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.registry import BACKENDS, client
@@ -46,6 +48,12 @@ async def _local(settings: Settings, findings: Findings) -> None:
         raise Refusal(f"--isolation bubblewrap: {obstacle}")
 
 
+async def _docker(settings: Settings, findings: Findings) -> None:
+    findings.installed["docker"] = shutil.which("docker") or "not found"
+    cpus, memory, _ = await capacity()
+    findings.installed["engine"] = f"answers, with {cpus} CPUs and {memory / 2**30:.1f} GB"
+
+
 async def _vercel(settings: Settings, findings: Findings) -> None:
     findings.installed = dict.fromkeys(("vercel", "vercel-sandbox", "Vercel CLI"), "not found")
     for package in ("vercel", "vercel-sandbox"):
@@ -60,7 +68,11 @@ async def _vercel(settings: Settings, findings: Findings) -> None:
 
 
 # Each fills in what it finds, and raises `Refusal` if its backend cannot be used.
-FACTS: dict[str, Callable[[Settings, Findings], Awaitable[None]]] = {"local": _local, "vercel": _vercel}
+FACTS: dict[str, Callable[[Settings, Findings], Awaitable[None]]] = {
+    "local": _local,
+    "docker": _docker,
+    "vercel": _vercel,
+}
 
 
 async def _examine(settings: Settings, specs: Sequence[Spec]) -> Findings:

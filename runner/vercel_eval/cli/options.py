@@ -16,7 +16,7 @@ specs_argument = click.argument("paths", metavar="SPEC...", nargs=-1, required=T
 def backend_options(command: Callable[..., int]) -> Callable[..., int]:
     """Adds the flags that choose a backend, and passes them on as `settings`, which is empty if none was given."""
 
-    @click.option("--backend", metavar="NAME", help="Where sandboxes run: local (the default) or vercel.")
+    @click.option("--backend", metavar="NAME", help="Where sandboxes run: local (the default), docker or vercel.")
     @click.option(
         "--isolation", type=click.Choice(["none", "bubblewrap"]), help="Force how local sandboxes are isolated."
     )

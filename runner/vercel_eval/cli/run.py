@@ -21,7 +21,8 @@ EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
 @click.command()
 @specs_argument
 @backend_options
-@click.option("--agent", "agents", metavar="NAME", multiple=True, help="plan or nop. Default: the spec's own.")
+@click.option("--agent", "agents", metavar="NAME", multiple=True, help="plan, nop or command. Default: the spec's own.")
+@click.option("--allow-unisolated", is_flag=True, help="Let a real agent run commands without isolation.")
 @var_option
 @click.option("--trials", type=click.IntRange(1), metavar="N", help="Repeats of each case.")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Trials at once. The default suits the backend.")
@@ -41,6 +42,7 @@ def run(
     overrides: dict[str, str],
     trials: int | None,
     jobs: int | None,
+    allow_unisolated: bool,
     keep: str,
     output: Path | None,
     as_json: bool,
@@ -48,7 +50,13 @@ def run(
     """Run specs through build, deploy, seed, run, grade, verify and cleanup."""
     specs = load_all(paths, overrides)
     options = Options(
-        backend={"name": "local", **settings}, agents=agents, trials=trials, jobs=jobs, keep=keep, output=output
+        backend={"name": "local", **settings},
+        agents=agents,
+        trials=trials,
+        jobs=jobs,
+        allow_unisolated=allow_unisolated,
+        keep=keep,
+        output=output,
     )
     screen = Screen(sys.stderr if as_json else sys.stdout)
     with closing(Progress(screen)) as progress:

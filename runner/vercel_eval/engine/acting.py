@@ -1,5 +1,6 @@
 """The run phase: the agent does the task."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import anyio
@@ -20,9 +21,9 @@ async def run(trial: Trial) -> None:
     gateway = Gateway(trial.servers, spec.tools, trial.transcript)
     agent = find_agent(trial.job.agent)
     trial.transcript.say("user", prompt)
-    with anyio.move_on_after(spec.timeout) as limit:
+    with closing(trial.run.folder.log(trial.path("logs/agent.log"))) as log, anyio.move_on_after(spec.timeout) as limit:
         try:
-            await agent(Assignment(spec, prompt, trial.scope, sandbox, gateway, trial.transcript))
+            await agent(Assignment(spec, prompt, trial.scope, sandbox, gateway, trial.transcript, log))
         except Exception as error:
             if not isinstance(cause := first_cause(error), Stopped):
                 raise

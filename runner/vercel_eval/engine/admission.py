@@ -21,14 +21,32 @@ def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
     return secrets
 
 
+def _check_agent(spec: Spec, agent: str) -> None:
+    find_agent(agent)
+    declared = {
+        "plan": all(case.plan is not None for case in spec.cases) or spec.agent.plan,
+        "command": spec.agent.command,
+    }
+    if declared.get(agent, True) is None:
+        raise Refusal(f"--agent {agent}: {spec.path} has no `agent.{agent}`")
+
+
+def check_isolation(jobs: Sequence[Job], backend: Backend, options: Options) -> None:
+    if backend.isolation == "none" and not options.allow_unisolated and any(job.agent == "command" for job in jobs):
+        raise Refusal(
+            "without isolation this agent could do anything that you can on this machine: "
+            "install bubblewrap, choose another backend, or pass --allow-unisolated"
+        )
+
+
 def plan_jobs(specs: Sequence[Spec], options: Options) -> list[Job]:
     jobs = []
     named: dict[str, Spec] = {}
     for spec in specs:
         if named.setdefault(spec.name, spec) is not spec:
             raise Refusal(f"{named[spec.name].path} and {spec.path} are both named `{spec.name}`; results go by name")
-        for agent in dict.fromkeys(options.agents) or ("plan",):
-            find_agent(agent)
+        for agent in dict.fromkeys(options.agents) or (spec.agent.default,):
+            _check_agent(spec, agent)
             jobs += [
                 Job(f"{slug(spec.name)}.{slug(case.id)}.{slug(agent)}.{repeat}", spec, case, agent, repeat)
                 for case in spec.cases

@@ -28,6 +28,7 @@ class Options:
     agents: tuple[str, ...] = ()  # by default, the spec's own
     trials: int | None = None
     jobs: int | None = None
+    allow_unisolated: bool = False
     keep: str = "failed"
     output: Path | None = None
 

@@ -1,7 +1,8 @@
 """Builds each image once, in a builder sandbox, and caches it by content."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import anyio
@@ -10,12 +11,15 @@ from vercel_eval.backends.protocol import Backend, Recipe, Request
 from vercel_eval.engine.recipes import LIST_NPM, LIST_PIP, install_commands
 from vercel_eval.engine.resources import Resources
 from vercel_eval.engine.snapshots import Shelf
-from vercel_eval.errors import Fault, explain
+from vercel_eval.errors import Fault
 from vercel_eval.paths import cache_dir
 from vercel_eval.records.folder import RunFolder, now
 from vercel_eval.records.results import Record
+from vercel_eval.sandbox.channels import Listener
+from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Image, meaning
+from vercel_eval.spec.sources import Source
 from vercel_eval.steps import files_of
 from vercel_eval.text import clip, digest, parse_json
 
@@ -34,13 +38,18 @@ class Images:
     async def snapshot(self, image: Image, deadline: float) -> str:
         recipe = await self._backend.recipe(image)
         key = digest([recipe.base, recipe.commands, meaning(image.copy), install_commands(image), image.run])
+        sources = filter(None, (image.dockerfile, image.context, *image.copy.values()))
+        about = {
+            "name": image.name,
+            "key": key,
+            "base": recipe.base,
+            "sources": {each.written: each.digest for each in sources},
+        }
         async with self._locks[key]:
             if key not in self.used and key not in self._faults:
                 try:
                     with anyio.fail_after(deadline):
-                        self.used[key] = {"name": image.name, "key": key} | await self._obtain(
-                            image, recipe, key, deadline
-                        )
+                        self.used[key] = about | await self._obtain(image, recipe, key, deadline)
                 except TimeoutError:
                     self._faults[key] = Fault(f"image `{image.name}` was not built within {deadline:g}s", logs=LOGS)
                 except Fault as fault:
@@ -60,6 +69,9 @@ class Images:
                     f"the snapshot of image `{image.name}` is gone or has expired, so it is built again"
                 )
             self._folder.event("image.build", image=image.name, key=key)
+            if recipe.prepare:
+                with self._step(image, f"make {recipe.base}") as listener:
+                    await recipe.prepare(listener)
             name = self._resources.reserve("builder", None)
             try:
                 request = Request(
@@ -78,9 +90,10 @@ class Images:
 
     async def _build(self, image: Image, recipe: Recipe, builder: Sandbox) -> Record:
         builder.env = dict(recipe.env)
+        await _upload(builder, recipe.files)
         for command in recipe.commands:
             await self._run(image, builder, command)
-        await builder.write(file for target, source in image.copy.items() for file in files_of(source, target))
+        await _upload(builder, image.copy)
         for command in (*install_commands(image), *image.run):
             await self._run(image, builder, command)
         return {
@@ -94,27 +107,36 @@ class Images:
             },
         }
 
-    async def _run(self, image: Image, builder: Sandbox, command: str) -> None:
-        entry: Record = {"image": image.name, "command": command, "exit_code": None}
+    @contextmanager
+    def _step(self, image: Image, command: str) -> Iterator[Listener]:
+        """Records one command of the build and its output."""
+        entry: Record = {"image": image.name, "command": command, "ok": False}
         self.commands.append(entry)
         self._folder.event("image.step", image=image.name, command=command)
         logs = {stream: self._folder.log(name, self._progress(image)) for stream, name in ((1, LOGS[1]), (2, LOGS[0]))}
         try:
-            output = await builder.run(
-                ["sh", "-ec", command], limit=BUILD_LOG_LIMIT, listener=lambda stream, data: logs[stream](stream, data)
-            )
+            yield lambda stream, data: logs[stream](stream, data)
         except Fault as fault:
-            raise Fault(f"image `{image.name}`: {explain(fault)}", logs=LOGS) from None
+            raise Fault(f"image `{image.name}`: {fault}", logs=LOGS) from None
         finally:
             for log in logs.values():
                 log.close()
-        entry["exit_code"] = output.exit_code
-        if output.exit_code:
-            message = f"image `{image.name}`: `{clip(command.strip(), 200)}` exited with {output.exit_code}"
-            raise Fault(message, logs=LOGS if output.stderr.strip() else LOGS[::-1])
+        entry["ok"] = True
+
+    async def _run(self, image: Image, builder: Sandbox, command: str) -> None:
+        with self._step(image, command) as listener:
+            if code := (await builder.run(["sh", "-ec", command], limit=BUILD_LOG_LIMIT, listener=listener)).exit_code:
+                raise Fault(f"`{clip(command.strip(), 200)}` exited with {code}")
 
     def _progress(self, image: Image) -> Callable[[str], None]:
         return lambda text: self._folder.observer({"type": "image.output", "image": image.name, "text": text})
+
+
+async def _upload(builder: Sandbox, sources: Mapping[str, Source]) -> None:
+    try:
+        await builder.write(file for target, source in sources.items() for file in files_of(source, target))
+    except Declined as error:
+        raise Fault(f"cannot copy files to {', '.join(sources)}: {error}") from None
 
 
 async def _listing(builder: Sandbox, command: str) -> Any:

@@ -21,7 +21,7 @@ def _parse(state: State, outcome: Outcome) -> Any:
     if outcome.saved.get("truncated"):
         raise ValueError(f"its output is past the limit of {MAX_FILE // 2**20} MiB")
     match outcome.saved.get("data"):
-        case {"result": list() as elements} if state.step.kind == "call" and "result" not in outcome.text[:12]:
+        case {"result": list() as elements, **others} if not others and '"result"' not in outcome.text[:16]:
             return elements  # the `mcp` SDK sends a list as one text for each element, and whole only here
     pieces = outcome.text.split("\n") if state.format == "jsonl" else [outcome.text]
     values = []

@@ -7,7 +7,7 @@ from contextlib import closing
 import anyio
 
 from vercel_eval.backends.registry import client
-from vercel_eval.engine.admission import admit, plan_jobs, read_secrets
+from vercel_eval.engine.admission import admit, check_isolation, plan_jobs, read_secrets
 from vercel_eval.engine.context import Job, Options, Run
 from vercel_eval.engine.images import Images
 from vercel_eval.engine.resources import Resources
@@ -36,6 +36,7 @@ async def execute(
     listeners = [notices.append]  # until there is a folder to tell
     async with client(options.backend, lambda message: listeners[-1](message)) as backend:
         notices += await admit(specs, backend)
+        check_isolation(jobs, backend, options)
         id, path = new_run(options.output)
         with closing(RunFolder(path, Redactor(secrets), observer)) as folder:
             listeners.append(folder.notice)

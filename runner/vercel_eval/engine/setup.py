@@ -6,7 +6,6 @@ from functools import partial
 import anyio
 
 from vercel_eval.backends.protocol import Request
-from vercel_eval.checks.programs import missing_programs
 from vercel_eval.engine import persistence
 from vercel_eval.engine.context import Trial
 from vercel_eval.engine.deadlines import deadlines
@@ -14,6 +13,7 @@ from vercel_eval.engine.readings import read_states
 from vercel_eval.engine.services import Services
 from vercel_eval.errors import Fault
 from vercel_eval.gateway.tools import names
+from vercel_eval.programs import missing_programs
 from vercel_eval.spec.model import Image, SandboxSpec
 from vercel_eval.spec.templates import render_env, render_text
 from vercel_eval.steps import arguments, perform
@@ -97,7 +97,9 @@ async def seed(trial: Trial) -> None:
     for check in (*spec.checks, *spec.verify):
         if check.kind == "command":
             sandbox = trial.sandboxes[check.options["sandbox"]]
-            trial.missing_programs[check.name] = await missing_programs(check, sandbox, trial.scope)
+            trial.missing_programs[check.name] = await missing_programs(
+                sandbox, trial.scope, *(check.options[key] for key in ("run", "env", "files"))
+            )
     _point_out_unknown_tools(trial)
     trial.prompt = render_text(spec.prompt, trial.scope)
 
@@ -105,7 +107,7 @@ async def seed(trial: Trial) -> None:
 def _point_out_unknown_tools(trial: Trial) -> None:
     """A misspelt tool would hide nothing in `tools` and forbid nothing in `excludes`. Only now are the tools known."""
     spec = trial.spec
-    known = [tool.name for server in trial.servers.values() for tool in server.tools]
+    known = [tool.name for server in trial.servers.values() for tool in server.tools if not tool.private]
     patterns = [(pattern.removeprefix("!"), spec.agent.at) for pattern in spec.agent.tools]
     for check in (*spec.checks, *spec.verify):
         if check.kind == "calls":

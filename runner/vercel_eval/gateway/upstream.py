@@ -79,8 +79,6 @@ async def http_client(sandbox: Sandbox, port: int) -> AsyncIterator[httpx2.Async
             base_url=address, transport=transport, timeout=None, follow_redirects=True
         ) as client:
             yield client
-        # The tunnel must see the hang-up first: anyio prints a traceback if a read is cancelled just as it can go on.
-        await anyio.sleep(0.01)
 
 
 @asynccontextmanager

@@ -50,7 +50,7 @@ def show_failure(screen: Screen, trial: Record, folder: Path, run: str) -> None:
     if failure["at"]:
         screen.line(f"  at {(at := Location(**failure['at']))}")
         show_source(screen, at)
-    for name in failure["logs"][:1]:
+    for name in failure["logs"][:2]:
         screen.line(f"  end of {folder / name}:")
         screen.block(_log_end(folder / name), "  | ")
     if trial["status"] == "error":

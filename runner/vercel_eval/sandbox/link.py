@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 from typing import Any, Protocol
 
 import anyio
@@ -13,6 +14,9 @@ from vercel_eval.text import clip
 MAX_FRAME = 64 * 2**20
 
 Frame = dict[str, Any]
+
+# When a read of a Unix socket is cancelled just as it can go on, anyio wakes it twice. That is harmless, but logged.
+logging.getLogger("asyncio").addFilter(lambda record: "in callback Future.set_result(None)" not in record.getMessage())
 
 
 class Lost(Fault):

@@ -10,7 +10,7 @@ from vercel_eval.errors import Problem, SpecError
 from vercel_eval.spec.cases import overridden
 from vercel_eval.spec.document import Document, read_text
 from vercel_eval.spec.field import Field, Findings
-from vercel_eval.spec.model import AgentSpec, Case, Spec, State, Step
+from vercel_eval.spec.model import AgentSpec, Case, Program, Spec, State, Step
 from vercel_eval.spec.names import Names
 from vercel_eval.spec.read_checks import read_checks, tool_pattern
 from vercel_eval.spec.read_steps import Setting, read_lone_step, read_steps
@@ -80,8 +80,11 @@ def _state(name: str, place: Field, setting: Setting) -> State:
 
 def _agent(place: Field, setting: Setting) -> AgentSpec:
     sandbox = "agent" if "agent" in setting.sandboxes and "sandbox" not in place else setting.sandbox(place)
-    if "plan" not in place:
-        place.lacks("`agent` needs a `plan`")
+    if not any(key in place for key in ("plan", "command")):
+        place.lacks("`agent` needs a `plan` or a `command`")
+    command = place["command"]
+    setting.names.command(command["run"])
+    setting.names.rendered(command["env"])
     return AgentSpec(
         at=place.at,
         sandbox=sandbox,
@@ -91,6 +94,9 @@ def _agent(place: Field, setting: Setting) -> AgentSpec:
         timeout=place["timeout"].seconds() or AGENT_TIMEOUT,
         keep_processes=place["keep_processes"].get(False),
         plan=_plan(place["plan"], replace(setting, fixed_sandbox=sandbox, in_plan=True)),
+        command=Program(at=command.at, run=command["run"].command(), env=command["env"].env())
+        if command.value
+        else None,
     )
 
 
@@ -109,6 +115,10 @@ def _conflicts(spec: Spec) -> Iterable[Problem]:
         if check.name and check.name in seen:
             yield Problem(check.at, f"the check on line {seen[check.name]} has this name too", "names must differ")
         seen[check.name] = check.at.line
+    for sandbox, service in spec.services:
+        if service.protocol and sandbox.name == spec.agent.sandbox:
+            hint = "give the agent a sandbox of its own"
+            yield Problem(service.at, "in the agent's sandbox, this server's data routes are open to the agent", hint)
     keys: dict[str, str] = {}
     for sandbox in spec.sandboxes.values():
         if sandbox.persist and keys.setdefault(sandbox.persist, sandbox.name) != sandbox.name:

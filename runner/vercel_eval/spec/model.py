@@ -55,6 +55,8 @@ class Image(Part):
     copy: Mapping[str, Source]
     run: tuple[str, ...]
     builder: Size
+    dockerfile: Source | None
+    context: Source | None
 
     @property
     def needs_python(self) -> bool:
@@ -75,6 +77,7 @@ class Service(Part):
     ready: Step | None
     after: tuple[str, ...]
     mcp: str | None  # "stdio", or the HTTP path
+    protocol: str | None
     timeout: float
 
     @property
@@ -114,12 +117,24 @@ class State(Part):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Program(Part):
+    run: Command
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class AgentSpec(Part):
     sandbox: str
     tools: tuple[str, ...]
     timeout: float
     keep_processes: bool
     plan: tuple[Step, ...] | None
+    command: Program | None
+
+    @property
+    def default(self) -> str:
+        """A real agent runs instead of the plan."""
+        return "command" if self.command else "plan"
 
 
 @dataclass(frozen=True, kw_only=True)

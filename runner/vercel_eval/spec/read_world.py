@@ -1,11 +1,15 @@
 """Reads `images` and `sandboxes`: the world that the agent acts in."""
 
+import posixpath
 from dataclasses import replace
 
+from vercel_eval.errors import SpecError
+from vercel_eval.spec.dockerignore import docker_ignores
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.model import Image, SandboxSpec, Service, Size
 from vercel_eval.spec.names import Names
 from vercel_eval.spec.read_steps import Setting, read_lone_step
+from vercel_eval.spec.sources import Source
 
 START_TIMEOUT = 60.0
 _RESERVED = ("seed", "terminal", "process", "files")
@@ -15,8 +19,35 @@ def _size(place: Field) -> Size:
     return Size(cpu=place["cpu"].value, memory=place["memory"].size(), disk=place["disk"].size())
 
 
+def _dockerfile(place: Field) -> tuple[Source | None, Source | None]:
+    if "dockerfile" not in place:
+        if "context" in place:
+            place.lacks("`context` goes with `dockerfile`")
+        return None, None
+    for key in ("base", "apt", "pip", "npm", "copy", "run"):
+        if key in place:
+            place[key].error(f"`{key}` cannot be combined with `dockerfile`", "say it in the Dockerfile")
+    dockerfile = place["dockerfile"].source()
+    if [file.name for file in dockerfile.files] != [""]:
+        if dockerfile.files:
+            place["dockerfile"].error("`dockerfile` names a file", "give the folder as `context`")
+        return dockerfile, None
+    context = place["context"]
+    if "context" not in place:
+        context = replace(context, value=posixpath.dirname(dockerfile.written) or ".")
+    folder = place.findings.path.parent / context.value
+    if folder.is_file():
+        context.error("`context` names a folder")
+    try:
+        return dockerfile, context.source(ignored=docker_ignores(dockerfile.path, folder))
+    except SpecError as error:
+        place.findings.problems += error.problems
+        return dockerfile, None
+
+
 def read_image(name: str, place: Field, names: Names) -> Image:
     names.literal(place, "an image is built once for all cases, and without secrets")
+    dockerfile, context = _dockerfile(place)
     return Image(
         at=place.at,
         name=name,
@@ -27,6 +58,8 @@ def read_image(name: str, place: Field, names: Names) -> Image:
         copy={target: each.source() for target, each in place["copy"].items()},
         run=place["run"].texts(),
         builder=_size(place["builder"]),
+        dockerfile=dockerfile,
+        context=context,
     )
 
 
@@ -37,6 +70,9 @@ def _service(name: str, place: Field, setting: Setting) -> Service:
     setting.names.rendered(place["env"])
     timeout = place["ready"]["timeout"].seconds() or place["timeout"].seconds() or START_TIMEOUT
     ready = read_lone_step(place["ready"], setting, ("run", "read", "call")) if "ready" in place else None
+    if "protocol" in place and "mcp" in place:
+        place["mcp"].error("an AgentEnv server's card says where its MCP endpoint is", "remove `mcp`")
+    over_http = "protocol" in place or isinstance(place["mcp"].value, dict)
     return Service(
         at=place.at,
         name=name,
@@ -46,7 +82,8 @@ def _service(name: str, place: Field, setting: Setting) -> Service:
         user=place["user"].value,
         ready=ready and replace(ready, timeout=timeout),
         after=tuple(sorted(place["after"].texts())),
-        mcp=place["mcp"]["path"].get("/mcp") if isinstance(place["mcp"].value, dict) else place["mcp"].value,
+        mcp=place["mcp"]["path"].get("/mcp") if over_http else place["mcp"].value,
+        protocol=place["protocol"].value,
         timeout=timeout,
     )
 
@@ -98,8 +135,9 @@ def mcp_services(sandboxes: Field) -> list[str]:
     for _, sandbox in sandboxes.items():
         for name, service in sandbox["services"].items():
             pruned = any(place[: len(service.where)] == service.where for place in service.damaged)
-            if "mcp" in service and name in found:
+            serves = "mcp" in service or "protocol" in service
+            if serves and name in found:
                 service.error(f"two MCP services are named `{name}`", "tools are called by service, so rename one")
-            elif "mcp" in service or pruned:
+            elif serves or pruned:
                 found.append(name)
     return found

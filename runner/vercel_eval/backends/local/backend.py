@@ -19,7 +19,7 @@ from anyio.to_thread import run_sync
 
 from vercel_eval.backends.local import bubblewrap, host
 from vercel_eval.backends.local.folders import copy_tree, remove_tree
-from vercel_eval.backends.protocol import Fit, Found, Notify, Recipe, Request, Settings, shortfalls
+from vercel_eval.backends.protocol import Fit, Found, Notify, Recipe, Request, Settings, host_fit
 from vercel_eval.backends.streams import Explained, last_words
 from vercel_eval.errors import Fault, Problem, Refusal
 from vercel_eval.paths import cache_dir, socket_dir, state_dir
@@ -49,7 +49,7 @@ class LocalBackend:
         self._hidden: set[Path] = set()
 
     async def admit(self, spec: Spec) -> Fit:
-        fit = Fit()
+        fit = host_fit(spec, "local", os.cpu_count() or 1, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
         self._hidden.add(spec.path.resolve().parent)
         if self.isolation == "none":
             why = "--isolation none" if self._chosen else bubblewrap.obstacle()
@@ -57,6 +57,10 @@ class LocalBackend:
         elif obstacle := bubblewrap.obstacle():
             raise Refusal(f"--isolation bubblewrap: {obstacle}")
         for image in spec.used_images:
+            if image.dockerfile:
+                fit.refusals.append(
+                    Problem(image.at, "the local backend cannot build a Dockerfile", "use --backend docker")
+                )
             try:
                 host.runtimes(image)
             except LookupError as lack:
@@ -66,17 +70,6 @@ class LocalBackend:
                 fit.refusals.append(
                     Problem(image.at, message, f"run `sudo apt-get install {missing}`, or use another backend")
                 )
-        for sandbox in spec.sandboxes.values():
-            if isinstance(sandbox.network, tuple):
-                fit.refusals.append(
-                    Problem(sandbox.at, "the local backend cannot enforce a list of hosts", "use none or all")
-                )
-            if sandbox.broker:
-                fit.refusals.append(Problem(sandbox.at, "only Vercel's firewall can `broker` a secret"))
-            if sandbox.size.disk:
-                fit.refusals.append(Problem(sandbox.at, "the local backend cannot enforce `disk`", "remove it"))
-            memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-            fit.notices += shortfalls(sandbox, os.cpu_count() or 1, memory)
         return fit
 
     async def recipe(self, image: Image) -> Recipe:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.protocol import Fit, Recipe
+from vercel_eval.backends.vercel import dockerfile
 from vercel_eval.errors import Problem
 from vercel_eval.records.results import Record
 from vercel_eval.spec.model import Image, Size, Spec
@@ -38,6 +39,8 @@ def chosen_tags(tags: Mapping[str, str]) -> list[str]:
 
 
 def recipe(image: Image) -> Recipe:
+    if image.dockerfile and image.context:
+        return dockerfile.recipe(image.dockerfile, image.context)
     base = _IMAGES.get(image.base, DEFAULT_IMAGE) if isinstance(image.base, str) else image.base["vercel"]
     return Recipe(base, (*[_PYTHON_313] * (image.base == "python3.13"), *debian.runtime_commands(image)))
 
@@ -58,6 +61,9 @@ def fit(spec: Spec) -> Fit:
         if not isinstance(image.base, str) and "vercel" not in image.base:
             result.refusals.append(Problem(image.at, "`base` names no image for Vercel", "add `vercel: REF`"))
     for sandbox in spec.sandboxes.values():
+        if sandbox.broker and sandbox.image and spec.images[sandbox.image].dockerfile:
+            message = "`broker` does not work with a Dockerfile image, which would not trust the firewall's certificate"
+            result.refusals.append(Problem(sandbox.at, message))
         if dropped := sorted(sandbox.tags.keys() - set(chosen_tags(sandbox.tags))):
             result.notices.append(
                 f"Vercel takes {MAX_TAGS} tags, so sandbox `{sandbox.name}` goes without: {', '.join(dropped)}"

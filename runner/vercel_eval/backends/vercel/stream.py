@@ -11,6 +11,7 @@ from vercel.sandbox import Process, SandboxError, SandboxRuntimeSession
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.vercel.api import translated
+from vercel_eval.backends.vercel.dockerfile import ENTER
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.boot import portable
 from vercel_eval.text import clip
@@ -18,9 +19,10 @@ from vercel_eval.text import clip
 MAX_REOPENS = 8  # in a row with nothing new
 
 _LAUNCH = f"""set -e
+{debian.AS_ROOT}
+[ ! -f {ENTER} ] || exec $root unshare --mount sh {ENTER} "$@"
 {{
   {debian.ENSURE_PYTHON}
-  {debian.AS_ROOT}
   for folder in /workspace /opt/image; do
     [ -w $folder ] || {{ $root mkdir -p $folder; $root chown "$(id -u)" $folder; }}
   done

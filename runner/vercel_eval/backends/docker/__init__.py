@@ -1,0 +1,1 @@
+"""Sandboxes in containers, through the `docker` client, which Podman can serve too."""

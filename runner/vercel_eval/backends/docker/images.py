@@ -1,0 +1,68 @@
+"""Where a container image comes from: a registry, or a Dockerfile."""
+
+import io
+import os
+import tarfile
+import tempfile
+from functools import partial
+from typing import IO
+
+from anyio.to_thread import run_sync
+
+from vercel_eval.backends import debian
+from vercel_eval.backends.docker.client import docker
+from vercel_eval.backends.protocol import Recipe
+from vercel_eval.sandbox.channels import Listener
+from vercel_eval.spec.model import Image
+from vercel_eval.spec.sources import Source
+from vercel_eval.text import digest
+
+BASES = {
+    **dict.fromkeys(("linux", "python", "python3.13"), "docker.io/library/python:3.13-slim"),
+    **dict.fromkeys(("node", "node24"), "docker.io/library/node:24-slim"),
+    "node22": "docker.io/library/node:22-slim",
+}
+_MIRRORS = ("PIP_INDEX_URL", "PIP_TRUSTED_HOST", "NPM_CONFIG_REGISTRY")
+_DOCKERFILE = ".vercel-eval.Dockerfile"
+
+
+def reference(base: str) -> str:
+    general = "VERCEL_EVAL_DOCKER_BASE"
+    return os.environ.get(f"{general}_{base.upper().replace('.', '_')}") or os.environ.get(general) or BASES[base]
+
+
+def recipe(image: Image) -> Recipe:
+    if image.dockerfile and image.context:
+        tag = f"localhost/vercel-eval/dockerfile:{digest([image.dockerfile.digest, image.context.digest])[:32]}"
+        return Recipe(tag, prepare=partial(_build, image.dockerfile, image.context, tag))
+    env = {name: value for name, value in os.environ.items() if name.upper() in _MIRRORS}
+    base = reference(image.base) if isinstance(image.base, str) else image.base["docker"]
+    return Recipe(base, tuple(debian.runtime_commands(image)), env)
+
+
+def _pack(dockerfile: Source, context: Source, target: IO[bytes]) -> None:
+    # The engine drops these two from the context once it has read them, because the second lists both.
+    extras = {_DOCKERFILE: dockerfile.path.read_bytes(), ".dockerignore": f"{_DOCKERFILE}\n.dockerignore\n".encode()}
+    with tarfile.open(fileobj=target, mode="w") as archive:
+        for file in (each for each in context.files if each.name not in extras):
+            entry = tarfile.TarInfo(file.name)
+            entry.mode = 0o755 if file.executable else 0o644
+            if file.link is None:
+                entry.size = file.path.stat().st_size
+                with file.path.open("rb") as content:
+                    archive.addfile(entry, content)
+            else:
+                entry.type, entry.linkname = tarfile.SYMTYPE, file.link
+                archive.addfile(entry)
+        for name, data in extras.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    target.seek(0)
+
+
+async def _build(dockerfile: Source, context: Source, tag: str, listener: Listener) -> None:
+    with tempfile.TemporaryFile() as archive:
+        await run_sync(_pack, dockerfile, context, archive)
+        options = ("--force-rm", "--label", "vercel-eval.image=1", "--file", _DOCKERFILE, "--tag", tag)
+        await docker("build", *options, "-", stdin=archive, listener=listener)
