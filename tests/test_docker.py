@@ -65,12 +65,14 @@ def test_no_container_is_left(anywhere, phase, how):
 
 
 @on("docker")
-def test_an_interrupt_stops_a_dockerfile_build(anywhere):
-    run = anywhere.start(from_dockerfile(anywhere, [f"RUN {(command := sleeper())}"]))
+def test_an_interrupt_does_not_wait_for_a_dockerfile_build(anywhere):
+    command = f"sleep 9.{sleeper()[6:]}"
+    run = anywhere.start(from_dockerfile(anywhere, [f"RUN {command}"]))
     eventually(lambda: running(command))
     run.process.terminate()
-    assert run.finish().code == 143
-    eventually(lambda: not running(command), 20)
+    ran = run.finish()
+    assert ran.outcome == (143, "interrupted", "build") and not containers(ran.result["run"])
+    assert ran.read("build-command.json")[0]["ok"] is False
 
 
 @on("docker", "vercel")

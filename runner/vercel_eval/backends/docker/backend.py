@@ -5,6 +5,7 @@ container stops. Further connections are further supervisors, by `docker exec`.
 """
 
 import os
+import tempfile
 from collections import defaultdict
 from contextlib import suppress
 
@@ -23,10 +24,17 @@ from vercel_eval.spec.model import Image, Spec
 
 LABEL = "vercel-eval"
 MAX_PROCESSES = 4096
+# The first start saves the image's ENV and WORKDIR in a file, where they survive any way of taking a snapshot.
 _LAUNCH = f"""set -e
-{{ [ -d /opt/image ] || {{ {debian.ENSURE_PYTHON}; mkdir -p /opt/image; }}; }} </dev/null >&2
-[ "$PWD" != / ] || {{ mkdir -p /workspace; cd /workspace; }}
-export IMAGE_PREFIX=/opt/image
+if [ ! -f /opt/image/env ]; then
+  {{ {debian.ENSURE_PYTHON}; }} </dev/null >&2
+  mkdir -p /opt/image
+  [ "$PWD" != / ] || {{ mkdir -p /workspace; cd /workspace; }}
+  export PWD IMAGE_PREFIX=/opt/image
+  export -p > /opt/image/env
+fi
+. /opt/image/env
+cd "$PWD"
 exec python3 "$@"
 """
 
@@ -127,7 +135,16 @@ class DockerBackend:
 
     async def snapshot(self, name: str) -> str:
         await self.stop(name)
-        await docker("commit", name, reference := f"localhost/vercel-eval/snapshot:{name}")
+        reference = f"localhost/vercel-eval/snapshot:{name}"
+        try:
+            await docker("commit", name, reference)
+        except Fault as fault:
+            if "Decode(): EOF" not in str(fault):  # older Podman cannot read a newer client's `commit`
+                raise
+            with tempfile.TemporaryFile() as archive:
+                await docker("export", name, stdout=archive)
+                archive.seek(0)
+                await docker("import", "-", reference, stdin=archive)
         return reference
 
     async def has_snapshot(self, reference: str) -> bool:

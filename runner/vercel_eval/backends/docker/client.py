@@ -11,15 +11,17 @@ from vercel_eval.errors import Fault, Refusal
 from vercel_eval.sandbox.channels import Listener
 from vercel_eval.text import clip
 
+Redirect = int | IO[bytes]
 
-async def spawn(*arguments: str, stdin: int | IO[bytes] = subprocess.PIPE) -> Process:
+
+async def spawn(*arguments: str, stdin: Redirect = subprocess.PIPE, stdout: Redirect = subprocess.PIPE) -> Process:
     if not (program := shutil.which("docker")):
         raise Refusal("the docker backend needs the `docker` client on PATH")
     # Its own session, because Ctrl-C is for the runner, which then cleans up in order.
-    return await anyio.open_process([program, *arguments], stdin=stdin, start_new_session=True)
+    return await anyio.open_process([program, *arguments], stdin=stdin, stdout=stdout, start_new_session=True)
 
 
-async def docker(*arguments: str, stdin: int | IO[bytes] = subprocess.DEVNULL, listener: Listener | None = None) -> str:
+async def docker(*arguments: str, stdin: Redirect = subprocess.DEVNULL, stdout: Redirect = subprocess.PIPE, listener: Listener | None = None) -> str:
     """Returns stdout. With a `listener`, the output goes there instead."""
     said = {1: b"", 2: b""}
 
@@ -30,7 +32,7 @@ async def docker(*arguments: str, stdin: int | IO[bytes] = subprocess.DEVNULL, l
                 if listener:
                     listener(number, chunk)
 
-    async with await spawn(*arguments, stdin=stdin) as process, anyio.create_task_group() as tasks:
+    async with await spawn(*arguments, stdin=stdin, stdout=stdout) as process, anyio.create_task_group() as tasks:
         tasks.start_soon(drain, 2, process.stderr)
         await drain(1, process.stdout)
     if process.returncode:
