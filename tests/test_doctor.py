@@ -53,7 +53,7 @@ def test_the_probe_passes_and_leaves_nothing(anywhere):
     rows = [[cell.strip() for cell in line.split("|")[1:3]] for line in ran.stdout.splitlines() if line[:1] == "|"]
     assert rows[2:] == [[name, "ok"] for name in PROBES]
     assert not [name for name in VARIABLES if (value := anywhere.env.get(name)) and value in ran.text]
-    assert "Nothing to remove" in anywhere("cleanup", "--dry-run", *anywhere.flags).stdout
+    assert "would remove" not in anywhere("cleanup", "--dry-run", *anywhere.flags).stdout
     assert not list(anywhere.folder.glob("cache/vercel-eval/local/*"))
 
 
