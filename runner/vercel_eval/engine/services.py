@@ -33,6 +33,12 @@ class Services:
         self._ready = {name: anyio.Event() for name in spec.services}
         self._waiting_for: dict[str, str] = {}
         self._connections: list[anyio.CancelScope] = []
+        self._agent: str | None = None
+        self._agent_plays = False
+
+    def give_to_agent(self, service: str, *, plays: bool) -> None:
+        """This service is the A2A agent. It ends with the run phase, and never starts if another agent plays."""
+        self._agent, self._agent_plays = service, plays
 
     async def choose_ports(self) -> None:
         if self.spec.services:
@@ -57,21 +63,27 @@ class Services:
         port = str(self.ports[service.name])
         if service.protocol == "agentenv":  # left alone, it would offer its data routes on every interface
             return {"PORT": port, "MCP_HOST": "127.0.0.1", "MCP_PORT": port, "ENVIRONMENT_NAME": service.name}
+        if service.name == self._agent:  # AgentEnv's agents, too, would listen on every interface
+            return {"PORT": port, "A2A_HOST": "127.0.0.1", "A2A_PORT": port}
         return {"PORT": port}
 
     async def _start(self, service: Service, scope: Mapping[str, Any]) -> None:
         for earlier in set(service.after) - {"seed"}:
             await self._ready[earlier].wait()
+        is_agent = service.name == self._agent
+        if is_agent and not self._agent_plays:  # it may well need a key that this run does not have
+            self._ready[service.name].set()
+            return
         log = self._logs[service.name] = self._folder.log(self.log_name(service.name))
         process = self._processes[service.name] = self.sandbox.start(
             render_command(service.run, scope),
             env={**self._default_env(service), **render_env(service.env, scope)},
-            group="service",
+            group="agent" if is_agent else "service",
             user=service.user,
             raw=service.mcp == "stdio",
             listener=log,
         )
-        if not (service.ready or service.mcp or service.port):
+        if not (service.ready or service.mcp or service.port or is_agent):
             with anyio.move_on_after(SETTLE):
                 await process.wait()
             problem = f"exited with {process.exit_code}" if process.exit_code else None
@@ -164,7 +176,7 @@ class Services:
         await self._tasks.start(upstream.hold, transport, self._connections[-1])
         self.servers[service.name] = Environment(service.name, self.sandbox, port, upstream) if agentenv else upstream
 
-    async def down(self) -> dict[str, tuple[str, Location]]:
+    async def down(self, *, agent_too: bool = False) -> dict[str, tuple[str, Location]]:
         """The services that have ended when they should not have, each with what happened."""
         if not self._processes:
             return {}
@@ -172,6 +184,7 @@ class Services:
         return {
             name: (f"service `{name}` exited with {process.exit_code}", self.spec.services[name].at)
             for name, process in self._processes.items()
+            if agent_too or name != self._agent
             if process.exit_code or (process.exit_code == 0 and self.spec.services[name].mcp == "stdio")
         }
 

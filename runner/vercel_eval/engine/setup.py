@@ -53,6 +53,8 @@ async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
     except Fault as fault:
         raise Fault(str(fault), at=spec.at) from None
     services = trial.deployed[spec.name] = Services(spec, sandbox, run.folder, trial.path("logs"), run.tasks)
+    if (agent := trial.spec.agent).a2a and agent.sandbox == spec.name:
+        services.give_to_agent(agent.a2a, plays=trial.job.agent == "a2a")
     await services.choose_ports()
     sandbox.env = sandbox_env(trial, spec, services.ports)
     await services.start(trial.scope, after_seed=False)
@@ -90,7 +92,7 @@ async def seed(trial: Trial) -> None:
 
     trial.readings["seed"], problems = await read_states(spec.state.values(), trial.stage(), trial.scope)
     for services in trial.deployed.values():
-        for name, (message, at) in (await services.down()).items():
+        for name, (message, at) in (await services.down(agent_too=True)).items():
             raise Fault(message, at=at, logs=[services.log_name(name)])
     for name, problem in problems.items():
         raise Fault(problem, at=spec.state[name].at)
