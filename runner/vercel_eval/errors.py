@@ -40,8 +40,9 @@ class SpecError(Refusal):
 class Fault(Exception):
     """The harness broke, so the trial says nothing about the agent."""
 
-    def __init__(self, message: str, *, at: Location | None = None, logs: Sequence[str] = ()) -> None:
+    def __init__(self, message: str, *, at: Location | None = None, logs: Sequence[str] = (), raw: str = "") -> None:
         super().__init__(message)
+        self.raw = raw  # what could not be understood, to be kept whole
         self.at = at
         self.logs = list(logs)
 

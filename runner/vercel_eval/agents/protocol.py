@@ -1,8 +1,12 @@
 """What an agent is: one async function of an `Assignment`."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import math
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+import anyio
 
 from vercel_eval.errors import Location
 from vercel_eval.gateway.tools import Gateway
@@ -29,11 +33,27 @@ class Assignment:
     gateway: Gateway
     transcript: Transcript
     log: Listener  # into the trial's logs/agent.log
+    ports: Mapping[str, int]  # of the services in the agent's sandbox
+    clock: anyio.CancelScope  # its deadline is the agent's time limit
+    user: Callable[[], Awaitable[str | None]]  # the next message, if there is one
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """For waits that are not the agent's doing."""
+        left, self.clock.deadline = self.clock.deadline - anyio.current_time(), math.inf
+        try:
+            yield
+        finally:
+            self.clock.deadline = anyio.current_time() + left
 
     async def respond(self, text: str) -> str | None:
         """End the turn. Returns the user's next message, or None when the conversation is over."""
         self.transcript.say("agent", text)
-        return None
+        with self.off_the_clock():
+            message = await self.user()
+        if message is not None:
+            self.transcript.say("user", message)
+        return message
 
 
 # An agent returns when it is done, raises `Stopped` when it gives up, and `Fault` when the harness broke.

@@ -1,14 +1,12 @@
 """Backends by name. Each is imported only when it is used."""
 
-import pkgutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
 
 from vercel_eval.backends.protocol import Backend, Notify, Settings
-from vercel_eval.errors import Refusal
-from vercel_eval.text import suggest
+from vercel_eval.plugins import find
 
 BACKENDS = {
     "local": "vercel_eval.backends.local.backend:LocalBackend",
@@ -18,10 +16,7 @@ BACKENDS = {
 
 
 def new_client(settings: Settings, notify: Notify = lambda message: None) -> Backend:
-    name = settings["name"]
-    if name not in BACKENDS:
-        raise Refusal(f"there is no backend `{name}`; {suggest(name, BACKENDS)}")
-    backend: Backend = pkgutil.resolve_name(BACKENDS[name])(settings, notify)
+    backend: Backend = find("backend", settings["name"], BACKENDS)(settings, notify)
     return backend
 
 

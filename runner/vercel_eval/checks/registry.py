@@ -3,26 +3,38 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from vercel_eval.checks.calls import calls
-from vercel_eval.checks.command import command
 from vercel_eval.checks.protocol import Checker, Evidence
-from vercel_eval.checks.response import response
-from vercel_eval.checks.state import state
 from vercel_eval.errors import Fault, explain, first_cause
+from vercel_eval.plugins import find
 from vercel_eval.records.results import CheckResult
 from vercel_eval.spec.model import Check
 
-CHECKS: dict[str, Checker] = {"response": response, "state": state, "calls": calls, "command": command}
+CHECKS = {
+    "response": "vercel_eval.checks.response:response",
+    "state": "vercel_eval.checks.state:state",
+    "calls": "vercel_eval.checks.calls:calls",
+    "command": "vercel_eval.checks.command:command",
+    "judge": "vercel_eval.checks.judge:judge",
+}
+
+
+def find_checker(check: Check) -> Checker:
+    checker: Checker = (
+        find("check", check.options["use"], {}) if check.kind == "custom" else find("check", check.kind, CHECKS)
+    )
+    return checker
 
 
 async def evaluate(check: Check, evidence: Evidence, phase: str) -> tuple[CheckResult, str]:
     """The result, and the check's log. Raises `Fault` where there is no verdict."""
     try:
-        verdict = await CHECKS[check.kind](check, evidence)
+        verdict = await find_checker(check)(check, evidence)
     except Exception as error:
         cause = first_cause(error)
-        raise Fault(f"check `{check.name}`: {explain(cause)}", at=check.at, logs=getattr(cause, "logs", ())) from error
+        raise Fault(f"check `{check.name}`: {explain(cause)}", at=check.at, raw=getattr(cause, "raw", "")) from error
     score = float(verdict.passed) if verdict.score is None else verdict.score
+    if not 0 <= score <= 1:
+        raise Fault(f"check `{check.name}` gave a score of {score}, which is not from 0 to 1", at=check.at)
     return CheckResult(
         check.name, check.kind, phase, verdict.passed, score, check.weight, verdict.detail, check.at
     ), verdict.log

@@ -21,7 +21,13 @@ EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
 @click.command()
 @specs_argument
 @backend_options
-@click.option("--agent", "agents", metavar="NAME", multiple=True, help="plan, nop or command. Default: the spec's own.")
+@click.option(
+    "--agent",
+    "agents",
+    metavar="NAME",
+    multiple=True,
+    help="plan, nop, command, a2a or model:PROVIDER:NAME. Default: the spec's own.",
+)
 @click.option("--allow-unisolated", is_flag=True, help="Let a real agent run commands without isolation.")
 @var_option
 @click.option("--trials", type=click.IntRange(1), metavar="N", help="Repeats of each case.")

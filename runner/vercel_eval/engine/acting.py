@@ -2,28 +2,35 @@
 
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import anyio
 
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.agents.registry import find_agent
+from vercel_eval.agents.user import next_message
 from vercel_eval.engine.context import Trial
 from vercel_eval.errors import first_cause
+from vercel_eval.gateway.built_in import built_in_servers
 from vercel_eval.gateway.tools import Gateway
 
 
 async def run(trial: Trial) -> None:
-    spec, prompt = trial.spec.agent, trial.prompt or ""
+    spec, prompt = trial.spec.agent.played_by(trial.job.agent), trial.prompt or ""
     if trial.job.case.plan is not None:
         spec = replace(spec, plan=trial.job.case.plan)
     trial.doing = spec.at
     sandbox = trial.sandboxes[spec.sandbox]
-    gateway = Gateway(trial.servers, spec.tools, trial.transcript)
+    gateway = Gateway(trial.servers | built_in_servers(spec.built_in_tools, sandbox), spec.tools, trial.transcript)
     agent = find_agent(trial.job.agent)
     trial.transcript.say("user", prompt)
     with closing(trial.run.folder.log(trial.path("logs/agent.log"))) as log, anyio.move_on_after(spec.timeout) as limit:
         try:
-            await agent(Assignment(spec, prompt, trial.scope, sandbox, gateway, trial.transcript, log))
+            ports = trial.deployed[spec.sandbox].ports
+            user = partial(next_message, spec.user, trial.scope, trial.transcript)
+            await agent(
+                Assignment(spec, prompt, trial.scope, sandbox, gateway, trial.transcript, log, ports, limit, user)
+            )
         except Exception as error:
             if not isinstance(cause := first_cause(error), Stopped):
                 raise

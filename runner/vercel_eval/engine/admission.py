@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 from vercel_eval.agents.registry import find_agent
 from vercel_eval.backends.protocol import Backend
+from vercel_eval.checks.registry import find_checker
 from vercel_eval.engine.context import Job, Options
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.records.redaction import MIN_SECRET
-from vercel_eval.spec.model import Spec
+from vercel_eval.spec.model import Check, Model, Spec
 from vercel_eval.text import slug
 
 
@@ -21,18 +22,45 @@ def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
     return secrets
 
 
-def _check_agent(spec: Spec, agent: str) -> None:
-    find_agent(agent)
+def check_judges(checks: Sequence[Check]) -> None:
+    for check in checks:
+        find_checker(check)
+    _check_models([check.options.get("model") for check in checks])
+
+
+def _check_models(models: Sequence[Model | None]) -> None:
+    for model in filter(None, models):
+        from vercel_eval.models import check_access
+
+        check_access(model)
+
+
+def _check_agent(spec: Spec, name: str) -> None:
+    find_agent(name)
+    agent = spec.agent.played_by(name)
+    plans = [agent.plan if case.plan is None else case.plan for case in spec.cases]
     declared = {
-        "plan": all(case.plan is not None for case in spec.cases) or spec.agent.plan,
-        "command": spec.agent.command,
+        "plan": None if None in plans else plans,
+        "command": agent.command,
+        "a2a": agent.a2a,
+        "model": agent.model,
     }
-    if declared.get(agent, True) is None:
-        raise Refusal(f"--agent {agent}: {spec.path} has no `agent.{agent}`")
+    if declared.get(name, True) is None:
+        raise Refusal(f"--agent {name}: {spec.path} has no `agent.{name}`")
+    talks = agent.user and name != "nop"
+    _check_models(
+        [agent.model if name.startswith("model") else None, agent.user.model if agent.user and talks else None]
+    )
+
+
+def _has_a_shell(job: Job) -> bool:
+    return job.agent not in ("plan", "nop") and (
+        not job.agent.startswith("model") or bool(job.spec.agent.built_in_tools)
+    )
 
 
 def check_isolation(jobs: Sequence[Job], backend: Backend, options: Options) -> None:
-    if backend.isolation == "none" and not options.allow_unisolated and any(job.agent == "command" for job in jobs):
+    if backend.isolation == "none" and not options.allow_unisolated and any(map(_has_a_shell, jobs)):
         raise Refusal(
             "without isolation this agent could do anything that you can on this machine: "
             "install bubblewrap, choose another backend, or pass --allow-unisolated"
@@ -45,6 +73,7 @@ def plan_jobs(specs: Sequence[Spec], options: Options) -> list[Job]:
     for spec in specs:
         if named.setdefault(spec.name, spec) is not spec:
             raise Refusal(f"{named[spec.name].path} and {spec.path} are both named `{spec.name}`; results go by name")
+        check_judges((*spec.checks, *spec.verify))
         for agent in dict.fromkeys(options.agents) or (spec.agent.default,):
             _check_agent(spec, agent)
             jobs += [

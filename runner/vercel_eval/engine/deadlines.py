@@ -8,6 +8,7 @@ from vercel_eval.spec.model import Check, Spec
 BUILD = 1800.0
 CREATE = 600.0  # a backend may have to pull an image, or wait out a rate limit
 MARGIN = 120.0
+PROVIDER = 600.0  # a turn's waits for a model provider, which are off the agent's clock
 
 
 def _checks(checks: Iterable[Check]) -> float:
@@ -17,11 +18,12 @@ def _checks(checks: Iterable[Check]) -> float:
 def deadlines(spec: Spec) -> dict[str, float]:
     services = sum(service.timeout for _, service in spec.services)
     states = sum(state.step.timeout or 0 for state in spec.state.values())
+    turns = spec.agent.user.max_turns if spec.agent.user and spec.agent.user.model else 1
     return {
         "build": BUILD,
         "deploy": CREATE + services,
         "seed": MARGIN + sum(step.timeout or 0 for step in spec.seed) + services + states,
-        "run": MARGIN + spec.agent.timeout,
+        "run": MARGIN + spec.agent.timeout + PROVIDER * turns,
         "grade": MARGIN + states + _checks(spec.checks),
         "verify": MARGIN + states + _checks(spec.verify),
         "cleanup": CLEANUP_TIMEOUT,

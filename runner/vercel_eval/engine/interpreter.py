@@ -74,6 +74,9 @@ async def _perform(trial: Trial, name: str, phase: Phase, limit: float) -> None:
 def _break(trial: Trial, phase: str, error: BaseException) -> None:
     result = trial.result
     logs = list(getattr(error, "logs", ()))
+    if isinstance(error, Fault) and error.raw:
+        logs.append(trial.path("logs/reply.log"))
+        trial.run.folder.write_log(logs[-1], error.raw)
     if not isinstance(error, Fault | TemplateError | OSError):  # a bug, ours or a plug-in's
         logs.append(trial.path("logs/traceback.log"))
         trial.run.folder.write_log(logs[-1], "".join(traceback.format_exception(error)))
@@ -88,6 +91,7 @@ def _break(trial: Trial, phase: str, error: BaseException) -> None:
 
 def _conclude(trial: Trial) -> Record:
     result, folder = trial.result, trial.run.folder
+    result.usage = {role: vars(usage) for role, usage in trial.transcript.usage.items()}
     result.seconds = round(sum(phase.seconds for phase in result.phases), 4)
 
     def record() -> Record:

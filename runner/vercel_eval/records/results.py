@@ -52,6 +52,7 @@ class TrialResult:
     failure: Failure | None = None
     agent_ended: str | None = None  # why the agent stopped early, if it did
     seconds: float = 0.0
+    usage: dict[str, Record] = field(default_factory=dict)  # tokens and cost, by role: agent, user or judge
     checks: list[CheckResult] = field(default_factory=list)
     phases: list[PhaseResult] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)  # sandboxes, by the spec's names

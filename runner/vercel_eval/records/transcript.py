@@ -25,12 +25,30 @@ class Call:
         self.text, self.ok = clip(text, MAX_RESULT), ok
 
 
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int = 0  # the cached ones among them
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    cost_usd: float | None = 0.0  # None where a price is not known
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            self.cached_tokens + other.cached_tokens,
+            None if self.cost_usd is None or other.cost_usd is None else round(self.cost_usd + other.cost_usd, 9),
+        )
+
+
 @dataclass
 class Entry:
     source: str  # system, user or agent
     message: str
     calls: list[Call] = field(default_factory=list)
     is_response: bool = False
+    model: str | None = None
+    usage: Usage | None = None
     time: str = field(default_factory=now)
 
 
@@ -39,11 +57,28 @@ class Transcript:
     agent: str
     entries: list[Entry] = field(default_factory=list)
 
+    usage: dict[str, Usage] = field(default_factory=dict)  # by role: agent, user or judge
+
+    def spend(self, role: str, usage: Usage) -> None:
+        self.usage[role] = self.usage.get(role, Usage()) + usage
+
+    def reply(self, message: str, model: str, usage: Usage) -> None:
+        """One reply of the agent's model. The calls that follow belong to it."""
+        self.entries.append(Entry("agent", message, model=model, usage=usage))
+        self.spend("agent", usage)
+
     def say(self, source: str, message: str) -> None:
-        self.entries.append(Entry(source, message, is_response=source == "agent"))
+        last = self.entries[-1] if self.entries else None
+        if source == "agent" and last and last.model and last.message == message and not last.calls:
+            last.is_response = True
+        else:
+            self.entries.append(Entry(source, message, is_response=source == "agent"))
 
     def attempt(self, call: Call) -> Call:
-        self.entries.append(Entry("agent", "", [call]))
+        if self.entries and self.entries[-1].model:
+            self.entries[-1].calls.append(call)
+        else:
+            self.entries.append(Entry("agent", "", [call]))
         return call
 
     @property
@@ -56,17 +91,23 @@ class Transcript:
 
     def atif(self, session: str) -> Record:
         entries = self.entries or [Entry("system", "The trial ended before the agent started.")]
+        totals = (
+            {f"total_{key}": value for key, value in vars(self.usage["agent"]).items()} if "agent" in self.usage else {}
+        )
         return {
             "schema_version": "ATIF-v1.8",
             "session_id": session,
             "agent": {"name": self.agent, "version": __version__},
             "steps": [self._step(number, entry) for number, entry in enumerate(entries, 1)],
+            **({"final_metrics": totals} if totals else {}),
         }
 
     def _step(self, number: int, entry: Entry) -> Record:
         step: Record = {"step_id": number, "timestamp": entry.time, "source": entry.source, "message": entry.message}
         if entry.source == "agent" and self.agent in ("plan", "nop"):
             step["llm_call_count"] = 0
+        if entry.model and entry.usage:
+            step |= {"model_name": entry.model, "metrics": vars(entry.usage)}
         if entry.is_response:
             step["extra"] = {"response": True}
         if entry.calls:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +9,13 @@ from vercel_eval.errors import Problem, SpecError
 from vercel_eval.spec.cases import overridden
 from vercel_eval.spec.document import Document, read_text
 from vercel_eval.spec.field import Field, Findings
-from vercel_eval.spec.model import AgentSpec, Case, Program, Spec, State, Step
+from vercel_eval.spec.model import Case, Spec, State
 from vercel_eval.spec.names import Names
-from vercel_eval.spec.read_checks import read_checks, tool_pattern
+from vercel_eval.spec.read_agent import read_agent, read_prose
+from vercel_eval.spec.read_checks import read_checks
 from vercel_eval.spec.read_steps import Setting, read_lone_step, read_steps
 from vercel_eval.spec.read_world import mcp_services, read_image, read_sandbox
 from vercel_eval.spec.schema import Shape
-
-AGENT_TIMEOUT = 600.0
 
 
 def load(path: Path, overrides: Mapping[str, Any] | None = None, *, rehearse: bool = True) -> Spec:
@@ -49,8 +47,6 @@ def _spec(root: Field, overrides: Mapping[str, Any], rehearse: bool) -> Spec:
     seed, names = read_steps(root["seed"], setting)
     setting = replace(setting, names=names)
     state = {name: _state(name, each, setting) for name, each in root["state"].items()}
-    prompt = root["prompt"].long_text()
-    names.template(root["prompt"], prompt)
     return Spec(
         at=root.at,
         path=root.findings.path,
@@ -63,8 +59,8 @@ def _spec(root: Field, overrides: Mapping[str, Any], rehearse: bool) -> Spec:
         sandboxes=sandboxes,
         seed=seed,
         state=state,
-        prompt=prompt,
-        agent=_agent(root["agent"], setting),
+        prompt=read_prose(root["prompt"], setting),
+        agent=read_agent(root["agent"], setting, sandboxes),
         pass_at=float(root["scoring"]["pass_at"].get(1)),
         checks=read_checks(root["scoring"]["checks"], setting, state, weighted=True),
         verify=read_checks(root["verify"], setting, state, weighted=False),
@@ -76,36 +72,6 @@ def _spec(root: Field, overrides: Mapping[str, Any], rehearse: bool) -> Spec:
 def _state(name: str, place: Field, setting: Setting) -> State:
     step = read_lone_step(place, setting, ("read", "run", "call"))
     return State(at=place.at, name=name, step=step, format=place["format"].get("json"), default=place["default"].value)
-
-
-def _agent(place: Field, setting: Setting) -> AgentSpec:
-    sandbox = "agent" if "agent" in setting.sandboxes and "sandbox" not in place else setting.sandbox(place)
-    if not any(key in place for key in ("plan", "command")):
-        place.lacks("`agent` needs a `plan` or a `command`")
-    command = place["command"]
-    setting.names.command(command["run"])
-    setting.names.rendered(command["env"])
-    return AgentSpec(
-        at=place.at,
-        sandbox=sandbox,
-        tools=tuple(sorted(tool_pattern(each, setting, each.value) for each in place["tools"]))
-        if "tools" in place
-        else ("*",),
-        timeout=place["timeout"].seconds() or AGENT_TIMEOUT,
-        keep_processes=place["keep_processes"].get(False),
-        plan=_plan(place["plan"], replace(setting, fixed_sandbox=sandbox, in_plan=True)),
-        command=Program(at=command.at, run=command["run"].command(), env=command["env"].env())
-        if command.value
-        else None,
-    )
-
-
-def _plan(place: Field, setting: Setting) -> tuple[Step, ...] | None:
-    steps, _ = read_steps(place, setting)
-    for earlier, later in pairwise(steps):
-        if earlier.kind == "respond":
-            place.findings.problems.append(Problem(later.at, "this step never runs: `respond` ends the plan"))
-    return None if place.value is None else steps
 
 
 def _conflicts(spec: Spec) -> Iterable[Problem]:

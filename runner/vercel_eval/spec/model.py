@@ -13,6 +13,7 @@ from vercel_eval.spec.sources import Source
 from vercel_eval.text import digest
 
 PHASES = ("build", "deploy", "seed", "run", "grade", "verify", "cleanup")
+BUILT_IN_TOOLS = ("terminal", "process", "files")
 MATCHERS = ("equals", "contains", "not_contains", "matches", "schema", "min", "max")
 
 # Text is a shell script and is never rendered; a tuple is a program and its arguments.
@@ -123,6 +124,25 @@ class Program(Part):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Model:
+    id: str  # provider:name
+    base_url: str | None = None
+    max_steps: int = 50
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    max_output_tokens: int | None = None
+    temperature: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class User(Part):
+    say: tuple[str, ...]
+    model: Model | None
+    prompt: str
+    max_turns: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class AgentSpec(Part):
     sandbox: str
     tools: tuple[str, ...]
@@ -130,11 +150,30 @@ class AgentSpec(Part):
     keep_processes: bool
     plan: tuple[Step, ...] | None
     command: Program | None
+    model: Model | None
+    system: str
+    a2a: str | None
+    custom: Mapping[str, Any] | None  # `use` and `with`
+    user: User | None
 
     @property
     def default(self) -> str:
         """A real agent runs instead of the plan."""
-        return "command" if self.command else "plan"
+        if self.model:
+            return f"model:{self.model.id}"
+        return "command" if self.command else "a2a" if self.a2a else self.custom["use"] if self.custom else "plan"
+
+    @property
+    def built_in_tools(self) -> list[str]:
+        return [name for name in BUILT_IN_TOOLS if any(each.partition(".")[0] == name for each in self.tools)]
+
+    def played_by(self, agent: str) -> "AgentSpec":
+        """With the model of `--agent model:ID`. The spec's limits stay, and its address if the provider is the same."""
+        if not (id := agent.partition(":")[2]):
+            return self
+        model = self.model or Model(id=id)
+        base_url = model.base_url if model.id.partition(":")[0] == id.partition(":")[0] else None
+        return dataclasses.replace(self, model=dataclasses.replace(model, id=id, base_url=base_url))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,11 @@ from typing import Any
 
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.model import MATCHERS, Check
+from vercel_eval.spec.read_agent import read_custom, read_model, read_prose, tool_pattern
 from vercel_eval.spec.read_steps import STEP_TIMEOUT, Setting
 from vercel_eval.spec.templates import is_template
+
+JUDGE_TIMEOUT = 300.0
 
 
 def _matchers(place: Field, setting: Setting) -> dict[str, Any]:
@@ -78,13 +81,6 @@ def _state(place: Field, setting: Setting, states: Collection[str]) -> dict[str,
     return {"of": place["of"].value, "path": place["path"].get("$"), **extras, **_matchers(place, setting)}
 
 
-def tool_pattern(place: Field, setting: Setting, pattern: str) -> str:
-    service = pattern.removeprefix("!").partition(".")[0]
-    if not set(service) & set("*?["):
-        place.refers("MCP service", setting.servers, service)
-    return pattern
-
-
 def _calls(place: Field, setting: Setting, states: Collection[str]) -> dict[str, Any]:
     _needs(place, ("includes", "excludes", "at_most"))
 
@@ -124,11 +120,22 @@ def _command(place: Field, setting: Setting, states: Collection[str]) -> dict[st
     }
 
 
+def _judge(place: Field, setting: Setting, states: Collection[str]) -> dict[str, Any]:
+    return {
+        "rubric": read_prose(place["rubric"], setting),
+        "model": read_model(place["model"]),
+        "sees": place["sees"].get("response"),
+        "timeout": place["timeout"].seconds() or JUDGE_TIMEOUT,
+    }
+
+
 _READERS: dict[str, Callable[[Field, Setting, Collection[str]], dict[str, Any]]] = {
     "response": _response,
     "state": _state,
     "calls": _calls,
     "command": _command,
+    "judge": _judge,
+    "custom": lambda place, setting, states: read_custom(place),
 }
 
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.dockerignore import docker_ignores
 from vercel_eval.spec.field import Field
-from vercel_eval.spec.model import Image, SandboxSpec, Service, Size
+from vercel_eval.spec.model import BUILT_IN_TOOLS, Image, SandboxSpec, Service, Size
 from vercel_eval.spec.names import Names
 from vercel_eval.spec.read_steps import Setting, read_lone_step
 from vercel_eval.spec.sources import Source
 
 START_TIMEOUT = 60.0
-_RESERVED = ("seed", "terminal", "process", "files")
+_RESERVED = ("seed", *BUILT_IN_TOOLS)
 
 
 def _size(place: Field) -> Size:

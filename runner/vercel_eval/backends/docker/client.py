@@ -21,7 +21,12 @@ async def spawn(*arguments: str, stdin: Redirect = subprocess.PIPE, stdout: Redi
     return await anyio.open_process([program, *arguments], stdin=stdin, stdout=stdout, start_new_session=True)
 
 
-async def docker(*arguments: str, stdin: Redirect = subprocess.DEVNULL, stdout: Redirect = subprocess.PIPE, listener: Listener | None = None) -> str:
+async def docker(
+    *arguments: str,
+    stdin: Redirect = subprocess.DEVNULL,
+    stdout: Redirect = subprocess.PIPE,
+    listener: Listener | None = None,
+) -> str:
     """Returns stdout. With a `listener`, the output goes there instead."""
     said = {1: b"", 2: b""}
 

@@ -1,0 +1,26 @@
+"""Finds an agent, a check or a backend by name: a built-in one, or an outsider's entry point."""
+
+import pkgutil
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from vercel_eval.errors import Refusal, explain
+from vercel_eval.text import suggest
+
+
+@cache
+def _installed(kind: str) -> dict[str, str]:
+    from importlib.metadata import entry_points
+
+    return {each.name: each.value for each in entry_points(group=f"vercel_eval.{kind}s")}
+
+
+def find(kind: str, name: str, built_in: Mapping[str, str]) -> Any:
+    """`built_in` maps names to `module:object`, so that each is imported only when it is used."""
+    if not (target := built_in.get(name) or _installed(kind).get(name)):
+        raise Refusal(f"there is no {kind} `{name}`; {suggest(name, {**built_in, **_installed(kind)})}")
+    try:
+        return pkgutil.resolve_name(target)
+    except (ImportError, AttributeError) as error:
+        raise Refusal(f"the {kind} `{name}` cannot be loaded: {explain(error)}") from None

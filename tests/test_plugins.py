@@ -1,0 +1,34 @@
+"""The examples in docs/extending.md, installed as an outsider's package."""
+
+import re
+import subprocess
+import sys
+import tomllib
+
+from harness import ROOT, spec
+
+
+def test_an_outsiders_agent_check_and_backend(cli):
+    page = (ROOT / "docs/extending.md").read_text()
+    cli.write("my_plugins.py", "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
+    groups = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])["project"]["entry-points"]
+    lines = [f"[{group}]\n{name} = {target}" for group, entries in groups.items() for name, target in entries.items()]
+    cli.write("my_plugins-1.dist-info/entry_points.txt", "\n".join(lines))
+    cli.write("my_plugins-1.dist-info/METADATA", "Name: my-plugins\nVersion: 1\n")
+    check = {"name": "brief", "custom": {"use": "short", "with": {"words": 2}}}
+    cli.write("spec.yaml", spec(agent={"custom": {"use": "parrot"}}, checks=[check]))
+    # Without -I, so that the working folder counts as installed.
+    command = [
+        "env",
+        f"XDG_STATE_HOME={cli.state}",
+        sys.executable,
+        "-m",
+        "vercel_eval",
+        "run",
+        "spec.yaml",
+        "--backend=loud",
+    ]
+    ran = subprocess.run([*command, "--allow-unisolated"], cwd=cli.work, capture_output=True, text=True)
+    assert ran.returncode == 0 and "creating ve-" in ran.stdout and "✓ brief" in ran.stdout, ran
+    missing = cli("run", "spec.yaml")
+    assert missing.code == 2 and "there is no check `short`" in missing.stderr
