@@ -39,3 +39,8 @@ def test_the_same_spec_on_another_backend(anywhere, path):
 @pytest.mark.parametrize("name", IN_DOCS)
 def test_spec_in_the_docs(cli, name):
     assert cli.run(IN_DOCS[name]).passed().result["status"] == "pass"
+
+
+def test_every_shipped_spec_is_valid_without_warnings_about_templates(cli):
+    ran = cli("validate", *SPECS, *ROOT.glob("examples/*/*.yaml")).passed()
+    assert "codex.yaml" in ran.stdout and "not rendered" not in ran.stderr
