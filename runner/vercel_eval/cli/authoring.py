@@ -11,6 +11,7 @@ from vercel_eval.report.problems import show_problems
 from vercel_eval.report.screen import Screen
 from vercel_eval.spec.load import load
 from vercel_eval.spec.schema import SCHEMA_FILE
+from vercel_eval.spec.suite import spec_files
 
 
 @click.command()
@@ -19,7 +20,7 @@ def validate(paths: tuple[Path, ...]) -> int:
     """Check specs, their references, templates and files, without running anything."""
     out, errors = Screen(sys.stdout), Screen(sys.stderr)
     code = 0
-    for path in paths:
+    for path in spec_files(paths):
         try:
             show_problems(errors, load(path).warnings, "warning")
             out.line(("ok", "green"), f" {path}")

@@ -21,12 +21,13 @@ from vercel_eval.backends.local import bubblewrap
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.registry import BACKENDS, client
 from vercel_eval.backends.vercel import credentials
-from vercel_eval.cli.options import backend_options, load_all
+from vercel_eval.cli.options import backend_options
 from vercel_eval.cli.signals import run_interruptibly
 from vercel_eval.engine.probe import Probe, Step
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.report.screen import Screen, status
 from vercel_eval.spec.model import Spec
+from vercel_eval.spec.suite import load_all
 from vercel_eval.text import suggest
 from vercel_eval.version import __version__
 

@@ -1,14 +1,13 @@
 """Options and arguments that several commands share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from vercel_eval.errors import Problem, Refusal, SpecError
-from vercel_eval.spec.model import Spec
+from vercel_eval.errors import Refusal
 
 specs_argument = click.argument("paths", metavar="SPEC...", nargs=-1, required=True, type=click.Path(path_type=Path))
 
@@ -42,18 +41,3 @@ def _pairs(context: click.Context, parameter: click.Parameter, values: Sequence[
 
 
 var_option = click.option("--var", "overrides", metavar="K=V", multiple=True, callback=_pairs, help="Override a var.")
-
-
-def load_all(paths: Sequence[Path], overrides: Mapping[str, str]) -> list[Spec]:
-    from vercel_eval.spec.load import load
-
-    specs = []
-    problems: list[Problem] = []
-    for path in paths:
-        try:
-            specs.append(load(path, overrides))
-        except SpecError as error:
-            problems += error.problems
-    if problems:
-        raise SpecError(*problems)
-    return specs

@@ -1,25 +1,38 @@
 """`vercel-eval run`."""
 
 import json
+import re
 import sys
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from vercel_eval.cli.options import backend_options, load_all, specs_argument, var_option
+from vercel_eval.cli.options import backend_options, var_option
 from vercel_eval.cli.signals import run_interruptibly
 from vercel_eval.engine.context import Options
 from vercel_eval.engine.run import execute
+from vercel_eval.errors import Refusal
+from vercel_eval.records.runs import find_run
 from vercel_eval.report.progress import Progress
 from vercel_eval.report.screen import Screen
 from vercel_eval.report.terminal import show_result
+from vercel_eval.spec.suite import load_all
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
+_FILE = click.Path(path_type=Path, dir_okay=False)
+
+
+def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)) or not 1 <= int(found[1]) <= int(found[2]):
+        raise click.BadParameter("write I/N with I from 1 to N, such as 2/4")
+    return int(found[1]), int(found[2])
 
 
 @click.command()
-@specs_argument
+@click.argument("paths", metavar="SPEC...", nargs=-1, type=click.Path(path_type=Path))
 @backend_options
 @click.option(
     "--agent",
@@ -30,8 +43,18 @@ EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
 )
 @click.option("--allow-unisolated", is_flag=True, help="Let a real agent run commands without isolation.")
 @var_option
+@click.option("--case", "cases", metavar="ID", multiple=True, help="Run only this case.")
 @click.option("--trials", type=click.IntRange(1), metavar="N", help="Repeats of each case.")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Trials at once. The default suits the backend.")
+@click.option(
+    "--retries", type=click.IntRange(0), default=0, metavar="N", help="Further attempts at a trial that ends in error."
+)
+@click.option("--fail-fast", is_flag=True, help="Start no more trials after one fails or breaks.")
+@click.option(
+    "--min-pass-rate", type=click.FloatRange(0, 1), metavar="RATE", help="Exit 0 if this share passes and none breaks."
+)
+@click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run the Ith of N shares of the trials.")
+@click.option("--ray", metavar="ADDRESS", help="Run the trials on a Ray cluster.")
 @click.option(
     "--keep",
     type=click.Choice(["failed", "never", "always"]),
@@ -40,34 +63,50 @@ EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
     help="Which trials' sandboxes are stopped and kept for `shell`.",
 )
 @click.option("--output", type=click.Path(path_type=Path), metavar="DIR", help="A new or empty folder for the records.")
+@click.option("--resume", metavar="RUN", help="Run what RUN left unfinished, with its specs and flags.")
+@click.option("--junit", type=_FILE, metavar="FILE", help="Also write a JUnit report.")
 @click.option("--json", "as_json", is_flag=True, help="Print result.json alone on stdout; all else goes to stderr.")
 def run(
     paths: tuple[Path, ...],
     settings: dict[str, str],
-    agents: tuple[str, ...],
-    overrides: dict[str, str],
-    trials: int | None,
-    jobs: int | None,
-    allow_unisolated: bool,
-    keep: str,
     output: Path | None,
+    resume: str | None,
+    junit: Path | None,
     as_json: bool,
+    **flags: Any,
 ) -> int:
-    """Run specs through build, deploy, seed, run, grade, verify and cleanup."""
-    specs = load_all(paths, overrides)
+    """Run specs through build, deploy, seed, run, grade, verify and cleanup. A SPEC may be a folder."""
+    stored = find_run(resume) if resume else None
+    if stored:
+        if not stored.start or (output and output.resolve() != stored.path):
+            raise Refusal("--resume goes on in the run's own folder" if stored.start else "that run never started")
+        earlier, source = stored.start["invocation"], click.get_current_context().get_parameter_source
+        flags |= {
+            name: value for name, value in earlier.get("flags", {}).items() if source(name) is ParameterSource.DEFAULT
+        }
+        paths = paths or tuple(map(Path, earlier.get("paths", ())))
+        settings = stored.start["backend"] | settings
+    if not paths:
+        raise click.UsageError("Name a SPEC, or a run to --resume.")
+    invocation = {"paths": [str(path.absolute()) for path in paths], "flags": dict(flags)}
+    specs = load_all(paths, flags.pop("overrides"))
     options = Options(
         backend={"name": "local", **settings},
-        agents=agents,
-        trials=trials,
-        jobs=jobs,
-        allow_unisolated=allow_unisolated,
-        keep=keep,
         output=output,
+        resume=stored.path if stored else None,
+        invocation=invocation,
+        **flags,
     )
     screen = Screen(sys.stderr if as_json else sys.stdout)
     with closing(Progress(screen)) as progress:
         result, signal = run_interruptibly(lambda interrupt: execute(specs, options, progress, interrupt), screen)
     show_result(screen, result, Path(result["dir"]))
+    if result["status"] == "interrupted" and result["planned"] > 1:
+        screen.line(f"To go on: vercel-eval run --resume {result['run']}")
     if as_json:
         print(json.dumps(result, indent=2))
+    if junit:
+        from vercel_eval.report.junit import write_junit
+
+        write_junit([result], junit)
     return 128 + (signal or 2) if result["status"] == "interrupted" else EXIT_CODES[result["status"]]

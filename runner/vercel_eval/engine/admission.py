@@ -10,7 +10,9 @@ from vercel_eval.engine.context import Job, Options
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.records.redaction import MIN_SECRET
 from vercel_eval.spec.model import Check, Model, Spec
-from vercel_eval.text import slug
+from vercel_eval.text import slug, suggest
+
+MAX_TRIALS = 200_000
 
 
 def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
@@ -68,20 +70,30 @@ def check_isolation(jobs: Sequence[Job], backend: Backend, options: Options) -> 
 
 
 def plan_jobs(specs: Sequence[Spec], options: Options) -> list[Job]:
-    jobs = []
+    known = {case.id for spec in specs for case in spec.cases}
+    for id in set(options.cases) - known:
+        raise Refusal(f"--case {id}: there is no such case; {suggest(id, known)}")
+    if options.fail_fast and options.min_pass_rate is not None:
+        raise Refusal("--min-pass-rate needs every trial, so it cannot be combined with --fail-fast")
+    jobs: list[Job] = []
     named: dict[str, Spec] = {}
     for spec in specs:
         if named.setdefault(spec.name, spec) is not spec:
             raise Refusal(f"{named[spec.name].path} and {spec.path} are both named `{spec.name}`; results go by name")
         check_judges((*spec.checks, *spec.verify))
+        cases = [case for case in spec.cases if not options.cases or case.id in options.cases]
+        repeats = range(1, (options.trials or spec.trials) + 1)
         for agent in dict.fromkeys(options.agents) or (spec.agent.default,):
             _check_agent(spec, agent)
+            if len(jobs) + len(cases) * len(repeats) > MAX_TRIALS:
+                raise Refusal(f"this run is past the limit of {MAX_TRIALS:,} trials")
             jobs += [
                 Job(f"{slug(spec.name)}.{slug(case.id)}.{slug(agent)}.{repeat}", spec, case, agent, repeat)
-                for case in spec.cases
-                for repeat in range(1, (options.trials or 1) + 1)
+                for repeat in repeats
+                for case in cases
             ]
-    return jobs
+    index, count = options.shard
+    return jobs[index - 1 :: count]
 
 
 async def admit(specs: Sequence[Spec], backend: Backend) -> list[str]:

@@ -15,7 +15,7 @@ from vercel_eval.engine.services import Services
 from vercel_eval.errors import Location
 from vercel_eval.gateway.tools import Server, call_tool
 from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.results import TrialResult
+from vercel_eval.records.results import Record, TrialResult
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Case, Spec
@@ -26,7 +26,15 @@ from vercel_eval.steps import Stage
 class Options:
     backend: Settings = field(default_factory=lambda: {"name": "local"})
     agents: tuple[str, ...] = ()  # by default, the spec's own
+    cases: tuple[str, ...] = ()  # by default, all
     trials: int | None = None
+    shard: tuple[int, int] = (1, 1)
+    retries: int = 0
+    fail_fast: bool = False
+    min_pass_rate: float | None = None
+    ray: str | None = None  # a cluster's address
+    resume: Path | None = None  # the folder of the run to go on with
+    invocation: Mapping[str, Any] = field(default_factory=dict)  # recorded, so that a resume need not repeat it
     jobs: int | None = None
     allow_unisolated: bool = False
     keep: str = "failed"
@@ -42,6 +50,7 @@ class Job:
     case: Case
     agent: str
     repeat: int
+    attempts: tuple[Record, ...] = ()  # the earlier ones, which ended in error
 
 
 @dataclass
@@ -86,6 +95,12 @@ class Trial:
     @property
     def servers(self) -> dict[str, Server]:
         return {name: server for services in self.deployed.values() for name, server in services.servers.items()}
+
+    @property
+    def will_be_retried(self) -> bool:
+        """Not once there is a score: only cleanup broke, and a second try would be a second chance."""
+        result = self.result
+        return result.status == "error" and result.score is None and len(self.job.attempts) < self.run.options.retries
 
     def stage(self, sandboxes: Mapping[str, Sandbox] | None = None) -> Stage:
         """For the runner's own steps."""

@@ -24,7 +24,7 @@ def deadlines(spec: Spec) -> dict[str, float]:
         "deploy": CREATE + services,
         "seed": MARGIN + sum(step.timeout or 0 for step in spec.seed) + services + states,
         "run": MARGIN + spec.agent.timeout + PROVIDER * turns,
-        "grade": MARGIN + states + _checks(spec.checks),
+        "grade": MARGIN + states + _checks(spec.checks) + MARGIN * len(spec.artifacts),
         "verify": MARGIN + states + _checks(spec.verify),
         "cleanup": CLEANUP_TIMEOUT,
         **spec.timeouts,

@@ -28,9 +28,10 @@ PHASES: dict[str, Phase] = {
 }
 
 
-async def interpret(run: Run, job: Job, done: Callable[[Record], None]) -> None:
-    """`done` gets the trial's record, even when the trial is cancelled."""
+async def interpret(run: Run, job: Job, done: Callable[[Record], None]) -> bool:
+    """`done` gets the trial's record, even when the trial is cancelled. Returns whether to try it again."""
     result = TrialResult(job.id, job.spec.name, job.case.id, job.agent, job.repeat, f"trials/{job.id}")
+    result.attempts = list(job.attempts)
     secrets = {name: run.secrets[name] for name in job.spec.secrets}
     trial = Trial(run, job, result, Transcript(job.agent), {**job.case.vars, "secrets": secrets})
     limits = deadlines(job.spec)
@@ -45,6 +46,7 @@ async def interpret(run: Run, job: Job, done: Callable[[Record], None]) -> None:
             result.phases += [PhaseResult(name, "skipped") for name in list(PHASES)[len(result.phases) :]]
             await _perform(trial, "cleanup", teardown.cleanup, math.inf)
             done(_conclude(trial))
+    return trial.will_be_retried
 
 
 async def _perform(trial: Trial, name: str, phase: Phase, limit: float) -> None:
@@ -106,5 +108,11 @@ def _conclude(trial: Trial) -> Record:
     except OSError as error:  # a result that is not on disk must not count as a pass
         _break(trial, "cleanup", error)
         final = record()
-    folder.event("trial.end", trial=result.id, status=result.status, score=result.score, phase=result.failed_phase)
+    folder.event(
+        "trial.retry" if trial.will_be_retried else "trial.end",
+        trial=result.id,
+        status=result.status,
+        score=result.score,
+        phase=result.failed_phase,
+    )
     return final

@@ -9,6 +9,7 @@ import anyio
 from vercel_eval.backends.registry import client
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.registry import evaluate, weighted_mean
+from vercel_eval.engine.artifacts import collect
 from vercel_eval.engine.context import Trial
 from vercel_eval.engine.readings import read_states
 from vercel_eval.engine.setup import sandbox_env
@@ -71,6 +72,7 @@ async def grade(trial: Trial) -> Failure | None:
         for name, (message, at) in (await services.down()).items():
             failures.insert(0, _broken(trial, "grade", f"service {name}", message, at, [services.log_name(name)]))
     results = await _apply(trial, trial.spec.checks, "grade", trial.sandboxes)
+    await collect(trial)
     score = trial.result.score = weighted_mean(results)
     if score < trial.spec.pass_at:
         failed = next(result for result in results if result.score < 1 and result.weight)

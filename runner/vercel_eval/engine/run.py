@@ -11,13 +11,15 @@ from vercel_eval.engine.admission import admit, check_isolation, plan_jobs, read
 from vercel_eval.engine.context import Job, Options, Run
 from vercel_eval.engine.images import Images
 from vercel_eval.engine.resources import Resources
+from vercel_eval.engine.resume import check_resumable, jobs_digest, take_over
 from vercel_eval.engine.scheduling import schedule
 from vercel_eval.engine.summary import write_inputs, write_outputs
 from vercel_eval.errors import explain
 from vercel_eval.records.folder import Observer, RunFolder, now
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.results import FORMAT, Record, worst
-from vercel_eval.records.runs import new_run
+from vercel_eval.records.runs import StoredRun, new_run
+from vercel_eval.records.statistics import summarize
 from vercel_eval.spec.model import Spec
 from vercel_eval.version import __version__
 
@@ -37,7 +39,11 @@ async def execute(
     async with client(options.backend, lambda message: listeners[-1](message)) as backend:
         notices += await admit(specs, backend)
         check_isolation(jobs, backend, options)
-        id, path = new_run(options.output)
+        if options.resume:
+            check_resumable(stored := StoredRun(options.resume), specs, jobs, dict(backend.settings))
+            id, path = stored.id, stored.path
+        else:
+            id, path = new_run(options.output)
         with closing(RunFolder(path, Redactor(secrets), observer)) as folder:
             listeners.append(folder.notice)
             async with anyio.create_task_group() as tasks:
@@ -48,28 +54,38 @@ async def execute(
     return result
 
 
+def _status(trials: Sequence[Record], min_pass_rate: float | None) -> str:
+    status = worst([trial["status"] for trial in trials])
+    if status == "fail" and min_pass_rate is not None:
+        return "pass" if sum(trial["status"] == "pass" for trial in trials) / len(trials) >= min_pass_rate else "fail"
+    return status
+
+
 async def _conduct(
     run: Run, specs: Sequence[Spec], jobs: Sequence[Job], notices: list[str], interrupt: anyio.CancelScope
 ) -> Record:
-    started = time.monotonic()
+    started, options = time.monotonic(), run.options
     about = {
         "format": FORMAT,
         "run": run.id,
         "version": __version__,
         "isolation": run.backend.isolation,
         "specs": [{"name": spec.name, "path": str(spec.path), "digest": spec.digest} for spec in specs],
+        "planned": len(jobs),
     }
     result: Record = {**about, "status": "interrupted", "backend": run.backend.settings["name"]}
-    result |= {"dir": str(run.folder.path), "started": now()}
-    run.folder.commit("run.start", **about, backend=dict(run.backend.settings), trials=len(jobs))
+    result |= {"dir": str(run.folder.path), "started": now(), "min_pass_rate": options.min_pass_rate}
+    trials = await take_over(run, jobs) if options.resume else {}
+    about |= {"backend": dict(run.backend.settings), "jobs": jobs_digest(jobs), "finished": len(trials)}
+    run.folder.commit("run.start", **about, invocation=run.folder.redactor.value(options.invocation))
     for notice in notices:
         run.folder.notice(notice)
     write_inputs(run, specs)
-    trials: dict[str, Record] = {}
     finished = False
     try:
         with interrupt:
-            await schedule(run, jobs, lambda record: trials.update({record["id"]: record}))
+            pending = [job for job in jobs if job.id not in trials]
+            await schedule(run, pending, lambda record: trials.update({record["id"]: record}))
             finished = not interrupt.cancel_called
     finally:
         left = [name for name, state in run.resources.outstanding.items() if state != "kept" or not finished]
@@ -77,12 +93,12 @@ async def _conduct(
         ordered: list[Record] = [
             trials[job.id] | ({} if finished else {"kept": []}) for job in jobs if job.id in trials
         ]
-        statuses = (
-            [trial["status"] for trial in ordered] + ["error"] * bool(survivors) + ["interrupted"] * (not finished)
+        result["status"] = (
+            "interrupted" if not finished else "error" if survivors else _status(ordered, options.min_pass_rate)
         )
-        result |= {"status": worst(statuses), "seconds": round(time.monotonic() - started, 3)}
-        result["sandbox_cost"] = run.backend.cost()
-        result |= {"notices": run.folder.notices, "problem": "; ".join(survivors) or None, "trials": ordered}
+        result |= {"seconds": round(time.monotonic() - started, 3), "sandbox_cost": run.backend.cost()}
+        result |= {"notices": run.folder.notices, "problem": "; ".join(survivors) or None}
+        result |= {"summary": summarize(ordered), "trials": ordered}
         try:
             write_outputs(run, result)
         except OSError as error:

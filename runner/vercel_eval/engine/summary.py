@@ -8,30 +8,36 @@ from vercel_eval.records.runs import StoredRun
 from vercel_eval.spec.model import Spec, meaning
 
 
+def source_hashes(spec: Spec) -> Record:
+    return {
+        source.written: {
+            "sha256": source.digest,
+            "files": {file.name or source.path.name: file.digest for file in source.files},
+            "left_out": dict(source.left_out),
+        }
+        for source in spec.sources
+    }
+
+
 def write_inputs(run: Run, specs: Sequence[Spec]) -> None:
     run.task_digest = run.folder.write("task.json", {"format": FORMAT, "tasks": [meaning(spec) for spec in specs]})
-    hashes = {
-        spec.name: {
-            source.written: {
-                "sha256": source.digest,
-                "files": {file.name or source.path.name: file.digest for file in source.files},
-                "left_out": dict(source.left_out),
-            }
-            for source in spec.sources
-        }
-        for spec in specs
-    }
-    run.folder.write("source-hashes.json", hashes)
+    run.folder.write("source-hashes.json", {spec.name: source_hashes(spec) for spec in specs})
     for name in ("build.stdout", "build.stderr"):
         (run.folder.path / name).touch()
 
 
 def write_outputs(run: Run, result: Record) -> None:
-    folder, images = run.folder, list(run.images.used.values())
-    folder.write("images.json", [{key: value for key, value in each.items() if key != "packages"} for each in images])
-    folder.write("packages.json", [{"image": each["name"], "key": each["key"], **each["packages"]} for each in images])
-    folder.write("build-command.json", run.images.commands)
-    folder.write("resources.json", StoredRun(folder.path).resources(), redact=False)
+    folder, images, stored = run.folder, run.images.used.values(), StoredRun(run.folder.path)
+
+    def extend(name: str, entries: list[Record]) -> None:  # a resumed run has earlier ones
+        earlier = stored.read(name) or []
+        keys = {each.get("key") for each in earlier} - {None}
+        folder.write(name, earlier + [each for each in entries if each.get("key") not in keys])
+
+    extend("images.json", [{key: value for key, value in each.items() if key != "packages"} for each in images])
+    extend("packages.json", [{"image": each["name"], "key": each["key"], **each["packages"]} for each in images])
+    extend("build-command.json", run.images.commands)
+    folder.write("resources.json", stored.resources(), redact=False)
     about = {"run": run.id, "status": result["status"]}
     if result["status"] == "pass":
         folder.write("success.json", about | {"trials": len(result["trials"])})

@@ -12,7 +12,7 @@ MAX_KEPT = 5
 
 def _keeps(trial: Trial) -> bool:
     run, status = trial.run, trial.result.status
-    if status == "interrupted" or not trial.names or run.options.keep == "never":
+    if status == "interrupted" or not trial.names or run.options.keep == "never" or trial.will_be_retried:
         return False
     if run.options.keep == "always":
         return True

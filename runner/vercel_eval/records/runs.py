@@ -15,6 +15,7 @@ from typing import Any
 from vercel_eval.errors import Refusal
 from vercel_eval.paths import state_dir
 from vercel_eval.records.results import FORMAT, Record
+from vercel_eval.records.statistics import summarize
 from vercel_eval.text import digest
 
 
@@ -99,6 +100,8 @@ class StoredRun:
             "isolation": start.get("isolation"),
             "specs": start.get("specs", []),
             "started": start.get("time"),
+            "planned": start.get("planned", 0),
+            "summary": summarize(trials),
             "trials": trials,
         }
 

@@ -214,6 +214,16 @@ class Document:
         return merged | entries
 
 
+class Excerpt(Document):
+    """Data from a file that is not YAML, all of it at one place."""
+
+    def __init__(self, data: Any, at: Location) -> None:
+        self.data, self._at = data, at
+
+    def locate(self, where: Where, *, key: bool = False) -> Location:
+        return self._at
+
+
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """A host file's text, with or without a byte-order mark or CRLF."""
     at = Location(str(path))

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from vercel_eval.errors import Problem, SpecError
-from vercel_eval.spec.cases import overridden
+from vercel_eval.spec.cases import read_cases
 from vercel_eval.spec.document import Document, read_text
 from vercel_eval.spec.field import Field, Findings
 from vercel_eval.spec.model import Case, Spec, State
 from vercel_eval.spec.names import Names
-from vercel_eval.spec.read_agent import read_agent, read_prose
+from vercel_eval.spec.read_agent import read_agent, read_plan, read_prose
 from vercel_eval.spec.read_checks import read_checks
 from vercel_eval.spec.read_steps import Setting, read_lone_step, read_steps
 from vercel_eval.spec.read_world import mcp_services, read_image, read_sandbox
@@ -19,7 +19,7 @@ from vercel_eval.spec.schema import Shape
 
 
 def load(path: Path, overrides: Mapping[str, Any] | None = None, *, rehearse: bool = True) -> Spec:
-    """Raises SpecError. With `rehearse` off, no template is rendered."""
+    """Raises SpecError. Overrides of vars that the spec lacks are ignored. With `rehearse` off, no template is rendered."""
     document = Document(str(path), read_text(path))
     shape = Shape(document)
     findings = Findings(path, problems=[*document.problems, *shape.problems])
@@ -34,8 +34,8 @@ def _spec(root: Field, overrides: Mapping[str, Any], rehearse: bool) -> Spec:
     defaults = root["vars"].get({})
     if "secrets" in defaults:
         root["vars"]["secrets"].error("`secrets` is reserved", "give the var another name")
-    cases = (Case(at=root.at, id="default", vars=defaults | overridden(defaults, overrides)),)
-    names = Names({case.id: case.vars for case in cases}, root["secrets"].texts(), rehearse=rehearse)
+    cases = read_cases(root, overrides)
+    names = Names({case.id: case.vars for case, _ in cases}, root["secrets"].texts(), rehearse=rehearse)
 
     images = {name: read_image(name, each, names) for name, each in root["images"].items()}
     declared = root["sandboxes"].items() or [("main", root["sandboxes"]["main"])]
@@ -47,23 +47,39 @@ def _spec(root: Field, overrides: Mapping[str, Any], rehearse: bool) -> Spec:
     seed, names = read_steps(root["seed"], setting)
     setting = replace(setting, names=names)
     state = {name: _state(name, each, setting) for name, each in root["state"].items()}
+    agent = read_agent(
+        root["agent"], setting, sandboxes, cases_have_plans=all(plan.value is not None for _, plan in cases)
+    )
+
+    def with_plan(case: Case, plan: Field) -> Case:
+        if plan.value is None:
+            return case
+        return replace(
+            case, plan=read_plan(plan, replace(setting, names=replace(names, cases={case.id: case.vars})), agent)
+        )
+
     return Spec(
         at=root.at,
         path=root.findings.path,
         name=root["name"].get(""),
         description=root["description"].get(""),
         vars=defaults,
-        cases=cases,
+        cases=tuple(with_plan(*each) for each in cases),
+        trials=int(root["trials"].get(1)),
         secrets=tuple(sorted(set(names.secrets))),
         images=images,
         sandboxes=sandboxes,
         seed=seed,
         state=state,
         prompt=read_prose(root["prompt"], setting),
-        agent=read_agent(root["agent"], setting, sandboxes),
+        agent=agent,
         pass_at=float(root["scoring"]["pass_at"].get(1)),
         checks=read_checks(root["scoring"]["checks"], setting, state, weighted=True),
         verify=read_checks(root["verify"], setting, state, weighted=False),
+        artifacts=tuple(
+            (setting.sandbox(each) if "sandbox" in each else agent.sandbox, each["path"].get(each.value))
+            for each in root["artifacts"]
+        ),
         timeouts={phase: each.seconds() or 0.0 for phase, each in root["timeouts"].items()},
         sources=(),
     )

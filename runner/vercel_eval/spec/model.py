@@ -198,6 +198,7 @@ class Spec(Part):
     description: str
     vars: Mapping[str, Any]
     cases: tuple[Case, ...]
+    trials: int
     secrets: tuple[str, ...]
     images: Mapping[str, Image]
     sandboxes: Mapping[str, SandboxSpec]
@@ -208,6 +209,7 @@ class Spec(Part):
     pass_at: float
     checks: tuple[Check, ...]
     verify: tuple[Check, ...]
+    artifacts: tuple[tuple[str, str], ...]  # each a sandbox and a path
     timeouts: Mapping[str, float]
     sources: tuple[Source, ...] = field(compare=False)
     warnings: tuple[Problem, ...] = field(default=(), compare=False)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from vercel_eval.spec.field import Field
@@ -24,7 +25,7 @@ class Names:
     saved: Mapping[str, Collection[str]] = field(default_factory=dict)  # each with its fields
     rehearse: bool = True  # render what depends on vars alone, to find what parsing cannot
 
-    @property
+    @cached_property
     def vars(self) -> set[str]:
         return {name for case in self.cases.values() for name in case}
 
@@ -63,7 +64,7 @@ class Names:
             return
         owners = {**self.saved, "secrets": self.secrets}
         known = {*self.vars, *owners}
-        for name in used - known:
+        for name in () if place.findings.unknown_vars else used - known:
             place.error(f"`{name}` is not defined here", suggest(name, known - {"secrets"}))
         for owner, name in fields:
             if owner in used and owner in owners and name not in owners[owner]:

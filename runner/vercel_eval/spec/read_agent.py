@@ -72,9 +72,11 @@ def read_plan(place: Field, setting: Setting, agent: AgentSpec) -> tuple[Step, .
     return None if place.value is None else steps
 
 
-def read_agent(place: Field, setting: Setting, sandboxes: Mapping[str, SandboxSpec]) -> AgentSpec:
+def read_agent(
+    place: Field, setting: Setting, sandboxes: Mapping[str, SandboxSpec], *, cases_have_plans: bool
+) -> AgentSpec:
     sandbox = "agent" if "agent" in setting.sandboxes and "sandbox" not in place else setting.sandbox(place)
-    if not any(key in place for key in ("plan", *_REAL_AGENTS)):
+    if not (cases_have_plans or any(key in place for key in ("plan", *_REAL_AGENTS))):
         place.lacks(f"`agent` needs one of: plan, {', '.join(_REAL_AGENTS)}")
     if sandbox in sandboxes:
         place["a2a"].refers("service in the agent's sandbox named", sandboxes[sandbox].services)

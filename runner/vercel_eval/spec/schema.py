@@ -84,7 +84,8 @@ def _describe(error: ValidationError, name: str) -> tuple[str, str]:
 class Shape:
     """Validates `document.data` and prunes what is wrong, so that later passes can report their share too."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, *, plan_only: bool = False) -> None:
+        self._schema = _schema()["properties"]["agent"] if plan_only else _schema()
         self.problems: list[Problem] = []
         self.damaged: set[Where] = set()
         self._document = document
@@ -95,7 +96,7 @@ class Shape:
             self._check()
 
     def _check(self) -> None:
-        errors = list(Draft7Validator(_schema()).iter_errors(self._document.data))
+        errors = list(Draft7Validator(self._schema).iter_errors(self._document.data))
         for error in sorted(errors, key=lambda each: each.validator == "required"):
             where: Where = tuple(error.absolute_path)
             if error.validator == "additionalProperties":
