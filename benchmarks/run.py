@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import json
+import math
 import os
-import re
 import shutil
 import statistics
 import subprocess
@@ -13,51 +12,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from workloads import ROOT, WORKLOADS, Peer, Side, Workload
+
 TOOLS = ROOT / ".tools" / "benchmarks"
 RSS_UNITS_PER_MIB = 1024**2 if sys.platform == "darwin" else 1024
 XDG_HOMES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
-
-
-@dataclass(frozen=True)
-class Peer:
-    """A program to compare with, installed in a virtual environment of its own."""
-
-    program: str
-    requirements: tuple[str, ...]
-    env: Mapping[str, str] = field(default_factory=dict)  # {home} is the temporary home folder
-
-
-@dataclass(frozen=True)
-class Workload:
-    """The same work as our arguments and as a peer's, with the target to meet."""
-
-    ours: tuple[str, ...]
-    trials: int
-    peer: Peer
-    theirs: tuple[str, ...]
-    peer_passed: str  # a pattern that the peer prints only when every trial passed
-    max_ratio: float
-    max_mib: float
-
-
-# AgentEnv asks Docker for leftover containers even after a local run. Keep it off the user's daemon.
-AGENT_ENV = Peer("agent-env", ("agentenv-framework==0.9.1364",), {"DOCKER_HOST": "unix://{home}/no-docker.sock"})
-
-WORKLOADS = {
-    "hello": Workload(
-        ours=("run", "--json", str(ROOT / "specs" / "hello.yaml")),
-        trials=1,
-        peer=AGENT_ENV,
-        theirs=("run", "hello"),
-        peer_passed=r"hello\.json v\d+: passed \(hello: 1\)",
-        max_ratio=1 / 3,
-        max_mib=80,
-    ),
-}
 
 
 class BenchmarkError(Exception):
@@ -96,7 +58,7 @@ def install(peer: Peer) -> Path:
     return venv / "bin" / peer.program
 
 
-def measure(command: Sequence[str], env: Mapping[str, str], passed: Callable[[str], bool]) -> Sample:
+def measure(command: Sequence[str], env: Mapping[str, str], passed: Callable[[str, Path], bool]) -> Sample:
     """Time one run in a fresh folder, and refuse it unless its stdout shows a pass."""
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err, tempfile.TemporaryDirectory() as cwd:
         start = time.perf_counter()
@@ -107,17 +69,10 @@ def measure(command: Sequence[str], env: Mapping[str, str], passed: Callable[[st
         out.seek(0)
         err.seek(0)
         stdout, stderr = out.read().decode(errors="replace"), err.read().decode(errors="replace")
-    if process.returncode or not passed(stdout):
-        raise BenchmarkError(f"{' '.join(command)} did not pass (exit {process.returncode}):\n{stdout}{stderr}")
+        good = not process.returncode and passed(stdout, Path(cwd))
+    if not good:
+        raise BenchmarkError(f"{' '.join(command[:8])} did not pass (exit {process.returncode}):\n{stdout}{stderr}")
     return Sample(seconds, usage.ru_maxrss / RSS_UNITS_PER_MIB)
-
-
-def all_passed(stdout: str, trials: int) -> bool:
-    """Say whether our JSON result holds exactly this many trials, all passed."""
-    try:
-        return [trial["status"] for trial in json.loads(stdout)["trials"]] == ["pass"] * trials
-    except (ValueError, KeyError, TypeError):
-        return False
 
 
 def median(samples: Sequence[Sample]) -> Sample:
@@ -125,29 +80,33 @@ def median(samples: Sequence[Sample]) -> Sample:
     return Sample(statistics.median(s.seconds for s in samples), statistics.median(s.mib for s in samples))
 
 
-def compare(workload: Workload, rounds: int) -> tuple[Sample, Sample]:
-    """Run ours and the peer's in turn, and return both medians."""
-    our_command = (str(ROOT / "vercel-eval"), *workload.ours)
-    their_command = (str(install(workload.peer)), *workload.theirs)
-    ours, theirs = [], []
-    with tempfile.TemporaryDirectory() as scratch:
-        home = Path(scratch, "home")
-        home.mkdir()
-        our_env = {**os.environ, "XDG_STATE_HOME": str(Path(scratch, "state"))}
+def runner(side: Side, scratch: Path) -> Callable[[], Sample]:
+    """Set one side up, and return what times it once."""
+    if side.peer:
+        program = install(side.peer)
         # Built from nothing, so the peer sees none of the user's keys or settings.
-        their_env = {
+        env = {
             "PATH": os.environ.get("PATH", os.defpath),
             "LANG": "C.UTF-8",
-            "HOME": str(home),
-            **{name: str(home / name.lower()) for name in XDG_HOMES},
+            "HOME": str(scratch),
+            **{name: str(scratch / name.lower()) for name in XDG_HOMES},
             "DO_NOT_TRACK": "1",
             "OTEL_SDK_DISABLED": "true",
-            **{name: value.format(home=home) for name, value in workload.peer.env.items()},
+            **{name: value.format(home=scratch) for name, value in side.peer.env.items()},
         }
-        for _ in range(1 + rounds):  # the first round is the warm-up
-            ours.append(measure(our_command, our_env, lambda out: all_passed(out, workload.trials)))
-            theirs.append(measure(their_command, their_env, lambda out: bool(re.search(workload.peer_passed, out))))
-    return median(ours[1:]), median(theirs[1:])
+    else:
+        program, env = ROOT / "vercel-eval", {**os.environ, "XDG_STATE_HOME": str(scratch / "state")}
+    command = [str(program), *side.arguments(scratch)]
+    return lambda: measure(command, env, side.passed)
+
+
+def compare(workload: Workload, rounds: int) -> tuple[Sample, Sample]:
+    """Run both sides in turn, and return both medians."""
+    with tempfile.TemporaryDirectory() as scratch:
+        sides = [runner(side, Path(scratch)) for side in (workload.ours, workload.theirs)]
+        samples = [[side() for side in sides] for _ in range(workload.warm_up + rounds)]
+    ours, theirs = zip(*samples[workload.warm_up :], strict=True)
+    return median(ours), median(theirs)
 
 
 def row(name: str, ours: Sample, theirs: Sample) -> str:
@@ -157,11 +116,11 @@ def row(name: str, ours: Sample, theirs: Sample) -> str:
     cells = (
         name,
         f"{ours.seconds:.2f} s, {ours.mib:.0f} MiB",
-        workload.peer.program,
+        workload.against,
         f"{theirs.seconds:.2f} s, {theirs.mib:.0f} MiB",
         f"{ratio:.2f}",
-        f"ratio ≤ {workload.max_ratio:.2f}, under {workload.max_mib:g} MiB",
-        "yes" if ratio <= workload.max_ratio and ours.mib < workload.max_mib else "no",
+        f"≤ {workload.max_ratio:g}" + (f", under {workload.max_mib} MiB" if workload.max_mib else ""),
+        "yes" if ratio <= workload.max_ratio and ours.mib < (workload.max_mib or math.inf) else "no",
     )
     return f"| {' | '.join(cells)} |"
 
@@ -179,13 +138,13 @@ def main() -> int:
     try:
         prepare(ROOT / "vercel-eval", "--version")  # makes .venv if need be
         prepare(ROOT / ".venv" / "bin" / "python", "-m", "compileall", "-q", ROOT / "runner")
-        rows = [row(name, *compare(WORKLOADS[name], args.rounds)) for name in args.workloads or WORKLOADS]
+        print("| Workload | vercel-eval | Against | Its cost | Time ratio | Target | Met |")
+        print("|---|---|---|---|---|---|---|")
+        for name in args.workloads or WORKLOADS:
+            print(row(name, *compare(WORKLOADS[name], args.rounds)), flush=True)
     except (BenchmarkError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    print("| Workload | vercel-eval | Peer | Peer's cost | Time ratio | Target | Met |")
-    print("|---|---|---|---|---|---|---|")
-    print("\n".join(rows))
     return 0
 
 

@@ -156,3 +156,9 @@ def test_artifacts_are_collected_without_links_or_secrets(cli):
     out, nope = ran.trial["artifacts"]
     assert [(ran.dir / name).read_bytes() for name in out["files"]] == [b"\xff[secret T]"]
     assert out["files"][0].endswith("/objects/main/out/a.bin") and "No such file" in nope["problem"]
+
+
+def test_a_column_that_nothing_uses_is_pointed_out(cli):
+    cases_of(cli, "c.csv", "id,wrod\na,x\n")
+    assert "nothing uses the cases' `wrod`" in cli("validate", "spec.yaml").passed().stderr
+    assert cases_of(cli, "c.jsonl", '{"count": "3"}') == {"1": {"word": "", "count": 3}}

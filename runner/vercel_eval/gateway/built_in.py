@@ -39,8 +39,8 @@ def _state(output: Output) -> str:
 def _report(output: Output, *, judged: bool = False) -> ToolResult:
     stdout, stderr = clip(output.stdout, MAX_TEXT * 2 // 3), clip(output.stderr, MAX_TEXT // 3)
     lines = [stdout.rstrip("\n"), stderr and f"[stderr]\n{stderr.rstrip()}", f"[{_state(output)}]"]
-    data = vars(output) | {"stdout": stdout, "stderr": stderr}
-    data["truncated"] |= (stdout, stderr) != (output.stdout, output.stderr)
+    truncated = output.truncated or (stdout, stderr) != (output.stdout, output.stderr)
+    data = vars(output) | {"stdout": stdout, "stderr": stderr, "truncated": truncated}
     return ToolResult("\n".join(filter(None, lines)), judged and output.exit_code != 0, data)
 
 

@@ -47,7 +47,7 @@ def _overridden(known: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[
     return values
 
 
-def _values(row: Row, id: str, defaults: Mapping[str, Any], problems: list[Problem]) -> dict[str, Any]:
+def _values(row: Row, id: str, spec: str, defaults: Mapping[str, Any], problems: list[Problem]) -> dict[str, Any]:
     values = {}
     spellings = {name.lower(): name for name in (*defaults, "id", "plan")}
     for column, (name, value) in enumerate(row.values.items(), 1):
@@ -57,7 +57,8 @@ def _values(row: Row, id: str, defaults: Mapping[str, Any], problems: list[Probl
             problems.append(Problem(row.at, f"{brief(name, 60)} cannot name a var"))
         elif name != "plan":
             try:
-                values[name] = convert(value, defaults.get(name)) if row.is_text else value
+                quoted = isinstance(value, str) and isinstance(defaults.get(name), int | float) and row.at.file != spec
+                values[name] = convert(value, defaults.get(name)) if row.is_text or quoted else value
             except ValueError as error:
                 where = f"row {row.at.line}, column {column} (`{name}`) of case `{id}`"
                 problems.append(Problem(replace(row.at, column=column), f"{where}: {error}"))
@@ -92,6 +93,6 @@ def read_cases(root: Field, overrides: Mapping[str, Any]) -> list[tuple[Case, Fi
         id = as_text(row.values.get("id", number if rows else "default")).strip()
         if not id or id in cases:
             problems.append(Problem(row.at, f"a second case has the id `{id}`" if id else "this case has an empty id"))
-        values = defaults | _values(row, id, defaults, problems)
+        values = defaults | _values(row, id, root.at.file, defaults, problems)
         cases[id] = Case(at=row.at, id=id, vars=values | _overridden(values | defaults, overrides)), plan
     return list(cases.values())

@@ -23,6 +23,7 @@ class Findings:
     path: Path
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    used: set[str] = field(default_factory=set)  # the names that templates and paths refer to
     unknown_vars: bool = False  # the cases could not be read, so no name can be said to be undefined
     sources: list[Source] = field(default_factory=list)
 

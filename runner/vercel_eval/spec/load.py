@@ -16,15 +16,19 @@ from vercel_eval.spec.read_checks import read_checks
 from vercel_eval.spec.read_steps import Setting, read_lone_step, read_steps
 from vercel_eval.spec.read_world import mcp_services, read_image, read_sandbox
 from vercel_eval.spec.schema import Shape
+from vercel_eval.text import closest
 
 
 def load(path: Path, overrides: Mapping[str, Any] | None = None, *, rehearse: bool = True) -> Spec:
-    """Raises SpecError. Overrides of vars that the spec lacks are ignored. With `rehearse` off, no template is rendered."""
+    """Raises SpecError. Overrides of unknown vars are ignored. With `rehearse` off, no template is rendered."""
     document = Document(str(path), read_text(path))
     shape = Shape(document)
     findings = Findings(path, problems=[*document.problems, *shape.problems])
     spec = _spec(Field(document.data, (), document, shape.damaged, findings), overrides or {}, rehearse)
     findings.problems += _conflicts(spec)
+    for name in {name for case in spec.cases for name in case.vars} - {*spec.vars, *findings.used, "id"}:
+        hint = f"did you mean `{meant}`?" if (meant := closest(name, spec.vars)) else ""
+        findings.warnings.append(Problem(spec.cases[0].at, f"nothing uses the cases' `{name}`", hint))
     if findings.problems:
         raise SpecError(*findings.problems)
     return replace(spec, sources=tuple(findings.sources), warnings=tuple(sorted(set(findings.warnings))))

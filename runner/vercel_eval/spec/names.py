@@ -62,6 +62,7 @@ class Names:
         except Exception as error:  # bad syntax, an unknown filter, or nesting too deep for Jinja
             place.error(f"invalid template: {error}", "to keep braces as text, wrap them in {% raw %}…{% endraw %}")
             return
+        place.findings.used |= used
         owners = {**self.saved, "secrets": self.secrets}
         known = {*self.vars, *owners}
         for name in () if place.findings.unknown_vars else used - known:

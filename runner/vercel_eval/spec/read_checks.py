@@ -63,6 +63,7 @@ def _json_path(place: Field, setting: Setting) -> None:
     except Exception as error:  # the library lets errors of `re` and of `int` through
         place.error(f"invalid JSONPath: {getattr(error, 'message', error)}")
     for name in re.findall(r"(?<![\w.'\"])_\.(\w+)", place.value):
+        place.findings.used.add(name)
         place.refers("var", {*setting.names.vars, *setting.names.saved}, name)
 
 
