@@ -5,8 +5,10 @@ from pathlib import Path
 
 from vercel_eval.errors import Location
 from vercel_eval.records.results import Record
+from vercel_eval.records.statistics import summarize
 from vercel_eval.report.problems import show_source
 from vercel_eval.report.screen import Screen, status
+from vercel_eval.report.summary import show_summary
 from vercel_eval.text import brief, clip
 
 LOG_LINES = 12
@@ -97,6 +99,9 @@ def show_result(screen: Screen, result: Record, folder: Path) -> None:
     if len(explained) > MAX_EXPLAINED:
         screen.line(f"\n… and {len(explained) - MAX_EXPLAINED} more: vercel-eval show {run} --trial ID")
     screen.line()
+    if len(trials) > 1:
+        show_summary(screen, summarize(trials))  # a stored summary may be an older version's
+        screen.line()
     if result.get("problem"):
         screen.line(("problem: ", "red"), result["problem"], f"\n  vercel-eval cleanup {run} removes what is left")
     if kept := [trial for trial in trials if trial["kept"]]:
