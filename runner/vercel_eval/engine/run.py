@@ -10,9 +10,10 @@ from vercel_eval.backends.registry import client
 from vercel_eval.engine.admission import admit, check_isolation, plan_jobs, read_secrets
 from vercel_eval.engine.context import Job, Options, Run
 from vercel_eval.engine.images import Images
+from vercel_eval.engine.ray_driver import Cluster, cluster_for
 from vercel_eval.engine.resources import Resources
 from vercel_eval.engine.resume import check_resumable, jobs_digest, take_over
-from vercel_eval.engine.scheduling import schedule
+from vercel_eval.engine.scheduling import run_here, schedule
 from vercel_eval.engine.summary import write_inputs, write_outputs
 from vercel_eval.errors import explain
 from vercel_eval.records.folder import Observer, RunFolder, now
@@ -36,9 +37,15 @@ async def execute(
     jobs = plan_jobs(specs, options)
     notices: list[str] = []
     listeners = [notices.append]  # until there is a folder to tell
-    async with client(options.backend, lambda message: listeners[-1](message)) as backend:
-        notices += await admit(specs, backend)
-        check_isolation(jobs, backend, options)
+    async with (
+        client(options.backend, lambda message: listeners[-1](message)) as backend,
+        cluster_for(options) as cluster,
+    ):
+        if cluster:
+            notices += await cluster.admit(specs, jobs, backend, secrets)
+        else:
+            notices += await admit(specs, backend)
+            check_isolation(jobs, backend, options)
         if options.resume:
             check_resumable(stored := StoredRun(options.resume), specs, jobs, dict(backend.settings))
             id, path = stored.id, stored.path
@@ -49,7 +56,7 @@ async def execute(
             async with anyio.create_task_group() as tasks:
                 resources = Resources(id, backend, folder, tasks)
                 run = Run(id, options, folder, backend, tasks, resources, Images(backend, resources, folder), secrets)
-                result = await _conduct(run, specs, jobs, notices, interrupt)
+                result = await _conduct(run, specs, jobs, notices, interrupt, cluster)
                 tasks.cancel_scope.cancel()
     return result
 
@@ -62,14 +69,19 @@ def _status(trials: Sequence[Record], min_pass_rate: float | None) -> str:
 
 
 async def _conduct(
-    run: Run, specs: Sequence[Spec], jobs: Sequence[Job], notices: list[str], interrupt: anyio.CancelScope
+    run: Run,
+    specs: Sequence[Spec],
+    jobs: Sequence[Job],
+    notices: list[str],
+    interrupt: anyio.CancelScope,
+    cluster: Cluster | None,
 ) -> Record:
     started, options = time.monotonic(), run.options
     about = {
         "format": FORMAT,
         "run": run.id,
         "version": __version__,
-        "isolation": run.backend.isolation,
+        "isolation": (cluster or run.backend).isolation,
         "specs": [{"name": spec.name, "path": str(spec.path), "digest": spec.digest} for spec in specs],
         "planned": len(jobs),
     }
@@ -85,18 +97,22 @@ async def _conduct(
     try:
         with interrupt:
             pending = [job for job in jobs if job.id not in trials]
-            await schedule(run, pending, lambda record: trials.update({record["id"]: record}))
+            carrier, width = (cluster.carry, cluster.width) if cluster else (run_here, 0)
+            await schedule(run, pending, lambda record: trials.update({record["id"]: record}), carrier, width)
             finished = not interrupt.cancel_called
     finally:
         left = [name for name, state in run.resources.outstanding.items() if state != "kept" or not finished]
-        survivors = await run.resources.release(left)
+        survivors = await run.resources.release(left) + (await cluster.sweep(run) if cluster else [])
         ordered: list[Record] = [
             trials[job.id] | ({} if finished else {"kept": []}) for job in jobs if job.id in trials
         ]
         result["status"] = (
             "interrupted" if not finished else "error" if survivors else _status(ordered, options.min_pass_rate)
         )
-        result |= {"seconds": round(time.monotonic() - started, 3), "sandbox_cost": run.backend.cost()}
+        result |= {
+            "seconds": round(time.monotonic() - started, 3),
+            "sandbox_cost": None if cluster else run.backend.cost(),
+        }
         result |= {"notices": run.folder.notices, "problem": "; ".join(survivors) or None}
         result |= {"summary": summarize(ordered), "trials": ordered}
         try:
