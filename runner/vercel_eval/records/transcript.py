@@ -1,7 +1,7 @@
 """What was said and called in a trial, and its ATIF form."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from vercel_eval.records.folder import now
 from vercel_eval.records.results import Record
@@ -101,6 +101,26 @@ class Transcript:
             "steps": [self._step(number, entry) for number, entry in enumerate(entries, 1)],
             **({"final_metrics": totals} if totals else {}),
         }
+
+    @classmethod
+    def from_atif(cls, trajectory: Record) -> Self:
+        """The inverse of `atif`. Of the usage, a trajectory holds only the agent's."""
+        transcript = cls(trajectory["agent"]["name"])
+        for step in trajectory["steps"]:
+            results = step.get("observation", {}).get("results", [])
+            calls = [
+                Call(extra["tool"], call["arguments"], extra["gateway"], result["content"], extra["ok"])
+                for call, result in zip(step.get("tool_calls", []), results, strict=True)
+                for extra in [call["extra"]]
+            ]
+            responded = step.get("extra", {}).get("response", False)
+            model, usage = step.get("model_name"), Usage(**step["metrics"]) if "metrics" in step else None
+            transcript.entries.append(
+                Entry(step["source"], step["message"], calls, responded, model, usage, step["timestamp"])
+            )
+        if totals := trajectory.get("final_metrics"):
+            transcript.spend("agent", Usage(**{key.removeprefix("total_"): value for key, value in totals.items()}))
+        return transcript
 
     def _step(self, number: int, entry: Entry) -> Record:
         step: Record = {"step_id": number, "timestamp": entry.time, "source": entry.source, "message": entry.message}
