@@ -15,7 +15,7 @@ import anyio
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.registry import evaluate, weighted_mean
 from vercel_eval.engine.admission import check_judges
-from vercel_eval.engine.run import _status
+from vercel_eval.engine.run import run_status
 from vercel_eval.errors import Fault, Location, Refusal
 from vercel_eval.records.folder import RunFolder, now
 from vercel_eval.records.redaction import MIN_SECRET, Redactor
@@ -279,7 +279,7 @@ async def regrade(
         trials = [done[trial["id"]] for trial in earlier["trials"] if trial["id"] in done]
         whole = len(trials) == len(earlier["trials"])
         result = earlier | about | {"specs": about_specs, "dir": str(path), "started": now()}
-        result |= {"status": _status(trials, earlier.get("min_pass_rate")) if whole else "interrupted"}
+        result |= {"status": run_status(trials, earlier.get("min_pass_rate")) if whole else "interrupted"}
         result |= {"seconds": round(time.monotonic() - started, 3), "sandbox_cost": None, "problem": None}
         result |= {"notices": folder.notices, "summary": summarize(trials), "trials": trials}
         _conclude(folder, result)

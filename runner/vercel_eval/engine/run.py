@@ -61,7 +61,7 @@ async def execute(
     return result
 
 
-def _status(trials: Sequence[Record], min_pass_rate: float | None) -> str:
+def run_status(trials: Sequence[Record], min_pass_rate: float | None) -> str:
     status = worst([trial["status"] for trial in trials])
     if status == "fail" and min_pass_rate is not None:
         return "pass" if sum(trial["status"] == "pass" for trial in trials) / len(trials) >= min_pass_rate else "fail"
@@ -107,7 +107,7 @@ async def _conduct(
             trials[job.id] | ({} if finished else {"kept": []}) for job in jobs if job.id in trials
         ]
         result["status"] = (
-            "interrupted" if not finished else "error" if survivors else _status(ordered, options.min_pass_rate)
+            "interrupted" if not finished else "error" if survivors else run_status(ordered, options.min_pass_rate)
         )
         result |= {
             "seconds": round(time.monotonic() - started, 3),
