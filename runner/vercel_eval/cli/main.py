@@ -17,6 +17,10 @@ from vercel_eval.version import __version__
 COMMANDS = {
     "run": "run:run",
     "validate": "authoring:validate",
+    "check": "check:check",
+    "diff": "diff:diff",
+    "init": "authoring:init",
+    "import": "importing:import_",
     "schema": "authoring:schema",
     "runs": "reading:runs",
     "show": "reading:show",
@@ -26,6 +30,7 @@ COMMANDS = {
     "shell": "shell:shell",
     "doctor": "doctor:doctor",
     "cleanup": "cleanup:cleanup",
+    "completion": "completion:completion",
 }
 
 

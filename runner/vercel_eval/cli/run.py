@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import anyio
 import click
 from click.core import ParameterSource
 
@@ -18,7 +19,7 @@ from vercel_eval.errors import Refusal
 from vercel_eval.records.runs import find_run
 from vercel_eval.report.progress import Progress
 from vercel_eval.report.screen import Screen
-from vercel_eval.report.terminal import show_result
+from vercel_eval.report.terminal import show_preview, show_result
 from vercel_eval.spec.suite import load_all
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
@@ -64,6 +65,7 @@ def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tu
 )
 @click.option("--output", type=click.Path(path_type=Path), metavar="DIR", help="A new or empty folder for the records.")
 @click.option("--resume", metavar="RUN", help="Run what RUN left unfinished, with its specs and flags.")
+@click.option("--dry-run", is_flag=True, help="Only print what would be built, created and called.")
 @click.option("--junit", type=_FILE, metavar="FILE", help="Also write a JUnit report.")
 @click.option("--json", "as_json", is_flag=True, help="Print result.json alone on stdout; all else goes to stderr.")
 def run(
@@ -73,6 +75,7 @@ def run(
     resume: str | None,
     junit: Path | None,
     as_json: bool,
+    dry_run: bool,
     **flags: Any,
 ) -> int:
     """Run specs through build, deploy, seed, run, grade, verify and cleanup. A SPEC may be a folder."""
@@ -98,6 +101,13 @@ def run(
         **flags,
     )
     screen = Screen(sys.stderr if as_json else sys.stdout)
+    if dry_run:
+        from vercel_eval.review.dry_run import preview
+
+        show_preview(screen, previewed := anyio.run(preview, specs, options))
+        if as_json:
+            print(json.dumps(previewed, indent=2))
+        return 0
     with closing(Progress(screen)) as progress:
         result, signal = run_interruptibly(lambda interrupt: execute(specs, options, progress, interrupt), screen)
     show_result(screen, result, Path(result["dir"]))

@@ -27,6 +27,10 @@ BUILD_LOG_LIMIT = 8 * 2**20
 LOGS = ("build.stderr", "build.stdout")
 
 
+def image_key(image: Image, recipe: Recipe) -> str:
+    return digest([recipe.base, recipe.commands, meaning(image.copy), install_commands(image), image.run])
+
+
 class Images:
     def __init__(self, backend: Backend, resources: Resources, folder: RunFolder) -> None:
         self.used: dict[str, Record] = {}  # by key
@@ -37,7 +41,7 @@ class Images:
 
     async def snapshot(self, image: Image, deadline: float) -> str:
         recipe = await self._backend.recipe(image)
-        key = digest([recipe.base, recipe.commands, meaning(image.copy), install_commands(image), image.run])
+        key = image_key(image, recipe)
         sources = filter(None, (image.dockerfile, image.context, *image.copy.values()))
         about = {
             "name": image.name,

@@ -1,5 +1,6 @@
 """Shows what is wrong with a spec, and where."""
 
+import os
 from collections.abc import Sequence
 
 from vercel_eval.errors import Location, Problem
@@ -24,3 +25,15 @@ def show_problems(screen: Screen, problems: Sequence[Problem], level: str = "err
             screen.line(("  hint: ", "cyan"), problem.hint)
     if len(problems) > MAX_SHOWN:
         screen.line(f"… and {len(problems) - MAX_SHOWN} more")
+
+
+def annotate(screen: Screen, problems: Sequence[Problem], level: str = "error") -> None:
+    """As GitHub's workflow commands, which put each problem on its line of a pull request."""
+    for problem in problems:
+        file = _escaped(os.path.relpath(problem.at.file)).replace(":", "%3A").replace(",", "%2C")
+        message = _escaped("\n".join(filter(None, (problem.message, problem.hint))))
+        screen.line(f"::{level} file={file},line={problem.at.line},col={problem.at.column}::{message}")
+
+
+def _escaped(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")

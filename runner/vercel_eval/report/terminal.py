@@ -9,7 +9,7 @@ from vercel_eval.records.statistics import summarize
 from vercel_eval.report.problems import show_source
 from vercel_eval.report.screen import Screen, status
 from vercel_eval.report.summary import show_summary
-from vercel_eval.text import brief, clip
+from vercel_eval.text import brief, clip, plural
 
 LOG_LINES = 12
 MAX_EXPLAINED = 5
@@ -120,4 +120,18 @@ def show_result(screen: Screen, result: Record, folder: Path) -> None:
         "" if score is None else f"  score {score:.3g}",
         f"  {result['seconds']:.2f}s" if "seconds" in result else "",
         (f"  records: {folder}", "dim"),
+    )
+
+
+def show_preview(screen: Screen, preview: Record) -> None:
+    for spec in preview["specs"]:
+        screen.line((spec["name"], "bold"), "" if spec["case"] == "default" else f" (shown for case {spec['case']})")
+        for phase, lines in spec["phases"].items():
+            for index, line in enumerate(lines):
+                screen.line((f"  {'' if index else phase:<8}", "cyan"), line)
+    for notice in preview["notices"]:
+        screen.line(("note: ", "yellow"), notice)
+    trials, sandboxes = plural(preview["trials"], "trial"), plural(preview["sandboxes"], "sandbox")
+    screen.line(
+        f"Dry run: {trials} would create {sandboxes} on {preview['backend']}, besides builders. Nothing was done."
     )
