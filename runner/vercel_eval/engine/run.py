@@ -14,7 +14,7 @@ from vercel_eval.engine.ray_driver import Cluster, cluster_for
 from vercel_eval.engine.resources import Resources
 from vercel_eval.engine.resume import check_resumable, jobs_digest, take_over
 from vercel_eval.engine.scheduling import run_here, schedule
-from vercel_eval.engine.summary import write_inputs, write_outputs
+from vercel_eval.engine.summary import run_status, write_inputs, write_outputs
 from vercel_eval.errors import explain
 from vercel_eval.records.folder import Observer, RunFolder, now
 from vercel_eval.records.redaction import Redactor
@@ -59,13 +59,6 @@ async def execute(
                 result = await _conduct(run, specs, jobs, notices, interrupt, cluster)
                 tasks.cancel_scope.cancel()
     return result
-
-
-def run_status(trials: Sequence[Record], min_pass_rate: float | None) -> str:
-    status = worst([trial["status"] for trial in trials])
-    if status == "fail" and min_pass_rate is not None:
-        return "pass" if sum(trial["status"] == "pass" for trial in trials) / len(trials) >= min_pass_rate else "fail"
-    return status
 
 
 async def _conduct(

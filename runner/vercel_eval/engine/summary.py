@@ -3,9 +3,17 @@
 from collections.abc import Sequence
 
 from vercel_eval.engine.context import Run
-from vercel_eval.records.results import FORMAT, Record
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.results import FORMAT, Record, worst
 from vercel_eval.records.runs import StoredRun
 from vercel_eval.spec.model import Spec, meaning
+
+
+def run_status(trials: Sequence[Record], min_pass_rate: float | None) -> str:
+    status = worst([trial["status"] for trial in trials])
+    if status == "fail" and min_pass_rate is not None:
+        return "pass" if sum(trial["status"] == "pass" for trial in trials) / len(trials) >= min_pass_rate else "fail"
+    return status
 
 
 def source_hashes(spec: Spec) -> Record:
@@ -38,7 +46,11 @@ def write_outputs(run: Run, result: Record) -> None:
     extend("packages.json", [{"image": each["name"], "key": each["key"], **each["packages"]} for each in images])
     extend("build-command.json", run.images.commands)
     folder.write("resources.json", stored.resources(), redact=False)
-    about = {"run": run.id, "status": result["status"]}
+    write_result(folder, result)
+
+
+def write_result(folder: RunFolder, result: Record) -> None:
+    about = {"run": result["run"], "status": result["status"]}
     if result["status"] == "pass":
         folder.write("success.json", about | {"trials": len(result["trials"])})
     else:
