@@ -190,18 +190,19 @@ class Job:
     """A command and all that it starts. Past `limit` bytes a stream is no longer sent, and only its tail is kept."""
 
     def __init__(self, peer: Peer, request: dict[str, Any]) -> None:
-        self.peer, self.id = peer, request["id"]
-        self.group, self.limit, self.raw = request["group"], request["limit"], request["raw"]
+        self.peer, self.id = peer, int(request["id"])
+        self.group, self.limit, self.raw = request["group"], int(request["limit"]), request["raw"]
         self.deadline = time.monotonic() + (request["timeout"] or float("inf"))
         self.running = True
         self.seen = {1: 0, 2: 0}
         self.tails = {1: b"", 2: b""}
-        env = {**os.environ, **request["env"]}
+        # Before the fork: a request that raised after it would leave two supervisors.
+        argv, env, user = request["argv"], {**os.environ, **request["env"]}, request["user"]
         stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
         self.pid = os.fork()
         theirs = [stdin[0], stdout[1], stderr[1], status[1]]
         if not self.pid:
-            keep(request["argv"], env, request["user"], theirs)
+            keep(argv, env, user, theirs)
         for fd in theirs:
             os.close(fd)
         jobs[self.pid] = self
@@ -284,7 +285,8 @@ class Peer:
             if self.source == 0:
                 shut_down()
             forget(self.source)
-            self.sink.end()
+            for sink in (self.sink, *self.inputs.values()):
+                sink.end()
             peers.remove(self)
         elif b"\n" in data:
             *lines, self.inbox = self.inbox.split(b"\n")
