@@ -1,0 +1,1 @@
+"""Turns Harbor tasks into specs."""

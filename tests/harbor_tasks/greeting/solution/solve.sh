@@ -1,0 +1,2 @@
+#!/bin/bash
+test ! -e /tests && echo "$GREETING" > greeting.txt

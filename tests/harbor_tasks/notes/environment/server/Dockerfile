@@ -1,0 +1,2 @@
+FROM BASE
+CMD ["python3", "server.py"]

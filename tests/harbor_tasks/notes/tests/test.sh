@@ -1,0 +1,2 @@
+#!/bin/bash
+grep -cx 1 count.txt > /logs/verifier/reward.txt

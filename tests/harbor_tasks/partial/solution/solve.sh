@@ -1,0 +1,3 @@
+#!/bin/bash
+touch a b c
+exit 1
