@@ -33,7 +33,7 @@ def test_rewards_are_those_of_harbor(cli):
     env = {**os.environ, "DOCKER_CONFIG": str(plugins.parent), "DOCKER_BUILDKIT": "0"}
     cli("import", "harbor", "tasks", "--output", "specs").passed()
     for theirs, ours, expected in (("oracle", "plan", [1, 0.75]), ("nop", "nop", [0, 0])):
-        run = cli.start(cli.work / "specs", "--backend=docker", f"--agent={ours}")
+        run = cli.start(cli.work / "specs", "--backend=docker", "--keep=never", f"--agent={ours}")
         command = [harbor, "run", "-p", "tasks", "-a", theirs, "-y", "-q", "-o", theirs]
         subprocess.run(command, cwd=cli.work, env=env, check=True, timeout=600)
         results = [json.loads(path.read_text()) for path in sorted(cli.work.glob(f"{theirs}/*/*/result.json"))]
