@@ -8,7 +8,7 @@ from vercel_eval.report.wording import figures, reason, tally, title
 from vercel_eval.text import clip, printable
 
 
-def _code(text: str, limit: int = 80) -> str:
+def code_span(text: str, limit: int = 80) -> str:
     """Only a code span stops mentions and bare links, which GitHub finds even in escaped text."""
     text = clip(" ".join(printable(text).split()), limit)
     # Renderers disagree on whether a pipe after a backslash ends a cell, so a look-alike stands in for it.
@@ -35,26 +35,31 @@ def render(report: Record) -> str:
     for trial in report["trials"]:
         groups.setdefault((trial["spec"], trial["agent"]), []).append(trial["status"])
     agents = [
-        [*map(_code, key), *(str(statuses.count(status)) for status in ("pass", "fail", "error", "interrupted"))]
+        [*map(code_span, key), *(str(statuses.count(status)) for status in ("pass", "fail", "error", "interrupted"))]
         for key, statuses in groups.items()
     ]
     checks = [
-        [_code(check["spec"]), _code(check["name"]), f"{check['passed']}/{check['total']}"]
+        [code_span(check["spec"]), code_span(check["name"]), f"{check['passed']}/{check['total']}"]
         for check in report["summary"].get("checks") or ()
         if check["passed"] < check["total"]
     ]
     troubled = [
-        [each["status"], *(_code(each[key]) for key in ("spec", "case", "agent")), str(each["repeat"]), _code(why, 300)]
+        [
+            each["status"],
+            *(code_span(each[key]) for key in ("spec", "case", "agent")),
+            str(each["repeat"]),
+            code_span(why, 300),
+        ]
         for status in ("error", "fail", "interrupted")
         for each in report["trials"]
         if each["status"] == status
         for why in [reason(each)]
     ]
     lines = [
-        f"## {_code(title(report))}: {report['status']}",
+        f"## {code_span(title(report))}: {report['status']}",
         "",
         f"Trials: {tally(report)}.",
-        *_table("Warnings", ["Warning"], [[_code(each, 300)] for each in report["warnings"]], 6000),
+        *_table("Warnings", ["Warning"], [[code_span(each, 300)] for each in report["warnings"]], 6000),
         *_table("Summary", ["Figure", "Value", "95% interval"], figures(report), 2000),
         *_table("Agents", ["Spec", "Agent", "Pass", "Fail", "Error", "Interrupted"], agents, 8000),
         *_table("Checks that failed", ["Spec", "Check", "Passed"], checks, 8000),

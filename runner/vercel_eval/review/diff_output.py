@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import groupby
 
-from vercel_eval.report.markdown import _code
+from vercel_eval.report.markdown import code_span
 from vercel_eval.report.screen import Screen
 from vercel_eval.review.changes import COSTLIER, NARROWED, TIGHTENED, WEAKENED, WIDENED, Change, SpecDiff
 from vercel_eval.text import clip, plural
@@ -79,13 +79,15 @@ def as_markdown(diffs: Sequence[SpecDiff]) -> str:
         if diff.status == "unchanged":
             continue
         changes, more = _selected(diff)
-        lines += ["", f"### {_code(_title(diff), 200)}: {diff.status}"]
+        lines += ["", f"### {code_span(_title(diff), 200)}: {diff.status}"]
         lines += [] if diff.comparable else ["", f"{_INCOMPARABLE.capitalize()}."]
         lines += ["", "| Phase | Effect | Where | Change | Why it matters |", "|---|---|---|---|---|"] * bool(changes)
         for change in changes:
             effect = f"**{change.effect}**" if change.effect in _ALERTS else change.effect
-            what = "<br>".join(_code(line, 200) for line in (change.what, *change.details))
-            lines.append(f"| {change.phase} | {effect} | {_code(change.subject)} | {what} | {_code(change.why, 200)} |")
+            what = "<br>".join(code_span(line, 200) for line in (change.what, *change.details))
+            lines.append(
+                f"| {change.phase} | {effect} | {code_span(change.subject)} | {what} | {code_span(change.why, 200)} |"
+            )
         lines += ["", more] if more else []
     room = COMMENT_BYTES
     for index, line in enumerate(lines):
