@@ -49,10 +49,10 @@ def install(peer: Peer) -> Path:
         print(f"Installing {' '.join(peer.requirements)}", file=sys.stderr)
         shutil.rmtree(venv, ignore_errors=True)
         if uv := shutil.which("uv"):
-            prepare(uv, "venv", "-q", "--python", sys.executable, venv)
+            prepare(uv, "venv", "-q", "--python", peer.python or sys.executable, venv)
             prepare(uv, "pip", "install", "-q", "--compile-bytecode", "--python", python, *peer.requirements)
         else:
-            prepare(sys.executable, "-m", "venv", venv)
+            prepare(peer.python or sys.executable, "-m", "venv", venv)
             prepare(python, "-m", "pip", "install", "-q", "--compile", *peer.requirements)
         stamp.write_text(wanted)
     return venv / "bin" / peer.program

@@ -141,7 +141,7 @@ class Running:
     def finish(self):
         stdout, stderr = self.process.communicate(timeout=600)
         assert "Traceback" not in stderr or "  | " in stderr, stderr
-        return Ran(self.process.returncode, stdout, stderr, self.dir)
+        return Ran(self.process.returncode, stdout or "", stderr, self.dir)
 
 
 class Cli:
@@ -154,10 +154,12 @@ class Cli:
         self.flags = []
         self.started = []
 
-    def spawn(self, *arguments, env=None, dir=None, prefix=(), python=(), stdin=subprocess.DEVNULL):
+    def spawn(
+        self, *arguments, env=None, dir=None, prefix=(), python=(), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    ):
         merged = {name: value for name, value in {**os.environ, **self.env, **(env or {})}.items() if value is not None}
         command = [*prefix, COMMAND[0], *python, *COMMAND[1:], *map(str, arguments)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        pipes = {"stdout": stdout, "stderr": subprocess.PIPE}
         self.started.append(subprocess.Popen(command, cwd=self.work, env=merged, stdin=stdin, text=True, **pipes))
         return Running(self.started[-1], dir)
 

@@ -55,6 +55,8 @@ async def command(check: Check, evidence: Evidence) -> Verdict:
         except Declined as error:
             raise Fault(f"cannot put the grader's files in: {error}") from None
     output = await sandbox.run(render_command(options["run"], evidence.scope), env=env, timeout=options["timeout"])
+    if options["files"]:  # a later trial may get this sandbox
+        await sandbox.run(["rm", "-rf", env["CHECK_FILES"]])
 
     program = blamed(options["run"], output, evidence.missing_programs.get(check.name, ()))
     if program and await sandbox.missing([program], env.get("PATH")):

@@ -1,5 +1,6 @@
 """What the phases work on: the run that all trials share, and one trial's own state."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -53,6 +54,15 @@ class Job:
     attempts: tuple[Record, ...] = ()  # the earlier ones, which ended in error
 
 
+@dataclass(frozen=True)
+class Spare:
+    """A sandbox that can be reused."""
+
+    services: Services
+    setup: str  # a digest of its rendered configuration
+    state: Mapping[str, Any]  # when it was first deployed
+
+
 @dataclass
 class Run:
     id: str
@@ -65,6 +75,8 @@ class Run:
     secrets: Mapping[str, str]
     task_digest: str = ""
     kept_trials: int = 0
+    unstarted: Counter[str] = field(default_factory=Counter)  # trials that may yet want a spare, by spec
+    spares: defaultdict[tuple[str, str], list[Spare]] = field(default_factory=lambda: defaultdict(list))
 
 
 @dataclass
@@ -79,6 +91,7 @@ class Trial:
     held: AsyncExitStack = field(default_factory=AsyncExitStack)  # let go in cleanup
     names: dict[str, str] = field(default_factory=dict)  # the backend's name for each sandbox
     deployed: dict[str, Services] = field(default_factory=dict)
+    spares: dict[str, Spare] = field(default_factory=dict)
     prompt: str | None = None
     readings: dict[str, dict[str, Any]] = field(default_factory=dict)  # of `state`, by phase
     missing_programs: dict[str, list[str]] = field(default_factory=dict)

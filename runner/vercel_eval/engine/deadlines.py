@@ -19,9 +19,10 @@ def deadlines(spec: Spec) -> dict[str, float]:
     services = sum(service.timeout for _, service in spec.services)
     states = sum(state.step.timeout or 0 for state in spec.state.values())
     turns = spec.agent.user.max_turns if spec.agent.user and spec.agent.user.model else 1
+    resets = sum(step.timeout or 0 for sandbox in spec.sandboxes.values() for step in sandbox.reset)
     return {
         "build": BUILD,
-        "deploy": CREATE + services,
+        "deploy": CREATE + services + resets,
         "seed": MARGIN + sum(step.timeout or 0 for step in spec.seed) + services + states,
         "run": MARGIN + spec.agent.timeout + PROVIDER * turns,
         "grade": MARGIN + states + _checks(spec.checks) + MARGIN * len(spec.artifacts),

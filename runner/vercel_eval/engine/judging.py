@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 import anyio
+from anyio.abc import ByteStream
 
 from vercel_eval.backends.registry import client
 from vercel_eval.checks.protocol import Evidence
@@ -71,8 +72,11 @@ async def grade(trial: Trial) -> Failure | None:
     return failure
 
 
-async def _hang_up(link: Link) -> None:
+async def _hang_up(link: Link, lasting: ByteStream | None) -> None:
     with anyio.CancelScope(shield=True):
+        if lasting:  # or a sandbox that is reused would gather one idle supervisor a trial
+            with suppress(Fault, OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+                await lasting.send_eof()
         await link.aclose()
 
 
@@ -84,8 +88,9 @@ async def verify(trial: Trial) -> Failure | None:
         backend = await stack.enter_async_context(client(context["backend"], folder.notice))
 
         async def reconnect(role: str, name: str, ports: Mapping[str, int]) -> None:
-            sandbox = sandboxes[role] = await Sandbox.over(name, role, await backend.connect(name), trial.run.tasks)
-            stack.push_async_callback(_hang_up, sandbox.link)
+            stream = await backend.connect(name)
+            sandbox = sandboxes[role] = await Sandbox.over(name, role, stream, trial.run.tasks)
+            stack.push_async_callback(_hang_up, sandbox.link, stream if role in trial.spares else None)
             sandbox.env = sandbox_env(trial, spec.sandboxes[role], ports)
 
         async with anyio.create_task_group() as tasks:

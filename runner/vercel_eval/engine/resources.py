@@ -72,7 +72,7 @@ class Resources:
         if sandbox := self._connected.pop(name, None):
             await sandbox.link.aclose()
 
-    async def keep(self, name: str) -> bool:
+    async def keep(self, name: str, trial: str) -> bool:
         """Stop a sandbox and keep its files, if it has got far enough to have any."""
         try:
             await self.disconnect(name)
@@ -83,7 +83,7 @@ class Resources:
             self._folder.notice(f"could not keep {name}, so it is removed: {explain(error)}")
             return False
         self.outstanding[name] = "kept"
-        record(self._folder, name, "kept")
+        record(self._folder, name, "kept", trial=trial)
         return True
 
     async def release(self, names: Sequence[str], timeout: float = CLEANUP_TIMEOUT) -> list[str]:

@@ -42,6 +42,7 @@ async def run_here(run: Run, job: Job, done: Done) -> None:
 
 async def schedule(run: Run, jobs: Sequence[Job], done: Done, carrier: Carrier = run_here, width: int = 0) -> None:
     queue = list(reversed(jobs))
+    run.unstarted.update(job.spec.name for job in jobs)
 
     def note(record: Record) -> None:
         done(record)
@@ -58,3 +59,5 @@ async def schedule(run: Run, jobs: Sequence[Job], done: Done, carrier: Carrier =
     async with anyio.create_task_group() as workers:
         for _ in range(min(run.options.jobs or width or run.backend.jobs, len(jobs))):
             workers.start_soon(work)
+    for spare in itertools.chain(*run.spares.values()):  # the end of the run removes their sandboxes
+        spare.services.close()

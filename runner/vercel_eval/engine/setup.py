@@ -6,7 +6,7 @@ from functools import partial
 import anyio
 
 from vercel_eval.backends.protocol import Request
-from vercel_eval.engine import persistence
+from vercel_eval.engine import persistence, reuse
 from vercel_eval.engine.context import Trial
 from vercel_eval.engine.deadlines import deadlines
 from vercel_eval.engine.readings import read_states
@@ -38,6 +38,8 @@ def sandbox_env(trial: Trial, spec: SandboxSpec, ports: Mapping[str, int]) -> di
 
 async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
     run = trial.run
+    if await reuse.take(trial, spec):
+        return
     name = trial.names[spec.name] = run.resources.reserve(spec.name, trial.job.id)
     request = Request(
         name,
@@ -58,9 +60,11 @@ async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
     await services.choose_ports()
     sandbox.env = sandbox_env(trial, spec, services.ports)
     await services.start(trial.scope, after_seed=False)
+    await reuse.remember(trial, spec)
 
 
 async def deploy(trial: Trial) -> None:
+    trial.run.unstarted[trial.spec.name] -= not trial.job.attempts
     try:
         async with anyio.create_task_group() as tasks:
             for spec in trial.spec.sandboxes.values():
@@ -80,8 +84,7 @@ async def seed(trial: Trial) -> None:
         if step.kind != "read":
             trial.run.folder.write_log(log, outcome.log)
         if outcome.failure and not step.may_fail:
-            server = step.target.partition(".")[0] if step.kind == "call" else None
-            logs = [each.log_name(server) for each in trial.deployed.values() if server in each.servers and server]
+            logs = [each.log_name(str(step.server)) for each in trial.deployed.values() if step.server in each.servers]
             raise Fault(f"seed step failed: {outcome.failure}", at=step.at, logs=[*logs, log])
         if step.save:
             trial.scope[step.save] = outcome.saved

@@ -2,7 +2,7 @@
 
 import anyio
 
-from vercel_eval.engine import persistence
+from vercel_eval.engine import persistence, reuse
 from vercel_eval.engine.context import Trial
 from vercel_eval.engine.deadlines import deadlines
 from vercel_eval.errors import Fault
@@ -37,19 +37,21 @@ async def cleanup(trial: Trial) -> None:
     resources, deadline = trial.run.resources, deadlines(trial.spec)["cleanup"]
 
     async def keep(role: str, name: str) -> None:
-        if await resources.keep(name):
+        if await resources.keep(name, trial.job.id):
             trial.result.kept.append(role)
             if trial.spec.gives_secrets_to(role):
                 trial.run.folder.notice(f"sandbox `{role}` was given secrets, and its kept files may hold them")
 
     try:
+        if not (keeps := _keeps(trial)):
+            reuse.hand_on(trial)
         for services in trial.deployed.values():
             services.close()
         with anyio.move_on_after(deadline) as saving:
             await persistence.save(trial)
         if saving.cancelled_caught:
             raise Fault(f"the files to persist were not saved within {deadline:g}s")
-        if _keeps(trial):
+        if keeps:
             with anyio.move_on_after(deadline):
                 async with anyio.create_task_group() as tasks:
                     for role, name in trial.names.items():

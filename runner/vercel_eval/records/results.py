@@ -55,6 +55,7 @@ class TrialResult:
     usage: dict[str, Record] = field(default_factory=dict)  # tokens and cost, by role: agent, user or judge
     checks: list[CheckResult] = field(default_factory=list)
     phases: list[PhaseResult] = field(default_factory=list)
+    reuse: dict[str, str] = field(default_factory=dict)  # by sandbox: new, reused, or replaced and why
     artifacts: list[Record] = field(default_factory=list)
     attempts: list[Record] = field(default_factory=list)  # the earlier ones, which ended in error
     kept: list[str] = field(default_factory=list)  # sandboxes, by the spec's names

@@ -105,6 +105,17 @@ def _conflicts(spec: Spec) -> Iterable[Problem]:
         if service.protocol and sandbox.name == spec.agent.sandbox:
             hint = "give the agent a sandbox of its own"
             yield Problem(service.at, "in the agent's sandbox, this server's data routes are open to the agent", hint)
+    for name, sandbox in spec.sandboxes.items():
+        obstacles = {
+            "the agent's own sandbox is never reused": name == spec.agent.sandbox,
+            "no `state` reads this sandbox, so nothing could show that a reset worked": not spec.states_of(name),
+            "a sandbox that persists cannot be reused": sandbox.persist,
+            "a service that starts after seed cannot be reused": any(
+                "seed" in each.after for each in sandbox.services.values()
+            ),
+        }
+        if sandbox.reset and (obstacle := next(filter(obstacles.get, obstacles), None)):
+            yield Problem(sandbox.reset[0].at, obstacle, "remove `reset`")
     keys: dict[str, str] = {}
     for sandbox in spec.sandboxes.values():
         if sandbox.persist and keys.setdefault(sandbox.persist, sandbox.name) != sandbox.name:
@@ -113,5 +124,5 @@ def _conflicts(spec: Spec) -> Iterable[Problem]:
         service.name for sandbox, service in spec.services if service.mcp and "seed" in sandbox.waits_for(service.name)
     }
     for step in spec.seed:
-        if step.kind == "call" and (server := step.target.partition(".")[0]) in late:
-            yield Problem(step.at, f"`{server}` starts after seed, so a seed step cannot call it")
+        if step.server in late:
+            yield Problem(step.at, f"`{step.server}` starts after seed, so a seed step cannot call it")

@@ -38,6 +38,10 @@ class Step(Part):
     save: str | None
     may_fail: bool
 
+    @property
+    def server(self) -> str | None:
+        return str(self.target).partition(".")[0] if self.kind == "call" else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Size:
@@ -97,6 +101,7 @@ class SandboxSpec(Part):
     tags: Mapping[str, str]
     broker: Mapping[str, Mapping[str, str]]
     persist: str | None
+    reset: tuple[Step, ...]
 
     def waits_for(self, service: str) -> set[str]:
         """All that `service` starts after, directly or not; `seed` may be among them."""
@@ -223,15 +228,20 @@ class Spec(Part):
         used = {sandbox.image for sandbox in self.sandboxes.values()}
         return [image for image in self.images.values() if image.name in used]
 
+    def states_of(self, name: str) -> list[State]:
+        sandbox = self.sandboxes[name]
+        return [
+            each for each in self.state.values() if each.step.sandbox == name or each.step.server in sandbox.services
+        ]
+
     def gives_secrets_to(self, name: str) -> bool:
         """Whether a secret may end up among the files of sandbox `name`."""
         sandbox = self.sandboxes[name]
-        served = [step for step in (*self.seed, *(self.agent.plan or ())) if step.kind == "call"]
         parts = [
             sandbox.env,
             sandbox.services,
             [step for step in self.seed if step.sandbox == name],
-            [step for step in served if step.target.partition(".")[0] in sandbox.services],
+            [step for step in (*self.seed, *(self.agent.plan or ())) if step.server in sandbox.services],
             [check for check in (*self.checks, *self.verify) if check.options.get("sandbox") == name],
             [self.prompt, self.agent] if name == self.agent.sandbox else [],
         ]

@@ -63,9 +63,7 @@ def read_plan(place: Field, setting: Setting, agent: AgentSpec) -> tuple[Step, .
             )
             break
         turns -= step.kind == "respond"
-        if step.kind == "call" and (tool := step.target.partition(".")[0]) in set(BUILT_IN_TOOLS) - set(
-            agent.built_in_tools
-        ):
+        if (tool := step.server) in set(BUILT_IN_TOOLS) - set(agent.built_in_tools):
             place.findings.problems.append(
                 Problem(step.at, f"the agent does not have `{tool}`", "list it in `agent.tools`")
             )

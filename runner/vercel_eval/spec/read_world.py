@@ -8,7 +8,7 @@ from vercel_eval.spec.dockerignore import docker_ignores
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Image, SandboxSpec, Service, Size
 from vercel_eval.spec.names import Names
-from vercel_eval.spec.read_steps import Setting, read_lone_step
+from vercel_eval.spec.read_steps import Setting, read_lone_step, read_steps
 from vercel_eval.spec.sources import Source
 
 START_TIMEOUT = 60.0
@@ -93,6 +93,7 @@ def read_sandbox(name: str, place: Field, setting: Setting, images: list[str]) -
     setting.names.rendered(place["env"])
     setting = replace(setting, fixed_sandbox=name)
     network = place["network"]
+    own_servers = [server for server in setting.servers if server in place["services"]]
     sandbox = SandboxSpec(
         at=place.at,
         name=name,
@@ -104,6 +105,7 @@ def read_sandbox(name: str, place: Field, setting: Setting, images: list[str]) -
         tags=place["tags"].env(),
         broker={host: headers.env() for host, headers in place["broker"].items()},
         persist=place["persist"].value,
+        reset=read_steps(place["reset"], replace(setting, servers=own_servers))[0],
     )
     setting.names.rendered(place["broker"])
     setting.names.literal(place["persist"])
@@ -119,10 +121,9 @@ def read_sandbox(name: str, place: Field, setting: Setting, images: list[str]) -
                 earlier.error(message, "a service reaches only its own sandbox, so it can wait only for services there")
         if key in sandbox.waits_for(key):
             each["after"].error(f"`{key}` waits for itself", "break the cycle in `after`")
-        if service.ready and service.ready.kind == "call":
-            server = service.ready.target.partition(".")[0]
-            if server in setting.servers and server not in (key, *sandbox.waits_for(key)):
-                each["ready"].error(f"`{server}` may not have started yet", "list it in `after`")
+        server = service.ready.server if service.ready else None
+        if server in setting.servers and server not in (key, *sandbox.waits_for(key)):
+            each["ready"].error(f"`{server}` may not have started yet", "list it in `after`")
         for claim in filter(None, (service.port, service.port_variable)):
             if claimed.setdefault(claim, key) != key:
                 noun = "port" if claim == service.port else "the variable"

@@ -1,0 +1,68 @@
+"""The `hello` and `items` workloads as Inspect AI tasks. No model is called."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.scorer import Score, accuracy, scorer
+from inspect_ai.solver import solver
+from inspect_ai.tool import ToolDef, mcp_connection, mcp_server_stdio
+from inspect_ai.util import sandbox
+
+SERVER = str(Path(__file__).resolve().parents[2] / "specs" / "items_server.py")
+
+
+@solver
+def write_answer():
+    async def solve(state, generate):
+        await sandbox().exec(["sh", "-c", "cp seed.txt answer.txt"])
+        return state
+
+    return solve
+
+
+@scorer(metrics=[accuracy()])
+def answer_has_hello():
+    async def score(state, target):
+        return Score(value=int((await sandbox().exec(["grep", "-q", "hello", "answer.txt"])).success))
+
+    return score
+
+
+@task
+def hello(n=1):
+    samples = [Sample(input="copy the seed", files={"seed.txt": "hello"}) for _ in range(n)]
+    return Task(dataset=samples, solver=write_answer(), scorer=answer_has_hello(), sandbox="local")
+
+
+@solver
+def add_item():
+    async def solve(state, generate):
+        with tempfile.TemporaryDirectory() as folder:
+            data = Path(folder, "items.json")
+            data.write_text('["starting-item"]')
+            server = mcp_server_stdio(command=sys.executable, args=[SERVER, str(data)])
+            async with mcp_connection(server):
+                tools = {ToolDef(tool).name: tool for tool in await server.tools()}
+                await tools["add_item"](name="vercel-review-complete")
+                await tools["list_items"]()
+            state.metadata["items"] = json.loads(data.read_text())
+        return state
+
+    return solve
+
+
+@scorer(metrics=[accuracy()])
+def both_items():
+    async def score(state, target):
+        return Score(value=int(state.metadata["items"] == ["starting-item", "vercel-review-complete"]))
+
+    return score
+
+
+@task
+def items(n=1):
+    return Task(dataset=[Sample(input="add the item") for _ in range(n)], solver=add_item(), scorer=both_items())
