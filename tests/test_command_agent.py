@@ -10,16 +10,12 @@ import pytest
 from anyio.streams.stapled import StapledByteStream
 
 from harness import ALWAYS, running, server, sleeper, spec, with_notes
-from vercel_eval.agents.command import command
-from vercel_eval.agents.protocol import Assignment
-from vercel_eval.errors import Location
 from vercel_eval.gateway.serve import serve
 from vercel_eval.gateway.tools import Gateway, Tool
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.sandbox import supervisor
 from vercel_eval.sandbox.link import Lost
 from vercel_eval.sandbox.session import Sandbox
-from vercel_eval.spec.model import AgentSpec, Program
 
 FLAG = "--allow-unisolated"
 NESTED = {
@@ -182,16 +178,7 @@ async def test_a_sandbox_lost_under_a_call_is_raised_from_serve(tmp_path):
                 await sandbox.run(argv, env={"MCP_URL": url, "MCP_CONFIG": str(config)})
 
 
-@pytest.mark.anyio
-async def test_the_program_runs_again_for_each_message_of_the_user(tmp_path):
-    class Talkative(Assignment):
-        async def respond(self, text):
-            await super().respond(text)
-            return "second" if len(self.transcript.responses) == 1 else None
-
-    at, transcript = Location("spec.yaml"), Transcript("command")
-    program = Program(at=at, run='echo "$TURN $(cat "$PROMPT_FILE")"', env={})
-    agent = AgentSpec(at=at, sandbox="agent", tools=(), timeout=60, keep_processes=False, plan=None, command=program)
-    async with bare_sandbox(tmp_path) as sandbox:
-        await command(Talkative(agent, "first", {}, sandbox, Gateway({}, (), transcript), transcript, print))
-    assert transcript.responses == ["1 first\n", "2 second\n"]
+def test_the_program_runs_again_for_each_message_of_the_user(cli):
+    agent = {"command": {"run": 'echo "$TURN $(cat "$PROMPT_FILE")"'}, "user": {"say": ["second"]}}
+    steps = cli.run(spec(agent=agent), "--allow-unisolated").passed().trial_file("trajectory.json")["steps"]
+    assert [step["message"] for step in steps] == ["Do it.", "1 Do it.\n", "second", "2 second\n"]

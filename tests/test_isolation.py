@@ -2,11 +2,12 @@
 
 import os
 import socket
+import tempfile
 from pathlib import Path
 
 import pytest
 
-from harness import ROOT, grader, need_program, spec
+from harness import ROOT, grader, need, need_program, spec
 from targets import on
 
 
@@ -74,3 +75,11 @@ def test_what_the_backend_cannot_do_is_refused_before_anything_is_created(cli):
     assert ran.code == 2 and not ran.dir.exists()
     for words in ("lacks: no-such-package", "`disk`", "list of hosts"):
         assert words in ran.stderr
+
+
+@on("bubblewrap")
+def test_a_spec_folder_under_a_system_folder_is_covered(anywhere):
+    need(os.access("/usr/src", os.W_OK), "a writable /usr/src")
+    with tempfile.TemporaryDirectory(dir="/usr/src") as folder:
+        path = anywhere.write(f"{folder}/spec.yaml", spec(checks=[grader(f"test ! -e {folder}/spec.yaml")]))
+        assert anywhere.run(path).passed().result["isolation"] == "bubblewrap"

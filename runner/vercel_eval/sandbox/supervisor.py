@@ -9,18 +9,32 @@ from __future__ import annotations
 
 import binascii
 import ctypes
-import json
 import os
 import select
-import signal
-import socket
 import stat
 import sys
 import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import signal
+    import socket
     from typing import Any, Callable, NoReturn
+else:
+    import _signal as signal
+
+# `json`, `signal` and `socket` import `re` and `enum`, which would double the start of every sandbox.
+# So the first two are used through their C cores, and the third is imported by the requests that need it.
+_json: Any = __import__("_json")
+
+
+class JsonRules:
+    strict, object_hook, object_pairs_hook = True, None, None
+    parse_float, parse_int, parse_constant = float, int, float
+
+
+scan_json = _json.make_scanner(JsonRules)
+json_pieces = _json.make_encoder(None, repr, _json.encode_basestring_ascii, None, ":", ",", False, False, True)
 
 HEARTBEAT = 15.0
 TAIL = 32 * 1024
@@ -28,6 +42,7 @@ BACKLOG = 4 * 2**20  # unsent bytes at which reading from uncapped sources pause
 MAX_FRAME = 64 * 2**20
 MAX_ENTRIES = 20_000
 LINUX = sys.platform.startswith("linux")
+SHUT_WR = 1
 PDEATHSIG, DUMPABLE, NAME, SUBREAPER = 1, 4, 15, 36
 
 libc = ctypes.CDLL(None)
@@ -182,7 +197,7 @@ class Sink:
         if self.ended:
             del sinks[self.fd]
             if self.is_socket:
-                libc.shutdown(self.fd, socket.SHUT_WR)
+                libc.shutdown(self.fd, SHUT_WR)
             os.close(self.fd)
 
 
@@ -274,7 +289,7 @@ class Peer:
 
     def send(self, id: int, t: str, **fields: Any) -> None:
         self.count += 1
-        self.sink.write(json.dumps({"n": self.count, "id": id, "t": t, **fields}).encode() + b"\n")
+        self.sink.write("".join(json_pieces({"n": self.count, "id": id, "t": t, **fields}, 0)).encode() + b"\n")
 
     def receive(self) -> None:
         data = take(self.source)
@@ -296,7 +311,7 @@ class Peer:
     def handle(self, line: bytearray) -> None:
         id = 0
         try:
-            request = json.loads(line)
+            request = scan_json(line.decode(), 0)[0]
             id = int(request["id"])
             answer = getattr(self, "op_" + request["op"])(request)
             if answer is not None:
@@ -310,6 +325,8 @@ class Peer:
             self.inputs.pop(id).end()
 
     def carry(self, id: int, connection: socket.socket) -> None:
+        import socket
+
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         fd = connection.detach()
         self.inputs[id] = Sink(os.dup(fd), is_socket=True)
@@ -362,6 +379,8 @@ class Peer:
 
     def op_ports(self, request: dict[str, Any]) -> dict[str, Any]:
         """Each port asked for, if it is free; a free one for each 0."""
+        import socket
+
         probes = [socket.socket() for _ in request["ports"]]
         try:
             for probe, port in zip(probes, request["ports"]):
@@ -376,6 +395,8 @@ class Peer:
                 probe.close()
 
     def op_dial(self, request: dict[str, Any]) -> dict[str, Any]:
+        import socket
+
         try:
             connection = socket.create_connection(("127.0.0.1", request["port"]), timeout=2)
         except OSError:  # a Node.js server on "localhost" may have taken only the other address
@@ -384,6 +405,8 @@ class Peer:
         return {}
 
     def op_listen(self, request: dict[str, Any]) -> dict[str, Any]:
+        import socket
+
         listener = self.listeners[request["channel"]] = socket.create_server(("127.0.0.1", 0))
 
         def accept() -> None:
@@ -507,13 +530,15 @@ def main() -> NoReturn:
         os.environ["PATH"] = f"{prefix}/venv/bin:{prefix}/npm/bin:{prefix}/bin:{os.environ.get('PATH', os.defpath)}"
         os.environ.setdefault("NODE_PATH", f"{prefix}/npm/lib/node_modules")
     if len(sys.argv) > 1:
-        listener = socket.socket(fileno=int(sys.argv[1]))
+        listener = int(sys.argv[1])
 
         def accept() -> None:
-            fd = listener.accept()[0].detach()
+            fd = libc.accept(listener, None, None)
+            if fd < 0:
+                raise OSError("cannot accept")
             Peer(fd, os.dup(fd))
 
-        watch(listener.fileno(), accept)
+        watch(listener, accept)
         watch(0, lambda: shut_down() if take(0) == b"" else None)
     else:
         Peer(0, 1)

@@ -46,7 +46,7 @@ class LocalBackend:
         self.scope = f"local-{self.isolation}"
         self._chosen = "isolation" in settings
         self._processes: dict[str, Process] = {}
-        self._hidden: set[Path] = set()
+        self._hidden = {Path.home(), state_dir(), cache_dir()}
 
     async def admit(self, spec: Spec) -> Fit:
         fit = host_fit(spec, "local", os.cpu_count() or 1, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))

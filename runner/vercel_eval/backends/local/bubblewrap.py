@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from vercel_eval.paths import cache_dir, state_dir, write_atomically
+from vercel_eval.paths import cache_dir, write_atomically
 
 WORKSPACE, HOME, PREFIX = "/workspace", "/home/user", "/opt/image"
 
@@ -73,12 +73,17 @@ def command(
         arguments += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
     if prefix:
         arguments += ["--bind" if builder else "--ro-bind", prefix, PREFIX]
+    return arguments + _further_mounts(frozenset(shown), frozenset(hidden))
+
+
+@cache
+def _further_mounts(shown: frozenset[str], hidden: frozenset[Path]) -> list[str]:
     extras = sorted(
         {path for path in shown if path != "/" and not any(Path(path).is_relative_to(each) for each in _SYSTEM)}
     )
     mounts = {path: ["--ro-bind", path, path] for path in extras}
-    for path in {*hidden, Path.home(), state_dir(), cache_dir()}:
+    for path in hidden:
         if any(Path(each) in path.parents for each in (*_SYSTEM, *extras)) and path.is_dir():
             mounts[str(path)] = ["--tmpfs", str(path)]
             mounts |= {each: ["--ro-bind", each, each] for each in shown if path in Path(each).parents}
-    return arguments + [word for path in sorted(mounts) for word in mounts[path]]
+    return [word for path in sorted(mounts) for word in mounts[path]]
