@@ -4,7 +4,7 @@ BIN = .venv/bin
 .PHONY: test lint dev format constraints
 
 test: lint
-	$(BIN)/python -m pytest -n 4 $(ARGS)
+	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -108,3 +108,9 @@ def test_a_broken_dockerfile_fails_in_build(anywhere):
 def test_dockerignore_patterns_are_anchored_and_the_last_one_wins(tmp_path, name, ignored):
     (tmp_path / ".dockerignore").write_bytes(b"\xef\xbb\xbf*.md\r\n!README.md\r\n# note\r\n/build/\r\n**/.cache\r\n")
     assert bool(docker_ignores(tmp_path / "Dockerfile", tmp_path)(name)) == ignored
+
+
+@on("docker")
+def test_an_agent_that_deletes_its_workspace_still_fails(anywhere):
+    content = spec(plan=[{"run": 'rm -r "$PWD"'}], checks=[{"name": "said", "response": {"contains": "x"}}])
+    assert anywhere.run(content, "--keep=never").outcome == (1, "fail", "grade")

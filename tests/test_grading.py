@@ -1,5 +1,7 @@
 """Scores that can be trusted: who is blamed for what, and what an agent cannot fake."""
 
+import os
+
 import pytest
 
 from harness import grader, spec, with_notes
@@ -173,3 +175,24 @@ def test_calls_checks(cli):
     assert [check["passed"] for check in ran.trial["checks"]] == [passes for passes, _ in table]
     assert ran.trial_file("environment-state.json")["grade"] == {"notes": ["a", "b"]}
     assert "`notes.wpie` matches no tool" in ran.stdout
+
+
+def test_a_grader_that_crashes_earns_nothing_and_is_not_taken_for_missing(cli):
+    cli.write("t.sh", "true")
+    checks = [
+        grader("cat out.txt", "silent", not_contains="ERROR"),
+        grader("echo 1; exit 1", "scored", score="stdout"),
+        grader("cmp /dev/null \\\n  out.txt", "continued"),
+        grader("true", "no room", files={"t.sh": "t.sh"}),
+        grader("grep -c x /dev/null", "counted", equals=0),
+    ]
+    ran = cli.run(spec(plan=[{"run": 'chmod 500 "${TMPDIR:-/tmp}"'}], checks=checks), "--keep=never")
+    may_write_anyway = ran.result["isolation"] == "none" and os.getuid() == 0
+    assert ran.outcome == (1, "fail", "grade")
+    assert [check["passed"] for check in ran.trial["checks"]] == [False, False, False, may_write_anyway, True]
+
+
+def test_a_service_that_the_agent_stops_politely_is_a_fail(cli):
+    web = {"run": "trap 'exit 0' TERM; echo $$ > pid; while :; do sleep 0.05; done", "ready": {"run": "test -s pid"}}
+    plan = [{"run": "kill $(cat pid); while kill -0 $(cat pid); do sleep 0.05; done; sleep 0.5"}]
+    assert cli.run(spec(sandboxes={"box": {"services": {"web": web}}}, plan=plan)).outcome == (1, "fail", "grade")

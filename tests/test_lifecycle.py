@@ -131,3 +131,7 @@ def test_a_failed_trial_is_kept_for_a_shell_until_cleanup(anywhere):
     assert (shell.code, shell.stdout) == (4, "evidence\n"), shell.stderr
     subprocess.run(["rm", "-r", ran.dir], check=True)  # then only its tags can find it
     assert f"removed ve-{id}" in anywhere("cleanup", *anywhere.flags).passed().stdout
+
+
+def test_an_empty_run_does_not_mean_every_run(cli):
+    assert cli("cleanup", "").code == 2

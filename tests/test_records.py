@@ -107,3 +107,9 @@ def test_the_terminal_is_live_coloured_on_request_and_never_steered(cli):
     assert "\x1b[32m" not in on_a_terminal(cli, NO_COLOR="1")
     plain = on_a_terminal(cli, CI="true")
     assert "\x1b" not in plain and "\n::error" not in plain
+
+
+def test_a_secret_that_would_garble_the_records_is_refused(cli):
+    for value in ("postgres", "status"):
+        ran = cli.run(spec(name="postgres-migration", secrets=["KEY"]), env={"KEY": value})
+        assert ran.code == 2 and "part of a name" in ran.stderr

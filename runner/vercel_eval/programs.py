@@ -22,6 +22,10 @@ _SHELLS = ("sh", "bash", "dash", "zsh")
 _MAX_SCRIPT = 2**18
 
 
+def _command_words(script: str) -> list[str]:
+    return _COMMAND_WORD.findall(script.replace("\\\n", " "))
+
+
 async def missing_programs(
     sandbox: Sandbox, scope: Mapping[str, Any], command: Command, env: Mapping[str, str], files: Mapping[str, Source]
 ) -> list[str]:
@@ -31,7 +35,7 @@ async def missing_programs(
     for source in files.values():
         small = (file.path for file in source.files if file.link is None and file.path.stat().st_size < _MAX_SCRIPT)
         scripts += [path.read_text(errors="replace") for path in small if path.suffix == ".sh"]
-    words = {argv[0], *(word for script in scripts for word in _COMMAND_WORD.findall(script))} - _SHELL_WORDS
+    words = {argv[0], *(word for script in scripts for word in _command_words(script))} - _SHELL_WORDS
     return await sandbox.missing(words, render_env(env, scope).get("PATH"))
 
 
@@ -43,4 +47,4 @@ def blamed(command: Command, output: Output, missing: Collection[str]) -> str | 
         ):
             return program
     silenced = output.exit_code == 127 and "not found" not in output.stderr
-    return next((word for word in _COMMAND_WORD.findall(str(command)) if silenced and word in missing), None)
+    return next((word for word in _command_words(str(command)) if silenced and word in missing), None)

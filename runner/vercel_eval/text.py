@@ -29,6 +29,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, bool | list | dict) or value is None:
         return json.dumps(value, ensure_ascii=False)

@@ -3,7 +3,6 @@
 import posixpath
 from collections.abc import Mapping, Sequence
 
-from vercel_eval.checks.comparison import is_number
 from vercel_eval.checks.matchers import expectations, objection
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.errors import Fault
@@ -15,7 +14,7 @@ from vercel_eval.spec.document import scalar
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates import render_command, render_env
 from vercel_eval.steps import complaint, files_of
-from vercel_eval.text import brief
+from vercel_eval.text import brief, is_number
 
 
 async def _take(wanted: Mapping[str, Sequence[str]], sandboxes: Mapping[str, Sandbox], target: Sandbox) -> None:
@@ -53,7 +52,7 @@ async def command(check: Check, evidence: Evidence) -> Verdict:
             for name, source in options["files"].items():
                 await sandbox.write(files_of(source, posixpath.join(folder, name)))
         except Declined as error:
-            raise Fault(f"cannot put the grader's files in: {error}") from None
+            return Verdict(False, f"the agent left no room for the grader's files: {error}")  # seed found room
     output = await sandbox.run(render_command(options["run"], evidence.scope), env=env, timeout=options["timeout"])
     if options["files"]:  # a later trial may get this sandbox
         await sandbox.run(["rm", "-rf", env["CHECK_FILES"]])
@@ -64,9 +63,9 @@ async def command(check: Check, evidence: Evidence) -> Verdict:
         raise Fault(f"the grader's program `{program}` is missing, and was before the agent ran{advice}")
     wanted = expectations(options, evidence.scope)
     failure = complaint(output, options["timeout"])
-    # With matchers or a score, stdout decides and any ordinary exit will do: `grep -c` prints 0 and exits with 1.
-    died = output.timed_out or (output.exit_code or 0) >= 126
-    if failure and (died or not (wanted or options["score"])):
+    # `grep -c` prints 0 and exits with 1, so output that shows what a matcher asks for excuses an ordinary exit code.
+    shows = output.stdout.strip() and wanted.keys() - {"not_contains"}
+    if failure and (output.timed_out or (output.exit_code or 0) >= 126 or not shows):
         verdict = Verdict(False, f"the grader {failure}")
     elif options["score"]:
         verdict = _scored(output)

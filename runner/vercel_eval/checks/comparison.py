@@ -7,10 +7,6 @@ from typing import Any
 from vercel_eval.text import brief
 
 
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
 def _key(value: Any, unordered: bool) -> Hashable:
     """Equal for equal values. Unlike Python, JSON does not take true for 1."""
     if isinstance(value, dict):

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from vercel_eval.checks.comparison import difference, is_number, is_subset
+from vercel_eval.checks.comparison import difference, is_subset
 from vercel_eval.errors import Fault
 from vercel_eval.spec.document import scalar
 from vercel_eval.spec.model import MATCHERS
 from vercel_eval.spec.templates import render
-from vercel_eval.text import CUT, as_text, brief, parse_json
+from vercel_eval.text import CUT, as_text, brief, is_number, parse_json
 
 REGEX_TIMEOUT = 5.0
 

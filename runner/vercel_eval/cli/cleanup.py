@@ -26,6 +26,8 @@ def cleanup(reference: str | None, settings: dict[str, str], dry_run: bool) -> i
     """
     screen = Screen(sys.stdout)
     runs, only = all_runs(), reference
+    if reference == "":  # an unset shell variable must not mean every run
+        raise Refusal("RUN is empty")
     if reference:
         try:
             runs = [find_run(reference)]

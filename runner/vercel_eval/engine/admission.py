@@ -9,6 +9,7 @@ from vercel_eval.checks.registry import find_checker
 from vercel_eval.engine.context import Job, Options
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.records.redaction import MIN_SECRET
+from vercel_eval.records.results import RECORD_WORDS
 from vercel_eval.spec.model import Check, Model, Spec
 from vercel_eval.text import slug, suggest
 
@@ -21,6 +22,12 @@ def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
         raise Refusal(f"`secrets` lists variables that are not set: {', '.join(unset)}")
     if short := [name for name, value in secrets.items() if len(value) < MIN_SECRET]:
         raise Refusal(f"{', '.join(short)}: a secret under {MIN_SECRET} characters cannot be redacted; make it a var")
+    # Redaction would rewrite these names wherever they stand, and the records would no longer hold together.
+    names = [*RECORD_WORDS, *(name for spec in specs for name in (spec.name, *spec.sandboxes, *spec.state))]
+    names += [case.id for spec in specs for case in spec.cases]
+    spelled = "\0".join([*names, *map(slug, names)]) if secrets else ""
+    if taken := [name for name, value in secrets.items() if value in spelled]:
+        raise Refusal(f"{', '.join(taken)}: the value is part of a name in the spec or the records; make it a var")
     return secrets
 
 

@@ -125,6 +125,12 @@ class Trial:
     def store(self, name: str, value: Any, *, redact: bool = True) -> None:
         self.digests[self.path(name)] = self.run.folder.write(self.path(name), value, redact=redact)
 
+    def store_context(self) -> None:
+        """Word for word, because verify reconnects from it. It holds only names that the runner made up."""
+        ports = {name: services.ports for name, services in self.deployed.items()}
+        sandboxes = {name: {"name": id, "ports": ports.get(name, {})} for name, id in self.names.items()}
+        self.store("context.json", {"backend": dict(self.run.backend.settings), "sandboxes": sandboxes}, redact=False)
+
     def store_instance(self) -> None:
         job = self.job
         about = {"id": job.id, "task": job.spec.name, "task_digest": job.spec.digest, "case": job.case.id}

@@ -30,7 +30,7 @@ async def _apply(
     )
     results = {}
     try:
-        for check in sorted(checks, key=lambda each: each.kind == "command"):  # a grader may change things
+        for check in sorted(checks, key=lambda each: each.kind in ("command", "custom")):  # a grader may change things
             trial.doing = check.at
             results[check.name], log = await evaluate(check, evidence, phase)
             trial.run.folder.write_log(check_log(trial.result.dir, check.name), log)

@@ -102,6 +102,9 @@ async def _conduct(
         result["status"] = (
             "interrupted" if not finished else "error" if survivors else run_status(ordered, options.min_pass_rate)
         )
+        if finished and len(ordered) < len(jobs) and not options.fail_fast:  # no silence may count as a pass
+            result["status"] = "error"
+            survivors.append(f"{len(jobs) - len(ordered)} trials have no result")
         result |= {
             "seconds": round(time.monotonic() - started, 3),
             "sandbox_cost": None if cluster else run.backend.cost(),

@@ -32,6 +32,7 @@ class Services:
         self._logs: dict[str, Log] = {}
         self._ready = {name: anyio.Event() for name in spec.services}
         self._waiting_for: dict[str, str] = {}
+        self._lasting: set[str] | None = None
         self._connections: list[anyio.CancelScope] = []
         self._agent: str | None = None
         self._agent_plays = False
@@ -90,7 +91,7 @@ class Services:
         else:
             problem = await self._await_ready(service, process, scope)
         if problem:
-            said = clip((await process.peek()).stderr.strip()[-2000:].rpartition("\n")[2], 300)
+            said = clip((await process.peek()).stderr.strip().rpartition("\n")[2], 300)
             message = f"service `{service.name}` {problem}" + (
                 f": {said}" if said and process.exit_code is not None else ""
             )
@@ -181,11 +182,17 @@ class Services:
         if not self._processes:
             return {}
         await self.sandbox.link.ask("ping")  # news of an exit travels ahead of the answer
+        if self._lasting is None:  # asked first at the end of seed, when launchers and one-off jobs have ended
+            shown = (name for name, each in self.spec.services.items() if each.ready or each.mcp or each.port)
+            self._lasting = {
+                name for name in shown if name in self._processes and self._processes[name].exit_code is None
+            }
         return {
             name: (f"service `{name}` exited with {process.exit_code}", self.spec.services[name].at)
             for name, process in self._processes.items()
             if agent_too or name != self._agent
-            if process.exit_code or (process.exit_code == 0 and self.spec.services[name].mcp == "stdio")
+            if process.exit_code is not None
+            if process.exit_code or name in self._lasting or self.spec.services[name].mcp == "stdio"
         }
 
     def close(self) -> None:

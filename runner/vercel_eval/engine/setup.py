@@ -14,6 +14,7 @@ from vercel_eval.engine.services import Services
 from vercel_eval.errors import Fault
 from vercel_eval.gateway.tools import names
 from vercel_eval.programs import missing_programs
+from vercel_eval.sandbox.link import Declined
 from vercel_eval.spec.model import Image, SandboxSpec
 from vercel_eval.spec.templates import render_env, render_text
 from vercel_eval.steps import arguments, perform
@@ -70,10 +71,7 @@ async def deploy(trial: Trial) -> None:
             for spec in trial.spec.sandboxes.values():
                 tasks.start_soon(_deploy_sandbox, trial, spec)
     finally:
-        ports = {name: services.ports for name, services in trial.deployed.items()}
-        sandboxes = {name: {"name": id, "ports": ports.get(name, {})} for name, id in trial.names.items()}
-        # Word for word, because verify reconnects from it. It holds only names that the runner made up.
-        trial.store("context.json", {"backend": dict(trial.run.backend.settings), "sandboxes": sandboxes}, redact=False)
+        trial.store_context()
 
 
 async def seed(trial: Trial) -> None:
@@ -102,6 +100,11 @@ async def seed(trial: Trial) -> None:
     for check in (*spec.checks, *spec.verify):
         if check.kind == "command":
             sandbox = trial.sandboxes[check.options["sandbox"]]
+            if check.options["files"]:
+                try:
+                    await sandbox.scratch()
+                except Declined as error:
+                    raise Fault(f"there is no room for the grader's files: {error}", at=check.at) from None
             trial.missing_programs[check.name] = await missing_programs(
                 sandbox, trial.scope, *(check.options[key] for key in ("run", "env", "files"))
             )

@@ -27,7 +27,7 @@ def _store_the_rest(trial: Trial) -> None:
         trial.store_instance()
         trial.store_trajectory()
     if trial.path("context.json") not in trial.digests:
-        trial.store("context.json", {"backend": dict(trial.run.backend.settings), "sandboxes": {}}, redact=False)
+        trial.store_context()
     trial.store("environment-state.json", trial.readings)
     for folder in ("logs", "objects"):
         (trial.run.folder.path / trial.path(folder)).mkdir(exist_ok=True)

@@ -1,6 +1,6 @@
 """The shape of `result.json`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from vercel_eval.errors import Location
@@ -62,6 +62,13 @@ class TrialResult:
 
     def record(self) -> Record:
         return asdict(self)
+
+
+# The keys and fixed values of a trial's record.
+RECORD_WORDS = (
+    *(each.name for shape in (TrialResult, CheckResult, Failure, Location) for each in fields(shape)),
+    *(*STATUSES, "skipped", "deploy", "verify", "cleanup", "command", "response", "trials"),
+)
 
 
 def worst(statuses: list[str]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from vercel_eval.spec.model import Model, Size, Step
 from vercel_eval.spec.sources import HostFile, Source
-from vercel_eval.text import clip
+from vercel_eval.text import clip, is_number
 
 WEAKENED, WIDENED, COSTLIER, CHANGED = "weakened", "widened", "costlier", "changed"
 TIGHTENED, NARROWED = "tightened", "narrowed"
@@ -64,10 +64,6 @@ def parts(value: Any) -> Mapping[str, Any] | None:
             return {name: amount(each) for name, each in found.items()}
         return found
     return value if isinstance(value, Mapping) else None
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def amount(value: Any) -> Any:

@@ -13,11 +13,11 @@ from vercel_eval.review.changes import (
     WIDENED,
     Verdict,
     Where,
-    is_number,
     key,
     parts,
 )
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Model, SandboxSpec, Service, Spec
+from vercel_eval.text import is_number
 
 _LIMITS = ("max_steps", "max_tokens", "max_cost", "max_output_tokens", "max_turns")
 _AMOUNTS = (*_LIMITS, "trials", "cpu", "memory", "disk", "timeout")

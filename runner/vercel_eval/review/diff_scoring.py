@@ -15,12 +15,11 @@ from vercel_eval.review.changes import (
     amount,
     describe,
     differences,
-    is_number,
     key,
     show,
 )
 from vercel_eval.spec.model import MATCHERS, Check, Spec
-from vercel_eval.text import clip
+from vercel_eval.text import clip, is_number
 
 _DEMANDS = (*MATCHERS, "unchanged", "changed_only", "at_most")
 _LISTS = ("contains", "not_contains", "includes", "excludes", "changed_only")

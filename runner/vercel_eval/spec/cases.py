@@ -10,7 +10,7 @@ from vercel_eval.spec.document import Document, Excerpt, scalar
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.model import Case
 from vercel_eval.spec.schema import Shape
-from vercel_eval.text import as_text, brief, parse_json
+from vercel_eval.text import as_text, brief, is_number, parse_json
 
 
 def convert(text: str, default: Any) -> Any:
@@ -22,7 +22,7 @@ def convert(text: str, default: Any) -> Any:
         good = isinstance(value, bool)
     elif isinstance(default, int | float):
         value, wanted = scalar(text.strip()), "a number, such as 1234.5"
-        good = isinstance(value, int | float) and not isinstance(value, bool)
+        good = is_number(value)
     else:
         wanted = "a list in JSON" if isinstance(default, list) else "a mapping in JSON"
         try:

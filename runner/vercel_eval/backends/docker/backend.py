@@ -34,6 +34,7 @@ if [ ! -f /opt/image/env ]; then
   export -p > /opt/image/env
 fi
 . /opt/image/env
+mkdir -p "$PWD"
 cd "$PWD"
 exec python3 "$@"
 """
