@@ -3,11 +3,14 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from vercel_eval.paths import cache_dir, write_atomically
+from vercel_eval.paths import cache_dir
+from vercel_eval.text import digest
 
 WORKSPACE, HOME, PREFIX = "/workspace", "/home/user", "/opt/image"
 
@@ -26,8 +29,6 @@ _OWN_ETC = {
     "group": "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 ip6-localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-    "resolv.conf": "",
-    "pip.conf": "",
 }
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL")
 
@@ -51,10 +52,17 @@ def obstacle() -> str | None:
 
 @cache
 def _etc() -> list[str]:
-    arguments = []
-    for name, text in _OWN_ETC.items():
-        write_atomically(cache_dir() / "etc" / name, text.encode())
-        arguments += ["--ro-bind", str(cache_dir() / "etc" / name), f"/etc/{name}"] if text else []
+    # Written once and never replaced: bubblewrap fails if another run swaps a file while it is being mounted.
+    folder = cache_dir() / f"etc-{digest(_OWN_ETC)[:12]}"
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            (draft := Path(scratch, "etc")).mkdir()
+            for name, text in _OWN_ETC.items():
+                (draft / name).write_text(text)
+            with suppress(OSError):  # another run was first
+                draft.rename(folder)
+    arguments = [word for name in _OWN_ETC for word in ("--ro-bind", str(folder / name), f"/etc/{name}")]
     for path in filter(os.path.exists, (f"/etc/{name}" for name in _HOST_ETC)):
         arguments += ["--ro-bind", path, path]
     return arguments
