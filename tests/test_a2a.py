@@ -1,9 +1,17 @@
 """Agents that speak A2A."""
 
+import pytest
+
 from harness import grader, server, sleeper, spec, with_notes
 
 CARD = "/.well-known/agent-card.json"
 SDK = ["a2a-sdk[http-server]>=1.4,<2", "uvicorn"]
+
+
+@pytest.fixture
+def cli(cli):
+    cli.flags = ["--allow-unisolated"]  # for machines without bubblewrap
+    return cli
 
 
 def played_by(service, prompt, *, say=(), pip=SDK, agent=None, **rest):

@@ -16,7 +16,7 @@ MAX_FRAME = 64 * 2**20
 Frame = dict[str, Any]
 
 # When a read of a Unix socket is cancelled just as it can go on, anyio wakes it twice. That is harmless, but logged.
-logging.getLogger("asyncio").addFilter(lambda record: "in callback Future.set_result(None)" not in record.getMessage())
+logging.getLogger("asyncio").addFilter(lambda record: "in callback Future.set_result(" not in record.getMessage())
 
 
 class Lost(Fault):
