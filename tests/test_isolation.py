@@ -83,3 +83,13 @@ def test_a_spec_folder_under_a_system_folder_is_covered(anywhere):
     with tempfile.TemporaryDirectory(dir="/usr/src") as folder:
         path = anywhere.write(f"{folder}/spec.yaml", spec(checks=[grader(f"test ! -e {folder}/spec.yaml")]))
         assert anywhere.run(path).passed().result["isolation"] == "bubblewrap"
+
+
+def test_trials_that_share_the_hosts_ports_take_turns(cli):
+    ran = cli.run(spec(agent={"keep_processes": True}), "--isolation=none", "--trials=2").passed()
+    trials = [
+        line.split("trial=")[1].split()[0]
+        for line in (ran.dir / "run.log").read_text().splitlines()
+        if " phase." in line
+    ]
+    assert trials == sorted(trials) and "take turns" in ran.stdout

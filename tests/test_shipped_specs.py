@@ -24,7 +24,7 @@ def test_shipped_spec(cli, path):
         need_program("pg_isready")
     if "npm:" in path.read_text():
         need_program("npm")
-    ran = cli.run(path).passed()
+    ran = cli.run(path, "--allow-unisolated").passed()
     assert {each["state"] for each in ran.read("resources.json")} == {"removed"} and not cli.local_sandboxes()
 
 

@@ -70,6 +70,13 @@ class LocalBackend:
                 fit.refusals.append(
                     Problem(image.at, message, f"run `sudo apt-get install {missing}`, or use another backend")
                 )
+        for name, sandbox in spec.sandboxes.items():
+            listens = any(each.port for each in sandbox.services.values()) or (
+                name == spec.agent.sandbox and spec.agent.keep_processes
+            )
+            if listens and (self.isolation == "none" or sandbox.network == "all"):
+                self.jobs = 1  # or one trial's server could answer another's grader
+                fit.notices.append(f"sandbox `{name}` shares this machine's ports, so by default trials take turns")
         return fit
 
     async def recipe(self, image: Image) -> Recipe:
