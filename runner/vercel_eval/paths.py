@@ -2,6 +2,7 @@
 
 import os
 import stat
+import zlib
 from pathlib import Path
 
 
@@ -20,7 +21,8 @@ def cache_dir() -> Path:
 
 def socket_dir() -> Path:
     """Under /tmp whatever TMPDIR says, because a socket's path may hold only about 100 bytes."""
-    folder = Path(f"/tmp/vercel-eval-{os.getuid()}")
+    # In user namespaces, different people can have the same uid.
+    folder = Path(f"/tmp/vercel-eval-{os.getuid()}-{zlib.crc32(os.fsencode(Path.home())) % 16**4:04x}")
     folder.mkdir(mode=0o700, exist_ok=True)
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
