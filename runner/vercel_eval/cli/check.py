@@ -8,8 +8,7 @@ from pathlib import Path
 import click
 
 from vercel_eval.cli.options import backend_options, specs_argument, var_option
-from vercel_eval.cli.run import EXIT_CODES
-from vercel_eval.cli.signals import run_interruptibly
+from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.engine.context import Options
 from vercel_eval.report.screen import Screen
 from vercel_eval.review.proof import prove
@@ -44,4 +43,4 @@ def check(
     show_proof(aside if as_json else Screen(sys.stdout), proof)
     if as_json:
         print(json.dumps(proof, indent=2))
-    return 128 + (signal or 2) if proof["status"] == "interrupted" else EXIT_CODES[proof["status"]]
+    return exit_code(proof["status"], signal)

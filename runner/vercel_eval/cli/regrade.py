@@ -6,8 +6,7 @@ from pathlib import Path
 
 import click
 
-from vercel_eval.cli.run import EXIT_CODES
-from vercel_eval.cli.signals import run_interruptibly
+from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.engine.regrade import regrade as score_again
 from vercel_eval.errors import Refusal
 from vercel_eval.records.runs import find_run
@@ -43,4 +42,4 @@ def regrade(reference: str, paths: tuple[Path, ...], output: Path | None, as_jso
     show_result(screen, result, Path(result["dir"]))
     if as_json:
         print(json.dumps(result, indent=2))
-    return 128 + (signal or 2) if result["status"] == "interrupted" else EXIT_CODES[result["status"]]
+    return exit_code(result["status"], signal)

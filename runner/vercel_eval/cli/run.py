@@ -12,7 +12,7 @@ import click
 from click.core import ParameterSource
 
 from vercel_eval.cli.options import backend_options, var_option
-from vercel_eval.cli.signals import run_interruptibly
+from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.engine.context import Options
 from vercel_eval.engine.run import execute
 from vercel_eval.errors import Refusal
@@ -22,7 +22,6 @@ from vercel_eval.report.screen import Screen
 from vercel_eval.report.terminal import show_preview, show_result
 from vercel_eval.spec.suite import load_all
 
-EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
@@ -119,4 +118,4 @@ def run(
         from vercel_eval.report.junit import write_junit
 
         write_junit([result], junit)
-    return 128 + (signal or 2) if result["status"] == "interrupted" else EXIT_CODES[result["status"]]
+    return exit_code(result["status"], signal)

@@ -1,4 +1,4 @@
-"""Turns SIGINT, SIGTERM and SIGHUP into an orderly end."""
+"""Turns SIGINT, SIGTERM and SIGHUP into an orderly end, and an end into an exit code."""
 
 import signal
 from collections.abc import Awaitable, Callable
@@ -9,6 +9,7 @@ import anyio
 from vercel_eval.report.screen import Screen
 
 T = TypeVar("T")
+_EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
 
 
 def run_interruptibly(work: Callable[[anyio.CancelScope], Awaitable[T]], screen: Screen) -> tuple[T, int | None]:
@@ -35,3 +36,7 @@ def run_interruptibly(work: Callable[[anyio.CancelScope], Awaitable[T]], screen:
         return result
 
     return anyio.run(main), next(iter(received), None)
+
+
+def exit_code(status: str, received: int | None) -> int:
+    return 128 + (received or signal.SIGINT) if status == "interrupted" else _EXIT_CODES[status]
