@@ -51,6 +51,13 @@ def test_more_repeats_alone_are_no_evidence():
     assert compare_runs(result(a="p " * 8), result(a="ppppf " * 8))["p_value"] == 1
 
 
+def test_a_difference_is_beyond_noise_only_in_the_direction_that_was_tested():
+    against, along = (compare_runs(result(a="pf " * 8), result(a=word * 8)) for word in ("ffpppp ", "ppppff "))
+    assert against["difference"] == along["difference"] > 0 and against["p_value"] == along["p_value"] < 0.05
+    assert (against["beyond_noise"], along["beyond_noise"]) == (False, True)
+    assert all("leaves out 32 graded trials" in found["warnings"][0] for found in (against, along))
+
+
 def test_through_the_command(cli):
     def run(**cases):
         content = spec(

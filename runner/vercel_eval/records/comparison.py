@@ -8,6 +8,7 @@ from math import lcm
 
 from vercel_eval.records.results import Record
 from vercel_eval.records.statistics import GRADED, group_by
+from vercel_eval.text import plural
 
 LEVEL = 0.05
 FEWEST_CASES = 6  # with five, the smallest p there is, 2/32, is above the level
@@ -65,6 +66,7 @@ def compare_runs(before: Record, after: Record) -> Record:
     pairs: list[Record] = []
     unpaired: list[Record] = []
     differences: dict[tuple[str, ...], Fraction] = defaultdict(Fraction)
+    overall, untested = Fraction(), 0
     for key, trials in (old | new).items():
         if key not in old or key not in new:
             unpaired.append(_name(trials[0]) | {"reason": f"only {'before' if key in old else 'after'}"})
@@ -79,12 +81,20 @@ def compare_runs(before: Record, after: Record) -> Record:
         # Either sign is equally likely only with as many trials on each side. A case counts once, whatever its agents.
         shared = min(len(was), len(now))
         differences[key[:2]] += Fraction(sum(now[:shared]) - sum(was[:shared]), shared)
+        overall += Fraction(sum(now), len(now)) - Fraction(sum(was), len(was))
+        untested += abs(len(was) - len(now))
     rates = {
         side: sum(pair[side]["passed"] / pair[side]["graded"] for pair in pairs) / len(pairs) if pairs else None
         for side in runs
     }
     p_value = sign_flip(list(differences.values())) if pairs else None
+    agrees = overall * sum(differences.values()) > 0  # or p is about a change in the other direction
     warnings = _warnings(runs)
+    if untested:
+        warnings.append(
+            f"the test leaves out {plural(untested, 'graded trial')}, as it needs as many on each side of a pair"
+            + ("" if agrees or not overall else "; the trials that it uses do not show this difference")
+        )
     if all(agents.values()) and not one_each and not set(agents["before"]) & set(agents["after"]):
         warnings.append("the runs share no agent, and one has several: run one agent at a time to compare them")
     return {
@@ -94,7 +104,7 @@ def compare_runs(before: Record, after: Record) -> Record:
         "cases": len(differences),
         "cases_differing": sum(map(bool, differences.values())),
         "p_value": p_value,
-        "beyond_noise": None if p_value is None else p_value < LEVEL,
+        "beyond_noise": None if p_value is None else p_value < LEVEL and agrees,
         "regressed": sorted((pair for pair in pairs if pair["difference"] < 0), key=lambda pair: pair["difference"]),
         "improved": sorted((pair for pair in pairs if pair["difference"] > 0), key=lambda pair: -pair["difference"]),
         "unpaired": unpaired,
