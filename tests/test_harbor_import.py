@@ -68,6 +68,23 @@ def test_the_instruction_is_a_block_without_its_canary_and_is_never_overwritten(
     assert cli("import", "harbor", "tasks").code == 2 and (cli.work / "greeting.yaml").read_text() == "mine"
 
 
+def test_compose_variables_and_build_stages(cli):
+    place(cli, "greeting")
+    values = {
+        "$TOKEN/${KEY:?need}": "t/k",
+        "$${HOME} $$HOME 5$": "${HOME} $HOME 5$",
+        "{${KEY}} {{ a }} {# b {%": "{k} {{ a }} {# b {%",
+        "${A:-${KEY}}${B:+b}{${C-%}": "k{%",
+    }
+    environment = {f"V{number}": value for number, value in enumerate(values)}
+    cli.write("tasks/greeting/environment/docker-compose.yaml", {"services": {"main": {"environment": environment}}})
+    cli.write("tasks/greeting/environment/Dockerfile", "from base as first\nentrypoint early\nfrom base\n")
+    assert "ENTRYPOINT" not in cli("import", "harbor", "tasks").passed().text
+    spec = yaml.safe_load((cli.work / "greeting.yaml").read_text())
+    env = render(spec["sandboxes"]["agent"]["env"], {"secrets": {"TOKEN": "t", "KEY": "k"}})
+    assert [env[name] for name in environment] == list(values.values()) and spec["secrets"] == ["KEY", "TOKEN"]
+
+
 @pytest.mark.parametrize("text", ["{{ a }}", "{{{% b", "{% raw %}{{ a }}{% endraw %} {{{", "{{ a }} {"])
 def test_braces_stay_text(text):
     assert render(literal(text), {}) == text

@@ -15,6 +15,12 @@ from vercel_eval.spec.templates import is_template
 from vercel_eval.text import as_text
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-(.*?))?\}")
+_COMPOSE = re.compile(
+    r"""\$\$ | \$(?P<bare>[A-Za-z_]\w*)
+    | \$\{ (?P<name>[A-Za-z_]\w*) (?: :?(?P<sign>[-+?]) (?P<rest>(?:\$\{[^}]*\}|[^}])*+) )? \}
+    | \{(?=[{%\#$]|\Z)  # could open a template, with what comes next""",
+    re.VERBOSE | re.ASCII,
+)
 
 
 def read(path: Path) -> str:
@@ -71,16 +77,23 @@ class Draft:
         return {name: self._value(as_text(value), embedded) for name, value in (env or {}).items()}
 
     def _value(self, text: str, embedded: bool) -> str:
-        if not (embedded or _VARIABLE.fullmatch(text)):
+        if embedded:
+            return _COMPOSE.sub(self._interpolated, text)
+        if not (match := _VARIABLE.fullmatch(text)):
             return literal(text)
-        result, end = "", 0
-        for match in _VARIABLE.finditer(text):
-            name, default = match.groups()
-            if default is None:
-                self.secrets.add(name)
-            else:
-                self.note(f"the host's `{name}` is not read, since a secret cannot be optional: its default is used")
-            result += literal(text[end : match.start()])
-            result += f"{{{{ secrets.{name} }}}}" if default is None else literal(default)
-            end = match.end()
-        return result + literal(text[end:])
+        return self._secret(match[1]) if match[2] is None else self._unset(match[1], literal(match[2]))
+
+    def _interpolated(self, match: re.Match[str]) -> str:
+        if not (name := match["bare"] or match["name"]):
+            return "$" if match[0] == "$$" else "{{ '{' }}"
+        if match["sign"] in (None, "?"):
+            return self._secret(name)
+        return self._unset(name, self._value(match["rest"], True) if match["sign"] == "-" else "")
+
+    def _secret(self, name: str) -> str:
+        self.secrets.add(name)
+        return f"{{{{ secrets.{name} }}}}"
+
+    def _unset(self, name: str, fallback: str) -> str:
+        self.note(f"the host's `{name}` is not read, since a secret cannot be optional: it counts as unset")
+        return fallback
