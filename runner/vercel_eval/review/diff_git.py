@@ -12,7 +12,7 @@ from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.review.diff_trees import Tree, named_paths
 from vercel_eval.spec.case_files import MAX_BYTES
 from vercel_eval.spec.document import read_text
-from vercel_eval.spec.suite import looks_like_a_spec
+from vercel_eval.spec.suite import is_hidden, looks_like_a_spec
 
 _LINK = "120000"
 _CASE_FILES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".yaml", ".yml")
@@ -87,8 +87,7 @@ def _candidates(names: Iterable[str], scopes: Collection[str]) -> list[str]:
 
     def within(name: str, scope: str) -> bool:
         prefix = "" if scope == "." else f"{scope}/"
-        hidden = re.search(r"(^|/)(\.|node_modules/)", name.removeprefix(prefix))
-        return name == scope or (name.startswith(prefix) and not hidden)
+        return name == scope or (name.startswith(prefix) and not is_hidden(name.removeprefix(prefix)))
 
     return [name for name in names if name.endswith((".yaml", ".yml")) and any(within(name, each) for each in scopes)]
 

@@ -22,12 +22,12 @@ def looks_like_a_spec(path: Path) -> bool:
         return bool(_TOP_LEVEL_KEY.search(file.read(MAX_BYTES).replace(b"\0", b"")))
 
 
+def is_hidden(relative: str) -> bool:
+    return bool(re.search(r"(^|/)(\.|node_modules/)", relative))
+
+
 def specs_below(folder: Path) -> list[Path]:
-    visible = (
-        path
-        for path in folder.rglob("*.y*ml")
-        if not re.search(r"(^|/)(\.|node_modules/)", str(path.relative_to(folder)))
-    )
+    visible = (path for path in folder.rglob("*.y*ml") if not is_hidden(str(path.relative_to(folder))))
     return sorted(filter(looks_like_a_spec, visible))
 
 
