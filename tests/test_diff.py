@@ -57,6 +57,9 @@ EDITS = [
     ("name: says", "name: tells", "changed"),
     ("grade.sh", "same.sh", None),
     ("grade.sh", "other.sh", "changed"),
+    ("grade.sh}", "grade.sh}, score: stdout", "tightened"),
+    ("grade.sh}", "grade.sh}, not_contains: x", "tightened"),
+    ("grade.sh}", "grade.sh}, contains: x", "changed"),
     ("{id: a}, ", "", "weakened"),
     ("{id: a}, ", "{id: a}, {id: c}, ", "costlier"),
     ("{id: a}, {id: b, want: 2}", "{id: b, want: 2}, {id: a}", None),
@@ -67,6 +70,7 @@ EDITS = [
     ("trials: 2", "trials: 2\ntimeouts: {build: 30m}", None),
     ("trials: 2", "trials: 2\ntimeouts: {build: 1h}", "costlier"),
     ("cpu: 2", "cpu: 4", "costlier"),
+    ("cpu: 2", "cpu: 2, memory: 8GB", "costlier"),
     ("max_steps: 5", "max_steps: 9", "costlier"),
     ("timeout: 60", "timeout: 2m", "costlier"),
     ("timeout: 60", "timeout: 1m", None),
@@ -161,11 +165,12 @@ def test_base_compares_with_a_revision(cli):
 
 def test_formats_and_exit_codes(cli):
     cli.write("grade.sh", "a")
-    cli.write("old.yaml", BASE)
+    cli.write("old.yaml", BASE.replace("grade.sh}", "grade.sh}, score: stdout").replace("cpu: 2", "cpu: 2, disk: 2GB"))
     cli.write("bad.yaml", "prompt: 1")
     cli.write("new.yaml", BASE.replace("0.8", "0.5").replace("Do it.", '"@all | \\e[2J\\n::error::x"'))
     text = cli("diff", "old.yaml", "new.yaml", "--fail-on", "widened").passed().stdout
     assert "WEAKENED   pass_at: 0.8 → 0.5" in text and "\x1b" not in text and "\n::" not in text
+    assert 'WEAKENED   check "graded" score' in text and "disk: 2GB → unset" in text
     ran = cli("diff", "old.yaml", "new.yaml", "--format", "markdown", "--fail-on", "any")
     assert ran.code == 1 and "` + @all ¦ \\x1b[2J `" in ran.stdout
     assert cli("diff", "old.yaml", "bad.yaml").code == 2

@@ -124,6 +124,8 @@ def classify(where: Where, old: Any, new: Any) -> Verdict:
             return WIDENED, "other code runs on the host"
         case ["agent", "model" | "user"] if not old and (isinstance(new, Model) or new.model):
             return COSTLIER, "a model is now called"
+        case ["sandboxes" | "images", _, "size" | "builder", _] if old is None:
+            return COSTLIER, "it may be more than the backend's default"
         case ["timeouts", _] if new > old:
             return COSTLIER, "the phase may take longer"
         case [*_, name] if name in _AMOUNTS and not {"env", "args", "with", "tags", "default"} & set(where):

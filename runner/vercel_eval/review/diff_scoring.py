@@ -22,6 +22,7 @@ from vercel_eval.spec.model import MATCHERS, Check, Spec
 from vercel_eval.text import clip, is_number
 
 _DEMANDS = (*MATCHERS, "unchanged", "changed_only", "at_most")
+_EXCUSING = set(MATCHERS) - {"not_contains"}
 _LISTS = ("contains", "not_contains", "includes", "excludes", "changed_only")
 _LOOSER: Verdict = WEAKENED, "the check accepts more"
 _STRICTER: Verdict = TIGHTENED, "the check accepts less"
@@ -50,8 +51,8 @@ def _direction(name: str, old: Any, new: Any, before: Check, after: Check) -> Ve
     if after.kind == "custom":
         return _UNKNOWN
     if name in _DEMANDS and (old is ABSENT or new is ABSENT):
-        if after.kind == "command" and not any(each in before.options for each in MATCHERS):
-            return CHANGED, "stdout now decides, in place of the exit code"
+        if after.kind == "command" and name in _EXCUSING and not before.options.keys() & _EXCUSING:
+            return CHANGED, "stdout must now match, but a match excuses an exit code from 1 to 125"
         return looser(new is ABSENT)
     if name in ("min", "max", "at_most") and is_number(old) and is_number(new):
         return looser((new < old) == (name == "min"))
@@ -65,8 +66,8 @@ def _direction(name: str, old: Any, new: Any, before: Check, after: Check) -> Ve
         return looser((new is True) == (name == "unordered"))
     if name == "turn" and not any("not_contains" in check.options for check in (before, after)):
         return looser(new == "any")
-    if name == "score" and new:
-        return WEAKENED, "the grader can now give partial credit"
+    if name == "score":  # the exit code must be 0 either way
+        return _STRICTER if new else (WEAKENED, "exit code 0 now earns full marks, whatever score is printed")
     return _UNKNOWN
 
 

@@ -116,6 +116,14 @@ def _check_access(old: Spec, new: Spec) -> Iterator[Change]:
                 yield Change(phase, subject, "has a judge", COSTLIER, "a model is now called")
 
 
+def _size(name: str, value: float | None) -> str:
+    if value is None:
+        return "unset"
+    if name == "cpu":
+        return f"{value:g}"
+    return f"{value / 2**30:g}GB" if value >= 2**30 else f"{value / 2**20:g}MB"
+
+
 def compare(old: Spec, new: Spec) -> list[Change]:
     changes = list(_case_changes(old, new))
     if any(isinstance(case.id, Withheld) for spec in (old, new) for case in spec.cases):
@@ -124,6 +132,9 @@ def compare(old: Spec, new: Spec) -> list[Change]:
     for where, was, now in differences(_rest(old, new), _rest(new, old)):
         phase = where[1] if where[0] == "timeouts" and where[1] in PHASES else _PHASE_OF.get(where[0], "spec")
         what, details = describe(was, now)
+        match where:
+            case ["sandboxes" | "images", _, "size" | "builder", measure]:
+                what = f"{_size(measure, was)} → {_size(measure, now)}"
         verdict = classify(where, was, now)
         if where[0] == "agent" and where[1] in ("model", "user") and where[-1] in ("base_url", "id"):
             # The provider says whose key it is, and the address where it goes.
