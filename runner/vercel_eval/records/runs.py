@@ -18,6 +18,8 @@ from vercel_eval.records.results import FORMAT, Record
 from vercel_eval.records.statistics import summarize
 from vercel_eval.text import digest
 
+_TRIAL_KEYS = ("id", "spec", "case", "agent", "status", "score", "checks")
+
 
 def owner() -> str:
     """Ends the names of sandboxes made from this state folder: only their runs can be known to be dead."""
@@ -39,6 +41,10 @@ def new_run(output: Path | None) -> tuple[str, Path]:
     except OSError as error:
         raise Refusal(f"cannot make the run's folder: {error.filename}: {error.strerror}") from None
     return id, path
+
+
+def _all_have(records: Any, *keys: str) -> bool:
+    return isinstance(records, list) and all(isinstance(each, dict) and each.keys() >= set(keys) for each in records)
 
 
 @dataclass(frozen=True)
@@ -88,10 +94,18 @@ class StoredRun:
         """`result.json`, or for a run that is going or was killed, the trials that it has finished."""
         start = self.start
         if stored := self.read("result.json"):
+            if not (
+                _all_have([stored], "run", "status", "backend", "specs", "trials")
+                and _all_have(stored["specs"], "name")
+                and _all_have(stored["trials"], *_TRIAL_KEYS)
+            ):
+                raise Refusal(f"{self.path / 'result.json'} is damaged: it is not the result of a run")
             return dict(stored)
         trials = [
             self.read(str(path.relative_to(self.path))) for path in sorted(self.path.glob("trials/*/result.json"))
         ]
+        if not _all_have(trials, *_TRIAL_KEYS):
+            raise Refusal(f"{self.path} is damaged: a result.json under trials/ is not the result of a trial")
         return {
             "format": FORMAT,
             "run": self.id,
