@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+from pathlib import Path
 
 from harness import COMMAND, ROOT, grader, need, spec, with_notes
 from vercel_eval.records.folder import Log
@@ -35,6 +36,8 @@ def test_runs_go_to_the_state_folder_and_can_be_listed_and_shown(cli):
     assert "| hello" in cli("show", "last").stdout
     assert json.loads(cli("show", result["run"][-6:], "--json").stdout) == result
     assert cli("show", "nope").code == 2
+    Path(result["dir"], "result.json").write_text('{"a": 1}')
+    assert "unreadable" in cli("runs").passed().stdout
 
 
 def test_harbor_accepts_the_trajectory(cli):
@@ -100,13 +103,16 @@ def on_a_terminal(cli, **env):
 
 
 def test_the_terminal_is_live_coloured_on_request_and_never_steered(cli):
-    cli.write("spec.yaml", spec(checks=[grader(r"printf '\033]0;title\007[bold]x\n::error::y'; exit 1")]))
+    cli.write(
+        "spec.yaml",
+        spec(checks=[grader(r"printf '\033]0;title\007[bold]x\n::error::y ##[error]z'; exit 1", "a\n::error::b")]),
+    )
     live = on_a_terminal(cli)
     assert "\x1b[?25l" in live and "\x1b[32m" in live
     assert "\x1b]0;" not in live and r"\x1b]0;title\x07[bold]x" in live
     assert "\x1b[32m" not in on_a_terminal(cli, NO_COLOR="1")
     plain = on_a_terminal(cli, CI="true")
-    assert "\x1b" not in plain and "\n::error" not in plain
+    assert "\x1b" not in plain and "\n::error" not in plain and "##[" not in plain and "error]z" in plain
 
 
 def test_a_secret_that_would_garble_the_records_is_refused(cli):

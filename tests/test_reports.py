@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import shutil
 from contextlib import contextmanager
 
@@ -11,7 +12,7 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
-from harness import Cli, need_program, spec
+from harness import Cli, grader, need_program, spec
 from vercel_eval.text import printable
 
 NASTY = [
@@ -70,6 +71,29 @@ def test_junit_tells_failures_from_errors_and_counts_a_run_once(cli, shards):
     assert {case.name for suite in xml for case in suite} >= {f"{printable(v)} [plan] #1" for v in NASTY}
 
 
+def test_junit_is_written_through_a_link_although_stdout_is_closed(cli):
+    (cli.work / "link.xml").symlink_to("real.xml")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as closed:
+        cli.run(spec(), "--trials=6", "--json", "--junit=link.xml", stdout=closed).passed()
+    assert JUnitXml.fromfile(str(cli.work / "real.xml")).tests == 6
+
+
+def test_an_unwritable_junit_path_is_refused_only_before_the_run(cli):
+    early = cli.run(spec(), "--junit=spec.yaml/j.xml")
+    assert early.code == 2 and "cannot write" in early.stderr and not early.dir.exists()
+    (cli.work / "link.xml").symlink_to("missing/real.xml")
+    late = cli.run(spec(), "--json", "--junit=link.xml")
+    assert (late.code, json.loads(late.stdout)["status"]) == (3, "pass") and "cannot write" in late.stderr
+
+
+def test_a_near_miss_is_not_rounded_to_full_marks(cli):
+    ran = cli.run(spec(checks=[grader("echo 0.9996", score="stdout")]), "--keep=never")
+    assert "score 0.999 is below 1" in ran.stdout and "fail  score 0.999" in ran.stdout
+    assert "| Mean score | 0.999 |" in cli("report", ran.dir, "--format=markdown").passed().stdout
+
+
 def test_csv_cells_are_never_formulas(cli, shards):
     rows = csv.DictReader(io.StringIO(cli("report", *shards, "--format", "csv").passed().stdout))
     assert {row["case"] for row in rows} == {"good", "broken", "'=1+1", *map(printable, NASTY)} - {"=1+1"}
@@ -108,6 +132,7 @@ def test_html_shows_each_trial_as_text(cli, shards):
             assert page.locator(".said pre").last.text_content() == value
             assert page.locator(".removed pre, .added pre").all_text_contents() == ["before", value]
             assert "good" in page.text_content(".checks .fail pre")
+            assert " · score 0 · " in page.text_content("#trial")
         assert (page.locator(".phase").count(), page.locator("img").count()) == (7, 0)
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 from harness import grader, spec
 from vercel_eval.records.statistics import interval, student, summarize
-from vercel_eval.report.summary import percent
+from vercel_eval.text import percent
 
 STATUS = {"p": "pass", "f": "fail", "e": "error", "i": "interrupted"}
 

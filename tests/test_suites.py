@@ -115,12 +115,17 @@ def test_gates_and_retries(cli):
     assert ran.read(ran.result["trials"][1]["attempts"][1]["dir"] + "/result.json")["failed_phase"] == "seed"
     assert statuses(cli.run(mixed, "--fail-fast", "--jobs=1")) == ["pass", "error"]
     half = outcomes(a="pass", b="fail")
-    assert [cli.run(half, f"--min-pass-rate={rate}").code for rate in (0.5, 0.51)] == [0, 1]
+    assert [cli.run(half, f"--min-pass-rate={rate}").code for rate in (0.5, 0.51, "nan")] == [0, 1, 2]
 
 
 def test_at_most_five_trials_are_kept(cli):
     ran = cli.run(outcomes(a="fail"), "--trials=8")
     assert sum(bool(trial["kept"]) for trial in ran.result["trials"]) == len(cli.local_sandboxes()) == 5
+    trial = next(trial["id"] for trial in ran.result["trials"] if trial["kept"])
+    shell = cli.spawn("shell", "--trial", trial, ran.dir, "main", "--", "sh", "-c", "echo ready; sleep 60")
+    assert shell.process.stdout.readline() == "ready\n"
+    shell.process.terminate()
+    assert shell.finish().code == 143
 
 
 def test_a_run_resumed_twice_runs_each_finished_trial_once(cli):

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 # Every cut carries this one mark, so that redaction and the matchers can both tell a fragment from a whole.
 CUT = re.compile(r"\[… \d+ (?:bytes|characters) cut …\]")
 MAX_JSON_DEPTH = 100
+MISSING = "not available"
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -89,6 +90,19 @@ def suggest(word: str, options: Iterable[str]) -> str:
     if match := closest(word, known):
         return f"did you mean `{match}`?"
     return "choose from: " + clip(", ".join(known), 400) if known else "none is declared"
+
+
+def _inside(value: float) -> float:
+    """Rounding must not hide one failure in many, nor one success."""
+    return min(max(value, 0.001), 0.999) if 0 < value < 1 else value
+
+
+def percent(rate: float | None) -> str:
+    return MISSING if rate is None else f"{_inside(rate):.1%}".replace(".0%", "%")
+
+
+def points(score: float | None) -> str:
+    return MISSING if score is None else f"{_inside(score):.3g}"
 
 
 def plural(count: int, noun: str) -> str:

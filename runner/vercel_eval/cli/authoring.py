@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from vercel_eval.cli.options import specs_argument
+from vercel_eval.cli.output import emit
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.report.problems import annotate, show_problems
 from vercel_eval.report.screen import Screen
@@ -53,10 +54,10 @@ def init(path: Path) -> None:
     except OSError as error:
         raise Refusal(f"cannot write {error.filename}: {error.strerror}") from None
     quoted = shlex.quote(str(path))
-    Screen(sys.stdout).line(f"Wrote {path}. Next:\n  vercel-eval run {quoted}\n  vercel-eval check {quoted}")
+    Screen(sys.stdout).block(f"Wrote {path}. Next:\n  vercel-eval run {quoted}\n  vercel-eval check {quoted}", "")
 
 
 @click.command()
 def schema() -> None:
     """Print the JSON Schema of a spec, for editors."""
-    click.echo(SCHEMA_FILE.read_bytes(), nl=False)
+    emit(SCHEMA_FILE.read_text("utf-8"))

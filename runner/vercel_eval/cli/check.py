@@ -1,6 +1,5 @@
 """`vercel-eval check`."""
 
-import json
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import click
 
 from vercel_eval.cli.options import backend_options, specs_argument, var_option
+from vercel_eval.cli.output import print_json
 from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.engine.context import Options
 from vercel_eval.report.screen import Screen
@@ -42,5 +42,5 @@ def check(
         proof, signal = run_interruptibly(lambda interrupt: prove(specs, options, progress, interrupt), aside)
     show_proof(aside if as_json else Screen(sys.stdout), proof)
     if as_json:
-        print(json.dumps(proof, indent=2))
+        print_json(proof)
     return exit_code(proof["status"], signal)

@@ -1,15 +1,15 @@
 """`vercel-eval compare`."""
 
-import json
 import sys
 
 import click
 
+from vercel_eval.cli.output import print_json
 from vercel_eval.records.comparison import FEWEST_CASES, compare_runs
 from vercel_eval.records.results import Record
 from vercel_eval.records.runs import find_run
 from vercel_eval.report.screen import Screen, Span
-from vercel_eval.report.summary import percent
+from vercel_eval.text import percent
 
 MAX_ROWS = 20
 
@@ -25,7 +25,7 @@ def _section(screen: Screen, title: str, style: str, rows: list[list[Span]]) -> 
 
 
 def _name(row: Record) -> list[Span]:
-    return [row["spec"], " ".join(row["case"].splitlines()), (row["agent"], "dim")]
+    return [row["spec"], row["case"], (row["agent"], "dim")]
 
 
 def _change(pair: Record) -> str:
@@ -53,7 +53,7 @@ def compare(before: str, after: str, as_json: bool) -> None:
     """Compare two runs case by case, the baseline first."""
     found = compare_runs(find_run(before).result(), find_run(after).result())
     if as_json:
-        print(json.dumps(found, indent=2))
+        print_json(found)
         return
     screen = Screen(sys.stdout)
     screen.table(

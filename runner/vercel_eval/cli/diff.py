@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from vercel_eval.cli.output import emit
 from vercel_eval.errors import Refusal
 from vercel_eval.report.screen import Screen
 from vercel_eval.review.changes import SpecDiff
@@ -49,7 +50,7 @@ def diff(paths: tuple[Path, ...], base: str | None, form: str, fail_on: tuple[st
     if form == "text":
         show_diffs(Screen(sys.stdout), diffs)
     else:
-        click.echo(as_json(diffs) if form == "json" else as_markdown(diffs), nl=False)
+        emit(as_json(diffs) if form == "json" else as_markdown(diffs))
     if met := [condition for condition in dict.fromkeys(fail_on) if any(each.fails(condition) for each in diffs)]:
         Screen(sys.stderr).line(("failed: ", "red"), ", ".join(f"--fail-on {condition}" for condition in met))
     return int(bool(met))

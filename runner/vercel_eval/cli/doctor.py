@@ -1,6 +1,5 @@
 """`vercel-eval doctor`."""
 
-import json
 import os
 import platform
 import re
@@ -22,6 +21,7 @@ from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.registry import BACKENDS, client
 from vercel_eval.backends.vercel import credentials
 from vercel_eval.cli.options import backend_options
+from vercel_eval.cli.output import print_json
 from vercel_eval.cli.signals import run_interruptibly
 from vercel_eval.engine.probe import Probe, Step
 from vercel_eval.errors import Fault, Refusal, explain
@@ -174,5 +174,5 @@ def doctor(paths: tuple[Path, ...], settings: dict[str, str], live: bool, as_jso
     if as_json:
         backends = {name: {"usable": not findings.problem, **asdict(findings)} for name, findings in found.items()}
         probes = [asdict(step) for step in steps] if steps else None
-        print(json.dumps({"versions": versions, "backends": backends, "probes": probes}, indent=2))
+        print_json({"versions": versions, "backends": backends, "probes": probes})
     return code

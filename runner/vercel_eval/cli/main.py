@@ -67,7 +67,9 @@ def _exit_code() -> int:
                 show_problems(screen, error.problems)
                 return 2
             case Refusal() | Fault() | OSError():
-                screen.line(("error: ", "red"), explain(error))
+                first, _, rest = explain(error).partition("\n")
+                screen.line(("error: ", "red"), first)
+                screen.block(rest, "  | ")
                 return 2 if isinstance(error, Refusal) else 3
         # A bug of ours. Python's own exit code for that is 1, which would blame the agent.
         sys.excepthook(type(wrapped), wrapped, wrapped.__traceback__)

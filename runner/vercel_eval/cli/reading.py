@@ -1,10 +1,10 @@
 """`vercel-eval runs` and `show`."""
 
-import json
 import sys
 
 import click
 
+from vercel_eval.cli.output import print_json
 from vercel_eval.errors import Refusal
 from vercel_eval.records.results import Record
 from vercel_eval.records.runs import StoredRun, all_runs, find_run
@@ -42,7 +42,7 @@ def runs(limit: int, as_json: bool) -> None:
     """List runs, newest first."""
     rows = [_row(run) for run in all_runs()[:limit]]
     if as_json:
-        print(json.dumps(rows, indent=2))
+        print_json(rows)
         return
     table: list[list[Span]] = [[(title, "bold") for title in ("run", "status", "passed", "backend", "specs")]]
     for row in rows:
@@ -65,7 +65,7 @@ def show(reference: str, trial_id: str | None, as_json: bool) -> None:
     if trial_id and trial_id not in trials:
         raise Refusal(f"the run has no trial `{trial_id}`; {suggest(trial_id, trials)}")
     if as_json:
-        print(json.dumps(trials[trial_id] if trial_id else result, indent=2))
+        print_json(trials[trial_id] if trial_id else result)
         return
     screen.line((f"run {result['run']}", "bold"), f" on {result['backend']} (isolation: {result['isolation']})")
     if trial_id or len(trials) == 1:
@@ -73,7 +73,8 @@ def show(reference: str, trial_id: str | None, as_json: bool) -> None:
         screen.line((trial["id"], "bold"))
         show_phases(screen, trial)
         screen.line()
-        show_trajectory(screen, run.read(f"{trial['dir']}/trajectory.json") or {"steps": []})
+        if trajectory := run.read(f"{trial['dir']}/trajectory.json"):
+            show_trajectory(screen, trajectory)
     if trial_id:
         screen.line()
         show_trial(screen, trials[trial_id], run.path, run.id)

@@ -1,11 +1,11 @@
 """`vercel-eval regrade`."""
 
-import json
 import sys
 from pathlib import Path
 
 import click
 
+from vercel_eval.cli.output import print_json
 from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.engine.regrade import regrade as score_again
 from vercel_eval.errors import Refusal
@@ -41,5 +41,5 @@ def regrade(reference: str, paths: tuple[Path, ...], output: Path | None, as_jso
         screen.line(f"  {trial['id']}  ", status(before[trial["id"]]), " → ", status(trial["status"]))
     show_result(screen, result, Path(result["dir"]))
     if as_json:
-        print(json.dumps(result, indent=2))
+        print_json(result)
     return exit_code(result["status"], signal)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
+from vercel_eval.cli.output import emit, is_written_through, write_file
 from vercel_eval.errors import Refusal
-from vercel_eval.paths import write_atomically
 from vercel_eval.records.results import Record
 from vercel_eval.records.runs import find_run
 from vercel_eval.report import csv, html, junit, markdown
@@ -46,15 +46,13 @@ def report(references: tuple[str, ...], kind: str | None, output: Path | None) -
     merged = merge([run.result() | {"dir": str(run.path)} for run in runs])
     for warning in merged["warnings"]:
         Screen(sys.stderr).line(("warning: ", "yellow"), warning)
-    content = _FORMATS[kind](merged).encode(errors="backslashreplace")
+    content = _FORMATS[kind](merged)
     if not output:
-        sys.stdout.buffer.write(content)
+        emit(content)
         return
     try:
-        if output.is_symlink() or (output.exists() and not output.is_file()):  # /dev/stdout must not be replaced
-            output.write_bytes(content)
-            return
-        write_atomically(output, content)
+        write_file(output, content)
     except OSError as error:
         raise Refusal(f"cannot write {output}: {error.strerror}") from None
-    print(output.absolute())
+    if not is_written_through(output):  # it may be stdout itself
+        print(output.absolute())

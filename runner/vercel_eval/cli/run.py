@@ -1,6 +1,6 @@
 """`vercel-eval run`."""
 
-import json
+import math
 import re
 import sys
 from contextlib import closing
@@ -12,10 +12,12 @@ import click
 from click.core import ParameterSource
 
 from vercel_eval.cli.options import backend_options, var_option
+from vercel_eval.cli.output import print_json, require_writable, write_file
 from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.engine.context import Options
 from vercel_eval.engine.run import execute
-from vercel_eval.errors import Refusal
+from vercel_eval.errors import Fault, Refusal
+from vercel_eval.records.results import Record
 from vercel_eval.records.runs import find_run
 from vercel_eval.report.progress import Progress
 from vercel_eval.report.screen import Screen
@@ -29,6 +31,22 @@ def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tu
     if not (found := re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)) or not 1 <= int(found[1]) <= int(found[2]):
         raise click.BadParameter("write I/N with I from 1 to N, such as 2/4")
     return int(found[1]), int(found[2])
+
+
+def _rate(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    if value is not None and math.isnan(value):  # which every range lets through
+        raise click.BadParameter("give a number from 0 to 1")
+    return value
+
+
+def _write_junit(result: Record, path: Path) -> None:
+    from vercel_eval.report.junit import render
+    from vercel_eval.report.merge import merge
+
+    try:
+        write_file(path, render(merge([result])))
+    except OSError as error:  # no refusal, which would say that nothing ran
+        raise Fault(f"cannot write {path}: {error.strerror}") from None
 
 
 @click.command()
@@ -51,7 +69,11 @@ def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tu
 )
 @click.option("--fail-fast", is_flag=True, help="Start no more trials after one fails or breaks.")
 @click.option(
-    "--min-pass-rate", type=click.FloatRange(0, 1), metavar="RATE", help="Exit 0 if this share passes and none breaks."
+    "--min-pass-rate",
+    type=click.FloatRange(0, 1),
+    callback=_rate,
+    metavar="RATE",
+    help="Exit 0 if this share passes and none breaks.",
 )
 @click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run the Ith of N shares of the trials.")
 @click.option("--ray", metavar="ADDRESS", help="Run the trials on a Ray cluster.")
@@ -105,17 +127,19 @@ def run(
 
         show_preview(screen, previewed := anyio.run(preview, specs, options))
         if as_json:
-            print(json.dumps(previewed, indent=2))
+            print_json(previewed)
         return 0
+    if junit:
+        require_writable(junit)
     with closing(Progress(screen)) as progress:
         result, signal = run_interruptibly(lambda interrupt: execute(specs, options, progress, interrupt), screen)
     show_result(screen, result, Path(result["dir"]))
     if result["status"] == "interrupted" and result["planned"] > 1:
         screen.line(f"To go on: vercel-eval run --resume {result['run']}")
-    if as_json:
-        print(json.dumps(result, indent=2))
-    if junit:
-        from vercel_eval.report.junit import write_junit
-
-        write_junit([result], junit)
+    try:
+        if junit:
+            _write_junit(result, junit)
+    finally:
+        if as_json:
+            print_json(result)
     return exit_code(result["status"], signal)

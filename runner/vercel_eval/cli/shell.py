@@ -12,7 +12,7 @@ import click
 from anyio.to_thread import run_sync
 
 from vercel_eval.backends.registry import client
-from vercel_eval.cli.signals import run_interruptibly
+from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.errors import Refusal
 from vercel_eval.records.results import Record
 from vercel_eval.records.runs import StoredRun, find_run
@@ -92,8 +92,8 @@ def shell(reference: str, role: str, command: tuple[str, ...], trial: str | None
     run = find_run(reference)
     name = _kept(run, role, trial)["name"]
 
-    async def work(interrupt: anyio.CancelScope) -> int:
-        code = 130
+    async def work(interrupt: anyio.CancelScope) -> int | None:
+        code = None
         async with client(run.start["backend"]) as backend, anyio.create_task_group() as tasks:
             sandbox = None
             try:
@@ -108,4 +108,5 @@ def shell(reference: str, role: str, command: tuple[str, ...], trial: str | None
                     await backend.stop(name)
         return code
 
-    return run_interruptibly(work, Screen(sys.stderr))[0]
+    code, signal = run_interruptibly(work, Screen(sys.stderr))
+    return exit_code("interrupted", signal) if code is None else code

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vercel_eval.records.results import CheckResult, Failure
-from vercel_eval.text import slug
+from vercel_eval.text import points, slug
 
 
 def check_log(trial_dir: str, check: str) -> str:
@@ -18,4 +18,4 @@ def shortfalls(results: Sequence[CheckResult], score: float, pass_at: float, tri
         elif each.phase == "verify" and not each.passed:
             yield Failure(each.phase, message, each.at, logs)
         elif score < pass_at and each.score < 1 and each.weight:
-            yield Failure(each.phase, f"score {score:.3g} is below {pass_at:g}; {message}", each.at, logs)
+            yield Failure(each.phase, f"score {points(score)} is below {pass_at:g}; {message}", each.at, logs)

@@ -11,8 +11,9 @@ from string import Template
 from typing import Any
 
 from vercel_eval.records.results import Record
+from vercel_eval.records.transcript import Transcript
 from vercel_eval.report.wording import figures, tally, title
-from vercel_eval.text import as_text, clip, printable
+from vercel_eval.text import as_text, clip, points, printable
 
 ROOM = 24_000_000  # characters of detail, shared among the trials
 MAX_DIFF_LINES = 1000  # difflib's time grows faster than its input
@@ -45,14 +46,13 @@ def _fit(lines: Iterable[Line], room: int) -> list[Line]:
 
 
 def _steps(trajectory: Record) -> Iterator[Line]:
-    for step in trajectory.get("steps", ()):
-        if step["message"]:
-            yield "said", step["source"], as_text(step["message"])
-        results = {each["source_call_id"]: each["content"] for each in step.get("observation", {}).get("results", ())}
-        for call in step.get("tool_calls", ()):
-            yield "call", call["extra"]["tool"], as_text(call["arguments"])
-            text = results.get(call["tool_call_id"]) or "(no output)"
-            yield ("result", "result", text) if call["extra"]["ok"] else ("broke", "failed", text)
+    for entry in Transcript.from_atif(trajectory).entries if trajectory else ():
+        if entry.message:
+            yield "said", entry.source, entry.message
+        for call in entry.calls:
+            yield "call", call.tool, as_text(call.args)
+            text = call.text or "(no output)"
+            yield ("result", "result", text) if call.ok else ("broke", "failed", text)
 
 
 def _lines(value: Any) -> list[str]:
@@ -91,7 +91,8 @@ def _trial(trial: Record, folder: Path, room: int) -> Record:
     passed = [("pass", check["name"], "") for check in trial["checks"] if check["passed"]]
     return {
         **{key: printable(trial[key]) for key in ("spec", "case", "agent")},
-        **{key: trial[key] for key in ("id", "run", "repeat", "status", "score", "seconds", "phases")},
+        **{key: trial[key] for key in ("id", "run", "repeat", "status", "seconds", "phases")},
+        "score": None if trial["score"] is None else points(trial["score"]),
         "checks": _fit(checks, room // 4) + _fit(passed, room // 8),
         "steps": _fit(_steps(_read(folder, f"{trial['dir']}/trajectory.json")), room // 2),
         "diff": _fit(_diff(_read(folder, f"{trial['dir']}/environment-state.json")), room // 4),

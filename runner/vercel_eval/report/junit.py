@@ -1,13 +1,8 @@
 """JUnit XML: a suite for each spec, and a test case for each trial."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from vercel_eval.errors import Refusal
-from vercel_eval.paths import write_atomically
 from vercel_eval.records.results import Record
-from vercel_eval.report.merge import merge
 from vercel_eval.report.wording import reason
 from vercel_eval.text import clip, printable
 
@@ -50,10 +45,3 @@ def render(report: Record) -> str:
         element.set("time", f"{sum(float(case.attrib['time']) for case in element.iter('testcase')):.3f}")
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
-
-
-def write_junit(results: Sequence[Record], path: Path) -> None:
-    try:
-        write_atomically(path, render(merge(results)).encode())
-    except OSError as error:
-        raise Refusal(f"cannot write {path}: {error.strerror}") from None

@@ -38,7 +38,7 @@ function timeline(phases) {
 
 function showTrial(trial) {
   current = trial;
-  const score = trial.score === null ? "no score" : `score ${trial.score.toFixed(2)}`;
+  const score = trial.score === null ? "no score" : `score ${trial.score}`;
   byId("trial").replaceChildren(
     make("h2", "", `${trial.case} · ${trial.agent}`, badge(trial.status)),
     make("p", "dim", `${trial.id} · ${score} · ${trial.seconds.toFixed(2)}s · run ${trial.run}`),

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from vercel_eval.records.results import Record
-from vercel_eval.report.screen import Screen, status
+from vercel_eval.report.screen import Screen, phase_line, status
 from vercel_eval.text import clip, plural, printable
 
 if TYPE_CHECKING:
@@ -41,9 +41,7 @@ class Progress:
                 self._phase, self._since, self._note = event["phase"], time.monotonic(), ""
             case "phase.end" if self._total == 1:
                 self._phase = ""
-                self._screen.line(
-                    f"  {event['phase']:<8} ", status(event["status"], 12), (f"{event['seconds']:.2f}s", "dim")
-                )
+                self._screen.line(*phase_line(event["phase"], event["status"], event["seconds"]))
             case "trial.end" if self._total > 1:
                 self._count(event)
             case "trial.retry":

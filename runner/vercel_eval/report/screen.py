@@ -25,8 +25,17 @@ def status(word: str, width: int = 0) -> Span:
     return word.ljust(width), STYLES.get(word, "")
 
 
+def phase_line(name: str, outcome: str, seconds: float) -> list[Span]:
+    return [f"  {name:<8} ", status(outcome, 12), (f"{seconds:.2f}s", "dim")]
+
+
+def _inert(text: str) -> str:
+    """One line, with no `##[`, which GitHub takes for a command anywhere in a line."""
+    return printable(text).replace("\n", "\\n").replace("##[", "##\\[")
+
+
 def _text(span: Span) -> str:
-    return span if isinstance(span, str) else span[0]
+    return _inert(span if isinstance(span, str) else span[0])
 
 
 class Screen:
@@ -46,10 +55,10 @@ class Screen:
             if self.is_live:
                 from rich.text import Text
 
-                styled = [printable(each) if isinstance(each, str) else (printable(each[0]), each[1]) for each in spans]
+                styled = [(_text(each), "" if isinstance(each, str) else each[1]) for each in spans]
                 self.console.print(Text.assemble(*styled), soft_wrap=True)
             else:
-                print(printable("".join(map(_text, spans))), file=self._stream, flush=True)
+                print(_inert("".join(map(_text, spans))), file=self._stream, flush=True)
 
     def block(self, text: str, prefix: str, style: str = "") -> None:
         """Every line behind a prefix, so that none can pass for ours or for a command to a CI system."""

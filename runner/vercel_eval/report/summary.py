@@ -2,25 +2,13 @@
 
 from vercel_eval.records.results import STATUSES, Record
 from vercel_eval.report.screen import STYLES, Screen, Span
-from vercel_eval.text import clip
+from vercel_eval.text import MISSING, clip, percent, points
 
-MISSING = "not available"
 MAX_CHECKS = 10
 
 
-def percent(rate: float | None) -> str:
-    if rate is None:
-        return MISSING
-    shown = min(max(rate, 0.001), 0.999) if 0 < rate < 1 else rate  # rounding must not hide one failure in many
-    return f"{shown:.1%}".replace(".0%", "%")
-
-
-def _score(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.3g}"
-
-
 def _estimate(summary: Record, key: str) -> str:
-    show = _score if key == "mean_score" else percent
+    show = points if key == "mean_score" else percent
     bounds = summary["intervals"][key]
     return show(summary[key]) + (f" ({show(bounds[0])} to {show(bounds[1])})" if bounds else "")
 
@@ -48,7 +36,7 @@ def _show_groups(screen: Screen, groups: list[Record]) -> None:
     for group in groups:
         counts = [str(group["counts"][status]) for status in ("pass", "fail", "error")]
         rows.append(
-            [group["spec"], group["agent"], *counts, _estimate(group, "pass_rate"), _score(group["mean_score"])]
+            [group["spec"], group["agent"], *counts, _estimate(group, "pass_rate"), points(group["mean_score"])]
         )
     screen.line()
     screen.table(rows, "  ")

@@ -6,10 +6,11 @@ from pathlib import Path
 from vercel_eval.errors import Location
 from vercel_eval.records.results import Record
 from vercel_eval.records.statistics import summarize
+from vercel_eval.records.transcript import Transcript
 from vercel_eval.report.problems import show_source
-from vercel_eval.report.screen import Screen, status
+from vercel_eval.report.screen import Screen, phase_line, status
 from vercel_eval.report.summary import show_summary
-from vercel_eval.text import brief, clip, plural
+from vercel_eval.text import brief, clip, plural, points
 
 LOG_LINES = 12
 MAX_EXPLAINED = 5
@@ -73,19 +74,19 @@ def show_trial(screen: Screen, trial: Record, folder: Path, run: str) -> None:
 
 def show_phases(screen: Screen, trial: Record) -> None:
     for phase in trial["phases"]:
-        screen.line(f"  {phase['name']:<8} ", status(phase["status"], 12), (f"{phase['seconds']:.2f}s", "dim"))
+        screen.line(*phase_line(phase["name"], phase["status"], phase["seconds"]))
 
 
 def show_trajectory(screen: Screen, trajectory: Record) -> None:
-    for step in trajectory["steps"]:
-        if step["message"]:
-            screen.line((f"  {step['source']}:", "bold"))
-            screen.block(clip(step["message"], 2000), "  | ")
-        results = step.get("observation", {}).get("results", [])
-        for call, outcome in zip(step.get("tool_calls", []), results, strict=True):
-            mark = ("→ ", "green") if call["extra"]["ok"] else ("✗ ", "red")
-            screen.line("  ", mark, (call["extra"]["tool"], "bold"), f" {brief(call['arguments'])}")
-            screen.block(clip(outcome["content"], 600), "    | ", "dim")
+    for entry in Transcript.from_atif(trajectory).entries:
+        if entry.message:
+            screen.line((f"  {entry.source}:", "bold"))
+            screen.block(clip(entry.message, 2000), "  | ")
+        for call in entry.calls:
+            screen.line(
+                "  ", ("→ ", "green") if call.ok else ("✗ ", "red"), (call.tool, "bold"), f" {brief(call.args)}"
+            )
+            screen.block(clip(call.text, 600), "    | ", "dim")
 
 
 def show_result(screen: Screen, result: Record, folder: Path) -> None:
@@ -97,13 +98,15 @@ def show_result(screen: Screen, result: Record, folder: Path) -> None:
             screen.line((trial["id"], "bold"))
         show_trial(screen, trial, folder, run)
     if len(explained) > MAX_EXPLAINED:
-        screen.line(f"\n… and {len(explained) - MAX_EXPLAINED} more: vercel-eval show {run} --trial ID")
+        screen.line()
+        screen.line(f"… and {len(explained) - MAX_EXPLAINED} more: vercel-eval show {run} --trial ID")
     screen.line()
     if len(trials) > 1:
         show_summary(screen, summarize(trials))  # a stored summary may be an older version's
         screen.line()
     if result.get("problem"):
-        screen.line(("problem: ", "red"), result["problem"], f"\n  vercel-eval cleanup {run} removes what is left")
+        screen.line(("problem: ", "red"), result["problem"])
+        screen.line(f"  vercel-eval cleanup {run} removes what is left")
     if kept := [trial for trial in trials if trial["kept"]]:
         screen.line("Sandboxes were stopped and kept. To open or remove them:")
         for trial in kept[:MAX_EXPLAINED]:
@@ -117,7 +120,7 @@ def show_result(screen: Screen, result: Record, folder: Path) -> None:
     score = trials[0]["score"] if len(trials) == 1 else None
     screen.line(
         status(result["status"]),
-        "" if score is None else f"  score {score:.3g}",
+        "" if score is None else f"  score {points(score)}",
         f"  {result['seconds']:.2f}s" if "seconds" in result else "",
         (f"  records: {folder}", "dim"),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from vercel_eval.records.results import Record
+from vercel_eval.text import percent, points
 
 
 def title(report: Record) -> str:
@@ -30,18 +31,18 @@ def spent(trials: Sequence[Record], key: str) -> float | None:
 def figures(report: Record) -> list[tuple[str, str, str]]:
     """Each headline figure: its name, its value and its 95% interval."""
     summary, trials, rows = report["summary"], report["trials"], []
-    for key, name, style in (
-        ("pass_rate", "Pass rate", ".1%"),
-        ("pass_rate_with_errors", "Errors as failures", ".1%"),
-        ("mean_score", "Mean score", ".2f"),
+    for key, name, show in (
+        ("pass_rate", "Pass rate", percent),
+        ("pass_rate_with_errors", "Errors as failures", percent),
+        ("mean_score", "Mean score", points),
     ):
         value, interval = summary.get(key), (summary.get("intervals") or {}).get(key)
-        spread = " to ".join(format(end, style) for end in interval) if interval and None not in interval else ""
-        rows.append((name, "n/a" if value is None else format(value, style), spread))
+        spread = " to ".join(map(show, interval)) if interval and None not in interval else ""
+        rows.append((name, "n/a" if value is None else show(value), spread))
     for key, name in (("pass_at_k", "pass@"), ("pass_hat_k", "pass^")):
         known = {int(k): value for k, value in (summary.get(key) or {}).items() if value is not None}
         if (k := max(known, default=1)) > 1:
-            rows.append((f"{name}{k}", f"{known[k]:.1%}", ""))
+            rows.append((f"{name}{k}", percent(known[k]), ""))
     rows.append(("Time in trials", f"{sum(trial['seconds'] for trial in trials):,.1f}s", ""))
     if tokens := (spent(trials, "prompt_tokens") or 0) + (spent(trials, "completion_tokens") or 0):
         cost = spent(trials, "cost_usd")

@@ -43,29 +43,30 @@ def _selected(diff: SpecDiff) -> tuple[list[Change], str]:
     return [diff.changes[index] for index in sorted(kept)], f"… and {more} more; JSON has all." if more else ""
 
 
-def _flat(text: str) -> str:
-    """One line, with no `##[`, which GitHub takes for a command anywhere in a line."""
-    return clip(text, 300).replace("\n", "\\n").replace("##[", "##\\[")
+def _short(text: str) -> str:
+    return clip(text, 300)
 
 
 def show_diffs(screen: Screen, diffs: Sequence[SpecDiff]) -> None:
     for diff in diffs:
         if diff.status == "unchanged":
             continue
-        screen.line(f"{diff.status}: ", (_flat(_title(diff)), "bold"))
+        screen.line(f"{diff.status}: ", (_short(_title(diff)), "bold"))
         changes, more = _selected(diff)
         for phase, group in groupby(changes, lambda change: change.phase):
             screen.line((f"  {phase}", "cyan"))
             for change in group:
                 effect = change.effect.upper() if change.effect in _ALERTS else change.effect
                 label = f"    {effect:<11}", _STYLES.get(change.effect, "")
-                screen.line(label, (_flat(change.subject), "bold"), f": {_flat(change.what)}")
+                screen.line(label, (_short(change.subject), "bold"), f": {_short(change.what)}")
                 if change.why:
-                    screen.line(" " * 15, (_flat(change.why), "dim"))
+                    screen.line(" " * 15, (_short(change.why), "dim"))
                 for line in change.details:
                     style = {"+": "green", "-": "red"}.get(line.lstrip()[:1], "")
-                    screen.line((" " * 15 + "| ", "dim"), (_flat(line), style))
-        screen.line(f"  {more}\n" if more else "")
+                    screen.line((" " * 15 + "| ", "dim"), (_short(line), style))
+        if more:
+            screen.line(f"  {more}")
+        screen.line()
     screen.line(_tally(diffs))
     if alerts := _alerts(diffs):
         screen.line((f"Review: {'; '.join(alerts)}.", "bold"))

@@ -8,6 +8,7 @@ from vercel_eval.records.results import Record
 from vercel_eval.review.variants import Variant
 from vercel_eval.spec.model import MATCHERS, Check, Spec
 from vercel_eval.spec.sources import Source
+from vercel_eval.text import points
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def _idle(spec: Spec, plan: Played, nop: Played) -> Finding:
         return Finding("warning", "only-guards", message, "check the answer too, to tell refusal from silence", spec.at)
     hint = "add a check that holds only once the work is done"
     if len(held) < len(checks):
-        hint = f"it scores {nop.score:.3g} and `pass_at` is {spec.pass_at:g}: raise that, or weigh the work higher"
+        hint = f"it scores {points(nop.score)} and `pass_at` is {spec.pass_at:g}: raise that, or weigh the work higher"
     return Finding("fault", "nop-passes", message, hint, held[0].at if held else spec.at)
 
 

@@ -3,7 +3,7 @@
 from vercel_eval.records.results import Record
 from vercel_eval.report.progress import Progress
 from vercel_eval.report.screen import Screen, Span
-from vercel_eval.text import clip, plural
+from vercel_eval.text import clip, plural, points
 
 _LEVELS = {"error": "bold magenta", "fault": "bold red", "warning": "yellow"}
 _VERDICTS = {"pass": ("sound", "green"), "fail": ("flawed", "red"), "error": ("not checked", "bold magenta")}
@@ -32,7 +32,7 @@ def _cell(check: Record | None) -> Span:
     if check is None:
         return "-", "dim"
     if 0 < check["score"] < 1:
-        return f"{check['score']:.2f}", "yellow"
+        return points(check["score"]), "yellow"
     return ("✓", "green") if check["passed"] else ("✗", "red")
 
 
@@ -59,7 +59,7 @@ def _show_spec(screen: Screen, spec: Record) -> None:
         heads = [f"case {case['id']}" if several else "variant", *map(str, range(1, len(names) + 1)), "score", "result"]
         rows: list[list[Span]] = [[(head, "dim") for head in heads]]
         for variant in case["variants"]:
-            score = "-" if variant["score"] is None else f"{variant['score']:.2f}"
+            score = "-" if variant["score"] is None else points(variant["score"])
             cells = [_cell(variant["checks"].get(name)) for name in names]
             rows.append([variant["label"], *cells, score, _outcome(variant, case)])
         screen.line()
