@@ -43,6 +43,8 @@ def test_files_and_foreground_commands(cli):
         (call("files.edit", path="a/b.txt", old="two", new="$(2)", all=True), True, "replaced 2"),
         (call("files.read", path="a/b.txt", line=2, count=1), True, "$(2)\n"),
         (call("files.search", pattern="^o", glob="*.txt"), True, "./a/b.txt:1:one"),
+        (call("files.write", path="c", text="a\fb\rc\u2028d\nsecond\n"), True, "wrote c"),
+        (call("files.read", path="c", line=2, count=1), True, "second\n"),
         (call("files.search", pattern="("), False, "grep"),
         (call("files.read", path="nope"), False, "No such file"),
         (call("files.read", file="a"), False, "bad arguments"),

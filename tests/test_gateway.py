@@ -3,6 +3,7 @@
 import pytest
 
 from harness import server, spec, with_notes
+from test_command_agent import PLAIN, python, with_agent
 
 
 def test_http_and_stdio_servers_of_both_sdk_generations(cli):
@@ -51,6 +52,21 @@ def test_a_server_that_does_not_start_is_an_error_in_deploy(cli, run, mcp, words
     ran = cli.run(spec(sandboxes={"box": {"services": {"bad": service}}}))
     assert ran.outcome == (3, "error", "deploy") and words in ran.stdout and "| last-42-words" in ran.stdout
     assert [step["source"] for step in ran.trial_file("trajectory.json")["steps"]] == ["system"]
+
+
+def test_an_agent_hears_of_a_missing_tool_in_its_own_spelling(cli):
+    source = PLAIN + "print(call('notes__ad')['content'][0]['text'])"
+    check = {"name": "spelled", "response": {"contains": ["no tool `notes__ad`", "notes__add"]}}
+    cli.run(with_agent(python(source), sandboxes=with_notes(), checks=[check]), "--allow-unisolated").passed()
+
+
+def test_half_a_character_spoils_neither_a_call_nor_its_reply(cli):
+    plan = [
+        {"call": "notes.nested", "args": {"text": "{{ '%c' | format(55357) }} cut ", "cut": True}, "save": "half"},
+        {"respond": "{{ half.text }}"},
+    ]
+    check = {"name": "mended", "response": {"equals": "? cut ?"}}
+    cli.run(spec(sandboxes=with_notes(), plan=plan, checks=[check], agent={"timeout": 20})).passed()
 
 
 def test_a_call_that_times_out_does_not_spoil_the_next(anywhere):

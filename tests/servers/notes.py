@@ -35,6 +35,8 @@ def call(name, args):
     if name == "picture":
         return {"content": [{"type": "image", "data": "aGk=", "mimeType": "image/png"}]}
     text = json.dumps(notes()) if name == "list" else args.get("text", "done")
+    if args.get("cut"):
+        text += "\ud83d"
     if name in ("echo", "fail"):
         print(text, file=sys.stderr, flush=True)
     return {"content": [{"type": "text", "text": text}], "isError": name == "fail"}

@@ -1,5 +1,6 @@
 """The built-in tools: `terminal`, `process` and `files`. They act in the agent's sandbox and nowhere else."""
 
+import io
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -91,8 +92,8 @@ class _Workbench:
         return await self.process_poll(id)
 
     async def files_read(self, path: str, line: int = 1, count: int | None = None) -> ToolResult:
-        lines = (await self._sandbox.read(path)).decode(errors="replace").splitlines(keepends=True)[int(line) - 1 :]
-        return ToolResult(clip("".join(lines[: count and int(count)]), MAX_TEXT))
+        lines = io.BytesIO(await self._sandbox.read(path)).readlines()[int(line) - 1 :]  # as grep counts them
+        return ToolResult(clip(b"".join(lines[: count and int(count)]).decode(errors="replace"), MAX_TEXT))
 
     async def files_write(self, path: str, text: str) -> ToolResult:
         await self._sandbox.write([File(path, text.encode(errors="replace"))])

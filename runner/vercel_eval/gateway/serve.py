@@ -13,6 +13,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 
 from vercel_eval.gateway.tools import Gateway
+from vercel_eval.records.transcript import dotted_name, wire_name
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.sandbox.tunnel import expose, new_socket_path
 from vercel_eval.version import __version__
@@ -26,16 +27,16 @@ logging.getLogger("uvicorn").addHandler(logging.NullHandler())
 
 
 def _mcp_server(gateway: Gateway, fail: Callable[[Exception], None]) -> Server[Any]:
-    offered = {name.replace(".", "__", 1): tool for name, tool in gateway.tools.items()}
+    offered = {wire_name(name): tool for name, tool in gateway.tools.items()}
     listing = [types.Tool.model_validate({**tool.definition, "name": name}) for name, tool in offered.items()]
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listing)
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        name = offered[params.name].name if params.name in offered else params.name.replace("__", ".", 1)
+        name = offered[params.name].name if params.name in offered else dotted_name(params.name)
         try:
-            result = await gateway.call(name, params.arguments or {})
+            result = await gateway.call(name, params.arguments or {}, spell=wire_name)
         except Exception as error:  # the SDK would only tell the agent, who would then be graded on a broken harness
             fail(error)
             raise

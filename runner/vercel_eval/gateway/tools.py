@@ -1,6 +1,6 @@
 """Tools, and the gateway that offers them to an agent and records its calls. Nothing here imports `mcp`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Protocol
@@ -67,11 +67,15 @@ class Gateway:
             if not tool.private and allowed(tool.name, patterns)
         }
 
-    async def call(self, tool: str, args: Mapping[str, Any], timeout: float | None = None) -> ToolResult:
+    async def call(
+        self, tool: str, args: Mapping[str, Any], timeout: float | None = None, *, spell: Callable[[str], str] = str
+    ) -> ToolResult:
+        """`spell` gives a tool's name as the caller knows it."""
         call = self._transcript.attempt(Call(tool, dict(args)))
         if tool in self.tools:
             result = await call_tool(self._servers, tool, args, timeout)
         else:  # a hidden tool and a missing one look the same
-            result = ToolResult(f"there is no tool `{tool}`; {suggest(tool, self.tools)}", is_error=True)
+            name, known = spell(tool), [spell(each) for each in self.tools]
+            result = ToolResult(f"there is no tool `{name}`; {suggest(name, known)}", is_error=True)
         call.finish(result.text, ok=not result.is_error)
         return result

@@ -12,12 +12,14 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from mcp.types import JSONRPCMessage, jsonrpc_message_adapter
 
 from vercel_eval.errors import Fault, explain
+from vercel_eval.gateway.encoding import encodable_data
 from vercel_eval.gateway.tools import Tool, ToolResult
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.sandbox.tunnel import forward
+from vercel_eval.text import parse_json
 
 MAX_MESSAGE = 16 * 2**20
 MAX_PAGES = 1000
@@ -27,6 +29,14 @@ Transport = AbstractAsyncContextManager[Any]
 # The SDK logs tracebacks for what is reported here as a result or a fault.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
 logging.getLogger("client").addHandler(logging.NullHandler())
+
+
+def _parse(line: bytes) -> JSONRPCMessage:
+    try:
+        return jsonrpc_message_adapter.validate_json(line, by_name=False)
+    except ValueError:  # pydantic refuses text that was cut within a character, and the call would never be answered
+        mended = encodable_data(parse_json(line.decode(errors="replace")))
+        return jsonrpc_message_adapter.validate_python(mended, by_name=False)
 
 
 @asynccontextmanager
@@ -42,7 +52,7 @@ async def over_stdio(pipe: ByteStream, stray: Callable[[bytes], None]) -> AsyncI
             while True:
                 try:
                     line = await lines.receive_until(b"\n", MAX_MESSAGE)
-                    await to_client.send(SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False)))
+                    await to_client.send(SessionMessage(_parse(line)))
                 except ValueError:
                     if (strays := strays + 1) <= 1000:
                         stray(line[:1000] + b"\n")
@@ -137,7 +147,7 @@ class Upstream:
         try:
             if self._client is None:
                 raise Fault(self._ended)
-            result = await self._client.call_tool(tool.partition(".")[2], dict(args))
+            result = await self._client.call_tool(tool.partition(".")[2], encodable_data(args))
         except Exception as error:  # a protocol error or a dead server, which the agent may have caused
             await self._sandbox.link.ask("ping")
             return ToolResult(f"`{tool}` failed: {explain(error)}", is_error=True)

@@ -11,6 +11,15 @@ from vercel_eval.version import __version__
 MAX_RESULT = 100_000  # characters of one result in the trajectory
 
 
+def wire_name(tool: str) -> str:
+    """`service.tool` as agents see it: providers allow no dot in a name."""
+    return tool.replace(".", "__", 1)
+
+
+def dotted_name(name: str) -> str:
+    return name.replace("__", ".", 1)
+
+
 @dataclass
 class Call:
     """Recorded when it is attempted, so a call that never returns is there too."""
@@ -135,7 +144,7 @@ class Transcript:
             step["tool_calls"] = [
                 {
                     "tool_call_id": id,
-                    "function_name": call.tool.replace(".", "__", 1),
+                    "function_name": wire_name(call.tool),
                     "arguments": call.args,
                     "extra": {"tool": call.tool, "gateway": call.through_gateway, "ok": call.ok},
                 }
