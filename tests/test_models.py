@@ -124,13 +124,14 @@ def test_limits_are_graded_and_only_good_replies_are_on_the_clock(cli, providers
         "hung": played(providers.model("hung", again, HANG), timeout=4),
         "waited": played(providers.model("waited", failure(429, Retry_After=4), "done"), timeout=4),
     }
-    ran, trials = run_all(cli, specs, **KEYS, VERCEL_EVAL_MODEL_PATIENCE="7")
+    ran, trials = run_all(cli, specs, **KEYS, VERCEL_EVAL_MODEL_PATIENCE="4.2")
     for index, reason in enumerate(limits):
         trial = trials[f"limit-{index}"]
         assert (trial["status"], trial["score"]) == ("fail", 0), ran.text
         assert reason in trial["agent_ended"]
     assert [len(providers.requests[name]) for name in ("steps", "tokens", "cost")] == [2, 2, 2]
     assert [trials[name]["status"] for name in ("slow", "hung", "waited")] == ["fail", "error", "pass"], ran.text
+    assert len(providers.requests["hung"]) == 3  # though its first wait was as long as the patience
     assert "limit of 4s" in trials["slow"]["agent_ended"]
 
 

@@ -22,6 +22,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.usage import RequestUsage
 
 from vercel_eval.errors import Fault, Refusal, explain
+from vercel_eval.gateway.encoding import encodable
 from vercel_eval.records.transcript import Usage
 from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
@@ -161,7 +162,7 @@ class Client:
         self, messages: Sequence[ModelMessage], tools: Sequence[ToolDefinition] = (), timeout: float | None = None
     ) -> Reply:
         """`timeout` is for each attempt. Raises `Fault` once there is no use in trying again."""
-        give_up, timeout = anyio.current_time() + patience(), timeout or reply_timeout()
+        give_up, timeout = math.inf, timeout or reply_timeout()
         for attempt in itertools.count(1):
             pause = min(0.5 * 2 ** min(attempt - 1, 6), 30) * random.uniform(0.75, 1)
             problem = f"no reply within {timeout:.3g}s"
@@ -178,6 +179,8 @@ class Client:
                 if not passing:
                     raise Fault(f"model `{self.model.id}` rejected the request: {problem}") from None
                 pause = max(pause, getattr(error, "retry_after", None) or 0)
+            # From the first failure, since one attempt that hangs may outlast all the patience.
+            give_up = min(give_up, anyio.current_time() + patience())
             if anyio.current_time() + pause > give_up:
                 break
             await anyio.sleep(pause)
@@ -213,11 +216,6 @@ class Client:
 async def connect(model: Model) -> AsyncIterator[Client]:
     async with _build(model) as built:
         yield Client(model, built)
-
-
-def encodable(text: str) -> str:
-    """A lone surrogate, which JSON lets in, would make the whole request unsendable."""
-    return text.encode(errors="replace").decode()
 
 
 def user_message(text: str, system: str = "") -> ModelRequest:

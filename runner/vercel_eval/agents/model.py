@@ -14,9 +14,10 @@ from pydantic_ai.tools import ToolDefinition
 
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.errors import Fault
+from vercel_eval.gateway.encoding import encodable
 from vercel_eval.gateway.tools import Tool, ToolResult
-from vercel_eval.models import Client, ContextFull, Reply, connect, encodable, reply_timeout, user_message
-from vercel_eval.records.transcript import Call, Entry, Usage
+from vercel_eval.models import Client, ContextFull, Reply, connect, reply_timeout, user_message
+from vercel_eval.records.transcript import Call, Entry, Usage, dotted_name, wire_name
 from vercel_eval.spec.model import Model
 from vercel_eval.spec.templates import render_text
 from vercel_eval.text import as_text, clip, digest, parse_json, plural, suggest
@@ -87,7 +88,7 @@ def by_wire_name(tools: Iterable[Tool]) -> dict[str, Tool]:
     """Providers take 64 letters, digits, `_` and `-`. Where a name must change, a hash keeps it apart."""
     named: dict[str, Tool] = {}
     for tool in tools:
-        name = tool.name.replace(".", "__", 1)
+        name = wire_name(tool.name)
         if name in named or not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
             name = f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:55]}_{digest(tool.name)[:8]}"
         named[name] = tool
@@ -114,7 +115,7 @@ async def _call_all(assignment: Assignment, client: Client, tools: dict[str, Too
             problem = "the call was cut short at the limit of output tokens"
         if name not in tools:
             problem = f"there is no tool `{name}`; {suggest(name, tools)}"
-        tool = tools[name].name if name in tools else name.replace("__", ".", 1)
+        tool = tools[name].name if name in tools else dotted_name(name)
         if problem:
             assignment.transcript.attempt(Call(tool, args)).finish(problem, ok=False)
         results[index] = ToolResult(problem, is_error=True) if problem else await assignment.gateway.call(tool, args)

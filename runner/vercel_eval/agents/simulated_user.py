@@ -3,7 +3,8 @@
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart
 
 from vercel_eval.errors import Fault
-from vercel_eval.models import connect, encodable, user_message
+from vercel_eval.gateway.encoding import encodable
+from vercel_eval.models import connect, user_message
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
