@@ -35,8 +35,9 @@ def calls(ran):
 
 
 def test_messages_questions_and_tasks_share_one_context(cli):
-    ran = cli.run(played_by(on_sdk(), "chat", say=["ask", "this"])).passed()
-    assert responses(ran) == ["hello", "which?\ndraft", "chat ask this"]
+    ran = cli.run(played_by(on_sdk(), "chat", say=["ask", "this", "flood"])).passed()
+    assert responses(ran) == ["hello", "which?\ndraft 100", "chat ask this"]
+    assert "past the limit of 16 MiB" in ran.trial["agent_ended"]
     assert [call["ok"] for call in calls(ran)] == [True]
     assert ran.trial_file("trajectory.json")["final_metrics"]["total_prompt_tokens"] == 7
 

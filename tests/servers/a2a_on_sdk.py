@@ -31,10 +31,13 @@ class Obedient(AgentExecutor):
         await task.start_work()
         if text == "fail":
             return await task.failed(task.new_agent_message([new_text_part("no luck")]))
+        if text == "flood":
+            return await task.complete(task.new_agent_message([new_text_part("x" * 2**24)]))
         if text == "die":
             os._exit(1)
         if text == "ask":
-            await task.add_artifact([new_text_part("draft")])
+            await task.add_artifact([new_text_part(each) for each in ("draft ", "1", "0", "0")])
+            await task.add_artifact([new_text_part("which?")])
             return await task.requires_input(task.new_agent_message([new_text_part("which?")]))
         if text.startswith("sleep"):
             subprocess.Popen(text.split(), start_new_session=True)

@@ -28,6 +28,7 @@ from anyio.abc import TaskStatus
 
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.errors import Fault, explain
+from vercel_eval.gateway.encoding import encodable
 from vercel_eval.gateway.serve import serve
 from vercel_eval.gateway.upstream import http_client
 from vercel_eval.records.transcript import Usage
@@ -35,6 +36,7 @@ from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.text import clip
 
 HANDSHAKE = 60
+MAX_REPLY = 16 * 2**20
 MCP_CONFIG = "urn:agentenv:mcp-config/v1"
 
 _BUSY = (TaskState.TASK_STATE_UNSPECIFIED, TaskState.TASK_STATE_SUBMITTED, TaskState.TASK_STATE_WORKING)
@@ -67,6 +69,26 @@ async def a2a(assignment: Assignment) -> None:
             message = await assignment.respond(await conversation.turn(message))
 
 
+class _Limited(httpx2.AsyncByteStream):
+    def __init__(self, body: httpx2.AsyncByteStream) -> None:
+        self._body = body
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._body:
+            if (size := size + len(chunk)) > MAX_REPLY:
+                raise Fault(f"a reply is past the limit of {MAX_REPLY // 2**20} MiB")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._body.aclose()
+
+
+async def _limit(response: httpx2.Response) -> None:
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    response.stream = _Limited(response.stream)
+
+
 @asynccontextmanager
 async def _lasting_client(sandbox: Sandbox, port: int) -> AsyncIterator[httpx2.AsyncClient]:
     """Its tunnel outlives the agent's time limit, so that the task can still be cancelled through it."""
@@ -75,6 +97,8 @@ async def _lasting_client(sandbox: Sandbox, port: int) -> AsyncIterator[httpx2.A
     async def hold(*, task_status: TaskStatus[httpx2.AsyncClient]) -> None:
         with shield:
             async with http_client(sandbox, port) as http:
+                http.headers["Accept-Encoding"] = "identity"  # the limit counts bytes as they arrive
+                http.event_hooks["response"].append(_limit)
                 task_status.started(http)
                 await anyio.sleep_forever()
 
@@ -145,7 +169,7 @@ class _Conversation:
             self._last_words()
             raise Stopped(f"the agent broke off: {_brief(error)}", at) from None
         if isinstance(answer, Message):
-            return self._read(answer.parts)
+            return self._read([answer])
         if ending := _GAVE_UP.get(answer.status.state):
             said = self._last_words()
             raise Stopped(f"the agent's task {ending}" + (f": {clip(said, 300)}" if said else ""), at)
@@ -160,7 +184,7 @@ class _Conversation:
         message = Message(
             message_id=str(uuid.uuid4()),
             role=Role.ROLE_USER,
-            parts=[Part(text=text.encode(errors="replace").decode())],
+            parts=[Part(text=encodable(text))],
             context_id=self._context,
             task_id=self._task.id if self._task else "",
             metadata=self._metadata,
@@ -195,17 +219,17 @@ class _Conversation:
             self._assignment.transcript.say("agent", said)
         return said
 
-    def _news(self, task: Task) -> list[Part]:
-        artifacts = [part for each in task.artifacts if each not in self._heard for part in each.parts]
-        return [*task.status.message.parts, *artifacts]
+    def _news(self, task: Task) -> list[Message | Artifact]:
+        return [task.status.message, *(each for each in task.artifacts if each not in self._heard)]
 
-    def _read(self, parts: Sequence[Part]) -> str:
+    def _read(self, news: Sequence[Message | Artifact]) -> str:
         """Records the usage, and returns the text. Agents often give both twice, as status and as artifact."""
-        for data in get_data_parts(parts):
+        for data in get_data_parts([part for each in news for part in each.parts]):
             if isinstance(data, dict) and isinstance(usage := data.get("usage"), dict):
                 self._assignment.transcript.spend("agent", _usage(usage))
                 break
-        return "\n".join(dict.fromkeys(filter(None, get_text_parts(parts))))
+        texts = ("".join(get_text_parts(each.parts)) for each in news)  # a part may be as little as one token
+        return "\n".join(dict.fromkeys(filter(None, texts)))
 
 
 def _usage(reported: dict[str, object]) -> Usage:
