@@ -13,6 +13,7 @@ def test_an_outsiders_agent_check_and_backend(cli):
     cli.write("my_plugins.py", "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
     groups = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])["project"]["entry-points"]
     lines = [f"[{group}]\n{name} = {target}" for group, entries in groups.items() for name, target in entries.items()]
+    lines = [line.replace("\nparrot =", "\nmodeller = my_plugins:parrot\nparrot =") for line in lines]
     cli.write("my_plugins-1.dist-info/entry_points.txt", "\n".join(lines))
     cli.write("my_plugins-1.dist-info/METADATA", "Name: my-plugins\nVersion: 1\n")
     check = {"name": "brief", "custom": {"use": "short", "with": {"words": 2}}}
@@ -30,5 +31,13 @@ def test_an_outsiders_agent_check_and_backend(cli):
     ]
     ran = subprocess.run([*command, "--allow-unisolated"], cwd=cli.work, capture_output=True, text=True)
     assert ran.returncode == 0 and "creating ve-" in ran.stdout and "✓ brief" in ran.stdout, ran
+    flags = ["--agent=modeller", "--backend=local", "--isolation=none"]
+    bare = subprocess.run([*command, *flags], cwd=cli.work, capture_output=True, text=True)
+    assert bare.returncode == 2 and "without isolation" in bare.stderr, bare
     missing = cli("run", "spec.yaml")
     assert missing.code == 2 and "there is no check `short`" in missing.stderr
+
+
+def test_only_a_model_takes_a_suffix(cli):
+    ran = cli.run(spec(), "--agent=command:foo")
+    assert ran.code == 2 and "takes nothing after its name" in ran.stderr

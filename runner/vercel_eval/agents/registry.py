@@ -1,6 +1,7 @@
 """Agents by name."""
 
 from vercel_eval.agents.protocol import Agent
+from vercel_eval.errors import Refusal
 from vercel_eval.plugins import find
 
 AGENTS = {
@@ -13,5 +14,8 @@ AGENTS = {
 
 
 def find_agent(name: str) -> Agent:
-    agent: Agent = find("agent", name.partition(":")[0], AGENTS)
+    kind, colon, _ = name.partition(":")
+    if colon and kind in AGENTS and kind != "model":
+        raise Refusal(f"--agent {name}: `{kind}` takes nothing after its name")
+    agent: Agent = find("agent", kind, AGENTS)
     return agent

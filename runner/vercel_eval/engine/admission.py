@@ -46,7 +46,7 @@ def _check_models(models: Sequence[Model | None]) -> None:
 
 def _check_agent(spec: Spec, name: str) -> None:
     find_agent(name)
-    agent = spec.agent.played_by(name)
+    agent, kind = spec.agent.played_by(name), name.partition(":")[0]
     plans = [agent.plan if case.plan is None else case.plan for case in spec.cases]
     declared = {
         "plan": None if None in plans else plans,
@@ -54,18 +54,15 @@ def _check_agent(spec: Spec, name: str) -> None:
         "a2a": agent.a2a,
         "model": agent.model,
     }
-    if declared.get(name, True) is None:
-        raise Refusal(f"--agent {name}: {spec.path} has no `agent.{name}`")
+    if declared.get(kind, True) is None:
+        raise Refusal(f"--agent {name}: {spec.path} has no `agent.{kind}`")
     talks = agent.user and name != "nop"
-    _check_models(
-        [agent.model if name.startswith("model") else None, agent.user.model if agent.user and talks else None]
-    )
+    _check_models([agent.model if kind == "model" else None, agent.user.model if agent.user and talks else None])
 
 
 def _has_a_shell(job: Job) -> bool:
-    return job.agent not in ("plan", "nop") and (
-        not job.agent.startswith("model") or bool(job.spec.agent.built_in_tools)
-    )
+    kind = job.agent.partition(":")[0]
+    return bool(job.spec.agent.built_in_tools) if kind == "model" else kind not in ("plan", "nop")
 
 
 def check_isolation(jobs: Sequence[Job], backend: Backend, options: Options) -> None:
