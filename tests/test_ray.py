@@ -1,5 +1,6 @@
 """A real two-node Ray cluster, in a network namespace that has nothing but loopback."""
 
+import json
 import os
 import secrets
 import shutil
@@ -10,11 +11,15 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import AsyncMock, MagicMock
 
+import anyio
 import psutil
 import pytest
 
 from harness import eventually, grader, need, need_program, running, sleeper, spec
+from vercel_eval.engine.context import Options
+from vercel_eval.engine.ray_driver import Cluster
 
 ADDRESS = "127.0.0.1:6379"
 ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_memory_monitor_refresh_ms": "0"}
@@ -100,12 +105,33 @@ def test_an_interrupt_leaves_nothing(cli, cluster, number):
     nap = sleeper()
     run = cli.start(spec(plan=[{"run": nap}]), "--ray", ADDRESS, "--trials", 4, "--jobs", 3, **cluster.how)
     run.reach("phase.start", phase="run")
+    homes = [{"XDG_STATE_HOME": f"{cluster.root}/{node}/state"} for node in "ab"]
+    said = "".join(cli("cleanup", env=home, prefix=cluster.how["prefix"]).passed().stdout for home in homes)
+    assert "its run is still going" in said and "removed" not in said
     run.process.send_signal(number)
     ran = run.finish()
     assert ran.result["status"] == "interrupted"
     assert "SIGTERM received" not in ran.text
     assert not running(nap)
     assert_nothing_left(cluster, ran)
+
+
+def test_a_sandbox_on_another_node_is_not_taken_for_removed(cli):
+    ran = cli.run(spec()).passed()
+    with (ran.dir / "events.jsonl").open("a") as events:
+        print(json.dumps({"type": "resource", "name": "ve-far", "state": "leaked", "node": "n1"}), file=events)
+    for command in (["cleanup"], ["run", "--resume"]):
+        said = cli(*command, ran.dir).passed().stdout
+        assert "left alone" in said and "Ray node n1" in said
+    assert ran.read("resources.json")[-1]["state"] == "leaked"
+
+
+def test_the_sweep_outlives_the_head():
+    ray, run = MagicMock(), MagicMock()
+    ray.nodes.side_effect, run.backend.list = ConnectionError, AsyncMock(return_value=[])
+    run.resources.outstanding = {}
+    assert anyio.run(Cluster(ray, Options(backend={"name": "local"})).sweep, run) == []
+    run.backend.list.assert_awaited()
 
 
 @pytest.mark.parametrize(

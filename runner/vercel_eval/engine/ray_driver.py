@@ -18,7 +18,7 @@ from vercel_eval.engine.admission import admit
 from vercel_eval.engine.context import Job, Options, Run
 from vercel_eval.engine.ray_worker import Order, Outcome, Parcel
 from vercel_eval.engine.resources import CLEANUP_TIMEOUT, record, remove
-from vercel_eval.engine.scheduling import Done, set_aside
+from vercel_eval.engine.scheduling import Done, next_attempt
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.results import Failure, Record, TrialResult
@@ -173,14 +173,9 @@ class Cluster:
                 again = losses <= MAX_LOSSES if lost else len(job.attempts) < run.options.retries + losses
                 outcome = replace(_without_records(job, "error", phases[-1], outcome), again=again)
             final = _keep(run, job, outcome)
-            if not outcome.again:
+            if not outcome.again or not (retry := next_attempt(run.folder, job, final)):
                 return done(final)
-            try:
-                attempt = {"dir": set_aside(run.folder, job.id)}
-            except OSError:  # an attempt that cannot be kept is not overwritten
-                return done(final)
-            attempt |= {key: final["failure"][key] for key in ("phase", "message")}
-            job = replace(job, attempts=(*job.attempts, attempt))
+            job = retry
 
     async def _attempt(self, run: Run, job: Job, losses: int, phases: list[str]) -> Outcome | str:
         task = self._perform.remote(__version__, self._parcels[job.spec.name], self._order(run.id, job, losses))
@@ -221,12 +216,19 @@ class Cluster:
             names = [name for name, where in self._outstanding.items() if where == node]
             try:
                 problems.update(await self._on(node, ray_worker.sweep, run.id, self._options.backend, names))
-            except self._ray.exceptions.RayError as error:
+            except Exception as error:
                 run.folder.notice(f"could not sweep Ray node {node}: {type(error).__name__}")
 
+        try:
+            nodes = self._nodes()
+        except (
+            Exception
+        ) as error:  # without its head Ray raises more than RayError, and the result is yet to be written
+            nodes = {}
+            run.folder.notice(f"could not sweep the Ray cluster: {type(error).__name__}")
         with anyio.move_on_after(2 * CLEANUP_TIMEOUT, shield=True):
             async with anyio.create_task_group() as tasks:
-                for node in self._nodes():
+                for node in nodes:
                     tasks.start_soon(ask, node)
         with anyio.move_on_after(CLEANUP_TIMEOUT, shield=True), suppress(Fault, Refusal, OSError):
             names = {each.name for each in await run.backend.list() if each.run == run.id}

@@ -26,11 +26,11 @@ from vercel_eval.engine.admission import admit, check_isolation
 from vercel_eval.engine.context import Job, Options, Run
 from vercel_eval.engine.images import LOGS, Images
 from vercel_eval.engine.interpreter import interpret
-from vercel_eval.engine.reaper import reap_run
+from vercel_eval.engine.reaper import reap_run, workers_dir
 from vercel_eval.engine.resources import CLEANUP_TIMEOUT, Resources, remove
 from vercel_eval.engine.summary import write_inputs
 from vercel_eval.errors import Refusal, explain, first_cause
-from vercel_eval.paths import state_dir, write_atomically
+from vercel_eval.paths import write_atomically
 from vercel_eval.records.folder import Observer, RunFolder
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.results import Record
@@ -105,7 +105,7 @@ class Outcome:
 @contextmanager
 def _node_lock() -> Iterator[Path]:
     """Keeps a sweep away from a scratch folder that is made but not yet locked."""
-    root = state_dir() / "ray"
+    root = workers_dir()
     root.mkdir(parents=True, exist_ok=True, mode=0o700)
     descriptor = os.open(root, os.O_RDONLY)
     try:

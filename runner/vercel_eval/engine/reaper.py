@@ -3,12 +3,15 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.registry import client
 from vercel_eval.engine.resources import record, remove
 from vercel_eval.errors import Fault, Refusal, explain
+from vercel_eval.paths import state_dir
 from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.results import Record
 from vercel_eval.records.runs import StoredRun, all_runs, owner
 
 
@@ -20,17 +23,40 @@ class Reaped:
     reason: str = ""
 
 
+def workers_dir() -> Path:
+    """Holds a scratch run folder for each Ray task on this node."""
+    return state_dir() / "ray"
+
+
+def _live_runs() -> set[str]:
+    live = {run.id for run in all_runs() if run.is_live()}
+    for events in workers_dir().glob("*/events.jsonl"):
+        with suppress(FileNotFoundError):  # its task has just ended
+            if (run := StoredRun(events.parent)).is_live():
+                live.add(run.id)
+    return live
+
+
+def out_of_reach(run: StoredRun, resource: Record) -> str | None:
+    """Why a sandbox cannot be removed from here, where a backend would take its absence for its removal."""
+    if "node" not in resource or resource["name"].endswith(owner()) or run.start["backend"]["name"] == "vercel":
+        return None
+    return f"it was made on Ray node {resource['node']}; run `vercel-eval cleanup` there"
+
+
 def _outcomes(run: str, problems: dict[str, str | None]) -> list[Reaped]:
     return [Reaped(run, name, "failed" if problem else "removed", problem or "") for name, problem in problems.items()]
 
 
 async def reap_run(run: StoredRun, *, dry_run: bool) -> list[Reaped]:
     """Works from the run's events, where each name stands before its sandbox exists."""
-    names = [each["name"] for each in run.resources() if each["state"] != "removed"]
-    if names and run.is_live():
-        return [Reaped(run.id, name, "left alone", "its run is still going") for name in names]
+    left = {each["name"]: out_of_reach(run, each) for each in run.resources() if each["state"] != "removed"}
+    if left and run.is_live():
+        return [Reaped(run.id, name, "left alone", "its run is still going") for name in left]
+    elsewhere = [Reaped(run.id, name, "left alone", reason) for name, reason in left.items() if reason]
+    names = [name for name, reason in left.items() if not reason]
     if not names or dry_run:
-        return [Reaped(run.id, name, "would remove") for name in names]
+        return elsewhere + [Reaped(run.id, name, "would remove") for name in names]
     try:
         with closing(RunFolder(run.path)) as folder:
             async with client(run.start["backend"]) as backend:
@@ -41,7 +67,7 @@ async def reap_run(run: StoredRun, *, dry_run: bool) -> list[Reaped]:
                 folder.write("resources.json", run.resources())
     except (Refusal, Fault, OSError) as error:
         problems = dict.fromkeys(names, explain(error))
-    return _outcomes(run.id, problems)
+    return elsewhere + _outcomes(run.id, problems)
 
 
 async def reap_orphans(settings: Settings, *, only: str | None, skip: Sequence[str], dry_run: bool) -> list[Reaped]:
@@ -49,7 +75,7 @@ async def reap_orphans(settings: Settings, *, only: str | None, skip: Sequence[s
     reaped = []
     async with client(settings) as backend:
         found = [each for each in await backend.list() if each.name not in skip and only in (None, each.run)]
-        live = {run.id for run in all_runs() if run.is_live()}  # after the listing, so that no new run is missed
+        live = _live_runs()  # after the listing, so that no new run is missed
         doomed = {}
         for each in found:
             if each.run in live:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vercel_eval.engine.context import Job, Run
+from vercel_eval.engine.reaper import out_of_reach
 from vercel_eval.engine.scheduling import set_aside
 from vercel_eval.engine.summary import source_hashes
 from vercel_eval.errors import Refusal
@@ -34,6 +35,8 @@ def _changes(stored: StoredRun, specs: Sequence[Spec]) -> Iterator[str]:
 
 
 def check_resumable(stored: StoredRun, specs: Sequence[Spec], jobs: Sequence[Job], backend: Record) -> None:
+    if original := stored.start.get("regraded_from"):
+        raise Refusal(f"{stored.id} is a regrade, which cannot be resumed: vercel-eval regrade {original}")
     changes = list(_changes(stored, specs))
     if not changes and stored.start["jobs"] != jobs_digest(jobs):
         changes.append("the agents, cases, trials or shard differ")
@@ -55,7 +58,12 @@ async def take_over(run: Run, jobs: Sequence[Job]) -> dict[str, Record]:
             finished[job.id] = record
         elif (stored.path / "trials" / job.id).exists():
             set_aside(run.folder, job.id)
-    left = [each for each in stored.resources() if each["state"] != "removed"]
+    left = []
+    for each in (each for each in stored.resources() if each["state"] != "removed"):
+        if reason := out_of_reach(stored, each):
+            run.folder.notice(f"{each['name']} is left alone: {reason}")
+        else:
+            left.append(each)
     run.resources.outstanding |= {each["name"]: each["state"] for each in left}
     kept = [each for each in left if each["state"] == "kept" and each["trial"] in finished]
     run.kept_trials = len({each["trial"] for each in kept})

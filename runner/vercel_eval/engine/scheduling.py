@@ -23,18 +23,25 @@ def set_aside(folder: RunFolder, trial: str) -> str:
     return name
 
 
+def next_attempt(folder: RunFolder, job: Job, failed: Record) -> Job | None:
+    """Set the failed attempt aside. None if it cannot be kept, so that it is not overwritten."""
+    try:
+        attempt = {"dir": set_aside(folder, job.id)}
+    except OSError:
+        return None
+    attempt |= {key: failed["failure"][key] for key in ("phase", "message")}
+    return replace(job, attempts=(*job.attempts, attempt))
+
+
 async def run_here(run: Run, job: Job, done: Done) -> None:
     """One trial, with its retries."""
     records: list[Record] = []
     try:
         while await interpret(run, job, records.append):
             await anyio.lowlevel.checkpoint()
-            try:
-                attempt = {"dir": set_aside(run.folder, job.id)}
-            except OSError:  # an attempt that cannot be kept is not overwritten
+            if not (retry := next_attempt(run.folder, job, records[-1])):
                 break
-            attempt |= {key: records[-1]["failure"][key] for key in ("phase", "message")}
-            job = replace(job, attempts=(*job.attempts, attempt))
+            job = retry
     finally:
         if records:
             done(records[-1])
