@@ -40,6 +40,16 @@ def test_a_changed_check_is_redone_in_a_new_run(cli):
     assert files(ran.dir) == before
     cli("show", again.dir).passed()
     assert regrade(cli, again, spec(state=STATE, checks=[equals(3)])).outcome == (1, "fail", "grade")
+    (again.dir / "result.json").unlink()  # as a kill would leave it
+    for refused in (cli("regrade", again.dir), cli("run", "--resume", again.dir)):
+        assert refused.code == 2 and f"vercel-eval regrade {ran.result['run']}" in refused.text
+
+
+def test_trials_that_never_ran_do_not_pass(cli):
+    ran = cli.run(spec(state=STATE, checks=[equals(2)]), "--trials=5", "--jobs=1", "--fail-fast", "--keep=never")
+    again = regrade(cli, ran, spec(state=STATE, checks=[equals(1)]))
+    assert again.outcome == (3, "pass", None) and not (again.dir / "success.json").exists()
+    assert "4 of 5 trials have no result" in again.text
 
 
 @pytest.mark.parametrize(
@@ -63,14 +73,18 @@ def test_a_broken_judge_is_asked_again_and_a_good_one_is_not(cli):
         content = spec(checks=[ALWAYS, {"name": "j", "judge": {"rubric": "Good?", "model": model}}])
         ran = cli.run(content, "--keep", "never")
         assert ran.outcome == (3, "error", "grade")
-        regrade(cli, regrade(cli, ran, content).passed(), content).passed()
+        again = regrade(cli, regrade(cli, ran, content).passed(), content).passed()
+        assert [each["status"] for each in again.trial["phases"][4:6]] == ["ok", "skipped"]
         assert len(providers.requests["judge"]) == 2
 
 
 def test_a_check_on_a_changed_var_is_redone(cli):
-    content = spec(state=STATE, checks=[equals("{{ want }}")])
-    ran = cli.run(content | {"vars": {"want": 2}}, "--keep", "never")
-    assert "more than the scoring changed" in regrade(cli, ran, content | {"vars": {"want": 1}}).passed().text
+    content = spec(state=STATE, checks=[equals("{{ want }}")], prompt="{{ q }}: I want {{ q }}")
+    ran = cli.run(content | {"cases": [{"q": "a", "want": 2}]}, "--keep", "never")
+    mended = {"q": "a", "want": 1}
+    assert "more than the scoring changed" in regrade(cli, ran, content | {"cases": [mended]}).passed().text
+    shifted = regrade(cli, ran, content | {"cases": [{"q": "b", "want": 1}, mended]})
+    assert (shifted.code, shifted.trial["score"]) == (3, None) and "var `q` of the prompt" in shifted.text
 
 
 def test_a_broken_state_still_fails_the_trial(cli):

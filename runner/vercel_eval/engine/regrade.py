@@ -53,7 +53,9 @@ def _admit(stored: StoredRun, output: Path | None) -> Record:
     if result["status"] == "running":
         raise Refusal(f"the run in {stored.path} is still going")
     if result["status"] == "interrupted":
-        raise Refusal(f"{stored.id} is not finished: vercel-eval run --resume {stored.id}")
+        original = stored.start.get("regraded_from")
+        command = f"regrade {original}" if original else f"run --resume {stored.id}"
+        raise Refusal(f"{stored.id} is not finished: vercel-eval {command}")
     if output and output.resolve().is_relative_to(stored.path):
         raise Refusal("--output must be outside the run's own folder, which stays as it is")
     return result
@@ -121,6 +123,9 @@ async def regrade(
         result = earlier | about | {"specs": about_specs, "dir": str(path), "started": now()}
         result |= {"status": run_status(trials, earlier.get("min_pass_rate")) if whole else "interrupted"}
         result |= {"seconds": round(time.monotonic() - started, 3), "sandbox_cost": None, "problem": None}
+        if result["status"] == "pass" and (missing := earlier["planned"] - len(trials)):  # as after --fail-fast
+            problem = f"{missing} of {earlier['planned']} trials have no result, so the run cannot pass"
+            result |= {"status": "error", "problem": problem}
         result |= {"notices": folder.notices, "summary": summarize(trials), "trials": trials}
         folder.write("resources.json", [])
         write_result(folder, result)

@@ -38,17 +38,16 @@ class Regrading:
         self.transcript.usage = {role: Usage(**usage) for role, usage in trial["usage"].items()}
         earlier = self.instance.get("graded_vars", self.instance["vars"])
         self.vars = next((case.vars for case in spec.cases if case.id == trial["case"]), earlier)
-        self.changed_vars = {
-            name
-            for name in {*earlier, *self.vars}
-            if digest(earlier.get(name)) != digest(self.redact(self.vars.get(name)))
-        }
+        self.changed_vars = self._changed_since(earlier)
         self.scope = {**self.vars, **self.instance["saved"], "secrets": secrets}
         self.kept: dict[str, CheckResult] = {}
         self.blocked: dict[str, str] = {}
         self.checks = [("grade", each) for each in spec.checks] + [("verify", each) for each in spec.verify]
+        other_question = self._other_question()
         for phase, check in self.checks:
-            if verdict := self._standing(phase, check):
+            if other_question:
+                self.blocked[check.name] = other_question
+            elif verdict := self._standing(phase, check):
                 self.kept[check.name] = replace(verdict, name=check.name, weight=check.weight, at=check.at)
             elif reason := self._obstacle(phase, check):
                 self.blocked[check.name] = reason
@@ -61,6 +60,20 @@ class Regrading:
             for phase, check in self.checks
             if check.name not in self.kept | self.blocked and not (self.blocked and check.kind == "judge")
         ]
+
+    def _changed_since(self, earlier: Record) -> set[str]:
+        names = {*earlier, *self.vars}
+        return {name for name in names if digest(earlier.get(name)) != digest(self.redact(self.vars.get(name)))}
+
+    def _other_question(self) -> str | None:
+        """A case without an id goes by its position, so a new row can put another case in this one's place."""
+        if not (changed := self._changed_since(self.instance["vars"])):
+            return None
+        from vercel_eval.spec.jinja import references
+
+        if asked := sorted(changed & references(self.task["prompt"])[0]):
+            return f"var `{asked[0]}` of the prompt has changed, so the agent answered another question"
+        return None
 
     def _same(self, now: object, stored: object) -> bool:
         return digest(self.redact(meaning(now))) == digest(stored)  # `==` would take 1 for true
@@ -137,7 +150,9 @@ class Regrading:
         status, failure = "error" if errors else "fail" if failures else "pass", failures and asdict(failures[0])
         if not errors and any(each["name"] == "cleanup" and each["status"] == "error" for each in trial["phases"]):
             status, failure = "error", trial["failure"] | {"phase": "cleanup"}
-        marks = {"grade": "ok", "verify": "ok"} | {each.phase: "error" if errors else "failed" for each in failures}
+        ran = {each["name"] for each in trial["phases"] if each["status"] != "skipped"}
+        marks = dict.fromkeys(ran & {"grade", "verify"}, "ok")
+        marks |= {each.phase: "error" if errors else "failed" for each in failures}
         folder.write(f"{trial['dir']}/task-instance.json", self.instance | {"graded_vars": self.vars})
         return trial | {
             "status": status,
