@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from vercel_eval.engine.context import Run
+from vercel_eval.engine.images import LOGS
 from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.results import FORMAT, Record, worst
 from vercel_eval.records.runs import StoredRun
@@ -30,7 +31,7 @@ def source_hashes(spec: Spec) -> Record:
 def write_inputs(run: Run, specs: Sequence[Spec]) -> None:
     run.task_digest = run.folder.write("task.json", {"format": FORMAT, "tasks": [meaning(spec) for spec in specs]})
     run.folder.write("source-hashes.json", {spec.name: source_hashes(spec) for spec in specs})
-    for name in ("build.stdout", "build.stderr"):
+    for name in LOGS:
         (run.folder.path / name).touch()
 
 
