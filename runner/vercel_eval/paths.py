@@ -3,6 +3,7 @@
 import os
 import stat
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -22,8 +23,10 @@ def cache_dir() -> Path:
 def socket_dir() -> Path:
     """Under /tmp whatever TMPDIR says, because a socket's path may hold only about 100 bytes."""
     # In user namespaces, different people can have the same uid.
-    folder = Path(f"/tmp/vercel-eval-{os.getuid()}-{zlib.crc32(os.fsencode(Path.home())) % 16**4:04x}")
-    folder.mkdir(mode=0o700, exist_ok=True)
+    home = os.fsencode(os.path.expanduser("~"))
+    folder = Path(f"/tmp/vercel-eval-{os.getuid()}-{zlib.crc32(home) % 16**4:04x}")
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700)
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise PermissionError(f"{folder} must be a folder that only you can open; remove it and try again")
@@ -31,7 +34,8 @@ def socket_dir() -> Path:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         partial.write_bytes(data)

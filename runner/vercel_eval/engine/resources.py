@@ -12,10 +12,10 @@ from anyio.abc import TaskGroup
 from vercel_eval.backends.protocol import Backend, Request
 from vercel_eval.backends.registry import client
 from vercel_eval.errors import explain
-from vercel_eval.paths import socket_dir
 from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.runs import owner
 from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.sandbox.tunnel import remove_sockets
 
 CLEANUP_TIMEOUT = 300.0
 
@@ -28,8 +28,7 @@ async def remove(backend: Backend, names: Sequence[str], timeout: float = CLEANU
         try:
             await backend.destroy(name)
             outcomes[name] = "it is still there after being removed" if await witness.exists(name) else None
-            for path in socket_dir().glob(f"{name}.*"):
-                path.unlink(missing_ok=True)
+            remove_sockets(name)
         except Exception as error:  # one failure must not keep the others from being removed
             outcomes[name] = explain(error)
 

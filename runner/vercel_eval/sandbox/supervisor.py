@@ -8,23 +8,25 @@ a type `t` and a running number `n`. The end of stdin ends the supervisor and al
 from __future__ import annotations
 
 import binascii
-import ctypes
-import os
 import select
-import stat
 import sys
 import time
 
+# The Python halves of `ctypes`, `json`, `os`, `signal` and `socket` would double the start of every sandbox.
+# So their C cores stand in, and a request that needs more imports it.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import os
     import signal
     import socket
+    import stat
     from typing import Any, Callable, NoReturn
 else:
     import _signal as signal
+    import _stat as stat
+    import posix as os
 
-# `json`, `signal` and `socket` import `re` and `enum`, which would double the start of every sandbox.
-# So the first two are used through their C cores, and the third is imported by the requests that need it.
+_ctypes: Any = __import__("_ctypes")
 _json: Any = __import__("_json")
 
 
@@ -42,19 +44,24 @@ BACKLOG = 4 * 2**20  # unsent bytes at which reading from uncapped sources pause
 MAX_FRAME = 64 * 2**20
 MAX_ENTRIES = 20_000
 LINUX = sys.platform.startswith("linux")
+CODEC = sys.getfilesystemencoding(), "surrogateescape"
 SHUT_WR = 1
 PDEATHSIG, DUMPABLE, NAME, SUBREAPER = 1, 4, 15, 36
 
-libc = ctypes.CDLL(None)
+environ = {name.decode(*CODEC): value.decode(*CODEC) for name, value in __import__("posix").environ.items()}
 readers: dict[int, tuple[Callable[[], None], Peer | None]] = {}  # with the peer whose backlog pauses the reading
 sinks: dict[int, Sink] = {}
 jobs: dict[int, Job] = {}  # by the keeper's pid, for as long as any process of the job lives
 peers: list[Peer] = []
 
 
+def libc(function: str, *arguments: int | bytes | None) -> int:
+    return int(_ctypes.call_function(_ctypes.dlsym(_ctypes.dlopen(None), function), arguments))
+
+
 def prctl(option: int, value: int | bytes) -> None:
     if LINUX:
-        libc.prctl(option, value, 0, 0, 0)
+        libc("prctl", option, value, 0, 0, 0)
 
 
 def encode(data: bytes) -> str:
@@ -119,10 +126,9 @@ def kill_below(root: int, spared: set[int]) -> list[int]:
 
 
 def which(program: str, path: str) -> str | None:
-    candidates = [program] if "/" in program else [os.path.join(folder, program) for folder in path.split(":")]
-    return next(
-        (each for each in candidates if os.path.isfile(each) and ("/" in program or os.access(each, os.X_OK))), None
-    )
+    candidates = [program] if "/" in program else [f"{folder or '.'}/{program}" for folder in path.split(":")]
+    usable = (each for each in candidates if os.access(each, os.F_OK if "/" in program else os.X_OK))
+    return next((each for each in usable if stat.S_ISREG(os.stat(each).st_mode)), None)
 
 
 def keep(argv: list[str], env: dict[str, str], user: str | None, fds: list[int]) -> NoReturn:
@@ -197,7 +203,7 @@ class Sink:
         if self.ended:
             del sinks[self.fd]
             if self.is_socket:
-                libc.shutdown(self.fd, SHUT_WR)
+                libc("shutdown", self.fd, SHUT_WR)
             os.close(self.fd)
 
 
@@ -212,7 +218,7 @@ class Job:
         self.seen = {1: 0, 2: 0}
         self.tails = {1: b"", 2: b""}
         # Before the fork: a request that raised after it would leave two supervisors.
-        argv, env, user = request["argv"], {**os.environ, **request["env"]}, request["user"]
+        argv, env, user = request["argv"], {**environ, **request["env"]}, request["user"]
         stdin, stdout, stderr, status = (os.pipe() for _ in range(4))
         self.pid = os.fork()
         theirs = [stdin[0], stdout[1], stderr[1], status[1]]
@@ -268,8 +274,8 @@ class Job:
         if LINUX and self.pid in jobs:
             kill_below(self.pid, set())
         if self.pid in jobs or not LINUX:
-            libc.kill(self.pid, signal.SIGKILL)  # it may not have made its group yet
-            libc.killpg(self.pid, signal.SIGKILL)
+            libc("kill", self.pid, signal.SIGKILL)  # it may not have made its group yet
+            libc("killpg", self.pid, signal.SIGKILL)
         self.finish(137, timed_out)
 
 
@@ -374,7 +380,7 @@ class Peer:
         return {}
 
     def op_missing(self, request: dict[str, Any]) -> dict[str, Any]:
-        path = request["path"] or os.environ.get("PATH", "")
+        path = request["path"] or environ.get("PATH", "")
         return {"programs": [name for name in request["programs"] if not which(name, path)]}
 
     def op_ports(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -426,9 +432,10 @@ class Peer:
     def op_write(self, request: dict[str, Any]) -> dict[str, Any]:
         for entry in request["files"]:
             path = entry["path"]
-            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+            if "/" in path:
+                __import__("os").makedirs(path.rpartition("/")[0] or "/", exist_ok=True)
             if entry["link"] is not None:
-                if os.path.lexists(path):
+                if __import__("os").path.lexists(path):
                     os.unlink(path)
                 os.symlink(entry["link"], path)
                 continue
@@ -446,7 +453,7 @@ class Peer:
             path = pending.pop()
             found = os.lstat(path)
             if stat.S_ISDIR(found.st_mode):
-                pending += [os.path.join(path, name) for name in sorted(os.listdir(path), reverse=True)]
+                pending += [f"{path.rstrip('/')}/{name}" for name in sorted(os.listdir(path), reverse=True)]
             elif stat.S_ISREG(found.st_mode):
                 files.append((path, found.st_size, bool(found.st_mode & 0o100)))
             visited += 1
@@ -455,7 +462,7 @@ class Peer:
         return {"files": files}
 
     def op_scratch(self, request: dict[str, Any]) -> dict[str, Any]:
-        folder = os.path.join(os.environ.get("TMPDIR", "/tmp"), os.urandom(8).hex())
+        folder = f"{environ.get('TMPDIR', '/tmp').rstrip('/')}/{os.urandom(8).hex()}"
         os.mkdir(folder)
         return {"path": folder}
 
@@ -525,15 +532,15 @@ def main() -> NoReturn:
     prctl(NAME, b"supervisor")  # so that `pkill python` misses it
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # as process 1 it is then deaf to every signal from inside
     os.umask(0o022)
-    prefix = os.environ.get("IMAGE_PREFIX")
+    prefix = environ.get("IMAGE_PREFIX")
     if prefix:
-        os.environ["PATH"] = f"{prefix}/venv/bin:{prefix}/npm/bin:{prefix}/bin:{os.environ.get('PATH', os.defpath)}"
-        os.environ.setdefault("NODE_PATH", f"{prefix}/npm/lib/node_modules")
+        environ["PATH"] = f"{prefix}/venv/bin:{prefix}/npm/bin:{prefix}/bin:{environ.get('PATH', '/bin:/usr/bin')}"
+        environ.setdefault("NODE_PATH", f"{prefix}/npm/lib/node_modules")
     if len(sys.argv) > 1:
         listener = int(sys.argv[1])
 
         def accept() -> None:
-            fd = libc.accept(listener, None, None)
+            fd = libc("accept", listener, None, None)
             if fd < 0:
                 raise OSError("cannot accept")
             Peer(fd, os.dup(fd))

@@ -1,5 +1,6 @@
 """Joins a sandbox's loopback to a private Unix socket on the host, which any HTTP library can use."""
 
+import os
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -20,6 +21,13 @@ _HANGUPS = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError, Decli
 def new_socket_path(owner: str) -> Path:
     """Named after a sandbox, so that removing the sandbox after a crash can remove this too."""
     return socket_dir() / f"{owner}.{secrets.token_hex(4)}"
+
+
+def remove_sockets(owner: str) -> None:
+    folder = socket_dir()
+    for name in os.listdir(folder):  # `glob` would compile a pattern for each sandbox
+        if name.startswith(f"{owner}."):
+            (folder / name).unlink(missing_ok=True)
 
 
 async def _splice(one: ByteStream, other: ByteStream) -> None:

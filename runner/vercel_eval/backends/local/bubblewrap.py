@@ -9,21 +9,14 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from vercel_eval.paths import cache_dir
+from vercel_eval.paths import cache_dir, write_atomically
 from vercel_eval.text import digest
 
 WORKSPACE, HOME, PREFIX = "/workspace", "/home/user", "/opt/image"
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
-_HOST_ETC = (
-    "alternatives",
-    "ld.so.cache",
-    "ssl/certs",
-    "ssl/openssl.cnf",
-    "pki/tls/certs",
-    "pki/ca-trust",
-    "os-release",
-)
+_HOST_FOLDERS = ("/etc/alternatives", "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
+_HOST_ETC = ("ld.so.cache", "ssl/openssl.cnf", "os-release")
 _OWN_ETC = {
     "passwd": f"root:x:0:0::/:/bin/sh\nuser:x:1000:1000::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
     "group": "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n",
@@ -42,9 +35,14 @@ def _system() -> list[str]:
 
 
 @cache
+def _program() -> str | None:
+    return shutil.which("bwrap")
+
+
+@cache
 def obstacle() -> str | None:
     """Why bubblewrap does not work here, if it does not."""
-    if not (program := shutil.which("bwrap")):
+    if not (program := _program()):
         return "bubblewrap is not installed"
     trial = subprocess.run([program, *_NAMESPACES, *_system(), "/bin/sh", "-c", ":"], capture_output=True, text=True)
     return f"bubblewrap does not work here: {trial.stderr.strip()}" if trial.returncode else None
@@ -52,18 +50,23 @@ def obstacle() -> str | None:
 
 @cache
 def _etc() -> list[str]:
-    # Written once and never replaced: bubblewrap fails if another run swaps a file while it is being mounted.
-    folder = cache_dir() / f"etc-{digest(_OWN_ETC)[:12]}"
+    """The files of /etc are links into one folder, because each mount adds to the start of every sandbox."""
+    files = {name: text.encode() for name, text in _OWN_ETC.items()}
+    files |= {name: Path("/etc", name).read_bytes() for name in _HOST_ETC if os.access(f"/etc/{name}", os.R_OK)}
+    # Written once and never replaced: bubblewrap fails if another run swaps it while it is being mounted.
+    folder = cache_dir() / f"etc-{digest(repr(files))[:12]}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            (draft := Path(scratch, "etc")).mkdir()
-            for name, text in _OWN_ETC.items():
-                (draft / name).write_text(text)
+            draft = Path(scratch, "etc")
+            for name, content in files.items():
+                write_atomically(draft / name, content)
             with suppress(OSError):  # another run was first
                 draft.rename(folder)
-    arguments = [word for name in _OWN_ETC for word in ("--ro-bind", str(folder / name), f"/etc/{name}")]
-    for path in filter(os.path.exists, (f"/etc/{name}" for name in _HOST_ETC)):
+    arguments = ["--ro-bind", str(folder), "/etc/.files"]
+    for name in files:
+        arguments += ["--symlink", f"/etc/.files/{name}", f"/etc/{name}"]
+    for path in filter(os.path.exists, _HOST_FOLDERS):
         arguments += ["--ro-bind", path, path]
     return arguments
 
@@ -73,7 +76,7 @@ def command(
 ) -> list[str]:
     """`shown` are further host paths to mount read-only. `hidden` ones are covered where a mount would show them."""
     # As process 1 the supervisor cannot be killed from inside, and all else ends with it.
-    arguments = [str(shutil.which("bwrap")), *_NAMESPACES, "--as-pid-1", "--die-with-parent", "--hostname", "sandbox"]
+    arguments = [str(_program()), *_NAMESPACES, "--as-pid-1", "--die-with-parent", "--hostname", "sandbox"]
     arguments += [*_system(), *_etc(), "--chdir", WORKSPACE]
     for name, inside in (("workspace", WORKSPACE), ("home", HOME), ("tmp", "/tmp")):
         arguments += ["--bind", str(root / name), inside]
