@@ -154,11 +154,14 @@ class Cli:
         self.flags = []
         self.started = []
 
-    def spawn(
-        self, *arguments, env=None, dir=None, prefix=(), python=(), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
-    ):
+    def spawn(self, *arguments, prefix=(), python=(), **options):
+        return self._launch([*prefix, COMMAND[0], *python, *COMMAND[1:], *map(str, arguments)], **options)
+
+    def shell(self, line):
+        return self._launch(["sh", "-c", line]).finish()
+
+    def _launch(self, command, env=None, dir=None, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE):
         merged = {name: value for name, value in {**os.environ, **self.env, **(env or {})}.items() if value is not None}
-        command = [*prefix, COMMAND[0], *python, *COMMAND[1:], *map(str, arguments)]
         pipes = {"stdout": stdout, "stderr": subprocess.PIPE}
         self.started.append(subprocess.Popen(command, cwd=self.work, env=merged, stdin=stdin, text=True, **pipes))
         return Running(self.started[-1], dir)

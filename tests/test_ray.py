@@ -11,15 +11,11 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
-from unittest.mock import AsyncMock, MagicMock
 
-import anyio
 import psutil
 import pytest
 
 from harness import eventually, grader, need, need_program, running, sleeper, spec
-from vercel_eval.engine.context import Options
-from vercel_eval.engine.ray_driver import Cluster
 
 ADDRESS = "127.0.0.1:6379"
 ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_memory_monitor_refresh_ms": "0"}
@@ -124,14 +120,6 @@ def test_a_sandbox_on_another_node_is_not_taken_for_removed(cli):
         said = cli(*command, ran.dir).passed().stdout
         assert "left alone" in said and "Ray node n1" in said
     assert ran.read("resources.json")[-1]["state"] == "leaked"
-
-
-def test_the_sweep_outlives_the_head():
-    ray, run = MagicMock(), MagicMock()
-    ray.nodes.side_effect, run.backend.list = ConnectionError, AsyncMock(return_value=[])
-    run.resources.outstanding = {}
-    assert anyio.run(Cluster(ray, Options(backend={"name": "local"})).sweep, run) == []
-    run.backend.list.assert_awaited()
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from vercel_eval.errors import Location
 from vercel_eval.records.results import Record
+from vercel_eval.records.runs import StoredRun
 from vercel_eval.records.statistics import summarize
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.report.problems import show_source
@@ -106,7 +107,8 @@ def show_result(screen: Screen, result: Record, folder: Path) -> None:
         screen.line()
     if result.get("problem"):
         screen.line(("problem: ", "red"), result["problem"])
-        screen.line(f"  vercel-eval cleanup {run} removes what is left")
+        if any(each["state"] in ("recorded", "leaked") for each in StoredRun(folder).resources()):
+            screen.line(f"  vercel-eval cleanup {run} removes what is left")
     if kept := [trial for trial in trials if trial["kept"]]:
         screen.line("Sandboxes were stopped and kept. To open or remove them:")
         for trial in kept[:MAX_EXPLAINED]:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-_READ = "import posix as os,marshal\nb=b''\nwhile len(b)<{size}:b+=os.read(0,{size}-len(b)) or os._exit(1)\nexec({load})"
+_READ = (
+    "import posix as os,marshal\nb=b''\nwhile len(b)<{size}:b+=os.read(0,{size}-len(b)) or os._exit(1)\nexec({load})"
+)
 
 
 @dataclass(frozen=True)
