@@ -5,7 +5,6 @@ container stops. Further connections are further supervisors, by `docker exec`.
 """
 
 import os
-import tempfile
 from collections import defaultdict
 from contextlib import suppress
 
@@ -15,7 +14,7 @@ from anyio.streams.stapled import StapledByteStream
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.docker import images
-from vercel_eval.backends.docker.client import capacity, docker, spawn
+from vercel_eval.backends.docker.client import capacity, docker, post, spawn
 from vercel_eval.backends.protocol import Fit, Found, Notify, Recipe, Request, Settings, host_fit
 from vercel_eval.backends.streams import Explained
 from vercel_eval.errors import Fault, Problem, Refusal
@@ -24,6 +23,7 @@ from vercel_eval.spec.model import Image, Spec
 
 LABEL = "vercel-eval"
 MAX_PROCESSES = 4096
+_SNAPSHOTS = "localhost/vercel-eval/snapshot"
 # The first start saves the image's ENV and WORKDIR in a file, where they survive any way of taking a snapshot.
 _LAUNCH = f"""set -e
 if [ ! -f /opt/image/env ]; then
@@ -136,16 +136,13 @@ class DockerBackend:
 
     async def snapshot(self, name: str) -> str:
         await self.stop(name)
-        reference = f"localhost/vercel-eval/snapshot:{name}"
+        reference = f"{_SNAPSHOTS}:{name}"
         try:
             await docker("commit", name, reference)
         except Fault as fault:
-            if "Decode(): EOF" not in str(fault):  # older Podman cannot read a newer client's `commit`
+            if "Decode(): EOF" not in str(fault):  # older Podman wants a body, which a newer client leaves out
                 raise
-            with tempfile.TemporaryFile() as archive:
-                await docker("export", name, stdout=archive)
-                archive.seek(0)
-                await docker("import", "-", reference, stdin=archive)
+            await post(f"/commit?container={name}&repo={_SNAPSHOTS}&tag={name}")
         return reference
 
     async def has_snapshot(self, reference: str) -> bool:
