@@ -1,10 +1,14 @@
 PYTHON ?= python3
 BIN = .venv/bin
+PYTEST = $(BIN)/python -m pytest -n 4 --dist worksteal
 
-.PHONY: test lint dev format constraints
+.PHONY: test test-slow lint dev format constraints
 
 test: lint
-	$(BIN)/python -m pytest -n 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: dev
+	$(PYTEST) -m slow $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

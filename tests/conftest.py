@@ -18,6 +18,14 @@ os.environ.update(
 )
 
 
+def pytest_collection_modifyitems(items):
+    """Containers are slow, and so is the stand-in, where a test only repeats itself on it."""
+    for item in items:
+        target = item.callspec.params.get("target") if hasattr(item, "callspec") else None
+        if target == "docker" or (target == "vercel" and item.path.stem not in ("test_conformance", "test_vercel")):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"

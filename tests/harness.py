@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,16 @@ def need(condition, what):
 
 def need_program(name):
     need(shutil.which(name), name)
+
+
+def shipped(pattern):
+    """Specs of the repository, as parameters. Those that install packages are slow, apart from the README's."""
+
+    def param(path):
+        slow = re.search("pip:|npm:", path.read_text()) and path.name != "vercel-review.yaml"
+        return pytest.param(path, id=str(path.relative_to(ROOT)), marks=[pytest.mark.slow] * bool(slow))
+
+    return [param(path) for path in sorted(ROOT.glob(pattern))]
 
 
 def spec(*, plan=(), checks=(ALWAYS,), agent=None, pass_at=1, **rest):

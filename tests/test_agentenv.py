@@ -1,5 +1,7 @@
 """Servers written for AgentEnv."""
 
+import pytest
+
 from harness import server, spec
 
 ITEMS = {"kind": "data", "data": {"items": ["first"]}}
@@ -23,6 +25,7 @@ def with_store(**rest):
     )
 
 
+@pytest.mark.slow
 def test_seed_and_state_use_the_data_routes(cli):
     words = {"kind": "text", "text": "plain words"}
     seed = [add(words), get("lone"), add(ITEMS), get("both"), RESET, get("empty"), add(ITEMS)]
@@ -40,6 +43,7 @@ def test_seed_and_state_use_the_data_routes(cli):
     ).passed()
 
 
+@pytest.mark.slow
 def test_no_pattern_offers_the_data_routes_to_an_agent(cli):
     private = ["store.data/reset", "store.data/add", "store.data/get", "store.plumbing"]
     plan = [{"call": name, "may_fail": True, "save": f"try{index}"} for index, name in enumerate(private)]
@@ -58,6 +62,7 @@ def test_no_pattern_offers_the_data_routes_to_an_agent(cli):
     ).passed()
 
 
+@pytest.mark.slow
 def test_a_json_rpc_error_is_a_failed_step(cli):
     ran = cli.run(with_store(seed=[add(may_fail=True), add({"kind": "text", "text": "poison"})]))
     assert ran.outcome == (3, "error", "seed") and "`store.data/add` failed: that is inedible" in ran.stdout

@@ -6,13 +6,12 @@ import shutil
 import pytest
 import yaml
 
-from harness import ROOT, grader, need_program, spec
+from harness import ROOT, grader, need_program, shipped, spec
 
 WRITE = {"write": "out.txt", "text": "done"}
 OUT = {"out": {"read": "out.txt", "format": "text"}}
 DONE = {"name": "done", "state": {"of": "out", "equals": "done"}}
 SAID = {"name": "said", "response": {"contains": "Done"}}
-SHIPPED = sorted([*ROOT.glob("specs/*.yaml"), *ROOT.glob("examples/*/spec.yaml")])
 
 
 def task(**changes):
@@ -80,7 +79,8 @@ def test_a_spec_without_a_plan_is_refused(cli):
     assert ran.code == 2 and "agent.plan" in ran.stderr
 
 
-@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: str(path.relative_to(ROOT)))
+@pytest.mark.slow
+@pytest.mark.parametrize("path", shipped("specs/*.yaml") + shipped("examples/*/spec.yaml"))
 def test_shipped_spec(cli, path):
     for word, program in {"postgresql": "pg_isready", "npm:": "npm"}.items():
         if word in path.read_text():
@@ -88,6 +88,7 @@ def test_shipped_spec(cli, path):
     cli("check", path).passed()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["claude-code", "codex"])
 def test_shipped_coding_cli_without_its_program(cli, name):
     content = yaml.safe_load((ROOT / f"examples/coding-clis/{name}.yaml").read_text())

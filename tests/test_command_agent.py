@@ -99,6 +99,7 @@ print(json.dumps([tools, results, os.environ["TURN"], os.environ["SUM"]]))
     assert calls(ran)[-3:] == [("notes.picture", True), ("notes.wipe", False), ("nonsense", False)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sdk", ["new", "old"])
 def test_clients_of_both_sdk_generations(cli, sdk):
     images = {"new": {"pip": ["mcp>=2,<3"]}, "old": {"pip": ["mcp<2", "mcp-server-sqlite"]}}

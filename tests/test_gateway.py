@@ -6,6 +6,7 @@ from harness import server, spec, with_notes
 from test_command_agent import PLAIN, python, with_agent
 
 
+@pytest.mark.slow
 def test_http_and_stdio_servers_of_both_sdk_generations(cli):
     sqlite = {"run": "mcp-server-sqlite --db-path a.db", "mcp": "stdio"}
     http = server("on_sdk.py", mcp={"path": "/mcp"})

@@ -23,6 +23,7 @@ def place(cli, *names):
         cli.write(f"tasks/{name}/environment/Dockerfile", dockerfile)
 
 
+@pytest.mark.slow
 def test_rewards_are_those_of_harbor(cli):
     in_docker(None)
     harbor, compose = ROOT / ".tools/harbor/bin/harbor", ROOT / ".tools/conda/bin/docker-compose"

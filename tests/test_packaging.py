@@ -33,6 +33,7 @@ def env(cli):
     return {**os.environ, **cli.env, "UV_CACHE_DIR": os.environ.get("UV_CACHE_DIR", os.path.expanduser("~/.cache/uv"))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_init_and_run_from_an_installed_package(cli, clone, env, source):
     if source == "wheel":

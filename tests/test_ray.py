@@ -20,7 +20,6 @@ from harness import eventually, grader, need, need_program, running, sleeper, sp
 ADDRESS = "127.0.0.1:6379"
 ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_memory_monitor_refresh_ms": "0"}
 ENV |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}  # for this cluster alone
-pytestmark = pytest.mark.xdist_group("ray")
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +63,7 @@ def assert_nothing_left(cluster, ran):
         assert not list(cluster.root.glob(f"*/state/vercel-eval/{folder}/*"))
 
 
+@pytest.mark.slow
 def test_a_killed_worker_loses_no_trial(cli, cluster):
     data, nap = cli.write("data.txt", "shipped"), "sleep 1.5017"
     content = spec(
@@ -96,6 +96,7 @@ def test_a_killed_worker_loses_no_trial(cli, cluster):
     assert_nothing_left(cluster, ran)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_nothing(cli, cluster, number):
     nap = sleeper()
@@ -125,6 +126,7 @@ def test_a_sandbox_on_another_node_is_not_taken_for_removed(cli):
 @pytest.mark.parametrize(
     ("address", "message"), [(ADDRESS, "on Ray node 127.0.0.1: without isolation"), ("127.0.0.1:1", "cannot reach")]
 )
+@pytest.mark.slow
 def test_refusals_come_before_the_run_folder(cli, cluster, address, message):
     ran = cli.run(spec(agent={"command": {"run": "true"}}), "--ray", address, "--isolation", "none", **cluster.how)
     assert (ran.code, ran.dir.exists()) == (2, False), ran.text

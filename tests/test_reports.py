@@ -136,6 +136,7 @@ def test_html_shows_each_trial_as_text(cli, shards):
         assert (page.locator(".phase").count(), page.locator("img").count()) == (7, 0)
 
 
+@pytest.mark.slow
 def test_two_thousand_trials(cli, shards):
     def many(result):
         trial = next(each for each in result["trials"] if each["status"] == "fail")

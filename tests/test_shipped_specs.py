@@ -4,11 +4,10 @@ import re
 
 import pytest
 
-from harness import ROOT, need_program
+from harness import ROOT, need_program, shipped
 from targets import TARGETS, on
 
 SPECS = sorted(ROOT.glob("specs/*.yaml"))
-EXAMPLES = sorted(ROOT.glob("examples/*/spec.yaml"))
 POSTGRES = ROOT / "examples/items-postgres/spec.yaml"
 IN_DOCS = {
     f"{page.name}-{index}": block
@@ -18,7 +17,7 @@ IN_DOCS = {
 }
 
 
-@pytest.mark.parametrize("path", SPECS + EXAMPLES, ids=lambda path: str(path.relative_to(ROOT)))
+@pytest.mark.parametrize("path", shipped("specs/*.yaml") + shipped("examples/*/spec.yaml"))
 def test_shipped_spec(cli, path):
     if path == POSTGRES:
         need_program("pg_isready")
@@ -28,6 +27,7 @@ def test_shipped_spec(cli, path):
     assert {each["state"] for each in ran.read("resources.json")} == {"removed"} and not cli.local_sandboxes()
 
 
+@pytest.mark.slow
 @on(*(name for name in TARGETS if name not in ("bubblewrap", "unisolated")))
 @pytest.mark.parametrize("path", [*SPECS, POSTGRES], ids=lambda path: path.name)
 def test_the_same_spec_on_another_backend(anywhere, path):

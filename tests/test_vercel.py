@@ -74,6 +74,7 @@ def test_bases_become_images_and_an_expired_snapshot_is_rebuilt(anywhere, standi
     assert "built again" in anywhere.run(content).passed().stdout
 
 
+@pytest.mark.slow
 def test_an_items_trial_makes_few_calls(anywhere, standin):
     anywhere.run(ROOT / "specs/items.yaml").passed()
     standin.clear_calls()
@@ -89,6 +90,7 @@ def test_a_cut_connection_runs_a_command_once_and_keeps_its_exit_code(anywhere, 
     assert not left_by(standin, anywhere.run(COUNTING).passed().result["run"])
 
 
+@pytest.mark.slow
 def test_200_trials_on_a_flaky_api_leave_no_sandbox_and_no_wrong_score(anywhere, standin):
     standin.faults(FLAKY)
     result = anywhere.run(COUNTING, "--trials=200", "--jobs=16").passed().result
@@ -154,6 +156,7 @@ def test_an_interrupt_during_create_leaks_nothing(anywhere, standin):
     assert ran.code == 143 and not left_by(standin, ran.result["run"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phase", [*PHASES, "cleanup"])
 def test_sigkill_then_cleanup_leaves_nothing(anywhere, standin, phase):
     if phase == "cleanup":
@@ -177,6 +180,7 @@ async def test_a_lifetime_is_extended_while_the_runner_lives(lab, monkeypatch): 
         assert (await box.run(["sh", "-c", "for i in $(seq 35); do echo; sleep 0.2; done"])).exit_code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 async def test_120_open_sandboxes_can_be_cleaned_up(lab, standin):  # noqa: F811
     async with lab() as opened:
