@@ -228,7 +228,8 @@ class _Conversation:
             if isinstance(data, dict) and isinstance(usage := data.get("usage"), dict):
                 self._assignment.transcript.spend("agent", _usage(usage))
                 break
-        texts = ("".join(get_text_parts(each.parts)) for each in news)  # a part may be as little as one token
+        # An artifact may arrive in chunks, each as little as one token.
+        texts = (("" if isinstance(each, Artifact) else "\n").join(get_text_parts(each.parts)) for each in news)
         return "\n".join(dict.fromkeys(filter(None, texts)))
 
 

@@ -221,9 +221,7 @@ class Cluster:
 
         try:
             nodes = self._nodes()
-        except (
-            Exception
-        ) as error:  # without its head Ray raises more than RayError, and the result is yet to be written
+        except Exception as error:  # without its head, Ray raises more than RayError
             nodes = {}
             run.folder.notice(f"could not sweep the Ray cluster: {type(error).__name__}")
         with anyio.move_on_after(2 * CLEANUP_TIMEOUT, shield=True):

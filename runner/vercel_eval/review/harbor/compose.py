@@ -35,7 +35,8 @@ def image_of(draft: Draft, service: Table) -> tuple[dict[str, Any], dict[str, st
     dockerfile = folder / (name or "Dockerfile")
     found: dict[str, str] = {}
     for word, rest in re.findall(r"(?m)^[ \t]*([A-Za-z]+)[ \t]+(.*)", read(dockerfile).replace("\\\n", " ")):
-        found = {} if word.upper() == "FROM" else found | {word.upper(): rest.strip()}
+        new_stage = word.upper() == "FROM" and " import " not in rest  # which would be Python, in a here-document
+        found = {} if new_stage else found | {word.upper(): rest.strip()}
     written = draft.path(folder)
     return present(dockerfile=draft.path(dockerfile), context=dockerfile.parent != folder and written), found
 
