@@ -24,6 +24,7 @@ if ! podman image exists "$image"; then
     cp -r /usr/local/share/ca-certificates "$root/usr/local/share/"
     chroot "$root" update-ca-certificates
     printf '[global]\ncert = /etc/ssl/certs/ca-certificates.crt\n' >"$root/etc/pip.conf"
+    echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/no-sync"
     rm -r "$root"/var/cache/apt/* "$root"/usr/share/{doc,locale}
     chmod 755 "$root"
     tar -C "$root" -c . | podman import - "$image"

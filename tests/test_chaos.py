@@ -58,7 +58,7 @@ def test_no_false_pass_no_leak_and_no_unreadable_record(cli, disk):
             run = cli.spawn("run", *arguments, dir=folder, stdout=screen)
         ended = len(list(folder.glob("trials/*/result.json")))
         while run.process.poll() is None:
-            time.sleep(0.02)
+            time.sleep(0.1)
             if len(list(folder.glob("trials/*/result.json"))) >= ended + 5:
                 due = signals and ended > 90 * (5 - len(signals))
                 what = signals.pop() if due else rng.choices(["supervisor", "python3", "disk"], [6, 6, 1])[0]

@@ -103,7 +103,7 @@ class DockerBackend:
         # A create that is abandoned in flight could land after the removal that is meant to undo it.
         with anyio.fail_after(120, shield=True):
             await docker("create", *options, "--", image, *_launch())
-        await self.start(request.name)
+        self._attached[request.name] = await self._supervisor(request.name, "start", "-ai", request.name)
 
     async def _supervisor(self, name: str, *arguments: str) -> Process:
         with anyio.CancelScope(shield=True):
@@ -115,7 +115,9 @@ class DockerBackend:
         return process
 
     async def start(self, name: str) -> None:
-        self._attached[name] = await self._supervisor(name, "start", "--attach", "--interactive", name)
+        # In two steps: Podman's late cleanup of the last stop can undo an attach that comes before the start.
+        await docker("start", name)
+        self._attached[name] = await self._supervisor(name, "attach", name)
 
     async def connect(self, name: str) -> ByteStream:
         process = self._attached.pop(name, None) or await self._supervisor(name, "exec", "-i", name, "sh", *_launch())
