@@ -1,11 +1,12 @@
 """Every spec that ships passes with its plan."""
 
+import itertools
 import re
 
 import pytest
 
 from harness import ROOT, need_program, shipped
-from targets import TARGETS, on
+from targets import TARGETS
 
 SPECS = sorted(ROOT.glob("specs/*.yaml"))
 POSTGRES = ROOT / "examples/items-postgres/spec.yaml"
@@ -28,8 +29,12 @@ def test_shipped_spec(cli, path):
 
 
 @pytest.mark.slow
-@on(*(name for name in TARGETS if name not in ("bubblewrap", "unisolated")))
-@pytest.mark.parametrize("path", [*SPECS, POSTGRES], ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    ("target", "path"),
+    [("docker", POSTGRES), *itertools.product(sorted({"vercel", "live"} & TARGETS.keys()), [*SPECS, POSTGRES])],
+    indirect=["target"],
+    ids=lambda each: getattr(each, "name", each),
+)
 def test_the_same_spec_on_another_backend(anywhere, path):
     assert {each["state"] for each in anywhere.run(path, "--allow-unisolated").passed().read("resources.json")} == {
         "removed"

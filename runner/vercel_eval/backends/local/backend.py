@@ -46,11 +46,11 @@ class LocalBackend:
         self.scope = f"local-{self.isolation}"
         self._chosen = "isolation" in settings
         self._processes: dict[str, Process] = {}
-        self._hidden = {Path.home(), state_dir(), cache_dir()}
+        self._spec_folders: set[Path] = set()
 
     async def admit(self, spec: Spec) -> Fit:
         fit = host_fit(spec, "local", os.cpu_count() or 1, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-        self._hidden.add(spec.path.resolve().parent)
+        self._spec_folders.add(spec.path.resolve().parent)
         if self.isolation == "none":
             why = "--isolation none" if self._chosen else bubblewrap.obstacle()
             fit.notices.append(f"no isolation ({why}): commands run as you, with your files and your network")
@@ -129,7 +129,7 @@ class LocalBackend:
             builder=about["builder"],
             network=about["network"] == "all",
             shown=shown + (host.installer_files() if about["builder"] else []),
-            hidden=self._hidden,
+            hidden={Path.home(), state_dir(), cache_dir(), *self._spec_folders},
         )
         return wrapper, env | {"HOME": bubblewrap.HOME, "IMAGE_PREFIX": bubblewrap.PREFIX}
 
