@@ -111,9 +111,12 @@ def test_no_check_takes_a_fragment_for_the_whole(cli):
         grader(flood, "grader", not_contains="BAD"),
         {"name": "response", "response": {"not_contains": "BAD"}},
         grader(f"{flood}; echo; echo 1", "last line", score="stdout"),
+        {"name": "state", "state": {"of": "big", "unchanged": True}},
     ]
-    ran = cli.run(spec(plan=[{"run": flood, "save": "x"}, {"respond": "{{ x.stdout }}"}], checks=checks))
-    assert [check["passed"] for check in ran.trial["checks"]] == [False, False, True]
+    state = {"big": {"run": "yes | head -c 17000000; cat change 2>&-; yes | head -c 40000", "format": "text"}}
+    plan = [{"run": f"echo y > change; {flood}", "save": "x"}, {"respond": "{{ x.stdout }}"}]
+    ran = cli.run(spec(seed=[{"run": "echo n > change"}], state=state, plan=plan, checks=checks))
+    assert [check["passed"] for check in ran.trial["checks"]] == [False, False, True, False]
     assert "too long to be judged whole" in ran.checks["grader"]["detail"]
 
 

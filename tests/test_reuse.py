@@ -34,6 +34,13 @@ def test_a_reset_that_does_not_work_costs_a_sandbox_and_no_score(cli):
         assert reuse(ran) == ["new", "replaced"] and why in ran.stdout
 
 
+def test_a_call_that_was_given_up_on_cannot_reach_the_next_trial(cli):
+    content = reusing([{"call": "notes.wipe"}])
+    content["agent"]["plan"].append({"call": "notes.sleep", "args": {"seconds": 60}, "timeout": 0.1})
+    ran = cli.run(content, "--trials=2", "--jobs=1").passed()
+    assert reuse(ran) == ["new", "replaced"] and "never answered" in ran.stdout
+
+
 def test_cases_that_configure_it_differently_do_not_share_it(cli):
     content = reusing(
         [{"call": "notes.wipe"}],

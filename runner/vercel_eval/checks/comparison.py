@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import Any
 
-from vercel_eval.text import brief
+from vercel_eval.text import CUT, brief
 
 
 def _key(value: Any, unordered: bool) -> Hashable:
@@ -73,3 +73,9 @@ def is_subset(expected: Any, found: Any) -> bool:
     if isinstance(expected, list):
         return isinstance(found, list) and len(found) == len(expected) and all(map(is_subset, expected, found))
     return _key(expected, False) == _key(found, False)
+
+
+def too_long(value: Any) -> str | None:
+    """Why `value` cannot be compared, if it is text that lost its middle."""
+    mark = CUT.search(value) if isinstance(value, str) else None
+    return f"the text is too long to be judged whole: {mark[0]}" if mark else None

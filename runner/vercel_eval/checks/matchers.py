@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from vercel_eval.checks.comparison import difference, is_subset
+from vercel_eval.checks.comparison import difference, is_subset, too_long
 from vercel_eval.errors import Fault
 from vercel_eval.spec.document import scalar
 from vercel_eval.spec.model import MATCHERS
 from vercel_eval.spec.templates import render
-from vercel_eval.text import CUT, as_text, brief, is_number, parse_json
+from vercel_eval.text import as_text, brief, is_number, parse_json
 
 REGEX_TIMEOUT = 5.0
 
@@ -25,8 +25,8 @@ def expectations(options: Mapping[str, Any], scope: Mapping[str, Any]) -> dict[s
 def objection(wanted: Mapping[str, Any], found: Any) -> str | None:
     if isinstance(found, str):
         found = found.strip()
-        if wanted.keys() - {"contains"} and (mark := CUT.search(found)):
-            return f"the text is too long to be judged whole: {mark[0]}"
+        if wanted.keys() - {"contains"} and (cut := too_long(found)):
+            return cut
     for name, expected in wanted.items():
         match name:
             case "equals":

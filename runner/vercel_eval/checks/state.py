@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from vercel_eval.checks.comparison import difference
+from vercel_eval.checks.comparison import difference, too_long
 from vercel_eval.checks.matchers import expectations, objection
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.spec.model import Check
@@ -66,6 +66,8 @@ async def state(check: Check, evidence: Evidence) -> Verdict:
             return Verdict(
                 False, f"{path} selected nothing {'before' if before is _NOTHING else 'after'} the agent ran"
             )
+        if cut := too_long(before) or too_long(after):
+            return Verdict(False, cut)
         if change := difference(before, after, unordered=options.get("unordered", False)):
             return Verdict(False, f"state `{name}` changed: {change}")
     return Verdict.of(objection(wanted, found))

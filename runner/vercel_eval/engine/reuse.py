@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from vercel_eval.checks.comparison import difference
+from vercel_eval.checks.comparison import difference, too_long
 from vercel_eval.engine.context import Spare, Trial
 from vercel_eval.engine.readings import read_states
 from vercel_eval.errors import Fault
@@ -24,13 +24,18 @@ async def _read(trial: Trial, spec: SandboxSpec) -> dict[str, Any]:
     values, problems = await read_states(trial.spec.states_of(spec.name), trial.stage(), trial.scope)
     for problem in problems.values():
         raise Fault(problem)
+    for name, value in values.items():
+        if cut := too_long(value):
+            raise Fault(f"state `{name}`: {cut}")
     return values
 
 
 async def remember(trial: Trial, spec: SandboxSpec) -> None:
     """Note the state of a sandbox that has just been deployed, which every reset must bring back."""
-    if spec.reset and trial.run.unstarted[trial.spec.name] > 0:
-        trial.result.reuse.setdefault(spec.name, "new")
+    if not spec.reset:
+        return
+    trial.result.reuse.setdefault(spec.name, "new")
+    if trial.run.unstarted[trial.spec.name] > 0:
         try:
             trial.spares[spec.name] = Spare(trial.deployed[spec.name], _setup(trial, spec), await _read(trial, spec))
         except (Fault, TemplateError) as error:
@@ -40,6 +45,8 @@ async def remember(trial: Trial, spec: SandboxSpec) -> None:
 async def _reset(trial: Trial, spec: SandboxSpec, spare: Spare) -> None:
     if spare.setup != _setup(trial, spec):
         raise Fault("this case configures it differently")
+    if spare.services.busy:
+        raise Fault("a call of an earlier trial was never answered, and could yet change the state")
     await spare.services.sandbox.sweep("runner")  # what seed steps and graders left running
     scope = dict(trial.scope)
     for step in spec.reset:

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -19,6 +19,9 @@ from vercel_eval.spec.templates import render_command, render_env
 from vercel_eval.steps import Stage, arguments, perform
 from vercel_eval.text import clip
 
+if TYPE_CHECKING:
+    from vercel_eval.gateway.upstream import Upstream
+
 SETTLE = 0.5  # how long a service with no sign of readiness must stay up to count as started
 
 
@@ -33,7 +36,7 @@ class Services:
         self._ready = {name: anyio.Event() for name in spec.services}
         self._waiting_for: dict[str, str] = {}
         self._lasting: set[str] | None = None
-        self._connections: list[anyio.CancelScope] = []
+        self._connections: dict[Upstream, anyio.CancelScope] = {}
         self._agent: str | None = None
         self._agent_plays = False
 
@@ -173,8 +176,8 @@ class Services:
             path = await mcp_path(self.sandbox, port) if agentenv else str(service.mcp)
             transport = over_http(self.sandbox, port, path)
         upstream = Upstream(service.name, self.sandbox)
-        self._connections.append(anyio.CancelScope())
-        await self._tasks.start(upstream.hold, transport, self._connections[-1])
+        self._connections[upstream] = anyio.CancelScope()
+        await self._tasks.start(upstream.hold, transport, self._connections[upstream])
         self.servers[service.name] = Environment(service.name, self.sandbox, port, upstream) if agentenv else upstream
 
     async def down(self, *, agent_too: bool = False) -> dict[str, tuple[str, Location]]:
@@ -195,8 +198,13 @@ class Services:
             if process.exit_code or name in self._lasting or self.spec.services[name].mcp == "stdio"
         }
 
+    @property
+    def busy(self) -> bool:
+        """Whether a server may still be working on a call."""
+        return any(upstream.unanswered for upstream in self._connections)
+
     def close(self) -> None:
-        for connection in self._connections:
+        for connection in self._connections.values():
             connection.cancel()
         for name, process in self._processes.items():
             process.flush()

@@ -109,6 +109,7 @@ async def over_http(sandbox: Sandbox, port: int, path: str) -> AsyncIterator[Any
 class Upstream:
     def __init__(self, service: str, sandbox: Sandbox) -> None:
         self.tools: Sequence[Tool] = ()
+        self.unanswered = 0  # calls that are under way, or that were given up on
         self._service, self._sandbox = service, sandbox
         self._client: Client | None = None
         self._ended = "the connection is closed"
@@ -144,6 +145,12 @@ class Upstream:
         raise Fault(f"its tool list is past the limit of {MAX_PAGES} pages")
 
     async def call(self, tool: str, args: Mapping[str, Any]) -> ToolResult:
+        self.unanswered += 1
+        result = await self._call(tool, args)
+        self.unanswered -= 1
+        return result
+
+    async def _call(self, tool: str, args: Mapping[str, Any]) -> ToolResult:
         try:
             if self._client is None:
                 raise Fault(self._ended)
