@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Undefined, meta, nodes
+from jinja2 import StrictUndefined, Undefined, meta, nodes, pass_context
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -12,6 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from vercel_eval.text import as_text
 
 MAX_REPEAT = 10_000_000
+_LOOPS = "loops so far"  # no template can spell this name
 
 
 def _data(value: Any) -> Any:
@@ -27,6 +28,16 @@ def _data(value: Any) -> Any:
     if isinstance(value, Iterable):
         return [_data(each) for each in value]
     raise TypeError(f"it gives a {type(value).__name__}, not data")
+
+
+@pass_context
+def _counted(context: Context, items: Iterable[Any]) -> list[Any]:
+    """Every loop goes through this, because no timeout can interrupt a template."""
+    rounds = context[_LOOPS]
+    rounds[0] += len(items := list(items))
+    if rounds[0] > MAX_REPEAT:
+        raise SecurityError(f"its loops are past the limit of {MAX_REPEAT:,} rounds")
+    return items
 
 
 class _Environment(ImmutableSandboxedEnvironment):
@@ -57,17 +68,23 @@ _ENVIRONMENT = _Environment(
     # `{#` is common in shell scripts and Markdown, and a comment would silently drop the text after it.
     comment_start_string="\0#",
 )
+_ENVIRONMENT.filters[_LOOPS] = _counted
 
 
 @lru_cache(maxsize=4096)
 def _compiled(text: str) -> Callable[[Mapping[str, Any]], Any]:
-    body = _ENVIRONMENT.parse(text).body
+    tree = _ENVIRONMENT.parse(text)
+    body = tree.body
     alone = len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1
     if alone and text.startswith("{{") and text.endswith("}}"):
         source = text[2:-2].removeprefix("-").removesuffix("-")
         expression = _ENVIRONMENT.compile_expression(source, undefined_to_none=False)
         return lambda scope: _data(expression(scope))
-    return _ENVIRONMENT.from_string(text).render
+    for loop in list(tree.find_all(nodes.For)):
+        loop.iter = nodes.Filter(loop.iter, _LOOPS, [], [], None, None, lineno=loop.lineno)
+    tree.set_environment(_ENVIRONMENT)
+    template = _ENVIRONMENT.from_string(tree)
+    return lambda scope: template.render({**scope, _LOOPS: [0]})
 
 
 def evaluate(text: str, scope: Mapping[str, Any]) -> Any:
