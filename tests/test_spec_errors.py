@@ -125,6 +125,12 @@ def test_validate_points_out_a_var_that_will_not_be_rendered(cli):
     assert "warning: this field is not rendered" in ran.stderr and "`env`" in ran.stderr
 
 
+def test_validate_points_out_what_only_a_shell_would_expand(cli):
+    seed = [{"write": "~/a", "text": "a"}, {"run": "ls", "env": {"PATH": "bin:${PATH}"}}]
+    said = cli("validate", cli.write("spec.yaml", spec(seed=seed))).passed().stderr
+    assert "`~` is not expanded" in said and "`$PATH` is not expanded" in said
+
+
 def test_the_schema_is_valid_and_describes_every_key(cli):
     schema = json.loads(cli("schema").stdout)
     assert schema == json.loads((ROOT / "schemas/spec.schema.json").read_text())

@@ -58,6 +58,22 @@ def test_a_failing_step_ends_the_plan_unless_it_may_fail(cli):
     assert "timed out after 0.2s" in ran.trial["agent_ended"]
 
 
+def test_a_failed_step_leads_with_its_cause(cli):
+    seed = [
+        {"run": ["nosuch"], "background": True, "may_fail": True, "save": "x"},
+        {"run": ["sh", "-c", "echo a; echo {{ x.exit_code }}; exit 1"]},
+    ]
+    assert "error in seed: seed step failed: the command exited with 1: 127\n" in cli.run(spec(seed=seed)).stdout
+
+
+def test_loops_in_a_template_are_bounded(cli):
+    fine = "{% for a in 'xy' if a != 'z' %}{{ loop.length }}{{ a }}{% endfor %}"
+    endless = "{% set r = range(99999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}"
+    plan = [{"write": "a", "text": fine}, {"respond": endless}]
+    ran = cli.run(spec(plan=plan, checks=[grader("cat a", equals="2x2y")]))
+    assert "past the limit of 10,000,000 rounds" in ran.text
+
+
 def test_services_start_in_order_and_know_each_others_ports(anywhere):
     fetch = "import os, urllib.request as u; print(u.urlopen(f'http://127.0.0.1:{os.environ[\"PORT_WEB\"]}/a').read())"
     services = {

@@ -161,6 +161,7 @@ def test_artifacts_are_collected_without_links_or_secrets(cli):
     out, nope = ran.trial["artifacts"]
     assert [(ran.dir / name).read_bytes() for name in out["files"]] == [b"\xff[secret T]"]
     assert out["files"][0].endswith("/objects/main/out/a.bin") and "No such file" in nope["problem"]
+    assert "artifact `nope` was not collected" in ran.stdout
 
 
 def test_a_column_that_nothing_uses_is_pointed_out(cli):

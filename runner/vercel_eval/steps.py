@@ -55,8 +55,10 @@ def complaint(output: Output, timeout: float | None) -> str | None:
     if not output.timed_out and output.exit_code == 0:
         return None
     what = f"timed out after {timeout:g}s" if output.timed_out else f"exited with {output.exit_code}"
-    said = clip(output.stderr.strip() or output.stdout.strip(), 600)
-    return f"{what}: {said}" if said else what
+    said = output.stderr.strip() or output.stdout.strip()
+    if "\n" in said:  # the last line most often has the cause, and a summary shows only our first
+        return f"{what}: {clip(said.splitlines()[-1], 200)}\n{clip(said, 600)}"
+    return f"{what}: {clip(said, 600)}" if said else what
 
 
 def arguments(step: Step, scope: Scope) -> dict[str, Any]:
@@ -109,6 +111,10 @@ async def _run(step: Step, given: Mapping[str, Any], stage: Stage) -> Outcome:
     sandbox, command = stage.sandboxes[step.sandbox], given["command"]
     argv = ["sh", "-c", command] if isinstance(command, str) else command
     options = {"env": given.get("env"), "timeout": step.timeout, "group": stage.group, "limit": stage.limit}
+    if step.background and await sandbox.missing(argv[:1], given.get("env", {}).get("PATH")):  # nobody would hear of it
+        return Outcome(
+            failure=f"{argv[0]}: not found", saved={"stdout": "", "stderr": "", "exit_code": 127, "truncated": False}
+        )
     output = sandbox.start(argv, **options).output if step.background else await sandbox.run(argv, **options)  # type: ignore[arg-type]
     failure = None if step.background else complaint(output, step.timeout)
     saved = {name: getattr(output, name) for name in ("stdout", "stderr", "exit_code", "truncated")}

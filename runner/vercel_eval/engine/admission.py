@@ -89,8 +89,8 @@ def plan_jobs(specs: Sequence[Spec], options: Options) -> list[Job]:
         repeats = range(1, (options.trials or spec.trials) + 1)
         for agent in dict.fromkeys(options.agents) or (spec.agent.default,):
             _check_agent(spec, agent)
-            if len(jobs) + len(cases) * len(repeats) > MAX_TRIALS:
-                raise Refusal(f"this run is past the limit of {MAX_TRIALS:,} trials")
+            if (count := len(jobs) + len(cases) * len(repeats)) > MAX_TRIALS:
+                raise Refusal(f"{spec.path} brings the run to {count:,} trials, past the limit of {MAX_TRIALS:,}")
             jobs += [
                 Job(f"{slug(spec.name)}.{slug(case.id)}.{slug(agent)}.{repeat}", spec, case, agent, repeat)
                 for repeat in repeats

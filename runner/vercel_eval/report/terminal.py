@@ -49,6 +49,8 @@ def show_failure(screen: Screen, trial: Record, folder: Path, run: str) -> None:
     first, _, rest = failure["message"].partition("\n")
     if trial["status"] == "fail":  # its checks have been shown with their details
         first, rest = first.partition(" failed: ")[0] + " failed" * (" failed: " in first), ""
+    if failure["phase"] == "seed" and failure["logs"]:  # the log below has the same output
+        rest = ""
     screen.line(status(trial["status"]), " in ", (failure["phase"], "bold"), f": {first}")
     screen.block(rest, "  | ")
     if failure["at"]:
@@ -69,6 +71,9 @@ def show_trial(screen: Screen, trial: Record, folder: Path, run: str) -> None:
     show_checks(screen, trial)
     if trial["agent_ended"]:
         screen.block(trial["agent_ended"], "  ! ", "yellow")
+    for artifact in trial.get("artifacts", ()):
+        if artifact["problem"]:
+            screen.block(f"artifact `{artifact['path']}` was not collected: {artifact['problem']}", "  ! ", "yellow")
     if trial["failure"]:
         show_failure(screen, trial, folder, run)
 

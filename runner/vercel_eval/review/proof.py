@@ -90,8 +90,7 @@ def _played(spec: Spec, case: Case, variant: Variant, trial: Record, folder: Pat
     if status != "error" and trial["score"] is not None and trial["score"] < spec.pass_at:
         short = next(check for check in checks.values() if check["score"] < 1 and check["weight"])
         status, why, at = "fail", f"check `{short['name']}` failed: {short['detail']}", short["at"]
-    if why and trial["agent_ended"]:
-        why = f"{trial['agent_ended']}; {why}"
+    why = "; ".join(each.partition("\n")[0] for each in (why and trial["agent_ended"], why) if each)
     answers = []
     if variant.kind == "plan" and status == "pass":
         answers = Transcript.from_atif(json.loads((folder / trial["dir"] / "trajectory.json").read_bytes())).responses

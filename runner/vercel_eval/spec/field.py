@@ -89,6 +89,8 @@ class Field:
         return tuple(as_text(each.value) for each in self)
 
     def env(self) -> dict[str, str]:
+        if "$PATH" in str(self["PATH"].value).replace("{", ""):
+            self["PATH"].warn("`$PATH` is not expanded in `env`", "list every folder, or extend it in the script")
         return {name: as_text(each.value) for name, each in self.items()}
 
     def command(self) -> Command:

@@ -62,6 +62,8 @@ def read_step(place: Field, setting: Setting) -> Step:
         names.rendered(place[key])
     for key in ("call", "read", "write", "from"):
         names.literal(place[key])
+    if kind in ("read", "write") and str(place[kind].value).startswith("~/"):
+        place[kind].warn("`~` is not expanded here, so this is a folder named `~`", "a `run` step can reach $HOME")
     names.command(place["run"])
     content = None
     if kind == "write" and (form := place.kind("a `write` step", _OWN_KEYS[kind])):

@@ -104,6 +104,8 @@ def _walk(root: Path, spec: Path, ignored: Callable[[str], str | None]) -> Itera
                 yield name, _UNTRACKED
             elif stat.S_ISDIR(mode):
                 folders.append(path)
+                if not any(path.iterdir()):
+                    yield name, "an empty folder"
             elif reason := ignored(name):
                 yield name, reason
             elif stat.S_ISREG(mode):
