@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
+import ujson
+
 # Every cut carries this one mark, so that redaction and the matchers can both tell a fragment from a whole.
 CUT = re.compile(r"\[… \d+ (?:bytes|characters) cut …\]")
 MAX_JSON_DEPTH = 100
@@ -42,6 +44,11 @@ def as_text(value: Any) -> str:
 
 def brief(value: Any, limit: int = 300) -> str:
     return clip(json.dumps(value, ensure_ascii=False), limit)
+
+
+def indented_json(value: Any, *, ensure_ascii: bool) -> str:
+    # The standard library indents in pure Python, which was a tenth of the runner's work for a small trial.
+    return ujson.dumps(value, indent=2, ensure_ascii=ensure_ascii, escape_forward_slashes=False) + "\n"
 
 
 def parse_json(text: str) -> Any:

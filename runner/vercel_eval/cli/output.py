@@ -1,6 +1,5 @@
 """Writes what programs read: to stdout, or to a file that the user names."""
 
-import json
 import os
 import sys
 from contextlib import suppress
@@ -9,6 +8,7 @@ from typing import Any
 
 from vercel_eval.errors import Refusal
 from vercel_eval.paths import write_atomically
+from vercel_eval.text import indented_json
 
 
 def emit(text: str) -> None:
@@ -18,7 +18,7 @@ def emit(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    emit(json.dumps(value, indent=2) + "\n")
+    emit(indented_json(value, ensure_ascii=True))
 
 
 def is_written_through(path: Path) -> bool:

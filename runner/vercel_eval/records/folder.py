@@ -15,7 +15,7 @@ from vercel_eval.errors import Refusal
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.results import Record
-from vercel_eval.text import printable
+from vercel_eval.text import indented_json, printable
 
 Observer = Callable[[Record], None]
 
@@ -103,7 +103,7 @@ class RunFolder:
 
     def write(self, name: str, value: Any, *, redact: bool = True) -> str:
         """Store `value` as JSON, and return the digest of what was stored."""
-        text = json.dumps(self.redactor.value(value) if redact else value, indent=2, ensure_ascii=False) + "\n"
+        text = indented_json(self.redactor.value(value) if redact else value, ensure_ascii=False)
         data = text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
         write_atomically(self.path / name, data)
         return hashlib.sha256(data).hexdigest()

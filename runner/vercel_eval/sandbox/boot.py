@@ -3,6 +3,8 @@
 Nothing has to be in the image or mounted, and the program's text is not on a command line for `pkill -f` to match.
 """
 
+import __future__
+
 import marshal
 from dataclasses import dataclass
 from functools import cache
@@ -28,5 +30,6 @@ def portable() -> Boot:
 @cache
 def precompiled() -> Boot:
     """For the runner's own interpreter, which then need not compile it in every sandbox."""
-    code = marshal.dumps(compile(portable().program, "supervisor", "exec", optimize=2))
+    source = portable().program.replace(b"from __future__ import annotations", b"")  # the flag does it with no import
+    code = marshal.dumps(compile(source, "supervisor", "exec", __future__.annotations.compiler_flag, optimize=2))
     return Boot(("-I", "-S", "-c", _READ.format(size=len(code), load="marshal.loads(b)")), code)

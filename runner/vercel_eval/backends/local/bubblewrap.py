@@ -23,12 +23,13 @@ _OWN_ETC = {
     "hosts": "127.0.0.1 localhost sandbox\n::1 ip6-localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 }
+_KERNEL = ("--dev", "/dev", "--proc", "/proc")  # late: they are many mounts, and each later one rereads the table
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL")
 
 
 @cache
 def _system() -> list[str]:
-    arguments = ["--proc", "/proc", "--dev", "/dev"]
+    arguments = []
     for path in filter(os.path.exists, _SYSTEM):
         arguments += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
     return arguments
@@ -44,7 +45,9 @@ def obstacle() -> str | None:
     """Why bubblewrap does not work here, if it does not."""
     if not (program := _program()):
         return "bubblewrap is not installed"
-    trial = subprocess.run([program, *_NAMESPACES, *_system(), "/bin/sh", "-c", ":"], capture_output=True, text=True)
+    trial = subprocess.run(
+        [program, *_NAMESPACES, *_system(), *_KERNEL, "/bin/sh", "-c", ":"], capture_output=True, text=True
+    )
     return f"bubblewrap does not work here: {trial.stderr.strip()}" if trial.returncode else None
 
 
@@ -84,7 +87,7 @@ def command(
         arguments += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
     if prefix:
         arguments += ["--bind" if builder else "--ro-bind", prefix, PREFIX]
-    return arguments + _further_mounts(frozenset(shown), frozenset(hidden))
+    return [*arguments, *_KERNEL, *_further_mounts(frozenset(shown), frozenset(hidden))]
 
 
 @cache
