@@ -9,7 +9,7 @@ from vercel_eval.records.comparison import FEWEST_CASES, compare_runs
 from vercel_eval.records.results import Record
 from vercel_eval.records.runs import find_run
 from vercel_eval.report.screen import Screen, Span
-from vercel_eval.text import percent
+from vercel_eval.text import percent, plural
 
 MAX_ROWS = 20
 
@@ -37,7 +37,7 @@ def _show_verdict(screen: Screen, found: Record) -> None:
         screen.line("No case was graded in both runs, so there is nothing to compare.")
         return
     rates = " → ".join(percent(found[side]["pass_rate"]) for side in ("before", "after"))
-    cases = f"{found['cases']} paired case" + "s" * (found["cases"] != 1)
+    cases = plural(found["cases"], "paired case")
     screen.line(f"Pass rate over {cases}: {rates} ({found['difference'] * 100:+.1f} points)")
     p = "p < 0.0001" if found["p_value"] < 0.0001 else f"p = {found['p_value']:.3g}"
     screen.line("The difference is ", ("beyond noise" if found["beyond_noise"] else "within noise", "bold"), f" ({p}).")

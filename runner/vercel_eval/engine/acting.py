@@ -17,8 +17,7 @@ from vercel_eval.gateway.tools import Gateway
 
 async def run(trial: Trial) -> None:
     spec, prompt = trial.spec.agent.played_by(trial.job.agent), trial.prompt or ""
-    if trial.job.case.plan is not None:
-        spec = replace(spec, plan=trial.job.case.plan)
+    spec = replace(spec, plan=trial.spec.plan_of(trial.job.case))
     trial.doing = spec.at
     sandbox = trial.sandboxes[spec.sandbox]
     gateway = Gateway(trial.servers | built_in_servers(spec.built_in_tools, sandbox), spec.tools, trial.transcript)

@@ -47,7 +47,7 @@ def _check_models(models: Sequence[Model | None]) -> None:
 def _check_agent(spec: Spec, name: str) -> None:
     find_agent(name)
     agent, kind = spec.agent.played_by(name), name.partition(":")[0]
-    plans = [agent.plan if case.plan is None else case.plan for case in spec.cases]
+    plans = [spec.plan_of(case) for case in spec.cases]
     declared = {
         "plan": None if None in plans else plans,
         "command": agent.command,

@@ -17,7 +17,7 @@ from vercel_eval.engine import ray_worker
 from vercel_eval.engine.admission import admit
 from vercel_eval.engine.context import Job, Options, Run
 from vercel_eval.engine.ray_worker import Order, Outcome, Parcel
-from vercel_eval.engine.resources import CLEANUP_TIMEOUT, record, remove
+from vercel_eval.engine.resources import CLEANUP_TIMEOUT, record, record_removals, remove
 from vercel_eval.engine.scheduling import Done, next_attempt
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.paths import write_atomically
@@ -234,10 +234,7 @@ class Cluster:
                 names |= {name for name, problem in problems.items() if problem}
             if names := names - run.resources.outstanding.keys():
                 problems |= await remove(run.backend, sorted(names))
-        for name, problem in problems.items():
-            reason = {"reason": run.folder.redactor.text(problem)} if problem else {}
-            record(run.folder, name, "leaked" if problem else "removed", **reason)
-        return [f"could not remove {name}: {problem}" for name, problem in problems.items() if problem]
+        return record_removals(run.folder, problems)
 
 
 def _without_records(job: Job, status: str, phase: str, message: str) -> Outcome:

@@ -1,7 +1,7 @@
 """The life of sandboxes: recorded before they are created, and confirmed gone after they are removed."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -42,6 +42,16 @@ async def remove(backend: Backend, names: Sequence[str], timeout: float = CLEANU
 def record(folder: RunFolder, name: str, state: str, **fields: Any) -> None:
     with suppress(OSError):  # at worst a later `cleanup` removes it once more
         folder.commit("resource", name=name, state=state, **fields)
+
+
+def record_removals(folder: RunFolder, outcomes: Mapping[str, str | None]) -> list[str]:
+    """Note what `remove` gave. Returns a sentence for each sandbox that may have survived."""
+    for name, problem in outcomes.items():
+        if problem:
+            record(folder, name, "leaked", reason=folder.redactor.text(problem))
+        else:
+            record(folder, name, "removed")
+    return [f"could not remove {name}: {problem}" for name, problem in outcomes.items() if problem]
 
 
 class Resources:
@@ -96,8 +106,6 @@ class Resources:
         for name, problem in outcomes.items():
             if problem:
                 self.outstanding[name] = "leaked"
-                record(self._folder, name, "leaked", reason=self._folder.redactor.text(problem))
             else:
                 self.outstanding.pop(name, None)
-                record(self._folder, name, "removed")
-        return [f"could not remove {name}: {problem}" for name, problem in outcomes.items() if problem]
+        return record_removals(self._folder, outcomes)

@@ -1,6 +1,6 @@
 """Tools, and the gateway that offers them to an agent and records its calls. Nothing here imports `mcp`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Protocol
@@ -33,10 +33,14 @@ class Server(Protocol):
         """A tool's failure, or the server's death, is a result. Only a lost sandbox raises."""
 
 
-def allowed(name: str, patterns: Iterable[str]) -> bool:
+def showing(patterns: Collection[str]) -> list[str]:
+    """The patterns that offer tools. Those that only hide some offer all the rest."""
+    return [each for each in patterns if not each.startswith("!")] or (["*"] if patterns else [])
+
+
+def allowed(name: str, patterns: Collection[str]) -> bool:
     hiding = [each[1:] for each in patterns if each.startswith("!")]
-    showing = [each for each in patterns if not each.startswith("!")] or (["*"] if hiding else [])
-    return any(names(each, name) for each in showing) and not any(names(each, name) for each in hiding)
+    return any(names(each, name) for each in showing(patterns)) and not any(names(each, name) for each in hiding)
 
 
 def names(pattern: str, tool: str) -> bool:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from vercel_eval.records.results import Record
+from vercel_eval.records.results import STATUSES, Record
+from vercel_eval.records.statistics import group_by
 from vercel_eval.report.wording import figures, reason, tally, title
 from vercel_eval.text import clip, printable
 
@@ -31,12 +32,9 @@ def _table(heading: str, columns: Sequence[str], rows: Sequence[Sequence[str]], 
 
 
 def render(report: Record) -> str:
-    groups: dict[tuple[str, str], list[str]] = {}
-    for trial in report["trials"]:
-        groups.setdefault((trial["spec"], trial["agent"]), []).append(trial["status"])
     agents = [
-        [*map(code_span, key), *(str(statuses.count(status)) for status in ("pass", "fail", "error", "interrupted"))]
-        for key, statuses in groups.items()
+        [*map(code_span, key), *(str(sum(each["status"] == status for each in trials)) for status in STATUSES)]
+        for key, trials in group_by(report["trials"], "spec", "agent").items()
     ]
     checks = [
         [code_span(check["spec"]), code_span(check["name"]), f"{check['passed']}/{check['total']}"]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from vercel_eval.gateway.tools import names
+from vercel_eval.gateway.tools import names, showing
 from vercel_eval.review.changes import (
     ABSENT,
     CHANGED,
@@ -24,13 +24,17 @@ _AMOUNTS = (*_LIMITS, "trials", "cpu", "memory", "disk", "timeout")
 _ELSEWHERE: Verdict = WIDENED, "the model's API key is sent to another address"
 
 
+def _children(value: Any) -> Collection[Any]:
+    if (found := parts(value)) is not None:
+        return found.values()
+    return value if isinstance(value, list | tuple) else ()
+
+
 def expressions(value: Any) -> str:
     """The insides of every template in `value`."""
     if isinstance(value, str):
         return " ".join(re.findall(r"\{[{%](.*?)(?:[%}]\}|\Z)", value, re.DOTALL))
-    found = parts(value)
-    children = found.values() if found is not None else value if isinstance(value, list | tuple) else ()
-    return " ".join(map(expressions, children))
+    return " ".join(map(expressions, _children(value)))
 
 
 def _secrets(value: Any) -> set[str]:
@@ -41,9 +45,7 @@ def addresses(value: Any) -> set[str]:
     """Where the models in `value` send their keys, if not to their providers."""
     if isinstance(value, Model):
         return {key([value.id.partition(":")[0], value.base_url])} if value.base_url else set()
-    found = parts(value)
-    children = found.values() if found is not None else value if isinstance(value, list | tuple) else ()
-    return {address for child in children for address in addresses(child)}
+    return {address for child in _children(value) for address in addresses(child)}
 
 
 def exposure(old: Any, new: Any) -> Verdict | None:
@@ -54,9 +56,6 @@ def exposure(old: Any, new: Any) -> Verdict | None:
 
 def _offers_more(old: Collection[str], new: Collection[str]) -> bool:
     """Judged from the patterns alone, since no server is started; in doubt, yes."""
-
-    def showing(patterns: Collection[str]) -> list[str]:
-        return [each for each in patterns if not each.startswith("!")] or (["*"] if patterns else [])
 
     def covered(pattern: str) -> bool:
         service = pattern.partition(".")[0]

@@ -70,9 +70,7 @@ def _run(spec: Spec, jobs: Sequence[Job]) -> Iterator[str]:
     for agent, count in Counter(job.agent for job in jobs).items():
         yield f"agent {agent}, {plural(count, 'trial')}, at most {spec.agent.timeout:g}s each"
         if agent == "plan":
-            yield from (
-                f"  {_step(step, case.vars)}" for step in (spec.agent.plan if case.plan is None else case.plan) or ()
-            )
+            yield from (f"  {_step(step, case.vars)}" for step in spec.plan_of(case) or ())
         elif agent == "command" and spec.agent.command:
             yield f"  run {_line(spec.agent.command.run)}"
 

@@ -39,9 +39,7 @@ class _Subject:
 
 def _subject(spec: Spec, wanted: Sequence[str]) -> _Subject:
     chosen = [case for case in spec.cases if not wanted or case.id in wanted]
-    cases = [
-        (case, plan) for case in chosen if (plan := spec.agent.plan if case.plan is None else case.plan) is not None
-    ]
+    cases = [(case, plan) for case in chosen if (plan := spec.plan_of(case)) is not None]
     if chosen and not cases:
         raise Refusal(f"{spec.path} has no `agent.plan`: `check` needs a reference solution to compare with")
     notes = []

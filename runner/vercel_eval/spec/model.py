@@ -228,6 +228,9 @@ class Spec(Part):
         used = {sandbox.image for sandbox in self.sandboxes.values()}
         return [image for image in self.images.values() if image.name in used]
 
+    def plan_of(self, case: Case) -> tuple[Step, ...] | None:
+        return self.agent.plan if case.plan is None else case.plan
+
     def states_of(self, name: str) -> list[State]:
         sandbox = self.sandboxes[name]
         return [
