@@ -68,11 +68,8 @@ async def _connect(address: str) -> Any:
 
 
 @asynccontextmanager
-async def cluster_for(options: Options) -> AsyncIterator["Cluster | None"]:
-    if options.ray is None:
-        yield None
-        return
-    ray = await _connect(options.ray)
+async def cluster_at(address: str, options: Options) -> AsyncIterator["Cluster"]:
+    ray = await _connect(address)
     try:
         yield Cluster(ray, options)
     finally:

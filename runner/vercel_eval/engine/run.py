@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import AbstractAsyncContextManager, closing, nullcontext
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -10,7 +11,6 @@ from vercel_eval.backends.registry import client
 from vercel_eval.engine.admission import admit, check_isolation, plan_jobs, read_secrets
 from vercel_eval.engine.context import Job, Options, Run
 from vercel_eval.engine.images import Images
-from vercel_eval.engine.ray_driver import Cluster, cluster_for
 from vercel_eval.engine.resources import Resources
 from vercel_eval.engine.resume import check_resumable, jobs_digest, take_over
 from vercel_eval.engine.scheduling import run_here, schedule
@@ -23,6 +23,17 @@ from vercel_eval.records.runs import StoredRun, new_run
 from vercel_eval.records.statistics import summarize
 from vercel_eval.spec.model import Spec
 from vercel_eval.version import __version__
+
+if TYPE_CHECKING:
+    from vercel_eval.engine.ray_driver import Cluster
+
+
+def _cluster_for(options: Options) -> AbstractAsyncContextManager["Cluster | None"]:
+    if options.ray is None:
+        return nullcontext()
+    from vercel_eval.engine.ray_driver import cluster_at  # other runs need not load it
+
+    return cluster_at(options.ray, options)
 
 
 async def execute(
@@ -39,7 +50,7 @@ async def execute(
     listeners = [notices.append]  # until there is a folder to tell
     async with (
         client(options.backend, lambda message: listeners[-1](message)) as backend,
-        cluster_for(options) as cluster,
+        _cluster_for(options) as cluster,
     ):
         if cluster:
             notices += await cluster.admit(specs, jobs, backend, secrets)
@@ -67,7 +78,7 @@ async def _conduct(
     jobs: Sequence[Job],
     notices: list[str],
     interrupt: anyio.CancelScope,
-    cluster: Cluster | None,
+    cluster: "Cluster | None",
 ) -> Record:
     started, options = time.monotonic(), run.options
     about = {
