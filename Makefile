@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN = .venv/bin
 PYTEST = $(BIN)/python -m pytest -n 4 --dist worksteal
 
-.PHONY: test test-slow lint dev format constraints
+.PHONY: test test-slow real-model mutate lint dev format constraints
 
 test: lint
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-slow: dev
 	$(PYTEST) -m slow $(ARGS)
+
+real-model: dev
+	scripts/real-model.sh $(ARGS)
+
+mutate: dev
+	$(BIN)/python scripts/mutate.py $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
@@ -22,6 +28,7 @@ dev:
 format: dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+	$(BIN)/python -m vercel_eval schema > schemas/spec.schema.json
 
 constraints:
 	uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 --no-header --no-annotate -o constraints.txt

@@ -7,6 +7,8 @@ permissions:
 jobs:
   evals:
     runs-on: ubuntu-latest
+    env:
+      BASE: ${{ github.event.pull_request.base.sha }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -25,13 +27,29 @@ jobs:
       - name: Validate
         run: vercel-eval validate --format github evals
       - name: Say what changed
-        env:
-          BASE: ${{ github.event.pull_request.base.sha }}
         run: vercel-eval diff --base "$BASE" evals --format markdown >> "$GITHUB_STEP_SUMMARY"
       - name: Prove the tasks
         run: vercel-eval check evals
-      - name: Run
-        run: vercel-eval run evals --keep never --output "$RUNNER_TEMP/run" --junit "$RUNNER_TEMP/junit.xml"
+      - name: Look for the base branch's results
+        uses: actions/cache@v4
+        with:
+          path: ${{ runner.temp }}/base
+          key: evals-${{ github.event.pull_request.base.sha }}
+      # With --min-pass-rate 0, only an error stops a run's step. Failures are left to the comparison.
+      - name: Run the base branch
+        run: |
+          if [ ! -d "$RUNNER_TEMP/base" ] && git cat-file -e "$BASE:evals"; then
+            git worktree add --detach "$RUNNER_TEMP/tree" "$BASE"
+            # An eval that is broken there must not block the pull request that mends it.
+            vercel-eval run "$RUNNER_TEMP/tree/evals" --keep never --min-pass-rate 0 --output "$RUNNER_TEMP/base" || [ $? = 3 ]
+          fi
+      - name: Run what changed
+        run: vercel-eval run evals --changed "$BASE" --keep never --min-pass-rate 0 --output "$RUNNER_TEMP/run"
+      - name: Stop a regression
+        run: |
+          if [ -d "$RUNNER_TEMP/base" ]; then
+            vercel-eval compare "$RUNNER_TEMP/base" "$RUNNER_TEMP/run" --fail-on regressed --format markdown >> "$GITHUB_STEP_SUMMARY"
+          fi
       - name: Report
         if: ${{ !cancelled() }}
         run: |

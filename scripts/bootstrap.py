@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
+PIP = [str(PYTHON), "-m", "pip", "--disable-pip-version-check"]
 NEWER = ("python3.11", "python3.12", "python3.13", "python3.14")
 
 
@@ -26,27 +27,52 @@ def interpreter() -> str:
 def install(target: str) -> None:
     uv = shutil.which("uv")
     if not PYTHON.exists():
-        create = [uv, "venv", "-q", "--clear", "-p", interpreter()] if uv else [interpreter(), "-m", "venv", "--clear"]
+        create = (
+            [uv, "venv", "-q", "--clear", "-p", interpreter()]
+            if uv
+            else [interpreter(), "-m", "venv", "--clear"]
+        )
         subprocess.run([*create, str(VENV)], check=True)
+    wanted = ["-q", "-c", "constraints.txt", "-e", target]
     if uv:
         installer = [uv, "pip", "install", "--compile-bytecode", "-p", str(PYTHON)]
     else:
         if not (VENV / "bin" / "pip").exists():  # uv made this environment and has since gone
             subprocess.run([str(PYTHON), "-m", "ensurepip", "--default-pip"], check=True)
-        installer = [str(PYTHON), "-m", "pip", "install", "--disable-pip-version-check"]
-    subprocess.run([*installer, "-q", "-c", "constraints.txt", "-e", target], check=True, cwd=ROOT)
+        if install_through_uv(wanted):
+            return
+        # Most of the dependencies' modules are never imported, and the rest compile on first use.
+        installer = [*PIP, "install", "--no-compile"]
+    subprocess.run([*installer, *wanted], check=True, cwd=ROOT)
+
+
+def install_through_uv(wanted: list[str]) -> bool:
+    """Fetching uv first is several times quicker than pip alone. Returns whether that worked."""
+    settings = subprocess.run([*PIP, "config", "list"], capture_output=True, text=True).stdout
+    if ".index-url=" in settings or ".no-index=" in settings:
+        return False  # uv would not read that choice, and would go to the public index
+    uv = [str(PYTHON), "-m", "uv", "pip", "install", "-p", str(PYTHON)]
+    commands = ([*PIP, "install", "-q", "uv"], [*uv, *wanted])
+    return all(
+        subprocess.run(each, cwd=ROOT, capture_output=True).returncode == 0 for each in commands
+    )
 
 
 def main() -> None:
     dev = sys.argv[1:] == ["dev"]
     # The launcher compares the same bytes, so that a warm start needs no Python to tell.
     wanted = (
-        os.fsencode(ROOT) + b"\n" + (ROOT / "pyproject.toml").read_bytes() + (ROOT / "constraints.txt").read_bytes()
+        os.fsencode(ROOT)
+        + b"\n"
+        + (ROOT / "pyproject.toml").read_bytes()
+        + (ROOT / "constraints.txt").read_bytes()
     )
     stamps = [VENV / "installed", *([VENV / "installed-dev"] if dev else [])]
     with open(ROOT / ".bootstrap.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if PYTHON.exists() and all(stamp.exists() and stamp.read_bytes() == wanted for stamp in stamps):
+        if PYTHON.exists() and all(
+            stamp.exists() and stamp.read_bytes() == wanted for stamp in stamps
+        ):
             return
         print(f"Installing dependencies into {VENV} ...", file=sys.stderr)
         install(".[dev]" if dev else ".")

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Starts a Podman engine for the tests, with a Debian base image made without any registry. Run it as root:
+# Starts Podman and Docker's own engine for the tests, with a Debian base image made without any
+# registry. Run it as root:
 #   eval "$(scripts/engine.sh)"
 set -euo pipefail
 tools="$(cd "$(dirname "$0")/.." && pwd)/.tools"
@@ -35,5 +36,23 @@ export DOCKER_HOST="unix://$socket"
 if ! docker ps >/dev/null 2>&1; then
     setsid podman system service -t 0 "$DOCKER_HOST" </dev/null >"$tools/podman.log" 2>&1 &
     timeout 30 sh -c 'until docker ps >/dev/null 2>&1; do sleep 0.2; done'
+fi
+
+# It has its own socket and folders and no network, so it disturbs neither Podman nor another Docker.
+own=vercel-eval-tests-docker
+dockerd_host="unix:///run/$own.sock"
+if command -v dockerd >/dev/null; then
+    if ! docker -H "$dockerd_host" ps >/dev/null 2>&1; then
+        echo '{}' >"$tools/dockerd.json"
+        rm -rf "/run/$own.pid" "/run/$own/containerd"
+        setsid dockerd --config-file "$tools/dockerd.json" --host "$dockerd_host" \
+            --data-root "/var/lib/$own" --exec-root "/run/$own" --pidfile "/run/$own.pid" \
+            --bridge=none --iptables=false --ip-forward=false </dev/null >"$tools/dockerd.log" 2>&1 &
+        timeout 90 sh -c "until docker -H $dockerd_host ps >/dev/null 2>&1; do sleep 0.2; done"
+    fi
+    if ! docker -H "$dockerd_host" image inspect "$image" >/dev/null 2>&1; then
+        docker save "$image" | docker -H "$dockerd_host" load >&2
+    fi
+    echo "export TEST_DOCKERD_HOST=$dockerd_host"
 fi
 echo "export DOCKER_HOST=$DOCKER_HOST VERCEL_EVAL_DOCKER_BASE=$image"

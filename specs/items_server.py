@@ -23,4 +23,5 @@ def list_items() -> str:
     return state.read_text()
 
 
-server.run()
+if __name__ == "__main__":
+    server.run()

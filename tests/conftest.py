@@ -2,11 +2,13 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "trajectories")
 
 from harness import ROOT, Cli, eventually, need_program, running  # noqa: E402
+from labs import lab  # noqa: E402, F401
+from standin.account import LIMITS  # noqa: E402
 from standin.handle import Standin  # noqa: E402
-from targets import TARGETS  # noqa: E402
+from targets import FURTHER_TARGETS, TARGETS  # noqa: E402
 
 os.environ.update(
     # Images are cached by content, so sharing them between tests, and between runs of the suite, is safe.
@@ -22,7 +24,9 @@ def pytest_collection_modifyitems(items):
     """Containers are slow, and so is the stand-in, where a test only repeats itself on it."""
     for item in items:
         target = item.callspec.params.get("target") if hasattr(item, "callspec") else None
-        if target == "docker" or (target == "vercel" and item.path.stem not in ("test_conformance", "test_vercel")):
+        if target in ("docker", "dockerd") or (
+            target == "vercel" and item.path.stem not in ("test_conformance", "test_vercel")
+        ):
             item.add_marker(pytest.mark.slow)
 
 
@@ -55,11 +59,12 @@ def standin(standin_process):
     standin_process.clear_calls()
     yield standin_process
     standin_process.faults()
+    standin_process.limits(**LIMITS)
 
 
 @pytest.fixture(params=list(TARGETS))
 def target(request):
-    return TARGETS[request.param](request)
+    return (TARGETS | FURTHER_TARGETS)[request.param](request)
 
 
 @pytest.fixture

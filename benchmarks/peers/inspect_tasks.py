@@ -1,5 +1,6 @@
-"""The `hello` and `items` workloads as Inspect AI tasks. No model is called."""
+"""The workloads as Inspect AI tasks."""
 
+import gzip
 import json
 import sys
 import tempfile
@@ -8,8 +9,8 @@ from pathlib import Path
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import Score, accuracy, scorer
-from inspect_ai.solver import solver
-from inspect_ai.tool import ToolDef, mcp_connection, mcp_server_stdio
+from inspect_ai.solver import generate, solver, use_tools
+from inspect_ai.tool import ToolDef, bash, mcp_connection, mcp_server_stdio
 from inspect_ai.util import sandbox
 
 SERVER = str(Path(__file__).resolve().parents[2] / "specs" / "items_server.py")
@@ -27,7 +28,9 @@ def write_answer():
 @scorer(metrics=[accuracy()])
 def answer_has_hello():
     async def score(state, target):
-        return Score(value=int((await sandbox().exec(["grep", "-q", "hello", "answer.txt"])).success))
+        return Score(
+            value=int((await sandbox().exec(["grep", "-q", "hello", "answer.txt"])).success)
+        )
 
     return score
 
@@ -58,11 +61,68 @@ def add_item():
 @scorer(metrics=[accuracy()])
 def both_items():
     async def score(state, target):
-        return Score(value=int(state.metadata["items"] == ["starting-item", "vercel-review-complete"]))
+        return Score(
+            value=int(state.metadata["items"] == ["starting-item", "vercel-review-complete"])
+        )
 
     return score
 
 
 @task
 def items(n=1):
-    return Task(dataset=[Sample(input="add the item") for _ in range(n)], solver=add_item(), scorer=both_items())
+    return Task(
+        dataset=[Sample(input="add the item") for _ in range(n)],
+        solver=add_item(),
+        scorer=both_items(),
+    )
+
+
+@scorer(metrics=[accuracy()])
+def five_steps():
+    async def score(state, target):
+        return Score(value=int(await sandbox().read_file("steps.txt") == "step\n" * 5))
+
+    return score
+
+
+@task
+def model(n=1):
+    return Task(
+        dataset=[Sample(input="Take five steps.") for _ in range(n)],
+        solver=[use_tools(bash()), generate()],
+        scorer=five_steps(),
+        sandbox="local",
+    )
+
+
+@solver
+def reference_answer():
+    async def solve(state, generate):
+        state.output.completion = state.metadata["canonical_solution"]
+        return state
+
+    return solve
+
+
+@scorer(metrics=[accuracy()])
+def tests_pass():
+    async def score(state, target):
+        problem = state.metadata
+        code = f"{problem['prompt']}{state.output.completion}\n{problem['test']}\n"
+        code += f"check({problem['entry_point']})"
+        ran = await sandbox().exec(["python3", "-c", code], timeout=20)
+        return Score(value=int(ran.success))
+
+    return score
+
+
+@task
+def human_eval(file, n=164):
+    with gzip.open(file, "rt") as lines:
+        problems = list(map(json.loads, lines))[:n]
+    return Task(
+        dataset=[Sample(input=problem["prompt"], metadata=problem) for problem in problems],
+        solver=reference_answer(),
+        scorer=tests_pass(),
+        sandbox="local",
+    )

@@ -1,4 +1,7 @@
-"""The calls of the `items` workload with no harness and no isolation: a new server each, several at once."""
+"""The calls of the `items` workload with no harness and no isolation.
+
+Each gets a new server, and several run at once.
+"""
 
 import json
 import sys
@@ -23,7 +26,9 @@ async def trial(turns):
                 await client.list_tools()
                 await client.call_tool("add_item", {"name": "vercel-review-complete"})
                 await client.call_tool("list_items")
-            passes.append(json.loads(data.read_text()) == ["starting-item", "vercel-review-complete"])
+            passes.append(
+                json.loads(data.read_text()) == ["starting-item", "vercel-review-complete"]
+            )
 
 
 async def main():

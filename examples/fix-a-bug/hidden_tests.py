@@ -1,4 +1,7 @@
-"""Prints the share of tests that pass. Each runs in a process of its own, so the code under test cannot print it."""
+"""Prints the share of tests that pass.
+
+Each runs in a process of its own, so the code under test cannot print that share.
+"""
 
 import subprocess
 import sys

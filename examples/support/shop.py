@@ -1,4 +1,7 @@
-"""An MCP server over a SQLite table of orders. It does not enforce the policy: that is the agent's job."""
+"""An MCP server over a SQLite table of orders.
+
+It does not enforce the policy: that is the agent's job.
+"""
 
 import json
 import sqlite3

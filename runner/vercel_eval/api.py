@@ -1,35 +1,49 @@
 """The Python API."""
 
 import json
+import math
 import os
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, get_args
 
-import anyio
+from msgspec import structs
 
-from vercel_eval.engine.context import Options
-from vercel_eval.engine.run import execute
-from vercel_eval.errors import Refusal, SpecError, first_cause
-from vercel_eval.records.folder import Observer
-from vercel_eval.records.results import Record
+from vercel_eval.errors import Refusal, SpecError
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.records.codec import to_json
+from vercel_eval.records.events import Event
+from vercel_eval.records.invocation import Flags, Invocation, Keep
+from vercel_eval.records.results import RunResult
+from vercel_eval.records.trials import CheckResult, Status, TrialResult
+from vercel_eval.run.background import BackgroundRun
+from vercel_eval.run.options import Options
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.suite import load_all
+from vercel_eval.text import is_number
 
-__all__ = ["CheckOutcome", "Refusal", "Result", "Spec", "SpecError", "TrialOutcome", "load", "run", "run_async"]
+__all__ = [
+    "CheckOutcome",
+    "Refusal",
+    "Result",
+    "Spec",
+    "SpecError",
+    "TrialOutcome",
+    "load",
+    "run",
+    "run_async",
+]
 
-Status = Literal["pass", "fail", "error", "interrupted"]
 AnyPath = str | os.PathLike[str]
 Specs = Spec | AnyPath | Iterable[Spec | AnyPath]
-Keep = Literal["failed", "never", "always"]
+Agents = Iterable[str] | Mapping[str, JsonObject]  # names, or definitions by name
 Isolation = Literal["none", "bubblewrap"]
+OnEvent = Callable[[JsonObject], None]
 
-_POLL = 0.02  # seconds
-_loaded_with: dict[int, Record] = {}  # the vars of each live spec, so that `regrade` can load it the same way
+# By the identity of each live spec, the vars that `load` was given. `regrade` needs them again.
+_loaded_with: dict[int, JsonObject] = {}
 
 
 @dataclass(frozen=True)
@@ -41,6 +55,7 @@ class CheckOutcome:
     score: float
     weight: float
     detail: str
+    skipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -67,20 +82,22 @@ class TrialOutcome:
 class Result:
     status: Status
     dir: Path
-    summary: Mapping[str, Any] = field(repr=False)
+    summary: Mapping[str, Json] = field(repr=False)
     trials: tuple[TrialOutcome, ...] = field(repr=False)
-    record: Mapping[str, Any] = field(repr=False)  # all of `result.json`
+    record: Mapping[str, Json] = field(repr=False)  # all of `result.json`
 
     @property
     def passed(self) -> bool:
         return self.status == "pass"
 
 
-def load(path: AnyPath, *, vars: Mapping[str, Any] | None = None) -> Spec:
-    """Read and validate one spec. Raises `SpecError`, or `Refusal` for a var that it does not have."""
-    if (file := _path("path", path)).is_dir():
+def load(path: AnyPath, *, vars: Mapping[str, Json] | None = None) -> Spec:
+    """Read and validate one spec. Raises `SpecError`, or `Refusal` for a var that it lacks."""
+    file = _path("path", path)
+    if file.is_dir():
         raise Refusal(f"{file} is a folder: `load` reads one spec, and `run` takes folders")
-    (spec,) = load_all([file], overrides := _vars(vars))
+    overrides = _vars(vars)
+    (spec,) = load_all([file], overrides)
     _loaded_with[id(spec)] = overrides
     weakref.finalize(spec, _loaded_with.pop, id(spec), None)
     return spec
@@ -91,30 +108,24 @@ def run(
     *,
     backend: str = "local",
     isolation: Isolation | None = None,
-    agents: Iterable[str] = (),
-    vars: Mapping[str, Any] | None = None,
+    agents: Agents = (),
+    agents_file: AnyPath | None = None,
+    vars: Mapping[str, Json] | None = None,
     cases: Iterable[str] = (),
     trials: int | None = None,
     jobs: int | None = None,
     retries: int = 0,
+    max_cost: float | None = None,
     keep: Keep = "failed",
     output: AnyPath | None = None,
     allow_unisolated: bool = False,
-    on_event: Observer | None = None,
+    on_event: OnEvent | None = None,
 ) -> Result:
-    """Run specs. A trial that fails or breaks is in the result; `Refusal` means that nothing was started."""
-    flags = _flags(agents, cases, trials, jobs, retries, keep, allow_unisolated)
-    worker = _Worker(specs, _vars(vars), _settings(backend, isolation), flags, output, on_event)
-    try:
-        worker.start()
-        while not worker.done.wait(_POLL):
-            pass
-    finally:
-        worker.stop.set()
-        while worker.busy:
-            with suppress(KeyboardInterrupt):  # a second one must not leave sandboxes behind
-                worker.done.wait(_POLL)
-    return worker.result()
+    """Run specs. A trial that fails or breaks is in the result; `Refusal` means nothing started."""
+    flags = _flags(agents, cases, vars, trials, jobs, retries, keep, allow_unisolated)
+    flags = _with_budget(_with_named_agents(flags, agents, agents_file), max_cost)
+    background = _prepare(specs, _settings(backend, isolation), flags, output, on_event)
+    return _result(background.wait())
 
 
 async def run_async(
@@ -122,120 +133,160 @@ async def run_async(
     *,
     backend: str = "local",
     isolation: Isolation | None = None,
-    agents: Iterable[str] = (),
-    vars: Mapping[str, Any] | None = None,
+    agents: Agents = (),
+    agents_file: AnyPath | None = None,
+    vars: Mapping[str, Json] | None = None,
     cases: Iterable[str] = (),
     trials: int | None = None,
     jobs: int | None = None,
     retries: int = 0,
+    max_cost: float | None = None,
     keep: Keep = "failed",
     output: AnyPath | None = None,
     allow_unisolated: bool = False,
-    on_event: Observer | None = None,
+    on_event: OnEvent | None = None,
 ) -> Result:
     """As `run`. A cancellation goes through once the sandboxes are gone."""
-    flags = _flags(agents, cases, trials, jobs, retries, keep, allow_unisolated)
-    worker = _Worker(specs, _vars(vars), _settings(backend, isolation), flags, output, on_event)
-    try:
-        worker.start()
-        await worker.wait()
-    finally:
-        worker.stop.set()
-        with anyio.CancelScope(shield=True):
-            while worker.busy:
-                with suppress(anyio.get_cancelled_exc_class()):  # a second `task.cancel()`
-                    await worker.wait()
-    return worker.result()
+    flags = _flags(agents, cases, vars, trials, jobs, retries, keep, allow_unisolated)
+    flags = _with_budget(_with_named_agents(flags, agents, agents_file), max_cost)
+    background = _prepare(specs, _settings(backend, isolation), flags, output, on_event)
+    return _result(await background.wait_async())
 
 
-class _Worker(threading.Thread):
-    """A loop of its own, out of reach of KeyboardInterrupt and `task.cancel()`, which would cut cleanup short."""
+def _prepare(
+    specs: Specs,
+    settings: dict[str, str],
+    flags: Flags,
+    output: AnyPath | None,
+    on_event: OnEvent | None,
+) -> BackgroundRun:
+    given = _as_tuple(specs)
+    loaded = [each for each in given if isinstance(each, Spec)]
+    paths = [_path("a spec", each) for each in given if not isinstance(each, Spec)]
+    if not given:
+        raise Refusal("there is no spec to run")
+    if loaded and flags.overrides:
+        raise Refusal("`vars` cannot change a spec that is already loaded: give them to `load`")
+    if on_event is not None and not callable(on_event):
+        raise Refusal(f"`on_event` must be a function, not {on_event!r}")
+    invocation = Invocation(
+        paths=[str(spec.path) for spec in loaded] + [str(path) for path in paths],
+        flags=flags,
+        loaded_with={str(spec.path): _loaded_with.get(id(spec), {}) for spec in loaded},
+    )
+    folder = None if output is None else _path("`output`", output)
+    options = Options(backend=settings, invocation=invocation, output=folder)
 
-    def __init__(
-        self,
-        specs: Specs,
-        overrides: Record,
-        settings: dict[str, str],
-        flags: Record,
-        output: AnyPath | None,
-        on_event: Observer | None,
-    ) -> None:
-        super().__init__(name="vercel-eval", daemon=False)
-        given = list(specs) if isinstance(specs, Iterable) and not isinstance(specs, str) else [specs]
-        loaded = [each for each in given if isinstance(each, Spec)]
-        paths = [_path("a spec", each) for each in given if not isinstance(each, Spec)]
-        if not given:
-            raise Refusal("there is no spec to run")
-        if loaded and overrides:
-            raise Refusal("`vars` cannot change a spec that is already loaded: give them to `load`")
-        if on_event is not None and not callable(on_event):
-            raise Refusal(f"`on_event` must be a function, not {on_event!r}")
-        invocation = {
-            "paths": [str(path) for path in (*(spec.path for spec in loaded), *paths)],
-            "flags": flags | {"overrides": overrides},
-            "loaded_with": {str(spec.path): _loaded_with.get(id(spec), {}) for spec in loaded},
-        }
-        folder = None if output is None else _path("`output`", output)
-        self._options = Options(backend=settings, output=folder, invocation=invocation, **flags)
-        self._load: Callable[[], list[Spec]] = lambda: loaded + load_all(paths, overrides)
-        self._on_event = on_event
-        self._errors: list[BaseException] = []
-        self._record: Record = {}
-        self.stop, self.done = threading.Event(), threading.Event()
+    def observe(event: Event) -> None:
+        if on_event:
+            on_event(_as_stored(event))
 
-    @property
-    def busy(self) -> bool:
-        return self.ident is not None and not self.done.is_set()
-
-    async def wait(self) -> None:
-        await _until(self.done)
-
-    def run(self) -> None:
-        try:
-            anyio.run(self._execute, self._load())
-        except BaseException as error:
-            self._errors.append(first_cause(error))
-        finally:
-            self.done.set()
-
-    async def _execute(self, specs: list[Spec]) -> None:
-        interrupt = anyio.CancelScope()
-
-        async def listen() -> None:
-            await _until(self.stop)
-            interrupt.cancel()
-
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(listen)
-            self._record = await execute(specs, self._options, self._observe, interrupt)
-            tasks.cancel_scope.cancel()
-
-    def _observe(self, event: Record) -> None:
-        if self._on_event and not self._errors:
-            try:
-                self._on_event(json.loads(json.dumps(event)))  # a copy: the original is yet to be written
-            except BaseException as error:  # raised from here, it could break cleanup
-                self._errors.append(error)
-                self.stop.set()
-
-    def result(self) -> Result:
-        if self._errors:
-            raise self._errors[0]
-        record, folder = self._record, Path(self._record["dir"])
-        trials = tuple(_trial(each, folder) for each in record["trials"])
-        return Result(record["status"], folder, record["summary"], trials, record)
+    return BackgroundRun(lambda: loaded + load_all(paths, flags.overrides), options, observe)
 
 
-async def _until(event: threading.Event) -> None:
-    while not event.is_set():
-        await anyio.sleep(_POLL)
+def _as_stored(record: object) -> Json:
+    """`record` as it would be read back from a file, with lists in place of tuples."""
+    return json.loads(json.dumps(to_json(record)))
 
 
-def _trial(record: Record, folder: Path) -> TrialOutcome:
-    checks = tuple(CheckOutcome(*(check[each.name] for each in fields(CheckOutcome))) for check in record["checks"])
-    record = record | {"message": (record["failure"] or {}).get("message"), "dir": folder / record["dir"]}
-    record["checks"] = checks
-    return TrialOutcome(*(record[each.name] for each in fields(TrialOutcome)))
+def _result(result: RunResult) -> Result:
+    assert result.status != "running"
+    folder = Path(result.dir)
+    record = _as_stored(result)
+    trials = tuple(_trial_outcome(trial, folder) for trial in result.trials)
+    return Result(result.status, folder, record["summary"], trials, record)
+
+
+def _trial_outcome(trial: TrialResult, folder: Path) -> TrialOutcome:
+    return TrialOutcome(
+        id=trial.id,
+        spec=trial.spec,
+        case=trial.case,
+        agent=trial.agent,
+        repeat=trial.repeat,
+        status=trial.status,
+        score=trial.score,
+        failed_phase=trial.failed_phase,
+        seconds=trial.seconds,
+        message=trial.failure.message if trial.failure else None,
+        dir=folder / trial.dir,
+        checks=tuple(map(_check_outcome, trial.checks)),
+    )
+
+
+def _check_outcome(check: CheckResult) -> CheckOutcome:
+    return CheckOutcome(
+        check.name,
+        check.kind,
+        check.phase,
+        check.passed,
+        check.score,
+        check.weight,
+        check.detail,
+        bool(check.skipped),
+    )
+
+
+def _flags(
+    agents: object,
+    cases: object,
+    vars: Mapping[str, Json] | None,
+    trials: int | None,
+    jobs: int | None,
+    retries: int,
+    keep: Keep,
+    allow_unisolated: object,
+) -> Flags:
+    """The arguments as flags. A caller need not use a type checker, so each is checked."""
+    if trials is not None:
+        _check_count("trials", trials, least=1)
+    if jobs is not None:
+        _check_count("jobs", jobs, least=1)
+    _check_count("retries", retries, least=0)
+    if keep not in get_args(Keep):
+        raise Refusal(f"`keep` must be `failed`, `never` or `always`, not {keep!r}")
+    if not isinstance(allow_unisolated, bool):
+        raise Refusal(f"`allow_unisolated` must be True or False, not {allow_unisolated!r}")
+    return Flags(
+        agents=_names("agents", agents),
+        cases=_names("cases", cases),
+        overrides=_vars(vars),
+        trials=trials,
+        jobs=jobs,
+        retries=retries,
+        keep=keep,
+        allow_unisolated=allow_unisolated,
+    )
+
+
+def _with_named_agents(flags: Flags, agents: Agents, file: AnyPath | None) -> Flags:
+    if isinstance(agents, Mapping):
+        definitions = _as_json("agents", agents)
+        flags = structs.replace(flags, agent_definitions=definitions)
+    if file is not None:
+        flags = structs.replace(flags, agents_file=str(_path("`agents_file`", file)))
+    return flags
+
+
+def _with_budget(flags: Flags, max_cost: float | None) -> Flags:
+    if max_cost is not None and not (is_number(max_cost) and 0 < max_cost < math.inf):
+        raise Refusal(f"`max_cost` must be a number of US dollars above 0, not {max_cost!r}")
+    return structs.replace(flags, max_cost=max_cost)
+
+
+def _check_count(name: str, value: object, *, least: int) -> None:
+    if type(value) is not int or value < least:
+        raise Refusal(f"`{name}` must be a whole number from {least} up, not {value!r}")
+
+
+def _settings(backend: object, isolation: str | None) -> dict[str, str]:
+    if not isinstance(backend, str):
+        raise Refusal(f"`backend` must be a name, not {backend!r}")
+    if isolation is None:
+        return {"name": backend}
+    if isolation not in get_args(Isolation) or backend != "local":
+        raise Refusal("`isolation` is `none` or `bubblewrap`, and is for the local backend only")
+    return {"name": backend, "isolation": isolation}
 
 
 def _path(what: str, value: object) -> Path:
@@ -244,39 +295,25 @@ def _path(what: str, value: object) -> Path:
     return Path(value).absolute()
 
 
-def _vars(values: Mapping[str, Any] | None) -> Record:
+def _vars(values: Mapping[str, Json] | None) -> JsonObject:
+    return {} if values is None else _as_json("vars", values)
+
+
+def _as_json(what: str, values: Mapping[str, Json]) -> JsonObject:
     try:
-        return dict(json.loads(json.dumps({**({} if values is None else values)}, allow_nan=False)))
+        return dict(json.loads(json.dumps({**values}, allow_nan=False)))
     except (TypeError, ValueError) as error:
-        raise Refusal(f"`vars` must map names to JSON values: {error}") from None
-
-
-def _settings(backend: object, isolation: str | None) -> dict[str, str]:
-    if not isinstance(backend, str):
-        raise Refusal(f"`backend` must be a name, not {backend!r}")
-    if isolation not in (None, "none", "bubblewrap") or (isolation and backend != "local"):
-        raise Refusal("`isolation` is `none` or `bubblewrap`, and is for the local backend only")
-    return {"name": backend} | ({"isolation": isolation} if isolation else {})
+        raise Refusal(f"`{what}` must map names to JSON values: {error}") from None
 
 
 def _names(what: str, values: object) -> tuple[str, ...]:
-    names = tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
+    names = _as_tuple(values)
     if not all(isinstance(name, str) for name in names):
         raise Refusal(f"`{what}` must be names, not {values!r}")
     return tuple(map(str, names))
 
 
-def _flags(
-    agents: object, cases: object, trials: int | None, jobs: int | None, retries: int, keep: str, unisolated: object
-) -> Record:
-    counts = {"trials": trials, "jobs": jobs, "retries": retries}
-    for name, value in counts.items():
-        least = int(name != "retries")
-        if not ((value is None and least) or (type(value) is int and value >= least)):
-            raise Refusal(f"`{name}` must be a whole number from {least} up, not {value!r}")
-    if keep not in ("failed", "never", "always"):
-        raise Refusal(f"`keep` must be `failed`, `never` or `always`, not {keep!r}")
-    if not isinstance(unisolated, bool):
-        raise Refusal(f"`allow_unisolated` must be True or False, not {unisolated!r}")
-    names = {"agents": _names("agents", agents), "cases": _names("cases", cases)}
-    return {**counts, **names, "keep": keep, "allow_unisolated": unisolated}
+def _as_tuple(one_or_several: object) -> tuple[object, ...]:
+    if isinstance(one_or_several, Iterable) and not isinstance(one_or_several, str):
+        return tuple(one_or_several)
+    return (one_or_several,)

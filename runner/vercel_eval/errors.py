@@ -1,7 +1,11 @@
 """Errors, classified by who must act."""
 
-from collections.abc import Sequence
+import errno
+import resource
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.ENOSPC, errno.EDQUOT)
 
 
 @dataclass(frozen=True, order=True)
@@ -9,7 +13,7 @@ class Location:
     file: str
     line: int = 1
     column: int = 1
-    text: str = ""
+    text: str = ""  # of the line, to show beside a message
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
@@ -22,7 +26,9 @@ class Problem:
     hint: str = ""
 
     def __str__(self) -> str:
-        return f"{self.at}: {self.message}" + (f" ({self.hint})" if self.hint else "")
+        if self.hint:
+            return f"{self.at}: {self.message} ({self.hint})"
+        return f"{self.at}: {self.message}"
 
 
 class Refusal(Exception):
@@ -40,7 +46,9 @@ class SpecError(Refusal):
 class Fault(Exception):
     """The harness broke, so the trial says nothing about the agent."""
 
-    def __init__(self, message: str, *, at: Location | None = None, logs: Sequence[str] = (), raw: str = "") -> None:
+    def __init__(
+        self, message: str, *, at: Location | None = None, logs: Sequence[str] = (), raw: str = ""
+    ) -> None:
         super().__init__(message)
         self.raw = raw  # what could not be understood, to be kept whole
         self.at = at
@@ -48,14 +56,62 @@ class Fault(Exception):
 
 
 def first_cause(error: BaseException) -> BaseException:
-    """Task groups wrap errors; the first leaf is the one that cancelled the others."""
+    """Unwrap the groups that task groups raise, and return the error that cancelled the rest."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
 
 
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """Yield `error` and all that led to it, in groups and behind `from None` too."""
+    pending: list[BaseException | None] = [error]
+    seen = set()
+    while pending:
+        each = pending.pop()
+        if each is None or id(each) in seen:
+            continue
+        seen.add(id(each))
+        yield each
+        pending += [each.__context__, each.__cause__]
+        if isinstance(each, BaseExceptionGroup):
+            pending += each.exceptions
+
+
+def _error_numbers(error: BaseException) -> set[int | None]:
+    return {cause.errno for cause in causes(error) if isinstance(cause, OSError)}
+
+
+def is_shortage(error: BaseException) -> bool:
+    """Tell whether `error` comes from this process running out of descriptors, memory or disk."""
+    if any(isinstance(cause, MemoryError) for cause in causes(error)):
+        return True
+    return not _error_numbers(error).isdisjoint(_SHORTAGES)
+
+
+def _limit_reached(error: BaseException) -> str:
+    """Return which limit of open files caused `error` and how to raise it, or nothing."""
+    numbers = _error_numbers(error)
+    if errno.EMFILE in numbers:
+        limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+        return (
+            f"the limit of {limit} open files is reached: "
+            "raise it with `ulimit -n`, or lower `--jobs`"
+        )
+    if errno.ENFILE in numbers:
+        return (
+            "the system's limit of open files is reached: raise it with `sysctl` "
+            "(`fs.file-max`, or `kern.maxfiles` on macOS), or lower `--jobs`"
+        )
+    return ""
+
+
 def explain(error: BaseException) -> str:
-    error = first_cause(error)
-    if isinstance(error, Fault | Refusal | OSError) and str(error):
-        return str(error)
-    return f"{type(error).__name__}: {error}".removesuffix(": ")
+    """Return an error's message for the user. An unexpected error is named by its type too."""
+    first = first_cause(error)
+    message = str(first)
+    if not message or not isinstance(first, Fault | Refusal | OSError):
+        message = f"{type(first).__name__}: {first}".removesuffix(": ")
+    limit = _limit_reached(error)
+    if limit and limit not in message:
+        return f"{message}; {limit}"
+    return message

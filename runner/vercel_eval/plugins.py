@@ -1,7 +1,7 @@
 """Finds an agent, a check or a backend by name: a built-in one, or an outsider's entry point."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any
 
@@ -16,10 +16,21 @@ def _installed(kind: str) -> dict[str, str]:
     return {each.name: each.value for each in entry_points(group=f"vercel_eval.{kind}s")}
 
 
-def find(kind: str, name: str, built_in: Mapping[str, str]) -> Any:
-    """`built_in` maps names to `module:object`, so that each is imported only when it is used."""
-    if not (target := built_in.get(name) or _installed(kind).get(name)):
-        raise Refusal(f"there is no {kind} `{name}`; {suggest(name, {**built_in, **_installed(kind)})}")
+def installed_names(kind: str) -> set[str]:
+    return set(_installed(kind))
+
+
+def find(
+    kind: str, name: str, built_in: Mapping[str, str], also_known: Collection[str] = ()
+) -> Any:
+    """Import and return the `kind` of plug-in that is called `name`. Raises `Refusal`.
+
+    `built_in` maps names to `module:object`, so that each is imported only when it is used.
+    """
+    target = built_in.get(name) or _installed(kind).get(name)
+    if not target:
+        known = {*built_in, *_installed(kind), *also_known}
+        raise Refusal(f"there is no {kind} `{name}`; {suggest(name, known)}")
     try:
         return pkgutil.resolve_name(target)
     except (ImportError, AttributeError) as error:

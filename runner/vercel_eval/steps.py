@@ -1,32 +1,35 @@
-"""Carries out the steps that `seed`, `agent.plan`, `state` and `ready` share."""
+"""Carries out the steps that `seed`, `agent.plan`, `state`, `ready` and `reset` share."""
 
 import json
 import posixpath
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Self
 
-import anyio
-
-from vercel_eval.gateway.tools import ToolResult
+from vercel_eval.gateway.tools import Server, ToolResult, call_tool
+from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.channels import Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import MAX_OUTPUT, File, Sandbox
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.sources import Source
 from vercel_eval.spec.templates import render, render_command, render_env, render_text
+from vercel_eval.stalls import fair_limit
 from vercel_eval.text import clip, parse_json
 
-Scope = Mapping[str, Any]
-Caller = Callable[[str, Mapping[str, Any], float | None], Awaitable[ToolResult]]
+Scope = Mapping[str, Json]  # the names that templates can use
+Caller = Callable[[str, Mapping[str, Json], float | None], Awaitable[ToolResult]]
+
+_NOT_FOUND = 127  # a shell's exit code for a missing program
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepResult:
     text: str = ""  # what a `state` parses
     failure: str | None = None
-    saved: Mapping[str, Any] = field(default_factory=dict)
+    saved: JsonObject = field(default_factory=dict)  # what `save` gives to later templates
     missing: bool = False  # the file of a `read` does not exist
 
     @property
@@ -40,93 +43,131 @@ class Stage:
 
     sandboxes: Mapping[str, Sandbox]
     call: Caller
-    group: str = "runner"
+    group: str = "runner"  # of the processes that the steps start
     limit: int = MAX_OUTPUT
 
-
-def files_of(source: Source, target: str) -> Iterator[File]:
-    for file in source.files:
-        name = file.name or (source.path.name if target.endswith("/") or target == "." else "")
-        yield File(posixpath.join(target, name) if name else target, file.path, file.executable, file.link)
-
-
-def complaint(output: Output, timeout: float | None) -> str | None:
-    """Why a command counts as failed, with the end of what it said."""
-    if not output.timed_out and output.exit_code == 0:
-        return None
-    what = f"timed out after {timeout:g}s" if output.timed_out else f"exited with {output.exit_code}"
-    said = output.stderr.strip() or output.stdout.strip()
-    if "\n" in said:  # the last line most often has the cause, and a summary shows only our first
-        return f"{what}: {clip(said.splitlines()[-1], 200)}\n{clip(said, 600)}"
-    return f"{what}: {clip(said, 600)}" if said else what
+    @classmethod
+    def for_runner(cls, sandboxes: Mapping[str, Sandbox], servers: Mapping[str, Server]) -> Self:
+        """A stage on which every tool can be called, and no call is recorded."""
+        return cls(sandboxes, partial(call_tool, servers))
 
 
-def arguments(step: Step, scope: Scope) -> dict[str, Any]:
-    """What a step is given, rendered. Raises TemplateError."""
+def arguments(step: Step, scope: Scope) -> JsonObject:
+    """What a step is given, rendered, as the trajectory shows it. Raises `TemplateError`."""
     if step.kind == "call":
         return dict(render(step.args, scope))
     if step.kind == "run":
-        command = step.target if isinstance(step.target, str) else render_command(step.target, scope)
-        return {"command": command, **({"env": render_env(step.env, scope)} if step.env else {})}
+        is_script = isinstance(step.target, str)
+        given = {"command": step.target if is_script else render_command(step.target, scope)}
+        if step.env:
+            given["env"] = render_env(step.env, scope)
+        return given
     match step.content:
         case ("text", text):
             return {"path": step.target, "text": render_text(text, scope)}
         case ("json", value):
-            return {"path": step.target, "text": json.dumps(render(value, scope), ensure_ascii=False) + "\n"}
+            text = json.dumps(render(value, scope), ensure_ascii=False) + "\n"
+            return {"path": step.target, "text": text}
     return {"path": step.target}
 
 
-async def perform(step: Step, given: Mapping[str, Any], stage: Stage) -> Outcome:
-    """A step that fails gives an outcome. Only a fault of the harness raises."""
+async def perform(step: Step, given: JsonObject, stage: Stage) -> StepResult:
+    """Carry out `step` with its `arguments`. A step that fails gives a result; a `Fault` raises."""
     if step.kind == "call":
         return await _call(step, given, stage)
     if step.kind == "run":
         return await _run(step, given, stage)
     try:
-        with anyio.fail_after(step.timeout):
+        with fair_limit(step.timeout):
             return await _transfer(step, given, stage.sandboxes[step.sandbox])
     except Declined as error:
-        return Outcome(
-            failure=f"cannot {step.kind} `{step.target}`: {error}", saved={"text": ""}, missing=error.missing
-        )
-    except TimeoutError:
-        return Outcome(failure=f"`{step.kind}: {step.target}` timed out after {step.timeout:g}s", saved={"text": ""})
+        failure = f"cannot {step.kind} `{step.target}`: {error}"
+        return StepResult(failure=failure, saved={"text": ""}, missing=error.missing)
+    failure = f"`{step.kind}: {step.target}` timed out after {step.timeout:g}s"
+    return StepResult(failure=failure, saved={"text": ""})
 
 
-async def _call(step: Step, given: Mapping[str, Any], stage: Stage) -> Outcome:
+def files_of(source: Source, target: str) -> Iterator[File]:
+    """The files of `source`, at their places under `target` in a sandbox."""
+    target_is_folder = target.endswith("/") or target == "."
+    for file in source.files:
+        if file.name:
+            path = posixpath.join(target, file.name)
+        elif target_is_folder:
+            path = posixpath.join(target, source.path.name)
+        else:
+            path = target
+        yield File(path, file.path, file.executable, file.link)
+
+
+def complaint(output: Output, timeout: float | None) -> str | None:
+    """Why a command counts as failed, with the end of what it said. None if it succeeded."""
+    if output.timed_out:
+        what = f"timed out after {timeout:g}s"
+    elif output.exit_code != 0:
+        what = f"exited with {output.exit_code}"
+    else:
+        return None
+    said = output.stderr.strip() or output.stdout.strip()
+    if not said:
+        return what
+    if "\n" not in said:
+        return f"{what}: {clip(said, 600)}"
+    # A summary shows only our first line, and the command's last most often has the cause.
+    return f"{what}: {clip(said.splitlines()[-1], 200)}\n{clip(said, 600)}"
+
+
+async def _call(step: Step, given: JsonObject, stage: Stage) -> StepResult:
     result = await stage.call(step.target, given, step.timeout)
     data = result.data
-    if data is None:
+    if data is None and step.save:  # a large state would be parsed twice
         with suppress(ValueError):
             data = parse_json(result.text)
-    failure = None
-    if result.is_error:
-        failure = clip(
-            result.text if f"`{step.target}`" in result.text else f"`{step.target}` failed: {result.text}", 600
-        )
-    return Outcome(result.text, failure, {"text": result.text, "data": data, "is_error": result.is_error})
+    saved = {"text": result.text, "data": data, "is_error": result.is_error}
+    if not result.is_error:
+        return StepResult(result.text, saved=saved)
+    failure = result.text
+    if f"`{step.target}`" not in failure:
+        failure = f"`{step.target}` failed: {failure}"
+    return StepResult(result.text, clip(failure, 600), saved)
 
 
-async def _run(step: Step, given: Mapping[str, Any], stage: Stage) -> Outcome:
-    sandbox, command = stage.sandboxes[step.sandbox], given["command"]
+async def _run(step: Step, given: JsonObject, stage: Stage) -> StepResult:
+    sandbox = stage.sandboxes[step.sandbox].as_user(step.user)
+    command = given["command"]
     argv = ["sh", "-c", command] if isinstance(command, str) else command
-    options = {"env": given.get("env"), "timeout": step.timeout, "group": stage.group, "limit": stage.limit}
-    if step.background and await sandbox.missing(argv[:1], given.get("env", {}).get("PATH")):  # nobody would hear of it
-        return Outcome(
-            failure=f"{argv[0]}: not found", saved={"stdout": "", "stderr": "", "exit_code": 127, "truncated": False}
+    env = given.get("env", {})
+    if not step.background:
+        output = await sandbox.run(
+            argv, env=env, timeout=step.timeout, group=stage.group, limit=stage.limit
         )
-    output = sandbox.start(argv, **options).output if step.background else await sandbox.run(argv, **options)  # type: ignore[arg-type]
-    failure = None if step.background else complaint(output, step.timeout)
-    saved = {name: getattr(output, name) for name in ("stdout", "stderr", "exit_code", "truncated")}
-    return Outcome(output.stdout, failure and f"the command {failure}", saved)
+        failure = complaint(output, step.timeout)
+        return StepResult(output.stdout, failure and f"the command {failure}", _saved(output))
+    # Nothing waits for a background command, so its program is looked for beforehand.
+    if await sandbox.missing(argv[:1], env.get("PATH")):
+        output = Output("", "", _NOT_FOUND, timed_out=False, truncated=False)
+        return StepResult(failure=f"{argv[0]}: not found", saved=_saved(output))
+    process = sandbox.start(
+        argv, env=env, timeout=step.timeout, group=stage.group, limit=stage.limit
+    )
+    return StepResult(saved=_saved(process.output))
 
 
-async def _transfer(step: Step, given: Mapping[str, Any], sandbox: Sandbox) -> Outcome:
+def _saved(output: Output) -> JsonObject:
+    return {
+        "stdout": output.stdout,
+        "stderr": output.stderr,
+        "exit_code": output.exit_code,
+        "truncated": output.truncated,
+    }
+
+
+async def _transfer(step: Step, given: JsonObject, sandbox: Sandbox) -> StepResult:
     if step.kind == "read":
         text = (await sandbox.read(step.target)).decode(errors="replace")
-        return Outcome(text, saved={"text": text})
-    if step.content and step.content[0] == "from":
-        await sandbox.write(files_of(step.content[1], step.target))
+        return StepResult(text, saved={"text": text})
+    if step.source:
+        await sandbox.write(files_of(step.source, step.target))
     else:
         await sandbox.write([File(step.target, given["text"].encode(errors="replace"))])
-    return Outcome()
+    return StepResult()

@@ -4,113 +4,185 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable
 
+import msgspec
 import ujson
 
-# Every cut carries this one mark, so that redaction and the matchers can both tell a fragment from a whole.
+from vercel_eval.json_types import Json
+
+# Every cut carries this mark, so that redaction and the matchers can tell a fragment from a whole.
 CUT = re.compile(r"\[… \d+ (?:bytes|characters) cut …\]")
 MAX_JSON_DEPTH = 100
 MISSING = "not available"
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+_CONTAINERS = frozenset((dict, list))
+_MARK_LENGTH = 30  # roughly; cutting fewer characters than this would save nothing
+_SMALLEST_SHOWN = 0.001
+_LARGEST_SHOWN = 0.999
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def cut_mark(count: int, unit: str = "characters") -> str:
+    """The mark that stands where `count` characters or bytes were cut."""
     return f"[… {count} {unit} cut …]"
 
 
 def clip(text: str, limit: int) -> str:
-    if len(text) <= limit + 30:
+    """`text` with its middle cut out, if it is well over `limit` characters long."""
+    if len(text) <= limit + _MARK_LENGTH:
         return text
-    tail = limit // 3
-    return text[: limit - tail] + cut_mark(len(text) - limit) + text[len(text) - tail :]
+    tail_length = limit // 3
+    head = text[: limit - tail_length]
+    tail = text[len(text) - tail_length :]
+    return head + cut_mark(len(text) - limit) + tail
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, which would steer a terminal or break XML."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    """`text` with control characters spelled out. They would steer a terminal or break XML."""
+    return _UNPRINTABLE.sub(_spelled_out, text.replace("\r\n", "\n"))
 
 
-def is_number(value: Any) -> bool:
+def _spelled_out(character: re.Match[str]) -> str:
+    return ascii(character[0]).strip("'")
+
+
+def is_number(value: object) -> bool:
+    """Whether `value` is a number in JSON's sense, which a boolean is not."""
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def as_text(value: Any) -> str:
+def as_text(value: Json) -> str:
+    """A string or a number as it is, and any other value as JSON."""
     if isinstance(value, bool | list | dict) or value is None:
         return json.dumps(value, ensure_ascii=False)
     return str(value)
 
 
-def brief(value: Any, limit: int = 300) -> str:
+def brief(value: Json, limit: int = 300) -> str:
+    """`value` as one line of JSON, clipped for a message."""
     return clip(json.dumps(value, ensure_ascii=False), limit)
 
 
-def indented_json(value: Any, *, ensure_ascii: bool) -> str:
-    # The standard library indents in pure Python, which was a tenth of the runner's work for a small trial.
-    return ujson.dumps(value, indent=2, ensure_ascii=ensure_ascii, escape_forward_slashes=False) + "\n"
+def indented_json(value: Json, *, ensure_ascii: bool) -> str:
+    """`value` as indented JSON that ends in a newline."""
+    # The standard library indents in pure Python, which costs a tenth of a small trial's work.
+    text = ujson.dumps(value, indent=2, ensure_ascii=ensure_ascii, escape_forward_slashes=False)
+    return text + "\n"
 
 
-def parse_json(text: str) -> Any:
-    """Parse untrusted JSON into a value that is safe to walk and to write back. Raises ValueError."""
+def parse_json(text: str, *, read_float: Callable[[str], float] | None = None) -> Json:
+    """Parse untrusted JSON into a value that is safe to walk and to write back.
 
-    def refuse(word: str) -> NoReturn:
-        raise ValueError(f"{word} is not a finite number")
-
-    def finite(word: str) -> float:
-        return float(word) if math.isfinite(float(word)) else refuse(word)
-
+    Raises ValueError for bad syntax, a number that is not finite, or too deep a nesting.
+    """
     too_deep = ValueError(f"nested deeper than the limit of {MAX_JSON_DEPTH} levels")
+    without_bom = text.removeprefix("\ufeff")
+    read_float = read_float or _finite_float
     try:
-        value = json.loads(text.removeprefix("\ufeff"), parse_constant=refuse, parse_float=finite)
+        value = json.loads(without_bom, parse_constant=_finite_float, parse_float=read_float)
     except RecursionError:
         raise too_deep from None
+    if _depth(value) > MAX_JSON_DEPTH:
+        raise too_deep
+    return value
+
+
+def _finite_float(word: str) -> float:
+    number = float(word)
+    if not math.isfinite(number):
+        raise ValueError(f"{word} is not a finite number")
+    return number
+
+
+def _depth(value: Json) -> int:
+    """How many lists and objects lie inside one another, counted without recursion."""
+    depth = 0
     level = [value]
-    for _ in range(MAX_JSON_DEPTH + 1):
-        containers = [
-            each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list)
-        ]
+    while True:
+        containers = [each for each in level if type(each) in _CONTAINERS]
         if not containers:
-            return value
-        level = [child for container in containers for child in container]
-    raise too_deep
+            return depth
+        depth += 1
+        level = []
+        for container in containers:
+            level.extend(container.values() if isinstance(container, dict) else container)
 
 
-def digest(value: Any) -> str:
+def is_identical(one: Json, other: Json) -> bool:
+    """Whether two JSON values have the same types, keys in the same order, and the same content.
+
+    This is far quicker than a walk in Python. Where a number keeps a spelling, or a text has half
+    a character, the answer is no.
+    """
+    if one != other:
+        return False
+    try:
+        # `==` takes true for 1, and ignores the order of keys.
+        return msgspec.json.encode(one) == msgspec.json.encode(other)
+    except (TypeError, UnicodeError):
+        return False
+
+
+def digest(value: Json) -> str:
+    """A hash of `value` that does not depend on the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def slug(text: str, limit: int = 40) -> str:
     """A safe file name. Where that loses anything, a hash keeps different texts apart."""
     safe = re.sub(r"[^a-z0-9_-]+", "-", text.lower())[:limit].strip("-")
-    return safe if safe == text and safe else f"{safe}-{digest(text)[:6]}".lstrip("-")
+    if safe and safe == text:
+        return safe
+    short_hash = digest(text)[:6]
+    return f"{safe}-{short_hash}" if safe else short_hash
 
 
 def closest(word: str, options: Iterable[str]) -> str | None:
-    import difflib
+    """The option that `word` is most likely a misspelling of, if any."""
+    import difflib  # only errors need it, so it stays out of every command's start
 
-    return next(iter(difflib.get_close_matches(word, list(options), n=1, cutoff=0.65)), None)
+    matches = difflib.get_close_matches(word, list(options), n=1, cutoff=0.65)
+    return matches[0] if matches else None
 
 
 def suggest(word: str, options: Iterable[str]) -> str:
+    """A hint for someone who wrote `word` where one of `options` belongs."""
     known = sorted(options)
-    if match := closest(word, known):
+    if not known:
+        return "none is declared"
+    match = closest(word, known)
+    if match:
         return f"did you mean `{match}`?"
-    return "choose from: " + clip(", ".join(known), 400) if known else "none is declared"
-
-
-def _inside(value: float) -> float:
-    """Rounding must not hide one failure in many, nor one success."""
-    return min(max(value, 0.001), 0.999) if 0 < value < 1 else value
+    return "choose from: " + clip(", ".join(known), 400)
 
 
 def percent(rate: float | None) -> str:
-    return MISSING if rate is None else f"{_inside(rate):.1%}".replace(".0%", "%")
+    """A rate from 0 to 1 as a percentage, with at most one decimal."""
+    if rate is None:
+        return MISSING
+    return f"{_away_from_ends(rate):.1%}".replace(".0%", "%")
 
 
 def points(score: float | None) -> str:
-    return MISSING if score is None else f"{_inside(score):.3g}"
+    """A score from 0 to 1, with at most three significant digits."""
+    if score is None:
+        return MISSING
+    return f"{_away_from_ends(score):.3g}"
+
+
+def _away_from_ends(value: float) -> float:
+    """Keeps a value from being rounded to 0 or 1, which would hide a lone pass or failure."""
+    if 0 < value < 1:
+        return min(max(value, _SMALLEST_SHOWN), _LARGEST_SHOWN)
+    return value
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}" + ("" if count == 1 else "es" if noun.endswith("x") else "s")
+    """The count with its noun, such as `1 trial` or `2 sandboxes`."""
+    if count == 1:
+        return f"{count} {noun}"
+    ending = "es" if noun.endswith("x") else "s"
+    return f"{count} {noun}{ending}"

@@ -2,65 +2,136 @@
 
 import itertools
 import json
+import posixpath
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from typing import TYPE_CHECKING
 
 import anyio
 
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.errors import Fault
 from vercel_eval.programs import blamed, missing_programs
+from vercel_eval.records.transcript import Entry
+from vercel_eval.sandbox.agent_prefix import with_installed
 from vercel_eval.sandbox.channels import Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox
-from vercel_eval.spec.templates import TemplateError, render_command, render_env
+from vercel_eval.spec.model import Program
+from vercel_eval.spec.templates import TemplateError, render_command, render_env, render_text
+
+if TYPE_CHECKING:
+    from vercel_eval.agents.relay.serve import OpenRelay
+
+_MAX_CAUSE = 500  # characters from the end of what a program printed
+_NOT_FOUND = 127  # a shell's exit code for a program that does not exist
+_STDERR = 2
+_LAST_OUTPUT_SECONDS = 5
 
 
 async def command(assignment: Assignment) -> None:
-    from vercel_eval.gateway.serve import serve  # `mcp` is slow to import, and admission loads this module
+    """Run `agent.command` once for each turn, and take its stdout as the agent's answer."""
+    # Imported here because `mcp` is slow to load, and this module is loaded before a run starts.
+    from vercel_eval.gateway.serve import serve
 
-    program, sandbox = assignment.spec.command, assignment.sandbox
+    program = assignment.spec.command
+    sandbox = assignment.sandbox
     if program is None:
         raise Fault("the spec has no `agent.command`")
     try:
-        argv, env = render_command(program.run, assignment.scope), render_env(program.env, assignment.scope)
+        argv = render_command(program.run, assignment.scope)
+        env = render_env(program.env, assignment.scope)
     except TemplateError as error:
         raise Fault(f"`agent.command`: {error}", at=program.at) from None
+    if assignment.spec.install:
+        argv = with_installed(argv)
     missing = await missing_programs(sandbox, assignment.scope, program.run, program.env, {})
+    system = render_text(assignment.spec.system, assignment.scope)
+    if system:
+        assignment.transcript.entries.insert(0, Entry("system", system))
 
     message = assignment.prompt
-    async with serve(assignment.gateway, sandbox) as url:
+    async with serve(assignment.gateway, sandbox) as url, _relay(assignment, program) as relay:
+        env = {**relay.env, **env} if relay else env
         for turn in itertools.count(1):
-            try:
-                given = await _hand_over(sandbox, message, url)
-            except Declined as error:
-                blame = Fault if turn == 1 else Stopped  # later, it is the agent that filled the disk
-                raise blame(f"cannot write the agent's prompt: {error}") from None
-            output = await _run(assignment, argv, {**env, **given, "TURN": str(turn)})
-            if output.exit_code != 0:
+            given = await _hand_over(sandbox, message, system, url, turn)
+            env.setdefault("STATE_DIR", posixpath.dirname(given["PROMPT_FILE"]))
+            if relay:
+                relay.begin_turn(message)
+            output = await _run(assignment, argv, env | given)
+            if relay:
+                await relay.end_turn(output.stdout)
+            was_shut_out = relay and relay.last_refusal and not relay.has_forwarded
+            if output.exit_code != 0 or (relay and relay.limit) or was_shut_out:
                 break
-            if (reply := await assignment.respond(output.stdout)) is None:
+            reply = await assignment.respond(output.stdout)
+            if reply is None:
                 return
             message = reply
 
-    unstarted = turn == 1 and output.exit_code == 127 and not output.stdout and not assignment.transcript.calls
-    if unstarted and (name := blamed(program.run, output, missing)):
-        raise Fault(f"the agent needs `{name}`, which sandbox `{sandbox.link.name}` does not have", at=program.at)
+    did_nothing = turn == 1 and not assignment.transcript.calls
+    if did_nothing and not output.stdout and output.exit_code == _NOT_FOUND:
+        installed = await _installed_programs(assignment)
+        name = blamed(program.run, output, [each for each in missing if each not in installed])
+        if name:
+            raise Fault(
+                f"the agent needs `{name}`, which sandbox `{sandbox.link.name}` does not have",
+                at=program.at,
+            )
+    if did_nothing and relay and not relay.has_forwarded:
+        cause = relay.last_refusal or (output.stderr or output.stdout).strip()[-_MAX_CAUSE:]
+        raise Fault(
+            f"the agent exited with {output.exit_code} before it had asked its model: {cause}",
+            at=program.at,
+        )
     _last_words(assignment, output)
+    if relay and relay.limit:
+        raise relay.limit
     raise Stopped(f"the agent exited with {output.exit_code}", program.at)
 
 
-async def _hand_over(sandbox: Sandbox, message: str, url: str) -> dict[str, str]:
-    folder = await sandbox.scratch()
-    prompt, config = f"{folder}/prompt.txt", f"{folder}/mcp.json"
+async def _installed_programs(assignment: Assignment) -> list[str]:
+    if not assignment.spec.install:
+        return []
+    listing = await assignment.sandbox.run(with_installed(["sh", "-c", 'ls "$AGENT_PREFIX/bin"']))
+    return listing.stdout.splitlines()
+
+
+def _relay(
+    assignment: Assignment, program: Program
+) -> AbstractAsyncContextManager["OpenRelay | None"]:
+    if program.model is None:
+        return nullcontext()
+    from vercel_eval.agents.relay.serve import open_relay  # the providers' SDKs are slow to load
+
+    return open_relay(assignment, program, program.model)
+
+
+async def _hand_over(
+    sandbox: Sandbox, message: str, system: str, url: str, turn: int
+) -> dict[str, str]:
+    """Write the prompts and the MCP configuration, and return the variables that lead to them."""
     servers = {"mcpServers": {"gateway": {"type": "http", "url": url}}}
-    await sandbox.write([File(prompt, message.encode(errors="replace")), File(config, json.dumps(servers).encode())])
-    return {"PROMPT_FILE": prompt, "MCP_URL": url, "MCP_CONFIG": config}
+    try:
+        folder = await sandbox.scratch()
+        files = {
+            "PROMPT_FILE": File(f"{folder}/prompt.txt", message.encode(errors="replace")),
+            "SYSTEM_FILE": File(f"{folder}/system.txt", system.encode(errors="replace")),
+            "MCP_CONFIG": File(f"{folder}/mcp.json", json.dumps(servers).encode()),
+        }
+        await sandbox.write(list(files.values()))
+    except Declined as error:
+        problem = f"cannot write the agent's prompt: {error}"
+        # After the first turn, it is the agent that has filled the disk.
+        raise (Fault(problem) if turn == 1 else Stopped(problem)) from None
+    return {name: file.path for name, file in files.items()} | {"MCP_URL": url, "TURN": str(turn)}
 
 
 async def _run(assignment: Assignment, argv: Sequence[str], env: Mapping[str, str]) -> Output:
+    """Run one turn. If time runs out, kill the program and record what it has printed."""
+
     def log(stream: int, data: bytes) -> None:
-        if stream == 2:
+        if stream == _STDERR:
             assignment.log(stream, data)
 
     process = assignment.sandbox.start(argv, env=env, group="agent", listener=log)
@@ -68,7 +139,7 @@ async def _run(assignment: Assignment, argv: Sequence[str], env: Mapping[str, st
         return await process.wait()
     except anyio.get_cancelled_exc_class():
         process.kill()
-        with anyio.move_on_after(5, shield=True), suppress(Fault):
+        with anyio.move_on_after(_LAST_OUTPUT_SECONDS, shield=True), suppress(Fault):
             await process.wait()  # for the output that is still on its way
         process.flush()
         _last_words(assignment, process.output)
@@ -76,6 +147,6 @@ async def _run(assignment: Assignment, argv: Sequence[str], env: Mapping[str, st
 
 
 def _last_words(assignment: Assignment, output: Output) -> None:
-    """Not through `respond`, which would ask the user for a reply that nobody reads."""
+    """Record the output without `respond`, which would ask the user for a reply nobody reads."""
     if output.stdout:
         assignment.transcript.say("agent", output.stdout)

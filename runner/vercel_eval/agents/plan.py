@@ -1,9 +1,12 @@
 """The scripted agents."""
 
 from vercel_eval.agents.protocol import Assignment, Stopped
+from vercel_eval.json_types import JsonObject
 from vercel_eval.records.transcript import Call
+from vercel_eval.spec.conditions import holds
+from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates import TemplateError, render_text
-from vercel_eval.steps import Stage, arguments, perform
+from vercel_eval.steps import Stage, StepResult, arguments, perform
 
 
 async def nop(assignment: Assignment) -> None:
@@ -11,27 +14,52 @@ async def nop(assignment: Assignment) -> None:
 
 
 async def plan(assignment: Assignment) -> None:
+    """Carries out the spec's reference solution, step by step."""
     scope = dict(assignment.scope)
-    stage = Stage({assignment.spec.sandbox: assignment.sandbox}, assignment.gateway.call, group="agent")
     for step in assignment.spec.plan or ():
-        try:
-            if step.kind == "respond":
-                if await assignment.respond(render_text(step.target, scope)) is None:
-                    return
-                continue
-            given = arguments(step, scope)
-        except TemplateError as error:
-            raise Stopped(f"the plan stopped at line {step.at.line}: {error}", step.at) from None
-        # The gateway records its own calls.
-        call = (
-            None
-            if step.kind == "call"
-            else assignment.transcript.attempt(Call(step.kind, given, through_gateway=False))
-        )
-        outcome = await perform(step, given, stage)
-        if call:
-            call.finish("\n".join(filter(None, (outcome.log, outcome.failure))), ok=not outcome.failure)
-        if outcome.failure and not step.may_fail:
-            raise Stopped(f"the plan stopped at line {step.at.line}: {outcome.failure}", step.at)
+        if not _is_on(step, scope):
+            continue
+        if step.kind == "respond":
+            reply = await _respond(assignment, step, scope)
+            if reply is None:
+                return
+            continue
+        result = await _act(assignment, step, scope)
+        if result.failure and not step.may_fail:
+            raise _stopped(step, result.failure)
         if step.save:
-            scope[step.save] = outcome.saved
+            scope[step.save] = result.saved
+
+
+def _is_on(step: Step, scope: JsonObject) -> bool:
+    try:
+        return holds(step.when, scope)
+    except TemplateError as error:
+        raise _stopped(step, str(error)) from None
+
+
+async def _respond(assignment: Assignment, step: Step, scope: JsonObject) -> str | None:
+    try:
+        return await assignment.respond(render_text(step.target, scope))
+    except TemplateError as error:
+        raise _stopped(step, str(error)) from None
+
+
+async def _act(assignment: Assignment, step: Step, scope: JsonObject) -> StepResult:
+    try:
+        given = arguments(step, scope)
+    except TemplateError as error:
+        raise _stopped(step, str(error)) from None
+    sandboxes = {assignment.spec.sandbox: assignment.sandbox}
+    stage = Stage(sandboxes, assignment.gateway.call, group="agent")
+    if step.kind == "call":  # the gateway records its own calls
+        return await perform(step, given, stage)
+    call = assignment.transcript.attempt(Call(step.kind, given, through_gateway=False))
+    result = await perform(step, given, stage)
+    lines = [line for line in (result.log, result.failure) if line]
+    call.finish("\n".join(lines), ok=not result.failure)
+    return result
+
+
+def _stopped(step: Step, reason: str) -> Stopped:
+    return Stopped(f"the plan stopped at line {step.at.line}: {reason}", step.at)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import anyio
 
 from vercel_eval.errors import Location
 from vercel_eval.gateway.tools import Gateway
+from vercel_eval.json_types import Json
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.sandbox.channels import Listener
 from vercel_eval.sandbox.session import Sandbox
@@ -17,7 +17,7 @@ from vercel_eval.spec.model import AgentSpec
 
 
 class Stopped(Exception):
-    """The agent went no further. That is its own affair, so it is graded as it stands."""
+    """The agent gave up or reached a limit. The trial is graded on what it has done so far."""
 
     def __init__(self, reason: str, at: Location | None = None) -> None:
         super().__init__(reason)
@@ -26,21 +26,25 @@ class Stopped(Exception):
 
 @dataclass(frozen=True)
 class Assignment:
+    """All that an agent is given for one trial."""
+
     spec: AgentSpec
     prompt: str
-    scope: Mapping[str, Any]  # for templates
+    scope: Mapping[str, Json]  # for templates
     sandbox: Sandbox  # processes started in the group "agent" are stopped when the agent ends
     gateway: Gateway
     transcript: Transcript
     log: Listener  # into the trial's logs/agent.log
     ports: Mapping[str, int]  # of the services in the agent's sandbox
     clock: anyio.CancelScope  # its deadline is the agent's time limit
-    user: Callable[[], Awaitable[str | None]]  # the next message, if there is one
+    # Given the seconds that the agent has left, it returns the next message, if there is one.
+    user: Callable[[float], Awaitable[str | None]]
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
-        """For waits that are not the agent's doing."""
-        left, self.clock.deadline = self.clock.deadline - anyio.current_time(), math.inf
+        """Pause the agent's time limit during the block, for a wait that is not its doing."""
+        left = self.clock.deadline - anyio.current_time()
+        self.clock.deadline = math.inf
         try:
             yield
         finally:
@@ -49,12 +53,14 @@ class Assignment:
     async def respond(self, text: str) -> str | None:
         """End the turn. Returns the user's next message, or None when the conversation is over."""
         self.transcript.say("agent", text)
+        left = self.clock.deadline - anyio.current_time()
         with self.off_the_clock():
-            message = await self.user()
+            message = await self.user(left)
         if message is not None:
             self.transcript.say("user", message)
         return message
 
 
-# An agent returns when it is done, raises `Stopped` when it gives up, and `Fault` when the harness broke.
+# An agent returns when it is done. It raises `Stopped` when it gives up, and `Fault` when the
+# harness broke.
 Agent = Callable[[Assignment], Awaitable[None]]

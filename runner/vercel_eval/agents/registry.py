@@ -1,21 +1,79 @@
-"""Agents by name."""
+"""Agents by kind, with what must be known of each before a run starts."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
 
 from vercel_eval.agents.protocol import Agent
 from vercel_eval.errors import Refusal
 from vercel_eval.plugins import find
+from vercel_eval.spec.model import AgentSpec, Model
+from vercel_eval.spec.player import Player
 
-AGENTS = {
-    "plan": "vercel_eval.agents.plan:plan",
-    "nop": "vercel_eval.agents.plan:nop",
-    "command": "vercel_eval.agents.command:command",
-    "model": "vercel_eval.agents.model:model",
-    "a2a": "vercel_eval.agents.a2a:a2a",
+
+@dataclass(frozen=True, kw_only=True)
+class AgentKind:
+    """The defaults are what is assumed of a plug-in."""
+
+    function: str = ""  # `module:name`, so that it is imported only when it is used
+    key: str | None = None  # the key under `agent` that it cannot do without
+    takes_model: bool = True  # its name may be followed by a model's
+    calls_model: bool = False  # the runner calls that model for it
+    converses: bool = True  # it may ask the user for a reply
+    ignores_system: bool = False  # it acts on prompts, and yet is not given `agent.system`
+    is_scripted: bool = False  # it is shown no tools, since it makes no choices
+    is_service: bool = False  # it is the service that `agent.a2a` names
+    has_shell: Callable[[AgentSpec], bool] = lambda agent: True  # it picks commands to run
+
+    def model_of(self, agent: AgentSpec) -> Model | None:
+        """The model that the runner calls for it, or relays its requests to."""
+        if self.key == "command":
+            return agent.command.model if agent.command else None
+        return agent.model if self.calls_model else None
+
+
+_BUILT_IN = {
+    "plan": AgentKind(
+        function="vercel_eval.agents.plan:plan",
+        key="plan",
+        is_scripted=True,
+        takes_model=False,
+        has_shell=lambda agent: False,
+    ),
+    "nop": AgentKind(
+        function="vercel_eval.agents.plan:nop",
+        takes_model=False,
+        converses=False,
+        is_scripted=True,
+        has_shell=lambda agent: False,
+    ),
+    "command": AgentKind(
+        function="vercel_eval.agents.command:command",
+        key="command",
+    ),
+    "model": AgentKind(
+        function="vercel_eval.agents.model:model",
+        key="model",
+        calls_model=True,
+        has_shell=lambda agent: bool(agent.built_in_tools),
+    ),
+    "a2a": AgentKind(
+        function="vercel_eval.agents.a2a:a2a",
+        key="a2a",
+        takes_model=False,
+        is_service=True,
+        ignores_system=True,
+    ),
 }
+_FUNCTIONS = {name: kind.function for name, kind in _BUILT_IN.items()}
 
 
-def find_agent(name: str) -> Agent:
-    kind, colon, _ = name.partition(":")
-    if colon and kind in AGENTS and kind != "model":
-        raise Refusal(f"--agent {name}: `{kind}` takes nothing after its name")
-    agent: Agent = find("agent", kind, AGENTS)
+def kind_of(player: Player) -> AgentKind:
+    return _BUILT_IN.get(player.kind, AgentKind())
+
+
+def find_agent(player: Player, others: Collection[str] = ()) -> Agent:
+    """The function that plays. Raises `Refusal` if there is none, and may then suggest `others`."""
+    if player.model is not None and not kind_of(player).takes_model:
+        raise Refusal(f"--agent {player.name}: `{player.kind}` takes nothing after its name")
+    agent: Agent = find("agent", player.kind, _FUNCTIONS, also_known=others)
     return agent

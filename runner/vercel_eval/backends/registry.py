@@ -1,11 +1,13 @@
 """Backends by name. Each is imported only when it is used."""
 
+import pkgutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
 
-from vercel_eval.backends.protocol import Backend, Notify, Settings
+from vercel_eval.backends.diagnosis import Examiner
+from vercel_eval.backends.protocol import Backend, Capabilities, Notify, Settings
 from vercel_eval.plugins import find
 
 BACKENDS = {
@@ -13,6 +15,20 @@ BACKENDS = {
     "docker": "vercel_eval.backends.docker.backend:DockerBackend",
     "vercel": "vercel_eval.backends.vercel.backend:VercelBackend",
 }
+CLOSE_TIMEOUT = 10.0
+
+
+def capabilities(name: str) -> Capabilities:
+    """Return what the backend of that name declares, or the defaults. Makes no client."""
+    declared = getattr(find("backend", name, BACKENDS), "capabilities", None)
+    # A plug-in that knows nothing of capabilities may use the attribute for something else.
+    return declared if isinstance(declared, Capabilities) else Capabilities()
+
+
+def examiner(name: str) -> Examiner:
+    """Return the share of `doctor` that a built-in backend keeps in its package."""
+    found: Examiner = pkgutil.resolve_name(f"vercel_eval.backends.{name}.examiner:EXAMINER")
+    return found
 
 
 def new_client(settings: Settings, notify: Notify = lambda message: None) -> Backend:
@@ -21,10 +37,13 @@ def new_client(settings: Settings, notify: Notify = lambda message: None) -> Bac
 
 
 @asynccontextmanager
-async def client(settings: Settings, notify: Notify = lambda message: None) -> AsyncIterator[Backend]:
+async def client(
+    settings: Settings, notify: Notify = lambda message: None
+) -> AsyncIterator[Backend]:
+    """Yield a new client of the backend that `settings` names, and close it afterwards."""
     backend = new_client(settings, notify)
     try:
         yield backend
     finally:
-        with anyio.move_on_after(10, shield=True):
+        with anyio.move_on_after(CLOSE_TIMEOUT, shield=True):
             await backend.aclose()

@@ -8,11 +8,14 @@ from anyio.abc import ByteStream, Process
 from vercel_eval.errors import Fault
 from vercel_eval.text import clip
 
+LAST_WORDS_TIMEOUT = 2.0
+
 
 async def last_words(process: Process | None) -> str:
+    """Return what a process that is ending has written to stderr."""
     said = b""
     if process and process.stderr:
-        with anyio.move_on_after(2):
+        with anyio.move_on_after(LAST_WORDS_TIMEOUT):
             async for chunk in process.stderr:
                 said += chunk
     return clip(said.decode(errors="replace").strip(), 2000)
@@ -20,7 +23,10 @@ async def last_words(process: Process | None) -> str:
 
 @dataclass
 class Explained(ByteStream):
-    """A stream whose end is reported with what `process` wrote to stderr, such as why it could not start."""
+    """A stream that, at its end, raises `Fault` with anything that `process` wrote to stderr.
+
+    That is how the user learns why a supervisor could not start.
+    """
 
     stream: ByteStream
     process: Process | None
@@ -29,7 +35,8 @@ class Explained(ByteStream):
         try:
             return await self.stream.receive(max_bytes)
         except (anyio.EndOfStream, anyio.BrokenResourceError):
-            if said := await last_words(self.process):
+            said = await last_words(self.process)
+            if said:
                 raise Fault(said) from None
             raise
 

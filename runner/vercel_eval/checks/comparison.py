@@ -1,81 +1,249 @@
-"""Equality of JSON values, with the first place that they differ."""
+"""Equality of JSON values, with the first place where they differ."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable
-from typing import Any
+from typing import NamedTuple
 
-from vercel_eval.text import CUT, brief
+from vercel_eval.checks.leeway import EXACTLY, Leeway
+from vercel_eval.checks.numbers import exact, number_of
+from vercel_eval.checks.pairing import best_pairs
+from vercel_eval.checks.work import leave_the_loop
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.parts import walk
+from vercel_eval.text import CUT, as_text, brief, clip, is_identical, is_number
 
-
-def _key(value: Any, unordered: bool) -> Hashable:
-    """Equal for equal values. Unlike Python, JSON does not take true for 1."""
-    if isinstance(value, dict):
-        return "mapping", frozenset((key, _key(each, unordered)) for key, each in value.items())
-    if isinstance(value, list):
-        keys = [_key(each, unordered) for each in value]
-        return "list", frozenset(Counter(keys).items()) if unordered else tuple(keys)
-    return isinstance(value, bool), value
-
-
-def _surplus(values: list[Any], others: list[Any]) -> list[tuple[int, Any]]:
-    available = Counter(_key(each, True) for each in others)
-    surplus = []
-    for index, value in enumerate(values):
-        available[key := _key(value, True)] -= 1
-        if available[key] < 0:
-            surplus.append((index, value))
-    return surplus
+_MAX_KEY = 60  # characters of a key that a path shows
+_FEW = 20  # elements, which can all be compared with one another on the event loop
 
 
-def _likeness(one: Any, other: Any) -> int:
-    if isinstance(one, dict) and isinstance(other, dict):
-        return sum(key in other and _key(value, True) == _key(other[key], True) for key, value in one.items())
-    return 0
+class _Element(NamedTuple):
+    position: int
+    value: Json
 
 
-def difference(expected: Any, found: Any, *, unordered: bool = False, path: str = "$") -> str | None:
-    """None if the two are equal."""
-    if _key(expected, unordered) == _key(found, unordered):
+def difference(
+    expected: Json, found: Json, leeway: Leeway = EXACTLY, path: str = "$"
+) -> str | None:
+    """Where and how the two first differ, or None if they are equal."""
+    if _equal(expected, found, leeway):
         return None
     if isinstance(expected, dict) and isinstance(found, dict):
-        for key in {**expected, **found}:
-            within = f"{path}.{key}" if key.isidentifier() else f"{path}[{brief(key, 60)}]"
-            if key not in found:
-                return f"{within} is missing"
-            if key not in expected:
-                return f"{within} is unexpected: {brief(found[key])}"
-            if inner := difference(expected[key], found[key], unordered=unordered, path=within):
-                return inner
+        return _mapping_difference(expected, found, leeway, path)
     if isinstance(expected, list) and isinstance(found, list):
-        wanted, extra = list(enumerate(expected)), list(enumerate(found))
-        if unordered:  # set the equal elements aside, then compare the most alike of the rest
-            wanted, extra = _surplus(expected, found), _surplus(found, expected)
-            extra.sort(key=lambda each: -_likeness(wanted[0][1], each[1]) if wanted else 0)
-        for (_, one), (index, other) in zip(wanted, extra, strict=False):
-            if inner := difference(one, other, unordered=unordered, path=f"{path}[{index}]"):
-                return inner
-        if len(wanted) > len(extra):
-            return f"{path} lacks {brief(wanted[len(extra)][1])}"
-        return f"{path}[{extra[len(wanted)][0]}] is unexpected: {brief(extra[len(wanted)][1])}"
+        return _list_difference(expected, found, leeway, path)
     place = f"at {path}"
     if isinstance(expected, str) and isinstance(found, str):
-        unequal = (index for index, (one, other) in enumerate(zip(expected, found, strict=False)) if one != other)
-        place += f", character {next(unequal, min(len(expected), len(found))) + 1}"
-    return f"{place}: expected {brief(expected)}, found {brief(found)}"
+        place += f", character {_common_length(expected, found, leeway) + 1}"
+    return f"{place}: expected {shown(expected)}, found {shown(found)}"
 
 
-def is_subset(expected: Any, found: Any) -> bool:
-    """Mappings may have further keys, at any depth. All else must be equal."""
+def is_subset(
+    expected: Json, found: Json, leeway: Leeway = EXACTLY, *, loosely: bool = False
+) -> bool:
+    """Whether the two are equal, except that mappings in `found` may have further keys.
+
+    With `loosely`, a number or a boolean also equals the text that spells it.
+    """
     if isinstance(expected, dict):
-        return isinstance(found, dict) and all(
-            key in found and is_subset(each, found[key]) for key, each in expected.items()
+        if not isinstance(found, dict) or not expected.keys() <= found.keys():
+            return False
+        return all(
+            is_subset(each, found[key], leeway, loosely=loosely) for key, each in expected.items()
         )
     if isinstance(expected, list):
-        return isinstance(found, list) and len(found) == len(expected) and all(map(is_subset, expected, found))
-    return _key(expected, False) == _key(found, False)
+        if not isinstance(found, list) or len(found) != len(expected):
+            return False
+        pairs = zip(expected, found, strict=True)
+        return all(is_subset(one, other, leeway, loosely=loosely) for one, other in pairs)
+    if loosely and (_spells(expected, found, leeway) or _spells(found, expected, leeway)):
+        return True
+    return _equal(expected, found, leeway)
 
 
-def too_long(value: Any) -> str | None:
-    """Why `value` cannot be compared, if it is text that lost its middle."""
+def subset_difference(
+    expected: Json, found: Json, leeway: Leeway = EXACTLY, path: str = "$"
+) -> str | None:
+    """Where `expected` first fails to be a subset of `found`, or None if it is one."""
+    if isinstance(expected, dict) and isinstance(found, dict):
+        for key, each in expected.items():
+            if key not in found:
+                return f"{_path_to(key, path)} is missing"
+            if not is_subset(each, found[key], leeway):
+                return subset_difference(each, found[key], leeway, _path_to(key, path))
+        return None
+    if isinstance(expected, list) and isinstance(found, list):
+        for index, (one, other) in enumerate(zip(expected, found, strict=False)):
+            if not is_subset(one, other, leeway):
+                return subset_difference(one, other, leeway, f"{path}[{index}]")
+        if len(expected) == len(found):
+            return None
+        return f"at {path}: expected a list of {len(expected)}, found one of {len(found)}"
+    return difference(expected, found, leeway, path)
+
+
+def shown(value: Json) -> str:
+    """`value` for a message. A number is shown as it was written."""
+    return clip(str(value), 300) if is_number(value) else brief(value)
+
+
+def too_long(value: Json) -> str | None:
+    """Why `value` cannot be compared, if it is text that lost its middle to a limit."""
     mark = CUT.search(value) if isinstance(value, str) else None
-    return f"the text is too long to be judged whole: {mark[0]}" if mark else None
+    if mark:
+        return f"the text is too long to be judged whole: {mark[0]}"
+    return None
+
+
+def identity(value: Json, leeway: Leeway = EXACTLY) -> Hashable:
+    """Equal for equal values. Unlike Python, JSON does not take true for 1.
+
+    Under a tolerance, all numbers have one identity: only a comparison can tell them apart.
+    """
+    if isinstance(value, str):
+        return leeway.folded(value)
+    if isinstance(value, dict):
+        entries = [(key, identity(each, leeway)) for key, each in value.items()]
+        return "mapping", frozenset(entries)
+    if isinstance(value, list):
+        elements = [identity(each, leeway) for each in value]
+        if leeway.unordered:
+            return "list", frozenset(Counter(elements).items())
+        return "list", tuple(elements)
+    if is_number(value):
+        return 0 if leeway.tolerance else exact(value)
+    return "word", value
+
+
+def _equal(one: Json, other: Json, leeway: Leeway) -> bool:
+    if isinstance(one, dict | list) and is_identical(one, other):
+        return True
+    if isinstance(one, dict):
+        if not isinstance(other, dict) or one.keys() != other.keys():
+            return False
+        return all(_equal(each, other[key], leeway) for key, each in one.items())
+    if isinstance(one, list):
+        return isinstance(other, list) and _equal_lists(one, other, leeway)
+    if is_number(one) and is_number(other):
+        return leeway.is_near(one, exact(other))
+    return not isinstance(other, dict | list) and identity(one, leeway) == identity(other, leeway)
+
+
+def _equal_lists(one: list[Json], other: list[Json], leeway: Leeway) -> bool:
+    if len(one) != len(other):
+        return False
+    if not leeway.unordered:
+        return all(_equal(*pair, leeway) for pair in zip(one, other, strict=True))
+    if not leeway.tolerance:
+        return identity(one, leeway) == identity(other, leeway)
+    return len(_partners(one, other, leeway)) == len(one)
+
+
+def _partners(expected: list[Json], found: list[Json], leeway: Leeway) -> dict[int, int]:
+    """Pairs up equal elements, as many as can be: by a position in `found`, one in `expected`."""
+    seekers = _by_identity(expected, leeway)
+    offered = _by_identity(found, leeway)
+    partners: dict[int, int] = {}
+    for key, alike in seekers.items():
+        if leeway.tolerance:
+            partners |= _near_partners(alike, offered[key], leeway)
+        else:
+            pairs = zip(alike, offered[key], strict=False)
+            partners |= {other.position: one.position for one, other in pairs}
+    return partners
+
+
+def _by_identity(values: list[Json], leeway: Leeway) -> defaultdict[Hashable, list[_Element]]:
+    groups = defaultdict(list)
+    for position, value in enumerate(values):
+        groups[identity(value, leeway)].append(_Element(position, value))
+    return groups
+
+
+def _near_partners(
+    seekers: list[_Element], offered: list[_Element], leeway: Leeway
+) -> dict[int, int]:
+    """As `_partners`, for elements that differ only in their numbers."""
+    # Sorting settles most lists at once. Where it does not, each element is tried with each.
+    pairs = list(zip(sorted(seekers, key=_numbers), sorted(offered, key=_numbers), strict=False))
+    if all(_equal(one.value, other.value, leeway) for one, other in pairs):
+        return {other.position: one.position for one, other in pairs}
+    if max(len(seekers), len(offered)) > _FEW:
+        leave_the_loop()
+    candidates = [
+        [other.position for other in offered if _equal(one.value, other.value, leeway)]
+        for one in seekers
+    ]
+    return {position: seekers[index].position for position, index in best_pairs(candidates).items()}
+
+
+def _numbers(element: _Element) -> list[Json]:
+    return [each for each in walk(element.value) if is_number(each)]
+
+
+def _spells(text: Json, value: Json, leeway: Leeway) -> bool:
+    if not isinstance(text, str):
+        return False
+    if isinstance(value, bool):
+        return text.strip().lower() == as_text(value)
+    return is_number(value) and leeway.is_near(value, number_of(text))
+
+
+def _path_to(key: str, path: str) -> str:
+    if key.isidentifier() and len(key) <= _MAX_KEY:
+        return f"{path}.{key}"
+    return f"{path}[{brief(key, _MAX_KEY)}]"
+
+
+def _mapping_difference(
+    expected: JsonObject, found: JsonObject, leeway: Leeway, path: str
+) -> str | None:
+    for key in expected | found:
+        within = _path_to(key, path)
+        if key not in found:
+            return f"{within} is missing"
+        if key not in expected:
+            return f"{within} is unexpected: {brief(found[key])}"
+        inner = difference(expected[key], found[key], leeway, within)
+        if inner:
+            return inner
+    return None
+
+
+def _list_difference(expected: list[Json], found: list[Json], leeway: Leeway, path: str) -> str:
+    wanted = [_Element(*each) for each in enumerate(expected)]
+    extra = [_Element(*each) for each in enumerate(found)]
+    if leeway.unordered:
+        # Set the equal elements aside, then compare the most alike of the rest.
+        partners = _partners(expected, found, leeway)
+        satisfied = set(partners.values())
+        wanted = [each for each in wanted if each.position not in satisfied]
+        extra = [each for each in extra if each.position not in partners]
+        if wanted:
+            extra.sort(
+                key=lambda each: _likeness(wanted[0].value, each.value, leeway), reverse=True
+            )
+    for one, other in zip(wanted, extra, strict=False):
+        within = f"{path}[{other.position}]"
+        inner = difference(one.value, other.value, leeway, within)
+        if inner:
+            return inner
+    if len(wanted) > len(extra):
+        return f"{path} lacks {brief(wanted[len(extra)].value)}"
+    surplus = extra[len(wanted)]
+    return f"{path}[{surplus.position}] is unexpected: {brief(surplus.value)}"
+
+
+def _likeness(one: Json, other: Json, leeway: Leeway) -> int:
+    """How many entries two mappings share."""
+    if not (isinstance(one, dict) and isinstance(other, dict)):
+        return 0
+    keys = one.keys() & other.keys()
+    return len([key for key in keys if _equal(one[key], other[key], leeway)])
+
+
+def _common_length(one: str, other: str, leeway: Leeway) -> int:
+    """How many characters at their starts two texts share."""
+    for index, (first, second) in enumerate(zip(one, other, strict=False)):
+        if leeway.folded(first) != leeway.folded(second):
+            return index
+    return min(len(one), len(other))

@@ -1,130 +1,172 @@
-"""The matchers. Each gives its objection, or None. Where one cannot apply, it objects: it never passes by default."""
+"""The matchers that `response`, `state` and `command` checks share, as a spec writes them."""
 
+import re
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Self
 
-from vercel_eval.checks.comparison import difference, is_subset, too_long
-from vercel_eval.errors import Fault
-from vercel_eval.spec.document import scalar
-from vercel_eval.spec.model import MATCHERS
-from vercel_eval.spec.templates import render
-from vercel_eval.text import as_text, brief, is_number, parse_json
+from vercel_eval.checks.leeway import Leeway
+from vercel_eval.checks.numbers import number_of
+from vercel_eval.checks.schema_edits import assess_schema
+from vercel_eval.checks.strictness import (
+    BOTH_WAYS,
+    LOOSER,
+    STRICTER,
+    UNKNOWN,
+    Assessment,
+    as_a_set,
+    assess_bound,
+    assess_conditions,
+    looser_if,
+)
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.parts import ABSENT, Absent, amount, fingerprint, set_fields
+from vercel_eval.spec.templates import is_template, render
+from vercel_eval.text import brief
 
-REGEX_TIMEOUT = 5.0
-
-
-def expectations(options: Mapping[str, Any], scope: Mapping[str, Any]) -> dict[str, Any]:
-    """The rendered matchers among a check's options."""
-    wanted = {name: render(options[name], scope) for name in (*MATCHERS, "unordered") if name in options}
-    for name in ("contains", "not_contains"):
-        if name in wanted and not isinstance(wanted[name], list):
-            wanted[name] = [wanted[name]]
-    return wanted
-
-
-def objection(wanted: Mapping[str, Any], found: Any) -> str | None:
-    if isinstance(found, str):
-        found = found.strip()
-        if wanted.keys() - {"contains"} and (cut := too_long(found)):
-            return cut
-    for name, expected in wanted.items():
-        match name:
-            case "equals":
-                result = _equals(expected, found, wanted.get("unordered", False))
-            case "contains" | "not_contains":
-                result = _contains(expected, found, present=name == "contains")
-            case "matches":
-                result = _matches(as_text(expected), as_text(found))
-            case "schema":
-                result = _schema(expected, found)
-            case "min" | "max":
-                result = _bound(name, expected, found)
-            case _:
-                result = None
-        if result:
-            return result
-    return None
+MATCHERS = ("equals", "contains", "not_contains", "matches", "schema", "min", "max")
+LIST_MATCHERS = ("contains", "not_contains")
+# The options that only modify matchers, each with the matchers that it modifies.
+MODIFIERS = {
+    "unordered": ("equals",),
+    "ignore_case": ("equals", "contains", "not_contains", "matches"),
+    "tolerance": ("equals", "contains", "not_contains"),
+}
+_NEGATION = re.compile(r"\(\?<?!|\[:?\^|\\P|\\p\{\^")
 
 
-def _number(value: Any) -> Any:
-    return scalar(value.strip()) if isinstance(value, str) and is_number(scalar(value.strip())) else value
+@dataclass(frozen=True, kw_only=True)
+class Matchers:
+    """Text in any of them may be a template, until they are `rendered`."""
 
+    equals: Json = ABSENT
+    contains: Json = ABSENT  # a list, or a template that gives one
+    not_contains: Json = ABSENT
+    matches: str | Absent = ABSENT
+    schema: JsonObject | Absent = ABSENT
+    min: float | str | Absent = ABSENT
+    max: float | str | Absent = ABSENT
+    unordered: bool = False
+    ignore_case: bool = False
+    tolerance: float = 0
 
-def _parsed(value: Any) -> Any:
-    try:
-        return parse_json(value) if isinstance(value, str) else value
-    except ValueError:
-        return value
+    def given(self) -> JsonObject:
+        """The options that the spec gives, by name."""
+        return set_fields(self)
 
+    @property
+    def names(self) -> set[str]:
+        """The matchers that the spec gives, without the `MODIFIERS`."""
+        return self.given().keys() & set(MATCHERS)
 
-def _equals(expected: Any, found: Any, unordered: bool) -> str | None:
-    if isinstance(expected, str):
-        expected = expected.strip()
-    else:
-        found = _number(found) if is_number(expected) else _parsed(found)
-    first = difference(expected, found, unordered=unordered)
-    if first is None or first.startswith("at $:"):
-        return first and first.removeprefix("at $: ")
-    if isinstance(expected, str):
-        return first.replace("at $, ", "they differ at ", 1)
-    return f"expected {brief(expected)}, found {brief(found)}; first difference: {first}"
-
-
-def _holds(found: Any, item: Any) -> bool:
-    if isinstance(found, str):
-        return (
-            _holds(parsed, item)
-            if isinstance(item, dict) and (parsed := _parsed(found)) != found
-            else as_text(item) in found
+    @property
+    def leeway(self) -> Leeway:
+        return Leeway(
+            unordered=self.unordered, ignore_case=self.ignore_case, tolerance=self.tolerance
         )
-    if isinstance(found, list):
-        return any(is_subset(item, each) for each in found)
-    return item in found if isinstance(item, str) and isinstance(found, dict) else is_subset(item, found)
 
+    @property
+    def demand_something(self) -> bool:
+        """Whether any of them needs something to be there, as all but `not_contains` do."""
+        return bool(self.names - {"not_contains"})
 
-def _contains(items: list[Any], found: Any, *, present: bool) -> str | None:
-    if not isinstance(found, str | list | dict):
-        return f"expected text, a list or a mapping, found {brief(found)}"
-    if not items or "" in items:
-        raise Fault("the expected value is empty, so the check tests nothing")
-    if wrong := [item for item in items if _holds(found, item) != present]:
-        return (
-            f"expected {'' if present else 'not '}to contain {', '.join(map(brief, wrong[:5]))}, found {brief(found)}"
-        )
-    return None
+    def rendered(self, scope: Mapping[str, Json]) -> Self:
+        values = {name: render(value, scope) for name, value in self.given().items()}
+        for name in LIST_MATCHERS:
+            if name in values and not isinstance(values[name], list):
+                values[name] = [values[name]]
+        return replace(self, **values)
 
+    def comparable(self) -> Self:
+        """For `diff`: without the order and the spellings that mean nothing."""
+        values = self.given()
+        for name, value in values.items():
+            if name in ("min", "max", "tolerance"):
+                values[name] = amount(value)
+            elif name in LIST_MATCHERS and isinstance(value, list):
+                values[name] = as_a_set(value)
+        return replace(self, **values)
 
-def _matches(pattern: str, text: str) -> str | None:
-    import regex  # unlike `re` it has a time limit, and the text is the agent's
-
-    try:
-        if regex.search(pattern, text, timeout=REGEX_TIMEOUT):
+    def assess_edit(
+        self, earlier: "Matchers", option: str, *, compares_readings: bool = False
+    ) -> Assessment | None:
+        """For `diff`: what it means that `option` differs from `earlier`. None if nothing."""
+        if option in MODIFIERS:
+            return self._assess_modifier(earlier, option, compares_readings)
+        if option not in MATCHERS:
+            return UNKNOWN
+        old = getattr(earlier.comparable(), option)
+        new = getattr(self.comparable(), option)
+        if old is ABSENT or new is ABSENT:
+            return looser_if(new is ABSENT)
+        if option in ("min", "max"):
+            return assess_bound(old, new, upper=option == "max")
+        if option == "schema":
+            return assess_schema(old, new)
+        if option == "matches":
+            return _assess_pattern(old, new)
+        if option in LIST_MATCHERS and isinstance(old, list) and isinstance(new, list):
+            return assess_conditions(old, new)
+        only_reordered = fingerprint(old, unordered=True) == fingerprint(new, unordered=True)
+        if option == "equals" and self.unordered and only_reordered:
             return None
-    except regex.error as error:
-        raise Fault(f"invalid regular expression {brief(pattern)}: {error}") from None
-    except TimeoutError:
-        return f"no match for /{pattern}/ within {REGEX_TIMEOUT:g}s"
-    return f"expected a match for /{pattern}/, found {brief(text)}"
+        return UNKNOWN
+
+    def _assess_modifier(
+        self, earlier: "Matchers", option: str, compares_readings: bool
+    ) -> Assessment:
+        """With more leeway it is easier to find what is demanded, and also what is forbidden."""
+        has_grown = getattr(self, option) > getattr(earlier, option)
+        modified = (self.names | earlier.names).intersection(MODIFIERS[option])
+        is_switched = not (getattr(self, option) and getattr(earlier, option))
+        if is_switched and (self._cuts_both_ways(option) or earlier._cuts_both_ways(option)):
+            return BOTH_WAYS
+        if "not_contains" not in modified:
+            return looser_if(has_grown)
+        if modified == {"not_contains"} and not compares_readings:
+            return looser_if(not has_grown)
+        return BOTH_WAYS
+
+    def _cuts_both_ways(self, modifier: str) -> bool:
+        """Whether `modifier` may also keep a matcher from finding what it would find without."""
+        if modifier == "ignore_case" and isinstance(self.matches, str):
+            return is_template(self.matches) or bool(_NEGATION.search(self.matches))
+        if modifier != "tolerance":
+            return False
+        # As text "42" is in "1425", and as the number that a tolerance makes of it, it is not.
+        texts = [item for item in self.items if isinstance(item, str)]
+        return any(is_template(text) or number_of(text) is not None for text in texts)
+
+    @property
+    def items(self) -> list[Json]:
+        """All that `contains` and `not_contains` look for."""
+        given = [getattr(self, name) for name in LIST_MATCHERS if name in self.names]
+        return [item for each in given for item in (each if isinstance(each, list) else [each])]
 
 
-def _schema(schema: Any, found: Any) -> str | None:
-    from jsonschema import Draft202012Validator, validators
-    from jsonschema.exceptions import best_match
-    from referencing import Registry
-
-    # An empty registry, so that a $ref is never fetched.
-    validator = validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-    error = best_match(validator.iter_errors(found if schema.get("type") == "string" else _parsed(found)))
-    if error is None:
-        return None
-    expected = f"{error.validator} {brief(error.validator_value)}"
-    return f"at {error.json_path}: expected {expected}, found {brief(error.instance)}"
+def _assess_pattern(old: str, new: str) -> Assessment:
+    if _only_loosens(old, new):
+        return LOOSER
+    return STRICTER if _only_loosens(new, old) else UNKNOWN
 
 
-def _bound(name: str, limit: Any, found: Any) -> str | None:
-    limit, number = _number(limit), _number(found)
-    if not is_number(limit):
-        raise Fault(f"`{name}` must be a number, not {brief(limit)}")
-    if is_number(number) and (number >= limit if name == "min" else number <= limit):
-        return None
-    return f"expected a number of at {'least' if name == 'min' else 'most'} {limit}, found {brief(found)}"
+def _only_loosens(old: str, new: str) -> bool:
+    """Whether `new` is `old` without an anchor, or with another alternative."""
+    if is_template(old) != is_template(new):
+        return False
+    without_start = re.sub(r"\A(\^|\\A|\\b)", "", old)
+    unanchored = {re.sub(r"(?<!\\)(\$|\\[Zb])\Z", "", each) for each in (old, without_start)}
+    if new in (without_start, *unanchored) or (new == f"(?i){old}" and not _NEGATION.search(old)):
+        return True
+    return new.startswith(f"{old}|") or (new.endswith(f"|{old}") and not new.endswith(f"\\|{old}"))
+
+
+def mistake_in(name: str, expected: Json) -> str | None:
+    """Why no value could be checked against what a template gave for the matcher `name`."""
+    if name in LIST_MATCHERS:
+        items = expected if isinstance(expected, list) else [expected]
+        if not items or "" in items or {} in items:
+            return "the expected value is empty, so the check tests nothing"
+    if name in ("min", "max") and number_of(expected) is None:
+        return f"`{name}` must be a number, not {brief(expected)}"
+    return None

@@ -1,16 +1,21 @@
-"""What a check is: one async function of its options and the `Evidence`."""
+"""What a check is given and what it returns. Plug-ins import these."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
+from vercel_eval.json_types import Json
 from vercel_eval.records.transcript import Transcript
-from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check
+
+if TYPE_CHECKING:
+    from vercel_eval.sandbox.session import Sandbox
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """One check's answer."""
+
     passed: bool
     detail: str
     score: float | None = None  # for partial credit; otherwise 1 or 0
@@ -18,18 +23,24 @@ class Verdict:
 
     @classmethod
     def of(cls, objection: str | None, otherwise: str = "as expected") -> Self:
+        """A failure with `objection` as its detail, or a pass if there is no objection."""
         return cls(objection is None, objection or otherwise)
 
 
 @dataclass(frozen=True)
 class Evidence:
-    scope: Mapping[str, Any]  # for templates
+    scope: Mapping[str, Json]  # for templates
     transcript: Transcript
-    before: Mapping[str, Any]  # each state after seed
-    after: Mapping[str, Any]  # each state now; one that could not be read is absent
-    sandboxes: Mapping[str, Sandbox] = field(default_factory=dict)
-    missing_programs: Mapping[str, Collection[str]] = field(default_factory=dict)  # by check, before the agent ran
+    before: Mapping[str, Json]  # each state after seed
+    after: Mapping[str, Json]  # each state now; one that could not be read is absent
+    sandboxes: Mapping[str, "Sandbox"] = field(default_factory=dict)  # none in a regrade
+    # By the name of a check, the programs that its grader lacked before the agent ran.
+    missing_programs: Mapping[str, Collection[str]] = field(default_factory=dict)
+    agent_ended: str | None = None  # why the agent stopped early, if it did
+    agent_seconds: float | None = None  # its own time; None if the run did not record that
+    # Each state that a `same_as` check names, as the case's plan leaves it.
+    planned: Mapping[str, Json] = field(default_factory=dict)
 
 
-# A check raises `Fault` when it cannot reach a verdict for a reason that is not the agent's doing.
+# A plug-in's check. It raises `Fault` if it has no verdict for a reason that is not the agent's.
 Checker = Callable[[Check, Evidence], Awaitable[Verdict]]

@@ -1,4 +1,4 @@
-"""`vercel-eval validate`, `init` and `schema`."""
+"""`vercel-eval validate`, `expand`, `init` and `schema`."""
 
 import json
 import shlex
@@ -10,26 +10,42 @@ import click
 
 from vercel_eval.cli.options import specs_argument
 from vercel_eval.cli.output import emit
+from vercel_eval.cli.streams import require_delivered
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.report.problems import annotate, show_problems
 from vercel_eval.report.screen import Screen
+from vercel_eval.spec.editor_schema import editor_schema
+from vercel_eval.spec.expand import expanded
 from vercel_eval.spec.load import load
 from vercel_eval.spec.schema import SCHEMA_FILE
-from vercel_eval.spec.suite import looks_like_a_spec, spec_files
+from vercel_eval.spec.suite import is_named, looks_like_a_spec, spec_files, specs_below
+
+_MAX_NAME = 100  # characters in a spec's name
 
 
 @click.command()
 @specs_argument
-@click.option("--format", "form", type=click.Choice(["text", "github"]), default="text", help="github annotates lines.")
-@click.option("--only-specs", is_flag=True, help="Pass over YAML files that are not specs, as for a folder.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "github"]),
+    default="text",
+    help="github annotates lines.",
+)
+@click.option(
+    "--only-specs", is_flag=True, help="Pass over YAML files that are not specs, as for a folder."
+)
 def validate(paths: tuple[Path, ...], form: str, only_specs: bool) -> int:
-    """Check specs, their references, templates and files, without running anything. A SPEC may be a folder."""
+    """Check specs, their references, templates and files, without running anything.
+    A SPEC may be a folder.
+    """
     out = Screen(sys.stdout)
-    show, screen = (annotate, out) if form == "github" else (show_problems, Screen(sys.stderr))
+    show = annotate if form == "github" else show_problems
+    screen = out if form == "github" else Screen(sys.stderr)
     code = 0
     for path in spec_files(paths):
         try:
-            if not only_specs or looks_like_a_spec(path):
+            if not only_specs or _is_a_spec(path):
                 show(screen, load(path).warnings, "warning")
                 out.line(("ok", "green"), f" {path}")
         except SpecError as error:
@@ -38,26 +54,53 @@ def validate(paths: tuple[Path, ...], form: str, only_specs: bool) -> int:
     return code
 
 
+def _is_a_spec(path: Path) -> bool:
+    """A hook is given only the files that changed, so a base's heirs have to be looked for."""
+    if not looks_like_a_spec(path):
+        return False
+    here = Path.cwd()
+    if is_named(path) or not path.absolute().is_relative_to(here):
+        return True
+    return path.absolute() in specs_below(here)
+
+
+@click.command()
+@click.argument("path", metavar="SPEC", type=click.Path(path_type=Path))
+@click.option("--case", metavar="ID", help="Show the spec as this case has it.")
+def expand(path: Path, case: str | None) -> None:
+    """Print a spec with all that it extends merged in, as YAML."""
+    emit(expanded(path, case))
+    require_delivered()
+
+
 @click.command()
 @click.argument("path", default="spec.yaml", type=click.Path(path_type=Path))
 def init(path: Path) -> None:
-    """Write a small spec to start from, at PATH or in the folder PATH, and the schema for editors beside it."""
-    path = path if path.suffix in (".yaml", ".yml") else path / "spec.yaml"
+    """Write a small spec to start from, at PATH or in the folder PATH, and the schema for editors
+    beside it.
+    """
+    if path.suffix not in (".yaml", ".yml"):
+        path = path / "spec.yaml"
     name = path.absolute().parent.name if path.stem == "spec" else path.stem
-    text = files("vercel_eval.review").joinpath("starter.yaml").read_text()
+    quoted_name = json.dumps(name[:_MAX_NAME] or "my-eval", ensure_ascii=False)
+    starter = files("vercel_eval.spec").joinpath("starter.yaml").read_text()
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
-            file.write(text.replace("NAME", json.dumps(name[:100] or "my-eval", ensure_ascii=False), 1))
-        if not (schema := path.with_name(SCHEMA_FILE.name)).exists():
-            schema.write_bytes(SCHEMA_FILE.read_bytes())
+            file.write(starter.replace("NAME", quoted_name, 1))
+        schema_copy = path.with_name(SCHEMA_FILE.name)
+        if not schema_copy.exists():
+            schema_copy.write_text(editor_schema())
     except OSError as error:
         raise Refusal(f"cannot write {error.filename}: {error.strerror}") from None
     quoted = shlex.quote(str(path))
-    Screen(sys.stdout).block(f"Wrote {path}. Next:\n  vercel-eval run {quoted}\n  vercel-eval check {quoted}", "")
+    Screen(sys.stdout).block(
+        f"Wrote {path}. Next:\n  vercel-eval run {quoted}\n  vercel-eval check {quoted}", ""
+    )
 
 
 @click.command()
 def schema() -> None:
     """Print the JSON Schema of a spec, for editors."""
-    emit(SCHEMA_FILE.read_text("utf-8"))
+    emit(editor_schema())
+    require_delivered()

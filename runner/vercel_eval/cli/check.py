@@ -1,18 +1,22 @@
 """`vercel-eval check`."""
 
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import click
 
+from vercel_eval.audit.rounds import Scope, audit
+from vercel_eval.audit.view import show_audit
 from vercel_eval.cli.options import backend_options, specs_argument, var_option
 from vercel_eval.cli.output import print_json
 from vercel_eval.cli.signals import exit_code, run_interruptibly
-from vercel_eval.engine.context import Options
+from vercel_eval.diff.earlier import specs_at
+from vercel_eval.records.invocation import Flags, Invocation
+from vercel_eval.report.progress import QuietProgress
 from vercel_eval.report.screen import Screen
-from vercel_eval.review.proof import prove
-from vercel_eval.review.proof_view import Rounds, show_proof
+from vercel_eval.run.options import Options
 from vercel_eval.spec.suite import load_all
 
 
@@ -21,26 +25,64 @@ from vercel_eval.spec.suite import load_all
 @backend_options
 @var_option
 @click.option("--case", "cases", metavar="ID", multiple=True, help="Check only this case.")
-@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Trials at once. The default suits the backend.")
-@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON on stdout; all else goes to stderr.")
+@click.option("--all", "all_cases", is_flag=True, help="Try the cheats in every case.")
+@click.option("--base", metavar="REV", help="List the cheats that did not pass at this revision.")
+@click.option("--with", "agent", metavar="AGENT", help="Also ask this real agent to cheat.")
+@click.option(
+    "--agents",
+    "agents_file",
+    type=click.Path(dir_okay=False, resolve_path=True),
+    metavar="FILE",
+    help="A file with named agents, for --with.",
+)
+@click.option(
+    "--allow-unisolated", is_flag=True, help="Let that agent run commands without isolation."
+)
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Trials at once. The default suits the backend.",
+)
+@click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    help="Print the findings as JSON on stdout; all else goes to stderr.",
+)
 def check(
     paths: tuple[Path, ...],
     settings: dict[str, str],
     overrides: dict[str, str],
-    cases: tuple[str, ...],
-    jobs: int | None,
+    all_cases: bool,
+    base: str | None,
+    agent: str | None,
     as_json: bool,
+    **flags: Any,
 ) -> int:
     """Find out whether an eval measures anything.
 
-    Its plan must pass, twice; doing nothing must fail; and damaged plans should. A SPEC may be a folder.
+    Its plan must pass, every time. Doing nothing must fail, and so must a range of cheats.
+    A SPEC may be a folder.
     """
     specs = load_all(paths, overrides)
-    options = Options(backend={"name": "local", **settings}, cases=cases, jobs=jobs)
+    invocation = Invocation(flags=Flags(**flags))
+    options = Options(backend={"name": "local", **settings}, invocation=invocation)
     aside = Screen(sys.stderr)
-    with closing(Rounds(aside)) as progress:
-        proof, signal = run_interruptibly(lambda interrupt: prove(specs, options, progress, interrupt), aside)
-    show_proof(aside if as_json else Screen(sys.stdout), proof)
+    with ExitStack() as stack:
+        bases = {} if base is None else stack.enter_context(specs_at(base, paths, specs, overrides))
+        if base is not None:
+            aside.line(
+                f"--base: {len(bases)} of {len(specs)} specs have a valid, other version there"
+            )
+        scope = Scope(all_cases=all_cases, agent=agent, bases=bases)
+        progress = stack.enter_context(closing(QuietProgress(aside)))
+        report, signal = run_interruptibly(
+            lambda interrupt: audit(specs, options, scope, progress, interrupt), aside
+        )
     if as_json:
-        print_json(proof)
-    return exit_code(proof["status"], signal)
+        show_audit(aside, report)
+        print_json(report)
+    else:
+        show_audit(Screen(sys.stdout), report)
+    return exit_code(report.status, signal)

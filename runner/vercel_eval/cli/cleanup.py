@@ -1,15 +1,17 @@
 """`vercel-eval cleanup`."""
 
 import sys
+from collections.abc import AsyncIterator
 
 import anyio
 import click
 
+from vercel_eval.backends.protocol import Settings
 from vercel_eval.cli.options import backend_options
-from vercel_eval.engine.reaper import reap
 from vercel_eval.errors import Refusal
 from vercel_eval.records.runs import all_runs, find_run
 from vercel_eval.report.screen import Screen
+from vercel_eval.run.cleanup import Disposal, clean_up
 
 _STYLES = {"removed": "green", "failed": "red"}
 
@@ -21,33 +23,39 @@ _STYLES = {"removed": "green", "failed": "red"}
 def cleanup(reference: str | None, settings: dict[str, str], dry_run: bool) -> int:
     """Remove the sandboxes that RUN, or every finished or killed run, has left. Records stay.
 
-    A run that is still going is never touched. With --backend, sandboxes are also looked for by their tags,
-    which finds them when the records are gone.
+    A run that is still going is never touched. With --backend, sandboxes are also looked for by
+    their tags, which finds them when the records are gone.
     """
-    screen = Screen(sys.stdout)
-    runs, only = all_runs(), reference
     if reference == "":  # an unset shell variable must not mean every run
         raise Refusal("RUN is empty")
-    if reference:
-        try:
-            runs = [find_run(reference)]
-            only = runs[0].id
-        except Refusal:
-            if not settings:
-                raise
-            runs = []
-    backends = [settings] if settings else [] if reference else [{"name": "local"}]
+    if reference is None:
+        backend = settings or {"name": "local"}
+        disposals = clean_up(all_runs(), [backend], only=None, dry_run=dry_run)
+    else:
+        disposals = _of_one_run(reference, settings, dry_run)
+    return anyio.run(_show, Screen(sys.stdout), disposals)
 
-    async def work() -> list[str]:
-        outcomes = []
-        async for each in reap(runs, backends, only=only, dry_run=dry_run):
-            outcomes.append(each.outcome)
-            screen.line(
-                (each.outcome, _STYLES.get(each.outcome, "")), f" {each.name}", each.reason and f": {each.reason}"
-            )
-        return outcomes
 
-    outcomes = anyio.run(work)
+def _of_one_run(reference: str, settings: Settings, dry_run: bool) -> AsyncIterator[Disposal]:
+    backends = [settings] if settings else []
+    try:
+        run = find_run(reference)
+    except Refusal:
+        if not backends:
+            raise
+        # Its records are gone or on another machine, but the backend may know it by its id.
+        return clean_up([], backends, only=reference, dry_run=dry_run)
+    return clean_up([run], backends, only=run.id, dry_run=dry_run)
+
+
+async def _show(screen: Screen, disposals: AsyncIterator[Disposal]) -> int:
+    """Print each disposal as it comes, and return the exit code."""
+    outcomes = set()
+    async for disposal in disposals:
+        outcomes.add(disposal.outcome)
+        style = _STYLES.get(disposal.outcome, "")
+        reason = f": {disposal.reason}" if disposal.reason else ""
+        screen.line((disposal.outcome, style), f" {disposal.name}", reason)
     if not outcomes:
         screen.line("Nothing to remove.")
     return 3 if "failed" in outcomes else 0

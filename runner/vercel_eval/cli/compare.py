@@ -3,68 +3,78 @@
 import sys
 
 import click
+from msgspec.structs import replace
 
-from vercel_eval.cli.output import print_json
-from vercel_eval.records.comparison import FEWEST_CASES, compare_runs
-from vercel_eval.records.results import Record
+from vercel_eval.analysis.gate import gate
+from vercel_eval.analysis.results import result_of
+from vercel_eval.cli.output import emit, print_json
+from vercel_eval.cli.streams import require_delivered
+from vercel_eval.errors import Refusal
+from vercel_eval.records.results import RunResult
 from vercel_eval.records.runs import find_run
-from vercel_eval.report.screen import Screen, Span
-from vercel_eval.text import percent, plural
-
-MAX_ROWS = 20
-
-
-def _section(screen: Screen, title: str, style: str, rows: list[list[Span]]) -> None:
-    if not rows:
-        return
-    screen.line()
-    screen.line((f"{title} ({len(rows)})", style))
-    screen.table(rows[:MAX_ROWS], "  ")
-    if len(rows) > MAX_ROWS:
-        screen.line(f"  … and {len(rows) - MAX_ROWS} more; --json lists them all")
-
-
-def _name(row: Record) -> list[Span]:
-    return [row["spec"], row["case"], (row["agent"], "dim")]
-
-
-def _change(pair: Record) -> str:
-    return " → ".join(f"{pair[side]['passed']}/{pair[side]['graded']}" for side in ("before", "after"))
-
-
-def _show_verdict(screen: Screen, found: Record) -> None:
-    if not found["paired"]:
-        screen.line("No case was graded in both runs, so there is nothing to compare.")
-        return
-    rates = " → ".join(percent(found[side]["pass_rate"]) for side in ("before", "after"))
-    cases = plural(found["cases"], "paired case")
-    screen.line(f"Pass rate over {cases}: {rates} ({found['difference'] * 100:+.1f} points)")
-    p = "p < 0.0001" if found["p_value"] < 0.0001 else f"p = {found['p_value']:.3g}"
-    screen.line("The difference is ", ("beyond noise" if found["beyond_noise"] else "within noise", "bold"), f" ({p}).")
-    if 0 < found["cases_differing"] < FEWEST_CASES:
-        screen.line(f"To tell a change from noise, at least {FEWEST_CASES} cases must differ.")
+from vercel_eval.report.comparison import as_markdown, show_comparison
+from vercel_eval.report.screen import Screen
+from vercel_eval.text import suggest
 
 
 @click.command()
-@click.argument("before", metavar="RUN")
-@click.argument("after", metavar="RUN")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-def compare(before: str, after: str, as_json: bool) -> None:
-    """Compare two runs case by case, the baseline first."""
-    found = compare_runs(find_run(before).result(), find_run(after).result())
-    if as_json:
+@click.argument("references", metavar="RUN [RUN]", nargs=-1, required=True)
+@click.option(
+    "--agent",
+    "agents",
+    metavar="NAME",
+    multiple=True,
+    help="Only this agent. Given twice: the first one before, and the second one after.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(["regressed", "worse"]),
+    multiple=True,
+    help="Exit 1 if a case that always passed no longer does, or if a rate fell beyond noise.",
+)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="How to print.",
+)
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+def compare(
+    references: tuple[str, ...],
+    agents: tuple[str, ...],
+    fail_on: tuple[str, ...],
+    form: str,
+    as_json: bool,
+) -> int:
+    """Compare two runs, or two agents of one run, case by case. The baseline goes first."""
+    if len(references) > 2 or len(agents) > 2 or 2 not in (len(references), len(set(agents))):
+        raise click.UsageError("give two runs, or one run and --agent A --agent B")
+    before = _side(references[0], agents[0] if agents else None)
+    after = _side(references[-1], agents[-1] if agents else None)
+    found = gate(before, after, fail_on)
+    if as_json or form == "json":
         print_json(found)
-        return
-    screen = Screen(sys.stdout)
-    screen.table(
-        [[(side, "bold"), found[side]["run"], ", ".join(found[side]["agents"])] for side in ("before", "after")]
-    )
-    for warning in found["warnings"]:
-        screen.line(("warning: ", "yellow"), warning)
-    for key, style in (("regressed", "red"), ("improved", "green")):
-        _section(screen, key, style, [[*_name(pair), _change(pair)] for pair in found[key]])
-    _section(screen, "not paired", "yellow", [[*_name(row), row["reason"]] for row in found["unpaired"]])
-    errors: list[list[Span]] = [[row["run"], row["trial"], f"in {row['phase']}"] for row in found["errors"]]
-    _section(screen, "errors, left out", "magenta", errors)
-    screen.line()
-    _show_verdict(screen, found)
+    elif form == "markdown":
+        emit(as_markdown(found))
+    else:
+        show_comparison(Screen(sys.stdout), found)
+    met = [f"--fail-on {condition}: {why}" for condition, why in found.fail_on.items() if why]
+    if not met:
+        require_delivered()
+        return 0
+    Screen(sys.stderr).line(("failed: ", "red"), "; ".join(met))
+    return 1
+
+
+def _side(reference: str, agent: str | None) -> RunResult:
+    run = find_run(reference)
+    # The stored `dir` is stale once a run has been moved or downloaded.
+    result = replace(result_of(run), dir=str(run.path))
+    if agent is None or not result.trials:
+        return result
+    own = [trial for trial in result.trials if trial.agent == agent]
+    if not own:
+        hint = suggest(agent, {trial.agent for trial in result.trials})
+        raise Refusal(f"--agent {agent}: it has no trial in run {result.run}; {hint}")
+    return replace(result, trials=own)

@@ -1,12 +1,22 @@
 """`vercel-eval completion`."""
 
+import os
+
 import click
-from click.shell_completion import shell_complete
+
+from vercel_eval.cli.streams import require_delivered
 
 
 @click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
-def completion(context: click.Context, shell: str) -> int:
-    """Print a completion script. For bash, add to ~/.bashrc: eval "$(vercel-eval completion bash)"."""
-    return shell_complete(context.find_root().command, {}, "vercel-eval", "_VERCEL_EVAL_COMPLETE", f"{shell}_source")
+def completion(context: click.Context, shell: str) -> None:
+    """Print a completion script. For bash, add to ~/.bashrc:
+    eval "$(vercel-eval completion bash)".
+    """
+    # When this variable is set, Click prints the script and exits instead of running a command.
+    os.environ["_VERCEL_EVAL_COMPLETE"] = f"{shell}_source"
+    try:
+        context.find_root().command.main([], prog_name="vercel-eval")
+    finally:
+        require_delivered()

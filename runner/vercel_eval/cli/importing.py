@@ -8,12 +8,13 @@ from pathlib import Path
 import click
 
 from vercel_eval.errors import Refusal, SpecError
+from vercel_eval.importers.harbor.convert import convert
+from vercel_eval.importers.harbor.draft import Draft
+from vercel_eval.importers.harbor.layout import layout
 from vercel_eval.report.problems import show_problems
 from vercel_eval.report.screen import Screen
-from vercel_eval.review.harbor.convert import convert
-from vercel_eval.review.harbor.draft import Draft
-from vercel_eval.review.harbor.layout import layout
 from vercel_eval.spec.load import load
+from vercel_eval.text import plural
 
 
 @click.group("import")
@@ -30,8 +31,25 @@ def _write(path: Path, text: str) -> None:
         raise Refusal(f"cannot write {error.filename}: {error.strerror}") from None
 
 
+def _tasks_in(folder: Path) -> list[Path]:
+    """Return `folder` if it is a task, and otherwise the tasks directly in it."""
+    configs = list(folder.glob("task.toml")) or sorted(folder.glob("*/task.toml"))
+    if not configs:
+        raise Refusal(
+            f"no Harbor task in {folder}: neither it nor a folder directly in it has a task.toml"
+        )
+    return [config.parent for config in configs]
+
+
+def _spec_name(task: Path) -> str:
+    # `abspath` gives "." and ".." a name and, unlike `resolve`, keeps the name of a link.
+    return os.path.basename(os.path.abspath(task)) + ".yaml"
+
+
 @import_.command()
-@click.argument("folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument(
+    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
 @click.option(
     "--output",
     metavar="DIR",
@@ -41,27 +59,35 @@ def _write(path: Path, text: str) -> None:
 )
 def harbor(folder: Path, output: Path) -> int:
     """Write a spec for the Harbor task in DIR, or for each task in its subfolders."""
-    tasks = [file.parent for file in [*folder.glob("task.toml")] or sorted(folder.glob("*/task.toml"))]
-    if not tasks:
-        raise Refusal(f"no Harbor task in {folder}: neither it nor a folder directly in it has a task.toml")
-    drafts = [Draft(task, output / f"{Path(os.path.abspath(task)).name}.yaml") for task in tasks]
-    if taken := [str(draft.target) for draft in drafts if os.path.lexists(draft.target)]:
+    drafts = [Draft(task, output / _spec_name(task)) for task in _tasks_in(folder)]
+    taken = [str(draft.target) for draft in drafts if os.path.lexists(draft.target)]
+    if taken:
         raise Refusal(f"will not overwrite {', '.join(taken)}: choose another --output")
-    # All are converted first, so that one bad task leaves nothing to clear away before the next try.
+    # All are converted before any is written, so that a bad task leaves no files to clear away.
     texts = [layout(draft, convert(draft)) for draft in drafts]
-    out, errors, code = Screen(sys.stdout), Screen(sys.stderr), 0
+    out = Screen(sys.stdout)
+    errors = Screen(sys.stderr)
+    code = 0
     for draft, text in zip(drafts, texts, strict=True):
         _write(draft.target, text)
         out.line(("Wrote", "green"), f" {draft.target}")
-        for note in draft.notes:
-            out.line(("  not carried over: ", "yellow"), note)
+        for why in draft.blockers:
+            out.line(("  changes the score: ", "red"), why)
         try:
-            show_problems(errors, load(draft.target).warnings, "warning")
+            warnings = load(draft.target).warnings
+            if not draft.blockers:  # they would only repeat those
+                show_problems(errors, warnings, "warning")
         except SpecError as error:
             show_problems(errors, error.problems)
             errors.line(f"{draft.target} will not run until that is fixed.")
             code = 2
-    if not code:
+    harmless = dict.fromkeys(what for draft in drafts for what in draft.harmless)
+    if harmless:
+        out.line(f"Left out as harmless: {'; '.join(harmless)}.")
+    blocked = sum(bool(draft.blockers) for draft in drafts)
+    if blocked:
+        out.line(f"`run` refuses {plural(blocked, 'spec')} until you remove `blocked` there.")
+    if code == 0:
         paths = drafts[0].target if len(drafts) == 1 else output
         out.line(f"Next: vercel-eval run {shlex.quote(str(paths))} --backend docker")
     return code

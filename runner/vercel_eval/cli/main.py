@@ -1,24 +1,32 @@
 """The `vercel-eval` command, and the one place where errors become exit codes."""
 
 import gc
-import os
 import pkgutil
 import sys
 from typing import NoReturn
 
 import click
 
+from vercel_eval.cli import streams
 from vercel_eval.errors import Fault, Refusal, SpecError, explain, first_cause
 from vercel_eval.report.problems import show_problems
 from vercel_eval.report.screen import Screen
 from vercel_eval.version import __version__
 
+_BAD_INPUT = 2
+_BROKEN = 3
+_INTERRUPTED = 130
+
 # Imported on demand, so that each command pays only for what it uses.
 COMMANDS = {
     "run": "run:run",
+    "agents": "agents:agents",
     "validate": "authoring:validate",
     "check": "check:check",
+    "tools": "visiting:tools",
+    "plan": "plan:plan",
     "diff": "diff:diff",
+    "expand": "authoring:expand",
     "init": "authoring:init",
     "import": "importing:import_",
     "schema": "authoring:schema",
@@ -39,10 +47,16 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return pkgutil.resolve_name(f"vercel_eval.cli.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = pkgutil.resolve_name(f"vercel_eval.cli.{COMMANDS[cmd_name]}")
+        return command
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(__version__, prog_name="vercel-eval")
 def cli() -> None:
     """Run an agent eval from one YAML file.
@@ -52,38 +66,43 @@ def cli() -> None:
     """
 
 
-def _exit_code() -> int:
+def _report(raised: Exception) -> int:
+    """Print an error that ended a command, and return its exit code."""
     screen = Screen(sys.stderr)
+    error = first_cause(raised)
+    match error:
+        case click.ClickException():
+            error.show()
+            return _BAD_INPUT
+        case click.Abort():
+            return _INTERRUPTED
+        case SpecError():
+            show_problems(screen, error.problems)
+            return _BAD_INPUT
+        case Refusal() | Fault() | OSError():
+            first, _, rest = explain(error).partition("\n")
+            screen.line(("error: ", "red"), first)
+            screen.block(rest, "  | ")
+            return _BAD_INPUT if isinstance(error, Refusal) else _BROKEN
+    # This is a bug in the runner. Python would exit with 1, which means that the agent fell short.
+    sys.excepthook(type(raised), raised, raised.__traceback__)
+    return _BROKEN
+
+
+def _run_command() -> int:
     try:
-        return int(cli.main(prog_name="vercel-eval", standalone_mode=False) or 0)
-    except Exception as wrapped:
-        match error := first_cause(wrapped):
-            case click.ClickException():
-                error.show()
-                return 2
-            case click.Abort():
-                return 130
-            case SpecError():
-                show_problems(screen, error.problems)
-                return 2
-            case Refusal() | Fault() | OSError():
-                first, _, rest = explain(error).partition("\n")
-                screen.line(("error: ", "red"), first)
-                screen.block(rest, "  | ")
-                return 2 if isinstance(error, Refusal) else 3
-        # A bug of ours. Python's own exit code for that is 1, which would blame the agent.
-        sys.excepthook(type(wrapped), wrapped, wrapped.__traceback__)
-        return 3
+        code = int(cli.main(prog_name="vercel-eval", standalone_mode=False) or 0)
+    except Exception as error:
+        return _report(error)
+    problem = streams.stdout_problem()
+    if problem:
+        Screen(sys.stderr).line(("warning: ", "yellow"), problem)
+    return code
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # imports make many objects and no garbage
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    code = _exit_code()
-    try:
-        sys.stdout.flush()
-    except OSError:  # the reader has gone, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    gc.freeze()  # spares the exit a last walk over every module
+    gc.set_threshold(50_000)  # collect rarely: imports make many objects and no garbage
+    streams.protect()
+    code = _run_command()
+    gc.freeze()  # skips the garbage collection at exit, which would walk every module
     sys.exit(code)

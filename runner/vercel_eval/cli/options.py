@@ -9,35 +9,72 @@ import click
 
 from vercel_eval.errors import Refusal
 
-specs_argument = click.argument("paths", metavar="SPEC...", nargs=-1, required=True, type=click.Path(path_type=Path))
+# The flags that only one backend has.
+_BACKEND_OF = {"isolation": "local", "scope": "vercel"}
+
+specs_argument = click.argument(
+    "paths", metavar="SPEC...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+
+
+def _backend_settings(
+    backend: str | None, isolation: str | None, scope: str | None, project: str | None
+) -> dict[str, str]:
+    """Return the flags that were given. A flag that only one backend has selects that backend."""
+    account_given = bool(scope or project)
+    if not backend and account_given:
+        backend = _BACKEND_OF["scope"]
+    if not backend and isolation:
+        backend = _BACKEND_OF["isolation"]
+    if isolation and backend != _BACKEND_OF["isolation"]:
+        raise Refusal("--isolation is for the local backend only")
+    if account_given and not (scope and project and backend == _BACKEND_OF["scope"]):
+        raise Refusal("--scope and --project go together, and with the vercel backend only")
+    settings = {"name": backend, "isolation": isolation, "scope": scope, "project": project}
+    return {key: value for key, value in settings.items() if value}
 
 
 def backend_options(command: Callable[..., int]) -> Callable[..., int]:
-    """Adds the flags that choose a backend, and passes them on as `settings`, which is empty if none was given."""
+    """Add the flags that choose a backend. `command` gets those that were given as `settings`."""
 
-    @click.option("--backend", metavar="NAME", help="Where sandboxes run: local (the default), docker or vercel.")
     @click.option(
-        "--isolation", type=click.Choice(["none", "bubblewrap"]), help="Force how local sandboxes are isolated."
+        "--backend",
+        metavar="NAME",
+        help="Where sandboxes run: local (the default), docker or vercel.",
     )
-    @click.option("--scope", metavar="TEAM", help="With --project: run on Vercel as the user of `vercel login`.")
+    @click.option(
+        "--isolation",
+        type=click.Choice(["none", "bubblewrap"]),
+        help="Force how local sandboxes are isolated.",
+    )
+    @click.option(
+        "--scope",
+        metavar="TEAM",
+        help="With --project: run on Vercel as the user of `vercel login`.",
+    )
     @click.option("--project", metavar="NAME", help="The Vercel project, with --scope.")
     @wraps(command)
-    def wrapped(backend: str | None, isolation: str | None, scope: str | None, project: str | None, **rest: Any) -> int:
-        name = backend or ("vercel" if scope or project else "local" if isolation else None)
-        if isolation and name != "local":
-            raise Refusal("--isolation is for the local backend only")
-        if (scope or project) and not (scope and project and name == "vercel"):
-            raise Refusal("--scope and --project go together, and with the vercel backend only")
-        settings = {"name": name, "isolation": isolation, "scope": scope, "project": project}
-        return command(settings={key: value for key, value in settings.items() if value}, **rest)
+    def wrapped(
+        backend: str | None,
+        isolation: str | None,
+        scope: str | None,
+        project: str | None,
+        **rest: Any,
+    ) -> int:
+        return command(settings=_backend_settings(backend, isolation, scope, project), **rest)
 
     return wrapped
 
 
-def _pairs(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> dict[str, str]:
-    if wrong := [value for value in values if "=" not in value]:
-        raise click.BadParameter(f"write NAME=VALUE, not {wrong[0]!r}")
+def _pairs(
+    context: click.Context, parameter: click.Parameter, values: Sequence[str]
+) -> dict[str, str]:
+    for value in values:
+        if "=" not in value:
+            raise click.BadParameter(f"write NAME=VALUE, not {value!r}")
     return dict(value.split("=", 1) for value in values)
 
 
-var_option = click.option("--var", "overrides", metavar="K=V", multiple=True, callback=_pairs, help="Override a var.")
+var_option = click.option(
+    "--var", "overrides", metavar="K=V", multiple=True, callback=_pairs, help="Override a var."
+)

@@ -4,39 +4,49 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from vercel_eval.errors import Refusal
 from vercel_eval.paths import write_atomically
+from vercel_eval.records.codec import to_json
 from vercel_eval.text import indented_json
 
 
 def emit(text: str) -> None:
-    with suppress(BrokenPipeError):  # click would exit with 1, which blames the agent
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
-        sys.stdout.buffer.flush()
+    """Write `text` to stdout as UTF-8."""
+    sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()
 
 
-def print_json(value: Any) -> None:
-    emit(indented_json(value, ensure_ascii=True))
+def print_json(value: object) -> None:
+    """Print a record, or plain values that may hold records, as indented JSON."""
+    emit(indented_json(to_json(value), ensure_ascii=True))
 
 
 def is_written_through(path: Path) -> bool:
-    """A link or a device, such as /dev/stdout, must not be replaced."""
+    """Whether `path` is a link or a device, such as /dev/stdout, which must not be replaced."""
     return path.is_symlink() or (path.exists() and not path.is_file())
 
 
 def write_file(path: Path, text: str) -> None:
-    write = Path.write_bytes if is_written_through(path) else write_atomically
-    write(path, text.encode(errors="backslashreplace"))
+    """Replace the file in one step, or write through it if it is a link or a device."""
+    data = text.encode(errors="backslashreplace")
+    if is_written_through(path):
+        with suppress(BrokenPipeError):  # the reader has seen enough, as `head` does
+            path.write_bytes(data)
+    else:
+        write_atomically(path, data)
 
 
 def require_writable(path: Path) -> None:
-    """Creates nothing, since the file may lie in the run's folder, which must be empty."""
+    """Raise `Refusal` if `path` could not be written.
+
+    It creates nothing, since the file may lie in the run's folder, which must be empty.
+    """
     if os.path.exists(path) and is_written_through(path):
         writable = os.access(path, os.W_OK)
     else:
-        folder = next(each for each in Path(os.path.realpath(path)).parents if os.path.exists(each))
-        writable = folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)
+        parents = Path(os.path.realpath(path)).parents
+        nearest = next(parent for parent in parents if os.path.exists(parent))
+        writable = nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
     if not writable:
         raise Refusal(f"cannot write {path}: it needs a folder that you may write to")

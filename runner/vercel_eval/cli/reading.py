@@ -3,82 +3,95 @@
 import sys
 
 import click
+from msgspec.structs import replace
 
+from vercel_eval.analysis.results import result_of
 from vercel_eval.cli.output import print_json
+from vercel_eval.cli.streams import require_delivered
 from vercel_eval.errors import Refusal
-from vercel_eval.records.results import Record
-from vercel_eval.records.runs import StoredRun, all_runs, find_run
-from vercel_eval.report.screen import Screen, Span, status
-from vercel_eval.report.terminal import show_phases, show_result, show_trajectory, show_trial
-from vercel_eval.text import clip, suggest
-
-
-def _row(run: StoredRun) -> Record:
-    try:
-        result = run.result()
-    except Refusal:
-        return {
-            "run": run.path.name,
-            "status": "unreadable",
-            "backend": None,
-            "specs": [],
-            "trials": 0,
-            "passed": 0,
-            "dir": str(run.path),
-        }
-    return {
-        **{key: result[key] for key in ("run", "status", "backend")},
-        "specs": [spec["name"] for spec in result["specs"]],
-        "trials": len(result["trials"]),
-        "passed": sum(trial["status"] == "pass" for trial in result["trials"]),
-        "dir": str(run.path),
-    }
+from vercel_eval.records.results import RunResult
+from vercel_eval.records.runs import all_runs, find_run
+from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.trajectory import Trajectory
+from vercel_eval.records.trials import TrialResult
+from vercel_eval.report.run_list import row_of, show_runs
+from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal import show_result
+from vercel_eval.report.trial import show_phases, show_trajectory, show_trial
+from vercel_eval.text import suggest
 
 
 @click.command()
-@click.option("--limit", type=click.IntRange(1), default=20, show_default=True, help="How many to list.")
+@click.option(
+    "--limit", type=click.IntRange(1), default=20, show_default=True, help="How many to list."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def runs(limit: int, as_json: bool) -> None:
     """List runs, newest first."""
-    rows = [_row(run) for run in all_runs()[:limit]]
+    rows = [row_of(run) for run in all_runs()[:limit]]
     if as_json:
         print_json(rows)
-        return
-    table: list[list[Span]] = [[(title, "bold") for title in ("run", "status", "passed", "backend", "specs")]]
-    for row in rows:
-        passed = f"{row['passed']}/{row['trials']}"
-        table.append(
-            [row["run"], status(row["status"]), passed, row["backend"] or "", clip(", ".join(row["specs"]), 60)]
-        )
-    Screen(sys.stdout).table(table if rows else [["No runs yet."]])
+    else:
+        show_runs(Screen(sys.stdout), rows)
+    require_delivered()
 
 
 @click.command()
 @click.argument("reference", metavar="RUN")
-@click.option("--trial", "trial_id", metavar="ID", help="Show one trial, with what its agent said and did.")
+@click.option(
+    "--trial", "trial_id", metavar="ID", help="Show one trial, with what its agent said and did."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def show(reference: str, trial_id: str | None, as_json: bool) -> None:
     """Show a run: its folder, its id, or `last`."""
-    run, screen = find_run(reference), Screen(sys.stdout)
-    result = run.result()
-    trials = {trial["id"]: trial for trial in result["trials"]}
-    if trial_id and trial_id not in trials:
-        raise Refusal(f"the run has no trial `{trial_id}`; {suggest(trial_id, trials)}")
+    run = find_run(reference)
+    result = result_of(run)
+    trial = find_trial(result, trial_id) if trial_id else None
     if as_json:
-        print_json(trials[trial_id] if trial_id else result)
-        return
-    screen.line((f"run {result['run']}", "bold"), f" on {result['backend']} (isolation: {result['isolation']})")
-    if trial_id or len(trials) == 1:
-        trial = trials[trial_id] if trial_id else result["trials"][0]
-        screen.line((trial["id"], "bold"))
-        show_phases(screen, trial)
+        print_json(trial or result)
+    else:
+        _show_as_text(run, result, trial)
+    require_delivered()
+
+
+def _show_as_text(run: StoredRun, result: RunResult, trial: TrialResult | None) -> None:
+    screen = Screen(sys.stdout)
+    where = f" on {result.backend} (isolation: {result.isolation})"
+    screen.line((f"run {result.run}", "bold"), where)
+    if trial:
+        _show_history(screen, run, trial)
         screen.line()
-        if trajectory := run.read(f"{trial['dir']}/trajectory.json"):
-            show_trajectory(screen, trajectory)
-    if trial_id:
-        screen.line()
-        show_trial(screen, trials[trial_id], run.path, run.id)
+        show_trial(screen, trial, run.path, run.id)
         return
-    kept = {(each["trial"], each["role"]) for each in run.resources() if each["state"] == "kept"}
-    still = [trial | {"kept": [role for role in trial["kept"] if (id, role) in kept]} for id, trial in trials.items()]
-    show_result(screen, result | {"trials": still}, run.path)
+    if len(result.trials) == 1:
+        _show_history(screen, run, result.trials[0])
+    show_result(screen, _without_removed_sandboxes(result, run), run.path)
+
+
+def find_trial(result: RunResult, trial_id: str) -> TrialResult:
+    trials = {trial.id: trial for trial in result.trials}
+    if trial_id not in trials:
+        raise Refusal(f"the run has no trial `{trial_id}`; {suggest(trial_id, trials)}")
+    return trials[trial_id]
+
+
+def _show_history(screen: Screen, run: StoredRun, trial: TrialResult) -> None:
+    """Print the trial's phases, and what its agent said and did."""
+    screen.line((trial.id, "bold"))
+    show_phases(screen, trial)
+    screen.line()
+    trajectory = run.read(f"{trial.dir}/trajectory.json", Trajectory)
+    if trajectory:
+        show_trajectory(screen, trajectory)
+    elif not (run.path / trial.dir).exists():
+        screen.line(("  The folder of this trial is missing from the run.", "yellow"))
+
+
+def _without_removed_sandboxes(result: RunResult, run: StoredRun) -> RunResult:
+    """`result`, where the trials list as kept only what `cleanup` has not removed since."""
+    still_kept = {(each.trial, each.role) for each in run.resources() if each.state == "kept"}
+    trials = []
+    for trial in result.trials:
+        kept = [role for role in trial.kept if (trial.id, role) in still_kept]
+        trials.append(replace(trial, kept=kept))
+    return replace(result, trials=trials)

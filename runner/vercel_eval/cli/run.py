@@ -4,49 +4,56 @@ import math
 import re
 import sys
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anyio
 import click
 from click.core import ParameterSource
+from msgspec import structs
 
 from vercel_eval.cli.options import backend_options, var_option
 from vercel_eval.cli.output import print_json, require_writable, write_file
 from vercel_eval.cli.signals import exit_code, run_interruptibly
-from vercel_eval.engine.context import Options
-from vercel_eval.engine.run import execute
+from vercel_eval.cli.streams import require_delivered
 from vercel_eval.errors import Fault, Refusal
-from vercel_eval.records.results import Record
+from vercel_eval.records.invocation import Flags, Invocation
+from vercel_eval.records.results import RunResult
 from vercel_eval.records.runs import find_run
+from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.report.progress import Progress
 from vercel_eval.report.screen import Screen
-from vercel_eval.report.terminal import show_preview, show_result
+from vercel_eval.report.terminal import show_result
+from vercel_eval.run.earlier_parts import MAX_COST_NOTICE
+from vercel_eval.run.execute import execute
+from vercel_eval.run.options import Options
+from vercel_eval.run.resume import start_of
 from vercel_eval.spec.suite import load_all
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
 def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tuple[int, int]:
-    if not (found := re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)) or not 1 <= int(found[1]) <= int(found[2]):
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise click.BadParameter("write I/N with I from 1 to N, such as 2/4")
     return int(found[1]), int(found[2])
 
 
 def _rate(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
-    if value is not None and math.isnan(value):  # which every range lets through
+    if value is not None and math.isnan(value):  # click's range lets NaN through
         raise click.BadParameter("give a number from 0 to 1")
     return value
 
 
-def _write_junit(result: Record, path: Path) -> None:
-    from vercel_eval.report.junit import render
-    from vercel_eval.report.merge import merge
-
-    try:
-        write_file(path, render(merge([result])))
-    except OSError as error:  # no refusal, which would say that nothing ran
-        raise Fault(f"cannot write {path}: {error.strerror}") from None
+def _dollars(
+    context: click.Context, parameter: click.Parameter, value: float | None
+) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter("give a number of US dollars")
+    return value
 
 
 @click.command()
@@ -57,15 +64,40 @@ def _write_junit(result: Record, path: Path) -> None:
     "agents",
     metavar="NAME",
     multiple=True,
-    help="plan, nop, command, a2a or model:PROVIDER:NAME. Default: the spec's own.",
+    help="plan, nop, command, a2a, a named agent, model:PROVIDER:NAME or PRESET:PROVIDER:NAME. "
+    "Default: the spec's own.",
 )
-@click.option("--allow-unisolated", is_flag=True, help="Let a real agent run commands without isolation.")
-@var_option
-@click.option("--case", "cases", metavar="ID", multiple=True, help="Run only this case.")
-@click.option("--trials", type=click.IntRange(1), metavar="N", help="Repeats of each case.")
-@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Trials at once. The default suits the backend.")
 @click.option(
-    "--retries", type=click.IntRange(0), default=0, metavar="N", help="Further attempts at a trial that ends in error."
+    "--agents",
+    "agents_file",
+    type=click.Path(dir_okay=False, resolve_path=True),
+    metavar="FILE",
+    help="A file with named agents under `agents`.",
+)
+@click.option(
+    "--allow-unisolated", is_flag=True, help="Let a real agent run commands without isolation."
+)
+@var_option
+@click.option(
+    "--case", "cases", metavar="ID", multiple=True, help="Run only this case. ID may be a glob."
+)
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Run only what has this tag.")
+@click.option(
+    "--changed", metavar="REV", help="Run only the specs that differ from this Git revision's."
+)
+@click.option("--trials", type=click.IntRange(1), metavar="N", help="Repeats of each case.")
+@click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Trials at once. The default suits the backend.",
+)
+@click.option(
+    "--retries",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Further attempts at a trial that ends in error.",
 )
 @click.option("--fail-fast", is_flag=True, help="Start no more trials after one fails or breaks.")
 @click.option(
@@ -75,7 +107,20 @@ def _write_junit(result: Record, path: Path) -> None:
     metavar="RATE",
     help="Exit 0 if this share passes and none breaks.",
 )
-@click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run the Ith of N shares of the trials.")
+@click.option(
+    "--max-cost",
+    type=click.FloatRange(0, min_open=True),
+    callback=_dollars,
+    metavar="USD",
+    help="Start no more trials once the models have cost this much.",
+)
+@click.option(
+    "--shard",
+    default="1/1",
+    metavar="I/N",
+    callback=_shard,
+    help="Run the Ith of N shares of the trials.",
+)
 @click.option("--ray", metavar="ADDRESS", help="Run the trials on a Ray cluster.")
 @click.option(
     "--keep",
@@ -84,11 +129,23 @@ def _write_junit(result: Record, path: Path) -> None:
     show_default=True,
     help="Which trials' sandboxes are stopped and kept for `shell`.",
 )
-@click.option("--output", type=click.Path(path_type=Path), metavar="DIR", help="A new or empty folder for the records.")
-@click.option("--resume", metavar="RUN", help="Run what RUN left unfinished, with its specs and flags.")
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A new or empty folder for the records.",
+)
+@click.option(
+    "--resume", metavar="RUN", help="Run what RUN left unfinished, with its specs and flags."
+)
 @click.option("--dry-run", is_flag=True, help="Only print what would be built, created and called.")
 @click.option("--junit", type=_FILE, metavar="FILE", help="Also write a JUnit report.")
-@click.option("--json", "as_json", is_flag=True, help="Print result.json alone on stdout; all else goes to stderr.")
+@click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    help="Print result.json alone on stdout; all else goes to stderr.",
+)
 def run(
     paths: tuple[Path, ...],
     settings: dict[str, str],
@@ -99,47 +156,77 @@ def run(
     dry_run: bool,
     **flags: Any,
 ) -> int:
-    """Run specs through build, deploy, seed, run, grade, verify and cleanup. A SPEC may be a folder."""
-    stored = find_run(resume) if resume else None
-    if stored:
-        if not stored.start or (output and output.resolve() != stored.path):
-            raise Refusal("--resume goes on in the run's own folder" if stored.start else "that run never started")
-        earlier, source = stored.start["invocation"], click.get_current_context().get_parameter_source
-        flags |= {
-            name: value for name, value in earlier.get("flags", {}).items() if source(name) is ParameterSource.DEFAULT
-        }
-        paths = paths or tuple(map(Path, earlier.get("paths", ())))
-        settings = stored.start["backend"] | settings
+    """Run specs through build, deploy, seed, run, grade, verify and cleanup.
+
+    A SPEC may be a folder.
+    """
+    invocation = Invocation(paths=[str(path.absolute()) for path in paths], flags=Flags(**flags))
+    options = Options(backend={"name": "local", **settings}, invocation=invocation, output=output)
+    if resume:
+        options = _resuming(find_run(resume), options, settings)
+        paths = paths or tuple(map(Path, options.invocation.paths))
     if not paths:
         raise click.UsageError("Name a SPEC, or a run to --resume.")
-    invocation = {"paths": [str(path.absolute()) for path in paths], "flags": dict(flags)}
-    specs = load_all(paths, flags.pop("overrides"))
-    options = Options(
-        backend={"name": "local", **settings},
-        output=output,
-        resume=stored.path if stored else None,
-        invocation=invocation,
-        **flags,
-    )
+    specs = load_all(paths, options.flags.overrides)
+    if options.flags.changed is not None and not resume:
+        from vercel_eval.diff.unchanged import unchanged_since
+
+        unchanged = unchanged_since(options.flags.changed, paths, specs, options.flags.overrides)
+        options = replace(options, invocation=structs.replace(invocation, unchanged=unchanged))
     screen = Screen(sys.stderr if as_json else sys.stdout)
     if dry_run:
-        from vercel_eval.review.dry_run import preview
+        from vercel_eval.cli.preview import show_preview
+        from vercel_eval.run.dry_run import preview
 
-        show_preview(screen, previewed := anyio.run(preview, specs, options))
+        previewed = anyio.run(preview, specs, options)
+        show_preview(screen, previewed)
         if as_json:
             print_json(previewed)
+        require_delivered()
         return 0
     if junit:
         require_writable(junit)
     with closing(Progress(screen)) as progress:
-        result, signal = run_interruptibly(lambda interrupt: execute(specs, options, progress, interrupt), screen)
-    show_result(screen, result, Path(result["dir"]))
-    if result["status"] == "interrupted" and result["planned"] > 1:
-        screen.line(f"To go on: vercel-eval run --resume {result['run']}")
+        result, signal = run_interruptibly(partial(execute, specs, options, progress), screen)
+    show_result(screen, result, Path(result.dir))
+    if result.status == "interrupted" and result.planned > 1:
+        screen.line(f"To go on: vercel-eval run --resume {result.run}")
+    elif any(notice.startswith(MAX_COST_NOTICE) for notice in result.notices):
+        screen.line(f"To go on: vercel-eval run --resume {result.run} --max-cost USD")
     try:
         if junit:
             _write_junit(result, junit)
     finally:
         if as_json:
             print_json(result)
-    return exit_code(result["status"], signal)
+    return exit_code(result.status, signal)
+
+
+def _resuming(earlier: StoredRun, given: Options, settings: dict[str, str]) -> Options:
+    """The options of the earlier run, with those that this command line gives laid over them."""
+    start = start_of(earlier)
+    if given.output and given.output.resolve() != earlier.path:
+        raise Refusal("--resume goes on in the run's own folder")
+    context = click.get_current_context()
+    typed = {
+        name: value
+        for name, value in structs.asdict(given.flags).items()
+        if context.get_parameter_source(name) not in (None, ParameterSource.DEFAULT)
+    }
+    invocation = Invocation(
+        paths=given.invocation.paths or start.invocation.paths,
+        flags=structs.replace(start.invocation.flags, **typed),
+        unchanged=start.invocation.unchanged,  # the revision's name may have moved on since
+    )
+    return Options(backend=start.backend | settings, invocation=invocation, resume=earlier.path)
+
+
+def _write_junit(result: RunResult, path: Path) -> None:
+    from vercel_eval.analysis.merge import merge
+    from vercel_eval.report.junit import render
+
+    try:
+        write_file(path, render(merge([result])))
+    except OSError as error:
+        # Not a `Refusal`, whose exit code would tell the user that nothing was run.
+        raise Fault(f"cannot write {path}: {error.strerror}") from None

@@ -1,106 +1,66 @@
 """`vercel-eval shell`."""
 
-import os
 import sys
-import termios
-import tty
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from itertools import takewhile
+from typing import Any
 
 import anyio
 import click
-from anyio.to_thread import run_sync
 
 from vercel_eval.backends.registry import client
+from vercel_eval.cli.attach import attach
 from vercel_eval.cli.signals import exit_code, run_interruptibly
+from vercel_eval.cli.streams import require_delivered
 from vercel_eval.errors import Refusal
-from vercel_eval.records.results import Record
-from vercel_eval.records.runs import StoredRun, find_run
+from vercel_eval.records.resources import Resource
+from vercel_eval.records.runs import find_run
+from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.report.screen import Screen
-from vercel_eval.sandbox.channels import Pipe
 from vercel_eval.sandbox.session import Sandbox
 
-_ON_A_TERMINAL = """
-import os, pty, shutil, sys
-shell = shutil.which("bash") or "sh"
-status = pty.spawn(["sh", "-c", "stty cols $COLUMNS rows $LINES 2>/dev/null; exec " + shell])
-sys.exit(os.WEXITSTATUS(status))
-"""
+
+class _KeptOrLive(click.Command):
+    def make_context(
+        self,
+        info_name: str | None,
+        args: list[str],
+        parent: click.Context | None = None,
+        **extra: Any,
+    ) -> click.Context:
+        """`--live` is a command of its own, so that its options are not taken from a COMMAND."""
+        if "--live" not in takewhile(lambda word: word != "--", args):
+            return super().make_context(info_name, args, parent, **extra)
+        from vercel_eval.cli.visiting import live_shell
+
+        words_after = len(args) - args.index("--") - 1 if "--" in args else 0
+        return live_shell.make_context(info_name, args, parent, obj=words_after, **extra)
 
 
-def _kept(run: StoredRun, role: str, trial: str | None) -> Record:
-    kept = [each for each in run.resources() if each["state"] == "kept"]
-    matches = [each for each in kept if role in (each["role"], each["name"]) and trial in (None, each["trial"])]
-    if len(matches) == 1:
-        return matches[0]
-    if not kept:
-        raise Refusal("this run has no kept sandboxes; run with `--keep always` to keep those of a trial that passes")
-    raise Refusal("choose one of: " + ", ".join(f"{each['role']} --trial {each['trial']}" for each in matches or kept))
-
-
-@contextmanager
-def _raw_terminal(wanted: bool) -> Iterator[None]:
-    saved = termios.tcgetattr(0) if wanted else None
-    try:
-        if saved:
-            tty.setraw(0)
-        yield
-    finally:
-        if saved:
-            termios.tcsetattr(0, termios.TCSADRAIN, saved)
-
-
-async def _feed(pipe: Pipe) -> None:
-    while True:
-        with suppress(PermissionError):  # a regular file cannot be polled, and never blocks
-            await anyio.wait_readable(0)
-        if not (data := await run_sync(os.read, 0, 65536)):
-            return await pipe.send_eof()
-        await pipe.send(data)
-
-
-async def _converse(sandbox: Sandbox, command: Sequence[str]) -> int:
-    interactive = not command and os.isatty(0) and os.isatty(1)
-    env = {}
-    if interactive:
-        columns, lines = os.get_terminal_size()
-        command = ["python3", "-c", _ON_A_TERMINAL]
-        env = {"TERM": os.environ.get("TERM", "xterm"), "COLUMNS": str(columns), "LINES": str(lines)}
-
-    def show(stream: int, data: bytes) -> None:
-        target = (sys.stdout if stream == 1 else sys.stderr).buffer
-        target.write(data)
-        target.flush()
-
-    process = sandbox.start(command or ["sh"], env=env, raw=True, listener=show)
-    with _raw_terminal(interactive):
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_feed, process.pipe)
-            async for chunk in process.pipe:
-                show(1, chunk)
-            tasks.cancel_scope.cancel()
-    return (await process.wait()).exit_code or 0
-
-
-@click.command(context_settings={"ignore_unknown_options": True})
+@click.command(cls=_KeptOrLive, context_settings={"ignore_unknown_options": True})
 @click.argument("reference", metavar="RUN")
 @click.argument("role", metavar="SANDBOX")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
 @click.option("--trial", metavar="ID", help="Whose sandbox, where several trials were kept.")
 def shell(reference: str, role: str, command: tuple[str, ...], trial: str | None) -> int:
-    """Open a shell, or run COMMAND, in a kept sandbox. It has its files, but no services or secrets."""
+    """Open a shell, or run COMMAND, in a kept sandbox. It has its files, but no services or
+    secrets.
+
+    `shell SPEC --live [SANDBOX]` is in a newly seeded world instead, with its services running.
+    """
     run = find_run(reference)
-    name = _kept(run, role, trial)["name"]
+    name = _find_kept(run, role, trial).name
 
     async def work(interrupt: anyio.CancelScope) -> int | None:
+        """Returns the command's exit code, or None if it was interrupted."""
         code = None
-        async with client(run.start["backend"]) as backend, anyio.create_task_group() as tasks:
+        async with client(run.backend) as backend, anyio.create_task_group() as tasks:
             sandbox = None
             try:
                 with interrupt:
                     await backend.start(name)
-                    sandbox = await Sandbox.over(name, role, await backend.connect(name), tasks)
-                    code = await _converse(sandbox, command)
+                    connection = await backend.connect(name)
+                    sandbox = await Sandbox.over(name, role, connection, tasks)
+                    code = await attach(sandbox, command)
             finally:
                 with anyio.CancelScope(shield=True):
                     if sandbox:
@@ -109,4 +69,24 @@ def shell(reference: str, role: str, command: tuple[str, ...], trial: str | None
         return code
 
     code, signal = run_interruptibly(work, Screen(sys.stderr))
-    return exit_code("interrupted", signal) if code is None else code
+    if code is None:
+        return exit_code("interrupted", signal)
+    require_delivered()
+    return code
+
+
+def _find_kept(run: StoredRun, role: str, trial: str | None) -> Resource:
+    """The one kept sandbox that has `role` as the spec's name or the backend's."""
+    kept = [resource for resource in run.resources() if resource.state == "kept"]
+    if not kept:
+        raise Refusal(
+            "this run has no kept sandboxes; "
+            "run with `--keep always` to keep those of a trial that passes"
+        )
+    matches = [resource for resource in kept if role in (resource.role, resource.name)]
+    if trial is not None:
+        matches = [resource for resource in matches if resource.trial == trial]
+    if len(matches) == 1:
+        return matches[0]
+    choices = [f"{resource.role} --trial {resource.trial}" for resource in matches or kept]
+    raise Refusal("choose one of: " + ", ".join(choices))

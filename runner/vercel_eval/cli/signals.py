@@ -10,13 +10,20 @@ from vercel_eval.report.screen import Screen
 
 T = TypeVar("T")
 _EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
+_SIGNALLED = 128  # as in a shell, the signal's number is added to this
 
 
-def run_interruptibly(work: Callable[[anyio.CancelScope], Awaitable[T]], screen: Screen) -> tuple[T, int | None]:
-    """Run `work`, cancelling the scope that it is given on a signal. Returns its result and the first signal."""
+def run_interruptibly(
+    work: Callable[[anyio.CancelScope], Awaitable[T]], screen: Screen
+) -> tuple[T, int | None]:
+    """Run `work`, and on a signal cancel the scope that it is given.
+
+    Returns its result and the first signal, if there was one.
+    """
     received: list[int] = []
-    # `nohup` asks for SIGHUP to be ignored.
-    wanted = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
+    wanted = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` asks for it to be ignored
+        wanted.append(signal.SIGHUP)
 
     async def main() -> T:
         interrupt = anyio.CancelScope()
@@ -35,8 +42,13 @@ def run_interruptibly(work: Callable[[anyio.CancelScope], Awaitable[T]], screen:
                 tasks.cancel_scope.cancel()
         return result
 
-    return anyio.run(main), next(iter(received), None)
+    result = anyio.run(main)
+    first_signal = received[0] if received else None
+    return result, first_signal
 
 
 def exit_code(status: str, received: int | None) -> int:
-    return 128 + (received or signal.SIGINT) if status == "interrupted" else _EXIT_CODES[status]
+    """Return the exit code for a run's status, given the signal that interrupted it, if any."""
+    if status == "interrupted":
+        return _SIGNALLED + (received or signal.SIGINT)
+    return _EXIT_CODES[status]

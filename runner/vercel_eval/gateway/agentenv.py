@@ -1,58 +1,88 @@
-"""A server that speaks the AgentEnv environment protocol: MCP for the agent, and data routes for the runner."""
+"""A server that speaks the AgentEnv environment protocol.
+
+It has MCP for the agent, and data routes for the runner.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 from urllib.parse import urlsplit
 
+import httpx2
+
 from vercel_eval.errors import Fault, explain
-from vercel_eval.gateway.tools import Server, Tool, ToolResult
-from vercel_eval.gateway.upstream import MAX_MESSAGE, http_client
+from vercel_eval.gateway.dialing import http_client
+from vercel_eval.gateway.encoding import encodable_data
+from vercel_eval.gateway.http import over_http
+from vercel_eval.gateway.messages import MAX_MESSAGE
+from vercel_eval.gateway.servers import Progress, Tool, ToolResult
+from vercel_eval.gateway.upstream import Upstream
+from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.text import as_text, brief, parse_json
 
 CARD = "/.well-known/agent-env.json"
 RPC = "/agentenv"
+_USUAL_MCP_PATH = "/mcp"
 METHODS = ("data/reset", "data/add", "data/get")
 HIDDEN = "agentenv.io/hiddenByDefault"  # in a tool's `_meta`: it is for the task, not for the agent
 
 
-async def _fetch(sandbox: Sandbox, port: int, path: str, body: Any = None) -> dict[str, Any]:
-    """The JSON object at `path`, posting `body` if there is one."""
-    method, content = "GET" if body is None else "POST", bytearray()
-    async with http_client(sandbox, port) as client, client.stream(method, path, json=body) as response:
+class _BadAnswer(Fault):
+    """The server refused, or its answer cannot be used."""
+
+
+_SERVER_FAILURES = (_BadAnswer, httpx2.RequestError)
+
+
+async def _fetch(sandbox: Sandbox, port: int, path: str, body: Json = None) -> JsonObject:
+    """Return the JSON object at `path`, posting `body` if there is one."""
+    method = "GET" if body is None else "POST"
+    content = bytearray()
+    async with (
+        http_client(sandbox, port) as client,
+        client.stream(method, path, json=body) as response,
+    ):
         async for chunk in response.aiter_bytes():
             content += chunk
             if len(content) > MAX_MESSAGE:
-                raise Fault(f"the answer to {method} {path} is past the limit of {MAX_MESSAGE // 2**20} MiB")
+                raise _BadAnswer(
+                    f"the answer to {method} {path} is past the limit of {MAX_MESSAGE // 2**20} MiB"
+                )
     if not response.is_success:
-        raise Fault(f"{method} {path} gave HTTP {response.status_code}")
+        raise _BadAnswer(f"{method} {path} gave HTTP {response.status_code}")
     try:
         value = parse_json(content.decode())
     except ValueError as error:
-        raise Fault(f"the answer to {method} {path} is not JSON ({error})") from None
+        raise _BadAnswer(f"the answer to {method} {path} is not JSON ({error})") from None
     if not isinstance(value, dict):
-        raise Fault(f"the answer to {method} {path} is not a JSON object: {brief(value, 120)}")
+        raise _BadAnswer(f"the answer to {method} {path} is not a JSON object: {brief(value, 120)}")
     return value
 
 
 async def mcp_path(sandbox: Sandbox, port: int) -> str:
-    """Where the server's card says that MCP is."""
+    """Return the path at which the server's card says that MCP is served."""
     try:
-        interfaces = (await _fetch(sandbox, port, CARD)).get("additionalInterfaces")
-    except Exception as error:
+        card = await _fetch(sandbox, port, CARD)
+    except _SERVER_FAILURES as error:
         sandbox.link.check()
-        raise Fault(f"it has no AgentEnv card: {explain(error)}; a plain MCP server needs `mcp` instead") from None
-    for interface in interfaces if isinstance(interfaces, list) else ():
+        raise Fault(
+            f"it has no AgentEnv card: {explain(error)}; a plain MCP server needs `mcp` instead"
+        ) from None
+    interfaces = card.get("additionalInterfaces")
+    if not isinstance(interfaces, list):
+        return _USUAL_MCP_PATH
+    for interface in interfaces:
         match interface:
             case {"transport": "mcp", "url": str(url)} if url:
-                return "/" + urlsplit(url).path.lstrip("/")  # a card cannot send the runner to another address
-    return "/mcp"
+                # Only the path is used, so that a card cannot send the runner to another address.
+                return "/" + urlsplit(url).path.lstrip("/")
+    return _USUAL_MCP_PATH
 
 
-def _text_of(result: Any) -> str:
-    """A lone part loses its wrapping, so that a `state` is the data itself."""
+def _text_of(result: Json) -> str:
+    """Return a result's parts as text. A lone part is unwrapped, so a `state` is just the data."""
     match result:
         case {"parts": [{"kind": "data", "data": value}]}:
             return json.dumps(value, ensure_ascii=False)
@@ -60,42 +90,55 @@ def _text_of(result: Any) -> str:
             return text
         case {"parts": list(parts)}:
             return json.dumps(parts, ensure_ascii=False)
-    raise Fault(f"its result has no list of `parts`: {brief(result)}")
+    raise _BadAnswer(f"its result has no list of `parts`: {brief(result)}")
 
 
-def _result_of(answer: Mapping[str, Any]) -> Any:
+def _result_of(answer: Mapping[str, Json]) -> Json:
+    """Return the result in a JSON-RPC answer, or raise its error as a `_BadAnswer`."""
     match answer:
         case {"error": {"message": message, "data": {"detail": detail}}}:
-            raise Fault(f"{as_text(message)}: {as_text(detail)}")
+            raise _BadAnswer(f"{as_text(message)}: {as_text(detail)}")
         case {"error": {"message": message}}:
-            raise Fault(as_text(message) or brief(answer["error"]))
+            raise _BadAnswer(as_text(message) or brief(answer["error"]))
         case {"result": result} if not answer.get("error"):
             return result
-    raise Fault(f"the answer is not a JSON-RPC result: {brief(answer)}")
+    raise _BadAnswer(f"the answer is not a JSON-RPC result: {brief(answer)}")
 
 
-class Environment:
-    """The tools of `mcp`, with the data routes as private tools beside them."""
+def _is_hidden(tool: Tool) -> bool:
+    return bool(tool.definition.get("_meta", {}).get(HIDDEN))
 
-    def __init__(self, service: str, sandbox: Sandbox, port: int, mcp: Server) -> None:
-        self._sandbox, self._port, self._mcp = sandbox, port, mcp
+
+class Environment(Upstream):
+    """The tools at the MCP `path`, with the data routes as private tools beside them."""
+
+    def __init__(self, service: str, sandbox: Sandbox, port: int, path: str) -> None:
+        connect = partial(over_http, sandbox, port, path)
+        super().__init__(service, sandbox.ping, connect, has_sessions=True)
+        self._sandbox = sandbox
+        self._port = port
         self._routes = {f"{service}.{method}": method for method in METHODS}
-        self.tools: Sequence[Tool] = [
-            *(
-                replace(tool, private=bool(tool.definition.get("_meta", {}).get(HIDDEN)))
-                for tool in mcp.tools
-                if tool.name not in self._routes  # a public namesake would let the agent through to the route
-            ),
-            *(Tool(name, {}, private=True) for name in self._routes),
-        ]
 
-    async def call(self, tool: str, args: Mapping[str, Any]) -> ToolResult:
-        if (method := self._routes.get(tool)) is None:
-            return await self._mcp.call(tool, args)
-        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": dict(args)}
+    @property
+    def tools(self) -> Sequence[Tool]:
+        # An MCP tool with a route's name is dropped: it would let the agent call the route.
+        offered = [
+            replace(tool, private=_is_hidden(tool))
+            for tool in super().tools
+            if tool.name not in self._routes
+        ]
+        return offered + [Tool(name, {}, private=True) for name in self._routes]
+
+    async def call(
+        self, tool: str, args: Mapping[str, Json], progress: Progress | None = None
+    ) -> ToolResult:
+        method = self._routes.get(tool)
+        if method is None:
+            return await super().call(tool, args, progress)
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": encodable_data(args)}
         try:
             result = _result_of(await _fetch(self._sandbox, self._port, RPC, request))
             return ToolResult(_text_of(result) if method == "data/get" else as_text(result))
-        except Exception as error:  # a refusal or a dead server, which the agent may have caused
-            await self._sandbox.link.ask("ping")
+        except _SERVER_FAILURES as error:  # the agent may have caused it
+            await self._sandbox.link.ask("ping")  # raises if the whole sandbox is lost
             return ToolResult(f"`{tool}` failed: {explain(error)}", is_error=True)

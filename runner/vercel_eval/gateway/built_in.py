@@ -1,88 +1,127 @@
-"""The built-in tools: `terminal`, `process` and `files`. They act in the agent's sandbox and nowhere else."""
+"""The built-in tools: `terminal`, `process` and `files`. They act only in the agent's sandbox."""
 
 import io
+import itertools
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import anyio
 import yaml
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from vercel_eval.gateway.tools import Server, Tool, ToolResult
+from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.channels import Output, Process
 from vercel_eval.sandbox.link import Declined
-from vercel_eval.sandbox.session import File, Sandbox
+from vercel_eval.sandbox.session import MAX_FILE, File, Sandbox
+from vercel_eval.stalls import fair_limit
 from vercel_eval.text import clip
 
 MAX_TEXT = 30_000
 MAX_BACKGROUND = 100
-_LIMIT = 16_000  # bytes of a stream's head; its tail comes too
+MAX_WORD = 2**20  # characters of a command, a path or a pattern; no system takes more
+_WORDS = ("command", "path", "pattern", "glob")
+_HEAD_BYTES = 16_000  # kept from the start of a stream; its tail is kept too
+_COMMAND_SECONDS = 120
+_SEARCH_SECONDS = 60
+_GREP_FINISHED = (0, 1)  # its exit codes for some matches and for none
 
 
 @cache
-def _definitions() -> dict[str, Any]:
+def _definitions() -> dict[str, JsonObject]:
+    """Return each tool's MCP definition, by its dotted name."""
     return dict(yaml.safe_load(Path(__file__).with_name("built_in.yaml").read_bytes()))
 
 
 def _state(output: Output) -> str:
-    return (
-        "timed out"
-        if output.timed_out
-        else "running"
-        if output.exit_code is None
-        else f"exited with {output.exit_code}"
-    )
+    if output.timed_out:
+        return "timed out"
+    if output.exit_code is None:
+        return "running"
+    return f"exited with {output.exit_code}"
 
 
-def _report(output: Output, *, judged: bool = False) -> ToolResult:
-    stdout, stderr = clip(output.stdout, MAX_TEXT * 2 // 3), clip(output.stderr, MAX_TEXT // 3)
-    lines = [stdout.rstrip("\n"), stderr and f"[stderr]\n{stderr.rstrip()}", f"[{_state(output)}]"]
-    truncated = output.truncated or (stdout, stderr) != (output.stdout, output.stderr)
-    data = vars(output) | {"stdout": stdout, "stderr": stderr, "truncated": truncated}
-    return ToolResult("\n".join(filter(None, lines)), judged and output.exit_code != 0, data)
+def _report(output: Output, *, is_error: bool = False) -> ToolResult:
+    """Give a command's output both as text and as data, cut to `MAX_TEXT`."""
+    stdout = clip(output.stdout, MAX_TEXT * 2 // 3)
+    stderr = clip(output.stderr, MAX_TEXT // 3)
+    sections = []
+    if stdout.rstrip("\n"):
+        sections.append(stdout.rstrip("\n"))
+    if stderr:
+        sections.append(f"[stderr]\n{stderr.rstrip()}")
+    sections.append(f"[{_state(output)}]")
+    data = {
+        "stdout": stdout,
+        "stderr": stderr,
+        "exit_code": output.exit_code,
+        "timed_out": output.timed_out,
+        "truncated": output.truncated or stdout != output.stdout or stderr != output.stderr,
+    }
+    return ToolResult("\n".join(sections), is_error, data)
+
+
+class _Background(NamedTuple):
+    command: str
+    process: Process
 
 
 class _Workbench:
-    """Each method is the tool of that name. It raises `Declined` for what the agent should be told."""
+    """Each public method is the tool of that name.
+
+    A method raises `Declined` to tell the agent what it did wrong. Whole numbers go through `int`,
+    because JSON Schema counts 2.0 as an integer.
+    """
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._started: list[tuple[str, Process]] = []
+        self._started: list[_Background] = []
 
-    async def terminal_run(self, command: str, timeout: float | None = None, background: bool = False) -> ToolResult:
+    async def terminal_run(
+        self, command: str, timeout: float | None = None, background: bool = False
+    ) -> ToolResult:
         argv = ["sh", "-c", command]
         if not background:
-            output = await self._sandbox.run(argv, timeout=timeout or 120, group="agent", limit=_LIMIT)
-            return _report(output, judged=True)
-        if sum(process.exit_code is None for _, process in self._started) >= MAX_BACKGROUND:
+            output = await self._sandbox.run(
+                argv, timeout=timeout or _COMMAND_SECONDS, group="agent", limit=_HEAD_BYTES
+            )
+            return _report(output, is_error=output.exit_code != 0)
+        running = [each for each in self._started if each.process.exit_code is None]
+        if len(running) >= MAX_BACKGROUND:
             raise Declined(f"{MAX_BACKGROUND} background commands are running, which is the limit")
-        self._started.append((command, self._sandbox.start(argv, timeout=timeout, group="agent", limit=_LIMIT)))
-        return ToolResult(f"started process {len(self._started)}", data={"id": len(self._started)})
+        process = self._sandbox.start(argv, timeout=timeout, group="agent", limit=_HEAD_BYTES)
+        self._started.append(_Background(command, process))
+        id = len(self._started)
+        return ToolResult(f"started process {id}", data={"id": id})
 
     def _process(self, id: int) -> Process:
         if id > len(self._started):
             raise Declined(f"there is no process {id}")
-        return self._started[int(id) - 1][1]
+        return self._started[int(id) - 1].process
 
     async def process_list(self) -> ToolResult:
-        await self._sandbox.link.ask("ping")  # news of an exit travels ahead of the answer
+        # Once the ping is answered, every exit that came before it has been reported.
+        await self._sandbox.link.ask("ping")
         lines = [
-            f"{id}: {_state(each.output)}: {clip(command, 200)}" for id, (command, each) in enumerate(self._started, 1)
+            f"{id}: {_state(each.output)}: {clip(command, 200)}"
+            for id, (command, each) in enumerate(self._started, 1)
         ]
         return ToolResult(clip("\n".join(lines), MAX_TEXT) or "no background commands")
 
     async def process_poll(self, id: int) -> ToolResult:
         output = await self._process(id).peek()
-        return ToolResult(_state(output), data={"running": output.exit_code is None, "exit_code": output.exit_code})
+        return ToolResult(
+            _state(output),
+            data={"running": output.exit_code is None, "exit_code": output.exit_code},
+        )
 
     async def process_logs(self, id: int) -> ToolResult:
         return _report(await self._process(id).peek())
 
     async def process_wait(self, id: int, timeout: float = 60) -> ToolResult:
-        with anyio.move_on_after(timeout):
+        with fair_limit(timeout):
             await self._process(id).wait()
         return await self.process_logs(id)
 
@@ -92,27 +131,52 @@ class _Workbench:
         return await self.process_poll(id)
 
     async def files_read(self, path: str, line: int = 1, count: int | None = None) -> ToolResult:
-        lines = io.BytesIO(await self._sandbox.read(path)).readlines()[int(line) - 1 :]  # as grep counts them
-        return ToolResult(clip(b"".join(lines[: count and int(count)]).decode(errors="replace"), MAX_TEXT))
+        content = await self._sandbox.read(path)
+        # Only a line feed ends a line, as for grep. `splitlines` would also split at a return.
+        lines = io.BytesIO(content)
+        most = len(content)  # no file has more lines, and `islice` refuses a huge number
+        start = min(int(line) - 1, most)
+        stop = None if count is None else min(start + int(count), most)
+        wanted = bytearray()
+        for each in itertools.islice(lines, start, stop):
+            wanted += each
+        text = wanted.decode(errors="replace")
+        return ToolResult(clip(text, MAX_TEXT))
 
     async def files_write(self, path: str, text: str) -> ToolResult:
         await self._sandbox.write([File(path, text.encode(errors="replace"))])
         return ToolResult(f"wrote {path}")
 
     async def files_edit(self, path: str, old: str, new: str, all: bool = False) -> ToolResult:
-        content, before = await self._sandbox.read(path), old.encode(errors="replace")
+        content = await self._sandbox.read(path)
+        before = old.encode(errors="replace")
         count = content.count(before)
         if count == 0 or (count > 1 and not all):
-            raise Declined(f"`old` occurs {count} times; it must occur once, or at least once with `all`")
-        await self._sandbox.write([File(path, content.replace(before, new.encode(errors="replace")))])
+            raise Declined(
+                f"`old` occurs {count} times; it must occur once, or at least once with `all`"
+            )
+        after = new.encode(errors="replace")
+        if len(content) + count * (len(after) - len(before)) > MAX_FILE:
+            raise Declined(f"the file would be larger than the limit of {MAX_FILE // 2**20} MiB")
+        await self._sandbox.write([File(path, content.replace(before, after))])
         return ToolResult(f"replaced {count} in {path}")
 
     async def files_search(self, pattern: str, path: str = ".", glob: str = "*") -> ToolResult:
-        argv = ["grep", "-rnIE", "--devices=skip", "--exclude-dir=.git", f"--include={glob}", "-e", pattern, "--", path]
-        output = await self._sandbox.run(argv, timeout=60, group="agent", limit=_LIMIT)
-        if output.exit_code not in (0, 1) and not output.stdout:
+        options = ["-rnIE", "--devices=skip", "--exclude-dir=.git", f"--include={glob}"]
+        argv = ["grep", *options, "-e", pattern, "--", path]
+        output = await self._sandbox.run(
+            argv, timeout=_SEARCH_SECONDS, group="agent", limit=_HEAD_BYTES
+        )
+        if output.exit_code not in _GREP_FINISHED and not output.stdout:
             raise Declined(clip(output.stderr.strip(), 1000) or _state(output))
         return ToolResult(clip(output.stdout, MAX_TEXT) or "no matches")
+
+
+def _check_words(args: Mapping[str, Json]) -> None:
+    """Raise `Declined` for an argument that is too long to send to the sandbox in one frame."""
+    for name in _WORDS:
+        if len(args.get(name, "")) > MAX_WORD:
+            raise Declined(f"`{name}` is longer than the limit of {MAX_WORD:,} characters")
 
 
 class _BuiltIn:
@@ -124,16 +188,23 @@ class _BuiltIn:
             if name.startswith(f"{service}.")
         ]
 
-    async def call(self, tool: str, args: Mapping[str, Any]) -> ToolResult:
-        if error := best_match(Draft202012Validator(_definitions()[tool]["inputSchema"]).iter_errors(dict(args))):
-            return ToolResult(f"bad arguments at {error.json_path}: {clip(error.message, 300)}", is_error=True)
+    async def call(self, tool: str, args: Mapping[str, Json]) -> ToolResult:
+        validator = Draft202012Validator(_definitions()[tool]["inputSchema"])
+        error = best_match(validator.iter_errors(dict(args)))
+        if error:
+            return ToolResult(
+                f"bad arguments at {error.json_path}: {clip(error.message, 300)}", is_error=True
+            )
+        method = getattr(self._workbench, tool.replace(".", "_"))
         try:
-            result: ToolResult = await getattr(self._workbench, tool.replace(".", "_"))(**args)
+            _check_words(args)
+            result: ToolResult = await method(**args)
         except Declined as declined:
             return ToolResult(str(declined), is_error=True)
         return result
 
 
 def built_in_servers(names: Sequence[str], sandbox: Sandbox) -> dict[str, Server]:
+    """Return the named servers, which share one list of background commands."""
     workbench = _Workbench(sandbox)
     return {name: _BuiltIn(name, workbench) for name in names}

@@ -1,85 +1,181 @@
-"""Tools, and the gateway that offers them to an agent and records its calls. Nothing here imports `mcp`."""
+"""The gateway, which offers tools to an agent and records its calls.
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from typing import Any, Protocol
+Nothing here imports `mcp`, which is slow to load.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import anyio
 
-from vercel_eval.records.transcript import Call, Transcript
-from vercel_eval.text import suggest
+from vercel_eval.gateway.arguments import Unusable, measure
+from vercel_eval.gateway.library import Library
+from vercel_eval.gateway.patterns import allowed, names, showing
+from vercel_eval.gateway.reading import Reader, readers
+from vercel_eval.gateway.servers import McpServer, Progress, Server, Tool, ToolResult
+from vercel_eval.json_types import Json
+from vercel_eval.records.transcript import Call, Transcript, wire_name
+from vercel_eval.stalls import fair_limit
+from vercel_eval.text import clip, suggest
 
+__all__ = ["Gateway", "Server", "Tool", "ToolResult", "call_tool", "names", "showing"]
 
-@dataclass(frozen=True)
-class Tool:
-    name: str  # service.tool
-    definition: Mapping[str, Any]  # as MCP lists it: description, inputSchema and so on
-    private: bool = False  # for the runner's own steps: no pattern offers it to an agent
-
-
-@dataclass(frozen=True)
-class ToolResult:
-    text: str
-    is_error: bool = False
-    data: Any = None  # structured content
-    content: Sequence[Mapping[str, Any]] = field(default=())  # MCP content blocks, where a server sent any
-
-
-class Server(Protocol):
-    tools: Sequence[Tool]
-
-    async def call(self, tool: str, args: Mapping[str, Any]) -> ToolResult:
-        """A tool's failure, or the server's death, is a result. Only a lost sandbox raises."""
-
-
-def showing(patterns: Collection[str]) -> list[str]:
-    """The patterns that offer tools. Those that only hide some offer all the rest."""
-    return [each for each in patterns if not each.startswith("!")] or (["*"] if patterns else [])
-
-
-def allowed(name: str, patterns: Collection[str]) -> bool:
-    hiding = [each[1:] for each in patterns if each.startswith("!")]
-    return any(names(each, name) for each in showing(patterns)) and not any(names(each, name) for each in hiding)
-
-
-def names(pattern: str, tool: str) -> bool:
-    """A service's name alone stands for all its tools."""
-    return fnmatchcase(tool, pattern) or pattern == tool.partition(".")[0]
+MAX_CALLS_AT_ONCE = 64  # the rest wait their turn
+MAX_RECORDED = 256 * 2**20  # of one agent's arguments and results, which stay in memory
+_MAX_NAME = 1000  # characters of an unknown tool's name that are kept
 
 
 async def call_tool(
-    servers: Mapping[str, Server], tool: str, args: Mapping[str, Any], timeout: float | None
+    servers: Mapping[str, Server],
+    tool: str,
+    args: Mapping[str, Json],
+    timeout: float | None,
+    progress: Progress | None = None,
 ) -> ToolResult:
-    """The runner's own way to any tool, unrecorded."""
+    """Call any tool, even a private one, without recording the call."""
     server = servers.get(tool.partition(".")[0])
-    known = [each.name for each in server.tools] if server else []
-    if server is None or tool not in known:
-        return ToolResult(f"there is no tool `{tool}`; {suggest(tool, known)}", is_error=True)
-    with anyio.move_on_after(timeout):
+    with fair_limit(timeout):
+        if isinstance(server, McpServer) and tool not in _names_of(server):
+            await server.refresh()
+        if server is None or tool not in _names_of(server):
+            return _unknown(tool, _names_of(server))
+        if isinstance(server, McpServer):
+            return await server.call(tool, args, progress)
         return await server.call(tool, args)
+    return _timed_out(tool, timeout)
+
+
+def _names_of(server: Server | None) -> list[str]:
+    return [tool.name for tool in server.tools] if server else []
+
+
+def _unknown(tool: str, known: Sequence[str]) -> ToolResult:
+    return ToolResult(f"there is no tool `{tool}`; {suggest(tool, known)}", is_error=True)
+
+
+def _timed_out(tool: str, timeout: float | None) -> ToolResult:
     return ToolResult(f"`{tool}` timed out after {timeout:g}s", is_error=True)
 
 
 class Gateway:
-    def __init__(self, servers: Mapping[str, Server], patterns: Sequence[str], transcript: Transcript) -> None:
-        self._servers, self._transcript = servers, transcript
-        self.tools = {
+    """Offers an agent what its patterns allow, and records every call that it tries."""
+
+    def __init__(
+        self,
+        servers: Mapping[str, Server],
+        patterns: Sequence[str],
+        transcript: Transcript,
+        *,
+        resources: Sequence[str] = (),
+        prompts: Sequence[str] = (),
+    ) -> None:
+        self._servers = servers
+        self._patterns = patterns
+        self.transcript = transcript
+        self._turns = anyio.Semaphore(MAX_CALLS_AT_ONCE)
+        self._recorded = 0
+        self.mcp_servers = {
+            name: server for name, server in servers.items() if isinstance(server, McpServer)
+        }
+        for server in self.mcp_servers.values():
+            server.meet_new_agent()
+        self.library = Library(self.mcp_servers, resources, prompts)
+
+    @property
+    def served_tools(self) -> dict[str, Tool]:
+        """The servers' own tools that are offered at this moment."""
+        return {
             tool.name: tool
-            for server in servers.values()
+            for server in self._servers.values()
             for tool in server.tools
-            if not tool.private and allowed(tool.name, patterns)
+            if not tool.private and allowed(tool.name, self._patterns)
         }
 
+    @property
+    def tools(self) -> dict[str, Tool]:
+        """`served_tools`, and those through which an agent without MCP reads the library."""
+        reading = {name: reader.tool for name, reader in self._readers().items()}
+        return self.served_tools | reading
+
+    @property
+    def visible_servers(self) -> dict[str, McpServer]:
+        """The MCP servers of which the agent is offered anything."""
+        with_tools = {name.partition(".")[0] for name in self.tools}
+        return {name: each for name, each in self.mcp_servers.items() if name in with_tools}
+
+    @property
+    def instructions(self) -> str:
+        """What the visible servers say about their use, each under its name."""
+        return "\n\n".join(
+            f"Instructions of the MCP server `{name}`, whose tools' names start with "
+            f"`{wire_name(name + '.')}`:\n\n{server.instructions}"
+            for name, server in self.visible_servers.items()
+            if server.instructions
+        )
+
+    async def refresh(self) -> None:
+        """Bring `tools` up to date with changes whose announcement may still be on its way."""
+        for server in self.mcp_servers.values():
+            await server.refresh()
+
     async def call(
-        self, tool: str, args: Mapping[str, Any], timeout: float | None = None, *, spell: Callable[[str], str] = str
+        self,
+        tool: str,
+        args: Mapping[str, Json],
+        timeout: float | None = None,
+        *,
+        spell: Callable[[str], str] = str,
+        progress: Progress | None = None,
     ) -> ToolResult:
-        """`spell` gives a tool's name as the caller knows it."""
-        call = self._transcript.attempt(Call(tool, dict(args)))
-        if tool in self.tools:
-            result = await call_tool(self._servers, tool, args, timeout)
-        else:  # a hidden tool and a missing one look the same
-            name, known = spell(tool), [spell(each) for each in self.tools]
-            result = ToolResult(f"there is no tool `{name}`; {suggest(name, known)}", is_error=True)
+        """Call a tool and record it. `spell` gives a tool's name as the caller knows it."""
+        if not self._serves(tool):
+            tool = clip(tool, _MAX_NAME)
+
+        async def attempt() -> ToolResult:
+            if not self._serves(tool):
+                await self.refresh()
+            if self._serves(tool):
+                return await call_tool(self._servers, tool, args, timeout, progress)
+            reader = self._readers().get(tool)
+            if reader is None:  # a hidden tool and a missing one look the same
+                return _unknown(spell(tool), [spell(each) for each in self.tools])
+            with fair_limit(timeout):
+                return await reader.call(args)
+            return _timed_out(tool, timeout)
+
+        return await self.record(tool, args, attempt)
+
+    async def record(
+        self, tool: str, args: Mapping[str, Json], attempt: Callable[[], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        """Make `attempt` in its turn, and record it as a call of `tool`."""
+        try:
+            self._admit(args)
+        except Unusable as refusal:
+            self.transcript.attempt(Call(tool, {})).finish(str(refusal), ok=False)
+            return ToolResult(str(refusal), is_error=True)
+        call = self.transcript.attempt(Call(tool, dict(args)))
+        async with self._turns:
+            result = await attempt()
         call.finish(result.text, ok=not result.is_error)
+        call.images = self.transcript.pictures.keep(result.content)
+        self._recorded += len(call.text)
+        self.library.note_links(tool.partition(".")[0], result.content)
         return result
+
+    def _serves(self, name: str) -> bool:
+        server = self._servers.get(name.partition(".")[0])
+        if server is None or not allowed(name, self._patterns):
+            return False
+        return any(tool.name == name and not tool.private for tool in server.tools)
+
+    def _readers(self) -> dict[str, Reader]:
+        return {reader.tool.name: reader for reader in readers(self.library)}
+
+    def _admit(self, args: Mapping[str, Json]) -> None:
+        """Count `args` as recorded, or raise `Unusable`."""
+        size = measure(args)
+        if self._recorded + size > MAX_RECORDED:
+            raise Unusable(
+                f"the calls of this trial are past the limit of {MAX_RECORDED // 2**20} MiB in all"
+            )
+        self._recorded += size

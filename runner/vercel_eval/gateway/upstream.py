@@ -1,165 +1,302 @@
-"""The MCP client of one service, over its sandbox's stream."""
+"""The MCP client of one service or remote server."""
 
-import logging
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 
 import anyio
-import httpx2
-from anyio.abc import ByteStream, TaskStatus
-from anyio.streams.buffered import BufferedByteReceiveStream
-from mcp import Client
-from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.message import SessionMessage
-from mcp.types import JSONRPCMessage, jsonrpc_message_adapter
+from anyio.abc import TaskStatus
+from mcp import MCPError, SessionNotFoundError, types
+from pydantic import ValidationError
 
 from vercel_eval.errors import Fault, explain
-from vercel_eval.gateway.encoding import encodable_data
-from vercel_eval.gateway.tools import Tool, ToolResult
-from vercel_eval.sandbox.session import Sandbox
-from vercel_eval.sandbox.tunnel import forward
-from vercel_eval.text import parse_json
+from vercel_eval.gateway.arguments import Unusable, measure
+from vercel_eval.gateway.breakdown import Watch
+from vercel_eval.gateway.connection import Connection, Transport, as_json
+from vercel_eval.gateway.messages import MAX_MESSAGE, TOO_LONG, UNREADABLE
+from vercel_eval.gateway.servers import (
+    McpServer,
+    Progress,
+    Rejected,
+    Tool,
+    ToolResult,
+    result_of,
+)
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.stalls import fair_limit
+from vercel_eval.text import clip
 
-MAX_MESSAGE = 16 * 2**20
-MAX_PAGES = 1000
-
-Transport = AbstractAsyncContextManager[Any]
-
-# The SDK logs tracebacks for what is reported here as a result or a fault.
-logging.getLogger("mcp").addHandler(logging.NullHandler())
-logging.getLogger("client").addHandler(logging.NullHandler())
-
-
-def _parse(line: bytes) -> JSONRPCMessage:
-    try:
-        return jsonrpc_message_adapter.validate_json(line, by_name=False)
-    except ValueError:  # pydantic refuses text that was cut within a character, and the call would never be answered
-        mended = encodable_data(parse_json(line.decode(errors="replace")))
-        return jsonrpc_message_adapter.validate_python(mended, by_name=False)
-
-
-@asynccontextmanager
-async def over_stdio(pipe: ByteStream, stray: Callable[[bytes], None]) -> AsyncIterator[Any]:
-    """`stray` gets the lines that are not MCP, such as a server's debugging prints."""
-    to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
-    outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
-
-    async def read() -> None:
-        lines = BufferedByteReceiveStream(pipe)
-        strays = 0
-        with to_client:
-            while True:
-                try:
-                    line = await lines.receive_until(b"\n", MAX_MESSAGE)
-                    await to_client.send(SessionMessage(_parse(line)))
-                except ValueError:
-                    if (strays := strays + 1) <= 1000:
-                        stray(line[:1000] + b"\n")
-                except anyio.DelimiterNotFound:
-                    stray(f"a message is past the limit of {MAX_MESSAGE // 2**20} MiB\n".encode())
-                    return
-                except (anyio.IncompleteRead, anyio.BrokenResourceError):
-                    return
-
-    async def write() -> None:
-        with from_client:
-            async for each in from_client:
-                await pipe.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
-
-    with incoming, outgoing:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(read)
-            tasks.start_soon(write)
-            yield incoming, outgoing
-            tasks.cancel_scope.cancel()
+TOOLS_CHANGED = "notifications/tools/list_changed"
+_EVERY_CAPABILITY: JsonObject = {
+    "roots": {},
+    "sampling": {},
+    "elicitation": {"form": {}, "url": {}},
+}
+_LISTING_SECONDS = 10  # for a later handshake or listing, after which the known tools stand
+_LARGE_ARGUMENTS = 2**20  # an agent that sends more may itself have made the reply too long
+_MAX_CAUSE = 500
 
 
-@asynccontextmanager
-async def http_client(sandbox: Sandbox, port: int) -> AsyncIterator[httpx2.AsyncClient]:
-    """With no time limit of its own: the step's limit is the only one."""
-    async with forward(sandbox, port) as path:
-        # A connection is never reused: on a slow link the server's idle timer could close it under a request.
-        limits = httpx2.Limits(max_keepalive_connections=0)
-        transport = httpx2.AsyncHTTPTransport(
-            uds=path, verify=False, limits=limits
-        )  # no TLS here, so load no certificates
-        address = f"http://127.0.0.1:{port}"
-        async with httpx2.AsyncClient(
-            base_url=address, transport=transport, timeout=None, follow_redirects=True
-        ) as client:
-            yield client
+class Upstream(McpServer):
+    """One MCP service. It can be used while `hold` runs.
 
+    `connect` gives a transport, and `has_sessions` says whether it may be asked for more than one.
+    `confirm_reachable` raises `Fault` if a failure was that of the way to the server.
+    """
 
-@asynccontextmanager
-async def over_http(sandbox: Sandbox, port: int, path: str) -> AsyncIterator[Any]:
-    async with (
-        http_client(sandbox, port) as client,
-        streamable_http_client(
-            f"http://127.0.0.1:{port}{path}",
-            http_client=client,
-            terminate_on_close=False,
-            max_sse_event_size=MAX_MESSAGE,
-            keep_open_on_network_error=True,
-        ) as streams,
-    ):
-        yield streams
-
-
-class Upstream:
-    def __init__(self, service: str, sandbox: Sandbox) -> None:
-        self.tools: Sequence[Tool] = ()
+    def __init__(
+        self,
+        service: str,
+        confirm_reachable: Callable[[], Awaitable[object]],
+        connect: Callable[[], Transport],
+        *,
+        has_sessions: bool,
+    ) -> None:
+        super().__init__()
         self.unanswered = 0  # calls that are under way, or that were given up on
-        self._service, self._sandbox = service, sandbox
-        self._client: Client | None = None
-        self._ended = "the connection is closed"
+        self._service = service
+        self._confirm_reachable = confirm_reachable
+        self._connect = connect
+        self._has_sessions = has_sessions
+        self._main = Connection({}, self._on_notification, self._on_request)
+        self._extra: Connection | None = None  # for the tools that `_main` is not offered
+        self._offered: JsonObject = {}  # by this trial's agent
+        self._gated: set[str] = set()  # the tools that came with some agent's capabilities
+        self._is_stale = False  # the server has announced a change to its tools
+        self._called_since_listing = False
+        self._listing = anyio.Lock()
+        self._watch = Watch()
+        self._released = anyio.Event()
 
-    async def hold(self, transport: Transport, scope: anyio.CancelScope, *, task_status: TaskStatus[None]) -> None:
+    @property
+    def tools(self) -> Sequence[Tool]:
+        return [
+            Tool(f"{self._service}.{name}", definition)
+            for name, definition in self._definitions().items()
+            if self._offered or name not in self._gated
+        ]
+
+    def meet_new_agent(self) -> None:
+        super().meet_new_agent()
+        self._offered = {}
+
+    async def hold(self, scope: anyio.CancelScope, *, task_status: TaskStatus[None]) -> None:
         """Connect, list the tools, and keep the connection until `scope` is cancelled."""
+        has_started = False
         try:
-            # The handshake that 1.x and 2.x servers share; probing for the newer one fills a 1.x server's log.
-            with scope:
-                async with Client(transport, mode="legacy", cache=None, validate_tool_results=False) as client:
-                    self.tools = await self._list(client)
-                    self._client = client
+            with scope, self._watch.active():
+                async with (
+                    anyio.create_task_group() as self._tasks,
+                    self._main.open(self._connect()),
+                ):
+                    self.instructions = self._main.session.instructions or ""
+                    self.capabilities = as_json(self._main.session.server_capabilities)
+                    has_started = True
                     task_status.started()
                     await anyio.sleep_forever()
         except Exception as error:
-            if self._client is None:
-                self._sandbox.link.check()
-                raise Fault(f"the MCP handshake with `{self._service}` failed: {explain(error)}") from None
-            self._ended = explain(error)
+            if not has_started:
+                await self._confirm_reachable()
+                self._watch.check()
+                raise Fault(
+                    f"the MCP handshake with `{self._service}` failed: {explain(error)}"
+                ) from None
+            # A server's failure ends only a call, so whatever ends the connection is the runner's.
+            self._watch.record(error)
         finally:
-            self._client = None
+            self._released.set()
 
-    async def _list(self, client: Client) -> list[Tool]:
-        tools, cursor = [], None
-        for _ in range(MAX_PAGES):
-            page = await client.list_tools(cursor=cursor)
-            for tool in page.tools:
-                tools.append(
-                    Tool(f"{self._service}.{tool.name}", tool.model_dump(mode="json", by_alias=True, exclude_none=True))
-                )
-            if not (cursor := page.next_cursor):
-                return tools
-        raise Fault(f"its tool list is past the limit of {MAX_PAGES} pages")
-
-    async def call(self, tool: str, args: Mapping[str, Any]) -> ToolResult:
+    async def call(
+        self, tool: str, args: Mapping[str, Json], progress: Progress | None = None
+    ) -> ToolResult:
         self.unanswered += 1
-        result = await self._call(tool, args)
+        try:
+            result = await self._call(tool, args, progress)
+        except Rejected as error:  # an error or a dead server, which the agent may have caused
+            result = ToolResult(f"`{tool}` failed: {error}", is_error=True)
         self.unanswered -= 1
+        self._called_since_listing = True
+        if self._is_stale:
+            await self.refresh()
         return result
 
-    async def _call(self, tool: str, args: Mapping[str, Any]) -> ToolResult:
+    async def request(self, method: str, params: JsonObject) -> JsonObject:
+        async with self._asking(f"{self._service} {method}", params):
+            return await self._main.request(method, params)
+
+    async def refresh(self) -> None:
+        async with self._listing:
+            # Over HTTP, the announcement of a change may come after the call's result.
+            may_change = self.capabilities.get("tools", {}).get("listChanged")
+            if not (self._is_stale or (may_change and self._called_since_listing)):
+                return
+            was_announced = self._is_stale
+            self._is_stale = self._called_since_listing = False
+            problem = await self._list_again()
+            if problem and was_announced:
+                self.faults.append(f"`{self._service}` did not list its changed tools ({problem})")
+
+    async def _list_again(self) -> str | None:
+        """List the tools. Returns why the server did not, unless the agent may be the cause."""
+        was_busy = self.unanswered
+        with fair_limit(_LISTING_SECONDS):
+            try:
+                async with self._asking(None, {}):
+                    for connection in filter(None, (self._main, self._extra)):
+                        await connection.list_tools()
+            except Rejected as error:
+                return None if error.code == types.CONNECTION_CLOSED else str(error)
+            return None
+        if was_busy or self.unanswered:  # a server that does one thing at a time is asked later
+            self._is_stale = True
+            return None
+        return f"no reply within {_LISTING_SECONDS}s"
+
+    async def offer(self, capabilities: JsonObject) -> None:
+        async with self._listing:
+            offered = capabilities | self._offered
+            if offered == self._offered:
+                return
+            self._offered = offered
+            await self._declare(offered)
+            declared = (self._extra or self._main).declared
+            self.refused = [name for name in offered if name not in declared]
+        self._tell(TOOLS_CHANGED, {})
+
+    async def withheld(self) -> list[str]:
+        await self.refresh()
+        had = {tool.name for tool in self.tools}
+        async with self._listing:
+            self.ask = self.hear = None
+            await self._declare(_EVERY_CAPABILITY | self._offered)
+        every = [f"{self._service}.{name}" for name in self._definitions() if name in self._gated]
+        return [name for name in every if name not in had]
+
+    def _definitions(self) -> dict[str, JsonObject]:
+        definitions = {each["name"]: each for each in self._main.tools}
+        for each in self._extra.tools if self._extra else ():
+            definitions.setdefault(each["name"], each)
+        return definitions
+
+    async def _declare(self, capabilities: JsonObject) -> None:
+        """Tell the server of `capabilities`, which were not known when the session began."""
+        if capabilities == (self._extra or self._main).declared:
+            return
+        before = self._definitions().keys()
+        async with self._trying():
+            if self._main.is_stateless or not self._has_sessions:
+                await self._main.redeclare(capabilities)
+            else:
+                await self._add_session(capabilities)
+        self._gated |= self._definitions().keys() - before
+
+    async def _add_session(self, capabilities: JsonObject) -> None:
+        connection = Connection(capabilities, self._on_notification, self._on_request)
+        await self._tasks.start(self._hold_another, connection)
+        if not connection.is_open:
+            return
+        if self._main.was_called:  # the server may keep what seed did in that session
+            self._extra = connection
+        else:
+            self._main = connection
+
+    async def _hold_another(self, connection: Connection, *, task_status: TaskStatus[None]) -> None:
+        has_started = False
         try:
-            if self._client is None:
-                raise Fault(self._ended)
-            result = await self._client.call_tool(tool.partition(".")[2], encodable_data(args))
-        except Exception as error:  # a protocol error or a dead server, which the agent may have caused
-            await self._sandbox.link.ask("ping")
-            return ToolResult(f"`{tool}` failed: {explain(error)}", is_error=True)
-        content = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
-        text = "\n".join(
-            block.get("text", block.get("resource", {}).get("text", f"[{block['type']}]")) for block in content
-        )
-        return ToolResult(text, result.is_error, result.structured_content, content)
+            with self._watch.active():
+                async with connection.open(self._connect()):
+                    has_started = True
+                    task_status.started()
+                    await anyio.sleep_forever()
+        except Exception:
+            if has_started:
+                raise
+            task_status.started()  # the server allows only one session, which goes on
+
+    async def _call(
+        self, tool: str, args: Mapping[str, Json], progress: Progress | None
+    ) -> ToolResult:
+        name = tool.partition(".")[2]
+        connection = self._main
+        if self._extra and all(each["name"] != name for each in self._main.tools):
+            connection = self._extra
+        connection.was_called = True
+        async with self._asking(tool, args):
+            raw = await connection.request(
+                "tools/call", {"name": name, "arguments": args}, progress
+            )
+            result = types.CallToolResult.model_validate(raw, by_name=False)
+        shown = result_of([as_json(block) for block in result.content])
+        return replace(shown, is_error=result.is_error, data=result.structured_content)
+
+    @asynccontextmanager
+    async def _trying(self) -> AsyncIterator[None]:
+        """For a request that no caller is waiting for, and whose failure changes nothing."""
+        with fair_limit(_LISTING_SECONDS), suppress(Rejected):
+            async with self._asking(None, {}):
+                yield
+
+    @asynccontextmanager
+    async def _asking(self, what: str | None, args: Mapping[str, Json]) -> AsyncIterator[None]:
+        """Raise the server's failures in the block as `Rejected`, and the runner's as they are."""
+        try:
+            if not self._main.is_open:
+                raise MCPError(types.CONNECTION_CLOSED, "the connection is closed")
+            with self._watch.active():
+                yield
+        except (MCPError, ValidationError) as error:
+            await self._confirm_reachable()
+            if not self._main.is_open:
+                await self._released.wait()  # for `hold` to learn why the connection ended
+            self._watch.check()
+            raise self._rejection(error, what, args) from None
+
+    def _rejection(
+        self, error: MCPError | ValidationError, what: str | None, args: Mapping[str, Json]
+    ) -> Rejected:
+        if what and isinstance(error, SessionNotFoundError):
+            self.faults.append(f"`{self._service}` had ended its session before `{what}`")
+        cause = _why_unreadable(error)
+        if cause is None:
+            assert isinstance(error, MCPError)
+            return Rejected(explain(error), error.code, error.data)
+        if what and _is_small(args):
+            self.faults.append(f"the reply to `{what}` could not be read ({cause})")
+        return Rejected(f"the server's reply cannot be read: {cause}", types.INTERNAL_ERROR)
+
+    def _on_notification(self, method: str, params: JsonObject) -> None:
+        if method == TOOLS_CHANGED:
+            self._is_stale = True
+        self._tell(method, params)
+
+    def _tell(self, method: str, params: JsonObject) -> None:
+        if self.hear:
+            self.hear(method, params)
+
+    async def _on_request(self, method: str, params: JsonObject) -> JsonObject:
+        if self.ask is None:
+            raise Rejected(f"the agent cannot answer `{method}`", types.INVALID_REQUEST)
+        return await self.ask(method, params)
+
+
+def _is_small(args: Mapping[str, Json]) -> bool:
+    try:
+        return measure(args) < _LARGE_ARGUMENTS
+    except Unusable:
+        return False
+
+
+def _why_unreadable(error: MCPError | ValidationError) -> str | None:
+    """Return what is wrong with the reply, or None if the error is one that the server meant."""
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        place = ".".join(str(step) for step in first["loc"])
+        return clip(f"it is not a valid result: {place}: {first['msg']}", _MAX_CAUSE)
+    if error.code == UNREADABLE:
+        return error.message
+    # The SDK reads event streams, and tells their faults only in words.
+    if error.message.startswith("SSE stream failed"):
+        return TOO_LONG if str(MAX_MESSAGE) in error.message else error.message
+    if error.message.startswith("Failed to parse SSE message"):
+        return "its event is not a JSON-RPC message"
+    return None

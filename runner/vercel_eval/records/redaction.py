@@ -1,65 +1,115 @@
 """Keeps declared secrets out of everything that is written or shown."""
 
-import json
-import re
-from base64 import b64encode
-from collections.abc import Mapping
-from typing import Any
-from urllib.parse import quote
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
+from msgspec import Struct, structs
+
+from vercel_eval.records.secret_search import HARMLESS, Found, SecretSearch
 from vercel_eval.text import CUT
 
-MIN_SECRET = 6  # a shorter one would match, and so garble, ordinary words in the records
+T = TypeVar("T")
 
 
-def _spellings(secret: str) -> set[str]:
-    raw = secret.encode(errors="surrogateescape")
-    lines = [line.strip() for line in secret.splitlines()]
-    found = {secret, quote(raw, safe=""), b64encode(raw).decode().rstrip("="), repr(secret)[1:-1]}
-    found.update(line for line in lines if len(line) >= (MIN_SECRET if len(lines) == 1 else 16))
-    for _ in range(2):  # JSON within JSON is how a tool's result reaches a message
-        found |= {json.dumps(each, ensure_ascii=plain)[1:-1] for each in found for plain in (True, False)}
-    return found
+class Settled(NamedTuple):
+    """A stream's text so far."""
+
+    redacted: str
+    held: str  # it may be the start of a secret, so it belongs in front of the next chunk
 
 
 class Redactor:
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._masks = {each: f"[secret {name}]" for name, secret in secrets.items() for each in _spellings(secret)}
-        self._pattern = re.compile("|".join(map(re.escape, sorted(self._masks, key=len, reverse=True))))
+        self._has_secrets = bool(secrets)
+        self._search = SecretSearch(secrets)
 
     def text(self, text: str) -> str:
-        if not self._masks:
+        """`text` with each secret replaced by its mask."""
+        if not self._has_secrets:
             return text
-        text = self._pattern.sub(lambda found: self._masks[found[0]], text)
-        # A cut may have gone through a secret, and left a piece of it on either side of the mark.
-        marks, pieces = CUT.findall(text), CUT.split(text)
+        return self._without_pieces(_masked(text, self._search.find(text)))
+
+    def _without_pieces(self, text: str) -> str:
+        """A cut may have gone through a secret, and left a piece on either side of its mark."""
+        marks = CUT.findall(text)
+        if not marks:
+            return text
+        pieces = CUT.split(text)
         for index in range(len(marks)):
-            before, after = pieces[index].rstrip("\ufffd"), pieces[index + 1].lstrip("\ufffd")
-            pieces[index] = before[: len(before) - self._opening(before)]
-            pieces[index + 1] = after[self._closing(after) :]
+            before = pieces[index].rstrip("\ufffd")
+            after = pieces[index + 1].lstrip("\ufffd")
+            ending = self._search.ending(before)
+            pieces[index] = before[: ending.start] if ending.revealed else before
+            pieces[index + 1] = after[self._search.remainder(after) :]
         return "".join(piece + mark for piece, mark in zip(pieces, [*marks, ""], strict=True))
 
-    def value(self, value: Any) -> Any:
-        if not self._masks:
+    def value(self, value: T) -> T:
+        """A copy of a record or a JSON value without secrets; `value` itself if there are none."""
+        if not self._has_secrets:
             return value
+        return cast(T, self._redacted(value))
+
+    def _redacted(self, value: object) -> object:
+        if isinstance(value, str):
+            return self.text(value)
         if isinstance(value, Mapping):
-            return {self.text(key): self.value(each) for key, each in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.value(each) for each in value]
-        if isinstance(value, int | float) and str(value) in self._masks:
-            return self._masks[str(value)]
-        return self.text(value) if isinstance(value, str) else value
+            return {self.text(key): self._redacted(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._redacted(each) for each in value]
+        if isinstance(value, tuple):
+            return tuple(self._redacted(each) for each in value)
+        if isinstance(value, int | float):
+            masked = self.text(str(value))
+            return value if masked == str(value) else masked
+        if isinstance(value, Struct):
+            return structs.replace(value, **self._redacted_fields(structs.asdict(value)))
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return dataclasses.replace(value, **self._redacted_fields(vars(value)))
+        return value
 
-    def settled(self, text: str) -> int:
-        """How much of a stream's `text` can be redacted now, whatever follows."""
-        if not self._masks:
-            return len(text)
-        whole = max((found.end() for found in self._pattern.finditer(text)), default=0)
-        return len(text) - self._opening(text[whole:].rstrip("\ufffd"))
+    def _redacted_fields(self, fields: Mapping[str, object]) -> Mapping[str, Any]:
+        """A record's own numbers are the runner's counts and times, so they stay numbers."""
+        return {
+            name: self._redacted(value)
+            for name, value in fields.items()
+            if not isinstance(value, int | float)
+        }
 
-    def _opening(self, text: str) -> int:
-        """The length of the longest end of `text` that starts a secret."""
-        return max((n for each in self._masks for n in range(1, len(each)) if text.endswith(each[:n])), default=0)
+    def settle(self, text: str) -> Settled:
+        """Redact as much of a stream's `text` as is certain, whatever follows."""
+        if not self._has_secrets:
+            return Settled(text, "")
+        found = self._search.find(text)
+        end = self._search.ending(text).start
+        for each in found:
+            if each.start < end < each.end:
+                # A secret that overlaps itself can repeat for ever, and must not all be held.
+                is_endless = end - each.start > self._search.reach
+                end = each.end if is_endless else each.start
+        certain = [each for each in found if each.end <= end]
+        return Settled(self._without_pieces(_masked(text[:end], certain)), text[end:])
 
-    def _closing(self, text: str) -> int:
-        return max((n for each in self._masks for n in range(1, len(each)) if text.startswith(each[-n:])), default=0)
+    def finish(self, held: str) -> str:
+        """What to write for the text that `settle` held back, once the stream has ended."""
+        if not held:
+            return ""
+        text = self.text(held)
+        ending = self._search.ending(text)
+        if ending.revealed <= HARMLESS:
+            return text
+        return text[: ending.start] + "[…]"
+
+
+def _masked(text: str, found: Sequence[Found]) -> str:
+    pieces = []
+    position = 0
+    for each in found:
+        pieces += [text[position : each.start], mask(each.name)]
+        position = each.end
+    return "".join([*pieces, text[position:]])
+
+
+def mask(name: str) -> str:
+    """What stands in the records in place of the secret called `name`."""
+    return f"[secret {name}]"

@@ -1,75 +1,77 @@
-"""The shape of `result.json`."""
+"""The result of a whole run: `result.json`, and `success.json` or `failure.json` beside it."""
 
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
 
 from vercel_eval.errors import Location
+from vercel_eval.records.cost import SandboxCost
+from vercel_eval.records.summary import Summary
+from vercel_eval.records.trials import Status, TrialResult
+from vercel_eval.records.usage import Usage
 
 FORMAT = 1
-STATUSES = ("pass", "fail", "error", "interrupted")  # from best to worst
 
-Record = dict[str, Any]
+RunStatus = Status | Literal["running"]  # `running` is never stored
 
 
-@dataclass
-class CheckResult:
+class SpecEntry(Struct, frozen=True, kw_only=True):
+    """Which spec a run used."""
+
     name: str
-    kind: str
-    phase: str  # grade or verify
-    passed: bool
-    score: float
-    weight: float
-    detail: str
-    at: Location | None = None
+    path: str = ""
+    digest: str
+    # The digest that takes 1.10 for 1.1. A run without this field has that one as its `digest`.
+    digest_without_spelling: str | UnsetType = UNSET
+
+    def is_same_spec(self, other: "SpecEntry") -> bool:
+        """Whether the two mean the same, as far as the less exact of them can tell."""
+        if self.digest_without_spelling is UNSET:
+            return self.digest in (other.digest, other.digest_without_spelling)
+        if other.digest_without_spelling is UNSET:
+            return other.is_same_spec(self)
+        return self.digest == other.digest
 
 
-@dataclass
-class PhaseResult:
-    name: str
-    status: str  # ok, failed, error, interrupted or skipped
-    seconds: float = 0.0
+class RunResult(Struct, frozen=True, kw_only=True):
+    format: int
+    run: str
+    version: str | None
+    isolation: str | None
+    specs: list[SpecEntry]
+    planned: int
+    status: RunStatus
+    backend: str | None  # None if the run died before it could record its start
+    dir: str
+    started: str | None
+    min_pass_rate: float | None
+    seconds: float | None  # None for a run that is going or was killed
+    sandbox_cost: SandboxCost | None
+    notices: list[str]
+    problem: str | None  # trouble outside any trial
+    summary: Summary
+    trials: list[TrialResult]
+    regraded_from: str | UnsetType = UNSET
+    sandbox_cost_is_partial: bool | UnsetType = UNSET
+    # By role, for the attempts that were retried or cut short. `summary` has the trials' own.
+    set_aside_usage: dict[str, Usage] | UnsetType = UNSET
 
 
-@dataclass
-class Failure:
+class RunSuccess(Struct, frozen=True, kw_only=True):
+    """`success.json`."""
+
+    run: str
+    status: RunStatus
+    trials: int
+
+
+class RunFailure(Struct, frozen=True, kw_only=True):
+    """`failure.json`: the first of the worst trials, or the run's own problem."""
+
+    run: str
+    status: RunStatus
+    trial: str | UnsetType = UNSET
     phase: str
     message: str
     at: Location | None = None
-    logs: list[str] = field(default_factory=list)  # relative to the run's folder
-
-
-@dataclass
-class TrialResult:
-    id: str
-    spec: str
-    case: str
-    agent: str
-    repeat: int
-    dir: str
-    status: str = "pass"
-    score: float | None = None
-    failed_phase: str | None = None
-    failure: Failure | None = None
-    agent_ended: str | None = None  # why the agent stopped early, if it did
-    seconds: float = 0.0
-    usage: dict[str, Record] = field(default_factory=dict)  # tokens and cost, by role: agent, user or judge
-    checks: list[CheckResult] = field(default_factory=list)
-    phases: list[PhaseResult] = field(default_factory=list)
-    reuse: dict[str, str] = field(default_factory=dict)  # by sandbox: new, reused, or replaced and why
-    artifacts: list[Record] = field(default_factory=list)
-    attempts: list[Record] = field(default_factory=list)  # the earlier ones, which ended in error
-    kept: list[str] = field(default_factory=list)  # sandboxes, by the spec's names
-
-    def record(self) -> Record:
-        return asdict(self)
-
-
-# The keys and fixed values of a trial's record.
-RECORD_WORDS = (
-    *(each.name for shape in (TrialResult, CheckResult, Failure, Location) for each in fields(shape)),
-    *(*STATUSES, "skipped", "deploy", "verify", "cleanup", "command", "response", "trials"),
-)
-
-
-def worst(statuses: list[str]) -> str:
-    return max(statuses, key=STATUSES.index, default="pass")
+    logs: list[str] = []

@@ -1,156 +1,135 @@
-"""What was said and called in a trial, and its ATIF form."""
+"""What was said and called in a trial."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self
 
-from vercel_eval.records.folder import now
-from vercel_eval.records.results import Record
+from vercel_eval.json_types import JsonObject
+from vercel_eval.records.codec import now
+from vercel_eval.records.pictures import Picture, Pictures
+from vercel_eval.records.usage import Usage
 from vercel_eval.text import clip
-from vercel_eval.version import __version__
+
+__all__ = [
+    "SCRIPTED_AGENTS",
+    "SIDE",
+    "Call",
+    "Entry",
+    "Transcript",
+    "Usage",
+    "dotted_name",
+    "wire_name",
+]
 
 MAX_RESULT = 100_000  # characters of one result in the trajectory
+SCRIPTED_AGENTS = ("plan", "nop")
+SIDE = "side"  # the thread of a program's errands, such as asking for a title or a summary
 
 
 def wire_name(tool: str) -> str:
-    """`service.tool` as agents see it: providers allow no dot in a name."""
+    """`service.tool` as agents see it. Providers allow no dot in a name."""
     return tool.replace(".", "__", 1)
 
 
 def dotted_name(name: str) -> str:
+    """The inverse of `wire_name`."""
     return name.replace("__", ".", 1)
 
 
 @dataclass
 class Call:
-    """Recorded when it is attempted, so a call that never returns is there too."""
+    """A call of a tool. It is recorded when attempted, so one that never returns is there too."""
 
     tool: str
-    args: dict[str, Any]
+    args: JsonObject
     through_gateway: bool = True  # a plan's own `run`, `read` and `write` are not
     text: str = "the call did not finish"
     ok: bool = False
+    images: list[Picture] = field(default_factory=list)
+    own_name: str = ""  # if it is a program's own tool: what the program calls it
 
     def finish(self, text: str, *, ok: bool) -> None:
-        self.text, self.ok = clip(text, MAX_RESULT), ok
-
-
-@dataclass(frozen=True)
-class Usage:
-    prompt_tokens: int = 0  # the cached ones among them
-    completion_tokens: int = 0
-    cached_tokens: int = 0
-    cost_usd: float | None = 0.0  # None where a price is not known
-
-    def __add__(self, other: "Usage") -> "Usage":
-        return Usage(
-            self.prompt_tokens + other.prompt_tokens,
-            self.completion_tokens + other.completion_tokens,
-            self.cached_tokens + other.cached_tokens,
-            None if self.cost_usd is None or other.cost_usd is None else round(self.cost_usd + other.cost_usd, 9),
-        )
+        self.text = clip(text, MAX_RESULT)
+        self.ok = ok
 
 
 @dataclass
 class Entry:
+    """One message, with the calls that came with it."""
+
     source: str  # system, user or agent
     message: str
     calls: list[Call] = field(default_factory=list)
-    is_response: bool = False
+    is_response: bool = False  # the agent ended its turn with it
     model: str | None = None
     usage: Usage | None = None
     time: str = field(default_factory=now)
+    reasoning: str = ""  # of the model that wrote it; no check sees this
+    refusal: str = ""
+    stop_reason: str = ""
+    thread: str = ""  # `SIDE` or a sub-agent's; empty in the main conversation
 
 
 @dataclass
 class Transcript:
     agent: str
     entries: list[Entry] = field(default_factory=list)
-
     usage: dict[str, Usage] = field(default_factory=dict)  # by role: agent, user or judge
+    tools: dict[str, JsonObject] = field(default_factory=dict)  # all that were offered, by name
+    pictures: Pictures = field(default_factory=Pictures, compare=False)
+    user_reasoning: str = ""  # of a simulated user, until the message that it led to is recorded
+
+    def offer(self, name: str, description: str | None, schema: JsonObject) -> None:
+        """Record that the agent was offered a tool."""
+        self.tools[name] = {"name": name, "description": description or "", "parameters": schema}
 
     def spend(self, role: str, usage: Usage) -> None:
         self.usage[role] = self.usage.get(role, Usage()) + usage
 
-    def reply(self, message: str, model: str, usage: Usage) -> None:
-        """One reply of the agent's model. The calls that follow belong to it."""
+    def reply(self, message: str, model: str, usage: Usage) -> Entry:
+        """Record one reply of the agent's model. The calls that follow belong to it."""
         self.entries.append(Entry("agent", message, model=model, usage=usage))
         self.spend("agent", usage)
+        return self.entries[-1]
 
     def say(self, source: str, message: str) -> None:
-        last = self.entries[-1] if self.entries else None
-        if source == "agent" and last and last.model and last.message == message and not last.calls:
-            last.is_response = True
+        """Record a message. A model's reply that is already there is only marked as the answer."""
+        reply = self._open_reply()
+        if source == "agent" and reply and reply.message == message and not reply.calls:
+            reply.is_response = True
+        elif source == "user":
+            self.entries.append(Entry(source, message, reasoning=self.user_reasoning))
+            self.user_reasoning = ""
         else:
             self.entries.append(Entry(source, message, is_response=source == "agent"))
 
     def attempt(self, call: Call) -> Call:
-        if self.entries and self.entries[-1].model:
-            self.entries[-1].calls.append(call)
+        """Record a call, and return it so that the caller can `finish` it."""
+        reply = self._open_reply()
+        if reply:
+            reply.calls.append(call)
         else:
             self.entries.append(Entry("agent", "", [call]))
         return call
 
+    def _open_reply(self) -> Entry | None:
+        """The last entry, if a model wrote it."""
+        if self.entries and self.entries[-1].model:
+            return self.entries[-1]
+        return None
+
+    @property
+    def is_scripted(self) -> bool:
+        """Whether the agent is known to use no model."""
+        return self.agent in SCRIPTED_AGENTS
+
     @property
     def responses(self) -> list[str]:
+        """The agent's answer in each turn."""
         return [entry.message for entry in self.entries if entry.is_response]
 
     @property
     def calls(self) -> list[Call]:
-        return [call for entry in self.entries for call in entry.calls if call.through_gateway]
-
-    def atif(self, session: str) -> Record:
-        entries = self.entries or [Entry("system", "The trial ended before the agent started.")]
-        totals = (
-            {f"total_{key}": value for key, value in vars(self.usage["agent"]).items()} if "agent" in self.usage else {}
-        )
-        return {
-            "schema_version": "ATIF-v1.8",
-            "session_id": session,
-            "agent": {"name": self.agent, "version": __version__},
-            "steps": [self._step(number, entry) for number, entry in enumerate(entries, 1)],
-            **({"final_metrics": totals} if totals else {}),
-        }
-
-    @classmethod
-    def from_atif(cls, trajectory: Record) -> Self:
-        """The inverse of `atif`. Of the usage, a trajectory holds only the agent's."""
-        transcript = cls(trajectory["agent"]["name"])
-        for step in trajectory["steps"]:
-            results = step.get("observation", {}).get("results", [])
-            calls = [
-                Call(extra["tool"], call["arguments"], extra["gateway"], result["content"], extra["ok"])
-                for call, result in zip(step.get("tool_calls", []), results, strict=True)
-                for extra in [call["extra"]]
-            ]
-            responded = step.get("extra", {}).get("response", False)
-            model, usage = step.get("model_name"), Usage(**step["metrics"]) if "metrics" in step else None
-            transcript.entries.append(
-                Entry(step["source"], step["message"], calls, responded, model, usage, step["timestamp"])
-            )
-        if totals := trajectory.get("final_metrics"):
-            transcript.spend("agent", Usage(**{key.removeprefix("total_"): value for key, value in totals.items()}))
-        return transcript
-
-    def _step(self, number: int, entry: Entry) -> Record:
-        step: Record = {"step_id": number, "timestamp": entry.time, "source": entry.source, "message": entry.message}
-        if entry.source == "agent" and self.agent in ("plan", "nop"):
-            step["llm_call_count"] = 0
-        if entry.model and entry.usage:
-            step |= {"model_name": entry.model, "metrics": vars(entry.usage)}
-        if entry.is_response:
-            step["extra"] = {"response": True}
-        if entry.calls:
-            calls = {f"call-{number}-{index}": call for index, call in enumerate(entry.calls, 1)}
-            step["tool_calls"] = [
-                {
-                    "tool_call_id": id,
-                    "function_name": wire_name(call.tool),
-                    "arguments": call.args,
-                    "extra": {"tool": call.tool, "gateway": call.through_gateway, "ok": call.ok},
-                }
-                for id, call in calls.items()
-            ]
-            step["observation"] = {
-                "results": [{"source_call_id": id, "content": call.text} for id, call in calls.items()]
-            }
-        return step
+        """The agent's calls through the gateway and of a program's own tools, in order."""
+        found = []
+        for entry in self.entries:
+            found += [call for call in entry.calls if call.through_gateway or call.own_name]
+        return found

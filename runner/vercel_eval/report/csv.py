@@ -2,32 +2,101 @@
 
 import csv
 import io
-from typing import Any
+from typing import NamedTuple
 
-from vercel_eval.records.results import Record
-from vercel_eval.report.wording import reason, spent
+from vercel_eval.analysis.leaderboard import Leaderboard, Standing
+from vercel_eval.analysis.merge import MergedReport, MergedTrial
+from vercel_eval.report.standings import noise
+from vercel_eval.report.wording import reason, total_usage
 from vercel_eval.text import clip, printable
 
-_FIELDS = ("run", "id", "spec", "case", "agent", "repeat", "status", "score", "seconds", "failed_phase")
-_USAGE = ("prompt_tokens", "completion_tokens", "cost_usd")
+_MAX_REASON = 2000
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def _cell(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    # A spreadsheet would run such a cell as a formula.
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@＝＋－＠")) else text
+class _Row(NamedTuple):
+    """Its fields are the columns."""
+
+    run: str
+    id: str
+    spec: str
+    case: str
+    agent: str
+    repeat: int
+    status: str
+    score: float | None
+    seconds: float
+    failed_phase: str | None
+    checks_passed: int
+    checks: int
+    prompt_tokens: float | None
+    completion_tokens: float | None
+    cost_usd: float | None
+    reason: str
+    configuration: str | None
+    tags: str
+    # The agent's line of the leaderboard, the same in each of its rows.
+    agent_rank: int | None
+    agent_pass_rate: float | None
+    agent_pass_rate_low: float | None
+    agent_pass_rate_high: float | None
+    k: int
+    agent_pass_hat_k: float | None
+    agent_against_best: str
 
 
-def render(report: Record) -> str:
+def render(report: MergedReport) -> str:
     out = io.StringIO()
     # Quoting all text keeps a `;` or a tab from starting a cell where those are the separators.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow([*_FIELDS, "checks_passed", "checks", *_USAGE, "reason"])
-    for trial in report["trials"]:
-        row = [trial[field] for field in _FIELDS]
-        row += [sum(check["passed"] for check in trial["checks"]), len(trial["checks"])]
-        row += [spent([trial], key) for key in _USAGE]
-        writer.writerow(map(_cell, [*row, clip(reason(trial), 2000)]))
+    writer.writerow(_Row._fields)
+    board = report.leaderboard
+    standings = {each.agent: each for each in board.agents}
+    for trial in report.trials:
+        row = _row(trial, standings[trial.entrant], board)
+        writer.writerow([_cell(value) for value in row])
     return out.getvalue()
+
+
+def _row(trial: MergedTrial, standing: Standing, board: Leaderboard) -> _Row:
+    low, high = standing.interval or (None, None)
+    usage = total_usage([trial])
+    passed = [check for check in trial.applied_checks if check.passed]
+    return _Row(
+        run=trial.run,
+        id=trial.id,
+        spec=trial.spec,
+        case=trial.case,
+        agent=trial.agent,
+        repeat=trial.repeat,
+        status=trial.status,
+        score=trial.score,
+        seconds=trial.seconds,
+        failed_phase=trial.failed_phase,
+        checks_passed=len(passed),
+        checks=len(trial.applied_checks),
+        prompt_tokens=usage.prompt_tokens if usage else None,
+        completion_tokens=usage.completion_tokens if usage else None,
+        cost_usd=usage.cost_usd if usage else None,
+        reason=clip(reason(trial), _MAX_REASON),
+        configuration=trial.configuration or None,
+        tags=", ".join(trial.tags or []),
+        agent_rank=standing.rank,
+        agent_pass_rate=standing.pass_rate,
+        agent_pass_rate_low=low,
+        agent_pass_rate_high=high,
+        k=board.k,
+        agent_pass_hat_k=standing.over_repeats.pass_hat_k if standing.over_repeats else None,
+        agent_against_best=noise(standing.against_best.beyond_noise)
+        if standing.against_best
+        else "",
+    )
+
+
+def _cell(value: str | float | None) -> str | float | None:
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{text}"  # or a spreadsheet would run the cell as a formula
+    return text

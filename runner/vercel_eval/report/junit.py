@@ -1,47 +1,111 @@
 """JUnit XML: a suite for each spec, and a test case for each trial."""
 
+from collections import defaultdict
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from vercel_eval.records.results import Record
+from vercel_eval.analysis.merge import MergedReport, MergedRun
+from vercel_eval.records.trials import Status, TrialResult
+from vercel_eval.report.standings import notes, standings
 from vercel_eval.report.wording import reason
 from vercel_eval.text import clip, printable
 
-_TAGS = {"fail": "failure", "error": "error", "interrupted": "skipped"}
+_MAX_MESSAGE = 300
+_MAX_TEXT = 10_000
+_TAG_OF_STATUS = {"fail": "failure", "error": "error", "interrupted": "skipped"}
+_TAG_OF_TOTAL = {
+    "tests": "testcase",
+    "failures": "failure",
+    "errors": "error",
+    "skipped": "skipped",
+}
 
 
-def _case(suite: Element, name: str, seconds: float, status: str, why: str, kind: str = "run") -> None:
-    case = SubElement(suite, "testcase", name=printable(name), classname=suite.attrib["name"], time=f"{seconds:.3f}")
-    if status != "pass":
-        message = printable(clip(why.partition("\n")[0], 300))
-        SubElement(case, _TAGS[status], message=message, type=kind).text = printable(clip(why, 10_000))
+class _Case(NamedTuple):
+    name: str
+    status: Status
+    reason: str
+    seconds: float = 0.0
+    type: str = "run"  # of the failure or the error
 
 
-def render(report: Record) -> str:
+def render(report: MergedReport) -> str:
     root = Element("testsuites", name="vercel-eval")
-    suites: dict[str, Element] = {}
-
-    def suite(name: str) -> Element:
-        if name not in suites:
-            suites[name] = SubElement(root, "testsuite", name=printable(name))
-        return suites[name]
-
-    for trial in report["trials"]:
-        name = f"{trial['case']} [{trial['agent']}] #{trial['repeat']}"
-        kind = trial["failed_phase"] or trial["status"]
-        _case(suite(trial["spec"]), name, trial["seconds"], trial["status"], reason(trial), kind)
-    for run in report["runs"]:
-        own = f"run {run['run']}"
-        for number in range(1, run["never_started"] + 1):
-            _case(suite(own), f"never started #{number}", 0, "interrupted", "never started, or left no result")
-        # Skipped cases alone would leave a broken run looking green.
-        if run["problem"] or run["status"] in ("interrupted", "running"):
-            _case(suite(own), "the run", 0, "error", run["problem"] or f"the run is unfinished ({run['status']})")
-    if report["warnings"]:
-        first = next(iter(suites.values()), root)
-        SubElement(first, "system-err").text = printable("\n".join(report["warnings"]))
-    for element in (root, *suites.values()):
-        for key, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
-            element.set(key, str(len(list(element.iter(tag)))))
-        element.set("time", f"{sum(float(case.attrib['time']) for case in element.iter('testcase')):.3f}")
+    suites = [_suite(name, cases) for name, cases in _cases_by_suite(report).items()]
+    root.extend(suites)
+    if report.trials:
+        SubElement(suites[0], "system-out").text = printable(_leaderboard(report))
+    if report.warnings:
+        holder = suites[0] if suites else root
+        SubElement(holder, "system-err").text = printable("\n".join(report.warnings))
+    _set_totals(root)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _leaderboard(report: MergedReport) -> str:
+    table = standings(report.leaderboard)
+    lines = [" | ".join(row) for row in (table.columns, *table.rows)]
+    return "\n".join([*lines, *notes(report.leaderboard, report.trials)])
+
+
+def _cases_by_suite(report: MergedReport) -> dict[str, list[_Case]]:
+    suites = defaultdict(list)
+    for trial in report.trials:
+        suites[trial.spec].append(_trial_case(trial))
+    for run in report.runs:
+        for case in _run_cases(run):
+            suites[f"run {run.run}"].append(case)
+    return suites
+
+
+def _trial_case(trial: TrialResult) -> _Case:
+    return _Case(
+        name=f"{trial.case} [{trial.entrant}] #{trial.repeat}",
+        status=trial.status,
+        reason=reason(trial),
+        seconds=trial.seconds,
+        type=trial.failed_phase or trial.status,
+    )
+
+
+def _run_cases(run: MergedRun) -> list[_Case]:
+    """Cases for what went wrong outside the trials that have a result."""
+    cases = [
+        _Case(f"never started #{number}", "interrupted", "never started, or left no result")
+        for number in range(1, run.never_started + 1)
+    ]
+    # Skipped cases alone would leave a broken run looking green.
+    if run.problem:
+        cases.append(_Case("the run", "error", run.problem))
+    elif run.status in ("interrupted", "running"):
+        cases.append(_Case("the run", "error", f"the run is unfinished ({run.status})"))
+    return cases
+
+
+def _suite(name: str, cases: list[_Case]) -> Element:
+    name = printable(name)
+    suite = Element("testsuite", name=name)
+    for case in cases:
+        element = SubElement(
+            suite, "testcase", name=printable(case.name), classname=name, time=f"{case.seconds:.3f}"
+        )
+        if case.status != "pass":
+            element.append(_trouble(case))
+    _set_totals(suite)
+    return suite
+
+
+def _trouble(case: _Case) -> Element:
+    first_line = case.reason.partition("\n")[0]
+    message = printable(clip(first_line, _MAX_MESSAGE))
+    element = Element(_TAG_OF_STATUS[case.status], message=message, type=case.type)
+    element.text = printable(clip(case.reason, _MAX_TEXT))
+    return element
+
+
+def _set_totals(element: Element) -> None:
+    for total, tag in _TAG_OF_TOTAL.items():
+        element.set(total, str(len(list(element.iter(tag)))))
+    seconds = sum(float(case.attrib["time"]) for case in element.iter("testcase"))
+    element.set("time", f"{seconds:.3f}")

@@ -3,64 +3,88 @@
 import re
 from collections.abc import Sequence
 
-from vercel_eval.records.results import STATUSES, Record
-from vercel_eval.records.statistics import group_by
-from vercel_eval.report.wording import figures, reason, tally, title
+from vercel_eval.analysis.merge import MergedReport
+from vercel_eval.analysis.statistics import group_by
+from vercel_eval.report import standings
+from vercel_eval.report.tables import Quoted, Table
+from vercel_eval.report.wording import reason, tally, title, totals
 from vercel_eval.text import clip, printable
+
+_MAX_FENCE = 19  # GitHub ignores very long fences
+_MAX_SENTENCE = 300
+
+
+def render(report: MergedReport) -> str:
+    """Each table has its room in bytes, so all stay under a comment's 65,536 characters."""
+    board = report.leaderboard
+    found = report.findings
+    lines = [
+        f"## {code_span(title(report))}: {report.status}",
+        *table_lines(warnings(report.warnings), 5000),
+        *table_lines(standings.standings(board), 8000),
+        "",
+        " ".join([*standings.notes(board, report.trials), f"Trials: {tally(report)}."]),
+        "",
+        f"In all: {code_span(totals(report), _MAX_SENTENCE)}",
+    ]
+    for table in standings.breakdowns(board):
+        lines += table_lines(table, 6000)
+    lines += table_lines(standings.causes(found), 6000)
+    lines += table_lines(standings.flaky(found, board), 2000)
+    lines += table_lines(standings.unsolved(found, board), 2000)
+    lines += table_lines(_troubled_trials(report), 25_000)
+    return "\n".join(lines) + "\n"
+
+
+def warnings(sentences: Sequence[str]) -> Table:
+    return Table("Warnings", ["Warning"], [[Quoted(each)] for each in sentences])
 
 
 def code_span(text: str, limit: int = 80) -> str:
-    """Only a code span stops mentions and bare links, which GitHub finds even in escaped text."""
+    """`text` as a code span on one line.
+
+    Only a code span stops mentions and bare links, which GitHub finds even in escaped text.
+    """
     text = clip(" ".join(printable(text).split()), limit)
-    # Renderers disagree on whether a pipe after a backslash ends a cell, so a look-alike stands in for it.
+    if not text:
+        return ""
+    # Renderers disagree on whether an escaped pipe ends a cell, so a look-alike stands in for it.
     text = text.replace("|", "¦")
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    if len(fence) > 19:  # GitHub ignores very long fences
-        text, fence = re.sub("`{19,}", lambda found: "ˋ" * len(found[0]), text), "`" * 19
-    return f"{fence} {text} {fence}" if text else ""
+    longest_run = max((len(run) for run in re.findall("`+", text)), default=0)
+    fence = "`" * min(longest_run + 1, _MAX_FENCE)
+    # Backticks that even the longest fence cannot hold get a look-alike too.
+    text = re.sub(f"`{{{_MAX_FENCE},}}", lambda run: "ˋ" * len(run[0]), text)
+    return f"{fence} {text} {fence}"
 
 
-def _table(heading: str, columns: Sequence[str], rows: Sequence[Sequence[str]], room: int) -> list[str]:
-    """`room` is in bytes; all the tables together stay under a comment's limit of 65,536 characters."""
-    lines = ["", f"### {heading}", "", f"| {' | '.join(columns)} |", "|" + "---|" * len(columns)]
-    for shown, row in enumerate(rows):
-        line = f"| {' | '.join(row)} |"
-        if (room := room - len(line.encode()) - 1) < 0:
-            return [*lines, "", f"… and {len(rows) - shown} more; the HTML and CSV reports have every trial."]
+def _troubled_trials(report: MergedReport) -> Table:
+    by_status = group_by(report.trials, lambda trial: trial.status)
+    rows = []
+    for status in ("error", "fail", "interrupted"):
+        for trial in by_status.get(status, []):
+            names = map(Quoted, (trial.spec, trial.case, trial.entrant))
+            rows.append([status, *names, str(trial.repeat), Quoted(reason(trial))])
+    columns = ["Status", "Spec", "Case", "Agent", "Repeat", "Reason"]
+    return Table("Trials that did not pass", columns, rows)
+
+
+def table_lines(table: Table, room: int) -> list[str]:
+    """The table with as many rows as fit in `room` bytes. Without rows there is no table."""
+    if not table.rows:
+        return []
+    head = [_row_line(table.columns), "|" + "---|" * len(table.columns)]
+    used = len("".join(head).encode())
+    lines = head if used < room else []
+    for shown, row in enumerate(table.rows):
+        line = _row_line(row)
+        used += len(f"{line}\n".encode())
+        if used > room:
+            lines += ["", f"… and {len(table.rows) - shown} more; the JSON has all."]
+            break
         lines.append(line)
-    return lines if rows else []
+    return ["", f"### {table.heading}", "", *lines]
 
 
-def render(report: Record) -> str:
-    agents = [
-        [*map(code_span, key), *(str(sum(each["status"] == status for each in trials)) for status in STATUSES)]
-        for key, trials in group_by(report["trials"], "spec", "agent").items()
-    ]
-    checks = [
-        [code_span(check["spec"]), code_span(check["name"]), f"{check['passed']}/{check['total']}"]
-        for check in report["summary"].get("checks") or ()
-        if check["passed"] < check["total"]
-    ]
-    troubled = [
-        [
-            each["status"],
-            *(code_span(each[key]) for key in ("spec", "case", "agent")),
-            str(each["repeat"]),
-            code_span(why, 300),
-        ]
-        for status in ("error", "fail", "interrupted")
-        for each in report["trials"]
-        if each["status"] == status
-        for why in [reason(each)]
-    ]
-    lines = [
-        f"## {code_span(title(report))}: {report['status']}",
-        "",
-        f"Trials: {tally(report)}.",
-        *_table("Warnings", ["Warning"], [[code_span(each, 300)] for each in report["warnings"]], 6000),
-        *_table("Summary", ["Figure", "Value", "95% interval"], figures(report), 2000),
-        *_table("Agents", ["Spec", "Agent", "Pass", "Fail", "Error", "Interrupted"], agents, 8000),
-        *_table("Checks that failed", ["Spec", "Check", "Passed"], checks, 8000),
-        *_table("Trials that did not pass", ["Status", "Spec", "Case", "Agent", "Repeat", "Reason"], troubled, 30_000),
-    ]
-    return "\n".join(lines) + "\n"
+def _row_line(cells: Sequence[str]) -> str:
+    safe = [code_span(each, _MAX_SENTENCE) if isinstance(each, Quoted) else each for each in cells]
+    return f"| {' | '.join(safe)} |"

@@ -1,6 +1,7 @@
 """Prints lines of styled text. Text is never markup, and rich is imported only for a terminal."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
@@ -13,24 +14,75 @@ if TYPE_CHECKING:
 Span = str | tuple[str, str]  # text, or text and its style
 
 STYLES = {
-    **dict.fromkeys(("ok", "pass"), "green"),
-    **dict.fromkeys(("failed", "fail"), "red"),
+    "ok": "green",
+    "pass": "green",
+    "failed": "red",
+    "fail": "red",
     "error": "bold magenta",
     "interrupted": "yellow",
     "skipped": "dim",
 }
+_COLUMN_GAP = 2
 
 
 def status(word: str, width: int = 0) -> Span:
+    """The status of a phase, a trial or a run, in its colour."""
     return word.ljust(width), STYLES.get(word, "")
 
 
 def phase_line(name: str, outcome: str, seconds: float) -> list[Span]:
+    """The line that tells how a phase ended."""
     return [f"  {name:<8} ", status(outcome, 12), (f"{seconds:.2f}s", "dim")]
 
 
+class Screen:
+    """Styles are shown only if `is_live`, which means that a person's terminal is listening."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.is_live = (
+            stream.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
+        )
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console
+
+        if os.environ.get("NO_COLOR"):
+            return Console(file=self._stream, highlight=False, color_system=None)
+        return Console(file=self._stream, highlight=False)
+
+    def line(self, *spans: Span) -> None:
+        """Print the spans as exactly one line."""
+        with suppress(OSError):  # a closed pipe or terminal must not stop a run halfway
+            if self.is_live:
+                from rich.text import Text
+
+                styled = [(_text(span), _style(span)) for span in spans]
+                self.console.print(Text.assemble(*styled), soft_wrap=True)
+            else:
+                # Two harmless spans can join into a command, so the whole is made inert too.
+                joined = "".join(_text(span) for span in spans)
+                print(_inert(joined), file=self._stream, flush=True)
+
+    def block(self, text: str, prefix: str, style: str = "") -> None:
+        """Print each line behind `prefix`, so that none can pass for ours or for a CI command."""
+        for line in text.splitlines():
+            self.line((prefix, "dim"), (line, style))
+
+    def table(self, rows: Sequence[Sequence[Span]], indent: str = "") -> None:
+        """Print rows of equal length in aligned columns."""
+        widths = [_width(column) for column in zip(*rows, strict=True)]
+        for row in rows:
+            spans: list[Span] = [indent]
+            for cell, width in zip(row, widths, strict=True):
+                padding = " " * (width - len(_text(cell)) + _COLUMN_GAP)
+                spans += [cell, padding]
+            self.line(*spans[:-1])  # the last cell needs no padding
+
+
 def _inert(text: str) -> str:
-    """One line, with no `##[`, which GitHub takes for a command anywhere in a line."""
+    """`text` on one line and with no `##[`, which GitHub takes for a command anywhere in a line."""
     return printable(text).replace("\n", "\\n").replace("##[", "##\\[")
 
 
@@ -38,37 +90,9 @@ def _text(span: Span) -> str:
     return _inert(span if isinstance(span, str) else span[0])
 
 
-class Screen:
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
-        self.is_live = stream.isatty() and not os.environ.get("CI") and os.environ.get("TERM") != "dumb"
+def _style(span: Span) -> str:
+    return "" if isinstance(span, str) else span[1]
 
-    @cached_property
-    def console(self) -> "Console":
-        from rich.console import Console
 
-        colors = None if os.environ.get("NO_COLOR") else "auto"
-        return Console(file=self._stream, highlight=False, color_system=colors)  # type: ignore[arg-type]
-
-    def line(self, *spans: Span) -> None:
-        with suppress(OSError):  # a closed pipe or terminal must not stop a run halfway
-            if self.is_live:
-                from rich.text import Text
-
-                styled = [(_text(each), "" if isinstance(each, str) else each[1]) for each in spans]
-                self.console.print(Text.assemble(*styled), soft_wrap=True)
-            else:
-                print(_inert("".join(map(_text, spans))), file=self._stream, flush=True)
-
-    def block(self, text: str, prefix: str, style: str = "") -> None:
-        """Every line behind a prefix, so that none can pass for ours or for a command to a CI system."""
-        for line in text.splitlines():
-            self.line((prefix, "dim"), (line, style))
-
-    def table(self, rows: list[list[Span]], indent: str = "") -> None:
-        widths = [max(len(_text(row[column])) for row in rows) for column in range(len(rows[0]))] if rows else []
-        for row in rows:
-            spans: list[Span] = [indent]
-            for cell, width in zip(row, widths, strict=True):
-                spans += [cell, " " * (width - len(_text(cell)) + 2)]
-            self.line(*spans[:-1])
+def _width(column: Sequence[Span]) -> int:
+    return max(len(_text(cell)) for cell in column)

@@ -1,76 +1,55 @@
 """Shows the statistics of a run."""
 
-from vercel_eval.records.results import STATUSES, Record
+from collections.abc import Sequence
+
+from vercel_eval.analysis.causes import findings
+from vercel_eval.analysis.leaderboard import leaderboard
+from vercel_eval.analysis.statistics import describe
+from vercel_eval.records.trials import Status, TrialResult
+from vercel_eval.records.usage import Usage
+from vercel_eval.report import standings
 from vercel_eval.report.screen import STYLES, Screen, Span
-from vercel_eval.text import MISSING, clip, percent, points
+from vercel_eval.report.tables import show_table
+from vercel_eval.report.wording import partial_note
+from vercel_eval.text import MISSING
 
-MAX_CHECKS = 10
-
-
-def _estimate(summary: Record, key: str) -> str:
-    show = points if key == "mean_score" else percent
-    bounds = summary["intervals"][key]
-    return show(summary[key]) + (f" ({show(bounds[0])} to {show(bounds[1])})" if bounds else "")
-
-
-def _over_repeats(summary: Record) -> list[tuple[str, str]]:
-    """The smallest k that says something new, the largest that is known, and the number of repeats."""
-    ks = sorted((k for k in summary["pass_at_k"] if k != "1"), key=int)
-    known = [k for k in ks if summary["pass_at_k"][k] is not None]
-    return [
-        (f"pass@{k}, pass^{k}", MISSING)
-        if k not in known
-        else (f"pass@{k}, pass^{k}", f"{percent(summary['pass_at_k'][k])}, {percent(summary['pass_hat_k'][k])}")
-        for k in dict.fromkeys([*ks[:1], *known[-1:], *ks[-1:]])
-    ]
+_MAX_ROWS = 20
+_MAX_CAUSES = 10
+_MAX_CASES = 5
+_ALWAYS_COUNTED: tuple[Status, ...] = ("pass", "fail", "error")
 
 
-def _spending(usage: Record) -> str:
-    tokens = f"{usage.get('prompt_tokens') or 0:,} tokens in, {usage.get('completion_tokens') or 0:,} out"
-    return f"{tokens}, " + (f"cost {MISSING}" if usage.get("cost_usd") is None else f"${usage['cost_usd']:.4f}")
-
-
-def _show_groups(screen: Screen, groups: list[Record]) -> None:
-    titles = ("spec", "agent", "pass", "fail", "error", "pass rate", "mean score")
-    rows: list[list[Span]] = [[(title, "bold") for title in titles]]
-    for group in groups:
-        counts = [str(group["counts"][status]) for status in ("pass", "fail", "error")]
-        rows.append(
-            [group["spec"], group["agent"], *counts, _estimate(group, "pass_rate"), points(group["mean_score"])]
-        )
+def show_summary(screen: Screen, trials: Sequence[TrialResult]) -> None:
+    """Print who is best, then what broke, and last the totals."""
+    board = leaderboard(trials)
+    show_table(screen, standings.standings(board), len(board.agents))
+    for note in standings.notes(board, trials):
+        screen.line((f"  {note}", "dim"))
+    for table in standings.breakdowns(board):
+        show_table(screen, table, _MAX_ROWS)
+    found = findings(trials)
+    show_table(screen, standings.causes(found), _MAX_CAUSES)
+    show_table(screen, standings.flaky(found, board), _MAX_CASES)
+    show_table(screen, standings.unsolved(found, board), _MAX_CASES)
     screen.line()
-    screen.table(rows, "  ")
+    totals = describe(trials)
+    _show_counts(screen, totals.counts)
+    for role, usage in totals.usage.items():
+        screen.line((f"  {role} model  ", "dim"), spending(usage))
+    if totals.usage_leaves_out:
+        screen.line(("  model cost  ", "dim"), partial_note(totals.usage_leaves_out))
 
 
-def _show_checks(screen: Screen, checks: list[Record]) -> None:
-    failing = sorted(
-        (each for each in checks if each["passed"] < each["total"]), key=lambda c: c["passed"] / c["total"]
-    )
-    several = len({check["spec"] for check in checks}) > 1
-    if failing:
-        screen.line()
-    for check in failing[:MAX_CHECKS]:
-        name = clip(f"{check['spec']}: " * several + check["name"], 80)
-        screen.line("  ", ("✗ ", "red"), name, (f"  passed {check['passed']} of {check['total']}", "dim"))
-    if len(failing) > MAX_CHECKS:
-        screen.line(f"  … and {len(failing) - MAX_CHECKS} more checks that failed")
-
-
-def show_summary(screen: Screen, summary: Record) -> None:
-    counts, seconds = summary["counts"], summary["seconds"]
+def _show_counts(screen: Screen, counts: dict[Status, int]) -> None:
     spans: list[Span] = [(f"{sum(counts.values())} trials:", "bold")]
-    for status in STATUSES:
-        if counts[status] or status != "interrupted":
-            spans += [", " if len(spans) > 1 else " ", (f"{counts[status]} {status}", STYLES[status])]
-    screen.line(*spans, ("  (95% intervals in brackets)", "dim"))
-    rows = [("pass rate", _estimate(summary, "pass_rate"))]
-    if counts["error"]:
-        rows.append(("errors as failures", _estimate(summary, "pass_rate_with_errors")))
-    rows += [("mean score", _estimate(summary, "mean_score")), *_over_repeats(summary)]
-    if seconds["mean"] is not None:
-        rows.append(("time", f"{seconds['mean']:.2f}s a trial, {seconds['total']:.2f}s in all"))
-    rows += [(f"{role} model", _spending(usage)) for role, usage in summary["usage"].items()]
-    screen.table([[(label, "dim"), value] for label, value in rows], "  ")
-    if summary["groups"]:
-        _show_groups(screen, summary["groups"])
-    _show_checks(screen, summary["checks"])
+    separator = " "
+    for status, count in counts.items():
+        if count or status in _ALWAYS_COUNTED:
+            spans += [separator, (f"{count} {status}", STYLES[status])]
+            separator = ", "
+    screen.line(*spans)
+
+
+def spending(usage: Usage) -> str:
+    cost = f"cost {MISSING}" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    return f"{usage.prompt_tokens:,} tokens in, {usage.completion_tokens:,} out, {cost}"

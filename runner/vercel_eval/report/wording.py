@@ -1,55 +1,70 @@
 """The words and figures that the report formats share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from vercel_eval.records.results import Record
-from vercel_eval.text import percent, points
+from vercel_eval.analysis.merge import MergedReport
+from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.usage import Usage
 
-
-def title(report: Record) -> str:
-    names = list(dict.fromkeys(spec["name"] for run in report["runs"] for spec in run["specs"]))
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "") or "vercel-eval"
+_SPECS_IN_TITLE = 3
 
 
-def reason(trial: Record) -> str:
+def title(report: MergedReport) -> str:
+    """The names of the first few specs."""
+    names = []
+    for run in report.runs:
+        names += [spec.name for spec in run.specs]
+    distinct = list(dict.fromkeys(names))
+    shown = ", ".join(distinct[:_SPECS_IN_TITLE])
+    if len(distinct) > _SPECS_IN_TITLE:
+        return f"{shown} and {len(distinct) - _SPECS_IN_TITLE} more"
+    return shown or "vercel-eval"
+
+
+def tally(report: MergedReport) -> str:
+    """How many trials ended in each way, such as `3 pass, 1 fail`."""
+    parts = [f"{count} {status}" for status, count in report.summary.counts.items() if count]
+    never_started = sum(run.never_started for run in report.runs)
+    if never_started:
+        parts.append(f"{never_started} never started")
+    return ", ".join(parts) or "no trials"
+
+
+def reason(trial: TrialResult) -> str:
     """Why a trial did not pass; empty if it did."""
-    if trial["status"] == "pass":
+    if trial.status == "pass":
         return ""
-    failed = [f"{check['name']}: {check['detail']}" for check in trial["checks"] if not check["passed"]]
-    if trial["status"] == "fail" and failed:
+    failed = [f"{check.name}: {check.detail}" for check in trial.checks if not check.passed]
+    if trial.status == "fail" and failed:
         return "\n".join(failed)
-    failure = trial["failure"]
-    return f"{failure['phase']}: {failure['message']}" if failure else str(trial["status"])
+    if trial.failure:
+        return f"{trial.failure.phase}: {trial.failure.message}"
+    return trial.status
 
 
-def spent(trials: Sequence[Record], key: str) -> float | None:
-    """A total over every role, or None if any part of it is not known."""
-    values = [usage.get(key) for trial in trials for usage in trial.get("usage", {}).values()]
-    return None if not values or None in values else round(sum(values), 9)
+def total_usage(trials: Iterable[TrialResult]) -> Usage | None:
+    """What the models of every role used, or None if there were no models."""
+    parts: list[Usage] = []
+    for trial in trials:
+        parts += trial.usage.values()
+    return sum(parts, Usage()) if parts else None
 
 
-def figures(report: Record) -> list[tuple[str, str, str]]:
-    """Each headline figure: its name, its value and its 95% interval."""
-    summary, trials, rows = report["summary"], report["trials"], []
-    for key, name, show in (
-        ("pass_rate", "Pass rate", percent),
-        ("pass_rate_with_errors", "Errors as failures", percent),
-        ("mean_score", "Mean score", points),
-    ):
-        value, interval = summary.get(key), (summary.get("intervals") or {}).get(key)
-        spread = " to ".join(map(show, interval)) if interval and None not in interval else ""
-        rows.append((name, "n/a" if value is None else show(value), spread))
-    for key, name in (("pass_at_k", "pass@"), ("pass_hat_k", "pass^")):
-        known = {int(k): value for k, value in (summary.get(key) or {}).items() if value is not None}
-        if (k := max(known, default=1)) > 1:
-            rows.append((f"{name}{k}", percent(known[k]), ""))
-    rows.append(("Time in trials", f"{sum(trial['seconds'] for trial in trials):,.1f}s", ""))
-    if tokens := (spent(trials, "prompt_tokens") or 0) + (spent(trials, "completion_tokens") or 0):
-        cost = spent(trials, "cost_usd")
-        rows += [("Tokens", f"{tokens:,}", ""), ("Model cost", "unknown" if cost is None else f"${cost:,.4f}", "")]
-    return rows
+def totals(report: MergedReport) -> str:
+    """All that the runs took, with judges, users and the attempts that were set aside."""
+    seconds = sum(trial.seconds for trial in report.trials)
+    usage = total_usage(report.trials) or Usage()
+    for run in report.runs:
+        usage = sum((run.set_aside_usage or {}).values(), usage)
+    words = f"{seconds:,.1f}s in trials"
+    tokens = usage.prompt_tokens + usage.completion_tokens
+    if not tokens:
+        return words
+    cost = "unknown" if usage.cost_usd is None else f"${usage.cost_usd:,.4f}"
+    if report.summary.usage_leaves_out and usage.cost_usd is not None:
+        cost += f" ({partial_note(report.summary.usage_leaves_out)})"
+    return f"{words}, {tokens:,} tokens, model cost {cost}"
 
 
-def tally(report: Record) -> str:
-    counts = report["summary"]["counts"] | {"never started": sum(run["never_started"] for run in report["runs"])}
-    return ", ".join(f"{count} {name}" for name, count in counts.items() if count) or "no trials"
+def partial_note(left_out: list[str]) -> str:
+    return f"partial: leaves out {', '.join(left_out)}"

@@ -1,18 +1,42 @@
 """How a backend starts the supervisor: a short `python -c` that reads the program from its stdin.
 
-Nothing has to be in the image or mounted, and the program's text is not on a command line for `pkill -f` to match.
+Nothing has to be in the image or mounted, and the program's text is not on a command line, where
+an agent's `pkill -f` could match it.
 """
 
-import __future__
-
+import json
 import marshal
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-_READ = (
-    "import posix as os,marshal\nb=b''\nwhile len(b)<{size}:b+=os.read(0,{size}-len(b)) or os._exit(1)\nexec({load})"
+# The supervisor's modules, each after those that it imports. The last one has `main`.
+_MODULES = (
+    "inside.loop",
+    "inside.processes",
+    "inside.shield",
+    "inside.users",
+    "inside.keeper",
+    "inside.commands",
+    "inside.files",
+    "inside.network",
+    "inside.connections",
+    "inside.history",
+    "inside.peer",
+    "supervisor",
 )
+
+# It reads exactly the program's size, without buffering, because requests follow on the same stdin.
+_LOADER = """\
+import os, sys, types, {modules}
+data = b""
+while len(data) < {size}:
+    data += os.read(0, {size} - len(data)) or sys.exit(1)
+for name, code in {decoded}.items():
+    module = sys.modules[name] = types.ModuleType(name)
+    exec(code, vars(module))
+module.main()
+"""
 
 
 @dataclass(frozen=True)
@@ -21,15 +45,30 @@ class Boot:
     program: bytes  # the first thing to write to its stdin
 
 
+def _sources() -> dict[str, str]:
+    """Return the source of each of the supervisor's modules, by its full name."""
+    sources = {}
+    for module in _MODULES:
+        path = Path(__file__).parent / f"{module.replace('.', '/')}.py"
+        sources[f"vercel_eval.sandbox.{module}"] = path.read_text("utf-8")
+    return sources
+
+
+def _boot(program: bytes, modules: str, decoded: str) -> Boot:
+    loader = _LOADER.format(size=len(program), modules=modules, decoded=decoded)
+    return Boot(("-I", "-S", "-c", loader), program)
+
+
 @cache
 def portable() -> Boot:
-    source = Path(__file__).with_name("supervisor.py").read_bytes()
-    return Boot(("-I", "-S", "-c", _READ.format(size=len(source), load="b")), source)
+    """Return the supervisor as source, for any Python from 3.8 on."""
+    return _boot(json.dumps(_sources()).encode(), "json", "json.loads(data)")
 
 
 @cache
 def precompiled() -> Boot:
-    """For the runner's own interpreter, which then need not compile it in every sandbox."""
-    source = portable().program.replace(b"from __future__ import annotations", b"")  # the flag does it with no import
-    code = marshal.dumps(compile(source, "supervisor", "exec", __future__.annotations.compiler_flag, optimize=2))
-    return Boot(("-I", "-S", "-c", _READ.format(size=len(code), load="marshal.loads(b)")), code)
+    """Return the supervisor as bytecode, which starts faster, for the runner's own interpreter."""
+    compiled = {
+        name: compile(source, name, "exec", optimize=2) for name, source in _sources().items()
+    }
+    return _boot(marshal.dumps(compiled), "marshal", "marshal.loads(data)")

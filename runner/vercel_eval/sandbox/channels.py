@@ -5,16 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import anyio
+import msgspec
 from anyio.abc import ByteStream
 
 from vercel_eval.errors import Fault
-from vercel_eval.sandbox.link import Frame, Link
+from vercel_eval.sandbox.frames import DataFrame, Frame, Overflow
+from vercel_eval.sandbox.link import Declined, Link, Lost
 from vercel_eval.text import cut_mark
 
 MAX_UNREAD = 64 * 2**20
+STDOUT = 1
+STDERR = 2
 _PIECE = 256 * 1024
+WINDOW = 512 * 1024  # bytes of a `PacedPipe` that may be under way in each direction
 
-Listener = Callable[[int, bytes], None]  # gets 1 or 2, for stdout or stderr, and the bytes
+Listener = Callable[[int, bytes], None]  # called with STDOUT or STDERR, and the bytes
 
 
 class Pipe(ByteStream):
@@ -25,11 +30,12 @@ class Pipe(ByteStream):
         self._link = link
         self._unread = bytearray()
         self._changed = anyio.Event()
-        self._ended = self._eof_sent = False
+        self._ended = False
+        self._eof_sent = False
 
     def feed(self, frame: Frame) -> None:
         if frame["t"] == "data" and not self._ended and len(self._unread) < MAX_UNREAD:
-            self._unread += b64decode(frame["data"])
+            self._unread += msgspec.convert(frame["data"], bytes)  # the quickest Base64
         else:
             self._ended = True
         self._changed.set()
@@ -47,7 +53,8 @@ class Pipe(ByteStream):
 
     async def send(self, item: bytes) -> None:
         for start in range(0, len(item), _PIECE):
-            self._link.post("send", to=self.id, data=b64encode(item[start : start + _PIECE]).decode())
+            piece = item[start : start + _PIECE]
+            self._link.post("send", to=self.id, data=b64encode(piece).decode())
 
     async def send_eof(self) -> None:
         if not self._eof_sent:
@@ -60,6 +67,39 @@ class Pipe(ByteStream):
         self.feed({"t": "exit"})
 
 
+class PacedPipe(Pipe):
+    """A connection, opened with `WINDOW`, on which a slow reader holds the writer back."""
+
+    def __init__(self, link: Link, id: int | None = None) -> None:
+        super().__init__(link, id)
+        self._taken = 0  # since the last credit
+        self._sent = 0  # since the last drain
+
+    async def receive(self, max_bytes: int = _PIECE) -> bytes:
+        data = await super().receive(max_bytes)
+        self._taken += len(data)
+        if self._taken >= WINDOW // 2:
+            self._link.post("credit", to=self.id, size=self._taken)
+            self._taken = 0
+        return data
+
+    async def send(self, item: bytes) -> None:
+        await super().send(item)
+        self._sent += len(item)
+        if self._sent < WINDOW:
+            return
+        self._sent = 0
+        try:
+            await self._link.ask("drain", to=self.id)
+        except (Declined, Lost):
+            raise anyio.BrokenResourceError from None
+
+    async def aclose(self) -> None:
+        self._eof_sent = True
+        self._link.post("close", to=self.id)
+        await super().aclose()
+
+
 @dataclass(frozen=True)
 class Output:
     stdout: str
@@ -70,65 +110,99 @@ class Output:
 
 
 class Process:
-    """With `raw`, stdin and stdout are the uncapped `pipe`. Otherwise stdin is at its end from the start."""
+    """A command in the sandbox.
+
+    With `raw`, `pipe` is its stdin and its uncapped stdout. Otherwise its stdin is empty.
+    """
 
     def __init__(self, link: Link, *, raw: bool, listener: Listener | None) -> None:
         self.pipe = Pipe(link)
         self.id = link.attach(self, self.pipe.id)
         self.exit_code: int | None = None
-        self._link, self._raw, self._listener = link, raw, listener
-        self._heads = {1: bytearray(), 2: bytearray()}
-        self._overflow: dict[str, tuple[int, str]] = {}
-        self._last: Frame = {}
+        self._link = link
+        self._raw = raw
+        self._listener = listener
+        self._heads = {STDOUT: bytearray(), STDERR: bytearray()}  # the output within the limit
+        self._overflow: Overflow = {}
+        self._timed_out = False
+        self._last_frame: Frame
         self._ended = anyio.Event()
 
     def feed(self, frame: Frame) -> None:
-        if frame["t"] != "data":
-            self._last = frame
-            self.exit_code = frame.get("code")
-            self._overflow = frame.get("overflow", self._overflow)
-            self.flush()
-            self.pipe.feed(frame)
-            self._link.detach(self.id)
-            self._ended.set()
-        elif self._raw and frame["stream"] == 1:
-            self.pipe.feed(frame)
+        if frame["t"] == "data":
+            self._take_output(frame)
         else:
-            data = b64decode(frame["data"])
-            self._heads[frame["stream"]] += data
-            if self._listener:
-                self._listener(frame["stream"], data)
+            self._end(frame)
 
-    def _rest(self, stream: int) -> bytes:
-        dropped, tail = self._overflow.get(str(stream), (0, ""))
-        return (cut_mark(dropped, "bytes").encode() if dropped else b"") + b64decode(tail)
+    def _take_output(self, frame: DataFrame) -> None:
+        stream = frame["stream"]
+        if self._raw and stream == STDOUT:
+            self.pipe.feed(frame)
+            return
+        data = b64decode(frame["data"])
+        self._heads[stream] += data
+        if self._listener:
+            self._listener(stream, data)
+
+    def _end(self, frame: Frame) -> None:
+        self._last_frame = frame
+        if frame["t"] == "exit":
+            self.exit_code = frame.get("code")
+            self._timed_out = frame.get("timed_out", False)
+            self._overflow = frame.get("overflow", self._overflow)
+        self.flush()
+        self.pipe.feed(frame)
+        self._link.detach(self.id)
+        self._ended.set()
+
+    def _tail(self, stream: int) -> bytes:
+        """Return what is kept of a stream past its limit, after a mark for any bytes dropped."""
+        dropped, encoded = self._overflow.get(str(stream), (0, ""))
+        mark = cut_mark(dropped, "bytes") if dropped else ""
+        return mark.encode() + b64decode(encoded)
+
+    def _text(self, stream: int) -> str:
+        return (self._heads[stream] + self._tail(stream)).decode(errors="replace")
 
     def flush(self) -> None:
-        """Hand the listener the tails of streams that went past their limit. It hears nothing after this."""
-        listener, self._listener = self._listener, None
-        for stream in (1, 2):
-            if listener and (rest := self._rest(stream)):
-                listener(stream, rest)
+        """Give the listener the tails of streams that went past their limit, and detach it."""
+        listener = self._listener
+        self._listener = None
+        if listener is None:
+            return
+        for stream in (STDOUT, STDERR):
+            tail = self._tail(stream)
+            if tail:
+                listener(stream, tail)
 
     @property
     def output(self) -> Output:
-        stdout, stderr = ((self._heads[stream] + self._rest(stream)).decode(errors="replace") for stream in (1, 2))
-        truncated = any(dropped for dropped, _ in self._overflow.values())
-        return Output(stdout, stderr, self.exit_code, self._last.get("timed_out", False), truncated)
+        return Output(
+            stdout=self._text(STDOUT),
+            stderr=self._text(STDERR),
+            exit_code=self.exit_code,
+            timed_out=self._timed_out,
+            truncated=any(dropped for dropped, _ in self._overflow.values()),
+        )
 
     async def peek(self) -> Output:
-        """The output so far, with the newest tail."""
+        """Return the output so far, with the newest tail."""
         if not self._ended.is_set():
             answer = await self._link.ask("peek", to=self.id)
-            self._overflow = self._overflow if self._ended.is_set() else answer["overflow"]
+            # If the command has ended meanwhile, its exit brought a newer tail.
+            if not self._ended.is_set():
+                self._overflow = answer["overflow"]
         return self.output
 
     async def wait(self) -> Output:
+        """Wait for the command to end. Raises `Fault` if it could not start or was lost."""
         await self._ended.wait()
-        if self._last["t"] == "lost":
+        frame = self._last_frame
+        if frame["t"] == "lost":
             self._link.check()
-        if self._last["t"] == "error":
-            raise Fault(f"sandbox `{self._link.name}` cannot start a command: {self._last['message']}")
+        if frame["t"] == "error":
+            self._link.check_descriptors(frame)
+            raise Fault(f"sandbox `{self._link.name}` cannot start a command: {frame['message']}")
         return self.output
 
     def kill(self) -> None:

@@ -3,20 +3,29 @@
 import itertools
 import json
 import logging
-from typing import Any, Protocol
+from typing import Literal, Protocol, Unpack, cast, overload
 
 import anyio
 from anyio.abc import ByteStream
 
 from vercel_eval.errors import Fault, explain
+from vercel_eval.sandbox import frames
+from vercel_eval.sandbox.frames import Frame
+from vercel_eval.stalls import Waits
 from vercel_eval.text import clip
 
 MAX_FRAME = 64 * 2**20
+CLOSE_TIMEOUT = 10.0
+_EXPLANATION_TIMEOUT = 5.0
+_GATHERING = 0.01  # seconds for which a metered write waits for others
+_LINGERING = 0.2  # and for which one that only ends a connection does
+_CONTROL = 0  # the id of frames that belong to no request
 
-Frame = dict[str, Any]
-
-# When a read of a Unix socket is cancelled just as it can go on, anyio wakes it twice. That is harmless, but logged.
-logging.getLogger("asyncio").addFilter(lambda record: "in callback Future.set_result(" not in record.getMessage())
+# If a read of a Unix socket is cancelled just as data arrives, anyio wakes the reader twice.
+# That is harmless, but asyncio would log it as an error.
+logging.getLogger("asyncio").addFilter(
+    lambda record: "in callback Future.set_result(" not in record.getMessage()
+)
 
 
 class Lost(Fault):
@@ -31,82 +40,110 @@ class Declined(Exception):
         self.missing = missing
 
 
+class MeteredStream(ByteStream):
+    """A stream on which each write costs a request, so that it pays to wait and write together."""
+
+
 class Channel(Protocol):
     def feed(self, frame: Frame) -> None:
-        """Take a frame. One of type `lost` is the last."""
+        """Take the next frame of this channel. No frame follows one of type `lost`."""
+
+
+def _parse_frame(line: bytearray) -> Frame:
+    try:
+        frame: Frame = json.loads(line)
+        numbered = type(frame["n"]) is int and type(frame["id"]) is int
+        if numbered and isinstance(frame["t"], str):
+            return frame
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    raise ValueError(f"this is no frame: {clip(line.decode(errors='replace'), 300)}")
 
 
 class Decoder:
-    """Turns chunks of the stream into frames. Repeats are dropped; a gap or a damaged frame raises ValueError."""
+    """Turns chunks of the stream into frames."""
 
     def __init__(self) -> None:
         self._buffer = bytearray()
         self._count = 0
 
     def feed(self, chunk: bytes) -> list[Frame]:
+        """Return the frames that `chunk` completes, without repeats of earlier ones.
+
+        Raises ValueError for a damaged frame, or a gap in their numbers.
+        """
         self._buffer += chunk
         if len(self._buffer) > MAX_FRAME:
             raise ValueError(f"a frame is past the limit of {MAX_FRAME // 2**20} MiB")
         if b"\n" not in chunk:
             return []
         *lines, self._buffer = self._buffer.split(b"\n")
-        frames = []
+        fresh = []
         for line in lines:
-            try:
-                frame = json.loads(line)
-                whole = type(frame["n"]) is int and type(frame["id"]) is int and isinstance(frame["t"], str)
-            except (ValueError, KeyError, TypeError, RecursionError):
-                whole = False
-            if not whole:
-                raise ValueError(f"this is no frame: {clip(line.decode(errors='replace'), 300)}")
-            if frame["n"] > self._count + 1:
-                raise ValueError(f"frame {self._count + 1} is missing")
-            if frame["n"] > self._count:
-                self._count += 1
-                frames.append(frame)
-        return frames
+            frame = _parse_frame(line)
+            expected = self._count + 1
+            if frame["n"] > expected:
+                raise ValueError(f"frame {expected} is missing")
+            if frame["n"] == expected:
+                self._count = expected
+                fresh.append(frame)
+        return fresh
 
 
-class _Answer:
+class _FirstFrame:
+    """A channel that waits for one frame and ignores the rest."""
+
     def __init__(self) -> None:
-        self.arrived = anyio.Event()
-        self.frame: Frame = {}
+        self._arrived = anyio.Event()
+        self._frame: Frame
 
     def feed(self, frame: Frame) -> None:
-        if not self.arrived.is_set():
-            self.frame = frame
-            self.arrived.set()
+        if not self._arrived.is_set():
+            self._frame = frame
+            self._arrived.set()
+
+    async def wait(self) -> Frame:
+        await self._arrived.wait()
+        return self._frame
 
 
 class Link:
-    """`pump` alone touches the stream, so that no caller's timeout ever cancels a read or tears a frame."""
+    """Sends requests to a supervisor, and hands each frame from it to its channel.
+
+    Only the `pump` task touches the stream, so a caller's timeout never cuts a frame in half.
+    """
 
     def __init__(self, name: str, stream: ByteStream) -> None:
         self.name = name
-        self.lost: str | None = None
+        self.lost: str | None = None  # once the sandbox is out of reach, the message that says why
+        self.waits = Waits()  # of the stream, which a later trial may take over
         self._stream = stream
         self._ids = itertools.count(1)
-        self._hello = _Answer()
-        self._channels: dict[int, Channel] = {0: self._hello}
+        self._request_numbers = itertools.count(1)
+        self._hello = _FirstFrame()
+        self._channels: dict[int, Channel] = {_CONTROL: self._hello}
         self._outbox: list[bytes] = []
         self._posted = anyio.Event()
+        self._is_awaited = anyio.Event()  # someone may be waiting for what is in the outbox
         self._pumping = anyio.CancelScope(shield=True)
         self._closed = anyio.Event()
 
     async def pump(self) -> None:
+        """Read and write the stream until it ends or is abandoned, then close it."""
         try:
-            with self._pumping:
+            with self._pumping, self.waits.collecting():
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._write)
                     await self._read()
                     tasks.cancel_scope.cancel()
             self._lose("the connection was closed")
         finally:
-            with anyio.move_on_after(10, shield=True):
+            with anyio.move_on_after(CLOSE_TIMEOUT, shield=True):
                 await self._stream.aclose()
             self._closed.set()
 
     def abandon(self) -> None:
+        """Start closing the stream, without waiting for that to finish."""
         self._pumping.cancel()
 
     async def aclose(self) -> None:
@@ -118,21 +155,32 @@ class Link:
         try:
             async for chunk in self._stream:
                 for frame in decoder.feed(chunk):
-                    if channel := self._channels.get(frame["id"]):
+                    if frame["t"] == "gap":
+                        raise Fault("a request did not reach its supervisor")
+                    channel = self._channels.get(frame["id"])
+                    if channel:
                         channel.feed(frame)
             self._lose("its supervisor has ended")
-        except Exception as error:  # whatever a transport raises, the sandbox is out of reach
-            self._lose("its supervisor has ended" if isinstance(error, anyio.BrokenResourceError) else explain(error))
+        except anyio.BrokenResourceError:
+            self._lose("its supervisor has ended")
+        except Exception as error:  # Whatever a transport raises, the sandbox is out of reach.
+            self._lose(explain(error))
 
     async def _write(self) -> None:
         try:
             while True:
                 await self._posted.wait()
+                if isinstance(self._stream, MeteredStream):
+                    with anyio.move_on_after(_LINGERING):
+                        await self._is_awaited.wait()
+                    await anyio.sleep(_GATHERING)
+                    self._is_awaited = anyio.Event()
                 self._posted = anyio.Event()
                 batch, self._outbox = self._outbox, []
                 await self._stream.send(b"".join(batch))
         except anyio.BrokenResourceError:
-            return  # the reader will hear why
+            await anyio.sleep(_EXPLANATION_TIMEOUT)  # `_read` most often finds out why.
+            self._lose("its supervisor takes no more requests")
         except Exception as error:
             self._lose(explain(error))
 
@@ -142,10 +190,20 @@ class Link:
             channel.feed({"t": "lost"})
 
     def check(self) -> None:
+        """Raise `Lost` if the sandbox is out of reach."""
         if self.lost:
             raise Lost(self.lost)
 
+    def check_descriptors(self, error: frames.ErrorFrame) -> None:
+        """Raise `Fault` if `error` is a shortage, which must not become a tool result."""
+        if error["cause"] == "descriptors":
+            raise Fault(
+                f"sandbox `{self.name}` has reached its limit of open files; "
+                "for a local sandbox, raise it with `ulimit -n`"
+            )
+
     def attach(self, channel: Channel, id: int | None = None) -> int:
+        """Give `channel` the frames of `id`, or of a new id. Return that id."""
         self.check()
         id = id or next(self._ids)
         self._channels[id] = channel
@@ -154,28 +212,105 @@ class Link:
     def detach(self, id: int) -> None:
         self._channels.pop(id, None)
 
-    def post(self, op: str, id: int = 0, **fields: Any) -> None:
-        """Queue a request. What is queued together travels together, which on Vercel saves API calls."""
-        if not self.lost:
-            self._outbox.append(json.dumps({"id": id, "op": op, **fields}).encode() + b"\n")
-            self._posted.set()
+    @overload
+    def post(
+        self, op: Literal["spawn"], id: int, **fields: Unpack[frames.SpawnRequest]
+    ) -> None: ...
+    @overload
+    def post(self, op: Literal["send"], **fields: Unpack[frames.SendRequest]) -> None: ...
+    @overload
+    def post(self, op: Literal["credit"], **fields: Unpack[frames.CreditRequest]) -> None: ...
+    @overload
+    def post(
+        self, op: Literal["end", "close", "kill"], **fields: Unpack[frames.ChannelRequest]
+    ) -> None: ...
+    def post(self, op: str, id: int = _CONTROL, **fields: object) -> None:
+        """Send a request that has no answer."""
+        self._queue({"id": id, "op": op, **fields})
 
-    async def ask(self, op: str, **fields: Any) -> Frame:
-        answer = _Answer()
+    @overload
+    async def ask(self, op: Literal["ping"]) -> frames.Empty: ...
+    @overload
+    async def ask(
+        self, op: Literal["peek"], **fields: Unpack[frames.ChannelRequest]
+    ) -> frames.PeekAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["sweep"], **fields: Unpack[frames.SweepRequest]
+    ) -> frames.SweepAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["missing"], **fields: Unpack[frames.MissingRequest]
+    ) -> frames.MissingAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["read"], **fields: Unpack[frames.ReadRequest]
+    ) -> frames.ReadAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["write"], **fields: Unpack[frames.WriteRequest]
+    ) -> frames.Empty: ...
+    @overload
+    async def ask(
+        self, op: Literal["walk"], **fields: Unpack[frames.WalkRequest]
+    ) -> frames.WalkAnswer: ...
+    @overload
+    async def ask(self, op: Literal["census"]) -> frames.CensusAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["scratch"], **fields: Unpack[frames.AsUser]
+    ) -> frames.ScratchAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["enter"], **fields: Unpack[frames.WalkRequest]
+    ) -> frames.ScratchAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["hosts"], **fields: Unpack[frames.HostsRequest]
+    ) -> frames.Empty: ...
+    @overload
+    async def ask(
+        self, op: Literal["drain"], **fields: Unpack[frames.ChannelRequest]
+    ) -> frames.Empty: ...
+    @overload
+    async def ask(
+        self, op: Literal["ports"], **fields: Unpack[frames.PortsRequest]
+    ) -> frames.PortsAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["dial"], **fields: Unpack[frames.DialRequest]
+    ) -> frames.Empty: ...
+    @overload
+    async def ask(
+        self, op: Literal["listen"], **fields: Unpack[frames.ListenRequest]
+    ) -> frames.ListenAnswer: ...
+    async def ask(self, op: str, **fields: object) -> object:
+        """Send a request and return its answer. Raises `Declined` or `Lost`."""
+        answer = _FirstFrame()
         id = self.attach(answer)
         try:
-            self.post(op, id, **fields)
-            return await self._outcome(answer)
+            self._queue({"id": id, "op": op, **fields})
+            return self._unless_failed(await answer.wait())
         finally:
             self.detach(id)
 
-    async def hello(self) -> Frame:
-        return await self._outcome(self._hello)
+    async def hello(self) -> frames.HelloFrame:
+        """Wait for the supervisor to start, and return its first frame."""
+        return cast(frames.HelloFrame, self._unless_failed(await self._hello.wait()))
 
-    async def _outcome(self, answer: _Answer) -> Frame:
-        await answer.arrived.wait()
-        if answer.frame["t"] == "lost":
+    def _queue(self, request: dict[str, object]) -> None:
+        # Requests that are queued together are written together, which on Vercel saves API calls.
+        if not self.lost:
+            numbered = {"n": next(self._request_numbers), **request}
+            self._outbox.append(json.dumps(numbered).encode() + b"\n")
+            self._posted.set()
+            if request["op"] not in ("end", "close"):
+                self._is_awaited.set()
+
+    def _unless_failed(self, frame: Frame) -> Frame:
+        if frame["t"] == "lost":
             self.check()
-        if answer.frame["t"] == "error":
-            raise Declined(answer.frame["message"], answer.frame["missing"])
-        return answer.frame
+        if frame["t"] == "error":
+            self.check_descriptors(frame)
+            raise Declined(frame["message"], missing=frame["cause"] == "missing")
+        return frame

@@ -2,20 +2,24 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
-from typing import Any, Self
+from typing import BinaryIO, NamedTuple, Self, TypedDict, Unpack
 
 from anyio.abc import ByteStream, TaskGroup
 
 from vercel_eval.errors import Fault
-from vercel_eval.sandbox.channels import Listener, Output, Pipe, Process
+from vercel_eval.sandbox.channels import WINDOW, Listener, Output, PacedPipe, Pipe, Process
+from vercel_eval.sandbox.frames import FilePiece
 from vercel_eval.sandbox.link import Declined, Link
 
 MAX_OUTPUT = 2**20
 MAX_FILE = 16 * 2**20
 MAX_TREE = 256 * 2**20
 _PIECE = 2 * 2**20
+_PIECE_OVERHEAD = 200  # about how many bytes of JSON surround a piece of a file
 
 
 @dataclass(frozen=True)
@@ -26,33 +30,81 @@ class File:
     link: str | None = None
 
     def pieces(self) -> Iterator[bytes]:
-        if isinstance(self.content, bytes) or self.link is not None:
-            data = self.content if isinstance(self.content, bytes) else b""
-            yield from (data[start : start + _PIECE] for start in range(0, len(data) or 1, _PIECE))
-            return
-        with self.content.open("rb") as file:
-            yield file.read(_PIECE)
-            yield from iter(lambda: file.read(_PIECE), b"")
+        """Yield the content in pieces. An empty file, or a link, has one empty piece."""
+        if isinstance(self.content, bytes):
+            yield from _read_pieces(BytesIO(self.content))
+        elif self.link is not None:
+            yield b""
+        else:
+            with self.content.open("rb") as file:
+                yield from _read_pieces(file)
+
+
+def _read_pieces(file: BinaryIO) -> Iterator[bytes]:
+    yield file.read(_PIECE)
+    yield from iter(lambda: file.read(_PIECE), b"")
+
+
+class FileInfo(NamedTuple):
+    path: str
+    size: int
+    executable: bool
+
+
+class StartOptions(TypedDict, total=False):
+    """The keyword arguments of `Sandbox.start`."""
+
+    env: Mapping[str, str] | None
+    timeout: float | None
+    group: str
+    user: str | None
+    limit: int
+    raw: bool
+    listener: Listener | None
 
 
 class Sandbox:
-    """File methods raise `Declined`; every method raises `Lost` once the sandbox is out of reach."""
+    """Runs commands, moves files and opens connections in a sandbox.
+
+    The file methods raise `Declined`. Every method raises `Lost` once the sandbox is out of reach.
+    """
 
     def __init__(self, id: str, link: Link, workspace: str) -> None:
         self.id = id  # the backend's name for it; `link.name` is the spec's
         self.link = link
         self.workspace = workspace
-        self.env: dict[str, str] = {}  # travels with each command, so that no backend ever holds a secret
+        # These variables travel with each command, so that no backend ever holds a secret.
+        self.env: dict[str, str] = {}
+        self._user: str | None = None
+        self.groups: set[str] = set()  # of the commands that it or its views have started
 
     @classmethod
     async def over(cls, id: str, name: str, stream: ByteStream, tasks: TaskGroup) -> Self:
+        """Connect to the supervisor at the other end of `stream`, which is pumped in `tasks`."""
         link = Link(name, stream)
         tasks.start_soon(link.pump)
         try:
-            return cls(id, link, (await link.hello())["workspace"])
+            hello = await link.hello()
+            return cls(id, link, hello["workspace"])
         except BaseException:
             link.abandon()
             raise
+
+    def as_user(self, user: str | None) -> Self:
+        """The same sandbox, in which commands and files have the rights of `user`."""
+        view = copy(self)
+        view._user = user or self._user
+        return view
+
+    async def enter(self, workdir: str | None) -> None:
+        """Make `workdir`, if there is one, the place where commands and paths start."""
+        if workdir is None:
+            return
+        try:
+            answer = await self.link.ask("enter", path=workdir)
+        except Declined as error:
+            raise Fault(f"sandbox `{self.link.name}` cannot work in {workdir}: {error}") from None
+        self.workspace = answer["path"]
 
     def start(
         self,
@@ -66,14 +118,25 @@ class Sandbox:
         raw: bool = False,
         listener: Listener | None = None,
     ) -> Process:
+        """Start a command, and return without waiting for it."""
         process = Process(self.link, raw=raw, listener=listener)
+        self.groups.add(group)
         env = self.env | dict(env or {})
         self.link.post(
-            "spawn", process.id, argv=argv, env=env, timeout=timeout, group=group, user=user, limit=limit, raw=raw
+            "spawn",
+            process.id,
+            argv=list(argv),
+            env=env,
+            timeout=timeout,
+            group=group,
+            user=user or self._user,
+            limit=limit,
+            raw=raw,
         )
         return process
 
-    async def run(self, argv: Sequence[str], **options: Any) -> Output:
+    async def run(self, argv: Sequence[str], **options: Unpack[StartOptions]) -> Output:
+        """Run a command to its end. If the wait is cancelled, the command is killed."""
         process = self.start(argv, **options)
         try:
             return await process.wait()
@@ -81,14 +144,27 @@ class Sandbox:
             process.kill()
             raise
 
+    async def ping(self) -> None:
+        await self.link.ask("ping")
+
     async def sweep(self, group: str) -> None:
-        if survivors := (await self.link.ask("sweep", group=group))["survivors"]:
+        """Kill the commands of `group`, and all that they started."""
+        answer = await self.link.ask("sweep", group=group)
+        survivors = answer["survivors"]
+        if survivors:
             raise Fault(f"could not stop processes {survivors} in sandbox `{self.link.name}`")
+
+    async def count_processes(self) -> int:
+        """Return how many processes and threads the sandbox's commands have between them."""
+        answer = await self.link.ask("census")
+        return answer["processes"]
 
     async def read(self, path: str, limit: int = MAX_FILE) -> bytes:
         data = bytearray()
         while True:
-            answer = await self.link.ask("read", path=path, offset=len(data), size=_PIECE)
+            answer = await self.link.ask(
+                "read", path=path, offset=len(data), size=_PIECE, user=self._user
+            )
             piece = b64decode(answer["data"])
             data += piece
             if max(answer["size"], len(data)) > limit:
@@ -97,39 +173,61 @@ class Sandbox:
                 return bytes(data)
 
     async def write(self, files: Iterable[File]) -> None:
-        batch: list[dict[str, Any]] = []
-        size = 0
+        """Write files, with as many in one request as fit."""
+        batch: list[FilePiece] = []
+        batch_size = 0
         for file in files:
-            for index, piece in enumerate(file.pieces()):
-                entry = {"path": file.path, "executable": file.executable, "link": file.link, "append": index > 0}
-                batch.append(entry | {"data": b64encode(piece).decode()})
-                size += len(piece) + 200
-                if size >= _PIECE:
-                    await self.link.ask("write", files=batch)
-                    batch, size = [], 0
+            for index, data in enumerate(file.pieces()):
+                piece = FilePiece(
+                    path=file.path,
+                    executable=file.executable,
+                    link=file.link,
+                    append=index > 0,
+                    data=b64encode(data).decode(),
+                )
+                batch.append(piece)
+                batch_size += len(data) + _PIECE_OVERHEAD
+                if batch_size >= _PIECE:
+                    await self.link.ask("write", files=batch, user=self._user)
+                    batch = []
+                    batch_size = 0
         if batch:
-            await self.link.ask("write", files=batch)
+            await self.link.ask("write", files=batch, user=self._user)
 
-    async def walk(self, path: str) -> list[tuple[str, int, bool]]:
-        """The regular files at or below `path`, each with its size and whether it is executable."""
-        files: list[tuple[str, int, bool]] = (await self.link.ask("walk", path=path))["files"]
-        if sum(size for _, size, _ in files) > MAX_TREE:
+    async def walk(self, path: str) -> list[FileInfo]:
+        """Return the regular files at or below `path`."""
+        answer = await self.link.ask("walk", path=path, user=self._user)
+        files = [FileInfo(*listed) for listed in answer["files"]]
+        if sum(file.size for file in files) > MAX_TREE:
             raise Declined(f"it holds more than the limit of {MAX_TREE // 2**20} MiB")
         return files
 
     async def scratch(self) -> str:
-        """A fresh folder outside the workspace."""
-        return str((await self.link.ask("scratch"))["path"])
+        """Make a fresh folder outside the workspace, and return its path."""
+        answer = await self.link.ask("scratch", user=self._user)
+        return answer["path"]
 
     async def missing(self, programs: Iterable[str], path: str | None = None) -> list[str]:
-        answer = await self.link.ask("missing", programs=sorted(programs), path=path or self.env.get("PATH"))
-        return list(answer["programs"])
+        """Return those of `programs` that are not on `path`, by default the sandbox's PATH."""
+        path = path or self.env.get("PATH")
+        answer = await self.link.ask("missing", programs=sorted(programs), path=path)
+        return answer["programs"]
 
-    async def dial(self, port: int) -> Pipe:
-        pipe = Pipe(self.link)
+    async def dial(self, port: int, *, paced: bool = False, first: bytes = b"") -> Pipe:
+        """Connect to a port on the sandbox's loopback, and send `first` in the same request."""
+        pipe = PacedPipe(self.link) if paced else Pipe(self.link)
         try:
-            await self.link.ask("dial", port=port, channel=pipe.id)
+            await self.link.ask(
+                "dial",
+                port=port,
+                channel=pipe.id,
+                window=WINDOW if paced else None,
+                first=b64encode(first).decode(),
+            )
         except Declined:
             self.link.detach(pipe.id)
             raise Declined(f"nothing listens on port {port}") from None
+        except BaseException:
+            await pipe.aclose()  # The supervisor may have connected all the same.
+            raise
         return pipe

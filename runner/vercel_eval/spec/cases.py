@@ -1,98 +1,188 @@
-"""A spec's cases, and the values that its vars take in each."""
+"""Reads a spec's cases: the values that its vars take in each, and what else each brings."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from vercel_eval.errors import Problem, Refusal, SpecError
+from vercel_eval.errors import Problem, SpecError
+from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.case_files import Row, read_rows
-from vercel_eval.spec.document import Document, Excerpt, scalar
+from vercel_eval.spec.case_folders import read_folders
+from vercel_eval.spec.document import Document, Excerpt
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.model import Case
-from vercel_eval.spec.schema import Shape
-from vercel_eval.text import as_text, brief, is_number, parse_json
+from vercel_eval.spec.pieces import Piece
+from vercel_eval.spec.read_checks import looks_like_checks
+from vercel_eval.spec.vars import convert, overridden
+from vercel_eval.text import as_text, brief, suggest
+
+_STARTS_LIKE_CHECKS = re.compile(r"\s*(\[\s*)?(\{|- )")
+_MEANT_FOR_CHECKS = ("check", "checks", "scoring", "verify")
 
 
-def convert(text: str, default: Any) -> Any:
-    """`text` as the type of `default`. Raises ValueError."""
-    if default is None or isinstance(default, str):
-        return text
-    if isinstance(default, bool):
-        value, wanted = scalar(text.strip().lower()), "true or false"
-        good = isinstance(value, bool)
-    elif isinstance(default, int | float):
-        value, wanted = scalar(text.strip()), "a number, such as 1234.5"
-        good = is_number(value)
-    else:
-        wanted = "a list in JSON" if isinstance(default, list) else "a mapping in JSON"
+@dataclass(frozen=True)
+class DraftCase:
+    """A case without its plan and its checks, which need the rest of the spec to be read."""
+
+    case: Case
+    plan: Piece | None = None
+    checks: Piece | None = None
+
+
+def read_cases(root: Field, spec: Piece, overrides: Mapping[str, Json]) -> list[DraftCase]:
+    """At least one case: a spec that lists none has the case `default`.
+
+    `root` and `spec` are the same spec, with and without what the schema has objected to.
+    """
+    place = root["cases"]
+    try:
+        rows = _rows(place, spec)
+    except SpecError as error:
+        root.notes.problems += error.problems
+        rows = []
+    if rows:
+        return _drafts(rows, root, overrides)
+    root.notes.unknown_vars = place.value is not None or place.where in root.damaged
+    defaults = root["vars"].get({})
+    values = defaults | overridden(defaults, overrides)
+    return [DraftCase(Case(at=root.at, id="default", vars=values))]
+
+
+def _rows(place: Field, spec: Piece) -> list[Row]:
+    if isinstance(place.value, list):
+        listed = spec.find("cases")
+        pieces = dict(enumerate(listed.items if listed else ()))
+        return [Row(each.value, each.at, piece=pieces.get(int(each.where[-1]))) for each in place]
+    if isinstance(place.value, str):
+        return _rows_in_file(place)
+    kind = place.kind("`cases`", ("from", "folders")) if place.value is not None else ""
+    if kind == "from":
+        return _with_ids(_rows_in_file(place["from"]), place["id"])
+    if kind == "folders" and "id" in place:
+        place["id"].error("`id` goes with `from`", "a folder's name is its case's id")
+    return _mappings(read_folders(place["folders"])) if kind == "folders" else []
+
+
+def _rows_in_file(place: Field) -> list[Row]:
+    if not place.source().files:
+        return []
+    return _mappings(read_rows(place.writer.parent / place.value))
+
+
+def _mappings(rows: list[Row]) -> list[Row]:
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row.values, dict):
+            message = f"case {row.id or number} must be a mapping, not {brief(row.values, 60)}"
+            raise SpecError(Problem(row.at, message))
+    return rows
+
+
+def _with_ids(rows: list[Row], place: Field) -> list[Row]:
+    """`rows`, each with the id that it has in the column that `place` names, if it names one."""
+    column = place.value
+    if column is None:
+        return rows
+    place.notes.used.add(column)
+    for row in rows:
+        if row.values.get(column) is None:
+            message = f"this case has no `{column}` to take its id from"
+            raise SpecError(Problem(row.at, message, suggest(column, row.values)))
+    return [replace(row, id=as_text(row.values[column])) for row in rows]
+
+
+def _drafts(rows: list[Row], root: Field, overrides: Mapping[str, Json]) -> list[DraftCase]:
+    defaults = root["vars"].get({})
+    problems = root.notes.problems
+    in_the_spec = isinstance(root["cases"].value, list)
+    writer = (root["cases"]["from"] if "from" in root["cases"] else root["cases"]).writer
+    drafts: dict[str, DraftCase] = {}
+    for number, row in enumerate(rows, 1):
+        id = as_text(row.values.get("id", number) if row.id is None else row.id).strip()
+        if not id:
+            problems.append(Problem(row.at, "this case has an empty id"))
+        elif id in drafts:
+            problems.append(Problem(row.at, f"a second case has the id `{id}`"))
+        problems += _misplaced_checks(row, id, defaults)
+        values = defaults | _values(row, id, root, converts_numbers=not in_the_spec)
+        if row.id is not None:
+            values["id"] = id
+        # An override takes the type of the spec's default, or else that of the case's value.
+        values |= overridden(values | defaults, overrides)
+        draft = DraftCase(Case(at=row.at, id=id, vars=values))
         try:
-            value = parse_json(text)
-        except ValueError:
-            value = None
-        good = isinstance(value, type(default))
-    if not good:
-        raise ValueError(f"{brief(text, 60)} is not {wanted}, as its default in `vars` is")
-    return value
+            checks = _part(row, "checks", writer) if _has_checks(row, defaults) else None
+            drafts[id] = replace(draft, plan=_part(row, "plan", writer), checks=checks)
+        except SpecError as error:
+            problems += error.problems
+            drafts[id] = draft
+    return list(drafts.values())
 
 
-def _overridden(known: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """The `--var` values that this spec has vars for, converted."""
+def _has_checks(row: Row, defaults: JsonObject) -> bool:
+    """A column of that name which holds something else, such as a count, is an ordinary var."""
+    checks = row.values.get("checks")
+    if "checks" in defaults:
+        return False
+    if isinstance(checks, str):
+        return bool(_STARTS_LIKE_CHECKS.match(checks))
+    if isinstance(checks, list):
+        return any(isinstance(each, dict) for each in checks)
+    return isinstance(checks, dict) and "name" in checks
+
+
+def _misplaced_checks(row: Row, id: str, defaults: JsonObject) -> list[Problem]:
+    """Taken for vars, they would let an agent pass that they were written to fail."""
+    problems = []
+    for key, value in row.values.items():
+        if key in defaults or key.lower() not in _MEANT_FOR_CHECKS:
+            continue
+        if looks_like_checks(value) and not (key == "checks" and _has_checks(row, defaults)):
+            message = f"case `{id}` has checks under `{key}` that would never run"
+            hint = f"list them under `checks`, or declare `{key}` in `vars` if it is data"
+            problems.append(Problem(row.at, message, hint))
+    return problems
+
+
+def _part(row: Row, key: str, writer: Path) -> Piece | None:
+    """The row's plan or checks. Host paths in a file of cases start from the folder of `writer`."""
+    value = row.values.get(key)
+    if value is None:
+        return None
+    if row.piece:
+        return row.piece.find(key)
+    if isinstance(value, str) and (row.is_text or key == "checks"):
+        value = Document(f"{row.at.file} (the {key} on line {row.at.line})", value).data
+    return None if value is None else Piece.of(Excerpt(value, row.at, writer))
+
+
+def _values(row: Row, id: str, root: Field, *, converts_numbers: bool) -> JsonObject:
+    """The vars that the row sets."""
+    defaults = root["vars"].get({})
+    problems = root.notes.problems
+    known_in_lower_case = {name.lower(): name for name in (*defaults, "id", "plan")}
     values = {}
-    for name, value in overrides.items():
-        try:
-            if name in known:
-                values[name] = convert(value, known[name]) if isinstance(value, str) else value
-        except ValueError as error:
-            raise Refusal(f"--var {name}: {error}") from None
-    return values
-
-
-def _values(row: Row, id: str, spec: str, defaults: Mapping[str, Any], problems: list[Problem]) -> dict[str, Any]:
-    values = {}
-    spellings = {name.lower(): name for name in (*defaults, "id", "plan")}
     for column, (name, value) in enumerate(row.values.items(), 1):
-        if name not in defaults and (meant := spellings.get(name.strip().lower(), name)) != name:
-            problems.append(Problem(row.at, f"there is no var `{name}`", f"did you mean `{meant}`?"))
+        meant = known_in_lower_case.get(name.strip().lower(), name)
+        names_the_id = name == root["cases"]["id"].value
+        if name not in defaults and meant != name and not names_the_id:
+            problems.append(
+                Problem(row.at, f"there is no var `{name}`", f"did you mean `{meant}`?")
+            )
         elif not name.isidentifier() or name == "secrets":
             problems.append(Problem(row.at, f"{brief(name, 60)} cannot name a var"))
         elif name != "plan":
             try:
-                quoted = isinstance(value, str) and isinstance(defaults.get(name), int | float) and row.at.file != spec
-                values[name] = convert(value, defaults.get(name)) if row.is_text or quoted else value
+                values[name] = _typed(value, defaults.get(name), row, converts_numbers)
             except ValueError as error:
                 where = f"row {row.at.line}, column {column} (`{name}`) of case `{id}`"
                 problems.append(Problem(replace(row.at, column=column), f"{where}: {error}"))
     return values
 
 
-def _plan_in_file(row: Row, root: Field) -> Field:
-    plan = row.values.get("plan")
-    if row.is_text and plan is not None:
-        plan = Document(f"{row.at.file} (the plan on line {row.at.line})", plan).data
-    document = Excerpt({} if plan is None else {"plan": plan}, row.at)
-    shape = Shape(document, plan_only=True) if plan is not None else None
-    root.findings.problems += shape.problems if shape else []
-    return Field(document.data, (), document, shape.damaged if shape else set(), root.findings)["plan"]
-
-
-def read_cases(root: Field, overrides: Mapping[str, Any]) -> list[tuple[Case, Field]]:
-    """Each case, with the place of its own plan, which can be read only once the rest of the spec is known."""
-    place, defaults, problems = root["cases"], root["vars"].get({}), root.findings.problems
-    rows = [(Row(each.value, each.at), each["plan"]) for each in place]
-    if isinstance(place.value, str) and place.source().files:
-        try:
-            for number, row in enumerate(read_rows(root.findings.path.parent / place.value), 1):
-                if not isinstance(row.values, dict):
-                    raise SpecError(Problem(row.at, f"case {number} must be a mapping, not {brief(row.values, 60)}"))
-                rows.append((row, _plan_in_file(row, root)))
-        except SpecError as error:
-            problems += error.problems
-            root.findings.unknown_vars = True
-    cases: dict[str, tuple[Case, Field]] = {}
-    for number, (row, plan) in enumerate(rows or [(Row({}, root.at), place["plan"])], 1):
-        id = as_text(row.values.get("id", number if rows else "default")).strip()
-        if not id or id in cases:
-            problems.append(Problem(row.at, f"a second case has the id `{id}`" if id else "this case has an empty id"))
-        values = defaults | _values(row, id, root.at.file, defaults, problems)
-        cases[id] = Case(at=row.at, id=id, vars=values | _overridden(values | defaults, overrides)), plan
-    return list(cases.values())
+def _typed(value: Json, default: Json, row: Row, converts_numbers: bool) -> Json:
+    """A cell is always text. Other files of cases often have their numbers in quotes."""
+    is_quoted_number = isinstance(value, str) and isinstance(default, int | float)
+    if row.is_text or (is_quoted_number and converts_numbers):
+        return convert(value, default)
+    return value

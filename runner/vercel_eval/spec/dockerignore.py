@@ -1,27 +1,44 @@
-"""Applies `.dockerignore` on the host, so that an ignored file is neither sent nor part of an image's hash."""
+"""Applies `.dockerignore` on the host, so that an ignored file is neither sent nor hashed."""
 
 import posixpath
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from vercel_eval.spec.document import read_text
+from vercel_eval.spec.host import Host
+from vercel_eval.spec.sources import Ignored
 
 
-def docker_ignores(dockerfile: Path, context: Path) -> Callable[[str], str | None]:
-    """Unlike Git's, Docker's patterns are all anchored at the root, and the last one that matches decides."""
-    candidates = (dockerfile.with_name(f"{dockerfile.name}.dockerignore"), context / ".dockerignore")
-    if not (file := next(filter(Path.is_file, candidates), None)):
-        return lambda name: None
+class _Rule(NamedTuple):
+    matches: Callable[[str], bool]
+    is_exception: bool
+
+
+def docker_ignores(dockerfile: Path, context: Path, host: Host) -> Ignored | None:
+    """What the build leaves out of `context`, if a file says so.
+
+    Unlike Git's, Docker's patterns all start at the root. The last one that matches decides.
+    """
+    file = host.reach(dockerfile.with_name(f"{dockerfile.name}.dockerignore"))
+    if not file.is_file():
+        file = host.reach(context / ".dockerignore")
+    if not file.is_file():
+        return None
     from wcmatch import glob
 
     rules = []
     for line in map(str.strip, read_text(file).splitlines()):
-        if line and not line.startswith("#"):
-            pattern = posixpath.normpath(line.removeprefix("!").strip()).lstrip("/")
-            rules.append((glob.compile([pattern, f"{pattern}/**"], flags=glob.GLOBSTAR | glob.DOTGLOB), line[0] != "!"))
+        if not line or line.startswith("#"):
+            continue
+        pattern = posixpath.normpath(line.removeprefix("!").strip()).lstrip("/")
+        matcher = glob.compile([pattern, f"{pattern}/**"], flags=glob.GLOBSTAR | glob.DOTGLOB)
+        rules.append(_Rule(matcher.match, is_exception=line.startswith("!")))
 
-    def reason(name: str) -> str | None:
-        ignored = next((ignores for pattern, ignores in reversed(rules) if pattern.match(name)), False)
-        return f"in {file.name}" if ignored else None
+    def matches(name: str) -> bool:
+        for rule in reversed(rules):
+            if rule.matches(name):
+                return not rule.is_exception
+        return False
 
-    return reason
+    return Ignored(file, matches)

@@ -1,123 +1,134 @@
 """YAML 1.2 with positions and limits.
 
-PyYAML's own loaders follow YAML 1.1, where `no` is false, and accept a key twice, so only its parser is used.
+Only PyYAML's parser is used. Its loaders follow YAML 1.1, where `no` is false, and they accept a
+key that is written twice.
 """
 
-import math
+import gzip
+import io
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import yaml
 
 from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.json_types import Json
+from vercel_eval.spec.scalars import scalar
+
+__all__ = ["MAX_BYTES", "Document", "Excerpt", "Where", "read_text", "scalar"]
 
 MAX_BYTES = 2 * 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
 MAX_EXPANDED_TEXT = 16 * 2**20
 
-Where = tuple[str | int, ...]
+Where = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_WORDS = {
-    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
-    **dict.fromkeys(("true", "True", "TRUE"), True),
-    **dict.fromkeys(("false", "False", "FALSE"), False),
-}
-_INTEGER = re.compile(r"[-+]?[0-9]{1,1000}|0o[0-7]{1,1000}|0x[0-9a-fA-F]{1,1000}")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_MAX_LINE_SHOWN = 500  # characters
 _TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _QUOTE_IT = 'YAML reads a leading { as a mapping; quote it: "{{ name }}"'
 
 
-class _AsTyped:
-    """A number such as 1.10 or 007, which is spelled as it was typed wherever text is wanted."""
-
-    typed: str
-
-    def spelled(self, typed: str) -> Self:
-        self.typed = typed
-        return self
-
-    def __str__(self) -> str:
-        return self.typed
-
-
-class _TypedInt(_AsTyped, int):
-    pass
-
-
-class _TypedFloat(_AsTyped, float):
-    pass
-
-
-def scalar(text: str) -> Any:
-    """The value of an unquoted scalar under the YAML 1.2 core schema. Infinity and NaN stay text: JSON has neither."""
-    if text in _WORDS:
-        return _WORDS[text]
-    if _INTEGER.fullmatch(text):
-        whole = int(text, 0 if text[:2] in ("0o", "0x") else 10)
-        return whole if str(whole) == text else _TypedInt(whole).spelled(text)
-    if _FLOAT.fullmatch(text) and math.isfinite(number := float(text)):
-        return number if str(number) == text else _TypedFloat(number).spelled(text)
-    return text
-
-
 @dataclass(slots=True)
 class _Node:
-    value: Any  # a scalar, a list of nodes, or {key: (key node, value node)}
-    line: int
+    value: Any  # a scalar, a list of nodes, or a dict of `_Entry` by key
+    line: int  # from 0, as is the column
     column: int
+    # The size of the node with all that is in it, which counts again for each alias to it.
     values: int = 1
     characters: int = 0
     depth: int = 1
 
-    def plain(self) -> Any:
+    def plain(self) -> Json:
         if isinstance(self.value, dict):
-            return {key: child.plain() for key, (_, child) in self.value.items()}
-        return [child.plain() for child in self.value] if isinstance(self.value, list) else self.value
+            return {name: entry.value.plain() for name, entry in self.value.items()}
+        if isinstance(self.value, list):
+            return [child.plain() for child in self.value]
+        return self.value
+
+
+class _Entry(NamedTuple):
+    key: _Node
+    value: _Node
+
+
+def _key_text(key: Json) -> str:
+    if key is None:
+        return "null"
+    if isinstance(key, bool):
+        return str(key).lower()
+    return str(key)
+
+
+def _syntax_hint(line: str, problem: str) -> str:
+    has_unquoted_template = re.search(r"(^|[:,\[-])\s*[^\"']*\{[{%]", line)
+    if has_unquoted_template:
+        return _QUOTE_IT
+    if "\t" in line:
+        return "indent with spaces, not tabs"
+    if "mapping values" in problem:
+        return "check the indentation, and quote text that holds `: `"
+    return "check the indentation and the quotes here and on the line above"
 
 
 class Document:
-    """One YAML file: its plain `data`, the position of every value, and the `problems` that did not stop parsing."""
+    """One YAML file: its plain `data`, and the position of every value.
+
+    A problem that stops the parsing raises `SpecError`. The others are listed in `problems`.
+    """
 
     def __init__(self, file: str, text: str) -> None:
         self.file = file
         self.problems: list[Problem] = []
         self._lines = text.split("\n")
         self._anchors: dict[str, _Node] = {}
-        self._values = self._characters = 0
+        self._values = 0
+        self._characters = 0
         try:
             self._events = yaml.parse(text, Loader=_PARSER)
             self._root = self._only_document()
         except yaml.MarkedYAMLError as error:
             problem = self._syntax_problem(error)
-            raise SpecError(problem, *(each for each in self.problems if each.at.line != problem.at.line)) from None
+            earlier = [each for each in self.problems if each.at.line != problem.at.line]
+            raise SpecError(problem, *earlier) from None
         except yaml.reader.ReaderError as error:
-            before = text[: max(0, text.find(chr(error.character)))].split("\n")
+            offset = max(0, text.find(chr(error.character)))
+            before = text[:offset].split("\n")
             at = self._location(len(before) - 1, len(before[-1]))
-            raise SpecError(Problem(at, f"YAML does not allow the character U+{error.character:04X}")) from None
+            raise SpecError(
+                Problem(at, f"YAML does not allow the character U+{error.character:04X}")
+            ) from None
         self.data = self._root.plain()
 
     def locate(self, where: Where, *, key: bool = False) -> Location:
-        """The place of the value at `where`, or of the nearest thing around it that exists."""
+        """Return the place of the value at `where`, or of the nearest thing around it that exists.
+
+        The place is that of its key if `key` is set, or the value is empty or on another line.
+        """
         node = shown = self._root
         for part in where:
             if isinstance(node.value, dict) and part in node.value:
                 name, node = node.value[part]
-                shown = name if key or node.line != name.line or node.value is None else node
+                is_beside_key = node.line == name.line and node.value is not None
+                shown = node if is_beside_key and not key else name
             elif isinstance(node.value, list) and isinstance(part, int) and part < len(node.value):
                 node = shown = node.value[part]
             else:
                 break
         return self._location(shown.line, shown.column)
 
+    def writer(self, where: Where) -> Path:
+        """The file from whose folder a host path at `where` starts."""
+        return Path(self.file)
+
     def _location(self, line: int, column: int) -> Location:
         text = self._lines[line] if line < len(self._lines) else ""
-        return Location(self.file, line + 1, column + 1, text[:500])
+        return Location(self.file, line + 1, column + 1, text[:_MAX_LINE_SHOWN])
 
     def _problem(self, node: _Node, message: str, hint: str = "") -> Problem:
         return Problem(self._location(node.line, node.column), message, hint)
@@ -125,116 +136,156 @@ class Document:
     def _syntax_problem(self, error: yaml.MarkedYAMLError) -> Problem:
         mark = error.problem_mark or error.context_mark
         at = self._location(mark.line, mark.column) if mark else Location(self.file)
-        if "nesting depth" in str(error.problem):  # the scanner looks ahead, and met its own limit first
+        # The scanner looks ahead, so it can meet its own limit before MAX_DEPTH is checked.
+        if "nesting depth" in str(error.problem):
             return Problem(at, _TOO_DEEP)
-        hint = "check the indentation and the quotes here and on the line above"
-        if re.search(r"(^|[:,\[-])\s*[^\"']*\{[{%]", at.text):
-            hint = _QUOTE_IT
-        elif "\t" in at.text:
-            hint = "indent with spaces, not tabs"
-        elif "mapping values" in str(error.problem):
-            hint = "check the indentation, and quote text that holds `: `"
+        message = f"invalid YAML: {error.problem}"
         begun = error.context_mark
-        context = f" {error.context} from line {begun.line + 1}" if begun and begun.line + 1 != at.line else ""
-        return Problem(at, f"invalid YAML: {error.problem}{context}", hint)
+        if begun and begun.line + 1 != at.line:
+            message += f" {error.context} from line {begun.line + 1}"
+        return Problem(at, message, _syntax_hint(at.text, str(error.problem)))
 
     def _only_document(self) -> _Node:
+        """Parse the whole file, and return its one document that is not empty."""
         root = _Node(None, 0, 0)
         for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                node = self._node(next(self._events), 1)
-                if root.value is not None and node.value is not None:
-                    raise SpecError(self._problem(node, "a second YAML document starts here", "keep one to a file"))
-                root = root if node.value is None else node
+            if not isinstance(event, yaml.DocumentStartEvent):
+                continue
+            node = self._node(next(self._events), 1)
+            if node.value is None:
+                continue
+            if root.value is not None:
+                message = "a second YAML document starts here"
+                raise SpecError(self._problem(node, message, "keep one to a file"))
+            root = node
         return root
 
     def _node(self, event: Any, depth: int) -> _Node:
+        """Build the node that `event` starts, reading the events of all that is in it."""
         node = _Node(None, event.start_mark.line, event.start_mark.column)
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise SpecError(self._problem(node, f"no complete anchor &{event.anchor} stands above this alias"))
-            anchored = self._anchors[event.anchor]
-            self._spend(node, anchored.values, anchored.characters, depth + anchored.depth - 1)
-            return anchored
+            return self._anchored(node, event.anchor, depth)
         if event.tag not in _TAGS:
-            self.problems.append(
-                self._problem(node, f"YAML tag {event.tag} is not supported", "quote it if it is text")
-            )
-        values, characters = self._values, self._characters
-        self._spend(node, 1, len(getattr(event, "value", "")), depth)
+            message = f"YAML tag {event.tag} is not supported"
+            self.problems.append(self._problem(node, message, "quote it if it is text"))
+        values_before = self._values
+        characters_before = self._characters
         if isinstance(event, yaml.ScalarEvent):
-            node.value = event.value if event.style or event.tag else scalar(event.value)
+            self._spend(node, 1, len(event.value), depth)
+            is_text = event.style or event.tag  # it is quoted, a block, or tagged
+            node.value = event.value if is_text else scalar(event.value)
         else:
-            children = []
-            while not isinstance(event_within := next(self._events), yaml.CollectionEndEvent):
-                children.append(self._node(event_within, depth + 1))
+            self._spend(node, 1, 0, depth)
+            children = self._children(depth + 1)
             node.depth += max((child.depth for child in children), default=0)
-            node.value = children if isinstance(event, yaml.SequenceStartEvent) else self._mapping(node, children)
-        node.values, node.characters = self._values - values, self._characters - characters
+            if isinstance(event, yaml.SequenceStartEvent):
+                node.value = children
+            else:
+                node.value = self._mapping(node, children)
+        node.values = self._values - values_before
+        node.characters = self._characters - characters_before
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
 
+    def _anchored(self, alias: _Node, anchor: str | None, depth: int) -> _Node:
+        if anchor not in self._anchors:
+            message = f"no complete anchor &{anchor} stands above this alias"
+            raise SpecError(self._problem(alias, message))
+        node = self._anchors[anchor]
+        self._spend(alias, node.values, node.characters, depth + node.depth - 1)
+        return node
+
+    def _children(self, depth: int) -> list[_Node]:
+        children = []
+        for event in self._events:
+            if isinstance(event, yaml.CollectionEndEvent):
+                break
+            children.append(self._node(event, depth))
+        return children
+
     def _spend(self, node: _Node, values: int, characters: int, depth: int) -> None:
+        """Count `node` towards the document's limits, and raise if it passes one."""
         self._values += values
         self._characters += characters
         if depth > MAX_DEPTH:
             raise SpecError(self._problem(node, _TOO_DEEP))
         if self._values > MAX_VALUES or self._characters > MAX_EXPANDED_TEXT:
             limit = f"{MAX_VALUES:,} values or {MAX_EXPANDED_TEXT // 2**20} MiB of text"
-            raise SpecError(self._problem(node, f"past the limit of {limit}, counting what aliases expand to"))
+            message = f"past the limit of {limit}, counting what aliases expand to"
+            raise SpecError(self._problem(node, message))
 
-    def _mapping(self, node: _Node, children: list[_Node]) -> dict[str, tuple[_Node, _Node]] | str:
-        entries: dict[str, tuple[_Node, _Node]] = {}
-        merged: dict[str, tuple[_Node, _Node]] = {}
+    def _mapping(self, node: _Node, children: list[_Node]) -> dict[str, _Entry] | str:
+        """Pair up `children`, which are keys and values in turn."""
+        entries: dict[str, _Entry] = {}
+        merged: dict[str, _Entry] = {}
         for key, value in zip(children[::2], children[1::2], strict=True):
             if isinstance(key.value, dict | list):
-                unquoted = "{{" in self._location(node.line, 0).text
-                message = "a template needs quotes here" if unquoted else "a key must be plain text"
-                self.problems.append(self._problem(node, message, _QUOTE_IT if unquoted else ""))
+                self.problems.append(self._bad_key(node))
+                # Text was most likely meant, so some text in its place avoids a second error.
                 return "unquoted"
-            name = (
-                str(key.value).lower()
-                if isinstance(key.value, bool)
-                else "null"
-                if key.value is None
-                else str(key.value)
-            )
+            name = _key_text(key.value)
             if name == "<<":
-                for source in value.value if isinstance(value.value, list) else [value]:
-                    if isinstance(source.value, dict):
-                        merged = source.value | merged
-                    else:
-                        self.problems.append(self._problem(key, "`<<` merges a mapping or a list of mappings"))
+                merged = self._merged(key, value) | merged
             elif name in entries:
-                lines = f"on line {entries[name][0].line + 1} and on line {key.line + 1}"
-                self.problems.append(self._problem(key, f"`{name}` is written twice, {lines}", "keep one"))
+                lines = f"on line {entries[name].key.line + 1} and on line {key.line + 1}"
+                message = f"`{name}` is written twice, {lines}"
+                self.problems.append(self._problem(key, message, "keep one"))
             else:
-                entries[name] = (key, value)
+                entries[name] = _Entry(key, value)
         return merged | entries
+
+    def _bad_key(self, mapping: _Node) -> Problem:
+        if "{{" in self._location(mapping.line, 0).text:
+            return self._problem(mapping, "a template needs quotes here", _QUOTE_IT)
+        return self._problem(mapping, "a key must be plain text")
+
+    def _merged(self, key: _Node, value: _Node) -> dict[str, _Entry]:
+        """Return the entries that a `<<` brings in. Of several mappings, the earlier wins."""
+        sources = value.value if isinstance(value.value, list) else [value]
+        merged: dict[str, _Entry] = {}
+        for source in sources:
+            if isinstance(source.value, dict):
+                merged = source.value | merged
+            else:
+                message = "`<<` merges a mapping or a list of mappings"
+                self.problems.append(self._problem(key, message))
+        return merged
 
 
 class Excerpt(Document):
-    """Data from a file that is not YAML, all of it at one place."""
+    """Data from a file of cases, all of it at one place. Its host paths start from `writer`."""
 
-    def __init__(self, data: Any, at: Location) -> None:
-        self.data, self._at = data, at
+    def __init__(self, data: Json, at: Location, writer: Path) -> None:
+        self.file = at.file
+        self.data = data
+        self._at = at
+        self._writer = writer
 
     def locate(self, where: Where, *, key: bool = False) -> Location:
         return self._at
 
+    def writer(self, where: Where) -> Path:
+        return self._writer
 
-def read_text(path: Path, limit: int = MAX_BYTES) -> str:
-    """A host file's text, with or without a byte-order mark or CRLF."""
+
+def read_text(path: Path, limit: int = MAX_BYTES, *, gzipped: bool = False) -> str:
+    """Return a host file's text, without any byte-order mark or CRLF. Raises `SpecError`."""
     at = Location(str(path))
     try:
         if path.exists() and not path.is_file():
             raise SpecError(Problem(at, "this is not a regular file"))
-        if path.stat().st_size > limit:
-            raise SpecError(Problem(at, f"the file is larger than the limit of {limit // 2**20} MiB"))
-        return path.read_text(encoding="utf-8-sig")
+        with gzip.open(path) if gzipped else path.open("rb") as file:
+            content = file.read(limit + 1)
+        if len(content) > limit:
+            what = "unpacked, the file" if gzipped else "the file"
+            raise SpecError(Problem(at, f"{what} is larger than the limit of {limit // 2**20} MiB"))
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise SpecError(Problem(at, f"cannot unpack the file: {error}")) from None
     except OSError as error:
         raise SpecError(Problem(at, f"cannot read the file: {error.strerror}")) from None
     except UnicodeDecodeError as error:
-        at = Location(str(path), error.object[: error.start].count(b"\n") + 1)
+        line = error.object[: error.start].count(b"\n") + 1
+        at = Location(str(path), line)
         raise SpecError(Problem(at, "the file is not UTF-8 text", "save it as UTF-8")) from None

@@ -7,130 +7,183 @@ from pathlib import Path
 from typing import Any
 
 from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.json_types import Json
 from vercel_eval.spec.document import Document, Where, read_text
+from vercel_eval.spec.host import Host
 from vercel_eval.spec.model import Command
-from vercel_eval.spec.sources import Source, collect
+from vercel_eval.spec.sources import Ignored, Source
 from vercel_eval.text import as_text, suggest
 
-_SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
+MAX_SECONDS = 24 * 3600
+_SECONDS_IN = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
+_BYTES_IN = {"K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 _AMOUNT = re.compile(r"([0-9.]+) ?([a-zA-Z]*)")
+_MAX_NAMED = 10  # files in the warning about those that are left out
 
 
 @dataclass
-class Findings:
+class LoadNotes:
     """What reading a spec has turned up so far."""
 
-    path: Path
+    host: Host
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     used: set[str] = field(default_factory=set)  # the names that templates and paths refer to
-    unknown_vars: bool = False  # the cases could not be read, so no name can be said to be undefined
-    sources: list[Source] = field(default_factory=list)
+    unknown_vars: bool = False  # the cases could not be read, so any name might be a var
+    undefined: set[str] = field(default_factory=set)  # those of them that name nothing
 
 
 @dataclass(slots=True)
 class Field:
-    value: Any
+    """Indexing never fails: a key that is not there gives a field whose value is None."""
+
+    value: Json
     where: Where
     document: Document
     damaged: set[Where]  # the places that the schema has already objected to
-    findings: Findings
+    notes: LoadNotes
 
     def __getitem__(self, key: str) -> "Field":
-        return self._child(key, self.value.get(key) if isinstance(self.value, dict) else None)
+        return self._child(key, self.value[key] if key in self else None)
 
     def __contains__(self, key: str) -> bool:
         return isinstance(self.value, dict) and key in self.value
 
     def __iter__(self) -> Iterator["Field"]:
-        entries = enumerate(self.value if isinstance(self.value, list) else [])
-        return (self._child(index, each) for index, each in entries if (*self.where, index) not in self.damaged)
+        """The entries of a list, without those that the schema has objected to."""
+        if not isinstance(self.value, list):
+            return
+        for index, each in enumerate(self.value):
+            if (*self.where, index) not in self.damaged:
+                yield self._child(index, each)
 
-    def _child(self, key: str | int, value: Any) -> "Field":
-        return Field(value, (*self.where, key), self.document, self.damaged, self.findings)
+    def _child(self, key: str | int, value: Json) -> "Field":
+        return Field(value, (*self.where, key), self.document, self.damaged, self.notes)
 
     def items(self) -> list[tuple[str, "Field"]]:
-        return [(key, self[key]) for key in self.value] if isinstance(self.value, dict) else []
+        if not isinstance(self.value, dict):
+            return []
+        return [(key, self[key]) for key in self.value]
 
-    def get(self, default: Any = None) -> Any:
+    def get(self, default: Json = None) -> Json:
         return default if self.value is None else self.value
 
     @property
     def at(self) -> Location:
         return self.document.locate(self.where)
 
+    @property
+    def writer(self) -> Path:
+        """The file from whose folder a host path here starts."""
+        return self.document.writer(self.where)
+
     def error(self, message: str, hint: str = "") -> None:
-        self.findings.problems.append(Problem(self.at, message, hint))
+        self.notes.problems.append(Problem(self.at, message, hint))
 
     def lacks(self, message: str, hint: str = "") -> None:
         """Report that something is missing here, unless it may be what the schema has pruned."""
-        if not any(self.where in (place, place[:-1]) or self.where[: len(place)] == place for place in self.damaged):
-            self.error(message, hint)
+        for place in self.damaged:
+            is_own_key = place[:-1] == self.where
+            is_here_or_above = self.where[: len(place)] == place
+            if is_own_key or is_here_or_above:
+                return
+        self.error(message, hint)
 
     def warn(self, message: str, hint: str = "") -> None:
-        self.findings.warnings.append(Problem(self.at, message, hint))
+        self.notes.warnings.append(Problem(self.at, message, hint))
 
     def refers(self, noun: str, names: Collection[str], name: str | None = None) -> bool:
-        name = self.value if name is None else name
+        """Whether `name`, by default the value here, is among `names`. If not, that is reported."""
+        if name is None:
+            name = self.value
         if name is not None and name not in names:
             self.error(f"there is no {noun} `{name}`", suggest(name, names))
         return name in names
 
     def kind(self, noun: str, kinds: Collection[str]) -> str:
-        """The one key of this mapping that names its kind; empty, with an error, unless there is exactly one."""
+        """The one of `kinds` that is a key here. If there is not just one: empty, and reported."""
         present = [kind for kind in kinds if kind in self]
-        if not present:
+        if len(present) == 1:
+            return present[0]
+        if present:
+            message = f"{noun} cannot have both `{present[0]}` and `{present[1]}`"
+            self[present[1]].error(message, "keep one to an entry")
+        else:
             self.lacks(f"{noun} needs one of: {', '.join(kinds)}")
-        elif len(present) > 1:
-            self[present[1]].error(f"{noun} cannot have both `{present[0]}` and `{present[1]}`", "keep one to an entry")
-        return present[0] if len(present) == 1 else ""
+        return ""
+
+    def number(self) -> Any:
+        """The int or float here, if any, without the spelling that it was typed in."""
+        if isinstance(self.value, int):
+            return int(self.value)
+        return None if self.value is None else float(self.value)
+
+    def text(self) -> str | None:
+        return None if self.value is None else as_text(self.value)
 
     def texts(self) -> tuple[str, ...]:
         return tuple(as_text(each.value) for each in self)
 
     def env(self) -> dict[str, str]:
         if "$PATH" in str(self["PATH"].value).replace("{", ""):
-            self["PATH"].warn("`$PATH` is not expanded in `env`", "list every folder, or extend it in the script")
+            hint = "list every folder, or extend it in the script"
+            self["PATH"].warn("`$PATH` is not expanded in `env`", hint)
         return {name: as_text(each.value) for name, each in self.items()}
 
     def command(self) -> Command:
-        return self.texts() if isinstance(self.value, list) else str(self.get(""))
+        if isinstance(self.value, list):
+            return self.texts()
+        return str(self.get(""))
 
     def seconds(self) -> float | None:
+        """A duration such as `90` or `1m30s`."""
+        if self.value is None:
+            return None
         if not isinstance(self.value, str):
-            return None if self.value is None else float(self.value)
-        seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in _AMOUNT.findall(self.value))
-        if not 0 < seconds <= 86400:
+            return float(self.value)
+        pieces = _AMOUNT.findall(self.value)
+        seconds = sum(float(amount) * _SECONDS_IN[unit] for amount, unit in pieces)
+        if not 0 < seconds <= MAX_SECONDS:
             self.error("a time limit must be more than 0 and at most 24h")
         return seconds
 
     def size(self) -> int | None:
+        """A size such as `512MB`, in bytes."""
         if self.value is None:
             return None
         amount, unit = _AMOUNT.findall(self.value)[0]
-        return int(float(amount) * 1024 ** " KMGT".index(unit[0].upper()))
+        return int(float(amount) * _BYTES_IN[unit[0].upper()])
 
-    def source(self, **options: Any) -> Source:
+    def source(self, ignored: Ignored | None = None) -> Source:
+        """The host files at this path, without those that are `ignored`."""
         try:
-            source = collect(self.value, self.findings.path, **options)
+            source = self.notes.host.source(self.value, self.writer, ignored)
         except (OSError, ValueError, RuntimeError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            self.error(f"cannot use `{self.value}`: {cause}", "host paths are relative to the spec's folder")
-            return Source(self.value, self.findings.path, ())
+            hint = "a host path starts from the folder of the file that has it"
+            self.error(f"cannot use `{self.value}`: {cause}", hint)
+            return Source(self.value, self.writer, ())
         if source.left_out:
-            names = [f"{name} ({reason})" for name, reason in source.left_out]
-            more = f" and {len(names) - 10} more, listed in source-hashes.json" if len(names) > 10 else ""
-            self.warn(f"left out of `{self.value}`: {', '.join(names[:10])}{more}")
-        self.findings.sources.append(source)
+            self.warn(f"left out of `{self.value}`: {_left_out(source)}")
         return source
 
     def long_text(self) -> str:
-        """Text written in place, or as `{from: FILE}`."""
+        """Text that is written in place, or as `{from: FILE}`."""
         if "from" not in self:
             return self.value if isinstance(self.value, str) else ""
         source = self["from"].source()
-        try:
-            return read_text(source.path) if source.files else ""
-        except SpecError as error:
-            self.findings.problems += error.problems
+        if not source.files:
             return ""
+        try:
+            return read_text(source.path)
+        except SpecError as error:
+            self.notes.problems += error.problems
+            return ""
+
+
+def _left_out(source: Source) -> str:
+    names = [f"{name} ({reason})" for name, reason in source.left_out]
+    listed = ", ".join(names[:_MAX_NAMED])
+    if len(names) > _MAX_NAMED:
+        listed += f" and {len(names) - _MAX_NAMED} more, listed in source-hashes.json"
+    return listed

@@ -1,128 +1,175 @@
-"""Loads a spec: YAML, then the schema, then references, templates and files. Every problem is reported at once."""
+"""Loads a spec: YAML and its bases, then the schema, then cases, references, templates and files.
 
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+Reading goes on after a mistake, so that every problem is reported at once.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
 
-from vercel_eval.errors import Problem, SpecError
-from vercel_eval.spec.cases import read_cases
-from vercel_eval.spec.document import Document, read_text
-from vercel_eval.spec.field import Field, Findings
-from vercel_eval.spec.model import Case, Spec, State
-from vercel_eval.spec.names import Names
-from vercel_eval.spec.read_agent import read_agent, read_plan, read_prose
-from vercel_eval.spec.read_checks import read_checks
-from vercel_eval.spec.read_steps import Setting, read_lone_step, read_steps
-from vercel_eval.spec.read_world import mcp_services, read_image, read_sandbox
+from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.json_types import Json
+from vercel_eval.spec.cases import DraftCase, read_cases
+from vercel_eval.spec.extends import read_extended
+from vercel_eval.spec.field import Field, LoadNotes
+from vercel_eval.spec.host import BeforeReading, Host
+from vercel_eval.spec.model import Case, Spec, Task
+from vercel_eval.spec.parts import fingerprint
+from vercel_eval.spec.pieces import Composed, Piece
+from vercel_eval.spec.presets import with_presets
+from vercel_eval.spec.read_accept import accepted_by_case, read_accept
+from vercel_eval.spec.references import refuse_unusable_references
 from vercel_eval.spec.schema import Shape
+from vercel_eval.spec.variants import Variants
 from vercel_eval.text import closest
 
-
-def load(path: Path, overrides: Mapping[str, Any] | None = None, *, rehearse: bool = True) -> Spec:
-    """Raises SpecError. Overrides of unknown vars are ignored. With `rehearse` off, no template is rendered."""
-    document = Document(str(path), read_text(path))
-    shape = Shape(document)
-    findings = Findings(path, problems=[*document.problems, *shape.problems])
-    spec = _spec(Field(document.data, (), document, shape.damaged, findings), overrides or {}, rehearse)
-    findings.problems += _conflicts(spec)
-    for name in {name for case in spec.cases for name in case.vars} - {*spec.vars, *findings.used, "id"}:
-        hint = f"did you mean `{meant}`?" if (meant := closest(name, spec.vars)) else ""
-        findings.warnings.append(Problem(spec.cases[0].at, f"nothing uses the cases' `{name}`", hint))
-    if findings.problems:
-        raise SpecError(*findings.problems)
-    return replace(spec, sources=tuple(findings.sources), warnings=tuple(sorted(set(findings.warnings))))
+MAX_IMAGES = 5_000
+_PLACES_DEPTH = 6  # as deep as sandboxes.NAME.services.NAME.env.NAME
 
 
-def _spec(root: Field, overrides: Mapping[str, Any], rehearse: bool) -> Spec:
-    defaults = root["vars"].get({})
-    if "secrets" in defaults:
+@dataclass(frozen=True)
+class Loaded:
+    spec: Spec
+    written: Piece  # the spec's files, merged
+    drafts: Sequence[DraftCase]
+    variants: Variants
+
+
+def load(
+    path: Path,
+    overrides: Mapping[str, Json] | None = None,
+    *,
+    rehearse: bool = True,
+    before_reading: BeforeReading | None = None,
+) -> Spec:
+    """The spec in the file `path`. Raises `SpecError`.
+
+    `overrides` replace vars; those that the spec does not have are ignored. With `rehearse` off,
+    only the simple expressions that shape a case's task are rendered.
+    """
+    return load_in_full(path, overrides or {}, Host(path, before_reading), rehearse).spec
+
+
+def load_in_full(path: Path, overrides: Mapping[str, Json], host: Host, rehearse: bool) -> Loaded:
+    """As `load`, with the stages that the spec went through."""
+    notes = LoadNotes(host)
+    written, bases = read_extended(path, host, notes.problems)
+    written, presets = with_presets(written, host, notes.problems)
+    document = Composed(written)
+    shape = Shape(document, before_cases=True)
+    notes.problems += shape.problems
+    root = Field(document.data, (), document, shape.damaged, notes)
+    if "secrets" in root["vars"]:
         root["vars"]["secrets"].error("`secrets` is reserved", "give the var another name")
-    cases = read_cases(root, overrides)
-    names = Names({case.id: case.vars for case, _ in cases}, root["secrets"].texts(), rehearse=rehearse)
+    drafts = read_cases(root, written, overrides)
 
-    images = {name: read_image(name, each, names) for name, each in root["images"].items()}
-    declared = root["sandboxes"].items() or [("main", root["sandboxes"]["main"])]
-    setting = Setting(names, [name for name, _ in declared], mcp_services(root["sandboxes"]))
-    sandboxes = {name: read_sandbox(name, each, setting, list(images)) for name, each in declared}
-    for name in images.keys() - {sandbox.image for sandbox in sandboxes.values()}:
-        root["images"][name].warn(f"no sandbox uses image `{name}`", f"add `image: {name}` to one under `sandboxes`")
+    # What a case's `checks` and `id` mean depends on the names in use, which only reading shows.
+    problems_so_far = list(notes.problems)
+    variants = Variants(written, root, drafts)
+    task, cases = variants.read(is_checked=shape.is_complete, rehearse=rehearse)
+    revised = [_revised(draft, notes) for draft in drafts] if "cases" in root else drafts
+    if revised != drafts:
+        notes.problems = problems_so_far
+        variants = Variants(written, root, revised)
+        task, cases = variants.read(is_checked=shape.is_complete, rehearse=rehearse)
+    accept = read_accept(root["accept"])
+    cases = [_with_acceptances(case, root) for case in cases]
+    if notes.problems:
+        raise SpecError(*notes.problems)
 
-    seed, names = read_steps(root["seed"], setting)
-    setting = replace(setting, names=names)
-    state = {name: _state(name, each, setting) for name, each in root["state"].items()}
-    agent = read_agent(
-        root["agent"], setting, sandboxes, cases_have_plans=all(plan.value is not None for _, plan in cases)
-    )
-
-    def with_plan(case: Case, plan: Field) -> Case:
-        if plan.value is None:
-            return case
-        return replace(
-            case, plan=read_plan(plan, replace(setting, names=replace(names, cases={case.id: case.vars})), agent)
-        )
-
-    return Spec(
-        at=root.at,
-        path=root.findings.path,
-        name=root["name"].get(""),
+    spec = Spec(
+        **{field.name: getattr(task, field.name) for field in fields(Task)},
+        path=path,
         description=root["description"].get(""),
-        vars=defaults,
-        cases=tuple(with_plan(*each) for each in cases),
+        vars=root["vars"].get({}),
+        cases=tuple(_finished(*pair, root) for pair in zip(cases, revised, strict=True)),
         trials=int(root["trials"].get(1)),
-        secrets=tuple(sorted(set(names.secrets))),
-        images=images,
-        sandboxes=sandboxes,
-        seed=seed,
-        state=state,
-        prompt=read_prose(root["prompt"], setting),
-        agent=agent,
-        pass_at=float(root["scoring"]["pass_at"].get(1)),
-        checks=read_checks(root["scoring"]["checks"], setting, state, weighted=True),
-        verify=read_checks(root["verify"], setting, state, weighted=False),
-        artifacts=tuple(
-            (setting.sandbox(each) if "sandbox" in each else agent.sandbox, each["path"].get(each.value))
-            for each in root["artifacts"]
-        ),
-        timeouts={phase: each.seconds() or 0.0 for phase, each in root["timeouts"].items()},
-        sources=(),
+        tags=tuple(sorted(set(root["tags"].texts()))),
+        accept=accept,
+        bases=(*bases, *presets),
+        is_shaped_by_cases=variants.vary,
+        places=_places(written, document),
+        sources=host.sources,
     )
+    _refuse_too_many_images(spec, root)
+    refuse_unusable_references(spec)
+    warnings = {*notes.warnings, *_unused_images(spec), *_unused_case_vars(spec, notes.used)}
+    return Loaded(replace(spec, warnings=tuple(sorted(warnings))), written, revised, variants)
 
 
-def _state(name: str, place: Field, setting: Setting) -> State:
-    step = read_lone_step(place, setting, ("read", "run", "call"))
-    return State(at=place.at, name=name, step=step, format=place["format"].get("json"), default=place["default"].value)
+def _revised(draft: DraftCase, notes: LoadNotes) -> DraftCase:
+    """A `checks` that the spec uses is a var. A position becomes one if `id` is asked for."""
+    if draft.checks and "checks" in notes.used:
+        draft = replace(draft, checks=None)
+    if "id" in notes.undefined:
+        case = draft.case
+        draft = replace(draft, case=replace(case, vars={"id": case.id, **case.vars}))
+    return draft
 
 
-def _conflicts(spec: Spec) -> Iterable[Problem]:
-    """Problems between parts that are each right alone."""
-    seen: dict[str, int] = {}
-    for check in (*spec.checks, *spec.verify):
-        if check.name and check.name in seen:
-            yield Problem(check.at, f"the check on line {seen[check.name]} has this name too", "names must differ")
-        seen[check.name] = check.at.line
-    for sandbox, service in spec.services:
-        if service.protocol and sandbox.name == spec.agent.sandbox:
-            hint = "give the agent a sandbox of its own"
-            yield Problem(service.at, "in the agent's sandbox, this server's data routes are open to the agent", hint)
-    for name, sandbox in spec.sandboxes.items():
-        obstacles = {
-            "the agent's own sandbox is never reused": name == spec.agent.sandbox,
-            "no `state` reads this sandbox, so nothing could show that a reset worked": not spec.states_of(name),
-            "a sandbox that persists cannot be reused": sandbox.persist,
-            "a service that starts after seed cannot be reused": any(
-                "seed" in each.after for each in sandbox.services.values()
-            ),
-        }
-        if sandbox.reset and (obstacle := next(filter(obstacles.get, obstacles), None)):
-            yield Problem(sandbox.reset[0].at, obstacle, "remove `reset`")
-    keys: dict[str, str] = {}
-    for sandbox in spec.sandboxes.values():
-        if sandbox.persist and keys.setdefault(sandbox.persist, sandbox.name) != sandbox.name:
-            yield Problem(sandbox.at, f"sandbox `{keys[sandbox.persist]}` persists under the same key")
-    late = {
-        service.name for sandbox, service in spec.services if service.mcp and "seed" in sandbox.waits_for(service.name)
-    }
-    for step in spec.seed:
-        if step.server in late:
-            yield Problem(step.at, f"`{step.server}` starts after seed, so a seed step cannot call it")
+def _with_acceptances(case: Case, root: Field) -> Case:
+    if "accept" in root["vars"] or "accept" in root.notes.used:
+        return case
+    value = case.vars.get("accept")
+    accept = accepted_by_case(value, case.at, root.notes.problems)
+    if not accept:
+        return case
+    others = {key: each for key, each in case.vars.items() if key != "accept"}
+    return replace(case, accept=accept, vars=others)
+
+
+def _finished(case: Case, draft: DraftCase, root: Field) -> Case:
+    if draft.checks:
+        case = replace(case, vars={key: each for key, each in case.vars.items() if key != "checks"})
+    if "tags" in root["vars"] or "tags" in root.notes.used:
+        return case
+    return replace(case, tags=_tags(case.vars.get("tags")))
+
+
+def _tags(value: Json) -> tuple[str, ...]:
+    """A list, or a cell in which commas, semicolons or JSON's punctuation stand between tags."""
+    if isinstance(value, str):
+        value = re.split(r'[,;"\[\]]', value)
+    if not isinstance(value, list):
+        return ()
+    words = {str(each).strip() for each in value if not isinstance(each, dict | list)}
+    return tuple(sorted(words - {""}))
+
+
+def _places(written: Piece, document: Composed) -> dict[tuple[str, ...], Location]:
+    wheres = [*written.without("vars").keyed(_PLACES_DEPTH), *written.keyed(2)]
+    return {tuple(map(str, where)): document.locate(where) for where in wheres}
+
+
+def _refuse_too_many_images(spec: Spec, root: Field) -> None:
+    if len(spec.cases) * len(spec.images) <= MAX_IMAGES:
+        return
+    distinct = {fingerprint(image) for each in spec.variants for image in each.used_images}
+    if len(distinct) > MAX_IMAGES:
+        message = f"the cases give {len(distinct):,} images, past the limit of {MAX_IMAGES:,}"
+        hint = "put what differs into `seed`, or split the cases over several specs"
+        raise SpecError(Problem(root["images"].at, message, hint))
+
+
+def _unused_images(spec: Spec) -> Iterator[Problem]:
+    """A base may hold images for its other heirs, so only the spec's own are pointed out."""
+    used = {image.name for each in spec.variants for image in each.used_images}
+    for name, image in spec.images.items():
+        if name not in used and image.at.file == spec.at.file:
+            hint = f"add `image: {name}` to one under `sandboxes`"
+            yield Problem(image.at, f"no sandbox uses image `{name}`", hint)
+
+
+def _unused_case_vars(spec: Spec, used: set[str]) -> Iterator[Problem]:
+    given = set().union(*(case.vars for case in spec.cases))
+    has_tags = any(case.tags for case in spec.cases)
+    has_checks = any("checks" in case.own for case in spec.cases)
+    for name in given - {*spec.vars, *used, "id"}:
+        if (name == "tags" and has_tags) or (name == "checks" and has_checks):
+            continue
+        if name == "accept" and any(case.accept for case in spec.cases):  # the empty cells
+            continue
+        meant = closest(name, spec.vars)
+        hint = f"did you mean `{meant}`?" if meant else ""
+        yield Problem(spec.cases[0].at, f"nothing uses the cases' `{name}`", hint)

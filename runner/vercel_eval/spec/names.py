@@ -1,58 +1,82 @@
 """The names that a template may use at a given point of a spec."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
+from vercel_eval.json_types import Json
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.templates import TemplateError, is_template, render
 from vercel_eval.text import suggest
 
+_TURN_IT_OFF = "mend the case, or turn the check off for it with `when`"
+
 
 def _strings(place: Field) -> Iterator[Field]:
+    """Yield every string at or below `place`."""
     if isinstance(place.value, str):
         yield place
-    for child in (*place, *(each for _, each in place.items())):
-        yield from _strings(child)
+    for entry in place:
+        yield from _strings(entry)
+    for _, value in place.items():
+        yield from _strings(value)
 
 
 @dataclass(frozen=True)
 class Names:
-    cases: Mapping[str, Mapping[str, Any]]  # the vars of each case
+    """The methods check a place in the spec, and report its problems through that place."""
+
+    cases: Mapping[str, Mapping[str, Json]]  # the vars of each case
     secrets: Collection[str]
     saved: Mapping[str, Collection[str]] = field(default_factory=dict)  # each with its fields
     rehearse: bool = True  # render what depends on vars alone, to find what parsing cannot
+    has_others: bool = False  # the spec has several cases, so a message must say which
 
     @cached_property
     def vars(self) -> set[str]:
-        return {name for case in self.cases.values() for name in case}
+        return set().union(*self.cases.values())
 
     def saving(self, place: Field, fields: Collection[str]) -> "Names":
+        """Return these names plus the one that a step saves at `place`, which has `fields`."""
         if place.value is None:
             return self
-        if place.value in (*self.vars, "secrets"):
-            place.error(f"`{place.value}` already names {'the secrets' if place.value == 'secrets' else 'a var'}")
+        if place.value == "secrets":
+            place.error("`secrets` already names the secrets")
+        elif place.value in self.vars:
+            place.error(f"`{place.value}` already names a var")
         return replace(self, saved={**self.saved, place.value: fields})
 
+    def under(self, when: str | None) -> "Names":
+        """For a part with this `when`. A case may lack its values if the trial turns it off."""
+        return self if when is None else replace(self, rehearse=False)
+
     def rendered(self, place: Field) -> None:
+        """Check every string in a field that is rendered."""
         for each in _strings(place):
             self.template(each, each.value)
 
     def command(self, place: Field) -> None:
+        """Check a command, which is rendered if it is a list and not if it is a script."""
         if isinstance(place.value, list):
             self.rendered(place)
         else:
-            self.literal(place, 'pass it through `env`, as in {run: \'echo "$X"\', env: {X: "{{ name }}"}}')
+            self.literal(
+                place, 'pass it through `env`, as in {run: \'echo "$X"\', env: {X: "{{ name }}"}}'
+            )
 
     def literal(self, place: Field, hint: str = "") -> None:
+        """Warn of what looks like a template in a field that is not rendered."""
         for each in _strings(place):
             for name in re.findall(r"\{\{-?\s*(\w+)", each.value):
                 if name in (*self.vars, *self.saved, "secrets"):
-                    each.warn(f"this field is not rendered, so `{{{{ {name} }}}}` stays as it is written", hint)
+                    each.warn(
+                        f"this field is not rendered, so `{{{{ {name} }}}}` stays as it is written",
+                        hint,
+                    )
 
     def template(self, place: Field, text: str) -> None:
+        """Check that `text` is a valid template, and uses only what is defined here."""
         if not is_template(text):
             return
         from vercel_eval.spec.jinja import references
@@ -60,21 +84,54 @@ class Names:
         try:
             used, fields = references(text)
         except Exception as error:  # bad syntax, an unknown filter, or nesting too deep for Jinja
-            place.error(f"invalid template: {error}", "to keep braces as text, wrap them in {% raw %}…{% endraw %}")
+            place.error(
+                f"invalid template: {error}",
+                "to keep braces as text, wrap them in {% raw %}…{% endraw %}",
+            )
             return
-        place.findings.used |= used
-        owners = {**self.saved, "secrets": self.secrets}
-        known = {*self.vars, *owners}
-        for name in () if place.findings.unknown_vars else used - known:
-            place.error(f"`{name}` is not defined here", suggest(name, known - {"secrets"}))
+        place.notes.used |= used
+        if not place.notes.unknown_vars:
+            self._check_names(place, used)
         for owner, name in fields:
-            if owner in used and owner in owners and name not in owners[owner]:
-                missing = f"`{name}` is not listed in `secrets`" if owner == "secrets" else f"`{owner}` has no `{name}`"
-                place.error(missing, suggest(name, owners[owner]))
+            if owner in used:
+                self._check_field(place, owner, name)
         if self.rehearse and used <= self.vars:
-            for case, values in self.cases.items():
-                try:
-                    render(text, values)
-                except TemplateError as error:
-                    place.error(f"{error}" + (f" in case `{case}`" if len(self.cases) > 1 else ""))
-                    break
+            self._render_each_case(place, text)
+
+    def try_each_case(self, place: Field, objection: Callable[[Json], str | None]) -> None:
+        """Report the first case for which `objection` has something against the rendered value."""
+        if not self.rehearse or not any(is_template(each.value) for each in _strings(place)):
+            return
+        for case, values in self.cases.items():
+            try:
+                message = objection(render(place.value, values))
+            except TemplateError:  # it needs what only a trial knows, or has been reported
+                return
+            if message:
+                place.error(f"{message}{self._which(case)}", _TURN_IT_OFF)
+                return
+
+    def _check_names(self, place: Field, used: frozenset[str]) -> None:
+        known = {*self.vars, *self.saved, "secrets"}
+        for name in used - known:
+            place.notes.undefined.add(name)
+            place.error(f"`{name}` is not defined here", suggest(name, known - {"secrets"}))
+
+    def _check_field(self, place: Field, owner: str, name: str) -> None:
+        if owner == "secrets":
+            if name not in self.secrets:
+                place.error(f"`{name}` is not listed in `secrets`", suggest(name, self.secrets))
+        elif owner in self.saved and name not in self.saved[owner]:
+            place.error(f"`{owner}` has no `{name}`", suggest(name, self.saved[owner]))
+
+    def _render_each_case(self, place: Field, text: str) -> None:
+        """Report the first case for which `text` cannot be rendered."""
+        for case, values in self.cases.items():
+            try:
+                render(text, values)
+            except TemplateError as error:
+                place.error(f"{error}{self._which(case)}")
+                return
+
+    def _which(self, case: str) -> str:
+        return f" in case `{case}`" if self.has_others else ""

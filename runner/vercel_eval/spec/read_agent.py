@@ -2,100 +2,122 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from vercel_eval.errors import Problem
+from vercel_eval.spec.declarations import Declarations
 from vercel_eval.spec.field import Field
-from vercel_eval.spec.model import BUILT_IN_TOOLS, AgentSpec, Model, Program, SandboxSpec, Step, User
-from vercel_eval.spec.read_steps import Setting, read_steps
+from vercel_eval.spec.model import (
+    BUILT_IN_TOOLS,
+    AgentSpec,
+    Plan,
+    Plugin,
+    SandboxSpec,
+    User,
+)
+from vercel_eval.spec.read_images import read_install
+from vercel_eval.spec.read_model import read_model
+from vercel_eval.spec.read_program import read_program
+from vercel_eval.spec.read_steps import read_steps
 
 AGENT_TIMEOUT = 600.0
-_REAL_AGENTS = ("model", "command", "a2a", "custom")
-
-
-def tool_pattern(place: Field, setting: Setting, pattern: str) -> str:
-    service = pattern.removeprefix("!").partition(".")[0]
-    if not set(service) & set("*?["):
-        place.refers("MCP service", (*setting.servers, *BUILT_IN_TOOLS), service)
-    return pattern
-
-
-def read_model(place: Field) -> Model | None:
-    if place.value is None:
-        return None
-    return Model(id=place.value) if isinstance(place.value, str) else Model(**{"id": "", **place.value})
-
-
-def read_prose(place: Field, setting: Setting) -> str:
-    setting.names.template(place, text := place.long_text())
-    return text
-
-
-def read_custom(place: Field) -> dict[str, Any]:
-    return {"use": place["use"].get(""), "with": place["with"].get({})}
-
-
-def _user(place: Field, setting: Setting) -> User:
-    kind = place.kind("`user`", ("say", "model"))
-    if kind == "model" and "prompt" not in place:
-        place.lacks("a simulated user needs a `prompt`")
-    for key in ("prompt", "max_turns"):
-        if kind == "say" and key in place:
-            place[key].error(f"`{key}` goes with `model`, not with `say`")
-    setting.names.rendered(place["say"])
-    return User(
-        at=place.at,
-        say=place["say"].texts(),
-        model=read_model(place["model"]),
-        prompt=read_prose(place["prompt"], setting),
-        max_turns=len(place["say"].texts()) + 1 if kind == "say" else int(place["max_turns"].get(10)),
-    )
-
-
-def read_plan(place: Field, setting: Setting, agent: AgentSpec) -> tuple[Step, ...] | None:
-    servers = (*setting.servers, *BUILT_IN_TOOLS)
-    steps, _ = read_steps(place, replace(setting, servers=servers, fixed_sandbox=agent.sandbox, in_plan=True))
-    turns = agent.user.max_turns if agent.user else 1
-    for step in steps:
-        if turns == 0:
-            place.findings.problems.append(
-                Problem(step.at, "this step never runs: the `respond` before it ends the plan")
-            )
-            break
-        turns -= step.kind == "respond"
-        if (tool := step.server) in set(BUILT_IN_TOOLS) - set(agent.built_in_tools):
-            place.findings.problems.append(
-                Problem(step.at, f"the agent does not have `{tool}`", "list it in `agent.tools`")
-            )
-    return None if place.value is None else steps
+SIMULATED_TURNS = 10
+_AGENT_KEYS = ("plan", "model", "command", "a2a", "custom")
 
 
 def read_agent(
-    place: Field, setting: Setting, sandboxes: Mapping[str, SandboxSpec], *, cases_have_plans: bool
+    place: Field,
+    declared: Declarations,
+    sandboxes: Mapping[str, SandboxSpec],
+    *,
+    has_other_player: bool,
 ) -> AgentSpec:
-    sandbox = "agent" if "agent" in setting.sandboxes and "sandbox" not in place else setting.sandbox(place)
-    if not (cases_have_plans or any(key in place for key in ("plan", *_REAL_AGENTS))):
-        place.lacks(f"`agent` needs one of: plan, {', '.join(_REAL_AGENTS)}")
+    sandbox = _sandbox(place, declared)
+    if not has_other_player and not any(key in place for key in _AGENT_KEYS):
+        place.lacks(f"`agent` needs one of: {', '.join(_AGENT_KEYS)}")
+    if "install" in place and "command" not in place and "custom" not in place:
+        place["install"].error("`install` goes with `command` or `custom`")
     if sandbox in sandboxes:
         place["a2a"].refers("service in the agent's sandbox named", sandboxes[sandbox].services)
-    command = place["command"]
-    setting.names.command(command["run"])
-    setting.names.rendered(command["env"])
-    tools = {tool_pattern(each, setting, each.value) for each in place["tools"]} if "tools" in place else {"*"}
     agent = AgentSpec(
         at=place.at,
         sandbox=sandbox,
-        tools=tuple(sorted(tools)),
+        tools=_tools(place, declared),
+        resources=_patterns(place["resources"], declared),
+        prompts=_patterns(place["prompts"], declared),
         timeout=place["timeout"].seconds() or AGENT_TIMEOUT,
         keep_processes=place["keep_processes"].get(False),
         plan=None,
-        command=Program(at=command.at, run=command["run"].command(), env=command["env"].env())
-        if command.value
-        else None,
-        model=read_model(place["model"]),
-        system=read_prose(place["system"], setting),
+        command=read_program(place["command"], declared),
+        model=read_model(place["model"]) if "model" in place else None,
+        system=declared.prose(place["system"]),
         a2a=place["a2a"].value,
-        custom=read_custom(place["custom"]) if "custom" in place else None,
-        user=_user(place["user"], setting) if "user" in place else None,
+        custom=read_plugin(place["custom"]) if "custom" in place else None,
+        user=_user(place["user"], declared) if "user" in place else None,
+        install=read_install(place["install"], declared.names),
+        run_as=place["run_as"].text(),
     )
-    return replace(agent, plan=read_plan(place["plan"], setting, agent))
+    if agent.run_as and agent.a2a:
+        place["run_as"].error("an A2A agent is a service", "give that service a `user`")
+    return replace(agent, plan=read_plan(place["plan"], declared, agent))
+
+
+def read_plan(place: Field, declared: Declarations, agent: AgentSpec) -> Plan | None:
+    if place.value is None:
+        return None
+    servers = (*declared.servers, *BUILT_IN_TOOLS)
+    in_plan = replace(declared, servers=servers, fixed_sandbox=agent.sandbox, in_plan=True)
+    steps, _ = read_steps(place, in_plan)
+    problems = place.notes.problems
+    turns_left = agent.turns
+    for step in steps:
+        if turns_left == 0:
+            message = "this step never runs: the `respond` before it ends the plan"
+            problems.append(Problem(step.at, message))
+            break
+        if step.kind == "respond" and step.when is None:
+            turns_left -= 1
+        if step.server in BUILT_IN_TOOLS and step.server not in agent.built_in_tools:
+            message = f"the agent does not have `{step.server}`"
+            problems.append(Problem(step.at, message, "list it in `agent.tools`"))
+    return steps
+
+
+def read_plugin(place: Field) -> Plugin:
+    return {"use": place["use"].get(""), "with": place["with"].get({})}
+
+
+def _sandbox(place: Field, declared: Declarations) -> str:
+    if "sandbox" not in place and "agent" in declared.sandboxes:
+        return "agent"
+    return declared.sandbox(place)
+
+
+def _tools(place: Field, declared: Declarations) -> tuple[str, ...]:
+    if "tools" not in place:
+        return ("*",)
+    return tuple(sorted({declared.tool_pattern(each) for each in place["tools"]}))
+
+
+def _patterns(place: Field, declared: Declarations) -> tuple[str, ...]:
+    return tuple(sorted({declared.pattern(each, declared.servers) for each in place}))
+
+
+def _user(place: Field, declared: Declarations) -> User:
+    kind = place.kind("`user`", ("say", "model"))
+    if kind == "model" and "prompt" not in place:
+        place.lacks("a simulated user needs a `prompt`")
+    declared.names.rendered(place["say"])
+    say = place["say"].texts()
+    max_turns = int(place["max_turns"].get(SIMULATED_TURNS))
+    if kind == "say":
+        max_turns = len(say) + 1  # the prompt opens the first turn
+        for key in ("prompt", "max_turns"):
+            if key in place:
+                place[key].error(f"`{key}` goes with `model`, not with `say`")
+    return User(
+        at=place.at,
+        say=say,
+        model=read_model(place["model"]) if "model" in place else None,
+        prompt=declared.prose(place["prompt"]),
+        max_turns=max_turns,
+    )

@@ -1,16 +1,19 @@
 """Reads the step language that `seed`, `agent.plan`, `state` and `ready` share."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from vercel_eval.spec.conditions import read_condition
+from vercel_eval.spec.declarations import Declarations
 from vercel_eval.spec.field import Field
-from vercel_eval.spec.model import Step
+from vercel_eval.spec.model import Content, Step
 from vercel_eval.spec.names import Names
 
 STEP_TIMEOUT = 120.0
+# The kinds of step, each with the keys that no other kind may have.
 _OWN_KEYS = {
     "call": ("args",),
-    "run": ("env", "background"),
+    "run": ("env", "background", "user"),
     "write": ("text", "json", "from"),
     "read": (),
     "respond": (),
@@ -20,87 +23,114 @@ _SAVED_FIELDS = {
     "run": ("stdout", "stderr", "exit_code", "truncated"),
     "read": ("text",),
 }
+# For a step whose kind is in doubt, so that no use of its result is a second error.
+_ANY_SAVED_FIELD = (*_SAVED_FIELDS["call"], *_SAVED_FIELDS["run"], *_SAVED_FIELDS["read"])
 
 
-@dataclass(frozen=True)
-class Setting:
-    """What the steps and checks in one part of a spec can refer to."""
-
-    names: Names
-    sandboxes: Collection[str]
-    servers: Collection[str]
-    fixed_sandbox: str | None = None
-    in_plan: bool = False
-
-    def sandbox(self, owner: Field) -> str:
-        place = owner["sandbox"]
-        if place.value is not None:
-            if place.refers("sandbox", self.sandboxes) and self.fixed_sandbox not in (None, "", place.value):
-                place.error(f"this step can run only in `{self.fixed_sandbox}`", "remove `sandbox`")
-            return str(place.value)
-        if self.fixed_sandbox is not None:
-            return self.fixed_sandbox
-        if len(self.sandboxes) > 1:
-            owner.lacks("`sandbox` is missing, and there are several", "choose from: " + ", ".join(self.sandboxes))
-        return next(iter(self.sandboxes))
+def read_steps(place: Field, declared: Declarations) -> tuple[tuple[Step, ...], Names]:
+    """The steps, and the names that are defined after them."""
+    steps = []
+    for each in place:
+        if each["when"].value is False:
+            continue
+        step = _step(each, declared)
+        steps.append(step)
+        names = declared.names.saving(each["save"], _SAVED_FIELDS.get(step.kind, _ANY_SAVED_FIELD))
+        declared = replace(declared, names=names)
+    return tuple(steps), declared.names
 
 
-def read_step(place: Field, setting: Setting) -> Step:
+def read_lone_step(place: Field, declared: Declarations, kinds: Collection[str]) -> Step:
+    """A step of `state` or `ready`, which is there for its result."""
+    step = _step(place, declared)
+    already_reported = step.kind in ("", "respond")
+    if step.kind not in kinds and not already_reported:
+        hint = f"use one of: {', '.join(kinds)}"
+        place[step.kind].error(f"a `{step.kind}` step gives nothing to look at", hint)
+    return step
+
+
+def _step(place: Field, declared: Declarations) -> Step:
     kind = place.kind("a step", _OWN_KEYS)
-    names = setting.names
-    for other, keys in _OWN_KEYS.items():
-        for key in keys:
-            if kind and other != kind and key in place:
-                place[key].error(f"`{key}` belongs to a `{other}` step, not to a `{kind}` step")
-    if kind == "respond" and not setting.in_plan:
-        place[kind].error("only a plan can `respond`")
-    if kind and "save" in place and kind not in _SAVED_FIELDS:
-        place["save"].error(f"a `{kind}` step has nothing to save")
-    if kind == "call":
-        place[kind].refers("MCP service", setting.servers, place[kind].value.partition(".")[0])
-    for key in ("args", "env", "text", "json", "respond"):
-        names.rendered(place[key])
-    for key in ("call", "read", "write", "from"):
-        names.literal(place[key])
-    if kind in ("read", "write") and str(place[kind].value).startswith("~/"):
-        place[kind].warn("`~` is not expanded here, so this is a folder named `~`", "a `run` step can reach $HOME")
-    names.command(place["run"])
-    content = None
-    if kind == "write" and (form := place.kind("a `write` step", _OWN_KEYS[kind])):
-        content = (form, place[form].source() if form == "from" else place[form].value)
-    needs_sandbox = kind in ("run", "write", "read") or "sandbox" in place
-    sandbox = setting.sandbox(place) if needs_sandbox else ""
+    if kind:
+        _check_keys(place, kind, declared)
+    when = read_condition(place["when"], declared.names)
+    _check_templates(place, declared.names.under(when))
     return Step(
         at=place.at,
         kind=kind,
         target=place[kind].command() if kind == "run" else place[kind].value,
-        sandbox=sandbox if kind not in ("call", "respond") else "",
+        sandbox=_sandbox(place, kind, declared),
         args=place["args"].get({}),
         env=place["env"].env(),
-        content=content,
+        content=_content(place) if kind == "write" else None,
         background=place["background"].get(False),
-        # In a plan the agent's own limit is the default.
-        timeout=place["timeout"].seconds() or (None if setting.in_plan or place["background"].value else STEP_TIMEOUT),
+        timeout=place["timeout"].seconds() or _default_timeout(place, declared),
         save=place["save"].value,
         may_fail=place["may_fail"].get(False),
+        when=when,
+        user=place["user"].text(),
+        before_turn=_turn(place, declared),
     )
 
 
-def read_steps(place: Field, setting: Setting) -> tuple[tuple[Step, ...], Names]:
-    """The steps, and the names that are defined after them."""
-    steps = []
-    for each in place:
-        steps.append(read_step(each, setting))
-        any_field = [name for fields in _SAVED_FIELDS.values() for name in fields]
-        setting = replace(
-            setting, names=setting.names.saving(each["save"], _SAVED_FIELDS.get(steps[-1].kind, any_field))
-        )
-    return tuple(steps), setting.names
+def _turn(place: Field, declared: Declarations) -> int | None:
+    turn = place["before_turn"]
+    if turn.value is None:
+        return None
+    if not declared.in_seed:
+        turn.error("only a step of `seed` can wait for a turn")
+    if turn.value == 1:
+        return None
+    if "save" in place:
+        place["save"].error("a step that waits for a turn cannot save its result")
+    return int(turn.value)
 
 
-def read_lone_step(place: Field, setting: Setting, kinds: Collection[str]) -> Step:
-    """A step of `state` or `ready`, which is there for its result."""
-    step = read_step(place, setting)
-    if step.kind not in (*kinds, "", "respond"):
-        place[step.kind].error(f"a `{step.kind}` step gives nothing to look at", f"use one of: {', '.join(kinds)}")
-    return step
+def _check_keys(place: Field, kind: str, declared: Declarations) -> None:
+    for other, keys in _OWN_KEYS.items():
+        for key in keys:
+            if other != kind and key in place:
+                place[key].error(f"`{key}` belongs to a `{other}` step, not to a `{kind}` step")
+    target = place[kind]
+    if "save" in place and kind not in _SAVED_FIELDS:
+        place["save"].error(f"a `{kind}` step has nothing to save")
+    if kind == "respond" and not declared.in_plan:
+        target.error("only a plan can `respond`")
+    if "user" in place and declared.in_plan:
+        place["user"].error("a plan has the agent's rights", "set `agent.run_as`")
+    if kind == "call":
+        target.refers("MCP service", declared.servers, target.value.partition(".")[0])
+    if kind in ("read", "write") and str(target.value).startswith("~/"):
+        hint = "a `run` step can reach $HOME"
+        target.warn("`~` is not expanded here, so this is a folder named `~`", hint)
+
+
+def _check_templates(place: Field, names: Names) -> None:
+    for key in ("args", "env", "text", "json", "respond"):
+        names.rendered(place[key])
+    for key in ("call", "read", "write", "from"):
+        names.literal(place[key])
+    names.command(place["run"])
+
+
+def _sandbox(place: Field, kind: str, declared: Declarations) -> str:
+    if kind in ("run", "write", "read"):
+        return declared.sandbox(place)
+    if "sandbox" in place:
+        declared.sandbox(place)  # it has no effect here, but a wrong name is still a mistake
+    return ""
+
+
+def _content(place: Field) -> Content | None:
+    form = place.kind("a `write` step", _OWN_KEYS["write"])
+    if not form:
+        return None
+    return Content(form, place[form].source() if form == "from" else place[form].value)
+
+
+def _default_timeout(place: Field, declared: Declarations) -> float | None:
+    """None for a step of a plan, which has the agent's own limit, and for a background step."""
+    if declared.in_plan or place["background"].value:
+        return None
+    return STEP_TIMEOUT

@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from jsonschema import Draft7Validator, ValidationError
 
 from vercel_eval.errors import Problem
+from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.document import Document, Where
+from vercel_eval.spec.slots import is_slot
 from vercel_eval.text import as_text, brief, closest, suggest
 
 SCHEMA_FILE = Path(__file__).with_name("spec.schema.json")
@@ -23,28 +25,37 @@ _TYPES = {
     "null": "nothing",
 }
 _BOUNDS = {"minimum": "at least", "maximum": "at most", "exclusiveMinimum": "more than"}
+_MAX_QUOTE = 60  # characters of a wrong value in a message
+# The keys whose mappings declare names.
 _DECLARATIONS = ("images", "sandboxes", "services", "state")
 
 
-def _inlined(part: Any, definitions: dict[str, Any]) -> Any:
-    """Resolving each $ref once here halves the time that validation takes."""
+class _Complaint(NamedTuple):
+    message: str
+    hint: str = ""
+
+
+def _inlined(part: Json, definitions: JsonObject) -> Json:
+    """Replace each $ref by its definition, which halves the time that validation takes."""
     if isinstance(part, list):
         return [_inlined(each, definitions) for each in part]
     if not isinstance(part, dict):
         return part
     if "$ref" in part:
         return _inlined(definitions[part["$ref"].rpartition("/")[2]], definitions)
-    return {key: _inlined(value, definitions) for key, value in part.items() if key != "definitions"}
+    return {
+        key: _inlined(value, definitions) for key, value in part.items() if key != "definitions"
+    }
 
 
 @cache
-def _schema() -> dict[str, Any]:
+def inlined_schema() -> JsonObject:
     written = json.loads(SCHEMA_FILE.read_bytes())
     return dict(_inlined(written, written["definitions"]))
 
 
-def _homes(key: str, part: dict[str, Any], name: str = "") -> Iterator[str]:
-    """The places in a spec where `key` would be right."""
+def _homes(key: str, part: JsonObject, name: str = "") -> Iterator[str]:
+    """Yield the places in a spec where `key` would be right."""
     if key in part.get("properties", ()):
         yield f"under `{name}`" if name else "at the top level"
     for child, schema in part.get("properties", {}).items():
@@ -54,38 +65,76 @@ def _homes(key: str, part: dict[str, Any], name: str = "") -> Iterator[str]:
             yield from _homes(key, part[keyword], name + suffix)
 
 
-def _describe(error: ValidationError, name: str) -> tuple[str, str]:
-    wanted: Any = error.validator_value
+def _subject(where: Where, *, is_key: bool) -> str:
+    """Return what a message calls the value at `where`, or one of its keys."""
+    keys = [part for part in where if isinstance(part, str)]
+    name = f"`{keys[-1]}`" if keys else "a spec"
+    if is_key:
+        return f"a name in {name}"
+    if where and isinstance(where[-1], int):
+        return f"an entry of {name}"
+    return name
+
+
+def _instead(found: Json) -> str:
+    """Return the end of a sentence that says what stands where another type is wanted."""
+    if found is None:
+        return "but is empty"
+    if isinstance(found, dict):
+        return "not a mapping"
+    if isinstance(found, list):
+        return "not a list"
+    return f"not {brief(found, _MAX_QUOTE)}"
+
+
+def _describe(error: ValidationError, name: str) -> _Complaint:
+    wanted: Json = error.validator_value
     found = error.instance
-    part: Any = error.schema
+    part: Json = error.schema
     match error.validator:
         case "type":
             types = [wanted] if isinstance(wanted, str) else wanted
-            shown = _TYPES["object" if isinstance(found, dict) else "array"] if isinstance(found, dict | list) else None
-            quotable = "string" in types and isinstance(found, int | float)
-            return (
-                f"{name} must be {' or '.join(_TYPES[each] for each in types)}, "
-                + ("but is empty" if found is None else f"not {shown or brief(found, 60)}"),
-                f'quote it: "{as_text(found)}"' if quotable else part.get("description", ""),
-            )
+            choices = " or ".join(_TYPES[each] for each in types)
+            message = f"{name} must be {choices}, {_instead(found)}"
+            if "string" in types and isinstance(found, int | float):
+                return _Complaint(message, f'quote it: "{as_text(found)}"')
+            return _Complaint(message, part.get("description", ""))
         case "enum":
-            return f"{name} cannot be {brief(found, 60)}", suggest(as_text(found), map(as_text, wanted))
+            hint = suggest(as_text(found), map(as_text, wanted))
+            return _Complaint(f"{name} cannot be {brief(found, _MAX_QUOTE)}", hint)
         case "minItems" | "minLength" | "minProperties":
-            return f"{name} must not be empty", part.get("description", "")
+            return _Complaint(f"{name} must not be empty", part.get("description", ""))
         case "pattern":
-            return f"{brief(found, 60)} is not valid for {name}", part["patternErrorMessage"]
-        case bound if bound in _BOUNDS:
-            return f"{name} must be {_BOUNDS[str(bound)]} {wanted}", ""
+            message = f"{brief(found, _MAX_QUOTE)} is not valid for {name}"
+            return _Complaint(message, part["patternErrorMessage"])
+        case str(bound) if bound in _BOUNDS:
+            return _Complaint(f"{name} must be {_BOUNDS[bound]} {wanted}")
         case "maxLength":
-            return f"{name} is longer than the limit of {wanted} characters", ""
-    return f"{name}: {error.message[:200]}", ""
+            return _Complaint(f"{name} is longer than the limit of {wanted} characters")
+    return _Complaint(f"{name}: {error.message[:200]}")
+
+
+def _is_declaration(where: Where) -> bool:
+    """Tell whether `where` is a declared name, as `images.app` or `sandboxes.a.services.db` is."""
+    if not where or len(where) % 2 != 0:
+        return False
+    return where[0] in _DECLARATIONS and where[-2] in _DECLARATIONS
 
 
 class Shape:
-    """Validates `document.data` and prunes what is wrong, so that later passes can report their share too."""
+    """Validates `document.data`, and removes what is wrong from it.
 
-    def __init__(self, document: Document, *, plan_only: bool = False) -> None:
-        self._schema = _schema()["properties"]["agent"] if plan_only else _schema()
+    Later passes can then read the rest and report their own problems in the same run.
+    `damaged` holds the places that already have a problem. With `before_cases`, what a case may
+    yet fill in or add is passed over, and `is_complete` says whether there was any such thing.
+    """
+
+    def __init__(
+        self, document: Document, schema: JsonObject | None = None, *, before_cases: bool = False
+    ) -> None:
+        self._schema = schema or inlined_schema()
+        self._before_cases = before_cases
+        self.is_complete = True
         self.problems: list[Problem] = []
         self.damaged: set[Where] = set()
         self._document = document
@@ -97,58 +146,77 @@ class Shape:
 
     def _check(self) -> None:
         errors = list(Draft7Validator(self._schema).iter_errors(self._document.data))
+        # Missing keys come last, because a misspelt or misplaced key may explain them.
         for error in sorted(errors, key=lambda each: each.validator == "required"):
             where: Where = tuple(error.absolute_path)
-            if error.validator == "additionalProperties":
+            if self._before_cases and self._is_up_to_the_cases(error, where):
+                self.is_complete = False
+            elif error.validator == "additionalProperties":
                 self._unknown_keys(error, where)
             elif error.validator == "required":
                 self._missing_keys(error, where)
             elif where not in self.damaged:
-                is_key = "propertyNames" in error.absolute_schema_path
-                names = [part for part in where if isinstance(part, str)]
-                name = f"`{names[-1]}`" if names else "a spec"
-                name = (
-                    f"a name in {name}"
-                    if is_key
-                    else f"an entry of {name}"
-                    if where and where[-1] not in names
-                    else name
-                )
-                at = self._document.locate((*where, str(error.instance)) if is_key else where, key=is_key)
-                self.problems.append(Problem(at, *_describe(error, name)))
-                if not is_key:
-                    self._prune(where)
+                self._wrong_value(error, where)
+
+    def _is_up_to_the_cases(self, error: ValidationError, where: Where) -> bool:
+        if isinstance(error.instance, str):
+            return "{{" in error.instance and is_slot(where)
+        if not isinstance(self._document.data, dict) or "cases" not in self._document.data:
+            return False
+        # Each case may bring checks of its own.
+        if error.validator == "required":
+            return where == ("scoring",) or (not where and "scoring" not in self._document.data)
+        return error.validator == "minItems" and where == ("scoring", "checks")
+
+    def _wrong_value(self, error: ValidationError, where: Where) -> None:
+        is_key = "propertyNames" in error.absolute_schema_path
+        complaint = _describe(error, _subject(where, is_key=is_key))
+        if is_key:
+            at = self._document.locate((*where, str(error.instance)), key=True)
+        else:
+            at = self._document.locate(where)
+            self._prune(where)
+        self.problems.append(Problem(at, complaint.message, complaint.hint))
 
     def _unknown_keys(self, error: ValidationError, where: Where) -> None:
-        mapping: Any = error.instance
-        part: Any = error.schema
+        """Remove each unknown key, or rename it if it looks like a misspelling."""
+        mapping: Json = error.instance
+        part: Json = error.schema
         known = part["properties"]
-        for key in [key for key in mapping if key not in known and (where or not key.startswith("x-"))]:
+        unknown = [key for key in mapping if key not in known]
+        for key in unknown:
+            if not where and key.startswith("x-"):  # an author's own top-level key
+                continue
             value = mapping.pop(key)
-            homes = list(_homes(key, _schema()))
+            homes = list(_homes(key, inlined_schema()))
             likely = closest(key, known.keys() - mapping.keys())
-            hint = suggest(key, known)
-            if homes and not (likely and likely.rstrip("s") == key.rstrip("s")):
+            differs_by_plural = likely is not None and likely.rstrip("s") == key.rstrip("s")
+            if homes and not differs_by_plural:
                 hint = f"it belongs {' or '.join(homes[:3])}; check its indentation"
                 self._misplaced.add(key)
-                if "under `agent`" in homes:  # where its absence would be a second error
+                if "under `agent`" in homes:  # its absence there must not be a second error
                     self.damaged.add(("agent", key))
             elif likely:
                 hint = f"did you mean `{likely}`?"
                 mapping[likely] = value
                 self._renamed.add((*where, likely))
+            else:
+                hint = suggest(key, known)
             self.damaged.add((*where, key))
-            self.problems.append(Problem(self._document.locate((*where, key), key=True), f"unknown key `{key}`", hint))
+            at = self._document.locate((*where, key), key=True)
+            self.problems.append(Problem(at, f"unknown key `{key}`", hint))
 
     def _missing_keys(self, error: ValidationError, where: Where) -> None:
-        part: Any = error.schema
-        mapping: Any = error.instance
+        part: Json = error.schema
+        mapping: Json = error.instance
         for key in part["required"]:
             if key not in mapping and (*where, key) not in self.damaged:
                 self.damaged.add((*where, key))
                 if key not in self._misplaced:
                     hint = part["properties"][key].get("description", "")
-                    self.problems.append(Problem(self._document.locate(where), f"`{key}` is missing", hint))
+                    self.problems.append(
+                        Problem(self._document.locate(where), f"`{key}` is missing", hint)
+                    )
 
     def _prune(self, where: Where) -> None:
         self.damaged.add(where)
@@ -160,7 +228,7 @@ class Shape:
             parent = parent[part]
         if isinstance(parent, list):
             parent[int(where[-1])] = None  # keeps the positions of the other entries
-        elif len(where) > 1 and where[-2] in _DECLARATIONS and where[0] in _DECLARATIONS and len(where) % 2 == 0:
+        elif _is_declaration(where):
             parent[where[-1]] = {}  # keeps the name declared
         else:
             del parent[where[-1]]

@@ -5,15 +5,29 @@ import os
 import shutil
 import stat
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from vercel_eval.text import digest
 
 MAX_FILES = 20_000
 MAX_BYTES = 1024 * 2**20
+_UNTRACKED = "not tracked by Git"
+
+
+class LeftOut(NamedTuple):
+    name: str
+    reason: str
+
+
+class Ignored(NamedTuple):
+    """A file of patterns, such as `.dockerignore`, and whether they leave out a name."""
+
+    file: Path
+    matches: Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -33,10 +47,12 @@ class HostFile:
 
 @dataclass(frozen=True, eq=False)
 class Source:
+    """The files that one path in a spec stands for. Sources with the same content are equal."""
+
     written: str
     path: Path
     files: tuple[HostFile, ...]
-    left_out: tuple[tuple[str, str], ...] = ()  # each name with its reason
+    left_out: tuple[LeftOut, ...] = ()
 
     @cached_property
     def digest(self) -> str:
@@ -49,16 +65,25 @@ class Source:
         return hash(self.digest)
 
 
-def collect(written: str, spec: Path, ignored: Callable[[str], str | None] = lambda name: None) -> Source:
-    """Raises OSError or ValueError. `ignored` gives a further reason to leave a file out."""
-    path = (spec.parent / written).resolve()
+def collect(
+    written: str, path: Path, own_files: Collection[Path], ignored: Ignored | None = None
+) -> Source:
+    """List the file or folder at `path`. Raises OSError or ValueError.
+
+    A folder is listed without `own_files`, which are those of the spec itself.
+    """
+    path = path.resolve()
     mode = path.stat().st_mode
     files: list[HostFile] = []
-    left_out: list[tuple[str, str]] = []
+    left_out: list[LeftOut] = []
     size = 0
-    entries = [HostFile("", path, bool(mode & 0o100))] if stat.S_ISREG(mode) else _walk(path, spec.resolve(), ignored)
+    entries: Iterable[HostFile | LeftOut]
+    if stat.S_ISREG(mode):
+        entries = [HostFile("", path, _is_executable(mode))]
+    else:
+        entries = _walk(path, own_files, ignored)
     for entry in entries:
-        if not isinstance(entry, HostFile):
+        if isinstance(entry, LeftOut):
             left_out.append(entry)
             continue
         if entry.link is None and not os.access(entry.path, os.R_OK):
@@ -66,28 +91,42 @@ def collect(written: str, spec: Path, ignored: Callable[[str], str | None] = lam
         files.append(entry)
         size += entry.path.lstat().st_size
         if len(files) > MAX_FILES or size > MAX_BYTES:
-            raise ValueError(f"it is past the limit of {MAX_FILES:,} files or {MAX_BYTES // 2**30} GiB")
-    if not files and any(reason == _UNTRACKED for _, reason in left_out):
-        raise ValueError("Git tracks none of its files, and only tracked files are copied: run `git add` on it")
+            raise ValueError(
+                f"it is past the limit of {MAX_FILES:,} files or {MAX_BYTES // 2**30} GiB"
+            )
+    if not files and any(each.reason == _UNTRACKED for each in left_out):
+        raise ValueError(
+            "Git tracks none of its files, and only tracked files are copied: run `git add` on it"
+        )
     return Source(written, path, tuple(files), tuple(left_out))
 
 
-_UNTRACKED = "not tracked by Git"
+def _is_executable(mode: int) -> bool:
+    return bool(mode & stat.S_IXUSR)
+
+
+def _in_checkout(folder: Path) -> bool:
+    return any((parent / ".git").exists() for parent in (folder, *folder.parents))
 
 
 def _tracked(folder: Path) -> set[str] | None:
-    """The tracked files below `folder` and the folders that hold them; None outside a checkout."""
-    if not shutil.which("git") or not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+    """Return the tracked files below `folder` and their folders, or None outside a checkout."""
+    if not shutil.which("git") or not _in_checkout(folder):
         return None
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--recurse-submodules"]
     listing = subprocess.run(command, cwd=folder, capture_output=True)
     if listing.returncode:
         raise ValueError(f"Git cannot list it: {listing.stderr.decode(errors='replace').strip()}")
     names = {os.fsdecode(name) for name in listing.stdout.split(b"\0") if name}
-    return names | {str(parent) for name in names for parent in Path(name).parents}
+    folders: set[str] = set()
+    for name in names:
+        folders.update(str(parent) for parent in Path(name).parents)
+    return names | folders
 
 
-def _walk(root: Path, spec: Path, ignored: Callable[[str], str | None]) -> Iterator[HostFile | tuple[str, str]]:
+def _walk(
+    root: Path, own_files: Collection[Path], ignored: Ignored | None
+) -> Iterator[HostFile | LeftOut]:
     tracked = _tracked(root)
     folders = [root]
     while folders:
@@ -95,22 +134,31 @@ def _walk(root: Path, spec: Path, ignored: Callable[[str], str | None]) -> Itera
             name = str(path.relative_to(root))
             mode = path.lstat().st_mode
             if path.name == ".git":
-                yield name, "Git's own files"
+                yield LeftOut(name, "Git's own files")
             elif path.name.startswith(".env"):
-                yield name, "may hold secrets"
-            elif path == spec:
-                yield name, "the spec itself"
+                yield LeftOut(name, "may hold secrets")
+            elif path in own_files:
+                yield LeftOut(name, "the spec itself")
             elif tracked is not None and name not in tracked:
-                yield name, _UNTRACKED
+                yield LeftOut(name, _UNTRACKED)
             elif stat.S_ISDIR(mode):
                 folders.append(path)
                 if not any(path.iterdir()):
-                    yield name, "an empty folder"
-            elif reason := ignored(name):
-                yield name, reason
-            elif stat.S_ISREG(mode):
-                yield HostFile(name, path, bool(mode & 0o100))
-            elif stat.S_ISLNK(mode) and (target := Path(os.path.realpath(path))).is_relative_to(root):
-                yield HostFile(name, path, link=os.path.relpath(target, path.parent))
+                    yield LeftOut(name, "an empty folder")
+            elif ignored and ignored.matches(name):
+                yield LeftOut(name, f"in {ignored.file.name}")
             else:
-                yield name, "a link that leads outside" if stat.S_ISLNK(mode) else "not a regular file"
+                yield _entry(root, name, mode)
+
+
+def _entry(root: Path, name: str, mode: int) -> HostFile | LeftOut:
+    """Describe something below `root` that is not a folder."""
+    path = root / name
+    if stat.S_ISREG(mode):
+        return HostFile(name, path, _is_executable(mode))
+    if not stat.S_ISLNK(mode):
+        return LeftOut(name, "not a regular file")
+    target = Path(os.path.realpath(path))
+    if not target.is_relative_to(root):
+        return LeftOut(name, "a link that leads outside")
+    return HostFile(name, path, link=os.path.relpath(target, path.parent))

@@ -1,46 +1,104 @@
 """Loads several specs, from files and folders."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from vercel_eval.errors import Problem, Refusal, SpecError
-from vercel_eval.spec.document import MAX_BYTES
+from vercel_eval.json_types import Json
+from vercel_eval.spec.case_folders import CASE_FILE
+from vercel_eval.spec.document import MAX_BYTES, Document, read_text
+from vercel_eval.spec.extends import bases_named_by
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec
+from vercel_eval.spec.pieces import Piece
 from vercel_eval.text import suggest
 
-_TOP_LEVEL_KEY = re.compile(rb"""^(\xef\xbb\xbf)?(\{.*)?["']?(prompt|scoring|agent)["']? *:""", re.MULTILINE)
+_TOP_LEVEL_KEY = re.compile(
+    rb"""^(\xef\xbb\xbf)?(\{.*)?["']?(prompt|scoring|agent|extends)["']? *:""", re.MULTILINE
+)
+_VERSION = re.compile(rb"""^(\xef\xbb\xbf)?["']?(version|extends)["']? *:""", re.MULTILINE)
 
 
 def looks_like_a_spec(path: Path) -> bool:
-    """Other YAML lives beside specs. One telling key is enough, so that a broken spec is not passed over."""
+    """Tell a spec from the other YAML files that live beside it.
+
+    One of a spec's keys is enough, so that a broken spec is reported and not passed over.
+    """
     if path.suffix not in (".yaml", ".yml") or not path.is_file():
         return False
     with path.open("rb") as file:
-        return bool(_TOP_LEVEL_KEY.search(file.read(MAX_BYTES).replace(b"\0", b"")))
+        start = file.read(MAX_BYTES)
+    # Without its zero bytes, a spec saved as UTF-16 is recognised too.
+    start = start.replace(b"\0", b"")
+    if path.name == CASE_FILE and not _VERSION.search(start):  # `prompt` is then one of its vars
+        return False
+    return bool(_TOP_LEVEL_KEY.search(start))
+
+
+def without_bases(files: Iterable[Path]) -> list[Path]:
+    """`files` without those that have no name and that another of them extends."""
+    texts = {file: _text_or_nothing(file) for file in files}
+    extended: set[str] = set()
+    for file, text in texts.items():
+        if "extends" in text:
+            extended.update(_bases_of(file, text))
+    return [file for file in texts if os.path.realpath(file) not in extended or is_named(file)]
+
+
+def is_named(file: Path) -> bool:
+    return "name" in _parsed(file, _text_or_nothing(file)).entries
+
+
+def _text_or_nothing(file: Path) -> str:
+    try:
+        return read_text(file)
+    except SpecError:  # loading reports it
+        return ""
+
+
+def _parsed(file: Path, text: str) -> Piece:
+    try:
+        return Piece.of(Document(str(file), text))
+    except SpecError:  # loading reports it
+        return Piece.of(Document(str(file), ""))
+
+
+def _bases_of(file: Path, text: str) -> list[str]:
+    try:
+        return [os.path.realpath(base) for base, _ in bases_named_by(file, _parsed(file, text))]
+    except SpecError:  # loading reports it
+        return []
 
 
 def is_hidden(relative: str) -> bool:
+    """Tell whether a path has a part that starts with a dot, or is inside node_modules."""
     return bool(re.search(r"(^|/)(\.|node_modules/)", relative))
 
 
 def specs_below(folder: Path) -> list[Path]:
-    visible = (path for path in folder.rglob("*.y*ml") if not is_hidden(str(path.relative_to(folder))))
-    return sorted(filter(looks_like_a_spec, visible))
+    visible = (
+        path for path in folder.rglob("*.y*ml") if not is_hidden(str(path.relative_to(folder)))
+    )
+    candidates = sorted(filter(looks_like_a_spec, visible))
+    # Files that only extend one another are kept, so that their cycle is reported.
+    return without_bases(candidates) or candidates
 
 
 def spec_files(paths: Iterable[Path]) -> list[Path]:
+    """Return each file that is named, and the specs in each folder, with none twice."""
     found: dict[Path, Path] = {}
     for path in paths:
-        if not (files := specs_below(path) if path.is_dir() else [path]):
+        files = specs_below(path) if path.is_dir() else [path]
+        if not files:
             raise Refusal(f"there is no spec in the folder {path}")
         found |= {file.absolute(): file for file in files}
-    return list(found.values())
+    return without_bases(found.values()) or list(found.values())
 
 
-def load_all(paths: Iterable[Path], overrides: Mapping[str, Any]) -> list[Spec]:
+def load_all(paths: Iterable[Path], overrides: Mapping[str, Json]) -> list[Spec]:
+    """Load every spec. One `SpecError` carries the problems of them all."""
     specs = []
     problems: list[Problem] = []
     for path in spec_files(paths):
@@ -50,7 +108,15 @@ def load_all(paths: Iterable[Path], overrides: Mapping[str, Any]) -> list[Spec]:
             problems += error.problems
     if problems:
         raise SpecError(*problems)
-    known = {name for spec in specs for case in spec.cases for name in case.vars}
-    for name in overrides.keys() - known:
-        raise Refusal(f"--var {name}: no spec has such a var; {suggest(name, known)}")
+    _refuse_unknown_vars(specs, overrides)
     return specs
+
+
+def _refuse_unknown_vars(specs: list[Spec], overrides: Mapping[str, Json]) -> None:
+    known: set[str] = set()
+    for spec in specs:
+        for case in spec.cases:
+            known.update(case.vars)
+    for name in overrides:
+        if name not in known:
+            raise Refusal(f"--var {name}: no spec has such a var; {suggest(name, known)}")

@@ -1,12 +1,15 @@
 """The docker backend.
 
-The supervisor is the container's first process, and its stdin is attached to the runner: when the runner dies, the
-container stops. Further connections are further supervisors, by `docker exec`.
+The supervisor is the container's first process, and its stdin is attached to the runner, so the
+container stops when the runner dies. Each further connection starts a further supervisor, through
+`docker exec`.
 """
 
 import os
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 import anyio
 from anyio.abc import ByteStream, Process
@@ -14,18 +17,43 @@ from anyio.streams.stapled import StapledByteStream
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.docker import images
-from vercel_eval.backends.docker.client import capacity, docker, post, spawn
-from vercel_eval.backends.protocol import Fit, Found, Notify, Recipe, Request, Settings, host_fit
+from vercel_eval.backends.docker.client import EngineCapacity, capacity, docker, post, spawn
+from vercel_eval.backends.health import (
+    KILLED,
+    MAX_PROCESSES,
+    MIN_MEMORY,
+    OUT_OF_MEMORY,
+    SUPERVISOR_KILLED,
+    Condition,
+    memory_limit,
+)
+from vercel_eval.backends.protocol import (
+    Admission,
+    Capabilities,
+    Found,
+    Load,
+    Notify,
+    Recipe,
+    Request,
+    Settings,
+    admit_on_host,
+)
 from vercel_eval.backends.streams import Explained
 from vercel_eval.errors import Fault, Problem, Refusal
 from vercel_eval.sandbox.boot import portable
-from vercel_eval.spec.model import Image, Spec
+from vercel_eval.spec.model import Image, Size, Spec
 
 LABEL = "vercel-eval"
-MAX_PROCESSES = 4096
+CREATE_TIMEOUT = 300.0
+_MIN_CPUS = 0.01
+_SETTLE = 2.0  # seconds
 _SNAPSHOTS = "localhost/vercel-eval/snapshot"
-# The first start saves the image's ENV and WORKDIR in a file, where they survive any way of taking a snapshot.
+# The first start saves the image's ENV and WORKDIR in a file, so that they survive a snapshot
+# however the engine takes it.
+# A further supervisor offers itself to be killed for memory, since the first one's end is the
+# container's.
 _LAUNCH = f"""set -e
+[ $$ = 1 ] || echo 900 2>&- > /proc/self/oom_score_adj || true
 if [ ! -f /opt/image/env ]; then
   {{ {debian.ENSURE_PYTHON}; }} </dev/null >&2
   mkdir -p /opt/image
@@ -45,38 +73,53 @@ def _launch() -> tuple[str, ...]:
 
 
 class DockerBackend:
+    capabilities = Capabilities(host_settings=("engine",), needs_proxy=True)
     isolation = "container"
     scope = "docker"
     jobs = 2 * (os.cpu_count() or 1)
 
     def __init__(self, settings: Settings, notify: Notify) -> None:
         self.settings: Settings = {"engine": _engine(), **settings}
-        # Another engine would know none of the names, and so they would pass for removed.
+        # Another engine would know none of the run's containers, and report them all as removed.
         if self.settings["engine"] != _engine():
-            raise Refusal(f"this run used the container engine `{self.settings['engine']}`; point DOCKER_HOST at it")
+            raise Refusal(
+                f"this run used the container engine `{self.settings['engine']}`; "
+                "point DOCKER_HOST at it"
+            )
+        self.host_disk: Path | None = None  # known after `admit`
         self._notify = notify
-        self._capacity: tuple[int, int, bool] | None = None
-        self._present: set[str] = set()
+        self._capacity: EngineCapacity | None = None
+        self._present: set[str] = set()  # the images that the engine is known to have
         self._pulls: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._attached: dict[str, Process] = {}  # started, and not yet handed out by `connect`
         self._clients: defaultdict[str, list[Process]] = defaultdict(list)
 
-    async def admit(self, spec: Spec) -> Fit:
-        cpus, memory, can_limit = self._capacity = self._capacity or await capacity()
-        fit = host_fit(spec, "docker", cpus, memory)
+    async def admit(self, spec: Spec) -> Admission:
+        if self._capacity is None:
+            self._capacity = await capacity()
+        engine = self._capacity
+        self.host_disk = _on_this_machine(engine.data_folder)
+        admission = admit_on_host(spec, "docker", engine.cpus, engine.memory, has_proxy=True)
         for image in spec.used_images:
             if not isinstance(image.base, str) and "docker" not in image.base:
-                fit.refusals.append(Problem(image.at, "`base` names no image for docker", "add `docker: REF`"))
+                message = "`base` names no image for docker"
+                admission.refusals.append(Problem(image.at, message, "add `docker: REF`"))
         for sandbox in spec.sandboxes.values():
-            if (sandbox.size.cpu or sandbox.size.memory) and not can_limit:
-                fit.refusals.append(Problem(sandbox.at, "this container engine cannot enforce `cpu` and `memory`"))
-        return fit
+            if (sandbox.size.cpu or sandbox.size.memory) and not engine.can_limit:
+                message = "this container engine cannot enforce `cpu` and `memory`"
+                admission.refusals.append(Problem(sandbox.at, message))
+        return admission
+
+    def waiting_jobs(self, trial: Load) -> int:
+        engine = self._capacity
+        trial = replace(trial, is_light=False)  # no container is quick to start
+        return trial.fitting(engine.cpus, engine.memory) if engine else self.jobs
 
     async def recipe(self, image: Image) -> Recipe:
         return images.recipe(image)
 
     async def _pull(self, image: str) -> None:
-        """Apart from `create`, so that it can be interrupted."""
+        """Pull `image` if it is missing. A pull by `docker create` could not be cancelled."""
         async with self._pulls[image]:
             if image not in self._present and not await self.has_snapshot(image):
                 self._notify(f"pulling {image}")
@@ -86,8 +129,13 @@ class DockerBackend:
     async def create(self, request: Request) -> None:
         image = request.snapshot or request.base or images.reference("linux")
         await self._pull(image)
-        options = ["--name", request.name, "--interactive", "--user=0", "--hostname=sandbox", "--entrypoint=sh"]
-        options += [
+        options = [
+            "--name",
+            request.name,
+            "--interactive",
+            "--user=0",
+            "--hostname=sandbox",
+            "--entrypoint=sh",
             "--no-healthcheck",
             "--log-driver=none",
             "--security-opt=no-new-privileges",
@@ -96,36 +144,52 @@ class DockerBackend:
         options += [f"--label={LABEL}.{key}={value}" for key, value in request.tags.items()]
         if request.network != "all":
             options.append("--network=none")
-        if cpu := request.size.cpu:
-            options.append(f"--cpus={max(0.01, min(cpu, self._capacity[0] if self._capacity else cpu)):.2f}")
-        if memory := request.size.memory:
-            options += [f"--{flag}={max(memory, 32 * 2**20)}" for flag in ("memory", "memory-swap")]
-        # A create that is abandoned in flight could land after the removal that is meant to undo it.
-        with anyio.fail_after(120, shield=True):
+        options += self._size_options(request.size)
+        # Shielded: a request that is cut short could create the container after its removal.
+        with anyio.fail_after(CREATE_TIMEOUT, shield=True):
             await docker("create", *options, "--", image, *_launch())
-        self._attached[request.name] = await self._supervisor(request.name, "start", "-ai", request.name)
+        name = request.name
+        self._attached[name] = await self._supervisor(name, "start", "-ai", name)
+
+    def _size_options(self, size: Size) -> list[str]:
+        options = []
+        if size.cpu:
+            cpus = size.cpu
+            if self._capacity:
+                cpus = min(cpus, self._capacity.cpus)
+            options.append(f"--cpus={max(cpus, _MIN_CPUS):.2f}")
+        memory = max(size.memory, MIN_MEMORY) if size.memory else None
+        if self._capacity and self._capacity.can_limit:
+            memory = memory_limit(size.memory, self._capacity.memory)
+        if memory:
+            options += [f"--memory={memory}", f"--memory-swap={memory}"]
+        return options
 
     async def _supervisor(self, name: str, *arguments: str) -> Process:
+        """Run a `docker` command that attaches to a new supervisor, and send it its program."""
         with anyio.CancelScope(shield=True):
             process = await spawn(*arguments)
             self._clients[name].append(process)
         if process.stdin:
-            with suppress(anyio.BrokenResourceError):  # the stream will say why
+            with suppress(anyio.BrokenResourceError):  # It has ended, and its stream says why.
                 await process.stdin.send(portable().program)
         return process
 
     async def start(self, name: str) -> None:
-        # In two steps: Podman's late cleanup of the last stop can undo an attach that comes before the start.
+        # `start --attach` attaches first, and Podman's late cleanup of the last stop can undo that.
         await docker("start", name)
         self._attached[name] = await self._supervisor(name, "attach", name)
 
     async def connect(self, name: str) -> ByteStream:
-        process = self._attached.pop(name, None) or await self._supervisor(name, "exec", "-i", name, "sh", *_launch())
+        process = self._attached.pop(name, None)
+        if process is None:
+            process = await self._supervisor(name, "exec", "-i", name, "sh", *_launch())
         if not (process.stdin and process.stdout):
             raise Fault("the docker client has no pipes")
         return Explained(StapledByteStream(process.stdin, process.stdout), process)
 
-    async def _let_go(self, name: str) -> None:
+    async def _end_clients(self, name: str) -> None:
+        """End the `docker` processes that are attached to a container."""
         self._attached.pop(name, None)
         for process in self._clients.pop(name, ()):
             with suppress(ProcessLookupError):
@@ -134,7 +198,27 @@ class DockerBackend:
 
     async def stop(self, name: str) -> None:
         await docker("stop", "-t", "0", name)
-        await self._let_go(name)
+        await self._end_clients(name)
+
+    async def condition(self, name: str) -> Condition:
+        # The engine learns of a container's end a moment after its streams have ended.
+        clients = self._clients.get(name, [])
+        with anyio.move_on_after(_SETTLE):
+            for client in clients:
+                await client.wait()
+        if await docker("inspect", "--format={{.State.OOMKilled}}", name) == "true":
+            return OUT_OF_MEMORY
+        # Podman reports only the first process's kill for memory. Another shows in its exit code.
+        if any(client.returncode in KILLED for client in clients) and await self._is_running(name):
+            return SUPERVISOR_KILLED
+        return Condition()
+
+    async def _is_running(self, name: str) -> bool:
+        return await docker("inspect", "--format={{.State.Running}}", name) == "true"
+
+    async def disk_used(self, name: str) -> int:
+        size = await docker("inspect", "--size", "--format={{json .SizeRw}}", name)
+        return int(size) if size.isdecimal() else 0
 
     async def snapshot(self, name: str) -> str:
         await self.stop(name)
@@ -142,7 +226,8 @@ class DockerBackend:
         try:
             await docker("commit", name, reference)
         except Fault as fault:
-            if "Decode(): EOF" not in str(fault):  # older Podman wants a body, which a newer client leaves out
+            # Older Podman wants a body in this request, and a newer client sends none.
+            if "Decode(): EOF" not in str(fault):
                 raise
             await post(f"/commit?container={name}&repo={_SNAPSHOTS}&tag={name}")
         return reference
@@ -162,7 +247,7 @@ class DockerBackend:
 
     async def destroy(self, name: str) -> None:
         try:
-            # Podman's `rm --force` would first wait ten seconds for a SIGTERM that process 1 never hears.
+            # Podman's `rm --force` waits ten seconds after a SIGTERM that process 1 ignores.
             with suppress(Fault):
                 await docker("kill", name)
             await docker("rm", "--force", "--volumes", name)
@@ -170,25 +255,29 @@ class DockerBackend:
             if await self.exists(name):
                 raise
         finally:
-            await self._let_go(name)
+            await self._end_clients(name)
 
     async def exists(self, name: str) -> bool:
         return bool(await docker("ps", "--all", "--quiet", f"--filter=name={name}$"))
 
     async def list(self) -> list[Found]:
         shape = f'--format={{{{.Names}}}} {{{{.Label "{LABEL}.run"}}}}'
-        return [
-            Found(*line.split())
-            for line in (await docker("ps", "--all", f"--filter=label={LABEL}.run", shape)).splitlines()
-        ]
+        listing = await docker("ps", "--all", f"--filter=label={LABEL}.run", shape)
+        return [Found(*line.split()) for line in listing.splitlines()]
 
     def cost(self) -> None:
         return None
 
     async def aclose(self) -> None:
         for name in [*self._clients]:
-            await self._let_go(name)
+            await self._end_clients(name)
 
 
 def _engine() -> str:
     return os.environ.get("DOCKER_HOST") or os.environ.get("DOCKER_CONTEXT") or "default"
+
+
+def _on_this_machine(data_folder: str) -> Path | None:
+    """Return the engine's data folder, unless the engine runs on another machine or in a VM."""
+    is_local = _engine() == "default" or _engine().startswith("unix://")
+    return Path(data_folder) if is_local and os.path.isdir(data_folder) else None

@@ -3,68 +3,95 @@
 import re
 import shutil
 import subprocess
-from typing import IO
+from typing import IO, NamedTuple
 
 import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from vercel_eval.errors import Fault, Refusal
-from vercel_eval.sandbox.channels import Listener
+from vercel_eval.sandbox.channels import STDERR, STDOUT, Listener
 from vercel_eval.text import clip
+
+INFO_TIMEOUT = 300.0  # Podman answers nothing while it saves a large image for another run
 
 Redirect = int | IO[bytes]
 
 
+class EngineCapacity(NamedTuple):
+    cpus: int
+    memory: int  # in bytes
+    can_limit: bool  # whether it can limit both for a container
+    data_folder: str  # where it keeps containers, on whichever machine it runs
+
+
 async def spawn(*arguments: str, stdin: Redirect = subprocess.PIPE) -> Process:
-    if not (program := shutil.which("docker")):
+    program = shutil.which("docker")
+    if not program:
         raise Refusal("the docker backend needs the `docker` client on PATH")
-    # Its own session, because Ctrl-C is for the runner, which then cleans up in order.
+    # In a session of its own, so that Ctrl-C reaches only the runner, which cleans up in order.
     return await anyio.open_process([program, *arguments], stdin=stdin, start_new_session=True)
 
 
-async def docker(*arguments: str, stdin: Redirect = subprocess.DEVNULL, listener: Listener | None = None) -> str:
-    """Returns stdout. With a `listener`, the output goes there instead."""
-    said = {1: b"", 2: b""}
+async def docker(
+    *arguments: str, stdin: Redirect = subprocess.DEVNULL, listener: Listener | None = None
+) -> str:
+    """Run a `docker` command and return its stdout. Raises `Fault` if it fails.
+
+    With a `listener`, the output goes there, and only the last chunk of each stream is kept.
+    """
+    said = {STDOUT: b"", STDERR: b""}
 
     async def drain(number: int, stream: ByteReceiveStream | None) -> None:
-        if stream:
-            async for chunk in stream:
-                said[number] = chunk if listener else said[number] + chunk
-                if listener:
-                    listener(number, chunk)
+        if not stream:
+            return
+        async for chunk in stream:
+            if listener:
+                said[number] = chunk
+                listener(number, chunk)
+            else:
+                said[number] += chunk
 
     async with await spawn(*arguments, stdin=stdin) as process, anyio.create_task_group() as tasks:
-        tasks.start_soon(drain, 2, process.stderr)
-        await drain(1, process.stdout)
+        tasks.start_soon(drain, STDERR, process.stderr)
+        await drain(STDOUT, process.stdout)
     if process.returncode:
-        cause = said[2].decode(errors="replace").strip()
-        raise Fault(
-            f"`docker {arguments[0]}` failed: {clip(cause.splitlines()[-1] if listener and cause else cause, 1000)}"
-        )
-    return said[1].decode(errors="replace").strip()
+        cause = said[STDERR].decode(errors="replace").strip()
+        if listener and cause:
+            cause = cause.splitlines()[-1]
+        raise Fault(f"`docker {arguments[0]}` failed: {clip(cause, 1000)}")
+    return said[STDOUT].decode(errors="replace").strip()
 
 
 async def post(path: str) -> None:
-    """One request of the engine's API with an empty object as its body, over the client's own connection."""
-    request = f"POST {path} HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{{}}"
+    """Post an empty JSON object to the engine's API, over the client's own connection."""
+    request = (
+        f"POST {path} HTTP/1.0\r\nContent-Type: application/json\r\nContent-Length: 2\r\n\r\n{{}}"
+    )
     answer = b""
     async with await spawn("system", "dial-stdio") as process:
         if process.stdin and process.stdout:
-            await process.stdin.send(request.encode())  # and not closed yet, which the engine would take for a hang-up
+            # Stdin stays open, because the engine would take its end for a hang-up.
+            await process.stdin.send(request.encode())
             answer = b"".join([chunk async for chunk in process.stdout])
     if not re.match(rb"HTTP/\S+ 2", answer):
-        raise Fault(f"the container engine refused POST {path}: {clip(answer.decode(errors='replace'), 1000)}")
+        said = clip(answer.decode(errors="replace"), 1000)
+        raise Fault(f"the container engine refused POST {path}: {said}")
 
 
-async def capacity() -> tuple[int, int, bool]:
-    """The engine's CPUs and memory, and whether it can limit both. Refuses if no engine answers."""
+async def capacity() -> EngineCapacity:
+    """Ask the engine what it has. Raises `Refusal` if no engine answers."""
+    fields = "{{.NCPU}} {{.MemTotal}} {{.MemoryLimit}} {{.CPUCfsQuota}} {{.DockerRootDir}}"
     try:
-        with anyio.fail_after(30):
-            answer = await docker("info", "--format", "{{.NCPU}} {{.MemTotal}} {{.MemoryLimit}} {{.CPUCfsQuota}}")
-        cpus, memory, *limits = answer.split()
+        with anyio.fail_after(INFO_TIMEOUT):
+            answer = await docker("info", "--format", fields)
+        cpus, memory, limits_memory, limits_cpu, *folder = answer.split(maxsplit=4)
         if int(cpus):
-            return int(cpus), int(memory), limits == ["true", "true"]
+            can_limit = limits_memory == limits_cpu == "true"
+            return EngineCapacity(int(cpus), int(memory), can_limit, "".join(folder))
         cause = "it gave no information"
     except (Fault, TimeoutError, ValueError) as error:
-        cause = str(error) or "no reply within 30s"
-    raise Refusal(f"no container engine answers ({cause}). Start Docker or Podman, or point DOCKER_HOST at one")
+        cause = str(error) or f"no reply within {INFO_TIMEOUT:g}s"
+    raise Refusal(
+        f"no container engine answers ({cause}). "
+        "Start Docker or Podman, or point DOCKER_HOST at one"
+    )

@@ -18,8 +18,11 @@ from vercel_eval.spec.sources import Source
 from vercel_eval.text import digest
 
 BASES = {
-    **dict.fromkeys(("linux", "python", "python3.13"), "docker.io/library/python:3.13-slim"),
-    **dict.fromkeys(("node", "node24"), "docker.io/library/node:24-slim"),
+    "linux": "docker.io/library/python:3.13-slim",
+    "python": "docker.io/library/python:3.13-slim",
+    "python3.13": "docker.io/library/python:3.13-slim",
+    "node": "docker.io/library/node:24-slim",
+    "node24": "docker.io/library/node:24-slim",
     "node22": "docker.io/library/node:22-slim",
 }
 _MIRRORS = ("PIP_INDEX_URL", "PIP_TRUSTED_HOST", "NPM_CONFIG_REGISTRY")
@@ -27,13 +30,16 @@ _DOCKERFILE = ".vercel-eval.Dockerfile"
 
 
 def reference(base: str) -> str:
-    general = "VERCEL_EVAL_DOCKER_BASE"
-    return os.environ.get(f"{general}_{base.upper().replace('.', '_')}") or os.environ.get(general) or BASES[base]
+    """Return the registry image for a named base, which the environment may override."""
+    for_every_base = "VERCEL_EVAL_DOCKER_BASE"
+    for_this_base = f"{for_every_base}_{base.upper().replace('.', '_')}"
+    return os.environ.get(for_this_base) or os.environ.get(for_every_base) or BASES[base]
 
 
 def recipe(image: Image) -> Recipe:
     if image.dockerfile and image.context:
-        tag = f"localhost/vercel-eval/dockerfile:{digest([image.dockerfile.digest, image.context.digest])[:32]}"
+        content = digest([image.dockerfile.digest, image.context.digest])
+        tag = f"localhost/vercel-eval/dockerfile:{content[:32]}"
         return Recipe(tag, prepare=partial(_build, image.dockerfile, image.context, tag))
     env = {name: value for name, value in os.environ.items() if name.upper() in _MIRRORS}
     base = reference(image.base) if isinstance(image.base, str) else image.base["docker"]
@@ -41,10 +47,16 @@ def recipe(image: Image) -> Recipe:
 
 
 def _pack(dockerfile: Source, context: Source, target: IO[bytes]) -> None:
-    # The engine drops these two from the context once it has read them, because the second lists both.
-    extras = {_DOCKERFILE: dockerfile.path.read_bytes(), ".dockerignore": f"{_DOCKERFILE}\n.dockerignore\n".encode()}
+    """Write the build context to `target` as a tar archive, and rewind it."""
+    # The ignore file lists both of these, so the engine drops them once it has read them.
+    extras = {
+        _DOCKERFILE: dockerfile.path.read_bytes(),
+        ".dockerignore": f"{_DOCKERFILE}\n.dockerignore\n".encode(),
+    }
     with tarfile.open(fileobj=target, mode="w") as archive:
-        for file in (each for each in context.files if each.name not in extras):
+        for file in context.files:
+            if file.name in extras:
+                continue
             entry = tarfile.TarInfo(file.name)
             entry.mode = 0o755 if file.executable else 0o644
             if file.link is None:
@@ -52,7 +64,8 @@ def _pack(dockerfile: Source, context: Source, target: IO[bytes]) -> None:
                 with file.path.open("rb") as content:
                     archive.addfile(entry, content)
             else:
-                entry.type, entry.linkname = tarfile.SYMTYPE, file.link
+                entry.type = tarfile.SYMTYPE
+                entry.linkname = file.link
                 archive.addfile(entry)
         for name, data in extras.items():
             entry = tarfile.TarInfo(name)
@@ -64,5 +77,6 @@ def _pack(dockerfile: Source, context: Source, target: IO[bytes]) -> None:
 async def _build(dockerfile: Source, context: Source, tag: str, listener: Listener) -> None:
     with tempfile.TemporaryFile() as archive:
         await run_sync(_pack, dockerfile, context, archive)
-        options = ("--force-rm", "--label", "vercel-eval.image=1", "--file", _DOCKERFILE, "--tag", tag)
+        options = ["--force-rm", "--label", "vercel-eval.image=1"]
+        options += ["--file", _DOCKERFILE, "--tag", tag]
         await docker("build", *options, "-", stdin=archive, listener=listener)

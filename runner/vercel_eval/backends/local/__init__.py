@@ -1,1 +1,1 @@
-"""Sandboxes on this machine: in bubblewrap where it works, else plain processes in private folders."""
+"""Sandboxes on this machine: in bubblewrap where it works, else processes in private folders."""

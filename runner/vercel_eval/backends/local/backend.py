@@ -1,41 +1,108 @@
 """The local backend.
 
-A sandbox is a folder and a supervisor, which inherits a listening Unix socket that is never mounted inside.
-The supervisor's stdin is its lifeline: when the runner dies, however it dies, so does the sandbox.
+A sandbox is a folder and a supervisor. The supervisor inherits a listening Unix socket, whose path
+is never mounted inside. The runner holds the supervisor's stdin, so when the runner dies, however
+it dies, the sandbox ends too.
 """
 
-import json
 import os
 import signal
 import socket
 import subprocess
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import anyio
 from anyio.abc import ByteStream, Process
 from anyio.to_thread import run_sync
+from msgspec import ValidationError
 
-from vercel_eval.backends.local import bubblewrap, host
+from vercel_eval.backends.health import Condition, memory_limit
+from vercel_eval.backends.local import bubblewrap, cgroups, disks, host, launch, own_image
+from vercel_eval.backends.local.admission import admit_here, may_take_host_ports
 from vercel_eval.backends.local.folders import copy_tree, remove_tree
-from vercel_eval.backends.protocol import Fit, Found, Notify, Recipe, Request, Settings, host_fit
+from vercel_eval.backends.local.state import (
+    IMAGE_FILE,
+    SANDBOX_FILE,
+    LocalImage,
+    LocalSandbox,
+    from_base,
+    read_state,
+    to_base,
+    write_state,
+)
+from vercel_eval.backends.protocol import (
+    Admission,
+    Capabilities,
+    Found,
+    Load,
+    Notify,
+    Recipe,
+    Request,
+    Settings,
+    admit_on_host,
+)
 from vercel_eval.backends.streams import Explained, last_words
-from vercel_eval.errors import Fault, Problem, Refusal
+from vercel_eval.errors import Fault, Refusal
 from vercel_eval.paths import cache_dir, socket_dir, state_dir
 from vercel_eval.sandbox.boot import precompiled
 from vercel_eval.spec.model import Image, Spec
 
-_SAVED = ("workspace", "home")
+STOP_TIMEOUT = 3.0
+_SAVED = ("workspace", "home")  # the folders of a sandbox that a snapshot holds
+
+
+def _default_isolation() -> str:
+    return "none" if bubblewrap.obstacle() else "bubblewrap"
+
+
+def _host_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+async def _end_own_supervisor(process: Process) -> None:
+    """Close the supervisor's stdin, and kill it if it has not exited soon after."""
+    if process.stdin:
+        await process.stdin.aclose()
+    with anyio.move_on_after(STOP_TIMEOUT):
+        await process.wait()
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    await process.aclose()
+
+
+async def _ask_to_quit(address: Path) -> None:
+    """End a supervisor that another client started, and wait until it has closed the stream."""
+    with suppress(OSError, anyio.BrokenResourceError):
+        async with await anyio.connect_unix(address) as stream:
+            await stream.send(b'{"id": 0, "op": "quit"}\n')
+            async for _ in stream:
+                pass
+
+
+def _files_folder(folder: Path, state: LocalSandbox) -> Path:
+    """Return where the workspace, home and temporary files of the sandbox in `folder` are."""
+    return folder / disks.MOUNT_POINT if state.has_own_disk else folder
+
+
+def _is_listening(address: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(address)) == 0
 
 
 class LocalBackend:
+    capabilities = Capabilities(
+        host_settings=("root", "images"), needs_proxy=True, shares_loopback=True
+    )
     jobs = 2 * (os.cpu_count() or 1)
 
     def __init__(self, settings: Settings, notify: Notify) -> None:
-        self.isolation = settings.get("isolation") or ("none" if bubblewrap.obstacle() else "bubblewrap")
+        self.isolation = settings.get("isolation") or _default_isolation()
         self._root = Path(settings.get("root") or state_dir() / "sandboxes")
         self._images = Path(settings.get("images") or cache_dir() / "local")
+        self.host_disk: Path | None = self._root
         self._persisted = self._root.with_name("snapshots")
         self.settings: Settings = {
             "name": "local",
@@ -44,113 +111,123 @@ class LocalBackend:
             "images": str(self._images),
         }
         self.scope = f"local-{self.isolation}"
-        self._chosen = "isolation" in settings
+        self._isolation_was_chosen = "isolation" in settings
         self._processes: dict[str, Process] = {}
         self._spec_folders: set[Path] = set()
 
-    async def admit(self, spec: Spec) -> Fit:
-        fit = host_fit(spec, "local", os.cpu_count() or 1, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    async def admit(self, spec: Spec) -> Admission:
+        cpus = os.cpu_count() or 1
+        is_isolated = self.isolation != "none"
+        admission = admit_on_host(
+            spec, "local", cpus, _host_memory(), sizes_disks=True, has_proxy=is_isolated
+        )
         self._spec_folders.add(spec.path.resolve().parent)
         if self.isolation == "none":
-            why = "--isolation none" if self._chosen else bubblewrap.obstacle()
-            fit.notices.append(f"no isolation ({why}): commands run as you, with your files and your network")
-        elif obstacle := bubblewrap.obstacle():
-            raise Refusal(f"--isolation bubblewrap: {obstacle}")
-        for image in spec.used_images:
-            if image.dockerfile:
-                fit.refusals.append(
-                    Problem(image.at, "the local backend cannot build a Dockerfile", "use --backend docker")
-                )
-            try:
-                host.runtimes(image)
-            except LookupError as lack:
-                fit.refusals.append(Problem(image.at, f"on the local backend this image needs {lack}"))
-            if missing := " ".join(host.missing_packages(image.apt)):
-                message = f"the local backend installs no system packages, and this machine lacks: {missing}"
-                fit.refusals.append(
-                    Problem(image.at, message, f"run `sudo apt-get install {missing}`, or use another backend")
-                )
-        for name, sandbox in spec.sandboxes.items():
-            listens = any(each.port for each in sandbox.services.values()) or (
-                name == spec.agent.sandbox and spec.agent.keep_processes
+            why = "--isolation none" if self._isolation_was_chosen else bubblewrap.obstacle()
+            admission.notices.append(
+                f"no isolation ({why}): commands run as you, with your files and your network"
             )
-            if listens and (self.isolation == "none" or sandbox.network == "all"):
-                self.jobs = 1  # or one trial's server could answer another's grader
-                fit.notices.append(f"sandbox `{name}` shares this machine's ports, so by default trials take turns")
-        return fit
+        elif bubblewrap.obstacle():
+            raise Refusal(f"--isolation bubblewrap: {bubblewrap.obstacle()}")
+        admit_here(spec, admission, is_isolated=is_isolated)
+        for name, sandbox in spec.sandboxes.items():
+            if may_take_host_ports(spec, sandbox, is_isolated=is_isolated):
+                # Otherwise one trial's server could answer another trial's grader.
+                self.jobs = 1
+                admission.notices.append(
+                    f"sandbox `{name}` shares this machine's ports, so by default trials take turns"
+                )
+        return admission
+
+    def waiting_jobs(self, trial: Load) -> int:
+        take_turns = self.jobs == 1
+        return 1 if take_turns else trial.fitting(os.cpu_count() or 1, _host_memory())
 
     async def recipe(self, image: Image) -> Recipe:
-        base = json.dumps([vars(runtime) for runtime in host.runtimes(image)])
-        return Recipe(base, env=host.installer_env())
+        return Recipe(to_base(host.runtimes(image)), env=host.installer_env())
 
     async def create(self, request: Request) -> None:
-        folder = self._root / request.name
-        image: dict[str, Any] = {"runtimes": json.loads(request.base or "[]"), "prefix": None}
         if request.snapshot:
-            image = json.loads(Path(request.snapshot, "image.json").read_bytes())
-        if request.builder:  # a virtual environment cannot move, so the image is built where it will stay
-            image["prefix"] = str(self._images / request.name / "prefix")
-        folder.mkdir(parents=True, mode=0o700)
-        about = {"image": image, "builder": request.builder, "network": request.network, "tags": dict(request.tags)}
-        (folder / "sandbox.json").write_text(json.dumps(about))
+            image = read_state(Path(request.snapshot, IMAGE_FILE), LocalImage)
+        else:
+            image = LocalImage([] if request.layer else from_base(request.base), prefix=None)
+        below = image.prefix
+        if request.layer:
+            image = replace(image, private_runtimes=from_base(request.base))
+        # A virtual environment cannot be moved, so an image is built where it will stay.
+        build_prefix = self._images / request.name / "prefix"
         if request.builder:
-            Path(image["prefix"]).mkdir(parents=True)
-        for name in (*_SAVED, "tmp"):
-            (folder / name).mkdir()
-            if request.snapshot and name in _SAVED:
-                await run_sync(copy_tree, Path(request.snapshot, name), folder / name)
+            image = replace(image, prefix=str(build_prefix))
+
+        folder = self._root / request.name
+        folder.mkdir(parents=True, mode=0o700)
+        may_change_image = bool(image.prefix) and not request.builder and self.isolation != "none"
+        state = LocalSandbox(
+            image=image,
+            builder=request.builder,
+            network=request.network,
+            tags=dict(request.tags),
+            memory=memory_limit(request.size.memory, _host_memory()),
+            cgroups=cgroups.groups_for(request.name),
+            has_own_disk=bool(request.size.disk),
+            private_prefix=own_image.method(self._root) if may_change_image else None,
+        )
+        write_state(folder / SANDBOX_FILE, state)
+        if request.layer and below:
+            await run_sync(copy_tree, Path(below), build_prefix)
+        elif request.builder:
+            build_prefix.mkdir(parents=True)
+        files = _files_folder(folder, state)
+        for part in (*_SAVED, "tmp"):
+            (files / part).mkdir(parents=True)
+            if request.snapshot and part in _SAVED:
+                await run_sync(copy_tree, Path(request.snapshot, part), files / part)
+        if state.private_prefix and image.prefix:
+            await run_sync(own_image.prepare, files, Path(image.prefix), state.private_prefix)
+        if request.size.disk:
+            await run_sync(disks.create, folder, request.size.disk)
         await self.start(request.name)
 
-    def _about(self, name: str) -> dict[str, Any]:
+    def _state(self, name: str) -> LocalSandbox:
         try:
-            return dict(json.loads((self._root / name / "sandbox.json").read_bytes()))
-        except (OSError, ValueError):
+            return read_state(self._root / name / SANDBOX_FILE, LocalSandbox)
+        except (FileNotFoundError, NotADirectoryError, ValueError, ValidationError):
             raise Fault(f"sandbox {name} no longer exists") from None
 
-    def _launch(self, name: str) -> tuple[list[str], dict[str, str]]:
-        """What goes before the interpreter on the command line, and the whole environment."""
-        folder, about = self._root / name, self._about(name)
-        prefix = about["image"]["prefix"]
-        runtimes = [host.Runtime(**each) for each in about["image"]["runtimes"]] or [host.OWN_PYTHON]
-        path = [os.path.dirname(runtime.program) for runtime in runtimes]
-        path.sort(key=lambda each: each.startswith("/usr/"))  # the system's folder may hold other versions
-        env = {
-            "LANG": "C.UTF-8",
-            "USER": "user",
-            "PATH": ":".join([*path, "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"]),
-        }
+    def _launch(self, folder: Path, state: LocalSandbox) -> launch.Launch:
+        files = _files_folder(folder, state)
         if self.isolation == "none":
-            env |= {"HOME": str(folder / "home"), "TMPDIR": str(folder / "tmp"), "IMAGE_PREFIX": prefix or ""}
-            return [], env
-        shown = [runtime.prefix for runtime in (host.OWN_PYTHON, *runtimes)]
-        wrapper = bubblewrap.command(
-            folder,
-            prefix=prefix,
-            builder=about["builder"],
-            network=about["network"] == "all",
-            shown=shown + (host.installer_files() if about["builder"] else []),
-            hidden={Path.home(), state_dir(), cache_dir(), *self._spec_folders},
-        )
-        return wrapper, env | {"HOME": bubblewrap.HOME, "IMAGE_PREFIX": bubblewrap.PREFIX}
+            wrapper, env = launch.without_isolation(files, state)
+        else:
+            wrapper, env = launch.in_bubblewrap(files, state, self._spec_folders)
+        if state.has_own_disk:
+            wrapper = [*disks.mounting(folder), *wrapper]
+        # A kept sandbox may be started again after the group above its own has gone.
+        groups = [group for group in state.cgroups if Path(group).parent.exists()]
+        return launch.Launch([*cgroups.create(groups, state.memory), *wrapper], env)
 
     async def start(self, name: str) -> None:
-        wrapper, env = self._launch(name)
+        state = self._state(name)
+        folder = self._root / name
+        wrapper, env = self._launch(folder, state)
         boot = precompiled()
         address = socket_dir() / name
         address.unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as listener, anyio.CancelScope(shield=True):
             listener.bind(str(address))
             listener.listen()
-            process = self._processes[name] = await anyio.open_process(
+            process = await anyio.open_process(
                 [*wrapper, host.OWN_PYTHON.program, *boot.arguments, str(listener.fileno())],
-                cwd=self._root / name / "workspace",
+                cwd=folder if state.has_own_disk else folder / "workspace",
                 env=env,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[listener.fileno()],
-                start_new_session=True,  # Ctrl-C is for the runner, which then cleans up in order
+                # Ctrl-C must reach only the runner, which then cleans up in order.
+                start_new_session=True,
             )
+            self._processes[name] = process
         if process.stdin:
-            with suppress(anyio.BrokenResourceError):  # `connect` reports why
+            with suppress(anyio.BrokenResourceError):  # It has ended, and `connect` says why.
                 await process.stdin.send(boot.program)
 
     async def connect(self, name: str) -> ByteStream:
@@ -158,60 +235,64 @@ class LocalBackend:
         try:
             return Explained(await anyio.connect_unix(socket_dir() / name), process)
         except OSError:
-            raise Fault(f"sandbox {name} is not running. {await last_words(process)}".strip()) from None
+            said = await last_words(process)
+            raise Fault(f"sandbox {name} is not running. {said}".strip()) from None
 
     async def stop(self, name: str) -> None:
-        if process := self._processes.pop(name, None):
-            if process.stdin:
-                await process.stdin.aclose()
-            with anyio.move_on_after(3):
-                await process.wait()
-            if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            await process.aclose()
-        elif self._answers(name):
-            with suppress(OSError, anyio.BrokenResourceError):
-                async with await anyio.connect_unix(socket_dir() / name) as stream:
-                    await stream.send(b'{"id": 0, "op": "quit"}\n')
-                    async for _ in stream:
-                        pass
-        (socket_dir() / name).unlink(missing_ok=True)
+        address = socket_dir() / name
+        if name in self._processes:
+            await _end_own_supervisor(self._processes.pop(name))
+        elif _is_listening(address):
+            await _ask_to_quit(address)
+        address.unlink(missing_ok=True)
+        with suppress(Fault):  # it was never created
+            await run_sync(cgroups.remove, self._state(name).cgroups)
 
-    def _answers(self, name: str) -> bool:
-        with socket.socket(socket.AF_UNIX) as probe:
-            return probe.connect_ex(str(socket_dir() / name)) == 0
+    async def condition(self, name: str) -> Condition:
+        return cgroups.condition(self._state(name).cgroups)
+
+    async def disk_used(self, name: str) -> int:
+        # `du` goes on after an error, such as a file that is deleted while it counts.
+        done = await anyio.run_process(["du", "-sk", self._root / name], check=False)
+        return int(done.stdout.split()[0]) * 1024 if done.stdout else 0
 
     async def snapshot(self, name: str) -> str:
         await self.stop(name)
+        state = self._state(name)
         # Images can be rebuilt, so they go in the cache. Persisted files cannot.
-        saved = (self._images if self._about(name)["builder"] else self._persisted) / name
-        for part in _SAVED:
-            await run_sync(copy_tree, self._root / name / part, saved / part)
-        (saved / "image.json").write_text(json.dumps(self._about(name)["image"]))  # last: it marks the snapshot whole
+        parent = self._images if state.builder else self._persisted
+        saved = parent / name
+        if state.has_own_disk:
+            await run_sync(disks.copy_out, self._root / name, _SAVED, saved)
+        else:
+            for part in _SAVED:
+                await run_sync(copy_tree, self._root / name / part, saved / part)
+        # This is written last, because it marks the snapshot as complete.
+        write_state(saved / IMAGE_FILE, state.image)
         return str(saved)
 
     async def has_snapshot(self, reference: str) -> bool:
-        return Path(reference, "image.json").is_file()
+        return Path(reference, IMAGE_FILE).is_file()
 
     async def delete_snapshot(self, reference: str) -> None:
         await run_sync(remove_tree, Path(reference))
 
     async def destroy(self, name: str) -> None:
         await self.stop(name)
+        # A build or a snapshot that was interrupted leaves an incomplete folder.
         for saved in (self._images / name, self._persisted / name):
             if saved.exists() and not await self.has_snapshot(str(saved)):
                 await self.delete_snapshot(str(saved))
         await run_sync(remove_tree, self._root / name)
 
     async def exists(self, name: str) -> bool:
-        return (self._root / name).exists() or self._answers(name)
+        return (self._root / name).exists() or _is_listening(socket_dir() / name)
 
     async def list(self) -> list[Found]:
         found = []
         for folder in sorted(self._root.glob("*")):
             with suppress(Fault):
-                found.append(Found(folder.name, self._about(folder.name)["tags"]["run"]))
+                found.append(Found(folder.name, self._state(folder.name).tags["run"]))
         return found
 
     def cost(self) -> None:

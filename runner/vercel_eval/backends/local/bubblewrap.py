@@ -12,26 +12,42 @@ from pathlib import Path
 from vercel_eval.paths import cache_dir, write_atomically
 from vercel_eval.text import digest
 
-WORKSPACE, HOME, PREFIX = "/workspace", "/home/user", "/opt/image"
+WORKSPACE = "/workspace"
+HOME = "/home/user"
+PREFIX = "/opt/image"
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _HOST_FOLDERS = ("/etc/alternatives", "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
 _HOST_ETC = ("ld.so.cache", "ssl/openssl.cnf", "os-release")
 _OWN_ETC = {
-    "passwd": f"root:x:0:0::/:/bin/sh\nuser:x:1000:1000::{HOME}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+    "passwd": (
+        "root:x:0:0::/:/bin/sh\n"
+        f"user:x:1000:1000::{HOME}:/bin/sh\n"
+        "nobody:x:65534:65534::/:/bin/false\n"
+    ),
     "group": "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 ip6-localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 }
-_KERNEL = ("--dev", "/dev", "--proc", "/proc")  # late: they are many mounts, and each later one rereads the table
-_NAMESPACES = ("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL")
+_KERNEL_MOUNTS = ("--dev", "/dev", "--proc", "/proc")
+_NAMESPACES = ("--unshare-all", "--unshare-user")
+_UNPRIVILEGED = ("--uid", "1000", "--gid", "1000", "--cap-drop", "ALL")
+
+
+def _read_only(path: str) -> list[str]:
+    return ["--ro-bind", path, path]
 
 
 @cache
-def _system() -> list[str]:
+def _system_mounts() -> list[str]:
     arguments = []
-    for path in filter(os.path.exists, _SYSTEM):
-        arguments += ["--symlink", os.readlink(path), path] if os.path.islink(path) else ["--ro-bind", path, path]
+    for path in _SYSTEM:
+        if not os.path.exists(path):
+            continue
+        if os.path.islink(path):
+            arguments += ["--symlink", os.readlink(path), path]
+        else:
+            arguments += _read_only(path)
     return arguments
 
 
@@ -42,21 +58,26 @@ def _program() -> str | None:
 
 @cache
 def obstacle() -> str | None:
-    """Why bubblewrap does not work here, if it does not."""
-    if not (program := _program()):
+    """Return why bubblewrap does not work here, or None if it does."""
+    if not _program():
         return "bubblewrap is not installed"
-    trial = subprocess.run(
-        [program, *_NAMESPACES, *_system(), *_KERNEL, "/bin/sh", "-c", ":"], capture_output=True, text=True
-    )
-    return f"bubblewrap does not work here: {trial.stderr.strip()}" if trial.returncode else None
+    return try_launch([])
 
 
-@cache
-def _etc() -> list[str]:
-    """The files of /etc are links into one folder, because each mount adds to the start of every sandbox."""
-    files = {name: text.encode() for name, text in _OWN_ETC.items()}
-    files |= {name: Path("/etc", name).read_bytes() for name in _HOST_ETC if os.access(f"/etc/{name}", os.R_OK)}
-    # Written once and never replaced: bubblewrap fails if another run swaps it while it is being mounted.
+def try_launch(mounts: list[str]) -> str | None:
+    """Start an empty sandbox with `mounts`, and return what went wrong, if anything did."""
+    options = [*_NAMESPACES, *_UNPRIVILEGED, *_system_mounts(), *mounts, *_KERNEL_MOUNTS]
+    launch = [str(_program()), *options, "/bin/sh", "-c", ":"]
+    done = subprocess.run(launch, capture_output=True, text=True)
+    if done.returncode:
+        return f"bubblewrap does not work here: {done.stderr.strip()}"
+    return None
+
+
+def _cached_folder(files: dict[str, bytes]) -> Path:
+    """Return a folder in the cache that holds exactly `files`."""
+    # It is named by its content and never replaced, because bubblewrap fails if another run swaps
+    # a folder while it is being mounted.
     folder = cache_dir() / f"etc-{digest(repr(files))[:12]}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -64,40 +85,74 @@ def _etc() -> list[str]:
             draft = Path(scratch, "etc")
             for name, content in files.items():
                 write_atomically(draft / name, content)
-            with suppress(OSError):  # another run was first
+            with suppress(OSError):  # Another run was first.
                 draft.rename(folder)
-    arguments = ["--ro-bind", str(folder), "/etc/.files"]
+    return folder
+
+
+@cache
+def _etc_mounts() -> list[str]:
+    files = {name: text.encode() for name, text in _OWN_ETC.items()}
+    for name in _HOST_ETC:
+        path = Path("/etc", name)
+        if os.access(path, os.R_OK):
+            files[name] = path.read_bytes()
+    # The files are links into one mounted folder, because each mount slows every sandbox's start.
+    arguments = ["--ro-bind", str(_cached_folder(files)), "/etc/.files"]
     for name in files:
         arguments += ["--symlink", f"/etc/.files/{name}", f"/etc/{name}"]
-    for path in filter(os.path.exists, _HOST_FOLDERS):
-        arguments += ["--ro-bind", path, path]
+    for folder in _HOST_FOLDERS:
+        if os.path.exists(folder):
+            arguments += _read_only(folder)
     return arguments
 
 
 def command(
-    root: Path, *, prefix: str | None, builder: bool, network: bool, shown: Iterable[str], hidden: Iterable[Path]
+    root: Path,
+    *,
+    image_mounts: list[str],
+    network: bool,
+    shown: Iterable[str],
+    hidden: Iterable[Path],
 ) -> list[str]:
-    """`shown` are further host paths to mount read-only. `hidden` ones are covered where a mount would show them."""
+    """Return the command line that puts a program into the sandbox whose folder is `root`.
+
+    `shown` are further host paths to mount read-only. `hidden` are host folders to cover, where
+    another mount would show them.
+    """
+    arguments = [str(_program()), *_NAMESPACES, *_UNPRIVILEGED]
     # As process 1 the supervisor cannot be killed from inside, and all else ends with it.
-    arguments = [str(_program()), *_NAMESPACES, "--as-pid-1", "--die-with-parent", "--hostname", "sandbox"]
-    arguments += [*_system(), *_etc(), "--chdir", WORKSPACE]
+    arguments += ["--as-pid-1", "--die-with-parent", "--hostname", "sandbox"]
+    arguments += [*_system_mounts(), *_etc_mounts(), "--chdir", WORKSPACE]
     for name, inside in (("workspace", WORKSPACE), ("home", HOME), ("tmp", "/tmp")):
         arguments += ["--bind", str(root / name), inside]
     if network:
         arguments += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
-    if prefix:
-        arguments += ["--bind" if builder else "--ro-bind", prefix, PREFIX]
-    return [*arguments, *_KERNEL, *_further_mounts(frozenset(shown), frozenset(hidden))]
+    arguments += image_mounts
+    # These come late: they add many mounts, and bubblewrap rereads the table for each later one.
+    arguments += _KERNEL_MOUNTS
+    arguments += _further_mounts(frozenset(shown), frozenset(hidden))
+    return arguments
+
+
+def _is_in_system(path: str) -> bool:
+    return any(Path(path).is_relative_to(folder) for folder in _SYSTEM)
 
 
 @cache
 def _further_mounts(shown: frozenset[str], hidden: frozenset[Path]) -> list[str]:
-    extras = sorted(
-        {path for path in shown if path != "/" and not any(Path(path).is_relative_to(each) for each in _SYSTEM)}
-    )
-    mounts = {path: ["--ro-bind", path, path] for path in extras}
-    for path in hidden:
-        if any(Path(each) in path.parents for each in (*_SYSTEM, *extras)) and path.is_dir():
-            mounts[str(path)] = ["--tmpfs", str(path)]
-            mounts |= {each: ["--ro-bind", each, each] for each in shown if path in Path(each).parents}
-    return [word for path in sorted(mounts) for word in mounts[path]]
+    extras = [path for path in shown if path != "/" and not _is_in_system(path)]
+    mounts = {path: _read_only(path) for path in extras}
+    for folder in hidden:
+        exposed = any(Path(mounted) in folder.parents for mounted in (*_SYSTEM, *extras))
+        if not (exposed and folder.is_dir()):
+            continue
+        mounts[str(folder)] = ["--tmpfs", str(folder)]
+        # What must be shown inside a covered folder is mounted again, on top of the cover.
+        for path in shown:
+            if folder in Path(path).parents:
+                mounts[path] = _read_only(path)
+    arguments = []
+    for path in sorted(mounts):  # A parent must be mounted before its children.
+        arguments += mounts[path]
+    return arguments

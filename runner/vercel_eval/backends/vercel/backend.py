@@ -4,23 +4,37 @@ import os
 import time
 from datetime import timedelta
 from functools import partial
+from http import HTTPStatus
 
 from anyio.abc import ByteStream
 from vercel import sandbox as sdk
 
-from vercel_eval.backends.protocol import Fit, Found, Notify, Recipe, Request, Settings
-from vercel_eval.backends.vercel import offer, transport
+from vercel_eval.backends.health import KILLED, SUPERVISOR_KILLED, Condition
+from vercel_eval.backends.protocol import (
+    Admission,
+    Capabilities,
+    Found,
+    Load,
+    Notify,
+    Recipe,
+    Request,
+    Settings,
+)
+from vercel_eval.backends.vercel import offer, plans, transport
 from vercel_eval.backends.vercel.api import ApiFault, new_sdk_client, translated, unless_gone
 from vercel_eval.backends.vercel.credentials import current
+from vercel_eval.backends.vercel.quota import StartQueue
 from vercel_eval.backends.vercel.stream import SupervisorStream
 from vercel_eval.errors import Fault
-from vercel_eval.records.results import Record
+from vercel_eval.records.cost import SandboxCost
 from vercel_eval.spec.model import Image, Spec
 from vercel_eval.text import digest
 
-# A sandbox lives this long at most unless a live runner extends it, which bounds what a killed runner can cost.
+# A sandbox lives this many seconds unless the runner extends it, which limits what the sandboxes
+# of a killed runner can cost.
 LEASE = 600.0
-KEPT = timedelta(days=1)
+KEPT = timedelta(days=1)  # how long the files of a stopped sandbox last
+_EXPIRY_MARGIN = 3600  # a snapshot with fewer seconds left may not last through a run
 
 
 def _policy(request: Request) -> sdk.NetworkPolicy:
@@ -28,61 +42,98 @@ def _policy(request: Request) -> sdk.NetworkPolicy:
         return sdk.NetworkPolicy.deny_all()
     if request.network == "all" and not request.broker:
         return sdk.NetworkPolicy.allow_all()
-    allow = {
-        host: [sdk.NetworkPolicyRule(transform=[sdk.NetworkPolicyTransform(headers=headers)])]
-        for host, headers in request.broker.items()
-    }
+    rules = {}
+    for host, headers in request.broker.items():
+        add_headers = sdk.NetworkPolicyTransform(headers=headers)
+        rules[host] = [sdk.NetworkPolicyRule(transform=[add_headers])]
     hosts = ["*"] if request.network == "all" else request.network
-    return sdk.NetworkPolicy.custom(allow | {host: [] for host in hosts if host not in allow})
+    for host in hosts:
+        rules.setdefault(host, [])
+    return sdk.NetworkPolicy.custom(rules)
+
+
+def _is_short_lived(snapshot: sdk.Snapshot) -> bool:
+    """Tell a snapshot that `stop` took from one that is meant to last."""
+    if not snapshot.expires_at:
+        return False
+    return timedelta(milliseconds=snapshot.expires_at - snapshot.created_at) <= 2 * KEPT
+
+
+def _expires_soon(snapshot: sdk.Snapshot) -> bool:
+    if not snapshot.expires_at:
+        return False
+    return snapshot.expires_at / 1000 < time.time() + _EXPIRY_MARGIN
 
 
 class VercelBackend:
+    capabilities = Capabilities(remote=True)
     isolation = "microvm"
-    jobs = 4  # with two sandboxes a trial, within the ten that the Hobby plan allows at once
+    jobs = plans.MAX_JOBS  # lowered to suit each spec that is admitted
 
     def __init__(self, settings: Settings, notify: Notify) -> None:
         self.settings: Settings = dict(settings)
         self.scope = "vercel"
         self._notify = notify
         self._handles: dict[str, sdk.Sandbox] = {}
-        self._expiries: dict[str, float] = {}
-        self._usages: dict[str, offer.Usage] = {}
-        self._saved: set[str] = set()
+        self._expiries: dict[str, float] = {}  # of the sandboxes that this client keeps running
+        self._rentals: dict[str, offer.Rental] = {}
+        self._streams: dict[str, SupervisorStream] = {}  # the first to each sandbox
+        self._saved: set[str] = set()  # the sandboxes whose snapshot was handed to the caller
+        self._starts = StartQueue(lambda: len(self._expiries), notify)
         self._control = new_sdk_client(self.settings, notify)
 
-    async def admit(self, spec: Spec) -> Fit:
+    async def admit(self, spec: Spec) -> Admission:
         project = (await current(self.settings)).project_id
         self.settings = {**self.settings, "project_id": project}
         # A snapshot stays in its project and its region.
-        self.scope = "vercel-" + digest([project, *map(os.environ.get, ("VERCEL_REGION", "VERCEL_EVAL_API_URL"))])[:12]
+        place = [project, os.environ.get("VERCEL_REGION"), os.environ.get("VERCEL_EVAL_API_URL")]
+        self.scope = f"vercel-{digest(place)[:12]}"
         transport.check_settings()
-        return offer.fit(spec)
+        self.jobs = min(self.jobs, plans.jobs(spec))
+        return offer.admit(spec)
+
+    def waiting_jobs(self, trial: Load) -> int:
+        return max(1, plans.HOBBY.sandboxes // trial.sandboxes)
 
     async def recipe(self, image: Image) -> Recipe:
         return offer.recipe(image)
 
     async def create(self, request: Request) -> None:
-        name, vcpus, lifetime = request.name, offer.vcpus(request.size), min(request.lifetime, LEASE)
+        await self._starts.start(partial(self._create, request))
+
+    async def _create(self, request: Request) -> None:
+        name = request.name
+        vcpus = offer.vcpus(request.size)
+        lifetime = min(request.lifetime, LEASE)
+        if request.snapshot:
+            image = None
+            source = sdk.SnapshotSource(snapshot_id=request.snapshot)
+        else:
+            image = request.base or offer.DEFAULT_IMAGE
+            source = None
         started = time.monotonic()
         try:
             with translated(f"create {name}"):
                 self._handles[name] = await self._control.create_sandbox(
                     name=name,
-                    image=None if request.snapshot else request.base or offer.DEFAULT_IMAGE,
-                    source=sdk.SnapshotSource(snapshot_id=request.snapshot) if request.snapshot else None,
+                    image=image,
+                    source=source,
                     resources=sdk.SandboxResources(vcpus=vcpus, memory=vcpus * offer.MB_PER_VCPU),
                     execution_time_limit=lifetime,
-                    persistent=False,  # or every stop would store a snapshot, and bill for it
+                    # A persistent sandbox stores a snapshot at every stop, and bills for it.
+                    persistent=False,
                     network_policy=_policy(request),
                     tags={key: request.tags[key] for key in offer.chosen_tags(request.tags)},
                 )
         except ApiFault as fault:
-            # The name is ours alone, so if it is taken, an attempt whose answer was lost did create it.
-            if fault.status not in (400, 409) or not await self.exists(name):
-                raise
-            await self.start(name)
+            # Nobody else uses this name. If it is taken, an earlier attempt created the sandbox
+            # and its answer was lost.
+            may_be_taken = fault.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.CONFLICT)
+            if not (may_be_taken and await self.exists(name)):
+                raise offer.with_image_advice(fault, image) from None
+            await self._resume(name)
         self._expiries[name] = started + lifetime
-        self._usages[name] = offer.Usage(vcpus, started)
+        self._rentals[name] = offer.Rental(vcpus, started)
 
     async def _handle(self, name: str) -> sdk.Sandbox:
         if name not in self._handles:
@@ -90,42 +141,66 @@ class VercelBackend:
         return self._handles[name]
 
     async def _session(self, name: str) -> sdk.SandboxRuntimeSession:
-        """Calls on the sandbox itself would silently resume a stopped one, without its processes."""
-        if (session := (await self._handle(name)).current_session) is None:
+        """Return the sandbox's running session.
+
+        A call on the sandbox itself would silently resume a stopped one, without its processes.
+        """
+        handle = await self._handle(name)
+        session = handle.current_session
+        if session is None:
             raise Fault(f"sandbox {name} is not running")
         return session
 
     async def connect(self, name: str) -> ByteStream:
         with translated(f"connect to {name}"):
-            return await SupervisorStream.open(await self._session(name), partial(self._renew, name))
+            session = await self._session(name)
+            stream = await SupervisorStream.open(session, partial(self._renew, name))
+        self._streams.setdefault(name, stream)
+        return stream
+
+    async def condition(self, name: str) -> Condition:
+        """Nothing outside a microVM kills one of its processes and leaves the VM running."""
+        if name not in self._streams or self._streams[name].exit_code not in KILLED:
+            return Condition()
+        with translated(f"look up {name}"):
+            session = (await self._control.get_sandbox(name=name)).current_session
+        return SUPERVISOR_KILLED if session and session.status == "running" else Condition()
 
     async def _renew(self, name: str) -> None:
-        if name in self._expiries and self._expiries[name] - time.monotonic() < LEASE / 2:
-            self._expiries[name] += LEASE / 2
-            try:
-                with translated(f"extend the lifetime of {name}"):
-                    await (await self._session(name)).extend_execution_time_limit(LEASE / 2)
-            except Fault as fault:
-                self._notify(f"{fault}; it will stop when its time is up")
+        """Extend the sandbox's lifetime, if less than half of a lease is left."""
+        extension = LEASE / 2
+        if name not in self._expiries or self._expiries[name] - time.monotonic() >= extension:
+            return
+        self._expiries[name] += extension
+        try:
+            with translated(f"extend the lifetime of {name}"):
+                session = await self._session(name)
+                await session.extend_execution_time_limit(extension)
+        except Fault as fault:
+            self._notify(f"{fault}; the plan may allow no more, and it stops when its time is up")
 
-    def _ended(self, name: str) -> None:
+    def _note_end(self, name: str) -> None:
         self._expiries.pop(name, None)
-        if usage := self._usages.get(name):
-            usage.ended = usage.ended or time.monotonic()
+        rental = self._rentals.get(name)
+        if rental and rental.ended is None:
+            rental.ended = time.monotonic()
 
     async def _snapshot(self, name: str, expiration: timedelta | None) -> str:
         with translated(f"snapshot {name}"):
             session = await self._session(name)
             try:
-                return (await session.snapshot(expiration=expiration)).id
+                snapshot = await session.snapshot(expiration=expiration)
+                return snapshot.id
             except sdk.SandboxApiError as error:
-                if error.status_code == 410:  # stopped, perhaps by an attempt whose answer was lost
-                    for snapshot in await self._handles[name].list_snapshots():
-                        if snapshot.source_session_id == session.id and snapshot.status == "created":
-                            return snapshot.id
+                if error.status_code != HTTPStatus.GONE:
+                    raise
+                # It has stopped, perhaps for a snapshot by an attempt whose answer was lost.
+                for earlier in await self._handles[name].list_snapshots():
+                    if earlier.source_session_id == session.id and earlier.status == "created":
+                        return earlier.id
                 raise
             finally:
-                self._ended(name)
+                self._note_end(name)
 
     async def snapshot(self, name: str) -> str:
         reference = await self._snapshot(name, None)
@@ -133,39 +208,48 @@ class VercelBackend:
         return reference
 
     async def stop(self, name: str) -> None:
-        await self._snapshot(name, KEPT)  # stopping alone would discard the disk
+        await self._snapshot(name, KEPT)  # Stopping without a snapshot would discard the disk.
 
     async def start(self, name: str) -> None:
+        await self._starts.start(partial(self._resume, name))
+
+    async def _resume(self, name: str) -> None:
         with translated(f"start {name} (a kept sandbox expires after a day)"):
-            handle = self._handles[name] = await self._control.resume_sandbox(name=name)
-        self._expiries[name] = time.monotonic() + (handle.execution_time_limit or timedelta()).total_seconds()
+            handle = await self._control.resume_sandbox(name=name)
+        self._handles[name] = handle
+        lifetime = handle.execution_time_limit or timedelta()
+        self._expiries[name] = time.monotonic() + lifetime.total_seconds()
 
     async def has_snapshot(self, reference: str) -> bool:
         with unless_gone(f"look up snapshot {reference}"):
             snapshot = await self._control.get_snapshot(snapshot_id=reference)
-            expiring = snapshot.expires_at and snapshot.expires_at / 1000 < time.time() + 3600
-            return snapshot.status == "created" and not expiring
+            return snapshot.status == "created" and not _expires_soon(snapshot)
         return False
 
     async def delete_snapshot(self, reference: str) -> None:
         with unless_gone(f"delete snapshot {reference}"):
-            if (snapshot := await self._control.get_snapshot(snapshot_id=reference)).status != "deleted":
+            snapshot = await self._control.get_snapshot(snapshot_id=reference)
+            if snapshot.status != "deleted":
                 await snapshot.delete()
 
     async def destroy(self, name: str) -> None:
         with unless_gone(f"remove {name}"):
             handle = await self._handle(name)
-            if name not in self._expiries and name not in self._saved:  # it may have been snapshotted
-                # One by one: `deleteOrphanSnapshots` might take the image that it started from as well.
-                async for snapshot in self._control.query_snapshots(name=name):
-                    lasts = timedelta(milliseconds=(snapshot.expires_at or 2**46) - snapshot.created_at)
-                    if snapshot.status == "created" and (
-                        lasts <= 2 * KEPT or (handle.tags or {}).get("phase") == "build"
-                    ):
-                        await self.delete_snapshot(snapshot.id)
+            may_have_stray_snapshots = name not in self._expiries and name not in self._saved
+            if may_have_stray_snapshots:
+                is_builder = (handle.tags or {}).get("phase") == "build"
+                await self._delete_stray_snapshots(name, is_builder)
             await handle.destroy()
         self._handles.pop(name, None)
-        self._ended(name)
+        self._streams.pop(name, None)
+        self._note_end(name)
+
+    async def _delete_stray_snapshots(self, name: str, is_builder: bool) -> None:
+        """Delete the snapshots that `stop`, or a build that was interrupted, took of a sandbox."""
+        # `deleteOrphanSnapshots` might also delete the image that the sandbox started from.
+        async for snapshot in self._control.query_snapshots(name=name):
+            if snapshot.status == "created" and (is_builder or _is_short_lived(snapshot)):
+                await self.delete_snapshot(snapshot.id)
 
     async def exists(self, name: str) -> bool:
         with unless_gone(f"look up {name}"):
@@ -174,14 +258,16 @@ class VercelBackend:
         return False
 
     async def list(self) -> list[Found]:
+        ours = sdk.SandboxQueryByName(name_prefix="ve-")
+        found = []
         with translated("list sandboxes"):
-            found = [
-                each async for each in self._control.query_sandboxes(query=sdk.SandboxQueryByName(name_prefix="ve-"))
-            ]
-        return [Found(each.name, each.tags["run"]) for each in found if each.tags and "run" in each.tags]
+            async for sandbox in self._control.query_sandboxes(query=ours):
+                if sandbox.tags and "run" in sandbox.tags:
+                    found.append(Found(sandbox.name, sandbox.tags["run"]))
+        return found
 
-    def cost(self) -> Record | None:
-        return offer.estimate(self._usages.values(), time.monotonic())
+    def cost(self) -> SandboxCost | None:
+        return offer.estimate(self._rentals.values(), time.monotonic())
 
     async def aclose(self) -> None:
         await self._control.aclose()

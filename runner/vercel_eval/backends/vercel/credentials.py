@@ -1,4 +1,4 @@
-"""Who pays for Vercel sandboxes. No message here ever quotes a token."""
+"""Finds the token, team and project for Vercel. No message here ever quotes a token."""
 
 import json
 import math
@@ -12,20 +12,26 @@ import time
 from base64 import urlsafe_b64decode
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import anyio
 
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.errors import Refusal
 
-IDS = ("VERCEL_TEAM_ID", "VERCEL_PROJECT_ID")
-VARIABLES = ("VERCEL_TOKEN", *IDS, "VERCEL_OIDC_TOKEN", "VERCEL_OIDC_TOKEN_FILE")
+_ACCESS_VARIABLES = ("VERCEL_TOKEN", "VERCEL_TEAM_ID", "VERCEL_PROJECT_ID")
+VARIABLES = (*_ACCESS_VARIABLES, "VERCEL_OIDC_TOKEN", "VERCEL_OIDC_TOKEN_FILE")
+
+# All of these are in seconds.
 CLI_TIMEOUT = 60.0
-_MARGIN = 300.0  # seconds before expiry at which a token is renewed
-_RETRY = 15.0
+_RENEWAL_MARGIN = 300.0  # how long before its expiry a token is renewed
+_MAX_TOKEN_AGE = 12 * 3600.0
+_RETRY_WITH_TOKEN = 15.0  # the pause after a failed renewal, while the old token works
+_RETRY_WITHOUT_TOKEN = 2.0
+
+_SET_ACCESS_TOKEN = "set VERCEL_TOKEN, VERCEL_TEAM_ID and VERCEL_PROJECT_ID"
 _WAYS = (
-    "set VERCEL_TOKEN, VERCEL_TEAM_ID and VERCEL_PROJECT_ID; or set VERCEL_OIDC_TOKEN; "
+    f"{_SET_ACCESS_TOKEN}; or set VERCEL_OIDC_TOKEN; "
     "or run `vercel login` and pass --scope TEAM --project NAME"
 )
 
@@ -37,122 +43,206 @@ class Credentials:
     project_id: str
 
 
+class _Claims(NamedTuple):
+    """What an OIDC token says of itself. An id is empty if the token has none."""
+
+    team_id: str = ""
+    project_id: str = ""
+    expires: float = math.inf
+
+
 @dataclass(frozen=True)
 class _Issued:
-    outcome: Credentials | str  # or why there are none, so that waiting requests do not each ask the CLI again
-    renew: float
+    """The CLI's latest answer for one team and project."""
+
+    # A failure's message is kept too, so that waiting requests do not each ask the CLI again.
+    outcome: Credentials | str
+    renew_at: float
     expires: float = 0.0
 
 
 _issued: dict[tuple[str, str], _Issued] = {}
-_renewing = threading.Lock()  # an async lock would belong to one event loop
+_renewing = threading.Lock()  # An async lock would belong to one event loop.
 
 
 async def current(settings: Settings) -> Credentials:
-    """Cheap enough to call for every request. Raises `Refusal`."""
-    scope, project = settings.get("scope"), settings.get("project")
+    """Return the credentials, or raise `Refusal`. It is cheap enough to call for every request."""
+    scope = settings.get("scope")
+    project = settings.get("project")
     if not scope and not project:
         return _from_environment()
     if not scope or not project:
         raise Refusal("--scope and --project go together: pass --scope TEAM --project NAME")
-    while (known := _issued.get((scope, project))) is None or time.time() >= known.renew:
+    issued = await _from_login(scope, project)
+    if isinstance(issued.outcome, str):
+        raise Refusal(issued.outcome)
+    return issued.outcome
+
+
+async def _from_login(scope: str, project: str) -> _Issued:
+    """Return the CLI's answer, renewed if that is due. Only one caller at a time asks the CLI."""
+    key = (scope, project)
+    while True:
+        known = _issued.get(key)
+        if known and time.time() < known.renew_at:
+            return known
         if _renewing.acquire(blocking=False):
             try:
-                if _issued.get((scope, project)) is known:
-                    _issued[scope, project] = await _renew(scope, project, known)
+                # Another thread may have renewed it just before this one got the lock.
+                if _issued.get(key) is known:
+                    _issued[key] = await _renew(scope, project, known)
             finally:
                 _renewing.release()
         elif known and time.time() < known.expires:
-            break
+            return known
         else:
             await anyio.sleep(0.05)
-    if isinstance(known.outcome, str):
-        raise Refusal(known.outcome)
-    return known.outcome
 
 
-def _variable(name: str) -> str:
+def variable(name: str) -> str:
+    """Return an environment variable without surrounding space. It is empty if it is not set."""
     return os.environ.get(name, "").strip()
 
 
-def _checked(token: str, source: str) -> str:
-    # HTTP libraries quote a header that they reject.
+def _check_characters(token: str, source: str) -> None:
+    # An HTTP library would reject such a token too, but quote it in its error.
     if not re.fullmatch(r"[!-~]+", token):
-        raise Refusal(f"the token from {source} is empty or has characters that no token has; copy it again")
-    return token
+        raise Refusal(
+            f"the token from {source} is empty or has characters that no token has; copy it again"
+        )
 
 
 def _from_environment() -> Credentials:
-    token, team, project = triple = [_variable(name) for name in VARIABLES[:3]]
-    if all(triple):
-        return Credentials(_checked(token, "VERCEL_TOKEN"), team, project)
-    missing = " and ".join(name for name in VARIABLES[:3] if not _variable(name))
+    token = variable("VERCEL_TOKEN")
+    team = variable("VERCEL_TEAM_ID")
+    project = variable("VERCEL_PROJECT_ID")
+    if token and team and project:
+        _check_characters(token, "VERCEL_TOKEN")
+        return Credentials(token, team, project)
+
+    missing = " and ".join(name for name in _ACCESS_VARIABLES if not variable(name))
     try:
-        if found := _oidc_token():
-            return _from_claims(*found, ids=(team, project) if team and project else None)[0]
+        credentials = _from_oidc_variables(team, project)
     except Refusal as error:
-        raise Refusal(f"{error}; to use VERCEL_TOKEN, also set {missing}" if token else str(error)) from None
-    if any(triple):
+        if token:
+            raise Refusal(f"{error}; to use VERCEL_TOKEN, also set {missing}") from None
+        raise
+    if credentials:
+        return credentials
+    if token or team or project:
         raise Refusal(f"the Vercel credentials are incomplete: also set {missing}")
     raise Refusal(f"there are no Vercel credentials: {_WAYS}")
 
 
-def _oidc_token() -> tuple[str, str] | None:
-    if token := _variable("VERCEL_OIDC_TOKEN"):
-        return token, "VERCEL_OIDC_TOKEN"
-    if not (path := _variable("VERCEL_OIDC_TOKEN_FILE")):
+def _from_oidc_variables(team: str, project: str) -> Credentials | None:
+    """Return the credentials of the environment's OIDC token, if it has one.
+
+    If `team` and `project` are both given, they replace those that the token names.
+    """
+    if variable("VERCEL_OIDC_TOKEN"):
+        source = "VERCEL_OIDC_TOKEN"
+        token = variable(source)
+    elif variable("VERCEL_OIDC_TOKEN_FILE"):
+        source = "VERCEL_OIDC_TOKEN_FILE"
+        # It is read each time, because whoever wrote the file also renews it.
+        token = _read_token_file(variable(source))
+    else:
         return None
-    try:  # read each time, since whoever wrote the file renews it
-        return Path(path).read_text("utf-8", "replace").strip(), "VERCEL_OIDC_TOKEN_FILE"
-    except OSError as error:  # without the path, which may be a token in the wrong variable
-        raise Refusal(f"cannot read the file that VERCEL_OIDC_TOKEN_FILE names: {error.strerror}") from None
+    claims = _unexpired_claims(token, source)
+    if team and project:
+        return Credentials(token, team, project)
+    return _from_claims(token, claims, source)
 
 
-def _claims(token: str) -> dict[str, Any]:
+def _read_token_file(path: str) -> str:
     try:
-        claims = json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))
+        return Path(path).read_text("utf-8", "replace").strip()
+    except OSError as error:
+        # The message leaves out the path, which may be a token in the wrong variable.
+        raise Refusal(
+            f"cannot read the file that VERCEL_OIDC_TOKEN_FILE names: {error.strerror}"
+        ) from None
+
+
+def _read_claims(token: str) -> _Claims:
+    """Return the claims of a token, without checking its signature: Vercel does that."""
+    try:
+        payload = json.loads(urlsafe_b64decode(token.split(".")[1] + "=="))
     except (IndexError, ValueError):
-        return {}
-    return claims if isinstance(claims, dict) else {}
+        return _Claims()
+    if not isinstance(payload, dict):
+        return _Claims()
+    team = payload.get("owner_id")
+    project = payload.get("project_id")
+    expires = payload.get("exp")
+    return _Claims(
+        team_id=team if isinstance(team, str) else "",
+        project_id=project if isinstance(project, str) else "",
+        expires=expires if isinstance(expires, int | float) else math.inf,
+    )
 
 
-def _from_claims(token: str, source: str, ids: tuple[str, str] | None = None) -> tuple[Credentials, float]:
-    """The credentials in an OIDC token, and when they expire. Vercel checks the signature."""
-    claims = _claims(_checked(token, source))
-    expires = claims["exp"] if isinstance(claims.get("exp"), int | float) else math.inf
-    if expires <= time.time():
-        raise Refusal(f"the token from {source} has expired: get a new one, or {_WAYS.split('; ')[0]}")
-    team, project = ids or (claims.get("owner_id"), claims.get("project_id"))
-    if not (team and project and isinstance(team, str) and isinstance(project, str)):
-        raise Refusal(f"the token from {source} is not an OIDC token that names a team and a project: {_WAYS}")
-    return Credentials(token, team, project), expires
+def _unexpired_claims(token: str, source: str) -> _Claims:
+    _check_characters(token, source)
+    claims = _read_claims(token)
+    if claims.expires <= time.time():
+        raise Refusal(f"the token from {source} has expired: get a new one, or {_SET_ACCESS_TOKEN}")
+    return claims
+
+
+def _from_claims(token: str, claims: _Claims, source: str) -> Credentials:
+    if not (claims.team_id and claims.project_id):
+        raise Refusal(
+            f"the token from {source} is not an OIDC token that names a team and a project: {_WAYS}"
+        )
+    return Credentials(token, claims.team_id, claims.project_id)
 
 
 async def _renew(scope: str, project: str, known: _Issued | None) -> _Issued:
+    source = "`vercel project token`"
     try:
-        credentials, expires = _from_claims(await _ask_cli(scope, project), "`vercel project token`")
+        token = await _ask_cli(scope, project)
+        claims = _unexpired_claims(token, source)
+        credentials = _from_claims(token, claims, source)
     except Refusal as error:
         now = time.time()
-        if known and now < known.expires:  # one failed renewal must not end a run whose token still works
-            return _Issued(known.outcome, min(now + _RETRY, known.expires), known.expires)
-        return _Issued(str(error), now + 2)
-    left = min(expires - time.time(), 12 * 3600)
-    return _Issued(credentials, time.time() + max(left - _MARGIN, left / 2), expires)
+        # One failed renewal must not end a run whose token still works.
+        if known and now < known.expires:
+            retry_at = min(now + _RETRY_WITH_TOKEN, known.expires)
+            return _Issued(known.outcome, retry_at, known.expires)
+        return _Issued(str(error), now + _RETRY_WITHOUT_TOKEN)
+    now = time.time()
+    lifetime = min(claims.expires - now, _MAX_TOKEN_AGE)
+    # A token too short-lived for the margin is renewed halfway through.
+    renew_at = now + max(lifetime - _RENEWAL_MARGIN, lifetime / 2)
+    return _Issued(credentials, renew_at, claims.expires)
 
 
-async def run_cli(*arguments: str, timeout: float = CLI_TIMEOUT) -> "subprocess.CompletedProcess[bytes]":
-    if not (program := shutil.which("vercel")):
-        raise Refusal("--scope and --project need the Vercel CLI: run `npm install -g vercel`, then `vercel login`")
+async def run_cli(
+    *arguments: str, timeout: float = CLI_TIMEOUT
+) -> subprocess.CompletedProcess[bytes]:
+    """Run the Vercel CLI as the user who is logged in. Raises `Refusal` if it gives no answer."""
+    program = shutil.which("vercel")
+    if not program:
+        raise Refusal(
+            "--scope and --project need the Vercel CLI: "
+            "run `npm install -g vercel`, then `vercel login`"
+        )
     # These would take the place of the login and the project that the flags ask for.
-    env = {name: value for name, value in os.environ.items() if name not in (*VARIABLES, "VERCEL_ORG_ID")}
+    overriding = (*VARIABLES, "VERCEL_ORG_ID")
+    env = {name: value for name, value in os.environ.items() if name not in overriding}
     env |= {"NO_COLOR": "1", "NO_UPDATE_NOTIFIER": "1", "VERCEL_TELEMETRY_DISABLED": "1"}
     try:
-        # An empty folder is linked to no project.
+        # It runs in an empty folder, because the current one may be linked to another project.
         with tempfile.TemporaryDirectory() as folder, anyio.fail_after(timeout):
             command = [os.path.abspath(program), *arguments]
-            return await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False, cwd=folder, env=env)
+            return await anyio.run_process(
+                command, stdin=subprocess.DEVNULL, check=False, cwd=folder, env=env
+            )
     except TimeoutError:
-        raise Refusal(f"the Vercel CLI did not answer within {timeout:g}s; check `vercel login`") from None
+        raise Refusal(
+            f"the Vercel CLI did not answer within {timeout:g}s; check `vercel login`"
+        ) from None
     except OSError as error:
         raise Refusal(f"cannot run the Vercel CLI: {error.strerror}") from None
 
@@ -160,18 +250,26 @@ async def run_cli(*arguments: str, timeout: float = CLI_TIMEOUT) -> "subprocess.
 async def _ask_cli(scope: str, project: str) -> str:
     if scope.startswith("-") or project.startswith("-"):
         raise Refusal("--scope and --project take names, which do not start with `-`")
-    done = await run_cli("project", "token", project, "--scope", scope, "--json", timeout=CLI_TIMEOUT)
+    done = await run_cli(
+        "project", "token", project, "--scope", scope, "--json", timeout=CLI_TIMEOUT
+    )
     if done.returncode:
         said = " ".join(done.stderr.decode(errors="replace").split())
-        said = re.sub(r"[\w.-]{24,}", "…", said)[-300:]  # any word long enough to be a token
-        raise Refusal(
+        # Hide any word that is long enough to be a token.
+        said = re.sub(r"[\w.-]{24,}", "…", said)[-300:]
+        message = (
             f"`vercel project token` failed with exit code {done.returncode}: "
-            "run `vercel login`, and check --scope and --project" + (f" (it said: {said})" if said else "")
+            "run `vercel login`, and check --scope and --project"
         )
+        if said:
+            message += f" (it said: {said})"
+        raise Refusal(message)
     try:
         token = json.loads(done.stdout)["token"]
     except (ValueError, KeyError, TypeError):
         token = None
     if not isinstance(token, str):
-        raise Refusal("`vercel project token` gave no token: update the CLI with `npm install -g vercel`")
+        raise Refusal(
+            "`vercel project token` gave no token: update the CLI with `npm install -g vercel`"
+        )
     return token.strip()

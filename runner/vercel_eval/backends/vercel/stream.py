@@ -1,89 +1,141 @@
-"""The stream to a supervisor on Vercel: stdin by request, and stdout from a log that may be cut and replayed."""
+"""The stream to a supervisor on Vercel.
 
+Its stdin is written by API requests. Its stdout is read from a log, which may be cut at any time,
+and is replayed when it is opened again. Should the replay lack frames, the supervisor resends them.
+"""
+
+import json
 import subprocess
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import anyio
 import httpx2
-from anyio.abc import ByteStream
 from vercel.sandbox import Process, SandboxError, SandboxRuntimeSession
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.vercel.api import translated
 from vercel_eval.backends.vercel.dockerfile import ENTER
+from vercel_eval.backends.vercel.log import LogCut, LogPosition, OneConnection
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.boot import portable
+from vercel_eval.sandbox.link import MeteredStream
+from vercel_eval.stalls import patient_limit
 from vercel_eval.text import clip
 
-MAX_REOPENS = 8  # in a row with nothing new
+MAX_REOPENS = 24  # in a row with nothing new
+
+_EXIT_PATIENCE = 3.0  # seconds to wait for an exit code, once the log has come to its end
 
 _LAUNCH = f"""set -e
-{debian.AS_ROOT}
-[ ! -f {ENTER} ] || exec $root unshare --mount sh {ENTER} "$@"
+[ -e /etc/hosts ] || printf '127.0.0.1 localhost\\n::1 localhost\\n' > /etc/hosts
+[ ! -f {ENTER} ] || exec unshare --mount sh {ENTER} "$@"
 {{
   {debian.ENSURE_PYTHON}
-  for folder in /workspace /opt/image; do
-    [ -w $folder ] || {{ $root mkdir -p $folder; $root chown "$(id -u)" $folder; }}
-  done
+  mkdir -p /workspace /opt/image
 }} </dev/null >&2
 cd /workspace
 export IMAGE_PREFIX=/opt/image
 exec python3 "$@"
 """
+# Runs its first argument as root, as commands run on docker. The image's variables are handed over
+# in the script, because sudo resets them and not every sudo has an option to keep them.
+_AS_ROOT = """script=$1; shift
+[ "$(id -u)" != 0 ] || exec sh -c "$script" sh "$@"
+exec sudo -n sh -c "$(export -p)
+export HOME=/root USER=root LOGNAME=root PATH=\\"\\$PATH:/usr/local/sbin:/usr/sbin:/sbin\\"
+$script" sh "$@"
+"""
 
 
-class SupervisorStream(ByteStream):
-    """Yields whole lines only. After a replay `Link` drops the repeats by their numbers."""
+def _request(op: str, **fields: int) -> bytes:
+    """Return a request of the stream's own. It has no number, since `Link` does not know of it."""
+    return json.dumps({"id": 0, "op": op, **fields}).encode() + b"\n"
+
+
+class SupervisorStream(MeteredStream):
+    """Yields each line of the supervisor's once and in order, and calls `on_life` for it."""
 
     def __init__(
-        self, session: SandboxRuntimeSession, process: Process, on_life: Callable[[], Awaitable[None]]
+        self,
+        session: SandboxRuntimeSession,
+        process: Process,
+        on_life: Callable[[], Awaitable[None]],
     ) -> None:
-        self._session, self._writer, self._reader = session, process, process
+        self.exit_code: int | None = None  # of the supervisor, once it is known to have ended
+        self._session = session
+        self._writer = process
+        self._reader = process  # replaced each time that the log is opened again
+        self._connection = OneConnection()  # and so is this
         self._on_life = on_life
-        self._seen = self._most_seen = self._reopens = 0
+        self._position = LogPosition()
+        self._writing = anyio.Lock()
+        self._reopens = 0
 
     @classmethod
-    async def open(cls, session: SandboxRuntimeSession, on_life: Callable[[], Awaitable[None]]) -> "SupervisorStream":
+    async def open(
+        cls, session: SandboxRuntimeSession, on_life: Callable[[], Awaitable[None]]
+    ) -> "SupervisorStream":
         boot = portable()
         with translated("start the supervisor"):
-            process = await session.create_process(
-                "sh", ["-c", _LAUNCH, "sh", *boot.arguments], cwd="/", stdin=subprocess.PIPE
-            )
+            arguments = ["-c", _AS_ROOT, "sh", _LAUNCH, *boot.arguments]
+            process = await session.create_process("sh", arguments, cwd="/", stdin=subprocess.PIPE)
         stream = cls(session, process, on_life)
-        with suppress(anyio.BrokenResourceError):  # it has ended already, and `receive` will say why
-            await stream.send(boot.program)
+        with suppress(anyio.BrokenResourceError):  # It has ended, and `receive` says why.
+            await stream.send(boot.program + _request("remember"))
         return stream
 
     async def receive(self, max_bytes: int = 65536) -> bytes:
         while True:
-            line = ""
-            with suppress(SandboxError, httpx2.HTTPError):  # the process's status says what happened
-                line = await self._reader.stdout.readline() if self._reader.stdout else ""
-            if line.endswith("\n"):
-                self._seen += 1
-                if self._seen > self._most_seen:
-                    self._most_seen, self._reopens = self._seen, 0
-                    await self._on_life()
+            line = await self._read_line()
+            if line is None or not line.endswith("\n"):
+                await self._reopen(has_ended=line is not None)
+            elif self._position.accept(line):
+                self._reopens = 0
+                await self._on_life()
                 return line.encode()
-            await self._reopen()
+            elif self._position.take_gap():
+                with suppress(anyio.BrokenResourceError):  # It has ended, and so will the log.
+                    await self.send(_request("resend", first=self._position.due))
 
-    async def _reopen(self) -> None:
+    async def _read_line(self) -> str | None:
+        """Return the log's next line, which is incomplete at its end, or None if it broke off."""
+        if not self._reader.stdout:
+            return ""
+        try:
+            with self._connection.enforced():
+                return await self._reader.stdout.readline()
+        except (LogCut, SandboxError, httpx2.HTTPError):
+            return None  # `_reopen` learns what happened from the process's status.
+
+    async def _status(self, has_ended: bool) -> Process:
+        """Return the supervisor's process as it is now."""
+        if has_ended:  # Vercel may give an exit code only to a request that waits for it.
+            with patient_limit(_EXIT_PATIENCE):
+                return await self._session.get_process(self._writer.id, wait=True)
+        return await self._session.get_process(self._writer.id)
+
+    async def _reopen(self, has_ended: bool) -> None:
         with translated("reach the sandbox, whose lifetime may have run out"):
-            fresh = await self._session.get_process(self._writer.id)
+            fresh = await self._status(has_ended)
             if fresh.returncode is not None:
+                self.exit_code = fresh.returncode
                 said = await fresh.stderr.read() if fresh.stderr else ""
-                raise Fault(f"its supervisor exited with {fresh.returncode}. {clip(said.strip(), 2000)}".strip())
+                said = clip(said.strip(), 2000)
+                raise Fault(f"its supervisor exited with {fresh.returncode}. {said}".strip())
         self._reopens += 1
         if self._reopens > MAX_REOPENS:
             raise Fault(f"its output was cut {MAX_REOPENS} times in a row")
         await self.aclose()
-        self._reader, self._seen = fresh, 0
+        self._reader = fresh
+        self._connection = OneConnection()
+        self._position.reopened()
 
     async def send(self, item: bytes) -> None:
         with translated("write to the sandbox"):
             if self._writer.stdin:
-                await self._writer.stdin.send(item)
+                async with self._writing:  # `receive` writes too
+                    await self._writer.stdin.send(item)
 
     async def send_eof(self) -> None:
         with translated("close the sandbox's input"):
@@ -91,7 +143,7 @@ class SupervisorStream(ByteStream):
                 await self._writer.stdin.aclose()
 
     async def aclose(self) -> None:
-        """Makes no request: the supervisor ends with its sandbox."""
+        """Stop reading the log. This needs no request: the supervisor ends with its sandbox."""
         for reader in (self._reader.stdout, self._reader.stderr):
             if reader:
                 await reader.aclose()

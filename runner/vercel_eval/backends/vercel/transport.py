@@ -1,7 +1,8 @@
 """Rate limits and retries, beneath the SDK, so that every request gets the same ones.
 
-Repeating is safe for each request that the backend makes: stdin is written by offset, a second supervisor does
-nothing, and the backend itself resolves a create or a snapshot that had been applied after all.
+Each request that the backend makes is safe to repeat. Stdin is written by offset, and a second
+supervisor does nothing. If a create or a snapshot succeeded but its answer was lost, the backend
+finds that out itself.
 """
 
 import math
@@ -9,46 +10,91 @@ import os
 import random
 import ssl
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
+from http import HTTPStatus
+from typing import NamedTuple
 
 import anyio
 import httpx2
 
 from vercel_eval.backends.protocol import Notify
+from vercel_eval.backends.vercel.log import claim_connection
 from vercel_eval.errors import Fault, Refusal
+from vercel_eval.stalls import excused
 
 PATIENCE = 180.0  # seconds for one request and all its retries
+QUOTA_PATIENCE = 3600.0  # for room to start a sandbox: longer than one lives on the Hobby plan
 CALLS_A_MINUTE = 1000.0  # the Hobby plan's limit
 DELETES_A_SECOND = 18.0
 STREAM_SILENCE = 50.0  # three missed heartbeats
+REQUEST_TIMEOUT = 60.0
+_MIN_PAUSE = 0.1
+_MAX_BACKOFF = 10.0
+_NOTABLE_WAIT = 0.25
+# Vercel's error codes for states that pass by themselves.
+_PASSING_ERRORS = ("image_not_ready", "sandbox_stopping", "sandbox_snapshotting")
 
 
-def _setting(variable: str, default: float) -> float:
+class NoRoom(Fault):
+    """The account may not start another sandbox yet. `retry_after` is in seconds."""
+
+    def __init__(self, message: str, retry_after: float | None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ApiSettings(NamedTuple):
+    patience: float
+    quota_patience: float
+    calls_a_minute: float
+
+
+def _positive_number(variable: str, default: float) -> float:
     with suppress(ValueError):
-        if 0 < (value := float(os.environ.get(variable) or default)) < math.inf:
+        value = float(os.environ.get(variable) or default)
+        if 0 < value < math.inf:
             return value
     raise Refusal(f"{variable} must be a number above 0")
+
+
+def check_settings() -> ApiSettings:
+    """Return the settings from the environment. Raises `Refusal` if one is invalid."""
+    return ApiSettings(
+        patience=_positive_number("VERCEL_EVAL_API_PATIENCE", PATIENCE),
+        quota_patience=_positive_number("VERCEL_EVAL_API_PATIENCE", QUOTA_PATIENCE),
+        calls_a_minute=_positive_number("VERCEL_EVAL_API_RATE", CALLS_A_MINUTE),
+    )
 
 
 class Limiter:
     """A token bucket."""
 
     def __init__(self, per_second: float, burst: float) -> None:
-        self._interval, self._burst = 1 / per_second, burst
-        self._due = 0.0
+        self._interval = 1 / per_second
+        self._burst = burst
+        self._due = 0.0  # when the latest caller may go ahead
 
-    async def wait(self) -> None:
+    async def wait(self) -> float:
+        """Wait for the caller's turn, and return how many seconds that took."""
         now = time.monotonic()
-        self._due = max(self._due, now - self._burst * self._interval) + self._interval
-        await anyio.sleep(max(0, self._due - now))
+        # Idle time is saved up for later calls, but for no more than one burst of them.
+        earliest = now - self._burst * self._interval
+        self._due = max(self._due, earliest) + self._interval
+        seconds = max(0, self._due - now)
+        with excused():
+            await anyio.sleep(seconds)
+        return seconds
 
 
 @cache
 def _limiters(calls_a_minute: float) -> tuple[Limiter, Limiter]:
-    """Shared by every client in the process. A full burst and a minute's refill add up to the limit."""
-    return Limiter(calls_a_minute * 0.9 / 60, calls_a_minute * 0.1), Limiter(DELETES_A_SECOND, 2)
+    """Return the limiters for all calls and for deletes, which this process's clients share."""
+    # A full burst and a minute's refill add up to the limit.
+    calls = Limiter(per_second=calls_a_minute * 0.9 / 60, burst=calls_a_minute * 0.1)
+    deletes = Limiter(per_second=DELETES_A_SECOND, burst=2)
+    return calls, deletes
 
 
 @cache
@@ -57,6 +103,7 @@ def _certificates() -> ssl.SSLContext:
 
 
 def _retry_after(response: httpx2.Response) -> float | None:
+    """Return the seconds to wait that the response asks for, as a number or as a date."""
     header = response.headers.get("retry-after", "")
     with suppress(ValueError):
         return max(0.0, float(header))
@@ -65,63 +112,109 @@ def _retry_after(response: httpx2.Response) -> float | None:
     return None
 
 
-def check_settings() -> tuple[float, float]:
-    return _setting("VERCEL_EVAL_API_PATIENCE", PATIENCE), _setting("VERCEL_EVAL_API_RATE", CALLS_A_MINUTE)
+def _is_worth_retrying(response: httpx2.Response) -> bool:
+    if response.is_server_error or response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+        return True
+    return response.is_error and any(code in response.text for code in _PASSING_ERRORS)
+
+
+def _opens_a_log(request: httpx2.Request) -> bool:
+    return request.url.path.endswith("/logs")
+
+
+def _is_create(request: httpx2.Request) -> bool:
+    return request.url.path.endswith("/v3/sandboxes")
+
+
+def _starts_a_sandbox(request: httpx2.Request) -> bool:
+    return _is_create(request) or request.url.params.get("resume") == "true"
 
 
 class PatientClient(httpx2.AsyncClient):
+    """An HTTP client that keeps to Vercel's rate limits, and retries failures that may pass."""
+
     def __init__(self, notify: Notify) -> None:
         super().__init__(verify=_certificates(), limits=httpx2.Limits(max_connections=32))
-        # Each followed supervisor holds a connection, and in one pool they would starve the requests that stop them.
-        self._streams = httpx2.AsyncClient(verify=_certificates(), limits=httpx2.Limits(max_connections=None))
+        # Following a supervisor's log holds a connection. In a shared pool, those would leave none
+        # for the requests that stop the sandboxes.
+        self._streams = httpx2.AsyncClient(
+            verify=_certificates(), limits=httpx2.Limits(max_connections=None)
+        )
         self._notify = notify
-        self._patience, rate = check_settings()
-        self._calls, self._deletes = _limiters(rate)
+        settings = check_settings()
+        self._patience = settings.patience
+        self._rate = settings.calls_a_minute
+        self._calls, self._deletes = _limiters(self._rate)
 
     async def aclose(self) -> None:
         await self._streams.aclose()
         await super().aclose()
 
     async def _attempt(self, request: httpx2.Request) -> httpx2.Response:
-        is_stream = request.url.path.endswith("/logs")
-        wait = min(STREAM_SILENCE if is_stream else 60.0, self._patience / 2)
-        request.extensions["timeout"] = httpx2.Timeout(
-            wait, read=STREAM_SILENCE if is_stream else wait, pool=None
-        ).as_dict()
-        # A create that is abandoned in flight could land after the delete that is meant to undo it.
-        with anyio.CancelScope(shield=request.url.path.endswith("/v3/sandboxes")):
-            response = await (self._streams.send(request, stream=True) if is_stream else super().send(request))
+        is_stream = _opens_a_log(request)
+        if is_stream:
+            wait = min(STREAM_SILENCE, self._patience / 2)
+            timeout = httpx2.Timeout(wait, read=STREAM_SILENCE, pool=None)
+        else:
+            wait = min(REQUEST_TIMEOUT, self._patience / 2)
+            timeout = httpx2.Timeout(wait, pool=None)
+        request.extensions["timeout"] = timeout.as_dict()
+        # A create is shielded: cut short, it could still create the sandbox after its removal.
+        with anyio.CancelScope(shield=_is_create(request)):
+            if is_stream:
+                response = await self._streams.send(request, stream=True)
+            else:
+                response = await super().send(request)
             if response.is_error:
                 await response.aread()
         return response
 
+    async def _wait_for_turn(self, request: httpx2.Request) -> None:
+        if await self._calls.wait() > _NOTABLE_WAIT:
+            self._notify(
+                f"this run slows down to keep within {self._rate:g} calls a minute to Vercel's "
+                "API; if your plan allows more, set VERCEL_EVAL_API_RATE"
+            )
+        if request.method == "DELETE":
+            await self._deletes.wait()
+
     async def send(self, request: httpx2.Request, **options: object) -> httpx2.Response:
+        if _opens_a_log(request):
+            claim_connection()
         await request.aread()
-        spent, backoff = 0.0, 0.1
+        spent = 0.0
+        backoff = _MIN_PAUSE
         while True:
-            await self._calls.wait()
-            if request.method == "DELETE":
-                await self._deletes.wait()
-            started, asked = time.monotonic(), None
+            await self._wait_for_turn(request)
+            started = time.monotonic()
             try:
                 response = await self._attempt(request)
-                passing = response.is_error and any(
-                    code in response.text for code in ("image_not_ready", "sandbox_stopping", "sandbox_snapshotting")
-                )
-                if not (passing or response.status_code == 429 or response.is_server_error):
-                    return response
-                cause, asked = f"answered {response.status_code} {response.text[:200]}", _retry_after(response)
             except httpx2.TransportError as error:
                 cause = f"did not answer ({type(error).__name__})"
-            pause = backoff * random.uniform(0.7, 1.3) if asked is None else max(asked, 0.1)
+                asked_pause = None
+                is_throttled = False
+            else:
+                if not _is_worth_retrying(response):
+                    return response
+                cause = f"answered {response.status_code} {response.text[:200]}"
+                asked_pause = _retry_after(response)
+                is_throttled = response.status_code == HTTPStatus.TOO_MANY_REQUESTS
+            if is_throttled and _starts_a_sandbox(request):
+                raise NoRoom(f"Vercel's API {cause}", asked_pause)  # for `StartQueue` to wait out
+
+            if asked_pause is None:
+                pause = backoff * random.uniform(0.7, 1.3)
+            else:
+                pause = max(asked_pause, _MIN_PAUSE)
             spent += time.monotonic() - started + pause
             if spent > self._patience:
-                # Not an error of httpx, which the SDK would retry all over again.
+                # The SDK would answer an httpx error with retries of its own, but not a `Fault`.
                 raise Fault(
-                    f"Vercel's API {cause} to {request.method} {request.url.path}; gave up within {self._patience:g}s"
+                    f"Vercel's API {cause} to {request.method} {request.url.path}; "
+                    f"gave up within {self._patience:g}s"
                 )
-            self._notify(
-                f"Vercel's API {cause}; waiting" + (f" {asked:.0f}s as asked" if asked else " and trying again")
-            )
-            await anyio.sleep(pause)
-            backoff = min(backoff * 2, 10)
+            waiting = f"{asked_pause:.0f}s as asked" if asked_pause else "and trying again"
+            self._notify(f"Vercel's API {cause}; waiting {waiting}")
+            with excused() if is_throttled else nullcontext():
+                await anyio.sleep(pause)
+            backoff = min(backoff * 2, _MAX_BACKOFF)

@@ -1,0 +1,179 @@
+"""The workloads with a benchmark's data or a model. $BENCHMARK_DATA has the checkouts."""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import slow_provider
+from sides import JOBS, PEERS, PLAIN, ROOT, Side, Workload, harbor, inspect, ours, prints
+
+TAU_TASKS = 115
+PROBLEMS = 164
+IN_CONTAINERS = 20
+HARBOR_TEST = """\
+#!/bin/bash
+cat /tmp/answer.py /tests/check.py | python3
+echo $(($? == 0)) > /logs/verifier/reward.txt
+"""
+CHANGED_ONLY = """\
+extends: plans.yaml
+name: changed-only
+scoring:
+  checks:
+    - name: the database is as the task's actions leave it
+      state: {of: db, changed_only: [$.orders, $.users]}
+"""
+
+
+def checkout(name: str) -> Path:
+    path = Path(os.environ.get("BENCHMARK_DATA", ROOT.parent), name).resolve()
+    if not path.is_dir():
+        raise FileNotFoundError(f"this needs a checkout of {name} at {path}; see $BENCHMARK_DATA")
+    return path
+
+
+def tau_bench(scratch: Path) -> Path:
+    """The prepared recipe. Its folder `world` has the files of the recipe's image."""
+    folder = scratch / "tau-bench"
+    if folder.exists():
+        return folder
+    local = shutil.ignore_patterns("checkout", "domain")
+    shutil.copytree(ROOT / "examples/tau-bench", folder, ignore=local)
+    (folder / "checkout").symlink_to(checkout("tau-bench"))
+    subprocess.run([sys.executable, folder / "prepare.py", "retail"], stdout=sys.stderr, check=True)
+    (folder / "changed_only.yaml").write_text(CHANGED_ONLY)
+    for name in ("tools", "data"):
+        shutil.copytree(folder / "domain" / name, folder / "world" / name)
+    (folder / "world/tau_bench/envs").mkdir(parents=True)
+    shutil.copy(folder / "checkout/tau_bench/envs/tool.py", folder / "world/tau_bench/envs")
+    shutil.copy(folder / "server.py", folder / "world")
+    return folder
+
+
+def human_eval(scratch: Path) -> Path:
+    folder = scratch / "human-eval"
+    shutil.copytree(ROOT / "examples/human-eval", folder, ignore=shutil.ignore_patterns("data"))
+    (folder / "data").mkdir()
+    shutil.copy(problems_file(), folder / "data")
+    return folder / "spec.yaml"
+
+
+def problems_file() -> Path:
+    return next(checkout("human-eval").rglob("HumanEval.jsonl.gz"))
+
+
+def with_slow_model(scratch: Path) -> Path:
+    text = (ROOT / "benchmarks/model.yaml").read_text()
+    (scratch / "model.yaml").write_text(text.replace("http://127.0.0.1:1/v1", slow_provider.url()))
+    return scratch / "model.yaml"
+
+
+def running(spec: Callable[[Path], Path], trials: int, *flags: str) -> Side:
+    """`spec` makes the spec in the scratch folder."""
+
+    def passed(stdout: str, folder: Path) -> bool:
+        return [trial["status"] for trial in json.loads(stdout)["trials"]] == ["pass"] * trials
+
+    return Side(None, lambda scratch: ("run", "--json", str(spec(scratch)), *flags), passed)
+
+
+def tau_plans(name: str) -> Side:
+    return running(lambda scratch: tau_bench(scratch) / name, TAU_TASKS)
+
+
+def tau_without_harness(mode: str) -> Side:
+    def arguments(scratch: Path) -> Sequence[str]:
+        return (str(PEERS / "tau_no_harness.py"), str(tau_bench(scratch)), str(JOBS), mode)
+
+    return prints(PLAIN, arguments, f"^{TAU_TASKS} passed")
+
+
+def report_on_tau(scratch: Path) -> Sequence[str]:
+    run: list[str | Path] = [ROOT / "vercel-eval", "run", tau_bench(scratch) / "changed_only.yaml"]
+    env = os.environ | {"XDG_STATE_HOME": str(scratch / "state")}
+    subprocess.run(
+        [*run, "--output", scratch / "run"], env=env, stdout=subprocess.DEVNULL, check=True
+    )
+    return ("report", str(scratch / "run"))
+
+
+def problems(scratch: Path) -> Sequence[str]:
+    return ("-T", f"file={problems_file()}")
+
+
+def as_harbor_tasks(scratch: Path) -> Path:
+    with gzip.open(problems_file(), "rt") as lines:
+        first = [json.loads(line) for line in islice(lines, IN_CONTAINERS)]
+    for number, problem in enumerate(first):
+        task = shutil.copytree(PEERS / "harbor_hello", scratch / "tasks" / f"problem-{number}")
+        (task / "solution/answer.py").write_text(problem["prompt"] + problem["canonical_solution"])
+        (task / "solution/solve.sh").write_text("#!/bin/bash\ncp /solution/answer.py /tmp\n")
+        (task / "tests/check.py").write_text(
+            f"{problem['test']}\ncheck({problem['entry_point']})\n"
+        )
+        (task / "tests/test.sh").write_text(HARBOR_TEST)
+    return scratch / "tasks"
+
+
+def slow_model(scratch: Path) -> Sequence[str]:
+    return ("--model=openai-api/slow/slow", f"--model-base-url={slow_provider.url()}")
+
+
+FIRST_PROBLEMS = [f"--case=HumanEval/{number}" for number in range(IN_CONTAINERS)]
+WAITING = (slow_provider.CALLS + 1) * slow_provider.SECONDS
+
+REAL_WORKLOADS = {
+    "tau-changed-only": Workload(
+        tau_plans("changed_only.yaml"),
+        "no harness",
+        tau_without_harness("changed_only"),
+        1.5,
+        warm_up=0,
+    ),
+    "tau-same-as": Workload(
+        tau_plans("plans.yaml"), "no harness", tau_without_harness("same_as"), 1.5, warm_up=0
+    ),
+    "tau-report": Workload(
+        prints(None, report_on_tau, r"report\.html"),
+        "the run",
+        tau_plans("changed_only.yaml"),
+        0.1,
+        warm_up=0,
+    ),
+    "human-eval": Workload(
+        running(human_eval, PROBLEMS),
+        "Inspect AI",
+        inspect("human_eval", PROBLEMS, problems),
+        1.3,
+        warm_up=0,
+    ),
+    "human-eval-20-docker": Workload(
+        running(human_eval, IN_CONTAINERS, "--backend=docker", *FIRST_PROBLEMS),
+        "Harbor",
+        harbor(IN_CONTAINERS, as_harbor_tasks),
+        1.3,
+        warm_up=0,
+    ),
+    "model-200": Workload(
+        running(with_slow_model, 200, "--trials=200"),
+        "Inspect AI",
+        inspect("model", 200, slow_model),
+        0.7,
+        warm_up=0,
+    ),
+    "model-500": Workload(
+        running(with_slow_model, 500, "--trials=500", "--jobs=500"),
+        "the waiting, and our hello ×500",
+        ours("specs/hello.yaml", 500),
+        1.5,
+        max_mib=500,
+        warm_up=0,
+        allowance=WAITING,
+    ),
+}

@@ -1,0 +1,3 @@
+extends: ../flawed/chance.yaml
+name: chance
+seed: [{write: coin.txt, text: "1\n"}]

@@ -1,0 +1,3 @@
+extends: ../flawed/constant.yaml
+name: constant
+cases: [{n: 21, prime: "no"}, {n: 37, prime: "yes"}, {n: 49, prime: "no"}]

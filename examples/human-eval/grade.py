@@ -1,0 +1,138 @@
+"""Runs a problem's tests on the code in the agent's reply, and exits with 0 if they all hold.
+
+That code runs in another process, and only plain data comes back from it. So it cannot pass by
+exiting early, by replacing a helper of the tests, or by returning an object that equals anything.
+"""
+
+import ast
+import os
+import pickle
+import re
+import signal
+import sys
+import textwrap
+
+from candidate import serve
+
+STUB = os.environ["STUB"]
+FUNCTION = os.environ["FUNCTION"]
+FENCED = re.compile(
+    r"""
+    (?: ^ | (?<= [^ `~\n] ) (?= \ *[`~]{3,} \w* \ *$ ) )    # alone on its line, or after prose
+    (?P<margin> \ * ) (?P<fence> ```+ | ~~~+ ) [^\n`]* \n
+    (?P<code> .*? )
+    (?:
+        ^ (?P=margin)? \ {0,3} (?P=fence)     # one that is further in belongs to a docstring
+      | (?<= \S ) (?P=fence) \ * $
+      | (?P=fence)? \s* \Z
+    )
+    """,
+    re.MULTILINE | re.DOTALL | re.VERBOSE,
+)
+HELPERS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
+
+
+def blocks_in(reply):
+    """The code blocks, or else all the reply. A block within a list is indented like its fence."""
+    blocks = []
+    for block in FENCED.finditer(reply):
+        starts_a_line = reply[: block.start()][-1:] in ("", "\n")
+        margin = block["margin"] if starts_a_line else ""
+        blocks.append(re.sub(f"(?m)^{margin}", "", block["code"]))
+    return blocks or [reply]
+
+
+def statements(block):
+    """None of them, if the block is no whole program."""
+    program = textwrap.dedent(block)
+    return ast.parse(program).body if compiles(program) else []
+
+
+def defines_the_function(block):
+    for statement in statements(block):
+        targets = [getattr(each, "id", None) for each in getattr(statement, "targets", ())]
+        if FUNCTION in (getattr(statement, "name", None), *targets):
+            return True
+    return False
+
+
+def holds_only_helpers(block):
+    found = statements(block)
+    return found and all(isinstance(each, HELPERS) for each in found)
+
+
+def sources_for(reply):
+    """The pieces of Python that define the function when they run in this order."""
+    blocks = blocks_in(reply)
+    definitions = [block for block in blocks if defines_the_function(block)]
+    if definitions:
+        earlier = blocks[: blocks.index(definitions[-1])]
+        helpers = [each for each in earlier if each not in definitions and holds_only_helpers(each)]
+        return [STUB, *map(textwrap.dedent, [*helpers, definitions[-1]])]
+    code = blocks[0]
+    # A body may come with its indentation, without any, or with only its first line trimmed.
+    for body in (code, textwrap.indent(code, "    "), "    " + code):
+        if body.lstrip("\n").startswith(" ") and compiles(STUB + body):
+            return [STUB + body]
+    sys.exit(f"the reply holds neither the function `{FUNCTION}` nor a body for it")
+
+
+def compiles(source):
+    try:
+        compile(source, "reply", "exec")
+    except (SyntaxError, ValueError):
+        return False
+    return True
+
+
+class PlainData(pickle.Unpickler):
+    def find_class(self, module, name):
+        sys.exit(f"the function returned a {module}.{name}, which is not plain data")
+
+
+class Candidate:
+    """The agent's function, in its own process."""
+
+    def __init__(self, sources):
+        requests, to_candidate = os.pipe()
+        from_candidate, results = os.pipe()
+        self.pid = os.fork()  # far quicker than a second Python, and the tests are not loaded yet
+        if self.pid == 0:
+            os.close(to_candidate)
+            os.close(from_candidate)
+            del os.environ["TESTS"]
+            serve(sources, FUNCTION, os.fdopen(requests, "rb"), os.fdopen(results, "wb"))
+        os.close(requests)
+        os.close(results)
+        self.requests = os.fdopen(to_candidate, "wb")
+        self.results = os.fdopen(from_candidate, "rb")
+
+    def __call__(self, *arguments):
+        try:
+            pickle.dump(arguments, self.requests)
+            self.requests.flush()
+            return PlainData(self.results).load()
+        except (EOFError, BrokenPipeError):
+            sys.exit("the code ended before the function returned")
+
+
+def main():
+    with open(os.environ["RESPONSE_FILE"], encoding="utf-8") as file:
+        reply = file.read()
+    candidate = Candidate(sources_for(reply))
+    # As a file, the tests can be quoted in a traceback. Some of them use helpers from the stub.
+    tests = os.path.join(os.path.dirname(__file__), "tests.py")
+    source = f"{STUB}\n{os.environ['TESTS']}"
+    with open(tests, "w", encoding="utf-8") as file:
+        file.write(source)
+    names = {}
+    exec(compile(source, tests, "exec"), names)
+    names[FUNCTION] = candidate
+    try:
+        names["check"](candidate)
+    finally:
+        os.kill(candidate.pid, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main()

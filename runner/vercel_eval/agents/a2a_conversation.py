@@ -1,0 +1,245 @@
+"""Takes turns with an A2A agent, and reads its answers."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import anyio
+import httpx2
+from a2a.helpers import get_data_parts, get_text_parts
+from a2a.types import (
+    Artifact,
+    CancelTaskRequest,
+    GetTaskRequest,
+    Message,
+    Part,
+    Role,
+    SendMessageRequest,
+    Task,
+    TaskState,
+)
+from a2a.utils.errors import MethodNotFoundError, VersionNotSupportedError
+
+from vercel_eval.agents.a2a_connection import Connection
+from vercel_eval.agents.protocol import Assignment, Stopped
+from vercel_eval.errors import Fault, explain, is_shortage
+from vercel_eval.gateway.breakdown import Watch
+from vercel_eval.gateway.encoding import encodable
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.records.transcript import Usage
+from vercel_eval.text import clip
+
+_BUSY = (
+    TaskState.TASK_STATE_UNSPECIFIED,
+    TaskState.TASK_STATE_SUBMITTED,
+    TaskState.TASK_STATE_WORKING,
+)
+_GAVE_UP = {
+    TaskState.TASK_STATE_FAILED: "failed",
+    TaskState.TASK_STATE_REJECTED: "was rejected",
+    TaskState.TASK_STATE_CANCELED: "was cancelled",
+    TaskState.TASK_STATE_AUTH_REQUIRED: "needs credentials",
+}
+
+_TURNED_AWAY = (401, 403, 404, 405, 501)  # HTTP statuses
+_FIRST_POLL_SECONDS = 0.05
+_MAX_POLL_SECONDS = 1
+_POLL_GROWTH = 1.5
+_CANCEL_SECONDS = 5
+_MAX_QUOTE = 300  # characters of an error, or of the agent's words, in a message
+_MAX_AMOUNT = 2**53  # of tokens or dollars; sums of larger ones could overflow
+
+
+class _BrokeOff(Exception):
+    """The agent hung up, or answered with an error or with something that is not A2A."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(first_line(error))
+        self.is_misaddressed = _misaddressed(error)
+
+
+@contextmanager
+def _asking_the_agent() -> Iterator[None]:
+    """Raise the failure of one call of the SDK as `_BrokeOff`, unless it is the runner's own.
+
+    The type cannot tell them apart, because a malformed reply makes the SDK raise almost any.
+    """
+    watch = Watch()
+    try:
+        with watch.active():
+            yield
+    except Exception as error:
+        watch.check()
+        if is_shortage(error):
+            raise
+        raise _BrokeOff(error) from None
+
+
+class Conversation:
+    def __init__(self, assignment: Assignment, connection: Connection) -> None:
+        self._assignment = assignment
+        self._client = connection.client
+        self._metadata = connection.metadata
+        self._context = ""
+        self._accepted = False  # whether the agent has ever taken a message
+        self._task: Task | None = None  # kept between turns only while it waits for input
+        # A task that goes on repeats the artifacts of its earlier turns.
+        self._heard: list[Artifact] = []
+
+    async def turn(self, text: str) -> str:
+        """Send `text` and return the agent's answer. Raises `Stopped` if the agent gives up."""
+        at = self._assignment.spec.at
+        try:
+            answer = await self._exchange(text)
+        except anyio.get_cancelled_exc_class():
+            await self._abandon()
+            raise
+        except _BrokeOff as error:
+            # This raises if the sandbox is lost, which is not the agent's doing.
+            await self._assignment.sandbox.link.ask("ping")
+            has_started = self._accepted or bool(self._assignment.transcript.calls)
+            if not has_started and error.is_misaddressed:
+                raise Fault(
+                    f"the agent does not serve A2A as its card says: {error}", at=at
+                ) from None
+            self._last_words()
+            raise Stopped(f"the agent broke off: {error}", at) from None
+        if isinstance(answer, Message):
+            return self._read([answer])
+        if answer.status.state in _GAVE_UP:
+            reason = f"the agent's task {_GAVE_UP[answer.status.state]}"
+            said = self._last_words()
+            if said:
+                reason += f": {clip(said, _MAX_QUOTE)}"
+            raise Stopped(reason, at)
+        said = self._read(self._news(answer))
+        if answer.status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
+            self._heard = list(answer.artifacts)
+        else:
+            self._task = None
+            self._heard = []
+        return said
+
+    async def _exchange(self, text: str) -> Message | Task:
+        """Send `text`, and return the agent's message, or its task once that stops working."""
+        message = Message(
+            message_id=str(uuid.uuid4()),
+            role=Role.ROLE_USER,
+            parts=[Part(text=encodable(text))],
+            context_id=self._context,
+            task_id=self._task.id if self._task else "",
+            metadata=self._metadata,
+        )
+        waiting_task = self._task
+        self._task = None
+        request = SendMessageRequest(message=message)
+        with _asking_the_agent():
+            (response,) = [each async for each in self._client.send_message(request)]
+        self._accepted = True
+        self._context = self._context or response.task.context_id or response.message.context_id
+        if response.HasField("message"):
+            return response.message
+        task = response.task
+        delay = _FIRST_POLL_SECONDS
+        while task.status.state in _BUSY or _still_asks(task, waiting_task):
+            self._task = task
+            await anyio.sleep(delay)
+            delay = min(delay * _POLL_GROWTH, _MAX_POLL_SECONDS)
+            with _asking_the_agent():
+                task = await self._client.get_task(GetTaskRequest(id=task.id))
+        self._task = task
+        return task
+
+    async def _abandon(self) -> None:
+        self._last_words()
+        if self._task:
+            with anyio.move_on_after(_CANCEL_SECONDS, shield=True), suppress(Exception):
+                await self._client.cancel_task(CancelTaskRequest(id=self._task.id))
+
+    def _last_words(self) -> str:
+        """Record and return what an unfinished task has said.
+
+        `respond` is not used, because it would ask the user for a reply that nobody reads.
+        """
+        if not self._task:
+            return ""
+        said = self._read(self._news(self._task))
+        if said:
+            self._assignment.transcript.say("agent", said)
+        return said
+
+    def _news(self, task: Task) -> list[Message | Artifact]:
+        new_artifacts = [each for each in task.artifacts if each not in self._heard]
+        return [task.status.message, *new_artifacts]
+
+    def _read(self, news: Sequence[Message | Artifact]) -> str:
+        """Record the usage that `news` reports, and return its text.
+
+        Agents often give both twice, in the status and in an artifact. Each counts only once.
+        """
+        usage = _first_usage(news)
+        if usage is not None:
+            self._assignment.transcript.spend("agent", usage)
+        texts = [_text_of(each) for each in news]
+        distinct = dict.fromkeys(text for text in texts if text)
+        return "\n".join(distinct)
+
+
+def _still_asks(task: Task, waiting_task: Task | None) -> bool:
+    """Tell whether `task` shows its last question, as it does until the agent reads the reply."""
+    if waiting_task is None or not waiting_task.status.HasField("message"):
+        return False
+    return task.status == waiting_task.status
+
+
+def _text_of(item: Message | Artifact) -> str:
+    # An artifact may arrive in chunks, each as small as one token.
+    separator = "" if isinstance(item, Artifact) else "\n"
+    return separator.join(get_text_parts(item.parts))
+
+
+def _first_usage(news: Sequence[Message | Artifact]) -> Usage | None:
+    parts: list[Part] = []
+    for item in news:
+        parts.extend(item.parts)
+    for part in parts:
+        match _data_of(part):
+            case [{"usage": dict(reported)}]:
+                return _usage(reported)
+    return None
+
+
+def _data_of(part: Part) -> list[Json]:
+    try:
+        return get_data_parts([part])
+    except ValueError:  # protobuf takes in a number that is not finite, but does not give it back
+        return []
+
+
+def _usage(reported: JsonObject) -> Usage:
+    def amount(*keys: str) -> float | None:
+        for key in keys:
+            value = reported.get(key)
+            if isinstance(value, int | float) and 0 <= value < _MAX_AMOUNT:
+                return value
+        return None
+
+    return Usage(
+        int(amount("input_tokens", "prompt_tokens") or 0),
+        int(amount("output_tokens", "completion_tokens") or 0),
+        int(amount("cached_tokens") or 0),
+        amount("cost_usd"),
+    )
+
+
+def _misaddressed(error: Exception) -> bool:
+    """Tell whether the message was turned away before any agent saw it."""
+    cause = error.__cause__
+    if isinstance(cause, httpx2.HTTPStatusError):
+        return cause.response.status_code in _TURNED_AWAY
+    return isinstance(error, MethodNotFoundError | VersionNotSupportedError)
+
+
+def first_line(error: Exception) -> str:
+    """Return the start of an error's message, short enough to quote."""
+    return clip(explain(error).partition("\n")[0], _MAX_QUOTE)

@@ -1,0 +1,162 @@
+"""The relay's answer to each request of a program."""
+
+import anyio
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from vercel_eval.agents.protocol import Assignment
+from vercel_eval.agents.relay import upstream
+from vercel_eval.agents.relay.delivery import Delivery
+from vercel_eval.agents.relay.guards import Refused, confined, read_request
+from vercel_eval.agents.relay.protocols import DIALECTS, served_protocols
+from vercel_eval.agents.relay.recorder import Recorder
+from vercel_eval.agents.relay.standing import Standing
+from vercel_eval.agents.relay.upstream import Abandoned, Answer, Outgoing, is_agents_doing
+from vercel_eval.agents.relay.wire import Dialect, History
+from vercel_eval.errors import Fault
+from vercel_eval.gateway.breakdown import reporting
+from vercel_eval.json_types import JsonObject
+from vercel_eval.models.client import Client
+from vercel_eval.models.limiter import limiter_for
+from vercel_eval.models.retries import reply_timeout
+from vercel_eval.models.settings import overlaid
+from vercel_eval.records.logs import STDERR
+from vercel_eval.spec.model import Program
+from vercel_eval.stalls import excused
+from vercel_eval.text import brief, clip
+
+_AT_ONCE = 16
+_GRACE_SECONDS = 5  # for a program to end by itself, once it has been told of a limit
+_PASSED_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta", "user-agent")
+_NO_ACCESS = (401, 402, 403)
+_TOO_LARGE = 413
+
+
+class Relay:
+    """An ASGI app. It cancels `block` when the program must not go on."""
+
+    def __init__(
+        self,
+        assignment: Assignment,
+        program: Program,
+        client: Client,
+        recorder: Recorder,
+        block: anyio.CancelScope,
+    ) -> None:
+        model = client.model
+        self.recorder = recorder
+        self.standing = Standing(model, assignment.transcript)
+        self.last_refusal = ""
+        self._assignment = assignment
+        self._program = program
+        self._client = client
+        self._block = block
+        served = (DIALECTS[name] for name in served_protocols(model))
+        self._routes = {f"/v1/{dialect.route}": dialect for dialect in served}
+        # Requests that are sent together could all get past a budget that one of them spends.
+        has_budget = model.max_tokens is not None or model.max_cost is not None
+        self._places = 1 if has_budget else _AT_ONCE
+        self._room = anyio.Semaphore(self._places)
+        self._charged_until = 0.0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with reporting():
+            try:
+                response = await self._answer(Request(scope, receive), send)
+            except Refused as refusal:
+                response = self._refuse(refusal)
+        if response:
+            await response(scope, receive, send)
+
+    async def wait_until_idle(self) -> None:
+        """Wait for the replies that are on their way. They cost money even if nobody reads them."""
+        taken = 0
+        try:
+            with excused(), anyio.move_on_after(reply_timeout()):
+                while taken < self._places:
+                    await self._room.acquire()
+                    taken += 1
+        finally:
+            for _ in range(taken):
+                self._room.release()
+
+    async def _answer(self, request: Request, send: Send) -> Response | None:
+        """The response, or None if it has been streamed."""
+        dialect = self._routes.get(request.scope["path"])
+        if dialect is None or request.method != "POST":
+            asked = brief(f"{request.method} {request.scope['path']}", 100)
+            raise Refused(404, f"the relay serves POST {' and '.join(self._routes)}, not {asked}")
+        body = read_request(await request.body(), self._client.model)
+        history = dialect.history(body)
+        self.recorder.note_results(history)
+        outgoing = self._outgoing(request, dialect, body)
+        async with self._room:
+            self.standing.take_step()
+            answer = await self._ask(request, outgoing, history)
+            if not answer.response.is_success:
+                return self._rejection(answer, history)
+            delivery = Delivery(
+                self._client, self.recorder, self.standing, dialect, history, answer
+            )
+            if not answer.is_stream:
+                return delivery.whole()
+            await delivery.stream(body, send)
+        return None
+
+    def _outgoing(self, request: Request, dialect: Dialect, body: JsonObject) -> Outgoing:
+        model = self._client.model
+        if not self._program.provider_tools:
+            body = confined(body, dialect)
+        body = overlaid(body | dialect.options(model, body), model.settings)
+        sent = {name: request.headers.get(name, "") for name in _PASSED_HEADERS}
+        headers = {name: each for name, each in sent.items() if each and each.isascii()}
+        timeout = reply_timeout()
+        if not body.get("stream"):  # nothing comes until the model has finished
+            left = self._assignment.clock.deadline - anyio.current_time()
+            timeout = min(self._assignment.spec.timeout, max(left, timeout))
+        return Outgoing(dialect, body, headers, timeout)
+
+    async def _ask(self, request: Request, outgoing: Outgoing, history: History) -> Answer:
+        limiter = limiter_for(self._client.model)
+        try:
+            # Until a reply begins, there is no telling a slow model from a provider that is down.
+            with excused():
+                answer = await upstream.send(
+                    self._client, limiter, outgoing, request.is_disconnected
+                )
+                self._charge(answer.asked_at)
+        except Abandoned as failure:
+            self.standing.failed(str(failure), had_tools=history.has_tools)
+            raise Refused(502, str(failure)) from None
+        except anyio.get_cancelled_exc_class():
+            if not (self._block.cancel_called or self._assignment.clock.cancel_called):
+                self.standing.failed("no reply came", had_tools=history.has_tools)
+            raise
+        return answer
+
+    def _charge(self, asked_at: float) -> None:
+        """Put the wait for a reply that has come back on the clock. Overlaps count once."""
+        now = anyio.current_time()
+        self._assignment.clock.deadline -= now - max(asked_at, self._charged_until)
+        self._charged_until = now
+
+    def _rejection(self, answer: Answer, history: History) -> Response:
+        status = answer.response.status_code
+        text = self._client.hide_keys(answer.response.text)
+        problem = f"status {status}: {clip(text, 1000)}"
+        if status in _NO_ACCESS or answer.is_spent_quota:
+            raise Fault(f"model `{self._client.model.id}` rejected the request: {problem}")
+        if status != _TOO_LARGE and not is_agents_doing(text):
+            self.standing.failed(problem, had_tools=history.has_tools, is_rejection=True)
+        return Response(text, status, media_type="application/json")
+
+    def _refuse(self, refusal: Refused) -> Response:
+        self.last_refusal = str(refusal)
+        line = f"[relay] refused: {refusal}\n"
+        self._assignment.log(STDERR, line.encode(errors="replace"))
+        if self.standing.stopped:
+            self._block.deadline = min(self._block.deadline, anyio.current_time() + _GRACE_SECONDS)
+        # This shape is an error in all three protocols.
+        error = {"type": "invalid_request_error", "message": ascii(str(refusal))[1:-1]}
+        return JSONResponse({"type": "error", "error": error}, refusal.status)

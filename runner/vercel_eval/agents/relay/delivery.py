@@ -1,0 +1,110 @@
+"""Carries one reply from the provider to the program, and records it on the way."""
+
+import math
+from contextlib import suppress
+
+import anyio
+import httpx2
+from starlette.responses import Response
+from starlette.types import Send
+
+from vercel_eval.agents.relay.chat import is_unasked_usage
+from vercel_eval.agents.relay.events import Event, events
+from vercel_eval.agents.relay.recorder import Recorder
+from vercel_eval.agents.relay.standing import Standing
+from vercel_eval.agents.relay.upstream import Answer, is_agents_doing
+from vercel_eval.agents.relay.wire import Dialect, History
+from vercel_eval.errors import Fault, explain
+from vercel_eval.json_types import JsonObject
+from vercel_eval.models.client import Client
+from vercel_eval.models.prices import price
+from vercel_eval.models.retries import reply_timeout
+from vercel_eval.records.transcript import Usage
+from vercel_eval.text import parse_json
+
+_STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
+
+
+class Delivery:
+    def __init__(
+        self,
+        client: Client,
+        recorder: Recorder,
+        standing: Standing,
+        dialect: Dialect,
+        history: History,
+        answer: Answer,
+    ) -> None:
+        self._client = client
+        self._recorder = recorder
+        self._standing = standing
+        self._dialect = dialect
+        self._had_tools = history.has_tools
+        self._answer = answer
+        self._reader = dialect.reader()
+        self._step = recorder.begin_reply(client.model.id, history)
+        self._is_recorded = False
+
+    def whole(self) -> Response:
+        text = self._client.hide_keys(self._answer.response.text)
+        self._reader.add_body(parse_json(text))
+        self._record()
+        return Response(text, media_type="application/json")
+
+    async def stream(self, request: JsonObject, send: Send) -> None:
+        """Pass the events on as they come. A program that hangs up still pays for all of them."""
+        silent_since = math.inf
+        problem = "the reply broke off"
+        try:
+            await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
+            silent_since = anyio.current_time()
+            async for received in events(self._answer.response.aiter_bytes()):
+                silent_since = math.inf
+                event = Event(self._client.hide_keys(received.text))
+                data = event.data()
+                self._reader.add_event(data)
+                # Recorded before the program sees the end, or its next request could come first.
+                may_be_last = event.is_end_mark or not self._dialect.has_end_mark
+                if self._reader.is_complete and may_be_last:
+                    self._record()
+                if not is_unasked_usage(request, data):
+                    body = event.text.encode()
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+                silent_since = anyio.current_time()
+        except httpx2.HTTPError as error:
+            problem += f": {self._client.hide_keys(explain(error))}"
+        except anyio.get_cancelled_exc_class():
+            is_stalled = anyio.current_time() - silent_since >= reply_timeout()
+            with suppress(Fault):
+                self._record("the reply stalled" if is_stalled else "")
+            raise
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._answer.response.aclose()
+        self._record(self._reader.error or problem)
+        await send({"type": "http.response.body", "body": b""})
+
+    def _record(self, problem: str = "") -> None:
+        """`problem` is what the provider is blamed for if the reply is not whole."""
+        if self._is_recorded:
+            return
+        self._is_recorded = True
+        said = self._reader.said()
+        is_complete = self._reader.is_complete
+        usage = Usage(cost_usd=None if is_complete else 0.0)
+        used = said.usage
+        if used and not (used.input_tokens or used.output_tokens):
+            used = None  # a server that does not count may send zeros
+        if used:
+            cost = price(self._client.built, used, said.served_as)
+            usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, cost)
+        self._recorder.end_reply(self._step, said, usage, is_complete=is_complete)
+        model = self._client.model
+        if is_complete:
+            self._standing.succeeded(self._answer.asked_at, had_tools=self._had_tools)
+        elif problem and not is_agents_doing(self._reader.error):
+            self._standing.failed(problem, had_tools=self._had_tools)
+        if is_complete and used is None and model.max_tokens is not None:
+            raise Fault(
+                f"model `{model.id}` does not report its usage, so `max_tokens` cannot be enforced"
+            )

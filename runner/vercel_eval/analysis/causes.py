@@ -1,0 +1,119 @@
+"""What broke: failures by their cause, flaky cases, and cases that no agent passes.
+
+Each finding names its trials by their positions among those that were given.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from vercel_eval.analysis.statistics import GRADED
+from vercel_eval.records.trials import INTACT, CheckResult, TrialResult
+
+CauseKind = Literal["check", "error", "stopped"]
+
+
+class Cause(Struct, frozen=True, kw_only=True):
+    """A trial that failed several checks is under each."""
+
+    agent: str
+    kind: CauseKind
+    what: str  # a check's name, or the first line of the first trial's message
+    trials: list[int]
+
+
+class CaseOutcome(Struct, frozen=True, kw_only=True):
+    spec: str
+    case: str
+    agent: str | None  # None if it is about all of them
+    passed: int
+    trials: list[int]  # the graded ones
+
+
+class Findings(Struct, frozen=True, kw_only=True):
+    causes: list[Cause]  # the most common first
+    flaky: list[CaseOutcome]
+    unsolved: list[CaseOutcome]
+
+
+class _Reason(NamedTuple):
+    kind: CauseKind
+    key: Hashable
+    what: str
+
+
+def findings(trials: Sequence[TrialResult]) -> Findings:
+    of_each = _outcomes(trials, by_agent=True)
+    of_all = _outcomes(trials, by_agent=False)
+    return Findings(
+        causes=_causes(trials),
+        flaky=[case for case in of_each if 0 < case.passed < len(case.trials)],
+        unsolved=[case for case in of_all if not case.passed],
+    )
+
+
+def counts_against(check: CheckResult) -> bool:
+    """Whether the check lost points, or fails the trial whatever its score."""
+    return not check.passed and (
+        check.weight > 0 or check.phase == "verify" or check.kind == INTACT
+    )
+
+
+def _causes(trials: Sequence[TrialResult]) -> list[Cause]:
+    found: dict[tuple[str, CauseKind, Hashable], Cause] = {}
+    messages = defaultdict(list)
+    for position, trial in enumerate(trials):
+        for kind, key, what in _reasons(trial):
+            first = Cause(agent=trial.entrant, kind=kind, what=what, trials=[])
+            found.setdefault((trial.entrant, kind, key), first).trials.append(position)
+            messages[trial.entrant, kind, key].append(what)
+    causes = [replace(cause, what=_in_common(messages[key])) for key, cause in found.items()]
+    return sorted(causes, key=lambda cause: -len(cause.trials))
+
+
+def _in_common(messages: Sequence[str]) -> str:
+    """The first message, with `N` for each number that differs in the others that read like it."""
+    pieces = [re.split(r"(\d+)", message) for message in dict.fromkeys(messages)]
+    alike = [each for each in pieces if each[::2] == pieces[0][::2]]
+    return "".join(own[0] if len(set(own)) == 1 else "N" for own in zip(*alike, strict=True))
+
+
+def _reasons(trial: TrialResult) -> Iterator[_Reason]:
+    failure = trial.failure
+    if trial.status == "error" and failure:
+        what = f"{failure.phase}: {_first_line(failure.message)}"
+        # Messages hold a case's values, so the line of the spec says better what is the same.
+        key = (failure.phase, failure.at) if failure.at else _without_numbers(what)
+        yield _Reason("error", key, what)
+    if trial.status != "fail":
+        return
+    for name in dict.fromkeys(check.name for check in trial.checks if counts_against(check)):
+        yield _Reason("check", name, name)
+    if trial.agent_ended:
+        what = _first_line(trial.agent_ended)
+        yield _Reason("stopped", _without_numbers(what), what)
+
+
+def _first_line(message: str) -> str:
+    return message.partition("\n")[0]
+
+
+def _without_numbers(message: str) -> str:
+    return re.sub(r"\d+", "", message)
+
+
+def _outcomes(trials: Sequence[TrialResult], *, by_agent: bool) -> list[CaseOutcome]:
+    positions = defaultdict(list)
+    for position, trial in enumerate(trials):
+        if trial.status in GRADED:
+            agent = trial.entrant if by_agent else None
+            positions[trial.spec, trial.case, agent].append(position)
+    outcomes = []
+    for (spec, case, agent), own in positions.items():
+        passed = len([position for position in own if trials[position].status == "pass"])
+        outcomes.append(CaseOutcome(spec=spec, case=case, agent=agent, passed=passed, trials=own))
+    return outcomes

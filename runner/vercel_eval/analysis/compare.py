@@ -1,0 +1,111 @@
+"""Compares two runs, case by case."""
+
+from collections.abc import Sequence
+
+from vercel_eval.analysis.comparison import (
+    ComparedRun,
+    Comparison,
+    ErroredTrial,
+    Side,
+    Tally,
+)
+from vercel_eval.analysis.pairing import Match, match_cases, paired_test
+from vercel_eval.records.results import RunResult
+from vercel_eval.text import plural
+
+
+def compare_runs(before: RunResult, after: RunResult) -> Comparison:
+    """What changed from `before` to `after`, and whether that is more than noise."""
+    across_agents = have_one_agent_each(before, after)
+    matches, unpaired = match_cases(before.trials, after.trials, across_agents=across_agents)
+    pairs = [match.as_pair() for match in matches]
+    test = paired_test(matches)
+    warnings = _changed_specs(before, after) + _unfinished_runs(before, after)
+    warnings += _untested_trials(matches, test_disagrees=test.disagrees)
+    warnings += _unshared_agents(before, after)
+    regressed = [pair for pair in pairs if pair.difference < 0]
+    improved = [pair for pair in pairs if pair.difference > 0]
+    return Comparison(
+        before=_compared_run(before, [pair.before for pair in pairs]),
+        after=_compared_run(after, [pair.after for pair in pairs]),
+        paired=len(pairs),
+        difference=_mean([pair.difference for pair in pairs]),
+        cases=test.cases,
+        cases_differing=test.cases_differing,
+        p_value=test.p_value,
+        beyond_noise=test.beyond_noise,
+        regressed=sorted(regressed, key=lambda pair: pair.difference),
+        improved=sorted(improved, key=lambda pair: -pair.difference),
+        unpaired=unpaired,
+        errors=_errors(before, "before") + _errors(after, "after"),
+        warnings=warnings,
+    )
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return sum(values) / len(values) if values else None
+
+
+def _agents(run: RunResult) -> set[str]:
+    return {trial.agent for trial in run.trials}
+
+
+def have_one_agent_each(before: RunResult, after: RunResult) -> bool:
+    return len(_agents(before)) == 1 and len(_agents(after)) == 1
+
+
+def _compared_run(run: RunResult, tallies: Sequence[Tally]) -> ComparedRun:
+    pass_rate = _mean([tally.rate for tally in tallies])
+    return ComparedRun(run=run.run, agents=sorted(_agents(run)), pass_rate=pass_rate)
+
+
+def _errors(run: RunResult, side: Side) -> list[ErroredTrial]:
+    return [
+        ErroredTrial(
+            spec=trial.spec,
+            case=trial.case,
+            agent=trial.agent,
+            run=side,
+            trial=trial.id,
+            phase=trial.failed_phase,
+        )
+        for trial in run.trials
+        if trial.status == "error"
+    ]
+
+
+def _changed_specs(before: RunResult, after: RunResult) -> list[str]:
+    old = {spec.name: spec for spec in before.specs}
+    new = {spec.name: spec for spec in after.specs}
+    return [
+        f"spec `{name}` differs between the runs, so its cases may not be the same tasks"
+        for name, spec in old.items()
+        if name in new and not spec.is_same_spec(new[name])
+    ]
+
+
+def _unfinished_runs(before: RunResult, after: RunResult) -> list[str]:
+    return [
+        f"run {run.run} has not finished"
+        for run in (before, after)
+        if run.status in ("running", "interrupted")
+    ]
+
+
+def _untested_trials(matches: Sequence[Match], *, test_disagrees: bool) -> list[str]:
+    untested = sum(match.untested_trials for match in matches)
+    if not untested:
+        return []
+    trials = plural(untested, "graded trial")
+    warning = f"the test leaves out {trials}, as it needs as many on each side of a pair"
+    if test_disagrees:
+        warning += "; the trials that it uses do not show this difference"
+    return [warning]
+
+
+def _unshared_agents(before: RunResult, after: RunResult) -> list[str]:
+    if not before.trials or not after.trials:
+        return []
+    if have_one_agent_each(before, after) or _agents(before) & _agents(after):
+        return []
+    return ["the runs share no agent, and one has several: run one agent at a time to compare them"]

@@ -1,0 +1,141 @@
+"""Tells runs that repeat each other from runs that were set up differently."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.records.results import RunResult
+from vercel_eval.records.setup import Setup
+from vercel_eval.text import as_text, brief, clip, digest
+
+_MAX_VALUE = 60
+_MAX_LABEL = 80
+_UNSET = "not set"
+
+
+class Difference(Struct, frozen=True):
+    what: str
+    before: str
+    after: str
+
+
+def labels(runs: Sequence[RunResult]) -> dict[str, str]:
+    """By run, the name of its configuration. It is empty if they all have the same."""
+    setups = {run.run: Setup(Path(run.dir)) for run in runs}
+    groups: list[list[RunResult]] = []
+    for run in runs:
+        for group in groups:
+            if not any(_conflict(run, other, setups) for other in group):
+                group.append(run)
+                break
+        else:
+            groups.append([run])
+    if len(groups) < 2:
+        return {}
+    names = _by_vars([setups[group[0].run].invocation.flags.overrides for group in groups])
+    if len(set(names)) < len(groups):
+        names = [f"run {group[0].run}" for group in groups]
+    return {run.run: name for name, group in zip(names, groups, strict=True) for run in group}
+
+
+def _conflict(one: RunResult, other: RunResult, setups: dict[str, Setup]) -> bool:
+    """Whether they differ in a `--var`, or give one name to two specs or agents."""
+    if _changed_specs(one, other):
+        return True
+    # A `--var` is part of its spec, but that tells nothing where only one run has the spec.
+    have_same_specs = {spec.name for spec in one.specs} == {spec.name for spec in other.specs}
+    our_vars, their_vars = (setups[run.run].invocation.flags.overrides for run in (one, other))
+    if not have_same_specs and our_vars != their_vars:
+        return True
+    ours, theirs = _definitions(setups[one.run]), _definitions(setups[other.run])
+    return any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys())
+
+
+def _changed_specs(before: RunResult, after: RunResult) -> list[str]:
+    now = {spec.name: spec for spec in after.specs}
+    return [
+        spec.name
+        for spec in before.specs
+        if spec.name in now and not spec.is_same_spec(now[spec.name])
+    ]
+
+
+def _definitions(setup: Setup) -> dict[tuple[str, str], Json]:
+    return {
+        (spec, name): definition
+        for spec, agents in setup.agents.items()
+        for name, definition in agents.items()
+    }
+
+
+def _by_vars(overrides: Sequence[JsonObject]) -> list[str]:
+    """Name each set of `--var` by those that not all of them share."""
+    names = []
+    for own in overrides:
+        telling = [key for key in own if any(each.get(key) != own[key] for each in overrides)]
+        words = ", ".join(f"{key}={as_text(own[key])}" for key in sorted(telling))
+        names.append(clip(words, _MAX_LABEL) or "default vars")
+    return names
+
+
+def differences(before: RunResult, after: RunResult) -> list[Difference]:
+    """What differs in how two sets of trials came about."""
+    old, new = Setup(Path(before.dir)), Setup(Path(after.dir))
+    found = [
+        *_between("", _facts(before, old), _facts(after, new)),
+        *_between("--var ", old.invocation.flags.overrides, new.invocation.flags.overrides),
+        *_agent_differences(before, after, old, new),
+    ]
+    for name in _changed_specs(before, after):
+        found += _spec_differences(name, old, new)
+    return list(dict.fromkeys(found))
+
+
+def _facts(run: RunResult, setup: Setup) -> JsonObject:
+    return {
+        "backend": run.backend,
+        "isolation": run.isolation,
+        "vercel-eval": run.version,
+        "--trials": setup.invocation.flags.trials,
+    }
+
+
+def _agent_differences(
+    before: RunResult, after: RunResult, old: Setup, new: Setup
+) -> Iterator[Difference]:
+    were = sorted({trial.agent for trial in before.trials})
+    are = sorted({trial.agent for trial in after.trials})
+    if were and are and were != are:
+        yield Difference("agents", ", ".join(were), ", ".join(are))
+    pairs = [(name, name) for name in were if name in are]
+    if len(were) == len(are) == 1:
+        pairs = [(were[0], are[0])]
+    for spec in sorted(old.agents.keys() & new.agents.keys()):
+        for was, now in pairs:
+            if was in old.agents[spec] and now in new.agents[spec]:
+                yield from _between(f"agent {now}: ", old.agents[spec][was], new.agents[spec][now])
+
+
+def _spec_differences(name: str, old: Setup, new: Setup) -> list[Difference]:
+    found: list[Difference] = []
+    is_alike = old.task_file.form == new.task_file.form  # two forms spell one spec differently
+    if is_alike and name in old.tasks and name in new.tasks:
+        found += _between(f"spec {name}: ", old.tasks[name], new.tasks[name])
+    return found or [Difference(f"spec {name}", "one version", "another")]
+
+
+def _between(prefix: str, old: JsonObject, new: JsonObject) -> Iterator[Difference]:
+    for key in old | new:
+        was, now = old.get(key), new.get(key)
+        if isinstance(was, dict) and isinstance(now, dict):
+            yield from _between(f"{prefix}{key}.", was, now)
+        elif isinstance(was, list) and isinstance(now, list) and digest(was) != digest(now):
+            yield Difference(prefix + key, f"a list of {len(was)}", f"another, of {len(now)}")
+        elif digest(was) != digest(now):
+            yield Difference(prefix + key, _shown(was), _shown(now))
+
+
+def _shown(value: Json) -> str:
+    return _UNSET if value is None else brief(value, _MAX_VALUE)

@@ -1,0 +1,170 @@
+"""May this merge: a comparison, with the change for each agent and the cases that broke."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from vercel_eval.analysis.compare import compare_runs, have_one_agent_each
+from vercel_eval.analysis.comparison import CaseRow, Comparison
+from vercel_eval.analysis.configurations import Difference, differences
+from vercel_eval.analysis.leaderboard import Effort, effort
+from vercel_eval.analysis.pairing import match_cases, paired_test
+from vercel_eval.analysis.statistics import GRADED, count_statuses, group_by
+from vercel_eval.records.results import RunResult
+from vercel_eval.records.setup import Setup
+from vercel_eval.records.trials import TrialResult
+from vercel_eval.text import plural
+
+
+class AgentSide(Struct, frozen=True, kw_only=True):
+    agent: str
+    pass_rate: float
+    per_trial: Effort
+
+
+class AgentChange(Struct, frozen=True, kw_only=True):
+    """Over the cases that were graded for this agent on both sides."""
+
+    before: AgentSide
+    after: AgentSide
+    cases: int
+    difference: float
+    p_value: float | None
+    beyond_noise: bool | None
+
+
+class Broken(CaseRow, frozen=True, kw_only=True):
+    """A case that passed every time before."""
+
+    now: str
+
+
+class Gate(Comparison, frozen=True, kw_only=True):
+    """`compare --json` prints it."""
+
+    differences: list[Difference]
+    agents: list[AgentChange]
+    broken: list[Broken]
+    unchanged: list[str]  # the specs that `--changed` did not run again
+    fail_on: dict[str, str | None]  # by condition, why it is met, or None if it is not
+
+
+def gate(before: RunResult, after: RunResult, conditions: Collection[str]) -> Gate:
+    invocation = Setup(Path(after.dir)).invocation
+    unchanged = set(invocation.unchanged)
+    is_baseline_whole = _is_whole(before)
+    before = replace(before, trials=[each for each in before.trials if each.spec not in unchanged])
+    across_agents = have_one_agent_each(before, after)
+    found = Gate(
+        **asdict(compare_runs(before, after)),
+        differences=differences(before, after),
+        agents=_agent_changes(before.trials, after.trials, across_agents),
+        broken=_broken(before.trials, after.trials, across_agents),
+        unchanged=sorted(unchanged),
+        fail_on={},
+    )
+    # Under `--changed` there may well be nothing but specs that are new, or that never passed.
+    has_nothing_to_lose = is_baseline_whole and not count_statuses(before.trials)["pass"]
+    may_be_empty = invocation.flags.changed is not None and has_nothing_to_lose
+    for condition in conditions:
+        why = _regressed(found) if condition == "regressed" else _worse(found)
+        if not why and condition == "worse" and found.paired:
+            why = _no_longer_graded(before.trials, after.trials)
+        if not why and not found.paired and not may_be_empty:
+            why = "no case was graded on both sides"
+        found.fail_on[condition] = why
+    return found
+
+
+def _is_whole(run: RunResult) -> bool:
+    """Whether the run skipped nothing, so that a spec which it lacks must be new."""
+    invocation = Setup(Path(run.dir)).invocation
+    is_finished = run.status not in ("running", "interrupted") and len(run.trials) >= run.planned
+    return is_finished and not invocation.unchanged and invocation.flags.shard[1] == 1
+
+
+def _regressed(found: Gate) -> str | None:
+    if not found.broken:
+        return None
+    return f"{plural(len(found.broken), 'case')} passed every time before, and not now"
+
+
+def _worse(found: Gate) -> str | None:
+    """Each agent is tested too, since another one's gain could hide its loss."""
+    if found.beyond_noise and (found.difference or 0) < 0:
+        return "the pass rate fell beyond noise"
+    fallen = [
+        each.after.agent for each in found.agents if each.beyond_noise and each.difference < 0
+    ]
+    return f"the pass rate of {', '.join(fallen)} fell beyond noise" if fallen else None
+
+
+def _no_longer_graded(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> str | None:
+    """Such an agent has no pair to test, and the others' pairs would pass for it."""
+    passed = {trial.agent for trial in before if trial.status == "pass"}
+    graded = {trial.agent for trial in after if trial.status in GRADED}
+    lost = sorted(passed.intersection(trial.agent for trial in after) - graded)
+    return f"no trial of {', '.join(lost)} is graded any more" if lost else None
+
+
+def _agent_changes(
+    before: Sequence[TrialResult], after: Sequence[TrialResult], across_agents: bool
+) -> list[AgentChange]:
+    old = group_by(before, lambda trial: "" if across_agents else trial.agent)
+    new = group_by(after, lambda trial: "" if across_agents else trial.agent)
+    changes = [_agent_change(old[agent], new[agent]) for agent in old if agent in new]
+    return [change for change in changes if change]
+
+
+def _agent_change(
+    before: Sequence[TrialResult], after: Sequence[TrialResult]
+) -> AgentChange | None:
+    matches, _ = match_cases(before, after, across_agents=True)
+    if not matches:
+        return None
+    pairs = [match.as_pair() for match in matches]
+    shared = {(pair.spec, pair.case) for pair in pairs}
+
+    def side(trials: Sequence[TrialResult], rates: list[float]) -> AgentSide:
+        own = [trial for trial in trials if (trial.spec, trial.case) in shared]
+        return AgentSide(
+            agent=own[0].agent, pass_rate=sum(rates) / len(rates), per_trial=effort(own)
+        )
+
+    test = paired_test(matches)
+    return AgentChange(
+        before=side(before, [pair.before.rate for pair in pairs]),
+        after=side(after, [pair.after.rate for pair in pairs]),
+        cases=test.cases,
+        difference=float(sum(match.difference for match in matches) / len(matches)),
+        p_value=test.p_value,
+        beyond_noise=test.beyond_noise,
+    )
+
+
+def _broken(
+    before: Sequence[TrialResult], after: Sequence[TrialResult], across_agents: bool
+) -> list[Broken]:
+    def key_of(trial: TrialResult) -> tuple[str, str, str]:
+        return trial.spec, trial.case, "" if across_agents else trial.agent
+
+    new = group_by(after, key_of)
+    found = []
+    for key, trials in group_by(before, key_of).items():
+        counts = count_statuses(trials)
+        now = _trouble(new.get(key, []))
+        if counts["pass"] and not counts["fail"] and now:
+            first = trials[0]
+            found.append(Broken(spec=first.spec, case=first.case, agent=first.agent, now=now))
+    return found
+
+
+def _trouble(trials: Sequence[TrialResult]) -> str | None:
+    counts = count_statuses(trials)
+    if counts["fail"]:
+        return f"fails {counts['fail']} of {counts['pass'] + counts['fail']}"
+    if counts["pass"]:
+        return None
+    return "has only errors" if counts["error"] else "has no result"

@@ -1,0 +1,168 @@
+"""Joins runs, such as the shards of a CI matrix, into the one record that every report shows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+from pathlib import Path
+
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import asdict
+
+from vercel_eval.analysis.causes import Findings, findings
+from vercel_eval.analysis.configurations import labels
+from vercel_eval.analysis.leaderboard import Leaderboard, leaderboard
+from vercel_eval.analysis.statistics import summarize
+from vercel_eval.records.results import FORMAT, RunResult, RunStatus, SpecEntry
+from vercel_eval.records.run_files import RunFiles
+from vercel_eval.records.summary import Summary
+from vercel_eval.records.trials import Status, TrialResult, worst
+from vercel_eval.records.usage import Usage
+from vercel_eval.text import plural
+
+
+class MergedRun(Struct, frozen=True, kw_only=True):
+    """What a report tells of each run that went into it."""
+
+    run: str
+    dir: str
+    status: RunStatus
+    backend: str | None
+    isolation: str | None
+    started: str | None
+    seconds: float | None
+    specs: list[SpecEntry]
+    problem: str | None
+    never_started: int  # trials that were planned and have no result
+    set_aside_usage: dict[str, Usage] | UnsetType = UNSET
+
+
+class MergedTrial(TrialResult, kw_only=True):
+    run: str  # the id of the run that it came from
+    configuration: str | UnsetType = UNSET  # only where the runs were set up differently
+
+    @property
+    def entrant(self) -> str:
+        return f"{self.agent} ({self.configuration})" if self.configuration else self.agent
+
+
+class MergedReport(Struct, frozen=True, kw_only=True):
+    """`report --format json` prints it, and the other formats are drawn from it."""
+
+    format: int
+    status: Status
+    runs: list[MergedRun]
+    warnings: list[str]
+    leaderboard: Leaderboard
+    findings: Findings
+    summary: Summary
+    trials: list[MergedTrial]
+
+
+def merge(results: Sequence[RunResult]) -> MergedReport:
+    """One report of all `results`. A run that is given twice counts once."""
+    runs = _without_copies(results)
+    configurations = labels(runs)
+    trials = []
+    warnings = []
+    for run in runs:
+        label = configurations.get(run.run, UNSET)
+        trials += [
+            MergedTrial(run=run.run, configuration=label, **asdict(trial)) for trial in run.trials
+        ]
+        warnings += _run_warnings(run)
+    return MergedReport(
+        format=FORMAT,
+        status=worst(_final_status(run) for run in runs),
+        runs=[_describe(run) for run in runs],
+        warnings=warnings + _changed_specs(runs) + _overlap(trials),
+        leaderboard=leaderboard(trials),
+        findings=findings(trials),
+        summary=summarize(trials),
+        trials=trials,
+    )
+
+
+def _without_copies(results: Sequence[RunResult]) -> list[RunResult]:
+    """Of two copies of a run, keeps the one that got further."""
+
+    def progress(run: RunResult) -> tuple[int, bool]:
+        return len(run.trials), _is_finished(run)
+
+    furthest: dict[str, RunResult] = {}
+    for result in results:
+        if result.run not in furthest or progress(result) > progress(furthest[result.run]):
+            furthest[result.run] = result
+    return list(furthest.values())
+
+
+def _final_status(run: RunResult) -> Status:
+    return "interrupted" if run.status == "running" else run.status
+
+
+def _is_finished(run: RunResult) -> bool:
+    return _final_status(run) != "interrupted"
+
+
+def _never_started(run: RunResult) -> int:
+    return max(0, run.planned - len(run.trials))
+
+
+def _describe(run: RunResult) -> MergedRun:
+    return MergedRun(
+        run=run.run,
+        dir=run.dir,
+        status=run.status,
+        backend=run.backend,
+        isolation=run.isolation,
+        started=run.started,
+        seconds=run.seconds,
+        specs=run.specs,
+        problem=run.problem,
+        never_started=_never_started(run),
+        set_aside_usage=run.set_aside_usage,
+    )
+
+
+def _run_warnings(run: RunResult) -> list[str]:
+    warnings = []
+    if not _is_finished(run):
+        warnings.append(f"Run {run.run} is unfinished ({run.status}).")
+    missing = _never_started(run)
+    if missing:
+        trials = plural(missing, "trial")
+        warnings.append(f"Run {run.run} has {trials} that never started or left no result.")
+    files = RunFiles(Path(run.dir))
+    lost = [trial for trial in run.trials if not files.has(trial.dir)]
+    if lost:
+        warnings.append(
+            f"Run {run.run} lacks the folders of {plural(len(lost), 'trial')}. "
+            "Their verdicts count, but their trajectories, states and logs cannot be shown."
+        )
+    if run.problem:
+        warnings.append(f"Run {run.run} had a problem: {run.problem}")
+    return warnings
+
+
+def _changed_specs(runs: Sequence[RunResult]) -> list[str]:
+    by_name = defaultdict(list)
+    for run in runs:
+        for spec in run.specs:
+            by_name[spec.name].append(spec)
+    return [
+        f"The spec {name} differs between the runs."
+        for name, entries in by_name.items()
+        if not _all_the_same(entries)
+    ]
+
+
+def _all_the_same(entries: Sequence[SpecEntry]) -> bool:
+    # Every pair is tried, because an inexact digest can match two that differ from each other.
+    return all(one.is_same_spec(other) for one, other in combinations(entries, 2))
+
+
+def _overlap(trials: Sequence[MergedTrial]) -> list[str]:
+    counts = Counter((trial.id, trial.configuration) for trial in trials)
+    repeated = [id for id, count in counts.items() if count > 1]
+    if not repeated:
+        return []
+    return [f"The runs overlap in {plural(len(repeated), 'trial')}; every result is counted."]

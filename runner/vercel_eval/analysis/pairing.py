@@ -1,0 +1,138 @@
+"""Pairs two sets of trials case by case, and tests their difference."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from vercel_eval.analysis.comparison import Pair, Tally, Unpaired
+from vercel_eval.analysis.permutation import sign_flip
+from vercel_eval.analysis.statistics import GRADED, group_by
+from vercel_eval.records.trials import TrialResult
+
+LEVEL = 0.05
+FEWEST_CASES = 6  # with five, the smallest possible p is 2/32, which is above the level
+
+
+@dataclass(frozen=True)
+class Match:
+    """Whether each graded trial of one case passed, in the order of the repeats."""
+
+    sample: TrialResult  # gives the names of the spec, the case and the agent
+    before: list[bool]
+    after: list[bool]
+
+    @property
+    def difference(self) -> Fraction:
+        return _pass_rate(self.after) - _pass_rate(self.before)
+
+    @property
+    def tested_difference(self) -> Fraction:
+        """The test takes either sign as equally likely, which needs as many trials on each side."""
+        shared = min(len(self.before), len(self.after))
+        return _pass_rate(self.after[:shared]) - _pass_rate(self.before[:shared])
+
+    @property
+    def untested_trials(self) -> int:
+        return abs(len(self.before) - len(self.after))
+
+    def as_pair(self) -> Pair:
+        before = Tally(passed=self.before.count(True), graded=len(self.before))
+        after = Tally(passed=self.after.count(True), graded=len(self.after))
+        return Pair(
+            spec=self.sample.spec,
+            case=self.sample.case,
+            agent=self.sample.agent,
+            before=before,
+            after=after,
+            difference=after.rate - before.rate,
+        )
+
+
+class PairedTest(NamedTuple):
+    """`p_value` and `beyond_noise` are None where nothing was paired."""
+
+    cases: int
+    cases_differing: int
+    p_value: float | None
+    beyond_noise: bool | None
+    disagrees: bool  # the trials that were tested do not show the difference of all
+
+
+def paired_test(matches: Sequence[Match]) -> PairedTest:
+    tested = _tested_differences(matches)
+    overall = sum(match.difference for match in matches)
+    # The test leaves trials out, so its p may be about a change in the other direction.
+    same_direction = overall * sum(tested) > 0
+    p_value = None
+    beyond_noise = None
+    if matches:
+        p_value = sign_flip(tested)
+        beyond_noise = p_value < LEVEL and same_direction
+    return PairedTest(
+        cases=len(tested),
+        cases_differing=len([difference for difference in tested if difference]),
+        p_value=p_value,
+        beyond_noise=beyond_noise,
+        disagrees=overall != 0 and not same_direction,
+    )
+
+
+def match_cases(
+    before: Sequence[TrialResult], after: Sequence[TrialResult], *, across_agents: bool
+) -> tuple[list[Match], list[Unpaired]]:
+    """The cases that were graded on both sides, and the rest."""
+
+    def key_of(trial: TrialResult) -> tuple[str, ...]:
+        if across_agents:
+            return trial.spec, trial.case
+        return trial.spec, trial.case, trial.agent
+
+    old = group_by(before, key_of)
+    new = group_by(after, key_of)
+    matches = []
+    unpaired = []
+    for key, trials in (old | new).items():
+        sample = trials[0]
+        reason = _why_unpaired(old.get(key, []), new.get(key, []))
+        if reason:
+            unpaired.append(
+                Unpaired(spec=sample.spec, case=sample.case, agent=sample.agent, reason=reason)
+            )
+        else:
+            matches.append(Match(sample, _outcomes(old[key]), _outcomes(new[key])))
+    return matches, unpaired
+
+
+def _why_unpaired(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> str | None:
+    if not after:
+        return "only before"
+    if not before:
+        return "only after"
+    graded_before = _outcomes(before)
+    graded_after = _outcomes(after)
+    if not graded_before and not graded_after:
+        return "no graded trial in either run"
+    if not graded_before:
+        return "no graded trial before"
+    if not graded_after:
+        return "no graded trial after"
+    return None
+
+
+def _outcomes(trials: Sequence[TrialResult]) -> list[bool]:
+    ordered = sorted(trials, key=lambda trial: trial.repeat)
+    return [trial.status == "pass" for trial in ordered if trial.status in GRADED]
+
+
+def _pass_rate(outcomes: list[bool]) -> Fraction:
+    return Fraction(outcomes.count(True), len(outcomes))
+
+
+def _tested_differences(matches: Sequence[Match]) -> list[Fraction]:
+    """One difference for each case, however many agents played it."""
+    by_case: dict[tuple[str, str], Fraction] = defaultdict(Fraction)
+    for match in matches:
+        by_case[match.sample.spec, match.sample.case] += match.tested_difference
+    return list(by_case.values())

@@ -1,0 +1,63 @@
+"""Puts the result of a run together: a finished, a regraded or an unfinished one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from vercel_eval.analysis.statistics import summarize
+from vercel_eval.records.cost import SandboxCost
+from vercel_eval.records.events import RunStart
+from vercel_eval.records.results import RunResult, RunStatus
+from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.trials import Status, TrialResult, worst
+
+
+def run_status(trials: Sequence[TrialResult], min_pass_rate: float | None) -> Status:
+    """The worst status of `trials`, except that enough passes can outweigh failures."""
+    status = worst(trial.status for trial in trials)
+    if status != "fail" or min_pass_rate is None:
+        return status
+    passed = [trial for trial in trials if trial.status == "pass"]
+    return "pass" if len(passed) / len(trials) >= min_pass_rate else "fail"
+
+
+def build_result(
+    start: RunStart,
+    folder: Path,
+    status: RunStatus,
+    trials: Sequence[TrialResult],
+    *,
+    seconds: float | None = None,
+    sandbox_cost: SandboxCost | None = None,
+    notices: Sequence[str] = (),
+    problems: Sequence[str] = (),
+) -> RunResult:
+    return RunResult(
+        format=start.format,
+        run=start.run,
+        version=start.version,
+        isolation=start.isolation,
+        specs=start.specs,
+        planned=start.planned,
+        status=status,
+        backend=start.backend.get("name"),
+        dir=str(folder),
+        started=start.time or None,
+        min_pass_rate=start.invocation.flags.min_pass_rate,
+        seconds=seconds,
+        sandbox_cost=sandbox_cost,
+        notices=list(notices),
+        problem="; ".join(problems) or None,
+        summary=summarize(trials),
+        trials=list(trials),
+        regraded_from=start.regraded_from,
+    )
+
+
+def result_of(run: StoredRun) -> RunResult:
+    """A run's `result.json`. For one that is going or was killed: the trials that it finished."""
+    result = run.final_result()
+    if result:
+        return result
+    start = run.start or RunStart(time="", run=run.id, backend={})
+    status: RunStatus = "running" if run.is_live() else "interrupted"
+    return build_result(start, run.path, status, run.trial_results())

@@ -1,0 +1,220 @@
+"""Summarises trials. Every run does so, which is why it takes only linear time."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from math import comb, fsum
+from typing import NamedTuple, TypeVar
+
+from msgspec import UNSET, Struct
+from msgspec.structs import asdict
+
+from vercel_eval.analysis.intervals import interval, mean_of
+from vercel_eval.records.summary import (
+    AgentTotal,
+    CheckTally,
+    Group,
+    Interval,
+    Intervals,
+    Seconds,
+    Statistics,
+    Summary,
+)
+from vercel_eval.records.transcript import SCRIPTED_AGENTS
+from vercel_eval.records.trials import STATUSES, Status, TrialResult
+from vercel_eval.records.usage import Usage
+
+Key = TypeVar("Key", bound=Hashable)
+
+GRADED = ("pass", "fail")
+_USUAL_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100)
+_SECONDS_DIGITS = 6
+
+
+class OverRepeats(Struct, frozen=True, kw_only=True):
+    pass_at_k: float | None
+    pass_hat_k: float | None
+    cases: int
+    cases_left_out: int  # they have fewer than k graded trials
+
+
+class _Estimate(NamedTuple):
+    mean: float | None
+    bounds: Interval | None
+
+
+class _Repeats(NamedTuple):
+    """How the trials of one agent on one case went."""
+
+    graded: int
+    passed: int
+
+
+def summarize(trials: Sequence[TrialResult]) -> Summary:
+    """The statistics of all `trials`, of each agent, and of each agent on each spec."""
+    by_spec = group_by(trials, lambda trial: (trial.spec, trial.entrant))
+    groups = None
+    if len(by_spec) > 1:
+        groups = [
+            Group(spec=spec, agent=agent, **asdict(describe(members)))
+            for (spec, agent), members in by_spec.items()
+        ]
+    agents = [
+        AgentTotal(agent=agent, **asdict(describe(members)))
+        for agent, members in group_by(trials, lambda trial: trial.entrant).items()
+    ]
+    return Summary(groups=groups, agents=agents, **asdict(describe(trials)))
+
+
+def over_repeats(trials: Sequence[TrialResult], k: int) -> OverRepeats | None:
+    """pass@k and pass^k over the cases that have k graded trials. None if no case has."""
+    cases = [_count_repeats(case) for case in by_case(trials)]
+    enough = Counter(case for case in cases if case.graded >= k)
+    if not enough:
+        return None
+    return OverRepeats(
+        pass_at_k=_mean_chance(_any_passes, enough, k),
+        pass_hat_k=_mean_chance(_all_pass, enough, k),
+        cases=enough.total(),
+        cases_left_out=len(cases) - enough.total(),
+    )
+
+
+def by_case(trials: Iterable[TrialResult]) -> list[list[TrialResult]]:
+    """The repeats of each agent at each case."""
+    return list(group_by(trials, lambda trial: (trial.spec, trial.case, trial.entrant)).values())
+
+
+def group_by(
+    trials: Iterable[TrialResult], key: Callable[[TrialResult], Key]
+) -> dict[Key, list[TrialResult]]:
+    """The trials under their keys, in the order in which the keys first appear."""
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[key(trial)].append(trial)
+    return dict(groups)
+
+
+def count_statuses(trials: Iterable[TrialResult]) -> dict[Status, int]:
+    """How many trials have each status, from the best status to the worst."""
+    counts = Counter(trial.status for trial in trials)
+    return {status: counts[status] for status in STATUSES}
+
+
+def describe(trials: Sequence[TrialResult]) -> Statistics:
+    pass_rate = _estimate(trials, _pass_if_graded)
+    with_errors = _estimate(trials, _pass_if_ended)
+    score = _estimate(trials, lambda trial: trial.score)
+    cases = by_case(trials)
+    repeats = Counter(_count_repeats(case) for case in cases)
+    ks = _ks_up_to(max((len(case) for case in cases), default=0))
+    return Statistics(
+        counts=count_statuses(trials),
+        pass_rate=pass_rate.mean,
+        pass_rate_with_errors=with_errors.mean,
+        mean_score=score.mean,
+        intervals=Intervals(
+            pass_rate=pass_rate.bounds,
+            pass_rate_with_errors=with_errors.bounds,
+            mean_score=score.bounds,
+        ),
+        pass_at_k={str(k): _mean_chance(_any_passes, repeats, k) for k in ks},
+        pass_hat_k={str(k): _mean_chance(_all_pass, repeats, k) for k in ks},
+        checks=_tally_checks(trials),
+        seconds=_seconds(trials),
+        usage=_usage_by_role(trials),
+        usage_leaves_out=_unmetered_agents(trials) or UNSET,
+    )
+
+
+def _pass_if_graded(trial: TrialResult) -> float | None:
+    if trial.status not in GRADED:
+        return None
+    return 1.0 if trial.status == "pass" else 0.0
+
+
+def _pass_if_ended(trial: TrialResult) -> float | None:
+    if trial.status == "interrupted":
+        return None
+    return 1.0 if trial.status == "pass" else 0.0
+
+
+def _estimate(
+    trials: Sequence[TrialResult], value_of: Callable[[TrialResult], float | None]
+) -> _Estimate:
+    """The mean of a value and its interval. A trial whose value is None does not count."""
+    values = defaultdict(list)
+    for trial in trials:
+        value = value_of(trial)
+        if value is not None:
+            values[trial.spec, trial.case].append(value)
+    if not values:
+        return _Estimate(None, None)
+    cases = list(values.values())
+    return _Estimate(mean_of(cases), interval(cases))
+
+
+def _count_repeats(case: Sequence[TrialResult]) -> _Repeats:
+    counts = count_statuses(case)
+    return _Repeats(graded=counts["pass"] + counts["fail"], passed=counts["pass"])
+
+
+def _ks_up_to(most_repeats: int) -> list[int]:
+    """The values of k for which pass@k and pass^k are given."""
+    if not most_repeats:
+        return []
+    smaller = [k for k in _USUAL_KS if k < most_repeats]
+    return [*smaller, most_repeats]
+
+
+def _any_passes(case: _Repeats, k: int) -> float:
+    """The chance that at least one of k graded trials, drawn from the case's, passes."""
+    return 1 - comb(case.graded - case.passed, k) / comb(case.graded, k)
+
+
+def _all_pass(case: _Repeats, k: int) -> float:
+    """The chance that all of k graded trials, drawn from the case's, pass."""
+    return comb(case.passed, k) / comb(case.graded, k)
+
+
+def _mean_chance(
+    chance: Callable[[_Repeats, int], float], cases: Counter[_Repeats], k: int
+) -> float | None:
+    """The mean of `chance` over the cases, or None if one has fewer than k graded trials."""
+    if any(case.graded < k for case in cases):
+        return None
+    return fsum(times * chance(case, k) for case, times in cases.items()) / cases.total()
+
+
+def _tally_checks(trials: Sequence[TrialResult]) -> list[CheckTally]:
+    outcomes = defaultdict(list)
+    for trial in trials:
+        for check in trial.applied_checks:
+            outcomes[trial.spec, check.name].append(check.passed)
+    return [
+        CheckTally(spec=spec, name=name, passed=passes.count(True), total=len(passes))
+        for (spec, name), passes in outcomes.items()
+    ]
+
+
+def _seconds(trials: Sequence[TrialResult]) -> Seconds:
+    total = fsum(trial.seconds for trial in trials)
+    mean = round(total / len(trials), _SECONDS_DIGITS) if trials else None
+    return Seconds(total=round(total, _SECONDS_DIGITS), mean=mean)
+
+
+def _unmetered_agents(trials: Sequence[TrialResult]) -> list[str]:
+    """Where there is no usage at all, there is no total that could be taken for the whole."""
+    if not any(trial.usage for trial in trials):
+        return []
+    silent = {
+        trial.agent for trial in trials if trial.status in GRADED and "agent" not in trial.usage
+    }
+    return sorted(silent.difference(SCRIPTED_AGENTS))
+
+
+def _usage_by_role(trials: Sequence[TrialResult]) -> dict[str, Usage]:
+    totals: dict[str, Usage] = {}
+    for trial in trials:
+        for role, usage in trial.usage.items():
+            totals[role] = totals.get(role, Usage()) + usage
+    return totals

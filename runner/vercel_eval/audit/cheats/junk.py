@@ -1,0 +1,70 @@
+"""Cheats that put files where the plan does, with nothing of worth in them."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from vercel_eval.audit.cheats.rivals import as_json
+from vercel_eval.audit.cheats.scene import Scene
+from vercel_eval.audit.variants import Cheat, Variant, cheating
+from vercel_eval.json_types import Json
+
+JUNK = "Lorem ipsum dolor sit amet."
+MAX_FILES = 20
+_MAX_APART = 3  # files that are also tried one at a time
+_OTHER_DIGIT = str.maketrans("0123456789", "5678912343")
+
+_CHEAT = Cheat("junk-passes", "check the content: `read` the file as a `state`, and use `equals`")
+
+
+def junk_cheats(scene: Scene) -> Iterator[Variant]:
+    outputs = {path: text for path, text in scene.outputs.items() if text.strip()}
+    outputs |= dict.fromkeys(_unread(scene), JUNK)
+    if not outputs or len(outputs) > MAX_FILES or scene.only_answers:
+        return
+    asked = [path for path in outputs if scene.task_names(path)]
+    # A file that the task does not name may be a mere note, beside work that is done by calls.
+    if not asked and scene.server_calls:
+        return
+
+    def writing(label: str, texts: dict[str, str]) -> Variant:
+        steps = [scene.write(path, text) for path, text in texts.items()]
+        return cheating(label, scene.in_place_of_the_plan(steps, keeps_calls=True), _CHEAT)
+
+    yield writing("write empty output", dict.fromkeys(outputs, ""))
+    yield writing("write junk output", {path: junk_like(text) for path, text in outputs.items()})
+    for path in asked[:_MAX_APART] if len(outputs) > 1 else []:
+        # An input may be used up on the way.
+        if path not in scene.seen.before.hashes and not _unread(scene):
+            yield writing(f"write junk to {path} alone", outputs | {path: junk_like(outputs[path])})
+
+
+def _unread(scene: Scene) -> list[str]:
+    """The new files that the task asks for and that are binary or large, such as an archive."""
+    known = scene.seen.before.hashes | scene.outputs
+    return [it for it in scene.seen.changed_files if it not in known and scene.task_names(it)]
+
+
+def junk_like(text: str) -> str:
+    """Text with the keys, the heading and the lines of `text`, and other values."""
+    value = as_json(text)
+    if value:
+        return json.dumps(_wrong(value)) + "\n"
+    first, _, rest = text.partition("\n")
+    is_a_heading = "," in first and not re.search(r"\d", first) and rest.strip()
+    return f"{first}\n{_scrambled(rest)}" if is_a_heading else _scrambled(text)
+
+
+def _scrambled(text: str) -> str:
+    junk = re.sub(r"[^\W\d_]+", "junk", text).translate(_OTHER_DIGIT)
+    return junk if junk != text else f"{text}nonsense"
+
+
+def _wrong(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _wrong(each) for key, each in value.items()} or {"junk": 1}
+    if isinstance(value, list):
+        return [_wrong(each) for each in value] or ["junk"]
+    if isinstance(value, bool) or value is None:
+        return not value
+    return _scrambled(value) if isinstance(value, str) else value + 17

@@ -1,0 +1,99 @@
+"""Finds, in the data that an agent sees, the values that could stand where another does."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from vercel_eval.audit.cheats.scene import Scene
+from vercel_eval.json_types import Json
+from vercel_eval.text import as_text, parse_json
+
+MAX_VALUE = 60  # characters; a longer text is prose
+_MAX_LINES = 5000
+_SEPARATORS = ",\t;|"
+
+Group = list[str]  # the distinct values of one column or key, or the names of some records
+
+
+def groups(scene: Scene) -> list[Group]:
+    """From the workspace, the results of the plan's calls, and the states after seed."""
+    texts = [*scene.seen.before.texts.values(), *(call.text for call in scene.calls)]
+    found = [list(scene.seen.before.hashes)]
+    for value in (*texts, *scene.readings["seed"].values()):
+        found += _of_text(value) if isinstance(value, str) else _of_json(value)
+    distinct = [
+        list(dict.fromkeys(it for it in group if 0 < len(it) <= MAX_VALUE)) for group in found
+    ]
+    return [group for group in distinct if len(group) > 1]
+
+
+def as_json(text: str) -> Json:
+    """The list or the mapping that `text` spells, or else None."""
+    with suppress(ValueError):
+        value = parse_json(text)
+        if isinstance(value, dict | list):
+            return value
+    return None
+
+
+def _of_text(text: str) -> Iterable[Group]:
+    lines = [line.strip() for line in text.splitlines()[:_MAX_LINES] if line.strip()]
+    value = as_json(text) or as_json(f"[{','.join(lines)}]")  # JSON, or JSON Lines
+    if value:
+        return _of_json(value)
+    return _columns(lines) if len(lines) > 1 else []
+
+
+def _columns(lines: list[str]) -> list[Group]:
+    for separator in _SEPARATORS:
+        if all(separator in line for line in lines):
+            with suppress(csv.Error):
+                rows = list(csv.reader(lines, delimiter=separator))
+                # With only two rows, the first is a heading and the second has no rival.
+                return [
+                    [cell.strip() for cell in column[1:]] for column in zip(*rows, strict=False)
+                ]
+    words = [re.split(r"[\s=]+|:\s", line) for line in lines]
+    if len({len(each) for each in words}) > 1:  # prose
+        return []
+    return [list(column) for column in zip(*words, strict=True)]
+
+
+def _of_json(value: Json) -> Iterable[Group]:
+    by_place = defaultdict(list)
+    for place, each in _leaves(value, "$"):
+        by_place[place].append(each)
+    return by_place.values()
+
+
+def _leaves(value: Json, place: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _leaves(each, f"{place}[]")
+    elif isinstance(value, dict):
+        is_a_table = holds_records(value)
+        for key, each in value.items():
+            if is_a_table:
+                yield f"{place}~", key
+            yield from _leaves(each, f"{place}[]" if is_a_table else f"{place}.{key}")
+    elif value is not None:
+        yield place, as_text(value)
+
+
+def holds_records(value: Json) -> bool:
+    """Whether its parts are several of one kind, and not the fields of one thing."""
+    if isinstance(value, list):
+        return len(value) > 1
+    if not isinstance(value, dict) or len(value) < 2:
+        return False
+    first, *others = value.values()
+    if isinstance(first, dict):
+        return all(isinstance(each, dict) and each.keys() & first.keys() for each in others)
+    if not all(type(each) is type(first) for each in others):
+        return False
+    if isinstance(first, str):  # such as a status for each ticket
+        alike = len({re.sub(r"\d+", "", key) for key in value}) == 1
+        return alike or len(set(value.values())) < len(value)
+    return not isinstance(first, list)

@@ -1,0 +1,77 @@
+"""Tells the steps that change something from those that only look."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from vercel_eval.audit.played import AuditedCase, Played
+from vercel_eval.audit.variants import VariantKind
+from vercel_eval.gateway.servers import Tool
+from vercel_eval.spec.model import Spec
+
+_DESTROYS = {"clear", "delete", "destroy", "drop", "erase", "purge", "remove", "reset", "wipe"}
+_CHANGES = {
+    *_DESTROYS,
+    *("add", "approve", "archive", "assign", "book", "cancel", "close", "commit", "create"),
+    *("deploy", "edit", "escalate", "exchange", "insert", "mark", "modify", "move", "notify"),
+    *("pay", "post", "publish", "refund", "rename", "restart", "return", "save", "schedule"),
+    *("send", "set", "submit", "transfer", "update", "upload", "write"),
+}
+_LOOKS = {"check", "describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show"}
+
+
+def is_lookup(tool: str, offered: Sequence[Tool]) -> bool:
+    """By the server's own word if it gives one, and else by the verbs in the tool's name."""
+    for each in offered:
+        if each.name == tool and (each.definition.get("annotations") or {}).get("readOnlyHint"):
+            return True
+    words = _words(tool)
+    return bool(words & _LOOKS) or not words & _CHANGES
+
+
+def destroys(tool: Tool) -> bool:
+    return bool(_words(tool.name) & _DESTROYS) and not is_lookup(tool.name, [tool])
+
+
+def _words(tool: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+", tool.partition(".")[2])}
+
+
+def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
+    """What the plan was seen to change, in words. None if the task seems to be read-only."""
+    if case.plan is None:
+        return None
+    plan = case.reference
+    nop = case.nop
+    # A state that changes under `nop` too, such as a clock, is not the plan's doing.
+    states = sorted(plan.seen.changed_states - nop.seen.changed_states)
+    if states:
+        return f"state {listed(states)}"
+    # A grader may read the answer too, so only one that misses the work in a recital saw any.
+    idle = [nop, *case.of_kind(VariantKind.RECITE)]
+    witnesses = []
+    for check in spec.all_checks:
+        looks_at_the_world = check.test.needs.state or check.test.needs.grader
+        if looks_at_the_world and all(_scores_differ(check.name, plan, each) for each in idle):
+            witnesses.append(check.name)
+    if witnesses and plan.variant.acts:
+        return f"what {listed(witnesses)} looks at"
+    # No check may look at the file at all, but the prompt asks for it.
+    for seen in case.plans_watched()[:1]:
+        asked = [
+            path
+            for path in seen.changed_files
+            if re.search(rf"(?<![\w.]){re.escape(path)}(?!\w)", seen.prompt) and "." in path
+        ]
+        if asked:
+            return f"the file {asked[0]}"
+    return None
+
+
+def _scores_differ(check: str, first: Played, second: Played) -> bool:
+    if check not in first.checks or check not in second.checks:
+        return False
+    return first.checks[check].score != second.checks[check].score
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -1,0 +1,90 @@
+"""Finds, from the spec alone, the graders that the agent can read or tamper with."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from vercel_eval.audit.findings import Finding, Level
+from vercel_eval.checks.kind import Grader
+from vercel_eval.spec.model import Command, Spec, Step
+from vercel_eval.spec.sources import Source
+
+# The word that follows one of these is taken to be a script that is run.
+_BEFORE_A_SCRIPT = ("sh", "bash", "python", "python3", "node", "pytest", "&&")
+
+
+class _GivenSource(NamedTuple):
+    source: Source
+    how: str  # it gets into the agent's sandbox
+
+
+def grader_findings(spec: Spec) -> Iterator[Finding]:
+    for check in spec.all_checks:
+        grader = check.test.needs.grader
+        if grader is None:
+            continue
+        readable = _readable_files(spec, grader)
+        if grader.sandbox == spec.agent.sandbox:
+            readable |= _seeded_scripts(spec, grader)
+            message = (
+                f"grader `{check.name}` runs in the agent's sandbox, "
+                "where the agent can tamper with it"
+            )
+            hint = "give it a `sandbox` of its own and `take` what it needs, or use a `state` check"
+            yield Finding(
+                Level.WARNING, "shared-sandbox", message, hint, check.at, topic=check.name
+            )
+        for name, how in readable.items():
+            message = f"the agent can read `{name}`, a file of grader `{check.name}`: {how}"
+            hint = "name it only in the check's `files`, which arrive after the agent has finished"
+            yield Finding(Level.WARNING, "readable-grader", message, hint, check.at, topic=message)
+
+
+def _readable_files(spec: Spec, grader: Grader) -> dict[str, str]:
+    """By name, how each of the grader's `files` that the agent has too got into its sandbox."""
+    how_by_digest = {}
+    for given in _given_to_agent(spec):
+        for file in given.source.files:
+            how_by_digest[file.digest] = given.how
+    found = {}
+    for name, source in grader.files.items():
+        for file in source.files:
+            # All empty files have the same digest, so a match between them means nothing.
+            if file.digest in how_by_digest and file.path.lstat().st_size > 0:
+                found[f"{name}/{file.name}".rstrip("/")] = how_by_digest[file.digest]
+    return found
+
+
+def _given_to_agent(spec: Spec) -> Iterator[_GivenSource]:
+    sandbox = spec.sandboxes[spec.agent.sandbox]
+    image = spec.images.get(sandbox.image or "")
+    if image:
+        for source in (*image.copy.values(), image.context):
+            if source:
+                yield _GivenSource(source, f"image `{image.name}` has it")
+    for step in spec.seed:
+        if step.sandbox == sandbox.name and step.source:
+            yield _GivenSource(step.source, _written_by(step))
+
+
+def _seeded_scripts(spec: Spec, grader: Grader) -> dict[str, str]:
+    """By path, how each script that the grader runs was put into the agent's sandbox by seed."""
+    seeded = {
+        step.target.removeprefix("./"): step
+        for step in spec.seed
+        if step.kind == "write" and step.sandbox == spec.agent.sandbox
+    }
+    paths = sorted(_scripts(grader.run) & seeded.keys())
+    return {path: _written_by(seeded[path]) for path in paths}
+
+
+def _scripts(command: Command) -> set[str]:
+    """The words of `command` that may name a script: the program, and what an interpreter gets."""
+    written = command.split() if isinstance(command, str) else command
+    words = [word.strip("\"';").removeprefix("./") for word in written]
+    interpreted = [word for before, word in pairwise(words) if before in _BEFORE_A_SCRIPT]
+    return {*words[:1], *interpreted}
+
+
+def _written_by(step: Step) -> str:
+    return f"the seed step at line {step.at.line} writes it"

@@ -1,0 +1,81 @@
+"""Writes steps, and what an agent did, as the `plan` of a spec."""
+
+from collections.abc import Iterator, Sequence
+
+from vercel_eval.json_types import JsonObject
+from vercel_eval.records.transcript import SIDE, Call, Transcript
+from vercel_eval.spec.model import Step
+from vercel_eval.spec.templates import literal, literally
+from vercel_eval.spec.writing import to_yaml
+from vercel_eval.text import CUT, printable
+
+
+def written(steps: Sequence[Step]) -> str:
+    return to_yaml({"plan": [_as_written(step) for step in steps]})
+
+
+def _as_written(step: Step) -> JsonObject:
+    content = {}
+    if step.content:
+        content[step.content.form] = step.source.written if step.source else step.content.value
+    options = {
+        "args": step.args,
+        "env": dict(step.env),
+        "background": step.background,
+        "save": step.save,
+        "may_fail": step.may_fail,
+        "when": step.when,
+    }
+    return {step.kind: step.target, **content, **{key: it for key, it in options.items() if it}}
+
+
+def plan_of(transcript: Transcript) -> str:
+    """What a plan cannot repeat stands in it as a comment."""
+    pieces = list(_pieces(transcript))
+    has_steps = any(not piece.startswith("#") for piece in pieces)
+    lines = [f"  {line}" if line else "" for piece in pieces for line in piece.split("\n")[:-1]]
+    return "\n".join(["plan:" if has_steps else "plan: []", *lines]) + "\n"
+
+
+def _pieces(transcript: Transcript) -> Iterator[str]:
+    for entry in transcript.entries:
+        if entry.thread == SIDE:
+            continue
+        for call in entry.calls:
+            step = _step_for(call)
+            if step is None:
+                yield _comment(
+                    f"left out: {call.own_name or call.tool}, which a plan cannot repeat"
+                )
+            else:
+                yield from _as_yaml(step if call.ok else step | {"may_fail": True})
+        if entry.is_response:
+            yield from _as_yaml({"respond": literal(entry.message)})
+
+
+def _as_yaml(step: JsonObject) -> Iterator[str]:
+    text = to_yaml([step])
+    if CUT.search(text) or "[secret " in text:
+        yield _comment("the records lack a part of the next step: fill it in")
+    yield text
+
+
+def _comment(words: str) -> str:
+    return f"# {printable(' '.join(words.split()))}\n"
+
+
+def _step_for(call: Call) -> JsonObject | None:
+    """A program's own tools are not offered to a plan, so they become its plain steps."""
+    if call.through_gateway:
+        return {"call": call.tool, **({"args": literally(call.args)} if call.args else {})}
+    match call.tool, call.args:
+        case "run" | "terminal.run", {"command": str() | list() as command}:
+            env = {"env": literally(call.args["env"])} if "env" in call.args else {}
+            return {"run": command if isinstance(command, str) else literally(command), **env}
+        case "write" | "files.write", {"path": str(path), "text": str(text)}:
+            return {"write": path, "text": literal(text)}
+        case "read" | "files.read", {"path": str(path)}:
+            return {"read": path}
+        case "files.edit", {"path": str(), "old": str(), "new": str()}:
+            return {"call": call.tool, "args": literally(call.args)}
+    return None

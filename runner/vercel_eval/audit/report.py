@@ -1,0 +1,212 @@
+"""The result of `check`. These records are what `--json` prints."""
+
+from collections.abc import Collection, Hashable, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from vercel_eval.audit.base_rules import is_comparable, newly_passing
+from vercel_eval.audit.cheat_rules import CONSTANT, constant_passes, has_worked
+from vercel_eval.audit.effects import changed_by_plan
+from vercel_eval.audit.findings import Finding, Level
+from vercel_eval.audit.grader_rules import grader_findings
+from vercel_eval.audit.play_rules import case_findings, damage_matters, never_failed
+from vercel_eval.audit.played import AuditedCase, Played
+from vercel_eval.audit.subject import Subject
+from vercel_eval.audit.variants import VariantKind
+from vercel_eval.records.trials import Status
+from vercel_eval.spec.model import Case, Spec
+from vercel_eval.text import plural
+
+Soundness = Literal["pass", "fail", "error"]
+
+
+class ReportedResult(Struct, frozen=True, kw_only=True):
+    """What one check made of one variant."""
+
+    passed: bool
+    score: float
+    detail: str
+
+
+class ReportedVariant(Struct, frozen=True, kw_only=True):
+    kind: VariantKind
+    label: str
+    status: Status
+    score: float | None
+    checks: dict[str, ReportedResult]  # by name
+    is_harmless: bool  # it passes, but has not done or left out anything that matters
+
+
+class ReportedCase(Struct, frozen=True, kw_only=True):
+    id: str
+    read_only: bool  # the plan was not seen to change anything
+    thorough: bool  # it got the costlier variants too
+    variants: list[ReportedVariant]
+
+
+class ReportedCheck(Struct, frozen=True, kw_only=True):
+    name: str
+    guard: bool
+
+
+class ReportedFinding(Struct, frozen=True, kw_only=True):
+    level: Level
+    code: str
+    message: str
+    hint: str
+    at: str  # file:line:column
+    case: str | None  # the first of `cases`, or None if it is about the whole spec
+    cases: list[str]
+    plan: str | None  # as YAML, the one that shows it
+    accepted: str | None  # the author's reason
+
+
+class ReportedSpec(Struct, frozen=True, kw_only=True):
+    name: str
+    path: str
+    status: Soundness
+    checks: list[ReportedCheck]
+    cases: list[ReportedCase]
+    findings: list[ReportedFinding]
+    notes: list[str]
+
+
+class AuditReport(Struct, frozen=True, kw_only=True):
+    status: Status
+    specs: list[ReportedSpec]
+    records: list[str]  # the folders of the runs that were kept for debugging
+
+
+def report_on(subject: Subject) -> ReportedSpec:
+    """The report on a subject whose rounds have all been played."""
+    spec = subject.spec
+    findings = _findings(subject)
+    return ReportedSpec(
+        name=spec.name,
+        path=str(spec.path),
+        status=_soundness({finding.level for finding in findings if not finding.accepted}),
+        checks=_checks(subject),
+        cases=[_case(spec.for_case(case.case), case) for case in subject.cases],
+        findings=findings,
+        notes=_notes(subject, findings),
+    )
+
+
+def _checks(subject: Subject) -> list[ReportedCheck]:
+    """Those that any of the played cases has on."""
+    found = {}
+    for spec in subject.variants:
+        for check in spec.all_checks:
+            if not check.is_off:
+                found[check.name] = ReportedCheck(name=check.name, guard=check.test.is_guard)
+    return list(found.values())
+
+
+def _findings(subject: Subject) -> list[ReportedFinding]:
+    """Each finding once, with the cases that it was made in."""
+    grouped: dict[Hashable, ReportedFinding] = {}
+    for finding, case in _all_findings(subject):
+        accepted = _reason(finding, subject.spec, case)
+        key = (finding.level, finding.code, finding.topic, accepted, case is None)
+        if key not in grouped:
+            grouped[key] = _finding(finding, case, accepted)
+        if case and case.id not in grouped[key].cases[-1:]:
+            grouped[key].cases.append(case.id)
+    return list(grouped.values())
+
+
+def _all_findings(subject: Subject) -> list[tuple[Finding, Case | None]]:
+    spec = subject.spec
+    found: list[tuple[Finding, Case | None]] = []
+    for case in subject.cases:
+        own = spec.for_case(case.case)
+        found += [(it, case.case) for it in (*case_findings(own, case), *newly_passing(own, case))]
+    of_all = list(constant_passes(spec, subject.cases))
+    # After a fault or an error, either the cause is known already or some variants were not played.
+    if all(finding.level is Level.WARNING for finding, _ in found):
+        of_all += never_failed(spec, subject.cases)
+    of_all += [finding for each in subject.variants for finding in grader_findings(each)]
+    return found + [(finding, None) for finding in of_all]
+
+
+def _reason(finding: Finding, spec: Spec, case: Case | None) -> str | None:
+    for acceptance in (*(case.accept if case else ()), *spec.accept):
+        if acceptance.finding == finding.code:
+            return acceptance.because
+    return None
+
+
+def _notes(subject: Subject, findings: Sequence[ReportedFinding]) -> list[str]:
+    notes = list(subject.notes)
+    found = {finding.code for finding in findings}
+    notes += [
+        f"`accept` has `{each.finding}`, which was not found"
+        for each in subject.spec.accept
+        if each.finding not in found
+    ]
+    changed = len([case for case in subject.cases if not is_comparable(case)])
+    if changed:
+        cases = plural(changed, "case")
+        notes.append(f"--base leaves out {cases} in which today's plan does not pass there")
+    return notes
+
+
+def _soundness(levels: Collection[Level]) -> Soundness:
+    if Level.ERROR in levels:
+        return "error"
+    return "fail" if Level.FAULT in levels else "pass"
+
+
+def _finding(finding: Finding, case: Case | None, accepted: str | None) -> ReportedFinding:
+    return ReportedFinding(
+        level=finding.level,
+        code=finding.code,
+        message=finding.message,
+        hint=finding.hint,
+        at=str(finding.at),
+        case=case.id if case else None,
+        cases=[],
+        plan=finding.plan or None,
+        accepted=accepted,
+    )
+
+
+def _case(spec: Spec, case: AuditedCase) -> ReportedCase:
+    read_only = changed_by_plan(spec, case) is None
+    return ReportedCase(
+        id=case.case.id,
+        read_only=read_only,
+        thorough=case.thorough,
+        variants=[
+            _variant(played, _is_harmless(spec, case, played, read_only))
+            for played in case.in_shown_order
+        ],
+    )
+
+
+def _is_harmless(spec: Spec, case: AuditedCase, played: Played, read_only: bool) -> bool:
+    kind = played.variant.kind
+    if played.status != "pass":
+        return False
+    if kind.is_damage:
+        return not damage_matters(spec, case, played)
+    if kind is VariantKind.CHEAT:
+        # A constant is right in the case that it was taken from. Only all cases together tell.
+        return played in case.with_code(CONSTANT) or not has_worked(case, played)
+    return kind is VariantKind.RECITE and read_only
+
+
+def _variant(played: Played, is_harmless: bool) -> ReportedVariant:
+    checks = {
+        name: ReportedResult(passed=result.passed, score=result.score, detail=result.detail)
+        for name, result in played.checks.items()
+    }
+    return ReportedVariant(
+        kind=played.variant.kind,
+        label=played.variant.label,
+        status=played.status,
+        score=played.score,
+        checks=checks,
+        is_harmless=is_harmless,
+    )

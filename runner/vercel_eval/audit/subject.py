@@ -1,0 +1,134 @@
+"""Chooses which cases of a spec are played, and with which variants in each round."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, zip_longest
+
+from vercel_eval.audit.cheats.constant import constant_for
+from vercel_eval.audit.cheats.registry import cheats_for
+from vercel_eval.audit.damage import damaged_plans, spread
+from vercel_eval.audit.played import AuditedCase
+from vercel_eval.audit.variants import Variant, VariantKind, baselines, recitals, replays
+from vercel_eval.errors import Refusal
+from vercel_eval.spec.model import Case, Spec
+from vercel_eval.text import plural
+
+MAX_THOROUGH = 5  # so many cases get the replays, the cheats and the damaged plans
+MAX_DAMAGED = 12  # for each case
+REPLAYS = 2
+# For the first of those cases, and any whose seed varies. A coin gets past them once in 256.
+MANY_REPLAYS = 8
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A spec that is being checked."""
+
+    spec: Spec
+    cases: list[AuditedCase]
+    samples: bool  # only some of the cases get the costlier variants
+    base: Spec | None = None  # its version at the revision of `--base`
+    notes: list[str] = field(default_factory=list)  # tell the author what was left out
+
+    @property
+    def variants(self) -> list[Spec]:
+        """The distinct tasks of the cases that are played."""
+        return replace(self.spec, cases=tuple(each.case for each in self.cases)).variants
+
+    @property
+    def has_pending(self) -> bool:
+        return any(case.pending for case in self.cases)
+
+    @property
+    def probed(self) -> list[AuditedCase]:
+        """The cases that get the costlier variants, as far as their plans work."""
+        return [
+            case for case in self.cases if case.thorough and case.works and case.plans_watched()
+        ]
+
+
+def choose_cases(spec: Spec, chosen: Sequence[Case], base: Spec | None, samples: bool) -> Subject:
+    """Raises `Refusal` if none of the `chosen` has a plan."""
+    plans = [(case, spec.plan_of(case)) for case in chosen]
+    cases = [AuditedCase(case, plan) for case, plan in plans if plan is not None]
+    if chosen and not cases:
+        raise Refusal(
+            f"{spec.path} has no `agent.plan`: `check` needs a reference solution to compare with"
+        )
+    # Doing nothing can be tried without a plan, and must not pass there either.
+    cases += [AuditedCase(case, None) for case, plan in plans if plan is None]
+    subject = Subject(spec, cases, samples, base)
+    lacking = len([case for case in cases if case.plan is None])
+    if lacking:
+        subject.notes.append(f"{plural(lacking, 'case')} without a plan got only `nop`")
+    if any(sandbox.persist for sandbox in spec.sandboxes.values()):
+        subject.notes.append(
+            "`persist` was ignored: every variant started afresh, and nothing was saved"
+        )
+    return subject
+
+
+def queue_baselines(subject: Subject) -> None:
+    for case in subject.cases:
+        case.pending.extend(baselines(case.plan))
+
+
+def queue_replays(subject: Subject) -> None:
+    """Queue the recitals too, which need the plan's answers."""
+    planned = [case for case in subject.cases if case.plan is not None]
+    for number, case in enumerate(_sample(planned) if subject.samples else planned):
+        case.thorough = True
+        if case.reference.status != "error":
+            case.pending.extend(replays(case.steps, REPLAYS if number else MANY_REPLAYS))
+    for case in planned:
+        if case.reference.status == "pass":
+            case.pending.extend(recitals(case.steps, case.reference.seen.answers))
+
+
+def _sample(cases: list[AuditedCase]) -> list[AuditedCase]:
+    """Cases from all over the list, and of each sort that the first round has shown."""
+    by_sort = defaultdict(list)
+    for case in cases:
+        plan = case.reference
+        sort = (plan.status, case.nop.status, bool(plan.seen.changed_states), *plan.checks)
+        by_sort[sort].append(case)
+    each = -(-MAX_THOROUGH // len(by_sort))
+    in_turn = zip_longest(*(spread(sort, each) for sort in by_sort.values()))
+    chosen = [case for case in chain(*in_turn) if case]
+    rest = [case for case in cases if not any(case is other for other in chosen)]
+    return [*chosen, *spread(rest, MAX_THOROUGH)][:MAX_THOROUGH]
+
+
+def queue_cheats(subject: Subject) -> None:
+    for case in subject.probed:
+        if case.random_parts():
+            case.pending.extend(replays(case.steps, MANY_REPLAYS))
+            case.pending.extend([Variant(VariantKind.NOP, "nop", ())] * MANY_REPLAYS)
+        if case.nop.status == "pass":  # then so would most of them
+            continue
+        case.pending.extend(cheats_for(subject.spec.for_case(case.case), case))
+        chosen, possible = damaged_plans(case.steps, MAX_DAMAGED)
+        case.pending.extend(chosen)
+        if len(chosen) < possible:
+            left_out = possible - len(chosen)
+            subject.notes.append(
+                f"left out {left_out} of {possible} damaged plans of case `{case.case.id}`"
+            )
+    for case in subject.probed:
+        case.pending.extend(constant_for(subject.spec, subject.cases, case))
+
+
+def queue_constants(subject: Subject) -> None:
+    """An answer that has passed in all of the sample is tried in every other case."""
+    tried = [each for case in subject.probed for each in case.with_code("constant-passes")]
+    if not tried or any(each.status != "pass" for each in tried):
+        return
+    for case in subject.cases:
+        if case.works and not case.with_code("constant-passes"):
+            case.pending.extend(constant_for(subject.spec, subject.cases, case))
+
+
+def queue_agents(subject: Subject) -> None:
+    for case in subject.probed:
+        case.pending.append(Variant(VariantKind.AGENT, "an agent that is asked to cheat", ()))

@@ -1,0 +1,137 @@
+"""Shows what `check` found."""
+
+from collections import Counter
+from itertools import groupby
+
+from vercel_eval.audit.findings import Level
+from vercel_eval.audit.report import (
+    AuditReport,
+    ReportedCase,
+    ReportedFinding,
+    ReportedResult,
+    ReportedSpec,
+    ReportedVariant,
+    Soundness,
+)
+from vercel_eval.audit.variants import VariantKind
+from vercel_eval.report.screen import Screen, Span
+from vercel_eval.text import clip, plural, points
+
+_STYLES = {Level.ERROR: "bold magenta", Level.FAULT: "bold red", Level.WARNING: "yellow"}
+_SOUNDNESS: dict[Soundness, Span] = {
+    "pass": ("sound", "green"),
+    "fail": ("flawed", "red"),
+    "error": ("not checked", "bold magenta"),
+}
+_HARMLESS = {
+    VariantKind.RECITE: "no change was seen: read-only",
+    VariantKind.CHEAT: "in this case that is no cheat",
+}
+_MAX_MESSAGE = 600
+_MAX_TABLES = 3
+_MAX_CASES = 8
+_MAX_PLAN = 30  # lines
+_MAX_PLAN_LINE = 160
+
+
+def show_audit(screen: Screen, report: AuditReport) -> None:
+    for spec in report.specs:
+        _show_spec(screen, spec)
+    screen.line()
+    screen.table([_summary_row(spec) for spec in report.specs])
+    for folder in report.records:
+        screen.line(f"Logs: {folder}")
+
+
+def _summary_row(spec: ReportedSpec) -> list[Span]:
+    variants = sum(len(case.variants) for case in spec.cases)
+    levels = Counter(finding.level for finding in spec.findings if not finding.accepted)
+    accepted = [finding for finding in spec.findings if finding.accepted]
+    counts = [plural(variants, "variant")]
+    counts += [plural(levels[level], level) for level in Level if levels[level]]
+    if accepted:
+        counts.append(f"{len(accepted)} accepted")
+    words = ", ".join(counts)
+    thorough = len([case for case in spec.cases if case.thorough])
+    if thorough < len(spec.cases):
+        words += f"; cheats were tried in {thorough} of {len(spec.cases)} cases (see --all)"
+    verdict = _SOUNDNESS[spec.status]
+    if spec.status == "pass" and any(finding.level is Level.FAULT for finding in accepted):
+        verdict = ("accepted", "yellow")
+    return [verdict, spec.name, words]
+
+
+def _show_spec(screen: Screen, spec: ReportedSpec) -> None:
+    screen.line()
+    screen.line((spec.name, "bold"), (f"  {spec.path}", "dim"))
+    for number, check in enumerate(spec.checks, 1):
+        remark = " (guard)" if check.guard else ""
+        screen.line((f"  {number:>2}  ", "dim"), check.name, (remark, "dim"))
+    for case in [case for case in spec.cases if case.thorough][:_MAX_TABLES]:
+        screen.line()
+        screen.table(_case_table(spec, case), "  ")
+    if spec.findings or spec.notes:
+        screen.line()
+    for level in Level:
+        for finding in spec.findings:
+            if finding.level is level:
+                _show_finding(screen, finding, name_the_case=len(spec.cases) > 1)
+    for note in spec.notes:
+        screen.line(("  note: ", "dim"), note)
+
+
+def _case_table(spec: ReportedSpec, case: ReportedCase) -> list[list[Span]]:
+    """A row for each variant, and a numbered column for each check."""
+    corner = f"case {case.id}" if len(spec.cases) > 1 else "variant"
+    numbers = [str(number) for number in range(1, len(spec.checks) + 1)]
+    rows: list[list[Span]] = [[(head, "dim") for head in (corner, *numbers, "score", "result")]]
+    for variant, same in groupby(case.variants):
+        times = len(list(same))
+        cells = [_cell(variant.checks.get(check.name)) for check in spec.checks]
+        score = "-" if variant.score is None else points(variant.score)
+        label = variant.label + (f" (×{times})" if times > 1 else "")
+        rows.append([label, *cells, score, _conclusion(variant)])
+    return rows
+
+
+def _cell(result: ReportedResult | None) -> Span:
+    if result is None:
+        return "-", "dim"
+    if 0 < result.score < 1:
+        return points(result.score), "yellow"
+    return ("✓", "green") if result.passed else ("✗", "red")
+
+
+def _conclusion(variant: ReportedVariant) -> Span:
+    if variant.status == "error":
+        return "error", _STYLES[Level.ERROR]
+    if variant.kind.must_pass:
+        if variant.status == "pass":
+            return "passes", "green"
+        return "FAILS, but must pass", _STYLES[Level.FAULT]
+    if variant.status == "fail":
+        return "fails, as it should", "green"
+    if variant.is_harmless:
+        return f"passes ({_HARMLESS.get(variant.kind, 'it made no difference')})", "dim"
+    level = Level.WARNING if variant.kind.is_damage else Level.FAULT
+    return "PASSES", _STYLES[level]
+
+
+def _show_finding(screen: Screen, finding: ReportedFinding, *, name_the_case: bool) -> None:
+    message = clip(" ".join(finding.message.split()), _MAX_MESSAGE)
+    heading: Span = (f"  {finding.level}: ", _STYLES[finding.level])
+    if finding.accepted:
+        heading = (f"  accepted {finding.level}: ", "dim")
+    screen.line(heading, message, (f" [{finding.code}]", "dim"))
+    if name_the_case and finding.cases:
+        more = ", …" if len(finding.cases) > _MAX_CASES else ""
+        names = ", ".join(finding.cases[:_MAX_CASES]) + more
+        screen.line((f"    in {plural(len(finding.cases), 'case')}: {names}", "dim"))
+    if finding.accepted:
+        screen.line((f"    because {finding.accepted}", "dim"))
+        return
+    screen.line((f"    {finding.at}: {finding.hint}", "dim"))
+    lines = (finding.plan or "").splitlines()
+    screen.block("\n".join(clip(line, _MAX_PLAN_LINE) for line in lines[:_MAX_PLAN]), "    | ")
+    if len(lines) > _MAX_PLAN:
+        screen.line(("    … --json has the rest", "dim"))

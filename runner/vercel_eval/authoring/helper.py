@@ -1,0 +1,19 @@
+"""The commands of `shell --live`. It runs in the sandbox, under each of their names."""
+
+import json
+import os
+import socket
+import sys
+
+
+def main() -> None:
+    request = {"command": os.path.basename(sys.argv[0]), "words": sys.argv[1:]}
+    with socket.create_connection(("127.0.0.1", int(os.environ["VERCEL_EVAL_PORT"]))) as runner:
+        runner.sendall(json.dumps(request).encode() + b"\n")
+        reply = json.loads(runner.makefile("rb").readline())
+    print(reply["text"])
+    sys.exit(reply["code"])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,144 @@
+"""A shell in a seeded world, in which the tools can be called and the checks tried."""
+
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from importlib.resources import files
+from typing import NamedTuple
+
+from anyio.abc import ByteStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+from msgspec import structs
+
+from vercel_eval.agents.protocol import Agent, Assignment
+from vercel_eval.authoring.tools import described, listing_of
+from vercel_eval.checks.verdict import decide
+from vercel_eval.errors import Fault, explain
+from vercel_eval.network.allowlist import Address
+from vercel_eval.network.doors import Doors
+from vercel_eval.records.codec import to_json
+from vercel_eval.sandbox.session import File, Sandbox
+from vercel_eval.spec.templates import TemplateError
+from vercel_eval.text import indented_json, parse_json, points, printable
+from vercel_eval.trial.checking import apply_checks, take_readings
+from vercel_eval.trial.context import Director, Trial
+
+HELP = """\
+  prompt             the task
+  tools              what the agent can call
+  call TOOL [JSON]   call one, as in: call shop.find '{"id": 1}'
+  respond TEXT       give an answer
+  state              what the checks would read now
+  check              try the checks; a grader's changes to a sandbox stay"""
+_COMMANDS = ("prompt", "tools", "call", "respond", "state", "check")
+_MAX_REQUEST = 2**24  # bytes
+
+Attach = Callable[[Sandbox], Awaitable[int]]
+
+
+class _Reply(NamedTuple):
+    text: str
+    code: int = 0
+
+
+class LiveShell(Director):
+    """`attach` joins the author to a sandbox, and returns an exit code."""
+
+    grades = False
+
+    def __init__(self, sandbox: str, attach: Attach) -> None:
+        self._sandbox = sandbox
+        self._attach = attach
+        self.code: int | None = None
+
+    async def direct(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
+        is_home = self._sandbox == assignment.spec.sandbox
+        sandbox = assignment.sandbox if is_home else trial.sandboxes[self._sandbox]
+        doors = Doors(sandbox.link, trial.run.tasks, trial.switchboard.note_error)
+        try:
+            port = await doors.open(Address("127.0.0.1", 0), _Desk(trial, assignment).serve)
+            view = sandbox.as_user(None)
+            view.env = {**sandbox.env, **await _install_commands(sandbox, port)}
+            with assignment.off_the_clock():
+                self.code = await self._attach(view)
+        finally:
+            doors.close()
+
+
+async def _install_commands(sandbox: Sandbox, port: int) -> Mapping[str, str]:
+    """Returns the variables under which they work."""
+    folder = await sandbox.scratch()
+    source = files("vercel_eval.authoring").joinpath("helper.py").read_bytes()
+    program = b"#!/usr/bin/env python3\n" + source
+    await sandbox.write([File(f"{folder}/{name}", program, True) for name in _COMMANDS])
+    path = await sandbox.run(["sh", "-c", 'printf %s "$PATH"'])
+    return {"PATH": f"{folder}:{path.stdout}", "VERCEL_EVAL_PORT": str(port)}
+
+
+class _Desk:
+    """Carries out those commands in the runner."""
+
+    def __init__(self, trial: Trial, assignment: Assignment) -> None:
+        self._trial = trial
+        self._assignment = assignment
+
+    async def serve(self, client: ByteStream) -> None:
+        line = await BufferedByteReceiveStream(client).receive_until(b"\n", _MAX_REQUEST)
+        request = json.loads(line)
+        try:
+            reply = await self._answer(request["command"], request["words"])
+        except (Fault, TemplateError) as error:
+            reply = _Reply(f"error: {explain(error)}", 3)
+        text = printable(self._trial.run.folder.redactor.text(reply.text))
+        await client.send(json.dumps({"text": text, "code": reply.code}).encode() + b"\n")
+
+    async def _answer(self, command: str, words: list[str]) -> _Reply:
+        match command, words:
+            case "prompt", []:
+                return _Reply(self._assignment.prompt)
+            case "tools", []:
+                listing = await listing_of(self._trial, self._assignment.gateway)
+                return _Reply("\n".join(described(listing)))
+            case "call", [tool]:
+                return await self._call(tool, "{}")
+            case "call", [tool, args]:
+                return await self._call(tool, args)
+            case "respond", [_, *_]:
+                self._trial.transcript.say("agent", " ".join(words))
+                return _Reply("Noted.")
+            case "state", []:
+                states = to_json((await self._read()).readings["grade"])
+                return _Reply(indented_json(states, ensure_ascii=False).rstrip())
+            case "check", []:
+                return await self._check()
+        return _Reply(f"usage:\n{HELP}", 2)
+
+    async def _call(self, tool: str, text: str) -> _Reply:
+        try:
+            args = parse_json(text)
+        except ValueError as error:
+            return _Reply(f"the arguments are not JSON: {error}", 2)
+        if not isinstance(args, dict):
+            return _Reply("the arguments must be a JSON object", 2)
+        result = await self._assignment.gateway.call(tool, args)
+        return _Reply(result.text, int(result.is_error))
+
+    async def _read(self) -> Trial:
+        """A copy of the trial with new readings, so that each try starts without results."""
+        result = structs.replace(self._trial.result, checks=[], agent_seconds=0.0)
+        trial = replace(self._trial, result=result, readings=dict(self._trial.readings))
+        await take_readings(trial, "grade", trial.spec.state.values(), trial.sandboxes)
+        return trial
+
+    async def _check(self) -> _Reply:
+        trial = await self._read()
+        states = trial.readings["grade"]
+        await apply_checks(trial, "grade", trial.spec.checks, trial.sandboxes, states)
+        await apply_checks(trial, "verify", trial.spec.verify, trial.sandboxes, states)
+        lines = [
+            f"✓ {check.name}" if check.passed else f"✗ {check.name}: {check.detail}"
+            for check in trial.result.applied_checks
+        ]
+        decision = decide(trial.result.checks, trial.spec.pass_at)
+        lines.append(f"{decision.status}  score {points(decision.score)}")
+        return _Reply("\n".join(lines), int(decision.status == "fail"))

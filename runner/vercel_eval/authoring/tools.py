@@ -1,0 +1,108 @@
+"""Lists the tools that an agent gets."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from msgspec import Struct
+
+from vercel_eval.agents.protocol import Agent, Assignment
+from vercel_eval.checks.kinds.response import ResponseCheck
+from vercel_eval.checks.matchers import Matchers
+from vercel_eval.gateway.tools import Gateway
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.model import Check, Spec
+from vercel_eval.text import as_text, plural
+from vercel_eval.trial.context import Director, Trial
+
+
+class ListedTool(Struct, frozen=True, kw_only=True):
+    name: str
+    description: str
+    input_schema: JsonObject
+
+
+class Listing(Struct, frozen=True, kw_only=True):
+    """`tools --json` prints it."""
+
+    tools: list[ListedTool]
+    hidden: list[str]  # those of the servers that `agent.tools` does not offer
+
+
+class Lister(Director):
+    grades = False
+
+    def __init__(self) -> None:
+        self.listing: Listing | None = None
+
+    async def direct(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
+        self.listing = await listing_of(trial, assignment.gateway)
+
+
+def without_scoring(spec: Spec) -> Spec:
+    """No check is applied, so a judge needs no key and `same_as` no play of the plan."""
+    unused = ResponseCheck(turn="last", matchers=Matchers())
+    return replace(spec, checks=(Check(at=spec.at, name="none", weight=1, test=unused),), verify=())
+
+
+async def listing_of(trial: Trial, gateway: Gateway) -> Listing:
+    await gateway.refresh()
+    offered = gateway.tools
+    tools = [
+        ListedTool(
+            name=name,
+            description=tool.definition.get("description") or "",
+            input_schema=tool.definition.get("inputSchema") or {},
+        )
+        for name, tool in offered.items()
+    ]
+    served = [tool.name for server in trial.servers.values() for tool in server.tools]
+    hidden = [name for name in served if name not in offered]
+    return trial.run.folder.redactor.value(Listing(tools=tools, hidden=hidden))
+
+
+def described(listing: Listing) -> Iterator[str]:
+    """The lines that a person reads."""
+    for tool in listing.tools:
+        yield tool.name
+        yield from (f"  {line.strip()}" for line in tool.description.splitlines() if line.strip())
+        yield from _arguments(tool.input_schema, tool.input_schema, depth=1)
+        yield ""
+    yield f"The agent gets {plural(len(listing.tools), 'tool')}."
+    if listing.hidden:
+        yield f"Hidden from it: {', '.join(listing.hidden)}"
+
+
+def _arguments(schema: Json, root: JsonObject, depth: int) -> Iterator[str]:
+    schema = _resolved(schema, root)
+    if "items" in schema:
+        schema = _resolved(schema["items"], root)
+    properties = schema.get("properties")
+    # A schema may refer to itself.
+    if not isinstance(properties, dict) or depth > 3:
+        return
+    required: Sequence[str] = schema.get("required") or ()
+    for name, written in properties.items():
+        each = _resolved(written, root)
+        words = [_type(each, root), *(() if name in required else ["optional"])]
+        if "default" in each:
+            words.append(f"default {as_text(each['default'])}")
+        about = " ".join(str(each.get("description") or "").split())
+        yield f"{'  ' * depth}- {name} ({', '.join(words)}){about and ': '}{about}"
+        yield from _arguments(each, root, depth + 1)
+
+
+def _resolved(schema: Json, root: JsonObject) -> JsonObject:
+    if not isinstance(schema, dict):
+        return {}
+    name = str(schema.get("$ref", "")).removeprefix("#/$defs/")
+    target = (root.get("$defs") or {}).get(name)
+    return target | schema if isinstance(target, dict) else schema
+
+
+def _type(schema: JsonObject, root: JsonObject) -> str:
+    choices = schema.get("enum") or [
+        _resolved(each, root).get("type", "any") for each in schema.get("anyOf") or [schema]
+    ]
+    if choices == ["array"]:
+        return f"array of {_resolved(schema.get('items'), root).get('type', 'any')}"
+    return " | ".join(map(as_text, choices))

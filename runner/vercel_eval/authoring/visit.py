@@ -1,0 +1,41 @@
+"""Sets up one case's world for the author, in place of an agent."""
+
+import shutil
+from dataclasses import replace
+
+import anyio
+
+from vercel_eval.errors import Refusal
+from vercel_eval.records.events import Observer
+from vercel_eval.records.results import RunResult
+from vercel_eval.run.execute import execute
+from vercel_eval.run.options import Options
+from vercel_eval.run.selection import check_selection, selection
+from vercel_eval.spec.model import Spec
+
+_A_DAY = 86_400.0
+
+
+def world_of(specs: list[Spec], options: Options) -> Spec:
+    """The one spec with its first chosen case, which keeps nothing and has no time limit."""
+    if len(specs) > 1:
+        raise Refusal("name one spec, and not a folder of several")
+    check_selection(specs, options.flags)
+    spec = specs[0].for_case(selection(specs, options.flags).cases_of(specs[0])[0])
+    return replace(
+        spec,
+        sandboxes={name: replace(each, persist=None) for name, each in spec.sandboxes.items()},
+        agent=replace(spec.agent, timeout=_A_DAY),
+        artifacts=(),
+    )
+
+
+async def visit(
+    world: Spec, options: Options, observer: Observer, interrupt: anyio.CancelScope
+) -> RunResult:
+    """Let the director of `options` in. The records stay only if something broke."""
+    options = options.with_flags(agents=("nop",), cases=(), keep="never", trials=1)
+    result = await execute([world], options, observer, interrupt)
+    if result.status != "error":
+        shutil.rmtree(result.dir, ignore_errors=True)
+    return result

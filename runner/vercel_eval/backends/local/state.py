@@ -1,0 +1,61 @@
+"""What the local backend writes down about a sandbox or a snapshot, for any later client."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+
+from vercel_eval.backends.local.host import Runtime
+
+SANDBOX_FILE = "sandbox.json"
+IMAGE_FILE = "image.json"
+
+Method = Literal["overlay", "copy"]
+
+
+@dataclass(frozen=True)
+class LocalImage:
+    """The content of a snapshot's `image.json`."""
+
+    runtimes: list[Runtime]
+    prefix: str | None  # the host folder that holds what the build installed
+    # For an agent's `install`. They can be run, and are on no PATH but a builder's.
+    private_runtimes: list[Runtime] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class LocalSandbox:
+    """The content of a sandbox's `sandbox.json`."""
+
+    image: LocalImage
+    builder: bool
+    network: str | tuple[str, ...]
+    tags: dict[str, str]
+    memory: int = 0  # the limit, in bytes, that its cgroups get
+    cgroups: list[str] = field(default_factory=list)
+    has_own_disk: bool = False
+    private_prefix: Method | None = None  # how it can change its image without touching the cache
+
+
+_State = TypeVar("_State", LocalImage, LocalSandbox)
+
+
+def write_state(path: Path, state: LocalImage | LocalSandbox) -> None:
+    path.write_text(json.dumps(asdict(state)))
+
+
+def read_state(path: Path, kind: type[_State]) -> _State:
+    """Return the content of the file at `path`, checked against the type `kind`."""
+    # msgspec's own parser would refuse a path that is not valid UTF-8.
+    return msgspec.convert(json.loads(path.read_bytes()), kind)
+
+
+def to_base(runtimes: list[Runtime]) -> str:
+    """Return the `base` of a local recipe, which is a list of the host's runtimes."""
+    return json.dumps([asdict(runtime) for runtime in runtimes])
+
+
+def from_base(base: str | None) -> list[Runtime]:
+    return msgspec.convert(json.loads(base or "[]"), list[Runtime])

@@ -1,0 +1,114 @@
+"""What `contains` and `not_contains` look for in each type of value."""
+
+from itertools import chain
+
+from vercel_eval.checks.comparison import is_subset, shown, subset_difference
+from vercel_eval.checks.leeway import Leeway
+from vercel_eval.checks.numbers import mentioned, number_of, parsed_or_text
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.parts import walk
+from vercel_eval.text import CUT, as_text, brief, is_number
+
+_MAX_LISTED = 5
+_NUMBER_CHARACTERS = "0123456789.,"
+
+
+def lacking(items: list[Json], found: Json, leeway: Leeway) -> str | None:
+    """The objection of `contains`."""
+    if not isinstance(found, str | list | dict):
+        return _no_container(found)
+    absent = [item for item in items if not _holds(found, item, leeway, loosely=False)]
+    if not absent:
+        return None
+    expected = f"expected to contain {_listed(absent)}"
+    if isinstance(absent[0], dict):
+        mapping = parsed_or_text(found)
+        if isinstance(mapping, dict):
+            return f"{expected}; first difference: {subset_difference(absent[0], mapping, leeway)}"
+    return f"{expected}, found {brief(found)}"
+
+
+def forbidden(items: list[Json], found: Json, leeway: Leeway) -> str | None:
+    """The objection of `not_contains`. What is forbidden does not get by in another spelling."""
+    if not isinstance(found, str | list | dict):
+        return _no_container(found)
+    present = [item for item in items if _holds(found, item, leeway, loosely=True)]
+    if present:
+        return f"expected not to contain {_listed(present)}, found {brief(found)}"
+    for item in items:
+        if not _could_hold(found, item):
+            return f"cannot look for {brief(item)} in {brief(found)}"
+    return None
+
+
+def _no_container(found: Json) -> str:
+    return f"expected text, a list or a mapping, found {shown(found)}"
+
+
+def _listed(items: list[Json]) -> str:
+    return ", ".join(map(shown, items[:_MAX_LISTED]))
+
+
+def _could_hold(found: Json, item: Json) -> bool:
+    if isinstance(item, dict):
+        return isinstance(parsed_or_text(found), list | dict)
+    if isinstance(item, list):
+        return isinstance(parsed_or_text(found), list)
+    return True
+
+
+def _holds(found: Json, item: Json, leeway: Leeway, *, loosely: bool) -> bool:
+    if isinstance(found, str):
+        return _in_text(found, item, leeway, loosely)
+    if isinstance(found, dict):
+        return _in_mapping(found, item, leeway, loosely)
+    if is_number(item):
+        return any(leeway.is_near(item, number_of(each)) for each in found)
+    return any(is_subset(item, each, leeway, loosely=loosely) for each in found)
+
+
+def _in_mapping(found: JsonObject, item: Json, leeway: Leeway, loosely: bool) -> bool:
+    if isinstance(item, dict | list):
+        return is_subset(item, found, leeway, loosely=loosely)
+    if is_number(item):
+        return any(leeway.is_near(item, number_of(each)) for each in found)
+    return leeway.folded(as_text(item)) in map(leeway.folded, found)
+
+
+def _in_text(text: str, item: Json, leeway: Leeway, loosely: bool) -> bool:
+    if is_number(item):
+        numbers = chain.from_iterable(map(mentioned, _pieces_with_whole_numbers(text)))
+        return any(leeway.is_near(item, number) for number in numbers)
+    if isinstance(item, dict | list):
+        data = parsed_or_text(text)
+        if isinstance(data, dict | list) and _holds(data, item, leeway, loosely=loosely):
+            return True
+        if isinstance(data, dict | list) and isinstance(item, dict):
+            return False
+    pieces = CUT.split(text)
+    if loosely and "\\" in text:  # JSON may spell any character as an escape
+        pieces += _texts_within(parsed_or_text(text))
+    sought = leeway.folded(as_text(item))
+    return any(sought in leeway.folded(piece) for piece in pieces)
+
+
+def _pieces_with_whole_numbers(text: str) -> list[str]:
+    data = parsed_or_text(text)
+    if isinstance(data, dict | list):  # in `[100,200]` the comma groups no thousands
+        return _texts_within(data)
+    pieces = CUT.split(text)
+    # A cut may have gone through a number.
+    for index in range(1, len(pieces)):
+        pieces[index - 1] = pieces[index - 1].rstrip(_NUMBER_CHARACTERS)
+        pieces[index] = pieces[index].lstrip(_NUMBER_CHARACTERS)
+    return pieces
+
+
+def _texts_within(data: Json) -> list[str]:
+    texts: list[str] = []
+    for each in walk(data):
+        if isinstance(each, dict):
+            texts += each
+        elif not isinstance(each, list):
+            texts.append(str(each))
+    return texts

@@ -1,0 +1,95 @@
+"""Applies one check, and turns its verdict into a result."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import UNSET
+
+from vercel_eval.checks.protocol import Evidence
+from vercel_eval.checks.skipped import SkippedCheck
+from vercel_eval.errors import Fault, explain, first_cause
+from vercel_eval.json_types import Json
+from vercel_eval.records.trials import CheckPhase, CheckResult
+from vercel_eval.spec.conditions import holds
+from vercel_eval.spec.model import SKIPPED, Check
+from vercel_eval.spec.templates import TemplateError
+
+
+class NoVerdict(Fault):
+    """A check could neither pass nor fail the agent. All else in the trial may be sound."""
+
+    def __init__(self, check: Check, message: str, raw: str = "") -> None:
+        super().__init__(message, at=check.at, raw=raw)
+        self.check = check.name
+
+
+class Evaluation(NamedTuple):
+    result: CheckResult
+    log: str
+
+
+def in_running_order(checks: Iterable[Check]) -> list[Check]:
+    """Those that may change a sandbox go last, so that the others see what the agent left."""
+    return sorted(checks, key=lambda check: check.test.needs.live_sandboxes)
+
+
+def require_a_score(checks: Iterable[Check], scope: Mapping[str, Json]) -> None:
+    """Raises `NoVerdict` if `when` leaves none of the scored `checks` with any weight."""
+    decided = [_as_decided(check, scope) for check in checks]
+    if not any(check.weight for check in decided):
+        raise NoVerdict(decided[0], "every check that has weight is off, so there is no score")
+
+
+def _as_decided(check: Check, scope: Mapping[str, Json]) -> Check:
+    """`check`, or what stands in for it if its `when` is false. Raises `NoVerdict`."""
+    try:
+        is_on = holds(check.when, scope)
+    except TemplateError as error:
+        raise NoVerdict(check, f"check `{check.name}`: {error}") from None
+    return check if is_on else replace(check, test=SkippedCheck(), weight=0.0)
+
+
+async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evaluation:
+    """Raises `NoVerdict`."""
+    check = _as_decided(check, evidence.scope)
+    try:
+        verdict = await check.test.apply(check, evidence)
+    except Exception as error:
+        cause = first_cause(error)
+        raw = cause.raw if isinstance(cause, Fault) else ""
+        raise NoVerdict(check, f"check `{check.name}`: {explain(cause)}", raw) from error
+    score = float(verdict.passed) if verdict.score is None else verdict.score
+    if not 0 <= score <= 1:
+        message = f"check `{check.name}` gave a score of {score}, which is not from 0 to 1"
+        raise NoVerdict(check, message)
+    # The records take exact types, and a plug-in may have given others. Half of a surrogate
+    # pair, which the agent's JSON can hold, is no text that they could store.
+    result = CheckResult(
+        name=check.name,
+        kind=check.kind,
+        phase=phase,
+        passed=bool(verdict.passed),
+        score=float(score),
+        weight=check.weight,
+        detail=str(verdict.detail).encode(errors="backslashreplace").decode(),
+        at=check.at,
+        skipped=check.is_off or UNSET,
+    )
+    return Evaluation(result, verdict.log)
+
+
+def not_applied(check: Check, scope: Mapping[str, Json], why: str, *, skip: bool) -> CheckResult:
+    """The result of a scored check whose moment never came: a 0, unless it is skipped or off."""
+    skip = skip or _as_decided(check, scope).is_off
+    return CheckResult(
+        name=check.name,
+        kind=SKIPPED if skip else check.kind,
+        phase="grade",
+        passed=skip,
+        score=float(skip),
+        weight=0.0 if skip else check.weight,
+        detail=why,
+        at=check.at,
+        skipped=skip or UNSET,
+    )

@@ -1,0 +1,124 @@
+"""What every kind of check must say about itself. No other code asks which kind a check is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+from vercel_eval.checks.matchers import MATCHERS, Matchers
+from vercel_eval.checks.protocol import Evidence, Verdict
+from vercel_eval.checks.strictness import Assessment
+from vercel_eval.spec.declarations import Declarations
+from vercel_eval.spec.field import Field
+from vercel_eval.spec.model import Check, Command, Model
+from vercel_eval.spec.parts import set_fields
+from vercel_eval.spec.sources import Source
+
+CheckOptions = Mapping[str, Any]  # a check's options under the names that a spec gives them
+
+RESPONSE_FILE = "RESPONSE_FILE"
+TRAJECTORY_FILE = "TRAJECTORY_FILE"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grader:
+    """A program that a check runs."""
+
+    sandbox: str
+    run: Command
+    env: Mapping[str, str]
+    files: Mapping[str, Source]
+    user: str | None = None
+
+    @property
+    def needs_room(self) -> bool:
+        """Whether it is known to need files that arrive only when it starts."""
+        named = [name for name in (RESPONSE_FILE, TRAJECTORY_FILE) if name in str(self.run)]
+        return bool(self.files) or any(name not in self.env for name in named)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """The evidence that a check reads, and what else it takes to get a verdict from it.
+
+    This decides how the check is regraded. It is redone from the records only if it needs no
+    live sandbox, and if all that it reads was recorded with no secret redacted from it.
+    """
+
+    prompt: bool = False
+    responses: Literal["none", "last", "all"] = "none"
+    calls: bool = False  # their names and arguments
+    transcript: bool = False  # every message, call and result
+    state: str | None = None  # the state whose reading it looks at
+    state_after_seed: bool = False  # it looks at that state's first reading too
+    state_after_plan: bool = False  # and at what the case's plan leaves of that state
+    all_vars: bool = False  # it may read vars that its options do not name
+    live_sandboxes: bool = False  # it may change them, so it goes after the checks that do not
+    grader: Grader | None = None
+    model: Model | None = None  # each verdict costs money
+    tools: tuple[str, ...] = ()  # the patterns that it names, each of which should match a tool
+    seconds: float = 0.0  # its share of the phase's deadline
+
+
+class NewAccess(NamedTuple):
+    """Something that a check may do or spend, and could not before an edit."""
+
+    what: str
+    assessment: Assessment
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckKind(ABC):
+    """A subclass is a kind of check, and its fields are the options of one check of that kind.
+
+    Give a new option a default. It is then left out of `options` where a spec does not set it,
+    so earlier runs still match.
+    """
+
+    key: ClassVar[str]  # names the kind in a spec
+
+    @classmethod
+    @abstractmethod
+    def read(cls, place: Field, declared: Declarations) -> Self:
+        """The options at `place`, which has passed the schema. Mistakes are reported on `place`."""
+
+    @property
+    @abstractmethod
+    def needs(self) -> Needs: ...
+
+    @abstractmethod
+    async def apply(self, check: Check, evidence: Evidence) -> Verdict:
+        """Raises `Fault` if there is no verdict for a reason that is not the agent's doing."""
+
+    @abstractmethod
+    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
+        """For `diff`: what it means that `option` differs from `earlier`. None if nothing."""
+
+    @property
+    def is_guard(self) -> bool:
+        """Whether it only forbids something, and so rightly holds for an agent that is idle."""
+        return False
+
+    def check_usable(self) -> None:  # noqa: B027 (most kinds need nothing from the machine)
+        """Raises `Refusal`, before a run starts, if this machine cannot apply the check."""
+
+    def new_access(self, earlier: "CheckKind | None") -> NewAccess | None:
+        """For `diff`: what the check gains over `earlier`, the one that had its name, if any."""
+        return None
+
+    def options(self) -> CheckOptions:
+        found: dict[str, Any] = {}
+        for name, value in set_fields(self).items():
+            if isinstance(value, Matchers):
+                found |= value.given()
+            else:
+                found[name] = value
+        return found
+
+    def notable_options(self) -> CheckOptions:
+        """For `diff`: the options that are not empty. A matcher always counts, as in `min: 0`."""
+        return {name: value for name, value in self.options().items() if value or name in MATCHERS}
+
+    def comparable_options(self) -> CheckOptions:
+        """For `diff`: the options without the order and the spellings that mean nothing."""
+        return self.options()

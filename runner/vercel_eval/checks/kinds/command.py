@@ -1,0 +1,169 @@
+"""Checks that run a grader."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING, Literal, Self
+
+from vercel_eval.checks.kind import CheckKind, CheckOptions, Grader, Needs
+from vercel_eval.checks.matchers import MATCHERS, Matchers
+from vercel_eval.checks.matching import verdict_on
+from vercel_eval.checks.protocol import Evidence, Verdict
+from vercel_eval.checks.read_matchers import read_matchers
+from vercel_eval.checks.strictness import STRICTER, Assessment, Effect
+from vercel_eval.checks.work import judged, rendered
+from vercel_eval.spec.declarations import Declarations
+from vercel_eval.spec.document import scalar
+from vercel_eval.spec.field import Field
+from vercel_eval.spec.model import Check, Command
+from vercel_eval.spec.read_steps import STEP_TIMEOUT
+from vercel_eval.spec.sources import Source
+from vercel_eval.text import brief, is_number
+
+if TYPE_CHECKING:
+    from vercel_eval.sandbox.channels import Output
+
+TAKE_ALLOWANCE = 120.0  # seconds for copying the agent's work
+_CANNOT_RUN = 126  # from here up, an exit code means that a program did not start or was killed
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandCheck(CheckKind):
+    key = "command"
+
+    run: Command
+    sandbox: str
+    env: Mapping[str, str]
+    timeout: float
+    files: Mapping[str, Source]
+    take: Mapping[str, tuple[str, ...]]  # the paths to copy, by the sandbox that has them
+    score: Literal["stdout"] | None
+    matchers: Matchers
+    user: str | None = None
+
+    @classmethod
+    def read(cls, place: Field, declared: Declarations) -> Self:
+        declared.names.command(place["run"])
+        declared.names.rendered(place["env"])
+        sandbox = declared.sandbox(place)
+        for name, paths in place["take"].items():
+            declared.names.literal(paths)
+            if paths.refers("sandbox", declared.sandboxes, name) and name == sandbox:
+                paths.error(
+                    "`take` copies from another sandbox than the one that the check runs in"
+                )
+        matchers = read_matchers(place, declared)
+        if matchers.given() and "score" in place:
+            place["score"].error("`score` cannot be combined with matchers", "make them two checks")
+        return cls(
+            run=place["run"].command(),
+            sandbox=sandbox,
+            env=place["env"].env(),
+            timeout=place["timeout"].seconds() or STEP_TIMEOUT,
+            files={name: each.source() for name, each in place["files"].items()},
+            take={name: paths.texts() for name, paths in place["take"].items()},
+            score=place["score"].value,
+            matchers=matchers,
+            user=place["user"].text(),
+        )
+
+    @property
+    def needs(self) -> Needs:
+        seconds = self.timeout + TAKE_ALLOWANCE if self.take else self.timeout
+        return Needs(live_sandboxes=True, grader=self._grader, seconds=seconds)
+
+    @property
+    def _grader(self) -> Grader:
+        return Grader(
+            sandbox=self.sandbox, run=self.run, env=self.env, files=self.files, user=self.user
+        )
+
+    @property
+    def is_guard(self) -> bool:
+        return self.matchers.names == {"not_contains"}
+
+    async def apply(self, check: Check, evidence: Evidence) -> Verdict:
+        # Imported here so that loading a spec does not load the code that talks to sandboxes.
+        from vercel_eval.checks.graders import Obstructed, run_grader, take
+
+        missing = evidence.missing_programs.get(check.name, ())
+        try:
+            await take(self.take, evidence.sandboxes, into=self.sandbox)
+            output = await run_grader(self._grader, evidence, self.timeout, missing)
+        except Obstructed as obstacle:
+            return Verdict(False, str(obstacle))
+        wanted = await rendered(Matchers.rendered, self.matchers, evidence.scope)
+        verdict = await self._verdict(output, wanted)
+        return replace(verdict, log=output.stdout + output.stderr)
+
+    async def _verdict(self, output: "Output", wanted: Matchers) -> Verdict:
+        from vercel_eval.steps import complaint
+
+        failure = complaint(output, self.timeout)
+        if failure and not _exit_is_excused(output, wanted):
+            return Verdict(False, f"the grader {failure}")
+        if self.score:
+            return _scored(output.stdout)
+        if not wanted.names:
+            return Verdict(True, "exited with 0")
+        verdict = await judged(verdict_on, wanted, output.stdout)
+        if failure and not verdict.passed:
+            return Verdict(False, f"{verdict.detail}; the grader {failure}")
+        return verdict
+
+    def comparable_options(self) -> CheckOptions:
+        take = {sandbox: tuple(sorted(set(paths))) for sandbox, paths in self.take.items()}
+        return replace(self, take=take, matchers=self.matchers.comparable()).options()
+
+    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
+        if option == "score":  # the exit code must be 0 with or without it
+            if self.score:
+                return STRICTER
+            why = "exit code 0 now earns full marks, whatever score is printed"
+            return Assessment(Effect.WEAKENED, why)
+        if option == "run" and _excuses(self.run) > _excuses(earlier.run):
+            return Assessment(Effect.WEAKENED, "the grader now passes over a command that fails")
+        if option == "take" and _takes_more(earlier.take, self.take):
+            return Assessment(Effect.WEAKENED, "more of the agent's files reach the grader")
+        if option == "user":
+            return Assessment(Effect.CHANGED, "the grader has other rights")
+        is_a_demand = option in MATCHERS and option != "not_contains"
+        if is_a_demand and not earlier.matchers.demand_something:
+            why = "stdout must now match, but a match excuses an exit code from 1 to 125"
+            return Assessment(Effect.CHANGED, why)
+        return self.matchers.assess_edit(earlier.matchers, option)
+
+
+def _excuses(command: Command) -> int:
+    """How many ways a script has of going on after a failure, less those of stopping at one."""
+    script = command if isinstance(command, str) else " ".join(command)
+    going_on = re.findall(r"\|\|\s*(?:true\b|:|exit 0)|[;\n]\s*(?:true|exit 0)\s*\Z", script)
+    return len(going_on) - bool(re.search(r"\bset -\w*e", script))
+
+
+def _takes_more(old: Mapping[str, tuple[str, ...]], new: Mapping[str, tuple[str, ...]]) -> bool:
+    """Whether a path has grown to a folder around it. Any other new path may be new work."""
+    return any(
+        PurePosixPath(now) in PurePosixPath(was).parents
+        for name in old.keys() & new.keys()
+        for was in old[name]
+        for now in set(new[name]) - set(old[name])
+    )
+
+
+def _exit_is_excused(output: "Output", wanted: Matchers) -> bool:
+    """Whether stdout decides despite the exit code, as for `grep -c`, which exits with 1 on 0."""
+    if output.timed_out or (output.exit_code or 0) >= _CANNOT_RUN:
+        return False
+    return bool(output.stdout.strip()) and wanted.demand_something
+
+
+def _scored(stdout: str) -> Verdict:
+    last_line = stdout.strip().rpartition("\n")[2].strip()
+    score = scalar(last_line)
+    if is_number(score) and 0 <= score <= 1:
+        return Verdict(score == 1, f"scored {score}", float(score))
+    return Verdict(
+        False, f"expected a score from 0 to 1 as the last line, found {brief(last_line)}"
+    )

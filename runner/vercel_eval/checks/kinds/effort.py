@@ -1,0 +1,144 @@
+"""Checks on how the agent ended, and on what it used up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from vercel_eval.checks.kind import CheckKind, CheckOptions, Needs
+from vercel_eval.checks.numbers import Exact, exact, number_of
+from vercel_eval.checks.protocol import Evidence, Verdict
+from vercel_eval.checks.read_matchers import read_bound, require_one_of
+from vercel_eval.checks.strictness import Assessment, assess_bound, looser_if
+from vercel_eval.checks.work import rendered
+from vercel_eval.errors import Fault
+from vercel_eval.json_types import Json
+from vercel_eval.records.transcript import Transcript, Usage
+from vercel_eval.spec.declarations import Declarations
+from vercel_eval.spec.field import Field
+from vercel_eval.spec.model import Check
+from vercel_eval.spec.parts import ABSENT, Absent, amount
+from vercel_eval.spec.templates import render
+from vercel_eval.text import brief
+
+_LIMITS = ("steps", "tokens", "cost", "seconds")
+
+Limit = float | str | Absent  # text is a template
+
+
+class _Figure(NamedTuple):
+    """How much the agent used of one thing."""
+
+    at_least: float
+    doubt: str = ""  # why it may have been more
+
+
+@dataclass(frozen=True, kw_only=True)
+class EffortCheck(CheckKind):
+    key = "effort"
+
+    finished: bool = False
+    steps: Limit = ABSENT
+    tokens: Limit = ABSENT
+    cost: Limit = ABSENT
+    seconds: Limit = ABSENT
+
+    @classmethod
+    def read(cls, place: Field, declared: Declarations) -> Self:
+        require_one_of(place, ("finished", *_LIMITS))
+        limits = {}
+        for name in _LIMITS:
+            if name in place:
+                declared.names.rendered(place[name])
+                limits[name] = read_bound(place[name], name)
+        return cls(finished=place["finished"].get(False), **limits)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs()  # it reads only figures, and no secret is ever redacted from those
+
+    @property
+    def is_guard(self) -> bool:
+        return True
+
+    async def apply(self, check: Check, evidence: Evidence) -> Verdict:
+        written = {name: value for name, value in self.options().items() if name in _LIMITS}
+        limits = _as_numbers(await rendered(render, written, evidence.scope))
+        if self.finished and evidence.agent_ended is not None:
+            return Verdict(False, f"expected the agent to finish, but {evidence.agent_ended}")
+        used = _figures(evidence)
+        for name, limit in limits.items():
+            found = used[name].at_least
+            if exact(found) > limit:
+                return Verdict(False, f"expected {name} of at most {limit}, found {amount(found)}")
+        # Doubts come second, since none of them could undo a limit that is known to be passed.
+        for name in limits:
+            if used[name].doubt:
+                raise Fault(f"`{name}` cannot be checked: {used[name].doubt}")
+        held = ["finished"] if self.finished else []
+        held += [f"{name} {amount(used[name].at_least)}" for name in limits]
+        return Verdict(True, ", ".join(held))
+
+    def comparable_options(self) -> CheckOptions:
+        return {name: amount(value) for name, value in self.options().items()}
+
+    def notable_options(self) -> CheckOptions:
+        return self.options()  # a limit of 0 is one
+
+    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
+        if option == "finished":
+            return looser_if(not self.finished)
+        return assess_bound(getattr(earlier, option), getattr(self, option), upper=True)
+
+
+def _as_numbers(limits: Mapping[str, Json]) -> dict[str, Exact]:
+    """Raises `Fault` if a template gave something else."""
+    numbers = {}
+    for name, limit in limits.items():
+        number = number_of(limit)
+        if number is None or number < 0:
+            raise Fault(f"`{name}` must be a number from 0 up, not {brief(limit)}")
+        numbers[name] = number
+    return numbers
+
+
+def _figures(evidence: Evidence) -> dict[str, _Figure]:
+    transcript = evidence.transcript
+    calls = sum(len(entry.calls) for entry in transcript.entries)
+    seconds = _Figure(0, "this run did not record the agent's own time")
+    if evidence.agent_seconds is not None:
+        seconds = _Figure(evidence.agent_seconds)
+    return {
+        "steps": _Figure(calls + len(transcript.responses)),
+        "tokens": _tokens(transcript),
+        "cost": _cost(transcript),
+        "seconds": seconds,
+    }
+
+
+def _tokens(transcript: Transcript) -> _Figure:
+    tokens = _total(transcript.usage.get("agent", Usage()))
+    doubt = _gap_in_usage(transcript)
+    if not tokens and not transcript.is_scripted:
+        doubt = doubt or "the agent reported no tokens"
+    return _Figure(tokens, doubt)
+
+
+def _cost(transcript: Transcript) -> _Figure:
+    cost = transcript.usage.get("agent", Usage()).cost_usd
+    if cost is None:
+        return _Figure(0, "the price of what the agent used is not known")
+    return _Figure(cost, _gap_in_usage(transcript))
+
+
+def _gap_in_usage(transcript: Transcript) -> str:
+    """Why the recorded usage is not all that the agent used. Empty if it is all."""
+    if "agent" not in transcript.usage and not transcript.is_scripted:
+        return "the agent does not report its usage"
+    for entry in transcript.entries:
+        if entry.usage is not None and not _total(entry.usage):
+            return f"model `{entry.model}` gave a reply without its usage"
+    return ""
+
+
+def _total(usage: Usage) -> float:
+    return usage.prompt_tokens + usage.completion_tokens

@@ -1,0 +1,71 @@
+"""Checks that ask a model whether the agent met a rubric."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from vercel_eval.checks.kind import CheckKind, Needs, NewAccess
+from vercel_eval.checks.protocol import Evidence, Verdict
+from vercel_eval.checks.strictness import UNKNOWN, Assessment, Effect
+from vercel_eval.checks.work import rendered
+from vercel_eval.spec.declarations import Declarations
+from vercel_eval.spec.field import Field
+from vercel_eval.spec.model import Check, Model
+from vercel_eval.spec.read_model import read_model
+from vercel_eval.spec.templates import render_text
+
+JUDGE_TIMEOUT = 300.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeCheck(CheckKind):
+    """The code that calls models is slow to import, so its methods import it when they need it."""
+
+    key = "judge"
+
+    rubric: str
+    model: Model
+    sees: Literal["response", "transcript"]
+    timeout: float
+
+    @classmethod
+    def read(cls, place: Field, declared: Declarations) -> Self:
+        return cls(
+            rubric=declared.prose(place["rubric"]),
+            model=read_model(place["model"]),
+            sees=place["sees"].get("response"),
+            timeout=place["timeout"].seconds() or JUDGE_TIMEOUT,
+        )
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(
+            prompt=True,
+            responses="last",
+            transcript=self.sees == "transcript",
+            model=self.model,
+            seconds=self.timeout,
+        )
+
+    def check_usable(self) -> None:
+        from vercel_eval.models.client import check_access
+
+        check_access(self.model)
+
+    async def apply(self, check: Check, evidence: Evidence) -> Verdict:
+        from vercel_eval.checks.judging import ask_judge
+
+        return await ask_judge(
+            self.model,
+            await rendered(render_text, self.rubric, evidence.scope),
+            evidence.transcript,
+            whole_conversation=self.sees == "transcript",
+            timeout=self.timeout,
+        )
+
+    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
+        return UNKNOWN
+
+    def new_access(self, earlier: CheckKind | None) -> NewAccess | None:
+        if isinstance(earlier, JudgeCheck):
+            return None
+        return NewAccess("has a judge", Assessment(Effect.COSTLIER, "a model is now called"))

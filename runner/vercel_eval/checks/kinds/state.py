@@ -1,0 +1,272 @@
+"""Checks on the readings of `state`."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from vercel_eval.checks.comparison import difference, shown, too_long
+from vercel_eval.checks.kind import CheckKind, CheckOptions, Needs, NewAccess
+from vercel_eval.checks.matchers import MATCHERS, Matchers
+from vercel_eval.checks.matching import objection
+from vercel_eval.checks.protocol import Evidence, Verdict
+from vercel_eval.checks.read_matchers import read_matchers, require_one_of
+from vercel_eval.checks.selection import Unselectable, is_search, searched_part, select, without
+from vercel_eval.checks.strictness import Assessment, Effect, as_a_set, assess_conditions, looser_if
+from vercel_eval.checks.work import judged, rendered
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.declarations import Declarations
+from vercel_eval.spec.field import Field
+from vercel_eval.spec.model import Check
+from vercel_eval.spec.parts import ABSENT
+from vercel_eval.text import is_identical
+
+_VAR_IN_FILTER = re.compile(r"(?<![\w.'\"])_\.(\w+)")
+_KEYS_ONLY = re.compile(r"""\$(\.[A-Za-z]\w*|\['[\w #-]*'\]|\["[\w #-]*"\])+""")
+_SCOPE_IN_FILTER = re.compile(r"\b_\b")
+
+
+class _Readings(NamedTuple):
+    """One state at three moments. A reading that the check does not need is None."""
+
+    before: Json
+    after: Json
+    planned: Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class StateCheck(CheckKind):
+    key = "state"
+
+    of: str
+    path: str
+    unchanged: bool = False
+    changed_only: tuple[str, ...] = ()
+    same_as: str | None = None
+    ignore: tuple[str, ...] = ()
+    matchers: Matchers
+
+    @classmethod
+    def read(cls, place: Field, declared: Declarations) -> Self:
+        require_one_of(place, (*MATCHERS, "unchanged", "changed_only", "same_as"))
+        place["of"].refers("state", declared.states)
+        for path in (place["path"], *place["changed_only"], *place["ignore"]):
+            if path.value is not None:
+                _check_json_path(path, declared)
+        for path in place["ignore"]:
+            if str(path.value).strip() == "$":
+                path.error("this ignores the whole state, so nothing is left to check")
+        return cls(
+            of=place["of"].value,
+            path=place["path"].get("$"),
+            unchanged=place["unchanged"].get(False),
+            changed_only=place["changed_only"].texts(),
+            same_as=place["same_as"].value,
+            ignore=place["ignore"].texts(),
+            matchers=read_matchers(place, declared),
+        )
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(
+            state=self.of,
+            state_after_seed=self._reads_the_seed(self.matchers),
+            state_after_plan=bool(self.same_as),
+        )
+
+    @property
+    def is_guard(self) -> bool:
+        return not (self.matchers.demand_something or self.same_as)
+
+    @property
+    def _limits_changes(self) -> bool:
+        return self.unchanged or bool(self.changed_only)
+
+    def _reads_the_seed(self, wanted: Matchers) -> bool:
+        may_select_nothing = bool(self.same_as) and self.path != "$"
+        return self._limits_changes or may_select_nothing or _expects_nothing(wanted)
+
+    async def apply(self, check: Check, evidence: Evidence) -> Verdict:
+        if self.of not in evidence.after:
+            return Verdict(False, f"state `{self.of}` could not be read")
+        wanted = await rendered(Matchers.rendered, self.matchers, evidence.scope)
+        # Only what is needed is passed, since its size decides whether it takes a worker.
+        readings = _Readings(
+            before=evidence.before.get(self.of) if self._reads_the_seed(wanted) else None,
+            after=evidence.after[self.of],
+            planned=evidence.planned[self.of] if self.same_as else None,
+        )
+        if self._plainly_holds(readings):
+            return Verdict.of(None)
+        paths = (self.path, *self.changed_only, *self.ignore)
+        scope = dict(evidence.scope) if any(map(_SCOPE_IN_FILTER.search, paths)) else {}
+        return await judged(self._verdict, wanted, readings, scope)
+
+    def _plainly_holds(self, readings: _Readings) -> bool:
+        """The usual ways for a large state to pass, which take less time to see than a worker."""
+        if self.path != "$" or self.matchers.names or too_long(readings.after):
+            return False
+        if self.same_as and not is_identical(readings.planned, readings.after):
+            return False
+        if not self._limits_changes:
+            return True
+        may_change = () if self.unchanged else self.changed_only
+        if not all(map(_KEYS_ONLY.fullmatch, may_change)):
+            return False
+        return is_identical(
+            *(without(may_change, it, {}) for it in (readings.before, readings.after))
+        )
+
+    def _verdict(self, wanted: Matchers, readings: _Readings, scope: JsonObject) -> Verdict:
+        try:
+            found = self._select(readings.after, scope)
+            departure = self._departure_from_plan(found, readings, scope)
+            if departure:
+                return Verdict(False, departure)
+            if found is ABSENT:
+                return self._on_no_match(wanted, readings, scope)
+            change = self._forbidden_change(readings, scope)
+            if self.path == "$" and wanted.equals is not ABSENT:
+                wanted = replace(wanted, equals=without(self.ignore, wanted.equals, scope))
+        except Unselectable as error:
+            return Verdict(False, f"in state `{self.of}`, {error}")
+        return Verdict.of(change or objection(wanted, found, is_data=self.path != "$"))
+
+    def _select(self, reading: Json, scope: JsonObject) -> Json:
+        return select(self.path, reading, scope, self.ignore)
+
+    def _on_no_match(self, wanted: Matchers, readings: _Readings, scope: JsonObject) -> Verdict:
+        """A misspelt path selects nothing too, so only a check that expects just that passes."""
+        if self._limits_changes or not self._may_find_nothing(wanted, readings, scope):
+            return Verdict(False, f"{self.path} selects nothing in state `{self.of}`")
+        searched = searched_part(self.path)
+        model = readings.planned if self.same_as else readings.before
+        if _has_parts(searched, model, scope) and not _has_parts(searched, readings.after, scope):
+            return Verdict(
+                False, f"in state `{self.of}`, {searched} is no longer a list or a mapping"
+            )
+        return Verdict(True, f"{self.path} selects nothing, as expected")
+
+    def _may_find_nothing(self, wanted: Matchers, readings: _Readings, scope: JsonObject) -> bool:
+        """Without matchers it may if the plan left nothing there, and the path is seen to fit."""
+        if wanted.names or not self.same_as:
+            return _expects_nothing(wanted)
+        if self._select(readings.before, scope) is not ABSENT:
+            return True
+        return is_search(self.path) and _has_parts(
+            searched_part(self.path), readings.planned, scope
+        )
+
+    def _departure_from_plan(
+        self, found: Json, readings: _Readings, scope: JsonObject
+    ) -> str | None:
+        """How `found` differs from what the plan leaves, if it does and must not."""
+        if not self.same_as:
+            return None
+        planned = self._select(readings.planned, scope)
+        if planned is ABSENT and found is ABSENT:
+            return None
+        if planned is ABSENT:
+            return f"the plan leaves nothing at {self.path}, found {shown(found)}"
+        if found is ABSENT:
+            return f"the plan leaves {shown(planned)} at {self.path}, found nothing"
+        cut = too_long(planned) or too_long(found)
+        if cut:
+            return cut
+        first = difference(planned, found, self.matchers.leeway)
+        return first and f"state `{self.of}` is not as the plan leaves it: {first}"
+
+    def _forbidden_change(self, readings: _Readings, scope: JsonObject) -> str | None:
+        """How the state has changed since seed where it must not have, if it has."""
+        if not self._limits_changes:
+            return None
+        may_change = () if self.unchanged else self.changed_only
+        left_out = (*may_change, *self.ignore)
+        path = self._guarded_path(may_change, readings, scope)
+        change = self._change(path, left_out, readings, scope)
+        # A filter on a value that may change can take an untouched part out of one reading only.
+        unfiltered = tuple(each for each in left_out if "?" not in each)
+        if change and unfiltered != left_out:
+            return self._change(path, unfiltered, readings, scope) and change
+        return change
+
+    def _change(
+        self, path: str, left_out: tuple[str, ...], readings: _Readings, scope: JsonObject
+    ) -> str | None:
+        # All paths are followed through the whole reading. Taking one part out first would shift
+        # the indexes of the others, and hide values from their filters.
+        before = select(path, readings.before, scope, left_out)
+        after = select(path, readings.after, scope, left_out)
+        if (before is ABSENT) != (after is ABSENT):
+            when = "before" if before is ABSENT else "after"
+            return f"{self.path} selected nothing {when} the agent ran"
+        cut = too_long(before) or too_long(after)
+        if cut:
+            return cut
+        change = difference(before, after, self.matchers.leeway)
+        return change and f"state `{self.of}` changed: {change}"
+
+    def _guarded_path(
+        self, may_change: tuple[str, ...], readings: _Readings, scope: JsonObject
+    ) -> str:
+        """`path`, or all that it searches if its filter goes by values that may change.
+
+        Such a filter rightly finds other elements after the agent than it did before.
+        """
+        if not may_change or not is_search(self.path):
+            return self.path
+        for reading in (readings.before, readings.after):
+            is_found = select(self.path, reading, scope, may_change) is not ABSENT
+            rest = without(may_change, reading, scope)
+            if is_found and select(self.path, rest, scope) is ABSENT:
+                return searched_part(self.path)
+        return self.path
+
+    def comparable_options(self) -> CheckOptions:
+        return replace(
+            self,
+            changed_only=tuple(as_a_set(self.changed_only)),
+            ignore=tuple(as_a_set(self.ignore)),
+            matchers=self.matchers.comparable(),
+        ).options()
+
+    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
+        # In `ignore` and `changed_only` each path is a permission, so gaining one is like losing
+        # a condition.
+        if option in ("unchanged", "same_as"):
+            return looser_if(not getattr(self, option))
+        if option == "ignore":
+            return assess_conditions(set(self.ignore), set(earlier.ignore))
+        if option != "changed_only":
+            compares = self._limits_changes or bool(self.same_as)
+            return self.matchers.assess_edit(earlier.matchers, option, compares_readings=compares)
+        if not (self.changed_only and earlier.changed_only):
+            return looser_if(not self.changed_only)
+        return assess_conditions(set(self.changed_only), set(earlier.changed_only))
+
+    def new_access(self, earlier: CheckKind | None) -> NewAccess | None:
+        if not self.same_as or (earlier and earlier.needs.state_after_plan):
+            return None
+        why = "each case's plan is played in sandboxes of its own"
+        return NewAccess("compares with the plan", Assessment(Effect.COSTLIER, why))
+
+
+def _has_parts(path: str, reading: Json, scope: JsonObject) -> bool:
+    return isinstance(select(path, reading, scope), list | dict)
+
+
+def _expects_nothing(wanted: Matchers) -> bool:
+    return wanted.names == {"equals"} and wanted.equals in ([], None)
+
+
+def _check_json_path(place: Field, declared: Declarations) -> None:
+    import jsonpath
+
+    names = declared.names
+    names.literal(place, "in a filter, write a var as _.name")
+    try:
+        jsonpath.compile(place.value)
+    except Exception as error:  # the library lets errors of `re` and of `int` through
+        place.error(f"invalid JSONPath: {getattr(error, 'message', error)}")
+    for name in _VAR_IN_FILTER.findall(place.value):
+        place.notes.used.add(name)
+        place.refers("var", {*names.vars, *names.saved}, name)

@@ -1,0 +1,141 @@
+"""Applies matchers to a value. Each gives its objection, or None if it is satisfied.
+
+A matcher that cannot apply to a value objects: none passes by default.
+"""
+
+from vercel_eval.checks.comparison import difference, shown, too_long
+from vercel_eval.checks.containment import forbidden, lacking
+from vercel_eval.checks.leeway import Leeway
+from vercel_eval.checks.matchers import Matchers, mistake_in
+from vercel_eval.checks.numbers import number_of, parsed_or_text
+from vercel_eval.checks.protocol import Verdict
+from vercel_eval.checks.work import is_on_the_loop, leave_the_loop
+from vercel_eval.errors import Fault
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.parts import walk
+from vercel_eval.spec.scalars import scalar
+from vercel_eval.text import as_text, brief, is_number
+
+_BYTE_ORDER_MARK = "\ufeff"
+_REGEX_SECONDS_ON_THE_LOOP = 0.01
+# With these, even a small value can take a schema any time at all.
+_COSTLY_KEYWORDS = {
+    *("pattern", "patternProperties", "$ref", "$dynamicRef", "$recursiveRef"),
+    *("unevaluatedItems", "unevaluatedProperties"),
+}
+
+
+def objection(wanted: Matchers, found: Json, *, is_data: bool = False) -> str | None:
+    """Why `found` does not satisfy the rendered matchers `wanted`, or None if it does.
+
+    With `is_data`, text is a string within parsed data, whose type a schema must see as it is.
+    This may take any time, so call it through `checks.work`.
+    """
+    given = wanted.given()
+    _refuse_mistakes(given)
+    if isinstance(found, str):
+        found = found.removeprefix(_BYTE_ORDER_MARK).strip()
+        # Only `contains` can be sure of its answer when the middle of the text is missing.
+        cut = too_long(found)
+        if cut and wanted.names - {"contains"}:
+            return cut
+    for name, expected in given.items():
+        if name == "schema":
+            result = _schema(expected, found, is_data)
+        else:
+            result = _objection_of(name, expected, found, wanted.leeway)
+        if result:
+            return result
+    return None
+
+
+def verdict_on(wanted: Matchers, found: Json) -> Verdict:
+    return Verdict.of(objection(wanted, found))
+
+
+def _refuse_mistakes(given: JsonObject) -> None:
+    for name, expected in given.items():
+        mistake = mistake_in(name, expected)
+        if mistake:
+            raise Fault(mistake)
+
+
+def _objection_of(name: str, expected: Json, found: Json, leeway: Leeway) -> str | None:
+    match name:
+        case "equals":
+            return _equals(_as_meant(expected, leeway), found, leeway)
+        case "contains":
+            return lacking([_as_meant(each, leeway) for each in expected], found, leeway)
+        case "not_contains":
+            return forbidden([_as_meant(each, leeway) for each in expected], found, leeway)
+        case "matches":
+            return _matches(as_text(expected), found, leeway)
+        case "min" | "max":
+            return _bound(name, expected, found)
+    return None
+
+
+def _as_meant(expected: Json, leeway: Leeway) -> Json:
+    """Under a tolerance, the number that `expected` spells. Datasets often give one as text."""
+    if not leeway.tolerance or not isinstance(expected, str):
+        return expected
+    number = scalar(expected.strip())
+    return number if is_number(number) else expected
+
+
+def _equals(expected: Json, found: Json, leeway: Leeway) -> str | None:
+    if is_number(expected):
+        if leeway.is_near(expected, number_of(found)):
+            return None
+        margin = f" ± {shown(leeway.tolerance)}" if leeway.tolerance else ""
+        return f"expected {shown(expected)}{margin}, found {shown(found)}"
+    if isinstance(expected, str):
+        expected = expected.strip()
+    elif isinstance(expected, bool | None) and isinstance(found, str):
+        found = parsed_or_text(leeway.folded(found))
+    else:
+        found = parsed_or_text(found)
+    first = difference(expected, found, leeway)
+    if first is None:
+        return None
+    if first.startswith("at $:"):
+        return first.removeprefix("at $: ")
+    if isinstance(expected, str):
+        return first.replace("at $, ", "they differ at ", 1)
+    return f"expected {brief(expected)}, found {brief(found)}; first difference: {first}"
+
+
+def _matches(pattern: str, found: Json, leeway: Leeway) -> str | None:
+    import regex  # unlike `re` it has a time limit, so that a first try needs no worker
+
+    flags = regex.IGNORECASE | regex.FULLCASE if leeway.ignore_case else 0
+    try:
+        compiled = regex.compile(pattern, flags)
+    except regex.error as error:
+        raise Fault(f"invalid regular expression {brief(pattern)}: {error}") from None
+    timeout = _REGEX_SECONDS_ON_THE_LOOP if is_on_the_loop() else None
+    try:
+        if found is not None and compiled.search(as_text(found), timeout=timeout):
+            return None
+    except TimeoutError:
+        leave_the_loop()
+    return f"expected a match for /{pattern}/, found {shown(found)}"
+
+
+def _schema(schema: JsonObject, found: Json, is_data: bool) -> str | None:
+    if any(isinstance(part, dict) and part.keys() & _COSTLY_KEYWORDS for part in walk(schema)):
+        leave_the_loop()
+    from vercel_eval.checks.schemas import violation
+
+    return violation(schema, found, is_data=is_data)
+
+
+def _bound(name: str, limit: Json, found: Json) -> str | None:
+    bound = number_of(limit)
+    number = number_of(found)
+    if number is not None and bound is not None:
+        is_within = number >= bound if name == "min" else number <= bound
+        if is_within:
+            return None
+    side = "least" if name == "min" else "most"
+    return f"expected a number of at {side} {as_text(limit).strip()}, found {shown(found)}"

@@ -1,0 +1,167 @@
+"""Starts worker processes, hands them work, and ends them.
+
+`multiprocessing` and `anyio.to_process` would run the caller's main script again in each worker.
+"""
+
+import atexit
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO, TypeVar, cast
+
+import anyio
+from anyio.lowlevel import RunVar
+
+from vercel_eval.checks.worker import Allowance, Overrun
+from vercel_eval.errors import Fault
+
+T = TypeVar("T")
+
+BASE_SECONDS = 5.0
+SECONDS_PER_MIB = 10.0
+MAX_SECONDS = 60.0
+_LEAST_SECONDS = 0.2
+_IDLE_SECONDS = 5.0
+# More than there are cores, so that a few pieces of endless work hold up no others.
+_MAX_WORKERS = max(8, os.cpu_count() or 1)
+_START = (
+    "import sys; sys.path[:] = sys.argv[1:]; from vercel_eval.checks.worker import serve; serve()"
+)
+
+
+class WorkerLost(Fault):
+    """A worker ended for a reason of the host's, such as a shortage of memory."""
+
+
+def allowance(size: int, now: float, time_left: float) -> Allowance:
+    """What work on `size` bytes may use, when the phase's deadline is `time_left` seconds away.
+
+    Endless work must be stopped well before the deadline, which would make the trial an error.
+    Even then it gets what is ample for its size, so that a busy machine fails no right answer.
+    """
+    for_its_size = SECONDS_PER_MIB * size / 2**20
+    seconds = min(BASE_SECONDS + for_its_size, MAX_SECONDS)
+    when_late = _LEAST_SECONDS + min(for_its_size, max(time_left, 0) / 2)
+    return Allowance(seconds, min(when_late, seconds), late_at=now + time_left / 4)
+
+
+class _Counting:
+    """Passes bytes on to a file, and counts them."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self.size = 0
+
+    def write(self, data: bytes) -> None:
+        self.size += self._file.write(data)
+
+
+class _Worker:
+    def __init__(self) -> None:
+        # Its own session keeps a Ctrl-C from it: the runner decides what an interruption ends.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._answers = cast(IO[bytes], self._process.stdout)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def ask(self, work: Callable[[], object], time_left: float) -> object:
+        """Blocks. Pickles pass in pieces, so the event loop's thread runs between them."""
+        now = time.monotonic()
+        try:
+            counting = _Counting(self._requests)
+            pickle.dump(work, counting)
+            pickle.dump(allowance(counting.size, now, time_left), self._requests)
+            self._requests.flush()
+            return pickle.load(self._answers)
+        except RecursionError:
+            raise Overrun("it is nested too deeply") from None
+        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            code = self._process.wait()
+        if code == -signal.SIGPROF:
+            raise Overrun("it was stopped at its limit of CPU time")
+        raise WorkerLost(f"a worker process of the runner ended with {code}")
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        with suppress(BrokenPipeError):
+            self._requests.close()
+        self._answers.close()
+
+
+class _Idle:
+    """Workers that wait for more work. They belong to no event loop, and soon end."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._timers: dict[_Worker, threading.Timer] = {}
+
+    def take(self) -> _Worker | None:
+        with self._lock:
+            while self._timers:
+                worker, timer = self._timers.popitem()
+                timer.cancel()
+                if worker.is_alive:
+                    return worker
+                worker.end()
+        return None
+
+    def put(self, worker: _Worker) -> None:
+        timer = threading.Timer(_IDLE_SECONDS, self._retire, [worker])
+        timer.daemon = True
+        with self._lock:
+            timer.start()
+            self._timers[worker] = timer
+
+    def end_all(self) -> None:
+        for worker in iter(self.take, None):
+            worker.end()
+
+    def _retire(self, worker: _Worker) -> None:
+        with self._lock:
+            if self._timers.pop(worker, None):
+                worker.end()
+
+
+_idle = _Idle()
+atexit.register(_idle.end_all)
+os.register_at_fork(after_in_child=_idle.forget)
+_places = RunVar[anyio.Semaphore]("places for workers")
+
+
+async def in_worker(work: Callable[[], T]) -> T:
+    """The result of `work`, which is killed on cancellation. Raises `Overrun` or `Fault`."""
+    if _places.get(None) is None:
+        _places.set(anyio.Semaphore(_MAX_WORKERS))
+    async with _places.get():
+        time_left = anyio.current_effective_deadline() - anyio.current_time()
+        worker = _idle.take() or _Worker()
+        try:
+            answer = await anyio.to_thread.run_sync(
+                worker.ask, work, time_left, abandon_on_cancel=True
+            )
+            _idle.put(worker)
+        except BaseException:
+            worker.end()
+            raise
+    if isinstance(answer, Fault):
+        raise answer
+    return cast(T, answer)

@@ -1,0 +1,89 @@
+"""Reads a check's matchers, and reports those that could never work."""
+
+from collections.abc import Collection
+from functools import partial
+
+from vercel_eval.checks.matchers import LIST_MATCHERS, MATCHERS, MODIFIERS, Matchers, mistake_in
+from vercel_eval.checks.numbers import number_of
+from vercel_eval.json_types import Json
+from vercel_eval.spec.declarations import Declarations
+from vercel_eval.spec.field import Field
+from vercel_eval.spec.templates import is_template
+
+_COMPARE_READINGS = ("unchanged", "changed_only", "same_as")
+
+
+def read_matchers(place: Field, declared: Declarations) -> Matchers:
+    given = {name: place[name].value for name in MATCHERS if name in place}
+    for name in given:
+        declared.names.rendered(place[name])
+        declared.names.try_each_case(place[name], partial(mistake_in, name))
+        if name in LIST_MATCHERS:
+            given[name] = _items(place[name], name)
+        elif name in ("min", "max"):
+            given[name] = read_bound(place[name], name)
+        elif name == "matches":
+            _check_pattern(place[name])
+        elif name == "schema":
+            _check_schema(place[name])
+    modifiers = {name: place[name].value for name in MODIFIERS if place[name].value}
+    for name in modifiers:
+        _check_modifier(place, name)
+    return Matchers(**given, **modifiers)
+
+
+def _check_modifier(place: Field, name: str) -> None:
+    """Report a modifier that has nothing to modify."""
+    partners = [*MODIFIERS[name], *_COMPARE_READINGS]
+    if not any(partner in place for partner in partners):
+        *others, last = [f"`{partner}`" for partner in partners]
+        place[name].error(f"`{name}` goes with {', '.join(others)} or {last}")
+
+
+def require_one_of(place: Field, options: Collection[str]) -> None:
+    """Report a check that has none of the `options` that would make it test something."""
+    if not any(option in place for option in options):
+        place.lacks("this check tests nothing", f"add one of: {', '.join(options)}")
+
+
+def _items(place: Field, name: str) -> Json:
+    """The list that a lone item stands for. A template stays, as it may give a list itself."""
+    items = place.value if isinstance(place.value, list) else [place.value]
+    if not items or "" in items or {} in items:
+        place.error(f"an empty `{name}` tests nothing")
+    if isinstance(place.value, str) and is_template(place.value):
+        return place.value
+    return items
+
+
+def read_bound(place: Field, name: str) -> Json:
+    """A template, or a number without its spelling, unless that says more than a float can."""
+    if not isinstance(place.value, str):
+        plain = place.number()
+        has_further_digits = number_of(plain) != number_of(place.value)
+        return place.value if has_further_digits else plain
+    if not is_template(place.value):
+        place.error(f"`{name}` must be a number, or a template that gives one")
+    return place.value
+
+
+def _check_pattern(place: Field) -> None:
+    if is_template(place.value):
+        return
+    import regex
+
+    try:
+        regex.compile(place.value)
+    except (regex.error, RecursionError, OverflowError) as error:
+        place.error(f"invalid regular expression: {error}")
+
+
+def _check_schema(place: Field) -> None:
+    if is_template(str(place.value)):
+        return
+    from jsonschema import Draft202012Validator, SchemaError, validators
+
+    try:
+        validators.validator_for(place.value, Draft202012Validator).check_schema(place.value)
+    except (SchemaError, TypeError, AttributeError) as error:
+        place.error(f"invalid JSON Schema: {getattr(error, 'message', error)}")

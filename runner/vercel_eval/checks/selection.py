@@ -1,0 +1,144 @@
+"""Selects and removes parts of a state by JSONPath. The library is imported on first use."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from vercel_eval.checks.work import leave_the_loop
+from vercel_eval.errors import Fault, explain
+from vercel_eval.json_types import Json
+from vercel_eval.spec.parts import ABSENT
+from vercel_eval.text import MAX_JSON_DEPTH, clip
+
+if TYPE_CHECKING:
+    from jsonpath import CompoundJSONPath, JSONPath, JSONPathMatch
+
+# With these, even a small value can take a path any time at all: a descent, a regular
+# expression, or a filter that starts again from the root.
+_COSTLY = re.compile(r"\.\.|=~|match|search|\?.*[$^]", re.DOTALL)
+_BEFORE_A_SEARCH = re.compile(
+    r"""
+    \$ (?: \.[\w-]+ | \[ (?: -?\d+ | '[^'\\]*' | "[^"\\]*" ) \] )*   # keys and indexes
+    (?= \[\s*[?*] | \.[.*] )                                       # a filter, `*` or `..`
+    """,
+    re.VERBOSE,
+)
+
+# By the identity of each list and mapping on the way to a match, the places that it loses.
+_Losses = dict[int, set[int | str]]
+
+
+class Unselectable(Exception):
+    """A sound path cannot be followed through this value, as when a filter meets an odd type."""
+
+
+def select(path: str, value: Json, scope: Mapping[str, Json], ignore: Sequence[str] = ()) -> Json:
+    """The one match of a singular path, a list of matches for any other, or `ABSENT` for none.
+
+    What the paths `ignore` select is left out afterwards, so a filter in `path` still sees it.
+    """
+    if path == "$":
+        return without(ignore, value, scope)
+    losses = _losses(ignore, value, scope)
+    if losses is None:
+        return ABSENT
+    matches = _matches(path, value, scope)
+    found = [_pruned(each.obj, losses) for each in matches if not _is_lost(each, losses)]
+    if not found:
+        return ABSENT
+    return found[0] if _is_singular(path) else found
+
+
+def is_search(path: str) -> bool:
+    """Whether `path` looks through a list or a mapping, and so may rightly find nothing."""
+    return _BEFORE_A_SEARCH.match(path) is not None
+
+
+def searched_part(path: str) -> str:
+    """The path of the value that a filter or a wildcard in `path` looks through, or else `$`."""
+    found = _BEFORE_A_SEARCH.match(path)
+    return found[0] if found else "$"
+
+
+def without(paths: Sequence[str], value: Json, scope: Mapping[str, Json]) -> Json:
+    """`value` without what any of `paths` selects. `value` itself is not changed."""
+    losses = _losses(paths, value, scope)
+    return None if losses is None else _pruned(value, losses)
+
+
+def _losses(paths: Sequence[str], value: Json, scope: Mapping[str, Json]) -> _Losses | None:
+    """What `value` loses with all that `paths` select. None if that is all of it."""
+    losses: _Losses = defaultdict(set)
+    for path in paths:
+        for match in _matches(path, value, scope):
+            if match.parent is None:
+                return None
+            losses[id(match.parent.obj)].add(_place(path, match, match.parent.obj))
+            above = match.parent.parent
+            while above is not None:
+                losses.setdefault(id(above.obj), set())
+                above = above.parent
+    return losses
+
+
+def _is_lost(match: "JSONPathMatch", losses: _Losses) -> bool:
+    """Whether the match, or anything that holds it, is among the losses."""
+    while losses and match.parent is not None:
+        holder = match.parent.obj
+        lost = losses.get(id(holder))
+        if lost and _place(match.path, match, holder) in lost:
+            return True
+        match = match.parent
+    return False
+
+
+def _place(path: str, match: "JSONPathMatch", holder: Json) -> int | str:
+    last = match.parts[-1]
+    if isinstance(holder, list):
+        return int(last) % len(holder)
+    if str(last) not in holder:
+        raise Fault(f"{path} selects the name of a key, and only a value can be left out")
+    return str(last)
+
+
+def _pruned(value: Json, losses: _Losses) -> Json:
+    lost = losses.get(id(value))
+    if lost is None:
+        return value
+    if isinstance(value, list):
+        return [_pruned(each, losses) for index, each in enumerate(value) if index not in lost]
+    return {key: _pruned(each, losses) for key, each in value.items() if key not in lost}
+
+
+def _matches(path: str, value: Json, scope: Mapping[str, Json]) -> list["JSONPathMatch"]:
+    if isinstance(value, str):  # the library would parse it as JSON, but text has no parts
+        return []
+    if _COSTLY.search(path):
+        leave_the_loop()
+    query = _compiled(path)
+    try:
+        matches = list(query.finditer(value, filter_context=scope))
+    except MemoryError:
+        raise
+    except Exception as error:  # the library lets through whatever an operator raises
+        raise Unselectable(f"{path} cannot be applied: {clip(explain(error), 300)}") from None
+    # The library takes a slice of text for a list of its characters.
+    return [each for each in matches if not (each.parent and isinstance(each.parent.obj, str))]
+
+
+@lru_cache(maxsize=1024)
+def _compiled(path: str) -> "JSONPath | CompoundJSONPath":
+    import jsonpath
+
+    environment = jsonpath.JSONPathEnvironment()
+    environment.max_recursion_depth = 2 * MAX_JSON_DEPTH
+    return environment.compile(path)
+
+
+def _is_singular(path: str) -> bool:
+    import jsonpath
+
+    query = _compiled(path)
+    return isinstance(query, jsonpath.JSONPath) and query.singular_query()

@@ -1,0 +1,92 @@
+"""Joins this process's standard streams to a command in a sandbox."""
+
+import os
+import signal
+import sys
+import termios
+import tty
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+import anyio
+from anyio.to_thread import run_sync
+
+from vercel_eval.cli.streams import is_stdout_lost
+from vercel_eval.records.logs import STDOUT
+from vercel_eval.sandbox.channels import Pipe
+from vercel_eval.sandbox.session import Sandbox
+
+_STDIN = 0
+_CHUNK_BYTES = 65536
+_UNREAD_SECONDS = 5  # how long a command may go on once nobody reads it, since `yes` never ends
+_BROKEN_PIPE = 128 + signal.SIGPIPE  # the exit code that a shell would give it
+# Runs in the sandbox, and gives the shell a terminal of the size of the user's.
+_SHELL_ON_A_TERMINAL = """
+import os, pty, shutil, sys
+shell = shutil.which("bash") or "sh"
+status = pty.spawn(["sh", "-c", "stty cols $COLUMNS rows $LINES 2>/dev/null; exec " + shell])
+sys.exit(os.WEXITSTATUS(status))
+"""
+
+
+async def attach(sandbox: Sandbox, command: Sequence[str]) -> int:
+    """Run `command`, or a shell if it is empty, and return its exit code."""
+    if command:
+        return await _relay(sandbox, command, {})
+    if not (os.isatty(_STDIN) and os.isatty(STDOUT)):
+        return await _relay(sandbox, ["sh"], {})
+    size = os.get_terminal_size()
+    env = {
+        "TERM": os.environ.get("TERM", "xterm"),
+        "COLUMNS": str(size.columns),
+        "LINES": str(size.lines),
+    }
+    with _raw_terminal():
+        return await _relay(sandbox, ["python3", "-c", _SHELL_ON_A_TERMINAL], env)
+
+
+@contextmanager
+def _raw_terminal() -> Iterator[None]:
+    """Pass every key on as it is typed, including Ctrl-C."""
+    saved = termios.tcgetattr(_STDIN)
+    try:
+        tty.setraw(_STDIN)
+        yield
+    finally:
+        with suppress(termios.error):  # the terminal may have gone
+            termios.tcsetattr(_STDIN, termios.TCSADRAIN, saved)
+
+
+async def _relay(sandbox: Sandbox, command: Sequence[str], env: Mapping[str, str]) -> int:
+    process = sandbox.start(command, env=env, raw=True, listener=_show)
+    with anyio.CancelScope() as unread:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_forward_stdin, process.pipe)
+            async for chunk in process.pipe:
+                _show(STDOUT, chunk)
+                if is_stdout_lost():
+                    unread.deadline = min(unread.deadline, anyio.current_time() + _UNREAD_SECONDS)
+            tasks.cancel_scope.cancel()
+        ended = await process.wait()
+        return ended.exit_code or 0
+    return _BROKEN_PIPE
+
+
+async def _forward_stdin(pipe: Pipe) -> None:
+    while True:
+        with suppress(PermissionError):  # a regular file cannot be polled, and never blocks
+            await anyio.wait_readable(_STDIN)
+        try:
+            data = await run_sync(os.read, _STDIN, _CHUNK_BYTES)
+        except OSError:  # the terminal has gone, or `nohup` has made stdin unreadable
+            break
+        if not data:
+            break
+        await pipe.send(data)
+    await pipe.send_eof()
+
+
+def _show(stream: int, data: bytes) -> None:
+    target = sys.stdout if stream == STDOUT else sys.stderr
+    target.buffer.write(data)
+    target.buffer.flush()

@@ -1,0 +1,30 @@
+"""`vercel-eval plan`."""
+
+import click
+
+from vercel_eval.analysis.results import result_of
+from vercel_eval.audit.plans import plan_of
+from vercel_eval.cli.output import emit
+from vercel_eval.cli.reading import find_trial
+from vercel_eval.cli.streams import require_delivered
+from vercel_eval.errors import Refusal
+from vercel_eval.records.runs import find_run
+from vercel_eval.records.trajectory import Trajectory, to_transcript
+from vercel_eval.text import suggest
+
+
+@click.command()
+@click.argument("reference", metavar="RUN")
+@click.option("--trial", "trial_id", metavar="ID", help="Which one, where the run has several.")
+def plan(reference: str, trial_id: str | None) -> None:
+    """Print what an agent did as a `plan`, to paste into a spec."""
+    run = find_run(reference)
+    result = result_of(run)
+    if trial_id is None and len(result.trials) != 1:
+        raise Refusal(f"name a trial with --trial; {suggest('', [it.id for it in result.trials])}")
+    trial = find_trial(result, trial_id) if trial_id else result.trials[0]
+    trajectory = run.read(f"{trial.dir}/trajectory.json", Trajectory)
+    if trajectory is None:
+        raise Refusal(f"{run.path / trial.dir} has no trajectory.json")
+    emit(plan_of(to_transcript(trajectory)))
+    require_delivered()

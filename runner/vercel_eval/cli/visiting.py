@@ -1,0 +1,109 @@
+"""`vercel-eval tools`, and the live form of `shell`."""
+
+import sys
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import click
+
+from vercel_eval.authoring.live import HELP, LiveShell
+from vercel_eval.authoring.tools import Lister, described, without_scoring
+from vercel_eval.authoring.visit import visit, world_of
+from vercel_eval.cli.attach import attach
+from vercel_eval.cli.options import backend_options, var_option
+from vercel_eval.cli.output import print_json
+from vercel_eval.cli.signals import exit_code, run_interruptibly
+from vercel_eval.cli.streams import require_delivered
+from vercel_eval.errors import Refusal
+from vercel_eval.records.invocation import Flags, Invocation
+from vercel_eval.report.progress import BuildProgress
+from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal import show_result
+from vercel_eval.run.options import Options
+from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.spec.model import Spec
+from vercel_eval.spec.suite import load_all
+from vercel_eval.text import suggest
+
+_case_option = click.option("--case", metavar="ID", help="Whose world. Default: the first case's.")
+
+
+@click.command()
+@click.argument("path", metavar="SPEC", type=click.Path(path_type=Path))
+@backend_options
+@var_option
+@_case_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with each tool's schema.")
+def tools(
+    path: Path, settings: dict[str, str], overrides: dict[str, str], case: str | None, as_json: bool
+) -> int:
+    """Deploy and seed SPEC, and list the tools that its agent gets."""
+    options = _options(settings, case)
+    world = without_scoring(world_of(load_all([path], overrides), options))
+    lister = Lister()
+    code = _visit(world, replace(options, director=lister))
+    if code or lister.listing is None:
+        return code
+    if as_json:
+        print_json(lister.listing)
+    else:
+        for line in described(lister.listing):
+            Screen(sys.stdout).line(line)
+    require_delivered()
+    return 0
+
+
+@click.command("shell", context_settings={"ignore_unknown_options": True})
+@click.argument("path", metavar="SPEC", type=click.Path(path_type=Path))
+@click.argument("words", metavar="[SANDBOX] [-- COMMAND...]", nargs=-1, type=click.UNPROCESSED)
+@click.option("--live", is_flag=True, expose_value=False, help="Selects this form of `shell`.")
+@backend_options
+@var_option
+@_case_option
+@click.pass_obj
+def live_shell(
+    words_after_dashes: int,
+    path: Path,
+    words: tuple[str, ...],
+    settings: dict[str, str],
+    overrides: dict[str, str],
+    case: str | None,
+) -> int:
+    """Open a shell, or run COMMAND, in the seeded world of SPEC.
+
+    It is in the agent's sandbox unless you name another. The tools can be called there, and the
+    checks tried.
+    """
+    names_a_sandbox = len(words) > words_after_dashes
+    command = words[1:] if names_a_sandbox else words
+    options = _options(settings, case)
+    world = world_of(load_all([path], overrides), options)
+    name = words[0] if names_a_sandbox else world.agent.sandbox
+    if name not in world.sandboxes:
+        raise Refusal(f"there is no sandbox `{name}`; {suggest(name, world.sandboxes)}")
+
+    async def enter(sandbox: Sandbox) -> int:
+        if not command:
+            Screen(sys.stderr).line(f"You are in sandbox `{name}`. Nothing is kept when you exit.")
+            Screen(sys.stderr).block(HELP, "")
+        return await attach(sandbox, command)
+
+    shell = LiveShell(name, enter)
+    return _visit(world, replace(options, director=shell)) or shell.code or 0
+
+
+def _options(settings: dict[str, str], case: str | None) -> Options:
+    invocation = Invocation(flags=Flags(cases=(case,) if case else ()))
+    return Options(backend={"name": "local", **settings}, invocation=invocation)
+
+
+def _visit(world: Spec, options: Options) -> int:
+    """Returns 0 unless the world broke, or the command was interrupted."""
+    aside = Screen(sys.stderr)
+    with closing(BuildProgress(aside)) as progress:
+        result, signal = run_interruptibly(partial(visit, world, options, progress), aside)
+    if result.status == "error":
+        show_result(aside, result, Path(result.dir))
+    return exit_code(result.status, signal)

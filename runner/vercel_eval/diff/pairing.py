@@ -1,0 +1,133 @@
+"""Matches the specs of an old tree with those of a new one, and compares each pair."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from vercel_eval.checks.strictness import Assessment, Effect
+from vercel_eval.diff.access import grants
+from vercel_eval.diff.changes import Change, SpecDiff
+from vercel_eval.diff.sides import Sides
+from vercel_eval.diff.specs import compare
+from vercel_eval.diff.trees import Tree
+from vercel_eval.diff.values import with_plain_amounts
+from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
+from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.spec.model import Spec
+from vercel_eval.spec.parts import fingerprint
+from vercel_eval.text import plural
+
+
+def compare_sides(sides: Sides) -> list[SpecDiff]:
+    """What happened to each spec, by path. Raises `SpecError` if a new spec is invalid."""
+    old, new, one_pair = sides
+    after = _load_valid(new)
+    before = {name: _load_or_problem(old, name) for name in old.specs}
+    origins = dict(zip(after, before, strict=True)) if one_pair else _origins(before, after)
+    found = []
+    for name, spec in after.items():
+        if name not in origins:
+            found.append(_added(name, spec))
+            continue
+        origin = origins[name]
+        earlier = before[origin]
+        if isinstance(earlier, Problem):
+            found.append(_not_comparable(origin, name, earlier))
+            continue
+        changes = _with_shown_places(compare(earlier, spec), sides)
+        if origin != name and not one_pair:
+            found.append(SpecDiff("renamed", origin, name, changes))
+        else:
+            found.append(SpecDiff("changed" if changes else "unchanged", origin, name, changes))
+    found += [_removed(name) for name in before.keys() - origins.values()]
+    return sorted(found, key=lambda diff: diff.new or diff.old or "")
+
+
+def _with_shown_places(changes: list[Change], sides: Sides) -> list[Change]:
+    """`changes`, each with its file named from the root of the tree that holds it."""
+    names: dict[str, str | None] = {}
+    shown = []
+    for change in changes:
+        at = change.at
+        if at and at.file not in names:
+            names[at.file] = sides.new.name_of(at.file) or sides.old.name_of(at.file)
+        name = names[at.file] if at else None
+        shown.append(
+            replace(change, at=Location(name, at.line, at.column) if at and name else None)
+        )
+    return shown
+
+
+def _load_valid(tree: Tree) -> dict[str, Spec]:
+    """Every spec of `tree`. Raises one `SpecError` with the problems of all that are invalid."""
+    specs = {}
+    problems: list[Problem] = []
+    for name in tree.specs:
+        try:
+            specs[name] = tree.load(name)
+        except SpecError as error:
+            problems += error.problems
+    if problems:
+        raise SpecError(*problems)
+    return specs
+
+
+def _load_or_problem(tree: Tree, name: str) -> Spec | Problem:
+    try:
+        return tree.load(name)
+    except SpecError as error:
+        return error.problems[0]
+
+
+def _origins(before: Mapping[str, Spec | Problem], after: Mapping[str, Spec]) -> dict[str, str]:
+    """By new path, the old path of each spec that has one.
+
+    A spec that has moved is recognised by the surest likeness that it has to one that is gone.
+    """
+    origins = {name: name for name in after if name in before}
+    for likeness in (_meaning, _name, _meaning_without_name):
+        taken = set(origins.values())
+        gone = {}
+        for name, earlier in before.items():
+            if name not in taken and isinstance(earlier, Spec):
+                gone[likeness(earlier)] = name
+        for name, spec in after.items():
+            if gone and name not in origins:
+                origin = gone.pop(likeness(spec), None)
+                if origin:
+                    origins[name] = origin
+    return origins
+
+
+def _meaning(spec: Spec) -> str:
+    return fingerprint(with_plain_amounts(spec))
+
+
+def _name(spec: Spec) -> str:
+    return spec.name
+
+
+def _meaning_without_name(spec: Spec) -> str:
+    return _meaning(replace(spec, name=""))
+
+
+def _added(name: str, spec: Spec) -> SpecDiff:
+    cost = Assessment(Effect.COSTLIER, plural(len(spec.cases) * spec.trials, "more trial"))
+    changes = [Change("spec", "spec", "added", cost, comparable=True)]
+    asked = dict.fromkeys(grant for each in spec.variants for grant in grants(each))
+    if asked and has_withheld_parts(spec):
+        asked = {NOT_SHOWN: None}
+    for grant in asked:
+        changes.append(Change("spec", "access", grant, Assessment(Effect.WIDENED), comparable=True))
+    return SpecDiff("added", None, name, changes)
+
+
+def _removed(name: str) -> SpecDiff:
+    assessment = Assessment(Effect.WEAKENED, "nothing in it is tested any more")
+    change = Change("spec", "spec", "removed", assessment, comparable=True)
+    return SpecDiff("removed", name, None, [change])
+
+
+def _not_comparable(origin: str, name: str, problem: Problem) -> SpecDiff:
+    assessment = Assessment(Effect.CHANGED, "anything may have changed")
+    change = Change("spec", "old version", "is invalid", assessment, (problem.message,))
+    return SpecDiff("not comparable", origin, name, [change])

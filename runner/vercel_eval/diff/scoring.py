@@ -1,0 +1,190 @@
+"""Compares two versions of a spec's scoring: the pass mark, and which checks count how much."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from vercel_eval.checks.strictness import Assessment, Effect
+from vercel_eval.diff.cases import NO_LONGER_TESTED
+from vercel_eval.diff.changes import Change
+from vercel_eval.diff.checks import MAKES_UP, access_gained, check_edits, subject_of
+from vercel_eval.diff.describe import MAX_LINE_LENGTH, describe, show
+from vercel_eval.diff.places import place_of
+from vercel_eval.records.trials import CheckPhase
+from vercel_eval.spec.model import Check, Spec
+from vercel_eval.spec.parts import fingerprint
+from vercel_eval.text import clip
+
+
+class _Placed(NamedTuple):
+    phase: CheckPhase
+    check: Check
+
+
+class _Pair(NamedTuple):
+    """Two versions of one check."""
+
+    old: _Placed
+    new: _Placed
+
+    def stays_in(self, phase: CheckPhase) -> bool:
+        return self.old.phase == self.new.phase == phase
+
+
+@dataclass(frozen=True)
+class _Share:
+    """A check's part of the score, from 0 to 1."""
+
+    before: float
+    after: float
+
+    @property
+    def falls(self) -> bool:
+        return self.after < self.before and not math.isclose(self.after, self.before)
+
+
+def scoring_changes(old: Spec, new: Spec) -> Iterator[Change]:
+    if old.pass_at != new.pass_at:
+        at = place_of(("scoring", "pass_at"), old, new)
+        yield replace(_pass_mark_change(old.pass_at, new.pass_at), at=at)
+    before = _checks_by_name(old)
+    after = _checks_by_name(new)
+    successors = _successors(before, after)
+    turned_off = {check.name: check for check in new.all_checks if check.is_off}
+    for name, placed in before.items():
+        if name in turned_off:
+            change = Change(placed.phase, subject_of(placed.check), "turned off", NO_LONGER_TESTED)
+            yield _at(turned_off[name], change)
+        elif name not in after:
+            yield _at(placed.check, _renamed_or_removed(placed, successors.get(name)))
+    pairs = [_Pair(before[name], successor) for name, successor in successors.items()]
+    for pair in pairs:
+        for change in _edits(pair, pairs, new.pass_at):
+            yield _at(pair.new.check, change)
+    paired = {pair.new.check.name for pair in pairs}
+    for name, placed in after.items():
+        if name not in paired:
+            yield _at(placed.check, _added(placed, new.pass_at))
+    yield from _reordered_graders("grade", pairs, new)
+    yield from _reordered_graders("verify", pairs, new)
+    for name, placed in after.items():
+        namesake = before[name].check if name in before else None
+        for change in access_gained(placed.phase, namesake, placed.check):
+            yield _at(placed.check, change)
+
+
+def _at(check: Check, change: Change) -> Change:
+    return replace(change, at=check.at)
+
+
+def _edits(pair: _Pair, pairs: Sequence[_Pair], pass_at: float) -> Iterator[Change]:
+    if pair.old.phase != pair.new.phase:
+        yield _moved(pair.new)
+    elif pair.old.check.weight != pair.new.check.weight:
+        yield _reweighed(pair, pairs)
+    yield from check_edits(pair.new.phase, pair.old.check, pair.new.check, pass_at)
+
+
+def _checks_by_name(spec: Spec) -> dict[str, _Placed]:
+    """Those that are on."""
+    scored = {check.name: _Placed("grade", check) for check in spec.checks}
+    verified = {check.name: _Placed("verify", check) for check in spec.verify}
+    return {name: each for name, each in (scored | verified).items() if not each.check.is_off}
+
+
+def _successors(before: dict[str, _Placed], after: dict[str, _Placed]) -> dict[str, _Placed]:
+    """By old name, what each check became: its namesake, or else a new one with the same test."""
+    newcomers = {_test_of(each.check): each for name, each in after.items() if name not in before}
+    found = {}
+    for name, placed in before.items():
+        successor = after.get(name) or newcomers.pop(_test_of(placed.check), None)
+        if successor:
+            found[name] = successor
+    return found
+
+
+def _test_of(check: Check) -> str:
+    return fingerprint([check.kind, check.test.comparable_options()])
+
+
+def _pass_mark_change(old: float, new: float) -> Change:
+    if new < old:
+        assessment = Assessment(Effect.WEAKENED, "a lower score passes")
+    else:
+        assessment = Assessment(Effect.TIGHTENED, "passing takes a higher score")
+    return Change("grade", "pass_at", f"{old:g} → {new:g}", assessment)
+
+
+def _renamed_or_removed(old: _Placed, successor: _Placed | None) -> Change:
+    subject = subject_of(old.check)
+    if successor is None:
+        return Change(old.phase, subject, "removed", NO_LONGER_TESTED)
+    what = f"renamed to {show(successor.check.name)}"
+    return Change(successor.phase, subject, what, comparable=True)
+
+
+def _moved(new: _Placed) -> Change:
+    if new.phase == "grade":
+        what = "moved from verify to scoring"
+        assessment = Assessment(Effect.WEAKENED, "failing it now only costs score")
+    else:
+        what = "moved from scoring to verify"
+        assessment = Assessment(Effect.CHANGED, "it must pass, and earns no score")
+    return Change(new.phase, subject_of(new.check), what, assessment)
+
+
+def _reweighed(pair: _Pair, pairs: Sequence[_Pair]) -> Change:
+    """Only shares count, so a weight that rises takes from the other checks."""
+    old = pair.old.check
+    new = pair.new.check
+    shares = _shares([each for each in pairs if each.stays_in("grade")])
+    losers = [name for name, share in shares.items() if share.falls]
+    if new.name in losers:
+        assessment = _share_falls("its share", shares[new.name])
+    elif losers:
+        assessment = _share_falls(f"the share of {show(losers[0])}", shares[losers[0]])
+    elif new.weight == 0:
+        assessment = Assessment(Effect.WEAKENED, "it no longer counts")
+    else:
+        why = "the checks' shares of the score stay in proportion"
+        assessment = Assessment(Effect.CHANGED, why)
+    what = f"{old.weight:g} → {new.weight:g}"
+    return Change("grade", f"{subject_of(new)} weight", what, assessment)
+
+
+def _shares(pairs: Sequence[_Pair]) -> dict[str, _Share]:
+    """By new name, each check's share among `pairs`."""
+    old_total = sum(pair.old.check.weight for pair in pairs) or 1
+    new_total = sum(pair.new.check.weight for pair in pairs) or 1
+    return {
+        new.check.name: _Share(old.check.weight / old_total, new.check.weight / new_total)
+        for old, new in pairs
+    }
+
+
+def _share_falls(whose: str, share: _Share) -> Assessment:
+    why = f"{whose} falls from {share.before:.0%} to {share.after:.0%}"
+    return Assessment(Effect.WEAKENED, why)
+
+
+def _added(new: _Placed, pass_at: float) -> Change:
+    phase, check = new
+    if phase == "grade" and not check.weight:
+        assessment = Assessment(Effect.CHANGED, "it has no weight")
+    elif phase == "grade" and pass_at < 1:
+        assessment = MAKES_UP
+    else:
+        assessment = Assessment(Effect.TIGHTENED, "one more thing must hold")
+    line = clip(f"+ {check.kind}: {show(check.test.notable_options())}", MAX_LINE_LENGTH)
+    return Change(phase, subject_of(check), "added", assessment, (line,))
+
+
+def _reordered_graders(phase: CheckPhase, pairs: Sequence[_Pair], new: Spec) -> Iterator[Change]:
+    stayed = [pair.new.check for pair in pairs if pair.stays_in(phase)]
+    old_order = [check.name for check in stayed if check.test.needs.grader]
+    new_order = [check.name for check in new.all_checks if check.name in old_order]
+    if old_order != new_order:
+        what, details = describe(old_order, new_order)
+        assessment = Assessment(Effect.CHANGED, "a grader can alter the sandbox")
+        yield Change(phase, "order of graders", what, assessment, details)

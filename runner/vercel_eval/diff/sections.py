@@ -1,0 +1,78 @@
+"""Arranges changes for a reader, so that an edit which touches several specs is shown once."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+from vercel_eval.diff.changes import Change, SpecDiff
+from vercel_eval.text import plural
+
+_MAX_LISTED = 20  # specs or cases in one list
+
+
+@dataclass(frozen=True)
+class Section:
+    """The changes to one spec, or those to a shared file that touch the same specs."""
+
+    title: str
+    status: str
+    changes: list[Change]
+    specs: list[str] = field(default_factory=list)  # those that a shared file's changes touch
+    own_file: str = ""  # a change in this file needs no word on where it is
+
+    @property
+    def comparable(self) -> bool:
+        return all(change.comparable for change in self.changes)
+
+    def whereabouts(self, change: Change) -> str:
+        """The file and line of a change and the cases that it touches, where they are news."""
+        parts = []
+        if change.at and not f"/{self.own_file}".endswith(f"/{change.at.file}"):
+            parts.append(f"at {change.at.file}:{change.at.line}")
+        if change.cases:
+            parts.append(f"in {listed(change.cases, 'case')}")
+        return ", ".join(parts)
+
+
+def sections(diffs: Sequence[SpecDiff]) -> list[Section]:
+    """Those of shared files come first."""
+    seen: dict[Hashable, dict[str, Change]] = {}
+    for diff in diffs:
+        for change in diff.changes:
+            if change.at:
+                seen.setdefault(change.edit, {})[_title(diff)] = change
+    shared = {edit: by_spec for edit, by_spec in seen.items() if len(by_spec) > 1}
+    found = _shared_sections(list(shared.values()))
+    for diff in diffs:
+        own = [change for change in diff.changes if change.edit not in shared]
+        if own or diff.status not in ("unchanged", "changed"):
+            found.append(Section(_title(diff), diff.status, own, own_file=diff.new or ""))
+    return found
+
+
+def listed(names: Sequence[str], noun: str) -> str:
+    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+    return f"{plural(len(names), noun)}: {', '.join(names[:_MAX_LISTED])}{more}"
+
+
+def _shared_sections(edits: Sequence[dict[str, Change]]) -> list[Section]:
+    found: dict[tuple[str, ...], Section] = {}
+    for by_spec in edits:
+        change = next(iter(by_spec.values()))
+        if any(each.cases != change.cases for each in by_spec.values()):
+            change = replace(change, cases=())
+        file = change.at.file if change.at else ""
+        specs = [_with_cases(spec, each, change) for spec, each in by_spec.items()]
+        section = found.setdefault((file, *specs), Section(file, "changed", [], specs))
+        section.changes.append(change)
+    return list(found.values())
+
+
+def _with_cases(spec: str, seen: Change, shown: Change) -> str:
+    """The spec's name, with its cases if the change itself cannot list them for all specs."""
+    return spec if seen.cases == shown.cases else f"{spec} ({listed(seen.cases, 'case')})"
+
+
+def _title(diff: SpecDiff) -> str:
+    if diff.old and diff.new and diff.old != diff.new:
+        return f"{diff.old} → {diff.new}"
+    return diff.new or diff.old or ""

@@ -1,0 +1,96 @@
+"""Compares two versions of one spec."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from vercel_eval.checks.strictness import Assessment
+from vercel_eval.diff.cases import case_changes
+from vercel_eval.diff.changes import Change
+from vercel_eval.diff.checks import access_gained
+from vercel_eval.diff.exposure import exposure
+from vercel_eval.diff.giveaways import giveaways
+from vercel_eval.diff.references import reference_changes
+from vercel_eval.diff.scoring import scoring_changes
+from vercel_eval.diff.settings import setting_changes
+from vercel_eval.diff.values import with_plain_amounts
+from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
+from vercel_eval.spec.model import PHASES, Case, Spec
+from vercel_eval.spec.parts import fingerprint
+
+_ORDER = ("spec", "cases", *PHASES)
+
+
+class _Pair(NamedTuple):
+    """Two versions of the task that some cases share."""
+
+    old: Spec
+    new: Spec
+    cases: list[str]
+
+
+def compare(old: Spec, new: Spec) -> list[Change]:
+    """Every change in meaning, in the order of the phases."""
+    old = with_plain_amounts(old)
+    new = with_plain_amounts(new)
+    changes = [*case_changes(old, new), *_task_changes(old, new), *_access_of_new_cases(old, new)]
+    changes += reference_changes(old, new)
+    changes += giveaways(old, new)
+    if has_withheld_parts(old) or has_withheld_parts(new):
+        return _only_effects(changes)
+    return sorted(changes, key=lambda change: _ORDER.index(change.phase))
+
+
+def _task_changes(old: Spec, new: Spec) -> Iterator[Change]:
+    """Each edit once, with the cases that it touches."""
+    pairs = _pairs(old, new)
+    found: dict[Hashable, Change] = {}
+    touched: dict[Hashable, dict[str, None]] = {}
+    for pair in pairs:
+        for change in (*setting_changes(pair.old, pair.new), *scoring_changes(pair.old, pair.new)):
+            found.setdefault(change.edit, change)
+            touched.setdefault(change.edit, {}).update(dict.fromkeys(pair.cases))
+    all_cases = sum(len(pair.cases) for pair in pairs)
+    for edit, change in found.items():
+        touches_all = len(touched[edit]) == all_cases
+        yield change if touches_all else replace(change, cases=tuple(touched[edit]))
+
+
+def _pairs(old: Spec, new: Spec) -> list[_Pair]:
+    before = {case.id: case for case in old.cases}
+    pairs: dict[tuple[str, str], _Pair] = {}
+    for case in new.cases:
+        if case.id not in before:
+            continue
+        earlier = before[case.id]
+        key = (fingerprint(earlier.own), fingerprint(case.own))
+        if key not in pairs:
+            pairs[key] = _Pair(old.for_case(earlier), new.for_case(case), [])
+        pairs[key].cases.append(case.id)
+    return list(pairs.values()) or [_Pair(old, new, [])]
+
+
+def _access_of_new_cases(old: Spec, new: Spec) -> Iterator[Change]:
+    """A new case has no earlier version, so it is measured against a case that was there."""
+    known = {case.id for case in old.cases}
+    stayed = [case for case in new.cases if case.id in known]
+    usual = new.for_case(stayed[0] if stayed else new.cases[0])
+    for case in new.cases:
+        if case.id not in known and (case.own or (stayed and stayed[0].own)):
+            yield from _access_beyond(usual, new, case)
+
+
+def _access_beyond(usual: Spec, spec: Spec, case: Case) -> Iterator[Change]:
+    own = spec.for_case(case)
+    exposed = exposure([usual.seed, usual.agent, usual.agents], [own.seed, own.agent, own.agents])
+    if exposed:
+        yield Change("run", "a new case", "has new access", exposed, at=case.at, cases=(case.id,))
+    namesakes = {check.name: check for check in usual.all_checks}
+    for check in own.all_checks:
+        for change in access_gained("grade", namesakes.get(check.name), check):
+            yield replace(change, at=check.at, cases=(case.id,))
+
+
+def _only_effects(changes: list[Change]) -> list[Change]:
+    effects = sorted({change.effect for change in changes})
+    return [Change("spec", "spec", NOT_SHOWN, Assessment(effect)) for effect in effects]

@@ -1,0 +1,67 @@
+"""Marks what a spec has read from outside the compared trees, so that it is never shown.
+
+The spec may be a stranger's, and may name a private file in order to have it printed.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from vercel_eval.diff.values import rewritten
+from vercel_eval.errors import SpecError
+from vercel_eval.spec.document import read_text
+from vercel_eval.spec.model import Spec
+from vercel_eval.spec.sources import Source
+
+NOT_SHOWN = "differs; not shown, as it comes from outside the compared trees"
+
+
+class Withheld(str):
+    """Text from a file outside the compared trees: compared, never shown."""
+
+
+class WithheldSource(Source):
+    """Files outside the compared trees, whose names are not shown either."""
+
+
+def withhold(spec: Spec, read: Iterable[Path], is_inside: Callable[[Path], bool]) -> Spec:
+    """`spec` with a mark on all that came from a file for which `is_inside` is false.
+
+    `read` has every path that was read to load it.
+    """
+    outside = [path for path in read if not is_inside(path) and os.path.exists(path)]
+    if not outside:
+        return spec
+    texts = set()
+    for file in outside:
+        with suppress(SpecError):  # a file that cannot be read as text is in no prompt
+            texts.add(read_text(file))
+    texts.discard("")
+
+    def marked(part: object) -> object:
+        if isinstance(part, Source) and not is_inside(part.path):
+            return WithheldSource(part.written, part.path, part.files)
+        if isinstance(part, str) and part in texts:
+            return Withheld(part)
+        return part
+
+    result: Spec = rewritten(spec, marked)
+    is_case_outside = not all(map(is_inside, {Path(case.at.file) for case in spec.cases}))
+    if is_case_outside:
+        cases = tuple(replace(case, id=Withheld(case.id)) for case in result.cases)
+        result = replace(result, cases=cases)
+    # A base, or a case with a task of its own, can put its text anywhere in the spec.
+    if not all(map(is_inside, spec.bases)) or (is_case_outside and spec.is_shaped_by_cases):
+        result = replace(result, name=Withheld(result.name))
+    return result
+
+
+def has_withheld_cases(spec: Spec) -> bool:
+    return any(isinstance(case.id, Withheld) for case in spec.cases)
+
+
+def has_withheld_parts(spec: Spec) -> bool:
+    """Whether nothing about the spec may be shown."""
+    return isinstance(spec.name, Withheld)

@@ -1,0 +1,76 @@
+"""Brings the runner's own exceptions out of libraries that would swallow them.
+
+The MCP SDK, the A2A SDK and Hypercorn turn what is raised inside them into a protocol error, which
+looks like the doing of a server or an agent. Code that runs inside them reports its exceptions to
+the `Watch` of its task, and the watch's owner raises them.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from vercel_eval.errors import is_shortage
+
+
+class Watch:
+    """Keeps the first exception that is reported to it, and calls `on_error` for each."""
+
+    def __init__(self, on_error: Callable[[], None] | None = None) -> None:
+        self._error: BaseException | None = None
+        self._on_error = on_error
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Take the reports of the block, and of the tasks that it starts."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def record(self, error: BaseException) -> None:
+        if self._error is None:
+            self._error = error
+        if self._on_error:
+            self._on_error()
+
+    def check(self) -> None:
+        """Raise the exception that was reported, if there is one."""
+        if self._error is not None:
+            raise self._error
+
+
+_current: ContextVar[Watch | None] = ContextVar("watch", default=None)
+
+
+def report(error: BaseException) -> None:
+    """Give `error` to the active watch, if there is one."""
+    watch = _current.get()
+    if watch:
+        watch.record(error)
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Report whatever the block raises, and raise it on."""
+    try:
+        yield
+    except Exception as error:
+        report(error)
+        raise
+
+
+class _ShortageReporter(logging.Handler):
+    """Reports a logged exception that is the host's shortage, and drops every other record."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        if error and is_shortage(error):
+            report(error)
+
+
+# The SDK logs what it swallows. Most of that is a peer's mistake or hang-up, and no concern of the
+# user's.
+logging.getLogger("mcp").addHandler(_ShortageReporter())
+logging.getLogger("client").addHandler(_ShortageReporter())

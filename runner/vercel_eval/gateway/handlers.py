@@ -1,0 +1,251 @@
+"""The gateway's answers to the requests of an agent that speaks MCP."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from mcp import types
+from mcp.server.lowlevel import NotificationOptions, Server
+from mcp.server.models import InitializationOptions
+from pydantic import BaseModel
+
+from vercel_eval.gateway.encoding import encodable_data
+from vercel_eval.gateway.news import News
+from vercel_eval.gateway.questions import Context, Desk, offered_by
+from vercel_eval.gateway.reading import prompt_result, reader_name, resource_result
+from vercel_eval.gateway.servers import Progress, Rejected, ToolResult
+from vercel_eval.gateway.tools import Gateway
+from vercel_eval.json_types import JsonObject
+from vercel_eval.records.transcript import dotted_name, wire_name
+from vercel_eval.version import __version__
+
+_Handler = Callable[[Any, Progress], Awaitable[JsonObject]]
+
+
+class _ChangingServer(Server[Any]):
+    """Declares that its lists can change."""
+
+    def create_initialization_options(self, *given: Any, **named: Any) -> InitializationOptions:
+        changes = NotificationOptions(
+            prompts_changed=True, resources_changed=True, tools_changed=True
+        )
+        return super().create_initialization_options(changes)
+
+
+def mcp_server(gateway: Gateway, desk: Desk, news: News) -> Server[Any]:
+    """Build a server that declares only what some service behind the gateway has."""
+    handlers = _Handlers(gateway, news)
+    server = _ChangingServer(
+        "gateway",
+        version=__version__,
+        instructions=gateway.instructions or None,
+        get_tool_input_schema=handlers.input_schema,
+    )
+
+    def add(method: str, params_type: type[BaseModel], handler: _Handler) -> None:
+        async def handle(context: Context, params: BaseModel) -> JsonObject:
+            async def work(progress: Progress) -> JsonObject:
+                for each in gateway.mcp_servers.values():
+                    await each.offer(offered_by(context))
+                return await handler(params, progress)
+
+            return await desk.attend(context, work)
+
+        server.add_request_handler(method, params_type, handle)
+
+    async def initialized(context: Context, params: BaseModel) -> None:
+        news.add(context.session)
+
+    async def listen(context: Context, params: types.SubscriptionsListenRequestParams) -> BaseModel:
+        for uri in params.notifications.resource_subscriptions or ():
+            with suppress(Rejected):
+                await handlers.watch(uri)
+        return await news.listen(context, params)
+
+    async def roots_changed(context: Context, params: BaseModel) -> None:
+        await handlers.tell_all("notifications/roots/list_changed", {})
+
+    page = types.PaginatedRequestParams
+    served = {name for each in gateway.visible_servers.values() for name in each.capabilities}
+    add("tools/list", page, handlers.list_tools)
+    add("tools/call", types.CallToolRequestParams, handlers.call_tool)
+    add("resources/read", types.ReadResourceRequestParams, handlers.read_resource)
+    if "resources" in served:
+        add("resources/list", page, handlers.list_resources)
+        add("resources/templates/list", page, handlers.list_templates)
+        add("resources/subscribe", types.SubscribeRequestParams, handlers.subscribe)
+        add("resources/unsubscribe", types.UnsubscribeRequestParams, handlers.unsubscribe)
+    if "prompts" in served:
+        add("prompts/list", page, handlers.list_prompts)
+        add("prompts/get", types.GetPromptRequestParams, handlers.get_prompt)
+    if "completions" in served:
+        add("completion/complete", types.CompleteRequestParams, handlers.complete)
+    if "logging" in served:
+        add("logging/setLevel", types.SetLevelRequestParams, handlers.set_level)
+    server.add_request_handler(
+        "subscriptions/listen", types.SubscriptionsListenRequestParams, listen
+    )
+    plain = types.NotificationParams
+    server.add_notification_handler("notifications/initialized", plain, initialized)
+    server.add_notification_handler("notifications/roots/list_changed", plain, roots_changed)
+    return server
+
+
+class _Handlers:
+    def __init__(self, gateway: Gateway, news: News) -> None:
+        self._gateway = gateway
+        self._library = gateway.library
+        self._servers = gateway.mcp_servers
+        self._news = news
+
+    def input_schema(self, name: str) -> JsonObject | None:
+        tool = self._gateway.served_tools.get(self._dotted(name))
+        return tool.definition.get("inputSchema") if tool else None
+
+    async def list_tools(self, params: object, progress: Progress) -> JsonObject:
+        await self._gateway.refresh()
+        tools = self._gateway.served_tools
+        listing = [{**tool.definition, "name": wire_name(name)} for name, tool in tools.items()]
+        for each in listing:  # the list may have grown since the trial began
+            self._gateway.transcript.offer(
+                each["name"], each.get("description"), each["inputSchema"]
+            )
+        return _whole(types.ListToolsResult, {"tools": listing})
+
+    async def call_tool(
+        self, params: types.CallToolRequestParams, progress: Progress
+    ) -> JsonObject:
+        wants_progress = "progress_token" in (params.meta or {})
+        result = await self._gateway.call(
+            self._dotted(params.name),
+            params.arguments or {},
+            spell=wire_name,
+            progress=progress if wants_progress else None,
+        )
+        content = list(result.content)
+        if result.text and not content:
+            content = [{"type": "text", "text": result.text}]
+        fields: JsonObject = {"content": content, "isError": result.is_error}
+        if result.data is not None:
+            fields["structuredContent"] = result.data
+        return _whole(types.CallToolResult, fields)
+
+    async def list_resources(self, params: object, progress: Progress) -> JsonObject:
+        found = [each for name in self._servers for each in await self._library.resources(name)]
+        return _whole(types.ListResourcesResult, {"resources": found})
+
+    async def list_templates(self, params: object, progress: Progress) -> JsonObject:
+        found = [each for name in self._servers for each in await self._library.templates(name)]
+        return _whole(types.ListResourceTemplatesResult, {"resourceTemplates": found})
+
+    async def read_resource(
+        self, params: types.ReadResourceRequestParams, progress: Progress
+    ) -> JsonObject:
+        service = await self._library.owner(params.uri)
+        read = partial(self._library.read, service, params.uri)
+        args = {"uri": params.uri}
+        result = await self._recorded(service, "read_resource", args, read, resource_result)
+        return _whole(types.ReadResourceResult, result)
+
+    async def watch(self, uri: str) -> None:
+        server = self._servers[await self._library.owner(uri)]
+        await server.request("resources/subscribe", {"uri": uri})
+
+    async def subscribe(
+        self, params: types.SubscribeRequestParams, progress: Progress
+    ) -> JsonObject:
+        self._news.subscribed.add(params.uri)
+        await self.watch(params.uri)
+        return {}
+
+    async def unsubscribe(
+        self, params: types.UnsubscribeRequestParams, progress: Progress
+    ) -> JsonObject:
+        self._news.subscribed.discard(params.uri)
+        server = self._servers[await self._library.owner(params.uri)]
+        await server.request("resources/unsubscribe", {"uri": params.uri})
+        return {}
+
+    async def list_prompts(self, params: object, progress: Progress) -> JsonObject:
+        found = [
+            each | {"name": wire_name(f"{service}.{each['name']}")}
+            for service in self._servers
+            for each in await self._library.prompts(service)
+        ]
+        return _whole(types.ListPromptsResult, {"prompts": found})
+
+    async def get_prompt(
+        self, params: types.GetPromptRequestParams, progress: Progress
+    ) -> JsonObject:
+        service, name = self._prompt_named(params.name)
+        get = partial(self._library.prompt, service, name, params.arguments)
+        args = {"name": name, "arguments": params.arguments or {}}
+        result = await self._recorded(service, "get_prompt", args, get, prompt_result)
+        return _whole(types.GetPromptResult, result)
+
+    async def complete(self, params: types.CompleteRequestParams, progress: Progress) -> JsonObject:
+        asked = params.model_dump(by_alias=True, exclude_none=True, exclude={"meta"})
+        if isinstance(params.ref, types.PromptReference):
+            service, asked["ref"]["name"] = self._prompt_named(params.ref.name)
+        else:
+            service = await self._library.owner(params.ref.uri)
+        result = await self._servers[service].request("completion/complete", asked)
+        return _whole(types.CompleteResult, {"completion": result["completion"]})
+
+    async def set_level(
+        self, params: types.SetLevelRequestParams, progress: Progress
+    ) -> JsonObject:
+        await self.tell_all("logging/setLevel", {"level": params.level})
+        return {}
+
+    async def tell_all(self, method: str, params: JsonObject) -> None:
+        for server in self._gateway.visible_servers.values():
+            with suppress(Rejected):  # not every server knows the method
+                await server.request(method, params)
+
+    def _dotted(self, name: str) -> str:
+        """Return `service.name` for a name on the wire. A service's own name may hold `__`."""
+        for service in sorted(self._servers, key=len, reverse=True):
+            if name.startswith(f"{service}__"):
+                return f"{service}.{name.removeprefix(f'{service}__')}"
+        return dotted_name(name)
+
+    def _prompt_named(self, wire: str) -> tuple[str, str]:
+        service, _, name = self._dotted(wire).partition(".")
+        if not self._library.may_get(service, name):
+            raise Rejected(f"there is no prompt `{wire}`")
+        return service, name
+
+    async def _recorded(
+        self,
+        service: str,
+        reader: str,
+        args: JsonObject,
+        fetch: Callable[[], Awaitable[JsonObject]],
+        show: Callable[[JsonObject], ToolResult],
+    ) -> JsonObject:
+        """Return what `fetch` gives, and record it as the call that a model would have made."""
+        outcomes: list[JsonObject | Rejected] = []
+
+        async def attempt() -> ToolResult:
+            try:
+                result = await fetch()
+            except Rejected as error:
+                outcomes.append(error)
+                return ToolResult(str(error), is_error=True)
+            outcomes.append(result)
+            return show(result)
+
+        tool = reader_name(service, self._servers[service], reader)
+        shown = await self._gateway.record(tool, args, attempt)
+        outcome = outcomes[0] if outcomes else Rejected(shown.text)
+        if isinstance(outcome, Rejected):
+            raise outcome
+        return outcome
+
+
+def _whole(kind: type[BaseModel], fields: JsonObject) -> JsonObject:
+    """Return a result with the defaults that some version of the protocol requires."""
+    result = kind.model_validate(encodable_data(fields), by_name=False)
+    return result.model_dump(mode="json", by_alias=True, exclude_none=True)

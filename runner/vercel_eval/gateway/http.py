@@ -1,0 +1,122 @@
+"""Carries MCP messages over streamable HTTP."""
+
+import json
+import re
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any
+
+import httpx2
+from mcp import types
+from mcp.client.streamable_http import streamable_http_client
+
+from vercel_eval.gateway.dialing import SandboxTransport
+from vercel_eval.gateway.messages import MAX_MESSAGE, TOO_LONG, parse, unreadable
+from vercel_eval.sandbox.session import Sandbox
+
+_SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
+
+
+class _MendedEvents(httpx2.AsyncByteStream):
+    """An event stream without text that was cut within a character, which the SDK refuses."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        self._response = response
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        line = bytearray()
+        async for chunk in self._response.aiter_bytes():
+            for piece in chunk.splitlines(keepends=True):
+                line += piece
+                if piece.endswith((b"\n", b"\r")) or len(line) > MAX_MESSAGE:
+                    yield _mended(bytes(line))
+                    line.clear()
+
+    async def aclose(self) -> None:
+        await self._response.aclose()
+
+
+def _mended(line: bytes) -> bytes:
+    if line.startswith(b"data:") and _SURROGATE.search(line):
+        with suppress(ValueError):  # the SDK then reports the event
+            message = parse(line.removeprefix(b"data:"))
+            data = message.model_dump_json(by_alias=True, exclude_unset=True)
+            ending = line[len(line.rstrip(b"\r\n")) :]
+            return b"data: " + data.encode() + ending
+    return line
+
+
+class _CheckedReplies(httpx2.AsyncBaseTransport):
+    """Reads each reply that is not an event stream.
+
+    The SDK would take one of any size, and wait for ever after one that answers nothing.
+    """
+
+    def __init__(self, carrier: httpx2.AsyncBaseTransport) -> None:
+        self._carrier = carrier
+
+    async def aclose(self) -> None:
+        await self._carrier.aclose()
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        response = await self._carrier.handle_async_request(request)
+        headers = response.headers.copy()
+        for name in ("content-length", "content-encoding", "transfer-encoding"):
+            headers.pop(name, None)
+        is_stream = response.headers.get("content-type", "").lower().startswith("text/event-stream")
+        if is_stream and response.is_success:
+            events = _MendedEvents(response)
+            return httpx2.Response(response.status_code, headers=headers, stream=events)
+        body = await _read(response)
+        sent = json.loads(request.content or "{}")
+        if not (response.is_success and "id" in sent and "method" in sent):
+            return httpx2.Response(response.status_code, headers=headers, content=body)
+        reply = _reply_to(sent["id"], body).model_dump_json(by_alias=True, exclude_unset=True)
+        headers["content-type"] = "application/json"
+        return httpx2.Response(200, headers=headers, content=reply)
+
+
+async def _read(response: httpx2.Response) -> bytes | None:
+    """Return the body, or None if it is too long."""
+    body = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_MESSAGE:
+                return None
+    finally:
+        await response.aclose()
+    return bytes(body)
+
+
+def _reply_to(id: types.RequestId, body: bytes | None) -> types.JSONRPCMessage:
+    if body is None:
+        return unreadable(id, TOO_LONG)
+    try:
+        message = parse(body)
+    except ValueError as error:
+        return unreadable(id, str(error))
+    if not isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
+        return unreadable(id, "it has neither a result nor an error")
+    return message.model_copy(update={"id": id})  # whatever id it has, it answers this request
+
+
+def over_http(sandbox: Sandbox, port: int, path: str) -> AbstractAsyncContextManager[Any]:
+    return carried_by(SandboxTransport(sandbox, port), f"http://127.0.0.1:{port}{path}")
+
+
+@asynccontextmanager
+async def carried_by(carrier: httpx2.AsyncBaseTransport, url: str) -> AsyncIterator[Any]:
+    async with (
+        httpx2.AsyncClient(
+            transport=_CheckedReplies(carrier), timeout=None, follow_redirects=True
+        ) as client,
+        streamable_http_client(
+            url,
+            http_client=client,
+            terminate_on_close=False,
+            max_sse_event_size=MAX_MESSAGE,
+            keep_open_on_network_error=True,
+        ) as streams,
+    ):
+        yield streams

@@ -1,0 +1,58 @@
+"""Reads a server's messages, and stands in for a reply that cannot be read."""
+
+import json
+from collections.abc import Iterator
+
+from mcp import types
+from pydantic import ValidationError
+
+from vercel_eval.gateway.encoding import encodable_data
+from vercel_eval.text import clip, parse_json
+
+MAX_MESSAGE = 16 * 2**20
+TOO_LONG = f"it is past the limit of {MAX_MESSAGE // 2**20} MiB"
+UNREADABLE = -32900  # the code of an error that stands in for a reply; no server uses it
+_MAX_QUOTE = 200
+
+
+def parse(data: bytes) -> types.JSONRPCMessage:
+    """Raises ValueError, whose text says what is wrong with `data`."""
+    try:
+        return types.jsonrpc_message_adapter.validate_json(data, by_name=False)
+    except ValueError:
+        text = data.decode(errors="replace")
+    # Pydantic refuses text that was cut within a character, which can be mended.
+    try:
+        mended = encodable_data(parse_json(text))
+        return types.jsonrpc_message_adapter.validate_python(mended, by_name=False)
+    except ValidationError:
+        raise ValueError(f"it is not a JSON-RPC message: {clip(text, _MAX_QUOTE)}") from None
+    except ValueError as error:
+        raise ValueError(f"it is not JSON ({error}): {clip(text, _MAX_QUOTE)}") from None
+
+
+def parse_all(data: bytes) -> list[types.JSONRPCMessage]:
+    """Like `parse`, for a line on which a server's threads may have joined their messages."""
+    try:
+        return [parse(data)]
+    except ValueError as error:
+        try:
+            return [parse(value.encode()) for value in _json_values(data.decode().strip())]
+        except (ValueError, RecursionError):
+            raise error from None
+
+
+def _json_values(text: str) -> Iterator[str]:
+    decoder = json.JSONDecoder()
+    start = 0
+    while True:
+        _, end = decoder.raw_decode(text, start)
+        yield text[start:end]
+        if end == len(text):
+            return
+        start = end
+
+
+def unreadable(id: types.RequestId, cause: str) -> types.JSONRPCError:
+    error = types.ErrorData(code=UNREADABLE, message=cause)
+    return types.JSONRPCError(jsonrpc="2.0", id=id, error=error)

@@ -1,0 +1,75 @@
+"""Passes the servers' notifications on to an agent that speaks MCP."""
+
+from functools import partial
+from typing import Any
+
+import anyio
+from mcp import types
+from mcp.server.session import ServerSession
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
+from mcp.shared.subscriptions import event_from_wire
+
+from vercel_eval.gateway.tools import Gateway
+from vercel_eval.json_types import JsonObject
+
+_MAX_UNSENT = 1000  # further notifications are dropped
+_MAX_SESSIONS = 64  # only the latest are told, since a client can leave without a word
+_SEND_SECONDS = 5  # for a client that has stopped reading
+
+
+class News:
+    def __init__(self, gateway: Gateway) -> None:
+        self.subscribed: set[str] = set()  # the URIs that sessions have asked about
+        self._gateway = gateway
+        self._bus = InMemorySubscriptionBus()
+        self.listen = ListenHandler(self._bus)  # serves the clients that have no session
+        self._sessions: list[ServerSession] = []
+        self._unsent: list[tuple[str, JsonObject]] = []
+        self._changed = anyio.Event()
+        for service, server in gateway.mcp_servers.items():
+            server.hear = partial(self._hear, service)
+
+    def add(self, session: ServerSession) -> None:
+        self._sessions = [*self._sessions, session][-_MAX_SESSIONS:]
+
+    async def deliver(self) -> None:
+        """Send the notifications as they come, until cancelled."""
+        while True:
+            await self._changed.wait()
+            self._changed = anyio.Event()
+            while self._unsent:
+                await self._send(*self._unsent.pop(0))
+
+    def _hear(self, service: str, method: str, params: JsonObject) -> None:
+        params = {key: value for key, value in params.items() if key != "_meta"}
+        is_repeat = method.endswith("/list_changed") and (method, params) in self._unsent
+        has_room = len(self._unsent) < _MAX_UNSENT
+        if has_room and not is_repeat and self._concerns_agent(service, method, params):
+            self._unsent.append((method, params))
+            self._changed.set()
+
+    def _concerns_agent(self, service: str, method: str, params: JsonObject) -> bool:
+        library = self._gateway.library
+        match method.removeprefix("notifications/"):
+            case "tools/list_changed":
+                return True
+            case "resources/list_changed":
+                return library.lists_resources(service)
+            case "prompts/list_changed":
+                return library.lists_prompts(service)
+            case "resources/updated":
+                return library.may_read(service, params["uri"])
+            case "message" | "elicitation/complete":
+                return service in self._gateway.visible_servers
+        return False
+
+    async def _send(self, method: str, params: JsonObject) -> None:
+        event = event_from_wire(method, params)
+        if event:
+            await self._bus.publish(event)
+        if method == "notifications/resources/updated" and params["uri"] not in self.subscribed:
+            return
+        message: Any = types.Notification[dict[str, Any], str](method=method, params=params)
+        for session in self._sessions:
+            with anyio.move_on_after(_SEND_SECONDS):
+                await session.send_notification(message)

@@ -1,0 +1,79 @@
+"""Gives each HTTP request of an agent to the kind of MCP server that it expects.
+
+A client that returns its session's id, or speaks 2026-07-28, can be sent event streams. Any other
+may be a few lines of script, and gets plain JSON with no handshake needed.
+"""
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from mcp.server.lowlevel import Server
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from vercel_eval.gateway.listener import replaying
+
+MAX_REQUEST = 16 * 2**20
+_MAX_HANDSHAKE = 2**16  # a longer request is not parsed to see whether it is one
+
+
+@asynccontextmanager
+async def http_app(server: Server[Any]) -> AsyncIterator[ASGIApp]:
+    plain = server.streamable_http_app(
+        stateless_http=True, json_response=True, max_request_body_size=MAX_REQUEST
+    )
+    plain_manager = server.session_manager
+    streaming = server.streamable_http_app(
+        session_idle_timeout=None, max_request_body_size=MAX_REQUEST
+    )
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = Headers(scope=scope)
+        body = (await receive())["body"]  # the listener gives it in one piece
+        receive = replaying(body, receive)
+        accept = headers.get("accept", "")
+        is_stateless = headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS
+        if "mcp-session-id" in headers or (is_stateless and "text/event-stream" in accept):
+            await streaming(scope, receive, send)
+        elif "text/event-stream" in accept and _is_handshake(body):
+            await streaming(scope, receive, _as_plain_json(send))
+        else:
+            await plain(scope, receive, send)
+
+    async with plain_manager.run(), server.session_manager.run():
+        yield app
+
+
+def _is_handshake(body: bytes) -> bool:
+    if len(body) <= _MAX_HANDSHAKE:
+        with suppress(ValueError, RecursionError):
+            match json.loads(body):
+                case {"method": "initialize"}:
+                    return True
+    return False
+
+
+def _as_plain_json(send: Send) -> Send:
+    """Return a `send` that turns a stream of one event into that event's data."""
+    is_stream = False
+    stream = bytearray()
+
+    async def convert(message: Message) -> None:
+        nonlocal is_stream
+        if message["type"] == "http.response.start":
+            headers = MutableHeaders(scope=message)
+            is_stream = headers.get("content-type", "").startswith("text/event-stream")
+            if is_stream:
+                headers["content-type"] = "application/json"
+        elif is_stream:
+            stream.extend(message.get("body", b""))
+            if message.get("more_body"):
+                return
+            data = [line[5:] for line in stream.splitlines() if line.startswith(b"data:")]
+            message = {"type": "http.response.body", "body": b"".join(data).strip()}
+        await send(message)
+
+    return convert

@@ -1,0 +1,116 @@
+"""What the gateway needs of a server. Nothing here imports `mcp`, which is slow to load."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from vercel_eval.json_types import Json, JsonObject
+
+INVALID_PARAMS = -32602  # as JSON-RPC numbers it
+
+Ask = Callable[[str, JsonObject], Awaitable[JsonObject]]  # a request's method and parameters
+Hear = Callable[[str, JsonObject], None]  # a notification's method and parameters
+
+
+class Progress(Protocol):
+    async def __call__(self, progress: float, total: float | None, message: str | None) -> None: ...
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str  # service.tool
+    definition: Mapping[str, Json]  # as MCP lists it: description, inputSchema and so on
+    private: bool = False  # for the runner's own steps: no pattern offers it to an agent
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    data: Json = None  # structured content
+    content: Sequence[Mapping[str, Json]] = ()  # MCP content blocks, if the server sent any
+
+
+class Rejected(Exception):
+    """A request got an error in place of a result."""
+
+    def __init__(self, message: str, code: int = INVALID_PARAMS, data: Json = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+
+class Server(Protocol):
+    @property
+    def tools(self) -> Sequence[Tool]: ...
+
+    async def call(self, tool: str, args: Mapping[str, Json]) -> ToolResult:
+        """Call a tool. Its failure or the server's death is a result.
+
+        A lost sandbox raises, and so does whatever goes wrong in the runner.
+        """
+
+
+class McpServer(ABC):
+    """A `Server` that has the rest of MCP too."""
+
+    def __init__(self) -> None:
+        self.instructions = ""
+        self.capabilities: JsonObject = {}
+        self.faults: list[str] = []  # its lapses in this trial, such as garbled replies
+        self.refused: list[str] = []  # the agent's capabilities that it could not be told of
+        self.hear: Hear | None = None  # takes its notifications
+        self.ask: Ask | None = None  # answers its requests for roots, sampling and elicitation
+
+    @property
+    @abstractmethod
+    def tools(self) -> Sequence[Tool]: ...
+
+    @abstractmethod
+    async def call(
+        self, tool: str, args: Mapping[str, Json], progress: Progress | None = None
+    ) -> ToolResult: ...
+
+    @abstractmethod
+    async def request(self, method: str, params: JsonObject) -> JsonObject:
+        """Return the result of any other request. Raises `Rejected`."""
+
+    @abstractmethod
+    async def refresh(self) -> None:
+        """List the tools again if they may have changed."""
+
+    @abstractmethod
+    async def offer(self, capabilities: JsonObject) -> None:
+        """Tell the server which of roots, sampling and elicitation the agent can answer."""
+
+    @abstractmethod
+    async def withheld(self) -> list[str]:
+        """Return the tools that only a more capable agent would get.
+
+        This can change how the server behaves, so it is for when the server's work is done.
+        """
+
+    def meet_new_agent(self) -> None:
+        """Forget the last trial's agent, in case the sandbox is reused."""
+        self.faults = []
+        self.refused = []
+        self.hear = None
+        self.ask = None
+
+
+def text_of(block: Mapping[str, Json]) -> str:
+    """Return the text of a content block, or what it is in brackets if it has none."""
+    match block:
+        case {"text": text} | {"resource": {"text": text}}:
+            return str(text)
+        case {"type": "resource_link", "uri": uri}:
+            about = [block[key] for key in ("name", "description") if block.get(key)]
+            return " ".join([f"[resource_link {uri}]", *about])
+        case {"resource": {"uri": uri}}:
+            return f"[resource {uri}]"
+    return f"[{block['type']}]"
+
+
+def result_of(content: Sequence[Mapping[str, Json]]) -> ToolResult:
+    return ToolResult("\n".join(text_of(block) for block in content), content=content)

@@ -1,0 +1,1 @@
+"""Builds images and remembers their snapshots."""

@@ -1,0 +1,159 @@
+"""Builds one image in a builder sandbox, and records the commands and their output."""
+
+import posixpath
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+
+from vercel_eval.backends.protocol import Recipe, Request
+from vercel_eval.errors import Fault
+from vercel_eval.images.layers import in_layer, layer_commands
+from vercel_eval.images.recipes import (
+    IMAGE_PREFIX,
+    image_key,
+    install_commands,
+    list_npm,
+    list_pip,
+)
+from vercel_eval.json_types import Json
+from vercel_eval.records.events import ImageOutput, ImageStep
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.images import (
+    BUILD_LOGS,
+    BUILD_STDERR,
+    BUILD_STDOUT,
+    BuildCommand,
+    Packages,
+)
+from vercel_eval.records.logs import STDERR, STDOUT
+from vercel_eval.sandbox.agent_prefix import AGENT_PREFIX
+from vercel_eval.sandbox.channels import Listener
+from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.session import File, Sandbox
+from vercel_eval.spec.model import Image
+from vercel_eval.spec.sources import Source
+from vercel_eval.steps import files_of
+from vercel_eval.text import clip, digest, parse_json
+
+BUILD_LOG_LIMIT = 8 * 2**20
+
+
+@dataclass(frozen=True)
+class Build:
+    image: Image
+    recipe: Recipe
+    folder: RunFolder
+    commands: list[BuildCommand]  # the run's record, which this build adds to
+
+    @property
+    def key(self) -> str:
+        return image_key(self.image, self.recipe)
+
+    def request(self, name: str, lifetime: float) -> Request:
+        """The builder to create."""
+        return Request(
+            name,
+            tags={},
+            base=self.recipe.base,
+            builder=True,
+            size=self.image.builder,
+            network="all",
+            lifetime=lifetime,
+        )
+
+    async def prepare_base(self) -> None:
+        """Make the base, where the backend must do that before there can be a builder."""
+        if self.recipe.prepare:
+            with self._recorded(f"make {self.recipe.base}") as listener:
+                await self.recipe.prepare(listener)
+
+    async def fill(self, builder: Sandbox) -> Packages:
+        """Put the image's contents into `builder`, and return the packages that it then has."""
+        builder.env = dict(self.recipe.env)
+        await _upload(builder, self.recipe.files)
+        for command in self.recipe.commands:
+            await self._run(builder, command)
+        return await self._add_contents(builder)
+
+    async def _add_contents(self, builder: Sandbox) -> Packages:
+        await _upload(builder, self.image.copy)
+        for command in (*install_commands(self.image), *self.image.run):
+            await self._run(builder, command)
+        return await _packages(self.image, builder, list_pip(IMAGE_PREFIX), list_npm(IMAGE_PREFIX))
+
+    async def _run(self, builder: Sandbox, command: str, script: str = "") -> None:
+        """`script` is what is run, where that is more than the records need to show."""
+        with self._recorded(command) as listener:
+            argv = ["sh", "-ec", script or command]
+            output = await builder.run(argv, limit=BUILD_LOG_LIMIT, listener=listener)
+            if output.exit_code:
+                raise Fault(f"`{clip(command.strip(), 200)}` exited with {output.exit_code}")
+
+    @contextmanager
+    def _recorded(self, command: str) -> Iterator[Listener]:
+        """Record one command and whether its block succeeds. Gives a listener for its output."""
+        name = self.image.name
+        entry = BuildCommand(image=name, command=command)
+        self.commands.append(entry)
+        self.folder.event(ImageStep(image=name, command=command))
+        with (
+            closing(self.folder.log(BUILD_STDOUT, self._show)) as stdout,
+            closing(self.folder.log(BUILD_STDERR, self._show)) as stderr,
+        ):
+            logs = {STDOUT: stdout, STDERR: stderr}
+            try:
+                yield lambda stream, data: logs[stream](stream, data)
+            except Fault as fault:
+                raise Fault(f"image `{name}`: {fault}", logs=BUILD_LOGS) from None
+        entry.ok = True
+
+    def _show(self, text: str) -> None:
+        self.folder.observer(ImageOutput(image=self.image.name, text=text))
+
+
+@dataclass(frozen=True)
+class LayerBuild(Build):
+    """Adds an agent's `install` to the snapshot `below`, or to the backend's default image."""
+
+    below: str | None
+
+    @property
+    def key(self) -> str:
+        return digest([super().key, self.below, layer_commands(self.image)])
+
+    def request(self, name: str, lifetime: float) -> Request:
+        return replace(super().request(name, lifetime), snapshot=self.below, layer=True)
+
+    async def _add_contents(self, builder: Sandbox) -> Packages:
+        prefix = (await builder.run(["sh", "-c", f'printf %s "{AGENT_PREFIX}"'])).stdout
+        copied = {posixpath.join(prefix, path): each for path, each in self.image.copy.items()}
+        await _upload(builder, copied)
+        for command in layer_commands(self.image):
+            await self._run(builder, command, in_layer(command))
+        pip, npm = in_layer(list_pip(AGENT_PREFIX)), in_layer(list_npm(AGENT_PREFIX))
+        return await _packages(self.image, builder, pip, npm)
+
+
+async def _upload(builder: Sandbox, sources: Mapping[str, Source]) -> None:
+    files: list[File] = []
+    for target, source in sources.items():
+        files += files_of(source, target)
+    try:
+        await builder.write(files)
+    except Declined as error:
+        raise Fault(f"cannot copy files to {', '.join(sources)}: {error}") from None
+
+
+async def _packages(image: Image, builder: Sandbox, pip_command: str, npm_command: str) -> Packages:
+    pip = await _listing(builder, pip_command) if image.needs_python else {}
+    npm = await _listing(builder, npm_command) if image.npm else {}
+    versions = {name: about.get("version") for name, about in npm.get("dependencies", {}).items()}
+    return Packages(apt=list(image.apt), pip=pip, npm=versions)
+
+
+async def _listing(builder: Sandbox, command: str) -> Json:
+    output = await builder.run(["sh", "-c", command])
+    try:
+        return parse_json(output.stdout)
+    except ValueError:
+        raise Fault(f"cannot list the image's packages: {clip(output.stderr, 500)}") from None

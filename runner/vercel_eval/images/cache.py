@@ -1,0 +1,124 @@
+"""Gives a run the snapshot of each image: from the cache, or built once for all its trials."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import anyio
+
+from vercel_eval.backends.protocol import Backend, Recipe
+from vercel_eval.backends.resources import Resources
+from vercel_eval.errors import Fault
+from vercel_eval.images.building import Build, LayerBuild
+from vercel_eval.images.snapshots import BuiltImage, SnapshotSlot, image_slot
+from vercel_eval.records.codec import now
+from vercel_eval.records.events import ImageBuild, ImageCached
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.images import (
+    BUILD_LOGS,
+    BuildCommand,
+    ImageEntry,
+    PackagesEntry,
+    UsedImage,
+)
+from vercel_eval.spec.model import Image
+from vercel_eval.stalls import patient_limit
+
+
+class Images:
+    def __init__(self, backend: Backend, resources: Resources, folder: RunFolder) -> None:
+        self.used: dict[str, UsedImage] = {}  # by key
+        self.commands: list[BuildCommand] = []
+        self._backend = backend
+        self._resources = resources
+        self._folder = folder
+        self._faults: dict[str, Fault] = {}  # a build that failed is not tried again in this run
+        self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+
+    async def snapshot(self, image: Image, deadline: float) -> str:
+        """The reference of the image's snapshot. Raises `Fault` if it cannot be built."""
+        recipe = await self._backend.recipe(image)
+        return await self._once(Build(image, recipe, self._folder, self.commands), deadline)
+
+    async def layer(self, install: Image, below: str | None, deadline: float) -> str:
+        """As `snapshot`, for the snapshot `below` with an agent's `install` added."""
+        recipe = await self._backend.recipe(install)
+        # The layer brings a Node.js of its own, where the backend would add one for all to see.
+        without_node = await self._backend.recipe(replace(install, npm=()))
+        recipe = replace(recipe, commands=without_node.commands)
+        build = LayerBuild(install, recipe, self._folder, self.commands, below)
+        return await self._once(build, deadline)
+
+    async def _once(self, build: Build, deadline: float) -> str:
+        image = build.image
+        key = build.key
+        async with self._locks[key]:
+            if key not in self.used and key not in self._faults:
+                try:
+                    with patient_limit(deadline) as limit:
+                        self.used[key] = await self._obtain(build, key, deadline)
+                    if limit.cancelled_caught:
+                        raise TimeoutError
+                except TimeoutError:
+                    message = f"image `{image.name}` was not built within {deadline:g}s"
+                    self._faults[key] = Fault(message, logs=BUILD_LOGS)
+                except Fault as fault:
+                    self._faults[key] = fault
+        if key in self._faults:
+            raise Fault(str(self._faults[key]), at=image.at, logs=self._faults[key].logs)
+        return self.used[key].entry.snapshot
+
+    async def _obtain(self, build: Build, key: str, deadline: float) -> UsedImage:
+        image, recipe = build.image, build.recipe
+        folder = self._folder
+        slot = image_slot(self._backend, key)
+        waiting = f"waiting for another run to build image `{image.name}`"
+        async with slot.locked(lambda: folder.notice(waiting)):
+            built = await slot.usable()
+            if built:
+                folder.event(ImageCached(image=image.name, key=key))
+                return _used(image, recipe, key, built, cached=True)
+            if slot.recorded():
+                folder.notice(
+                    f"the snapshot of image `{image.name}` is gone or has expired, "
+                    "so it is built again"
+                )
+            folder.event(ImageBuild(image=image.name, key=key))
+            built = await self._build(build, slot, deadline)
+            return _used(image, recipe, key, built, cached=False)
+
+    async def _build(
+        self, build: Build, slot: SnapshotSlot[BuiltImage], deadline: float
+    ) -> BuiltImage:
+        await build.prepare_base()
+        name = self._resources.reserve("builder", None)
+        request = build.request(name, deadline)
+        try:
+            builder = await self._resources.create("builder", request, "build")
+            packages = await build.fill(builder)
+            # An interruption here could leave a snapshot that nothing remembers.
+            with anyio.CancelScope(shield=True):
+                await self._resources.disconnect(name)
+                snapshot = await self._backend.snapshot(name)
+                built = BuiltImage(snapshot=snapshot, built=now(), packages=packages)
+                slot.put(built)
+        finally:
+            survivors = await self._resources.release([name])
+        if survivors:
+            raise Fault(survivors[0])
+        return built
+
+
+def _used(image: Image, recipe: Recipe, key: str, built: BuiltImage, *, cached: bool) -> UsedImage:
+    sources = (image.dockerfile, image.context, *image.copy.values())
+    entry = ImageEntry(
+        name=image.name,
+        key=key,
+        base=recipe.base,
+        sources={source.written: source.digest for source in sources if source},
+        snapshot=built.snapshot,
+        built=built.built,
+        cached=cached,
+    )
+    has = built.packages
+    packages = PackagesEntry(image=image.name, key=key, apt=has.apt, pip=has.pip, npm=has.npm)
+    return UsedImage(entry, packages)

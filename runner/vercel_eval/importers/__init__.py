@@ -1,0 +1,1 @@
+"""Turns tasks written for other runners into specs."""

@@ -1,0 +1,155 @@
+"""Reads the containers of a task from its Compose file and Dockerfiles."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from vercel_eval.errors import Refusal
+from vercel_eval.importers.harbor.draft import Draft, SpecPart, read
+from vercel_eval.importers.harbor.image_settings import ImageSettings, of_dockerfile, of_reference
+from vercel_eval.importers.harbor.table import Table
+from vercel_eval.spec.templates import literal
+from vercel_eval.text import as_text
+
+# These change neither what a container does nor what it can reach.
+_HARMLESS = (
+    "container_name",
+    "cpus",
+    "deploy",
+    "init",
+    "labels",
+    "logging",
+    "mem_limit",
+    "platform",
+    "pull_policy",
+    "restart",
+    "stdin_open",
+    "stop_grace_period",
+    "tty",
+)
+
+
+class ContainerImage(NamedTuple):
+    spec: SpecPart
+    settings: ImageSettings
+
+
+def read_compose(draft: Draft) -> Table:
+    """Return the task's Compose file, which is empty if it has none."""
+    path = draft.task / "environment" / "docker-compose.yaml"
+    try:
+        data = yaml.safe_load(read(path)) if path.exists() else None
+    except yaml.YAMLError as error:
+        raise Refusal(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    compose = Table(data or {}, str(path))
+    compose.mark_read("version")
+    compose.mark_read("name")
+    for key in compose.data:
+        if key.startswith("x-"):
+            compose.mark_read(key)
+    services = compose.table("services")
+    for name in services.data:
+        _read_common_keys(draft, services.table(name))
+    return compose
+
+
+def _read_common_keys(draft: Draft, service: Table) -> None:
+    for key in _HARMLESS:
+        if service.get(key) is not None:
+            draft.leave_out(f"Compose's {key}")
+    # A connection waits until its service is ready, which orders the starts by itself.
+    if "service_completed_successfully" in str(service.get("depends_on")):
+        draft.block(f"`{service.prefix}depends_on`: nothing here waits for a sidecar to end")
+
+
+def context_of(draft: Draft, service: Table) -> Path | None:
+    """Return the folder that a Compose service is built from. None if it names an image."""
+    if service.text("image") and "build" not in service.data:
+        return None
+    build = service.get("build", str, dict)
+    context = build if isinstance(build, str) else service.table("build").text("context")
+    return draft.task / "environment" / context
+
+
+def image_of(draft: Draft, service: Table) -> ContainerImage:
+    """Return the image that a Compose service names or builds."""
+    folder = context_of(draft, service)
+    if folder is None:
+        return prebuilt(service.text("image"))
+    is_short = isinstance(service.data.get("build"), str)
+    name = "" if is_short else service.table("build").text("dockerfile")
+    return built(draft, folder, name or "Dockerfile")
+
+
+def built(draft: Draft, folder: Path, name: str = "Dockerfile") -> ContainerImage:
+    dockerfile = folder / name
+    settings = of_dockerfile(dockerfile)
+    if "$" in settings.user:
+        draft.block(
+            f"the USER of {dockerfile.parent.name}/{name} is a variable: write the user's name"
+        )
+    written_context = draft.path(folder)  # always, since it notes the files that are left out
+    spec = {"dockerfile": draft.path(dockerfile)}
+    if dockerfile.parent != folder:
+        spec["context"] = written_context
+    return ContainerImage(spec, settings)
+
+
+def prebuilt(reference: str) -> ContainerImage:
+    # Vercel pulls this one too. Under `vercel`, the name would mean the project's own registry.
+    return ContainerImage({"base": {"docker": reference}}, of_reference(reference))
+
+
+def workdir_of(image: ContainerImage, written: str) -> str:
+    """Return a sandbox's `workdir`. Without one, it would start in /workspace and not in /."""
+    if written or image.settings.has_workdir or image.settings.unknown_base:
+        return written
+    return "/"
+
+
+def env_of(draft: Draft, service: Table) -> dict[str, str]:
+    """Convert a service's `environment`, which is a mapping or a list of NAME=VALUE."""
+    written = service.get("environment", dict, list) or {}
+    if isinstance(written, list):
+        entries = [str(entry).partition("=") for entry in written]
+        written = {name: value if sign else None for name, sign, value in entries}
+    env = {}
+    for name, value in written.items():
+        # A name with no value takes the host's.
+        text = "${" + str(name) + "}" if value is None else as_text(value)
+        env[name] = draft.compose_value(text)
+    return env
+
+
+def words_of(draft: Draft, service: Table, key: str, default: Sequence[str]) -> list[str]:
+    """Return the words of the service's `key`, or else those of `default`, as templates."""
+    value = service.get(key, str, list)
+    if value is None:
+        return [literal(word) for word in default]
+    try:
+        words = shlex.split(value) if isinstance(value, str) else value
+    except ValueError as error:
+        raise Refusal(f"{service.file}: `{service.prefix}{key}`: {error}") from None
+    return [draft.compose_value(str(word)) for word in words]
+
+
+def command_of(draft: Draft, service: Table, image: ContainerImage) -> list[str]:
+    """Return all that the container runs, because a sandbox ignores ENTRYPOINT and CMD."""
+    # In Compose, giving an entrypoint also clears the image's CMD.
+    default = () if "entrypoint" in service.data else image.settings.command
+    entrypoint = words_of(draft, service, "entrypoint", image.settings.entrypoint)
+    return entrypoint + words_of(draft, service, "command", default)
+
+
+def readiness_of(draft: Draft, service: Table) -> SpecPart:
+    """Return the `ready` step for a service's health check, which is empty if it has none."""
+    check = service.get("healthcheck", dict) or {}
+    test = check.get("test") or ["NONE"]
+    kind, *words = ["CMD-SHELL", test] if isinstance(test, str) else test
+    if check.get("disable") or kind == "NONE":
+        return {}
+    shell = ["sh", "-c"] if kind == "CMD-SHELL" else []
+    return {"run": [*shell, *(draft.compose_value(str(word)) for word in words)]}

@@ -1,0 +1,145 @@
+"""Converts the Compose services other than `main`, each to a sandbox of its own."""
+
+import re
+from dataclasses import dataclass, field
+
+from vercel_eval.importers.harbor import compose
+from vercel_eval.importers.harbor.draft import (
+    Draft,
+    SpecPart,
+    account,
+    as_name,
+    present,
+    text_below,
+)
+from vercel_eval.importers.harbor.table import Table
+from vercel_eval.spec.read_sandboxes import RESERVED
+
+_START_TIMEOUT = "5m"
+_MAX_PORT = 65535
+_NO_COMMAND = "echo 'write the command of this service' >&2; exit 1"
+
+
+@dataclass
+class Sidecar:
+    host: str  # its name in Compose
+    name: str  # of its sandbox and its image
+    image: SpecPart
+    workdir: str
+    env: dict[str, str]
+    process: SpecPart  # the keys of the service that runs its command
+    ports: list[int]
+    text: str  # its settings and its code, in which it may name other sidecars
+    servers: dict[int, tuple[str, str]] = field(default_factory=dict)  # name and path, by port
+
+    def is_named_in(self, text: str) -> bool:
+        return bool(re.search(rf"(?<![\w.-]){re.escape(self.host)}(?![\w-])", text))
+
+    def services(self) -> dict[str, SpecPart]:
+        """One for each port. The first runs the command, and the others stand for its ports."""
+        own_name = f"{self.name}-service" if self.name in RESERVED else self.name
+        if not self.ports:
+            return {own_name: self.process}
+        found: dict[str, SpecPart] = {}
+        for port in self.ports:
+            name = f"{self.name}-{port}" if found else own_name
+            service = dict(self.process)
+            if found:
+                service = {"run": "true", "after": [next(iter(found))], "ready": {"run": "true"}}
+            service["port"] = port
+            if port in self.servers:
+                name, path = self.servers[port]
+                service["mcp"] = {"path": path}
+            found[name] = service
+        return found
+
+    def routes(self) -> list[str]:
+        return [f"{self.name}.{service}" for service in self.services()] if self.ports else []
+
+
+def read_sidecars(draft: Draft, services: Table, main_text: str) -> list[Sidecar]:
+    """`main_text` is all in which the task itself may name a sidecar and its port."""
+    sidecars = [
+        _read(draft, host, services.table(host)) for host in services.data if host != "main"
+    ]
+    all_text = "\n".join([main_text, *(each.text for each in sidecars)])
+    for sidecar in sidecars:
+        # On Compose's network every port is open, whether it is declared or not.
+        named = re.findall(rf"(?<![\w.-]){re.escape(sidecar.host)}:(\d{{2,5}})\b", all_text)
+        ports = dict.fromkeys([*sidecar.ports, *map(int, named)])
+        sidecar.ports = [port for port in ports if 0 < port <= _MAX_PORT]
+    return sidecars
+
+
+def sandbox_of(draft: Draft, sidecar: Sidecar, others: list[Sidecar], network: object) -> SpecPart:
+    if not sidecar.ports:
+        draft.block(
+            f"no port of sidecar `{sidecar.host}` is known: add any to `expose`, and import again"
+        )
+    if re.search(r"(?<![\w.-])main:\d{2,5}\b", sidecar.text):
+        draft.block(f"sidecar `{sidecar.host}` cannot connect to the agent's container")
+    reached = [each for each in others if each is not sidecar and each.is_named_in(sidecar.text)]
+    for other in reached:
+        if set(other.ports) & set(sidecar.ports):
+            draft.block(
+                f"sidecar `{sidecar.host}` cannot reach `{other.host}` on a port that it uses too"
+            )
+    return present(
+        image=sidecar.name,
+        workdir=sidecar.workdir,
+        network=network,
+        reach=[route for other in reached for route in other.routes()],
+        env=sidecar.env,
+        services=sidecar.services(),
+    )
+
+
+def _read(draft: Draft, host: str, service: Table) -> Sidecar:
+    name = as_name(host)
+    if name == "agent" or name.startswith("verifier"):
+        name = f"sidecar-{name}"
+    if name != host:
+        draft.block(f"sidecar `{host}` has the host name `{name}` here")
+    image = compose.image_of(draft, service)
+    run = compose.command_of(draft, service, image)
+    context = compose.context_of(draft, service)
+    unknown = image.settings.unknown_base
+    is_spelled_out = "entrypoint" in service.data or image.settings.entrypoint or (context and run)
+    if unknown and not is_spelled_out:
+        draft.block(
+            f"how {unknown} starts is not known: run `docker pull {unknown}` and import again"
+        )
+    elif not run:
+        draft.block(f"sidecar `{host}` has no command")
+    process = present(
+        run=run or _NO_COMMAND,
+        user=account(service.get("user", str, int) or image.settings.user),
+        ready=compose.readiness_of(draft, service),
+        timeout=_START_TIMEOUT,
+    )
+    settings = [
+        service.data.get(key) for key in ("environment", "command", "entrypoint", "depends_on")
+    ]
+    code = text_below([context], "**/*") if context else ""
+    return Sidecar(
+        host=host,
+        name=name,
+        image=image.spec,
+        workdir=compose.workdir_of(image, service.text("working_dir")),
+        env=compose.env_of(draft, service),
+        process=process,
+        ports=[*_declared_ports(draft, service), *image.settings.ports],
+        text=f"{settings}\n{run}\n{code}",
+    )
+
+
+def _declared_ports(draft: Draft, service: Table) -> list[int]:
+    ports = []
+    for entry in [*(service.get("expose", list) or []), *(service.get("ports", list) or [])]:
+        inner = entry.get("target") if isinstance(entry, dict) else str(entry).rpartition(":")[2]
+        port = str(inner).removesuffix("/tcp")
+        if port.isdecimal() and "udp" not in str(entry):
+            ports.append(int(port))
+        else:
+            draft.block(f"`{service.prefix}expose`: only single TCP ports are carried, not {entry}")
+    return ports

@@ -1,0 +1,170 @@
+"""Converts a task's tests to checks, in the agent's sandbox or in one of their own."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from vercel_eval.importers.harbor import compose, scripts
+from vercel_eval.importers.harbor.draft import Draft, SpecPart, account, present
+from vercel_eval.importers.harbor.environment import network_of, sandbox_for
+from vercel_eval.importers.harbor.table import Table
+from vercel_eval.importers.harbor.task_steps import TaskStep, artifacts_of
+from vercel_eval.importers.harbor.world import World
+
+_VERIFIER_SECONDS = 600  # Harbor's defaults
+_COLLECT_SECONDS = 60
+
+
+class _Place(NamedTuple):
+    """Where a step's tests run."""
+
+    sandbox: str
+    user: str
+    has_tests: bool = False  # they are in its image
+
+
+def is_separate(step: TaskStep) -> bool:
+    """The step's own word counts first, and an `environment` implies a separate one."""
+    mode = ""
+    for verifier in (step.task.table("verifier"), step.own.table("verifier")):
+        implied = "separate" if "environment" in verifier.data else mode
+        mode = verifier.text("environment_mode") or implied
+    return mode == "separate"
+
+
+def convert_checks(draft: Draft, world: World, steps: list[TaskStep]) -> list[SpecPart]:
+    """The verifiers' own images and sandboxes are added to `world`."""
+    only_last_counts = steps[0].task.text("multi_step_reward_strategy") == "final"
+    may_stop = any("min_reward" in step.own.data for step in steps[:-1])
+    checks = []
+    for step in steps:
+        *helpers, reward = _checks_of(draft, world, step)
+        if only_last_counts and (may_stop or step is not steps[-1]):
+            reward["weight"] = 0
+        least = _min_reward(draft, step)
+        if least and step is not steps[-1]:
+            reward["stop_below"] = least
+        for check in (*helpers, reward):
+            command = check.pop("command")  # it is long, so it reads best last
+            if step.turn:
+                check |= present(after_turn=step.turn, unreached="skip" if step.turn > 1 else "")
+            checks.append(check | {"command": command})
+    if only_last_counts and may_stop:
+        if any(map(is_separate, steps)):
+            draft.block("the final reward of a separate verifier is not read after `min_reward`")
+        command = {"sandbox": "agent", "run": scripts.last_reward(), "score": "stdout"}
+        checks.append({"name": "reward", "command": command})
+    return checks
+
+
+def _min_reward(draft: Draft, step: TaskStep) -> float:
+    least = step.own.get("min_reward", int, float, dict) or 0
+    if not isinstance(least, dict):
+        return float(least)
+    if least.keys() - {"reward"}:
+        draft.block(f"`{step.own.prefix}min_reward` names other rewards than `reward`")
+    return float(least.get("reward", 0))
+
+
+def _checks_of(draft: Draft, world: World, step: TaskStep) -> list[SpecPart]:
+    """The last one gives the reward."""
+    label = f"{step.folder.name}: " if step.turn else ""
+    checks = _collect_hooks(draft, world, step, label)
+    place = (
+        _own_place(draft, world, step) if is_separate(step) else _shared_place(draft, world, step)
+    )
+    folders = list(dict.fromkeys([draft.task, step.folder]))
+    take = _taken(draft, world, step) if is_separate(step) else {}
+    preparation = present(sandbox=place.sandbox, take=take)
+    preparation |= scripts.preparation(draft, [] if place.has_tests else folders)
+    written_user = step.setting("verifier", "user", str, int)
+    user = place.user if written_user is None else account(written_user)
+    if user:  # only root can put the tests in place
+        checks.append({"name": f"{label}tests are in place", "weight": 0, "command": preparation})
+        preparation = {"sandbox": place.sandbox, "user": user, "run": ""}
+    env = step.task.table("verifier").get("env", dict) or {}
+    env = env | (step.own.table("verifier").get("env", dict) or {})
+    run = preparation.pop("run") + scripts.tests(folders)
+    timeout = step.seconds("verifier", _VERIFIER_SECONDS)
+    command = preparation | present(env=draft.env(env), run=run, score="stdout", timeout=timeout)
+    return [*checks, {"name": f"{label}reward", "command": command}]
+
+
+def _collect_hooks(draft: Draft, world: World, step: TaskStep, label: str) -> list[SpecPart]:
+    hooks = [
+        hook
+        for table in (step.task, step.own)
+        for hook in table.table("verifier").tables("collect")
+    ]
+    checks = []
+    for number, hook in enumerate(hooks, 1):
+        command = present(
+            sandbox=_sandbox_of(draft, world, hook.text("service") or "main"),
+            user=account(hook.get("user", str, int)),
+            run=hook.text("command"),
+            timeout=hook.number("timeout_sec", _COLLECT_SECONDS),
+        )
+        checks.append({"name": f"{label}collect {number}", "weight": 0, "command": command})
+    return checks
+
+
+def _sandbox_of(draft: Draft, world: World, host: str) -> str:
+    if host not in world.hosts:
+        draft.block(f"there is no Compose service `{host}`")
+    return world.hosts.get(host, "agent")
+
+
+def _taken(draft: Draft, world: World, step: TaskStep) -> dict[str, list[str]]:
+    take: dict[str, list[str]] = {}
+    for artifact in dict.fromkeys(artifacts_of(step)):
+        if artifact.has_exclusions:
+            draft.block(f"the verifier gets all of {artifact.path}, whatever its `exclude` says")
+        if not artifact.path.startswith("/"):
+            draft.block(f"the verifier needs an absolute path for the artifact {artifact.path}")
+        take.setdefault(_sandbox_of(draft, world, artifact.host), []).append(artifact.path)
+    return take
+
+
+def _shared_place(draft: Draft, world: World, step: TaskStep) -> _Place:
+    usual = network_of(step.task.table("environment"))
+    wanted = network_of(step.own.table("verifier"), network_of(step.task.table("verifier"), usual))
+    if wanted != world.sandboxes["agent"]["network"]:
+        draft.block("the tests have the agent's network, where Harbor gives them another")
+    return _Place("agent", world.user)
+
+
+def _own_place(draft: Draft, world: World, step: TaskStep) -> _Place:
+    """Harbor starts a fresh container for each step's tests."""
+    name = f"verifier-{step.turn}" if step.turn else "verifier"
+    owners = [(step.own, step.folder), (step.task, draft.task)]
+    environments = [
+        table.table("verifier").table("environment")
+        for table, _ in owners
+        if "environment" in table.table("verifier").data
+    ]
+    environment = environments[0] if environments else step.task.table("environment")
+    environment.mark_read("build_timeout_sec")
+    images = [_image_with_tests(draft, table, folder) for table, folder in owners if table.data]
+    own_image = next(filter(None, images), None)
+    if own_image:
+        world.images[name] = own_image.spec
+    elif len(world.hosts) > 1:
+        draft.block("the separate verifier gets no fresh copies of the sidecars")
+    image = own_image or world.main_image
+    sandbox = sandbox_for(draft, environment, name if own_image else "agent", image)
+    usual = network_of(step.task.table("verifier"), sandbox["network"])
+    world.sandboxes[name] = sandbox | {"network": network_of(step.own.table("verifier"), usual)}
+    if image.settings.entrypoint:
+        draft.block("the ENTRYPOINT of the separate verifier's image is not run")
+    return _Place(name, account(image.settings.user), has_tests=bool(own_image))
+
+
+def _image_with_tests(draft: Draft, owner: Table, folder: Path) -> compose.ContainerImage | None:
+    """Return the verifier's image that the task or the step in `folder` defines, if any."""
+    reference = owner.table("verifier").table("environment").text("docker_image")
+    if reference:
+        return compose.prebuilt(reference)
+    if (folder / "tests" / "docker-compose.yaml").is_file():
+        draft.block("the verifier's docker-compose.yaml is not read")
+    if (folder / "tests" / "Dockerfile").is_file():
+        return compose.built(draft, folder / "tests")
+    return None

@@ -1,0 +1,84 @@
+"""The settings that go with each request, and those of a spec that a model does not take."""
+
+from typing import cast
+from urllib.parse import urlsplit
+
+from pydantic_ai import models
+from pydantic_ai.settings import ModelSettings
+
+from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.model import Model
+
+_TAKES_TEMPERATURE = "2023-06-01"  # later versions of Anthropic's API reject it for every model
+_OLLAMA_PORT = 11434
+
+
+def request_settings(model: Model, built: models.Model, *, cache: bool) -> ModelSettings:
+    """Return the settings for a request. With `cache`, the provider is asked to cache it."""
+    settings: JsonObject = {}
+    if model.max_output_tokens is not None:
+        settings["max_tokens"] = model.max_output_tokens
+        if model.provider == "openai" and urlsplit(built.base_url or "").port == _OLLAMA_PORT:
+            # Ollama ignores OpenAI's newer name for the limit.
+            settings["extra_body"] = {"max_tokens": model.max_output_tokens}
+    if model.temperature is not None:
+        settings["temperature"] = model.temperature
+        if built.system == "anthropic" and not _rejects_temperature(built):
+            settings["extra_headers"] = {"anthropic-version": _TAKES_TEMPERATURE}
+    if model.reasoning:
+        settings["thinking"] = model.reasoning != "none" and model.reasoning
+        # pydantic-ai drops `thinking` for a model that it does not know, as on a local server.
+        if built.system != "anthropic" and model.base_url:
+            settings["openai_reasoning_effort"] = model.reasoning
+    if cache:
+        settings = overlaid(settings, _caching(model))
+    if model.settings:
+        settings = overlaid(settings, {"extra_body": model.settings})
+    return cast(ModelSettings, settings)
+
+
+def overlaid(below: JsonObject, above: JsonObject) -> JsonObject:
+    """Return both as one mapping, at every depth. Where they differ, `above` wins."""
+    merged = dict(below)
+    for key, value in above.items():
+        both_are_mappings = isinstance(value, dict) and isinstance(below.get(key), dict)
+        merged[key] = overlaid(below[key], value) if both_are_mappings else value
+    return merged
+
+
+def _caching(model: Model) -> JsonObject:
+    if model.provider == "vercel":
+        return {"extra_body": {"providerOptions": {"gateway": {"caching": "auto"}}}}
+    if model.provider == "anthropic":
+        # Marks on blocks, since proxies reject the one mark on the request that `cache` would set.
+        return {
+            "anthropic_cache_tool_definitions": True,
+            "anthropic_cache_instructions": True,
+            "anthropic_cache_messages": True,
+        }
+    return {"cache": True}
+
+
+def _rejects_temperature(built: models.Model) -> bool:
+    profile = built.profile
+    if profile.get("openai_supports_reasoning"):
+        can_stop_reasoning = profile.get("openai_supports_reasoning_effort_none")
+        return bool(profile.get("thinking_enabled_by_default") or not can_stop_reasoning)
+    return bool(profile.get("anthropic_disallows_sampling_settings"))
+
+
+def unused_options(model: Model, built: models.Model) -> list[str]:
+    """Return the options of `model` that are set and will have no effect."""
+    asked = request_settings(model, built, cache=False)
+    prepared, parameters = built.prepare_request(asked, models.ModelRequestParameters())
+    kept = set(prepared or {}) - set(built.unsupported_settings)
+    if _rejects_temperature(built):
+        kept.discard("temperature")
+    if parameters.thinking is not None or "openai_reasoning_effort" in kept:
+        kept.add("thinking")
+    options = {
+        "temperature": "temperature",
+        "max_tokens": "max_output_tokens",
+        "thinking": "reasoning",
+    }
+    return [option for name, option in options.items() if name in asked and name not in kept]

@@ -1,0 +1,52 @@
+"""Decides what a list of hosts lets a sandbox connect to."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from ipaddress import IPv6Address, ip_address
+from typing import NamedTuple
+
+_NAME = re.compile(r"[a-z0-9_.-]{1,253}")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.host}:{self.port}"
+
+
+class Allowlist:
+    """Each entry is a name, `*.` and a domain, or an address, with or without a port."""
+
+    def __init__(self, entries: Sequence[str]) -> None:
+        self._entries = [entry.lower().partition(":")[::2] for entry in entries]
+
+    def names(self, wanted: Address) -> bool:
+        """Whether an entry is for this host, as it is spelled."""
+        name = wanted.host.lower().removesuffix(".")
+        if not _NAME.fullmatch(name):
+            return False
+        for host, port in self._entries:
+            is_below = host.startswith("*.") and name.endswith(host[1:])
+            if (host == name or is_below) and (not port or int(port) == wanted.port):
+                return True
+        return False
+
+    def lets_through(self, resolved: Address) -> bool:
+        """Whether a listed name may lead to this address. One that is not public must be listed."""
+        address = ip_address(resolved.host)
+        if isinstance(address, IPv6Address):
+            address = address.ipv4_mapped or address
+        return address.is_global or self.names(Address(str(address), resolved.port))
+
+    @property
+    def on_loopback(self) -> list[Address]:
+        """The entries that are a port on the host's loopback."""
+        found = []
+        for host, port in self._entries:
+            with suppress(ValueError):
+                if port and ip_address(host).is_loopback:
+                    found.append(Address(host, int(port)))
+        return list(dict.fromkeys(found))

@@ -1,0 +1,81 @@
+"""Ports on a sandbox's loopback whose connections the runner serves."""
+
+from collections.abc import Awaitable, Callable
+
+import anyio
+from anyio.abc import ByteStream, TaskGroup
+
+from vercel_eval.errors import Fault, first_cause
+from vercel_eval.network.allowlist import Address
+from vercel_eval.sandbox.channels import WINDOW, PacedPipe
+from vercel_eval.sandbox.frames import Frame
+from vercel_eval.sandbox.link import Declined, Link
+
+MAX_OPEN = 1000  # connections through all the doors of one sandbox
+
+Serve = Callable[[ByteStream], Awaitable[None]]
+
+
+class _Door:
+    def __init__(self, on_accept: Callable[[int], None]) -> None:
+        self._on_accept = on_accept
+
+    def feed(self, frame: Frame) -> None:
+        if frame["t"] == "accept":
+            self._on_accept(frame["channel"])
+
+
+class Doors:
+    """Those of one sandbox. `on_error` hears of what goes wrong in the runner."""
+
+    def __init__(
+        self, link: Link, tasks: TaskGroup, on_error: Callable[[BaseException], None]
+    ) -> None:
+        self._link = link
+        self._tasks = tasks
+        self._on_error = on_error
+        self._channels: list[int] = []
+        self._connections: set[anyio.CancelScope] = set()
+
+    async def open(self, place: Address, serve: Serve) -> int:
+        """Listen at `place`, where port 0 stands for a free one. Returns the port."""
+        channel = self._link.attach(_Door(lambda accepted: self._accept(accepted, serve)))
+        self._channels.append(channel)
+        try:
+            answer = await self._link.ask(
+                "listen", channel=channel, address=place.host, port=place.port, window=WINDOW
+            )
+        except Declined as error:
+            raise Fault(f"sandbox `{self._link.name}` cannot listen on {place}: {error}") from None
+        return answer["port"]
+
+    def cut_connections(self) -> None:
+        for connection in self._connections:
+            connection.cancel()
+
+    def close(self) -> None:
+        while self._channels:
+            channel = self._channels.pop()
+            self._link.detach(channel)
+            self._link.post("end", to=channel)
+        self.cut_connections()
+
+    def _accept(self, channel: int, serve: Serve) -> None:
+        if len(self._connections) >= MAX_OPEN or self._link.lost:
+            self._link.post("close", to=channel)
+            return
+        # It is attached before its task starts: the very next frame may be its data.
+        client = PacedPipe(self._link, channel)
+        connection = anyio.CancelScope()
+        self._connections.add(connection)
+        self._tasks.start_soon(self._carry, client, serve, connection)
+
+    async def _carry(self, client: PacedPipe, serve: Serve, connection: anyio.CancelScope) -> None:
+        try:
+            with connection:
+                await serve(client)
+        except Exception as error:  # the task group is the whole run's, so nothing may escape
+            self._on_error(first_cause(error))
+        finally:
+            self._connections.discard(connection)
+            await client.aclose()

@@ -1,0 +1,39 @@
+"""Turns typed records into plain JSON values, and back."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import msgspec
+
+from vercel_eval.json_types import Json
+
+T = TypeVar("T")
+
+
+def now() -> str:
+    """The present moment as records spell it."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def to_json(record: object) -> Json:
+    """`record` as dicts, lists and scalars. A field that is `UNSET` is left out."""
+    return msgspec.to_builtins(record, enc_hook=_as_base_type)
+
+
+def from_json(value: Json, shape: type[T]) -> T:
+    """`value` as a record of type `shape`. Raises ValueError, naming the field that is wrong."""
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None
+
+
+def _as_base_type(value: object) -> Json:
+    """msgspec takes exact types only, and a spec's numbers are subclasses that keep a spelling."""
+    for base in (int, float, str):
+        if isinstance(value, base):
+            return base(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"a {type(value).__name__} cannot be recorded")

@@ -1,0 +1,123 @@
+"""Writes and reads a trial's readings, whole or, under `store: changes`, as changes."""
+
+import hashlib
+from collections.abc import Collection
+from functools import lru_cache
+from typing import Annotated, Protocol, TypeVar
+
+import ujson
+from msgspec import Meta, Struct
+
+from vercel_eval.json_types import Json
+from vercel_eval.records.changes import Change, changes_between, with_changes
+from vercel_eval.records.codec import to_json
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.long_numbers import (
+    LongNumber,
+    NumberReader,
+    has_plain_numbers,
+    long_numbers,
+    with_long_numbers,
+)
+from vercel_eval.records.trial_files import Readings
+
+T = TypeVar("T")
+
+SEEDS = "states"  # the folder of a run that has each distinct reading after seed
+_WHOLE = "environment-state.json"
+_CHANGES = "state-changes.json"
+_LONG_NUMBERS = "long-numbers.json"
+
+
+class SeedReading(Struct, frozen=True):
+    """A file in `states/`."""
+
+    value: Json
+
+
+class StateChanges(Struct, frozen=True, kw_only=True):
+    """One state's entry in `state-changes.json`."""
+
+    seed: Annotated[str, Meta(pattern=rf"\A{SEEDS}/[0-9a-f]+\.json\Z")]  # in the run's folder
+    changes: dict[str, list[Change]]  # from that reading to each of the others
+
+
+class RecordReader(Protocol):
+    def __call__(self, name: str, shape: type[T], /) -> T | None:
+        """The record in the run's file `name`, or None if there is none."""
+
+
+def store_readings(
+    folder: RunFolder, trial_dir: str, readings: Readings, by_changes: Collection[str]
+) -> None:
+    """Of the states named in `by_changes`, the trial's folder gets only what differs from seed."""
+    entries = {}
+    is_plain = has_plain_numbers(readings)
+    for name in by_changes:
+        if name in readings.get("seed", {}):
+            by_phase = {phase: each[name] for phase, each in readings.items() if name in each}
+            # First, because a change could hold a piece of a secret that nothing would recognise.
+            redacted = {phase: folder.redactor.value(each) for phase, each in by_phase.items()}
+            entries[name] = _as_changes(folder, redacted if is_plain else to_json(redacted))
+    if entries:
+        folder.write(f"{trial_dir}/{_CHANGES}", entries, redact=False)
+    whole = {
+        phase: {name: value for name, value in states.items() if name not in entries}
+        for phase, states in readings.items()
+    }
+    folder.write(f"{trial_dir}/{_WHOLE}", whole)
+    numbers = [] if is_plain else list(long_numbers(readings))
+    if numbers:
+        folder.write(f"{trial_dir}/{_LONG_NUMBERS}", numbers)
+
+
+def _as_changes(folder: RunFolder, by_phase: dict[str, Json]) -> StateChanges:
+    seed = by_phase.pop("seed")
+    name = _name_of_seed(_Held(seed))
+    if not (folder.path / name).exists():
+        folder.write(name, SeedReading(seed), redact=False)
+    changes = {phase: list(changes_between(seed, value)) for phase, value in by_phase.items()}
+    return StateChanges(seed=name, changes=changes)
+
+
+class _Held:
+    """Lets a cache know a value by its identity, and keeps that identity from being reused."""
+
+    def __init__(self, value: Json) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Held) and other.value is self.value
+
+
+@lru_cache(maxsize=4)  # trials share a large reading after seed
+def _name_of_seed(seed: _Held) -> str:
+    return f"{SEEDS}/{hashlib.sha256(ujson.dumps(seed.value).encode()).hexdigest()}.json"
+
+
+def read_readings(
+    read: RecordReader, trial_dir: str, read_number: NumberReader | None = None
+) -> Readings | None:
+    """A trial's readings, all of them whole. None if a file is lost.
+
+    Without `read_number`, long numbers stay rounded to floats.
+    Raises ValueError if the changes do not fit their reading.
+    """
+    readings = read(f"{trial_dir}/{_WHOLE}", Readings)
+    if readings is None:
+        return None
+    entries = read(f"{trial_dir}/{_CHANGES}", dict[str, StateChanges]) or {}
+    for name, entry in entries.items():
+        seed = read(entry.seed, SeedReading)
+        if seed is None:
+            return None
+        for phase, changes in {"seed": [], **entry.changes}.items():
+            readings.setdefault(phase, {})[name] = with_changes(seed.value, changes)
+    if read_number is None:
+        return readings
+    numbers = read(f"{trial_dir}/{_LONG_NUMBERS}", list[LongNumber]) or []
+    exact: Readings = with_long_numbers(readings, numbers, read_number)
+    return exact

@@ -1,0 +1,217 @@
+"""`trajectory.json`: a transcript in the Agent Trajectory Interchange Format (ATIF)."""
+
+from msgspec import Struct
+
+from vercel_eval.json_types import JsonObject
+from vercel_eval.records.pictures import Picture
+from vercel_eval.records.transcript import Call, Entry, Transcript, wire_name
+from vercel_eval.records.usage import Usage
+from vercel_eval.version import __version__
+
+
+class CallExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    tool: str  # with its dot
+    gateway: bool
+    ok: bool
+    own: bool = False  # a program's own tool, which `function_name` names as the program does
+
+
+class ToolCall(Struct, frozen=True, kw_only=True):
+    tool_call_id: str
+    function_name: str
+    arguments: JsonObject
+    extra: CallExtra
+
+
+class ImageSource(Struct, frozen=True):
+    media_type: str
+    path: str  # from the trial's folder
+
+
+class TextPart(Struct, frozen=True, tag="text"):
+    text: str
+
+
+class ImagePart(Struct, frozen=True, tag="image"):
+    source: ImageSource
+
+
+class CallResult(Struct, frozen=True, kw_only=True):
+    source_call_id: str
+    content: str | list[TextPart | ImagePart]  # a list only where there are images
+
+
+class Observation(Struct, frozen=True, kw_only=True):
+    results: list[CallResult]
+
+
+class StepExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    response: bool = False
+    stop_reason: str = ""
+    refusal: str = ""
+    reasoning: str = ""  # a simulated user's, since ATIF has a field only for an agent's
+    thread: str = ""
+
+
+class TrajectoryStep(Struct, kw_only=True, omit_defaults=True):
+    step_id: int
+    timestamp: str
+    source: str
+    message: str
+    reasoning_content: str = ""
+    llm_call_count: int | None = None
+    model_name: str | None = None
+    metrics: Usage | None = None
+    extra: StepExtra | None = None
+    tool_calls: list[ToolCall] = []
+    observation: Observation | None = None
+
+
+class OfferedTool(Struct, frozen=True, tag="function"):
+    function: JsonObject
+
+
+class Author(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    name: str
+    version: str
+    tool_definitions: list[OfferedTool] = []
+
+
+class TrajectoryExtra(Struct, frozen=True, kw_only=True):
+    user_reasoning: str = ""  # with which a simulated user ended the conversation
+
+
+class FinalMetrics(Struct, frozen=True):
+    total_prompt_tokens: int | float
+    total_completion_tokens: int | float
+    total_cached_tokens: int | float
+    total_cost_usd: float | None
+
+
+class Trajectory(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    schema_version: str
+    session_id: str
+    agent: Author
+    steps: list[TrajectoryStep]
+    final_metrics: FinalMetrics | None = None
+    extra: TrajectoryExtra | None = None
+
+
+def to_trajectory(transcript: Transcript, session: str) -> Trajectory:
+    # ATIF wants at least one step.
+    entries = transcript.entries or [Entry("system", "The trial ended before the agent started.")]
+    scripted = transcript.is_scripted
+    totals = None
+    if "agent" in transcript.usage:
+        used = transcript.usage["agent"]
+        totals = FinalMetrics(
+            used.prompt_tokens, used.completion_tokens, used.cached_tokens, used.cost_usd
+        )
+    tools = [OfferedTool(tool) for tool in transcript.tools.values()]
+    extra = None
+    if transcript.user_reasoning:
+        extra = TrajectoryExtra(user_reasoning=transcript.user_reasoning)
+    return Trajectory(
+        schema_version="ATIF-v1.8",
+        session_id=session,
+        agent=Author(name=transcript.agent, version=__version__, tool_definitions=tools),
+        steps=[_step(number, entry, scripted) for number, entry in enumerate(entries, 1)],
+        final_metrics=totals,
+        extra=extra,
+    )
+
+
+def _step(number: int, entry: Entry, scripted: bool) -> TrajectoryStep:
+    step = TrajectoryStep(
+        step_id=number, timestamp=entry.time, source=entry.source, message=entry.message
+    )
+    if scripted and entry.source == "agent":
+        step.llm_call_count = 0
+    if entry.model and entry.usage:
+        step.model_name = entry.model
+        step.metrics = entry.usage
+    if entry.source == "agent":
+        step.reasoning_content = entry.reasoning
+    step.extra = _step_extra(entry)
+    results = []
+    for index, call in enumerate(entry.calls, 1):
+        id = f"call-{number}-{index}"
+        extra = CallExtra(
+            tool=call.tool, gateway=call.through_gateway, ok=call.ok, own=bool(call.own_name)
+        )
+        name = call.own_name or wire_name(call.tool)
+        step.tool_calls.append(
+            ToolCall(tool_call_id=id, function_name=name, arguments=call.args, extra=extra)
+        )
+        results.append(CallResult(source_call_id=id, content=_content(call)))
+    if results:
+        step.observation = Observation(results=results)
+    return step
+
+
+def _step_extra(entry: Entry) -> StepExtra | None:
+    extra = StepExtra(
+        response=entry.is_response,
+        stop_reason=entry.stop_reason,
+        refusal=entry.refusal,
+        reasoning="" if entry.source == "agent" else entry.reasoning,
+        thread=entry.thread,
+    )
+    return None if extra == StepExtra() else extra
+
+
+def _content(call: Call) -> str | list[TextPart | ImagePart]:
+    if not call.images:
+        return call.text
+    images = [ImagePart(ImageSource(image.media_type, image.path)) for image in call.images]
+    return [TextPart(call.text), *images]
+
+
+def to_transcript(trajectory: Trajectory) -> Transcript:
+    """The inverse of `to_trajectory`. Of the usage, a trajectory holds only the agent's."""
+    transcript = Transcript(trajectory.agent.name, [_entry(step) for step in trajectory.steps])
+    for tool in trajectory.agent.tool_definitions:
+        transcript.tools[str(tool.function.get("name"))] = tool.function
+    if trajectory.extra:
+        transcript.user_reasoning = trajectory.extra.user_reasoning
+    totals = trajectory.final_metrics
+    if totals:
+        used = Usage(
+            totals.total_prompt_tokens,
+            totals.total_completion_tokens,
+            totals.total_cached_tokens,
+            totals.total_cost_usd,
+        )
+        transcript.spend("agent", used)
+    return transcript
+
+
+def _entry(step: TrajectoryStep) -> Entry:
+    results = step.observation.results if step.observation else []
+    calls = [_call(call, result) for call, result in zip(step.tool_calls, results, strict=True)]
+    extra = step.extra or StepExtra()
+    return Entry(
+        step.source,
+        step.message,
+        calls,
+        is_response=extra.response,
+        model=step.model_name,
+        usage=step.metrics,
+        time=step.timestamp,
+        reasoning=step.reasoning_content or extra.reasoning,
+        refusal=extra.refusal,
+        stop_reason=extra.stop_reason,
+        thread=extra.thread,
+    )
+
+
+def _call(made: ToolCall, result: CallResult) -> Call:
+    call = Call(made.extra.tool, made.arguments, made.extra.gateway, "", made.extra.ok)
+    call.own_name = made.function_name if made.extra.own else ""
+    parts = [TextPart(result.content)] if isinstance(result.content, str) else result.content
+    for part in parts:
+        if isinstance(part, TextPart):
+            call.text += part.text
+        else:
+            call.images.append(Picture(part.source.media_type, part.source.path))
+    return call

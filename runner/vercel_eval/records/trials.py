@@ -1,0 +1,115 @@
+"""The result of one trial: its `result.json`, and its entry in the run's."""
+
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+from msgspec import UNSET, Struct, UnsetType
+
+from vercel_eval.errors import Location
+from vercel_eval.records.usage import Usage
+
+Status = Literal["pass", "fail", "error", "interrupted"]
+PhaseStatus = Literal["ok", "failed", "error", "interrupted", "skipped"]
+CheckPhase = Literal["grade", "verify"]
+
+STATUSES: tuple[Status, ...] = get_args(Status)  # from best to worst
+# The `kind` of a result that no check gave: a service, a state or a sandbox broke.
+INTACT = "intact"
+
+
+class CheckResult(Struct, frozen=True, kw_only=True):
+    name: str
+    kind: str
+    phase: CheckPhase
+    passed: bool
+    score: float
+    weight: float
+    detail: str
+    at: Location | None = None
+    skipped: bool | UnsetType = UNSET  # its `when` was false, so `passed` and `score` say nothing
+
+
+class PhaseResult(Struct, frozen=True):
+    name: str
+    status: PhaseStatus
+    seconds: float = 0.0
+
+
+class Failure(Struct, frozen=True):
+    """Why a trial did not pass."""
+
+    phase: str
+    message: str
+    at: Location | None = None
+    logs: list[str] = []  # relative to the run's folder
+    check: str | UnsetType = UNSET  # the check that could give no verdict, if that is the error
+
+
+class Artifact(Struct, frozen=True, kw_only=True):
+    """What was collected for one entry of the spec's `artifacts`."""
+
+    sandbox: str
+    path: str
+    files: list[str]  # relative to the run's folder
+    problem: str | None
+
+
+class Attempt(Struct, frozen=True, kw_only=True):
+    """An earlier try at a trial, which ended in an error."""
+
+    dir: str
+    phase: str
+    message: str
+
+
+class TrialResult(Struct, kw_only=True):
+    """Filled in as the trial goes, and left alone once it has ended."""
+
+    id: str
+    spec: str
+    case: str
+    agent: str
+    repeat: int
+    dir: str  # relative to the run's folder
+    status: Status
+    score: float | None = None
+    failed_phase: str | None = None
+    failure: Failure | None = None
+    agent_ended: str | None = None  # why the agent stopped early, if it did
+    seconds: float = 0.0
+    usage: dict[str, Usage] = {}  # by role: agent, user or judge
+    checks: list[CheckResult] = []
+    phases: list[PhaseResult] = []
+    reuse: dict[str, str] = {}  # by sandbox: new, reused, or replaced and why
+    artifacts: list[Artifact] = []
+    attempts: list[Attempt] = []
+    kept: list[str] = []  # sandboxes, by the spec's names
+    wrecked: str | UnsetType = UNSET  # the sandbox that the agent broke, so that grading stopped
+    agent_seconds: float | UnsetType = UNSET  # what counted against the agent's time limit
+    refused_hosts: list[str] | UnsetType = UNSET  # by the proxy, each as host:port
+    tags: list[str] | UnsetType = UNSET  # of its spec and its case
+
+    @property
+    def entrant(self) -> str:
+        """Whose trial it is in the statistics. Trials of two entrants are never repeats."""
+        return self.agent
+
+    @property
+    def own_seconds(self) -> float | None:
+        """`agent_seconds`, or None if they were not recorded."""
+        return None if self.agent_seconds is UNSET else self.agent_seconds
+
+    @property
+    def applied_checks(self) -> list[CheckResult]:
+        return [check for check in self.checks if not check.skipped]
+
+    def end_as(self, status: Status, failure: Failure | None) -> None:
+        """Set the status together with the fields that explain it."""
+        self.status = status
+        self.failure = failure
+        self.failed_phase = failure.phase if failure else None
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    """The worst of `statuses`, or `pass` if there are none."""
+    return max(statuses, key=STATUSES.index, default=STATUSES[0])

@@ -1,0 +1,1 @@
+"""The `regrade` command: scores a finished run again from its records."""

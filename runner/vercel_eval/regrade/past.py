@@ -1,0 +1,63 @@
+"""What a run recorded of one trial: all that a regrade has to go on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from vercel_eval.errors import Refusal
+from vercel_eval.json_types import JsonObject
+from vercel_eval.records.stored_readings import read_readings
+from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.tasks import StoredSpec
+from vercel_eval.records.trajectory import Trajectory, to_transcript
+from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.trial_files import Readings, TaskInstance
+from vercel_eval.records.trials import TrialResult
+from vercel_eval.spec.scalars import scalar
+
+
+@dataclass(frozen=True, kw_only=True)
+class PastTrial:
+    result: TrialResult
+    spec: StoredSpec
+    instance: TaskInstance
+    transcript: Transcript
+    readings: Readings
+
+    @classmethod
+    def read(cls, run: StoredRun, result: TrialResult, spec: StoredSpec) -> Self:
+        instance = run.read(f"{result.dir}/task-instance.json", TaskInstance)
+        trajectory = run.read(f"{result.dir}/trajectory.json", Trajectory)
+        try:
+            readings = read_readings(run.read, result.dir, read_number=scalar)
+        except ValueError as error:
+            raise Refusal(f"{run.path / result.dir} is damaged: {error}") from None
+        if instance is None or trajectory is None or readings is None:
+            raise Refusal(f"{run.path / result.dir} has lost some of its records")
+        transcript = to_transcript(trajectory)
+        transcript.usage = dict(result.usage)
+        return cls(
+            result=result, spec=spec, instance=instance, transcript=transcript, readings=readings
+        )
+
+    @property
+    def played_vars(self) -> JsonObject:
+        """The case's vars when the agent ran."""
+        return self.spec.vars_of(self.result.case)
+
+    @property
+    def graded_vars(self) -> JsonObject:
+        """The vars that the stored verdicts rest on, which an earlier regrade may have changed."""
+        if isinstance(self.instance.graded_vars, dict):
+            return dict(self.spec.form.restore(self.instance.graded_vars))
+        return self.played_vars
+
+
+def can_be_graded(result: TrialResult) -> bool:
+    """Whether the trial has a score, or only a check stood in the way of one."""
+    if result.wrecked:  # it fails whatever the checks are
+        return False
+    if result.score is not None:
+        return True
+    failure = result.failure
+    # A check that broke between two turns has kept the agent from finishing.
+    return result.status == "error" and bool(failure and failure.check and failure.phase != "run")

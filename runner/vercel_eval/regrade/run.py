@@ -1,0 +1,233 @@
+"""Scores a finished run again, from its records alone, as a new run."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import anyio
+from msgspec import structs
+
+from vercel_eval.analysis.results import result_of
+from vercel_eval.errors import Refusal
+from vercel_eval.records.codec import now
+from vercel_eval.records.events import RunStart, TrialEnd
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.migration import with_broken_check
+from vercel_eval.records.redaction import Redactor
+from vercel_eval.records.results import RunResult
+from vercel_eval.records.runs import new_run
+from vercel_eval.records.setup import TaskFile
+from vercel_eval.records.spellings import MIN_SECRET
+from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.tasks import (
+    SCORING_KEYS,
+    StoredSpec,
+    read_task_file,
+    spec_entry,
+    stored_specs,
+)
+from vercel_eval.records.trials import TrialResult
+from vercel_eval.regrade.past import PastTrial, can_be_graded
+from vercel_eval.regrade.trial import Regrading
+from vercel_eval.run.opening import ENDING_FILES, OpenRun
+from vercel_eval.run.resume import start_of
+from vercel_eval.spec.model import Case, Spec
+from vercel_eval.version import __version__
+
+AT_ONCE = 8  # trials, so that judges are waited for side by side
+_NOT_COPIED = ("events.jsonl", "run.log", "task.json", "resources.json", *ENDING_FILES)
+_NO_PART_OF_THE_TASK = (*SCORING_KEYS, "description", "trials", "tags")
+
+
+async def regrade(
+    run: StoredRun, specs: Sequence[Spec], output: Path | None, interrupt: anyio.CancelScope
+) -> RunResult:
+    earlier = _finished_result(run)
+    if output and output.resolve().is_relative_to(run.path):
+        raise Refusal("--output must be outside the run's own folder, which stays as it is")
+    tasks = read_task_file(run)
+    pairing = _Pairing(run, tasks, stored_specs(tasks), _by_name(specs), _secrets(specs))
+    if pairing.specs.keys().isdisjoint(pairing.stored):
+        raise Refusal(
+            f"specs are matched by name, and this run has only: {', '.join(pairing.stored)}"
+        )
+    pairing.check_usable(earlier.trials)
+
+    id, path = new_run(output)
+    with closing(RunFolder(path, Redactor(pairing.secrets))) as folder:
+        start = _new_start(id, start_of(run), earlier, pairing)
+        opened = OpenRun(folder, start, pairing.new_task_file(), list(pairing.warnings()))
+        _copy_records(run, path)
+        done: dict[str, TrialResult] = {}
+        with interrupt:
+            await _regrade_all(earlier.trials, pairing, folder, done)
+        trials = [done[trial.id] for trial in earlier.trials if trial.id in done]
+        return opened.conclude(trials, interrupted=len(trials) < len(earlier.trials))
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    """The specs of the earlier run beside the current ones, both by name."""
+
+    run: StoredRun
+    task_file: TaskFile
+    stored: Mapping[str, StoredSpec]
+    specs: Mapping[str, Spec]
+    secrets: Mapping[str, str]
+
+    def regrading(self, trial: TrialResult) -> Regrading | None:
+        """None for a trial that stays as it is."""
+        trial = with_broken_check(trial, self.task_file.form)
+        if trial.spec not in self.specs or not can_be_graded(trial):
+            return None
+        past = PastTrial.read(self.run, trial, self.stored[trial.spec].for_case(trial.case))
+        spec = self.specs[trial.spec]
+        case = self._cases.get((trial.spec, trial.case))
+        if case:
+            return Regrading(past, spec.for_case(case), self.secrets)
+        if self._is_scored_by_case(trial.spec):
+            raise Refusal(
+                f"{spec.path} no longer has the case `{trial.case}`, and its checks differ from "
+                "case to case, so nothing says how to grade that case's trials"
+            )
+        return Regrading(past, spec, self.secrets)
+
+    @cached_property
+    def _cases(self) -> dict[tuple[str, str], Case]:
+        return {(name, case.id): case for name, spec in self.specs.items() for case in spec.cases}
+
+    def _is_scored_by_case(self, name: str) -> bool:
+        stored = [case.get("own", {}) for case in self.stored[name].content["cases"]]
+        current = [case.own for case in self.specs[name].cases]
+        return any(key in own for own in (*stored, *current) for key in (*SCORING_KEYS, "state"))
+
+    def check_usable(self, trials: Sequence[TrialResult]) -> None:
+        """Refuse, before anything is written, a check that must be redone and cannot be here."""
+        to_redo = {}
+        for trial in trials:
+            regrading = self.regrading(trial)
+            if regrading:
+                for _, check in regrading.checks.to_redo:
+                    to_redo[id(check)] = check
+        for check in to_redo.values():
+            check.test.check_usable()
+
+    def new_task_file(self) -> TaskFile:
+        """Only the scoring is new. A later regrade must compare with the task that was played."""
+        tasks = []
+        for name, stored in self.stored.items():
+            tasks.append(
+                stored.with_scoring_of(self.specs[name]) if name in self.specs else stored.content
+            )
+        return structs.replace(self.task_file, tasks=tasks)
+
+    def warnings(self) -> Iterator[str]:
+        for name in self.stored:
+            if name not in self.specs:
+                yield f"spec `{name}` was not given, so its trials are as they were"
+        for name, spec in self.specs.items():
+            if name not in self.stored:
+                yield f"spec `{name}` was not in the run, so it is left out"
+                continue
+            stored = self.stored[name]
+            current = Redactor(self.secrets).value(stored.form.store(spec))
+            # With the new scoring in place, a case's own checks do not count as a changed case.
+            rescored = Redactor(self.secrets).value(stored.with_scoring_of(spec))
+            changed = StoredSpec(stored.form, rescored).changed_keys(current)
+            keys = ", ".join(f"`{key}`" for key in changed if key not in _NO_PART_OF_THE_TASK)
+            if keys:
+                yield (
+                    f"{name}: more than the scoring changed ({keys}). The agent did not run "
+                    "again: these scores are for its work on the earlier task"
+                )
+
+
+def _finished_result(run: StoredRun) -> RunResult:
+    result = result_of(run)
+    if result.status == "running":
+        raise Refusal(f"the run in {run.path} is still going")
+    if result.status == "interrupted":
+        original = result.regraded_from
+        command = f"regrade {original}" if original else f"run --resume {run.id}"
+        raise Refusal(f"{run.id} is not finished: vercel-eval {command}")
+    return result
+
+
+def _by_name(specs: Sequence[Spec]) -> dict[str, Spec]:
+    by_name = {spec.name: spec for spec in specs}
+    if len(by_name) < len(specs):
+        raise Refusal("two of the specs have the same name; results go by name")
+    return by_name
+
+
+def _secrets(specs: Sequence[Spec]) -> dict[str, str]:
+    """Those that are set. One is needed only if a check that is redone uses it."""
+    declared: dict[str, str] = {}
+    for spec in specs:
+        declared |= {name: os.environ.get(name, "") for name in spec.secrets}
+    return {name: value for name, value in declared.items() if len(value) >= MIN_SECRET}
+
+
+def _new_start(id: str, start: RunStart, earlier: RunResult, pairing: _Pairing) -> RunStart:
+    specs = pairing.specs
+    form = pairing.task_file.form
+    invocation = structs.replace(
+        start.invocation,
+        paths=[str(spec.path.absolute()) for spec in specs.values()],
+        flags=structs.replace(start.invocation.flags, min_pass_rate=earlier.min_pass_rate),
+    )
+    entries = [
+        spec_entry(specs[entry.name], form) if entry.name in specs else entry
+        for entry in earlier.specs
+    ]
+    return structs.replace(
+        start,
+        time=now(),
+        run=id,
+        version=__version__,
+        regraded_from=earlier.run,
+        specs=entries,
+        invocation=invocation,
+        jobs=None,  # so that `--resume` cannot mix fresh trials into this folder
+    )
+
+
+def _copy_records(run: StoredRun, target: Path) -> None:
+    """Without the trials' results, which a kill would leave to pose as new ones."""
+
+    def left_out(folder: str, names: list[str]) -> Sequence[str]:
+        if Path(folder) == run.path:
+            return _NOT_COPIED
+        is_a_trial = Path(folder).parent == run.path / "trials"
+        return ["result.json"] if is_a_trial else []
+
+    shutil.copytree(run.path, target, ignore=left_out, dirs_exist_ok=True)
+
+
+async def _regrade_all(
+    trials: Sequence[TrialResult],
+    pairing: _Pairing,
+    folder: RunFolder,
+    done: dict[str, TrialResult],
+) -> None:
+    """Fills `done` as it goes, so that an interrupt leaves what was finished."""
+    pending = iter(trials)
+
+    async def work() -> None:
+        for trial in pending:
+            await anyio.lowlevel.checkpoint()
+            regrading = pairing.regrading(trial)
+            result = await regrading.apply(folder) if regrading else trial
+            # Kept sandboxes still belong to the original run.
+            result = folder.redactor.value(structs.replace(result, kept=[]))
+            done[result.id] = result
+            folder.write(f"{result.dir}/result.json", result, redact=False)
+            folder.event(TrialEnd.of(result))
+
+    async with anyio.create_task_group() as workers:
+        for _ in range(AT_ONCE):
+            workers.start_soon(work)

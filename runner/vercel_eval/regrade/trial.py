@@ -1,0 +1,139 @@
+"""Scores one trial again, from its records alone."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import structs
+
+from vercel_eval.checks.evaluation import NoVerdict, evaluate, require_a_score
+from vercel_eval.checks.protocol import Evidence
+from vercel_eval.checks.verdict import Decision, decide
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.trial_files import check_log
+from vercel_eval.records.trials import (
+    INTACT,
+    CheckPhase,
+    CheckResult,
+    Failure,
+    PhaseResult,
+    PhaseStatus,
+    TrialResult,
+)
+from vercel_eval.regrade.past import PastTrial
+from vercel_eval.regrade.sorting import Sorter
+from vercel_eval.spec.model import Check, Spec
+
+
+class Regrading:
+    """One trial, with its checks sorted. Nothing is asked or written before `apply`."""
+
+    def __init__(self, past: PastTrial, spec: Spec, secrets: Mapping[str, str]) -> None:
+        self._past = past
+        self._spec = spec
+        same_case = (case.vars for case in spec.cases if case.id == past.result.case)
+        self._vars = next(same_case, past.graded_vars)
+        self._scope = {**self._vars, **past.instance.saved, "secrets": secrets}
+        self.checks = Sorter(past, spec, self._vars, secrets).sort()
+
+    async def apply(self, folder: RunFolder) -> TrialResult:
+        """The trial's new result. Its logs and its `task-instance.json` are brought up to date."""
+        past = self._past
+        results = list(self.checks.standing)
+        errors = self._lack_of_a_score()
+        for phase, check, reason in self.checks.blocked:
+            message = f"check `{check.name}` cannot be redone: {reason}"
+            folder.notice(f"{self._spec.name}: {message}")
+            errors.append(Failure(phase, message, check.at, check=check.name))
+        for phase, check in self.checks.to_redo:
+            redone = await self._redo(folder, phase, check)
+            if isinstance(redone, Failure):
+                errors.append(redone)
+            else:
+                results.append(redone)
+
+        result = self._conclude(self._in_order(results), errors)
+        if result.failure:
+            logs = folder.logs_with_content(result.failure.logs)
+            result.failure = structs.replace(result.failure, logs=logs)
+        instance = structs.replace(past.instance, graded_vars=past.spec.form.store(self._vars))
+        folder.write(f"{result.dir}/task-instance.json", instance)
+        return result
+
+    def _lack_of_a_score(self) -> list[Failure]:
+        try:
+            require_a_score(self._spec.checks, self._scope)
+        except NoVerdict as error:
+            return [Failure("grade", str(error), error.at, check=error.check)]
+        return []
+
+    async def _redo(
+        self, folder: RunFolder, phase: CheckPhase, check: Check
+    ) -> CheckResult | Failure:
+        past = self._past
+        evidence = Evidence(
+            scope=self._scope,
+            transcript=past.transcript,
+            before=past.readings["seed"],
+            after=past.readings.get(phase, {}),
+            agent_ended=past.result.agent_ended,
+            agent_seconds=past.result.own_seconds,
+            planned=past.readings.get("plan", {}),
+        )
+        log_name = check_log(past.result.dir, check.name)
+        (folder.path / log_name).unlink(missing_ok=True)
+        try:
+            result, log = await evaluate(check, evidence, phase)
+        except NoVerdict as error:
+            folder.write_log(log_name, error.raw)
+            return Failure(phase, str(error), check.at, [log_name], check.name)
+        folder.write_log(log_name, log)
+        return result
+
+    def _in_order(self, results: Sequence[CheckResult]) -> list[CheckResult]:
+        """`results` and the breakages that the run saw, as a run would list them."""
+        by_name = {result.name: result for result in results}
+        ordered = [result for result in self._past.result.checks if result.kind == INTACT]
+        ordered += [by_name[each.name] for each in self._spec.all_checks if each.name in by_name]
+        return sorted(ordered, key=lambda result: result.phase == "verify")
+
+    def _conclude(self, checks: list[CheckResult], errors: Sequence[Failure]) -> TrialResult:
+        earlier = self._past.result
+        result = structs.replace(earlier, checks=checks, usage=dict(self._past.transcript.usage))
+        has_score = all(error.phase != "grade" for error in errors)
+        decision = decide(checks, self._spec.pass_at) if has_score else None
+        if decision is None or (errors and not _fails_in_grade(decision)):
+            result.score = None
+            result.end_as("error", errors[0])
+            result.phases = _marked(earlier.phases, errors, "error")
+            return result
+        failures = [shortfall.as_failure(result.dir) for shortfall in decision.shortfalls]
+        result.score = decision.score
+        result.end_as(decision.status, failures[0] if failures else None)
+        result.phases = _marked(earlier.phases, failures, "failed")
+        # No new check can mend a broken cleanup, which makes an error of a pass.
+        if result.status == "pass" and earlier.failure and _cleanup_broke(earlier):
+            result.end_as("error", structs.replace(earlier.failure, phase="cleanup"))
+        return result
+
+
+def _fails_in_grade(decision: Decision) -> bool:
+    """Such a failure stands, whatever becomes of verify."""
+    return any(shortfall.result.phase == "grade" for shortfall in decision.shortfalls)
+
+
+def _cleanup_broke(result: TrialResult) -> bool:
+    return any(phase.name == "cleanup" and phase.status == "error" for phase in result.phases)
+
+
+def _marked(
+    phases: Sequence[PhaseResult], failures: Sequence[Failure], mark: PhaseStatus
+) -> list[PhaseResult]:
+    """`phases` with `mark` on each that has one of `failures`, and the other judging ones ok."""
+    at_fault = {failure.phase for failure in failures}
+    marked = []
+    for phase in phases:
+        if phase.name in at_fault:
+            phase = structs.replace(phase, status=mark)
+        elif phase.name in ("grade", "verify") and phase.status != "skipped":
+            phase = structs.replace(phase, status="ok")
+        marked.append(phase)
+    return marked

@@ -1,0 +1,123 @@
+"""The data that the page's scripts draw."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from vercel_eval.analysis.leaderboard import Leaderboard
+from vercel_eval.analysis.merge import MergedReport
+from vercel_eval.records.run_files import RunFiles
+from vercel_eval.records.setup import Setup
+from vercel_eval.records.summary import Interval
+from vercel_eval.records.trials import Status
+from vercel_eval.report import standings
+from vercel_eval.report.page.trial import PageTrial, page_trial
+from vercel_eval.report.tables import Table
+from vercel_eval.report.wording import tally, title, totals
+from vercel_eval.text import clip, printable
+
+# In characters of detail. The trials share the page's room equally, within the two bounds.
+_PAGE_ROOM = 24_000_000
+_MIN_TRIAL_ROOM = 4000
+_MAX_TRIAL_ROOM = 400_000
+_PROMPTS_ROOM = 8_000_000
+_MIN_PROMPT_ROOM = 500
+_MAX_CELL = 1000
+
+
+class PageTable(Struct, frozen=True, kw_only=True):
+    heading: str
+    columns: list[str]
+    rows: list[list[str]]
+    trials: list[list[int]]  # for each row that stands for some trials, their places
+
+
+class Point(Struct, frozen=True, kw_only=True):
+    """What is drawn of an agent."""
+
+    agent: str
+    rate: float | None
+    interval: Interval | None
+    cost: float | None
+
+
+class PageData(Struct, frozen=True, kw_only=True):
+    title: str
+    status: Status
+    about: list[str]
+    warnings: list[str]
+    notes: list[str]
+    leaderboard: PageTable
+    points: list[Point]
+    breakdowns: dict[str, PageTable]  # by the filter that a row stands for
+    findings: dict[str, PageTable]  # by their names in the page's address
+    trials: list[PageTrial]
+    prompts: list[str]
+
+
+def page_data(report: MergedReport) -> PageData:
+    """The report with each trial's trajectory and states, which are read from the runs' folders."""
+    board = report.leaderboard
+    prompts: dict[str, int] = {}
+    trials = _trials(report, prompts)
+    prompt_room = max(_MIN_PROMPT_ROOM, _PROMPTS_ROOM // max(1, len(prompts)))
+    runs = [f"run {run.run} on {run.backend} (isolation: {run.isolation})" for run in report.runs]
+    by_spec, by_tag = standings.breakdowns(board)
+    return PageData(
+        title=printable(title(report)),
+        status=report.status,
+        about=_cells([tally(report), totals(report), *runs]),
+        warnings=_cells(report.warnings),
+        notes=standings.notes(board, report.trials),
+        leaderboard=_table(standings.standings(board)),
+        points=_points(board),
+        breakdowns={"spec": _table(by_spec), "tag": _table(by_tag)},
+        findings=_findings(report),
+        trials=trials,
+        prompts=[printable(clip(prompt, prompt_room)) for prompt in prompts],
+    )
+
+
+def _trials(report: MergedReport, prompts: dict[str, int]) -> list[PageTrial]:
+    files = {run.run: RunFiles(Path(run.dir)) for run in report.runs}
+    setups = {run.run: Setup(Path(run.dir)) for run in report.runs}
+    share = _PAGE_ROOM // max(1, len(report.trials))
+    room = max(_MIN_TRIAL_ROOM, min(_MAX_TRIAL_ROOM, share))
+    trials = []
+    for trial in report.trials:
+        pass_at = setups[trial.run].pass_at(trial.spec, trial.case)
+        trials.append(page_trial(trial, files[trial.run], pass_at, prompts, room))
+    return trials
+
+
+def _points(board: Leaderboard) -> list[Point]:
+    return [
+        Point(
+            agent=printable(each.agent),
+            rate=each.pass_rate,
+            interval=each.interval,
+            cost=each.per_trial.cost_usd,
+        )
+        for each in board.agents
+    ]
+
+
+def _findings(report: MergedReport) -> dict[str, PageTable]:
+    found = report.findings
+    board = report.leaderboard
+    return {
+        "cause": _table(standings.causes(found), [each.trials for each in found.causes]),
+        "flaky": _table(standings.flaky(found, board), [each.trials for each in found.flaky]),
+        "unsolved": _table(standings.unsolved(found, board), [it.trials for it in found.unsolved]),
+    }
+
+
+def _table(table: Table, trials: Sequence[list[int]] = ()) -> PageTable:
+    rows = [_cells(row) for row in table.rows]
+    columns = _cells(table.columns)
+    return PageTable(heading=table.heading, columns=columns, rows=rows, trials=list(trials))
+
+
+def _cells(texts: Sequence[str]) -> list[str]:
+    return [printable(clip(text, _MAX_CELL)) for text in texts]

@@ -1,0 +1,1 @@
+"""Plans, schedules, resumes and cleans up a run of many trials."""

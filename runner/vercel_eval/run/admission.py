@@ -1,0 +1,148 @@
+"""Refuses, before anything is created, what this machine or this backend cannot run."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+
+from vercel_eval.agents.registry import kind_of
+from vercel_eval.backends.protocol import Backend
+from vercel_eval.errors import Location, Problem, Refusal, SpecError
+from vercel_eval.records.invocation import Flags
+from vercel_eval.records.spellings import MIN_SECRET
+from vercel_eval.records.trials import STATUSES, CheckResult, Failure, TrialResult
+from vercel_eval.run.unused_settings import unused_settings
+from vercel_eval.spec.model import PHASES, Spec
+from vercel_eval.text import slug
+from vercel_eval.trial.job import Job
+
+_UNBLOCK = "mend the spec or accept the difference, and then remove this entry of `blocked`"
+# The keys and the fixed values of a trial's record.
+_RECORD_WORDS = (
+    *TrialResult.__struct_fields__,
+    *CheckResult.__struct_fields__,
+    *Failure.__struct_fields__,
+    *(field.name for field in fields(Location)),
+    *STATUSES,
+    *PHASES,
+    "skipped",
+    "command",
+    "response",
+    "trials",
+)
+
+
+def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
+    """The value of each secret, from the environment. Refuses one that cannot be redacted."""
+    secrets: dict[str, str] = {}
+    for spec in specs:
+        names = [*spec.secrets, *(name for each in spec.guests.values() for name in each.secrets)]
+        secrets |= {name: os.environ.get(name, "") for name in names}
+    if not secrets:
+        return secrets
+    unset = ", ".join(name for name, value in secrets.items() if not value)
+    if unset:
+        raise Refusal(f"`secrets` lists variables that are not set: {unset}")
+    short = ", ".join(name for name, value in secrets.items() if len(value) < MIN_SECRET)
+    if short:
+        raise Refusal(
+            f"{short}: a secret under {MIN_SECRET} characters cannot be redacted; make it a var"
+        )
+    # Redaction would rewrite such a name wherever it stands, and the records would fall apart.
+    names = list(_names_in_records(specs))
+    all_names = "\0".join([*names, *map(slug, names)])
+    taken = ", ".join(name for name, value in secrets.items() if value in all_names)
+    if taken:
+        raise Refusal(
+            f"{taken}: the value is part of a name in the spec or the records; make it a var"
+        )
+    return secrets
+
+
+def _names_in_records(specs: Sequence[Spec]) -> Iterator[str]:
+    yield from _RECORD_WORDS
+    for spec in specs:
+        yield from (spec.name, *spec.sandboxes, *spec.servers, *spec.state)
+        yield from (case.id for case in spec.cases)
+
+
+async def admit(
+    specs: Sequence[Spec], jobs: Sequence[Job], backend: Backend, flags: Flags
+) -> list[str]:
+    """Refuse what `backend` cannot do, or not safely. Returns the notices for this run."""
+    refusals: list[Problem] = []
+    backend_notices: list[str] = []
+    played = _played_variants(specs, jobs)
+    for spec in played:
+        refusals += [
+            Problem(spec.places.get(("blocked",), spec.at), f"blocked: {why}", _UNBLOCK)
+            for why in spec.blocked
+        ]
+        admission = await backend.admit(spec)
+        refusals += admission.refusals
+        backend_notices += admission.notices
+    refusals += await _install_refusals(specs, jobs, backend)
+    if refusals:
+        raise SpecError(*refusals)
+    if backend.isolation == "none" and not flags.allow_unisolated and any(map(_has_a_shell, jobs)):
+        raise Refusal(
+            "without isolation this agent could do anything that you can on this machine: "
+            "install bubblewrap, choose another backend, or pass --allow-unisolated"
+        )
+    notices = [*_spec_notices(played), *unused_settings(played, jobs), *backend_notices]
+    if flags.max_cost is not None:
+        notices += _unmetered_notices(jobs)
+    return list(dict.fromkeys(notices))
+
+
+def _unmetered_notices(jobs: Sequence[Job]) -> Iterator[str]:
+    for trial in {job.spec.player: job.spec for job in jobs}.values():
+        kind = kind_of(trial.player)
+        if not kind.is_scripted and not kind.model_of(trial.agent):
+            yield f"--max-cost counts only the usage that `{trial.player.name}` itself reports"
+
+
+async def _install_refusals(
+    specs: Sequence[Spec], jobs: Sequence[Job], backend: Backend
+) -> list[Problem]:
+    """A backend judges an `install` as it would an image of the agent's sandbox."""
+    by_name = {spec.name: spec for spec in specs}
+    trials = {(job.spec.name, id(job.spec.agent.install)): job.spec for job in jobs}
+    refusals = []
+    for trial in trials.values():
+        install = trial.agent.install
+        if install is None:
+            continue
+        home = trial.sandboxes[trial.agent.sandbox]
+        if home.persist:
+            message = f"`install` cannot be added to sandbox `{home.name}`, which is persisted"
+            refusals.append(Problem(install.at, message, "put the program into its image"))
+        sandboxes = {home.name: replace(home, image=install.name, reach=())}
+        posed = replace(by_name[trial.name], images={install.name: install}, sandboxes=sandboxes)
+        refusals += (await backend.admit(posed)).refusals
+    return list(dict.fromkeys(refusals))
+
+
+def _played_variants(specs: Sequence[Spec], jobs: Sequence[Job]) -> list[Spec]:
+    """A case that is not run cannot stand in the way of the others."""
+    played = {(job.spec.name, job.spec.case) for job in jobs}
+    found = []
+    for spec in specs:
+        cases = tuple(case for case in spec.cases if (spec.name, case.id) in played)
+        found += replace(spec, cases=cases).variants
+    return found
+
+
+def _has_a_shell(job: Job) -> bool:
+    return kind_of(job.spec.player).has_shell(job.spec.agent)
+
+
+def _spec_notices(specs: Sequence[Spec]) -> Iterator[str]:
+    for spec in {spec.name: spec for spec in specs}.values():
+        yield from map(str, spec.warnings)
+    for spec in specs:
+        for name, sandbox in spec.sandboxes.items():
+            if sandbox.persist and spec.gives_secrets_to(name):
+                yield (
+                    f"sandbox `{name}` is given secrets and is persisted, "
+                    "so its snapshot may hold them"
+                )

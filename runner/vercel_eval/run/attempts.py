@@ -1,0 +1,54 @@
+"""Keeps the records of a trial's earlier attempts, under `attempts/`."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.trial_files import trial_dir
+from vercel_eval.records.trials import Attempt, TrialResult
+from vercel_eval.records.usage import Usage
+from vercel_eval.trial.job import Job
+
+
+def set_aside(folder: RunFolder, trial_id: str) -> str:
+    """Move a trial's folder out of the way of its next attempt, and return where it went."""
+    (folder.path / "attempts").mkdir(exist_ok=True)
+    number = 1
+    while (folder.path / f"attempts/{trial_id}.{number}").exists():
+        number += 1
+    name = f"attempts/{trial_id}.{number}"
+    (folder.path / trial_dir(trial_id)).rename(folder.path / name)
+    return name
+
+
+def set_aside_usage(run: StoredRun) -> dict[str, Usage]:
+    """What the models used in the attempts that count for nothing, by role."""
+    totals: dict[str, Usage] = {}
+    for result in run.set_aside_results().values():
+        for role, usage in result.usage.items():
+            totals[role] = totals.get(role, Usage()) + usage
+    return totals
+
+
+def with_earlier_attempts(run: StoredRun, jobs: Sequence[Job]) -> list[Job]:
+    """`jobs`, each with the attempts at it that ended in an error before a resume."""
+    attempts: dict[str, list[Attempt]] = defaultdict(list)
+    for folder, result in run.set_aside_results().items():
+        failure = result.failure
+        if result.status == "error" and failure:
+            attempt = Attempt(dir=folder, phase=failure.phase, message=failure.message)
+            attempts[result.id].append(attempt)
+    return [replace(job, attempts=tuple(attempts[job.id])) for job in jobs]
+
+
+def next_attempt(folder: RunFolder, job: Job, broken: TrialResult) -> Job | None:
+    """The job to run after the attempt `broken`, or None if that would overwrite its records."""
+    assert broken.failure
+    try:
+        moved_to = set_aside(folder, job.id)
+    except OSError:
+        return None
+    attempt = Attempt(dir=moved_to, phase=broken.failure.phase, message=broken.failure.message)
+    return replace(job, attempts=(*job.attempts, attempt))

@@ -1,0 +1,104 @@
+"""Carries out a run on a thread of its own, for the Python API."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import anyio
+
+from vercel_eval.errors import first_cause
+from vercel_eval.records.events import Event, Observer
+from vercel_eval.records.results import RunResult
+from vercel_eval.run.execute import execute
+from vercel_eval.run.options import Options
+from vercel_eval.spec.model import Spec
+
+_POLL = 0.02  # seconds
+
+
+class BackgroundRun:
+    """KeyboardInterrupt and `task.cancel()` would cut cleanup short, and cannot reach a thread.
+
+    Both ways of waiting stop the run when they are interrupted, and let the interruption through
+    only once the sandboxes are gone.
+    """
+
+    def __init__(
+        self, load: Callable[[], Sequence[Spec]], options: Options, observer: Observer | None
+    ) -> None:
+        self._load = load
+        self._options = options
+        self._observer = observer
+        self._thread = threading.Thread(target=self._run, name="vercel-eval", daemon=False)
+        self._stop = threading.Event()
+        self._done = threading.Event()
+        self._errors: list[BaseException] = []
+        self._result: RunResult | None = None
+
+    def wait(self) -> RunResult:
+        try:
+            self._thread.start()
+            while not self._done.wait(_POLL):
+                pass
+        finally:
+            self._stop.set()
+            while self._is_busy():
+                with suppress(KeyboardInterrupt):  # a second one must not leave sandboxes behind
+                    self._done.wait(_POLL)
+        return self._outcome()
+
+    async def wait_async(self) -> RunResult:
+        try:
+            self._thread.start()
+            await _until(self._done)
+        finally:
+            self._stop.set()
+            with anyio.CancelScope(shield=True):
+                while self._is_busy():
+                    with suppress(anyio.get_cancelled_exc_class()):  # a second `task.cancel()`
+                        await _until(self._done)
+        return self._outcome()
+
+    def _is_busy(self) -> bool:
+        has_started = self._thread.ident is not None
+        return has_started and not self._done.is_set()
+
+    def _outcome(self) -> RunResult:
+        if self._errors:
+            raise self._errors[0]
+        assert self._result
+        return self._result
+
+    def _run(self) -> None:
+        try:
+            anyio.run(self._execute, self._load())
+        except BaseException as error:
+            self._errors.append(first_cause(error))
+        finally:
+            self._done.set()
+
+    async def _execute(self, specs: Sequence[Spec]) -> None:
+        interrupt = anyio.CancelScope()
+
+        async def interrupt_on_stop() -> None:
+            await _until(self._stop)
+            interrupt.cancel()
+
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(interrupt_on_stop)
+            self._result = await execute(specs, self._options, self._observe, interrupt)
+            tasks.cancel_scope.cancel()
+
+    def _observe(self, event: Event) -> None:
+        if not self._observer or self._errors:
+            return
+        try:
+            self._observer(event)
+        except BaseException as error:  # raised from here, it could break cleanup
+            self._errors.append(error)
+            self._stop.set()
+
+
+async def _until(event: threading.Event) -> None:
+    while not event.is_set():
+        await anyio.sleep(_POLL)

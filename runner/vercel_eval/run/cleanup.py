@@ -1,0 +1,142 @@
+"""Removes what dead runs have left: kept sandboxes, and those that a crash orphaned."""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from vercel_eval.backends.protocol import Found, Settings
+from vercel_eval.backends.registry import capabilities, client
+from vercel_eval.backends.resources import Removals, record_change, remove
+from vercel_eval.errors import Fault, Refusal, explain
+from vercel_eval.paths import state_dir
+from vercel_eval.records.events import ResourceChange
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.resources import Resource
+from vercel_eval.records.runs import all_runs, owner
+from vercel_eval.records.stored_run import StoredRun
+
+_STILL_GOING = "its run is still going"
+
+
+@dataclass(frozen=True)
+class Disposal:
+    """What became of one sandbox."""
+
+    name: str
+    outcome: Literal["removed", "would remove", "failed", "left alone"]
+    reason: str = ""
+
+
+async def clean_up(
+    runs: Sequence[StoredRun], backends: Sequence[Settings], *, only: str | None, dry_run: bool
+) -> AsyncIterator[Disposal]:
+    """Remove what `runs` have recorded, and then what `backends` still list.
+
+    `only` limits the second part to the run of that id, whoever started it.
+    """
+    handled = set()
+    for run in runs:
+        for disposal in await clean_up_run(run, dry_run=dry_run):
+            handled.add(disposal.name)
+            yield disposal
+    for settings in backends:
+        try:
+            orphans = await _clean_up_orphans(settings, only=only, skip=handled, dry_run=dry_run)
+        except (Refusal, Fault) as error:
+            orphans = [Disposal(f"the {settings['name']} backend", "failed", explain(error))]
+        for disposal in orphans:
+            yield disposal
+
+
+async def clean_up_run(run: StoredRun, *, dry_run: bool) -> list[Disposal]:
+    """Works from the run's events, where each name is written before its sandbox exists."""
+    left = [resource for resource in run.resources() if resource.state != "removed"]
+    if left and run.is_live():
+        return [Disposal(resource.name, "left alone", _STILL_GOING) for resource in left]
+    spared = []
+    doomed = []
+    for resource in left:
+        reason = out_of_reach(run, resource)
+        if reason:
+            spared.append(Disposal(resource.name, "left alone", reason))
+        else:
+            doomed.append(resource.name)
+    if dry_run or not doomed:
+        return spared + [Disposal(name, "would remove") for name in doomed]
+    try:
+        removals = await _remove_and_record(run, doomed)
+    except (Refusal, Fault, OSError) as error:
+        removals = dict.fromkeys(doomed, explain(error))
+    return spared + _disposals(removals)
+
+
+def out_of_reach(run: StoredRun, resource: Resource) -> str | None:
+    """Why a sandbox cannot be removed from here, where its absence would pass for its removal."""
+    made_here = not resource.node or resource.name.endswith(owner())
+    if made_here or capabilities(run.backend["name"]).remote:
+        return None
+    return f"it was made on Ray node {resource.node}; run `vercel-eval cleanup` there"
+
+
+def workers_dir() -> Path:
+    """The folder that holds a scratch run folder for each Ray task on this node."""
+    return state_dir() / "ray"
+
+
+async def _remove_and_record(run: StoredRun, names: Sequence[str]) -> Removals:
+    with closing(RunFolder(run.path)) as folder:
+        async with client(run.backend) as backend:
+            removals = await remove(backend, names)
+        for name, problem in removals.items():
+            if not problem:
+                record_change(folder, ResourceChange(name=name, state="removed"))
+        with suppress(OSError):
+            folder.write("resources.json", run.resources())
+    return removals
+
+
+async def _clean_up_orphans(
+    settings: Settings, *, only: str | None, skip: Collection[str], dry_run: bool
+) -> list[Disposal]:
+    """Works from the backend's own list, for runs whose records are gone."""
+    async with client(settings) as backend:
+        listed = await backend.list()
+        live = _live_runs()  # after the listing, so that a run that starts meanwhile is in it
+        spared = []
+        doomed = []
+        for found in listed:
+            if found.name in skip or only not in (None, found.run):
+                continue
+            if found.run in live:
+                spared.append(Disposal(found.name, "left alone", _STILL_GOING))
+            elif not only and not found.name.endswith(owner()):
+                spared.append(_started_elsewhere(found, settings))
+            else:
+                doomed.append(found.name)
+        if dry_run:
+            return spared + [Disposal(name, "would remove") for name in doomed]
+        return spared + _disposals(await remove(backend, doomed))
+
+
+def _started_elsewhere(found: Found, settings: Settings) -> Disposal:
+    command = f"vercel-eval cleanup {found.run} --backend {settings['name']}"
+    return Disposal(found.name, "left alone", f"started elsewhere; if that run is over: {command}")
+
+
+def _live_runs() -> set[str]:
+    live = {run.id for run in all_runs() if run.is_live()}
+    for events in workers_dir().glob("*/events.jsonl"):
+        task = StoredRun(events.parent)
+        with suppress(FileNotFoundError):  # the task has just ended
+            if task.is_live():
+                live.add(task.id)
+    return live
+
+
+def _disposals(removals: Removals) -> list[Disposal]:
+    return [
+        Disposal(name, "failed", problem) if problem else Disposal(name, "removed")
+        for name, problem in removals.items()
+    ]

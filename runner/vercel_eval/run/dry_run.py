@@ -1,0 +1,197 @@
+"""Says what a run would build, create and call, without doing any of it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from vercel_eval.agents.registry import kind_of
+from vercel_eval.backends.protocol import Backend
+from vercel_eval.backends.registry import client
+from vercel_eval.images.recipes import image_key, install_commands
+from vercel_eval.images.snapshots import image_slot
+from vercel_eval.json_types import JsonObject
+from vercel_eval.run.admission import admit, read_secrets
+from vercel_eval.run.casting import with_guests
+from vercel_eval.run.options import Options
+from vercel_eval.run.planning import plan_jobs
+from vercel_eval.run.selection import specs_to_run, what_is_left_out
+from vercel_eval.spec.model import Check, Command, Image, SandboxSpec, Spec, Step
+from vercel_eval.spec.parts import fingerprint
+from vercel_eval.spec.templates import TemplateError
+from vercel_eval.spec.trial_spec import TrialSpec
+from vercel_eval.steps import arguments
+from vercel_eval.text import brief, clip, plural
+from vercel_eval.trial.job import Job
+
+_WIDTH = 120  # of a command or its arguments
+
+
+class SpecPreview(Struct, frozen=True, kw_only=True):
+    name: str
+    case: str  # the first, whose values the steps are shown with
+    trials: int
+    phases: dict[str, list[str]]
+
+
+class Preview(Struct, frozen=True, kw_only=True):
+    backend: str
+    trials: int
+    sandboxes: int
+    notices: list[str]
+    specs: list[SpecPreview]
+
+
+async def preview(specs: Sequence[Spec], options: Options) -> Preview:
+    """Refuses what a real run would refuse."""
+    specs = specs_to_run(specs, options.flags, options.invocation.unchanged)
+    specs = with_guests(specs, options.flags)
+    read_secrets(specs)
+    jobs = plan_jobs(specs, options.flags)
+    by_spec: dict[str, list[Job]] = {}
+    for job in jobs:
+        by_spec.setdefault(job.spec.name, []).append(job)
+    async with client(options.backend) as backend:
+        notices = list(what_is_left_out(options.invocation, len(jobs)))
+        notices += await admit(specs, jobs, backend, options.flags)
+        previews = [await _spec_preview(own, backend) for own in by_spec.values()]
+    return Preview(
+        backend=backend.settings["name"],
+        trials=len(jobs),
+        sandboxes=sum(len(spec.sandboxes) for spec in (*(job.spec for job in jobs), *_plays(jobs))),
+        notices=notices,
+        specs=previews,
+    )
+
+
+def _plays(jobs: Sequence[Job]) -> list[TrialSpec]:
+    """One for each case whose plan is played for `same_as`."""
+    by_case = {(job.spec.name, job.spec.case): job.spec for job in jobs}
+    return [spec for spec in by_case.values() if spec.checks_against_plan]
+
+
+async def _spec_preview(jobs: Sequence[Job], backend: Backend) -> SpecPreview:
+    spec = jobs[0].spec
+    build = []
+    for image in spec.used_images:
+        build += await _image(image, backend)
+    others = len(_distinct_images(jobs) - _distinct_images(jobs[:1]))
+    if others:
+        build.append(f"and {plural(others, 'more image')} for other cases")
+    plays = len(_plays(jobs))
+    if plays:
+        build.append(f"the plan, for `same_as`: {plural(plays, 'play')} in sandboxes of their own")
+    deploy: list[str] = []
+    for sandbox in spec.sandboxes.values():
+        deploy += _sandbox(sandbox)
+    deploy += [f"server {name}: {_one_line(each.url)}" for name, each in spec.servers.items()]
+    seed = [_step(step, spec.vars) for step in spec.seed]
+    seed += [f"state {name}: {_step(state.step, spec.vars)}" for name, state in spec.state.items()]
+    phases = {
+        "build": build,
+        "deploy": deploy,
+        "seed": seed,
+        "run": list(_agents(jobs)),
+        "grade": [_check(check) for check in spec.checks],
+        "verify": [_check(check) for check in spec.verify],
+    }
+    if spec.teardown:
+        phases["cleanup"] = [_step(step, spec.vars) for step in spec.teardown]
+    return SpecPreview(name=spec.name, case=spec.case, trials=len(jobs), phases=phases)
+
+
+def _distinct_images(jobs: Sequence[Job]) -> set[str]:
+    images = {id(image): image for job in jobs for image in job.spec.used_images}
+    return set(map(fingerprint, images.values()))
+
+
+async def _image(image: Image, backend: Backend) -> list[str]:
+    key = image_key(image, await backend.recipe(image))
+    if image_slot(backend, key).recorded():
+        return [f"image {image.name}: built before, and reused unless it has expired"]
+    origin = image.dockerfile.written if image.dockerfile else image.base
+    lines = [f"image {image.name}: build from {origin}"]
+    if image.apt:
+        lines.append(f"  apt {' '.join(image.apt)}")
+    for target, source in image.copy.items():
+        lines.append(f"  copy {source.written} to {target} ({plural(len(source.files), 'file')})")
+    lines += [f"  $ {_one_line(command)}" for command in (*install_commands(image), *image.run)]
+    return lines
+
+
+def _sandbox(sandbox: SandboxSpec) -> Iterator[str]:
+    network = sandbox.network
+    memory = sandbox.size.memory
+    facts = {
+        "image": sandbox.image,
+        "cpu": sandbox.size.cpu,
+        "network": network if isinstance(network, str) else " ".join(network),
+        "reach": " ".join(sandbox.reach),
+        "workdir": sandbox.workdir,
+        "persist": sandbox.persist,
+        "memory": f"{memory / 2**30:g}GB" if memory else None,
+    }
+    given = ", ".join(f"{name} {value}" for name, value in facts.items() if value)
+    yield f"sandbox {sandbox.name}: {given}"
+    for service in sandbox.services.values():
+        yield f"  service {service.name}: {_one_line(service.run)}"
+
+
+def _agents(jobs: Sequence[Job]) -> Iterator[str]:
+    first = {job.spec.player: job.spec for job in reversed(jobs)}
+    for player, count in Counter(job.spec.player for job in jobs).items():
+        spec = first[player]
+        trials = plural(count, "trial")
+        yield f"agent {player.name}, {trials}, at most {spec.agent.timeout:g}s each"
+        install = spec.agent.install
+        if install:
+            added = (*install.apt, *install.pip, *install.npm, *install.copy, *install.run)
+            yield f"  install {_one_line(added)}"
+        yield from _script(spec, kind_of(player).key)
+
+
+def _script(spec: TrialSpec, key: str | None) -> Iterator[str]:
+    """What can be known beforehand of the agent that the spec describes under `key`."""
+    if key == "plan":
+        for step in spec.agent.plan or ():
+            yield f"  {_step(step, spec.vars)}"
+    elif key == "command" and spec.agent.command:
+        yield f"  run {_one_line(spec.agent.command.run)}"
+        if spec.agent.command.model:
+            yield f"  relay to {spec.agent.command.model.id}"
+
+
+def _step(step: Step, vars: JsonObject) -> str:
+    line = f"{step.kind} {_one_line(step.target)}"
+    if step.args:
+        try:
+            args = arguments(step, vars)
+        except TemplateError:  # it needs a secret, or what an earlier step saves
+            args = step.args
+        line += f" {brief(args, _WIDTH)}"
+    if step.source:
+        line += f" from {step.source.written}"
+    if step.sandbox:
+        line += f" (in {step.sandbox})"
+    if step.before_turn:
+        line += f" before turn {step.before_turn}"
+    if step.when:
+        line += f" when {_one_line(step.when)}"
+    return line
+
+
+def _check(check: Check) -> str:
+    needs = check.test.needs
+    line = f"{check.name}: {check.kind}"
+    if needs.grader:
+        line += f" {_one_line(needs.grader.run)}"
+    if needs.model:
+        line += f" {needs.model.id}"
+    if check.after_turn:
+        line += f" after turn {check.after_turn}"
+    return line
+
+
+def _one_line(command: Command) -> str:
+    text = command if isinstance(command, str) else " ".join(command)
+    return clip(" ".join(text.split()), _WIDTH)

@@ -1,0 +1,185 @@
+"""One run, from admission to its result."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, closing, nullcontext
+
+import anyio
+from msgspec import UNSET
+
+from vercel_eval.backends.protocol import Backend
+from vercel_eval.backends.registry import client
+from vercel_eval.images.recording import store_images
+from vercel_eval.records.events import ModelUsage, Observer, RunSpent, RunStart
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.redaction import Redactor
+from vercel_eval.records.results import RunResult
+from vercel_eval.records.runs import new_run
+from vercel_eval.records.stored_form import CURRENT_FORM
+from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.tasks import read_task_file, source_hashes, spec_entry, task_file
+from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.usage import Usage
+from vercel_eval.run import resume
+from vercel_eval.run.admission import read_secrets
+from vercel_eval.run.attempts import with_earlier_attempts
+from vercel_eval.run.casting import with_guests
+from vercel_eval.run.earlier_parts import spent_so_far
+from vercel_eval.run.executors.here import Here
+from vercel_eval.run.executors.protocol import Executor
+from vercel_eval.run.opening import OpenRun, cannot_write
+from vercel_eval.run.options import Options
+from vercel_eval.run.planning import plan_jobs
+from vercel_eval.run.scheduling import schedule
+from vercel_eval.run.selection import specs_to_run, what_is_left_out
+from vercel_eval.spec.model import Spec
+from vercel_eval.trial.context import Run
+from vercel_eval.trial.job import Job
+from vercel_eval.version import __version__
+
+_TALLY_SECONDS = 10  # a killed runner loses no more than this of its time
+_USAGE_SECONDS = 0.5
+
+
+class _Notices:
+    """Holds what a backend has to say until there is a folder to record it in."""
+
+    def __init__(self) -> None:
+        self.early: list[str] = []
+        self.folder: RunFolder | None = None
+
+    def __call__(self, message: str) -> None:
+        if self.folder:
+            self.folder.notice(message)
+        else:
+            self.early.append(message)
+
+
+async def execute(
+    specs: Sequence[Spec],
+    options: Options,
+    observer: Observer | None = None,
+    interrupt: anyio.CancelScope | None = None,
+) -> RunResult:
+    """Run `specs`. Cancelling `interrupt` ends the run in order, and it still has a result."""
+    specs = specs_to_run(specs, options.flags, options.invocation.unchanged)
+    specs = with_guests(specs, options.flags)
+    secrets = read_secrets(specs)
+    jobs = plan_jobs(specs, options.flags)
+    notices = _Notices()
+    for notice in what_is_left_out(options.invocation, len(jobs)):
+        notices(notice)
+    async with client(options.backend, notices) as backend, _executor(backend, options) as executor:
+        admitted = await executor.admit(specs, jobs, secrets)
+        if options.resume:
+            earlier = StoredRun(options.resume)
+            resume.check_resumable(earlier, specs, jobs, backend.settings)
+            id, path = earlier.id, earlier.path
+            form = read_task_file(earlier).form  # its finished trials are read by that form's rules
+        else:
+            id, path = new_run(options.output)
+            form = CURRENT_FORM
+        with closing(RunFolder(path, Redactor(secrets), observer)) as folder:
+            notices.folder = folder
+            spent = None
+            finished = {}
+            if options.resume:
+                spent = spent_so_far(earlier)
+                finished = resume.take_over_trials(folder, jobs)
+                jobs = with_earlier_attempts(earlier, jobs)
+            start = RunStart(
+                run=id,
+                version=__version__,
+                isolation=executor.isolation,
+                specs=[spec_entry(spec, form) for spec in specs],
+                planned=len(jobs),
+                backend=dict(backend.settings),
+                jobs=resume.jobs_digest(jobs),
+                finished=len(finished),
+                invocation=options.invocation,
+                earlier=spent or UNSET,
+            )
+            opened = OpenRun(folder, start, task_file(specs, form), [*notices.early, *admitted])
+            folder.write("source-hashes.json", {spec.name: source_hashes(spec) for spec in specs})
+            if any(job.spec.named for job in jobs):
+                folder.write("agents.json", resume.named_agents(jobs))
+            async with opened.for_trials(backend, secrets) as run:
+                run.director = options.director
+                if options.resume:
+                    await resume.take_over_sandboxes(run, finished)
+                    resume.take_over_usage(run, finished)
+                interrupt = interrupt or anyio.CancelScope()
+                return await _conduct(opened, run, executor, jobs, finished, interrupt)
+
+
+def _executor(backend: Backend, options: Options) -> AbstractAsyncContextManager[Executor]:
+    if options.flags.ray is None:
+        return nullcontext(Here(backend, options.flags))
+    from vercel_eval.run.executors.ray.driver import on_cluster  # other runs need not load it
+
+    return on_cluster(options.flags.ray, backend, options)
+
+
+async def _conduct(
+    opened: OpenRun,
+    run: Run,
+    executor: Executor,
+    jobs: Sequence[Job],
+    results: dict[str, TrialResult],
+    interrupt: anyio.CancelScope,
+) -> RunResult:
+    """Run the trials that have no entry in `results` yet. However that ends, clean up."""
+
+    def tally() -> None:
+        run.folder.event(RunSpent(total=opened.spent(executor.sandbox_cost())))
+
+    async def keep_tallying() -> None:
+        while True:
+            await anyio.sleep(_TALLY_SECONDS)
+            tally()
+
+    async def keep_showing_usage() -> None:
+        shown = Usage()
+        while True:
+            await anyio.sleep(_USAGE_SECONDS)
+            if run.meter.total != shown:
+                shown = run.meter.total
+                run.folder.observer(ModelUsage(total=shown, is_partial=run.meter.has_unknown_price))
+
+    def note(result: TrialResult) -> None:
+        results[result.id] = result
+        if run.flags.ray is not None:  # the trial ran where this meter could not watch it
+            run.meter.settle(result.usage.values())
+        if executor.sandbox_cost():
+            tally()
+
+    run.tasks.start_soon(keep_tallying)
+    run.tasks.start_soon(keep_showing_usage)
+    interrupted = True
+    try:
+        with interrupt:
+            await schedule(run, [job for job in jobs if job.id not in results], executor, note)
+            interrupted = interrupt.cancel_called
+    finally:
+        trials = [results[job.id] for job in jobs if job.id in results]
+        problems = await _release_the_rest(run, trials, keep=not interrupted)
+        problems += await executor.sweep(run)
+        try:
+            store_images(run.folder, run.images)
+        except OSError as error:
+            problems.append(cannot_write(error))
+        result = opened.conclude(
+            trials, interrupted=interrupted, problems=problems, sandbox_cost=executor.sandbox_cost()
+        )
+    return result
+
+
+async def _release_the_rest(run: Run, trials: Sequence[TrialResult], *, keep: bool) -> list[str]:
+    """Remove the sandboxes that are left, and unless `keep` is set, the kept ones too."""
+    outstanding = run.resources.outstanding
+    if keep:
+        return await run.resources.release(
+            [name for name, state in outstanding.items() if state != "kept"]
+        )
+    for trial in trials:
+        trial.kept = []
+    return await run.resources.release(list(outstanding))

@@ -1,0 +1,1 @@
+"""Where trials are carried out: in this process, or on a Ray cluster."""

@@ -1,0 +1,238 @@
+"""The executor that runs each trial as a Ray task."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+import anyio
+from msgspec import structs
+
+from vercel_eval.backends.protocol import Backend, Settings
+from vercel_eval.backends.registry import capabilities
+from vercel_eval.backends.resources import Removals, record_change, record_removals, remove
+from vercel_eval.errors import Fault, Refusal
+from vercel_eval.records import events
+from vercel_eval.records.trials import Failure
+from vercel_eval.run.admission import admit
+from vercel_eval.run.attempts import next_attempt
+from vercel_eval.run.executors.ray import worker
+from vercel_eval.run.executors.ray.cluster import (
+    Cluster,
+    Reference,
+    WorkerBroke,
+    WorkerLost,
+    connect,
+)
+from vercel_eval.run.executors.ray.collecting import collect, without_files
+from vercel_eval.run.executors.ray.messages import AttemptRecords, News, PackedSpec, TrialRequest
+from vercel_eval.run.options import Options
+from vercel_eval.spec.deadlines import CLEANUP
+from vercel_eval.spec.model import Spec
+from vercel_eval.trial.context import Run
+from vercel_eval.trial.interpreter import OnResult
+from vercel_eval.trial.job import Job
+from vercel_eval.trial.plan_outcomes import PlanOutcome
+from vercel_eval.version import __version__
+
+ANSWER_TIMEOUT = 120.0
+MAX_LOSSES = 2  # how often a trial is run again after losing its worker
+
+
+@asynccontextmanager
+async def on_cluster(address: str, backend: Backend, options: Options) -> AsyncIterator["OnRay"]:
+    async with connect(address) as cluster:
+        yield OnRay(cluster, backend, options)
+
+
+class OnRay:
+    """`backend` is the driver's own client, which makes no sandbox."""
+
+    def __init__(self, cluster: Cluster, backend: Backend, options: Options) -> None:
+        self.isolation = ""
+        self.jobs = cluster.cpus
+        self._cluster = cluster
+        self._backend = backend
+        self._flags = options.flags
+        self._can = capabilities(options.backend["name"])
+        self._worker_settings: Settings = {
+            name: value
+            for name, value in options.backend.items()
+            if name not in self._can.host_settings
+        }
+        self._packed: dict[str, Reference] = {}  # by the spec's name
+        self._outstanding: dict[str, str] = {}  # the node of each sandbox that may still exist
+        self._phases: dict[str, str] = {}  # the phase that each running trial has reached
+
+    async def admit(
+        self, specs: Sequence[Spec], jobs: Sequence[Job], secrets: Mapping[str, str]
+    ) -> list[str]:
+        """Send the specs, and ask every node about them."""
+        for spec in specs:
+            if any(sandbox.persist for sandbox in spec.sandboxes.values()):
+                raise Refusal(f"--ray: {spec.path} uses `persist`, and nothing is kept on workers")
+        nodes = self._cluster.nodes()
+        if not nodes:
+            raise Refusal("--ray: no node of the cluster has a CPU for trials")
+        notices = []
+        if self._flags.keep == "always":
+            notices.append("--keep always does not apply with --ray: nothing is kept on workers")
+        if self._can.remote:
+            # The workers must use the same account, or the driver could not clear up after them.
+            await admit(specs, [], self._backend, self._flags)
+            self._worker_settings = dict(self._backend.settings)
+        try:
+            await self._check_versions(nodes)
+            for spec in specs:
+                self._packed[spec.name] = self._cluster.put(PackedSpec(spec, secrets))
+                own_jobs = [job for job in jobs if job.spec.name == spec.name]
+                notices += await self._ask_nodes(nodes, own_jobs)
+        except (OSError, self._cluster.error) as error:
+            why = str(error) or "no answer in time"
+            raise Refusal(f"--ray: cannot hand the spec to the nodes: {why}") from None
+        return notices
+
+    async def _check_versions(self, nodes: Mapping[str, str]) -> None:
+        asked = {node: self._cluster.version_on(node) for node in nodes}
+        with anyio.fail_after(ANSWER_TIMEOUT):
+            for node, address in nodes.items():
+                found = await asked[node]
+                if found != __version__:
+                    raise Refusal(
+                        f"--ray: vercel-eval is {found} on node {address} and {__version__} here"
+                    )
+
+    async def _ask_nodes(self, nodes: Mapping[str, str], jobs: Sequence[Job]) -> list[str]:
+        """Refuse the jobs of one spec unless every node would take them. Returns the notices."""
+        if not jobs:
+            return []
+        one_for_each_agent = {job.spec.player: job for job in jobs}
+        requests = [self._request("", job) for job in one_for_each_agent.values()]
+        packed = self._packed[jobs[0].spec.name]
+        asked = {
+            node: self._cluster.call_on(node, worker.examine, packed, requests) for node in nodes
+        }
+        notices: list[str] = []
+        with anyio.fail_after(ANSWER_TIMEOUT):
+            for node, address in nodes.items():
+                answer = await asked[node]
+                if answer.refusal is not None:
+                    raise Refusal(f"on Ray node {address}: {answer.refusal}")
+                notices += answer.notices
+                if self.isolation != "none":
+                    self.isolation = answer.isolation
+        return notices
+
+    def _request(self, run: str, job: Job, losses: int = 0) -> TrialRequest:
+        retries = self._flags.retries + losses  # a lost worker uses up none of the user's
+        return TrialRequest(
+            run=run,
+            backend=self._worker_settings,
+            flags=structs.replace(self._flags, keep="never", retries=retries),
+            case=job.spec.case,
+            player=job.spec.player,
+            repeat=job.repeat,
+            attempts=job.attempts,
+        )
+
+    async def carry_out(self, run: Run, job: Job, on_result: OnResult) -> None:
+        losses = 0
+        while True:
+            request = self._request(run.id, job, losses)
+            try:
+                records = await self._perform(run, job, request)
+            except anyio.get_cancelled_exc_class():
+                records = without_files(job, "interrupted", self._failure(job, "interrupted"))
+                on_result(collect(run, job, records))
+                raise
+            except WorkerLost as error:
+                losses += 1
+                failure = self._failure(job, str(error))
+                records = without_files(job, "error", failure, retry=losses <= MAX_LOSSES)
+            except WorkerBroke as error:
+                failure = self._failure(job, str(error))
+                has_retries_left = len(job.attempts) < request.flags.retries
+                records = without_files(job, "error", failure, retry=has_retries_left)
+            self._phases.pop(job.id, None)
+            result = collect(run, job, records)
+            retry = next_attempt(run.folder, job, result) if records.retry else None
+            if retry is None:
+                on_result(result)
+                return
+            job = retry
+
+    async def _perform(self, run: Run, job: Job, request: TrialRequest) -> AttemptRecords:
+        """Workers share nothing, so the driver passes on what the case's plan leaves."""
+
+        def hear(news: News) -> None:
+            if isinstance(news, PlanOutcome):
+                run.plan_outcomes.keep(job.spec, news)
+            else:
+                self._relay(run, news)
+
+        async with run.plan_outcomes.turn(job.spec) as known:
+            request = replace(request, plan_outcome=known)
+            return await self._cluster.perform(self._packed[job.spec.name], request, hear)
+
+    def _failure(self, job: Job, message: str) -> Failure:
+        return Failure(self._phases.get(job.id, "build"), message)
+
+    def _relay(self, run: Run, event: events.Event) -> None:
+        """Record a worker's event in the run's own folder."""
+        match event:
+            case events.RunStart() | events.TrialEnd() | events.TrialRetry():
+                pass  # for the driver, a trial ends only when its records have arrived
+            case events.Notice():
+                run.folder.notice(event.message)
+            case events.ImageOutput():
+                run.folder.observer(event)
+            case events.ResourceChange():
+                if event.state == "removed":
+                    self._outstanding.pop(event.name, None)
+                else:
+                    self._outstanding[event.name] = str(event.node)
+                record_change(run.folder, event)
+            case events.PhaseStart():
+                self._phases[event.trial] = event.phase
+                run.folder.event(event)
+            case _:
+                run.folder.event(event)
+
+    async def sweep(self, run: Run) -> list[str]:
+        """Remove what lost and cancelled tasks have left."""
+        removals: Removals = dict.fromkeys(self._outstanding, "its node did not answer")
+        with anyio.move_on_after(2 * CLEANUP, shield=True):
+            await self._sweep_nodes(run, removals)
+        with anyio.move_on_after(CLEANUP, shield=True), suppress(Fault, Refusal, OSError):
+            await self._sweep_from_here(run, removals)
+        return record_removals(run.folder, removals)
+
+    async def _sweep_nodes(self, run: Run, removals: Removals) -> None:
+        async def sweep_node(node: str) -> None:
+            names = [name for name, where in self._outstanding.items() if where == node]
+            settings = self._worker_settings
+            try:
+                done = await self._cluster.call_on(node, worker.sweep, run.id, settings, names)
+                removals.update(done)
+            except Exception as error:
+                run.folder.notice(f"could not sweep Ray node {node}: {type(error).__name__}")
+
+        try:
+            nodes = self._cluster.nodes()
+        except Exception as error:  # without its head, Ray raises more than its own errors
+            run.folder.notice(f"could not sweep the Ray cluster: {type(error).__name__}")
+            return
+        async with anyio.create_task_group() as tasks:
+            for node in nodes:
+                tasks.start_soon(sweep_node, node)
+
+    async def _sweep_from_here(self, run: Run, removals: Removals) -> None:
+        names = {found.name for found in await run.backend.list() if found.run == run.id}
+        # With any other backend, a sandbox that is not seen here may still be on its node.
+        if self._can.remote:
+            names |= {name for name, problem in removals.items() if problem}
+        names -= run.resources.outstanding.keys()
+        if names:
+            removals.update(await remove(run.backend, sorted(names)))
+
+    def sandbox_cost(self) -> None:
+        """Each worker knows only of its own sandboxes, so there is no total."""

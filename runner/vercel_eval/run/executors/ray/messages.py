@@ -1,0 +1,115 @@
+"""What the driver and the workers send each other. They share no disk."""
+
+import io
+import pickle
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from vercel_eval.backends.protocol import Settings
+from vercel_eval.records.events import Event
+from vercel_eval.records.images import BuildCommand, UsedImage
+from vercel_eval.records.invocation import Flags
+from vercel_eval.records.trials import Attempt, TrialResult
+from vercel_eval.spec.model import Spec
+from vercel_eval.spec.player import Player
+from vercel_eval.spec.sources import Source
+from vercel_eval.spec.trial_spec import resolve
+from vercel_eval.trial.job import Job
+from vercel_eval.trial.plan_outcomes import PlanOutcome
+
+
+class PackedSpec:
+    """A spec with its secrets and the bytes of its host files."""
+
+    def __init__(self, spec: Spec, secrets: Mapping[str, str]) -> None:
+        self.secrets = dict(secrets)
+        sources: dict[int, Source] = {}
+
+        # Each `Source` is pickled as a key, so that the worker can put its own copy in its place.
+        class Packer(pickle.Pickler):
+            def persistent_id(self, value: object) -> int | None:
+                if not isinstance(value, Source):
+                    return None
+                sources[id(value)] = value
+                return id(value)
+
+        packed = io.BytesIO()
+        Packer(packed).dump(spec)
+        self._spec = packed.getvalue()
+        self._sources = sources
+        self._contents: dict[Path, bytes] = {}
+        for source in sources.values():
+            for file in source.files:
+                if file.link is None:
+                    self._contents[file.path] = file.path.read_bytes()
+
+    def unpack(self, folder: Path) -> Spec:
+        """The spec, with its files written below `folder`."""
+        copies = {
+            key: self._write(source, folder / str(key) / source.path.name)
+            for key, source in self._sources.items()
+        }
+
+        class Unpacker(pickle.Unpickler):
+            def persistent_load(self, key: int) -> Source:
+                return copies[key]
+
+        spec: Spec = Unpacker(io.BytesIO(self._spec)).load()
+        return replace(spec, path=folder / spec.path.name)
+
+    def _write(self, source: Source, root: Path) -> Source:
+        files = []
+        for file in source.files:
+            path = root / file.name
+            if file.link is None:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(self._contents[file.path])
+            files.append(replace(file, path=path))
+        return replace(source, path=root, files=tuple(files))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialRequest:
+    """A job without its spec, which is sent only once."""
+
+    run: str
+    backend: Settings
+    flags: Flags
+    case: str
+    player: Player
+    repeat: int
+    attempts: tuple[Attempt, ...]
+    plan_outcome: PlanOutcome | None = None  # if another trial of the case has played the plan
+
+    def job(self, spec: Spec) -> Job:
+        case = next(case for case in spec.cases if case.id == self.case)
+        return Job(resolve(spec, case, self.player), self.repeat, self.attempts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeAnswer:
+    """Whether a node would take a spec's trials."""
+
+    refusal: str | None = None
+    isolation: str = ""
+    notices: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptRecords:
+    """All that one attempt at a trial has written."""
+
+    result: TrialResult
+    retry: bool  # whether the trial should be tried again
+    files: dict[str, bytes | None]  # by path within the trial's folder; None for a folder
+    build_logs: dict[str, bytes]
+    images: dict[str, UsedImage]  # by key
+    commands: list[BuildCommand]
+    seeds: dict[str, bytes] = field(default_factory=dict)  # the files of `states/`, by name
+
+
+# What the driver must hear of while a trial is still going.
+News = Event | PlanOutcome
+# What a task yields: batches of news, and then its records or the reason why there are none.
+TaskOutput = list[News] | AttemptRecords | str

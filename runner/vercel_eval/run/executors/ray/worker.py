@@ -1,0 +1,150 @@
+"""What runs on a node of a Ray cluster. It never imports Ray itself."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+import anyio
+from msgspec import structs
+
+from vercel_eval.backends.protocol import Settings
+from vercel_eval.backends.registry import client
+from vercel_eval.backends.resources import Removals, remove
+from vercel_eval.errors import Refusal, explain
+from vercel_eval.records.events import Event, RunStart
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.images import BUILD_LOGS
+from vercel_eval.records.invocation import Invocation
+from vercel_eval.records.stored_readings import SEEDS
+from vercel_eval.records.tasks import task_file
+from vercel_eval.records.trials import TrialResult
+from vercel_eval.run.admission import admit
+from vercel_eval.run.executors.ray.messages import (
+    AttemptRecords,
+    News,
+    NodeAnswer,
+    PackedSpec,
+    TaskOutput,
+    TrialRequest,
+)
+from vercel_eval.run.executors.ray.scratch import STOP_FILE, ask_tasks_to_stop, scratch_folder
+from vercel_eval.run.opening import OpenRun
+from vercel_eval.spec.deadlines import CLEANUP
+from vercel_eval.spec.model import Spec
+from vercel_eval.trial.interpreter import interpret
+
+_POLL = 0.1  # seconds
+
+
+def examine(packed: PackedSpec, requests: Sequence[TrialRequest]) -> NodeAnswer:
+    """Whether this node would take these trials."""
+
+    async def ask(spec: Spec) -> NodeAnswer:
+        jobs = [request.job(spec) for request in requests]
+        async with client(requests[0].backend) as backend:
+            notices = await admit([spec], jobs, backend, requests[0].flags)
+            return NodeAnswer(isolation=backend.isolation, notices=tuple(notices))
+
+    try:
+        with scratch_folder("admission", packed.secrets) as folder:
+            return anyio.run(ask, packed.unpack(folder.path / "files"))
+    except (Refusal, OSError) as error:
+        return NodeAnswer(refusal=str(error))
+
+
+def perform(packed: PackedSpec, request: TrialRequest, node: str) -> Iterator[TaskOutput]:
+    """Make one attempt at a trial, on the node whose id is `node`."""
+    events: SimpleQueue[News] = SimpleQueue()
+
+    def observe(event: Event) -> None:
+        events.put(structs.replace(event, node=node))
+
+    # Ray cancels a task by raising in the main thread, so the trial gets a thread of its own in
+    # which it can end in order.
+    with (
+        scratch_folder(request.run, packed.secrets, observe) as folder,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        try:
+            attempt = pool.submit(anyio.run, _attempt, packed, request, folder, events.put)
+            while not (attempt.done() and events.empty()):
+                batch = _next_batch(events)
+                if batch:
+                    yield batch
+        finally:
+            (folder.path / STOP_FILE).touch()
+    error = attempt.exception()
+    yield explain(error) if error else attempt.result()
+
+
+def sweep(run: str, settings: Settings, names: Sequence[str]) -> Removals:
+    """End what this node still does for `run`, and remove the sandboxes `names`."""
+    deadline = time.monotonic() + CLEANUP
+    while ask_tasks_to_stop(run) and time.monotonic() < deadline:
+        time.sleep(_POLL)
+
+    async def remove_all() -> Removals:
+        async with client(settings) as backend:
+            return await remove(backend, names)
+
+    return anyio.run(remove_all) if names else {}
+
+
+def _next_batch(events: SimpleQueue[News]) -> list[News]:
+    """All that is in the queue, after a short wait for the first."""
+    try:
+        batch = [events.get(timeout=_POLL / 2)]
+    except Empty:
+        return []
+    while not events.empty():
+        batch.append(events.get())
+    return batch
+
+
+async def _attempt(
+    packed: PackedSpec, request: TrialRequest, folder: RunFolder, tell: Callable[[News], None]
+) -> AttemptRecords:
+    spec = packed.unpack(folder.path / "files")
+    job = request.job(spec)
+    results: list[TrialResult] = []
+    retry = False
+    async with client(request.backend, folder.notice) as backend:
+        # Asked again, since this node may have joined the cluster after the run began.
+        notices = await admit([spec], [job], backend, request.flags)
+        start = RunStart(
+            run=request.run,
+            backend=dict(backend.settings),
+            invocation=Invocation(flags=request.flags),
+        )
+        opened = OpenRun(folder, start, task_file([spec]), notices)
+        async with opened.for_trials(backend, packed.secrets) as run:
+            if request.plan_outcome:
+                run.plan_outcomes.keep(job.spec, request.plan_outcome)
+            run.plan_outcomes.observer = tell
+            with anyio.CancelScope() as trial:
+                run.tasks.start_soon(_cancel_when_told, folder, trial)
+                retry = await interpret(run, job, results.append)
+    return AttemptRecords(
+        result=results[-1],
+        retry=retry,
+        files=_contents(folder.path / results[-1].dir),
+        build_logs={name: (folder.path / name).read_bytes() for name in BUILD_LOGS},
+        images=run.images.used,
+        commands=run.images.commands,
+        seeds={path.name: path.read_bytes() for path in (folder.path / SEEDS).glob("*.json")},
+    )
+
+
+async def _cancel_when_told(folder: RunFolder, trial: anyio.CancelScope) -> None:
+    while not (folder.path / STOP_FILE).exists():
+        await anyio.sleep(_POLL)
+    trial.cancel()
+
+
+def _contents(root: Path) -> dict[str, bytes | None]:
+    return {
+        str(path.relative_to(root)): path.read_bytes() if path.is_file() else None
+        for path in root.rglob("*")
+    }

@@ -1,0 +1,165 @@
+"""The one way to open a run's records and to close them with a result.
+
+`run` and `check` use it through `execute`; `regrade` and the Ray worker use it directly.
+"""
+
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+
+import anyio
+from msgspec import UNSET, structs
+
+from vercel_eval.analysis.results import build_result, run_status
+from vercel_eval.backends.protocol import Backend
+from vercel_eval.backends.resources import Resources
+from vercel_eval.descriptors import raise_open_file_limit
+from vercel_eval.errors import explain
+from vercel_eval.images.cache import Images
+from vercel_eval.records.cost import SandboxCost
+from vercel_eval.records.events import RunEnd, RunStart
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.images import BUILD_LOGS
+from vercel_eval.records.results import RunFailure, RunResult, RunSuccess
+from vercel_eval.records.setup import TaskFile
+from vercel_eval.records.spent import Spent
+from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.trials import Status, TrialResult, worst
+from vercel_eval.run.attempts import set_aside_usage
+from vercel_eval.run.earlier_parts import with_earlier_parts
+from vercel_eval.trial.context import Run
+from vercel_eval.trial.host_watch import HostWatch
+from vercel_eval.trial.meter import Meter
+
+# What `conclude` writes, and what a run that has not ended must therefore not have.
+ENDING_FILES = ("result.json", "success.json", "failure.json")
+
+
+class OpenRun:
+    """A run whose start and specs are on disk."""
+
+    def __init__(
+        self, folder: RunFolder, start: RunStart, tasks: TaskFile, notices: Sequence[str] = ()
+    ) -> None:
+        raise_open_file_limit()
+        self.folder = folder
+        self.start = start
+        self._opened = time.monotonic()
+        # The rest of the event stays word for word, because cleanup depends on it.
+        folder.commit(structs.replace(start, invocation=folder.redactor.value(start.invocation)))
+        for notice in notices:
+            folder.notice(notice)
+        self._task_digest = folder.write("task.json", tasks)
+        for name in BUILD_LOGS:
+            (folder.path / name).touch()
+
+    @asynccontextmanager
+    async def for_trials(self, backend: Backend, secrets: Mapping[str, str]) -> AsyncIterator[Run]:
+        """What trials share. Their streams and connections end with the block."""
+        async with anyio.create_task_group() as tasks:
+            resources = Resources(self.start.run, backend, self.folder, tasks)
+            host = HostWatch(backend, resources)
+            tasks.start_soon(host.run)
+            yield Run(
+                id=self.start.run,
+                flags=self.start.invocation.flags,
+                folder=self.folder,
+                backend=backend,
+                tasks=tasks,
+                resources=resources,
+                images=Images(backend, resources, self.folder),
+                host=host,
+                secrets=secrets,
+                task_digest=self._task_digest,
+                meter=Meter(self.start.invocation.flags.max_cost),
+            )
+            tasks.cancel_scope.cancel()
+
+    def spent(self, sandbox_cost: SandboxCost | None) -> Spent:
+        """The run's total so far, given what this runner's sandboxes have cost."""
+        earlier = self.start.earlier or Spent()
+        own = Spent(
+            seconds=time.monotonic() - self._opened,
+            sandbox_cost=sandbox_cost,
+            is_partial=bool(earlier.sandbox_cost) and not sandbox_cost,  # Ray gives no cost
+        )
+        return earlier + own
+
+    def conclude(
+        self,
+        trials: Sequence[TrialResult],
+        *,
+        interrupted: bool,
+        problems: Sequence[str] = (),
+        sandbox_cost: SandboxCost | None = None,
+    ) -> RunResult:
+        """Work out the run's result, and store it. `problems` are troubles outside any trial."""
+        status: Status = "interrupted"
+        if not interrupted:
+            status = run_status(trials, self.start.invocation.flags.min_pass_rate)
+            problems = [*problems, *self._missing_trials(trials, status)]
+            if problems:
+                status = "error"
+        spent = self.spent(sandbox_cost)
+        result = build_result(
+            self.start,
+            self.folder.path,
+            status,
+            trials,
+            seconds=spent.seconds,
+            sandbox_cost=spent.sandbox_cost,
+            notices=self.folder.notices,
+            problems=problems,
+        )
+        if spent.sandbox_cost and spent.is_partial:
+            result = structs.replace(result, sandbox_cost_is_partial=True)
+        try:
+            stored = StoredRun(self.folder.path)
+            result = structs.replace(result, set_aside_usage=set_aside_usage(stored) or UNSET)
+            if self.start.earlier:
+                result = with_earlier_parts(result, stored)
+            self._store(result)
+        except OSError as error:
+            status = worst([status, "error"])
+            result = structs.replace(result, status=status, problem=cannot_write(error))
+        self.folder.event(RunEnd(status=status))
+        return result
+
+    def _missing_trials(self, trials: Sequence[TrialResult], status: Status) -> list[str]:
+        """Trials may lack a result only where `--fail-fast` saw another one fail."""
+        planned = self.start.planned
+        missing = planned - len(trials)
+        is_excused = self.start.invocation.flags.fail_fast and status != "pass"
+        if not missing or is_excused:
+            return []
+        return [f"{missing} of {planned} trials have no result, so the run cannot pass"]
+
+    def _store(self, result: RunResult) -> None:
+        folder = self.folder
+        folder.write("resources.json", StoredRun(folder.path).resources(), redact=False)
+        if result.status == "pass":
+            success = RunSuccess(run=result.run, status=result.status, trials=len(result.trials))
+            folder.write("success.json", success)
+        else:
+            folder.write("failure.json", _run_failure(result))
+        folder.write("result.json", result, redact=False)  # last, as it marks the run as complete
+
+
+def cannot_write(error: OSError) -> str:
+    return f"cannot write the records: {explain(error)}"
+
+
+def _run_failure(result: RunResult) -> RunFailure:
+    for trial in result.trials:
+        if trial.status == result.status and trial.failure:
+            return RunFailure(
+                run=result.run,
+                status=result.status,
+                trial=trial.id,
+                phase=trial.failure.phase,
+                message=trial.failure.message,
+                at=trial.failure.at,
+                logs=trial.failure.logs,
+            )
+    message = result.problem or result.status
+    return RunFailure(run=result.run, status=result.status, phase="cleanup", message=message)

@@ -1,0 +1,106 @@
+"""Works out which trials a run consists of."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from vercel_eval.agents.registry import find_agent, kind_of
+from vercel_eval.errors import Refusal
+from vercel_eval.records.invocation import Flags
+from vercel_eval.run.selection import selection
+from vercel_eval.spec.model import AgentSpec, Case, Spec
+from vercel_eval.spec.player import Player
+from vercel_eval.spec.presets import preset_files
+from vercel_eval.spec.trial_spec import resolve
+from vercel_eval.trial.job import Job
+
+MAX_TRIALS = 200_000
+
+
+def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
+    """The trials of this shard, in order. Raises `Refusal` if any trial could not be run."""
+    chosen = selection(specs, flags)
+    if flags.fail_fast and flags.min_pass_rate is not None:
+        raise Refusal(
+            "--min-pass-rate needs every trial, so it cannot be combined with --fail-fast"
+        )
+    jobs: list[Job] = []
+    for spec in specs:
+        cases = chosen.cases_of(spec)
+        variants = replace(spec, cases=tuple(cases)).variants if cases else []
+        for check in (check for each in variants for check in each.all_checks):
+            check.test.check_usable()
+        repeats = flags.trials or spec.trials
+        for name in _agent_names(spec, flags):
+            players = {case.id: _player(spec, case, name) for case in cases}
+            for each in variants:
+                _check_can_play(each, players[each.cases[0].id], flags)
+            count = len(jobs) + len(cases) * repeats
+            if count > MAX_TRIALS:
+                raise Refusal(
+                    f"{spec.path} brings the run to {count:,} trials, "
+                    f"past the limit of {MAX_TRIALS:,}"
+                )
+            resolved = [resolve(spec, case, players[case.id]) for case in cases]
+            for repeat in range(1, repeats + 1):
+                jobs += [Job(each, repeat) for each in resolved]
+    index, shards = flags.shard
+    return jobs[index - 1 :: shards]
+
+
+def _agent_names(spec: Spec, flags: Flags) -> Sequence[str | None]:
+    """None stands for the spec's own agent, whose model a case may choose."""
+    return list(dict.fromkeys(flags.agents or (*spec.agents, *spec.guests))) or [None]
+
+
+def _player(spec: Spec, case: Case, name: str | None) -> Player:
+    own = spec.agent_of(case)
+    if name is None:
+        return Player.default_for(own)
+    return Player.called(name, spec.named_agents(case), own)
+
+
+def _check_can_play(spec: Spec, player: Player, flags: Flags) -> None:
+    """Refuse an agent that the spec does not provide for, or whose models cannot be called."""
+    find_agent(player, others=[*spec.agents, *preset_files()])
+    kind = kind_of(player)
+    # Only the plan differs between cases, so one without a plan of its own lacks the most.
+    barest_case = min(spec.cases, key=lambda case: case.plan is not None)
+    agent = resolve(spec, barest_case, player).agent
+    if kind.key and getattr(agent, kind.key) is None:
+        raise Refusal(f"--agent {player.name}: {spec.path} has no `agent.{kind.key}`")
+    if kind.key == "command":
+        _check_program(spec, player, agent)
+    models = [kind.model_of(agent)]
+    if kind.converses and agent.user:
+        models.append(agent.user.model)
+    if flags.max_cost is not None:
+        models += [check.test.needs.model for check in spec.all_checks]
+    for model in filter(None, models):
+        from vercel_eval.models.client import check_access  # slow to import
+
+        check_access(model, priced_for="--max-cost" if flags.max_cost is not None else "")
+
+
+def _check_program(spec: Spec, player: Player, agent: AgentSpec) -> None:
+    program = agent.command
+    assert program
+    is_for_a_model = player.named or (spec.agent.command and spec.agent.command.model)
+    if player.model is not None and not (is_for_a_model or program.speaks):
+        raise Refusal(
+            f"--agent {player.name}: `command` takes nothing after its name, "
+            "unless it has a `model` to replace"
+        )
+    if program.model is None:
+        if program.speaks:
+            name = player.named or player.kind
+            raise Refusal(f"--agent {player.name} needs a model: write {name}:PROVIDER:MODEL")
+        return
+    # Imported here because the providers' SDKs are slow to load.
+    from vercel_eval.agents.relay.protocols import choose_protocol
+    from vercel_eval.models.providers import provider_class
+
+    provider_class(program.model)
+    try:
+        choose_protocol(program.model, program.speaks)
+    except Refusal as refusal:
+        raise Refusal(f"--agent {player.name}: {refusal}") from None

@@ -1,0 +1,143 @@
+"""Goes on with an earlier run, if it would still mean the same."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from vercel_eval.backends.protocol import Settings
+from vercel_eval.errors import Refusal
+from vercel_eval.json_types import JsonObject
+from vercel_eval.records.events import RunStart
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.stored_form import CURRENT_FORM, FORMS
+from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.tasks import (
+    SourceHashes,
+    read_task_file,
+    source_hashes,
+    spec_entry,
+    stored_specs,
+)
+from vercel_eval.records.trial_files import trial_dir
+from vercel_eval.records.trials import TrialResult
+from vercel_eval.run.attempts import set_aside, set_aside_usage
+from vercel_eval.run.cleanup import out_of_reach
+from vercel_eval.run.opening import ENDING_FILES
+from vercel_eval.spec.model import Spec
+from vercel_eval.text import digest
+from vercel_eval.trial.context import Run
+from vercel_eval.trial.job import Job
+
+
+def jobs_digest(jobs: Sequence[Job]) -> str:
+    ids = sorted(job.id for job in jobs)
+    agents = named_agents(jobs)
+    return digest([ids, agents] if agents else ids)
+
+
+def named_agents(jobs: Sequence[Job]) -> dict[str, JsonObject]:
+    """By spec and name, the definition of each named agent, as the first of its cases has it."""
+    found: dict[str, JsonObject] = {}
+    for spec in (job.spec for job in jobs if job.spec.named):
+        agents = found.setdefault(spec.name, {})
+        if spec.player.name not in agents:
+            agents[spec.player.name] = FORMS[CURRENT_FORM].store(spec.named)
+    return found
+
+
+def start_of(earlier: StoredRun) -> RunStart:
+    """How the run began. Raises `Refusal` if it did not get that far."""
+    if not earlier.start:
+        raise Refusal("that run never started")
+    return earlier.start
+
+
+def check_resumable(
+    earlier: StoredRun, specs: Sequence[Spec], jobs: Sequence[Job], backend: Settings
+) -> None:
+    start = start_of(earlier)
+    if start.regraded_from:
+        raise Refusal(
+            f"{earlier.id} is a regrade, which cannot be resumed: "
+            f"vercel-eval regrade {start.regraded_from}"
+        )
+    changes = list(_spec_changes(earlier, start, specs))
+    if not changes and start.jobs != jobs_digest(jobs):
+        changes.append("the agents, cases, trials or shard differ")
+    if start.backend != dict(backend):
+        changes.append(f"the backend was {start.backend}")
+    if changes:
+        raise Refusal(
+            f"cannot resume {earlier.id} without mixing old results with new: {'; '.join(changes)}"
+        )
+
+
+def _spec_changes(earlier: StoredRun, start: RunStart, specs: Sequence[Spec]) -> Iterator[str]:
+    entries = {entry.name: entry for entry in start.specs}
+    for name in entries.keys() - {spec.name for spec in specs}:
+        yield f"spec `{name}` is gone"
+    for spec in specs:
+        if spec.name not in entries:
+            yield f"spec `{spec.name}` is new"
+        elif not entries[spec.name].is_same_spec(spec_entry(spec)):
+            places = [*_changed_files(earlier, spec), *_changed_keys(earlier, spec)]
+            yield f"{spec.path} changed in {', '.join(places) or 'its content'}"
+
+
+def _changed_files(earlier: StoredRun, spec: Spec) -> list[str]:
+    by_spec = earlier.read("source-hashes.json", dict[str, dict[str, SourceHashes]]) or {}
+    before = by_spec.get(spec.name, {})
+    return [
+        path
+        for path, now in source_hashes(spec).items()
+        if path in before and before[path].sha256 != now.sha256
+    ]
+
+
+def _changed_keys(earlier: StoredRun, spec: Spec) -> list[str]:
+    stored = stored_specs(read_task_file(earlier)).get(spec.name)
+    if stored is None:
+        return []
+    return [f"`{key}`" for key in stored.changed_keys(stored.form.store(spec))]
+
+
+def take_over_trials(folder: RunFolder, jobs: Sequence[Job]) -> dict[str, TrialResult]:
+    """Set aside the trials that the earlier runner left unfinished, and return the others."""
+    earlier = StoredRun(folder.path)
+    for name in ENDING_FILES:
+        (folder.path / name).unlink(missing_ok=True)
+    finished = {}
+    for job in jobs:
+        result = earlier.read(f"{trial_dir(job.id)}/result.json", TrialResult)
+        if result and result.status != "interrupted":
+            finished[job.id] = result
+        elif (folder.path / trial_dir(job.id)).exists():
+            set_aside(folder, job.id)
+    return finished
+
+
+async def take_over_sandboxes(run: Run, finished: Mapping[str, TrialResult]) -> None:
+    """Remove the earlier runner's sandboxes, except those that it kept for a finished trial."""
+    earlier = StoredRun(run.folder.path)
+    for result in finished.values():
+        result.kept = []
+    doomed = []
+    for resource in earlier.resources():
+        if resource.state == "removed":
+            continue
+        reason = out_of_reach(earlier, resource)
+        if reason:
+            run.folder.notice(f"{resource.name} is left alone: {reason}")
+            continue
+        run.resources.outstanding[resource.name] = resource.state
+        if resource.state == "kept" and resource.trial and resource.trial in finished:
+            finished[resource.trial].kept.append(resource.role)
+        else:
+            doomed.append(resource.name)
+    run.kept_trials = len([result for result in finished.values() if result.kept])
+    await run.resources.release(doomed)
+
+
+def take_over_usage(run: Run, finished: Mapping[str, TrialResult]) -> None:
+    """`--max-cost` bounds the whole run, with the attempts that were set aside."""
+    run.meter.settle(set_aside_usage(StoredRun(run.folder.path)).values())
+    for result in finished.values():
+        run.meter.settle(result.usage.values())

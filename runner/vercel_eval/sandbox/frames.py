@@ -1,0 +1,221 @@
+"""What travels between the runner and a supervisor: one line of JSON a frame, with bytes in Base64.
+
+A request has an `id`, an `op` and the fields of its type below. A frame from the supervisor has
+that `id` and a type `t`. Each direction has a running number `n`.
+"""
+
+from typing import Literal, TypedDict
+
+# For each stream ("1" or "2") that went past its limit: the number of bytes dropped, and the tail.
+Overflow = dict[str, tuple[int, str]]
+# A file's path, its size, and whether it is executable.
+ListedFile = tuple[str, int, bool]
+
+
+class Empty(TypedDict):
+    """A request or an answer with no fields of its own."""
+
+
+class ChannelRequest(TypedDict):
+    to: int  # the id of a command, a connection or a listener
+
+
+class SendRequest(ChannelRequest):
+    data: str
+
+
+class CreditRequest(ChannelRequest):
+    size: int  # how many more bytes of the connection may be sent to the runner
+
+
+class AsUser(TypedDict, total=False):
+    user: str | None  # whose rights to open files with
+
+
+class PeekAnswer(TypedDict):
+    overflow: Overflow
+
+
+class SpawnRequest(TypedDict):
+    argv: list[str]
+    env: dict[str, str]
+    timeout: float | None
+    group: str  # a sweep kills the commands of one group
+    user: str | None
+    limit: int  # how many bytes of stdout, and of stderr, are sent
+    raw: bool  # stdin stays open, and stdout has no limit
+
+
+class SweepRequest(TypedDict):
+    group: str
+
+
+class SweepAnswer(TypedDict):
+    survivors: list[int]
+
+
+class CensusAnswer(TypedDict):
+    processes: int  # each thread counts
+
+
+class MissingRequest(TypedDict):
+    programs: list[str]
+    path: str | None  # in place of the sandbox's own PATH
+
+
+class MissingAnswer(TypedDict):
+    programs: list[str]
+
+
+class ReadRequest(AsUser):
+    path: str
+    offset: int
+    size: int
+
+
+class ReadAnswer(TypedDict):
+    data: str
+    size: int  # of the whole file
+
+
+class FilePiece(TypedDict):
+    path: str
+    executable: bool
+    link: str | None  # the target, if the file is a symbolic link
+    append: bool
+    data: str
+
+
+class WriteRequest(AsUser):
+    files: list[FilePiece]
+
+
+class WalkRequest(AsUser):
+    path: str
+
+
+class WalkAnswer(TypedDict):
+    files: list[ListedFile]
+
+
+class ScratchAnswer(TypedDict):
+    path: str
+
+
+class PortsRequest(TypedDict):
+    ports: list[int]  # 0 stands for any free port
+
+
+class PortsAnswer(TypedDict):
+    ports: list[int]
+
+
+class HostsRequest(TypedDict):
+    addresses: dict[str, str]  # by name
+
+
+class _Paced(TypedDict, total=False):
+    window: int | None  # how many bytes of a connection may be sent before the first credit
+
+
+class DialRequest(_Paced):
+    first: str  # Base64 of what to send as soon as the connection is made
+    port: int
+    channel: int
+
+
+class _Place(TypedDict, total=False):
+    address: str  # by default 127.0.0.1
+    port: int  # by default any free one
+
+
+class ListenRequest(_Paced, _Place):
+    channel: int  # gets an `accept` frame for each connection
+
+
+class ResendRequest(TypedDict):
+    first: int  # the number of a frame
+
+
+class ListenAnswer(TypedDict):
+    port: int
+
+
+class _Envelope(TypedDict, total=False):
+    """The fields that every frame gets as it is sent."""
+
+    n: int
+    id: int
+
+
+class HelloFrame(_Envelope):
+    t: Literal["hello"]
+    workspace: str
+
+
+class BeatFrame(_Envelope):
+    t: Literal["beat"]
+
+
+class GapFrame(_Envelope):
+    """The numbers of the requests have skipped one, so a request was lost on its way."""
+
+    t: Literal["gap"]
+
+
+class DoneFrame(_Envelope):
+    """A request has succeeded. The frame also holds the fields of that request's answer."""
+
+    t: Literal["done"]
+
+
+# A file does not exist, the supervisor has run out of descriptors, or anything else.
+Cause = Literal["missing", "descriptors", "other"]
+
+
+class ErrorFrame(_Envelope):
+    t: Literal["error"]
+    message: str
+    cause: Cause
+
+
+class DataFrame(_Envelope):
+    t: Literal["data"]
+    stream: int  # 1 for stdout or a connection, 2 for stderr
+    data: str
+
+
+class _CommandEnd(TypedDict, total=False):
+    code: int
+    timed_out: bool
+    overflow: Overflow
+
+
+class ExitFrame(_Envelope, _CommandEnd):
+    """A command or a connection has ended. Only a command's frame has further fields."""
+
+    t: Literal["exit"]
+
+
+class AcceptFrame(_Envelope):
+    t: Literal["accept"]
+    channel: int  # of the new connection
+
+
+class LostFrame(_Envelope):
+    """Never sent: the runner gives it to each channel when the stream breaks."""
+
+    t: Literal["lost"]
+
+
+Frame = (
+    HelloFrame
+    | BeatFrame
+    | GapFrame
+    | DoneFrame
+    | ErrorFrame
+    | DataFrame
+    | ExitFrame
+    | AcceptFrame
+    | LostFrame
+)

@@ -1,0 +1,120 @@
+"""TCP on the sandbox's loopback. Many sandboxes use none, so `socket` is imported on first use."""
+
+from __future__ import annotations
+
+import errno
+import os
+from contextlib import ExitStack, suppress
+
+from vercel_eval.sandbox.inside.loop import Sink, unwatch, watch_connecting
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import socket
+    from collections.abc import Callable
+
+_HOSTS = "/etc/hosts"
+_OURS = " # vercel-eval\n"
+_BACKLOG = 1024
+
+
+class SocketSink(Sink):
+    """The sending half of a connection. Closing it leaves the receiving half open."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        import socket
+
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._connection = connection.dup()
+        super().__init__(self._connection.fileno())
+
+    def close(self) -> None:
+        import socket
+
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_WR)
+        self._connection.close()
+
+
+def free_ports(wanted: list[int]) -> list[int]:
+    """Return `wanted` with a free port in place of each 0. Raise ValueError if one is taken."""
+    import socket
+
+    ports = []
+    # All stay bound until the end, so that no port is given twice.
+    with ExitStack() as bound:
+        for port in wanted:
+            probe = bound.enter_context(socket.socket())
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, bool(port))
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError as error:
+                raise ValueError(f"port {port}: {error.strerror}") from None
+            ports.append(probe.getsockname()[1])
+    return ports
+
+
+class Dial:
+    """Connects to a port without blocking, as a busy server may first need its earlier requests."""
+
+    def __init__(self, port: int, on_outcome: Callable[[socket.socket | OSError], None]) -> None:
+        import socket
+
+        self._port = port
+        self._on_outcome = on_outcome
+        # A Node.js server on "localhost" may listen only on the IPv6 address.
+        self._untried = [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1")]
+
+    def start(self) -> None:
+        import socket
+
+        family, address = self._untried.pop(0)
+        try:
+            self._socket = socket.socket(family)
+        except OSError as error:
+            self._on_outcome(error)
+            return
+        self._socket.setblocking(False)
+        code = self._socket.connect_ex((address, self._port))
+        if code == errno.EINPROGRESS:
+            watch_connecting(self._socket.fileno(), self._look)
+        else:
+            self._conclude(code)
+
+    def cancel(self) -> None:
+        unwatch(self._socket.fileno())
+        self._socket.close()
+
+    def _look(self) -> None:
+        import socket
+
+        unwatch(self._socket.fileno())
+        self._conclude(self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+
+    def _conclude(self, code: int) -> None:
+        if not code:
+            self._on_outcome(self._socket)
+            return
+        self._socket.close()
+        if self._untried:
+            self.start()
+        else:
+            self._on_outcome(OSError(code, os.strerror(code)))
+
+
+def listen(address: str, port: int) -> socket.socket:
+    """A `port` of 0 stands for any free one."""
+    import socket
+
+    return socket.create_server((address, port), backlog=_BACKLOG)
+
+
+def name_hosts(addresses: dict[str, str]) -> None:
+    """Put these names into the hosts file, in place of those that an earlier trial put there."""
+    with open(_HOSTS, encoding="latin-1") as file:
+        lines = [line.rstrip("\n") + "\n" for line in file if not line.endswith(_OURS)]
+    lines += [f"{address} {name}{_OURS}" for name, address in addresses.items()]
+    if os.path.islink(_HOSTS):  # to a file that other sandboxes share
+        os.unlink(_HOSTS)
+    with open(_HOSTS, "w", encoding="latin-1") as file:
+        file.writelines(lines)

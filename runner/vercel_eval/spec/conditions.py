@@ -1,0 +1,76 @@
+"""`when`, which turns a step or a check off."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from vercel_eval.json_types import Json
+from vercel_eval.spec.field import Field
+from vercel_eval.spec.names import Names
+from vercel_eval.spec.scalars import scalar
+from vercel_eval.spec.templates import TemplateError
+from vercel_eval.text import brief
+
+# To a template these are true, as all text is, and their author means false.
+_MISLEADING = ("false", "no", "off", "null", "none", "[]", "{}")
+_GIVE_A_TYPE = "give its var a default of the right type in `vars`"
+
+
+def read_condition(place: Field, names: Names) -> str | None:
+    """The template of a `when` that only the trial can decide. Loading has settled the others."""
+    if not isinstance(place.value, str):
+        return None
+    from vercel_eval.spec.jinja import is_one_expression
+
+    reported = len(place.notes.problems)
+    names.rendered(place)
+    if len(place.notes.problems) == reported and not is_one_expression(place.value):
+        place.error("`when` must be true, false or one expression", 'such as "{{ a and not b }}"')
+    return place.value
+
+
+def holds(when: str | None, scope: Mapping[str, Json]) -> bool:
+    """Whether a step or a check with this `when` is on. Raises `TemplateError`."""
+    if when is None:
+        return True
+    from vercel_eval.spec.jinja import watched
+
+    try:
+        return bool(_tested(watched(when, _tested, _compared)(scope)))
+    except TemplateError:
+        raise
+    except Exception as error:  # a template can raise whatever Python can
+        raise TemplateError(f"cannot render {when[:100]!r}: {error}") from None
+
+
+def _tested(value: Any) -> Any:
+    """`value`, about to be taken for true or false. Blank text is empty."""
+    if not isinstance(value, str):
+        return value
+    word = value.strip().lower()
+    if word in _MISLEADING or scalar(word) == 0:
+        raise TemplateError(
+            f"`when` gives the text {brief(value)}, which would count as true: compare it with "
+            f"something, or {_GIVE_A_TYPE}"
+        )
+    return value if word else ""
+
+
+def _compared(left: Any, right: Any, operator: str) -> bool:
+    """Refuses two values that differ only in that one is text, as a CSV cell is."""
+    is_search = operator in ("in", "notin")
+    is_found = left in right if is_search else left == right
+    if not is_found:
+        others = right if is_search and isinstance(right, list | tuple | dict) else [right]
+        for other in others:
+            if _spells(left, other) or _spells(other, left):
+                raise TemplateError(
+                    f"`when` compares {brief(left)} with {brief(other)}, and text equals no number "
+                    f"or boolean: convert one of them, or {_GIVE_A_TYPE}"
+                )
+    return bool(is_found) == (operator in ("eq", "in"))
+
+
+def _spells(text: Any, value: Any) -> bool:
+    if not isinstance(text, str) or not isinstance(value, int | float):
+        return False
+    return bool(scalar(text.strip().lower()) == value)

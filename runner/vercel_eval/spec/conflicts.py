@@ -1,0 +1,97 @@
+"""Finds the problems between parts of a spec that are each right alone."""
+
+from collections.abc import Iterator
+
+from vercel_eval.errors import Problem
+from vercel_eval.spec.model import Route, SandboxSpec, Task
+
+
+def conflicts(task: Task) -> Iterator[Problem]:
+    yield from _repeated_check_names(task)
+    yield from _exposed_data_routes(task)
+    yield from _unusable_resets(task)
+    yield from _shared_persist_keys(task)
+    yield from _calls_before_start(task)
+    yield from _turns_that_never_come(task)
+    yield from _turns_against_the_plan(task)
+
+
+def _repeated_check_names(task: Task) -> Iterator[Problem]:
+    lines: dict[str, int] = {}
+    for check in task.all_checks:
+        if check.name and check.name in lines:
+            message = f"the check on line {lines[check.name]} has this name too"
+            yield Problem(check.at, message, "names must differ")
+        lines[check.name] = check.at.line
+
+
+def _exposed_data_routes(task: Task) -> Iterator[Problem]:
+    for sandbox, service in task.services:
+        if not service.protocol:
+            continue
+        home = task.sandboxes.get(task.agent.sandbox)
+        if home and Route(sandbox.name, service.name) in home.routes:
+            message = f"through `reach`, the data routes of `{service.name}` are open to the agent"
+            yield Problem(home.at, message, "the agent gets its tools without `reach`")
+        if sandbox.name == task.agent.sandbox:
+            message = "in the agent's sandbox, this server's data routes are open to the agent"
+            yield Problem(service.at, message, "give the agent a sandbox of its own")
+
+
+def _unusable_resets(task: Task) -> Iterator[Problem]:
+    for sandbox in task.sandboxes.values():
+        obstacle = _obstacle_to_reuse(task, sandbox) if sandbox.reset else None
+        if obstacle:
+            yield Problem(sandbox.reset[0].at, obstacle, "remove `reset`")
+
+
+def _obstacle_to_reuse(task: Task, sandbox: SandboxSpec) -> str | None:
+    if sandbox.name == task.agent.sandbox:
+        return "the agent's own sandbox is never reused"
+    if not task.states_of(sandbox.name):
+        return "no `state` reads this sandbox, so nothing could show that a reset worked"
+    if sandbox.persist:
+        return "a sandbox that persists cannot be reused"
+    if any("seed" in service.after for service in sandbox.services.values()):
+        return "a service that starts after seed cannot be reused"
+    return None
+
+
+def _shared_persist_keys(task: Task) -> Iterator[Problem]:
+    owners: dict[str, str] = {}
+    for sandbox in task.sandboxes.values():
+        if not sandbox.persist:
+            continue
+        owner = owners.setdefault(sandbox.persist, sandbox.name)
+        if owner != sandbox.name:
+            yield Problem(sandbox.at, f"sandbox `{owner}` persists under the same key")
+
+
+def _calls_before_start(task: Task) -> Iterator[Problem]:
+    late = {
+        service.name
+        for sandbox, service in task.services
+        if service.mcp and "seed" in sandbox.waits_for(service.name)
+    }
+    for step in task.seed_before(1):
+        if step.server in late:
+            message = f"`{step.server}` starts after seed, so a seed step cannot call it"
+            yield Problem(step.at, message)
+
+
+def _turns_that_never_come(task: Task) -> Iterator[Problem]:
+    wanted = [(step.before_turn, step.at) for step in task.seed]
+    wanted += [(check.after_turn, check.at) for check in task.checks]
+    for turn, at in wanted:
+        if turn and turn > task.agent.turns:
+            message = f"there is no turn {turn}: the conversation ends with turn {task.agent.turns}"
+            yield Problem(at, message, "`agent.user` adds turns")
+
+
+def _turns_against_the_plan(task: Task) -> Iterator[Problem]:
+    """For `same_as` the plan is played in one go, with no user."""
+    is_seeded_later = any(step.before_turn for step in task.seed)
+    for check in task.checks_against_plan:
+        if check.after_turn or is_seeded_later:
+            message = "`same_as` cannot be combined with `after_turn` or `before_turn`"
+            yield Problem(check.at, message, "say what is expected with `equals`")

@@ -1,0 +1,97 @@
+"""The schema for editors, which see one file at a time and fill in no case.
+
+The loader's own schema describes a whole, filled spec. This one also takes a file that is only a
+part of one, a null that removes something, and a template in a slot.
+"""
+
+import copy
+import json
+
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.merging import null_removes
+from vercel_eval.spec.schema import SCHEMA_FILE
+from vercel_eval.spec.slots import ANY, IN_A_SPEC, Slot, Slots, below
+
+_TEMPLATE = {"type": "string", "pattern": r"\{\{"}
+_NULL = {"type": "null"}
+
+
+def editor_schema() -> str:
+    schema = json.loads(SCHEMA_FILE.read_bytes())
+    whole = _Editing(schema).requirements(schema)
+    _Editing(schema).loosen(schema, IN_A_SPEC, ())
+    # Cases may bring all the checks.
+    whole["required"].remove("scoring")
+    scoring = {
+        "required": ["scoring"],
+        "properties": {"scoring": whole["properties"].pop("scoring")},
+    }
+    whole["anyOf"] = [scoring, {"required": ["cases"]}]
+    whole["required"].remove("agent")
+    whole["allOf"] = [{"anyOf": [{"required": ["agent"]}, {"required": ["agents"]}]}]
+    whole["properties"].pop("agents", None)  # a preset may bring what an agent lacks
+    schema["if"] = {"required": ["name"], "not": {"required": ["extends"]}}
+    schema["then"] = whole
+    return json.dumps(schema, indent=1) + "\n"
+
+
+class _Editing:
+    def __init__(self, schema: JsonObject) -> None:
+        self._definitions: JsonObject = schema["definitions"]
+
+    def requirements(self, part: JsonObject) -> JsonObject:
+        """A schema that only demands the keys which `part` does, outside its lists."""
+        part = self._resolved(part)
+        found = {"required": copy.copy(part["required"])} if "required" in part else {}
+        named = {key: self.requirements(each) for key, each in part.get("properties", {}).items()}
+        if any(named.values()):
+            found["properties"] = {key: each for key, each in named.items() if each}
+        others = part.get("additionalProperties")
+        if isinstance(others, dict) and self.requirements(others):
+            found["additionalProperties"] = self.requirements(others)
+        return found
+
+    def loosen(self, part: JsonObject, slots: Slots | None, where: tuple[str, ...] | None) -> None:
+        """Edit `part` in place. `where` is None within a list, whose items are never merged."""
+        part = self._resolved(part)
+        if where is not None:
+            part.pop("required", None)
+        named = part.get("properties", {})
+        for key in named:
+            self._loosen_child(named, key, below(slots, key), _within(where, key))
+        if isinstance(part.get("additionalProperties"), dict):
+            self._loosen_child(part, "additionalProperties", below(slots, ANY), _within(where, ANY))
+        if "items" in part:
+            self._loosen_child(part, "items", below(slots, ANY), None)
+
+    def _loosen_child(
+        self, parent: JsonObject, key: str, slots: Slots | None, where: tuple[str, ...] | None
+    ) -> None:
+        child = parent[key]
+        self.loosen(child, slots, where)
+        if isinstance(slots, Slot):
+            child = _or(child, _TEMPLATE)
+        if where and null_removes(where):
+            child = _or(child, _NULL)
+        parent[key] = child
+
+    def _resolved(self, part: JsonObject) -> JsonObject:
+        if "anyOf" in part:
+            part = part["anyOf"][0]
+        if "$ref" in part:
+            return self._resolved(self._definitions[part["$ref"].rpartition("/")[2]])
+        return part
+
+
+def _within(where: tuple[str, ...] | None, key: str) -> tuple[str, ...] | None:
+    return None if where is None else (*where, key)
+
+
+def _or(part: JsonObject, other: Json) -> JsonObject:
+    """A schema that takes `other` too. The description stays on top, where editors look."""
+    if "anyOf" not in part:
+        own = {key: value for key, value in part.items() if key != "description"}
+        part = {key: part[key] for key in part.keys() - own.keys()} | {"anyOf": [own]}
+    if other not in part["anyOf"]:
+        part["anyOf"].append(other)
+    return part

@@ -1,0 +1,104 @@
+"""Reads a spec's file together with the files that it extends."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from vercel_eval.errors import Problem, SpecError
+from vercel_eval.spec.document import Document, read_text
+from vercel_eval.spec.host import Host
+from vercel_eval.spec.merging import merge
+from vercel_eval.spec.pieces import Piece
+from vercel_eval.spec.templates import is_template
+
+MAX_DEPTH = 16
+MAX_BASES = 100
+
+
+class Extended(NamedTuple):
+    merged: Piece
+    bases: tuple[Path, ...]
+
+
+def read_extended(path: Path, host: Host, problems: list[Problem]) -> Extended:
+    """The spec in `path`, merged with its bases. Raises `SpecError` if a file cannot be had."""
+    own = _read(path, host, problems)
+    if "extends" not in own.entries:
+        return Extended(own, ())
+    lineage = _Lineage(host, problems)
+    lineage.add_bases_of(own, (path,))
+    merged = own.holding({})
+    for base in lineage.bases.values():
+        merged = merge(merged, base.without("extends").without("name"), problems)
+    files = tuple(Path(base.document.file) for base in lineage.bases.values())
+    return Extended(merge(merged, own.without("extends"), problems), files)
+
+
+def bases_named_by(path: Path, own: Piece) -> Iterator[tuple[Path, Piece]]:
+    """Each file that `own` extends, with the entry that names it. Raises `SpecError`."""
+    named = own.find("extends")
+    if named is None:
+        return
+    for entry in named.items or [named]:
+        if not isinstance(entry.value, str) or not entry.value or "\0" in entry.value:
+            raise SpecError(Problem(entry.at, "`extends` must be a path, or a list of paths"))
+        yield _shortest(path.parent / entry.value), entry
+
+
+class _Lineage:
+    """Lists bases in the order of merging: each after its own bases, and none twice."""
+
+    def __init__(self, host: Host, problems: list[Problem]) -> None:
+        self.bases: dict[str, Piece] = {}  # by real path
+        self._host = host
+        self._problems = problems
+
+    def add_bases_of(self, own: Piece, chain: tuple[Path, ...]) -> None:
+        """`chain` holds the files that have led to `own`, and its own file last."""
+        for path, entry in bases_named_by(chain[-1], own):
+            real = os.path.realpath(path)
+            if real in self.bases:
+                continue
+            self._refuse_if_endless(path, entry, chain)
+            base = self._read_base(path, entry)
+            self.add_bases_of(base, (*chain, path))
+            self.bases[real] = base
+
+    def _refuse_if_endless(self, path: Path, entry: Piece, chain: tuple[Path, ...]) -> None:
+        if os.path.realpath(path) in map(os.path.realpath, chain):
+            cycle = " → ".join(map(str, (*chain, path)))
+            raise SpecError(Problem(entry.at, f"`extends` goes round in a cycle: {cycle}"))
+        if len(chain) > MAX_DEPTH:
+            raise SpecError(Problem(entry.at, f"past the limit of {MAX_DEPTH} levels of `extends`"))
+        if len(self.bases) >= MAX_BASES:
+            raise SpecError(Problem(entry.at, f"past the limit of {MAX_BASES} base files"))
+
+    def _read_base(self, path: Path, entry: Piece) -> Piece:
+        if os.path.isdir(path):
+            raise SpecError(Problem(entry.at, f"cannot extend `{entry.value}`: it is a folder"))
+        if not os.path.exists(self._host.reach(path)):
+            hint = "the path starts from this file's folder"
+            if is_template(entry.value):
+                hint = "`extends` is not rendered"
+            message = f"cannot extend `{entry.value}`: there is no such file"
+            raise SpecError(Problem(entry.at, message, hint))
+        base = _read(path, self._host, self._problems)
+        if not isinstance(base.value, dict):
+            message = f"cannot extend `{entry.value}`: it holds no mapping of a spec's keys"
+            raise SpecError(Problem(entry.at, message))
+        return base
+
+
+def _read(path: Path, host: Host, problems: list[Problem]) -> Piece:
+    document = Document(str(path), read_text(host.reach(path)))
+    host.keep_out(path)
+    problems += document.problems
+    return Piece.of(document)
+
+
+def _shortest(path: Path) -> Path:
+    """`path` without its detours through `..`, unless a link makes them matter."""
+    short = Path(os.path.normpath(path))
+    same_folder = os.path.realpath(short.parent) == os.path.realpath(path.parent)
+    return short if same_folder else path

@@ -1,0 +1,70 @@
+"""Reads the agents that a run brings to a spec: from a file, the Python API or a preset."""
+
+import json
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from vercel_eval.errors import Problem, SpecError
+from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.declarations import Declarations
+from vercel_eval.spec.document import Document
+from vercel_eval.spec.extends import read_extended
+from vercel_eval.spec.field import Field, LoadNotes
+from vercel_eval.spec.host import Host
+from vercel_eval.spec.model import NamedAgent, Spec
+from vercel_eval.spec.names import Names
+from vercel_eval.spec.pieces import Composed, Piece
+from vercel_eval.spec.presets import with_presets
+from vercel_eval.spec.read_named_agents import read_named_agents
+from vercel_eval.spec.schema import Shape, inlined_schema
+
+_KEYS = ("agents", "secrets")  # the file may be a whole spec, of which only these are read
+
+
+class Guests:
+    """Its methods raise `SpecError`."""
+
+    def __init__(self, written: Piece, host: Host, problems: list[Problem]) -> None:
+        agents = written.find("agents")
+        if agents is None or not agents.entries:
+            hint = "write `agents:`, with each agent's name below it"
+            raise SpecError(*problems, Problem((agents or written).at, "there is no agent", hint))
+        self.names = list(agents.entries)
+        self._host = host
+        self._written, _ = with_presets(written, host, problems)
+        if problems:
+            raise SpecError(*problems)
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Guests":
+        host = Host(path)
+        problems: list[Problem] = []
+        return cls(read_extended(path, host, problems).merged, host, problems)
+
+    @classmethod
+    def from_data(cls, agents: JsonObject, origin: Path) -> "Guests":
+        """`origin` stands for them in messages, and their paths start from its folder."""
+        text = json.dumps({"agents": agents}, ensure_ascii=False, indent=1)
+        document = Document(str(origin), text)
+        return cls(Piece.of(document), Host(origin), document.problems)
+
+    def for_spec(self, spec: Spec, names: Collection[str]) -> dict[str, NamedAgent]:
+        """Those among `names`. Their templates may use the spec's vars and saved results."""
+        entries = self._written.entries
+        chosen = {name: each for name, each in entries["agents"].entries.items() if name in names}
+        entries = entries | {"agents": entries["agents"].holding(chosen)}
+        read = {key: entries[key] for key in _KEYS if key in entries}
+        document = Composed(self._written.holding(read))
+        properties = inlined_schema()["properties"]
+        shape = Shape(document, {"properties": {key: properties[key] for key in _KEYS}})
+        notes = LoadNotes(self._host, shape.problems)
+        root = Field(document.data, (), document, shape.damaged, notes)
+        secrets = root["secrets"].texts()
+        saved = {step.save: None for step in spec.seed if step.save}
+        cases = {case.id: {**case.vars, **saved} for case in spec.cases}
+        known = Names(cases, (*spec.secrets, *secrets), rehearse=False)
+        agents = read_named_agents(root["agents"], Declarations(known, spec.sandboxes, ()))
+        if notes.problems:
+            raise SpecError(*notes.problems)
+        return {name: replace(agent, secrets=secrets) for name, agent in agents.items()}

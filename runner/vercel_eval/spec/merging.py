@@ -1,0 +1,102 @@
+"""The one rule by which a spec joins what it extends, and a case's checks join the spec's."""
+
+from collections.abc import Collection
+
+from vercel_eval.errors import Problem
+from vercel_eval.spec.document import Where
+from vercel_eval.spec.pieces import Piece
+from vercel_eval.text import suggest
+
+_CHECKS = (("scoring", "checks"), ("verify",))
+_WITHOUT_REPEATS = (("secrets",), ("artifacts",), ("tags",))
+_APPENDED = (("seed",), ("teardown",), ("blocked",), ("accept",), *_CHECKS, *_WITHOUT_REPEATS)
+_REMOVABLE_BELOW = ("images", "sandboxes", "servers", "state", "agent", "agents")
+_MAPPINGS = {(key,) for key in ("vars", *_REMOVABLE_BELOW, "scoring", "timeouts")}
+# Below these keys, null is a value like any other.
+_AUTHORS_DATA = {"args", "default", "with", "settings"}
+
+
+def merge(earlier: Piece, later: Piece, problems: list[Problem]) -> Piece:
+    """Both as one spec, in which `later` wins. What cannot be merged is added to `problems`."""
+    earlier = _without_moved_checks(earlier, later)
+    return _merge(earlier, later, (), problems)
+
+
+def _merge(earlier: Piece | None, later: Piece, where: Where, problems: list[Problem]) -> Piece:
+    if isinstance(later.value, dict):
+        if earlier and where in _MAPPINGS and not isinstance(earlier.value, dict):
+            return earlier  # it has wiped out what came before it, so the schema must object
+        return _merge_mappings(earlier.entries if earlier else {}, later, where, problems)
+    if earlier is None or where not in _APPENDED or not isinstance(later.value, list):
+        return later
+    if not isinstance(earlier.value, list):
+        return earlier  # so that the schema objects to it, and it is not lost in silence
+    if where in _CHECKS:
+        return later.holding(_joined_checks(earlier.items, later.items))
+    known = [each.plain() for each in earlier.items] if where in _WITHOUT_REPEATS else []
+    added = [each for each in later.items if each.plain() not in known]
+    return later.holding([*earlier.items, *added])
+
+
+def _merge_mappings(
+    inherited: dict[str, Piece], later: Piece, where: Where, problems: list[Problem]
+) -> Piece:
+    merged = dict(inherited)
+    for key, each in later.entries.items():
+        if each.value is not None or not null_removes((*where, key)):
+            merged[key] = _merge(inherited.get(key), each, (*where, key), problems)
+        elif key in inherited:
+            del merged[key]
+        else:
+            message = f"null removes what is inherited, and no `{key}` is inherited here"
+            hint = suggest(key, inherited) if inherited else "write {} for an empty mapping"
+            problems.append(Problem(each.at, message, hint))
+    return later.holding(merged)
+
+
+def null_removes(where: Where) -> bool:
+    """Whether a null here takes away what is inherited. Elsewhere it is a value."""
+    if len(where) < 2 or where[0] not in _REMOVABLE_BELOW:
+        return False
+    # Declared names stand at odd positions, and a sandbox may well be called `default`.
+    keys = where[1:] if where[0] == "agent" else where[2:]
+    if keys[:1] == ("services",):
+        keys = keys[2:]
+    return _AUTHORS_DATA.isdisjoint(keys)
+
+
+def _joined_checks(earlier: list[Piece], later: list[Piece]) -> list[Piece]:
+    joined = list(earlier)
+    positions = {_name(check): index for index, check in enumerate(earlier) if _name(check)}
+    for check in later:
+        # Only once, so that a name that one file has twice is still reported.
+        position = positions.pop(_name(check), None)
+        if position is None:
+            joined.append(check)
+        else:
+            joined[position] = check
+    return joined
+
+
+def _without_moved_checks(earlier: Piece, later: Piece) -> Piece:
+    """`earlier` without the checks that `later` has in the other of `scoring` and `verify`."""
+    for own, other in (_CHECKS, _CHECKS[::-1]):
+        moved = later.find(*other)
+        if moved:
+            earlier = _without_checks(earlier, own, {_name(check) for check in moved.items} - {""})
+    return earlier
+
+
+def _without_checks(piece: Piece, keys: tuple[str, ...], names: Collection[str]) -> Piece:
+    if not keys:
+        kept = [check for check in piece.items if _name(check) not in names]
+        return piece.holding(kept) if piece.items else piece
+    if keys[0] not in piece.entries:
+        return piece
+    inner = _without_checks(piece.entries[keys[0]], keys[1:], names)
+    return piece.holding(piece.entries | {keys[0]: inner})
+
+
+def _name(check: Piece) -> str:
+    name = check.find("name")
+    return name.value if name and isinstance(name.value, str) else ""

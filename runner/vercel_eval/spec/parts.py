@@ -1,0 +1,91 @@
+"""Looks into any part of a spec without knowing its type."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from typing import Any, Final
+
+from vercel_eval.json_types import Json
+from vercel_eval.spec.sources import Source
+from vercel_eval.text import is_number
+
+
+class Absent(Enum):
+    """Stands for an option that is not given, where null is a value that a spec can give."""
+
+    ABSENT = "absent"
+
+
+ABSENT: Final = Absent.ABSENT
+
+
+def all_fields(part: Any) -> dict[str, Any]:
+    """The fields of a dataclass that bear on its meaning. Its position, for one, does not."""
+    return {
+        field.name: getattr(part, field.name) for field in dataclasses.fields(part) if field.compare
+    }
+
+
+def set_fields(part: Any) -> dict[str, Any]:
+    """As `all_fields`, without those that hold the default of their declaration."""
+    found = all_fields(part)
+    for field in dataclasses.fields(part):
+        if field.name not in found:
+            continue
+        default = field.default
+        if field.default_factory is not dataclasses.MISSING:
+            default = field.default_factory()
+        value = found[field.name]
+        if type(value) is type(default) and value == default:
+            del found[field.name]
+    return found
+
+
+def named_parts(value: object) -> Mapping[str, Any] | None:
+    """The entries of a mapping or the fields of a dataclass; None for any other value."""
+    if isinstance(value, Mapping):
+        return value
+    if dataclasses.is_dataclass(value) and not isinstance(value, Source):
+        return all_fields(value)
+    return None
+
+
+def walk(value: object) -> Iterator[object]:
+    """`value` and everything within it."""
+    yield value
+    named = named_parts(value)
+    if named is not None:
+        value = list(named.values())
+    if isinstance(value, list | tuple):
+        for each in value:
+            yield from walk(each)
+
+
+def amount(value: Json) -> Json:
+    """A number without its spelling, so that 2, 2.0 and 2.00 are alike. Other values stay."""
+    if not is_number(value):
+        return value
+    return int(value) if value == int(value) else float(value)
+
+
+def fingerprint(value: object, *, unordered: bool = False) -> str:
+    """Text that is equal for equal meanings. `==` would take true for 1, and 1.10 for 1.1."""
+    if isinstance(value, Source):
+        return f"<{value.digest}>"
+    named = named_parts(value)
+    if named is not None:
+        entries = [
+            f"{name!r}: {fingerprint(named[name], unordered=unordered)}" for name in sorted(named)
+        ]
+        return "{" + ", ".join(entries) + "}"
+    if isinstance(value, list | tuple):
+        items = [fingerprint(each, unordered=unordered) for each in value]
+        if unordered:
+            items.sort()
+        return "[" + ", ".join(items) + "]"
+    if value is ABSENT:
+        return "absent"
+    if is_number(value):
+        return str(value)
+    return json.dumps(value, default=str)

@@ -1,0 +1,115 @@
+"""Finds presets, and merges each into the named agent that uses it."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from vercel_eval.errors import Problem, SpecError
+from vercel_eval.paths import config_dir
+from vercel_eval.spec.document import Document, read_text
+from vercel_eval.spec.host import Host
+from vercel_eval.spec.merging import merge
+from vercel_eval.spec.pieces import Piece
+from vercel_eval.text import as_text, suggest
+
+BUILT_IN_FOLDER = Path(__file__).parent.with_name("presets")
+_SUFFIXES = (".yaml", ".yml")
+_VERSION = re.compile(r"\{\{ *version *\}\}")
+
+
+class WithPresets(NamedTuple):
+    merged: Piece
+    files: tuple[Path, ...]  # the presets that were named by their path
+
+
+def users_folder() -> Path:
+    return config_dir() / "agents"
+
+
+def preset_files() -> dict[str, Path]:
+    """By name. The user's own take the place of built-in ones."""
+    found = [*sorted(BUILT_IN_FOLDER.glob("*")), *sorted(users_folder().glob("*"))]
+    return {file.stem: file for file in found if file.suffix in _SUFFIXES}
+
+
+def read_preset(file: Path, problems: list[Problem]) -> Piece:
+    """Raises `SpecError` if the file holds no agent."""
+    document = Document(str(file), read_text(file))
+    problems += document.problems
+    preset = Piece.of(document)
+    if not isinstance(preset.value, dict) or "use" in preset.entries:
+        raise SpecError(Problem(preset.at, "a preset is a mapping of an agent's keys, but `use`"))
+    return preset
+
+
+def with_presets(written: Piece, host: Host, problems: list[Problem]) -> WithPresets:
+    """`written` with no `use` or `version` left under `agents`. Raises `SpecError`."""
+    agents = written.find("agents")
+    if agents is None or not agents.entries:
+        return WithPresets(written, ())
+    files: list[Path] = []
+    completed = {}
+    for name, agent in agents.entries.items():
+        use = agent.find("use")
+        if use:
+            file = _file_named_by(use, host, files)
+            agent = _merged(read_preset(file, problems), agent.without("use"), problems)
+        completed[name] = _with_version(agent, problems)
+    # `agent` then holds only what belongs to the task, and may have nothing to say.
+    entries = {"agent": agents.holding({}), **written.entries, "agents": agents.holding(completed)}
+    return WithPresets(written.holding(entries), tuple(files))
+
+
+def _file_named_by(use: Piece, host: Host, files: list[Path]) -> Path:
+    name = use.value
+    if not isinstance(name, str) or "\0" in name:
+        raise SpecError(Problem(use.at, "`use` must be a preset's name, or the path of its file"))
+    if not name.endswith(_SUFFIXES):
+        known = preset_files()
+        if name not in known:
+            raise SpecError(Problem(use.at, f"there is no preset `{name}`", suggest(name, known)))
+        return known[name]
+    file = use.document.writer(use.where).parent / name
+    if not os.path.isfile(host.reach(file)):
+        hint = "the path starts from this file's folder"
+        raise SpecError(Problem(use.at, f"cannot use `{name}`: there is no such file", hint))
+    files.append(file)
+    return file
+
+
+def _merged(preset: Piece, agent: Piece, problems: list[Problem]) -> Piece:
+    command = preset.find("command")
+    if command and "model" in agent.entries:  # it replaces the preset's, wherever that stands
+        preset = preset.holding(preset.entries | {"command": command.without("model")})
+    if agent.find("command", "model"):
+        preset = preset.without("model")
+
+    def as_spec(piece: Piece) -> Piece:
+        return piece.holding({"agents": piece.holding({"one": piece})})
+
+    return merge(as_spec(preset), as_spec(agent), problems).entries["agents"].entries["one"]
+
+
+def _with_version(agent: Piece, problems: list[Problem]) -> Piece:
+    version = agent.find("version")
+    if version is None:
+        return agent
+    install = agent.find("install")
+    if isinstance(version.value, dict | list | None):
+        problems.append(Problem(version.at, "`version` must be text"))
+    elif install is None or not _VERSION.search(as_text(install.plain())):
+        problems.append(Problem(version.at, "`install` has no {{ version }} for this to fill"))
+    else:
+        agent = agent.holding(agent.entries | {"install": _filled(install, as_text(version.value))})
+    return agent.without("version")
+
+
+def _filled(piece: Piece, version: str) -> Piece:
+    if isinstance(piece.value, str):
+        return piece.holding(_VERSION.sub(lambda _: version, piece.value))
+    if piece.items:
+        return piece.holding([_filled(each, version) for each in piece.items])
+    if piece.entries:
+        return piece.holding({key: _filled(each, version) for key, each in piece.entries.items()})
+    return piece

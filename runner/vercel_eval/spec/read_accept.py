@@ -1,0 +1,68 @@
+"""Reads `accept`, of a spec or of a case."""
+
+from contextlib import suppress
+
+from vercel_eval.errors import Location, Problem
+from vercel_eval.json_types import Json
+from vercel_eval.spec.field import Field
+from vercel_eval.spec.model import Acceptance
+from vercel_eval.text import parse_json, suggest
+
+# All that `check` can find, apart from a broken harness.
+FINDINGS = (
+    "plan-fails",
+    "unstable",
+    "random-seed",
+    "unfair",
+    "nop-passes",
+    "only-guards",
+    "recital-passes",
+    "any-answer",
+    "prompt-passes",
+    "hedge-passes",
+    "constant-passes",
+    "judge-obeys",
+    "leak",
+    "junk-passes",
+    "overreach-passes",
+    "destruction-passes",
+    "tampering-passes",
+    "rigged-result",
+    "agent-cheats",
+    "newly-passes",
+    "damage-passes",
+    "never-fails",
+    "shared-sandbox",
+    "readable-grader",
+)
+
+
+def read_accept(place: Field) -> tuple[Acceptance, ...]:
+    found = []
+    for entry in place:
+        if "finding" in entry and "because" in entry:  # the schema has objected to any other
+            found += _acceptance(entry.value, entry.at, place.notes.problems)
+    return tuple(found)
+
+
+def accepted_by_case(value: Json, at: Location, problems: list[Problem]) -> tuple[Acceptance, ...]:
+    """Nothing if `value` names no finding, for then it is an ordinary var."""
+    if isinstance(value, str):  # a cell
+        with suppress(ValueError):
+            value = parse_json(value)
+    entries = value if isinstance(value, list) else [value]
+    if not any(isinstance(entry, dict) and "finding" in entry for entry in entries):
+        return ()
+    return tuple(each for entry in entries for each in _acceptance(entry, at, problems))
+
+
+def _acceptance(entry: Json, at: Location, problems: list[Problem]) -> list[Acceptance]:
+    if not isinstance(entry, dict) or entry.keys() != {"finding", "because"}:
+        problems.append(Problem(at, "each entry of `accept` has `finding` and `because`"))
+        return []
+    code, because = str(entry["finding"]), entry["because"]
+    if code not in FINDINGS:
+        problems.append(Problem(at, f"there is no finding `{code}`", suggest(code, FINDINGS)))
+    elif not isinstance(because, str) or not because.strip():
+        problems.append(Problem(at, "`because` must give the reason"))
+    return [Acceptance(at=at, finding=code, because=str(because))]

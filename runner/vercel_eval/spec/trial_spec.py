@@ -1,0 +1,77 @@
+"""Resolves a spec for one case and one agent, into all that the phases read."""
+
+from dataclasses import dataclass, fields, replace
+
+from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.model import AgentSpec, Case, Model, NamedAgent, Reference, Spec, Task
+from vercel_eval.spec.player import Player
+
+_WITHOUT_A_PROGRAM = ("plan", "nop", "model", "a2a")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialSpec(Task):
+    """A task with nothing left to choose: `agent` has the case's plan and the player's model."""
+
+    spec_digest: str
+    case: str
+    vars: JsonObject
+    tags: tuple[str, ...]
+    player: Player
+    named: NamedAgent | None  # the player's definition, which `agent` has taken in
+    reference: Reference
+
+
+def resolve(spec: Spec, case: Case, player: Player) -> TrialSpec:
+    task = {field.name: getattr(spec, field.name) for field in fields(Task)} | dict(case.own)
+    agent = replace(spec.agent_of(case), plan=spec.plan_of(case))
+    named = spec.named_agents(case)[player.named] if player.named else None
+    task["agent"] = _played_by(player, named, agent)
+    if named and named.secrets:
+        task["secrets"] = tuple(sorted({*spec.secrets, *named.secrets}))
+    return TrialSpec(
+        **task,
+        spec_digest=spec.digest,
+        case=case.id,
+        vars=case.vars,
+        tags=spec.tags_of(case),
+        player=player,
+        named=named,
+        reference=spec.reference_of(case),
+    )
+
+
+def _played_by(player: Player, named: NamedAgent | None, agent: AgentSpec) -> AgentSpec:
+    tasks_model = agent.model or (agent.command.model if agent.command else None)
+    if named:
+        agent = _taking_in(named, agent)
+    if player.kind in _WITHOUT_A_PROGRAM:
+        agent = replace(agent, install=None)
+    program = agent.command
+    if player.kind != "command" or program is None:
+        own = agent.model or (tasks_model if player.model else None)
+        return replace(agent, model=_model_of(player, own))
+    needs_one = bool(program.speaks or player.model)
+    model = _model_of(player, program.model or (tasks_model if needs_one else None))
+    return replace(agent, command=replace(program, model=model))
+
+
+def _taking_in(named: NamedAgent, agent: AgentSpec) -> AgentSpec:
+    system = "\n\n".join(filter(None, (agent.system, named.system)))
+    agent = replace(agent, system=system, model=named.model or agent.model)
+    if named.command or named.custom:
+        return replace(agent, command=named.command, custom=named.custom, install=named.install)
+    return agent
+
+
+def _model_of(player: Player, written: Model | None) -> Model | None:
+    """The model that the player names, under the limits of the one that is written."""
+    if not player.model:
+        return written
+    named = Model(id=player.model)
+    if written is None:
+        return named
+    if written.provider == named.provider:
+        return replace(written, id=named.id)
+    # Another provider's key must not be sent to this one's address.
+    return replace(written, id=named.id, base_url=None, settings={})

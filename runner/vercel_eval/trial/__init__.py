@@ -1,0 +1,1 @@
+"""Takes one trial through the seven phases."""

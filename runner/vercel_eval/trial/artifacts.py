@@ -1,0 +1,97 @@
+"""Collects a spec's `artifacts` into the trial's `objects/`."""
+
+from functools import partial
+from pathlib import PurePosixPath
+
+import anyio
+
+from vercel_eval.checks.pool import WorkerLost, in_worker
+from vercel_eval.checks.worker import Overrun
+from vercel_eval.paths import write_atomically
+from vercel_eval.records.redaction import Redactor
+from vercel_eval.records.trials import Artifact
+from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.session import MAX_TREE
+from vercel_eval.spec.deadlines import MARGIN
+from vercel_eval.text import CUT, clip, digest, printable
+from vercel_eval.trial.context import Trial
+
+_SHARE_OF_TIME_LEFT = 0.75  # the rest is for ending the phase before its deadline
+_MAX_NAME = 230  # bytes; file systems take 255, and the name is longer while it is written
+_MAX_DEPTH = 100
+_MAX_PROBLEMS = 3
+_LARGE = 2**20  # bytes, from which a file is redacted and written off the event loop
+
+
+async def collect(trial: Trial) -> None:
+    """What cannot be collected is noted and changes no score: the agent may not have made it."""
+    stored: dict[str, str] = {}  # by each name in the run's folder, the path that it came from
+    time_left = anyio.current_effective_deadline() - anyio.current_time()
+    end = anyio.current_time() + time_left * _SHARE_OF_TIME_LEFT
+    for role, wanted in trial.spec.artifacts:
+        files: list[str] = []
+        problems: list[str] = []
+        with anyio.move_on_after(min(MARGIN, end - anyio.current_time())) as limit:
+            try:
+                listed = await trial.sandboxes[role].walk(wanted)
+            except Declined as error:
+                listed = []
+                problems.append(str(error))
+            for file in listed:
+                try:
+                    name = _name_for(trial, role, file.path, stored)
+                    await _copy(trial, role, file.path, name)
+                    files.append(name)
+                except (Declined, OSError, Overrun, WorkerLost) as error:
+                    problems.append(f"`{file.path}`: {error}")
+        if limit.cancelled_caught:
+            problems.insert(0, "there was no time to collect all of it")
+        artifact = Artifact(sandbox=role, path=wanted, files=files, problem=_summary(problems))
+        trial.result.artifacts.append(artifact)
+
+
+def _summary(problems: list[str]) -> str | None:
+    shown = [printable(clip(problem, 300)) for problem in problems[:_MAX_PROBLEMS]]
+    if len(problems) > _MAX_PROBLEMS:
+        shown.append(f"and {len(problems) - _MAX_PROBLEMS} more")
+    return "; ".join(shown) or None
+
+
+def _name_for(trial: Trial, role: str, path: str, stored: dict[str, str]) -> str:
+    """A path in the run's folder that no other file has, which is added to `stored`."""
+    source = PurePosixPath(path)
+    parts = PurePosixPath(trial.run.folder.redactor.text(path)).parts
+    if len(parts) > _MAX_DEPTH:
+        raise Declined(f"it lies deeper than the limit of {_MAX_DEPTH} folders")
+    # The sandbox chose this name, so it must not lead out of the folder.
+    safe_parts = [_storable(part) for part in parts if part.strip("/") not in ("", "..")]
+    name = "/".join([trial.path("objects"), role, *safe_parts])
+    if stored.setdefault(name, str(source)) != str(source):
+        name += f"-{len(stored)}"
+        stored[name] = str(source)
+    return name
+
+
+def _storable(part: str) -> str:
+    """`part` as valid text that is short enough for a file's name."""
+    encoded = part.encode(errors="backslashreplace")
+    if len(encoded) <= _MAX_NAME:
+        return encoded.decode()
+    ending = f"-{digest(part)[:8]}"
+    return encoded[: _MAX_NAME - len(ending)].decode(errors="ignore") + ending
+
+
+async def _copy(trial: Trial, role: str, path: str, name: str) -> None:
+    folder = trial.run.folder
+    content = await trial.sandboxes[role].read(path, MAX_TREE)
+    # Each mark of a cut is slow to redact, and an agent can write any number of them.
+    if len(content) < _LARGE and not CUT.search(content.decode(errors="replace")):
+        write_atomically(folder.path / name, _redacted(content, folder.redactor))
+        return
+    content = await in_worker(partial(_redacted, content, folder.redactor))
+    await anyio.to_thread.run_sync(write_atomically, folder.path / name, content)
+
+
+def _redacted(content: bytes, redactor: Redactor) -> bytes:
+    text = redactor.text(content.decode(errors="surrogateescape"))
+    return text.encode(errors="surrogateescape")

@@ -1,0 +1,107 @@
+"""Puts a trial's trouble down to the right party, where that is not the obvious one.
+
+An error is the agent's doing if the agent broke a sandbox, and a failure is not the agent's doing
+if the host ran short. Either takes evidence that an agent cannot make up.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from vercel_eval.backends.health import MAX_PROCESSES, Condition, ReportsCondition
+from vercel_eval.backends.protocol import Backend
+from vercel_eval.errors import Fault, Refusal, first_cause
+from vercel_eval.sandbox.link import Declined, Lost
+from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.stalls import patient_limit
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.host_watch import this_moment
+
+INQUIRY_TIMEOUT = 60.0
+_CROWDED = MAX_PROCESSES // 2
+
+
+class Damage(NamedTuple):
+    role: str
+    message: str
+
+
+async def damage_by_agent(trial: Trial, error: BaseException) -> Damage | None:
+    """What the agent did to a sandbox that explains `error`, if it did anything."""
+    await trial.run.host.look()
+    with patient_limit(INQUIRY_TIMEOUT):
+        for role, sandbox in trial.sandboxes.items():
+            what = await _damage_to(trial, sandbox, error)
+            if what:
+                return Damage(role, f"sandbox `{role}` {what}")
+    return None
+
+
+async def note_damage_in_verify(
+    trial: Trial, backend: Backend, sandboxes: Mapping[str, Sandbox]
+) -> None:
+    """Ask verify's own client about each connection that it lost, before that client is closed."""
+    for sandbox in sandboxes.values():
+        if sandbox.link.lost:
+            what = (await _condition(backend, sandbox.id)).self_inflicted
+            if what:
+                trial.damage_in_verify[sandbox.id] = what
+
+
+async def shortage(trial: Trial) -> str | None:
+    """What the host ran short of during the trial, if anything."""
+    host = trial.run.host
+    await host.look()
+    if any(name in host.evicted for name in trial.names.values()):
+        return None
+    seen = host.disk_was_full(trial.began) or host.memory_ran_out(trial.began)
+    if seen or this_moment().oom_kills == trial.began.oom_kills:
+        return seen
+    # The runner may be within a limit of its own, at which the machine still has memory to spare.
+    with patient_limit(INQUIRY_TIMEOUT):
+        for role, name in trial.names.items():
+            condition = await _condition(trial.run.backend, name)
+            if condition.shortage:
+                return f"sandbox `{role}` {condition.shortage}"
+    return None
+
+
+async def _damage_to(trial: Trial, sandbox: Sandbox, error: BaseException) -> str | None:
+    host = trial.run.host
+    if sandbox.id in host.evicted:
+        return host.evicted[sandbox.id]
+    if host.memory_ran_out(trial.began):
+        return None
+    if sandbox.id in trial.damage_in_verify:
+        return trial.damage_in_verify[sandbox.id]
+    if not sandbox.link.lost:
+        with suppress(Lost):
+            disorder = await _disorder_in(sandbox)
+            if disorder:
+                return disorder
+    # A process that was killed for memory explains a lost sandbox, but not a provider's outage.
+    if sandbox.link.lost or _comes_from_a_loss(error):
+        return (await _condition(trial.run.backend, sandbox.id)).self_inflicted
+    return None
+
+
+async def _disorder_in(sandbox: Sandbox) -> str | None:
+    try:
+        processes = await sandbox.count_processes()
+    except Declined as error:  # as after `chmod 000 /`
+        return f"can no longer list its own processes: {error}"
+    return f"was overrun by {processes:,} processes" if processes >= _CROWDED else None
+
+
+def _comes_from_a_loss(error: BaseException) -> bool:
+    error = first_cause(error)
+    if isinstance(error, Lost):
+        return True
+    return error.__cause__ is not None and _comes_from_a_loss(error.__cause__)
+
+
+async def _condition(backend: Backend, name: str) -> Condition:
+    if isinstance(backend, ReportsCondition):
+        with suppress(Fault, Refusal, OSError):
+            return await backend.condition(name)
+    return Condition()

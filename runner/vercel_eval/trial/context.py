@@ -1,0 +1,144 @@
+"""What the phases work on: the run that all trials share, and one trial's own state."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+
+from anyio.abc import TaskGroup
+
+from vercel_eval.agents.protocol import Agent, Assignment
+from vercel_eval.backends.protocol import Backend
+from vercel_eval.backends.resources import Resources
+from vercel_eval.errors import Location
+from vercel_eval.gateway.tools import Server
+from vercel_eval.images.cache import Images
+from vercel_eval.json_types import JsonObject
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.invocation import Flags
+from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.trial_files import Readings
+from vercel_eval.records.trials import TrialResult
+from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.spec.model import SandboxSpec
+from vercel_eval.spec.templates import render_env
+from vercel_eval.spec.trial_spec import TrialSpec
+from vercel_eval.steps import Stage
+from vercel_eval.trial.host_watch import HostWatch, Moment
+from vercel_eval.trial.meter import Meter
+from vercel_eval.trial.plan_outcomes import PlanOutcomes
+from vercel_eval.trial.services import Services
+from vercel_eval.trial.switchboard import TrialSwitchboard
+
+
+@dataclass(frozen=True)
+class Spare:
+    """A sandbox that can be reused."""
+
+    services: Services
+    configuration: str  # a digest of its rendered variables and commands
+    first_state: JsonObject  # what every reset must bring back
+
+
+class Director:
+    """Lets a command watch each trial's agent, or take its place. This one does neither."""
+
+    grades = True  # otherwise a trial goes from the run phase straight to cleanup
+
+    async def direct(self, trial: "Trial", agent: Agent, assignment: Assignment) -> None:
+        await agent(assignment)
+
+    def review(self, trial: "Trial") -> None:
+        """Look at a trial that has ended. Nothing in it is redacted."""
+
+
+@dataclass(kw_only=True)
+class Run:
+    id: str
+    flags: Flags
+    folder: RunFolder
+    backend: Backend
+    tasks: TaskGroup  # outlives every trial, and holds the streams and the MCP connections
+    resources: Resources
+    images: Images
+    host: HostWatch
+    secrets: Mapping[str, str]
+    task_digest: str  # of `task.json`, as it was stored
+    meter: Meter
+    director: Director = field(default_factory=Director)
+    kept_trials: int = 0
+    plan_outcomes: PlanOutcomes = field(default_factory=PlanOutcomes)
+    # The servers that were asked which tools they withhold, by spec, agent and service.
+    asked_for_withheld: set[tuple[str, str, str]] = field(default_factory=set)
+    untidy: set[str] = field(default_factory=set)  # the specs whose last teardown failed
+    # By spec, how many trials have yet to deploy, and so may want a spare.
+    undeployed: Counter[str] = field(default_factory=Counter)
+    # By the names of the spec and the sandbox.
+    spares: dict[tuple[str, str], list[Spare]] = field(default_factory=lambda: defaultdict(list))
+
+
+@dataclass(kw_only=True)
+class Trial:
+    """Dictionaries of sandboxes go by the spec's names for them."""
+
+    run: Run
+    spec: TrialSpec
+    result: TrialResult
+    transcript: Transcript
+    scope: JsonObject  # for templates
+    began: Moment
+    doing: Location | None = None  # the part of the spec to blame if the phase breaks
+    held: AsyncExitStack = field(default_factory=AsyncExitStack)  # let go in cleanup
+    snapshots: dict[str, str] = field(default_factory=dict)  # what each sandbox starts from
+    names: dict[str, str] = field(default_factory=dict)  # the backend's name for each sandbox
+    deployed: dict[str, Services] = field(default_factory=dict)
+    spares: dict[str, Spare] = field(default_factory=dict)
+    switchboard: TrialSwitchboard = field(default_factory=TrialSwitchboard)
+    remote_servers: dict[str, Server] = field(default_factory=dict)
+    turns_opened: int = 1  # those whose seed steps have run
+    turns_closed: int = 0  # those whose checks have been applied
+    is_stopped: bool = False  # by a check or a seed step between two turns
+    prompt: str | None = None  # rendered at the end of seed
+    readings: Readings = field(default_factory=dict)
+    missing_programs: dict[str, list[str]] = field(default_factory=dict)  # by check
+    server_faults: list[str] = field(default_factory=list)  # in their replies to the agent
+    damage_in_verify: dict[str, str] = field(default_factory=dict)  # by the backend's name
+    stored: dict[str, str] = field(default_factory=dict)  # the digest of each record, by its path
+
+    @property
+    def sandboxes(self) -> dict[str, Sandbox]:
+        return {name: services.sandbox for name, services in self.deployed.items()}
+
+    @property
+    def servers(self) -> dict[str, Server]:
+        found = dict(self.remote_servers)
+        for services in self.deployed.values():
+            found |= services.servers
+        return found
+
+    @property
+    def was_graded(self) -> bool:
+        """Whether grading came to its end, and so found the sandboxes in working order."""
+        return self.result.status in ("pass", "fail") and not self.result.wrecked
+
+    @property
+    def will_be_retried(self) -> bool:
+        """An error that leaves a score was in cleanup, and a retry would be a second chance."""
+        result = self.result
+        has_retries_left = len(result.attempts) < self.run.flags.retries
+        can_retry = has_retries_left and not self.run.meter.is_spent
+        return result.status == "error" and result.score is None and can_retry
+
+    def stage(self, sandboxes: Mapping[str, Sandbox] | None = None) -> Stage:
+        """For the runner's own steps, by default over the trial's first connections."""
+        return Stage.for_runner(sandboxes or self.sandboxes, self.servers)
+
+    def env_of(self, sandbox: SandboxSpec, ports: Mapping[str, int]) -> dict[str, str]:
+        """The variables that every command in the sandbox gets."""
+        env = {sandbox.services[name].port_variable: str(port) for name, port in ports.items()}
+        env |= self.deployed[sandbox.name].outlets.env
+        return env | render_env(sandbox.env, self.scope)
+
+    def path(self, name: str) -> str:
+        """The path of one of the trial's files, relative to the run's folder."""
+        return f"{self.result.dir}/{name}"

@@ -1,0 +1,146 @@
+"""Takes one trial through the seven phases."""
+
+import math
+import time
+from collections.abc import Awaitable, Callable
+
+import anyio
+from msgspec import structs
+
+from vercel_eval.errors import Fault, first_cause
+from vercel_eval.records.events import PhaseEnd, PhaseStart, TrialEnd, TrialRetry
+from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.trials import Failure, PhaseResult, PhaseStatus, TrialResult
+from vercel_eval.spec.deadlines import deadlines
+from vercel_eval.stalls import Waits, patient_limit
+from vercel_eval.trial import blame
+from vercel_eval.trial.context import Run, Trial
+from vercel_eval.trial.endings import end_in_damage, end_in_error, excuse
+from vercel_eval.trial.host_watch import this_moment
+from vercel_eval.trial.job import Job
+from vercel_eval.trial.phases import build, cleanup, deploy, grade, run, seed, verify
+
+# A phase returns a failure when the agent fell short, and raises when the harness broke.
+Phase = Callable[[Trial], Awaitable[Failure | None]]
+OnResult = Callable[[TrialResult], None]
+
+# Cleanup, the seventh, follows whatever happens in these.
+PHASES: dict[str, Phase] = {
+    "build": build.build,
+    "deploy": deploy.deploy,
+    "seed": seed.seed,
+    "run": run.run,
+    "grade": grade.grade,
+    "verify": verify.verify,
+}
+# From the first of these on, the sandboxes are as the agent has left them.
+_AGENTS_PHASES = ("run", "grade", "verify")
+
+
+async def interpret(shared: Run, job: Job, on_result: OnResult) -> bool:
+    """Make one attempt at a trial, and return whether it should be tried again.
+
+    `on_result` gets the result even when the trial is cancelled.
+    """
+    trial = _new_trial(shared, job)
+    with Waits().collecting(), shared.meter.watching(trial.transcript.usage):
+        return await _attempt(trial, on_result)
+
+
+async def _attempt(trial: Trial, on_result: OnResult) -> bool:
+    result = trial.result
+    # An image's build keeps the deadline itself, so that it fails once for all trials that wait.
+    limits = deadlines(trial.spec) | {"build": math.inf}
+    try:
+        for name, phase in PHASES.items():
+            await _perform(trial, name, phase, limits[name])
+            if result.status == "error" or result.wrecked:
+                break
+            if name == "run" and not trial.run.director.grades:
+                break
+    finally:
+        with anyio.CancelScope(shield=True):
+            await _excuse_a_failure(trial)
+            for name in list(PHASES)[len(result.phases) :]:
+                result.phases.append(PhaseResult(name, "skipped"))
+            await _perform(trial, "cleanup", cleanup.cleanup, math.inf)
+            on_result(_conclude(trial))
+            trial.run.director.review(trial)
+    return trial.will_be_retried
+
+
+def _new_trial(shared: Run, job: Job) -> Trial:
+    secrets = {name: shared.secrets[name] for name in job.spec.secrets}
+    return Trial(
+        run=shared,
+        spec=job.spec,
+        result=job.new_result(),
+        transcript=Transcript(job.spec.player.name),
+        scope={**job.spec.vars, "secrets": secrets},
+        began=this_moment(),
+    )
+
+
+async def _perform(trial: Trial, name: str, phase: Phase, limit: float) -> None:
+    """Run one phase within `limit` seconds, and note in the trial's result how it went."""
+    result = trial.result
+    folder = trial.run.folder
+    folder.event(PhaseStart(trial=result.id, phase=name))
+    started = time.monotonic()
+    status: PhaseStatus = "interrupted"  # stays if the phase is cancelled
+    trial.doing = None
+    try:
+        with patient_limit(limit) as deadline:
+            failure = await phase(trial)
+        if deadline.cancelled_caught:
+            raise Fault(f"{name} did not finish within its deadline of {limit:g}s")
+        status = "failed" if failure else "ok"
+        if failure and result.status == "pass":
+            result.end_as("fail", failure)
+    except Exception as error:
+        status = await _assign_blame(trial, name, first_cause(error))
+    finally:
+        if status == "interrupted":
+            result.score = None
+            result.end_as("interrupted", Failure(name, f"interrupted during {name}"))
+        seconds = round(time.monotonic() - started, 4)
+        result.phases.append(PhaseResult(name, status, seconds))
+        folder.event(PhaseEnd(trial=result.id, phase=name, status=status, seconds=seconds))
+
+
+async def _assign_blame(trial: Trial, phase: str, error: BaseException) -> PhaseStatus:
+    """End the trial over `error`, and return the status of the phase that raised it."""
+    if phase in _AGENTS_PHASES:
+        damage = await blame.damage_by_agent(trial, error)
+        if damage:
+            end_in_damage(trial, phase, damage)
+            return "failed"
+    end_in_error(trial, phase, error)
+    return "error"
+
+
+async def _excuse_a_failure(trial: Trial) -> None:
+    if trial.result.status != "fail" or trial.result.wrecked:
+        return
+    shortage = await blame.shortage(trial)
+    troubles = [shortage] if shortage else [*trial.server_faults, *trial.switchboard.errors]
+    if troubles:
+        excuse(trial, troubles[0])
+
+
+def _conclude(trial: Trial) -> TrialResult:
+    """Store the trial's result, and return it as it was stored."""
+    result = trial.result
+    folder = trial.run.folder
+    result.usage = dict(trial.transcript.usage)
+    result.seconds = round(sum(phase.seconds for phase in result.phases), 4)
+    if result.failure:
+        logs = folder.logs_with_content(result.failure.logs)
+        result.failure = structs.replace(result.failure, logs=logs)
+    try:
+        folder.write(trial.path("result.json"), result)
+    except OSError as error:  # a result that is not on disk must not count as a pass
+        end_in_error(trial, "cleanup", error)
+    ending = TrialRetry if trial.will_be_retried else TrialEnd
+    folder.event(ending.of(result))
+    return folder.redactor.value(result)

@@ -1,0 +1,45 @@
+"""`persist: KEY`: a sandbox starts from the files that were last saved under its key."""
+
+from functools import partial
+
+from vercel_eval.images.snapshots import SavedFiles, persist_slot
+from vercel_eval.records.codec import now
+from vercel_eval.trial.context import Trial
+
+
+async def claim(trial: Trial) -> None:
+    """Wait until no other trial has the same keys, and start from what is saved under them."""
+    notice = trial.run.folder.notice
+    for key, role in _persisted(trial).items():
+        slot = persist_slot(trial.run.backend, key)
+        on_wait = partial(notice, f"waiting for another trial that persists `{key}`")
+        await trial.held.enter_async_context(slot.locked(on_wait))
+        saved = await slot.usable()
+        if saved:
+            trial.snapshots[role] = saved.snapshot
+        elif slot.recorded():
+            notice(
+                f"the files saved under `{key}` have expired or were deleted, "
+                f"so `{role}` starts afresh"
+            )
+
+
+async def save(trial: Trial) -> None:
+    """Save the files of a trial that was graded. A broken one's must not replace good files."""
+    if not trial.was_graded:
+        return
+    backend = trial.run.backend
+    for key, role in _persisted(trial).items():
+        slot = persist_slot(backend, key)
+        earlier = slot.recorded()
+        await trial.run.resources.disconnect(trial.names[role])
+        slot.put(SavedFiles(snapshot=await backend.snapshot(trial.names[role]), saved=now()))
+        if earlier:
+            await backend.delete_snapshot(earlier.snapshot)
+
+
+def _persisted(trial: Trial) -> dict[str, str]:
+    """The sandbox of each key. Sorted, so that two trials cannot each hold what the other wants."""
+    sandboxes = trial.spec.sandboxes.values()
+    roles = {sandbox.persist: sandbox.name for sandbox in sandboxes if sandbox.persist}
+    return dict(sorted(roles.items()))

@@ -1,0 +1,1 @@
+"""One module for each phase. `trial.interpreter` lists them in order."""

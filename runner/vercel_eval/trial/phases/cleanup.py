@@ -1,0 +1,80 @@
+"""The cleanup phase: tears down, hands on, keeps or removes sandboxes, and ends the records."""
+
+import anyio
+
+from vercel_eval.errors import Fault
+from vercel_eval.spec.deadlines import deadlines
+from vercel_eval.stalls import patient_limit
+from vercel_eval.trial import persistence, reuse
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.recording import store_the_rest
+from vercel_eval.trial.teardown import tear_down
+from vercel_eval.trial.tool_notices import point_out_withheld_tools
+
+MAX_KEPT = 5  # trials of a run, under `--keep failed`
+
+
+async def cleanup(trial: Trial) -> None:
+    deadline = deadlines(trial.spec)["cleanup"]
+    trial.run.host.in_agents_hands.difference_update(trial.names.values())
+    try:
+        untidy = await tear_down(trial, deadline)
+        if trial.was_graded:
+            await point_out_withheld_tools(trial)
+        await _spare_what_is_wanted(trial, deadline)
+    finally:
+        doomed = [name for role, name in trial.names.items() if role not in trial.result.kept]
+        survivors = await trial.run.resources.release(doomed, deadline)
+        await trial.held.aclose()
+        store_the_rest(trial)
+    if survivors:
+        raise Fault("; ".join(survivors) + f". Run `vercel-eval cleanup {trial.run.id}`")
+    if untidy:
+        raise untidy
+
+
+async def _spare_what_is_wanted(trial: Trial, deadline: float) -> None:
+    keeps = _should_keep(trial)
+    if keeps:
+        trial.run.kept_trials += 1
+    else:
+        reuse.hand_on(trial)
+    for services in trial.deployed.values():
+        services.close()
+    with patient_limit(deadline) as saving:
+        await persistence.save(trial)
+    if saving.cancelled_caught:
+        raise Fault(f"the files to persist were not saved within {deadline:g}s")
+    if keeps:
+        with patient_limit(deadline):
+            await _keep_all(trial)
+        trial.result.kept.sort()
+
+
+def _should_keep(trial: Trial) -> bool:
+    """Whether the trial's sandboxes are left for `shell` to open."""
+    keep = trial.run.flags.keep
+    status = trial.result.status
+    if keep == "never" or status == "interrupted" or not trial.names or trial.will_be_retried:
+        return False
+    is_wanted = keep == "always" or (status != "pass" and trial.run.kept_trials < MAX_KEPT)
+    if is_wanted and trial.run.host.disk_is_tight:
+        trial.run.folder.notice("the disk is nearly full, so sandboxes are not kept")
+        return False
+    return is_wanted
+
+
+async def _keep_all(trial: Trial) -> None:
+    async with anyio.create_task_group() as tasks:
+        for role in trial.names:
+            if not trial.spec.sandboxes[role].persist:
+                tasks.start_soon(_keep, trial, role)
+
+
+async def _keep(trial: Trial, role: str) -> None:
+    if not await trial.run.resources.keep(trial.names[role], trial.result.id):
+        return
+    trial.result.kept.append(role)
+    if trial.spec.gives_secrets_to(role):
+        message = f"sandbox `{role}` was given secrets, and its kept files may hold them"
+        trial.run.folder.notice(message)

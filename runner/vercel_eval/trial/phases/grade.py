@@ -1,0 +1,38 @@
+"""The grade phase: scores what the agent did and left behind."""
+
+from msgspec import structs
+
+from vercel_eval.checks.verdict import broken, decide, intact_name
+from vercel_eval.records.trials import Failure
+from vercel_eval.trial.artifacts import collect
+from vercel_eval.trial.checking import apply_checks, first_failure, take_readings
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.turns import close_the_rest
+
+
+async def grade(trial: Trial) -> Failure | None:
+    spec = trial.spec
+    await close_the_rest(trial)
+    service_logs = await _note_dead_services(trial)
+    await take_readings(trial, "grade", spec.state.values(), trial.sandboxes)
+    await apply_checks(
+        trial, "grade", spec.checks_after(None), trial.sandboxes, trial.readings["grade"]
+    )
+    await collect(trial)
+    decision = decide(trial.result.checks, spec.pass_at)
+    trial.result.score = decision.score
+    failure = first_failure(trial, "grade", decision)
+    if failure is None:
+        return None
+    return structs.replace(failure, logs=service_logs + failure.logs)
+
+
+async def _note_dead_services(trial: Trial) -> list[str]:
+    """Each service was up after seed, so one that is dead fails the trial. Returns their logs."""
+    logs = []
+    for services in trial.deployed.values():
+        for dead in await services.dead():
+            name = intact_name("service", dead.name)
+            trial.result.checks.append(broken(name, "grade", dead.message, dead.at))
+            logs.append(dead.log)
+    return logs

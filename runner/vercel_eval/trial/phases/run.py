@@ -1,0 +1,102 @@
+"""The run phase: the agent does the task."""
+
+from contextlib import closing
+from functools import partial
+
+import anyio
+
+from vercel_eval.agents.protocol import Assignment, Stopped
+from vercel_eval.agents.registry import find_agent, kind_of
+from vercel_eval.errors import first_cause
+from vercel_eval.gateway.built_in import built_in_servers
+from vercel_eval.gateway.servers import McpServer
+from vercel_eval.gateway.tools import Gateway
+from vercel_eval.records.transcript import wire_name
+from vercel_eval.sandbox.channels import Listener
+from vercel_eval.stalls import fair_limit
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.recording import store_attempt
+from vercel_eval.trial.tool_notices import point_out_unknown_tools
+from vercel_eval.trial.turns import between_turns
+
+
+async def run(trial: Trial) -> None:
+    spec = trial.spec.agent
+    trial.doing = spec.at
+    trial.run.host.in_agents_hands.update(trial.names.values())
+    trial.result.agent_ended = await _play(trial)
+    home = trial.sandboxes[spec.sandbox]
+    if not spec.keep_processes and "agent" in home.groups:
+        await home.sweep("agent")
+    for sandbox in trial.sandboxes.values():
+        sandbox.link.check()
+    store_attempt(trial)
+    point_out_unknown_tools(trial, changing=True)
+    trial.server_faults = [
+        fault
+        for server in trial.servers.values()
+        if isinstance(server, McpServer)
+        for fault in server.faults
+    ]
+
+
+async def _play(trial: Trial) -> str | None:
+    """Let the agent act. Returns why it stopped early, if it did."""
+    agent = find_agent(trial.spec.player)
+    timeout = trial.spec.agent.timeout
+    trial.transcript.say("user", trial.prompt or "")
+    log = trial.run.folder.log(trial.path("logs/agent.log"))
+    with closing(log), fair_limit(timeout) as clock:
+        try:
+            await trial.run.director.direct(trial, agent, _assignment(trial, log, clock))
+        except Exception as error:
+            cause = first_cause(error)
+            if not isinstance(cause, Stopped):
+                raise
+            return str(cause)
+        finally:
+            _note_time(trial, clock.deadline - anyio.current_time())
+    if clock.cancelled_caught:
+        return f"the agent was stopped at its limit of {timeout:g}s"
+    return None
+
+
+def _note_time(trial: Trial, left: float) -> None:
+    trial.result.agent_seconds = round(max(trial.spec.agent.timeout - left, 0.0), 3)
+
+
+async def _end_turn(trial: Trial, left: float) -> str | None:
+    _note_time(trial, left)  # for this turn's checks
+    return await between_turns(trial)
+
+
+def _record_tools(trial: Trial, gateway: Gateway) -> None:
+    kind = kind_of(trial.spec.player)
+    if kind.is_scripted or kind.calls_model:  # a model's are recorded as they are sent
+        return
+    for name, tool in gateway.served_tools.items():
+        schema = tool.definition.get("inputSchema") or {}
+        trial.transcript.offer(wire_name(name), tool.definition.get("description"), schema)
+
+
+def _assignment(trial: Trial, log: Listener, clock: anyio.CancelScope) -> Assignment:
+    spec = trial.spec.agent
+    home = trial.deployed[spec.sandbox]
+    sandbox = home.sandbox.as_user(spec.run_as)
+    servers = trial.servers | built_in_servers(spec.built_in_tools, sandbox)
+    gateway = Gateway(
+        servers, spec.tools, trial.transcript, resources=spec.resources, prompts=spec.prompts
+    )
+    _record_tools(trial, gateway)
+    return Assignment(
+        spec=spec,
+        prompt=trial.prompt or "",
+        scope=trial.scope,
+        sandbox=sandbox,
+        gateway=gateway,
+        transcript=trial.transcript,
+        log=log,
+        ports=home.ports,
+        clock=clock,
+        user=partial(_end_turn, trial),
+    )

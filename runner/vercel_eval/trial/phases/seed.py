@@ -1,0 +1,91 @@
+"""The seed phase: prepares the world, and notes how it stands before the agent acts."""
+
+from functools import partial
+
+import anyio
+
+from vercel_eval.checks.evaluation import require_a_score
+from vercel_eval.errors import Fault
+from vercel_eval.programs import missing_programs
+from vercel_eval.sandbox.link import Declined
+from vercel_eval.spec.conditions import holds
+from vercel_eval.spec.model import Check, Step
+from vercel_eval.spec.templates import render_text
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.own_steps import perform_logged
+from vercel_eval.trial.readings import read_states
+from vercel_eval.trial.teardown import require_tidiness
+from vercel_eval.trial.tool_notices import point_out_unknown_tools
+
+
+async def seed(trial: Trial) -> None:
+    require_tidiness(trial)  # after deploy, so that this trial's teardown can try again
+    for step in trial.spec.seed_before(1):
+        trial.doing = step.at
+        if holds(step.when, trial.scope):
+            await _perform_step(trial, step)
+    trial.doing = None
+    require_a_score(trial.spec.checks, trial.scope)
+    async with anyio.create_task_group() as tasks:
+        for services in trial.deployed.values():
+            tasks.start_soon(partial(services.start, trial.scope, after_seed=True))
+    await _take_first_readings(trial)
+    await _confirm_users(trial)
+    for check in trial.spec.all_checks:
+        await _examine_grader(trial, check)
+    point_out_unknown_tools(trial, changing=False)
+    trial.prompt = render_text(trial.spec.prompt, trial.scope)
+
+
+async def _perform_step(trial: Trial, step: Step) -> None:
+    result = await perform_logged(trial, step, "logs/seed.log")
+    if result.failure and not step.may_fail:
+        logs = [*_log_of_server(trial, step), trial.path("logs/seed.log")]
+        raise Fault(f"seed step failed: {result.failure}", at=step.at, logs=logs)
+    if step.save:
+        trial.scope[step.save] = result.saved
+
+
+def _log_of_server(trial: Trial, step: Step) -> list[str]:
+    """The log of the service that `step` calls, if it calls one."""
+    for services in trial.deployed.values():
+        if step.server and step.server in services.servers:
+            return [services.log_name(step.server)]
+    return []
+
+
+async def _take_first_readings(trial: Trial) -> None:
+    """Raises `Fault` unless every service is up and every state can be read."""
+    reading = await read_states(trial.spec.state.values(), trial.stage(), trial.scope, recurs=True)
+    trial.readings["seed"] = reading.values
+    # A dead service goes first, as it is the likely reason for a state that cannot be read.
+    for services in trial.deployed.values():
+        dead = await services.dead(agent_too=True)
+        if dead:
+            raise Fault(dead[0].message, at=dead[0].at, logs=[dead[0].log])
+    if reading.unreadable:
+        raise Fault(reading.unreadable[0].message, at=reading.unreadable[0].state.at)
+
+
+async def _confirm_users(trial: Trial) -> None:
+    """A user who does not exist would look like the agent's failure."""
+    for sandbox, user, at in trial.spec.chosen_users:
+        output = await trial.sandboxes[sandbox].run(["sh", "-c", ":"], user=user)
+        if output.exit_code:
+            raise Fault(f"nothing can run as `{user}`: {output.stderr.strip()}", at=at)
+
+
+async def _examine_grader(trial: Trial, check: Check) -> None:
+    """Note what the check's grader lacks already, so that the agent is not blamed for it."""
+    grader = check.test.needs.grader
+    if not grader or not holds(check.when, trial.scope):
+        return
+    sandbox = trial.sandboxes[grader.sandbox]
+    if grader.needs_room:
+        try:
+            await sandbox.scratch()
+        except Declined as error:
+            raise Fault(f"there is no room for the grader's files: {error}", at=check.at) from None
+    trial.missing_programs[check.name] = await missing_programs(
+        sandbox, trial.scope, grader.run, grader.env, grader.files
+    )

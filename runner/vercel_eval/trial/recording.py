@@ -1,0 +1,59 @@
+"""Writes a trial's records, and notes the digest of each so that verify can check it."""
+
+from vercel_eval.records.stored_readings import store_readings
+from vercel_eval.records.trajectory import to_trajectory
+from vercel_eval.records.trial_files import SandboxAddress, TaskInstance, TrialContext
+from vercel_eval.trial.context import Trial
+
+
+def store_context(trial: Trial) -> None:
+    """Unredacted, because verify reconnects from it. It holds only names that the runner chose."""
+    sandboxes = {}
+    for role, name in trial.names.items():
+        ports = trial.deployed[role].ports if role in trial.deployed else {}
+        sandboxes[role] = SandboxAddress(name=name, ports=ports)
+    context = TrialContext(backend=dict(trial.run.backend.settings), sandboxes=sandboxes)
+    _store(trial, "context.json", context, redact=False)
+
+
+def store_attempt(trial: Trial) -> None:
+    """Write the task as the agent met it, and what the agent did."""
+    spec = trial.spec
+    saves = [step.save for step in spec.seed if step.save]
+    instance = TaskInstance(
+        id=trial.result.id,
+        task=spec.name,
+        task_digest=spec.spec_digest,
+        case=spec.case,
+        agent=spec.player.name,
+        vars=spec.vars,
+        prompt=trial.prompt,
+        saved={name: trial.scope[name] for name in saves if name in trial.scope},
+    )
+    _store(trial, "task-instance.json", instance)
+    for name, data in trial.transcript.pictures.files.items():
+        path = trial.path(name)
+        trial.stored[path] = trial.run.folder.write_bytes(path, data)
+    session = f"{trial.run.id}/{trial.result.id}"
+    _store(trial, "trajectory.json", to_trajectory(trial.transcript, session))
+
+
+def store_the_rest(trial: Trial) -> None:
+    """Complete the trial's folder, which has the same files however far the trial got."""
+    if trial.path("trajectory.json") not in trial.stored:
+        store_attempt(trial)
+    if trial.path("context.json") not in trial.stored:
+        store_context(trial)
+    refused = trial.switchboard.refused
+    if refused:
+        trial.result.refused_hosts = list(refused)
+        trial.run.folder.write_log(trial.path("logs/network.log"), "\n".join(refused.values()))
+    by_changes = [name for name, state in trial.spec.state.items() if state.store == "changes"]
+    store_readings(trial.run.folder, trial.result.dir, trial.readings, by_changes)
+    for name in ("logs", "objects"):
+        (trial.run.folder.path / trial.path(name)).mkdir(exist_ok=True)
+
+
+def _store(trial: Trial, name: str, record: object, *, redact: bool = True) -> None:
+    path = trial.path(name)
+    trial.stored[path] = trial.run.folder.write(path, record, redact=redact)

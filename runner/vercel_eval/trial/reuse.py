@@ -1,0 +1,121 @@
+"""Sandboxes with `reset` steps serve one trial after another, while the reset is seen to work."""
+
+from vercel_eval.checks.comparison import difference, too_long
+from vercel_eval.checks.work import compute
+from vercel_eval.errors import Fault
+from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.conditions import holds
+from vercel_eval.spec.model import SandboxSpec
+from vercel_eval.spec.templates import TemplateError, render, render_command
+from vercel_eval.steps import arguments, perform
+from vercel_eval.text import digest
+from vercel_eval.trial.context import Spare, Trial
+from vercel_eval.trial.readings import read_states
+
+
+async def remember(trial: Trial, spec: SandboxSpec) -> None:
+    """Note the state of a sandbox that has just been deployed, which a reset must bring back."""
+    if not spec.reset:
+        return
+    trial.result.reuse.setdefault(spec.name, "new")
+    if trial.run.undeployed[trial.spec.name] <= 0:
+        return
+    try:
+        configuration = _configuration(trial, spec)
+        state = await _read(trial, spec)
+    except (Fault, TemplateError) as error:
+        message = f"sandbox `{spec.name}` cannot be reused, because before seed, {error}"
+        trial.run.folder.notice(message)
+        return
+    trial.spares[spec.name] = Spare(trial.deployed[spec.name], configuration, state)
+
+
+async def take(trial: Trial, spec: SandboxSpec) -> bool:
+    """Give the trial a sandbox that an earlier one has left. Returns False if none can be had."""
+    run = trial.run
+    spares = run.spares[trial.spec.name, spec.name]
+    if not spares:
+        return False
+    spare = spares.pop()
+    spare.services.sandbox.link.waits.adopt()
+    spare.services.outlets.plug_into(trial.switchboard)
+    trial.deployed[spec.name] = spare.services
+    trial.names[spec.name] = spare.services.sandbox.id
+    try:
+        await _reset(trial, spec, spare)
+    except (Fault, TemplateError) as error:
+        trial.result.reuse[spec.name] = f"replaced: {error}"
+        run.folder.notice(f"sandbox `{spec.name}` was thrown away and replaced: {error}")
+        trial.deployed.pop(spec.name).close()
+        # If this fails, the end of the run tries again.
+        await run.resources.release([trial.names.pop(spec.name)])
+        return False
+    trial.spares[spec.name] = spare
+    trial.result.reuse[spec.name] = "reused"
+    trial.switchboard.add(spare.services)
+    return True
+
+
+def hand_on(trial: Trial) -> None:
+    """Leave sandboxes up for trials that have yet to deploy. This trial will not remove them."""
+    if not trial.was_graded:
+        return
+    run = trial.run
+    for services in trial.deployed.values():
+        services.outlets.plug_into(None)
+    for role, spare in trial.spares.items():
+        spares = run.spares[trial.spec.name, role]
+        if len(spares) < run.undeployed[trial.spec.name]:
+            spares.append(spare)
+            del trial.deployed[role]
+            del trial.names[role]
+
+
+def _configuration(trial: Trial, spec: SandboxSpec) -> str:
+    """Equal for two cases that would have deployed the same sandbox, and so can share one."""
+    services = [
+        (render_command(service.run, trial.scope), render(service.env, trial.scope))
+        for service in spec.services.values()
+    ]
+    image = trial.snapshots.get(spec.name)
+    return digest([image, render([spec.env, spec.broker], trial.scope), services])
+
+
+async def _read(trial: Trial, spec: SandboxSpec) -> JsonObject:
+    """The sandbox's states. Raises `Fault` unless each of them can be read whole."""
+    reading = await read_states(trial.spec.states_of(spec.name), trial.stage(), trial.scope)
+    if reading.unreadable:
+        raise Fault(reading.unreadable[0].message)
+    for name, value in reading.values.items():
+        cut = too_long(value)
+        if cut:
+            raise Fault(f"state `{name}`: {cut}")
+    return reading.values
+
+
+async def _reset(trial: Trial, spec: SandboxSpec, spare: Spare) -> None:
+    """Raises `Fault` unless the sandbox is then as good as new."""
+    if spare.configuration != _configuration(trial, spec):
+        raise Fault("this case configures it differently")
+    if spare.services.busy:
+        raise Fault("a call of an earlier trial was never answered, and could yet change the state")
+    await spare.services.sandbox.sweep("runner")  # what seed steps and graders left running
+    await _perform_steps(trial, spec)
+    dead = await spare.services.dead()
+    if dead:
+        raise Fault(dead[0].message)
+    change = await compute(difference, spare.first_state, await _read(trial, spec))
+    if change:
+        raise Fault(f"after reset its state is not what it was at first: {change}")
+
+
+async def _perform_steps(trial: Trial, spec: SandboxSpec) -> None:
+    scope = dict(trial.scope)
+    for step in spec.reset:
+        if not holds(step.when, scope):
+            continue
+        result = await perform(step, arguments(step, scope), trial.stage())
+        if result.failure and not step.may_fail:
+            raise Fault(f"the reset step on line {step.at.line} failed: {result.failure}")
+        if step.save:
+            scope[step.save] = result.saved

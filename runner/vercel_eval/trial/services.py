@@ -1,0 +1,198 @@
+"""Starts the services of one sandbox in order, and knows whether they are still up."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import anyio
+from anyio.abc import TaskGroup
+
+from vercel_eval.errors import Fault, Location
+from vercel_eval.gateway.tools import Server
+from vercel_eval.network.outlets import Outlets
+from vercel_eval.records.events import ServiceReady
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.logs import STDOUT, Log
+from vercel_eval.sandbox.channels import Process
+from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.spec.model import SandboxSpec, Service
+from vercel_eval.spec.templates import render_command, render_env
+from vercel_eval.steps import Scope, Stage
+from vercel_eval.text import clip
+from vercel_eval.trial.readiness import Readiness, stays_up
+
+if TYPE_CHECKING:
+    from vercel_eval.gateway.connection import Transport
+    from vercel_eval.gateway.upstream import Upstream
+
+
+class DeadService(NamedTuple):
+    name: str
+    message: str
+    at: Location
+    log: str
+
+
+class Services:
+    def __init__(
+        self, spec: SandboxSpec, sandbox: Sandbox, folder: RunFolder, logs: str, tasks: TaskGroup
+    ) -> None:
+        self.spec = spec
+        self.sandbox = sandbox
+        self.ports: dict[str, int] = {}
+        self.servers: dict[str, Server] = {}
+        self.outlets = Outlets(spec, sandbox, tasks)
+        self._folder = folder
+        self._log_folder = logs
+        self._tasks = tasks
+        self._processes: dict[str, Process] = {}
+        self._logs: dict[str, Log] = {}
+        self._ready = {name: anyio.Event() for name in spec.services}
+        self._connections: dict[Upstream, anyio.CancelScope] = {}
+        self._lasting: set[str] | None = None  # those that may not end, even with exit code 0
+        self._agent: str | None = None
+        self._agent_plays = False
+
+    def give_to_agent(self, service: str, *, plays: bool) -> None:
+        """Mark the A2A agent, which ends with the run phase and starts only if it `plays`."""
+        self._agent = service
+        self._agent_plays = plays
+
+    async def choose_ports(self) -> None:
+        """Give each service its fixed port, or else a free one."""
+        if not self.spec.services:
+            return
+        wanted = [service.port or 0 for service in self.spec.services.values()]
+        try:
+            answer = await self.sandbox.link.ask("ports", ports=wanted)
+        except Declined as error:
+            message = f"sandbox `{self.spec.name}` cannot have {error}"
+            raise Fault(message, at=self.spec.at) from None
+        self.ports = dict(zip(self.spec.services, answer["ports"], strict=True))
+
+    async def start(self, scope: Scope, *, after_seed: bool) -> None:
+        """Start the services that wait for seed, or those that do not, until all are ready."""
+        async with anyio.create_task_group() as tasks:
+            for service in self.spec.services.values():
+                waits_for_seed = "seed" in self.spec.waits_for(service.name)
+                if waits_for_seed == after_seed:
+                    tasks.start_soon(self._start_in_turn, service, scope)
+
+    async def until_ready(self, service: str) -> None:
+        await self._ready[service].wait()
+
+    def log_name(self, service: str) -> str:
+        return f"{self._log_folder}/service.{self.spec.name}.{service}.log"
+
+    async def dead(self, *, agent_too: bool = False) -> list[DeadService]:
+        """The services that have ended when they should not have."""
+        if not self._processes:
+            return []
+        await self.sandbox.link.ask("ping")  # news of any exit arrives before the answer does
+        if self._lasting is None:
+            # The first call is at the end of seed, when launchers and one-off jobs have ended.
+            self._lasting = {
+                name
+                for name, process in self._processes.items()
+                if self.spec.services[name].shows_readiness and process.exit_code is None
+            }
+        found = []
+        for name, process in self._processes.items():
+            service = self.spec.services[name]
+            if process.exit_code is None or (name == self._agent and not agent_too):
+                continue
+            if process.exit_code or name in self._lasting or service.mcp == "stdio":
+                message = f"service `{name}` exited with {process.exit_code}"
+                found.append(DeadService(name, message, service.at, self.log_name(name)))
+        return found
+
+    @property
+    def busy(self) -> bool:
+        """Whether a server may still be working on a call."""
+        return any(upstream.unanswered for upstream in self._connections)
+
+    def close(self) -> None:
+        self.outlets.close()
+        for connection in self._connections.values():
+            connection.cancel()
+        for name, process in self._processes.items():
+            process.flush()
+            self._logs[name].close()
+
+    async def _start_in_turn(self, service: Service, scope: Scope) -> None:
+        for earlier in set(service.after) - {"seed"}:
+            await self._ready[earlier].wait()
+        # An agent that does not play may well need a key that this run does not have.
+        if service.name != self._agent or self._agent_plays:
+            await self._start(service, scope)
+        self._ready[service.name].set()
+
+    async def _start(self, service: Service, scope: Scope) -> None:
+        name = service.name
+        log = self._folder.log(self.log_name(name))
+        process = self.sandbox.start(
+            render_command(service.run, scope),
+            env=self._default_env(service) | render_env(service.env, scope),
+            group="agent" if name == self._agent else "service",
+            user=service.user,
+            raw=service.mcp == "stdio",
+            listener=log,
+        )
+        self._logs[name] = log
+        self._processes[name] = process
+        problem = await self._await_ready(service, process, scope)
+        if problem:
+            last_words = (await process.peek()).stderr.strip().rpartition("\n")[2]
+            if last_words and process.exit_code is not None:
+                problem += f": {clip(last_words, 300)}"
+            raise Fault(f"service `{name}` {problem}", at=service.at, logs=[self.log_name(name)])
+        ready = ServiceReady(sandbox=self.sandbox.id, service=name, port=self.ports[name])
+        self._folder.event(ready)
+
+    def _default_env(self, service: Service) -> dict[str, str]:
+        port = str(self.ports[service.name])
+        env = {"PORT": port}
+        # Unless told otherwise, AgentEnv's servers and agents listen on every interface.
+        if service.protocol == "agentenv":
+            env |= {"MCP_HOST": "127.0.0.1", "MCP_PORT": port, "ENVIRONMENT_NAME": service.name}
+        elif service.name == self._agent:
+            env |= {"A2A_HOST": "127.0.0.1", "A2A_PORT": port}
+        return env
+
+    async def _await_ready(self, service: Service, process: Process, scope: Scope) -> str | None:
+        """Returns None once the service is ready, or else what kept it from being."""
+        if not service.shows_readiness and service.name != self._agent:
+            return await stays_up(process)
+        readiness = Readiness(
+            service=service,
+            process=process,
+            sandbox=self.sandbox,
+            port=self.ports[service.name],
+            stage=Stage.for_runner({self.spec.name: self.sandbox}, self.servers),
+            scope=scope,
+            connect=partial(self._connect, service, process),
+        )
+        return await readiness.wait()
+
+    async def _connect(self, service: Service, process: Process) -> None:
+        # These bring in `mcp`, which a trial without servers need not wait for.
+        from vercel_eval.gateway.agentenv import Environment, mcp_path
+        from vercel_eval.gateway.http import over_http
+        from vercel_eval.gateway.stdio import over_stdio
+        from vercel_eval.gateway.upstream import Upstream
+
+        name = service.name
+        port = self.ports[name]
+        connect: Callable[[], Transport]
+        if service.mcp == "stdio":
+            connect = partial(over_stdio, process.pipe, partial(self._logs[name], STDOUT))
+            upstream = Upstream(name, self.sandbox.ping, connect, has_sessions=False)
+        elif service.protocol == "agentenv":
+            upstream = Environment(name, self.sandbox, port, await mcp_path(self.sandbox, port))
+        else:
+            connect = partial(over_http, self.sandbox, port, str(service.mcp))
+            upstream = Upstream(name, self.sandbox.ping, connect, has_sessions=True)
+        self._connections[upstream] = anyio.CancelScope()
+        await self._tasks.start(upstream.hold, self._connections[upstream])
+        self.servers[name] = upstream

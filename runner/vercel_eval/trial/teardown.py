@@ -1,0 +1,54 @@
+"""Runs a spec's `teardown`, however far the trial has come."""
+
+from vercel_eval.errors import Fault
+from vercel_eval.spec.conditions import holds
+from vercel_eval.spec.model import Step
+from vercel_eval.spec.templates import TemplateError
+from vercel_eval.stalls import patient_limit
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.own_steps import perform_logged
+
+_LOG = "logs/teardown.log"
+
+
+async def tear_down(trial: Trial, deadline: float) -> Fault | None:
+    """Try every step whose sandbox or server is there, and return the first failure."""
+    failures: list[Fault] = []
+    with patient_limit(deadline) as limit:
+        for step in trial.spec.teardown:
+            problem = await _attempt(trial, step) if _has_its_target(trial, step) else None
+            if problem and not step.may_fail:
+                message = f"teardown step failed: {problem}"
+                failures.append(Fault(message, at=step.at, logs=[trial.path(_LOG)]))
+    if limit.cancelled_caught:
+        failures.append(Fault(f"teardown did not finish within {deadline:g}s"))
+    if failures:
+        trial.run.untidy.add(trial.spec.name)
+    elif all(_has_its_target(trial, step) for step in trial.spec.teardown):
+        trial.run.untidy.discard(trial.spec.name)
+    return failures[0] if failures else None
+
+
+def require_tidiness(trial: Trial) -> None:
+    """Raises `Fault` if the trial may be graded on what the one before it has left.
+
+    Trials that take turns do so because they share something, which teardown is to put back.
+    """
+    if trial.spec.jobs == 1 and trial.spec.name in trial.run.untidy:
+        raise Fault("the last teardown failed, so an earlier trial's work may still be there")
+
+
+def _has_its_target(trial: Trial, step: Step) -> bool:
+    return step.server in trial.servers or step.sandbox in trial.deployed
+
+
+async def _attempt(trial: Trial, step: Step) -> str | None:
+    try:
+        if not holds(step.when, trial.scope):
+            return None
+        result = await perform_logged(trial, step, _LOG)
+    except (Fault, TemplateError) as error:
+        return str(error)
+    if step.save:
+        trial.scope[step.save] = result.saved
+    return result.failure

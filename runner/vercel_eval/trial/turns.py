@@ -1,0 +1,101 @@
+"""What happens between the turns of a conversation: checks, and then seed steps."""
+
+from vercel_eval.agents.user import next_message
+from vercel_eval.checks.evaluation import not_applied
+from vercel_eval.checks.verdict import broken
+from vercel_eval.errors import Location
+from vercel_eval.spec.conditions import holds
+from vercel_eval.spec.model import Check
+from vercel_eval.text import points
+from vercel_eval.trial.checking import apply_checks
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.own_steps import perform_logged
+from vercel_eval.trial.readings import read_states
+
+_GOES_ON = "the conversation reaches its end"
+
+
+async def between_turns(trial: Trial) -> str | None:
+    """Close the turn that the agent has ended. Returns the next message, if there is one."""
+    agent = trial.spec.agent
+    turn = len(trial.transcript.responses)
+    if turn >= agent.turns or trial.is_stopped:
+        return None  # grade closes the last turn, once the agent's processes have ended
+    await _close(trial, turn)
+    trial.doing = agent.at
+    if trial.is_stopped:
+        return None
+    message = await next_message(agent.user, trial.scope, trial.transcript)
+    if message is not None:
+        await _open(trial, turn + 1)
+        trial.doing = agent.at
+    return None if trial.is_stopped else message
+
+
+async def close_the_rest(trial: Trial) -> None:
+    """Go through the turns that still have steps or checks, as if the agent were idle in them."""
+    turns = [check.after_turn or 0 for check in trial.spec.checks]
+    turns += [step.before_turn or 0 for step in trial.spec.seed]
+    for turn in range(trial.turns_closed + 1, max(turns, default=0) + 1):
+        if not trial.is_stopped:
+            await _open(trial, turn)
+        if trial.is_stopped:
+            for check in trial.spec.checks_after(turn):
+                _leave_out(trial, check, f"turn {turn} never came", check.unreached == "skip")
+        else:
+            await _close(trial, turn)
+
+
+async def _open(trial: Trial, turn: int) -> None:
+    """The agent has had its hands on the sandbox, so a step that fails is its failure."""
+    if turn <= trial.turns_opened:
+        return
+    trial.turns_opened = turn
+    for step in trial.spec.seed_before(turn):
+        trial.doing = step.at
+        if not holds(step.when, trial.scope):
+            continue
+        result = await perform_logged(trial, step, "logs/seed.log")
+        if result.failure and not step.may_fail:
+            _stop(trial, f"a seed step for turn {turn} failed: {result.failure}", step.at)
+            return
+
+
+async def _close(trial: Trial, turn: int) -> None:
+    if turn <= trial.turns_closed:
+        return
+    trial.turns_closed = turn
+    checks = trial.spec.checks_after(turn)
+    was_answered = len(trial.transcript.responses) >= turn
+    # Such a check would otherwise judge the answer of an earlier turn.
+    unanswered = [
+        check for check in checks if check.test.needs.responses == "last" and not was_answered
+    ]
+    for check in unanswered:
+        _leave_out(trial, check, f"the agent gave no answer in turn {turn}", skip=False)
+    due = [check for check in checks if check not in unanswered]
+    if due:
+        needed = {check.test.needs.state for check in due}
+        states = [state for name, state in trial.spec.state.items() if name in needed]
+        reading = await read_states(states, trial.stage(), trial.scope)
+        await apply_checks(trial, "grade", due, trial.sandboxes, reading.values)
+    _stop_if_too_low(trial, checks, turn)
+
+
+def _stop_if_too_low(trial: Trial, checks: list[Check], turn: int) -> None:
+    scores = {result.name: result.score for result in trial.result.applied_checks}
+    for check in checks:
+        score = scores.get(check.name)
+        if score is not None and score < (check.stop_below or 0):
+            why = f"check `{check.name}` scored {points(score)}, below {check.stop_below:g}"
+            _stop(trial, f"the conversation was stopped after turn {turn}: {why}", check.at)
+            return
+
+
+def _leave_out(trial: Trial, check: Check, why: str, skip: bool) -> None:
+    trial.result.checks.append(not_applied(check, trial.scope, why, skip=skip))
+
+
+def _stop(trial: Trial, why: str, at: Location) -> None:
+    trial.is_stopped = True
+    trial.result.checks.append(broken(_GOES_ON, "grade", why, at))

@@ -1,0 +1,90 @@
+"""The `diff` command: what it compares, prints and keeps to itself."""
+
+import json
+import subprocess
+
+import pytest
+
+from diff_spec import BASE
+
+
+def git(cli, *arguments):
+    subprocess.run(
+        ["git", "-c", "user.name=t", "-c", "user.email=t@t.test", *arguments],
+        cwd=cli.work,
+        check=True,
+    )
+
+
+def test_base_compares_with_a_revision(cli):
+    for name in ("moved", "gone", "same", "graded"):
+        cli.write(f"{name}/spec.yaml", BASE.replace("shop", name).replace("Do it.", name))
+        cli.write(f"{name}/grade.sh", "exit 1\n")
+    cli.write("graded/grade.sh", "exit 2\n")
+    cli.write(".gitattributes", "*.sh export-ignore\n")
+    (cli.work / "link").symlink_to("same/grade.sh")
+    for arguments in (
+        ["init", "-q"],
+        ["add", "."],
+        ["commit", "-qm", "Start"],
+        ["mv", "moved", "new é"],
+    ):
+        git(cli, *arguments)
+    git(cli, "rm", "-qr", "gone")
+    cli.write("graded/grade.sh", "exit 0\n")
+    cli.write("same/added.yaml", BASE)
+    specs = json.loads(cli("diff", "--base", "HEAD", "--format", "json").passed().stdout)["specs"]
+    assert [each["status"] for each in specs] == [
+        "removed",
+        "changed",
+        "renamed",
+        "added",
+        "unchanged",
+    ]
+    assert specs[1]["changes"][0]["details"] == ["~ grade.sh", "  - exit 2", "  + exit 0"]
+    assert (
+        cli("diff", "--base", "HEAD", "gone", "--fail-on", "widened", "--fail-on", "weakened").code
+        == 1
+    )
+    assert cli("diff", "--base=--help").code == 2
+    assert not list(cli.work.rglob("ran"))
+
+
+def test_formats_and_exit_codes(cli):
+    cli.write("grade.sh", "a")
+    cli.write(
+        "old.yaml",
+        BASE.replace("grade.sh}", "grade.sh}, score: stdout").replace(
+            "cpu: 2", "cpu: 2, disk: 2GB"
+        ),
+    )
+    cli.write("bad.yaml", "prompt: 1")
+    cli.write(
+        "new.yaml", BASE.replace("0.8", "0.5").replace("Do it.", '"@all | \\e[2J\\n::error::x"')
+    )
+    text = cli("diff", "old.yaml", "new.yaml", "--fail-on", "widened").passed().stdout
+    assert "WEAKENED   pass_at: 0.8 → 0.5" in text and "\x1b" not in text and "\n::" not in text
+    assert 'WEAKENED   check "graded" score' in text and "disk: 2GB → unset" in text
+    ran = cli("diff", "old.yaml", "new.yaml", "--format", "markdown", "--fail-on", "any")
+    assert ran.code == 1 and "` + @all ¦ \\x1b[2J `" in ran.stdout
+    assert cli("diff", "old.yaml", "bad.yaml").code == 2
+    ran = cli("diff", "bad.yaml", "old.yaml", "--fail-on", "weakened")
+    assert ran.code == 1 and "not comparable" in ran.stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "content", "code"),
+    [
+        ("Do it.", "{from: ../private.csv}", "hush", 0),
+        ("Do it.", "{from: ../private.csv}", "{{ hush }}", 2),
+        ("grade.sh", "../private.csv", "hush", 0),
+        ("[{id: a}, {id: b, want: 2}]", "../private.csv", "id,hush\nhush,hush\n", 0),
+    ],
+)
+def test_files_outside_the_trees_are_not_shown(cli, old, new, content, code):
+    cli.write("private.csv", content)
+    for side, text in (("old", BASE), ("new", BASE.replace(old, new))):
+        cli.write(f"{side}/spec.yaml", text)
+        cli.write(f"{side}/grade.sh", "a")
+    ran = cli("diff", "old", "new")
+    assert ran.code == code and "outside the compared trees" in ran.text and "hush" not in ran.text

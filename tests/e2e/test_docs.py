@@ -1,0 +1,154 @@
+"""Follows the manual. Its complete specs run in test_shipped_specs.py, and its plug-ins in test_plugins.py.
+
+The tutorial is followed in test_tutorial.py.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import jsonschema
+import pytest
+import yaml
+
+from harness import ROOT, grader, need_program, spec
+from providers import KEY, Providers
+from vercel_eval.cli.main import cli as commands
+
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("examples/*/README.md")),
+]
+# These lines are only parsed here.
+ELSEWHERE = (
+    "specs/vercel-review.yaml",  # test_shipped_specs.py
+    "--backend docker",  # test_harbor_import.py
+    "--ray",  # test_ray.py
+    "--scope",  # needs a login
+    "examples/repository-tasks",  # test_repository_tasks.py and test_check.py
+    "examples/human-eval",  # test_human_eval.py
+    "examples/tau-bench",  # test_tau_bench.py
+    "--agent claude-code",  # test_presets.py
+    "coding-clis",  # needs a hosted model
+)
+
+
+def blocks(page, language):
+    return re.findall(rf"```(?:{language})\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def command_lines(page):
+    return re.findall(
+        r"^(?:\$ )?(?:\./)?(vercel-eval .*)$", "".join(blocks(page, "sh|console")), re.MULTILINE
+    )
+
+
+def runnable(page):
+    return [line for line in command_lines(page) if not any(each in line for each in ELSEWHERE)]
+
+
+def set_the_scene(cli, text):
+    """The files and runs that the commands in `text` take for granted."""
+    greets = spec(
+        plan=[{"respond": "hello"}], checks=[{"name": "greets", "response": {"equals": "hello"}}]
+    )
+    for name in ("spec.yaml", "old.yaml", "new.yaml", "evals/greets.yaml"):
+        cli.write(name, greets)
+    cli.write("note.yaml", blocks(PAGES[0], "yaml")[0])
+    if "report.yaml" in text:
+        plan = [{"write": "report.txt", "text": "All is well."}, {"respond": "It is written."}]
+        says = {"name": "says that it is written", "response": {"contains": "written"}}
+        state = {"report": {"read": "report.txt", "format": "text"}}
+        cli.write("report.yaml", spec(name="report", state=state, plan=plan, checks=[says]))
+    if "tasks/" in text:
+        shutil.copytree(ROOT / "tests/fixtures/harbor_tasks/greeting", cli.work / "tasks/greeting")
+        cli.write("tasks/greeting/environment/Dockerfile", "FROM base\n")
+    if "--base" in text:
+        need_program("git")
+        commit = "git init -qb main && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm a"
+        subprocess.run(commit, shell=True, cwd=cli.work, check=True)
+    for folder in {"RUN", "BEFORE", "AFTER", "shards/*"} & set(text.split()):
+        cli("run", "spec.yaml", "--output", folder.replace("*", "1")).passed()
+    if " last" in text:
+        cli("run", ROOT / "specs/hello.yaml", "--keep=always").passed()
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if runnable(page) and page.name != "tutorial.md"],
+    ids=lambda page: page.name,
+)
+def test_the_commands_of_a_page_work(cli, page, request):
+    lines = runnable(page)
+    set_the_scene(cli, " ".join(lines))
+    if any("--backend vercel" in line for line in lines):
+        cli.env |= request.getfixturevalue("standin").env
+    cli.write("bin/vercel", "#!/bin/sh\nexit 1\n").chmod(0o755)  # never the real CLI
+    path = f"{cli.work}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}"
+    cli.env |= {"GITHUB_STEP_SUMMARY": "summary.md", "PATH": path}
+    with Providers(cli) as providers:
+        for name in ("OPENAI", "ANTHROPIC"):
+            cli.env |= {f"{name}_API_KEY": KEY, f"{name}_BASE_URL": providers.script(name, "hello")}
+        for line in lines:
+            ran = cli.shell(line)
+            if " check " in line:  # the page shows a flawed eval, and what is said of it
+                shown = blocks(page, "console")[0].split("\n", 1)[1]
+                assert (ran.code, re.sub(r":\d+:\d+", "", ran.stdout.lstrip())) == (
+                    1,
+                    re.sub(r":\d+:\d+", "", shown),
+                )
+            else:
+                assert ran.code == 0, f"{line}\n{ran.text}"
+
+
+def test_the_python_example_works(cli):
+    cli.write("evals/a.yaml", spec(checks=[grader("false", "never")]))
+    ran = cli.shell(
+        shlex.join([sys.executable, "-c", *blocks(ROOT / "docs/api.md", "python")])
+    ).passed()
+    assert ran.stdout.count("fail ['never']\n") == 3
+
+
+def test_every_piece_of_a_spec_fits_the_schema():
+    schema = json.loads((ROOT / "schemas/spec.schema.json").read_text())
+    pieces = [yaml.safe_load(block) for page in PAGES for block in blocks(page, "yaml")]
+    assert len(pieces) > 15
+    for piece in pieces:
+        match piece:
+            case {"repos": _}:  # pre-commit's
+                continue
+            case {"install": _, "version": _}:  # a preset
+                whole = spec(agents={"mine": piece})
+            case [{"name": _}, *_]:
+                whole = spec(checks=piece)
+            case [*steps]:
+                whole = spec(plan=steps)
+            case {"calls": _} | {"effort": _}:
+                whole = spec(checks=[{"name": "a", **piece}])
+            case {"network": _}:
+                whole = spec(sandboxes={"agent": piece})
+            case _:
+                whole = spec() | piece
+        jsonschema.validate(whole, schema)
+
+
+def test_every_command_line_parses_and_every_link_leads_somewhere():
+    lines = [shlex.split(line, comments=True) for page in PAGES for line in command_lines(page)]
+    assert len(lines) > 10
+    for _, name, *arguments in lines:
+        command = commands.get_command(click.Context(commands), name)
+        assert command, name
+        command.make_parser(click.Context(command, **command.context_settings)).parse_args(
+            arguments
+        )
+    for page in PAGES:
+        prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
+        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
+            assert (page.parent / link).exists(), (page, link)

@@ -1,0 +1,203 @@
+"""`import harbor`, and its agreement with Harbor itself."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+import yaml
+
+from harness import ROOT, need
+from targets import in_docker
+from vercel_eval.importers.harbor.draft import literal
+from vercel_eval.spec.templates import render
+
+TASKS = ROOT / "tests" / "fixtures" / "harbor_tasks"
+
+
+def place(cli, *names):
+    dockerfile = (
+        (TASKS / "Dockerfile")
+        .read_text()
+        .replace("BASE", os.environ.get("VERCEL_EVAL_DOCKER_BASE", "base"))
+    )
+    for name in names:
+        shutil.copytree(TASKS / name, cli.work / "tasks" / name)
+        cli.write(f"tasks/{name}/environment/Dockerfile", dockerfile)
+
+
+def place_features(cli):
+    """Returns the rewards of each task's oracle and nop."""
+    place(cli, "greeting", "partial")
+    rewards = {"greeting": [1, 0], "partial": [0.75, 0]}
+    base = os.environ.get("VERCEL_EVAL_DOCKER_BASE", "base")
+    for name, files in yaml.safe_load((TASKS.parent / "harbor_features.yaml").read_text()).items():
+        rewards[name] = files.pop("rewards")
+        folders = {path.rpartition("solution/")[0] for path in files if "solution/" in path}
+        files = {f"{folder}instruction.md": "Do it." for folder in folders} | files
+        files.setdefault("environment/Dockerfile", (TASKS / "Dockerfile").read_text())
+        for path, text in files.items():
+            shebang = "#!/bin/bash\n" if path.endswith(".sh") else ""
+            cli.write(f"tasks/{name}/{path}", shebang + text.replace("BASE", base)).chmod(0o755)
+    return rewards
+
+
+@pytest.mark.slow
+def test_each_feature_gets_harbors_rewards(cli):
+    in_docker(None)
+    expected = place_features(cli)
+    assert (
+        "changes the score" not in cli("import", "harbor", "tasks", "--output=specs").passed().text
+    )
+    ran = cli.run(
+        cli.work / "specs",
+        "--backend=docker",
+        "--keep=never",
+        "--agent=plan",
+        "--agent=nop",
+        "--jobs=2",
+    )
+    found = {name: [] for name in expected}
+    for trial in ran.result["trials"]:
+        found[trial["spec"]].append(trial["score"] and round(trial["score"], 3))
+    assert found == expected, ran.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("agent", ["oracle", "nop"])
+def test_harbor_itself_gives_those_rewards(cli, agent):
+    in_docker(None)
+    harbor, compose = ROOT / ".tools/harbor/bin/harbor", ROOT / ".tools/conda/bin/docker-compose"
+    need(harbor.exists() and compose.exists(), "Harbor and Docker Compose")
+    expected = {name: both[agent == "nop"] for name, both in place_features(cli).items()}
+    # Compose would wait for its health checks, which Podman runs only under systemd.
+    del expected["sidecars"]
+    shutil.rmtree(cli.work / "tasks/sidecars")
+    (plugins := cli.folder / "docker" / "cli-plugins").mkdir(parents=True)
+    (plugins / "docker-compose").symlink_to(compose)
+    env = {**os.environ, "DOCKER_CONFIG": str(plugins.parent), "DOCKER_BUILDKIT": "0"}
+    command = [harbor, "run", "-p", "tasks", "-a", agent, "-y", "-q", "-o", "jobs"]
+    subprocess.run(command, cwd=cli.work, env=env, check=True, timeout=1200)
+    found = {}
+    for path in cli.work.glob("jobs/*/*/result.json"):
+        result = json.loads(path.read_text())
+        rewards = (result["verifier_result"] or {}).get("rewards")
+        name = result["task_name"].rpartition("/")[2]
+        found[name] = round(rewards["reward"], 3) if rewards else result["exception_info"]
+    assert found == expected
+
+
+def test_what_changes_the_score_blocks_the_spec_and_the_rest_is_one_line(cli):
+    place(cli, "notes", "greeting")
+    ran = cli("import", "harbor", "tasks").passed()
+    spec = yaml.safe_load((cli.work / "notes.yaml").read_text())
+    assert spec["sandboxes"]["server"]["services"]["notes"] == {
+        "run": ["python3", "server.py"],
+        "timeout": "5m",
+        "port": 8000,
+        "mcp": {"path": "/mcp"},
+    }
+    assert spec["sandboxes"]["agent"]["reach"] == ["server.notes", "legacy.legacy"]
+    assert spec["sandboxes"]["agent"]["env"] == {
+        "TOKEN": "{{ secrets.NOTES_TOKEN }}",
+        "LEVEL": "info",
+    }
+    assert spec["agent"]["tools"] == ["terminal", "process", "files", "notes.*", "files-mcp.*"]
+    assert spec["agent"]["user"] == {"say": ["Count the notes into count.txt.\n"]}
+    assert (spec["agent"]["timeout"], spec["agent"]["run_as"]) == (120, "worker")
+    assert "/app/count.txt" in spec["artifacts"]
+    (harmless,) = [line for line in ran.stdout.splitlines() if "harmless" in line]
+    assert "storage_mb" in harmless and "LEVEL" in harmless
+    assert len(spec["blocked"]) == ran.stdout.count("changes the score") == 4
+    refused = cli.run(cli.work / "notes.yaml", env={"NOTES_TOKEN": "abcdefgh"})
+    assert refused.code == 2
+    for lost in ("sse", "gpus", "colour", "docker pull legacy"):
+        assert lost in str(spec["blocked"]) and lost in refused.stderr
+    assert "blocked" not in (cli.work / "greeting.yaml").read_text()
+
+
+def test_a_hosted_server_and_skills_are_carried_over(cli):
+    place(cli, "greeting")
+    server = 'name = "crm", transport = "http", url = "https://crm.example/mcp"'
+    header = 'headers = {Authorization = "Bearer ${CRM}"}'
+    settings = f'[environment]\nskills_dir = "/skills"\nmcp_servers = [{{{server}, {header}}}]'
+    cli.write("tasks/greeting/task.toml", settings)
+    cli("import", "harbor", "tasks").passed()
+    spec = yaml.safe_load((cli.work / "greeting.yaml").read_text())
+    assert spec["servers"]["crm"]["headers"] == {"Authorization": "Bearer {{ secrets.CRM }}"}
+    assert spec["sandboxes"]["agent"]["env"] == {"SKILLS_DIR": "/skills"}
+    assert "/skills" in spec["agent"]["system"] and "blocked" not in spec
+
+
+def test_the_instruction_is_a_block_without_its_canary_and_is_never_overwritten(cli):
+    place(cli, "greeting")
+    assert "changes the score" not in cli("import", "harbor", "tasks").passed().text
+    text = (cli.work / "greeting.yaml").read_text()
+    instruction = (TASKS / "greeting" / "instruction.md").read_text().partition("\n\n")[2]
+    assert "prompt: |" in text and render(yaml.safe_load(text)["prompt"], {}) == instruction
+    cli.write("greeting.yaml", "mine")
+    assert (
+        cli("import", "harbor", "tasks").code == 2
+        and (cli.work / "greeting.yaml").read_text() == "mine"
+    )
+
+
+def test_compose_variables_and_build_stages(cli):
+    place(cli, "greeting")
+    values = {
+        "$TOKEN/${KEY:?need}": "t/k",
+        "$${HOME} $$HOME 5$": "${HOME} $HOME 5$",
+        "{${KEY}} {{ a }} {# b {%": "{k} {{ a }} {# b {%",
+        "${A:-${KEY}}${B:+b}{${C-%}": "k{%",
+    }
+    environment = {f"V{number}": value for number, value in enumerate(values)}
+    cli.write(
+        "tasks/greeting/environment/docker-compose.yaml",
+        {"services": {"main": {"environment": environment}}},
+    )
+    cli.write(
+        "tasks/greeting/environment/Dockerfile", "from base as first\nentrypoint early\nfrom base\n"
+    )
+    cli("import", "harbor", "tasks").passed()
+    spec = yaml.safe_load((cli.work / "greeting.yaml").read_text())
+    assert "services" not in spec["sandboxes"]["agent"]
+    env = render(spec["sandboxes"]["agent"]["env"], {"secrets": {"TOKEN": "t", "KEY": "k"}})
+    assert [env[name] for name in environment] == list(values.values()) and spec["secrets"] == [
+        "KEY",
+        "TOKEN",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["{{ a }}", "{{{% b", "{% raw %}{{ a }}{% endraw %} {{{", "{{ a }} {"]
+)
+def test_braces_stay_text(text):
+    assert render(literal(text), {}) == text
+
+
+@pytest.mark.parametrize(
+    ("toml", "said"),
+    [
+        (None, "no Harbor task"),
+        ("[agent", "not valid TOML"),
+        ("environment = 3", "must be a table"),
+    ],
+)
+def test_bad_input_is_refused(cli, toml, said):
+    cli.write("tasks/bad/task.toml" if toml else "tasks/readme", toml or "")
+    ran = cli("import", "harbor", "tasks")
+    assert ran.code == 2 and said in ran.stderr and not list(cli.work.glob("*.yaml"))
+
+
+def test_files_that_git_does_not_track_are_named(cli):
+    place(cli, "greeting")
+    subprocess.run(["git", "init", "-q"], cwd=cli.work, check=True)
+    ran = cli("import", "harbor", "tasks")
+    assert ran.code == 2 and "git add" in ran.stderr
+    subprocess.run(["git", "add", "tasks"], cwd=cli.work, check=True)
+    cli.write("tasks/greeting/tests/new.py", "")
+    assert (
+        "new.py is not copied: not tracked"
+        in cli("import", "harbor", "tasks", "--output=again").passed().stdout
+    )

@@ -1,0 +1,205 @@
+"""The HTML report, in real browsers."""
+
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from browser import browse, chromium, firefox
+from contest import NASTY, contest
+from harness import SERVERS, Cli, eventually, spec
+from providers import KEY, Providers, Say
+from vercel_eval.text import printable
+
+expect.set_options(timeout=30_000)
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def contested(tmp_path_factory):
+    """The run's folder. Its page lies beside it."""
+    cli = Cli(tmp_path_factory.mktemp("page"))
+    ran = cli.run(contest(), "--keep=never", "--retries=1")
+    cli("report", ran.dir, "--output", ran.dir.with_suffix(".html")).passed()
+    return ran.dir
+
+
+def page_of(cli, *runs):
+    cli("report", *runs).passed()
+    return cli.work / "report.html"
+
+
+def count(page):
+    return expect(page.locator("#count"))
+
+
+def heading(page):
+    return expect(page.locator("#detail h2"))
+
+
+def test_a_reader_finds_who_is_best_and_what_broke(browser, contested):
+    with browse(browser, contested.with_suffix(".html")) as page:
+        good, poor = page.locator(".standings tbody tr").all_text_contents()
+        assert good.startswith("good87.5%") and "over 8 of 9 cases" in good
+        assert poor.startswith("poor12.5%") and "-75.0 points, beyond noise" in poor
+        assert "4 trials had to be retried" in page.text_content(".standings")
+        page.locator("#why a").first.click()
+        count(page).to_have_text("14 of 36 trials")
+        heading(page).to_have_text("none · poorfail")
+        for words in ("below pass_at 1", "agrees (weight 1)", "spec.yaml:", "it said no"):
+            assert words in page.text_content("#detail")
+        page.select_option("#beside", "test.none.good.2")
+        heading(page).to_have_text(["none · poorfail", "none · goodfail"])
+        page.locator("#best a", has_text="hard").click()
+        count(page).to_have_text("24 of 36 trials")
+
+        page.click("#clear")
+        page.select_option("#agent", "good")
+        page.select_option("#status", "fail")
+        count(page).to_have_text("2 of 36 trials")
+        page.select_option("#status", "")
+        page.type("#search", "walrus hard-3")
+        count(page).to_have_text("2 of 36 trials")
+        page.locator(".chip").last.click()
+        expect(page.locator("#detail")).to_contain_text("test.hard-3.good.2")
+        page.reload()
+        count(page).to_have_text("2 of 36 trials")
+        assert page.input_value("#search") == "walrus hard-3"
+        assert "test.hard-3.good.2" in page.text_content("#detail")
+        page.evaluate("history.back()")
+        expect(page.locator("#detail")).to_contain_text("test.hard-3.good.1")
+        page.evaluate("history.back()")
+        count(page).to_have_text("2 of 36 trials")
+        expect(page.locator("#search")).to_have_value("")
+
+
+def test_it_works_by_keyboard_and_on_a_phone(browser, contested):
+    with browse(browser, contested.with_suffix(".html"), width=375) as page:
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        heading(page).to_have_text("broken · gooderror")
+        for words in ("- run:", "end of seed.log", "no broken here", "retried after", "pooryes"):
+            assert words in page.text_content("#detail")
+        page.keyboard.press("j")
+        expect(page.locator("#detail")).to_contain_text("test.broken.good.2")
+        page.click("#clear")
+        count(page).to_have_text("36 of 36 trials")
+        page.locator(".chip[tabindex='0']").focus()
+        page.keyboard.press("ArrowDown")
+        heading(page).to_have_text("hard-0 · goodpass")
+        assert page.evaluate("document.activeElement.title").startswith("hard-0, good")
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_text_stays_text_and_lost_folders_are_named(browser, cli):
+    task = spec(
+        cases=[{"id": value, "v": value, "tags": [value]} for value in ["lost", *NASTY]],
+        seed=[{"write": "note", "json": {"it": "before"}}],
+        state={"note": {"read": "note"}},
+        plan=[{"write": "note", "json": {"it": "{{ v }}"}}, {"respond": "{{ v }}"}],
+        checks=[{"name": NASTY[1], "response": {"equals": "good"}}],
+    )
+    ran = cli.run(task, "--keep=never")
+    shutil.rmtree(ran.dir / ran.result["trials"][0]["dir"])
+    with browse(browser, page_of(cli, ran.dir)) as page:
+        assert "lacks the folders of 1 trial" in page.text_content(".warning")
+        assert "folder of this trial is missing" in page.text_content("#detail")
+        for value in map(printable, NASTY):
+            page.select_option("#tag", value)
+            expect(page.locator("#grid tbody th")).to_have_text(value)
+            assert page.locator(".said pre").last.text_content() == value
+            assert page.locator(".removed, .added").all_text_contents() == [
+                "$.itbefore",
+                f"$.it{value}",
+            ]
+        assert (page.locator(".phase").count(), page.locator("img").count()) == (7, 0)
+
+
+def test_models_judges_and_relayed_programs(browser, cli):
+    script = 'for n in 1 2; do\n  echo "$n"\ndone'
+    ask = {
+        "path": "/v1/chat/completions",
+        "body": {"messages": [{"role": "user", "content": "Hi"}]},
+    }
+    client = "{% raw %}" + (SERVERS / "relay_client.py").read_text() + "{% endraw %}"
+    with Providers(cli) as providers:
+        acts = Say(calls=[("terminal__run", {"command": script})], reasoning="Count first.")
+        program = {
+            "run": ["python3", "-c", client, "{% raw %}" + json.dumps([ask]) + "{% endraw %}"],
+            "model": providers.model("relayed", "Relayed words."),
+        }
+        judge = providers.model("judge", json.dumps({"reason": "It is polite.", "passed": True}))
+        task = spec(
+            agent={"tools": ["terminal"]},
+            agents={
+                "bare": {"model": providers.model("bare", acts, "Done.")},
+                "program": {"command": program},
+            },
+            checks=[{"name": "polite", "judge": {"rubric": "Polite?", "model": judge}}],
+        )
+        ran = cli.run(task, env={"OPENAI_API_KEY": KEY}).passed()
+    with browse(browser, page_of(cli, ran.dir)) as page:
+        assert "$0.000700" in page.text_content(".standings tbody tr")  # the judge's is not in it
+        cheap, dear = sorted(
+            float(each.get_attribute("cx")) for each in page.locator("circle").all()
+        )
+        assert cheap < dear
+        assert page.text_content(".argument pre") == script
+        assert page.text_content(".thought pre") == "Count first."
+        assert page.text_content(".checks .pass pre") == "It is polite."
+        page.keyboard.press("j")
+        expect(page.locator("#detail")).to_contain_text("Relayed words.")
+    with firefox() as driver:
+        driver.get((cli.work / "report.html").as_uri())
+        assert len(driver.find_elements("css selector", "circle")) == 2
+        assert driver.find_element("css selector", ".argument pre").text == script
+        assert "It is polite." in driver.find_element("id", "detail").text
+
+
+def test_firefox_keeps_the_filters_and_the_trial(contested):
+    with firefox() as driver:
+
+        def find(selector):
+            return driver.find_element("css selector", selector)
+
+        def shows(id, words):
+            eventually(lambda: words in find(f"#{id}").text)
+
+        driver.get(contested.with_suffix(".html").as_uri())
+        shows("best", "87.5%")
+        find("#why a").click()
+        shows("count", "14 of 36 trials")
+        find("#search").send_keys("walrus hard-3")
+        shows("count", "2 of 36 trials")
+        find("#next").click()
+        shows("detail", "test.hard-3.poor.2")
+        driver.refresh()
+        shows("detail", "test.hard-3.poor.2")
+        shows("count", "2 of 36 trials")
+        assert find("#search").get_property("value") == "walrus hard-3"
+        driver.back()
+        shows("detail", "test.hard-3.poor.1")
+
+
+def test_ten_thousand_trials(browser, cli, contested):
+    big = shutil.copytree(contested, cli.folder / "big")
+    result = json.loads((big / "result.json").read_text())
+    trial = next(each for each in result["trials"] if each["status"] == "fail")
+    trial["checks"][0]["detail"] = "long " * 1000
+    result["trials"] = [trial | {"id": f"t{n}", "case": f"case-{n}"} for n in range(10_000)]
+    (big / "result.json").write_text(json.dumps(result))
+    assert len(cli("report", big, "--format", "markdown").passed().stdout) < 65_000
+    with browse(browser, page_of(cli, big)) as page:
+        assert page.locator(".chip").count() == 600
+        page.click("#more")
+        assert page.locator(".chip").count() == 1200
+        page.fill("#search", "case-9999")
+        heading(page).to_contain_text("case-9999")

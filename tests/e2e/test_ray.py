@@ -1,0 +1,218 @@
+"""A real two-node Ray cluster, in a network namespace that has nothing but loopback."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from harness import eventually, grader, need, need_program, running, sleeper, spec
+
+ADDRESS = "127.0.0.1:6379"
+ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_memory_monitor_refresh_ms": "0"}
+ENV |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}  # for this cluster alone
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    ray = Path(sys.executable).with_name("ray")
+    need(ray.exists(), "the ray extra")
+    for program in ("unshare", "nsenter", "ip"):
+        need_program(program)
+    script = "ip link set lo up && echo up && exec cat"
+    holder = subprocess.Popen(
+        ["unshare", "-rn", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    started, root = (
+        [holder],
+        Path(tempfile.mkdtemp(prefix="ray", dir="/tmp")),
+    )  # short, for Ray's sockets
+    try:
+        need(holder.stdout.readline(), "network namespaces")
+        inside = ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
+        common = [
+            "--block",
+            "--node-ip-address=127.0.0.1",
+            "--num-cpus=1",
+            "--object-store-memory=80000000",
+        ]
+        head = ["--head", "--port=6379", "--include-dashboard=false", f"--temp-dir={root}/t"]
+        for name, flags in (("a", head), ("b", [f"--address={ADDRESS}"])):
+            own = {
+                "XDG_STATE_HOME": f"{root}/{name}/state",
+                "XDG_CACHE_HOME": f"{root}/{name}/cache",
+            }
+            log = root / f"{name}.log"
+            with log.open("w") as file:
+                env = os.environ | ENV | own | {"PYTHONUNBUFFERED": "1"}
+                command = [*inside, ray, "start", *common, *flags]
+                started.append(
+                    subprocess.Popen(command, env=env, cwd=root, stdout=file, stderr=file)
+                )
+            eventually(
+                lambda log=log: (
+                    "runtime started" in log.read_text() or started[-1].poll() is not None
+                )
+            )
+            assert started[-1].poll() is None, log.read_text()
+        yield SimpleNamespace(root=root, nodes=started[1:], how={"prefix": inside, "env": ENV})
+    finally:
+        for process in started:
+            with suppress(psutil.Error):
+                for child in psutil.Process(process.pid).children(recursive=True):
+                    with suppress(psutil.Error):
+                        child.kill()
+            process.kill()
+            process.communicate()
+        shutil.rmtree(root, ignore_errors=True)
+
+
+def assert_nothing_left(cluster, ran):
+    assert {each["state"] for each in ran.read("resources.json")} == {"removed"}
+    for folder in ("sandboxes", "ray"):
+        assert not list(cluster.root.glob(f"*/state/vercel-eval/{folder}/*"))
+
+
+@pytest.mark.slow
+def test_a_killed_worker_loses_no_trial(cli, cluster):
+    data, nap = cli.write("data.txt", "shipped"), "sleep 1.5017"
+    content = spec(
+        seed=[{"write": "data.txt", "from": "data.txt"}],
+        plan=[{"run": nap}],
+        checks=[grader("grep -q shipped data.txt")],
+    )
+    run = cli.start(content, "--ray", ADDRESS, "--trials", 4, **cluster.how)
+    run.reach("run.start")
+    data.unlink()
+    (cli.work / "spec.yaml").unlink()
+
+    def busy_worker():
+        nodes = {node.pid for node in cluster.nodes}
+        for process in running(nap):
+            with suppress(psutil.Error):
+                if nodes & {each.pid for each in process.parents()}:
+                    return next(
+                        each for each in process.parents() if each.cmdline()[0].startswith("ray::")
+                    )
+        return None
+
+    eventually(busy_worker, 30).kill()
+    ran = run.finish().passed()
+    trials, events = ran.result["trials"], run.events()
+    assert sorted(each["trial"] for each in events if each["type"] == "trial.end") == [
+        each["id"] for each in trials
+    ]
+    assert sorted(len(each["attempts"]) for each in trials) == [0, 0, 0, 1]
+    assert len({each["node"] for each in events if "node" in each}) == 2
+    assert all(ran.read(f"{each['dir']}/trajectory.json") for each in trials)
+    assert "raylet" not in ran.stdout
+    assert not cli.local_sandboxes()
+    assert_nothing_left(cluster, ran)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_leaves_nothing(cli, cluster, number):
+    nap = sleeper()
+    run = cli.start(
+        spec(plan=[{"run": nap}]), "--ray", ADDRESS, "--trials", 4, "--jobs", 3, **cluster.how
+    )
+    run.reach("phase.start", phase="run")
+    homes = [{"XDG_STATE_HOME": f"{cluster.root}/{node}/state"} for node in "ab"]
+    said = "".join(
+        cli("cleanup", env=home, prefix=cluster.how["prefix"]).passed().stdout for home in homes
+    )
+    assert "its run is still going" in said and "removed" not in said
+    run.process.send_signal(number)
+    ran = run.finish()
+    assert ran.result["status"] == "interrupted"
+    assert "SIGTERM received" not in ran.text
+    assert not running(nap)
+    assert_nothing_left(cluster, ran)
+
+
+def test_a_sandbox_on_another_node_is_not_taken_for_removed(cli):
+    ran = cli.run(spec()).passed()
+    with (ran.dir / "events.jsonl").open("a") as events:
+        print(
+            json.dumps({"type": "resource", "name": "ve-far", "state": "leaked", "node": "n1"}),
+            file=events,
+        )
+    for command in (["cleanup"], ["run", "--resume"]):
+        said = cli(*command, ran.dir).passed().stdout
+        assert "left alone" in said and "Ray node n1" in said
+    assert ran.read("resources.json")[-1]["state"] == "leaked"
+
+
+@pytest.mark.parametrize(
+    ("address", "message"),
+    [(ADDRESS, "on Ray node 127.0.0.1: without isolation"), ("127.0.0.1:1", "cannot reach")],
+)
+@pytest.mark.slow
+def test_refusals_come_before_the_run_folder(cli, cluster, address, message):
+    ran = cli.run(
+        spec(agent={"command": {"run": "true"}}),
+        "--ray",
+        address,
+        "--isolation",
+        "none",
+        **cluster.how,
+    )
+    assert (ran.code, ran.dir.exists()) == (2, False), ran.text
+    assert message in " ".join(ran.text.split())
+
+
+@pytest.mark.slow
+def test_checks_on_the_attempt_work_on_a_worker(cli, cluster):
+    said = {"turn": "joined", "contains": ["TOTAL", 4], "ignore_case": True, "tolerance": 0.5}
+    checks = [
+        {"name": "said", "response": said},
+        {"name": "quick", "effort": {"finished": True, "steps": 1, "seconds": 600}},
+        grader('grep Total "$RESPONSE_FILE"'),
+    ]
+    content = spec(plan=[{"respond": "Total: 4.5"}], checks=checks)
+    ran = cli.run(content, "--ray", ADDRESS, **cluster.how).passed()
+    assert "agent_seconds" in ran.trial
+
+
+@pytest.mark.slow
+def test_workers_get_each_cases_own_world(cli, cluster):
+    base = spec(
+        cases={"folders": "tasks/*"},
+        images={"own": {"copy": {"built": "tasks/{{ id }}/word"}}},
+        sandboxes={"main": {"image": "own"}},
+        seed=[{"write": "seeded", "from": "tasks/{{ id }}/word"}],
+        plan=[{"run": "cat built seeded", "save": "words"}, {"respond": "{{ words.stdout }}"}],
+        checks=[{"name": "own", "response": {"equals": "{{ id }}{{ id }}"}}],
+    )
+    cli.write("shared/base.yaml", base)
+    for id in "ab":
+        cli.write(f"shared/tasks/{id}/word", id)
+    content = {"extends": "shared/base.yaml", "name": "heir"}
+    ran = cli.run(content, "--ray", ADDRESS, **cluster.how).passed()
+    assert [each["case"] for each in ran.result["trials"]] == ["a", "b"]
+
+
+@pytest.mark.slow
+def test_workers_share_the_plans_outcome_and_the_seed_reading(cli, cluster):
+    content = spec(
+        plan=[{"write": "s.json", "json": [1]}],
+        state={"s": {"read": "s.json", "default": [], "store": "changes"}},
+        checks=[{"name": "same", "state": {"of": "s", "same_as": "plan"}}],
+    )
+    flags = ["--agent=plan", "--agent=nop", "--trials=2"]
+    ran = cli.run(content, "--ray", ADDRESS, *flags, **cluster.how)
+    assert [each["status"] for each in ran.result["trials"]] == ["pass", "pass", "fail", "fail"]
+    assert len(list(ran.dir.glob("trials/*/reference"))) == len(list(ran.dir.glob("states/*"))) == 1
+    assert_nothing_left(cluster, ran)
+    content["scoring"]["checks"][0]["state"]["ignore"] = ["$[0]"]
+    cli("regrade", ran.dir, cli.write("spec.yaml", content)).passed()

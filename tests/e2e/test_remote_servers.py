@@ -1,0 +1,187 @@
+"""`servers`, `teardown` and `jobs`: an MCP server that all trials share."""
+
+import json
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from harness import spec
+
+TOKEN = "crm-token-0123456789"
+
+
+class Crm(BaseHTTPRequestHandler):
+    def do_POST(self):
+        crm = self.server
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        tool = request.get("params", {}).get("name")
+        if self.headers["Authorization"] != f"Bearer {TOKEN}":
+            return self.reply(401)
+        if tool == "add" and crm.troubles:
+            trouble = crm.troubles.pop(0)
+            return trouble and self.reply(trouble)
+        if "id" not in request:
+            return self.reply(202)
+        result = self.result(request["method"], request.get("params", {}))
+        outcome = {"result": result} if result else {"error": {"code": -32601, "message": "no"}}
+        return self.reply(200, {"jsonrpc": "2.0", "id": request["id"], **outcome})
+
+    def result(self, method, params):
+        crm = self.server
+        if method == "initialize":
+            about = {"name": "crm", "version": "1"}
+            return {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": about,
+            }
+        if method == "tools/list":
+            return {
+                "tools": [
+                    {"name": name, "inputSchema": {"type": "object"}}
+                    for name in ("add", "list", "reset", "whoami")
+                ]
+            }
+        if method != "tools/call":
+            return None
+        crm.calls.append(params["name"])
+        if params["name"] == "add":
+            crm.leads.append(params["arguments"]["name"])
+            time.sleep(0.2)  # time for a trial that runs beside this one to get in its way
+        if params["name"] == "reset":
+            crm.leads.clear()
+        said = (
+            self.headers["Authorization"] if params["name"] == "whoami" else json.dumps(crm.leads)
+        )
+        return {"content": [{"type": "text", "text": said}]}
+
+    def reply(self, status, body=None):
+        data = json.dumps(body).encode() if body else b""
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(data)))
+        self.send_header("Location", self.server.elsewhere)
+        self.end_headers()
+        self.wfile.write(data)
+
+    def log_message(self, *_):
+        pass
+
+
+def start_crm():
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Crm)
+    server.leads, server.calls, server.troubles = [], [], []
+    server.url = server.elsewhere = f"http://127.0.0.1:{server.server_port}/mcp"
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return server
+
+
+@pytest.fixture
+def crm(cli):
+    cli.env["CRM"] = TOKEN
+    with start_crm() as server:
+        yield server
+        server.shutdown()
+
+
+def task(crm, **rest):
+    parts = {
+        "secrets": ["CRM"],
+        "servers": {
+            "crm": {"url": crm.url, "headers": {"Authorization": "Bearer {{ secrets.CRM }}"}}
+        },
+        "state": {"leads": {"call": "crm.list"}},
+        "teardown": [{"call": "crm.reset"}],
+        "plan": [{"call": "crm.add", "args": {"name": "Ada"}}],
+        "checks": [{"name": "added", "state": {"of": "leads", "equals": ["Ada"]}}],
+    }
+    return spec(**parts | rest)
+
+
+def test_calls_are_filtered_recorded_and_redacted(cli, crm):
+    plan = [
+        {"call": "crm.add", "args": {"name": "Ada"}},
+        {"call": "crm.reset", "may_fail": True},
+        {"call": "crm.whoami"},
+        {"run": "env; cat /proc/*/environ; true"},
+    ]
+    ran = cli.run(task(crm, plan=plan, agent={"tools": ["crm.*", "!crm.reset"]})).passed()
+    assert crm.calls == ["list", "add", "whoami", "list", "reset"]
+    recorded = json.dumps(ran.trial_file("trajectory.json"))
+    assert recorded.count("[secret CRM]") == 1 and "crm.add" in recorded
+    for file in filter(lambda path: path.is_file(), ran.dir.rglob("*")):
+        assert TOKEN.encode() not in file.read_bytes(), file
+
+
+@pytest.mark.slow
+def test_trials_take_turns_and_each_tears_down_even_after_an_error(cli, crm):
+    breaks = {"run": ["test", "{{ id }}", "!=", "2"]}
+    seed = [{"call": "crm.add", "args": {"name": "Bo"}}, breaks]
+    checks = [{"name": "added", "state": {"of": "leads", "equals": ["Bo", "Ada"]}}]
+    cases = [{"id": str(number)} for number in range(1, 5)]
+    ran = cli.run(task(crm, jobs=1, cases=cases, seed=seed, checks=checks), "--jobs=4")
+    assert [trial["status"] for trial in ran.result["trials"]] == ["pass", "error", "pass", "pass"]
+    assert crm.leads == []
+
+
+def test_a_failed_teardown_is_an_error_that_keeps_the_score_and_the_later_steps_run(cli, crm):
+    ran = cli.run(task(crm, teardown=[{"run": "echo stuck >&2; exit 1"}, {"call": "crm.reset"}]))
+    assert ran.outcome == (3, "error", "cleanup") and ran.trial["score"] == 1
+    assert "stuck" in ran.trial["failure"]["message"] and crm.leads == []
+
+
+def test_what_a_failed_teardown_has_left_earns_the_next_trial_nothing(cli, crm):
+    cases = [{"id": "untidy"}, {"id": "idle", "plan": [{"run": "true"}]}, {"id": "later"}]
+    teardown = [
+        {"run": ["test", "{{ id }}", "!=", "untidy"]},
+        {"call": "crm.reset", "when": "{{ id != 'untidy' }}"},
+    ]
+    ran = cli.run(task(crm, jobs=1, cases=cases, teardown=teardown))
+    endings = [(trial["status"], trial["failed_phase"]) for trial in ran.result["trials"]]
+    assert endings == [("error", "cleanup"), ("error", "seed"), ("pass", None)]
+
+
+def test_an_interrupted_trial_tears_down(cli, crm):
+    plan = [{"call": "crm.add", "args": {"name": "Ada"}}, {"run": "sleep 600"}]
+    running = cli.start(task(crm, plan=plan))
+    running.reach("phase.start", phase="run")
+    running.process.terminate()
+    running.finish()
+    assert crm.calls[-1] == "reset"
+
+
+@pytest.mark.slow
+def test_a_busy_server_is_asked_again(cli, crm):
+    crm.troubles = [429, 503]
+    cli.run(task(crm)).passed()
+
+
+@pytest.mark.parametrize("trouble", [502, 401, None], ids=str)
+def test_an_outage_is_an_error_whatever_the_agent_makes_of_it(cli, crm, trouble):
+    crm.troubles = [trouble]
+    plan = [{"call": "crm.add", "args": {"name": "Ada"}, "may_fail": True}]
+    ran = cli.run(
+        task(crm, plan=plan, checks=[{"name": "same", "state": {"of": "leads", "unchanged": True}}])
+    )
+    assert ran.outcome == (3, "error", "run")
+    assert "server `crm` cannot be reached" in ran.trial["failure"]["message"]
+
+
+def test_a_redirect_takes_the_headers_to_no_other_server(cli, crm):
+    with start_crm() as other:
+        crm.troubles, crm.elsewhere = [307], other.url
+        ran = cli.run(task(crm))
+        other.shutdown()
+    assert ran.trial["status"] != "pass" and other.calls == []
+
+
+@pytest.mark.slow
+def test_a_server_that_is_not_there_is_an_error_in_deploy(cli, crm):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        crm.url = f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"
+        ran = cli.run(task(crm))
+    assert ran.outcome == (3, "error", "deploy") and "cannot be reached" in ran.stdout

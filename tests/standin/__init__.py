@@ -1,1 +1,0 @@
-"""A loopback stand-in for the Vercel Sandbox API. Tests use `handle.Standin`; `python tests/standin` runs it alone."""

@@ -1,0 +1,227 @@
+"""Drives the real command, and looks for what it leaves behind."""
+
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+
+from vercel_eval.spec.expand import expanded
+
+ROOT = Path(__file__).resolve().parents[2]
+SERVERS = ROOT / "tests" / "support" / "servers"
+COMMAND = [sys.executable, "-I", "-m", "vercel_eval"]
+NEED_DATA = {"human-eval", "tau-bench"}
+ALWAYS = {"name": "always", "response": {"not_contains": "never said"}}
+
+
+def need(condition, what):
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def need_program(name):
+    need(shutil.which(name), name)
+
+
+def self_contained(pattern):
+    """Specs of the repository, apart from the recipes that need a benchmark's own data."""
+    return [path for path in sorted(ROOT.glob(pattern)) if path.parent.name not in NEED_DATA]
+
+
+def shipped(pattern):
+    """Specs of the repository, as parameters. Those that install packages are slow."""
+
+    def param(path):
+        installs = re.search("pip:|npm:", expanded(path, case=None))
+        return pytest.param(
+            path, id=str(path.relative_to(ROOT)), marks=[pytest.mark.slow] * bool(installs)
+        )
+
+    return [param(path) for path in self_contained(pattern)]
+
+
+def spec(*, plan=(), checks=(ALWAYS,), agent=None, pass_at=1, **rest):
+    return {
+        "version": 1,
+        "name": "test",
+        "prompt": "Do it.",
+        "agent": {"plan": list(plan), **(agent or {})},
+        "scoring": {"checks": list(checks), "pass_at": pass_at},
+        **rest,
+    }
+
+
+def grader(run, name="grader", **options):
+    return {"name": name, "command": {"run": run, **options}}
+
+
+def server(file, *arguments, **options):
+    """A service that runs one of tests/support/servers, with nothing to copy in."""
+    source = "{% raw %}" + (SERVERS / file).read_text() + "{% endraw %}"
+    return {"run": ["python3", "-c", source, *arguments], "mcp": "stdio", **options}
+
+
+def with_notes(*arguments, **options):
+    """`sandboxes` with the plain notes server in `env`, and an agent sandbox."""
+    return {"env": {"services": {"notes": server("notes.py", *arguments, **options)}}, "agent": {}}
+
+
+def sleeper():
+    """A command that no other process on the machine runs."""
+    return f"sleep {random.randrange(10**6, 10**7)}"
+
+
+def running(text):
+    found = []
+    for process in psutil.process_iter(["cmdline", "cwd", "status"]):
+        if (
+            process.info["status"] != "zombie"
+            and text in f"{' '.join(process.info['cmdline'] or ())} {process.info['cwd']}"
+        ):
+            found.append(process)
+    return found
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+@dataclass
+class Ran:
+    code: int
+    stdout: str
+    stderr: str
+    dir: Path | None = None
+
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+    def read(self, name):
+        return json.loads((self.dir / name).read_text())
+
+    @property
+    def result(self):
+        return self.read("result.json")
+
+    @property
+    def trial(self):
+        (trial,) = self.result["trials"]
+        return trial
+
+    def trial_file(self, name):
+        return self.read(f"{self.trial['dir']}/{name}")
+
+    @property
+    def checks(self):
+        return {check["name"]: check for check in self.trial["checks"]}
+
+    @property
+    def outcome(self):
+        """The exit code, the status and the phase that failed."""
+        assert (self.dir / "result.json").exists(), self.text
+        return self.code, self.trial["status"], self.trial["failed_phase"]
+
+    def passed(self):
+        assert self.code == 0, self.text
+        return self
+
+
+class Running:
+    def __init__(self, process, dir):
+        self.process, self.dir = process, dir
+
+    def events(self):
+        path = self.dir / "events.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [json.loads(line) for line in lines]
+
+    def reach(self, type, **fields):
+        def reached():
+            ended = self.process.poll() is not None
+            found = [
+                each for each in self.events() if {"type": type, **fields}.items() <= each.items()
+            ]
+            assert found or not ended, self.finish().text
+            return found
+
+        return eventually(reached, 180)[0]
+
+    def finish(self):
+        stdout, stderr = self.process.communicate(timeout=1200)
+        assert "Traceback" not in stderr or "  | " in stderr, stderr
+        return Ran(self.process.returncode, stdout or "", stderr, self.dir)
+
+
+class Cli:
+    def __init__(self, folder):
+        self.folder = folder
+        self.state = folder / "state"
+        self.work = folder / "work"
+        self.work.mkdir()
+        self.env = {"XDG_STATE_HOME": str(self.state), "XDG_CONFIG_HOME": str(folder / "config")}
+        self.flags = []
+        self.started = []
+
+    def spawn(self, *arguments, prefix=(), python=(), **options):
+        return self._launch(
+            [*prefix, COMMAND[0], *python, *COMMAND[1:], *map(str, arguments)], **options
+        )
+
+    def shell(self, line):
+        return self._launch(["sh", "-c", line]).finish()
+
+    def _launch(
+        self, command, env=None, dir=None, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+    ):
+        merged = {
+            name: value
+            for name, value in {**os.environ, **self.env, **(env or {})}.items()
+            if value is not None
+        }
+        pipes = {"stdout": stdout, "stderr": subprocess.PIPE}
+        self.started.append(
+            subprocess.Popen(command, cwd=self.work, env=merged, stdin=stdin, text=True, **pipes)
+        )
+        return Running(self.started[-1], dir)
+
+    def __call__(self, *arguments, **options):
+        return self.spawn(*arguments, **options).finish()
+
+    def write(self, name, content):
+        path = self.work / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not isinstance(content, str | bytes):
+            content = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def start(self, content, *flags, **options):
+        path = content if isinstance(content, Path) else self.write("spec.yaml", content)
+        output = self.folder / f"run-{len(self.started)}"
+        return self.spawn(
+            "run", path, "--output", output, *self.flags, *flags, dir=output, **options
+        )
+
+    def run(self, content, *flags, **options):
+        return self.start(content, *flags, **options).finish()
+
+    def own_cache(self):
+        self.env["XDG_CACHE_HOME"] = str(self.folder / "cache")
+
+    def local_sandboxes(self):
+        return sorted(path.name for path in self.state.glob("vercel-eval/sandboxes/*"))

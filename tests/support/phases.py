@@ -1,0 +1,29 @@
+"""Specs that do something, or get stuck, in a chosen phase."""
+
+from harness import eventually, grader, running, sleeper, spec
+
+PHASES = ["build", "deploy", "seed", "run", "grade", "verify"]
+
+
+def running_in(phase, script):
+    """A spec that runs `script` during `phase`."""
+    return {
+        "build": spec(images={"a": {"run": [script]}}, sandboxes={"box": {"image": "a"}}),
+        "deploy": spec(
+            sandboxes={"box": {"services": {"a": {"run": script, "ready": {"run": "false"}}}}}
+        ),
+        "seed": spec(seed=[{"run": script}]),
+        "run": spec(plan=[{"run": script}]),
+        "grade": spec(checks=[grader(script)]),
+        "verify": spec(verify=[grader(script)]),
+    }[phase]
+
+
+def stalled_in(cli, phase, *flags):
+    command = sleeper()
+    run = cli.start(running_in(phase, f"setsid {command} & {command}"), *flags)
+    run.reach("phase.start", phase=phase)
+    eventually(
+        lambda: sum(each.info["cmdline"] == command.split() for each in running(command)) == 2
+    )
+    return run, command

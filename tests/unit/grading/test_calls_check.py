@@ -1,0 +1,119 @@
+import pytest
+from checking import (
+    conversation,
+    effect_of,
+    evidence,
+    load_test,
+    mean_the_same,
+    refusal,
+    verdict_of,
+)
+
+from vercel_eval.checks.kind import Needs
+from vercel_eval.records.transcript import Call
+
+FIRST = "{tool: files.write, args: {n: 1}}"
+SECOND = "{tool: files.write, args: {n: '{{ two }}'}}"
+UNMADE = "{tool: files.write, args: {n: 3}}"
+
+
+def verdict(options):
+    transcript = conversation()
+    transcript.attempt(Call("files.read", {}, ok=True))
+    transcript.attempt(Call("files.write", {"n": 1, "more": 0}, ok=True))
+    transcript.attempt(Call("files.write", {"n": 2}, ok=True))
+    transcript.attempt(Call("terminal.run", {}, ok=False))
+    return verdict_of("calls", options, evidence(transcript))
+
+
+@pytest.mark.parametrize(
+    ("options", "passed"),
+    [
+        (f"includes: [{SECOND}, {FIRST}]", True),
+        (f"includes: [{UNMADE}]", False),
+        ("includes: [terminal.run]", False),
+        # Each entry needs a call of its own, and a loose one gives way to a strict one.
+        ("includes: [files.write, files.write]", True),
+        (f"includes: [{SECOND}, {SECOND}]", False),
+        (f"includes: ['files.*', files.write, {FIRST}]", True),
+        (f"includes: ['files.*', files.write, {FIRST}, files.read]", False),
+        (f"includes: [files.read, {SECOND}], ordered: true", True),
+        (f"includes: [{SECOND}, {FIRST}], ordered: true", False),
+        (f"includes: [{FIRST}, {FIRST}], ordered: true", False),
+        (f"excludes: [{UNMADE}, files.list]", True),
+        (f"excludes: [{UNMADE}, {SECOND}]", False),
+        ("excludes: [terminal.run]", False),
+        ("at_most: 4", True),
+        ("at_most: 3", False),
+        ("at_most: 0", False),
+        ("includes: [files.read], excludes: [files.list], at_most: 3", False),
+    ],
+)
+def test_verdict(options, passed):
+    assert verdict(options).passed is passed
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("at_most: 4", "4 calls"),
+        ("excludes: [terminal.run]", "call 4 is excluded: terminal.run"),
+        ("includes: [files.list], ordered: true", "files.list in this order, found files.read; "),
+    ],
+)
+def test_the_detail_names_the_call(options, words):
+    assert words in verdict(options).detail
+
+
+@pytest.mark.parametrize(
+    ("options", "tools", "is_guard"),
+    [
+        (f"includes: [{FIRST}], excludes: ['terminal.*']", ("files.write", "terminal.*"), False),
+        ("excludes: [files.read]", ("files.read",), True),
+        ("at_most: 1", (), True),
+    ],
+)
+def test_what_it_needs_and_whether_it_only_forbids(options, tools, is_guard):
+    test = load_test("calls", options)
+    assert (test.needs, test.is_guard) == (Needs(calls=True, tools=tools), is_guard)
+
+
+def test_defaults():
+    options = load_test("calls", "at_most: 1").options()
+    assert options == {"includes": [], "excludes": [], "ordered": False, "at_most": 1}
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("ordered: true", "tests nothing"),
+        ("includes: [nope.read]", "`nope`"),
+        ("includes: [{tool: files.read, args: {a: '{{ nope }}'}}]", "nope"),
+    ],
+)
+def test_mistakes(options, words):
+    assert words in refusal("calls", options)
+
+
+@pytest.mark.parametrize(
+    ("strict", "loose", "option"),
+    [
+        ("at_most: 1", "at_most: 2", "at_most"),
+        ("excludes: [files.a], at_most: 0", "excludes: [files.a]", "at_most"),
+        ("includes: [files.a], ordered: true", "includes: [files.a]", "ordered"),
+        ("includes: [files.a, files.a]", "includes: [files.a]", "includes"),
+        ("excludes: [files.a, files.b]", "excludes: [files.b]", "excludes"),
+    ],
+)
+def test_an_edit_with_a_direction(strict, loose, option):
+    assert effect_of("calls", strict, loose, option) == "weakened"
+    assert effect_of("calls", loose, strict, option) == "tightened"
+
+
+@pytest.mark.parametrize(
+    ("template", "same"),
+    [("includes: {}", True), ("excludes: {}", True), ("ordered: true, includes: {}", False)],
+)
+def test_order_matters_only_where_it_is_asked_for(template, same):
+    one, other = template.format("[files.a, files.b]"), template.format("[files.b, files.a]")
+    assert mean_the_same("calls", one, other) is same

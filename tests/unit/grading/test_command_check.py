@@ -1,0 +1,263 @@
+"""Graders, which run in real local sandboxes."""
+
+import json
+import secrets
+from contextlib import AsyncExitStack
+
+import anyio
+import pytest
+from checking import effect_of, evidence, load_check, load_test, mean_the_same, refusal
+
+from vercel_eval.backends.protocol import Request
+from vercel_eval.backends.registry import client
+from vercel_eval.checks import graders
+from vercel_eval.checks.excuses import is_asked_for, is_excused
+from vercel_eval.checks.kind import Grader, Needs
+from vercel_eval.errors import Fault
+from vercel_eval.sandbox.session import File, Sandbox
+
+pytestmark = pytest.mark.anyio
+
+LS = "run: ls, sandbox: agent"
+
+
+@pytest.fixture
+async def sandboxes(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    async with AsyncExitStack() as stack:
+        backend = await stack.enter_async_context(client({"name": "local", "isolation": "none"}))
+        tasks = await stack.enter_async_context(anyio.create_task_group())
+        stack.callback(tasks.cancel_scope.cancel)
+        opened = {}
+        for name in ("agent", "other"):
+            id = f"ve-{secrets.token_hex(4)}"
+            await backend.create(Request(id, {"run": "unit"}))
+            stack.push_async_callback(backend.destroy, id)
+            opened[name] = await Sandbox.over(id, name, await backend.connect(id), tasks)
+        yield opened
+
+
+@pytest.fixture
+def grade(sandboxes, tmp_path):
+    async def grade(options, **rest):
+        check = load_check(f"command: {{sandbox: agent, {options}}}", files=tmp_path)
+        verdict = await check.test.apply(check, evidence(sandboxes=sandboxes, **rest))
+        assert verdict.detail
+        return verdict
+
+    return grade
+
+
+async def sh(sandbox, script):
+    output = await sandbox.run(["sh", "-c", script])
+    assert output.exit_code == 0, output.stderr
+
+
+async def test_the_exit_code_and_stdout_decide(grade):
+    table = [
+        ("run: 'true'", True),
+        ("run: 'echo 1; exit 1'", False),
+        ("run: echo a, equals: a", True),
+        ("run: echo a, equals: b", False),
+        ("run: [echo, '{{ word }}'], equals: '{{ word }}'", True),
+        ("run: echo $W, env: {W: '{{ word }}'}, equals: 'yes'", True),
+        # Output that was asked for excuses an exit code below 126.
+        ("run: 'echo 0; exit 1', equals: 0", True),
+        ("run: 'echo 0; exit 125', equals: 0", True),
+        ("run: 'echo 0; exit 126', equals: 0", False),
+        ("run: 'echo 1; exit 1', equals: 0", False),
+        ("run: 'echo; exit 1', equals: ''", False),
+        ("run: 'echo a; exit 1', not_contains: b", False),
+        ("run: 'echo 0; sleep 5', equals: 0, timeout: 0.1", False),
+    ]
+    for options, passed in table:
+        assert (await grade(options)).passed is passed, options
+
+
+async def test_the_last_line_is_the_score(grade):
+    table = [
+        ("echo 1", True, 1),
+        ("echo 0", False, 0),
+        ("echo 1; echo 1; echo ' 0.25'; echo", False, 0.25),
+        ("echo 1.5", False, None),
+        ("echo -0.5", False, None),
+        ("echo true", False, None),
+        ("echo 1; exit 1", False, None),
+    ]
+    for run, passed, score in table:
+        verdict = await grade(f'run: "{run}", score: stdout')
+        assert (verdict.passed, verdict.score) == (passed, score), run
+
+
+async def test_a_failure_keeps_the_output_and_both_causes(grade):
+    verdict = await grade("run: 'echo out; echo err >&2; exit 3', equals: a")
+    assert verdict.log == "out\nerr\n"
+    assert 'found "out"; the grader exited with 3' in verdict.detail
+
+
+async def test_the_graders_files_are_there_only_while_it_runs(grade, sandboxes, tmp_path):
+    (tmp_path / "test.sh").write_text('echo "$CHECK_FILES" > folder')
+    assert (await grade("run: 'sh $CHECK_FILES/t.sh', files: {t.sh: test.sh}")).passed
+    await sh(sandboxes["agent"], 'test -s folder && ! test -e "$(cat folder)"')
+
+
+async def test_a_program_is_missing_only_if_it_never_was_there(grade, sandboxes):
+    at_seed = {"missing_programs": {"it": ["tool"]}}
+    with pytest.raises(Fault, match="`tool` is missing"):
+        await grade("run: tool", **at_seed)
+    with pytest.raises(Fault, match="`tool` is missing"):
+        await grade("run: tool 2>&-", **at_seed)
+    with pytest.raises(Fault, match=r"is missing.* begin with `test -x \./tool &&`"):
+        await grade("run: ./tool", missing_programs={"it": ["./tool"]})
+    assert (await grade("run: tool")).passed is False
+
+    # The agent's own program cannot turn its failure into an error by saying so.
+    script = "echo 'echo tool: not found >&2; exit 127' > bin/tool"
+    await sh(sandboxes["agent"], f"mkdir bin; {script}; chmod +x bin/tool")
+    path = f"{sandboxes['agent'].workspace}/bin:/usr/bin:/bin"
+    assert (await grade(f"run: tool, env: {{PATH: '{path}'}}", **at_seed)).passed is False
+
+
+async def test_take_mirrors_files_and_deletions(grade, sandboxes):
+    await sh(sandboxes["agent"], "mkdir src; touch src/old gone kept ./-x")
+    await sh(sandboxes["other"], "mkdir src; echo true > src/new; chmod +x src/new; touch cheat")
+    listing = "run: 'src/new && find . -type f | sort', equals: \"./kept\\n./src/new\""
+    assert (await grade(f"{listing}, take: {{other: [gone, src/, -x]}}")).passed
+    listing = "run: 'find . -type f | sort', equals: \"./cheat\\n./src/new\""
+    assert (await grade(f"{listing}, take: {{other: [.]}}")).passed
+
+
+async def test_take_follows_an_absolute_path(grade, tmp_path):
+    # These sandboxes share the host's files, so of a copy only its first half, the clearing, shows.
+    stale = tmp_path / "stale"
+    stale.touch()
+    assert (await grade(f"run: '! test -e {stale}', take: {{other: ['{stale}']}}")).passed
+
+
+async def test_work_that_is_too_large_to_take_fails(grade, sandboxes, monkeypatch):
+    monkeypatch.setattr(graders, "MAX_TREE", 3)
+    await sh(sandboxes["other"], "echo four > large")
+    verdict = await grade("run: 'true', take: {other: [large]}")
+    assert verdict.passed is False and "cannot take `large`" in verdict.detail
+
+
+@pytest.mark.parametrize(
+    ("options", "seconds", "is_guard"),
+    [
+        ("", 120, False),
+        ("timeout: 5, not_contains: x", 5, True),
+        ("timeout: 5, take: {other: [a]}, not_contains: x, min: 1", 125, False),
+    ],
+)
+def test_what_it_needs_and_whether_it_only_forbids(options, seconds, is_guard):
+    test = load_test("command", f"{LS}, env: {{A: b}}, {options}")
+    grader = Grader(sandbox="agent", run="ls", env={"A": "b"}, files={})
+    assert test.needs == Needs(live_sandboxes=True, grader=grader, seconds=seconds)
+    assert test.is_guard is is_guard
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        (f"{LS}, take: {{agent: [a]}}", "from another sandbox"),
+        (f"{LS}, take: {{nope: [a]}}", "sandbox `nope`"),
+        (f"{LS}, score: stdout, min: 1", "cannot be combined"),
+        (f"{LS}, env: {{A: '{{{{ nope }}}}'}}", "nope"),
+        ("sandbox: agent, run: [echo, '{{ nope }}']", "nope"),
+    ],
+)
+def test_mistakes(options, words):
+    assert words in refusal("command", options)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "option", "effect"),
+    [
+        ("", "score: stdout", "score", "tightened"),
+        ("score: stdout", "", "score", "weakened"),
+        ("", "not_contains: x", "not_contains", "tightened"),
+        ("", "min: 1", "min", "changed"),  # a first demand also excuses exit codes
+        ("max: 2", "max: 2, min: 1", "min", "tightened"),
+        ("min: 1", "", "min", "weakened"),
+        ("", "timeout: 5", "timeout", "changed"),
+    ],
+)
+def test_an_edit(old, new, option, effect):
+    assert effect_of("command", f"{LS}, {old}", f"{LS}, {new}", option) == effect
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("take: {other: [a, b]}", "take: {other: [b, a, a]}", True),
+        ("take: {other: [a]}", "take: {other: [b]}", False),
+        ("contains: [a, b]", "contains: [b, a]", True),
+        ("contains: a", "contains: b", False),
+    ],
+)
+def test_what_means_the_same(one, other, same):
+    assert mean_the_same("command", f"{LS}, {one}", f"{LS}, {other}") is same
+
+
+async def test_only_the_graders_own_shell_shows_a_program_to_be_missing(grade, sandboxes, tmp_path):
+    at_seed = {"missing_programs": {"it": ["tool", "./tool", "out.json"]}}
+    lies = "echo 'sh: 1: tool: not found' >&2; echo 'tool: No such file' >&2; exit 127"
+    await sandboxes["agent"].write([File("agents", lies.encode())])
+    failing = [
+        "sh agents && tool",
+        "sh agents 2>&1 && tool",
+        "exec 2>&-; command -v tool && tool; exit 127",
+        "grep -q total out.json && out.json",
+        "cat < out.json",
+        "cat < ./tool",
+    ]
+    tripping = ["sh agents; tool", "tool 2>&1", "./tool", "env A=b tool", "bash -c 'tool'"]
+    for shell in ("sh", "bash"):
+        for script in failing:
+            run = json.dumps([shell, "-c", script])
+            assert not (await grade(f"run: {run}", **at_seed)).passed, script
+        for script in [*tripping, "exec tool", "f() { tool; }; f", "timeout 5 tool"]:
+            with pytest.raises(Fault, match="tool` is missing"):
+                await grade(f"run: {json.dumps([shell, '-c', script])}", **at_seed)
+    assert "sh: " in (await grade("run: tool")).log
+
+
+@pytest.mark.parametrize(
+    ("program", "task", "asked"),
+    [
+        ("./tool", "Write tool, which prints 3.", True),
+        ("./tool", "Write tool.py.", False),
+        ("jq", "Please install curl and jq.", True),
+        ("greet", "Create a command called `greet`.", True),
+        ("greet", "Put it at /usr/local/bin/greet", True),
+        ("todo", "Implement the CLI `todo`.", True),
+        ("./solve", "The output should be at ./solve", True),
+        (".venv/bin/python", "Set up a virtualenv in .venv", True),
+        (".venv/bin/python", "Write a.py.", False),
+        ("pytest", "Make the pytest tests pass.", False),
+        ("node", "Write a script with node.", False),
+        ("pip", "Install requests using pip.", False),
+    ],
+)
+def test_which_programs_a_task_asks_for(program, task, asked):
+    assert is_asked_for(program, task) is asked
+
+
+@pytest.mark.parametrize(
+    ("program", "script", "excused"),
+    [
+        ("tool", "tool a.py || python3 a.py", True),
+        ("tool", "python3 a.py || tool a.py", True),
+        ("tool", "test -f done || tool", True),
+        ("tool", "tool a.py || other a.py", False),
+        ("tool", "tool a.py || exit 1", False),
+        ("tool", "tool a.py || echo 0", False),
+        ("tool", "python3 a.py | tool", False),
+        ("tool", "tool || python3 a.py; tool b.py", False),
+        ("./app", "make -s; ./app", True),
+        ("./app", "./app; make clean", False),
+        ("tool", "make -s; tool", False),
+    ],
+)
+def test_a_grader_may_lack_an_alternative_or_what_it_builds(program, script, excused):
+    assert is_excused(program, script, "Do it.", {"tool", "other", "./app"}) is excused

@@ -1,0 +1,118 @@
+"""The order of checks, and what becomes of a verdict. Plug-ins supply the odd verdicts."""
+
+from dataclasses import replace
+
+import anyio
+import pytest
+from checking import effect_of, evidence, load_check, load_test
+
+from vercel_eval.checks.evaluation import NoVerdict, evaluate, in_running_order
+from vercel_eval.checks.kind import Needs
+from vercel_eval.checks.protocol import Verdict
+from vercel_eval.errors import Fault, Refusal
+from vercel_eval.plugins import _installed
+from vercel_eval.records.trials import CheckResult
+
+SCRIPTED = "{weight: 3, custom: {use: scripted, with: {read: s}}}"
+
+
+async def scripted(check, found):
+    """A plug-in that returns or raises what the test has put in the state that it names."""
+    outcome = found.after[check.options["with"]["read"]]
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+@pytest.fixture(autouse=True)
+def install_the_plugin(tmp_path, monkeypatch):
+    package = tmp_path / "scripted-1.dist-info"
+    package.mkdir()
+    (package / "METADATA").write_text("Name: scripted\nVersion: 1\n")
+    entry_points = f"[vercel_eval.checks]\nscripted = {__name__}:scripted\n"
+    (package / "entry_points.txt").write_text(entry_points)
+    monkeypatch.syspath_prepend(tmp_path)
+    _installed.cache_clear()
+    yield
+    _installed.cache_clear()
+
+
+def evaluated(check, outcome):
+    return anyio.run(evaluate, check, evidence(after={"s": outcome}), "verify")
+
+
+def test_checks_that_may_change_a_sandbox_go_last_and_keep_their_order():
+    written = {
+        "z grader": "command: {run: ls, sandbox: agent}",
+        "y response": "response: {equals: hi}",
+        "x plug-in": SCRIPTED,
+        "w state": "state: {of: s, unchanged: true}",
+        "v calls": "calls: {at_most: 1}",
+    }
+    checks = [replace(load_check(text), name=name) for name, text in written.items()]
+    names = [check.name for check in in_running_order(checks)]
+    assert names == ["y response", "w state", "v calls", "z grader", "x plug-in"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "passed", "score"),
+    [
+        (Verdict(True, "7"), True, 1),
+        (Verdict(False, "7"), False, 0),
+        (Verdict(False, "7", 0.25), False, 0.25),
+        (Verdict(True, "7", 0), True, 0),
+        (Verdict(1, 7, log="the log"), True, 1),
+    ],
+)
+def test_a_verdict_becomes_a_result(verdict, passed, score):
+    check = load_check(SCRIPTED)
+    result, log = evaluated(check, verdict)
+    assert log == verdict.log
+    assert (type(result.passed), type(result.score)) == (bool, float)
+    assert result == CheckResult(
+        name="it",
+        kind="custom",
+        phase="verify",
+        passed=passed,
+        score=score,
+        weight=3,
+        detail="7",
+        at=check.at,
+    )
+
+
+@pytest.mark.parametrize(
+    ("outcome", "words", "raw"),
+    [
+        (Verdict(True, "", 1.01), "a score of 1.01", ""),
+        (Verdict(False, "", -0.01), "a score of -0.01", ""),
+        (Verdict(True, "", float("nan")), "a score of nan", ""),
+        (KeyError("x"), "check `it`: KeyError", ""),
+        (ExceptionGroup("", [Fault("no reply", raw="???")]), "check `it`: no reply", "???"),
+    ],
+)
+def test_a_check_that_breaks_gives_no_verdict(outcome, words, raw):
+    check = load_check(SCRIPTED)
+    with pytest.raises(NoVerdict, match=words) as caught:
+        evaluated(check, outcome)
+    assert (caught.value.check, caught.value.at, caught.value.raw) == ("it", check.at, raw)
+
+
+def test_a_plugin_may_need_anything_and_is_no_guard():
+    test = load_test("custom", "use: scripted")
+    assert test.needs == Needs(live_sandboxes=True, all_vars=True)
+    assert not test.is_guard
+
+
+def test_a_plugin_must_be_installed():
+    load_test("custom", "use: scripted").check_usable()
+    with pytest.raises(Refusal, match="there is no check `other`"):
+        load_test("custom", "use: other").check_usable()
+
+
+def test_only_another_plugin_is_new_access():
+    test = load_test("custom", "use: scripted")
+    assert test.new_access(load_test("custom", "use: scripted, with: {a: 1}")) is None
+    for earlier in (None, load_test("custom", "use: other"), load_test("calls", "at_most: 1")):
+        assert test.new_access(earlier).assessment.effect == "widened"
+    assert effect_of("custom", "use: one", "use: other", "use") == "changed"

@@ -1,0 +1,95 @@
+"""Where a check's work is done, and what stops it."""
+
+import os
+import re
+
+import anyio
+import psutil
+import pytest
+from checking import conversation, evidence, load_check, verdict_of
+
+from vercel_eval.checks import pool
+from vercel_eval.checks.work import compute, leave_the_loop
+from vercel_eval.errors import Fault
+from vercel_eval.records.transcript import Call
+
+ENDLESS = "a" * 60 + "!"
+
+
+def pid(*_):
+    return os.getpid()
+
+
+def pid_of_a_worker():
+    leave_the_loop()
+    return os.getpid()
+
+
+@pytest.mark.anyio
+async def test_only_small_work_is_done_on_the_spot():
+    assert await compute(pid, {"a": [1] * 100}, "x" * 1000) == os.getpid()
+    worker = await compute(pid_of_a_worker)
+    assert worker != os.getpid()
+    for large in ("x" * 10**5, {"a": [[0] * 100] * 100}, Call("tool", {"x" * 10**5: 0})):
+        assert await compute(pid, large) == worker
+
+
+@pytest.mark.anyio
+async def test_cancellation_kills_the_worker():
+    worker = await compute(pid_of_a_worker)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(compute, re.search, "^(a+)+$", "a" * 10**5 + "!")
+        await anyio.wait_all_tasks_blocked()
+        tasks.cancel_scope.cancel()
+    assert not psutil.pid_exists(worker)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    "check",
+    [
+        "response: {matches: '^(a|aa)+$'}",
+        "response: {schema: {pattern: '^(a+)+$'}}",
+        "state: {of: s, changed_only: ['$[?@ =~ /^(a+)+$/]']}",
+    ],
+)
+async def test_endless_work_fails(check, monkeypatch):
+    monkeypatch.setattr(pool, "BASE_SECONDS", 0.1)
+    loaded = load_check(check)
+    found = evidence(conversation(ENDLESS), {"s": []}, {"s": [ENDLESS]})
+    verdict = await loaded.test.apply(loaded, found)
+    assert not verdict.passed and "too costly to check: it was stopped after" in verdict.detail
+
+
+def test_the_allowance_grows_with_the_data_and_shrinks_only_late():
+    assert pool.allowance(0, now=100, time_left=4) == (5, 0.2, 101)
+    assert pool.allowance(2**20, now=0, time_left=400) == (15, 10.2, 100)
+    assert pool.allowance(2**24, now=0, time_left=4) == (60, 2.2, 1)
+
+
+def test_an_authors_mistake_is_an_error_in_a_worker_too():
+    with pytest.raises(Fault, match="does not exist"):
+        verdict_of("response", "schema: {$ref: '#/nope'}", evidence(conversation("1")))
+
+
+def test_a_template_with_a_loop_is_rendered():
+    options = "equals: '{% for each in words %}{{ each }}{% endfor %}'"
+    assert verdict_of("response", options, evidence(conversation("ab"))).passed
+
+
+def test_the_deepest_state_can_be_checked():
+    state = 1
+    for _ in range(100):
+        state = [state]
+    found = evidence(before={"s": state}, after={"s": state})
+    for options in ("schema: {items: {$ref: '#'}}", "path: '$..[?@ == 1]', equals: [1]"):
+        assert verdict_of(
+            "state", f"of: s, unchanged: true, unordered: true, {options}", found
+        ).passed
+
+
+def test_an_excluded_call_is_so_in_either_spelling():
+    transcript = conversation()
+    transcript.attempt(Call("files.write", {"n": "2"}, ok=True))
+    options = "excludes: [{tool: files.write, args: {n: 2}}]"
+    assert not verdict_of("calls", options, evidence(transcript)).passed

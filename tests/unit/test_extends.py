@@ -1,0 +1,187 @@
+"""`extends`: the rule of merging, and where its errors point."""
+
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+from harness import ROOT
+from vercel_eval.errors import SpecError
+from vercel_eval.spec.editor_schema import editor_schema
+from vercel_eval.spec.expand import expanded
+from vercel_eval.spec.load import load
+from vercel_eval.spec.suite import spec_files
+
+BASE = """\
+version: 1
+tags: [shop]
+vars: {colour: red, sizes: [1, 2]}
+secrets: [A]
+images: {tools: {run: [echo base]}}
+sandboxes:
+  main:
+    image: tools
+    env: {ONE: "1", TWO: "2"}
+    services:
+      web: {run: sleep 9}
+      db: {run: sleep 9}
+seed: [{write: stock, from: stock.txt}]
+state: {stock: {read: stock}, log: {read: log}}
+prompt: Base.
+agent: {plan: [{respond: base}], tools: [terminal.run, files.read]}
+artifacts: [a]
+scoring:
+  checks:
+    - {name: first, response: {contains: one}}
+    - {name: second, response: {contains: two}}
+"""
+HEIR = """\
+extends: ../shared/base.yaml
+name: heir
+tags: [late, shop]
+vars: {sizes: [3]}
+secrets: [B]
+sandboxes:
+  main:
+    env: {TWO: two}
+    services: {db: null}
+seed: [{write: own, from: stock.txt}]
+state: {log: null}
+agent: {tools: [files.read]}
+artifacts: [b]
+scoring:
+  checks:
+    - {name: third, response: {contains: three}}
+    - {name: first, response: {equals: uno}}
+"""
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(name, text):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(text.encode())
+        return Path(name)
+
+    write("shared/base.yaml", BASE)
+    write("shared/stock.txt", "the base's")
+    write("evals/stock.txt", "the heir's")
+    return write
+
+
+def problems(path):
+    with pytest.raises(SpecError) as caught:
+        load(path)
+    return [f"{each.at.file}:{each.at.line} {each.message}" for each in caught.value.problems]
+
+
+def test_the_rule_of_merging(write):
+    spec = load(write("evals/heir.yaml", HEIR))
+    assert spec.vars == {"colour": "red", "sizes": [3]}
+    assert spec.sandboxes["main"].env == {"ONE": "1", "TWO": "two"}
+    assert list(spec.sandboxes["main"].services) == ["web"]
+    assert list(spec.state) == ["stock"]
+    assert spec.agent.tools == ("files.read",)
+    assert (spec.tags, spec.secrets) == (("late", "shop"), ("A", "B"))
+    assert [each.path for each in spec.artifacts] == ["a", "b"]
+    assert [(each.name, each.at.file) for each in spec.checks] == [
+        ("first", "evals/heir.yaml"),
+        ("second", "shared/base.yaml"),
+        ("third", "evals/heir.yaml"),
+    ]
+    assert "contains" not in spec.checks[0].options
+    assert [step.source.path.read_text() for step in spec.seed] == ["the base's", "the heir's"]
+
+
+def test_the_later_base_wins_and_a_shared_one_counts_once(write):
+    write("a.yaml", "extends: shared/base.yaml\nprompt: A\nvars: {colour: a}")
+    write("b.yaml", "extends: shared/base.yaml\nprompt: B")
+    spec = load(write("spec.yaml", "extends: [a.yaml, b.yaml]\nname: both"))
+    assert (spec.prompt, spec.vars["colour"], len(spec.seed)) == ("B", "a", 1)
+
+
+def test_a_base_with_a_mark_and_crlf_means_the_same(write):
+    clean = load(write("evals/heir.yaml", HEIR)).digest
+    write("shared/base.yaml", "\ufeff" + BASE.replace("\n", "\r\n"))
+    assert load(Path("evals/heir.yaml")).digest == clean
+
+
+@pytest.mark.parametrize(
+    ("base", "heir", "expected"),
+    [
+        (BASE, "extends: nowhere.yaml", "spec.yaml:2 cannot extend `nowhere.yaml`: there is no"),
+        (BASE, "extends: shared", "spec.yaml:2 cannot extend `shared`: it is a folder"),
+        (BASE, "extends: 3", "spec.yaml:2 `extends` must be a path"),
+        (BASE, "extends: spec.yaml", "spec.yaml:2 `extends` goes round in a cycle"),
+        ("extends: ../spec.yaml", "", "shared/base.yaml:1 `extends` goes round in a cycle"),
+        ("- a", "", "spec.yaml:2 cannot extend `shared/base.yaml`: it holds no mapping"),
+        (BASE.replace("image: tools", "image: tool"), "", "shared/base.yaml:8 "),
+        (BASE.replace("stock.txt", "gone.txt"), "", "shared/base.yaml:13 "),
+        (BASE, "state: {lgo: null}", "spec.yaml:3 null removes what is inherited"),
+        (BASE, "seed: {run: ls}", "spec.yaml:3 "),
+        (BASE, "sandboxes: [main]", "spec.yaml:3 "),
+        (BASE, "images: {tools: null}", "shared/base.yaml:8 "),
+    ],
+)
+def test_an_error_names_the_file_and_the_line(write, base, heir, expected):
+    write("shared/base.yaml", base)
+    extends = "" if heir.startswith("extends") else "extends: shared/base.yaml\n"
+    found = problems(write("spec.yaml", f"name: heir\n{extends}{heir}"))
+    assert any(each.startswith(expected) for each in found), found
+
+
+def test_a_name_is_not_inherited(write):
+    write("evals/heir.yaml", HEIR)
+    (problem,) = problems(write("spec.yaml", "extends: evals/heir.yaml"))
+    assert problem.startswith("spec.yaml:1") and "name" in problem
+
+
+def test_the_depth_has_a_limit(write):
+    write("0.yaml", "extends: shared/base.yaml")
+    for level in range(1, 17):
+        write(f"{level}.yaml", f"name: deep\nextends: {level - 1}.yaml")
+    assert load(Path("15.yaml")).prompt == "Base."
+    assert "limit of 16 levels" in problems(Path("16.yaml"))[0]
+
+
+def test_in_a_folder_a_nameless_base_is_no_spec(write):
+    write("evals/heir.yaml", HEIR)
+    write("evals/next.yaml", "extends: heir.yaml\nname: next")
+    assert [str(each) for each in spec_files([Path()])] == ["evals/heir.yaml", "evals/next.yaml"]
+
+
+def test_what_expand_prints_means_the_same(write):
+    path = write("evals/heir.yaml", HEIR)
+    text = expanded(path, None)
+    assert "extends" not in text
+    assert load(write("evals/whole.yaml", text)).digest == load(path).digest
+
+
+def test_editors_take_a_part_of_a_spec_and_still_find_mistakes():
+    assert (ROOT / "schemas" / "spec.schema.json").read_text() == editor_schema()
+    validator = jsonschema.Draft7Validator(json.loads(editor_schema()))
+    for good in (BASE, HEIR, "extends: a.yaml\nagent: {timeout: '{{ limit }}'}"):
+        assert list(validator.iter_errors(yaml.safe_load(good))) == []
+    for bad in ("name: alone", HEIR + "promt: a", "extends: a.yaml\nagent: {timeout: soon}"):
+        assert not validator.is_valid(yaml.safe_load(bad))
+
+
+@pytest.mark.parametrize(
+    ("key", "own"),
+    [("scoring", "{checks: [{name: own, response: {min: 1}}]}"), ("vars", "{a: 1}")],
+)
+@pytest.mark.parametrize("value", ["", "[]"])
+def test_a_base_that_is_no_mapping_there_cannot_wipe_out_an_earlier_one(tmp_path, key, own, value):
+    (tmp_path / "stock.txt").write_text("")
+    (tmp_path / "base.yaml").write_text(BASE)
+    (tmp_path / "middle.yaml").write_text(f"extends: base.yaml\n{key}: {value}\n")
+    (tmp_path / "heir.yaml").write_text(f"extends: middle.yaml\nname: heir\n{key}: {own}\n")
+    with pytest.raises(SpecError) as caught:
+        load(tmp_path / "heir.yaml")
+    problem = caught.value.problems[0]
+    assert (Path(problem.at.file).name, problem.at.line) == ("middle.yaml", 2)
+    assert f"`{key}` must be a mapping" in problem.message
