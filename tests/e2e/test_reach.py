@@ -107,8 +107,9 @@ except OSError:
 def test_a_connection_waits_for_a_service_that_starts_late(cli):
     slow = counter("db")
     slow["run"] = ["sh", "-c", 'sleep 1; exec "$@"', "sh", *slow["run"]]
+    # It stays up afterwards, since a service that ends after seed fails the trial.
     first = {
-        "run": client("open('met', 'w').write(name('PORT_DB'))"),
+        "run": client("open('met', 'w').write(name('PORT_DB')); import signal; signal.pause()"),
         "ready": {"run": "test -s met"},
     }
     sandboxes = {
