@@ -1,9 +1,14 @@
 """Trials and runs, spelled with one letter for each trial's status."""
 
+import json
 from pathlib import Path
 
 from vercel_eval.analysis.results import build_result
+from vercel_eval.records.codec import to_json
 from vercel_eval.records.events import RunStart
+from vercel_eval.records.invocation import Flags, Invocation
+from vercel_eval.records.results import SpecEntry
+from vercel_eval.records.setup import TaskFile
 from vercel_eval.records.trials import CheckResult, TrialResult
 
 STATUS = {"p": "pass", "f": "fail", "e": "error", "i": "interrupted"}
@@ -46,3 +51,27 @@ def trials(cases, **fields):
 def run(members, name="run", status="pass", specs=()):
     start = RunStart(run=name, backend={}, specs=list(specs))
     return build_result(start, Path(name), status, members)
+
+
+def store(path, record):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(to_json(record)))
+
+
+def stored_run(
+    folder, members=(), *, specs=None, agents=None, form=2, flags=None, unchanged=(), **start
+):
+    """A run whose folder says how it was set up. `specs` gives the keys of each, by its name."""
+    specs = {"s": {}} if specs is None else specs
+    status = start.pop("status", "pass")
+    started = RunStart(
+        run=folder.name,
+        specs=[SpecEntry(name=name, digest=json.dumps(keys)) for name, keys in specs.items()],
+        invocation=Invocation(flags=Flags(**flags or {}), unchanged=list(unchanged)),
+        **{"backend": {}} | start,
+    )
+    tasks = [{"name": name, **keys} for name, keys in specs.items()]
+    store(folder / "events.jsonl", started)
+    store(folder / "task.json", TaskFile(form=form, tasks=tasks))
+    store(folder / "agents.json", agents or {})
+    return build_result(started, folder, status, members)

@@ -180,10 +180,31 @@ def test_mistakes(options, words):
         ("max: 2", "max: 2, min: 1", "min", "tightened"),
         ("min: 1", "", "min", "weakened"),
         ("", "timeout: 5", "timeout", "changed"),
+        ("", "user: nobody", "user", "changed"),
+        ("take: {other: [src/a]}", "take: {other: [src]}", "take", "weakened"),
+        ("take: {other: [src]}", "take: {other: [src/a]}", "take", "changed"),
+        ("take: {other: [src, src/a]}", "take: {other: [src, src/a, b]}", "take", "changed"),
+        ("", "take: {other: [src]}", "take", "changed"),
     ],
 )
 def test_an_edit(old, new, option, effect):
     assert effect_of("command", f"{LS}, {old}", f"{LS}, {new}", option) == effect
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "effect"),
+    [
+        ("make", "make || true", "weakened"),
+        ("make", "make; exit 0", "weakened"),
+        ("set -e; a; b", "a; b", "weakened"),
+        ("make", ["make", "||", "exit", "0"], "weakened"),
+        ("make || true", "make", "changed"),
+        ("a || true", "b || true", "changed"),
+    ],
+)
+def test_a_grader_that_passes_over_more_failures_is_weaker(old, new, effect):
+    versions = (f"sandbox: agent, run: {json.dumps(run)}" for run in (old, new))
+    assert effect_of("command", *versions, "run") == effect
 
 
 @pytest.mark.parametrize(

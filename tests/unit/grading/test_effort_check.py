@@ -1,5 +1,13 @@
 import pytest
-from checking import conversation, effect_of, evidence, load_test, refusal, verdict_of
+from checking import (
+    conversation,
+    effect_of,
+    evidence,
+    load_test,
+    mean_the_same,
+    refusal,
+    verdict_of,
+)
 
 from vercel_eval.errors import Fault
 from vercel_eval.records.transcript import Call, Transcript, Usage
@@ -100,3 +108,8 @@ def test_mistakes(options, words):
 )
 def test_an_edit(old, new, option, effect):
     assert effect_of("effort", old, new, option) == effect
+
+
+def test_the_spelling_of_a_limit_means_nothing():
+    assert mean_the_same("effort", "cost: 1", "cost: 1.0")
+    assert not mean_the_same("effort", "cost: 1", "cost: 2")

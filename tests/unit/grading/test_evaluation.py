@@ -4,11 +4,18 @@ from dataclasses import replace
 
 import anyio
 import pytest
-from checking import effect_of, evidence, load_check, load_test
+from checking import VARS, effect_of, evidence, load_check, load_test
 
-from vercel_eval.checks.evaluation import NoVerdict, evaluate, in_running_order
+from vercel_eval.checks.evaluation import (
+    NoVerdict,
+    evaluate,
+    in_running_order,
+    not_applied,
+    require_a_score,
+)
 from vercel_eval.checks.kind import Needs
 from vercel_eval.checks.protocol import Verdict
+from vercel_eval.checks.skipped import SkippedCheck
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.plugins import _installed
 from vercel_eval.records.trials import CheckResult
@@ -96,6 +103,53 @@ def test_a_check_that_breaks_gives_no_verdict(outcome, words, raw):
     with pytest.raises(NoVerdict, match=words) as caught:
         evaluated(check, outcome)
     assert (caught.value.check, caught.value.at, caught.value.raw) == ("it", check.at, raw)
+
+
+def test_half_of_a_surrogate_pair_is_spelled_out_in_the_detail():
+    result, _ = evaluated(load_check(SCRIPTED), Verdict(False, "found \ud800"))
+    assert result.detail == r"found \ud800"
+
+
+def only_when(condition, weight=3):
+    return replace(load_check(SCRIPTED), when=f"{{{{ {condition} }}}}", weight=weight)
+
+
+def test_a_check_that_is_off_is_skipped_and_has_no_weight():
+    failing = Verdict(False, "no")
+    on, _ = evaluated(only_when("two == 2"), failing)
+    off, _ = evaluated(only_when("two == 3"), failing)
+    assert (on.passed, on.weight) == (False, 3)
+    assert (off.passed, off.weight, off.skipped) == (True, 0, True)
+    assert "`when` is false" in off.detail
+    assert SkippedCheck().is_guard
+
+
+def test_a_condition_that_breaks_gives_no_verdict():
+    with pytest.raises(NoVerdict, match=r"check `it`: .*nope"):
+        evaluated(only_when("nope.deeper"), Verdict(True, "yes"))
+
+
+def test_a_score_needs_a_check_with_weight_that_is_on():
+    off, weightless = only_when("two == 3"), only_when("two == 2", weight=0)
+    require_a_score([off, only_when("two == 2")], VARS)
+    with pytest.raises(NoVerdict, match="there is no score") as caught:
+        require_a_score([off, replace(weightless, name="other")], VARS)
+    assert caught.value.check == "it"
+
+
+FAILED = {"kind": "custom", "passed": False, "score": 0, "weight": 3}
+SKIPPED = {"kind": SkippedCheck.key, "passed": True, "score": 1, "weight": 0, "skipped": True}
+
+
+@pytest.mark.parametrize(
+    ("condition", "skip", "outcome"),
+    [("two == 2", False, FAILED), ("two == 2", True, SKIPPED), ("two == 3", False, SKIPPED)],
+)
+def test_a_check_whose_moment_never_came(condition, skip, outcome):
+    check = only_when(condition)
+    assert not_applied(check, VARS, "too late", skip=skip) == CheckResult(
+        name="it", phase="grade", detail="too late", at=check.at, **outcome
+    )
 
 
 def test_a_plugin_may_need_anything_and_is_no_guard():

@@ -128,6 +128,16 @@ def test_mistakes(options, words):
         ("not_contains: a, contains: b", "ignore_case: true", "", "weakened"),
         ("not_contains: a, contains: b", "", "ignore_case: true", "weakened"),
         ("not_contains: a, unchanged: true", "", "ignore_case: true", "weakened"),
+        ("not_contains: a", "", "ignore_case: true", "tightened"),
+        ("matches: a", "ignore_case: true", "", "tightened"),
+        # Without the leeway, each of these finds something that it does not find with it.
+        ("matches: '[^a]'", "ignore_case: true", "", "weakened"),
+        ("matches: '{{ word }}'", "ignore_case: true", "", "weakened"),
+        ("contains: '42'", "tolerance: 1", "", "weakened"),
+        ("contains: '{{ word }}'", "tolerance: 1", "", "weakened"),
+        ("contains: '42'", "tolerance: 2", "tolerance: 1", "tightened"),
+        ("contains: '42'", "ignore_case: true", "", "tightened"),
+        ("contains: a, matches: '[^a]'", "tolerance: 1", "", "tightened"),
     ],
 )
 def test_an_edit(matchers, old, new, effect):

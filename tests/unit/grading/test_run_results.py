@@ -1,15 +1,13 @@
 """A run's status, and how its result is put together."""
 
 import fcntl
-import json
 from pathlib import Path
 
 import pytest
-from made_up_trials import run, trial, trials
+from made_up_trials import run, store, trial, trials
 
 from vercel_eval.analysis.results import build_result, result_of, run_status
 from vercel_eval.analysis.statistics import summarize
-from vercel_eval.records.codec import to_json
 from vercel_eval.records.events import RunStart
 from vercel_eval.records.invocation import Flags, Invocation
 from vercel_eval.records.results import RunResult, SpecEntry
@@ -60,11 +58,6 @@ def test_a_result_holds_the_start_and_the_end():
         **shared,
         **ending,
     )
-
-
-def store(path, record):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(to_json(record)))
 
 
 def test_an_unfinished_run_shows_the_trials_that_it_has(tmp_path):

@@ -1,13 +1,20 @@
-"""The leaderboard, the findings and the gate, against figures worked out by hand."""
+"""The leaderboard and the findings, against figures worked out by hand."""
 
-import pytest
-from made_up_trials import check_result, run, trial, trials
-from pytest import approx
+from made_up_trials import check_result, trial, trials
 
-from vercel_eval.analysis.causes import findings
-from vercel_eval.analysis.gate import gate
-from vercel_eval.analysis.leaderboard import Effort, Gap, effort, leaderboard
+from vercel_eval.analysis.causes import CaseOutcome, findings
+from vercel_eval.analysis.intervals import interval
+from vercel_eval.analysis.leaderboard import (
+    Effort,
+    Gap,
+    Share,
+    Slice,
+    Standing,
+    effort,
+    leaderboard,
+)
 from vercel_eval.analysis.statistics import OverRepeats
+from vercel_eval.checks.verdict import broken
 from vercel_eval.errors import Location
 from vercel_eval.records.trials import Failure
 from vercel_eval.records.usage import Usage
@@ -84,55 +91,71 @@ def test_flaky_and_unsolved_cases():
     assert [(each.case, each.trials) for each in found.unsolved] == [("3", [6, 16])]
 
 
-def is_met(condition, before, after):
-    return bool(gate(run(before), run(after), [condition]).fail_on[condition])
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "stops"),
-    [
-        ("pp p", "pp p", False),
-        ("pp p", "pf p", True),
-        ("pp p", "ee p", True),
-        ("pp p", "ii p", True),
-        ("pp p", "- p", True),
-        ("pp p", "pe p", False),
-        ("pe p", "ff p", True),
-        ("pf p", "ff p", False),
-        ("ee p", "ff p", False),
-        ("- p", "f p", False),
-        ("f", "- p", True),  # nothing is compared
-    ],
-)
-def test_regressed(before, after, stops):
-    assert is_met("regressed", trials(before), trials(after)) == stops
-
-
-def test_worse():
-    passing, failing = "p " * 6, "f " * 6
-    assert is_met("worse", trials(passing), trials(failing))
-    assert not is_met("worse", trials(failing), trials(passing))
-    assert not is_met("worse", trials(passing), trials("p f f f f f"))
-    assert is_met("worse", trials(passing), trials("e " * 6))
-    hidden = [
-        trials(passing) + trials(failing, agent="b"),
-        trials(failing) + trials(passing, agent="b"),
+def test_a_standing_holds_each_figure():
+    members = [
+        trial("p", "0", score=1, seconds=1),
+        trial("f", "1", score=0.5, seconds=2),
+        trial("e", "2", seconds=6),
     ]
-    assert is_met("worse", *hidden)
+    assert leaderboard(members).agents == [
+        Standing(
+            agent="a",
+            rank=1,
+            cases=2,
+            counts={"pass": 1, "fail": 1, "error": 1, "interrupted": 0},
+            pass_rate=0.5,
+            interval=interval([[1], [0]]),
+            pass_rate_with_errors=1 / 3,
+            mean_score=0.75,
+            over_repeats=OverRepeats(pass_at_k=0.5, pass_hat_k=0.5, cases=2, cases_left_out=1),
+            per_trial=Effort(tokens=None, cost_usd=None, seconds=3),
+            against_best=None,
+        )
+    ]
 
 
-def test_an_agent_that_now_only_errs_is_worse_whatever_the_others_do():
-    steady = trials("p p", agent="b")
-    assert is_met("worse", trials("p f") + steady, trials("e e") + steady)
-    assert not is_met("worse", trials("e e") + steady, trials("e e") + steady)
-    assert not is_met("worse", trials("p f") + steady, trials("p e") + steady)
+def test_a_trial_is_under_its_spec_and_each_of_its_tags():
+    board = leaderboard(
+        trials("ppf eei", spec="t", tags=["slow", "math"]) + trials("f", agent="b", tags=["math"])
+    )
+    of_a, of_b = Share(passed=2, graded=3, errors=2), Share(passed=0, graded=1, errors=0)
+    assert board.by_spec == [
+        Slice(name="s", agents={"b": of_b}),
+        Slice(name="t", agents={"a": of_a}),
+    ]
+    assert board.by_tag == [
+        Slice(name="math", agents={"a": of_a, "b": of_b}),
+        Slice(name="slow", agents={"a": of_a}),
+    ]
 
 
-def test_the_change_of_an_agent_is_over_its_paired_cases():
-    def costing(dollars):
-        return {"usage": {"agent": Usage(1, cost_usd=dollars)}}
+def test_errors_with_no_line_of_the_spec_are_alike_if_only_their_numbers_differ():
+    messages = ["port 1 is shut", "no disk", "port 22 is shut"]
+    found = findings([trial("e", failure=Failure("seed", message)) for message in messages])
+    assert [(each.kind, each.what, each.trials) for each in found.causes] == [
+        ("error", "seed: port N is shut", [0, 2]),
+        ("error", "seed: no disk", [1]),
+    ]
 
-    before = trials("pp pf", **costing(1)) + trials("- - p", **costing(100))
-    (change,) = gate(run(before), run(trials("pf ff", **costing(2))), []).agents
-    assert (change.cases, change.before.pass_rate, change.difference) == (2, 0.75, approx(-0.5))
-    assert (change.before.per_trial.cost_usd, change.after.per_trial.cost_usd) == (1, 2)
+
+def test_each_failed_check_and_each_early_end_is_a_cause_of_its_own():
+    died = broken("db still works", "grade", "it died", Location("spec.yaml", 3))
+    found = findings(
+        [
+            trial("f", checks=[check_result(0, name="lost"), died], agent_ended="slow\nvery\nslow"),
+            trial("f", agent_ended="crashed"),
+            trial("i", failure=Failure("run", "stopped")),
+        ]
+    )
+    assert [(each.kind, each.what) for each in found.causes] == [
+        ("check", "lost"),
+        ("check", "db still works"),
+        ("stopped", "slow"),
+        ("stopped", "crashed"),
+    ]
+
+
+def test_an_unsolved_case_is_about_all_agents():
+    assert findings(trials("f") + trials("f", agent="b")).unsolved == [
+        CaseOutcome(spec="s", case="0", agent=None, passed=0, trials=[0, 1])
+    ]
