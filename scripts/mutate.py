@@ -162,7 +162,7 @@ def report(statuses: dict[str, str]) -> int:
 def main(patterns: list[str]) -> None:
     started = time.monotonic()
     copy_project()
-    ran = subprocess.run([*MUTMUT, "run", "--max-children=1", *patterns], cwd=COPY)
+    ran = subprocess.run([*MUTMUT, "run", *patterns], cwd=COPY)
     if ran.returncode:
         sys.exit(ran.returncode)
     statuses = read_statuses()
