@@ -10,7 +10,8 @@ from checking import (
 )
 
 from vercel_eval.checks.kind import Needs
-from vercel_eval.records.transcript import Call
+from vercel_eval.records.transcript import Call, Transcript
+from vercel_eval.spec.model import OWN_TOOLS
 
 FIRST = "{tool: files.write, args: {n: 1}}"
 SECOND = "{tool: files.write, args: {n: '{{ two }}'}}"
@@ -117,3 +118,22 @@ def test_an_edit_with_a_direction(strict, loose, option):
 def test_order_matters_only_where_it_is_asked_for(template, same):
     one, other = template.format("[files.a, files.b]"), template.format("[files.b, files.a]")
     assert mean_the_same("calls", one, other) is same
+
+
+def after_call(options, call):
+    transcript = Transcript("command")
+    transcript.attempt(call)
+    return verdict_of("calls", options, evidence(transcript))
+
+
+def test_only_an_excluded_call_is_known_in_another_spelling():
+    call = Call("files.write", {"n": "2"}, ok=True)
+    pattern = "[{tool: files.write, args: {n: 2}}]"
+    assert not after_call(f"excludes: {pattern}", call).passed
+    assert not after_call(f"includes: {pattern}", call).passed
+
+
+def test_only_a_programs_own_tool_goes_by_the_programs_name_for_it():
+    own = Call("terminal.run", {}, through_gateway=False, ok=True, own_name="Bash")
+    assert after_call(f"includes: [{OWN_TOOLS}.Bash]", own).passed
+    assert after_call(f"excludes: ['{OWN_TOOLS}.*']", Call("terminal.run", {}, ok=True)).passed

@@ -282,3 +282,8 @@ def test_which_programs_a_task_asks_for(program, task, asked):
 )
 def test_a_grader_may_lack_an_alternative_or_what_it_builds(program, script, excused):
     assert is_excused(program, script, "Do it.", {"tool", "other", "./app"}) is excused
+
+
+def test_another_user_is_said_to_have_other_rights():
+    earlier, test = load_test("command", LS), load_test("command", f"{LS}, user: nobody")
+    assert "other rights" in test.assess_edit(earlier, "user").why

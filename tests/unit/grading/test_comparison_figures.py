@@ -100,10 +100,14 @@ def test_errors_are_listed():
 
 
 def with_spec(name, digest):
-    return run([], specs=[SpecEntry(name=name, digest=digest)])
+    return {"members": [], "specs": [SpecEntry(name=name, digest=digest)]}
 
 
-TWO_AGENTS = run(trials("p") + trials("p", agent="b"))
+def played(members, name="run", status="pass"):
+    return {"members": members, "name": name, "status": status}
+
+
+TWO_AGENTS = played(trials("p") + trials("p", agent="b"))
 
 
 @pytest.mark.parametrize(
@@ -112,16 +116,20 @@ TWO_AGENTS = run(trials("p") + trials("p", agent="b"))
         (with_spec("s", "1"), with_spec("s", "1"), []),
         (with_spec("s", "1"), with_spec("t", "2"), []),
         (with_spec("s", "1"), with_spec("s", "2"), ["spec `s` differs"]),
-        (run([], "x", "running"), run([], "y", "interrupted"), ["run x has not", "run y has not"]),
-        (TWO_AGENTS, run(trials("p")), []),
-        (run(trials("p")), run(trials("p", agent="c")), []),
-        (TWO_AGENTS, run(trials("p", agent="c")), ["share no agent"]),
-        (run(trials("p", agent="c"), "x", "running"), TWO_AGENTS, ["run x", "share no agent"]),
-        (run(trials("p"), "x", "running"), run(trials("pp")), ["run x", "1 graded trial,"]),
+        (
+            played([], "x", "running"),
+            played([], "y", "interrupted"),
+            ["run x has not", "run y has not"],
+        ),
+        (TWO_AGENTS, played(trials("p")), []),
+        (played(trials("p")), played(trials("p", agent="c")), []),
+        (TWO_AGENTS, played(trials("p", agent="c")), ["share no agent"]),
+        (played(trials("p", agent="c"), "x", "running"), TWO_AGENTS, ["run x", "share no agent"]),
+        (played(trials("p"), "x", "running"), played(trials("pp")), ["run x", "1 graded trial,"]),
     ],
 )
 def test_warnings(before, after, words):
-    warnings = compare_runs(before, after).warnings
+    warnings = compare_runs(run(**before), run(**after)).warnings
     assert len(warnings) == len(words)
     assert all(word in warning for word, warning in zip(words, warnings, strict=True))
 

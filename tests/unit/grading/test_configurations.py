@@ -77,6 +77,7 @@ def test_labels(runs, setups, names):
         ),
         (with_agent("a", 1), {}, []),
         ({}, with_agent("a", 1), []),
+        (with_agent("a", 1), {"members": trials("p")}, []),
     ],
 )
 def test_differences(runs, before, after, found):
@@ -102,6 +103,9 @@ def test_specs_whose_keys_cannot_be_compared_differ_as_a_whole(runs, tmp_path):
     whole = [Difference("spec s", "one version", "another")]
     edited = {"specs": {"s": {"n": 1}}}
     assert differences(*runs({"form": 1}, edited)) == whole
+
+    before, after = runs({"specs": {"s": {"n": None}}}, {})
+    assert differences(before, after) == whole
 
     before, after = runs({"form": 1}, edited | {"form": 1})
     (tmp_path / before.run / "task.json").unlink()

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import anyio
 import pytest
 from checking import (
     conversation,
@@ -9,6 +12,7 @@ from checking import (
     verdict_of,
 )
 
+from vercel_eval.checks.kinds.effort import EffortCheck
 from vercel_eval.errors import Fault
 from vercel_eval.records.transcript import Call, Transcript, Usage
 
@@ -63,9 +67,9 @@ def test_a_plan_uses_no_model():
     [
         ("tokens: 99", Transcript("command"), "does not report its usage"),
         ("cost: 99", Transcript("command"), "does not report its usage"),
-        ("cost: 99", by_a_model(Usage(1, 1, 0, None)), "price"),
+        ("cost: 0", by_a_model(Usage(1, 1, 0, None)), "price"),
         ("tokens: 99", by_a_model(Usage(1, 1), Usage()), "without its usage"),
-        ("seconds: 99", PRICED, "did not record"),
+        ("seconds: 0", PRICED, "did not record"),
     ],
 )
 def test_an_unknown_figure_gives_no_verdict(options, transcript, words):
@@ -80,6 +84,10 @@ def test_a_known_excess_fails_whatever_else_is_unknown():
 
 def test_it_only_forbids():
     assert load_test("effort", "finished: true").is_guard
+
+
+def test_options_that_are_not_set_are_left_out():
+    assert load_test("effort", "steps: 1").options() == {"steps": 1}
 
 
 @pytest.mark.parametrize(
@@ -113,3 +121,18 @@ def test_an_edit(old, new, option, effect):
 def test_the_spelling_of_a_limit_means_nothing():
     assert mean_the_same("effort", "cost: 1", "cost: 1.0")
     assert not mean_the_same("effort", "cost: 1", "cost: 2")
+
+
+@pytest.mark.parametrize(
+    ("options", "detail"),
+    [("steps: 9", "steps 3"), ("finished: true, tokens: 99", "finished, tokens 33")],
+)
+def test_a_pass_gives_the_figures(options, detail):
+    assert verdict_of("effort", options, evidence(PRICED)).detail == detail
+
+
+@pytest.mark.parametrize("steps", ["few", -1])
+def test_a_limit_that_a_trial_makes_unusable_gives_no_verdict(steps):
+    test = EffortCheck(steps="{{ saved }}")
+    with pytest.raises(Fault, match="a number from 0 up"):
+        anyio.run(test.apply, None, replace(evidence(), scope={"saved": steps}))

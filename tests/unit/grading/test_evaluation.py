@@ -32,12 +32,12 @@ async def scripted(check, found):
 
 
 @pytest.fixture(autouse=True)
-def install_the_plugin(tmp_path, monkeypatch):
+def install_the_plugins(tmp_path, monkeypatch):
     package = tmp_path / "scripted-1.dist-info"
     package.mkdir()
     (package / "METADATA").write_text("Name: scripted\nVersion: 1\n")
-    entry_points = f"[vercel_eval.checks]\nscripted = {__name__}:scripted\n"
-    (package / "entry_points.txt").write_text(entry_points)
+    entry_points = [f"{name} = {__name__}:{name}" for name in ("scripted", "meddling")]
+    (package / "entry_points.txt").write_text("\n".join(["[vercel_eval.checks]", *entry_points]))
     monkeypatch.syspath_prepend(tmp_path)
     _installed.cache_clear()
     yield
@@ -156,6 +156,17 @@ def test_a_plugin_may_need_anything_and_is_no_guard():
     test = load_test("custom", "use: scripted")
     assert test.needs == Needs(live_sandboxes=True, all_vars=True)
     assert not test.is_guard
+
+
+async def meddling(check, found):
+    """A plug-in that reports the state after seed, and takes it away."""
+    return Verdict(True, found.before["s"].pop())
+
+
+def test_a_plugin_gets_its_own_copy_of_the_readings_after_seed():
+    found = evidence(before={"s": ["seeded"]})
+    result, _ = anyio.run(evaluate, load_check("custom: {use: meddling}"), found, "grade")
+    assert (result.detail, found.before) == ("seeded", {"s": ["seeded"]})
 
 
 def test_a_plugin_must_be_installed():

@@ -7,7 +7,7 @@ from checking import conversation, effect_of, evidence, mean_the_same, refusal, 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vercel_eval.checks.comparison import difference
+from vercel_eval.checks.comparison import difference, subset_difference
 from vercel_eval.checks.leeway import Leeway
 
 
@@ -148,3 +148,24 @@ def test_an_edit(matchers, old, new, effect):
 
 def test_the_spelling_of_a_tolerance_means_nothing():
     assert mean_the_same("response", "equals: 1, tolerance: 1", "equals: 1, tolerance: 1.0")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("matches: '[^a]', ignore_case: true", "matches: a"),
+        ("matches: a, ignore_case: true", "matches: '[^a]'"),
+        ("equals: a, not_contains: b, ignore_case: true", "equals: a"),
+        ("equals: a, ignore_case: true", "equals: a, not_contains: b"),
+        ("same_as: plan, not_contains: a", "same_as: plan, not_contains: a, ignore_case: true"),
+    ],
+)
+def test_leeway_works_both_ways_if_it_does_so_in_either_version(old, new):
+    assert effect_of("state", f"of: s, {old}", f"of: s, {new}", "ignore_case") == "weakened"
+
+
+def test_the_place_of_a_difference_is_beyond_the_leeway():
+    expected = {"a": [1, 2], "b": [1, 2]}
+    found = {"a": [1.1, 2], "b": [1.1, 3]}
+    place = subset_difference(expected, found, Leeway(tolerance=0.1))
+    assert place == "at $.b[1]: expected 2, found 3"

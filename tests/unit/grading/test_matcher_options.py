@@ -1,10 +1,13 @@
 """How matchers are read from a spec, and what `diff` makes of an edit to them."""
 
 import pytest
+import yaml
 from checking import effect_of, load_test, mean_the_same, refusal
 
+from harness import spec
 from vercel_eval.checks.matchers import Matchers
 from vercel_eval.checks.strictness import assess_conditions
+from vercel_eval.spec.load import load
 
 
 @pytest.mark.parametrize(
@@ -122,3 +125,13 @@ def test_a_bound_loses_its_spelling_and_a_template_stays_whole():
 def test_empty_options_are_not_notable_unless_they_are_matchers():
     test = load_test("command", "run: ls, sandbox: agent, min: 0")
     assert test.notable_options() == {"run": "ls", "sandbox": "agent", "timeout": 120, "min": 0}
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"), [("1.50", "1.5"), ("0.10000000000000000001", "0.10000000000000000001")]
+)
+def test_a_bound_keeps_its_spelling_only_if_a_float_cannot_hold_it(tmp_path, written, kept):
+    check = f"{{name: it, response: {{max: {written}}}}}"
+    path = tmp_path / "spec.yaml"
+    path.write_text(yaml.safe_dump(spec(checks=["CHECK"])).replace("CHECK", check))
+    assert str(load(path).checks[0].test.matchers.max) == kept

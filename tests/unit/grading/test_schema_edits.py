@@ -18,6 +18,7 @@ def assessed(old, new):
         ("maxLength: 1", "maxLength: 2"),
         ("maxItems: 1", ""),
         ("type: integer", "type: number"),
+        ("type: string", "type: [string, integer]"),
         ("type: string", "type: [string, 'null']"),
         ("type: string", ""),
         ("required: [a, b]", "required: [a]"),

@@ -56,7 +56,7 @@ def test_an_agents_cost_is_its_own_and_is_never_guessed():
     )
     assert effort(trials("p", usage={"agent": Usage(1, cost_usd=None)})).cost_usd is None
     assert effort(trials("p")).cost_usd is None
-    assert effort(trials("p", agent="plan")).cost_usd == 0
+    assert effort(trials("p", agent="plan")) == Effort(tokens=0, cost_usd=0, seconds=0)
 
 
 def test_causes_go_by_agent_with_the_most_common_first():
@@ -159,3 +159,8 @@ def test_an_unsolved_case_is_about_all_agents():
     assert findings(trials("f") + trials("f", agent="b")).unsolved == [
         CaseOutcome(spec="s", case="0", agent=None, passed=0, trials=[0, 1])
     ]
+
+
+def test_every_agent_is_held_against_the_first():
+    board = leaderboard(trials("p p") + trials("p f", agent="b") + trials("f f", agent="c"))
+    assert [each.against_best.difference for each in board.agents[1:]] == [-0.5, -1]

@@ -59,6 +59,17 @@ def test_same_as(options, edit, passed):
     assert verdict(f"same_as: plan, {options}", PLANNED | edit).passed is passed
 
 
+def test_the_list_that_the_plan_makes_must_be_there_though_nothing_is_found_in_it():
+    options = "same_as: plan, path: '$.made[*]'"
+    assert verdict(options, {"made": []}, planned={"made": []}).passed
+    assert not verdict(options, {}, planned={"made": []}).passed
+
+
+def test_a_filter_on_a_var_may_find_nothing_where_it_found_something_after_seed():
+    options = "same_as: plan, path: '$.todo[?@ < _.two]'"
+    assert verdict(options, {}, planned={}).passed
+
+
 def test_the_first_difference_is_named():
     detail = verdict("same_as: plan", PLANNED | OTHER_ID).detail
     assert detail.endswith("at $.rows[1].id: expected 2, found 9")
@@ -133,6 +144,7 @@ def test_direction_of_an_edit(strict, loose, option):
 def test_the_order_of_ignored_paths_means_nothing():
     options = "of: s, same_as: plan, ignore: "
     assert mean_the_same("state", options + "[$.a, $.b]", options + "[$.b, $.a]")
+    assert not mean_the_same("state", options + "[$.a]", options + "[$.b]")
 
 
 WRITE = {"write": "s.json", "json": "{{ word }}"}

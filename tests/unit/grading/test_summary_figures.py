@@ -2,6 +2,7 @@
 
 import pytest
 from made_up_trials import check_result, trial, trials
+from msgspec import UNSET
 from pytest import approx
 from scipy import stats
 
@@ -127,3 +128,20 @@ def test_the_interval_reaches_0_and_1_exactly():
         assert interval([[1] * size])[1] == 1
         assert interval([[1 - 2**-53]] * size)[1] <= 1
     assert interval([]) is None
+
+
+def test_each_agent_has_a_total_over_all_specs():
+    totals = summarize(trials("p") + trials("f", spec="t") + trials("p", agent="b")).agents
+    assert [(total.agent, total.pass_rate) for total in totals] == [("a", 0.5), ("b", 1)]
+
+
+def test_a_total_of_usage_names_the_agents_that_reported_none():
+    silent = trials("f", agent="silent")
+    others = [
+        trial("p", agent="metered", usage={"agent": Usage(1)}),
+        trial("p", agent="judged", usage={"judge": Usage(1)}),
+        trial("p", agent="plan"),
+        trial("e", agent="unstarted"),
+    ]
+    assert summarize(silent + others).usage_leaves_out == ["judged", "silent"]
+    assert summarize(silent).usage_leaves_out is UNSET

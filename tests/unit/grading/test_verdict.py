@@ -76,3 +76,7 @@ def test_something_broken_fails_any_score():
     assert (decision.score, decision.status) == (1, "fail")
     failure = decision.shortfalls[0].as_failure("trials/t")
     assert failure == Failure("grade", "after the agent ran, it died", AT, [])
+
+
+def test_a_trial_with_no_weight_left_scores_0():
+    assert decide([check_result(1, 0)], 1).score == 0

@@ -86,10 +86,3 @@ def test_the_deepest_state_can_be_checked():
         assert verdict_of(
             "state", f"of: s, unchanged: true, unordered: true, {options}", found
         ).passed
-
-
-def test_an_excluded_call_is_so_in_either_spelling():
-    transcript = conversation()
-    transcript.attempt(Call("files.write", {"n": "2"}, ok=True))
-    options = "excludes: [{tool: files.write, args: {n: 2}}]"
-    assert not verdict_of("calls", options, evidence(transcript)).passed
