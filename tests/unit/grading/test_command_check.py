@@ -1,19 +1,30 @@
 """Graders, which run in real local sandboxes."""
 
 import json
+import os
 import secrets
 from contextlib import AsyncExitStack
 
 import anyio
 import pytest
-from checking import effect_of, evidence, load_check, load_test, mean_the_same, refusal
+from checking import (
+    conversation,
+    effect_of,
+    evidence,
+    load_check,
+    load_test,
+    mean_the_same,
+    refusal,
+)
 
+from harness import need
 from vercel_eval.backends.protocol import Request
 from vercel_eval.backends.registry import client
 from vercel_eval.checks import graders
 from vercel_eval.checks.excuses import is_asked_for, is_excused
 from vercel_eval.checks.kind import Grader, Needs
 from vercel_eval.errors import Fault
+from vercel_eval.records.transcript import Transcript
 from vercel_eval.sandbox.session import File, Sandbox
 
 pytestmark = pytest.mark.anyio
@@ -116,6 +127,36 @@ async def test_a_program_is_missing_only_if_it_never_was_there(grade, sandboxes)
     await sh(sandboxes["agent"], f"mkdir bin; {script}; chmod +x bin/tool")
     path = f"{sandboxes['agent'].workspace}/bin:/usr/bin:/bin"
     assert (await grade(f"run: tool, env: {{PATH: '{path}'}}", **at_seed)).passed is False
+
+
+async def test_a_program_that_has_come_since_seed_is_looked_for_on_the_graders_path(
+    grade, sandboxes
+):
+    path = f"{sandboxes['agent'].workspace}:/usr/bin:/bin"
+    options = f"run: 'tool; touch tool; chmod +x tool; exit 1', env: {{PATH: '{path}'}}"
+    assert not (await grade(options, missing_programs={"it": ["tool"]})).passed
+
+
+async def test_only_the_task_can_make_a_missing_program_the_agents_job(grade):
+    async def graded(source):
+        transcript = Transcript("plan")
+        transcript.say(source, "Install tool")
+        transcript.say(source, "now.")
+        return await grade("run: tool", transcript=transcript, missing_programs={"it": ["tool"]})
+
+    assert not (await graded("user")).passed
+    with pytest.raises(Fault, match="`tool` is missing"):
+        await graded("agent")
+
+
+async def test_a_grader_finds_the_answer_in_a_file(grade):
+    options = "run: cat $RESPONSE_FILE, equals: Hello."
+    assert (await grade(options, transcript=conversation("Hello."))).passed
+
+
+async def test_a_grader_runs_as_its_user(grade):
+    need(os.getuid() == 0, "root")
+    assert (await grade("run: [id, -u], user: '1234', equals: 1234")).passed
 
 
 async def test_take_mirrors_files_and_deletions(grade, sandboxes):
@@ -255,6 +296,7 @@ async def test_only_the_graders_own_shell_shows_a_program_to_be_missing(grade, s
         ("./solve", "The output should be at ./solve", True),
         (".venv/bin/python", "Set up a virtualenv in .venv", True),
         (".venv/bin/python", "Write a.py.", False),
+        ("./.venv/bin/python", "Set up a virtualenv in .venv", True),
         ("pytest", "Make the pytest tests pass.", False),
         ("node", "Write a script with node.", False),
         ("pip", "Install requests using pip.", False),
@@ -278,10 +320,12 @@ def test_which_programs_a_task_asks_for(program, task, asked):
         ("./app", "make -s; ./app", True),
         ("./app", "./app; make clean", False),
         ("tool", "make -s; tool", False),
+        ("/opt/tool", "make -s; /opt/tool", False),
+        ("tool", "test -f done || true; tool", False),
     ],
 )
 def test_a_grader_may_lack_an_alternative_or_what_it_builds(program, script, excused):
-    assert is_excused(program, script, "Do it.", {"tool", "other", "./app"}) is excused
+    assert is_excused(program, script, "Do it.", {program, "other"}) is excused
 
 
 def test_another_user_is_said_to_have_other_rights():

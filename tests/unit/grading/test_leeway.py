@@ -3,7 +3,7 @@
 from itertools import permutations
 
 import pytest
-from checking import conversation, effect_of, evidence, mean_the_same, refusal, verdict_of
+from checking import conversation, effect_of, evidence, load_test, refusal, verdict_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -54,6 +54,8 @@ def test_the_limits_of_ignore_case(options, answer, passed):
         ("equals: 1", "1e999999999", False),
         ("equals: 1", "one", False),
         ("equals: '1.0'", "1.05", True),
+        ("equals: 'true'", " true", True),
+        ("contains: 'null'", '["null"]', True),
         ("equals: [1]", "[true]", False),
         ("equals: {a: [1, x]}", '{"a": [1.05, "x"]}', True),
         ("equals: {a: [1, x]}", '{"a": [1.2, "x"]}', False),
@@ -63,6 +65,7 @@ def test_the_limits_of_ignore_case(options, answer, passed):
         ("contains: 12.5", "That is $12.55 in all.", True),
         ("contains: 12.5", "That is $12.65 in all.", False),
         ("contains: {a: 1}", '[{"a": 1.1, "b": 2}]', True),
+        ("contains: {a: [1]}", '{"a": [1.1]}', True),
         ("not_contains: 5", "about 5.1", False),
         ("not_contains: 5", "about 5.2", True),
         ("not_contains: {a: 5}", '{"a": "5.1"}', False),
@@ -147,7 +150,13 @@ def test_an_edit(matchers, old, new, effect):
 
 
 def test_the_spelling_of_a_tolerance_means_nothing():
-    assert mean_the_same("response", "equals: 1, tolerance: 1", "equals: 1, tolerance: 1.0")
+    test = load_test("response", "equals: 1, tolerance: 1.0")
+    assert str(test.comparable_options()["tolerance"]) == "1"
+
+
+def test_more_leeway_for_what_an_answer_must_not_contain_is_stricter():
+    old, new = "not_contains: a", "not_contains: a, ignore_case: true"
+    assert effect_of("response", old, new, "ignore_case") == "tightened"
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from vercel_eval.text import cut_mark
 
 LONG = "0.10000000000000000001"
 PRICED = {"required": ["price"]}
+DRAFT_2020 = "https://json-schema.org/draft/2020-12/schema"
 ONE_OF_EACH = {"text": "1", "number": 1, "bool": True, "null": None, "list": [1], "map": {"1": 1}}
 
 
@@ -109,7 +110,7 @@ def test_what_is_forbidden_is_so_in_either_spelling(one, other):
         ("equals", 1e23, [10**23, "1e23"], [int(1e23)]),
         ("equals", [1e23], [[10**23]], [[int(1e23)]]),
         ("equals", 2**53 + 1, [f"{2**53 + 1}.0"], [float(2**53), f"{2**53}.0"]),
-        ("equals", 0.1, ["0.10"], [LONG, parse_exactly(LONG)]),
+        ("equals", 0.1, ["0.10"], [LONG, scalar(LONG)]),
         ("equals", [scalar(LONG)], [f"[{LONG}0]"], ["[0.1]"]),
         ("max", 0.1, ["0.1", "-1e999"], [LONG, "9" * 5000]),
         ("min", 1e23, [10**23], [10**23 - 1]),
@@ -140,6 +141,23 @@ def test_what_is_forbidden_is_so_in_either_spelling(one, other):
             [5],
         ),
         ("schema", {"not": {"type": "object"}}, ["Sorry."], ["{}"]),
+        ("schema", {"if": PRICED, "then": True}, ["{}"], ["Sorry."]),
+        ("schema", {"if": True, "then": PRICED}, [{"price": 1}], ["Sorry."]),
+        ("schema", {"if": False, "else": PRICED}, [{"price": 1}], ["Sorry."]),
+        (
+            "schema",
+            {"$dynamicRef": "#/$defs/a", "$defs": {"a": PRICED}},
+            [{"price": 1}],
+            ["Sorry."],
+        ),
+        ("schema", {"type": ["integer", "string"], "maximum": 1}, ["1", "a"], ["2"]),
+        ("schema", {"type": "string", "maxLength": 2}, ["ab"], ['"ab"']),
+        (
+            "schema",
+            {"$schema": DRAFT_2020, "items": {"$ref": "#"}, "multipleOf": 0.01},
+            [[19.99]],
+            [[19.995]],
+        ),
     ],
 )
 def test_numbers_and_schemas(name, expected, accepted, rejected):
@@ -168,6 +186,17 @@ def test_an_authors_mistake_is_an_error_whatever_the_value(options):
 
 def test_a_number_keeps_its_spelling_only_if_a_float_cannot_hold_it():
     assert [str(each) for each in parse_exactly(f"[1.50, {LONG}]")] == ["1.5", LONG]
+
+
+def test_a_schema_for_another_type_says_which():
+    assert objection(Matchers(schema=PRICED), 5) == "the schema describes a JSON object, found 5"
+
+
+def test_only_what_is_forbidden_is_looked_for_behind_escapes():
+    escaped = r'["caf\u00e9"]'
+    assert not passes("contains", "café", escaped)
+    assert not passes("not_contains", "café", escaped)
+    assert not passes("not_contains", "u00e9", escaped)
 
 
 def test_text_has_no_slices():

@@ -80,6 +80,7 @@ def test_a_schema_never_fetches_a_reference(tmp_path):
         ("abc", "abd", 'they differ at character 3: expected "abc", found "abd"'),
         ("at $, a", "b", 'they differ at character 1: expected "at $, a", found "b"'),
         (1, 2, "expected 1, found 2"),
+        (True, 2, "expected true, found 2"),
         ([1], [2], "expected [1], found [2]; first difference: at $[0]: expected 1, found 2"),
     ],
 )
@@ -133,6 +134,7 @@ def test_the_first_difference_in_any_order(expected, found, where):
         ({"a": 1, "b": 2}, {"a": 1}, False),
         ({"a": None}, {}, False),
         ({"a": 1}, {"a": True}, False),
+        ({"a": 1}, {"a": "1"}, False),
         ({}, [], False),
         ([1], [1, 2], False),
         ([1, 2], [2, 1], False),

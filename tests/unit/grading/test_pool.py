@@ -1,12 +1,18 @@
-"""Worker processes wait for more work, and never for long."""
+"""Worker processes: how they are started, what they are allowed, and how they end."""
 
 import os
+import pickle
+import signal
+import threading
+from functools import partial
 
+import anyio
 import psutil
 import pytest
 
 from harness import eventually
 from vercel_eval.checks import pool
+from vercel_eval.checks.worker import Overrun
 
 
 @pytest.fixture
@@ -46,3 +52,44 @@ def test_a_worker_can_be_ended_in_the_middle_of_a_request():
     worker._requests.write(b"half of a request")
     worker.end()
     assert not worker.is_alive
+
+
+@pytest.mark.anyio
+async def test_a_worker_keeps_away_from_the_runners_terminal(idle, capfd):
+    assert await pool.in_worker(partial(os.getsid, 0)) != os.getsid(0)
+    await pool.in_worker(partial(os.write, 2, b"noise"))
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.anyio
+async def test_an_idle_worker_does_not_hold_up_the_runners_exit(idle):
+    await pool.in_worker(os.getpid)
+    timers = [each for each in threading.enumerate() if isinstance(each, threading.Timer)]
+    assert timers and all(timer.daemon for timer in timers)
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("cause", "error"), [(signal.SIGPROF, Overrun), (signal.SIGKILL, pool.WorkerLost)]
+)
+async def test_only_a_worker_that_dies_of_its_limit_is_the_datas_fault(idle, cause, error):
+    with pytest.raises(error):
+        await pool.in_worker(partial(signal.raise_signal, cause))
+
+
+@pytest.mark.anyio
+async def test_the_allowance_goes_by_the_size_of_the_work_and_the_time_left(idle, monkeypatch):
+    asked = []
+    allowance = pool.allowance
+
+    def noting(size, now, time_left):
+        asked.append((size, time_left))
+        return allowance(size, now, time_left)
+
+    monkeypatch.setattr(pool, "allowance", noting)
+    work = partial(len, b"x" * 2**20)
+    with anyio.fail_after(60):
+        await pool.in_worker(work)
+    ((size, time_left),) = asked
+    assert size == len(pickle.dumps(work))
+    assert 0 < time_left <= 60

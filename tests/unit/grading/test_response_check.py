@@ -72,6 +72,9 @@ def test_what_it_needs_and_whether_it_only_forbids(options, responses, is_guard)
         ("not_contains: a, turn: joined", "not_contains: a", "weakened"),
         ("not_contains: a, turn: joined", "not_contains: a, turn: any", "changed"),
         ("equals: a", "equals: a, turn: joined", "changed"),
+        # One answer may be JSON, and several together are not.
+        ("contains: {a: 1}, turn: joined", "contains: {a: 1}", "weakened"),
+        ("not_contains: {a: 1}", "not_contains: {a: 1}, turn: joined", "tightened"),
     ],
 )
 def test_an_edit_of_turn(old, new, effect):

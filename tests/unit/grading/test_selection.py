@@ -47,3 +47,7 @@ def test_without(paths, left):
     state = copy.deepcopy(STATE)
     assert without(paths, state, SCOPE) == left
     assert state == STATE
+
+
+def test_what_is_left_out_of_a_selection_may_go_by_a_var():
+    assert select("$.rows", STATE, SCOPE, ["$.rows[?@ == _.two]"]) == [1, 3]

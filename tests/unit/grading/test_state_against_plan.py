@@ -75,8 +75,12 @@ def test_the_first_difference_is_named():
     assert detail.endswith("at $.rows[1].id: expected 2, found 9")
 
 
-def test_texts_that_were_cut_are_not_taken_for_the_same():
-    assert not verdict("same_as: plan", cut_mark(9), cut_mark(9)).passed
+@pytest.mark.parametrize(
+    ("after", "planned"), [(cut_mark(9), cut_mark(9)), (cut_mark(9), "a"), ("a", cut_mark(9))]
+)
+def test_text_that_was_cut_cannot_be_compared(after, planned):
+    found = verdict("same_as: plan", after, planned)
+    assert not found.passed and "too long" in found.detail
 
 
 @pytest.mark.parametrize(
@@ -89,6 +93,8 @@ def test_texts_that_were_cut_are_not_taken_for_the_same():
         ("equals: {todo: [1], gone: 2, time: 99}, ignore: [$.time, $.rows]", True),
         ("equals: {todo: [1], gone: 1}, ignore: [$.time, $.rows]", False),
         ("path: $.rows, equals: [{n: 1}], ignore: ['$..id']", True),
+        ("path: $.rows, equals: [{id: 1, n: 1}], ignore: ['$..id']", False),
+        ("equals: {todo: [1, 2], gone: 2}, ignore: [$.time, $.rows, '$.todo[?@ == _.two]']", True),
     ],
 )
 def test_ignore_without_the_plan(options, passed):

@@ -196,3 +196,33 @@ def test_what_may_change_does_not_shift_the_indexes_of_other_paths(options, afte
 def test_other_filters_see_what_may_change(options, after, passed):
     found = verdict(f"changed_only: ['$[*].is'], {options}", [{"is": 1, "sum": 5}], [after])
     assert found.passed is passed
+
+
+def test_unchanged_outranks_changed_only():
+    assert not verdict("unchanged: true, changed_only: [$.a]", {"a": 1}, {"a": 2}).passed
+
+
+def test_a_path_that_cannot_be_followed_through_the_state_fails():
+    found = verdict("path: '$[?@ in $]', equals: []", {}, {"a": []})
+    assert found.passed is False and "cannot be applied" in found.detail
+
+
+MY_ROW, OTHER_ROW = {"id": 2, "paid": False, "note": ""}, {"id": 1, "paid": False, "note": ""}
+
+
+@pytest.mark.parametrize(
+    ("path", "may_change", "passed"),
+    [
+        # The filter finds the same row before and after, so the other row is outside the check.
+        ("$[?@.id == _.two]", "$[*].paid", True),
+        ("$[?@.id == _.two && @.note == '']", "$[?@.id == _.two].paid", True),
+        # It finds the row only by what may change, so all rows are guarded.
+        ("$[?@.paid == true && @.id == _.two]", "$[?@.id == _.two].paid", False),
+    ],
+)
+def test_how_much_a_filtered_path_guards(path, may_change, passed):
+    options = f'path: "{path}", changed_only: ["{may_change}"]'
+    paid = MY_ROW | {"paid": True}
+    assert verdict(options, [MY_ROW, OTHER_ROW], [paid, OTHER_ROW]).passed
+    edited = OTHER_ROW | {"note": "x"}
+    assert verdict(options, [MY_ROW, OTHER_ROW], [paid, edited]).passed is passed

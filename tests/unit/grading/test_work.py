@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 
 import anyio
 import psutil
@@ -14,6 +15,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.records.transcript import Call
 
 ENDLESS = "a" * 60 + "!"
+LARGE = {"rows": [0] * 10**4}
 
 
 def pid(*_):
@@ -32,6 +34,32 @@ async def test_only_small_work_is_done_on_the_spot():
     assert worker != os.getpid()
     for large in ("x" * 10**5, {"a": [[0] * 100] * 100}, Call("tool", {"x" * 10**5: 0})):
         assert await compute(pid, large) == worker
+
+
+def test_a_plain_schema_needs_no_worker(monkeypatch):
+    monkeypatch.delattr(pool, "in_worker")
+    assert verdict_of("response", "schema: {minimum: 1}", evidence(conversation("1"))).passed
+
+
+@pytest.mark.parametrize(
+    ("options", "before"),
+    [
+        ("same_as: plan", None),
+        ("unchanged: true", LARGE),
+        ("changed_only: [$.n]", LARGE | {"n": 1}),
+    ],
+)
+def test_a_large_state_that_is_plainly_right_needs_no_worker(options, before, monkeypatch):
+    monkeypatch.delattr(pool, "in_worker")
+    planned = {"s": LARGE} if "same_as" in options else {}
+    found = evidence(before={"s": before}, after={"s": LARGE}, planned=planned)
+    assert verdict_of("state", f"of: s, {options}", found).passed
+
+
+def test_only_what_a_check_reads_counts_towards_its_size(monkeypatch):
+    monkeypatch.delattr(pool, "in_worker")
+    found = replace(evidence(before={"s": LARGE}, after={"s": 1}), scope=LARGE)
+    assert verdict_of("state", "of: s, equals: 1", found).passed
 
 
 @pytest.mark.anyio
