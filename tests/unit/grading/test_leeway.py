@@ -62,6 +62,7 @@ def test_the_limits_of_ignore_case(options, answer, passed):
         ("equals: [1, 2]", "[2, 1]", False),
         ("equals: [1, 2], unordered: true", "[2.1, 0.9]", True),
         ("equals: [1, 2], unordered: true", "[1, 1]", False),
+        ("equals: [1, a], unordered: true", '["a", 1.1]', True),
         ("contains: 12.5", "That is $12.55 in all.", True),
         ("contains: 12.5", "That is $12.65 in all.", False),
         ("contains: {a: 1}", '[{"a": 1.1, "b": 2}]', True),

@@ -43,6 +43,7 @@ def test_a_schema_is_checked_against_its_own_draft():
         ("not_contains: {}", "an empty `not_contains`"),
         ("min: few", "`min` must be a number"),
         ("max: many", "`max` must be a number"),
+        ("max: '{{ word }}'", "`max` must be a number"),
         ("matches: '('", "invalid regular expression"),
         ("schema: {type: nothing}", "invalid JSON Schema: 'nothing' is not valid"),
         ("equals: '{{ nope }}'", "nope"),

@@ -188,6 +188,10 @@ def test_a_number_keeps_its_spelling_only_if_a_float_cannot_hold_it():
     assert [str(each) for each in parse_exactly(f"[1.50, {LONG}]")] == ["1.5", LONG]
 
 
+def test_a_number_too_small_for_a_decimal_counts_as_its_float():
+    assert passes("equals", scalar("1e-99999999999999999999"), 0)
+
+
 def test_a_schema_for_another_type_says_which():
     assert objection(Matchers(schema=PRICED), 5) == "the schema describes a JSON object, found 5"
 

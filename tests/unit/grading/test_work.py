@@ -10,7 +10,8 @@ import pytest
 from checking import conversation, evidence, load_check, verdict_of
 
 from vercel_eval.checks import pool
-from vercel_eval.checks.work import compute, leave_the_loop
+from vercel_eval.checks.protocol import Verdict
+from vercel_eval.checks.work import compute, judged, leave_the_loop, rendered
 from vercel_eval.errors import Fault
 from vercel_eval.records.transcript import Call
 
@@ -34,6 +35,34 @@ async def test_only_small_work_is_done_on_the_spot():
     assert worker != os.getpid()
     for large in ("x" * 10**5, {"a": [[0] * 100] * 100}, Call("tool", {"x" * 10**5: 0})):
         assert await compute(pid, large) == worker
+
+
+def pid_from_depth(depth):
+    return pid_from_depth(depth - 1) if depth else os.getpid()
+
+
+@pytest.mark.anyio
+async def test_work_that_is_too_deep_for_the_runner_moves_to_a_worker():
+    assert await compute(pid_from_depth, depth=3000) != os.getpid()
+
+
+@pytest.mark.anyio
+async def test_arguments_may_go_by_name():
+    assert await judged(Verdict, True, detail="fine") == Verdict(True, "fine")
+
+
+@pytest.mark.anyio
+async def test_only_a_template_that_may_repeat_takes_a_worker():
+    assert await rendered(pid, ["{{ word }}"], {}) == os.getpid()
+    assert await rendered(pid, ["{{ word * 9 }}"], {}) != os.getpid()
+
+
+def test_long_lists_that_sorting_pairs_up_need_no_worker(monkeypatch):
+    monkeypatch.delattr(pool, "in_worker")
+    expected = [number * 7 % 30 for number in range(30)]
+    answer = [number * 11 % 30 + 0.05 for number in range(30)]
+    options = f"equals: {expected}, unordered: true, tolerance: 0.1"
+    assert verdict_of("response", options, evidence(conversation(str(answer)))).passed
 
 
 def test_a_plain_schema_needs_no_worker(monkeypatch):
@@ -86,13 +115,15 @@ async def test_endless_work_fails(check, monkeypatch):
     loaded = load_check(check)
     found = evidence(conversation(ENDLESS), {"s": []}, {"s": [ENDLESS]})
     verdict = await loaded.test.apply(loaded, found)
-    assert not verdict.passed and "too costly to check: it was stopped after" in verdict.detail
+    assert verdict.passed is False
+    assert "too costly to check: it was stopped after" in verdict.detail
 
 
 def test_the_allowance_grows_with_the_data_and_shrinks_only_late():
     assert pool.allowance(0, now=100, time_left=4) == (5, 0.2, 101)
     assert pool.allowance(2**20, now=0, time_left=400) == (15, 10.2, 100)
     assert pool.allowance(2**24, now=0, time_left=4) == (60, 2.2, 1)
+    assert pool.allowance(2**24, now=0, time_left=-4) == (60, 0.2, -1)
 
 
 def test_an_authors_mistake_is_an_error_in_a_worker_too():
