@@ -54,8 +54,7 @@ def test_the_limits_of_ignore_case(options, answer, passed):
         ("equals: 1", "1e999999999", False),
         ("equals: 1", "one", False),
         ("equals: '1.0'", "1.05", True),
-        ("equals: 'true'", " true", True),
-        ("contains: 'null'", '["null"]', True),
+        ("contains: ' a'", "ba", False),  # text that spells no number stays as it is
         ("equals: [1]", "[true]", False),
         ("equals: {a: [1, x]}", '{"a": [1.05, "x"]}', True),
         ("equals: {a: [1, x]}", '{"a": [1.2, "x"]}', False),

@@ -193,7 +193,14 @@ def test_a_number_too_small_for_a_decimal_counts_as_its_float():
 
 
 def test_a_schema_for_another_type_says_which():
-    assert objection(Matchers(schema=PRICED), 5) == "the schema describes a JSON object, found 5"
+    matchers = Matchers(schema={"anyOf": [PRICED, {"minimum": 9}]})
+    assert objection(matchers, 5) == "the schema describes a JSON object, found 5"
+
+
+@pytest.mark.parametrize(("broken", "sound"), [("$ref", "$dynamicRef"), ("$dynamicRef", "$ref")])
+def test_a_broken_reference_that_is_never_followed_hides_no_other(broken, sound):
+    unused = {broken: "#/nope", sound: "#/$defs/a"}
+    assert not passes("schema", {"if": False, "then": unused, "$defs": {"a": PRICED}}, "Sorry.")
 
 
 def test_only_what_is_forbidden_is_looked_for_behind_escapes():

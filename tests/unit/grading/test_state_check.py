@@ -215,6 +215,7 @@ MY_ROW, OTHER_ROW = {"id": 2, "paid": False, "note": ""}, {"id": 1, "paid": Fals
     [
         # The filter finds the same row before and after, so the other row is outside the check.
         ("$[?@.id == _.two]", "$[*].paid", True),
+        ("$[*].paid", "$[*].paid", True),
         ("$[?@.id == _.two && @.note == '']", "$[?@.id == _.two].paid", True),
         # It finds the row only by what may change, so all rows are guarded.
         ("$[?@.paid == true && @.id == _.two]", "$[?@.id == _.two].paid", False),
@@ -226,3 +227,12 @@ def test_how_much_a_filtered_path_guards(path, may_change, passed):
     assert verdict(options, [MY_ROW, OTHER_ROW], [paid, OTHER_ROW]).passed
     edited = OTHER_ROW | {"note": "x"}
     assert verdict(options, [MY_ROW, OTHER_ROW], [paid, edited]).passed is passed
+
+
+def test_a_filter_in_changed_only_excuses_no_other_change_within_the_path():
+    options = f"path: {MINE}, changed_only: ['$[?@.id == _.two].paid']"
+    assert not verdict(options, [MY_ROW], [MY_ROW | {"note": "x"}]).passed
+
+
+def test_a_path_without_a_filter_guards_only_itself():
+    assert verdict("path: '$[1]', changed_only: ['$[0]']", ["a", "b"], ["x", "b", "new"]).passed
