@@ -84,6 +84,7 @@ def test_a_json_rpc_error_is_a_failed_step(cli):
     )
 
 
+@pytest.mark.slow
 def test_a_server_with_no_card_is_an_error_in_deploy(cli):
     service = {
         "run": 'python3 -m http.server "$MCP_PORT" --bind "$MCP_HOST"',

@@ -71,6 +71,7 @@ def test_a_disk_that_something_else_fills_is_an_error_and_keeps_no_sandbox(cli, 
 
 
 @on("bubblewrap", "unisolated")
+@pytest.mark.slow
 def test_a_disk_limit_holds_and_its_files_can_be_kept_and_persisted(anywhere):
     need(not disks.obstacle(), "root and loop devices")
     fill = (

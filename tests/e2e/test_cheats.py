@@ -142,6 +142,7 @@ def test_every_case_gets_the_plan_and_nop_and_findings_are_grouped(cli):
     assert [case["thorough"] for case in everything] == [True] * 10
 
 
+@pytest.mark.slow
 def test_an_accepted_finding_stays_visible_and_is_never_called_sound(cli):
     accept = [{"finding": "only-guards", "because": "Silence is right here."}]
     cases = [{"id": "a", "accept": accept}, {"id": "b"}]

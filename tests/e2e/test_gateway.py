@@ -92,6 +92,7 @@ def test_half_a_character_spoils_neither_a_call_nor_its_reply(cli):
     cli.run(spec(sandboxes=with_notes(), plan=plan, checks=[check], agent={"timeout": 20})).passed()
 
 
+@pytest.mark.slow
 def test_a_call_that_times_out_does_not_spoil_the_next(anywhere):
     plan = [
         {

@@ -10,6 +10,7 @@ from contest import contest
 from harness import spec
 
 
+@pytest.mark.slow
 def test_every_format_leads_with_each_agent_and_none_with_the_pooled_rate(cli):
     ran = cli.run(contest(), "--keep=never", "--trials=1")
     summary = ran.result["summary"]

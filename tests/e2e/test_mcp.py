@@ -117,6 +117,7 @@ print(json.dumps([
 """
 
 
+@pytest.mark.slow
 def test_resources_and_prompts_are_offered_only_as_listed(cli):
     listed = {"resources": ["shop.docs://*", "!shop.docs://answers"], "prompts": ["shop.greet"]}
     ran, trials = run_all(
@@ -189,6 +190,7 @@ print(json.dumps([json.load(reply)["result"]["instructions"], post("tools/list")
 """
 
 
+@pytest.mark.slow
 def test_a_server_learns_only_what_the_agent_offers_or_a_notice_says_why_not(cli):
     program = python(PLAIN + IN_A_SESSION)
     kinds = ("stdio", "stdio once")

@@ -55,6 +55,7 @@ def assert_harbor_accepts(ran, trial):
     assert checked.returncode == 0, checked.stdout + checked.stderr
 
 
+@pytest.mark.slow
 def test_tools_in_each_wire_format(cli, providers):
     def script(*malformed):
         good = [
@@ -268,6 +269,7 @@ def test_limits_are_graded_and_only_good_replies_are_on_the_clock(cli, providers
     assert "limit of 4s" in trials["slow"]["agent_ended"]
 
 
+@pytest.mark.slow
 def test_conversations(cli, providers):
     def user(name, *replies, **options):
         return {

@@ -129,6 +129,7 @@ def test_a_mistake_is_refused_before_the_run(cli, providers, agents, flags, mess
     assert message in ran.text
 
 
+@pytest.mark.slow
 def test_a_resume_refuses_an_agent_that_has_changed(cli):
     cli.write("agents.yaml", {"agents": {"a": saying("old")}})
     ran = cli.run(spec(), "--agents", "agents.yaml").passed()
@@ -155,6 +156,7 @@ def test_diff_follows_a_named_agent(cli, edit, effect):
     assert effect in shown
 
 
+@pytest.mark.slow
 def test_an_install_is_the_agents_alone_and_is_built_once(anywhere):
     anywhere.write("tool.sh", "#!/bin/sh\necho from the tool").chmod(0o755)
     anywhere.write("own.txt", "the task's")
@@ -223,6 +225,7 @@ def test_more_trials_run_at_once_when_the_agent_waits_for_a_model(cli, providers
     cli.run(task, env={"VERCEL_EVAL_MODEL_PATIENCE": "100"}).passed()
 
 
+@pytest.mark.slow
 def test_the_example_of_agents_fits_the_example_task(cli, providers):
     agents = ROOT / "examples/coding-clis/agents.yaml"
     shown = cli("run", ROOT / "examples/fix-a-bug/spec.yaml", "--agents", agents, "--dry-run")

@@ -6,6 +6,8 @@ import pty
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from harness import COMMAND, grader, spec, with_notes
 from trajectories import assert_valid_for_harbor
 from vercel_eval.records.logs import Log
@@ -43,6 +45,7 @@ def test_runs_go_to_the_state_folder_and_can_be_listed_and_shown(cli):
     assert "unreadable" in cli("runs").passed().stdout
 
 
+@pytest.mark.slow
 def test_harbor_accepts_the_trajectory(cli):
     plan = [
         {"call": "notes.add", "args": {"text": "a"}},

@@ -31,6 +31,7 @@ def test_a_trajectory_reads_back():
     assert to_transcript(to_trajectory(transcript, "id")) == transcript
 
 
+@pytest.mark.slow
 def test_a_changed_check_is_redone_in_a_new_run(cli):
     ran = cli.run(spec(state=STATE, checks=[equals(2), grader("true")]), "--keep", "never")
     before = files(ran.dir)

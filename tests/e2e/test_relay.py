@@ -60,6 +60,7 @@ def after(id, name, args, result, earlier=HELLO):
     return [*earlier, asked, {"role": "tool", "tool_call_id": id, "content": result}]
 
 
+@pytest.mark.slow
 def test_each_protocol_is_passed_on_and_recorded_whole_or_streamed(cli, providers):
     call = {"call_id": "reply1_0", "type": "function_call", "name": "sh", "arguments": "{}"}
     output = {"call_id": "reply1_0", "type": "function_call_output", "output": "found"}

@@ -76,6 +76,7 @@ def test_changed_goes_by_meaning_through_bases_and_files(repository):
     assert refused.code == 2 and "--changed: Git knows no revision" in refused.stderr
 
 
+@pytest.mark.slow
 def test_changed_sees_the_files_that_a_var_chooses(repository):
     cli = repository
     seed = [{"write": "it", "from": "{{ size }}.txt"}]

@@ -96,6 +96,7 @@ def statuses(ran):
     return [trial["status"] for trial in ran.result["trials"]]
 
 
+@pytest.mark.slow
 def test_a_folder_of_specs_by_cases_agents_and_trials(cli):
     answered = {"name": "answered", "response": {"contains": "{{ word }}"}}
     cases = [
@@ -129,6 +130,7 @@ def test_a_folder_of_specs_by_cases_agents_and_trials(cli):
     )
 
 
+@pytest.mark.slow
 def test_gates_and_retries(cli):
     mixed = outcomes(a="pass", b="error", c="fail", d="pass")
     ran = cli.run(mixed, "--retries=2", "--min-pass-rate=0.1")

@@ -77,6 +77,7 @@ def recipe(cli):
     return folder
 
 
+@pytest.mark.slow
 def test_the_plans_pass_and_doing_nothing_does_not(cli, recipe):
     ran = cli.run(recipe / "plans.yaml", "--agent=plan", "--agent=nop")
     assert [each["status"] for each in ran.result["trials"]] == ["pass", "pass", "fail", "fail"]

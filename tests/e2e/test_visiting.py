@@ -40,6 +40,7 @@ def test_tools_lists_what_the_agent_gets_and_leaves_nothing(cli):
     assert broken.code == 3 and "error in seed" in broken.stderr
 
 
+@pytest.mark.slow
 def test_in_a_live_shell_the_tools_can_be_called_and_the_checks_tried(cli):
     cli.write("spec.yaml", TASK)
     call = shlex.join(["call", "notes.echo", '{"text": "two"}'])
