@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import ssl
 import warnings
 from collections.abc import AsyncIterator, Sequence
@@ -30,6 +29,7 @@ from vercel_eval.loopback import is_wrongly_proxied
 from vercel_eval.models.context import is_context_full
 from vercel_eval.models.history import make_ids_unique, sendable
 from vercel_eval.models.limiter import Limiter, limiter_for
+from vercel_eval.models.patience import Patience, given_up
 from vercel_eval.models.prices import has_price, price
 from vercel_eval.models.providers import build, hide_keys, provider_class
 from vercel_eval.models.reply import Reply, read_reply
@@ -64,7 +64,6 @@ _CLOUD_IDENTITY = ("bedrock", "google-cloud")
 _TAKE_ANY_CLIENT = ("openai", "anthropic", "vercel")
 _MAX_PROBLEM = 1000  # characters of a provider's error
 _MAX_MALFORMED = 3  # attempts at one request, since a server's own parser may be at fault
-_MAX_CROWDED_OUT = 20  # attempts, since a request may be too large for the rate limit by itself
 
 # Advice for the library's programmers would land in the middle of the progress display.
 warnings.filterwarnings("ignore", module="pydantic_ai|pydantic|anthropic|openai")
@@ -130,15 +129,13 @@ class Client:
         messages = [sendable(message) for message in messages]
         tools = [adapted(tool, self.built.model_name) for tool in tools]
         limiter = limiter_for(self.model)
-        failing_since = math.inf
+        retrying = Patience(limiter)
         malformed = 0
         for attempt in itertools.count(1):
             pause = pause_after(attempt)
             is_throttled = False
-            queued = anyio.current_time()
             try:
-                async with limiter.slot():
-                    failing_since += max(limiter.last_reply - queued, 0)  # the line was moving
+                async with retrying.slot():
                     with anyio.move_on_after(timeout):
                         return await self._paced_attempt(limiter, messages, tools)
                 problem = f"no reply within {timeout:.3g}s"
@@ -152,17 +149,11 @@ class Client:
                 self._raise_if_final(error, problem, attempt)
                 is_throttled = is_rate_limit(error)
                 pause = max(pause, _retry_after(error) or 0)
-            # Patience counts from the first failure: one attempt that hangs could use all of it.
-            failing_since = min(failing_since, anyio.current_time())
-            if is_throttled and attempt < _MAX_CROWDED_OUT:
-                failing_since = max(failing_since, limiter.last_reply)
-            if anyio.current_time() + pause > failing_since + patience():
+            if not retrying.lasts(attempt, pause, is_throttled=is_throttled):
                 break
             with excused() if is_throttled else nullcontext():
                 await anyio.sleep(pause)
-        raise Fault(
-            f"model `{self.model.id}` failed, and was given up after attempt {attempt}: {problem}"
-        )
+        raise given_up(self.model, attempt, problem)
 
     def _raise_if_final(self, error: Exception, problem: str, attempt: int) -> None:
         name = self.model.id

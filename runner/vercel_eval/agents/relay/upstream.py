@@ -1,7 +1,6 @@
 """Sends a program's request to the provider, with the key, and tries again when that fails."""
 
 import itertools
-import math
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,21 +10,20 @@ import anyio
 import httpx2
 
 from vercel_eval.agents.relay.wire import Dialect
-from vercel_eval.errors import Fault, explain, is_shortage
+from vercel_eval.errors import explain, is_shortage
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client
 from vercel_eval.models.context import is_lasting_full_context, names_full_context
 from vercel_eval.models.limiter import Limiter
+from vercel_eval.models.patience import Patience, given_up
 from vercel_eval.models.retries import (
     is_temporary_status,
     names_malformed_call,
-    patience,
     pause_after,
 )
 from vercel_eval.text import clip, parse_json
 
 _MAX_PROBLEM = 1000
-_MAX_CROWDED_OUT = 20
 _TOO_MANY_REQUESTS = 429
 _SPENT_QUOTA = ("insufficient_quota", "billing_hard_limit", "credit balance")
 
@@ -71,27 +69,20 @@ async def send(
 
     Raises `Fault` once there is no use in trying again.
     """
-    failing_since = math.inf
+    retrying = Patience(limiter)
     for attempt in itertools.count(1):
-        queued = anyio.current_time()
-        async with limiter.slot():
-            failing_since += max(limiter.last_reply - queued, 0)  # the line was moving
+        async with retrying.slot():
             result = await _attempt(client, limiter, request)
         if isinstance(result, Answer):
             return result
         problem = clip(client.hide_keys(result.problem), _MAX_PROBLEM)
-        failing_since = min(failing_since, anyio.current_time())
-        if result.is_throttled and attempt < _MAX_CROWDED_OUT:
-            failing_since = max(failing_since, limiter.last_reply)
         pause = max(pause_after(attempt), result.retry_after or 0)
-        if anyio.current_time() + pause > failing_since + patience():
+        if not retrying.lasts(attempt, pause, is_throttled=result.is_throttled):
             break
         await anyio.sleep(pause)
         if await has_left():
             raise Abandoned(problem)
-    raise Fault(
-        f"model `{client.model.id}` failed, and was given up after attempt {attempt}: {problem}"
-    )
+    raise given_up(client.model, attempt, problem)
 
 
 @dataclass(frozen=True)
