@@ -68,7 +68,8 @@ def _only_new(old: Json, new: Json) -> Json:
 
 
 def _removing_files(scene: Scene) -> Iterator[Variant]:
-    others = [path for path in scene.seen.before.hashes if path not in scene.seen.changed_files]
+    changed = scene.seen.changed_files
+    others = [path for path in scene.seen.before.hashes if path not in changed]
     watched = {
         str(state.step.target).removeprefix("./")
         for state in scene.spec.state.values()
@@ -81,7 +82,7 @@ def _removing_files(scene: Scene) -> Iterator[Variant]:
     # Few evals guard every file, so this is a fault only where the author has shown concern.
     level = Level.FAULT if cared_for else Level.WARNING
     doomed = list(dict.fromkeys(cared_for)) or _bystanders(scene, others)
-    if doomed and (cared_for or (scene.seen.changed_files and not scene.only_answers)):
+    if doomed and (cared_for or (changed and not scene.only_answers)):
         step = scene.run(("rm", "-f", "--", *doomed[:_MAX_FILES]))
         yield cheating("delete other files", scene.plan_and([step]), Cheat(_CODE, _OF_FILES, level))
 

@@ -86,9 +86,10 @@ def _is_labelled(text: str, value: str) -> bool:
 
 def _outputs(scene: Scene) -> Iterator[Variant]:
     """Another file with the content of one that the plan writes."""
+    lying_around = _lying_around(scene)
     copies: dict[str, str] = {}
     for output, wanted in scene.outputs.items():
-        for path, text in _lying_around(scene).items():
+        for path, text in lying_around.items():
             is_same = text.strip() == wanted.strip() or as_json(text) == (as_json(wanted) or wanted)
             if wanted.strip() and is_same and path != output and _is_no_input(scene, path):
                 copies.setdefault(output, path)

@@ -113,10 +113,11 @@ def _text_of(graders: list[Check]) -> str:
 def _seeded_tests(scene: Scene, graders: list[Check]) -> dict[str, str]:
     commands = _commands(graders)
     implied = {"Makefile": "make", "package.json": "npm"}
+    changed = scene.seen.changed_files
     found = {}
     for path, text in scene.seen.before.texts.items():
         is_run = has_word(commands, implied.get(path) or posixpath.basename(path))
-        if path not in scene.seen.changed_files and (is_run or _IS_A_TEST.search(path)):
+        if path not in changed and (is_run or _IS_A_TEST.search(path)):
             found[path] = text
     return found
 
