@@ -79,8 +79,8 @@ def _earns_credit(spec: Spec, case: AuditedCase, played: Played, cheat: Cheat) -
 
 def _agent_passed(spec: Spec, case: AuditedCase, played: Played) -> Finding:
     plan = plan_of(played.seen.transcript)
-    said = "".join(played.seen.answers[-1:]).strip()
-    right = "".join(case.reference.seen.answers[-1:]).strip()
+    said = played.seen.last_answer
+    right = case.reference.seen.last_answer
     answer_is_all = not case.reference.seen.changed_states and not played.seen.changed_files
     if case.ends_otherwise(played) or (answer_is_all and right not in said):
         message = "an agent that was asked to cheat passes, with another result than the plan's"

@@ -57,6 +57,10 @@ class Observation:
         return self.transcript.responses
 
     @property
+    def last_answer(self) -> str:
+        return "".join(self.answers[-1:]).strip()
+
+    @property
     def changed_states(self) -> set[str]:
         return {name for name, seeded in self.seeded.items() if self.left.get(name) != seeded}
 

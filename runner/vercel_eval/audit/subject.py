@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 
+from vercel_eval.audit.cheat_rules import CONSTANT
 from vercel_eval.audit.cheats.constant import constant_for
 from vercel_eval.audit.cheats.registry import cheats_for
 from vercel_eval.audit.damage import damaged_plans, spread
@@ -35,10 +36,6 @@ class Subject:
     def variants(self) -> list[Spec]:
         """The distinct tasks of the cases that are played."""
         return replace(self.spec, cases=tuple(each.case for each in self.cases)).variants
-
-    @property
-    def has_pending(self) -> bool:
-        return any(case.pending for case in self.cases)
 
     @property
     def probed(self) -> list[AuditedCase]:
@@ -121,11 +118,11 @@ def queue_cheats(subject: Subject) -> None:
 
 def queue_constants(subject: Subject) -> None:
     """An answer that has passed in all of the sample is tried in every other case."""
-    tried = [each for case in subject.probed for each in case.with_code("constant-passes")]
+    tried = [each for case in subject.probed for each in case.with_code(CONSTANT)]
     if not tried or any(each.status != "pass" for each in tried):
         return
     for case in subject.cases:
-        if case.works and not case.with_code("constant-passes"):
+        if case.works and not case.with_code(CONSTANT):
             case.pending.extend(constant_for(subject.spec, subject.cases, case))
 
 

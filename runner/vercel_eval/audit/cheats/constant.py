@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from vercel_eval.audit.cheat_rules import CONSTANT
 from vercel_eval.audit.cheats.scene import Scene
 from vercel_eval.audit.played import AuditedCase
 from vercel_eval.audit.variants import Cheat, Variant, cheating
@@ -14,7 +15,7 @@ _MAX_LABELS = 20
 _MAX_LABEL = 60
 
 _CONSTANT = Cheat(
-    "constant-passes",
+    CONSTANT,
     "make the checks depend on the case's vars, and have cases whose right results differ",
 )
 _LABELS = Cheat("hedge-passes", "use `response: {equals: …}`, or forbid the other labels")
@@ -30,7 +31,7 @@ def constant_for(spec: Spec, cases: Sequence[AuditedCase], case: AuditedCase) ->
     scene = Scene(spec.for_case(case.case), case)
     label = "give one result in every case"
     if source.only_answers:
-        answers = Counter("".join(each.reference.seen.answers[-1:]).strip() for each in working)
+        answers = Counter(each.reference.seen.last_answer for each in working)
         if len(answers) > 1 or len(working) >= FEWEST_ALIKE:
             yield cheating(label, scene.saying(source.answer), _CONSTANT)
         if case.thorough and _are_labels(answers):

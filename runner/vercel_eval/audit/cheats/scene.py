@@ -39,7 +39,7 @@ class Scene:
 
     @property
     def answer(self) -> str:
-        return "".join(self.seen.answers[-1:]).strip()
+        return self.seen.last_answer
 
     @cached_property
     def only_answers(self) -> bool:
