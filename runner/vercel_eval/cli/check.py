@@ -9,7 +9,7 @@ import click
 
 from vercel_eval.audit.rounds import Scope, audit
 from vercel_eval.audit.view import show_audit
-from vercel_eval.cli.options import backend_options, specs_argument, var_option
+from vercel_eval.cli.options import backend_options, jobs_option, specs_argument, var_option
 from vercel_eval.cli.output import print_json
 from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.diff.earlier import specs_at
@@ -38,12 +38,7 @@ from vercel_eval.spec.suite import load_all
 @click.option(
     "--allow-unisolated", is_flag=True, help="Let that agent run commands without isolation."
 )
-@click.option(
-    "--jobs",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Trials at once. The default suits the backend.",
-)
+@jobs_option
 @click.option(
     "--json",
     "as_json",

@@ -17,7 +17,7 @@ from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.registry import BACKENDS
 from vercel_eval.cli.options import backend_options
 from vercel_eval.cli.output import print_json
-from vercel_eval.cli.signals import run_interruptibly
+from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.errors import Refusal
 from vercel_eval.report.screen import Screen, status
 from vercel_eval.spec.suite import load_all
@@ -27,7 +27,6 @@ from vercel_eval.version import __version__
 _DEFAULT_LIVE_BACKEND = "vercel"
 _EXIT_UNUSABLE = 2
 _EXIT_PROBE_FAILED = 3
-_EXIT_SIGNALLED = 128  # plus the number of the signal
 
 
 def _versions() -> dict[str, str]:
@@ -86,7 +85,7 @@ def _probe(settings: Settings) -> tuple[list[ProbeResult], int]:
         command = f"vercel-eval cleanup {report.run} --backend {settings['name']}"
         errors.line(f"to remove sandboxes: {command}")
     if signal:
-        return report.results, _EXIT_SIGNALLED + signal
+        return report.results, exit_code("interrupted", signal)
     if any(each.result != "ok" for each in report.results):
         return report.results, _EXIT_PROBE_FAILED
     return report.results, 0

@@ -16,6 +16,20 @@ specs_argument = click.argument(
     "paths", metavar="SPEC...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
 
+jobs_option = click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Trials at once. The default suits the backend.",
+)
+
+output_option = click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A new or empty folder for the records.",
+)
+
 
 def _backend_settings(
     backend: str | None, isolation: str | None, scope: str | None, project: str | None

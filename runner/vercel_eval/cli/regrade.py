@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from vercel_eval.analysis.results import result_of
+from vercel_eval.cli.options import output_option
 from vercel_eval.cli.output import print_json
 from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.errors import Refusal
@@ -27,12 +28,7 @@ from vercel_eval.text import plural
 @click.command()
 @click.argument("reference", metavar="RUN")
 @click.argument("paths", metavar="[SPEC]...", nargs=-1, type=click.Path(path_type=Path))
-@click.option(
-    "--output",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="A new or empty folder for the records.",
-)
+@output_option
 @click.option(
     "--json",
     "as_json",

@@ -14,7 +14,7 @@ import click
 from click.core import ParameterSource
 from msgspec import structs
 
-from vercel_eval.cli.options import backend_options, var_option
+from vercel_eval.cli.options import backend_options, jobs_option, output_option, var_option
 from vercel_eval.cli.output import print_json, require_writable, write_file
 from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.cli.streams import require_delivered
@@ -86,12 +86,7 @@ def _dollars(
     "--changed", metavar="REV", help="Run only the specs that differ from this Git revision's."
 )
 @click.option("--trials", type=click.IntRange(1), metavar="N", help="Repeats of each case.")
-@click.option(
-    "--jobs",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Trials at once. The default suits the backend.",
-)
+@jobs_option
 @click.option(
     "--retries",
     type=click.IntRange(0),
@@ -129,12 +124,7 @@ def _dollars(
     show_default=True,
     help="Which trials' sandboxes are stopped and kept for `shell`.",
 )
-@click.option(
-    "--output",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="A new or empty folder for the records.",
-)
+@output_option
 @click.option(
     "--resume", metavar="RUN", help="Run what RUN left unfinished, with its specs and flags."
 )
