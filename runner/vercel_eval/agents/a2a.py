@@ -30,7 +30,7 @@ async def a2a(assignment: Assignment) -> None:
             with assignment.off_the_clock(), anyio.fail_after(HANDSHAKE_SECONDS):
                 connection = await handshake(http, url)
         except Exception as error:
-            await sandbox.link.ask("ping")  # raises if the whole sandbox is lost
+            await sandbox.ping()  # raises if the whole sandbox is lost
             message = f"the A2A handshake with `{name}` failed: {_cause(error)}"
             raise Fault(message, at=assignment.spec.at) from None
         conversation = Conversation(assignment, connection)

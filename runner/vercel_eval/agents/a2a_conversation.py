@@ -96,7 +96,7 @@ class Conversation:
             raise
         except _BrokeOff as error:
             # This raises if the sandbox is lost, which is not the agent's doing.
-            await self._assignment.sandbox.link.ask("ping")
+            await self._assignment.sandbox.ping()
             has_started = self._accepted or bool(self._assignment.transcript.calls)
             if not has_started and error.is_misaddressed:
                 raise Fault(

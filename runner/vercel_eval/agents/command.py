@@ -14,7 +14,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.programs import blamed, missing_programs
 from vercel_eval.records.transcript import Entry
 from vercel_eval.sandbox.agent_prefix import with_installed
-from vercel_eval.sandbox.channels import Output
+from vercel_eval.sandbox.channels import STDERR, Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.model import Program
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _MAX_CAUSE = 500  # characters from the end of what a program printed
 _NOT_FOUND = 127  # a shell's exit code for a program that does not exist
-_STDERR = 2
 _LAST_OUTPUT_SECONDS = 5
 
 
@@ -131,7 +130,7 @@ async def _run(assignment: Assignment, argv: Sequence[str], env: Mapping[str, st
     """Run one turn. If time runs out, kill the program and record what it has printed."""
 
     def log(stream: int, data: bytes) -> None:
-        if stream == _STDERR:
+        if stream == STDERR:
             assignment.log(stream, data)
 
     process = assignment.sandbox.start(argv, env=env, group="agent", listener=log)

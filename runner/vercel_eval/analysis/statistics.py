@@ -121,7 +121,7 @@ def describe(trials: Sequence[TrialResult]) -> Statistics:
         pass_hat_k={str(k): _mean_chance(_all_pass, repeats, k) for k in ks},
         checks=_tally_checks(trials),
         seconds=_seconds(trials),
-        usage=_usage_by_role(trials),
+        usage=usage_by_role(trials),
         usage_leaves_out=_unmetered_agents(trials) or UNSET,
     )
 
@@ -212,7 +212,7 @@ def _unmetered_agents(trials: Sequence[TrialResult]) -> list[str]:
     return sorted(silent.difference(SCRIPTED_AGENTS))
 
 
-def _usage_by_role(trials: Sequence[TrialResult]) -> dict[str, Usage]:
+def usage_by_role(trials: Iterable[TrialResult]) -> dict[str, Usage]:
     totals: dict[str, Usage] = {}
     for trial in trials:
         for role, usage in trial.usage.items():

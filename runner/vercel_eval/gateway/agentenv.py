@@ -140,5 +140,5 @@ class Environment(Upstream):
             result = _result_of(await _fetch(self._sandbox, self._port, RPC, request))
             return ToolResult(_text_of(result) if method == "data/get" else as_text(result))
         except _SERVER_FAILURES as error:  # the agent may have caused it
-            await self._sandbox.link.ask("ping")  # raises if the whole sandbox is lost
+            await self._sandbox.ping()  # raises if the whole sandbox is lost
             return ToolResult(f"`{tool}` failed: {explain(error)}", is_error=True)

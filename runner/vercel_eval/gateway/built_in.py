@@ -103,7 +103,7 @@ class _Workbench:
 
     async def process_list(self) -> ToolResult:
         # Once the ping is answered, every exit that came before it has been reported.
-        await self._sandbox.link.ask("ping")
+        await self._sandbox.ping()
         lines = [
             f"{id}: {_state(each.output)}: {clip(command, 200)}"
             for id, (command, each) in enumerate(self._started, 1)
@@ -127,7 +127,7 @@ class _Workbench:
 
     async def process_kill(self, id: int) -> ToolResult:
         self._process(id).kill()
-        await self._sandbox.link.ask("ping")
+        await self._sandbox.ping()
         return await self.process_poll(id)
 
     async def files_read(self, path: str, line: int = 1, count: int | None = None) -> ToolResult:

@@ -81,8 +81,7 @@ class RunFolder:
 
     def write_bytes(self, name: str, data: bytes) -> str:
         """Store `data` without any secret that it spells out, and return the stored digest."""
-        text = self.redactor.text(data.decode(errors="surrogateescape"))
-        data = text.encode(errors="surrogateescape")
+        data = self.redactor.content(data)
         write_atomically(self.path / name, data)
         return hashlib.sha256(data).hexdigest()
 

@@ -30,6 +30,11 @@ class Redactor:
             return text
         return self._without_pieces(_masked(text, self._search.find(text)))
 
+    def content(self, data: bytes) -> bytes:
+        """As `text`, for a file's bytes. Those that are no UTF-8 stay as they are."""
+        text = self.text(data.decode(errors="surrogateescape"))
+        return text.encode(errors="surrogateescape")
+
     def _without_pieces(self, text: str) -> str:
         """A cut may have gone through a secret, and left a piece on either side of its mark."""
         marks = CUT.findall(text)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from vercel_eval.analysis.statistics import usage_by_role
 from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.records.trial_files import trial_dir
@@ -25,11 +26,7 @@ def set_aside(folder: RunFolder, trial_id: str) -> str:
 
 def set_aside_usage(run: StoredRun) -> dict[str, Usage]:
     """What the models used in the attempts that count for nothing, by role."""
-    totals: dict[str, Usage] = {}
-    for result in run.set_aside_results().values():
-        for role, usage in result.usage.items():
-            totals[role] = totals.get(role, Usage()) + usage
-    return totals
+    return usage_by_role(run.set_aside_results().values())
 
 
 def with_earlier_attempts(run: StoredRun, jobs: Sequence[Job]) -> list[Job]:

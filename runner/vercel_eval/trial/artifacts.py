@@ -8,7 +8,6 @@ import anyio
 from vercel_eval.checks.pool import WorkerLost, in_worker
 from vercel_eval.checks.worker import Overrun
 from vercel_eval.paths import write_atomically
-from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.trials import Artifact
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import MAX_TREE
@@ -86,12 +85,7 @@ async def _copy(trial: Trial, role: str, path: str, name: str) -> None:
     content = await trial.sandboxes[role].read(path, MAX_TREE)
     # Each mark of a cut is slow to redact, and an agent can write any number of them.
     if len(content) < _LARGE and not CUT.search(content.decode(errors="replace")):
-        write_atomically(folder.path / name, _redacted(content, folder.redactor))
+        write_atomically(folder.path / name, folder.redactor.content(content))
         return
-    content = await in_worker(partial(_redacted, content, folder.redactor))
+    content = await in_worker(partial(folder.redactor.content, content))
     await anyio.to_thread.run_sync(write_atomically, folder.path / name, content)
-
-
-def _redacted(content: bytes, redactor: Redactor) -> bytes:
-    text = redactor.text(content.decode(errors="surrogateescape"))
-    return text.encode(errors="surrogateescape")

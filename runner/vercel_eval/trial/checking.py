@@ -59,7 +59,7 @@ async def apply_checks(
 async def _confirm_delivery(sandboxes: Iterable[Sandbox]) -> None:
     """Raise `Lost` if a request was lost on its way, since that alone can make a check fail."""
     for sandbox in sandboxes:
-        await sandbox.link.ask("ping")
+        await sandbox.ping()
 
 
 def first_failure(trial: Trial, phase: CheckPhase, decision: Decision) -> Failure | None:

@@ -89,7 +89,7 @@ class Services:
         """The services that have ended when they should not have."""
         if not self._processes:
             return []
-        await self.sandbox.link.ask("ping")  # news of any exit arrives before the answer does
+        await self.sandbox.ping()  # news of any exit arrives before the answer does
         if self._lasting is None:
             # The first call is at the end of seed, when launchers and one-off jobs have ended.
             self._lasting = {

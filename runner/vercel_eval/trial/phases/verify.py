@@ -93,7 +93,7 @@ async def _first_connection(trial: Trial, role: str, why: str) -> Sandbox:
     still get its verdict.
     """
     sandbox = trial.sandboxes[role]
-    await sandbox.link.ask("ping")  # raises if the sandbox itself is gone
+    await sandbox.ping()  # raises if the sandbox itself is gone
     trial.run.folder.notice(
         f"sandbox `{role}` took no new connection, so verify used its first one: {why}"
     )
