@@ -202,6 +202,7 @@ class State(Part):
 class Model:
     id: str  # provider:name
     base_url: str | None = None
+    key: str | None = None  # a template that names one of the spec's secrets
     max_steps: int = 50
     max_tokens: int | None = None
     max_cost: float | None = None
