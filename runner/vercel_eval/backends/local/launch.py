@@ -1,5 +1,6 @@
 """The command line and the environment that start a local sandbox's supervisor."""
 
+import json
 import os
 import platform
 import re
@@ -26,6 +27,9 @@ def without_isolation(files: Path, state: LocalSandbox) -> Launch:
     env["HOME"] = str(files / "home")
     env["TMPDIR"] = str(files / "tmp")
     env["IMAGE_PREFIX"] = state.image.prefix or ""
+    # No mount confines this supervisor, so it is told where its file operations must stay.
+    folders = [files, state.image.prefix] if state.builder else [files]
+    env["SANDBOX_FOLDERS"] = json.dumps([os.path.realpath(each) for each in folders if each])
     return Launch([], env)
 
 
