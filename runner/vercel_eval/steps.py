@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -100,11 +100,11 @@ def files_of(source: Source, target: str) -> Iterator[File]:
         yield File(path, file.path, file.executable, file.link)
 
 
-def complaint(output: Output, timeout: float | None) -> str | None:
+def complaint(output: Output, timeout: float | None, allowed: Container[int] = (0,)) -> str | None:
     """Why a command counts as failed, with the end of what it said. None if it succeeded."""
     if output.timed_out:
         what = f"timed out after {timeout:g}s"
-    elif output.exit_code != 0:
+    elif output.exit_code not in allowed:
         what = f"exited with {output.exit_code}"
     else:
         return None

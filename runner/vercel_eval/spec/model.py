@@ -146,6 +146,7 @@ class RemoteServer(Part):
     url: str
     headers: Mapping[str, str]
     timeout: float  # for the handshake
+    disposable: bool = False  # `check` may invent calls to it
 
 
 class Route(NamedTuple):
@@ -196,6 +197,7 @@ class State(Part):
     format: str  # json, jsonl or text
     default: Json  # the value while the file does not exist
     store: str = "whole"  # or `changes`: how the records keep its readings
+    defaults_to_null: bool = False  # the spec says so, and has not just left `default` out
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -394,6 +396,7 @@ class Task(Part):
     servers: Mapping[str, RemoteServer] = field(default_factory=dict)
     teardown: tuple[Step, ...] = ()
     jobs: int | None = None  # the most trials of the spec at once
+    control: bool = True  # a grader's failure is held against a play without the agent
     blocked: tuple[str, ...] = ()  # reasons for which it may not be run
     # They are no part of the task's meaning, so results stay comparable when one is added.
     agents: Mapping[str, NamedAgent] = field(default_factory=dict, compare=False)
@@ -407,6 +410,33 @@ class Task(Part):
     def checks_against_plan(self) -> list[Check]:
         """Those that compare a state with what the plan leaves."""
         return [check for check in self.all_checks if check.test.needs.state_after_plan]
+
+    @property
+    def required_files(self) -> set[str]:
+        """The states that are read from a file, and do not say what its absence means."""
+        return {
+            name
+            for name, state in self.state.items()
+            if state.step.kind == "read" and state.default is None and not state.defaults_to_null
+        }
+
+    @property
+    def remote_states(self) -> list[State]:
+        """Those that a check reads from a remote server."""
+        checked = {check.test.needs.state for check in self.all_checks}
+        states = [state for name, state in self.state.items() if name in checked]
+        return [state for state in states if state.step.server in self.servers]
+
+    @property
+    def most_at_once(self) -> int | None:
+        """`jobs`, or else 1 if trials would spoil each other's work on a remote server."""
+        shares_a_server = bool(self.servers and (self.teardown or self.remote_states))
+        return self.jobs or (1 if shares_a_server else None)
+
+    def tears_down(self, server: str) -> bool:
+        """Whether a step of `teardown` can bear on that remote server."""
+        others = self.servers.keys() - {server}
+        return any(step.server not in others for step in self.teardown)
 
     @property
     def services(self) -> Iterator[tuple[SandboxSpec, Service]]:

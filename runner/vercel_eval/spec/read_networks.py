@@ -27,6 +27,7 @@ def read_servers(place: Field, names: Names, services: Collection[str]) -> dict[
             url=each["url"].get(""),
             headers=each["headers"].env(),
             timeout=each["timeout"].seconds() or START_TIMEOUT,
+            disposable=each["disposable"].get(False),
         )
     return servers
 

@@ -66,6 +66,7 @@ def read_task(root: Field, names: Names, *, cases_have_plans: bool) -> ReadTask:
         servers=servers,
         teardown=teardown,
         jobs=int(root["jobs"].value) if "jobs" in root else None,
+        control=root["scoring"]["control"].get(True),
         blocked=root["blocked"].texts(),
     )
     if task.blocked:
@@ -81,6 +82,7 @@ def _state(name: str, place: Field, declared: Declarations) -> State:
         format=place["format"].get("json"),
         default=place["default"].value,
         store=place["store"].get("whole"),
+        defaults_to_null="default" in place and place["default"].value is None,
     )
 
 

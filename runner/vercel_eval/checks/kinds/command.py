@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, Self
 
 from vercel_eval.checks.kind import CheckKind, CheckOptions, Grader, Needs
-from vercel_eval.checks.matchers import MATCHERS, Matchers
+from vercel_eval.checks.matchers import Matchers
 from vercel_eval.checks.matching import verdict_on
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.read_matchers import read_matchers
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from vercel_eval.sandbox.channels import Output
 
 TAKE_ALLOWANCE = 120.0  # seconds for copying the agent's work
-_CANNOT_RUN = 126  # from here up, an exit code means that a program did not start or was killed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +40,7 @@ class CommandCheck(CheckKind):
     score: Literal["stdout"] | None
     matchers: Matchers
     user: str | None = None
+    exit_code: tuple[int, ...] = (0,)  # those that the grader may end with
 
     @classmethod
     def read(cls, place: Field, declared: Declarations) -> Self:
@@ -66,6 +66,7 @@ class CommandCheck(CheckKind):
             score=place["score"].value,
             matchers=matchers,
             user=place["user"].text(),
+            exit_code=_exit_codes(place["exit_code"]),
         )
 
     @property
@@ -100,46 +101,47 @@ class CommandCheck(CheckKind):
     async def _verdict(self, output: "Output", wanted: Matchers) -> Verdict:
         from vercel_eval.steps import complaint
 
-        failure = complaint(output, self.timeout)
-        if failure and not _exit_is_excused(output, wanted):
+        failure = complaint(output, self.timeout, self.exit_code)
+        if failure:
             return Verdict(False, f"the grader {failure}")
         if self.score:
             return _scored(output.stdout)
         if not wanted.names:
-            return Verdict(True, "exited with 0")
-        verdict = await judged(verdict_on, wanted, output.stdout)
-        if failure and not verdict.passed:
-            return Verdict(False, f"{verdict.detail}; the grader {failure}")
-        return verdict
+            return Verdict(True, f"exited with {output.exit_code}")
+        return await judged(verdict_on, wanted, output.stdout)
 
     def comparable_options(self) -> CheckOptions:
         take = {sandbox: tuple(sorted(set(paths))) for sandbox, paths in self.take.items()}
         return replace(self, take=take, matchers=self.matchers.comparable()).options()
 
     def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
-        if option == "score":  # the exit code must be 0 with or without it
+        if option == "score":  # the exit code counts with or without it
             if self.score:
                 return STRICTER
             why = "exit code 0 now earns full marks, whatever score is printed"
             return Assessment(Effect.WEAKENED, why)
-        if option == "run" and _excuses(self.run) > _excuses(earlier.run):
+        if option == "run" and _ways_past_a_failure(self.run) > _ways_past_a_failure(earlier.run):
             return Assessment(Effect.WEAKENED, "the grader now passes over a command that fails")
         if option == "take" and _takes_more(earlier.take, self.take):
             return Assessment(Effect.WEAKENED, "more of the agent's files reach the grader")
         if option == "user":
             return Assessment(Effect.CHANGED, "the grader has other rights")
-        is_a_demand = option in MATCHERS and option != "not_contains"
-        if is_a_demand and not earlier.matchers.demand_something:
-            why = "stdout must now match, but a match excuses an exit code from 1 to 125"
-            return Assessment(Effect.CHANGED, why)
+        if option == "exit_code":
+            if set(self.exit_code) < set(earlier.exit_code):
+                return STRICTER
+            return Assessment(Effect.WEAKENED, "the grader may exit in a way that failed before")
         return self.matchers.assess_edit(earlier.matchers, option)
 
 
-def _excuses(command: Command) -> int:
-    """How many ways a script has of going on after a failure, less those of stopping at one."""
+def _exit_codes(place: Field) -> tuple[int, ...]:
+    given = place.get(0)
+    return tuple(sorted({int(code) for code in (given if isinstance(given, list) else [given])}))
+
+
+def _ways_past_a_failure(command: Command) -> int:
+    """For `diff`: how often a script says to go on after a command that fails."""
     script = command if isinstance(command, str) else " ".join(command)
-    going_on = re.findall(r"\|\|\s*(?:true\b|:|exit 0)|[;\n]\s*(?:true|exit 0)\s*\Z", script)
-    return len(going_on) - bool(re.search(r"\bset -\w*e", script))
+    return len(re.findall(r"\|\|\s*(?:true\b|:|exit 0)|\bset \+\w*e", script))
 
 
 def _takes_more(old: Mapping[str, tuple[str, ...]], new: Mapping[str, tuple[str, ...]]) -> bool:
@@ -150,13 +152,6 @@ def _takes_more(old: Mapping[str, tuple[str, ...]], new: Mapping[str, tuple[str,
         for was in old[name]
         for now in set(new[name]) - set(old[name])
     )
-
-
-def _exit_is_excused(output: "Output", wanted: Matchers) -> bool:
-    """Whether stdout decides despite the exit code, as for `grep -c`, which exits with 1 on 0."""
-    if output.timed_out or (output.exit_code or 0) >= _CANNOT_RUN:
-        return False
-    return bool(output.stdout.strip()) and wanted.demand_something
 
 
 def _scored(stdout: str) -> Verdict:
