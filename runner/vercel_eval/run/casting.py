@@ -7,32 +7,37 @@ from pathlib import Path
 from vercel_eval.plugins import installed_names
 from vercel_eval.records.invocation import Flags
 from vercel_eval.spec.guests import Guests
+from vercel_eval.spec.host import BeforeReading
 from vercel_eval.spec.model import BUILT_IN_AGENTS, NamedAgent, Spec
 from vercel_eval.spec.presets import preset_files
 
 
-def with_guests(specs: Sequence[Spec], flags: Flags) -> list[Spec]:
+def with_guests(
+    specs: Sequence[Spec], flags: Flags, before_reading: BeforeReading | None = None
+) -> list[Spec]:
     """Raises `SpecError` for a mistake in an agent that is to play."""
     asked = {name.partition(":")[0] for name in flags.agents}
-    sources = list(_sources(flags))
+    sources = list(_sources(flags, before_reading))
     cast = []
     for spec in specs:
         guests: dict[str, NamedAgent] = {}
         for source in sources:
             guests |= source.for_spec(spec, asked or source.names)
-        guests |= _presets(spec, asked - {*BUILT_IN_AGENTS, *spec.agents, *guests})
+        guests |= _presets(spec, asked - {*BUILT_IN_AGENTS, *spec.agents, *guests}, before_reading)
         cast.append(replace(spec, guests=guests) if guests else spec)
     return cast
 
 
-def _sources(flags: Flags) -> Iterator[Guests]:
+def _sources(flags: Flags, before_reading: BeforeReading | None) -> Iterator[Guests]:
     if flags.agents_file:
-        yield Guests.from_file(Path(flags.agents_file))
+        yield Guests.from_file(Path(flags.agents_file), before_reading)
     if flags.agent_definitions:
-        yield Guests.from_data(flags.agent_definitions, Path("agents"))
+        yield Guests.from_data(flags.agent_definitions, Path("agents"), before_reading)
 
 
-def _presets(spec: Spec, names: set[str]) -> dict[str, NamedAgent]:
+def _presets(
+    spec: Spec, names: set[str], before_reading: BeforeReading | None
+) -> dict[str, NamedAgent]:
     """A plug-in keeps its name, even if a preset has it too."""
     if not names:
         return {}
@@ -40,4 +45,4 @@ def _presets(spec: Spec, names: set[str]) -> dict[str, NamedAgent]:
     if not presets:
         return {}
     agents = {name: {"use": name} for name in presets}
-    return Guests.from_data(agents, Path("--agent")).for_spec(spec, presets)
+    return Guests.from_data(agents, Path("--agent"), before_reading).for_spec(spec, presets)

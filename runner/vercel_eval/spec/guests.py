@@ -11,7 +11,7 @@ from vercel_eval.spec.declarations import Declarations
 from vercel_eval.spec.document import Document
 from vercel_eval.spec.extends import read_extended
 from vercel_eval.spec.field import Field, LoadNotes
-from vercel_eval.spec.host import Host
+from vercel_eval.spec.host import BeforeReading, Host
 from vercel_eval.spec.model import NamedAgent, Spec
 from vercel_eval.spec.names import Names
 from vercel_eval.spec.pieces import Composed, Piece
@@ -37,17 +37,19 @@ class Guests:
             raise SpecError(*problems)
 
     @classmethod
-    def from_file(cls, path: Path) -> "Guests":
-        host = Host(path)
+    def from_file(cls, path: Path, before_reading: BeforeReading | None = None) -> "Guests":
+        host = Host(path, before_reading)
         problems: list[Problem] = []
         return cls(read_extended(path, host, problems).merged, host, problems)
 
     @classmethod
-    def from_data(cls, agents: JsonObject, origin: Path) -> "Guests":
+    def from_data(
+        cls, agents: JsonObject, origin: Path, before_reading: BeforeReading | None = None
+    ) -> "Guests":
         """`origin` stands for them in messages, and their paths start from its folder."""
         text = json.dumps({"agents": agents}, ensure_ascii=False, indent=1)
         document = Document(str(origin), text)
-        return cls(Piece.of(document), Host(origin), document.problems)
+        return cls(Piece.of(document), Host(origin, before_reading), document.problems)
 
     def for_spec(self, spec: Spec, names: Collection[str]) -> dict[str, NamedAgent]:
         """Those among `names`. Their templates may use the spec's vars and saved results."""

@@ -69,7 +69,7 @@ def _file_named_by(use: Piece, host: Host, files: list[Path]) -> Path:
         known = preset_files()
         if name not in known:
             raise SpecError(Problem(use.at, f"there is no preset `{name}`", suggest(name, known)))
-        return known[name]
+        return known[name] if known[name].parent == BUILT_IN_FOLDER else host.reach(known[name])
     file = use.document.writer(use.where).parent / name
     if not os.path.isfile(host.reach(file)):
         hint = "the path starts from this file's folder"
