@@ -17,6 +17,7 @@ MAX_UNREAD = 64 * 2**20
 STDOUT = 1
 STDERR = 2
 _PIECE = 256 * 1024
+CANNOT_START = (126, 127)  # a shell's exit codes for a program that it cannot run, or find
 WINDOW = 512 * 1024  # bytes of a `PacedPipe` that may be under way in each direction
 
 Listener = Callable[[int, bytes], None]  # called with STDOUT or STDERR, and the bytes

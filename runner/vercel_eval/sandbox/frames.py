@@ -8,8 +8,8 @@ from typing import Literal, TypedDict
 
 # For each stream ("1" or "2") that went past its limit: the number of bytes dropped, and the tail.
 Overflow = dict[str, tuple[int, str]]
-# A file's path, its size, and whether it is executable.
-ListedFile = tuple[str, int, bool]
+# A path, its `st_size` and `st_mode`, the text of a link, and the path with all links resolved.
+TreeEntry = tuple[str, int, int, str | None, str]
 
 
 class Empty(TypedDict):
@@ -80,7 +80,8 @@ class ReadAnswer(TypedDict):
 
 class FilePiece(TypedDict):
     path: str
-    executable: bool
+    mode: int | None  # the permissions to set once this piece is written
+    is_folder: bool
     link: str | None  # the target, if the file is a symbolic link
     append: bool
     data: str
@@ -95,7 +96,11 @@ class WalkRequest(AsUser):
 
 
 class WalkAnswer(TypedDict):
-    files: list[ListedFile]
+    entries: list[TreeEntry]
+
+
+class RemoveRequest(AsUser):
+    paths: list[str]
 
 
 class ScratchAnswer(TypedDict):

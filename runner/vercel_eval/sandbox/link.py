@@ -255,6 +255,10 @@ class Link:
         self, op: Literal["walk"], **fields: Unpack[frames.WalkRequest]
     ) -> frames.WalkAnswer: ...
     @overload
+    async def ask(
+        self, op: Literal["remove"], **fields: Unpack[frames.RemoveRequest]
+    ) -> frames.Empty: ...
+    @overload
     async def ask(self, op: Literal["census"]) -> frames.CensusAnswer: ...
     @overload
     async def ask(

@@ -1,10 +1,12 @@
 """A running sandbox, as the rest of the runner sees it on every backend."""
 
+import stat
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self, TypedDict, Unpack
 
@@ -28,6 +30,8 @@ class File:
     content: bytes | Path = b""  # a host path is read piece by piece
     executable: bool = False
     link: str | None = None
+    mode: int | None = None  # exact permissions, in place of `executable`
+    is_folder: bool = False
 
     def pieces(self) -> Iterator[bytes]:
         """Yield the content in pieces. An empty file, or a link, has one empty piece."""
@@ -49,6 +53,16 @@ class FileInfo(NamedTuple):
     path: str
     size: int
     executable: bool
+
+
+class Entry(NamedTuple):
+    """A file of any type."""
+
+    path: str
+    size: int
+    mode: int  # as `st_mode`
+    link: str | None
+    real_path: str  # absolute, with every link resolved
 
 
 class StartOptions(TypedDict, total=False):
@@ -177,10 +191,13 @@ class Sandbox:
         batch: list[FilePiece] = []
         batch_size = 0
         for file in files:
-            for index, data in enumerate(file.pieces()):
+            mode = 0o755 if file.executable else file.mode
+            for index, (data, following) in enumerate(pairwise(chain(file.pieces(), [None]))):
+                assert data is not None
                 piece = FilePiece(
                     path=file.path,
-                    executable=file.executable,
+                    mode=mode if following is None else None,  # it may forbid further writes
+                    is_folder=file.is_folder,
                     link=file.link,
                     append=index > 0,
                     data=b64encode(data).decode(),
@@ -194,13 +211,25 @@ class Sandbox:
         if batch:
             await self.link.ask("write", files=batch, user=self._user)
 
+    async def tree(self, path: str) -> list[Entry]:
+        """Return all that is at or below `path`, each folder before what it holds."""
+        answer = await self.link.ask("walk", path=path, user=self._user)
+        entries = [Entry(*listed) for listed in answer["entries"]]
+        if sum(entry.size for entry in entries if stat.S_ISREG(entry.mode)) > MAX_TREE:
+            raise Declined(f"it holds more than the limit of {MAX_TREE // 2**20} MiB")
+        return entries
+
     async def walk(self, path: str) -> list[FileInfo]:
         """Return the regular files at or below `path`."""
-        answer = await self.link.ask("walk", path=path, user=self._user)
-        files = [FileInfo(*listed) for listed in answer["files"]]
-        if sum(file.size for file in files) > MAX_TREE:
-            raise Declined(f"it holds more than the limit of {MAX_TREE // 2**20} MiB")
-        return files
+        return [
+            FileInfo(entry.path, entry.size, bool(entry.mode & stat.S_IXUSR))
+            for entry in await self.tree(path)
+            if stat.S_ISREG(entry.mode)
+        ]
+
+    async def remove(self, paths: Iterable[str]) -> None:
+        """Remove all that is at or below `paths`, which need not exist."""
+        await self.link.ask("remove", paths=list(paths), user=self._user)
 
     async def scratch(self) -> str:
         """Make a fresh folder outside the workspace, and return its path."""

@@ -1,16 +1,42 @@
-"""Reads, writes and lists the sandbox's files."""
+"""Reads, writes, lists and removes the sandbox's files."""
 
 from __future__ import annotations
 
 import binascii
+import json
 import os
 import stat
+from contextlib import suppress
+
+from vercel_eval.sandbox.inside.commands import command_env
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from vercel_eval.sandbox.frames import FilePiece, ListedFile
+    from vercel_eval.sandbox.frames import FilePiece, TreeEntry
 
 MAX_ENTRIES = 20_000
+# A backend that cannot hide the host's files names the folders that are the sandbox's own.
+_OWN_FOLDERS: list[str] = json.loads(command_env.pop("SANDBOX_FOLDERS", '["/"]'))
+
+
+def _require_own(path: str, *, follow: bool = True) -> None:
+    """Raises ValueError unless `path`, or a link there if `follow`, leads into the sandbox."""
+    folder, name = os.path.split(path)
+    real = os.path.realpath(path) if follow else os.path.join(os.path.realpath(folder), name)
+    if not any(os.path.commonpath([own, os.path.normpath(real)]) == own for own in _OWN_FOLDERS):
+        raise ValueError("it is outside the sandbox, which without isolation means on the host")
+
+
+def make_folder(path: str) -> None:
+    if not os.path.isdir(path):
+        _require_own(path)
+        os.makedirs(path, exist_ok=True)
+
+
+def enter_folder(path: str) -> None:
+    _require_own(path)
+    make_folder(path)
+    os.chdir(path)
 
 
 def _open_regular(path: str, flags: int) -> int:
@@ -30,45 +56,63 @@ def read_piece(path: str, offset: int, size: int) -> tuple[bytes, int]:
 
 
 def write_piece(piece: FilePiece) -> None:
-    """Write a file, a further piece of one, or a link. Missing folders are made."""
+    """Write a file, a further piece of one, a link or a folder. Missing folders are made."""
     path = piece["path"]
-    folder = os.path.dirname(path)
-    if folder:
-        os.makedirs(folder, exist_ok=True)
+    _require_own(path, follow=piece["link"] is None)
+    make_folder(path if piece["is_folder"] else os.path.dirname(path) or ".")
     if piece["link"] is not None:
         if os.path.lexists(path):
             os.unlink(path)
         os.symlink(piece["link"], path)
         return
-    mode = os.O_APPEND if piece["append"] else os.O_TRUNC
-    with open(_open_regular(path, os.O_WRONLY | os.O_CREAT | mode), "wb") as file:
-        file.write(binascii.a2b_base64(piece["data"]))
-        if piece["executable"]:
-            os.fchmod(file.fileno(), 0o755)
+    if not piece["is_folder"]:
+        flag = os.O_APPEND if piece["append"] else os.O_TRUNC
+        with open(_open_regular(path, os.O_WRONLY | os.O_CREAT | flag), "wb") as file:
+            file.write(binascii.a2b_base64(piece["data"]))
+    if piece["mode"] not in (None, stat.S_IMODE(os.stat(path).st_mode)):
+        os.chmod(path, piece["mode"] or 0)
 
 
-def list_files(root: str) -> list[ListedFile]:
-    """Return the regular files at or below `root`, in order of name. Links are not followed."""
-    files = []
-    pending = [root]
-    visited = 0
+def list_tree(root: str) -> list[TreeEntry]:
+    """Return all that is at or below `root`, in order of name. Links are not followed."""
+    entries: list[TreeEntry] = []
+    pending = [(root, os.path.realpath(root))]
     while pending:
-        path = pending.pop()
+        path, real = pending.pop()
         status = os.lstat(path)
+        link = None
         if stat.S_ISDIR(status.st_mode):
             names = sorted(os.listdir(path), reverse=True)
-            pending += [f"{path.rstrip('/')}/{name}" for name in names]
-        elif stat.S_ISREG(status.st_mode):
-            executable = bool(status.st_mode & stat.S_IXUSR)
-            files.append((path, status.st_size, executable))
-        visited += 1
-        if visited + len(pending) > MAX_ENTRIES:
+            pending += [(os.path.join(path, name), os.path.join(real, name)) for name in names]
+        elif stat.S_ISLNK(status.st_mode):
+            link, real = os.readlink(path), os.path.realpath(path)
+        entries.append((path, status.st_size, status.st_mode, link, real))
+        if len(entries) + len(pending) > MAX_ENTRIES:
             raise ValueError(f"it holds more than the limit of {MAX_ENTRIES:,} files")
-    return files
+    return entries
+
+
+def remove_tree(root: str) -> None:
+    """Remove all that is at or below `root`. Links are not followed."""
+    _require_own(root, follow=False)
+    folders = []
+    pending = [root] if os.path.lexists(root) else []
+    while pending:
+        path = pending.pop()
+        if os.path.islink(path) or not os.path.isdir(path):
+            os.unlink(path)
+            continue
+        if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+            os.chmod(path, 0o700)
+        folders.append(path)
+        pending += [os.path.join(path, name) for name in os.listdir(path)]
+    for folder in reversed(folders):
+        with suppress(OSError):  # the workspace itself, or a mount, stays behind empty
+            os.rmdir(folder)
 
 
 def make_scratch_folder() -> str:
     parent = os.environ.get("TMPDIR", "/tmp").rstrip("/")
     folder = f"{parent}/{os.urandom(8).hex()}"
-    os.mkdir(folder)
+    os.makedirs(folder)
     return folder

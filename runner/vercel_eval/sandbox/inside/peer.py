@@ -15,9 +15,11 @@ from vercel_eval.sandbox.inside.commands import (
 )
 from vercel_eval.sandbox.inside.connections import Connections
 from vercel_eval.sandbox.inside.files import (
-    list_files,
+    enter_folder,
+    list_tree,
     make_scratch_folder,
     read_piece,
+    remove_tree,
     write_piece,
 )
 from vercel_eval.sandbox.inside.history import History
@@ -152,8 +154,7 @@ class Peer:
 
     def op_enter(self, id: int, request: frames.WalkRequest) -> frames.ScratchAnswer:
         """Make a folder the workspace of this peer's later requests."""
-        os.makedirs(request["path"], exist_ok=True)
-        os.chdir(request["path"])
+        enter_folder(request["path"])
         self._workspace = os.getcwd()
         return {"path": self._workspace}
 
@@ -196,7 +197,13 @@ class Peer:
 
     def op_walk(self, id: int, request: frames.WalkRequest) -> frames.WalkAnswer:
         with acting_as(request.get("user")):
-            return {"files": list_files(request["path"])}
+            return {"entries": list_tree(request["path"])}
+
+    def op_remove(self, id: int, request: frames.RemoveRequest) -> frames.Empty:
+        with acting_as(request.get("user")):
+            for path in request["paths"]:
+                remove_tree(path)
+        return {}
 
     def op_scratch(self, id: int, request: frames.AsUser) -> frames.ScratchAnswer:
         with acting_as(request.get("user")):
