@@ -100,6 +100,11 @@ def files_of(source: Source, target: str) -> Iterator[File]:
         yield File(path, file.path, file.executable, file.link)
 
 
+def strict_script(script: str) -> list[str]:
+    """The arguments that run a script of the spec, so that it ends at a command that fails."""
+    return ["sh", "-ec", script]
+
+
 def complaint(output: Output, timeout: float | None, allowed: Container[int] = (0,)) -> str | None:
     """Why a command counts as failed, with the end of what it said. None if it succeeded."""
     if output.timed_out:
@@ -135,7 +140,7 @@ async def _call(step: Step, given: JsonObject, stage: Stage) -> StepResult:
 async def _run(step: Step, given: JsonObject, stage: Stage) -> StepResult:
     sandbox = stage.sandboxes[step.sandbox].as_user(step.user)
     command = given["command"]
-    argv = ["sh", "-c", command] if isinstance(command, str) else command
+    argv = strict_script(command) if isinstance(command, str) else command
     env = given.get("env", {})
     if not step.background:
         output = await sandbox.run(

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from vercel_eval.programs import Witness
 
 from harness import eventually, grader, spec
-from vercel_eval.programs import Witness
 from vercel_eval.sandbox.channels import Output
 from vercel_eval.spec.load import load
 

@@ -11,10 +11,9 @@ import anyio
 
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.errors import Fault
-from vercel_eval.programs import blamed, missing_programs
 from vercel_eval.records.transcript import Entry
 from vercel_eval.sandbox.agent_prefix import with_installed
-from vercel_eval.sandbox.channels import STDERR, Output
+from vercel_eval.sandbox.channels import CANNOT_START, STDERR, Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.model import Program
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from vercel_eval.agents.relay.serve import OpenRelay
 
 _MAX_CAUSE = 500  # characters from the end of what a program printed
-_NOT_FOUND = 127  # a shell's exit code for a program that does not exist
 _LAST_OUTPUT_SECONDS = 5
 
 
@@ -42,9 +40,9 @@ async def command(assignment: Assignment) -> None:
         env = render_env(program.env, assignment.scope)
     except TemplateError as error:
         raise Fault(f"`agent.command`: {error}", at=program.at) from None
+    await _require_program(assignment, program, argv[0], env)
     if assignment.spec.install:
         argv = with_installed(argv)
-    missing = await missing_programs(sandbox, assignment.scope, program.run, program.env, {})
     system = render_text(assignment.spec.system, assignment.scope)
     if system:
         assignment.transcript.entries.insert(0, Entry("system", system))
@@ -69,31 +67,38 @@ async def command(assignment: Assignment) -> None:
             message = reply
 
     did_nothing = turn == 1 and not assignment.transcript.calls
-    if did_nothing and not output.stdout and output.exit_code == _NOT_FOUND:
-        installed = await _installed_programs(assignment)
-        name = blamed(program.run, output, [each for each in missing if each not in installed])
-        if name:
-            raise Fault(
-                f"the agent needs `{name}`, which sandbox `{sandbox.link.name}` does not have",
-                at=program.at,
-            )
-    if did_nothing and relay and not relay.has_forwarded:
-        cause = relay.last_refusal or (output.stderr or output.stdout).strip()[-_MAX_CAUSE:]
-        raise Fault(
-            f"the agent exited with {output.exit_code} before it had asked its model: {cause}",
-            at=program.at,
-        )
+    if did_nothing:
+        _require_a_start(program, output, relay)
     _last_words(assignment, output)
     if relay and relay.limit:
         raise relay.limit
     raise Stopped(f"the agent exited with {output.exit_code}", program.at)
 
 
-async def _installed_programs(assignment: Assignment) -> list[str]:
-    if not assignment.spec.install:
-        return []
-    listing = await assignment.sandbox.run(with_installed(["sh", "-c", 'ls "$AGENT_PREFIX/bin"']))
-    return listing.stdout.splitlines()
+async def _require_program(
+    assignment: Assignment, program: Program, name: str, env: Mapping[str, str]
+) -> None:
+    sandbox = assignment.sandbox
+    if assignment.spec.install:
+        lookup = with_installed(["sh", "-c", 'command -v "$0"', name])
+        is_missing = (await sandbox.run(lookup, env=env)).exit_code != 0
+    else:
+        is_missing = bool(await sandbox.missing([name], env.get("PATH")))
+    if is_missing:
+        message = f"the agent needs `{name}`, which sandbox `{sandbox.link.name}` does not have"
+        raise Fault(message, at=program.at)
+
+
+def _require_a_start(program: Program, output: Output, relay: "OpenRelay | None") -> None:
+    """Raises `Fault` if a program that ended in its first turn, with no call, never got going."""
+    said = (output.stderr or output.stdout).strip()[-_MAX_CAUSE:]
+    ending = f"the agent exited with {output.exit_code}"
+    if relay:
+        if not relay.has_forwarded:
+            cause = relay.last_refusal or said
+            raise Fault(f"{ending} before it had asked its model: {cause}", at=program.at)
+    elif isinstance(program.run, str) and output.exit_code in CANNOT_START and not output.stdout:
+        raise Fault(f"{ending}, as a shell does that cannot start a program: {said}", at=program.at)
 
 
 def _relay(

@@ -1,10 +1,8 @@
 """The files in which a grader finds what the agent said and did."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from vercel_eval.checks.kind import RESPONSE_FILE, TRAJECTORY_FILE, Grader
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.redaction import Redactor
@@ -12,23 +10,9 @@ from vercel_eval.records.trajectory import to_trajectory
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.text import as_text
 
+RESPONSE_FILE = "RESPONSE_FILE"
+TRAJECTORY_FILE = "TRAJECTORY_FILE"
 FILE_NAMES = {RESPONSE_FILE: "response.txt", TRAJECTORY_FILE: "trajectory.json"}
-
-# These start no other program, and look at no variable of ours.
-_PLAIN_PROGRAMS = {
-    *("test", "[", "true", "false", "exit", "echo", "cat", "grep", "cmp", "diff", "ls", "wc"),
-    *("head", "tail", "cut", "tr", "stat"),
-}
-
-
-def may_read_variables(grader: Grader) -> bool:
-    """False only where that is certain, since any script or program could look one up."""
-    if not isinstance(grader.run, str):
-        return grader.run[0] not in _PLAIN_PROGRAMS
-    if "$" in grader.run:
-        return True
-    commands = [each.split() for each in re.split(r"[;&|()`\n]", grader.run)]
-    return any(words[0] not in _PLAIN_PROGRAMS for words in commands if words)
 
 
 def contents(variables: Collection[str], evidence: Evidence) -> dict[str, bytes]:

@@ -16,9 +16,6 @@ from vercel_eval.spec.sources import Source
 
 CheckOptions = Mapping[str, Any]  # a check's options under the names that a spec gives them
 
-RESPONSE_FILE = "RESPONSE_FILE"
-TRAJECTORY_FILE = "TRAJECTORY_FILE"
-
 
 @dataclass(frozen=True, kw_only=True)
 class Grader:
@@ -28,13 +25,8 @@ class Grader:
     run: Command
     env: Mapping[str, str]
     files: Mapping[str, Source]
+    take: Mapping[str, tuple[str, ...]]  # the paths to copy first, by the sandbox that has them
     user: str | None = None
-
-    @property
-    def needs_room(self) -> bool:
-        """Whether it is known to need files that arrive only when it starts."""
-        named = [name for name in (RESPONSE_FILE, TRAJECTORY_FILE) if name in str(self.run)]
-        return bool(self.files) or any(name not in self.env for name in named)
 
 
 @dataclass(frozen=True, kw_only=True)

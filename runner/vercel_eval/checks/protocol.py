@@ -1,6 +1,6 @@
 """What a check is given and what it returns. Plug-ins import these."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
@@ -20,6 +20,7 @@ class Verdict:
     detail: str
     score: float | None = None  # for partial credit; otherwise 1 or 0
     log: str = ""
+    exit_code: int | None = None  # of its grader
 
     @classmethod
     def of(cls, objection: str | None, otherwise: str = "as expected") -> Self:
@@ -34,8 +35,6 @@ class Evidence:
     before: Mapping[str, Json]  # each state after seed
     after: Mapping[str, Json]  # each state now; one that could not be read is absent
     sandboxes: Mapping[str, "Sandbox"] = field(default_factory=dict)  # none in a regrade
-    # By the name of a check, the programs that its grader lacked before the agent ran.
-    missing_programs: Mapping[str, Collection[str]] = field(default_factory=dict)
     agent_ended: str | None = None  # why the agent stopped early, if it did
     agent_seconds: float | None = None  # its own time; None if the run did not record that
     # Each state that a `same_as` check names, as the case's plan leaves it.

@@ -40,7 +40,6 @@ async def apply_checks(
         after=states,
         planned=trial.readings.get("plan", {}),
         sandboxes=sandboxes,
-        missing_programs=trial.missing_programs,
         agent_ended=trial.result.agent_ended,
         agent_seconds=trial.result.own_seconds,
     )

@@ -100,7 +100,6 @@ class Trial:
     is_stopped: bool = False  # by a check or a seed step between two turns
     prompt: str | None = None  # rendered at the end of seed
     readings: Readings = field(default_factory=dict)
-    missing_programs: dict[str, list[str]] = field(default_factory=dict)  # by check
     server_faults: list[str] = field(default_factory=list)  # in their replies to the agent
     damage_in_verify: dict[str, str] = field(default_factory=dict)  # by the backend's name
     stored: dict[str, str] = field(default_factory=dict)  # the digest of each record, by its path

@@ -16,12 +16,12 @@ from checking import (
     mean_the_same,
     refusal,
 )
+from vercel_eval.checks.excuses import is_asked_for, is_excused
 
 from harness import need
 from vercel_eval.backends.protocol import Request
 from vercel_eval.backends.registry import client
 from vercel_eval.checks import graders
-from vercel_eval.checks.excuses import is_asked_for, is_excused
 from vercel_eval.checks.kind import Grader, Needs
 from vercel_eval.errors import Fault
 from vercel_eval.records.transcript import Transcript

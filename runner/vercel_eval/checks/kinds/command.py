@@ -77,7 +77,12 @@ class CommandCheck(CheckKind):
     @property
     def _grader(self) -> Grader:
         return Grader(
-            sandbox=self.sandbox, run=self.run, env=self.env, files=self.files, user=self.user
+            sandbox=self.sandbox,
+            run=self.run,
+            env=self.env,
+            files=self.files,
+            take=self.take,
+            user=self.user,
         )
 
     @property
@@ -86,17 +91,20 @@ class CommandCheck(CheckKind):
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         # Imported here so that loading a spec does not load the code that talks to sandboxes.
-        from vercel_eval.checks.graders import Obstructed, run_grader, take
+        from vercel_eval.checks.graders import Obstructed, run_grader, take_the_work
 
-        missing = evidence.missing_programs.get(check.name, ())
         try:
-            await take(self.take, evidence.sandboxes, into=self.sandbox)
-            output = await run_grader(self._grader, evidence, self.timeout, missing)
+            left_out = await take_the_work(self._grader, evidence.sandboxes)
+            output = await run_grader(self._grader, evidence, self.timeout)
         except Obstructed as obstacle:
             return Verdict(False, str(obstacle))
         wanted = await rendered(Matchers.rendered, self.matchers, evidence.scope)
         verdict = await self._verdict(output, wanted)
-        return replace(verdict, log=output.stdout + output.stderr)
+        detail = verdict.detail
+        if left_out and not verdict.passed:
+            detail += f"; the link {brief(left_out[0])} leads out of the work, and was not taken"
+        log = output.stdout + output.stderr
+        return replace(verdict, detail=detail, log=log, exit_code=output.exit_code)
 
     async def _verdict(self, output: "Output", wanted: Matchers) -> Verdict:
         from vercel_eval.steps import complaint

@@ -51,7 +51,7 @@ def convert_checks(draft: Draft, world: World, steps: list[TaskStep]) -> list[Sp
     if only_last_counts and may_stop:
         if any(map(is_separate, steps)):
             draft.block("the final reward of a separate verifier is not read after `min_reward`")
-        command = {"sandbox": "agent", "run": scripts.last_reward(), "score": "stdout"}
+        command = {"sandbox": "agent", "run": scripts.PRINT_REWARD, "score": "stdout"}
         checks.append({"name": "reward", "command": command})
     return checks
 
@@ -83,7 +83,7 @@ def _checks_of(draft: Draft, world: World, step: TaskStep) -> list[SpecPart]:
         preparation = {"sandbox": place.sandbox, "user": user, "run": ""}
     env = step.task.table("verifier").get("env", dict) or {}
     env = env | (step.own.table("verifier").get("env", dict) or {})
-    run = preparation.pop("run") + scripts.tests(folders)
+    run = preparation.pop("run") + scripts.RUN_TESTS + scripts.PRINT_REWARD
     timeout = step.seconds("verifier", _VERIFIER_SECONDS)
     command = preparation | present(env=draft.env(env), run=run, score="stdout", timeout=timeout)
     return [*checks, {"name": f"{label}reward", "command": command}]
@@ -100,7 +100,7 @@ def _collect_hooks(draft: Draft, world: World, step: TaskStep, label: str) -> li
         command = present(
             sandbox=_sandbox_of(draft, world, hook.text("service") or "main"),
             user=account(hook.get("user", str, int)),
-            run=hook.text("command"),
+            run=f"set +e\n{hook.text('command')}",  # Harbor's shell goes on after a failure
             timeout=hook.number("timeout_sec", _COLLECT_SECONDS),
         )
         checks.append({"name": f"{label}collect {number}", "weight": 0, "command": command})

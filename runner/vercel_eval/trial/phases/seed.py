@@ -6,10 +6,9 @@ import anyio
 
 from vercel_eval.checks.evaluation import require_a_score
 from vercel_eval.errors import Fault
-from vercel_eval.programs import missing_programs
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.spec.conditions import holds
-from vercel_eval.spec.model import Check, Step
+from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates import render_text
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.own_steps import perform_logged
@@ -31,8 +30,7 @@ async def seed(trial: Trial) -> None:
             tasks.start_soon(partial(services.start, trial.scope, after_seed=True))
     await _take_first_readings(trial)
     await _confirm_users(trial)
-    for check in trial.spec.all_checks:
-        await _examine_grader(trial, check)
+    await _confirm_room_for_graders(trial)
     point_out_unknown_tools(trial, changing=False)
     trial.prompt = render_text(trial.spec.prompt, trial.scope)
 
@@ -75,17 +73,16 @@ async def _confirm_users(trial: Trial) -> None:
             raise Fault(f"nothing can run as `{user}`: {output.stderr.strip()}", at=at)
 
 
-async def _examine_grader(trial: Trial, check: Check) -> None:
-    """Note what the check's grader lacks already, so that the agent is not blamed for it."""
-    grader = check.test.needs.grader
-    if not grader or not holds(check.when, trial.scope):
-        return
-    sandbox = trial.sandboxes[grader.sandbox]
-    if grader.needs_room:
+async def _confirm_room_for_graders(trial: Trial) -> None:
+    """A sandbox that never had room for a grader's files would look like the agent's failure."""
+    places = {
+        (grader.sandbox, grader.user): check.at
+        for check in trial.spec.all_checks
+        if (grader := check.test.needs.grader)
+    }
+    for (name, user), at in places.items():
+        sandbox = trial.sandboxes[name].as_user(user)
         try:
-            await sandbox.scratch()
+            await sandbox.remove([await sandbox.scratch()])
         except Declined as error:
-            raise Fault(f"there is no room for the grader's files: {error}", at=check.at) from None
-    trial.missing_programs[check.name] = await missing_programs(
-        sandbox, trial.scope, grader.run, grader.env, grader.files
-    )
+            raise Fault(f"there is no room for the grader's files: {error}", at=at) from None
