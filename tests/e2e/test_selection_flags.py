@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import ROOT, need_program, spec
+from harness import ROOT, grader, need_program, spec
 
 COMMIT = "git add -A && git -c user.name=test -c user.email=test@example.com commit -qm a"
 
@@ -90,6 +91,92 @@ def test_changed_sees_the_files_that_a_var_chooses(repository):
     assert chosen(cli, "--changed=main", "--var=size=large") == ["sized/default"]
     cli.write("evals/huge.txt", "new")
     assert chosen(cli, "--changed=main", "--var=size=huge") == ["sized/default"]
+
+
+def left_out(cli, *flags, path="evals"):
+    """How many specs `--changed` leaves out."""
+    said = cli("run", path, "--changed=main", "--dry-run", *flags).passed().text
+    return int(re.search(r"(\d+) specs? unchanged", said)[1])
+
+
+@pytest.fixture
+def inputs(repository):
+    """A third spec and a file of agents, which between them read every kind of file."""
+    cli = repository
+    content = spec(
+        name="all",
+        cases={"folders": "tasks/*"},
+        seed=[{"write": "data", "from": "data"}, {"write": "it", "from": "chosen"}],
+        checks=[grader("true", files={"g": "grade.sh"})],
+    )
+    cli.write("evals/all.yaml", content)
+    cli.write("evals/tasks/a/case.yaml", "order: {x: 1, y: 2}\n")
+    cli.write("evals/tasks/b/note", "b")
+    for name in ("data/one", "data/two", "first", "second", "grade.sh"):
+        cli.write(f"evals/{name}", name)
+    cli.write("team/preset.yaml", {"command": {"run": "echo yes"}})
+    cli.write("team/base.yaml", {"agents": {"one": {"use": "preset.yaml"}}})
+    for name in ("a", "b"):
+        agents = {"two": {"command": {"run": f"echo {name}"}}}
+        cli.write(f"team/{name}.yaml", {"extends": "base.yaml", "agents": agents})
+    links = "ln -s first evals/chosen && ln -s a.yaml team/agents.yaml && ln -s evals suite"
+    cli.shell(f"{links} && cp -a evals next && echo More >> next/prompt.md && {COMMIT}").passed()
+    return cli
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "unchanged"),
+    [
+        ("echo '# a comment' >> team/a.yaml", 3),
+        ("git mv evals/own.yaml evals/moved.yaml", 3),
+        ("sed -i s/echo/printf/ team/a.yaml", 0),
+        ("sed -i s/one/first/ team/base.yaml", 0),
+        ("sed -i s/yes/no/ team/preset.yaml", 0),
+        ("ln -sf b.yaml team/agents.yaml", 0),
+        ("ln -sfn next suite", 2),
+        ("ln -sf second evals/chosen", 2),
+        ("echo more >> evals/first", 2),
+        ("rm evals/data/one", 2),
+        ("git mv evals/data/one evals/data/three", 2),
+        ("chmod +x evals/grade.sh", 2),
+        ("rm -r evals/tasks/b", 2),
+        ("mkdir evals/tasks/c", 2),
+        ("echo 'order: {y: 2, x: 1}' > evals/tasks/a/case.yaml", 2),
+    ],
+)
+def test_changed_sees_every_input(inputs, change, unchanged):
+    inputs.shell(change).passed()
+    flags = ("--agents=team/agents.yaml", "--allow-unisolated")
+    assert left_out(inputs, *flags, path="suite") == unchanged
+
+
+def test_changed_runs_what_git_cannot_vouch_for(repository):
+    cli = repository
+    agent = {"command": {"run": "echo yes"}}
+    outside = cli.write("../agents.yaml", {"agents": {"mine": agent}})
+    cli.write("../config/vercel-eval/agents/mine.yaml", agent)
+    seed = [{"write": "it", "from": str(cli.work / "evals/prompt.md")}]
+    cli.write("evals/absolute.yaml", spec(name="absolute", seed=seed))
+    cli.shell(COMMIT).passed()
+    assert left_out(cli) == 2
+    assert left_out(cli, "--agent=mine", "--allow-unisolated") == 0
+    said = cli("run", "evals", "--changed=main", "--agents", outside, "--dry-run").text
+    assert f"`own` is not left out, as Git cannot tell whether {outside} has changed" in said
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"agent": {"custom": {"use": "mine"}}},
+        {"checks": [{"name": "c", "custom": {"use": "mine"}}]},
+    ],
+)
+def test_changed_does_not_vouch_for_a_plug_in(repository, part):
+    repository.write("evals/plugged.yaml", spec(name="plugged", **part))
+    repository.shell(COMMIT).passed()
+    said = repository("run", "evals", "--changed=main", "--dry-run").text
+    assert "cannot tell whether the plug-in `mine` has changed" in said
 
 
 def test_changed_owns_up_to_a_changed_spec_that_other_flags_leave_out(repository):

@@ -1,6 +1,7 @@
 """`vercel-eval run`."""
 
 import math
+import os
 import re
 import sys
 from contextlib import closing
@@ -70,7 +71,7 @@ def _dollars(
 @click.option(
     "--agents",
     "agents_file",
-    type=click.Path(dir_okay=False, resolve_path=True),
+    type=_FILE,
     metavar="FILE",
     help="A file with named agents under `agents`.",
 )
@@ -83,7 +84,9 @@ def _dollars(
 )
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Run only what has this tag.")
 @click.option(
-    "--changed", metavar="REV", help="Run only the specs that differ from this Git revision's."
+    "--changed",
+    metavar="REV",
+    help="Run only the specs whose inputs differ from this Git revision's.",
 )
 @click.option("--trials", type=click.IntRange(1), metavar="N", help="Repeats of each case.")
 @jobs_option
@@ -144,12 +147,14 @@ def run(
     junit: Path | None,
     as_json: bool,
     dry_run: bool,
+    agents_file: Path | None,
     **flags: Any,
 ) -> int:
     """Run specs through build, deploy, seed, run, grade, verify and cleanup.
 
     A SPEC may be a folder.
     """
+    flags["agents_file"] = os.path.realpath(agents_file) if agents_file else None
     invocation = Invocation(paths=[str(path.absolute()) for path in paths], flags=Flags(**flags))
     options = Options(backend={"name": "local", **settings}, invocation=invocation, output=output)
     if resume:
@@ -158,12 +163,16 @@ def run(
     if not paths:
         raise click.UsageError("Name a SPEC, or a run to --resume.")
     specs = load_all(paths, options.flags.overrides)
+    screen = Screen(sys.stderr if as_json else sys.stdout)
     if options.flags.changed is not None and not resume:
         from vercel_eval.diff.unchanged import unchanged_since
 
-        unchanged = unchanged_since(options.flags.changed, paths, specs, options.flags.overrides)
-        options = replace(options, invocation=structs.replace(invocation, unchanged=unchanged))
-    screen = Screen(sys.stderr if as_json else sys.stdout)
+        names, notices = unchanged_since(
+            options.flags.changed, paths, specs, options.flags, agents_file
+        )
+        options = replace(options, invocation=structs.replace(invocation, unchanged=names))
+        for notice in notices:
+            screen.line(("note: ", "yellow"), notice)
     if dry_run:
         from vercel_eval.cli.preview import show_preview
         from vercel_eval.run.dry_run import preview

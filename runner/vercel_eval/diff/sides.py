@@ -59,8 +59,8 @@ def from_revision(revision: str, paths: Sequence[Path], folder: Path) -> Sides:
     base = Revision(root, revision, folder)
     scopes = [_scope(path, root, revision, base.names) for path in paths] or ["."]
     tracked = tracked_files(root)
-    earlier = _candidates(base.names, scopes)
-    present = _candidates(unignored_files(root).union(scopes), scopes)
+    earlier = yaml_files_within(base.names, scopes)
+    present = yaml_files_within(unignored_files(root).union(scopes), scopes)
     base.fetch(folder / name for name in earlier)
     # A file that is a spec on one side is read as one on both, so breaking it does not hide it.
     specs = {name for name in earlier if looks_like_a_spec(folder / name)}
@@ -98,7 +98,7 @@ def _scope(path: Path, root: Path, revision: str, names: Sequence[str]) -> str:
     return scope
 
 
-def _candidates(names: Iterable[str], scopes: Collection[str]) -> list[str]:
+def yaml_files_within(names: Iterable[str], scopes: Collection[str]) -> list[str]:
     """The YAML files that are asked for, or that lie unhidden in a folder that is."""
     yaml_files = [name for name in names if name.endswith((".yaml", ".yml"))]
     return [name for name in yaml_files if any(_is_within(name, scope) for scope in scopes)]

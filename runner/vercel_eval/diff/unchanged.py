@@ -1,50 +1,141 @@
-"""Finds the specs that `run --changed` leaves out."""
+"""Finds the specs that `run --changed` leaves out.
 
+The command line's specs and agents are loaded from the revision as a run would load them. A spec is
+left out only if both versions are the same, and the revision held all that the spec is made of.
+"""
+
+import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from vercel_eval.diff.pairing import compare_sides
-from vercel_eval.diff.sides import from_revision
-from vercel_eval.diff.specs import compare
-from vercel_eval.diff.trees import Tree
+from msgspec import structs
+
+from vercel_eval.checks.kinds.custom import CustomCheck
+from vercel_eval.diff.git import Revision, repository_root
+from vercel_eval.diff.sides import yaml_files_within
+from vercel_eval.diff.trees import relative_to_root
+from vercel_eval.diff.values import with_plain_amounts
 from vercel_eval.errors import Refusal, SpecError
-from vercel_eval.json_types import Json
+from vercel_eval.plugins import installed_names
+from vercel_eval.records.invocation import Flags
+from vercel_eval.run.casting import with_guests
 from vercel_eval.spec.load import load
-from vercel_eval.spec.model import Spec
+from vercel_eval.spec.model import BUILT_IN_AGENTS, AgentSpec, NamedAgent, Spec
+from vercel_eval.spec.parts import fingerprint, walk
+from vercel_eval.spec.player import Player
+from vercel_eval.spec.suite import specs_below, without_bases
+from vercel_eval.text import as_text
+
+
+class Unchanged(NamedTuple):
+    names: list[str]
+    notices: list[str]  # for each spec that runs only because Git cannot vouch for an input
+
+
+class _Earlier(NamedTuple):
+    meaning: str
+    unversioned: list[str]  # inputs of which the revision has no version
 
 
 def unchanged_since(
-    revision: str, paths: Sequence[Path], specs: Sequence[Spec], overrides: Mapping[str, Json]
-) -> list[str]:
-    """The names of those of `specs`, found at `paths`, in which `diff` sees no change."""
+    revision: str, paths: Sequence[Path], specs: Sequence[Spec], flags: Flags, agents: Path | None
+) -> Unchanged:
+    """`specs` were found at `paths`. `agents` is the path of `--agents`, with its links."""
     with tempfile.TemporaryDirectory(prefix="vercel-eval-diff-") as folder:
         try:
-            sides = from_revision(revision, paths, Path(folder))
-            diffs = compare_sides(sides)
-        except SpecError:
-            raise
+            before = _Checkout(revision, Path(folder).resolve()).load(paths, flags, agents)
         except Refusal as refusal:
             raise Refusal(str(refusal).replace("--base", "--changed")) from None
-        old_names = {
-            sides.new.specs[each.new].resolve(): each.old
-            for each in diffs
-            if each.old and each.new and not each.changes
-        }
-        unchanged = []
-        for spec in specs:
-            old_name = old_names.get(spec.path.resolve())
-            if old_name and not _differs_with_vars(sides.old, old_name, spec, overrides):
-                unchanged.append(spec.name)
-        return unchanged
+    found = Unchanged([], [])
+    for spec in specs:
+        earlier = before.get(spec.name)
+        if earlier is None or earlier.meaning != _present_meaning(spec, flags):
+            continue
+        if earlier.unversioned:
+            found.notices.append(
+                f"--changed: `{spec.name}` is not left out, "
+                f"as Git cannot tell whether {earlier.unversioned[0]} has changed"
+            )
+        else:
+            found.names.append(spec.name)
+    return found
 
 
-def _differs_with_vars(tree: Tree, name: str, spec: Spec, overrides: Mapping[str, Json]) -> bool:
-    """A `--var` can choose files that the spec's own values never read."""
-    if not overrides:
-        return False
+class _Checkout:
+    """A revision, whose files are written to `folder` as they are read."""
+
+    def __init__(self, revision: str, folder: Path) -> None:
+        self._root = repository_root()
+        self._folder = folder
+        self._revision = Revision(self._root, revision, folder)
+
+    def load(self, paths: Sequence[Path], flags: Flags, agents: Path | None) -> dict[str, _Earlier]:
+        """By name, the specs that were valid."""
+        if agents:
+            flags = structs.replace(flags, agents_file=os.path.realpath(self._counterpart(agents)))
+        found = {}
+        for file in without_bases(file for path in paths for file in self._spec_files(path)):
+            with suppress(SpecError):
+                name, earlier = self._load(file, flags)
+                found[name] = earlier
+        return found
+
+    def _counterpart(self, path: Path) -> Path:
+        """Where `path` led in the revision. A link on the way may have led elsewhere then."""
+        path = path.absolute()
+        for start in reversed((path, *path.parents)):
+            within = relative_to_root(start, self._root)
+            rest = path.relative_to(start)
+            if within is not None and ".." not in rest.parts:
+                return self._folder / within / rest
+        return path
+
+    def _spec_files(self, path: Path) -> list[Path]:
+        path = self._counterpart(path)
+        within = relative_to_root(path, self._folder)
+        if within is not None:
+            names = yaml_files_within(self._revision.names, [within.as_posix()])
+            self._revision.fetch(self._folder / name for name in names)
+        return specs_below(path) if path.is_dir() else [path]
+
+    def _load(self, file: Path, flags: Flags) -> tuple[str, _Earlier]:
+        outside = []
+
+        def fetch(path: Path) -> None:
+            self._revision.fetch([path])
+            if relative_to_root(path, self._folder) is None:
+                outside.append(os.path.realpath(path))
+
+        spec = load(file, flags.overrides, rehearse=False, before_reading=fetch)
+        (spec,) = with_guests([spec], flags, fetch)
+        plugins = [f"the plug-in `{name}`" for name in _plugins(spec, flags)]
+        return spec.name, _Earlier(_meaning(spec), outside + plugins)
+
+
+def _present_meaning(spec: Spec, flags: Flags) -> str | None:
+    """None for a mistake in an agent. The run reports it, unless `--tag` leaves the spec out."""
     try:
-        earlier = load(tree.specs[name], overrides, rehearse=False, before_reading=tree.fetch)
+        return _meaning(*with_guests([spec], flags))
     except SpecError:
-        return True
-    return bool(compare(earlier, spec))
+        return None
+
+
+def _meaning(spec: Spec) -> str:
+    # A template renders a mapping in the order of its keys, which a fingerprint ignores.
+    rendered = [{name: as_text(value) for name, value in case.vars.items()} for case in spec.cases]
+    plain = with_plain_amounts(spec)
+    return fingerprint([plain, plain.agents, spec.guests, rendered])
+
+
+def _plugins(spec: Spec, flags: Flags) -> Iterator[str]:
+    """Their code is installed, so no file of the revision says what it was."""
+    for part in walk([spec, spec.agents, spec.guests]):
+        if isinstance(part, CustomCheck):
+            yield part.plugin["use"]
+        elif isinstance(part, AgentSpec | NamedAgent) and part.custom:
+            yield part.custom["use"]
+    asked = {Player.parse(name).kind for name in flags.agents}
+    yield from sorted(asked.difference(BUILT_IN_AGENTS) & installed_names("agent"))
