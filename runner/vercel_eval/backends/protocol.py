@@ -6,6 +6,7 @@ from typing import Protocol, runtime_checkable
 
 from anyio.abc import ByteStream
 
+from vercel_eval.backends.installers import InstallerSettings
 from vercel_eval.errors import Problem
 from vercel_eval.records.cost import SandboxCost
 from vercel_eval.sandbox.channels import Listener
@@ -97,12 +98,14 @@ class Recipe:
 
     base: str
     commands: tuple[str, ...] = ()
-    # Variables for the build's commands. They are not part of the cache key.
+    # Variables for all of the build's commands, so no credentials. They are not in the cache key.
     env: Mapping[str, str] = field(default_factory=dict)
     # Files to put into the builder before the commands run, by their path there.
     files: Mapping[str, Source] = field(default_factory=dict)
     # Makes the base, before there is a builder.
     prepare: Callable[[Listener], Awaitable[None]] | None = None
+    # Only the runner's own install commands get these whole. They are not in the cache key.
+    installers: InstallerSettings = field(default_factory=InstallerSettings)
 
 
 @dataclass(frozen=True)

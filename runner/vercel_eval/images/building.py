@@ -1,13 +1,14 @@
 """Builds one image in a builder sandbox, and records the commands and their output."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
 from vercel_eval.backends.protocol import Recipe, Request
 from vercel_eval.errors import Fault
-from vercel_eval.images.layers import in_layer, layer_commands
+from vercel_eval.images import credentials
+from vercel_eval.images.layers import in_layer, layer_installs
 from vercel_eval.images.recipes import (
     IMAGE_PREFIX,
     image_key,
@@ -25,7 +26,7 @@ from vercel_eval.records.images import (
     BuildCommand,
     Packages,
 )
-from vercel_eval.records.logs import STDERR, STDOUT
+from vercel_eval.records.logs import STDERR, STDOUT, Log
 from vercel_eval.sandbox.agent_prefix import AGENT_PREFIX
 from vercel_eval.sandbox.channels import Listener
 from vercel_eval.sandbox.link import Declined
@@ -73,19 +74,43 @@ class Build:
         await _upload(builder, self.recipe.files)
         for command in self.recipe.commands:
             await self._run(builder, command)
-        return await self._add_contents(builder)
+        packages = await self._add_contents(builder)
+        holding = await credentials.files_with_credentials(builder, self.recipe.installers)
+        if holding:
+            raise Fault(
+                f"image `{self.image.name}` is not saved, because the host's credentials for pip "
+                f"or npm are in {clip(', '.join(holding), 500)}"
+            )
+        return packages
 
     async def _add_contents(self, builder: Sandbox) -> Packages:
         await _upload(builder, self.image.copy)
-        for command in (*install_commands(self.image), *self.image.run):
-            await self._run(builder, command)
+        await self._install_and_run(builder, install_commands(self.image))
         return await _packages(self.image, builder, list_pip(IMAGE_PREFIX), list_npm(IMAGE_PREFIX))
+
+    async def _install_and_run(
+        self, builder: Sandbox, installs: Sequence[str], wrap: Callable[[str], str] = str
+    ) -> None:
+        """Run `installs` with the host's credentials, then the spec's `run` without them."""
+        settings = self.recipe.installers
+        if installs:
+            async with credentials.lent(builder, settings) as folder:
+                # The installers' caches and logs name the addresses that they used.
+                builder.env["TMPDIR"] = folder
+                for command in installs:
+                    await self._run(builder, command, wrap(command))
+        if self.image.run:
+            async with credentials.lent(builder, settings.public()):
+                for command in self.image.run:
+                    await self._run(builder, command, wrap(command))
 
     async def _run(self, builder: Sandbox, command: str, script: str = "") -> None:
         """`script` is what is run, where that is more than the records need to show."""
         with self._recorded(command) as listener:
             argv = ["sh", "-ec", script or command]
-            output = await builder.run(argv, limit=BUILD_LOG_LIMIT, listener=listener)
+            output = await builder.run(
+                argv, group=credentials.BUILD_GROUP, limit=BUILD_LOG_LIMIT, listener=listener
+            )
             if output.exit_code:
                 raise Fault(f"`{clip(command.strip(), 200)}` exited with {output.exit_code}")
 
@@ -96,9 +121,10 @@ class Build:
         entry = BuildCommand(image=name, command=command)
         self.commands.append(entry)
         self.folder.event(ImageStep(image=name, command=command))
+        redactor = self.folder.redactor.also(credentials.secrets(self.recipe.installers))
         with (
-            closing(self.folder.log(BUILD_STDOUT, self._show)) as stdout,
-            closing(self.folder.log(BUILD_STDERR, self._show)) as stderr,
+            closing(Log(self.folder.path / BUILD_STDOUT, redactor, self._show)) as stdout,
+            closing(Log(self.folder.path / BUILD_STDERR, redactor, self._show)) as stderr,
         ):
             logs = {STDOUT: stdout, STDERR: stderr}
             try:
@@ -119,7 +145,7 @@ class LayerBuild(Build):
 
     @property
     def key(self) -> str:
-        return digest([super().key, self.below, layer_commands(self.image)])
+        return digest([super().key, self.below, layer_installs(self.image)])
 
     def request(self, name: str, lifetime: float) -> Request:
         return replace(super().request(name, lifetime), snapshot=self.below, layer=True)
@@ -128,8 +154,7 @@ class LayerBuild(Build):
         prefix = (await builder.run(["sh", "-c", f'printf %s "{AGENT_PREFIX}"'])).stdout
         copied = {posixpath.join(prefix, path): each for path, each in self.image.copy.items()}
         await _upload(builder, copied)
-        for command in layer_commands(self.image):
-            await self._run(builder, command, in_layer(command))
+        await self._install_and_run(builder, layer_installs(self.image), in_layer)
         pip, npm = in_layer(list_pip(AGENT_PREFIX)), in_layer(list_npm(AGENT_PREFIX))
         return await _packages(self.image, builder, pip, npm)
 

@@ -40,20 +40,18 @@ _LINK_NPM = r"""for program in "$AGENT_PREFIX"/npm/bin/*; do
   else
     ln -s "$program" "$launcher"
   fi
-done
-rm -rf "${TMPDIR:-/tmp}/npm"
-"""
+done"""
 
 
-def layer_commands(install: Image) -> list[str]:
-    """Each is to be run through `in_layer`."""
+def layer_installs(install: Image) -> list[str]:
+    """The commands that come before the `run` of `install`. Each is run through `in_layer`."""
     commands = [_PRIVATE_NODE] if install.npm else []
     commands += install_commands(install, "$AGENT_PREFIX")
     if install.pip:
         commands.append(_LINK_PIP)
     if install.npm:
         commands.append(_LINK_NPM)
-    return [*commands, *install.run]
+    return commands
 
 
 def in_layer(command: str) -> str:

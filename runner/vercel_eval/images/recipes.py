@@ -7,6 +7,8 @@ from vercel_eval.spec.model import Image
 from vercel_eval.text import digest
 
 IMAGE_PREFIX = "$IMAGE_PREFIX"
+# Raise this when images that earlier versions cached must not be used.
+_CACHE_FORMAT = 2
 
 _PIP_OPTIONS = "--no-cache-dir --disable-pip-version-check --progress-bar off"
 _NPM_OPTIONS = '--cache "${TMPDIR:-/tmp}/npm" --no-fund --no-audit --no-update-notifier'
@@ -49,4 +51,5 @@ def _npm_prefix(prefix: str) -> str:
 def image_key(image: Image, recipe: Recipe) -> str:
     """The image's key in the cache: a hash of all that goes into it."""
     copied = {target: {"sha256": source.digest} for target, source in image.copy.items()}
-    return digest([recipe.base, recipe.commands, copied, install_commands(image), image.run])
+    contents = [recipe.base, recipe.commands, copied, install_commands(image), image.run]
+    return digest([_CACHE_FORMAT, *contents])

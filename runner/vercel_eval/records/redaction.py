@@ -21,12 +21,16 @@ class Settled(NamedTuple):
 
 class Redactor:
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._has_secrets = bool(secrets)
+        self._secrets = secrets
         self._search = SecretSearch(secrets)
+
+    def also(self, secrets: Mapping[str, str]) -> "Redactor":
+        """A redactor of these secrets too."""
+        return Redactor({**self._secrets, **secrets})
 
     def text(self, text: str) -> str:
         """`text` with each secret replaced by its mask."""
-        if not self._has_secrets:
+        if not self._secrets:
             return text
         return self._without_pieces(_masked(text, self._search.find(text)))
 
@@ -51,7 +55,7 @@ class Redactor:
 
     def value(self, value: T) -> T:
         """A copy of a record or a JSON value without secrets; `value` itself if there are none."""
-        if not self._has_secrets:
+        if not self._secrets:
             return value
         return cast(T, self._redacted(value))
 
@@ -83,7 +87,7 @@ class Redactor:
 
     def settle(self, text: str) -> Settled:
         """Redact as much of a stream's `text` as is certain, whatever follows."""
-        if not self._has_secrets:
+        if not self._secrets:
             return Settled(text, "")
         found = self._search.find(text)
         end = self._search.ending(text).start

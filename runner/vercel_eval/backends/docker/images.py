@@ -9,7 +9,7 @@ from typing import IO
 
 from anyio.to_thread import run_sync
 
-from vercel_eval.backends import debian
+from vercel_eval.backends import debian, installers
 from vercel_eval.backends.docker.client import docker
 from vercel_eval.backends.protocol import Recipe
 from vercel_eval.sandbox.channels import Listener
@@ -41,9 +41,9 @@ def recipe(image: Image) -> Recipe:
         content = digest([image.dockerfile.digest, image.context.digest])
         tag = f"localhost/vercel-eval/dockerfile:{content[:32]}"
         return Recipe(tag, prepare=partial(_build, image.dockerfile, image.context, tag))
-    env = {name: value for name, value in os.environ.items() if name.upper() in _MIRRORS}
     base = reference(image.base) if isinstance(image.base, str) else image.base["docker"]
-    return Recipe(base, tuple(debian.runtime_commands(image)), env)
+    commands = tuple(debian.runtime_commands(image))
+    return Recipe(base, commands, installers=installers.from_variables(_MIRRORS))
 
 
 def _pack(dockerfile: Source, context: Source, target: IO[bytes]) -> None:

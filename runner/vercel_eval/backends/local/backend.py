@@ -18,6 +18,7 @@ from anyio.abc import ByteStream, Process
 from anyio.to_thread import run_sync
 from msgspec import ValidationError
 
+from vercel_eval.backends import installers
 from vercel_eval.backends.health import Condition, memory_limit
 from vercel_eval.backends.local import bubblewrap, cgroups, disks, host, launch, own_image
 from vercel_eval.backends.local.admission import admit_here, may_take_host_ports
@@ -144,7 +145,7 @@ class LocalBackend:
         return 1 if take_turns else trial.fitting(os.cpu_count() or 1, _host_memory())
 
     async def recipe(self, image: Image) -> Recipe:
-        return Recipe(to_base(host.runtimes(image)), env=host.installer_env())
+        return Recipe(to_base(host.runtimes(image)), installers=installers.from_host())
 
     async def create(self, request: Request) -> None:
         if request.snapshot:

@@ -114,11 +114,12 @@ def command(
     network: bool,
     shown: Iterable[str],
     hidden: Iterable[Path],
+    emptied: Iterable[Path],
 ) -> list[str]:
     """Return the command line that puts a program into the sandbox whose folder is `root`.
 
     `shown` are further host paths to mount read-only. `hidden` are host folders to cover, where
-    another mount would show them.
+    another mount would show them. `emptied` are files among the mounts that must read as empty.
     """
     arguments = [str(_program()), *_NAMESPACES, *_UNPRIVILEGED]
     # As process 1 the supervisor cannot be killed from inside, and all else ends with it.
@@ -132,6 +133,8 @@ def command(
     # These come late: they add many mounts, and bubblewrap rereads the table for each later one.
     arguments += _KERNEL_MOUNTS
     arguments += _further_mounts(frozenset(shown), frozenset(hidden))
+    for file in emptied:
+        arguments += ["--ro-bind", str(_cached_folder({"empty": b""}) / "empty"), str(file)]
     return arguments
 
 

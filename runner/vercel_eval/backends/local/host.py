@@ -1,4 +1,4 @@
-"""What the host offers a local image: runtimes, packages and settings for package registries."""
+"""What the host offers a local image: runtimes, packages and certificates."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from vercel_eval.backends import installers
 from vercel_eval.spec.model import Image
 
 # Each prints the fields of a `Runtime`, one to a line.
@@ -23,14 +24,6 @@ console.log(process.execPath);
 console.log(require("path").resolve(process.execPath, "../.."));
 console.log(process.versions.node);
 """
-_INSTALLER_PREFIXES = ("PIP_", "NPM_CONFIG_")
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY")
-_CERTIFICATES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT")
-# The variable that names each installer's settings file, and where in the home folder it may be.
-_CONFIG_FILES = {
-    "PIP_CONFIG_FILE": (".config/pip/pip.conf", ".pip/pip.conf"),
-    "NPM_CONFIG_USERCONFIG": (".npmrc",),
-}
 
 
 @dataclass(frozen=True)
@@ -104,27 +97,19 @@ def missing_packages(packages: Iterable[str]) -> list[str]:
     return [package for package in packages if not _is_installed(package)]
 
 
-def _is_for_installers(variable: str) -> bool:
-    name = variable.upper()
-    return name.startswith(_INSTALLER_PREFIXES) or name in _PROXIES or name in _CERTIFICATES
-
-
-def installer_env() -> dict[str, str]:
-    """Return the host's mirror, proxy and certificate settings, which only a builder gets."""
-    env = {name: value for name, value in os.environ.items() if _is_for_installers(name)}
-    for variable, usual_places in _CONFIG_FILES.items():
-        for place in usual_places:
-            file = Path.home() / place
-            if file.is_file():
-                env.setdefault(variable, str(file))
-                break
-    return env
-
-
-def installer_files() -> list[str]:
-    """Return the host files that a builder must see for `installer_env` to work."""
-    env = installer_env()
-    named = [env[name] for name in (*_CERTIFICATES, *_CONFIG_FILES) if name in env]
-    existing = [path for path in {"/etc/pip.conf", *named} if os.path.isfile(path)]
+def certificate_files() -> list[str]:
+    """Return the host files that a builder must see for the installers' settings to work."""
+    existing = filter(os.path.isfile, installers.from_host().certificate_files())
     # Every sandbox has the system's certificates already.
     return [path for path in existing if not path.startswith("/etc/ssl/certs/")]
+
+
+@cache
+def files_with_credentials(runtime: Runtime) -> list[Path]:
+    """Return the installers' settings files in the folder of `runtime` that hold a credential."""
+    pip, npm = Path(runtime.prefix, "pip.conf"), Path(runtime.prefix, "etc/npmrc")
+    settings = {
+        pip: installers.InstallerSettings(pip=installers.read_pip_files([pip])),
+        npm: installers.InstallerSettings(npm=installers.read_npm_file(npm)),
+    }
+    return [path for path, each in settings.items() if each.credentials() and not path.is_symlink()]

@@ -45,13 +45,14 @@ def in_bubblewrap(files: Path, state: LocalSandbox, spec_folders: Collection[Pat
     runtimes = (host.OWN_PYTHON, *state.image.runtimes, *state.image.private_runtimes)
     shown = [runtime.prefix for runtime in runtimes]
     if state.builder:
-        shown += host.installer_files()
+        shown += host.certificate_files()
     wrapper = bubblewrap.command(
         files,
         image_mounts=own_image.mounts(files, state),
         network=state.network == "all",
         shown=shown,
         hidden={Path.home(), state_dir(), cache_dir(), *spec_folders},
+        emptied={file for runtime in runtimes for file in host.files_with_credentials(runtime)},
     )
     return Launch(wrapper, env)
 

@@ -1,0 +1,157 @@
+"""The host's settings for pip and npm, and the part of them that holds no credential."""
+
+import configparser
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from vercel_eval.errors import Fault
+
+_PREFIXES = ("PIP_", "NPM_CONFIG_")
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY")
+_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+_PIP_FILE = "PIP_CONFIG_FILE"
+_NPM_FILE = "NPM_CONFIG_USERCONFIG"
+
+# These are options as `_option` spells them.
+_CERTIFICATE_FILES = {
+    "cert",
+    "cafile",
+    "ssl-cert-file",
+    "requests-ca-bundle",
+    "node-extra-ca-certs",
+}
+_PROXY_OPTIONS = {"proxy", "http-proxy", "https-proxy", "all-proxy"}
+# Any option that is not listed here might hold a credential.
+_PUBLIC_OPTIONS = {
+    *_CERTIFICATE_FILES,
+    *_PROXY_OPTIONS,
+    *("no-proxy", "noproxy", "timeout", "default-timeout", "retries"),
+    *("index-url", "extra-index-url", "find-links", "no-index", "trusted-host"),
+    *("registry", "disturl", "nodedir", "ca", "strict-ssl"),
+}
+_CREDENTIAL_ENDINGS = ("auth", "token", "password", "secret", "key")
+_URL = re.compile(
+    r"(?P<scheme>://)(?:(?P<login>[^\s/]+)@)?(?P<host>[^\s/?\"']*)(?P<path>[^\s?\"']*)"
+    r"(?:\?(?P<query>[^\s\"']*))?"
+)
+
+Setting = tuple[str, str]  # a name and a value
+
+
+@dataclass(frozen=True, repr=False)
+class InstallerSettings:
+    variables: tuple[Setting, ...] = ()
+    pip: tuple[Setting, ...] = ()  # of pip.conf
+    npm: tuple[Setting, ...] = ()  # of .npmrc
+
+    def public(self) -> "InstallerSettings":
+        """Only the addresses, without their logins and queries, and the certificates."""
+        return InstallerSettings(_public(self.variables), _public(self.pip), _public(self.npm))
+
+    def credentials(self) -> set[str]:
+        return {each for setting in self._all() for each in _credentials(*setting) if each}
+
+    def certificate_files(self) -> set[str]:
+        return {value for name, value in self._all() if _option(name) in _CERTIFICATE_FILES}
+
+    def files(self) -> Mapping[str, str]:
+        """The text of each installer's settings file, by the variable that must name the file."""
+        files = {}
+        if self.pip:
+            files[_PIP_FILE] = "[global]\n" + _lines(self.pip)
+        if self.npm:
+            files[_NPM_FILE] = _lines(self.npm)
+        return files
+
+    def _all(self) -> tuple[Setting, ...]:
+        return (*self.variables, *self.pip, *self.npm)
+
+
+def from_variables(names: Collection[str]) -> InstallerSettings:
+    """The host's variables of these names, in either case."""
+    return InstallerSettings(tuple(each for each in os.environ.items() if each[0].upper() in names))
+
+
+def from_host() -> InstallerSettings:
+    """The host's variables for pip, npm, proxies and certificates, and its settings files."""
+    names = {name.upper() for name in os.environ if name.upper().startswith(_PREFIXES)}
+    names = {*names, *_PROXIES, *_CERTIFICATE_VARIABLES} - {_PIP_FILE, _NPM_FILE}
+    home = Path.home()
+    named = {name.upper(): Path(value) for name, value in os.environ.items()}
+    pip_files = [home / ".pip/pip.conf", home / ".config/pip/pip.conf"]
+    if _PIP_FILE in named:
+        pip_files = [named[_PIP_FILE]]
+    return InstallerSettings(
+        from_variables(names).variables,
+        read_pip_files([Path("/etc/pip.conf"), *pip_files]),
+        read_npm_file(named.get(_NPM_FILE, home / ".npmrc")),
+    )
+
+
+def read_pip_files(paths: Collection[Path]) -> tuple[Setting, ...]:
+    """What the files say to `pip install`. A later file overrides an earlier one."""
+    parser = configparser.RawConfigParser()
+    for path in paths:
+        try:
+            parser.read_string(_text(path))
+        except configparser.Error:
+            # The parser's own message quotes the line, which may hold a password.
+            raise Fault(f"{path} is not a valid settings file for pip") from None
+    settings = {
+        name.replace("_", "-"): " ".join(value.split())
+        for section in ("global", "install")
+        if parser.has_section(section)
+        for name, value in parser.items(section)
+    }
+    return tuple(settings.items())
+
+
+def read_npm_file(path: Path) -> tuple[Setting, ...]:
+    lines = [line.strip() for line in _text(path).splitlines()]
+    parts = [line.partition("=") for line in lines if line and not line.startswith(("#", ";"))]
+    return tuple(
+        (name.strip(), value.strip() if equals else "true") for name, equals, value in parts
+    )
+
+
+def _text(path: Path) -> str:
+    return path.read_text("utf-8", "replace") if os.access(path, os.R_OK) and path.is_file() else ""
+
+
+def _lines(settings: tuple[Setting, ...]) -> str:
+    return "".join(f"{name} = {value}\n" for name, value in settings)
+
+
+def _option(name: str) -> str:
+    """`registry` for `NPM_CONFIG_REGISTRY`, `@scope:registry` and the like."""
+    name = name.lower().replace("_", "-").removeprefix("pip-").removeprefix("npm-config-")
+    return name.rpartition(":")[2].removesuffix("[]")
+
+
+def _with_scheme(name: str, value: str) -> str:
+    """A proxy may be written as `user:password@host`."""
+    lacks_scheme = _option(name) in _PROXY_OPTIONS and "@" in value and "://" not in value
+    return f"http://{value}" if lacks_scheme else value
+
+
+def _public(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
+    return tuple(
+        (name, _URL.sub(r"\g<scheme>\g<host>\g<path>", _with_scheme(name, value)))
+        for name, value in settings
+        if _option(name) in _PUBLIC_OPTIONS
+    )
+
+
+def _credentials(name: str, value: str) -> Iterator[str]:
+    if _option(name).endswith(_CREDENTIAL_ENDINGS):
+        yield value.strip("\"'")
+    for url in _URL.finditer(_with_scheme(name, value)):
+        if url["login"]:
+            user, _, password = url["login"].partition(":")
+            yield from (password or user, unquote(password or user))
+            yield f"{url['login']}@{url['host']}"  # for a password too short to look for alone
+        yield url["query"] or ""
