@@ -185,3 +185,81 @@ def test_a_base_that_is_no_mapping_there_cannot_wipe_out_an_earlier_one(tmp_path
     problem = caught.value.problems[0]
     assert (Path(problem.at.file).name, problem.at.line) == ("middle.yaml", 2)
     assert f"`{key}` must be a mapping" in problem.message
+
+
+GATEWAY = {
+    "id": "openai:a",
+    "base_url": "http://127.0.0.1:1",
+    "key": "{{ secrets.A }}",
+    "settings": {"seed": 1},
+    "max_steps": 7,
+}
+PLACES = {
+    "agent": (lambda model: {"agent": {"model": model}}, lambda spec: spec.agent.model),
+    "program": (
+        lambda model: {"agent": {"command": {"run": "true", "model": model}}},
+        lambda spec: spec.agent.command.model,
+    ),
+    "user": (
+        lambda model: {"agent": {"user": {"prompt": "Ask.", "model": model}}},
+        lambda spec: spec.agent.user.model,
+    ),
+    "named": (
+        lambda model: {"agents": {"one": {"model": model}}},
+        lambda spec: spec.agents["one"].model,
+    ),
+    "named program": (
+        lambda model: {"agents": {"one": {"command": {"run": "true", "model": model}}}},
+        lambda spec: spec.agents["one"].command.model,
+    ),
+}
+
+
+def heir_of_gateway(write, place, model, **rest):
+    holding, _ = PLACES[place]
+    write("gateway.yaml", json.dumps({"extends": "shared/base.yaml", **holding(GATEWAY)}))
+    content = {"extends": "gateway.yaml", "name": "heir", **holding(model), **rest}
+    return write("heir.yaml", json.dumps(content))
+
+
+def providers_own(model):
+    assert model.max_steps == 7
+    return model.base_url, model.key, model.settings
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize(
+    ("model", "kept"),
+    [
+        ({"id": "openai:b"}, ("http://127.0.0.1:1", "A", {"seed": 1})),
+        ({"settings": {"top_p": 1}}, ("http://127.0.0.1:1", "A", {"seed": 1, "top_p": 1})),
+        ({"id": "anthropic:b"}, (None, None, {})),
+        ({"id": "anthropic:b", "base_url": None}, (None, None, {})),
+        (
+            {"id": "anthropic:b", "base_url": "http://127.0.0.1:2", "settings": {"top_k": 1}},
+            ("http://127.0.0.1:2", None, {"top_k": 1}),
+        ),
+    ],
+)
+def test_another_provider_inherits_no_address_key_or_settings(write, place, model, kept):
+    _, model_of = PLACES[place]
+    assert providers_own(model_of(load(heir_of_gateway(write, place, model)))) == kept
+
+
+def test_another_provider_than_a_presets_inherits_none_of_them_either(write):
+    write("preset.yaml", json.dumps({"model": GATEWAY}))
+    agents = {"one": {"use": "preset.yaml", "model": {"id": "anthropic:b"}}}
+    content = {"extends": "shared/base.yaml", "name": "heir", "agents": agents}
+    spec = load(write("heir.yaml", json.dumps(content)))
+    assert providers_own(spec.agents["one"].model) == (None, None, {})
+
+
+def test_a_provider_that_a_case_chooses_must_say_what_it_inherits(write):
+    cases = [{"m": "anthropic:b"}]
+    (problem,) = problems(heir_of_gateway(write, "agent", {"id": "{{ m }}"}, cases=cases))
+    assert "a var chooses the provider, so the inherited `base_url`" in problem
+    decided = {"id": "{{ m }}", "base_url": None, "key": None, "settings": None}
+    spec = load(heir_of_gateway(write, "agent", decided, cases=cases))
+    assert providers_own(spec.agent.model) == (None, None, {})
+    spec = load(heir_of_gateway(write, "agent", {"id": "openai:{{ m }}"}, cases=cases))
+    assert spec.agent.model.key == "A"

@@ -43,7 +43,7 @@ async def model(assignment: Assignment) -> None:
     if system:
         transcript.entries.insert(0, Entry("system", system))
     messages: list[ModelMessage] = [user_message(assignment.prompt, system)]
-    async with connect(spec.model) as client:
+    async with connect(spec.model, assignment.scope) as client:
         for _ in range(spec.model.max_steps):
             check_budget(spec.model, transcript.usage.get("agent", Usage()))
             tools = await current_tools(assignment.gateway)

@@ -1,9 +1,12 @@
 """A model that plays the user."""
 
+from collections.abc import Mapping
+
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart
 
 from vercel_eval.errors import Fault
 from vercel_eval.gateway.encoding import encodable
+from vercel_eval.json_types import Json
 from vercel_eval.models.client import connect, user_message
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.spec.model import Model
@@ -21,7 +24,9 @@ The person:
 """
 
 
-async def simulate(model: Model, prompt: str, transcript: Transcript) -> str | None:
+async def simulate(
+    model: Model, prompt: str, scope: Mapping[str, Json], transcript: Transcript
+) -> str | None:
     """Return the user's next message, or None to end. The user sees no tool calls, only words."""
     # The roles are swapped: to this model, the agent is the one who asks.
     messages: list[ModelMessage] = [user_message("Hello. How can I help?", INSTRUCTIONS + prompt)]
@@ -31,7 +36,7 @@ async def simulate(model: Model, prompt: str, transcript: Transcript) -> str | N
         elif entry.is_response:
             messages.append(user_message(clip(entry.message, MAX_ANSWER).strip() or "(no answer)"))
     try:
-        async with connect(model) as client:
+        async with connect(model, scope) as client:
             reply = await client.ask(messages)
     except Fault as error:
         raise Fault(f"the simulated user: {error}") from None

@@ -20,4 +20,4 @@ async def next_message(
     # Imported here because pydantic-ai is slow to load.
     from vercel_eval.agents.simulated_user import simulate
 
-    return await simulate(user.model, render_text(user.prompt, scope), transcript)
+    return await simulate(user.model, render_text(user.prompt, scope), scope, transcript)

@@ -4,7 +4,7 @@ import json
 import secrets
 
 from vercel_eval.checks.judge_reply import read_ruling
-from vercel_eval.checks.protocol import Verdict
+from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import ContextFull, connect, user_message
@@ -33,9 +33,10 @@ INCOMPLETE = (
 
 
 async def ask_judge(
-    model: Model, rubric: str, transcript: Transcript, *, whole_conversation: bool, timeout: float
+    model: Model, rubric: str, evidence: Evidence, *, whole_conversation: bool, timeout: float
 ) -> Verdict:
     """Raises `Fault` if the judge gives no clear verdict."""
+    transcript = evidence.transcript
     answers = transcript.responses if whole_conversation else transcript.responses[-1:]
     cut = CUT.search("\n".join(answers))
     if cut:
@@ -55,7 +56,7 @@ async def ask_judge(
 
     with Waits().collecting(), patient_limit(timeout) as limit:
         try:
-            async with connect(model, cache=False) as client:
+            async with connect(model, evidence.scope, cache=False) as client:
                 reply = await client.ask([user_message(question, system)], timeout=timeout / 2)
         except ContextFull:
             if len(work) < max(FLOOD, len(system) + len(task)):

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from vercel_eval.checks.strictness import Assessment, Effect
-from vercel_eval.diff.exposure import key_destinations
+from vercel_eval.diff.exposure import destinations
 from vercel_eval.diff.values import Difference
 from vercel_eval.gateway.tools import names, showing
 from vercel_eval.spec.model import BUILT_IN_TOOLS, NamedAgent, Program, SandboxSpec, Service, Spec
@@ -34,8 +34,7 @@ def assess_access(difference: Difference) -> Assessment | None:
 def grants(spec: Spec) -> list[str]:
     """The access that a spec asks for, all of which is new if the spec is."""
     found = [f"secret {name}" for name in spec.secrets]
-    if key_destinations([spec, spec.agents]):
-        found.append("a model's key is sent to a base_url")
+    found += sorted(destinations([spec, spec.agents]))
     found += [f"remote server {name}" for name in spec.servers]
     for name, sandbox in spec.sandboxes.items():
         found += [f"{grant} in sandbox {name}" for grant in _sandbox_grants(sandbox)]

@@ -12,17 +12,24 @@ _SECRET = re.compile(r"\bsecrets\b(?:\.\w+|\[[^\]]*\])?")
 
 def exposure(old: object, new: object) -> Assessment | None:
     """What `new` gives away that `old` did not. None if nothing."""
-    if key_destinations(new) - key_destinations(old):
-        return Assessment(Effect.WIDENED, "the model's API key is sent to another address")
+    gained = sorted(destinations(new) - destinations(old))
+    if gained:
+        return Assessment(Effect.WIDENED, "; ".join(gained))
     if _secrets(new) - _secrets(old):
         return Assessment(Effect.WIDENED, "a secret is now given here")
     return None
 
 
-def key_destinations(value: object) -> set[tuple[str, str]]:
-    """The provider and the address of each model in `value` that has an address of its own."""
-    models = [part for part in walk(value) if isinstance(part, Model)]
-    return {(model.provider, model.base_url) for model in models if model.base_url}
+def destinations(value: object) -> set[str]:
+    """In words, what each model in `value` sends where, if it has its own address or key."""
+    found = set()
+    for model in walk(value):
+        if isinstance(model, Model) and model.key:
+            address = model.base_url or f"the provider `{model.provider}`"
+            found.add(f"the key {model.key} is sent to {address}")
+        elif isinstance(model, Model) and model.base_url:
+            found.add(f"a model's requests are sent to {model.base_url}")
+    return found
 
 
 def expressions(value: object) -> str:

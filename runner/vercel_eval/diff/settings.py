@@ -99,15 +99,15 @@ def _assess_block(difference: Difference) -> Assessment | None:
 
 
 def _exposure_of_key(where: KeyPath, old: Spec, new: Spec) -> Assessment | None:
-    """A model's id says whose key it is and its address where it goes, so both are looked at."""
+    """A model's id, address and key together say what goes where, so all are looked at."""
     match where:
-        case ["agent", "model", *_, "id" | "base_url"]:
+        case ["agent", "model", *_, "id" | "base_url" | "key"]:
             return exposure(old.agent.model, new.agent.model)
-        case ["agent", "command", "model", *_, "id" | "base_url"]:
+        case ["agent", "command", "model", *_, "id" | "base_url" | "key"]:
             return exposure(old.agent.command, new.agent.command)
-        case ["agents", name, *_, "id" | "base_url"]:
+        case ["agents", name, *_, "id" | "base_url" | "key"]:
             return exposure(old.agents.get(name), new.agents.get(name))
-        case ["agent", "user", *_, "id" | "base_url"]:
+        case ["agent", "user", *_, "id" | "base_url" | "key"]:
             return exposure(old.agent.user, new.agent.user)
     return None
 

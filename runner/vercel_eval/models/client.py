@@ -4,7 +4,7 @@ import functools
 import itertools
 import ssl
 import warnings
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from urllib.request import getproxies
@@ -25,13 +25,15 @@ from pydantic_ai.tools import ToolDefinition
 
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.gateway.encoding import encodable
+from vercel_eval.json_types import Json
 from vercel_eval.loopback import is_wrongly_proxied
 from vercel_eval.models.context import is_context_full
 from vercel_eval.models.history import make_ids_unique, sendable
+from vercel_eval.models.keys import Keys, check_named_key, key_advice
 from vercel_eval.models.limiter import Limiter, limiter_for
 from vercel_eval.models.patience import Patience, given_up
 from vercel_eval.models.prices import has_price, price
-from vercel_eval.models.providers import build, hide_keys, provider_class
+from vercel_eval.models.providers import build, keys_of, provider_class
 from vercel_eval.models.reply import Reply, read_reply
 from vercel_eval.models.retries import (
     is_malformed_call,
@@ -84,6 +86,7 @@ def check_access(model: Model, priced_for: str = "") -> None:
     """
     patience()
     provider_class(model)
+    check_named_key(model)
     if model.id.startswith(_CLOUD_IDENTITY):
         return
     built = build(model)
@@ -111,9 +114,10 @@ class Client:
     model: Model
     built: models.Model
     settings: ModelSettings
+    keys: Keys
 
     def hide_keys(self, text: str) -> str:
-        return hide_keys(self.model, text)
+        return self.keys.hide(text)
 
     async def ask(
         self,
@@ -160,7 +164,8 @@ class Client:
         if is_context_full(error, explain(error), attempt):
             raise ContextFull(f"the context of model `{name}` is full: {problem}") from None
         if not is_temporary(error):
-            raise Fault(f"model `{name}` rejected the request: {problem}") from None
+            advice = key_advice(self.model, getattr(error, "status_code", None))
+            raise Fault(f"model `{name}` rejected the request: {problem}{advice}") from None
 
     async def _paced_attempt(
         self, limiter: Limiter, messages: Sequence[ModelMessage], tools: Sequence[ToolDefinition]
@@ -198,21 +203,26 @@ def _retry_after(error: Exception) -> float | None:
 
 
 @asynccontextmanager
-async def connect(model: Model, *, cache: bool = True) -> AsyncIterator[Client]:
+async def connect(
+    model: Model, scope: Mapping[str, Json] | None = None, *, cache: bool = True
+) -> AsyncIterator[Client]:
     """Yield a client for `model`, and close its connections afterwards.
 
+    `scope` is the trial's, whose secrets hold the model's `key` if it names one.
     Turn `cache` off where no request begins like an earlier one: writing to a cache costs extra.
     """
+    secrets = (scope or {}).get("secrets", {})
     async with AsyncExitStack() as stack:
         if _goes_direct(model):
             # A client that is given its transport uses no proxy.
             transport = httpx2.AsyncHTTPTransport(verify=_certificates())
             direct = create_async_httpx2_client(transport=transport)
-            built = build(model, await stack.enter_async_context(direct))
+            built = build(model, secrets, await stack.enter_async_context(direct))
         else:
-            built = build(model)
+            built = build(model, secrets)
         await stack.enter_async_context(built)
-        yield Client(model, built, request_settings(model, built, cache=cache))
+        settings = request_settings(model, built, cache=cache)
+        yield Client(model, built, settings, keys_of(model, secrets, built))
 
 
 def _goes_direct(model: Model) -> bool:

@@ -1,8 +1,10 @@
-"""Builds a pydantic-ai model from a spec's, and keeps its provider's keys out of text."""
+"""Builds a pydantic-ai model from a spec's."""
 
 import inspect
 import os
 import re
+from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import httpx2
@@ -10,10 +12,9 @@ from pydantic_ai import exceptions, models
 from pydantic_ai.providers import Provider, infer_provider_class
 
 from vercel_eval.errors import Refusal
+from vercel_eval.models.keys import Keys, specs_key, without_runners_headers
 from vercel_eval.spec.model import Model
 
-# A shorter key is a placeholder for a local server, and may well be an ordinary word.
-_MIN_KEY_LENGTH = 7
 # The second is Vercel's own name for the key, which pydantic-ai does not know.
 _VERCEL_KEYS = ("VERCEL_AI_GATEWAY_API_KEY", "AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN")
 
@@ -44,32 +45,45 @@ def _not_installed(model: Model, error: ImportError) -> Refusal:
     )
 
 
-def build(model: Model, http_client: httpx2.AsyncClient | None = None) -> models.Model:
-    """Return a model that is ready for requests. Raises `Refusal`, as for a missing key."""
+def build(
+    model: Model,
+    secrets: Mapping[str, str] | None = None,
+    http_client: httpx2.AsyncClient | None = None,
+) -> models.Model:
+    """Return a model that is ready for requests. Raises `Refusal`, as for a missing key.
+
+    Without `secrets`, a model that names its `key` can be inspected but not asked.
+    """
+    secrets = secrets or {}
     kind, _, name = model.id.partition(":")
     factory: Any = provider_class(model)
-    options = _options(model, http_client)
+    key = specs_key(model, secrets)
+    options = _options(model, key, http_client)
     if kind == "openai" and model.base_url:
         kind = "openai-chat"  # compatible servers all speak Chat Completions, and few Responses
     has_empty_key = kind.startswith("openai") and os.environ.get("OPENAI_API_KEY") == ""
     try:
-        if has_empty_key and not model.base_url:
+        if has_empty_key and not key:
             raise exceptions.UserError("OPENAI_API_KEY is empty")
-        provider = factory(**options)
-        built = models.infer_model(f"{kind}:{name}", lambda _: provider)
+        with without_runners_headers() if model.base_url else nullcontext():
+            provider = factory(**options)
+            built = models.infer_model(f"{kind}:{name}", lambda _: provider)
     except ImportError as error:
         raise _not_installed(model, error) from None
     except Exception as error:
         variables = _key_variables(model)
-        if variables and not _key(model) and any(name in str(error) for name in variables):
+        if not (key or _key(model)) and any(name in str(error) for name in variables):
             raise Refusal(f"model `{model.id}` needs a key: set {' or '.join(variables)}") from None
-        raise Refusal(f"model `{model.id}`: {hide_keys(model, str(error))}") from None
+        problem = keys_of(model, secrets).hide(str(error))
+        raise Refusal(f"model `{model.id}`: {problem}") from None
     if hasattr(provider.client, "max_retries"):
         provider.client.max_retries = 0  # the runner does its own retrying
     return _tolerant(built)
 
 
-def _options(model: Model, http_client: httpx2.AsyncClient | None) -> dict[str, object]:
+def _options(
+    model: Model, key: str | None, http_client: httpx2.AsyncClient | None
+) -> dict[str, object]:
     """Return the arguments for the provider's class."""
     parameters = inspect.signature(provider_class(model)).parameters
     options: dict[str, object] = {}
@@ -80,9 +94,14 @@ def _options(model: Model, http_client: httpx2.AsyncClient | None) -> dict[str, 
                 f"model `{model.id}`: the provider `{model.provider}` takes no `base_url`"
             )
         options[name] = model.base_url
-    if model.provider == "openai" and model.base_url:
-        options["api_key"] = _key(model) or "none"
-    if model.provider == "vercel":
+    if key:
+        if "api_key" not in parameters:
+            raise Refusal(
+                f"model `{model.id}`: the provider `{model.provider}` always signs in with the "
+                "runner's own credentials, so it takes no `base_url` and no `key`"
+            )
+        options["api_key"] = key
+    elif model.provider == "vercel":
         options["api_key"] = _key(model)
     if http_client and "http_client" in parameters:
         options["http_client"] = http_client
@@ -111,10 +130,13 @@ def _key(model: Model) -> str | None:
     return next(filter(None, keys), None)
 
 
-def hide_keys(model: Model, text: str) -> str:
-    """Return `text` with each of the provider's keys replaced by the name of its variable."""
-    for variable in _key_variables(model):
-        key = os.environ.get(variable, "").strip()
-        if len(key) >= _MIN_KEY_LENGTH:
-            text = text.replace(key, f"[{variable}]")
-    return text
+def keys_of(model: Model, secrets: Mapping[str, str], built: models.Model | None = None) -> Keys:
+    """Return the keys that the model's server might repeat."""
+    by_name = {name: os.environ.get(name, "") for name in _key_variables(model)}
+    if model.key:
+        by_name = {model.key: secrets.get(model.key, "")} | by_name
+    # Some providers, such as Azure, do not say which variable they read.
+    in_use = getattr(built.provider.client, "api_key", None) if built and built.provider else None
+    if isinstance(in_use, str):
+        by_name["API key"] = in_use
+    return Keys(by_name)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from vercel_eval.agents.registry import kind_of
+from vercel_eval.spec.merging import PROVIDERS_OWN
 from vercel_eval.spec.model import AgentSpec, Model, NamedAgent, Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import TrialSpec
@@ -56,7 +57,7 @@ def _replaced_model(spec: Spec, trial: TrialSpec) -> Model | None:
 
 
 def _of_another_provider(model: Model, written: Model | None) -> Iterator[str]:
-    for option in ("base_url", "settings"):
+    for option in PROVIDERS_OWN:
         if written and getattr(written, option) and not getattr(model, option):
             yield f"`{option}` is not used for `{model.id}`, which has another provider"
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from vercel_eval.errors import Problem
 from vercel_eval.spec.document import Where
 from vercel_eval.spec.pieces import Piece
+from vercel_eval.spec.templates import is_template
 from vercel_eval.text import suggest
 
 _CHECKS = (("scoring", "checks"), ("verify",))
@@ -14,6 +15,7 @@ _REMOVABLE_BELOW = ("images", "sandboxes", "servers", "state", "agent", "agents"
 _MAPPINGS = {(key,) for key in ("vars", *_REMOVABLE_BELOW, "scoring", "timeouts")}
 # Below these keys, null is a value like any other.
 _AUTHORS_DATA = {"args", "default", "with", "settings"}
+PROVIDERS_OWN = ("base_url", "key", "settings")  # a model's options that fit one provider only
 
 
 def merge(earlier: Piece, later: Piece, problems: list[Problem]) -> Piece:
@@ -41,17 +43,44 @@ def _merge(earlier: Piece | None, later: Piece, where: Where, problems: list[Pro
 def _merge_mappings(
     inherited: dict[str, Piece], later: Piece, where: Where, problems: list[Problem]
 ) -> Piece:
-    merged = dict(inherited)
+    dropped = _of_another_provider(inherited, later, problems) if _is_model(where) else ()
+    merged = {key: each for key, each in inherited.items() if key not in dropped}
     for key, each in later.entries.items():
         if each.value is not None or not null_removes((*where, key)):
-            merged[key] = _merge(inherited.get(key), each, (*where, key), problems)
+            merged[key] = _merge(merged.get(key), each, (*where, key), problems)
         elif key in inherited:
-            del merged[key]
+            merged.pop(key, None)
         else:
             message = f"null removes what is inherited, and no `{key}` is inherited here"
             hint = suggest(key, inherited) if inherited else "write {} for an empty mapping"
             problems.append(Problem(each.at, message, hint))
     return later.holding(merged)
+
+
+def _is_model(where: Where) -> bool:
+    """A judge's model is never merged, since a check replaces its namesake whole."""
+    match where:
+        case ["agent", *within] | ["agents", _, *within]:
+            return within in (["model"], ["command", "model"], ["user", "model"])
+    return False
+
+
+def _of_another_provider(
+    inherited: dict[str, Piece], later: Piece, problems: list[Problem]
+) -> Collection[str]:
+    """The options of a model that are not inherited, because `later` changes its provider."""
+    if "id" not in inherited or "id" not in later.entries:
+        return ()
+    new_id = later.entries["id"]
+    old, new = (str(each.value).partition(":")[0] for each in (inherited["id"], new_id))
+    if old == new:
+        return ()
+    undecided = [key for key in PROVIDERS_OWN if key in inherited and key not in later.entries]
+    if undecided and (is_template(old) or is_template(new)):
+        message = f"a var chooses the provider, so the inherited `{undecided[0]}` may not fit it"
+        hint = f"repeat `{undecided[0]}` here, or remove it with null"
+        problems.append(Problem(new_id.at, message, hint))
+    return PROVIDERS_OWN
 
 
 def null_removes(where: Where) -> bool:

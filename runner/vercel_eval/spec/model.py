@@ -204,7 +204,7 @@ class State(Part):
 class Model:
     id: str  # provider:name
     base_url: str | None = None
-    key: str | None = None  # a template that names one of the spec's secrets
+    key: str | None = None  # the name of the secret that holds it
     max_steps: int = 50
     max_tokens: int | None = None
     max_cost: float | None = None

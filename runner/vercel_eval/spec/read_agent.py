@@ -48,7 +48,7 @@ def read_agent(
         keep_processes=place["keep_processes"].get(False),
         plan=None,
         command=read_program(place["command"], declared),
-        model=read_model(place["model"]) if "model" in place else None,
+        model=read_model(place["model"], declared) if "model" in place else None,
         system=declared.prose(place["system"]),
         a2a=place["a2a"].value,
         custom=read_plugin(place["custom"]) if "custom" in place else None,
@@ -117,7 +117,7 @@ def _user(place: Field, declared: Declarations) -> User:
     return User(
         at=place.at,
         say=say,
-        model=read_model(place["model"]) if "model" in place else None,
+        model=read_model(place["model"], declared) if "model" in place else None,
         prompt=declared.prose(place["prompt"]),
         max_turns=max_turns,
     )

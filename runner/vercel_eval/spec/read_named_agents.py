@@ -28,7 +28,7 @@ def _named_agent(place: Field, declared: Declarations) -> NamedAgent:
         place["model"].error("the agent has a `model` here and another under `command`")
     if "install" in place and "command" not in place and "custom" not in place:
         place["install"].error("`install` goes with `command`, `custom` or `use`")
-    model = read_model(place["model"]) if "model" in place else None
+    model = read_model(place["model"], declared) if "model" in place else None
     command = read_program(place["command"], declared)
     if command and model:
         command, model = replace(command, model=model), None

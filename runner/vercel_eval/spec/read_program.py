@@ -17,7 +17,7 @@ def read_program(place: Field, declared: Declarations) -> Program | None:
         at=place.at,
         run=place["run"].command(),
         env=place["env"].env(),
-        model=read_model(place["model"]) if "model" in place else None,
+        model=read_model(place["model"], declared) if "model" in place else None,
         speaks=place["speaks"].texts(),
         provider_tools=place["provider_tools"].get(False),
         tools=tuple(_tool_rule(each) for each in place["tools"]),

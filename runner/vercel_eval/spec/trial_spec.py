@@ -73,5 +73,5 @@ def _model_of(player: Player, written: Model | None) -> Model | None:
         return named
     if written.provider == named.provider:
         return replace(written, id=named.id)
-    # Another provider's key must not be sent to this one's address.
-    return replace(written, id=named.id, base_url=None, settings={})
+    # The address, the key and the settings were written for the other provider.
+    return replace(written, id=named.id, base_url=None, key=None, settings={})

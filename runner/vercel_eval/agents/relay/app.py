@@ -18,6 +18,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.gateway.breakdown import reporting
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client
+from vercel_eval.models.keys import key_advice
 from vercel_eval.models.limiter import limiter_for
 from vercel_eval.models.retries import reply_timeout
 from vercel_eval.models.settings import overlaid
@@ -146,7 +147,9 @@ class Relay:
         text = self._client.hide_keys(answer.response.text)
         problem = f"status {status}: {clip(text, 1000)}"
         if status in _NO_ACCESS or answer.is_spent_quota:
-            raise Fault(f"model `{self._client.model.id}` rejected the request: {problem}")
+            model = self._client.model
+            advice = key_advice(model, status)
+            raise Fault(f"model `{model.id}` rejected the request: {problem}{advice}")
         if status != _TOO_LARGE and not is_agents_doing(text):
             self.standing.failed(problem, had_tools=history.has_tools, is_rejection=True)
         return Response(text, status, media_type="application/json")

@@ -58,7 +58,7 @@ async def open_relay(
     watch = Watch(on_error=block.cancel)
     path = new_socket_path(sandbox.id)
     recorder = Recorder(assignment.gateway, program.tools, sandbox.workspace)
-    async with connect(model) as client:
+    async with connect(model, assignment.scope) as client:
         relay = Relay(assignment, program, client, recorder, block)
         try:
             with watch.active():

@@ -31,7 +31,7 @@ class JudgeCheck(CheckKind):
     def read(cls, place: Field, declared: Declarations) -> Self:
         return cls(
             rubric=declared.prose(place["rubric"]),
-            model=read_model(place["model"]),
+            model=read_model(place["model"], declared),
             sees=place["sees"].get("response"),
             timeout=place["timeout"].seconds() or JUDGE_TIMEOUT,
         )
@@ -57,7 +57,7 @@ class JudgeCheck(CheckKind):
         return await ask_judge(
             self.model,
             await rendered(render_text, self.rubric, evidence.scope),
-            evidence.transcript,
+            evidence,
             whole_conversation=self.sees == "transcript",
             timeout=self.timeout,
         )
