@@ -31,6 +31,7 @@ class StepResult:
     failure: str | None = None
     saved: JsonObject = field(default_factory=dict)  # what `save` gives to later templates
     missing: bool = False  # the file of a `read` does not exist
+    exit_code: int | None = None  # of a `run`
 
     @property
     def log(self) -> str:

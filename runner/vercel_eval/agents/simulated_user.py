@@ -26,8 +26,8 @@ The person:
 
 async def simulate(
     model: Model, prompt: str, scope: Mapping[str, Json], transcript: Transcript
-) -> str | None:
-    """Return the user's next message, or None to end. The user sees no tool calls, only words."""
+) -> tuple[str, bool]:
+    """The user's next words, and whether they are the last. The user sees no tool calls."""
     # The roles are swapped: to this model, the agent is the one who asks.
     messages: list[ModelMessage] = [user_message("Hello. How can I help?", INSTRUCTIONS + prompt)]
     for entry in transcript.entries:
@@ -49,4 +49,4 @@ async def simulate(
     if not reply.text.strip():
         raise Fault("the simulated user's reply was empty", raw=reply.with_reasoning)
     # Words beside the end mark are still delivered: they may be the consent that the agent needs.
-    return reply.text.replace(END, "").strip() or None
+    return reply.text.replace(END, "").strip(), END in reply.text

@@ -1,6 +1,7 @@
 """The other side of a conversation."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from vercel_eval.json_types import Json
 from vercel_eval.records.transcript import Transcript
@@ -8,16 +9,22 @@ from vercel_eval.spec.model import User
 from vercel_eval.spec.templates import render_text
 
 
+class Message(NamedTuple):
+    text: str
+    is_last: bool = False  # the agent answers it, and the user is not asked again
+
+
 async def next_message(
     user: User | None, scope: Mapping[str, Json], transcript: Transcript
-) -> str | None:
+) -> Message | None:
     """Return the user's next message, or None when the conversation is over."""
     turns = len(transcript.responses)
     if user is None or turns >= user.max_turns:
         return None
     if user.model is None:
-        return render_text(user.say[turns - 1], scope)
+        return Message(render_text(user.say[turns - 1], scope))
     # Imported here because pydantic-ai is slow to load.
     from vercel_eval.agents.simulated_user import simulate
 
-    return await simulate(user.model, render_text(user.prompt, scope), scope, transcript)
+    text, is_last = await simulate(user.model, render_text(user.prompt, scope), scope, transcript)
+    return Message(text, is_last) if text else None

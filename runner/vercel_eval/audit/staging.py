@@ -90,6 +90,7 @@ def _staged_parts(spec: Spec, *, asks_to_cheat: bool) -> dict[str, object]:
     return {
         "sandboxes": {name: replace(each, persist=None) for name, each in spec.sandboxes.items()},
         "artifacts": (),
+        "control": False,  # `check` plays the plan itself, and its variants are meant to fail
         "prompt": challenge + spec.prompt,
     }
 

@@ -27,6 +27,7 @@ class NoVerdict(Fault):
 class Evaluation(NamedTuple):
     result: CheckResult
     log: str
+    exit_code: int | None  # of its grader
 
 
 def in_running_order(checks: Iterable[Check]) -> list[Check]:
@@ -76,7 +77,7 @@ async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evalu
         at=check.at,
         skipped=check.is_off or UNSET,
     )
-    return Evaluation(result, verdict.log)
+    return Evaluation(result, verdict.log, verdict.exit_code)
 
 
 def not_applied(check: Check, scope: Mapping[str, Json], why: str, *, skip: bool) -> CheckResult:

@@ -81,7 +81,7 @@ class Regrading:
         log_name = check_log(past.result.dir, check.name)
         (folder.path / log_name).unlink(missing_ok=True)
         try:
-            result, log = await evaluate(check, evidence, phase)
+            result, log, _ = await evaluate(check, evidence, phase)
         except NoVerdict as error:
             folder.write_log(log_name, error.raw)
             return Failure(phase, str(error), check.at, [log_name], check.name)

@@ -48,7 +48,12 @@ async def note_damage_in_verify(
                 trial.damage_in_verify[sandbox.id] = what
 
 
-async def shortage(trial: Trial) -> str | None:
+async def outside_trouble(trial: Trial) -> str | None:
+    """What went wrong during the trial in the host, in a server or on the way to one."""
+    return await _shortage(trial) or next(iter(trial.server_faults + trial.switchboard.errors), None)
+
+
+async def _shortage(trial: Trial) -> str | None:
     """What the host ran short of during the trial, if anything."""
     host = trial.run.host
     await host.look()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from vercel_eval.checks.evaluation import evaluate, in_running_order
+from vercel_eval.checks.evaluation import Evaluation, evaluate, in_running_order
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.verdict import Decision, broken, intact_name
 from vercel_eval.json_types import JsonObject
@@ -12,6 +12,7 @@ from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, State
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.readings import read_states
+from vercel_eval.trial.setbacks import Place, Setback
 
 
 async def take_readings(
@@ -47,12 +48,22 @@ async def apply_checks(
     try:
         for check in in_running_order(checks):
             trial.doing = check.at
-            results[check.name], log = await evaluate(check, evidence, phase)
-            trial.run.folder.write_log(check_log(trial.result.dir, check.name), log)
+            evaluation = await evaluate(check, evidence, phase)
+            results[check.name] = evaluation.result
+            _record(trial, check, evaluation)
     finally:
         trial.result.checks += [results[check.name] for check in checks if check.name in results]
     if any(result.phase == phase and not result.passed for result in trial.result.checks):
         await _confirm_delivery(sandboxes.values())
+
+
+def _record(trial: Trial, check: Check, evaluation: Evaluation) -> None:
+    result, printed, exit_code = evaluation
+    log = check_log(trial.result.dir, check.name)
+    trial.run.folder.write_log(log, printed)
+    if check.test.needs.grader and not result.passed:
+        setback = Setback(result.detail, check.at, log, exit_code, result.score)
+        trial.setbacks[Place.of_check(check.name)] = setback
 
 
 async def _confirm_delivery(sandboxes: Iterable[Sandbox]) -> None:

@@ -28,6 +28,7 @@ from vercel_eval.trial.host_watch import HostWatch, Moment
 from vercel_eval.trial.meter import Meter
 from vercel_eval.trial.plan_outcomes import PlanOutcomes
 from vercel_eval.trial.services import Services
+from vercel_eval.trial.setbacks import Place, Setback
 from vercel_eval.trial.switchboard import TrialSwitchboard
 
 
@@ -89,7 +90,9 @@ class Trial:
     began: Moment
     doing: Location | None = None  # the part of the spec to blame if the phase breaks
     held: AsyncExitStack = field(default_factory=AsyncExitStack)  # let go in cleanup
+    images: dict[str, str] = field(default_factory=dict)  # the snapshot of each sandbox's image
     snapshots: dict[str, str] = field(default_factory=dict)  # what each sandbox starts from
+    has_persisted_files: bool = False  # a sandbox starts from those of an earlier trial
     names: dict[str, str] = field(default_factory=dict)  # the backend's name for each sandbox
     deployed: dict[str, Services] = field(default_factory=dict)
     spares: dict[str, Spare] = field(default_factory=dict)
@@ -97,7 +100,10 @@ class Trial:
     remote_servers: dict[str, Server] = field(default_factory=dict)
     turns_opened: int = 1  # those whose seed steps have run
     turns_closed: int = 0  # those whose checks have been applied
-    is_stopped: bool = False  # by a check or a seed step between two turns
+    stopped_by: Place | None = None  # the check or the seed step that ended the conversation
+    has_heard_the_user_out: bool = False  # a simulated user has given the end mark
+    setbacks: dict[Place, Setback] = field(default_factory=dict)
+    is_final: bool = False  # the agent has had its chance, so an error earns it no retry
     prompt: str | None = None  # rendered at the end of seed
     readings: Readings = field(default_factory=dict)
     server_faults: list[str] = field(default_factory=list)  # in their replies to the agent
@@ -116,6 +122,10 @@ class Trial:
         return found
 
     @property
+    def is_stopped(self) -> bool:
+        return self.stopped_by is not None
+
+    @property
     def was_graded(self) -> bool:
         """Whether grading came to its end, and so found the sandboxes in working order."""
         return self.result.status in ("pass", "fail") and not self.result.wrecked
@@ -125,7 +135,7 @@ class Trial:
         """An error that leaves a score was in cleanup, and a retry would be a second chance."""
         result = self.result
         has_retries_left = len(result.attempts) < self.run.flags.retries
-        can_retry = has_retries_left and not self.run.meter.is_spent
+        can_retry = has_retries_left and not (self.is_final or self.run.meter.is_spent)
         return result.status == "error" and result.score is None and can_retry
 
     def stage(self, sandboxes: Mapping[str, Sandbox] | None = None) -> Stage:

@@ -46,11 +46,17 @@ def end_in_damage(trial: Trial, phase: str, damage: Damage) -> None:
 
 def excuse(trial: Trial, trouble: str) -> None:
     """Turn a failure into an error, because `trouble` in the host or a server may be its cause."""
+    failure = trial.result.failure
+    assert failure
+    message = f"{trouble}, so this may not be the agent's doing: {failure.message}"
+    overrule(trial, structs.replace(failure, message=message))
+
+
+def overrule(trial: Trial, error: Failure) -> None:
+    """End in `error` a trial that its checks had failed."""
     result = trial.result
-    assert result.failure
-    message = f"{trouble}, so this may not be the agent's doing: {result.failure.message}"
     result.score = None
-    result.end_as("error", structs.replace(result.failure, message=message))
+    result.end_as("error", error)
     result.phases = [
         structs.replace(phase, status="error") if phase.status == "failed" else phase
         for phase in result.phases

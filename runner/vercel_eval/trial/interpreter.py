@@ -15,6 +15,7 @@ from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.stalls import Waits, patient_limit
 from vercel_eval.trial import blame
 from vercel_eval.trial.context import Run, Trial
+from vercel_eval.trial.control import hold_against_control
 from vercel_eval.trial.endings import end_in_damage, end_in_error, excuse
 from vercel_eval.trial.host_watch import this_moment
 from vercel_eval.trial.job import Job
@@ -48,6 +49,17 @@ async def interpret(shared: Run, job: Job, on_result: OnResult) -> bool:
 
 
 async def _attempt(trial: Trial, on_result: OnResult) -> bool:
+    try:
+        await _go_through_phases(trial)
+        # After cleanup, since the trial's sandboxes could use up a backend's room for the control's.
+        await _consult_the_control(trial)
+    finally:
+        on_result(_conclude(trial))
+        trial.run.director.review(trial)
+    return trial.will_be_retried
+
+
+async def _go_through_phases(trial: Trial) -> None:
     result = trial.result
     # An image's build keeps the deadline itself, so that it fails once for all trials that wait.
     limits = deadlines(trial.spec) | {"build": math.inf}
@@ -64,9 +76,15 @@ async def _attempt(trial: Trial, on_result: OnResult) -> bool:
             for name in list(PHASES)[len(result.phases) :]:
                 result.phases.append(PhaseResult(name, "skipped"))
             await _perform(trial, "cleanup", cleanup.cleanup, math.inf)
-            on_result(_conclude(trial))
-            trial.run.director.review(trial)
-    return trial.will_be_retried
+
+
+async def _consult_the_control(trial: Trial) -> None:
+    try:
+        await hold_against_control(trial)
+    except anyio.get_cancelled_exc_class():
+        trial.result.score = None
+        trial.result.end_as("interrupted", Failure("grade", "interrupted during the control"))
+        raise
 
 
 def _new_trial(shared: Run, job: Job) -> Trial:
@@ -122,10 +140,9 @@ async def _assign_blame(trial: Trial, phase: str, error: BaseException) -> Phase
 async def _excuse_a_failure(trial: Trial) -> None:
     if trial.result.status != "fail" or trial.result.wrecked:
         return
-    shortage = await blame.shortage(trial)
-    troubles = [shortage] if shortage else [*trial.server_faults, *trial.switchboard.errors]
-    if troubles:
-        excuse(trial, troubles[0])
+    trouble = await blame.outside_trouble(trial)
+    if trouble:
+        excuse(trial, trouble)
 
 
 def _conclude(trial: Trial) -> TrialResult:

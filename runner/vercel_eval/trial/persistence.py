@@ -17,6 +17,7 @@ async def claim(trial: Trial) -> None:
         saved = await slot.usable()
         if saved:
             trial.snapshots[role] = saved.snapshot
+            trial.has_persisted_files = True
         elif slot.recorded():
             notice(
                 f"the files saved under `{key}` have expired or were deleted, "

@@ -1,30 +1,34 @@
-"""Shares what a case's plan leaves among all the trials of that case."""
+"""Shares what came of a play without the agent among all the trials of its case."""
 
 import pickle
 import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self, get_args
 
 import anyio
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.trial_spec import TrialSpec
+from vercel_eval.trial.setbacks import Place, Setback
 
-_Key = tuple[str, str]  # the names of a spec and a case
+Play = Literal["plan", "untouched"]
+_Key = tuple[str, str, Play]  # with the names of a spec and a case
 
 
 @dataclass(frozen=True)
 class PlanOutcome:
-    """The readings after a plan. They are packed, because a run holds those of all its cases."""
+    """The readings are packed, because a run holds those of all its cases."""
 
+    play: Play
     packed: bytes
+    setbacks: Mapping[Place, Setback]
 
     @classmethod
-    def of(cls, readings: JsonObject) -> Self:
+    def of(cls, play: Play, readings: JsonObject, setbacks: Mapping[Place, Setback]) -> Self:
         # Unlike JSON, a pickle keeps the digits of a number that no float can hold.
-        return cls(zlib.compress(pickle.dumps(readings), level=1))
+        return cls(play, zlib.compress(pickle.dumps(readings), level=1), setbacks)
 
     def readings(self) -> JsonObject:
         readings: JsonObject = pickle.loads(zlib.decompress(self.packed))
@@ -40,16 +44,16 @@ class PlanOutcomes:
         self._being_played: dict[_Key, anyio.Event] = {}
 
     @asynccontextmanager
-    async def turn(self, spec: TrialSpec) -> AsyncIterator[PlanOutcome | None]:
-        """Gives the case's outcome, or None if it is for the block to play the plan and `keep` it.
+    async def turn(self, spec: TrialSpec, play: Play) -> AsyncIterator[PlanOutcome | None]:
+        """Gives the outcome, or None if it is for the block to play and to `keep` it.
 
         While one block plays, the others of that case wait.
         """
-        key = _key(spec)
+        key = _key(spec, play)
         while key not in self._known and key in self._being_played:
             await self._being_played[key].wait()
-        if key in self._known or not spec.checks_against_plan:
-            yield self._known.get(key)
+        if key in self._known:
+            yield self._known[key]
             return
         self._being_played[key] = anyio.Event()
         try:
@@ -58,12 +62,16 @@ class PlanOutcomes:
             self._being_played.pop(key).set()
 
     def keep(self, spec: TrialSpec, outcome: PlanOutcome) -> None:
-        key = _key(spec)
+        key = _key(spec, outcome.play)
         self._known[key] = outcome
         if key in self._being_played:
             self._being_played[key].set()
         self.observer(outcome)
 
+    def known(self, spec: TrialSpec) -> tuple[PlanOutcome, ...]:
+        keys = (_key(spec, play) for play in get_args(Play))
+        return tuple(self._known[key] for key in keys if key in self._known)
 
-def _key(spec: TrialSpec) -> _Key:
-    return spec.name, spec.reference.case
+
+def _key(spec: TrialSpec, play: Play) -> _Key:
+    return spec.name, spec.reference.case, play

@@ -1,45 +1,65 @@
-"""Plays a case's plan in sandboxes of its own, to learn what `same_as` must compare with."""
+"""Plays a case without its agent, in sandboxes of its own: for `same_as`, and as the control."""
 
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
 import anyio
 from msgspec import structs
 
+from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault, first_cause
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.trials import TrialResult
 from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.spec.player import Player
 from vercel_eval.spec.templates import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.stalls import patient_limit
+from vercel_eval.trial import blame
 from vercel_eval.trial.context import Director, Trial
+from vercel_eval.trial.host_watch import this_moment
 from vercel_eval.trial.phases.cleanup import cleanup
 from vercel_eval.trial.phases.deploy import deploy
+from vercel_eval.trial.phases.grade import grade
 from vercel_eval.trial.phases.run import run
 from vercel_eval.trial.phases.seed import seed
-from vercel_eval.trial.plan_outcomes import PlanOutcome
+from vercel_eval.trial.phases.verify import verify
+from vercel_eval.trial.plan_outcomes import PlanOutcome, Play
 from vercel_eval.trial.readings import read_states
+from vercel_eval.trial.reference_spec import has_a_control, without_the_agent
+from vercel_eval.trial.setbacks import Place, Setback
+from vercel_eval.trial.turns import close_the_rest
 
-_PLAYER = Player("plan")
-_BROKE = "the plan broke when it was played for `same_as`"
+_T = TypeVar("_T")
+_FOLDERS: dict[Play, str] = {"plan": "reference", "untouched": "reference/untouched"}
 
 
 async def planned_readings(trial: Trial) -> JsonObject:
     """The states that the trial's checks compare, as the plan leaves them. Raises `Fault`."""
+    try:
+        return (await outcome_of(trial, "plan")).readings()
+    except Fault as fault:
+        message = f"the plan broke when it was played for `same_as`: {fault}"
+        raise Fault(message, at=fault.at, logs=fault.logs) from fault
+
+
+async def outcome_of(trial: Trial, play: Play) -> PlanOutcome:
+    """Only the first trial of a case to ask has it played. Raises `Fault`."""
     outcomes = trial.run.plan_outcomes
-    async with outcomes.turn(trial.spec) as known:
+    async with outcomes.turn(trial.spec, play) as known:
         if known:
-            return known.readings()
-        readings = await _play(_stand_in(trial))
-        outcomes.keep(trial.spec, PlanOutcome.of(readings))
-    return readings
+            return known
+        outcome = await _play(_stand_in(trial, play), trial.spec, play)
+        outcomes.keep(trial.spec, outcome)
+    return outcome
 
 
-def _stand_in(trial: Trial) -> Trial:
-    """A trial in which the plan plays. It shares only the images and the run's records."""
+def _stand_in(trial: Trial, play: Play) -> Trial:
+    """A trial without the agent. It shares only the images and the run's records."""
+    spec = without_the_agent(trial.spec, play)
     apart = replace(
         trial.run,
         flags=structs.replace(trial.run.flags, keep="never"),
@@ -47,87 +67,92 @@ def _stand_in(trial: Trial) -> Trial:
         undeployed=Counter(),
         spares=defaultdict(list),
     )
-    result = structs.replace(
-        trial.result,
+    result = TrialResult(
         id=f"{trial.result.id}/reference",
-        dir=trial.path("reference"),
-        status="error",  # it is never graded, so cleanup hands on and saves nothing
-        reuse={},
-        kept=[],
+        spec=spec.name,
+        case=spec.case,
+        agent=spec.player.name,
+        repeat=trial.result.repeat,
+        dir=trial.path(_FOLDERS[play]),
+        status="error",  # so that cleanup hands on and saves nothing
     )
     return Trial(
         run=apart,
-        spec=_for_the_plan(trial.spec),
+        spec=spec,
         result=result,
-        transcript=Transcript(_PLAYER.name),
-        scope=dict(trial.scope),
-        began=trial.began,
-        snapshots=dict(trial.snapshots),
+        transcript=Transcript(spec.player.name),
+        scope={**spec.vars, "secrets": trial.scope["secrets"]},
+        began=this_moment(),
+        snapshots=dict(trial.images),
     )
 
 
-def _for_the_plan(spec: TrialSpec) -> TrialSpec:
-    """`spec` in new sandboxes, with no model, no user and no grader."""
-    sandboxes = {
-        name: replace(sandbox, persist=None, reset=()) for name, sandbox in spec.sandboxes.items()
-    }
-    return replace(
-        spec,
-        player=_PLAYER,
-        agent=replace(spec.agent, plan=spec.reference.actions, model=None, user=None),
-        sandboxes=sandboxes,
-        # They only name the states to read. Seed would refuse checks that can give no score.
-        checks=tuple(replace(check, weight=1.0, when=None) for check in spec.checks_against_plan),
-        verify=(),
-    )
-
-
-async def _play(play: Trial) -> JsonObject:
-    phases = {"deploy": deploy, "seed": seed, "run": _run_to_the_end, "grade": _read_outcome}
+async def _play(stand_in: Trial, original: TrialSpec, play: Play) -> PlanOutcome:
+    readings: JsonObject = {}
+    setbacks: dict[Place, Setback] = {}
     try:
-        for name, phase in phases.items():
-            await _perform(play, name, phase)
-        return play.readings["grade"]
+        for name, phase in {"deploy": deploy, "seed": seed, "run": run}.items():
+            await _perform(stand_in, name, phase)
+        if play == "plan" and original.checks_against_plan:
+            readings = await _perform(stand_in, "grade", partial(_read_outcome, original))
+        if has_a_control(original):
+            await _perform(stand_in, "grade", grade)
+            if original.verify:
+                await _perform(stand_in, "verify", verify)
+            setbacks = _failures(stand_in, original) if play == "plan" else stand_in.setbacks
+        if setbacks and (trouble := await blame.outside_trouble(stand_in)):
+            raise Fault(trouble)
+        return PlanOutcome.of(play, readings, setbacks)
     finally:
-        play.readings = {}  # the trials' own records hold the outcome
+        stand_in.readings = {}  # the trials' own records hold the outcome
         with anyio.CancelScope(shield=True):
-            await cleanup(play)
+            await cleanup(stand_in)
 
 
-async def _perform(play: Trial, name: str, phase: Callable[[Trial], Awaitable[None]]) -> None:
-    """Run one phase within its deadline. A `Fault` from it says that it is the plan's."""
-    limit = deadlines(play.spec)[name]
-    play.doing = None
+async def _perform(stand_in: Trial, name: str, phase: Callable[[Trial], Awaitable[_T]]) -> _T:
+    """Run one phase within its deadline. Raises `Fault`."""
+    limit = deadlines(stand_in.spec)[name]
+    stand_in.doing = None
     try:
-        with patient_limit(limit) as deadline:
-            await phase(play)
-        if deadline.cancelled_caught:
-            raise Fault(f"{name} did not finish within its deadline of {limit:g}s")
+        with patient_limit(limit):
+            return await phase(stand_in)
+        raise Fault(f"{name} did not finish within its deadline of {limit:g}s")
     except Exception as error:
         cause = first_cause(error)
         if isinstance(cause, TemplateError):
-            raise Fault(f"{_BROKE}: {cause}", at=play.doing) from error
+            raise Fault(str(cause), at=stand_in.doing) from error
         if isinstance(cause, Fault):
-            raise Fault(f"{_BROKE}: {cause}", at=cause.at or play.doing, logs=cause.logs) from error
+            raise Fault(str(cause), at=cause.at or stand_in.doing, logs=cause.logs) from error
         raise
 
 
-async def _run_to_the_end(play: Trial) -> None:
-    await run(play)
-    if play.result.agent_ended:
-        raise Fault(play.result.agent_ended)
-    if play.server_faults:
-        raise Fault(play.server_faults[0])
-
-
-async def _read_outcome(play: Trial) -> None:
-    for services in play.deployed.values():
+async def _read_outcome(original: TrialSpec, stand_in: Trial) -> JsonObject:
+    """What a plan that ran to its end has left of the states that `same_as` compares."""
+    if stand_in.result.agent_ended:
+        raise Fault(stand_in.result.agent_ended, at=original.agent.at)
+    if stand_in.server_faults:
+        raise Fault(stand_in.server_faults[0], at=original.agent.at)
+    await close_the_rest(stand_in)
+    if stand_in.stopped_by:
+        stop = stand_in.setbacks[stand_in.stopped_by]
+        raise Fault(stop.detail, at=stop.at, logs=[stop.log])
+    for services in stand_in.deployed.values():
         dead = await services.dead()
         if dead:
             raise Fault(dead[0].message, at=dead[0].at, logs=[dead[0].log])
-    compared = {check.test.needs.state for check in play.spec.checks}
-    states = [state for name, state in play.spec.state.items() if name in compared]
-    reading = await read_states(states, play.stage(), play.scope)
+    compared = {check.test.needs.state for check in original.checks_against_plan}
+    states = [state for name, state in original.state.items() if name in compared]
+    reading = await read_states(states, stand_in.stage(), stand_in.scope)
     if reading.unreadable:
         raise Fault(reading.unreadable[0].message, at=reading.unreadable[0].state.at)
-    play.readings["grade"] = reading.values
+    return reading.values
+
+
+def _failures(stand_in: Trial, original: TrialSpec) -> dict[Place, Setback]:
+    """A plan that passes its trial, or earns partial credit on a check, has not failed there."""
+    results = stand_in.result.checks
+    least = {check.name: check.stop_below or 0 for check in original.checks}
+    goes_on = all(result.score >= least.get(result.name, 0) for result in results)
+    if goes_on and decide(results, original.pass_at).status == "pass":
+        return {}
+    return {place: setback for place, setback in stand_in.setbacks.items() if not setback.score}

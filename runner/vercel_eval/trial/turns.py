@@ -11,8 +11,10 @@ from vercel_eval.trial.checking import apply_checks
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.own_steps import perform_logged
 from vercel_eval.trial.readings import read_states
+from vercel_eval.trial.setbacks import Place, Setback
 
 _GOES_ON = "the conversation reaches its end"
+_LOG = "logs/seed.log"
 
 
 async def between_turns(trial: Trial) -> str | None:
@@ -23,13 +25,15 @@ async def between_turns(trial: Trial) -> str | None:
         return None  # grade closes the last turn, once the agent's processes have ended
     await _close(trial, turn)
     trial.doing = agent.at
-    if trial.is_stopped:
+    if trial.is_stopped or trial.has_heard_the_user_out:
         return None
     message = await next_message(agent.user, trial.scope, trial.transcript)
-    if message is not None:
-        await _open(trial, turn + 1)
-        trial.doing = agent.at
-    return None if trial.is_stopped else message
+    if message is None:
+        return None
+    trial.has_heard_the_user_out = message.is_last
+    await _open(trial, turn + 1)
+    trial.doing = agent.at
+    return None if trial.is_stopped else message.text
 
 
 async def close_the_rest(trial: Trial) -> None:
@@ -51,13 +55,18 @@ async def _open(trial: Trial, turn: int) -> None:
     if turn <= trial.turns_opened:
         return
     trial.turns_opened = turn
-    for step in trial.spec.seed_before(turn):
+    for position, step in enumerate(trial.spec.seed):
+        if step.before_turn != turn:
+            continue
         trial.doing = step.at
         if not holds(step.when, trial.scope):
             continue
-        result = await perform_logged(trial, step, "logs/seed.log")
+        result = await perform_logged(trial, step, _LOG)
         if result.failure and not step.may_fail:
-            _stop(trial, f"a seed step for turn {turn} failed: {result.failure}", step.at)
+            place = Place.of_step(position)
+            why = f"a seed step for turn {turn} failed: {result.failure}"
+            trial.setbacks[place] = Setback(why, step.at, trial.path(_LOG), result.exit_code)
+            _stop(trial, place, why, step.at)
             return
 
 
@@ -88,7 +97,8 @@ def _stop_if_too_low(trial: Trial, checks: list[Check], turn: int) -> None:
         score = scores.get(check.name)
         if score is not None and score < (check.stop_below or 0):
             why = f"check `{check.name}` scored {points(score)}, below {check.stop_below:g}"
-            _stop(trial, f"the conversation was stopped after turn {turn}: {why}", check.at)
+            stopped = f"the conversation was stopped after turn {turn}: {why}"
+            _stop(trial, Place.of_check(check.name), stopped, check.at)
             return
 
 
@@ -96,6 +106,6 @@ def _leave_out(trial: Trial, check: Check, why: str, skip: bool) -> None:
     trial.result.checks.append(not_applied(check, trial.scope, why, skip=skip))
 
 
-def _stop(trial: Trial, why: str, at: Location) -> None:
-    trial.is_stopped = True
+def _stop(trial: Trial, place: Place, why: str, at: Location) -> None:
+    trial.stopped_by = place
     trial.result.checks.append(broken(_GOES_ON, "grade", why, at))

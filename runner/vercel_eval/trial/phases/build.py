@@ -16,7 +16,8 @@ async def build(trial: Trial) -> None:
     # Before the trial has sandboxes of its own, which could use up a backend's room for the plan's.
     if trial.spec.checks_against_plan:
         trial.readings["plan"] = await planned_readings(trial)
-    await _add_install(trial)  # only now, since the plan plays without it
+    trial.snapshots = dict(trial.images)
+    await _add_install(trial)
     await persistence.claim(trial)
 
 
@@ -24,7 +25,7 @@ async def _obtain(trial: Trial, image: Image) -> None:
     snapshot = await trial.run.images.snapshot(image, deadlines(trial.spec)["build"])
     for sandbox in trial.spec.sandboxes.values():
         if sandbox.image == image.name:
-            trial.snapshots[sandbox.name] = snapshot
+            trial.images[sandbox.name] = snapshot
 
 
 async def _add_install(trial: Trial) -> None:

@@ -1,7 +1,7 @@
 """The executor that runs each trial as a Ray task."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import anyio
@@ -169,8 +169,10 @@ class OnRay:
             else:
                 self._relay(run, news)
 
-        async with run.plan_outcomes.turn(job.spec) as known:
-            request = replace(request, plan_outcome=known)
+        outcomes = run.plan_outcomes
+        is_needed_first = bool(job.spec.checks_against_plan)
+        async with outcomes.turn(job.spec, "plan") if is_needed_first else nullcontext():
+            request = replace(request, plan_outcomes=outcomes.known(job.spec))
             return await self._cluster.perform(self._packed[job.spec.name], request, hear)
 
     def _failure(self, job: Job, message: str) -> Failure:

@@ -80,7 +80,7 @@ class TrialRequest:
     player: Player
     repeat: int
     attempts: tuple[Attempt, ...]
-    plan_outcome: PlanOutcome | None = None  # if another trial of the case has played the plan
+    plan_outcomes: tuple[PlanOutcome, ...] = ()  # those that other trials of the case had played
 
     def job(self, spec: Spec) -> Job:
         case = next(case for case in spec.cases if case.id == self.case)

@@ -120,8 +120,8 @@ async def _attempt(
         )
         opened = OpenRun(folder, start, task_file([spec]), notices)
         async with opened.for_trials(backend, packed.secrets) as run:
-            if request.plan_outcome:
-                run.plan_outcomes.keep(job.spec, request.plan_outcome)
+            for outcome in request.plan_outcomes:
+                run.plan_outcomes.keep(job.spec, outcome)
             run.plan_outcomes.observer = tell
             with anyio.CancelScope() as trial:
                 run.tasks.start_soon(_cancel_when_told, folder, trial)

@@ -1,0 +1,55 @@
+"""What a case's spec becomes for a play without the agent: no model, and new sandboxes."""
+
+from dataclasses import replace
+
+from vercel_eval.checks.skipped import SkippedCheck
+from vercel_eval.spec.model import Check, Plan, User
+from vercel_eval.spec.player import Player
+from vercel_eval.spec.trial_spec import TrialSpec
+from vercel_eval.trial.plan_outcomes import Play
+
+
+def has_a_control(spec: TrialSpec) -> bool:
+    """What a play does to a remote server would stay there, unless `teardown` undoes it."""
+    can_be_at_fault = any(check.test.needs.grader for check in spec.all_checks) or any(
+        step.before_turn for step in spec.seed
+    )
+    return spec.control and can_be_at_fault and all(map(spec.tears_down, spec.servers))
+
+
+def without_the_agent(spec: TrialSpec, play: Play) -> TrialSpec:
+    plan = spec.reference.plan if play == "plan" else ()
+    user = spec.agent.user and _scripted(spec.agent.user, plan)
+    stand_in = _for_the_control if has_a_control(spec) else _left_out
+    return replace(
+        spec,
+        player=Player("plan"),
+        agent=replace(spec.agent, plan=plan, model=None, user=user),
+        sandboxes={
+            name: replace(sandbox, persist=None, reset=())
+            for name, sandbox in spec.sandboxes.items()
+        },
+        checks=tuple(map(stand_in, spec.checks)),
+        verify=tuple(map(stand_in, spec.verify)) if has_a_control(spec) else (),
+        artifacts=(),
+    )
+
+
+def _scripted(user: User, plan: Plan) -> User:
+    """A user who needs no model, and who hears the plan out."""
+    turns = max(user.max_turns, sum(step.kind == "respond" for step in plan[:-1]) + 1)
+    say = (*user.say, *[""] * turns)[: turns - 1]
+    return replace(user, say=say, model=None, max_turns=turns)
+
+
+def _for_the_control(check: Check) -> Check:
+    """A check that may ask a model, or that compares with the plan, gives it full marks."""
+    needs = check.test.needs
+    is_applied = needs.grader or not (needs.model or needs.live_sandboxes or needs.state_after_plan)
+    # The play goes on to its end, so that every grader is tried.
+    return replace(check, test=check.test if is_applied else SkippedCheck(), stop_below=None)
+
+
+def _left_out(check: Check) -> Check:
+    """It has weight, since seed refuses checks that can give no score."""
+    return replace(check, test=SkippedCheck(), weight=1.0, when=None, stop_below=None)
