@@ -31,7 +31,12 @@ class StepResult:
     failure: str | None = None
     saved: JsonObject = field(default_factory=dict)  # what `save` gives to later templates
     missing: bool = False  # the file of a `read` does not exist
-    exit_code: int | None = None  # of a `run`
+
+    @property
+    def exit_code(self) -> int | None:
+        """Of a `run`."""
+        code = self.saved.get("exit_code")
+        return code if isinstance(code, int) else None
 
     @property
     def log(self) -> str:

@@ -21,13 +21,11 @@ def contents(variables: Collection[str], evidence: Evidence) -> dict[str, bytes]
     Secrets are masked as in the records, so that none enters a sandbox that was not given it.
     """
     redactor = Redactor(evidence.scope.get("secrets", {}))
-    transcript = evidence.transcript
     texts = {}
     if RESPONSE_FILE in variables:
-        answers = transcript.responses or [""]
-        texts[RESPONSE_FILE] = redactor.text(answers[-1])
+        texts[RESPONSE_FILE] = redactor.text(evidence.last_answer)
     if TRAJECTORY_FILE in variables:
-        trajectory = to_trajectory(_without_reasoning(transcript), session="grading")
+        trajectory = to_trajectory(_without_reasoning(evidence.transcript), session="grading")
         texts[TRAJECTORY_FILE] = as_text(to_json(redactor.value(trajectory)))
     # In JSON, this spells half of a surrogate pair as its escape.
     return {name: text.encode(errors="backslashreplace") for name, text in texts.items()}

@@ -37,7 +37,7 @@ async def ask_judge(
 ) -> Verdict:
     """Raises `Fault` if the judge gives no clear verdict."""
     transcript = evidence.transcript
-    answers = transcript.responses if whole_conversation else transcript.responses[-1:]
+    answers = transcript.responses if whole_conversation else [evidence.last_answer]
     cut = CUT.search("\n".join(answers))
     if cut:
         return Verdict(False, f"the answer is too long to be judged whole: {cut[0]}")

@@ -1,11 +1,12 @@
 """What a check is given and what it returns. Plug-ins import these."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from vercel_eval.json_types import Json
 from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.trial_files import Intervention
 from vercel_eval.spec.model import Check
 
 if TYPE_CHECKING:
@@ -39,6 +40,15 @@ class Evidence:
     agent_seconds: float | None = None  # its own time; None if the run did not record that
     # Each state that a `same_as` check names, as the case's plan leaves it.
     planned: Mapping[str, Json] = field(default_factory=dict)
+    interventions: Sequence[Intervention] = ()  # what `before_turn` steps have changed so far
+    required_files: Collection[str] = ()  # the states of a file that have no `default`
+
+    @property
+    def last_answer(self) -> str:
+        """Empty if the agent stopped before it had answered the user's last message."""
+        if self.agent_ended and self.transcript.awaits_an_answer:
+            return ""
+        return "".join(self.transcript.responses[-1:])
 
 
 # A plug-in's check. It raises `Fault` if it has no verdict for a reason that is not the agent's.

@@ -127,6 +127,14 @@ class Transcript:
         return [entry.message for entry in self.entries if entry.is_response]
 
     @property
+    def awaits_an_answer(self) -> bool:
+        """Whether the user has spoken since the agent's last answer."""
+        for entry in reversed(self.entries):
+            if entry.is_response or (entry.source == "user" and not entry.thread):
+                return not entry.is_response
+        return False
+
+    @property
     def calls(self) -> list[Call]:
         """The agent's calls through the gateway and of a program's own tools, in order."""
         found = []

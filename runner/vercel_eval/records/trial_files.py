@@ -1,13 +1,35 @@
 """The files in a trial's folder, apart from its result and its trajectory."""
 
+from typing import NamedTuple
+
 from msgspec import UNSET, Struct, UnsetType
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.text import slug
 
+_BEFORE = "before steps "
+_AFTER = "after steps "
+
 # `environment-state.json`: by phase, the value of each state that could be read.
 # Under `plan` are the states that `same_as` checks name, as the case's plan leaves them.
+# Under `before steps N` and `after steps N` are those that the seed steps of turn N changed.
 Readings = dict[str, JsonObject]
+
+
+class Intervention(NamedTuple):
+    """The states that the seed steps of a later turn changed, on either side of those steps."""
+
+    before: JsonObject
+    after: JsonObject
+
+    def as_readings(self, turn: int) -> Readings:
+        return {f"{_BEFORE}{turn}": self.before, f"{_AFTER}{turn}": self.after}
+
+
+def interventions(readings: Readings) -> list[Intervention]:
+    """In the order of their turns."""
+    turns = sorted(int(key.removeprefix(_BEFORE)) for key in readings if key.startswith(_BEFORE))
+    return [Intervention(readings[f"{_BEFORE}{n}"], readings[f"{_AFTER}{n}"]) for n in turns]
 
 
 class TaskInstance(Struct, frozen=True, kw_only=True):

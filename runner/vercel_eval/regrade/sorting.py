@@ -12,6 +12,7 @@ from vercel_eval.checks.kind import Needs
 from vercel_eval.checks.verdict import intact_name
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.redaction import Redactor, mask
+from vercel_eval.records.trial_files import interventions
 from vercel_eval.records.trials import CheckPhase, CheckResult
 from vercel_eval.regrade.past import PastTrial
 from vercel_eval.spec.model import Check, Spec
@@ -201,6 +202,7 @@ class Sorter:
             seen.append(past.readings.get(phase, {}).get(needs.state))
         if needs.state and needs.state_after_seed:
             seen.append(past.readings.get("seed", {}).get(needs.state))
+            seen += [side.get(needs.state) for it in interventions(past.readings) for side in it]
         if needs.state and needs.state_after_plan:
             seen.append(past.readings.get("plan", {}).get(needs.state))
         return seen
@@ -216,8 +218,8 @@ def _without_label(check: JsonObject) -> JsonObject:
 
 
 def _without_storage(state: JsonObject) -> JsonObject:
-    """A stored state without `store`, which has no bearing on its readings."""
-    return {key: value for key, value in state.items() if key != "store"}
+    """A stored state without what has no bearing on its readings."""
+    return {key: value for key, value in state.items() if key not in ("store", "defaults_to_null")}
 
 
 def _words_used(part: object) -> set[str]:

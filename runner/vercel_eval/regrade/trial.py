@@ -8,7 +8,7 @@ from vercel_eval.checks.evaluation import NoVerdict, evaluate, require_a_score
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.verdict import Decision, decide
 from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.trial_files import check_log
+from vercel_eval.records.trial_files import check_log, interventions
 from vercel_eval.records.trials import (
     INTACT,
     CheckPhase,
@@ -77,6 +77,8 @@ class Regrading:
             agent_ended=past.result.agent_ended,
             agent_seconds=past.result.own_seconds,
             planned=past.readings.get("plan", {}),
+            interventions=interventions(past.readings),
+            required_files=self._spec.required_files,
         )
         log_name = check_log(past.result.dir, check.name)
         (folder.path / log_name).unlink(missing_ok=True)

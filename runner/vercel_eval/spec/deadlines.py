@@ -39,8 +39,9 @@ def deadlines(task: Task) -> dict[str, float]:
 def _between_turns(task: Task, states: float) -> float:
     """This work falls to grade if the agent ends early, and otherwise to run."""
     checks = [check for check in task.checks if check.after_turn]
-    readings = states * len({check.after_turn for check in checks})
-    return _of_steps(step for step in task.seed if step.before_turn) + readings + _of_checks(checks)
+    steps = [step for step in task.seed if step.before_turn]
+    readings = len({it.after_turn for it in checks}) + 2 * len({it.before_turn for it in steps})
+    return _of_steps(steps) + states * readings + _of_checks(checks)
 
 
 def _of_steps(steps: Iterable[Step]) -> float:

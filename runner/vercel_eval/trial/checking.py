@@ -6,7 +6,7 @@ from vercel_eval.checks.evaluation import Evaluation, evaluate, in_running_order
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.verdict import Decision, broken, intact_name
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.trial_files import check_log
+from vercel_eval.records.trial_files import check_log, interventions
 from vercel_eval.records.trials import CheckPhase, CheckResult, Failure
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, State
@@ -40,6 +40,8 @@ async def apply_checks(
         before=trial.readings["seed"],
         after=states,
         planned=trial.readings.get("plan", {}),
+        interventions=interventions(trial.readings),
+        required_files=trial.spec.required_files,
         sandboxes=sandboxes,
         agent_ended=trial.result.agent_ended,
         agent_seconds=trial.result.own_seconds,

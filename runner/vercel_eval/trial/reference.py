@@ -31,7 +31,6 @@ from vercel_eval.trial.plan_outcomes import PlanOutcome, Play
 from vercel_eval.trial.readings import read_states
 from vercel_eval.trial.reference_spec import has_a_control, without_the_agent
 from vercel_eval.trial.setbacks import Place, Setback
-from vercel_eval.trial.turns import close_the_rest
 
 _T = TypeVar("_T")
 _FOLDERS: dict[Play, str] = {"plan": "reference", "untouched": "reference/untouched"}
@@ -132,10 +131,6 @@ async def _read_outcome(original: TrialSpec, stand_in: Trial) -> JsonObject:
         raise Fault(stand_in.result.agent_ended, at=original.agent.at)
     if stand_in.server_faults:
         raise Fault(stand_in.server_faults[0], at=original.agent.at)
-    await close_the_rest(stand_in)
-    if stand_in.stopped_by:
-        stop = stand_in.setbacks[stand_in.stopped_by]
-        raise Fault(stop.detail, at=stop.at, logs=[stop.log])
     for services in stand_in.deployed.values():
         dead = await services.dead()
         if dead:

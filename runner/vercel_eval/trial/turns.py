@@ -4,9 +4,10 @@ from vercel_eval.agents.user import next_message
 from vercel_eval.checks.evaluation import not_applied
 from vercel_eval.checks.verdict import broken
 from vercel_eval.errors import Location
+from vercel_eval.records.trial_files import Intervention
 from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import Check
-from vercel_eval.text import points
+from vercel_eval.text import is_identical, points
 from vercel_eval.trial.checking import apply_checks
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.own_steps import perform_logged
@@ -51,10 +52,24 @@ async def close_the_rest(trial: Trial) -> None:
 
 
 async def _open(trial: Trial, turn: int) -> None:
-    """The agent has had its hands on the sandbox, so a step that fails is its failure."""
+    """Run the turn's seed steps, and note what they change, which is not the agent's doing."""
     if turn <= trial.turns_opened:
         return
     trial.turns_opened = turn
+    if not trial.spec.seed_before(turn):
+        return
+    states = trial.spec.state.values()
+    before = (await read_states(states, trial.stage(), trial.scope)).values
+    await _perform_steps(trial, turn)
+    after = (await read_states(states, trial.stage(), trial.scope)).values
+    changed = [it for it in before if it in after and not is_identical(before[it], after[it])]
+    if changed:
+        sides = ({name: side[name] for name in changed} for side in (before, after))
+        trial.readings |= Intervention(*sides).as_readings(turn)
+
+
+async def _perform_steps(trial: Trial, turn: int) -> None:
+    """The agent has had its hands on the sandbox, so a step that fails is its failure."""
     for position, step in enumerate(trial.spec.seed):
         if step.before_turn != turn:
             continue

@@ -38,9 +38,9 @@ class ResponseCheck(CheckKind):
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         wanted = await rendered(Matchers.rendered, self.matchers, evidence.scope)
-        answers = evidence.transcript.responses or [""]
         if self.turn == "last":
-            return await judged(verdict_on, wanted, answers[-1])
+            return await judged(verdict_on, wanted, evidence.last_answer)
+        answers = evidence.transcript.responses or [""]
         if self.turn == "joined":
             return await judged(verdict_on, wanted, "\n".join(map(str.strip, answers)))
         return await judged(_in_any_turn, wanted, answers)

@@ -13,6 +13,7 @@ from vercel_eval.checks.read_matchers import read_matchers, require_one_of
 from vercel_eval.checks.selection import Unselectable, is_search, searched_part, select, without
 from vercel_eval.checks.strictness import Assessment, Effect, as_a_set, assess_conditions, looser_if
 from vercel_eval.checks.work import judged, rendered
+from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.declarations import Declarations
 from vercel_eval.spec.field import Field
@@ -25,12 +26,25 @@ _KEYS_ONLY = re.compile(r"""\$(\.[A-Za-z]\w*|\['[\w #-]*'\]|\["[\w #-]*"\])+""")
 _SCOPE_IN_FILTER = re.compile(r"\b_\b")
 
 
+class _Stretch(NamedTuple):
+    """One state at both ends of a time in which only the agent acted."""
+
+    before: Json
+    after: Json
+
+
 class _Readings(NamedTuple):
-    """One state at three moments. A reading that the check does not need is None."""
+    """One state at several moments. A reading that the check does not need is None."""
 
     before: Json
     after: Json
     planned: Json
+    between: tuple[Json, ...]  # on either side of each turn's seed steps that changed it
+
+    @property
+    def stretches(self) -> list[_Stretch]:
+        moments = (self.before, *self.between, self.after)
+        return list(map(_Stretch, moments[::2], moments[1::2]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,18 +102,33 @@ class StateCheck(CheckKind):
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         if self.of not in evidence.after:
             return Verdict(False, f"state `{self.of}` could not be read")
+        self._require_something_to_compare(evidence)
         wanted = await rendered(Matchers.rendered, self.matchers, evidence.scope)
+        sides = [side for each in evidence.interventions for side in each if self.of in side]
         # Only what is needed is passed, since its size decides whether it takes a worker.
         readings = _Readings(
             before=evidence.before.get(self.of) if self._reads_the_seed(wanted) else None,
             after=evidence.after[self.of],
             planned=evidence.planned[self.of] if self.same_as else None,
+            between=tuple(side[self.of] for side in sides if self._limits_changes),
         )
         if self._plainly_holds(readings):
             return Verdict.of(None)
         paths = (self.path, *self.changed_only, *self.ignore)
         scope = dict(evidence.scope) if any(map(_SCOPE_IN_FILTER.search, paths)) else {}
         return await judged(self._verdict, wanted, readings, scope)
+
+    def _require_something_to_compare(self, evidence: Evidence) -> None:
+        """Raises `Fault` for a file that was never there, since its path may be misspelt."""
+        if self.of not in evidence.required_files or not (self._limits_changes or self.same_as):
+            return
+        readings = [evidence.before, evidence.after, evidence.planned]
+        readings += [side for each in evidence.interventions for side in each]
+        if all(reading.get(self.of) is None for reading in readings):
+            raise Fault(
+                f"the file of state `{self.of}` is missing in every reading, so there is nothing "
+                "to compare. Correct its path, or give the state a `default` if it may be missing"
+            )
 
     def _plainly_holds(self, readings: _Readings) -> bool:
         """The usual ways for a large state to pass, which take less time to see than a worker."""
@@ -112,8 +141,9 @@ class StateCheck(CheckKind):
         may_change = () if self.unchanged else self.changed_only
         if not all(map(_KEYS_ONLY.fullmatch, may_change)):
             return False
-        return is_identical(
-            *(without(may_change, it, {}) for it in (readings.before, readings.after))
+        return all(
+            is_identical(*(without(may_change, reading, {}) for reading in stretch))
+            for stretch in readings.stretches
         )
 
     def _verdict(self, wanted: Matchers, readings: _Readings, scope: JsonObject) -> Verdict:
@@ -176,26 +206,30 @@ class StateCheck(CheckKind):
         return first and f"state `{self.of}` is not as the plan leaves it: {first}"
 
     def _forbidden_change(self, readings: _Readings, scope: JsonObject) -> str | None:
-        """How the state has changed since seed where it must not have, if it has."""
+        """How the agent has changed the state where it must not have, if it has."""
         if not self._limits_changes:
             return None
+        changes = (self._forbidden_change_in(stretch, scope) for stretch in readings.stretches)
+        return next(filter(None, changes), None)
+
+    def _forbidden_change_in(self, stretch: _Stretch, scope: JsonObject) -> str | None:
         may_change = () if self.unchanged else self.changed_only
         left_out = (*may_change, *self.ignore)
-        path = self._guarded_path(may_change, readings, scope)
-        change = self._change(path, left_out, readings, scope)
+        path = self._guarded_path(may_change, stretch, scope)
+        change = self._change(path, left_out, stretch, scope)
         # A filter on a value that may change can take an untouched part out of one reading only.
         unfiltered = tuple(each for each in left_out if "?" not in each)
         if change and unfiltered != left_out:
-            return self._change(path, unfiltered, readings, scope) and change
+            return self._change(path, unfiltered, stretch, scope) and change
         return change
 
     def _change(
-        self, path: str, left_out: tuple[str, ...], readings: _Readings, scope: JsonObject
+        self, path: str, left_out: tuple[str, ...], stretch: _Stretch, scope: JsonObject
     ) -> str | None:
         # All paths are followed through the whole reading. Taking one part out first would shift
         # the indexes of the others, and hide values from their filters.
-        before = select(path, readings.before, scope, left_out)
-        after = select(path, readings.after, scope, left_out)
+        before = select(path, stretch.before, scope, left_out)
+        after = select(path, stretch.after, scope, left_out)
         if (before is ABSENT) != (after is ABSENT):
             when = "before" if before is ABSENT else "after"
             return f"{self.path} selected nothing {when} the agent ran"
@@ -206,7 +240,7 @@ class StateCheck(CheckKind):
         return change and f"state `{self.of}` changed: {change}"
 
     def _guarded_path(
-        self, may_change: tuple[str, ...], readings: _Readings, scope: JsonObject
+        self, may_change: tuple[str, ...], stretch: _Stretch, scope: JsonObject
     ) -> str:
         """`path`, or all that it searches if its filter goes by values that may change.
 
@@ -214,7 +248,7 @@ class StateCheck(CheckKind):
         """
         if not may_change or not is_search(self.path):
             return self.path
-        for reading in (readings.before, readings.after):
+        for reading in stretch:
             is_found = select(self.path, reading, scope, may_change) is not ABSENT
             rest = without(may_change, reading, scope)
             if is_found and select(self.path, rest, scope) is ABSENT:
