@@ -75,8 +75,9 @@ def image_slot(backend: Backend, key: str) -> SnapshotSlot[BuiltImage]:
     return SnapshotSlot(backend, cache_dir() / "images", key, BuiltImage)
 
 
-def persist_slot(backend: Backend, key: str) -> SnapshotSlot[SavedFiles]:
-    return SnapshotSlot(backend, state_dir() / "persist", key, SavedFiles)
+def persist_slot(backend: Backend, key: str, agent: str) -> SnapshotSlot[SavedFiles]:
+    """Each agent has its own, or one would be graded on the work of another."""
+    return SnapshotSlot(backend, state_dir() / "persist" / slug(agent), key, SavedFiles)
 
 
 def _try_to_lock(lock: IO[str]) -> bool:

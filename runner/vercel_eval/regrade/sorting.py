@@ -1,7 +1,6 @@
 """Sorts a trial's checks: those whose verdict stands, those to redo, and those that cannot be."""
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
@@ -16,11 +15,8 @@ from vercel_eval.records.trial_files import interventions
 from vercel_eval.records.trials import CheckPhase, CheckResult
 from vercel_eval.regrade.past import PastTrial
 from vercel_eval.spec.model import Check, Spec
-from vercel_eval.spec.parts import walk
+from vercel_eval.spec.parts import words_used
 from vercel_eval.text import digest
-
-# A template, or a JSONPath filter from its `_` on.
-_MAY_NAME_VARS = re.compile(r"\{[{%].*[%}]\}|\b_[.\[].*", re.DOTALL)
 
 
 class PhasedCheck(NamedTuple):
@@ -103,7 +99,7 @@ class Sorter:
     def _standing_result(self, phase: CheckPhase, check: Check) -> CheckResult | None:
         """The stored result of the same check, whatever its name and its weight were."""
         needs = check.test.needs
-        if self._changed_vars and (needs.all_vars or self._changed_vars & _words_used(check)):
+        if self._changed_vars and (needs.all_vars or self._changed_vars & words_used(check)):
             return None
         if needs.state and not self._is_read_alike(needs.state):
             return None
@@ -125,7 +121,7 @@ class Sorter:
 
     def _is_read_alike(self, name: str) -> bool:
         state = self._spec.state[name]
-        if self._changed_vars & _words_used(state):
+        if self._changed_vars & words_used(state):
             return False
         earlier = self._past.spec.state(name) or {}
         return _same(_without_storage(self._stored(state)), _without_storage(earlier))
@@ -138,7 +134,7 @@ class Sorter:
             return False
         reference = self._spec.reference_of(case)
         actions = reference.actions
-        if self._changed_since(past.played_vars) & _words_used(actions):
+        if self._changed_since(past.played_vars) & words_used(actions):
             return True
         played = [
             step | {"target": ""} if step["kind"] == "respond" else step
@@ -165,7 +161,7 @@ class Sorter:
             return f"the run did not record what the plan leaves of state `{needs.state}`"
         if needs.state_after_plan and self._has_another_plan():
             return "the plan has changed, and playing it needs sandboxes"
-        used = _words_used(check)
+        used = words_used(check)
         saved = [value for name, value in self._past.instance.saved.items() if name in used]
         evidence = json.dumps([self._evidence(phase, needs), saved])
         for secret in self._past.spec.secrets:
@@ -220,13 +216,3 @@ def _without_label(check: JsonObject) -> JsonObject:
 def _without_storage(state: JsonObject) -> JsonObject:
     """A stored state without what has no bearing on its readings."""
     return {key: value for key, value in state.items() if key not in ("store", "defaults_to_null")}
-
-
-def _words_used(part: object) -> set[str]:
-    """Every word in a template or a filter of `part`: more than the names in use, never fewer."""
-    words = set()
-    for text in walk(part):
-        if isinstance(text, str):
-            for place in _MAY_NAME_VARS.findall(text):
-                words.update(re.findall(r"\w+", place))
-    return words

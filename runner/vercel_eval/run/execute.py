@@ -102,7 +102,7 @@ async def execute(
             folder.write("source-hashes.json", {spec.name: source_hashes(spec) for spec in specs})
             if any(job.spec.named for job in jobs):
                 folder.write("agents.json", resume.named_agents(jobs))
-            async with opened.for_trials(backend, secrets) as run:
+            async with opened.for_trials(specs, backend, secrets) as run:
                 run.director = options.director
                 if options.resume:
                     await resume.take_over_sandboxes(run, finished)

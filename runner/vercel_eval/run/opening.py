@@ -27,8 +27,10 @@ from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.records.trials import Status, TrialResult, worst
 from vercel_eval.run.attempts import set_aside_usage
 from vercel_eval.run.earlier_parts import with_earlier_parts
+from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Run
 from vercel_eval.trial.host_watch import HostWatch
+from vercel_eval.trial.ledger import Ledger
 from vercel_eval.trial.meter import Meter
 
 # What `conclude` writes, and what a run that has not ended must therefore not have.
@@ -54,7 +56,9 @@ class OpenRun:
             (folder.path / name).touch()
 
     @asynccontextmanager
-    async def for_trials(self, backend: Backend, secrets: Mapping[str, str]) -> AsyncIterator[Run]:
+    async def for_trials(
+        self, specs: Sequence[Spec], backend: Backend, secrets: Mapping[str, str]
+    ) -> AsyncIterator[Run]:
         """What trials share. Their streams and connections end with the block."""
         async with anyio.create_task_group() as tasks:
             resources = Resources(self.start.run, backend, self.folder, tasks)
@@ -72,6 +76,8 @@ class OpenRun:
                 secrets=secrets,
                 task_digest=self._task_digest,
                 meter=Meter(self.start.invocation.flags.max_cost),
+                specs={spec.name: spec for spec in specs},
+                ledger=Ledger(self.folder),
             )
             tasks.cancel_scope.cancel()
 

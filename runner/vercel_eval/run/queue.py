@@ -1,20 +1,23 @@
 """The trials that have yet to start, and which of them may."""
 
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 
+from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.trial.job import Job
+from vercel_eval.trial.sharing import servers_used
 
 
 class Queue:
-    """Hands out trials in order, passing over those of a spec that has its `jobs` running."""
+    """Hands out trials in order, passing over those that must wait for one that is running."""
 
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self, jobs: Sequence[Job], secrets: Mapping[str, str]) -> None:
         by_spec = groupby(jobs, key=lambda job: job.spec.name)
         self._lines = [deque(line) for _, line in by_spec]
-        self._running: Counter[str] = Counter()
+        self._secrets = secrets
+        self._running: dict[str, TrialSpec] = {}  # by the trial's id
 
     def __len__(self) -> int:
         return sum(map(len, self._lines))
@@ -25,18 +28,28 @@ class Queue:
     def take(self) -> Job | None:
         """None if no trial may start now. Those that are running will make room for the rest."""
         for index, line in enumerate(self._lines):
-            spec = line[0].spec
-            if spec.jobs is None or self._running[spec.name] < spec.jobs:
+            if self._may_start(line[0].spec):
                 job = line.popleft()
                 if not line:
                     del self._lines[index]
                 return job
         return None
 
+    def _may_start(self, spec: TrialSpec) -> bool:
+        running = self._running.values()
+        most = spec.most_at_once
+        if most and sum(other.name == spec.name for other in running) >= most:
+            return False
+        servers = servers_used(spec, self._secrets)
+        return not any(
+            1 in (most, other.most_at_once) and servers & servers_used(other, self._secrets)
+            for other in (running if servers else ())
+        )
+
     @contextmanager
     def running(self, job: Job) -> Iterator[None]:
-        self._running[job.spec.name] += 1
+        self._running[job.id] = job.spec
         try:
             yield
         finally:
-            self._running[job.spec.name] -= 1
+            del self._running[job.id]

@@ -15,7 +15,7 @@ from vercel_eval.trial.job import Job
 
 
 async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result: OnResult) -> None:
-    queue = Queue(jobs)
+    queue = Queue(jobs, run.secrets)
     run.undeployed.update(job.spec.name for job in jobs)
 
     def note(result: TrialResult) -> None:
@@ -38,7 +38,7 @@ async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result:
             job = queue.take()
             if job is None:
                 return
-            with queue.running(job):
+            with queue.running(job), run.ledger.running(job.id):
                 await anyio.lowlevel.checkpoint()  # after an interrupt, start nothing new
                 await executor.carry_out(run, job, note)
 

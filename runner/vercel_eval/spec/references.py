@@ -1,6 +1,7 @@
 """Finds what keeps a plan from being the reference of a `same_as` check."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.spec.model import Check, Spec, Task
@@ -13,7 +14,8 @@ def refuse_unusable_references(spec: Spec) -> None:
     for variant in spec.variants:
         for check in variant.checks_against_plan:
             lacks = _missing_plans(variant, check, has_any_plan)
-            problem = next(lacks, None) or next(_persisted_state(variant, check), None)
+            found = chain(lacks, _persisted_state(variant, check), _lasting_state(variant, check))
+            problem = next(found, None)
             if problem:
                 problems.setdefault(check.at, problem)
     if problems:
@@ -26,6 +28,14 @@ def _missing_plans(spec: Spec, check: Check, has_any_plan: bool) -> Iterator[Pro
             owner = f"case `{case.id}`" if has_any_plan else "the spec"
             hint = "write `plan: []` where nothing may change"
             yield Problem(check.at, f"`same_as` needs a plan, and {owner} has none", hint)
+
+
+def _lasting_state(task: Task, check: Check) -> Iterator[Problem]:
+    for state in task.remote_states:
+        server = state.step.server or ""
+        if state.name == check.test.needs.state and not task.tears_down(server):
+            message = f"the plan's work would stay on server `{server}`, for any agent to pass on"
+            yield Problem(check.at, message, "add a `teardown` that puts the server back")
 
 
 def _persisted_state(task: Task, check: Check) -> Iterator[Problem]:

@@ -50,7 +50,9 @@ async def note_damage_in_verify(
 
 async def outside_trouble(trial: Trial) -> str | None:
     """What went wrong during the trial in the host, in a server or on the way to one."""
-    return await _shortage(trial) or next(iter(trial.server_faults + trial.switchboard.errors), None)
+    return await _shortage(trial) or next(
+        iter(trial.server_faults + trial.switchboard.errors), None
+    )
 
 
 async def _shortage(trial: Trial) -> str | None:

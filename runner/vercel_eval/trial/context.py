@@ -20,11 +20,12 @@ from vercel_eval.records.transcript import Transcript
 from vercel_eval.records.trial_files import Readings
 from vercel_eval.records.trials import TrialResult
 from vercel_eval.sandbox.session import Sandbox
-from vercel_eval.spec.model import SandboxSpec
+from vercel_eval.spec.model import SandboxSpec, Spec
 from vercel_eval.spec.templates import render_env
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.steps import Stage
 from vercel_eval.trial.host_watch import HostWatch, Moment
+from vercel_eval.trial.ledger import Ledger
 from vercel_eval.trial.meter import Meter
 from vercel_eval.trial.plan_outcomes import PlanOutcomes
 from vercel_eval.trial.services import Services
@@ -66,12 +67,13 @@ class Run:
     secrets: Mapping[str, str]
     task_digest: str  # of `task.json`, as it was stored
     meter: Meter
+    specs: Mapping[str, Spec]  # by name
+    ledger: Ledger
     director: Director = field(default_factory=Director)
     kept_trials: int = 0
     plan_outcomes: PlanOutcomes = field(default_factory=PlanOutcomes)
     # The servers that were asked which tools they withhold, by spec, agent and service.
     asked_for_withheld: set[tuple[str, str, str]] = field(default_factory=set)
-    untidy: set[str] = field(default_factory=set)  # the specs whose last teardown failed
     # By spec, how many trials have yet to deploy, and so may want a spare.
     undeployed: Counter[str] = field(default_factory=Counter)
     # By the names of the spec and the sandbox.
@@ -98,6 +100,8 @@ class Trial:
     spares: dict[str, Spare] = field(default_factory=dict)
     switchboard: TrialSwitchboard = field(default_factory=TrialSwitchboard)
     remote_servers: dict[str, Server] = field(default_factory=dict)
+    was_seeded: bool = False
+    may_lack_saved_values: bool = False  # it tears down for a trial whose seed never ended
     turns_opened: int = 1  # those whose seed steps have run
     turns_closed: int = 0  # those whose checks have been applied
     stopped_by: Place | None = None  # the check or the seed step that ended the conversation

@@ -1,4 +1,4 @@
-"""`persist: KEY`: a sandbox starts from the files that were last saved under its key."""
+"""`persist: KEY`: a sandbox starts from the files that its agent last saved under the key."""
 
 from functools import partial
 
@@ -11,7 +11,7 @@ async def claim(trial: Trial) -> None:
     """Wait until no other trial has the same keys, and start from what is saved under them."""
     notice = trial.run.folder.notice
     for key, role in _persisted(trial).items():
-        slot = persist_slot(trial.run.backend, key)
+        slot = persist_slot(trial.run.backend, key, trial.spec.player.name)
         on_wait = partial(notice, f"waiting for another trial that persists `{key}`")
         await trial.held.enter_async_context(slot.locked(on_wait))
         saved = await slot.usable()
@@ -31,7 +31,7 @@ async def save(trial: Trial) -> None:
         return
     backend = trial.run.backend
     for key, role in _persisted(trial).items():
-        slot = persist_slot(backend, key)
+        slot = persist_slot(backend, key, trial.spec.player.name)
         earlier = slot.recorded()
         await trial.run.resources.disconnect(trial.names[role])
         slot.put(SavedFiles(snapshot=await backend.snapshot(trial.names[role]), saved=now()))

@@ -1,26 +1,15 @@
 """Plays a case without its agent, in sandboxes of its own: for `same_as`, and as the control."""
 
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 import anyio
-from msgspec import structs
 
 from vercel_eval.checks.verdict import decide
-from vercel_eval.errors import Fault, first_cause
+from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.transcript import Transcript
-from vercel_eval.records.trials import TrialResult
-from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.spec.templates import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.stalls import patient_limit
 from vercel_eval.trial import blame
-from vercel_eval.trial.context import Director, Trial
-from vercel_eval.trial.host_watch import this_moment
+from vercel_eval.trial.context import Trial
 from vercel_eval.trial.phases.cleanup import cleanup
 from vercel_eval.trial.phases.deploy import deploy
 from vercel_eval.trial.phases.grade import grade
@@ -31,8 +20,8 @@ from vercel_eval.trial.plan_outcomes import PlanOutcome, Play
 from vercel_eval.trial.readings import read_states
 from vercel_eval.trial.reference_spec import has_a_control, without_the_agent
 from vercel_eval.trial.setbacks import Place, Setback
+from vercel_eval.trial.stand_in import new_stand_in, perform
 
-_T = TypeVar("_T")
 _FOLDERS: dict[Play, str] = {"plan": "reference", "untouched": "reference/untouched"}
 
 
@@ -51,39 +40,12 @@ async def outcome_of(trial: Trial, play: Play) -> PlanOutcome:
     async with outcomes.turn(trial.spec, play) as known:
         if known:
             return known
-        outcome = await _play(_stand_in(trial, play), trial.spec, play)
+        spec = without_the_agent(trial.spec, play)
+        stand_in = new_stand_in(trial, spec, f"{trial.result.id}/reference", _FOLDERS[play])
+        stand_in.snapshots = dict(trial.images)
+        outcome = await _play(stand_in, trial.spec, play)
         outcomes.keep(trial.spec, outcome)
     return outcome
-
-
-def _stand_in(trial: Trial, play: Play) -> Trial:
-    """A trial without the agent. It shares only the images and the run's records."""
-    spec = without_the_agent(trial.spec, play)
-    apart = replace(
-        trial.run,
-        flags=structs.replace(trial.run.flags, keep="never"),
-        director=Director(),
-        undeployed=Counter(),
-        spares=defaultdict(list),
-    )
-    result = TrialResult(
-        id=f"{trial.result.id}/reference",
-        spec=spec.name,
-        case=spec.case,
-        agent=spec.player.name,
-        repeat=trial.result.repeat,
-        dir=trial.path(_FOLDERS[play]),
-        status="error",  # so that cleanup hands on and saves nothing
-    )
-    return Trial(
-        run=apart,
-        spec=spec,
-        result=result,
-        transcript=Transcript(spec.player.name),
-        scope={**spec.vars, "secrets": trial.scope["secrets"]},
-        began=this_moment(),
-        snapshots=dict(trial.images),
-    )
 
 
 async def _play(stand_in: Trial, original: TrialSpec, play: Play) -> PlanOutcome:
@@ -91,13 +53,13 @@ async def _play(stand_in: Trial, original: TrialSpec, play: Play) -> PlanOutcome
     setbacks: dict[Place, Setback] = {}
     try:
         for name, phase in {"deploy": deploy, "seed": seed, "run": run}.items():
-            await _perform(stand_in, name, phase)
+            await perform(stand_in, name, phase)
         if play == "plan" and original.checks_against_plan:
-            readings = await _perform(stand_in, "grade", partial(_read_outcome, original))
+            readings = await perform(stand_in, "grade", partial(_read_outcome, original))
         if has_a_control(original):
-            await _perform(stand_in, "grade", grade)
+            await perform(stand_in, "grade", grade)
             if original.verify:
-                await _perform(stand_in, "verify", verify)
+                await perform(stand_in, "verify", verify)
             setbacks = _failures(stand_in, original) if play == "plan" else stand_in.setbacks
         if setbacks and (trouble := await blame.outside_trouble(stand_in)):
             raise Fault(trouble)
@@ -106,23 +68,6 @@ async def _play(stand_in: Trial, original: TrialSpec, play: Play) -> PlanOutcome
         stand_in.readings = {}  # the trials' own records hold the outcome
         with anyio.CancelScope(shield=True):
             await cleanup(stand_in)
-
-
-async def _perform(stand_in: Trial, name: str, phase: Callable[[Trial], Awaitable[_T]]) -> _T:
-    """Run one phase within its deadline. Raises `Fault`."""
-    limit = deadlines(stand_in.spec)[name]
-    stand_in.doing = None
-    try:
-        with patient_limit(limit):
-            return await phase(stand_in)
-        raise Fault(f"{name} did not finish within its deadline of {limit:g}s")
-    except Exception as error:
-        cause = first_cause(error)
-        if isinstance(cause, TemplateError):
-            raise Fault(str(cause), at=stand_in.doing) from error
-        if isinstance(cause, Fault):
-            raise Fault(str(cause), at=cause.at or stand_in.doing, logs=cause.logs) from error
-        raise
 
 
 async def _read_outcome(original: TrialSpec, stand_in: Trial) -> JsonObject:

@@ -6,6 +6,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import SandboxSpec
+from vercel_eval.spec.parts import fingerprint, words_used
 from vercel_eval.spec.templates import TemplateError, render, render_command
 from vercel_eval.steps import arguments, perform
 from vercel_eval.text import digest
@@ -18,7 +19,7 @@ async def remember(trial: Trial, spec: SandboxSpec) -> None:
     if not spec.reset:
         return
     trial.result.reuse.setdefault(spec.name, "new")
-    if trial.run.undeployed[trial.spec.name] <= 0:
+    if trial.run.undeployed[trial.spec.name] <= 0 or _takes_work(trial, spec):
         return
     try:
         configuration = _configuration(trial, spec)
@@ -78,7 +79,23 @@ def _configuration(trial: Trial, spec: SandboxSpec) -> str:
         for service in spec.services.values()
     ]
     image = trial.snapshots.get(spec.name)
-    return digest([image, render([spec.env, spec.broker], trial.scope), services])
+    env = render([spec.env, spec.broker], trial.scope)
+    return digest([image, env, services, _seeded_files(trial, spec)])
+
+
+def _seeded_files(trial: Trial, spec: SandboxSpec) -> str:
+    """What decides the files that seed leaves in the sandbox, which a reset need not remove."""
+    steps = [step for step in trial.spec.seed if step.sandbox == spec.name and step.kind != "call"]
+    if not steps:
+        return ""
+    used = words_used(trial.spec.seed)
+    return fingerprint([steps, {name: it for name, it in trial.spec.vars.items() if name in used}])
+
+
+def _takes_work(trial: Trial, spec: SandboxSpec) -> bool:
+    """Such a sandbox holds an agent's files, and a grader there may have run them."""
+    graders = (check.test.needs.grader for check in trial.spec.all_checks)
+    return any(grader and grader.take and grader.sandbox == spec.name for grader in graders)
 
 
 async def _read(trial: Trial, spec: SandboxSpec) -> JsonObject:

@@ -5,6 +5,7 @@ from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates import TemplateError
 from vercel_eval.stalls import patient_limit
+from vercel_eval.trial import leftovers
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.own_steps import perform_logged
 
@@ -22,20 +23,9 @@ async def tear_down(trial: Trial, deadline: float) -> Fault | None:
                 failures.append(Fault(message, at=step.at, logs=[trial.path(_LOG)]))
     if limit.cancelled_caught:
         failures.append(Fault(f"teardown did not finish within {deadline:g}s"))
-    if failures:
-        trial.run.untidy.add(trial.spec.name)
-    elif all(_has_its_target(trial, step) for step in trial.spec.teardown):
-        trial.run.untidy.discard(trial.spec.name)
+    is_whole = all(_has_its_target(trial, step) for step in trial.spec.teardown)
+    leftovers.note_ended(trial, is_torn_down=is_whole and not failures)
     return failures[0] if failures else None
-
-
-def require_tidiness(trial: Trial) -> None:
-    """Raises `Fault` if the trial may be graded on what the one before it has left.
-
-    Trials that take turns do so because they share something, which teardown is to put back.
-    """
-    if trial.spec.jobs == 1 and trial.spec.name in trial.run.untidy:
-        raise Fault("the last teardown failed, so an earlier trial's work may still be there")
 
 
 def _has_its_target(trial: Trial, step: Step) -> bool:
@@ -47,7 +37,9 @@ async def _attempt(trial: Trial, step: Step) -> str | None:
         if not holds(step.when, trial.scope):
             return None
         result = await perform_logged(trial, step, _LOG)
-    except (Fault, TemplateError) as error:
+    except TemplateError as error:
+        return None if trial.may_lack_saved_values else str(error)
+    except Fault as error:
         return str(error)
     if step.save:
         trial.scope[step.save] = result.saved

@@ -1,5 +1,8 @@
 """What in a spec this machine cannot give, or gives otherwise than the other backends."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 from vercel_eval.backends.local import cgroups, disks, host
 from vercel_eval.backends.protocol import Admission
 from vercel_eval.errors import Problem
@@ -17,6 +20,8 @@ def admit_here(spec: Spec, admission: Admission, *, is_isolated: bool) -> None:
     for at in [each.at for each in spec.chosen_users] + [step.at for step in steps if step.user]:
         message = "a local sandbox has only one user, so nothing can run as another"
         admission.refusals.append(Problem(at, message, "use --backend docker"))
+    if not is_isolated:
+        admission.refusals += _takes_from_the_host(spec)
     for sandbox in spec.sandboxes.values():
         _admit_limits(sandbox, admission)
         if not is_isolated and _leaves_the_workspace(sandbox.workdir or "."):
@@ -35,6 +40,15 @@ def may_take_host_ports(spec: Spec, sandbox: SandboxSpec, *, is_isolated: bool) 
     has_fixed_port = any(service.port for service in services)
     agent_may_leave_server = sandbox.name == spec.agent.sandbox and spec.agent.keep_processes
     return on_host_network and (has_fixed_port or agent_may_leave_server)
+
+
+def _takes_from_the_host(spec: Spec) -> Iterator[Problem]:
+    for check in spec.all_checks:
+        grader = check.test.needs.grader
+        paths = chain.from_iterable(grader.take.values()) if grader else ()
+        for path in filter(_leaves_the_workspace, paths):
+            message = f"without isolation, `take` would replace {path} on your machine"
+            yield Problem(check.at, message, "install bubblewrap, or take a path in the workspace")
 
 
 def _leaves_the_workspace(path: str) -> bool:

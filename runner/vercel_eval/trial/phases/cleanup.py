@@ -72,9 +72,11 @@ async def _keep_all(trial: Trial) -> None:
 
 
 async def _keep(trial: Trial, role: str) -> None:
-    if not await trial.run.resources.keep(trial.names[role], trial.result.id):
-        return
-    trial.result.kept.append(role)
-    if trial.spec.gives_secrets_to(role):
-        message = f"sandbox `{role}` was given secrets, and its kept files may hold them"
-        trial.run.folder.notice(message)
+    folder = trial.run.folder
+    has_secrets = trial.spec.gives_secrets_to(role)
+    if has_secrets and trial.run.flags.keep != "always":
+        folder.notice(f"sandbox `{role}` was given secrets, so only --keep always keeps it")
+    elif await trial.run.resources.keep(trial.names[role], trial.result.id):
+        trial.result.kept.append(role)
+        if has_secrets:
+            folder.notice(f"sandbox `{role}` was given secrets, and its kept files may hold them")

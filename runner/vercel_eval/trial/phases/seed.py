@@ -10,15 +10,16 @@ from vercel_eval.sandbox.link import Declined
 from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates import render_text
+from vercel_eval.trial import leftovers
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.own_steps import perform_logged
 from vercel_eval.trial.readings import read_states
-from vercel_eval.trial.teardown import require_tidiness
 from vercel_eval.trial.tool_notices import point_out_unknown_tools
 
 
 async def seed(trial: Trial) -> None:
-    require_tidiness(trial)  # after deploy, so that this trial's teardown can try again
+    leftovers.require_no_teardown_owed(trial)
+    leftovers.note_teardown_owed(trial)
     for step in trial.spec.seed_before(1):
         trial.doing = step.at
         if holds(step.when, trial.scope):
@@ -29,10 +30,13 @@ async def seed(trial: Trial) -> None:
         for services in trial.deployed.values():
             tasks.start_soon(partial(services.start, trial.scope, after_seed=True))
     await _take_first_readings(trial)
+    leftovers.require_changes_undone(trial)
     await _confirm_users(trial)
     await _confirm_room_for_graders(trial)
     point_out_unknown_tools(trial, changing=False)
     trial.prompt = render_text(trial.spec.prompt, trial.scope)
+    leftovers.note_seeded(trial)
+    trial.was_seeded = True
 
 
 async def _perform_step(trial: Trial, step: Step) -> None:
@@ -42,6 +46,7 @@ async def _perform_step(trial: Trial, step: Step) -> None:
         raise Fault(f"seed step failed: {result.failure}", at=step.at, logs=logs)
     if step.save:
         trial.scope[step.save] = result.saved
+        leftovers.note_teardown_owed(trial)
 
 
 def _log_of_server(trial: Trial, step: Step) -> list[str]:

@@ -31,7 +31,9 @@ from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Run
 from vercel_eval.trial.interpreter import OnResult
 from vercel_eval.trial.job import Job
+from vercel_eval.trial.ledger import Entry
 from vercel_eval.trial.plan_outcomes import PlanOutcome
+from vercel_eval.trial.sharing import places_used
 from vercel_eval.version import __version__
 
 ANSWER_TIMEOUT = 120.0
@@ -161,18 +163,21 @@ class OnRay:
             job = retry
 
     async def _perform(self, run: Run, job: Job, request: TrialRequest) -> AttemptRecords:
-        """Workers share nothing, so the driver passes on what the case's plan leaves."""
+        """Workers share nothing, so the driver passes on the plan's outcome and the leftovers."""
 
         def hear(news: News) -> None:
             if isinstance(news, PlanOutcome):
                 run.plan_outcomes.keep(job.spec, news)
+            elif isinstance(news, Entry):
+                run.ledger.put(*news)
             else:
                 self._relay(run, news)
 
         outcomes = run.plan_outcomes
         is_needed_first = bool(job.spec.checks_against_plan)
         async with outcomes.turn(job.spec, "plan") if is_needed_first else nullcontext():
-            request = replace(request, plan_outcomes=outcomes.known(job.spec))
+            leftovers = run.ledger.in_the_way_of(job.id, places_used(job.spec, run.secrets))
+            request = replace(request, plan_outcomes=outcomes.known(job.spec), leftovers=leftovers)
             return await self._cluster.perform(self._packed[job.spec.name], request, hear)
 
     def _failure(self, job: Job, message: str) -> Failure:

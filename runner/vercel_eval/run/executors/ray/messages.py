@@ -10,12 +10,14 @@ from vercel_eval.backends.protocol import Settings
 from vercel_eval.records.events import Event
 from vercel_eval.records.images import BuildCommand, UsedImage
 from vercel_eval.records.invocation import Flags
+from vercel_eval.records.leftovers import Leftover
 from vercel_eval.records.trials import Attempt, TrialResult
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.sources import Source
 from vercel_eval.spec.trial_spec import resolve
 from vercel_eval.trial.job import Job
+from vercel_eval.trial.ledger import Entry
 from vercel_eval.trial.plan_outcomes import PlanOutcome
 
 
@@ -81,6 +83,7 @@ class TrialRequest:
     repeat: int
     attempts: tuple[Attempt, ...]
     plan_outcomes: tuple[PlanOutcome, ...] = ()  # those that other trials of the case had played
+    leftovers: Mapping[str, Leftover] = field(default_factory=dict)  # those in its way
 
     def job(self, spec: Spec) -> Job:
         case = next(case for case in spec.cases if case.id == self.case)
@@ -110,6 +113,6 @@ class AttemptRecords:
 
 
 # What the driver must hear of while a trial is still going.
-News = Event | PlanOutcome
+News = Event | PlanOutcome | Entry
 # What a task yields: batches of news, and then its records or the reason why there are none.
 TaskOutput = list[News] | AttemptRecords | str

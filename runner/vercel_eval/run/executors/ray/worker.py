@@ -119,10 +119,12 @@ async def _attempt(
             invocation=Invocation(flags=request.flags),
         )
         opened = OpenRun(folder, start, task_file([spec]), notices)
-        async with opened.for_trials(backend, packed.secrets) as run:
+        async with opened.for_trials([spec], backend, packed.secrets) as run:
             for outcome in request.plan_outcomes:
                 run.plan_outcomes.keep(job.spec, outcome)
-            run.plan_outcomes.observer = tell
+            for id, leftover in request.leftovers.items():
+                run.ledger.put(id, leftover)
+            run.plan_outcomes.observer = run.ledger.observer = tell
             with anyio.CancelScope() as trial:
                 run.tasks.start_soon(_cancel_when_told, folder, trial)
                 retry = await interpret(run, job, results.append)

@@ -1,0 +1,44 @@
+"""Runs the teardown of an earlier trial that failed at it, or was killed before it."""
+
+import anyio
+
+from vercel_eval.errors import Fault
+from vercel_eval.records.leftovers import Leftover
+from vercel_eval.spec.player import Player
+from vercel_eval.spec.trial_spec import TrialSpec, resolve
+from vercel_eval.trial import leftovers
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.images import obtain_images
+from vercel_eval.trial.phases.cleanup import cleanup
+from vercel_eval.trial.phases.deploy import deploy
+from vercel_eval.trial.reference_spec import without_the_agent
+from vercel_eval.trial.stand_in import new_stand_in, perform
+
+
+async def make_up_teardowns(trial: Trial) -> None:
+    """Each gets new sandboxes, so that it cannot spoil this trial's. Seed reports any that fail."""
+    for id, leftover in leftovers.in_the_way(trial).items():
+        if not leftover.owes_teardown or leftover.spec not in trial.run.specs:
+            continue
+        stand_in = new_stand_in(trial, _spec_of(trial, leftover), id, "late-teardown")
+        stand_in.scope |= leftover.saved
+        stand_in.may_lack_saved_values = leftover.before is None
+        try:
+            await _tear_down(stand_in)
+        except Fault as fault:
+            trial.run.folder.notice(f"the teardown of {id} was tried again, in vain: {fault}")
+
+
+def _spec_of(trial: Trial, leftover: Leftover) -> TrialSpec:
+    spec = trial.run.specs[leftover.spec]
+    case = next(case for case in spec.cases if case.id == leftover.case)
+    return without_the_agent(resolve(spec, case, Player("nop")), "untouched")
+
+
+async def _tear_down(stand_in: Trial) -> None:
+    try:
+        await perform(stand_in, "build", obtain_images)
+        await perform(stand_in, "deploy", deploy)
+    finally:
+        with anyio.CancelScope(shield=True):
+            await cleanup(stand_in)
