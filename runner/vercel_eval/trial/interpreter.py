@@ -51,7 +51,7 @@ async def interpret(shared: Run, job: Job, on_result: OnResult) -> bool:
 async def _attempt(trial: Trial, on_result: OnResult) -> bool:
     try:
         await _go_through_phases(trial)
-        # After cleanup, since the trial's sandboxes could use up a backend's room for the control's.
+        # After cleanup, since the trial's sandboxes could use up the room for the control's.
         await _consult_the_control(trial)
     finally:
         on_result(_conclude(trial))
