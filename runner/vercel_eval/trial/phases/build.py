@@ -1,6 +1,5 @@
 """The build phase: finds the snapshot that each sandbox starts from, and the plan's outcome."""
 
-
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.trial import persistence
 from vercel_eval.trial.context import Trial
