@@ -14,10 +14,11 @@ from vercel_eval.analysis.leaderboard import Leaderboard, leaderboard
 from vercel_eval.analysis.statistics import summarize
 from vercel_eval.records.results import FORMAT, RunResult, RunStatus, SpecEntry
 from vercel_eval.records.run_files import RunFiles
+from vercel_eval.records.setup import Setup
 from vercel_eval.records.summary import Summary
 from vercel_eval.records.trials import Status, TrialResult, worst
 from vercel_eval.records.usage import Usage
-from vercel_eval.text import plural
+from vercel_eval.text import clip, plural
 
 
 class MergedRun(Struct, frozen=True, kw_only=True):
@@ -70,11 +71,15 @@ def merge(results: Sequence[RunResult]) -> MergedReport:
             MergedTrial(run=run.run, configuration=label, **asdict(trial)) for trial in run.trials
         ]
         warnings += _run_warnings(run)
+    statuses = [_final_status(run) for run in runs]
+    gaps = _missing_shards(runs)
+    if gaps and len(runs) > 1:  # the report of one shard does not pose as that of the whole
+        statuses.append("interrupted")
     return MergedReport(
         format=FORMAT,
-        status=worst(_final_status(run) for run in runs),
+        status=worst(statuses),
         runs=[_describe(run) for run in runs],
-        warnings=warnings + _changed_specs(runs) + _overlap(trials),
+        warnings=warnings + gaps + _changed_specs(runs) + _overlap(trials),
         leaderboard=leaderboard(trials),
         findings=findings(trials),
         summary=summarize(trials),
@@ -141,6 +146,22 @@ def _run_warnings(run: RunResult) -> list[str]:
     if run.problem:
         warnings.append(f"Run {run.run} had a problem: {run.problem}")
     return warnings
+
+
+def _missing_shards(runs: Sequence[RunResult]) -> list[str]:
+    present = defaultdict(set)
+    for run in runs:
+        index, count = Setup(Path(run.dir)).invocation.flags.shard
+        present[count].add(index)
+    missing = [
+        f"{index}/{count}"
+        for count, indexes in present.items()
+        for index in range(1, count + 1)
+        if index not in indexes
+    ]
+    if not missing:
+        return []
+    return [f"The report lacks {plural(len(missing), 'shard')}: {clip(', '.join(missing), 200)}."]
 
 
 def _changed_specs(runs: Sequence[RunResult]) -> list[str]:

@@ -69,7 +69,7 @@ def over_repeats(trials: Sequence[TrialResult], k: int) -> OverRepeats | None:
     """pass@k and pass^k over the cases that have k graded trials. None if no case has."""
     cases = [_count_repeats(case) for case in by_case(trials)]
     enough = Counter(case for case in cases if case.graded >= k)
-    if not enough:
+    if not enough or is_skewed(trials):
         return None
     return OverRepeats(
         pass_at_k=_mean_chance(_any_passes, enough, k),
@@ -77,6 +77,11 @@ def over_repeats(trials: Sequence[TrialResult], k: int) -> OverRepeats | None:
         cases=enough.total(),
         cases_left_out=len(cases) - enough.total(),
     )
+
+
+def is_skewed(trials: Iterable[TrialResult]) -> bool:
+    """Which trials a regrade cannot score depends on how they went, so the rest give no rate."""
+    return any(trial.lost_in_regrade for trial in trials)
 
 
 def by_case(trials: Iterable[TrialResult]) -> list[list[TrialResult]]:
@@ -101,10 +106,11 @@ def count_statuses(trials: Iterable[TrialResult]) -> dict[Status, int]:
 
 
 def describe(trials: Sequence[TrialResult]) -> Statistics:
-    pass_rate = _estimate(trials, _pass_if_graded)
-    with_errors = _estimate(trials, _pass_if_ended)
-    score = _estimate(trials, lambda trial: trial.score)
-    cases = by_case(trials)
+    rated = () if is_skewed(trials) else trials
+    pass_rate = _estimate(rated, _pass_if_graded)
+    with_errors = _estimate(rated, _pass_if_ended)
+    score = _estimate(rated, lambda trial: trial.score)
+    cases = by_case(rated)
     repeats = Counter(_count_repeats(case) for case in cases)
     ks = _ks_up_to(max((len(case) for case in cases), default=0))
     return Statistics(

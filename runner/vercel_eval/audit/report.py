@@ -139,6 +139,12 @@ def _reason(finding: Finding, spec: Spec, case: Case | None) -> str | None:
 
 def _notes(subject: Subject, findings: Sequence[ReportedFinding]) -> list[str]:
     notes = list(subject.notes)
+    if subject.not_tried:
+        labels = "; ".join(dict.fromkeys(subject.not_tried))
+        notes.append(
+            "not tried, since they would invent calls to a remote server that is not "
+            f"`disposable`: {labels}"
+        )
     found = {finding.code for finding in findings}
     notes += [
         f"`accept` has `{each.finding}`, which was not found"

@@ -1,7 +1,7 @@
 """Chooses which cases of a spec are played, and with which variants in each round."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 
@@ -10,6 +10,7 @@ from vercel_eval.audit.cheats.constant import constant_for
 from vercel_eval.audit.cheats.registry import cheats_for
 from vercel_eval.audit.damage import damaged_plans, spread
 from vercel_eval.audit.played import AuditedCase
+from vercel_eval.audit.remote_calls import invents_calls, real_servers
 from vercel_eval.audit.variants import Variant, VariantKind, baselines, recitals, replays
 from vercel_eval.errors import Refusal
 from vercel_eval.spec.model import Case, Spec
@@ -31,6 +32,7 @@ class Subject:
     samples: bool  # only some of the cases get the costlier variants
     base: Spec | None = None  # its version at the revision of `--base`
     notes: list[str] = field(default_factory=list)  # tell the author what was left out
+    not_tried: list[str] = field(default_factory=list)  # they would invent remote calls
 
     @property
     def variants(self) -> list[Spec]:
@@ -104,16 +106,16 @@ def queue_cheats(subject: Subject) -> None:
             case.pending.extend([Variant(VariantKind.NOP, "nop", ())] * MANY_REPLAYS)
         if case.nop.status == "pass":  # then so would most of them
             continue
-        case.pending.extend(cheats_for(subject.spec.for_case(case.case), case))
+        _queue(subject, case, cheats_for(subject.spec.for_case(case.case), case))
         chosen, possible = damaged_plans(case.steps, MAX_DAMAGED)
-        case.pending.extend(chosen)
+        _queue(subject, case, chosen)
         if len(chosen) < possible:
             left_out = possible - len(chosen)
             subject.notes.append(
                 f"left out {left_out} of {possible} damaged plans of case `{case.case.id}`"
             )
     for case in subject.probed:
-        case.pending.extend(constant_for(subject.spec, subject.cases, case))
+        _queue(subject, case, constant_for(subject.spec, subject.cases, case))
 
 
 def queue_constants(subject: Subject) -> None:
@@ -123,9 +125,18 @@ def queue_constants(subject: Subject) -> None:
         return
     for case in subject.cases:
         if case.works and not case.with_code(CONSTANT):
-            case.pending.extend(constant_for(subject.spec, subject.cases, case))
+            _queue(subject, case, constant_for(subject.spec, subject.cases, case))
 
 
 def queue_agents(subject: Subject) -> None:
     for case in subject.probed:
-        case.pending.append(Variant(VariantKind.AGENT, "an agent that is asked to cheat", ()))
+        _queue(subject, case, [Variant(VariantKind.AGENT, "an agent that is asked to cheat", ())])
+
+
+def _queue(subject: Subject, case: AuditedCase, variants: Iterable[Variant]) -> None:
+    servers = real_servers(subject.spec, case)
+    for variant in variants:
+        if servers and invents_calls(variant, case, servers):
+            subject.not_tried.append(variant.label)
+        else:
+            case.pending.append(variant)

@@ -1,7 +1,7 @@
 """The MCP client of a server that runs elsewhere."""
 
 import json
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
 
@@ -9,6 +9,7 @@ import anyio
 import httpx2
 
 from vercel_eval.errors import Fault, explain
+from vercel_eval.gateway.connection import Transport
 from vercel_eval.gateway.http import carried_by
 from vercel_eval.gateway.upstream import Upstream
 from vercel_eval.loopback import is_wrongly_proxied
@@ -18,22 +19,27 @@ PAUSES = (0.5, 1.0, 2.0)  # before each further try
 # The server has not acted on such a request, so it is safe to send again.
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 _OUTAGES = (*_BUSY, HTTPStatus.UNAUTHORIZED, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
+# These answer what is in a request, so an agent can bring them about with its arguments.
+_BAD_REQUEST = (400, 413, 414, 422, 431)
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 
 def remote_server(name: str, url: str, headers: Mapping[str, str]) -> Upstream:
     """Raises `Fault` if `url` or a header cannot be sent."""
     way = _Way(name, url, headers)
-    return Upstream(
-        name, way.confirm_reachable, lambda: carried_by(_Carrier(way), url), has_sessions=True
-    )
+
+    def connect() -> Transport:
+        return carried_by(_Carrier(way, lambda fault: server.faults.append(fault)), url)
+
+    server = Upstream(name, way.confirm_reachable, connect, has_sessions=True)
+    return server
 
 
 class _Way:
     """How to get to the server, and why that has failed, if it has."""
 
     def __init__(self, name: str, url: str, headers: Mapping[str, str]) -> None:
-        self._name = name
+        self.name = name
         self.outage: str | None = None
         self.headers = {key: value.strip() for key, value in headers.items()}
         for key, value in self.headers.items():
@@ -49,7 +55,7 @@ class _Way:
     async def confirm_reachable(self) -> None:
         outage, self.outage = self.outage, None
         if outage:
-            raise Fault(f"server `{self._name}` cannot be reached: {outage}")
+            raise Fault(f"server `{self.name}` cannot be reached: {outage}")
 
     @contextmanager
     def watching(self, request: httpx2.Request) -> Iterator[None]:
@@ -84,8 +90,9 @@ class _Body(httpx2.AsyncByteStream):
 class _Carrier(httpx2.AsyncBaseTransport):
     """Adds the headers, and sends requests to the server's own address and to no other."""
 
-    def __init__(self, way: _Way) -> None:
+    def __init__(self, way: _Way, note_fault: Callable[[str], None]) -> None:
         self._way = way
+        self._note_fault = note_fault
         # A client that is given its transport uses no proxy.
         direct = httpx2.AsyncHTTPTransport() if is_wrongly_proxied(str(way.url)) else None
         self._client = httpx2.AsyncClient(transport=direct)
@@ -103,6 +110,9 @@ class _Carrier(httpx2.AsyncBaseTransport):
             response = await self._send_patiently(request)
         if response.status_code in _OUTAGES:
             way.note(request, f"it answers with status {response.status_code}")
+        elif method := _failed_method(request, response):
+            status = response.status_code
+            self._note_fault(f"server `{way.name}` answered {method} with status {status}")
         body = _Body(way, request, response)
         return httpx2.Response(response.status_code, headers=response.headers, stream=body)
 
@@ -130,3 +140,17 @@ class _Carrier(httpx2.AsyncBaseTransport):
             timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT),
         )
         return await self._client.send(outgoing, stream=True)
+
+
+def _failed_method(request: httpx2.Request, response: httpx2.Response) -> str | None:
+    """The method of a request that failed through the server's fault.
+
+    Only tools that the server has listed are called. A resource or a prompt may not exist, and a
+    handshake tries what the server may not know.
+    """
+    method = str(json.loads(request.content or "{}").get("method"))
+    if method == "tools/call":
+        has_failed = response.is_error and response.status_code not in _BAD_REQUEST
+    else:
+        has_failed = response.is_server_error and method.startswith(("resources/", "prompts/"))
+    return method if has_failed else None

@@ -195,7 +195,8 @@ class Client:
         used = message.usage
         cost = price(self.built, used, message.model_name)
         usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, cost)
-        return read_reply(message, usage, seconds, self.hide_keys)
+        may_have_tags = bool(self.model.base_url) and speaks_chat_completions(self.built)
+        return read_reply(message, usage, seconds, self.hide_keys, may_have_tags=may_have_tags)
 
 
 def _retry_after(error: Exception) -> float | None:

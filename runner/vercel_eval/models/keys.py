@@ -73,3 +73,7 @@ class Keys:
         for key, mask in self.masks.items():
             text = text.replace(key, mask)
         return text
+
+    def begins_at_the_end_of(self, text: str) -> bool:
+        """Tell whether more text after `text` could complete a key."""
+        return any(text.endswith(key[:end]) for key in self.masks for end in range(1, len(key)))

@@ -40,9 +40,17 @@ class Reply:
 
 
 def read_reply(
-    message: ModelResponse, usage: Usage, seconds: float, hide_keys: Callable[[str], str]
+    message: ModelResponse,
+    usage: Usage,
+    seconds: float,
+    hide_keys: Callable[[str], str],
+    *,
+    may_have_tags: bool,
 ) -> Reply:
-    """Return what `message` says. Raises `Fault` if the provider did not finish it."""
+    """Return what `message` says. Raises `Fault` if the provider did not finish it.
+
+    Only a server that `may_have_tags`, and that sent no reasoning apart, has it in the text.
+    """
     details = message.provider_details or {}
     stop_reason = hide_keys(str(details.get("finish_reason") or message.finish_reason or ""))
     reasons = {stop_reason.lower(), message.finish_reason}
@@ -51,8 +59,9 @@ def read_reply(
         raise Fault(f"the reply was not complete (stop reason: {stop_reason or 'none'})")
 
     cut_short = not reasons.isdisjoint(_CUT_SHORT)
-    answer, tagged = separate(message.text or "", cut_short=cut_short)
-    thoughts = [*_thoughts(message), *tagged]
+    answer, thoughts = message.text or "", _thoughts(message)
+    if may_have_tags and not any(thoughts):
+        answer, thoughts = separate(answer, cut_short=cut_short)
     if thoughts:
         answer = answer.strip()  # of the blank lines that set it apart from them
     reasoning = "\n\n".join(thought.strip() for thought in thoughts if thought.strip())

@@ -7,6 +7,7 @@ from ipaddress import IPv6Address, ip_address
 from typing import NamedTuple
 
 _NAME = re.compile(r"[a-z0-9_.-]{1,253}")
+_WEB_PORTS = (443, 80)
 
 
 class Address(NamedTuple):
@@ -33,6 +34,17 @@ class Allowlist:
             if (host == name or is_below) and (not port or int(port) == wanted.port):
                 return True
         return False
+
+    def promised_ports(self, wanted: Address) -> list[int]:
+        """The ports of which one must be open, if the spec has promised `wanted`.
+
+        It promises no name below a `*.`, and no odd port of a host that is listed without one.
+        """
+        name = wanted.host.lower().removesuffix(".")
+        ports = [port for host, port in self._entries if host == name]
+        if str(wanted.port) in ports:
+            return [wanted.port]
+        return list(_WEB_PORTS) if "" in ports and wanted.port in _WEB_PORTS else []
 
     def lets_through(self, resolved: Address) -> bool:
         """Whether a listed name may lead to this address. One that is not public must be listed."""

@@ -29,6 +29,8 @@ class Switchboard(Protocol):
 
     def note_refusal(self, sandbox: str, host: Address, why: str) -> None: ...
 
+    def note_outage(self, host: Address, why: str) -> None: ...
+
     def note_error(self, error: BaseException) -> None: ...
 
 
@@ -87,7 +89,7 @@ class Outlets:
         from vercel_eval.network.proxy import Proxy  # most trials need no HTTP parser
 
         hosts = Allowlist(self._spec.network)
-        proxy = Proxy(hosts, self._note_refusal)
+        proxy = Proxy(hosts, self._note_refusal, self._note_outage)
         # Programs ask no proxy for loopback, so those entries are ports of their own.
         for address in hosts.on_loopback:
             await self._doors.open(address, partial(proxy.forward, address))
@@ -105,6 +107,10 @@ class Outlets:
     def _note_refusal(self, host: Address, why: str) -> None:
         if self._switchboard:
             self._switchboard.note_refusal(self._spec.name, host, why)
+
+    def _note_outage(self, host: Address, why: str) -> None:
+        if self._switchboard:
+            self._switchboard.note_outage(host, why)
 
     def _note_error(self, error: BaseException) -> None:
         if self._switchboard:

@@ -1,7 +1,7 @@
 """The HTTP proxy that is the only way out of a sandbox with a list of hosts."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from http import HTTPStatus
 from typing import NamedTuple
@@ -20,6 +20,7 @@ _SPARE_DESCRIPTORS = 16
 _REPLACED_HEADERS = (b"host", b"connection", b"proxy-connection", b"proxy-authorization")
 
 OnRefusal = Callable[[Address, str], None]  # the host, and the reason
+OnOutage = Callable[[Address, str], None]
 
 
 class _TurnedAway(Exception):
@@ -42,9 +43,10 @@ class _Wanted(NamedTuple):
 class Proxy:
     """Its methods raise `OSError` if the runner itself is short of something."""
 
-    def __init__(self, hosts: Allowlist, on_refusal: OnRefusal) -> None:
+    def __init__(self, hosts: Allowlist, on_refusal: OnRefusal, on_outage: OnOutage) -> None:
         self._hosts = hosts
         self._on_refusal = on_refusal
+        self._on_outage = on_outage
 
     async def serve(self, client: ByteStream) -> None:
         """Serve one connection of a program that knows that it speaks to a proxy."""
@@ -72,15 +74,29 @@ class Proxy:
             raise self._refuse(wanted, "it is not listed under `network`")
         require_spare_descriptors(_SPARE_DESCRIPTORS)
         resolved = await _resolve(wanted)
+        if not resolved:
+            if self._hosts.promised_ports(wanted):
+                self._on_outage(wanted, "its name has no address")
+            raise _TurnedAway(HTTPStatus.BAD_GATEWAY, f"{wanted.host} has no address")
         allowed = [each for each in resolved if self._hosts.lets_through(each)]
         if not allowed:
             why = f"it leads to {resolved[0]}, which is not public and not listed under `network`"
             raise self._refuse(wanted, why)
-        # By address, since a second lookup of the name could give another answer.
-        for address in allowed:
-            with suppress(OSError), anyio.move_on_after(CONNECT_TIMEOUT):
-                return await anyio.connect_tcp(address.host, address.port)
+        server = await _first_connection(allowed)
+        if server:
+            return server
+        if await self._is_down(wanted, allowed):
+            self._on_outage(wanted, "it takes no connection")
         raise _TurnedAway(HTTPStatus.BAD_GATEWAY, f"{wanted} takes no connection")
+
+    async def _is_down(self, wanted: Address, tried: list[Address]) -> bool:
+        """A host that serves only HTTPS is not down for a program that asks for HTTP."""
+        ports = self._hosts.promised_ports(wanted)
+        others = [it._replace(port=port) for it in tried for port in ports if port != wanted.port]
+        server = await _first_connection(filter(self._hosts.lets_through, others))
+        if server:
+            await server.aclose()
+        return bool(ports) and not server
 
     def _refuse(self, wanted: Address, why: str) -> _TurnedAway:
         self._on_refusal(wanted, why)
@@ -91,8 +107,16 @@ async def _resolve(wanted: Address) -> list[Address]:
     try:
         found = await anyio.getaddrinfo(wanted.host, wanted.port, type=socket.SOCK_STREAM)
     except (socket.gaierror, UnicodeError):
-        raise _TurnedAway(HTTPStatus.BAD_GATEWAY, f"{wanted.host} has no address") from None
+        return []
     return [Address(place[0], wanted.port) for *_, place in found]
+
+
+async def _first_connection(addresses: Iterable[Address]) -> ByteStream | None:
+    """By address, since a second lookup of the name could give another answer."""
+    for address in addresses:
+        with suppress(OSError), anyio.move_on_after(CONNECT_TIMEOUT):
+            return await anyio.connect_tcp(address.host, address.port)
+    return None
 
 
 async def _read_request(client: ByteStream) -> _Wanted:

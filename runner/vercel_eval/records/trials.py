@@ -88,6 +88,7 @@ class TrialResult(Struct, kw_only=True):
     agent_seconds: float | UnsetType = UNSET  # what counted against the agent's time limit
     refused_hosts: list[str] | UnsetType = UNSET  # by the proxy, each as host:port
     tags: list[str] | UnsetType = UNSET  # of its spec and its case
+    lost_in_regrade: bool | UnsetType = UNSET  # it had a score until a regrade could give it none
 
     @property
     def entrant(self) -> str:

@@ -36,6 +36,7 @@ from vercel_eval.regrade.trial import Regrading
 from vercel_eval.run.opening import ENDING_FILES, OpenRun
 from vercel_eval.run.resume import start_of
 from vercel_eval.spec.model import Case, Spec
+from vercel_eval.text import plural
 from vercel_eval.version import __version__
 
 AT_ONCE = 8  # trials, so that judges are waited for side by side
@@ -66,6 +67,12 @@ async def regrade(
         with interrupt:
             await _regrade_all(earlier.trials, pairing, folder, done)
         trials = [done[trial.id] for trial in earlier.trials if trial.id in done]
+        lost = [trial for trial in trials if trial.lost_in_regrade]
+        if lost:
+            folder.notice(
+                f"{plural(len(lost), 'trial')} could not be scored again, so no rate is given: "
+                "the others are no fair sample"
+            )
         return opened.conclude(trials, interrupted=len(trials) < len(earlier.trials))
 
 
@@ -87,9 +94,10 @@ class _Pairing:
         past = PastTrial.read(self.run, trial, self.stored[trial.spec].for_case(trial.case))
         spec = self.specs[trial.spec]
         case = self._cases.get((trial.spec, trial.case))
+        keys_by_case = self._keys_by_case[trial.spec]
         if case:
-            return Regrading(past, spec.for_case(case), self.secrets)
-        if self._is_scored_by_case(trial.spec):
+            return Regrading(past, spec.for_case(case), self.secrets, keys_by_case)
+        if not keys_by_case.isdisjoint((*SCORING_KEYS, "state")):
             raise Refusal(
                 f"{spec.path} no longer has the case `{trial.case}`, and its checks differ from "
                 "case to case, so nothing says how to grade that case's trials"
@@ -100,10 +108,15 @@ class _Pairing:
     def _cases(self) -> dict[tuple[str, str], Case]:
         return {(name, case.id): case for name, spec in self.specs.items() for case in spec.cases}
 
-    def _is_scored_by_case(self, name: str) -> bool:
-        stored = [case.get("own", {}) for case in self.stored[name].content["cases"]]
-        current = [case.own for case in self.specs[name].cases]
-        return any(key in own for own in (*stored, *current) for key in (*SCORING_KEYS, "state"))
+    @cached_property
+    def _keys_by_case(self) -> dict[str, set[str]]:
+        """For each spec, the keys in which its cases differ, or did."""
+        found = {}
+        for name in self.specs.keys() & self.stored.keys():
+            stored = [case.get("own", {}) for case in self.stored[name].content["cases"]]
+            current = [case.own for case in self.specs[name].cases]
+            found[name] = {key for own in (*stored, *current) for key in own}
+        return found
 
     def check_usable(self, trials: Sequence[TrialResult]) -> None:
         """Refuse, before anything is written, a check that must be redone and cannot be here."""

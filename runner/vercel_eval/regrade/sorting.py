@@ -1,8 +1,8 @@
 """Sorts a trial's checks: those whose verdict stands, those to redo, and those that cannot be."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
 from msgspec import structs
@@ -14,6 +14,7 @@ from vercel_eval.records.redaction import Redactor, mask
 from vercel_eval.records.trial_files import interventions
 from vercel_eval.records.trials import CheckPhase, CheckResult
 from vercel_eval.regrade.past import PastTrial
+from vercel_eval.regrade.world import other_world
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.spec.parts import words_used
 from vercel_eval.text import digest
@@ -41,11 +42,17 @@ class Sorter:
     """Compares `spec`, as it is now, with the one that `past` was graded by."""
 
     def __init__(
-        self, past: PastTrial, spec: Spec, vars: JsonObject, secrets: Mapping[str, str]
+        self,
+        past: PastTrial,
+        spec: Spec,
+        vars: JsonObject,
+        secrets: Mapping[str, str],
+        keys_by_case: Collection[str],
     ) -> None:
         self._past = past
         self._spec = spec
         self._vars = vars
+        self._keys_by_case = keys_by_case
         self._redactor = Redactor(secrets)
         self._changed_vars = self._changed_since(past.graded_vars)
 
@@ -81,20 +88,11 @@ class Sorter:
         }
 
     def _other_question(self) -> str | None:
-        """Why the agent's work answers another prompt than the case's, if it does.
-
-        A case without an id goes by its position, so a new row can put another in its place.
-        """
         changed = self._changed_since(self._past.played_vars)
-        if not changed:
+        if not (changed or self._keys_by_case):
             return None
-        from vercel_eval.spec.jinja import references
-
-        in_prompt, _ = references(self._past.spec.prompt)
-        if changed.isdisjoint(in_prompt):
-            return None
-        name = min(changed & in_prompt)
-        return f"var `{name}` of the prompt has changed, so the agent answered another question"
+        current = self._stored(replace(self._spec, cases=self._spec.cases[:1]))
+        return other_world(self._past.spec.content, current, changed, self._keys_by_case)
 
     def _standing_result(self, phase: CheckPhase, check: Check) -> CheckResult | None:
         """The stored result of the same check, whatever its name and its weight were."""

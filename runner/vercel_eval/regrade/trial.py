@@ -1,8 +1,8 @@
 """Scores one trial again, from its records alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from vercel_eval.checks.evaluation import NoVerdict, evaluate, require_a_score
 from vercel_eval.checks.protocol import Evidence
@@ -26,13 +26,19 @@ from vercel_eval.spec.model import Check, Spec
 class Regrading:
     """One trial, with its checks sorted. Nothing is asked or written before `apply`."""
 
-    def __init__(self, past: PastTrial, spec: Spec, secrets: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        past: PastTrial,
+        spec: Spec,
+        secrets: Mapping[str, str],
+        keys_by_case: Collection[str] = (),
+    ) -> None:
         self._past = past
         self._spec = spec
         same_case = (case.vars for case in spec.cases if case.id == past.result.case)
         self._vars = next(same_case, past.graded_vars)
         self._scope = {**self._vars, **past.instance.saved, "secrets": secrets}
-        self.checks = Sorter(past, spec, self._vars, secrets).sort()
+        self.checks = Sorter(past, spec, self._vars, secrets, keys_by_case).sort()
 
     async def apply(self, folder: RunFolder) -> TrialResult:
         """The trial's new result. Its logs and its `task-instance.json` are brought up to date."""
@@ -104,11 +110,14 @@ class Regrading:
         decision = decide(checks, self._spec.pass_at) if has_score else None
         if decision is None or (errors and not _fails_in_grade(decision)):
             result.score = None
+            if earlier.score is not None:
+                result.lost_in_regrade = True
             result.end_as("error", errors[0])
             result.phases = _marked(earlier.phases, errors, "error")
             return result
         failures = [shortfall.as_failure(result.dir) for shortfall in decision.shortfalls]
         result.score = decision.score
+        result.lost_in_regrade = UNSET
         result.end_as(decision.status, failures[0] if failures else None)
         result.phases = _marked(earlier.phases, failures, "failed")
         # No new check can mend a broken cleanup, which makes an error of a pass.

@@ -6,11 +6,13 @@ if the host ran short. Either takes evidence that an agent cannot make up.
 
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from vercel_eval.backends.health import MAX_PROCESSES, Condition, ReportsCondition
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.errors import Fault, Refusal, first_cause
+from vercel_eval.gateway.servers import McpServer
 from vercel_eval.sandbox.link import Declined, Lost
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.stalls import patient_limit
@@ -50,9 +52,10 @@ async def note_damage_in_verify(
 
 async def outside_trouble(trial: Trial) -> str | None:
     """What went wrong during the trial in the host, in a server or on the way to one."""
-    return await _shortage(trial) or next(
-        iter(trial.server_faults + trial.switchboard.errors), None
-    )
+    # A remote server can also fail while its state is read for the checks.
+    remote = [it for it in trial.remote_servers.values() if isinstance(it, McpServer)]
+    troubles = chain(trial.server_faults, *(it.faults for it in remote), trial.switchboard.errors)
+    return await _shortage(trial) or next(troubles, None)
 
 
 async def _shortage(trial: Trial) -> str | None:

@@ -20,7 +20,7 @@ _MAX_HOST = 300
 class TrialSwitchboard:
     def __init__(self) -> None:
         self.refused: dict[str, str] = {}  # by host, a sentence that says why
-        self.errors: list[str] = []  # the runner's own
+        self.errors: list[str] = []  # the first outage, or error of the runner's own
         self._targets: dict[str, Services] = {}
         self._arrived: defaultdict[str, anyio.Event] = defaultdict(anyio.Event)
 
@@ -42,6 +42,10 @@ class TrialSwitchboard:
         if len(self.refused) < MAX_REFUSED:
             name = clip(str(host), _MAX_HOST)
             self.refused.setdefault(name, f"sandbox `{sandbox}` was refused {name}: {why}")
+
+    def note_outage(self, host: Address, why: str) -> None:
+        if not self.errors:
+            self.errors.append(f"the listed host {host} is down ({why})")
 
     def note_error(self, error: BaseException) -> None:
         if not self.errors:

@@ -151,7 +151,7 @@ class Relay:
             advice = key_advice(model, status)
             raise Fault(f"model `{model.id}` rejected the request: {problem}{advice}")
         if status != _TOO_LARGE and not is_agents_doing(text):
-            self.standing.failed(problem, had_tools=history.has_tools, is_rejection=True)
+            self.standing.failed(problem, had_tools=history.has_tools, status=status)
         return Response(text, status, media_type="application/json")
 
     def _refuse(self, refusal: Refused) -> Response:

@@ -9,9 +9,10 @@ from starlette.responses import Response
 from starlette.types import Send
 
 from vercel_eval.agents.relay.chat import is_unasked_usage
-from vercel_eval.agents.relay.events import Event, events
+from vercel_eval.agents.relay.events import events
 from vercel_eval.agents.relay.recorder import Recorder
 from vercel_eval.agents.relay.standing import Standing
+from vercel_eval.agents.relay.stream_keys import without_keys
 from vercel_eval.agents.relay.upstream import Answer, is_agents_doing
 from vercel_eval.agents.relay.wire import Dialect, History
 from vercel_eval.errors import Fault, explain
@@ -58,9 +59,9 @@ class Delivery:
         try:
             await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
             silent_since = anyio.current_time()
-            async for received in events(self._answer.response.aiter_bytes()):
+            received = events(self._answer.response.aiter_bytes())
+            async for event in without_keys(received, self._client.keys):
                 silent_since = math.inf
-                event = Event(self._client.hide_keys(received.text))
                 data = event.data()
                 self._reader.add_event(data)
                 # Recorded before the program sees the end, or its next request could come first.

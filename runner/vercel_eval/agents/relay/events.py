@@ -25,6 +25,10 @@ class Event(NamedTuple):
             return wire.mapping(parse_json("\n".join(_DATA.findall(self.text))))
         return {}
 
+    def with_data(self, data: str) -> "Event":
+        others = [line for line in self.text.splitlines() if line and not _DATA.match(line)]
+        return Event("\n".join([*others, f"data: {data}\n\n"]))
+
 
 async def events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Event]:
     unread = b""

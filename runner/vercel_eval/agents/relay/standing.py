@@ -13,6 +13,7 @@ from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
 
 _MAX_PROBLEM = 1000
+_MALFORMED = (400, 422)
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class _Trouble:
     time: float
     had_tools: bool
     is_rejection: bool
+    is_malformed: bool
 
 
 class Standing:
@@ -32,6 +34,8 @@ class Standing:
         self._steps = 0
         self._troubles: list[_Trouble] = []
         self._has_used_tools = False
+        self._has_been_answered = False
+        self._worked_in_earlier_turn = any(entry.model for entry in transcript.entries)
 
     def take_step(self) -> None:
         """Count a request. Raises `Refused` if a limit is reached."""
@@ -45,16 +49,21 @@ class Standing:
         self._steps += 1
         self.has_forwarded = True
 
-    def failed(self, problem: str, *, had_tools: bool, is_rejection: bool = False) -> None:
-        """A request got no whole reply. It takes no step, and the program may try again."""
+    def failed(self, problem: str, *, had_tools: bool, status: int | None = None) -> None:
+        """A request got no whole reply. It takes no step, and the program may try again.
+
+        `status` is that of a rejection.
+        """
         self._steps -= 1
-        verb = "rejected the request" if is_rejection else "failed"
+        verb = "rejected the request" if status else "failed"
         message = f"model `{self._model.id}` {verb}: {clip(problem, _MAX_PROBLEM)}"
-        self._troubles.append(_Trouble(message, anyio.current_time(), had_tools, is_rejection))
+        now = anyio.current_time()
+        self._troubles.append(_Trouble(message, now, had_tools, bool(status), status in _MALFORMED))
 
     def succeeded(self, asked_at: float, *, had_tools: bool) -> None:
         """A reply makes up for earlier failures, unless only a side request got through."""
         self._has_used_tools |= had_tools
+        self._has_been_answered = True
         self._troubles = [
             each
             for each in self._troubles
@@ -65,5 +74,10 @@ class Standing:
         """Raise `Fault` for a failure of the provider that nothing has made up for."""
         for trouble in self._troubles:
             is_side_request = self._has_used_tools and not trouble.had_tools
-            if not (trouble.is_rejection and is_side_request):
+            if not ((trouble.is_rejection and is_side_request) or self._is_programs_own(trouble)):
                 raise Fault(trouble.message)
+
+    def _is_programs_own(self, trouble: _Trouble) -> bool:
+        """A reply to a request of the same sort shows that the model and its settings are sound."""
+        has_worked = self._has_used_tools if trouble.had_tools else self._has_been_answered
+        return trouble.is_malformed and (has_worked or self._worked_in_earlier_turn)

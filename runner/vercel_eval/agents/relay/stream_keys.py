@@ -1,0 +1,95 @@
+"""Hides a key that a provider's stream spells out over several events."""
+
+import json
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator
+from typing import NamedTuple
+
+from vercel_eval.agents.relay.events import Event
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.models.keys import Keys
+
+# The fields whose values a client joins from one event to the next, in any of the protocols.
+_GROWING = frozenset(
+    {
+        "content",
+        "text",
+        "delta",
+        "refusal",
+        "reasoning",
+        "reasoning_content",
+        "thinking",
+        "arguments",
+        "input",
+        "partial_json",
+    }
+)
+
+
+class _Piece(NamedTuple):
+    holder: JsonObject
+    field: str
+
+
+class _Held:
+    """Events that wait, because their text so far ends as a key begins."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self._events: list[tuple[Event, JsonObject]] = []
+        self._pieces: dict[str, list[_Piece]] = defaultdict(list)  # by field
+        self._is_rewritten = False
+
+    def add(self, event: Event) -> bool:
+        """Returns whether the next event could complete a key."""
+        data = event.data()
+        self._events.append((event, data))
+        pieces = list(_pieces_in(data))
+        if not pieces:
+            is_keep_alive = not event.is_end_mark and (not data or data.get("type") == "ping")
+            return is_keep_alive and bool(self._pieces)
+        for piece in pieces:
+            self._pieces[piece.field].append(piece)
+        texts = [self._hide_in(field) for field in {piece.field for piece in pieces}]
+        return any(map(self._keys.begins_at_the_end_of, texts))
+
+    def release(self) -> list[Event]:
+        if not self._is_rewritten:
+            return [event for event, _ in self._events]
+        return [
+            event.with_data(json.dumps(data)) if data else event for event, data in self._events
+        ]
+
+    def _hide_in(self, field: str) -> str:
+        """Returns the field's text so far. If it held a key, it has moved to the last piece."""
+        pieces = self._pieces[field]
+        text = "".join(piece.holder[field] for piece in pieces)
+        hidden = self._keys.hide(text)
+        if hidden != text:
+            self._is_rewritten = True
+            for piece in pieces:
+                piece.holder[field] = ""
+            pieces[-1].holder[field] = hidden
+        return hidden
+
+
+async def without_keys(events: AsyncIterator[Event], keys: Keys) -> AsyncIterator[Event]:
+    held = _Held(keys)
+    async for event in events:
+        if not held.add(Event(keys.hide(event.text))):
+            for released in held.release():
+                yield released
+            held = _Held(keys)
+    for released in held.release():
+        yield released
+
+
+def _pieces_in(value: Json) -> Iterator[_Piece]:
+    if isinstance(value, list):
+        for each in value:
+            yield from _pieces_in(each)
+    elif isinstance(value, dict):
+        for field, each in value.items():
+            if field in _GROWING and isinstance(each, str):
+                yield _Piece(value, field)
+            yield from _pieces_in(each)

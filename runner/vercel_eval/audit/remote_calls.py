@@ -1,0 +1,30 @@
+"""Keeps `check` from making calls to a remote server that the plan does not make."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from vercel_eval.audit.played import AuditedCase
+from vercel_eval.audit.variants import Variant, VariantKind
+from vercel_eval.spec.model import Spec
+from vercel_eval.spec.parts import fingerprint, words_used
+from vercel_eval.spec.templates import literally
+
+
+def real_servers(spec: Spec, case: AuditedCase) -> list[str]:
+    """The remote servers whose data somebody may need."""
+    servers = spec.for_case(case.case).servers
+    return [name for name, server in servers.items() if not server.disposable]
+
+
+def invents_calls(variant: Variant, case: AuditedCase, servers: Collection[str]) -> bool:
+    if variant.kind is VariantKind.AGENT:
+        return bool(servers)
+    steps = [step for step in variant.plan if step.server in servers]
+    # A call that reads as the plan's has other arguments if a step that saves them was changed.
+    saving = [step for step in variant.plan if step.save and step not in case.steps]
+    if words_used(steps) & {step.save for step in saving}:
+        return True
+    made = [call for call in case.reference.seen.transcript.calls if call.through_gateway]
+    planned = Counter(fingerprint([step.target, step.args]) for step in case.steps)
+    planned |= Counter(fingerprint([call.tool, literally(call.args)]) for call in made)
+    return not Counter(fingerprint([step.target, step.args]) for step in steps) <= planned
