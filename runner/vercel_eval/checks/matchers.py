@@ -21,7 +21,7 @@ from vercel_eval.checks.strictness import (
 )
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import ABSENT, Absent, amount, fingerprint, set_fields
-from vercel_eval.spec.templates import is_template, render
+from vercel_eval.spec.templates import TemplateError, is_template, render
 from vercel_eval.text import brief
 
 MATCHERS = ("equals", "contains", "not_contains", "matches", "schema", "min", "max")
@@ -32,6 +32,7 @@ MODIFIERS = {
     "ignore_case": ("equals", "contains", "not_contains", "matches"),
     "tolerance": ("equals", "contains", "not_contains"),
 }
+_NOTHING_TO_EXPECT = "so the check has nothing to go by"
 _NEGATION = re.compile(r"\(\?<?!|\[:?\^|\\P|\\p\{\^")
 
 
@@ -72,6 +73,10 @@ class Matchers:
 
     def rendered(self, scope: Mapping[str, Json]) -> Self:
         values = {name: render(value, scope) for name, value in self.given().items()}
+        for name, value in self.given().items():
+            for written in value if name in LIST_MATCHERS and isinstance(value, list) else [value]:
+                if isinstance(written, str) and render(written, scope) is None:
+                    raise TemplateError(f"{brief(written, 60)} gives null, {_NOTHING_TO_EXPECT}")
         for name in LIST_MATCHERS:
             if name in values and not isinstance(values[name], list):
                 values[name] = [values[name]]
@@ -159,6 +164,15 @@ def _only_loosens(old: str, new: str) -> bool:
     if new in (without_start, *unanchored) or (new == f"(?i){old}" and not _NEGATION.search(old)):
         return True
     return new.startswith(f"{old}|") or (new.endswith(f"|{old}") and not new.endswith(f"\\|{old}"))
+
+
+def gap_in(expected: Json) -> str | None:
+    """Why what a template gave for a case stands for a missing value, if it does."""
+    if expected is None:
+        return f"the expected value is null, {_NOTHING_TO_EXPECT}"
+    if isinstance(expected, str) and not expected.strip():
+        return f"the expected value is empty, {_NOTHING_TO_EXPECT}"
+    return None
 
 
 def mistake_in(name: str, expected: Json) -> str | None:

@@ -12,6 +12,7 @@ from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.work import is_on_the_loop, leave_the_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.cells import NumberCell
 from vercel_eval.spec.parts import walk
 from vercel_eval.spec.scalars import scalar
 from vercel_eval.text import as_text, brief, is_number
@@ -62,6 +63,8 @@ def _refuse_mistakes(given: JsonObject) -> None:
 
 def _objection_of(name: str, expected: Json, found: Json, leeway: Leeway) -> str | None:
     match name:
+        case "equals" if isinstance(expected, NumberCell) and expected == found:
+            return None  # with its thousands grouped, it spells no number in an answer
         case "equals":
             return _equals(_as_meant(expected, leeway), found, leeway)
         case "contains":
@@ -77,6 +80,8 @@ def _objection_of(name: str, expected: Json, found: Json, leeway: Leeway) -> str
 
 def _as_meant(expected: Json, leeway: Leeway) -> Json:
     """Under a tolerance, the number that `expected` spells. Datasets often give one as text."""
+    if isinstance(expected, NumberCell):
+        return scalar(str(expected.number))
     if not leeway.tolerance or not isinstance(expected, str):
         return expected
     number = scalar(expected.strip())

@@ -7,6 +7,7 @@ from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 
 from vercel_eval.json_types import Json
+from vercel_eval.spec.cells import NumberCell
 from vercel_eval.spec.scalars import scalar
 from vercel_eval.text import is_number, parse_json
 
@@ -42,6 +43,8 @@ def exact(number: float) -> Exact:
 
 def number_of(value: Json) -> Exact | None:
     """The number that `value` is, or that all of its text spells. None if there is none."""
+    if isinstance(value, NumberCell):
+        return value.number
     if isinstance(value, str):
         text = value.strip()
         if _DECIMAL.fullmatch(text):

@@ -3,7 +3,14 @@
 from collections.abc import Collection
 from functools import partial
 
-from vercel_eval.checks.matchers import LIST_MATCHERS, MATCHERS, MODIFIERS, Matchers, mistake_in
+from vercel_eval.checks.matchers import (
+    LIST_MATCHERS,
+    MATCHERS,
+    MODIFIERS,
+    Matchers,
+    gap_in,
+    mistake_in,
+)
 from vercel_eval.checks.numbers import number_of
 from vercel_eval.json_types import Json
 from vercel_eval.spec.declarations import Declarations
@@ -17,7 +24,7 @@ def read_matchers(place: Field, declared: Declarations) -> Matchers:
     given = {name: place[name].value for name in MATCHERS if name in place}
     for name in given:
         declared.names.rendered(place[name])
-        declared.names.try_each_case(place[name], partial(mistake_in, name))
+        declared.names.try_each_case(place[name], partial(_mistake_in_case, name, given[name]))
         if name in LIST_MATCHERS:
             given[name] = _items(place[name], name)
         elif name in ("min", "max"):
@@ -30,6 +37,14 @@ def read_matchers(place: Field, declared: Declarations) -> Matchers:
     for name in modifiers:
         _check_modifier(place, name)
     return Matchers(**given, **modifiers)
+
+
+def _mistake_in_case(name: str, written: Json, expected: Json) -> str | None:
+    """A null or an empty text that the spec itself writes is meant."""
+    values = [expected]
+    if name in LIST_MATCHERS and isinstance(expected, list):
+        values = [each for each in expected if not (isinstance(written, list) and each in written)]
+    return mistake_in(name, expected) or next(filter(None, map(gap_in, values)), None)
 
 
 def _check_modifier(place: Field, name: str) -> None:

@@ -83,10 +83,14 @@ def backend_options(command: Callable[..., int]) -> Callable[..., int]:
 def _pairs(
     context: click.Context, parameter: click.Parameter, values: Sequence[str]
 ) -> dict[str, str]:
-    for value in values:
-        if "=" not in value:
-            raise click.BadParameter(f"write NAME=VALUE, not {value!r}")
-    return dict(value.split("=", 1) for value in values)
+    pairs: dict[str, str] = {}
+    for pair in values:
+        name, sign, value = pair.partition("=")
+        if not sign:
+            raise click.BadParameter(f"write NAME=VALUE, not {pair!r}")
+        if pairs.setdefault(name, value) != value:
+            raise click.BadParameter(f"`{name}` is given twice, and a run can have only one value")
+    return pairs
 
 
 var_option = click.option(

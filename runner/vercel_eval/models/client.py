@@ -195,7 +195,7 @@ class Client:
         used = message.usage
         cost = price(self.built, used, message.model_name)
         usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, cost)
-        may_have_tags = bool(self.model.base_url) and speaks_chat_completions(self.built)
+        may_have_tags = bool(self.model.base_url) and _speaks_chat(self.built)
         return read_reply(message, usage, seconds, self.hide_keys, may_have_tags=may_have_tags)
 
 
@@ -224,6 +224,14 @@ async def connect(
         await stack.enter_async_context(built)
         settings = request_settings(model, built, cache=cache)
         yield Client(model, built, settings, keys_of(model, secrets, built))
+
+
+def _speaks_chat(built: models.Model) -> bool:
+    if built.system == "anthropic":  # its models do without OpenAI's SDK, which is slow to load
+        return False
+    from pydantic_ai.models.openai import OpenAIResponsesModel
+
+    return not isinstance(built, OpenAIResponsesModel)
 
 
 def _goes_direct(model: Model) -> bool:

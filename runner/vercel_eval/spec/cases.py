@@ -1,7 +1,8 @@
 """Reads a spec's cases: the values that its vars take in each, and what else each brings."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,16 +10,21 @@ from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.case_files import Row, read_rows
 from vercel_eval.spec.case_folders import read_folders
-from vercel_eval.spec.document import Document, Excerpt
+from vercel_eval.spec.cells import read_cell, refuse_if_ambiguous
+from vercel_eval.spec.document import Document, Excerpt, read_text
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.model import Case
+from vercel_eval.spec.parts import words_used
 from vercel_eval.spec.pieces import Piece
 from vercel_eval.spec.read_checks import looks_like_checks
+from vercel_eval.spec.sheets import plain_name
 from vercel_eval.spec.vars import convert, overridden
 from vercel_eval.text import as_text, brief, suggest
 
 _STARTS_LIKE_CHECKS = re.compile(r"\s*(\[\s*)?(\{|- )")
 _MEANT_FOR_CHECKS = ("check", "checks", "scoring", "verify")
+_COLUMNS_WITH_A_MEANING = ("id", "plan", "checks")
+_PROSE = ("prompt", "system", "rubric")
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ def read_cases(root: Field, spec: Piece, overrides: Mapping[str, Json]) -> list[
     """
     place = root["cases"]
     try:
-        rows = _rows(place, spec)
+        rows = _rows(root, spec)
     except SpecError as error:
         root.notes.problems += error.problems
         rows = []
@@ -49,25 +55,42 @@ def read_cases(root: Field, spec: Piece, overrides: Mapping[str, Json]) -> list[
     return [DraftCase(Case(at=root.at, id="default", vars=values))]
 
 
-def _rows(place: Field, spec: Piece) -> list[Row]:
+def _rows(root: Field, spec: Piece) -> list[Row]:
+    place = root["cases"]
     if isinstance(place.value, list):
         listed = spec.find("cases")
         pieces = dict(enumerate(listed.items if listed else ()))
         return [Row(each.value, each.at, piece=pieces.get(int(each.where[-1]))) for each in place]
     if isinstance(place.value, str):
-        return _rows_in_file(place)
+        return _rows_in_file(place, root)
     kind = place.kind("`cases`", ("from", "folders")) if place.value is not None else ""
     if kind == "from":
-        return _with_ids(_rows_in_file(place["from"]), place["id"])
+        return _with_ids(_rows_in_file(place["from"], root), place["id"])
     if kind == "folders" and "id" in place:
         place["id"].error("`id` goes with `from`", "a folder's name is its case's id")
     return _mappings(read_folders(place["folders"])) if kind == "folders" else []
 
 
-def _rows_in_file(place: Field) -> list[Row]:
+def _rows_in_file(place: Field, root: Field) -> list[Row]:
     if not place.source().files:
         return []
-    return _mappings(read_rows(place.writer.parent / place.value))
+    names = {*_COLUMNS_WITH_A_MEANING, *root["vars"].get({}), *_names_in_templates(root)}
+    if root["cases"]["id"].value:
+        names.add(root["cases"]["id"].value)
+    return _mappings(read_rows(place.writer.parent / place.value, names))
+
+
+def _names_in_templates(place: Field) -> Iterator[str]:
+    """Every word that a template at or below `place` has, or a file of prose that it names."""
+    if isinstance(place.value, str):
+        yield from words_used(place.value)
+    for entry in place:
+        yield from _names_in_templates(entry)
+    for key, entry in place.items():
+        yield from _names_in_templates(entry)
+        if key in _PROSE and isinstance(entry["from"].value, str):
+            with suppress(SpecError):  # its path may depend on the case
+                yield from words_used(read_text(entry["from"].writer.parent / entry["from"].value))
 
 
 def _mappings(rows: list[Row]) -> list[Row]:
@@ -83,6 +106,8 @@ def _with_ids(rows: list[Row], place: Field) -> list[Row]:
     column = place.value
     if column is None:
         return rows
+    if rows and rows[0].separator and not column.isidentifier():
+        column = plain_name(column)
     place.notes.used.add(column)
     for row in rows:
         if row.values.get(column) is None:
@@ -151,7 +176,7 @@ def _part(row: Row, key: str, writer: Path) -> Piece | None:
         return None
     if row.piece:
         return row.piece.find(key)
-    if isinstance(value, str) and (row.is_text or key == "checks"):
+    if isinstance(value, str) and (row.separator or key == "checks"):
         value = Document(f"{row.at.file} (the {key} on line {row.at.line})", value).data
     return None if value is None else Piece.of(Excerpt(value, row.at, writer))
 
@@ -181,8 +206,12 @@ def _values(row: Row, id: str, root: Field, *, converts_numbers: bool) -> JsonOb
 
 
 def _typed(value: Json, default: Json, row: Row, converts_numbers: bool) -> Json:
-    """A cell is always text. Other files of cases often have their numbers in quotes."""
+    """Raises ValueError. Other files of cases than sheets often have their numbers in quotes."""
+    if row.separator and not isinstance(default, str):
+        refuse_if_ambiguous(value, row.separator)
+    if row.separator and default is None:
+        return read_cell(value, row.separator)
     is_quoted_number = isinstance(value, str) and isinstance(default, int | float)
-    if row.is_text or (is_quoted_number and converts_numbers):
+    if row.separator or (is_quoted_number and converts_numbers):
         return convert(value, default)
     return value

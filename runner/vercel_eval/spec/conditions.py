@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from vercel_eval.json_types import Json
+from vercel_eval.spec.cells import NumberCell
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.names import Names
 from vercel_eval.spec.scalars import scalar
-from vercel_eval.spec.templates import TemplateError
-from vercel_eval.text import brief
+from vercel_eval.spec.templates import TemplateError, Watcher, evaluate
+from vercel_eval.text import brief, is_number
 
 # To a template these are true, as all text is, and their author means false.
 _MISLEADING = ("false", "no", "off", "null", "none", "[]", "{}")
@@ -32,14 +33,7 @@ def holds(when: str | None, scope: Mapping[str, Json]) -> bool:
     """Whether a step or a check with this `when` is on. Raises `TemplateError`."""
     if when is None:
         return True
-    from vercel_eval.spec.jinja import watched
-
-    try:
-        return bool(_tested(watched(when, _tested, _compared)(scope)))
-    except TemplateError:
-        raise
-    except Exception as error:  # a template can raise whatever Python can
-        raise TemplateError(f"cannot render {when[:100]!r}: {error}") from None
+    return bool(_tested(evaluate(when, scope, Watcher(_tested, _compared))))
 
 
 def _tested(value: Any) -> Any:
@@ -62,12 +56,18 @@ def _compared(left: Any, right: Any, operator: str) -> bool:
     if not is_found:
         others = right if is_search and isinstance(right, list | tuple | dict) else [right]
         for other in others:
-            if _spells(left, other) or _spells(other, left):
+            if _is_cell_of(left, other) or _is_cell_of(other, left):
+                is_found = True
+            elif _spells(left, other) or _spells(other, left):
                 raise TemplateError(
                     f"`when` compares {brief(left)} with {brief(other)}, and text equals no number "
                     f"or boolean: convert one of them, or {_GIVE_A_TYPE}"
                 )
     return bool(is_found) == (operator in ("eq", "in"))
+
+
+def _is_cell_of(cell: Any, number: Any) -> bool:
+    return isinstance(cell, NumberCell) and is_number(number) and cell <= number <= cell
 
 
 def _spells(text: Any, value: Any) -> bool:

@@ -8,6 +8,7 @@ import gzip
 import io
 import re
 import zlib
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -280,7 +281,8 @@ def read_text(path: Path, limit: int = MAX_BYTES, *, gzipped: bool = False) -> s
         if len(content) > limit:
             what = "unpacked, the file" if gzipped else "the file"
             raise SpecError(Problem(at, f"{what} is larger than the limit of {limit // 2**20} MiB"))
-        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+        encoding = "utf-16" if content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) else "utf-8-sig"
+        return io.TextIOWrapper(io.BytesIO(content), encoding=encoding).read()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise SpecError(Problem(at, f"cannot unpack the file: {error}")) from None
     except OSError as error:

@@ -13,6 +13,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from vercel_eval.json_types import Json
+from vercel_eval.spec.cells import NumberCell
+from vercel_eval.spec.templates import Watcher, not_null
 from vercel_eval.text import as_text, is_number
 
 MAX_REPEAT = 10_000_000
@@ -21,10 +23,13 @@ MAX_SIMPLE_FILTERS = 3
 SIMPLE_FILTERS = ("default", "length", "first", "last", "lower", "upper", "trim", "int", "float")
 _INSERTING_FILTERS = ("replace", "join")  # simple if what they insert is written out
 _NEVER_SIMPLE: tuple[type[nodes.Node], ...] = (nodes.Call, nodes.Mod, nodes.Pow)
+_TAKE_NULL = ("default", "d", "tojson")
+_MAX_NAMES = 20
 _MAX_FACTOR = 10_000
 _MAX_POWER_BITS = 10_000
 _LOOPS = "loops so far"  # names a filter and a variable that no template can spell
-_TESTED = "is tested"  # nor these two filters
+_NOT_NULL = "is not null"  # nor these three filters
+_TESTED = "is tested"
 _COMPARED = "is compared"
 
 
@@ -42,10 +47,10 @@ def _data(value: Any) -> Json:
     """Return the result of an expression as plain data."""
     if isinstance(value, Undefined):
         return str(value)  # raises, unless it is the empty result of `x if false`
+    if value is None or isinstance(value, int | float | NumberCell):
+        return value
     if isinstance(value, str):
         return str(value)
-    if value is None or isinstance(value, int | float):
-        return value
     if isinstance(value, Mapping):
         return {as_text(key): _data(each) for key, each in value.items()}
     if isinstance(value, Iterable):
@@ -78,6 +83,12 @@ def _check_power(base: object, exponent: object) -> None:
         raise SecurityError(f"the result is past the limit of {_MAX_POWER_BITS:,} bits")
 
 
+def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    """As Jinja's own, except that it also stands in for null."""
+    is_missing = value is None or isinstance(value, Undefined)
+    return default_value if is_missing or (boolean and not value) else value
+
+
 class _Environment(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset({"*", "**"})
 
@@ -99,12 +110,12 @@ _ENVIRONMENT = _Environment(
     undefined=StrictUndefined,
     keep_trailing_newline=True,
     optimized=False,
-    finalize=lambda value: as_text(_data(value)),
+    finalize=lambda value: as_text(not_null(_data(value))),
     # Comments are turned off: `{#` is common in shell scripts and Markdown, and a comment would
     # silently drop the text after it.
     comment_start_string="\0#",
 )
-_ENVIRONMENT.filters[_LOOPS] = _counted
+_ENVIRONMENT.filters |= {_LOOPS: _counted, _NOT_NULL: not_null, "default": _default, "d": _default}
 
 
 @lru_cache(maxsize=4096)
@@ -144,44 +155,59 @@ def _is_simple_filter(node: nodes.Filter) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _compiled(text: str) -> Callable[[Mapping[str, Json]], Json]:
-    if is_one_expression(text):
-        source = text[2:-2].removeprefix("-").removesuffix("-")
-        expression = _ENVIRONMENT.compile_expression(source, undefined_to_none=False)
-        return lambda scope: _data(expression(scope))
+def can_grow(text: str) -> bool:
+    """Whether rendering could take far more time or memory than the values that go into it."""
     tree = _ENVIRONMENT.parse(text)
-    # Turn each `for x in items` into `for x in items | _counted`.
-    for loop in list(tree.find_all(nodes.For)):
-        loop.iter = nodes.Filter(loop.iter, _LOOPS, [], [], None, None, lineno=loop.lineno)
-    tree.set_environment(_ENVIRONMENT)
-    template = _ENVIRONMENT.from_string(tree)
-    return lambda scope: template.render({**scope, _LOOPS: _LoopCount()})
-
-
-def evaluate(text: str, scope: Mapping[str, Json]) -> Json:
-    """Render a template. One that is a single expression gives data, and any other gives text."""
-    return _compiled(text)(scope)
+    statements = tree.find_all(nodes.Stmt)
+    if not all(isinstance(each, nodes.Output | nodes.If) for each in statements):
+        return True
+    if tree.find((*_NEVER_SIMPLE, nodes.Mul)) or len(list(tree.find_all(nodes.Name))) > _MAX_NAMES:
+        return True
+    return any(each.name not in SIMPLE_FILTERS for each in tree.find_all(nodes.Filter))
 
 
 @lru_cache(maxsize=4096)
-def watched(
-    text: str, tested: Callable[[Any], Any], compared: Callable[[Any, Any, str], bool]
-) -> Callable[[Mapping[str, Json]], Json]:
-    """Compile one expression, in which two functions see what is tested and what is compared.
-
-    `tested` stands between a value and `not`, `and`, `or` or `if`. `compared` takes the place of
-    `==`, `!=`, `in` and `not in`, and gets both sides and Jinja's name for the operator.
-    """
-    expression = next(_ENVIRONMENT.parse(text).find_all(nodes.Output)).nodes[0]
-    result = nodes.Assign(nodes.Name("result", "store"), _Watcher().visit(expression), lineno=1)
-    environment = _ENVIRONMENT.overlay()
-    environment.filters = {**_ENVIRONMENT.filters, _TESTED: tested, _COMPARED: compared}
-    tree = nodes.Template([result], lineno=1).set_environment(environment)
-    compiled = TemplateExpression(environment.from_string(cast(nodes.Template, tree)), False)
+def _compiled(text: str, watcher: Watcher | None) -> Callable[[Mapping[str, Json]], Json]:
+    tree = _ENVIRONMENT.parse(text)
+    _guard(tree)
+    if not (watcher or is_one_expression(text)):
+        template = _ENVIRONMENT.from_string(
+            cast(nodes.Template, tree.set_environment(_ENVIRONMENT))
+        )
+        return lambda scope: template.render({**scope, _LOOPS: _LoopCount()})
+    expression = next(tree.find_all(nodes.Output)).nodes[0]
+    environment = _ENVIRONMENT
+    if watcher:
+        expression = _Watching().visit(expression)
+        environment = _ENVIRONMENT.overlay()
+        environment.filters = {
+            **_ENVIRONMENT.filters,
+            _TESTED: watcher.tested,
+            _COMPARED: watcher.compared,
+        }
+    result = nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)
+    whole = nodes.Template([result], lineno=1).set_environment(environment)
+    compiled = TemplateExpression(environment.from_string(cast(nodes.Template, whole)), False)
     return lambda scope: _data(compiled(scope))
 
 
-class _Watcher(NodeTransformer):
+def _guard(tree: nodes.Template) -> None:
+    """Count the rounds of each loop, and keep filters and `~` from making a word of null."""
+    for each in list(tree.find_all(nodes.Filter)):
+        if each.node and each.name not in _TAKE_NULL:
+            each.node = _through(_NOT_NULL, each.node)
+    for joined in list(tree.find_all(nodes.Concat)):
+        joined.nodes = [_through(_NOT_NULL, part) for part in joined.nodes]
+    for loop in list(tree.find_all(nodes.For)):
+        loop.iter = _through(_LOOPS, cast(nodes.Expr, loop.iter))
+
+
+def evaluate(text: str, scope: Mapping[str, Json], watcher: Watcher | None = None) -> Json:
+    """Render a template. One that is a single expression gives data, and any other gives text."""
+    return _compiled(text, watcher)(scope)
+
+
+class _Watching(NodeTransformer):
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         node = super().generic_visit(node)
         match node:

@@ -4,7 +4,9 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
+from vercel_eval.errors import Location
 from vercel_eval.json_types import Json
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.templates import TemplateError, is_template, render
@@ -32,6 +34,7 @@ class Names:
     saved: Mapping[str, Collection[str]] = field(default_factory=dict)  # each with its fields
     rehearse: bool = True  # render what depends on vars alone, to find what parsing cannot
     has_others: bool = False  # the spec has several cases, so a message must say which
+    rows: Mapping[str, Location] = field(default_factory=dict)  # of the cases that a file holds
 
     @cached_property
     def vars(self) -> set[str]:
@@ -134,4 +137,7 @@ class Names:
                 return
 
     def _which(self, case: str) -> str:
+        row = self.rows.get(case)
+        if row:
+            return f" in case `{case}` (row {row.line} of {Path(row.file).name})"
         return f" in case `{case}`" if self.has_others else ""

@@ -44,6 +44,8 @@ _IMAGE: Slots = {
 }
 _SANDBOX: Slots = {
     "image": Slot.TEXT,
+    "workdir": Slot.SANDBOX_PATH,
+    "persist": Slot.TEXT,
     "reset": _STEPS,
     "services": {ANY: {"timeout": Slot.VALUE, "ready": _LONE_STEP}},
 }

@@ -1,7 +1,8 @@
 """Rendering of `{{ … }}`. Jinja is imported only for text that holds a template."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from vercel_eval.json_types import Json
 from vercel_eval.text import as_text
@@ -9,6 +10,21 @@ from vercel_eval.text import as_text
 
 class TemplateError(Exception):
     """A template cannot be rendered with the values that it was given."""
+
+
+class Watcher(NamedTuple):
+    """Two functions that see what an expression tests and what it compares."""
+
+    tested: Callable[[Any], Any]  # stands between a value and `not`, `and`, `or` or `if`
+    # Takes the place of `==`, `!=`, `in` and `not in`, and gets Jinja's name for the operator.
+    compared: Callable[[Any, Any, str], bool]
+
+
+def not_null(value: Json) -> Json:
+    """Raises `TemplateError` for null, which as text would be a word that nobody wrote."""
+    if value is None:
+        raise TemplateError("a value is null: mend it, or say what stands for it with `| default`")
+    return value
 
 
 def is_template(text: str) -> bool:
@@ -33,18 +49,28 @@ def literally(value: Json) -> Json:
     return literal(value) if isinstance(value, str) else value
 
 
+def evaluate(text: str, scope: Mapping[str, Json], watcher: Watcher | None = None) -> Json:
+    """Raises `TemplateError`."""
+    from vercel_eval.spec import jinja
+
+    try:
+        if not jinja.can_grow(text):
+            return jinja.evaluate(text, scope, watcher)
+        from vercel_eval.spec.template_process import evaluate_within_limits
+
+        used = {name: scope[name] for name in jinja.references(text).names if name in scope}
+        return evaluate_within_limits(text, used, watcher)
+    except Exception as error:  # a template can raise whatever Python can
+        raise TemplateError(f"cannot render {text[:100]!r}: {error}") from None
+
+
 def render(value: Json, scope: Mapping[str, Json]) -> Json:
     """Render every string within `value`, once.
 
     A string that is one expression alone keeps the expression's type.
     """
     if isinstance(value, str) and is_template(value):
-        from vercel_eval.spec.jinja import evaluate
-
-        try:
-            return evaluate(value, scope)
-        except Exception as error:  # a template can raise whatever Python can
-            raise TemplateError(f"cannot render {value[:100]!r}: {error}") from None
+        return evaluate(value, scope)
     if isinstance(value, Mapping):
         return {key: render(each, scope) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -53,7 +79,11 @@ def render(value: Json, scope: Mapping[str, Json]) -> Json:
 
 
 def render_text(value: str, scope: Mapping[str, Json]) -> str:
-    return as_text(render(value, scope))
+    result = render(value, scope)
+    try:
+        return as_text(not_null(result))
+    except TemplateError as error:
+        raise TemplateError(f"cannot render {value[:100]!r}: {error}") from None
 
 
 def render_env(env: Mapping[str, str], scope: Mapping[str, Json]) -> dict[str, str]:

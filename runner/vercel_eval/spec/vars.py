@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.cells import NumberCell, read_cell
 from vercel_eval.spec.document import scalar
 from vercel_eval.text import brief, is_number, parse_json
 
 
 def convert(text: str, default: Json) -> Json:
     """`text` as a value of the type of `default`. Raises ValueError."""
+    if isinstance(default, NumberCell):
+        return read_cell(text, ",")
     if default is None or isinstance(default, str):
         return text
     if isinstance(default, bool):

@@ -115,6 +115,7 @@ def command(
     shown: Iterable[str],
     hidden: Iterable[Path],
     emptied: Iterable[Path],
+    is_builder: bool,
 ) -> list[str]:
     """Return the command line that puts a program into the sandbox whose folder is `root`.
 
@@ -135,6 +136,8 @@ def command(
     arguments += _further_mounts(frozenset(shown), frozenset(hidden))
     for file in emptied:
         arguments += ["--ro-bind", str(_cached_folder({"empty": b""}) / "empty"), str(file)]
+    if is_builder:  # an image keeps only the mounted folders, so a write elsewhere must fail
+        arguments += ["--remount-ro", "/"]
     return arguments
 
 

@@ -1,0 +1,62 @@
+"""What a spreadsheet's cell means, where it looks like a number."""
+
+import operator
+import re
+from collections.abc import Callable
+from decimal import Decimal
+
+from vercel_eval.text import brief, is_number
+
+# With a leading zero it is a code, such as a postcode, and the zero matters.
+_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
+# Where the semicolon separates cells, a comma may be a decimal mark and a point may group digits.
+_CONTINENTAL = re.compile(r"[-+]?([1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?|[0-9]+,[0-9]+)")
+_MAX_LENGTH = 200
+
+
+def _ordering(compare: Callable[..., bool]) -> Callable[["NumberCell", object], bool]:
+    def by_value(cell: "NumberCell", other: object) -> bool:
+        if is_number(other) or (isinstance(other, str) and _spells_a_number(other)):
+            return compare(cell.number, NumberCell(other).number)
+        return compare(str(cell), other)
+
+    return by_value
+
+
+class NumberCell(str):
+    """A cell that spells a number. It is passed on as text, and matched and ordered as a number."""
+
+    __slots__ = ()
+    __lt__ = _ordering(operator.lt)
+    __le__ = _ordering(operator.le)
+    __gt__ = _ordering(operator.gt)
+    __ge__ = _ordering(operator.ge)
+
+    @property
+    def number(self) -> Decimal:
+        return Decimal(self.replace(",", ""))
+
+    def lower(self) -> "NumberCell":
+        """Jinja's `sort`, `min` and `max` compare text in lower case."""
+        return NumberCell(super().lower())
+
+
+def read_cell(text: str, separator: str) -> str:
+    """`text`, marked as a `NumberCell` if it is one."""
+    is_grouped = separator == "," and _GROUPED.fullmatch(text)
+    is_a_number = len(text) <= _MAX_LENGTH and (is_grouped or _NUMBER.fullmatch(text))
+    return NumberCell(text) if is_a_number else text
+
+
+def refuse_if_ambiguous(text: str, separator: str) -> None:
+    """Raises ValueError."""
+    if separator == ";" and _CONTINENTAL.fullmatch(text):
+        raise ValueError(
+            f"{brief(text, 60)} is ambiguous in a file with semicolons: write a number as 1500 or "
+            '1.5, or give the var the default "" in `vars` if it is text'
+        )
+
+
+def _spells_a_number(text: str) -> bool:
+    return isinstance(text, NumberCell) or bool(_NUMBER.fullmatch(text))

@@ -1,0 +1,146 @@
+"""Reads a CSV or TSV file as a spreadsheet saves it, with a title and a header for people."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.text import brief
+
+_SEPARATORS = ",;\t|"
+_MAX_TITLE_LINES = 20
+_MAX_HEADER = 2**16  # characters
+_MAX_CELL = 2**30  # the limit on the file's size comes first
+
+
+class Record(NamedTuple):
+    line: int  # on which it starts
+    cells: dict[str, str]  # by the name of each column's var
+
+
+class _Header(NamedTuple):
+    known: int  # how many of its cells name a var of the spec
+    width: int
+    line: int
+    separator: str
+
+
+def plain_name(heading: str) -> str:
+    """The name without its letter case and its spaces: `Capital City` is `capital_city`."""
+    return re.sub(r"[\s_-]+", "_", heading.strip()).lower()
+
+
+@dataclass
+class Sheet:
+    """`names` are those that the spec may use for vars. They show which line is the header."""
+
+    path: Path
+    text: str
+    names: Collection[str]
+
+    def __post_init__(self) -> None:
+        self._by_plain_name = {plain_name(name): name for name in sorted(self.names)}
+        self._lines = self.text.split("\n")
+        declared = re.fullmatch(r'"?sep=(.)"?', self._lines[0])  # Excel's way to name it
+        if declared:
+            self._lines[0] = ""
+        self._header = self._find_header(declared[1] if declared else _SEPARATORS)
+        self.separator = self._header.separator
+
+    def records(self) -> Iterator[Record]:
+        """Raises `SpecError`."""
+        rows = self._rows()
+        first = next(rows, None)
+        if first is None:
+            return
+        top, headings = first
+        named = self._columns(top, headings)
+        width = max(named) + 1
+        for line, cells in rows:
+            for index, cell in enumerate(cells):
+                if cell and index not in named:
+                    hint = (
+                        f"line {top} must name the columns, "
+                        "and a cell that holds the separator needs quotes"
+                    )
+                    raise self._refusal(line, f"column {index + 1} has a value but no name", hint)
+            if len(cells) < width:
+                why = f"this row has {len(cells)} cells, and the header on line {top} has {width}"
+                raise self._refusal(line, why)
+            if list(map(plain_name, cells)) == list(map(plain_name, headings)):
+                raise self._refusal(line, "this row repeats the header", "remove it")
+            yield Record(line, {name: cells[index] for index, name in named.items()})
+
+    def _find_header(self, separators: str) -> _Header:
+        """The first line, unless a later one names more vars and cannot be one of its rows."""
+        filled = (each for each in enumerate(self._lines, 1) if re.search(r"\w", each[1]))
+        best = None
+        for line, text in islice(filled, _MAX_TITLE_LINES + 1):
+            ways = (self._as_header(line, text, separator) for separator in separators)
+            candidate = max(ways, key=lambda way: (way.known, way.width))
+            if best is None or _is_title(best, above=candidate):
+                best = candidate
+        return best or _Header(0, 0, 1, separators[0])
+
+    def _as_header(self, line: int, text: str, separator: str) -> _Header:
+        reader = csv.reader([text[:_MAX_HEADER]], delimiter=separator, skipinitialspace=True)
+        headings = [plain_name(cell) for cell in next(reader) if cell.strip()]
+        known = len(self._by_plain_name.keys() & headings)
+        return _Header(known, len(headings), line, separator)
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not empty, from the header on, with its line."""
+        skipped = self._header.line - 1
+        csv.field_size_limit(_MAX_CELL)
+        text = io.StringIO("\n".join(self._lines[skipped:]))
+        reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
+        line = skipped + 1
+        try:
+            for cells in reader:
+                if any(cell.strip() for cell in cells):
+                    yield line, list(map(_unpadded, cells))
+                line = skipped + reader.line_num + 1
+        except csv.Error as error:
+            hint = 'write a quote inside a quoted cell as ""'
+            raise self._refusal(line, f"invalid CSV: {error}", hint) from None
+
+    def _columns(self, line: int, headings: list[str]) -> dict[int, str]:
+        """The var of each column that has a heading."""
+        named: dict[int, str] = {}
+        for index, heading in enumerate(headings):
+            if not heading:
+                continue
+            name = self._var_of(heading.strip())
+            if not name.isidentifier():
+                hint = "the header must name the columns"
+                raise self._refusal(line, f"{brief(heading, 60)} cannot name a var", hint)
+            if name in named.values():
+                raise self._refusal(line, f"two columns are named `{name}`")
+            named[index] = name
+        return named
+
+    def _var_of(self, heading: str) -> str:
+        if heading.isidentifier() and heading in self.names:
+            return heading
+        plain = plain_name(heading)
+        name = self._by_plain_name.get(plain, heading)
+        return name if name.isidentifier() else plain
+
+    def _refusal(self, line: int, message: str, hint: str = "") -> SpecError:
+        return SpecError(Problem(Location(str(self.path), line), message, hint))
+
+
+def _is_title(line: _Header, *, above: _Header) -> bool:
+    if not line.known:
+        return above.known > 0
+    return above.known >= line.known and above.width > line.width
+
+
+def _unpadded(cell: str) -> str:
+    """A cell of several lines may be code, whose indentation matters."""
+    return cell if "\n" in cell.strip() else cell.strip()

@@ -1,0 +1,110 @@
+"""Renders a template that could grow, in a process whose memory and time are limited.
+
+Jinja's sandbox limits neither, and many of its filters and methods multiply what they are given.
+"""
+
+import atexit
+import os
+import pickle
+import resource
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec import jinja
+from vercel_eval.spec.templates import TemplateError, Watcher
+
+MAX_MEMORY = 160 * 2**20  # beside room for the values that the template is given
+MAX_SECONDS = 10  # of CPU time
+_ROOM_FOR_VALUES = 10  # times their pickled size
+
+
+class _Renderer:
+    """The process starts at its first use, and ends when its input does."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        atexit.register(self._stop)
+
+    def ask(self, request: bytes) -> tuple[Json, str | None]:
+        with self._lock:
+            process = self._process = self._process or _start()
+            assert process.stdin and process.stdout
+            try:
+                pickle.dump(request, process.stdin)
+                process.stdin.flush()
+                value, problem = pickle.load(process.stdout)
+            except (EOFError, OSError, pickle.UnpicklingError):
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(1)
+                self._stop()
+                if process.returncode == -signal.SIGPROF:
+                    return None, f"it is past the limit of {MAX_SECONDS} seconds"
+                return None, "the process that renders it has died"
+            except BaseException:  # its reply would be taken for that to the next request
+                self._stop()
+                raise
+            return value, problem
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:
+                process.kill()
+
+
+def _start() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        start_new_session=True,  # Ctrl-C is for the runner
+    )
+
+
+_RENDERER = _Renderer()
+
+
+def evaluate_within_limits(text: str, scope: JsonObject, watcher: Watcher | None) -> Json:
+    """Raises `TemplateError`."""
+    value, problem = _RENDERER.ask(pickle.dumps((text, scope, watcher)))
+    if problem is not None:
+        raise TemplateError(problem)
+    return value
+
+
+def _reply(request: bytes) -> bytes:
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
+    with suppress(ValueError):  # the machine has a lower limit, or takes none
+        memory = MAX_MEMORY + _ROOM_FOR_VALUES * len(request)
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, hard_limit))
+    signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
+    try:
+        reply = pickle.dumps((jinja.evaluate(*pickle.loads(request)), None))
+        if len(reply) > 2 * (jinja.MAX_REPEAT + len(request)):
+            raise TemplateError(f"the result is past the limit of {jinja.MAX_REPEAT:,} elements")
+        return reply
+    except MemoryError:
+        return pickle.dumps((None, f"it is past the limit of {MAX_MEMORY // 2**20} MiB of memory"))
+    except Exception as error:  # a template can raise whatever Python can
+        return pickle.dumps((None, str(error)))
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        resource.setrlimit(resource.RLIMIT_DATA, (hard_limit, hard_limit))
+
+
+def _serve() -> None:
+    with suppress(EOFError):
+        while True:
+            sys.stdout.buffer.write(_reply(pickle.load(sys.stdin.buffer)))
+            sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _serve()
