@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable
+from itertools import starmap
 from typing import NamedTuple
 
 from vercel_eval.checks.leeway import EXACTLY, Leeway
@@ -9,7 +10,9 @@ from vercel_eval.checks.numbers import exact, number_of
 from vercel_eval.checks.pairing import best_pairs
 from vercel_eval.checks.work import leave_the_loop
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.cells import NumberCell
 from vercel_eval.spec.parts import walk
+from vercel_eval.spec.scalars import scalar
 from vercel_eval.text import CUT, as_text, brief, clip, is_identical, is_number
 
 _MAX_KEY = 60  # characters of a key that a path shows
@@ -123,6 +126,8 @@ def _equal(one: Json, other: Json, leeway: Leeway) -> bool:
         return all(_equal(each, other[key], leeway) for key, each in one.items())
     if isinstance(one, list):
         return isinstance(other, list) and _equal_lists(one, other, leeway)
+    if isinstance(one, NumberCell) and is_number(other):
+        return leeway.is_near(scalar(str(one.number)), exact(other))
     if is_number(one) and is_number(other):
         return leeway.is_near(one, exact(other))
     return not isinstance(other, dict | list) and identity(one, leeway) == identity(other, leeway)
@@ -133,6 +138,9 @@ def _equal_lists(one: list[Json], other: list[Json], leeway: Leeway) -> bool:
         return False
     if not leeway.unordered:
         return all(_equal(*pair, leeway) for pair in zip(one, other, strict=True))
+    if any(isinstance(part, NumberCell) for part in walk(one)):  # it has no single identity
+        seekers, offered = (list(starmap(_Element, enumerate(each))) for each in (one, other))
+        return len(_near_partners(seekers, offered, leeway)) == len(one)
     if not leeway.tolerance:
         return identity(one, leeway) == identity(other, leeway)
     return len(_partners(one, other, leeway)) == len(one)

@@ -138,6 +138,6 @@ class Names:
 
     def _which(self, case: str) -> str:
         row = self.rows.get(case)
-        if row:
+        if row and row.line:
             return f" in case `{case}` (row {row.line} of {Path(row.file).name})"
         return f" in case `{case}`" if self.has_others else ""

@@ -51,7 +51,8 @@ from vercel_eval.sandbox.boot import precompiled
 from vercel_eval.spec.model import Image, Spec
 
 STOP_TIMEOUT = 3.0
-_SAVED = ("workspace", "home")  # the folders of a sandbox that a snapshot holds
+_PERSISTED = ("workspace", "home")
+_FOLDERS = (*_PERSISTED, "tmp")  # all in which a sandbox can write; an image holds each
 
 
 def _default_isolation() -> str:
@@ -179,9 +180,9 @@ class LocalBackend:
         elif request.builder:
             build_prefix.mkdir(parents=True)
         files = _files_folder(folder, state)
-        for part in (*_SAVED, "tmp"):
+        for part in _FOLDERS:
             (files / part).mkdir(parents=True)
-            if request.snapshot and part in _SAVED:
+            if request.snapshot and Path(request.snapshot, part).exists():
                 await run_sync(copy_tree, Path(request.snapshot, part), files / part)
         if state.private_prefix and image.prefix:
             await run_sync(own_image.prepare, files, Path(image.prefix), state.private_prefix)
@@ -262,11 +263,12 @@ class LocalBackend:
         state = self._state(name)
         # Images can be rebuilt, so they go in the cache. Persisted files cannot.
         parent = self._images if state.builder else self._persisted
+        parts = _FOLDERS if state.builder else _PERSISTED
         saved = parent / name
         if state.has_own_disk:
-            await run_sync(disks.copy_out, self._root / name, _SAVED, saved)
+            await run_sync(disks.copy_out, self._root / name, parts, saved)
         else:
-            for part in _SAVED:
+            for part in parts:
                 await run_sync(copy_tree, self._root / name / part, saved / part)
         # This is written last, because it marks the snapshot as complete.
         write_state(saved / IMAGE_FILE, state.image)

@@ -53,6 +53,7 @@ def in_bubblewrap(files: Path, state: LocalSandbox, spec_folders: Collection[Pat
         shown=shown,
         hidden={Path.home(), state_dir(), cache_dir(), *spec_folders},
         emptied={file for runtime in runtimes for file in host.files_with_credentials(runtime)},
+        is_builder=state.builder,
     )
     return Launch(wrapper, env)
 
