@@ -1,6 +1,7 @@
 """Runs the hidden tests that $MUST_PASS names, and exits with 0 if each is reported as passed.
 
 Pytest's exit code would not do: it is also 0 if the code under test skips the tests, or exits.
+With $MAY_XFAIL set, a test that the hidden tests mark as `xfail` may fail as expected.
 """
 
 import os
@@ -13,18 +14,29 @@ TESTS = Path(__file__).with_name("tests")
 REPORT = Path(__file__).with_name("report.xml")
 
 
-def run(tests):
-    """Returns those of `tests` that passed."""
-    options = [f"--junitxml={REPORT}", "--override-ini=junit_family=xunit1", "--rootdir=.", "-q"]
+def pytest(*arguments, **options):
     env = os.environ | {"PYTHONPATH": os.getcwd()}
-    subprocess.run([sys.executable, "-m", "pytest", *options, *tests], cwd=TESTS, env=env)
-    if not REPORT.exists():
-        return set()
-    passed = set()
-    for case in ElementTree.parse(REPORT).iter("testcase"):
-        if not any(part.tag in ("failure", "error", "skipped") for part in case):
+    command = [sys.executable, "-m", "pytest", "--rootdir=.", "-q", *arguments]
+    return subprocess.run(command, cwd=TESTS, env=env, **options)
+
+
+def run(tests):
+    """Returns those of `tests` that passed, and those that failed as expected."""
+    pytest(f"--junitxml={REPORT}", "--override-ini=junit_family=xunit1", *tests)
+    passed, xfailed = set(), set()
+    for case in ElementTree.parse(REPORT).iter("testcase") if REPORT.exists() else ():
+        endings = [part for part in case if part.tag in ("failure", "error", "skipped")]
+        if not endings:
             passed.add(id_of(case))
-    return passed
+        elif all(part.get("type") == "pytest.xfail" for part in endings):
+            xfailed.add(id_of(case))
+    return passed, xfailed
+
+
+def marked_xfail(tests):
+    """The code under test can call `pytest.xfail` itself, so only a mark shows a known failure."""
+    listed = pytest("--collect-only", "-m", "xfail", *tests, capture_output=True, text=True)
+    return set(tests) & set(listed.stdout.splitlines())
 
 
 def id_of(case):
@@ -39,7 +51,9 @@ def main():
     wanted = os.environ["MUST_PASS"].splitlines()
     if not wanted:
         sys.exit("the task names no tests")
-    passed = run(wanted)
+    passed, xfailed = run(wanted)
+    if xfailed and os.environ.get("MAY_XFAIL"):
+        passed |= marked_xfail(xfailed)
     lacking = [test for test in wanted if test not in passed]
     if lacking:
         sys.exit(f"did not pass: {', '.join(lacking)}")

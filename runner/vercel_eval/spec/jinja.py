@@ -161,7 +161,9 @@ def can_grow(text: str) -> bool:
     statements = tree.find_all(nodes.Stmt)
     if not all(isinstance(each, nodes.Output | nodes.If) for each in statements):
         return True
-    if tree.find((*_NEVER_SIMPLE, nodes.Mul)) or len(list(tree.find_all(nodes.Name))) > _MAX_NAMES:
+    if any(map(tree.find, _NEVER_SIMPLE)) or tree.find(nodes.Mul):
+        return True
+    if len(list(tree.find_all(nodes.Name))) > _MAX_NAMES:
         return True
     return any(each.name not in SIMPLE_FILTERS for each in tree.find_all(nodes.Filter))
 
