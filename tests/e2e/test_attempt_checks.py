@@ -45,7 +45,7 @@ def test_a_grader_in_any_sandbox_reads_the_attempt(anywhere):
 
 def test_the_files_hold_no_secret_and_leave_a_specs_own_variable_alone(cli):
     checks = [
-        grader('cat "$RESPONSE_FILE" "$TRAJECTORY_FILE" | grep -c hunter2', "masked", equals=0),
+        grader('cat "$RESPONSE_FILE" "$TRAJECTORY_FILE" | grep hunter2', "masked", exit_code=1),
         grader('grep "^It is" "$RESPONSE_FILE"', "the rest is there"),
         grader('echo "$RESPONSE_FILE"', "own", env={"RESPONSE_FILE": "mine"}, equals="mine"),
     ]

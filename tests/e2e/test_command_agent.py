@@ -140,7 +140,7 @@ def test_a_program_that_overruns_in_a_call_is_graded_as_it_stands(cli):
 )
 def test_a_missing_program_is_an_error(cli, run):
     ran = cli.run(with_agent(run), FLAG)
-    assert ran.outcome == (3, "error", "run") and "needs `no-such-agent`" in ran.stdout
+    assert ran.outcome == (3, "error", "run") and "no-such-agent" in ran.trial["failure"]["message"]
 
 
 def test_exit_code_127_alone_is_the_agents_affair(cli):

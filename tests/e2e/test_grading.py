@@ -31,8 +31,10 @@ def test_bounds_are_inclusive(cli):
 
 def test_graders_run_after_the_other_checks(cli):
     said = {"name": "said", "response": {"equals": "done"}}
-    ran = cli.run(spec(plan=[{"respond": "done"}], checks=[grader("no-grader"), said]))
-    # The missing grader ends the phase, so only what ran before it has a result.
+    broken = grader("true", env={"A": "{{ it.stdout.nope }}"})
+    seed = [{"run": "true", "save": "it"}]
+    ran = cli.run(spec(seed=seed, plan=[{"respond": "done"}], checks=[broken, said]))
+    # The broken grader ends the phase, so only what ran before it has a result.
     assert ran.outcome == (3, "error", "grade")
     assert list(ran.checks) == ["said"]
 
@@ -48,7 +50,6 @@ def test_a_verify_check_fails_a_full_score(cli):
         "no-grader x",
         ["no-grader"],
         "./no-grader",
-        "cd . && ! no-grader | cat",
         "no-grader 2>&-",
         'sh "$CHECK_FILES/t.sh"',
     ],
@@ -57,7 +58,7 @@ def test_a_missing_grader_is_an_error_and_not_a_zero(cli, run):
     cli.write("t.sh", "set -e\nno-grader --all\n")
     ran = cli.run(spec(checks=[grader(run, files={"t.sh": "t.sh"})]))
     assert (*ran.outcome, ran.trial["score"]) == (3, "error", "grade", None)
-    assert "no-grader` is missing" in ran.stdout
+    assert "cannot run a program, with the agent or without it" in ran.stdout
 
 
 def test_an_agent_that_breaks_the_grader_fails(cli):
@@ -136,10 +137,10 @@ def test_take_mirrors_the_agents_work_into_an_untouched_sandbox(cli):
             ],
             checks=[
                 grader(
-                    "find . ! -type d; cat src/new",
+                    "find . ! -type d | sort; cat src/new",
                     sandbox="judge",
                     take={"agent": ["src", "gone"]},
-                    equals="./src/new\nwork",
+                    equals="./src/link\n./src/new\nwork",
                 )
             ],
         )
@@ -246,7 +247,7 @@ def test_a_grader_that_crashes_earns_nothing_and_is_not_taken_for_missing(cli):
         grader("echo 1; exit 1", "scored", score="stdout"),
         grader("cmp /dev/null \\\n  out.txt", "continued"),
         grader("true", "no room", files={"t.sh": "t.sh"}),
-        grader("grep -c x /dev/null", "counted", equals=0),
+        grader("grep -c x /dev/null", "counted", equals=0, exit_code=[0, 1]),
     ]
     ran = cli.run(
         spec(plan=[{"run": 'chmod 500 "${TMPDIR:-/tmp}"'}], checks=checks), "--keep=never"
@@ -273,3 +274,67 @@ def test_a_service_that_the_agent_stops_politely_is_a_fail(cli):
         "fail",
         "grade",
     )
+
+
+@pytest.mark.parametrize("option", [{"unchanged": True}, {"same_as": "plan"}], ids=str)
+def test_a_state_that_is_missing_in_every_reading_needs_a_default(cli, option):
+    checks = [{"name": "same", "state": {"of": "db", **option}}]
+    ran = cli.run(spec(state={"db": {"read": "bd.json"}}, checks=checks))
+    assert ran.outcome == (3, "error", "grade")
+    assert "state `db` is missing in every reading" in ran.trial["failure"]["message"]
+    cli.run(spec(state={"db": {"read": "bd.json", "default": None}}, checks=checks)).passed()
+
+
+def test_take_keeps_links_modes_and_empty_folders(cli):
+    plan = [{"run": "mkdir -p src/empty; echo 1 > src/a; chmod 640 src/a; ln -s a src/b"}]
+    run = "test -d src/empty; test -L src/b; stat -c %a src/a"
+    checks = [grader(run, sandbox="judge", take={"agent": ["src"]}, equals=640)]
+    cli.run(spec(sandboxes={"agent": {}, "judge": {}}, plan=plan, checks=checks)).passed()
+
+
+def test_a_link_cannot_pass_off_the_graders_own_file_as_work(cli):
+    content = spec(
+        sandboxes={"agent": {}, "judge": {}},
+        seed=[{"sandbox": "judge", "write": "expected", "text": "42"}],
+        plan=[{"run": "ln -s expected out"}],
+        checks=[grader("cmp out expected", sandbox="judge", take={"agent": ["out"]})],
+    )
+    assert cli.run(content).outcome == (1, "fail", "grade")
+
+
+@pytest.mark.parametrize("way", ["take", "write", "link"])
+def test_without_isolation_the_runner_leaves_the_hosts_files_alone(cli, way):
+    precious = cli.write("../precious/file", "mine")
+    folder = str(precious.parent.resolve())
+    link = {"sandbox": "judge", "run": ["ln", "-s", folder, "src"]}
+    parts = {
+        "take": {"checks": [grader("true", sandbox="judge", take={"agent": [folder]})]},
+        "write": {"plan": [{"write": f"{folder}/file", "text": "lost"}]},
+        "link": {
+            "seed": [link],
+            "checks": [grader("true", sandbox="judge", take={"agent": ["src/file"]})],
+        },
+    }
+    cli.run(spec(sandboxes={"agent": {}, "judge": {}}, **parts[way]), "--isolation=none")
+    assert precious.read_text() == "mine"
+
+
+def test_an_agent_is_not_graded_on_what_another_has_persisted(cli):
+    content = spec(
+        sandboxes={"main": {"persist": "k"}},
+        plan=[{"run": "echo 1 >> out"}],
+        checks=[grader("test -s out")],
+    )
+    ran = cli.run(content, "--agent=plan", "--agent=nop", "--jobs=1")
+    assert [trial["status"] for trial in ran.result["trials"]] == ["pass", "fail"]
+
+
+def test_a_reused_sandbox_has_no_file_that_another_case_seeded(cli):
+    content = spec(
+        cases=[{"id": "a"}, {"id": "b"}],
+        sandboxes={"agent": {}, "env": {"reset": [{"run": "true"}]}},
+        seed=[{"sandbox": "env", "write": "{{ id }}.txt", "text": "x"}],
+        state={"nothing": {"sandbox": "env", "run": "echo 1"}},
+        checks=[grader("ls", sandbox="env", equals="{{ id }}.txt")],
+    )
+    cli.run(content, "--jobs=1").passed()

@@ -173,4 +173,4 @@ def test_diff_reports_a_key_that_goes_to_a_new_place(cli, role, edit, said):
         cli.write(f"{name}.yaml", ROLES[role](model) | secrets)
         for name, model in {"old": old, "new": new}.items()
     ]
-    assert said in cli("diff", *paths, "--json").stdout
+    assert said in cli("diff", *paths, "--format=json").stdout

@@ -1,17 +1,12 @@
 """Odd, large or endless data from an agent gets a grade, and holds up nothing else."""
 
-import os
 import signal
-import subprocess
 from contextlib import suppress
 
 import psutil
 import pytest
-from vercel_eval.programs import Witness
 
 from harness import eventually, grader, spec
-from vercel_eval.sandbox.channels import Output
-from vercel_eval.spec.load import load
 
 ENDLESS = {
     "plan": [{"respond": "a" * 60 + "!"}],
@@ -90,30 +85,3 @@ def test_a_signal_ends_endless_work(cli, number):
     assert run.finish().code in (128 + number, -number)
     eventually(lambda: not worker.is_running() or worker.status() == "zombie")
     cli("cleanup")
-
-
-@pytest.mark.parametrize(
-    ("test", "blamed"),
-    [
-        ("no-such-runner; echo 0 > $REWARD", ["no-such-runner"]),
-        ("timeout 5 no-such-runner", ["no-such-runner"]),
-        ("no-such-runner; echo 1 > $REWARD", []),
-        ("greet; ./built; echo 0 > $REWARD", []),
-    ],
-)
-def test_an_imported_task_shows_only_its_own_missing_programs(cli, test, blamed):
-    cli.write("task/task.toml", '[environment]\ndocker_image = "debian"\n')
-    cli.write("task/instruction.md", "I need greet.")
-    cli.write("task/solution/solve.sh", "cc -o built built.c")
-    cli.write("task/tests/test.sh", f"#!/bin/bash\n{test}\n")
-    cli("import", "harbor", "task").passed()
-    grader = load(cli.work / "task.yaml").checks[0].test.needs.grader
-    # The script's two fixed folders are moved, so that it can run without a container.
-    root = cli.folder
-    script = grader.run.replace(" /tests", f" {root}/tests").replace("/logs/", f"{root}/logs/")
-    witness = Witness(["sh", "-c", script], grader.files)
-    env = {"CHECK_FILES": f"{cli.work}/task", "REWARD": f"{root}/logs/verifier/reward.txt"}
-    ran = subprocess.run(witness.argv, env=os.environ | env, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stderr
-    output = Output(ran.stdout, ran.stderr, 0, timed_out=False, truncated=False)
-    assert witness.tried(output, ["no-such-runner", "greet", "./built"]) == blamed

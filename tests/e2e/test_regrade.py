@@ -129,3 +129,30 @@ def test_a_redacted_record_is_not_graded(cli):
     again = regrade(cli, cli.run(spec(**content)).passed(), spec(**content, checks=[check]))
     assert (again.code, again.trial["score"]) == (3, None)
     assert "secret TOKEN was redacted" in again.text
+
+
+def test_no_trial_is_scored_against_another_cases_world_and_the_rest_give_no_rate(cli):
+    content = spec(
+        seed=[{"write": "question", "text": "{{ q }}"}],
+        plan=[{"respond": "{{ a }}"}],
+        checks=[{"name": "right", "response": {"equals": "{{ a }}"}}],
+    )
+    france, peru = {"q": "France", "a": "Paris"}, {"q": "Peru", "a": "Lima"}
+    ran = cli.run(content | {"cases": [france, peru]}).passed()
+    shifted = regrade(cli, ran, content | {"cases": [france, {"q": "Chile", "a": "x"}, peru]})
+    assert [trial["status"] for trial in shifted.result["trials"]] == ["pass", "error"]
+    assert "var `q` of `seed` has changed" in shifted.text
+    summary = shifted.result["summary"]
+    assert (summary["pass_rate"], summary["mean_score"]) == (None, None)
+    for format in ("markdown", "html", "csv", "junit"):
+        assert cli("report", shifted.dir, "--format", format).code == 0
+
+
+def test_a_file_that_a_case_brings_is_part_of_its_world(cli):
+    for name in "ab":
+        cli.write(f"{name}.txt", name)
+    content = spec(seed=[{"write": "question", "from": "{{ file }}.txt"}])
+    ran = cli.run(content | {"cases": [{"file": "a"}, {"file": "b"}]}).passed()
+    regrade(cli, ran, content | {"cases": [{"file": "a"}, {"file": "b"}]}).passed()
+    swapped = regrade(cli, ran, content | {"cases": [{"file": "b"}, {"file": "a"}]})
+    assert [trial["status"] for trial in swapped.result["trials"]] == ["error", "error"]

@@ -100,9 +100,9 @@ def test_each_protocol_is_passed_on_and_recorded_whole_or_streamed(cli, provider
 
 def test_the_key_goes_to_the_provider_and_nowhere_else(anywhere, providers):
     echoes = [Say(f"Your key is {KEY}"), failure(400, f"bad key {KEY}"), "Fine."]
-    ran = anywhere.run(
-        asking(providers.model("m", *echoes), ASK, ASK, ASK), "--allow-unisolated"
-    ).passed()
+    env = {"OPENAI_BASE_URL": providers.script("m", *echoes)}
+    task = asking("openai:gpt-4o", ASK, ASK, ASK)
+    ran = anywhere.run(task, "--allow-unisolated", env=env).passed()
     assert statuses(ran, ran.trial) == [200, 400, 200]
     headers = providers.requests["m"][0].headers
     assert (headers["authorization"], headers.get("x-other")) == (f"Bearer {KEY}", None)
@@ -370,3 +370,36 @@ def test_the_models_options_reach_the_provider_from_a_program_and_a_bare_model(c
         assert (body["reasoning_effort"], body["max_completion_tokens"]) == ("high", 77)
     assert (program["metadata"], bare["metadata"]) == ({"a": "b", "c": "d"}, {"a": "b"})
     assert claude["thinking"]["type"] == "enabled"
+
+
+@pytest.mark.parametrize("size", [1, 9])
+def test_a_key_that_a_stream_spells_in_pieces_reaches_nobody(cli, providers, size):
+    text = f"It is {KEY}, yes"
+    deltas = [{"content": text[start : start + size]} for start in range(0, len(text), size)]
+    choices = [{"delta": delta} for delta in deltas] + [{"delta": {}, "finish_reason": "stop"}]
+    events = [json.dumps({"choices": [choice]}) for choice in choices] + ["[DONE]"]
+    stream = Raw(200, "".join(f"data: {event}\n\n" for event in events), EVENTS)
+    env = {"OPENAI_BASE_URL": providers.script("m", stream)}
+    ran = cli.run(asking("openai:gpt-4o", STREAM), env=env).passed()
+    ((_, received),) = printed(ran, ran.trial)["answers"]
+    chunks = [json.loads(line[6:]) for line in received.split("\n") if line.startswith("data: {")]
+    joined = "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks)
+    assert joined == steps(ran, ran.trial)[1]["message"] == "It is [OPENAI_API_KEY], yes"
+
+
+@pytest.mark.slow
+def test_a_programs_own_malformed_request_excuses_no_failure(cli, providers):
+    checks = [{"name": "right", "response": {"equals": "right"}}]
+    bad = failure(400, "Invalid value")
+    scripts = {
+        "after-a-reply": (["wrong", bad], [ASK, ASK]),
+        "never-answered": ([bad, bad], [ASK, ASK]),
+        "tools-never-answered": (["A title", bad], [chat(), ASK]),
+        "model-gone": (["wrong", failure(404, "No such model")], [ASK, ASK]),
+    }
+    specs = {
+        name: asking(providers.model(name, *replies), *requests, checks=checks)
+        for name, (replies, requests) in scripts.items()
+    }
+    _, trials = run_all(cli, specs)
+    assert [trials[name]["status"] for name in scripts] == ["fail", "error", "error", "error"]

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harness import spec
+from harness import ALWAYS, eventually, spec
 
 TOKEN = "crm-token-0123456789"
 
@@ -20,8 +20,7 @@ class Crm(BaseHTTPRequestHandler):
         tool = request.get("params", {}).get("name")
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             return self.reply(401)
-        if tool == "add" and crm.troubles:
-            trouble = crm.troubles.pop(0)
+        if tool == "add" and crm.troubles and (trouble := crm.troubles.pop(0)) != 200:
             return trouble and self.reply(trouble)
         if "id" not in request:
             return self.reply(202)
@@ -40,16 +39,14 @@ class Crm(BaseHTTPRequestHandler):
             }
         if method == "tools/list":
             return {
-                "tools": [
-                    {"name": name, "inputSchema": {"type": "object"}}
-                    for name in ("add", "list", "reset", "whoami")
-                ]
+                "tools": [{"name": name, "inputSchema": {"type": "object"}} for name in crm.tools]
             }
         if method != "tools/call":
             return None
         crm.calls.append(params["name"])
         if params["name"] == "add":
             crm.leads.append(params["arguments"]["name"])
+            crm.added.append(params["arguments"]["name"])
             time.sleep(0.2)  # time for a trial that runs beside this one to get in its way
         if params["name"] == "reset":
             crm.leads.clear()
@@ -73,7 +70,8 @@ class Crm(BaseHTTPRequestHandler):
 
 def start_crm():
     server = ThreadingHTTPServer(("127.0.0.1", 0), Crm)
-    server.leads, server.calls, server.troubles = [], [], []
+    server.leads, server.calls, server.troubles, server.added = [], [], [], []
+    server.tools = ["add", "list", "reset", "whoami"]
     server.url = server.elsewhere = f"http://127.0.0.1:{server.server_port}/mcp"
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server
@@ -133,15 +131,88 @@ def test_a_failed_teardown_is_an_error_that_keeps_the_score_and_the_later_steps_
     assert "stuck" in ran.trial["failure"]["message"] and crm.leads == []
 
 
-def test_what_a_failed_teardown_has_left_earns_the_next_trial_nothing(cli, crm):
-    cases = [{"id": "untidy"}, {"id": "idle", "plan": [{"run": "true"}]}, {"id": "later"}]
-    teardown = [
-        {"run": ["test", "{{ id }}", "!=", "untidy"]},
-        {"call": "crm.reset", "when": "{{ id != 'untidy' }}"},
+def endings(ran):
+    return [(trial["status"], trial["failed_phase"]) for trial in ran.result["trials"]]
+
+
+def test_a_teardown_that_keeps_failing_leaves_the_next_trials_ungraded(cli, crm):
+    cases = [{"id": "untidy"}, {"id": "idle", "plan": []}, {"id": "later", "plan": []}]
+    teardown = [{"run": ["test", "{{ id }}", "!=", "untidy"]}]
+    ran = cli.run(task(crm, cases=cases, teardown=teardown))
+    assert endings(ran) == [("error", "cleanup"), ("error", "seed"), ("error", "seed")]
+    assert "teardown of trial test.untidy.plan.1 has not succeeded" in ran.stdout
+
+
+def test_a_teardown_that_failed_once_is_made_up_with_its_own_values(cli, crm):
+    crm.troubles = [200, 200, 500]  # for seed, the plan and the first teardown
+    seed = [{"call": "crm.add", "args": {"name": "{{ id }}"}, "save": "made"}]
+    teardown = [{"call": "crm.add", "args": {"name": "bye {{ id }} {{ made.data }}"}}]
+    cases = [{"id": "a"}, {"id": "b"}]
+    ran = cli.run(task(crm, cases=cases, seed=seed, teardown=teardown, checks=[ALWAYS]))
+    assert endings(ran) == [("error", "cleanup"), ("pass", None)]
+    assert crm.leads[:4] == ["a", "Ada", 'bye a ["a"]', "b"]
+    assert not (ran.dir / "leftovers.json").exists()
+
+
+def test_a_resumed_run_first_tears_down_for_the_trial_that_was_killed(cli, crm):
+    plan = [
+        {"call": "crm.add", "args": {"name": "Ada"}, "may_fail": True, "save": "added"},
+        {"run": "sleep 600", "when": "{{ not added.is_error }}"},
     ]
-    ran = cli.run(task(crm, jobs=1, cases=cases, teardown=teardown))
-    endings = [(trial["status"], trial["failed_phase"]) for trial in ran.result["trials"]]
-    assert endings == [("error", "cleanup"), ("error", "seed"), ("pass", None)]
+    running = cli.start(task(crm, plan=plan))
+    eventually(lambda: crm.leads)
+    running.process.kill()
+    running.finish()
+    crm.troubles = [400]  # so that the second agent achieves nothing
+    assert cli("run", "--resume", running.dir).code == 1
+    assert crm.calls.count("reset") == 2
+
+
+@pytest.mark.parametrize("jobs", [{}, {"jobs": 1}], ids=["default", "jobs"])
+def test_without_a_teardown_no_agent_passes_on_anothers_work(cli, crm, jobs):
+    ran = cli.run(task(crm, teardown=[], **jobs), "--agent=plan", "--agent=nop", "--jobs=4")
+    assert endings(ran) == [("pass", None), ("error", "seed")]
+    assert "add a `teardown`" in ran.stdout
+
+
+def test_a_seed_that_puts_the_server_back_needs_no_teardown(cli, crm):
+    seed = [{"call": "crm.reset"}, {"call": "crm.add", "args": {"name": "{{ id }}"}}]
+    checks = [{"name": "added", "state": {"of": "leads", "contains": "Ada"}}]
+    content = task(crm, teardown=[], seed=seed, checks=checks, cases=[{"id": "a"}, {"id": "b"}])
+    ran = cli.run(content, "--agent=plan", "--agent=nop", "--jobs=4")
+    assert [status for status, _ in endings(ran)] == ["pass", "fail", "pass", "fail"]
+
+
+def test_specs_that_share_a_server_take_turns(cli, crm):
+    for name in "abc":
+        cli.write(f"evals/{name}.yaml", task(crm, name=name))
+    cli.run(cli.work / "evals", "--jobs=3").passed()
+    assert crm.calls == ["list", "add", "list", "reset"] * 3
+
+
+def test_same_as_on_a_remote_state_needs_a_teardown(cli, crm):
+    checks = [{"name": "same", "state": {"of": "leads", "same_as": "plan"}}]
+    refused = cli.run(task(crm, checks=checks, teardown=[]))
+    assert refused.code == 2 and "add a `teardown`" in refused.stderr
+    assert cli.run(task(crm, checks=checks), "--agent=nop").outcome == (1, "fail", "grade")
+
+
+@pytest.mark.parametrize(("trouble", "status"), [(403, "error"), (500, "error"), (400, "fail")])
+def test_an_http_failure_excuses_the_agent_unless_its_request_was_bad(cli, crm, trouble, status):
+    crm.troubles = [trouble]
+    assert cli.run(task(crm)).trial["status"] == status
+
+
+@pytest.mark.slow
+def test_check_invents_calls_only_for_a_disposable_server(cli, crm):
+    crm.tools.append("delete_all")
+    content = task(crm, checks=[{"name": "added", "calls": {"includes": ["crm.add"]}}])
+    ran = cli("check", cli.write("spec.yaml", content))
+    assert "delete_all" not in crm.calls and set(crm.added) == {"Ada"}
+    assert "not tried" in ran.stdout and "also call crm.delete_all" in " ".join(ran.stdout.split())
+    content["servers"]["crm"]["disposable"] = True
+    cli("check", cli.write("spec.yaml", content))
+    assert "delete_all" in crm.calls and "wrong-value" in crm.added
 
 
 def test_an_interrupted_trial_tears_down(cli, crm):

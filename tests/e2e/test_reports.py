@@ -116,3 +116,15 @@ def test_a_runs_folder_is_not_written_to_unasked(cli, shards):
     assert ran.code == 2
     assert "--output" in ran.stderr
     assert not (shards[0] / "report.html").exists()
+
+
+def test_shards_that_lack_one_do_not_pass_for_the_whole(cli):
+    content = spec(cases=[{"id": id} for id in "abc"])
+    one, two, three = (cli.run(content, f"--shard={index}/3").dir for index in (1, 2, 3))
+    partial = json.loads(cli("report", one, three, "--format=json").stdout)
+    assert (partial["status"], partial["warnings"]) == (
+        "interrupted",
+        ["The report lacks 1 shard: 2/3."],
+    )
+    whole = json.loads(cli("report", one, two, three, "--format=json").stdout)
+    assert (whole["status"], whole["warnings"]) == ("pass", [])

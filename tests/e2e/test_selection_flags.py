@@ -162,7 +162,9 @@ def test_changed_runs_what_git_cannot_vouch_for(repository):
     assert left_out(cli) == 2
     assert left_out(cli, "--agent=mine", "--allow-unisolated") == 0
     said = cli("run", "evals", "--changed=main", "--agents", outside, "--dry-run").text
-    assert f"`own` is not left out, as Git cannot tell whether {outside} has changed" in said
+    assert (
+        f"`own` is not left out, as Git cannot tell whether {outside.resolve()} has changed" in said
+    )
 
 
 @pytest.mark.parametrize(

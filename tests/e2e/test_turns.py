@@ -68,7 +68,7 @@ def test_an_agent_that_ends_early_is_idle_in_the_later_turns(cli):
 
 def test_an_agent_that_ends_early_does_not_escape_a_later_seed_step(cli):
     seed = [{"run": "touch up"}, {"run": "rm up", "before_turn": 3}]
-    task = three_turns([DONE], seed=seed, checks=[grader("test -e up")])
+    task = three_turns([DONE, DONE, {"run": "touch up"}], seed=seed, checks=[grader("test -e up")])
     assert cli.run(task, "--agent=nop").outcome == (1, "fail", "grade")
 
 
@@ -93,9 +93,9 @@ def test_a_state_is_read_when_the_turn_ends_and_cannot_be_regraded(cli):
 
 def test_a_conversation_that_a_broken_check_cut_short_is_not_regraded(cli):
     last_word = {"name": "last word", "response": {"equals": "Done."}}
-    checks = [grader("no-such-program") | {"after_turn": 1}, last_word]
+    checks = [grader("true", env={"A": "{{ it.stdout.nope }}"}) | {"after_turn": 1}, last_word]
     plan = [DONE, {"respond": "No."}]
-    ran = cli.run(three_turns(plan, checks=checks))
+    ran = cli.run(three_turns(plan, checks=checks, seed=[{"run": "true", "save": "it"}]))
     assert ran.outcome == (3, "error", "run")
     cli.write("spec.yaml", three_turns(plan, checks=[last_word]))
     assert cli("regrade", ran.dir).code == 3
@@ -137,3 +137,34 @@ def test_the_agents_time_so_far_can_be_checked(cli):
 def test_mistakes(cli, parts, message):
     ran = cli("validate", cli.write("spec.yaml", three_turns([DONE], **parts)))
     assert ran.code == 2 and message in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("turns", "status"),
+    [
+        ([[], [], []], "pass"),
+        ([[{"run": "echo 7 >> log"}], [], []], "fail"),
+        ([[], [], [{"run": "echo 7 >> log"}]], "fail"),
+        ([[], [{"run": "echo 1 > log"}], []], "fail"),
+    ],
+    ids=["idle", "before the step", "after it", "undoes it"],
+)
+def test_what_a_seed_step_changes_between_turns_is_not_the_agents_change(cli, turns, status):
+    seed = [{"run": "echo 1 > log"}, {"run": "echo 2 >> log", "before_turn": 2}]
+    state = {"log": {"read": "log", "format": "jsonl", "store": "changes"}}
+    plan = [step for turn in turns for step in (*turn, DONE)]
+    checks = [{"name": "same", "state": {"of": "log", "unchanged": True}}]
+    ran = cli.run(three_turns(plan, seed=seed, state=state, checks=checks))
+    assert ran.trial["status"] == status
+    checks[0]["state"]["path"] = "$[*]"
+    cli.write("spec.yaml", three_turns(plan, seed=seed, state=state, checks=checks))
+    assert cli("regrade", ran.dir).code == ran.code
+
+
+def test_an_agent_that_crashes_in_a_later_turn_has_no_last_answer(cli):
+    checks = [
+        {"name": "said", "response": {"equals": "Done."}},
+        grader('grep Done "$RESPONSE_FILE"', "in the file"),
+    ]
+    ran = cli.run(three_turns([DONE, {"run": "false"}], checks=checks))
+    assert [check["passed"] for check in ran.trial["checks"]] == [False, False]

@@ -49,7 +49,7 @@ EDITS = [
     ("grade.sh", "other.sh", "changed"),
     ("grade.sh}", "grade.sh}, score: stdout", "tightened"),
     ("grade.sh}", "grade.sh}, not_contains: x", "tightened"),
-    ("grade.sh}", "grade.sh}, contains: x", "changed"),
+    ("grade.sh}", "grade.sh}, contains: x", "tightened"),
     ("{id: a}, ", "", "weakened"),
     ("{id: a}, ", "{id: a}, {id: c}, ", "costlier"),
     ("{id: a}, {id: b, want: 2}", "{id: b, want: 2}, {id: a}", None),

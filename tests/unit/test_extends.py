@@ -258,7 +258,7 @@ def test_a_provider_that_a_case_chooses_must_say_what_it_inherits(write):
     cases = [{"m": "anthropic:b"}]
     (problem,) = problems(heir_of_gateway(write, "agent", {"id": "{{ m }}"}, cases=cases))
     assert "a var chooses the provider, so the inherited `base_url`" in problem
-    decided = {"id": "{{ m }}", "base_url": None, "key": None, "settings": None}
+    decided = {"id": "{{ m }}", "base_url": None, "key": None, "settings": {}}
     spec = load(heir_of_gateway(write, "agent", decided, cases=cases))
     assert providers_own(spec.agent.model) == (None, None, {})
     spec = load(heir_of_gateway(write, "agent", {"id": "openai:{{ m }}"}, cases=cases))

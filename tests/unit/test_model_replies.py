@@ -54,14 +54,23 @@ def ask(providers):
     ("said", "answer"),
     [
         (Say("\n\nCusco", reasoning="Lima?"), "Cusco"),
-        (Say("Lima?</think>Cusco"), "Cusco"),
-        (Say("<think>Lima?"), ""),
+        (Say("4711</think>Cusco", reasoning="Lima?"), "4711</think>Cusco"),
         (Say(reasoning="Lima?"), ""),
     ],
 )
 async def test_reasoning_is_kept_apart_in_each_format(ask, id, said, answer):
     reply = await ask(said, id=id)
     assert (reply.text, reply.reasoning) == (answer, "Lima?")
+
+
+@pytest.mark.parametrize("id", FORMATS)
+@pytest.mark.parametrize(
+    ("said", "answer"), [("Lima?</think>Cusco", "Cusco"), ("<think>Lima?", "")]
+)
+async def test_tags_hold_reasoning_only_in_chat_completions(ask, id, said, answer):
+    reply = await ask(Say(said), id=id)
+    is_chat = not id.startswith(("anthropic", "openai-responses"))
+    assert (reply.text, reply.reasoning) == ((answer, "Lima?") if is_chat else (said, ""))
 
 
 @pytest.mark.parametrize(
@@ -327,7 +336,7 @@ async def test_ai_gateway(ask, providers):
     check_access(Model(id=id, max_cost=1))
     reply = await ask(Say(KEY, reasoning=KEY), id=id)
     request = providers.requests["model"][0]
-    assert request.headers["authorization"] == f"Bearer {KEY}"
+    assert request.headers["authorization"] == "Bearer none"  # its address is the spec's
     assert request.body["providerOptions"] == {"gateway": {"caching": "auto"}}
     assert reply.usage.cost_usd == pytest.approx(0.00045)
     assert reply.text == reply.reasoning == "[AI_GATEWAY_API_KEY]"

@@ -143,8 +143,8 @@ def test_all_errors_come_at_once_and_nothing_is_created(cli):
 def test_unreadable_files(cli):
     with cli.write("huge.yaml", "").open("wb") as file:
         file.truncate(100 * 2**20)
-    cli.write("utf16.yaml", GOOD.encode("utf-16"))
-    ran = cli("validate", "huge.yaml", "utf16.yaml", "nope.yaml")
+    cli.write("latin.yaml", f"{GOOD}# é".encode("cp1252"))
+    ran = cli("validate", "huge.yaml", "latin.yaml", "nope.yaml")
     assert ran.code == 2
     for words in ("limit of 2 MiB", "save it as UTF-8", "nope.yaml:1:1: error: cannot read"):
         assert words in ran.stderr

@@ -71,6 +71,8 @@ def _step_for(call: Call) -> JsonObject | None:
     match call.tool, call.args:
         case "run" | "terminal.run", {"command": str() | list() as command}:
             env = {"env": literally(call.args["env"])} if "env" in call.args else {}
+            if call.tool != "run" and isinstance(command, str) and {";", "\n"} & set(command):
+                command = f"set +e\n{command}"  # an agent's shell goes on after a failure
             return {"run": command if isinstance(command, str) else literally(command), **env}
         case "write" | "files.write", {"path": str(path), "text": str(text)}:
             return {"write": path, "text": literal(text)}

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from vercel_eval.audit.played import AuditedCase
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.spec.model import Spec
-from vercel_eval.spec.parts import fingerprint, words_used
+from vercel_eval.spec.names_used import names_used
+from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.templates import literally
 
 
@@ -22,7 +23,7 @@ def invents_calls(variant: Variant, case: AuditedCase, servers: Collection[str])
     steps = [step for step in variant.plan if step.server in servers]
     # A call that reads as the plan's has other arguments if a step that saves them was changed.
     saving = [step for step in variant.plan if step.save and step not in case.steps]
-    if words_used(steps) & {step.save for step in saving}:
+    if names_used(steps) & {step.save for step in saving}:
         return True
     made = [call for call in case.reference.seen.transcript.calls if call.through_gateway]
     planned = Counter(fingerprint([step.target, step.args]) for step in case.steps)

@@ -16,7 +16,7 @@ from vercel_eval.records.trials import CheckPhase, CheckResult
 from vercel_eval.regrade.past import PastTrial
 from vercel_eval.regrade.world import other_world
 from vercel_eval.spec.model import Check, Spec
-from vercel_eval.spec.parts import words_used
+from vercel_eval.spec.names_used import names_used
 from vercel_eval.text import digest
 
 
@@ -97,7 +97,7 @@ class Sorter:
     def _standing_result(self, phase: CheckPhase, check: Check) -> CheckResult | None:
         """The stored result of the same check, whatever its name and its weight were."""
         needs = check.test.needs
-        if self._changed_vars and (needs.all_vars or self._changed_vars & words_used(check)):
+        if self._changed_vars and (needs.all_vars or self._changed_vars & names_used(check)):
             return None
         if needs.state and not self._is_read_alike(needs.state):
             return None
@@ -119,7 +119,7 @@ class Sorter:
 
     def _is_read_alike(self, name: str) -> bool:
         state = self._spec.state[name]
-        if self._changed_vars & words_used(state):
+        if self._changed_vars & names_used(state):
             return False
         earlier = self._past.spec.state(name) or {}
         return _same(_without_storage(self._stored(state)), _without_storage(earlier))
@@ -132,7 +132,7 @@ class Sorter:
             return False
         reference = self._spec.reference_of(case)
         actions = reference.actions
-        if self._changed_since(past.played_vars) & words_used(actions):
+        if self._changed_since(past.played_vars) & names_used(actions):
             return True
         played = [
             step | {"target": ""} if step["kind"] == "respond" else step
@@ -159,7 +159,7 @@ class Sorter:
             return f"the run did not record what the plan leaves of state `{needs.state}`"
         if needs.state_after_plan and self._has_another_plan():
             return "the plan has changed, and playing it needs sandboxes"
-        used = words_used(check)
+        used = names_used(check)
         saved = [value for name, value in self._past.instance.saved.items() if name in used]
         evidence = json.dumps([self._evidence(phase, needs), saved])
         for secret in self._past.spec.secrets:

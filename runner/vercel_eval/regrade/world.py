@@ -7,7 +7,7 @@ from collections.abc import Collection, Set
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.tasks import SCORING_KEYS
-from vercel_eval.spec.parts import words_used
+from vercel_eval.spec.names_used import names_used
 from vercel_eval.text import digest
 
 # The agent never meets these.
@@ -24,7 +24,7 @@ def other_world(
     """
     before, now = _world(played), _world(current)
     for key in before | now:
-        used = changed_vars & words_used([before.get(key), now.get(key)])
+        used = changed_vars & names_used([before.get(key), now.get(key)])
         if used and key == "prompt":
             return (
                 f"var `{min(used)}` of the prompt has changed, "

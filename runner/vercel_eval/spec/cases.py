@@ -14,7 +14,7 @@ from vercel_eval.spec.cells import read_cell, refuse_if_ambiguous
 from vercel_eval.spec.document import Document, Excerpt, read_text
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.model import Case
-from vercel_eval.spec.parts import words_used
+from vercel_eval.spec.names_used import names_used
 from vercel_eval.spec.pieces import Piece
 from vercel_eval.spec.read_checks import looks_like_checks
 from vercel_eval.spec.sheets import plain_name
@@ -81,16 +81,16 @@ def _rows_in_file(place: Field, root: Field) -> list[Row]:
 
 
 def _names_in_templates(place: Field) -> Iterator[str]:
-    """Every word that a template at or below `place` has, or a file of prose that it names."""
+    """The names in each template at or below `place`, and in the files of prose that it names."""
     if isinstance(place.value, str):
-        yield from words_used(place.value)
+        yield from names_used(place.value)
     for entry in place:
         yield from _names_in_templates(entry)
     for key, entry in place.items():
         yield from _names_in_templates(entry)
         if key in _PROSE and isinstance(entry["from"].value, str):
             with suppress(SpecError):  # its path may depend on the case
-                yield from words_used(read_text(entry["from"].writer.parent / entry["from"].value))
+                yield from names_used(read_text(entry["from"].writer.parent / entry["from"].value))
 
 
 def _mappings(rows: list[Row]) -> list[Row]:

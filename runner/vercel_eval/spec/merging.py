@@ -78,7 +78,8 @@ def _of_another_provider(
     undecided = [key for key in PROVIDERS_OWN if key in inherited and key not in later.entries]
     if undecided and (is_template(old) or is_template(new)):
         message = f"a var chooses the provider, so the inherited `{undecided[0]}` may not fit it"
-        hint = f"repeat `{undecided[0]}` here, or remove it with null"
+        nothing = "{}" if undecided[0] == "settings" else "null"
+        hint = f"repeat `{undecided[0]}` here, or remove it with {nothing}"
         problems.append(Problem(new_id.at, message, hint))
     return PROVIDERS_OWN
 

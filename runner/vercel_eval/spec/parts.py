@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import Any, Final
@@ -10,9 +9,6 @@ from typing import Any, Final
 from vercel_eval.json_types import Json
 from vercel_eval.spec.sources import Source
 from vercel_eval.text import is_number
-
-# A template, or a JSONPath filter from its `_` on.
-_MAY_NAME_VARS = re.compile(r"\{[{%].*[%}]\}|\b_[.\[].*", re.DOTALL)
 
 
 class Absent(Enum):
@@ -64,16 +60,6 @@ def walk(value: object) -> Iterator[object]:
     if isinstance(value, list | tuple):
         for each in value:
             yield from walk(each)
-
-
-def words_used(part: object) -> set[str]:
-    """Every word in a template or a filter of `part`: more than the names in use, never fewer."""
-    words = set()
-    for text in walk(part):
-        if isinstance(text, str):
-            for place in _MAY_NAME_VARS.findall(text):
-                words.update(re.findall(r"\w+", place))
-    return words
 
 
 def amount(value: Json) -> Json:

@@ -6,7 +6,8 @@ from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import SandboxSpec
-from vercel_eval.spec.parts import fingerprint, words_used
+from vercel_eval.spec.names_used import names_used
+from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.templates import TemplateError, render, render_command
 from vercel_eval.steps import arguments, perform
 from vercel_eval.text import digest
@@ -86,9 +87,9 @@ def _configuration(trial: Trial, spec: SandboxSpec) -> str:
 def _seeded_files(trial: Trial, spec: SandboxSpec) -> str:
     """What decides the files that seed leaves in the sandbox, which a reset need not remove."""
     steps = [step for step in trial.spec.seed if step.sandbox == spec.name and step.kind != "call"]
-    if not steps:
-        return ""
-    used = words_used(trial.spec.seed)
+    used = names_used(steps)
+    if any(step.save in used for step in trial.spec.seed):
+        used = names_used(trial.spec.seed)
     return fingerprint([steps, {name: it for name, it in trial.spec.vars.items() if name in used}])
 
 

@@ -6,40 +6,7 @@ from dataclasses import replace
 import pytest
 from checking import conversation, evidence
 
-from vercel_eval.checks.attempt_files import contents, may_read_variables
-from vercel_eval.checks.kind import RESPONSE_FILE, TRAJECTORY_FILE, Grader
-
-
-def grader(run, env=None, files=None):
-    return Grader(sandbox="agent", run=run, env=env or {}, files=files or {})
-
-
-@pytest.mark.parametrize(
-    ("run", "may_read"),
-    [
-        (["grep", "x", "out"], False),
-        (["python3", "cat"], True),
-        ("test -s out && grep x out; true", False),
-        ("test -s out && python3 check.py", True),
-        ("cat $RESPONSE_FILE", True),
-    ],
-)
-def test_only_plain_programs_are_known_to_read_no_variable(run, may_read):
-    assert may_read_variables(grader(run)) is may_read
-
-
-@pytest.mark.parametrize(
-    ("it", "needs_room"),
-    [
-        (grader("python3 check.py"), False),
-        (grader("true", files={"test.sh": None}), True),
-        (grader("cat $RESPONSE_FILE"), True),
-        (grader(["sh", "-c", "cat $TRAJECTORY_FILE"]), True),
-        (grader("cat $RESPONSE_FILE", env={RESPONSE_FILE: "mine"}), False),
-    ],
-)
-def test_a_grader_needs_room_for_the_files_that_it_names(it, needs_room):
-    assert it.needs_room is needs_room
+from vercel_eval.checks.attempt_files import RESPONSE_FILE, TRAJECTORY_FILE, contents
 
 
 @pytest.mark.parametrize(

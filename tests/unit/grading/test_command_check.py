@@ -16,16 +16,13 @@ from checking import (
     mean_the_same,
     refusal,
 )
-from vercel_eval.checks.excuses import is_asked_for, is_excused
 
 from harness import need
 from vercel_eval.backends.protocol import Request
 from vercel_eval.backends.registry import client
-from vercel_eval.checks import graders
+from vercel_eval.checks import take
 from vercel_eval.checks.kind import Grader, Needs
-from vercel_eval.errors import Fault
-from vercel_eval.records.transcript import Transcript
-from vercel_eval.sandbox.session import File, Sandbox
+from vercel_eval.sandbox.session import Sandbox
 
 pytestmark = pytest.mark.anyio
 
@@ -72,13 +69,15 @@ async def test_the_exit_code_and_stdout_decide(grade):
         ("run: echo a, equals: b", False),
         ("run: [echo, '{{ word }}'], equals: '{{ word }}'", True),
         ("run: echo $W, env: {W: '{{ word }}'}, equals: 'yes'", True),
-        # Output that was asked for excuses an exit code below 126.
-        ("run: 'echo 0; exit 1', equals: 0", True),
-        ("run: 'echo 0; exit 125', equals: 0", True),
-        ("run: 'echo 0; exit 126', equals: 0", False),
-        ("run: 'echo 1; exit 1', equals: 0", False),
-        ("run: 'echo; exit 1', equals: ''", False),
-        ("run: 'echo a; exit 1', not_contains: b", False),
+        ("run: 'echo 0; exit 1', equals: 0", False),
+        ("run: 'echo 1 failed, 3 passed; exit 1', contains: passed", False),
+        ("run: 'echo 0; exit 1', equals: 0, exit_code: [0, 1]", True),
+        ("run: 'echo 1; exit 1', equals: 0, exit_code: [0, 1]", False),
+        ("run: 'echo 0; exit 2', equals: 0, exit_code: [0, 1]", False),
+        ("run: 'exit 3', exit_code: 3", True),
+        ("run: 'true', exit_code: 3", False),
+        ('run: "false\\ntrue"', False),
+        ('run: "set +e\\nfalse\\ntrue"', True),
         ("run: 'echo 0; sleep 5', equals: 0, timeout: 0.1", False),
     ]
     for options, passed in table:
@@ -100,53 +99,16 @@ async def test_the_last_line_is_the_score(grade):
         assert (verdict.passed, verdict.score) == (passed, score), run
 
 
-async def test_a_failure_keeps_the_output_and_both_causes(grade):
+async def test_a_failure_keeps_the_output(grade):
     verdict = await grade("run: 'echo out; echo err >&2; exit 3', equals: a")
     assert verdict.log == "out\nerr\n"
-    assert 'found "out"; the grader exited with 3' in verdict.detail
+    assert "exited with 3" in verdict.detail
 
 
 async def test_the_graders_files_are_there_only_while_it_runs(grade, sandboxes, tmp_path):
     (tmp_path / "test.sh").write_text('echo "$CHECK_FILES" > folder')
     assert (await grade("run: 'sh $CHECK_FILES/t.sh', files: {t.sh: test.sh}")).passed
     await sh(sandboxes["agent"], 'test -s folder && ! test -e "$(cat folder)"')
-
-
-async def test_a_program_is_missing_only_if_it_never_was_there(grade, sandboxes):
-    at_seed = {"missing_programs": {"it": ["tool"]}}
-    with pytest.raises(Fault, match="`tool` is missing"):
-        await grade("run: tool", **at_seed)
-    with pytest.raises(Fault, match="`tool` is missing"):
-        await grade("run: tool 2>&-", **at_seed)
-    with pytest.raises(Fault, match=r"is missing.* begin with `test -x \./tool &&`"):
-        await grade("run: ./tool", missing_programs={"it": ["./tool"]})
-    assert (await grade("run: tool")).passed is False
-
-    # The agent's own program cannot turn its failure into an error by saying so.
-    script = "echo 'echo tool: not found >&2; exit 127' > bin/tool"
-    await sh(sandboxes["agent"], f"mkdir bin; {script}; chmod +x bin/tool")
-    path = f"{sandboxes['agent'].workspace}/bin:/usr/bin:/bin"
-    assert (await grade(f"run: tool, env: {{PATH: '{path}'}}", **at_seed)).passed is False
-
-
-async def test_a_program_that_has_come_since_seed_is_looked_for_on_the_graders_path(
-    grade, sandboxes
-):
-    path = f"{sandboxes['agent'].workspace}:/usr/bin:/bin"
-    options = f"run: 'tool; touch tool; chmod +x tool; exit 1', env: {{PATH: '{path}'}}"
-    assert not (await grade(options, missing_programs={"it": ["tool"]})).passed
-
-
-async def test_only_the_task_can_make_a_missing_program_the_agents_job(grade):
-    async def graded(source):
-        transcript = Transcript("plan")
-        transcript.say(source, "Install tool")
-        transcript.say(source, "now.")
-        return await grade("run: tool", transcript=transcript, missing_programs={"it": ["tool"]})
-
-    assert not (await graded("user")).passed
-    with pytest.raises(Fault, match="`tool` is missing"):
-        await graded("agent")
 
 
 async def test_a_grader_finds_the_answer_in_a_file(grade):
@@ -168,15 +130,8 @@ async def test_take_mirrors_files_and_deletions(grade, sandboxes):
     assert (await grade(f"{listing}, take: {{other: [.]}}")).passed
 
 
-async def test_take_follows_an_absolute_path(grade, tmp_path):
-    # These sandboxes share the host's files, so of a copy only its first half, the clearing, shows.
-    stale = tmp_path / "stale"
-    stale.touch()
-    assert (await grade(f"run: '! test -e {stale}', take: {{other: ['{stale}']}}")).passed
-
-
 async def test_work_that_is_too_large_to_take_fails(grade, sandboxes, monkeypatch):
-    monkeypatch.setattr(graders, "MAX_TREE", 3)
+    monkeypatch.setattr(take, "MAX_TREE", 3)
     await sh(sandboxes["other"], "echo four > large")
     verdict = await grade("run: 'true', take: {other: [large]}")
     assert verdict.passed is False and "cannot take `large`" in verdict.detail
@@ -192,7 +147,8 @@ async def test_work_that_is_too_large_to_take_fails(grade, sandboxes, monkeypatc
 )
 def test_what_it_needs_and_whether_it_only_forbids(options, seconds, is_guard):
     test = load_test("command", f"{LS}, env: {{A: b}}, {options}")
-    grader = Grader(sandbox="agent", run="ls", env={"A": "b"}, files={})
+    paths = {"other": ("a",)} if "take" in options else {}
+    grader = Grader(sandbox="agent", run="ls", env={"A": "b"}, files={}, take=paths)
     assert test.needs == Needs(live_sandboxes=True, grader=grader, seconds=seconds)
     assert test.is_guard is is_guard
 
@@ -217,7 +173,9 @@ def test_mistakes(options, words):
         ("", "score: stdout", "score", "tightened"),
         ("score: stdout", "", "score", "weakened"),
         ("", "not_contains: x", "not_contains", "tightened"),
-        ("", "min: 1", "min", "changed"),  # a first demand also excuses exit codes
+        ("", "min: 1", "min", "tightened"),
+        ("", "exit_code: [0, 1]", "exit_code", "weakened"),
+        ("exit_code: [0, 1]", "", "exit_code", "tightened"),
         ("max: 2", "max: 2, min: 1", "min", "tightened"),
         ("min: 1", "", "min", "weakened"),
         ("", "timeout: 5", "timeout", "changed"),
@@ -237,7 +195,7 @@ def test_an_edit(old, new, option, effect):
     [
         ("make", "make || true", "weakened"),
         ("make", "make; exit 0", "weakened"),
-        ("set -e; a; b", "a; b", "weakened"),
+        ("a; b", "set +e; a; b", "weakened"),
         ("make", ["make", "||", "exit", "0"], "weakened"),
         ("make || true", "make", "changed"),
         ("a || true", "b || true", "changed"),
@@ -259,73 +217,6 @@ def test_a_grader_that_passes_over_more_failures_is_weaker(old, new, effect):
 )
 def test_what_means_the_same(one, other, same):
     assert mean_the_same("command", f"{LS}, {one}", f"{LS}, {other}") is same
-
-
-async def test_only_the_graders_own_shell_shows_a_program_to_be_missing(grade, sandboxes, tmp_path):
-    at_seed = {"missing_programs": {"it": ["tool", "./tool", "out.json"]}}
-    lies = "echo 'sh: 1: tool: not found' >&2; echo 'tool: No such file' >&2; exit 127"
-    await sandboxes["agent"].write([File("agents", lies.encode())])
-    failing = [
-        "sh agents && tool",
-        "sh agents 2>&1 && tool",
-        "exec 2>&-; command -v tool && tool; exit 127",
-        "grep -q total out.json && out.json",
-        "cat < out.json",
-        "cat < ./tool",
-    ]
-    tripping = ["sh agents; tool", "tool 2>&1", "./tool", "env A=b tool", "bash -c 'tool'"]
-    for shell in ("sh", "bash"):
-        for script in failing:
-            run = json.dumps([shell, "-c", script])
-            assert not (await grade(f"run: {run}", **at_seed)).passed, script
-        for script in [*tripping, "exec tool", "f() { tool; }; f", "timeout 5 tool"]:
-            with pytest.raises(Fault, match="tool` is missing"):
-                await grade(f"run: {json.dumps([shell, '-c', script])}", **at_seed)
-    assert "sh: " in (await grade("run: tool")).log
-
-
-@pytest.mark.parametrize(
-    ("program", "task", "asked"),
-    [
-        ("./tool", "Write tool, which prints 3.", True),
-        ("./tool", "Write tool.py.", False),
-        ("jq", "Please install curl and jq.", True),
-        ("greet", "Create a command called `greet`.", True),
-        ("greet", "Put it at /usr/local/bin/greet", True),
-        ("todo", "Implement the CLI `todo`.", True),
-        ("./solve", "The output should be at ./solve", True),
-        (".venv/bin/python", "Set up a virtualenv in .venv", True),
-        (".venv/bin/python", "Write a.py.", False),
-        ("./.venv/bin/python", "Set up a virtualenv in .venv", True),
-        ("pytest", "Make the pytest tests pass.", False),
-        ("node", "Write a script with node.", False),
-        ("pip", "Install requests using pip.", False),
-    ],
-)
-def test_which_programs_a_task_asks_for(program, task, asked):
-    assert is_asked_for(program, task) is asked
-
-
-@pytest.mark.parametrize(
-    ("program", "script", "excused"),
-    [
-        ("tool", "tool a.py || python3 a.py", True),
-        ("tool", "python3 a.py || tool a.py", True),
-        ("tool", "test -f done || tool", True),
-        ("tool", "tool a.py || other a.py", False),
-        ("tool", "tool a.py || exit 1", False),
-        ("tool", "tool a.py || echo 0", False),
-        ("tool", "python3 a.py | tool", False),
-        ("tool", "tool || python3 a.py; tool b.py", False),
-        ("./app", "make -s; ./app", True),
-        ("./app", "./app; make clean", False),
-        ("tool", "make -s; tool", False),
-        ("/opt/tool", "make -s; /opt/tool", False),
-        ("tool", "test -f done || true; tool", False),
-    ],
-)
-def test_a_grader_may_lack_an_alternative_or_what_it_builds(program, script, excused):
-    assert is_excused(program, script, "Do it.", {program, "other"}) is excused
 
 
 def test_another_user_is_said_to_have_other_rights():

@@ -73,7 +73,7 @@ def test_checks_that_may_change_a_sandbox_go_last_and_keep_their_order():
 )
 def test_a_verdict_becomes_a_result(verdict, passed, score):
     check = load_check(SCRIPTED)
-    result, log = evaluated(check, verdict)
+    result, log, _ = evaluated(check, verdict)
     assert log == verdict.log
     assert (type(result.passed), type(result.score)) == (bool, float)
     assert result == CheckResult(
@@ -106,7 +106,7 @@ def test_a_check_that_breaks_gives_no_verdict(outcome, words, raw):
 
 
 def test_half_of_a_surrogate_pair_is_spelled_out_in_the_detail():
-    result, _ = evaluated(load_check(SCRIPTED), Verdict(False, "found \ud800"))
+    result, _, _ = evaluated(load_check(SCRIPTED), Verdict(False, "found \ud800"))
     assert result.detail == r"found \ud800"
 
 
@@ -116,8 +116,8 @@ def only_when(condition, weight=3):
 
 def test_a_check_that_is_off_is_skipped_and_has_no_weight():
     failing = Verdict(False, "no")
-    on, _ = evaluated(only_when("two == 2"), failing)
-    off, _ = evaluated(only_when("two == 3"), failing)
+    on, _, _ = evaluated(only_when("two == 2"), failing)
+    off, _, _ = evaluated(only_when("two == 3"), failing)
     assert (on.passed, on.weight) == (False, 3)
     assert (off.passed, off.weight, off.skipped) == (True, 0, True)
     assert "`when` is false" in off.detail
@@ -165,7 +165,7 @@ async def meddling(check, found):
 
 def test_a_plugin_gets_its_own_copy_of_the_readings_after_seed():
     found = evidence(before={"s": ["seeded"]})
-    result, _ = anyio.run(evaluate, load_check("custom: {use: meddling}"), found, "grade")
+    result, _, _ = anyio.run(evaluate, load_check("custom: {use: meddling}"), found, "grade")
     assert (result.detail, found.before) == ("seeded", {"s": ["seeded"]})
 
 
