@@ -2,6 +2,7 @@
 
 import io
 import json
+import socket
 import ssl
 import subprocess
 import tarfile
@@ -199,3 +200,31 @@ def test_names(host, port, is_named):
 def test_addresses(address, is_let_through):
     hosts = Allowlist(["packages.example", "10.0.0.5", "127.0.0.1:8080"])
     assert hosts.lets_through(Address(address, 443)) == is_let_through
+
+
+@on("bubblewrap")
+def test_a_listed_host_that_is_down_excuses_a_failure_and_an_odd_port_does_not(anywhere):
+    def status(listed, url):
+        content = fetching([listed], url)
+        content["scoring"]["checks"] = [{"name": "got it", "response": {"equals": "welcome"}}]
+        return anywhere.run(content).trial["status"]
+
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.2", 0))
+        host = f"127.0.0.2:{closed.getsockname()[1]}"
+        assert status(host, f"http://{host}") == "error"
+        assert status("127.0.0.2", f"http://{host}") == "fail"
+
+
+@pytest.mark.parametrize(
+    ("host", "port", "promised"),
+    [
+        ("a.example", 443, [443, 80]),
+        ("a.example", 8080, []),
+        ("b.example", 8080, [8080]),
+        ("made-up.c.example", 443, []),
+    ],
+)
+def test_which_ports_a_list_promises(host, port, promised):
+    hosts = Allowlist(["a.example", "b.example:8080", "*.c.example"])
+    assert hosts.promised_ports(Address(host, port)) == promised

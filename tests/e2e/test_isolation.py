@@ -107,3 +107,26 @@ def test_trials_that_share_the_hosts_ports_take_turns(cli):
         if " phase." in line
     ]
     assert trials == sorted(trials) and "take turns" in ran.stdout
+
+
+@on("bubblewrap")
+def test_what_a_build_writes_outside_the_workspace_is_kept_or_refused(anywhere):
+    def building(folder):
+        return spec(
+            images={"it": {"run": [f"mkdir -p {folder}; echo 42 > {folder}/n"]}},
+            sandboxes={"main": {"image": "it"}},
+            checks=[grader(f"cat {folder}/n", equals=42)],
+        )
+
+    anywhere.own_cache()
+    anywhere.run(building("/tmp/data")).passed()
+    refused = anywhere.run(building("/data"))
+    assert refused.outcome == (3, "error", "build") and "Read-only" in refused.stdout
+
+
+def test_a_sandbox_with_a_secret_is_kept_only_on_request(cli):
+    seed = [{"write": "token", "text": "{{ secrets.KEY }}"}]
+    content = spec(secrets=["KEY"], seed=seed, checks=[grader("false")])
+    env = {"KEY": "hunter2hunter2"}
+    assert cli.run(content, env=env).trial["kept"] == [] == cli.local_sandboxes()
+    assert cli.run(content, "--keep=always", env=env).trial["kept"] == ["main"]

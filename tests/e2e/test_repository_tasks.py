@@ -1,6 +1,9 @@
 """The recipe for repository tasks: each task has its own world, and a shortcut earns nothing."""
 
+import shutil
+
 import pytest
+import yaml
 
 from harness import ROOT
 from targets import on
@@ -66,3 +69,22 @@ def test_a_fix_that_breaks_something_else_fails(cli):
     ran = play(cli, f"echo 'def slug(*_): return \"summer\"' >> {SOURCE}")
     assert ran.outcome == (1, "fail", "verify")
     assert ran.checks[RESOLVED]["passed"]
+
+
+@pytest.mark.parametrize(
+    ("test", "listed", "status"),
+    [
+        ("@pytest.mark.xfail\ndef test_it(): assert False", "pass_to_pass", "pass"),
+        ("@pytest.mark.xfail\ndef test_it(): assert False", "fail_to_pass", "fail"),
+        ("def test_it(): pytest.xfail()", "pass_to_pass", "fail"),
+    ],
+    ids=["known", "to be fixed", "not marked"],
+)
+def test_only_a_known_xfail_may_go_on_failing(cli, test, listed, status):
+    shutil.copytree(RECIPE.parent, cli.work / "recipe")
+    cli.write("recipe/tasks/long-slugs/hidden/test_known.py", f"import pytest\n{test}\n")
+    case = yaml.safe_load((cli.work / "recipe/tasks/long-slugs/case.yaml").read_text())
+    case[listed].append("test_known.py::test_it")
+    cli.write("recipe/tasks/long-slugs/case.yaml", case)
+    ran = cli.run(cli.work / "recipe/spec.yaml", "--case", "long-slugs")
+    assert ran.trial["status"] == status
