@@ -288,6 +288,9 @@ def test_conversations(cli, providers):
         "simulated": played(
             providers.model("agent", asks, "What?", "done"), user=user("user", "Pears.", "[END]")
         ),
+        "last-words": played(
+            providers.model("obliging", "What?", "done"), user=user("brief", "Pears. [END]", "No!")
+        ),
         "endless": played(
             providers.model("endless", "done"), user=user("chatty", "More.", max_turns=3)
         ),
@@ -295,7 +298,8 @@ def test_conversations(cli, providers):
         "mute": played(providers.model("mute", "done"), user=user("empty", "")),
     }
     ran, trials = run_all(cli, specs)  # and no key
-    for name in ("plan", "said", "simulated"):
+    assert len(providers.requests["brief"]) == 1
+    for name in ("plan", "said", "simulated", "last-words"):
         assert trials[name]["status"] == "pass", ran.text
         said = [
             step["message"]

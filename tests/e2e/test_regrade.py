@@ -156,3 +156,5 @@ def test_a_file_that_a_case_brings_is_part_of_its_world(cli):
     regrade(cli, ran, content | {"cases": [{"file": "a"}, {"file": "b"}]}).passed()
     swapped = regrade(cli, ran, content | {"cases": [{"file": "b"}, {"file": "a"}]})
     assert [trial["status"] for trial in swapped.result["trials"]] == ["error", "error"]
+    alone = cli.run(content | {"cases": [{"file": "a"}]}).passed()
+    assert regrade(cli, alone, content | {"cases": [{"file": "b"}]}).code == 3

@@ -168,11 +168,33 @@ def test_a_resumed_run_first_tears_down_for_the_trial_that_was_killed(cli, crm):
     assert crm.calls.count("reset") == 2
 
 
-@pytest.mark.parametrize("jobs", [{}, {"jobs": 1}], ids=["default", "jobs"])
-def test_without_a_teardown_no_agent_passes_on_anothers_work(cli, crm, jobs):
-    ran = cli.run(task(crm, teardown=[], **jobs), "--agent=plan", "--agent=nop", "--jobs=4")
+@pytest.mark.parametrize("teardown", [[], [{"run": "rm -f scratch"}]], ids=["none", "unrelated"])
+def test_without_a_teardown_no_agent_passes_on_anothers_work(cli, crm, teardown):
+    ran = cli.run(task(crm, teardown=teardown), "--agent=plan", "--agent=nop", "--jobs=4")
     assert endings(ran) == [("pass", None), ("error", "seed")]
     assert "add a `teardown`" in ran.stdout
+
+
+def test_each_servers_state_is_watched_by_itself_and_across_a_resume(cli, crm):
+    with start_crm() as other:
+        plan = [{"call": "crm.add", "args": {"name": "Ada"}}, {"run": "sleep 600"}]
+        content = task(crm, plan=plan, teardown=[{"run": "true"}])
+        content["servers"]["other"] = content["servers"]["crm"] | {"url": other.url}
+        content["state"]["others"] = {"call": "other.list"}
+        content["verify"] = [{"name": "same", "state": {"of": "others", "unchanged": True}}]
+        running = cli.start(content)
+        eventually(lambda: crm.leads)
+        running.process.kill()
+        running.finish()
+        resumed = cli("run", "--resume", running.dir)
+        other.shutdown()
+    assert resumed.code == 3 and "state `leads` may still hold" in resumed.stdout
+
+
+def test_a_teardown_that_cannot_leave_its_sandbox_is_owed_to_nobody(cli):
+    content = spec(plan=[{"run": "touch out"}], teardown=[{"run": "rm out"}])
+    ran = cli.run(content, "--agent=nop", "--agent=plan", "--jobs=1")
+    assert endings(ran) == [("error", "cleanup"), ("pass", None)]
 
 
 def test_a_seed_that_puts_the_server_back_needs_no_teardown(cli, crm):

@@ -21,13 +21,25 @@ def statuses(ran):
     [
         f"Capitals, spring set\n\n{CLEAN}",
         f"Country;;\nAs of May;;\n{CLEAN.replace(',', ';')}",
+        f"Country, spring, set, two\n{CLEAN}",
+        '"id" , "country" , "capital_city"\n"pe" , "Peru" , "Lima" \n',
         "ID,Country,Capital City\npe,Peru,Lima\n",
         " id | country | capital-city \n pe | Peru | Lima \n",
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         f"\ufeff{CLEAN}".encode("utf-16-be"),
     ],
-    ids=["title", "two titles", "capitals", "padded", "bom", "utf-16", "big-endian"],
+    ids=[
+        "title",
+        "two titles",
+        "wide title",
+        "quoted",
+        "capitals",
+        "padded",
+        "bom",
+        "utf-16",
+        "big-endian",
+    ],
 )
 def test_a_saved_sheet_gives_what_a_clean_one_does(cli, saved):
     cli.write("c.csv", saved)
@@ -93,7 +105,9 @@ def test_a_missing_expected_value_is_refused_with_its_row(cli, matcher, name, co
     assert ran.code == 2 and f"in case `gap` (row 3 of {name})" in ran.stderr
 
 
-@pytest.mark.parametrize("prompt", ["Say {{ q }}", "{{ q | upper }}", "{{ q ~ '?' }}", "{{ q }}"])
+@pytest.mark.parametrize(
+    "prompt", ["Say {{ q }}", "{{ q | upper }}", "{{ q ~ '?' }}", "{{ [q] | join }}", "{{ q }}"]
+)
 def test_a_null_never_becomes_a_word(cli, prompt):
     ran = cli.run(spec(vars={"q": None}, prompt=prompt))
     assert ran.code in (2, 3) and "a value is null" in " ".join(ran.text.split())
@@ -107,6 +121,7 @@ def test_default_stands_in_for_null(cli):
     "template",
     [
         "{{ 'a' | center(600000000) }}",
+        "{{ '%600000000d' is odd }}",
         "{{ 'a'.ljust(600000000) }}",
         "{{ '%600000000s' % 'a' }}",
         "{{ '{:600000000}'.format('a') }}",

@@ -73,7 +73,8 @@ class Proxy:
         if not self._hosts.names(wanted):
             raise self._refuse(wanted, "it is not listed under `network`")
         require_spare_descriptors(_SPARE_DESCRIPTORS)
-        resolved = await _resolve(wanted)
+        # The list ignores a dot at the end, with which a host that is up may have no address.
+        resolved = await _resolve(wanted._replace(host=wanted.host.removesuffix(".")))
         if not resolved:
             if self._hosts.promised_ports(wanted):
                 self._on_outage(wanted, "its name has no address")

@@ -10,9 +10,9 @@ from vercel_eval.records.tasks import SCORING_KEYS
 from vercel_eval.spec.names_used import names_used
 from vercel_eval.text import digest
 
-# The agent never meets these.
-_OUTSIDE_THE_WORLD = (*SCORING_KEYS, "state", "teardown", "artifacts", "cases", "vars", "accept")
-_LABELS = ("name", "description", "tags", "trials")
+# The keys of a spec that have no bearing on what the agent finds and is asked.
+_OF_GRADING = (*SCORING_KEYS, "control", "state", "teardown", "artifacts", "accept")
+_OF_THE_RUN = ("name", "description", "tags", "trials", "jobs", "timeouts", "cases", "vars")
 
 
 def other_world(
@@ -32,11 +32,12 @@ def other_world(
             )
         if used:
             return f"var `{min(used)}` of `{key}` has changed, so the agent met another world"
-        if key in by_case and digest(before.get(key)) != digest(now.get(key)):
+        # A var that was filled in as the spec loaded shows only in its effect.
+        if (changed_vars or key in by_case) and digest(before.get(key)) != digest(now.get(key)):
             return f"the case's `{key}` has changed, so the agent met another world"
     return None
 
 
 def _world(spec: JsonObject) -> JsonObject:
-    world = {key: it for key, it in spec.items() if key not in (*_OUTSIDE_THE_WORLD, *_LABELS)}
+    world = {key: it for key, it in spec.items() if key not in (*_OF_GRADING, *_OF_THE_RUN)}
     return world | {"agent": {key: it for key, it in spec["agent"].items() if key != "plan"}}

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import groupby
 
+import anyio
+
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.trial.job import Job
 from vercel_eval.trial.sharing import servers_used
@@ -17,6 +19,7 @@ class Queue:
         by_spec = groupby(jobs, key=lambda job: job.spec.name)
         self._lines = [deque(line) for _, line in by_spec]
         self._secrets = secrets
+        self._an_end = anyio.Event()
         self._running: dict[str, TrialSpec] = {}  # by the trial's id
 
     def __len__(self) -> int:
@@ -53,3 +56,8 @@ class Queue:
             yield
         finally:
             del self._running[job.id]
+            self._an_end.set()
+            self._an_end = anyio.Event()
+
+    async def until_a_trial_ends(self) -> None:
+        await self._an_end.wait()

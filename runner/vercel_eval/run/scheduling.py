@@ -37,7 +37,8 @@ async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result:
                 return
             job = queue.take()
             if job is None:
-                return
+                await queue.until_a_trial_ends()
+                continue
             with queue.running(job), run.ledger.running(job.id):
                 await anyio.lowlevel.checkpoint()  # after an interrupt, start nothing new
                 await executor.carry_out(run, job, note)

@@ -210,7 +210,7 @@ def _typed(value: Json, default: Json, row: Row, converts_numbers: bool) -> Json
     if row.separator and not isinstance(default, str):
         refuse_if_ambiguous(value, row.separator)
     if row.separator and default is None:
-        return read_cell(value, row.separator)
+        return read_cell(value)
     is_quoted_number = isinstance(value, str) and isinstance(default, int | float)
     if row.separator or (is_quoted_number and converts_numbers):
         return convert(value, default)

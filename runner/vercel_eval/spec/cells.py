@@ -11,7 +11,7 @@ from vercel_eval.text import brief, is_number
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 # Where the semicolon separates cells, a comma may be a decimal mark and a point may group digits.
-_CONTINENTAL = re.compile(r"[-+]?([1-9][0-9]{0,2}(\.[0-9]{3})+(,[0-9]+)?|[0-9]+,[0-9]+)")
+_CONTINENTAL = re.compile(r"[-+]?([1-9][0-9]{0,2}(\.[0-9]{3}){1,2}(,[0-9]+)?|[0-9]+,[0-9]+)")
 _MAX_LENGTH = 200
 
 
@@ -32,6 +32,15 @@ class NumberCell(str):
     __le__ = _ordering(operator.le)
     __gt__ = _ordering(operator.gt)
     __ge__ = _ordering(operator.ge)
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if is_number(other):
+            return float(self.number) == other if isinstance(other, float) else self.number == other
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
 
     @property
     def number(self) -> Decimal:
@@ -42,10 +51,9 @@ class NumberCell(str):
         return NumberCell(super().lower())
 
 
-def read_cell(text: str, separator: str) -> str:
+def read_cell(text: str) -> str:
     """`text`, marked as a `NumberCell` if it is one."""
-    is_grouped = separator == "," and _GROUPED.fullmatch(text)
-    is_a_number = len(text) <= _MAX_LENGTH and (is_grouped or _NUMBER.fullmatch(text))
+    is_a_number = len(text) <= _MAX_LENGTH and (_GROUPED.fullmatch(text) or _NUMBER.fullmatch(text))
     return NumberCell(text) if is_a_number else text
 
 

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from vercel_eval.json_types import Json
-from vercel_eval.spec.cells import NumberCell
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.names import Names
 from vercel_eval.spec.scalars import scalar
 from vercel_eval.spec.templates import TemplateError, Watcher, evaluate
-from vercel_eval.text import brief, is_number
+from vercel_eval.text import brief
 
 # To a template these are true, as all text is, and their author means false.
 _MISLEADING = ("false", "no", "off", "null", "none", "[]", "{}")
@@ -56,18 +55,12 @@ def _compared(left: Any, right: Any, operator: str) -> bool:
     if not is_found:
         others = right if is_search and isinstance(right, list | tuple | dict) else [right]
         for other in others:
-            if _is_cell_of(left, other) or _is_cell_of(other, left):
-                is_found = True
-            elif _spells(left, other) or _spells(other, left):
+            if _spells(left, other) or _spells(other, left):
                 raise TemplateError(
                     f"`when` compares {brief(left)} with {brief(other)}, and text equals no number "
                     f"or boolean: convert one of them, or {_GIVE_A_TYPE}"
                 )
     return bool(is_found) == (operator in ("eq", "in"))
-
-
-def _is_cell_of(cell: Any, number: Any) -> bool:
-    return isinstance(cell, NumberCell) and is_number(number) and cell <= number <= cell
 
 
 def _spells(text: Any, value: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, cast
 
 from jinja2 import StrictUndefined, Undefined, meta, nodes, pass_context
@@ -23,12 +23,15 @@ MAX_SIMPLE_FILTERS = 3
 SIMPLE_FILTERS = ("default", "length", "first", "last", "lower", "upper", "trim", "int", "float")
 _INSERTING_FILTERS = ("replace", "join")  # simple if what they insert is written out
 _NEVER_SIMPLE: tuple[type[nodes.Node], ...] = (nodes.Call, nodes.Mod, nodes.Pow)
+_SIMPLE_TESTS = ("defined", "undefined", "none")
 _TAKE_NULL = ("default", "d", "tojson")
 _MAX_NAMES = 20
 _MAX_FACTOR = 10_000
 _MAX_POWER_BITS = 10_000
-_LOOPS = "loops so far"  # names a filter and a variable that no template can spell
-_NOT_NULL = "is not null"  # nor these three filters
+# No template can spell these names of filters. The first names a variable too.
+_LOOPS = "loops so far"
+_NOT_NULL = "is not null"
+_NO_NULLS = "has no nulls"
 _TESTED = "is tested"
 _COMPARED = "is compared"
 
@@ -115,7 +118,13 @@ _ENVIRONMENT = _Environment(
     # silently drop the text after it.
     comment_start_string="\0#",
 )
-_ENVIRONMENT.filters |= {_LOOPS: _counted, _NOT_NULL: not_null, "default": _default, "d": _default}
+_ENVIRONMENT.filters |= {
+    _LOOPS: _counted,
+    _NOT_NULL: not_null,
+    _NO_NULLS: partial(map, not_null),
+    "default": _default,
+    "d": _default,
+}
 
 
 @lru_cache(maxsize=4096)
@@ -165,6 +174,8 @@ def can_grow(text: str) -> bool:
         return True
     if len(list(tree.find_all(nodes.Name))) > _MAX_NAMES:
         return True
+    if any(each.name not in _SIMPLE_TESTS for each in tree.find_all(nodes.Test)):
+        return True
     return any(each.name not in SIMPLE_FILTERS for each in tree.find_all(nodes.Filter))
 
 
@@ -198,6 +209,8 @@ def _guard(tree: nodes.Template) -> None:
     for each in list(tree.find_all(nodes.Filter)):
         if each.node and each.name not in _TAKE_NULL:
             each.node = _through(_NOT_NULL, each.node)
+        if each.node and each.name == "join":
+            each.node = _through(_NO_NULLS, each.node)
     for joined in list(tree.find_all(nodes.Concat)):
         joined.nodes = [_through(_NOT_NULL, part) for part in joined.nodes]
     for loop in list(tree.find_all(nodes.For)):

@@ -433,10 +433,21 @@ class Task(Part):
         shares_a_server = bool(self.servers and (self.teardown or self.remote_states))
         return self.jobs or (1 if shares_a_server else None)
 
+    @property
+    def has_lasting_teardown(self) -> bool:
+        """Whether `teardown` may undo something that outlives the sandboxes."""
+        return bool(self.teardown and (self.servers or self.jobs == 1 or self._has_network))
+
     def tears_down(self, server: str) -> bool:
         """Whether a step of `teardown` can bear on that remote server."""
-        others = self.servers.keys() - {server}
-        return any(step.server not in others for step in self.teardown)
+        return any(
+            step.server == server or (self._has_network and step.server not in self.servers)
+            for step in self.teardown
+        )
+
+    @property
+    def _has_network(self) -> bool:
+        return any(sandbox.network != "none" for sandbox in self.sandboxes.values())
 
     @property
     def services(self) -> Iterator[tuple[SandboxSpec, Service]]:

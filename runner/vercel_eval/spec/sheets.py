@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -77,13 +78,13 @@ class Sheet:
             yield Record(line, {name: cells[index] for index, name in named.items()})
 
     def _find_header(self, separators: str) -> _Header:
-        """The first line, unless a later one names more vars and cannot be one of its rows."""
+        """The first line, unless a later one names more vars, or as many and is wider."""
         filled = (each for each in enumerate(self._lines, 1) if re.search(r"\w", each[1]))
         best = None
         for line, text in islice(filled, _MAX_TITLE_LINES + 1):
             ways = (self._as_header(line, text, separator) for separator in separators)
             candidate = max(ways, key=lambda way: (way.known, way.width))
-            if best is None or _is_title(best, above=candidate):
+            if best is None or _is_title(best, candidate):
                 best = candidate
         return best or _Header(0, 0, 1, separators[0])
 
@@ -97,11 +98,15 @@ class Sheet:
         """Each row that is not empty, from the header on, with its line."""
         skipped = self._header.line - 1
         csv.field_size_limit(_MAX_CELL)
-        text = io.StringIO("\n".join(self._lines[skipped:]))
-        reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True, strict=True)
+        text = "\n".join(self._lines[skipped:])
+        read = partial(csv.reader, delimiter=self.separator, skipinitialspace=True)
+        reader = read(io.StringIO(text))
+        # Only a strict reader finds a stray quote, and it would object to spaces after a quote too.
+        padding = f'" +(?=[\\n{re.escape(self.separator)}]|$)'
+        proofreader = read(io.StringIO(re.sub(padding, '"', text)), strict=True)
         line = skipped + 1
         try:
-            for cells in reader:
+            for _, cells in zip(proofreader, reader, strict=False):
                 if any(cell.strip() for cell in cells):
                     yield line, list(map(_unpadded, cells))
                 line = skipped + reader.line_num + 1
@@ -135,10 +140,8 @@ class Sheet:
         return SpecError(Problem(Location(str(self.path), line), message, hint))
 
 
-def _is_title(line: _Header, *, above: _Header) -> bool:
-    if not line.known:
-        return above.known > 0
-    return above.known >= line.known and above.width > line.width
+def _is_title(upper: _Header, lower: _Header) -> bool:
+    return lower.known > 0 and (lower.known, lower.width) > (upper.known, upper.width)
 
 
 def _unpadded(cell: str) -> str:

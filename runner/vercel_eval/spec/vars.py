@@ -12,7 +12,7 @@ from vercel_eval.text import brief, is_number, parse_json
 def convert(text: str, default: Json) -> Json:
     """`text` as a value of the type of `default`. Raises ValueError."""
     if isinstance(default, NumberCell):
-        return read_cell(text, ",")
+        return read_cell(text)
     if default is None or isinstance(default, str):
         return text
     if isinstance(default, bool):

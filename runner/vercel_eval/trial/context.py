@@ -105,7 +105,7 @@ class Trial:
     turns_opened: int = 1  # those whose seed steps have run
     turns_closed: int = 0  # those whose checks have been applied
     stopped_by: Place | None = None  # the check or the seed step that ended the conversation
-    has_heard_the_user_out: bool = False  # a simulated user has given the end mark
+    user_has_ended: bool = False  # a simulated user has given the end mark
     setbacks: dict[Place, Setback] = field(default_factory=dict)
     is_final: bool = False  # the agent has had its chance, so an error earns it no retry
     prompt: str | None = None  # rendered at the end of seed

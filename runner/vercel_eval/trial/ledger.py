@@ -55,5 +55,5 @@ class Ledger:
 
 
 def _owner(id: str) -> str:
-    """A play without the agent has the id of its trial, a slash and a name."""
+    """A stand-in or an earlier attempt has the id of its trial, a slash and a name."""
     return id.partition("/")[0]

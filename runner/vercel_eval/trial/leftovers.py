@@ -16,7 +16,7 @@ from vercel_eval.spec.parts import ABSENT
 from vercel_eval.steps import arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.sharing import places_changed, places_used
+from vercel_eval.trial.sharing import places_changed, places_used, server_digest
 
 
 def in_the_way(trial: Trial) -> Mapping[str, Leftover]:
@@ -26,7 +26,7 @@ def in_the_way(trial: Trial) -> Mapping[str, Leftover]:
 
 
 def require_no_teardown_owed(trial: Trial) -> None:
-    """Raises `Fault`. The build phase has already tried each such teardown again."""
+    """Raises `Fault`."""
     for id, leftover in in_the_way(trial).items():
         if leftover.owes_teardown:
             raise Fault(
@@ -49,15 +49,25 @@ def require_changes_undone(trial: Trial) -> None:
                 )
 
 
+def note_start(trial: Trial) -> None:
+    """An earlier attempt had the trial's id, and its entry must outlast this attempt's."""
+    ledger, id = trial.run.ledger, trial.result.id
+    earlier = ledger.get(id)
+    if earlier and earlier.before:
+        ledger.put(f"{id}/earlier", earlier)
+        ledger.put(id, None)
+    note_teardown_owed(trial)
+
+
 def note_teardown_owed(trial: Trial) -> None:
-    """Call this before seed, and again whenever a step has saved a value."""
-    if trial.spec.teardown:
+    """Call this whenever a seed step has saved a value."""
+    if trial.spec.has_lasting_teardown:
         trial.run.ledger.put(trial.result.id, _leftover(trial))
 
 
 def note_seeded(trial: Trial) -> None:
     before = _lasting_states(trial, "seed")
-    if not (before or trial.spec.teardown):
+    if not (before or trial.spec.has_lasting_teardown):
         return
     ledger = trial.run.ledger
     for id, earlier in in_the_way(trial).items():
@@ -85,23 +95,25 @@ def _leftover(trial: Trial) -> Leftover:
         spec=spec.name,
         case=spec.case,
         places=sorted(places_changed(spec, trial.run.secrets)),
-        owes_teardown=bool(spec.teardown),
+        owes_teardown=spec.has_lasting_teardown,
         saved={it.save: trial.scope[it.save] for it in spec.seed if it.save in trial.scope},
     )
 
 
 def _keys_of_lasting_states(trial: Trial) -> dict[str, str]:
     """The checked remote states that no teardown puts back, by a key that other specs share."""
-    states = trial.spec.remote_states
-    lasting = [it for it in states if not trial.spec.tears_down(it.step.server or "")]
-    return {
-        digest([it.step.target.partition(".")[2], arguments(it.step, trial.scope)]): it.name
-        for it in lasting
-    }
+    spec = trial.spec
+    keys = {}
+    for state in spec.remote_states:
+        server, _, tool = state.step.target.partition(".")
+        if not spec.tears_down(server):
+            place = server_digest(spec.servers[server], spec, trial.run.secrets)
+            keys[digest([place, tool, arguments(state.step, trial.scope)])] = state.name
+    return keys
 
 
 def _lasting_states(trial: Trial, phase: str) -> JsonObject:
-    """Those that `phase` has read, as the ledger's file would give them back."""
+    """The readings of those states in `phase`, redacted as they are in the ledger's file."""
     readings = trial.readings.get(phase, {})
     keys = _keys_of_lasting_states(trial)
     found = {key: readings[name] for key, name in keys.items() if name in readings}

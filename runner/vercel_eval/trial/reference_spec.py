@@ -20,7 +20,7 @@ def has_a_control(spec: TrialSpec) -> bool:
 def without_the_agent(spec: TrialSpec, play: Play) -> TrialSpec:
     plan = spec.reference.plan if play == "plan" else ()
     user = spec.agent.user and _scripted(spec.agent.user, plan)
-    stand_in = _for_the_control if has_a_control(spec) else _left_out
+    adapted = _for_the_control if has_a_control(spec) else _left_out
     return replace(
         spec,
         player=Player("plan"),
@@ -29,8 +29,8 @@ def without_the_agent(spec: TrialSpec, play: Play) -> TrialSpec:
             name: replace(sandbox, persist=None, reset=())
             for name, sandbox in spec.sandboxes.items()
         },
-        checks=tuple(map(stand_in, spec.checks)),
-        verify=tuple(map(stand_in, spec.verify)) if has_a_control(spec) else (),
+        checks=tuple(map(adapted, spec.checks)),
+        verify=tuple(map(adapted, spec.verify)) if has_a_control(spec) else (),
         artifacts=(),
     )
 

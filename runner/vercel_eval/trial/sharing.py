@@ -9,8 +9,7 @@ from vercel_eval.text import digest
 
 
 def servers_used(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
-    """A digest of each remote server's URL, which may hold a secret."""
-    return {digest(_url(server, spec, secrets)) for server in spec.servers.values()}
+    return {server_digest(server, spec, secrets) for server in spec.servers.values()}
 
 
 def places_used(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
@@ -25,8 +24,9 @@ def places_changed(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
     return servers_used(spec, secrets) or {digest([spec.name])}
 
 
-def _url(server: RemoteServer, spec: TrialSpec, secrets: Mapping[str, str]) -> str:
+def server_digest(server: RemoteServer, spec: TrialSpec, secrets: Mapping[str, str]) -> str:
+    """It stands for the server's URL, which may hold a secret."""
     try:
-        return render_text(server.url, {**spec.vars, "secrets": dict(secrets)})
+        return digest(render_text(server.url, {**spec.vars, "secrets": dict(secrets)}))
     except TemplateError:
-        return server.url  # deploy reports the mistake
+        return digest(server.url)  # deploy reports the mistake

@@ -26,12 +26,12 @@ async def between_turns(trial: Trial) -> str | None:
         return None  # grade closes the last turn, once the agent's processes have ended
     await _close(trial, turn)
     trial.doing = agent.at
-    if trial.is_stopped or trial.has_heard_the_user_out:
+    if trial.is_stopped or trial.user_has_ended:
         return None
     message = await next_message(agent.user, trial.scope, trial.transcript)
     if message is None:
         return None
-    trial.has_heard_the_user_out = message.is_last
+    trial.user_has_ended = message.is_last
     await _open(trial, turn + 1)
     trial.doing = agent.at
     return None if trial.is_stopped else message.text

@@ -19,7 +19,7 @@ from vercel_eval.trial.tool_notices import point_out_unknown_tools
 
 async def seed(trial: Trial) -> None:
     leftovers.require_no_teardown_owed(trial)
-    leftovers.note_teardown_owed(trial)
+    leftovers.note_start(trial)
     for step in trial.spec.seed_before(1):
         trial.doing = step.at
         if holds(step.when, trial.scope):
