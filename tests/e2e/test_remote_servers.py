@@ -175,6 +175,36 @@ def test_without_a_teardown_no_agent_passes_on_anothers_work(cli, crm, teardown)
     assert "add a `teardown`" in ran.stdout
 
 
+@pytest.mark.parametrize(
+    "step", [{"call": "crm.whoami"}, {"call": "crm.gone", "may_fail": True}], ids=str
+)
+def test_a_teardown_that_puts_nothing_back_earns_nobody_a_pass(cli, crm, step):
+    ran = cli.run(task(crm, teardown=[step]), "--agent=plan", "--agent=nop")
+    assert endings(ran) == [("pass", None), ("error", "seed")]
+    crm.leads.clear()
+    checks = [{"name": "same", "state": {"of": "leads", "same_as": "plan"}}]
+    ran = cli.run(task(crm, teardown=[step], checks=checks), "--agent=nop")
+    assert endings(ran) == [("error", "seed")]
+
+
+def test_a_spec_with_a_teardown_does_not_pass_on_the_work_of_one_without(cli, crm):
+    cli.write("evals/a.yaml", task(crm, name="a", teardown=[]))
+    cli.write("evals/b.yaml", task(crm, name="b", plan=[]))
+    assert endings(cli.run(cli.work / "evals")) == [("pass", None), ("error", "seed")]
+
+
+@pytest.mark.slow
+def test_check_changes_no_step_that_feeds_a_remote_call(cli, crm):
+    plan = [
+        {"write": "name", "text": "Ada"},
+        {"read": "name", "save": "it"},
+        {"call": "crm.add", "args": {"name": "{{ it.text }}"}},
+    ]
+    content = task(crm, seed=[{"write": "name", "text": "Bo"}], plan=plan)
+    cli("check", cli.write("spec.yaml", content))
+    assert set(crm.added) == {"Ada"}
+
+
 def test_each_servers_state_is_watched_by_itself_and_across_a_resume(cli, crm):
     with start_crm() as other:
         plan = [{"call": "crm.add", "args": {"name": "Ada"}}, {"run": "sleep 600"}]
@@ -202,7 +232,7 @@ def test_a_seed_that_puts_the_server_back_needs_no_teardown(cli, crm):
     checks = [{"name": "added", "state": {"of": "leads", "contains": "Ada"}}]
     content = task(crm, teardown=[], seed=seed, checks=checks, cases=[{"id": "a"}, {"id": "b"}])
     ran = cli.run(content, "--agent=plan", "--agent=nop", "--jobs=4")
-    assert [status for status, _ in endings(ran)] == ["pass", "fail", "pass", "fail"]
+    assert [status for status, _ in endings(ran)] == ["pass", "pass", "fail", "fail"]
 
 
 def test_specs_that_share_a_server_take_turns(cli, crm):

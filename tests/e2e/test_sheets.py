@@ -1,10 +1,18 @@
 """Files of cases as people save them, and the values that are missing from them."""
 
+import sys
+
 import pytest
 
 from harness import spec
 
 CLEAN = "id,country,capital_city\npe,Peru,Lima\n"
+PRINT_PEAK = """
+import resource, subprocess, sys
+code = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // (1024 if sys.platform == "darwin" else 1))
+sys.exit(code)
+"""
 
 
 def quiz(answer, matcher="equals", expected="{{ a }}", **rest):
@@ -88,6 +96,28 @@ def test_such_a_cell_matches_a_number_within_data(cli, unordered):
     assert statuses(cli.run(content)) == ["pass", "pass", "fail"]
 
 
+@pytest.mark.parametrize("condition", ["@.n == _.a", "@.n >= _.a", "@.id == _.a", "@.n > _.b"])
+def test_a_filter_takes_such_a_cell_for_a_number_too(cli, condition):
+    cli.write("c.csv", "a,b\n12,9\n")
+    seed = [{"write": "db", "json": [{"id": "12", "n": 12}]}]
+    checks = [{"name": "gone", "state": {"of": "db", "path": f"$[?{condition}]", "equals": []}}]
+    ran = cli.run(spec(cases="c.csv", seed=seed, state={"db": {"read": "db"}}, checks=checks))
+    assert statuses(ran) == ["fail"]
+
+
+def test_an_ambiguous_number_is_refused_only_where_it_is_used(cli):
+    cli.write("c.csv", "id;a;price\n1.100;7;1.500\n")
+    cli.run(quiz("7")).passed()
+    ran = cli.run(quiz("1500", expected="{{ price }}"))
+    assert ran.code == 2 and "row 2, column 3 (`price`)" in ran.stderr
+
+
+def test_an_empty_cell_within_a_pattern_is_refused(cli):
+    cli.write("c.csv", "id,a\ngap,\n")
+    ran = cli.run(quiz("anything", "matches", "(?i){{ a }}"))
+    assert ran.code == 2 and "`a` is empty" in ran.stderr
+
+
 def test_a_default_of_text_keeps_a_cell_text(cli):
     cli.write("c.csv", "id;a\none;1.500\n")
     assert statuses(cli.run(quiz("1.5", vars={"a": ""}))) == ["fail"]
@@ -131,8 +161,10 @@ def test_default_stands_in_for_null(cli):
     ],
 )
 def test_no_template_gets_past_the_limit(cli, template):
-    ran = cli("validate", cli.write("spec.yaml", spec(prompt=template)))
+    path = cli.write("spec.yaml", spec(prompt=template))
+    ran = cli("validate", path, prefix=[sys.executable, "-c", PRINT_PEAK])
     assert ran.code == 2 and "past the limit" in ran.stderr
+    assert int(ran.stdout) < 250 * 2**10
 
 
 def test_a_case_fills_the_workdir(cli):

@@ -53,8 +53,8 @@ def test_a_case_file_as_people_save_it(cli, name, content):
     ("name", "content", "words"),
     [
         ("c.csv", "id;count\na;2,5\n", "row 2, column 2 (`count`)"),
-        ("c.csv", "id;count\na;1.500\n", 'row 2, column 2 (`count`) of case `a`: "1.500" is ambig'),
-        ("c.csv", "id;other\na;1,5\n", "ambiguous in a file with semicolons"),
+        ("c.csv", "id;count\na;1.500\n", 'row 2, column 2 (`count`): "1.500" is ambig'),
+        ("c.csv", "id;count\na;1.500,00\n", "ambiguous in a file with semicolons"),
         ("c.csv", "id,word,Word\na,x,y\n", "two columns are named `word`"),
         ("c.csv", "id,word\na,one,two\n", "c.csv:2:1: column 3 has a value but no name"),
         ("c.csv", "id,word\na\n", "has 1 cells"),

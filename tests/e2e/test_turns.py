@@ -168,3 +168,13 @@ def test_an_agent_that_crashes_in_a_later_turn_has_no_last_answer(cli):
     ]
     ran = cli.run(three_turns([DONE, {"run": "false"}], checks=checks))
     assert [check["passed"] for check in ran.trial["checks"]] == [False, False]
+
+
+def test_an_answer_before_a_crash_is_not_the_answer_to_a_later_question(cli):
+    agent = {"command": {"run": "echo 42; exit 1"}, "user": {"say": ["And now?"]}}
+    checks = [
+        {"name": "first", "after_turn": 1, "response": {"equals": 42}},
+        {"name": "last", "response": {"equals": 42}},
+    ]
+    ran = cli.run(spec(agent=agent, checks=checks), "--allow-unisolated")
+    assert [check["passed"] for check in ran.trial["checks"]] == [True, False]

@@ -49,4 +49,7 @@ async def simulate(
     if not reply.text.strip():
         raise Fault("the simulated user's reply was empty", raw=reply.with_reasoning)
     # Words beside the end mark are still delivered: they may be the consent that the agent needs.
-    return reply.text.replace(END, "").strip(), END in reply.text
+    if END not in reply.text:
+        return reply.text.strip(), False
+    words = reply.text.replace(END, "").strip()
+    return words if any(map(str.isalnum, words)) else "", True  # as in `**[END]**.`

@@ -21,10 +21,12 @@ def invents_calls(variant: Variant, case: AuditedCase, servers: Collection[str])
     if variant.kind is VariantKind.AGENT:
         return bool(servers)
     steps = [step for step in variant.plan if step.server in servers]
-    # A call that reads as the plan's has other arguments if a step that saves them was changed.
-    saving = [step for step in variant.plan if step.save and step not in case.steps]
-    if names_used(steps) & {step.save for step in saving}:
-        return True
+    # A call that takes a saved value is the plan's only if all before it is the plan's too.
+    saved = {step.save for step in (*case.steps, *variant.plan) if step.save}
+    for end, step in enumerate(variant.plan, 1):
+        takes_a_saved_value = step.server in servers and saved & names_used(step)
+        if takes_a_saved_value and variant.plan[:end] != case.steps[:end]:
+            return True
     made = [call for call in case.reference.seen.transcript.calls if call.through_gateway]
     planned = Counter(fingerprint([step.target, step.args]) for step in case.steps)
     planned |= Counter(fingerprint([call.tool, literally(call.args)]) for call in made)

@@ -41,14 +41,16 @@ class Evidence:
     # Each state that a `same_as` check names, as the case's plan leaves it.
     planned: Mapping[str, Json] = field(default_factory=dict)
     interventions: Sequence[Intervention] = ()  # what `before_turn` steps have changed so far
+    turns_due: int = 1  # how many the agent was sure to be given by now
     required_files: Collection[str] = ()  # the states of a file that have no `default`
 
     @property
     def last_answer(self) -> str:
         """Empty if the agent stopped before it had answered the user's last message."""
-        if self.agent_ended and self.transcript.awaits_an_answer:
+        answers = self.transcript.responses
+        if self.agent_ended and (self.transcript.awaits_an_answer or len(answers) < self.turns_due):
             return ""
-        return "".join(self.transcript.responses[-1:])
+        return "".join(answers[-1:])
 
 
 # A plug-in's check. It raises `Fault` if it has no verdict for a reason that is not the agent's.

@@ -24,7 +24,10 @@ def read_matchers(place: Field, declared: Declarations) -> Matchers:
     given = {name: place[name].value for name in MATCHERS if name in place}
     for name in given:
         declared.names.rendered(place[name])
+        reported = len(place.notes.problems)
         declared.names.try_each_case(place[name], partial(_mistake_in_case, name, given[name]))
+        if name in ("contains", "matches") and len(place.notes.problems) == reported:
+            declared.names.require_a_value(place[name])
         if name in LIST_MATCHERS:
             given[name] = _items(place[name], name)
         elif name in ("min", "max"):

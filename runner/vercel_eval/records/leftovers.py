@@ -13,7 +13,7 @@ class Leftover(Struct, frozen=True, kw_only=True):
     places: list[str]  # digests of what the trial shares with others
     owes_teardown: bool
     saved: JsonObject = {}  # by its seed steps so far, for the teardown's templates
-    # Its readings of the remote states that no teardown puts back. `before` is None until seed
-    # has ended, and `after` until they have been read at the trial's end.
-    before: JsonObject | None = None
-    after: JsonObject | None = None
+    # Its readings of checked remote states, until a teardown has dealt with them.
+    before: JsonObject | None = None  # None until seed has ended
+    after: JsonObject = {}
+    torn_down: dict[str, str] = {}  # the digest of each changed state, as the teardown found it

@@ -84,6 +84,7 @@ class Regrading:
             agent_seconds=past.result.own_seconds,
             planned=past.readings.get("plan", {}),
             interventions=interventions(past.readings),
+            turns_due=self._spec.agent.scripted_turns,
             required_files=self._spec.required_files,
         )
         log_name = check_log(past.result.dir, check.name)

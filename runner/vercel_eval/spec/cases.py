@@ -10,7 +10,7 @@ from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.case_files import Row, read_rows
 from vercel_eval.spec.case_folders import read_folders
-from vercel_eval.spec.cells import read_cell, refuse_if_ambiguous
+from vercel_eval.spec.cells import is_ambiguous, read_cell
 from vercel_eval.spec.document import Document, Excerpt, read_text
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.model import Case
@@ -122,6 +122,7 @@ def _drafts(rows: list[Row], root: Field, overrides: Mapping[str, Json]) -> list
     in_the_spec = isinstance(root["cases"].value, list)
     writer = (root["cases"]["from"] if "from" in root["cases"] else root["cases"]).writer
     drafts: dict[str, DraftCase] = {}
+    problems += _ambiguous_cells(rows, root)
     for number, row in enumerate(rows, 1):
         id = as_text(row.values.get("id", number) if row.id is None else row.id).strip()
         if not id:
@@ -142,6 +143,25 @@ def _drafts(rows: list[Row], root: Field, overrides: Mapping[str, Json]) -> list
             problems += error.problems
             drafts[id] = draft
     return list(drafts.values())
+
+
+def _ambiguous_cells(rows: list[Row], root: Field) -> Iterator[Problem]:
+    """Only a cell that may be taken for a number matters: not an id, text or an unused one."""
+    if rows[0].separator != ";":
+        return
+    defaults = root["vars"].get({})
+    used = {*_names_in_templates(root), *names_used([row.values for row in rows])}
+    used -= {"id", root["cases"]["id"].value}
+    for row in rows:
+        for column, (name, cell) in enumerate(row.values.items(), 1):
+            is_wanted = name in used or name in defaults
+            if is_wanted and not isinstance(defaults.get(name), str) and is_ambiguous(cell):
+                message = (
+                    f"row {row.at.line}, column {column} (`{name}`): "
+                    f"{brief(cell, 60)} is ambiguous in a file with semicolons"
+                )
+                hint = 'write numbers as in 1234.5, or give the var the default "" if it is text'
+                yield Problem(replace(row.at, column=column), message, hint)
 
 
 def _has_checks(row: Row, defaults: JsonObject) -> bool:
@@ -207,8 +227,6 @@ def _values(row: Row, id: str, root: Field, *, converts_numbers: bool) -> JsonOb
 
 def _typed(value: Json, default: Json, row: Row, converts_numbers: bool) -> Json:
     """Raises ValueError. Other files of cases than sheets often have their numbers in quotes."""
-    if row.separator and not isinstance(default, str):
-        refuse_if_ambiguous(value, row.separator)
     if row.separator and default is None:
         return read_cell(value)
     is_quoted_number = isinstance(value, str) and isinstance(default, int | float)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
-from vercel_eval.text import brief, is_number
+from vercel_eval.text import is_number
 
 # With a leading zero it is a code, such as a postcode, and the zero matters.
-_NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
-_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
+_NUMBER = re.compile(r"[-−+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_GROUPED = re.compile(r"[-−+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 # Where the semicolon separates cells, a comma may be a decimal mark and a point may group digits.
-_CONTINENTAL = re.compile(r"[-+]?([1-9][0-9]{0,2}(\.[0-9]{3}){1,2}(,[0-9]+)?|[0-9]+,[0-9]+)")
+_CONTINENTAL = re.compile(r"[-−+]?([1-9][0-9]{0,2}(\.[0-9]{3}){1,2}(,[0-9]+)?|[0-9]+,[0-9]+)")
 _MAX_LENGTH = 200
 
 
@@ -44,7 +44,14 @@ class NumberCell(str):
 
     @property
     def number(self) -> Decimal:
-        return Decimal(self.replace(",", ""))
+        return Decimal(self.replace(",", "").replace("−", "-"))
+
+    def __float__(self) -> float:
+        return float(self.number)
+
+    def strip(self, characters: str | None = None) -> str:
+        """For Jinja's `trim`, which has no spaces to remove."""
+        return self if characters is None else super().strip(characters)
 
     def lower(self) -> "NumberCell":
         """Jinja's `sort`, `min` and `max` compare text in lower case."""
@@ -57,13 +64,9 @@ def read_cell(text: str) -> str:
     return NumberCell(text) if is_a_number else text
 
 
-def refuse_if_ambiguous(text: str, separator: str) -> None:
-    """Raises ValueError."""
-    if separator == ";" and _CONTINENTAL.fullmatch(text):
-        raise ValueError(
-            f"{brief(text, 60)} is ambiguous in a file with semicolons: write a number as 1500 or "
-            '1.5, or give the var the default "" in `vars` if it is text'
-        )
+def is_ambiguous(text: str) -> bool:
+    """Whether a cell of a file with semicolons could be either of two numbers."""
+    return bool(_CONTINENTAL.fullmatch(text))
 
 
 def _spells_a_number(text: str) -> bool:

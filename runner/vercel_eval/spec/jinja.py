@@ -34,6 +34,7 @@ _NOT_NULL = "is not null"
 _NO_NULLS = "has no nulls"
 _TESTED = "is tested"
 _COMPARED = "is compared"
+_UNKNOWN = "not a constant"  # a variable that no template can spell
 
 
 class References(NamedTuple):
@@ -250,4 +251,12 @@ def references(text: str) -> References:
         for each in tree.find_all(nodes.Getattr)
         if isinstance(each.node, nodes.Name)
     }
-    return References(frozenset(meta.find_undeclared_variables(tree)), frozenset(fields))
+    # Jinja finds the names by compiling, and would work out constant expressions of any size.
+    unknown = nodes.Name(_UNKNOWN, "load", lineno=1)
+    for call in (*tree.find_all(nodes.Filter), *tree.find_all(nodes.Test)):
+        call.args.append(unknown)
+    for operation in list(tree.find_all(nodes.BinExpr)):
+        operation.left = nodes.List([unknown, operation.left], lineno=operation.lineno)
+    tree.set_environment(_ENVIRONMENT)
+    names = meta.find_undeclared_variables(tree) - {_UNKNOWN}
+    return References(frozenset(names), frozenset(fields))

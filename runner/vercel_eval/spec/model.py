@@ -273,6 +273,11 @@ class AgentSpec(Part):
     run_as: str | None = None  # the user whose rights its commands and file tools have
 
     @property
+    def scripted_turns(self) -> int:
+        """The turns that come whatever the agent answers."""
+        return min(self.turns, len(self.user.say) + 1) if self.user else 1
+
+    @property
     def turns(self) -> int:
         """The most that its conversation can have."""
         return self.user.max_turns if self.user else 1

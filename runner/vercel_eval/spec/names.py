@@ -13,6 +13,7 @@ from vercel_eval.spec.templates import TemplateError, is_template, render
 from vercel_eval.text import suggest
 
 _TURN_IT_OFF = "mend the case, or turn the check off for it with `when`"
+_PLAIN_VAR = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
 def _strings(place: Field) -> Iterator[Field]:
@@ -113,6 +114,18 @@ class Names:
             if message:
                 place.error(f"{message}{self._which(case)}", _TURN_IT_OFF)
                 return
+
+    def require_a_value(self, place: Field) -> None:
+        """Report a case that leaves every gap of a text empty, as in `"Answer: {{ a }}"`."""
+        for each in _strings(place) if self.rehearse else ():
+            names = _PLAIN_VAR.findall(each.value)
+            if not names or is_template(_PLAIN_VAR.sub("", each.value)):
+                continue
+            for case, values in self.cases.items():
+                if all(values.get(name) == "" for name in names):
+                    message = f"`{names[0]}` is empty, so the check has nothing to go by"
+                    each.error(f"{message}{self._which(case)}", _TURN_IT_OFF)
+                    break
 
     def _check_names(self, place: Field, used: frozenset[str]) -> None:
         known = {*self.vars, *self.saved, "secrets"}

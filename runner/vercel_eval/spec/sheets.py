@@ -55,6 +55,8 @@ class Sheet:
 
     def records(self) -> Iterator[Record]:
         """Raises `SpecError`."""
+        if "\0" in self.text:
+            raise self._refusal(1, "the file is not UTF-8 text", "save it as UTF-8")
         rows = self._rows()
         first = next(rows, None)
         if first is None:

@@ -41,6 +41,7 @@ async def apply_checks(
         after=states,
         planned=trial.readings.get("plan", {}),
         interventions=interventions(trial.readings),
+        turns_due=next((it.after_turn for it in checks), None) or trial.spec.agent.scripted_turns,
         required_files=trial.spec.required_files,
         sandboxes=sandboxes,
         agent_ended=trial.result.agent_ended,

@@ -100,7 +100,6 @@ class Trial:
     spares: dict[str, Spare] = field(default_factory=dict)
     switchboard: TrialSwitchboard = field(default_factory=TrialSwitchboard)
     remote_servers: dict[str, Server] = field(default_factory=dict)
-    was_seeded: bool = False
     may_lack_saved_values: bool = False  # it tears down for a trial whose seed never ended
     turns_opened: int = 1  # those whose seed steps have run
     turns_closed: int = 0  # those whose checks have been applied

@@ -3,20 +3,23 @@
 A trial is entered in the ledger before its first seed step, so that a kill leaves it there.
 """
 
-from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 
 from msgspec import structs
 
 from vercel_eval.errors import Fault
-from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.leftovers import Leftover
+from vercel_eval.spec.model import State
 from vercel_eval.spec.parts import ABSENT
+from vercel_eval.spec.templates import TemplateError
 from vercel_eval.steps import arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.sharing import places_changed, places_used, server_digest
+from vercel_eval.trial.traces import may_show
 
 
 def in_the_way(trial: Trial) -> Mapping[str, Leftover]:
@@ -36,24 +39,25 @@ def require_no_teardown_owed(trial: Trial) -> None:
 
 def require_changes_undone(trial: Trial) -> None:
     """Raises `Fault` if a remote state still shows, after seed, what an earlier agent did."""
-    now = _lasting_states(trial, "seed")
+    now = _remote_readings(trial, trial.readings["seed"])
     for id, leftover in in_the_way(trial).items():
-        for key, state in _keys_of_lasting_states(trial).items():
+        for key, state in _remote_states(trial).items():
             before = (leftover.before or {}).get(key, ABSENT)
-            after = (leftover.after or {}).get(key, ABSENT)
-            if before is not ABSENT and _may_show(before, after, now[key]):
-                raise Fault(
-                    f"state `{state}` may still hold the work of trial {id}: "
-                    "add a `teardown` that puts the server back",
-                    at=trial.spec.state[state].at,
-                )
+            if before is not ABSENT and may_show(before, leftover.after.get(key, ABSENT), now[key]):
+                why = f"may still hold the work of trial {id}: add a `teardown` that puts it back"
+            # Another case may well be seeded with what this one ends in.
+            elif _is_same_case(trial, leftover) and leftover.torn_down.get(key) == digest(now[key]):
+                why = f"is as trial {id} left it: its `teardown` does not put it back"
+            else:
+                continue
+            raise Fault(f"state `{state.name}` {why}", at=state.at)
 
 
 def note_start(trial: Trial) -> None:
     """An earlier attempt had the trial's id, and its entry must outlast this attempt's."""
     ledger, id = trial.run.ledger, trial.result.id
     earlier = ledger.get(id)
-    if earlier and earlier.before:
+    if earlier and (earlier.before or earlier.torn_down):
         ledger.put(f"{id}/earlier", earlier)
         ledger.put(id, None)
     note_teardown_owed(trial)
@@ -66,27 +70,52 @@ def note_teardown_owed(trial: Trial) -> None:
 
 
 def note_seeded(trial: Trial) -> None:
-    before = _lasting_states(trial, "seed")
+    before = _remote_readings(trial, trial.readings["seed"])
     if not (before or trial.spec.has_lasting_teardown):
         return
     ledger = trial.run.ledger
     for id, earlier in in_the_way(trial).items():
-        if not earlier.owes_teardown and before.keys() >= (earlier.before or {}).keys():
+        was_compared = not earlier.torn_down or _is_same_case(trial, earlier)
+        if was_compared and before.keys() >= (earlier.before or {}).keys():
             ledger.put(id, None)  # it has been seen to be gone
     ledger.put(trial.result.id, structs.replace(_leftover(trial), before=before))
 
 
-def note_ended(trial: Trial, *, is_torn_down: bool) -> None:
+def note_outcome(trial: Trial, readings: JsonObject) -> None:
+    """`readings` are of the states as the agent has left them."""
+    leftover = trial.run.ledger.get(trial.result.id)
+    if leftover and leftover.before:
+        after = leftover.after | _remote_readings(trial, readings)
+        trial.run.ledger.put(trial.result.id, structs.replace(leftover, after=after))
+
+
+def note_teardown(trial: Trial, *, is_flawless: bool) -> None:
+    """The teardown has run. It is not flawless if a step with `may_fail` has failed."""
     leftover = trial.run.ledger.get(trial.result.id)
     if leftover is None:
         return
-    if is_torn_down:
-        leftover = structs.replace(leftover, owes_teardown=False, saved={})
-    if trial.was_seeded:
-        leftover = structs.replace(leftover, after=_lasting_states(trial, "grade"))
-    has_changed = digest(leftover.before or {}) != digest(leftover.after or {})
-    remains = leftover.owes_teardown or has_changed
-    trial.run.ledger.put(trial.result.id, leftover if remains else None)
+    before, after = leftover.before or {}, leftover.after
+    changed = [key for key in before if key not in after or before[key] != after[key]]
+    undone = {
+        key
+        for key, state in _remote_states(trial).items()
+        if is_flawless and trial.spec.tears_down(state.step.server or "")
+    }
+    lasting = [key for key in changed if key not in undone]
+    leftover = structs.replace(
+        leftover,
+        owes_teardown=False,
+        saved={},
+        before={key: before[key] for key in lasting},
+        after={key: after[key] for key in lasting if key in after},
+        torn_down=leftover.torn_down
+        | {key: digest(after[key]) for key in changed if key in undone and key in after},
+    )
+    trial.run.ledger.put(trial.result.id, leftover if lasting or leftover.torn_down else None)
+
+
+def _is_same_case(trial: Trial, leftover: Leftover) -> bool:
+    return (leftover.spec, leftover.case) == (trial.spec.name, trial.spec.case)
 
 
 def _leftover(trial: Trial) -> Leftover:
@@ -100,42 +129,20 @@ def _leftover(trial: Trial) -> Leftover:
     )
 
 
-def _keys_of_lasting_states(trial: Trial) -> dict[str, str]:
-    """The checked remote states that no teardown puts back, by a key that other specs share."""
+def _remote_states(trial: Trial) -> dict[str, State]:
+    """The checked remote states, each under a key that is the same in any spec that reads it."""
     spec = trial.spec
-    keys = {}
+    states = {}
     for state in spec.remote_states:
         server, _, tool = state.step.target.partition(".")
-        if not spec.tears_down(server):
-            place = server_digest(spec.servers[server], spec, trial.run.secrets)
-            keys[digest([place, tool, arguments(state.step, trial.scope)])] = state.name
-    return keys
+        place = server_digest(spec.servers[server], spec, trial.run.secrets)
+        with suppress(TemplateError):  # it takes a value that seed never got to save
+            states[digest([place, tool, arguments(state.step, trial.scope)])] = state
+    return states
 
 
-def _lasting_states(trial: Trial, phase: str) -> JsonObject:
-    """The readings of those states in `phase`, redacted as they are in the ledger's file."""
-    readings = trial.readings.get(phase, {})
-    keys = _keys_of_lasting_states(trial)
-    found = {key: readings[name] for key, name in keys.items() if name in readings}
+def _remote_readings(trial: Trial, readings: JsonObject) -> JsonObject:
+    """Those of `readings` that are of such states, redacted as they are in the ledger's file."""
+    states = _remote_states(trial)
+    found = {key: readings[state.name] for key, state in states.items() if state.name in readings}
     return dict(to_json(trial.run.folder.redactor.value(found)))
-
-
-def _may_show(before: Json, after: Json, now: Json) -> bool:
-    """Whether `now` has any part of the change from `before` to `after`, which may be unknown."""
-    if after is ABSENT:
-        return digest(now) != digest(before)
-    return _shows(before, after, now)
-
-
-def _shows(before: Json, after: Json, now: Json) -> bool:
-    values = (before, after, now)
-    if before in (after, now):
-        return False
-    if all(isinstance(value, dict) for value in values):
-        return any(_shows(*(it.get(key, ABSENT) for it in values)) for key in before | after)
-    if all(isinstance(value, str) for value in values):
-        return _shows(*(value.split("\n") for value in values))
-    if all(isinstance(value, list) for value in values):
-        old, new, current = (Counter(map(digest, value)) for value in values)
-        return now == after or bool((new - old) & (current - old) or (old - new) & (old - current))
-    return bool(now == after)

@@ -8,7 +8,7 @@ from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.trial import blame
+from vercel_eval.trial import blame, leftovers
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.phases.cleanup import cleanup
 from vercel_eval.trial.phases.deploy import deploy
@@ -85,6 +85,7 @@ async def _read_outcome(original: TrialSpec, stand_in: Trial) -> JsonObject:
     reading = await read_states(states, stand_in.stage(), stand_in.scope)
     if reading.unreadable:
         raise Fault(reading.unreadable[0].message, at=reading.unreadable[0].state.at)
+    leftovers.note_outcome(stand_in, reading.values)
     return reading.values
 
 

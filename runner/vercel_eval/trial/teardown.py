@@ -15,16 +15,19 @@ _LOG = "logs/teardown.log"
 async def tear_down(trial: Trial, deadline: float) -> Fault | None:
     """Try every step whose sandbox or server is there, and return the first failure."""
     failures: list[Fault] = []
+    is_flawless = True
     with patient_limit(deadline) as limit:
         for step in trial.spec.teardown:
             problem = await _attempt(trial, step) if _has_its_target(trial, step) else None
+            is_flawless &= not problem
             if problem and not step.may_fail:
                 message = f"teardown step failed: {problem}"
                 failures.append(Fault(message, at=step.at, logs=[trial.path(_LOG)]))
     if limit.cancelled_caught:
         failures.append(Fault(f"teardown did not finish within {deadline:g}s"))
     is_whole = all(_has_its_target(trial, step) for step in trial.spec.teardown)
-    leftovers.note_ended(trial, is_torn_down=is_whole and not failures)
+    if is_whole and not failures:
+        leftovers.note_teardown(trial, is_flawless=is_flawless)
     return failures[0] if failures else None
 
 

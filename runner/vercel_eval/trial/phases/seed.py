@@ -36,7 +36,6 @@ async def seed(trial: Trial) -> None:
     point_out_unknown_tools(trial, changing=False)
     trial.prompt = render_text(trial.spec.prompt, trial.scope)
     leftovers.note_seeded(trial)
-    trial.was_seeded = True
 
 
 async def _perform_step(trial: Trial, step: Step) -> None:
