@@ -163,6 +163,7 @@ def test_a_resumed_run_first_tears_down_for_the_trial_that_was_killed(cli, crm):
     eventually(lambda: crm.leads)
     running.process.kill()
     running.finish()
+    assert "its teardown never ended" in cli("cleanup", running.dir).stdout
     crm.troubles = [400]  # so that the second agent achieves nothing
     assert cli("run", "--resume", running.dir).code == 1
     assert crm.calls.count("reset") == 2

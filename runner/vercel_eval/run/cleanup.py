@@ -13,6 +13,7 @@ from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.paths import state_dir
 from vercel_eval.records.events import ResourceChange
 from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.leftovers import LEFTOVERS, Leftover
 from vercel_eval.records.resources import Resource
 from vercel_eval.records.runs import all_runs, owner
 from vercel_eval.records.stored_run import StoredRun
@@ -41,6 +42,8 @@ async def clean_up(
         for disposal in await clean_up_run(run, dry_run=dry_run):
             handled.add(disposal.name)
             yield disposal
+        for disposal in _teardowns_owed(run):
+            yield disposal
     for settings in backends:
         try:
             orphans = await _clean_up_orphans(settings, only=only, skip=handled, dry_run=dry_run)
@@ -48,6 +51,18 @@ async def clean_up(
             orphans = [Disposal(f"the {settings['name']} backend", "failed", explain(error))]
         for disposal in orphans:
             yield disposal
+
+
+def _teardowns_owed(run: StoredRun) -> list[Disposal]:
+    """A teardown needs the run's specs and secrets, so only a resumed run can make it up."""
+    leftovers: dict[str, Leftover] = {}
+    with suppress(Refusal):  # a damaged record must not keep sandboxes from being removed
+        leftovers = run.read(LEFTOVERS, dict[str, Leftover]) or {}
+    owed = [id for id, leftover in leftovers.items() if leftover.owes_teardown]
+    if not owed or run.is_live() or run.final_result():
+        return []
+    reason = f"its teardown never ended; run `vercel-eval run --resume {run.id}`"
+    return [Disposal(f"the work of trial {id}", "left alone", reason) for id in owed]
 
 
 async def clean_up_run(run: StoredRun, *, dry_run: bool) -> list[Disposal]:

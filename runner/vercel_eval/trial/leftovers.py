@@ -76,7 +76,8 @@ def note_seeded(trial: Trial) -> None:
     ledger = trial.run.ledger
     for id, earlier in in_the_way(trial).items():
         was_compared = not earlier.torn_down or _is_same_case(trial, earlier)
-        if was_compared and before.keys() >= (earlier.before or {}).keys():
+        was_compared &= before.keys() >= (earlier.before or {}).keys()
+        if was_compared and not earlier.owes_teardown:
             ledger.put(id, None)  # it has been seen to be gone
     ledger.put(trial.result.id, structs.replace(_leftover(trial), before=before))
 

@@ -1,0 +1,22 @@
+"""JSONPath as checks use it: in a filter, a cell that spells a number is that number."""
+
+from jsonpath import JSONPathEnvironment
+
+from vercel_eval.spec.cells import NumberCell
+from vercel_eval.spec.scalars import scalar
+from vercel_eval.text import is_number
+
+
+class _Environment(JSONPathEnvironment):
+    def compare(self, left: object, operator: str, right: object) -> bool:
+        return super().compare(_beside(left, right), operator, _beside(right, left))
+
+
+def _beside(value: object, other: object) -> object:
+    """Beside text, such as an id, a cell stays text."""
+    if isinstance(value, NumberCell) and is_number(other):
+        return scalar(str(value.number))
+    return value
+
+
+ENVIRONMENT = _Environment()
