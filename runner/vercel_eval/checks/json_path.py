@@ -4,10 +4,12 @@ from jsonpath import JSONPathEnvironment
 
 from vercel_eval.spec.cells import NumberCell
 from vercel_eval.spec.scalars import scalar
-from vercel_eval.text import is_number
+from vercel_eval.text import MAX_JSON_DEPTH, is_number
 
 
-class _Environment(JSONPathEnvironment):
+class Environment(JSONPathEnvironment):
+    max_recursion_depth = 2 * MAX_JSON_DEPTH
+
     def compare(self, left: object, operator: str, right: object) -> bool:
         return super().compare(_beside(left, right), operator, _beside(right, left))
 
@@ -17,6 +19,3 @@ def _beside(value: object, other: object) -> object:
     if isinstance(value, NumberCell) and is_number(other):
         return scalar(str(value.number))
     return value
-
-
-ENVIRONMENT = _Environment()

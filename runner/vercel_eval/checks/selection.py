@@ -10,7 +10,7 @@ from vercel_eval.checks.work import leave_the_loop
 from vercel_eval.errors import Fault, explain
 from vercel_eval.json_types import Json
 from vercel_eval.spec.parts import ABSENT
-from vercel_eval.text import MAX_JSON_DEPTH, clip
+from vercel_eval.text import clip
 
 if TYPE_CHECKING:
     from jsonpath import CompoundJSONPath, JSONPath, JSONPathMatch
@@ -130,11 +130,9 @@ def _matches(path: str, value: Json, scope: Mapping[str, Json]) -> list["JSONPat
 
 @lru_cache(maxsize=1024)
 def _compiled(path: str) -> "JSONPath | CompoundJSONPath":
-    import jsonpath
+    from vercel_eval.checks.json_path import Environment
 
-    environment = jsonpath.JSONPathEnvironment()
-    environment.max_recursion_depth = 2 * MAX_JSON_DEPTH
-    return environment.compile(path)
+    return Environment().compile(path)
 
 
 def _is_singular(path: str) -> bool:
