@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -24,6 +24,7 @@ class Row:
     separator: str = ""  # of a sheet, whose cells are text and take their types from `vars`
     piece: Piece | None = None  # the values with their positions, if they are read from YAML
     id: str | None = None  # if it is not among the values
+    label: str = ""  # such as "row 3 of cases.csv"
 
 
 def _refusal(path: Path, line: int, message: str, hint: str = "") -> SpecError:
@@ -96,7 +97,8 @@ def read_rows(path: Path, names: Collection[str]) -> list[Row]:
         raise _refusal(path, 1, message, "any of them may be followed by .gz")
     rows = []
     for row in reader(path, read_text(path, MAX_BYTES, gzipped=gzipped)):
-        rows.append(row)
+        place = f"entry {len(rows) + 1}" if reader is _json else f"row {row.at.line}"
+        rows.append(replace(row, label=f"{place} of {path.name}"))
         if len(rows) > MAX_CASES:
             raise SpecError(Problem(row.at, f"past the limit of {MAX_CASES:,} cases"))
     if not rows:

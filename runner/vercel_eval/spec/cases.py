@@ -34,6 +34,7 @@ class DraftCase:
     case: Case
     plan: Piece | None = None
     checks: Piece | None = None
+    row: str = ""  # where it stands in a file of cases, for a message
 
 
 def read_cases(root: Field, spec: Piece, overrides: Mapping[str, Json]) -> list[DraftCase]:
@@ -135,7 +136,7 @@ def _drafts(rows: list[Row], root: Field, overrides: Mapping[str, Json]) -> list
             values["id"] = id
         # An override takes the type of the spec's default, or else that of the case's value.
         values |= overridden(values | defaults, overrides)
-        draft = DraftCase(Case(at=row.at, id=id, vars=values))
+        draft = DraftCase(Case(at=row.at, id=id, vars=values), row=row.label)
         try:
             checks = _part(row, "checks", writer) if _has_checks(row, defaults) else None
             drafts[id] = replace(draft, plan=_part(row, "plan", writer), checks=checks)

@@ -4,9 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
-from vercel_eval.errors import Location
 from vercel_eval.json_types import Json
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.templates import TemplateError, is_template, render
@@ -35,7 +33,7 @@ class Names:
     saved: Mapping[str, Collection[str]] = field(default_factory=dict)  # each with its fields
     rehearse: bool = True  # render what depends on vars alone, to find what parsing cannot
     has_others: bool = False  # the spec has several cases, so a message must say which
-    rows: Mapping[str, Location] = field(default_factory=dict)  # of the cases that a file holds
+    rows: Mapping[str, str] = field(default_factory=dict)  # where each case stands in its file
 
     @cached_property
     def vars(self) -> set[str]:
@@ -150,7 +148,6 @@ class Names:
                 return
 
     def _which(self, case: str) -> str:
-        row = self.rows.get(case)
-        if row and row.line:
-            return f" in case `{case}` (row {row.line} of {Path(row.file).name})"
+        if case in self.rows:
+            return f" in case `{case}` ({self.rows[case]})"
         return f" in case `{case}`" if self.has_others else ""

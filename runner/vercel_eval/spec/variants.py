@@ -139,8 +139,7 @@ class Variants:
     def _read_task(self, root: Field, version: _Version, rehearse: bool) -> ReadTask:
         case_vars = {draft.case.id: draft.case.vars for draft in version.drafts}
         has_others = len(self._drafts) > 1
-        is_in_a_file = isinstance(root["cases"].value, str) or "from" in root["cases"]
-        rows = {it.case.id: it.case.at for it in version.drafts} if is_in_a_file else {}
+        rows = {draft.case.id: draft.row for draft in version.drafts if draft.row}
         secrets = root["secrets"].texts()
         names = Names(case_vars, secrets, rehearse=rehearse, has_others=has_others, rows=rows)
         have_plans = all(draft.plan for draft in self._drafts)
