@@ -95,7 +95,7 @@ def read_rows(path: Path, names: Collection[str]) -> list[Row]:
     if reader is None:
         message = f"a file of cases must end in one of: {', '.join(readers)}"
         raise _refusal(path, 1, message, "any of them may be followed by .gz")
-    rows = []
+    rows: list[Row] = []
     for row in reader(path, read_text(path, MAX_BYTES, gzipped=gzipped)):
         place = f"entry {len(rows) + 1}" if reader is _json else f"row {row.at.line}"
         rows.append(replace(row, label=f"{place} of {path.name}"))
