@@ -47,7 +47,7 @@ def small_disk(cli):
 
 
 def test_an_agent_that_fills_the_disk_fails_and_its_neighbour_passes(cli, small_disk):
-    hog = [{"run": "head -c 64000000 /dev/zero > big; sleep 60"}]
+    hog = [{"run": "head -c 64000000 /dev/zero > big || true; sleep 60"}]
     cases = [{"id": "hog", "plan": hog}, {"id": "good", "plan": [{"run": "sleep 2"}, WRITE_NOTE]}]
     ran = cli.run(spec(cases=cases, checks=[NOTE]))
     assert statuses(ran) == {"hog": "fail", "good": "pass"}
@@ -122,8 +122,10 @@ def test_an_agent_that_uses_up_its_memory_fails(anywhere, target):
 
 
 def test_commands_are_killed_for_memory_before_the_supervisor(anywhere):
-    scores = "cat /proc/self/oom_score_adj; test $(cat /proc/$PPID/oom_score_adj) -lt 1000 || echo"
-    anywhere.run(spec(checks=[grader(f"{scores} keeper", equals=1000)])).passed()
+    # The keeper has the command's score for a moment, since that is how the command gets it.
+    spared = "until test $(cat /proc/$PPID/oom_score_adj) -lt 1000; do sleep 0.01; done"
+    scores = grader(f"cat /proc/self/oom_score_adj; {spared}", equals=1000, timeout=20)
+    anywhere.run(spec(checks=[scores])).passed()
 
 
 @pytest.mark.slow

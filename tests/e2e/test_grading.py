@@ -241,26 +241,22 @@ def test_calls_checks(cli):
 
 
 def test_a_grader_that_crashes_earns_nothing_and_is_not_taken_for_missing(cli):
-    cli.write("t.sh", "true")
     checks = [
         grader("cat out.txt", "silent", not_contains="ERROR"),
         grader("echo 1; exit 1", "scored", score="stdout"),
         grader("cmp /dev/null \\\n  out.txt", "continued"),
-        grader("true", "no room", files={"t.sh": "t.sh"}),
         grader("grep -c x /dev/null", "counted", equals=0, exit_code=[0, 1]),
     ]
-    ran = cli.run(
-        spec(plan=[{"run": 'chmod 500 "${TMPDIR:-/tmp}"'}], checks=checks), "--keep=never"
-    )
-    may_write_anyway = ran.result["isolation"] == "none" and os.getuid() == 0
+    ran = cli.run(spec(checks=checks))
     assert ran.outcome == (1, "fail", "grade")
-    assert [check["passed"] for check in ran.trial["checks"]] == [
-        False,
-        False,
-        False,
-        may_write_anyway,
-        True,
-    ]
+    assert [check["passed"] for check in ran.trial["checks"]] == [False, False, False, True]
+
+
+def test_an_agent_that_leaves_no_room_for_a_graders_files_fails(cli):
+    plan = [{"run": 'chmod 500 "${TMPDIR:-/tmp}"'}]
+    ran = cli.run(spec(plan=plan, checks=[grader('! grep bad "$TRAJECTORY"')]), "--keep=never")
+    may_write_anyway = ran.result["isolation"] == "none" and os.getuid() == 0
+    assert ran.trial["status"] == ("pass" if may_write_anyway else "fail")
 
 
 def test_a_service_that_the_agent_stops_politely_is_a_fail(cli):

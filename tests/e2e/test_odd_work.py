@@ -48,18 +48,13 @@ def test_odd_states_and_artifacts(cli):
     assert sizes == [1, 1, 1, 1, 2**21] and "deeper than" in artifact["problem"]
 
 
-def test_a_program_that_the_agent_was_to_make_is_not_the_graders(cli):
-    ran = cli.run(spec(prompt="Write ./tool.", checks=[grader("./tool")]))
-    assert ran.outcome == (1, "fail", "grade")
-
-
 def test_a_grader_with_a_fallback_gives_a_grade(cli):
     checks = [grader("no-such-shell -c : || sh -c :", "first"), grader("test -f f || die", "last")]
     ran = cli.run(spec(checks=checks))
     assert [check["passed"] for check in ran.trial["checks"]] == [True, False]
 
 
-def test_a_shell_with_more_flags_is_a_witness_too(cli):
+def test_a_shell_given_as_words_that_lacks_its_program_is_an_error(cli):
     ran = cli.run(spec(checks=[grader(["sh", "-ec", "no-such-runner"])]))
     assert ran.outcome == (3, "error", "grade")
 

@@ -1,12 +1,24 @@
 """What a case's spec becomes for a play without the agent: no model, and new sandboxes."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from vercel_eval.checks.kind import Needs
 from vercel_eval.checks.skipped import SkippedCheck
 from vercel_eval.spec.model import Check, Plan, User
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.trial.plan_outcomes import Play
+
+
+@dataclass(frozen=True, kw_only=True)
+class _WaivedCheck(SkippedCheck):
+    """It passes, and still names its state, so that the ledger notes what the play leaves there."""
+
+    state: str | None
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(state=self.state)
 
 
 def has_a_control(spec: TrialSpec) -> bool:
@@ -47,9 +59,11 @@ def _for_the_control(check: Check) -> Check:
     needs = check.test.needs
     is_applied = needs.grader or not (needs.model or needs.live_sandboxes or needs.state_after_plan)
     # The play goes on to its end, so that every grader is tried.
-    return replace(check, test=check.test if is_applied else SkippedCheck(), stop_below=None)
+    test = check.test if is_applied else _WaivedCheck(state=needs.state)
+    return replace(check, test=test, stop_below=None)
 
 
 def _left_out(check: Check) -> Check:
     """It has weight, since seed refuses checks that can give no score."""
-    return replace(check, test=SkippedCheck(), weight=1.0, when=None, stop_below=None)
+    test = _WaivedCheck(state=check.test.needs.state)
+    return replace(check, test=test, weight=1.0, when=None, stop_below=None)
