@@ -254,7 +254,7 @@ def test_a_grader_that_crashes_earns_nothing_and_is_not_taken_for_missing(cli):
 
 def test_an_agent_that_leaves_no_room_for_a_graders_files_fails(cli):
     plan = [{"run": 'chmod 500 "${TMPDIR:-/tmp}"'}]
-    ran = cli.run(spec(plan=plan, checks=[grader('! grep bad "$TRAJECTORY"')]), "--keep=never")
+    ran = cli.run(spec(plan=plan, checks=[grader('! grep bad "$RESPONSE_FILE"')]), "--keep=never")
     may_write_anyway = ran.result["isolation"] == "none" and os.getuid() == 0
     assert ran.trial["status"] == ("pass" if may_write_anyway else "fail")
 
