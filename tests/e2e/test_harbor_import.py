@@ -58,6 +58,7 @@ def test_each_feature_gets_harbors_rewards(cli):
         "--agent=nop",
         "--jobs=2",
     )
+    expected["steps-first-skipped"][1] = None  # its own solution fails, so nobody is to blame
     found = {name: [] for name in expected}
     for trial in ran.result["trials"]:
         found[trial["spec"]].append(trial["score"] and round(trial["score"], 3))
@@ -115,6 +116,15 @@ def test_what_changes_the_score_blocks_the_spec_and_the_rest_is_one_line(cli):
     for lost in ("sse", "gpus", "colour", "docker pull legacy"):
         assert lost in str(spec["blocked"]) and lost in refused.stderr
     assert "blocked" not in (cli.work / "greeting.yaml").read_text()
+
+
+def test_a_plan_that_lacks_a_steps_solution_is_no_control(cli):
+    place_features(cli)
+    shutil.rmtree(cli.work / "tasks/steps-final/steps/second/solution")
+    cli("import", "harbor", "tasks", "--output=specs").passed()
+    specs = {it.stem: yaml.safe_load(it.read_text()) for it in cli.work.glob("specs/*.yaml")}
+    without = [name for name, spec in specs.items() if spec["scoring"].get("control") is False]
+    assert without == ["steps-final"]
 
 
 def test_a_hosted_server_and_skills_are_carried_over(cli):

@@ -118,6 +118,12 @@ def _agent(draft: Draft, world: World, steps: list[TaskStep], user: str) -> Spec
     return agent
 
 
+def _scoring(draft: Draft, steps: list[TaskStep], checks: list[SpecPart]) -> SpecPart:
+    """A plan that skips a step fails it, and as the control would excuse every agent that does."""
+    is_solved = all(scripts.solved_in([draft.task, step.folder]) for step in steps)
+    return {"checks": checks} | ({} if is_solved or len(steps) == 1 else {"control": False})
+
+
 def _read_config(draft: Draft) -> Table:
     path = draft.task / "task.toml"
     try:
@@ -173,7 +179,7 @@ def convert(draft: Draft) -> SpecPart:
         seed=seed,
         prompt=prompt,
         agent=agent,
-        scoring={"checks": checks},
+        scoring=_scoring(draft, steps, checks),
         artifacts=artifacts,
         timeouts=present(build=build_timeout),
     )

@@ -55,17 +55,22 @@ def healthcheck(table: Table, user: str) -> list[SpecPart]:
     return [present(run=_script(*lines), user=user, timeout=math.ceil(longest))]
 
 
+def solved_in(folders: list[Path]) -> Path | None:
+    """Return the last of `folders` that has a solution."""
+    return next((it for it in reversed(folders) if (it / "solution" / "solve.sh").is_file()), None)
+
+
 def solution(draft: Draft, folders: list[Path], env: dict[str, str]) -> list[SpecPart]:
     """Return the steps that run the solution of the last of `folders` that has one."""
-    for folder in reversed(folders):
-        if (folder / "solution" / "solve.sh").is_file():
-            run = "chmod +x /solution/solve.sh; bash -c /solution/solve.sh"
-            return [
-                {"write": "/solution", "from": draft.path(folder / "solution")},
-                {"run": run, "env": {"DEBIAN_FRONTEND": "noninteractive", **env}, "may_fail": True},
-            ]
-    draft.leave_out("a plan where there is no solve.sh")
-    return []
+    folder = solved_in(folders)
+    if folder is None:
+        draft.leave_out("a plan where there is no solve.sh")
+        return []
+    run = "chmod +x /solution/solve.sh; bash -c /solution/solve.sh"
+    return [
+        {"write": "/solution", "from": draft.path(folder / "solution")},
+        {"run": run, "env": {"DEBIAN_FRONTEND": "noninteractive", **env}, "may_fail": True},
+    ]
 
 
 def preparation(draft: Draft, folders: list[Path]) -> SpecPart:
