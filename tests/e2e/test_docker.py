@@ -41,7 +41,7 @@ def test_no_engine_is_said_plainly(cli):
 
 @on("docker", "dockerd")
 def test_limits_and_network_are_enforced_or_refused(anywhere):
-    quota = "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>&-"
+    quota = "cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>&- || true"
     checks = [
         grader(quota, "cpu", matches="^50000", sandbox="agent"),
         grader("! python3 -c 'b = b\"x\" * 200_000_000'", "memory", sandbox="agent"),

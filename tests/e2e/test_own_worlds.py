@@ -115,9 +115,11 @@ def test_resume_notices_one_cases_file_and_regrade_one_cases_checks(cli, path):
     cli.write("shared/tasks/b/input", "b ")
     cli("run", "--resume", run.dir).passed()
 
-    cli.write("shared/tasks/b/case.yaml", {"flavour": "sour", "want": "b sour", "outputs": ["x"]})
-    regraded = json.loads(cli("regrade", run.dir, "--json").stdout)
-    assert scores(regraded) == {"a": 1, "b": 0.25, "c": 1}
+    # `outputs` also turns a seed step on, so that b is no longer the world that was played.
+    for edit, score in [({"want": "b sweet"}, 0), ({"want": "b sour", "outputs": ["x"]}, None)]:
+        cli.write("shared/tasks/b/case.yaml", {"flavour": "sour", **edit})
+        regraded = json.loads(cli("regrade", run.dir, "--json").stdout)
+        assert scores(regraded) == {"a": 1, "b": score, "c": 1}
 
 
 def test_diff_shows_an_edit_once_with_what_it_touches(cli, path):

@@ -95,10 +95,12 @@ def test_a_preset_holds_a_conversation_and_all_of_it_is_recorded(anywhere, provi
     player = PLAYERS[name]
     look = "env > seen.txt; echo made > made.txt; echo it-worked"
     replies = [player.runs(look), player.answers("First."), player.answers("Second.")]
+    keyed = agent(providers, name, *replies, key="{{ secrets.OPENAI_API_KEY }}")
     task = spec(
+        secrets=["OPENAI_API_KEY"],
         prompt="Make the file.",
         agent={"system": "Speak of quinces.", "user": {"say": ["And then?"]}},
-        agents={"my-" + name: agent(providers, name, *replies) | {"system": "And of pears."}},
+        agents={"my-" + name: keyed | {"system": "And of pears."}},
         checks=[
             grader(f"grep made made.txt && ! grep {KEY} seen.txt && ! command -v claude codex"),
             {"name": "first", "response": {"turn": "any", "equals": "First."}},
