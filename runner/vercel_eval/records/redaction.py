@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec import Struct, structs
@@ -60,6 +61,8 @@ class Redactor:
         return cast(T, self._redacted(value))
 
     def _redacted(self, value: object) -> object:
+        if isinstance(value, Enum):  # the runner's own word, which must keep its type
+            return value
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, Mapping):
