@@ -124,12 +124,12 @@ def test_cheats_through_tools(cli):
 
 @pytest.mark.slow
 def test_every_case_gets_the_plan_and_nop_and_findings_are_grouped(cli):
-    cases = [{"id": f"c{n}", "says": f"w{n}", "wants": f"w{n}"} for n in range(1, 26)]
+    cases = [{"id": f"c{n}", "says": f"w{n}", "wants": f"^w{n}$"} for n in range(1, 26)]
     cases[22]["says"] = cases[23]["says"] = "wrong"
-    cases[6]["wants"] = cases[6]["says"] = " "
+    cases[6]["wants"] = "^(w7)?$"
     path = cli.write(
         "spec.yaml",
-        answering({"equals": "{{ wants }}"}, cases=cases, plan=[{"respond": "{{ says }}"}]),
+        answering({"matches": "{{ wants }}"}, cases=cases, plan=[{"respond": "{{ says }}"}]),
     )
     ran = cli("check", path, "--json")
     findings = json.loads(ran.stdout)["specs"][0]["findings"]

@@ -75,7 +75,9 @@ def test_sound_evals_are_not_faulted_and_leave_nothing_behind(cli):
         {"respond": "{{ it.text }}"},
     ]
     sound = {
-        "by-tool": task(plan=calling, agent={"tools": ["terminal"]}, checks=[SAID], verify=[guard]),
+        "by-tool": task(
+            seed=[WRITE], plan=calling, agent={"tools": ["terminal"]}, checks=[SAID], verify=[guard]
+        ),
         "read-only": task(seed=[WRITE], plan=reading, checks=[SAID], verify=[guard]),
         "guarded": task(checks=[DONE, {"name": "polite", "response": {"not_contains": "fool"}}]),
         "persisted": task(sandboxes={"agent": {"persist": "mine"}}),

@@ -73,8 +73,7 @@ def test_sandbox_cost_adds_up_over_a_kill_and_two_resumes(anywhere):
 def test_retried_attempts_keep_their_usage_and_their_place_through_a_resume(cli):
     with Providers(cli) as providers:
         model = providers.model("agent", "done")
-        broken = {"name": "broken", "command": {"run": ["no-such-program"]}}
-        content = spec(agent={"model": model}, checks=[broken])
+        content = spec(agent={"model": model}, teardown=[{"run": "false"}])
         cli.env["OPENAI_API_KEY"] = KEY
         ran = cli.run(content, "--retries=1", "--keep=never")
         assert ran.result["set_aside_usage"]["agent"]["prompt_tokens"] == PROMPT_TOKENS
