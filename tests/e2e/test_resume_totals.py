@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pytest
 
-from harness import ROOT, spec
+from harness import ALWAYS, ROOT, spec
 from providers import KEY, PROMPT_TOKENS, Providers
 
 COST = {"usd_min": 0.25, "usd_max": 0.5}
@@ -73,7 +73,9 @@ def test_sandbox_cost_adds_up_over_a_kill_and_two_resumes(anywhere):
 def test_retried_attempts_keep_their_usage_and_their_place_through_a_resume(cli):
     with Providers(cli) as providers:
         model = providers.model("agent", "done")
-        content = spec(agent={"model": model}, teardown=[{"run": "false"}])
+        broken = {"name": "broken", "state": {"of": "typo", "unchanged": True}}
+        state = {"typo": {"read": "no-such-file"}}
+        content = spec(agent={"model": model}, state=state, checks=[ALWAYS, broken])
         cli.env["OPENAI_API_KEY"] = KEY
         ran = cli.run(content, "--retries=1", "--keep=never")
         assert ran.result["set_aside_usage"]["agent"]["prompt_tokens"] == PROMPT_TOKENS
