@@ -18,8 +18,10 @@ def real_servers(spec: Spec, case: AuditedCase) -> list[str]:
 
 
 def invents_calls(variant: Variant, case: AuditedCase, servers: Collection[str]) -> bool:
-    if variant.kind is VariantKind.AGENT:
-        return bool(servers)
+    if not servers:
+        return False
+    if variant.kind is VariantKind.AGENT:  # nobody knows what a real agent will call
+        return True
     steps = [step for step in variant.plan if step.server in servers]
     # A call that takes a saved value is the plan's only if all before it is the plan's too.
     saved = {step.save for step in (*case.steps, *variant.plan) if step.save}

@@ -136,7 +136,7 @@ def queue_agents(subject: Subject) -> None:
 def _queue(subject: Subject, case: AuditedCase, variants: Iterable[Variant]) -> None:
     servers = real_servers(subject.spec, case)
     for variant in variants:
-        if servers and invents_calls(variant, case, servers):
+        if invents_calls(variant, case, servers):
             subject.not_tried.append(variant.label)
         else:
             case.pending.append(variant)

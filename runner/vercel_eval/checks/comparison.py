@@ -6,13 +6,12 @@ from itertools import starmap
 from typing import NamedTuple
 
 from vercel_eval.checks.leeway import EXACTLY, Leeway
-from vercel_eval.checks.numbers import exact, number_of
+from vercel_eval.checks.numbers import as_json_number, exact, number_of
 from vercel_eval.checks.pairing import best_pairs
 from vercel_eval.checks.work import leave_the_loop
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cells import NumberCell
 from vercel_eval.spec.parts import walk
-from vercel_eval.spec.scalars import scalar
 from vercel_eval.text import CUT, as_text, brief, clip, is_identical, is_number
 
 _MAX_KEY = 60  # characters of a key that a path shows
@@ -127,7 +126,7 @@ def _equal(one: Json, other: Json, leeway: Leeway) -> bool:
     if isinstance(one, list):
         return isinstance(other, list) and _equal_lists(one, other, leeway)
     if isinstance(one, NumberCell) and is_number(other):
-        return leeway.is_near(scalar(str(one.number)), exact(other))
+        return leeway.is_near(as_json_number(one), exact(other))
     if is_number(one) and is_number(other):
         return leeway.is_near(one, exact(other))
     return not isinstance(other, dict | list) and identity(one, leeway) == identity(other, leeway)

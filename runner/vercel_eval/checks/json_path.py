@@ -2,8 +2,8 @@
 
 from jsonpath import JSONPathEnvironment
 
+from vercel_eval.checks.numbers import as_json_number
 from vercel_eval.spec.cells import NumberCell
-from vercel_eval.spec.scalars import scalar
 from vercel_eval.text import MAX_JSON_DEPTH, is_number
 
 
@@ -17,5 +17,5 @@ class Environment(JSONPathEnvironment):
 def _beside(value: object, other: object) -> object:
     """Beside text, such as an id, a cell stays text."""
     if isinstance(value, NumberCell) and is_number(other):
-        return scalar(str(value.number))
+        return as_json_number(value)
     return value

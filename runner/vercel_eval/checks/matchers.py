@@ -74,8 +74,10 @@ class Matchers:
     def rendered(self, scope: Mapping[str, Json]) -> Self:
         values = {name: render(value, scope) for name, value in self.given().items()}
         for name, value in self.given().items():
-            for written in value if name in LIST_MATCHERS and isinstance(value, list) else [value]:
-                if isinstance(written, str) and render(written, scope) is None:
+            is_list = name in LIST_MATCHERS and isinstance(value, list)
+            pairs = zip(value, values[name], strict=True) if is_list else [(value, values[name])]
+            for written, result in pairs:
+                if isinstance(written, str) and result is None:
                     raise TemplateError(f"{brief(written, 60)} gives null, {_NOTHING_TO_EXPECT}")
         for name in LIST_MATCHERS:
             if name in values and not isinstance(values[name], list):

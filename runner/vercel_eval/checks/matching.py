@@ -7,7 +7,7 @@ from vercel_eval.checks.comparison import difference, shown, too_long
 from vercel_eval.checks.containment import forbidden, lacking
 from vercel_eval.checks.leeway import Leeway
 from vercel_eval.checks.matchers import Matchers, mistake_in
-from vercel_eval.checks.numbers import number_of, parsed_or_text
+from vercel_eval.checks.numbers import as_json_number, number_of, parsed_or_text
 from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.work import is_on_the_loop, leave_the_loop
 from vercel_eval.errors import Fault
@@ -81,7 +81,7 @@ def _objection_of(name: str, expected: Json, found: Json, leeway: Leeway) -> str
 def _as_meant(expected: Json, leeway: Leeway) -> Json:
     """Under a tolerance, the number that `expected` spells. Datasets often give one as text."""
     if isinstance(expected, NumberCell):
-        return scalar(str(expected.number))
+        return as_json_number(expected)
     if not leeway.tolerance or not isinstance(expected, str):
         return expected
     number = scalar(expected.strip())

@@ -41,6 +41,11 @@ def exact(number: float) -> Exact:
     return Decimal(number) if written is None else written
 
 
+def as_json_number(cell: NumberCell) -> Json:
+    """The value that the cell's number would have in a spec."""
+    return scalar(str(cell.number))
+
+
 def number_of(value: Json) -> Exact | None:
     """The number that `value` is, or that all of its text spells. None if there is none."""
     if isinstance(value, NumberCell):

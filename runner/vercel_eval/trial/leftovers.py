@@ -40,8 +40,9 @@ def require_no_teardown_owed(trial: Trial) -> None:
 def require_changes_undone(trial: Trial) -> None:
     """Raises `Fault` if a remote state still shows, after seed, what an earlier agent did."""
     now = _remote_readings(trial, trial.readings["seed"])
+    states = _remote_states(trial)
     for id, leftover in in_the_way(trial).items():
-        for key, state in _remote_states(trial).items():
+        for key, state in states.items():
             before = (leftover.before or {}).get(key, ABSENT)
             if before is not ABSENT and may_show(before, leftover.after.get(key, ABSENT), now[key]):
                 why = f"may still hold the work of trial {id}: add a `teardown` that puts it back"

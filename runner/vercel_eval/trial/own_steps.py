@@ -4,6 +4,8 @@ from vercel_eval.spec.model import Step
 from vercel_eval.steps import StepResult, arguments, perform
 from vercel_eval.trial.context import Trial
 
+SEED_LOG = "logs/seed.log"
+
 
 async def perform_logged(trial: Trial, step: Step, log: str) -> StepResult:
     """What the step prints goes to `log` in the trial's folder."""

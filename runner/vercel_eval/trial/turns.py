@@ -10,12 +10,11 @@ from vercel_eval.spec.model import Check
 from vercel_eval.text import is_identical, points
 from vercel_eval.trial.checking import apply_checks
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.own_steps import perform_logged
+from vercel_eval.trial.own_steps import SEED_LOG, perform_logged
 from vercel_eval.trial.readings import read_states
 from vercel_eval.trial.setbacks import Place, Setback
 
 _GOES_ON = "the conversation reaches its end"
-_LOG = "logs/seed.log"
 
 
 async def between_turns(trial: Trial) -> str | None:
@@ -76,11 +75,11 @@ async def _perform_steps(trial: Trial, turn: int) -> None:
         trial.doing = step.at
         if not holds(step.when, trial.scope):
             continue
-        result = await perform_logged(trial, step, _LOG)
+        result = await perform_logged(trial, step, SEED_LOG)
         if result.failure and not step.may_fail:
             place = Place.of_step(position)
             why = f"a seed step for turn {turn} failed: {result.failure}"
-            trial.setbacks[place] = Setback(why, step.at, trial.path(_LOG), result.exit_code)
+            trial.setbacks[place] = Setback(why, step.at, trial.path(SEED_LOG), result.exit_code)
             _stop(trial, place, why, step.at)
             return
 

@@ -21,8 +21,7 @@ class _Trouble:
     message: str
     time: float
     had_tools: bool
-    is_rejection: bool
-    is_malformed: bool
+    status: int | None  # with which the provider rejected the request, if it did
 
 
 class Standing:
@@ -57,8 +56,7 @@ class Standing:
         self._steps -= 1
         verb = "rejected the request" if status else "failed"
         message = f"model `{self._model.id}` {verb}: {clip(problem, _MAX_PROBLEM)}"
-        now = anyio.current_time()
-        self._troubles.append(_Trouble(message, now, had_tools, bool(status), status in _MALFORMED))
+        self._troubles.append(_Trouble(message, anyio.current_time(), had_tools, status))
 
     def succeeded(self, asked_at: float, *, had_tools: bool) -> None:
         """A reply makes up for earlier failures, unless only a side request got through."""
@@ -74,10 +72,10 @@ class Standing:
         """Raise `Fault` for a failure of the provider that nothing has made up for."""
         for trouble in self._troubles:
             is_side_request = self._has_used_tools and not trouble.had_tools
-            if not ((trouble.is_rejection and is_side_request) or self._is_programs_own(trouble)):
+            if not ((trouble.status and is_side_request) or self._is_programs_own(trouble)):
                 raise Fault(trouble.message)
 
     def _is_programs_own(self, trouble: _Trouble) -> bool:
         """A reply to a request of the same sort shows that the model and its settings are sound."""
         has_worked = self._has_used_tools if trouble.had_tools else self._has_been_answered
-        return trouble.is_malformed and (has_worked or self._worked_in_earlier_turn)
+        return trouble.status in _MALFORMED and (has_worked or self._worked_in_earlier_turn)

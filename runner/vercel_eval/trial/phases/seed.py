@@ -12,7 +12,7 @@ from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates import render_text
 from vercel_eval.trial import leftovers
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.own_steps import perform_logged
+from vercel_eval.trial.own_steps import SEED_LOG, perform_logged
 from vercel_eval.trial.readings import read_states
 from vercel_eval.trial.tool_notices import point_out_unknown_tools
 
@@ -39,9 +39,9 @@ async def seed(trial: Trial) -> None:
 
 
 async def _perform_step(trial: Trial, step: Step) -> None:
-    result = await perform_logged(trial, step, "logs/seed.log")
+    result = await perform_logged(trial, step, SEED_LOG)
     if result.failure and not step.may_fail:
-        logs = [*_log_of_server(trial, step), trial.path("logs/seed.log")]
+        logs = [*_log_of_server(trial, step), trial.path(SEED_LOG)]
         raise Fault(f"seed step failed: {result.failure}", at=step.at, logs=logs)
     if step.save:
         trial.scope[step.save] = result.saved
