@@ -45,7 +45,7 @@ class _Renderer:
                 if process.returncode == -signal.SIGPROF:
                     return None, f"it is past the limit of {MAX_SECONDS} seconds"
                 return None, "the process that renders it has died"
-            except BaseException:  # its reply would be taken for that to the next request
+            except BaseException:  # the next request would otherwise get this one's reply
                 self._stop()
                 raise
             return value, problem

@@ -106,7 +106,7 @@ class Trial:
     stopped_by: Place | None = None  # the check or the seed step that ended the conversation
     user_has_ended: bool = False  # a simulated user has given the end mark
     setbacks: dict[Place, Setback] = field(default_factory=dict)
-    is_final: bool = False  # the agent has had its chance, so an error earns it no retry
+    is_final: bool = False  # the control made it an error, and a retry would be a second chance
     prompt: str | None = None  # rendered at the end of seed
     readings: Readings = field(default_factory=dict)
     server_faults: list[str] = field(default_factory=list)  # in their replies to the agent

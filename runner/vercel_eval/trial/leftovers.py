@@ -55,7 +55,7 @@ def require_changes_undone(trial: Trial) -> None:
 
 
 def note_start(trial: Trial) -> None:
-    """An earlier attempt had the trial's id, and its entry must outlast this attempt's."""
+    """Enter the trial in the ledger. The entry of an earlier attempt moves to another id."""
     ledger, id = trial.run.ledger, trial.result.id
     earlier = ledger.get(id)
     if earlier and (earlier.before or earlier.torn_down):

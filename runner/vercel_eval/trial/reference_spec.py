@@ -22,7 +22,7 @@ class _WaivedCheck(SkippedCheck):
 
 
 def has_a_control(spec: TrialSpec) -> bool:
-    """What a play does to a remote server would stay there, unless `teardown` undoes it."""
+    """No control is played on a remote server without a `teardown`: its work would stay."""
     can_be_at_fault = any(check.test.needs.grader for check in spec.all_checks) or any(
         step.before_turn for step in spec.seed
     )
@@ -55,7 +55,7 @@ def _scripted(user: User, plan: Plan) -> User:
 
 
 def _for_the_control(check: Check) -> Check:
-    """A check that may ask a model, or that compares with the plan, gives it full marks."""
+    """The control waives a check that may ask a model, or that compares with the plan."""
     needs = check.test.needs
     is_applied = needs.grader or not (needs.model or needs.live_sandboxes or needs.state_after_plan)
     # The play goes on to its end, so that every grader is tried.
@@ -64,6 +64,6 @@ def _for_the_control(check: Check) -> Check:
 
 
 def _left_out(check: Check) -> Check:
-    """It has weight, since seed refuses checks that can give no score."""
+    """A waived check that has weight, since seed refuses a trial that can get no score."""
     test = _WaivedCheck(state=check.test.needs.state)
     return replace(check, test=test, weight=1.0, when=None, stop_below=None)

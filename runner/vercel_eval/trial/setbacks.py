@@ -7,7 +7,7 @@ from vercel_eval.sandbox.channels import CANNOT_START
 
 
 class Place(NamedTuple):
-    """It is the same in every play of a case."""
+    """A check or a seed step, named so that it is the same in every play of a case."""
 
     noun: str  # check or step
     name: str  # of a check, or the position of a step in `seed`

@@ -119,7 +119,7 @@ def _agent(draft: Draft, world: World, steps: list[TaskStep], user: str) -> Spec
 
 
 def _scoring(draft: Draft, steps: list[TaskStep], checks: list[SpecPart]) -> SpecPart:
-    """A plan that skips a step fails it, and as the control would excuse every agent that does."""
+    """A plan that lacks a step is no control: every failure at that step would be an error."""
     is_solved = all(scripts.solved_in([draft.task, step.folder]) for step in steps)
     return {"checks": checks} | ({} if is_solved or len(steps) == 1 else {"control": False})
 
