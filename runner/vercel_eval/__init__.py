@@ -16,10 +16,6 @@ if TYPE_CHECKING:
         run_async,
     )
 else:  # hidden from type checkers, which would otherwise accept any name
-    # `run` is both a public function and a subpackage. Python binds the name to the subpackage
-    # only on its first import, so that import is done here and the name is freed for the function.
-    import_module("vercel_eval.run")
-    del globals()["run"]
 
     def __getattr__(name):
         """Load the API on first use, so that the command does not pay for it."""

@@ -1,8 +1,6 @@
 import _thread
 import asyncio
-import shlex
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -64,8 +62,3 @@ def test_a_keyboard_interrupt_cleans_up(cli):
     with pytest.raises(KeyboardInterrupt):
         vercel_eval.run(cli.write("spec.yaml", spec(plan=[{"run": sleeper()}])), on_event=interrupt)
     assert cli.local_sandboxes() == []
-
-
-def test_run_stays_a_function_beside_the_subpackage_of_that_name(cli):
-    script = "import vercel_eval.run.execute, vercel_eval; print(vercel_eval.run.__module__)"
-    assert cli.shell(shlex.join([sys.executable, "-c", script])).stdout == "vercel_eval.api\n"

@@ -27,15 +27,15 @@ from vercel_eval.audit.subject import (
 )
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.errors import Fault, first_cause
+from vercel_eval.execution.admission import read_secrets
+from vercel_eval.execution.agent_resolution import with_guests
+from vercel_eval.execution.execute import execute
+from vercel_eval.execution.options import Options
+from vercel_eval.execution.planning import plan_jobs
+from vercel_eval.execution.selection import check_selection, selection
 from vercel_eval.records.events import Observer
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.trials import worst
-from vercel_eval.run.admission import read_secrets
-from vercel_eval.run.casting import with_guests
-from vercel_eval.run.execute import execute
-from vercel_eval.run.options import Options
-from vercel_eval.run.planning import plan_jobs
-from vercel_eval.run.selection import check_selection, selection
 from vercel_eval.spec.model import Spec
 
 # Each queues the variants of one round, and may use the results of the rounds before it.

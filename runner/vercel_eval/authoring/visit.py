@@ -6,11 +6,11 @@ from dataclasses import replace
 import anyio
 
 from vercel_eval.errors import Refusal
+from vercel_eval.execution.execute import execute
+from vercel_eval.execution.options import Options
+from vercel_eval.execution.selection import check_selection, selection
 from vercel_eval.records.events import Observer
 from vercel_eval.records.results import RunResult
-from vercel_eval.run.execute import execute
-from vercel_eval.run.options import Options
-from vercel_eval.run.selection import check_selection, selection
 from vercel_eval.spec.model import Spec
 
 _A_DAY = 86_400.0

@@ -13,10 +13,10 @@ from vercel_eval.cli.options import backend_options, jobs_option, specs_argument
 from vercel_eval.cli.output import print_json
 from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.diff.earlier import specs_at
+from vercel_eval.execution.options import Options
 from vercel_eval.records.invocation import Flags, Invocation
 from vercel_eval.report.progress import QuietProgress
 from vercel_eval.report.screen import Screen
-from vercel_eval.run.options import Options
 from vercel_eval.spec.suite import load_all
 
 

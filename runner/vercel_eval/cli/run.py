@@ -20,6 +20,10 @@ from vercel_eval.cli.output import print_json, require_writable, write_file
 from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.cli.streams import require_delivered
 from vercel_eval.errors import Fault, Refusal
+from vercel_eval.execution.earlier_parts import MAX_COST_NOTICE
+from vercel_eval.execution.execute import execute
+from vercel_eval.execution.options import Options
+from vercel_eval.execution.resume import start_of
 from vercel_eval.records.invocation import Flags, Invocation
 from vercel_eval.records.results import RunResult
 from vercel_eval.records.runs import find_run
@@ -27,10 +31,6 @@ from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.report.progress import Progress
 from vercel_eval.report.screen import Screen
 from vercel_eval.report.terminal import show_result
-from vercel_eval.run.earlier_parts import MAX_COST_NOTICE
-from vercel_eval.run.execute import execute
-from vercel_eval.run.options import Options
-from vercel_eval.run.resume import start_of
 from vercel_eval.spec.suite import load_all
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -175,7 +175,7 @@ def run(
             screen.line(("note: ", "yellow"), notice)
     if dry_run:
         from vercel_eval.cli.preview import show_preview
-        from vercel_eval.run.dry_run import preview
+        from vercel_eval.execution.dry_run import preview
 
         previewed = anyio.run(preview, specs, options)
         show_preview(screen, previewed)

@@ -17,11 +17,11 @@ from vercel_eval.cli.output import print_json
 from vercel_eval.cli.signals import exit_code, run_interruptibly
 from vercel_eval.cli.streams import require_delivered
 from vercel_eval.errors import Refusal
+from vercel_eval.execution.options import Options
 from vercel_eval.records.invocation import Flags, Invocation
 from vercel_eval.report.progress import BuildProgress
 from vercel_eval.report.screen import Screen
 from vercel_eval.report.terminal import show_result
-from vercel_eval.run.options import Options
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.suite import load_all

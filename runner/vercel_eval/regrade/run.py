@@ -13,6 +13,8 @@ from msgspec import structs
 
 from vercel_eval.analysis.results import result_of
 from vercel_eval.errors import Refusal
+from vercel_eval.execution.opening import ENDING_FILES, OpenRun
+from vercel_eval.execution.resume import start_of
 from vercel_eval.records.codec import now
 from vercel_eval.records.events import RunStart, TrialEnd
 from vercel_eval.records.folder import RunFolder
@@ -33,8 +35,6 @@ from vercel_eval.records.tasks import (
 from vercel_eval.records.trials import TrialResult
 from vercel_eval.regrade.past import PastTrial, can_be_graded
 from vercel_eval.regrade.trial import Regrading
-from vercel_eval.run.opening import ENDING_FILES, OpenRun
-from vercel_eval.run.resume import start_of
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.text import plural
 from vercel_eval.version import __version__

@@ -15,6 +15,8 @@ from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.descriptors import raise_open_file_limit
 from vercel_eval.errors import explain
+from vercel_eval.execution.attempts import set_aside_usage
+from vercel_eval.execution.earlier_parts import with_earlier_parts
 from vercel_eval.images.cache import Images
 from vercel_eval.records.cost import SandboxCost
 from vercel_eval.records.events import RunEnd, RunStart
@@ -25,8 +27,6 @@ from vercel_eval.records.setup import TaskFile
 from vercel_eval.records.spent import Spent
 from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.records.trials import Status, TrialResult, worst
-from vercel_eval.run.attempts import set_aside_usage
-from vercel_eval.run.earlier_parts import with_earlier_parts
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Run
 from vercel_eval.trial.host_watch import HostWatch

@@ -14,12 +14,12 @@ from pathlib import Path
 import anyio
 
 from vercel_eval.backends.local.folders import remove_tree
+from vercel_eval.execution.cleanup import clean_up_run, workers_dir
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.events import Observer
 from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.run.cleanup import clean_up_run, workers_dir
 
 STOP_FILE = "stop"  # a task ends its trial when this appears in its folder
 

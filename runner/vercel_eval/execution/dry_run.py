@@ -8,14 +8,14 @@ from msgspec import Struct
 from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.registry import client
+from vercel_eval.execution.admission import admit, read_secrets
+from vercel_eval.execution.agent_resolution import with_guests
+from vercel_eval.execution.options import Options
+from vercel_eval.execution.planning import plan_jobs
+from vercel_eval.execution.selection import specs_to_run, what_is_left_out
 from vercel_eval.images.recipes import image_key, install_commands
 from vercel_eval.images.snapshots import image_slot
 from vercel_eval.json_types import JsonObject
-from vercel_eval.run.admission import admit, read_secrets
-from vercel_eval.run.casting import with_guests
-from vercel_eval.run.options import Options
-from vercel_eval.run.planning import plan_jobs
-from vercel_eval.run.selection import specs_to_run, what_is_left_out
 from vercel_eval.spec.model import Check, Command, Image, SandboxSpec, Spec, Step
 from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.templates import TemplateError

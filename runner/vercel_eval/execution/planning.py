@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from vercel_eval.agents.registry import find_agent, kind_of
 from vercel_eval.errors import Refusal
+from vercel_eval.execution.selection import selection
 from vercel_eval.records.invocation import Flags
-from vercel_eval.run.selection import selection
 from vercel_eval.spec.model import AgentSpec, Case, Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.presets import preset_files

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import anyio
 
+from vercel_eval.execution.earlier_parts import FAIL_FAST_NOTICE, MAX_COST_NOTICE
+from vercel_eval.execution.executors.protocol import Executor
+from vercel_eval.execution.queue import Queue
 from vercel_eval.records.trials import TrialResult
-from vercel_eval.run.earlier_parts import FAIL_FAST_NOTICE, MAX_COST_NOTICE
-from vercel_eval.run.executors.protocol import Executor
-from vercel_eval.run.queue import Queue
 from vercel_eval.text import plural
 from vercel_eval.trial.context import Run
 from vercel_eval.trial.interpreter import OnResult

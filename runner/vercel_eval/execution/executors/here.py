@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import anyio
 
 from vercel_eval.backends.protocol import Backend
+from vercel_eval.execution.admission import admit
+from vercel_eval.execution.attempts import next_attempt
+from vercel_eval.execution.concurrency import default_jobs
 from vercel_eval.records.cost import SandboxCost
 from vercel_eval.records.invocation import Flags
 from vercel_eval.records.trials import TrialResult
-from vercel_eval.run.admission import admit
-from vercel_eval.run.attempts import next_attempt
-from vercel_eval.run.concurrency import default_jobs
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Run
 from vercel_eval.trial.interpreter import OnResult, interpret

@@ -11,21 +11,26 @@ from vercel_eval.backends.protocol import Backend, Settings
 from vercel_eval.backends.registry import capabilities
 from vercel_eval.backends.resources import Removals, record_change, record_removals, remove
 from vercel_eval.errors import Fault, Refusal
-from vercel_eval.records import events
-from vercel_eval.records.trials import Failure
-from vercel_eval.run.admission import admit
-from vercel_eval.run.attempts import next_attempt
-from vercel_eval.run.executors.ray import worker
-from vercel_eval.run.executors.ray.cluster import (
+from vercel_eval.execution.admission import admit
+from vercel_eval.execution.attempts import next_attempt
+from vercel_eval.execution.executors.ray import worker
+from vercel_eval.execution.executors.ray.cluster import (
     Cluster,
     Reference,
     WorkerBroke,
     WorkerLost,
     connect,
 )
-from vercel_eval.run.executors.ray.collecting import collect, without_files
-from vercel_eval.run.executors.ray.messages import AttemptRecords, News, PackedSpec, TrialRequest
-from vercel_eval.run.options import Options
+from vercel_eval.execution.executors.ray.collecting import collect, without_files
+from vercel_eval.execution.executors.ray.messages import (
+    AttemptRecords,
+    News,
+    PackedSpec,
+    TrialRequest,
+)
+from vercel_eval.execution.options import Options
+from vercel_eval.records import events
+from vercel_eval.records.trials import Failure
 from vercel_eval.spec.deadlines import CLEANUP
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Run

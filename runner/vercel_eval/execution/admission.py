@@ -7,10 +7,10 @@ from dataclasses import fields, replace
 from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.errors import Location, Problem, Refusal, SpecError
+from vercel_eval.execution.unused_settings import unused_settings
 from vercel_eval.records.invocation import Flags
 from vercel_eval.records.spellings import MIN_SECRET
 from vercel_eval.records.trials import STATUSES, CheckResult, Failure, TrialResult
-from vercel_eval.run.unused_settings import unused_settings
 from vercel_eval.spec.model import PHASES, Spec
 from vercel_eval.text import slug
 from vercel_eval.trial.job import Job

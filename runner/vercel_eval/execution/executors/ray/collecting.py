@@ -1,11 +1,11 @@
 """Brings a worker's records into the one run folder, on the driver."""
 
+from vercel_eval.execution.executors.ray.messages import AttemptRecords
+from vercel_eval.execution.opening import cannot_write
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.events import TrialEnd, TrialRetry
 from vercel_eval.records.stored_readings import SEEDS
 from vercel_eval.records.trials import Failure, Status, TrialResult
-from vercel_eval.run.executors.ray.messages import AttemptRecords
-from vercel_eval.run.opening import cannot_write
 from vercel_eval.trial.context import Run
 from vercel_eval.trial.job import Job
 

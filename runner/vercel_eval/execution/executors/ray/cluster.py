@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 import anyio
 
 from vercel_eval.errors import Refusal
-from vercel_eval.run.executors.ray import worker
-from vercel_eval.run.executors.ray.messages import (
+from vercel_eval.execution.executors.ray import worker
+from vercel_eval.execution.executors.ray.messages import (
     AttemptRecords,
     News,
     PackedSpec,

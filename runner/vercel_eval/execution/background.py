@@ -7,10 +7,10 @@ from contextlib import suppress
 import anyio
 
 from vercel_eval.errors import first_cause
+from vercel_eval.execution.execute import execute
+from vercel_eval.execution.options import Options
 from vercel_eval.records.events import Event, Observer
 from vercel_eval.records.results import RunResult
-from vercel_eval.run.execute import execute
-from vercel_eval.run.options import Options
 from vercel_eval.spec.model import Spec
 
 _POLL = 0.02  # seconds

@@ -8,6 +8,18 @@ from msgspec import UNSET
 
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.registry import client
+from vercel_eval.execution import resume
+from vercel_eval.execution.admission import read_secrets
+from vercel_eval.execution.agent_resolution import with_guests
+from vercel_eval.execution.attempts import with_earlier_attempts
+from vercel_eval.execution.earlier_parts import spent_so_far
+from vercel_eval.execution.executors.here import Here
+from vercel_eval.execution.executors.protocol import Executor
+from vercel_eval.execution.opening import OpenRun, cannot_write
+from vercel_eval.execution.options import Options
+from vercel_eval.execution.planning import plan_jobs
+from vercel_eval.execution.scheduling import schedule
+from vercel_eval.execution.selection import specs_to_run, what_is_left_out
 from vercel_eval.images.recording import store_images
 from vercel_eval.records.events import ModelUsage, Observer, RunSpent, RunStart
 from vercel_eval.records.folder import RunFolder
@@ -19,18 +31,6 @@ from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.records.tasks import read_task_file, source_hashes, spec_entry, task_file
 from vercel_eval.records.trials import TrialResult
 from vercel_eval.records.usage import Usage
-from vercel_eval.run import resume
-from vercel_eval.run.admission import read_secrets
-from vercel_eval.run.attempts import with_earlier_attempts
-from vercel_eval.run.casting import with_guests
-from vercel_eval.run.earlier_parts import spent_so_far
-from vercel_eval.run.executors.here import Here
-from vercel_eval.run.executors.protocol import Executor
-from vercel_eval.run.opening import OpenRun, cannot_write
-from vercel_eval.run.options import Options
-from vercel_eval.run.planning import plan_jobs
-from vercel_eval.run.scheduling import schedule
-from vercel_eval.run.selection import specs_to_run, what_is_left_out
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Run
 from vercel_eval.trial.job import Job
@@ -114,7 +114,7 @@ async def execute(
 def _executor(backend: Backend, options: Options) -> AbstractAsyncContextManager[Executor]:
     if options.flags.ray is None:
         return nullcontext(Here(backend, options.flags))
-    from vercel_eval.run.executors.ray.driver import on_cluster  # other runs need not load it
+    from vercel_eval.execution.executors.ray.driver import on_cluster  # other runs need not load it
 
     return on_cluster(options.flags.ray, backend, options)
 

@@ -13,15 +13,8 @@ from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.registry import client
 from vercel_eval.backends.resources import Removals, remove
 from vercel_eval.errors import Refusal, explain
-from vercel_eval.records.events import Event, RunStart
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.images import BUILD_LOGS
-from vercel_eval.records.invocation import Invocation
-from vercel_eval.records.stored_readings import SEEDS
-from vercel_eval.records.tasks import task_file
-from vercel_eval.records.trials import TrialResult
-from vercel_eval.run.admission import admit
-from vercel_eval.run.executors.ray.messages import (
+from vercel_eval.execution.admission import admit
+from vercel_eval.execution.executors.ray.messages import (
     AttemptRecords,
     News,
     NodeAnswer,
@@ -29,8 +22,15 @@ from vercel_eval.run.executors.ray.messages import (
     TaskOutput,
     TrialRequest,
 )
-from vercel_eval.run.executors.ray.scratch import STOP_FILE, ask_tasks_to_stop, scratch_folder
-from vercel_eval.run.opening import OpenRun
+from vercel_eval.execution.executors.ray.scratch import STOP_FILE, ask_tasks_to_stop, scratch_folder
+from vercel_eval.execution.opening import OpenRun
+from vercel_eval.records.events import Event, RunStart
+from vercel_eval.records.folder import RunFolder
+from vercel_eval.records.images import BUILD_LOGS
+from vercel_eval.records.invocation import Invocation
+from vercel_eval.records.stored_readings import SEEDS
+from vercel_eval.records.tasks import task_file
+from vercel_eval.records.trials import TrialResult
 from vercel_eval.spec.deadlines import CLEANUP
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.interpreter import interpret
