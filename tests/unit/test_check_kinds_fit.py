@@ -2,7 +2,7 @@
 
 import json
 
-from vercel_eval.checks.registry import KINDS
+from vercel_eval.checks.kinds.registry import KINDS
 from vercel_eval.spec.schema import SCHEMA_FILE
 
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from fuzzing import FUZZERS
 from harness import need
 from vercel_eval.backends.local import bubblewrap
+from vercel_eval.checks.apply_matchers import objection
 from vercel_eval.checks.comparison import difference, is_subset
-from vercel_eval.checks.leeway import Leeway
+from vercel_eval.checks.leeway import MatchOptions
 from vercel_eval.checks.matchers import Matchers
-from vercel_eval.checks.matching import objection
 from vercel_eval.sandbox.link import Decoder
 from vercel_eval.spec.document import Document
 
@@ -56,17 +56,17 @@ def test_json_means_the_same_as_yaml(value):
 @given(values, st.randoms(use_true_random=False))
 def test_a_value_equals_itself_and_its_shuffles(value, rng):
     assert not objection(Matchers(equals=[value]), [value])
-    assert difference(value, shuffled(value, rng), Leeway(unordered=True)) is None and is_subset(
-        value, value
-    )
-    assert difference([value], [value, value], Leeway(unordered=True))
+    assert difference(
+        value, shuffled(value, rng), MatchOptions(unordered=True)
+    ) is None and is_subset(value, value)
+    assert difference([value], [value, value], MatchOptions(unordered=True))
 
 
 @seeded
 @given(values, values, st.booleans())
 def test_equality_is_symmetric(one, other, unordered):
-    assert bool(difference(one, other, Leeway(unordered=unordered))) == bool(
-        difference(other, one, Leeway(unordered=unordered))
+    assert bool(difference(one, other, MatchOptions(unordered=unordered))) == bool(
+        difference(other, one, MatchOptions(unordered=unordered))
     )
 
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from vercel_eval.audit.findings import Finding, Level
-from vercel_eval.checks.kind import Grader
+from vercel_eval.checks.kinds.base import Grader
 from vercel_eval.spec.model import Command, Spec, Step
 from vercel_eval.spec.sources import Source
 

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 from itertools import starmap
 from typing import NamedTuple
 
-from vercel_eval.checks.leeway import EXACTLY, Leeway
+from vercel_eval.checks.leeway import EXACTLY, MatchOptions
 from vercel_eval.checks.numbers import as_json_number, exact, number_of
 from vercel_eval.checks.pairing import best_pairs
-from vercel_eval.checks.work import leave_the_loop
+from vercel_eval.checks.workers.offload import leave_the_loop
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cells import NumberCell
 from vercel_eval.spec.parts import walk
@@ -24,7 +24,7 @@ class _Element(NamedTuple):
 
 
 def difference(
-    expected: Json, found: Json, leeway: Leeway = EXACTLY, path: str = "$"
+    expected: Json, found: Json, leeway: MatchOptions = EXACTLY, path: str = "$"
 ) -> str | None:
     """Where and how the two first differ, or None if they are equal."""
     if _equal(expected, found, leeway):
@@ -40,7 +40,7 @@ def difference(
 
 
 def is_subset(
-    expected: Json, found: Json, leeway: Leeway = EXACTLY, *, loosely: bool = False
+    expected: Json, found: Json, leeway: MatchOptions = EXACTLY, *, loosely: bool = False
 ) -> bool:
     """Whether the two are equal, except that mappings in `found` may have further keys.
 
@@ -63,7 +63,7 @@ def is_subset(
 
 
 def subset_difference(
-    expected: Json, found: Json, leeway: Leeway = EXACTLY, path: str = "$"
+    expected: Json, found: Json, leeway: MatchOptions = EXACTLY, path: str = "$"
 ) -> str | None:
     """Where `expected` first fails to be a subset of `found`, or None if it is one."""
     if isinstance(expected, dict) and isinstance(found, dict):
@@ -96,7 +96,7 @@ def too_long(value: Json) -> str | None:
     return None
 
 
-def identity(value: Json, leeway: Leeway = EXACTLY) -> Hashable:
+def identity(value: Json, leeway: MatchOptions = EXACTLY) -> Hashable:
     """Equal for equal values. Unlike Python, JSON does not take true for 1.
 
     Under a tolerance, all numbers have one identity: only a comparison can tell them apart.
@@ -116,7 +116,7 @@ def identity(value: Json, leeway: Leeway = EXACTLY) -> Hashable:
     return "word", value
 
 
-def _equal(one: Json, other: Json, leeway: Leeway) -> bool:
+def _equal(one: Json, other: Json, leeway: MatchOptions) -> bool:
     if isinstance(one, dict | list) and is_identical(one, other):
         return True
     if isinstance(one, dict):
@@ -132,7 +132,7 @@ def _equal(one: Json, other: Json, leeway: Leeway) -> bool:
     return not isinstance(other, dict | list) and identity(one, leeway) == identity(other, leeway)
 
 
-def _equal_lists(one: list[Json], other: list[Json], leeway: Leeway) -> bool:
+def _equal_lists(one: list[Json], other: list[Json], leeway: MatchOptions) -> bool:
     if len(one) != len(other):
         return False
     if not leeway.unordered:
@@ -145,7 +145,7 @@ def _equal_lists(one: list[Json], other: list[Json], leeway: Leeway) -> bool:
     return len(_partners(one, other, leeway)) == len(one)
 
 
-def _partners(expected: list[Json], found: list[Json], leeway: Leeway) -> dict[int, int]:
+def _partners(expected: list[Json], found: list[Json], leeway: MatchOptions) -> dict[int, int]:
     """Pairs up equal elements, as many as can be: by a position in `found`, one in `expected`."""
     seekers = _by_identity(expected, leeway)
     offered = _by_identity(found, leeway)
@@ -159,7 +159,7 @@ def _partners(expected: list[Json], found: list[Json], leeway: Leeway) -> dict[i
     return partners
 
 
-def _by_identity(values: list[Json], leeway: Leeway) -> defaultdict[Hashable, list[_Element]]:
+def _by_identity(values: list[Json], leeway: MatchOptions) -> defaultdict[Hashable, list[_Element]]:
     groups = defaultdict(list)
     for position, value in enumerate(values):
         groups[identity(value, leeway)].append(_Element(position, value))
@@ -167,7 +167,7 @@ def _by_identity(values: list[Json], leeway: Leeway) -> defaultdict[Hashable, li
 
 
 def _near_partners(
-    seekers: list[_Element], offered: list[_Element], leeway: Leeway
+    seekers: list[_Element], offered: list[_Element], leeway: MatchOptions
 ) -> dict[int, int]:
     """As `_partners`, for elements that differ only in their numbers."""
     # Sorting settles most lists at once. Where it does not, each element is tried with each.
@@ -187,7 +187,7 @@ def _numbers(element: _Element) -> list[Json]:
     return [each for each in walk(element.value) if is_number(each)]
 
 
-def _spells(text: Json, value: Json, leeway: Leeway) -> bool:
+def _spells(text: Json, value: Json, leeway: MatchOptions) -> bool:
     if not isinstance(text, str):
         return False
     if isinstance(value, bool):
@@ -202,7 +202,7 @@ def _path_to(key: str, path: str) -> str:
 
 
 def _mapping_difference(
-    expected: JsonObject, found: JsonObject, leeway: Leeway, path: str
+    expected: JsonObject, found: JsonObject, leeway: MatchOptions, path: str
 ) -> str | None:
     for key in expected | found:
         within = _path_to(key, path)
@@ -216,7 +216,9 @@ def _mapping_difference(
     return None
 
 
-def _list_difference(expected: list[Json], found: list[Json], leeway: Leeway, path: str) -> str:
+def _list_difference(
+    expected: list[Json], found: list[Json], leeway: MatchOptions, path: str
+) -> str:
     wanted = [_Element(*each) for each in enumerate(expected)]
     extra = [_Element(*each) for each in enumerate(found)]
     if leeway.unordered:
@@ -240,7 +242,7 @@ def _list_difference(expected: list[Json], found: list[Json], leeway: Leeway, pa
     return f"{path}[{surplus.position}] is unexpected: {brief(surplus.value)}"
 
 
-def _likeness(one: Json, other: Json, leeway: Leeway) -> int:
+def _likeness(one: Json, other: Json, leeway: MatchOptions) -> int:
     """How many entries two mappings share."""
     if not (isinstance(one, dict) and isinstance(other, dict)):
         return 0
@@ -248,7 +250,7 @@ def _likeness(one: Json, other: Json, leeway: Leeway) -> int:
     return len([key for key in keys if _equal(one[key], other[key], leeway)])
 
 
-def _common_length(one: str, other: str, leeway: Leeway) -> int:
+def _common_length(one: str, other: str, leeway: MatchOptions) -> int:
     """How many characters at their starts two texts share."""
     for index, (first, second) in enumerate(zip(one, other, strict=False)):
         if leeway.folded(first) != leeway.folded(second):

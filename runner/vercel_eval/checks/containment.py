@@ -3,7 +3,7 @@
 from itertools import chain
 
 from vercel_eval.checks.comparison import is_subset, shown, subset_difference
-from vercel_eval.checks.leeway import Leeway
+from vercel_eval.checks.leeway import MatchOptions
 from vercel_eval.checks.numbers import mentioned, number_of, parsed_or_text
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import walk
@@ -13,7 +13,7 @@ _MAX_LISTED = 5
 _NUMBER_CHARACTERS = "0123456789.,"
 
 
-def lacking(items: list[Json], found: Json, leeway: Leeway) -> str | None:
+def lacking(items: list[Json], found: Json, leeway: MatchOptions) -> str | None:
     """The objection of `contains`."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
@@ -28,7 +28,7 @@ def lacking(items: list[Json], found: Json, leeway: Leeway) -> str | None:
     return f"{expected}, found {brief(found)}"
 
 
-def forbidden(items: list[Json], found: Json, leeway: Leeway) -> str | None:
+def forbidden(items: list[Json], found: Json, leeway: MatchOptions) -> str | None:
     """The objection of `not_contains`. What is forbidden does not get by in another spelling."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
@@ -57,7 +57,7 @@ def _could_hold(found: Json, item: Json) -> bool:
     return True
 
 
-def _holds(found: Json, item: Json, leeway: Leeway, *, loosely: bool) -> bool:
+def _holds(found: Json, item: Json, leeway: MatchOptions, *, loosely: bool) -> bool:
     if isinstance(found, str):
         return _in_text(found, item, leeway, loosely)
     if isinstance(found, dict):
@@ -67,7 +67,7 @@ def _holds(found: Json, item: Json, leeway: Leeway, *, loosely: bool) -> bool:
     return any(is_subset(item, each, leeway, loosely=loosely) for each in found)
 
 
-def _in_mapping(found: JsonObject, item: Json, leeway: Leeway, loosely: bool) -> bool:
+def _in_mapping(found: JsonObject, item: Json, leeway: MatchOptions, loosely: bool) -> bool:
     if isinstance(item, dict | list):
         return is_subset(item, found, leeway, loosely=loosely)
     if is_number(item):
@@ -75,7 +75,7 @@ def _in_mapping(found: JsonObject, item: Json, leeway: Leeway, loosely: bool) ->
     return leeway.folded(as_text(item)) in map(leeway.folded, found)
 
 
-def _in_text(text: str, item: Json, leeway: Leeway, loosely: bool) -> bool:
+def _in_text(text: str, item: Json, leeway: MatchOptions, loosely: bool) -> bool:
     if is_number(item):
         numbers = chain.from_iterable(map(mentioned, _pieces_with_whole_numbers(text)))
         return any(leeway.is_near(item, number) for number in numbers)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
+from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.checks.protocol import Evidence
-from vercel_eval.checks.skipped import SkippedCheck
 from vercel_eval.errors import Fault, explain, first_cause
 from vercel_eval.json_types import Json
 from vercel_eval.records.trials import CheckPhase, CheckResult

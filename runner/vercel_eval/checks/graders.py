@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 from vercel_eval.checks.attempt_files import FILE_NAMES, contents
-from vercel_eval.checks.kind import Grader
+from vercel_eval.checks.kinds.base import Grader
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.take import take
-from vercel_eval.checks.work import rendered
+from vercel_eval.checks.workers.offload import rendered
 from vercel_eval.sandbox.channels import Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox

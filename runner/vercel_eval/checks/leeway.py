@@ -10,7 +10,7 @@ _ARITHMETIC = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])
 
 
 @dataclass(frozen=True, kw_only=True)
-class Leeway:
+class MatchOptions:
     unordered: bool = False
     ignore_case: bool = False
     tolerance: float = 0
@@ -29,4 +29,4 @@ class Leeway:
         return distance <= exact(self.tolerance)
 
 
-EXACTLY = Leeway()
+EXACTLY = MatchOptions()

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from vercel_eval.checks.leeway import Leeway
+from vercel_eval.checks.leeway import MatchOptions
 from vercel_eval.checks.numbers import number_of
 from vercel_eval.checks.schema_edits import assess_schema
 from vercel_eval.checks.strictness import (
@@ -61,8 +61,8 @@ class Matchers:
         return self.given().keys() & set(MATCHERS)
 
     @property
-    def leeway(self) -> Leeway:
-        return Leeway(
+    def leeway(self) -> MatchOptions:
+        return MatchOptions(
             unordered=self.unordered, ignore_case=self.ignore_case, tolerance=self.tolerance
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from vercel_eval.checks.work import leave_the_loop
+from vercel_eval.checks.workers.offload import leave_the_loop
 from vercel_eval.errors import Fault, explain
 from vercel_eval.json_types import Json
 from vercel_eval.spec.parts import ABSENT

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from vercel_eval.checks.kind import Needs
+from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.checks.verdict import intact_name
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.redaction import Redactor, mask

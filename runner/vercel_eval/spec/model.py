@@ -17,7 +17,7 @@ from vercel_eval.spec.parts import walk
 from vercel_eval.spec.sources import Source
 
 if TYPE_CHECKING:
-    from vercel_eval.checks.kind import CheckKind
+    from vercel_eval.checks.kinds.base import CheckKind
 
 PHASES = ("build", "deploy", "seed", "run", "grade", "verify", "cleanup")
 SKIPPED = "skipped"  # the kind of a check that is off

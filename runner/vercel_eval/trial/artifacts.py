@@ -5,8 +5,8 @@ from pathlib import PurePosixPath
 
 import anyio
 
-from vercel_eval.checks.pool import WorkerLost, in_worker
-from vercel_eval.checks.worker import Overrun
+from vercel_eval.checks.workers.pool import WorkerLost, in_worker
+from vercel_eval.checks.workers.process import Overrun
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.trials import Artifact
 from vercel_eval.sandbox.link import Declined

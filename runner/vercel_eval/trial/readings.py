@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vercel_eval.checks.numbers import parse_exactly
-from vercel_eval.checks.work import compute
-from vercel_eval.checks.worker import Overrun
+from vercel_eval.checks.workers.offload import compute
+from vercel_eval.checks.workers.process import Overrun
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.session import MAX_FILE
 from vercel_eval.spec.model import State

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from vercel_eval.checks.kind import Needs
-from vercel_eval.checks.skipped import SkippedCheck
+from vercel_eval.checks.kinds.base import Needs
+from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.spec.model import Check, Plan, User
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import TrialSpec

@@ -9,7 +9,7 @@ from checking import (
     verdict_of,
 )
 
-from vercel_eval.checks.kind import Needs
+from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.records.transcript import Call, Transcript
 from vercel_eval.spec.model import OWN_TOOLS
 

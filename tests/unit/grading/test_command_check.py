@@ -19,7 +19,7 @@ from checking import (
 from vercel_eval.backends.protocol import Request
 from vercel_eval.backends.registry import client
 from vercel_eval.checks import take
-from vercel_eval.checks.kind import Grader, Needs
+from vercel_eval.checks.kinds.base import Grader, Needs
 from vercel_eval.sandbox.session import Sandbox
 
 pytestmark = pytest.mark.anyio

@@ -13,9 +13,9 @@ from vercel_eval.checks.evaluation import (
     not_applied,
     require_a_score,
 )
-from vercel_eval.checks.kind import Needs
+from vercel_eval.checks.kinds.base import Needs
+from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.checks.protocol import Verdict
-from vercel_eval.checks.skipped import SkippedCheck
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.plugins import _installed
 from vercel_eval.records.trials import CheckResult

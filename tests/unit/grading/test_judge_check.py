@@ -9,7 +9,7 @@ from checking import conversation, effect_of, evidence, load_test, verdict_of
 from providers import HANG, KEY, PROMPT_TOKENS, Say, failure, in_this_process
 from vercel_eval.checks.judge_reply import read_ruling
 from vercel_eval.checks.judging import FLOOD, INCOMPLETE
-from vercel_eval.checks.kind import Needs
+from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.records.transcript import Call, Transcript
 from vercel_eval.spec.model import Model

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vercel_eval.checks.comparison import difference, subset_difference
-from vercel_eval.checks.leeway import Leeway
+from vercel_eval.checks.leeway import MatchOptions
 
 
 def on_answer(options, answer):
@@ -99,9 +99,11 @@ POINTS = st.lists(st.fixed_dictionaries({key: st.integers(0, 3) for key in "xy"}
 
 @given(POINTS, POINTS)
 def test_lists_in_any_order_are_near_if_one_order_is(expected, found):
-    in_order = Leeway(tolerance=1)
+    in_order = MatchOptions(tolerance=1)
     is_near = any(not difference(expected, list(each), in_order) for each in permutations(found))
-    assert (difference(expected, found, Leeway(tolerance=1, unordered=True)) is None) is is_near
+    assert (
+        difference(expected, found, MatchOptions(tolerance=1, unordered=True)) is None
+    ) is is_near
 
 
 def test_a_failure_gives_the_tolerance():
@@ -176,5 +178,5 @@ def test_leeway_works_both_ways_if_it_does_so_in_either_version(old, new):
 def test_the_place_of_a_difference_is_beyond_the_leeway():
     expected = {"a": [1, 2], "b": [1, 2]}
     found = {"a": [1.1, 2], "b": [1.1, 3]}
-    place = subset_difference(expected, found, Leeway(tolerance=0.1))
+    place = subset_difference(expected, found, MatchOptions(tolerance=0.1))
     assert place == "at $.b[1]: expected 2, found 3"

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from vercel_eval.checks.apply_matchers import objection
 from vercel_eval.checks.comparison import is_subset, subset_difference
 from vercel_eval.checks.matchers import Matchers
-from vercel_eval.checks.matching import objection
 from vercel_eval.checks.numbers import parse_exactly
 from vercel_eval.checks.selection import Unselectable, select, without
 from vercel_eval.errors import Fault

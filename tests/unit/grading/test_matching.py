@@ -3,9 +3,9 @@
 import pytest
 from checking import VARS
 
-from vercel_eval.checks import matching
+from vercel_eval.checks import apply_matchers
 from vercel_eval.checks.comparison import difference, is_subset
-from vercel_eval.checks.leeway import Leeway
+from vercel_eval.checks.leeway import MatchOptions
 from vercel_eval.checks.matchers import Matchers
 from vercel_eval.errors import Fault
 from vercel_eval.text import cut_mark
@@ -15,7 +15,7 @@ DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 
 
 def objection(options, found):
-    return matching.objection(Matchers(**options).rendered(VARS), found)
+    return apply_matchers.objection(Matchers(**options).rendered(VARS), found)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_the_first_difference(expected, found, where):
     ],
 )
 def test_the_first_difference_in_any_order(expected, found, where):
-    assert difference(expected, found, Leeway(unordered=True)) == where
+    assert difference(expected, found, MatchOptions(unordered=True)) == where
 
 
 @pytest.mark.parametrize(

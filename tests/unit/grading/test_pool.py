@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from harness import eventually
-from vercel_eval.checks import pool
-from vercel_eval.checks.worker import Overrun
+from vercel_eval.checks.workers import pool
+from vercel_eval.checks.workers.process import Overrun
 
 
 @pytest.fixture

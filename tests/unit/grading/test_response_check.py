@@ -1,7 +1,7 @@
 import pytest
 from checking import conversation, effect_of, evidence, load_test, verdict_of
 
-from vercel_eval.checks.kind import Needs
+from vercel_eval.checks.kinds.base import Needs
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import yaml
 from checking import effect_of, evidence, load_test, mean_the_same, refusal, verdict_of
 
 from harness import ALWAYS, spec
-from vercel_eval.checks.kind import Needs
+from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.diff.specs import compare
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.load import load

@@ -1,7 +1,7 @@
 import pytest
 from checking import effect_of, evidence, load_spec, load_test, mean_the_same, refusal, verdict_of
 
-from vercel_eval.checks.kind import Needs
+from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.text import cut_mark
 
 BEFORE = {"same": 1, "edited": 1, "rows": [1, 2, 3], "gone": 1}

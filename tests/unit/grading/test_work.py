@@ -9,9 +9,9 @@ import psutil
 import pytest
 from checking import conversation, evidence, load_check, verdict_of
 
-from vercel_eval.checks import pool
 from vercel_eval.checks.protocol import Verdict
-from vercel_eval.checks.work import compute, judged, leave_the_loop, rendered
+from vercel_eval.checks.workers import pool
+from vercel_eval.checks.workers.offload import compute, judged, leave_the_loop, rendered
 from vercel_eval.errors import Fault
 from vercel_eval.records.transcript import Call
 

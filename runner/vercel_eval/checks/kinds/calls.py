@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self, TypedDict
 
 from vercel_eval.checks.comparison import is_subset
-from vercel_eval.checks.kind import CheckKind, CheckOptions, Needs
+from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
 from vercel_eval.checks.pairing import best_pairs
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.read_matchers import require_one_of
@@ -16,7 +16,7 @@ from vercel_eval.checks.strictness import (
     assess_conditions,
     looser_if,
 )
-from vercel_eval.checks.work import judged, rendered
+from vercel_eval.checks.workers.offload import judged, rendered
 from vercel_eval.gateway.tools import names
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.transcript import Call

@@ -4,7 +4,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Self
 
-from vercel_eval.checks.kind import CheckKind, CheckOptions, Needs, NewAccess
+from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs, NewAccess
 from vercel_eval.checks.protocol import Checker, Evidence, Verdict
 from vercel_eval.checks.strictness import UNKNOWN, Assessment, Effect
 from vercel_eval.plugins import find

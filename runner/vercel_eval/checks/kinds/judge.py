@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from vercel_eval.checks.kind import CheckKind, Needs, NewAccess
+from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import UNKNOWN, Assessment, Effect
-from vercel_eval.checks.work import rendered
+from vercel_eval.checks.workers.offload import rendered
 from vercel_eval.spec.declarations import Declarations
 from vercel_eval.spec.field import Field
 from vercel_eval.spec.model import Check, Model

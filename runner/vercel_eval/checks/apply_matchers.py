@@ -5,11 +5,11 @@ A matcher that cannot apply to a value objects: none passes by default.
 
 from vercel_eval.checks.comparison import difference, shown, too_long
 from vercel_eval.checks.containment import forbidden, lacking
-from vercel_eval.checks.leeway import Leeway
+from vercel_eval.checks.leeway import MatchOptions
 from vercel_eval.checks.matchers import Matchers, mistake_in
 from vercel_eval.checks.numbers import as_json_number, number_of, parsed_or_text
 from vercel_eval.checks.protocol import Verdict
-from vercel_eval.checks.work import is_on_the_loop, leave_the_loop
+from vercel_eval.checks.workers.offload import is_on_the_loop, leave_the_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cells import NumberCell
@@ -61,7 +61,7 @@ def _refuse_mistakes(given: JsonObject) -> None:
             raise Fault(mistake)
 
 
-def _objection_of(name: str, expected: Json, found: Json, leeway: Leeway) -> str | None:
+def _objection_of(name: str, expected: Json, found: Json, leeway: MatchOptions) -> str | None:
     match name:
         case "equals" if isinstance(expected, NumberCell) and expected == found:
             return None  # with its thousands grouped, it spells no number in an answer
@@ -78,7 +78,7 @@ def _objection_of(name: str, expected: Json, found: Json, leeway: Leeway) -> str
     return None
 
 
-def _as_meant(expected: Json, leeway: Leeway) -> Json:
+def _as_meant(expected: Json, leeway: MatchOptions) -> Json:
     """Under a tolerance, the number that `expected` spells. Datasets often give one as text."""
     if isinstance(expected, NumberCell):
         return as_json_number(expected)
@@ -88,7 +88,7 @@ def _as_meant(expected: Json, leeway: Leeway) -> Json:
     return number if is_number(number) else expected
 
 
-def _equals(expected: Json, found: Json, leeway: Leeway) -> str | None:
+def _equals(expected: Json, found: Json, leeway: MatchOptions) -> str | None:
     if is_number(expected):
         if leeway.is_near(expected, number_of(found)):
             return None
@@ -110,7 +110,7 @@ def _equals(expected: Json, found: Json, leeway: Leeway) -> str | None:
     return f"expected {brief(expected)}, found {brief(found)}; first difference: {first}"
 
 
-def _matches(pattern: str, found: Json, leeway: Leeway) -> str | None:
+def _matches(pattern: str, found: Json, leeway: MatchOptions) -> str | None:
     import regex  # unlike `re` it has a time limit, so that a first try needs no worker
 
     flags = regex.IGNORECASE | regex.FULLCASE if leeway.ignore_case else 0

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from vercel_eval.checks.kind import CheckKind, Needs
+from vercel_eval.checks.kinds.base import CheckKind, Needs
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import Assessment
 from vercel_eval.spec.declarations import Declarations

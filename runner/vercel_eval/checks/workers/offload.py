@@ -12,7 +12,7 @@ from functools import partial
 from typing import ParamSpec, TypeVar
 
 from vercel_eval.checks.protocol import Verdict
-from vercel_eval.checks.worker import Overrun
+from vercel_eval.checks.workers.process import Overrun
 from vercel_eval.json_types import Json
 from vercel_eval.spec.parts import named_parts, walk
 from vercel_eval.spec.templates import TemplateError, is_template
@@ -76,7 +76,7 @@ async def rendered(
 
 
 async def _in_worker(work: Callable[[], T]) -> T:
-    from vercel_eval.checks.pool import in_worker  # loading a spec has no need of it
+    from vercel_eval.checks.workers.pool import in_worker  # loading a spec has no need of it
 
     return await in_worker(work)
 

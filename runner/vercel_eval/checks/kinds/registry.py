@@ -1,6 +1,6 @@
 """The kinds of check, by the key that names each in a spec."""
 
-from vercel_eval.checks.kind import CheckKind
+from vercel_eval.checks.kinds.base import CheckKind
 from vercel_eval.checks.kinds.calls import CallsCheck
 from vercel_eval.checks.kinds.command import CommandCheck
 from vercel_eval.checks.kinds.custom import CustomCheck
