@@ -1,7 +1,7 @@
 import pytest
 
-from vercel_eval.checks.apply_matchers import objection
-from vercel_eval.checks.matchers import Matchers
+from vercel_eval.checks.matching.apply import objection
+from vercel_eval.checks.matching.matchers import Matchers
 
 
 @pytest.mark.parametrize(

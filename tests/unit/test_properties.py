@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from fuzzing import FUZZERS
 from harness import need
 from vercel_eval.backends.local import bubblewrap
-from vercel_eval.checks.apply_matchers import objection
-from vercel_eval.checks.comparison import difference, is_subset
-from vercel_eval.checks.leeway import MatchOptions
-from vercel_eval.checks.matchers import Matchers
+from vercel_eval.checks.matching.apply import objection
+from vercel_eval.checks.matching.comparison import difference, is_subset
+from vercel_eval.checks.matching.matchers import Matchers
+from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.sandbox.link import Decoder
 from vercel_eval.spec.document import Document
 

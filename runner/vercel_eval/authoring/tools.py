@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from vercel_eval.agents.protocol import Agent, Assignment
 from vercel_eval.checks.kinds.response import ResponseCheck
-from vercel_eval.checks.matchers import Matchers
+from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.model import Check, Spec

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from vercel_eval.checks.matchers import LIST_MATCHERS, Matchers
+from vercel_eval.checks.matching.matchers import LIST_MATCHERS, Matchers
 from vercel_eval.json_types import Json
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT

@@ -6,7 +6,7 @@ from vercel_eval.checks.kinds.base import CheckKind
 from vercel_eval.checks.kinds.registry import KINDS
 from vercel_eval.checks.kinds.response import ResponseCheck
 from vercel_eval.checks.kinds.skipped import SkippedCheck
-from vercel_eval.checks.matchers import Matchers
+from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.json_types import Json
 from vercel_eval.spec.conditions import read_condition
 from vercel_eval.spec.declarations import Declarations

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from vercel_eval.checks.numbers import parse_exactly
+from vercel_eval.checks.matching.numbers import parse_exactly
 from vercel_eval.checks.workers.offload import compute
 from vercel_eval.checks.workers.process import Overrun
 from vercel_eval.json_types import Json, JsonObject

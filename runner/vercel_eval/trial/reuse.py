@@ -1,6 +1,6 @@
 """Sandboxes with `reset` steps serve one trial after another, while the reset is seen to work."""
 
-from vercel_eval.checks.comparison import difference, too_long
+from vercel_eval.checks.matching.comparison import difference, too_long
 from vercel_eval.checks.workers.offload import compute
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject

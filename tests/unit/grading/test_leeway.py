@@ -7,8 +7,8 @@ from checking import conversation, effect_of, evidence, load_test, refusal, verd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vercel_eval.checks.comparison import difference, subset_difference
-from vercel_eval.checks.leeway import MatchOptions
+from vercel_eval.checks.matching.comparison import difference, subset_difference
+from vercel_eval.checks.matching.options import MatchOptions
 
 
 def on_answer(options, answer):

@@ -5,7 +5,7 @@ import yaml
 from checking import effect_of, load_test, mean_the_same, refusal
 
 from harness import spec
-from vercel_eval.checks.matchers import Matchers
+from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.checks.strictness import assess_conditions
 from vercel_eval.spec.load import load
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vercel_eval.checks.apply_matchers import objection
-from vercel_eval.checks.comparison import is_subset, subset_difference
-from vercel_eval.checks.matchers import Matchers
-from vercel_eval.checks.numbers import parse_exactly
-from vercel_eval.checks.selection import Unselectable, select, without
+from vercel_eval.checks.matching.apply import objection
+from vercel_eval.checks.matching.comparison import is_subset, subset_difference
+from vercel_eval.checks.matching.matchers import Matchers
+from vercel_eval.checks.matching.numbers import parse_exactly
+from vercel_eval.checks.matching.selection import Unselectable, select, without
 from vercel_eval.errors import Fault
 from vercel_eval.spec.scalars import scalar
 from vercel_eval.text import cut_mark

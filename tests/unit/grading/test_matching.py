@@ -3,10 +3,10 @@
 import pytest
 from checking import VARS
 
-from vercel_eval.checks import apply_matchers
-from vercel_eval.checks.comparison import difference, is_subset
-from vercel_eval.checks.leeway import MatchOptions
-from vercel_eval.checks.matchers import Matchers
+from vercel_eval.checks.matching import apply
+from vercel_eval.checks.matching.comparison import difference, is_subset
+from vercel_eval.checks.matching.matchers import Matchers
+from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.errors import Fault
 from vercel_eval.text import cut_mark
 
@@ -15,7 +15,7 @@ DRAFT_4 = "http://json-schema.org/draft-04/schema#"
 
 
 def objection(options, found):
-    return apply_matchers.objection(Matchers(**options).rendered(VARS), found)
+    return apply.objection(Matchers(**options).rendered(VARS), found)
 
 
 @pytest.mark.parametrize(

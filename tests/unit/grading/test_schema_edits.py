@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from vercel_eval.checks.schema_edits import assess_schema
+from vercel_eval.checks.matching.schema_edits import assess_schema
 from vercel_eval.checks.strictness import BOTH_WAYS, LOOSER, STRICTER, UNKNOWN
 
 

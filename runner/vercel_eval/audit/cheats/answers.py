@@ -8,7 +8,7 @@ from vercel_eval.audit.cheats.rivals import as_json, groups
 from vercel_eval.audit.cheats.scene import Scene, has_word
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Variant, cheating
-from vercel_eval.checks.matchers import Matchers
+from vercel_eval.checks.matching.matchers import Matchers
 
 MAX_RIVALS = 200  # of one value
 _SHORT = 4  # words; a longer answer is a sentence, in which not every word is a claim

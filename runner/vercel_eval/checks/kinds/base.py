@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from vercel_eval.checks.matchers import MATCHERS, Matchers
+from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import Assessment
 from vercel_eval.spec.declarations import Declarations

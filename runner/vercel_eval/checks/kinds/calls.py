@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypedDict
 
-from vercel_eval.checks.comparison import is_subset
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
-from vercel_eval.checks.pairing import best_pairs
+from vercel_eval.checks.matching.comparison import is_subset
+from vercel_eval.checks.matching.pairing import best_pairs
+from vercel_eval.checks.matching.read_matchers import require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.read_matchers import require_one_of
 from vercel_eval.checks.strictness import (
     Assessment,
     as_a_set,

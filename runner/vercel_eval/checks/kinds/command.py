@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, Self
 
-from vercel_eval.checks.apply_matchers import verdict_on
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Grader, Needs
-from vercel_eval.checks.matchers import Matchers
+from vercel_eval.checks.matching.apply import verdict_on
+from vercel_eval.checks.matching.matchers import Matchers
+from vercel_eval.checks.matching.read_matchers import read_matchers
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.read_matchers import read_matchers
 from vercel_eval.checks.strictness import STRICTER, Assessment, Effect
 from vercel_eval.checks.workers.offload import judged, rendered
 from vercel_eval.spec.declarations import Declarations

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
-from vercel_eval.checks.numbers import Exact, exact, number_of
+from vercel_eval.checks.matching.numbers import Exact, exact, number_of
+from vercel_eval.checks.matching.read_matchers import read_bound, require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.read_matchers import read_bound, require_one_of
 from vercel_eval.checks.strictness import Assessment, assess_bound, looser_if
 from vercel_eval.checks.workers.offload import rendered
 from vercel_eval.errors import Fault

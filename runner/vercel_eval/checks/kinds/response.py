@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Literal, Self
 
-from vercel_eval.checks.apply_matchers import objection, verdict_on
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
-from vercel_eval.checks.matchers import MATCHERS, Matchers
+from vercel_eval.checks.matching.apply import objection, verdict_on
+from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
+from vercel_eval.checks.matching.read_matchers import read_matchers, require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.read_matchers import read_matchers, require_one_of
 from vercel_eval.checks.strictness import BOTH_WAYS, UNKNOWN, Assessment, looser_if
 from vercel_eval.checks.workers.offload import judged, rendered
 from vercel_eval.spec.declarations import Declarations

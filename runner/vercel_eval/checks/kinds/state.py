@@ -4,13 +4,19 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from vercel_eval.checks.apply_matchers import objection
-from vercel_eval.checks.comparison import difference, shown, too_long
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs, NewAccess
-from vercel_eval.checks.matchers import MATCHERS, Matchers
+from vercel_eval.checks.matching.apply import objection
+from vercel_eval.checks.matching.comparison import difference, shown, too_long
+from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
+from vercel_eval.checks.matching.read_matchers import read_matchers, require_one_of
+from vercel_eval.checks.matching.selection import (
+    Unselectable,
+    is_search,
+    searched_part,
+    select,
+    without,
+)
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.read_matchers import read_matchers, require_one_of
-from vercel_eval.checks.selection import Unselectable, is_search, searched_part, select, without
 from vercel_eval.checks.strictness import Assessment, Effect, as_a_set, assess_conditions, looser_if
 from vercel_eval.checks.workers.offload import judged, rendered
 from vercel_eval.errors import Fault

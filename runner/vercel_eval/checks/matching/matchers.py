@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from vercel_eval.checks.leeway import MatchOptions
-from vercel_eval.checks.numbers import number_of
-from vercel_eval.checks.schema_edits import assess_schema
+from vercel_eval.checks.matching.numbers import number_of
+from vercel_eval.checks.matching.options import MatchOptions
+from vercel_eval.checks.matching.schema_edits import assess_schema
 from vercel_eval.checks.strictness import (
     BOTH_WAYS,
     LOOSER,

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 from itertools import starmap
 from typing import NamedTuple
 
-from vercel_eval.checks.leeway import EXACTLY, MatchOptions
-from vercel_eval.checks.numbers import as_json_number, exact, number_of
-from vercel_eval.checks.pairing import best_pairs
+from vercel_eval.checks.matching.numbers import as_json_number, exact, number_of
+from vercel_eval.checks.matching.options import EXACTLY, MatchOptions
+from vercel_eval.checks.matching.pairing import best_pairs
 from vercel_eval.checks.workers.offload import leave_the_loop
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cells import NumberCell

@@ -2,9 +2,9 @@
 
 from itertools import chain
 
-from vercel_eval.checks.comparison import is_subset, shown, subset_difference
-from vercel_eval.checks.leeway import MatchOptions
-from vercel_eval.checks.numbers import mentioned, number_of, parsed_or_text
+from vercel_eval.checks.matching.comparison import is_subset, shown, subset_difference
+from vercel_eval.checks.matching.numbers import mentioned, number_of, parsed_or_text
+from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import walk
 from vercel_eval.text import CUT, as_text, brief, is_number

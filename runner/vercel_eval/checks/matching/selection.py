@@ -130,7 +130,7 @@ def _matches(path: str, value: Json, scope: Mapping[str, Json]) -> list["JSONPat
 
 @lru_cache(maxsize=1024)
 def _compiled(path: str) -> "JSONPath | CompoundJSONPath":
-    from vercel_eval.checks.json_path import Environment
+    from vercel_eval.checks.matching.json_path import Environment
 
     return Environment().compile(path)
 

@@ -10,9 +10,9 @@ from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from referencing import Registry
 
-from vercel_eval.checks.comparison import identity, shown
-from vercel_eval.checks.numbers import exact, parsed_or_text
-from vercel_eval.checks.schema_types import Outline, type_of
+from vercel_eval.checks.matching.comparison import identity, shown
+from vercel_eval.checks.matching.numbers import exact, parsed_or_text
+from vercel_eval.checks.matching.schema_types import Outline, type_of
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.text import brief, clip, is_number
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from decimal import MAX_EMAX, MIN_EMIN, Context
 
-from vercel_eval.checks.numbers import Exact, exact
+from vercel_eval.checks.matching.numbers import Exact, exact
 
 # The default context rounds to 28 digits, and raises on an exponent that an agent can write.
 _ARITHMETIC = Context(prec=1000, Emax=MAX_EMAX, Emin=MIN_EMIN, traps=[])

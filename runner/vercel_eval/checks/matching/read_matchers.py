@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from functools import partial
 
-from vercel_eval.checks.matchers import (
+from vercel_eval.checks.matching.matchers import (
     LIST_MATCHERS,
     MATCHERS,
     MODIFIERS,
@@ -11,7 +11,7 @@ from vercel_eval.checks.matchers import (
     gap_in,
     mistake_in,
 )
-from vercel_eval.checks.numbers import number_of
+from vercel_eval.checks.matching.numbers import number_of
 from vercel_eval.json_types import Json
 from vercel_eval.spec.declarations import Declarations
 from vercel_eval.spec.field import Field

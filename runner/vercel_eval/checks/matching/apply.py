@@ -3,11 +3,11 @@
 A matcher that cannot apply to a value objects: none passes by default.
 """
 
-from vercel_eval.checks.comparison import difference, shown, too_long
-from vercel_eval.checks.containment import forbidden, lacking
-from vercel_eval.checks.leeway import MatchOptions
-from vercel_eval.checks.matchers import Matchers, mistake_in
-from vercel_eval.checks.numbers import as_json_number, number_of, parsed_or_text
+from vercel_eval.checks.matching.comparison import difference, shown, too_long
+from vercel_eval.checks.matching.containment import forbidden, lacking
+from vercel_eval.checks.matching.matchers import Matchers, mistake_in
+from vercel_eval.checks.matching.numbers import as_json_number, number_of, parsed_or_text
+from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.workers.offload import is_on_the_loop, leave_the_loop
 from vercel_eval.errors import Fault
@@ -130,7 +130,7 @@ def _matches(pattern: str, found: Json, leeway: MatchOptions) -> str | None:
 def _schema(schema: JsonObject, found: Json, is_data: bool) -> str | None:
     if any(isinstance(part, dict) and part.keys() & _COSTLY_KEYWORDS for part in walk(schema)):
         leave_the_loop()
-    from vercel_eval.checks.schemas import violation
+    from vercel_eval.checks.matching.schemas import violation
 
     return violation(schema, found, is_data=is_data)
 
