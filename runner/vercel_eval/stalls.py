@@ -16,7 +16,7 @@ _NOTICEABLE = 0.25
 MAX_REFUND = 60.0  # for stalls; less than the margin in the run phase's deadline
 
 
-class Waits:
+class PausedTime:
     """How long one trial, or one sandbox, has been held up. Waits that overlap count once."""
 
     def __init__(self) -> None:
@@ -62,31 +62,31 @@ class Waits:
         self._waiting += count
 
 
-_current: ContextVar[Waits | None] = ContextVar("waits", default=None)
+_current: ContextVar[PausedTime | None] = ContextVar("waits", default=None)
 
 
-def _current_waits() -> Waits:
+def _current_waits() -> PausedTime:
     """Return those of the current trial or sandbox. Outside one, nothing reads or adds to them."""
-    return _current.get() or Waits()
+    return _current.get() or PausedTime()
 
 
 @contextmanager
-def excused() -> Iterator[None]:
+def pause_deadline() -> Iterator[None]:
     """Keep the block, a wait for a quota or a rate limit, off the current trial's time limits."""
     with _current_waits().counting():
         yield
 
 
 @contextmanager
-def patient_limit(seconds: float | None) -> Iterator[anyio.CancelScope]:
-    """Like `anyio.move_on_after`, but each `excused` wait moves the deadline on."""
+def pausable_timeout(seconds: float | None) -> Iterator[anyio.CancelScope]:
+    """Like `anyio.move_on_after`, but each `pause_deadline` wait moves the deadline on."""
     with anyio.move_on_after(seconds) as clock, _refunding(clock, for_stalls=0.0):
         yield clock
 
 
 @contextmanager
-def fair_limit(seconds: float | None) -> Iterator[anyio.CancelScope]:
-    """Like `patient_limit`, but each stall of the event loop moves the deadline on as well."""
+def stall_tolerant_timeout(seconds: float | None) -> Iterator[anyio.CancelScope]:
+    """Like `pausable_timeout`, but each stall of the event loop moves the deadline on as well."""
     with anyio.move_on_after(seconds) as clock, _refunding(clock, for_stalls=MAX_REFUND):
         yield clock
 

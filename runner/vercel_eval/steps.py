@@ -16,11 +16,11 @@ from vercel_eval.sandbox.session import MAX_OUTPUT, File, Sandbox
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.sources import Source
 from vercel_eval.spec.templates import render, render_command, render_env, render_text
-from vercel_eval.stalls import fair_limit
+from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip, parse_json
 
 Scope = Mapping[str, Json]  # the names that templates can use
-Caller = Callable[[str, Mapping[str, Json], float | None], Awaitable[ToolResult]]
+ToolCaller = Callable[[str, Mapping[str, Json], float | None], Awaitable[ToolResult]]
 
 _NOT_FOUND = 127  # a shell's exit code for a missing program
 
@@ -44,11 +44,11 @@ class StepResult:
 
 
 @dataclass(frozen=True)
-class Stage:
+class StepContext:
     """Where steps are carried out, and on whose behalf."""
 
     sandboxes: Mapping[str, Sandbox]
-    call: Caller
+    call: ToolCaller
     group: str = "runner"  # of the processes that the steps start
     limit: int = MAX_OUTPUT
 
@@ -58,7 +58,7 @@ class Stage:
         return cls(sandboxes, partial(call_tool, servers))
 
 
-def arguments(step: Step, scope: Scope) -> JsonObject:
+def render_arguments(step: Step, scope: Scope) -> JsonObject:
     """What a step is given, rendered, as the trajectory shows it. Raises `TemplateError`."""
     if step.kind == "call":
         return dict(render(step.args, scope))
@@ -77,14 +77,14 @@ def arguments(step: Step, scope: Scope) -> JsonObject:
     return {"path": step.target}
 
 
-async def perform(step: Step, given: JsonObject, stage: Stage) -> StepResult:
-    """Carry out `step` with its `arguments`. A step that fails gives a result; a `Fault` raises."""
+async def perform_step(step: Step, given: JsonObject, stage: StepContext) -> StepResult:
+    """Carry out `step` with its `render_arguments`. A step that fails gives a result; a `Fault` raises."""
     if step.kind == "call":
         return await _call(step, given, stage)
     if step.kind == "run":
         return await _run(step, given, stage)
     try:
-        with fair_limit(step.timeout):
+        with stall_tolerant_timeout(step.timeout):
             return await _transfer(step, given, stage.sandboxes[step.sandbox])
     except Declined as error:
         failure = f"cannot {step.kind} `{step.target}`: {error}"
@@ -93,7 +93,7 @@ async def perform(step: Step, given: JsonObject, stage: Stage) -> StepResult:
     return StepResult(failure=failure, saved={"text": ""})
 
 
-def files_of(source: Source, target: str) -> Iterator[File]:
+def files_to_upload(source: Source, target: str) -> Iterator[File]:
     """The files of `source`, at their places under `target` in a sandbox."""
     target_is_folder = target.endswith("/") or target == "."
     for file in source.files:
@@ -111,7 +111,9 @@ def strict_script(script: str) -> list[str]:
     return ["sh", "-ec", script]
 
 
-def complaint(output: Output, timeout: float | None, allowed: Container[int] = (0,)) -> str | None:
+def describe_failure(
+    output: Output, timeout: float | None, allowed: Container[int] = (0,)
+) -> str | None:
     """Why a command counts as failed, with the end of what it said. None if it succeeded."""
     if output.timed_out:
         what = f"timed out after {timeout:g}s"
@@ -128,7 +130,7 @@ def complaint(output: Output, timeout: float | None, allowed: Container[int] = (
     return f"{what}: {clip(said.splitlines()[-1], 200)}\n{clip(said, 600)}"
 
 
-async def _call(step: Step, given: JsonObject, stage: Stage) -> StepResult:
+async def _call(step: Step, given: JsonObject, stage: StepContext) -> StepResult:
     result = await stage.call(step.target, given, step.timeout)
     data = result.data
     if data is None and step.save:  # a large state would be parsed twice
@@ -143,7 +145,7 @@ async def _call(step: Step, given: JsonObject, stage: Stage) -> StepResult:
     return StepResult(result.text, clip(failure, 600), saved)
 
 
-async def _run(step: Step, given: JsonObject, stage: Stage) -> StepResult:
+async def _run(step: Step, given: JsonObject, stage: StepContext) -> StepResult:
     sandbox = stage.sandboxes[step.sandbox].as_user(step.user)
     command = given["command"]
     argv = strict_script(command) if isinstance(command, str) else command
@@ -152,7 +154,7 @@ async def _run(step: Step, given: JsonObject, stage: Stage) -> StepResult:
         output = await sandbox.run(
             argv, env=env, timeout=step.timeout, group=stage.group, limit=stage.limit
         )
-        failure = complaint(output, step.timeout)
+        failure = describe_failure(output, step.timeout)
         return StepResult(output.stdout, failure and f"the command {failure}", _saved(output))
     # Nothing waits for a background command, so its program is looked for beforehand.
     if await sandbox.missing(argv[:1], env.get("PATH")):
@@ -178,7 +180,7 @@ async def _transfer(step: Step, given: JsonObject, sandbox: Sandbox) -> StepResu
         text = (await sandbox.read(step.target)).decode(errors="replace")
         return StepResult(text, saved={"text": text})
     if step.source:
-        await sandbox.write(files_of(step.source, step.target))
+        await sandbox.write(files_to_upload(step.source, step.target))
     else:
         await sandbox.write([File(step.target, given["text"].encode(errors="replace"))])
     return StepResult()

@@ -11,7 +11,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.models.client import connect, user_message
 from vercel_eval.models.limiter import limiter_for
 from vercel_eval.spec.model import Model
-from vercel_eval.stalls import Waits, patient_limit
+from vercel_eval.stalls import PausedTime, pausable_timeout
 
 QUESTION = [user_message("Where?")]
 
@@ -70,7 +70,7 @@ async def test_a_moving_line_uses_up_no_patience_and_no_time_limit(providers, mo
     answers = []
 
     async def ask(client):
-        with Waits().collecting(), patient_limit(2):
+        with PausedTime().collecting(), pausable_timeout(2):
             answers.append((await client.ask(QUESTION, timeout=2)).text)
 
     async with connect(Model(**providers.model("model", Say("done", delay=0.3)))) as client:

@@ -6,7 +6,7 @@ from vercel_eval.records.transcript import Call
 from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates import TemplateError, render_text
-from vercel_eval.steps import Stage, StepResult, arguments, perform
+from vercel_eval.steps import StepContext, StepResult, perform_step, render_arguments
 
 
 async def nop(assignment: Assignment) -> None:
@@ -47,15 +47,15 @@ async def _respond(assignment: Assignment, step: Step, scope: JsonObject) -> str
 
 async def _act(assignment: Assignment, step: Step, scope: JsonObject) -> StepResult:
     try:
-        given = arguments(step, scope)
+        given = render_arguments(step, scope)
     except TemplateError as error:
         raise _stopped(step, str(error)) from None
     sandboxes = {assignment.spec.sandbox: assignment.sandbox}
-    stage = Stage(sandboxes, assignment.gateway.call, group="agent")
+    stage = StepContext(sandboxes, assignment.gateway.call, group="agent")
     if step.kind == "call":  # the gateway records its own calls
-        return await perform(step, given, stage)
+        return await perform_step(step, given, stage)
     call = assignment.transcript.attempt(Call(step.kind, given, through_gateway=False))
-    result = await perform(step, given, stage)
+    result = await perform_step(step, given, stage)
     lines = [line for line in (result.log, result.failure) if line]
     call.finish("\n".join(lines), ok=not result.failure)
     return result

@@ -15,7 +15,7 @@ from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json, to_json
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.text import digest
-from vercel_eval.trial.context import Director, Trial
+from vercel_eval.trial.context import Trial, TrialHooks
 
 _SURVEY_SECONDS = 30
 _MAX_SURVEY = 2**25  # bytes
@@ -86,7 +86,7 @@ class Observation:
         return {**states, **{f"the file {path}": it for path, it in self.changed_files.items()}}
 
 
-class Watcher(Director):
+class Watcher(TrialHooks):
     """`observations` has an empty one for each trial, by spec and case, and this fills them."""
 
     def __init__(self, observations: Mapping[tuple[str, str], Observation]) -> None:

@@ -21,7 +21,7 @@ from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.templates import TemplateError
 from vercel_eval.text import indented_json, parse_json, points, printable
 from vercel_eval.trial.checking import apply_checks, take_readings
-from vercel_eval.trial.context import Director, Trial
+from vercel_eval.trial.context import Trial, TrialHooks
 
 HELP = """\
   prompt             the task
@@ -41,7 +41,7 @@ class _Reply(NamedTuple):
     code: int = 0
 
 
-class LiveShell(Director):
+class LiveShell(TrialHooks):
     """`attach` joins the author to a sandbox, and returns an exit code."""
 
     grades = False

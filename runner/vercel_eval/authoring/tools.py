@@ -12,7 +12,7 @@ from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.text import as_text, plural
-from vercel_eval.trial.context import Director, Trial
+from vercel_eval.trial.context import Trial, TrialHooks
 
 
 class ListedTool(Struct, frozen=True, kw_only=True):
@@ -28,7 +28,7 @@ class Listing(Struct, frozen=True, kw_only=True):
     hidden: list[str]  # those of the servers that `agent.tools` does not offer
 
 
-class Lister(Director):
+class Lister(TrialHooks):
     grades = False
 
     def __init__(self) -> None:

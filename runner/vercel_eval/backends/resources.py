@@ -17,7 +17,7 @@ from vercel_eval.records.runs import owner
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.sandbox.tunnel import remove_sockets
 from vercel_eval.spec.deadlines import CLEANUP
-from vercel_eval.stalls import patient_limit
+from vercel_eval.stalls import pausable_timeout
 
 # For each sandbox, the reason why it may have survived its removal, or None if it is gone.
 Removals = dict[str, str | None]
@@ -36,7 +36,7 @@ async def remove(backend: Backend, names: Sequence[str], timeout: float = CLEANU
         except Exception as error:  # one failure must not keep the others from being removed
             removals[name] = explain(error)
 
-    with anyio.CancelScope(shield=True), patient_limit(timeout):
+    with anyio.CancelScope(shield=True), pausable_timeout(timeout):
         async with client(backend.settings) as witness, anyio.create_task_group() as tasks:
             for name in names:
                 tasks.start_soon(remove_one, name, witness)

@@ -13,7 +13,7 @@ from vercel_eval.sandbox.channels import Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.templates import render_command, render_env
-from vercel_eval.steps import files_of, strict_script
+from vercel_eval.steps import files_to_upload, strict_script
 
 
 class Obstructed(Exception):
@@ -55,7 +55,7 @@ async def _files_in_place(
         files = [File(paths[name], data) for name, data in contents(variables, evidence).items()]
         for name, source in grader.files.items():
             paths["CHECK_FILES"] = posixpath.join(folder, "files")
-            files += files_of(source, posixpath.join(paths["CHECK_FILES"], name))
+            files += files_to_upload(source, posixpath.join(paths["CHECK_FILES"], name))
         await sandbox.write(files)
     except Declined as error:  # seed made sure that there was room before the agent ran
         raise Obstructed(f"the agent left no room for the grader's files: {error}") from None

@@ -10,7 +10,7 @@ from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import ContextFull, connect, user_message
 from vercel_eval.records.transcript import SIDE, Transcript
 from vercel_eval.spec.model import Model
-from vercel_eval.stalls import Waits, patient_limit
+from vercel_eval.stalls import PausedTime, pausable_timeout
 from vercel_eval.text import CUT, brief, clip
 
 # With this many characters of work, a full context is the agent's doing and not a small judge's.
@@ -54,7 +54,7 @@ async def ask_judge(
     if CUT.search(work):
         question += INCOMPLETE
 
-    with Waits().collecting(), patient_limit(timeout) as limit:
+    with PausedTime().collecting(), pausable_timeout(timeout) as limit:
         try:
             async with connect(model, evidence.scope, cache=False) as client:
                 reply = await client.ask([user_message(question, system)], timeout=timeout / 2)

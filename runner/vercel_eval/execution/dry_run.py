@@ -20,7 +20,7 @@ from vercel_eval.spec.model import Check, Command, Image, SandboxSpec, Spec, Ste
 from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.templates import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.steps import arguments
+from vercel_eval.steps import render_arguments
 from vercel_eval.text import brief, clip, plural
 from vercel_eval.trial.job import Job
 
@@ -165,7 +165,7 @@ def _step(step: Step, vars: JsonObject) -> str:
     line = f"{step.kind} {_one_line(step.target)}"
     if step.args:
         try:
-            args = arguments(step, vars)
+            args = render_arguments(step, vars)
         except TemplateError:  # it needs a secret, or what an earlier step saves
             args = step.args
         line += f" {brief(args, _WIDTH)}"

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.records.invocation import Flags, Invocation
-from vercel_eval.trial.context import Director
+from vercel_eval.trial.context import TrialHooks
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class Options:
     invocation: Invocation = field(default_factory=Invocation)
     output: Path | None = None  # a new folder for the records
     resume: Path | None = None  # the folder of the run to go on with
-    director: Director = field(default_factory=Director)
+    director: TrialHooks = field(default_factory=TrialHooks)
 
     @property
     def flags(self) -> Flags:

@@ -16,7 +16,7 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.channels import Output, Process
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import MAX_FILE, File, Sandbox
-from vercel_eval.stalls import fair_limit
+from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip
 
 MAX_TEXT = 30_000
@@ -121,7 +121,7 @@ class _Workbench:
         return _report(await self._process(id).peek())
 
     async def process_wait(self, id: int, timeout: float = 60) -> ToolResult:
-        with fair_limit(timeout):
+        with stall_tolerant_timeout(timeout):
             await self._process(id).wait()
         return await self.process_logs(id)
 

@@ -14,7 +14,7 @@ from vercel_eval.gateway.reading import Reader, readers
 from vercel_eval.gateway.servers import McpServer, Progress, Server, Tool, ToolResult
 from vercel_eval.json_types import Json
 from vercel_eval.records.transcript import Call, Transcript, wire_name
-from vercel_eval.stalls import fair_limit
+from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip, suggest
 
 __all__ = ["Gateway", "Server", "Tool", "ToolResult", "call_tool", "names", "showing"]
@@ -33,7 +33,7 @@ async def call_tool(
 ) -> ToolResult:
     """Call any tool, even a private one, without recording the call."""
     server = servers.get(tool.partition(".")[0])
-    with fair_limit(timeout):
+    with stall_tolerant_timeout(timeout):
         if isinstance(server, McpServer) and tool not in _names_of(server):
             await server.refresh()
         if server is None or tool not in _names_of(server):
@@ -138,7 +138,7 @@ class Gateway:
             reader = self._readers().get(tool)
             if reader is None:  # a hidden tool and a missing one look the same
                 return _unknown(spell(tool), [spell(each) for each in self.tools])
-            with fair_limit(timeout):
+            with stall_tolerant_timeout(timeout):
                 return await reader.call(args)
             return _timed_out(tool, timeout)
 

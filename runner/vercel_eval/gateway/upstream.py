@@ -23,7 +23,7 @@ from vercel_eval.gateway.servers import (
     result_of,
 )
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.stalls import fair_limit
+from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip
 
 TOOLS_CHANGED = "notifications/tools/list_changed"
@@ -139,7 +139,7 @@ class Upstream(McpServer):
     async def _list_again(self) -> str | None:
         """List the tools. Returns why the server did not, unless the agent may be the cause."""
         was_busy = self.unanswered
-        with fair_limit(_LISTING_SECONDS):
+        with stall_tolerant_timeout(_LISTING_SECONDS):
             try:
                 async with self._asking(None, {}):
                     for connection in filter(None, (self._main, self._extra)):
@@ -232,7 +232,7 @@ class Upstream(McpServer):
     @asynccontextmanager
     async def _trying(self) -> AsyncIterator[None]:
         """For a request that no caller is waiting for, and whose failure changes nothing."""
-        with fair_limit(_LISTING_SECONDS), suppress(Rejected):
+        with stall_tolerant_timeout(_LISTING_SECONDS), suppress(Rejected):
             async with self._asking(None, {}):
                 yield
 

@@ -33,7 +33,7 @@ from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.model import Image
 from vercel_eval.spec.sources import Source
-from vercel_eval.steps import files_of
+from vercel_eval.steps import files_to_upload
 from vercel_eval.text import clip, digest, parse_json
 
 BUILD_LOG_LIMIT = 8 * 2**20
@@ -162,7 +162,7 @@ class LayerBuild(Build):
 async def _upload(builder: Sandbox, sources: Mapping[str, Source]) -> None:
     files: list[File] = []
     for target, source in sources.items():
-        files += files_of(source, target)
+        files += files_to_upload(source, target)
     try:
         await builder.write(files)
     except Declined as error:

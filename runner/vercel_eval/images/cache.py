@@ -21,7 +21,7 @@ from vercel_eval.records.images import (
     UsedImage,
 )
 from vercel_eval.spec.model import Image
-from vercel_eval.stalls import patient_limit
+from vercel_eval.stalls import pausable_timeout
 
 
 class Images:
@@ -54,7 +54,7 @@ class Images:
         async with self._locks[key]:
             if key not in self.used and key not in self._faults:
                 try:
-                    with patient_limit(deadline) as limit:
+                    with pausable_timeout(deadline) as limit:
                         self.used[key] = await self._obtain(build, key, deadline)
                     if limit.cancelled_caught:
                         raise TimeoutError

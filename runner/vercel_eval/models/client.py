@@ -47,7 +47,7 @@ from vercel_eval.models.schemas import adapted
 from vercel_eval.models.settings import request_settings, unused_options
 from vercel_eval.records.transcript import Usage
 from vercel_eval.spec.model import Model
-from vercel_eval.stalls import excused
+from vercel_eval.stalls import pause_deadline
 from vercel_eval.text import clip
 
 __all__ = [
@@ -155,7 +155,7 @@ class Client:
                 pause = max(pause, _retry_after(error) or 0)
             if not retrying.lasts(attempt, pause, is_throttled=is_throttled):
                 break
-            with excused() if is_throttled else nullcontext():
+            with pause_deadline() if is_throttled else nullcontext():
                 await anyio.sleep(pause)
         raise given_up(self.model, attempt, problem)
 

@@ -10,7 +10,7 @@ from anyio.lowlevel import RunVar
 
 from vercel_eval.models.retries import patience
 from vercel_eval.spec.model import Model
-from vercel_eval.stalls import excused
+from vercel_eval.stalls import pause_deadline
 
 _DECREASE = 0.75
 _CAUTION = 4  # how many times slower the limit grows back to where it was last refused
@@ -34,7 +34,7 @@ class Limiter:
     async def slot(self) -> AsyncIterator[None]:
         """Hold a place for one attempt. The wait for it is off the trial's time limits."""
         if self._queue or not self._has_room():
-            with excused():
+            with pause_deadline():
                 await self._wait_in_line()
         self._in_flight += 1
         self._wake_the_first()

@@ -11,7 +11,7 @@ from anyio.abc import ByteStream
 from vercel_eval.errors import Fault, explain
 from vercel_eval.sandbox import frames
 from vercel_eval.sandbox.frames import Frame
-from vercel_eval.stalls import Waits
+from vercel_eval.stalls import PausedTime
 from vercel_eval.text import clip
 
 MAX_FRAME = 64 * 2**20
@@ -116,7 +116,7 @@ class Link:
     def __init__(self, name: str, stream: ByteStream) -> None:
         self.name = name
         self.lost: str | None = None  # once the sandbox is out of reach, the message that says why
-        self.waits = Waits()  # of the stream, which a later trial may take over
+        self.waits = PausedTime()  # of the stream, which a later trial may take over
         self._stream = stream
         self._ids = itertools.count(1)
         self._request_numbers = itertools.count(1)

@@ -15,7 +15,7 @@ from vercel_eval.errors import Fault, Refusal, first_cause
 from vercel_eval.gateway.servers import McpServer
 from vercel_eval.sandbox.link import Declined, Lost
 from vercel_eval.sandbox.session import Sandbox
-from vercel_eval.stalls import patient_limit
+from vercel_eval.stalls import pausable_timeout
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.host_watch import this_moment
 
@@ -31,7 +31,7 @@ class Damage(NamedTuple):
 async def damage_by_agent(trial: Trial, error: BaseException) -> Damage | None:
     """What the agent did to a sandbox that explains `error`, if it did anything."""
     await trial.run.host.look()
-    with patient_limit(INQUIRY_TIMEOUT):
+    with pausable_timeout(INQUIRY_TIMEOUT):
         for role, sandbox in trial.sandboxes.items():
             what = await _damage_to(trial, sandbox, error)
             if what:
@@ -68,7 +68,7 @@ async def _shortage(trial: Trial) -> str | None:
     if seen or this_moment().oom_kills == trial.began.oom_kills:
         return seen
     # The runner may be within a limit of its own, at which the machine still has memory to spare.
-    with patient_limit(INQUIRY_TIMEOUT):
+    with pausable_timeout(INQUIRY_TIMEOUT):
         for role, name in trial.names.items():
             condition = await _condition(trial.run.backend, name)
             if condition.shortage:

@@ -23,7 +23,7 @@ from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import SandboxSpec, Spec
 from vercel_eval.spec.templates import render_env
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.steps import Stage
+from vercel_eval.steps import StepContext
 from vercel_eval.trial.host_watch import HostWatch, Moment
 from vercel_eval.trial.ledger import Ledger
 from vercel_eval.trial.meter import Meter
@@ -42,7 +42,7 @@ class Spare:
     first_state: JsonObject  # what every reset must bring back
 
 
-class Director:
+class TrialHooks:
     """Lets a command watch each trial's agent, or take its place. This one does neither."""
 
     grades = True  # otherwise a trial goes from the run phase straight to cleanup
@@ -69,7 +69,7 @@ class Run:
     meter: Meter
     specs: Mapping[str, Spec]  # by name
     ledger: Ledger
-    director: Director = field(default_factory=Director)
+    director: TrialHooks = field(default_factory=TrialHooks)
     kept_trials: int = 0
     plan_outcomes: PlanOutcomes = field(default_factory=PlanOutcomes)
     # The servers that were asked which tools they withhold, by spec, agent and service.
@@ -141,9 +141,9 @@ class Trial:
         can_retry = has_retries_left and not (self.is_final or self.run.meter.is_spent)
         return result.status == "error" and result.score is None and can_retry
 
-    def stage(self, sandboxes: Mapping[str, Sandbox] | None = None) -> Stage:
+    def stage(self, sandboxes: Mapping[str, Sandbox] | None = None) -> StepContext:
         """For the runner's own steps, by default over the trial's first connections."""
-        return Stage.for_runner(sandboxes or self.sandboxes, self.servers)
+        return StepContext.for_runner(sandboxes or self.sandboxes, self.servers)
 
     def env_of(self, sandbox: SandboxSpec, ports: Mapping[str, int]) -> dict[str, str]:
         """The variables that every command in the sandbox gets."""

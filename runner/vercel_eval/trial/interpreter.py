@@ -12,7 +12,7 @@ from vercel_eval.records.events import PhaseEnd, PhaseStart, TrialEnd, TrialRetr
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.records.trials import Failure, PhaseResult, PhaseStatus, TrialResult
 from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.stalls import Waits, patient_limit
+from vercel_eval.stalls import PausedTime, pausable_timeout
 from vercel_eval.trial import blame
 from vercel_eval.trial.context import Run, Trial
 from vercel_eval.trial.control import hold_against_control
@@ -44,7 +44,7 @@ async def interpret(shared: Run, job: Job, on_result: OnResult) -> bool:
     `on_result` gets the result even when the trial is cancelled.
     """
     trial = _new_trial(shared, job)
-    with Waits().collecting(), shared.meter.watching(trial.transcript.usage):
+    with PausedTime().collecting(), shared.meter.watching(trial.transcript.usage):
         return await _attempt(trial, on_result)
 
 
@@ -108,7 +108,7 @@ async def _perform(trial: Trial, name: str, phase: Phase, limit: float) -> None:
     status: PhaseStatus = "interrupted"  # stays if the phase is cancelled
     trial.doing = None
     try:
-        with patient_limit(limit) as deadline:
+        with pausable_timeout(limit) as deadline:
             failure = await phase(trial)
         if deadline.cancelled_caught:
             raise Fault(f"{name} did not finish within its deadline of {limit:g}s")

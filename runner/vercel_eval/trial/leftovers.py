@@ -15,7 +15,7 @@ from vercel_eval.records.leftovers import Leftover
 from vercel_eval.spec.model import State
 from vercel_eval.spec.parts import ABSENT
 from vercel_eval.spec.templates import TemplateError
-from vercel_eval.steps import arguments
+from vercel_eval.steps import render_arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.sharing import places_changed, places_used, server_digest
@@ -139,7 +139,7 @@ def _remote_states(trial: Trial) -> dict[str, State]:
         server, _, tool = state.step.target.partition(".")
         place = server_digest(spec.servers[server], spec, trial.run.secrets)
         with suppress(TemplateError):  # it takes a value that seed never got to save
-            states[digest([place, tool, arguments(state.step, trial.scope)])] = state
+            states[digest([place, tool, render_arguments(state.step, trial.scope)])] = state
     return states
 
 

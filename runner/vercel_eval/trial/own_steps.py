@@ -1,7 +1,7 @@
 """Carries out a step of `seed` or `teardown`."""
 
 from vercel_eval.spec.model import Step
-from vercel_eval.steps import StepResult, arguments, perform
+from vercel_eval.steps import StepResult, perform_step, render_arguments
 from vercel_eval.trial.context import Trial
 
 SEED_LOG = "logs/seed.log"
@@ -9,7 +9,7 @@ SEED_LOG = "logs/seed.log"
 
 async def perform_logged(trial: Trial, step: Step, log: str) -> StepResult:
     """What the step prints goes to `log` in the trial's folder."""
-    result = await perform(step, arguments(step, trial.scope), trial.stage())
+    result = await perform_step(step, render_arguments(step, trial.scope), trial.stage())
     if step.kind != "read":
         trial.run.folder.write_log(trial.path(log), result.log)
     return result

@@ -12,8 +12,8 @@ from vercel_eval.sandbox.channels import Process
 from vercel_eval.sandbox.link import Declined, Lost
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Service, Step
-from vercel_eval.stalls import patient_limit
-from vercel_eval.steps import Scope, Stage, arguments, perform
+from vercel_eval.stalls import pausable_timeout
+from vercel_eval.steps import Scope, StepContext, perform_step, render_arguments
 
 SETTLE = 0.5  # how long a service with no sign of readiness must stay up to count as started
 _FIRST_PAUSE = 0.02
@@ -33,7 +33,7 @@ class Readiness:
     process: Process
     sandbox: Sandbox
     port: int
-    stage: Stage  # for its `ready` step
+    stage: StepContext  # for its `ready` step
     scope: Scope
     connect: Callable[[], Awaitable[None]]  # makes the MCP connection
     _waiting_for: str | None = None  # the explanation if time runs out now
@@ -42,7 +42,7 @@ class Readiness:
         """Returns None once the service is ready, or else what kept it from being."""
         ready = False
         unusable = None
-        with patient_limit(self.service.timeout):
+        with pausable_timeout(self.service.timeout):
             async with anyio.create_task_group() as race:
                 race.start_soon(self._cancel_on_death, race.cancel_scope)
                 try:
@@ -86,7 +86,7 @@ class Readiness:
 
     async def _await_step(self, step: Step) -> None:
         async def try_step() -> str | None:
-            result = await perform(step, arguments(step, self.scope), self.stage)
+            result = await perform_step(step, render_arguments(step, self.scope), self.stage)
             return result.failure and f"in `ready`, {result.failure}"
 
         await self._until(try_step)

@@ -11,7 +11,7 @@ from vercel_eval.checks.workers.process import Overrun
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.session import MAX_FILE
 from vercel_eval.spec.model import State
-from vercel_eval.steps import Scope, Stage, StepResult, arguments, perform
+from vercel_eval.steps import Scope, StepContext, StepResult, perform_step, render_arguments
 from vercel_eval.text import brief
 
 # In characters. Parsing takes linear time, and up to here less than a trip to a worker does.
@@ -36,12 +36,12 @@ class Reading:
 
 
 async def read_states(
-    states: Iterable[State], stage: Stage, scope: Scope, *, recurs: bool = False
+    states: Iterable[State], stage: StepContext, scope: Scope, *, recurs: bool = False
 ) -> Reading:
     reading = Reading()
     stage = replace(stage, limit=MAX_FILE)
     for state in states:
-        result = await perform(state.step, arguments(state.step, scope), stage)
+        result = await perform_step(state.step, render_arguments(state.step, scope), stage)
         try:
             reading.values[state.name] = await _value(state, result, recurs)
         except (ValueError, Overrun) as error:

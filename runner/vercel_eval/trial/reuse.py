@@ -9,7 +9,7 @@ from vercel_eval.spec.model import SandboxSpec
 from vercel_eval.spec.names_used import names_used
 from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.templates import TemplateError, render, render_command
-from vercel_eval.steps import arguments, perform
+from vercel_eval.steps import perform_step, render_arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Spare, Trial
 from vercel_eval.trial.readings import read_states
@@ -132,7 +132,7 @@ async def _perform_steps(trial: Trial, spec: SandboxSpec) -> None:
     for step in spec.reset:
         if not holds(step.when, scope):
             continue
-        result = await perform(step, arguments(step, scope), trial.stage())
+        result = await perform_step(step, render_arguments(step, scope), trial.stage())
         if result.failure and not step.may_fail:
             raise Fault(f"the reset step on line {step.at.line} failed: {result.failure}")
         if step.save:

@@ -18,7 +18,7 @@ from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import SandboxSpec, Service
 from vercel_eval.spec.templates import render_command, render_env
-from vercel_eval.steps import Scope, Stage
+from vercel_eval.steps import Scope, StepContext
 from vercel_eval.text import clip
 from vercel_eval.trial.readiness import Readiness, stays_up
 
@@ -169,7 +169,7 @@ class Services:
             process=process,
             sandbox=self.sandbox,
             port=self.ports[service.name],
-            stage=Stage.for_runner({self.spec.name: self.sandbox}, self.servers),
+            stage=StepContext.for_runner({self.spec.name: self.sandbox}, self.servers),
             scope=scope,
             connect=partial(self._connect, service, process),
         )

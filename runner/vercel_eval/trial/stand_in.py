@@ -13,8 +13,8 @@ from vercel_eval.records.trials import TrialResult
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.templates import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.stalls import patient_limit
-from vercel_eval.trial.context import Director, Trial
+from vercel_eval.stalls import pausable_timeout
+from vercel_eval.trial.context import Trial, TrialHooks
 from vercel_eval.trial.host_watch import this_moment
 
 _T = TypeVar("_T")
@@ -25,7 +25,7 @@ def new_stand_in(trial: Trial, spec: TrialSpec, id: str, folder: str) -> Trial:
     apart = replace(
         trial.run,
         flags=structs.replace(trial.run.flags, keep="never"),
-        director=Director(),
+        director=TrialHooks(),
         undeployed=Counter(),
         spares=defaultdict(list),
     )
@@ -53,7 +53,7 @@ async def perform(stand_in: Trial, name: str, phase: Callable[[Trial], Awaitable
     limit = deadlines(stand_in.spec)[name]
     stand_in.doing = None
     try:
-        with patient_limit(limit):
+        with pausable_timeout(limit):
             return await phase(stand_in)
         raise Fault(f"{name} did not finish within its deadline of {limit:g}s")
     except Exception as error:

@@ -4,7 +4,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates import TemplateError
-from vercel_eval.stalls import patient_limit
+from vercel_eval.stalls import pausable_timeout
 from vercel_eval.trial import leftovers
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.own_steps import perform_logged
@@ -16,7 +16,7 @@ async def tear_down(trial: Trial, deadline: float) -> Fault | None:
     """Try every step whose sandbox or server is there, and return the first failure."""
     failures: list[Fault] = []
     is_flawless = True
-    with patient_limit(deadline) as limit:
+    with pausable_timeout(deadline) as limit:
         for step in trial.spec.teardown:
             problem = await _attempt(trial, step) if _has_its_target(trial, step) else None
             is_flawless &= not problem

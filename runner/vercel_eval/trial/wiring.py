@@ -8,7 +8,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.network.outlets import Outlets
 from vercel_eval.spec.model import RemoteServer, SandboxSpec
 from vercel_eval.spec.templates import render_env, render_text
-from vercel_eval.stalls import patient_limit
+from vercel_eval.stalls import pausable_timeout
 from vercel_eval.trial.context import Trial
 
 
@@ -55,7 +55,7 @@ async def connect_server(trial: Trial, server: RemoteServer) -> None:
     url = render_text(server.url, trial.scope)
     try:
         upstream = remote_server(server.name, url, render_env(server.headers, trial.scope))
-        with patient_limit(server.timeout):
+        with pausable_timeout(server.timeout):
             await trial.run.tasks.start(upstream.hold, connection)
             trial.remote_servers[server.name] = upstream
             return

@@ -24,7 +24,7 @@ from vercel_eval.models.retries import reply_timeout
 from vercel_eval.models.settings import overlaid
 from vercel_eval.records.logs import STDERR
 from vercel_eval.spec.model import Program
-from vercel_eval.stalls import excused
+from vercel_eval.stalls import pause_deadline
 from vercel_eval.text import brief, clip
 
 _AT_ONCE = 16
@@ -74,7 +74,7 @@ class Relay:
         """Wait for the replies that are on their way. They cost money even if nobody reads them."""
         taken = 0
         try:
-            with excused(), anyio.move_on_after(reply_timeout()):
+            with pause_deadline(), anyio.move_on_after(reply_timeout()):
                 while taken < self._places:
                     await self._room.acquire()
                     taken += 1
@@ -122,7 +122,7 @@ class Relay:
         limiter = limiter_for(self._client.model)
         try:
             # Until a reply begins, there is no telling a slow model from a provider that is down.
-            with excused():
+            with pause_deadline():
                 answer = await upstream.send(
                     self._client, limiter, outgoing, request.is_disconnected
                 )

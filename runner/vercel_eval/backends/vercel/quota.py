@@ -14,7 +14,7 @@ from vercel_eval.backends.protocol import Notify
 from vercel_eval.backends.vercel.plans import HOBBY
 from vercel_eval.backends.vercel.transport import NoRoom, check_settings
 from vercel_eval.errors import Fault
-from vercel_eval.stalls import excused
+from vercel_eval.stalls import pause_deadline
 
 _FIRST_PAUSE = 0.2  # seconds, when Vercel does not say how long to wait
 _LONGEST_PAUSE = 5.0
@@ -66,7 +66,7 @@ class StartQueue:
         spent = 0.0  # not counting the time behind others in the queue
         backoff = _FIRST_PAUSE
         while True:
-            with excused():
+            with pause_deadline():
                 while not self._has_turn(ticket):
                     await self._moved.wait()
             began = time.monotonic()
@@ -82,7 +82,7 @@ class StartQueue:
                         "look for leftover sandboxes with `vercel-eval cleanup --backend vercel`"
                     ) from None
                 self._explain(refusal)
-            with excused():
+            with pause_deadline():
                 await anyio.sleep(pause)
             backoff = min(backoff * 2, _LONGEST_PAUSE)
 

@@ -20,7 +20,7 @@ from vercel_eval.backends.vercel.log import LogCut, LogPosition, OneConnection
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.boot import portable
 from vercel_eval.sandbox.link import MeteredStream
-from vercel_eval.stalls import patient_limit
+from vercel_eval.stalls import pausable_timeout
 from vercel_eval.text import clip
 
 MAX_REOPENS = 24  # in a row with nothing new
@@ -111,7 +111,7 @@ class SupervisorStream(MeteredStream):
     async def _status(self, has_ended: bool) -> Process:
         """Return the supervisor's process as it is now."""
         if has_ended:  # Vercel may give an exit code only to a request that waits for it.
-            with patient_limit(_EXIT_PATIENCE):
+            with pausable_timeout(_EXIT_PATIENCE):
                 return await self._session.get_process(self._writer.id, wait=True)
         return await self._session.get_process(self._writer.id)
 

@@ -22,7 +22,7 @@ import httpx2
 from vercel_eval.backends.protocol import Notify
 from vercel_eval.backends.vercel.log import claim_connection
 from vercel_eval.errors import Fault, Refusal
-from vercel_eval.stalls import excused
+from vercel_eval.stalls import pause_deadline
 
 PATIENCE = 180.0  # seconds for one request and all its retries
 QUOTA_PATIENCE = 3600.0  # for room to start a sandbox: longer than one lives on the Hobby plan
@@ -83,7 +83,7 @@ class Limiter:
         earliest = now - self._burst * self._interval
         self._due = max(self._due, earliest) + self._interval
         seconds = max(0, self._due - now)
-        with excused():
+        with pause_deadline():
             await anyio.sleep(seconds)
         return seconds
 
@@ -215,6 +215,6 @@ class PatientClient(httpx2.AsyncClient):
                 )
             waiting = f"{asked_pause:.0f}s as asked" if asked_pause else "and trying again"
             self._notify(f"Vercel's API {cause}; waiting {waiting}")
-            with excused() if is_throttled else nullcontext():
+            with pause_deadline() if is_throttled else nullcontext():
                 await anyio.sleep(pause)
             backoff = min(backoff * 2, _MAX_BACKOFF)

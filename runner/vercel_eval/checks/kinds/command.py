@@ -107,9 +107,9 @@ class CommandCheck(CheckKind):
         return replace(verdict, detail=detail, log=log, exit_code=output.exit_code)
 
     async def _verdict(self, output: "Output", wanted: Matchers) -> Verdict:
-        from vercel_eval.steps import complaint
+        from vercel_eval.steps import describe_failure
 
-        failure = complaint(output, self.timeout, self.exit_code)
+        failure = describe_failure(output, self.timeout, self.exit_code)
         if failure:
             return Verdict(False, f"the grader {failure}")
         if self.score:

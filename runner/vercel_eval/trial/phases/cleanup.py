@@ -4,7 +4,7 @@ import anyio
 
 from vercel_eval.errors import Fault
 from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.stalls import patient_limit
+from vercel_eval.stalls import pausable_timeout
 from vercel_eval.trial import persistence, reuse
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_the_rest
@@ -41,12 +41,12 @@ async def _spare_what_is_wanted(trial: Trial, deadline: float) -> None:
         reuse.hand_on(trial)
     for services in trial.deployed.values():
         services.close()
-    with patient_limit(deadline) as saving:
+    with pausable_timeout(deadline) as saving:
         await persistence.save(trial)
     if saving.cancelled_caught:
         raise Fault(f"the files to persist were not saved within {deadline:g}s")
     if keeps:
-        with patient_limit(deadline):
+        with pausable_timeout(deadline):
             await _keep_all(trial)
         trial.result.kept.sort()
 

@@ -13,7 +13,7 @@ from vercel_eval.gateway.servers import McpServer
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.records.transcript import wire_name
 from vercel_eval.sandbox.channels import Listener
-from vercel_eval.stalls import fair_limit
+from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_attempt
 from vercel_eval.trial.tool_notices import point_out_unknown_tools
@@ -46,7 +46,7 @@ async def _play(trial: Trial) -> str | None:
     timeout = trial.spec.agent.timeout
     trial.transcript.say("user", trial.prompt or "")
     log = trial.run.folder.log(trial.path("logs/agent.log"))
-    with closing(log), fair_limit(timeout) as clock:
+    with closing(log), stall_tolerant_timeout(timeout) as clock:
         try:
             await trial.run.director.direct(trial, agent, _assignment(trial, log, clock))
         except Exception as error:
