@@ -87,11 +87,6 @@ def admit_on_host(
     return admission
 
 
-# Plug-ins import these names.
-Fit = Admission
-host_fit = admit_on_host
-
-
 @dataclass(frozen=True)
 class Recipe:
     """A backend's share of building an image: the base, and the commands that add runtimes."""

@@ -20,9 +20,7 @@ CLOSE_TIMEOUT = 10.0
 
 def capabilities(name: str) -> Capabilities:
     """Return what the backend of that name declares, or the defaults. Makes no client."""
-    declared = getattr(find("backend", name, BACKENDS), "capabilities", None)
-    # A plug-in that knows nothing of capabilities may use the attribute for something else.
-    return declared if isinstance(declared, Capabilities) else Capabilities()
+    return getattr(find("backend", name, BACKENDS), "capabilities", Capabilities())
 
 
 def examiner(name: str) -> Examiner:
