@@ -10,7 +10,7 @@ import yaml
 
 from harness import ROOT, need
 from targets import in_docker
-from vercel_eval.importers.harbor.draft import literal
+from vercel_eval.importers.harbor.state import literal
 from vercel_eval.spec.templates import render
 
 TASKS = ROOT / "tests" / "fixtures" / "harbor_tasks"

@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from vercel_eval.backends.vercel import credentials
-from vercel_eval.backends.vercel.credentials import Credentials, current
+from vercel_eval.backends.vercel.credentials import Credentials, current_credentials
 from vercel_eval.errors import Refusal
 
 IDS = {"VERCEL_TEAM_ID": "team_env", "VERCEL_PROJECT_ID": "prj_env"}
@@ -73,7 +73,7 @@ def vercel(tmp_path):
 
 
 def get(settings=None):
-    return anyio.run(current, settings or {})
+    return anyio.run(current_credentials, settings or {})
 
 
 def refused(settings=None):

@@ -31,7 +31,7 @@ async def _nothing_private(settings: Settings) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Examiner:
+class DoctorCheck:
     """A backend's share of `doctor`.
 
     It is separate from the backend's class, so that it loads when that backend's SDK is missing.

@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 
 MAX_PROCESSES = 4096  # in one sandbox, counting threads
 MIN_MEMORY = 32 * 2**20  # the supervisor itself needs about half of this
-KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGHUP)  # exit codes
+KILLED_EXIT_CODES = (128 + signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGHUP)  # exit codes
 _DEFAULT_MEMORY_SHARE = 0.75
 
 
@@ -38,7 +38,7 @@ class ReportsCondition(Protocol):
 
 
 @runtime_checkable
-class SharesHost(Protocol):
+class UsesHostDisk(Protocol):
     host_disk: Path | None  # a folder on the disk that holds the sandboxes, if it is this machine's
 
     async def disk_used(self, name: str) -> int:

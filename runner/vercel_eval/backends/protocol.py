@@ -195,7 +195,7 @@ class Load:
 
 
 @runtime_checkable
-class HoldsWaitingTrials(Protocol):
+class SupportsWaitingJobs(Protocol):
     """A backend that can run more than its `jobs` when the agents mostly wait for a model."""
 
     def waiting_jobs(self, trial: Load) -> int: ...

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from vercel_eval.backends.diagnosis import Examiner
+from vercel_eval.backends.diagnosis import DoctorCheck
 from vercel_eval.backends.protocol import Backend, Capabilities, Notify, Settings
 from vercel_eval.plugins import find
 
@@ -23,9 +23,9 @@ def capabilities(name: str) -> Capabilities:
     return getattr(find("backend", name, BACKENDS), "capabilities", Capabilities())
 
 
-def examiner(name: str) -> Examiner:
+def examiner(name: str) -> DoctorCheck:
     """Return the share of `doctor` that a built-in backend keeps in its package."""
-    found: Examiner = pkgutil.resolve_name(f"vercel_eval.backends.{name}.examiner:EXAMINER")
+    found: DoctorCheck = pkgutil.resolve_name(f"vercel_eval.backends.{name}.examiner:EXAMINER")
     return found
 
 

@@ -8,21 +8,21 @@ from anyio.abc import ByteStream, Process
 from vercel_eval.errors import Fault
 from vercel_eval.text import clip
 
-LAST_WORDS_TIMEOUT = 2.0
+STDERR_TIMEOUT = 2.0
 
 
-async def last_words(process: Process | None) -> str:
+async def read_final_stderr(process: Process | None) -> str:
     """Return what a process that is ending has written to stderr."""
     said = b""
     if process and process.stderr:
-        with anyio.move_on_after(LAST_WORDS_TIMEOUT):
+        with anyio.move_on_after(STDERR_TIMEOUT):
             async for chunk in process.stderr:
                 said += chunk
     return clip(said.decode(errors="replace").strip(), 2000)
 
 
 @dataclass
-class Explained(ByteStream):
+class StreamWithStderr(ByteStream):
     """A stream that, at its end, raises `Fault` with anything that `process` wrote to stderr.
 
     That is how the user learns why a supervisor could not start.
@@ -35,7 +35,7 @@ class Explained(ByteStream):
         try:
             return await self.stream.receive(max_bytes)
         except (anyio.EndOfStream, anyio.BrokenResourceError):
-            said = await last_words(self.process)
+            said = await read_final_stderr(self.process)
             if said:
                 raise Fault(said) from None
             raise

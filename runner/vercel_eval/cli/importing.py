@@ -8,9 +8,8 @@ from pathlib import Path
 import click
 
 from vercel_eval.errors import Refusal, SpecError
-from vercel_eval.importers.harbor.convert import convert
-from vercel_eval.importers.harbor.draft import Draft
-from vercel_eval.importers.harbor.layout import layout
+from vercel_eval.importers.harbor.convert import convert, spec_text
+from vercel_eval.importers.harbor.state import Conversion
 from vercel_eval.report.problems import show_problems
 from vercel_eval.report.screen import Screen
 from vercel_eval.spec.load import load
@@ -59,12 +58,12 @@ def _spec_name(task: Path) -> str:
 )
 def harbor(folder: Path, output: Path) -> int:
     """Write a spec for the Harbor task in DIR, or for each task in its subfolders."""
-    drafts = [Draft(task, output / _spec_name(task)) for task in _tasks_in(folder)]
+    drafts = [Conversion(task, output / _spec_name(task)) for task in _tasks_in(folder)]
     taken = [str(draft.target) for draft in drafts if os.path.lexists(draft.target)]
     if taken:
         raise Refusal(f"will not overwrite {', '.join(taken)}: choose another --output")
     # All are converted before any is written, so that a bad task leaves no files to clear away.
-    texts = [layout(draft, convert(draft)) for draft in drafts]
+    texts = [spec_text(draft, convert(draft)) for draft in drafts]
     out = Screen(sys.stdout)
     errors = Screen(sys.stderr)
     code = 0

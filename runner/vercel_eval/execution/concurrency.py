@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from vercel_eval.agents.registry import kind_of
-from vercel_eval.backends.protocol import Backend, HoldsWaitingTrials, Load
+from vercel_eval.backends.protocol import Backend, Load, SupportsWaitingJobs
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.trial.job import Job
 
@@ -16,7 +16,7 @@ def default_jobs(jobs: Sequence[Job], backend: Backend) -> int:
     """An agent with a model mostly waits, so memory bounds its trials sooner than CPUs do."""
     trials = {id(job.spec): job.spec for job in jobs}.values()
     waiting = [trial for trial in trials if kind_of(trial.player).model_of(trial.agent)]
-    if not waiting or not isinstance(backend, HoldsWaitingTrials):
+    if not waiting or not isinstance(backend, SupportsWaitingJobs):
         return backend.jobs
     heaviest = Load(
         sandboxes=max(len(trial.sandboxes) for trial in trials),

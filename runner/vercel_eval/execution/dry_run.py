@@ -13,7 +13,7 @@ from vercel_eval.execution.agent_resolution import with_guests
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import plan_jobs
 from vercel_eval.execution.selection import specs_to_run, what_is_left_out
-from vercel_eval.images.recipes import image_key, install_commands
+from vercel_eval.images.commands import image_key, install_commands
 from vercel_eval.images.snapshots import image_slot
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.model import Check, Command, Image, SandboxSpec, Spec, Step

@@ -20,7 +20,7 @@ from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import plan_jobs
 from vercel_eval.execution.scheduling import schedule
 from vercel_eval.execution.selection import specs_to_run, what_is_left_out
-from vercel_eval.images.recording import store_images
+from vercel_eval.images.cache import store_images
 from vercel_eval.records.events import ModelUsage, Observer, RunSpent, RunStart
 from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.redaction import Redactor

@@ -17,7 +17,7 @@ from vercel_eval.descriptors import raise_open_file_limit
 from vercel_eval.errors import explain
 from vercel_eval.execution.attempts import set_aside_usage
 from vercel_eval.execution.earlier_parts import with_earlier_parts
-from vercel_eval.images.cache import Images
+from vercel_eval.images.cache import ImageCache
 from vercel_eval.records.cost import SandboxCost
 from vercel_eval.records.events import RunEnd, RunStart
 from vercel_eval.records.folder import RunFolder
@@ -71,7 +71,7 @@ class OpenRun:
                 backend=backend,
                 tasks=tasks,
                 resources=resources,
-                images=Images(backend, resources, self.folder),
+                images=ImageCache(backend, resources, self.folder),
                 host=host,
                 secrets=secrets,
                 task_digest=self._task_digest,

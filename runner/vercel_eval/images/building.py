@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from vercel_eval.backends.protocol import Recipe, Request
 from vercel_eval.errors import Fault
 from vercel_eval.images import credentials
-from vercel_eval.images.layers import in_layer, layer_installs
-from vercel_eval.images.recipes import (
+from vercel_eval.images.commands import (
     IMAGE_PREFIX,
     image_key,
+    in_layer,
     install_commands,
+    layer_installs,
     list_npm,
     list_pip,
 )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import TypeVar
 
 import anyio
 
@@ -20,11 +21,12 @@ from vercel_eval.records.images import (
     PackagesEntry,
     UsedImage,
 )
+from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.spec.model import Image
 from vercel_eval.stalls import pausable_timeout
 
 
-class Images:
+class ImageCache:
     def __init__(self, backend: Backend, resources: Resources, folder: RunFolder) -> None:
         self.used: dict[str, UsedImage] = {}  # by key
         self.commands: list[BuildCommand] = []
@@ -122,3 +124,25 @@ def _used(image: Image, recipe: Recipe, key: str, built: BuiltImage, *, cached: 
     has = built.packages
     packages = PackagesEntry(image=image.name, key=key, apt=has.apt, pip=has.pip, npm=has.npm)
     return UsedImage(entry, packages)
+
+
+Keyed = TypeVar("Keyed", ImageEntry, PackagesEntry)
+
+
+def store_images(folder: RunFolder, images: ImageCache) -> None:
+    stored = StoredRun(folder.path)
+    used = images.used.values()
+
+    entries = stored.read("images.json", list[ImageEntry]) or []
+    folder.write("images.json", _with_new(entries, [image.entry for image in used]))
+
+    packages = stored.read("packages.json", list[PackagesEntry]) or []
+    folder.write("packages.json", _with_new(packages, [image.packages for image in used]))
+
+    commands = stored.read("build-command.json", list[BuildCommand]) or []
+    folder.write("build-command.json", commands + images.commands)
+
+
+def _with_new(earlier: list[Keyed], current: list[Keyed]) -> list[Keyed]:
+    known = {entry.key for entry in earlier}
+    return earlier + [entry for entry in current if entry.key not in known]

@@ -12,7 +12,7 @@ from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.errors import Location
 from vercel_eval.gateway.tools import Server
-from vercel_eval.images.cache import Images
+from vercel_eval.images.cache import ImageCache
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.invocation import Flags
@@ -62,7 +62,7 @@ class Run:
     backend: Backend
     tasks: TaskGroup  # outlives every trial, and holds the streams and the MCP connections
     resources: Resources
-    images: Images
+    images: ImageCache
     host: HostWatch
     secrets: Mapping[str, str]
     task_digest: str  # of `task.json`, as it was stored

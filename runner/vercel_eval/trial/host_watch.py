@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import anyio
 
-from vercel_eval.backends.health import SharesHost
+from vercel_eval.backends.health import UsesHostDisk
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.errors import Fault
@@ -57,7 +57,7 @@ class HostWatch:
     def __init__(self, backend: Backend, resources: Resources) -> None:
         self.in_agents_hands: set[str] = set()  # the sandboxes that may be evicted
         self.evicted: dict[str, str] = {}  # for each, the end of a sentence that says why
-        self._backend = backend if isinstance(backend, SharesHost) else None
+        self._backend = backend if isinstance(backend, UsesHostDisk) else None
         self._disk = self._backend.host_disk if self._backend else None
         self._resources = resources
         self._searching = anyio.Lock()

@@ -19,7 +19,7 @@ from vercel_eval.backends import debian
 from vercel_eval.backends.docker import images
 from vercel_eval.backends.docker.client import EngineCapacity, capacity, docker, post, spawn
 from vercel_eval.backends.health import (
-    KILLED,
+    KILLED_EXIT_CODES,
     MAX_PROCESSES,
     MIN_MEMORY,
     OUT_OF_MEMORY,
@@ -38,7 +38,7 @@ from vercel_eval.backends.protocol import (
     Settings,
     admit_on_host,
 )
-from vercel_eval.backends.streams import Explained
+from vercel_eval.backends.streams import StreamWithStderr
 from vercel_eval.errors import Fault, Problem, Refusal
 from vercel_eval.sandbox.boot import portable
 from vercel_eval.spec.model import Image, Size, Spec
@@ -186,7 +186,7 @@ class DockerBackend:
             process = await self._supervisor(name, "exec", "-i", name, "sh", *_launch())
         if not (process.stdin and process.stdout):
             raise Fault("the docker client has no pipes")
-        return Explained(StapledByteStream(process.stdin, process.stdout), process)
+        return StreamWithStderr(StapledByteStream(process.stdin, process.stdout), process)
 
     async def _end_clients(self, name: str) -> None:
         """End the `docker` processes that are attached to a container."""
@@ -209,7 +209,9 @@ class DockerBackend:
         if await docker("inspect", "--format={{.State.OOMKilled}}", name) == "true":
             return OUT_OF_MEMORY
         # Podman reports only the first process's kill for memory. Another shows in its exit code.
-        if any(client.returncode in KILLED for client in clients) and await self._is_running(name):
+        if any(
+            client.returncode in KILLED_EXIT_CODES for client in clients
+        ) and await self._is_running(name):
             return SUPERVISOR_KILLED
         return Condition()
 

@@ -44,7 +44,7 @@ from vercel_eval.backends.protocol import (
     Settings,
     admit_on_host,
 )
-from vercel_eval.backends.streams import Explained, last_words
+from vercel_eval.backends.streams import StreamWithStderr, read_final_stderr
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.paths import cache_dir, socket_dir, state_dir
 from vercel_eval.sandbox.boot import precompiled
@@ -235,9 +235,9 @@ class LocalBackend:
     async def connect(self, name: str) -> ByteStream:
         process = self._processes.get(name)
         try:
-            return Explained(await anyio.connect_unix(socket_dir() / name), process)
+            return StreamWithStderr(await anyio.connect_unix(socket_dir() / name), process)
         except OSError:
-            said = await last_words(process)
+            said = await read_final_stderr(process)
             raise Fault(f"sandbox {name} is not running. {said}".strip()) from None
 
     async def stop(self, name: str) -> None:

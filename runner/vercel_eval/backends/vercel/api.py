@@ -15,8 +15,8 @@ from vercel.sandbox import (
 )
 
 from vercel_eval.backends.protocol import Notify, Settings
-from vercel_eval.backends.vercel.credentials import current
-from vercel_eval.backends.vercel.transport import PatientClient
+from vercel_eval.backends.vercel.credentials import current_credentials
+from vercel_eval.backends.vercel.transport import RetryingClient
 from vercel_eval.errors import Fault, Refusal, explain
 
 
@@ -30,7 +30,7 @@ class ApiFault(Fault):
 
 def new_sdk_client(settings: Settings, notify: Notify) -> SandboxClient:
     async def credentials() -> SandboxCredentials:
-        found = await current(settings)
+        found = await current_credentials(settings)
         # Another project would know none of the run's sandboxes, and report them all as removed.
         if settings.get("project_id", found.project_id) != found.project_id:
             raise Refusal(
@@ -44,11 +44,13 @@ def new_sdk_client(settings: Settings, notify: Notify) -> SandboxClient:
     options = SandboxServiceOptions(
         base_url=os.environ.get("VERCEL_EVAL_API_URL") or None, credentials_factory=credentials
     )
-    return SandboxClient.create(options=options, httpx_client_factory=lambda: PatientClient(notify))
+    return SandboxClient.create(
+        options=options, httpx_client_factory=lambda: RetryingClient(notify)
+    )
 
 
 @contextmanager
-def translated(doing: str) -> Iterator[None]:
+def translate_errors(doing: str) -> Iterator[None]:
     """Turn the SDK's errors into an `ApiFault` that says "Vercel could not {doing}"."""
     try:
         yield
@@ -63,10 +65,10 @@ def translated(doing: str) -> Iterator[None]:
 
 
 @contextmanager
-def unless_gone(doing: str) -> Iterator[None]:
-    """Like `translated`, but leave the block silently if what it asks for does not exist."""
+def ignore_not_found(doing: str) -> Iterator[None]:
+    """Like `translate_errors`, but leave the block silently if what it asks for does not exist."""
     try:
-        with translated(doing):
+        with translate_errors(doing):
             yield
     except ApiFault as fault:
         if fault.status != HTTPStatus.NOT_FOUND:

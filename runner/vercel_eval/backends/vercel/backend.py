@@ -9,7 +9,7 @@ from http import HTTPStatus
 from anyio.abc import ByteStream
 from vercel import sandbox as sdk
 
-from vercel_eval.backends.health import KILLED, SUPERVISOR_KILLED, Condition
+from vercel_eval.backends.health import KILLED_EXIT_CODES, SUPERVISOR_KILLED, Condition
 from vercel_eval.backends.protocol import (
     Admission,
     Capabilities,
@@ -20,10 +20,15 @@ from vercel_eval.backends.protocol import (
     Request,
     Settings,
 )
-from vercel_eval.backends.vercel import offer, plans, transport
-from vercel_eval.backends.vercel.api import ApiFault, new_sdk_client, translated, unless_gone
-from vercel_eval.backends.vercel.credentials import current
-from vercel_eval.backends.vercel.quota import StartQueue
+from vercel_eval.backends.vercel import admission, plans, transport
+from vercel_eval.backends.vercel.api import (
+    ApiFault,
+    ignore_not_found,
+    new_sdk_client,
+    translate_errors,
+)
+from vercel_eval.backends.vercel.credentials import current_credentials
+from vercel_eval.backends.vercel.start_queue import StartQueue
 from vercel_eval.backends.vercel.stream import SupervisorStream
 from vercel_eval.errors import Fault
 from vercel_eval.records.cost import SandboxCost
@@ -76,64 +81,66 @@ class VercelBackend:
         self._notify = notify
         self._handles: dict[str, sdk.Sandbox] = {}
         self._expiries: dict[str, float] = {}  # of the sandboxes that this client keeps running
-        self._rentals: dict[str, offer.Rental] = {}
+        self._rentals: dict[str, admission.SandboxUsage] = {}
         self._streams: dict[str, SupervisorStream] = {}  # the first to each sandbox
         self._saved: set[str] = set()  # the sandboxes whose snapshot was handed to the caller
         self._starts = StartQueue(lambda: len(self._expiries), notify)
         self._control = new_sdk_client(self.settings, notify)
 
     async def admit(self, spec: Spec) -> Admission:
-        project = (await current(self.settings)).project_id
+        project = (await current_credentials(self.settings)).project_id
         self.settings = {**self.settings, "project_id": project}
         # A snapshot stays in its project and its region.
         place = [project, os.environ.get("VERCEL_REGION"), os.environ.get("VERCEL_EVAL_API_URL")]
         self.scope = f"vercel-{digest(place)[:12]}"
-        transport.check_settings()
+        transport.api_settings()
         self.jobs = min(self.jobs, plans.jobs(spec))
-        return offer.admit(spec)
+        return admission.admit(spec)
 
     def waiting_jobs(self, trial: Load) -> int:
         return max(1, plans.HOBBY.sandboxes // trial.sandboxes)
 
     async def recipe(self, image: Image) -> Recipe:
-        return offer.recipe(image)
+        return admission.recipe(image)
 
     async def create(self, request: Request) -> None:
         await self._starts.start(partial(self._create, request))
 
     async def _create(self, request: Request) -> None:
         name = request.name
-        vcpus = offer.vcpus(request.size)
+        vcpus = admission.vcpus(request.size)
         lifetime = min(request.lifetime, LEASE)
         if request.snapshot:
             image = None
             source = sdk.SnapshotSource(snapshot_id=request.snapshot)
         else:
-            image = request.base or offer.DEFAULT_IMAGE
+            image = request.base or admission.DEFAULT_IMAGE
             source = None
         started = time.monotonic()
         try:
-            with translated(f"create {name}"):
+            with translate_errors(f"create {name}"):
                 self._handles[name] = await self._control.create_sandbox(
                     name=name,
                     image=image,
                     source=source,
-                    resources=sdk.SandboxResources(vcpus=vcpus, memory=vcpus * offer.MB_PER_VCPU),
+                    resources=sdk.SandboxResources(
+                        vcpus=vcpus, memory=vcpus * admission.MB_PER_VCPU
+                    ),
                     execution_time_limit=lifetime,
                     # A persistent sandbox stores a snapshot at every stop, and bills for it.
                     persistent=False,
                     network_policy=_policy(request),
-                    tags={key: request.tags[key] for key in offer.chosen_tags(request.tags)},
+                    tags={key: request.tags[key] for key in admission.chosen_tags(request.tags)},
                 )
         except ApiFault as fault:
             # Nobody else uses this name. If it is taken, an earlier attempt created the sandbox
             # and its answer was lost.
             may_be_taken = fault.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.CONFLICT)
             if not (may_be_taken and await self.exists(name)):
-                raise offer.with_image_advice(fault, image) from None
+                raise admission.with_image_advice(fault, image) from None
             await self._resume(name)
         self._expiries[name] = started + lifetime
-        self._rentals[name] = offer.Rental(vcpus, started)
+        self._rentals[name] = admission.SandboxUsage(vcpus, started)
 
     async def _handle(self, name: str) -> sdk.Sandbox:
         if name not in self._handles:
@@ -152,7 +159,7 @@ class VercelBackend:
         return session
 
     async def connect(self, name: str) -> ByteStream:
-        with translated(f"connect to {name}"):
+        with translate_errors(f"connect to {name}"):
             session = await self._session(name)
             stream = await SupervisorStream.open(session, partial(self._renew, name))
         self._streams.setdefault(name, stream)
@@ -160,9 +167,9 @@ class VercelBackend:
 
     async def condition(self, name: str) -> Condition:
         """Nothing outside a microVM kills one of its processes and leaves the VM running."""
-        if name not in self._streams or self._streams[name].exit_code not in KILLED:
+        if name not in self._streams or self._streams[name].exit_code not in KILLED_EXIT_CODES:
             return Condition()
-        with translated(f"look up {name}"):
+        with translate_errors(f"look up {name}"):
             session = (await self._control.get_sandbox(name=name)).current_session
         return SUPERVISOR_KILLED if session and session.status == "running" else Condition()
 
@@ -173,7 +180,7 @@ class VercelBackend:
             return
         self._expiries[name] += extension
         try:
-            with translated(f"extend the lifetime of {name}"):
+            with translate_errors(f"extend the lifetime of {name}"):
                 session = await self._session(name)
                 await session.extend_execution_time_limit(extension)
         except Fault as fault:
@@ -186,7 +193,7 @@ class VercelBackend:
             rental.ended = time.monotonic()
 
     async def _snapshot(self, name: str, expiration: timedelta | None) -> str:
-        with translated(f"snapshot {name}"):
+        with translate_errors(f"snapshot {name}"):
             session = await self._session(name)
             try:
                 snapshot = await session.snapshot(expiration=expiration)
@@ -214,26 +221,26 @@ class VercelBackend:
         await self._starts.start(partial(self._resume, name))
 
     async def _resume(self, name: str) -> None:
-        with translated(f"start {name} (a kept sandbox expires after a day)"):
+        with translate_errors(f"start {name} (a kept sandbox expires after a day)"):
             handle = await self._control.resume_sandbox(name=name)
         self._handles[name] = handle
         lifetime = handle.execution_time_limit or timedelta()
         self._expiries[name] = time.monotonic() + lifetime.total_seconds()
 
     async def has_snapshot(self, reference: str) -> bool:
-        with unless_gone(f"look up snapshot {reference}"):
+        with ignore_not_found(f"look up snapshot {reference}"):
             snapshot = await self._control.get_snapshot(snapshot_id=reference)
             return snapshot.status == "created" and not _expires_soon(snapshot)
         return False
 
     async def delete_snapshot(self, reference: str) -> None:
-        with unless_gone(f"delete snapshot {reference}"):
+        with ignore_not_found(f"delete snapshot {reference}"):
             snapshot = await self._control.get_snapshot(snapshot_id=reference)
             if snapshot.status != "deleted":
                 await snapshot.delete()
 
     async def destroy(self, name: str) -> None:
-        with unless_gone(f"remove {name}"):
+        with ignore_not_found(f"remove {name}"):
             handle = await self._handle(name)
             may_have_stray_snapshots = name not in self._expiries and name not in self._saved
             if may_have_stray_snapshots:
@@ -252,7 +259,7 @@ class VercelBackend:
                 await self.delete_snapshot(snapshot.id)
 
     async def exists(self, name: str) -> bool:
-        with unless_gone(f"look up {name}"):
+        with ignore_not_found(f"look up {name}"):
             await self._control.get_sandbox(name=name)
             return True
         return False
@@ -260,14 +267,14 @@ class VercelBackend:
     async def list(self) -> list[Found]:
         ours = sdk.SandboxQueryByName(name_prefix="ve-")
         found = []
-        with translated("list sandboxes"):
+        with translate_errors("list sandboxes"):
             async for sandbox in self._control.query_sandboxes(query=ours):
                 if sandbox.tags and "run" in sandbox.tags:
                     found.append(Found(sandbox.name, sandbox.tags["run"]))
         return found
 
     def cost(self) -> SandboxCost | None:
-        return offer.estimate(self._rentals.values(), time.monotonic())
+        return admission.estimate(self._rentals.values(), time.monotonic())
 
     async def aclose(self) -> None:
         await self._control.aclose()

@@ -65,7 +65,7 @@ _issued: dict[tuple[str, str], _Issued] = {}
 _renewing = threading.Lock()  # An async lock would belong to one event loop.
 
 
-async def current(settings: Settings) -> Credentials:
+async def current_credentials(settings: Settings) -> Credentials:
     """Return the credentials, or raise `Refusal`. It is cheap enough to call for every request."""
     scope = settings.get("scope")
     project = settings.get("project")

@@ -14,8 +14,8 @@ import httpx2
 from vercel.sandbox import Process, SandboxError, SandboxRuntimeSession
 
 from vercel_eval.backends import debian
-from vercel_eval.backends.vercel.api import translated
-from vercel_eval.backends.vercel.dockerfile import ENTER
+from vercel_eval.backends.vercel.api import translate_errors
+from vercel_eval.backends.vercel.images import ENTER
 from vercel_eval.backends.vercel.log import LogCut, LogPosition, OneConnection
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.boot import portable
@@ -77,7 +77,7 @@ class SupervisorStream(MeteredStream):
         cls, session: SandboxRuntimeSession, on_life: Callable[[], Awaitable[None]]
     ) -> "SupervisorStream":
         boot = portable()
-        with translated("start the supervisor"):
+        with translate_errors("start the supervisor"):
             arguments = ["-c", _AS_ROOT, "sh", _LAUNCH, *boot.arguments]
             process = await session.create_process("sh", arguments, cwd="/", stdin=subprocess.PIPE)
         stream = cls(session, process, on_life)
@@ -116,7 +116,7 @@ class SupervisorStream(MeteredStream):
         return await self._session.get_process(self._writer.id)
 
     async def _reopen(self, has_ended: bool) -> None:
-        with translated("reach the sandbox, whose lifetime may have run out"):
+        with translate_errors("reach the sandbox, whose lifetime may have run out"):
             fresh = await self._status(has_ended)
             if fresh.returncode is not None:
                 self.exit_code = fresh.returncode
@@ -132,13 +132,13 @@ class SupervisorStream(MeteredStream):
         self._position.reopened()
 
     async def send(self, item: bytes) -> None:
-        with translated("write to the sandbox"):
+        with translate_errors("write to the sandbox"):
             if self._writer.stdin:
                 async with self._writing:  # `receive` writes too
                     await self._writer.stdin.send(item)
 
     async def send_eof(self) -> None:
-        with translated("close the sandbox's input"):
+        with translate_errors("close the sandbox's input"):
             if self._writer.stdin:
                 await self._writer.stdin.aclose()
 

@@ -37,7 +37,7 @@ _NOTABLE_WAIT = 0.25
 _PASSING_ERRORS = ("image_not_ready", "sandbox_stopping", "sandbox_snapshotting")
 
 
-class NoRoom(Fault):
+class QuotaExceeded(Fault):
     """The account may not start another sandbox yet. `retry_after` is in seconds."""
 
     def __init__(self, message: str, retry_after: float | None) -> None:
@@ -59,7 +59,7 @@ def _positive_number(variable: str, default: float) -> float:
     raise Refusal(f"{variable} must be a number above 0")
 
 
-def check_settings() -> ApiSettings:
+def api_settings() -> ApiSettings:
     """Return the settings from the environment. Raises `Refusal` if one is invalid."""
     return ApiSettings(
         patience=_positive_number("VERCEL_EVAL_API_PATIENCE", PATIENCE),
@@ -68,7 +68,7 @@ def check_settings() -> ApiSettings:
     )
 
 
-class Limiter:
+class RateLimiter:
     """A token bucket."""
 
     def __init__(self, per_second: float, burst: float) -> None:
@@ -89,11 +89,11 @@ class Limiter:
 
 
 @cache
-def _limiters(calls_a_minute: float) -> tuple[Limiter, Limiter]:
+def _limiters(calls_a_minute: float) -> tuple[RateLimiter, RateLimiter]:
     """Return the limiters for all calls and for deletes, which this process's clients share."""
     # A full burst and a minute's refill add up to the limit.
-    calls = Limiter(per_second=calls_a_minute * 0.9 / 60, burst=calls_a_minute * 0.1)
-    deletes = Limiter(per_second=DELETES_A_SECOND, burst=2)
+    calls = RateLimiter(per_second=calls_a_minute * 0.9 / 60, burst=calls_a_minute * 0.1)
+    deletes = RateLimiter(per_second=DELETES_A_SECOND, burst=2)
     return calls, deletes
 
 
@@ -130,7 +130,7 @@ def _starts_a_sandbox(request: httpx2.Request) -> bool:
     return _is_create(request) or request.url.params.get("resume") == "true"
 
 
-class PatientClient(httpx2.AsyncClient):
+class RetryingClient(httpx2.AsyncClient):
     """An HTTP client that keeps to Vercel's rate limits, and retries failures that may pass."""
 
     def __init__(self, notify: Notify) -> None:
@@ -141,7 +141,7 @@ class PatientClient(httpx2.AsyncClient):
             verify=_certificates(), limits=httpx2.Limits(max_connections=None)
         )
         self._notify = notify
-        settings = check_settings()
+        settings = api_settings()
         self._patience = settings.patience
         self._rate = settings.calls_a_minute
         self._calls, self._deletes = _limiters(self._rate)
@@ -200,7 +200,9 @@ class PatientClient(httpx2.AsyncClient):
                 asked_pause = _retry_after(response)
                 is_throttled = response.status_code == HTTPStatus.TOO_MANY_REQUESTS
             if is_throttled and _starts_a_sandbox(request):
-                raise NoRoom(f"Vercel's API {cause}", asked_pause)  # for `StartQueue` to wait out
+                raise QuotaExceeded(
+                    f"Vercel's API {cause}", asked_pause
+                )  # for `StartQueue` to wait out
 
             if asked_pause is None:
                 pause = backoff * random.uniform(0.7, 1.3)

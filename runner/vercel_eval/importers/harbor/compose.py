@@ -8,8 +8,8 @@ from typing import NamedTuple
 import yaml
 
 from vercel_eval.errors import Refusal
-from vercel_eval.importers.harbor.draft import Draft, SpecPart, read
 from vercel_eval.importers.harbor.image_settings import ImageSettings, of_dockerfile, of_reference
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, read
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.templates import literal
 from vercel_eval.text import as_text
@@ -37,7 +37,7 @@ class ContainerImage(NamedTuple):
     settings: ImageSettings
 
 
-def read_compose(draft: Draft) -> Table:
+def read_compose(draft: Conversion) -> Table:
     """Return the task's Compose file, which is empty if it has none."""
     path = draft.task / "environment" / "docker-compose.yaml"
     try:
@@ -56,7 +56,7 @@ def read_compose(draft: Draft) -> Table:
     return compose
 
 
-def _read_common_keys(draft: Draft, service: Table) -> None:
+def _read_common_keys(draft: Conversion, service: Table) -> None:
     for key in _HARMLESS:
         if service.get(key) is not None:
             draft.leave_out(f"Compose's {key}")
@@ -65,7 +65,7 @@ def _read_common_keys(draft: Draft, service: Table) -> None:
         draft.block(f"`{service.prefix}depends_on`: nothing here waits for a sidecar to end")
 
 
-def context_of(draft: Draft, service: Table) -> Path | None:
+def context_of(draft: Conversion, service: Table) -> Path | None:
     """Return the folder that a Compose service is built from. None if it names an image."""
     if service.text("image") and "build" not in service.data:
         return None
@@ -74,7 +74,7 @@ def context_of(draft: Draft, service: Table) -> Path | None:
     return draft.task / "environment" / context
 
 
-def image_of(draft: Draft, service: Table) -> ContainerImage:
+def image_of(draft: Conversion, service: Table) -> ContainerImage:
     """Return the image that a Compose service names or builds."""
     folder = context_of(draft, service)
     if folder is None:
@@ -84,7 +84,7 @@ def image_of(draft: Draft, service: Table) -> ContainerImage:
     return built(draft, folder, name or "Dockerfile")
 
 
-def built(draft: Draft, folder: Path, name: str = "Dockerfile") -> ContainerImage:
+def built(draft: Conversion, folder: Path, name: str = "Dockerfile") -> ContainerImage:
     dockerfile = folder / name
     settings = of_dockerfile(dockerfile)
     if "$" in settings.user:
@@ -110,7 +110,7 @@ def workdir_of(image: ContainerImage, written: str) -> str:
     return "/"
 
 
-def env_of(draft: Draft, service: Table) -> dict[str, str]:
+def env_of(draft: Conversion, service: Table) -> dict[str, str]:
     """Convert a service's `environment`, which is a mapping or a list of NAME=VALUE."""
     written = service.get("environment", dict, list) or {}
     if isinstance(written, list):
@@ -124,7 +124,7 @@ def env_of(draft: Draft, service: Table) -> dict[str, str]:
     return env
 
 
-def words_of(draft: Draft, service: Table, key: str, default: Sequence[str]) -> list[str]:
+def words_of(draft: Conversion, service: Table, key: str, default: Sequence[str]) -> list[str]:
     """Return the words of the service's `key`, or else those of `default`, as templates."""
     value = service.get(key, str, list)
     if value is None:
@@ -136,7 +136,7 @@ def words_of(draft: Draft, service: Table, key: str, default: Sequence[str]) -> 
     return [draft.compose_value(str(word)) for word in words]
 
 
-def command_of(draft: Draft, service: Table, image: ContainerImage) -> list[str]:
+def command_of(draft: Conversion, service: Table, image: ContainerImage) -> list[str]:
     """Return all that the container runs, because a sandbox ignores ENTRYPOINT and CMD."""
     # In Compose, giving an entrypoint also clears the image's CMD.
     default = () if "entrypoint" in service.data else image.settings.command
@@ -144,7 +144,7 @@ def command_of(draft: Draft, service: Table, image: ContainerImage) -> list[str]
     return entrypoint + words_of(draft, service, "command", default)
 
 
-def readiness_of(draft: Draft, service: Table) -> SpecPart:
+def readiness_of(draft: Conversion, service: Table) -> SpecPart:
     """Return the `ready` step for a service's health check, which is empty if it has none."""
     check = service.get("healthcheck", dict) or {}
     test = check.get("test") or ["NONE"]

@@ -8,20 +8,22 @@ from pathlib import Path
 from vercel_eval.errors import Refusal
 from vercel_eval.importers.harbor import scripts
 from vercel_eval.importers.harbor.compose import read_compose
-from vercel_eval.importers.harbor.draft import Draft, SpecPart, account, present, read
 from vercel_eval.importers.harbor.environment import network_of
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, account, present, read
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import TaskStep, artifacts_of, read_steps
 from vercel_eval.importers.harbor.verifiers import convert_checks, is_separate
 from vercel_eval.importers.harbor.world import World, convert_world
 from vercel_eval.spec.templates import literal
+from vercel_eval.spec.writing import to_yaml
+from vercel_eval.text import printable
 
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 _CLEAR_TESTS = "find /tests /logs/verifier -mindepth 1 -delete"
 _SKILLS = "You have skills in {folder}. The SKILL.md of each says when and how to use it."
 
 
-def _instruction(draft: Draft, folder: Path) -> str:
+def _instruction(draft: Conversion, folder: Path) -> str:
     """Return the instruction as a template. Its leading canary lines move to the draft."""
     lines = read(folder / "instruction.md").split("\n")
     while lines and _CANARY.fullmatch(lines[0].strip()):
@@ -31,7 +33,7 @@ def _instruction(draft: Draft, folder: Path) -> str:
     return literal("\n".join(lines))
 
 
-def _seed(draft: Draft, world: World, steps: list[TaskStep], user: str) -> list[SpecPart]:
+def _seed(draft: Conversion, world: World, steps: list[TaskStep], user: str) -> list[SpecPart]:
     environment = steps[0].task.table("environment")
     folders = "/logs/agent /logs/verifier /logs/artifacts" + (" /solution" if user else "")
     seed: list[SpecPart] = [{"run": f"mkdir -p {folders} && chmod 777 {folders}"}]
@@ -48,7 +50,9 @@ def _seed(draft: Draft, world: World, steps: list[TaskStep], user: str) -> list[
     return seed
 
 
-def _seed_of(draft: Draft, step: TaskStep, earlier: TaskStep | None, user: str) -> list[SpecPart]:
+def _seed_of(
+    draft: Conversion, step: TaskStep, earlier: TaskStep | None, user: str
+) -> list[SpecPart]:
     seed: list[SpecPart] = []
     if earlier and not is_separate(earlier):
         seed.append({"run": _CLEAR_TESTS})
@@ -69,7 +73,7 @@ def _artifacts(world: World, steps: list[TaskStep]) -> list[str | SpecPart]:
     ]
 
 
-def _agent_timeout(draft: Draft, steps: list[TaskStep]) -> float | str:
+def _agent_timeout(draft: Conversion, steps: list[TaskStep]) -> float | str:
     limits = [step.seconds("agent") for step in steps]
     if len(steps) > 1:
         draft.leave_out("a time limit and a fresh context for each step")
@@ -79,7 +83,7 @@ def _agent_timeout(draft: Draft, steps: list[TaskStep]) -> float | str:
     return "24h"
 
 
-def _agent_user(draft: Draft, world: World, steps: list[TaskStep]) -> str:
+def _agent_user(draft: Conversion, world: World, steps: list[TaskStep]) -> str:
     written = [step.setting("agent", "user", str, int) for step in steps]
     users = [world.user if user is None else account(user) for user in written]
     if len(set(users)) > 1:
@@ -87,7 +91,7 @@ def _agent_user(draft: Draft, world: World, steps: list[TaskStep]) -> str:
     return users[0]
 
 
-def _set_agent_network(draft: Draft, world: World, steps: list[TaskStep]) -> None:
+def _set_agent_network(draft: Conversion, world: World, steps: list[TaskStep]) -> None:
     sandbox = world.sandboxes["agent"]
     usual = network_of(steps[0].task.table("agent"), sandbox["network"])
     networks = [network_of(step.own.table("agent"), usual) for step in steps]
@@ -96,7 +100,7 @@ def _set_agent_network(draft: Draft, world: World, steps: list[TaskStep]) -> Non
     sandbox["network"] = networks[0]
 
 
-def _agent(draft: Draft, world: World, steps: list[TaskStep], user: str) -> SpecPart:
+def _agent(draft: Conversion, world: World, steps: list[TaskStep], user: str) -> SpecPart:
     config = steps[0].task
     skills = config.table("environment").text("skills_dir")
     agent = present(
@@ -118,13 +122,13 @@ def _agent(draft: Draft, world: World, steps: list[TaskStep], user: str) -> Spec
     return agent
 
 
-def _scoring(draft: Draft, steps: list[TaskStep], checks: list[SpecPart]) -> SpecPart:
+def _scoring(draft: Conversion, steps: list[TaskStep], checks: list[SpecPart]) -> SpecPart:
     """A plan that lacks a step is no control: every failure at that step would be an error."""
     is_solved = all(scripts.solved_in([draft.task, step.folder]) for step in steps)
     return {"checks": checks} | ({} if is_solved or len(steps) == 1 else {"control": False})
 
 
-def _read_config(draft: Draft) -> Table:
+def _read_config(draft: Conversion) -> Table:
     path = draft.task / "task.toml"
     try:
         config = Table(tomllib.loads(read(path)), str(path))
@@ -135,14 +139,14 @@ def _read_config(draft: Draft) -> Table:
     return config
 
 
-def _block_unread(draft: Draft, *tables: Table) -> None:
+def _block_unread(draft: Conversion, *tables: Table) -> None:
     """Nothing is known of a setting that the conversion never looked at, so it may matter."""
     for table in tables:
         for key in table.unread():
             draft.block(f"`{key}` in {Path(table.file).name} has no equivalent")
 
 
-def convert(draft: Draft) -> SpecPart:
+def convert(draft: Conversion) -> SpecPart:
     """Return the whole spec, and note in `draft` what is not carried over. Raises `Refusal`."""
     config = _read_config(draft)
     environment = config.table("environment")
@@ -187,3 +191,18 @@ def convert(draft: Draft) -> SpecPart:
         # The trip through JSON turns TOML's dates and times into text.
         spec["x-harbor"] = json.loads(json.dumps(credit, default=str))
     return spec
+
+
+def _header(draft: Conversion) -> str:
+    """Return the comment that says where the spec came from and what was lost."""
+    comments = list(dict.fromkeys(draft.canaries))
+    comments.append(f"Imported from the Harbor task {draft.task.resolve().name}.")
+    if draft.harmless:
+        comments.append(f"Left out as harmless: {'; '.join(draft.harmless)}.")
+    lines = [printable(" ".join(comment.split())) for comment in comments]
+    return "".join(f"# {line}\n" for line in lines)
+
+
+def spec_text(draft: Conversion, spec: SpecPart) -> str:
+    """Return the text of the spec's file."""
+    return _header(draft) + to_yaml(spec)

@@ -2,7 +2,7 @@
 
 from vercel_eval.errors import Refusal
 from vercel_eval.importers.harbor.compose import ContainerImage, workdir_of
-from vercel_eval.importers.harbor.draft import Draft, SpecPart, present
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, present
 from vercel_eval.importers.harbor.table import Table
 
 Network = str | list[str]
@@ -27,7 +27,9 @@ def network_of(table: Table, default: Network = "all") -> Network:
     )
 
 
-def sandbox_for(draft: Draft, environment: Table, name: str, image: ContainerImage) -> SpecPart:
+def sandbox_for(
+    draft: Conversion, environment: Table, name: str, image: ContainerImage
+) -> SpecPart:
     """`name` is that of `image` in the spec."""
     for key in ("storage_mb", "storage"):
         if environment.get(key) is not None:

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from vercel_eval.errors import Refusal
-from vercel_eval.importers.harbor.draft import Draft, SpecPart, present
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, present
 from vercel_eval.importers.harbor.table import Table
 
 # As in Harbor, the tests' output goes to a file, and only the reward that they write counts.
@@ -60,7 +60,7 @@ def solved_in(folders: list[Path]) -> Path | None:
     return next((it for it in reversed(folders) if (it / "solution" / "solve.sh").is_file()), None)
 
 
-def solution(draft: Draft, folders: list[Path], env: dict[str, str]) -> list[SpecPart]:
+def solution(draft: Conversion, folders: list[Path], env: dict[str, str]) -> list[SpecPart]:
     """Return the steps that run the solution of the last of `folders` that has one."""
     folder = solved_in(folders)
     if folder is None:
@@ -73,7 +73,7 @@ def solution(draft: Draft, folders: list[Path], env: dict[str, str]) -> list[Spe
     ]
 
 
-def preparation(draft: Draft, folders: list[Path]) -> SpecPart:
+def preparation(draft: Conversion, folders: list[Path]) -> SpecPart:
     """Return the command that clears old rewards and lays the tests of `folders` over /tests."""
     if folders and not any((folder / "tests" / "test.sh").is_file() for folder in folders):
         raise Refusal(f"{folders[-1]} has no tests/test.sh")

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from vercel_eval.errors import Refusal
-from vercel_eval.importers.harbor.draft import Draft, SpecPart, as_name, present
 from vercel_eval.importers.harbor.sidecars import Sidecar
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, as_name, present
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.read_sandboxes import RESERVED
 from vercel_eval.spec.templates import literal
@@ -20,7 +20,7 @@ class Servers:
     remote: dict[str, SpecPart] = field(default_factory=dict)
 
 
-def convert_servers(draft: Draft, environment: Table, sidecars: list[Sidecar]) -> Servers:
+def convert_servers(draft: Conversion, environment: Table, sidecars: list[Sidecar]) -> Servers:
     """Those that a sidecar serves are added to it."""
     servers = Servers()
     for server in environment.tables("mcp_servers"):
@@ -48,7 +48,7 @@ def convert_servers(draft: Draft, environment: Table, sidecars: list[Sidecar]) -
 
 
 def _add_over_http(
-    draft: Draft, name: str, server: Table, sidecars: list[Sidecar], servers: Servers
+    draft: Conversion, name: str, server: Table, sidecars: list[Sidecar], servers: Servers
 ) -> str | None:
     """Returns what keeps the server from being added, if anything does."""
     url = server.text("url")

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 
 from vercel_eval.importers.harbor import compose
-from vercel_eval.importers.harbor.draft import (
-    Draft,
+from vercel_eval.importers.harbor.state import (
+    Conversion,
     SpecPart,
     account,
     as_name,
@@ -57,7 +57,7 @@ class Sidecar:
         return [f"{self.name}.{service}" for service in self.services()] if self.ports else []
 
 
-def read_sidecars(draft: Draft, services: Table, main_text: str) -> list[Sidecar]:
+def read_sidecars(draft: Conversion, services: Table, main_text: str) -> list[Sidecar]:
     """`main_text` is all in which the task itself may name a sidecar and its port."""
     sidecars = [
         _read(draft, host, services.table(host)) for host in services.data if host != "main"
@@ -71,7 +71,9 @@ def read_sidecars(draft: Draft, services: Table, main_text: str) -> list[Sidecar
     return sidecars
 
 
-def sandbox_of(draft: Draft, sidecar: Sidecar, others: list[Sidecar], network: object) -> SpecPart:
+def sandbox_of(
+    draft: Conversion, sidecar: Sidecar, others: list[Sidecar], network: object
+) -> SpecPart:
     if not sidecar.ports:
         draft.block(
             f"no port of sidecar `{sidecar.host}` is known: add any to `expose`, and import again"
@@ -94,7 +96,7 @@ def sandbox_of(draft: Draft, sidecar: Sidecar, others: list[Sidecar], network: o
     )
 
 
-def _read(draft: Draft, host: str, service: Table) -> Sidecar:
+def _read(draft: Conversion, host: str, service: Table) -> Sidecar:
     name = as_name(host)
     if name == "agent" or name.startswith("verifier"):
         name = f"sidecar-{name}"
@@ -133,7 +135,7 @@ def _read(draft: Draft, host: str, service: Table) -> Sidecar:
     )
 
 
-def _declared_ports(draft: Draft, service: Table) -> list[int]:
+def _declared_ports(draft: Conversion, service: Table) -> list[int]:
     ports = []
     for entry in [*(service.get("expose", list) or []), *(service.get("ports", list) or [])]:
         inner = entry.get("target") if isinstance(entry, dict) else str(entry).rpartition(":")[2]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from vercel_eval.importers.harbor.draft import Draft
+from vercel_eval.importers.harbor.state import Conversion
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.json_types import Json
 
@@ -31,7 +31,7 @@ class Artifact(NamedTuple):
     has_exclusions: bool
 
 
-def read_steps(draft: Draft, config: Table) -> list[TaskStep]:
+def read_steps(draft: Conversion, config: Table) -> list[TaskStep]:
     steps = [
         TaskStep(config, own, draft.task / "steps" / own.text("name"), turn)
         for turn, own in enumerate(config.tables("steps"), 1)

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vercel_eval.importers.harbor import compose, scripts
-from vercel_eval.importers.harbor.draft import Draft, SpecPart, account, present
 from vercel_eval.importers.harbor.environment import network_of, sandbox_for
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, account, present
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import TaskStep, artifacts_of
 from vercel_eval.importers.harbor.world import World
@@ -31,7 +31,7 @@ def is_separate(step: TaskStep) -> bool:
     return mode == "separate"
 
 
-def convert_checks(draft: Draft, world: World, steps: list[TaskStep]) -> list[SpecPart]:
+def convert_checks(draft: Conversion, world: World, steps: list[TaskStep]) -> list[SpecPart]:
     """The verifiers' own images and sandboxes are added to `world`."""
     only_last_counts = steps[0].task.text("multi_step_reward_strategy") == "final"
     may_stop = any("min_reward" in step.own.data for step in steps[:-1])
@@ -56,7 +56,7 @@ def convert_checks(draft: Draft, world: World, steps: list[TaskStep]) -> list[Sp
     return checks
 
 
-def _min_reward(draft: Draft, step: TaskStep) -> float:
+def _min_reward(draft: Conversion, step: TaskStep) -> float:
     least = step.own.get("min_reward", int, float, dict) or 0
     if not isinstance(least, dict):
         return float(least)
@@ -65,7 +65,7 @@ def _min_reward(draft: Draft, step: TaskStep) -> float:
     return float(least.get("reward", 0))
 
 
-def _checks_of(draft: Draft, world: World, step: TaskStep) -> list[SpecPart]:
+def _checks_of(draft: Conversion, world: World, step: TaskStep) -> list[SpecPart]:
     """The last one gives the reward."""
     label = f"{step.folder.name}: " if step.turn else ""
     checks = _collect_hooks(draft, world, step, label)
@@ -89,7 +89,7 @@ def _checks_of(draft: Draft, world: World, step: TaskStep) -> list[SpecPart]:
     return [*checks, {"name": f"{label}reward", "command": command}]
 
 
-def _collect_hooks(draft: Draft, world: World, step: TaskStep, label: str) -> list[SpecPart]:
+def _collect_hooks(draft: Conversion, world: World, step: TaskStep, label: str) -> list[SpecPart]:
     hooks = [
         hook
         for table in (step.task, step.own)
@@ -107,13 +107,13 @@ def _collect_hooks(draft: Draft, world: World, step: TaskStep, label: str) -> li
     return checks
 
 
-def _sandbox_of(draft: Draft, world: World, host: str) -> str:
+def _sandbox_of(draft: Conversion, world: World, host: str) -> str:
     if host not in world.hosts:
         draft.block(f"there is no Compose service `{host}`")
     return world.hosts.get(host, "agent")
 
 
-def _taken(draft: Draft, world: World, step: TaskStep) -> dict[str, list[str]]:
+def _taken(draft: Conversion, world: World, step: TaskStep) -> dict[str, list[str]]:
     take: dict[str, list[str]] = {}
     for artifact in dict.fromkeys(artifacts_of(step)):
         if artifact.has_exclusions:
@@ -124,7 +124,7 @@ def _taken(draft: Draft, world: World, step: TaskStep) -> dict[str, list[str]]:
     return take
 
 
-def _shared_place(draft: Draft, world: World, step: TaskStep) -> _Place:
+def _shared_place(draft: Conversion, world: World, step: TaskStep) -> _Place:
     usual = network_of(step.task.table("environment"))
     wanted = network_of(step.own.table("verifier"), network_of(step.task.table("verifier"), usual))
     if wanted != world.sandboxes["agent"]["network"]:
@@ -132,7 +132,7 @@ def _shared_place(draft: Draft, world: World, step: TaskStep) -> _Place:
     return _Place("agent", world.user)
 
 
-def _own_place(draft: Draft, world: World, step: TaskStep) -> _Place:
+def _own_place(draft: Conversion, world: World, step: TaskStep) -> _Place:
     """Harbor starts a fresh container for each step's tests."""
     name = f"verifier-{step.turn}" if step.turn else "verifier"
     owners = [(step.own, step.folder), (step.task, draft.task)]
@@ -158,7 +158,9 @@ def _own_place(draft: Draft, world: World, step: TaskStep) -> _Place:
     return _Place(name, account(image.settings.user), has_tests=bool(own_image))
 
 
-def _image_with_tests(draft: Draft, owner: Table, folder: Path) -> compose.ContainerImage | None:
+def _image_with_tests(
+    draft: Conversion, owner: Table, folder: Path
+) -> compose.ContainerImage | None:
     """Return the verifier's image that the task or the step in `folder` defines, if any."""
     reference = owner.table("verifier").table("environment").text("docker_image")
     if reference:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from vercel_eval.importers.harbor import compose
 from vercel_eval.importers.harbor.compose import ContainerImage
-from vercel_eval.importers.harbor.draft import Draft, SpecPart, account, present, text_below
 from vercel_eval.importers.harbor.environment import sandbox_for
 from vercel_eval.importers.harbor.image_settings import of_dockerfile
 from vercel_eval.importers.harbor.servers import Servers, convert_servers
 from vercel_eval.importers.harbor.sidecars import read_sidecars, sandbox_of
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, account, present, text_below
 from vercel_eval.importers.harbor.table import Table
 
 _IDLE = ("sh", "-c", "sleep infinity")  # the command that Harbor gives the agent's container
@@ -26,7 +26,7 @@ class World:
     hosts: dict[str, str]  # the sandbox of each Compose service
 
 
-def convert_world(draft: Draft, environment: Table, compose_file: Table) -> World:
+def convert_world(draft: Conversion, environment: Table, compose_file: Table) -> World:
     services = compose_file.table("services")
     main = services.table("main")
     image = _main_image(draft, environment, main)
@@ -55,7 +55,7 @@ def convert_world(draft: Draft, environment: Table, compose_file: Table) -> Worl
     return world
 
 
-def _main_image(draft: Draft, environment: Table, main: Table) -> ContainerImage:
+def _main_image(draft: Conversion, environment: Table, main: Table) -> ContainerImage:
     reference = environment.text("docker_image")
     if not reference:
         return compose.image_of(draft, main)
@@ -66,7 +66,9 @@ def _main_image(draft: Draft, environment: Table, main: Table) -> ContainerImage
     return image
 
 
-def _entrypoint(draft: Draft, main: Table, image: ContainerImage, user: str) -> dict[str, SpecPart]:
+def _entrypoint(
+    draft: Conversion, main: Table, image: ContainerImage, user: str
+) -> dict[str, SpecPart]:
     """Return the service that runs what the agent's container would start with, if anything."""
     entrypoint = compose.words_of(draft, main, "entrypoint", image.settings.entrypoint)
     words = entrypoint + compose.words_of(draft, main, "command", _IDLE)

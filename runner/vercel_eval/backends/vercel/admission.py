@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.protocol import GB, Admission, Recipe
-from vercel_eval.backends.vercel import dockerfile, plans
+from vercel_eval.backends.vercel import images, plans
 from vercel_eval.errors import Fault, Location, Problem
 from vercel_eval.records.cost import SandboxCost
 from vercel_eval.spec.model import Image, Size, Spec
@@ -71,10 +71,10 @@ def with_image_advice(fault: Fault, image: str | None) -> Fault:
 
 def recipe(image: Image) -> Recipe:
     if image.dockerfile and image.context:
-        return dockerfile.recipe(image.dockerfile, image.context)
+        return images.recipe(image.dockerfile, image.context)
     public = _public_image(image)
     if public:
-        return dockerfile.recipe_from(public)
+        return images.recipe_from(public)
     if isinstance(image.base, str):
         base = _IMAGES.get(image.base, DEFAULT_IMAGE)
     else:
@@ -152,7 +152,7 @@ def admit(spec: Spec) -> Admission:
 
 
 @dataclass
-class Rental:
+class SandboxUsage:
     """The size of one sandbox, and when it ran by the monotonic clock."""
 
     vcpus: int
@@ -160,7 +160,7 @@ class Rental:
     ended: float | None = None
 
 
-def estimate(rentals: Iterable[Rental], now: float) -> SandboxCost:
+def estimate(rentals: Iterable[SandboxUsage], now: float) -> SandboxCost:
     """Return the cost with idle CPUs and with fully busy ones, without traffic or snapshots."""
     fixed = 0.0
     busy_cpus = 0.0

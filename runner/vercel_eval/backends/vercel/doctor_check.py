@@ -3,7 +3,7 @@
 import re
 from importlib import metadata
 
-from vercel_eval.backends.diagnosis import Diagnosis, Examiner
+from vercel_eval.backends.diagnosis import Diagnosis, DoctorCheck
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.vercel import credentials
 from vercel_eval.errors import Refusal
@@ -52,13 +52,13 @@ async def _examine(settings: Settings, diagnosis: Diagnosis) -> None:
             f"--scope and --project need Vercel CLI {_OLDEST_CLI} or later: "
             "run `npm install -g vercel`"
         )
-    await credentials.current(settings)
+    await credentials.current_credentials(settings)
 
 
 async def _private_values(settings: Settings) -> list[str]:
-    account = await credentials.current(settings)
+    account = await credentials.current_credentials(settings)
     names = [settings[key] for key in ("scope", "project") if settings.get(key)]
     return [*names, account.token, account.team_id, account.project_id]
 
 
-EXAMINER = Examiner(_examine, _private_values, private_patterns=(_VERCEL_ID,))
+EXAMINER = DoctorCheck(_examine, _private_values, private_patterns=(_VERCEL_ID,))

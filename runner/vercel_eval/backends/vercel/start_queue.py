@@ -12,7 +12,7 @@ import anyio
 
 from vercel_eval.backends.protocol import Notify
 from vercel_eval.backends.vercel.plans import HOBBY
-from vercel_eval.backends.vercel.transport import NoRoom, check_settings
+from vercel_eval.backends.vercel.transport import QuotaExceeded, api_settings
 from vercel_eval.errors import Fault
 from vercel_eval.stalls import pause_deadline
 
@@ -62,7 +62,7 @@ class StartQueue:
     async def _keep_trying(
         self, ticket: object, attempt: Callable[[], Awaitable[Started]]
     ) -> Started:
-        patience = check_settings().quota_patience
+        patience = api_settings().quota_patience
         spent = 0.0  # not counting the time behind others in the queue
         backoff = _FIRST_PAUSE
         while True:
@@ -72,7 +72,7 @@ class StartQueue:
             began = time.monotonic()
             try:
                 return await attempt()
-            except NoRoom as refusal:
+            except QuotaExceeded as refusal:
                 self._window = 1
                 pause = max(refusal.retry_after or backoff, _FIRST_PAUSE)
                 spent += time.monotonic() - began + pause
@@ -92,7 +92,7 @@ class StartQueue:
             return True
         return ahead < self._window and self._running() + ahead < self._cap
 
-    def _explain(self, refusal: NoRoom) -> None:
+    def _explain(self, refusal: QuotaExceeded) -> None:
         asked = refusal.retry_after or 0.0
         if self._has_explained and asked < _NOTABLE_PAUSE:
             return

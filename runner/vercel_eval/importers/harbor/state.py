@@ -67,7 +67,7 @@ def present(**keys: Json) -> SpecPart:
 
 
 @dataclass
-class Draft:
+class Conversion:
     """The conversion of the task in the folder `task` to the spec file `target`."""
 
     task: Path

@@ -2,7 +2,7 @@
 
 import shutil
 
-from vercel_eval.backends.diagnosis import Diagnosis, Examiner
+from vercel_eval.backends.diagnosis import Diagnosis, DoctorCheck
 from vercel_eval.backends.docker.client import capacity
 from vercel_eval.backends.protocol import GB, Settings
 
@@ -14,4 +14,4 @@ async def _examine(settings: Settings, diagnosis: Diagnosis) -> None:
     diagnosis.installed["engine"] = f"answers, with {size}"
 
 
-EXAMINER = Examiner(_examine)
+EXAMINER = DoctorCheck(_examine)
