@@ -75,7 +75,7 @@ def _assess_joining(old: str, new: str, matchers: set[str]) -> Assessment:
 def _in_any_turn(wanted: Matchers, answers: list[str]) -> Verdict:
     """What is forbidden must be absent from every turn. The rest must hold in one of them."""
     if wanted.not_contains is not ABSENT:
-        forbidden = Matchers(not_contains=wanted.not_contains, **asdict(wanted.leeway))
+        forbidden = Matchers(not_contains=wanted.not_contains, **asdict(wanted.match_options))
         for turn, answer in enumerate(answers, 1):
             said = objection(forbidden, answer)
             if said:

@@ -208,7 +208,7 @@ class StateCheck(CheckKind):
         cut = too_long(planned) or too_long(found)
         if cut:
             return cut
-        first = difference(planned, found, self.matchers.leeway)
+        first = difference(planned, found, self.matchers.match_options)
         return first and f"state `{self.of}` is not as the plan leaves it: {first}"
 
     def _forbidden_change(self, readings: _Readings, scope: JsonObject) -> str | None:
@@ -242,7 +242,7 @@ class StateCheck(CheckKind):
         cut = too_long(before) or too_long(after)
         if cut:
             return cut
-        change = difference(before, after, self.matchers.leeway)
+        change = difference(before, after, self.matchers.match_options)
         return change and f"state `{self.of}` changed: {change}"
 
     def _guarded_path(

@@ -1,0 +1,1 @@
+"""Compares a value with what a check expects: matchers, JSON Schema and JSONPath."""

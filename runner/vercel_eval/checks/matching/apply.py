@@ -44,7 +44,7 @@ def objection(wanted: Matchers, found: Json, *, is_data: bool = False) -> str | 
         if name == "schema":
             result = _schema(expected, found, is_data)
         else:
-            result = _objection_of(name, expected, found, wanted.leeway)
+            result = _objection_of(name, expected, found, wanted.match_options)
         if result:
             return result
     return None
@@ -61,46 +61,46 @@ def _refuse_mistakes(given: JsonObject) -> None:
             raise Fault(mistake)
 
 
-def _objection_of(name: str, expected: Json, found: Json, leeway: MatchOptions) -> str | None:
+def _objection_of(name: str, expected: Json, found: Json, options: MatchOptions) -> str | None:
     match name:
         case "equals" if isinstance(expected, NumberCell) and expected == found:
             return None  # with its thousands grouped, it spells no number in an answer
         case "equals":
-            return _equals(_as_meant(expected, leeway), found, leeway)
+            return _equals(_as_meant(expected, options), found, options)
         case "contains":
-            return lacking([_as_meant(each, leeway) for each in expected], found, leeway)
+            return lacking([_as_meant(each, options) for each in expected], found, options)
         case "not_contains":
-            return forbidden([_as_meant(each, leeway) for each in expected], found, leeway)
+            return forbidden([_as_meant(each, options) for each in expected], found, options)
         case "matches":
-            return _matches(as_text(expected), found, leeway)
+            return _matches(as_text(expected), found, options)
         case "min" | "max":
             return _bound(name, expected, found)
     return None
 
 
-def _as_meant(expected: Json, leeway: MatchOptions) -> Json:
+def _as_meant(expected: Json, options: MatchOptions) -> Json:
     """Under a tolerance, the number that `expected` spells. Datasets often give one as text."""
     if isinstance(expected, NumberCell):
         return as_json_number(expected)
-    if not leeway.tolerance or not isinstance(expected, str):
+    if not options.tolerance or not isinstance(expected, str):
         return expected
     number = scalar(expected.strip())
     return number if is_number(number) else expected
 
 
-def _equals(expected: Json, found: Json, leeway: MatchOptions) -> str | None:
+def _equals(expected: Json, found: Json, options: MatchOptions) -> str | None:
     if is_number(expected):
-        if leeway.is_near(expected, number_of(found)):
+        if options.is_near(expected, number_of(found)):
             return None
-        margin = f" ± {shown(leeway.tolerance)}" if leeway.tolerance else ""
+        margin = f" ± {shown(options.tolerance)}" if options.tolerance else ""
         return f"expected {shown(expected)}{margin}, found {shown(found)}"
     if isinstance(expected, str):
         expected = expected.strip()
     elif isinstance(expected, bool | None) and isinstance(found, str):
-        found = parsed_or_text(leeway.folded(found))
+        found = parsed_or_text(options.folded(found))
     else:
         found = parsed_or_text(found)
-    first = difference(expected, found, leeway)
+    first = difference(expected, found, options)
     if first is None:
         return None
     if first.startswith("at $:"):
@@ -110,10 +110,10 @@ def _equals(expected: Json, found: Json, leeway: MatchOptions) -> str | None:
     return f"expected {brief(expected)}, found {brief(found)}; first difference: {first}"
 
 
-def _matches(pattern: str, found: Json, leeway: MatchOptions) -> str | None:
+def _matches(pattern: str, found: Json, options: MatchOptions) -> str | None:
     import regex  # unlike `re` it has a time limit, so that a first try needs no worker
 
-    flags = regex.IGNORECASE | regex.FULLCASE if leeway.ignore_case else 0
+    flags = regex.IGNORECASE | regex.FULLCASE if options.ignore_case else 0
     try:
         compiled = regex.compile(pattern, flags)
     except regex.error as error:

@@ -24,23 +24,23 @@ class _Element(NamedTuple):
 
 
 def difference(
-    expected: Json, found: Json, leeway: MatchOptions = EXACTLY, path: str = "$"
+    expected: Json, found: Json, options: MatchOptions = EXACTLY, path: str = "$"
 ) -> str | None:
     """Where and how the two first differ, or None if they are equal."""
-    if _equal(expected, found, leeway):
+    if _equal(expected, found, options):
         return None
     if isinstance(expected, dict) and isinstance(found, dict):
-        return _mapping_difference(expected, found, leeway, path)
+        return _mapping_difference(expected, found, options, path)
     if isinstance(expected, list) and isinstance(found, list):
-        return _list_difference(expected, found, leeway, path)
+        return _list_difference(expected, found, options, path)
     place = f"at {path}"
     if isinstance(expected, str) and isinstance(found, str):
-        place += f", character {_common_length(expected, found, leeway) + 1}"
+        place += f", character {_common_length(expected, found, options) + 1}"
     return f"{place}: expected {shown(expected)}, found {shown(found)}"
 
 
 def is_subset(
-    expected: Json, found: Json, leeway: MatchOptions = EXACTLY, *, loosely: bool = False
+    expected: Json, found: Json, options: MatchOptions = EXACTLY, *, loosely: bool = False
 ) -> bool:
     """Whether the two are equal, except that mappings in `found` may have further keys.
 
@@ -50,37 +50,37 @@ def is_subset(
         if not isinstance(found, dict) or not expected.keys() <= found.keys():
             return False
         return all(
-            is_subset(each, found[key], leeway, loosely=loosely) for key, each in expected.items()
+            is_subset(each, found[key], options, loosely=loosely) for key, each in expected.items()
         )
     if isinstance(expected, list):
         if not isinstance(found, list) or len(found) != len(expected):
             return False
         pairs = zip(expected, found, strict=True)
-        return all(is_subset(one, other, leeway, loosely=loosely) for one, other in pairs)
-    if loosely and (_spells(expected, found, leeway) or _spells(found, expected, leeway)):
+        return all(is_subset(one, other, options, loosely=loosely) for one, other in pairs)
+    if loosely and (_spells(expected, found, options) or _spells(found, expected, options)):
         return True
-    return _equal(expected, found, leeway)
+    return _equal(expected, found, options)
 
 
 def subset_difference(
-    expected: Json, found: Json, leeway: MatchOptions = EXACTLY, path: str = "$"
+    expected: Json, found: Json, options: MatchOptions = EXACTLY, path: str = "$"
 ) -> str | None:
     """Where `expected` first fails to be a subset of `found`, or None if it is one."""
     if isinstance(expected, dict) and isinstance(found, dict):
         for key, each in expected.items():
             if key not in found:
                 return f"{_path_to(key, path)} is missing"
-            if not is_subset(each, found[key], leeway):
-                return subset_difference(each, found[key], leeway, _path_to(key, path))
+            if not is_subset(each, found[key], options):
+                return subset_difference(each, found[key], options, _path_to(key, path))
         return None
     if isinstance(expected, list) and isinstance(found, list):
         for index, (one, other) in enumerate(zip(expected, found, strict=False)):
-            if not is_subset(one, other, leeway):
-                return subset_difference(one, other, leeway, f"{path}[{index}]")
+            if not is_subset(one, other, options):
+                return subset_difference(one, other, options, f"{path}[{index}]")
         if len(expected) == len(found):
             return None
         return f"at {path}: expected a list of {len(expected)}, found one of {len(found)}"
-    return difference(expected, found, leeway, path)
+    return difference(expected, found, options, path)
 
 
 def shown(value: Json) -> str:
@@ -96,88 +96,90 @@ def too_long(value: Json) -> str | None:
     return None
 
 
-def identity(value: Json, leeway: MatchOptions = EXACTLY) -> Hashable:
+def identity(value: Json, options: MatchOptions = EXACTLY) -> Hashable:
     """Equal for equal values. Unlike Python, JSON does not take true for 1.
 
     Under a tolerance, all numbers have one identity: only a comparison can tell them apart.
     """
     if isinstance(value, str):
-        return leeway.folded(value)
+        return options.folded(value)
     if isinstance(value, dict):
-        entries = [(key, identity(each, leeway)) for key, each in value.items()]
+        entries = [(key, identity(each, options)) for key, each in value.items()]
         return "mapping", frozenset(entries)
     if isinstance(value, list):
-        elements = [identity(each, leeway) for each in value]
-        if leeway.unordered:
+        elements = [identity(each, options) for each in value]
+        if options.unordered:
             return "list", frozenset(Counter(elements).items())
         return "list", tuple(elements)
     if is_number(value):
-        return 0 if leeway.tolerance else exact(value)
+        return 0 if options.tolerance else exact(value)
     return "word", value
 
 
-def _equal(one: Json, other: Json, leeway: MatchOptions) -> bool:
+def _equal(one: Json, other: Json, options: MatchOptions) -> bool:
     if isinstance(one, dict | list) and is_identical(one, other):
         return True
     if isinstance(one, dict):
         if not isinstance(other, dict) or one.keys() != other.keys():
             return False
-        return all(_equal(each, other[key], leeway) for key, each in one.items())
+        return all(_equal(each, other[key], options) for key, each in one.items())
     if isinstance(one, list):
-        return isinstance(other, list) and _equal_lists(one, other, leeway)
+        return isinstance(other, list) and _equal_lists(one, other, options)
     if isinstance(one, NumberCell) and is_number(other):
-        return leeway.is_near(as_json_number(one), exact(other))
+        return options.is_near(as_json_number(one), exact(other))
     if is_number(one) and is_number(other):
-        return leeway.is_near(one, exact(other))
-    return not isinstance(other, dict | list) and identity(one, leeway) == identity(other, leeway)
+        return options.is_near(one, exact(other))
+    return not isinstance(other, dict | list) and identity(one, options) == identity(other, options)
 
 
-def _equal_lists(one: list[Json], other: list[Json], leeway: MatchOptions) -> bool:
+def _equal_lists(one: list[Json], other: list[Json], options: MatchOptions) -> bool:
     if len(one) != len(other):
         return False
-    if not leeway.unordered:
-        return all(_equal(*pair, leeway) for pair in zip(one, other, strict=True))
+    if not options.unordered:
+        return all(_equal(*pair, options) for pair in zip(one, other, strict=True))
     if any(isinstance(part, NumberCell) for part in walk(one)):  # it has no single identity
         seekers, offered = (list(starmap(_Element, enumerate(each))) for each in (one, other))
-        return len(_near_partners(seekers, offered, leeway)) == len(one)
-    if not leeway.tolerance:
-        return identity(one, leeway) == identity(other, leeway)
-    return len(_partners(one, other, leeway)) == len(one)
+        return len(_near_partners(seekers, offered, options)) == len(one)
+    if not options.tolerance:
+        return identity(one, options) == identity(other, options)
+    return len(_partners(one, other, options)) == len(one)
 
 
-def _partners(expected: list[Json], found: list[Json], leeway: MatchOptions) -> dict[int, int]:
+def _partners(expected: list[Json], found: list[Json], options: MatchOptions) -> dict[int, int]:
     """Pairs up equal elements, as many as can be: by a position in `found`, one in `expected`."""
-    seekers = _by_identity(expected, leeway)
-    offered = _by_identity(found, leeway)
+    seekers = _by_identity(expected, options)
+    offered = _by_identity(found, options)
     partners: dict[int, int] = {}
     for key, alike in seekers.items():
-        if leeway.tolerance:
-            partners |= _near_partners(alike, offered[key], leeway)
+        if options.tolerance:
+            partners |= _near_partners(alike, offered[key], options)
         else:
             pairs = zip(alike, offered[key], strict=False)
             partners |= {other.position: one.position for one, other in pairs}
     return partners
 
 
-def _by_identity(values: list[Json], leeway: MatchOptions) -> defaultdict[Hashable, list[_Element]]:
+def _by_identity(
+    values: list[Json], options: MatchOptions
+) -> defaultdict[Hashable, list[_Element]]:
     groups = defaultdict(list)
     for position, value in enumerate(values):
-        groups[identity(value, leeway)].append(_Element(position, value))
+        groups[identity(value, options)].append(_Element(position, value))
     return groups
 
 
 def _near_partners(
-    seekers: list[_Element], offered: list[_Element], leeway: MatchOptions
+    seekers: list[_Element], offered: list[_Element], options: MatchOptions
 ) -> dict[int, int]:
     """As `_partners`, for elements that differ only in their numbers."""
     # Sorting settles most lists at once. Where it does not, each element is tried with each.
     pairs = list(zip(sorted(seekers, key=_numbers), sorted(offered, key=_numbers), strict=False))
-    if all(_equal(one.value, other.value, leeway) for one, other in pairs):
+    if all(_equal(one.value, other.value, options) for one, other in pairs):
         return {other.position: one.position for one, other in pairs}
     if max(len(seekers), len(offered)) > _FEW:
         leave_the_loop()
     candidates = [
-        [other.position for other in offered if _equal(one.value, other.value, leeway)]
+        [other.position for other in offered if _equal(one.value, other.value, options)]
         for one in seekers
     ]
     return {position: seekers[index].position for position, index in best_pairs(candidates).items()}
@@ -187,12 +189,12 @@ def _numbers(element: _Element) -> list[Json]:
     return [each for each in walk(element.value) if is_number(each)]
 
 
-def _spells(text: Json, value: Json, leeway: MatchOptions) -> bool:
+def _spells(text: Json, value: Json, options: MatchOptions) -> bool:
     if not isinstance(text, str):
         return False
     if isinstance(value, bool):
         return text.strip().lower() == as_text(value)
-    return is_number(value) and leeway.is_near(value, number_of(text))
+    return is_number(value) and options.is_near(value, number_of(text))
 
 
 def _path_to(key: str, path: str) -> str:
@@ -202,7 +204,7 @@ def _path_to(key: str, path: str) -> str:
 
 
 def _mapping_difference(
-    expected: JsonObject, found: JsonObject, leeway: MatchOptions, path: str
+    expected: JsonObject, found: JsonObject, options: MatchOptions, path: str
 ) -> str | None:
     for key in expected | found:
         within = _path_to(key, path)
@@ -210,30 +212,30 @@ def _mapping_difference(
             return f"{within} is missing"
         if key not in expected:
             return f"{within} is unexpected: {brief(found[key])}"
-        inner = difference(expected[key], found[key], leeway, within)
+        inner = difference(expected[key], found[key], options, within)
         if inner:
             return inner
     return None
 
 
 def _list_difference(
-    expected: list[Json], found: list[Json], leeway: MatchOptions, path: str
+    expected: list[Json], found: list[Json], options: MatchOptions, path: str
 ) -> str:
     wanted = [_Element(*each) for each in enumerate(expected)]
     extra = [_Element(*each) for each in enumerate(found)]
-    if leeway.unordered:
+    if options.unordered:
         # Set the equal elements aside, then compare the most alike of the rest.
-        partners = _partners(expected, found, leeway)
+        partners = _partners(expected, found, options)
         satisfied = set(partners.values())
         wanted = [each for each in wanted if each.position not in satisfied]
         extra = [each for each in extra if each.position not in partners]
         if wanted:
             extra.sort(
-                key=lambda each: _likeness(wanted[0].value, each.value, leeway), reverse=True
+                key=lambda each: _likeness(wanted[0].value, each.value, options), reverse=True
             )
     for one, other in zip(wanted, extra, strict=False):
         within = f"{path}[{other.position}]"
-        inner = difference(one.value, other.value, leeway, within)
+        inner = difference(one.value, other.value, options, within)
         if inner:
             return inner
     if len(wanted) > len(extra):
@@ -242,17 +244,17 @@ def _list_difference(
     return f"{path}[{surplus.position}] is unexpected: {brief(surplus.value)}"
 
 
-def _likeness(one: Json, other: Json, leeway: MatchOptions) -> int:
+def _likeness(one: Json, other: Json, options: MatchOptions) -> int:
     """How many entries two mappings share."""
     if not (isinstance(one, dict) and isinstance(other, dict)):
         return 0
     keys = one.keys() & other.keys()
-    return len([key for key in keys if _equal(one[key], other[key], leeway)])
+    return len([key for key in keys if _equal(one[key], other[key], options)])
 
 
-def _common_length(one: str, other: str, leeway: MatchOptions) -> int:
+def _common_length(one: str, other: str, options: MatchOptions) -> int:
     """How many characters at their starts two texts share."""
     for index, (first, second) in enumerate(zip(one, other, strict=False)):
-        if leeway.folded(first) != leeway.folded(second):
+        if options.folded(first) != options.folded(second):
             return index
     return min(len(one), len(other))

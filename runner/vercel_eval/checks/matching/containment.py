@@ -13,26 +13,26 @@ _MAX_LISTED = 5
 _NUMBER_CHARACTERS = "0123456789.,"
 
 
-def lacking(items: list[Json], found: Json, leeway: MatchOptions) -> str | None:
+def lacking(items: list[Json], found: Json, options: MatchOptions) -> str | None:
     """The objection of `contains`."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
-    absent = [item for item in items if not _holds(found, item, leeway, loosely=False)]
+    absent = [item for item in items if not _holds(found, item, options, loosely=False)]
     if not absent:
         return None
     expected = f"expected to contain {_listed(absent)}"
     if isinstance(absent[0], dict):
         mapping = parsed_or_text(found)
         if isinstance(mapping, dict):
-            return f"{expected}; first difference: {subset_difference(absent[0], mapping, leeway)}"
+            return f"{expected}; first difference: {subset_difference(absent[0], mapping, options)}"
     return f"{expected}, found {brief(found)}"
 
 
-def forbidden(items: list[Json], found: Json, leeway: MatchOptions) -> str | None:
+def forbidden(items: list[Json], found: Json, options: MatchOptions) -> str | None:
     """The objection of `not_contains`. What is forbidden does not get by in another spelling."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
-    present = [item for item in items if _holds(found, item, leeway, loosely=True)]
+    present = [item for item in items if _holds(found, item, options, loosely=True)]
     if present:
         return f"expected not to contain {_listed(present)}, found {brief(found)}"
     for item in items:
@@ -57,39 +57,39 @@ def _could_hold(found: Json, item: Json) -> bool:
     return True
 
 
-def _holds(found: Json, item: Json, leeway: MatchOptions, *, loosely: bool) -> bool:
+def _holds(found: Json, item: Json, options: MatchOptions, *, loosely: bool) -> bool:
     if isinstance(found, str):
-        return _in_text(found, item, leeway, loosely)
+        return _in_text(found, item, options, loosely)
     if isinstance(found, dict):
-        return _in_mapping(found, item, leeway, loosely)
+        return _in_mapping(found, item, options, loosely)
     if is_number(item):
-        return any(leeway.is_near(item, number_of(each)) for each in found)
-    return any(is_subset(item, each, leeway, loosely=loosely) for each in found)
+        return any(options.is_near(item, number_of(each)) for each in found)
+    return any(is_subset(item, each, options, loosely=loosely) for each in found)
 
 
-def _in_mapping(found: JsonObject, item: Json, leeway: MatchOptions, loosely: bool) -> bool:
+def _in_mapping(found: JsonObject, item: Json, options: MatchOptions, loosely: bool) -> bool:
     if isinstance(item, dict | list):
-        return is_subset(item, found, leeway, loosely=loosely)
+        return is_subset(item, found, options, loosely=loosely)
     if is_number(item):
-        return any(leeway.is_near(item, number_of(each)) for each in found)
-    return leeway.folded(as_text(item)) in map(leeway.folded, found)
+        return any(options.is_near(item, number_of(each)) for each in found)
+    return options.folded(as_text(item)) in map(options.folded, found)
 
 
-def _in_text(text: str, item: Json, leeway: MatchOptions, loosely: bool) -> bool:
+def _in_text(text: str, item: Json, options: MatchOptions, loosely: bool) -> bool:
     if is_number(item):
         numbers = chain.from_iterable(map(mentioned, _pieces_with_whole_numbers(text)))
-        return any(leeway.is_near(item, number) for number in numbers)
+        return any(options.is_near(item, number) for number in numbers)
     if isinstance(item, dict | list):
         data = parsed_or_text(text)
-        if isinstance(data, dict | list) and _holds(data, item, leeway, loosely=loosely):
+        if isinstance(data, dict | list) and _holds(data, item, options, loosely=loosely):
             return True
         if isinstance(data, dict | list) and isinstance(item, dict):
             return False
     pieces = CUT.split(text)
     if loosely and "\\" in text:  # JSON may spell any character as an escape
         pieces += _texts_within(parsed_or_text(text))
-    sought = leeway.folded(as_text(item))
-    return any(sought in leeway.folded(piece) for piece in pieces)
+    sought = options.folded(as_text(item))
+    return any(sought in options.folded(piece) for piece in pieces)
 
 
 def _pieces_with_whole_numbers(text: str) -> list[str]:

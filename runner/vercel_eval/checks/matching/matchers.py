@@ -61,7 +61,7 @@ class Matchers:
         return self.given().keys() & set(MATCHERS)
 
     @property
-    def leeway(self) -> MatchOptions:
+    def match_options(self) -> MatchOptions:
         return MatchOptions(
             unordered=self.unordered, ignore_case=self.ignore_case, tolerance=self.tolerance
         )

@@ -1,0 +1,1 @@
+"""Runs slow grading in worker processes, within limits on time and memory."""
