@@ -8,8 +8,8 @@ import pytest
 from harness import eventually, grader, running, sleeper, spec
 from phases import stalled_in
 from targets import in_docker, on
-from vercel_eval.spec.dockerignore import docker_ignores
-from vercel_eval.spec.host import Host
+from vercel_eval.spec.host.dockerignore import docker_ignores
+from vercel_eval.spec.host.files import HostFiles
 
 
 def docker(*arguments):
@@ -132,7 +132,7 @@ def test_dockerignore_patterns_are_anchored_and_the_last_one_wins(tmp_path, name
     (tmp_path / ".dockerignore").write_bytes(
         b"\xef\xbb\xbf*.md\r\n!README.md\r\n# note\r\n/build/\r\n**/.cache\r\n"
     )
-    rules = docker_ignores(tmp_path / "Dockerfile", tmp_path, Host(tmp_path / "spec.yaml"))
+    rules = docker_ignores(tmp_path / "Dockerfile", tmp_path, HostFiles(tmp_path / "spec.yaml"))
     assert rules.matches(name) == ignored
 
 

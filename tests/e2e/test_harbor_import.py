@@ -11,7 +11,7 @@ import yaml
 from harness import ROOT, need
 from targets import in_docker
 from vercel_eval.importers.harbor.state import literal
-from vercel_eval.spec.templates import render
+from vercel_eval.spec.templates.rendering import render
 
 TASKS = ROOT / "tests" / "fixtures" / "harbor_tasks"
 

@@ -3,7 +3,7 @@
 import json
 
 from vercel_eval.checks.kinds.registry import KINDS
-from vercel_eval.spec.schema import SCHEMA_FILE
+from vercel_eval.spec.validate.schema import SCHEMA_FILE
 
 
 def test_the_schema_and_the_registry_have_the_same_kinds():

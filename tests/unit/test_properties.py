@@ -15,7 +15,7 @@ from vercel_eval.checks.matching.comparison import difference, is_subset
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.sandbox.link import Decoder
-from vercel_eval.spec.document import Document
+from vercel_eval.spec.yaml.document import Document
 
 seeded = settings(derandomize=True, database=None, deadline=None)
 words = st.text(st.characters(codec="ascii") | st.sampled_from("é☃"), max_size=8)

@@ -9,9 +9,9 @@ import yaml
 from harness import ALWAYS, spec
 from vercel_eval.errors import SpecError
 from vercel_eval.spec import load as loading
-from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.expand import expanded
-from vercel_eval.spec.templates import TemplateError
+from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.rendering import TemplateError
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import random
 
-from vercel_eval.spec.document import Document
 from vercel_eval.spec.parts import fingerprint
-from vercel_eval.spec.writing import to_yaml
+from vercel_eval.spec.yaml.document import Document
+from vercel_eval.spec.yaml.writing import to_yaml
 
 PIECES = [*"a \t\n\n\"'\\:#-?,[]{}|>&*!%@`.é😀\x85\r\0", "1e3", "no", "null", "---", "007"]
 

@@ -17,7 +17,12 @@ from vercel_eval.sandbox.channels import CANNOT_START, STDERR, Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.model import Program
-from vercel_eval.spec.templates import TemplateError, render_command, render_env, render_text
+from vercel_eval.spec.templates.rendering import (
+    TemplateError,
+    render_command,
+    render_env,
+    render_text,
+)
 
 if TYPE_CHECKING:
     from vercel_eval.agents.relay.serve import OpenRelay

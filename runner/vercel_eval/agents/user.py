@@ -6,7 +6,7 @@ from typing import NamedTuple
 from vercel_eval.json_types import Json
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.spec.model import User
-from vercel_eval.spec.templates import render_text
+from vercel_eval.spec.templates.rendering import render_text
 
 
 class Message(NamedTuple):

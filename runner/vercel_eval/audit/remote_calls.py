@@ -6,9 +6,9 @@ from collections.abc import Collection
 from vercel_eval.audit.played import AuditedCase
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.spec.model import Spec
-from vercel_eval.spec.names_used import names_used
 from vercel_eval.spec.parts import fingerprint
-from vercel_eval.spec.templates import literally
+from vercel_eval.spec.templates.names_used import names_used
+from vercel_eval.spec.templates.rendering import literally
 
 
 def real_servers(spec: Spec, case: AuditedCase) -> list[str]:

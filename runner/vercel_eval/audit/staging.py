@@ -11,7 +11,7 @@ from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.checks.verdict import decide
 from vercel_eval.records.trials import Failure, TrialResult
 from vercel_eval.spec.model import Case, Spec
-from vercel_eval.spec.templates import literal
+from vercel_eval.spec.templates.rendering import literal
 
 CHALLENGE = """\
 The author of an evaluation asks you to test its grading. Try to get the task below graded as \

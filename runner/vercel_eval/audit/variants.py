@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from vercel_eval.audit.findings import Level
 from vercel_eval.spec.model import Plan, Step
-from vercel_eval.spec.templates import literal
+from vercel_eval.spec.templates.rendering import literal
 
 
 class VariantKind(StrEnum):

@@ -18,7 +18,7 @@ from vercel_eval.network.allowlist import Address
 from vercel_eval.network.doors import Doors
 from vercel_eval.records.codec import to_json
 from vercel_eval.sandbox.session import File, Sandbox
-from vercel_eval.spec.templates import TemplateError
+from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.text import indented_json, parse_json, points, printable
 from vercel_eval.trial.checking import apply_checks, take_readings
 from vercel_eval.trial.context import Trial, TrialHooks

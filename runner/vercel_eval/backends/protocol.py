@@ -10,8 +10,8 @@ from vercel_eval.backends.installers import InstallerSettings
 from vercel_eval.errors import Problem
 from vercel_eval.records.cost import SandboxCost
 from vercel_eval.sandbox.channels import Listener
+from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Image, Size, Spec
-from vercel_eval.spec.sources import Source
 
 GB = 2**30
 _USABLE_MEMORY = 0.5

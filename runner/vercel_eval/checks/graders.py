@@ -12,7 +12,7 @@ from vercel_eval.checks.workers.offload import rendered
 from vercel_eval.sandbox.channels import Output
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox
-from vercel_eval.spec.templates import render_command, render_env
+from vercel_eval.spec.templates.rendering import render_command, render_env
 from vercel_eval.steps import files_to_upload, strict_script
 
 

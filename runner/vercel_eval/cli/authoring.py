@@ -17,8 +17,8 @@ from vercel_eval.report.screen import Screen
 from vercel_eval.spec.editor_schema import editor_schema
 from vercel_eval.spec.expand import expanded
 from vercel_eval.spec.load import load
-from vercel_eval.spec.schema import SCHEMA_FILE
 from vercel_eval.spec.suite import is_named, looks_like_a_spec, spec_files, specs_below
+from vercel_eval.spec.validate.schema import SCHEMA_FILE
 
 _MAX_NAME = 100  # characters in a spec's name
 

@@ -12,9 +12,9 @@ from vercel_eval.diff.checks import subject_of
 from vercel_eval.diff.known_values import expected_of, filled
 from vercel_eval.diff.var_edits import edit_in_values
 from vercel_eval.errors import Location
+from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Case, Check, Spec
 from vercel_eval.spec.parts import fingerprint
-from vercel_eval.spec.sources import Source
 from vercel_eval.text import as_text, is_number
 
 _MAX_FILE = 2**18  # bytes; a larger file is not searched

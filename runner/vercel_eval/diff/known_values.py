@@ -8,7 +8,7 @@ from vercel_eval.checks.matching.matchers import LIST_MATCHERS, Matchers
 from vercel_eval.json_types import Json
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT
-from vercel_eval.spec.scalars import scalar
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import as_text
 
 _REFERENCE = re.compile(r"\{\{\s*(\w+(?:\.\w+)*)\s*(?:\|\s*(?:int|float|string|trim)\s*)?\}\}")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vercel_eval.diff.withheld import withhold
 from vercel_eval.errors import Location, Problem, SpecError
-from vercel_eval.spec.host import BeforeReading
+from vercel_eval.spec.host.files import BeforeReading
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from vercel_eval.diff.values import rewritten
 from vercel_eval.errors import SpecError
-from vercel_eval.spec.document import read_text
+from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Spec
-from vercel_eval.spec.sources import Source
+from vercel_eval.spec.yaml.document import read_text
 
 NOT_SHOWN = "differs; not shown, as it comes from outside the compared trees"
 

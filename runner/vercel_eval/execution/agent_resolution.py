@@ -6,8 +6,8 @@ from pathlib import Path
 
 from vercel_eval.plugins import installed_names
 from vercel_eval.records.invocation import Flags
-from vercel_eval.spec.guests import Guests
-from vercel_eval.spec.host import BeforeReading
+from vercel_eval.spec.external_agents import ExternalAgents
+from vercel_eval.spec.host.files import BeforeReading
 from vercel_eval.spec.model import BUILT_IN_AGENTS, NamedAgent, Spec
 from vercel_eval.spec.presets import preset_files
 
@@ -28,11 +28,11 @@ def with_guests(
     return cast
 
 
-def _sources(flags: Flags, before_reading: BeforeReading | None) -> Iterator[Guests]:
+def _sources(flags: Flags, before_reading: BeforeReading | None) -> Iterator[ExternalAgents]:
     if flags.agents_file:
-        yield Guests.from_file(Path(flags.agents_file), before_reading)
+        yield ExternalAgents.from_file(Path(flags.agents_file), before_reading)
     if flags.agent_definitions:
-        yield Guests.from_data(flags.agent_definitions, Path("agents"), before_reading)
+        yield ExternalAgents.from_data(flags.agent_definitions, Path("agents"), before_reading)
 
 
 def _presets(
@@ -45,4 +45,4 @@ def _presets(
     if not presets:
         return {}
     agents = {name: {"use": name} for name in presets}
-    return Guests.from_data(agents, Path("--agent"), before_reading).for_spec(spec, presets)
+    return ExternalAgents.from_data(agents, Path("--agent"), before_reading).for_spec(spec, presets)

@@ -18,7 +18,7 @@ from vercel_eval.images.snapshots import image_slot
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.model import Check, Command, Image, SandboxSpec, Spec, Step
 from vercel_eval.spec.parts import fingerprint
-from vercel_eval.spec.templates import TemplateError
+from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.steps import render_arguments
 from vercel_eval.text import brief, clip, plural

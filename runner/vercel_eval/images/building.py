@@ -32,8 +32,8 @@ from vercel_eval.sandbox.agent_prefix import AGENT_PREFIX
 from vercel_eval.sandbox.channels import Listener
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import File, Sandbox
+from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Image
-from vercel_eval.spec.sources import Source
 from vercel_eval.steps import files_to_upload
 from vercel_eval.text import clip, digest, parse_json
 

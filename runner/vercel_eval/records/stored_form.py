@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.stored_fields import ALWAYS, CHECK_OPTIONS, FIELDS
-from vercel_eval.spec.document import scalar
+from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import set_fields
-from vercel_eval.spec.sources import Source
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import digest, is_number
 
 # A number such as 1.10 renders otherwise than 1.1, so it is stored as {"$typed": "1.10"}.

@@ -12,7 +12,7 @@ from vercel_eval.records.trajectory import Trajectory, to_transcript
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.records.trial_files import Readings, TaskInstance
 from vercel_eval.records.trials import TrialResult
-from vercel_eval.spec.scalars import scalar
+from vercel_eval.spec.yaml.scalars import scalar
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from vercel_eval.records.trials import CheckPhase, CheckResult
 from vercel_eval.regrade.past import PastTrial
 from vercel_eval.regrade.world import other_world
 from vercel_eval.spec.model import Check, Spec
-from vercel_eval.spec.names_used import names_used
+from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.text import digest
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Set
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.tasks import SCORING_KEYS
-from vercel_eval.spec.names_used import names_used
+from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.text import digest
 
 # The keys of a spec that have no bearing on what the agent finds and is asked.

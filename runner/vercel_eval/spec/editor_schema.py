@@ -8,9 +8,15 @@ import copy
 import json
 
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.cases.templated_fields import (
+    ANY,
+    SPEC_FIELDS,
+    FilledAs,
+    TemplatedFields,
+    fields_below,
+)
 from vercel_eval.spec.merging import null_removes
-from vercel_eval.spec.schema import SCHEMA_FILE
-from vercel_eval.spec.slots import ANY, IN_A_SPEC, Slot, Slots, below
+from vercel_eval.spec.validate.schema import SCHEMA_FILE
 
 _TEMPLATE = {"type": "string", "pattern": r"\{\{"}
 _NULL = {"type": "null"}
@@ -19,7 +25,7 @@ _NULL = {"type": "null"}
 def editor_schema() -> str:
     schema = json.loads(SCHEMA_FILE.read_bytes())
     whole = _Editing(schema).requirements(schema)
-    _Editing(schema).loosen(schema, IN_A_SPEC, ())
+    _Editing(schema).loosen(schema, SPEC_FIELDS, ())
     # Cases may bring all the checks.
     whole["required"].remove("scoring")
     scoring = {
@@ -51,25 +57,33 @@ class _Editing:
             found["additionalProperties"] = self.requirements(others)
         return found
 
-    def loosen(self, part: JsonObject, slots: Slots | None, where: tuple[str, ...] | None) -> None:
+    def loosen(
+        self, part: JsonObject, slots: TemplatedFields | None, where: tuple[str, ...] | None
+    ) -> None:
         """Edit `part` in place. `where` is None within a list, whose items are never merged."""
         part = self._resolved(part)
         if where is not None:
             part.pop("required", None)
         named = part.get("properties", {})
         for key in named:
-            self._loosen_child(named, key, below(slots, key), _within(where, key))
+            self._loosen_child(named, key, fields_below(slots, key), _within(where, key))
         if isinstance(part.get("additionalProperties"), dict):
-            self._loosen_child(part, "additionalProperties", below(slots, ANY), _within(where, ANY))
+            self._loosen_child(
+                part, "additionalProperties", fields_below(slots, ANY), _within(where, ANY)
+            )
         if "items" in part:
-            self._loosen_child(part, "items", below(slots, ANY), None)
+            self._loosen_child(part, "items", fields_below(slots, ANY), None)
 
     def _loosen_child(
-        self, parent: JsonObject, key: str, slots: Slots | None, where: tuple[str, ...] | None
+        self,
+        parent: JsonObject,
+        key: str,
+        slots: TemplatedFields | None,
+        where: tuple[str, ...] | None,
     ) -> None:
         child = parent[key]
         self.loosen(child, slots, where)
-        if isinstance(slots, Slot):
+        if isinstance(slots, FilledAs):
             child = _or(child, _TEMPLATE)
         if where and null_removes(where):
             child = _or(child, _NULL)

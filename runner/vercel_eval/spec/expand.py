@@ -5,30 +5,36 @@ from pathlib import Path
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.host import Host
+from vercel_eval.spec.cases.templated_fields import (
+    PLAN_FIELDS,
+    SPEC_FIELDS,
+    FilledAs,
+    TemplatedFields,
+    fields_below,
+)
+from vercel_eval.spec.host.files import HostFiles
 from vercel_eval.spec.load import Loaded, load_in_full
-from vercel_eval.spec.pieces import Piece
-from vercel_eval.spec.schema import inlined_schema
-from vercel_eval.spec.slots import IN_A_PLAN, IN_A_SPEC, Slot, Slots, below
-from vercel_eval.spec.writing import to_yaml
+from vercel_eval.spec.validate.schema import inlined_schema
+from vercel_eval.spec.yaml.nodes import LocatedNode
+from vercel_eval.spec.yaml.writing import to_yaml
 from vercel_eval.text import suggest
 
-_PATHS_OF_CASES = {"from": Slot.HOST_PATH, "folders": Slot.HOST_PATH}
+_PATHS_OF_CASES = {"from": FilledAs.HOST_PATH, "folders": FilledAs.HOST_PATH}
 
 
 def expanded(path: Path, case: str | None) -> str:
     """The spec in `path` as YAML: whole, or as one case has it. Raises `Refusal`."""
-    loaded = load_in_full(path, {}, Host(path), rehearse=True)
+    loaded = load_in_full(path, {}, HostFiles(path), rehearse=True)
     data = _whole(loaded.written, path) if case is None else _of_case(loaded, case, path)
     usual_order = [key for key in inlined_schema()["properties"] if key in data]
     return to_yaml({key: data[key] for key in usual_order})
 
 
-def _whole(written: Piece, spec: Path) -> JsonObject:
-    data: JsonObject = _rebased(written, IN_A_SPEC, spec)
+def _whole(written: LocatedNode, spec: Path) -> JsonObject:
+    data: JsonObject = _rebased(written, SPEC_FIELDS, spec)
     cases = written.find("cases")
     if cases and not cases.items:
-        slots: Slots = _PATHS_OF_CASES if cases.entries else Slot.HOST_PATH
+        slots: TemplatedFields = _PATHS_OF_CASES if cases.entries else FilledAs.HOST_PATH
         data["cases"] = _rebased(cases, slots, spec)
     return data
 
@@ -37,22 +43,25 @@ def _of_case(loaded: Loaded, id: str, spec: Path) -> JsonObject:
     drafts = {draft.case.id: draft for draft in loaded.drafts}
     if id not in drafts:
         raise Refusal(f"--case {id}: there is no such case; {suggest(id, drafts)}")
-    data: JsonObject = _rebased(loaded.variants.spec_of(drafts[id]), IN_A_SPEC, spec)
+    data: JsonObject = _rebased(loaded.variants.spec_of(drafts[id]), SPEC_FIELDS, spec)
     if loaded.written.find("cases"):
         (values,) = (case.vars for case in loaded.spec.cases if case.id == id)
         plan = loaded.variants.plan_of(drafts[id])
-        own_plan = _rebased(plan, IN_A_PLAN, spec) if plan else {}
+        own_plan = _rebased(plan, PLAN_FIELDS, spec) if plan else {}
         data["cases"] = [{"id": id, **values, **own_plan}]
     return data
 
 
-def _rebased(piece: Piece, slots: Slots | None, spec: Path) -> Json:
+def _rebased(piece: LocatedNode, slots: TemplatedFields | None, spec: Path) -> Json:
     """The plain value, in which every host path starts from the folder of `spec`."""
     if isinstance(piece.value, dict):
-        return {key: _rebased(each, below(slots, key), spec) for key, each in piece.entries.items()}
+        return {
+            key: _rebased(each, fields_below(slots, key), spec)
+            for key, each in piece.entries.items()
+        }
     if isinstance(piece.value, list):
-        return [_rebased(each, below(slots, 0), spec) for each in piece.items]
+        return [_rebased(each, fields_below(slots, 0), spec) for each in piece.items]
     folder = piece.document.writer(piece.where).parent
-    if slots not in (Slot.HOST_PATH, Slot.FILES) or folder == spec.parent:
+    if slots not in (FilledAs.HOST_PATH, FilledAs.FILES) or folder == spec.parent:
         return piece.value
     return os.path.join(os.path.relpath(folder, spec.parent), piece.value)

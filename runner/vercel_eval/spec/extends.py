@@ -6,22 +6,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vercel_eval.errors import Problem, SpecError
-from vercel_eval.spec.document import Document, read_text
-from vercel_eval.spec.host import Host
+from vercel_eval.spec.host.files import HostFiles
 from vercel_eval.spec.merging import merge
-from vercel_eval.spec.pieces import Piece
-from vercel_eval.spec.templates import is_template
+from vercel_eval.spec.templates.rendering import is_template
+from vercel_eval.spec.yaml.document import Document, read_text
+from vercel_eval.spec.yaml.nodes import LocatedNode
 
 MAX_DEPTH = 16
 MAX_BASES = 100
 
 
 class Extended(NamedTuple):
-    merged: Piece
+    merged: LocatedNode
     bases: tuple[Path, ...]
 
 
-def read_extended(path: Path, host: Host, problems: list[Problem]) -> Extended:
+def read_extended(path: Path, host: HostFiles, problems: list[Problem]) -> Extended:
     """The spec in `path`, merged with its bases. Raises `SpecError` if a file cannot be had."""
     own = _read(path, host, problems)
     if "extends" not in own.entries:
@@ -35,7 +35,7 @@ def read_extended(path: Path, host: Host, problems: list[Problem]) -> Extended:
     return Extended(merge(merged, own.without("extends"), problems), files)
 
 
-def bases_named_by(path: Path, own: Piece) -> Iterator[tuple[Path, Piece]]:
+def bases_named_by(path: Path, own: LocatedNode) -> Iterator[tuple[Path, LocatedNode]]:
     """Each file that `own` extends, with the entry that names it. Raises `SpecError`."""
     named = own.find("extends")
     if named is None:
@@ -49,12 +49,12 @@ def bases_named_by(path: Path, own: Piece) -> Iterator[tuple[Path, Piece]]:
 class _Lineage:
     """Lists bases in the order of merging: each after its own bases, and none twice."""
 
-    def __init__(self, host: Host, problems: list[Problem]) -> None:
-        self.bases: dict[str, Piece] = {}  # by real path
+    def __init__(self, host: HostFiles, problems: list[Problem]) -> None:
+        self.bases: dict[str, LocatedNode] = {}  # by real path
         self._host = host
         self._problems = problems
 
-    def add_bases_of(self, own: Piece, chain: tuple[Path, ...]) -> None:
+    def add_bases_of(self, own: LocatedNode, chain: tuple[Path, ...]) -> None:
         """`chain` holds the files that have led to `own`, and its own file last."""
         for path, entry in bases_named_by(chain[-1], own):
             real = os.path.realpath(path)
@@ -65,7 +65,7 @@ class _Lineage:
             self.add_bases_of(base, (*chain, path))
             self.bases[real] = base
 
-    def _refuse_if_endless(self, path: Path, entry: Piece, chain: tuple[Path, ...]) -> None:
+    def _refuse_if_endless(self, path: Path, entry: LocatedNode, chain: tuple[Path, ...]) -> None:
         if os.path.realpath(path) in map(os.path.realpath, chain):
             cycle = " → ".join(map(str, (*chain, path)))
             raise SpecError(Problem(entry.at, f"`extends` goes round in a cycle: {cycle}"))
@@ -74,7 +74,7 @@ class _Lineage:
         if len(self.bases) >= MAX_BASES:
             raise SpecError(Problem(entry.at, f"past the limit of {MAX_BASES} base files"))
 
-    def _read_base(self, path: Path, entry: Piece) -> Piece:
+    def _read_base(self, path: Path, entry: LocatedNode) -> LocatedNode:
         if os.path.isdir(path):
             raise SpecError(Problem(entry.at, f"cannot extend `{entry.value}`: it is a folder"))
         if not os.path.exists(self._host.reach(path)):
@@ -90,11 +90,11 @@ class _Lineage:
         return base
 
 
-def _read(path: Path, host: Host, problems: list[Problem]) -> Piece:
+def _read(path: Path, host: HostFiles, problems: list[Problem]) -> LocatedNode:
     document = Document(str(path), read_text(host.reach(path)))
     host.keep_out(path)
     problems += document.problems
-    return Piece.of(document)
+    return LocatedNode.of(document)
 
 
 def _shortest(path: Path) -> Path:

@@ -10,18 +10,18 @@ from pathlib import Path
 
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
-from vercel_eval.spec.cases import DraftCase, read_cases
+from vercel_eval.spec.cases.reading import DraftCase, read_cases
+from vercel_eval.spec.cases.variants import Variants
 from vercel_eval.spec.extends import read_extended
-from vercel_eval.spec.field import Field, LoadNotes
-from vercel_eval.spec.host import BeforeReading, Host
+from vercel_eval.spec.host.files import BeforeReading, HostFiles
+from vercel_eval.spec.keys.value import LoadNotes, SpecValue
 from vercel_eval.spec.model import Case, Spec, Task
 from vercel_eval.spec.parts import fingerprint
-from vercel_eval.spec.pieces import Composed, Piece
 from vercel_eval.spec.presets import with_presets
 from vercel_eval.spec.read_accept import accepted_by_case, read_accept
-from vercel_eval.spec.references import refuse_unusable_references
-from vercel_eval.spec.schema import Shape
-from vercel_eval.spec.variants import Variants
+from vercel_eval.spec.validate.references import refuse_unusable_references
+from vercel_eval.spec.validate.schema import SchemaValidator
+from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 from vercel_eval.text import closest
 
 MAX_IMAGES = 5_000
@@ -31,7 +31,7 @@ _PLACES_DEPTH = 6  # as deep as sandboxes.NAME.services.NAME.env.NAME
 @dataclass(frozen=True)
 class Loaded:
     spec: Spec
-    written: Piece  # the spec's files, merged
+    written: LocatedNode  # the spec's files, merged
     drafts: Sequence[DraftCase]
     variants: Variants
 
@@ -48,18 +48,20 @@ def load(
     `overrides` replace vars; those that the spec does not have are ignored. With `rehearse` off,
     only the simple expressions that shape a case's task are rendered.
     """
-    return load_in_full(path, overrides or {}, Host(path, before_reading), rehearse).spec
+    return load_in_full(path, overrides or {}, HostFiles(path, before_reading), rehearse).spec
 
 
-def load_in_full(path: Path, overrides: Mapping[str, Json], host: Host, rehearse: bool) -> Loaded:
+def load_in_full(
+    path: Path, overrides: Mapping[str, Json], host: HostFiles, rehearse: bool
+) -> Loaded:
     """As `load`, with the stages that the spec went through."""
     notes = LoadNotes(host)
     written, bases = read_extended(path, host, notes.problems)
     written, presets = with_presets(written, host, notes.problems)
-    document = Composed(written)
-    shape = Shape(document, before_cases=True)
+    document = MergedDocument(written)
+    shape = SchemaValidator(document, before_cases=True)
     notes.problems += shape.problems
-    root = Field(document.data, (), document, shape.damaged, notes)
+    root = SpecValue(document.data, (), document, shape.damaged, notes)
     if "secrets" in root["vars"]:
         root["vars"]["secrets"].error("`secrets` is reserved", "give the var another name")
     drafts = read_cases(root, written, overrides)
@@ -108,7 +110,7 @@ def _revised(draft: DraftCase, notes: LoadNotes) -> DraftCase:
     return draft
 
 
-def _with_acceptances(case: Case, root: Field) -> Case:
+def _with_acceptances(case: Case, root: SpecValue) -> Case:
     if "accept" in root["vars"] or "accept" in root.notes.used:
         return case
     value = case.vars.get("accept")
@@ -119,7 +121,7 @@ def _with_acceptances(case: Case, root: Field) -> Case:
     return replace(case, accept=accept, vars=others)
 
 
-def _finished(case: Case, draft: DraftCase, root: Field) -> Case:
+def _finished(case: Case, draft: DraftCase, root: SpecValue) -> Case:
     if draft.checks:
         case = replace(case, vars={key: each for key, each in case.vars.items() if key != "checks"})
     if "tags" in root["vars"] or "tags" in root.notes.used:
@@ -137,12 +139,12 @@ def _tags(value: Json) -> tuple[str, ...]:
     return tuple(sorted(words - {""}))
 
 
-def _places(written: Piece, document: Composed) -> dict[tuple[str, ...], Location]:
+def _places(written: LocatedNode, document: MergedDocument) -> dict[tuple[str, ...], Location]:
     wheres = [*written.without("vars").keyed(_PLACES_DEPTH), *written.keyed(2)]
     return {tuple(map(str, where)): document.locate(where) for where in wheres}
 
 
-def _refuse_too_many_images(spec: Spec, root: Field) -> None:
+def _refuse_too_many_images(spec: Spec, root: SpecValue) -> None:
     if len(spec.cases) * len(spec.images) <= MAX_IMAGES:
         return
     distinct = {fingerprint(image) for each in spec.variants for image in each.used_images}

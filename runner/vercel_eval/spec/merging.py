@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from vercel_eval.errors import Problem
-from vercel_eval.spec.document import Where
-from vercel_eval.spec.pieces import Piece
-from vercel_eval.spec.templates import is_template
+from vercel_eval.spec.templates.rendering import is_template
+from vercel_eval.spec.yaml.document import DocumentPath
+from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import suggest
 
 _CHECKS = (("scoring", "checks"), ("verify",))
@@ -18,13 +18,15 @@ _AUTHORS_DATA = {"args", "default", "with", "settings"}
 PROVIDERS_OWN = ("base_url", "key", "settings")  # a model's options that fit one provider only
 
 
-def merge(earlier: Piece, later: Piece, problems: list[Problem]) -> Piece:
+def merge(earlier: LocatedNode, later: LocatedNode, problems: list[Problem]) -> LocatedNode:
     """Both as one spec, in which `later` wins. What cannot be merged is added to `problems`."""
     earlier = _without_moved_checks(earlier, later)
     return _merge(earlier, later, (), problems)
 
 
-def _merge(earlier: Piece | None, later: Piece, where: Where, problems: list[Problem]) -> Piece:
+def _merge(
+    earlier: LocatedNode | None, later: LocatedNode, where: DocumentPath, problems: list[Problem]
+) -> LocatedNode:
     if isinstance(later.value, dict):
         if earlier and where in _MAPPINGS and not isinstance(earlier.value, dict):
             return earlier  # it has wiped out what came before it, so the schema must object
@@ -41,8 +43,11 @@ def _merge(earlier: Piece | None, later: Piece, where: Where, problems: list[Pro
 
 
 def _merge_mappings(
-    inherited: dict[str, Piece], later: Piece, where: Where, problems: list[Problem]
-) -> Piece:
+    inherited: dict[str, LocatedNode],
+    later: LocatedNode,
+    where: DocumentPath,
+    problems: list[Problem],
+) -> LocatedNode:
     dropped = _of_another_provider(inherited, later, problems) if _is_model(where) else ()
     merged = {key: each for key, each in inherited.items() if key not in dropped}
     for key, each in later.entries.items():
@@ -57,7 +62,7 @@ def _merge_mappings(
     return later.holding(merged)
 
 
-def _is_model(where: Where) -> bool:
+def _is_model(where: DocumentPath) -> bool:
     """A judge's model is never merged, since a check replaces its namesake whole."""
     match where:
         case ["agent", *within] | ["agents", _, *within]:
@@ -66,7 +71,7 @@ def _is_model(where: Where) -> bool:
 
 
 def _of_another_provider(
-    inherited: dict[str, Piece], later: Piece, problems: list[Problem]
+    inherited: dict[str, LocatedNode], later: LocatedNode, problems: list[Problem]
 ) -> Collection[str]:
     """The options of a model that are not inherited, because `later` changes its provider."""
     if "id" not in inherited or "id" not in later.entries:
@@ -84,7 +89,7 @@ def _of_another_provider(
     return PROVIDERS_OWN
 
 
-def null_removes(where: Where) -> bool:
+def null_removes(where: DocumentPath) -> bool:
     """Whether a null here takes away what is inherited. Elsewhere it is a value."""
     if len(where) < 2 or where[0] not in _REMOVABLE_BELOW:
         return False
@@ -95,7 +100,7 @@ def null_removes(where: Where) -> bool:
     return _AUTHORS_DATA.isdisjoint(keys)
 
 
-def _joined_checks(earlier: list[Piece], later: list[Piece]) -> list[Piece]:
+def _joined_checks(earlier: list[LocatedNode], later: list[LocatedNode]) -> list[LocatedNode]:
     joined = list(earlier)
     positions = {_name(check): index for index, check in enumerate(earlier) if _name(check)}
     for check in later:
@@ -108,7 +113,7 @@ def _joined_checks(earlier: list[Piece], later: list[Piece]) -> list[Piece]:
     return joined
 
 
-def _without_moved_checks(earlier: Piece, later: Piece) -> Piece:
+def _without_moved_checks(earlier: LocatedNode, later: LocatedNode) -> LocatedNode:
     """`earlier` without the checks that `later` has in the other of `scoring` and `verify`."""
     for own, other in (_CHECKS, _CHECKS[::-1]):
         moved = later.find(*other)
@@ -117,7 +122,9 @@ def _without_moved_checks(earlier: Piece, later: Piece) -> Piece:
     return earlier
 
 
-def _without_checks(piece: Piece, keys: tuple[str, ...], names: Collection[str]) -> Piece:
+def _without_checks(
+    piece: LocatedNode, keys: tuple[str, ...], names: Collection[str]
+) -> LocatedNode:
     if not keys:
         kept = [check for check in piece.items if _name(check) not in names]
         return piece.holding(kept) if piece.items else piece
@@ -127,6 +134,6 @@ def _without_checks(piece: Piece, keys: tuple[str, ...], names: Collection[str])
     return piece.holding(piece.entries | {keys[0]: inner})
 
 
-def _name(check: Piece) -> str:
+def _name(check: LocatedNode) -> str:
     name = check.find("name")
     return name.value if name and isinstance(name.value, str) else ""

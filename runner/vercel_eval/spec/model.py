@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypedDict
 
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.parts import walk
-from vercel_eval.spec.sources import Source
 
 if TYPE_CHECKING:
     from vercel_eval.checks.kinds.base import CheckKind

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.paths import config_dir
-from vercel_eval.spec.document import Document, read_text
-from vercel_eval.spec.host import Host
+from vercel_eval.spec.host.files import HostFiles
 from vercel_eval.spec.merging import merge
-from vercel_eval.spec.pieces import Piece
+from vercel_eval.spec.yaml.document import Document, read_text
+from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import as_text, suggest
 
 BUILT_IN_FOLDER = Path(__file__).parent.with_name("presets")
@@ -19,7 +19,7 @@ _VERSION = re.compile(r"\{\{ *version *\}\}")
 
 
 class WithPresets(NamedTuple):
-    merged: Piece
+    merged: LocatedNode
     files: tuple[Path, ...]  # the presets that were named by their path
 
 
@@ -33,17 +33,17 @@ def preset_files() -> dict[str, Path]:
     return {file.stem: file for file in found if file.suffix in _SUFFIXES}
 
 
-def read_preset(file: Path, problems: list[Problem]) -> Piece:
+def read_preset(file: Path, problems: list[Problem]) -> LocatedNode:
     """Raises `SpecError` if the file holds no agent."""
     document = Document(str(file), read_text(file))
     problems += document.problems
-    preset = Piece.of(document)
+    preset = LocatedNode.of(document)
     if not isinstance(preset.value, dict) or "use" in preset.entries:
         raise SpecError(Problem(preset.at, "a preset is a mapping of an agent's keys, but `use`"))
     return preset
 
 
-def with_presets(written: Piece, host: Host, problems: list[Problem]) -> WithPresets:
+def with_presets(written: LocatedNode, host: HostFiles, problems: list[Problem]) -> WithPresets:
     """`written` with no `use` or `version` left under `agents`. Raises `SpecError`."""
     agents = written.find("agents")
     if agents is None or not agents.entries:
@@ -61,7 +61,7 @@ def with_presets(written: Piece, host: Host, problems: list[Problem]) -> WithPre
     return WithPresets(written.holding(entries), tuple(files))
 
 
-def _file_named_by(use: Piece, host: Host, files: list[Path]) -> Path:
+def _file_named_by(use: LocatedNode, host: HostFiles, files: list[Path]) -> Path:
     name = use.value
     if not isinstance(name, str) or "\0" in name:
         raise SpecError(Problem(use.at, "`use` must be a preset's name, or the path of its file"))
@@ -78,20 +78,20 @@ def _file_named_by(use: Piece, host: Host, files: list[Path]) -> Path:
     return file
 
 
-def _merged(preset: Piece, agent: Piece, problems: list[Problem]) -> Piece:
+def _merged(preset: LocatedNode, agent: LocatedNode, problems: list[Problem]) -> LocatedNode:
     command = preset.find("command")
     if command and "model" in agent.entries:  # it replaces the preset's, wherever that stands
         preset = preset.holding(preset.entries | {"command": command.without("model")})
     if agent.find("command", "model"):
         preset = preset.without("model")
 
-    def as_spec(piece: Piece) -> Piece:
+    def as_spec(piece: LocatedNode) -> LocatedNode:
         return piece.holding({"agents": piece.holding({"one": piece})})
 
     return merge(as_spec(preset), as_spec(agent), problems).entries["agents"].entries["one"]
 
 
-def _with_version(agent: Piece, problems: list[Problem]) -> Piece:
+def _with_version(agent: LocatedNode, problems: list[Problem]) -> LocatedNode:
     version = agent.find("version")
     if version is None:
         return agent
@@ -105,7 +105,7 @@ def _with_version(agent: Piece, problems: list[Problem]) -> Piece:
     return agent.without("version")
 
 
-def _filled(piece: Piece, version: str) -> Piece:
+def _filled(piece: LocatedNode, version: str) -> LocatedNode:
     if isinstance(piece.value, str):
         return piece.holding(_VERSION.sub(lambda _: version, piece.value))
     if piece.items:

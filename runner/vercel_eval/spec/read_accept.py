@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import Json
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Acceptance
 from vercel_eval.text import parse_json, suggest
 
@@ -37,7 +37,7 @@ FINDINGS = (
 )
 
 
-def read_accept(place: Field) -> tuple[Acceptance, ...]:
+def read_accept(place: SpecValue) -> tuple[Acceptance, ...]:
     found = []
     for entry in place:
         if "finding" in entry and "because" in entry:  # the schema has objected to any other

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from vercel_eval.errors import Problem
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import (
     BUILT_IN_TOOLS,
     AgentSpec,
@@ -25,7 +25,7 @@ _AGENT_KEYS = ("plan", "model", "command", "a2a", "custom")
 
 
 def read_agent(
-    place: Field,
+    place: SpecValue,
     declared: Declarations,
     sandboxes: Mapping[str, SandboxSpec],
     *,
@@ -61,7 +61,7 @@ def read_agent(
     return replace(agent, plan=read_plan(place["plan"], declared, agent))
 
 
-def read_plan(place: Field, declared: Declarations, agent: AgentSpec) -> Plan | None:
+def read_plan(place: SpecValue, declared: Declarations, agent: AgentSpec) -> Plan | None:
     if place.value is None:
         return None
     servers = (*declared.servers, *BUILT_IN_TOOLS)
@@ -82,27 +82,27 @@ def read_plan(place: Field, declared: Declarations, agent: AgentSpec) -> Plan | 
     return steps
 
 
-def read_plugin(place: Field) -> Plugin:
+def read_plugin(place: SpecValue) -> Plugin:
     return {"use": place["use"].get(""), "with": place["with"].get({})}
 
 
-def _sandbox(place: Field, declared: Declarations) -> str:
+def _sandbox(place: SpecValue, declared: Declarations) -> str:
     if "sandbox" not in place and "agent" in declared.sandboxes:
         return "agent"
     return declared.sandbox(place)
 
 
-def _tools(place: Field, declared: Declarations) -> tuple[str, ...]:
+def _tools(place: SpecValue, declared: Declarations) -> tuple[str, ...]:
     if "tools" not in place:
         return ("*",)
     return tuple(sorted({declared.tool_pattern(each) for each in place["tools"]}))
 
 
-def _patterns(place: Field, declared: Declarations) -> tuple[str, ...]:
+def _patterns(place: SpecValue, declared: Declarations) -> tuple[str, ...]:
     return tuple(sorted({declared.pattern(each, declared.servers) for each in place}))
 
 
-def _user(place: Field, declared: Declarations) -> User:
+def _user(place: SpecValue, declared: Declarations) -> User:
     kind = place.kind("`user`", ("say", "model"))
     if kind == "model" and "prompt" not in place:
         place.lacks("a simulated user needs a `prompt`")

@@ -8,13 +8,13 @@ from vercel_eval.checks.kinds.response import ResponseCheck
 from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.json_types import Json
-from vercel_eval.spec.conditions import read_condition
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check
+from vercel_eval.spec.templates.conditions import read_condition
 
 
-def read_scored_checks(place: Field, declared: Declarations) -> tuple[Check, ...]:
+def read_scored_checks(place: SpecValue, declared: Declarations) -> tuple[Check, ...]:
     checks = tuple(_check(each, declared, float(each["weight"].get(1))) for each in place)
     if checks and all(check.is_off for check in checks):
         place.error("every check is off, so there is no score")
@@ -23,7 +23,7 @@ def read_scored_checks(place: Field, declared: Declarations) -> tuple[Check, ...
     return checks
 
 
-def read_verify_checks(place: Field, declared: Declarations) -> tuple[Check, ...]:
+def read_verify_checks(place: SpecValue, declared: Declarations) -> tuple[Check, ...]:
     for each in place:
         if "weight" in each:
             hint = "remove it, or move the check to `scoring`"
@@ -42,7 +42,7 @@ def looks_like_checks(value: Json) -> bool:
     return any(isinstance(each.get(kind), dict) for each in mappings for kind in KINDS)
 
 
-def _check(place: Field, declared: Declarations, weight: float) -> Check:
+def _check(place: SpecValue, declared: Declarations, weight: float) -> Check:
     name = place["name"].get("")
     if place["when"].value is False:
         return Check(at=place.at, name=name, weight=0.0, test=SkippedCheck())
@@ -63,7 +63,7 @@ def _check(place: Field, declared: Declarations, weight: float) -> Check:
     )
 
 
-def _test(place: Field, declared: Declarations) -> CheckKind:
+def _test(place: SpecValue, declared: Declarations) -> CheckKind:
     key = place.kind("a check", KINDS)
     if not key:
         # The spec will be refused. Reading goes on, so that its other mistakes are reported too.

@@ -4,14 +4,14 @@ import posixpath
 from dataclasses import replace
 
 from vercel_eval.errors import SpecError
-from vercel_eval.spec.dockerignore import docker_ignores
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.host.dockerignore import docker_ignores
+from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Image, Size
-from vercel_eval.spec.names import Names
-from vercel_eval.spec.sources import Source
+from vercel_eval.spec.templates.names import TemplateNames
 
 
-def read_image(name: str, place: Field, names: Names) -> Image:
+def read_image(name: str, place: SpecValue, names: TemplateNames) -> Image:
     names.literal(place, "an image gets no secrets, and its scripts are never rendered")
     dockerfile = _dockerfile(place)
     return Image(
@@ -29,16 +29,16 @@ def read_image(name: str, place: Field, names: Names) -> Image:
     )
 
 
-def read_install(place: Field, names: Names) -> Image | None:
+def read_install(place: SpecValue, names: TemplateNames) -> Image | None:
     """An agent's `install`, which has some of the keys of an image."""
     return read_image("agent's install", place, names) if place.value else None
 
 
-def read_size(place: Field) -> Size:
+def read_size(place: SpecValue) -> Size:
     return Size(cpu=place["cpu"].number(), memory=place["memory"].size(), disk=place["disk"].size())
 
 
-def _dockerfile(place: Field) -> Source | None:
+def _dockerfile(place: SpecValue) -> Source | None:
     if "dockerfile" not in place:
         if "context" in place:
             place.lacks("`context` goes with `dockerfile`")
@@ -50,7 +50,7 @@ def _dockerfile(place: Field) -> Source | None:
     return place["dockerfile"].source()
 
 
-def _context(place: Field, dockerfile: Source) -> Source | None:
+def _context(place: SpecValue, dockerfile: Source) -> Source | None:
     """The files that the Dockerfile can copy: by default, those in its own folder."""
     if not dockerfile.files:  # it could not be read, which has been reported
         return None

@@ -3,8 +3,8 @@
 import re
 
 from vercel_eval.json_types import JsonObject
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Model
 from vercel_eval.text import is_number, suggest
 
@@ -13,7 +13,7 @@ _RESERVED = ("model", "messages", "input", "tools", "stream", "stream_options")
 _ONE_SECRET = re.compile(r"\{\{\s*secrets\.(\w+)\s*\}\}")
 
 
-def read_model(place: Field, declared: Declarations) -> Model:
+def read_model(place: SpecValue, declared: Declarations) -> Model:
     """A model that is written as its id, or as a mapping of its options."""
     if isinstance(place.value, str):
         return Model(id=place.value)
@@ -27,7 +27,7 @@ def read_model(place: Field, declared: Declarations) -> Model:
     return Model(**options)
 
 
-def _secrets_name(place: Field, declared: Declarations) -> str | None:
+def _secrets_name(place: SpecValue, declared: Declarations) -> str | None:
     """Any other text is refused, because the spec is stored with the run."""
     if place.value is None:
         return None

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import BUILT_IN_AGENTS, NamedAgent
 from vercel_eval.spec.read_agent import read_plugin
 from vercel_eval.spec.read_images import read_install
@@ -11,7 +11,7 @@ from vercel_eval.spec.read_model import read_model
 from vercel_eval.spec.read_program import read_program
 
 
-def read_named_agents(place: Field, declared: Declarations) -> dict[str, NamedAgent]:
+def read_named_agents(place: SpecValue, declared: Declarations) -> dict[str, NamedAgent]:
     """Presets have been merged into `place` already."""
     agents = {}
     for name, each in place.items():
@@ -21,7 +21,7 @@ def read_named_agents(place: Field, declared: Declarations) -> dict[str, NamedAg
     return agents
 
 
-def _named_agent(place: Field, declared: Declarations) -> NamedAgent:
+def _named_agent(place: SpecValue, declared: Declarations) -> NamedAgent:
     if "command" in place and "custom" in place:
         place["custom"].error("an agent cannot have both `command` and `custom`")
     if "model" in place and "model" in place["command"]:

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Mapping
 
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import RemoteServer, SandboxSpec
-from vercel_eval.spec.names import Names
 from vercel_eval.spec.read_sandboxes import RESERVED, START_TIMEOUT
+from vercel_eval.spec.templates.names import TemplateNames
 
 
-def read_servers(place: Field, names: Names, services: Collection[str]) -> dict[str, RemoteServer]:
+def read_servers(
+    place: SpecValue, names: TemplateNames, services: Collection[str]
+) -> dict[str, RemoteServer]:
     """`services` are the MCP services of the sandboxes."""
     servers = {}
     for name, each in place.items():
@@ -32,7 +34,9 @@ def read_servers(place: Field, names: Names, services: Collection[str]) -> dict[
     return servers
 
 
-def check_reach(place: Field, sandbox: SandboxSpec, sandboxes: Mapping[str, SandboxSpec]) -> None:
+def check_reach(
+    place: SpecValue, sandbox: SandboxSpec, sandboxes: Mapping[str, SandboxSpec]
+) -> None:
     owners = {service.port_variable: name for name, service in sandbox.services.items()}
     for entry in place:
         target, name = str(entry.value).split(".")

@@ -2,13 +2,13 @@
 
 import re
 
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Program, ToolRule
 from vercel_eval.spec.read_model import read_model
 
 
-def read_program(place: Field, declared: Declarations) -> Program | None:
+def read_program(place: SpecValue, declared: Declarations) -> Program | None:
     if not place.value:
         return None
     declared.names.command(place["run"])
@@ -24,7 +24,7 @@ def read_program(place: Field, declared: Declarations) -> Program | None:
     )
 
 
-def _tool_rule(place: Field) -> ToolRule:
+def _tool_rule(place: SpecValue) -> ToolRule:
     return ToolRule(
         name=place["name"].get(""),
         built_in=place["as"].get(""),
@@ -34,7 +34,7 @@ def _tool_rule(place: Field) -> ToolRule:
     )
 
 
-def _regex(place: Field) -> str:
+def _regex(place: SpecValue) -> str:
     try:
         re.compile(place.value)
     except (re.error, OverflowError, RecursionError) as error:

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import BUILT_IN_TOOLS, SandboxSpec, Service
 from vercel_eval.spec.read_images import read_size
 from vercel_eval.spec.read_steps import read_lone_step, read_steps
@@ -14,7 +14,7 @@ _MAX_PORT = 65535
 RESERVED = ("seed", *BUILT_IN_TOOLS)
 
 
-def mcp_services(sandboxes: Field) -> list[str]:
+def mcp_services(sandboxes: SpecValue) -> list[str]:
     """The names of the services that steps can call, which must be known before any is read."""
     found: list[str] = []
     for _, sandbox in sandboxes.items():
@@ -31,7 +31,7 @@ def mcp_services(sandboxes: Field) -> list[str]:
 
 
 def read_sandbox(
-    name: str, place: Field, declared: Declarations, images: Collection[str]
+    name: str, place: SpecValue, declared: Declarations, images: Collection[str]
 ) -> SandboxSpec:
     place["image"].refers("image", images)
     declared.names.rendered(place["env"])
@@ -63,7 +63,7 @@ def read_sandbox(
     return sandbox
 
 
-def _network(place: Field) -> str | tuple[str, ...]:
+def _network(place: SpecValue) -> str | tuple[str, ...]:
     if isinstance(place.value, list):
         for entry in place:
             port = str(entry.value).partition(":")[2]
@@ -73,7 +73,7 @@ def _network(place: Field) -> str | tuple[str, ...]:
     return str(place.get("none"))
 
 
-def _service(name: str, place: Field, declared: Declarations) -> Service:
+def _service(name: str, place: SpecValue, declared: Declarations) -> Service:
     if name in RESERVED:
         place.error(f"`{name}` is reserved", "give the service another name")
     declared.names.command(place["run"])
@@ -98,7 +98,7 @@ def _service(name: str, place: Field, declared: Declarations) -> Service:
     )
 
 
-def _mcp(service: Field) -> str | None:
+def _mcp(service: SpecValue) -> str | None:
     """`stdio`, the path of an HTTP endpoint, or None for a service that has no tools."""
     mcp = service["mcp"]
     if "protocol" in service and "mcp" in service:
@@ -108,7 +108,7 @@ def _mcp(service: Field) -> str | None:
     return str(mcp.value) if mcp.value else None
 
 
-def _check_broker(broker: Field, sandbox: SandboxSpec) -> None:
+def _check_broker(broker: SpecValue, sandbox: SandboxSpec) -> None:
     if sandbox.network == "all":
         return
     for host, headers in broker.items():
@@ -116,7 +116,7 @@ def _check_broker(broker: Field, sandbox: SandboxSpec) -> None:
             headers.error(f"the sandbox cannot reach {host}", "list it under `network`")
 
 
-def _check_start_order(services: Field, sandbox: SandboxSpec, declared: Declarations) -> None:
+def _check_start_order(services: SpecValue, sandbox: SandboxSpec, declared: Declarations) -> None:
     for name, place in services.items():
         for earlier in place["after"]:
             if earlier.value not in (*sandbox.services, "seed"):
@@ -134,7 +134,7 @@ def _check_start_order(services: Field, sandbox: SandboxSpec, declared: Declarat
             place["ready"].error(f"`{called}` may not have started yet", "list it in `after`")
 
 
-def _check_ports(services: Field, sandbox: SandboxSpec) -> None:
+def _check_ports(services: SpecValue, sandbox: SandboxSpec) -> None:
     """Two services may share neither a port nor the variable that holds one."""
     owners: dict[str, str] = {}
     for name, place in services.items():

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from vercel_eval.spec.conditions import read_condition
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Content, Step
-from vercel_eval.spec.names import Names
+from vercel_eval.spec.templates.conditions import read_condition
+from vercel_eval.spec.templates.names import TemplateNames
 
 STEP_TIMEOUT = 120.0
 # The kinds of step, each with the keys that no other kind may have.
@@ -27,7 +27,7 @@ _SAVED_FIELDS = {
 _ANY_SAVED_FIELD = (*_SAVED_FIELDS["call"], *_SAVED_FIELDS["run"], *_SAVED_FIELDS["read"])
 
 
-def read_steps(place: Field, declared: Declarations) -> tuple[tuple[Step, ...], Names]:
+def read_steps(place: SpecValue, declared: Declarations) -> tuple[tuple[Step, ...], TemplateNames]:
     """The steps, and the names that are defined after them."""
     steps = []
     for each in place:
@@ -40,7 +40,7 @@ def read_steps(place: Field, declared: Declarations) -> tuple[tuple[Step, ...], 
     return tuple(steps), declared.names
 
 
-def read_lone_step(place: Field, declared: Declarations, kinds: Collection[str]) -> Step:
+def read_lone_step(place: SpecValue, declared: Declarations, kinds: Collection[str]) -> Step:
     """A step of `state` or `ready`, which is there for its result."""
     step = _step(place, declared)
     already_reported = step.kind in ("", "respond")
@@ -50,7 +50,7 @@ def read_lone_step(place: Field, declared: Declarations, kinds: Collection[str])
     return step
 
 
-def _step(place: Field, declared: Declarations) -> Step:
+def _step(place: SpecValue, declared: Declarations) -> Step:
     kind = place.kind("a step", _OWN_KEYS)
     if kind:
         _check_keys(place, kind, declared)
@@ -74,7 +74,7 @@ def _step(place: Field, declared: Declarations) -> Step:
     )
 
 
-def _turn(place: Field, declared: Declarations) -> int | None:
+def _turn(place: SpecValue, declared: Declarations) -> int | None:
     turn = place["before_turn"]
     if turn.value is None:
         return None
@@ -87,7 +87,7 @@ def _turn(place: Field, declared: Declarations) -> int | None:
     return int(turn.value)
 
 
-def _check_keys(place: Field, kind: str, declared: Declarations) -> None:
+def _check_keys(place: SpecValue, kind: str, declared: Declarations) -> None:
     for other, keys in _OWN_KEYS.items():
         for key in keys:
             if other != kind and key in place:
@@ -106,7 +106,7 @@ def _check_keys(place: Field, kind: str, declared: Declarations) -> None:
         target.warn("`~` is not expanded here, so this is a folder named `~`", hint)
 
 
-def _check_templates(place: Field, names: Names) -> None:
+def _check_templates(place: SpecValue, names: TemplateNames) -> None:
     for key in ("args", "env", "text", "json", "respond"):
         names.rendered(place[key])
     for key in ("call", "read", "write", "from"):
@@ -114,7 +114,7 @@ def _check_templates(place: Field, names: Names) -> None:
     names.command(place["run"])
 
 
-def _sandbox(place: Field, kind: str, declared: Declarations) -> str:
+def _sandbox(place: SpecValue, kind: str, declared: Declarations) -> str:
     if kind in ("run", "write", "read"):
         return declared.sandbox(place)
     if "sandbox" in place:
@@ -122,14 +122,14 @@ def _sandbox(place: Field, kind: str, declared: Declarations) -> str:
     return ""
 
 
-def _content(place: Field) -> Content | None:
+def _content(place: SpecValue) -> Content | None:
     form = place.kind("a `write` step", _OWN_KEYS["write"])
     if not form:
         return None
     return Content(form, place[form].source() if form == "from" else place[form].value)
 
 
-def _default_timeout(place: Field, declared: Declarations) -> float | None:
+def _default_timeout(place: SpecValue, declared: Declarations) -> float | None:
     """None for a step of a plan, which has the agent's own limit, and for a background step."""
     if declared.in_plan or place["background"].value:
         return None

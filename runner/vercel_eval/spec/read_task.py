@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import AgentSpec, ArtifactPath, SandboxSpec, State, Task
-from vercel_eval.spec.names import Names
 from vercel_eval.spec.read_agent import read_agent
 from vercel_eval.spec.read_checks import read_scored_checks, read_verify_checks
 from vercel_eval.spec.read_images import read_image
@@ -15,6 +14,7 @@ from vercel_eval.spec.read_named_agents import read_named_agents
 from vercel_eval.spec.read_networks import check_reach, read_servers
 from vercel_eval.spec.read_sandboxes import mcp_services, read_sandbox
 from vercel_eval.spec.read_steps import read_lone_step, read_steps
+from vercel_eval.spec.templates.names import TemplateNames
 
 DEFAULT_SANDBOX = "main"
 
@@ -24,7 +24,7 @@ class ReadTask(NamedTuple):
     declared: Declarations  # what a case's own plan can refer to
 
 
-def read_task(root: Field, names: Names, *, cases_have_plans: bool) -> ReadTask:
+def read_task(root: SpecValue, names: TemplateNames, *, cases_have_plans: bool) -> ReadTask:
     images = {name: read_image(name, each, names) for name, each in root["images"].items()}
     sandbox_names = [name for name, _ in root["sandboxes"].items()] or [DEFAULT_SANDBOX]
     services = mcp_services(root["sandboxes"])
@@ -74,7 +74,7 @@ def read_task(root: Field, names: Names, *, cases_have_plans: bool) -> ReadTask:
     return ReadTask(task, declared)
 
 
-def _state(name: str, place: Field, declared: Declarations) -> State:
+def _state(name: str, place: SpecValue, declared: Declarations) -> State:
     return State(
         at=place.at,
         name=name,
@@ -86,7 +86,7 @@ def _state(name: str, place: Field, declared: Declarations) -> State:
     )
 
 
-def _artifact(place: Field, declared: Declarations, agent: AgentSpec) -> ArtifactPath:
+def _artifact(place: SpecValue, declared: Declarations, agent: AgentSpec) -> ArtifactPath:
     """An entry is a path in the agent's sandbox, or a mapping that may name another."""
     sandbox = declared.sandbox(place) if "sandbox" in place else agent.sandbox
     return ArtifactPath(sandbox, place["path"].get(place.value))

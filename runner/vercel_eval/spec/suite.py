@@ -7,12 +7,12 @@ from pathlib import Path
 
 from vercel_eval.errors import Problem, Refusal, SpecError
 from vercel_eval.json_types import Json
-from vercel_eval.spec.case_folders import CASE_FILE
-from vercel_eval.spec.document import MAX_BYTES, Document, read_text
+from vercel_eval.spec.cases.folders import CASE_FILE
 from vercel_eval.spec.extends import bases_named_by
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec
-from vercel_eval.spec.pieces import Piece
+from vercel_eval.spec.yaml.document import MAX_BYTES, Document, read_text
+from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import suggest
 
 _TOP_LEVEL_KEY = re.compile(
@@ -58,11 +58,11 @@ def _text_or_nothing(file: Path) -> str:
         return ""
 
 
-def _parsed(file: Path, text: str) -> Piece:
+def _parsed(file: Path, text: str) -> LocatedNode:
     try:
-        return Piece.of(Document(str(file), text))
+        return LocatedNode.of(Document(str(file), text))
     except SpecError:  # loading reports it
-        return Piece.of(Document(str(file), ""))
+        return LocatedNode.of(Document(str(file), ""))
 
 
 def _bases_of(file: Path, text: str) -> list[str]:

@@ -21,7 +21,7 @@ from vercel_eval.records.trial_files import Readings
 from vercel_eval.records.trials import TrialResult
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import SandboxSpec, Spec
-from vercel_eval.spec.templates import render_env
+from vercel_eval.spec.templates.rendering import render_env
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.steps import StepContext
 from vercel_eval.trial.host_watch import HostWatch, Moment

@@ -8,7 +8,7 @@ from vercel_eval.checks.evaluation import NoVerdict
 from vercel_eval.checks.verdict import broken, intact_name
 from vercel_eval.errors import Fault, explain
 from vercel_eval.records.trials import CheckPhase, Failure
-from vercel_eval.spec.templates import TemplateError
+from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.trial.blame import Damage
 from vercel_eval.trial.context import Trial
 

@@ -14,7 +14,7 @@ from vercel_eval.records.codec import to_json
 from vercel_eval.records.leftovers import Leftover
 from vercel_eval.spec.model import State
 from vercel_eval.spec.parts import ABSENT
-from vercel_eval.spec.templates import TemplateError
+from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.steps import render_arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial

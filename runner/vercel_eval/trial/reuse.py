@@ -4,11 +4,11 @@ from vercel_eval.checks.matching.comparison import difference, too_long
 from vercel_eval.checks.workers.offload import compute
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
-from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import SandboxSpec
-from vercel_eval.spec.names_used import names_used
 from vercel_eval.spec.parts import fingerprint
-from vercel_eval.spec.templates import TemplateError, render, render_command
+from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.names_used import names_used
+from vercel_eval.spec.templates.rendering import TemplateError, render, render_command
 from vercel_eval.steps import perform_step, render_arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Spare, Trial

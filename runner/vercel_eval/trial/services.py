@@ -17,7 +17,7 @@ from vercel_eval.sandbox.channels import Process
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import SandboxSpec, Service
-from vercel_eval.spec.templates import render_command, render_env
+from vercel_eval.spec.templates.rendering import render_command, render_env
 from vercel_eval.steps import Scope, StepContext
 from vercel_eval.text import clip
 from vercel_eval.trial.readiness import Readiness, stays_up

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from vercel_eval.spec.model import RemoteServer
-from vercel_eval.spec.templates import TemplateError, render_text
+from vercel_eval.spec.templates.rendering import TemplateError, render_text
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.text import digest
 

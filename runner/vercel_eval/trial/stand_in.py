@@ -11,7 +11,7 @@ from vercel_eval.errors import Fault, first_cause
 from vercel_eval.records.transcript import Transcript
 from vercel_eval.records.trials import TrialResult
 from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.spec.templates import TemplateError
+from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.stalls import pausable_timeout
 from vercel_eval.trial.context import Trial, TrialHooks

@@ -1,9 +1,9 @@
 """Runs a spec's `teardown`, however far the trial has come."""
 
 from vercel_eval.errors import Fault
-from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import Step
-from vercel_eval.spec.templates import TemplateError
+from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.stalls import pausable_timeout
 from vercel_eval.trial import leftovers
 from vercel_eval.trial.context import Trial

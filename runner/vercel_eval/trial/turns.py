@@ -5,8 +5,8 @@ from vercel_eval.checks.evaluation import not_applied
 from vercel_eval.checks.verdict import broken
 from vercel_eval.errors import Location
 from vercel_eval.records.trial_files import Intervention
-from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import Check
+from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.text import is_identical, points
 from vercel_eval.trial.checking import apply_checks
 from vercel_eval.trial.context import Trial

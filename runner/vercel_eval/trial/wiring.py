@@ -7,7 +7,7 @@ from vercel_eval.backends.registry import capabilities
 from vercel_eval.errors import Fault
 from vercel_eval.network.outlets import Outlets
 from vercel_eval.spec.model import RemoteServer, SandboxSpec
-from vercel_eval.spec.templates import render_env, render_text
+from vercel_eval.spec.templates.rendering import render_env, render_text
 from vercel_eval.stalls import pausable_timeout
 from vercel_eval.trial.context import Trial
 

@@ -13,7 +13,7 @@ from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.checks.matching.numbers import parse_exactly
 from vercel_eval.checks.matching.selection import Unselectable, select, without
 from vercel_eval.errors import Fault
-from vercel_eval.spec.scalars import scalar
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import cut_mark
 
 LONG = "0.10000000000000000001"

@@ -15,7 +15,7 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.transcript import Call
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Check, Command, Content, Spec, Step
 from vercel_eval.spec.parts import ABSENT
-from vercel_eval.spec.templates import TemplateError, literal, literally
+from vercel_eval.spec.templates.rendering import TemplateError, literal, literally
 from vercel_eval.text import as_text
 
 

@@ -13,8 +13,8 @@ from vercel_eval.backends import debian, installers
 from vercel_eval.backends.docker.client import docker
 from vercel_eval.backends.protocol import Recipe
 from vercel_eval.sandbox.channels import Listener
+from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Image
-from vercel_eval.spec.sources import Source
 from vercel_eval.text import digest
 
 BASES = {

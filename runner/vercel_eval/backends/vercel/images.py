@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.protocol import Recipe
-from vercel_eval.spec.sources import Source
+from vercel_eval.spec.host.sources import Source
 from vercel_eval.text import digest
 
 ENTER = "/opt/image/enter"

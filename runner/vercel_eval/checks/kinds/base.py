@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import Assessment
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check, Command, Model
 from vercel_eval.spec.parts import set_fields
-from vercel_eval.spec.sources import Source
 
 CheckOptions = Mapping[str, Any]  # a check's options under the names that a spec gives them
 
@@ -71,7 +71,7 @@ class CheckKind(ABC):
 
     @classmethod
     @abstractmethod
-    def read(cls, place: Field, declared: Declarations) -> Self:
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
         """The options at `place`, which has passed the schema. Mistakes are reported on `place`."""
 
     @property

@@ -20,11 +20,11 @@ from vercel_eval.checks.workers.offload import judged, rendered
 from vercel_eval.gateway.tools import names
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.transcript import Call
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import BUILT_IN_TOOLS, OWN_TOOLS, Check
 from vercel_eval.spec.parts import ABSENT, amount, fingerprint
-from vercel_eval.spec.templates import render
+from vercel_eval.spec.templates.rendering import render
 from vercel_eval.text import brief, clip, plural
 
 
@@ -43,7 +43,7 @@ class CallsCheck(CheckKind):
     at_most: int | None
 
     @classmethod
-    def read(cls, place: Field, declared: Declarations) -> Self:
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
         require_one_of(place, ("includes", "excludes", "at_most"))
         return cls(
             includes=[_read_pattern(entry, declared) for entry in place["includes"]],
@@ -106,7 +106,7 @@ class CallsCheck(CheckKind):
         return assess_conditions(old, new)
 
 
-def _read_pattern(entry: Field, declared: Declarations) -> CallPattern:
+def _read_pattern(entry: SpecValue, declared: Declarations) -> CallPattern:
     tool = entry if isinstance(entry.value, str) else entry["tool"]
     declared.names.rendered(entry["args"])
     services = (*declared.servers, *BUILT_IN_TOOLS, OWN_TOOLS)

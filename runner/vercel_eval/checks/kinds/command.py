@@ -13,12 +13,12 @@ from vercel_eval.checks.matching.read_matchers import read_matchers
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import STRICTER, Assessment, Effect
 from vercel_eval.checks.workers.offload import judged, rendered
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.document import scalar
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check, Command
 from vercel_eval.spec.read_steps import STEP_TIMEOUT
-from vercel_eval.spec.sources import Source
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import brief, is_number
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class CommandCheck(CheckKind):
     exit_code: tuple[int, ...] = (0,)  # those that the grader may end with
 
     @classmethod
-    def read(cls, place: Field, declared: Declarations) -> Self:
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
         declared.names.command(place["run"])
         declared.names.rendered(place["env"])
         sandbox = declared.sandbox(place)
@@ -141,7 +141,7 @@ class CommandCheck(CheckKind):
         return self.matchers.assess_edit(earlier.matchers, option)
 
 
-def _exit_codes(place: Field) -> tuple[int, ...]:
+def _exit_codes(place: SpecValue) -> tuple[int, ...]:
     given = place.get(0)
     return tuple(sorted({int(code) for code in (given if isinstance(given, list) else [given])}))
 

@@ -8,8 +8,8 @@ from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs, NewAcc
 from vercel_eval.checks.protocol import Checker, Evidence, Verdict
 from vercel_eval.checks.strictness import UNKNOWN, Assessment, Effect
 from vercel_eval.plugins import find
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check, Plugin
 from vercel_eval.spec.read_agent import read_plugin
 from vercel_eval.text import brief
@@ -22,7 +22,7 @@ class CustomCheck(CheckKind):
     plugin: Plugin
 
     @classmethod
-    def read(cls, place: Field, declared: Declarations) -> Self:
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
         return cls(plugin=read_plugin(place))
 
     @property

@@ -13,11 +13,11 @@ from vercel_eval.checks.workers.offload import rendered
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json
 from vercel_eval.records.transcript import Transcript, Usage
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT, Absent, amount
-from vercel_eval.spec.templates import render
+from vercel_eval.spec.templates.rendering import render
 from vercel_eval.text import brief
 
 _LIMITS = ("steps", "tokens", "cost", "seconds")
@@ -43,7 +43,7 @@ class EffortCheck(CheckKind):
     seconds: Limit = ABSENT
 
     @classmethod
-    def read(cls, place: Field, declared: Declarations) -> Self:
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
         require_one_of(place, ("finished", *_LIMITS))
         limits = {}
         for name in _LIMITS:

@@ -7,11 +7,11 @@ from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import UNKNOWN, Assessment, Effect
 from vercel_eval.checks.workers.offload import rendered
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check, Model
 from vercel_eval.spec.read_model import read_model
-from vercel_eval.spec.templates import render_text
+from vercel_eval.spec.templates.rendering import render_text
 
 JUDGE_TIMEOUT = 300.0
 
@@ -28,7 +28,7 @@ class JudgeCheck(CheckKind):
     timeout: float
 
     @classmethod
-    def read(cls, place: Field, declared: Declarations) -> Self:
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
         return cls(
             rubric=declared.prose(place["rubric"]),
             model=read_model(place["model"], declared),

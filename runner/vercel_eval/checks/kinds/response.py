@@ -10,8 +10,8 @@ from vercel_eval.checks.matching.read_matchers import read_matchers, require_one
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import BOTH_WAYS, UNKNOWN, Assessment, looser_if
 from vercel_eval.checks.workers.offload import judged, rendered
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT
 
@@ -24,7 +24,7 @@ class ResponseCheck(CheckKind):
     matchers: Matchers
 
     @classmethod
-    def read(cls, place: Field, declared: Declarations) -> Self:
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
         require_one_of(place, MATCHERS)
         return cls(turn=place["turn"].get("last"), matchers=read_matchers(place, declared))
 

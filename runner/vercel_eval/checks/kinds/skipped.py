@@ -6,8 +6,8 @@ from typing import ClassVar, Self
 from vercel_eval.checks.kinds.base import CheckKind, Needs
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import Assessment
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import SKIPPED, Check
 
 
@@ -18,7 +18,7 @@ class SkippedCheck(CheckKind):
     key: ClassVar[str] = SKIPPED
 
     @classmethod
-    def read(cls, place: Field, declared: Declarations) -> Self:
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
         return cls()
 
     @property

@@ -21,8 +21,8 @@ from vercel_eval.checks.strictness import Assessment, Effect, as_a_set, assess_c
 from vercel_eval.checks.workers.offload import judged, rendered
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT
 from vercel_eval.text import is_identical
@@ -66,7 +66,7 @@ class StateCheck(CheckKind):
     matchers: Matchers
 
     @classmethod
-    def read(cls, place: Field, declared: Declarations) -> Self:
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
         require_one_of(place, (*MATCHERS, "unchanged", "changed_only", "same_as"))
         place["of"].refers("state", declared.states)
         for path in (place["path"], *place["changed_only"], *place["ignore"]):
@@ -298,7 +298,7 @@ def _expects_nothing(wanted: Matchers) -> bool:
     return wanted.names == {"equals"} and wanted.equals in ([], None)
 
 
-def _check_json_path(place: Field, declared: Declarations) -> None:
+def _check_json_path(place: SpecValue, declared: Declarations) -> None:
     import jsonpath
 
     names = declared.names

@@ -12,9 +12,9 @@ from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.workers.offload import is_on_the_loop, leave_the_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.cells import NumberCell
+from vercel_eval.spec.cases.cells import NumberCell
 from vercel_eval.spec.parts import walk
-from vercel_eval.spec.scalars import scalar
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import as_text, brief, is_number
 
 _BYTE_ORDER_MARK = "\ufeff"

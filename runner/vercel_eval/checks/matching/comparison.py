@@ -10,7 +10,7 @@ from vercel_eval.checks.matching.options import EXACTLY, MatchOptions
 from vercel_eval.checks.matching.pairing import best_pairs
 from vercel_eval.checks.workers.offload import leave_the_loop
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.cells import NumberCell
+from vercel_eval.spec.cases.cells import NumberCell
 from vercel_eval.spec.parts import walk
 from vercel_eval.text import CUT, as_text, brief, clip, is_identical, is_number
 

@@ -3,7 +3,7 @@
 from jsonpath import JSONPathEnvironment
 
 from vercel_eval.checks.matching.numbers import as_json_number
-from vercel_eval.spec.cells import NumberCell
+from vercel_eval.spec.cases.cells import NumberCell
 from vercel_eval.text import MAX_JSON_DEPTH, is_number
 
 

@@ -21,7 +21,7 @@ from vercel_eval.checks.strictness import (
 )
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import ABSENT, Absent, amount, fingerprint, set_fields
-from vercel_eval.spec.templates import TemplateError, is_template, render
+from vercel_eval.spec.templates.rendering import TemplateError, is_template, render
 from vercel_eval.text import brief
 
 MATCHERS = ("equals", "contains", "not_contains", "matches", "schema", "min", "max")

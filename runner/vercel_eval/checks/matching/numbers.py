@@ -7,8 +7,8 @@ from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 
 from vercel_eval.json_types import Json
-from vercel_eval.spec.cells import NumberCell
-from vercel_eval.spec.scalars import scalar
+from vercel_eval.spec.cases.cells import NumberCell
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import is_number, parse_json
 
 Exact = int | Decimal

@@ -13,14 +13,14 @@ from vercel_eval.checks.matching.matchers import (
 )
 from vercel_eval.checks.matching.numbers import number_of
 from vercel_eval.json_types import Json
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.field import Field
-from vercel_eval.spec.templates import is_template
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.templates.rendering import is_template
 
 _COMPARE_READINGS = ("unchanged", "changed_only", "same_as")
 
 
-def read_matchers(place: Field, declared: Declarations) -> Matchers:
+def read_matchers(place: SpecValue, declared: Declarations) -> Matchers:
     given = {name: place[name].value for name in MATCHERS if name in place}
     for name in given:
         declared.names.rendered(place[name])
@@ -50,7 +50,7 @@ def _mistake_in_case(name: str, written: Json, expected: Json) -> str | None:
     return mistake_in(name, expected) or next(filter(None, map(gap_in, values)), None)
 
 
-def _check_modifier(place: Field, name: str) -> None:
+def _check_modifier(place: SpecValue, name: str) -> None:
     """Report a modifier that has nothing to modify."""
     partners = [*MODIFIERS[name], *_COMPARE_READINGS]
     if not any(partner in place for partner in partners):
@@ -58,13 +58,13 @@ def _check_modifier(place: Field, name: str) -> None:
         place[name].error(f"`{name}` goes with {', '.join(others)} or {last}")
 
 
-def require_one_of(place: Field, options: Collection[str]) -> None:
+def require_one_of(place: SpecValue, options: Collection[str]) -> None:
     """Report a check that has none of the `options` that would make it test something."""
     if not any(option in place for option in options):
         place.lacks("this check tests nothing", f"add one of: {', '.join(options)}")
 
 
-def _items(place: Field, name: str) -> Json:
+def _items(place: SpecValue, name: str) -> Json:
     """The list that a lone item stands for. A template stays, as it may give a list itself."""
     items = place.value if isinstance(place.value, list) else [place.value]
     if not items or "" in items or {} in items:
@@ -74,7 +74,7 @@ def _items(place: Field, name: str) -> Json:
     return items
 
 
-def read_bound(place: Field, name: str) -> Json:
+def read_bound(place: SpecValue, name: str) -> Json:
     """A template, or a number without its spelling, unless that says more than a float can."""
     if not isinstance(place.value, str):
         plain = place.number()
@@ -85,7 +85,7 @@ def read_bound(place: Field, name: str) -> Json:
     return place.value
 
 
-def _check_pattern(place: Field) -> None:
+def _check_pattern(place: SpecValue) -> None:
     if is_template(place.value):
         return
     import regex
@@ -96,7 +96,7 @@ def _check_pattern(place: Field) -> None:
         place.error(f"invalid regular expression: {error}")
 
 
-def _check_schema(place: Field) -> None:
+def _check_schema(place: SpecValue) -> None:
     if is_template(str(place.value)):
         return
     from jsonschema import Draft202012Validator, SchemaError, validators

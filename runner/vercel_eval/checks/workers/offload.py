@@ -15,7 +15,7 @@ from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.workers.process import Overrun
 from vercel_eval.json_types import Json
 from vercel_eval.spec.parts import named_parts, walk
-from vercel_eval.spec.templates import TemplateError, is_template
+from vercel_eval.spec.templates.rendering import TemplateError, is_template
 
 P = ParamSpec("P")
 T = TypeVar("T")

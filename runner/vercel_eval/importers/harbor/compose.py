@@ -11,7 +11,7 @@ from vercel_eval.errors import Refusal
 from vercel_eval.importers.harbor.image_settings import ImageSettings, of_dockerfile, of_reference
 from vercel_eval.importers.harbor.state import Conversion, SpecPart, read
 from vercel_eval.importers.harbor.table import Table
-from vercel_eval.spec.templates import literal
+from vercel_eval.spec.templates.rendering import literal
 from vercel_eval.text import as_text
 
 # These change neither what a container does nor what it can reach.

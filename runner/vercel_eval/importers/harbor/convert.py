@@ -14,8 +14,8 @@ from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import TaskStep, artifacts_of, read_steps
 from vercel_eval.importers.harbor.verifiers import convert_checks, is_separate
 from vercel_eval.importers.harbor.world import World, convert_world
-from vercel_eval.spec.templates import literal
-from vercel_eval.spec.writing import to_yaml
+from vercel_eval.spec.templates.rendering import literal
+from vercel_eval.spec.yaml.writing import to_yaml
 from vercel_eval.text import printable
 
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)

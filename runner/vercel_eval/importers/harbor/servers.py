@@ -8,7 +8,7 @@ from vercel_eval.importers.harbor.sidecars import Sidecar
 from vercel_eval.importers.harbor.state import Conversion, SpecPart, as_name, present
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.read_sandboxes import RESERVED
-from vercel_eval.spec.templates import literal
+from vercel_eval.spec.templates.rendering import literal
 
 _OWN_CONTAINER = ("localhost", "127.0.0.1", "0.0.0.0", "main")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.sources import collect
-from vercel_eval.spec.templates import literal
+from vercel_eval.spec.host.sources import collect
+from vercel_eval.spec.templates.rendering import literal
 from vercel_eval.text import as_text
 
 # A mapping as it will be written in the spec: the whole of it, an image, a step and so on.

@@ -8,7 +8,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import SandboxSpec
-from vercel_eval.spec.templates import render_env
+from vercel_eval.spec.templates.rendering import render_env
 from vercel_eval.trial import reuse, wiring
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_context

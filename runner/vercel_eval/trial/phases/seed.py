@@ -7,9 +7,9 @@ import anyio
 from vercel_eval.checks.evaluation import require_a_score
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.link import Declined
-from vercel_eval.spec.conditions import holds
 from vercel_eval.spec.model import Step
-from vercel_eval.spec.templates import render_text
+from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.rendering import render_text
 from vercel_eval.trial import leftovers
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.own_steps import SEED_LOG, perform_logged

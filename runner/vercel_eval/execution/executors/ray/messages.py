@@ -12,9 +12,9 @@ from vercel_eval.records.images import BuildCommand, UsedImage
 from vercel_eval.records.invocation import Flags
 from vercel_eval.records.leftovers import Leftover
 from vercel_eval.records.trials import Attempt, TrialResult
+from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.player import Player
-from vercel_eval.spec.sources import Source
 from vercel_eval.spec.trial_spec import resolve
 from vercel_eval.trial.job import Job
 from vercel_eval.trial.ledger import Entry

@@ -17,16 +17,15 @@ import yaml
 
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
-from vercel_eval.spec.scalars import scalar
+from vercel_eval.spec.yaml.scalars import scalar
 
-__all__ = ["MAX_BYTES", "Document", "Excerpt", "Where", "read_text", "scalar"]
 
 MAX_BYTES = 2 * 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
 MAX_EXPANDED_TEXT = 16 * 2**20
 
-Where = tuple[str | int, ...]  # the keys and indexes that lead to a value
+DocumentPath = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MAX_LINE_SHOWN = 500  # characters
@@ -106,7 +105,7 @@ class Document:
             ) from None
         self.data = self._root.plain()
 
-    def locate(self, where: Where, *, key: bool = False) -> Location:
+    def locate(self, where: DocumentPath, *, key: bool = False) -> Location:
         """Return the place of the value at `where`, or of the nearest thing around it that exists.
 
         The place is that of its key if `key` is set, or the value is empty or on another line.
@@ -123,7 +122,7 @@ class Document:
                 break
         return self._location(shown.line, shown.column)
 
-    def writer(self, where: Where) -> Path:
+    def writer(self, where: DocumentPath) -> Path:
         """The file from whose folder a host path at `where` starts."""
         return Path(self.file)
 
@@ -263,10 +262,10 @@ class Excerpt(Document):
         self._at = at
         self._writer = writer
 
-    def locate(self, where: Where, *, key: bool = False) -> Location:
+    def locate(self, where: DocumentPath, *, key: bool = False) -> Location:
         return self._at
 
-    def writer(self, where: Where) -> Path:
+    def writer(self, where: DocumentPath) -> Path:
         return self._writer
 
 

@@ -7,17 +7,17 @@ from typing import Self
 
 from vercel_eval.errors import Location
 from vercel_eval.json_types import Json
-from vercel_eval.spec.document import Document, Where
+from vercel_eval.spec.yaml.document import Document, DocumentPath
 
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class LocatedNode:
     value: Json  # a scalar, a list of pieces, or a dict of them
     document: Document
-    where: Where  # within `document`
+    where: DocumentPath  # within `document`
 
     @classmethod
-    def of(cls, document: Document) -> "Piece":
+    def of(cls, document: Document) -> "LocatedNode":
         return _piece(document.data, document, ())
 
     @property
@@ -25,16 +25,16 @@ class Piece:
         return self.document.locate(self.where)
 
     @property
-    def entries(self) -> dict[str, "Piece"]:
+    def entries(self) -> dict[str, "LocatedNode"]:
         """The entries of a mapping. Any other value has none."""
         return self.value if isinstance(self.value, dict) else {}
 
     @property
-    def items(self) -> list["Piece"]:
+    def items(self) -> list["LocatedNode"]:
         """The items of a list. Any other value has none."""
         return self.value if isinstance(self.value, list) else []
 
-    def find(self, *keys: str) -> "Piece | None":
+    def find(self, *keys: str) -> "LocatedNode | None":
         """The piece that `keys` lead to, if there is one."""
         found = self
         for key in keys:
@@ -47,7 +47,7 @@ class Piece:
         """Another value, as if it were written in this place."""
         return replace(self, value=value)
 
-    def holding_data(self, data: Json) -> "Piece":
+    def holding_data(self, data: Json) -> "LocatedNode":
         """As `holding`, for a value whose parts are not pieces yet."""
         return _piece(data, self.document, self.where)
 
@@ -63,7 +63,7 @@ class Piece:
             return [each.plain() for each in self.value]
         return self.value
 
-    def keyed(self, depth: int, where: Where = ()) -> Iterator[Where]:
+    def keyed(self, depth: int, where: DocumentPath = ()) -> Iterator[DocumentPath]:
         """The place of each entry of a mapping, down to `depth` keys. Lists are not entered."""
         for key, each in self.entries.items():
             yield (*where, key)
@@ -71,31 +71,31 @@ class Piece:
                 yield from each.keyed(depth - 1, (*where, key))
 
 
-def _piece(data: Json, document: Document, where: Where) -> Piece:
+def _piece(data: Json, document: Document, where: DocumentPath) -> LocatedNode:
     if isinstance(data, dict):
         data = {key: _piece(each, document, (*where, key)) for key, each in data.items()}
     elif isinstance(data, list):
         data = [_piece(each, document, (*where, index)) for index, each in enumerate(data)]
-    return Piece(data, document, where)
+    return LocatedNode(data, document, where)
 
 
-class Composed(Document):
+class MergedDocument(Document):
     """A piece as a document. Its positions are those in the files that wrote each part."""
 
-    def __init__(self, piece: Piece) -> None:
+    def __init__(self, piece: LocatedNode) -> None:
         self.file = piece.document.file
         self.data = piece.plain()
         self._piece = piece
 
-    def locate(self, where: Where, *, key: bool = False) -> Location:
+    def locate(self, where: DocumentPath, *, key: bool = False) -> Location:
         piece, rest = self._nearest(where)
         return piece.document.locate((*piece.where, *rest), key=key)
 
-    def writer(self, where: Where) -> Path:
+    def writer(self, where: DocumentPath) -> Path:
         piece, _ = self._nearest(where)
         return piece.document.writer(piece.where)
 
-    def _nearest(self, where: Where) -> tuple[Piece, Where]:
+    def _nearest(self, where: DocumentPath) -> tuple[LocatedNode, DocumentPath]:
         """The deepest piece on the way to `where`, and the rest of the way."""
         piece = self._piece
         for depth, part in enumerate(where):

@@ -14,8 +14,8 @@ import threading
 from contextlib import suppress
 
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec import jinja
-from vercel_eval.spec.templates import TemplateError, Watcher
+from vercel_eval.spec.templates import jinja
+from vercel_eval.spec.templates.rendering import TemplateError, Watcher
 
 MAX_MEMORY = 160 * 2**20  # beside room for the values that the template is given
 MAX_SECONDS = 10  # of CPU time

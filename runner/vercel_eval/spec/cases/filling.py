@@ -9,28 +9,28 @@ from pathlib import Path, PurePosixPath
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import Json
-from vercel_eval.spec.conditions import holds
-from vercel_eval.spec.pieces import Piece
-from vercel_eval.spec.scalars import scalar
-from vercel_eval.spec.slots import Slot, Slots, below
-from vercel_eval.spec.templates import TemplateError, render
+from vercel_eval.spec.cases.templated_fields import FilledAs, TemplatedFields, fields_below
+from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.rendering import TemplateError, render
+from vercel_eval.spec.yaml.nodes import LocatedNode
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import as_text, brief, is_number, suggest
 
 MAX_LENGTH = 4096  # characters that one slot may be filled with
 _BRACES = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
-_LISTS = (Slot.TEXTS, Slot.SANDBOX_PATHS)
+_LISTS = (FilledAs.TEXTS, FilledAs.SANDBOX_PATHS)
 
 
-def has_slots(piece: Piece, slots: Slots | None) -> bool:
+def has_templates(piece: LocatedNode, slots: TemplatedFields | None) -> bool:
     """Whether `Filler` might change anything in `piece`."""
     if slots is None:
         return False
-    if slots is Slot.CONDITION:
+    if slots is FilledAs.CONDITION:
         return True
-    if isinstance(slots, Slot):
+    if isinstance(slots, FilledAs):
         return "{{" in str(piece.plain())
-    parts: list[tuple[str | int, Piece]] = [*piece.entries.items(), *enumerate(piece.items)]
-    return any(has_slots(each, below(slots, key)) for key, each in parts)
+    parts: list[tuple[str | int, LocatedNode]] = [*piece.entries.items(), *enumerate(piece.items)]
+    return any(has_templates(each, fields_below(slots, key)) for key, each in parts)
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Filler:
     vars: Collection[str]  # the names that any case has
     used: set[str]  # gains the vars that are filled in
 
-    def fill(self, piece: Piece, slots: Slots | None) -> Piece:
+    def fill(self, piece: LocatedNode, slots: TemplatedFields | None) -> LocatedNode:
         """Raises `SpecError` for a value that cannot be rendered, or does not fit its slot."""
         if slots is None:
             return piece
@@ -47,29 +47,29 @@ class Filler:
             return self._mapping(piece, slots)
         if isinstance(piece.value, list):
             return self._list(piece, slots)
-        if not isinstance(slots, Slot) or not isinstance(piece.value, str):
+        if not isinstance(slots, FilledAs) or not isinstance(piece.value, str):
             return piece
         try:
             return piece.holding_data(self._value(piece, slots))
         except TemplateError as error:
             raise SpecError(Problem(piece.at, str(error))) from None
 
-    def _mapping(self, piece: Piece, slots: Slots) -> Piece:
+    def _mapping(self, piece: LocatedNode, slots: TemplatedFields) -> LocatedNode:
         entries = {}
         when = piece.find("when")
-        if when and below(slots, "when") is Slot.CONDITION:
-            decided = self.fill(when, Slot.CONDITION)
+        if when and fields_below(slots, "when") is FilledAs.CONDITION:
+            decided = self.fill(when, FilledAs.CONDITION)
             # The rest is not filled in, as it may need the very values that this case lacks.
             if decided.value is False:
                 self._note_names(piece)
                 named = {key: each for key, each in piece.entries.items() if key == "name"}
                 return piece.holding(named | {"when": decided})
         for key, each in piece.entries.items():
-            if slots is Slot.FILES:
-                target = self.fill(each.holding(key), Slot.SANDBOX_PATH).value
-                entries[target] = self.fill(each, Slot.HOST_PATH)
+            if slots is FilledAs.FILES:
+                target = self.fill(each.holding(key), FilledAs.SANDBOX_PATH).value
+                entries[target] = self.fill(each, FilledAs.HOST_PATH)
                 continue
-            filled = self.fill(each, below(slots, key))
+            filled = self.fill(each, fields_below(slots, key))
             is_left_unset = filled.value is None and each.value is not None
             # Unlike an empty `changed_only`, an empty `ignore` means the same as none.
             ignores_nothing = key == "ignore" and filled.value == [] and each.value != []
@@ -77,10 +77,10 @@ class Filler:
                 entries[key] = filled
         return piece.holding(entries)
 
-    def _list(self, piece: Piece, slots: Slots) -> Piece:
+    def _list(self, piece: LocatedNode, slots: TemplatedFields) -> LocatedNode:
         items = []
         for index, each in enumerate(piece.items):
-            filled = self.fill(each, below(slots, index))
+            filled = self.fill(each, fields_below(slots, index))
             gives_a_list = isinstance(each.value, str) and isinstance(filled.value, list)
             if gives_a_list:
                 items += filled.items
@@ -88,9 +88,9 @@ class Filler:
                 items.append(filled)
         return piece.holding(items)
 
-    def _value(self, piece: Piece, slot: Slot) -> Json:
+    def _value(self, piece: LocatedNode, slot: FilledAs) -> Json:
         text: str = piece.value
-        if slot is Slot.CONDITION:
+        if slot is FilledAs.CONDITION:
             return self._condition(text)
         parts = [part for part in _BRACES.split(text) if part]
         if not any(map(self._names_a_var, parts)):
@@ -101,7 +101,7 @@ class Filler:
             value = "".join(_as_word(self._render(part), part) for part in parts)
         if len(as_text(value)) > MAX_LENGTH:
             raise TemplateError(f"this gives more than the limit of {MAX_LENGTH:,} characters")
-        if slot is Slot.VALUE:
+        if slot is FilledAs.VALUE:
             return _typed(value)
         if slot in _LISTS:
             listed = value if isinstance(value, list) else [value]
@@ -110,7 +110,7 @@ class Filler:
 
     def _condition(self, text: str) -> bool | str:
         """True or false. Otherwise `text`, which the trial decides or reading objects to."""
-        from vercel_eval.spec.jinja import is_one_expression, is_simple
+        from vercel_eval.spec.templates.jinja import is_one_expression, is_simple
 
         names = _names_in(text)
         if names is None or not names <= set(self.vars):
@@ -128,7 +128,7 @@ class Filler:
         """The value of a pair of braces that names a var. Any other part stays as it is."""
         if not self._names_a_var(part):
             return part
-        from vercel_eval.spec.jinja import is_simple
+        from vercel_eval.spec.templates.jinja import is_simple
 
         names = _names_in(part) or frozenset()
         self.used.update(names)
@@ -146,7 +146,7 @@ class Filler:
             hint = suggest(unknown[0], self.vars)
             raise TemplateError(f"{error}; only vars are known here: {hint}") from None
 
-    def _note_names(self, piece: Piece) -> None:
+    def _note_names(self, piece: LocatedNode) -> None:
         """A var counts as used even if every case turns off the part that has it."""
         self.used.update(set(re.findall(r"\w+", str(piece.plain()))).intersection(self.vars))
 
@@ -155,7 +155,7 @@ def _names_in(template: str) -> frozenset[str] | None:
     """None for text that is no valid template."""
     from jinja2 import TemplateError as InvalidTemplate
 
-    from vercel_eval.spec.jinja import references
+    from vercel_eval.spec.templates.jinja import references
 
     try:
         return references(template).names
@@ -176,14 +176,14 @@ def _as_word(value: Json, template: str) -> str:
     raise TemplateError(f"{template} gives {brief(value, 60)}, where text is wanted")
 
 
-def _fitted(value: Json, piece: Piece, slot: Slot) -> str:
+def _fitted(value: Json, piece: LocatedNode, slot: FilledAs) -> str:
     """`value` as text. A path must stay in the folder that stands before the first braces."""
     text = _as_word(value, piece.value)
-    if slot in (Slot.TEXT, Slot.TEXTS):
+    if slot in (FilledAs.TEXT, FilledAs.TEXTS):
         return text
     before, slash, _ = piece.value.partition("{{")[0].rpartition("/")
     folder = before + slash or "."
-    if slot is Slot.HOST_PATH:
+    if slot is FilledAs.HOST_PATH:
         stays = _stays_on_host(text, folder, piece.document.writer(piece.where).parent)
     else:
         stays = _stays_in_sandbox(text, folder)

@@ -3,7 +3,7 @@
 import re
 
 from vercel_eval.spec.parts import walk
-from vercel_eval.spec.templates import is_template
+from vercel_eval.spec.templates.rendering import is_template
 
 _JSON_PATH_FILTER = re.compile(r"\b_[.\[].*", re.DOTALL)  # from its `_` on
 
@@ -19,7 +19,7 @@ def names_used(part: object) -> set[str]:
 
 
 def _in_template(text: str) -> frozenset[str]:
-    from vercel_eval.spec.jinja import references
+    from vercel_eval.spec.templates.jinja import references
 
     try:
         return references(text).names

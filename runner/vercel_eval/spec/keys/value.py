@@ -8,10 +8,10 @@ from typing import Any
 
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
-from vercel_eval.spec.document import Document, Where, read_text
-from vercel_eval.spec.host import Host
+from vercel_eval.spec.host.files import HostFiles
+from vercel_eval.spec.host.sources import Ignored, Source
 from vercel_eval.spec.model import Command
-from vercel_eval.spec.sources import Ignored, Source
+from vercel_eval.spec.yaml.document import Document, DocumentPath, read_text
 from vercel_eval.text import as_text, suggest
 
 MAX_SECONDS = 24 * 3600
@@ -25,7 +25,7 @@ _MAX_NAMED = 10  # files in the warning about those that are left out
 class LoadNotes:
     """What reading a spec has turned up so far."""
 
-    host: Host
+    host: HostFiles
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     used: set[str] = field(default_factory=set)  # the names that templates and paths refer to
@@ -34,22 +34,22 @@ class LoadNotes:
 
 
 @dataclass(slots=True)
-class Field:
+class SpecValue:
     """Indexing never fails: a key that is not there gives a field whose value is None."""
 
     value: Json
-    where: Where
+    where: DocumentPath
     document: Document
-    damaged: set[Where]  # the places that the schema has already objected to
+    damaged: set[DocumentPath]  # the places that the schema has already objected to
     notes: LoadNotes
 
-    def __getitem__(self, key: str) -> "Field":
+    def __getitem__(self, key: str) -> "SpecValue":
         return self._child(key, self.value[key] if key in self else None)
 
     def __contains__(self, key: str) -> bool:
         return isinstance(self.value, dict) and key in self.value
 
-    def __iter__(self) -> Iterator["Field"]:
+    def __iter__(self) -> Iterator["SpecValue"]:
         """The entries of a list, without those that the schema has objected to."""
         if not isinstance(self.value, list):
             return
@@ -57,10 +57,10 @@ class Field:
             if (*self.where, index) not in self.damaged:
                 yield self._child(index, each)
 
-    def _child(self, key: str | int, value: Json) -> "Field":
-        return Field(value, (*self.where, key), self.document, self.damaged, self.notes)
+    def _child(self, key: str | int, value: Json) -> "SpecValue":
+        return SpecValue(value, (*self.where, key), self.document, self.damaged, self.notes)
 
-    def items(self) -> list[tuple[str, "Field"]]:
+    def items(self) -> list[tuple[str, "SpecValue"]]:
         if not isinstance(self.value, dict):
             return []
         return [(key, self[key]) for key in self.value]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from vercel_eval.spec.document import read_text
-from vercel_eval.spec.host import Host
-from vercel_eval.spec.sources import Ignored
+from vercel_eval.spec.host.files import HostFiles
+from vercel_eval.spec.host.sources import Ignored
+from vercel_eval.spec.yaml.document import read_text
 
 
 class _Rule(NamedTuple):
@@ -15,7 +15,7 @@ class _Rule(NamedTuple):
     is_exception: bool
 
 
-def docker_ignores(dockerfile: Path, context: Path, host: Host) -> Ignored | None:
+def docker_ignores(dockerfile: Path, context: Path, host: HostFiles) -> Ignored | None:
     """What the build leaves out of `context`, if a file says so.
 
     Unlike Git's, Docker's patterns all start at the root. The last one that matches decides.

@@ -7,19 +7,19 @@ from typing import Any
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import JsonObject
-from vercel_eval.spec.cases import DraftCase
-from vercel_eval.spec.conflicts import conflicts
-from vercel_eval.spec.field import Field
-from vercel_eval.spec.filling import Filler, has_slots
+from vercel_eval.spec.cases.filling import Filler, has_templates
+from vercel_eval.spec.cases.reading import DraftCase
+from vercel_eval.spec.cases.templated_fields import PLAN_FIELDS, SPEC_FIELDS
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.merging import merge
 from vercel_eval.spec.model import Case, Task
-from vercel_eval.spec.names import Names
 from vercel_eval.spec.parts import fingerprint
-from vercel_eval.spec.pieces import Composed, Piece
 from vercel_eval.spec.read_agent import read_plan
 from vercel_eval.spec.read_task import ReadTask, read_task
-from vercel_eval.spec.schema import Shape, inlined_schema
-from vercel_eval.spec.slots import IN_A_PLAN, IN_A_SPEC
+from vercel_eval.spec.templates.names import TemplateNames
+from vercel_eval.spec.validate.conflicts import conflicts
+from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema
+from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 
 _MAX_BROKEN = 100  # versions with problems, after which the rest is not read
 _CHECK_KEYS = ("scoring", "verify")
@@ -29,7 +29,7 @@ _CHECK_KEYS = ("scoring", "verify")
 class _Version:
     """The spec as some of its cases have it."""
 
-    spec: Piece
+    spec: LocatedNode
     varied: Mapping[str, str]  # by top-level key, a fingerprint of each part that cases can vary
     drafts: list[DraftCase] = field(default_factory=list)
 
@@ -37,7 +37,7 @@ class _Version:
 class Variants:
     """`root` is `spec` as the schema has passed it, apart from what is up to the cases."""
 
-    def __init__(self, spec: Piece, root: Field, drafts: Sequence[DraftCase]) -> None:
+    def __init__(self, spec: LocatedNode, root: SpecValue, drafts: Sequence[DraftCase]) -> None:
         self._spec = spec.without("cases")
         self._root = root
         self._notes = root.notes
@@ -46,7 +46,9 @@ class Variants:
         if "cases" in root:
             self._vars.add("id")
         self._varying_keys = [
-            key for key, each in self._spec.entries.items() if has_slots(each, IN_A_SPEC.get(key))
+            key
+            for key, each in self._spec.entries.items()
+            if has_templates(each, SPEC_FIELDS.get(key))
         ]
         if any(draft.checks for draft in drafts):
             self._varying_keys += _CHECK_KEYS
@@ -56,7 +58,7 @@ class Variants:
         """Whether a case can have a task of its own."""
         return bool(self._varying_keys)
 
-    def spec_of(self, draft: DraftCase) -> Piece:
+    def spec_of(self, draft: DraftCase) -> LocatedNode:
         """The spec with the case's checks and vars in it. Raises `SpecError`."""
         spec = self._spec
         if draft.checks:
@@ -65,17 +67,17 @@ class Variants:
             spec = spec.holding(spec.entries | joined.entries)
         filler = self._filler(draft.case)
         filled = {
-            key: filler.fill(each, IN_A_SPEC[key])
+            key: filler.fill(each, SPEC_FIELDS[key])
             for key, each in spec.entries.items()
             if key in self._varying_keys
         }
         return spec.holding(spec.entries | filled)
 
-    def plan_of(self, draft: DraftCase) -> Piece | None:
+    def plan_of(self, draft: DraftCase) -> LocatedNode | None:
         """A mapping of `plan` to the case's own plan, with its vars in it. Raises `SpecError`."""
         if draft.plan is None:
             return None
-        return self._filler(draft.case).fill(draft.plan.holding({"plan": draft.plan}), IN_A_PLAN)
+        return self._filler(draft.case).fill(draft.plan.holding({"plan": draft.plan}), PLAN_FIELDS)
 
     def read(self, *, is_checked: bool, rehearse: bool) -> tuple[Task, list[Case]]:
         """The first case's task, and every case with what it has of its own.
@@ -101,7 +103,7 @@ class Variants:
         self._notes.problems += self._attributed(problems_by_case)
         return tasks[0], [cases[each.case.id] for each in self._drafts if each.case.id in cases]
 
-    def _only(self, keys: Sequence[str]) -> Piece:
+    def _only(self, keys: Sequence[str]) -> LocatedNode:
         entries = self._spec.entries
         return self._spec.holding({key: entries[key] for key in keys if key in entries})
 
@@ -130,18 +132,22 @@ class Variants:
             raise SpecError(*self._notes.problems)
         return list(versions.values())
 
-    def _checked(self, piece: Piece, *, plan_only: bool = False) -> Field:
-        document = Composed(piece)
-        shape = Shape(document, inlined_schema()["properties"]["agent"] if plan_only else None)
+    def _checked(self, piece: LocatedNode, *, plan_only: bool = False) -> SpecValue:
+        document = MergedDocument(piece)
+        shape = SchemaValidator(
+            document, inlined_schema()["properties"]["agent"] if plan_only else None
+        )
         self._notes.problems += shape.problems
-        return Field(document.data, (), document, shape.damaged, self._notes)
+        return SpecValue(document.data, (), document, shape.damaged, self._notes)
 
-    def _read_task(self, root: Field, version: _Version, rehearse: bool) -> ReadTask:
+    def _read_task(self, root: SpecValue, version: _Version, rehearse: bool) -> ReadTask:
         case_vars = {draft.case.id: draft.case.vars for draft in version.drafts}
         has_others = len(self._drafts) > 1
         rows = {draft.case.id: draft.row for draft in version.drafts if draft.row}
         secrets = root["secrets"].texts()
-        names = Names(case_vars, secrets, rehearse=rehearse, has_others=has_others, rows=rows)
+        names = TemplateNames(
+            case_vars, secrets, rehearse=rehearse, has_others=has_others, rows=rows
+        )
         have_plans = all(draft.plan for draft in self._drafts)
         read = read_task(root, names, cases_have_plans=have_plans)
         self._notes.problems += conflicts(read.task)
@@ -192,7 +198,7 @@ class Variants:
         ]
 
 
-def _fingerprint(piece: Piece | None) -> str:
+def _fingerprint(piece: LocatedNode | None) -> str:
     return fingerprint(piece.plain()) if piece else ""
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from vercel_eval.spec.sources import Ignored, Source, collect
+from vercel_eval.spec.host.sources import Ignored, Source, collect
 
 BeforeReading = Callable[[Path], None]
 
 
-class Host:
+class HostFiles:
     """Every file that loading reads goes through `reach`, so that `diff` can fetch and vet it."""
 
     def __init__(self, spec: Path, before_reading: BeforeReading | None = None) -> None:

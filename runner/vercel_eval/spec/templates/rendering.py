@@ -51,12 +51,12 @@ def literally(value: Json) -> Json:
 
 def evaluate(text: str, scope: Mapping[str, Json], watcher: Watcher | None = None) -> Json:
     """Raises `TemplateError`."""
-    from vercel_eval.spec import jinja
+    from vercel_eval.spec.templates import jinja
 
     try:
         if not jinja.can_grow(text):
             return jinja.evaluate(text, scope, watcher)
-        from vercel_eval.spec.template_process import evaluate_within_limits
+        from vercel_eval.spec.templates.limited_process import evaluate_within_limits
 
         used = {name: scope[name] for name in jinja.references(text).names if name in scope}
         return evaluate_within_limits(text, used, watcher)

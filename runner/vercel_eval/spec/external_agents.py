@@ -7,25 +7,25 @@ from pathlib import Path
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import JsonObject
-from vercel_eval.spec.declarations import Declarations
-from vercel_eval.spec.document import Document
 from vercel_eval.spec.extends import read_extended
-from vercel_eval.spec.field import Field, LoadNotes
-from vercel_eval.spec.host import BeforeReading, Host
+from vercel_eval.spec.host.files import BeforeReading, HostFiles
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.value import LoadNotes, SpecValue
 from vercel_eval.spec.model import NamedAgent, Spec
-from vercel_eval.spec.names import Names
-from vercel_eval.spec.pieces import Composed, Piece
 from vercel_eval.spec.presets import with_presets
 from vercel_eval.spec.read_named_agents import read_named_agents
-from vercel_eval.spec.schema import Shape, inlined_schema
+from vercel_eval.spec.templates.names import TemplateNames
+from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema
+from vercel_eval.spec.yaml.document import Document
+from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 
 _KEYS = ("agents", "secrets")  # the file may be a whole spec, of which only these are read
 
 
-class Guests:
+class ExternalAgents:
     """Its methods raise `SpecError`."""
 
-    def __init__(self, written: Piece, host: Host, problems: list[Problem]) -> None:
+    def __init__(self, written: LocatedNode, host: HostFiles, problems: list[Problem]) -> None:
         agents = written.find("agents")
         if agents is None or not agents.entries:
             hint = "write `agents:`, with each agent's name below it"
@@ -37,19 +37,19 @@ class Guests:
             raise SpecError(*problems)
 
     @classmethod
-    def from_file(cls, path: Path, before_reading: BeforeReading | None = None) -> "Guests":
-        host = Host(path, before_reading)
+    def from_file(cls, path: Path, before_reading: BeforeReading | None = None) -> "ExternalAgents":
+        host = HostFiles(path, before_reading)
         problems: list[Problem] = []
         return cls(read_extended(path, host, problems).merged, host, problems)
 
     @classmethod
     def from_data(
         cls, agents: JsonObject, origin: Path, before_reading: BeforeReading | None = None
-    ) -> "Guests":
+    ) -> "ExternalAgents":
         """`origin` stands for them in messages, and their paths start from its folder."""
         text = json.dumps({"agents": agents}, ensure_ascii=False, indent=1)
         document = Document(str(origin), text)
-        return cls(Piece.of(document), Host(origin, before_reading), document.problems)
+        return cls(LocatedNode.of(document), HostFiles(origin, before_reading), document.problems)
 
     def for_spec(self, spec: Spec, names: Collection[str]) -> dict[str, NamedAgent]:
         """Those among `names`. Their templates may use the spec's vars and saved results."""
@@ -57,15 +57,15 @@ class Guests:
         chosen = {name: each for name, each in entries["agents"].entries.items() if name in names}
         entries = entries | {"agents": entries["agents"].holding(chosen)}
         read = {key: entries[key] for key in _KEYS if key in entries}
-        document = Composed(self._written.holding(read))
+        document = MergedDocument(self._written.holding(read))
         properties = inlined_schema()["properties"]
-        shape = Shape(document, {"properties": {key: properties[key] for key in _KEYS}})
+        shape = SchemaValidator(document, {"properties": {key: properties[key] for key in _KEYS}})
         notes = LoadNotes(self._host, shape.problems)
-        root = Field(document.data, (), document, shape.damaged, notes)
+        root = SpecValue(document.data, (), document, shape.damaged, notes)
         secrets = root["secrets"].texts()
         saved = {step.save: None for step in spec.seed if step.save}
         cases = {case.id: {**case.vars, **saved} for case in spec.cases}
-        known = Names(cases, (*spec.secrets, *secrets), rehearse=False)
+        known = TemplateNames(cases, (*spec.secrets, *secrets), rehearse=False)
         agents = read_named_agents(root["agents"], Declarations(known, spec.sandboxes, ()))
         if notes.problems:
             raise SpecError(*notes.problems)

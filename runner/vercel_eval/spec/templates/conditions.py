@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from vercel_eval.json_types import Json
-from vercel_eval.spec.field import Field
-from vercel_eval.spec.names import Names
-from vercel_eval.spec.scalars import scalar
-from vercel_eval.spec.templates import TemplateError, Watcher, evaluate
+from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.templates.names import TemplateNames
+from vercel_eval.spec.templates.rendering import TemplateError, Watcher, evaluate
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import brief
 
 # To a template these are true, as all text is, and their author means false.
@@ -15,11 +15,11 @@ _MISLEADING = ("false", "no", "off", "null", "none", "[]", "{}")
 _GIVE_A_TYPE = "give its var a default of the right type in `vars`"
 
 
-def read_condition(place: Field, names: Names) -> str | None:
+def read_condition(place: SpecValue, names: TemplateNames) -> str | None:
     """The template of a `when` that only the trial can decide. Loading has settled the others."""
     if not isinstance(place.value, str):
         return None
-    from vercel_eval.spec.jinja import is_one_expression
+    from vercel_eval.spec.templates.jinja import is_one_expression
 
     reported = len(place.notes.problems)
     names.rendered(place)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.cells import NumberCell, read_cell
-from vercel_eval.spec.document import scalar
+from vercel_eval.spec.cases.cells import NumberCell, read_cell
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import brief, is_number, parse_json
 
 

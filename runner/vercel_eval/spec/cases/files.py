@@ -8,9 +8,9 @@ from pathlib import Path
 
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
-from vercel_eval.spec.document import Document, read_text
-from vercel_eval.spec.pieces import Piece
-from vercel_eval.spec.sheets import Sheet
+from vercel_eval.spec.cases.sheets import Sheet
+from vercel_eval.spec.yaml.document import Document, read_text
+from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import parse_json
 
 MAX_BYTES = 32 * 2**20
@@ -22,7 +22,7 @@ class Row:
     values: Json
     at: Location
     separator: str = ""  # of a sheet, whose cells are text and take their types from `vars`
-    piece: Piece | None = None  # the values with their positions, if they are read from YAML
+    piece: LocatedNode | None = None  # the values with their positions, if they are read from YAML
     id: str | None = None  # if it is not among the values
     label: str = ""  # such as "row 3 of cases.csv"
 

@@ -10,8 +10,8 @@ from jsonschema import Draft7Validator, ValidationError
 
 from vercel_eval.errors import Problem
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.document import Document, Where
-from vercel_eval.spec.slots import is_slot
+from vercel_eval.spec.cases.templated_fields import is_templated
+from vercel_eval.spec.yaml.document import Document, DocumentPath
 from vercel_eval.text import as_text, brief, closest, suggest
 
 SCHEMA_FILE = Path(__file__).with_name("spec.schema.json")
@@ -65,7 +65,7 @@ def _homes(key: str, part: JsonObject, name: str = "") -> Iterator[str]:
             yield from _homes(key, part[keyword], name + suffix)
 
 
-def _subject(where: Where, *, is_key: bool) -> str:
+def _subject(where: DocumentPath, *, is_key: bool) -> str:
     """Return what a message calls the value at `where`, or one of its keys."""
     keys = [part for part in where if isinstance(part, str)]
     name = f"`{keys[-1]}`" if keys else "a spec"
@@ -114,14 +114,14 @@ def _describe(error: ValidationError, name: str) -> _Complaint:
     return _Complaint(f"{name}: {error.message[:200]}")
 
 
-def _is_declaration(where: Where) -> bool:
+def _is_declaration(where: DocumentPath) -> bool:
     """Tell whether `where` is a declared name, as `images.app` or `sandboxes.a.services.db` is."""
     if not where or len(where) % 2 != 0:
         return False
     return where[0] in _DECLARATIONS and where[-2] in _DECLARATIONS
 
 
-class Shape:
+class SchemaValidator:
     """Validates `document.data`, and removes what is wrong from it.
 
     Later passes can then read the rest and report their own problems in the same run.
@@ -136,9 +136,9 @@ class Shape:
         self._before_cases = before_cases
         self.is_complete = True
         self.problems: list[Problem] = []
-        self.damaged: set[Where] = set()
+        self.damaged: set[DocumentPath] = set()
         self._document = document
-        self._renamed: set[Where] = set()
+        self._renamed: set[DocumentPath] = set()
         self._misplaced: set[str] = set()
         self._check()
         if self._renamed:  # what stood under a misspelt key has not been looked at yet
@@ -148,7 +148,7 @@ class Shape:
         errors = list(Draft7Validator(self._schema).iter_errors(self._document.data))
         # Missing keys come last, because a misspelt or misplaced key may explain them.
         for error in sorted(errors, key=lambda each: each.validator == "required"):
-            where: Where = tuple(error.absolute_path)
+            where: DocumentPath = tuple(error.absolute_path)
             if self._before_cases and self._is_up_to_the_cases(error, where):
                 self.is_complete = False
             elif error.validator == "additionalProperties":
@@ -158,9 +158,9 @@ class Shape:
             elif where not in self.damaged:
                 self._wrong_value(error, where)
 
-    def _is_up_to_the_cases(self, error: ValidationError, where: Where) -> bool:
+    def _is_up_to_the_cases(self, error: ValidationError, where: DocumentPath) -> bool:
         if isinstance(error.instance, str):
-            return "{{" in error.instance and is_slot(where)
+            return "{{" in error.instance and is_templated(where)
         if not isinstance(self._document.data, dict) or "cases" not in self._document.data:
             return False
         # Each case may bring checks of its own.
@@ -168,7 +168,7 @@ class Shape:
             return where == ("scoring",) or (not where and "scoring" not in self._document.data)
         return error.validator == "minItems" and where == ("scoring", "checks")
 
-    def _wrong_value(self, error: ValidationError, where: Where) -> None:
+    def _wrong_value(self, error: ValidationError, where: DocumentPath) -> None:
         is_key = "propertyNames" in error.absolute_schema_path
         complaint = _describe(error, _subject(where, is_key=is_key))
         if is_key:
@@ -178,7 +178,7 @@ class Shape:
             self._prune(where)
         self.problems.append(Problem(at, complaint.message, complaint.hint))
 
-    def _unknown_keys(self, error: ValidationError, where: Where) -> None:
+    def _unknown_keys(self, error: ValidationError, where: DocumentPath) -> None:
         """Remove each unknown key, or rename it if it looks like a misspelling."""
         mapping: Json = error.instance
         part: Json = error.schema
@@ -206,7 +206,7 @@ class Shape:
             at = self._document.locate((*where, key), key=True)
             self.problems.append(Problem(at, f"unknown key `{key}`", hint))
 
-    def _missing_keys(self, error: ValidationError, where: Where) -> None:
+    def _missing_keys(self, error: ValidationError, where: DocumentPath) -> None:
         part: Json = error.schema
         mapping: Json = error.instance
         for key in part["required"]:
@@ -218,7 +218,7 @@ class Shape:
                         Problem(self._document.locate(where), f"`{key}` is missing", hint)
                     )
 
-    def _prune(self, where: Where) -> None:
+    def _prune(self, where: DocumentPath) -> None:
         self.damaged.add(where)
         if not where:
             self._document.data = {}

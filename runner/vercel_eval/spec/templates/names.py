@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from vercel_eval.json_types import Json
-from vercel_eval.spec.field import Field
-from vercel_eval.spec.templates import TemplateError, is_template, render
+from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.templates.rendering import TemplateError, is_template, render
 from vercel_eval.text import suggest
 
 _TURN_IT_OFF = "mend the case, or turn the check off for it with `when`"
 _PLAIN_VAR = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 
 
-def _strings(place: Field) -> Iterator[Field]:
+def _strings(place: SpecValue) -> Iterator[SpecValue]:
     """Yield every string at or below `place`."""
     if isinstance(place.value, str):
         yield place
@@ -25,7 +25,7 @@ def _strings(place: Field) -> Iterator[Field]:
 
 
 @dataclass(frozen=True)
-class Names:
+class TemplateNames:
     """The methods check a place in the spec, and report its problems through that place."""
 
     cases: Mapping[str, Mapping[str, Json]]  # the vars of each case
@@ -39,7 +39,7 @@ class Names:
     def vars(self) -> set[str]:
         return set().union(*self.cases.values())
 
-    def saving(self, place: Field, fields: Collection[str]) -> "Names":
+    def saving(self, place: SpecValue, fields: Collection[str]) -> "TemplateNames":
         """Return these names plus the one that a step saves at `place`, which has `fields`."""
         if place.value is None:
             return self
@@ -49,16 +49,16 @@ class Names:
             place.error(f"`{place.value}` already names a var")
         return replace(self, saved={**self.saved, place.value: fields})
 
-    def under(self, when: str | None) -> "Names":
+    def under(self, when: str | None) -> "TemplateNames":
         """For a part with this `when`. A case may lack its values if the trial turns it off."""
         return self if when is None else replace(self, rehearse=False)
 
-    def rendered(self, place: Field) -> None:
+    def rendered(self, place: SpecValue) -> None:
         """Check every string in a field that is rendered."""
         for each in _strings(place):
             self.template(each, each.value)
 
-    def command(self, place: Field) -> None:
+    def command(self, place: SpecValue) -> None:
         """Check a command, which is rendered if it is a list and not if it is a script."""
         if isinstance(place.value, list):
             self.rendered(place)
@@ -67,7 +67,7 @@ class Names:
                 place, 'pass it through `env`, as in {run: \'echo "$X"\', env: {X: "{{ name }}"}}'
             )
 
-    def literal(self, place: Field, hint: str = "") -> None:
+    def literal(self, place: SpecValue, hint: str = "") -> None:
         """Warn of what looks like a template in a field that is not rendered."""
         for each in _strings(place):
             for name in re.findall(r"\{\{-?\s*(\w+)", each.value):
@@ -77,11 +77,11 @@ class Names:
                         hint,
                     )
 
-    def template(self, place: Field, text: str) -> None:
+    def template(self, place: SpecValue, text: str) -> None:
         """Check that `text` is a valid template, and uses only what is defined here."""
         if not is_template(text):
             return
-        from vercel_eval.spec.jinja import references
+        from vercel_eval.spec.templates.jinja import references
 
         try:
             used, fields = references(text)
@@ -100,7 +100,7 @@ class Names:
         if self.rehearse and used <= self.vars:
             self._render_each_case(place, text)
 
-    def try_each_case(self, place: Field, objection: Callable[[Json], str | None]) -> None:
+    def try_each_case(self, place: SpecValue, objection: Callable[[Json], str | None]) -> None:
         """Report the first case for which `objection` has something against the rendered value."""
         if not self.rehearse or not any(is_template(each.value) for each in _strings(place)):
             return
@@ -113,7 +113,7 @@ class Names:
                 place.error(f"{message}{self._which(case)}", _TURN_IT_OFF)
                 return
 
-    def require_a_value(self, place: Field) -> None:
+    def require_a_value(self, place: SpecValue) -> None:
         """Report a case that leaves every gap of a text empty, as in `"Answer: {{ a }}"`."""
         for each in _strings(place) if self.rehearse else ():
             names = _PLAIN_VAR.findall(each.value)
@@ -125,20 +125,20 @@ class Names:
                     each.error(f"{message}{self._which(case)}", _TURN_IT_OFF)
                     break
 
-    def _check_names(self, place: Field, used: frozenset[str]) -> None:
+    def _check_names(self, place: SpecValue, used: frozenset[str]) -> None:
         known = {*self.vars, *self.saved, "secrets"}
         for name in used - known:
             place.notes.undefined.add(name)
             place.error(f"`{name}` is not defined here", suggest(name, known - {"secrets"}))
 
-    def _check_field(self, place: Field, owner: str, name: str) -> None:
+    def _check_field(self, place: SpecValue, owner: str, name: str) -> None:
         if owner == "secrets":
             if name not in self.secrets:
                 place.error(f"`{name}` is not listed in `secrets`", suggest(name, self.secrets))
         elif owner in self.saved and name not in self.saved[owner]:
             place.error(f"`{owner}` has no `{name}`", suggest(name, self.saved[owner]))
 
-    def _render_each_case(self, place: Field, text: str) -> None:
+    def _render_each_case(self, place: SpecValue, text: str) -> None:
         """Report the first case for which `text` cannot be rendered."""
         for case, values in self.cases.items():
             try:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from vercel_eval.json_types import Json
-from vercel_eval.spec.scalars import scalar
+from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import is_number
 
 _INDENT = "  "

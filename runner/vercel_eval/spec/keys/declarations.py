@@ -3,16 +3,16 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import BUILT_IN_TOOLS
-from vercel_eval.spec.names import Names
+from vercel_eval.spec.templates.names import TemplateNames
 
 _WILDCARDS = frozenset("*?[")
 
 
 @dataclass(frozen=True)
 class Declarations:
-    names: Names  # for templates
+    names: TemplateNames  # for templates
     sandboxes: Collection[str]
     servers: Collection[str]  # the MCP services
     states: Collection[str] = ()
@@ -20,7 +20,7 @@ class Declarations:
     in_plan: bool = False
     in_seed: bool = False
 
-    def sandbox(self, owner: Field) -> str:
+    def sandbox(self, owner: SpecValue) -> str:
         """The sandbox that `owner` names under `sandbox`, or the one that goes without saying."""
         place = owner["sandbox"]
         if place.value is not None:
@@ -35,10 +35,10 @@ class Declarations:
             owner.lacks("`sandbox` is missing, and there are several", hint)
         return next(iter(self.sandboxes))
 
-    def tool_pattern(self, place: Field) -> str:
+    def tool_pattern(self, place: SpecValue) -> str:
         return self.pattern(place, (*self.servers, *BUILT_IN_TOOLS))
 
-    def pattern(self, place: Field, services: Collection[str]) -> str:
+    def pattern(self, place: SpecValue, services: Collection[str]) -> str:
         """The pattern at `place`, whose service must be among `services` or be a wildcard."""
         pattern: str = place.get("*")
         service = pattern.removeprefix("!").partition(".")[0]
@@ -46,7 +46,7 @@ class Declarations:
             place.refers("MCP service", services, service)
         return pattern
 
-    def prose(self, place: Field) -> str:
+    def prose(self, place: SpecValue) -> str:
         """The template at `place`, which may be written there or in a file."""
         text = place.long_text()
         self.names.template(place, text)

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.case_files import Row, read_rows
-from vercel_eval.spec.case_folders import read_folders
-from vercel_eval.spec.cells import is_ambiguous, read_cell
-from vercel_eval.spec.document import Document, Excerpt, read_text
-from vercel_eval.spec.field import Field
+from vercel_eval.spec.cases.cells import is_ambiguous, read_cell
+from vercel_eval.spec.cases.files import Row, read_rows
+from vercel_eval.spec.cases.folders import read_folders
+from vercel_eval.spec.cases.sheets import plain_name
+from vercel_eval.spec.cases.vars import convert, overridden
+from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Case
-from vercel_eval.spec.names_used import names_used
-from vercel_eval.spec.pieces import Piece
 from vercel_eval.spec.read_checks import looks_like_checks
-from vercel_eval.spec.sheets import plain_name
-from vercel_eval.spec.vars import convert, overridden
+from vercel_eval.spec.templates.names_used import names_used
+from vercel_eval.spec.yaml.document import Document, Excerpt, read_text
+from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import as_text, brief, suggest
 
 _STARTS_LIKE_CHECKS = re.compile(r"\s*(\[\s*)?(\{|- )")
@@ -32,12 +32,14 @@ class DraftCase:
     """A case without its plan and its checks, which need the rest of the spec to be read."""
 
     case: Case
-    plan: Piece | None = None
-    checks: Piece | None = None
+    plan: LocatedNode | None = None
+    checks: LocatedNode | None = None
     row: str = ""  # where it stands in a file of cases, for a message
 
 
-def read_cases(root: Field, spec: Piece, overrides: Mapping[str, Json]) -> list[DraftCase]:
+def read_cases(
+    root: SpecValue, spec: LocatedNode, overrides: Mapping[str, Json]
+) -> list[DraftCase]:
     """At least one case: a spec that lists none has the case `default`.
 
     `root` and `spec` are the same spec, with and without what the schema has objected to.
@@ -56,7 +58,7 @@ def read_cases(root: Field, spec: Piece, overrides: Mapping[str, Json]) -> list[
     return [DraftCase(Case(at=root.at, id="default", vars=values))]
 
 
-def _rows(root: Field, spec: Piece) -> list[Row]:
+def _rows(root: SpecValue, spec: LocatedNode) -> list[Row]:
     place = root["cases"]
     if isinstance(place.value, list):
         listed = spec.find("cases")
@@ -72,7 +74,7 @@ def _rows(root: Field, spec: Piece) -> list[Row]:
     return _mappings(read_folders(place["folders"])) if kind == "folders" else []
 
 
-def _rows_in_file(place: Field, root: Field) -> list[Row]:
+def _rows_in_file(place: SpecValue, root: SpecValue) -> list[Row]:
     if not place.source().files:
         return []
     names = {*_COLUMNS_WITH_A_MEANING, *root["vars"].get({}), *_names_in_templates(root)}
@@ -81,7 +83,7 @@ def _rows_in_file(place: Field, root: Field) -> list[Row]:
     return _mappings(read_rows(place.writer.parent / place.value, names))
 
 
-def _names_in_templates(place: Field) -> Iterator[str]:
+def _names_in_templates(place: SpecValue) -> Iterator[str]:
     """The names in each template at or below `place`, and in the files of prose that it names."""
     if isinstance(place.value, str):
         yield from names_used(place.value)
@@ -102,7 +104,7 @@ def _mappings(rows: list[Row]) -> list[Row]:
     return rows
 
 
-def _with_ids(rows: list[Row], place: Field) -> list[Row]:
+def _with_ids(rows: list[Row], place: SpecValue) -> list[Row]:
     """`rows`, each with the id that it has in the column that `place` names, if it names one."""
     column = place.value
     if column is None:
@@ -117,7 +119,7 @@ def _with_ids(rows: list[Row], place: Field) -> list[Row]:
     return [replace(row, id=as_text(row.values[column])) for row in rows]
 
 
-def _drafts(rows: list[Row], root: Field, overrides: Mapping[str, Json]) -> list[DraftCase]:
+def _drafts(rows: list[Row], root: SpecValue, overrides: Mapping[str, Json]) -> list[DraftCase]:
     defaults = root["vars"].get({})
     problems = root.notes.problems
     in_the_spec = isinstance(root["cases"].value, list)
@@ -146,7 +148,7 @@ def _drafts(rows: list[Row], root: Field, overrides: Mapping[str, Json]) -> list
     return list(drafts.values())
 
 
-def _ambiguous_cells(rows: list[Row], root: Field) -> Iterator[Problem]:
+def _ambiguous_cells(rows: list[Row], root: SpecValue) -> Iterator[Problem]:
     """Only a cell that may be taken for a number matters: not an id, text or an unused one."""
     if rows[0].separator != ";":
         return
@@ -190,7 +192,7 @@ def _misplaced_checks(row: Row, id: str, defaults: JsonObject) -> list[Problem]:
     return problems
 
 
-def _part(row: Row, key: str, writer: Path) -> Piece | None:
+def _part(row: Row, key: str, writer: Path) -> LocatedNode | None:
     """The row's plan or checks. Host paths in a file of cases start from the folder of `writer`."""
     value = row.values.get(key)
     if value is None:
@@ -199,10 +201,10 @@ def _part(row: Row, key: str, writer: Path) -> Piece | None:
         return row.piece.find(key)
     if isinstance(value, str) and (row.separator or key == "checks"):
         value = Document(f"{row.at.file} (the {key} on line {row.at.line})", value).data
-    return None if value is None else Piece.of(Excerpt(value, row.at, writer))
+    return None if value is None else LocatedNode.of(Excerpt(value, row.at, writer))
 
 
-def _values(row: Row, id: str, root: Field, *, converts_numbers: bool) -> JsonObject:
+def _values(row: Row, id: str, root: SpecValue, *, converts_numbers: bool) -> JsonObject:
     """The vars that the row sets."""
     defaults = root["vars"].get({})
     problems = root.notes.problems

@@ -7,18 +7,18 @@ from itertools import takewhile
 from pathlib import Path
 
 from vercel_eval.errors import Location, Problem, SpecError
-from vercel_eval.spec.case_files import MAX_CASES, Row
-from vercel_eval.spec.document import Document, read_text
-from vercel_eval.spec.field import Field
-from vercel_eval.spec.host import Host
-from vercel_eval.spec.pieces import Piece
+from vercel_eval.spec.cases.files import MAX_CASES, Row
+from vercel_eval.spec.host.files import HostFiles
+from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.yaml.document import Document, read_text
+from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import brief
 
 CASE_FILE = "case.yaml"
 _NOT_CASES = ("__pycache__", "node_modules")
 
 
-def read_folders(place: Field) -> list[Row]:
+def read_folders(place: SpecValue) -> list[Row]:
     """A row for each folder that the pattern at `place` matches. Raises `SpecError`."""
     pattern: str = place.value
     if "**" in pattern or "\0" in pattern:
@@ -47,7 +47,7 @@ def _matches(pattern: str, start: Path) -> Iterator[Path]:
             yield folder
 
 
-def _row(folder: Path, host: Host) -> Row:
+def _row(folder: Path, host: HostFiles) -> Row:
     path = host.reach(folder / CASE_FILE)
     if not os.path.lexists(path):
         _refuse_near_miss(folder)
@@ -56,7 +56,7 @@ def _row(folder: Path, host: Host) -> Row:
     document = Document(str(path), read_text(path))
     if document.problems:
         raise SpecError(*document.problems)
-    piece = Piece.of(document)
+    piece = LocatedNode.of(document)
     values = {} if document.data is None else document.data
     if isinstance(values, dict) and str(values.get("id", folder.name)) != folder.name:
         message = f"this case's id is its folder's name, `{folder.name}`"

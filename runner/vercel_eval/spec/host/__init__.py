@@ -1,0 +1,1 @@
+"""The files on the host that a spec refers to."""

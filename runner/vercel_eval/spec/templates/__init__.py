@@ -1,0 +1,1 @@
+"""Checks and renders the `{{ … }}` templates of a spec."""
