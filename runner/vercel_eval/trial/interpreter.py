@@ -13,7 +13,7 @@ from vercel_eval.records.transcript import Transcript
 from vercel_eval.records.trials import Failure, PhaseResult, PhaseStatus, TrialResult
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.stalls import PausedTime, pausable_timeout
-from vercel_eval.trial import blame
+from vercel_eval.trial.blame import damage_by_agent, outside_trouble
 from vercel_eval.trial.context import Run, Trial
 from vercel_eval.trial.control import hold_against_control
 from vercel_eval.trial.endings import end_in_damage, end_in_error, excuse
@@ -129,7 +129,7 @@ async def _perform(trial: Trial, name: str, phase: Phase, limit: float) -> None:
 async def _assign_blame(trial: Trial, phase: str, error: BaseException) -> PhaseStatus:
     """End the trial over `error`, and return the status of the phase that raised it."""
     if phase in _AGENTS_PHASES:
-        damage = await blame.damage_by_agent(trial, error)
+        damage = await damage_by_agent(trial, error)
         if damage:
             end_in_damage(trial, phase, damage)
             return "failed"
@@ -140,7 +140,7 @@ async def _assign_blame(trial: Trial, phase: str, error: BaseException) -> Phase
 async def _excuse_a_failure(trial: Trial) -> None:
     if trial.result.status != "fail" or trial.result.wrecked:
         return
-    trouble = await blame.outside_trouble(trial)
+    trouble = await outside_trouble(trial)
     if trouble:
         excuse(trial, trouble)
 

@@ -6,9 +6,9 @@ from vercel_eval.errors import Fault
 from vercel_eval.records.leftovers import Leftover
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import TrialSpec, resolve
-from vercel_eval.trial import leftovers
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.images import obtain_images
+from vercel_eval.trial.leftovers import in_the_way
 from vercel_eval.trial.phases.cleanup import cleanup
 from vercel_eval.trial.phases.deploy import deploy
 from vercel_eval.trial.reference_spec import without_the_agent
@@ -17,7 +17,7 @@ from vercel_eval.trial.stand_in import new_stand_in, perform
 
 async def make_up_teardowns(trial: Trial) -> None:
     """Each gets new sandboxes, so that it cannot spoil this trial's. Seed reports any that fail."""
-    for id, leftover in leftovers.in_the_way(trial).items():
+    for id, leftover in in_the_way(trial).items():
         if not leftover.owes_teardown or leftover.spec not in trial.run.specs:
             continue
         stand_in = new_stand_in(trial, _spec_of(trial, leftover), id, "late-teardown")

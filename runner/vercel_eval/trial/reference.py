@@ -8,8 +8,9 @@ from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.trial import blame, leftovers
+from vercel_eval.trial.blame import outside_trouble
 from vercel_eval.trial.context import Trial
+from vercel_eval.trial.leftovers import note_outcome
 from vercel_eval.trial.phases.cleanup import cleanup
 from vercel_eval.trial.phases.deploy import deploy
 from vercel_eval.trial.phases.grade import grade
@@ -61,7 +62,7 @@ async def _play(stand_in: Trial, original: TrialSpec, play: Play) -> PlanOutcome
             if original.verify:
                 await perform(stand_in, "verify", verify)
             setbacks = _failures(stand_in, original) if play == "plan" else stand_in.setbacks
-        if setbacks and (trouble := await blame.outside_trouble(stand_in)):
+        if setbacks and (trouble := await outside_trouble(stand_in)):
             raise Fault(trouble)
         return PlanOutcome.of(play, readings, setbacks)
     finally:
@@ -85,7 +86,7 @@ async def _read_outcome(original: TrialSpec, stand_in: Trial) -> JsonObject:
     reading = await read_states(states, stand_in.stage(), stand_in.scope)
     if reading.unreadable:
         raise Fault(reading.unreadable[0].message, at=reading.unreadable[0].state.at)
-    leftovers.note_outcome(stand_in, reading.values)
+    note_outcome(stand_in, reading.values)
     return reading.values
 
 

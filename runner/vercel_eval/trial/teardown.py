@@ -5,8 +5,8 @@ from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.stalls import pausable_timeout
-from vercel_eval.trial import leftovers
 from vercel_eval.trial.context import Trial
+from vercel_eval.trial.leftovers import note_teardown
 from vercel_eval.trial.own_steps import perform_logged
 
 _LOG = "logs/teardown.log"
@@ -27,7 +27,7 @@ async def tear_down(trial: Trial, deadline: float) -> Fault | None:
         failures.append(Fault(f"teardown did not finish within {deadline:g}s"))
     is_whole = all(_has_its_target(trial, step) for step in trial.spec.teardown)
     if is_whole and not failures:
-        leftovers.note_teardown(trial, is_flawless=is_flawless)
+        note_teardown(trial, is_flawless=is_flawless)
     return failures[0] if failures else None
 
 

@@ -5,8 +5,9 @@ import anyio
 from vercel_eval.errors import Fault
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.stalls import pausable_timeout
-from vercel_eval.trial import persistence, reuse
+from vercel_eval.trial import reuse
 from vercel_eval.trial.context import Trial
+from vercel_eval.trial.persistence import save
 from vercel_eval.trial.recording import store_the_rest
 from vercel_eval.trial.teardown import tear_down
 from vercel_eval.trial.tool_notices import point_out_withheld_tools
@@ -42,7 +43,7 @@ async def _spare_what_is_wanted(trial: Trial, deadline: float) -> None:
     for services in trial.deployed.values():
         services.close()
     with pausable_timeout(deadline) as saving:
-        await persistence.save(trial)
+        await save(trial)
     if saving.cancelled_caught:
         raise Fault(f"the files to persist were not saved within {deadline:g}s")
     if keeps:

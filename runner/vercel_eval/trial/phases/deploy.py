@@ -9,10 +9,11 @@ from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import SandboxSpec
 from vercel_eval.spec.templates.rendering import render_env
-from vercel_eval.trial import reuse, wiring
+from vercel_eval.trial import reuse
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_context
 from vercel_eval.trial.services import Services
+from vercel_eval.trial.wiring import connect_server, needs_proxy, open_outlets
 
 
 async def deploy(trial: Trial) -> None:
@@ -24,7 +25,7 @@ async def deploy(trial: Trial) -> None:
             for spec in trial.spec.sandboxes.values():
                 tasks.start_soon(_deploy_sandbox, trial, spec)
             for server in trial.spec.servers.values():
-                tasks.start_soon(wiring.connect_server, trial, server)
+                tasks.start_soon(connect_server, trial, server)
     finally:
         store_context(trial)
 
@@ -39,7 +40,7 @@ async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
     if agent.a2a and agent.sandbox == spec.name:
         services.give_to_agent(agent.a2a, plays=kind_of(trial.spec.player).is_service)
     await sandbox.enter(spec.workdir)
-    await wiring.open_outlets(trial, spec, services.outlets)
+    await open_outlets(trial, spec, services.outlets)
     await services.choose_ports()
     sandbox.env = trial.env_of(spec, services.ports)
     trial.switchboard.add(services)
@@ -57,7 +58,7 @@ async def _create(trial: Trial, spec: SandboxSpec) -> Sandbox:
         tags=spec.tags,
         snapshot=trial.snapshots.get(spec.name),
         size=spec.size,
-        network="none" if wiring.needs_proxy(trial.run.backend, spec) else spec.network,
+        network="none" if needs_proxy(trial.run.backend, spec) else spec.network,
         broker={host: render_env(headers, trial.scope) for host, headers in spec.broker.items()},
         lifetime=sum(seconds for phase, seconds in limits.items() if phase != "build"),
     )

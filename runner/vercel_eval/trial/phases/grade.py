@@ -4,10 +4,10 @@ from msgspec import structs
 
 from vercel_eval.checks.verdict import broken, decide, intact_name
 from vercel_eval.records.trials import Failure
-from vercel_eval.trial import leftovers
 from vercel_eval.trial.artifacts import collect
 from vercel_eval.trial.checking import apply_checks, first_failure, take_readings
 from vercel_eval.trial.context import Trial
+from vercel_eval.trial.leftovers import note_outcome
 from vercel_eval.trial.turns import close_the_rest
 
 
@@ -16,7 +16,7 @@ async def grade(trial: Trial) -> Failure | None:
     await close_the_rest(trial)
     service_logs = await _note_dead_services(trial)
     await take_readings(trial, "grade", spec.state.values(), trial.sandboxes)
-    leftovers.note_outcome(trial, trial.readings["grade"])
+    note_outcome(trial, trial.readings["grade"])
     await apply_checks(
         trial, "grade", spec.checks_after(None), trial.sandboxes, trial.readings["grade"]
     )

@@ -10,16 +10,22 @@ from vercel_eval.sandbox.link import Declined
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import render_text
-from vercel_eval.trial import leftovers
 from vercel_eval.trial.context import Trial
+from vercel_eval.trial.leftovers import (
+    note_seeded,
+    note_start,
+    note_teardown_owed,
+    require_changes_undone,
+    require_no_teardown_owed,
+)
 from vercel_eval.trial.own_steps import SEED_LOG, perform_logged
 from vercel_eval.trial.readings import read_states
 from vercel_eval.trial.tool_notices import point_out_unknown_tools
 
 
 async def seed(trial: Trial) -> None:
-    leftovers.require_no_teardown_owed(trial)
-    leftovers.note_start(trial)
+    require_no_teardown_owed(trial)
+    note_start(trial)
     for step in trial.spec.seed_before(1):
         trial.doing = step.at
         if holds(step.when, trial.scope):
@@ -30,12 +36,12 @@ async def seed(trial: Trial) -> None:
         for services in trial.deployed.values():
             tasks.start_soon(partial(services.start, trial.scope, after_seed=True))
     await _take_first_readings(trial)
-    leftovers.require_changes_undone(trial)
+    require_changes_undone(trial)
     await _confirm_users(trial)
     await _confirm_room_for_graders(trial)
     point_out_unknown_tools(trial, changing=False)
     trial.prompt = render_text(trial.spec.prompt, trial.scope)
-    leftovers.note_seeded(trial)
+    note_seeded(trial)
 
 
 async def _perform_step(trial: Trial, step: Step) -> None:
@@ -45,7 +51,7 @@ async def _perform_step(trial: Trial, step: Step) -> None:
         raise Fault(f"seed step failed: {result.failure}", at=step.at, logs=logs)
     if step.save:
         trial.scope[step.save] = result.saved
-        leftovers.note_teardown_owed(trial)
+        note_teardown_owed(trial)
 
 
 def _log_of_server(trial: Trial, step: Step) -> list[str]:
