@@ -31,8 +31,7 @@ from vercel_eval.execution.admission import read_secrets
 from vercel_eval.execution.agent_resolution import with_guests
 from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.planning import plan_jobs
-from vercel_eval.execution.selection import check_selection, selection
+from vercel_eval.execution.planning import check_selection, plan_jobs, selection
 from vercel_eval.records.events import Observer
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.trials import worst

@@ -8,7 +8,7 @@ import anyio
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.selection import check_selection, selection
+from vercel_eval.execution.planning import check_selection, selection
 from vercel_eval.records.events import Observer
 from vercel_eval.records.results import RunResult
 from vercel_eval.spec.model import Spec

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 from msgspec import Struct
 
-from vercel_eval.cli.output import print_json
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.output import print_json
+from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.report.screen import Screen
 from vercel_eval.spec.presets import preset_files, read_preset, users_folder

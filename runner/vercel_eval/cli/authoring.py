@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from vercel_eval.cli.options import specs_argument
-from vercel_eval.cli.output import emit
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.options import specs_argument
+from vercel_eval.cli.common.output import emit
+from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.report.problems import annotate, show_problems
 from vercel_eval.report.screen import Screen

@@ -9,9 +9,9 @@ import click
 
 from vercel_eval.audit.rounds import Scope, audit
 from vercel_eval.audit.view import show_audit
-from vercel_eval.cli.options import backend_options, jobs_option, specs_argument, var_option
-from vercel_eval.cli.output import print_json
-from vercel_eval.cli.signals import exit_code, run_interruptibly
+from vercel_eval.cli.common.options import backend_options, jobs_option, specs_argument, var_option
+from vercel_eval.cli.common.output import print_json
+from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.diff.earlier import specs_at
 from vercel_eval.execution.options import Options
 from vercel_eval.records.invocation import Flags, Invocation

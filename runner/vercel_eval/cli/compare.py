@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from vercel_eval.analysis.gate import gate
 from vercel_eval.analysis.results import result_of
-from vercel_eval.cli.output import emit, print_json
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.output import emit, print_json
+from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
 from vercel_eval.records.results import RunResult
 from vercel_eval.records.runs import find_run

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.streams import require_delivered
 
 
 @click.command()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from vercel_eval.cli.output import emit
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.output import emit
+from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.diff.as_json import as_json
 from vercel_eval.diff.as_markdown import as_markdown
 from vercel_eval.diff.as_text import show_diffs

@@ -15,9 +15,9 @@ from vercel_eval.backends.doctor import diagnose, run_probe
 from vercel_eval.backends.probe import ProbeResult
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.registry import BACKENDS
-from vercel_eval.cli.options import backend_options
-from vercel_eval.cli.output import print_json
-from vercel_eval.cli.signals import exit_code, run_interruptibly
+from vercel_eval.cli.common.options import backend_options
+from vercel_eval.cli.common.output import print_json
+from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.errors import Refusal
 from vercel_eval.report.screen import Screen, status
 from vercel_eval.spec.suite import load_all

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import click
 
-from vercel_eval.cli import streams
+from vercel_eval.cli.common import streams
 from vercel_eval.errors import Fault, Refusal, SpecError, explain, first_cause
 from vercel_eval.report.problems import show_problems
 from vercel_eval.report.screen import Screen

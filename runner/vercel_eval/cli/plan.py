@@ -4,9 +4,9 @@ import click
 
 from vercel_eval.analysis.results import result_of
 from vercel_eval.audit.plans import plan_of
-from vercel_eval.cli.output import emit
-from vercel_eval.cli.reading import find_trial
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.output import emit
+from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.show import find_trial
 from vercel_eval.errors import Refusal
 from vercel_eval.records.runs import find_run
 from vercel_eval.records.trajectory import Trajectory, to_transcript

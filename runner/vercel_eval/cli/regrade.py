@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 from vercel_eval.analysis.results import result_of
-from vercel_eval.cli.options import output_option
-from vercel_eval.cli.output import print_json
-from vercel_eval.cli.signals import exit_code, run_interruptibly
+from vercel_eval.cli.common.options import output_option
+from vercel_eval.cli.common.output import print_json
+from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.errors import Refusal
 from vercel_eval.records.invocation import Invocation
 from vercel_eval.records.results import RunResult

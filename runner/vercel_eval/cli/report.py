@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from vercel_eval.analysis.merge import MergedReport, merge
 from vercel_eval.analysis.results import result_of
-from vercel_eval.cli.output import emit, is_written_through, write_file
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.output import emit, is_written_through, write_file
+from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.runs import find_run

@@ -15,15 +15,15 @@ import click
 from click.core import ParameterSource
 from msgspec import structs
 
-from vercel_eval.cli.options import backend_options, jobs_option, output_option, var_option
-from vercel_eval.cli.output import print_json, require_writable, write_file
-from vercel_eval.cli.signals import exit_code, run_interruptibly
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.options import backend_options, jobs_option, output_option, var_option
+from vercel_eval.cli.common.output import print_json, require_writable, write_file
+from vercel_eval.cli.common.signals import exit_code, run_interruptibly
+from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Fault, Refusal
-from vercel_eval.execution.earlier_parts import MAX_COST_NOTICE
 from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.resume import start_of
+from vercel_eval.execution.resumed_totals import MAX_COST_NOTICE
 from vercel_eval.records.invocation import Flags, Invocation
 from vercel_eval.records.results import RunResult
 from vercel_eval.records.runs import find_run

@@ -8,9 +8,9 @@ import anyio
 import click
 
 from vercel_eval.backends.registry import client
-from vercel_eval.cli.attach import attach
-from vercel_eval.cli.signals import exit_code, run_interruptibly
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.attach import attach
+from vercel_eval.cli.common.signals import exit_code, run_interruptibly
+from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
 from vercel_eval.records.resources import Resource
 from vercel_eval.records.runs import find_run
@@ -30,7 +30,7 @@ class _KeptOrLive(click.Command):
         """`--live` is a command of its own, so that its options are not taken from a COMMAND."""
         if "--live" not in takewhile(lambda word: word != "--", args):
             return super().make_context(info_name, args, parent, **extra)
-        from vercel_eval.cli.visiting import live_shell
+        from vercel_eval.cli.explore import live_shell
 
         words_after = len(args) - args.index("--") - 1 if "--" in args else 0
         return live_shell.make_context(info_name, args, parent, obj=words_after, **extra)

@@ -10,7 +10,7 @@ from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.records.trial_files import trial_dir
 from vercel_eval.records.trials import Attempt, TrialResult
 from vercel_eval.records.usage import Usage
-from vercel_eval.trial.job import Job
+from vercel_eval.trial.context import Job
 
 
 def set_aside(folder: RunFolder, trial_id: str) -> str:

@@ -11,8 +11,7 @@ from vercel_eval.backends.registry import client
 from vercel_eval.execution.admission import admit, read_secrets
 from vercel_eval.execution.agent_resolution import with_guests
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.planning import plan_jobs
-from vercel_eval.execution.selection import specs_to_run, what_is_left_out
+from vercel_eval.execution.planning import plan_jobs, specs_to_run, what_is_left_out
 from vercel_eval.images.commands import image_key, install_commands
 from vercel_eval.images.snapshots import image_slot
 from vercel_eval.json_types import JsonObject
@@ -22,7 +21,7 @@ from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.steps import render_arguments
 from vercel_eval.text import brief, clip, plural
-from vercel_eval.trial.job import Job
+from vercel_eval.trial.context import Job
 
 _WIDTH = 120  # of a command or its arguments
 

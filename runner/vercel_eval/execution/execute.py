@@ -12,14 +12,13 @@ from vercel_eval.execution import resume
 from vercel_eval.execution.admission import read_secrets
 from vercel_eval.execution.agent_resolution import with_guests
 from vercel_eval.execution.attempts import with_earlier_attempts
-from vercel_eval.execution.earlier_parts import spent_so_far
-from vercel_eval.execution.executors.here import Here
+from vercel_eval.execution.executors.in_process import Here
 from vercel_eval.execution.executors.protocol import Executor
-from vercel_eval.execution.opening import OpenRun, cannot_write
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.planning import plan_jobs
+from vercel_eval.execution.planning import plan_jobs, specs_to_run, what_is_left_out
+from vercel_eval.execution.resumed_totals import spent_so_far
+from vercel_eval.execution.run_recorder import OpenRun, cannot_write
 from vercel_eval.execution.scheduling import schedule
-from vercel_eval.execution.selection import specs_to_run, what_is_left_out
 from vercel_eval.images.cache import store_images
 from vercel_eval.records.events import ModelUsage, Observer, RunSpent, RunStart
 from vercel_eval.records.folder import RunFolder
@@ -32,8 +31,7 @@ from vercel_eval.records.tasks import read_task_file, source_hashes, spec_entry,
 from vercel_eval.records.trials import TrialResult
 from vercel_eval.records.usage import Usage
 from vercel_eval.spec.model import Spec
-from vercel_eval.trial.context import Run
-from vercel_eval.trial.job import Job
+from vercel_eval.trial.context import Job, Run
 from vercel_eval.version import __version__
 
 _TALLY_SECONDS = 10  # a killed runner loses no more than this of its time

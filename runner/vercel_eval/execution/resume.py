@@ -6,7 +6,7 @@ from vercel_eval.backends.protocol import Settings
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.attempts import set_aside, set_aside_usage
 from vercel_eval.execution.cleanup import out_of_reach
-from vercel_eval.execution.opening import ENDING_FILES
+from vercel_eval.execution.run_recorder import ENDING_FILES
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.events import RunStart
 from vercel_eval.records.folder import RunFolder
@@ -23,8 +23,7 @@ from vercel_eval.records.trial_files import trial_dir
 from vercel_eval.records.trials import TrialResult
 from vercel_eval.spec.model import Spec
 from vercel_eval.text import digest
-from vercel_eval.trial.context import Run
-from vercel_eval.trial.job import Job
+from vercel_eval.trial.context import Job, Run
 
 
 def jobs_digest(jobs: Sequence[Job]) -> str:

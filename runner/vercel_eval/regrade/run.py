@@ -13,8 +13,8 @@ from msgspec import structs
 
 from vercel_eval.analysis.results import result_of
 from vercel_eval.errors import Refusal
-from vercel_eval.execution.opening import ENDING_FILES, OpenRun
 from vercel_eval.execution.resume import start_of
+from vercel_eval.execution.run_recorder import ENDING_FILES, OpenRun
 from vercel_eval.records.codec import now
 from vercel_eval.records.events import RunStart, TrialEnd
 from vercel_eval.records.folder import RunFolder

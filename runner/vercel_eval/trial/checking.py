@@ -10,9 +10,9 @@ from vercel_eval.records.trial_files import check_log, interventions
 from vercel_eval.records.trials import CheckPhase, CheckResult, Failure
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, State
+from vercel_eval.trial.auxiliary.outcomes import Place, Setback
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.readings import read_states
-from vercel_eval.trial.setbacks import Place, Setback
+from vercel_eval.trial.states import read_states
 
 
 async def take_readings(

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
 from anyio.abc import TaskGroup
+from msgspec import UNSET
 
 from vercel_eval.agents.protocol import Agent, Assignment
 from vercel_eval.backends.protocol import Backend
@@ -17,20 +18,20 @@ from vercel_eval.json_types import JsonObject
 from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.invocation import Flags
 from vercel_eval.records.transcript import Transcript
-from vercel_eval.records.trial_files import Readings
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.trial_files import Readings, trial_dir
+from vercel_eval.records.trials import Attempt, TrialResult
 from vercel_eval.sandbox.session import Sandbox
-from vercel_eval.spec.model import SandboxSpec, Spec
+from vercel_eval.spec.model import SandboxSpec, Spec, Step
 from vercel_eval.spec.templates.rendering import render_env
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.steps import StepContext
-from vercel_eval.trial.host_watch import HostWatch, Moment
-from vercel_eval.trial.ledger import Ledger
-from vercel_eval.trial.meter import Meter
-from vercel_eval.trial.plan_outcomes import PlanOutcomes
-from vercel_eval.trial.services import Services
-from vercel_eval.trial.setbacks import Place, Setback
-from vercel_eval.trial.switchboard import TrialSwitchboard
+from vercel_eval.steps import StepContext, StepResult, perform_step, render_arguments
+from vercel_eval.text import slug
+from vercel_eval.trial.auxiliary.outcomes import Place, PlanOutcomes, Setback
+from vercel_eval.trial.blame.host_monitor import HostWatch, Moment
+from vercel_eval.trial.leftovers.store import Ledger
+from vercel_eval.trial.sandboxes.router import TrialSwitchboard
+from vercel_eval.trial.sandboxes.services import Services
+from vercel_eval.trial.usage_meter import Meter
 
 
 @dataclass(frozen=True)
@@ -154,3 +155,41 @@ class Trial:
     def path(self, name: str) -> str:
         """The path of one of the trial's files, relative to the run's folder."""
         return f"{self.result.dir}/{name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    spec: TrialSpec
+    repeat: int  # from 1
+    attempts: tuple[Attempt, ...] = ()  # the earlier ones, which ended in an error
+
+    @property
+    def id(self) -> str:
+        spec = self.spec
+        return f"{slug(spec.name)}.{slug(spec.case)}.{slug(spec.player.name)}.{self.repeat}"
+
+    def new_result(self) -> TrialResult:
+        """The result of an attempt in which nothing has gone wrong so far."""
+        id = self.id
+        return TrialResult(
+            id=id,
+            spec=self.spec.name,
+            case=self.spec.case,
+            agent=self.spec.player.name,
+            repeat=self.repeat,
+            dir=trial_dir(id),
+            status="pass",
+            attempts=list(self.attempts),
+            tags=list(self.spec.tags) or UNSET,
+        )
+
+
+SEED_LOG = "logs/seed.log"
+
+
+async def perform_logged(trial: Trial, step: Step, log: str) -> StepResult:
+    """What the step prints goes to `log` in the trial's folder."""
+    result = await perform_step(step, render_arguments(step, trial.scope), trial.stage())
+    if step.kind != "read":
+        trial.run.folder.write_log(trial.path(log), result.log)
+    return result

@@ -13,12 +13,16 @@ from vercel_eval.records.transcript import Transcript
 from vercel_eval.records.trials import Failure, PhaseResult, PhaseStatus, TrialResult
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.stalls import PausedTime, pausable_timeout
-from vercel_eval.trial.blame import damage_by_agent, outside_trouble
-from vercel_eval.trial.context import Run, Trial
-from vercel_eval.trial.control import hold_against_control
-from vercel_eval.trial.endings import end_in_damage, end_in_error, excuse
-from vercel_eval.trial.host_watch import this_moment
-from vercel_eval.trial.job import Job
+from vercel_eval.trial.blame.attribution import (
+    damage_by_agent,
+    end_in_damage,
+    end_in_error,
+    excuse,
+    outside_trouble,
+)
+from vercel_eval.trial.blame.control import hold_against_control
+from vercel_eval.trial.blame.host_monitor import this_moment
+from vercel_eval.trial.context import Job, Run, Trial
 from vercel_eval.trial.phases import build, cleanup, deploy, grade, run, seed, verify
 
 # A phase returns a failure when the agent fell short, and raises when the harness broke.

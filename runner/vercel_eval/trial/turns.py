@@ -8,11 +8,10 @@ from vercel_eval.records.trial_files import Intervention
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.text import is_identical, points
+from vercel_eval.trial.auxiliary.outcomes import Place, Setback
 from vercel_eval.trial.checking import apply_checks
-from vercel_eval.trial.context import Trial
-from vercel_eval.trial.own_steps import SEED_LOG, perform_logged
-from vercel_eval.trial.readings import read_states
-from vercel_eval.trial.setbacks import Place, Setback
+from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged
+from vercel_eval.trial.states import read_states
 
 _GOES_ON = "the conversation reaches its end"
 

@@ -5,9 +5,8 @@ from typing import Protocol
 
 from vercel_eval.records.cost import SandboxCost
 from vercel_eval.spec.model import Spec
-from vercel_eval.trial.context import Run
+from vercel_eval.trial.context import Job, Run
 from vercel_eval.trial.interpreter import OnResult
-from vercel_eval.trial.job import Job
 
 
 class Executor(Protocol):

@@ -19,7 +19,6 @@ from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.yaml.scalars import scalar
 
-
 MAX_BYTES = 2 * 2**20
 MAX_DEPTH = 64
 MAX_VALUES = 200_000

@@ -1,11 +1,10 @@
 """The build phase: finds the snapshot that each sandbox starts from, and the plan's outcome."""
 
 from vercel_eval.spec.deadlines import deadlines
+from vercel_eval.trial.auxiliary.reference import planned_readings
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.images import obtain_images
-from vercel_eval.trial.late_teardown import make_up_teardowns
-from vercel_eval.trial.persistence import claim
-from vercel_eval.trial.reference import planned_readings
+from vercel_eval.trial.leftovers.late_teardown import make_up_teardowns
+from vercel_eval.trial.sandboxes.snapshots import obtain_images, restore_persisted_files
 
 
 async def build(trial: Trial) -> None:
@@ -15,7 +14,7 @@ async def build(trial: Trial) -> None:
     if trial.spec.checks_against_plan:
         trial.readings["plan"] = await planned_readings(trial)
     await _add_install(trial)
-    await claim(trial)
+    await restore_persisted_files(trial)
 
 
 async def _add_install(trial: Trial) -> None:

@@ -4,12 +4,15 @@ import anyio
 
 from vercel_eval.errors import Fault
 from vercel_eval.spec.deadlines import deadlines
+from vercel_eval.spec.model import Step
+from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.stalls import pausable_timeout
-from vercel_eval.trial import reuse
-from vercel_eval.trial.context import Trial
-from vercel_eval.trial.persistence import save
+from vercel_eval.trial.context import Trial, perform_logged
+from vercel_eval.trial.leftovers.tracking import note_teardown
 from vercel_eval.trial.recording import store_the_rest
-from vercel_eval.trial.teardown import tear_down
+from vercel_eval.trial.sandboxes import reuse
+from vercel_eval.trial.sandboxes.snapshots import save_persisted_files
 from vercel_eval.trial.tool_notices import point_out_withheld_tools
 
 MAX_KEPT = 5  # trials of a run, under `--keep failed`
@@ -43,7 +46,7 @@ async def _spare_what_is_wanted(trial: Trial, deadline: float) -> None:
     for services in trial.deployed.values():
         services.close()
     with pausable_timeout(deadline) as saving:
-        await save(trial)
+        await save_persisted_files(trial)
     if saving.cancelled_caught:
         raise Fault(f"the files to persist were not saved within {deadline:g}s")
     if keeps:
@@ -81,3 +84,43 @@ async def _keep(trial: Trial, role: str) -> None:
         trial.result.kept.append(role)
         if has_secrets:
             folder.notice(f"sandbox `{role}` was given secrets, and its kept files may hold them")
+
+
+_LOG = "logs/teardown.log"
+
+
+async def tear_down(trial: Trial, deadline: float) -> Fault | None:
+    """Try every step whose sandbox or server is there, and return the first failure."""
+    failures: list[Fault] = []
+    is_flawless = True
+    with pausable_timeout(deadline) as limit:
+        for step in trial.spec.teardown:
+            problem = await _attempt(trial, step) if _has_its_target(trial, step) else None
+            is_flawless &= not problem
+            if problem and not step.may_fail:
+                message = f"teardown step failed: {problem}"
+                failures.append(Fault(message, at=step.at, logs=[trial.path(_LOG)]))
+    if limit.cancelled_caught:
+        failures.append(Fault(f"teardown did not finish within {deadline:g}s"))
+    is_whole = all(_has_its_target(trial, step) for step in trial.spec.teardown)
+    if is_whole and not failures:
+        note_teardown(trial, is_flawless=is_flawless)
+    return failures[0] if failures else None
+
+
+def _has_its_target(trial: Trial, step: Step) -> bool:
+    return step.server in trial.servers or step.sandbox in trial.deployed
+
+
+async def _attempt(trial: Trial, step: Step) -> str | None:
+    try:
+        if not holds(step.when, trial.scope):
+            return None
+        result = await perform_logged(trial, step, _LOG)
+    except TemplateError as error:
+        return None if trial.may_lack_saved_values else str(error)
+    except Fault as error:
+        return str(error)
+    if step.save:
+        trial.scope[step.save] = result.saved
+    return result.failure

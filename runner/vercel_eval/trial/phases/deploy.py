@@ -3,17 +3,19 @@
 import anyio
 
 from vercel_eval.agents.registry import kind_of
-from vercel_eval.backends.protocol import Request
+from vercel_eval.backends.protocol import Backend, Request
+from vercel_eval.backends.registry import capabilities
 from vercel_eval.errors import Fault
+from vercel_eval.network.outlets import Outlets
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.spec.model import SandboxSpec
-from vercel_eval.spec.templates.rendering import render_env
-from vercel_eval.trial import reuse
+from vercel_eval.spec.model import RemoteServer, SandboxSpec
+from vercel_eval.spec.templates.rendering import render_env, render_text
+from vercel_eval.stalls import pausable_timeout
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_context
-from vercel_eval.trial.services import Services
-from vercel_eval.trial.wiring import connect_server, needs_proxy, open_outlets
+from vercel_eval.trial.sandboxes import reuse
+from vercel_eval.trial.sandboxes.services import Services
 
 
 async def deploy(trial: Trial) -> None:
@@ -66,3 +68,56 @@ async def _create(trial: Trial, spec: SandboxSpec) -> Sandbox:
         return await resources.create(spec.name, request, "deploy")
     except Fault as fault:
         raise Fault(str(fault), at=spec.at) from None
+
+
+def needs_proxy(backend: Backend, sandbox: SandboxSpec) -> bool:
+    has_list = isinstance(sandbox.network, tuple)
+    return has_list and capabilities(backend.settings["name"]).needs_proxy
+
+
+async def open_outlets(trial: Trial, spec: SandboxSpec, outlets: Outlets) -> None:
+    backend = trial.run.backend
+    outlets.plug_into(trial.switchboard)
+    try:
+        if spec.reach:
+            reached = trial.spec.reached_by(spec)
+            on_host = _on_the_hosts_loopback(trial)
+            await outlets.open_routes(
+                reached, on_same_loopback=on_host if spec.name in on_host else ()
+            )
+            if backend.isolation != "none":  # or the hosts file would be the machine's own
+                await outlets.open_names(reached)
+        if needs_proxy(backend, spec):
+            await outlets.open_proxy()
+    except Fault as fault:
+        raise Fault(str(fault), at=spec.at) from None
+
+
+def _on_the_hosts_loopback(trial: Trial) -> set[str]:
+    backend = trial.run.backend
+    if not capabilities(backend.settings["name"]).shares_loopback:
+        return set()
+    return {
+        name
+        for name, sandbox in trial.spec.sandboxes.items()
+        if backend.isolation == "none" or sandbox.network == "all"
+    }
+
+
+async def connect_server(trial: Trial, server: RemoteServer) -> None:
+    """Connect to a remote server until the trial's cleanup."""
+    from vercel_eval.gateway.remote import remote_server  # `mcp` is slow to import
+
+    connection = anyio.CancelScope()
+    trial.held.callback(connection.cancel)
+    url = render_text(server.url, trial.scope)
+    try:
+        upstream = remote_server(server.name, url, render_env(server.headers, trial.scope))
+        with pausable_timeout(server.timeout):
+            await trial.run.tasks.start(upstream.hold, connection)
+            trial.remote_servers[server.name] = upstream
+            return
+    except Fault as fault:
+        raise Fault(str(fault), at=server.at) from None
+    message = f"server `{server.name}` did not list its tools within {server.timeout:g}s"
+    raise Fault(message, at=server.at)

@@ -7,7 +7,7 @@ from vercel_eval.records.trials import Failure
 from vercel_eval.trial.artifacts import collect
 from vercel_eval.trial.checking import apply_checks, first_failure, take_readings
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.leftovers import note_outcome
+from vercel_eval.trial.leftovers.tracking import note_outcome
 from vercel_eval.trial.turns import close_the_rest
 
 

@@ -10,16 +10,15 @@ from vercel_eval.sandbox.link import Declined
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import render_text
-from vercel_eval.trial.context import Trial
-from vercel_eval.trial.leftovers import (
+from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged
+from vercel_eval.trial.leftovers.tracking import (
     note_seeded,
     note_start,
     note_teardown_owed,
     require_changes_undone,
     require_no_teardown_owed,
 )
-from vercel_eval.trial.own_steps import SEED_LOG, perform_logged
-from vercel_eval.trial.readings import read_states
+from vercel_eval.trial.states import read_states
 from vercel_eval.trial.tool_notices import point_out_unknown_tools
 
 

@@ -14,7 +14,7 @@ from vercel_eval.records.trial_files import SandboxAddress, TrialContext
 from vercel_eval.records.trials import Failure
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import State
-from vercel_eval.trial.blame import note_damage_in_verify
+from vercel_eval.trial.blame.attribution import note_damage_in_verify
 from vercel_eval.trial.checking import apply_checks, first_failure, take_readings
 from vercel_eval.trial.context import Trial
 

@@ -16,9 +16,9 @@ from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import resolve
-from vercel_eval.trial.job import Job
-from vercel_eval.trial.ledger import Entry
-from vercel_eval.trial.plan_outcomes import PlanOutcome
+from vercel_eval.trial.auxiliary.outcomes import PlanOutcome
+from vercel_eval.trial.context import Job
+from vercel_eval.trial.leftovers.store import Entry
 
 
 class PackedSpec:

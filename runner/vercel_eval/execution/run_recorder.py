@@ -16,7 +16,7 @@ from vercel_eval.backends.resources import Resources
 from vercel_eval.descriptors import raise_open_file_limit
 from vercel_eval.errors import explain
 from vercel_eval.execution.attempts import set_aside_usage
-from vercel_eval.execution.earlier_parts import with_earlier_parts
+from vercel_eval.execution.resumed_totals import with_earlier_parts
 from vercel_eval.images.cache import ImageCache
 from vercel_eval.records.cost import SandboxCost
 from vercel_eval.records.events import RunEnd, RunStart
@@ -28,10 +28,10 @@ from vercel_eval.records.spent import Spent
 from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.records.trials import Status, TrialResult, worst
 from vercel_eval.spec.model import Spec
+from vercel_eval.trial.blame.host_monitor import HostWatch
 from vercel_eval.trial.context import Run
-from vercel_eval.trial.host_watch import HostWatch
-from vercel_eval.trial.ledger import Ledger
-from vercel_eval.trial.meter import Meter
+from vercel_eval.trial.leftovers.store import Ledger
+from vercel_eval.trial.usage_meter import Meter
 
 # What `conclude` writes, and what a run that has not ended must therefore not have.
 ENDING_FILES = ("result.json", "success.json", "failure.json")

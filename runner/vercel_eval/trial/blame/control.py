@@ -8,12 +8,11 @@ from msgspec import structs
 from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault, explain, first_cause
 from vercel_eval.records.trials import Failure
+from vercel_eval.trial.auxiliary.outcomes import Place, PlanOutcome, Play, Setback
+from vercel_eval.trial.auxiliary.reference import outcome_of
+from vercel_eval.trial.auxiliary.setup import has_a_control
+from vercel_eval.trial.blame.attribution import overrule
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.endings import overrule
-from vercel_eval.trial.plan_outcomes import PlanOutcome, Play
-from vercel_eval.trial.reference import outcome_of
-from vercel_eval.trial.reference_spec import has_a_control
-from vercel_eval.trial.setbacks import Place, Setback
 
 
 async def hold_against_control(trial: Trial) -> None:

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import anyio
 from anyio.to_thread import run_sync
 
-from vercel_eval.cli.streams import is_stdout_lost
+from vercel_eval.cli.common.streams import is_stdout_lost
 from vercel_eval.records.logs import STDOUT
 from vercel_eval.sandbox.channels import Pipe
 from vercel_eval.sandbox.session import Sandbox

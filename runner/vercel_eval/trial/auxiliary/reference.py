@@ -8,20 +8,23 @@ from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.trial.blame import outside_trouble
+from vercel_eval.trial.auxiliary.outcomes import Place, PlanOutcome, Play, Setback
+from vercel_eval.trial.auxiliary.setup import (
+    has_a_control,
+    new_auxiliary_trial,
+    run_phase,
+    without_the_agent,
+)
+from vercel_eval.trial.blame.attribution import outside_trouble
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.leftovers import note_outcome
+from vercel_eval.trial.leftovers.tracking import note_outcome
 from vercel_eval.trial.phases.cleanup import cleanup
 from vercel_eval.trial.phases.deploy import deploy
 from vercel_eval.trial.phases.grade import grade
 from vercel_eval.trial.phases.run import run
 from vercel_eval.trial.phases.seed import seed
 from vercel_eval.trial.phases.verify import verify
-from vercel_eval.trial.plan_outcomes import PlanOutcome, Play
-from vercel_eval.trial.readings import read_states
-from vercel_eval.trial.reference_spec import has_a_control, without_the_agent
-from vercel_eval.trial.setbacks import Place, Setback
-from vercel_eval.trial.stand_in import new_stand_in, perform
+from vercel_eval.trial.states import read_states
 
 _FOLDERS: dict[Play, str] = {"plan": "reference", "untouched": "reference/untouched"}
 
@@ -42,7 +45,7 @@ async def outcome_of(trial: Trial, play: Play) -> PlanOutcome:
         if known:
             return known
         spec = without_the_agent(trial.spec, play)
-        stand_in = new_stand_in(trial, spec, f"{trial.result.id}/reference", _FOLDERS[play])
+        stand_in = new_auxiliary_trial(trial, spec, f"{trial.result.id}/reference", _FOLDERS[play])
         stand_in.snapshots = dict(trial.images)
         outcome = await _play(stand_in, trial.spec, play)
         outcomes.keep(trial.spec, outcome)
@@ -54,13 +57,13 @@ async def _play(stand_in: Trial, original: TrialSpec, play: Play) -> PlanOutcome
     setbacks: dict[Place, Setback] = {}
     try:
         for name, phase in {"deploy": deploy, "seed": seed, "run": run}.items():
-            await perform(stand_in, name, phase)
+            await run_phase(stand_in, name, phase)
         if play == "plan" and original.checks_against_plan:
-            readings = await perform(stand_in, "grade", partial(_read_outcome, original))
+            readings = await run_phase(stand_in, "grade", partial(_read_outcome, original))
         if has_a_control(original):
-            await perform(stand_in, "grade", grade)
+            await run_phase(stand_in, "grade", grade)
             if original.verify:
-                await perform(stand_in, "verify", verify)
+                await run_phase(stand_in, "verify", verify)
             setbacks = _failures(stand_in, original) if play == "plan" else stand_in.setbacks
         if setbacks and (trouble := await outside_trouble(stand_in)):
             raise Fault(trouble)

@@ -11,7 +11,7 @@ from vercel_eval.network.allowlist import Address
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.spec.model import Route
 from vercel_eval.text import clip
-from vercel_eval.trial.services import Services
+from vercel_eval.trial.sandboxes.services import Services
 
 MAX_REFUSED = 100  # distinct hosts in a trial's records
 _MAX_HOST = 300

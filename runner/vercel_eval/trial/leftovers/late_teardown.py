@@ -6,13 +6,12 @@ from vercel_eval.errors import Fault
 from vercel_eval.records.leftovers import Leftover
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import TrialSpec, resolve
+from vercel_eval.trial.auxiliary.setup import new_auxiliary_trial, run_phase, without_the_agent
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.images import obtain_images
-from vercel_eval.trial.leftovers import in_the_way
+from vercel_eval.trial.leftovers.tracking import in_the_way
 from vercel_eval.trial.phases.cleanup import cleanup
 from vercel_eval.trial.phases.deploy import deploy
-from vercel_eval.trial.reference_spec import without_the_agent
-from vercel_eval.trial.stand_in import new_stand_in, perform
+from vercel_eval.trial.sandboxes.snapshots import obtain_images
 
 
 async def make_up_teardowns(trial: Trial) -> None:
@@ -20,7 +19,7 @@ async def make_up_teardowns(trial: Trial) -> None:
     for id, leftover in in_the_way(trial).items():
         if not leftover.owes_teardown or leftover.spec not in trial.run.specs:
             continue
-        stand_in = new_stand_in(trial, _spec_of(trial, leftover), id, "late-teardown")
+        stand_in = new_auxiliary_trial(trial, _spec_of(trial, leftover), id, "late-teardown")
         stand_in.scope |= leftover.saved
         stand_in.may_lack_saved_values = leftover.before is None
         try:
@@ -37,8 +36,8 @@ def _spec_of(trial: Trial, leftover: Leftover) -> TrialSpec:
 
 async def _tear_down(stand_in: Trial) -> None:
     try:
-        await perform(stand_in, "build", obtain_images)
-        await perform(stand_in, "deploy", deploy)
+        await run_phase(stand_in, "build", obtain_images)
+        await run_phase(stand_in, "deploy", deploy)
     finally:
         with anyio.CancelScope(shield=True):
             await cleanup(stand_in)

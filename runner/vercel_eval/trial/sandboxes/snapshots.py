@@ -1,13 +1,31 @@
-"""`persist: KEY`: a sandbox starts from the files that its agent last saved under the key."""
+"""Finds the snapshot of each image that a trial's sandboxes use."""
 
 from functools import partial
 
+import anyio
+
 from vercel_eval.images.snapshots import SavedFiles, persist_slot
 from vercel_eval.records.codec import now
+from vercel_eval.spec.deadlines import deadlines
+from vercel_eval.spec.model import Image
 from vercel_eval.trial.context import Trial
 
 
-async def claim(trial: Trial) -> None:
+async def obtain_images(trial: Trial) -> None:
+    async with anyio.create_task_group() as tasks:
+        for image in trial.spec.used_images:
+            tasks.start_soon(_obtain, trial, image)
+    trial.snapshots = dict(trial.images)
+
+
+async def _obtain(trial: Trial, image: Image) -> None:
+    snapshot = await trial.run.images.snapshot(image, deadlines(trial.spec)["build"])
+    for sandbox in trial.spec.sandboxes.values():
+        if sandbox.image == image.name:
+            trial.images[sandbox.name] = snapshot
+
+
+async def restore_persisted_files(trial: Trial) -> None:
     """Wait until no other trial has the same keys, and start from what is saved under them."""
     notice = trial.run.folder.notice
     for key, role in _persisted(trial).items():
@@ -25,7 +43,7 @@ async def claim(trial: Trial) -> None:
             )
 
 
-async def save(trial: Trial) -> None:
+async def save_persisted_files(trial: Trial) -> None:
     """Save the files of a trial that was graded. A broken one's must not replace good files."""
     if not trial.was_graded:
         return

@@ -3,13 +3,14 @@
 A trial is entered in the ledger before its first seed step, so that a kill leaves it there.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
 from msgspec import structs
 
 from vercel_eval.errors import Fault
-from vercel_eval.json_types import JsonObject
+from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.leftovers import Leftover
 from vercel_eval.spec.model import State
@@ -18,8 +19,7 @@ from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.steps import render_arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.sharing import places_changed, places_used, server_digest
-from vercel_eval.trial.traces import may_show
+from vercel_eval.trial.leftovers.store import places_changed, places_used, server_digest
 
 
 def in_the_way(trial: Trial) -> Mapping[str, Leftover]:
@@ -148,3 +148,24 @@ def _remote_readings(trial: Trial, readings: JsonObject) -> JsonObject:
     states = _remote_states(trial)
     found = {key: readings[state.name] for key, state in states.items() if state.name in readings}
     return dict(to_json(trial.run.folder.redactor.value(found)))
+
+
+def may_show(before: Json, after: Json, now: Json) -> bool:
+    """Whether `now` has any part of the change from `before` to `after`, which may be unknown."""
+    if after is ABSENT:
+        return digest(now) != digest(before)
+    return _shows(before, after, now)
+
+
+def _shows(before: Json, after: Json, now: Json) -> bool:
+    values = (before, after, now)
+    if before in (after, now):
+        return False
+    if all(isinstance(value, dict) for value in values):
+        return any(_shows(*(it.get(key, ABSENT) for it in values)) for key in before | after)
+    if all(isinstance(value, str) for value in values):
+        return _shows(*(value.split("\n") for value in values))
+    if all(isinstance(value, list) for value in values):
+        old, new, current = (Counter(map(digest, value)) for value in values)
+        return now == after or bool((new - old) & (current - old) or (old - new) & (old - current))
+    return bool(now == after)

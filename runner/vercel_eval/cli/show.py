@@ -6,8 +6,8 @@ import click
 from msgspec.structs import replace
 
 from vercel_eval.analysis.results import result_of
-from vercel_eval.cli.output import print_json
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.output import print_json
+from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
 from vercel_eval.records.results import RunResult
 from vercel_eval.records.runs import all_runs, find_run

@@ -12,7 +12,7 @@ from vercel_eval.spec.templates.rendering import TemplateError, render, render_c
 from vercel_eval.steps import perform_step, render_arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Spare, Trial
-from vercel_eval.trial.readings import read_states
+from vercel_eval.trial.states import read_states
 
 
 async def remember(trial: Trial, spec: SandboxSpec) -> None:

@@ -1,17 +1,48 @@
-"""Shares what came of a play without the agent among all the trials of its case."""
+"""The places at which a failure may be the spec's fault: a grader, or a `before_turn` step."""
 
 import pickle
 import zlib
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Literal, NamedTuple, Self, get_args
 
 import anyio
 
+from vercel_eval.errors import Location
 from vercel_eval.json_types import JsonObject
+from vercel_eval.sandbox.channels import CANNOT_START
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.trial.setbacks import Place, Setback
+
+
+class Place(NamedTuple):
+    """A check or a seed step, named so that it is the same in every play of a case."""
+
+    noun: str  # check or step
+    name: str  # of a check, or the position of a step in `seed`
+
+    @classmethod
+    def of_check(cls, name: str) -> "Place":
+        return cls("check", name)
+
+    @classmethod
+    def of_step(cls, position: int) -> "Place":
+        return cls("step", str(position))
+
+
+class Setback(NamedTuple):
+    """A grader that did not pass, or a step that failed."""
+
+    detail: str
+    at: Location
+    log: str  # relative to the run's folder
+    exit_code: int | None
+    score: float = 0.0
+
+    @property
+    def could_not_start(self) -> bool:
+        return self.exit_code in CANNOT_START
+
 
 Play = Literal["plan", "untouched"]
 _Key = tuple[str, str, Play]  # with the names of a spec and a case

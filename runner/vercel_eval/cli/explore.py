@@ -11,11 +11,11 @@ import click
 from vercel_eval.authoring.live import HELP, LiveShell
 from vercel_eval.authoring.tools import Lister, described, without_scoring
 from vercel_eval.authoring.visit import visit, world_of
-from vercel_eval.cli.attach import attach
-from vercel_eval.cli.options import backend_options, var_option
-from vercel_eval.cli.output import print_json
-from vercel_eval.cli.signals import exit_code, run_interruptibly
-from vercel_eval.cli.streams import require_delivered
+from vercel_eval.cli.common.attach import attach
+from vercel_eval.cli.common.options import backend_options, var_option
+from vercel_eval.cli.common.output import print_json
+from vercel_eval.cli.common.signals import exit_code, run_interruptibly
+from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.options import Options
 from vercel_eval.records.invocation import Flags, Invocation
