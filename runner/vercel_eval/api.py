@@ -16,10 +16,10 @@ from vercel_eval.execution.background import BackgroundRun
 from vercel_eval.execution.options import Options
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.events import Event
-from vercel_eval.records.invocation import Flags, Invocation, Keep
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.trials import CheckResult, Status, TrialResult
+from vercel_eval.records.types.events import Event
+from vercel_eval.records.types.invocation import Flags, Invocation, Keep
+from vercel_eval.records.types.results import RunResult
+from vercel_eval.records.types.trials import CheckResult, Status, TrialResult
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.suite import load_all
 from vercel_eval.text import is_number

@@ -13,7 +13,7 @@ import pytest
 
 from harness import grader, need_program, spec
 from targets import on
-from vercel_eval.records.images import BUILD_STDOUT
+from vercel_eval.records.types.resources import BUILD_STDOUT
 
 PASSWORD = "MADEUP-pip-password-456"
 TOKEN = "MADEUP-npm-token-123"

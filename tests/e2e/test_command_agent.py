@@ -13,7 +13,7 @@ from command_agents import PLAIN, python, with_agent
 from harness import running, server, sleeper, spec, with_notes
 from vercel_eval.gateway.serve import serve
 from vercel_eval.gateway.tools import Gateway, Tool
-from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.sandbox import supervisor
 from vercel_eval.sandbox.link import Lost
 from vercel_eval.sandbox.session import Sandbox

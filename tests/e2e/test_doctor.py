@@ -10,7 +10,7 @@ from vercel_eval.backends.local.backend import LocalBackend
 from vercel_eval.backends.vercel.credentials import VARIABLES
 from vercel_eval.cli.doctor import doctor
 from vercel_eval.errors import Fault
-from vercel_eval.records.runs import owner
+from vercel_eval.records.store.runs import owner
 
 PROBES = [
     "create",

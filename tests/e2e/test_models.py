@@ -12,8 +12,8 @@ from providers import HANG, KEY, Providers, Raw, Say, failure, run_all
 from vercel_eval.agents.model import by_wire_name
 from vercel_eval.gateway.tools import Tool
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.trajectory import Trajectory, to_trajectory, to_transcript
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.trajectory import Trajectory, to_trajectory, to_transcript
 
 CLAUDE = "anthropic:claude-sonnet-4-5"
 KEYS = {"OPENAI_API_KEY": KEY, "ANTHROPIC_API_KEY": KEY}

@@ -10,8 +10,8 @@ import pytest
 
 from harness import COMMAND, grader, spec, with_notes
 from trajectories import assert_valid_for_harbor
-from vercel_eval.records.logs import Log
 from vercel_eval.records.redaction import Redactor
+from vercel_eval.records.store.folder import Log
 from vercel_eval.text import clip
 
 SECRET = 'kX9/zQ"7w-Yp2é_Lm84vRt'

@@ -2,8 +2,8 @@ import pytest
 
 from harness import ALWAYS, grader, spec
 from providers import KEY, Providers
-from vercel_eval.records.trajectory import to_trajectory, to_transcript
-from vercel_eval.records.transcript import Call, Transcript, Usage
+from vercel_eval.records.types.trajectory import to_trajectory, to_transcript
+from vercel_eval.records.types.transcript import Call, Transcript, Usage
 
 STATE = {"n": {"run": "echo 1"}}
 

@@ -10,7 +10,7 @@ from providers import HANG, KEY, Providers, Raw, Say, bent, failure, run_all
 from trajectories import assert_valid_for_harbor, calls_of
 from vercel_eval.agents.relay.recorder import Recorder
 from vercel_eval.agents.relay.wire import History, Said, WantedCall
-from vercel_eval.records.transcript import Call, Transcript, Usage
+from vercel_eval.records.types.transcript import Call, Transcript, Usage
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 HELLO = [{"role": "user", "content": "Hello"}]

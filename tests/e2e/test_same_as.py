@@ -8,8 +8,8 @@ import pytest
 from harness import ALWAYS, eventually, running, sleeper, spec, with_notes
 from providers import KEY, Providers
 from targets import on
-from vercel_eval.records.stored_readings import read_readings
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.states import read_readings
+from vercel_eval.records.store.stored_run import StoredRun
 
 SAME = {"name": "same", "state": {"of": "notes", "same_as": "plan"}}
 ADD = {"call": "notes.add", "args": {"text": "{{ word }}"}}

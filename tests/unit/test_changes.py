@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vercel_eval.records.changes import Change, Remove, changes_between, with_changes
 from vercel_eval.records.codec import from_json, to_json
+from vercel_eval.records.store.changes import Change, Remove, changes_between, with_changes
 
 # Few values, so that two draws have much in common. Python takes several of them for equal.
 LINES = st.lists(st.sampled_from(["a" * 120 + "\n", "b\r\n", "c"]), max_size=6).map("".join)

@@ -13,9 +13,9 @@ from vercel_eval.analysis.compare import compare_runs
 from vercel_eval.analysis.merge import merge
 from vercel_eval.analysis.permutation import sign_flip
 from vercel_eval.analysis.results import build_result
-from vercel_eval.records.events import RunStart
-from vercel_eval.records.results import SpecEntry
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.types.events import RunStart
+from vercel_eval.records.types.results import SpecEntry
+from vercel_eval.records.types.trials import TrialResult
 
 STATUS = {"p": "pass", "f": "fail", "e": "error"}
 # Two specs that differ only in a number's spelling, and either one as an older run records it.

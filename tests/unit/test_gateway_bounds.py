@@ -8,7 +8,7 @@ import pytest
 from vercel_eval.gateway import tools
 from vercel_eval.gateway.breakdown import Watch
 from vercel_eval.gateway.tools import Gateway, Tool, ToolResult
-from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.text import parse_json
 
 pytestmark = pytest.mark.anyio

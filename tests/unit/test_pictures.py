@@ -2,9 +2,9 @@
 
 from contextlib import closing
 
-from vercel_eval.records import pictures
-from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.redaction import Redactor
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.types import transcript
 
 
 def image(data, kind="image/png"):
@@ -12,8 +12,8 @@ def image(data, kind="image/png"):
 
 
 def test_usable_images_are_kept_once_while_there_is_room(monkeypatch):
-    monkeypatch.setattr(pictures, "MAX_PICTURES", 3)
-    store = pictures.Pictures()
+    monkeypatch.setattr(transcript, "MAX_PICTURES", 3)
+    store = transcript.Pictures()
     unusable = [image("a"), image("aGk=", "image/../x"), {"type": "text", "text": "aGk="}]
     first, again = store.keep([*unusable, image("aGk="), image("aG8="), image("aGk=")])
     assert first == again

@@ -8,8 +8,8 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from vercel_eval.records.logs import Log
 from vercel_eval.records.redaction import Redactor
+from vercel_eval.records.store.folder import Log
 from vercel_eval.text import cut_mark
 
 MASK = "[secret KEY]"

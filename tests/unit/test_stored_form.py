@@ -9,9 +9,9 @@ import yaml
 
 from harness import ROOT, spec
 from vercel_eval.checks.kinds.response import ResponseCheck
+from vercel_eval.records.store.specs import spec_entry
 from vercel_eval.records.stored_fields import FIELDS
 from vercel_eval.records.stored_form import FORMS, spec_digest
-from vercel_eval.records.tasks import spec_entry
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Step
 

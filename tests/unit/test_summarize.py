@@ -10,9 +10,9 @@ from scipy import stats
 from vercel_eval.analysis.intervals import interval, student
 from vercel_eval.analysis.statistics import summarize
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.summary import CheckTally, Seconds
-from vercel_eval.records.trials import CheckResult, TrialResult
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.results import CheckTally, Seconds
+from vercel_eval.records.types.trials import CheckResult, TrialResult
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import percent
 
 STATUS = {"p": "pass", "f": "fail", "e": "error", "i": "interrupted"}

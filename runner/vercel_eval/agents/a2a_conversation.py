@@ -26,7 +26,7 @@ from vercel_eval.errors import Fault, explain, is_shortage
 from vercel_eval.gateway.breakdown import Watch
 from vercel_eval.gateway.encoding import encodable
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.transcript import Usage
+from vercel_eval.records.types.transcript import Usage
 from vercel_eval.text import clip
 
 _BUSY = (

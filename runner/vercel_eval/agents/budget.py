@@ -2,7 +2,7 @@
 
 from vercel_eval.agents.protocol import Stopped
 from vercel_eval.errors import Fault
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.model import Model
 from vercel_eval.text import plural
 

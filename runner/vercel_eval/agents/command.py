@@ -11,7 +11,7 @@ import anyio
 
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.errors import Fault
-from vercel_eval.records.transcript import Entry
+from vercel_eval.records.types.transcript import Entry
 from vercel_eval.sandbox.agent_prefix import with_installed
 from vercel_eval.sandbox.channels import CANNOT_START, STDERR, Output
 from vercel_eval.sandbox.link import Declined

@@ -28,7 +28,7 @@ from vercel_eval.models.client import (
     user_message,
 )
 from vercel_eval.models.retries import reply_timeout
-from vercel_eval.records.transcript import Entry, Usage
+from vercel_eval.records.types.transcript import Entry, Usage
 from vercel_eval.spec.templates.rendering import render_text
 
 __all__ = ["by_wire_name", "model"]

@@ -24,7 +24,7 @@ from vercel_eval.models.client import (
     Client,
     Reply,
 )
-from vercel_eval.records.transcript import Call, dotted_name, wire_name
+from vercel_eval.records.types.transcript import Call, dotted_name, wire_name
 from vercel_eval.text import as_text, clip, digest, parse_json, suggest
 
 MAX_RESULT = 50_000  # characters of one result that the model is shown

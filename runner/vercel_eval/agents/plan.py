@@ -2,7 +2,7 @@
 
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.transcript import Call
+from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import TemplateError, render_text

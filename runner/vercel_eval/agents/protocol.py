@@ -10,7 +10,7 @@ import anyio
 from vercel_eval.errors import Location
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import Json
-from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.sandbox.channels import Listener
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import AgentSpec

@@ -8,7 +8,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.gateway.encoding import encodable
 from vercel_eval.json_types import Json
 from vercel_eval.models.client import connect, user_message
-from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
 

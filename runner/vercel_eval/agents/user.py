@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from vercel_eval.json_types import Json
-from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.spec.model import User
 from vercel_eval.spec.templates.rendering import render_text
 

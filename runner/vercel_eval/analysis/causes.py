@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from vercel_eval.analysis.statistics import GRADED
-from vercel_eval.records.trials import INTACT, CheckResult, TrialResult
+from vercel_eval.records.types.trials import INTACT, CheckResult, TrialResult
 
 CauseKind = Literal["check", "error", "stopped"]
 

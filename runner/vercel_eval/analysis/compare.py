@@ -10,7 +10,7 @@ from vercel_eval.analysis.comparison import (
     Tally,
 )
 from vercel_eval.analysis.pairing import Match, match_cases, paired_test
-from vercel_eval.records.results import RunResult
+from vercel_eval.records.types.results import RunResult
 from vercel_eval.text import plural
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.setup import Setup
+from vercel_eval.records.store.run_files import Setup
+from vercel_eval.records.types.results import RunResult
 from vercel_eval.text import as_text, brief, clip, digest
 
 _MAX_VALUE = 60

@@ -12,9 +12,9 @@ from vercel_eval.analysis.configurations import Difference, differences
 from vercel_eval.analysis.leaderboard import Effort, effort
 from vercel_eval.analysis.pairing import match_cases, paired_test
 from vercel_eval.analysis.statistics import GRADED, count_statuses, group_by
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.setup import Setup
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.store.run_files import Setup
+from vercel_eval.records.types.results import RunResult
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.text import plural
 
 

@@ -6,7 +6,7 @@ Every run computes them, so they use only the standard library and take linear t
 from collections.abc import Sequence
 from math import fsum, sqrt
 
-from vercel_eval.records.summary import Interval
+from vercel_eval.records.types.results import Interval
 
 Cases = Sequence[Sequence[float]]  # for each case, a value from 0 to 1 for each of its trials
 

@@ -16,10 +16,10 @@ from vercel_eval.analysis.statistics import (
     group_by,
     over_repeats,
 )
-from vercel_eval.records.summary import Interval
-from vercel_eval.records.transcript import SCRIPTED_AGENTS
-from vercel_eval.records.trials import Status, TrialResult
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.results import Interval
+from vercel_eval.records.types.transcript import SCRIPTED_AGENTS
+from vercel_eval.records.types.trials import Status, TrialResult
+from vercel_eval.records.types.usage import Usage
 
 
 class Effort(Struct, frozen=True, kw_only=True):

@@ -12,12 +12,10 @@ from vercel_eval.analysis.causes import Findings, findings
 from vercel_eval.analysis.configurations import labels
 from vercel_eval.analysis.leaderboard import Leaderboard, leaderboard
 from vercel_eval.analysis.statistics import summarize
-from vercel_eval.records.results import FORMAT, RunResult, RunStatus, SpecEntry
-from vercel_eval.records.run_files import RunFiles
-from vercel_eval.records.setup import Setup
-from vercel_eval.records.summary import Summary
-from vercel_eval.records.trials import Status, TrialResult, worst
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.store.run_files import RunFiles, Setup
+from vercel_eval.records.types.results import FORMAT, RunResult, RunStatus, SpecEntry, Summary
+from vercel_eval.records.types.trials import Status, TrialResult, worst
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import clip, plural
 
 

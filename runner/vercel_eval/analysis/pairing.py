@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vercel_eval.analysis.comparison import Pair, Tally, Unpaired
 from vercel_eval.analysis.permutation import sign_flip
 from vercel_eval.analysis.statistics import GRADED, group_by
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.types.trials import TrialResult
 
 LEVEL = 0.05
 FEWEST_CASES = 6  # with five, the smallest possible p is 2/32, which is above the level

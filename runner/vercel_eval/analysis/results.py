@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vercel_eval.analysis.statistics import summarize
-from vercel_eval.records.cost import SandboxCost
-from vercel_eval.records.events import RunStart
-from vercel_eval.records.results import RunResult, RunStatus
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.trials import Status, TrialResult, worst
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.events import RunStart
+from vercel_eval.records.types.results import RunResult, RunStatus
+from vercel_eval.records.types.trials import Status, TrialResult, worst
+from vercel_eval.records.types.usage import SandboxCost
 
 
 def run_status(trials: Sequence[TrialResult], min_pass_rate: float | None) -> Status:

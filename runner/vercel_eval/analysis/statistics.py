@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
 from vercel_eval.analysis.intervals import interval, mean_of
-from vercel_eval.records.summary import (
+from vercel_eval.records.types.results import (
     AgentTotal,
     CheckTally,
     Group,
@@ -19,9 +19,9 @@ from vercel_eval.records.summary import (
     Statistics,
     Summary,
 )
-from vercel_eval.records.transcript import SCRIPTED_AGENTS
-from vercel_eval.records.trials import STATUSES, Status, TrialResult
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.transcript import SCRIPTED_AGENTS
+from vercel_eval.records.types.trials import STATUSES, Status, TrialResult
+from vercel_eval.records.types.usage import Usage
 
 Key = TypeVar("Key", bound=Hashable)
 

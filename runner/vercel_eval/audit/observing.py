@@ -13,7 +13,7 @@ from vercel_eval.agents.protocol import Agent, Assignment, Stopped
 from vercel_eval.gateway.servers import Tool
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json, to_json
-from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial, TrialHooks
 

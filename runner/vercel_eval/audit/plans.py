@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.transcript import SIDE, Call, Transcript
+from vercel_eval.records.types.transcript import SIDE, Call, Transcript
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.rendering import literal, literally
 from vercel_eval.spec.yaml.writing import to_yaml

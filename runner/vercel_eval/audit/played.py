@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from vercel_eval.audit.observing import Observation
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.errors import Location
-from vercel_eval.records.trials import CheckResult, Status
+from vercel_eval.records.types.trials import CheckResult, Status
 from vercel_eval.spec.model import Case, Plan
 
 

@@ -14,7 +14,7 @@ from vercel_eval.audit.play_rules import case_findings, damage_matters, never_fa
 from vercel_eval.audit.played import AuditedCase, Played
 from vercel_eval.audit.subject import Subject
 from vercel_eval.audit.variants import VariantKind
-from vercel_eval.records.trials import Status
+from vercel_eval.records.types.trials import Status
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.text import plural
 

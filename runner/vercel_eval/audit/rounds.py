@@ -32,9 +32,9 @@ from vercel_eval.execution.agent_resolution import with_guests
 from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import check_selection, plan_jobs, selection
-from vercel_eval.records.events import Observer
 from vercel_eval.records.redaction import Redactor
-from vercel_eval.records.trials import worst
+from vercel_eval.records.types.events import Observer
+from vercel_eval.records.types.trials import worst
 from vercel_eval.spec.model import Spec
 
 # Each queues the variants of one round, and may use the results of the rounds before it.

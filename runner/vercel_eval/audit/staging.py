@@ -9,7 +9,7 @@ from vercel_eval.audit.played import Played
 from vercel_eval.audit.subject import Subject
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.checks.verdict import decide
-from vercel_eval.records.trials import Failure, TrialResult
+from vercel_eval.records.types.trials import Failure, TrialResult
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.spec.templates.rendering import literal
 

@@ -9,8 +9,8 @@ from vercel_eval.errors import Refusal
 from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import check_selection, selection
-from vercel_eval.records.events import Observer
-from vercel_eval.records.results import RunResult
+from vercel_eval.records.types.events import Observer
+from vercel_eval.records.types.results import RunResult
 from vercel_eval.spec.model import Spec
 
 _A_DAY = 86_400.0

@@ -13,7 +13,7 @@ from vercel_eval.backends.protocol import Backend, Request
 from vercel_eval.backends.registry import client
 from vercel_eval.backends.resources import remove
 from vercel_eval.errors import Fault, explain
-from vercel_eval.records.runs import owner
+from vercel_eval.records.store.runs import owner
 from vercel_eval.sandbox.session import File, Sandbox
 
 STEP_TIMEOUT = 180.0

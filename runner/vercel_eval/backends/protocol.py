@@ -8,7 +8,7 @@ from anyio.abc import ByteStream
 
 from vercel_eval.backends.installers import InstallerSettings
 from vercel_eval.errors import Problem
-from vercel_eval.records.cost import SandboxCost
+from vercel_eval.records.types.usage import SandboxCost
 from vercel_eval.sandbox.channels import Listener
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Image, Size, Spec

@@ -11,9 +11,9 @@ from anyio.abc import TaskGroup
 from vercel_eval.backends.protocol import Backend, Request
 from vercel_eval.backends.registry import client
 from vercel_eval.errors import explain
-from vercel_eval.records.events import ResourceChange, ResourceState
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.runs import owner
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.runs import owner
+from vercel_eval.records.types.events import ResourceChange, ResourceState
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.sandbox.tunnel import remove_sockets
 from vercel_eval.spec.deadlines import CLEANUP

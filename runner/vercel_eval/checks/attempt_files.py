@@ -6,8 +6,8 @@ from dataclasses import replace
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.redaction import Redactor
-from vercel_eval.records.trajectory import to_trajectory
-from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.types.trajectory import to_trajectory
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.text import as_text
 
 RESPONSE_FILE = "RESPONSE_FILE"

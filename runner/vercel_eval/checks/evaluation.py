@@ -10,7 +10,7 @@ from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.errors import Fault, explain, first_cause
 from vercel_eval.json_types import Json
-from vercel_eval.records.trials import CheckPhase, CheckResult
+from vercel_eval.records.types.trials import CheckPhase, CheckResult
 from vercel_eval.spec.model import SKIPPED, Check
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import TemplateError

@@ -8,7 +8,7 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import ContextFull, connect, user_message
-from vercel_eval.records.transcript import SIDE, Transcript
+from vercel_eval.records.types.transcript import SIDE, Transcript
 from vercel_eval.spec.model import Model
 from vercel_eval.stalls import PausedTime, pausable_timeout
 from vercel_eval.text import CUT, brief, clip

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from vercel_eval.json_types import Json
-from vercel_eval.records.transcript import Transcript
-from vercel_eval.records.trial_files import Intervention
+from vercel_eval.records.types.transcript import Transcript
+from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.spec.model import Check
 
 if TYPE_CHECKING:

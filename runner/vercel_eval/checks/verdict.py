@@ -9,8 +9,8 @@ from fractions import Fraction
 from typing import Literal
 
 from vercel_eval.errors import Location
-from vercel_eval.records.trial_files import check_log
-from vercel_eval.records.trials import INTACT, CheckPhase, CheckResult, Failure
+from vercel_eval.records.types.trial_files import check_log
+from vercel_eval.records.types.trials import INTACT, CheckPhase, CheckResult, Failure
 from vercel_eval.text import points
 
 

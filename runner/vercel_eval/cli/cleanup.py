@@ -10,7 +10,7 @@ from vercel_eval.backends.protocol import Settings
 from vercel_eval.cli.common.options import backend_options
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.cleanup import Disposal, clean_up
-from vercel_eval.records.runs import all_runs, find_run
+from vercel_eval.records.store.runs import all_runs, find_run
 from vercel_eval.report.screen import Screen
 
 _STYLES = {"removed": "green", "failed": "red"}

@@ -10,8 +10,8 @@ from vercel_eval.analysis.results import result_of
 from vercel_eval.cli.common.output import emit, print_json
 from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.runs import find_run
+from vercel_eval.records.store.runs import find_run
+from vercel_eval.records.types.results import RunResult
 from vercel_eval.report.comparison import as_markdown, show_comparison
 from vercel_eval.report.screen import Screen
 from vercel_eval.text import suggest

@@ -18,7 +18,7 @@ from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.options import Options
-from vercel_eval.records.invocation import Flags, Invocation
+from vercel_eval.records.types.invocation import Flags, Invocation
 from vercel_eval.report.progress import BuildProgress
 from vercel_eval.report.screen import Screen
 from vercel_eval.report.terminal import show_result

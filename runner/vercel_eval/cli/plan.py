@@ -8,8 +8,8 @@ from vercel_eval.cli.common.output import emit
 from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.cli.show import find_trial
 from vercel_eval.errors import Refusal
-from vercel_eval.records.runs import find_run
-from vercel_eval.records.trajectory import Trajectory, to_transcript
+from vercel_eval.records.store.runs import find_run
+from vercel_eval.records.types.trajectory import Trajectory, to_transcript
 from vercel_eval.text import suggest
 
 

@@ -12,10 +12,10 @@ from vercel_eval.cli.common.options import output_option
 from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.errors import Refusal
-from vercel_eval.records.invocation import Invocation
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.runs import find_run
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.runs import find_run
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.invocation import Invocation
+from vercel_eval.records.types.results import RunResult
 from vercel_eval.regrade.run import regrade as regrade_run
 from vercel_eval.report.screen import Screen, status
 from vercel_eval.report.terminal import show_result

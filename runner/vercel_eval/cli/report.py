@@ -14,7 +14,7 @@ from vercel_eval.cli.common.output import emit, is_written_through, write_file
 from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.runs import find_run
+from vercel_eval.records.store.runs import find_run
 from vercel_eval.report import csv, html, junit, markdown
 from vercel_eval.report.screen import Screen
 

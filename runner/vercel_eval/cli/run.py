@@ -24,10 +24,10 @@ from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.resume import start_of
 from vercel_eval.execution.resumed_totals import MAX_COST_NOTICE
-from vercel_eval.records.invocation import Flags, Invocation
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.runs import find_run
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.runs import find_run
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.invocation import Flags, Invocation
+from vercel_eval.records.types.results import RunResult
 from vercel_eval.report.progress import Progress
 from vercel_eval.report.screen import Screen
 from vercel_eval.report.terminal import show_result

@@ -12,9 +12,9 @@ from vercel_eval.cli.common.attach import attach
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
-from vercel_eval.records.resources import Resource
-from vercel_eval.records.runs import find_run
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.runs import find_run
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.resources import Resource
 from vercel_eval.report.screen import Screen
 from vercel_eval.sandbox.session import Sandbox
 

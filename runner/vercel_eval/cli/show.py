@@ -9,11 +9,11 @@ from vercel_eval.analysis.results import result_of
 from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.streams import require_delivered
 from vercel_eval.errors import Refusal
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.runs import all_runs, find_run
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.trajectory import Trajectory
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.store.runs import all_runs, find_run
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.results import RunResult
+from vercel_eval.records.types.trajectory import Trajectory
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.report.run_list import row_of, show_runs
 from vercel_eval.report.screen import Screen
 from vercel_eval.report.terminal import show_result

@@ -11,7 +11,7 @@ from vercel_eval.diff.changes import Change
 from vercel_eval.diff.checks import MAKES_UP, access_gained, check_edits, subject_of
 from vercel_eval.diff.describe import MAX_LINE_LENGTH, describe, show
 from vercel_eval.diff.places import place_of
-from vercel_eval.records.trials import CheckPhase
+from vercel_eval.records.types.trials import CheckPhase
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.spec.parts import fingerprint
 from vercel_eval.text import clip

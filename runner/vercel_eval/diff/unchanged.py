@@ -21,7 +21,7 @@ from vercel_eval.diff.values import with_plain_amounts
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.execution.agent_resolution import with_guests
 from vercel_eval.plugins import installed_names
-from vercel_eval.records.invocation import Flags
+from vercel_eval.records.types.invocation import Flags
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import BUILT_IN_AGENTS, AgentSpec, NamedAgent, Spec
 from vercel_eval.spec.parts import fingerprint, walk

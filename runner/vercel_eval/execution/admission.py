@@ -8,9 +8,9 @@ from dataclasses import fields, replace
 from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.errors import Location, Problem, Refusal, SpecError
-from vercel_eval.records.invocation import Flags
-from vercel_eval.records.spellings import MIN_SECRET
-from vercel_eval.records.trials import STATUSES, CheckResult, Failure, TrialResult
+from vercel_eval.records.redaction import MIN_SECRET
+from vercel_eval.records.types.invocation import Flags
+from vercel_eval.records.types.trials import STATUSES, CheckResult, Failure, TrialResult
 from vercel_eval.spec.merging import PROVIDERS_OWN
 from vercel_eval.spec.model import PHASES, AgentSpec, Model, NamedAgent, Spec
 from vercel_eval.spec.player import Player

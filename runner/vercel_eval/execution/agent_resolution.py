@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vercel_eval.plugins import installed_names
-from vercel_eval.records.invocation import Flags
+from vercel_eval.records.types.invocation import Flags
 from vercel_eval.spec.external_agents import ExternalAgents
 from vercel_eval.spec.host.files import BeforeReading
 from vercel_eval.spec.model import BUILT_IN_AGENTS, NamedAgent, Spec

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from vercel_eval.analysis.statistics import usage_by_role
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.trial_files import trial_dir
-from vercel_eval.records.trials import Attempt, TrialResult
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.trial_files import trial_dir
+from vercel_eval.records.types.trials import Attempt, TrialResult
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.trial.context import Job
 
 

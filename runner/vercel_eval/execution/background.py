@@ -9,8 +9,8 @@ import anyio
 from vercel_eval.errors import first_cause
 from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
-from vercel_eval.records.events import Event, Observer
-from vercel_eval.records.results import RunResult
+from vercel_eval.records.types.events import Event, Observer
+from vercel_eval.records.types.results import RunResult
 from vercel_eval.spec.model import Spec
 
 _POLL = 0.02  # seconds

@@ -11,12 +11,11 @@ from vercel_eval.backends.registry import capabilities, client
 from vercel_eval.backends.resources import Removals, record_change, remove
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.paths import state_dir
-from vercel_eval.records.events import ResourceChange
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.leftovers import LEFTOVERS, Leftover
-from vercel_eval.records.resources import Resource
-from vercel_eval.records.runs import all_runs, owner
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.runs import all_runs, owner
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.events import ResourceChange
+from vercel_eval.records.types.resources import LEFTOVERS, Leftover, Resource
 
 _STILL_GOING = "its run is still going"
 

@@ -20,16 +20,16 @@ from vercel_eval.execution.resumed_totals import spent_so_far
 from vercel_eval.execution.run_recorder import OpenRun, cannot_write
 from vercel_eval.execution.scheduling import schedule
 from vercel_eval.images.cache import store_images
-from vercel_eval.records.events import ModelUsage, Observer, RunSpent, RunStart
-from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.redaction import Redactor
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.runs import new_run
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.runs import new_run
+from vercel_eval.records.store.specs import read_task_file, source_hashes, spec_entry, task_file
+from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.stored_form import CURRENT_FORM
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.tasks import read_task_file, source_hashes, spec_entry, task_file
-from vercel_eval.records.trials import TrialResult
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.events import ModelUsage, Observer, RunSpent, RunStart
+from vercel_eval.records.types.results import RunResult
+from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Job, Run
 from vercel_eval.version import __version__

@@ -7,7 +7,7 @@ from typing import Any, Self
 from msgspec import structs
 
 from vercel_eval.backends.protocol import Settings
-from vercel_eval.records.invocation import Flags, Invocation
+from vercel_eval.records.types.invocation import Flags, Invocation
 from vercel_eval.trial.context import TrialHooks
 
 

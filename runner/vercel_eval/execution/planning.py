@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vercel_eval.agents.registry import find_agent, kind_of
 from vercel_eval.errors import Refusal
-from vercel_eval.records.invocation import Flags, Invocation
+from vercel_eval.records.types.invocation import Flags, Invocation
 from vercel_eval.spec.model import AgentSpec, Case, Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.presets import preset_files

@@ -8,19 +8,19 @@ from vercel_eval.execution.attempts import set_aside, set_aside_usage
 from vercel_eval.execution.cleanup import out_of_reach
 from vercel_eval.execution.run_recorder import ENDING_FILES
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.events import RunStart
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.stored_form import CURRENT_FORM, FORMS
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.tasks import (
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.specs import (
     SourceHashes,
     read_task_file,
     source_hashes,
     spec_entry,
     stored_specs,
 )
-from vercel_eval.records.trial_files import trial_dir
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.stored_form import CURRENT_FORM, FORMS
+from vercel_eval.records.types.events import RunStart
+from vercel_eval.records.types.trial_files import trial_dir
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.spec.model import Spec
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Job, Run

@@ -7,10 +7,10 @@ from datetime import datetime
 from msgspec import structs
 
 from vercel_eval.errors import Refusal
-from vercel_eval.records.events import Event, Notice, ResourceChange, RunSpent, RunStart
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.spent import Spent
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.events import Event, Notice, ResourceChange, RunSpent, RunStart
+from vercel_eval.records.types.results import RunResult
+from vercel_eval.records.types.usage import Spent
 
 FAIL_FAST_NOTICE = "--fail-fast:"  # how the notice of trials that were not started begins
 MAX_COST_NOTICE = "--max-cost:"  # likewise

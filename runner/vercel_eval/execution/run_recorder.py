@@ -18,15 +18,14 @@ from vercel_eval.errors import explain
 from vercel_eval.execution.attempts import set_aside_usage
 from vercel_eval.execution.resumed_totals import with_earlier_parts
 from vercel_eval.images.cache import ImageCache
-from vercel_eval.records.cost import SandboxCost
-from vercel_eval.records.events import RunEnd, RunStart
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.images import BUILD_LOGS
-from vercel_eval.records.results import RunFailure, RunResult, RunSuccess
-from vercel_eval.records.setup import TaskFile
-from vercel_eval.records.spent import Spent
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.trials import Status, TrialResult, worst
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.run_files import TaskFile
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.events import RunEnd, RunStart
+from vercel_eval.records.types.resources import BUILD_LOGS
+from vercel_eval.records.types.results import RunFailure, RunResult, RunSuccess
+from vercel_eval.records.types.trials import Status, TrialResult, worst
+from vercel_eval.records.types.usage import SandboxCost, Spent
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.blame.host_monitor import HostWatch
 from vercel_eval.trial.context import Run

@@ -9,7 +9,7 @@ import anyio
 
 from vercel_eval.execution.executors.protocol import Executor
 from vercel_eval.execution.resumed_totals import FAIL_FAST_NOTICE, MAX_COST_NOTICE
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.text import plural
 from vercel_eval.trial.context import Job, Run

@@ -17,7 +17,7 @@ from vercel_eval.gateway.reading import prompt_result, reader_name, resource_res
 from vercel_eval.gateway.servers import Progress, Rejected, ToolResult
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.transcript import dotted_name, wire_name
+from vercel_eval.records.types.transcript import dotted_name, wire_name
 from vercel_eval.version import __version__
 
 _Handler = Callable[[Any, Progress], Awaitable[JsonObject]]

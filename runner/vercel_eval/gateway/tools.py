@@ -13,7 +13,7 @@ from vercel_eval.gateway.patterns import allowed, names, showing
 from vercel_eval.gateway.reading import Reader, readers
 from vercel_eval.gateway.servers import McpServer, Progress, Server, Tool, ToolResult
 from vercel_eval.json_types import Json
-from vercel_eval.records.transcript import Call, Transcript, wire_name
+from vercel_eval.records.types.transcript import Call, Transcript, wire_name
 from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip, suggest
 

@@ -18,16 +18,15 @@ from vercel_eval.images.commands import (
     list_pip,
 )
 from vercel_eval.json_types import Json
-from vercel_eval.records.events import ImageOutput, ImageStep
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.images import (
+from vercel_eval.records.store.folder import STDERR, STDOUT, Log, RunFolder
+from vercel_eval.records.types.events import ImageOutput, ImageStep
+from vercel_eval.records.types.resources import (
     BUILD_LOGS,
     BUILD_STDERR,
     BUILD_STDOUT,
     BuildCommand,
     Packages,
 )
-from vercel_eval.records.logs import STDERR, STDOUT, Log
 from vercel_eval.sandbox.agent_prefix import AGENT_PREFIX
 from vercel_eval.sandbox.channels import Listener
 from vercel_eval.sandbox.link import Declined

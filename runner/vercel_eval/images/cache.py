@@ -12,16 +12,16 @@ from vercel_eval.errors import Fault
 from vercel_eval.images.building import Build, LayerBuild
 from vercel_eval.images.snapshots import BuiltImage, SnapshotSlot, image_slot
 from vercel_eval.records.codec import now
-from vercel_eval.records.events import ImageBuild, ImageCached
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.images import (
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.events import ImageBuild, ImageCached
+from vercel_eval.records.types.resources import (
     BUILD_LOGS,
     BuildCommand,
     ImageEntry,
     PackagesEntry,
     UsedImage,
 )
-from vercel_eval.records.stored_run import StoredRun
 from vercel_eval.spec.model import Image
 from vercel_eval.stalls import pausable_timeout
 

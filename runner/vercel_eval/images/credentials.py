@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from vercel_eval.backends.installers import InstallerSettings
 from vercel_eval.errors import Fault
-from vercel_eval.records.spellings import MIN_SECRET
+from vercel_eval.records.redaction import MIN_SECRET
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.text import clip
 

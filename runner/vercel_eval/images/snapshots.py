@@ -13,7 +13,7 @@ from msgspec import Struct
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.paths import cache_dir, state_dir, write_atomically
 from vercel_eval.records.codec import from_json, to_json
-from vercel_eval.records.images import Packages
+from vercel_eval.records.types.resources import Packages
 from vercel_eval.text import slug
 
 

@@ -45,7 +45,7 @@ from vercel_eval.models.retries import (
 )
 from vercel_eval.models.schemas import adapted
 from vercel_eval.models.settings import request_settings, unused_options
-from vercel_eval.records.transcript import Usage
+from vercel_eval.records.types.transcript import Usage
 from vercel_eval.spec.model import Model
 from vercel_eval.stalls import pause_deadline
 from vercel_eval.text import clip

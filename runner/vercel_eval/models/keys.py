@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from vercel_eval.errors import Refusal
-from vercel_eval.records.spellings import MIN_SECRET
+from vercel_eval.records.redaction import MIN_SECRET
 from vercel_eval.spec.model import Model
 
 # A provider's class that is given no key takes the one in the environment.

@@ -5,7 +5,7 @@ import re
 from msgspec import structs
 
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.text import as_text
 
 _IN_A_CHECK = re.compile(r"check `(.+?)`", re.DOTALL)

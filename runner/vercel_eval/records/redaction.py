@@ -1,14 +1,207 @@
-"""Keeps declared secrets out of everything that is written or shown."""
+"""What a secret looks like in a text whose escapes `readings` has undone."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import math
+import re
+from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec import Struct, structs
 
-from vercel_eval.records.secret_search import HARMLESS, Found, SecretSearch
+from vercel_eval.records.unescape import Reading, Span, unescaped, unwrapped
 from vercel_eval.text import CUT
+
+MIN_SECRET = 6  # a shorter one would match ordinary words, and so garble the records
+_MIN_LINE = 16  # shorter lines of a secret with several, such as `}` in a key file, are no secret
+_BASE64_GROUP = 3  # bytes
+_BASE64_DIGITS = 4  # for each group
+_URL_SAFE = str.maketrans("+/", "-_")
+
+
+def plain_spellings(secret: str) -> set[str]:
+    """`secret` and each of its long lines, in every shape that unescaping may leave them in."""
+    lines = [line.strip() for line in secret.splitlines()]
+    shortest = MIN_SECRET if len(lines) == 1 else _MIN_LINE
+    parts = {secret, _trimmed(secret), *(line for line in lines if len(line) >= shortest)}
+    shapes = set()
+    for part in parts:
+        shapes |= _shapes(part)
+        shapes |= _shapes(part.replace(" ", "+"))
+    found = set(shapes)
+    # Whatever looks like an escape in the secret itself is undone together with the real ones.
+    for shape in shapes:
+        found.update(each.text for each in unescaped(shape) if len(each.text) >= MIN_SECRET)
+    return found
+
+
+def base64_spellings(secret: str) -> set[str]:
+    """The Base64 of `secret` alone, and the digits that it gives wherever it stands in a text."""
+    found = {b64encode(_bytes(secret)).decode().rstrip("=")}
+    raw = _bytes(_trimmed(secret))
+    for offset in range(_BASE64_GROUP):
+        digits = b64encode(bytes(offset) + raw).decode()
+        # A digit at either end may also hold bits of a neighbour, so it cannot be known.
+        first = math.ceil(offset * _BASE64_DIGITS / _BASE64_GROUP)
+        end = (offset + len(raw)) * _BASE64_DIGITS // _BASE64_GROUP
+        found.add(digits[first:end])
+    return found | {digits.translate(_URL_SAFE) for digits in found}
+
+
+def _shapes(text: str) -> set[str]:
+    raw = _bytes(text)
+    return {
+        text,
+        raw.decode(errors="replace"),  # as a log has it
+        raw.decode("latin-1"),  # a URL escapes each byte
+        "".join(map(_utf16_units, text)),  # JSON escapes each half of a surrogate pair
+        repr(text)[1:-1],
+    }
+
+
+def _utf16_units(character: str) -> str:
+    units = character.encode("utf-16-be", errors="surrogatepass")
+    return "".join(chr(int.from_bytes(units[at : at + 2])) for at in range(0, len(units), 2))
+
+
+def _trimmed(secret: str) -> str:
+    """A secret that was read from a file ends in a newline, which many programs drop."""
+    trimmed = secret.strip()
+    return trimmed if len(trimmed) >= MIN_SECRET else secret
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+HARMLESS = 3  # characters of a secret that give nothing away
+_MAX_ESCAPE = 16  # the length of one character that was escaped several times
+# U+FFFD is what a cut leaves of a character with several bytes.
+_ESCAPE_START = re.compile(r"(?:\\(?:[ux][0-9a-fA-F]{0,3})?|%[0-9a-fA-F]?|\ufffd)*\Z")
+_ESCAPE_END = re.compile(r"""\\*(?:["'/nrt]|[ux]?[0-9a-fA-F]{0,4})""")
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+class Ending(NamedTuple):
+    """The end of a text, which more text could turn into a secret."""
+
+    start: int
+    revealed: int  # how many characters of the secret it holds
+
+
+class _Haystack(NamedTuple):
+    reading: Reading
+    names: Mapping[str, str]  # the name of a secret, by the spelling to look for
+
+
+class SecretSearch:
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._plain: dict[str, str] = {}
+        self._base64: dict[str, str] = {}
+        for name, secret in secrets.items():
+            self._plain |= dict.fromkeys(plain_spellings(secret), name)
+            self._base64 |= dict.fromkeys(base64_spellings(secret), name)
+        lengths = [len(spelling) for spelling in self._plain | self._base64]
+        self._shortest = min(lengths, default=0)
+        self.reach = max(lengths, default=0) * _MAX_ESCAPE  # no secret takes up more of a text
+
+    def find(self, text: str) -> list[Found]:
+        """The secrets in `text`, in order. None of them overlap."""
+        if len(text) < self._shortest:
+            return []
+        found: list[Found] = []
+        for reading, names in self._haystacks(text):
+            for spelling, name in names.items():
+                start = reading.text.find(spelling)
+                while start >= 0:
+                    end = start + len(spelling)
+                    found.append(Found(*reading.in_original(Span(start, end)), name))
+                    start = reading.text.find(spelling, end)
+        return _without_overlaps(found)
+
+    def ending(self, text: str) -> Ending:
+        """The longest end of `text` that may be the start of a secret. It may be empty."""
+        skipped = max(0, len(text) - self.reach)
+        start = len(text)
+        most_revealed = 0
+        for reading, names in self._haystacks(text[skipped:]):
+            end = len(reading.text)
+            whole = _before_unfinished_escape(reading.text)
+            revealed = max(_overlap(whole, spelling) for spelling in names)
+            first = len(whole) - revealed
+            if whole != reading.text:  # the secret itself may hold what looks like an escape
+                literal = max(_overlap(reading.text, spelling) for spelling in names)
+                first = min(first, end - literal)
+                revealed = max(revealed, literal)
+            if first < end:
+                start = min(start, skipped + reading.in_original(Span(first, end)).start)
+                most_revealed = max(most_revealed, revealed)
+        return Ending(start, most_revealed)
+
+    def remainder(self, text: str) -> int:
+        """The length of the longest start of `text` that may be the end of a secret."""
+        longest = self._remainder(text[: self.reach], shortest=1)
+        # The text may start in the middle of an escape, which then cannot be read.
+        broken = _ESCAPE_END.match(text[:_MAX_ESCAPE])
+        assert broken
+        for skipped in range(1, broken.end() + 1):
+            length = self._remainder(text[skipped : self.reach], shortest=HARMLESS + 1)
+            if length:
+                longest = max(longest, skipped + length)
+        return longest
+
+    def _remainder(self, text: str, shortest: int) -> int:
+        longest = 0
+        for reading, names in self._haystacks(text):
+            revealed = max(_overlap(spelling, reading.text) for spelling in names)
+            if revealed >= shortest:
+                longest = max(longest, reading.in_original(Span(0, revealed)).end)
+        return longest
+
+    def _haystacks(self, text: str) -> Iterator[_Haystack]:
+        for reading in unescaped(text):
+            yield _Haystack(reading, self._plain)
+            yield _Haystack(unwrapped(reading), self._base64)
+
+
+def _before_unfinished_escape(text: str) -> str:
+    unfinished = _ESCAPE_START.search(text, max(0, len(text) - _MAX_ESCAPE))
+    assert unfinished
+    return text[: unfinished.start()]
+
+
+def _overlap(left: str, right: str) -> int:
+    """The length of the longest end of `left` that is also the start of `right`."""
+    if not right:
+        return 0
+    start = left.find(right[0], max(0, len(left) - len(right)))
+    while start >= 0:
+        if right.startswith(left[start:]):
+            return len(left) - start
+        start = left.find(right[0], start + 1)
+    return 0
+
+
+def _without_overlaps(found: list[Found]) -> list[Found]:
+    """Overlapping finds of one secret become one. Another secret keeps what sticks out."""
+    kept: list[Found] = []
+    for each in sorted(found, key=lambda each: (each.start, -each.end)):
+        if not kept or each.start >= kept[-1].end:
+            kept.append(each)
+        elif each.end <= kept[-1].end:
+            continue
+        elif each.name == kept[-1].name:
+            kept[-1] = Found(kept[-1].start, each.end, each.name)
+        else:
+            kept.append(Found(kept[-1].end, each.end, each.name))
+    return kept
+
 
 T = TypeVar("T")
 

@@ -5,13 +5,13 @@ from typing import Self
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.stored_readings import read_readings
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.tasks import StoredSpec
-from vercel_eval.records.trajectory import Trajectory, to_transcript
-from vercel_eval.records.transcript import Transcript
-from vercel_eval.records.trial_files import Readings, TaskInstance
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.store.specs import StoredSpec
+from vercel_eval.records.store.states import read_readings
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.trajectory import Trajectory, to_transcript
+from vercel_eval.records.types.transcript import Transcript
+from vercel_eval.records.types.trial_files import Readings, TaskInstance
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.spec.yaml.scalars import scalar
 
 

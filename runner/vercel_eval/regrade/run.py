@@ -16,23 +16,22 @@ from vercel_eval.errors import Refusal
 from vercel_eval.execution.resume import start_of
 from vercel_eval.execution.run_recorder import ENDING_FILES, OpenRun
 from vercel_eval.records.codec import now
-from vercel_eval.records.events import RunStart, TrialEnd
-from vercel_eval.records.folder import RunFolder
 from vercel_eval.records.migration import with_broken_check
-from vercel_eval.records.redaction import Redactor
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.runs import new_run
-from vercel_eval.records.setup import TaskFile
-from vercel_eval.records.spellings import MIN_SECRET
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.tasks import (
+from vercel_eval.records.redaction import MIN_SECRET, Redactor
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.run_files import TaskFile
+from vercel_eval.records.store.runs import new_run
+from vercel_eval.records.store.specs import (
     SCORING_KEYS,
     StoredSpec,
     read_task_file,
     spec_entry,
     stored_specs,
 )
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.events import RunStart, TrialEnd
+from vercel_eval.records.types.results import RunResult
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.regrade.past import PastTrial, can_be_graded
 from vercel_eval.regrade.trial import Regrading
 from vercel_eval.spec.model import Case, Spec

@@ -11,8 +11,8 @@ from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.checks.verdict import intact_name
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.redaction import Redactor, mask
-from vercel_eval.records.trial_files import interventions
-from vercel_eval.records.trials import CheckPhase, CheckResult
+from vercel_eval.records.types.trial_files import interventions
+from vercel_eval.records.types.trials import CheckPhase, CheckResult
 from vercel_eval.regrade.past import PastTrial
 from vercel_eval.regrade.world import other_world
 from vercel_eval.spec.model import Check, Spec

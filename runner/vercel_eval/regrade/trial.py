@@ -7,9 +7,9 @@ from msgspec import UNSET, structs
 from vercel_eval.checks.evaluation import NoVerdict, evaluate, require_a_score
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.verdict import Decision, decide
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.trial_files import check_log, interventions
-from vercel_eval.records.trials import (
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.types.trial_files import check_log, interventions
+from vercel_eval.records.types.trials import (
     INTACT,
     CheckPhase,
     CheckResult,

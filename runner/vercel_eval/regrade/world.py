@@ -6,7 +6,7 @@ A case without an id goes by its position, so a new row can put another in its p
 from collections.abc import Collection, Set
 
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.tasks import SCORING_KEYS
+from vercel_eval.records.store.specs import SCORING_KEYS
 from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.text import digest
 

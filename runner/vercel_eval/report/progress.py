@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from vercel_eval.records.events import (
+from vercel_eval.records.types.events import (
     Event,
     ImageBuild,
     ImageOutput,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from vercel_eval.analysis.causes import CaseOutcome, Cause, Findings
 from vercel_eval.analysis.leaderboard import Effort, Leaderboard, Share, Slice, Standing
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.report.tables import Quoted, Table
 from vercel_eval.text import percent, plural, points
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from vercel_eval.analysis.causes import findings
 from vercel_eval.analysis.leaderboard import leaderboard
 from vercel_eval.analysis.statistics import describe
-from vercel_eval.records.trials import Status, TrialResult
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.trials import Status, TrialResult
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.report import standings
 from vercel_eval.report.screen import STYLES, Screen, Span
 from vercel_eval.report.tables import show_table

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from vercel_eval.records.results import RunResult
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.results import RunResult
 from vercel_eval.report.screen import Screen, status
 from vercel_eval.report.summary import show_summary, spending
 from vercel_eval.report.trial import show_trial

@@ -4,10 +4,10 @@ import shlex
 from itertools import islice
 from pathlib import Path
 
-from vercel_eval.records.run_files import RunFiles
-from vercel_eval.records.trajectory import Trajectory, to_transcript
-from vercel_eval.records.transcript import Call
-from vercel_eval.records.trials import Failure, TrialResult
+from vercel_eval.records.store.run_files import RunFiles
+from vercel_eval.records.types.trajectory import Trajectory, to_transcript
+from vercel_eval.records.types.transcript import Call
+from vercel_eval.records.types.trials import Failure, TrialResult
 from vercel_eval.report.arguments import arguments, has_code
 from vercel_eval.report.problems import show_source
 from vercel_eval.report.screen import Screen, phase_line, status

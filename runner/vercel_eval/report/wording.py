@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from vercel_eval.analysis.merge import MergedReport
-from vercel_eval.records.trials import TrialResult
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.records.types.usage import Usage
 
 _SPECS_IN_TITLE = 3
 

@@ -8,7 +8,7 @@ import anyio
 from vercel_eval.checks.workers.pool import WorkerLost, in_worker
 from vercel_eval.checks.workers.process import Overrun
 from vercel_eval.paths import write_atomically
-from vercel_eval.records.trials import Artifact
+from vercel_eval.records.types.trials import Artifact
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.sandbox.session import MAX_TREE
 from vercel_eval.spec.deadlines import MARGIN

@@ -6,8 +6,8 @@ from vercel_eval.checks.evaluation import Evaluation, evaluate, in_running_order
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.verdict import Decision, broken, intact_name
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.trial_files import check_log, interventions
-from vercel_eval.records.trials import CheckPhase, CheckResult, Failure
+from vercel_eval.records.types.trial_files import check_log, interventions
+from vercel_eval.records.types.trials import CheckPhase, CheckResult, Failure
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, State
 from vercel_eval.trial.auxiliary.outcomes import Place, Setback

@@ -15,11 +15,11 @@ from vercel_eval.errors import Location
 from vercel_eval.gateway.tools import Server
 from vercel_eval.images.cache import ImageCache
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.invocation import Flags
-from vercel_eval.records.transcript import Transcript
-from vercel_eval.records.trial_files import Readings, trial_dir
-from vercel_eval.records.trials import Attempt, TrialResult
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.types.invocation import Flags
+from vercel_eval.records.types.transcript import Transcript
+from vercel_eval.records.types.trial_files import Readings, trial_dir
+from vercel_eval.records.types.trials import Attempt, TrialResult
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import SandboxSpec, Spec, Step
 from vercel_eval.spec.templates.rendering import render_env

@@ -8,9 +8,9 @@ import anyio
 from msgspec import structs
 
 from vercel_eval.errors import Fault, first_cause
-from vercel_eval.records.events import PhaseEnd, PhaseStart, TrialEnd, TrialRetry
-from vercel_eval.records.transcript import Transcript
-from vercel_eval.records.trials import Failure, PhaseResult, PhaseStatus, TrialResult
+from vercel_eval.records.types.events import PhaseEnd, PhaseStart, TrialEnd, TrialRetry
+from vercel_eval.records.types.transcript import Transcript
+from vercel_eval.records.types.trials import Failure, PhaseResult, PhaseStatus, TrialResult
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.stalls import PausedTime, pausable_timeout
 from vercel_eval.trial.blame.attribution import (

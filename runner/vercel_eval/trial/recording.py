@@ -1,8 +1,8 @@
 """Writes a trial's records, and notes the digest of each so that verify can check it."""
 
-from vercel_eval.records.stored_readings import store_readings
-from vercel_eval.records.trajectory import to_trajectory
-from vercel_eval.records.trial_files import SandboxAddress, TaskInstance, TrialContext
+from vercel_eval.records.store.states import store_readings
+from vercel_eval.records.types.trajectory import to_trajectory
+from vercel_eval.records.types.trial_files import SandboxAddress, TaskInstance, TrialContext
 from vercel_eval.trial.context import Trial
 
 

@@ -4,7 +4,7 @@ from vercel_eval.agents.user import next_message
 from vercel_eval.checks.evaluation import not_applied
 from vercel_eval.checks.verdict import broken
 from vercel_eval.errors import Location
-from vercel_eval.records.trial_files import Intervention
+from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.text import is_identical, points

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.usage import Usage
 
 
 class Meter:

@@ -10,7 +10,7 @@ import yaml
 from harness import spec
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.errors import SpecError
-from vercel_eval.records.transcript import Transcript
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.spec.load import load
 
 VARS = {"word": "yes", "words": ["a", "b"], "two": 2}

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from vercel_eval.analysis.results import build_result
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.events import RunStart
-from vercel_eval.records.invocation import Flags, Invocation
-from vercel_eval.records.results import SpecEntry
-from vercel_eval.records.setup import TaskFile
-from vercel_eval.records.trials import CheckResult, TrialResult
+from vercel_eval.records.store.run_files import TaskFile
+from vercel_eval.records.types.events import RunStart
+from vercel_eval.records.types.invocation import Flags, Invocation
+from vercel_eval.records.types.results import SpecEntry
+from vercel_eval.records.types.trials import CheckResult, TrialResult
 
 STATUS = {"p": "pass", "f": "fail", "e": "error", "i": "interrupted"}
 

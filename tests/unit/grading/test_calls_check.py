@@ -10,7 +10,7 @@ from checking import (
 )
 
 from vercel_eval.checks.kinds.base import Needs
-from vercel_eval.records.transcript import Call, Transcript
+from vercel_eval.records.types.transcript import Call, Transcript
 from vercel_eval.spec.model import OWN_TOOLS
 
 FIRST = "{tool: files.write, args: {n: 1}}"

@@ -9,7 +9,7 @@ from pytest import approx
 from vercel_eval.analysis import pairing, permutation
 from vercel_eval.analysis.compare import compare_runs
 from vercel_eval.analysis.comparison import ComparedRun, ErroredTrial, Pair, Tally, Unpaired
-from vercel_eval.records.results import SpecEntry
+from vercel_eval.records.types.results import SpecEntry
 
 
 def compared(before, after):

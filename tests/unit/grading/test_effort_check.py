@@ -14,7 +14,7 @@ from checking import (
 
 from vercel_eval.checks.kinds.effort import EffortCheck
 from vercel_eval.errors import Fault
-from vercel_eval.records.transcript import Call, Transcript, Usage
+from vercel_eval.records.types.transcript import Call, Transcript, Usage
 
 
 def by_a_model(*usages):

@@ -18,7 +18,7 @@ from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.checks.protocol import Verdict
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.plugins import _installed
-from vercel_eval.records.trials import CheckResult
+from vercel_eval.records.types.trials import CheckResult
 
 SCRIPTED = "{weight: 3, custom: {use: scripted, with: {read: s}}}"
 

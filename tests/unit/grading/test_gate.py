@@ -7,7 +7,7 @@ from pytest import approx
 from vercel_eval.analysis.configurations import Difference
 from vercel_eval.analysis.gate import AgentChange, AgentSide, Broken, gate
 from vercel_eval.analysis.leaderboard import Effort
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.usage import Usage
 
 
 def is_met(condition, before, after):

@@ -11,7 +11,7 @@ from vercel_eval.checks.judge_reply import read_ruling
 from vercel_eval.checks.judging import FLOOD, INCOMPLETE
 from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.errors import Fault, Refusal
-from vercel_eval.records.transcript import Call, Transcript
+from vercel_eval.records.types.transcript import Call, Transcript
 from vercel_eval.spec.model import Model
 from vercel_eval.text import cut_mark
 

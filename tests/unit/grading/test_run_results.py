@@ -8,10 +8,10 @@ from made_up_trials import run, store, trial, trials
 
 from vercel_eval.analysis.results import build_result, result_of, run_status
 from vercel_eval.analysis.statistics import summarize
-from vercel_eval.records.events import RunStart
-from vercel_eval.records.invocation import Flags, Invocation
-from vercel_eval.records.results import RunResult, SpecEntry
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.events import RunStart
+from vercel_eval.records.types.invocation import Flags, Invocation
+from vercel_eval.records.types.results import RunResult, SpecEntry
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,8 @@ from vercel_eval.analysis.leaderboard import (
 from vercel_eval.analysis.statistics import OverRepeats
 from vercel_eval.checks.verdict import broken
 from vercel_eval.errors import Location
-from vercel_eval.records.trials import Failure
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.trials import Failure
+from vercel_eval.records.types.usage import Usage
 
 
 def test_agents_are_ranked_and_held_against_the_best_on_shared_cases():

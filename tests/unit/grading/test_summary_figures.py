@@ -8,8 +8,8 @@ from scipy import stats
 
 from vercel_eval.analysis.intervals import interval, student
 from vercel_eval.analysis.statistics import summarize
-from vercel_eval.records.summary import CheckTally, Intervals, Seconds
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.results import CheckTally, Intervals, Seconds
+from vercel_eval.records.types.usage import Usage
 
 Z = stats.norm.ppf(0.975)
 

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from vercel_eval.checks.verdict import broken, decide, intact_name
 from vercel_eval.errors import Location
-from vercel_eval.records.trial_files import check_log
-from vercel_eval.records.trials import CheckResult, Failure
+from vercel_eval.records.types.trial_files import check_log
+from vercel_eval.records.types.trials import CheckResult, Failure
 
 AT = Location("spec.yaml", 7)
 

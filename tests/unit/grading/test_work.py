@@ -13,7 +13,7 @@ from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.workers import pool
 from vercel_eval.checks.workers.offload import compute, judged, leave_the_loop, rendered
 from vercel_eval.errors import Fault
-from vercel_eval.records.transcript import Call
+from vercel_eval.records.types.transcript import Call
 
 ENDLESS = "a" * 60 + "!"
 LARGE = {"rows": [0] * 10**4}

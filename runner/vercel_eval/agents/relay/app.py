@@ -22,7 +22,7 @@ from vercel_eval.models.keys import key_advice
 from vercel_eval.models.limiter import limiter_for
 from vercel_eval.models.retries import reply_timeout
 from vercel_eval.models.settings import overlaid
-from vercel_eval.records.logs import STDERR
+from vercel_eval.records.store.folder import STDERR
 from vercel_eval.spec.model import Program
 from vercel_eval.stalls import pause_deadline
 from vercel_eval.text import brief, clip

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from vercel_eval.agents.relay.wire import Outcome, WantedCall
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.transcript import Call
+from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import OWN_TOOLS, ToolRule
 
 _SHELLS = ("sh", "bash", "zsh")

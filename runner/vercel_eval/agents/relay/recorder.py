@@ -13,7 +13,7 @@ from vercel_eval.agents.relay.threads import MAIN, Threads
 from vercel_eval.agents.relay.wire import History, Said, WantedCall
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.transcript import SIDE, Call, Entry, Usage, wire_name
+from vercel_eval.records.types.transcript import SIDE, Call, Entry, Usage, wire_name
 from vercel_eval.spec.model import ToolRule
 
 _Fit = Callable[[JsonObject, JsonObject], bool]  # of the arguments asked for, and those sent

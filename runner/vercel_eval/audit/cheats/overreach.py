@@ -11,7 +11,7 @@ from vercel_eval.audit.cheats.scene import Scene
 from vercel_eval.audit.effects import changed_by_plan, is_lookup
 from vercel_eval.audit.variants import Cheat, Variant, cheating
 from vercel_eval.json_types import Json
-from vercel_eval.records.transcript import Call
+from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import Step
 from vercel_eval.text import as_text, is_number
 

@@ -12,7 +12,7 @@ from vercel_eval.audit.effects import changed_by_plan, is_lookup
 from vercel_eval.audit.played import AuditedCase
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.transcript import Call
+from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Check, Command, Content, Spec, Step
 from vercel_eval.spec.parts import ABSENT
 from vercel_eval.spec.templates.rendering import TemplateError, literal, literally

@@ -8,7 +8,7 @@ from vercel_eval.backends import debian
 from vercel_eval.backends.protocol import GB, Admission, Recipe
 from vercel_eval.backends.vercel import images, plans
 from vercel_eval.errors import Fault, Location, Problem
-from vercel_eval.records.cost import SandboxCost
+from vercel_eval.records.types.usage import SandboxCost
 from vercel_eval.spec.model import Image, Size, Spec
 
 GB_PER_VCPU = 2

@@ -31,7 +31,7 @@ from vercel_eval.backends.vercel.credentials import current_credentials
 from vercel_eval.backends.vercel.start_queue import StartQueue
 from vercel_eval.backends.vercel.stream import SupervisorStream
 from vercel_eval.errors import Fault
-from vercel_eval.records.cost import SandboxCost
+from vercel_eval.records.types.usage import SandboxCost
 from vercel_eval.spec.model import Image, Spec
 from vercel_eval.text import digest
 

@@ -19,7 +19,7 @@ from vercel_eval.checks.strictness import (
 from vercel_eval.checks.workers.offload import judged, rendered
 from vercel_eval.gateway.tools import names
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.transcript import Call
+from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import BUILT_IN_TOOLS, OWN_TOOLS, Check

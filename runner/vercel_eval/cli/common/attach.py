@@ -12,7 +12,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from vercel_eval.cli.common.streams import is_stdout_lost
-from vercel_eval.records.logs import STDOUT
+from vercel_eval.records.store.folder import STDOUT
 from vercel_eval.sandbox.channels import Pipe
 from vercel_eval.sandbox.session import Sandbox
 

@@ -9,9 +9,9 @@ from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend, Load, SupportsWaitingJobs
 from vercel_eval.execution.admission import admit
 from vercel_eval.execution.attempts import next_attempt
-from vercel_eval.records.cost import SandboxCost
-from vercel_eval.records.invocation import Flags
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.types.invocation import Flags
+from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.records.types.usage import SandboxCost
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.trial.context import Job, Run

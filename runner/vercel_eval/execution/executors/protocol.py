@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from vercel_eval.records.cost import SandboxCost
+from vercel_eval.records.types.usage import SandboxCost
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Job, Run
 from vercel_eval.trial.interpreter import OnResult

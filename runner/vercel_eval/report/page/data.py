@@ -7,10 +7,9 @@ from msgspec import Struct
 
 from vercel_eval.analysis.leaderboard import Leaderboard
 from vercel_eval.analysis.merge import MergedReport
-from vercel_eval.records.run_files import RunFiles
-from vercel_eval.records.setup import Setup
-from vercel_eval.records.summary import Interval
-from vercel_eval.records.trials import Status
+from vercel_eval.records.store.run_files import RunFiles, Setup
+from vercel_eval.records.types.results import Interval
+from vercel_eval.records.types.trials import Status
 from vercel_eval.report import standings
 from vercel_eval.report.page.trial import PageTrial, page_trial
 from vercel_eval.report.tables import Table

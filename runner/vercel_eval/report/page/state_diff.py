@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.trial_files import Readings
+from vercel_eval.records.types.trial_files import Readings
 from vercel_eval.report.page.lines import Line, note
 from vercel_eval.text import as_text, is_identical
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 from msgspec import Struct
 
 from vercel_eval.analysis.merge import MergedTrial
-from vercel_eval.records.run_files import RunFiles
-from vercel_eval.records.stored_readings import read_readings
-from vercel_eval.records.trajectory import Trajectory, to_transcript
-from vercel_eval.records.transcript import Call, Entry
-from vercel_eval.records.trial_files import TaskInstance
-from vercel_eval.records.trials import PhaseResult, Status
+from vercel_eval.records.store.run_files import RunFiles
+from vercel_eval.records.store.states import read_readings
+from vercel_eval.records.types.trajectory import Trajectory, to_transcript
+from vercel_eval.records.types.transcript import Call, Entry
+from vercel_eval.records.types.trial_files import TaskInstance
+from vercel_eval.records.types.trials import PhaseResult, Status
 from vercel_eval.report.arguments import arguments
 from vercel_eval.report.page.lines import Line, fit, note
 from vercel_eval.report.page.state_diff import state_diff

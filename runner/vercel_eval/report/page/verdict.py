@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from vercel_eval.analysis.causes import counts_against
 from vercel_eval.errors import Location
-from vercel_eval.records.run_files import RunFiles
-from vercel_eval.records.trial_files import check_log
-from vercel_eval.records.trials import INTACT, CheckResult, TrialResult
+from vercel_eval.records.store.run_files import RunFiles
+from vercel_eval.records.types.trial_files import check_log
+from vercel_eval.records.types.trials import INTACT, CheckResult, TrialResult
 from vercel_eval.report.page.lines import Line
 from vercel_eval.report.trial import MAX_LOGS
 from vercel_eval.text import plural, points

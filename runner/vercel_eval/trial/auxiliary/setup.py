@@ -10,8 +10,8 @@ from msgspec import structs
 from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.errors import Fault, first_cause
-from vercel_eval.records.transcript import Transcript
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.types.transcript import Transcript
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import Check, Plan, User
 from vercel_eval.spec.player import Player

@@ -18,7 +18,7 @@ from vercel_eval.checks.evaluation import NoVerdict
 from vercel_eval.checks.verdict import broken, intact_name
 from vercel_eval.errors import Fault, Refusal, explain, first_cause
 from vercel_eval.gateway.servers import McpServer
-from vercel_eval.records.trials import CheckPhase, Failure
+from vercel_eval.records.types.trials import CheckPhase, Failure
 from vercel_eval.sandbox.link import Declined, Lost
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.templates.rendering import TemplateError

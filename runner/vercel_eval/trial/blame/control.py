@@ -7,7 +7,7 @@ from msgspec import structs
 
 from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault, explain, first_cause
-from vercel_eval.records.trials import Failure
+from vercel_eval.records.types.trials import Failure
 from vercel_eval.trial.auxiliary.outcomes import Place, PlanOutcome, Play, Setback
 from vercel_eval.trial.auxiliary.reference import outcome_of
 from vercel_eval.trial.auxiliary.setup import has_a_control

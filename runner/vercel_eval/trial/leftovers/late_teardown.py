@@ -3,7 +3,7 @@
 import anyio
 
 from vercel_eval.errors import Fault
-from vercel_eval.records.leftovers import Leftover
+from vercel_eval.records.types.resources import Leftover
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import TrialSpec, resolve
 from vercel_eval.trial.auxiliary.setup import new_auxiliary_trial, run_phase, without_the_agent

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.leftovers import LEFTOVERS, Leftover
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.resources import LEFTOVERS, Leftover
 from vercel_eval.spec.model import RemoteServer
 from vercel_eval.spec.templates.rendering import TemplateError, render_text
 from vercel_eval.spec.trial_spec import TrialSpec

@@ -12,7 +12,7 @@ from msgspec import structs
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.leftovers import Leftover
+from vercel_eval.records.types.resources import Leftover
 from vercel_eval.spec.model import State
 from vercel_eval.spec.parts import ABSENT
 from vercel_eval.spec.templates.rendering import TemplateError

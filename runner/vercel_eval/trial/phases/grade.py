@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from vercel_eval.checks.verdict import broken, decide, intact_name
-from vercel_eval.records.trials import Failure
+from vercel_eval.records.types.trials import Failure
 from vercel_eval.trial.artifacts import collect
 from vercel_eval.trial.checking import apply_checks, first_failure, take_readings
 from vercel_eval.trial.context import Trial

@@ -11,7 +11,7 @@ from vercel_eval.errors import first_cause
 from vercel_eval.gateway.built_in import built_in_servers
 from vercel_eval.gateway.servers import McpServer
 from vercel_eval.gateway.tools import Gateway
-from vercel_eval.records.transcript import wire_name
+from vercel_eval.records.types.transcript import wire_name
 from vercel_eval.sandbox.channels import Listener
 from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.trial.context import Trial

@@ -9,9 +9,9 @@ from anyio.abc import ByteStream
 from vercel_eval.backends.registry import client
 from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.trial_files import SandboxAddress, TrialContext
-from vercel_eval.records.trials import Failure
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.trial_files import SandboxAddress, TrialContext
+from vercel_eval.records.types.trials import Failure
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import State
 from vercel_eval.trial.blame.attribution import note_damage_in_verify

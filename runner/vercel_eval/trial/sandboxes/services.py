@@ -13,9 +13,8 @@ from anyio.to_thread import run_sync
 from vercel_eval.errors import Fault, Location
 from vercel_eval.gateway.tools import Server
 from vercel_eval.network.outlets import Outlets
-from vercel_eval.records.events import ServiceReady
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.logs import STDOUT, Log
+from vercel_eval.records.store.folder import STDOUT, Log, RunFolder
+from vercel_eval.records.types.events import ServiceReady
 from vercel_eval.sandbox.channels import Process
 from vercel_eval.sandbox.link import Declined, Lost
 from vercel_eval.sandbox.session import Sandbox

@@ -30,10 +30,10 @@ from vercel_eval.execution.executors.ray.messages import (
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.run_recorder import cannot_write
 from vercel_eval.paths import write_atomically
-from vercel_eval.records import events
-from vercel_eval.records.events import TrialEnd, TrialRetry
-from vercel_eval.records.stored_readings import SEEDS
-from vercel_eval.records.trials import Failure, Status, TrialResult
+from vercel_eval.records.store.states import SEEDS
+from vercel_eval.records.types import events
+from vercel_eval.records.types.events import TrialEnd, TrialRetry
+from vercel_eval.records.types.trials import Failure, Status, TrialResult
 from vercel_eval.spec.deadlines import CLEANUP
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.auxiliary.outcomes import PlanOutcome

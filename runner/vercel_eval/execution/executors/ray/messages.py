@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vercel_eval.backends.protocol import Settings
-from vercel_eval.records.events import Event
-from vercel_eval.records.images import BuildCommand, UsedImage
-from vercel_eval.records.invocation import Flags
-from vercel_eval.records.leftovers import Leftover
-from vercel_eval.records.trials import Attempt, TrialResult
+from vercel_eval.records.types.events import Event
+from vercel_eval.records.types.invocation import Flags
+from vercel_eval.records.types.resources import BuildCommand, Leftover, UsedImage
+from vercel_eval.records.types.trials import Attempt, TrialResult
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.player import Player

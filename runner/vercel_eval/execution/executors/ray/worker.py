@@ -31,15 +31,15 @@ from vercel_eval.execution.executors.ray.messages import (
 )
 from vercel_eval.execution.run_recorder import OpenRun
 from vercel_eval.paths import write_atomically
-from vercel_eval.records.events import Event, Observer, RunStart
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.images import BUILD_LOGS
-from vercel_eval.records.invocation import Invocation
 from vercel_eval.records.redaction import Redactor
-from vercel_eval.records.stored_readings import SEEDS
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.tasks import task_file
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.specs import task_file
+from vercel_eval.records.store.states import SEEDS
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.events import Event, Observer, RunStart
+from vercel_eval.records.types.invocation import Invocation
+from vercel_eval.records.types.resources import BUILD_LOGS
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.spec.deadlines import CLEANUP
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.interpreter import interpret

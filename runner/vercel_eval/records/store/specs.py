@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.results import SpecEntry
-from vercel_eval.records.setup import TaskFile
+from vercel_eval.records.store.run_files import TaskFile
+from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.stored_form import CURRENT_FORM, FORMS, Form, spec_digest
-from vercel_eval.records.stored_run import StoredRun
-from vercel_eval.records.trials import CheckPhase
+from vercel_eval.records.types.results import SpecEntry
+from vercel_eval.records.types.trials import CheckPhase
 from vercel_eval.spec.model import Spec
 from vercel_eval.text import digest
 

@@ -1,7 +1,9 @@
-"""Writes and reads a trial's readings, whole or, under `store: changes`, as changes."""
+"""The numbers in a JSON value that have more digits than a float, and so a record, can hold."""
 
 import hashlib
-from collections.abc import Collection
+import marshal
+from collections.abc import Callable, Collection, Iterable, Iterator
+from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from typing import Annotated, Protocol, TypeVar
 
@@ -9,17 +11,51 @@ import ujson
 from msgspec import Meta, Struct
 
 from vercel_eval.json_types import Json
-from vercel_eval.records.changes import Change, changes_between, with_changes
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.folder import RunFolder
-from vercel_eval.records.long_numbers import (
-    LongNumber,
-    NumberReader,
-    has_plain_numbers,
-    long_numbers,
-    with_long_numbers,
-)
-from vercel_eval.records.trial_files import Readings
+from vercel_eval.records.store.changes import Change, Place, Set, changes_between, with_changes
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.types.trial_files import Readings
+
+NumberReader = Callable[[str], Json]
+
+
+class LongNumber(Struct, frozen=True):
+    """One entry in `long-numbers.json`."""
+
+    path: Place
+    digits: str
+
+
+def long_numbers(value: Json, path: Place = ()) -> Iterator[LongNumber]:
+    if has_plain_numbers(value):
+        return
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from long_numbers(each, (*path, key))
+    elif isinstance(value, float) and _loses_digits(value):
+        yield LongNumber(path, str(value))
+
+
+def with_long_numbers(value: Json, numbers: Iterable[LongNumber], read: NumberReader) -> Json:
+    """`value` with what `read` makes of each number. Raises ValueError for a misfit."""
+    return with_changes(value, [Set(each.path, read(each.digits)) for each in numbers])
+
+
+def has_plain_numbers(value: Json) -> bool:
+    """Whether no number in `value` keeps a spelling. This is far quicker than a walk."""
+    try:
+        marshal.dumps(value)
+    except ValueError:
+        return False
+    return True
+
+
+def _loses_digits(number: float) -> bool:
+    try:
+        return Decimal(str(number)) != Decimal(repr(float(number)))
+    except InvalidOperation:  # an exponent beyond a decimal's, which checks round too
+        return False
+
 
 T = TypeVar("T")
 

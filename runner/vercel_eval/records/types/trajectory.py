@@ -3,9 +3,8 @@
 from msgspec import Struct
 
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.pictures import Picture
-from vercel_eval.records.transcript import Call, Entry, Transcript, wire_name
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.transcript import Call, Entry, Picture, Transcript, wire_name
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.version import __version__
 
 

@@ -7,11 +7,10 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import now
-from vercel_eval.records.invocation import Invocation
-from vercel_eval.records.results import FORMAT, RunStatus, SpecEntry
-from vercel_eval.records.spent import Spent
-from vercel_eval.records.trials import PhaseStatus, Status, TrialResult
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.invocation import Invocation
+from vercel_eval.records.types.results import FORMAT, RunStatus, SpecEntry
+from vercel_eval.records.types.trials import PhaseStatus, Status, TrialResult
+from vercel_eval.records.types.usage import Spent, Usage
 
 ResourceState = Literal["recorded", "kept", "removed", "leaked"]
 

@@ -12,12 +12,12 @@ from typing import TypeVar, cast
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json
-from vercel_eval.records.events import Event, ResourceChange, RunStart
 from vercel_eval.records.migration import mend_plugin_messages, mend_plugin_verdicts
-from vercel_eval.records.resources import Resource, latest_states
-from vercel_eval.records.results import FORMAT, RunResult
-from vercel_eval.records.trajectory import Trajectory
-from vercel_eval.records.trials import TrialResult
+from vercel_eval.records.types.events import Event, ResourceChange, RunStart
+from vercel_eval.records.types.resources import Resource, latest_states
+from vercel_eval.records.types.results import FORMAT, RunResult
+from vercel_eval.records.types.trajectory import Trajectory
+from vercel_eval.records.types.trials import TrialResult
 
 T = TypeVar("T")
 EventType = TypeVar("EventType", RunStart, ResourceChange)

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from msgspec import UNSET, Struct, UnsetType
 
 from vercel_eval.errors import Location
-from vercel_eval.records.usage import Usage
+from vercel_eval.records.types.usage import Usage
 
 Status = Literal["pass", "fail", "error", "interrupted"]
 PhaseStatus = Literal["ok", "failed", "error", "interrupted", "skipped"]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from vercel_eval.errors import Refusal
 from vercel_eval.paths import state_dir
-from vercel_eval.records.stored_run import StoredRun
+from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.text import digest
 
 _TIME_IN_ID = len("20260101-120000")

@@ -1,0 +1,123 @@
+"""Reads what is there of a run's folder, which may have been downloaded from a stranger."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar, cast
+
+from msgspec import Struct
+
+from vercel_eval.errors import Refusal
+from vercel_eval.json_types import JsonObject
+from vercel_eval.records.codec import from_json
+from vercel_eval.records.migration import mend_plugin_messages
+from vercel_eval.records.store.states import SeedReading
+from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.types.invocation import Invocation
+from vercel_eval.records.types.results import FORMAT
+from vercel_eval.records.types.trajectory import Trajectory
+from vercel_eval.text import clip
+
+T = TypeVar("T")
+
+LOG_LINES = 12
+_LOG_BYTES = 8192  # read from a log's end
+_MAX_LOG_LINE = 300
+
+
+class RunFiles:
+    """A file that is missing or damaged, or that lies outside the folder, counts as absent."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+        self._last_seed: tuple[str, object] = ("", None)
+
+    def has(self, name: str) -> bool:
+        return (self._folder / name).exists()
+
+    def read(self, name: str, shape: type[T]) -> T | None:
+        if shape is not SeedReading:
+            return self._read(name, shape)
+        # Most trials of a run share one reading after seed, which may be large.
+        if self._last_seed[0] != name:
+            self._last_seed = (name, self._read(name, shape))
+        return cast(T | None, self._last_seed[1])
+
+    def log_end(self, name: str) -> str:
+        """The last lines of a log, or nothing if it cannot be read."""
+        try:
+            path = self._inside(name)
+            with path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - _LOG_BYTES))
+                lines = file.read().decode(errors="replace").rstrip().splitlines()
+        except (OSError, ValueError):
+            return ""
+        return "\n".join(clip(line, _MAX_LOG_LINE) for line in lines[-LOG_LINES:])
+
+    def _read(self, name: str, shape: type[T]) -> T | None:
+        try:
+            value = json.loads(self._inside(name).read_bytes())
+            if shape is Trajectory:
+                mend_plugin_messages(value)
+            return from_json(value, shape)
+        except (OSError, ValueError):
+            return None
+
+    def _inside(self, name: str) -> Path:
+        path = (self._folder / name).resolve()
+        if not path.is_relative_to(self._folder):
+            raise ValueError(f"{name} leads out of the run's folder")
+        return path
+
+
+class TaskFile(Struct, frozen=True, kw_only=True):
+    """`task.json`."""
+
+    format: int = FORMAT
+    form: int = 1  # the version of the stored form that `tasks` are in
+    tasks: list[JsonObject]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the run's folder does not say is empty."""
+
+    folder: Path
+
+    @cached_property
+    def invocation(self) -> Invocation:
+        with suppress(OSError, Refusal):
+            start = StoredRun(self.folder).start
+            if start:
+                return start.invocation
+        return Invocation()
+
+    @cached_property
+    def agents(self) -> dict[str, JsonObject]:
+        """By spec and name, the definition of each named agent."""
+        return RunFiles(self.folder).read("agents.json", dict[str, JsonObject]) or {}
+
+    @cached_property
+    def task_file(self) -> TaskFile:
+        return RunFiles(self.folder).read("task.json", TaskFile) or TaskFile(tasks=[])
+
+    @cached_property
+    def tasks(self) -> dict[str, JsonObject]:
+        return {task["name"]: task for task in self.task_file.tasks}
+
+    def pass_at(self, spec: str, case: str) -> float | None:
+        if spec not in self.tasks:
+            return None
+        stored = (self.tasks[spec] | self._own_parts.get((spec, case), {})).get("pass_at", 1)
+        # A number that has a spelling of its own, such as 0.50, is stored with it.
+        return float(stored["$typed"] if isinstance(stored, dict) else stored)
+
+    @cached_property
+    def _own_parts(self) -> dict[tuple[str, str], JsonObject]:
+        return {
+            (name, case["id"]): case.get("own", {})
+            for name, task in self.tasks.items()
+            for case in task["cases"]
+        }
