@@ -28,7 +28,7 @@ from vercel_eval.audit.subject import (
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.errors import Fault, first_cause
 from vercel_eval.execution.admission import read_secrets
-from vercel_eval.execution.agent_resolution import with_guests
+from vercel_eval.execution.agent_resolution import with_external_agents
 from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import check_selection, plan_jobs, selection
@@ -72,7 +72,7 @@ async def audit(
     options = options.with_flags(agents=("plan",), cases=(), keep="never", trials=1)
     if scope.agent:  # a mistake in it is better refused now than after the other rounds
         flags = options.with_flags(agents=(scope.agent,)).flags
-        plan_jobs(with_guests([subject.spec for subject in subjects], flags), flags)
+        plan_jobs(with_external_agents([subject.spec for subject in subjects], flags), flags)
     rounds = _Rounds(subjects, options, observer)
     if not await rounds.play_all(scope.agent, interrupt):
         return AuditReport(status="interrupted", specs=[], records=rounds.kept_folders)

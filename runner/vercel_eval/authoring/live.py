@@ -20,7 +20,7 @@ from vercel_eval.records.codec import to_json
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.text import indented_json, parse_json, points, printable
-from vercel_eval.trial.checking import apply_checks, take_readings
+from vercel_eval.trial.checking import apply_checks, read_and_record_states
 from vercel_eval.trial.context import Trial, TrialHooks
 
 HELP = """\
@@ -127,7 +127,7 @@ class _Desk:
         """A copy of the trial with new readings, so that each try starts without results."""
         result = structs.replace(self._trial.result, checks=[], agent_seconds=0.0)
         trial = replace(self._trial, result=result, readings=dict(self._trial.readings))
-        await take_readings(trial, "grade", trial.spec.state.values(), trial.sandboxes)
+        await read_and_record_states(trial, "grade", trial.spec.state.values(), trial.sandboxes)
         return trial
 
     async def _check(self) -> _Reply:

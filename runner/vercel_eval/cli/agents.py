@@ -7,7 +7,7 @@ import click
 from msgspec import Struct
 
 from vercel_eval.cli.common.output import print_json
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.report.screen import Screen
 from vercel_eval.spec.presets import preset_files, read_preset, users_folder
@@ -31,7 +31,7 @@ def agents(as_json: bool) -> None:
         print_json(presets)
     else:
         _show(presets)
-    require_delivered()
+    require_stdout_written()
 
 
 def _listed(name: str, file: Path) -> Listed:

@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from vercel_eval.cli.common.options import specs_argument
-from vercel_eval.cli.common.output import emit
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.output import write_stdout
+from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.report.problems import annotate, show_problems
 from vercel_eval.report.screen import Screen
@@ -69,8 +69,8 @@ def _is_a_spec(path: Path) -> bool:
 @click.option("--case", metavar="ID", help="Show the spec as this case has it.")
 def expand(path: Path, case: str | None) -> None:
     """Print a spec with all that it extends merged in, as YAML."""
-    emit(expanded(path, case))
-    require_delivered()
+    write_stdout(expanded(path, case))
+    require_stdout_written()
 
 
 @click.command()
@@ -102,5 +102,5 @@ def init(path: Path) -> None:
 @click.command()
 def schema() -> None:
     """Print the JSON Schema of a spec, for editors."""
-    emit(editor_schema())
-    require_delivered()
+    write_stdout(editor_schema())
+    require_stdout_written()

@@ -9,7 +9,7 @@ import click
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.cli.common.options import backend_options
 from vercel_eval.errors import Refusal
-from vercel_eval.execution.cleanup import Disposal, clean_up
+from vercel_eval.execution.cleanup import CleanupOutcome, clean_up
 from vercel_eval.records.store.runs import all_runs, find_run
 from vercel_eval.report.screen import Screen
 
@@ -36,7 +36,7 @@ def cleanup(reference: str | None, settings: dict[str, str], dry_run: bool) -> i
     return anyio.run(_show, Screen(sys.stdout), disposals)
 
 
-def _of_one_run(reference: str, settings: Settings, dry_run: bool) -> AsyncIterator[Disposal]:
+def _of_one_run(reference: str, settings: Settings, dry_run: bool) -> AsyncIterator[CleanupOutcome]:
     backends = [settings] if settings else []
     try:
         run = find_run(reference)
@@ -48,7 +48,7 @@ def _of_one_run(reference: str, settings: Settings, dry_run: bool) -> AsyncItera
     return clean_up([run], backends, only=run.id, dry_run=dry_run)
 
 
-async def _show(screen: Screen, disposals: AsyncIterator[Disposal]) -> int:
+async def _show(screen: Screen, disposals: AsyncIterator[CleanupOutcome]) -> int:
     """Print each disposal as it comes, and return the exit code."""
     outcomes = set()
     async for disposal in disposals:

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from vercel_eval.analysis.gate import gate
 from vercel_eval.analysis.results import result_of
-from vercel_eval.cli.common.output import emit, print_json
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.output import print_json, write_stdout
+from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal
 from vercel_eval.records.store.runs import find_run
 from vercel_eval.records.types.results import RunResult
@@ -56,12 +56,12 @@ def compare(
     if as_json or form == "json":
         print_json(found)
     elif form == "markdown":
-        emit(as_markdown(found))
+        write_stdout(as_markdown(found))
     else:
         show_comparison(Screen(sys.stdout), found)
     met = [f"--fail-on {condition}: {why}" for condition, why in found.fail_on.items() if why]
     if not met:
-        require_delivered()
+        require_stdout_written()
         return 0
     Screen(sys.stderr).line(("failed: ", "red"), "; ".join(met))
     return 1

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.streams import require_stdout_written
 
 
 @click.command()
@@ -19,4 +19,4 @@ def completion(context: click.Context, shell: str) -> None:
     try:
         context.find_root().command.main([], prog_name="vercel-eval")
     finally:
-        require_delivered()
+        require_stdout_written()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from vercel_eval.cli.common.output import emit
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.output import write_stdout
+from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.diff.as_json import as_json
 from vercel_eval.diff.as_markdown import as_markdown
 from vercel_eval.diff.as_text import show_diffs
@@ -43,15 +43,15 @@ def diff(paths: tuple[Path, ...], base: str | None, form: str, fail_on: tuple[st
     if form == "text":
         show_diffs(Screen(sys.stdout), diffs)
     elif form == "json":
-        emit(as_json(diffs))
+        write_stdout(as_json(diffs))
     else:
-        emit(as_markdown(diffs))
+        write_stdout(as_markdown(diffs))
     met = []
     for condition in dict.fromkeys(fail_on):
         if any(each.fails(condition) for each in diffs):
             met.append(f"--fail-on {condition}")
     if not met:
-        require_delivered()
+        require_stdout_written()
         return 0
     Screen(sys.stderr).line(("failed: ", "red"), ", ".join(met))
     return 1

@@ -15,7 +15,7 @@ from vercel_eval.cli.common.attach import attach
 from vercel_eval.cli.common.options import backend_options, var_option
 from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.options import Options
 from vercel_eval.records.types.invocation import Flags, Invocation
@@ -51,7 +51,7 @@ def tools(
     else:
         for line in described(lister.listing):
             Screen(sys.stdout).line(line)
-    require_delivered()
+    require_stdout_written()
     return 0
 
 

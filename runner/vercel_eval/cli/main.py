@@ -102,7 +102,7 @@ def _run_command() -> int:
 
 def main() -> NoReturn:
     gc.set_threshold(50_000)  # collect rarely: imports make many objects and no garbage
-    streams.protect()
+    streams.install_safe_streams()
     code = _run_command()
     gc.freeze()  # skips the garbage collection at exit, which would walk every module
     sys.exit(code)

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from vercel_eval.analysis.merge import MergedReport, merge
 from vercel_eval.analysis.results import result_of
-from vercel_eval.cli.common.output import emit, is_written_through, write_file
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.output import is_link_or_device, write_file, write_stdout
+from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.store.runs import find_run
@@ -75,8 +75,8 @@ def report(references: tuple[str, ...], kind: str | None, output: Path | None, o
         if opens:
             _open(output)
     else:
-        emit(content)
-        require_delivered()
+        write_stdout(content)
+        require_stdout_written()
 
 
 def _save(output: Path, content: str) -> None:
@@ -86,7 +86,7 @@ def _save(output: Path, content: str) -> None:
     except OSError as error:
         raise Refusal(f"cannot write {output}: {error.strerror}") from None
     # A link or a device may be stdout itself, where the path would spoil the report.
-    if not is_written_through(output):
+    if not is_link_or_device(output):
         print(output.absolute())
 
 

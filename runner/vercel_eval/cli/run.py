@@ -18,11 +18,11 @@ from msgspec import structs
 from vercel_eval.cli.common.options import backend_options, jobs_option, output_option, var_option
 from vercel_eval.cli.common.output import print_json, require_writable, write_file
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.resume import start_of
+from vercel_eval.execution.resume import start_event_of
 from vercel_eval.execution.resumed_totals import MAX_COST_NOTICE
 from vercel_eval.records.store.runs import find_run
 from vercel_eval.records.store.stored_run import StoredRun
@@ -181,7 +181,7 @@ def run(
         show_preview(screen, previewed)
         if as_json:
             print_json(previewed)
-        require_delivered()
+        require_stdout_written()
         return 0
     if junit:
         require_writable(junit)
@@ -203,7 +203,7 @@ def run(
 
 def _resuming(earlier: StoredRun, given: Options, settings: dict[str, str]) -> Options:
     """The options of the earlier run, with those that this command line gives laid over them."""
-    start = start_of(earlier)
+    start = start_event_of(earlier)
     if given.output and given.output.resolve() != earlier.path:
         raise Refusal("--resume goes on in the run's own folder")
     context = click.get_current_context()

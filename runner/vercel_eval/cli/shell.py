@@ -10,7 +10,7 @@ import click
 from vercel_eval.backends.registry import client
 from vercel_eval.cli.common.attach import attach
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal
 from vercel_eval.records.store.runs import find_run
 from vercel_eval.records.store.stored_run import StoredRun
@@ -71,7 +71,7 @@ def shell(reference: str, role: str, command: tuple[str, ...], trial: str | None
     code, signal = run_interruptibly(work, Screen(sys.stderr))
     if code is None:
         return exit_code("interrupted", signal)
-    require_delivered()
+    require_stdout_written()
     return code
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from vercel_eval.analysis.results import result_of
 from vercel_eval.cli.common.output import print_json
-from vercel_eval.cli.common.streams import require_delivered
+from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal
 from vercel_eval.records.store.runs import all_runs, find_run
 from vercel_eval.records.store.stored_run import StoredRun
@@ -33,7 +33,7 @@ def runs(limit: int, as_json: bool) -> None:
         print_json(rows)
     else:
         show_runs(Screen(sys.stdout), rows)
-    require_delivered()
+    require_stdout_written()
 
 
 @click.command()
@@ -51,7 +51,7 @@ def show(reference: str, trial_id: str | None, as_json: bool) -> None:
         print_json(trial or result)
     else:
         _show_as_text(run, result, trial)
-    require_delivered()
+    require_stdout_written()
 
 
 def _show_as_text(run: StoredRun, result: RunResult, trial: TrialResult | None) -> None:

@@ -19,7 +19,7 @@ from vercel_eval.diff.sides import yaml_files_within
 from vercel_eval.diff.trees import relative_to_root
 from vercel_eval.diff.values import with_plain_amounts
 from vercel_eval.errors import Refusal, SpecError
-from vercel_eval.execution.agent_resolution import with_guests
+from vercel_eval.execution.agent_resolution import with_external_agents
 from vercel_eval.plugins import installed_names
 from vercel_eval.records.types.invocation import Flags
 from vercel_eval.spec.load import load
@@ -110,7 +110,7 @@ class _Checkout:
                 outside.append(os.path.realpath(path))
 
         spec = load(file, flags.overrides, rehearse=False, before_reading=fetch)
-        (spec,) = with_guests([spec], flags, fetch)
+        (spec,) = with_external_agents([spec], flags, fetch)
         plugins = [f"the plug-in `{name}`" for name in _plugins(spec, flags)]
         return spec.name, _Earlier(_meaning(spec), outside + plugins)
 
@@ -118,7 +118,7 @@ class _Checkout:
 def _present_meaning(spec: Spec, flags: Flags) -> str | None:
     """None for a mistake in an agent. The run reports it, unless `--tag` leaves the spec out."""
     try:
-        return _meaning(*with_guests([spec], flags))
+        return _meaning(*with_external_agents([spec], flags))
     except SpecError:
         return None
 

@@ -12,7 +12,7 @@ from vercel_eval.spec.model import BUILT_IN_AGENTS, NamedAgent, Spec
 from vercel_eval.spec.presets import preset_files
 
 
-def with_guests(
+def with_external_agents(
     specs: Sequence[Spec], flags: Flags, before_reading: BeforeReading | None = None
 ) -> list[Spec]:
     """Raises `SpecError` for a mistake in an agent that is to play."""

@@ -13,7 +13,7 @@ from vercel_eval.records.types.usage import Usage
 from vercel_eval.trial.context import Job
 
 
-def set_aside(folder: RunFolder, trial_id: str) -> str:
+def archive_attempt(folder: RunFolder, trial_id: str) -> str:
     """Move a trial's folder out of the way of its next attempt, and return where it went."""
     (folder.path / "attempts").mkdir(exist_ok=True)
     number = 1
@@ -24,7 +24,7 @@ def set_aside(folder: RunFolder, trial_id: str) -> str:
     return name
 
 
-def set_aside_usage(run: StoredRun) -> dict[str, Usage]:
+def archived_usage(run: StoredRun) -> dict[str, Usage]:
     """What the models used in the attempts that count for nothing, by role."""
     return usage_by_role(run.set_aside_results().values())
 
@@ -44,7 +44,7 @@ def next_attempt(folder: RunFolder, job: Job, broken: TrialResult) -> Job | None
     """The job to run after the attempt `broken`, or None if that would overwrite its records."""
     assert broken.failure
     try:
-        moved_to = set_aside(folder, job.id)
+        moved_to = archive_attempt(folder, job.id)
     except OSError:
         return None
     attempt = Attempt(dir=moved_to, phase=broken.failure.phase, message=broken.failure.message)

@@ -21,7 +21,7 @@ _STILL_GOING = "its run is still going"
 
 
 @dataclass(frozen=True)
-class Disposal:
+class CleanupOutcome:
     """What became of one sandbox."""
 
     name: str
@@ -31,7 +31,7 @@ class Disposal:
 
 async def clean_up(
     runs: Sequence[StoredRun], backends: Sequence[Settings], *, only: str | None, dry_run: bool
-) -> AsyncIterator[Disposal]:
+) -> AsyncIterator[CleanupOutcome]:
     """Remove what `runs` have recorded, and then what `backends` still list.
 
     `only` limits the second part to the run of that id, whoever started it.
@@ -47,12 +47,12 @@ async def clean_up(
         try:
             orphans = await _clean_up_orphans(settings, only=only, skip=handled, dry_run=dry_run)
         except (Refusal, Fault) as error:
-            orphans = [Disposal(f"the {settings['name']} backend", "failed", explain(error))]
+            orphans = [CleanupOutcome(f"the {settings['name']} backend", "failed", explain(error))]
         for disposal in orphans:
             yield disposal
 
 
-def _teardowns_owed(run: StoredRun) -> list[Disposal]:
+def _teardowns_owed(run: StoredRun) -> list[CleanupOutcome]:
     """A teardown needs the run's specs and secrets, so only a resumed run can make it up."""
     leftovers: dict[str, Leftover] = {}
     with suppress(Refusal):  # a damaged record must not keep sandboxes from being removed
@@ -61,24 +61,24 @@ def _teardowns_owed(run: StoredRun) -> list[Disposal]:
     if not owed or run.is_live() or run.final_result():
         return []
     reason = f"its teardown never ended; run `vercel-eval run --resume {run.id}`"
-    return [Disposal(f"the work of trial {id}", "left alone", reason) for id in owed]
+    return [CleanupOutcome(f"the work of trial {id}", "left alone", reason) for id in owed]
 
 
-async def clean_up_run(run: StoredRun, *, dry_run: bool) -> list[Disposal]:
+async def clean_up_run(run: StoredRun, *, dry_run: bool) -> list[CleanupOutcome]:
     """Works from the run's events, where each name is written before its sandbox exists."""
     left = [resource for resource in run.resources() if resource.state != "removed"]
     if left and run.is_live():
-        return [Disposal(resource.name, "left alone", _STILL_GOING) for resource in left]
+        return [CleanupOutcome(resource.name, "left alone", _STILL_GOING) for resource in left]
     spared = []
     doomed = []
     for resource in left:
-        reason = out_of_reach(run, resource)
+        reason = why_not_removable(run, resource)
         if reason:
-            spared.append(Disposal(resource.name, "left alone", reason))
+            spared.append(CleanupOutcome(resource.name, "left alone", reason))
         else:
             doomed.append(resource.name)
     if dry_run or not doomed:
-        return spared + [Disposal(name, "would remove") for name in doomed]
+        return spared + [CleanupOutcome(name, "would remove") for name in doomed]
     try:
         removals = await _remove_and_record(run, doomed)
     except (Refusal, Fault, OSError) as error:
@@ -86,7 +86,7 @@ async def clean_up_run(run: StoredRun, *, dry_run: bool) -> list[Disposal]:
     return spared + _disposals(removals)
 
 
-def out_of_reach(run: StoredRun, resource: Resource) -> str | None:
+def why_not_removable(run: StoredRun, resource: Resource) -> str | None:
     """Why a sandbox cannot be removed from here, where its absence would pass for its removal."""
     made_here = not resource.node or resource.name.endswith(owner())
     if made_here or capabilities(run.backend["name"]).remote:
@@ -113,7 +113,7 @@ async def _remove_and_record(run: StoredRun, names: Sequence[str]) -> Removals:
 
 async def _clean_up_orphans(
     settings: Settings, *, only: str | None, skip: Collection[str], dry_run: bool
-) -> list[Disposal]:
+) -> list[CleanupOutcome]:
     """Works from the backend's own list, for runs whose records are gone."""
     async with client(settings) as backend:
         listed = await backend.list()
@@ -124,19 +124,21 @@ async def _clean_up_orphans(
             if found.name in skip or only not in (None, found.run):
                 continue
             if found.run in live:
-                spared.append(Disposal(found.name, "left alone", _STILL_GOING))
+                spared.append(CleanupOutcome(found.name, "left alone", _STILL_GOING))
             elif not only and not found.name.endswith(owner()):
                 spared.append(_started_elsewhere(found, settings))
             else:
                 doomed.append(found.name)
         if dry_run:
-            return spared + [Disposal(name, "would remove") for name in doomed]
+            return spared + [CleanupOutcome(name, "would remove") for name in doomed]
         return spared + _disposals(await remove(backend, doomed))
 
 
-def _started_elsewhere(found: Found, settings: Settings) -> Disposal:
+def _started_elsewhere(found: Found, settings: Settings) -> CleanupOutcome:
     command = f"vercel-eval cleanup {found.run} --backend {settings['name']}"
-    return Disposal(found.name, "left alone", f"started elsewhere; if that run is over: {command}")
+    return CleanupOutcome(
+        found.name, "left alone", f"started elsewhere; if that run is over: {command}"
+    )
 
 
 def _live_runs() -> set[str]:
@@ -149,8 +151,8 @@ def _live_runs() -> set[str]:
     return live
 
 
-def _disposals(removals: Removals) -> list[Disposal]:
+def _disposals(removals: Removals) -> list[CleanupOutcome]:
     return [
-        Disposal(name, "failed", problem) if problem else Disposal(name, "removed")
+        CleanupOutcome(name, "failed", problem) if problem else CleanupOutcome(name, "removed")
         for name, problem in removals.items()
     ]

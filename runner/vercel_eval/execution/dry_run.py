@@ -9,9 +9,9 @@ from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.registry import client
 from vercel_eval.execution.admission import admit, read_secrets
-from vercel_eval.execution.agent_resolution import with_guests
+from vercel_eval.execution.agent_resolution import with_external_agents
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.planning import plan_jobs, specs_to_run, what_is_left_out
+from vercel_eval.execution.planning import plan_jobs, selection_notices, specs_to_run
 from vercel_eval.images.commands import image_key, install_commands
 from vercel_eval.images.snapshots import image_slot
 from vercel_eval.json_types import JsonObject
@@ -44,14 +44,14 @@ class Preview(Struct, frozen=True, kw_only=True):
 async def preview(specs: Sequence[Spec], options: Options) -> Preview:
     """Refuses what a real run would refuse."""
     specs = specs_to_run(specs, options.flags, options.invocation.unchanged)
-    specs = with_guests(specs, options.flags)
+    specs = with_external_agents(specs, options.flags)
     read_secrets(specs)
     jobs = plan_jobs(specs, options.flags)
     by_spec: dict[str, list[Job]] = {}
     for job in jobs:
         by_spec.setdefault(job.spec.name, []).append(job)
     async with client(options.backend) as backend:
-        notices = list(what_is_left_out(options.invocation, len(jobs)))
+        notices = list(selection_notices(options.invocation, len(jobs)))
         notices += await admit(specs, jobs, backend, options.flags)
         previews = [await _spec_preview(own, backend) for own in by_spec.values()]
     return Preview(

@@ -10,14 +10,14 @@ from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.registry import client
 from vercel_eval.execution import resume
 from vercel_eval.execution.admission import read_secrets
-from vercel_eval.execution.agent_resolution import with_guests
+from vercel_eval.execution.agent_resolution import with_external_agents
 from vercel_eval.execution.attempts import with_earlier_attempts
-from vercel_eval.execution.executors.in_process import Here
+from vercel_eval.execution.executors.in_process import InProcessExecutor
 from vercel_eval.execution.executors.protocol import Executor
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.planning import plan_jobs, specs_to_run, what_is_left_out
+from vercel_eval.execution.planning import plan_jobs, selection_notices, specs_to_run
 from vercel_eval.execution.resumed_totals import spent_so_far
-from vercel_eval.execution.run_recorder import OpenRun, cannot_write
+from vercel_eval.execution.run_recorder import RunRecorder, describe_write_error
 from vercel_eval.execution.scheduling import schedule
 from vercel_eval.images.cache import store_images
 from vercel_eval.records.redaction import Redactor
@@ -60,11 +60,11 @@ async def execute(
 ) -> RunResult:
     """Run `specs`. Cancelling `interrupt` ends the run in order, and it still has a result."""
     specs = specs_to_run(specs, options.flags, options.invocation.unchanged)
-    specs = with_guests(specs, options.flags)
+    specs = with_external_agents(specs, options.flags)
     secrets = read_secrets(specs)
     jobs = plan_jobs(specs, options.flags)
     notices = _Notices()
-    for notice in what_is_left_out(options.invocation, len(jobs)):
+    for notice in selection_notices(options.invocation, len(jobs)):
         notices(notice)
     async with client(options.backend, notices) as backend, _executor(backend, options) as executor:
         admitted = await executor.admit(specs, jobs, secrets)
@@ -96,7 +96,7 @@ async def execute(
                 invocation=options.invocation,
                 earlier=spent or UNSET,
             )
-            opened = OpenRun(folder, start, task_file(specs, form), [*notices.early, *admitted])
+            opened = RunRecorder(folder, start, task_file(specs, form), [*notices.early, *admitted])
             folder.write("source-hashes.json", {spec.name: source_hashes(spec) for spec in specs})
             if any(job.spec.named for job in jobs):
                 folder.write("agents.json", resume.named_agents(jobs))
@@ -111,14 +111,16 @@ async def execute(
 
 def _executor(backend: Backend, options: Options) -> AbstractAsyncContextManager[Executor]:
     if options.flags.ray is None:
-        return nullcontext(Here(backend, options.flags))
-    from vercel_eval.execution.executors.ray.driver import on_cluster  # other runs need not load it
+        return nullcontext(InProcessExecutor(backend, options.flags))
+    from vercel_eval.execution.executors.ray.driver import (
+        ray_executor,  # other runs need not load it
+    )
 
-    return on_cluster(options.flags.ray, backend, options)
+    return ray_executor(options.flags.ray, backend, options)
 
 
 async def _conduct(
-    opened: OpenRun,
+    opened: RunRecorder,
     run: Run,
     executor: Executor,
     jobs: Sequence[Job],
@@ -164,7 +166,7 @@ async def _conduct(
         try:
             store_images(run.folder, run.images)
         except OSError as error:
-            problems.append(cannot_write(error))
+            problems.append(describe_write_error(error))
         result = opened.conclude(
             trials, interrupted=interrupted, problems=problems, sandbox_cost=executor.sandbox_cost()
         )

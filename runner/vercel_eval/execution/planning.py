@@ -154,7 +154,7 @@ def specs_to_run(specs: Sequence[Spec], flags: Flags, unchanged: Collection[str]
     return [spec for spec in specs if spec.name not in unchanged and by_tag.cases_of(spec)]
 
 
-def what_is_left_out(invocation: Invocation, trials: int) -> Iterator[str]:
+def selection_notices(invocation: Invocation, trials: int) -> Iterator[str]:
     """Notices that keep a run of few trials, or of none, from passing in silence."""
     flags = invocation.flags
     if flags.changed is not None:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.errors import Refusal
-from vercel_eval.execution.attempts import set_aside, set_aside_usage
-from vercel_eval.execution.cleanup import out_of_reach
-from vercel_eval.execution.run_recorder import ENDING_FILES
+from vercel_eval.execution.attempts import archive_attempt, archived_usage
+from vercel_eval.execution.cleanup import why_not_removable
+from vercel_eval.execution.run_recorder import RESULT_FILES
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.specs import (
@@ -42,7 +42,7 @@ def named_agents(jobs: Sequence[Job]) -> dict[str, JsonObject]:
     return found
 
 
-def start_of(earlier: StoredRun) -> RunStart:
+def start_event_of(earlier: StoredRun) -> RunStart:
     """How the run began. Raises `Refusal` if it did not get that far."""
     if not earlier.start:
         raise Refusal("that run never started")
@@ -52,7 +52,7 @@ def start_of(earlier: StoredRun) -> RunStart:
 def check_resumable(
     earlier: StoredRun, specs: Sequence[Spec], jobs: Sequence[Job], backend: Settings
 ) -> None:
-    start = start_of(earlier)
+    start = start_event_of(earlier)
     if start.regraded_from:
         raise Refusal(
             f"{earlier.id} is a regrade, which cannot be resumed: "
@@ -101,7 +101,7 @@ def _changed_keys(earlier: StoredRun, spec: Spec) -> list[str]:
 def take_over_trials(folder: RunFolder, jobs: Sequence[Job]) -> dict[str, TrialResult]:
     """Set aside the trials that the earlier runner left unfinished, and return the others."""
     earlier = StoredRun(folder.path)
-    for name in ENDING_FILES:
+    for name in RESULT_FILES:
         (folder.path / name).unlink(missing_ok=True)
     finished = {}
     for job in jobs:
@@ -109,7 +109,7 @@ def take_over_trials(folder: RunFolder, jobs: Sequence[Job]) -> dict[str, TrialR
         if result and result.status != "interrupted":
             finished[job.id] = result
         elif (folder.path / trial_dir(job.id)).exists():
-            set_aside(folder, job.id)
+            archive_attempt(folder, job.id)
     return finished
 
 
@@ -122,7 +122,7 @@ async def take_over_sandboxes(run: Run, finished: Mapping[str, TrialResult]) -> 
     for resource in earlier.resources():
         if resource.state == "removed":
             continue
-        reason = out_of_reach(earlier, resource)
+        reason = why_not_removable(earlier, resource)
         if reason:
             run.folder.notice(f"{resource.name} is left alone: {reason}")
             continue
@@ -137,6 +137,6 @@ async def take_over_sandboxes(run: Run, finished: Mapping[str, TrialResult]) -> 
 
 def take_over_usage(run: Run, finished: Mapping[str, TrialResult]) -> None:
     """`--max-cost` bounds the whole run, with the attempts that were set aside."""
-    run.meter.settle(set_aside_usage(StoredRun(run.folder.path)).values())
+    run.meter.settle(archived_usage(StoredRun(run.folder.path)).values())
     for result in finished.values():
         run.meter.settle(result.usage.values())

@@ -15,7 +15,7 @@ from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.descriptors import raise_open_file_limit
 from vercel_eval.errors import explain
-from vercel_eval.execution.attempts import set_aside_usage
+from vercel_eval.execution.attempts import archived_usage
 from vercel_eval.execution.resumed_totals import with_earlier_parts
 from vercel_eval.images.cache import ImageCache
 from vercel_eval.records.store.folder import RunFolder
@@ -27,16 +27,16 @@ from vercel_eval.records.types.results import RunFailure, RunResult, RunSuccess
 from vercel_eval.records.types.trials import Status, TrialResult, worst
 from vercel_eval.records.types.usage import SandboxCost, Spent
 from vercel_eval.spec.model import Spec
-from vercel_eval.trial.blame.host_monitor import HostWatch
+from vercel_eval.trial.blame.host_monitor import HostMonitor
 from vercel_eval.trial.context import Run
-from vercel_eval.trial.leftovers.store import Ledger
-from vercel_eval.trial.usage_meter import Meter
+from vercel_eval.trial.leftovers.store import LeftoverStore
+from vercel_eval.trial.usage_meter import UsageMeter
 
 # What `conclude` writes, and what a run that has not ended must therefore not have.
-ENDING_FILES = ("result.json", "success.json", "failure.json")
+RESULT_FILES = ("result.json", "success.json", "failure.json")
 
 
-class OpenRun:
+class RunRecorder:
     """A run whose start and specs are on disk."""
 
     def __init__(
@@ -61,7 +61,7 @@ class OpenRun:
         """What trials share. Their streams and connections end with the block."""
         async with anyio.create_task_group() as tasks:
             resources = Resources(self.start.run, backend, self.folder, tasks)
-            host = HostWatch(backend, resources)
+            host = HostMonitor(backend, resources)
             tasks.start_soon(host.run)
             yield Run(
                 id=self.start.run,
@@ -74,9 +74,9 @@ class OpenRun:
                 host=host,
                 secrets=secrets,
                 task_digest=self._task_digest,
-                meter=Meter(self.start.invocation.flags.max_cost),
+                meter=UsageMeter(self.start.invocation.flags.max_cost),
                 specs={spec.name: spec for spec in specs},
-                ledger=Ledger(self.folder),
+                ledger=LeftoverStore(self.folder),
             )
             tasks.cancel_scope.cancel()
 
@@ -120,13 +120,13 @@ class OpenRun:
             result = structs.replace(result, sandbox_cost_is_partial=True)
         try:
             stored = StoredRun(self.folder.path)
-            result = structs.replace(result, set_aside_usage=set_aside_usage(stored) or UNSET)
+            result = structs.replace(result, set_aside_usage=archived_usage(stored) or UNSET)
             if self.start.earlier:
                 result = with_earlier_parts(result, stored)
             self._store(result)
         except OSError as error:
             status = worst([status, "error"])
-            result = structs.replace(result, status=status, problem=cannot_write(error))
+            result = structs.replace(result, status=status, problem=describe_write_error(error))
         self.folder.event(RunEnd(status=status))
         return result
 
@@ -150,7 +150,7 @@ class OpenRun:
         folder.write("result.json", result, redact=False)  # last, as it marks the run as complete
 
 
-def cannot_write(error: OSError) -> str:
+def describe_write_error(error: OSError) -> str:
     return f"cannot write the records: {explain(error)}"
 
 

@@ -18,7 +18,7 @@ from vercel_eval.trial.leftovers.store import servers_used
 
 
 async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result: OnResult) -> None:
-    queue = Queue(jobs, run.secrets)
+    queue = _JobQueue(jobs, run.secrets)
     run.undeployed.update(job.spec.name for job in jobs)
 
     def note(result: TrialResult) -> None:
@@ -56,7 +56,7 @@ async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result:
             spare.services.close()
 
 
-class Queue:
+class _JobQueue:
     """Hands out trials in order, passing over those that must wait for one that is running."""
 
     def __init__(self, jobs: Sequence[Job], secrets: Mapping[str, str]) -> None:

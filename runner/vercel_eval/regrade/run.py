@@ -13,8 +13,8 @@ from msgspec import structs
 
 from vercel_eval.analysis.results import result_of
 from vercel_eval.errors import Refusal
-from vercel_eval.execution.resume import start_of
-from vercel_eval.execution.run_recorder import ENDING_FILES, OpenRun
+from vercel_eval.execution.resume import start_event_of
+from vercel_eval.execution.run_recorder import RESULT_FILES, RunRecorder
 from vercel_eval.records.codec import now
 from vercel_eval.records.migration import with_broken_check
 from vercel_eval.records.redaction import MIN_SECRET, Redactor
@@ -39,7 +39,7 @@ from vercel_eval.text import plural
 from vercel_eval.version import __version__
 
 AT_ONCE = 8  # trials, so that judges are waited for side by side
-_NOT_COPIED = ("events.jsonl", "run.log", "task.json", "resources.json", *ENDING_FILES)
+_NOT_COPIED = ("events.jsonl", "run.log", "task.json", "resources.json", *RESULT_FILES)
 _NO_PART_OF_THE_TASK = (*SCORING_KEYS, "description", "trials", "tags")
 
 
@@ -59,8 +59,8 @@ async def regrade(
 
     id, path = new_run(output)
     with closing(RunFolder(path, Redactor(pairing.secrets))) as folder:
-        start = _new_start(id, start_of(run), earlier, pairing)
-        opened = OpenRun(folder, start, pairing.new_task_file(), list(pairing.warnings()))
+        start = _new_start(id, start_event_of(run), earlier, pairing)
+        opened = RunRecorder(folder, start, pairing.new_task_file(), list(pairing.warnings()))
         _copy_records(run, path)
         done: dict[str, TrialResult] = {}
         with interrupt:

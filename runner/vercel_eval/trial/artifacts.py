@@ -22,7 +22,7 @@ _MAX_PROBLEMS = 3
 _LARGE = 2**20  # bytes, from which a file is redacted and written off the event loop
 
 
-async def collect(trial: Trial) -> None:
+async def collect_artifacts(trial: Trial) -> None:
     """What cannot be collected is noted and changes no score: the agent may not have made it."""
     stored: dict[str, str] = {}  # by each name in the run's folder, the path that it came from
     time_left = anyio.current_effective_deadline() - anyio.current_time()

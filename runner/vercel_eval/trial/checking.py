@@ -10,12 +10,12 @@ from vercel_eval.records.types.trial_files import check_log, interventions
 from vercel_eval.records.types.trials import CheckPhase, CheckResult, Failure
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, State
-from vercel_eval.trial.auxiliary.outcomes import Place, Setback
+from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.states import read_states
 
 
-async def take_readings(
+async def read_and_record_states(
     trial: Trial, phase: CheckPhase, states: Iterable[State], sandboxes: Mapping[str, Sandbox]
 ) -> None:
     """Read `states`. Each could be read after seed, so one that cannot be now fails the trial."""
@@ -65,8 +65,8 @@ def _record(trial: Trial, check: Check, evaluation: Evaluation) -> None:
     log = check_log(trial.result.dir, check.name)
     trial.run.folder.write_log(log, printed)
     if check.test.needs.grader and not result.passed:
-        setback = Setback(result.detail, check.at, log, exit_code, result.score)
-        trial.setbacks[Place.of_check(check.name)] = setback
+        setback = SuspectFailure(result.detail, check.at, log, exit_code, result.score)
+        trial.setbacks[CheckOrStep.of_check(check.name)] = setback
 
 
 async def _confirm_delivery(sandboxes: Iterable[Sandbox]) -> None:

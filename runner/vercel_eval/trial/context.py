@@ -26,19 +26,19 @@ from vercel_eval.spec.templates.rendering import render_env
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.steps import StepContext, StepResult, perform_step, render_arguments
 from vercel_eval.text import slug
-from vercel_eval.trial.auxiliary.outcomes import Place, PlanOutcomes, Setback
-from vercel_eval.trial.blame.host_monitor import HostWatch, Moment
-from vercel_eval.trial.leftovers.store import Ledger
-from vercel_eval.trial.sandboxes.router import TrialSwitchboard
-from vercel_eval.trial.sandboxes.services import Services
-from vercel_eval.trial.usage_meter import Meter
+from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, ReferenceCache, SuspectFailure
+from vercel_eval.trial.blame.host_monitor import HostMonitor, HostSample
+from vercel_eval.trial.leftovers.store import LeftoverStore
+from vercel_eval.trial.sandboxes.router import TrialServiceRouter
+from vercel_eval.trial.sandboxes.services import SandboxServices
+from vercel_eval.trial.usage_meter import UsageMeter
 
 
 @dataclass(frozen=True)
-class Spare:
+class ReusableSandbox:
     """A sandbox that can be reused."""
 
-    services: Services
+    services: SandboxServices
     configuration: str  # a digest of its rendered variables and commands
     first_state: JsonObject  # what every reset must bring back
 
@@ -64,21 +64,23 @@ class Run:
     tasks: TaskGroup  # outlives every trial, and holds the streams and the MCP connections
     resources: Resources
     images: ImageCache
-    host: HostWatch
+    host: HostMonitor
     secrets: Mapping[str, str]
     task_digest: str  # of `task.json`, as it was stored
-    meter: Meter
+    meter: UsageMeter
     specs: Mapping[str, Spec]  # by name
-    ledger: Ledger
+    ledger: LeftoverStore
     director: TrialHooks = field(default_factory=TrialHooks)
     kept_trials: int = 0
-    plan_outcomes: PlanOutcomes = field(default_factory=PlanOutcomes)
+    plan_outcomes: ReferenceCache = field(default_factory=ReferenceCache)
     # The servers that were asked which tools they withhold, by spec, agent and service.
     asked_for_withheld: set[tuple[str, str, str]] = field(default_factory=set)
     # By spec, how many trials have yet to deploy, and so may want a spare.
     undeployed: Counter[str] = field(default_factory=Counter)
     # By the names of the spec and the sandbox.
-    spares: dict[tuple[str, str], list[Spare]] = field(default_factory=lambda: defaultdict(list))
+    spares: dict[tuple[str, str], list[ReusableSandbox]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
 
 
 @dataclass(kw_only=True)
@@ -90,23 +92,23 @@ class Trial:
     result: TrialResult
     transcript: Transcript
     scope: JsonObject  # for templates
-    began: Moment
+    began: HostSample
     doing: Location | None = None  # the part of the spec to blame if the phase breaks
     held: AsyncExitStack = field(default_factory=AsyncExitStack)  # let go in cleanup
     images: dict[str, str] = field(default_factory=dict)  # the snapshot of each sandbox's image
     snapshots: dict[str, str] = field(default_factory=dict)  # what each sandbox starts from
     has_persisted_files: bool = False  # a sandbox starts from those of an earlier trial
     names: dict[str, str] = field(default_factory=dict)  # the backend's name for each sandbox
-    deployed: dict[str, Services] = field(default_factory=dict)
-    spares: dict[str, Spare] = field(default_factory=dict)
-    switchboard: TrialSwitchboard = field(default_factory=TrialSwitchboard)
+    deployed: dict[str, SandboxServices] = field(default_factory=dict)
+    spares: dict[str, ReusableSandbox] = field(default_factory=dict)
+    switchboard: TrialServiceRouter = field(default_factory=TrialServiceRouter)
     remote_servers: dict[str, Server] = field(default_factory=dict)
     may_lack_saved_values: bool = False  # it tears down for a trial whose seed never ended
     turns_opened: int = 1  # those whose seed steps have run
     turns_closed: int = 0  # those whose checks have been applied
-    stopped_by: Place | None = None  # the check or the seed step that ended the conversation
+    stopped_by: CheckOrStep | None = None  # the check or the seed step that ended the conversation
     user_has_ended: bool = False  # a simulated user has given the end mark
-    setbacks: dict[Place, Setback] = field(default_factory=dict)
+    setbacks: dict[CheckOrStep, SuspectFailure] = field(default_factory=dict)
     is_final: bool = False  # the control made it an error, and a retry would be a second chance
     prompt: str | None = None  # rendered at the end of seed
     readings: Readings = field(default_factory=dict)
@@ -187,7 +189,7 @@ class Job:
 SEED_LOG = "logs/seed.log"
 
 
-async def perform_logged(trial: Trial, step: Step, log: str) -> StepResult:
+async def perform_logged_step(trial: Trial, step: Step, log: str) -> StepResult:
     """What the step prints goes to `log` in the trial's folder."""
     result = await perform_step(step, render_arguments(step, trial.scope), trial.stage())
     if step.kind != "read":

@@ -14,14 +14,14 @@ from vercel_eval.records.types.trials import Failure, PhaseResult, PhaseStatus, 
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.stalls import PausedTime, pausable_timeout
 from vercel_eval.trial.blame.attribution import (
-    damage_by_agent,
     end_in_damage,
     end_in_error,
     excuse,
-    outside_trouble,
+    find_agent_damage,
+    find_external_fault,
 )
-from vercel_eval.trial.blame.control import hold_against_control
-from vercel_eval.trial.blame.host_monitor import this_moment
+from vercel_eval.trial.blame.control import compare_with_control
+from vercel_eval.trial.blame.host_monitor import sample_host
 from vercel_eval.trial.context import Job, Run, Trial
 from vercel_eval.trial.phases import build, cleanup, deploy, grade, run, seed, verify
 
@@ -84,7 +84,7 @@ async def _go_through_phases(trial: Trial) -> None:
 
 async def _consult_the_control(trial: Trial) -> None:
     try:
-        await hold_against_control(trial)
+        await compare_with_control(trial)
     except anyio.get_cancelled_exc_class():
         trial.result.score = None
         trial.result.end_as("interrupted", Failure("grade", "interrupted during the control"))
@@ -99,7 +99,7 @@ def _new_trial(shared: Run, job: Job) -> Trial:
         result=job.new_result(),
         transcript=Transcript(job.spec.player.name),
         scope={**job.spec.vars, "secrets": secrets},
-        began=this_moment(),
+        began=sample_host(),
     )
 
 
@@ -133,7 +133,7 @@ async def _perform(trial: Trial, name: str, phase: Phase, limit: float) -> None:
 async def _assign_blame(trial: Trial, phase: str, error: BaseException) -> PhaseStatus:
     """End the trial over `error`, and return the status of the phase that raised it."""
     if phase in _AGENTS_PHASES:
-        damage = await damage_by_agent(trial, error)
+        damage = await find_agent_damage(trial, error)
         if damage:
             end_in_damage(trial, phase, damage)
             return "failed"
@@ -144,7 +144,7 @@ async def _assign_blame(trial: Trial, phase: str, error: BaseException) -> Phase
 async def _excuse_a_failure(trial: Trial) -> None:
     if trial.result.status != "fail" or trial.result.wrecked:
         return
-    trouble = await outside_trouble(trial)
+    trouble = await find_external_fault(trial)
     if trouble:
         excuse(trial, trouble)
 

@@ -16,7 +16,7 @@ def store_context(trial: Trial) -> None:
     _store(trial, "context.json", context, redact=False)
 
 
-def store_attempt(trial: Trial) -> None:
+def store_task_and_trajectory(trial: Trial) -> None:
     """Write the task as the agent met it, and what the agent did."""
     spec = trial.spec
     saves = [step.save for step in spec.seed if step.save]
@@ -38,10 +38,10 @@ def store_attempt(trial: Trial) -> None:
     _store(trial, "trajectory.json", to_trajectory(trial.transcript, session))
 
 
-def store_the_rest(trial: Trial) -> None:
+def store_remaining_records(trial: Trial) -> None:
     """Complete the trial's folder, which has the same files however far the trial got."""
     if trial.path("trajectory.json") not in trial.stored:
-        store_attempt(trial)
+        store_task_and_trajectory(trial)
     if trial.path("context.json") not in trial.stored:
         store_context(trial)
     refused = trial.switchboard.refused

@@ -19,7 +19,7 @@ _MAX_ON_THE_LOOP = 2 * 2**20
 _WORTH_REMEMBERING = 2**16
 
 
-class Unreadable(NamedTuple):
+class UnreadableState(NamedTuple):
     state: State
     message: str
 
@@ -30,15 +30,15 @@ class _Parsing(NamedTuple):
 
 
 @dataclass
-class Reading:
+class StateValues:
     values: JsonObject = field(default_factory=dict)  # by the name of each state that was read
-    unreadable: list[Unreadable] = field(default_factory=list)
+    unreadable: list[UnreadableState] = field(default_factory=list)
 
 
 async def read_states(
     states: Iterable[State], stage: StepContext, scope: Scope, *, recurs: bool = False
-) -> Reading:
-    reading = Reading()
+) -> StateValues:
+    reading = StateValues()
     stage = replace(stage, limit=MAX_FILE)
     for state in states:
         result = await perform_step(state.step, render_arguments(state.step, scope), stage)
@@ -46,7 +46,7 @@ async def read_states(
             reading.values[state.name] = await _value(state, result, recurs)
         except (ValueError, Overrun) as error:
             message = f"state `{state.name}` cannot be read: {error}"
-            reading.unreadable.append(Unreadable(state, message))
+            reading.unreadable.append(UnreadableState(state, message))
     return reading
 
 

@@ -13,7 +13,7 @@ from vercel_eval.trial.context import Trial
 _INQUIRY_SECONDS = 3
 
 
-def point_out_unknown_tools(trial: Trial, *, changing: bool) -> None:
+def warn_of_unknown_tools(trial: Trial, *, changing: bool) -> None:
     """A misspelt tool would hide nothing in `tools`, and forbid nothing in `excludes`.
 
     `changing` picks the servers that may add tools, which are looked at after the agent's work.
@@ -35,7 +35,7 @@ def point_out_unknown_tools(trial: Trial, *, changing: bool) -> None:
             point_out(pattern, check.at)
 
 
-async def point_out_withheld_tools(trial: Trial) -> None:
+async def warn_of_withheld_tools(trial: Trial) -> None:
     """Ask each server, once in a run, what else it would offer a client that can answer more."""
     spec = trial.spec
     for name, server in trial.servers.items():

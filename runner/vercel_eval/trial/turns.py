@@ -8,9 +8,9 @@ from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.text import is_identical, points
-from vercel_eval.trial.auxiliary.outcomes import Place, Setback
+from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
 from vercel_eval.trial.checking import apply_checks
-from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged
+from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged_step
 from vercel_eval.trial.states import read_states
 
 _GOES_ON = "the conversation reaches its end"
@@ -35,7 +35,7 @@ async def between_turns(trial: Trial) -> str | None:
     return None if trial.is_stopped else message.text
 
 
-async def close_the_rest(trial: Trial) -> None:
+async def finish_remaining_turns(trial: Trial) -> None:
     """Go through the turns that still have steps or checks, as if the agent were idle in them."""
     turns = [check.after_turn or 0 for check in trial.spec.checks]
     turns += [step.before_turn or 0 for step in trial.spec.seed]
@@ -74,11 +74,13 @@ async def _perform_steps(trial: Trial, turn: int) -> None:
         trial.doing = step.at
         if not holds(step.when, trial.scope):
             continue
-        result = await perform_logged(trial, step, SEED_LOG)
+        result = await perform_logged_step(trial, step, SEED_LOG)
         if result.failure and not step.may_fail:
-            place = Place.of_step(position)
+            place = CheckOrStep.of_step(position)
             why = f"a seed step for turn {turn} failed: {result.failure}"
-            trial.setbacks[place] = Setback(why, step.at, trial.path(SEED_LOG), result.exit_code)
+            trial.setbacks[place] = SuspectFailure(
+                why, step.at, trial.path(SEED_LOG), result.exit_code
+            )
             _stop(trial, place, why, step.at)
             return
 
@@ -111,7 +113,7 @@ def _stop_if_too_low(trial: Trial, checks: list[Check], turn: int) -> None:
         if score is not None and score < (check.stop_below or 0):
             why = f"check `{check.name}` scored {points(score)}, below {check.stop_below:g}"
             stopped = f"the conversation was stopped after turn {turn}: {why}"
-            _stop(trial, Place.of_check(check.name), stopped, check.at)
+            _stop(trial, CheckOrStep.of_check(check.name), stopped, check.at)
             return
 
 
@@ -119,6 +121,6 @@ def _leave_out(trial: Trial, check: Check, why: str, skip: bool) -> None:
     trial.result.checks.append(not_applied(check, trial.scope, why, skip=skip))
 
 
-def _stop(trial: Trial, place: Place, why: str, at: Location) -> None:
+def _stop(trial: Trial, place: CheckOrStep, why: str, at: Location) -> None:
     trial.stopped_by = place
     trial.result.checks.append(broken(_GOES_ON, "grade", why, at))

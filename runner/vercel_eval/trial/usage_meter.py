@@ -7,7 +7,7 @@ from dataclasses import replace
 from vercel_eval.records.types.usage import Usage
 
 
-class Meter:
+class UsageMeter:
     def __init__(self, max_cost: float | None = None) -> None:
         self._max_cost = max_cost
         self._settled = Usage()

@@ -11,7 +11,7 @@ from vercel_eval.records.codec import to_json
 from vercel_eval.text import indented_json
 
 
-def emit(text: str) -> None:
+def write_stdout(text: str) -> None:
     """Write `text` to stdout as UTF-8."""
     sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()
@@ -19,10 +19,10 @@ def emit(text: str) -> None:
 
 def print_json(value: object) -> None:
     """Print a record, or plain values that may hold records, as indented JSON."""
-    emit(indented_json(to_json(value), ensure_ascii=True))
+    write_stdout(indented_json(to_json(value), ensure_ascii=True))
 
 
-def is_written_through(path: Path) -> bool:
+def is_link_or_device(path: Path) -> bool:
     """Whether `path` is a link or a device, such as /dev/stdout, which must not be replaced."""
     return path.is_symlink() or (path.exists() and not path.is_file())
 
@@ -30,7 +30,7 @@ def is_written_through(path: Path) -> bool:
 def write_file(path: Path, text: str) -> None:
     """Replace the file in one step, or write through it if it is a link or a device."""
     data = text.encode(errors="backslashreplace")
-    if is_written_through(path):
+    if is_link_or_device(path):
         with suppress(BrokenPipeError):  # the reader has seen enough, as `head` does
             path.write_bytes(data)
     else:
@@ -42,7 +42,7 @@ def require_writable(path: Path) -> None:
 
     It creates nothing, since the file may lie in the run's folder, which must be empty.
     """
-    if os.path.exists(path) and is_written_through(path):
+    if os.path.exists(path) and is_link_or_device(path):
         writable = os.access(path, os.W_OK)
     else:
         parents = Path(os.path.realpath(path)).parents

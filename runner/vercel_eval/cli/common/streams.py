@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _STDIN, _STDOUT, _STDERR = range(3)
 
 
-class _Outlet(io.FileIO):
+class _SafeWriter(io.FileIO):
     """From its first failure on, it drops what it is given."""
 
     def __init__(self, descriptor: int) -> None:
@@ -42,10 +42,10 @@ class _Outlet(io.FileIO):
         return memoryview(data).nbytes
 
 
-_outlets: dict[int, _Outlet] = {}
+_outlets: dict[int, _SafeWriter] = {}
 
 
-def protect() -> None:
+def install_safe_streams() -> None:
     """Replace the standard streams. Call it before any file is opened."""
     # A new descriptor takes the lowest free number, so a record could become our stdout.
     spare = os.open(os.devnull, os.O_RDWR)
@@ -59,7 +59,7 @@ def protect() -> None:
 
 
 def _open(descriptor: int, original: TextIO | None) -> TextIO:
-    _outlets[descriptor] = _Outlet(descriptor)
+    _outlets[descriptor] = _SafeWriter(descriptor)
     return io.TextIOWrapper(
         io.BufferedWriter(_outlets[descriptor]),
         encoding=original.encoding if original else "utf-8",
@@ -81,7 +81,7 @@ def stdout_problem() -> str | None:
     return f"cannot write to stdout: {outlet.failure.strerror}"
 
 
-def require_delivered() -> None:
+def require_stdout_written() -> None:
     """For a command whose product is what it prints: raise `Fault` if that was not written."""
     problem = stdout_problem()
     if problem:

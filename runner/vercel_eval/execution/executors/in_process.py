@@ -19,7 +19,7 @@ from vercel_eval.trial.interpreter import OnResult, interpret
 
 
 @dataclass
-class Here:
+class InProcessExecutor:
     backend: Backend
     flags: Flags
     jobs: int = 1

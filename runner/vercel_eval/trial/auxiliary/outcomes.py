@@ -15,22 +15,22 @@ from vercel_eval.sandbox.channels import CANNOT_START
 from vercel_eval.spec.trial_spec import TrialSpec
 
 
-class Place(NamedTuple):
+class CheckOrStep(NamedTuple):
     """A check or a seed step, named so that it is the same in every play of a case."""
 
     noun: str  # check or step
     name: str  # of a check, or the position of a step in `seed`
 
     @classmethod
-    def of_check(cls, name: str) -> "Place":
+    def of_check(cls, name: str) -> "CheckOrStep":
         return cls("check", name)
 
     @classmethod
-    def of_step(cls, position: int) -> "Place":
+    def of_step(cls, position: int) -> "CheckOrStep":
         return cls("step", str(position))
 
 
-class Setback(NamedTuple):
+class SuspectFailure(NamedTuple):
     """A grader that did not pass, or a step that failed."""
 
     detail: str
@@ -44,20 +44,25 @@ class Setback(NamedTuple):
         return self.exit_code in CANNOT_START
 
 
-Play = Literal["plan", "untouched"]
-_Key = tuple[str, str, Play]  # with the names of a spec and a case
+ReferenceKind = Literal["plan", "untouched"]
+_Key = tuple[str, str, ReferenceKind]  # with the names of a spec and a case
 
 
 @dataclass(frozen=True)
-class PlanOutcome:
+class ReferenceOutcome:
     """The readings are packed, because a run holds those of all its cases."""
 
-    play: Play
+    play: ReferenceKind
     packed: bytes
-    setbacks: Mapping[Place, Setback]
+    setbacks: Mapping[CheckOrStep, SuspectFailure]
 
     @classmethod
-    def of(cls, play: Play, readings: JsonObject, setbacks: Mapping[Place, Setback]) -> Self:
+    def of(
+        cls,
+        play: ReferenceKind,
+        readings: JsonObject,
+        setbacks: Mapping[CheckOrStep, SuspectFailure],
+    ) -> Self:
         # Unlike JSON, a pickle keeps the digits of a number that no float can hold.
         return cls(play, zlib.compress(pickle.dumps(readings), level=1), setbacks)
 
@@ -66,16 +71,18 @@ class PlanOutcome:
         return readings
 
 
-class PlanOutcomes:
+class ReferenceCache:
     """A play that broke is not remembered, so that one trial's bad luck is not another's."""
 
     def __init__(self) -> None:
-        self.observer: Callable[[PlanOutcome], None] = lambda outcome: None
-        self._known: dict[_Key, PlanOutcome] = {}
+        self.observer: Callable[[ReferenceOutcome], None] = lambda outcome: None
+        self._known: dict[_Key, ReferenceOutcome] = {}
         self._being_played: dict[_Key, anyio.Event] = {}
 
     @asynccontextmanager
-    async def turn(self, spec: TrialSpec, play: Play) -> AsyncIterator[PlanOutcome | None]:
+    async def turn(
+        self, spec: TrialSpec, play: ReferenceKind
+    ) -> AsyncIterator[ReferenceOutcome | None]:
         """Gives the outcome, or None if it is for the block to play and to `keep` it.
 
         While one block plays, the others of that case wait.
@@ -92,17 +99,17 @@ class PlanOutcomes:
         finally:
             self._being_played.pop(key).set()
 
-    def keep(self, spec: TrialSpec, outcome: PlanOutcome) -> None:
+    def keep(self, spec: TrialSpec, outcome: ReferenceOutcome) -> None:
         key = _key(spec, outcome.play)
         self._known[key] = outcome
         if key in self._being_played:
             self._being_played[key].set()
         self.observer(outcome)
 
-    def known(self, spec: TrialSpec) -> tuple[PlanOutcome, ...]:
-        keys = (_key(spec, play) for play in get_args(Play))
+    def known(self, spec: TrialSpec) -> tuple[ReferenceOutcome, ...]:
+        keys = (_key(spec, play) for play in get_args(ReferenceKind))
         return tuple(self._known[key] for key in keys if key in self._known)
 
 
-def _key(spec: TrialSpec, play: Play) -> _Key:
+def _key(spec: TrialSpec, play: ReferenceKind) -> _Key:
     return spec.name, spec.reference.case, play

@@ -18,8 +18,8 @@ from vercel_eval.spec.player import Player
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.stalls import pausable_timeout
-from vercel_eval.trial.auxiliary.outcomes import Play
-from vercel_eval.trial.blame.host_monitor import this_moment
+from vercel_eval.trial.auxiliary.outcomes import ReferenceKind
+from vercel_eval.trial.blame.host_monitor import sample_host
 from vercel_eval.trial.context import Trial, TrialHooks
 
 _T = TypeVar("_T")
@@ -49,7 +49,7 @@ def new_auxiliary_trial(trial: Trial, spec: TrialSpec, id: str, folder: str) -> 
         result=result,
         transcript=Transcript(spec.player.name),
         scope={**spec.vars, "secrets": {name: apart.secrets[name] for name in spec.secrets}},
-        began=this_moment(),
+        began=sample_host(),
     )
 
 
@@ -81,7 +81,7 @@ class _WaivedCheck(SkippedCheck):
         return Needs(state=self.state)
 
 
-def has_a_control(spec: TrialSpec) -> bool:
+def has_control(spec: TrialSpec) -> bool:
     """No control is played on a remote server without a `teardown`: its work would stay."""
     can_be_at_fault = any(check.test.needs.grader for check in spec.all_checks) or any(
         step.before_turn for step in spec.seed
@@ -89,10 +89,10 @@ def has_a_control(spec: TrialSpec) -> bool:
     return spec.control and can_be_at_fault and all(map(spec.tears_down, spec.servers))
 
 
-def without_the_agent(spec: TrialSpec, play: Play) -> TrialSpec:
+def spec_without_agent(spec: TrialSpec, play: ReferenceKind) -> TrialSpec:
     plan = spec.reference.plan if play == "plan" else ()
     user = spec.agent.user and _scripted(spec.agent.user, plan)
-    adapted = _for_the_control if has_a_control(spec) else _left_out
+    adapted = _for_the_control if has_control(spec) else _left_out
     return replace(
         spec,
         player=Player("plan"),
@@ -102,7 +102,7 @@ def without_the_agent(spec: TrialSpec, play: Play) -> TrialSpec:
             for name, sandbox in spec.sandboxes.items()
         },
         checks=tuple(map(adapted, spec.checks)),
-        verify=tuple(map(adapted, spec.verify)) if has_a_control(spec) else (),
+        verify=tuple(map(adapted, spec.verify)) if has_control(spec) else (),
         artifacts=(),
     )
 

@@ -23,26 +23,26 @@ from vercel_eval.sandbox.link import Declined, Lost
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.stalls import pausable_timeout
-from vercel_eval.trial.blame.host_monitor import this_moment
+from vercel_eval.trial.blame.host_monitor import sample_host
 from vercel_eval.trial.context import Trial
 
 INQUIRY_TIMEOUT = 60.0
 _CROWDED = MAX_PROCESSES // 2
 
 
-class Damage(NamedTuple):
+class SandboxDamage(NamedTuple):
     role: str
     message: str
 
 
-async def damage_by_agent(trial: Trial, error: BaseException) -> Damage | None:
+async def find_agent_damage(trial: Trial, error: BaseException) -> SandboxDamage | None:
     """What the agent did to a sandbox that explains `error`, if it did anything."""
     await trial.run.host.look()
     with pausable_timeout(INQUIRY_TIMEOUT):
         for role, sandbox in trial.sandboxes.items():
             what = await _damage_to(trial, sandbox, error)
             if what:
-                return Damage(role, f"sandbox `{role}` {what}")
+                return SandboxDamage(role, f"sandbox `{role}` {what}")
     return None
 
 
@@ -57,7 +57,7 @@ async def note_damage_in_verify(
                 trial.damage_in_verify[sandbox.id] = what
 
 
-async def outside_trouble(trial: Trial) -> str | None:
+async def find_external_fault(trial: Trial) -> str | None:
     """What went wrong during the trial in the host, in a server or on the way to one."""
     # A remote server can also fail while its state is read for the checks.
     remote = [it for it in trial.remote_servers.values() if isinstance(it, McpServer)]
@@ -72,7 +72,7 @@ async def _shortage(trial: Trial) -> str | None:
     if any(name in host.evicted for name in trial.names.values()):
         return None
     seen = host.disk_was_full(trial.began) or host.memory_ran_out(trial.began)
-    if seen or this_moment().oom_kills == trial.began.oom_kills:
+    if seen or sample_host().oom_kills == trial.began.oom_kills:
         return seen
     # The runner may be within a limit of its own, at which the machine still has memory to spare.
     with pausable_timeout(INQUIRY_TIMEOUT):
@@ -142,7 +142,7 @@ def end_in_error(trial: Trial, phase: str, error: BaseException) -> None:
     result.end_as("error", Failure(phase, message, at or trial.doing, logs, check))
 
 
-def end_in_damage(trial: Trial, phase: str, damage: Damage) -> None:
+def end_in_damage(trial: Trial, phase: str, damage: SandboxDamage) -> None:
     """The agent broke a sandbox so that it cannot be graded any further, which is a failure."""
     result = trial.result
     at = trial.spec.sandboxes[damage.role].at
@@ -160,10 +160,10 @@ def excuse(trial: Trial, trouble: str) -> None:
     failure = trial.result.failure
     assert failure
     message = f"{trouble}, so this may not be the agent's doing: {failure.message}"
-    overrule(trial, structs.replace(failure, message=message))
+    turn_failure_into_error(trial, structs.replace(failure, message=message))
 
 
-def overrule(trial: Trial, error: Failure) -> None:
+def turn_failure_into_error(trial: Trial, error: Failure) -> None:
     """End in `error` a trial that its checks had failed."""
     result = trial.result
     result.score = None

@@ -8,14 +8,19 @@ from msgspec import structs
 from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault, explain, first_cause
 from vercel_eval.records.types.trials import Failure
-from vercel_eval.trial.auxiliary.outcomes import Place, PlanOutcome, Play, Setback
-from vercel_eval.trial.auxiliary.reference import outcome_of
-from vercel_eval.trial.auxiliary.setup import has_a_control
-from vercel_eval.trial.blame.attribution import overrule
+from vercel_eval.trial.auxiliary.outcomes import (
+    CheckOrStep,
+    ReferenceKind,
+    ReferenceOutcome,
+    SuspectFailure,
+)
+from vercel_eval.trial.auxiliary.reference import reference_outcome
+from vercel_eval.trial.auxiliary.setup import has_control
+from vercel_eval.trial.blame.attribution import turn_failure_into_error
 from vercel_eval.trial.context import Trial
 
 
-async def hold_against_control(trial: Trial) -> None:
+async def compare_with_control(trial: Trial) -> None:
     """Turn the trial's failure into an error if the control fails in the same place."""
     failure = trial.result.failure
     if failure is None or not _can_be_compared(trial):
@@ -43,42 +48,42 @@ def _can_be_compared(trial: Trial) -> bool:
     result = trial.result
     is_in_order = all(phase.status != "error" for phase in result.phases)
     is_plain_failure = result.status == "fail" and trial.was_graded and is_in_order
-    return is_plain_failure and has_a_control(trial.spec) and not trial.has_persisted_files
+    return is_plain_failure and has_control(trial.spec) and not trial.has_persisted_files
 
 
-def _causes(trial: Trial) -> list[Place]:
+def _causes(trial: Trial) -> list[CheckOrStep]:
     """The setbacks through which the trial has failed."""
     shortfalls = decide(trial.result.checks, trial.spec.pass_at).shortfalls
-    causes = {trial.stopped_by, *(Place.of_check(it.result.name) for it in shortfalls)}
+    causes = {trial.stopped_by, *(CheckOrStep.of_check(it.result.name) for it in shortfalls)}
     return [place for place in trial.setbacks if place in causes]
 
 
-async def _outcome(trial: Trial, play: Play) -> PlanOutcome:
+async def _outcome(trial: Trial, play: ReferenceKind) -> ReferenceOutcome:
     """`--retries` goes to the control, because a retry of the trial would be a second chance."""
     for _ in range(trial.run.flags.retries):
         try:
-            return await outcome_of(trial, play)
+            return await reference_outcome(trial, play)
         except Fault as fault:
             trial.run.folder.notice(f"the control of {trial.result.id} is played again: {fault}")
-    return await outcome_of(trial, play)
+    return await reference_outcome(trial, play)
 
 
 def _conclude(trial: Trial, failure: Failure) -> None:
     trial.is_final = True
-    overrule(trial, failure)
+    turn_failure_into_error(trial, failure)
 
 
-def _phase_of(trial: Trial, place: Place) -> str:
-    in_verify = place in (Place.of_check(check.name) for check in trial.spec.verify)
+def _phase_of(trial: Trial, place: CheckOrStep) -> str:
+    in_verify = place in (CheckOrStep.of_check(check.name) for check in trial.spec.verify)
     return "verify" if in_verify else "grade"
 
 
-def _plan_fails(place: Place, setback: Setback) -> str:
+def _plan_fails(place: CheckOrStep, setback: SuspectFailure) -> str:
     subject = f"check `{place.name}` failed, but" if place.noun == "check" else "a step failed, but"
     return f"{subject} the spec's own plan fails this {place.noun} too: {setback.detail}"
 
 
-def _cannot_start(place: Place, setback: Setback) -> str:
+def _cannot_start(place: CheckOrStep, setback: SuspectFailure) -> str:
     subject = f"check `{place.name}`" if place.noun == "check" else "a seed step"
     return (
         f"{subject} cannot run a program, with the agent or without it: {setback.detail}. "

@@ -29,7 +29,7 @@ _HOG_BYTES = 10 * 2**30
 _SCARCE_MEMORY_SHARE = 1 / 20
 
 
-class Space(NamedTuple):
+class DiskSpace(NamedTuple):
     total: int
     free: int
 
@@ -42,16 +42,16 @@ class Space(NamedTuple):
         return self.free < min(self.total * _TIGHT_SHARE, _TIGHT_BYTES)
 
 
-class Moment(NamedTuple):
+class HostSample(NamedTuple):
     time: float
     oom_kills: int  # how many processes the kernel has killed for memory, in any sandbox or none
 
 
-def this_moment() -> Moment:
-    return Moment(time.monotonic(), _kernel_counters("/proc/vmstat").get("oom_kill", 0))
+def sample_host() -> HostSample:
+    return HostSample(time.monotonic(), _kernel_counters("/proc/vmstat").get("oom_kill", 0))
 
 
-class HostWatch:
+class HostMonitor:
     """It does nothing for a backend whose sandboxes are on another machine."""
 
     def __init__(self, backend: Backend, resources: Resources) -> None:
@@ -87,13 +87,13 @@ class HostWatch:
                 await self._evict_hog(space)
                 self._disk_last_full = time.monotonic()
 
-    def disk_was_full(self, since: Moment) -> str | None:
+    def disk_was_full(self, since: HostSample) -> str | None:
         if self._disk_last_full >= since.time:
             return f"the disk of {self._disk} was full"
         return None
 
-    def memory_ran_out(self, since: Moment) -> str | None:
-        if self._memory_last_scarce >= since.time and this_moment().oom_kills > since.oom_kills:
+    def memory_ran_out(self, since: HostSample) -> str | None:
+        if self._memory_last_scarce >= since.time and sample_host().oom_kills > since.oom_kills:
             return "the host ran out of memory"
         return None
 
@@ -102,7 +102,7 @@ class HostWatch:
         space = self._space()
         return bool(space and space.is_tight)
 
-    def _space(self) -> Space | None:
+    def _space(self) -> DiskSpace | None:
         if self._disk is None:
             return None
         # The folder itself is made with the first sandbox.
@@ -111,7 +111,7 @@ class HostWatch:
                 return _space_at(folder)
         return None
 
-    async def _evict_hog(self, space: Space) -> None:
+    async def _evict_hog(self, space: DiskSpace) -> None:
         """Remove the sandbox that has filled the disk, if one has, so that the others can go on."""
         assert self._backend
         used = {}
@@ -128,11 +128,11 @@ class HostWatch:
             await self._resources.release([hog])
 
 
-def _space_at(folder: Path) -> Space:
+def _space_at(folder: Path) -> DiskSpace:
     status = os.statvfs(folder)
     out_of_inodes = status.f_files > 0 and status.f_favail < _FULL_INODES
     free = 0 if out_of_inodes else status.f_bavail * status.f_frsize
-    return Space(status.f_blocks * status.f_frsize, free)
+    return DiskSpace(status.f_blocks * status.f_frsize, free)
 
 
 def _memory_is_scarce() -> bool:

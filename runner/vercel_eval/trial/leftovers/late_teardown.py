@@ -6,17 +6,17 @@ from vercel_eval.errors import Fault
 from vercel_eval.records.types.resources import Leftover
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import TrialSpec, resolve
-from vercel_eval.trial.auxiliary.setup import new_auxiliary_trial, run_phase, without_the_agent
+from vercel_eval.trial.auxiliary.setup import new_auxiliary_trial, run_phase, spec_without_agent
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.leftovers.tracking import in_the_way
+from vercel_eval.trial.leftovers.tracking import relevant_leftovers
 from vercel_eval.trial.phases.cleanup import cleanup
 from vercel_eval.trial.phases.deploy import deploy
 from vercel_eval.trial.sandboxes.snapshots import obtain_images
 
 
-async def make_up_teardowns(trial: Trial) -> None:
+async def run_owed_teardowns(trial: Trial) -> None:
     """Each gets new sandboxes, so that it cannot spoil this trial's. Seed reports any that fail."""
-    for id, leftover in in_the_way(trial).items():
+    for id, leftover in relevant_leftovers(trial).items():
         if not leftover.owes_teardown or leftover.spec not in trial.run.specs:
             continue
         stand_in = new_auxiliary_trial(trial, _spec_of(trial, leftover), id, "late-teardown")
@@ -31,7 +31,7 @@ async def make_up_teardowns(trial: Trial) -> None:
 def _spec_of(trial: Trial, leftover: Leftover) -> TrialSpec:
     spec = trial.run.specs[leftover.spec]
     case = next(case for case in spec.cases if case.id == leftover.case)
-    return without_the_agent(resolve(spec, case, Player("nop")), "untouched")
+    return spec_without_agent(resolve(spec, case, Player("nop")), "untouched")
 
 
 async def _tear_down(stand_in: Trial) -> None:

@@ -13,14 +13,14 @@ from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.text import digest
 
 
-class Entry(NamedTuple):
+class LeftoverUpdate(NamedTuple):
     trial: str
     leftover: Leftover | None  # None once nothing is left
 
 
-class Ledger:
+class LeftoverStore:
     def __init__(self, folder: RunFolder) -> None:
-        self.observer: Callable[[Entry], None] = lambda entry: None
+        self.observer: Callable[[LeftoverUpdate], None] = lambda entry: None
         self._folder = folder
         self._leftovers = StoredRun(folder.path).read(LEFTOVERS, dict[str, Leftover]) or {}
         self._running: set[str] = set()
@@ -46,7 +46,7 @@ class Ledger:
             self._folder.write(LEFTOVERS, self._leftovers)
         else:
             (self._folder.path / LEFTOVERS).unlink(missing_ok=True)
-        self.observer(Entry(trial, leftover))
+        self.observer(LeftoverUpdate(trial, leftover))
 
     def in_the_way_of(self, trial: str, places: Set[str]) -> Mapping[str, Leftover]:
         """The leftovers in `places`, with those of the trial's own earlier attempts."""
@@ -67,12 +67,12 @@ def servers_used(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
     return {server_digest(server, spec, secrets) for server in spec.servers.values()}
 
 
-def places_used(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
+def scopes_read(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
     """All places in which the trial could come upon another's work."""
     return {*servers_used(spec, secrets), digest([spec.name]), digest([spec.name, spec.case])}
 
 
-def places_changed(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
+def scopes_written(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
     """A spec whose trials run side by side has declared that its cases share nothing."""
     if spec.most_at_once != 1:
         return {digest([spec.name, spec.case])}

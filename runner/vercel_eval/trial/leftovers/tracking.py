@@ -19,18 +19,18 @@ from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.steps import render_arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.leftovers.store import places_changed, places_used, server_digest
+from vercel_eval.trial.leftovers.store import scopes_read, scopes_written, server_digest
 
 
-def in_the_way(trial: Trial) -> Mapping[str, Leftover]:
+def relevant_leftovers(trial: Trial) -> Mapping[str, Leftover]:
     return trial.run.ledger.in_the_way_of(
-        trial.result.id, places_used(trial.spec, trial.run.secrets)
+        trial.result.id, scopes_read(trial.spec, trial.run.secrets)
     )
 
 
 def require_no_teardown_owed(trial: Trial) -> None:
     """Raises `Fault`."""
-    for id, leftover in in_the_way(trial).items():
+    for id, leftover in relevant_leftovers(trial).items():
         if leftover.owes_teardown:
             raise Fault(
                 f"the teardown of trial {id} has not succeeded, so its work may still be there"
@@ -41,10 +41,12 @@ def require_changes_undone(trial: Trial) -> None:
     """Raises `Fault` if a remote state still shows, after seed, what an earlier agent did."""
     now = _remote_readings(trial, trial.readings["seed"])
     states = _remote_states(trial)
-    for id, leftover in in_the_way(trial).items():
+    for id, leftover in relevant_leftovers(trial).items():
         for key, state in states.items():
             before = (leftover.before or {}).get(key, ABSENT)
-            if before is not ABSENT and may_show(before, leftover.after.get(key, ABSENT), now[key]):
+            if before is not ABSENT and _may_contain_change(
+                before, leftover.after.get(key, ABSENT), now[key]
+            ):
                 why = f"may still hold the work of trial {id}: add a `teardown` that puts it back"
             # Another case may well be seeded with what this one ends in.
             elif _is_same_case(trial, leftover) and leftover.torn_down.get(key) == digest(now[key]):
@@ -54,28 +56,28 @@ def require_changes_undone(trial: Trial) -> None:
             raise Fault(f"state `{state.name}` {why}", at=state.at)
 
 
-def note_start(trial: Trial) -> None:
+def record_seed_start(trial: Trial) -> None:
     """Enter the trial in the ledger. The entry of an earlier attempt moves to another id."""
     ledger, id = trial.run.ledger, trial.result.id
     earlier = ledger.get(id)
     if earlier and (earlier.before or earlier.torn_down):
         ledger.put(f"{id}/earlier", earlier)
         ledger.put(id, None)
-    note_teardown_owed(trial)
+    record_teardown_owed(trial)
 
 
-def note_teardown_owed(trial: Trial) -> None:
+def record_teardown_owed(trial: Trial) -> None:
     """Call this whenever a seed step has saved a value."""
     if trial.spec.has_lasting_teardown:
         trial.run.ledger.put(trial.result.id, _leftover(trial))
 
 
-def note_seeded(trial: Trial) -> None:
+def record_seed_end(trial: Trial) -> None:
     before = _remote_readings(trial, trial.readings["seed"])
     if not (before or trial.spec.has_lasting_teardown):
         return
     ledger = trial.run.ledger
-    for id, earlier in in_the_way(trial).items():
+    for id, earlier in relevant_leftovers(trial).items():
         was_compared = not earlier.torn_down or _is_same_case(trial, earlier)
         was_compared &= before.keys() >= (earlier.before or {}).keys()
         if was_compared and not earlier.owes_teardown:
@@ -83,7 +85,7 @@ def note_seeded(trial: Trial) -> None:
     ledger.put(trial.result.id, structs.replace(_leftover(trial), before=before))
 
 
-def note_outcome(trial: Trial, readings: JsonObject) -> None:
+def record_final_states(trial: Trial, readings: JsonObject) -> None:
     """`readings` are of the states as the agent has left them."""
     leftover = trial.run.ledger.get(trial.result.id)
     if leftover and leftover.before:
@@ -91,7 +93,7 @@ def note_outcome(trial: Trial, readings: JsonObject) -> None:
         trial.run.ledger.put(trial.result.id, structs.replace(leftover, after=after))
 
 
-def note_teardown(trial: Trial, *, is_flawless: bool) -> None:
+def record_teardown_done(trial: Trial, *, is_flawless: bool) -> None:
     """The teardown has run. It is not flawless if a step with `may_fail` has failed."""
     leftover = trial.run.ledger.get(trial.result.id)
     if leftover is None:
@@ -125,7 +127,7 @@ def _leftover(trial: Trial) -> Leftover:
     return Leftover(
         spec=spec.name,
         case=spec.case,
-        places=sorted(places_changed(spec, trial.run.secrets)),
+        places=sorted(scopes_written(spec, trial.run.secrets)),
         owes_teardown=spec.has_lasting_teardown,
         saved={it.save: trial.scope[it.save] for it in spec.seed if it.save in trial.scope},
     )
@@ -150,7 +152,7 @@ def _remote_readings(trial: Trial, readings: JsonObject) -> JsonObject:
     return dict(to_json(trial.run.folder.redactor.value(found)))
 
 
-def may_show(before: Json, after: Json, now: Json) -> bool:
+def _may_contain_change(before: Json, after: Json, now: Json) -> bool:
     """Whether `now` has any part of the change from `before` to `after`, which may be unknown."""
     if after is ABSENT:
         return digest(now) != digest(before)

@@ -1,18 +1,18 @@
 """The build phase: finds the snapshot that each sandbox starts from, and the plan's outcome."""
 
 from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.trial.auxiliary.reference import planned_readings
+from vercel_eval.trial.auxiliary.reference import states_after_plan
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.leftovers.late_teardown import make_up_teardowns
+from vercel_eval.trial.leftovers.late_teardown import run_owed_teardowns
 from vercel_eval.trial.sandboxes.snapshots import obtain_images, restore_persisted_files
 
 
 async def build(trial: Trial) -> None:
     await obtain_images(trial)
     # These two come before the trial has sandboxes, which could use up a backend's room for theirs.
-    await make_up_teardowns(trial)
+    await run_owed_teardowns(trial)
     if trial.spec.checks_against_plan:
-        trial.readings["plan"] = await planned_readings(trial)
+        trial.readings["plan"] = await states_after_plan(trial)
     await _add_install(trial)
     await restore_persisted_files(trial)
 

@@ -8,12 +8,12 @@ from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.stalls import pausable_timeout
-from vercel_eval.trial.context import Trial, perform_logged
-from vercel_eval.trial.leftovers.tracking import note_teardown
-from vercel_eval.trial.recording import store_the_rest
+from vercel_eval.trial.context import Trial, perform_logged_step
+from vercel_eval.trial.leftovers.tracking import record_teardown_done
+from vercel_eval.trial.recording import store_remaining_records
 from vercel_eval.trial.sandboxes import reuse
 from vercel_eval.trial.sandboxes.snapshots import save_persisted_files
-from vercel_eval.trial.tool_notices import point_out_withheld_tools
+from vercel_eval.trial.tool_notices import warn_of_withheld_tools
 
 MAX_KEPT = 5  # trials of a run, under `--keep failed`
 
@@ -24,13 +24,13 @@ async def cleanup(trial: Trial) -> None:
     try:
         untidy = await tear_down(trial, deadline)
         if trial.was_graded:
-            await point_out_withheld_tools(trial)
+            await warn_of_withheld_tools(trial)
         await _spare_what_is_wanted(trial, deadline)
     finally:
         doomed = [name for role, name in trial.names.items() if role not in trial.result.kept]
         survivors = await trial.run.resources.release(doomed, deadline)
         await trial.held.aclose()
-        store_the_rest(trial)
+        store_remaining_records(trial)
     if survivors:
         raise Fault("; ".join(survivors) + f". Run `vercel-eval cleanup {trial.run.id}`")
     if untidy:
@@ -104,7 +104,7 @@ async def tear_down(trial: Trial, deadline: float) -> Fault | None:
         failures.append(Fault(f"teardown did not finish within {deadline:g}s"))
     is_whole = all(_has_its_target(trial, step) for step in trial.spec.teardown)
     if is_whole and not failures:
-        note_teardown(trial, is_flawless=is_flawless)
+        record_teardown_done(trial, is_flawless=is_flawless)
     return failures[0] if failures else None
 
 
@@ -116,7 +116,7 @@ async def _attempt(trial: Trial, step: Step) -> str | None:
     try:
         if not holds(step.when, trial.scope):
             return None
-        result = await perform_logged(trial, step, _LOG)
+        result = await perform_logged_step(trial, step, _LOG)
     except TemplateError as error:
         return None if trial.may_lack_saved_values else str(error)
     except Fault as error:

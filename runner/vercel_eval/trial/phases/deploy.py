@@ -15,7 +15,7 @@ from vercel_eval.stalls import pausable_timeout
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_context
 from vercel_eval.trial.sandboxes import reuse
-from vercel_eval.trial.sandboxes.services import Services
+from vercel_eval.trial.sandboxes.services import SandboxServices
 
 
 async def deploy(trial: Trial) -> None:
@@ -36,7 +36,7 @@ async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
     if await reuse.take(trial, spec):
         return
     sandbox = await _create(trial, spec)
-    services = Services(spec, sandbox, trial.run.folder, trial.path("logs"), trial.run.tasks)
+    services = SandboxServices(spec, sandbox, trial.run.folder, trial.path("logs"), trial.run.tasks)
     trial.deployed[spec.name] = services
     agent = trial.spec.agent
     if agent.a2a and agent.sandbox == spec.name:

@@ -4,23 +4,23 @@ from msgspec import structs
 
 from vercel_eval.checks.verdict import broken, decide, intact_name
 from vercel_eval.records.types.trials import Failure
-from vercel_eval.trial.artifacts import collect
-from vercel_eval.trial.checking import apply_checks, first_failure, take_readings
+from vercel_eval.trial.artifacts import collect_artifacts
+from vercel_eval.trial.checking import apply_checks, first_failure, read_and_record_states
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.leftovers.tracking import note_outcome
-from vercel_eval.trial.turns import close_the_rest
+from vercel_eval.trial.leftovers.tracking import record_final_states
+from vercel_eval.trial.turns import finish_remaining_turns
 
 
 async def grade(trial: Trial) -> Failure | None:
     spec = trial.spec
-    await close_the_rest(trial)
+    await finish_remaining_turns(trial)
     service_logs = await _note_dead_services(trial)
-    await take_readings(trial, "grade", spec.state.values(), trial.sandboxes)
-    note_outcome(trial, trial.readings["grade"])
+    await read_and_record_states(trial, "grade", spec.state.values(), trial.sandboxes)
+    record_final_states(trial, trial.readings["grade"])
     await apply_checks(
         trial, "grade", spec.checks_after(None), trial.sandboxes, trial.readings["grade"]
     )
-    await collect(trial)
+    await collect_artifacts(trial)
     decision = decide(trial.result.checks, spec.pass_at)
     trial.result.score = decision.score
     failure = first_failure(trial, "grade", decision)

@@ -15,8 +15,8 @@ from vercel_eval.records.types.transcript import wire_name
 from vercel_eval.sandbox.channels import Listener
 from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.recording import store_attempt
-from vercel_eval.trial.tool_notices import point_out_unknown_tools
+from vercel_eval.trial.recording import store_task_and_trajectory
+from vercel_eval.trial.tool_notices import warn_of_unknown_tools
 from vercel_eval.trial.turns import between_turns
 
 
@@ -30,8 +30,8 @@ async def run(trial: Trial) -> None:
         await home.sweep("agent")
     for sandbox in trial.sandboxes.values():
         sandbox.link.check()
-    store_attempt(trial)
-    point_out_unknown_tools(trial, changing=True)
+    store_task_and_trajectory(trial)
+    warn_of_unknown_tools(trial, changing=True)
     trial.server_faults = [
         fault
         for server in trial.servers.values()

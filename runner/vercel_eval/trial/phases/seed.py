@@ -10,21 +10,21 @@ from vercel_eval.sandbox.link import Declined
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import render_text
-from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged
+from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged_step
 from vercel_eval.trial.leftovers.tracking import (
-    note_seeded,
-    note_start,
-    note_teardown_owed,
+    record_seed_end,
+    record_seed_start,
+    record_teardown_owed,
     require_changes_undone,
     require_no_teardown_owed,
 )
 from vercel_eval.trial.states import read_states
-from vercel_eval.trial.tool_notices import point_out_unknown_tools
+from vercel_eval.trial.tool_notices import warn_of_unknown_tools
 
 
 async def seed(trial: Trial) -> None:
     require_no_teardown_owed(trial)
-    note_start(trial)
+    record_seed_start(trial)
     for step in trial.spec.seed_before(1):
         trial.doing = step.at
         if holds(step.when, trial.scope):
@@ -38,19 +38,19 @@ async def seed(trial: Trial) -> None:
     require_changes_undone(trial)
     await _confirm_users(trial)
     await _confirm_room_for_graders(trial)
-    point_out_unknown_tools(trial, changing=False)
+    warn_of_unknown_tools(trial, changing=False)
     trial.prompt = render_text(trial.spec.prompt, trial.scope)
-    note_seeded(trial)
+    record_seed_end(trial)
 
 
 async def _perform_step(trial: Trial, step: Step) -> None:
-    result = await perform_logged(trial, step, SEED_LOG)
+    result = await perform_logged_step(trial, step, SEED_LOG)
     if result.failure and not step.may_fail:
         logs = [*_log_of_server(trial, step), trial.path(SEED_LOG)]
         raise Fault(f"seed step failed: {result.failure}", at=step.at, logs=logs)
     if step.save:
         trial.scope[step.save] = result.saved
-        note_teardown_owed(trial)
+        record_teardown_owed(trial)
 
 
 def _log_of_server(trial: Trial, step: Step) -> list[str]:

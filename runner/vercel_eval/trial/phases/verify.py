@@ -15,7 +15,7 @@ from vercel_eval.records.types.trials import Failure
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import State
 from vercel_eval.trial.blame.attribution import note_damage_in_verify
-from vercel_eval.trial.checking import apply_checks, first_failure, take_readings
+from vercel_eval.trial.checking import apply_checks, first_failure, read_and_record_states
 from vercel_eval.trial.context import Trial
 
 RECONNECT_TIMEOUT = 60.0
@@ -23,7 +23,7 @@ RECONNECT_TIMEOUT = 60.0
 
 async def verify(trial: Trial) -> Failure | None:
     async with _reconnected(trial) as sandboxes:
-        await take_readings(trial, "verify", _states_to_read(trial), sandboxes)
+        await read_and_record_states(trial, "verify", _states_to_read(trial), sandboxes)
         await apply_checks(trial, "verify", trial.spec.verify, sandboxes, trial.readings["verify"])
     for sandbox in trial.sandboxes.values():
         sandbox.link.check()

@@ -11,7 +11,7 @@ from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.spec.templates.rendering import TemplateError, render, render_command
 from vercel_eval.steps import perform_step, render_arguments
 from vercel_eval.text import digest
-from vercel_eval.trial.context import Spare, Trial
+from vercel_eval.trial.context import ReusableSandbox, Trial
 from vercel_eval.trial.states import read_states
 
 
@@ -29,7 +29,7 @@ async def remember(trial: Trial, spec: SandboxSpec) -> None:
         message = f"sandbox `{spec.name}` cannot be reused, because before seed, {error}"
         trial.run.folder.notice(message)
         return
-    trial.spares[spec.name] = Spare(trial.deployed[spec.name], configuration, state)
+    trial.spares[spec.name] = ReusableSandbox(trial.deployed[spec.name], configuration, state)
 
 
 async def take(trial: Trial, spec: SandboxSpec) -> bool:
@@ -111,7 +111,7 @@ async def _read(trial: Trial, spec: SandboxSpec) -> JsonObject:
     return reading.values
 
 
-async def _reset(trial: Trial, spec: SandboxSpec, spare: Spare) -> None:
+async def _reset(trial: Trial, spec: SandboxSpec, spare: ReusableSandbox) -> None:
     """Raises `Fault` unless the sandbox is then as good as new."""
     if spare.configuration != _configuration(trial, spec):
         raise Fault("this case configures it differently")

@@ -11,20 +11,20 @@ from vercel_eval.network.allowlist import Address
 from vercel_eval.sandbox.link import Declined
 from vercel_eval.spec.model import Route
 from vercel_eval.text import clip
-from vercel_eval.trial.sandboxes.services import Services
+from vercel_eval.trial.sandboxes.services import SandboxServices
 
 MAX_REFUSED = 100  # distinct hosts in a trial's records
 _MAX_HOST = 300
 
 
-class TrialSwitchboard:
+class TrialServiceRouter:
     def __init__(self) -> None:
         self.refused: dict[str, str] = {}  # by host, a sentence that says why
         self.errors: list[str] = []  # the first outage, or error of the runner's own
-        self._targets: dict[str, Services] = {}
+        self._targets: dict[str, SandboxServices] = {}
         self._arrived: defaultdict[str, anyio.Event] = defaultdict(anyio.Event)
 
-    def add(self, services: Services) -> None:
+    def add(self, services: SandboxServices) -> None:
         """Let the connections that wait for this sandbox go on."""
         self._targets[services.spec.name] = services
         self._arrived[services.spec.name].set()

@@ -36,7 +36,7 @@ class DeadService(NamedTuple):
     log: str
 
 
-class Services:
+class SandboxServices:
     def __init__(
         self, spec: SandboxSpec, sandbox: Sandbox, folder: RunFolder, logs: str, tasks: TaskGroup
     ) -> None:
@@ -166,7 +166,7 @@ class Services:
         """Returns None once the service is ready, or else what kept it from being."""
         if not service.shows_readiness and service.name != self._agent:
             return await stays_up(process)
-        readiness = Readiness(
+        readiness = _ReadinessProbe(
             service=service,
             process=process,
             sandbox=self.sandbox,
@@ -213,7 +213,7 @@ async def stays_up(process: Process) -> str | None:
 
 
 @dataclass(kw_only=True)
-class Readiness:
+class _ReadinessProbe:
     service: Service
     process: Process
     sandbox: Sandbox

@@ -15,7 +15,7 @@ from vercel_eval.errors import Refusal
 from vercel_eval.execution.executors.ray import worker
 from vercel_eval.execution.executors.ray.messages import (
     AttemptRecords,
-    News,
+    LiveUpdate,
     PackedSpec,
     TaskOutput,
     TrialRequest,
@@ -30,10 +30,10 @@ _RAY_SWITCHES = {
 }
 
 T = TypeVar("T")
-Reference = Any  # to an object in Ray's store; Ray is optional, so its types cannot be named
+ObjectRef = Any  # to an object in Ray's store; Ray is optional, so its types cannot be named
 
 
-class WorkerBroke(Exception):
+class TaskFailed(Exception):
     """A task ended without the records of its trial."""
 
 
@@ -127,7 +127,7 @@ class Cluster:
             if node["Alive"] and node["Resources"].get("CPU")
         }
 
-    def put(self, packed: PackedSpec) -> Reference:
+    def put(self, packed: PackedSpec) -> ObjectRef:
         return self._ray.put(packed)
 
     def call_on(self, node: str, function: Callable[..., T], *arguments: object) -> Awaitable[T]:
@@ -142,9 +142,9 @@ class Cluster:
         return self.call_on(node, self._version)
 
     async def perform(
-        self, packed: Reference, request: TrialRequest, observer: Callable[[News], None]
+        self, packed: ObjectRef, request: TrialRequest, observer: Callable[[LiveUpdate], None]
     ) -> AttemptRecords:
-        """Make one attempt at a trial on any node. Raises `WorkerBroke` or `WorkerLost`."""
+        """Make one attempt at a trial on any node. Raises `TaskFailed` or `WorkerLost`."""
         task = self._perform.remote(__version__, packed, request)
         try:
             async for reference in task:
@@ -152,14 +152,14 @@ class Cluster:
                 if isinstance(output, AttemptRecords):
                     return output
                 if isinstance(output, str):
-                    raise WorkerBroke(output)
+                    raise TaskFailed(output)
                 for news in output:
                     observer(news)
         except anyio.get_cancelled_exc_class():
             self._ray.cancel(task)
             raise
         except self._ray.exceptions.RayTaskError as error:
-            raise WorkerBroke(f"the worker broke: {error.cause!r}") from None
+            raise TaskFailed(f"the worker broke: {error.cause!r}") from None
         except self._ray.exceptions.RayError as error:
             raise WorkerLost(f"the worker was lost ({type(error).__name__})") from None
-        raise WorkerBroke("the worker gave no result")
+        raise TaskFailed("the worker gave no result")

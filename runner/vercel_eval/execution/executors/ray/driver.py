@@ -16,19 +16,19 @@ from vercel_eval.execution.attempts import next_attempt
 from vercel_eval.execution.executors.ray import worker
 from vercel_eval.execution.executors.ray.cluster import (
     Cluster,
-    Reference,
-    WorkerBroke,
+    ObjectRef,
+    TaskFailed,
     WorkerLost,
     connect,
 )
 from vercel_eval.execution.executors.ray.messages import (
     AttemptRecords,
-    News,
+    LiveUpdate,
     PackedSpec,
     TrialRequest,
 )
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.run_recorder import cannot_write
+from vercel_eval.execution.run_recorder import describe_write_error
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.store.states import SEEDS
 from vercel_eval.records.types import events
@@ -36,10 +36,10 @@ from vercel_eval.records.types.events import TrialEnd, TrialRetry
 from vercel_eval.records.types.trials import Failure, Status, TrialResult
 from vercel_eval.spec.deadlines import CLEANUP
 from vercel_eval.spec.model import Spec
-from vercel_eval.trial.auxiliary.outcomes import PlanOutcome
+from vercel_eval.trial.auxiliary.outcomes import ReferenceOutcome
 from vercel_eval.trial.context import Job, Run
 from vercel_eval.trial.interpreter import OnResult
-from vercel_eval.trial.leftovers.store import Entry, places_used
+from vercel_eval.trial.leftovers.store import LeftoverUpdate, scopes_read
 from vercel_eval.version import __version__
 
 ANSWER_TIMEOUT = 120.0
@@ -47,12 +47,14 @@ MAX_LOSSES = 2  # how often a trial is run again after losing its worker
 
 
 @asynccontextmanager
-async def on_cluster(address: str, backend: Backend, options: Options) -> AsyncIterator["OnRay"]:
+async def ray_executor(
+    address: str, backend: Backend, options: Options
+) -> AsyncIterator["RayExecutor"]:
     async with connect(address) as cluster:
-        yield OnRay(cluster, backend, options)
+        yield RayExecutor(cluster, backend, options)
 
 
-class OnRay:
+class RayExecutor:
     """`backend` is the driver's own client, which makes no sandbox."""
 
     def __init__(self, cluster: Cluster, backend: Backend, options: Options) -> None:
@@ -67,7 +69,7 @@ class OnRay:
             for name, value in options.backend.items()
             if name not in self._can.host_settings
         }
-        self._packed: dict[str, Reference] = {}  # by the spec's name
+        self._packed: dict[str, ObjectRef] = {}  # by the spec's name
         self._outstanding: dict[str, str] = {}  # the node of each sandbox that may still exist
         self._phases: dict[str, str] = {}  # the phase that each running trial has reached
 
@@ -117,7 +119,8 @@ class OnRay:
         requests = [self._request("", job) for job in one_for_each_agent.values()]
         packed = self._packed[jobs[0].spec.name]
         asked = {
-            node: self._cluster.call_on(node, worker.examine, packed, requests) for node in nodes
+            node: self._cluster.call_on(node, worker.admit_on_node, packed, requests)
+            for node in nodes
         }
         notices: list[str] = []
         with anyio.fail_after(ANSWER_TIMEOUT):
@@ -156,7 +159,7 @@ class OnRay:
                 losses += 1
                 failure = self._failure(job, str(error))
                 records = without_files(job, "error", failure, retry=losses <= MAX_LOSSES)
-            except WorkerBroke as error:
+            except TaskFailed as error:
                 failure = self._failure(job, str(error))
                 has_retries_left = len(job.attempts) < request.flags.retries
                 records = without_files(job, "error", failure, retry=has_retries_left)
@@ -171,10 +174,10 @@ class OnRay:
     async def _perform(self, run: Run, job: Job, request: TrialRequest) -> AttemptRecords:
         """Workers share nothing, so the driver passes on the plan's outcome and the leftovers."""
 
-        def hear(news: News) -> None:
-            if isinstance(news, PlanOutcome):
+        def hear(news: LiveUpdate) -> None:
+            if isinstance(news, ReferenceOutcome):
                 run.plan_outcomes.keep(job.spec, news)
-            elif isinstance(news, Entry):
+            elif isinstance(news, LeftoverUpdate):
                 run.ledger.put(*news)
             else:
                 self._relay(run, news)
@@ -182,7 +185,7 @@ class OnRay:
         outcomes = run.plan_outcomes
         is_needed_first = bool(job.spec.checks_against_plan)
         async with outcomes.turn(job.spec, "plan") if is_needed_first else nullcontext():
-            leftovers = run.ledger.in_the_way_of(job.id, places_used(job.spec, run.secrets))
+            leftovers = run.ledger.in_the_way_of(job.id, scopes_read(job.spec, run.secrets))
             request = replace(request, plan_outcomes=outcomes.known(job.spec), leftovers=leftovers)
             return await self._cluster.perform(self._packed[job.spec.name], request, hear)
 
@@ -275,7 +278,7 @@ def collect(run: Run, job: Job, records: AttemptRecords) -> TrialResult:
     try:
         _write(run, records, result)
     except OSError as error:  # a result that is not on disk must not count as a pass
-        result = without_files(job, "error", Failure("cleanup", cannot_write(error))).result
+        result = without_files(job, "error", Failure("cleanup", describe_write_error(error))).result
     ending = TrialRetry if records.retry else TrialEnd
     run.folder.event(ending.of(result))
     return result

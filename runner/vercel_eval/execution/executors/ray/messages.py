@@ -15,9 +15,9 @@ from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import resolve
-from vercel_eval.trial.auxiliary.outcomes import PlanOutcome
+from vercel_eval.trial.auxiliary.outcomes import ReferenceOutcome
 from vercel_eval.trial.context import Job
-from vercel_eval.trial.leftovers.store import Entry
+from vercel_eval.trial.leftovers.store import LeftoverUpdate
 
 
 class PackedSpec:
@@ -81,7 +81,9 @@ class TrialRequest:
     player: Player
     repeat: int
     attempts: tuple[Attempt, ...]
-    plan_outcomes: tuple[PlanOutcome, ...] = ()  # those that other trials of the case had played
+    plan_outcomes: tuple[
+        ReferenceOutcome, ...
+    ] = ()  # those that other trials of the case had played
     leftovers: Mapping[str, Leftover] = field(default_factory=dict)  # those in its way
 
     def job(self, spec: Spec) -> Job:
@@ -90,7 +92,7 @@ class TrialRequest:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NodeAnswer:
+class NodeAdmission:
     """Whether a node would take a spec's trials."""
 
     refusal: str | None = None
@@ -112,6 +114,6 @@ class AttemptRecords:
 
 
 # What the driver must hear of while a trial is still going.
-News = Event | PlanOutcome | Entry
+LiveUpdate = Event | ReferenceOutcome | LeftoverUpdate
 # What a task yields: batches of news, and then its records or the reason why there are none.
-TaskOutput = list[News] | AttemptRecords | str
+TaskOutput = list[LiveUpdate] | AttemptRecords | str

@@ -23,13 +23,13 @@ from vercel_eval.execution.admission import admit
 from vercel_eval.execution.cleanup import clean_up_run, workers_dir
 from vercel_eval.execution.executors.ray.messages import (
     AttemptRecords,
-    News,
-    NodeAnswer,
+    LiveUpdate,
+    NodeAdmission,
     PackedSpec,
     TaskOutput,
     TrialRequest,
 )
-from vercel_eval.execution.run_recorder import OpenRun
+from vercel_eval.execution.run_recorder import RunRecorder
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.store.folder import RunFolder
@@ -47,25 +47,25 @@ from vercel_eval.trial.interpreter import interpret
 _POLL = 0.1  # seconds
 
 
-def examine(packed: PackedSpec, requests: Sequence[TrialRequest]) -> NodeAnswer:
+def admit_on_node(packed: PackedSpec, requests: Sequence[TrialRequest]) -> NodeAdmission:
     """Whether this node would take these trials."""
 
-    async def ask(spec: Spec) -> NodeAnswer:
+    async def ask(spec: Spec) -> NodeAdmission:
         jobs = [request.job(spec) for request in requests]
         async with client(requests[0].backend) as backend:
             notices = await admit([spec], jobs, backend, requests[0].flags)
-            return NodeAnswer(isolation=backend.isolation, notices=tuple(notices))
+            return NodeAdmission(isolation=backend.isolation, notices=tuple(notices))
 
     try:
         with scratch_folder("admission", packed.secrets) as folder:
             return anyio.run(ask, packed.unpack(folder.path / "files"))
     except (Refusal, OSError) as error:
-        return NodeAnswer(refusal=str(error))
+        return NodeAdmission(refusal=str(error))
 
 
 def perform(packed: PackedSpec, request: TrialRequest, node: str) -> Iterator[TaskOutput]:
     """Make one attempt at a trial, on the node whose id is `node`."""
-    events: SimpleQueue[News] = SimpleQueue()
+    events: SimpleQueue[LiveUpdate] = SimpleQueue()
 
     def observe(event: Event) -> None:
         events.put(structs.replace(event, node=node))
@@ -101,7 +101,7 @@ def sweep(run: str, settings: Settings, names: Sequence[str]) -> Removals:
     return anyio.run(remove_all) if names else {}
 
 
-def _next_batch(events: SimpleQueue[News]) -> list[News]:
+def _next_batch(events: SimpleQueue[LiveUpdate]) -> list[LiveUpdate]:
     """All that is in the queue, after a short wait for the first."""
     try:
         batch = [events.get(timeout=_POLL / 2)]
@@ -113,7 +113,7 @@ def _next_batch(events: SimpleQueue[News]) -> list[News]:
 
 
 async def _attempt(
-    packed: PackedSpec, request: TrialRequest, folder: RunFolder, tell: Callable[[News], None]
+    packed: PackedSpec, request: TrialRequest, folder: RunFolder, tell: Callable[[LiveUpdate], None]
 ) -> AttemptRecords:
     spec = packed.unpack(folder.path / "files")
     job = request.job(spec)
@@ -127,7 +127,7 @@ async def _attempt(
             backend=dict(backend.settings),
             invocation=Invocation(flags=request.flags),
         )
-        opened = OpenRun(folder, start, task_file([spec]), notices)
+        opened = RunRecorder(folder, start, task_file([spec]), notices)
         async with opened.for_trials([spec], backend, packed.secrets) as run:
             for outcome in request.plan_outcomes:
                 run.plan_outcomes.keep(job.spec, outcome)
