@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from pytest import approx
 from scipy import stats
 
-from vercel_eval.analysis import permutation
+from vercel_eval.analysis import pairing
 from vercel_eval.analysis.compare import compare_runs
 from vercel_eval.analysis.merge import merge
-from vercel_eval.analysis.permutation import sign_flip
+from vercel_eval.analysis.pairing import sign_flip
 from vercel_eval.analysis.results import build_result
 from vercel_eval.records.types.events import RunStart
 from vercel_eval.records.types.results import SpecEntry
@@ -65,7 +65,7 @@ def test_against_scipy_exact_and_sampled(monkeypatch):
     ).pvalue
     differences = [Fraction(each, 12) for each in twelfths]
     assert sign_flip(differences) == approx(expected)
-    monkeypatch.setattr(permutation, "_MAX_STEPS", 0)
+    monkeypatch.setattr(pairing, "_MAX_STEPS", 0)
     assert sign_flip(differences) == approx(expected, abs=0.01)
 
 

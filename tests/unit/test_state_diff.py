@@ -4,7 +4,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from vercel_eval.report.page.state_diff import state_diff
+from vercel_eval.report.html.state_diff import state_diff
 
 LINES = [f"line {n}" for n in range(1500)]
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
-from vercel_eval.analysis.causes import Findings, findings
 from vercel_eval.analysis.configurations import labels
+from vercel_eval.analysis.findings import Findings, findings
 from vercel_eval.analysis.leaderboard import Leaderboard, leaderboard
 from vercel_eval.analysis.statistics import summarize
 from vercel_eval.records.store.run_files import RunFiles, Setup

@@ -14,7 +14,7 @@ from vercel_eval.audit.report import (
     Soundness,
 )
 from vercel_eval.audit.variants import VariantKind
-from vercel_eval.report.screen import Screen, Span
+from vercel_eval.report.terminal.screen import Screen, Span
 from vercel_eval.text import clip, plural, points
 
 _STYLES = {Level.ERROR: "bold magenta", Level.FAULT: "bold red", Level.WARNING: "yellow"}

@@ -9,7 +9,7 @@ from msgspec import Struct
 from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Problem, SpecError
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.presets import preset_files, read_preset, users_folder
 from vercel_eval.text import as_text
 

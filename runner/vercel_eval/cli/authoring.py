@@ -12,8 +12,8 @@ from vercel_eval.cli.common.options import specs_argument
 from vercel_eval.cli.common.output import write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal, SpecError
-from vercel_eval.report.problems import annotate, show_problems
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.problems import annotate, show_problems
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.editor_schema import editor_schema
 from vercel_eval.spec.expand import expanded
 from vercel_eval.spec.load import load

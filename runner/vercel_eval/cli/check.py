@@ -15,8 +15,8 @@ from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.diff.earlier import specs_at
 from vercel_eval.execution.options import Options
 from vercel_eval.records.types.invocation import Flags, Invocation
-from vercel_eval.report.progress import QuietProgress
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.progress import QuietProgress
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.suite import load_all
 
 

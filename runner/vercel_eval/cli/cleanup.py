@@ -11,7 +11,7 @@ from vercel_eval.cli.common.options import backend_options
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.cleanup import CleanupOutcome, clean_up
 from vercel_eval.records.store.runs import all_runs, find_run
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.screen import Screen
 
 _STYLES = {"removed": "green", "failed": "red"}
 

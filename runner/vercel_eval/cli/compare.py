@@ -13,7 +13,7 @@ from vercel_eval.errors import Refusal
 from vercel_eval.records.store.runs import find_run
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.report.comparison import as_markdown, show_comparison
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.text import suggest
 
 

@@ -14,7 +14,7 @@ from vercel_eval.diff.as_text import show_diffs
 from vercel_eval.diff.changes import SpecDiff
 from vercel_eval.diff.pairing import compare_sides
 from vercel_eval.diff.sides import from_paths, from_revision
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.screen import Screen
 
 
 @click.command()

@@ -19,7 +19,7 @@ from vercel_eval.cli.common.options import backend_options
 from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.errors import Refusal
-from vercel_eval.report.screen import Screen, status
+from vercel_eval.report.terminal.screen import Screen, status
 from vercel_eval.spec.suite import load_all
 from vercel_eval.text import suggest
 from vercel_eval.version import __version__

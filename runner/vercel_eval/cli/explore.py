@@ -19,9 +19,9 @@ from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.options import Options
 from vercel_eval.records.types.invocation import Flags, Invocation
-from vercel_eval.report.progress import BuildProgress
-from vercel_eval.report.screen import Screen
-from vercel_eval.report.terminal import show_result
+from vercel_eval.report.terminal.progress import BuildProgress
+from vercel_eval.report.terminal.result import show_result
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.suite import load_all

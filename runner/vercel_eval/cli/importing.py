@@ -10,8 +10,8 @@ import click
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.importers.harbor.convert import convert, spec_text
 from vercel_eval.importers.harbor.state import Conversion
-from vercel_eval.report.problems import show_problems
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.problems import show_problems
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.load import load
 from vercel_eval.text import plural
 

@@ -9,8 +9,8 @@ import click
 
 from vercel_eval.cli.common import streams
 from vercel_eval.errors import Fault, Refusal, SpecError, explain, first_cause
-from vercel_eval.report.problems import show_problems
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.problems import show_problems
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.version import __version__
 
 _BAD_INPUT = 2

@@ -1,7 +1,7 @@
 """Shows what `run --dry-run` found."""
 
 from vercel_eval.execution.dry_run import Preview
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.text import plural
 
 

@@ -17,8 +17,8 @@ from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.invocation import Invocation
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.regrade.run import regrade as regrade_run
-from vercel_eval.report.screen import Screen, status
-from vercel_eval.report.terminal import show_result
+from vercel_eval.report.terminal.result import show_result
+from vercel_eval.report.terminal.screen import Screen, status
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.suite import spec_files

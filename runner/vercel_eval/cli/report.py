@@ -15,8 +15,9 @@ from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.store.runs import find_run
-from vercel_eval.report import csv, html, junit, markdown
-from vercel_eval.report.screen import Screen
+from vercel_eval.report import csv, junit, markdown
+from vercel_eval.report.html import page
+from vercel_eval.report.terminal.screen import Screen
 
 
 def _render_json(merged: MergedReport) -> str:
@@ -24,7 +25,7 @@ def _render_json(merged: MergedReport) -> str:
 
 
 _FORMATS: dict[str, Callable[[MergedReport], str]] = {
-    "html": html.render,
+    "html": page.render,
     "markdown": markdown.render,
     "csv": csv.render,
     "junit": junit.render,

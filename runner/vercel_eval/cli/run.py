@@ -28,9 +28,9 @@ from vercel_eval.records.store.runs import find_run
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.invocation import Flags, Invocation
 from vercel_eval.records.types.results import RunResult
-from vercel_eval.report.progress import Progress
-from vercel_eval.report.screen import Screen
-from vercel_eval.report.terminal import show_result
+from vercel_eval.report.terminal.progress import Progress
+from vercel_eval.report.terminal.result import show_result
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.suite import load_all
 
 _FILE = click.Path(path_type=Path, dir_okay=False)

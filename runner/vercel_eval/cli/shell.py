@@ -15,7 +15,7 @@ from vercel_eval.errors import Refusal
 from vercel_eval.records.store.runs import find_run
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.resources import Resource
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.sandbox.session import Sandbox
 
 

@@ -14,10 +14,10 @@ from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trajectory import Trajectory
 from vercel_eval.records.types.trials import TrialResult
-from vercel_eval.report.run_list import row_of, show_runs
-from vercel_eval.report.screen import Screen
-from vercel_eval.report.terminal import show_result
-from vercel_eval.report.trial import show_phases, show_trajectory, show_trial
+from vercel_eval.report.terminal.result import show_result
+from vercel_eval.report.terminal.run_list import row_of, show_runs
+from vercel_eval.report.terminal.screen import Screen
+from vercel_eval.report.terminal.trial import show_phases, show_trajectory, show_trial
 from vercel_eval.text import suggest
 
 

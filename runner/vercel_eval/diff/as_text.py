@@ -7,7 +7,7 @@ from vercel_eval.checks.strictness import Effect
 from vercel_eval.diff.changes import Change, SpecDiff
 from vercel_eval.diff.sections import Section, listed, sections
 from vercel_eval.diff.summary import ALERTS, alerts, shown_changes, tally
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.text import clip
 
 _EFFECT_STYLES = {

@@ -6,9 +6,8 @@ from vercel_eval.analysis.comparison import CaseRow, ComparedRun, Pair
 from vercel_eval.analysis.gate import AgentChange, Gate
 from vercel_eval.analysis.pairing import FEWEST_CASES
 from vercel_eval.report.markdown import code_span, table_lines, warnings
-from vercel_eval.report.screen import Screen
-from vercel_eval.report.standings import cost, in_points, noise
-from vercel_eval.report.tables import Quoted, Table, show_table
+from vercel_eval.report.tables import Quoted, Table, cost, in_points, noise, show_table
+from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.text import percent, plural
 
 MAX_ROWS = 20

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vercel_eval.analysis.leaderboard import Leaderboard, Standing
 from vercel_eval.analysis.merge import MergedReport, MergedTrial
-from vercel_eval.report.standings import noise
+from vercel_eval.report.tables import noise
 from vercel_eval.report.wording import reason, total_usage
 from vercel_eval.text import clip, printable
 

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from vercel_eval.analysis.merge import MergedReport, MergedRun
 from vercel_eval.records.types.trials import Status, TrialResult
-from vercel_eval.report.standings import notes, standings
+from vercel_eval.report.tables import notes, standings
 from vercel_eval.report.wording import reason
 from vercel_eval.text import clip, printable
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.analysis.statistics import group_by
-from vercel_eval.report import standings
+from vercel_eval.report import tables
 from vercel_eval.report.tables import Quoted, Table
 from vercel_eval.report.wording import reason, tally, title, totals
 from vercel_eval.text import clip, printable
@@ -21,17 +21,17 @@ def render(report: MergedReport) -> str:
     lines = [
         f"## {code_span(title(report))}: {report.status}",
         *table_lines(warnings(report.warnings), 5000),
-        *table_lines(standings.standings(board), 8000),
+        *table_lines(tables.standings(board), 8000),
         "",
-        " ".join([*standings.notes(board, report.trials), f"Trials: {tally(report)}."]),
+        " ".join([*tables.notes(board, report.trials), f"Trials: {tally(report)}."]),
         "",
         f"In all: {code_span(totals(report), _MAX_SENTENCE)}",
     ]
-    for table in standings.breakdowns(board):
+    for table in tables.breakdowns(board):
         lines += table_lines(table, 6000)
-    lines += table_lines(standings.causes(found), 6000)
-    lines += table_lines(standings.flaky(found, board), 2000)
-    lines += table_lines(standings.unsolved(found, board), 2000)
+    lines += table_lines(tables.causes(found), 6000)
+    lines += table_lines(tables.flaky(found, board), 2000)
+    lines += table_lines(tables.unsolved(found, board), 2000)
     lines += table_lines(_troubled_trials(report), 25_000)
     return "\n".join(lines) + "\n"
 

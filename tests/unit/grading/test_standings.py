@@ -2,7 +2,7 @@
 
 from made_up_trials import check_result, trial, trials
 
-from vercel_eval.analysis.causes import CaseOutcome, findings
+from vercel_eval.analysis.findings import CaseOutcome, findings
 from vercel_eval.analysis.intervals import interval
 from vercel_eval.analysis.leaderboard import (
     Effort,

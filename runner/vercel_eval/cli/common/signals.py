@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import anyio
 
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.screen import Screen
 
 T = TypeVar("T")
 _EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}

@@ -8,9 +8,9 @@ from vercel_eval.records.store.run_files import RunFiles
 from vercel_eval.records.types.trajectory import Trajectory, to_transcript
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.records.types.trials import Failure, TrialResult
-from vercel_eval.report.arguments import arguments, has_code
-from vercel_eval.report.problems import show_source
-from vercel_eval.report.screen import Screen, phase_line, status
+from vercel_eval.report.terminal.problems import show_source
+from vercel_eval.report.terminal.screen import Screen, phase_line, status
+from vercel_eval.report.wording import arguments, has_code
 from vercel_eval.text import brief, clip
 
 MAX_LOGS = 2

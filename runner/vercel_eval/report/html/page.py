@@ -1,20 +1,52 @@
-"""The data that the page's scripts draw."""
+"""One HTML file that needs nothing else. Its script draws the page from embedded JSON."""
 
+import base64
+import hashlib
+import json
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
+from string import Template
 
 from msgspec import Struct
 
 from vercel_eval.analysis.leaderboard import Leaderboard
 from vercel_eval.analysis.merge import MergedReport
+from vercel_eval.records.codec import to_json
 from vercel_eval.records.store.run_files import RunFiles, Setup
 from vercel_eval.records.types.results import Interval
 from vercel_eval.records.types.trials import Status
-from vercel_eval.report import standings
-from vercel_eval.report.page.trial import PageTrial, page_trial
+from vercel_eval.report import tables
+from vercel_eval.report.html.trial import PageTrial, page_trial
 from vercel_eval.report.tables import Table
 from vercel_eval.report.wording import tally, title, totals
 from vercel_eval.text import clip, printable
+
+_SCRIPTS = ("basics", "address", "board", "findings", "grid", "trial", "main")  # in this order
+
+
+def render(report: MergedReport) -> str:
+    data = json.dumps(to_json(page_data(report)), separators=(",", ":"))
+    style = _asset("page.css")
+    script = "\n".join(_asset(f"script/{name}.js") for name in _SCRIPTS)
+    return Template(_asset("page.html")).substitute(
+        style=style,
+        script=script,
+        style_hash=_policy_hash(style),
+        script_hash=_policy_hash(script),
+        # With no `<` in the data, nothing in it can end its element early.
+        data=data.replace("<", "\\u003c"),
+    )
+
+
+def _asset(name: str) -> str:
+    return files("vercel_eval.report.html").joinpath(name).read_text("utf-8")
+
+
+def _policy_hash(source: str) -> str:
+    """The hash by which the page's Content-Security-Policy allows `source`."""
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+
 
 # In characters of detail. The trials share the page's room equally, within the two bounds.
 _PAGE_ROOM = 24_000_000
@@ -62,14 +94,14 @@ def page_data(report: MergedReport) -> PageData:
     trials = _trials(report, prompts)
     prompt_room = max(_MIN_PROMPT_ROOM, _PROMPTS_ROOM // max(1, len(prompts)))
     runs = [f"run {run.run} on {run.backend} (isolation: {run.isolation})" for run in report.runs]
-    by_spec, by_tag = standings.breakdowns(board)
+    by_spec, by_tag = tables.breakdowns(board)
     return PageData(
         title=printable(title(report)),
         status=report.status,
         about=_cells([tally(report), totals(report), *runs]),
         warnings=_cells(report.warnings),
-        notes=standings.notes(board, report.trials),
-        leaderboard=_table(standings.standings(board)),
+        notes=tables.notes(board, report.trials),
+        leaderboard=_table(tables.standings(board)),
         points=_points(board),
         breakdowns={"spec": _table(by_spec), "tag": _table(by_tag)},
         findings=_findings(report),
@@ -106,9 +138,9 @@ def _findings(report: MergedReport) -> dict[str, PageTable]:
     found = report.findings
     board = report.leaderboard
     return {
-        "cause": _table(standings.causes(found), [each.trials for each in found.causes]),
-        "flaky": _table(standings.flaky(found, board), [each.trials for each in found.flaky]),
-        "unsolved": _table(standings.unsolved(found, board), [it.trials for it in found.unsolved]),
+        "cause": _table(tables.causes(found), [each.trials for each in found.causes]),
+        "flaky": _table(tables.flaky(found, board), [each.trials for each in found.flaky]),
+        "unsolved": _table(tables.unsolved(found, board), [it.trials for it in found.unsolved]),
     }
 
 

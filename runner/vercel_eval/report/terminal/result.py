@@ -1,13 +1,21 @@
 """Shows a finished run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from vercel_eval.analysis.findings import findings
+from vercel_eval.analysis.leaderboard import leaderboard
+from vercel_eval.analysis.statistics import describe
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunResult
-from vercel_eval.report.screen import Screen, status
-from vercel_eval.report.summary import show_summary, spending
-from vercel_eval.report.trial import show_trial
-from vercel_eval.text import points
+from vercel_eval.records.types.trials import Status, TrialResult
+from vercel_eval.records.types.usage import Usage
+from vercel_eval.report import tables
+from vercel_eval.report.tables import show_table
+from vercel_eval.report.terminal.screen import STYLES, Screen, Span, status
+from vercel_eval.report.terminal.trial import show_trial
+from vercel_eval.report.wording import partial_note
+from vercel_eval.text import MISSING, points
 
 MAX_EXPLAINED = 5
 
@@ -80,3 +88,45 @@ def _show_status(screen: Screen, result: RunResult, folder: Path) -> None:
     if result.seconds is not None:
         figures += f"  {result.seconds:.2f}s"
     screen.line(status(result.status), figures, (f"  records: {folder}", "dim"))
+
+
+_MAX_ROWS = 20
+_MAX_CAUSES = 10
+_MAX_CASES = 5
+_ALWAYS_COUNTED: tuple[Status, ...] = ("pass", "fail", "error")
+
+
+def show_summary(screen: Screen, trials: Sequence[TrialResult]) -> None:
+    """Print who is best, then what broke, and last the totals."""
+    board = leaderboard(trials)
+    show_table(screen, tables.standings(board), len(board.agents))
+    for note in tables.notes(board, trials):
+        screen.line((f"  {note}", "dim"))
+    for table in tables.breakdowns(board):
+        show_table(screen, table, _MAX_ROWS)
+    found = findings(trials)
+    show_table(screen, tables.causes(found), _MAX_CAUSES)
+    show_table(screen, tables.flaky(found, board), _MAX_CASES)
+    show_table(screen, tables.unsolved(found, board), _MAX_CASES)
+    screen.line()
+    totals = describe(trials)
+    _show_counts(screen, totals.counts)
+    for role, usage in totals.usage.items():
+        screen.line((f"  {role} model  ", "dim"), spending(usage))
+    if totals.usage_leaves_out:
+        screen.line(("  model cost  ", "dim"), partial_note(totals.usage_leaves_out))
+
+
+def _show_counts(screen: Screen, counts: dict[Status, int]) -> None:
+    spans: list[Span] = [(f"{sum(counts.values())} trials:", "bold")]
+    separator = " "
+    for status, count in counts.items():
+        if count or status in _ALWAYS_COUNTED:
+            spans += [separator, (f"{count} {status}", STYLES[status])]
+            separator = ", "
+    screen.line(*spans)
+
+
+def spending(usage: Usage) -> str:
+    cost = f"cost {MISSING}" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    return f"{usage.prompt_tokens:,} tokens in, {usage.completion_tokens:,} out, {cost}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.trial_files import Readings
-from vercel_eval.report.page.lines import Line, note
+from vercel_eval.report.html.lines import Line, note
 from vercel_eval.text import as_text, is_identical
 
 MAX_LINES = 2000  # for one state

@@ -10,7 +10,7 @@ from vercel_eval.analysis.statistics import count_statuses
 from vercel_eval.errors import Refusal
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunStatus
-from vercel_eval.report.screen import Screen, Span, status
+from vercel_eval.report.terminal.screen import Screen, Span, status
 from vercel_eval.text import clip
 
 _TITLES = ("run", "status", "passed", "backend", "specs")

@@ -18,7 +18,7 @@ from vercel_eval.records.types.events import (
     TrialEnd,
     TrialRetry,
 )
-from vercel_eval.report.screen import Screen, phase_line, status
+from vercel_eval.report.terminal.screen import Screen, phase_line, status
 from vercel_eval.text import clip, plural, printable
 
 if TYPE_CHECKING:

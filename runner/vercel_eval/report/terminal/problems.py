@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 
 from vercel_eval.errors import Location, Problem
-from vercel_eval.report.screen import Screen
+from vercel_eval.report.terminal.screen import Screen
 
 MAX_SHOWN = 100
 
