@@ -73,7 +73,7 @@ def test_a_disk_that_something_else_fills_is_an_error_and_keeps_no_sandbox(cli, 
 @on("bubblewrap", "unisolated")
 @pytest.mark.slow
 def test_a_disk_limit_holds_and_its_files_can_be_kept_and_persisted(anywhere):
-    need(not disks.obstacle(), "root and loop devices")
+    need(not disks.why_unavailable(), "root and loop devices")
     fill = (
         "head -c 8000000 /dev/zero > $HOME/big && ! head -c 20000000 /dev/zero > $HOME/big"
         " && rm $HOME/big && echo x >> tally"

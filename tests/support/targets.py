@@ -24,7 +24,7 @@ class Target:
 
 
 def in_bubblewrap(request):
-    need(not bubblewrap.obstacle(), "bubblewrap")
+    need(not bubblewrap.why_unavailable(), "bubblewrap")
     return Target({"name": "local", "isolation": "bubblewrap"})
 
 

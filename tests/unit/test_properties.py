@@ -99,7 +99,7 @@ def test_frames_survive_any_chunking_and_any_replay(payloads, rng):
 
 @pytest.mark.parametrize("name", FUZZERS)
 def test_fuzzing(name, tmp_path):
-    need(name == "loader" or not bubblewrap.obstacle(), "bubblewrap")
+    need(name == "loader" or not bubblewrap.why_unavailable(), "bubblewrap")
     with FUZZERS[name](tmp_path) as attempt:
         for seed in range(400):
             attempt(random.Random(seed))

@@ -20,19 +20,19 @@ def install(packages: Sequence[str]) -> str:
     )
 
 
-def unless(probe: str, packages: Sequence[str]) -> str:
+def install_unless(probe: str, packages: Sequence[str]) -> str:
     """Return a command that installs `packages` unless the command `probe` succeeds."""
     return f"{probe} >/dev/null 2>&1 || {{ {install(packages)}; }}"
 
 
-ENSURE_PYTHON = unless("python3 -c 'import ctypes, json'", ["python3"])
+ENSURE_PYTHON = install_unless("python3 -c 'import ctypes, json'", ["python3"])
 
 
 def runtime_commands(image: Image) -> list[str]:
     """Return the commands that install the system packages and runtimes that `image` needs."""
     commands = [install(image.apt)] if image.apt else []
     if image.needs_python:
-        commands.append(unless("python3 -c 'import ensurepip'", ["python3-venv"]))
+        commands.append(install_unless("python3 -c 'import ensurepip'", ["python3-venv"]))
     if image.needs_node:
-        commands.append(unless("command -v npm", ["nodejs", "npm"]))
+        commands.append(install_unless("command -v npm", ["nodejs", "npm"]))
     return commands

@@ -26,7 +26,7 @@ class Diagnosis:
         return not self.problem and all(spec.fits for spec in self.specs)
 
 
-async def _nothing_private(settings: Settings) -> list[str]:
+async def _no_private_values(settings: Settings) -> list[str]:
     return []
 
 
@@ -40,6 +40,6 @@ class DoctorCheck:
     # Fills in what it finds, and then raises `Refusal` if the backend cannot be used.
     examine: Callable[[Settings, Diagnosis], Awaitable[None]]
     # Returns the values to hide in a report, such as the names of the account.
-    private_values: Callable[[Settings], Awaitable[list[str]]] = _nothing_private
+    private_values: Callable[[Settings], Awaitable[list[str]]] = _no_private_values
     # Regular expressions for further ids to hide.
     private_patterns: tuple[str, ...] = ()

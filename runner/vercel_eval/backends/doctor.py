@@ -9,7 +9,7 @@ import anyio
 from vercel_eval.backends.diagnosis import Diagnosis, SpecDiagnosis
 from vercel_eval.backends.probe import Probe, ProbeResult
 from vercel_eval.backends.protocol import Backend, Settings
-from vercel_eval.backends.registry import BACKENDS, client, examiner
+from vercel_eval.backends.registry import BACKENDS, client, doctor_check
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.spec.model import Spec
 
@@ -27,7 +27,7 @@ async def diagnose(settings: Settings, specs: Sequence[Spec]) -> Diagnosis:
     """Return what the backend has and lacks, and whether each spec fits. Creates nothing."""
     diagnosis = Diagnosis()
     try:
-        await examiner(settings["name"]).examine(settings, diagnosis)
+        await doctor_check(settings["name"]).examine(settings, diagnosis)
         async with client(settings) as backend:
             for spec in specs:
                 diagnosis.specs.append(await _diagnose_spec(backend, spec))
@@ -50,7 +50,7 @@ async def _diagnose_spec(backend: Backend, spec: Spec) -> SpecDiagnosis:
 
 async def run_probe(settings: Settings, interrupt: anyio.CancelScope) -> ProbeReport:
     """Try real sandboxes. The results name no account or sandbox, so they are safe to publish."""
-    private = await examiner(settings["name"]).private_values(settings)
+    private = await doctor_check(settings["name"]).private_values(settings)
     async with client(settings) as backend:
         probe = Probe(backend)
         results = await probe.execute(interrupt)
@@ -66,6 +66,6 @@ def _anonymise(text: str, private: Iterable[str]) -> str:
         whole_word = rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])"
         text = re.sub(whole_word, _HIDDEN, text)
     for name in BACKENDS:
-        for pattern in examiner(name).private_patterns:
+        for pattern in doctor_check(name).private_patterns:
             text = re.sub(pattern, _HIDDEN, text)
     return " ".join(text.split())

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 
 from anyio.abc import ByteStream
 
-from vercel_eval.backends.installers import InstallerSettings
+from vercel_eval.backends.installer_settings import InstallerSettings
 from vercel_eval.errors import Problem
 from vercel_eval.records.types.usage import SandboxCost
 from vercel_eval.sandbox.channels import Listener

@@ -23,7 +23,7 @@ def capabilities(name: str) -> Capabilities:
     return getattr(find("backend", name, BACKENDS), "capabilities", Capabilities())
 
 
-def examiner(name: str) -> DoctorCheck:
+def doctor_check(name: str) -> DoctorCheck:
     """Return the share of `doctor` that a built-in backend keeps in its package."""
     found: DoctorCheck = pkgutil.resolve_name(f"vercel_eval.backends.{name}.examiner:EXAMINER")
     return found

@@ -13,7 +13,7 @@ from vercel_eval.execution.agent_resolution import with_external_agents
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import plan_jobs, selection_notices, specs_to_run
 from vercel_eval.images.commands import image_key, install_commands
-from vercel_eval.images.snapshots import image_slot
+from vercel_eval.images.snapshots import image_entry
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.model import Check, Command, Image, SandboxSpec, Spec, Step
 from vercel_eval.spec.parts import fingerprint
@@ -106,7 +106,7 @@ def _distinct_images(jobs: Sequence[Job]) -> set[str]:
 
 async def _image(image: Image, backend: Backend) -> list[str]:
     key = image_key(image, await backend.recipe(image))
-    if image_slot(backend, key).recorded():
+    if image_entry(backend, key).recorded():
         return [f"image {image.name}: built before, and reused unless it has expired"]
     origin = image.dockerfile.written if image.dockerfile else image.base
     lines = [f"image {image.name}: build from {origin}"]

@@ -14,8 +14,8 @@ from vercel_eval.images.commands import (
     in_layer,
     install_commands,
     layer_installs,
-    list_npm,
-    list_pip,
+    list_npm_command,
+    list_pip_command,
 )
 from vercel_eval.json_types import Json
 from vercel_eval.records.store.folder import STDERR, STDOUT, Log, RunFolder
@@ -86,7 +86,9 @@ class Build:
     async def _add_contents(self, builder: Sandbox) -> Packages:
         await _upload(builder, self.image.copy)
         await self._install_and_run(builder, install_commands(self.image))
-        return await _packages(self.image, builder, list_pip(IMAGE_PREFIX), list_npm(IMAGE_PREFIX))
+        return await _packages(
+            self.image, builder, list_pip_command(IMAGE_PREFIX), list_npm_command(IMAGE_PREFIX)
+        )
 
     async def _install_and_run(
         self, builder: Sandbox, installs: Sequence[str], wrap: Callable[[str], str] = str
@@ -94,13 +96,13 @@ class Build:
         """Run `installs` with the host's credentials, then the spec's `run` without them."""
         settings = self.recipe.installers
         if installs:
-            async with credentials.lent(builder, settings) as folder:
+            async with credentials.temporary_settings(builder, settings) as folder:
                 # The installers' caches and logs name the addresses that they used.
                 builder.env["TMPDIR"] = folder
                 for command in installs:
                     await self._run(builder, command, wrap(command))
         if self.image.run:
-            async with credentials.lent(builder, settings.public()):
+            async with credentials.temporary_settings(builder, settings.public()):
                 for command in self.image.run:
                     await self._run(builder, command, wrap(command))
 
@@ -155,7 +157,10 @@ class LayerBuild(Build):
         copied = {posixpath.join(prefix, path): each for path, each in self.image.copy.items()}
         await _upload(builder, copied)
         await self._install_and_run(builder, layer_installs(self.image), in_layer)
-        pip, npm = in_layer(list_pip(AGENT_PREFIX)), in_layer(list_npm(AGENT_PREFIX))
+        pip, npm = (
+            in_layer(list_pip_command(AGENT_PREFIX)),
+            in_layer(list_npm_command(AGENT_PREFIX)),
+        )
         return await _packages(self.image, builder, pip, npm)
 
 

@@ -10,7 +10,7 @@ from vercel_eval.backends.protocol import Backend, Recipe
 from vercel_eval.backends.resources import Resources
 from vercel_eval.errors import Fault
 from vercel_eval.images.building import Build, LayerBuild
-from vercel_eval.images.snapshots import BuiltImage, SnapshotSlot, image_slot
+from vercel_eval.images.snapshots import BuiltImage, SnapshotIndexEntry, image_entry
 from vercel_eval.records.codec import now
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.stored_run import StoredRun
@@ -72,13 +72,13 @@ class ImageCache:
     async def _obtain(self, build: Build, key: str, deadline: float) -> UsedImage:
         image, recipe = build.image, build.recipe
         folder = self._folder
-        slot = image_slot(self._backend, key)
+        slot = image_entry(self._backend, key)
         waiting = f"waiting for another run to build image `{image.name}`"
         async with slot.locked(lambda: folder.notice(waiting)):
             built = await slot.usable()
             if built:
                 folder.event(ImageCached(image=image.name, key=key))
-                return _used(image, recipe, key, built, cached=True)
+                return _used_image(image, recipe, key, built, cached=True)
             if slot.recorded():
                 folder.notice(
                     f"the snapshot of image `{image.name}` is gone or has expired, "
@@ -86,10 +86,10 @@ class ImageCache:
                 )
             folder.event(ImageBuild(image=image.name, key=key))
             built = await self._build(build, slot, deadline)
-            return _used(image, recipe, key, built, cached=False)
+            return _used_image(image, recipe, key, built, cached=False)
 
     async def _build(
-        self, build: Build, slot: SnapshotSlot[BuiltImage], deadline: float
+        self, build: Build, slot: SnapshotIndexEntry[BuiltImage], deadline: float
     ) -> BuiltImage:
         await build.prepare_base()
         name = self._resources.reserve("builder", None)
@@ -110,7 +110,9 @@ class ImageCache:
         return built
 
 
-def _used(image: Image, recipe: Recipe, key: str, built: BuiltImage, *, cached: bool) -> UsedImage:
+def _used_image(
+    image: Image, recipe: Recipe, key: str, built: BuiltImage, *, cached: bool
+) -> UsedImage:
     sources = (image.dockerfile, image.context, *image.copy.values())
     entry = ImageEntry(
         name=image.name,
@@ -134,15 +136,15 @@ def store_images(folder: RunFolder, images: ImageCache) -> None:
     used = images.used.values()
 
     entries = stored.read("images.json", list[ImageEntry]) or []
-    folder.write("images.json", _with_new(entries, [image.entry for image in used]))
+    folder.write("images.json", _append_new(entries, [image.entry for image in used]))
 
     packages = stored.read("packages.json", list[PackagesEntry]) or []
-    folder.write("packages.json", _with_new(packages, [image.packages for image in used]))
+    folder.write("packages.json", _append_new(packages, [image.packages for image in used]))
 
     commands = stored.read("build-command.json", list[BuildCommand]) or []
     folder.write("build-command.json", commands + images.commands)
 
 
-def _with_new(earlier: list[Keyed], current: list[Keyed]) -> list[Keyed]:
+def _append_new(earlier: list[Keyed], current: list[Keyed]) -> list[Keyed]:
     known = {entry.key for entry in earlier}
     return earlier + [entry for entry in current if entry.key not in known]

@@ -21,11 +21,11 @@ _LIST_PIP = (
 )
 
 
-def list_pip(prefix: str) -> str:
+def list_pip_command(prefix: str) -> str:
     return f"{_python(prefix)} -c '{_LIST_PIP}'"
 
 
-def list_npm(prefix: str) -> str:
+def list_npm_command(prefix: str) -> str:
     return f"npm ls --global --json {_npm_prefix(prefix)}"
 
 

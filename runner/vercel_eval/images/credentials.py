@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from vercel_eval.backends.installers import InstallerSettings
+from vercel_eval.backends.installer_settings import InstallerSettings
 from vercel_eval.errors import Fault
 from vercel_eval.records.redaction import MIN_SECRET
 from vercel_eval.sandbox.session import File, Sandbox
@@ -24,7 +24,7 @@ def secrets(settings: InstallerSettings) -> dict[str, str]:
 
 
 @asynccontextmanager
-async def lent(builder: Sandbox, settings: InstallerSettings) -> AsyncIterator[str]:
+async def temporary_settings(builder: Sandbox, settings: InstallerSettings) -> AsyncIterator[str]:
     """Give `settings` to the commands of the block, and yield a folder that ends with the block.
 
     A build that fails is not saved, so nothing is removed after an exception.

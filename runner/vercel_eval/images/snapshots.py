@@ -30,32 +30,32 @@ class SavedFiles(Struct, frozen=True, kw_only=True):
     saved: str  # when
 
 
-Note = TypeVar("Note", BuiltImage, SavedFiles)
+Record = TypeVar("Note", BuiltImage, SavedFiles)
 
 
-class SnapshotSlot(Generic[Note]):
+class SnapshotIndexEntry(Generic[Record]):
     """A file on the host that notes the snapshot which a key stands for."""
 
-    def __init__(self, backend: Backend, folder: Path, key: str, shape: type[Note]) -> None:
+    def __init__(self, backend: Backend, folder: Path, key: str, shape: type[Record]) -> None:
         self._backend = backend
         self._path = folder / slug(backend.scope, 80) / f"{slug(key, 80)}.json"
-        self._shape: type[Note] = shape
+        self._shape: type[Record] = shape
 
-    def recorded(self) -> Note | None:
+    def recorded(self) -> Record | None:
         """The note, whether or not its snapshot still exists."""
         try:
             return from_json(json.loads(self._path.read_bytes()), self._shape)
         except (OSError, ValueError):
             return None
 
-    async def usable(self) -> Note | None:
+    async def usable(self) -> Record | None:
         """The note, unless its snapshot has expired or been deleted."""
         note = self.recorded()
         if note and await self._backend.has_snapshot(note.snapshot):
             return note
         return None
 
-    def put(self, note: Note) -> None:
+    def put(self, note: Record) -> None:
         write_atomically(self._path, json.dumps(to_json(note)).encode())
 
     @asynccontextmanager
@@ -71,13 +71,13 @@ class SnapshotSlot(Generic[Note]):
             yield
 
 
-def image_slot(backend: Backend, key: str) -> SnapshotSlot[BuiltImage]:
-    return SnapshotSlot(backend, cache_dir() / "images", key, BuiltImage)
+def image_entry(backend: Backend, key: str) -> SnapshotIndexEntry[BuiltImage]:
+    return SnapshotIndexEntry(backend, cache_dir() / "images", key, BuiltImage)
 
 
-def persist_slot(backend: Backend, key: str, agent: str) -> SnapshotSlot[SavedFiles]:
+def persist_entry(backend: Backend, key: str, agent: str) -> SnapshotIndexEntry[SavedFiles]:
     """Each agent has its own, or one would be graded on the work of another."""
-    return SnapshotSlot(backend, state_dir() / "persist" / slug(agent), key, SavedFiles)
+    return SnapshotIndexEntry(backend, state_dir() / "persist" / slug(agent), key, SavedFiles)
 
 
 def _try_to_lock(lock: IO[str]) -> bool:

@@ -46,7 +46,7 @@ from vercel_eval.spec.model import Image, Size, Spec
 LABEL = "vercel-eval"
 CREATE_TIMEOUT = 300.0
 _MIN_CPUS = 0.01
-_SETTLE = 2.0  # seconds
+_EXIT_TIMEOUT = 2.0  # seconds
 _SNAPSHOTS = "localhost/vercel-eval/snapshot"
 # The first start saves the image's ENV and WORKDIR in a file, so that they survive a snapshot
 # however the engine takes it.
@@ -68,7 +68,7 @@ exec python3 "$@"
 """
 
 
-def _launch() -> tuple[str, ...]:
+def _launch_arguments() -> tuple[str, ...]:
     return ("-c", _LAUNCH, "sh", *portable().arguments)
 
 
@@ -98,7 +98,7 @@ class DockerBackend:
         if self._capacity is None:
             self._capacity = await capacity()
         engine = self._capacity
-        self.host_disk = _on_this_machine(engine.data_folder)
+        self.host_disk = _local_data_folder(engine.data_folder)
         admission = admit_on_host(spec, "docker", engine.cpus, engine.memory, has_proxy=True)
         for image in spec.used_images:
             if not isinstance(image.base, str) and "docker" not in image.base:
@@ -127,7 +127,7 @@ class DockerBackend:
             self._present.add(image)
 
     async def create(self, request: Request) -> None:
-        image = request.snapshot or request.base or images.reference("linux")
+        image = request.snapshot or request.base or images.registry_image("linux")
         await self._pull(image)
         options = [
             "--name",
@@ -147,7 +147,7 @@ class DockerBackend:
         options += self._size_options(request.size)
         # Shielded: a request that is cut short could create the container after its removal.
         with anyio.fail_after(CREATE_TIMEOUT, shield=True):
-            await docker("create", *options, "--", image, *_launch())
+            await docker("create", *options, "--", image, *_launch_arguments())
         name = request.name
         self._attached[name] = await self._supervisor(name, "start", "-ai", name)
 
@@ -183,7 +183,7 @@ class DockerBackend:
     async def connect(self, name: str) -> ByteStream:
         process = self._attached.pop(name, None)
         if process is None:
-            process = await self._supervisor(name, "exec", "-i", name, "sh", *_launch())
+            process = await self._supervisor(name, "exec", "-i", name, "sh", *_launch_arguments())
         if not (process.stdin and process.stdout):
             raise Fault("the docker client has no pipes")
         return StreamWithStderr(StapledByteStream(process.stdin, process.stdout), process)
@@ -203,7 +203,7 @@ class DockerBackend:
     async def condition(self, name: str) -> Condition:
         # The engine learns of a container's end a moment after its streams have ended.
         clients = self._clients.get(name, [])
-        with anyio.move_on_after(_SETTLE):
+        with anyio.move_on_after(_EXIT_TIMEOUT):
             for client in clients:
                 await client.wait()
         if await docker("inspect", "--format={{.State.OOMKilled}}", name) == "true":
@@ -279,7 +279,7 @@ def _engine() -> str:
     return os.environ.get("DOCKER_HOST") or os.environ.get("DOCKER_CONTEXT") or "default"
 
 
-def _on_this_machine(data_folder: str) -> Path | None:
+def _local_data_folder(data_folder: str) -> Path | None:
     """Return the engine's data folder, unless the engine runs on another machine or in a VM."""
     is_local = _engine() == "default" or _engine().startswith("unix://")
     return Path(data_folder) if is_local and os.path.isdir(data_folder) else None

@@ -9,7 +9,7 @@ from typing import IO
 
 from anyio.to_thread import run_sync
 
-from vercel_eval.backends import debian, installers
+from vercel_eval.backends import debian, installer_settings
 from vercel_eval.backends.docker.client import docker
 from vercel_eval.backends.protocol import Recipe
 from vercel_eval.sandbox.channels import Listener
@@ -25,11 +25,11 @@ BASES = {
     "node24": "docker.io/library/node:24-slim",
     "node22": "docker.io/library/node:22-slim",
 }
-_MIRRORS = ("PIP_INDEX_URL", "PIP_TRUSTED_HOST", "NPM_CONFIG_REGISTRY")
+_MIRROR_VARIABLES = ("PIP_INDEX_URL", "PIP_TRUSTED_HOST", "NPM_CONFIG_REGISTRY")
 _DOCKERFILE = ".vercel-eval.Dockerfile"
 
 
-def reference(base: str) -> str:
+def registry_image(base: str) -> str:
     """Return the registry image for a named base, which the environment may override."""
     for_every_base = "VERCEL_EVAL_DOCKER_BASE"
     for_this_base = f"{for_every_base}_{base.upper().replace('.', '_')}"
@@ -41,9 +41,9 @@ def recipe(image: Image) -> Recipe:
         content = digest([image.dockerfile.digest, image.context.digest])
         tag = f"localhost/vercel-eval/dockerfile:{content[:32]}"
         return Recipe(tag, prepare=partial(_build, image.dockerfile, image.context, tag))
-    base = reference(image.base) if isinstance(image.base, str) else image.base["docker"]
+    base = registry_image(image.base) if isinstance(image.base, str) else image.base["docker"]
     commands = tuple(debian.runtime_commands(image))
-    return Recipe(base, commands, installers=installers.from_variables(_MIRRORS))
+    return Recipe(base, commands, installers=installer_settings.from_variables(_MIRROR_VARIABLES))
 
 
 def _pack(dockerfile: Source, context: Source, target: IO[bytes]) -> None:

@@ -10,7 +10,7 @@ from vercel_eval.spec.model import Image, SandboxSpec, Spec, Step
 from vercel_eval.spec.parts import walk
 
 
-def admit_here(spec: Spec, admission: Admission, *, is_isolated: bool) -> None:
+def add_local_limits(spec: Spec, admission: Admission, *, is_isolated: bool) -> None:
     """Add this backend's refusals and notices to `admission`."""
     for image in spec.used_images:
         admission.refusals += _image_refusals(image)
@@ -21,7 +21,7 @@ def admit_here(spec: Spec, admission: Admission, *, is_isolated: bool) -> None:
         message = "a local sandbox has only one user, so nothing can run as another"
         admission.refusals.append(Problem(at, message, "use --backend docker"))
     if not is_isolated:
-        admission.refusals += _takes_from_the_host(spec)
+        admission.refusals += _unsafe_take_refusals(spec)
     for sandbox in spec.sandboxes.values():
         _admit_limits(sandbox, admission)
         if not is_isolated and _leaves_the_workspace(sandbox.workdir or "."):
@@ -42,7 +42,7 @@ def may_take_host_ports(spec: Spec, sandbox: SandboxSpec, *, is_isolated: bool) 
     return on_host_network and (has_fixed_port or agent_may_leave_server)
 
 
-def _takes_from_the_host(spec: Spec) -> Iterator[Problem]:
+def _unsafe_take_refusals(spec: Spec) -> Iterator[Problem]:
     for check in spec.all_checks:
         grader = check.test.needs.grader
         paths = chain.from_iterable(grader.take.values()) if grader else ()
@@ -77,7 +77,7 @@ def _image_refusals(image: Image) -> list[Problem]:
 
 def _admit_limits(sandbox: SandboxSpec, admission: Admission) -> None:
     """Say so where this machine does not let us enforce what `sandbox` asks for."""
-    if sandbox.size.disk and disks.obstacle():
+    if sandbox.size.disk and disks.why_unavailable():
         message = f"the local backend cannot enforce `disk` here: {disks.obstacle()}"
         admission.refusals.append(Problem(sandbox.at, message, "use --backend vercel"))
     if sandbox.size.memory and not cgroups.are_available():

@@ -18,10 +18,10 @@ from anyio.abc import ByteStream, Process
 from anyio.to_thread import run_sync
 from msgspec import ValidationError
 
-from vercel_eval.backends import installers
+from vercel_eval.backends import installer_settings
 from vercel_eval.backends.health import Condition, memory_limit
-from vercel_eval.backends.local import bubblewrap, cgroups, disks, host, launch, own_image
-from vercel_eval.backends.local.admission import admit_here, may_take_host_ports
+from vercel_eval.backends.local import bubblewrap, cgroups, disks, host, launch
+from vercel_eval.backends.local.admission import add_local_limits, may_take_host_ports
 from vercel_eval.backends.local.folders import copy_tree, remove_tree
 from vercel_eval.backends.local.state import (
     IMAGE_FILE,
@@ -51,12 +51,15 @@ from vercel_eval.sandbox.boot import precompiled
 from vercel_eval.spec.model import Image, Spec
 
 STOP_TIMEOUT = 3.0
-_PERSISTED = ("workspace", "home")
-_FOLDERS = (*_PERSISTED, "tmp")  # all in which a sandbox can write; an image holds each
+_PERSISTED_FOLDERS = ("workspace", "home")
+_WRITABLE_FOLDERS = (
+    *_PERSISTED_FOLDERS,
+    "tmp",
+)  # all in which a sandbox can write; an image holds each
 
 
 def _default_isolation() -> str:
-    return "none" if bubblewrap.obstacle() else "bubblewrap"
+    return "none" if bubblewrap.why_unavailable() else "bubblewrap"
 
 
 def _host_memory() -> int:
@@ -125,13 +128,13 @@ class LocalBackend:
         )
         self._spec_folders.add(spec.path.resolve().parent)
         if self.isolation == "none":
-            why = "--isolation none" if self._isolation_was_chosen else bubblewrap.obstacle()
+            why = "--isolation none" if self._isolation_was_chosen else bubblewrap.why_unavailable()
             admission.notices.append(
                 f"no isolation ({why}): commands run as you, with your files and your network"
             )
-        elif bubblewrap.obstacle():
+        elif bubblewrap.why_unavailable():
             raise Refusal(f"--isolation bubblewrap: {bubblewrap.obstacle()}")
-        admit_here(spec, admission, is_isolated=is_isolated)
+        add_local_limits(spec, admission, is_isolated=is_isolated)
         for name, sandbox in spec.sandboxes.items():
             if may_take_host_ports(spec, sandbox, is_isolated=is_isolated):
                 # Otherwise one trial's server could answer another trial's grader.
@@ -146,7 +149,7 @@ class LocalBackend:
         return 1 if take_turns else trial.fitting(os.cpu_count() or 1, _host_memory())
 
     async def recipe(self, image: Image) -> Recipe:
-        return Recipe(to_base(host.runtimes(image)), installers=installers.from_host())
+        return Recipe(to_base(host.runtimes(image)), installers=installer_settings.from_host())
 
     async def create(self, request: Request) -> None:
         if request.snapshot:
@@ -172,7 +175,9 @@ class LocalBackend:
             memory=memory_limit(request.size.memory, _host_memory()),
             cgroups=cgroups.groups_for(request.name),
             has_own_disk=bool(request.size.disk),
-            private_prefix=own_image.method(self._root) if may_change_image else None,
+            private_prefix=bubblewrap.writable_image_method(self._root)
+            if may_change_image
+            else None,
         )
         write_state(folder / SANDBOX_FILE, state)
         if request.layer and below:
@@ -180,12 +185,14 @@ class LocalBackend:
         elif request.builder:
             build_prefix.mkdir(parents=True)
         files = _files_folder(folder, state)
-        for part in _FOLDERS:
+        for part in _WRITABLE_FOLDERS:
             (files / part).mkdir(parents=True)
             if request.snapshot and Path(request.snapshot, part).exists():
                 await run_sync(copy_tree, Path(request.snapshot, part), files / part)
         if state.private_prefix and image.prefix:
-            await run_sync(own_image.prepare, files, Path(image.prefix), state.private_prefix)
+            await run_sync(
+                bubblewrap.prepare_writable_image, files, Path(image.prefix), state.private_prefix
+            )
         if request.size.disk:
             await run_sync(disks.create, folder, request.size.disk)
         await self.start(request.name)
@@ -203,7 +210,7 @@ class LocalBackend:
         else:
             wrapper, env = launch.in_bubblewrap(files, state, self._spec_folders)
         if state.has_own_disk:
-            wrapper = [*disks.mounting(folder), *wrapper]
+            wrapper = [*disks.mount_wrapper(folder), *wrapper]
         # A kept sandbox may be started again after the group above its own has gone.
         groups = [group for group in state.cgroups if Path(group).parent.exists()]
         return launch.Launch([*cgroups.create(groups, state.memory), *wrapper], env)
@@ -219,7 +226,7 @@ class LocalBackend:
             listener.bind(str(address))
             listener.listen()
             process = await anyio.open_process(
-                [*wrapper, host.OWN_PYTHON.program, *boot.arguments, str(listener.fileno())],
+                [*wrapper, host.RUNNER_PYTHON.program, *boot.arguments, str(listener.fileno())],
                 cwd=folder if state.has_own_disk else folder / "workspace",
                 env=env,
                 stdout=subprocess.DEVNULL,
@@ -263,7 +270,7 @@ class LocalBackend:
         state = self._state(name)
         # Images can be rebuilt, so they go in the cache. Persisted files cannot.
         parent = self._images if state.builder else self._persisted
-        parts = _FOLDERS if state.builder else _PERSISTED
+        parts = _WRITABLE_FOLDERS if state.builder else _PERSISTED_FOLDERS
         saved = parent / name
         if state.has_own_disk:
             await run_sync(disks.copy_out, self._root / name, parts, saved)

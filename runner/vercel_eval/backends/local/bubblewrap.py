@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from vercel_eval.backends.local.folders import copy_tree, remove_tree
+from vercel_eval.backends.local.state import LocalSandbox, WritableImageMethod
 from vercel_eval.paths import cache_dir, write_atomically
 from vercel_eval.text import digest
 
@@ -19,7 +21,7 @@ PREFIX = "/opt/image"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _HOST_FOLDERS = ("/etc/alternatives", "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust")
 _HOST_ETC = ("ld.so.cache", "ssl/openssl.cnf", "os-release")
-_OWN_ETC = {
+_GENERATED_ETC = {
     "passwd": (
         "root:x:0:0::/:/bin/sh\n"
         f"user:x:1000:1000::{HOME}:/bin/sh\n"
@@ -57,7 +59,7 @@ def _program() -> str | None:
 
 
 @cache
-def obstacle() -> str | None:
+def why_unavailable() -> str | None:
     """Return why bubblewrap does not work here, or None if it does."""
     if not _program():
         return "bubblewrap is not installed"
@@ -92,7 +94,7 @@ def _cached_folder(files: dict[str, bytes]) -> Path:
 
 @cache
 def _etc_mounts() -> list[str]:
-    files = {name: text.encode() for name, text in _OWN_ETC.items()}
+    files = {name: text.encode() for name, text in _GENERATED_ETC.items()}
     for name in _HOST_ETC:
         path = Path("/etc", name)
         if os.access(path, os.R_OK):
@@ -162,3 +164,45 @@ def _further_mounts(shown: frozenset[str], hidden: frozenset[Path]) -> list[str]
     for path in sorted(mounts):  # A parent must be mounted before its children.
         arguments += mounts[path]
     return arguments
+
+
+_IMAGE_CHANGES = "image"
+_OVERLAY_WORK = "image-work"
+
+
+@cache
+def writable_image_method(sandboxes: Path) -> WritableImageMethod:
+    """An overlay needs bubblewrap 0.11, Linux 5.11 and a suitable file system at `sandboxes`."""
+    trial = Path(tempfile.mkdtemp(prefix=".overlay-", dir=sandboxes.parent))
+    try:
+        (trial / "lower").mkdir()
+        prepare_writable_image(trial, trial / "lower", "overlay")
+        problem = try_launch(_overlay_mount(trial, str(trial / "lower")))
+    finally:
+        remove_tree(trial)
+    return "copy" if problem else "overlay"
+
+
+def prepare_writable_image(files: Path, prefix: Path, by: WritableImageMethod) -> None:
+    if by == "copy":
+        copy_tree(prefix, files / _IMAGE_CHANGES)
+    else:
+        (files / _IMAGE_CHANGES).mkdir()
+        (files / _OVERLAY_WORK).mkdir()
+
+
+def mounts_for_image(files: Path, state: LocalSandbox) -> list[str]:
+    """bubblewrap's arguments for the image of the sandbox whose files are in `files`."""
+    prefix = state.image.prefix
+    if not prefix:
+        return []
+    if state.private_prefix == "overlay":
+        return _overlay_mount(files, prefix)
+    if state.private_prefix == "copy":
+        return ["--bind", str(files / _IMAGE_CHANGES), PREFIX]
+    return ["--bind" if state.builder else "--ro-bind", prefix, PREFIX]
+
+
+def _overlay_mount(files: Path, prefix: str) -> list[str]:
+    layers = [str(files / _IMAGE_CHANGES), str(files / _OVERLAY_WORK)]
+    return ["--overlay-src", prefix, "--overlay", *layers, PREFIX]

@@ -21,7 +21,7 @@ _MOUNT = 'mount -o loop "$1" "$2" && cd "$2/workspace" && shift 2 && exec "$@"'
 
 
 @cache
-def obstacle() -> str | None:
+def why_unavailable() -> str | None:
     """Why a sandbox cannot have a disk of its own here, or None if it can."""
     if os.geteuid() != 0:
         return "only root may mount one"
@@ -33,7 +33,7 @@ def obstacle() -> str | None:
         (folder / MOUNT_POINT / "workspace").mkdir(parents=True)
         try:
             create(folder, 0)
-            _run([*mounting(folder), "true"])
+            _run([*mount_wrapper(folder), "true"])
         except Fault as fault:
             return str(fault)
     return None
@@ -51,7 +51,7 @@ def create(folder: Path, size: int) -> None:
     files.mkdir()
 
 
-def mounting(folder: Path) -> list[str]:
+def mount_wrapper(folder: Path) -> list[str]:
     """What must stand before a command to start it in the workspace on the sandbox's disk."""
     paths = [str(folder / IMAGE), str(folder / MOUNT_POINT)]
     return [str(shutil.which("unshare")), "--mount", "/bin/sh", "-c", _MOUNT, "sh", *paths]
@@ -61,7 +61,7 @@ def copy_out(folder: Path, names: Sequence[str], target: Path) -> None:
     """Copy the folders `names` from the top of a stopped sandbox's disk into `target`."""
     target.mkdir(parents=True, exist_ok=True)
     sources = [str(folder / MOUNT_POINT / name) for name in names]
-    _run([*mounting(folder), "cp", "-a", *sources, str(target)])
+    _run([*mount_wrapper(folder), "cp", "-a", *sources, str(target)])
 
 
 def _run(command: Sequence[str]) -> None:

@@ -7,11 +7,11 @@ from vercel_eval.errors import Refusal
 
 
 async def _examine(settings: Settings, diagnosis: Diagnosis) -> None:
-    obstacle = bubblewrap.obstacle()
+    obstacle = bubblewrap.why_unavailable()
     diagnosis.installed["bubblewrap"] = obstacle or "works"
     no_cgroups = "not enforced: this machine does not let you make a cgroup"
     diagnosis.installed["memory limits"] = "enforced" if cgroups.are_available() else no_cgroups
-    no_disks = disks.obstacle()
+    no_disks = disks.why_unavailable()
     diagnosis.installed["disk limits"] = f"refused: {no_disks}" if no_disks else "enforced"
     if obstacle and settings.get("isolation") == "bubblewrap":
         raise Refusal(f"--isolation bubblewrap: {obstacle}")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from vercel_eval.backends import installers
+from vercel_eval.backends import installer_settings
 from vercel_eval.spec.model import Image
 
 # Each prints the fields of a `Runtime`, one to a line.
@@ -36,7 +36,7 @@ class Runtime:
 
 
 # The program is started by its resolved path, so the resolved prefix is the one to mount.
-OWN_PYTHON = Runtime(
+RUNNER_PYTHON = Runtime(
     os.path.realpath(sys.executable), os.path.realpath(sys.base_prefix), sys.version.split()[0]
 )
 
@@ -51,8 +51,8 @@ def _probe(*command: str) -> Runtime | None:
 
 
 def _python_for(base: str) -> Runtime:
-    if base != "python3.13" or OWN_PYTHON.version.startswith("3.13."):
-        return OWN_PYTHON
+    if base != "python3.13" or RUNNER_PYTHON.version.startswith("3.13."):
+        return RUNNER_PYTHON
     python = _probe("python3.13", "-I", "-c", _PYTHON_PROBE)
     if python is None:
         raise LookupError("python3.13 on PATH")
@@ -99,7 +99,7 @@ def missing_packages(packages: Iterable[str]) -> list[str]:
 
 def certificate_files() -> list[str]:
     """Return the host files that a builder must see for the installers' settings to work."""
-    existing = filter(os.path.isfile, installers.from_host().certificate_files())
+    existing = filter(os.path.isfile, installer_settings.from_host().certificate_files())
     # Every sandbox has the system's certificates already.
     return [path for path in existing if not path.startswith("/etc/ssl/certs/")]
 
@@ -109,7 +109,7 @@ def files_with_credentials(runtime: Runtime) -> list[Path]:
     """Return the installers' settings files in the folder of `runtime` that hold a credential."""
     pip, npm = Path(runtime.prefix, "pip.conf"), Path(runtime.prefix, "etc/npmrc")
     settings = {
-        pip: installers.InstallerSettings(pip=installers.read_pip_files([pip])),
-        npm: installers.InstallerSettings(npm=installers.read_npm_file(npm)),
+        pip: installer_settings.InstallerSettings(pip=installer_settings.read_pip_files([pip])),
+        npm: installer_settings.InstallerSettings(npm=installer_settings.read_npm_file(npm)),
     }
     return [path for path, each in settings.items() if each.credentials() and not path.is_symlink()]

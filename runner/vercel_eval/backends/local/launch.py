@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vercel_eval.backends.health import MAX_PROCESSES
-from vercel_eval.backends.local import bubblewrap, host, own_image
+from vercel_eval.backends.local import bubblewrap, host
 from vercel_eval.backends.local.state import LocalSandbox
 from vercel_eval.paths import cache_dir, state_dir
 
@@ -42,13 +42,13 @@ def in_bubblewrap(files: Path, state: LocalSandbox, spec_folders: Collection[Pat
     env["NPM_CONFIG_PREFIX"] = f"{bubblewrap.PREFIX}/npm"
     if not state.cgroups and _counts_processes_by_namespace():
         env["SANDBOX_MAX_PROCESSES"] = str(MAX_PROCESSES)
-    runtimes = (host.OWN_PYTHON, *state.image.runtimes, *state.image.private_runtimes)
+    runtimes = (host.RUNNER_PYTHON, *state.image.runtimes, *state.image.private_runtimes)
     shown = [runtime.prefix for runtime in runtimes]
     if state.builder:
         shown += host.certificate_files()
     wrapper = bubblewrap.command(
         files,
-        image_mounts=own_image.mounts(files, state),
+        image_mounts=bubblewrap.mounts_for_image(files, state),
         network=state.network == "all",
         shown=shown,
         hidden={Path.home(), state_dir(), cache_dir(), *spec_folders},
@@ -59,7 +59,7 @@ def in_bubblewrap(files: Path, state: LocalSandbox, spec_folders: Collection[Pat
 
 
 def _common_env(state: LocalSandbox) -> dict[str, str]:
-    runtimes = state.image.runtimes or [host.OWN_PYTHON]
+    runtimes = state.image.runtimes or [host.RUNNER_PYTHON]
     if state.builder:
         runtimes = [*runtimes, *state.image.private_runtimes]
     folders = [os.path.dirname(runtime.program) for runtime in runtimes]

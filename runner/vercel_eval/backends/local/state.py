@@ -12,7 +12,7 @@ from vercel_eval.backends.local.host import Runtime
 SANDBOX_FILE = "sandbox.json"
 IMAGE_FILE = "image.json"
 
-Method = Literal["overlay", "copy"]
+WritableImageMethod = Literal["overlay", "copy"]
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class LocalSandbox:
     memory: int = 0  # the limit, in bytes, that its cgroups get
     cgroups: list[str] = field(default_factory=list)
     has_own_disk: bool = False
-    private_prefix: Method | None = None  # how it can change its image without touching the cache
+    private_prefix: WritableImageMethod | None = (
+        None  # how it can change its image without touching the cache
+    )
 
 
 _State = TypeVar("_State", LocalImage, LocalSandbox)

@@ -52,7 +52,7 @@ def chosen_tags(tags: Mapping[str, str]) -> list[str]:
     return [*own, *others][:MAX_TAGS]
 
 
-def _public_image(image: Image) -> str | None:
+def public_image(image: Image) -> str | None:
     """Return the image of another registry that `base` names, if it names none for Vercel."""
     if isinstance(image.base, str) or "vercel" in image.base:
         return None
@@ -71,10 +71,10 @@ def with_image_advice(fault: Fault, image: str | None) -> Fault:
 
 def recipe(image: Image) -> Recipe:
     if image.dockerfile and image.context:
-        return images.recipe(image.dockerfile, image.context)
-    public = _public_image(image)
+        return images._dockerfile_recipe(image.dockerfile, image.context)
+    public = public_image(image)
     if public:
-        return images.recipe_from(public)
+        return images._public_image_recipe(public)
     if isinstance(image.base, str):
         base = _IMAGES.get(image.base, DEFAULT_IMAGE)
     else:
@@ -111,7 +111,7 @@ def _admit_base(admission: Admission, image: Image) -> None:
     if isinstance(image.base, str) or "vercel" in image.base:
         return
     message = "`base` names no image for Vercel"
-    if not _public_image(image):
+    if not public_image(image):
         admission.refusals.append(Problem(image.at, message, "add `vercel: REF`"))
     elif image.apt or image.pip or image.npm or image.copy or image.run:
         message += ", and the one for docker can be used there only with nothing added"
@@ -121,11 +121,11 @@ def _admit_base(admission: Admission, image: Image) -> None:
 
 
 def _is_built_by_docker(image: Image) -> bool:
-    return bool(image.dockerfile or _public_image(image))
+    return bool(image.dockerfile or public_image(image))
 
 
 def admit(spec: Spec) -> Admission:
-    admission = Admission(notices=list(plans.warnings(spec)))
+    admission = Admission(notices=list(plans._plan_notices(spec)))
     for image in spec.used_images:
         _admit_size(admission, f"the builder of `{image.name}`", image.builder, image.at)
     for sandbox in spec.sandboxes.values():
@@ -160,7 +160,7 @@ class SandboxUsage:
     ended: float | None = None
 
 
-def estimate(rentals: Iterable[SandboxUsage], now: float) -> SandboxCost:
+def estimate_cost(rentals: Iterable[SandboxUsage], now: float) -> SandboxCost:
     """Return the cost with idle CPUs and with fully busy ones, without traffic or snapshots."""
     fixed = 0.0
     busy_cpus = 0.0

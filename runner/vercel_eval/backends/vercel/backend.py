@@ -20,8 +20,8 @@ from vercel_eval.backends.protocol import (
     Request,
     Settings,
 )
-from vercel_eval.backends.vercel import admission, plans, transport
-from vercel_eval.backends.vercel.api import (
+from vercel_eval.backends.vercel import admission, client, plans
+from vercel_eval.backends.vercel.client import (
     ApiFault,
     ignore_not_found,
     new_sdk_client,
@@ -38,11 +38,11 @@ from vercel_eval.text import digest
 # A sandbox lives this many seconds unless the runner extends it, which limits what the sandboxes
 # of a killed runner can cost.
 LEASE = 600.0
-KEPT = timedelta(days=1)  # how long the files of a stopped sandbox last
+STOPPED_RETENTION = timedelta(days=1)  # how long the files of a stopped sandbox last
 _EXPIRY_MARGIN = 3600  # a snapshot with fewer seconds left may not last through a run
 
 
-def _policy(request: Request) -> sdk.NetworkPolicy:
+def _network_policy(request: Request) -> sdk.NetworkPolicy:
     if request.network == "none":
         return sdk.NetworkPolicy.deny_all()
     if request.network == "all" and not request.broker:
@@ -61,7 +61,9 @@ def _is_short_lived(snapshot: sdk.Snapshot) -> bool:
     """Tell a snapshot that `stop` took from one that is meant to last."""
     if not snapshot.expires_at:
         return False
-    return timedelta(milliseconds=snapshot.expires_at - snapshot.created_at) <= 2 * KEPT
+    return (
+        timedelta(milliseconds=snapshot.expires_at - snapshot.created_at) <= 2 * STOPPED_RETENTION
+    )
 
 
 def _expires_soon(snapshot: sdk.Snapshot) -> bool:
@@ -93,8 +95,8 @@ class VercelBackend:
         # A snapshot stays in its project and its region.
         place = [project, os.environ.get("VERCEL_REGION"), os.environ.get("VERCEL_EVAL_API_URL")]
         self.scope = f"vercel-{digest(place)[:12]}"
-        transport.api_settings()
-        self.jobs = min(self.jobs, plans.jobs(spec))
+        client.api_settings()
+        self.jobs = min(self.jobs, plans.default_jobs(spec))
         return admission.admit(spec)
 
     def waiting_jobs(self, trial: Load) -> int:
@@ -129,7 +131,7 @@ class VercelBackend:
                     execution_time_limit=lifetime,
                     # A persistent sandbox stores a snapshot at every stop, and bills for it.
                     persistent=False,
-                    network_policy=_policy(request),
+                    network_policy=_network_policy(request),
                     tags={key: request.tags[key] for key in admission.chosen_tags(request.tags)},
                 )
         except ApiFault as fault:
@@ -215,7 +217,9 @@ class VercelBackend:
         return reference
 
     async def stop(self, name: str) -> None:
-        await self._snapshot(name, KEPT)  # Stopping without a snapshot would discard the disk.
+        await self._snapshot(
+            name, STOPPED_RETENTION
+        )  # Stopping without a snapshot would discard the disk.
 
     async def start(self, name: str) -> None:
         await self._starts.start(partial(self._resume, name))
@@ -274,7 +278,7 @@ class VercelBackend:
         return found
 
     def cost(self) -> SandboxCost | None:
-        return admission.estimate(self._rentals.values(), time.monotonic())
+        return admission.estimate_cost(self._rentals.values(), time.monotonic())
 
     async def aclose(self) -> None:
         await self._control.aclose()

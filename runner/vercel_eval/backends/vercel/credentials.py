@@ -30,7 +30,7 @@ _RETRY_WITH_TOKEN = 15.0  # the pause after a failed renewal, while the old toke
 _RETRY_WITHOUT_TOKEN = 2.0
 
 _SET_ACCESS_TOKEN = "set VERCEL_TOKEN, VERCEL_TEAM_ID and VERCEL_PROJECT_ID"
-_WAYS = (
+_SETUP_HINT = (
     f"{_SET_ACCESS_TOKEN}; or set VERCEL_OIDC_TOKEN; "
     "or run `vercel login` and pass --scope TEAM --project NAME"
 )
@@ -52,7 +52,7 @@ class _Claims(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Issued:
+class _CliToken:
     """The CLI's latest answer for one team and project."""
 
     # A failure's message is kept too, so that waiting requests do not each ask the CLI again.
@@ -61,7 +61,7 @@ class _Issued:
     expires: float = 0.0
 
 
-_issued: dict[tuple[str, str], _Issued] = {}
+_issued: dict[tuple[str, str], _CliToken] = {}
 _renewing = threading.Lock()  # An async lock would belong to one event loop.
 
 
@@ -79,7 +79,7 @@ async def current_credentials(settings: Settings) -> Credentials:
     return issued.outcome
 
 
-async def _from_login(scope: str, project: str) -> _Issued:
+async def _from_login(scope: str, project: str) -> _CliToken:
     """Return the CLI's answer, renewed if that is due. Only one caller at a time asks the CLI."""
     key = (scope, project)
     while True:
@@ -131,7 +131,7 @@ def _from_environment() -> Credentials:
         return credentials
     if token or team or project:
         raise Refusal(f"the Vercel credentials are incomplete: also set {missing}")
-    raise Refusal(f"there are no Vercel credentials: {_WAYS}")
+    raise Refusal(f"there are no Vercel credentials: {_SETUP_HINT}")
 
 
 def _from_oidc_variables(team: str, project: str) -> Credentials | None:
@@ -193,12 +193,12 @@ def _unexpired_claims(token: str, source: str) -> _Claims:
 def _from_claims(token: str, claims: _Claims, source: str) -> Credentials:
     if not (claims.team_id and claims.project_id):
         raise Refusal(
-            f"the token from {source} is not an OIDC token that names a team and a project: {_WAYS}"
+            f"the token from {source} is not an OIDC token that names a team and a project: {_SETUP_HINT}"
         )
     return Credentials(token, claims.team_id, claims.project_id)
 
 
-async def _renew(scope: str, project: str, known: _Issued | None) -> _Issued:
+async def _renew(scope: str, project: str, known: _CliToken | None) -> _CliToken:
     source = "`vercel project token`"
     try:
         token = await _ask_cli(scope, project)
@@ -209,13 +209,13 @@ async def _renew(scope: str, project: str, known: _Issued | None) -> _Issued:
         # One failed renewal must not end a run whose token still works.
         if known and now < known.expires:
             retry_at = min(now + _RETRY_WITH_TOKEN, known.expires)
-            return _Issued(known.outcome, retry_at, known.expires)
-        return _Issued(str(error), now + _RETRY_WITHOUT_TOKEN)
+            return _CliToken(known.outcome, retry_at, known.expires)
+        return _CliToken(str(error), now + _RETRY_WITHOUT_TOKEN)
     now = time.time()
     lifetime = min(claims.expires - now, _MAX_TOKEN_AGE)
     # A token too short-lived for the margin is renewed halfway through.
     renew_at = now + max(lifetime - _RENEWAL_MARGIN, lifetime / 2)
-    return _Issued(credentials, renew_at, claims.expires)
+    return _CliToken(credentials, renew_at, claims.expires)
 
 
 async def run_cli(

@@ -14,7 +14,7 @@ from vercel_eval.backends.protocol import Recipe
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.text import digest
 
-ENTER = "/opt/image/enter"
+ENTRY_SCRIPT = "/opt/image/enter"
 _DOCKERFILE = "/tmp/build/Dockerfile"
 _ROOT = "/opt/image/rootfs"
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"  # Docker's default
@@ -35,20 +35,20 @@ exec chroot {_ROOT} env -i {{env}} sh -c 'mkdir -p "$0"; cd "$0"; exec python3 "
 {{folder}} "$@"''' + " ")"""
 
 
-def recipe(dockerfile: Source, context: Source) -> Recipe:
+def _dockerfile_recipe(dockerfile: Source, context: Source) -> Recipe:
     """Return the recipe that builds the Dockerfile, adds Python, and unpacks the result."""
-    building = _building(f"vercel-eval-{dockerfile.digest[:12]}{context.digest[:12]}")
+    building = _docker_build_recipe(f"vercel-eval-{dockerfile.digest[:12]}{context.digest[:12]}")
     return replace(building, files={_DOCKERFILE: dockerfile, "/tmp/build/context": context})
 
 
-def recipe_from(reference: str) -> Recipe:
+def _public_image_recipe(reference: str) -> Recipe:
     """Return the recipe for an image of a public registry, which Vercel cannot start from."""
-    building = _building(f"vercel-eval-{digest(reference)[:24]}")
+    building = _docker_build_recipe(f"vercel-eval-{digest(reference)[:24]}")
     write = f"mkdir -p /tmp/build; printf 'FROM %s\\n' {shlex.quote(reference)} > {_DOCKERFILE}"
     return replace(building, commands=(write, *building.commands))
 
 
-def _building(tag: str) -> Recipe:
+def _docker_build_recipe(tag: str) -> Recipe:
     with_python = f"FROM {tag}\nUSER 0\nRUN {json.dumps(['sh', '-c', debian.ENSURE_PYTHON])}"
     build = f"docker build --force-rm --network host --tag {tag}"
     build_image = f"mkdir -p /tmp/build/context; {build} --file {_DOCKERFILE} /tmp/build/context"
@@ -61,7 +61,7 @@ container=$(docker create {tag} sh)
 docker export --output /tmp/image.tar "$container"
 tar -xf /tmp/image.tar -C {_ROOT} --numeric-owner --anchored --exclude 'dev/*'
 docker image inspect --format '{{{{json .Config}}}}' {tag} \
-| python3 -c {shlex.quote(_WRITE_ENTRY)} > {ENTER}
+| python3 -c {shlex.quote(_WRITE_ENTRY)} > {ENTRY_SCRIPT}
 docker rm "$container"
 docker rmi {tag}
 rm -r /tmp/image.tar /tmp/build
@@ -69,7 +69,7 @@ pkill -x dockerd || true"""
     return Recipe(
         "vercel/sandbox/ubuntu",
         commands=(
-            debian.unless("command -v dockerd", ["docker.io", "docker-buildx"]),
+            debian.install_unless("command -v dockerd", ["docker.io", "docker-buildx"]),
             _START_DOCKER,
             build_image,
             add_python,

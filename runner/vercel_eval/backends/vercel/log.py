@@ -8,11 +8,11 @@ from contextvars import ContextVar
 _FRAME_START = re.compile(r'\{"n":(\d+),"id":')
 
 
-class LogCut(Exception):
+class LogDisconnected(Exception):
     """The SDK lost its connection to a log, and was kept from making another."""
 
 
-class OneConnection:
+class ReconnectGuard:
     """Allows a reader of a log no second connection.
 
     The SDK would reconnect by itself and skip as many characters as it has read. If the replay
@@ -31,16 +31,16 @@ class OneConnection:
             _allowed.reset(token)
 
 
-_allowed: ContextVar[OneConnection | None] = ContextVar("allowed", default=None)
+_allowed: ContextVar[ReconnectGuard | None] = ContextVar("allowed", default=None)
 
 
 def claim_connection() -> None:
-    """Note that a log is being opened. Raises `LogCut` if its reader has had its one connection."""
+    """Note that a log is being opened. Raises `LogDisconnected` if its reader has had its one connection."""
     allowed = _allowed.get()
     if not allowed:
         return
     if allowed.is_used:
-        raise LogCut
+        raise LogDisconnected
     allowed.is_used = True
 
 

@@ -22,19 +22,19 @@ class Plan(NamedTuple):
 HOBBY = Plan(vcpus=4, lifetime=45 * 60.0, sandboxes=10, vcpus_a_minute=20)
 
 
-def jobs(spec: Spec) -> int:
+def default_jobs(spec: Spec) -> int:
     """Return how many trials of `spec` to run at once, so that they fit on any plan."""
     fitting = HOBBY.sandboxes // max(len(spec.sandboxes), 1)
     return max(1, min(fitting, MAX_JOBS))
 
 
-def warnings(spec: Spec) -> Iterator[str]:
+def _plan_notices(spec: Spec) -> Iterator[str]:
     """Yield each way in which `spec` may be too much for a plan."""
     limits = deadlines(spec)
     trial = sum(limits[phase] for phase in _WORKING_PHASES)
-    yield from _outlasting(f"a trial of `{spec.name}`", trial)
+    yield from _lifetime_notices(f"a trial of `{spec.name}`", trial)
     if spec.used_images:
-        yield from _outlasting(f"a build of `{spec.name}`", limits["build"])
+        yield from _lifetime_notices(f"a build of `{spec.name}`", limits["build"])
     if len(spec.sandboxes) > HOBBY.sandboxes:
         yield (
             f"a trial of `{spec.name}` needs more than the {HOBBY.sandboxes} sandboxes "
@@ -42,7 +42,7 @@ def warnings(spec: Spec) -> Iterator[str]:
         )
 
 
-def _outlasting(subject: str, seconds: float) -> Iterator[str]:
+def _lifetime_notices(subject: str, seconds: float) -> Iterator[str]:
     if seconds > _LONGEST_LIFETIME:
         lifetime = f"{_LONGEST_LIFETIME / 3600:g} hours that a sandbox lives on any Vercel plan"
     elif seconds > HOBBY.lifetime:

@@ -11,15 +11,15 @@ from typing import TypeVar
 import anyio
 
 from vercel_eval.backends.protocol import Notify
+from vercel_eval.backends.vercel.client import QuotaExceeded, api_settings
 from vercel_eval.backends.vercel.plans import HOBBY
-from vercel_eval.backends.vercel.transport import QuotaExceeded, api_settings
 from vercel_eval.errors import Fault
 from vercel_eval.stalls import pause_deadline
 
 _FIRST_PAUSE = 0.2  # seconds, when Vercel does not say how long to wait
 _LONGEST_PAUSE = 5.0
-_NOTABLE_PAUSE = 60.0
-_WHY = (
+_NOTIFY_AGAIN_AFTER = 60.0
+_QUOTA_NOTICE = (
     "Vercel's plans limit the sandboxes at once and the new vCPUs a minute "
     f"(Hobby: {HOBBY.sandboxes} and {HOBBY.vcpus_a_minute}), so this run slows down; "
     "the wait counts against no time limit"
@@ -94,9 +94,9 @@ class StartQueue:
 
     def _explain(self, refusal: QuotaExceeded) -> None:
         asked = refusal.retry_after or 0.0
-        if self._has_explained and asked < _NOTABLE_PAUSE:
+        if self._has_explained and asked < _NOTIFY_AGAIN_AFTER:
             return
         self._has_explained = True
         waiting = f"{asked:.0f}s as asked" if asked else "for room"
         self._notify(f"{refusal}; waiting {waiting}")
-        self._notify(_WHY)
+        self._notify(_QUOTA_NOTICE)

@@ -14,9 +14,9 @@ import httpx2
 from vercel.sandbox import Process, SandboxError, SandboxRuntimeSession
 
 from vercel_eval.backends import debian
-from vercel_eval.backends.vercel.api import translate_errors
-from vercel_eval.backends.vercel.images import ENTER
-from vercel_eval.backends.vercel.log import LogCut, LogPosition, OneConnection
+from vercel_eval.backends.vercel.client import translate_errors
+from vercel_eval.backends.vercel.images import ENTRY_SCRIPT
+from vercel_eval.backends.vercel.log import LogDisconnected, LogPosition, ReconnectGuard
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.boot import portable
 from vercel_eval.sandbox.link import MeteredStream
@@ -25,11 +25,11 @@ from vercel_eval.text import clip
 
 MAX_REOPENS = 24  # in a row with nothing new
 
-_EXIT_PATIENCE = 3.0  # seconds to wait for an exit code, once the log has come to its end
+_EXIT_TIMEOUT = 3.0  # seconds to wait for an exit code, once the log has come to its end
 
 _LAUNCH = f"""set -e
 [ -e /etc/hosts ] || printf '127.0.0.1 localhost\\n::1 localhost\\n' > /etc/hosts
-[ ! -f {ENTER} ] || exec unshare --mount sh {ENTER} "$@"
+[ ! -f {ENTRY_SCRIPT} ] || exec unshare --mount sh {ENTRY_SCRIPT} "$@"
 {{
   {debian.ENSURE_PYTHON}
   mkdir -p /workspace /opt/image
@@ -66,7 +66,7 @@ class SupervisorStream(MeteredStream):
         self._session = session
         self._writer = process
         self._reader = process  # replaced each time that the log is opened again
-        self._connection = OneConnection()  # and so is this
+        self._connection = ReconnectGuard()  # and so is this
         self._on_life = on_life
         self._position = LogPosition()
         self._writing = anyio.Lock()
@@ -105,13 +105,13 @@ class SupervisorStream(MeteredStream):
         try:
             with self._connection.enforced():
                 return await self._reader.stdout.readline()
-        except (LogCut, SandboxError, httpx2.HTTPError):
+        except (LogDisconnected, SandboxError, httpx2.HTTPError):
             return None  # `_reopen` learns what happened from the process's status.
 
     async def _status(self, has_ended: bool) -> Process:
         """Return the supervisor's process as it is now."""
         if has_ended:  # Vercel may give an exit code only to a request that waits for it.
-            with pausable_timeout(_EXIT_PATIENCE):
+            with pausable_timeout(_EXIT_TIMEOUT):
                 return await self._session.get_process(self._writer.id, wait=True)
         return await self._session.get_process(self._writer.id)
 
@@ -128,7 +128,7 @@ class SupervisorStream(MeteredStream):
             raise Fault(f"its output was cut {MAX_REOPENS} times in a row")
         await self.aclose()
         self._reader = fresh
-        self._connection = OneConnection()
+        self._connection = ReconnectGuard()
         self._position.reopened()
 
     async def send(self, item: bytes) -> None:

@@ -8,14 +8,18 @@ from typing import NamedTuple
 import yaml
 
 from vercel_eval.errors import Refusal
-from vercel_eval.importers.harbor.image_settings import ImageSettings, of_dockerfile, of_reference
-from vercel_eval.importers.harbor.state import Conversion, SpecPart, read
+from vercel_eval.importers.harbor.image_settings import (
+    ImageSettings,
+    inspect_image,
+    parse_dockerfile,
+)
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, read_text
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.templates.rendering import literal
 from vercel_eval.text import as_text
 
 # These change neither what a container does nor what it can reach.
-_HARMLESS = (
+_HARMLESS_KEYS = (
     "container_name",
     "cpus",
     "deploy",
@@ -41,7 +45,7 @@ def read_compose(draft: Conversion) -> Table:
     """Return the task's Compose file, which is empty if it has none."""
     path = draft.task / "environment" / "docker-compose.yaml"
     try:
-        data = yaml.safe_load(read(path)) if path.exists() else None
+        data = yaml.safe_load(read_text(path)) if path.exists() else None
     except yaml.YAMLError as error:
         raise Refusal(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     compose = Table(data or {}, str(path))
@@ -57,7 +61,7 @@ def read_compose(draft: Conversion) -> Table:
 
 
 def _read_common_keys(draft: Conversion, service: Table) -> None:
-    for key in _HARMLESS:
+    for key in _HARMLESS_KEYS:
         if service.get(key) is not None:
             draft.leave_out(f"Compose's {key}")
     # A connection waits until its service is ready, which orders the starts by itself.
@@ -78,15 +82,15 @@ def image_of(draft: Conversion, service: Table) -> ContainerImage:
     """Return the image that a Compose service names or builds."""
     folder = context_of(draft, service)
     if folder is None:
-        return prebuilt(service.text("image"))
+        return prebuilt_image(service.text("image"))
     is_short = isinstance(service.data.get("build"), str)
     name = "" if is_short else service.table("build").text("dockerfile")
-    return built(draft, folder, name or "Dockerfile")
+    return built_image(draft, folder, name or "Dockerfile")
 
 
-def built(draft: Conversion, folder: Path, name: str = "Dockerfile") -> ContainerImage:
+def built_image(draft: Conversion, folder: Path, name: str = "Dockerfile") -> ContainerImage:
     dockerfile = folder / name
-    settings = of_dockerfile(dockerfile)
+    settings = parse_dockerfile(dockerfile)
     if "$" in settings.user:
         draft.block(
             f"the USER of {dockerfile.parent.name}/{name} is a variable: write the user's name"
@@ -98,9 +102,9 @@ def built(draft: Conversion, folder: Path, name: str = "Dockerfile") -> Containe
     return ContainerImage(spec, settings)
 
 
-def prebuilt(reference: str) -> ContainerImage:
+def prebuilt_image(reference: str) -> ContainerImage:
     # Vercel pulls this one too. Under `vercel`, the name would mean the project's own registry.
-    return ContainerImage({"base": {"docker": reference}}, of_reference(reference))
+    return ContainerImage({"base": {"docker": reference}}, inspect_image(reference))
 
 
 def workdir_of(image: ContainerImage, written: str) -> str:

@@ -8,12 +8,21 @@ from pathlib import Path
 from vercel_eval.errors import Refusal
 from vercel_eval.importers.harbor import scripts
 from vercel_eval.importers.harbor.compose import read_compose
-from vercel_eval.importers.harbor.environment import network_of
-from vercel_eval.importers.harbor.state import Conversion, SpecPart, account, present, read
+from vercel_eval.importers.harbor.environment import (
+    ConvertedEnvironment,
+    convert_environment,
+    network_of,
+)
+from vercel_eval.importers.harbor.state import (
+    Conversion,
+    SpecPart,
+    read_text,
+    spec_user,
+    without_empty,
+)
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import TaskStep, artifacts_of, read_steps
-from vercel_eval.importers.harbor.verifiers import convert_checks, is_separate
-from vercel_eval.importers.harbor.world import World, convert_world
+from vercel_eval.importers.harbor.verifiers import convert_checks, has_separate_verifier
 from vercel_eval.spec.templates.rendering import literal
 from vercel_eval.spec.yaml.writing import to_yaml
 from vercel_eval.text import printable
@@ -25,7 +34,7 @@ _SKILLS = "You have skills in {folder}. The SKILL.md of each says when and how t
 
 def _instruction(draft: Conversion, folder: Path) -> str:
     """Return the instruction as a template. Its leading canary lines move to the draft."""
-    lines = read(folder / "instruction.md").split("\n")
+    lines = read_text(folder / "instruction.md").split("\n")
     while lines and _CANARY.fullmatch(lines[0].strip()):
         draft.canaries.append(lines.pop(0).strip())
     while lines and not lines[0].strip():
@@ -33,7 +42,9 @@ def _instruction(draft: Conversion, folder: Path) -> str:
     return literal("\n".join(lines))
 
 
-def _seed(draft: Conversion, world: World, steps: list[TaskStep], user: str) -> list[SpecPart]:
+def _seed(
+    draft: Conversion, world: ConvertedEnvironment, steps: list[TaskStep], user: str
+) -> list[SpecPart]:
     environment = steps[0].task.table("environment")
     folders = "/logs/agent /logs/verifier /logs/artifacts" + (" /solution" if user else "")
     seed: list[SpecPart] = [{"run": f"mkdir -p {folders} && chmod 777 {folders}"}]
@@ -42,7 +53,7 @@ def _seed(draft: Conversion, world: World, steps: list[TaskStep], user: str) -> 
     has_build_files = "Dockerfile" in names or "docker-compose.yaml" in names
     if environment.text("docker_image") and names and not has_build_files:
         seed.append({"write": ".", "from": draft.path(files)})
-    seed += scripts.healthcheck(environment.table("healthcheck"), world.user)
+    seed += scripts.healthcheck_steps(environment.table("healthcheck"), world.user)
     for earlier, step in zip([None, *steps], steps, strict=False):
         if step.turn:
             when = {"before_turn": step.turn} if earlier else {}
@@ -54,17 +65,17 @@ def _seed_of(
     draft: Conversion, step: TaskStep, earlier: TaskStep | None, user: str
 ) -> list[SpecPart]:
     seed: list[SpecPart] = []
-    if earlier and not is_separate(earlier):
+    if earlier and not has_separate_verifier(earlier):
         seed.append({"run": _CLEAR_TESTS})
     files = step.folder / "workdir"
     if files.is_dir():
         seed.append({"write": ".", "from": draft.path(files)})
     if (files / "setup.sh").is_file():
-        seed.append(present(run="bash setup.sh", user=user, timeout="10m"))
-    return seed + scripts.healthcheck(step.own.table("healthcheck"), user)
+        seed.append(without_empty(run="bash setup.sh", user=user, timeout="10m"))
+    return seed + scripts.healthcheck_steps(step.own.table("healthcheck"), user)
 
 
-def _artifacts(world: World, steps: list[TaskStep]) -> list[str | SpecPart]:
+def _artifacts(world: ConvertedEnvironment, steps: list[TaskStep]) -> list[str | SpecPart]:
     places = {(each.host, each.path): None for step in steps for each in artifacts_of(step)}
     return [
         path if host == "main" else {"sandbox": world.hosts[host], "path": path}
@@ -83,15 +94,17 @@ def _agent_timeout(draft: Conversion, steps: list[TaskStep]) -> float | str:
     return "24h"
 
 
-def _agent_user(draft: Conversion, world: World, steps: list[TaskStep]) -> str:
+def _agent_user(draft: Conversion, world: ConvertedEnvironment, steps: list[TaskStep]) -> str:
     written = [step.setting("agent", "user", str, int) for step in steps]
-    users = [world.user if user is None else account(user) for user in written]
+    users = [world.user if user is None else spec_user(user) for user in written]
     if len(set(users)) > 1:
         draft.block("the agent is the first step's user in every step")
     return users[0]
 
 
-def _set_agent_network(draft: Conversion, world: World, steps: list[TaskStep]) -> None:
+def _set_agent_network(
+    draft: Conversion, world: ConvertedEnvironment, steps: list[TaskStep]
+) -> None:
     sandbox = world.sandboxes["agent"]
     usual = network_of(steps[0].task.table("agent"), sandbox["network"])
     networks = [network_of(step.own.table("agent"), usual) for step in steps]
@@ -100,10 +113,12 @@ def _set_agent_network(draft: Conversion, world: World, steps: list[TaskStep]) -
     sandbox["network"] = networks[0]
 
 
-def _agent(draft: Conversion, world: World, steps: list[TaskStep], user: str) -> SpecPart:
+def _agent(
+    draft: Conversion, world: ConvertedEnvironment, steps: list[TaskStep], user: str
+) -> SpecPart:
     config = steps[0].task
     skills = config.table("environment").text("skills_dir")
-    agent = present(
+    agent = without_empty(
         tools=["terminal", "process", "files", *(f"{name}.*" for name in world.servers.names)],
         run_as=user,
         timeout=_agent_timeout(draft, steps),
@@ -113,7 +128,7 @@ def _agent(draft: Conversion, world: World, steps: list[TaskStep], user: str) ->
     env = draft.env(config.table("solution").get("env", dict))
     plan = []
     for step in steps:
-        plan += scripts.solution(draft, [draft.task, step.folder], env)
+        plan += scripts.solution_steps(draft, [draft.task, step.folder], env)
         if len(steps) > 1:
             plan.append({"respond": "Done."})
     if len(steps) > 1:
@@ -124,14 +139,14 @@ def _agent(draft: Conversion, world: World, steps: list[TaskStep], user: str) ->
 
 def _scoring(draft: Conversion, steps: list[TaskStep], checks: list[SpecPart]) -> SpecPart:
     """A plan that lacks a step is no control: every failure at that step would be an error."""
-    is_solved = all(scripts.solved_in([draft.task, step.folder]) for step in steps)
+    is_solved = all(scripts.solution_folder([draft.task, step.folder]) for step in steps)
     return {"checks": checks} | ({} if is_solved or len(steps) == 1 else {"control": False})
 
 
 def _read_config(draft: Conversion) -> Table:
     path = draft.task / "task.toml"
     try:
-        config = Table(tomllib.loads(read(path)), str(path))
+        config = Table(tomllib.loads(read_text(path)), str(path))
     except tomllib.TOMLDecodeError as error:
         raise Refusal(f"{path} is not valid TOML: {error}") from None
     config.mark_read("version")
@@ -151,7 +166,7 @@ def convert(draft: Conversion) -> SpecPart:
     config = _read_config(draft)
     environment = config.table("environment")
     compose = read_compose(draft)
-    world = convert_world(draft, environment, compose)
+    world = convert_environment(draft, environment, compose)
     steps = read_steps(draft, config)
     _set_agent_network(draft, world, steps)
     user = _agent_user(draft, world, steps)
@@ -169,9 +184,9 @@ def convert(draft: Conversion) -> SpecPart:
     about = dict(config.get("task", dict) or {})
     description = about.pop("description", "")
     build_timeout = environment.number("build_timeout_sec")
-    credit = present(task=about, source=config.get("source"), metadata=config.get("metadata"))
+    credit = without_empty(task=about, source=config.get("source"), metadata=config.get("metadata"))
     _block_unread(draft, config, compose)
-    spec = present(
+    spec = without_empty(
         version=1,
         name=draft.target.stem,
         description=description,
@@ -185,7 +200,7 @@ def convert(draft: Conversion) -> SpecPart:
         agent=agent,
         scoring=_scoring(draft, steps, checks),
         artifacts=artifacts,
-        timeouts=present(build=build_timeout),
+        timeouts=without_empty(build=build_timeout),
     )
     if credit:
         # The trip through JSON turns TOML's dates and times into text.

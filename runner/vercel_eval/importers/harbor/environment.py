@@ -1,9 +1,24 @@
 """Reads the settings that the agent's `[environment]` and a verifier's have in common."""
 
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
 from vercel_eval.errors import Refusal
+from vercel_eval.importers.harbor import compose
 from vercel_eval.importers.harbor.compose import ContainerImage, workdir_of
-from vercel_eval.importers.harbor.state import Conversion, SpecPart, present
+from vercel_eval.importers.harbor.image_settings import parse_dockerfile
+from vercel_eval.importers.harbor.sidecars import Sidecar, read_sidecars, sidecar_sandbox
+from vercel_eval.importers.harbor.state import (
+    Conversion,
+    SpecPart,
+    as_name,
+    searchable_text,
+    spec_user,
+    without_empty,
+)
 from vercel_eval.importers.harbor.table import Table
+from vercel_eval.spec.read_sandboxes import RESERVED
+from vercel_eval.spec.templates.rendering import literal
 
 Network = str | list[str]
 
@@ -40,7 +55,7 @@ def sandbox_for(
             environment.mark_read(key)
     if image.settings.unknown_base and "base" in image.spec:
         draft.leave_out("the ENTRYPOINT and USER of an image that is not pulled")
-    return present(
+    return without_empty(
         image=name,
         workdir=workdir_of(image, environment.text("workdir")),
         cpu=environment.number("cpus"),
@@ -59,3 +74,136 @@ def _memory(environment: Table) -> str:
     if size.endswith(("M", "K")):
         size += "iB"
     return size.replace("G", "GiB")
+
+
+_IDLE = ("sh", "-c", "sleep infinity")  # the command that Harbor gives the agent's container
+# In the background, because the end of a service would fail the trial.
+_DETACHED = ("sh", "-c", '"$@" & sleep 1', "sh")
+
+
+@dataclass
+class Servers:
+    names: list[str] = field(default_factory=list)
+    over_stdio: dict[str, SpecPart] = field(default_factory=dict)  # in the agent's sandbox
+    remote: dict[str, SpecPart] = field(default_factory=dict)
+
+
+@dataclass
+class ConvertedEnvironment:
+    images: dict[str, SpecPart]
+    sandboxes: dict[str, SpecPart]
+    servers: Servers
+    main_image: ContainerImage
+    user: str  # of the agent's container
+    hosts: dict[str, str]  # the sandbox of each Compose service
+
+
+def convert_environment(
+    draft: Conversion, environment: Table, compose_file: Table
+) -> ConvertedEnvironment:
+    services = compose_file.table("services")
+    main = services.table("main")
+    image = _main_image(draft, environment, main)
+    agent = sandbox_for(draft, environment, "agent", image)
+    if main.text("working_dir") and not environment.text("workdir"):
+        agent["workdir"] = main.text("working_dir")
+    env = compose.env_of(draft, main) | agent.pop("env", {})
+    if environment.text("skills_dir"):
+        env["SKILLS_DIR"] = environment.text("skills_dir")
+    user = spec_user(main.get("user", str, int) or image.settings.user)
+
+    has_sidecars = bool(services.data.keys() - {"main"})
+    main_text = f"{env}\n{searchable_text([draft.task], '**/*')}" if has_sidecars else ""
+    sidecars = read_sidecars(draft, services, main_text)
+    servers = convert_servers(draft, environment, sidecars)
+    agent |= without_empty(
+        reach=[route for sidecar in sidecars for route in sidecar.routes()],
+        env=env,
+        services=servers.over_stdio | _entrypoint(draft, main, image, user),
+    )
+    world = ConvertedEnvironment(
+        {"agent": image.spec}, {"agent": agent}, servers, image, user, {"main": "agent"}
+    )
+    for sidecar in sidecars:
+        world.images[sidecar.name] = sidecar.image
+        world.sandboxes[sidecar.name] = sidecar_sandbox(draft, sidecar, sidecars, agent["network"])
+        world.hosts[sidecar.host] = sidecar.name
+    return world
+
+
+def _main_image(draft: Conversion, environment: Table, main: Table) -> ContainerImage:
+    reference = environment.text("docker_image")
+    if not reference:
+        return compose.image_of(draft, main)
+    image = compose.prebuilt_image(reference)
+    dockerfile = draft.task / "environment" / "Dockerfile"
+    if image.settings.unknown_base and dockerfile.is_file():  # the image was built from it
+        return ContainerImage(image.spec, parse_dockerfile(dockerfile))
+    return image
+
+
+def _entrypoint(
+    draft: Conversion, main: Table, image: ContainerImage, user: str
+) -> dict[str, SpecPart]:
+    """Return the service that runs what the agent's container would start with, if anything."""
+    entrypoint = compose.words_of(draft, main, "entrypoint", image.settings.entrypoint)
+    words = entrypoint + compose.words_of(draft, main, "command", _IDLE)
+    if words == list(_IDLE):
+        return {}
+    ready = compose.readiness_of(draft, main)
+    return {"entrypoint": without_empty(run=[*_DETACHED, *words], user=user, ready=ready)}
+
+
+_OWN_CONTAINER = ("localhost", "127.0.0.1", "0.0.0.0", "main")
+
+
+def convert_servers(draft: Conversion, environment: Table, sidecars: list[Sidecar]) -> Servers:
+    """Those that a sidecar serves are added to it."""
+    servers = Servers()
+    for server in environment.tables("mcp_servers"):
+        name = as_name(server.text("name"))
+        while name in ("agent", *RESERVED, *servers.names):
+            name += "-mcp"
+        transport = server.text("transport") or "sse"
+        url = server.text("url")
+        obstacle = None
+        if transport == "stdio":
+            words = [server.text("command"), *(server.get("args", list) or [])]
+            servers.over_stdio[name] = {
+                "run": [literal(str(word)) for word in words],
+                "mcp": "stdio",
+            }
+        elif transport in ("streamable-http", "http"):
+            obstacle = _add_over_http(draft, name, server, sidecars, servers)
+        else:
+            obstacle = f"the {transport} transport at {url} is not supported"
+        if obstacle:
+            draft.block(f"MCP server `{server.text('name')}` is left out: {obstacle}")
+        else:
+            servers.names.append(name)
+    return servers
+
+
+def _add_over_http(
+    draft: Conversion, name: str, server: Table, sidecars: list[Sidecar], servers: Servers
+) -> str | None:
+    """Returns what keeps the server from being added, if anything does."""
+    url = server.text("url")
+    try:
+        address = urlsplit(url)
+        port = address.port or 80
+    except ValueError as error:
+        raise Refusal(f"{server.file}: the url of MCP server `{name}`: {error}") from None
+    for sidecar in sidecars:
+        if sidecar.host.lower() == address.hostname:
+            if port in sidecar.servers:
+                return "another server has its port"
+            sidecar.servers[port] = (name, address.path or "/")
+            sidecar.ports = list(dict.fromkeys([port, *sidecar.ports]))
+            return None
+    if address.hostname in _OWN_CONTAINER or "." not in (address.hostname or ""):
+        return "its url names no sidecar, so write it as a service"
+    written = server.get("headers", dict) or {}
+    headers = {key: draft.compose_value(str(value)) for key, value in written.items()}
+    servers.remote[name] = without_empty(url=literal(url), headers=headers)
+    return None

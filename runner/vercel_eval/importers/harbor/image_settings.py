@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from vercel_eval.importers.harbor.state import read
+from vercel_eval.importers.harbor.state import read_text
 
 _INSTRUCTION = re.compile(r"^[ \t]*([A-Za-z]+)[ \t]+(.*)", re.MULTILINE)
 # Docker's own images that set no ENTRYPOINT, USER or WORKDIR.
-_PLAIN = re.compile(r"(docker\.io/)?(library/)?(alpine|debian|fedora|python|ubuntu)([:@].*)?")
+_IMAGES_WITHOUT_SETTINGS = re.compile(
+    r"(docker\.io/)?(library/)?(alpine|debian|fedora|python|ubuntu)([:@].*)?"
+)
 _INSPECT_TIMEOUT = 20
 
 
@@ -27,9 +29,9 @@ class ImageSettings:
 
 
 @cache
-def of_reference(reference: str) -> ImageSettings:
+def inspect_image(reference: str) -> ImageSettings:
     """Only an image that the engine already has is looked at. Nothing is pulled."""
-    if _PLAIN.fullmatch(reference):
+    if _IMAGES_WITHOUT_SETTINGS.fullmatch(reference):
         return ImageSettings()
     inspect = ["docker", "image", "inspect", "--format={{json .Config}}", "--", reference]
     try:
@@ -46,20 +48,20 @@ def of_reference(reference: str) -> ImageSettings:
     )
 
 
-def of_dockerfile(dockerfile: Path) -> ImageSettings:
+def parse_dockerfile(dockerfile: Path) -> ImageSettings:
     """Return the settings of its last stage."""
     settings = ImageSettings()
     stages: dict[str, ImageSettings] = {}
     stage = ""
     has_own_command = False
-    for word, rest in _INSTRUCTION.findall(read(dockerfile).replace("\\\n", " ")):
+    for word, rest in _INSTRUCTION.findall(read_text(dockerfile).replace("\\\n", " ")):
         rest = rest.strip()
         match word.upper():
             # `from x import y` is not a stage: it is Python in a here-document.
             case "FROM" if rest and " import " not in rest:
                 stages[stage] = settings
                 words = [each for each in rest.split() if not each.startswith("--")] or [rest]
-                settings = stages.get(words[0].lower()) or of_reference(words[0])
+                settings = stages.get(words[0].lower()) or inspect_image(words[0])
                 stage = words[-1].lower() if len(words) > 1 else ""
                 has_own_command = False
             case "ENTRYPOINT":  # it clears an inherited CMD

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from vercel_eval.errors import Refusal
-from vercel_eval.importers.harbor.state import Conversion, SpecPart, present
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, without_empty
 from vercel_eval.importers.harbor.table import Table
 
 # As in Harbor, the tests' output goes to a file, and only the reward that they write counts.
@@ -30,7 +30,7 @@ END
 """
 
 
-def healthcheck(table: Table, user: str) -> list[SpecPart]:
+def healthcheck_steps(table: Table, user: str) -> list[SpecPart]:
     """Return the seed step that waits until the health check passes, or no step if it has none."""
     command = table.text("command")
     if not command:
@@ -52,17 +52,17 @@ def healthcheck(table: Table, user: str) -> list[SpecPart]:
         ]
     lines += [f"for _ in $(seq {retries}); do", attempt, f"  sleep {pause}", "done", "exit 1"]
     longest = start_period + start_pause + (retries + 1) * (limit + pause)
-    return [present(run=_script(*lines), user=user, timeout=math.ceil(longest))]
+    return [without_empty(run=_script(*lines), user=user, timeout=math.ceil(longest))]
 
 
-def solved_in(folders: list[Path]) -> Path | None:
+def solution_folder(folders: list[Path]) -> Path | None:
     """Return the last of `folders` that has a solution."""
     return next((it for it in reversed(folders) if (it / "solution" / "solve.sh").is_file()), None)
 
 
-def solution(draft: Conversion, folders: list[Path], env: dict[str, str]) -> list[SpecPart]:
+def solution_steps(draft: Conversion, folders: list[Path], env: dict[str, str]) -> list[SpecPart]:
     """Return the steps that run the solution of the last of `folders` that has one."""
-    folder = solved_in(folders)
+    folder = solution_folder(folders)
     if folder is None:
         draft.leave_out("a plan where there is no solve.sh")
         return []
@@ -73,7 +73,7 @@ def solution(draft: Conversion, folders: list[Path], env: dict[str, str]) -> lis
     ]
 
 
-def preparation(draft: Conversion, folders: list[Path]) -> SpecPart:
+def install_tests_command(draft: Conversion, folders: list[Path]) -> SpecPart:
     """Return the command that clears old rewards and lays the tests of `folders` over /tests."""
     if folders and not any((folder / "tests" / "test.sh").is_file() for folder in folders):
         raise Refusal(f"{folders[-1]} has no tests/test.sh")
@@ -86,7 +86,7 @@ def preparation(draft: Conversion, folders: list[Path]) -> SpecPart:
         *(f'cp -Rf "$CHECK_FILES/{name}/." /tests' for name in files),
         "chmod +x /tests/test.sh || true",
     )
-    return present(files=files, run=run)
+    return without_empty(files=files, run=run)
 
 
 def _script(*lines: str) -> str:

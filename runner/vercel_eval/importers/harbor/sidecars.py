@@ -7,10 +7,10 @@ from vercel_eval.importers.harbor import compose
 from vercel_eval.importers.harbor.state import (
     Conversion,
     SpecPart,
-    account,
     as_name,
-    present,
-    text_below,
+    searchable_text,
+    spec_user,
+    without_empty,
 )
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.read_sandboxes import RESERVED
@@ -60,7 +60,7 @@ class Sidecar:
 def read_sidecars(draft: Conversion, services: Table, main_text: str) -> list[Sidecar]:
     """`main_text` is all in which the task itself may name a sidecar and its port."""
     sidecars = [
-        _read(draft, host, services.table(host)) for host in services.data if host != "main"
+        _read_sidecar(draft, host, services.table(host)) for host in services.data if host != "main"
     ]
     all_text = "\n".join([main_text, *(each.text for each in sidecars)])
     for sidecar in sidecars:
@@ -71,7 +71,7 @@ def read_sidecars(draft: Conversion, services: Table, main_text: str) -> list[Si
     return sidecars
 
 
-def sandbox_of(
+def sidecar_sandbox(
     draft: Conversion, sidecar: Sidecar, others: list[Sidecar], network: object
 ) -> SpecPart:
     if not sidecar.ports:
@@ -86,7 +86,7 @@ def sandbox_of(
             draft.block(
                 f"sidecar `{sidecar.host}` cannot reach `{other.host}` on a port that it uses too"
             )
-    return present(
+    return without_empty(
         image=sidecar.name,
         workdir=sidecar.workdir,
         network=network,
@@ -96,7 +96,7 @@ def sandbox_of(
     )
 
 
-def _read(draft: Conversion, host: str, service: Table) -> Sidecar:
+def _read_sidecar(draft: Conversion, host: str, service: Table) -> Sidecar:
     name = as_name(host)
     if name == "agent" or name.startswith("verifier"):
         name = f"sidecar-{name}"
@@ -113,16 +113,16 @@ def _read(draft: Conversion, host: str, service: Table) -> Sidecar:
         )
     elif not run:
         draft.block(f"sidecar `{host}` has no command")
-    process = present(
+    process = without_empty(
         run=run or _NO_COMMAND,
-        user=account(service.get("user", str, int) or image.settings.user),
+        user=spec_user(service.get("user", str, int) or image.settings.user),
         ready=compose.readiness_of(draft, service),
         timeout=_START_TIMEOUT,
     )
     settings = [
         service.data.get(key) for key in ("environment", "command", "entrypoint", "depends_on")
     ]
-    code = text_below([context], "**/*") if context else ""
+    code = searchable_text([context], "**/*") if context else ""
     return Sidecar(
         host=host,
         name=name,

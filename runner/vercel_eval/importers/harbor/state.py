@@ -17,10 +17,10 @@ from vercel_eval.text import as_text
 # Its shape is checked when the written spec is loaded.
 SpecPart = JsonObject
 
-_MAX_SEARCHED = 2**20
+_MAX_SEARCHED_BYTES = 2**20
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-(.*?))?\}")
-_LITTER = re.compile(r"(^|/)(__pycache__|\.DS_Store|\.pytest_cache)(/|$)")
-_COMPOSE = re.compile(
+_JUNK_FILES = re.compile(r"(^|/)(__pycache__|\.DS_Store|\.pytest_cache)(/|$)")
+_COMPOSE_INTERPOLATION = re.compile(
     r"""\$\$ | \$(?P<bare>[A-Za-z_]\w*)
     | \$\{ (?P<name>[A-Za-z_]\w*) (?: :?(?P<sign>[-+?]) (?P<rest>(?:\$\{[^}]*\}|[^}])*+) )? \}
     | \{(?=[{%\#$]|\Z)  # could open a template, with what comes next""",
@@ -28,7 +28,7 @@ _COMPOSE = re.compile(
 )
 
 
-def read(path: Path) -> str:
+def read_text(path: Path) -> str:
     """Return the text of a task's file. Raises `Refusal`."""
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -44,24 +44,24 @@ def as_name(text: str) -> str:
     return name if name[:1].isalpha() else f"x-{name}"
 
 
-def account(user: Json) -> str:
+def spec_user(user: Json) -> str:
     """Return a user as a spec writes it. Root is the default, so it is empty."""
     name = "" if user is None else str(user)
     return "" if name in ("root", "0", "root:root", "0:0") else name
 
 
-def text_below(folders: Iterable[Path], pattern: str) -> str:
+def searchable_text(folders: Iterable[Path], pattern: str) -> str:
     """Return the text of the files that match, without large ones and those that set up images."""
     texts = []
     for folder in folders:
         for path in sorted(folder.glob(pattern)):
             is_for_docker = path.name in ("Dockerfile", "docker-compose.yaml")
-            if path.is_file() and not is_for_docker and path.stat().st_size < _MAX_SEARCHED:
+            if path.is_file() and not is_for_docker and path.stat().st_size < _MAX_SEARCHED_BYTES:
                 texts.append(path.read_text(errors="replace"))
     return "\n".join(texts)
 
 
-def present(**keys: Json) -> SpecPart:
+def without_empty(**keys: Json) -> SpecPart:
     """Return the keys that have a value, leaving out those that are empty, zero or None."""
     return {key: value for key, value in keys.items() if value}
 
@@ -92,7 +92,7 @@ class Conversion:
         written = os.path.relpath(path.resolve(), self.target.resolve().parent)
         with suppress(OSError, ValueError):  # loading the spec reports these
             for name, reason in collect(written, path, [self.target.resolve()]).left_out:
-                if not _LITTER.search(name):
+                if not _JUNK_FILES.search(name):
                     self.block(f"{os.path.relpath(path / name, self.task)} is not copied: {reason}")
         return written
 
@@ -102,7 +102,7 @@ class Conversion:
 
     def compose_value(self, text: str) -> str:
         """Convert a value of a Compose file, which expands a variable anywhere in the text."""
-        return _COMPOSE.sub(self._interpolated, text)
+        return _COMPOSE_INTERPOLATION.sub(self._interpolated, text)
 
     def _harbor_value(self, text: str) -> str:
         match = _VARIABLE.fullmatch(text)

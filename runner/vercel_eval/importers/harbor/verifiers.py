@@ -4,17 +4,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vercel_eval.importers.harbor import compose, scripts
-from vercel_eval.importers.harbor.environment import network_of, sandbox_for
-from vercel_eval.importers.harbor.state import Conversion, SpecPart, account, present
+from vercel_eval.importers.harbor.environment import ConvertedEnvironment, network_of, sandbox_for
+from vercel_eval.importers.harbor.state import Conversion, SpecPart, spec_user, without_empty
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import TaskStep, artifacts_of
-from vercel_eval.importers.harbor.world import World
 
 _VERIFIER_SECONDS = 600  # Harbor's defaults
 _COLLECT_SECONDS = 60
 
 
-class _Place(NamedTuple):
+class _TestLocation(NamedTuple):
     """Where a step's tests run."""
 
     sandbox: str
@@ -22,7 +21,7 @@ class _Place(NamedTuple):
     has_tests: bool = False  # they are in its image
 
 
-def is_separate(step: TaskStep) -> bool:
+def has_separate_verifier(step: TaskStep) -> bool:
     """The step's own word counts first, and an `environment` implies a separate one."""
     mode = ""
     for verifier in (step.task.table("verifier"), step.own.table("verifier")):
@@ -31,7 +30,9 @@ def is_separate(step: TaskStep) -> bool:
     return mode == "separate"
 
 
-def convert_checks(draft: Conversion, world: World, steps: list[TaskStep]) -> list[SpecPart]:
+def convert_checks(
+    draft: Conversion, world: ConvertedEnvironment, steps: list[TaskStep]
+) -> list[SpecPart]:
     """The verifiers' own images and sandboxes are added to `world`."""
     only_last_counts = steps[0].task.text("multi_step_reward_strategy") == "final"
     may_stop = any("min_reward" in step.own.data for step in steps[:-1])
@@ -46,10 +47,12 @@ def convert_checks(draft: Conversion, world: World, steps: list[TaskStep]) -> li
         for check in (*helpers, reward):
             command = check.pop("command")  # it is long, so it reads best last
             if step.turn:
-                check |= present(after_turn=step.turn, unreached="skip" if step.turn > 1 else "")
+                check |= without_empty(
+                    after_turn=step.turn, unreached="skip" if step.turn > 1 else ""
+                )
             checks.append(check | {"command": command})
     if only_last_counts and may_stop:
-        if any(map(is_separate, steps)):
+        if any(map(has_separate_verifier, steps)):
             draft.block("the final reward of a separate verifier is not read after `min_reward`")
         command = {"sandbox": "agent", "run": scripts.PRINT_REWARD, "score": "stdout"}
         checks.append({"name": "reward", "command": command})
@@ -65,19 +68,21 @@ def _min_reward(draft: Conversion, step: TaskStep) -> float:
     return float(least.get("reward", 0))
 
 
-def _checks_of(draft: Conversion, world: World, step: TaskStep) -> list[SpecPart]:
+def _checks_of(draft: Conversion, world: ConvertedEnvironment, step: TaskStep) -> list[SpecPart]:
     """The last one gives the reward."""
     label = f"{step.folder.name}: " if step.turn else ""
     checks = _collect_hooks(draft, world, step, label)
     place = (
-        _own_place(draft, world, step) if is_separate(step) else _shared_place(draft, world, step)
+        _separate_location(draft, world, step)
+        if has_separate_verifier(step)
+        else _shared_location(draft, world, step)
     )
     folders = list(dict.fromkeys([draft.task, step.folder]))
-    take = _taken(draft, world, step) if is_separate(step) else {}
-    preparation = present(sandbox=place.sandbox, take=take)
-    preparation |= scripts.preparation(draft, [] if place.has_tests else folders)
+    take = _paths_to_take(draft, world, step) if has_separate_verifier(step) else {}
+    preparation = without_empty(sandbox=place.sandbox, take=take)
+    preparation |= scripts.install_tests_command(draft, [] if place.has_tests else folders)
     written_user = step.setting("verifier", "user", str, int)
-    user = place.user if written_user is None else account(written_user)
+    user = place.user if written_user is None else spec_user(written_user)
     if user:  # only root can put the tests in place
         checks.append({"name": f"{label}tests are in place", "weight": 0, "command": preparation})
         preparation = {"sandbox": place.sandbox, "user": user, "run": ""}
@@ -85,11 +90,15 @@ def _checks_of(draft: Conversion, world: World, step: TaskStep) -> list[SpecPart
     env = env | (step.own.table("verifier").get("env", dict) or {})
     run = preparation.pop("run") + scripts.RUN_TESTS + scripts.PRINT_REWARD
     timeout = step.seconds("verifier", _VERIFIER_SECONDS)
-    command = preparation | present(env=draft.env(env), run=run, score="stdout", timeout=timeout)
+    command = preparation | without_empty(
+        env=draft.env(env), run=run, score="stdout", timeout=timeout
+    )
     return [*checks, {"name": f"{label}reward", "command": command}]
 
 
-def _collect_hooks(draft: Conversion, world: World, step: TaskStep, label: str) -> list[SpecPart]:
+def _collect_hooks(
+    draft: Conversion, world: ConvertedEnvironment, step: TaskStep, label: str
+) -> list[SpecPart]:
     hooks = [
         hook
         for table in (step.task, step.own)
@@ -97,9 +106,9 @@ def _collect_hooks(draft: Conversion, world: World, step: TaskStep, label: str) 
     ]
     checks = []
     for number, hook in enumerate(hooks, 1):
-        command = present(
+        command = without_empty(
             sandbox=_sandbox_of(draft, world, hook.text("service") or "main"),
-            user=account(hook.get("user", str, int)),
+            user=spec_user(hook.get("user", str, int)),
             run=f"set +e\n{hook.text('command')}",  # Harbor's shell goes on after a failure
             timeout=hook.number("timeout_sec", _COLLECT_SECONDS),
         )
@@ -107,13 +116,15 @@ def _collect_hooks(draft: Conversion, world: World, step: TaskStep, label: str) 
     return checks
 
 
-def _sandbox_of(draft: Conversion, world: World, host: str) -> str:
+def _sandbox_of(draft: Conversion, world: ConvertedEnvironment, host: str) -> str:
     if host not in world.hosts:
         draft.block(f"there is no Compose service `{host}`")
     return world.hosts.get(host, "agent")
 
 
-def _taken(draft: Conversion, world: World, step: TaskStep) -> dict[str, list[str]]:
+def _paths_to_take(
+    draft: Conversion, world: ConvertedEnvironment, step: TaskStep
+) -> dict[str, list[str]]:
     take: dict[str, list[str]] = {}
     for artifact in dict.fromkeys(artifacts_of(step)):
         if artifact.has_exclusions:
@@ -124,15 +135,19 @@ def _taken(draft: Conversion, world: World, step: TaskStep) -> dict[str, list[st
     return take
 
 
-def _shared_place(draft: Conversion, world: World, step: TaskStep) -> _Place:
+def _shared_location(
+    draft: Conversion, world: ConvertedEnvironment, step: TaskStep
+) -> _TestLocation:
     usual = network_of(step.task.table("environment"))
     wanted = network_of(step.own.table("verifier"), network_of(step.task.table("verifier"), usual))
     if wanted != world.sandboxes["agent"]["network"]:
         draft.block("the tests have the agent's network, where Harbor gives them another")
-    return _Place("agent", world.user)
+    return _TestLocation("agent", world.user)
 
 
-def _own_place(draft: Conversion, world: World, step: TaskStep) -> _Place:
+def _separate_location(
+    draft: Conversion, world: ConvertedEnvironment, step: TaskStep
+) -> _TestLocation:
     """Harbor starts a fresh container for each step's tests."""
     name = f"verifier-{step.turn}" if step.turn else "verifier"
     owners = [(step.own, step.folder), (step.task, draft.task)]
@@ -155,7 +170,7 @@ def _own_place(draft: Conversion, world: World, step: TaskStep) -> _Place:
     world.sandboxes[name] = sandbox | {"network": network_of(step.own.table("verifier"), usual)}
     if image.settings.entrypoint:
         draft.block("the ENTRYPOINT of the separate verifier's image is not run")
-    return _Place(name, account(image.settings.user), has_tests=bool(own_image))
+    return _TestLocation(name, spec_user(image.settings.user), has_tests=bool(own_image))
 
 
 def _image_with_tests(
@@ -164,9 +179,9 @@ def _image_with_tests(
     """Return the verifier's image that the task or the step in `folder` defines, if any."""
     reference = owner.table("verifier").table("environment").text("docker_image")
     if reference:
-        return compose.prebuilt(reference)
+        return compose.prebuilt_image(reference)
     if (folder / "tests" / "docker-compose.yaml").is_file():
         draft.block("the verifier's docker-compose.yaml is not read")
     if (folder / "tests" / "Dockerfile").is_file():
-        return compose.built(draft, folder / "tests")
+        return compose.built_image(draft, folder / "tests")
     return None

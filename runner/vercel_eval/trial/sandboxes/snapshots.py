@@ -4,7 +4,7 @@ from functools import partial
 
 import anyio
 
-from vercel_eval.images.snapshots import SavedFiles, persist_slot
+from vercel_eval.images.snapshots import SavedFiles, persist_entry
 from vercel_eval.records.codec import now
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import Image
@@ -29,7 +29,7 @@ async def restore_persisted_files(trial: Trial) -> None:
     """Wait until no other trial has the same keys, and start from what is saved under them."""
     notice = trial.run.folder.notice
     for key, role in _persisted(trial).items():
-        slot = persist_slot(trial.run.backend, key, trial.spec.player.name)
+        slot = persist_entry(trial.run.backend, key, trial.spec.player.name)
         on_wait = partial(notice, f"waiting for another trial that persists `{key}`")
         await trial.held.enter_async_context(slot.locked(on_wait))
         saved = await slot.usable()
@@ -49,7 +49,7 @@ async def save_persisted_files(trial: Trial) -> None:
         return
     backend = trial.run.backend
     for key, role in _persisted(trial).items():
-        slot = persist_slot(backend, key, trial.spec.player.name)
+        slot = persist_entry(backend, key, trial.spec.player.name)
         earlier = slot.recorded()
         await trial.run.resources.disconnect(trial.names[role])
         slot.put(SavedFiles(snapshot=await backend.snapshot(trial.names[role]), saved=now()))

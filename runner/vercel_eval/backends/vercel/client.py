@@ -1,16 +1,12 @@
-"""Rate limits and retries, beneath the SDK, so that every request gets the same ones.
-
-Each request that the backend makes is safe to repeat. Stdin is written by offset, and a second
-supervisor does nothing. If a create or a snapshot succeeded but its answer was lost, the backend
-finds that out itself.
-"""
+"""Makes the SDK's clients, and translates its errors."""
 
 import math
 import os
 import random
 import ssl
 import time
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from functools import cache
 from http import HTTPStatus
@@ -18,23 +14,87 @@ from typing import NamedTuple
 
 import anyio
 import httpx2
+from vercel.sandbox import (
+    SandboxApiError,
+    SandboxClient,
+    SandboxCredentials,
+    SandboxError,
+    SandboxServiceOptions,
+)
 
-from vercel_eval.backends.protocol import Notify
+from vercel_eval.backends.protocol import Notify, Settings
+from vercel_eval.backends.vercel.credentials import current_credentials
 from vercel_eval.backends.vercel.log import claim_connection
-from vercel_eval.errors import Fault, Refusal
+from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.stalls import pause_deadline
 
-PATIENCE = 180.0  # seconds for one request and all its retries
-QUOTA_PATIENCE = 3600.0  # for room to start a sandbox: longer than one lives on the Hobby plan
+
+class ApiFault(Fault):
+    """A request to Vercel failed. `status` is the HTTP status, if there was an answer."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def new_sdk_client(settings: Settings, notify: Notify) -> SandboxClient:
+    async def credentials() -> SandboxCredentials:
+        found = await current_credentials(settings)
+        # Another project would know none of the run's sandboxes, and report them all as removed.
+        if settings.get("project_id", found.project_id) != found.project_id:
+            raise Refusal(
+                f"this run used Vercel project {settings['project_id']}; "
+                "the credentials are for another"
+            )
+        return SandboxCredentials(
+            token=found.token, team_id=found.team_id, project_id=found.project_id
+        )
+
+    options = SandboxServiceOptions(
+        base_url=os.environ.get("VERCEL_EVAL_API_URL") or None, credentials_factory=credentials
+    )
+    return SandboxClient.create(
+        options=options, httpx_client_factory=lambda: RetryingClient(notify)
+    )
+
+
+@contextmanager
+def translate_errors(doing: str) -> Iterator[None]:
+    """Turn the SDK's errors into an `ApiFault` that says "Vercel could not {doing}"."""
+    try:
+        yield
+    except (SandboxError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+        cause = getattr(error, "cause", error)
+        if not isinstance(cause, SandboxApiError):
+            raise ApiFault(f"Vercel could not {doing}: {explain(cause)}") from None
+        message = f"Vercel could not {doing}: {cause} ({cause.code})"
+        if cause.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            message += "; check the token, team and project with `vercel-eval doctor`"
+        raise ApiFault(message, cause.status_code) from None
+
+
+@contextmanager
+def ignore_not_found(doing: str) -> Iterator[None]:
+    """Like `translate_errors`, but leave the block silently if what it asks for does not exist."""
+    try:
+        with translate_errors(doing):
+            yield
+    except ApiFault as fault:
+        if fault.status != HTTPStatus.NOT_FOUND:
+            raise
+
+
+RETRY_TIMEOUT = 180.0  # seconds for one request and all its retries
+QUOTA_TIMEOUT = 3600.0  # for room to start a sandbox: longer than one lives on the Hobby plan
 CALLS_A_MINUTE = 1000.0  # the Hobby plan's limit
 DELETES_A_SECOND = 18.0
-STREAM_SILENCE = 50.0  # three missed heartbeats
+LOG_READ_TIMEOUT = 50.0  # three missed heartbeats
 REQUEST_TIMEOUT = 60.0
 _MIN_PAUSE = 0.1
 _MAX_BACKOFF = 10.0
-_NOTABLE_WAIT = 0.25
+_NOTIFY_AFTER = 0.25
 # Vercel's error codes for states that pass by themselves.
-_PASSING_ERRORS = ("image_not_ready", "sandbox_stopping", "sandbox_snapshotting")
+_TRANSIENT_ERRORS = ("image_not_ready", "sandbox_stopping", "sandbox_snapshotting")
 
 
 class QuotaExceeded(Fault):
@@ -62,8 +122,8 @@ def _positive_number(variable: str, default: float) -> float:
 def api_settings() -> ApiSettings:
     """Return the settings from the environment. Raises `Refusal` if one is invalid."""
     return ApiSettings(
-        patience=_positive_number("VERCEL_EVAL_API_PATIENCE", PATIENCE),
-        quota_patience=_positive_number("VERCEL_EVAL_API_PATIENCE", QUOTA_PATIENCE),
+        patience=_positive_number("VERCEL_EVAL_API_PATIENCE", RETRY_TIMEOUT),
+        quota_patience=_positive_number("VERCEL_EVAL_API_PATIENCE", QUOTA_TIMEOUT),
         calls_a_minute=_positive_number("VERCEL_EVAL_API_RATE", CALLS_A_MINUTE),
     )
 
@@ -115,7 +175,7 @@ def _retry_after(response: httpx2.Response) -> float | None:
 def _is_worth_retrying(response: httpx2.Response) -> bool:
     if response.is_server_error or response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
         return True
-    return response.is_error and any(code in response.text for code in _PASSING_ERRORS)
+    return response.is_error and any(code in response.text for code in _TRANSIENT_ERRORS)
 
 
 def _opens_a_log(request: httpx2.Request) -> bool:
@@ -153,8 +213,8 @@ class RetryingClient(httpx2.AsyncClient):
     async def _attempt(self, request: httpx2.Request) -> httpx2.Response:
         is_stream = _opens_a_log(request)
         if is_stream:
-            wait = min(STREAM_SILENCE, self._patience / 2)
-            timeout = httpx2.Timeout(wait, read=STREAM_SILENCE, pool=None)
+            wait = min(LOG_READ_TIMEOUT, self._patience / 2)
+            timeout = httpx2.Timeout(wait, read=LOG_READ_TIMEOUT, pool=None)
         else:
             wait = min(REQUEST_TIMEOUT, self._patience / 2)
             timeout = httpx2.Timeout(wait, pool=None)
@@ -170,7 +230,7 @@ class RetryingClient(httpx2.AsyncClient):
         return response
 
     async def _wait_for_turn(self, request: httpx2.Request) -> None:
-        if await self._calls.wait() > _NOTABLE_WAIT:
+        if await self._calls.wait() > _NOTIFY_AFTER:
             self._notify(
                 f"this run slows down to keep within {self._rate:g} calls a minute to Vercel's "
                 "API; if your plan allows more, set VERCEL_EVAL_API_RATE"
