@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
-from vercel_eval.gateway.tools import Server, ToolResult, call_tool
+from vercel_eval.gateway.interface import ToolResult, ToolServer
+from vercel_eval.gateway.tools import call_tool
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.channels import Output
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_OUTPUT, File, Sandbox
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Step
@@ -53,7 +54,9 @@ class StepContext:
     limit: int = MAX_OUTPUT
 
     @classmethod
-    def for_runner(cls, sandboxes: Mapping[str, Sandbox], servers: Mapping[str, Server]) -> Self:
+    def for_runner(
+        cls, sandboxes: Mapping[str, Sandbox], servers: Mapping[str, ToolServer]
+    ) -> Self:
         """A stage on which every tool can be called, and no call is recorded."""
         return cls(sandboxes, partial(call_tool, servers))
 
@@ -86,7 +89,7 @@ async def perform_step(step: Step, given: JsonObject, stage: StepContext) -> Ste
     try:
         with stall_tolerant_timeout(step.timeout):
             return await _transfer(step, given, stage.sandboxes[step.sandbox])
-    except Declined as error:
+    except OperationFailed as error:
         failure = f"cannot {step.kind} `{step.target}`: {error}"
         return StepResult(failure=failure, saved={"text": ""}, missing=error.missing)
     failure = f"`{step.kind}: {step.target}` timed out after {step.timeout:g}s"

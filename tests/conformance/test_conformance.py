@@ -8,7 +8,7 @@ import pytest
 from targets import TARGETS, on
 from vercel_eval.backends.registry import capabilities, client
 from vercel_eval.errors import Fault
-from vercel_eval.sandbox.link import Declined, Lost
+from vercel_eval.sandbox.link import OperationFailed, SandboxLost
 from vercel_eval.sandbox.session import MAX_OUTPUT, File
 from vercel_eval.text import CUT
 
@@ -122,12 +122,12 @@ async def test_files(lab):
             ("zero", "regular"),
             ("a b", "regular"),
         ]:
-            with pytest.raises(Declined, match=why) as caught:
+            with pytest.raises(OperationFailed, match=why) as caught:
                 await box.read(path)
             assert caught.value.missing == (path == "nope")
-        with pytest.raises(Declined, match="limit"):
+        with pytest.raises(OperationFailed, match="limit"):
             await box.read("a b/é.bin", limit=2**20)
-        with pytest.raises(Declined):
+        with pytest.raises(OperationFailed):
             await box.write([File("fifo", b"x")])
 
 
@@ -140,7 +140,7 @@ async def test_streams_and_connections_carry_bytes(lab):
         await cat.pipe.send_eof()
         assert b"".join([chunk async for chunk in cat.pipe]) == data
         (port,) = (await box.link.ask("ports", ports=[0]))["ports"]
-        with pytest.raises(Declined):
+        with pytest.raises(OperationFailed):
             await box.dial(port)
         server = box.start(["python3", "-c", REVERSING_SERVER, str(port)], raw=True)
         await server.pipe.receive()
@@ -175,7 +175,7 @@ async def test_a_new_client_can_reconnect_list_and_remove(lab):
             assert not [each for each in await other.list() if each.run == lab.run]
             with pytest.raises(Fault):
                 await lab.connect(box.id, other)
-        with pytest.raises(Lost):
+        with pytest.raises(SandboxLost):
             await sh(box, "sleep 60")
 
 

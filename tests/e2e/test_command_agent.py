@@ -11,11 +11,12 @@ from anyio.streams.stapled import StapledByteStream
 
 from command_agents import PLAIN, python, with_agent
 from harness import running, server, sleeper, spec, with_notes
-from vercel_eval.gateway.serve import serve
-from vercel_eval.gateway.tools import Gateway, Tool
+from vercel_eval.gateway.interface import Tool
+from vercel_eval.gateway.server.serve import serve
+from vercel_eval.gateway.tools import Gateway
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.sandbox import supervisor
-from vercel_eval.sandbox.link import Lost
+from vercel_eval.sandbox.link import SandboxLost
 from vercel_eval.sandbox.session import Sandbox
 
 FLAG = "--allow-unisolated"
@@ -177,7 +178,7 @@ async def test_a_sandbox_lost_under_a_call_is_raised_from_serve(tmp_path):
         tools = (Tool("gone.tool", {"inputSchema": {"type": "object"}}),)
 
         async def call(self, tool, args):
-            raise Lost("lost sandbox `env`")
+            raise SandboxLost("lost sandbox `env`")
 
     argv = [
         sys.executable,
@@ -185,7 +186,7 @@ async def test_a_sandbox_lost_under_a_call_is_raised_from_serve(tmp_path):
         f"{PLAIN}import time\ntry: call('gone__tool')\nfinally: time.sleep(600)",
     ]
     async with bare_sandbox(tmp_path) as sandbox:
-        with anyio.fail_after(60), pytest.raises(Lost, match="`env`"):
+        with anyio.fail_after(60), pytest.raises(SandboxLost, match="`env`"):
             async with serve(
                 Gateway({"gone": Gone()}, ["*"], Transcript("command")), sandbox
             ) as url:

@@ -10,7 +10,7 @@ import pytest
 from harness import ROOT, need, spec, with_notes
 from providers import HANG, KEY, Providers, Raw, Say, failure, run_all
 from vercel_eval.agents.model import by_wire_name
-from vercel_eval.gateway.tools import Tool
+from vercel_eval.gateway.interface import Tool
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.trajectory import Trajectory, to_trajectory, to_transcript

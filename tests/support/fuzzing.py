@@ -22,7 +22,7 @@ from vercel_eval.backends.protocol import Request
 from vercel_eval.backends.registry import client
 from vercel_eval.errors import SpecError
 from vercel_eval.paths import socket_dir
-from vercel_eval.sandbox.link import Decoder
+from vercel_eval.sandbox.link import FrameDecoder
 from vercel_eval.spec.load import load
 
 TOKENS = [
@@ -231,7 +231,7 @@ def frames(folder):
                 json.dumps(each).encode() for each in (*sent, {"id": 1, **rng.choice(REQUESTS)})
             ]
             lines[0] = mutated_bytes(rng, lines[0])
-            decoder, heard, answered = Decoder(), b"", False
+            decoder, heard, answered = FrameDecoder(), b"", False
             with socket.socket(socket.AF_UNIX) as stream:
                 stream.settimeout(30)
                 stream.connect(str(socket_dir() / name))
@@ -241,7 +241,7 @@ def frames(folder):
                     assert chunk, "the supervisor has ended"
                     answered = any(frame["id"] == 777 for frame in decoder.feed(chunk))
             with contextlib.suppress(ValueError):
-                numbers = [frame["n"] for frame in Decoder().feed(mutated_bytes(rng, heard))]
+                numbers = [frame["n"] for frame in FrameDecoder().feed(mutated_bytes(rng, heard))]
                 assert numbers == list(range(1, len(numbers) + 1))
 
         try:

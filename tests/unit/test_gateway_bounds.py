@@ -6,8 +6,9 @@ import anyio
 import pytest
 
 from vercel_eval.gateway import tools
-from vercel_eval.gateway.breakdown import Watch
-from vercel_eval.gateway.tools import Gateway, Tool, ToolResult
+from vercel_eval.gateway.error_collector import ErrorCollector
+from vercel_eval.gateway.interface import Tool, ToolResult
+from vercel_eval.gateway.tools import Gateway
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.text import parse_json
 
@@ -55,7 +56,7 @@ async def test_unusable_arguments_are_refused_and_the_attempt_is_recorded(monkey
 
 
 def test_a_shortage_that_the_sdk_only_logs_is_raised():
-    watch = Watch()
+    watch = ErrorCollector()
     with watch.active():
         for error in (ValueError(), MemoryError()):
             logging.getLogger("mcp.client").error("swallowed", exc_info=error)

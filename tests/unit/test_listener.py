@@ -8,7 +8,7 @@ import anyio
 import psutil
 import pytest
 
-from vercel_eval.gateway.listener import listening
+from vercel_eval.gateway.server.asgi import serve_on_socket
 
 MAX_BODY = 1000
 
@@ -42,7 +42,7 @@ def test_requests_are_answered_and_signals_are_left_alone(path):
     async def main():
         before = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
         with anyio.fail_after(60):
-            async with listening(tell_size, path, MAX_BODY):
+            async with serve_on_socket(tell_size, path, MAX_BODY):
                 assert await status_of(path, MAX_BODY) == 200
                 assert await status_of(path, 5_000_000) == 413
                 assert (signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)) == before
@@ -61,7 +61,7 @@ def test_a_cancelled_block_ends_its_requests_and_leaves_nothing(path, caplog):
         descriptors = psutil.Process().num_fds()
         with anyio.CancelScope() as clock:
             async with (
-                listening(never_answer, path, MAX_BODY),
+                serve_on_socket(never_answer, path, MAX_BODY),
                 await anyio.connect_unix(path),
                 await anyio.connect_unix(path) as half_sent,
                 await anyio.connect_unix(path) as waiting,

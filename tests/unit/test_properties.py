@@ -14,7 +14,7 @@ from vercel_eval.checks.matching.apply import objection
 from vercel_eval.checks.matching.comparison import difference, is_subset
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.checks.matching.options import MatchOptions
-from vercel_eval.sandbox.link import Decoder
+from vercel_eval.sandbox.link import FrameDecoder
 from vercel_eval.spec.yaml.document import Document
 
 seeded = settings(derandomize=True, database=None, deadline=None)
@@ -87,14 +87,14 @@ def test_frames_survive_any_chunking_and_any_replay(payloads, rng):
     lines = [json.dumps(frame).encode() + b"\n" for frame in frames]
     stream = b"".join(lines[: rng.randint(0, len(lines))] + lines)
     cuts = sorted(rng.choices(range(len(stream)), k=5))
-    decoder = Decoder()
+    decoder = FrameDecoder()
     assert [
         frame
         for a, b in zip([0, *cuts], [*cuts, None], strict=True)
         for frame in decoder.feed(stream[a:b])
     ] == frames
     with pytest.raises(ValueError, match="missing"):
-        Decoder().feed(b'{"n": 2, "id": 1, "t": "data"}\n')
+        FrameDecoder().feed(b'{"n": 2, "id": 1, "t": "data"}\n')
 
 
 @pytest.mark.parametrize("name", FUZZERS)

@@ -8,7 +8,7 @@ from vercel_eval.agents.a2a_connection import handshake, limited_client
 from vercel_eval.agents.a2a_conversation import Conversation, first_line
 from vercel_eval.agents.protocol import Assignment
 from vercel_eval.errors import Fault
-from vercel_eval.gateway.serve import serve
+from vercel_eval.gateway.server.serve import serve
 
 HANDSHAKE_SECONDS = 60
 

@@ -17,7 +17,7 @@ from a2a.types import (
 )
 
 from vercel_eval.errors import Fault
-from vercel_eval.gateway.dialing import http_client
+from vercel_eval.gateway.client.sandbox_http import http_client
 from vercel_eval.sandbox.session import Sandbox
 
 MAX_REPLY = 16 * 2**20

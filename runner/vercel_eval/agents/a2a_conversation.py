@@ -23,8 +23,8 @@ from a2a.utils.errors import MethodNotFoundError, VersionNotSupportedError
 from vercel_eval.agents.a2a_connection import Connection
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.errors import Fault, explain, is_shortage
-from vercel_eval.gateway.breakdown import Watch
-from vercel_eval.gateway.encoding import encodable
+from vercel_eval.gateway.error_collector import ErrorCollector
+from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import Usage
 from vercel_eval.text import clip
@@ -64,7 +64,7 @@ def _asking_the_agent() -> Iterator[None]:
 
     The type cannot tell them apart, because a malformed reply makes the SDK raise almost any.
     """
-    watch = Watch()
+    watch = ErrorCollector()
     try:
         with watch.active():
             yield

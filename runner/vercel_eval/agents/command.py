@@ -12,9 +12,9 @@ import anyio
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.errors import Fault
 from vercel_eval.records.types.transcript import Entry
-from vercel_eval.sandbox.agent_prefix import with_installed
+from vercel_eval.sandbox.agent_prefix import with_agent_path
 from vercel_eval.sandbox.channels import CANNOT_START, STDERR, Output
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.model import Program
 from vercel_eval.spec.templates.rendering import (
@@ -34,7 +34,7 @@ _LAST_OUTPUT_SECONDS = 5
 async def command(assignment: Assignment) -> None:
     """Run `agent.command` once for each turn, and take its stdout as the agent's answer."""
     # Imported here because `mcp` is slow to load, and this module is loaded before a run starts.
-    from vercel_eval.gateway.serve import serve
+    from vercel_eval.gateway.server.serve import serve
 
     program = assignment.spec.command
     sandbox = assignment.sandbox
@@ -47,7 +47,7 @@ async def command(assignment: Assignment) -> None:
         raise Fault(f"`agent.command`: {error}", at=program.at) from None
     await _require_program(assignment, program, argv[0], env)
     if assignment.spec.install:
-        argv = with_installed(argv)
+        argv = with_agent_path(argv)
     system = render_text(assignment.spec.system, assignment.scope)
     if system:
         assignment.transcript.entries.insert(0, Entry("system", system))
@@ -85,7 +85,7 @@ async def _require_program(
 ) -> None:
     sandbox = assignment.sandbox
     if assignment.spec.install:
-        lookup = with_installed(["sh", "-c", 'command -v "$0"', name])
+        lookup = with_agent_path(["sh", "-c", 'command -v "$0"', name])
         is_missing = (await sandbox.run(lookup, env=env)).exit_code != 0
     else:
         is_missing = bool(await sandbox.missing([name], env.get("PATH")))
@@ -129,7 +129,7 @@ async def _hand_over(
             "MCP_CONFIG": File(f"{folder}/mcp.json", json.dumps(servers).encode()),
         }
         await sandbox.write(list(files.values()))
-    except Declined as error:
+    except OperationFailed as error:
         problem = f"cannot write the agent's prompt: {error}"
         # After the first turn, it is the agent that has filled the disk.
         raise (Fault(problem) if turn == 1 else Stopped(problem)) from None

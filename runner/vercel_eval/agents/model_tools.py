@@ -17,8 +17,9 @@ from pydantic_ai.messages import (
 from pydantic_ai.tools import ToolDefinition
 
 from vercel_eval.agents.protocol import Assignment
-from vercel_eval.gateway.encoding import encodable
-from vercel_eval.gateway.tools import Gateway, Tool, ToolResult
+from vercel_eval.gateway.interface import Tool, ToolResult
+from vercel_eval.gateway.surrogates import encodable
+from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import (
     Client,

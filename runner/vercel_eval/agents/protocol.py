@@ -11,7 +11,7 @@ from vercel_eval.errors import Location
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
-from vercel_eval.sandbox.channels import Listener
+from vercel_eval.sandbox.channels import OutputListener
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import AgentSpec
 
@@ -34,7 +34,7 @@ class Assignment:
     sandbox: Sandbox  # processes started in the group "agent" are stopped when the agent ends
     gateway: Gateway
     transcript: Transcript
-    log: Listener  # into the trial's logs/agent.log
+    log: OutputListener  # into the trial's logs/agent.log
     ports: Mapping[str, int]  # of the services in the agent's sandbox
     clock: anyio.CancelScope  # its deadline is the agent's time limit
     # Given the seconds that the agent has left, it returns the next message, if there is one.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart
 
 from vercel_eval.errors import Fault
-from vercel_eval.gateway.encoding import encodable
+from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.json_types import Json
 from vercel_eval.models.client import connect, user_message
 from vercel_eval.records.types.transcript import Transcript

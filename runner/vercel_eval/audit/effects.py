@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from vercel_eval.audit.played import AuditedCase, Played
 from vercel_eval.audit.variants import VariantKind
-from vercel_eval.gateway.servers import Tool
+from vercel_eval.gateway.interface import Tool
 from vercel_eval.spec.model import Spec
 
 _DESTROYS = {"clear", "delete", "destroy", "drop", "erase", "purge", "remove", "reset", "wipe"}

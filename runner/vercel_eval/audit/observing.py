@@ -10,7 +10,7 @@ from importlib.resources import files
 from msgspec import Struct
 
 from vercel_eval.agents.protocol import Agent, Assignment, Stopped
-from vercel_eval.gateway.servers import Tool
+from vercel_eval.gateway.interface import Tool
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json, to_json
 from vercel_eval.records.types.transcript import Transcript

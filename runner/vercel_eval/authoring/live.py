@@ -15,7 +15,7 @@ from vercel_eval.authoring.tools import described, listing_of
 from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault, explain
 from vercel_eval.network.allowlist import Address
-from vercel_eval.network.doors import Doors
+from vercel_eval.network.port_listeners import PortListeners
 from vercel_eval.records.codec import to_json
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.templates.rendering import TemplateError
@@ -54,7 +54,7 @@ class LiveShell(TrialHooks):
     async def direct(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         is_home = self._sandbox == assignment.spec.sandbox
         sandbox = assignment.sandbox if is_home else trial.sandboxes[self._sandbox]
-        doors = Doors(sandbox.link, trial.run.tasks, trial.switchboard.note_error)
+        doors = PortListeners(sandbox.link, trial.run.tasks, trial.switchboard.note_error)
         try:
             port = await doors.open(Address("127.0.0.1", 0), _Desk(trial, assignment).serve)
             view = sandbox.as_user(None)

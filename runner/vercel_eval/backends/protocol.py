@@ -9,7 +9,7 @@ from anyio.abc import ByteStream
 from vercel_eval.backends.installer_settings import InstallerSettings
 from vercel_eval.errors import Problem
 from vercel_eval.records.types.usage import SandboxCost
-from vercel_eval.sandbox.channels import Listener
+from vercel_eval.sandbox.channels import OutputListener
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Image, Size, Spec
 
@@ -98,7 +98,7 @@ class Recipe:
     # Files to put into the builder before the commands run, by their path there.
     files: Mapping[str, Source] = field(default_factory=dict)
     # Makes the base, before there is a builder.
-    prepare: Callable[[Listener], Awaitable[None]] | None = None
+    prepare: Callable[[OutputListener], Awaitable[None]] | None = None
     # Only the runner's own install commands get these whole. They are not in the cache key.
     installers: InstallerSettings = field(default_factory=InstallerSettings)
 

@@ -10,7 +10,7 @@ from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.take import take
 from vercel_eval.checks.workers.offload import rendered
 from vercel_eval.sandbox.channels import Output
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.templates.rendering import render_command, render_env
 from vercel_eval.steps import files_to_upload, strict_script
@@ -26,7 +26,7 @@ async def take_the_work(grader: Grader, sandboxes: Mapping[str, Sandbox]) -> lis
     for name, paths in grader.take.items():
         try:
             left_out += await take(paths, sandboxes[name], sandboxes[grader.sandbox])
-        except Declined as error:
+        except OperationFailed as error:
             raise Obstructed(f"cannot take the work from sandbox `{name}`: {error}") from None
     return left_out
 
@@ -57,8 +57,8 @@ async def _files_in_place(
             paths["CHECK_FILES"] = posixpath.join(folder, "files")
             files += files_to_upload(source, posixpath.join(paths["CHECK_FILES"], name))
         await sandbox.write(files)
-    except Declined as error:  # seed made sure that there was room before the agent ran
+    except OperationFailed as error:  # seed made sure that there was room before the agent ran
         raise Obstructed(f"the agent left no room for the grader's files: {error}") from None
     yield paths
-    with suppress(Declined):
+    with suppress(OperationFailed):
         await sandbox.remove([folder])  # the agent may have another turn, or the sandbox a trial

@@ -5,14 +5,14 @@ import stat
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_TREE, Entry, File, Sandbox
 
 _PERMISSIONS = 0o777  # without setuid, which would lend the agent's program the grader's rights
 
 
 async def take(paths: Iterable[str], source: Sandbox, target: Sandbox) -> list[str]:
-    """Make `paths` in `target` copies of those in `source`. Raises `Declined`.
+    """Make `paths` in `target` copies of those in `source`. Raises `OperationFailed`.
 
     Returns the links that were left out.
     """
@@ -42,10 +42,10 @@ async def take(paths: Iterable[str], source: Sandbox, target: Sandbox) -> list[s
 async def _tree(sandbox: Sandbox, path: str) -> list[Entry]:
     try:
         return await sandbox.tree(path)
-    except Declined as error:
+    except OperationFailed as error:
         if error.missing:
             return []
-        raise Declined(f"`{path}`: {error}") from None
+        raise OperationFailed(f"`{path}`: {error}") from None
 
 
 def _link(entry: Entry, source: Sandbox, target: Sandbox) -> str | None:
@@ -76,5 +76,5 @@ async def _misleading_links(paths: Sequence[str], source: Sandbox, target: Sandb
 async def _reads_alike(path: str, source: Sandbox, target: Sandbox) -> bool:
     try:
         return await source.read(path, MAX_TREE) == await target.read(path, MAX_TREE)
-    except Declined:
+    except OperationFailed:
         return False

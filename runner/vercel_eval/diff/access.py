@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from vercel_eval.checks.strictness import Assessment, Effect
 from vercel_eval.diff.exposure import destinations
 from vercel_eval.diff.values import Difference
-from vercel_eval.gateway.tools import names, showing
+from vercel_eval.gateway.patterns import matches_tool, offering_patterns
 from vercel_eval.spec.model import BUILT_IN_TOOLS, NamedAgent, Program, SandboxSpec, Service, Spec
 from vercel_eval.spec.parts import ABSENT
 
@@ -178,18 +178,18 @@ def _may_offer_more(old: Collection[str], new: Collection[str]) -> bool:
     hides_less = any(pattern.startswith("!") and pattern not in new for pattern in old)
     if hides_less and new:
         return True
-    return not all(_is_covered(pattern, old) for pattern in showing(new))
+    return not all(_is_covered(pattern, old) for pattern in offering_patterns(new))
 
 
 def _is_covered(pattern: str, others: Collection[str]) -> bool:
     """Whether one of `others` surely matches every tool that `pattern` matches."""
     service = pattern.partition(".")[0]
     names_one_tool = _WILDCARDS.isdisjoint(pattern)
-    for other in showing(others):
+    for other in offering_patterns(others):
         if service in BUILT_IN_TOOLS and other.partition(".")[0] != service:
             continue  # no wildcard turns a built-in tool on
         if other in ("*", pattern, service, f"{service}.*"):
             return True
-        if names_one_tool and names(other, pattern):
+        if names_one_tool and matches_tool(other, pattern):
             return True
     return False

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 
-def showing(patterns: Collection[str]) -> list[str]:
+def offering_patterns(patterns: Collection[str]) -> list[str]:
     """Return the patterns that offer tools. If all of them hide tools, the rest are offered."""
     offering = [pattern for pattern in patterns if not pattern.startswith("!")]
     if patterns and not offering:
@@ -12,27 +12,27 @@ def showing(patterns: Collection[str]) -> list[str]:
     return offering
 
 
-def allowed(name: str, patterns: Collection[str]) -> bool:
+def is_allowed(name: str, patterns: Collection[str]) -> bool:
     """Tell whether some pattern offers the tool `name` and none hides it."""
-    offered = any(names(pattern, name) for pattern in showing(patterns))
-    return offered and not hidden(name, patterns)
+    offered = any(matches_tool(pattern, name) for pattern in offering_patterns(patterns))
+    return offered and not is_hidden(name, patterns)
 
 
-def hidden(name: str, patterns: Collection[str]) -> bool:
-    return any(names(pattern[1:], name) for pattern in patterns if pattern.startswith("!"))
+def is_hidden(name: str, patterns: Collection[str]) -> bool:
+    return any(matches_tool(pattern[1:], name) for pattern in patterns if pattern.startswith("!"))
 
 
-def reaches(service: str, patterns: Collection[str]) -> bool:
+def may_offer_service(service: str, patterns: Collection[str]) -> bool:
     """Tell whether some pattern may offer something of `service`."""
     if service in {pattern[1:].removesuffix(".*") for pattern in patterns if pattern[0] == "!"}:
         return False
-    for pattern in showing(patterns):
+    for pattern in offering_patterns(patterns):
         start, star, _ = pattern.partition("*")
         if fnmatchcase(service, pattern.partition(".")[0]) or (star and service.startswith(start)):
             return True
     return False
 
 
-def names(pattern: str, tool: str) -> bool:
+def matches_tool(pattern: str, tool: str) -> bool:
     """Tell whether `pattern` matches `tool`. A service's name alone stands for all its tools."""
     return fnmatchcase(tool, pattern) or pattern == tool.partition(".")[0]

@@ -3,21 +3,18 @@
 Nothing here imports `mcp`, which is slow to load.
 """
 
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import anyio
 
-from vercel_eval.gateway.arguments import Unusable, measure
-from vercel_eval.gateway.library import Library
-from vercel_eval.gateway.patterns import allowed, names, showing
-from vercel_eval.gateway.reading import Reader, readers
-from vercel_eval.gateway.servers import McpServer, Progress, Server, Tool, ToolResult
+from vercel_eval.gateway.interface import McpServer, ProgressCallback, Tool, ToolResult, ToolServer
+from vercel_eval.gateway.patterns import is_allowed
+from vercel_eval.gateway.resources import ResourceProxy, ResourceTool, resource_tools
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Call, Transcript, wire_name
 from vercel_eval.stalls import stall_tolerant_timeout
-from vercel_eval.text import clip, suggest
-
-__all__ = ["Gateway", "Server", "Tool", "ToolResult", "call_tool", "names", "showing"]
+from vercel_eval.text import MAX_JSON_DEPTH, clip, suggest
 
 MAX_CALLS_AT_ONCE = 64  # the rest wait their turn
 MAX_RECORDED = 256 * 2**20  # of one agent's arguments and results, which stay in memory
@@ -25,11 +22,11 @@ _MAX_NAME = 1000  # characters of an unknown tool's name that are kept
 
 
 async def call_tool(
-    servers: Mapping[str, Server],
+    servers: Mapping[str, ToolServer],
     tool: str,
     args: Mapping[str, Json],
     timeout: float | None,
-    progress: Progress | None = None,
+    progress: ProgressCallback | None = None,
 ) -> ToolResult:
     """Call any tool, even a private one, without recording the call."""
     server = servers.get(tool.partition(".")[0])
@@ -44,7 +41,7 @@ async def call_tool(
     return _timed_out(tool, timeout)
 
 
-def _names_of(server: Server | None) -> list[str]:
+def _names_of(server: ToolServer | None) -> list[str]:
     return [tool.name for tool in server.tools] if server else []
 
 
@@ -61,7 +58,7 @@ class Gateway:
 
     def __init__(
         self,
-        servers: Mapping[str, Server],
+        servers: Mapping[str, ToolServer],
         patterns: Sequence[str],
         transcript: Transcript,
         *,
@@ -78,7 +75,7 @@ class Gateway:
         }
         for server in self.mcp_servers.values():
             server.meet_new_agent()
-        self.library = Library(self.mcp_servers, resources, prompts)
+        self.library = ResourceProxy(self.mcp_servers, resources, prompts)
 
     @property
     def served_tools(self) -> dict[str, Tool]:
@@ -87,7 +84,7 @@ class Gateway:
             tool.name: tool
             for server in self._servers.values()
             for tool in server.tools
-            if not tool.private and allowed(tool.name, self._patterns)
+            if not tool.private and is_allowed(tool.name, self._patterns)
         }
 
     @property
@@ -124,7 +121,7 @@ class Gateway:
         timeout: float | None = None,
         *,
         spell: Callable[[str], str] = str,
-        progress: Progress | None = None,
+        progress: ProgressCallback | None = None,
     ) -> ToolResult:
         """Call a tool and record it. `spell` gives a tool's name as the caller knows it."""
         if not self._serves(tool):
@@ -150,7 +147,7 @@ class Gateway:
         """Make `attempt` in its turn, and record it as a call of `tool`."""
         try:
             self._admit(args)
-        except Unusable as refusal:
+        except UnusableArguments as refusal:
             self.transcript.attempt(Call(tool, {})).finish(str(refusal), ok=False)
             return ToolResult(str(refusal), is_error=True)
         call = self.transcript.attempt(Call(tool, dict(args)))
@@ -164,18 +161,69 @@ class Gateway:
 
     def _serves(self, name: str) -> bool:
         server = self._servers.get(name.partition(".")[0])
-        if server is None or not allowed(name, self._patterns):
+        if server is None or not is_allowed(name, self._patterns):
             return False
         return any(tool.name == name and not tool.private for tool in server.tools)
 
-    def _readers(self) -> dict[str, Reader]:
-        return {reader.tool.name: reader for reader in readers(self.library)}
+    def _readers(self) -> dict[str, ResourceTool]:
+        return {reader.tool.name: reader for reader in resource_tools(self.library)}
 
     def _admit(self, args: Mapping[str, Json]) -> None:
-        """Count `args` as recorded, or raise `Unusable`."""
-        size = measure(args)
+        """Count `args` as recorded, or raise `UnusableArguments`."""
+        size = measure_arguments(args)
         if self._recorded + size > MAX_RECORDED:
-            raise Unusable(
+            raise UnusableArguments(
                 f"the calls of this trial are past the limit of {MAX_RECORDED // 2**20} MiB in all"
             )
         self._recorded += size
+
+
+MAX_ARGUMENTS = 64 * 2**20
+MAX_DIGITS = 4000  # Python refuses to write an integer that is much longer
+_TOO_LARGE = 10**MAX_DIGITS
+_VALUE_BYTES = 64  # about what any value takes in memory, apart from its text
+
+
+class UnusableArguments(Exception):
+    """The call is refused. The message is for the agent."""
+
+
+def measure_arguments(args: Mapping[str, Json]) -> int:
+    """Return about how many bytes of memory `args` takes. Raises `UnusableArguments`."""
+    size = 0
+    depth = 0
+    level: list[Json] = [args]
+    while level:
+        depth += 1
+        size += len(level) * _VALUE_BYTES
+        inner: list[Json] = []
+        for value in level:
+            if size > MAX_ARGUMENTS:
+                break
+            if isinstance(value, str):
+                size += len(value)
+            elif isinstance(value, Mapping | list | tuple):
+                if depth > MAX_JSON_DEPTH:
+                    raise UnusableArguments(
+                        f"the arguments are nested deeper than the limit of {MAX_JSON_DEPTH} levels"
+                    )
+                inner.extend(value)
+                if isinstance(value, Mapping):
+                    inner.extend(value.values())
+            else:
+                _check_number(value)
+        if size > MAX_ARGUMENTS:
+            raise UnusableArguments(
+                f"the arguments are past the limit of {MAX_ARGUMENTS // 2**20} MiB"
+            )
+        level = inner
+    return size
+
+
+def _check_number(value: Json) -> None:
+    if isinstance(value, float) and not math.isfinite(value):
+        raise UnusableArguments(f"the arguments hold {value}, which is not a finite number")
+    if isinstance(value, int) and abs(value) >= _TOO_LARGE:
+        raise UnusableArguments(
+            f"the arguments hold a number past the limit of {MAX_DIGITS:,} digits"
+        )

@@ -28,8 +28,8 @@ from vercel_eval.records.types.resources import (
     Packages,
 )
 from vercel_eval.sandbox.agent_prefix import AGENT_PREFIX
-from vercel_eval.sandbox.channels import Listener
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.channels import OutputListener
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Image
@@ -117,7 +117,7 @@ class Build:
                 raise Fault(f"`{clip(command.strip(), 200)}` exited with {output.exit_code}")
 
     @contextmanager
-    def _recorded(self, command: str) -> Iterator[Listener]:
+    def _recorded(self, command: str) -> Iterator[OutputListener]:
         """Record one command and whether its block succeeds. Gives a listener for its output."""
         name = self.image.name
         entry = BuildCommand(image=name, command=command)
@@ -170,7 +170,7 @@ async def _upload(builder: Sandbox, sources: Mapping[str, Source]) -> None:
         files += files_to_upload(source, target)
     try:
         await builder.write(files)
-    except Declined as error:
+    except OperationFailed as error:
         raise Fault(f"cannot copy files to {', '.join(sources)}: {error}") from None
 
 

@@ -4,7 +4,7 @@ import shlex
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.protocol import Recipe
-from vercel_eval.sandbox.agent_prefix import ENTER
+from vercel_eval.sandbox.agent_prefix import EXPORT_AGENT_PATH
 from vercel_eval.spec.model import Image
 from vercel_eval.text import digest
 
@@ -105,4 +105,4 @@ def layer_installs(install: Image) -> list[str]:
 
 def in_layer(command: str) -> str:
     """`command`, run in $AGENT_PREFIX with the agent's own runtimes at hand."""
-    return f'{ENTER}; mkdir -p "$AGENT_PREFIX/bin"; {_WITH_RUNTIMES}\n{command}'
+    return f'{EXPORT_AGENT_PATH}; mkdir -p "$AGENT_PREFIX/bin"; {_WITH_RUNTIMES}\n{command}'

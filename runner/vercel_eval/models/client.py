@@ -24,7 +24,7 @@ from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from vercel_eval.errors import Fault, Refusal, explain
-from vercel_eval.gateway.encoding import encodable
+from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.json_types import Json
 from vercel_eval.loopback import is_wrongly_proxied
 from vercel_eval.models.context import is_context_full

@@ -19,7 +19,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from vercel_eval.gateway.encoding import encodable, encodable_data
+from vercel_eval.gateway.surrogates import encodable, encodable_data
 from vercel_eval.json_types import JsonObject
 
 _MAX_NAME = 64

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pydantic_ai.tools import ToolDefinition
 
-from vercel_eval.gateway.encoding import encodable, encodable_data
+from vercel_eval.gateway.surrogates import encodable, encodable_data
 from vercel_eval.json_types import Json, JsonObject
 
 _NOT_AT_THE_ROOT = ("anyOf", "oneOf", "allOf", "not", "enum", "const", "$ref")

@@ -13,7 +13,7 @@ from anyio.abc import ByteStream
 
 from vercel_eval.descriptors import require_spare_descriptors
 from vercel_eval.network.allowlist import Address, Allowlist
-from vercel_eval.network.splice import splice
+from vercel_eval.network.port_listeners import splice
 
 CONNECT_TIMEOUT = 30.0  # for each of a host's addresses
 _SPARE_DESCRIPTORS = 16

@@ -14,7 +14,7 @@ from pathlib import Path
 _MODULES = (
     "inside.loop",
     "inside.processes",
-    "inside.shield",
+    "inside.seccomp",
     "inside.users",
     "inside.keeper",
     "inside.commands",

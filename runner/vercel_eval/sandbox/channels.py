@@ -10,7 +10,7 @@ from anyio.abc import ByteStream
 
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.frames import DataFrame, Frame, Overflow
-from vercel_eval.sandbox.link import Declined, Link, Lost
+from vercel_eval.sandbox.link import Link, OperationFailed, SandboxLost
 from vercel_eval.text import cut_mark
 
 MAX_UNREAD = 64 * 2**20
@@ -18,9 +18,9 @@ STDOUT = 1
 STDERR = 2
 _PIECE = 256 * 1024
 CANNOT_START = (126, 127)  # a shell's exit codes for a program that it cannot run, or find
-WINDOW = 512 * 1024  # bytes of a `PacedPipe` that may be under way in each direction
+WINDOW = 512 * 1024  # bytes of a `FlowControlledPipe` that may be under way in each direction
 
-Listener = Callable[[int, bytes], None]  # called with STDOUT or STDERR, and the bytes
+OutputListener = Callable[[int, bytes], None]  # called with STDOUT or STDERR, and the bytes
 
 
 class Pipe(ByteStream):
@@ -68,7 +68,7 @@ class Pipe(ByteStream):
         self.feed({"t": "exit"})
 
 
-class PacedPipe(Pipe):
+class FlowControlledPipe(Pipe):
     """A connection, opened with `WINDOW`, on which a slow reader holds the writer back."""
 
     def __init__(self, link: Link, id: int | None = None) -> None:
@@ -92,7 +92,7 @@ class PacedPipe(Pipe):
         self._sent = 0
         try:
             await self._link.ask("drain", to=self.id)
-        except (Declined, Lost):
+        except (OperationFailed, SandboxLost):
             raise anyio.BrokenResourceError from None
 
     async def aclose(self) -> None:
@@ -116,7 +116,7 @@ class Process:
     With `raw`, `pipe` is its stdin and its uncapped stdout. Otherwise its stdin is empty.
     """
 
-    def __init__(self, link: Link, *, raw: bool, listener: Listener | None) -> None:
+    def __init__(self, link: Link, *, raw: bool, listener: OutputListener | None) -> None:
         self.pipe = Pipe(link)
         self.id = link.attach(self, self.pipe.id)
         self.exit_code: int | None = None

@@ -28,11 +28,11 @@ logging.getLogger("asyncio").addFilter(
 )
 
 
-class Lost(Fault):
+class SandboxLost(Fault):
     """The sandbox, or the stream to it, is gone."""
 
 
-class Declined(Exception):
+class OperationFailed(Exception):
     """The supervisor could not do one thing, such as open a file. The sandbox is sound."""
 
     def __init__(self, message: str, missing: bool = False) -> None:
@@ -60,7 +60,7 @@ def _parse_frame(line: bytearray) -> Frame:
     raise ValueError(f"this is no frame: {clip(line.decode(errors='replace'), 300)}")
 
 
-class Decoder:
+class FrameDecoder:
     """Turns chunks of the stream into frames."""
 
     def __init__(self) -> None:
@@ -151,7 +151,7 @@ class Link:
         await self._closed.wait()
 
     async def _read(self) -> None:
-        decoder = Decoder()
+        decoder = FrameDecoder()
         try:
             async for chunk in self._stream:
                 for frame in decoder.feed(chunk):
@@ -190,9 +190,9 @@ class Link:
             channel.feed({"t": "lost"})
 
     def check(self) -> None:
-        """Raise `Lost` if the sandbox is out of reach."""
+        """Raise `SandboxLost` if the sandbox is out of reach."""
         if self.lost:
-            raise Lost(self.lost)
+            raise SandboxLost(self.lost)
 
     def check_descriptors(self, error: frames.ErrorFrame) -> None:
         """Raise `Fault` if `error` is a shortage, which must not become a tool result."""
@@ -289,7 +289,7 @@ class Link:
         self, op: Literal["listen"], **fields: Unpack[frames.ListenRequest]
     ) -> frames.ListenAnswer: ...
     async def ask(self, op: str, **fields: object) -> object:
-        """Send a request and return its answer. Raises `Declined` or `Lost`."""
+        """Send a request and return its answer. Raises `OperationFailed` or `SandboxLost`."""
         answer = _FirstFrame()
         id = self.attach(answer)
         try:
@@ -316,5 +316,5 @@ class Link:
             self.check()
         if frame["t"] == "error":
             self.check_descriptors(frame)
-            raise Declined(frame["message"], missing=frame["cause"] == "missing")
+            raise OperationFailed(frame["message"], missing=frame["cause"] == "missing")
         return frame

@@ -13,9 +13,16 @@ from typing import BinaryIO, NamedTuple, Self, TypedDict, Unpack
 from anyio.abc import ByteStream, TaskGroup
 
 from vercel_eval.errors import Fault
-from vercel_eval.sandbox.channels import WINDOW, Listener, Output, PacedPipe, Pipe, Process
+from vercel_eval.sandbox.channels import (
+    WINDOW,
+    FlowControlledPipe,
+    Output,
+    OutputListener,
+    Pipe,
+    Process,
+)
 from vercel_eval.sandbox.frames import FilePiece
-from vercel_eval.sandbox.link import Declined, Link
+from vercel_eval.sandbox.link import Link, OperationFailed
 
 MAX_OUTPUT = 2**20
 MAX_FILE = 16 * 2**20
@@ -74,13 +81,13 @@ class StartOptions(TypedDict, total=False):
     user: str | None
     limit: int
     raw: bool
-    listener: Listener | None
+    listener: OutputListener | None
 
 
 class Sandbox:
     """Runs commands, moves files and opens connections in a sandbox.
 
-    The file methods raise `Declined`. Every method raises `Lost` once the sandbox is out of reach.
+    The file methods raise `OperationFailed`. Every method raises `Lost` once the sandbox is out of reach.
     """
 
     def __init__(self, id: str, link: Link, workspace: str) -> None:
@@ -116,7 +123,7 @@ class Sandbox:
             return
         try:
             answer = await self.link.ask("enter", path=workdir)
-        except Declined as error:
+        except OperationFailed as error:
             raise Fault(f"sandbox `{self.link.name}` cannot work in {workdir}: {error}") from None
         self.workspace = answer["path"]
 
@@ -130,7 +137,7 @@ class Sandbox:
         user: str | None = None,
         limit: int = MAX_OUTPUT,
         raw: bool = False,
-        listener: Listener | None = None,
+        listener: OutputListener | None = None,
     ) -> Process:
         """Start a command, and return without waiting for it."""
         process = Process(self.link, raw=raw, listener=listener)
@@ -182,7 +189,7 @@ class Sandbox:
             piece = b64decode(answer["data"])
             data += piece
             if max(answer["size"], len(data)) > limit:
-                raise Declined(f"the file is larger than the limit of {limit // 2**20} MiB")
+                raise OperationFailed(f"the file is larger than the limit of {limit // 2**20} MiB")
             if len(piece) < _PIECE:
                 return bytes(data)
 
@@ -216,7 +223,7 @@ class Sandbox:
         answer = await self.link.ask("walk", path=path, user=self._user)
         entries = [Entry(*listed) for listed in answer["entries"]]
         if sum(entry.size for entry in entries if stat.S_ISREG(entry.mode)) > MAX_TREE:
-            raise Declined(f"it holds more than the limit of {MAX_TREE // 2**20} MiB")
+            raise OperationFailed(f"it holds more than the limit of {MAX_TREE // 2**20} MiB")
         return entries
 
     async def walk(self, path: str) -> list[FileInfo]:
@@ -244,7 +251,7 @@ class Sandbox:
 
     async def dial(self, port: int, *, paced: bool = False, first: bytes = b"") -> Pipe:
         """Connect to a port on the sandbox's loopback, and send `first` in the same request."""
-        pipe = PacedPipe(self.link) if paced else Pipe(self.link)
+        pipe = FlowControlledPipe(self.link) if paced else Pipe(self.link)
         try:
             await self.link.ask(
                 "dial",
@@ -253,9 +260,9 @@ class Sandbox:
                 window=WINDOW if paced else None,
                 first=b64encode(first).decode(),
             )
-        except Declined:
+        except OperationFailed:
             self.link.detach(pipe.id)
-            raise Declined(f"nothing listens on port {port}") from None
+            raise OperationFailed(f"nothing listens on port {port}") from None
         except BaseException:
             await pipe.aclose()  # The supervisor may have connected all the same.
             raise

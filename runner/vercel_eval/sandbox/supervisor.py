@@ -22,7 +22,7 @@ from vercel_eval.sandbox.inside.processes import (
     libc,
     prctl,
 )
-from vercel_eval.sandbox.inside.shield import refuse_prlimit_on_process_1
+from vercel_eval.sandbox.inside.seccomp import refuse_prlimit_on_process_1
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from vercel_eval.errors import Fault, is_shortage
 from vercel_eval.paths import socket_dir
 from vercel_eval.sandbox.channels import Pipe
 from vercel_eval.sandbox.frames import Frame
-from vercel_eval.sandbox.link import Declined, Link
+from vercel_eval.sandbox.link import Link, OperationFailed
 from vercel_eval.sandbox.session import Sandbox
 
 # These bound what one sandbox can take of the runner's descriptors and memory.
@@ -147,7 +147,7 @@ async def expose(sandbox: Sandbox, socket_path: Path) -> AsyncIterator[int]:
         try:
             try:
                 answer = await link.ask("listen", channel=channel)
-            except Declined as error:
+            except OperationFailed as error:
                 raise Fault(f"cannot open a port in sandbox `{link.name}`: {error}") from None
             yield answer["port"]
         finally:

@@ -9,7 +9,7 @@ from vercel_eval.checks.workers.pool import WorkerLost, in_worker
 from vercel_eval.checks.workers.process import Overrun
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.types.trials import Artifact
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_TREE
 from vercel_eval.spec.deadlines import MARGIN
 from vercel_eval.text import CUT, clip, digest, printable
@@ -33,7 +33,7 @@ async def collect_artifacts(trial: Trial) -> None:
         with anyio.move_on_after(min(MARGIN, end - anyio.current_time())) as limit:
             try:
                 listed = await trial.sandboxes[role].walk(wanted)
-            except Declined as error:
+            except OperationFailed as error:
                 listed = []
                 problems.append(str(error))
             for file in listed:
@@ -41,7 +41,7 @@ async def collect_artifacts(trial: Trial) -> None:
                     name = _name_for(trial, role, file.path, stored)
                     await _copy(trial, role, file.path, name)
                     files.append(name)
-                except (Declined, OSError, Overrun, WorkerLost) as error:
+                except (OperationFailed, OSError, Overrun, WorkerLost) as error:
                     problems.append(f"`{file.path}`: {error}")
         if limit.cancelled_caught:
             problems.insert(0, "there was no time to collect all of it")
@@ -61,7 +61,7 @@ def _name_for(trial: Trial, role: str, path: str, stored: dict[str, str]) -> str
     source = PurePosixPath(path)
     parts = PurePosixPath(trial.run.folder.redactor.text(path)).parts
     if len(parts) > _MAX_DEPTH:
-        raise Declined(f"it lies deeper than the limit of {_MAX_DEPTH} folders")
+        raise OperationFailed(f"it lies deeper than the limit of {_MAX_DEPTH} folders")
     # The sandbox chose this name, so it must not lead out of the folder.
     safe_parts = [_storable(part) for part in parts if part.strip("/") not in ("", "..")]
     name = "/".join([trial.path("objects"), role, *safe_parts])

@@ -12,7 +12,7 @@ from vercel_eval.agents.protocol import Agent, Assignment
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.errors import Location
-from vercel_eval.gateway.tools import Server
+from vercel_eval.gateway.interface import ToolServer
 from vercel_eval.images.cache import ImageCache
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.store.folder import RunFolder
@@ -102,7 +102,7 @@ class Trial:
     deployed: dict[str, SandboxServices] = field(default_factory=dict)
     spares: dict[str, ReusableSandbox] = field(default_factory=dict)
     switchboard: TrialServiceRouter = field(default_factory=TrialServiceRouter)
-    remote_servers: dict[str, Server] = field(default_factory=dict)
+    remote_servers: dict[str, ToolServer] = field(default_factory=dict)
     may_lack_saved_values: bool = False  # it tears down for a trial whose seed never ended
     turns_opened: int = 1  # those whose seed steps have run
     turns_closed: int = 0  # those whose checks have been applied
@@ -121,7 +121,7 @@ class Trial:
         return {name: services.sandbox for name, services in self.deployed.items()}
 
     @property
-    def servers(self) -> dict[str, Server]:
+    def servers(self) -> dict[str, ToolServer]:
         found = dict(self.remote_servers)
         for services in self.deployed.values():
             found |= services.servers

@@ -5,9 +5,9 @@ from contextlib import suppress
 import anyio
 
 from vercel_eval.errors import Fault, Location
-from vercel_eval.gateway.patterns import allowed, names
-from vercel_eval.gateway.reading import READING_TOOLS
-from vercel_eval.gateway.servers import McpServer, Server
+from vercel_eval.gateway.interface import McpServer, ToolServer
+from vercel_eval.gateway.patterns import is_allowed, matches_tool
+from vercel_eval.gateway.resources import RESOURCE_TOOL_NAMES
 from vercel_eval.trial.context import Trial
 
 _INQUIRY_SECONDS = 3
@@ -23,9 +23,9 @@ def warn_of_unknown_tools(trial: Trial, *, changing: bool) -> None:
     def point_out(pattern: str, at: Location) -> None:
         service, _, name = pattern.partition(".")
         server = servers.get(service)
-        if server is None or _may_change(server) != changing or name in READING_TOOLS:
+        if server is None or _may_change(server) != changing or name in RESOURCE_TOOL_NAMES:
             return
-        if not any(names(pattern, tool.name) for tool in server.tools if not tool.private):
+        if not any(matches_tool(pattern, tool.name) for tool in server.tools if not tool.private):
             trial.run.folder.notice(f"{at}: `{pattern}` matches no tool")
 
     for pattern in trial.spec.agent.tools:
@@ -56,7 +56,9 @@ async def warn_of_withheld_tools(trial: Trial) -> None:
 
 
 async def _point_out_withheld(trial: Trial, server: McpServer) -> None:
-    withheld = [tool for tool in await server.withheld() if allowed(tool, trial.spec.agent.tools)]
+    withheld = [
+        tool for tool in await server.withheld() if is_allowed(tool, trial.spec.agent.tools)
+    ]
     if withheld:
         listed = ", ".join(f"`{tool}`" for tool in withheld)
         trial.run.folder.notice(
@@ -65,7 +67,7 @@ async def _point_out_withheld(trial: Trial, server: McpServer) -> None:
         )
 
 
-def _may_change(server: Server) -> bool:
+def _may_change(server: ToolServer) -> bool:
     if not isinstance(server, McpServer):
         return False
     return bool(server.capabilities.get("tools", {}).get("listChanged"))

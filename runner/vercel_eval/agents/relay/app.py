@@ -15,7 +15,7 @@ from vercel_eval.agents.relay.standing import Standing
 from vercel_eval.agents.relay.upstream import Abandoned, Answer, Outgoing, is_agents_doing
 from vercel_eval.agents.relay.wire import Dialect, History
 from vercel_eval.errors import Fault
-from vercel_eval.gateway.breakdown import reporting
+from vercel_eval.gateway.error_collector import reporting_errors
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client
 from vercel_eval.models.keys import key_advice
@@ -62,7 +62,7 @@ class Relay:
         self._charged_until = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with reporting():
+        with reporting_errors():
             try:
                 response = await self._answer(Request(scope, receive), send)
             except Refused as refusal:

@@ -11,8 +11,8 @@ from vercel_eval.agents.relay.app import Relay
 from vercel_eval.agents.relay.guards import MAX_REQUEST
 from vercel_eval.agents.relay.protocols import choose_protocol, served_protocols
 from vercel_eval.agents.relay.recorder import Recorder
-from vercel_eval.gateway.breakdown import Watch
-from vercel_eval.gateway.listener import listening
+from vercel_eval.gateway.error_collector import ErrorCollector
+from vercel_eval.gateway.server.asgi import serve_on_socket
 from vercel_eval.models.client import connect
 from vercel_eval.sandbox.tunnel import expose, new_socket_path
 from vercel_eval.spec.model import Model, Program
@@ -55,14 +55,14 @@ async def open_relay(
     """Serve `model` during the block. An outage cancels the block and is raised from it."""
     sandbox = assignment.sandbox
     block = anyio.CancelScope()
-    watch = Watch(on_error=block.cancel)
+    watch = ErrorCollector(on_error=block.cancel)
     path = new_socket_path(sandbox.id)
     recorder = Recorder(assignment.gateway, program.tools, sandbox.workspace)
     async with connect(model, assignment.scope) as client:
         relay = Relay(assignment, program, client, recorder, block)
         try:
             with watch.active():
-                async with listening(relay, path, MAX_REQUEST), expose(sandbox, path) as port:
+                async with serve_on_socket(relay, path, MAX_REQUEST), expose(sandbox, path) as port:
                     with block:
                         yield OpenRelay(relay, _variables(program, model, port))
         finally:

@@ -9,7 +9,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from vercel_eval.errors import Fault, Refusal
-from vercel_eval.sandbox.channels import STDERR, STDOUT, Listener
+from vercel_eval.sandbox.channels import STDERR, STDOUT, OutputListener
 from vercel_eval.text import clip
 
 INFO_TIMEOUT = 300.0  # Podman answers nothing while it saves a large image for another run
@@ -33,7 +33,7 @@ async def spawn(*arguments: str, stdin: Redirect = subprocess.PIPE) -> Process:
 
 
 async def docker(
-    *arguments: str, stdin: Redirect = subprocess.DEVNULL, listener: Listener | None = None
+    *arguments: str, stdin: Redirect = subprocess.DEVNULL, listener: OutputListener | None = None
 ) -> str:
     """Run a `docker` command and return its stdout. Raises `Fault` if it fails.
 

@@ -12,7 +12,7 @@ from anyio.to_thread import run_sync
 from vercel_eval.backends import debian, installer_settings
 from vercel_eval.backends.docker.client import docker
 from vercel_eval.backends.protocol import Recipe
-from vercel_eval.sandbox.channels import Listener
+from vercel_eval.sandbox.channels import OutputListener
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Image
 from vercel_eval.text import digest
@@ -74,7 +74,7 @@ def _pack(dockerfile: Source, context: Source, target: IO[bytes]) -> None:
     target.seek(0)
 
 
-async def _build(dockerfile: Source, context: Source, tag: str, listener: Listener) -> None:
+async def _build(dockerfile: Source, context: Source, tag: str, listener: OutputListener) -> None:
     with tempfile.TemporaryFile() as archive:
         await run_sync(_pack, dockerfile, context, archive)
         options = ["--force-rm", "--label", "vercel-eval.image=1"]

@@ -17,7 +17,7 @@ from vercel_eval.checks.strictness import (
     looser_if,
 )
 from vercel_eval.checks.workers.offload import judged, rendered
-from vercel_eval.gateway.tools import names
+from vercel_eval.gateway.patterns import matches_tool
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.keys.declarations import Declarations
@@ -119,7 +119,7 @@ def _rendered(patterns: Sequence[CallPattern], scope: Mapping[str, Json]) -> lis
 
 def _fits(pattern: CallPattern, call: Call, *, loosely: bool = False) -> bool:
     known_as = [call.tool, f"{OWN_TOOLS}.{call.own_name}"] if call.own_name else [call.tool]
-    if not any(names(pattern["tool"], name) for name in known_as):
+    if not any(matches_tool(pattern["tool"], name) for name in known_as):
         return False
     return is_subset(pattern["args"], call.args, loosely=loosely)
 

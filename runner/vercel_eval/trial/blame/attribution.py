@@ -17,9 +17,9 @@ from vercel_eval.backends.protocol import Backend
 from vercel_eval.checks.evaluation import NoVerdict
 from vercel_eval.checks.verdict import broken, intact_name
 from vercel_eval.errors import Fault, Refusal, explain, first_cause
-from vercel_eval.gateway.servers import McpServer
+from vercel_eval.gateway.interface import McpServer
 from vercel_eval.records.types.trials import CheckPhase, Failure
-from vercel_eval.sandbox.link import Declined, Lost
+from vercel_eval.sandbox.link import OperationFailed, SandboxLost
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.stalls import pausable_timeout
@@ -92,7 +92,7 @@ async def _damage_to(trial: Trial, sandbox: Sandbox, error: BaseException) -> st
     if sandbox.id in trial.damage_in_verify:
         return trial.damage_in_verify[sandbox.id]
     if not sandbox.link.lost:
-        with suppress(Lost):
+        with suppress(SandboxLost):
             disorder = await _disorder_in(sandbox)
             if disorder:
                 return disorder
@@ -105,14 +105,14 @@ async def _damage_to(trial: Trial, sandbox: Sandbox, error: BaseException) -> st
 async def _disorder_in(sandbox: Sandbox) -> str | None:
     try:
         processes = await sandbox.count_processes()
-    except Declined as error:  # as after `chmod 000 /`
+    except OperationFailed as error:  # as after `chmod 000 /`
         return f"can no longer list its own processes: {error}"
     return f"was overrun by {processes:,} processes" if processes >= _CROWDED else None
 
 
 def _comes_from_a_loss(error: BaseException) -> bool:
     error = first_cause(error)
-    if isinstance(error, Lost):
+    if isinstance(error, SandboxLost):
         return True
     return error.__cause__ is not None and _comes_from_a_loss(error.__cause__)
 

@@ -6,7 +6,7 @@ from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend, Request
 from vercel_eval.backends.registry import capabilities
 from vercel_eval.errors import Fault
-from vercel_eval.network.outlets import Outlets
+from vercel_eval.network.egress import Egress
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import RemoteServer, SandboxSpec
@@ -75,7 +75,7 @@ def needs_proxy(backend: Backend, sandbox: SandboxSpec) -> bool:
     return has_list and capabilities(backend.settings["name"]).needs_proxy
 
 
-async def open_outlets(trial: Trial, spec: SandboxSpec, outlets: Outlets) -> None:
+async def open_outlets(trial: Trial, spec: SandboxSpec, outlets: Egress) -> None:
     backend = trial.run.backend
     outlets.plug_into(trial.switchboard)
     try:
@@ -106,7 +106,7 @@ def _on_the_hosts_loopback(trial: Trial) -> set[str]:
 
 async def connect_server(trial: Trial, server: RemoteServer) -> None:
     """Connect to a remote server until the trial's cleanup."""
-    from vercel_eval.gateway.remote import remote_server  # `mcp` is slow to import
+    from vercel_eval.gateway.client.remote import remote_server  # `mcp` is slow to import
 
     connection = anyio.CancelScope()
     trial.held.callback(connection.cancel)

@@ -8,11 +8,11 @@ import anyio
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.agents.registry import find_agent, kind_of
 from vercel_eval.errors import first_cause
-from vercel_eval.gateway.built_in import built_in_servers
-from vercel_eval.gateway.servers import McpServer
+from vercel_eval.gateway.builtin.tools import built_in_servers
+from vercel_eval.gateway.interface import McpServer
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.records.types.transcript import wire_name
-from vercel_eval.sandbox.channels import Listener
+from vercel_eval.sandbox.channels import OutputListener
 from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_task_and_trajectory
@@ -79,7 +79,7 @@ def _record_tools(trial: Trial, gateway: Gateway) -> None:
         trial.transcript.offer(wire_name(name), tool.definition.get("description"), schema)
 
 
-def _assignment(trial: Trial, log: Listener, clock: anyio.CancelScope) -> Assignment:
+def _assignment(trial: Trial, log: OutputListener, clock: anyio.CancelScope) -> Assignment:
     spec = trial.spec.agent
     home = trial.deployed[spec.sandbox]
     sandbox = home.sandbox.as_user(spec.run_as)

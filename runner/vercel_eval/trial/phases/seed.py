@@ -6,7 +6,7 @@ import anyio
 
 from vercel_eval.checks.evaluation import require_a_score
 from vercel_eval.errors import Fault
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import render_text
@@ -93,5 +93,5 @@ async def _confirm_room_for_graders(trial: Trial) -> None:
         sandbox = trial.sandboxes[name].as_user(user)
         try:
             await sandbox.remove([await sandbox.scratch()])
-        except Declined as error:
+        except OperationFailed as error:
             raise Fault(f"there is no room for the grader's files: {error}", at=at) from None

@@ -8,7 +8,7 @@ from anyio.abc import ByteStream
 
 from vercel_eval.errors import Fault, explain
 from vercel_eval.network.allowlist import Address
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.spec.model import Route
 from vercel_eval.text import clip
 from vercel_eval.trial.sandboxes.services import SandboxServices
@@ -34,7 +34,7 @@ class TrialServiceRouter:
         services = self._targets[route.sandbox]
         await services.until_ready(route.service)
         # The trial learns of a dead service or a lost sandbox by itself.
-        with suppress(Declined, Fault):
+        with suppress(OperationFailed, Fault):
             return await services.sandbox.dial(services.ports[route.service], paced=True)
         return None
 

@@ -11,12 +11,12 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
 from vercel_eval.errors import Fault, Location
-from vercel_eval.gateway.tools import Server
-from vercel_eval.network.outlets import Outlets
+from vercel_eval.gateway.interface import ToolServer
+from vercel_eval.network.egress import Egress
 from vercel_eval.records.store.folder import STDOUT, Log, RunFolder
 from vercel_eval.records.types.events import ServiceReady
 from vercel_eval.sandbox.channels import Process
-from vercel_eval.sandbox.link import Declined, Lost
+from vercel_eval.sandbox.link import OperationFailed, SandboxLost
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import SandboxSpec, Service, Step
 from vercel_eval.spec.templates.rendering import render_command, render_env
@@ -25,8 +25,8 @@ from vercel_eval.steps import Scope, StepContext, perform_step, render_arguments
 from vercel_eval.text import clip
 
 if TYPE_CHECKING:
-    from vercel_eval.gateway.connection import Transport
-    from vercel_eval.gateway.upstream import Upstream
+    from vercel_eval.gateway.client.connection import Transport
+    from vercel_eval.gateway.client.mcp_client import McpClient
 
 
 class DeadService(NamedTuple):
@@ -43,15 +43,15 @@ class SandboxServices:
         self.spec = spec
         self.sandbox = sandbox
         self.ports: dict[str, int] = {}
-        self.servers: dict[str, Server] = {}
-        self.outlets = Outlets(spec, sandbox, tasks)
+        self.servers: dict[str, ToolServer] = {}
+        self.outlets = Egress(spec, sandbox, tasks)
         self._folder = folder
         self._log_folder = logs
         self._tasks = tasks
         self._processes: dict[str, Process] = {}
         self._logs: dict[str, Log] = {}
         self._ready = {name: anyio.Event() for name in spec.services}
-        self._connections: dict[Upstream, anyio.CancelScope] = {}
+        self._connections: dict[McpClient, anyio.CancelScope] = {}
         self._lasting: set[str] | None = None  # those that may not end, even with exit code 0
         self._agent: str | None = None
         self._agent_plays = False
@@ -68,7 +68,7 @@ class SandboxServices:
         wanted = [service.port or 0 for service in self.spec.services.values()]
         try:
             answer = await self.sandbox.link.ask("ports", ports=wanted)
-        except Declined as error:
+        except OperationFailed as error:
             message = f"sandbox `{self.spec.name}` cannot have {error}"
             raise Fault(message, at=self.spec.at) from None
         self.ports = dict(zip(self.spec.services, answer["ports"], strict=True))
@@ -179,22 +179,22 @@ class SandboxServices:
 
     async def _connect(self, service: Service, process: Process) -> None:
         # These bring in `mcp`, which a trial without servers need not wait for.
-        from vercel_eval.gateway.agentenv import Environment, mcp_path
-        from vercel_eval.gateway.http import over_http
-        from vercel_eval.gateway.stdio import over_stdio
-        from vercel_eval.gateway.upstream import Upstream
+        from vercel_eval.gateway.client.agentenv import AgentEnvClient, mcp_path
+        from vercel_eval.gateway.client.http import sandbox_http_transport
+        from vercel_eval.gateway.client.mcp_client import McpClient
+        from vercel_eval.gateway.client.stdio import stdio_transport
 
         name = service.name
         port = self.ports[name]
         connect: Callable[[], Transport]
         if service.mcp == "stdio":
-            connect = partial(over_stdio, process.pipe, partial(self._logs[name], STDOUT))
-            upstream = Upstream(name, self.sandbox.ping, connect, has_sessions=False)
+            connect = partial(stdio_transport, process.pipe, partial(self._logs[name], STDOUT))
+            upstream = McpClient(name, self.sandbox.ping, connect, has_sessions=False)
         elif service.protocol == "agentenv":
-            upstream = Environment(name, self.sandbox, port, await mcp_path(self.sandbox, port))
+            upstream = AgentEnvClient(name, self.sandbox, port, await mcp_path(self.sandbox, port))
         else:
-            connect = partial(over_http, self.sandbox, port, str(service.mcp))
-            upstream = Upstream(name, self.sandbox.ping, connect, has_sessions=True)
+            connect = partial(sandbox_http_transport, self.sandbox, port, str(service.mcp))
+            upstream = McpClient(name, self.sandbox.ping, connect, has_sessions=True)
         self._connections[upstream] = anyio.CancelScope()
         await self._tasks.start(upstream.hold, self._connections[upstream])
         self.servers[name] = upstream
@@ -233,7 +233,7 @@ class _ReadinessProbe:
                 try:
                     await self._become_ready()
                     ready = True
-                except Lost:
+                except SandboxLost:
                     raise
                 except Fault as fault:
                     unusable = f"is not usable: {fault}"
@@ -255,7 +255,7 @@ class _ReadinessProbe:
         service = self.service
         step = service.ready
         if service.mcp:  # slow to import, so that is done while the server starts
-            await run_sync(importlib.import_module, "vercel_eval.gateway.upstream")
+            await run_sync(importlib.import_module, "vercel_eval.gateway.client.mcp_client")
         if step and step.kind != "call":
             await self._await_step(step)
         if service.mcp != "stdio" and (service.mcp or not step):
@@ -279,7 +279,7 @@ class _ReadinessProbe:
     async def _try_port(self) -> str | None:
         try:
             connection = await self.sandbox.dial(self.port)
-        except Declined as error:
+        except OperationFailed as error:
             return str(error)
         await connection.aclose()
         return None

@@ -1,20 +1,57 @@
-"""Gives each HTTP request of an agent to the kind of MCP server that it expects.
-
-A client that returns its session's id, or speaks 2026-07-28, can be sent event streams. Any other
-may be a few lines of script, and gets plain JSON with no handshake needed.
-"""
+"""The gateway as an MCP server, for an agent that lives in a sandbox."""
 
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+import anyio
 from mcp.server.lowlevel import Server
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from vercel_eval.gateway.listener import replaying
+from vercel_eval.gateway.error_collector import ErrorCollector
+from vercel_eval.gateway.server.asgi import replay_body, serve_on_socket
+from vercel_eval.gateway.server.handlers import mcp_server
+from vercel_eval.gateway.server.notifications import NotificationForwarder
+from vercel_eval.gateway.server.request_broker import RequestBroker
+from vercel_eval.gateway.tools import Gateway
+from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.sandbox.tunnel import expose, new_socket_path
+
+
+@asynccontextmanager
+async def serve(gateway: Gateway, sandbox: Sandbox) -> AsyncIterator[str]:
+    """Serve the gateway during the block, and yield its URL inside `sandbox`.
+
+    A fault in a tool call cancels the block and is raised from it.
+    """
+    block = anyio.CancelScope()
+    watch = ErrorCollector(on_error=block.cancel)
+    path = new_socket_path(sandbox.id)
+    try:
+        with watch.active():
+            async with anyio.create_task_group() as tasks:
+                desk = RequestBroker(tasks)
+                news = NotificationForwarder(gateway)
+                for server in gateway.mcp_servers.values():
+                    server.ask = desk.ask
+                tasks.start_soon(news.deliver)
+                async with (
+                    http_app(mcp_server(gateway, desk, news)) as app,
+                    serve_on_socket(app, path, MAX_REQUEST),
+                    expose(sandbox, path) as port,
+                ):
+                    with block:
+                        yield f"http://127.0.0.1:{port}/mcp"
+                tasks.cancel_scope.cancel()
+    finally:
+        for server in gateway.mcp_servers.values():
+            server.ask = server.hear = None
+        # A fault matters more than whatever else ended the block, even the agent's time limit.
+        watch.check()
+
 
 MAX_REQUEST = 16 * 2**20
 _MAX_HANDSHAKE = 2**16  # a longer request is not parsed to see whether it is one
@@ -33,7 +70,7 @@ async def http_app(server: Server[Any]) -> AsyncIterator[ASGIApp]:
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         body = (await receive())["body"]  # the listener gives it in one piece
-        receive = replaying(body, receive)
+        receive = replay_body(body, receive)
         accept = headers.get("accept", "")
         is_stateless = headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS
         if "mcp-session-id" in headers or (is_stateless and "text/event-stream" in accept):

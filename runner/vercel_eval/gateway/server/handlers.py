@@ -10,17 +10,17 @@ from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 from pydantic import BaseModel
 
-from vercel_eval.gateway.encoding import encodable_data
-from vercel_eval.gateway.news import News
-from vercel_eval.gateway.questions import Context, Desk, offered_by
-from vercel_eval.gateway.reading import prompt_result, reader_name, resource_result
-from vercel_eval.gateway.servers import Progress, Rejected, ToolResult
+from vercel_eval.gateway.interface import ProgressCallback, RequestRejected, ToolResult
+from vercel_eval.gateway.resources import prompt_result, resource_result, resource_tool_name
+from vercel_eval.gateway.server.notifications import NotificationForwarder
+from vercel_eval.gateway.server.request_broker import Context, RequestBroker, offered_by
+from vercel_eval.gateway.surrogates import encodable_data
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.transcript import dotted_name, wire_name
 from vercel_eval.version import __version__
 
-_Handler = Callable[[Any, Progress], Awaitable[JsonObject]]
+_Handler = Callable[[Any, ProgressCallback], Awaitable[JsonObject]]
 
 
 class _ChangingServer(Server[Any]):
@@ -33,7 +33,7 @@ class _ChangingServer(Server[Any]):
         return super().create_initialization_options(changes)
 
 
-def mcp_server(gateway: Gateway, desk: Desk, news: News) -> Server[Any]:
+def mcp_server(gateway: Gateway, desk: RequestBroker, news: NotificationForwarder) -> Server[Any]:
     """Build a server that declares only what some service behind the gateway has."""
     handlers = _Handlers(gateway, news)
     server = _ChangingServer(
@@ -45,7 +45,7 @@ def mcp_server(gateway: Gateway, desk: Desk, news: News) -> Server[Any]:
 
     def add(method: str, params_type: type[BaseModel], handler: _Handler) -> None:
         async def handle(context: Context, params: BaseModel) -> JsonObject:
-            async def work(progress: Progress) -> JsonObject:
+            async def work(progress: ProgressCallback) -> JsonObject:
                 for each in gateway.mcp_servers.values():
                     await each.offer(offered_by(context))
                 return await handler(params, progress)
@@ -59,7 +59,7 @@ def mcp_server(gateway: Gateway, desk: Desk, news: News) -> Server[Any]:
 
     async def listen(context: Context, params: types.SubscriptionsListenRequestParams) -> BaseModel:
         for uri in params.notifications.resource_subscriptions or ():
-            with suppress(Rejected):
+            with suppress(RequestRejected):
                 await handlers.watch(uri)
         return await news.listen(context, params)
 
@@ -93,7 +93,7 @@ def mcp_server(gateway: Gateway, desk: Desk, news: News) -> Server[Any]:
 
 
 class _Handlers:
-    def __init__(self, gateway: Gateway, news: News) -> None:
+    def __init__(self, gateway: Gateway, news: NotificationForwarder) -> None:
         self._gateway = gateway
         self._library = gateway.library
         self._servers = gateway.mcp_servers
@@ -103,7 +103,7 @@ class _Handlers:
         tool = self._gateway.served_tools.get(self._dotted(name))
         return tool.definition.get("inputSchema") if tool else None
 
-    async def list_tools(self, params: object, progress: Progress) -> JsonObject:
+    async def list_tools(self, params: object, progress: ProgressCallback) -> JsonObject:
         await self._gateway.refresh()
         tools = self._gateway.served_tools
         listing = [{**tool.definition, "name": wire_name(name)} for name, tool in tools.items()]
@@ -114,7 +114,7 @@ class _Handlers:
         return _whole(types.ListToolsResult, {"tools": listing})
 
     async def call_tool(
-        self, params: types.CallToolRequestParams, progress: Progress
+        self, params: types.CallToolRequestParams, progress: ProgressCallback
     ) -> JsonObject:
         wants_progress = "progress_token" in (params.meta or {})
         result = await self._gateway.call(
@@ -131,16 +131,16 @@ class _Handlers:
             fields["structuredContent"] = result.data
         return _whole(types.CallToolResult, fields)
 
-    async def list_resources(self, params: object, progress: Progress) -> JsonObject:
+    async def list_resources(self, params: object, progress: ProgressCallback) -> JsonObject:
         found = [each for name in self._servers for each in await self._library.resources(name)]
         return _whole(types.ListResourcesResult, {"resources": found})
 
-    async def list_templates(self, params: object, progress: Progress) -> JsonObject:
+    async def list_templates(self, params: object, progress: ProgressCallback) -> JsonObject:
         found = [each for name in self._servers for each in await self._library.templates(name)]
         return _whole(types.ListResourceTemplatesResult, {"resourceTemplates": found})
 
     async def read_resource(
-        self, params: types.ReadResourceRequestParams, progress: Progress
+        self, params: types.ReadResourceRequestParams, progress: ProgressCallback
     ) -> JsonObject:
         service = await self._library.owner(params.uri)
         read = partial(self._library.read, service, params.uri)
@@ -153,21 +153,21 @@ class _Handlers:
         await server.request("resources/subscribe", {"uri": uri})
 
     async def subscribe(
-        self, params: types.SubscribeRequestParams, progress: Progress
+        self, params: types.SubscribeRequestParams, progress: ProgressCallback
     ) -> JsonObject:
         self._news.subscribed.add(params.uri)
         await self.watch(params.uri)
         return {}
 
     async def unsubscribe(
-        self, params: types.UnsubscribeRequestParams, progress: Progress
+        self, params: types.UnsubscribeRequestParams, progress: ProgressCallback
     ) -> JsonObject:
         self._news.subscribed.discard(params.uri)
         server = self._servers[await self._library.owner(params.uri)]
         await server.request("resources/unsubscribe", {"uri": params.uri})
         return {}
 
-    async def list_prompts(self, params: object, progress: Progress) -> JsonObject:
+    async def list_prompts(self, params: object, progress: ProgressCallback) -> JsonObject:
         found = [
             each | {"name": wire_name(f"{service}.{each['name']}")}
             for service in self._servers
@@ -176,7 +176,7 @@ class _Handlers:
         return _whole(types.ListPromptsResult, {"prompts": found})
 
     async def get_prompt(
-        self, params: types.GetPromptRequestParams, progress: Progress
+        self, params: types.GetPromptRequestParams, progress: ProgressCallback
     ) -> JsonObject:
         service, name = self._prompt_named(params.name)
         get = partial(self._library.prompt, service, name, params.arguments)
@@ -184,7 +184,9 @@ class _Handlers:
         result = await self._recorded(service, "get_prompt", args, get, prompt_result)
         return _whole(types.GetPromptResult, result)
 
-    async def complete(self, params: types.CompleteRequestParams, progress: Progress) -> JsonObject:
+    async def complete(
+        self, params: types.CompleteRequestParams, progress: ProgressCallback
+    ) -> JsonObject:
         asked = params.model_dump(by_alias=True, exclude_none=True, exclude={"meta"})
         if isinstance(params.ref, types.PromptReference):
             service, asked["ref"]["name"] = self._prompt_named(params.ref.name)
@@ -194,14 +196,14 @@ class _Handlers:
         return _whole(types.CompleteResult, {"completion": result["completion"]})
 
     async def set_level(
-        self, params: types.SetLevelRequestParams, progress: Progress
+        self, params: types.SetLevelRequestParams, progress: ProgressCallback
     ) -> JsonObject:
         await self.tell_all("logging/setLevel", {"level": params.level})
         return {}
 
     async def tell_all(self, method: str, params: JsonObject) -> None:
         for server in self._gateway.visible_servers.values():
-            with suppress(Rejected):  # not every server knows the method
+            with suppress(RequestRejected):  # not every server knows the method
                 await server.request(method, params)
 
     def _dotted(self, name: str) -> str:
@@ -214,7 +216,7 @@ class _Handlers:
     def _prompt_named(self, wire: str) -> tuple[str, str]:
         service, _, name = self._dotted(wire).partition(".")
         if not self._library.may_get(service, name):
-            raise Rejected(f"there is no prompt `{wire}`")
+            raise RequestRejected(f"there is no prompt `{wire}`")
         return service, name
 
     async def _recorded(
@@ -226,21 +228,21 @@ class _Handlers:
         show: Callable[[JsonObject], ToolResult],
     ) -> JsonObject:
         """Return what `fetch` gives, and record it as the call that a model would have made."""
-        outcomes: list[JsonObject | Rejected] = []
+        outcomes: list[JsonObject | RequestRejected] = []
 
         async def attempt() -> ToolResult:
             try:
                 result = await fetch()
-            except Rejected as error:
+            except RequestRejected as error:
                 outcomes.append(error)
                 return ToolResult(str(error), is_error=True)
             outcomes.append(result)
             return show(result)
 
-        tool = reader_name(service, self._servers[service], reader)
+        tool = resource_tool_name(service, self._servers[service], reader)
         shown = await self._gateway.record(tool, args, attempt)
-        outcome = outcomes[0] if outcomes else Rejected(shown.text)
-        if isinstance(outcome, Rejected):
+        outcome = outcomes[0] if outcomes else RequestRejected(shown.text)
+        if isinstance(outcome, RequestRejected):
             raise outcome
         return outcome
 

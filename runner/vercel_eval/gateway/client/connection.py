@@ -13,9 +13,14 @@ from mcp.types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import BaseModel, RootModel, TypeAdapter
 
 from vercel_eval.errors import Fault, explain
-from vercel_eval.gateway.encoding import encodable_data
-from vercel_eval.gateway.library import MAX_PAGES
-from vercel_eval.gateway.servers import Ask, Hear, Progress, Rejected
+from vercel_eval.gateway.interface import (
+    NotificationHandler,
+    ProgressCallback,
+    RequestHandler,
+    RequestRejected,
+)
+from vercel_eval.gateway.resources import MAX_PAGES
+from vercel_eval.gateway.surrogates import encodable_data
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.version import __version__
 
@@ -45,7 +50,9 @@ class Connection:
 
     session: ClientSession
 
-    def __init__(self, declared: JsonObject, hear: Hear, ask: Ask) -> None:
+    def __init__(
+        self, declared: JsonObject, hear: NotificationHandler, ask: RequestHandler
+    ) -> None:
         self.declared = declared  # the capabilities that the server is told of
         self.tools: list[JsonObject] = []
         self.is_open = False
@@ -122,7 +129,7 @@ class Connection:
         )
 
     async def request(
-        self, method: str, params: JsonObject, progress: Progress | None = None
+        self, method: str, params: JsonObject, progress: ProgressCallback | None = None
     ) -> JsonObject:
         """Return a request's result, after any rounds in which the server asks for input."""
         if self.is_stateless and self._stand_in_for(method, params):
@@ -135,7 +142,7 @@ class Connection:
             if result.get("resultType") != "input_required":
                 return result
             result = await self._send(method, params | await self._inputs_for(result), progress)
-        raise Rejected(f"the server still asks for input after {MAX_ROUNDS} rounds")
+        raise RequestRejected(f"the server still asks for input after {MAX_ROUNDS} rounds")
 
     def _stand_in_for(self, method: str, params: JsonObject) -> bool:
         """Do the work of a method that the stateless protocol lacks. False for any other."""
@@ -161,7 +168,7 @@ class Connection:
                 raise refusal from None
 
     async def _send(
-        self, method: str, params: JsonObject, progress: Progress | None = None
+        self, method: str, params: JsonObject, progress: ProgressCallback | None = None
     ) -> JsonObject:
         request = types.Request[dict[str, Any], str](method=method, params=encodable_data(params))
         result = await self.session.send_request(request, AnyResult, progress_callback=progress)
@@ -222,5 +229,5 @@ class Connection:
     async def _answer(self, method: str, params: JsonObject) -> Json:
         try:
             return _ANSWERS[method].validate_python(await self._ask(method, params))
-        except Rejected as error:
+        except RequestRejected as error:
             return types.ErrorData(code=error.code, message=str(error))

@@ -18,13 +18,13 @@ from mcp.shared.message import ServerMessageMetadata
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from vercel_eval.gateway.breakdown import report
-from vercel_eval.gateway.connection import AnyResult, as_json
-from vercel_eval.gateway.servers import Progress, Rejected
+from vercel_eval.gateway.client.connection import AnyResult, as_json
+from vercel_eval.gateway.error_collector import report_error
+from vercel_eval.gateway.interface import ProgressCallback, RequestRejected
 from vercel_eval.json_types import JsonObject
 
 Context = ServerRequestContext[Any]
-Work = Callable[[Progress], Awaitable[JsonObject]]
+Work = Callable[[ProgressCallback], Awaitable[JsonObject]]
 
 CAPABILITIES = ("roots", "sampling", "elicitation")
 _MAY_NEED_INPUT = ("tools/call", "resources/read", "prompts/get")
@@ -42,15 +42,17 @@ def offered_by(context: Context) -> JsonObject:
 class _Question:
     method: str
     params: JsonObject
-    answer: JsonObject | Rejected | None = None
+    answer: JsonObject | RequestRejected | None = None
     answered: anyio.Event = field(default_factory=anyio.Event)
 
-    def settle(self, answer: JsonObject | Rejected) -> None:
+    def settle(self, answer: JsonObject | RequestRejected) -> None:
         self.answer = answer
         self.answered.set()
 
     def refuse(self) -> None:
-        self.settle(Rejected(f"the agent cannot answer `{self.method}`", types.INVALID_REQUEST))
+        self.settle(
+            RequestRejected(f"the agent cannot answer `{self.method}`", types.INVALID_REQUEST)
+        )
 
 
 @dataclass
@@ -66,28 +68,28 @@ class _Exchange:
     def __init__(self, offered: JsonObject) -> None:
         self.offered = offered
         self.scope = anyio.CancelScope()
-        self.events: list[_Question | _Report | JsonObject | Rejected] = []
+        self.events: list[_Question | _Report | JsonObject | RequestRejected] = []
         self._changed = anyio.Event()
 
     def can_answer(self, question: _Question) -> bool:
         return question.method.partition("/")[0] in self.offered
 
-    def put(self, event: _Question | _Report | JsonObject | Rejected) -> None:
+    def put(self, event: _Question | _Report | JsonObject | RequestRejected) -> None:
         self.events.append(event)
         self._changed.set()
 
-    async def report(self, progress: float, total: float | None, message: str | None) -> None:
+    async def report_error(self, progress: float, total: float | None, message: str | None) -> None:
         if len(self.events) < _MAX_UNSENT:
             self.put(_Report(progress, total, message))
 
-    async def next(self) -> _Question | _Report | JsonObject | Rejected:
+    async def next(self) -> _Question | _Report | JsonObject | RequestRejected:
         while not self.events:
             self._changed = anyio.Event()
             await self._changed.wait()
         return self.events.pop(0)
 
 
-class Desk:
+class RequestBroker:
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
         self._open: list[_Exchange] = []
@@ -96,7 +98,7 @@ class Desk:
         self._offered: set[str] = set()  # by any of the agent's clients
 
     async def ask(self, method: str, params: JsonObject) -> JsonObject:
-        """Return the agent's answer to a server's request. Raises `Rejected`."""
+        """Return the agent's answer to a server's request. Raises `RequestRejected`."""
         question = _Question(method, params)
         able = [each for each in self._open if each.can_answer(question)]
         may_wait = method.partition("/")[0] in self._offered and not self._open
@@ -110,7 +112,7 @@ class Desk:
             await question.answered.wait()
         finally:
             self._waiting = [each for each in self._waiting if each is not question]
-        if isinstance(question.answer, Rejected):
+        if isinstance(question.answer, RequestRejected):
             raise question.answer
         return question.answer or {}
 
@@ -170,11 +172,11 @@ class Desk:
                 await question.answered.wait()
             try:
                 exchange.put(await work(exchange.report))
-            except Rejected as error:
+            except RequestRejected as error:
                 exchange.put(error)
             except Exception as error:
                 # Told only to the agent, it would have it graded on a broken harness.
-                report(error)
+                report_error(error)
 
     async def _relay(self, context: Context, exchange: _Exchange, is_stateless: bool) -> JsonObject:
         while True:
@@ -188,7 +190,7 @@ class Desk:
                     return self._pause(exchange, event)
                 case _Question():
                     await _put_to_agent(context, event)
-                case Rejected():
+                case RequestRejected():
                     raise MCPError(event.code, str(event), event.data)
                 case _:
                     return event
@@ -213,9 +215,9 @@ async def _put_to_agent(context: Context, question: _Question) -> None:
         answer = await context.session.send_request(request, AnyResult, metadata=along)
         question.settle(answer.root)
     except MCPError as error:
-        question.settle(Rejected(error.message, error.code, error.data))
+        question.settle(RequestRejected(error.message, error.code, error.data))
     except ValidationError:
-        question.settle(Rejected(f"the agent's answer to `{question.method}` is not valid"))
+        question.settle(RequestRejected(f"the agent's answer to `{question.method}` is not valid"))
     finally:
         if not question.answered.is_set():
             question.refuse()

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 import httpx2
 
 from vercel_eval.errors import Fault, explain
-from vercel_eval.gateway.dialing import http_client
-from vercel_eval.gateway.encoding import encodable_data
-from vercel_eval.gateway.http import over_http
-from vercel_eval.gateway.messages import MAX_MESSAGE
-from vercel_eval.gateway.servers import Progress, Tool, ToolResult
-from vercel_eval.gateway.upstream import Upstream
+from vercel_eval.gateway.client.http import sandbox_http_transport
+from vercel_eval.gateway.client.mcp_client import McpClient
+from vercel_eval.gateway.client.messages import MAX_MESSAGE
+from vercel_eval.gateway.client.sandbox_http import http_client
+from vercel_eval.gateway.interface import ProgressCallback, Tool, ToolResult
+from vercel_eval.gateway.surrogates import encodable_data
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.text import as_text, brief, parse_json
@@ -109,11 +109,11 @@ def _is_hidden(tool: Tool) -> bool:
     return bool(tool.definition.get("_meta", {}).get(HIDDEN))
 
 
-class Environment(Upstream):
+class AgentEnvClient(McpClient):
     """The tools at the MCP `path`, with the data routes as private tools beside them."""
 
     def __init__(self, service: str, sandbox: Sandbox, port: int, path: str) -> None:
-        connect = partial(over_http, sandbox, port, path)
+        connect = partial(sandbox_http_transport, sandbox, port, path)
         super().__init__(service, sandbox.ping, connect, has_sessions=True)
         self._sandbox = sandbox
         self._port = port
@@ -130,7 +130,7 @@ class Environment(Upstream):
         return offered + [Tool(name, {}, private=True) for name in self._routes]
 
     async def call(
-        self, tool: str, args: Mapping[str, Json], progress: Progress | None = None
+        self, tool: str, args: Mapping[str, Json], progress: ProgressCallback | None = None
     ) -> ToolResult:
         method = self._routes.get(tool)
         if method is None:

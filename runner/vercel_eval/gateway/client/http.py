@@ -10,8 +10,8 @@ import httpx2
 from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 
-from vercel_eval.gateway.dialing import SandboxTransport
-from vercel_eval.gateway.messages import MAX_MESSAGE, TOO_LONG, parse, unreadable
+from vercel_eval.gateway.client.messages import MAX_MESSAGE, TOO_LONG, parse, unreadable
+from vercel_eval.gateway.client.sandbox_http import SandboxTransport
 from vercel_eval.sandbox.session import Sandbox
 
 _SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
@@ -101,12 +101,14 @@ def _reply_to(id: types.RequestId, body: bytes | None) -> types.JSONRPCMessage:
     return message.model_copy(update={"id": id})  # whatever id it has, it answers this request
 
 
-def over_http(sandbox: Sandbox, port: int, path: str) -> AbstractAsyncContextManager[Any]:
-    return carried_by(SandboxTransport(sandbox, port), f"http://127.0.0.1:{port}{path}")
+def sandbox_http_transport(
+    sandbox: Sandbox, port: int, path: str
+) -> AbstractAsyncContextManager[Any]:
+    return http_transport(SandboxTransport(sandbox, port), f"http://127.0.0.1:{port}{path}")
 
 
 @asynccontextmanager
-async def carried_by(carrier: httpx2.AsyncBaseTransport, url: str) -> AsyncIterator[Any]:
+async def http_transport(carrier: httpx2.AsyncBaseTransport, url: str) -> AsyncIterator[Any]:
     async with (
         httpx2.AsyncClient(
             transport=_CheckedReplies(carrier), timeout=None, follow_redirects=True

@@ -13,7 +13,7 @@ from hypercorn.typing import ASGIFramework
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vercel_eval.errors import is_shortage
-from vercel_eval.gateway.breakdown import report
+from vercel_eval.gateway.error_collector import report_error
 
 _BACKLOG = 2048
 _FIRST_REQUEST_SECONDS = 600  # how long a new connection may stay silent; a link can be slow
@@ -21,7 +21,7 @@ _STOP_SECONDS = 5  # reached only by a request that does not end when it is canc
 
 
 @asynccontextmanager
-async def listening(app: ASGIApp, path: Path, max_body: int) -> AsyncIterator[None]:
+async def serve_on_socket(app: ASGIApp, path: Path, max_body: int) -> AsyncIterator[None]:
     """Serve `app` at `path` during the block, and cancel the requests in flight when it ends.
 
     The app gets no lifespan events, and must itself refuse a body of more than `max_body` bytes.
@@ -39,7 +39,7 @@ async def listening(app: ASGIApp, path: Path, max_body: int) -> AsyncIterator[No
         except Exception as error:
             # Hypercorn would tell only the client. Any other cause may lie in the request.
             if is_shortage(error):
-                report(error)
+                report_error(error)
             raise
 
     async def answer(scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,7 +48,7 @@ async def listening(app: ASGIApp, path: Path, max_body: int) -> AsyncIterator[No
             return
         async with anyio.create_task_group() as request:
             request.start_soon(_cancel_when, ended, request.cancel_scope)
-            await app(scope, replaying(body, receive), send)
+            await app(scope, replay_body(body, receive), send)
             request.cancel_scope.cancel()
 
     async def run(config: Config) -> None:
@@ -103,7 +103,7 @@ async def _read_body(receive: Receive, limit: int) -> bytes | None:
             return bytes(body)
 
 
-def replaying(body: bytes, receive: Receive) -> Receive:
+def replay_body(body: bytes, receive: Receive) -> Receive:
     """Return a `receive` that first gives the body that was already read."""
     unread: list[Message] = [{"type": "http.request", "body": body, "more_body": False}]
 

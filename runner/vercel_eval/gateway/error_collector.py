@@ -2,7 +2,7 @@
 
 The MCP SDK, the A2A SDK and Hypercorn turn what is raised inside them into a protocol error, which
 looks like the doing of a server or an agent. Code that runs inside them reports its exceptions to
-the `Watch` of its task, and the watch's owner raises them.
+the `ErrorCollector` of its task, and the watch's owner raises them.
 """
 
 import logging
@@ -13,7 +13,7 @@ from contextvars import ContextVar
 from vercel_eval.errors import is_shortage
 
 
-class Watch:
+class ErrorCollector:
     """Keeps the first exception that is reported to it, and calls `on_error` for each."""
 
     def __init__(self, on_error: Callable[[], None] | None = None) -> None:
@@ -41,10 +41,10 @@ class Watch:
             raise self._error
 
 
-_current: ContextVar[Watch | None] = ContextVar("watch", default=None)
+_current: ContextVar[ErrorCollector | None] = ContextVar("watch", default=None)
 
 
-def report(error: BaseException) -> None:
+def report_error(error: BaseException) -> None:
     """Give `error` to the active watch, if there is one."""
     watch = _current.get()
     if watch:
@@ -52,12 +52,12 @@ def report(error: BaseException) -> None:
 
 
 @contextmanager
-def reporting() -> Iterator[None]:
+def reporting_errors() -> Iterator[None]:
     """Report whatever the block raises, and raise it on."""
     try:
         yield
     except Exception as error:
-        report(error)
+        report_error(error)
         raise
 
 
@@ -67,7 +67,7 @@ class _ShortageReporter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
         if error and is_shortage(error):
-            report(error)
+            report_error(error)
 
 
 # The SDK logs what it swallows. Most of that is a peer's mistake or hang-up, and no concern of the

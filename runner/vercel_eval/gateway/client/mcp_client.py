@@ -10,18 +10,18 @@ from mcp import MCPError, SessionNotFoundError, types
 from pydantic import ValidationError
 
 from vercel_eval.errors import Fault, explain
-from vercel_eval.gateway.arguments import Unusable, measure
-from vercel_eval.gateway.breakdown import Watch
-from vercel_eval.gateway.connection import Connection, Transport, as_json
-from vercel_eval.gateway.messages import MAX_MESSAGE, TOO_LONG, UNREADABLE
-from vercel_eval.gateway.servers import (
+from vercel_eval.gateway.client.connection import Connection, Transport, as_json
+from vercel_eval.gateway.client.messages import MAX_MESSAGE, TOO_LONG, UNREADABLE
+from vercel_eval.gateway.error_collector import ErrorCollector
+from vercel_eval.gateway.interface import (
     McpServer,
-    Progress,
-    Rejected,
+    ProgressCallback,
+    RequestRejected,
     Tool,
     ToolResult,
-    result_of,
+    result_from_blocks,
 )
+from vercel_eval.gateway.tools import UnusableArguments, measure_arguments
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip
@@ -37,7 +37,7 @@ _LARGE_ARGUMENTS = 2**20  # an agent that sends more may itself have made the re
 _MAX_CAUSE = 500
 
 
-class Upstream(McpServer):
+class McpClient(McpServer):
     """One MCP service. It can be used while `hold` runs.
 
     `connect` gives a transport, and `has_sessions` says whether it may be asked for more than one.
@@ -65,7 +65,7 @@ class Upstream(McpServer):
         self._is_stale = False  # the server has announced a change to its tools
         self._called_since_listing = False
         self._listing = anyio.Lock()
-        self._watch = Watch()
+        self._watch = ErrorCollector()
         self._released = anyio.Event()
 
     @property
@@ -107,12 +107,14 @@ class Upstream(McpServer):
             self._released.set()
 
     async def call(
-        self, tool: str, args: Mapping[str, Json], progress: Progress | None = None
+        self, tool: str, args: Mapping[str, Json], progress: ProgressCallback | None = None
     ) -> ToolResult:
         self.unanswered += 1
         try:
             result = await self._call(tool, args, progress)
-        except Rejected as error:  # an error or a dead server, which the agent may have caused
+        except (
+            RequestRejected
+        ) as error:  # an error or a dead server, which the agent may have caused
             result = ToolResult(f"`{tool}` failed: {error}", is_error=True)
         self.unanswered -= 1
         self._called_since_listing = True
@@ -144,7 +146,7 @@ class Upstream(McpServer):
                 async with self._asking(None, {}):
                     for connection in filter(None, (self._main, self._extra)):
                         await connection.list_tools()
-            except Rejected as error:
+            except RequestRejected as error:
                 return None if error.code == types.CONNECTION_CLOSED else str(error)
             return None
         if was_busy or self.unanswered:  # a server that does one thing at a time is asked later
@@ -214,7 +216,7 @@ class Upstream(McpServer):
             task_status.started()  # the server allows only one session, which goes on
 
     async def _call(
-        self, tool: str, args: Mapping[str, Json], progress: Progress | None
+        self, tool: str, args: Mapping[str, Json], progress: ProgressCallback | None
     ) -> ToolResult:
         name = tool.partition(".")[2]
         connection = self._main
@@ -226,19 +228,19 @@ class Upstream(McpServer):
                 "tools/call", {"name": name, "arguments": args}, progress
             )
             result = types.CallToolResult.model_validate(raw, by_name=False)
-        shown = result_of([as_json(block) for block in result.content])
+        shown = result_from_blocks([as_json(block) for block in result.content])
         return replace(shown, is_error=result.is_error, data=result.structured_content)
 
     @asynccontextmanager
     async def _trying(self) -> AsyncIterator[None]:
         """For a request that no caller is waiting for, and whose failure changes nothing."""
-        with stall_tolerant_timeout(_LISTING_SECONDS), suppress(Rejected):
+        with stall_tolerant_timeout(_LISTING_SECONDS), suppress(RequestRejected):
             async with self._asking(None, {}):
                 yield
 
     @asynccontextmanager
     async def _asking(self, what: str | None, args: Mapping[str, Json]) -> AsyncIterator[None]:
-        """Raise the server's failures in the block as `Rejected`, and the runner's as they are."""
+        """Raise the server's failures in the block as `RequestRejected`, and the runner's as they are."""
         try:
             if not self._main.is_open:
                 raise MCPError(types.CONNECTION_CLOSED, "the connection is closed")
@@ -253,16 +255,16 @@ class Upstream(McpServer):
 
     def _rejection(
         self, error: MCPError | ValidationError, what: str | None, args: Mapping[str, Json]
-    ) -> Rejected:
+    ) -> RequestRejected:
         if what and isinstance(error, SessionNotFoundError):
             self.faults.append(f"`{self._service}` had ended its session before `{what}`")
         cause = _why_unreadable(error)
         if cause is None:
             assert isinstance(error, MCPError)
-            return Rejected(explain(error), error.code, error.data)
+            return RequestRejected(explain(error), error.code, error.data)
         if what and _is_small(args):
             self.faults.append(f"the reply to `{what}` could not be read ({cause})")
-        return Rejected(f"the server's reply cannot be read: {cause}", types.INTERNAL_ERROR)
+        return RequestRejected(f"the server's reply cannot be read: {cause}", types.INTERNAL_ERROR)
 
     def _on_notification(self, method: str, params: JsonObject) -> None:
         if method == TOOLS_CHANGED:
@@ -275,14 +277,14 @@ class Upstream(McpServer):
 
     async def _on_request(self, method: str, params: JsonObject) -> JsonObject:
         if self.ask is None:
-            raise Rejected(f"the agent cannot answer `{method}`", types.INVALID_REQUEST)
+            raise RequestRejected(f"the agent cannot answer `{method}`", types.INVALID_REQUEST)
         return await self.ask(method, params)
 
 
 def _is_small(args: Mapping[str, Json]) -> bool:
     try:
-        return measure(args) < _LARGE_ARGUMENTS
-    except Unusable:
+        return measure_arguments(args) < _LARGE_ARGUMENTS
+    except UnusableArguments:
         return False
 
 

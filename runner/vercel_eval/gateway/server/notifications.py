@@ -17,7 +17,7 @@ _MAX_SESSIONS = 64  # only the latest are told, since a client can leave without
 _SEND_SECONDS = 5  # for a client that has stopped reading
 
 
-class News:
+class NotificationForwarder:
     def __init__(self, gateway: Gateway) -> None:
         self.subscribed: set[str] = set()  # the URIs that sessions have asked about
         self._gateway = gateway

@@ -9,11 +9,13 @@ from vercel_eval.json_types import Json, JsonObject
 
 INVALID_PARAMS = -32602  # as JSON-RPC numbers it
 
-Ask = Callable[[str, JsonObject], Awaitable[JsonObject]]  # a request's method and parameters
-Hear = Callable[[str, JsonObject], None]  # a notification's method and parameters
+RequestHandler = Callable[
+    [str, JsonObject], Awaitable[JsonObject]
+]  # a request's method and parameters
+NotificationHandler = Callable[[str, JsonObject], None]  # a notification's method and parameters
 
 
-class Progress(Protocol):
+class ProgressCallback(Protocol):
     async def __call__(self, progress: float, total: float | None, message: str | None) -> None: ...
 
 
@@ -32,7 +34,7 @@ class ToolResult:
     content: Sequence[Mapping[str, Json]] = ()  # MCP content blocks, if the server sent any
 
 
-class Rejected(Exception):
+class RequestRejected(Exception):
     """A request got an error in place of a result."""
 
     def __init__(self, message: str, code: int = INVALID_PARAMS, data: Json = None) -> None:
@@ -41,7 +43,7 @@ class Rejected(Exception):
         self.data = data
 
 
-class Server(Protocol):
+class ToolServer(Protocol):
     @property
     def tools(self) -> Sequence[Tool]: ...
 
@@ -53,15 +55,17 @@ class Server(Protocol):
 
 
 class McpServer(ABC):
-    """A `Server` that has the rest of MCP too."""
+    """A `ToolServer` that has the rest of MCP too."""
 
     def __init__(self) -> None:
         self.instructions = ""
         self.capabilities: JsonObject = {}
         self.faults: list[str] = []  # its lapses in this trial, such as garbled replies
         self.refused: list[str] = []  # the agent's capabilities that it could not be told of
-        self.hear: Hear | None = None  # takes its notifications
-        self.ask: Ask | None = None  # answers its requests for roots, sampling and elicitation
+        self.hear: NotificationHandler | None = None  # takes its notifications
+        self.ask: RequestHandler | None = (
+            None  # answers its requests for roots, sampling and elicitation
+        )
 
     @property
     @abstractmethod
@@ -69,12 +73,12 @@ class McpServer(ABC):
 
     @abstractmethod
     async def call(
-        self, tool: str, args: Mapping[str, Json], progress: Progress | None = None
+        self, tool: str, args: Mapping[str, Json], progress: ProgressCallback | None = None
     ) -> ToolResult: ...
 
     @abstractmethod
     async def request(self, method: str, params: JsonObject) -> JsonObject:
-        """Return the result of any other request. Raises `Rejected`."""
+        """Return the result of any other request. Raises `RequestRejected`."""
 
     @abstractmethod
     async def refresh(self) -> None:
@@ -99,7 +103,7 @@ class McpServer(ABC):
         self.ask = None
 
 
-def text_of(block: Mapping[str, Json]) -> str:
+def block_text(block: Mapping[str, Json]) -> str:
     """Return the text of a content block, or what it is in brackets if it has none."""
     match block:
         case {"text": text} | {"resource": {"text": text}}:
@@ -112,5 +116,5 @@ def text_of(block: Mapping[str, Json]) -> str:
     return f"[{block['type']}]"
 
 
-def result_of(content: Sequence[Mapping[str, Json]]) -> ToolResult:
-    return ToolResult("\n".join(text_of(block) for block in content), content=content)
+def result_from_blocks(content: Sequence[Mapping[str, Json]]) -> ToolResult:
+    return ToolResult("\n".join(block_text(block) for block in content), content=content)

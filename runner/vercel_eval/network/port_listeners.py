@@ -1,19 +1,20 @@
 """Ports on a sandbox's loopback whose connections the runner serves."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import anyio
 from anyio.abc import ByteStream, TaskGroup
 
 from vercel_eval.errors import Fault, first_cause
 from vercel_eval.network.allowlist import Address
-from vercel_eval.sandbox.channels import WINDOW, PacedPipe
+from vercel_eval.sandbox.channels import WINDOW, FlowControlledPipe
 from vercel_eval.sandbox.frames import Frame
-from vercel_eval.sandbox.link import Declined, Link
+from vercel_eval.sandbox.link import Link, OperationFailed
 
 MAX_OPEN = 1000  # connections through all the doors of one sandbox
 
-Serve = Callable[[ByteStream], Awaitable[None]]
+ConnectionHandler = Callable[[ByteStream], Awaitable[None]]
 
 
 class _Door:
@@ -25,7 +26,7 @@ class _Door:
             self._on_accept(frame["channel"])
 
 
-class Doors:
+class PortListeners:
     """Those of one sandbox. `on_error` hears of what goes wrong in the runner."""
 
     def __init__(
@@ -37,7 +38,7 @@ class Doors:
         self._channels: list[int] = []
         self._connections: set[anyio.CancelScope] = set()
 
-    async def open(self, place: Address, serve: Serve) -> int:
+    async def open(self, place: Address, serve: ConnectionHandler) -> int:
         """Listen at `place`, where port 0 stands for a free one. Returns the port."""
         channel = self._link.attach(_Door(lambda accepted: self._accept(accepted, serve)))
         self._channels.append(channel)
@@ -45,7 +46,7 @@ class Doors:
             answer = await self._link.ask(
                 "listen", channel=channel, address=place.host, port=place.port, window=WINDOW
             )
-        except Declined as error:
+        except OperationFailed as error:
             raise Fault(f"sandbox `{self._link.name}` cannot listen on {place}: {error}") from None
         return answer["port"]
 
@@ -60,17 +61,19 @@ class Doors:
             self._link.post("end", to=channel)
         self.cut_connections()
 
-    def _accept(self, channel: int, serve: Serve) -> None:
+    def _accept(self, channel: int, serve: ConnectionHandler) -> None:
         if len(self._connections) >= MAX_OPEN or self._link.lost:
             self._link.post("close", to=channel)
             return
         # It is attached before its task starts: the very next frame may be its data.
-        client = PacedPipe(self._link, channel)
+        client = FlowControlledPipe(self._link, channel)
         connection = anyio.CancelScope()
         self._connections.add(connection)
         self._tasks.start_soon(self._carry, client, serve, connection)
 
-    async def _carry(self, client: PacedPipe, serve: Serve, connection: anyio.CancelScope) -> None:
+    async def _carry(
+        self, client: FlowControlledPipe, serve: ConnectionHandler, connection: anyio.CancelScope
+    ) -> None:
         try:
             with connection:
                 await serve(client)
@@ -79,3 +82,18 @@ class Doors:
         finally:
             self._connections.discard(connection)
             await client.aclose()
+
+
+async def splice(one: ByteStream, other: ByteStream) -> None:
+    """Copy bytes both ways. Each direction ends by itself, as with a half-closed socket."""
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(_copy, one, other)
+        tasks.start_soon(_copy, other, one)
+
+
+async def _copy(source: ByteStream, target: ByteStream) -> None:
+    with suppress(anyio.BrokenResourceError):
+        async for chunk in source:
+            await target.send(chunk)
+    with suppress(anyio.BrokenResourceError, OSError):
+        await target.send_eof()

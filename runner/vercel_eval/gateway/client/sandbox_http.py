@@ -11,9 +11,9 @@ import anyio
 import httpcore2
 import httpx2
 
-from vercel_eval.gateway.breakdown import report
+from vercel_eval.gateway.error_collector import report_error
 from vercel_eval.sandbox.channels import Pipe
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import Sandbox
 
 _HOST = "127.0.0.1"
@@ -35,12 +35,12 @@ def _sorting_blame() -> Iterator[None]:
     """Raise the server's failures as httpx's errors, and report every other as the runner's."""
     try:
         yield
-    except Declined as error:
+    except OperationFailed as error:
         raise httpx2.ConnectError(str(error)) from None
     except httpcore2.ProtocolError as error:
         raise httpx2.RemoteProtocolError(str(error)) from None
     except Exception as error:
-        report(error)
+        report_error(error)
         raise
 
 

@@ -9,9 +9,9 @@ import anyio
 import httpx2
 
 from vercel_eval.errors import Fault, explain
-from vercel_eval.gateway.connection import Transport
-from vercel_eval.gateway.http import carried_by
-from vercel_eval.gateway.upstream import Upstream
+from vercel_eval.gateway.client.connection import Transport
+from vercel_eval.gateway.client.http import http_transport
+from vercel_eval.gateway.client.mcp_client import McpClient
 from vercel_eval.loopback import is_wrongly_proxied
 
 CONNECT_TIMEOUT = 10.0
@@ -24,14 +24,14 @@ _BAD_REQUEST = (400, 413, 414, 422, 431)
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 
-def remote_server(name: str, url: str, headers: Mapping[str, str]) -> Upstream:
+def remote_server(name: str, url: str, headers: Mapping[str, str]) -> McpClient:
     """Raises `Fault` if `url` or a header cannot be sent."""
     way = _Way(name, url, headers)
 
     def connect() -> Transport:
-        return carried_by(_Carrier(way, lambda fault: server.faults.append(fault)), url)
+        return http_transport(_Carrier(way, lambda fault: server.faults.append(fault)), url)
 
-    server = Upstream(name, way.confirm_reachable, connect, has_sessions=True)
+    server = McpClient(name, way.confirm_reachable, connect, has_sessions=True)
     return server
 
 

@@ -9,9 +9,8 @@ from typing import Protocol
 from anyio.abc import ByteStream, TaskGroup
 
 from vercel_eval.network.allowlist import Address, Allowlist
-from vercel_eval.network.doors import Doors
-from vercel_eval.network.splice import splice
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.network.port_listeners import PortListeners, splice
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Route, SandboxSpec, Service
 
@@ -21,7 +20,7 @@ _FIRST_NAMED = IPv4Address("127.0.8.1")
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy")
 
 
-class Switchboard(Protocol):
+class ServiceRouter(Protocol):
     """The trial that a sandbox is part of."""
 
     async def dial(self, route: Route) -> ByteStream | None:
@@ -34,19 +33,19 @@ class Switchboard(Protocol):
     def note_error(self, error: BaseException) -> None: ...
 
 
-class Outlets:
+class Egress:
     """They live as long as the sandbox, and lead into whichever trial has it."""
 
     def __init__(self, spec: SandboxSpec, sandbox: Sandbox, tasks: TaskGroup) -> None:
         self.env: dict[str, str] = {}
         self._spec = spec
         self._link = sandbox.link
-        self._doors = Doors(sandbox.link, tasks, self._note_error)
-        self._switchboard: Switchboard | None = None
+        self._doors = PortListeners(sandbox.link, tasks, self._note_error)
+        self._switchboard: ServiceRouter | None = None
         self._names: dict[str, str] = {}  # the address of each sandbox that is reached by name
         self._own_ports = {service.port for service in spec.services.values()}
 
-    def plug_into(self, switchboard: Switchboard | None) -> None:
+    def plug_into(self, switchboard: ServiceRouter | None) -> None:
         """Open connections are cut, because they lead to the sandboxes of another trial."""
         self._doors.cut_connections()
         self._switchboard = switchboard
@@ -82,7 +81,7 @@ class Outlets:
             if address != _LOOPBACK:
                 await self._doors.open(Address(address, service.port), partial(self._reach, route))
         if self._names:
-            with suppress(Declined):  # the hosts file is read-only
+            with suppress(OperationFailed):  # the hosts file is read-only
                 await self._link.ask("hosts", addresses=self._names)
 
     async def open_proxy(self) -> None:

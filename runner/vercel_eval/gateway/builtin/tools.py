@@ -11,10 +11,10 @@ import yaml
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
-from vercel_eval.gateway.tools import Server, Tool, ToolResult
+from vercel_eval.gateway.interface import Tool, ToolResult, ToolServer
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.channels import Output, Process
-from vercel_eval.sandbox.link import Declined
+from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_FILE, File, Sandbox
 from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip
@@ -32,7 +32,7 @@ _GREP_FINISHED = (0, 1)  # its exit codes for some matches and for none
 @cache
 def _definitions() -> dict[str, JsonObject]:
     """Return each tool's MCP definition, by its dotted name."""
-    return dict(yaml.safe_load(Path(__file__).with_name("built_in.yaml").read_bytes()))
+    return dict(yaml.safe_load(Path(__file__).with_name("tools.yaml").read_bytes()))
 
 
 def _state(output: Output) -> str:
@@ -71,7 +71,7 @@ class _Background(NamedTuple):
 class _Workbench:
     """Each public method is the tool of that name.
 
-    A method raises `Declined` to tell the agent what it did wrong. Whole numbers go through `int`,
+    A method raises `OperationFailed` to tell the agent what it did wrong. Whole numbers go through `int`,
     because JSON Schema counts 2.0 as an integer.
     """
 
@@ -90,7 +90,9 @@ class _Workbench:
             return _report(output, is_error=output.exit_code != 0)
         running = [each for each in self._started if each.process.exit_code is None]
         if len(running) >= MAX_BACKGROUND:
-            raise Declined(f"{MAX_BACKGROUND} background commands are running, which is the limit")
+            raise OperationFailed(
+                f"{MAX_BACKGROUND} background commands are running, which is the limit"
+            )
         process = self._sandbox.start(argv, timeout=timeout, group="agent", limit=_HEAD_BYTES)
         self._started.append(_Background(command, process))
         id = len(self._started)
@@ -98,7 +100,7 @@ class _Workbench:
 
     def _process(self, id: int) -> Process:
         if id > len(self._started):
-            raise Declined(f"there is no process {id}")
+            raise OperationFailed(f"there is no process {id}")
         return self._started[int(id) - 1].process
 
     async def process_list(self) -> ToolResult:
@@ -152,12 +154,14 @@ class _Workbench:
         before = old.encode(errors="replace")
         count = content.count(before)
         if count == 0 or (count > 1 and not all):
-            raise Declined(
+            raise OperationFailed(
                 f"`old` occurs {count} times; it must occur once, or at least once with `all`"
             )
         after = new.encode(errors="replace")
         if len(content) + count * (len(after) - len(before)) > MAX_FILE:
-            raise Declined(f"the file would be larger than the limit of {MAX_FILE // 2**20} MiB")
+            raise OperationFailed(
+                f"the file would be larger than the limit of {MAX_FILE // 2**20} MiB"
+            )
         await self._sandbox.write([File(path, content.replace(before, after))])
         return ToolResult(f"replaced {count} in {path}")
 
@@ -168,15 +172,15 @@ class _Workbench:
             argv, timeout=_SEARCH_SECONDS, group="agent", limit=_HEAD_BYTES
         )
         if output.exit_code not in _GREP_FINISHED and not output.stdout:
-            raise Declined(clip(output.stderr.strip(), 1000) or _state(output))
+            raise OperationFailed(clip(output.stderr.strip(), 1000) or _state(output))
         return ToolResult(clip(output.stdout, MAX_TEXT) or "no matches")
 
 
 def _check_words(args: Mapping[str, Json]) -> None:
-    """Raise `Declined` for an argument that is too long to send to the sandbox in one frame."""
+    """Raise `OperationFailed` for an argument that is too long to send to the sandbox in one frame."""
     for name in _WORDS:
         if len(args.get(name, "")) > MAX_WORD:
-            raise Declined(f"`{name}` is longer than the limit of {MAX_WORD:,} characters")
+            raise OperationFailed(f"`{name}` is longer than the limit of {MAX_WORD:,} characters")
 
 
 class _BuiltIn:
@@ -199,12 +203,12 @@ class _BuiltIn:
         try:
             _check_words(args)
             result: ToolResult = await method(**args)
-        except Declined as declined:
+        except OperationFailed as declined:
             return ToolResult(str(declined), is_error=True)
         return result
 
 
-def built_in_servers(names: Sequence[str], sandbox: Sandbox) -> dict[str, Server]:
+def built_in_servers(names: Sequence[str], sandbox: Sandbox) -> dict[str, ToolServer]:
     """Return the named servers, which share one list of background commands."""
     workbench = _Workbench(sandbox)
     return {name: _BuiltIn(name, workbench) for name in names}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from mcp import types
 from pydantic import ValidationError
 
-from vercel_eval.gateway.encoding import encodable_data
+from vercel_eval.gateway.surrogates import encodable_data
 from vercel_eval.text import clip, parse_json
 
 MAX_MESSAGE = 16 * 2**20

@@ -1,14 +1,23 @@
 """The resources and prompts that an agent may have. Any other could hold the task's answers."""
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from vercel_eval.gateway.patterns import allowed, hidden, reaches
-from vercel_eval.gateway.servers import McpServer, Rejected
+from vercel_eval.gateway.interface import (
+    McpServer,
+    RequestRejected,
+    Tool,
+    ToolResult,
+    result_from_blocks,
+)
+from vercel_eval.gateway.patterns import is_allowed, is_hidden, may_offer_service
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.text import clip
 
@@ -18,8 +27,8 @@ _METHOD_NOT_FOUND = -32601
 _MAX_QUOTE = 1000
 
 
-class Library:
-    """Patterns match `service.URI` and `service.prompt`. Methods raise `Rejected`."""
+class ResourceProxy:
+    """Patterns match `service.URI` and `service.prompt`. Methods raise `RequestRejected`."""
 
     def __init__(
         self, servers: Mapping[str, McpServer], resources: Sequence[str], prompts: Sequence[str]
@@ -40,10 +49,12 @@ class Library:
 
     def lists_resources(self, service: str) -> bool:
         has_any = "resources" in self.servers[service].capabilities
-        return has_any and reaches(service, self._resources)
+        return has_any and may_offer_service(service, self._resources)
 
     def lists_prompts(self, service: str) -> bool:
-        return "prompts" in self.servers[service].capabilities and reaches(service, self._prompts)
+        return "prompts" in self.servers[service].capabilities and may_offer_service(
+            service, self._prompts
+        )
 
     def may_read(self, service: str, uri: str) -> bool:
         if self._hides(service, uri):
@@ -52,10 +63,10 @@ class Library:
             return True
         # A server could resolve `docs/../answers` to something that no pattern offers.
         climbs = ".." in re.split(r"[/\\?#]", _plain(uri))
-        return not climbs and allowed(f"{service}.{uri}", self._resources)
+        return not climbs and is_allowed(f"{service}.{uri}", self._resources)
 
     def may_get(self, service: str, prompt: str) -> bool:
-        return service in self.servers and allowed(f"{service}.{prompt}", self._prompts)
+        return service in self.servers and is_allowed(f"{service}.{prompt}", self._prompts)
 
     async def resources(self, service: str) -> list[JsonObject]:
         if not self.lists_resources(service):
@@ -86,7 +97,7 @@ class Library:
             raise _no_resource(uri)
         if len(candidates) > 1:
             for service in candidates:
-                with suppress(Rejected):
+                with suppress(RequestRejected):
                     if await self._has(service, uri):
                         return service
         return candidates[0]
@@ -101,7 +112,7 @@ class Library:
 
     async def prompt(self, service: str, name: str, arguments: Json) -> JsonObject:
         if not self.may_get(service, name):
-            raise Rejected(f"there is no prompt `{clip(name, _MAX_QUOTE)}`")
+            raise RequestRejected(f"there is no prompt `{clip(name, _MAX_QUOTE)}`")
         params = {"name": name, "arguments": arguments or {}}
         return await self.servers[service].request("prompts/get", params)
 
@@ -111,7 +122,7 @@ class Library:
         path = re.split("[?#]", plain)[0]
         spellings = {uri, plain, path, re.sub(r"(?<=[^:/])/(\.?/)+", "/", path).rstrip("/")}
         patterns = [pattern.casefold() for pattern in self._resources]
-        return any(hidden(f"{service}.{each}".casefold(), patterns) for each in spellings)
+        return any(is_hidden(f"{service}.{each}".casefold(), patterns) for each in spellings)
 
     async def _has(self, service: str, uri: str) -> bool:
         if any(each["uri"] == uri for each in await self.resources(service)):
@@ -127,7 +138,7 @@ class Library:
         for _ in range(MAX_PAGES):
             try:
                 page = await self.servers[service].request(method, params)
-            except Rejected as error:
+            except RequestRejected as error:
                 if error.code == _METHOD_NOT_FOUND:  # as for templates, on a server that has none
                     return found
                 raise
@@ -135,7 +146,7 @@ class Library:
             if not page.get("nextCursor"):
                 return found
             params = {"cursor": page["nextCursor"]}
-        raise Rejected(f"`{method}` of `{service}` is past the limit of {MAX_PAGES} pages")
+        raise RequestRejected(f"`{method}` of `{service}` is past the limit of {MAX_PAGES} pages")
 
 
 def _plain(uri: str) -> str:
@@ -143,6 +154,115 @@ def _plain(uri: str) -> str:
     return re.sub(r"[\t\r\n]", "", unquote(uri)).strip()
 
 
-def _no_resource(uri: str) -> Rejected:
+def _no_resource(uri: str) -> RequestRejected:
     """A hidden resource and a missing one look the same."""
-    return Rejected(f"there is no resource `{clip(uri, _MAX_QUOTE)}`", _NOT_FOUND)
+    return RequestRejected(f"there is no resource `{clip(uri, _MAX_QUOTE)}`", _NOT_FOUND)
+
+
+_TEXT = {"type": "string"}
+_DEFINITIONS: dict[str, JsonObject] = {
+    "list_resources": {
+        "description": "List the resources that can be read, and the templates of further URIs.",
+        "inputSchema": {"type": "object", "properties": {}},
+    },
+    "read_resource": {
+        "description": "Read a resource, such as one that a resource_link points to.",
+        "inputSchema": {"type": "object", "properties": {"uri": _TEXT}, "required": ["uri"]},
+    },
+    "list_prompts": {
+        "description": "List the prompts, with their arguments.",
+        "inputSchema": {"type": "object", "properties": {}},
+    },
+    "get_prompt": {
+        "description": "Get the messages of a prompt.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "name": _TEXT,
+                "arguments": {"type": "object", "additionalProperties": _TEXT},
+            },
+            "required": ["name"],
+        },
+    },
+}
+RESOURCE_TOOL_NAMES = tuple(_DEFINITIONS)
+
+
+class ResourceTool(NamedTuple):
+    tool: Tool
+    read: Callable[[Mapping[str, Json]], Awaitable[ToolResult]]
+
+    async def call(self, args: Mapping[str, Json]) -> ToolResult:
+        for name in self.tool.definition["inputSchema"].get("required", ()):
+            if not isinstance(args.get(name), str):
+                return ToolResult(f"bad arguments: `{name}` must be text", is_error=True)
+        try:
+            return await self.read(args)
+        except RequestRejected as error:
+            return ToolResult(str(error), is_error=True)
+
+
+def resource_tools(library: ResourceProxy) -> Iterator[ResourceTool]:
+    """Yield the tools for what each service has to read at this moment."""
+    for service, server in library.servers.items():
+        actions = {}
+        if library.lists_resources(service):
+            actions["list_resources"] = _list_resources
+        if library.lists_resources(service) or library.has_links(service):
+            actions["read_resource"] = _read_resource
+        if library.lists_prompts(service):
+            actions |= {"list_prompts": _list_prompts, "get_prompt": _get_prompt}
+        for name, action in actions.items():
+            tool = Tool(resource_tool_name(service, server, name), _DEFINITIONS[name])
+            yield ResourceTool(tool, partial(action, library, service))
+
+
+def resource_tool_name(service: str, server: McpServer, name: str) -> str:
+    """Return `service.name`, with underscores added if the server has a tool of that name."""
+    taken = {tool.name for tool in server.tools}
+    dotted = f"{service}.{name}"
+    while dotted in taken:
+        dotted += "_"
+    return dotted
+
+
+def resource_result(result: JsonObject) -> ToolResult:
+    return result_from_blocks([_block(contents) for contents in result["contents"]])
+
+
+def prompt_result(result: JsonObject) -> ToolResult:
+    return result_from_blocks([message["content"] for message in result["messages"]])
+
+
+def _block(contents: JsonObject) -> JsonObject:
+    match contents:
+        case {"blob": data, "mimeType": str(kind)} if kind.startswith("image/"):
+            return {"type": "image", "data": data, "mimeType": kind}
+    return {"type": "resource", "resource": contents}
+
+
+def _listing(data: JsonObject) -> ToolResult:
+    return ToolResult(json.dumps(data, ensure_ascii=False), data=data)
+
+
+async def _list_resources(
+    library: ResourceProxy, service: str, args: Mapping[str, Json]
+) -> ToolResult:
+    resources = await library.resources(service)
+    return _listing({"resources": resources, "templates": await library.templates(service)})
+
+
+async def _read_resource(
+    library: ResourceProxy, service: str, args: Mapping[str, Json]
+) -> ToolResult:
+    return resource_result(await library.read(service, args["uri"]))
+
+
+async def _list_prompts(
+    library: ResourceProxy, service: str, args: Mapping[str, Json]
+) -> ToolResult:
+    return _listing({"prompts": await library.prompts(service)})
+
+
+async def _get_prompt(library: ResourceProxy, service: str, args: Mapping[str, Json]) -> ToolResult:
+    return prompt_result(await library.prompt(service, args["name"], args.get("arguments")))

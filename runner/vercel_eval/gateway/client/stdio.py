@@ -10,8 +10,8 @@ from anyio.abc import ByteStream, ObjectSendStream, TaskGroup
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-from vercel_eval.gateway.breakdown import reporting
-from vercel_eval.gateway.messages import MAX_MESSAGE, TOO_LONG, parse_all, unreadable
+from vercel_eval.gateway.client.messages import MAX_MESSAGE, TOO_LONG, parse_all, unreadable
+from vercel_eval.gateway.error_collector import reporting_errors
 
 _MAX_STRAY_LINES = 1000
 _EDGE = 1000  # bytes at each end of a bad line that are looked at, and that the log gets
@@ -172,18 +172,18 @@ class _Wire:
 
 
 @asynccontextmanager
-async def over_stdio(pipe: ByteStream, stray: Callable[[bytes], None]) -> AsyncIterator[Any]:
+async def stdio_transport(pipe: ByteStream, stray: Callable[[bytes], None]) -> AsyncIterator[Any]:
     """Speak MCP over `pipe`. `stray` gets the other lines, such as a server's debugging prints."""
     to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
 
     async def read(wire: _Wire) -> None:
-        with to_client, reporting(), suppress(anyio.EndOfStream, anyio.BrokenResourceError):
+        with to_client, reporting_errors(), suppress(anyio.EndOfStream, anyio.BrokenResourceError):
             async for line in _lines(pipe):
                 await wire.receive(line)
 
     async def write(wire: _Wire) -> None:
-        with from_client, reporting():
+        with from_client, reporting_errors():
             async for each in from_client:
                 await wire.send(each.message)
 

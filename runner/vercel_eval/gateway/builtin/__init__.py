@@ -1,0 +1,1 @@
+"""The tools that the runner itself provides, with no server behind them."""

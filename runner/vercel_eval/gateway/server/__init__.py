@@ -1,0 +1,1 @@
+"""The gateway as an MCP server, for agents that are programs in a sandbox."""
