@@ -12,9 +12,9 @@ import ujson
 from vercel_eval.json_types import Json
 
 # Every cut carries this mark, so that redaction and the matchers can tell a fragment from a whole.
-CUT = re.compile(r"\[… \d+ (?:bytes|characters) cut …\]")
+CUT_MARK = re.compile(r"\[… \d+ (?:bytes|characters) cut …\]")
 MAX_JSON_DEPTH = 100
-MISSING = "not available"
+NOT_AVAILABLE = "not available"
 
 _CONTAINERS = frozenset((dict, list))
 _MARK_LENGTH = 30  # roughly; cutting fewer characters than this would save nothing
@@ -162,18 +162,18 @@ def suggest(word: str, options: Iterable[str]) -> str:
 def percent(rate: float | None) -> str:
     """A rate from 0 to 1 as a percentage, with at most one decimal."""
     if rate is None:
-        return MISSING
-    return f"{_away_from_ends(rate):.1%}".replace(".0%", "%")
+        return NOT_AVAILABLE
+    return f"{_clamp_for_display(rate):.1%}".replace(".0%", "%")
 
 
-def points(score: float | None) -> str:
+def format_score(score: float | None) -> str:
     """A score from 0 to 1, with at most three significant digits."""
     if score is None:
-        return MISSING
-    return f"{_away_from_ends(score):.3g}"
+        return NOT_AVAILABLE
+    return f"{_clamp_for_display(score):.3g}"
 
 
-def _away_from_ends(value: float) -> float:
+def _clamp_for_display(value: float) -> float:
     """Keeps a value from being rounded to 0 or 1, which would hide a lone pass or failure."""
     if 0 < value < 1:
         return min(max(value, _SMALLEST_SHOWN), _LARGEST_SHOWN)

@@ -10,7 +10,7 @@ from vercel_eval.backends.registry import capabilities, client
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.link import OperationFailed, SandboxLost
 from vercel_eval.sandbox.session import MAX_OUTPUT, File
-from vercel_eval.text import CUT
+from vercel_eval.text import CUT_MARK
 
 pytestmark = [pytest.mark.anyio, on(*TARGETS, "dockerd")]
 
@@ -97,7 +97,7 @@ async def test_output_is_capped_and_marked(lab):
         output = await sh(box, r"printf 'start\377\376'; head -c 200000000 /dev/zero; printf end")
         assert output.truncated and output.exit_code == 0
         assert output.stdout.startswith("start\ufffd") and output.stdout.endswith("end")
-        assert CUT.search(output.stdout) and len(output.stdout) < MAX_OUTPUT * 1.1
+        assert CUT_MARK.search(output.stdout) and len(output.stdout) < MAX_OUTPUT * 1.1
 
 
 async def test_files(lab):

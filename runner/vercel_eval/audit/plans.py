@@ -7,7 +7,7 @@ from vercel_eval.records.types.transcript import SIDE, Call, Transcript
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.rendering import literal, literally
 from vercel_eval.spec.yaml.writing import to_yaml
-from vercel_eval.text import CUT, printable
+from vercel_eval.text import CUT_MARK, printable
 
 
 def written(steps: Sequence[Step]) -> str:
@@ -55,7 +55,7 @@ def _pieces(transcript: Transcript) -> Iterator[str]:
 
 def _as_yaml(step: JsonObject) -> Iterator[str]:
     text = to_yaml([step])
-    if CUT.search(text) or "[secret " in text:
+    if CUT_MARK.search(text) or "[secret " in text:
         yield _comment("the records lack a part of the next step: fill it in")
     yield text
 

@@ -12,7 +12,7 @@ from vercel_eval.audit.plans import written
 from vercel_eval.audit.played import AuditedCase, Played
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Check, Spec
-from vercel_eval.text import points
+from vercel_eval.text import format_score
 
 
 def case_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
@@ -90,7 +90,7 @@ def _nop_passes(spec: Spec, case: AuditedCase, nop: Played) -> Finding:
         return Finding(Level.FAULT, "only-guards", message, hint, spec.at)
     if len(held) < len(nop.checks):
         hint = (
-            f"it scores {points(nop.score)} and `pass_at` is {spec.pass_at:g}: "
+            f"it scores {format_score(nop.score)} and `pass_at` is {spec.pass_at:g}: "
             "raise that, or weigh the work higher"
         )
     else:

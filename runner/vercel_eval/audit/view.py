@@ -15,7 +15,7 @@ from vercel_eval.audit.report import (
 )
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.report.terminal.screen import Screen, Span
-from vercel_eval.text import clip, plural, points
+from vercel_eval.text import clip, format_score, plural
 
 _STYLES = {Level.ERROR: "bold magenta", Level.FAULT: "bold red", Level.WARNING: "yellow"}
 _SOUNDNESS: dict[Soundness, Span] = {
@@ -88,7 +88,7 @@ def _case_table(spec: ReportedSpec, case: ReportedCase) -> list[list[Span]]:
     for variant, same in groupby(case.variants):
         times = len(list(same))
         cells = [_cell(variant.checks.get(check.name)) for check in spec.checks]
-        score = "-" if variant.score is None else points(variant.score)
+        score = "-" if variant.score is None else format_score(variant.score)
         label = variant.label + (f" (×{times})" if times > 1 else "")
         rows.append([label, *cells, score, _conclusion(variant)])
     return rows
@@ -98,7 +98,7 @@ def _cell(result: ReportedResult | None) -> Span:
     if result is None:
         return "-", "dim"
     if 0 < result.score < 1:
-        return points(result.score), "yellow"
+        return format_score(result.score), "yellow"
     return ("✓", "green") if result.passed else ("✗", "red")
 
 

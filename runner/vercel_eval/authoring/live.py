@@ -19,7 +19,7 @@ from vercel_eval.network.port_listeners import PortListeners
 from vercel_eval.records.codec import to_json
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.templates.rendering import TemplateError
-from vercel_eval.text import indented_json, parse_json, points, printable
+from vercel_eval.text import format_score, indented_json, parse_json, printable
 from vercel_eval.trial.checking import apply_checks, read_and_record_states
 from vercel_eval.trial.context import Trial, TrialHooks
 
@@ -140,5 +140,5 @@ class _Desk:
             for check in trial.result.applied_checks
         ]
         decision = decide(trial.result.checks, trial.spec.pass_at)
-        lines.append(f"{decision.status}  score {points(decision.score)}")
+        lines.append(f"{decision.status}  score {format_score(decision.score)}")
         return _Reply("\n".join(lines), int(decision.status == "fail"))

@@ -11,7 +11,7 @@ from vercel_eval.models.client import ContextFull, connect, user_message
 from vercel_eval.records.types.transcript import SIDE, Transcript
 from vercel_eval.spec.model import Model
 from vercel_eval.stalls import PausedTime, pausable_timeout
-from vercel_eval.text import CUT, brief, clip
+from vercel_eval.text import CUT_MARK, brief, clip
 
 # With this many characters of work, a full context is the agent's doing and not a small judge's.
 FLOOD = 100_000
@@ -38,7 +38,7 @@ async def ask_judge(
     """Raises `Fault` if the judge gives no clear verdict."""
     transcript = evidence.transcript
     answers = transcript.responses if whole_conversation else [evidence.last_answer]
-    cut = CUT.search("\n".join(answers))
+    cut = CUT_MARK.search("\n".join(answers))
     if cut:
         return Verdict(False, f"the answer is too long to be judged whole: {cut[0]}")
     if whole_conversation:
@@ -51,7 +51,7 @@ async def ask_judge(
     system = INSTRUCTIONS.format(fence=fence, rubric=rubric)
     task = next((entry.message for entry in transcript.entries if entry.source == "user"), "")
     question = f"The agent's task:\n{task}\n\n{title}:\n{fence}\n{work}\n{fence}"
-    if CUT.search(work):
+    if CUT_MARK.search(work):
         question += INCOMPLETE
 
     with PausedTime().collecting(), pausable_timeout(timeout) as limit:

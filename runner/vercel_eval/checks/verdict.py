@@ -11,7 +11,7 @@ from typing import Literal
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trial_files import check_log
 from vercel_eval.records.types.trials import INTACT, CheckPhase, CheckResult, Failure
-from vercel_eval.text import points
+from vercel_eval.text import format_score
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def decide(results: Sequence[CheckResult], pass_at: float) -> Decision:
         elif result.phase == "verify" and not result.passed:
             shortfalls.append(Shortfall(result, failed))
         elif score < pass_at and lost_points:
-            below = f"score {points(score)} is below {pass_at:g}"
+            below = f"score {format_score(score)} is below {pass_at:g}"
             shortfalls.append(Shortfall(result, f"{below}; {failed}"))
     return Decision(score, shortfalls)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec import Struct, structs
 
 from vercel_eval.records.unescape import Reading, Span, unescaped, unwrapped
-from vercel_eval.text import CUT
+from vercel_eval.text import CUT_MARK
 
 MIN_SECRET = 6  # a shorter one would match ordinary words, and so garble the records
 _MIN_LINE = 16  # shorter lines of a secret with several, such as `}` in a key file, are no secret
@@ -235,10 +235,10 @@ class Redactor:
 
     def _without_pieces(self, text: str) -> str:
         """A cut may have gone through a secret, and left a piece on either side of its mark."""
-        marks = CUT.findall(text)
+        marks = CUT_MARK.findall(text)
         if not marks:
             return text
-        pieces = CUT.split(text)
+        pieces = CUT_MARK.split(text)
         for index in range(len(marks)):
             before = pieces[index].rstrip("\ufffd")
             after = pieces[index + 1].lstrip("\ufffd")

@@ -7,7 +7,7 @@ from vercel_eval.analysis.findings import CaseOutcome, Cause, Findings
 from vercel_eval.analysis.leaderboard import Effort, Leaderboard, Share, Slice, Standing
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.report.terminal.screen import Screen, Span
-from vercel_eval.text import clip, percent, plural, points
+from vercel_eval.text import clip, format_score, percent, plural
 
 _MAX_CELL = 100
 
@@ -64,7 +64,7 @@ def standings(board: Leaderboard) -> Table:
             rate(each),
             _all_pass(each) if board.k > 1 else "",
             percent(each.over_repeats.pass_at_k) if board.k > 1 and each.over_repeats else "",
-            points(each.mean_score),
+            format_score(each.mean_score),
             str(each.counts["error"]),
             cost(each.per_trial) if is_metered else "",
             _tokens(each.per_trial) if is_metered else "",

@@ -12,7 +12,7 @@ from vercel_eval.records.types.trials import Artifact
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_TREE
 from vercel_eval.spec.deadlines import MARGIN
-from vercel_eval.text import CUT, clip, digest, printable
+from vercel_eval.text import CUT_MARK, clip, digest, printable
 from vercel_eval.trial.context import Trial
 
 _SHARE_OF_TIME_LEFT = 0.75  # the rest is for ending the phase before its deadline
@@ -84,7 +84,7 @@ async def _copy(trial: Trial, role: str, path: str, name: str) -> None:
     folder = trial.run.folder
     content = await trial.sandboxes[role].read(path, MAX_TREE)
     # Each mark of a cut is slow to redact, and an agent can write any number of them.
-    if len(content) < _LARGE and not CUT.search(content.decode(errors="replace")):
+    if len(content) < _LARGE and not CUT_MARK.search(content.decode(errors="replace")):
         write_atomically(folder.path / name, folder.redactor.content(content))
         return
     content = await in_worker(partial(folder.redactor.content, content))

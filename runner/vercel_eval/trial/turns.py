@@ -7,7 +7,7 @@ from vercel_eval.errors import Location
 from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.conditions import holds
-from vercel_eval.text import is_identical, points
+from vercel_eval.text import format_score, is_identical
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
 from vercel_eval.trial.checking import apply_checks
 from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged_step
@@ -111,7 +111,7 @@ def _stop_if_too_low(trial: Trial, checks: list[Check], turn: int) -> None:
     for check in checks:
         score = scores.get(check.name)
         if score is not None and score < (check.stop_below or 0):
-            why = f"check `{check.name}` scored {points(score)}, below {check.stop_below:g}"
+            why = f"check `{check.name}` scored {format_score(score)}, below {check.stop_below:g}"
             stopped = f"the conversation was stopped after turn {turn}: {why}"
             _stop(trial, CheckOrStep.of_check(check.name), stopped, check.at)
             return

@@ -12,7 +12,7 @@ from vercel_eval.checks.workers.offload import leave_the_loop
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.cells import NumberCell
 from vercel_eval.spec.parts import walk
-from vercel_eval.text import CUT, as_text, brief, clip, is_identical, is_number
+from vercel_eval.text import CUT_MARK, as_text, brief, clip, is_identical, is_number
 
 _MAX_KEY = 60  # characters of a key that a path shows
 _FEW = 20  # elements, which can all be compared with one another on the event loop
@@ -90,7 +90,7 @@ def shown(value: Json) -> str:
 
 def too_long(value: Json) -> str | None:
     """Why `value` cannot be compared, if it is text that lost its middle to a limit."""
-    mark = CUT.search(value) if isinstance(value, str) else None
+    mark = CUT_MARK.search(value) if isinstance(value, str) else None
     if mark:
         return f"the text is too long to be judged whole: {mark[0]}"
     return None

@@ -7,7 +7,7 @@ from vercel_eval.checks.matching.numbers import mentioned, number_of, parsed_or_
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import walk
-from vercel_eval.text import CUT, as_text, brief, is_number
+from vercel_eval.text import CUT_MARK, as_text, brief, is_number
 
 _MAX_LISTED = 5
 _NUMBER_CHARACTERS = "0123456789.,"
@@ -85,7 +85,7 @@ def _in_text(text: str, item: Json, options: MatchOptions, loosely: bool) -> boo
             return True
         if isinstance(data, dict | list) and isinstance(item, dict):
             return False
-    pieces = CUT.split(text)
+    pieces = CUT_MARK.split(text)
     if loosely and "\\" in text:  # JSON may spell any character as an escape
         pieces += _texts_within(parsed_or_text(text))
     sought = options.folded(as_text(item))
@@ -96,7 +96,7 @@ def _pieces_with_whole_numbers(text: str) -> list[str]:
     data = parsed_or_text(text)
     if isinstance(data, dict | list):  # in `[100,200]` the comma groups no thousands
         return _texts_within(data)
-    pieces = CUT.split(text)
+    pieces = CUT_MARK.split(text)
     # A cut may have gone through a number.
     for index in range(1, len(pieces)):
         pieces[index - 1] = pieces[index - 1].rstrip(_NUMBER_CHARACTERS)

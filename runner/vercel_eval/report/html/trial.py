@@ -19,7 +19,7 @@ from vercel_eval.report.html.state_diff import state_diff
 from vercel_eval.report.terminal.result import spending
 from vercel_eval.report.terminal.trial import MAX_LOGS
 from vercel_eval.report.wording import arguments
-from vercel_eval.text import as_text, plural, points, printable
+from vercel_eval.text import as_text, format_score, plural, printable
 
 
 class PageTrial(Struct, frozen=True, kw_only=True):
@@ -61,7 +61,7 @@ def page_trial(
         status=trial.status,
         seconds=trial.seconds,
         phases=trial.phases,
-        score=None if trial.score is None else points(trial.score),
+        score=None if trial.score is None else format_score(trial.score),
         verdict=explanation(trial, pass_at),
         prompt=prompts.setdefault(prompt, len(prompts)),
         usage=[f"{role} model: {spending(usage)}" for role, usage in trial.usage.items()],
@@ -142,7 +142,7 @@ def explanation(trial: TrialResult, pass_at: float | None) -> str:
 def _score(trial: TrialResult, pass_at: float | None) -> str:
     earned = sum(check.weight * check.score for check in trial.checks)
     possible = sum(check.weight for check in trial.checks)
-    words = f"The score is {points(trial.score)}"
+    words = f"The score is {format_score(trial.score)}"
     if possible and not trial.wrecked:
         words += f" (a weight of {earned:g} out of {possible:g})"
     if pass_at is None or trial.score is None:
@@ -183,7 +183,7 @@ def _label(check: CheckResult) -> str:
         return check.name
     if check.phase == "verify":
         return f"{check.name} (verify)"
-    part = f", score {points(check.score)}" if 0 < check.score < 1 else ""
+    part = f", score {format_score(check.score)}" if 0 < check.score < 1 else ""
     return f"{check.name} (weight {check.weight:g}{part})"
 
 

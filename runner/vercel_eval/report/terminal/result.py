@@ -15,7 +15,7 @@ from vercel_eval.report.tables import show_table
 from vercel_eval.report.terminal.screen import STYLES, Screen, Span, status
 from vercel_eval.report.terminal.trial import show_trial
 from vercel_eval.report.wording import partial_note
-from vercel_eval.text import MISSING, points
+from vercel_eval.text import NOT_AVAILABLE, format_score
 
 MAX_EXPLAINED = 5
 
@@ -84,7 +84,7 @@ def _show_kept(screen: Screen, result: RunResult) -> None:
 def _show_status(screen: Screen, result: RunResult, folder: Path) -> None:
     figures = ""
     if len(result.trials) == 1 and result.trials[0].score is not None:
-        figures += f"  score {points(result.trials[0].score)}"
+        figures += f"  score {format_score(result.trials[0].score)}"
     if result.seconds is not None:
         figures += f"  {result.seconds:.2f}s"
     screen.line(status(result.status), figures, (f"  records: {folder}", "dim"))
@@ -128,5 +128,5 @@ def _show_counts(screen: Screen, counts: dict[Status, int]) -> None:
 
 
 def spending(usage: Usage) -> str:
-    cost = f"cost {MISSING}" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    cost = f"cost {NOT_AVAILABLE}" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
     return f"{usage.prompt_tokens:,} tokens in, {usage.completion_tokens:,} out, {cost}"
