@@ -17,8 +17,8 @@ from vercel_eval.sandbox.session import MAX_OUTPUT, File, Sandbox
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.rendering import render, render_command, render_env, render_text
-from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip, parse_json
+from vercel_eval.timeouts import stall_tolerant_timeout
 
 Scope = Mapping[str, Json]  # the names that templates can use
 ToolCaller = Callable[[str, Mapping[str, Json], float | None], Awaitable[ToolResult]]

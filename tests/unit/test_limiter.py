@@ -11,7 +11,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.models.client import connect, user_message
 from vercel_eval.models.limiter import limiter_for
 from vercel_eval.spec.model import Model
-from vercel_eval.stalls import PausedTime, pausable_timeout
+from vercel_eval.timeouts import PausedTime, pausable_timeout
 
 QUESTION = [user_message("Where?")]
 

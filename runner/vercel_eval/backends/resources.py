@@ -17,7 +17,7 @@ from vercel_eval.records.types.events import ResourceChange, ResourceState
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.sandbox.tunnel import remove_sockets
 from vercel_eval.spec.deadlines import CLEANUP
-from vercel_eval.stalls import pausable_timeout
+from vercel_eval.timeouts import pausable_timeout
 
 # For each sandbox, the reason why it may have survived its removal, or None if it is gone.
 Removals = dict[str, str | None]

@@ -10,8 +10,8 @@ from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import ContextFull, connect, user_message
 from vercel_eval.records.types.transcript import SIDE, Transcript
 from vercel_eval.spec.model import Model
-from vercel_eval.stalls import PausedTime, pausable_timeout
 from vercel_eval.text import CUT_MARK, brief, clip
+from vercel_eval.timeouts import PausedTime, pausable_timeout
 
 # With this many characters of work, a full context is the agent's doing and not a small judge's.
 FLOOD = 100_000

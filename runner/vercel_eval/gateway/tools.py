@@ -13,8 +13,8 @@ from vercel_eval.gateway.patterns import is_allowed
 from vercel_eval.gateway.resources import ResourceProxy, ResourceTool, resource_tools
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Call, Transcript, wire_name
-from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import MAX_JSON_DEPTH, clip, suggest
+from vercel_eval.timeouts import stall_tolerant_timeout
 
 MAX_CALLS_AT_ONCE = 64  # the rest wait their turn
 MAX_RECORDED = 256 * 2**20  # of one agent's arguments and results, which stay in memory

@@ -23,7 +23,7 @@ from vercel_eval.records.types.resources import (
     UsedImage,
 )
 from vercel_eval.spec.model import Image
-from vercel_eval.stalls import pausable_timeout
+from vercel_eval.timeouts import pausable_timeout
 
 
 class ImageCache:

@@ -47,8 +47,8 @@ from vercel_eval.models.schemas import adapted
 from vercel_eval.models.settings import request_settings, unused_options
 from vercel_eval.records.types.transcript import Usage
 from vercel_eval.spec.model import Model
-from vercel_eval.stalls import pause_deadline
 from vercel_eval.text import clip
+from vercel_eval.timeouts import pause_deadline
 
 __all__ = [
     "Client",

@@ -10,7 +10,7 @@ from anyio.lowlevel import RunVar
 
 from vercel_eval.models.retries import patience
 from vercel_eval.spec.model import Model
-from vercel_eval.stalls import pause_deadline
+from vercel_eval.timeouts import pause_deadline
 
 _DECREASE = 0.75
 _CAUTION = 4  # how many times slower the limit grows back to where it was last refused

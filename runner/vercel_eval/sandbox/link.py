@@ -11,8 +11,8 @@ from anyio.abc import ByteStream
 from vercel_eval.errors import Fault, explain
 from vercel_eval.sandbox import frames
 from vercel_eval.sandbox.frames import Frame
-from vercel_eval.stalls import PausedTime
 from vercel_eval.text import clip
+from vercel_eval.timeouts import PausedTime
 
 MAX_FRAME = 64 * 2**20
 CLOSE_TIMEOUT = 10.0

@@ -12,7 +12,7 @@ from vercel_eval.records.types.events import PhaseEnd, PhaseStart, TrialEnd, Tri
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trials import Failure, PhaseResult, PhaseStatus, TrialResult
 from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.stalls import PausedTime, pausable_timeout
+from vercel_eval.timeouts import PausedTime, pausable_timeout
 from vercel_eval.trial.blame.attribution import (
     end_in_damage,
     end_in_error,

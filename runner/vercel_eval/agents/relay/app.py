@@ -24,8 +24,8 @@ from vercel_eval.models.retries import reply_timeout
 from vercel_eval.models.settings import overlaid
 from vercel_eval.records.store.folder import STDERR
 from vercel_eval.spec.model import Program
-from vercel_eval.stalls import pause_deadline
 from vercel_eval.text import brief, clip
+from vercel_eval.timeouts import pause_deadline
 
 _AT_ONCE = 16
 _GRACE_SECONDS = 5  # for a program to end by itself, once it has been told of a limit

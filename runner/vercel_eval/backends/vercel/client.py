@@ -26,7 +26,7 @@ from vercel_eval.backends.protocol import Notify, Settings
 from vercel_eval.backends.vercel.credentials import current_credentials
 from vercel_eval.backends.vercel.log import claim_connection
 from vercel_eval.errors import Fault, Refusal, explain
-from vercel_eval.stalls import pause_deadline
+from vercel_eval.timeouts import pause_deadline
 
 
 class ApiFault(Fault):

@@ -14,7 +14,7 @@ from vercel_eval.backends.protocol import Notify
 from vercel_eval.backends.vercel.client import QuotaExceeded, api_settings
 from vercel_eval.backends.vercel.plans import HOBBY
 from vercel_eval.errors import Fault
-from vercel_eval.stalls import pause_deadline
+from vercel_eval.timeouts import pause_deadline
 
 _FIRST_PAUSE = 0.2  # seconds, when Vercel does not say how long to wait
 _LONGEST_PAUSE = 5.0

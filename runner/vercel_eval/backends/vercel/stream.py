@@ -20,8 +20,8 @@ from vercel_eval.backends.vercel.log import LogDisconnected, LogPosition, Reconn
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.boot import portable
 from vercel_eval.sandbox.link import MeteredStream
-from vercel_eval.stalls import pausable_timeout
 from vercel_eval.text import clip
+from vercel_eval.timeouts import pausable_timeout
 
 MAX_REOPENS = 24  # in a row with nothing new
 

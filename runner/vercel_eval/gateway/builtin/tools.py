@@ -16,8 +16,8 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.channels import Output, Process
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_FILE, File, Sandbox
-from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip
+from vercel_eval.timeouts import stall_tolerant_timeout
 
 MAX_TEXT = 30_000
 MAX_BACKGROUND = 100

@@ -23,8 +23,8 @@ from vercel_eval.gateway.interface import (
 )
 from vercel_eval.gateway.tools import UnusableArguments, measure_arguments
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.stalls import stall_tolerant_timeout
 from vercel_eval.text import clip
+from vercel_eval.timeouts import stall_tolerant_timeout
 
 TOOLS_CHANGED = "notifications/tools/list_changed"
 _EVERY_CAPABILITY: JsonObject = {

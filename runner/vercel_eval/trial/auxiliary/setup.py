@@ -17,7 +17,7 @@ from vercel_eval.spec.model import Check, Plan, User
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
-from vercel_eval.stalls import pausable_timeout
+from vercel_eval.timeouts import pausable_timeout
 from vercel_eval.trial.auxiliary.outcomes import ReferenceKind
 from vercel_eval.trial.blame.host_monitor import sample_host
 from vercel_eval.trial.context import Trial, TrialHooks

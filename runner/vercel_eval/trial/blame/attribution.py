@@ -22,7 +22,7 @@ from vercel_eval.records.types.trials import CheckPhase, Failure
 from vercel_eval.sandbox.link import OperationFailed, SandboxLost
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.templates.rendering import TemplateError
-from vercel_eval.stalls import pausable_timeout
+from vercel_eval.timeouts import pausable_timeout
 from vercel_eval.trial.blame.host_monitor import sample_host
 from vercel_eval.trial.context import Trial
 

@@ -7,7 +7,7 @@ from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import TemplateError
-from vercel_eval.stalls import pausable_timeout
+from vercel_eval.timeouts import pausable_timeout
 from vercel_eval.trial.context import Trial, perform_logged_step
 from vercel_eval.trial.leftovers.tracking import record_teardown_done
 from vercel_eval.trial.recording import store_remaining_records

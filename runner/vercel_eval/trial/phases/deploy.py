@@ -11,7 +11,7 @@ from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import RemoteServer, SandboxSpec
 from vercel_eval.spec.templates.rendering import render_env, render_text
-from vercel_eval.stalls import pausable_timeout
+from vercel_eval.timeouts import pausable_timeout
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_context
 from vercel_eval.trial.sandboxes import reuse

@@ -13,7 +13,7 @@ from vercel_eval.gateway.interface import McpServer
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.records.types.transcript import wire_name
 from vercel_eval.sandbox.channels import OutputListener
-from vercel_eval.stalls import stall_tolerant_timeout
+from vercel_eval.timeouts import stall_tolerant_timeout
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_task_and_trajectory
 from vercel_eval.trial.tool_notices import warn_of_unknown_tools

@@ -20,9 +20,9 @@ from vercel_eval.sandbox.link import OperationFailed, SandboxLost
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import SandboxSpec, Service, Step
 from vercel_eval.spec.templates.rendering import render_command, render_env
-from vercel_eval.stalls import pausable_timeout
 from vercel_eval.steps import Scope, StepContext, perform_step, render_arguments
 from vercel_eval.text import clip
+from vercel_eval.timeouts import pausable_timeout
 
 if TYPE_CHECKING:
     from vercel_eval.gateway.client.connection import Transport
