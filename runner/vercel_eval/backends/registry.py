@@ -25,7 +25,9 @@ def capabilities(name: str) -> Capabilities:
 
 def doctor_check(name: str) -> DoctorCheck:
     """Return the share of `doctor` that a built-in backend keeps in its package."""
-    found: DoctorCheck = pkgutil.resolve_name(f"vercel_eval.backends.{name}.examiner:EXAMINER")
+    found: DoctorCheck = pkgutil.resolve_name(
+        f"vercel_eval.backends.{name}.doctor_check:DOCTOR_CHECK"
+    )
     return found
 
 

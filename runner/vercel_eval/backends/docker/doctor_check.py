@@ -14,4 +14,4 @@ async def _examine(settings: Settings, diagnosis: Diagnosis) -> None:
     diagnosis.installed["engine"] = f"answers, with {size}"
 
 
-EXAMINER = DoctorCheck(_examine)
+DOCTOR_CHECK = DoctorCheck(_examine)

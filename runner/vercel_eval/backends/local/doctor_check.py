@@ -17,4 +17,4 @@ async def _examine(settings: Settings, diagnosis: Diagnosis) -> None:
         raise Refusal(f"--isolation bubblewrap: {obstacle}")
 
 
-EXAMINER = DoctorCheck(_examine)
+DOCTOR_CHECK = DoctorCheck(_examine)

@@ -61,4 +61,4 @@ async def _private_values(settings: Settings) -> list[str]:
     return [*names, account.token, account.team_id, account.project_id]
 
 
-EXAMINER = DoctorCheck(_examine, _private_values, private_patterns=(_VERCEL_ID,))
+DOCTOR_CHECK = DoctorCheck(_examine, _private_values, private_patterns=(_VERCEL_ID,))
