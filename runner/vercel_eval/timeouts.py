@@ -31,12 +31,12 @@ class PausedTime:
             return self._past
         return self._past + time.monotonic() - self._since
 
-    def adopt(self) -> None:
+    def attach_to_current(self) -> None:
         """Count later waits for the trial that calls this."""
         self._owner = _current.get()
 
     @contextmanager
-    def collecting(self) -> Iterator[None]:
+    def as_current(self) -> Iterator[None]:
         """Count the waits of the block, and of every task that it starts."""
         token = _current.set(self)
         try:

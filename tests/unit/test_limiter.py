@@ -70,7 +70,7 @@ async def test_a_moving_line_uses_up_no_patience_and_no_time_limit(providers, mo
     answers = []
 
     async def ask(client):
-        with PausedTime().collecting(), pausable_timeout(2):
+        with PausedTime().as_current(), pausable_timeout(2):
             answers.append((await client.ask(QUESTION, timeout=2)).text)
 
     async with connect(Model(**providers.model("model", Say("done", delay=0.3)))) as client:

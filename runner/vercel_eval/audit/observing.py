@@ -92,7 +92,7 @@ class Watcher(TrialHooks):
     def __init__(self, observations: Mapping[tuple[str, str], Observation]) -> None:
         self._observations = observations
 
-    async def direct(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
+    async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         seen = self._observations[trial.spec.name, trial.spec.case]
         if seen.depth is Depth.STATES:
             await agent(assignment)
@@ -111,7 +111,7 @@ class Watcher(TrialHooks):
             raise
         seen.after = await _survey(assignment, mode)
 
-    def review(self, trial: Trial) -> None:
+    def on_trial_end(self, trial: Trial) -> None:
         seen = self._observations[trial.spec.name, trial.spec.case]
         seen.prompt = trial.prompt or ""
         seen.transcript = trial.transcript

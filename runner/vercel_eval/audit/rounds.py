@@ -135,7 +135,7 @@ class _Rounds:
             for spec, (_, entries) in zip(staged, work, strict=True)
             for case, entry in zip(spec.cases, entries, strict=True)
         }
-        options = replace(options, director=Watcher(observations))
+        options = replace(options, hooks=Watcher(observations))
         result = await execute(staged, options, self._observer, self._round)
         if result.problem:
             raise Fault(f"{result.problem} (the records are in {result.dir})")

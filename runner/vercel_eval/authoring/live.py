@@ -44,17 +44,17 @@ class _Reply(NamedTuple):
 class LiveShell(TrialHooks):
     """`attach` joins the author to a sandbox, and returns an exit code."""
 
-    grades = False
+    should_grade = False
 
     def __init__(self, sandbox: str, attach: Attach) -> None:
         self._sandbox = sandbox
         self._attach = attach
         self.code: int | None = None
 
-    async def direct(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
+    async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         is_home = self._sandbox == assignment.spec.sandbox
         sandbox = assignment.sandbox if is_home else trial.sandboxes[self._sandbox]
-        doors = PortListeners(sandbox.link, trial.run.tasks, trial.switchboard.note_error)
+        doors = PortListeners(sandbox.link, trial.run.tasks, trial.router.note_error)
         try:
             port = await doors.open(Address("127.0.0.1", 0), _Desk(trial, assignment).serve)
             view = sandbox.as_user(None)

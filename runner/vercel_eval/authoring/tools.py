@@ -29,12 +29,12 @@ class Listing(Struct, frozen=True, kw_only=True):
 
 
 class Lister(TrialHooks):
-    grades = False
+    should_grade = False
 
     def __init__(self) -> None:
         self.listing: Listing | None = None
 
-    async def direct(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
+    async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         self.listing = await listing_of(trial, assignment.gateway)
 
 

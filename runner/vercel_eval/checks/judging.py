@@ -54,7 +54,7 @@ async def ask_judge(
     if CUT_MARK.search(work):
         question += INCOMPLETE
 
-    with PausedTime().collecting(), pausable_timeout(timeout) as limit:
+    with PausedTime().as_current(), pausable_timeout(timeout) as limit:
         try:
             async with connect(model, evidence.scope, cache=False) as client:
                 reply = await client.ask([user_message(question, system)], timeout=timeout / 2)

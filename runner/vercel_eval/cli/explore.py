@@ -43,7 +43,7 @@ def tools(
     options = _options(settings, case)
     world = without_scoring(world_of(load_all([path], overrides), options))
     lister = Lister()
-    code = _visit(world, replace(options, director=lister))
+    code = _visit(world, replace(options, hooks=lister))
     if code or lister.listing is None:
         return code
     if as_json:
@@ -91,7 +91,7 @@ def live_shell(
         return await attach(sandbox, command)
 
     shell = LiveShell(name, enter)
-    return _visit(world, replace(options, director=shell)) or shell.code or 0
+    return _visit(world, replace(options, hooks=shell)) or shell.code or 0
 
 
 def _options(settings: dict[str, str], case: str | None) -> Options:

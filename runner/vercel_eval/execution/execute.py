@@ -101,7 +101,7 @@ async def execute(
             if any(job.spec.named for job in jobs):
                 folder.write("agents.json", resume.named_agents(jobs))
             async with opened.for_trials(specs, backend, secrets) as run:
-                run.director = options.director
+                run.hooks = options.hooks
                 if options.resume:
                     await resume.take_over_sandboxes(run, finished)
                     resume.take_over_usage(run, finished)

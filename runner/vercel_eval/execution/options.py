@@ -17,7 +17,7 @@ class Options:
     invocation: Invocation = field(default_factory=Invocation)
     output: Path | None = None  # a new folder for the records
     resume: Path | None = None  # the folder of the run to go on with
-    director: TrialHooks = field(default_factory=TrialHooks)
+    hooks: TrialHooks = field(default_factory=TrialHooks)
 
     @property
     def flags(self) -> Flags:

@@ -131,7 +131,7 @@ class Link:
     async def pump(self) -> None:
         """Read and write the stream until it ends or is abandoned, then close it."""
         try:
-            with self._pumping, self.waits.collecting():
+            with self._pumping, self.waits.as_current():
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._write)
                     await self._read()

@@ -46,12 +46,12 @@ class ReusableSandbox:
 class TrialHooks:
     """Lets a command watch each trial's agent, or take its place. This one does neither."""
 
-    grades = True  # otherwise a trial goes from the run phase straight to cleanup
+    should_grade = True  # otherwise a trial goes from the run phase straight to cleanup
 
-    async def direct(self, trial: "Trial", agent: Agent, assignment: Assignment) -> None:
+    async def run_agent(self, trial: "Trial", agent: Agent, assignment: Assignment) -> None:
         await agent(assignment)
 
-    def review(self, trial: "Trial") -> None:
+    def on_trial_end(self, trial: "Trial") -> None:
         """Look at a trial that has ended. Nothing in it is redacted."""
 
 
@@ -70,7 +70,7 @@ class Run:
     meter: UsageMeter
     specs: Mapping[str, Spec]  # by name
     ledger: LeftoverStore
-    director: TrialHooks = field(default_factory=TrialHooks)
+    hooks: TrialHooks = field(default_factory=TrialHooks)
     kept_trials: int = 0
     plan_outcomes: ReferenceCache = field(default_factory=ReferenceCache)
     # The servers that were asked which tools they withhold, by spec, agent and service.
@@ -101,7 +101,7 @@ class Trial:
     names: dict[str, str] = field(default_factory=dict)  # the backend's name for each sandbox
     deployed: dict[str, SandboxServices] = field(default_factory=dict)
     spares: dict[str, ReusableSandbox] = field(default_factory=dict)
-    switchboard: TrialServiceRouter = field(default_factory=TrialServiceRouter)
+    router: TrialServiceRouter = field(default_factory=TrialServiceRouter)
     remote_servers: dict[str, ToolServer] = field(default_factory=dict)
     may_lack_saved_values: bool = False  # it tears down for a trial whose seed never ended
     turns_opened: int = 1  # those whose seed steps have run

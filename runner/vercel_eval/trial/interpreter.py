@@ -48,7 +48,7 @@ async def interpret(shared: Run, job: Job, on_result: OnResult) -> bool:
     `on_result` gets the result even when the trial is cancelled.
     """
     trial = _new_trial(shared, job)
-    with PausedTime().collecting(), shared.meter.watching(trial.transcript.usage):
+    with PausedTime().as_current(), shared.meter.watching(trial.transcript.usage):
         return await _attempt(trial, on_result)
 
 
@@ -59,7 +59,7 @@ async def _attempt(trial: Trial, on_result: OnResult) -> bool:
         await _consult_the_control(trial)
     finally:
         on_result(_conclude(trial))
-        trial.run.director.review(trial)
+        trial.run.hooks.on_trial_end(trial)
     return trial.will_be_retried
 
 
@@ -72,7 +72,7 @@ async def _go_through_phases(trial: Trial) -> None:
             await _perform(trial, name, phase, limits[name])
             if result.status == "error" or result.wrecked:
                 break
-            if name == "run" and not trial.run.director.grades:
+            if name == "run" and not trial.run.hooks.should_grade:
                 break
     finally:
         with anyio.CancelScope(shield=True):

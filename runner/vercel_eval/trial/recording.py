@@ -44,7 +44,7 @@ def store_remaining_records(trial: Trial) -> None:
         store_task_and_trajectory(trial)
     if trial.path("context.json") not in trial.stored:
         store_context(trial)
-    refused = trial.switchboard.refused
+    refused = trial.router.refused
     if refused:
         trial.result.refused_hosts = list(refused)
         trial.run.folder.write_log(trial.path("logs/network.log"), "\n".join(refused.values()))

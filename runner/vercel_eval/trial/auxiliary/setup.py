@@ -30,7 +30,7 @@ def new_auxiliary_trial(trial: Trial, spec: TrialSpec, id: str, folder: str) -> 
     apart = replace(
         trial.run,
         flags=structs.replace(trial.run.flags, keep="never"),
-        director=TrialHooks(),
+        hooks=TrialHooks(),
         undeployed=Counter(),
         spares=defaultdict(list),
     )

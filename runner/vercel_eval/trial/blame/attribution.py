@@ -61,7 +61,7 @@ async def find_external_fault(trial: Trial) -> str | None:
     """What went wrong during the trial in the host, in a server or on the way to one."""
     # A remote server can also fail while its state is read for the checks.
     remote = [it for it in trial.remote_servers.values() if isinstance(it, McpServer)]
-    troubles = chain(trial.server_faults, *(it.faults for it in remote), trial.switchboard.errors)
+    troubles = chain(trial.server_faults, *(it.faults for it in remote), trial.router.errors)
     return await _shortage(trial) or next(troubles, None)
 
 

@@ -45,7 +45,7 @@ async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
     await open_outlets(trial, spec, services.outlets)
     await services.choose_ports()
     sandbox.env = trial.env_of(spec, services.ports)
-    trial.switchboard.add(services)
+    trial.router.add(services)
     await services.start(trial.scope, after_seed=False)
     await reuse.remember(trial, spec)
 
@@ -77,7 +77,7 @@ def needs_proxy(backend: Backend, sandbox: SandboxSpec) -> bool:
 
 async def open_outlets(trial: Trial, spec: SandboxSpec, outlets: Egress) -> None:
     backend = trial.run.backend
-    outlets.plug_into(trial.switchboard)
+    outlets.plug_into(trial.router)
     try:
         if spec.reach:
             reached = trial.spec.reached_by(spec)

@@ -48,7 +48,7 @@ async def _play(trial: Trial) -> str | None:
     log = trial.run.folder.log(trial.path("logs/agent.log"))
     with closing(log), stall_tolerant_timeout(timeout) as clock:
         try:
-            await trial.run.director.direct(trial, agent, _assignment(trial, log, clock))
+            await trial.run.hooks.run_agent(trial, agent, _assignment(trial, log, clock))
         except Exception as error:
             cause = first_cause(error)
             if not isinstance(cause, Stopped):

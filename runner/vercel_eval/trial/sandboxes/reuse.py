@@ -39,8 +39,8 @@ async def take(trial: Trial, spec: SandboxSpec) -> bool:
     if not spares:
         return False
     spare = spares.pop()
-    spare.services.sandbox.link.waits.adopt()
-    spare.services.outlets.plug_into(trial.switchboard)
+    spare.services.sandbox.link.waits.attach_to_current()
+    spare.services.outlets.plug_into(trial.router)
     trial.deployed[spec.name] = spare.services
     trial.names[spec.name] = spare.services.sandbox.id
     try:
@@ -54,7 +54,7 @@ async def take(trial: Trial, spec: SandboxSpec) -> bool:
         return False
     trial.spares[spec.name] = spare
     trial.result.reuse[spec.name] = "reused"
-    trial.switchboard.add(spare.services)
+    trial.router.add(spare.services)
     return True
 
 
