@@ -9,7 +9,7 @@ from harness import ALWAYS, SERVERS, spec, with_notes
 from providers import HANG, KEY, Providers, Raw, Say, bent, failure, run_all
 from trajectories import assert_valid_for_harbor, calls_of
 from vercel_eval.agents.relay.recorder import Recorder
-from vercel_eval.agents.relay.wire import History, Said, WantedCall
+from vercel_eval.agents.relay.wire import History, ParsedReply, RequestedCall
 from vercel_eval.records.types.transcript import Call, Transcript, Usage
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
@@ -243,9 +243,9 @@ def test_blame_and_usage_do_not_depend_on_how_a_server_words_them(cli, providers
 def test_a_call_with_added_defaults_does_not_hide_an_earlier_attempt():
     transcript = Transcript("command")
     recorder = Recorder(SimpleNamespace(transcript=transcript, tools=["notes.add"]), [], "/w")
-    wanted = [WantedCall(text, "notes__add", {"text": text}) for text in ("held back", "sent")]
+    wanted = [RequestedCall(text, "notes__add", {"text": text}) for text in ("held back", "sent")]
     step = recorder.begin_reply("model", History())
-    recorder.end_reply(step, Said(calls=wanted), Usage(), is_complete=True)
+    recorder.end_reply(step, ParsedReply(calls=wanted), Usage(), is_complete=True)
     transcript.attempt(Call("notes.add", {"text": "sent", "pinned": False}, ok=True))
     recorder.end_turn()
     made = [(call.args["text"], call.ok) for call in transcript.calls]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from vercel_eval.models.reasoning import separate
+from vercel_eval.models.replies.reasoning import separate
 
 
 @pytest.mark.parametrize(

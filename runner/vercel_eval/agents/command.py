@@ -25,7 +25,7 @@ from vercel_eval.spec.templates.rendering import (
 )
 
 if TYPE_CHECKING:
-    from vercel_eval.agents.relay.serve import OpenRelay
+    from vercel_eval.agents.relay.server import OpenRelay
 
 _MAX_CAUSE = 500  # characters from the end of what a program printed
 _LAST_OUTPUT_SECONDS = 5
@@ -111,7 +111,7 @@ def _relay(
 ) -> AbstractAsyncContextManager["OpenRelay | None"]:
     if program.model is None:
         return nullcontext()
-    from vercel_eval.agents.relay.serve import open_relay  # the providers' SDKs are slow to load
+    from vercel_eval.agents.relay.server import open_relay  # the providers' SDKs are slow to load
 
     return open_relay(assignment, program, program.model)
 

@@ -1,24 +1,30 @@
 """The `model` agent: a tool-calling loop in the runner, so that keys never enter a sandbox."""
 
-from collections.abc import Sequence
+import base64
+import json
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import anyio
 from anyio.lowlevel import checkpoint
 from pydantic_ai.messages import (
+    BinaryContent,
     ModelMessage,
+    ModelRequest,
+    ToolCallPart,
+    ToolReturnPart,
 )
 from pydantic_ai.tools import ToolDefinition
 
 from vercel_eval.agents.budget import check_budget, out_of_steps
-from vercel_eval.agents.model_tools import (
-    by_wire_name,
-    call_all,
-    current_tools,
-    system_prompt,
-    tool_definition,
-)
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.errors import Fault
+from vercel_eval.gateway.interface import Tool, ToolResult
+from vercel_eval.gateway.surrogates import encodable
+from vercel_eval.gateway.tools import Gateway
+from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import (
     Client,
     ContextFull,
@@ -28,8 +34,9 @@ from vercel_eval.models.client import (
     user_message,
 )
 from vercel_eval.models.retries import reply_timeout
-from vercel_eval.records.types.transcript import Entry, Usage
+from vercel_eval.records.types.transcript import Call, Entry, Usage, dotted_name, wire_name
 from vercel_eval.spec.templates.rendering import render_text
+from vercel_eval.text import as_text, clip, digest, parse_json, suggest
 
 __all__ = ["by_wire_name", "model"]
 
@@ -98,3 +105,132 @@ async def _step(
             "so `max_tokens` cannot be enforced"
         )
     return reply
+
+
+MAX_RESULT = 50_000  # characters of one result that the model is shown
+# Every large provider accepts images within these limits. If a provider rejected the request, the
+# trial would be an error, and an agent could cause that at will.
+MAX_IMAGE = 5_000_000  # in base64
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_MAX_NAME = 64
+_HASH_LENGTH = 8
+_MAX_QUOTE = 500  # characters of bad arguments that are shown back to the model
+
+
+def by_wire_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+    """Return the tools by names that providers accept: up to 64 letters, digits, `_` and `-`.
+
+    A name that must change ends in a hash, which keeps it apart from the others.
+    """
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        name = wire_name(tool.name)
+        safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+        if name in named or name != safe or not 0 < len(name) <= _MAX_NAME:
+            suffix = "_" + digest(tool.name)[:_HASH_LENGTH]
+            name = safe[: _MAX_NAME - len(suffix)] + suffix
+        named[name] = tool
+    return named
+
+
+def system_prompt(own: str, gateway: Gateway) -> str:
+    """Return the spec's system prompt, followed by the servers' instructions."""
+    return "\n\n".join(part for part in (own, encodable(gateway.instructions)) if part)
+
+
+async def current_tools(gateway: Gateway) -> dict[str, Tool]:
+    """Return the tools by their wire names. Any call may have changed which there are."""
+    await gateway.refresh()
+    return by_wire_name(gateway.tools.values())
+
+
+def tool_definition(name: str, tool: Tool) -> ToolDefinition:
+    return ToolDefinition(
+        name=name,
+        description=tool.definition.get("description"),
+        parameters_json_schema=dict(tool.definition.get("inputSchema") or {"type": "object"}),
+        strict=False,  # strict mode rewrites a schema
+    )
+
+
+async def call_all(
+    assignment: Assignment, client: Client, tools: dict[str, Tool], reply: Reply
+) -> ModelRequest:
+    """Make all the calls in `reply` at once, and return their results as the next message."""
+    calls = reply.message.tool_calls
+    # Each result is cut as it arrives, so that many large ones are never in memory together.
+    returned: dict[int, ToolReturnPart] = {}
+
+    async def run(index: int, call: ToolCallPart) -> None:
+        name = client.hide_keys(call.tool_name)
+        written = call.args if isinstance(call.args, str) else json.dumps(call.args)
+        args, problem = _arguments(client.hide_keys(written))
+        if reply.cut_short and call is calls[-1]:  # what is left of its arguments may still parse
+            problem = "the call was cut short at the limit of output tokens"
+        if name not in tools:
+            problem = f"there is no tool `{name}`; {suggest(name, tools)}"
+        tool = tools[name].name if name in tools else dotted_name(name)
+        if problem:
+            assignment.transcript.attempt(Call(tool, args)).finish(problem, ok=False)
+            result = ToolResult(problem, is_error=True)
+        else:
+            result = await assignment.gateway.call(tool, args)
+        returned[index] = _returned(call, result)
+
+    async with anyio.create_task_group() as tasks:
+        for index, call in enumerate(calls):
+            tasks.start_soon(run, index, call)
+    return ModelRequest([returned[index] for index in range(len(calls))])
+
+
+class _Arguments(NamedTuple):
+    values: JsonObject
+    problem: str = ""  # why the call cannot be made
+
+
+def _arguments(text: str) -> _Arguments:
+    quoted = clip(text, _MAX_QUOTE)
+    try:
+        values = parse_json(text.strip() or "{}")
+    except ValueError as error:
+        return _Arguments({}, f"the arguments are not valid JSON ({error}): {quoted}")
+    if values is None:
+        return _Arguments({})
+    if not isinstance(values, dict):
+        return _Arguments({}, f"the arguments must be a JSON object, not {quoted}")
+    return _Arguments(values)
+
+
+def _content(result: ToolResult) -> str | list[BinaryContent | str]:
+    """Return what the model is shown of a result: its text or else its data, and its images."""
+    text = result.text
+    if not text and result.data is not None:
+        text = as_text(result.data)
+    text = encodable(clip(text, MAX_RESULT))
+    images = [
+        _image(block.get("mimeType", ""), block.get("data", ""))
+        for block in result.content
+        if block.get("type") == "image"
+    ]
+    if not images:
+        return text
+    return [text, *images] if text else images
+
+
+def _returned(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:
+    return ToolReturnPart(
+        call.tool_name,
+        _content(result),
+        call.tool_call_id,
+        outcome="failed" if result.is_error else "success",
+    )
+
+
+def _image(kind: str, data: str) -> BinaryContent | str:
+    if kind in IMAGE_TYPES and 0 < len(data) <= MAX_IMAGE:
+        with suppress(ValueError):
+            return BinaryContent(base64.b64decode(data), media_type=kind)
+    return (
+        f"[an image ({kind}) is left out: "
+        "it is too large, damaged, or of a type that models do not read]"
+    )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import yaml
 
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.models.reasoning import has_tag
+from vercel_eval.models.replies.reasoning import has_tag
 
 _VERDICT_KEYS = ("passed", "pass", "verdict", "result")
 _REASON_KEYS = ("reason", "reasoning", "explanation", "rationale")

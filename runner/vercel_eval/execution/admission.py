@@ -212,7 +212,7 @@ def _of_a_helper(model: Model, role: str) -> Iterator[str]:
 
 
 def _of_a_model(model: Model) -> Iterator[str]:
-    from vercel_eval.models.client import options_not_taken  # slow to import
+    from vercel_eval.models.client import ignored_options  # slow to import
 
-    for option in options_not_taken(model):
+    for option in ignored_options(model):
         yield f"model `{model.id}` does not take `{option}`, so it is not used"

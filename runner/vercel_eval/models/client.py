@@ -27,14 +27,14 @@ from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.json_types import Json
 from vercel_eval.loopback import is_wrongly_proxied
-from vercel_eval.models.context import is_context_full
+from vercel_eval.models.failures import is_context_full
 from vercel_eval.models.history import make_ids_unique, sendable
 from vercel_eval.models.keys import Keys, check_named_key, key_advice
 from vercel_eval.models.limiter import Limiter, limiter_for
-from vercel_eval.models.patience import Patience, given_up
+from vercel_eval.models.patience import RetryPolicy, given_up
 from vercel_eval.models.prices import has_price, price
 from vercel_eval.models.providers import build, keys_of, provider_class
-from vercel_eval.models.reply import Reply, read_reply
+from vercel_eval.models.replies.reply import Reply, read_reply
 from vercel_eval.models.retries import (
     is_malformed_call,
     is_rate_limit,
@@ -43,8 +43,8 @@ from vercel_eval.models.retries import (
     pause_after,
     reply_timeout,
 )
-from vercel_eval.models.schemas import adapted
 from vercel_eval.models.settings import request_settings, unused_options
+from vercel_eval.models.tool_schemas import adapted
 from vercel_eval.records.types.transcript import Usage
 from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
@@ -99,7 +99,7 @@ def check_access(model: Model, priced_for: str = "") -> None:
         raise Refusal(f"model `{model.id}` has no known price, so {priced_for} cannot be enforced")
 
 
-def options_not_taken(model: Model) -> list[str]:
+def ignored_options(model: Model) -> list[str]:
     """Return the options that are set for `model` and that its provider cannot be sent."""
     options = (model.temperature, model.max_output_tokens, model.reasoning)
     has_options = any(option is not None for option in options)
@@ -133,7 +133,7 @@ class Client:
         messages = [sendable(message) for message in messages]
         tools = [adapted(tool, self.built.model_name) for tool in tools]
         limiter = limiter_for(self.model)
-        retrying = Patience(limiter)
+        retrying = RetryPolicy(limiter)
         malformed = 0
         for attempt in itertools.count(1):
             pause = pause_after(attempt)

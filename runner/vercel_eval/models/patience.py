@@ -14,7 +14,7 @@ from vercel_eval.spec.model import Model
 _MAX_CROWDED_OUT = 20  # attempts, since a request may be too large for the rate limit by itself
 
 
-class Patience:
+class RetryPolicy:
     """It counts from the first failure, since one attempt that hangs could use all of it."""
 
     def __init__(self, limiter: Limiter) -> None:

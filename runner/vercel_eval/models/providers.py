@@ -114,7 +114,7 @@ def _tolerant(built: models.Model) -> models.Model:
     # Imported here because OpenAI's SDK is slow to load, and Anthropic's models do without it.
     from pydantic_ai.models.openai import OpenAIChatModel
 
-    from vercel_eval.models.compatible import tolerant
+    from vercel_eval.models.replies.repair import tolerant
 
     return tolerant(built) if isinstance(built, OpenAIChatModel) else built
 

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from pydantic_ai.usage import RequestUsage
 
 from vercel_eval.agents.relay import wire
-from vercel_eval.agents.relay.wire import Dialect, History, Outcome, Reader, Said, WantedCall
+from vercel_eval.agents.relay.wire import (
+    ApiProtocol,
+    CallResult,
+    History,
+    ParsedReply,
+    ReplyReader,
+    RequestedCall,
+)
 from vercel_eval.json_types import JsonObject
-from vercel_eval.models.reply import BROKEN_OFF
+from vercel_eval.models.replies.reply import BROKEN_OFF
 from vercel_eval.spec.model import Model
 
 
@@ -22,9 +29,9 @@ def _history(request: JsonObject) -> History:
                 history.last_answer = "".join(wire.texts(content))
             case "tool":
                 id = wire.string(message.get("tool_call_id"))
-                history.outcomes[id] = Outcome(wire.result_text(content))
+                history.outcomes[id] = CallResult(wire.result_text(content))
             case "function":
-                history.outcomes[""] = Outcome(wire.result_text(content))
+                history.outcomes[""] = CallResult(wire.result_text(content))
     return history
 
 
@@ -35,9 +42,9 @@ class _GrowingCall:
     arguments: str = ""
 
 
-class _ChatReader(Reader):
+class _ChatReader(ReplyReader):
     def __init__(self) -> None:
-        self._said = Said()
+        self._said = ParsedReply()
         self._calls: list[_GrowingCall] = []
         self._by_index: dict[int, _GrowingCall] = {}
 
@@ -48,9 +55,10 @@ class _ChatReader(Reader):
         self._add(body, "message")
         self.is_complete = bool(wire.mappings(body.get("choices"))) and not self.error
 
-    def said(self) -> Said:
+    def said(self) -> ParsedReply:
         self._said.calls = [
-            WantedCall(call.id, call.name, wire.arguments(call.arguments)) for call in self._calls
+            RequestedCall(call.id, call.name, wire.arguments(call.arguments))
+            for call in self._calls
         ]
         return self._said
 
@@ -118,7 +126,7 @@ def is_unasked_usage(request: JsonObject, event: JsonObject) -> bool:
     return not asked and event.get("choices") == [] and bool(event.get("usage"))
 
 
-CHAT = Dialect(
+CHAT = ApiProtocol(
     route="chat/completions",
     history=_history,
     reader=_ChatReader,

@@ -9,12 +9,11 @@ from starlette.responses import Response
 from starlette.types import Send
 
 from vercel_eval.agents.relay.chat import is_unasked_usage
-from vercel_eval.agents.relay.events import events
 from vercel_eval.agents.relay.recorder import Recorder
-from vercel_eval.agents.relay.standing import Standing
-from vercel_eval.agents.relay.stream_keys import without_keys
+from vercel_eval.agents.relay.state import RelayState
+from vercel_eval.agents.relay.streams import events, without_keys
 from vercel_eval.agents.relay.upstream import Answer, is_agents_doing
-from vercel_eval.agents.relay.wire import Dialect, History
+from vercel_eval.agents.relay.wire import ApiProtocol, History
 from vercel_eval.errors import Fault, explain
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client
@@ -31,8 +30,8 @@ class Delivery:
         self,
         client: Client,
         recorder: Recorder,
-        standing: Standing,
-        dialect: Dialect,
+        standing: RelayState,
+        dialect: ApiProtocol,
         history: History,
         answer: Answer,
     ) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vercel_eval.agents.relay import wire
-from vercel_eval.agents.relay.wire import Dialect
+from vercel_eval.agents.relay.wire import ApiProtocol
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.model import Model
 from vercel_eval.text import brief, parse_json
@@ -74,7 +74,7 @@ def read_request(data: bytes, model: Model) -> JsonObject:
     return request
 
 
-def confined(request: JsonObject, dialect: Dialect) -> JsonObject:
+def confined(request: JsonObject, dialect: ApiProtocol) -> JsonObject:
     """`request` without anything that has the provider reach out. Raises `Refused`."""
     for address in _addresses(request):
         raise Refused(400, f"the provider may not fetch {brief(address, 100)}; send its content")
@@ -89,7 +89,7 @@ def confined(request: JsonObject, dialect: Dialect) -> JsonObject:
     return request
 
 
-def _with_own_tools(owner: Json, dialect: Dialect) -> Json:
+def _with_own_tools(owner: Json, dialect: ApiProtocol) -> Json:
     if not wire.mapping(owner).get("tools"):
         return owner
     own = filter(dialect.runs_in_program, wire.mappings(owner["tools"]))

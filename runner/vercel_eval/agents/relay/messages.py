@@ -3,7 +3,14 @@
 from pydantic_ai.usage import RequestUsage
 
 from vercel_eval.agents.relay import wire
-from vercel_eval.agents.relay.wire import Dialect, History, Outcome, Reader, Said, WantedCall
+from vercel_eval.agents.relay.wire import (
+    ApiProtocol,
+    CallResult,
+    History,
+    ParsedReply,
+    ReplyReader,
+    RequestedCall,
+)
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.model import Model
 
@@ -23,11 +30,11 @@ def _history(request: JsonObject) -> History:
             if block.get("type") == "tool_result":
                 text = wire.result_text(block.get("content"))
                 id = wire.string(block.get("tool_use_id"))
-                history.outcomes[id] = Outcome(text, is_error=bool(block.get("is_error")))
+                history.outcomes[id] = CallResult(text, is_error=bool(block.get("is_error")))
     return history
 
 
-class _MessagesReader(Reader):
+class _MessagesReader(ReplyReader):
     def __init__(self) -> None:
         self._message: JsonObject = {}
         self._blocks: dict[int, JsonObject] = {}
@@ -65,9 +72,9 @@ class _MessagesReader(Reader):
         counts = wire.mapping(fields.get("usage"))
         self._usage |= {name: value for name, value in counts.items() if value}
 
-    def said(self) -> Said:
+    def said(self) -> ParsedReply:
         message = self._message
-        said = Said(
+        said = ParsedReply(
             stop_reason=wire.string(message.get("stop_reason")),
             refusal=wire.string(wire.mapping(message.get("stop_details")).get("explanation")),
             served_as=wire.string(message.get("model")) or None,
@@ -79,7 +86,7 @@ class _MessagesReader(Reader):
             if wire.string(block.get("type")).endswith("tool_use"):
                 args = wire.arguments(block.get("partial_json") or block.get("input"))
                 name = wire.string(block.get("name"))
-                said.calls.append(WantedCall(wire.string(block.get("id")), name, args))
+                said.calls.append(RequestedCall(wire.string(block.get("id")), name, args))
         return said
 
 
@@ -103,7 +110,7 @@ def _options(model: Model, request: JsonObject) -> JsonObject:
     return wire.given(temperature=model.temperature, max_tokens=model.max_output_tokens)
 
 
-MESSAGES = Dialect(
+MESSAGES = ApiProtocol(
     route="messages",
     history=_history,
     reader=_MessagesReader,

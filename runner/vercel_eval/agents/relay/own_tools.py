@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from vercel_eval.agents.relay.wire import Outcome, WantedCall
+from vercel_eval.agents.relay.wire import CallResult, RequestedCall
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import OWN_TOOLS, ToolRule
@@ -20,12 +20,12 @@ class OwnCall:
     call: Call
     failed: str | None = None  # a regular expression
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, outcome: CallResult) -> None:
         has_failed = outcome.is_error or (self.failed and re.search(self.failed, outcome.text))
         self.call.finish(outcome.text, ok=not has_failed)
 
 
-def own_calls(wanted: WantedCall, rules: Sequence[ToolRule], workspace: str) -> list[OwnCall]:
+def own_calls(wanted: RequestedCall, rules: Sequence[ToolRule], workspace: str) -> list[OwnCall]:
     """One call for each thing that `wanted` does. A patch may change several files."""
     calls = []
     for rule in rules:
@@ -36,7 +36,7 @@ def own_calls(wanted: WantedCall, rules: Sequence[ToolRule], workspace: str) -> 
     return calls or [OwnCall(_call(f"{OWN_TOOLS}.{wanted.name}", wanted, {}))]
 
 
-def _call(tool: str, wanted: WantedCall, more: JsonObject) -> Call:
+def _call(tool: str, wanted: RequestedCall, more: JsonObject) -> Call:
     return Call(
         tool,
         wanted.args | more,

@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from vercel_eval.agents.relay.own_tools import OwnCall, own_calls
-from vercel_eval.agents.relay.threads import MAIN, Threads
-from vercel_eval.agents.relay.wire import History, Said, WantedCall
+from vercel_eval.agents.relay.wire import History, ParsedReply, RequestedCall
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.transcript import SIDE, Call, Entry, Usage, wire_name
@@ -23,7 +22,7 @@ _Fit = Callable[[JsonObject, JsonObject], bool]  # of the arguments asked for, a
 class _Asked:
     """A call that the model has asked for, and what stands for it in the trajectory."""
 
-    wanted: WantedCall
+    wanted: RequestedCall
     gateway_tool: str | None
     records: list[OwnCall]
     counts: bool  # a call in a reply that broke off counts only if the program then made it
@@ -67,7 +66,7 @@ class Recorder:
         self._steps.append(Step(entry, history.has_tools))
         return self._steps[-1]
 
-    def end_reply(self, step: Step, said: Said, usage: Usage, *, is_complete: bool) -> None:
+    def end_reply(self, step: Step, said: ParsedReply, usage: Usage, *, is_complete: bool) -> None:
         entry = step.entry
         entry.message = said.text
         entry.reasoning = said.reasoning
@@ -153,3 +152,41 @@ def _ending_with(answer: str, entries: list[Entry]) -> list[Entry]:
     last = main[-1]
     last.message = answer
     return [*(entry for entry in entries if entry is not last), last]
+
+
+MAIN = ""
+
+
+class Threads:
+    """Each request carries its history, so what it quotes shows which reply it follows."""
+
+    def __init__(self) -> None:
+        self._by_call: dict[str, str] = {}
+        self._by_answer: dict[str, str] = {}
+        self._briefs: set[str] = set()  # texts that a call could have handed to a sub-agent
+        self._prompts: set[str] = set()
+        self._sub_agents = 0
+
+    def begin_turn(self, prompt: str) -> None:
+        self._prompts.add(prompt.strip())
+
+    def of(self, history: History) -> str:
+        """The thread of a request. A compacted history quotes nothing, and stays the main one."""
+        for id in reversed(history.outcomes):
+            if id in self._by_call:
+                return self._by_call[id]
+        if history.last_answer in self._by_answer:
+            return self._by_answer[history.last_answer]
+        asked = {text.strip() for text in history.user_texts} - self._prompts
+        if history.has_tools and asked & self._briefs:
+            self._sub_agents += 1
+            return f"sub-agent {self._sub_agents}"
+        return MAIN
+
+    def note(self, thread: str, said: ParsedReply) -> None:
+        if said.text:
+            self._by_answer[said.text] = thread
+        for call in said.calls:
+            self._by_call[call.id] = thread
+            self._briefs |= {each.strip() for each in call.args.values() if isinstance(each, str)}
+        self._briefs.discard("")

@@ -3,7 +3,14 @@
 from pydantic_ai.usage import RequestUsage
 
 from vercel_eval.agents.relay import wire
-from vercel_eval.agents.relay.wire import Dialect, History, Outcome, Reader, Said, WantedCall
+from vercel_eval.agents.relay.wire import (
+    ApiProtocol,
+    CallResult,
+    History,
+    ParsedReply,
+    ReplyReader,
+    RequestedCall,
+)
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.model import Model
 
@@ -24,11 +31,11 @@ def _history(request: JsonObject) -> History:
         elif wire.string(item.get("type")).endswith("_output"):
             text = wire.result_text(item.get("output"))
             id = wire.string(item.get("call_id"))
-            history.outcomes[id] = Outcome(text, is_error=item.get("status") == "failed")
+            history.outcomes[id] = CallResult(text, is_error=item.get("status") == "failed")
     return history
 
 
-class _ResponsesReader(Reader):
+class _ResponsesReader(ReplyReader):
     def __init__(self) -> None:
         self._response: JsonObject = {}
         self._items: list[JsonObject] = []
@@ -49,10 +56,10 @@ class _ResponsesReader(Reader):
             self.error = wire.error_text(body.get("error") or "the response failed")
         self.is_complete = "output" in body and not self.error
 
-    def said(self) -> Said:
+    def said(self) -> ParsedReply:
         response = self._response
         cause = wire.mapping(response.get("incomplete_details")).get("reason")
-        said = Said(
+        said = ParsedReply(
             stop_reason=wire.string(cause or response.get("status")),
             served_as=wire.string(response.get("model")) or None,
             usage=_usage(wire.mapping(response["usage"])) if response.get("usage") else None,
@@ -62,7 +69,7 @@ class _ResponsesReader(Reader):
         return said
 
 
-def _add_item(said: Said, item: JsonObject) -> None:
+def _add_item(said: ParsedReply, item: JsonObject) -> None:
     kind = wire.string(item.get("type"))
     if kind == "message":
         said.text += "".join(wire.texts(item.get("content")))
@@ -73,7 +80,9 @@ def _add_item(said: Said, item: JsonObject) -> None:
     elif kind.endswith("_call"):
         name = wire.string(item.get("name")) or kind.removesuffix("_call")
         given = next((item[key] for key in _ARGUMENTS if key in item), None)
-        said.calls.append(WantedCall(wire.string(item.get("call_id")), name, wire.arguments(given)))
+        said.calls.append(
+            RequestedCall(wire.string(item.get("call_id")), name, wire.arguments(given))
+        )
 
 
 def _usage(usage: JsonObject) -> RequestUsage:
@@ -101,7 +110,7 @@ def _options(model: Model, request: JsonObject) -> JsonObject:
     return options
 
 
-RESPONSES = Dialect(
+RESPONSES = ApiProtocol(
     route="responses",
     history=_history,
     reader=_ResponsesReader,

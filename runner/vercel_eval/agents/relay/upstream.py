@@ -9,13 +9,13 @@ from typing import Any
 import anyio
 import httpx2
 
-from vercel_eval.agents.relay.wire import Dialect
+from vercel_eval.agents.relay.wire import ApiProtocol
 from vercel_eval.errors import explain, is_shortage
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client
-from vercel_eval.models.context import is_lasting_full_context, names_full_context
+from vercel_eval.models.failures import is_lasting_full_context, names_full_context
 from vercel_eval.models.limiter import Limiter
-from vercel_eval.models.patience import Patience, given_up
+from vercel_eval.models.patience import RetryPolicy, given_up
 from vercel_eval.models.retries import (
     is_temporary_status,
     names_malformed_call,
@@ -30,7 +30,7 @@ _SPENT_QUOTA = ("insufficient_quota", "billing_hard_limit", "credit balance")
 
 @dataclass(frozen=True)
 class Outgoing:
-    dialect: Dialect
+    dialect: ApiProtocol
     body: JsonObject
     headers: Mapping[str, str]
     timeout: float  # for each attempt, until its reply begins
@@ -69,7 +69,7 @@ async def send(
 
     Raises `Fault` once there is no use in trying again.
     """
-    retrying = Patience(limiter)
+    retrying = RetryPolicy(limiter)
     for attempt in itertools.count(1):
         async with retrying.slot():
             result = await _attempt(client, limiter, request)
@@ -133,7 +133,7 @@ async def _post(client: Client, request: Outgoing) -> httpx2.Response:
     return response
 
 
-def _setback(answer: Answer, dialect: Dialect) -> _Setback | None:
+def _setback(answer: Answer, dialect: ApiProtocol) -> _Setback | None:
     """Why the same request should be sent again, if it should."""
     response = answer.response
     if answer.is_stream:
@@ -153,7 +153,7 @@ def _setback(answer: Answer, dialect: Dialect) -> _Setback | None:
     return _Setback(f"status {status}: {response.text}", status == _TOO_MANY_REQUESTS, retry_after)
 
 
-def _garbled(text: str, dialect: Dialect) -> _Setback | None:
+def _garbled(text: str, dialect: ApiProtocol) -> _Setback | None:
     reader = dialect.reader()
     with suppress(ValueError):
         body = parse_json(text)

@@ -13,7 +13,7 @@ from vercel_eval.spec.model import Model
 from vercel_eval.text import as_text, parse_json
 
 
-class WantedCall(NamedTuple):
+class RequestedCall(NamedTuple):
     """A call that the model asks the program to make."""
 
     id: str
@@ -21,7 +21,7 @@ class WantedCall(NamedTuple):
     args: JsonObject
 
 
-class Outcome(NamedTuple):
+class CallResult(NamedTuple):
     """What the program tells the model about a call."""
 
     text: str
@@ -33,25 +33,25 @@ class History:
     """The conversation that a request carries."""
 
     user_texts: list[str] = field(default_factory=list)
-    outcomes: dict[str, Outcome] = field(default_factory=dict)  # by the id of the call
+    outcomes: dict[str, CallResult] = field(default_factory=dict)  # by the id of the call
     last_answer: str = ""  # the model's last words
     has_tools: bool = False
 
 
 @dataclass
-class Said:
+class ParsedReply:
     """One reply of the model."""
 
     text: str = ""
     reasoning: str = ""
     refusal: str = ""
     stop_reason: str = ""
-    calls: list[WantedCall] = field(default_factory=list)
+    calls: list[RequestedCall] = field(default_factory=list)
     usage: RequestUsage | None = None
     served_as: str | None = None  # the model that the provider says it used
 
 
-class Reader(ABC):
+class ReplyReader(ABC):
     """Puts one reply together, from its events or from its whole body."""
 
     is_complete = False
@@ -64,17 +64,17 @@ class Reader(ABC):
     def add_body(self, body: JsonObject) -> None: ...
 
     @abstractmethod
-    def said(self) -> Said:
+    def said(self) -> ParsedReply:
         """All that has come so far."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dialect:
+class ApiProtocol:
     """One protocol for asking a model."""
 
     route: str  # below /v1
     history: Callable[[JsonObject], History]
-    reader: Callable[[], Reader]
+    reader: Callable[[], ReplyReader]
     runs_in_program: Callable[[JsonObject], bool]  # of a tool: it does not run at the provider
     options: Callable[[Model, JsonObject], JsonObject]  # the spec's, as fields of this request
     has_end_mark: bool = False  # its stream ends with [DONE], and not with an event

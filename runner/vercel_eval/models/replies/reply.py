@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic_ai.messages import ModelResponse, ThinkingPart
 
 from vercel_eval.errors import Fault
-from vercel_eval.models.reasoning import separate
+from vercel_eval.models.replies.reasoning import separate
 from vercel_eval.records.types.transcript import Usage
 
 # Stop reasons of compatible servers, which pydantic-ai passes on without knowing them.

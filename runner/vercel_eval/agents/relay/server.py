@@ -1,29 +1,35 @@
 """The relay's answer to each request of a program."""
 
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
 import anyio
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from vercel_eval.agents.protocol import Assignment
+from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.agents.relay import upstream
 from vercel_eval.agents.relay.delivery import Delivery
-from vercel_eval.agents.relay.guards import Refused, confined, read_request
-from vercel_eval.agents.relay.protocols import DIALECTS, served_protocols
+from vercel_eval.agents.relay.guards import MAX_REQUEST, Refused, confined, read_request
+from vercel_eval.agents.relay.protocols import DIALECTS, choose_protocol, served_protocols
 from vercel_eval.agents.relay.recorder import Recorder
-from vercel_eval.agents.relay.standing import Standing
+from vercel_eval.agents.relay.state import RelayState
 from vercel_eval.agents.relay.upstream import Abandoned, Answer, Outgoing, is_agents_doing
-from vercel_eval.agents.relay.wire import Dialect, History
+from vercel_eval.agents.relay.wire import ApiProtocol, History
 from vercel_eval.errors import Fault
-from vercel_eval.gateway.error_collector import reporting_errors
+from vercel_eval.gateway.error_collector import ErrorCollector, reporting_errors
+from vercel_eval.gateway.server.asgi import serve_on_socket
 from vercel_eval.json_types import JsonObject
-from vercel_eval.models.client import Client
+from vercel_eval.models.client import Client, connect
 from vercel_eval.models.keys import key_advice
 from vercel_eval.models.limiter import limiter_for
 from vercel_eval.models.retries import reply_timeout
 from vercel_eval.models.settings import overlaid
 from vercel_eval.records.store.folder import STDERR
-from vercel_eval.spec.model import Program
+from vercel_eval.sandbox.tunnel import expose, new_socket_path
+from vercel_eval.spec.model import Model, Program
 from vercel_eval.text import brief, clip
 from vercel_eval.timeouts import pause_deadline
 
@@ -47,7 +53,7 @@ class Relay:
     ) -> None:
         model = client.model
         self.recorder = recorder
-        self.standing = Standing(model, assignment.transcript)
+        self.standing = RelayState(model, assignment.transcript)
         self.last_refusal = ""
         self._assignment = assignment
         self._program = program
@@ -105,7 +111,7 @@ class Relay:
             await delivery.stream(body, send)
         return None
 
-    def _outgoing(self, request: Request, dialect: Dialect, body: JsonObject) -> Outgoing:
+    def _outgoing(self, request: Request, dialect: ApiProtocol, body: JsonObject) -> Outgoing:
         model = self._client.model
         if not self._program.provider_tools:
             body = confined(body, dialect)
@@ -163,3 +169,76 @@ class Relay:
         # This shape is an error in all three protocols.
         error = {"type": "invalid_request_error", "message": ascii(str(refusal))[1:-1]}
         return JSONResponse({"type": "error", "error": error}, refusal.status)
+
+
+PLACEHOLDER_KEY = "held-by-the-runner"
+
+
+@dataclass(frozen=True)
+class OpenRelay:
+    relay: Relay
+    env: Mapping[str, str]  # which leads the program to it
+
+    @property
+    def limit(self) -> Stopped | None:
+        """The limit that the program has run into, if any."""
+        return self.relay.standing.stopped
+
+    @property
+    def has_forwarded(self) -> bool:
+        return self.relay.standing.has_forwarded
+
+    @property
+    def last_refusal(self) -> str:
+        return self.relay.last_refusal
+
+    def begin_turn(self, prompt: str) -> None:
+        self.relay.recorder.begin_turn(prompt)
+
+    async def end_turn(self, answer: str) -> None:
+        """Complete the records. Raises `Fault` if the provider has let the program down."""
+        await self.relay.wait_until_idle()
+        self.relay.recorder.end_turn(answer)
+        self.relay.standing.check()
+
+
+@asynccontextmanager
+async def open_relay(
+    assignment: Assignment, program: Program, model: Model
+) -> AsyncIterator[OpenRelay]:
+    """Serve `model` during the block. An outage cancels the block and is raised from it."""
+    sandbox = assignment.sandbox
+    block = anyio.CancelScope()
+    watch = ErrorCollector(on_error=block.cancel)
+    path = new_socket_path(sandbox.id)
+    recorder = Recorder(assignment.gateway, program.tools, sandbox.workspace)
+    async with connect(model, assignment.scope) as client:
+        relay = Relay(assignment, program, client, recorder, block)
+        try:
+            with watch.active():
+                async with serve_on_socket(relay, path, MAX_REQUEST), expose(sandbox, path) as port:
+                    with block:
+                        yield OpenRelay(relay, _variables(program, model, port))
+        finally:
+            recorder.end_turn()
+            # A fault matters more than whatever else ended the block, even the agent's time limit.
+            watch.check()
+            relay.standing.check()
+    if block.cancelled_caught and relay.standing.stopped:
+        raise relay.standing.stopped
+
+
+def _variables(program: Program, model: Model, port: int) -> dict[str, str]:
+    origin = f"http://127.0.0.1:{port}"
+    variables = {
+        "MODEL_URL": f"{origin}/v1",
+        "MODEL_NAME": model.name,
+        "MODEL_PROTOCOL": choose_protocol(model, program.speaks),
+        "MODEL_REASONING": model.reasoning or "",
+    }
+    served = set(served_protocols(model))
+    if "messages" in served:
+        variables |= {"ANTHROPIC_BASE_URL": origin, "ANTHROPIC_API_KEY": PLACEHOLDER_KEY}
+    if served - {"messages"}:
+        variables |= {"OPENAI_BASE_URL": f"{origin}/v1", "OPENAI_API_KEY": PLACEHOLDER_KEY}
+    return variables

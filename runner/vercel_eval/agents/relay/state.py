@@ -24,7 +24,7 @@ class _Trouble:
     status: int | None  # with which the provider rejected the request, if it did
 
 
-class Standing:
+class RelayState:
     def __init__(self, model: Model, transcript: Transcript) -> None:
         self.stopped: Stopped | None = None
         self.has_forwarded = False
