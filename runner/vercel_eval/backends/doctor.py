@@ -1,15 +1,15 @@
 """Finds out whether a built-in backend can be used here, and tries real sandboxes on it."""
 
+import pkgutil
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import anyio
 
-from vercel_eval.backends.diagnosis import Diagnosis, SpecDiagnosis
 from vercel_eval.backends.probe import Probe, ProbeResult
 from vercel_eval.backends.protocol import Backend, Settings
-from vercel_eval.backends.registry import BACKENDS, client, doctor_check
+from vercel_eval.backends.registry import BACKENDS, client
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.spec.model import Spec
 
@@ -17,10 +17,57 @@ _HIDDEN = "…"
 
 
 @dataclass(frozen=True)
+class SpecDiagnosis:
+    path: str
+    fits: bool
+    refusals: list[str]
+    notices: list[str]
+
+
+@dataclass
+class Diagnosis:
+    installed: dict[str, str] = field(default_factory=dict)  # the state of each thing it needs
+    variables: dict[str, bool] = field(default_factory=dict)  # whether each is set
+    problem: str | None = None  # why the backend cannot be used
+    specs: list[SpecDiagnosis] = field(default_factory=list)
+
+    @property
+    def all_is_well(self) -> bool:
+        return not self.problem and all(spec.fits for spec in self.specs)
+
+
+async def _no_private_values(settings: Settings) -> list[str]:
+    return []
+
+
+@dataclass(frozen=True)
+class DoctorCheck:
+    """A backend's share of `doctor`.
+
+    It is separate from the backend's class, so that it loads when that backend's SDK is missing.
+    """
+
+    # Fills in what it finds, and then raises `Refusal` if the backend cannot be used.
+    examine: Callable[[Settings, Diagnosis], Awaitable[None]]
+    # Returns the values to hide in a report, such as the names of the account.
+    private_values: Callable[[Settings], Awaitable[list[str]]] = _no_private_values
+    # Regular expressions for further ids to hide.
+    private_patterns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class ProbeReport:
     run: str  # the id under which `cleanup` finds the probe's sandboxes
     results: list[ProbeResult]
     left: list[str]  # the sandboxes and snapshots that may have survived
+
+
+def doctor_check(name: str) -> DoctorCheck:
+    """Return the share of `doctor` that a built-in backend keeps in its package."""
+    found: DoctorCheck = pkgutil.resolve_name(
+        f"vercel_eval.backends.{name}.doctor_check:DOCTOR_CHECK"
+    )
+    return found
 
 
 async def diagnose(settings: Settings, specs: Sequence[Spec]) -> Diagnosis:

@@ -1,12 +1,10 @@
 """Backends by name. Each is imported only when it is used."""
 
-import pkgutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
 
-from vercel_eval.backends.diagnosis import DoctorCheck
 from vercel_eval.backends.protocol import Backend, Capabilities, Notify, Settings
 from vercel_eval.plugins import find
 
@@ -21,14 +19,6 @@ CLOSE_TIMEOUT = 10.0
 def capabilities(name: str) -> Capabilities:
     """Return what the backend of that name declares, or the defaults. Makes no client."""
     return getattr(find("backend", name, BACKENDS), "capabilities", Capabilities())
-
-
-def doctor_check(name: str) -> DoctorCheck:
-    """Return the share of `doctor` that a built-in backend keeps in its package."""
-    found: DoctorCheck = pkgutil.resolve_name(
-        f"vercel_eval.backends.{name}.doctor_check:DOCTOR_CHECK"
-    )
-    return found
 
 
 def new_client(settings: Settings, notify: Notify = lambda message: None) -> Backend:

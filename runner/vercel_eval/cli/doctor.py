@@ -10,8 +10,7 @@ from pathlib import Path
 import anyio
 import click
 
-from vercel_eval.backends.diagnosis import Diagnosis
-from vercel_eval.backends.doctor import diagnose, run_probe
+from vercel_eval.backends.doctor import Diagnosis, diagnose, run_probe
 from vercel_eval.backends.probe import ProbeResult
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.registry import BACKENDS

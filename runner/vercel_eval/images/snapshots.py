@@ -30,7 +30,7 @@ class SavedFiles(Struct, frozen=True, kw_only=True):
     saved: str  # when
 
 
-Record = TypeVar("Note", BuiltImage, SavedFiles)
+Record = TypeVar("Record", BuiltImage, SavedFiles)
 
 
 class SnapshotIndexEntry(Generic[Record]):

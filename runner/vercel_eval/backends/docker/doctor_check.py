@@ -2,8 +2,8 @@
 
 import shutil
 
-from vercel_eval.backends.diagnosis import Diagnosis, DoctorCheck
 from vercel_eval.backends.docker.client import capacity
+from vercel_eval.backends.doctor import Diagnosis, DoctorCheck
 from vercel_eval.backends.protocol import GB, Settings
 
 

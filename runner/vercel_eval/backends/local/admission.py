@@ -78,7 +78,7 @@ def _image_refusals(image: Image) -> list[Problem]:
 def _admit_limits(sandbox: SandboxSpec, admission: Admission) -> None:
     """Say so where this machine does not let us enforce what `sandbox` asks for."""
     if sandbox.size.disk and disks.why_unavailable():
-        message = f"the local backend cannot enforce `disk` here: {disks.obstacle()}"
+        message = f"the local backend cannot enforce `disk` here: {disks.why_unavailable()}"
         admission.refusals.append(Problem(sandbox.at, message, "use --backend vercel"))
     if sandbox.size.memory and not cgroups.are_available():
         admission.notices.append(

@@ -133,7 +133,7 @@ class LocalBackend:
                 f"no isolation ({why}): commands run as you, with your files and your network"
             )
         elif bubblewrap.why_unavailable():
-            raise Refusal(f"--isolation bubblewrap: {bubblewrap.obstacle()}")
+            raise Refusal(f"--isolation bubblewrap: {bubblewrap.why_unavailable()}")
         add_local_limits(spec, admission, is_isolated=is_isolated)
         for name, sandbox in spec.sandboxes.items():
             if may_take_host_ports(spec, sandbox, is_isolated=is_isolated):

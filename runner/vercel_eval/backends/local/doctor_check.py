@@ -1,6 +1,6 @@
 """What `doctor` checks for the local backend."""
 
-from vercel_eval.backends.diagnosis import Diagnosis, DoctorCheck
+from vercel_eval.backends.doctor import Diagnosis, DoctorCheck
 from vercel_eval.backends.local import bubblewrap, cgroups, disks
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.errors import Refusal

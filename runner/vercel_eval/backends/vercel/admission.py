@@ -1,88 +1,25 @@
 """What Vercel offers, and at what price: shapes, images and tags. Needs no SDK."""
 
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 
-from vercel_eval.backends import debian
-from vercel_eval.backends.protocol import GB, Admission, Recipe
-from vercel_eval.backends.vercel import images, plans
-from vercel_eval.errors import Fault, Location, Problem
-from vercel_eval.records.types.usage import SandboxCost
+from vercel_eval.backends.protocol import GB, Admission
+from vercel_eval.backends.vercel.images import public_image
+from vercel_eval.backends.vercel.plans import (
+    DISK,
+    GB_PER_VCPU,
+    HOBBY,
+    LONGEST_LIFETIME,
+    MAX_TAGS,
+    MAX_VCPUS,
+    chosen_tags,
+    vcpus,
+)
+from vercel_eval.errors import Location, Problem
+from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import Image, Size, Spec
 
-GB_PER_VCPU = 2
-MB_PER_VCPU = GB_PER_VCPU * 1024
-DEFAULT_VCPUS = 2
-MAX_VCPUS = 32
-DISK = 64 * GB
-MAX_TAGS = 5
-DEFAULT_IMAGE = "vercel/sandbox/universal:latest"
-_IMAGES = {"node22": "vercel/sandbox/node:22", "node24": "vercel/sandbox/node:24"}
-# Vercel lists no 3.13 image, but its default one has uv.
-_PYTHON_313 = (
-    'UV_PYTHON_INSTALL_DIR="$IMAGE_PREFIX/python" UV_PYTHON_BIN_DIR="$IMAGE_PREFIX/bin" '
-    "uv python install 3.13; "
-    'ln -sf python3.13 "$IMAGE_PREFIX/bin/python3"; '
-    'python3 -c "import sys; sys.exit(sys.version_info[:2] != (3, 13))"'
-)
-# The prices of the Pro plan in region iad1, in US dollars.
-_CPU_HOUR = 0.128
-_GB_HOUR = 0.0212
-_CREATION = 0.60 / 1_000_000
-_MIN_BILLED_SECONDS = 60.0  # for memory
-_HOUR = 3600
-
-
-def vcpus(size: Size) -> int:
-    """Return the fewest vCPUs that cover `size`. Vercel gives 1 or an even number, at 2 GB each."""
-    if size.cpu is None and size.memory is None:
-        return DEFAULT_VCPUS
-    for_memory = (size.memory or 0) / (GB_PER_VCPU * GB)
-    needed = math.ceil(max(size.cpu or 1, for_memory))
-    if needed == 1 or needed % 2 == 0:
-        return needed
-    return needed + 1
-
-
-def chosen_tags(tags: Mapping[str, str]) -> list[str]:
-    """Return the keys of as many tags as Vercel takes, with the runner's own first."""
-    own = ["run", "phase"]
-    others = sorted(tags.keys() - own)
-    return [*own, *others][:MAX_TAGS]
-
-
-def public_image(image: Image) -> str | None:
-    """Return the image of another registry that `base` names, if it names none for Vercel."""
-    if isinstance(image.base, str) or "vercel" in image.base:
-        return None
-    return image.base.get("docker")
-
-
-def with_image_advice(fault: Fault, image: str | None) -> Fault:
-    """Return the fault of a create, saying where Vercel looks for `image` if that is the cause."""
-    if not image or image.startswith("vercel/sandbox/") or "image" not in str(fault).lower():
-        return fault
-    return Fault(
-        f"{fault}; Vercel looks for `{image}` in the project's own registry. "
-        "For a public image, write `base: {docker: REF}` or a `dockerfile`"
-    )
-
-
-def recipe(image: Image) -> Recipe:
-    if image.dockerfile and image.context:
-        return images._dockerfile_recipe(image.dockerfile, image.context)
-    public = public_image(image)
-    if public:
-        return images._public_image_recipe(public)
-    if isinstance(image.base, str):
-        base = _IMAGES.get(image.base, DEFAULT_IMAGE)
-    else:
-        base = image.base["vercel"]
-    commands = debian.runtime_commands(image)
-    if image.base == "python3.13":
-        commands.insert(0, _PYTHON_313)
-    return Recipe(base, tuple(commands))
+# The phases that can take long while a trial's sandboxes are up.
+_WORKING_PHASES = ("seed", "run", "grade", "verify")
 
 
 def _admit_size(admission: Admission, subject: str, size: Size, at: Location) -> None:
@@ -94,9 +31,9 @@ def _admit_size(admission: Admission, subject: str, size: Size, at: Location) ->
         admission.refusals.append(Problem(at, message))
     elif not is_exact:
         admission.notices.append(f"{subject} is rounded up to {count} vCPUs and {gigabytes} GB")
-    if plans.HOBBY.vcpus < count <= MAX_VCPUS:
+    if HOBBY.vcpus < count <= MAX_VCPUS:
         admission.notices.append(
-            f"{subject} needs more than the {plans.HOBBY.vcpus} vCPUs of Vercel's Hobby plan"
+            f"{subject} needs more than the {HOBBY.vcpus} vCPUs of Vercel's Hobby plan"
         )
     if size.disk and size.disk < DISK:
         admission.notices.append(
@@ -125,7 +62,7 @@ def _is_built_by_docker(image: Image) -> bool:
 
 
 def admit(spec: Spec) -> Admission:
-    admission = Admission(notices=list(plans._plan_notices(spec)))
+    admission = Admission(notices=list(_plan_notices(spec)))
     for image in spec.used_images:
         _admit_size(admission, f"the builder of `{image.name}`", image.builder, image.at)
     for sandbox in spec.sandboxes.values():
@@ -151,22 +88,28 @@ def admit(spec: Spec) -> Admission:
     return admission
 
 
-@dataclass
-class SandboxUsage:
-    """The size of one sandbox, and when it ran by the monotonic clock."""
+def _plan_notices(spec: Spec) -> Iterator[str]:
+    """Yield each way in which `spec` may be too much for a plan."""
+    limits = deadlines(spec)
+    trial = sum(limits[phase] for phase in _WORKING_PHASES)
+    yield from _lifetime_notices(f"a trial of `{spec.name}`", trial)
+    if spec.used_images:
+        yield from _lifetime_notices(f"a build of `{spec.name}`", limits["build"])
+    if len(spec.sandboxes) > HOBBY.sandboxes:
+        yield (
+            f"a trial of `{spec.name}` needs more than the {HOBBY.sandboxes} sandboxes "
+            "that Vercel's Hobby plan allows at once"
+        )
 
-    vcpus: int
-    started: float
-    ended: float | None = None
 
-
-def estimate_cost(rentals: Iterable[SandboxUsage], now: float) -> SandboxCost:
-    """Return the cost with idle CPUs and with fully busy ones, without traffic or snapshots."""
-    fixed = 0.0
-    busy_cpus = 0.0
-    for rental in rentals:
-        seconds = (rental.ended or now) - rental.started
-        billed_seconds = max(_MIN_BILLED_SECONDS, seconds)
-        fixed += _CREATION + _GB_HOUR * rental.vcpus * GB_PER_VCPU * billed_seconds / _HOUR
-        busy_cpus += _CPU_HOUR * rental.vcpus * seconds / _HOUR
-    return SandboxCost(usd_min=round(fixed, 6), usd_max=round(fixed + busy_cpus, 6))
+def _lifetime_notices(subject: str, seconds: float) -> Iterator[str]:
+    if seconds > LONGEST_LIFETIME:
+        lifetime = f"{LONGEST_LIFETIME / 3600:g} hours that a sandbox lives on any Vercel plan"
+    elif seconds > HOBBY.lifetime:
+        lifetime = f"{HOBBY.lifetime / 60:g} minutes that a sandbox lives on Vercel's Hobby plan"
+    else:
+        return
+    yield (
+        f"by its time limits {subject} could take {seconds / 60:.0f} minutes; "
+        f"if it outlasts the {lifetime}, it ends in an error"
+    )

@@ -20,9 +20,10 @@ from vercel_eval.backends.protocol import (
     Request,
     Settings,
 )
-from vercel_eval.backends.vercel import admission, client, plans
+from vercel_eval.backends.vercel import admission, images, plans
 from vercel_eval.backends.vercel.client import (
     ApiFault,
+    api_settings,
     ignore_not_found,
     new_sdk_client,
     translate_errors,
@@ -83,7 +84,7 @@ class VercelBackend:
         self._notify = notify
         self._handles: dict[str, sdk.Sandbox] = {}
         self._expiries: dict[str, float] = {}  # of the sandboxes that this client keeps running
-        self._rentals: dict[str, admission.SandboxUsage] = {}
+        self._rentals: dict[str, plans.SandboxUsage] = {}
         self._streams: dict[str, SupervisorStream] = {}  # the first to each sandbox
         self._saved: set[str] = set()  # the sandboxes whose snapshot was handed to the caller
         self._starts = StartQueue(lambda: len(self._expiries), notify)
@@ -95,7 +96,7 @@ class VercelBackend:
         # A snapshot stays in its project and its region.
         place = [project, os.environ.get("VERCEL_REGION"), os.environ.get("VERCEL_EVAL_API_URL")]
         self.scope = f"vercel-{digest(place)[:12]}"
-        client.api_settings()
+        api_settings()  # refuses an invalid variable before anything is created
         self.jobs = min(self.jobs, plans.default_jobs(spec))
         return admission.admit(spec)
 
@@ -103,20 +104,20 @@ class VercelBackend:
         return max(1, plans.HOBBY.sandboxes // trial.sandboxes)
 
     async def recipe(self, image: Image) -> Recipe:
-        return admission.recipe(image)
+        return images.recipe(image)
 
     async def create(self, request: Request) -> None:
         await self._starts.start(partial(self._create, request))
 
     async def _create(self, request: Request) -> None:
         name = request.name
-        vcpus = admission.vcpus(request.size)
+        vcpus = plans.vcpus(request.size)
         lifetime = min(request.lifetime, LEASE)
         if request.snapshot:
             image = None
             source = sdk.SnapshotSource(snapshot_id=request.snapshot)
         else:
-            image = request.base or admission.DEFAULT_IMAGE
+            image = request.base or images.DEFAULT_IMAGE
             source = None
         started = time.monotonic()
         try:
@@ -125,24 +126,22 @@ class VercelBackend:
                     name=name,
                     image=image,
                     source=source,
-                    resources=sdk.SandboxResources(
-                        vcpus=vcpus, memory=vcpus * admission.MB_PER_VCPU
-                    ),
+                    resources=sdk.SandboxResources(vcpus=vcpus, memory=vcpus * plans.MB_PER_VCPU),
                     execution_time_limit=lifetime,
                     # A persistent sandbox stores a snapshot at every stop, and bills for it.
                     persistent=False,
                     network_policy=_network_policy(request),
-                    tags={key: request.tags[key] for key in admission.chosen_tags(request.tags)},
+                    tags={key: request.tags[key] for key in plans.chosen_tags(request.tags)},
                 )
         except ApiFault as fault:
             # Nobody else uses this name. If it is taken, an earlier attempt created the sandbox
             # and its answer was lost.
             may_be_taken = fault.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.CONFLICT)
             if not (may_be_taken and await self.exists(name)):
-                raise admission.with_image_advice(fault, image) from None
+                raise images.with_image_advice(fault, image) from None
             await self._resume(name)
         self._expiries[name] = started + lifetime
-        self._rentals[name] = admission.SandboxUsage(vcpus, started)
+        self._rentals[name] = plans.SandboxUsage(vcpus, started)
 
     async def _handle(self, name: str) -> sdk.Sandbox:
         if name not in self._handles:
@@ -278,7 +277,7 @@ class VercelBackend:
         return found
 
     def cost(self) -> SandboxCost | None:
-        return admission.estimate_cost(self._rentals.values(), time.monotonic())
+        return plans.estimate_cost(self._rentals.values(), time.monotonic())
 
     async def aclose(self) -> None:
         await self._control.aclose()

@@ -3,7 +3,7 @@
 import re
 from importlib import metadata
 
-from vercel_eval.backends.diagnosis import Diagnosis, DoctorCheck
+from vercel_eval.backends.doctor import Diagnosis, DoctorCheck
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.backends.vercel import credentials
 from vercel_eval.errors import Refusal

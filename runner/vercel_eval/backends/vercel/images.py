@@ -11,9 +11,22 @@ from dataclasses import replace
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.protocol import Recipe
+from vercel_eval.errors import Fault
 from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.model import Image
 from vercel_eval.text import digest
 
+DEFAULT_IMAGE = "vercel/sandbox/universal:latest"
+_IMAGES = {"node22": "vercel/sandbox/node:22", "node24": "vercel/sandbox/node:24"}
+# Vercel lists no 3.13 image, but its default one has uv.
+_PYTHON_313 = (
+    'UV_PYTHON_INSTALL_DIR="$IMAGE_PREFIX/python" UV_PYTHON_BIN_DIR="$IMAGE_PREFIX/bin" '
+    "uv python install 3.13; "
+    'ln -sf python3.13 "$IMAGE_PREFIX/bin/python3"; '
+    'python3 -c "import sys; sys.exit(sys.version_info[:2] != (3, 13))"'
+)
+
+# Where a Dockerfile image has the script that runs a supervisor inside the unpacked image.
 ENTRY_SCRIPT = "/opt/image/enter"
 _DOCKERFILE = "/tmp/build/Dockerfile"
 _ROOT = "/opt/image/rootfs"
@@ -33,6 +46,39 @@ for each in proc dev; do mkdir -p {_ROOT}/$each; mount --rbind /$each {_ROOT}/$e
 cp --remove-destination /etc/resolv.conf /etc/hosts {_ROOT}/etc/
 exec chroot {_ROOT} env -i {{env}} sh -c 'mkdir -p "$0"; cd "$0"; exec python3 "$@"' \
 {{folder}} "$@"''' + " ")"""
+
+
+def public_image(image: Image) -> str | None:
+    """Return the image of another registry that `base` names, if it names none for Vercel."""
+    if isinstance(image.base, str) or "vercel" in image.base:
+        return None
+    return image.base.get("docker")
+
+
+def with_image_advice(fault: Fault, image: str | None) -> Fault:
+    """Return the fault of a create, saying where Vercel looks for `image` if that is the cause."""
+    if not image or image.startswith("vercel/sandbox/") or "image" not in str(fault).lower():
+        return fault
+    return Fault(
+        f"{fault}; Vercel looks for `{image}` in the project's own registry. "
+        "For a public image, write `base: {docker: REF}` or a `dockerfile`"
+    )
+
+
+def recipe(image: Image) -> Recipe:
+    if image.dockerfile and image.context:
+        return _dockerfile_recipe(image.dockerfile, image.context)
+    public = public_image(image)
+    if public:
+        return _public_image_recipe(public)
+    if isinstance(image.base, str):
+        base = _IMAGES.get(image.base, DEFAULT_IMAGE)
+    else:
+        base = image.base["vercel"]
+    commands = debian.runtime_commands(image)
+    if image.base == "python3.13":
+        commands.insert(0, _PYTHON_313)
+    return Recipe(base, tuple(commands))
 
 
 def _dockerfile_recipe(dockerfile: Source, context: Source) -> Recipe:

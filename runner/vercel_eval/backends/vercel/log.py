@@ -35,7 +35,7 @@ _allowed: ContextVar[ReconnectGuard | None] = ContextVar("allowed", default=None
 
 
 def claim_connection() -> None:
-    """Note that a log is being opened. Raises `LogDisconnected` if its reader has had its one connection."""
+    """Record that a log is being opened. Raises `LogDisconnected` if this is a reconnection."""
     allowed = _allowed.get()
     if not allowed:
         return

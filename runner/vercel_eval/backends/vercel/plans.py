@@ -1,15 +1,29 @@
 """The caps of Vercel's plans, and how a spec fares under them. Needs no SDK."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.spec.model import Spec
+from vercel_eval.backends.protocol import GB
+from vercel_eval.records.types.usage import SandboxCost
+from vercel_eval.spec.model import Size, Spec
 
+GB_PER_VCPU = 2
+MB_PER_VCPU = GB_PER_VCPU * 1024
+DEFAULT_VCPUS = 2
+MAX_VCPUS = 32
+DISK = 64 * GB
+MAX_TAGS = 5
 MAX_JOBS = 4
-# The phases that can take long while a trial's sandboxes are up.
-_WORKING_PHASES = ("seed", "run", "grade", "verify")
-_LONGEST_LIFETIME = 24 * 3600.0
+LONGEST_LIFETIME = 24 * 3600.0  # seconds, of a sandbox on any plan
+
+# The prices of the Pro plan in region iad1, in US dollars.
+_CPU_HOUR = 0.128
+_GB_HOUR = 0.0212
+_CREATION = 0.60 / 1_000_000
+_MIN_BILLED_SECONDS = 60.0  # for memory
+_HOUR = 3600
 
 
 class Plan(NamedTuple):
@@ -28,28 +42,40 @@ def default_jobs(spec: Spec) -> int:
     return max(1, min(fitting, MAX_JOBS))
 
 
-def _plan_notices(spec: Spec) -> Iterator[str]:
-    """Yield each way in which `spec` may be too much for a plan."""
-    limits = deadlines(spec)
-    trial = sum(limits[phase] for phase in _WORKING_PHASES)
-    yield from _lifetime_notices(f"a trial of `{spec.name}`", trial)
-    if spec.used_images:
-        yield from _lifetime_notices(f"a build of `{spec.name}`", limits["build"])
-    if len(spec.sandboxes) > HOBBY.sandboxes:
-        yield (
-            f"a trial of `{spec.name}` needs more than the {HOBBY.sandboxes} sandboxes "
-            "that Vercel's Hobby plan allows at once"
-        )
+def vcpus(size: Size) -> int:
+    """Return the fewest vCPUs that cover `size`. Vercel gives 1 or an even number, at 2 GB each."""
+    if size.cpu is None and size.memory is None:
+        return DEFAULT_VCPUS
+    for_memory = (size.memory or 0) / (GB_PER_VCPU * GB)
+    needed = math.ceil(max(size.cpu or 1, for_memory))
+    if needed == 1 or needed % 2 == 0:
+        return needed
+    return needed + 1
 
 
-def _lifetime_notices(subject: str, seconds: float) -> Iterator[str]:
-    if seconds > _LONGEST_LIFETIME:
-        lifetime = f"{_LONGEST_LIFETIME / 3600:g} hours that a sandbox lives on any Vercel plan"
-    elif seconds > HOBBY.lifetime:
-        lifetime = f"{HOBBY.lifetime / 60:g} minutes that a sandbox lives on Vercel's Hobby plan"
-    else:
-        return
-    yield (
-        f"by its time limits {subject} could take {seconds / 60:.0f} minutes; "
-        f"if it outlasts the {lifetime}, it ends in an error"
-    )
+def chosen_tags(tags: Mapping[str, str]) -> list[str]:
+    """Return the keys of as many tags as Vercel takes, with the runner's own first."""
+    own = ["run", "phase"]
+    others = sorted(tags.keys() - own)
+    return [*own, *others][:MAX_TAGS]
+
+
+@dataclass
+class SandboxUsage:
+    """The size of one sandbox, and when it ran by the monotonic clock."""
+
+    vcpus: int
+    started: float
+    ended: float | None = None
+
+
+def estimate_cost(rentals: Iterable[SandboxUsage], now: float) -> SandboxCost:
+    """Return the cost with idle CPUs and with fully busy ones, without traffic or snapshots."""
+    fixed = 0.0
+    busy_cpus = 0.0
+    for rental in rentals:
+        seconds = (rental.ended or now) - rental.started
+        billed_seconds = max(_MIN_BILLED_SECONDS, seconds)
+        fixed += _CREATION + _GB_HOUR * rental.vcpus * GB_PER_VCPU * billed_seconds / _HOUR
+        busy_cpus += _CPU_HOUR * rental.vcpus * seconds / _HOUR
+    return SandboxCost(usd_min=round(fixed, 6), usd_max=round(fixed + busy_cpus, 6))

@@ -41,9 +41,9 @@ class ContainerImage(NamedTuple):
     settings: ImageSettings
 
 
-def read_compose(draft: Conversion) -> Table:
+def read_compose(conversion: Conversion) -> Table:
     """Return the task's Compose file, which is empty if it has none."""
-    path = draft.task / "environment" / "docker-compose.yaml"
+    path = conversion.task / "environment" / "docker-compose.yaml"
     try:
         data = yaml.safe_load(read_text(path)) if path.exists() else None
     except yaml.YAMLError as error:
@@ -56,47 +56,47 @@ def read_compose(draft: Conversion) -> Table:
             compose.mark_read(key)
     services = compose.table("services")
     for name in services.data:
-        _read_common_keys(draft, services.table(name))
+        _read_common_keys(conversion, services.table(name))
     return compose
 
 
-def _read_common_keys(draft: Conversion, service: Table) -> None:
+def _read_common_keys(conversion: Conversion, service: Table) -> None:
     for key in _HARMLESS_KEYS:
         if service.get(key) is not None:
-            draft.leave_out(f"Compose's {key}")
+            conversion.leave_out(f"Compose's {key}")
     # A connection waits until its service is ready, which orders the starts by itself.
     if "service_completed_successfully" in str(service.get("depends_on")):
-        draft.block(f"`{service.prefix}depends_on`: nothing here waits for a sidecar to end")
+        conversion.block(f"`{service.prefix}depends_on`: nothing here waits for a sidecar to end")
 
 
-def context_of(draft: Conversion, service: Table) -> Path | None:
+def context_of(conversion: Conversion, service: Table) -> Path | None:
     """Return the folder that a Compose service is built from. None if it names an image."""
     if service.text("image") and "build" not in service.data:
         return None
     build = service.get("build", str, dict)
     context = build if isinstance(build, str) else service.table("build").text("context")
-    return draft.task / "environment" / context
+    return conversion.task / "environment" / context
 
 
-def image_of(draft: Conversion, service: Table) -> ContainerImage:
+def image_of(conversion: Conversion, service: Table) -> ContainerImage:
     """Return the image that a Compose service names or builds."""
-    folder = context_of(draft, service)
+    folder = context_of(conversion, service)
     if folder is None:
         return prebuilt_image(service.text("image"))
     is_short = isinstance(service.data.get("build"), str)
     name = "" if is_short else service.table("build").text("dockerfile")
-    return built_image(draft, folder, name or "Dockerfile")
+    return built_image(conversion, folder, name or "Dockerfile")
 
 
-def built_image(draft: Conversion, folder: Path, name: str = "Dockerfile") -> ContainerImage:
+def built_image(conversion: Conversion, folder: Path, name: str = "Dockerfile") -> ContainerImage:
     dockerfile = folder / name
     settings = parse_dockerfile(dockerfile)
     if "$" in settings.user:
-        draft.block(
+        conversion.block(
             f"the USER of {dockerfile.parent.name}/{name} is a variable: write the user's name"
         )
-    written_context = draft.path(folder)  # always, since it notes the files that are left out
-    spec = {"dockerfile": draft.path(dockerfile)}
+    written_context = conversion.path(folder)  # always, since it notes the files that are left out
+    spec = {"dockerfile": conversion.path(dockerfile)}
     if dockerfile.parent != folder:
         spec["context"] = written_context
     return ContainerImage(spec, settings)
@@ -114,7 +114,7 @@ def workdir_of(image: ContainerImage, written: str) -> str:
     return "/"
 
 
-def env_of(draft: Conversion, service: Table) -> dict[str, str]:
+def env_of(conversion: Conversion, service: Table) -> dict[str, str]:
     """Convert a service's `environment`, which is a mapping or a list of NAME=VALUE."""
     written = service.get("environment", dict, list) or {}
     if isinstance(written, list):
@@ -124,11 +124,11 @@ def env_of(draft: Conversion, service: Table) -> dict[str, str]:
     for name, value in written.items():
         # A name with no value takes the host's.
         text = "${" + str(name) + "}" if value is None else as_text(value)
-        env[name] = draft.compose_value(text)
+        env[name] = conversion.compose_value(text)
     return env
 
 
-def words_of(draft: Conversion, service: Table, key: str, default: Sequence[str]) -> list[str]:
+def words_of(conversion: Conversion, service: Table, key: str, default: Sequence[str]) -> list[str]:
     """Return the words of the service's `key`, or else those of `default`, as templates."""
     value = service.get(key, str, list)
     if value is None:
@@ -137,18 +137,18 @@ def words_of(draft: Conversion, service: Table, key: str, default: Sequence[str]
         words = shlex.split(value) if isinstance(value, str) else value
     except ValueError as error:
         raise Refusal(f"{service.file}: `{service.prefix}{key}`: {error}") from None
-    return [draft.compose_value(str(word)) for word in words]
+    return [conversion.compose_value(str(word)) for word in words]
 
 
-def command_of(draft: Conversion, service: Table, image: ContainerImage) -> list[str]:
+def command_of(conversion: Conversion, service: Table, image: ContainerImage) -> list[str]:
     """Return all that the container runs, because a sandbox ignores ENTRYPOINT and CMD."""
     # In Compose, giving an entrypoint also clears the image's CMD.
     default = () if "entrypoint" in service.data else image.settings.command
-    entrypoint = words_of(draft, service, "entrypoint", image.settings.entrypoint)
-    return entrypoint + words_of(draft, service, "command", default)
+    entrypoint = words_of(conversion, service, "entrypoint", image.settings.entrypoint)
+    return entrypoint + words_of(conversion, service, "command", default)
 
 
-def readiness_of(draft: Conversion, service: Table) -> SpecPart:
+def readiness_of(conversion: Conversion, service: Table) -> SpecPart:
     """Return the `ready` step for a service's health check, which is empty if it has none."""
     check = service.get("healthcheck", dict) or {}
     test = check.get("test") or ["NONE"]
@@ -156,4 +156,4 @@ def readiness_of(draft: Conversion, service: Table) -> SpecPart:
     if check.get("disable") or kind == "NONE":
         return {}
     shell = ["sh", "-c"] if kind == "CMD-SHELL" else []
-    return {"run": [*shell, *(draft.compose_value(str(word)) for word in words)]}
+    return {"run": [*shell, *(conversion.compose_value(str(word)) for word in words)]}

@@ -43,25 +43,25 @@ def network_of(table: Table, default: Network = "all") -> Network:
 
 
 def sandbox_for(
-    draft: Conversion, environment: Table, name: str, image: ContainerImage
+    conversion: Conversion, environment: Table, name: str, image: ContainerImage
 ) -> SpecPart:
     """`name` is that of `image` in the spec."""
     for key in ("storage_mb", "storage"):
         if environment.get(key) is not None:
-            draft.leave_out(key)
+            conversion.leave_out(key)
     # With these values, a setting asks for what a spec does anyway.
     for key, usual in (("gpus", 0), ("os", "linux")):
         if environment.data.get(key) == usual:
             environment.mark_read(key)
     if image.settings.unknown_base and "base" in image.spec:
-        draft.leave_out("the ENTRYPOINT and USER of an image that is not pulled")
+        conversion.leave_out("the ENTRYPOINT and USER of an image that is not pulled")
     return without_empty(
         image=name,
         workdir=workdir_of(image, environment.text("workdir")),
         cpu=environment.number("cpus"),
         memory=_memory(environment),
         network=network_of(environment),
-        env=draft.env(environment.get("env", dict)),
+        env=conversion.env(environment.get("env", dict)),
     )
 
 
@@ -99,65 +99,67 @@ class ConvertedEnvironment:
 
 
 def convert_environment(
-    draft: Conversion, environment: Table, compose_file: Table
+    conversion: Conversion, environment: Table, compose_file: Table
 ) -> ConvertedEnvironment:
     services = compose_file.table("services")
     main = services.table("main")
-    image = _main_image(draft, environment, main)
-    agent = sandbox_for(draft, environment, "agent", image)
+    image = _main_image(conversion, environment, main)
+    agent = sandbox_for(conversion, environment, "agent", image)
     if main.text("working_dir") and not environment.text("workdir"):
         agent["workdir"] = main.text("working_dir")
-    env = compose.env_of(draft, main) | agent.pop("env", {})
+    env = compose.env_of(conversion, main) | agent.pop("env", {})
     if environment.text("skills_dir"):
         env["SKILLS_DIR"] = environment.text("skills_dir")
     user = spec_user(main.get("user", str, int) or image.settings.user)
 
     has_sidecars = bool(services.data.keys() - {"main"})
-    main_text = f"{env}\n{searchable_text([draft.task], '**/*')}" if has_sidecars else ""
-    sidecars = read_sidecars(draft, services, main_text)
-    servers = convert_servers(draft, environment, sidecars)
+    main_text = f"{env}\n{searchable_text([conversion.task], '**/*')}" if has_sidecars else ""
+    sidecars = read_sidecars(conversion, services, main_text)
+    servers = convert_servers(conversion, environment, sidecars)
     agent |= without_empty(
         reach=[route for sidecar in sidecars for route in sidecar.routes()],
         env=env,
-        services=servers.over_stdio | _entrypoint(draft, main, image, user),
+        services=servers.over_stdio | _entrypoint(conversion, main, image, user),
     )
-    world = ConvertedEnvironment(
+    converted = ConvertedEnvironment(
         {"agent": image.spec}, {"agent": agent}, servers, image, user, {"main": "agent"}
     )
     for sidecar in sidecars:
-        world.images[sidecar.name] = sidecar.image
-        world.sandboxes[sidecar.name] = sidecar_sandbox(draft, sidecar, sidecars, agent["network"])
-        world.hosts[sidecar.host] = sidecar.name
-    return world
+        converted.images[sidecar.name] = sidecar.image
+        converted.sandboxes[sidecar.name] = sidecar_sandbox(
+            conversion, sidecar, sidecars, agent["network"]
+        )
+        converted.hosts[sidecar.host] = sidecar.name
+    return converted
 
 
-def _main_image(draft: Conversion, environment: Table, main: Table) -> ContainerImage:
+def _main_image(conversion: Conversion, environment: Table, main: Table) -> ContainerImage:
     reference = environment.text("docker_image")
     if not reference:
-        return compose.image_of(draft, main)
+        return compose.image_of(conversion, main)
     image = compose.prebuilt_image(reference)
-    dockerfile = draft.task / "environment" / "Dockerfile"
+    dockerfile = conversion.task / "environment" / "Dockerfile"
     if image.settings.unknown_base and dockerfile.is_file():  # the image was built from it
         return ContainerImage(image.spec, parse_dockerfile(dockerfile))
     return image
 
 
 def _entrypoint(
-    draft: Conversion, main: Table, image: ContainerImage, user: str
+    conversion: Conversion, main: Table, image: ContainerImage, user: str
 ) -> dict[str, SpecPart]:
     """Return the service that runs what the agent's container would start with, if anything."""
-    entrypoint = compose.words_of(draft, main, "entrypoint", image.settings.entrypoint)
-    words = entrypoint + compose.words_of(draft, main, "command", _IDLE)
+    entrypoint = compose.words_of(conversion, main, "entrypoint", image.settings.entrypoint)
+    words = entrypoint + compose.words_of(conversion, main, "command", _IDLE)
     if words == list(_IDLE):
         return {}
-    ready = compose.readiness_of(draft, main)
+    ready = compose.readiness_of(conversion, main)
     return {"entrypoint": without_empty(run=[*_DETACHED, *words], user=user, ready=ready)}
 
 
 _OWN_CONTAINER = ("localhost", "127.0.0.1", "0.0.0.0", "main")
 
 
-def convert_servers(draft: Conversion, environment: Table, sidecars: list[Sidecar]) -> Servers:
+def convert_servers(conversion: Conversion, environment: Table, sidecars: list[Sidecar]) -> Servers:
     """Those that a sidecar serves are added to it."""
     servers = Servers()
     for server in environment.tables("mcp_servers"):
@@ -174,18 +176,18 @@ def convert_servers(draft: Conversion, environment: Table, sidecars: list[Sideca
                 "mcp": "stdio",
             }
         elif transport in ("streamable-http", "http"):
-            obstacle = _add_over_http(draft, name, server, sidecars, servers)
+            obstacle = _add_over_http(conversion, name, server, sidecars, servers)
         else:
             obstacle = f"the {transport} transport at {url} is not supported"
         if obstacle:
-            draft.block(f"MCP server `{server.text('name')}` is left out: {obstacle}")
+            conversion.block(f"MCP server `{server.text('name')}` is left out: {obstacle}")
         else:
             servers.names.append(name)
     return servers
 
 
 def _add_over_http(
-    draft: Conversion, name: str, server: Table, sidecars: list[Sidecar], servers: Servers
+    conversion: Conversion, name: str, server: Table, sidecars: list[Sidecar], servers: Servers
 ) -> str | None:
     """Returns what keeps the server from being added, if anything does."""
     url = server.text("url")
@@ -204,6 +206,6 @@ def _add_over_http(
     if address.hostname in _OWN_CONTAINER or "." not in (address.hostname or ""):
         return "its url names no sidecar, so write it as a service"
     written = server.get("headers", dict) or {}
-    headers = {key: draft.compose_value(str(value)) for key, value in written.items()}
+    headers = {key: conversion.compose_value(str(value)) for key, value in written.items()}
     servers.remote[name] = without_empty(url=literal(url), headers=headers)
     return None

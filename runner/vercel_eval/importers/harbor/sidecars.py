@@ -57,10 +57,12 @@ class Sidecar:
         return [f"{self.name}.{service}" for service in self.services()] if self.ports else []
 
 
-def read_sidecars(draft: Conversion, services: Table, main_text: str) -> list[Sidecar]:
+def read_sidecars(conversion: Conversion, services: Table, main_text: str) -> list[Sidecar]:
     """`main_text` is all in which the task itself may name a sidecar and its port."""
     sidecars = [
-        _read_sidecar(draft, host, services.table(host)) for host in services.data if host != "main"
+        _read_sidecar(conversion, host, services.table(host))
+        for host in services.data
+        if host != "main"
     ]
     all_text = "\n".join([main_text, *(each.text for each in sidecars)])
     for sidecar in sidecars:
@@ -72,18 +74,18 @@ def read_sidecars(draft: Conversion, services: Table, main_text: str) -> list[Si
 
 
 def sidecar_sandbox(
-    draft: Conversion, sidecar: Sidecar, others: list[Sidecar], network: object
+    conversion: Conversion, sidecar: Sidecar, others: list[Sidecar], network: object
 ) -> SpecPart:
     if not sidecar.ports:
-        draft.block(
+        conversion.block(
             f"no port of sidecar `{sidecar.host}` is known: add any to `expose`, and import again"
         )
     if re.search(r"(?<![\w.-])main:\d{2,5}\b", sidecar.text):
-        draft.block(f"sidecar `{sidecar.host}` cannot connect to the agent's container")
+        conversion.block(f"sidecar `{sidecar.host}` cannot connect to the agent's container")
     reached = [each for each in others if each is not sidecar and each.is_named_in(sidecar.text)]
     for other in reached:
         if set(other.ports) & set(sidecar.ports):
-            draft.block(
+            conversion.block(
                 f"sidecar `{sidecar.host}` cannot reach `{other.host}` on a port that it uses too"
             )
     return without_empty(
@@ -96,27 +98,27 @@ def sidecar_sandbox(
     )
 
 
-def _read_sidecar(draft: Conversion, host: str, service: Table) -> Sidecar:
+def _read_sidecar(conversion: Conversion, host: str, service: Table) -> Sidecar:
     name = as_name(host)
     if name == "agent" or name.startswith("verifier"):
         name = f"sidecar-{name}"
     if name != host:
-        draft.block(f"sidecar `{host}` has the host name `{name}` here")
-    image = compose.image_of(draft, service)
-    run = compose.command_of(draft, service, image)
-    context = compose.context_of(draft, service)
+        conversion.block(f"sidecar `{host}` has the host name `{name}` here")
+    image = compose.image_of(conversion, service)
+    run = compose.command_of(conversion, service, image)
+    context = compose.context_of(conversion, service)
     unknown = image.settings.unknown_base
     is_spelled_out = "entrypoint" in service.data or image.settings.entrypoint or (context and run)
     if unknown and not is_spelled_out:
-        draft.block(
+        conversion.block(
             f"how {unknown} starts is not known: run `docker pull {unknown}` and import again"
         )
     elif not run:
-        draft.block(f"sidecar `{host}` has no command")
+        conversion.block(f"sidecar `{host}` has no command")
     process = without_empty(
         run=run or _NO_COMMAND,
         user=spec_user(service.get("user", str, int) or image.settings.user),
-        ready=compose.readiness_of(draft, service),
+        ready=compose.readiness_of(conversion, service),
         timeout=_START_TIMEOUT,
     )
     settings = [
@@ -128,14 +130,14 @@ def _read_sidecar(draft: Conversion, host: str, service: Table) -> Sidecar:
         name=name,
         image=image.spec,
         workdir=compose.workdir_of(image, service.text("working_dir")),
-        env=compose.env_of(draft, service),
+        env=compose.env_of(conversion, service),
         process=process,
-        ports=[*_declared_ports(draft, service), *image.settings.ports],
+        ports=[*_declared_ports(conversion, service), *image.settings.ports],
         text=f"{settings}\n{run}\n{code}",
     )
 
 
-def _declared_ports(draft: Conversion, service: Table) -> list[int]:
+def _declared_ports(conversion: Conversion, service: Table) -> list[int]:
     ports = []
     for entry in [*(service.get("expose", list) or []), *(service.get("ports", list) or [])]:
         inner = entry.get("target") if isinstance(entry, dict) else str(entry).rpartition(":")[2]
@@ -143,5 +145,7 @@ def _declared_ports(draft: Conversion, service: Table) -> list[int]:
         if port.isdecimal() and "udp" not in str(entry):
             ports.append(int(port))
         else:
-            draft.block(f"`{service.prefix}expose`: only single TCP ports are carried, not {entry}")
+            conversion.block(
+                f"`{service.prefix}expose`: only single TCP ports are carried, not {entry}"
+            )
     return ports

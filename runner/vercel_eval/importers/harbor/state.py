@@ -66,6 +66,10 @@ def without_empty(**keys: Json) -> SpecPart:
     return {key: value for key, value in keys.items() if value}
 
 
+def shell_script(*lines: str) -> str:
+    return "".join(f"{line}\n" for line in lines)
+
+
 @dataclass
 class Conversion:
     """The conversion of the task in the folder `task` to the spec file `target`."""

@@ -3,14 +3,43 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from vercel_eval.importers.harbor import compose, scripts
+from vercel_eval.errors import Refusal
+from vercel_eval.importers.harbor import compose
 from vercel_eval.importers.harbor.environment import ConvertedEnvironment, network_of, sandbox_for
-from vercel_eval.importers.harbor.state import Conversion, SpecPart, spec_user, without_empty
+from vercel_eval.importers.harbor.state import (
+    Conversion,
+    SpecPart,
+    shell_script,
+    spec_user,
+    without_empty,
+)
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import TaskStep, artifacts_of
 
 _VERIFIER_SECONDS = 600  # Harbor's defaults
 _COLLECT_SECONDS = 60
+
+
+# As in Harbor, the tests' output goes to a file, and only the reward that they write counts.
+_RUN_TESTS = """\
+bash -c /tests/test.sh > /logs/verifier/test-stdout.txt 2>&1 || true
+tail -c 20000 /logs/verifier/test-stdout.txt || true
+echo
+"""
+_PRINT_REWARD = """\
+python3 -I - <<'END'
+import json, os
+os.chdir("/logs/verifier")
+reward = None
+if os.path.exists("reward.json"):
+    rewards = json.load(open("reward.json"))
+    print(rewards)
+    reward = rewards["reward"] if "reward" in rewards else sum(rewards.values()) / len(rewards)
+elif os.path.exists("reward.txt"):
+    reward = open("reward.txt").read().strip() or None
+print("the tests wrote no reward" if reward is None else float(reward))
+END
+"""
 
 
 class _TestLocation(NamedTuple):
@@ -31,17 +60,17 @@ def has_separate_verifier(step: TaskStep) -> bool:
 
 
 def convert_checks(
-    draft: Conversion, world: ConvertedEnvironment, steps: list[TaskStep]
+    conversion: Conversion, converted: ConvertedEnvironment, steps: list[TaskStep]
 ) -> list[SpecPart]:
-    """The verifiers' own images and sandboxes are added to `world`."""
+    """The verifiers' own images and sandboxes are added to `converted`."""
     only_last_counts = steps[0].task.text("multi_step_reward_strategy") == "final"
     may_stop = any("min_reward" in step.own.data for step in steps[:-1])
     checks = []
     for step in steps:
-        *helpers, reward = _checks_of(draft, world, step)
+        *helpers, reward = _checks_of(conversion, converted, step)
         if only_last_counts and (may_stop or step is not steps[-1]):
             reward["weight"] = 0
-        least = _min_reward(draft, step)
+        least = _min_reward(conversion, step)
         if least and step is not steps[-1]:
             reward["stop_below"] = least
         for check in (*helpers, reward):
@@ -53,34 +82,38 @@ def convert_checks(
             checks.append(check | {"command": command})
     if only_last_counts and may_stop:
         if any(map(has_separate_verifier, steps)):
-            draft.block("the final reward of a separate verifier is not read after `min_reward`")
-        command = {"sandbox": "agent", "run": scripts.PRINT_REWARD, "score": "stdout"}
+            conversion.block(
+                "the final reward of a separate verifier is not read after `min_reward`"
+            )
+        command = {"sandbox": "agent", "run": _PRINT_REWARD, "score": "stdout"}
         checks.append({"name": "reward", "command": command})
     return checks
 
 
-def _min_reward(draft: Conversion, step: TaskStep) -> float:
+def _min_reward(conversion: Conversion, step: TaskStep) -> float:
     least = step.own.get("min_reward", int, float, dict) or 0
     if not isinstance(least, dict):
         return float(least)
     if least.keys() - {"reward"}:
-        draft.block(f"`{step.own.prefix}min_reward` names other rewards than `reward`")
+        conversion.block(f"`{step.own.prefix}min_reward` names other rewards than `reward`")
     return float(least.get("reward", 0))
 
 
-def _checks_of(draft: Conversion, world: ConvertedEnvironment, step: TaskStep) -> list[SpecPart]:
+def _checks_of(
+    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
+) -> list[SpecPart]:
     """The last one gives the reward."""
     label = f"{step.folder.name}: " if step.turn else ""
-    checks = _collect_hooks(draft, world, step, label)
+    checks = _collect_hooks(conversion, converted, step, label)
     place = (
-        _separate_location(draft, world, step)
+        _separate_location(conversion, converted, step)
         if has_separate_verifier(step)
-        else _shared_location(draft, world, step)
+        else _shared_location(conversion, converted, step)
     )
-    folders = list(dict.fromkeys([draft.task, step.folder]))
-    take = _paths_to_take(draft, world, step) if has_separate_verifier(step) else {}
+    folders = list(dict.fromkeys([conversion.task, step.folder]))
+    take = _paths_to_take(conversion, converted, step) if has_separate_verifier(step) else {}
     preparation = without_empty(sandbox=place.sandbox, take=take)
-    preparation |= scripts.install_tests_command(draft, [] if place.has_tests else folders)
+    preparation |= _install_tests_command(conversion, [] if place.has_tests else folders)
     written_user = step.setting("verifier", "user", str, int)
     user = place.user if written_user is None else spec_user(written_user)
     if user:  # only root can put the tests in place
@@ -88,16 +121,32 @@ def _checks_of(draft: Conversion, world: ConvertedEnvironment, step: TaskStep) -
         preparation = {"sandbox": place.sandbox, "user": user, "run": ""}
     env = step.task.table("verifier").get("env", dict) or {}
     env = env | (step.own.table("verifier").get("env", dict) or {})
-    run = preparation.pop("run") + scripts.RUN_TESTS + scripts.PRINT_REWARD
+    run = preparation.pop("run") + _RUN_TESTS + _PRINT_REWARD
     timeout = step.seconds("verifier", _VERIFIER_SECONDS)
     command = preparation | without_empty(
-        env=draft.env(env), run=run, score="stdout", timeout=timeout
+        env=conversion.env(env), run=run, score="stdout", timeout=timeout
     )
     return [*checks, {"name": f"{label}reward", "command": command}]
 
 
+def _install_tests_command(conversion: Conversion, folders: list[Path]) -> SpecPart:
+    """Return the command that clears old rewards and lays the tests of `folders` over /tests."""
+    if folders and not any((folder / "tests" / "test.sh").is_file() for folder in folders):
+        raise Refusal(f"{folders[-1]} has no tests/test.sh")
+    found = [conversion.path(folder / "tests") for folder in folders if (folder / "tests").is_dir()]
+    files = dict(zip(("tests", "step-tests"), found, strict=False))
+    run = shell_script(
+        "mkdir -p /tests /logs/verifier /logs/artifacts",
+        "chmod 777 /logs/verifier || true",
+        "(cd /logs/verifier && rm -f reward.json reward.txt test-stdout.txt)",
+        *(f'cp -Rf "$CHECK_FILES/{name}/." /tests' for name in files),
+        "chmod +x /tests/test.sh || true",
+    )
+    return without_empty(files=files, run=run)
+
+
 def _collect_hooks(
-    draft: Conversion, world: ConvertedEnvironment, step: TaskStep, label: str
+    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep, label: str
 ) -> list[SpecPart]:
     hooks = [
         hook
@@ -107,7 +156,7 @@ def _collect_hooks(
     checks = []
     for number, hook in enumerate(hooks, 1):
         command = without_empty(
-            sandbox=_sandbox_of(draft, world, hook.text("service") or "main"),
+            sandbox=_sandbox_of(conversion, converted, hook.text("service") or "main"),
             user=spec_user(hook.get("user", str, int)),
             run=f"set +e\n{hook.text('command')}",  # Harbor's shell goes on after a failure
             timeout=hook.number("timeout_sec", _COLLECT_SECONDS),
@@ -116,41 +165,45 @@ def _collect_hooks(
     return checks
 
 
-def _sandbox_of(draft: Conversion, world: ConvertedEnvironment, host: str) -> str:
-    if host not in world.hosts:
-        draft.block(f"there is no Compose service `{host}`")
-    return world.hosts.get(host, "agent")
+def _sandbox_of(conversion: Conversion, converted: ConvertedEnvironment, host: str) -> str:
+    if host not in converted.hosts:
+        conversion.block(f"there is no Compose service `{host}`")
+    return converted.hosts.get(host, "agent")
 
 
 def _paths_to_take(
-    draft: Conversion, world: ConvertedEnvironment, step: TaskStep
+    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
 ) -> dict[str, list[str]]:
     take: dict[str, list[str]] = {}
     for artifact in dict.fromkeys(artifacts_of(step)):
         if artifact.has_exclusions:
-            draft.block(f"the verifier gets all of {artifact.path}, whatever its `exclude` says")
+            conversion.block(
+                f"the verifier gets all of {artifact.path}, whatever its `exclude` says"
+            )
         if not artifact.path.startswith("/"):
-            draft.block(f"the verifier needs an absolute path for the artifact {artifact.path}")
-        take.setdefault(_sandbox_of(draft, world, artifact.host), []).append(artifact.path)
+            conversion.block(
+                f"the verifier needs an absolute path for the artifact {artifact.path}"
+            )
+        take.setdefault(_sandbox_of(conversion, converted, artifact.host), []).append(artifact.path)
     return take
 
 
 def _shared_location(
-    draft: Conversion, world: ConvertedEnvironment, step: TaskStep
+    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
 ) -> _TestLocation:
     usual = network_of(step.task.table("environment"))
     wanted = network_of(step.own.table("verifier"), network_of(step.task.table("verifier"), usual))
-    if wanted != world.sandboxes["agent"]["network"]:
-        draft.block("the tests have the agent's network, where Harbor gives them another")
-    return _TestLocation("agent", world.user)
+    if wanted != converted.sandboxes["agent"]["network"]:
+        conversion.block("the tests have the agent's network, where Harbor gives them another")
+    return _TestLocation("agent", converted.user)
 
 
 def _separate_location(
-    draft: Conversion, world: ConvertedEnvironment, step: TaskStep
+    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
 ) -> _TestLocation:
     """Harbor starts a fresh container for each step's tests."""
     name = f"verifier-{step.turn}" if step.turn else "verifier"
-    owners = [(step.own, step.folder), (step.task, draft.task)]
+    owners = [(step.own, step.folder), (step.task, conversion.task)]
     environments = [
         table.table("verifier").table("environment")
         for table, _ in owners
@@ -158,30 +211,32 @@ def _separate_location(
     ]
     environment = environments[0] if environments else step.task.table("environment")
     environment.mark_read("build_timeout_sec")
-    images = [_image_with_tests(draft, table, folder) for table, folder in owners if table.data]
+    images = [
+        _image_with_tests(conversion, table, folder) for table, folder in owners if table.data
+    ]
     own_image = next(filter(None, images), None)
     if own_image:
-        world.images[name] = own_image.spec
-    elif len(world.hosts) > 1:
-        draft.block("the separate verifier gets no fresh copies of the sidecars")
-    image = own_image or world.main_image
-    sandbox = sandbox_for(draft, environment, name if own_image else "agent", image)
+        converted.images[name] = own_image.spec
+    elif len(converted.hosts) > 1:
+        conversion.block("the separate verifier gets no fresh copies of the sidecars")
+    image = own_image or converted.main_image
+    sandbox = sandbox_for(conversion, environment, name if own_image else "agent", image)
     usual = network_of(step.task.table("verifier"), sandbox["network"])
-    world.sandboxes[name] = sandbox | {"network": network_of(step.own.table("verifier"), usual)}
+    converted.sandboxes[name] = sandbox | {"network": network_of(step.own.table("verifier"), usual)}
     if image.settings.entrypoint:
-        draft.block("the ENTRYPOINT of the separate verifier's image is not run")
+        conversion.block("the ENTRYPOINT of the separate verifier's image is not run")
     return _TestLocation(name, spec_user(image.settings.user), has_tests=bool(own_image))
 
 
 def _image_with_tests(
-    draft: Conversion, owner: Table, folder: Path
+    conversion: Conversion, owner: Table, folder: Path
 ) -> compose.ContainerImage | None:
     """Return the verifier's image that the task or the step in `folder` defines, if any."""
     reference = owner.table("verifier").table("environment").text("docker_image")
     if reference:
         return compose.prebuilt_image(reference)
     if (folder / "tests" / "docker-compose.yaml").is_file():
-        draft.block("the verifier's docker-compose.yaml is not read")
+        conversion.block("the verifier's docker-compose.yaml is not read")
     if (folder / "tests" / "Dockerfile").is_file():
-        return compose.built_image(draft, folder / "tests")
+        return compose.built_image(conversion, folder / "tests")
     return None
