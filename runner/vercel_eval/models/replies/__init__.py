@@ -1,0 +1,1 @@
+"""Reads what a model replied, for bare models and for the relay."""
