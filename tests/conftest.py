@@ -1,9 +1,11 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 
 pytest.register_assert_rewrite("harness", "trajectories")
 
+from fork_server import ADDRESS_VARIABLE, fork_server  # noqa: E402
 from harness import ROOT, Cli, eventually, need_program, running  # noqa: E402
 from labs import lab  # noqa: E402, F401
 from standin.account import LIMITS  # noqa: E402
@@ -18,6 +20,20 @@ os.environ.update(
     LITELLM_LOCAL_MODEL_COST_MAP="True",
     VERCEL_TELEMETRY_DISABLED="1",
 )
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cold", action="store_true", help="start a new Python for every command")
+
+
+def pytest_configure(config):
+    """Start one fork server, which xdist's workers find through the environment."""
+    if hasattr(config, "workerinput") or config.getoption("cold"):
+        return
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    has_workers = bool(config.getoption("numprocesses", None))
+    os.environ[ADDRESS_VARIABLE] = stack.enter_context(fork_server(preload_now=has_workers))
 
 
 def pytest_collection_modifyitems(items):
@@ -36,9 +52,9 @@ def anyio_backend():
 
 
 @pytest.fixture
-def cli(tmp_path):
+def cli(tmp_path, request):
     """Every test that uses the command also shows that it left no process behind."""
-    cli = Cli(tmp_path)
+    cli = Cli(tmp_path, cold=bool(request.node.get_closest_marker("cold")))
     yield cli
     for process in cli.started:
         if process.poll() is None:

@@ -23,6 +23,7 @@ def listener():
 
 @on("bubblewrap")
 @pytest.mark.parametrize("user", ["this", "ordinary"])
+@pytest.mark.cold  # so that the secret is in the runner's /proc/PID/environ
 def test_a_sandbox_sees_nothing_of_the_host(anywhere, listener, user):
     prefix = []
     if user == "ordinary" and os.getuid() == 0:

@@ -99,6 +99,7 @@ def task(crm, **rest):
     return spec(**parts | rest)
 
 
+@pytest.mark.cold  # so that the secret is in the runner's /proc/PID/environ
 def test_calls_are_filtered_recorded_and_redacted(cli, crm):
     plan = [
         {"call": "crm.add", "args": {"name": "Ada"}},

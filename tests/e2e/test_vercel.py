@@ -34,6 +34,7 @@ def left_by(standin, run):
     return [each["name"] for each in standin.sandboxes() if run in each["name"]]
 
 
+@pytest.mark.cold  # so that the secret is in the runner's /proc/PID/environ
 def test_shapes_tags_and_policy_reach_the_api_and_secrets_do_not_reach_the_sandbox(
     anywhere, standin
 ):

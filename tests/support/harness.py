@@ -9,12 +9,14 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
 import pytest
 import yaml
 
+from fork_server import ADDRESS_VARIABLE, ForkedCommand
 from vercel_eval.spec.expand import expanded
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -167,9 +169,15 @@ class Running:
         return Ran(self.process.returncode, stdout or "", stderr, self.dir)
 
 
+_popen = partial(subprocess.Popen, stderr=subprocess.PIPE, text=True)
+
+
 class Cli:
-    def __init__(self, folder):
+    """Runs the command in a folder of its own, with state and configuration of its own."""
+
+    def __init__(self, folder, cold=False):
         self.folder = folder
+        self.cold = cold or ADDRESS_VARIABLE not in os.environ
         self.state = folder / "state"
         self.work = folder / "work"
         self.work.mkdir()
@@ -177,26 +185,29 @@ class Cli:
         self.flags = []
         self.started = []
 
-    def spawn(self, *arguments, prefix=(), python=(), **options):
-        return self._launch(
-            [*prefix, COMMAND[0], *python, *COMMAND[1:], *map(str, arguments)], **options
-        )
+    def spawn(self, *arguments, prefix=(), python=(), cold=False, **options):
+        """Start the command. `prefix` is a wrapper program, and `python` has Python's options.
+
+        Either of them, or `cold`, starts a new interpreter. Otherwise the fork server is used.
+        """
+        arguments = list(map(str, arguments))
+        if prefix or python or cold or self.cold:
+            command = [*prefix, COMMAND[0], *python, *COMMAND[1:], *arguments]
+            return self._launch(_popen, command, **options)
+        return self._launch(ForkedCommand, arguments, **options)
 
     def shell(self, line):
-        return self._launch(["sh", "-c", line]).finish()
+        return self._launch(_popen, ["sh", "-c", line]).finish()
 
     def _launch(
-        self, command, env=None, dir=None, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
+        self, start, arguments, env=None, dir=None, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
     ):
         merged = {
             name: value
             for name, value in {**os.environ, **self.env, **(env or {})}.items()
             if value is not None
         }
-        pipes = {"stdout": stdout, "stderr": subprocess.PIPE}
-        self.started.append(
-            subprocess.Popen(command, cwd=self.work, env=merged, stdin=stdin, text=True, **pipes)
-        )
+        self.started.append(start(arguments, cwd=self.work, env=merged, stdin=stdin, stdout=stdout))
         return Running(self.started[-1], dir)
 
     def __call__(self, *arguments, **options):
