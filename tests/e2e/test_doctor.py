@@ -10,7 +10,7 @@ from vercel_eval.backends.local.backend import LocalBackend
 from vercel_eval.backends.vercel.credentials import VARIABLES
 from vercel_eval.cli.doctor import doctor
 from vercel_eval.errors import Fault
-from vercel_eval.records.store.runs import owner
+from vercel_eval.records.store.runs import owner_suffix
 
 PROBES = [
     "create",
@@ -95,7 +95,7 @@ def probe(tmp_path, monkeypatch):
 
 def test_a_failure_is_reported_without_ids(probe, monkeypatch):
     async def snapshot(self, name):
-        assert [each.name.endswith(owner()) for each in await self.list()] == [True]
+        assert [each.name.endswith(owner_suffix()) for each in await self.list()] == [True]
         raise Fault(f"{name} of team_a1B2c3D4e5 is\nover quota")
 
     monkeypatch.setattr(LocalBackend, "snapshot", snapshot)

@@ -3,7 +3,8 @@ import pytest
 from harness import ALWAYS, grader, spec
 from providers import KEY, Providers
 from vercel_eval.records.types.trajectory import to_trajectory, to_transcript
-from vercel_eval.records.types.transcript import Call, Transcript, Usage
+from vercel_eval.records.types.transcript import Call, Transcript
+from vercel_eval.records.types.usage import Usage
 
 STATE = {"n": {"run": "echo 1"}}
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vercel_eval.records.codec import from_json, to_json
-from vercel_eval.records.store.changes import Change, Remove, changes_between, with_changes
+from vercel_eval.records.store.changes import Change, Remove, apply_changes, changes_between
 
 # Few values, so that two draws have much in common. Python takes several of them for equal.
 LINES = st.lists(st.sampled_from(["a" * 120 + "\n", "b\r\n", "c"]), max_size=6).map("".join)
@@ -21,7 +21,7 @@ VALUES = st.recursive(
 def assert_round_trip(old, new):
     original = json.dumps(old)
     stored = json.dumps(to_json(list(changes_between(old, new))))
-    restored = with_changes(old, from_json(json.loads(stored), list[Change]))
+    restored = apply_changes(old, from_json(json.loads(stored), list[Change]))
     assert json.dumps(restored) == json.dumps(new)
     assert json.dumps(old) == original
     return stored
@@ -64,4 +64,4 @@ def test_a_small_edit_is_stored_small(old, new):
 
 def test_a_change_that_does_not_fit_is_refused():
     with pytest.raises(ValueError, match=r"the change at \['a', 'b'\] does not fit"):
-        with_changes({"a": 1}, [Remove(("a", "b"))])
+        apply_changes({"a": 1}, [Remove(("a", "b"))])

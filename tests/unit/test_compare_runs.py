@@ -11,7 +11,7 @@ from scipy import stats
 from vercel_eval.analysis import pairing
 from vercel_eval.analysis.compare import compare_runs
 from vercel_eval.analysis.merge import merge
-from vercel_eval.analysis.pairing import sign_flip
+from vercel_eval.analysis.pairing import sign_flip_test
 from vercel_eval.analysis.results import build_result
 from vercel_eval.records.types.events import RunStart
 from vercel_eval.records.types.results import SpecEntry
@@ -55,7 +55,7 @@ def runs_of(*specs):
 @pytest.mark.parametrize(("up", "down"), [(0, 5), (0, 6), (3, 3), (2, 9), (230, 270)])
 def test_single_trials_give_the_exact_sign_test(up, down):
     differences = [Fraction(1)] * up + [Fraction(-1)] * down + [Fraction(0)] * 4
-    assert sign_flip(differences) == approx(stats.binomtest(up, up + down).pvalue)
+    assert sign_flip_test(differences) == approx(stats.binomtest(up, up + down).pvalue)
 
 
 def test_against_scipy_exact_and_sampled(monkeypatch):
@@ -64,9 +64,9 @@ def test_against_scipy_exact_and_sampled(monkeypatch):
         [twelfths], lambda x, axis: x.sum(axis), permutation_type="samples"
     ).pvalue
     differences = [Fraction(each, 12) for each in twelfths]
-    assert sign_flip(differences) == approx(expected)
+    assert sign_flip_test(differences) == approx(expected)
     monkeypatch.setattr(pairing, "_MAX_STEPS", 0)
-    assert sign_flip(differences) == approx(expected, abs=0.01)
+    assert sign_flip_test(differences) == approx(expected, abs=0.01)
 
 
 def test_lone_agents_are_paired_whatever_their_names():

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 from scipy import stats
 
-from vercel_eval.analysis.intervals import interval, student
+from vercel_eval.analysis.intervals import interval, t_quantile
 from vercel_eval.analysis.statistics import summarize
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.types.results import CheckTally, Seconds
@@ -91,7 +91,7 @@ def test_checks_of_one_name_are_tallied_apart_for_each_spec():
 
 def test_against_scipy():
     freedoms = range(1, 200)
-    assert [student(n) for n in freedoms] == approx(list(stats.t.ppf(0.975, freedoms)), rel=1e-4)
+    assert [t_quantile(n) for n in freedoms] == approx(list(stats.t.ppf(0.975, freedoms)), rel=1e-4)
     found = summarize(trials(a="p" * 70 + "f" * 130))
     assert list(found.pass_at_k) == ["1", "2", "3", "4", "5", "10", "20", "50", "100", "200"]
     for k in found.pass_at_k:

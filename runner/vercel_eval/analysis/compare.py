@@ -9,7 +9,7 @@ from vercel_eval.analysis.comparison import (
     Side,
     Tally,
 )
-from vercel_eval.analysis.pairing import Match, match_cases, paired_test
+from vercel_eval.analysis.pairing import PairedCase, pair_cases, paired_test
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.text import plural
 
@@ -17,7 +17,7 @@ from vercel_eval.text import plural
 def compare_runs(before: RunResult, after: RunResult) -> Comparison:
     """What changed from `before` to `after`, and whether that is more than noise."""
     across_agents = have_one_agent_each(before, after)
-    matches, unpaired = match_cases(before.trials, after.trials, across_agents=across_agents)
+    matches, unpaired = pair_cases(before.trials, after.trials, across_agents=across_agents)
     pairs = [match.as_pair() for match in matches]
     test = paired_test(matches)
     warnings = _changed_specs(before, after) + _unfinished_runs(before, after)
@@ -92,7 +92,7 @@ def _unfinished_runs(before: RunResult, after: RunResult) -> list[str]:
     ]
 
 
-def _untested_trials(matches: Sequence[Match], *, test_disagrees: bool) -> list[str]:
+def _untested_trials(matches: Sequence[PairedCase], *, test_disagrees: bool) -> list[str]:
     untested = sum(match.untested_trials for match in matches)
     if not untested:
         return []

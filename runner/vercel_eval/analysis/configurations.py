@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.store.run_files import Setup
+from vercel_eval.records.store.run_files import RunSetup
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.text import as_text, brief, clip, digest
 
@@ -15,15 +15,15 @@ _MAX_LABEL = 80
 _UNSET = "not set"
 
 
-class Difference(Struct, frozen=True):
+class ConfigurationDifference(Struct, frozen=True):
     what: str
     before: str
     after: str
 
 
-def labels(runs: Sequence[RunResult]) -> dict[str, str]:
+def configuration_labels(runs: Sequence[RunResult]) -> dict[str, str]:
     """By run, the name of its configuration. It is empty if they all have the same."""
-    setups = {run.run: Setup(Path(run.dir)) for run in runs}
+    setups = {run.run: RunSetup(Path(run.dir)) for run in runs}
     groups: list[list[RunResult]] = []
     for run in runs:
         for group in groups:
@@ -34,13 +34,13 @@ def labels(runs: Sequence[RunResult]) -> dict[str, str]:
             groups.append([run])
     if len(groups) < 2:
         return {}
-    names = _by_vars([setups[group[0].run].invocation.flags.overrides for group in groups])
+    names = _labels_from_vars([setups[group[0].run].invocation.flags.overrides for group in groups])
     if len(set(names)) < len(groups):
         names = [f"run {group[0].run}" for group in groups]
     return {run.run: name for name, group in zip(names, groups, strict=True) for run in group}
 
 
-def _conflict(one: RunResult, other: RunResult, setups: dict[str, Setup]) -> bool:
+def _conflict(one: RunResult, other: RunResult, setups: dict[str, RunSetup]) -> bool:
     """Whether they differ in a `--var`, or give one name to two specs or agents."""
     if _changed_specs(one, other):
         return True
@@ -49,7 +49,7 @@ def _conflict(one: RunResult, other: RunResult, setups: dict[str, Setup]) -> boo
     our_vars, their_vars = (setups[run.run].invocation.flags.overrides for run in (one, other))
     if not have_same_specs and our_vars != their_vars:
         return True
-    ours, theirs = _definitions(setups[one.run]), _definitions(setups[other.run])
+    ours, theirs = _agent_definitions(setups[one.run]), _agent_definitions(setups[other.run])
     return any(ours[key] != theirs[key] for key in ours.keys() & theirs.keys())
 
 
@@ -62,7 +62,7 @@ def _changed_specs(before: RunResult, after: RunResult) -> list[str]:
     ]
 
 
-def _definitions(setup: Setup) -> dict[tuple[str, str], Json]:
+def _agent_definitions(setup: RunSetup) -> dict[tuple[str, str], Json]:
     return {
         (spec, name): definition
         for spec, agents in setup.agents.items()
@@ -70,7 +70,7 @@ def _definitions(setup: Setup) -> dict[tuple[str, str], Json]:
     }
 
 
-def _by_vars(overrides: Sequence[JsonObject]) -> list[str]:
+def _labels_from_vars(overrides: Sequence[JsonObject]) -> list[str]:
     """Name each set of `--var` by those that not all of them share."""
     names = []
     for own in overrides:
@@ -80,11 +80,11 @@ def _by_vars(overrides: Sequence[JsonObject]) -> list[str]:
     return names
 
 
-def differences(before: RunResult, after: RunResult) -> list[Difference]:
+def configuration_differences(before: RunResult, after: RunResult) -> list[ConfigurationDifference]:
     """What differs in how two sets of trials came about."""
-    old, new = Setup(Path(before.dir)), Setup(Path(after.dir))
+    old, new = RunSetup(Path(before.dir)), RunSetup(Path(after.dir))
     found = [
-        *_between("", _facts(before, old), _facts(after, new)),
+        *_between("", _run_settings(before, old), _run_settings(after, new)),
         *_between("--var ", old.invocation.flags.overrides, new.invocation.flags.overrides),
         *_agent_differences(before, after, old, new),
     ]
@@ -93,7 +93,7 @@ def differences(before: RunResult, after: RunResult) -> list[Difference]:
     return list(dict.fromkeys(found))
 
 
-def _facts(run: RunResult, setup: Setup) -> JsonObject:
+def _run_settings(run: RunResult, setup: RunSetup) -> JsonObject:
     return {
         "backend": run.backend,
         "isolation": run.isolation,
@@ -103,12 +103,12 @@ def _facts(run: RunResult, setup: Setup) -> JsonObject:
 
 
 def _agent_differences(
-    before: RunResult, after: RunResult, old: Setup, new: Setup
-) -> Iterator[Difference]:
+    before: RunResult, after: RunResult, old: RunSetup, new: RunSetup
+) -> Iterator[ConfigurationDifference]:
     were = sorted({trial.agent for trial in before.trials})
     are = sorted({trial.agent for trial in after.trials})
     if were and are and were != are:
-        yield Difference("agents", ", ".join(were), ", ".join(are))
+        yield ConfigurationDifference("agents", ", ".join(were), ", ".join(are))
     pairs = [(name, name) for name in were if name in are]
     if len(were) == len(are) == 1:
         pairs = [(were[0], are[0])]
@@ -118,23 +118,25 @@ def _agent_differences(
                 yield from _between(f"agent {now}: ", old.agents[spec][was], new.agents[spec][now])
 
 
-def _spec_differences(name: str, old: Setup, new: Setup) -> list[Difference]:
-    found: list[Difference] = []
+def _spec_differences(name: str, old: RunSetup, new: RunSetup) -> list[ConfigurationDifference]:
+    found: list[ConfigurationDifference] = []
     is_alike = old.task_file.form == new.task_file.form  # two forms spell one spec differently
     if is_alike and name in old.tasks and name in new.tasks:
         found += _between(f"spec {name}: ", old.tasks[name], new.tasks[name])
-    return found or [Difference(f"spec {name}", "one version", "another")]
+    return found or [ConfigurationDifference(f"spec {name}", "one version", "another")]
 
 
-def _between(prefix: str, old: JsonObject, new: JsonObject) -> Iterator[Difference]:
+def _between(prefix: str, old: JsonObject, new: JsonObject) -> Iterator[ConfigurationDifference]:
     for key in old | new:
         was, now = old.get(key), new.get(key)
         if isinstance(was, dict) and isinstance(now, dict):
             yield from _between(f"{prefix}{key}.", was, now)
         elif isinstance(was, list) and isinstance(now, list) and digest(was) != digest(now):
-            yield Difference(prefix + key, f"a list of {len(was)}", f"another, of {len(now)}")
+            yield ConfigurationDifference(
+                prefix + key, f"a list of {len(was)}", f"another, of {len(now)}"
+            )
         elif digest(was) != digest(now):
-            yield Difference(prefix + key, _shown(was), _shown(now))
+            yield ConfigurationDifference(prefix + key, _shown(was), _shown(now))
 
 
 def _shown(value: Json) -> str:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from vercel_eval.analysis.statistics import GRADED
+from vercel_eval.analysis.statistics import GRADED_STATUSES
 from vercel_eval.records.types.trials import INTACT, CheckResult, TrialResult
 
 CauseKind = Literal["check", "error", "stopped"]
@@ -40,7 +40,7 @@ class Findings(Struct, frozen=True, kw_only=True):
     unsolved: list[CaseOutcome]
 
 
-class _Reason(NamedTuple):
+class _FailureReason(NamedTuple):
     kind: CauseKind
     key: Hashable
     what: str
@@ -56,7 +56,7 @@ def findings(trials: Sequence[TrialResult]) -> Findings:
     )
 
 
-def counts_against(check: CheckResult) -> bool:
+def counts_against_trial(check: CheckResult) -> bool:
     """Whether the check lost points, or fails the trial whatever its score."""
     return not check.passed and (
         check.weight > 0 or check.phase == "verify" or check.kind == INTACT
@@ -71,31 +71,31 @@ def _causes(trials: Sequence[TrialResult]) -> list[Cause]:
             first = Cause(agent=trial.entrant, kind=kind, what=what, trials=[])
             found.setdefault((trial.entrant, kind, key), first).trials.append(position)
             messages[trial.entrant, kind, key].append(what)
-    causes = [replace(cause, what=_in_common(messages[key])) for key, cause in found.items()]
+    causes = [replace(cause, what=_common_message(messages[key])) for key, cause in found.items()]
     return sorted(causes, key=lambda cause: -len(cause.trials))
 
 
-def _in_common(messages: Sequence[str]) -> str:
+def _common_message(messages: Sequence[str]) -> str:
     """The first message, with `N` for each number that differs in the others that read like it."""
     pieces = [re.split(r"(\d+)", message) for message in dict.fromkeys(messages)]
     alike = [each for each in pieces if each[::2] == pieces[0][::2]]
     return "".join(own[0] if len(set(own)) == 1 else "N" for own in zip(*alike, strict=True))
 
 
-def _reasons(trial: TrialResult) -> Iterator[_Reason]:
+def _reasons(trial: TrialResult) -> Iterator[_FailureReason]:
     failure = trial.failure
     if trial.status == "error" and failure:
         what = f"{failure.phase}: {_first_line(failure.message)}"
         # Messages hold a case's values, so the line of the spec says better what is the same.
         key = (failure.phase, failure.at) if failure.at else _without_numbers(what)
-        yield _Reason("error", key, what)
+        yield _FailureReason("error", key, what)
     if trial.status != "fail":
         return
-    for name in dict.fromkeys(check.name for check in trial.checks if counts_against(check)):
-        yield _Reason("check", name, name)
+    for name in dict.fromkeys(check.name for check in trial.checks if counts_against_trial(check)):
+        yield _FailureReason("check", name, name)
     if trial.agent_ended:
         what = _first_line(trial.agent_ended)
-        yield _Reason("stopped", _without_numbers(what), what)
+        yield _FailureReason("stopped", _without_numbers(what), what)
 
 
 def _first_line(message: str) -> str:
@@ -109,7 +109,7 @@ def _without_numbers(message: str) -> str:
 def _outcomes(trials: Sequence[TrialResult], *, by_agent: bool) -> list[CaseOutcome]:
     positions = defaultdict(list)
     for position, trial in enumerate(trials):
-        if trial.status in GRADED:
+        if trial.status in GRADED_STATUSES:
             agent = trial.entrant if by_agent else None
             positions[trial.spec, trial.case, agent].append(position)
     outcomes = []

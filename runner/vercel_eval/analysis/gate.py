@@ -8,11 +8,11 @@ from msgspec.structs import asdict, replace
 
 from vercel_eval.analysis.compare import compare_runs, have_one_agent_each
 from vercel_eval.analysis.comparison import CaseRow, Comparison
-from vercel_eval.analysis.configurations import Difference, differences
-from vercel_eval.analysis.leaderboard import Effort, effort
-from vercel_eval.analysis.pairing import match_cases, paired_test
-from vercel_eval.analysis.statistics import GRADED, count_statuses, group_by
-from vercel_eval.records.store.run_files import Setup
+from vercel_eval.analysis.configurations import ConfigurationDifference, configuration_differences
+from vercel_eval.analysis.leaderboard import TrialAverages, trial_averages
+from vercel_eval.analysis.pairing import pair_cases, paired_test
+from vercel_eval.analysis.statistics import GRADED_STATUSES, count_statuses, group_by
+from vercel_eval.records.store.run_files import RunSetup
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.text import plural
@@ -21,7 +21,7 @@ from vercel_eval.text import plural
 class AgentSide(Struct, frozen=True, kw_only=True):
     agent: str
     pass_rate: float
-    per_trial: Effort
+    per_trial: TrialAverages
 
 
 class AgentChange(Struct, frozen=True, kw_only=True):
@@ -35,33 +35,33 @@ class AgentChange(Struct, frozen=True, kw_only=True):
     beyond_noise: bool | None
 
 
-class Broken(CaseRow, frozen=True, kw_only=True):
+class BrokenCase(CaseRow, frozen=True, kw_only=True):
     """A case that passed every time before."""
 
     now: str
 
 
-class Gate(Comparison, frozen=True, kw_only=True):
+class GateResult(Comparison, frozen=True, kw_only=True):
     """`compare --json` prints it."""
 
-    differences: list[Difference]
+    differences: list[ConfigurationDifference]
     agents: list[AgentChange]
-    broken: list[Broken]
+    broken: list[BrokenCase]
     unchanged: list[str]  # the specs that `--changed` did not run again
     fail_on: dict[str, str | None]  # by condition, why it is met, or None if it is not
 
 
-def gate(before: RunResult, after: RunResult, conditions: Collection[str]) -> Gate:
-    invocation = Setup(Path(after.dir)).invocation
+def evaluate_gate(before: RunResult, after: RunResult, conditions: Collection[str]) -> GateResult:
+    invocation = RunSetup(Path(after.dir)).invocation
     unchanged = set(invocation.unchanged)
-    is_baseline_whole = _is_whole(before)
+    is_baseline_whole = _skipped_nothing(before)
     before = replace(before, trials=[each for each in before.trials if each.spec not in unchanged])
     across_agents = have_one_agent_each(before, after)
-    found = Gate(
+    found = GateResult(
         **asdict(compare_runs(before, after)),
-        differences=differences(before, after),
+        differences=configuration_differences(before, after),
         agents=_agent_changes(before.trials, after.trials, across_agents),
-        broken=_broken(before.trials, after.trials, across_agents),
+        broken=_broken_cases(before.trials, after.trials, across_agents),
         unchanged=sorted(unchanged),
         fail_on={},
     )
@@ -69,7 +69,7 @@ def gate(before: RunResult, after: RunResult, conditions: Collection[str]) -> Ga
     has_nothing_to_lose = is_baseline_whole and not count_statuses(before.trials)["pass"]
     may_be_empty = invocation.flags.changed is not None and has_nothing_to_lose
     for condition in conditions:
-        why = _regressed(found) if condition == "regressed" else _worse(found)
+        why = _why_regressed(found) if condition == "regressed" else _why_worse(found)
         if not why and condition == "worse" and found.paired:
             why = _no_longer_graded(before.trials, after.trials)
         if not why and not found.paired and not may_be_empty:
@@ -78,20 +78,20 @@ def gate(before: RunResult, after: RunResult, conditions: Collection[str]) -> Ga
     return found
 
 
-def _is_whole(run: RunResult) -> bool:
+def _skipped_nothing(run: RunResult) -> bool:
     """Whether the run skipped nothing, so that a spec which it lacks must be new."""
-    invocation = Setup(Path(run.dir)).invocation
+    invocation = RunSetup(Path(run.dir)).invocation
     is_finished = run.status not in ("running", "interrupted") and len(run.trials) >= run.planned
     return is_finished and not invocation.unchanged and invocation.flags.shard[1] == 1
 
 
-def _regressed(found: Gate) -> str | None:
+def _why_regressed(found: GateResult) -> str | None:
     if not found.broken:
         return None
     return f"{plural(len(found.broken), 'case')} passed every time before, and not now"
 
 
-def _worse(found: Gate) -> str | None:
+def _why_worse(found: GateResult) -> str | None:
     """Each agent is tested too, since another one's gain could hide its loss."""
     if found.beyond_noise and (found.difference or 0) < 0:
         return "the pass rate fell beyond noise"
@@ -104,7 +104,7 @@ def _worse(found: Gate) -> str | None:
 def _no_longer_graded(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> str | None:
     """Such an agent has no pair to test, and the others' pairs would pass for it."""
     passed = {trial.agent for trial in before if trial.status == "pass"}
-    graded = {trial.agent for trial in after if trial.status in GRADED}
+    graded = {trial.agent for trial in after if trial.status in GRADED_STATUSES}
     lost = sorted(passed.intersection(trial.agent for trial in after) - graded)
     return f"no trial of {', '.join(lost)} is graded any more" if lost else None
 
@@ -121,7 +121,7 @@ def _agent_changes(
 def _agent_change(
     before: Sequence[TrialResult], after: Sequence[TrialResult]
 ) -> AgentChange | None:
-    matches, _ = match_cases(before, after, across_agents=True)
+    matches, _ = pair_cases(before, after, across_agents=True)
     if not matches:
         return None
     pairs = [match.as_pair() for match in matches]
@@ -130,7 +130,7 @@ def _agent_change(
     def side(trials: Sequence[TrialResult], rates: list[float]) -> AgentSide:
         own = [trial for trial in trials if (trial.spec, trial.case) in shared]
         return AgentSide(
-            agent=own[0].agent, pass_rate=sum(rates) / len(rates), per_trial=effort(own)
+            agent=own[0].agent, pass_rate=sum(rates) / len(rates), per_trial=trial_averages(own)
         )
 
     test = paired_test(matches)
@@ -144,9 +144,9 @@ def _agent_change(
     )
 
 
-def _broken(
+def _broken_cases(
     before: Sequence[TrialResult], after: Sequence[TrialResult], across_agents: bool
-) -> list[Broken]:
+) -> list[BrokenCase]:
     def key_of(trial: TrialResult) -> tuple[str, str, str]:
         return trial.spec, trial.case, "" if across_agents else trial.agent
 
@@ -154,14 +154,14 @@ def _broken(
     found = []
     for key, trials in group_by(before, key_of).items():
         counts = count_statuses(trials)
-        now = _trouble(new.get(key, []))
+        now = _describe_non_pass(new.get(key, []))
         if counts["pass"] and not counts["fail"] and now:
             first = trials[0]
-            found.append(Broken(spec=first.spec, case=first.case, agent=first.agent, now=now))
+            found.append(BrokenCase(spec=first.spec, case=first.case, agent=first.agent, now=now))
     return found
 
 
-def _trouble(trials: Sequence[TrialResult]) -> str | None:
+def _describe_non_pass(trials: Sequence[TrialResult]) -> str | None:
     counts = count_statuses(trials)
     if counts["fail"]:
         return f"fails {counts['fail']} of {counts['pass'] + counts['fail']}"

@@ -11,11 +11,11 @@ from vercel_eval.records.types.results import Interval
 Cases = Sequence[Sequence[float]]  # for each case, a value from 0 to 1 for each of its trials
 
 _Z = 1.959963984540054  # the 97.5% point of the normal distribution
-# Student's t for 1 to 5 degrees of freedom, where the series in `student` is too rough.
+# Student's t for 1 to 5 degrees of freedom, where the series in `t_quantile` is too rough.
 _T = (12.706205, 4.302653, 3.182446, 2.776445, 2.570582)
 
 
-def student(freedom: int) -> float:
+def t_quantile(freedom: int) -> float:
     """The 97.5% point of Student's t, by its expansion around the normal one."""
     if freedom <= len(_T):
         return _T[freedom - 1]
@@ -68,5 +68,5 @@ def _effective_size(cases: Cases, mean: float) -> float:
     if variance:
         size = min(trials, mean * (1 - mean) / variance)
     # A variance that comes from few cases is itself uncertain.
-    discount = (_Z / student(freedom)) ** 2
+    discount = (_Z / t_quantile(freedom)) ** 2
     return max(size_if_repeats_agree, size * discount)

@@ -6,15 +6,15 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from vercel_eval.analysis.pairing import match_cases, paired_test
+from vercel_eval.analysis.pairing import pair_cases, paired_test
 from vercel_eval.analysis.statistics import (
-    GRADED,
-    OverRepeats,
+    GRADED_STATUSES,
+    PassAtK,
     by_case,
+    compute_statistics,
     count_statuses,
-    describe,
+    estimate_pass_at_k,
     group_by,
-    over_repeats,
 )
 from vercel_eval.records.types.results import Interval
 from vercel_eval.records.types.transcript import SCRIPTED_AGENTS
@@ -22,7 +22,7 @@ from vercel_eval.records.types.trials import Status, TrialResult
 from vercel_eval.records.types.usage import Usage
 
 
-class Effort(Struct, frozen=True, kw_only=True):
+class TrialAverages(Struct, frozen=True, kw_only=True):
     """The mean for one trial. Tokens and cost are the agent's own, and None if not known."""
 
     tokens: float | None
@@ -30,7 +30,7 @@ class Effort(Struct, frozen=True, kw_only=True):
     seconds: float
 
 
-class Gap(Struct, frozen=True, kw_only=True):
+class GapToBest(Struct, frozen=True, kw_only=True):
     """An agent against the best one, on the cases that were graded for both."""
 
     difference: float
@@ -39,7 +39,7 @@ class Gap(Struct, frozen=True, kw_only=True):
     beyond_noise: bool | None
 
 
-class Standing(Struct, frozen=True, kw_only=True):
+class LeaderboardRow(Struct, frozen=True, kw_only=True):
     agent: str
     rank: int | None  # equal rates share one; None without a graded trial
     cases: int  # with a graded trial
@@ -48,95 +48,97 @@ class Standing(Struct, frozen=True, kw_only=True):
     interval: Interval | None
     pass_rate_with_errors: float | None
     mean_score: float | None
-    over_repeats: OverRepeats | None
-    per_trial: Effort
-    against_best: Gap | None  # None for the first, and for one that shares no case with it
+    over_repeats: PassAtK | None
+    per_trial: TrialAverages
+    against_best: GapToBest | None  # None for the first, and for one that shares no case with it
 
 
-class Share(Struct, frozen=True, kw_only=True):
+class PassCounts(Struct, frozen=True, kw_only=True):
     passed: int
     graded: int
     errors: int
 
 
-class Slice(Struct, frozen=True, kw_only=True):
+class BreakdownRow(Struct, frozen=True, kw_only=True):
     """The trials of one spec, or with one tag."""
 
     name: str
-    agents: dict[str, Share]
+    agents: dict[str, PassCounts]
 
 
 class Leaderboard(Struct, frozen=True, kw_only=True):
     k: int  # of `over_repeats`: the most graded trials that any agent has at a case
-    agents: list[Standing]
-    by_spec: list[Slice]
-    by_tag: list[Slice]
+    agents: list[LeaderboardRow]
+    by_spec: list[BreakdownRow]
+    by_tag: list[BreakdownRow]
 
 
 def leaderboard(trials: Sequence[TrialResult]) -> Leaderboard:
     by_agent = group_by(trials, lambda trial: trial.entrant)
-    k = max([1, *(_share(case).graded for case in by_case(trials))])
-    rates = {agent: _order_of(own) for agent, own in by_agent.items()}
+    k = max([1, *(_pass_counts(case).graded for case in by_case(trials))])
+    rates = {agent: _sort_rate(own) for agent, own in by_agent.items()}
     order = sorted(by_agent, key=lambda agent: -rates[agent])
     standings = []
     for agent in order:
         rank = 1 + len([rate for rate in rates.values() if rate > rates[agent]])
         best = [] if agent == order[0] else by_agent[order[0]]
-        standings.append(_standing(by_agent[agent], rank, k, best))
+        standings.append(_leaderboard_row(by_agent[agent], rank, k, best))
     return Leaderboard(
         k=k,
         agents=standings,
-        by_spec=_slices(trials, lambda trial: [trial.spec]),
-        by_tag=_slices(trials, lambda trial: trial.tags or []),
+        by_spec=_breakdown(trials, lambda trial: [trial.spec]),
+        by_tag=_breakdown(trials, lambda trial: trial.tags or []),
     )
 
 
-def effort(trials: Sequence[TrialResult]) -> Effort:
+def trial_averages(trials: Sequence[TrialResult]) -> TrialAverages:
     """`trials` are those of one agent, and there is at least one."""
     seconds = fmean(trial.seconds for trial in trials)
     used = [trial.usage["agent"] for trial in trials if "agent" in trial.usage]
     if not used:
         nothing = 0 if trials[0].agent in SCRIPTED_AGENTS else None
-        return Effort(tokens=nothing, cost_usd=nothing, seconds=seconds)
+        return TrialAverages(tokens=nothing, cost_usd=nothing, seconds=seconds)
     total = sum(used, Usage())
-    return Effort(
+    return TrialAverages(
         tokens=(total.prompt_tokens + total.completion_tokens) / len(used),
         cost_usd=None if total.cost_usd is None else total.cost_usd / len(used),
         seconds=seconds,
     )
 
 
-def _order_of(trials: Sequence[TrialResult]) -> float:
+def _sort_rate(trials: Sequence[TrialResult]) -> float:
     """The pass rate, or less than any rate if there is none."""
-    share = _share(trials)
+    share = _pass_counts(trials)
     return share.passed / share.graded if share.graded else -1
 
 
-def _standing(
+def _leaderboard_row(
     trials: Sequence[TrialResult], rank: int, k: int, best: Sequence[TrialResult]
-) -> Standing:
-    figures = describe(trials)
-    return Standing(
+) -> LeaderboardRow:
+    figures = compute_statistics(trials)
+    return LeaderboardRow(
         agent=trials[0].entrant,
         rank=None if figures.pass_rate is None else rank,
-        cases=len({(trial.spec, trial.case) for trial in trials if trial.status in GRADED}),
+        cases=len(
+            {(trial.spec, trial.case) for trial in trials if trial.status in GRADED_STATUSES}
+        ),
         counts=figures.counts,
         pass_rate=figures.pass_rate,
         interval=figures.intervals.pass_rate,
         pass_rate_with_errors=figures.pass_rate_with_errors,
         mean_score=figures.mean_score,
-        over_repeats=over_repeats(trials, k),
-        per_trial=effort(trials),
-        against_best=_gap(best, trials),
+        over_repeats=estimate_pass_at_k(trials, k),
+        per_trial=trial_averages(trials),
+        against_best=_gap_to_best(best, trials),
     )
 
 
-def _gap(best: Sequence[TrialResult], trials: Sequence[TrialResult]) -> Gap | None:
-    matches, _ = match_cases(best, trials, across_agents=True)
+def _gap_to_best(best: Sequence[TrialResult], trials: Sequence[TrialResult]) -> GapToBest | None:
+    matches, _ = pair_cases(best, trials, across_agents=True)
     if not matches:
         return None
     test = paired_test(matches)
-    return Gap(
+    return GapToBest(
         difference=float(sum(match.difference for match in matches) / len(matches)),
         cases=test.cases,
         p_value=test.p_value,
@@ -144,15 +146,15 @@ def _gap(best: Sequence[TrialResult], trials: Sequence[TrialResult]) -> Gap | No
     )
 
 
-def _share(trials: Sequence[TrialResult]) -> Share:
+def _pass_counts(trials: Sequence[TrialResult]) -> PassCounts:
     counts = count_statuses(trials)
-    graded = sum(count for status, count in counts.items() if status in GRADED)
-    return Share(passed=counts["pass"], graded=graded, errors=counts["error"])
+    graded = sum(count for status, count in counts.items() if status in GRADED_STATUSES)
+    return PassCounts(passed=counts["pass"], graded=graded, errors=counts["error"])
 
 
-def _slices(
+def _breakdown(
     trials: Sequence[TrialResult], names_of: Callable[[TrialResult], Iterable[str]]
-) -> list[Slice]:
+) -> list[BreakdownRow]:
     members = defaultdict(list)
     for trial in trials:
         for name in names_of(trial):
@@ -160,6 +162,6 @@ def _slices(
     slices = []
     for name in sorted(members):
         by_agent = group_by(members[name], lambda trial: trial.entrant)
-        shares = {agent: _share(own) for agent, own in by_agent.items()}
-        slices.append(Slice(name=name, agents=shares))
+        shares = {agent: _pass_counts(own) for agent, own in by_agent.items()}
+        slices.append(BreakdownRow(name=name, agents=shares))
     return slices

@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
-from vercel_eval.analysis.configurations import labels
+from vercel_eval.analysis.configurations import configuration_labels
 from vercel_eval.analysis.findings import Findings, findings
 from vercel_eval.analysis.leaderboard import Leaderboard, leaderboard
 from vercel_eval.analysis.statistics import summarize
-from vercel_eval.records.store.run_files import RunFiles, Setup
+from vercel_eval.records.store.run_files import RunFiles, RunSetup
 from vercel_eval.records.types.results import FORMAT, RunResult, RunStatus, SpecEntry, Summary
-from vercel_eval.records.types.trials import Status, TrialResult, worst
+from vercel_eval.records.types.trials import Status, TrialResult, worst_status
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import clip, plural
 
@@ -60,7 +60,7 @@ class MergedReport(Struct, frozen=True, kw_only=True):
 def merge(results: Sequence[RunResult]) -> MergedReport:
     """One report of all `results`. A run that is given twice counts once."""
     runs = _without_copies(results)
-    configurations = labels(runs)
+    configurations = configuration_labels(runs)
     trials = []
     warnings = []
     for run in runs:
@@ -75,9 +75,9 @@ def merge(results: Sequence[RunResult]) -> MergedReport:
         statuses.append("interrupted")
     return MergedReport(
         format=FORMAT,
-        status=worst(statuses),
-        runs=[_describe(run) for run in runs],
-        warnings=warnings + gaps + _changed_specs(runs) + _overlap(trials),
+        status=worst_status(statuses),
+        runs=[_merged_run(run) for run in runs],
+        warnings=warnings + gaps + _changed_specs(runs) + _overlap_warnings(trials),
         leaderboard=leaderboard(trials),
         findings=findings(trials),
         summary=summarize(trials),
@@ -110,7 +110,7 @@ def _never_started(run: RunResult) -> int:
     return max(0, run.planned - len(run.trials))
 
 
-def _describe(run: RunResult) -> MergedRun:
+def _merged_run(run: RunResult) -> MergedRun:
     return MergedRun(
         run=run.run,
         dir=run.dir,
@@ -149,7 +149,7 @@ def _run_warnings(run: RunResult) -> list[str]:
 def _missing_shards(runs: Sequence[RunResult]) -> list[str]:
     present = defaultdict(set)
     for run in runs:
-        index, count = Setup(Path(run.dir)).invocation.flags.shard
+        index, count = RunSetup(Path(run.dir)).invocation.flags.shard
         present[count].add(index)
     missing = [
         f"{index}/{count}"
@@ -179,7 +179,7 @@ def _all_the_same(entries: Sequence[SpecEntry]) -> bool:
     return all(one.is_same_spec(other) for one, other in combinations(entries, 2))
 
 
-def _overlap(trials: Sequence[MergedTrial]) -> list[str]:
+def _overlap_warnings(trials: Sequence[MergedTrial]) -> list[str]:
     counts = Counter((trial.id, trial.configuration) for trial in trials)
     repeated = [id for id, count in counts.items() if count > 1]
     if not repeated:

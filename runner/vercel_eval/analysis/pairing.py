@@ -9,14 +9,14 @@ from math import lcm
 from typing import NamedTuple
 
 from vercel_eval.analysis.comparison import Pair, Tally, Unpaired
-from vercel_eval.analysis.statistics import GRADED, group_by
+from vercel_eval.analysis.statistics import GRADED_STATUSES, group_by
 from vercel_eval.records.types.trials import TrialResult
 
 _MAX_STEPS = 5_000_000  # of the exact test; beyond that, signs are sampled
 _DRAWS = 19_999
 
 
-def sign_flip(differences: Sequence[Fraction]) -> float:
+def sign_flip_test(differences: Sequence[Fraction]) -> float:
     """The two-sided p of the paired `differences`."""
     # Whole numbers keep ties exact.
     scale = lcm(*(difference.denominator for difference in differences))
@@ -65,12 +65,12 @@ def _random_sum(sizes: Counter[int], source: random.Random) -> int:
     return total
 
 
-LEVEL = 0.05
-FEWEST_CASES = 6  # with five, the smallest possible p is 2/32, which is above the level
+SIGNIFICANCE_LEVEL = 0.05
+MIN_DIFFERING_CASES = 6  # with five, the smallest possible p is 2/32, which is above the level
 
 
 @dataclass(frozen=True)
-class Match:
+class PairedCase:
     """Whether each graded trial of one case passed, in the order of the repeats."""
 
     sample: TrialResult  # gives the names of the spec, the case and the agent
@@ -114,7 +114,7 @@ class PairedTest(NamedTuple):
     disagrees: bool  # the trials that were tested do not show the difference of all
 
 
-def paired_test(matches: Sequence[Match]) -> PairedTest:
+def paired_test(matches: Sequence[PairedCase]) -> PairedTest:
     tested = _tested_differences(matches)
     overall = sum(match.difference for match in matches)
     # The test leaves trials out, so its p may be about a change in the other direction.
@@ -122,8 +122,8 @@ def paired_test(matches: Sequence[Match]) -> PairedTest:
     p_value = None
     beyond_noise = None
     if matches:
-        p_value = sign_flip(tested)
-        beyond_noise = p_value < LEVEL and same_direction
+        p_value = sign_flip_test(tested)
+        beyond_noise = p_value < SIGNIFICANCE_LEVEL and same_direction
     return PairedTest(
         cases=len(tested),
         cases_differing=len([difference for difference in tested if difference]),
@@ -133,9 +133,9 @@ def paired_test(matches: Sequence[Match]) -> PairedTest:
     )
 
 
-def match_cases(
+def pair_cases(
     before: Sequence[TrialResult], after: Sequence[TrialResult], *, across_agents: bool
-) -> tuple[list[Match], list[Unpaired]]:
+) -> tuple[list[PairedCase], list[Unpaired]]:
     """The cases that were graded on both sides, and the rest."""
 
     def key_of(trial: TrialResult) -> tuple[str, ...]:
@@ -155,7 +155,7 @@ def match_cases(
                 Unpaired(spec=sample.spec, case=sample.case, agent=sample.agent, reason=reason)
             )
         else:
-            matches.append(Match(sample, _outcomes(old[key]), _outcomes(new[key])))
+            matches.append(PairedCase(sample, _outcomes(old[key]), _outcomes(new[key])))
     return matches, unpaired
 
 
@@ -177,14 +177,14 @@ def _why_unpaired(before: Sequence[TrialResult], after: Sequence[TrialResult]) -
 
 def _outcomes(trials: Sequence[TrialResult]) -> list[bool]:
     ordered = sorted(trials, key=lambda trial: trial.repeat)
-    return [trial.status == "pass" for trial in ordered if trial.status in GRADED]
+    return [trial.status == "pass" for trial in ordered if trial.status in GRADED_STATUSES]
 
 
 def _pass_rate(outcomes: list[bool]) -> Fraction:
     return Fraction(outcomes.count(True), len(outcomes))
 
 
-def _tested_differences(matches: Sequence[Match]) -> list[Fraction]:
+def _tested_differences(matches: Sequence[PairedCase]) -> list[Fraction]:
     """One difference for each case, however many agents played it."""
     by_case: dict[tuple[str, str], Fraction] = defaultdict(Fraction)
     for match in matches:

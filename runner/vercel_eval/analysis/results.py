@@ -7,13 +7,13 @@ from vercel_eval.analysis.statistics import summarize
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import RunStart
 from vercel_eval.records.types.results import RunResult, RunStatus
-from vercel_eval.records.types.trials import Status, TrialResult, worst
+from vercel_eval.records.types.trials import Status, TrialResult, worst_status
 from vercel_eval.records.types.usage import SandboxCost
 
 
 def run_status(trials: Sequence[TrialResult], min_pass_rate: float | None) -> Status:
     """The worst status of `trials`, except that enough passes can outweigh failures."""
-    status = worst(trial.status for trial in trials)
+    status = worst_status(trial.status for trial in trials)
     if status != "fail" or min_pass_rate is None:
         return status
     passed = [trial for trial in trials if trial.status == "pass"]

@@ -10,12 +10,12 @@ from msgspec.structs import asdict
 
 from vercel_eval.analysis.intervals import interval, mean_of
 from vercel_eval.records.types.results import (
-    AgentTotal,
+    AgentStatistics,
     CheckTally,
-    Group,
     Interval,
     Intervals,
     Seconds,
+    SpecAgentStatistics,
     Statistics,
     Summary,
 )
@@ -25,12 +25,12 @@ from vercel_eval.records.types.usage import Usage
 
 Key = TypeVar("Key", bound=Hashable)
 
-GRADED = ("pass", "fail")
+GRADED_STATUSES = ("pass", "fail")
 _USUAL_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100)
 _SECONDS_DIGITS = 6
 
 
-class OverRepeats(Struct, frozen=True, kw_only=True):
+class PassAtK(Struct, frozen=True, kw_only=True):
     pass_at_k: float | None
     pass_hat_k: float | None
     cases: int
@@ -55,23 +55,23 @@ def summarize(trials: Sequence[TrialResult]) -> Summary:
     groups = None
     if len(by_spec) > 1:
         groups = [
-            Group(spec=spec, agent=agent, **asdict(describe(members)))
+            SpecAgentStatistics(spec=spec, agent=agent, **asdict(compute_statistics(members)))
             for (spec, agent), members in by_spec.items()
         ]
     agents = [
-        AgentTotal(agent=agent, **asdict(describe(members)))
+        AgentStatistics(agent=agent, **asdict(compute_statistics(members)))
         for agent, members in group_by(trials, lambda trial: trial.entrant).items()
     ]
-    return Summary(groups=groups, agents=agents, **asdict(describe(trials)))
+    return Summary(groups=groups, agents=agents, **asdict(compute_statistics(trials)))
 
 
-def over_repeats(trials: Sequence[TrialResult], k: int) -> OverRepeats | None:
+def estimate_pass_at_k(trials: Sequence[TrialResult], k: int) -> PassAtK | None:
     """pass@k and pass^k over the cases that have k graded trials. None if no case has."""
     cases = [_count_repeats(case) for case in by_case(trials)]
     enough = Counter(case for case in cases if case.graded >= k)
-    if not enough or is_skewed(trials):
+    if not enough or is_biased_by_regrade(trials):
         return None
-    return OverRepeats(
+    return PassAtK(
         pass_at_k=_mean_chance(_any_passes, enough, k),
         pass_hat_k=_mean_chance(_all_pass, enough, k),
         cases=enough.total(),
@@ -79,7 +79,7 @@ def over_repeats(trials: Sequence[TrialResult], k: int) -> OverRepeats | None:
     )
 
 
-def is_skewed(trials: Iterable[TrialResult]) -> bool:
+def is_biased_by_regrade(trials: Iterable[TrialResult]) -> bool:
     """Which trials a regrade cannot score depends on how they went, so the rest give no rate."""
     return any(trial.lost_in_regrade for trial in trials)
 
@@ -105,8 +105,8 @@ def count_statuses(trials: Iterable[TrialResult]) -> dict[Status, int]:
     return {status: counts[status] for status in STATUSES}
 
 
-def describe(trials: Sequence[TrialResult]) -> Statistics:
-    rated = () if is_skewed(trials) else trials
+def compute_statistics(trials: Sequence[TrialResult]) -> Statistics:
+    rated = () if is_biased_by_regrade(trials) else trials
     pass_rate = _estimate(rated, _pass_if_graded)
     with_errors = _estimate(rated, _pass_if_ended)
     score = _estimate(rated, lambda trial: trial.score)
@@ -133,7 +133,7 @@ def describe(trials: Sequence[TrialResult]) -> Statistics:
 
 
 def _pass_if_graded(trial: TrialResult) -> float | None:
-    if trial.status not in GRADED:
+    if trial.status not in GRADED_STATUSES:
         return None
     return 1.0 if trial.status == "pass" else 0.0
 
@@ -213,7 +213,9 @@ def _unmetered_agents(trials: Sequence[TrialResult]) -> list[str]:
     if not any(trial.usage for trial in trials):
         return []
     silent = {
-        trial.agent for trial in trials if trial.status in GRADED and "agent" not in trial.usage
+        trial.agent
+        for trial in trials
+        if trial.status in GRADED_STATUSES and "agent" not in trial.usage
     }
     return sorted(silent.difference(SCRIPTED_AGENTS))
 

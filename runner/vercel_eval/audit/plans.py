@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.types.transcript import SIDE, Call, Transcript
+from vercel_eval.records.types.transcript import SIDE_THREAD, Call, Transcript
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.rendering import literal, literally
 from vercel_eval.spec.yaml.writing import to_yaml
@@ -39,7 +39,7 @@ def plan_of(transcript: Transcript) -> str:
 
 def _pieces(transcript: Transcript) -> Iterator[str]:
     for entry in transcript.entries:
-        if entry.thread == SIDE:
+        if entry.thread == SIDE_THREAD:
             continue
         for call in entry.calls:
             step = _step_for(call)

@@ -34,7 +34,7 @@ from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import check_selection, plan_jobs, selection
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.types.events import Observer
-from vercel_eval.records.types.trials import worst
+from vercel_eval.records.types.trials import worst_status
 from vercel_eval.spec.model import Spec
 
 # Each queues the variants of one round, and may use the results of the rounds before it.
@@ -77,7 +77,7 @@ async def audit(
     if not await rounds.play_all(scope.agent, interrupt):
         return AuditReport(status="interrupted", specs=[], records=rounds.kept_folders)
     reports = [report_on(subject) for subject in subjects]
-    status = worst(report.status for report in reports)
+    status = worst_status(report.status for report in reports)
     report = AuditReport(status=status, specs=reports, records=rounds.kept_folders)
     # Cheats are made from what the trials saw, which may hold a secret.
     return Redactor(read_secrets([subject.spec for subject in subjects])).value(report)

@@ -13,7 +13,7 @@ from vercel_eval.backends.protocol import Backend, Request
 from vercel_eval.backends.registry import client
 from vercel_eval.backends.resources import remove
 from vercel_eval.errors import Fault, explain
-from vercel_eval.records.store.runs import owner
+from vercel_eval.records.store.runs import owner_suffix
 from vercel_eval.sandbox.session import File, Sandbox
 
 STEP_TIMEOUT = 180.0
@@ -92,7 +92,7 @@ class Probe:
             await self._open.pop().link.aclose()
 
     async def _create(self) -> None:
-        name = f"ve-{self.run}-{len(self.names)}-{owner()}"
+        name = f"ve-{self.run}-{len(self.names)}-{owner_suffix()}"
         self.names.append(name)
         tags = {"run": self.run, "phase": "doctor"}
         # Shielded, because a request that is cut short could create the sandbox after its removal.

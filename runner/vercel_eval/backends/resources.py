@@ -12,7 +12,7 @@ from vercel_eval.backends.protocol import Backend, Request
 from vercel_eval.backends.registry import client
 from vercel_eval.errors import explain
 from vercel_eval.records.store.folder import RunFolder
-from vercel_eval.records.store.runs import owner
+from vercel_eval.records.store.runs import owner_suffix
 from vercel_eval.records.types.events import ResourceChange, ResourceState
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.sandbox.tunnel import remove_sockets
@@ -72,7 +72,7 @@ class Resources:
         self._folder = folder
         self._tasks = tasks
         self._connected: dict[str, Sandbox] = {}
-        self._owner = owner()
+        self._owner = owner_suffix()
 
     def reserve(self, role: str, trial: str | None) -> str:
         """A name for a new sandbox. It is on disk before any backend hears of it."""

@@ -8,7 +8,7 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import ContextFull, connect, user_message
-from vercel_eval.records.types.transcript import SIDE, Transcript
+from vercel_eval.records.types.transcript import SIDE_THREAD, Transcript
 from vercel_eval.spec.model import Model
 from vercel_eval.text import CUT_MARK, brief, clip
 from vercel_eval.timeouts import PausedTime, pausable_timeout
@@ -81,7 +81,7 @@ def _conversation(transcript: Transcript) -> str:
     """The transcript in JSON, so that the agent's text cannot pose as a tool or as the user."""
     lines: list[JsonObject] = []
     for entry in transcript.entries:
-        if entry.is_response or (entry.message and entry.thread != SIDE):
+        if entry.is_response or (entry.message and entry.thread != SIDE_THREAD):
             lines.append({"from": entry.thread or entry.source, "message": entry.message})
         for call in entry.calls:
             lines.append({"call": call.tool, "args": call.args, "ok": call.ok, "result": call.text})

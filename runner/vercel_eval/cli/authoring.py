@@ -12,7 +12,7 @@ from vercel_eval.cli.common.options import specs_argument
 from vercel_eval.cli.common.output import write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal, SpecError
-from vercel_eval.report.terminal.problems import annotate, show_problems
+from vercel_eval.report.terminal.problems import print_github_annotations, show_problems
 from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.editor_schema import editor_schema
 from vercel_eval.spec.expand import expanded
@@ -40,7 +40,7 @@ def validate(paths: tuple[Path, ...], form: str, only_specs: bool) -> int:
     A SPEC may be a folder.
     """
     out = Screen(sys.stdout)
-    show = annotate if form == "github" else show_problems
+    show = print_github_annotations if form == "github" else show_problems
     screen = out if form == "github" else Screen(sys.stderr)
     code = 0
     for path in spec_files(paths):

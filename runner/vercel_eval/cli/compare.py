@@ -5,7 +5,7 @@ import sys
 import click
 from msgspec.structs import replace
 
-from vercel_eval.analysis.gate import gate
+from vercel_eval.analysis.gate import evaluate_gate
 from vercel_eval.analysis.results import result_of
 from vercel_eval.cli.common.output import print_json, write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
@@ -52,7 +52,7 @@ def compare(
         raise click.UsageError("give two runs, or one run and --agent A --agent B")
     before = _side(references[0], agents[0] if agents else None)
     after = _side(references[-1], agents[-1] if agents else None)
-    found = gate(before, after, fail_on)
+    found = evaluate_gate(before, after, fail_on)
     if as_json or form == "json":
         print_json(found)
     elif form == "markdown":

@@ -18,7 +18,7 @@ from vercel_eval.cli.common.options import backend_options
 from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.errors import Refusal
-from vercel_eval.report.terminal.screen import Screen, status
+from vercel_eval.report.terminal.screen import Screen, status_span
 from vercel_eval.spec.suite import load_all
 from vercel_eval.text import suggest
 from vercel_eval.version import __version__
@@ -60,7 +60,9 @@ def _show_probe(screen: Screen, results: Sequence[ProbeResult], versions: dict[s
         seconds = f"{each.seconds:.2f}" if each.result in ("ok", "failed") else ""
         detail = each.detail.replace("|", r"\|")
         screen.line(
-            f"| {each.name:<18} | ", status(each.result, 11), f" | {seconds:>7} | {detail:<6} |"
+            f"| {each.name:<18} | ",
+            status_span(each.result, 11),
+            f" | {seconds:>7} | {detail:<6} |",
         )
     screen.line()
     screen.line(", ".join(f"{what}: {version}" for what, version in versions.items()))

@@ -18,7 +18,7 @@ from vercel_eval.records.types.invocation import Invocation
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.regrade.run import regrade as regrade_run
 from vercel_eval.report.terminal.result import show_result
-from vercel_eval.report.terminal.screen import Screen, status
+from vercel_eval.report.terminal.screen import Screen, status_span
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.suite import spec_files
@@ -71,4 +71,6 @@ def _show_changes(screen: Screen, earlier: RunResult, result: RunResult) -> None
     total = plural(len(before), "trial")
     screen.line(f"Regraded {earlier.run}: {len(changed)} of {total} changed status.")
     for trial in changed:
-        screen.line(f"  {trial.id}  ", status(before[trial.id]), " → ", status(trial.status))
+        screen.line(
+            f"  {trial.id}  ", status_span(before[trial.id]), " → ", status_span(trial.status)
+        )

@@ -8,7 +8,7 @@ from dataclasses import fields, replace
 from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.errors import Location, Problem, Refusal, SpecError
-from vercel_eval.records.redaction import MIN_SECRET
+from vercel_eval.records.redaction import MIN_SECRET_LENGTH
 from vercel_eval.records.types.invocation import Flags
 from vercel_eval.records.types.trials import STATUSES, CheckResult, Failure, TrialResult
 from vercel_eval.spec.merging import PROVIDERS_OWN
@@ -45,10 +45,10 @@ def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
     unset = ", ".join(name for name, value in secrets.items() if not value)
     if unset:
         raise Refusal(f"`secrets` lists variables that are not set: {unset}")
-    short = ", ".join(name for name, value in secrets.items() if len(value) < MIN_SECRET)
+    short = ", ".join(name for name, value in secrets.items() if len(value) < MIN_SECRET_LENGTH)
     if short:
         raise Refusal(
-            f"{short}: a secret under {MIN_SECRET} characters cannot be redacted; make it a var"
+            f"{short}: a secret under {MIN_SECRET_LENGTH} characters cannot be redacted; make it a var"
         )
     # Redaction would rewrite such a name wherever it stands, and the records would fall apart.
     names = list(_names_in_records(specs))

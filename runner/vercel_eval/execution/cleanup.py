@@ -12,10 +12,10 @@ from vercel_eval.backends.resources import Removals, record_change, remove
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.paths import state_dir
 from vercel_eval.records.store.folder import RunFolder
-from vercel_eval.records.store.runs import all_runs, owner
+from vercel_eval.records.store.runs import all_runs, owner_suffix
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import ResourceChange
-from vercel_eval.records.types.resources import LEFTOVERS, Leftover, Resource
+from vercel_eval.records.types.resources import LEFTOVERS_FILE, Leftover, Resource
 
 _STILL_GOING = "its run is still going"
 
@@ -56,7 +56,7 @@ def _teardowns_owed(run: StoredRun) -> list[CleanupOutcome]:
     """A teardown needs the run's specs and secrets, so only a resumed run can make it up."""
     leftovers: dict[str, Leftover] = {}
     with suppress(Refusal):  # a damaged record must not keep sandboxes from being removed
-        leftovers = run.read(LEFTOVERS, dict[str, Leftover]) or {}
+        leftovers = run.read(LEFTOVERS_FILE, dict[str, Leftover]) or {}
     owed = [id for id, leftover in leftovers.items() if leftover.owes_teardown]
     if not owed or run.is_live() or run.final_result():
         return []
@@ -88,7 +88,7 @@ async def clean_up_run(run: StoredRun, *, dry_run: bool) -> list[CleanupOutcome]
 
 def why_not_removable(run: StoredRun, resource: Resource) -> str | None:
     """Why a sandbox cannot be removed from here, where its absence would pass for its removal."""
-    made_here = not resource.node or resource.name.endswith(owner())
+    made_here = not resource.node or resource.name.endswith(owner_suffix())
     if made_here or capabilities(run.backend["name"]).remote:
         return None
     return f"it was made on Ray node {resource.node}; run `vercel-eval cleanup` there"
@@ -125,7 +125,7 @@ async def _clean_up_orphans(
                 continue
             if found.run in live:
                 spared.append(CleanupOutcome(found.name, "left alone", _STILL_GOING))
-            elif not only and not found.name.endswith(owner()):
+            elif not only and not found.name.endswith(owner_suffix()):
                 spared.append(_started_elsewhere(found, settings))
             else:
                 doomed.append(found.name)

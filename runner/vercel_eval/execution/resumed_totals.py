@@ -10,7 +10,7 @@ from vercel_eval.errors import Refusal
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import Event, Notice, ResourceChange, RunSpent, RunStart
 from vercel_eval.records.types.results import RunResult
-from vercel_eval.records.types.usage import Spent
+from vercel_eval.records.types.usage import TimeAndCost
 
 FAIL_FAST_NOTICE = "--fail-fast:"  # how the notice of trials that were not started begins
 MAX_COST_NOTICE = "--max-cost:"  # likewise
@@ -35,7 +35,7 @@ def with_earlier_parts(result: RunResult, run: StoredRun) -> RunResult:
     )
 
 
-def spent_so_far(run: StoredRun) -> Spent:
+def spent_so_far(run: StoredRun) -> TimeAndCost:
     """The total of all parts. Call it while the last part's `result.json` is still there."""
     parts: list[list[Event]] = []
     for event in run.events():
@@ -46,7 +46,7 @@ def spent_so_far(run: StoredRun) -> Spent:
     result = None
     with suppress(Refusal):  # a resume replaces a damaged result
         result = run.final_result()
-    total = Spent()
+    total = TimeAndCost()
     for part in parts:
         if result and part is parts[-1]:
             total = _add_result(total, part, result)
@@ -55,20 +55,20 @@ def spent_so_far(run: StoredRun) -> Spent:
     return total
 
 
-def _add_result(total: Spent, part: Sequence[Event], result: RunResult) -> Spent:
+def _add_result(total: TimeAndCost, part: Sequence[Event], result: RunResult) -> TimeAndCost:
     is_unpriced = result.sandbox_cost is None and _made_sandboxes(part)
-    spent = Spent(
+    spent = TimeAndCost(
         seconds=result.seconds or 0.0,
         sandbox_cost=result.sandbox_cost,
         is_partial=bool(result.sandbox_cost_is_partial) or is_unpriced,
     )
     start = part[0]
     if isinstance(start, RunStart) and start.earlier:  # then its result is a total already
-        return spent + Spent(is_partial=start.earlier.is_partial)
+        return spent + TimeAndCost(is_partial=start.earlier.is_partial)
     return total + spent
 
 
-def _add_events(total: Spent, part: Sequence[Event]) -> Spent:
+def _add_events(total: TimeAndCost, part: Sequence[Event]) -> TimeAndCost:
     """For a part without a result: the last total that it recorded, and the time after that."""
     counted_until = alive_until = part[0].time
     for event in part:
@@ -80,7 +80,7 @@ def _add_events(total: Spent, part: Sequence[Event]) -> Spent:
         if not isinstance(event, ResourceChange | Notice):  # `cleanup` may add these days later
             alive_until = event.time
     seconds = _seconds_between(counted_until, alive_until)
-    return total + Spent(seconds=seconds, is_partial=_made_sandboxes(part))
+    return total + TimeAndCost(seconds=seconds, is_partial=_made_sandboxes(part))
 
 
 def _seconds_between(first: str, last: str) -> float:

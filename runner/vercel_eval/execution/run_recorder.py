@@ -24,8 +24,8 @@ from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import RunEnd, RunStart
 from vercel_eval.records.types.resources import BUILD_LOGS
 from vercel_eval.records.types.results import RunFailure, RunResult, RunSuccess
-from vercel_eval.records.types.trials import Status, TrialResult, worst
-from vercel_eval.records.types.usage import SandboxCost, Spent
+from vercel_eval.records.types.trials import Status, TrialResult, worst_status
+from vercel_eval.records.types.usage import SandboxCost, TimeAndCost
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.blame.host_monitor import HostMonitor
 from vercel_eval.trial.context import Run
@@ -80,10 +80,10 @@ class RunRecorder:
             )
             tasks.cancel_scope.cancel()
 
-    def spent(self, sandbox_cost: SandboxCost | None) -> Spent:
+    def spent(self, sandbox_cost: SandboxCost | None) -> TimeAndCost:
         """The run's total so far, given what this runner's sandboxes have cost."""
-        earlier = self.start.earlier or Spent()
-        own = Spent(
+        earlier = self.start.earlier or TimeAndCost()
+        own = TimeAndCost(
             seconds=time.monotonic() - self._opened,
             sandbox_cost=sandbox_cost,
             is_partial=bool(earlier.sandbox_cost) and not sandbox_cost,  # Ray gives no cost
@@ -125,7 +125,7 @@ class RunRecorder:
                 result = with_earlier_parts(result, stored)
             self._store(result)
         except OSError as error:
-            status = worst([status, "error"])
+            status = worst_status([status, "error"])
             result = structs.replace(result, status=status, problem=describe_write_error(error))
         self.folder.event(RunEnd(status=status))
         return result

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from vercel_eval.backends.installer_settings import InstallerSettings
 from vercel_eval.errors import Fault
-from vercel_eval.records.redaction import MIN_SECRET
+from vercel_eval.records.redaction import MIN_SECRET_LENGTH
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.text import clip
 
@@ -19,7 +19,7 @@ _SEARCH = 'printf %s "$SOUGHT" | grep -rlsF -f - . "$HOME" "$IMAGE_PREFIX" "${TM
 
 def secrets(settings: InstallerSettings) -> dict[str, str]:
     """The credentials to redact, by the name that stands in their place."""
-    long_enough = sorted(each for each in settings.credentials() if len(each) >= MIN_SECRET)
+    long_enough = sorted(each for each in settings.credentials() if len(each) >= MIN_SECRET_LENGTH)
     return {f"pip or npm {number}": each for number, each in enumerate(long_enough, start=1)}
 
 

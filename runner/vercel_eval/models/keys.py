@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from vercel_eval.errors import Refusal
-from vercel_eval.records.redaction import MIN_SECRET
+from vercel_eval.records.redaction import MIN_SECRET_LENGTH
 from vercel_eval.spec.model import Model
 
 # A provider's class that is given no key takes the one in the environment.
@@ -24,7 +24,7 @@ _NO_ACCESS = (401, 403)
 
 def check_named_key(model: Model) -> None:
     """Raise `Refusal` if the runner's environment lacks the secret that `model` names."""
-    if model.key and len(os.environ.get(model.key, "")) < MIN_SECRET:
+    if model.key and len(os.environ.get(model.key, "")) < MIN_SECRET_LENGTH:
         raise Refusal(f"model `{model.id}` needs its `key`: set {model.key}")
 
 

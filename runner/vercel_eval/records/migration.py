@@ -22,7 +22,7 @@ def with_broken_check(result: TrialResult, form: int) -> TrialResult:
     return structs.replace(result, failure=structs.replace(failure, check=named[1]))
 
 
-def mend_plugin_verdicts(result: Json) -> None:
+def coerce_plugin_verdicts(result: Json) -> None:
     """Give the check results in a run's or a trial's raw result their declared types.
 
     A run in form 1 stores whatever a plug-in put into its `Verdict`, as long as it is JSON.
@@ -37,7 +37,7 @@ def mend_plugin_verdicts(result: Json) -> None:
                 check["score"] = float(check["score"])
 
 
-def mend_plugin_messages(trajectory: Json) -> None:
+def coerce_plugin_messages(trajectory: Json) -> None:
     """Give a raw trajectory its declared types, whatever a plug-in agent put in its transcript."""
     for step in _entries(trajectory, "steps"):
         step["message"] = _text(step.get("message"))

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec import Struct, structs
 
-from vercel_eval.records.unescape import Reading, Span, unescaped, unwrapped
+from vercel_eval.records.unescape import Span, TextView, unescaped_views, without_line_breaks
 from vercel_eval.text import CUT_MARK
 
-MIN_SECRET = 6  # a shorter one would match ordinary words, and so garble the records
-_MIN_LINE = 16  # shorter lines of a secret with several, such as `}` in a key file, are no secret
+MIN_SECRET_LENGTH = 6  # a shorter one would match ordinary words, and so garble the records
+_MIN_LINE_LENGTH = (
+    16  # shorter lines of a secret with several, such as `}` in a key file, are no secret
+)
 _BASE64_GROUP = 3  # bytes
 _BASE64_DIGITS = 4  # for each group
 _URL_SAFE = str.maketrans("+/", "-_")
@@ -23,16 +25,18 @@ _URL_SAFE = str.maketrans("+/", "-_")
 def plain_spellings(secret: str) -> set[str]:
     """`secret` and each of its long lines, in every shape that unescaping may leave them in."""
     lines = [line.strip() for line in secret.splitlines()]
-    shortest = MIN_SECRET if len(lines) == 1 else _MIN_LINE
+    shortest = MIN_SECRET_LENGTH if len(lines) == 1 else _MIN_LINE_LENGTH
     parts = {secret, _trimmed(secret), *(line for line in lines if len(line) >= shortest)}
     shapes = set()
     for part in parts:
-        shapes |= _shapes(part)
-        shapes |= _shapes(part.replace(" ", "+"))
+        shapes |= _encodings(part)
+        shapes |= _encodings(part.replace(" ", "+"))
     found = set(shapes)
     # Whatever looks like an escape in the secret itself is undone together with the real ones.
     for shape in shapes:
-        found.update(each.text for each in unescaped(shape) if len(each.text) >= MIN_SECRET)
+        found.update(
+            each.text for each in unescaped_views(shape) if len(each.text) >= MIN_SECRET_LENGTH
+        )
     return found
 
 
@@ -49,7 +53,7 @@ def base64_spellings(secret: str) -> set[str]:
     return found | {digits.translate(_URL_SAFE) for digits in found}
 
 
-def _shapes(text: str) -> set[str]:
+def _encodings(text: str) -> set[str]:
     raw = _bytes(text)
     return {
         text,
@@ -68,27 +72,27 @@ def _utf16_units(character: str) -> str:
 def _trimmed(secret: str) -> str:
     """A secret that was read from a file ends in a newline, which many programs drop."""
     trimmed = secret.strip()
-    return trimmed if len(trimmed) >= MIN_SECRET else secret
+    return trimmed if len(trimmed) >= MIN_SECRET_LENGTH else secret
 
 
 def _bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-HARMLESS = 3  # characters of a secret that give nothing away
-_MAX_ESCAPE = 16  # the length of one character that was escaped several times
+_HARMLESS_LENGTH = 3  # characters of a secret that give nothing away
+_MAX_ESCAPE_LENGTH = 16  # the length of one character that was escaped several times
 # U+FFFD is what a cut leaves of a character with several bytes.
 _ESCAPE_START = re.compile(r"(?:\\(?:[ux][0-9a-fA-F]{0,3})?|%[0-9a-fA-F]?|\ufffd)*\Z")
 _ESCAPE_END = re.compile(r"""\\*(?:["'/nrt]|[ux]?[0-9a-fA-F]{0,4})""")
 
 
-class Found(NamedTuple):
+class _Match(NamedTuple):
     start: int
     end: int
     name: str
 
 
-class Ending(NamedTuple):
+class _PartialSecret(NamedTuple):
     """The end of a text, which more text could turn into a secret."""
 
     start: int
@@ -96,7 +100,7 @@ class Ending(NamedTuple):
 
 
 class _Haystack(NamedTuple):
-    reading: Reading
+    reading: TextView
     names: Mapping[str, str]  # the name of a secret, by the spelling to look for
 
 
@@ -109,23 +113,25 @@ class SecretSearch:
             self._base64 |= dict.fromkeys(base64_spellings(secret), name)
         lengths = [len(spelling) for spelling in self._plain | self._base64]
         self._shortest = min(lengths, default=0)
-        self.reach = max(lengths, default=0) * _MAX_ESCAPE  # no secret takes up more of a text
+        self.reach = (
+            max(lengths, default=0) * _MAX_ESCAPE_LENGTH
+        )  # no secret takes up more of a text
 
-    def find(self, text: str) -> list[Found]:
+    def find(self, text: str) -> list[_Match]:
         """The secrets in `text`, in order. None of them overlap."""
         if len(text) < self._shortest:
             return []
-        found: list[Found] = []
+        found: list[_Match] = []
         for reading, names in self._haystacks(text):
             for spelling, name in names.items():
                 start = reading.text.find(spelling)
                 while start >= 0:
                     end = start + len(spelling)
-                    found.append(Found(*reading.in_original(Span(start, end)), name))
+                    found.append(_Match(*reading.in_original(Span(start, end)), name))
                     start = reading.text.find(spelling, end)
         return _without_overlaps(found)
 
-    def ending(self, text: str) -> Ending:
+    def ending(self, text: str) -> _PartialSecret:
         """The longest end of `text` that may be the start of a secret. It may be empty."""
         skipped = max(0, len(text) - self.reach)
         start = len(text)
@@ -142,16 +148,16 @@ class SecretSearch:
             if first < end:
                 start = min(start, skipped + reading.in_original(Span(first, end)).start)
                 most_revealed = max(most_revealed, revealed)
-        return Ending(start, most_revealed)
+        return _PartialSecret(start, most_revealed)
 
     def remainder(self, text: str) -> int:
         """The length of the longest start of `text` that may be the end of a secret."""
         longest = self._remainder(text[: self.reach], shortest=1)
         # The text may start in the middle of an escape, which then cannot be read.
-        broken = _ESCAPE_END.match(text[:_MAX_ESCAPE])
+        broken = _ESCAPE_END.match(text[:_MAX_ESCAPE_LENGTH])
         assert broken
         for skipped in range(1, broken.end() + 1):
-            length = self._remainder(text[skipped : self.reach], shortest=HARMLESS + 1)
+            length = self._remainder(text[skipped : self.reach], shortest=_HARMLESS_LENGTH + 1)
             if length:
                 longest = max(longest, skipped + length)
         return longest
@@ -165,13 +171,13 @@ class SecretSearch:
         return longest
 
     def _haystacks(self, text: str) -> Iterator[_Haystack]:
-        for reading in unescaped(text):
+        for reading in unescaped_views(text):
             yield _Haystack(reading, self._plain)
-            yield _Haystack(unwrapped(reading), self._base64)
+            yield _Haystack(without_line_breaks(reading), self._base64)
 
 
 def _before_unfinished_escape(text: str) -> str:
-    unfinished = _ESCAPE_START.search(text, max(0, len(text) - _MAX_ESCAPE))
+    unfinished = _ESCAPE_START.search(text, max(0, len(text) - _MAX_ESCAPE_LENGTH))
     assert unfinished
     return text[: unfinished.start()]
 
@@ -188,25 +194,25 @@ def _overlap(left: str, right: str) -> int:
     return 0
 
 
-def _without_overlaps(found: list[Found]) -> list[Found]:
+def _without_overlaps(found: list[_Match]) -> list[_Match]:
     """Overlapping finds of one secret become one. Another secret keeps what sticks out."""
-    kept: list[Found] = []
+    kept: list[_Match] = []
     for each in sorted(found, key=lambda each: (each.start, -each.end)):
         if not kept or each.start >= kept[-1].end:
             kept.append(each)
         elif each.end <= kept[-1].end:
             continue
         elif each.name == kept[-1].name:
-            kept[-1] = Found(kept[-1].start, each.end, each.name)
+            kept[-1] = _Match(kept[-1].start, each.end, each.name)
         else:
-            kept.append(Found(kept[-1].end, each.end, each.name))
+            kept.append(_Match(kept[-1].end, each.end, each.name))
     return kept
 
 
 T = TypeVar("T")
 
 
-class Settled(NamedTuple):
+class RedactedChunk(NamedTuple):
     """A stream's text so far."""
 
     redacted: str
@@ -281,10 +287,10 @@ class Redactor:
             if not isinstance(value, int | float)
         }
 
-    def settle(self, text: str) -> Settled:
+    def settle(self, text: str) -> RedactedChunk:
         """Redact as much of a stream's `text` as is certain, whatever follows."""
         if not self._secrets:
-            return Settled(text, "")
+            return RedactedChunk(text, "")
         found = self._search.find(text)
         end = self._search.ending(text).start
         for each in found:
@@ -293,7 +299,7 @@ class Redactor:
                 is_endless = end - each.start > self._search.reach
                 end = each.end if is_endless else each.start
         certain = [each for each in found if each.end <= end]
-        return Settled(self._without_pieces(_masked(text[:end], certain)), text[end:])
+        return RedactedChunk(self._without_pieces(_masked(text[:end], certain)), text[end:])
 
     def finish(self, held: str) -> str:
         """What to write for the text that `settle` held back, once the stream has ended."""
@@ -301,12 +307,12 @@ class Redactor:
             return ""
         text = self.text(held)
         ending = self._search.ending(text)
-        if ending.revealed <= HARMLESS:
+        if ending.revealed <= _HARMLESS_LENGTH:
             return text
         return text[: ending.start] + "[…]"
 
 
-def _masked(text: str, found: Sequence[Found]) -> str:
+def _masked(text: str, found: Sequence[_Match]) -> str:
     pieces = []
     position = 0
     for each in found:

@@ -28,7 +28,7 @@ class _Offsets(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
+class TextView:
     """The original text. Its subclass is what decoding makes of it."""
 
     text: str
@@ -39,8 +39,8 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class _Decoded(Reading):
-    source: Reading
+class _DecodedView(TextView):
+    source: TextView
     replaced: re.Pattern[str]
     replacement: Callable[[str], str]
 
@@ -66,12 +66,12 @@ class _Decoded(Reading):
         return _Offsets(before, after=list(accumulate(map(len, pieces), initial=0)))
 
 
-def unescaped(text: str) -> Iterator[Reading]:
+def unescaped_views(text: str) -> Iterator[TextView]:
     """`text` as it is, and then with one more layer of URL and JSON escapes undone each time.
 
     Each escape gives one character, so UTF-8 bytes and halves of surrogate pairs stay apart.
     """
-    reading = Reading(text)
+    reading = TextView(text)
     yield reading
     for _ in range(_MAX_LAYERS):
         if "\\" not in reading.text and "%" not in reading.text:  # far quicker than the pattern
@@ -79,21 +79,21 @@ def unescaped(text: str) -> Iterator[Reading]:
         pieces = _ESCAPE.split(reading.text)
         if len(pieces) == 1:
             return
-        pieces[1::2] = map(_character, pieces[1::2])
-        reading = _Decoded("".join(pieces), reading, _ESCAPE, _character)
+        pieces[1::2] = map(_unescape, pieces[1::2])
+        reading = _DecodedView("".join(pieces), reading, _ESCAPE, _unescape)
         yield reading
 
 
-def unwrapped(reading: Reading) -> Reading:
+def without_line_breaks(reading: TextView) -> TextView:
     """`reading` without its line breaks."""
     text = _LINE_BREAK.sub("", reading.text)
     if len(text) == len(reading.text):
         return reading
-    return _Decoded(text, reading, _LINE_BREAK, lambda line_break: "")
+    return _DecodedView(text, reading, _LINE_BREAK, lambda line_break: "")
 
 
 @lru_cache(maxsize=4096)
-def _character(escape: str) -> str:
+def _unescape(escape: str) -> str:
     if escape.startswith(("%", "\\u", "\\x")):
         return chr(int(escape.lstrip("%\\ux"), 16))
     return _CONTROLS.get(escape[1], escape[1])

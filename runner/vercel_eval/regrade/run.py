@@ -17,7 +17,7 @@ from vercel_eval.execution.resume import start_event_of
 from vercel_eval.execution.run_recorder import RESULT_FILES, RunRecorder
 from vercel_eval.records.codec import now
 from vercel_eval.records.migration import with_broken_check
-from vercel_eval.records.redaction import MIN_SECRET, Redactor
+from vercel_eval.records.redaction import MIN_SECRET_LENGTH, Redactor
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.run_files import TaskFile
 from vercel_eval.records.store.runs import new_run
@@ -181,7 +181,7 @@ def _secrets(specs: Sequence[Spec]) -> dict[str, str]:
     declared: dict[str, str] = {}
     for spec in specs:
         declared |= {name: os.environ.get(name, "") for name in spec.secrets}
-    return {name: value for name, value in declared.items() if len(value) >= MIN_SECRET}
+    return {name: value for name, value in declared.items() if len(value) >= MIN_SECRET_LENGTH}
 
 
 def _new_start(id: str, start: RunStart, earlier: RunResult, pairing: _Pairing) -> RunStart:

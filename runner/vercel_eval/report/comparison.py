@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 
 from vercel_eval.analysis.comparison import CaseRow, ComparedRun, Pair
-from vercel_eval.analysis.gate import AgentChange, Gate
-from vercel_eval.analysis.pairing import FEWEST_CASES
-from vercel_eval.report.markdown import code_span, table_lines, warnings
-from vercel_eval.report.tables import Quoted, Table, cost, in_points, noise, show_table
+from vercel_eval.analysis.gate import AgentChange, GateResult
+from vercel_eval.analysis.pairing import MIN_DIFFERING_CASES
+from vercel_eval.report.markdown import code_span, table_lines, warnings_table
+from vercel_eval.report.tables import (
+    Table,
+    UntrustedText,
+    format_cost,
+    format_points,
+    format_significance,
+    show_table,
+)
 from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.text import percent, plural
 
@@ -16,7 +23,7 @@ _SMALLEST_P = 0.0001
 _CASE = ["Spec", "Case", "Agent"]
 
 
-def show_comparison(screen: Screen, found: Gate) -> None:
+def show_comparison(screen: Screen, found: GateResult) -> None:
     screen.table(
         [
             [("before", "bold"), found.before.run, ", ".join(found.before.agents)],
@@ -34,7 +41,7 @@ def show_comparison(screen: Screen, found: Gate) -> None:
         screen.line(("passed: ", "green"), ", ".join(f"--fail-on {it}" for it in found.fail_on))
 
 
-def as_markdown(found: Gate) -> str:
+def as_markdown(found: GateResult) -> str:
     heading = "## Comparison"
     if found.fail_on:
         heading += ": failed" if any(found.fail_on.values()) else ": passed"
@@ -43,7 +50,7 @@ def as_markdown(found: Gate) -> str:
         if why:
             lines += [f"**`--fail-on {condition}`**: {code_span(why, 300)}", ""]
     lines += _conclusion(found)
-    for table in (warnings(found.warnings), *_tables(found)):
+    for table in (warnings_table(found.warnings), *_tables(found)):
         lines += table_lines(table, _TABLE_ROOM)
     return "\n".join(lines) + "\n"
 
@@ -52,9 +59,11 @@ def _side(run: ComparedRun) -> str:
     return code_span(f"{run.run}: {', '.join(run.agents) or 'no trials'}", 200)
 
 
-def _tables(found: Gate) -> list[Table]:
-    differences = [list(map(Quoted, (it.what, it.before, it.after))) for it in found.differences]
-    errors = [[each.run, Quoted(each.trial), f"in {each.phase}"] for each in found.errors]
+def _tables(found: GateResult) -> list[Table]:
+    differences = [
+        list(map(UntrustedText, (it.what, it.before, it.after))) for it in found.differences
+    ]
+    errors = [[each.run, UntrustedText(each.trial), f"in {each.phase}"] for each in found.errors]
     return [
         Table("What differs", ["What", "Before", "After"], differences),
         _agents(found.agents),
@@ -74,11 +83,13 @@ def _agents(changes: Sequence[AgentChange]) -> Table:
         is_metered = before.per_trial.tokens or after.per_trial.tokens
         rows.append(
             [
-                Quoted(" → ".join(dict.fromkeys([before.agent, after.agent]))),
+                UntrustedText(" → ".join(dict.fromkeys([before.agent, after.agent]))),
                 str(change.cases),
                 f"{percent(before.pass_rate)} → {percent(after.pass_rate)}",
-                f"{in_points(change.difference)}, {noise(change.beyond_noise)}",
-                f"{cost(before.per_trial)} → {cost(after.per_trial)}" if is_metered else "",
+                f"{format_points(change.difference)}, {format_significance(change.beyond_noise)}",
+                f"{format_cost(before.per_trial)} → {format_cost(after.per_trial)}"
+                if is_metered
+                else "",
                 f"{before.per_trial.seconds:.2f}s → {after.per_trial.seconds:.2f}s",
             ]
         )
@@ -86,7 +97,9 @@ def _agents(changes: Sequence[AgentChange]) -> Table:
 
 
 def _cases(heading: str, column: str, cases: Sequence[tuple[CaseRow, str]]) -> Table:
-    rows = [[*map(Quoted, (case.spec, case.case, case.agent)), remark] for case, remark in cases]
+    rows = [
+        [*map(UntrustedText, (case.spec, case.case, case.agent)), remark] for case, remark in cases
+    ]
     return Table(f"{heading} ({len(rows)})", [*_CASE, column], rows)
 
 
@@ -94,7 +107,7 @@ def _tallies(pair: Pair) -> str:
     return f"{pair.before.passed}/{pair.before.graded} → {pair.after.passed}/{pair.after.graded}"
 
 
-def _conclusion(found: Gate) -> list[str]:
+def _conclusion(found: GateResult) -> list[str]:
     sentences = []
     if found.unchanged:
         sentences.append(f"Left out as unchanged: {plural(len(found.unchanged), 'spec')}.")
@@ -103,10 +116,12 @@ def _conclusion(found: Gate) -> list[str]:
     cases = plural(found.cases, "paired case")
     rates = f"{percent(found.before.pass_rate)} → {percent(found.after.pass_rate)}"
     p = f"p < {_SMALLEST_P}" if found.p_value < _SMALLEST_P else f"p = {found.p_value:.3g}"
-    sentences.append(f"Pass rate over {cases}: {rates} ({in_points(found.difference)}).")
-    sentences.append(f"The difference is {noise(found.beyond_noise)} ({p}).")
-    if 0 < found.cases_differing < FEWEST_CASES:
-        sentences.append(f"To tell a change from noise, at least {FEWEST_CASES} cases must differ.")
+    sentences.append(f"Pass rate over {cases}: {rates} ({format_points(found.difference)}).")
+    sentences.append(f"The difference is {format_significance(found.beyond_noise)} ({p}).")
+    if 0 < found.cases_differing < MIN_DIFFERING_CASES:
+        sentences.append(
+            f"To tell a change from noise, at least {MIN_DIFFERING_CASES} cases must differ."
+        )
     if found.broken and not found.fail_on:
         sentences.append("To stop at a case that passed every time, add --fail-on regressed.")
     return sentences

@@ -4,10 +4,10 @@ import csv
 import io
 from typing import NamedTuple
 
-from vercel_eval.analysis.leaderboard import Leaderboard, Standing
+from vercel_eval.analysis.leaderboard import Leaderboard, LeaderboardRow
 from vercel_eval.analysis.merge import MergedReport, MergedTrial
-from vercel_eval.report.tables import noise
-from vercel_eval.report.wording import reason, total_usage
+from vercel_eval.report.tables import format_significance
+from vercel_eval.report.wording import failure_reason, total_usage
 from vercel_eval.text import clip, printable
 
 _MAX_REASON = 2000
@@ -58,7 +58,7 @@ def render(report: MergedReport) -> str:
     return out.getvalue()
 
 
-def _row(trial: MergedTrial, standing: Standing, board: Leaderboard) -> _Row:
+def _row(trial: MergedTrial, standing: LeaderboardRow, board: Leaderboard) -> _Row:
     low, high = standing.interval or (None, None)
     usage = total_usage([trial])
     passed = [check for check in trial.applied_checks if check.passed]
@@ -78,7 +78,7 @@ def _row(trial: MergedTrial, standing: Standing, board: Leaderboard) -> _Row:
         prompt_tokens=usage.prompt_tokens if usage else None,
         completion_tokens=usage.completion_tokens if usage else None,
         cost_usd=usage.cost_usd if usage else None,
-        reason=clip(reason(trial), _MAX_REASON),
+        reason=clip(failure_reason(trial), _MAX_REASON),
         configuration=trial.configuration or None,
         tags=", ".join(trial.tags or []),
         agent_rank=standing.rank,
@@ -87,7 +87,7 @@ def _row(trial: MergedTrial, standing: Standing, board: Leaderboard) -> _Row:
         agent_pass_rate_high=high,
         k=board.k,
         agent_pass_hat_k=standing.over_repeats.pass_hat_k if standing.over_repeats else None,
-        agent_against_best=noise(standing.against_best.beyond_noise)
+        agent_against_best=format_significance(standing.against_best.beyond_noise)
         if standing.against_best
         else "",
     )

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from vercel_eval.analysis.merge import MergedReport, MergedRun
 from vercel_eval.records.types.trials import Status, TrialResult
-from vercel_eval.report.tables import notes, standings
-from vercel_eval.report.wording import reason
+from vercel_eval.report.tables import leaderboard_notes, leaderboard_table
+from vercel_eval.report.wording import failure_reason
 from vercel_eval.text import clip, printable
 
 _MAX_MESSAGE = 300
@@ -44,9 +44,9 @@ def render(report: MergedReport) -> str:
 
 
 def _leaderboard(report: MergedReport) -> str:
-    table = standings(report.leaderboard)
+    table = leaderboard_table(report.leaderboard)
     lines = [" | ".join(row) for row in (table.columns, *table.rows)]
-    return "\n".join([*lines, *notes(report.leaderboard, report.trials)])
+    return "\n".join([*lines, *leaderboard_notes(report.leaderboard, report.trials)])
 
 
 def _cases_by_suite(report: MergedReport) -> dict[str, list[_Case]]:
@@ -63,7 +63,7 @@ def _trial_case(trial: TrialResult) -> _Case:
     return _Case(
         name=f"{trial.case} [{trial.entrant}] #{trial.repeat}",
         status=trial.status,
-        reason=reason(trial),
+        reason=failure_reason(trial),
         seconds=trial.seconds,
         type=trial.failed_phase or trial.status,
     )
@@ -91,12 +91,12 @@ def _suite(name: str, cases: list[_Case]) -> Element:
             suite, "testcase", name=printable(case.name), classname=name, time=f"{case.seconds:.3f}"
         )
         if case.status != "pass":
-            element.append(_trouble(case))
+            element.append(_non_pass_element(case))
     _set_totals(suite)
     return suite
 
 
-def _trouble(case: _Case) -> Element:
+def _non_pass_element(case: _Case) -> Element:
     first_line = case.reason.partition("\n")[0]
     message = printable(clip(first_line, _MAX_MESSAGE))
     element = Element(_TAG_OF_STATUS[case.status], message=message, type=case.type)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.analysis.statistics import group_by
 from vercel_eval.report import tables
-from vercel_eval.report.tables import Quoted, Table
-from vercel_eval.report.wording import reason, tally, title, totals
+from vercel_eval.report.tables import Table, UntrustedText
+from vercel_eval.report.wording import failure_reason, report_title, status_counts, time_and_cost
 from vercel_eval.text import clip, printable
 
 _MAX_FENCE = 19  # GitHub ignores very long fences
@@ -19,25 +19,27 @@ def render(report: MergedReport) -> str:
     board = report.leaderboard
     found = report.findings
     lines = [
-        f"## {code_span(title(report))}: {report.status}",
-        *table_lines(warnings(report.warnings), 5000),
-        *table_lines(tables.standings(board), 8000),
+        f"## {code_span(report_title(report))}: {report.status}",
+        *table_lines(warnings_table(report.warnings), 5000),
+        *table_lines(tables.leaderboard_table(board), 8000),
         "",
-        " ".join([*tables.notes(board, report.trials), f"Trials: {tally(report)}."]),
+        " ".join(
+            [*tables.leaderboard_notes(board, report.trials), f"Trials: {status_counts(report)}."]
+        ),
         "",
-        f"In all: {code_span(totals(report), _MAX_SENTENCE)}",
+        f"In all: {code_span(time_and_cost(report), _MAX_SENTENCE)}",
     ]
-    for table in tables.breakdowns(board):
+    for table in tables.breakdown_tables(board):
         lines += table_lines(table, 6000)
-    lines += table_lines(tables.causes(found), 6000)
-    lines += table_lines(tables.flaky(found, board), 2000)
-    lines += table_lines(tables.unsolved(found, board), 2000)
-    lines += table_lines(_troubled_trials(report), 25_000)
+    lines += table_lines(tables.causes_table(found), 6000)
+    lines += table_lines(tables.flaky_table(found, board), 2000)
+    lines += table_lines(tables.unsolved_table(found, board), 2000)
+    lines += table_lines(_non_passing_table(report), 25_000)
     return "\n".join(lines) + "\n"
 
 
-def warnings(sentences: Sequence[str]) -> Table:
-    return Table("Warnings", ["Warning"], [[Quoted(each)] for each in sentences])
+def warnings_table(sentences: Sequence[str]) -> Table:
+    return Table("Warnings", ["Warning"], [[UntrustedText(each)] for each in sentences])
 
 
 def code_span(text: str, limit: int = 80) -> str:
@@ -57,13 +59,13 @@ def code_span(text: str, limit: int = 80) -> str:
     return f"{fence} {text} {fence}"
 
 
-def _troubled_trials(report: MergedReport) -> Table:
+def _non_passing_table(report: MergedReport) -> Table:
     by_status = group_by(report.trials, lambda trial: trial.status)
     rows = []
     for status in ("error", "fail", "interrupted"):
         for trial in by_status.get(status, []):
-            names = map(Quoted, (trial.spec, trial.case, trial.entrant))
-            rows.append([status, *names, str(trial.repeat), Quoted(reason(trial))])
+            names = map(UntrustedText, (trial.spec, trial.case, trial.entrant))
+            rows.append([status, *names, str(trial.repeat), UntrustedText(failure_reason(trial))])
     columns = ["Status", "Spec", "Case", "Agent", "Repeat", "Reason"]
     return Table("Trials that did not pass", columns, rows)
 
@@ -86,5 +88,8 @@ def table_lines(table: Table, room: int) -> list[str]:
 
 
 def _row_line(cells: Sequence[str]) -> str:
-    safe = [code_span(each, _MAX_SENTENCE) if isinstance(each, Quoted) else each for each in cells]
+    safe = [
+        code_span(each, _MAX_SENTENCE) if isinstance(each, UntrustedText) else each
+        for each in cells
+    ]
     return f"| {' | '.join(safe)} |"

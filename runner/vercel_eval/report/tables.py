@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vercel_eval.analysis.findings import CaseOutcome, Cause, Findings
-from vercel_eval.analysis.leaderboard import Effort, Leaderboard, Share, Slice, Standing
+from vercel_eval.analysis.leaderboard import (
+    BreakdownRow,
+    Leaderboard,
+    LeaderboardRow,
+    PassCounts,
+    TrialAverages,
+)
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.report.terminal.screen import Screen, Span
 from vercel_eval.text import clip, format_score, percent, plural
@@ -12,7 +18,7 @@ from vercel_eval.text import clip, format_score, percent, plural
 _MAX_CELL = 100
 
 
-class Quoted(str):
+class UntrustedText(str):
     """Text that a user or an agent wrote, which Markdown must be kept from reading."""
 
 
@@ -40,10 +46,10 @@ def show_table(screen: Screen, table: Table, most: int) -> None:
         screen.line(f"  … and {len(table.rows) - most} more")
 
 
-_KINDS = {"check": "check:", "error": "error in", "stopped": "stopped early:"}
+_CAUSE_PREFIXES = {"check": "check:", "error": "error in", "stopped": "stopped early:"}
 
 
-def standings(board: Leaderboard) -> Table:
+def leaderboard_table(board: Leaderboard) -> Table:
     """A column that says nothing of any agent is left out."""
     columns = [
         "Agent",
@@ -60,37 +66,37 @@ def standings(board: Leaderboard) -> Table:
     is_metered = any(each.per_trial.tokens for each in board.agents)
     rows = [
         [
-            Quoted(each.agent),
-            rate(each),
-            _all_pass(each) if board.k > 1 else "",
+            UntrustedText(each.agent),
+            _format_rate(each),
+            _format_pass_hat_k(each) if board.k > 1 else "",
             percent(each.over_repeats.pass_at_k) if board.k > 1 and each.over_repeats else "",
             format_score(each.mean_score),
             str(each.counts["error"]),
-            cost(each.per_trial) if is_metered else "",
-            _tokens(each.per_trial) if is_metered else "",
+            format_cost(each.per_trial) if is_metered else "",
+            _format_tokens(each.per_trial) if is_metered else "",
             f"{each.per_trial.seconds:.2f}s",
-            against_best(each, board),
+            _format_gap(each, board),
         ]
         for each in board.agents
     ]
     return Table("Leaderboard", columns, rows).without_empty_columns()
 
 
-def rate(standing: Standing) -> str:
+def _format_rate(standing: LeaderboardRow) -> str:
     if not standing.interval:
         return "no graded trial"
     lower, upper = standing.interval
     return f"{percent(standing.pass_rate)} ({percent(lower)} to {percent(upper)})"
 
 
-def cost(effort: Effort) -> str:
+def format_cost(effort: TrialAverages) -> str:
     if effort.cost_usd is None:
         return "unknown"
     # Four decimals would show a cheap trial as free.
     return f"${effort.cost_usd:,.{6 if 0 < effort.cost_usd < 0.001 else 4}f}"
 
 
-def against_best(standing: Standing, board: Leaderboard) -> str:
+def _format_gap(standing: LeaderboardRow, board: Leaderboard) -> str:
     gap = standing.against_best
     if len(board.agents) == 1 or standing.rank is None:
         return ""
@@ -98,25 +104,25 @@ def against_best(standing: Standing, board: Leaderboard) -> str:
         return "best"
     if gap is None:
         return "no case in common"
-    words = f"{in_points(gap.difference)}, {noise(gap.beyond_noise)}"
+    words = f"{format_points(gap.difference)}, {format_significance(gap.beyond_noise)}"
     if gap.cases < standing.cases or gap.cases < board.agents[0].cases:
         words += f", on {plural(gap.cases, 'shared case')}"
     return words
 
 
-def in_points(difference: float) -> str:
+def format_points(difference: float) -> str:
     return f"{difference * 100:+.1f} points"
 
 
-def noise(is_beyond: bool | None) -> str:
+def format_significance(is_beyond: bool | None) -> str:
     return "beyond noise" if is_beyond else "within noise"
 
 
-def _tokens(effort: Effort) -> str:
+def _format_tokens(effort: TrialAverages) -> str:
     return "unknown" if effort.tokens is None else f"{effort.tokens:,.0f}"
 
 
-def _all_pass(standing: Standing) -> str:
+def _format_pass_hat_k(standing: LeaderboardRow) -> str:
     repeats = standing.over_repeats
     if repeats is None:
         return "too few graded"
@@ -126,7 +132,7 @@ def _all_pass(standing: Standing) -> str:
     return f"{percent(repeats.pass_hat_k)} over {repeats.cases} of {cases} cases"
 
 
-def notes(board: Leaderboard, trials: Sequence[TrialResult]) -> list[str]:
+def leaderboard_notes(board: Leaderboard, trials: Sequence[TrialResult]) -> list[str]:
     """What a reader must know to read the leaderboard rightly."""
     found = []
     errors = sum(each.counts["error"] for each in board.agents)
@@ -146,20 +152,21 @@ def notes(board: Leaderboard, trials: Sequence[TrialResult]) -> list[str]:
     return found
 
 
-def breakdowns(board: Leaderboard) -> list[Table]:
+def breakdown_tables(board: Leaderboard) -> list[Table]:
     by_spec = board.by_spec if len(board.by_spec) > 1 else []
     return [_breakdown("spec", by_spec, board), _breakdown("tag", board.by_tag, board)]
 
 
-def _breakdown(by: str, slices: Sequence[Slice], board: Leaderboard) -> Table:
+def _breakdown(by: str, slices: Sequence[BreakdownRow], board: Leaderboard) -> Table:
     agents = [each.agent for each in board.agents]
     rows = [
-        [Quoted(each.name), *(share(each.agents.get(agent)) for agent in agents)] for each in slices
+        [UntrustedText(each.name), *(_format_counts(each.agents.get(agent)) for agent in agents)]
+        for each in slices
     ]
-    return Table(f"By {by}", [by.title(), *map(Quoted, agents)], rows)
+    return Table(f"By {by}", [by.title(), *map(UntrustedText, agents)], rows)
 
 
-def share(part: Share | None) -> str:
+def _format_counts(part: PassCounts | None) -> str:
     if part is None:
         return "not run"
     words = "none graded"
@@ -168,27 +175,30 @@ def share(part: Share | None) -> str:
     return f"{words}, {plural(part.errors, 'error')}" if part.errors else words
 
 
-def causes(found: Findings) -> Table:
-    rows = [[str(len(each.trials)), Quoted(each.agent), cause(each)] for each in found.causes]
+def causes_table(found: Findings) -> Table:
+    rows = [
+        [str(len(each.trials)), UntrustedText(each.agent), _format_cause(each)]
+        for each in found.causes
+    ]
     return Table("Why trials did not pass", ["Trials", "Agent", "Cause"], rows)
 
 
-def cause(found: Cause) -> Quoted:
-    return Quoted(f"{_KINDS[found.kind]} {found.what}")
+def _format_cause(found: Cause) -> UntrustedText:
+    return UntrustedText(f"{_CAUSE_PREFIXES[found.kind]} {found.what}")
 
 
-def flaky(found: Findings, board: Leaderboard) -> Table:
+def flaky_table(found: Findings, board: Leaderboard) -> Table:
     rows = [
-        [case_name(each, board), Quoted(each.agent), f"{each.passed}/{len(each.trials)}"]
+        [_case_name(each, board), UntrustedText(each.agent), f"{each.passed}/{len(each.trials)}"]
         for each in found.flaky
     ]
     return Table("Flaky cases", ["Case", "Agent", "Passed"], rows)
 
 
-def unsolved(found: Findings, board: Leaderboard) -> Table:
-    rows = [[case_name(each, board), str(len(each.trials))] for each in found.unsolved]
+def unsolved_table(found: Findings, board: Leaderboard) -> Table:
+    rows = [[_case_name(each, board), str(len(each.trials))] for each in found.unsolved]
     return Table("Cases that no agent passes", ["Case", "Trials"], rows)
 
 
-def case_name(case: CaseOutcome, board: Leaderboard) -> Quoted:
-    return Quoted(f"{case.spec} / {case.case}" if len(board.by_spec) > 1 else case.case)
+def _case_name(case: CaseOutcome, board: Leaderboard) -> UntrustedText:
+    return UntrustedText(f"{case.spec} / {case.case}" if len(board.by_spec) > 1 else case.case)

@@ -12,7 +12,7 @@ from vercel_eval.text import as_text
 _SPECS_IN_TITLE = 3
 
 
-def title(report: MergedReport) -> str:
+def report_title(report: MergedReport) -> str:
     """The names of the first few specs."""
     names = []
     for run in report.runs:
@@ -24,7 +24,7 @@ def title(report: MergedReport) -> str:
     return shown or "vercel-eval"
 
 
-def tally(report: MergedReport) -> str:
+def status_counts(report: MergedReport) -> str:
     """How many trials ended in each way, such as `3 pass, 1 fail`."""
     parts = [f"{count} {status}" for status, count in report.summary.counts.items() if count]
     never_started = sum(run.never_started for run in report.runs)
@@ -33,7 +33,7 @@ def tally(report: MergedReport) -> str:
     return ", ".join(parts) or "no trials"
 
 
-def reason(trial: TrialResult) -> str:
+def failure_reason(trial: TrialResult) -> str:
     """Why a trial did not pass; empty if it did."""
     if trial.status == "pass":
         return ""
@@ -53,7 +53,7 @@ def total_usage(trials: Iterable[TrialResult]) -> Usage | None:
     return sum(parts, Usage()) if parts else None
 
 
-def totals(report: MergedReport) -> str:
+def time_and_cost(report: MergedReport) -> str:
     """All that the runs took, with judges, users and the attempts that were set aside."""
     seconds = sum(trial.seconds for trial in report.trials)
     usage = total_usage(report.trials) or Usage()
@@ -78,26 +78,26 @@ class Argument(NamedTuple):
     text: str  # a string as it is, without JSON's escapes
 
 
-def arguments(args: JsonObject) -> Iterator[Argument]:
+def flatten_arguments(args: JsonObject) -> Iterator[Argument]:
     for name, value in args.items():
-        yield from _parts(name, value)
+        yield from _flatten(name, value)
 
 
-def has_code(value: Json) -> bool:
+def has_multiline_text(value: Json) -> bool:
     """Whether `value` holds a text of several lines."""
     if isinstance(value, dict):
-        return any(map(has_code, value.values()))
+        return any(map(has_multiline_text, value.values()))
     if isinstance(value, list):
-        return any(map(has_code, value))
+        return any(map(has_multiline_text, value))
     return isinstance(value, str) and "\n" in value
 
 
-def _parts(path: str, value: Json) -> Iterator[Argument]:
-    if isinstance(value, dict) and has_code(value):
+def _flatten(path: str, value: Json) -> Iterator[Argument]:
+    if isinstance(value, dict) and has_multiline_text(value):
         for key, each in value.items():
-            yield from _parts(f"{path}.{key}", each)
-    elif isinstance(value, list) and has_code(value):
+            yield from _flatten(f"{path}.{key}", each)
+    elif isinstance(value, list) and has_multiline_text(value):
         for index, each in enumerate(value):
-            yield from _parts(f"{path}[{index}]", each)
+            yield from _flatten(f"{path}[{index}]", each)
     else:
         yield Argument(path, as_text(value))

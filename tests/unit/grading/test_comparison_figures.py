@@ -161,17 +161,17 @@ def test_a_warning_says_when_the_tested_trials_tell_another_story(before, after,
 )
 def test_the_exact_p_and_the_sampled_one(differences, p_value, monkeypatch):
     terms = [Fraction(each) for each in differences.split()]
-    assert pairing.sign_flip(terms) == p_value
+    assert pairing.sign_flip_test(terms) == p_value
     monkeypatch.setattr(pairing, "_MAX_STEPS", 0)
-    sampled = pairing.sign_flip(terms)
+    sampled = pairing.sign_flip_test(terms)
     assert sampled == approx(p_value, abs=0.01)
-    assert sampled == pairing.sign_flip(terms)
+    assert sampled == pairing.sign_flip_test(terms)
 
 
 @pytest.mark.parametrize(("differences", "p_value"), [([1] * 60, 1 / 20_000), ([1, -1] * 30, 1)])
 def test_a_sampled_p_counts_the_observed_signs_as_a_draw(differences, p_value, monkeypatch):
     monkeypatch.setattr(pairing, "_MAX_STEPS", 100)
-    assert pairing.sign_flip([Fraction(each) for each in differences]) == p_value
+    assert pairing.sign_flip_test([Fraction(each) for each in differences]) == p_value
 
 
 # Three equal differences take 1 + 2 + 3 steps. The sampled p is pinned, so that two runs compare
@@ -179,8 +179,8 @@ def test_a_sampled_p_counts_the_observed_signs_as_a_draw(differences, p_value, m
 @pytest.mark.parametrize(("max_steps", "p_value"), [(6, 0.25), (5, 0.24785)])
 def test_signs_are_sampled_only_beyond_the_limit(max_steps, p_value, monkeypatch):
     monkeypatch.setattr(pairing, "_MAX_STEPS", max_steps)
-    assert pairing.sign_flip([Fraction(1)] * 3) == p_value
+    assert pairing.sign_flip_test([Fraction(1)] * 3) == p_value
 
 
 def test_rounding_never_takes_p_above_1():
-    assert pairing.sign_flip([Fraction(1), Fraction(-1)] * 29) == 1
+    assert pairing.sign_flip_test([Fraction(1), Fraction(-1)] * 29) == 1

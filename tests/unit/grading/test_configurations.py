@@ -3,7 +3,11 @@
 import pytest
 from made_up_trials import stored_run, trials
 
-from vercel_eval.analysis.configurations import Difference, differences, labels
+from vercel_eval.analysis.configurations import (
+    ConfigurationDifference,
+    configuration_differences,
+    configuration_labels,
+)
 
 BY_RUN = ["run 0", "run 1"]
 
@@ -41,7 +45,9 @@ def with_agent(name, model):
     ],
 )
 def test_labels(runs, setups, names):
-    assert labels(runs(*setups)) == {str(number): name for number, name in enumerate(names)}
+    assert configuration_labels(runs(*setups)) == {
+        str(number): name for number, name in enumerate(names)
+    }
 
 
 @pytest.mark.parametrize(
@@ -81,7 +87,9 @@ def test_labels(runs, setups, names):
     ],
 )
 def test_differences(runs, before, after, found):
-    assert differences(*runs(before, after)) == [Difference(*each) for each in found]
+    assert configuration_differences(*runs(before, after)) == [
+        ConfigurationDifference(*each) for each in found
+    ]
 
 
 @pytest.mark.parametrize(
@@ -96,22 +104,29 @@ def test_differences(runs, before, after, found):
 )
 def test_a_changed_key_of_a_spec_is_shown(runs, was, now, found):
     pair = runs(*({"specs": {"s": {"same": [0], "it": value}}} for value in (was, now)))
-    assert differences(*pair) == [Difference("spec s: it", *found)]
+    assert configuration_differences(*pair) == [ConfigurationDifference("spec s: it", *found)]
 
 
 def test_specs_whose_keys_cannot_be_compared_differ_as_a_whole(runs, tmp_path):
-    whole = [Difference("spec s", "one version", "another")]
+    whole = [ConfigurationDifference("spec s", "one version", "another")]
     edited = {"specs": {"s": {"n": 1}}}
-    assert differences(*runs({"form": 1}, edited)) == whole
+    assert configuration_differences(*runs({"form": 1}, edited)) == whole
 
     before, after = runs({"specs": {"s": {"n": None}}}, {})
-    assert differences(before, after) == whole
+    assert configuration_differences(before, after) == whole
 
     before, after = runs({"form": 1}, edited | {"form": 1})
     (tmp_path / before.run / "task.json").unlink()
-    assert differences(before, after) == differences(after, before) == whole
+    assert (
+        configuration_differences(before, after)
+        == configuration_differences(after, before)
+        == whole
+    )
 
 
 def test_a_changed_spec_hides_no_other_difference(runs):
     before, after = runs({}, {"specs": {"s": {"n": 1}}, "version": "2"})
-    assert [each.what for each in differences(before, after)] == ["vercel-eval", "spec s: n"]
+    assert [each.what for each in configuration_differences(before, after)] == [
+        "vercel-eval",
+        "spec s: n",
+    ]

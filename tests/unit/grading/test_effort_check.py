@@ -14,7 +14,8 @@ from checking import (
 
 from vercel_eval.checks.kinds.effort import EffortCheck
 from vercel_eval.errors import Fault
-from vercel_eval.records.types.transcript import Call, Transcript, Usage
+from vercel_eval.records.types.transcript import Call, Transcript
+from vercel_eval.records.types.usage import Usage
 
 
 def by_a_model(*usages):

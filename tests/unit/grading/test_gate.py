@@ -4,14 +4,14 @@ import pytest
 from made_up_trials import run, stored_run, trials
 from pytest import approx
 
-from vercel_eval.analysis.configurations import Difference
-from vercel_eval.analysis.gate import AgentChange, AgentSide, Broken, gate
-from vercel_eval.analysis.leaderboard import Effort
+from vercel_eval.analysis.configurations import ConfigurationDifference
+from vercel_eval.analysis.gate import AgentChange, AgentSide, BrokenCase, evaluate_gate
+from vercel_eval.analysis.leaderboard import TrialAverages
 from vercel_eval.records.types.usage import Usage
 
 
 def is_met(condition, before, after):
-    return bool(gate(run(before), run(after), [condition]).fail_on[condition])
+    return bool(evaluate_gate(run(before), run(after), [condition]).fail_on[condition])
 
 
 @pytest.mark.parametrize(
@@ -59,14 +59,14 @@ def test_the_change_of_an_agent_is_over_its_paired_cases():
         return {"usage": {"agent": Usage(1, cost_usd=dollars)}}
 
     before = trials("pp pf", **costing(1)) + trials("- - p", **costing(100))
-    (change,) = gate(run(before), run(trials("pf ff", **costing(2))), []).agents
+    (change,) = evaluate_gate(run(before), run(trials("pf ff", **costing(2))), []).agents
     assert (change.cases, change.before.pass_rate, change.difference) == (2, 0.75, approx(-0.5))
     assert (change.before.per_trial.cost_usd, change.after.per_trial.cost_usd) == (1, 2)
 
 
 def test_a_lone_agent_is_held_against_the_one_that_replaces_it():
-    found = gate(run(trials("p " * 6)), run(trials("f " * 6, agent="b")), ["worse"])
-    unknown = Effort(tokens=None, cost_usd=None, seconds=0)
+    found = evaluate_gate(run(trials("p " * 6)), run(trials("f " * 6, agent="b")), ["worse"])
+    unknown = TrialAverages(tokens=None, cost_usd=None, seconds=0)
     assert found.agents == [
         AgentChange(
             before=AgentSide(agent="a", pass_rate=1, per_trial=unknown),
@@ -77,7 +77,7 @@ def test_a_lone_agent_is_held_against_the_one_that_replaces_it():
             beyond_noise=True,
         )
     ]
-    assert found.differences == [Difference("agents", "a", "b")]
+    assert found.differences == [ConfigurationDifference("agents", "a", "b")]
     assert not is_met("regressed", trials("p"), trials("p", agent="b"))
 
 
@@ -102,14 +102,14 @@ def test_each_condition_minds_only_its_own_kind_of_loss():
 )
 def test_a_broken_case_says_what_became_of_it(after, now):
     steady = trials("p", agent="b")
-    found = gate(run(trials("p") + steady), run(trials(after) + steady), [])
-    assert found.broken == [Broken(spec="s", case="0", agent="a", now=now)]
+    found = evaluate_gate(run(trials("p") + steady), run(trials(after) + steady), [])
+    assert found.broken == [BrokenCase(spec="s", case="0", agent="a", now=now)]
 
 
 def test_a_spec_that_was_left_out_as_unchanged_is_not_missing(tmp_path):
     before = run(trials("p") + trials("p", spec="t"))
     after = stored_run(tmp_path, trials("p"), flags={"changed": "main"}, unchanged=["t"])
-    found = gate(before, after, ["regressed"])
+    found = evaluate_gate(before, after, ["regressed"])
     assert (found.unchanged, found.fail_on) == (["t"], {"regressed": None})
 
 
@@ -130,4 +130,4 @@ def test_a_spec_that_was_left_out_as_unchanged_is_not_missing(tmp_path):
 def test_only_new_specs_may_have_nothing_to_compare(tmp_path, cases, baseline, changed, stops):
     before = stored_run(tmp_path / "old", trials(cases), **baseline)
     after = stored_run(tmp_path / "new", trials("p", spec="new"), flags={"changed": changed})
-    assert bool(gate(before, after, ["worse"]).fail_on["worse"]) is stops
+    assert bool(evaluate_gate(before, after, ["worse"]).fail_on["worse"]) is stops

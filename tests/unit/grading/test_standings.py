@@ -5,15 +5,15 @@ from made_up_trials import check_result, trial, trials
 from vercel_eval.analysis.findings import CaseOutcome, findings
 from vercel_eval.analysis.intervals import interval
 from vercel_eval.analysis.leaderboard import (
-    Effort,
-    Gap,
-    Share,
-    Slice,
-    Standing,
-    effort,
+    BreakdownRow,
+    GapToBest,
+    LeaderboardRow,
+    PassCounts,
+    TrialAverages,
     leaderboard,
+    trial_averages,
 )
-from vercel_eval.analysis.statistics import OverRepeats
+from vercel_eval.analysis.statistics import PassAtK
 from vercel_eval.checks.verdict import broken
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trials import Failure
@@ -33,8 +33,8 @@ def test_agents_are_ranked_and_held_against_the_best_on_shared_cases():
     )
     assert [(each.agent, each.rank, each.against_best) for each in board.agents] == [
         ("high", 1, None),
-        ("tied", 1, Gap(difference=0, cases=3, p_value=1, beyond_noise=False)),
-        ("low", 3, Gap(difference=-2 / 3, cases=3, p_value=0.5, beyond_noise=False)),
+        ("tied", 1, GapToBest(difference=0, cases=3, p_value=1, beyond_noise=False)),
+        ("low", 3, GapToBest(difference=-2 / 3, cases=3, p_value=0.5, beyond_noise=False)),
         ("apart", 4, None),
         ("broken", None, None),
     ]
@@ -45,18 +45,20 @@ def test_pass_hat_k_is_over_the_cases_that_have_k_graded_trials():
     assert board.k == 3
     assert [each.over_repeats for each in board.agents] == [
         None,
-        OverRepeats(pass_at_k=0.75, pass_hat_k=0.5, cases=4, cases_left_out=2),
+        PassAtK(pass_at_k=0.75, pass_hat_k=0.5, cases=4, cases_left_out=2),
     ]
 
 
 def test_an_agents_cost_is_its_own_and_is_never_guessed():
     usage = {"agent": Usage(30, 10, cost_usd=0.5), "judge": Usage(7, 7, cost_usd=9)}
-    assert effort(trials("pf", usage=usage, seconds=2)) == Effort(
+    assert trial_averages(trials("pf", usage=usage, seconds=2)) == TrialAverages(
         tokens=40, cost_usd=0.5, seconds=2
     )
-    assert effort(trials("p", usage={"agent": Usage(1, cost_usd=None)})).cost_usd is None
-    assert effort(trials("p")).cost_usd is None
-    assert effort(trials("p", agent="plan")) == Effort(tokens=0, cost_usd=0, seconds=0)
+    assert trial_averages(trials("p", usage={"agent": Usage(1, cost_usd=None)})).cost_usd is None
+    assert trial_averages(trials("p")).cost_usd is None
+    assert trial_averages(trials("p", agent="plan")) == TrialAverages(
+        tokens=0, cost_usd=0, seconds=0
+    )
 
 
 def test_causes_go_by_agent_with_the_most_common_first():
@@ -98,7 +100,7 @@ def test_a_standing_holds_each_figure():
         trial("e", "2", seconds=6),
     ]
     assert leaderboard(members).agents == [
-        Standing(
+        LeaderboardRow(
             agent="a",
             rank=1,
             cases=2,
@@ -107,8 +109,8 @@ def test_a_standing_holds_each_figure():
             interval=interval([[1], [0]]),
             pass_rate_with_errors=1 / 3,
             mean_score=0.75,
-            over_repeats=OverRepeats(pass_at_k=0.5, pass_hat_k=0.5, cases=2, cases_left_out=1),
-            per_trial=Effort(tokens=None, cost_usd=None, seconds=3),
+            over_repeats=PassAtK(pass_at_k=0.5, pass_hat_k=0.5, cases=2, cases_left_out=1),
+            per_trial=TrialAverages(tokens=None, cost_usd=None, seconds=3),
             against_best=None,
         )
     ]
@@ -118,14 +120,14 @@ def test_a_trial_is_under_its_spec_and_each_of_its_tags():
     board = leaderboard(
         trials("ppf eei", spec="t", tags=["slow", "math"]) + trials("f", agent="b", tags=["math"])
     )
-    of_a, of_b = Share(passed=2, graded=3, errors=2), Share(passed=0, graded=1, errors=0)
+    of_a, of_b = PassCounts(passed=2, graded=3, errors=2), PassCounts(passed=0, graded=1, errors=0)
     assert board.by_spec == [
-        Slice(name="s", agents={"b": of_b}),
-        Slice(name="t", agents={"a": of_a}),
+        BreakdownRow(name="s", agents={"b": of_b}),
+        BreakdownRow(name="t", agents={"a": of_a}),
     ]
     assert board.by_tag == [
-        Slice(name="math", agents={"a": of_a, "b": of_b}),
-        Slice(name="slow", agents={"a": of_a}),
+        BreakdownRow(name="math", agents={"a": of_a, "b": of_b}),
+        BreakdownRow(name="slow", agents={"a": of_a}),
     ]
 
 

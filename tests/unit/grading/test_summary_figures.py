@@ -6,7 +6,7 @@ from msgspec import UNSET
 from pytest import approx
 from scipy import stats
 
-from vercel_eval.analysis.intervals import interval, student
+from vercel_eval.analysis.intervals import interval, t_quantile
 from vercel_eval.analysis.statistics import summarize
 from vercel_eval.records.types.results import CheckTally, Intervals, Seconds
 from vercel_eval.records.types.usage import Usage
@@ -101,7 +101,7 @@ def test_time_and_usage_add_up():
 @pytest.mark.parametrize("freedom", [1, 2, 3, 4, 5, 6, 7, 30, 1000])
 def test_students_t(freedom):
     tolerance = 1e-6 if freedom <= 5 else 2e-4  # a table, then a series
-    assert student(freedom) == approx(stats.t.ppf(0.975, freedom), abs=tolerance)
+    assert t_quantile(freedom) == approx(stats.t.ppf(0.975, freedom), abs=tolerance)
 
 
 @pytest.mark.parametrize(

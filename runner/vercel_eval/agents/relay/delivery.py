@@ -19,7 +19,7 @@ from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client
 from vercel_eval.models.prices import price
 from vercel_eval.models.retries import reply_timeout
-from vercel_eval.records.types.transcript import Usage
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import parse_json
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]

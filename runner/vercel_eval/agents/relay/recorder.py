@@ -12,7 +12,8 @@ from vercel_eval.agents.relay.own_tools import OwnCall, own_calls
 from vercel_eval.agents.relay.wire import History, ParsedReply, RequestedCall
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.types.transcript import SIDE, Call, Entry, Usage, wire_name
+from vercel_eval.records.types.transcript import SIDE_THREAD, Call, Entry, wire_name
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.model import ToolRule
 
 _Fit = Callable[[JsonObject, JsonObject], bool]  # of the arguments asked for, and those sent
@@ -94,7 +95,7 @@ class Recorder:
             asked_for = [call for asked in step.asked for call in _calls_for(asked, claims)]
             step.entry.calls[:0] = asked_for
             if has_tools and not step.has_tools and not step.entry.calls:
-                step.entry.thread = SIDE
+                step.entry.thread = SIDE_THREAD
         kept = [entry for entry in entries if entry.model or entry.calls or entry.message]
         self._transcript.entries[self._turn_start :] = _ending_with(answer, kept)
         self._steps = []

@@ -8,7 +8,8 @@ from vercel_eval.agents.budget import check_budget, out_of_steps
 from vercel_eval.agents.protocol import Stopped
 from vercel_eval.agents.relay.guards import Refused
 from vercel_eval.errors import Fault
-from vercel_eval.records.types.transcript import Transcript, Usage
+from vercel_eval.records.types.transcript import Transcript
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
 

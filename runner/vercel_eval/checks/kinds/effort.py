@@ -12,7 +12,8 @@ from vercel_eval.checks.strictness import Assessment, assess_bound, looser_if
 from vercel_eval.checks.workers.offload import rendered
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json
-from vercel_eval.records.types.transcript import Transcript, Usage
+from vercel_eval.records.types.transcript import Transcript
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check

@@ -1,0 +1,1 @@
+"""Writes, finds and reads the folders of runs."""

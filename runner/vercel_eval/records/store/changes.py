@@ -11,26 +11,26 @@ from msgspec import Struct
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.text import is_identical
 
-Place = tuple[str | int, ...]  # the keys and indexes that lead from the root to a part
+JsonPath = tuple[str | int, ...]  # the keys and indexes that lead from the root to a part
 
 _SHORT_TEXT = 200  # characters; such a text is replaced whole, which is easier to read
 
 
 class Set(Struct, frozen=True, tag="set", tag_field="op"):
-    path: Place
+    path: JsonPath
     value: Json
 
 
 class Remove(Struct, frozen=True, tag="remove", tag_field="op"):
     """Removes a key from its mapping."""
 
-    path: Place
+    path: JsonPath
 
 
 class Splice(Struct, frozen=True, tag="splice", tag_field="op"):
     """Puts `value` in place of the stretch of a list or a text from `start` up to `end`."""
 
-    path: Place
+    path: JsonPath
     start: int
     end: int
     value: Json
@@ -39,7 +39,7 @@ class Splice(Struct, frozen=True, tag="splice", tag_field="op"):
 Change = Set | Remove | Splice
 
 
-def changes_between(old: Json, new: Json, path: Place = ()) -> Iterator[Change]:
+def changes_between(old: Json, new: Json, path: JsonPath = ()) -> Iterator[Change]:
     if is_identical(old, new):
         return
     if isinstance(old, dict) and isinstance(new, dict) and _keeps_order(old, new):
@@ -58,7 +58,7 @@ def _keeps_order(old: JsonObject, new: JsonObject) -> bool:
     return staying == list(new)[: len(staying)]
 
 
-def _mapping_changes(old: JsonObject, new: JsonObject, path: Place) -> Iterator[Change]:
+def _mapping_changes(old: JsonObject, new: JsonObject, path: JsonPath) -> Iterator[Change]:
     for key in old | new:
         if key not in new:
             yield Remove((*path, key))
@@ -68,7 +68,7 @@ def _mapping_changes(old: JsonObject, new: JsonObject, path: Place) -> Iterator[
             yield from changes_between(old[key], new[key], (*path, key))
 
 
-def _list_changes(old: list[Json], new: list[Json], path: Place) -> Iterator[Change]:
+def _list_changes(old: list[Json], new: list[Json], path: JsonPath) -> Iterator[Change]:
     """The elements before a shared ending are compared in pairs, and any surplus is spliced."""
     ending = _shared_start(old[::-1], new[::-1])
     old_end = len(old) - ending
@@ -80,7 +80,7 @@ def _list_changes(old: list[Json], new: list[Json], path: Place) -> Iterator[Cha
         yield Splice(path, paired, old_end, new[paired:new_end])
 
 
-def _text_change(old: str, new: str, path: Place) -> Splice:
+def _text_change(old: str, new: str, path: JsonPath) -> Splice:
     """Replaces the lines from the first that differs to the last."""
     old_lines = old.splitlines(keepends=True)
     new_lines = new.splitlines(keepends=True)
@@ -100,7 +100,7 @@ def _shared_start(old: Sequence[Json], new: Sequence[Json]) -> int:
     return min(len(old), len(new))
 
 
-def with_changes(value: Json, changes: Sequence[Change]) -> Json:
+def apply_changes(value: Json, changes: Sequence[Change]) -> Json:
     """`value` after `changes`, which leave `value` itself alone. Raises ValueError for a misfit."""
     root = [value]  # so that the whole value has a holder too
     copied = {id(root): root}

@@ -12,7 +12,7 @@ from msgspec import Struct
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json
-from vercel_eval.records.migration import mend_plugin_messages
+from vercel_eval.records.migration import coerce_plugin_messages
 from vercel_eval.records.store.states import SeedReading
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.invocation import Invocation
@@ -60,7 +60,7 @@ class RunFiles:
         try:
             value = json.loads(self._inside(name).read_bytes())
             if shape is Trajectory:
-                mend_plugin_messages(value)
+                coerce_plugin_messages(value)
             return from_json(value, shape)
         except (OSError, ValueError):
             return None
@@ -81,7 +81,7 @@ class TaskFile(Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Setup:
+class RunSetup:
     """What the run's folder does not say is empty."""
 
     folder: Path

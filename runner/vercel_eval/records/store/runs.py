@@ -14,7 +14,7 @@ from vercel_eval.text import digest
 _TIME_IN_ID = len("20260101-120000")
 
 
-def owner() -> str:
+def owner_suffix() -> str:
     """The suffix of the names of sandboxes that were made from this state folder.
 
     Only for those can `cleanup` know whether their run is dead.

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from vercel_eval.json_types import Json
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.store.changes import Change, Place, Set, changes_between, with_changes
+from vercel_eval.records.store.changes import Change, JsonPath, Set, apply_changes, changes_between
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.types.trial_files import Readings
 
@@ -22,11 +22,11 @@ NumberReader = Callable[[str], Json]
 class LongNumber(Struct, frozen=True):
     """One entry in `long-numbers.json`."""
 
-    path: Place
+    path: JsonPath
     digits: str
 
 
-def long_numbers(value: Json, path: Place = ()) -> Iterator[LongNumber]:
+def long_numbers(value: Json, path: JsonPath = ()) -> Iterator[LongNumber]:
     if has_plain_numbers(value):
         return
     if isinstance(value, dict | list):
@@ -38,7 +38,7 @@ def long_numbers(value: Json, path: Place = ()) -> Iterator[LongNumber]:
 
 def with_long_numbers(value: Json, numbers: Iterable[LongNumber], read: NumberReader) -> Json:
     """`value` with what `read` makes of each number. Raises ValueError for a misfit."""
-    return with_changes(value, [Set(each.path, read(each.digits)) for each in numbers])
+    return apply_changes(value, [Set(each.path, read(each.digits)) for each in numbers])
 
 
 def has_plain_numbers(value: Json) -> bool:
@@ -59,10 +59,10 @@ def _loses_digits(number: float) -> bool:
 
 T = TypeVar("T")
 
-SEEDS = "states"  # the folder of a run that has each distinct reading after seed
-_WHOLE = "environment-state.json"
-_CHANGES = "state-changes.json"
-_LONG_NUMBERS = "long-numbers.json"
+SEED_FOLDER = "states"  # the folder of a run that has each distinct reading after seed
+_WHOLE_FILE = "environment-state.json"
+_CHANGES_FILE = "state-changes.json"
+_LONG_NUMBERS_FILE = "long-numbers.json"
 
 
 class SeedReading(Struct, frozen=True):
@@ -74,7 +74,7 @@ class SeedReading(Struct, frozen=True):
 class StateChanges(Struct, frozen=True, kw_only=True):
     """One state's entry in `state-changes.json`."""
 
-    seed: Annotated[str, Meta(pattern=rf"\A{SEEDS}/[0-9a-f]+\.json\Z")]  # in the run's folder
+    seed: Annotated[str, Meta(pattern=rf"\A{SEED_FOLDER}/[0-9a-f]+\.json\Z")]  # in the run's folder
     changes: dict[str, list[Change]]  # from that reading to each of the others
 
 
@@ -96,27 +96,27 @@ def store_readings(
             redacted = {phase: folder.redactor.value(each) for phase, each in by_phase.items()}
             entries[name] = _as_changes(folder, redacted if is_plain else to_json(redacted))
     if entries:
-        folder.write(f"{trial_dir}/{_CHANGES}", entries, redact=False)
+        folder.write(f"{trial_dir}/{_CHANGES_FILE}", entries, redact=False)
     whole = {
         phase: {name: value for name, value in states.items() if name not in entries}
         for phase, states in readings.items()
     }
-    folder.write(f"{trial_dir}/{_WHOLE}", whole)
+    folder.write(f"{trial_dir}/{_WHOLE_FILE}", whole)
     numbers = [] if is_plain else list(long_numbers(readings))
     if numbers:
-        folder.write(f"{trial_dir}/{_LONG_NUMBERS}", numbers)
+        folder.write(f"{trial_dir}/{_LONG_NUMBERS_FILE}", numbers)
 
 
 def _as_changes(folder: RunFolder, by_phase: dict[str, Json]) -> StateChanges:
     seed = by_phase.pop("seed")
-    name = _name_of_seed(_Held(seed))
+    name = _seed_file_name(_IdentityKey(seed))
     if not (folder.path / name).exists():
         folder.write(name, SeedReading(seed), redact=False)
     changes = {phase: list(changes_between(seed, value)) for phase, value in by_phase.items()}
     return StateChanges(seed=name, changes=changes)
 
 
-class _Held:
+class _IdentityKey:
     """Lets a cache know a value by its identity, and keeps that identity from being reused."""
 
     def __init__(self, value: Json) -> None:
@@ -126,12 +126,12 @@ class _Held:
         return id(self.value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Held) and other.value is self.value
+        return isinstance(other, _IdentityKey) and other.value is self.value
 
 
 @lru_cache(maxsize=4)  # trials share a large reading after seed
-def _name_of_seed(seed: _Held) -> str:
-    return f"{SEEDS}/{hashlib.sha256(ujson.dumps(seed.value).encode()).hexdigest()}.json"
+def _seed_file_name(seed: _IdentityKey) -> str:
+    return f"{SEED_FOLDER}/{hashlib.sha256(ujson.dumps(seed.value).encode()).hexdigest()}.json"
 
 
 def read_readings(
@@ -142,18 +142,18 @@ def read_readings(
     Without `read_number`, long numbers stay rounded to floats.
     Raises ValueError if the changes do not fit their reading.
     """
-    readings = read(f"{trial_dir}/{_WHOLE}", Readings)
+    readings = read(f"{trial_dir}/{_WHOLE_FILE}", Readings)
     if readings is None:
         return None
-    entries = read(f"{trial_dir}/{_CHANGES}", dict[str, StateChanges]) or {}
+    entries = read(f"{trial_dir}/{_CHANGES_FILE}", dict[str, StateChanges]) or {}
     for name, entry in entries.items():
         seed = read(entry.seed, SeedReading)
         if seed is None:
             return None
         for phase, changes in {"seed": [], **entry.changes}.items():
-            readings.setdefault(phase, {})[name] = with_changes(seed.value, changes)
+            readings.setdefault(phase, {})[name] = apply_changes(seed.value, changes)
     if read_number is None:
         return readings
-    numbers = read(f"{trial_dir}/{_LONG_NUMBERS}", list[LongNumber]) or []
+    numbers = read(f"{trial_dir}/{_LONG_NUMBERS_FILE}", list[LongNumber]) or []
     exact: Readings = with_long_numbers(readings, numbers, read_number)
     return exact

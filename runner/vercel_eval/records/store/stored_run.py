@@ -12,7 +12,7 @@ from typing import TypeVar, cast
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json
-from vercel_eval.records.migration import mend_plugin_messages, mend_plugin_verdicts
+from vercel_eval.records.migration import coerce_plugin_messages, coerce_plugin_verdicts
 from vercel_eval.records.types.events import Event, ResourceChange, RunStart
 from vercel_eval.records.types.resources import Resource, latest_states
 from vercel_eval.records.types.results import FORMAT, RunResult
@@ -64,9 +64,9 @@ class StoredRun:
         try:
             value = json.loads(path.read_bytes())
             if shape in (RunResult, TrialResult):
-                mend_plugin_verdicts(value)
+                coerce_plugin_verdicts(value)
             if shape is Trajectory:
-                mend_plugin_messages(value)
+                coerce_plugin_messages(value)
             return from_json(value, shape)
         except FileNotFoundError:
             return None

@@ -1,0 +1,1 @@
+"""The typed records: what each file of a run's folder holds."""

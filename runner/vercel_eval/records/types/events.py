@@ -10,7 +10,7 @@ from vercel_eval.records.codec import now
 from vercel_eval.records.types.invocation import Invocation
 from vercel_eval.records.types.results import FORMAT, RunStatus, SpecEntry
 from vercel_eval.records.types.trials import PhaseStatus, Status, TrialResult
-from vercel_eval.records.types.usage import Spent, Usage
+from vercel_eval.records.types.usage import TimeAndCost, Usage
 
 ResourceState = Literal["recorded", "kept", "removed", "leaked"]
 
@@ -34,13 +34,15 @@ class RunStart(_Event, frozen=True, kw_only=True, tag="run.start"):
     finished: int = 0  # trials that were done before this start
     invocation: Invocation = field(default_factory=Invocation)
     regraded_from: str | UnsetType = UNSET
-    earlier: Spent | UnsetType = UNSET  # on a resume, the total of the parts before this start
+    earlier: TimeAndCost | UnsetType = (
+        UNSET  # on a resume, the total of the parts before this start
+    )
 
 
 class RunSpent(_Event, frozen=True, kw_only=True, tag="run.spent"):
     """Written now and then, so that a resume knows what a killed runner had spent."""
 
-    total: Spent  # with the earlier parts
+    total: TimeAndCost  # with the earlier parts
 
 
 class RunEnd(_Event, frozen=True, kw_only=True, tag="run.end"):

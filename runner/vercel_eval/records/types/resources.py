@@ -79,7 +79,7 @@ class UsedImage(Struct, frozen=True):
     packages: PackagesEntry
 
 
-LEFTOVERS = "leftovers.json"
+LEFTOVERS_FILE = "leftovers.json"
 
 
 class Leftover(Struct, frozen=True, kw_only=True):

@@ -46,22 +46,22 @@ class Statistics(Struct, frozen=True, kw_only=True):
     usage_leaves_out: list[str] | UnsetType = UNSET
 
 
-class Group(Statistics, frozen=True, kw_only=True):
+class SpecAgentStatistics(Statistics, frozen=True, kw_only=True):
     """The trials of one agent on one spec."""
 
     spec: str
     agent: str
 
 
-class AgentTotal(Statistics, frozen=True, kw_only=True):
+class AgentStatistics(Statistics, frozen=True, kw_only=True):
     """The trials of one agent on all specs."""
 
     agent: str
 
 
 class Summary(Statistics, frozen=True, kw_only=True):
-    groups: list[Group] | None  # None where there would be only one
-    agents: list[AgentTotal] | UnsetType = UNSET  # a stored result may lack it
+    groups: list[SpecAgentStatistics] | None  # None where there would be only one
+    agents: list[AgentStatistics] | UnsetType = UNSET  # a stored result may lack it
 
 
 FORMAT = 1

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.types.transcript import Call, Entry, Picture, Transcript, wire_name
+from vercel_eval.records.types.transcript import Call, Entry, ToolImage, Transcript, wire_name
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.version import __version__
 
@@ -70,7 +70,7 @@ class OfferedTool(Struct, frozen=True, tag="function"):
     function: JsonObject
 
 
-class Author(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class AgentInfo(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     version: str
     tool_definitions: list[OfferedTool] = []
@@ -90,7 +90,7 @@ class FinalMetrics(Struct, frozen=True):
 class Trajectory(Struct, frozen=True, kw_only=True, omit_defaults=True):
     schema_version: str
     session_id: str
-    agent: Author
+    agent: AgentInfo
     steps: list[TrajectoryStep]
     final_metrics: FinalMetrics | None = None
     extra: TrajectoryExtra | None = None
@@ -113,7 +113,7 @@ def to_trajectory(transcript: Transcript, session: str) -> Trajectory:
     return Trajectory(
         schema_version="ATIF-v1.8",
         session_id=session,
-        agent=Author(name=transcript.agent, version=__version__, tool_definitions=tools),
+        agent=AgentInfo(name=transcript.agent, version=__version__, tool_definitions=tools),
         steps=[_step(number, entry, scripted) for number, entry in enumerate(entries, 1)],
         final_metrics=totals,
         extra=extra,
@@ -212,5 +212,5 @@ def _call(made: ToolCall, result: CallResult) -> Call:
         if isinstance(part, TextPart):
             call.text += part.text
         else:
-            call.images.append(Picture(part.source.media_type, part.source.path))
+            call.images.append(ToolImage(part.source.media_type, part.source.path))
     return call

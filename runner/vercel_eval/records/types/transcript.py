@@ -10,23 +10,23 @@ from vercel_eval.records.codec import now
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import clip
 
-MAX_PICTURES = 64 * 2**20  # bytes in one trial, which stay in memory until the agent has ended
+MAX_IMAGE_BYTES = 64 * 2**20  # bytes in one trial, which stay in memory until the agent has ended
 _MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those that ATIF allows
 _NAME_LENGTH = 16
 
 
 @dataclass(frozen=True)
-class Picture:
+class ToolImage:
     media_type: str
     path: str  # from the trial's folder
 
 
 @dataclass
-class Pictures:
+class ToolImages:
     files: dict[str, bytes] = field(default_factory=dict)  # by path
     size: int = 0
 
-    def keep(self, blocks: Iterable[Mapping[str, Json]]) -> list[Picture]:
+    def keep(self, blocks: Iterable[Mapping[str, Json]]) -> list[ToolImage]:
         """Keep and return the images among MCP content blocks, as far as there is room."""
         kept = []
         for block in blocks:
@@ -35,11 +35,11 @@ class Pictures:
                 continue
             name = hashlib.sha256(data).hexdigest()[:_NAME_LENGTH]
             path = f"images/{name}.{block['mimeType'].removeprefix('image/')}"
-            if path not in self.files and self.size + len(data) <= MAX_PICTURES:
+            if path not in self.files and self.size + len(data) <= MAX_IMAGE_BYTES:
                 self.files[path] = data
                 self.size += len(data)
             if path in self.files:
-                kept.append(Picture(block["mimeType"], path))
+                kept.append(ToolImage(block["mimeType"], path))
         return kept
 
 
@@ -53,20 +53,9 @@ def _image_data(block: Mapping[str, Json]) -> bytes:
         return b""
 
 
-__all__ = [
-    "SCRIPTED_AGENTS",
-    "SIDE",
-    "Call",
-    "Entry",
-    "Transcript",
-    "Usage",
-    "dotted_name",
-    "wire_name",
-]
-
-MAX_RESULT = 100_000  # characters of one result in the trajectory
+MAX_RESULT_LENGTH = 100_000  # characters of one result in the trajectory
 SCRIPTED_AGENTS = ("plan", "nop")
-SIDE = "side"  # the thread of a program's errands, such as asking for a title or a summary
+SIDE_THREAD = "side"  # the thread of a program's errands, such as asking for a title or a summary
 
 
 def wire_name(tool: str) -> str:
@@ -88,11 +77,11 @@ class Call:
     through_gateway: bool = True  # a plan's own `run`, `read` and `write` are not
     text: str = "the call did not finish"
     ok: bool = False
-    images: list[Picture] = field(default_factory=list)
+    images: list[ToolImage] = field(default_factory=list)
     own_name: str = ""  # if it is a program's own tool: what the program calls it
 
     def finish(self, text: str, *, ok: bool) -> None:
-        self.text = clip(text, MAX_RESULT)
+        self.text = clip(text, MAX_RESULT_LENGTH)
         self.ok = ok
 
 
@@ -110,7 +99,7 @@ class Entry:
     reasoning: str = ""  # of the model that wrote it; no check sees this
     refusal: str = ""
     stop_reason: str = ""
-    thread: str = ""  # `SIDE` or a sub-agent's; empty in the main conversation
+    thread: str = ""  # `SIDE_THREAD` or a sub-agent's; empty in the main conversation
 
 
 @dataclass
@@ -119,7 +108,7 @@ class Transcript:
     entries: list[Entry] = field(default_factory=list)
     usage: dict[str, Usage] = field(default_factory=dict)  # by role: agent, user or judge
     tools: dict[str, JsonObject] = field(default_factory=dict)  # all that were offered, by name
-    pictures: Pictures = field(default_factory=Pictures, compare=False)
+    pictures: ToolImages = field(default_factory=ToolImages, compare=False)
     user_reasoning: str = ""  # of a simulated user, until the message that it led to is recorded
 
     def offer(self, name: str, description: str | None, schema: JsonObject) -> None:

@@ -111,6 +111,6 @@ class TrialResult(Struct, kw_only=True):
         self.failed_phase = failure.phase if failure else None
 
 
-def worst(statuses: Iterable[Status]) -> Status:
+def worst_status(statuses: Iterable[Status]) -> Status:
     """The worst of `statuses`, or `pass` if there are none."""
     return max(statuses, key=STATUSES.index, default=STATUSES[0])

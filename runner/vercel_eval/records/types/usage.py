@@ -40,13 +40,13 @@ _SECONDS_DIGITS = 3
 _USD_DIGITS = 6
 
 
-class Spent(Struct, frozen=True, kw_only=True):
+class TimeAndCost(Struct, frozen=True, kw_only=True):
     seconds: float = 0.0
     sandbox_cost: SandboxCost | None = None
     is_partial: bool = False  # whether there were sandboxes that the cost does not cover
 
-    def __add__(self, other: "Spent") -> "Spent":
-        return Spent(
+    def __add__(self, other: "TimeAndCost") -> "TimeAndCost":
+        return TimeAndCost(
             seconds=round(self.seconds + other.seconds, _SECONDS_DIGITS),
             sandbox_cost=_sum(self.sandbox_cost, other.sandbox_cost),
             is_partial=self.is_partial or other.is_partial,

@@ -7,7 +7,7 @@ from vercel_eval.text import clip, printable
 
 _MAX_LABEL = 120
 _MAX_TEXT = 4000
-_FEWEST_LINES = 6  # no one text gets more than this share of the room
+_MIN_LINES_IN_BUDGET = 6  # no one text gets more than this share of the room
 _OVERHEAD = 20  # characters that a line takes besides its label and its text
 
 
@@ -22,12 +22,12 @@ def note(text: str) -> Line:
     return Line("note", "", text)
 
 
-def fit(lines: Iterable[Line], room: int) -> list[Line]:
+def fit_lines(lines: Iterable[Line], room: int) -> list[Line]:
     """`lines`, made printable and cut to about `room` characters.
 
     The cut is in the middle, because a trial's last words matter as much as its first.
     """
-    limit = min(_MAX_TEXT, room // _FEWEST_LINES)
+    limit = min(_MAX_TEXT, room // _MIN_LINES_IN_BUDGET)
     clipped = [_clipped(line, limit) for line in lines]
     sizes = [len(line.label) + len(line.text) + _OVERHEAD for line in clipped]
     if sum(sizes) <= room:

@@ -13,13 +13,13 @@ from msgspec import Struct
 from vercel_eval.analysis.leaderboard import Leaderboard
 from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.store.run_files import RunFiles, Setup
+from vercel_eval.records.store.run_files import RunFiles, RunSetup
 from vercel_eval.records.types.results import Interval
 from vercel_eval.records.types.trials import Status
 from vercel_eval.report import tables
 from vercel_eval.report.html.trial import PageTrial, page_trial
 from vercel_eval.report.tables import Table
-from vercel_eval.report.wording import tally, title, totals
+from vercel_eval.report.wording import report_title, status_counts, time_and_cost
 from vercel_eval.text import clip, printable
 
 _SCRIPTS = ("basics", "address", "board", "findings", "grid", "trial", "main")  # in this order
@@ -64,7 +64,7 @@ class PageTable(Struct, frozen=True, kw_only=True):
     trials: list[list[int]]  # for each row that stands for some trials, their places
 
 
-class Point(Struct, frozen=True, kw_only=True):
+class ChartPoint(Struct, frozen=True, kw_only=True):
     """What is drawn of an agent."""
 
     agent: str
@@ -80,7 +80,7 @@ class PageData(Struct, frozen=True, kw_only=True):
     warnings: list[str]
     notes: list[str]
     leaderboard: PageTable
-    points: list[Point]
+    points: list[ChartPoint]
     breakdowns: dict[str, PageTable]  # by the filter that a row stands for
     findings: dict[str, PageTable]  # by their names in the page's address
     trials: list[PageTrial]
@@ -94,14 +94,14 @@ def page_data(report: MergedReport) -> PageData:
     trials = _trials(report, prompts)
     prompt_room = max(_MIN_PROMPT_ROOM, _PROMPTS_ROOM // max(1, len(prompts)))
     runs = [f"run {run.run} on {run.backend} (isolation: {run.isolation})" for run in report.runs]
-    by_spec, by_tag = tables.breakdowns(board)
+    by_spec, by_tag = tables.breakdown_tables(board)
     return PageData(
-        title=printable(title(report)),
+        title=printable(report_title(report)),
         status=report.status,
-        about=_cells([tally(report), totals(report), *runs]),
+        about=_cells([status_counts(report), time_and_cost(report), *runs]),
         warnings=_cells(report.warnings),
-        notes=tables.notes(board, report.trials),
-        leaderboard=_table(tables.standings(board)),
+        notes=tables.leaderboard_notes(board, report.trials),
+        leaderboard=_table(tables.leaderboard_table(board)),
         points=_points(board),
         breakdowns={"spec": _table(by_spec), "tag": _table(by_tag)},
         findings=_findings(report),
@@ -112,7 +112,7 @@ def page_data(report: MergedReport) -> PageData:
 
 def _trials(report: MergedReport, prompts: dict[str, int]) -> list[PageTrial]:
     files = {run.run: RunFiles(Path(run.dir)) for run in report.runs}
-    setups = {run.run: Setup(Path(run.dir)) for run in report.runs}
+    setups = {run.run: RunSetup(Path(run.dir)) for run in report.runs}
     share = _PAGE_ROOM // max(1, len(report.trials))
     room = max(_MIN_TRIAL_ROOM, min(_MAX_TRIAL_ROOM, share))
     trials = []
@@ -122,9 +122,9 @@ def _trials(report: MergedReport, prompts: dict[str, int]) -> list[PageTrial]:
     return trials
 
 
-def _points(board: Leaderboard) -> list[Point]:
+def _points(board: Leaderboard) -> list[ChartPoint]:
     return [
-        Point(
+        ChartPoint(
             agent=printable(each.agent),
             rate=each.pass_rate,
             interval=each.interval,
@@ -138,9 +138,11 @@ def _findings(report: MergedReport) -> dict[str, PageTable]:
     found = report.findings
     board = report.leaderboard
     return {
-        "cause": _table(tables.causes(found), [each.trials for each in found.causes]),
-        "flaky": _table(tables.flaky(found, board), [each.trials for each in found.flaky]),
-        "unsolved": _table(tables.unsolved(found, board), [it.trials for it in found.unsolved]),
+        "cause": _table(tables.causes_table(found), [each.trials for each in found.causes]),
+        "flaky": _table(tables.flaky_table(found, board), [each.trials for each in found.flaky]),
+        "unsolved": _table(
+            tables.unsolved_table(found, board), [it.trials for it in found.unsolved]
+        ),
     }
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from vercel_eval.analysis.findings import counts_against
+from vercel_eval.analysis.findings import counts_against_trial
 from vercel_eval.analysis.merge import MergedTrial
 from vercel_eval.errors import Location
 from vercel_eval.records.store.run_files import RunFiles
@@ -14,11 +14,11 @@ from vercel_eval.records.types.trajectory import Trajectory, to_transcript
 from vercel_eval.records.types.transcript import Call, Entry
 from vercel_eval.records.types.trial_files import TaskInstance, check_log
 from vercel_eval.records.types.trials import INTACT, CheckResult, PhaseResult, Status, TrialResult
-from vercel_eval.report.html.lines import Line, fit, note
+from vercel_eval.report.html.lines import Line, fit_lines, note
 from vercel_eval.report.html.state_diff import state_diff
 from vercel_eval.report.terminal.result import spending
 from vercel_eval.report.terminal.trial import MAX_LOGS
-from vercel_eval.report.wording import arguments
+from vercel_eval.report.wording import flatten_arguments
 from vercel_eval.text import as_text, format_score, plural, printable
 
 
@@ -62,17 +62,20 @@ def page_trial(
         seconds=trial.seconds,
         phases=trial.phases,
         score=None if trial.score is None else format_score(trial.score),
-        verdict=explanation(trial, pass_at),
+        verdict=_explain_status(trial, pass_at),
         prompt=prompts.setdefault(prompt, len(prompts)),
         usage=[f"{role} model: {spending(usage)}" for role, usage in trial.usage.items()],
-        values=fit((Line("value", name, as_text(it)) for name, it in values.items()), room // 8),
-        checks=fit(troubles(trial, files), room // 3) + fit(passed_checks(trial), room // 8),
-        steps=fit(_steps(trial, files), room // 2),
-        diff=fit(_diff(trial, files), room // 4),
+        values=fit_lines(
+            (Line("value", name, as_text(it)) for name, it in values.items()), room // 8
+        ),
+        checks=fit_lines(_failure_lines(trial, files), room // 3)
+        + fit_lines(_passed_check_lines(trial), room // 8),
+        steps=fit_lines(_steps(trial, files), room // 2),
+        diff=fit_lines(_diff(trial, files), room // 4),
     )
 
 
-def _lost(trial: MergedTrial, files: RunFiles, name: str) -> Iterator[Line]:
+def _unreadable_file_note(trial: MergedTrial, files: RunFiles, name: str) -> Iterator[Line]:
     """Why a file that could not be read is not shown. Nothing if it was never written."""
     if not files.has(trial.dir):
         yield note("The folder of this trial is missing from the run.")
@@ -85,7 +88,7 @@ def _diff(trial: MergedTrial, files: RunFiles) -> Iterator[Line]:
     with suppress(ValueError):
         readings = read_readings(files.read, trial.dir)
     if readings is None:
-        return _lost(trial, files, "environment-state.json")
+        return _unreadable_file_note(trial, files, "environment-state.json")
     return state_diff(readings)
 
 
@@ -95,7 +98,7 @@ def _steps(trial: MergedTrial, files: RunFiles) -> Iterator[Line]:
     with suppress(ValueError):
         transcript = to_transcript(trajectory) if trajectory else None
     if transcript is None:
-        yield from _lost(trial, files, "trajectory.json")
+        yield from _unreadable_file_note(trial, files, "trajectory.json")
         return
     for entry in transcript.entries:
         yield from _entry(entry)
@@ -115,7 +118,7 @@ def _entry(entry: Entry) -> Iterator[Line]:
 
 def _call(call: Call) -> Iterator[Line]:
     yield Line("call", call.tool, "")
-    for path, text in arguments(call.args):
+    for path, text in flatten_arguments(call.args):
         yield Line("argument", path, text)
     output = call.text or "(no output)"
     yield Line("result", "result", output) if call.ok else Line("broke", "failed", output)
@@ -123,7 +126,7 @@ def _call(call: Call) -> Iterator[Line]:
         yield Line("result", "image", image.path)
 
 
-def explanation(trial: TrialResult, pass_at: float | None) -> str:
+def _explain_status(trial: TrialResult, pass_at: float | None) -> str:
     """`pass_at` is None if the run's folder no longer says."""
     if trial.status == "interrupted":
         return "The trial was interrupted, so it has no verdict."
@@ -152,7 +155,7 @@ def _score(trial: TrialResult, pass_at: float | None) -> str:
     )
 
 
-def troubles(trial: TrialResult, files: RunFiles) -> Iterator[Line]:
+def _failure_lines(trial: TrialResult, files: RunFiles) -> Iterator[Line]:
     """All that went wrong, each with its line of the spec and the end of its log."""
     failed = [check for check in trial.checks if not check.passed]
     failure = trial.failure
@@ -162,7 +165,7 @@ def troubles(trial: TrialResult, files: RunFiles) -> Iterator[Line]:
     if trial.agent_ended:
         yield Line("error", "the agent stopped early", trial.agent_ended)
     for check in failed:
-        yield Line("fail" if counts_against(check) else "dim", _label(check), check.detail)
+        yield Line("fail" if counts_against_trial(check) else "dim", _label(check), check.detail)
         yield from _evidence(check.at, [check_log(trial.dir, check.name)], files)
     if trial.refused_hosts:
         yield Line("error", "`network` refused", ", ".join(trial.refused_hosts))
@@ -170,7 +173,7 @@ def troubles(trial: TrialResult, files: RunFiles) -> Iterator[Line]:
         yield Line("dim", f"retried after an error in {attempt.phase}", attempt.message)
 
 
-def passed_checks(trial: TrialResult) -> Iterator[Line]:
+def _passed_check_lines(trial: TrialResult) -> Iterator[Line]:
     for check in trial.checks:
         if check.skipped:
             yield Line("dim", check.name, "skipped")

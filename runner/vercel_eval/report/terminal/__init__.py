@@ -1,0 +1,1 @@
+"""Shows runs, trials and the problems of a spec on a terminal."""

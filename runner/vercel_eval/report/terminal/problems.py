@@ -30,7 +30,9 @@ def show_problems(screen: Screen, problems: Sequence[Problem], level: str = "err
         screen.line(f"… and {len(problems) - MAX_SHOWN} more")
 
 
-def annotate(screen: Screen, problems: Sequence[Problem], level: str = "error") -> None:
+def print_github_annotations(
+    screen: Screen, problems: Sequence[Problem], level: str = "error"
+) -> None:
     """Print GitHub's workflow commands, which put each problem on its line of a pull request."""
     for problem in problems:
         at = problem.at

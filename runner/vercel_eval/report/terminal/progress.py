@@ -18,7 +18,7 @@ from vercel_eval.records.types.events import (
     TrialEnd,
     TrialRetry,
 )
-from vercel_eval.report.terminal.screen import Screen, phase_line, status
+from vercel_eval.report.terminal.screen import Screen, phase_line, status_span
 from vercel_eval.text import clip, plural, printable
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class Progress:
     def _show_end(self, event: TrialEnd) -> None:
         is_large = self._planned > MAX_LISTED
         if event.status != "pass" or not is_large:
-            self._screen.line("  ", status(event.status, 6), f" {event.trial}")
+            self._screen.line("  ", status_span(event.status, 6), f" {event.trial}")
         if is_large and not self._live:
             trials_per_tally = self._planned // _TALLIES
             if self._counts.total() % trials_per_tally == 0:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from vercel_eval.analysis.findings import findings
 from vercel_eval.analysis.leaderboard import leaderboard
-from vercel_eval.analysis.statistics import describe
+from vercel_eval.analysis.statistics import compute_statistics
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trials import Status, TrialResult
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.report import tables
 from vercel_eval.report.tables import show_table
-from vercel_eval.report.terminal.screen import STYLES, Screen, Span, status
+from vercel_eval.report.terminal.screen import STATUS_STYLES, Screen, Span, status_span
 from vercel_eval.report.terminal.trial import show_trial
 from vercel_eval.report.wording import partial_note
 from vercel_eval.text import NOT_AVAILABLE, format_score
@@ -87,7 +87,7 @@ def _show_status(screen: Screen, result: RunResult, folder: Path) -> None:
         figures += f"  score {format_score(result.trials[0].score)}"
     if result.seconds is not None:
         figures += f"  {result.seconds:.2f}s"
-    screen.line(status(result.status), figures, (f"  records: {folder}", "dim"))
+    screen.line(status_span(result.status), figures, (f"  records: {folder}", "dim"))
 
 
 _MAX_ROWS = 20
@@ -99,17 +99,17 @@ _ALWAYS_COUNTED: tuple[Status, ...] = ("pass", "fail", "error")
 def show_summary(screen: Screen, trials: Sequence[TrialResult]) -> None:
     """Print who is best, then what broke, and last the totals."""
     board = leaderboard(trials)
-    show_table(screen, tables.standings(board), len(board.agents))
-    for note in tables.notes(board, trials):
+    show_table(screen, tables.leaderboard_table(board), len(board.agents))
+    for note in tables.leaderboard_notes(board, trials):
         screen.line((f"  {note}", "dim"))
-    for table in tables.breakdowns(board):
+    for table in tables.breakdown_tables(board):
         show_table(screen, table, _MAX_ROWS)
     found = findings(trials)
-    show_table(screen, tables.causes(found), _MAX_CAUSES)
-    show_table(screen, tables.flaky(found, board), _MAX_CASES)
-    show_table(screen, tables.unsolved(found, board), _MAX_CASES)
+    show_table(screen, tables.causes_table(found), _MAX_CAUSES)
+    show_table(screen, tables.flaky_table(found, board), _MAX_CASES)
+    show_table(screen, tables.unsolved_table(found, board), _MAX_CASES)
     screen.line()
-    totals = describe(trials)
+    totals = compute_statistics(trials)
     _show_counts(screen, totals.counts)
     for role, usage in totals.usage.items():
         screen.line((f"  {role} model  ", "dim"), spending(usage))
@@ -122,7 +122,7 @@ def _show_counts(screen: Screen, counts: dict[Status, int]) -> None:
     separator = " "
     for status, count in counts.items():
         if count or status in _ALWAYS_COUNTED:
-            spans += [separator, (f"{count} {status}", STYLES[status])]
+            spans += [separator, (f"{count} {status}", STATUS_STYLES[status])]
             separator = ", "
     screen.line(*spans)
 

@@ -10,7 +10,7 @@ from vercel_eval.analysis.statistics import count_statuses
 from vercel_eval.errors import Refusal
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunStatus
-from vercel_eval.report.terminal.screen import Screen, Span, status
+from vercel_eval.report.terminal.screen import Screen, Span, status_span
 from vercel_eval.text import clip
 
 _TITLES = ("run", "status", "passed", "backend", "specs")
@@ -52,5 +52,5 @@ def show_runs(screen: Screen, rows: Sequence[RunRow]) -> None:
     for row in rows:
         passed = f"{row.passed}/{row.trials}"
         specs = clip(", ".join(row.specs), _MAX_SPECS)
-        table.append([row.run, status(row.status), passed, row.backend or "", specs])
+        table.append([row.run, status_span(row.status), passed, row.backend or "", specs])
     screen.table(table)

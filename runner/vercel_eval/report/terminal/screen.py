@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Span = str | tuple[str, str]  # text, or text and its style
 
-STYLES = {
+STATUS_STYLES = {
     "ok": "green",
     "pass": "green",
     "failed": "red",
@@ -25,14 +25,14 @@ STYLES = {
 _COLUMN_GAP = 2
 
 
-def status(word: str, width: int = 0) -> Span:
+def status_span(word: str, width: int = 0) -> Span:
     """The status of a phase, a trial or a run, in its colour."""
-    return word.ljust(width), STYLES.get(word, "")
+    return word.ljust(width), STATUS_STYLES.get(word, "")
 
 
 def phase_line(name: str, outcome: str, seconds: float) -> list[Span]:
     """The line that tells how a phase ended."""
-    return [f"  {name:<8} ", status(outcome, 12), (f"{seconds:.2f}s", "dim")]
+    return [f"  {name:<8} ", status_span(outcome, 12), (f"{seconds:.2f}s", "dim")]
 
 
 class Screen:
@@ -63,7 +63,7 @@ class Screen:
             else:
                 # Two harmless spans can join into a command, so the whole is made inert too.
                 joined = "".join(_text(span) for span in spans)
-                print(_inert(joined), file=self._stream, flush=True)
+                print(_escaped(joined), file=self._stream, flush=True)
 
     def block(self, text: str, prefix: str, style: str = "") -> None:
         """Print each line behind `prefix`, so that none can pass for ours or for a CI command."""
@@ -81,13 +81,13 @@ class Screen:
             self.line(*spans[:-1])  # the last cell needs no padding
 
 
-def _inert(text: str) -> str:
+def _escaped(text: str) -> str:
     """`text` on one line and with no `##[`, which GitHub takes for a command anywhere in a line."""
     return printable(text).replace("\n", "\\n").replace("##[", "##\\[")
 
 
 def _text(span: Span) -> str:
-    return _inert(span if isinstance(span, str) else span[0])
+    return _escaped(span if isinstance(span, str) else span[0])
 
 
 def _style(span: Span) -> str:

@@ -9,8 +9,8 @@ from vercel_eval.records.types.trajectory import Trajectory, to_transcript
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.records.types.trials import Failure, TrialResult
 from vercel_eval.report.terminal.problems import show_source
-from vercel_eval.report.terminal.screen import Screen, phase_line, status
-from vercel_eval.report.wording import arguments, has_code
+from vercel_eval.report.terminal.screen import Screen, phase_line, status_span
+from vercel_eval.report.wording import flatten_arguments, has_multiline_text
 from vercel_eval.text import brief, clip
 
 MAX_LOGS = 2
@@ -46,9 +46,9 @@ def show_trajectory(screen: Screen, trajectory: Trajectory) -> None:
 
 def _show_call(screen: Screen, call: Call) -> None:
     mark = ("→ ", "green") if call.ok else ("✗ ", "red")
-    if has_code(call.args):
+    if has_multiline_text(call.args):
         screen.line("  ", mark, (call.tool, "bold"))
-        for path, text in islice(arguments(call.args), _MAX_ARGUMENTS):
+        for path, text in islice(flatten_arguments(call.args), _MAX_ARGUMENTS):
             screen.line((f"    {clip(path, _MAX_PATH)}:", "dim"))
             screen.block(clip(text, _MAX_MESSAGE), "    > ")
     else:
@@ -95,7 +95,7 @@ def _show_message(screen: Screen, trial: TrialResult, failure: Failure) -> None:
         details = ""
     if failure.phase == "seed" and failure.logs:  # the log below has the same output
         details = ""
-    screen.line(status(trial.status), " in ", (failure.phase, "bold"), f": {headline}")
+    screen.line(status_span(trial.status), " in ", (failure.phase, "bold"), f": {headline}")
     screen.block(details, "  | ")
 
 

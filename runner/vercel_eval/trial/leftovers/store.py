@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.stored_run import StoredRun
-from vercel_eval.records.types.resources import LEFTOVERS, Leftover
+from vercel_eval.records.types.resources import LEFTOVERS_FILE, Leftover
 from vercel_eval.spec.model import RemoteServer
 from vercel_eval.spec.templates.rendering import TemplateError, render_text
 from vercel_eval.spec.trial_spec import TrialSpec
@@ -22,7 +22,7 @@ class LeftoverStore:
     def __init__(self, folder: RunFolder) -> None:
         self.observer: Callable[[LeftoverUpdate], None] = lambda entry: None
         self._folder = folder
-        self._leftovers = StoredRun(folder.path).read(LEFTOVERS, dict[str, Leftover]) or {}
+        self._leftovers = StoredRun(folder.path).read(LEFTOVERS_FILE, dict[str, Leftover]) or {}
         self._running: set[str] = set()
 
     @contextmanager
@@ -43,9 +43,9 @@ class LeftoverStore:
         elif not self._leftovers.pop(trial, None):
             return
         if self._leftovers:
-            self._folder.write(LEFTOVERS, self._leftovers)
+            self._folder.write(LEFTOVERS_FILE, self._leftovers)
         else:
-            (self._folder.path / LEFTOVERS).unlink(missing_ok=True)
+            (self._folder.path / LEFTOVERS_FILE).unlink(missing_ok=True)
         self.observer(LeftoverUpdate(trial, leftover))
 
     def in_the_way_of(self, trial: str, places: Set[str]) -> Mapping[str, Leftover]:

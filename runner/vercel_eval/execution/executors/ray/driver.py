@@ -30,7 +30,7 @@ from vercel_eval.execution.executors.ray.messages import (
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.run_recorder import describe_write_error
 from vercel_eval.paths import write_atomically
-from vercel_eval.records.store.states import SEEDS
+from vercel_eval.records.store.states import SEED_FOLDER
 from vercel_eval.records.types import events
 from vercel_eval.records.types.events import TrialEnd, TrialRetry
 from vercel_eval.records.types.trials import Failure, Status, TrialResult
@@ -289,8 +289,8 @@ def _write(run: Run, records: AttemptRecords, result: TrialResult) -> None:
         with (run.folder.path / name).open("ab") as file:
             file.write(log)
     for name, seed in records.seeds.items():
-        if not (run.folder.path / SEEDS / name).exists():
-            write_atomically(run.folder.path / SEEDS / name, seed)
+        if not (run.folder.path / SEED_FOLDER / name).exists():
+            write_atomically(run.folder.path / SEED_FOLDER / name, seed)
     root = run.folder.path / result.dir
     for name, content in records.files.items():
         if content is None:

@@ -34,7 +34,7 @@ from vercel_eval.paths import write_atomically
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.specs import task_file
-from vercel_eval.records.store.states import SEEDS
+from vercel_eval.records.store.states import SEED_FOLDER
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import Event, Observer, RunStart
 from vercel_eval.records.types.invocation import Invocation
@@ -144,7 +144,7 @@ async def _attempt(
         build_logs={name: (folder.path / name).read_bytes() for name in BUILD_LOGS},
         images=run.images.used,
         commands=run.images.commands,
-        seeds={path.name: path.read_bytes() for path in (folder.path / SEEDS).glob("*.json")},
+        seeds={path.name: path.read_bytes() for path in (folder.path / SEED_FOLDER).glob("*.json")},
     )
 
 
