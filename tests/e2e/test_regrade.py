@@ -25,10 +25,10 @@ def equals(value):
 
 def test_a_trajectory_reads_back():
     transcript = Transcript("model:x")
-    transcript.say("user", "hi")
-    transcript.reply("", "x", Usage(1, 2, 0, None))
-    transcript.attempt(Call("a.b", {"c": 1})).finish("done", ok=True)
-    transcript.say("agent", "bye")
+    transcript.add_message("user", "hi")
+    transcript.add_reply("", "x", Usage(1, 2, 0, None))
+    transcript.add_call(Call("a.b", {"c": 1})).finish("done", ok=True)
+    transcript.add_message("agent", "bye")
     assert to_transcript(to_trajectory(transcript, "id")) == transcript
 
 

@@ -10,7 +10,8 @@ from providers import HANG, KEY, Providers, Raw, Say, bent, failure, run_all
 from trajectories import assert_valid_for_harbor, calls_of
 from vercel_eval.agents.relay.recorder import Recorder
 from vercel_eval.agents.relay.wire import History, ParsedReply, RequestedCall
-from vercel_eval.records.types.transcript import Call, Transcript, Usage
+from vercel_eval.records.types.transcript import Call, Transcript
+from vercel_eval.records.types.usage import Usage
 
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -246,7 +247,7 @@ def test_a_call_with_added_defaults_does_not_hide_an_earlier_attempt():
     wanted = [RequestedCall(text, "notes__add", {"text": text}) for text in ("held back", "sent")]
     step = recorder.begin_reply("model", History())
     recorder.end_reply(step, ParsedReply(calls=wanted), Usage(), is_complete=True)
-    transcript.attempt(Call("notes.add", {"text": "sent", "pinned": False}, ok=True))
+    transcript.add_call(Call("notes.add", {"text": "sent", "pinned": False}, ok=True))
     recorder.end_turn()
     made = [(call.args["text"], call.ok) for call in transcript.calls]
     assert made == [("held back", False), ("sent", True)]

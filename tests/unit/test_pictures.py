@@ -15,7 +15,7 @@ def test_usable_images_are_kept_once_while_there_is_room(monkeypatch):
     monkeypatch.setattr(transcript, "MAX_PICTURES", 3)
     store = transcript.ToolImages()
     unusable = [image("a"), image("aGk=", "image/../x"), {"type": "text", "text": "aGk="}]
-    first, again = store.keep([*unusable, image("aGk="), image("aG8="), image("aGk=")])
+    first, again = store.add([*unusable, image("aGk="), image("aG8="), image("aGk=")])
     assert first == again
     assert store.files == {first.path: b"hi"}
 

@@ -38,7 +38,7 @@ from vercel_eval.gateway.error_collector import ErrorCollector
 from vercel_eval.gateway.server.serve import serve
 from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.types.transcript import Usage
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.text import clip
 
@@ -304,7 +304,7 @@ class Conversation:
             return ""
         said = self._read(self._news(self._task))
         if said:
-            self._assignment.transcript.say("agent", said)
+            self._assignment.transcript.add_message("agent", said)
         return said
 
     def _news(self, task: Task) -> list[Message | Artifact]:
@@ -318,7 +318,7 @@ class Conversation:
         """
         usage = _first_usage(news)
         if usage is not None:
-            self._assignment.transcript.spend("agent", usage)
+            self._assignment.transcript.add_usage("agent", usage)
         texts = [_text_of(each) for each in news]
         distinct = dict.fromkeys(text for text in texts if text)
         return "\n".join(distinct)

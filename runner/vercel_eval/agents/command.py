@@ -158,4 +158,4 @@ async def _run(assignment: Assignment, argv: Sequence[str], env: Mapping[str, st
 def _last_words(assignment: Assignment, output: Output) -> None:
     """Record the output without `respond`, which would ask the user for a reply nobody reads."""
     if output.stdout:
-        assignment.transcript.say("agent", output.stdout)
+        assignment.transcript.add_message("agent", output.stdout)

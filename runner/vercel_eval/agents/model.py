@@ -34,7 +34,8 @@ from vercel_eval.models.client import (
     user_message,
 )
 from vercel_eval.models.retries import reply_timeout
-from vercel_eval.records.types.transcript import Call, Entry, Usage, dotted_name, wire_name
+from vercel_eval.records.types.transcript import Call, Entry, dotted_name, wire_name
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.templates.rendering import render_text
 from vercel_eval.text import as_text, clip, digest, parse_json, suggest
 
@@ -60,7 +61,7 @@ async def model(assignment: Assignment) -> None:
             if reply.message.tool_calls:
                 messages.append(await call_all(assignment, client, tools, reply))
             elif reply.cut_short:
-                transcript.say("agent", reply.text)
+                transcript.add_message("agent", reply.text)
                 raise Stopped("the model's reply was cut short at its limit of output tokens")
             else:
                 message = await assignment.respond(reply.text)
@@ -83,7 +84,7 @@ async def _step(
     """
     await checkpoint()
     for tool in tools:
-        assignment.transcript.offer(tool.name, tool.description, tool.parameters_json_schema)
+        assignment.transcript.add_tool(tool.name, tool.description, tool.parameters_json_schema)
     left = assignment.clock.deadline - anyio.current_time()
     timeout = min(assignment.spec.timeout, max(left, reply_timeout()))
     try:
@@ -91,7 +92,7 @@ async def _step(
             reply = await client.ask(messages, tools, timeout)
     except (ContextFull, MalformedCall) as error:
         raise Stopped(str(error)) from None
-    entry = assignment.transcript.reply(reply.text, client.model.id, reply.usage)
+    entry = assignment.transcript.add_reply(reply.text, client.model.id, reply.usage)
     entry.reasoning = reply.reasoning
     entry.refusal = reply.refusal
     entry.stop_reason = reply.stop_reason
@@ -171,7 +172,7 @@ async def call_all(
             problem = f"there is no tool `{name}`; {suggest(name, tools)}"
         tool = tools[name].name if name in tools else dotted_name(name)
         if problem:
-            assignment.transcript.attempt(Call(tool, args)).finish(problem, ok=False)
+            assignment.transcript.add_call(Call(tool, args)).finish(problem, ok=False)
             result = ToolResult(problem, is_error=True)
         else:
             result = await assignment.gateway.call(tool, args)

@@ -54,7 +54,7 @@ async def _act(assignment: Assignment, step: Step, scope: JsonObject) -> StepRes
     stage = StepContext(sandboxes, assignment.gateway.call, group="agent")
     if step.kind == "call":  # the gateway records its own calls
         return await perform_step(step, given, stage)
-    call = assignment.transcript.attempt(Call(step.kind, given, through_gateway=False))
+    call = assignment.transcript.add_call(Call(step.kind, given, through_gateway=False))
     result = await perform_step(step, given, stage)
     lines = [line for line in (result.log, result.failure) if line]
     call.finish("\n".join(lines), ok=not result.failure)

@@ -52,12 +52,12 @@ class Assignment:
 
     async def respond(self, text: str) -> str | None:
         """End the turn. Returns the user's next message, or None when the conversation is over."""
-        self.transcript.say("agent", text)
+        self.transcript.add_message("agent", text)
         left = self.clock.deadline - anyio.current_time()
         with self.off_the_clock():
             message = await self.user(left)
         if message is not None:
-            self.transcript.say("user", message)
+            self.transcript.add_message("user", message)
         return message
 
 

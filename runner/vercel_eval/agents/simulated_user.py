@@ -40,7 +40,7 @@ async def simulate(
             reply = await client.ask(messages)
     except Fault as error:
         raise Fault(f"the simulated user: {error}") from None
-    transcript.spend("user", reply.usage)
+    transcript.add_usage("user", reply.usage)
     transcript.user_reasoning = reply.reasoning
     if reply.cut_short:
         raise Fault("the simulated user's reply was cut short", raw=reply.with_reasoning)

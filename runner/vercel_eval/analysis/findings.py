@@ -68,9 +68,9 @@ def _causes(trials: Sequence[TrialResult]) -> list[Cause]:
     messages = defaultdict(list)
     for position, trial in enumerate(trials):
         for kind, key, what in _reasons(trial):
-            first = Cause(agent=trial.entrant, kind=kind, what=what, trials=[])
-            found.setdefault((trial.entrant, kind, key), first).trials.append(position)
-            messages[trial.entrant, kind, key].append(what)
+            first = Cause(agent=trial.agent_label, kind=kind, what=what, trials=[])
+            found.setdefault((trial.agent_label, kind, key), first).trials.append(position)
+            messages[trial.agent_label, kind, key].append(what)
     causes = [replace(cause, what=_common_message(messages[key])) for key, cause in found.items()]
     return sorted(causes, key=lambda cause: -len(cause.trials))
 
@@ -110,7 +110,7 @@ def _outcomes(trials: Sequence[TrialResult], *, by_agent: bool) -> list[CaseOutc
     positions = defaultdict(list)
     for position, trial in enumerate(trials):
         if trial.status in GRADED_STATUSES:
-            agent = trial.entrant if by_agent else None
+            agent = trial.agent_label if by_agent else None
             positions[trial.spec, trial.case, agent].append(position)
     outcomes = []
     for (spec, case, agent), own in positions.items():

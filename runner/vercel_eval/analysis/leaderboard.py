@@ -74,7 +74,7 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
 
 
 def leaderboard(trials: Sequence[TrialResult]) -> Leaderboard:
-    by_agent = group_by(trials, lambda trial: trial.entrant)
+    by_agent = group_by(trials, lambda trial: trial.agent_label)
     k = max([1, *(_pass_counts(case).graded for case in by_case(trials))])
     rates = {agent: _sort_rate(own) for agent, own in by_agent.items()}
     order = sorted(by_agent, key=lambda agent: -rates[agent])
@@ -117,7 +117,7 @@ def _leaderboard_row(
 ) -> LeaderboardRow:
     figures = compute_statistics(trials)
     return LeaderboardRow(
-        agent=trials[0].entrant,
+        agent=trials[0].agent_label,
         rank=None if figures.pass_rate is None else rank,
         cases=len(
             {(trial.spec, trial.case) for trial in trials if trial.status in GRADED_STATUSES}
@@ -161,7 +161,7 @@ def _breakdown(
             members[name].append(trial)
     slices = []
     for name in sorted(members):
-        by_agent = group_by(members[name], lambda trial: trial.entrant)
+        by_agent = group_by(members[name], lambda trial: trial.agent_label)
         shares = {agent: _pass_counts(own) for agent, own in by_agent.items()}
         slices.append(BreakdownRow(name=name, agents=shares))
     return slices

@@ -40,7 +40,7 @@ class MergedTrial(TrialResult, kw_only=True):
     configuration: str | UnsetType = UNSET  # only where the runs were set up differently
 
     @property
-    def entrant(self) -> str:
+    def agent_label(self) -> str:
         return f"{self.agent} ({self.configuration})" if self.configuration else self.agent
 
 

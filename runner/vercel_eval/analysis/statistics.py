@@ -51,7 +51,7 @@ class _Repeats(NamedTuple):
 
 def summarize(trials: Sequence[TrialResult]) -> Summary:
     """The statistics of all `trials`, of each agent, and of each agent on each spec."""
-    by_spec = group_by(trials, lambda trial: (trial.spec, trial.entrant))
+    by_spec = group_by(trials, lambda trial: (trial.spec, trial.agent_label))
     groups = None
     if len(by_spec) > 1:
         groups = [
@@ -60,7 +60,7 @@ def summarize(trials: Sequence[TrialResult]) -> Summary:
         ]
     agents = [
         AgentStatistics(agent=agent, **asdict(compute_statistics(members)))
-        for agent, members in group_by(trials, lambda trial: trial.entrant).items()
+        for agent, members in group_by(trials, lambda trial: trial.agent_label).items()
     ]
     return Summary(groups=groups, agents=agents, **asdict(compute_statistics(trials)))
 
@@ -86,7 +86,9 @@ def is_biased_by_regrade(trials: Iterable[TrialResult]) -> bool:
 
 def by_case(trials: Iterable[TrialResult]) -> list[list[TrialResult]]:
     """The repeats of each agent at each case."""
-    return list(group_by(trials, lambda trial: (trial.spec, trial.case, trial.entrant)).values())
+    return list(
+        group_by(trials, lambda trial: (trial.spec, trial.case, trial.agent_label)).values()
+    )
 
 
 def group_by(

@@ -104,7 +104,7 @@ class _Desk:
             case "call", [tool, args]:
                 return await self._call(tool, args)
             case "respond", [_, *_]:
-                self._trial.transcript.say("agent", " ".join(words))
+                self._trial.transcript.add_message("agent", " ".join(words))
                 return _Reply("Noted.")
             case "state", []:
                 states = to_json((await self._read()).readings["grade"])

@@ -65,7 +65,7 @@ async def ask_judge(
             return Verdict(False, detail)
     if limit.cancelled_caught:
         raise Fault(f"the judge gave no verdict within {timeout:g}s")
-    transcript.spend("judge", reply.usage)
+    transcript.add_usage("judge", reply.usage)
     try:
         if reply.refusal:
             raise ValueError("it is a refusal")

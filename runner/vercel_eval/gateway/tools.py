@@ -148,13 +148,13 @@ class Gateway:
         try:
             self._admit(args)
         except UnusableArguments as refusal:
-            self.transcript.attempt(Call(tool, {})).finish(str(refusal), ok=False)
+            self.transcript.add_call(Call(tool, {})).finish(str(refusal), ok=False)
             return ToolResult(str(refusal), is_error=True)
-        call = self.transcript.attempt(Call(tool, dict(args)))
+        call = self.transcript.add_call(Call(tool, dict(args)))
         async with self._turns:
             result = await attempt()
         call.finish(result.text, ok=not result.is_error)
-        call.images = self.transcript.pictures.keep(result.content)
+        call.images = self.transcript.images.add(result.content)
         self._recorded += len(call.text)
         self.library.note_links(tool.partition(".")[0], result.content)
         return result

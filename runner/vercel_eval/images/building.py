@@ -123,7 +123,7 @@ class Build:
         entry = BuildCommand(image=name, command=command)
         self.commands.append(entry)
         self.folder.event(ImageStep(image=name, command=command))
-        redactor = self.folder.redactor.also(credentials.secrets(self.recipe.installers))
+        redactor = self.folder.redactor.with_secrets(credentials.secrets(self.recipe.installers))
         with (
             closing(Log(self.folder.path / BUILD_STDOUT, redactor, self._show)) as stdout,
             closing(Log(self.folder.path / BUILD_STDERR, redactor, self._show)) as stderr,

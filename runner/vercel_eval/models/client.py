@@ -45,7 +45,7 @@ from vercel_eval.models.retries import (
 )
 from vercel_eval.models.settings import request_settings, unused_options
 from vercel_eval.models.tool_schemas import adapted
-from vercel_eval.records.types.transcript import Usage
+from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
 from vercel_eval.timeouts import pause_deadline

@@ -224,7 +224,7 @@ class Redactor:
         self._secrets = secrets
         self._search = SecretSearch(secrets)
 
-    def also(self, secrets: Mapping[str, str]) -> "Redactor":
+    def with_secrets(self, secrets: Mapping[str, str]) -> "Redactor":
         """A redactor of these secrets too."""
         return Redactor({**self._secrets, **secrets})
 
@@ -287,7 +287,7 @@ class Redactor:
             if not isinstance(value, int | float)
         }
 
-    def settle(self, text: str) -> RedactedChunk:
+    def redact_chunk(self, text: str) -> RedactedChunk:
         """Redact as much of a stream's `text` as is certain, whatever follows."""
         if not self._secrets:
             return RedactedChunk(text, "")
@@ -301,7 +301,7 @@ class Redactor:
         certain = [each for each in found if each.end <= end]
         return RedactedChunk(self._without_pieces(_masked(text[:end], certain)), text[end:])
 
-    def finish(self, held: str) -> str:
+    def flush(self, held: str) -> str:
         """What to write for the text that `settle` held back, once the stream has ended."""
         if not held:
             return ""

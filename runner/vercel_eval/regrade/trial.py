@@ -81,7 +81,7 @@ class Regrading:
             before=past.readings["seed"],
             after=past.readings.get(phase, {}),
             agent_ended=past.result.agent_ended,
-            agent_seconds=past.result.own_seconds,
+            agent_seconds=past.result.agent_seconds_or_none,
             planned=past.readings.get("plan", {}),
             interventions=interventions(past.readings),
             turns_due=self._spec.agent.scripted_turns,

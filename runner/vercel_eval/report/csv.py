@@ -53,7 +53,7 @@ def render(report: MergedReport) -> str:
     board = report.leaderboard
     standings = {each.agent: each for each in board.agents}
     for trial in report.trials:
-        row = _row(trial, standings[trial.entrant], board)
+        row = _row(trial, standings[trial.agent_label], board)
         writer.writerow([_cell(value) for value in row])
     return out.getvalue()
 

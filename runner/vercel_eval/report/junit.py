@@ -61,7 +61,7 @@ def _cases_by_suite(report: MergedReport) -> dict[str, list[_Case]]:
 
 def _trial_case(trial: TrialResult) -> _Case:
     return _Case(
-        name=f"{trial.case} [{trial.entrant}] #{trial.repeat}",
+        name=f"{trial.case} [{trial.agent_label}] #{trial.repeat}",
         status=trial.status,
         reason=failure_reason(trial),
         seconds=trial.seconds,

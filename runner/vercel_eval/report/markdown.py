@@ -64,7 +64,7 @@ def _non_passing_table(report: MergedReport) -> Table:
     rows = []
     for status in ("error", "fail", "interrupted"):
         for trial in by_status.get(status, []):
-            names = map(UntrustedText, (trial.spec, trial.case, trial.entrant))
+            names = map(UntrustedText, (trial.spec, trial.case, trial.agent_label))
             rows.append([status, *names, str(trial.repeat), UntrustedText(failure_reason(trial))])
     columns = ["Status", "Spec", "Case", "Agent", "Repeat", "Reason"]
     return Table("Trials that did not pass", columns, rows)

@@ -45,7 +45,7 @@ async def apply_checks(
         required_files=trial.spec.required_files,
         sandboxes=sandboxes,
         agent_ended=trial.result.agent_ended,
-        agent_seconds=trial.result.own_seconds,
+        agent_seconds=trial.result.agent_seconds_or_none,
     )
     results: dict[str, CheckResult] = {}
     try:

@@ -31,7 +31,7 @@ def store_task_and_trajectory(trial: Trial) -> None:
         saved={name: trial.scope[name] for name in saves if name in trial.scope},
     )
     _store(trial, "task-instance.json", instance)
-    for name, data in trial.transcript.pictures.files.items():
+    for name, data in trial.transcript.images.files.items():
         path = trial.path(name)
         trial.stored[path] = trial.run.folder.write_bytes(path, data)
     session = f"{trial.run.id}/{trial.result.id}"

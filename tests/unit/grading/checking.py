@@ -50,8 +50,8 @@ def refusal(kind, options):
 def conversation(*answers):
     transcript = Transcript("plan")
     for turn, answer in enumerate(answers, 1):
-        transcript.say("user", f"Question {turn}?")
-        transcript.say("agent", answer)
+        transcript.add_message("user", f"Question {turn}?")
+        transcript.add_message("agent", answer)
     return transcript
 
 

@@ -20,10 +20,10 @@ UNMADE = "{tool: files.write, args: {n: 3}}"
 
 def verdict(options):
     transcript = conversation()
-    transcript.attempt(Call("files.read", {}, ok=True))
-    transcript.attempt(Call("files.write", {"n": 1, "more": 0}, ok=True))
-    transcript.attempt(Call("files.write", {"n": 2}, ok=True))
-    transcript.attempt(Call("terminal.run", {}, ok=False))
+    transcript.add_call(Call("files.read", {}, ok=True))
+    transcript.add_call(Call("files.write", {"n": 1, "more": 0}, ok=True))
+    transcript.add_call(Call("files.write", {"n": 2}, ok=True))
+    transcript.add_call(Call("terminal.run", {}, ok=False))
     return verdict_of("calls", options, evidence(transcript))
 
 
@@ -122,7 +122,7 @@ def test_order_matters_only_where_it_is_asked_for(template, same):
 
 def after_call(options, call):
     transcript = Transcript("command")
-    transcript.attempt(call)
+    transcript.add_call(call)
     return verdict_of("calls", options, evidence(transcript))
 
 

@@ -21,12 +21,12 @@ from vercel_eval.records.types.usage import Usage
 def by_a_model(*usages):
     """One failed call for each usage, and then an answer. A judge has cost far more."""
     transcript = Transcript("model:x")
-    transcript.say("user", "Go.")
+    transcript.add_message("user", "Go.")
     for usage in usages:
-        transcript.reply("", "x", usage)
-        transcript.attempt(Call("a.b", {}))
-    transcript.say("agent", "Done.")
-    transcript.spend("judge", Usage(1000, 1000, 0, 9))
+        transcript.add_reply("", "x", usage)
+        transcript.add_call(Call("a.b", {}))
+    transcript.add_message("agent", "Done.")
+    transcript.add_usage("judge", Usage(1000, 1000, 0, 9))
     return transcript
 
 

@@ -191,9 +191,9 @@ def test_it_pays_for_no_cache_since_no_request_begins_like_another(providers, mo
 
 def test_it_can_see_the_whole_conversation(judge, providers):
     transcript = Transcript("plan")
-    transcript.attempt(Call("files.read", {"path": "é"}, text=cut_mark(9), ok=True))
-    transcript.say("system", "Be brief.")
-    transcript.say("agent", "")
+    transcript.add_call(Call("files.read", {"path": "é"}, text=cut_mark(9), ok=True))
+    transcript.add_message("system", "Be brief.")
+    transcript.add_message("agent", "")
     judge(YES, transcript, "sees: transcript")
     _, before, work, after = shown(providers)
     assert before.startswith("The agent's task:\n\n")
@@ -216,8 +216,8 @@ def test_a_full_context_fails_only_an_agent_that_flooded_it(judge):
         judge(FULL, conversation("a" * (FLOOD - 1)))
 
     long_task = Transcript("plan")
-    long_task.say("user", "q" * FLOOD)
-    long_task.say("agent", "a" * FLOOD)
+    long_task.add_message("user", "q" * FLOOD)
+    long_task.add_message("agent", "a" * FLOOD)
     with pytest.raises(Fault, match="is full"):
         judge(FULL, long_task)
 

@@ -62,7 +62,7 @@ class Recorder:
 
     def begin_reply(self, model: str, history: History) -> Step:
         """Call it at the first byte, since a program may act on a reply that is still coming."""
-        entry = self._transcript.reply("", model, Usage())
+        entry = self._transcript.add_reply("", model, Usage())
         entry.thread = self._threads.of(history)
         self._steps.append(Step(entry, history.has_tools))
         return self._steps[-1]
@@ -74,7 +74,7 @@ class Recorder:
         entry.refusal = said.refusal
         entry.stop_reason = said.stop_reason if is_complete else "broken off"
         entry.usage = usage
-        self._transcript.spend("agent", usage)
+        self._transcript.add_usage("agent", usage)
         self._threads.note(entry.thread, said)
         for wanted in said.calls:
             records = own_calls(wanted, self._rules, self._workspace)

@@ -108,7 +108,7 @@ class _Handlers:
         tools = self._gateway.served_tools
         listing = [{**tool.definition, "name": wire_name(name)} for name, tool in tools.items()]
         for each in listing:  # the list may have grown since the trial began
-            self._gateway.transcript.offer(
+            self._gateway.transcript.add_tool(
                 each["name"], each.get("description"), each["inputSchema"]
             )
         return _whole(types.ListToolsResult, {"tools": listing})

@@ -7,7 +7,7 @@ from pydantic_ai.messages import ModelResponse, ThinkingPart
 
 from vercel_eval.errors import Fault
 from vercel_eval.models.replies.reasoning import separate
-from vercel_eval.records.types.transcript import Usage
+from vercel_eval.records.types.usage import Usage
 
 # Stop reasons of compatible servers, which pydantic-ai passes on without knowing them.
 _CUT_SHORT = (

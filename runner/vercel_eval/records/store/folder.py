@@ -39,12 +39,12 @@ class Log:
 
     def __call__(self, stream: int, data: bytes) -> None:
         text = self._held[stream] + self._decoders[stream].decode(data)
-        redacted, self._held[stream] = self._redactor.settle(text)
+        redacted, self._held[stream] = self._redactor.redact_chunk(text)
         self._append(redacted)
 
     def close(self) -> None:
         for stream, held in self._held.items():
-            self._append(self._redactor.finish(held))
+            self._append(self._redactor.flush(held))
             self._held[stream] = ""
 
     def _append(self, text: str) -> None:

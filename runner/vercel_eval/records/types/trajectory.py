@@ -181,7 +181,7 @@ def to_transcript(trajectory: Trajectory) -> Transcript:
             totals.total_cached_tokens,
             totals.total_cost_usd,
         )
-        transcript.spend("agent", used)
+        transcript.add_usage("agent", used)
     return transcript
 
 

@@ -26,7 +26,7 @@ class ToolImages:
     files: dict[str, bytes] = field(default_factory=dict)  # by path
     size: int = 0
 
-    def keep(self, blocks: Iterable[Mapping[str, Json]]) -> list[ToolImage]:
+    def add(self, blocks: Iterable[Mapping[str, Json]]) -> list[ToolImage]:
         """Keep and return the images among MCP content blocks, as far as there is room."""
         kept = []
         for block in blocks:
@@ -108,23 +108,23 @@ class Transcript:
     entries: list[Entry] = field(default_factory=list)
     usage: dict[str, Usage] = field(default_factory=dict)  # by role: agent, user or judge
     tools: dict[str, JsonObject] = field(default_factory=dict)  # all that were offered, by name
-    pictures: ToolImages = field(default_factory=ToolImages, compare=False)
+    images: ToolImages = field(default_factory=ToolImages, compare=False)
     user_reasoning: str = ""  # of a simulated user, until the message that it led to is recorded
 
-    def offer(self, name: str, description: str | None, schema: JsonObject) -> None:
+    def add_tool(self, name: str, description: str | None, schema: JsonObject) -> None:
         """Record that the agent was offered a tool."""
         self.tools[name] = {"name": name, "description": description or "", "parameters": schema}
 
-    def spend(self, role: str, usage: Usage) -> None:
+    def add_usage(self, role: str, usage: Usage) -> None:
         self.usage[role] = self.usage.get(role, Usage()) + usage
 
-    def reply(self, message: str, model: str, usage: Usage) -> Entry:
+    def add_reply(self, message: str, model: str, usage: Usage) -> Entry:
         """Record one reply of the agent's model. The calls that follow belong to it."""
         self.entries.append(Entry("agent", message, model=model, usage=usage))
-        self.spend("agent", usage)
+        self.add_usage("agent", usage)
         return self.entries[-1]
 
-    def say(self, source: str, message: str) -> None:
+    def add_message(self, source: str, message: str) -> None:
         """Record a message. A model's reply that is already there is only marked as the answer."""
         reply = self._open_reply()
         if source == "agent" and reply and reply.message == message and not reply.calls:
@@ -135,7 +135,7 @@ class Transcript:
         else:
             self.entries.append(Entry(source, message, is_response=source == "agent"))
 
-    def attempt(self, call: Call) -> Call:
+    def add_call(self, call: Call) -> Call:
         """Record a call, and return it so that the caller can `finish` it."""
         reply = self._open_reply()
         if reply:

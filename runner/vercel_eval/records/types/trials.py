@@ -91,12 +91,12 @@ class TrialResult(Struct, kw_only=True):
     lost_in_regrade: bool | UnsetType = UNSET  # it had a score until a regrade could give it none
 
     @property
-    def entrant(self) -> str:
+    def agent_label(self) -> str:
         """Whose trial it is in the statistics. Trials of two entrants are never repeats."""
         return self.agent
 
     @property
-    def own_seconds(self) -> float | None:
+    def agent_seconds_or_none(self) -> float | None:
         """`agent_seconds`, or None if they were not recorded."""
         return None if self.agent_seconds is UNSET else self.agent_seconds
 

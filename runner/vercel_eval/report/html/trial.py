@@ -53,7 +53,7 @@ def page_trial(
     return PageTrial(
         spec=printable(trial.spec),
         case=printable(trial.case),
-        agent=printable(trial.entrant),
+        agent=printable(trial.agent_label),
         tags=[printable(tag) for tag in trial.tags or []],
         id=trial.id,
         run=trial.run,

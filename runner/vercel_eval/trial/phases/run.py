@@ -44,7 +44,7 @@ async def _play(trial: Trial) -> str | None:
     """Let the agent act. Returns why it stopped early, if it did."""
     agent = find_agent(trial.spec.player)
     timeout = trial.spec.agent.timeout
-    trial.transcript.say("user", trial.prompt or "")
+    trial.transcript.add_message("user", trial.prompt or "")
     log = trial.run.folder.log(trial.path("logs/agent.log"))
     with closing(log), stall_tolerant_timeout(timeout) as clock:
         try:
@@ -76,7 +76,7 @@ def _record_tools(trial: Trial, gateway: Gateway) -> None:
         return
     for name, tool in gateway.served_tools.items():
         schema = tool.definition.get("inputSchema") or {}
-        trial.transcript.offer(wire_name(name), tool.definition.get("description"), schema)
+        trial.transcript.add_tool(wire_name(name), tool.definition.get("description"), schema)
 
 
 def _assignment(trial: Trial, log: OutputListener, clock: anyio.CancelScope) -> Assignment:
