@@ -78,7 +78,7 @@ class _Exchange:
         self.events.append(event)
         self._changed.set()
 
-    async def report_error(self, progress: float, total: float | None, message: str | None) -> None:
+    async def report_progress(self, progress: float, total: float | None, message: str | None) -> None:
         if len(self.events) < _MAX_UNSENT:
             self.put(_Report(progress, total, message))
 
@@ -171,7 +171,7 @@ class RequestBroker:
             for question in earlier:  # a server may need its roots before it gets the call
                 await question.answered.wait()
             try:
-                exchange.put(await work(exchange.report))
+                exchange.put(await work(exchange.report_progress))
             except RequestRejected as error:
                 exchange.put(error)
             except Exception as error:
