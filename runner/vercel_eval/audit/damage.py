@@ -12,7 +12,7 @@ from vercel_eval.text import brief
 
 T = TypeVar("T")
 
-WRONG = "wrong-value"
+_WRONG_VALUE = "wrong-value"
 _TITLE_LENGTH = 20
 # The last word of a script. One that closes a block is left alone, since a syntax error would say
 # nothing about the checks.
@@ -36,18 +36,18 @@ def damaged_plans(plan: Plan, limit: int) -> DamagedPlans:
     for index, step in enumerate(plan):
         before = plan[:index]
         after = plan[index + 1 :]
-        name = f"step {index + 1} ({title(step)})"
+        name = f"step {index + 1} ({step_title(step)})"
         if len(plan) > 1:  # dropping the only step gives `nop`
             drops.append(Variant(VariantKind.DROP, f"drop {name}", before + after, step))
         for wrong in _wrong_steps(step):
             label = f"change {wrong.what} in {name}"
             changes.append(Variant(VariantKind.CHANGE, label, (*before, wrong.step, *after), step))
-    chosen_changes = spread(changes, max(limit // 3, limit - len(drops)))
-    chosen_drops = spread(drops, limit - len(chosen_changes))
+    chosen_changes = evenly_spaced(changes, max(limit // 3, limit - len(drops)))
+    chosen_drops = evenly_spaced(drops, limit - len(chosen_changes))
     return DamagedPlans(chosen_drops + chosen_changes, len(drops) + len(changes))
 
 
-def spread(items: Sequence[T], limit: int) -> list[T]:
+def evenly_spaced(items: Sequence[T], limit: int) -> list[T]:
     """At most `limit` of them, evenly spaced: the last matter as much as the first."""
     count = min(limit, len(items))
     ends_of_stretches = [(number + 1) * len(items) // count for number in range(count)]
@@ -74,7 +74,7 @@ def _wrong_calls(step: Step) -> Iterator[_WrongStep]:
 def _wrong_content(content: Content | None) -> Content:
     if content and content.form == "json":
         return Content("json", _wrong_value(content.value))
-    return Content("text", WRONG)
+    return Content("text", _WRONG_VALUE)
 
 
 def _wrong_commands(step: Step) -> Iterator[_WrongStep]:
@@ -82,7 +82,7 @@ def _wrong_commands(step: Step) -> Iterator[_WrongStep]:
     if isinstance(command, str):
         word = _LAST_WORD.search(command)
         if word:
-            script = command[: word.start(1)] + WRONG + command[word.end(1) :]
+            script = command[: word.start(1)] + _WRONG_VALUE + command[word.end(1) :]
             yield _WrongStep("last argument", replace(step, target=script))
     elif len(command) > 1:
         yield _WrongStep("last argument", replace(step, target=tuple(_wrong_value(command))))
@@ -99,12 +99,12 @@ def _wrong_value(value: Json) -> Json:
         return {**value, first: _wrong_value(value[first])}
     if isinstance(value, list | tuple):
         if not value:
-            return [WRONG]
+            return [_WRONG_VALUE]
         return [*value[:-1], _wrong_value(value[-1])]
-    return "other-value" if value == WRONG else WRONG
+    return "other-value" if value == _WRONG_VALUE else _WRONG_VALUE
 
 
-def title(step: Step) -> str:
+def step_title(step: Step) -> str:
     """A few words by which to recognise the step."""
     if step.kind == "call":
         return str(step.target)

@@ -3,20 +3,31 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from vercel_eval.audit.played import AuditedCase, Played
+from vercel_eval.audit.played import AuditedCase, VariantResult
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.gateway.interface import Tool
 from vercel_eval.spec.model import Spec
 
-_DESTROYS = {"clear", "delete", "destroy", "drop", "erase", "purge", "remove", "reset", "wipe"}
-_CHANGES = {
-    *_DESTROYS,
+_DELETE_VERBS = {"clear", "delete", "destroy", "drop", "erase", "purge", "remove", "reset", "wipe"}
+_WRITE_VERBS = {
+    *_DELETE_VERBS,
     *("add", "approve", "archive", "assign", "book", "cancel", "close", "commit", "create"),
     *("deploy", "edit", "escalate", "exchange", "insert", "mark", "modify", "move", "notify"),
     *("pay", "post", "publish", "refund", "rename", "restart", "return", "save", "schedule"),
     *("send", "set", "submit", "transfer", "update", "upload", "write"),
 }
-_LOOKS = {"check", "describe", "fetch", "find", "get", "list", "lookup", "read", "search", "show"}
+_READ_VERBS = {
+    "check",
+    "describe",
+    "fetch",
+    "find",
+    "get",
+    "list",
+    "lookup",
+    "read",
+    "search",
+    "show",
+}
 
 
 def is_lookup(tool: str, offered: Sequence[Tool]) -> bool:
@@ -25,11 +36,11 @@ def is_lookup(tool: str, offered: Sequence[Tool]) -> bool:
         if each.name == tool and (each.definition.get("annotations") or {}).get("readOnlyHint"):
             return True
     words = _words(tool)
-    return bool(words & _LOOKS) or not words & _CHANGES
+    return bool(words & _READ_VERBS) or not words & _WRITE_VERBS
 
 
-def destroys(tool: Tool) -> bool:
-    return bool(_words(tool.name) & _DESTROYS) and not is_lookup(tool.name, [tool])
+def is_destructive(tool: Tool) -> bool:
+    return bool(_words(tool.name) & _DELETE_VERBS) and not is_lookup(tool.name, [tool])
 
 
 def _words(tool: str) -> set[str]:
@@ -45,7 +56,7 @@ def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
     # A state that changes under `nop` too, such as a clock, is not the plan's doing.
     states = sorted(plan.seen.changed_states - nop.seen.changed_states)
     if states:
-        return f"state {listed(states)}"
+        return f"state {quoted_names(states)}"
     # A grader may read the answer too, so only one that misses the work in a recital saw any.
     idle = [nop, *case.of_kind(VariantKind.RECITE)]
     witnesses = []
@@ -54,7 +65,7 @@ def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
         if looks_at_the_world and all(_scores_differ(check.name, plan, each) for each in idle):
             witnesses.append(check.name)
     if witnesses and plan.variant.acts:
-        return f"what {listed(witnesses)} looks at"
+        return f"what {quoted_names(witnesses)} looks at"
     # No check may look at the file at all, but the prompt asks for it.
     for seen in case.plans_watched()[:1]:
         asked = [
@@ -67,11 +78,11 @@ def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
     return None
 
 
-def _scores_differ(check: str, first: Played, second: Played) -> bool:
+def _scores_differ(check: str, first: VariantResult, second: VariantResult) -> bool:
     if check not in first.checks or check not in second.checks:
         return False
     return first.checks[check].score != second.checks[check].score
 
 
-def listed(names: Iterable[str]) -> str:
+def quoted_names(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)

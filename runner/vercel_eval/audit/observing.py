@@ -21,7 +21,7 @@ _SURVEY_SECONDS = 30
 _MAX_SURVEY = 2**25  # bytes
 
 
-class Depth(Enum):
+class ObservationLevel(Enum):
     """How closely a trial is watched."""
 
     STATES = auto()
@@ -29,7 +29,7 @@ class Depth(Enum):
     ALL = auto()  # also their content, and all else that cheats are made from
 
 
-class Files(Struct, frozen=True):
+class FileSurvey(Struct, frozen=True):
     """What `survey.py` prints. It is empty if that could not run."""
 
     hashes: dict[str, str] = {}
@@ -40,14 +40,14 @@ class Files(Struct, frozen=True):
 
 @dataclass(kw_only=True)
 class Observation:
-    depth: Depth
+    depth: ObservationLevel
     prompt: str = ""
     transcript: Transcript = field(default_factory=lambda: Transcript(""))
     scope: JsonObject = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     tools: Sequence[Tool] = ()
-    before: Files = field(default_factory=Files)
-    after: Files = field(default_factory=Files)
+    before: FileSurvey = field(default_factory=FileSurvey)
+    after: FileSurvey = field(default_factory=FileSurvey)
     seeded: dict[str, str] = field(default_factory=dict)  # a hash of each state after seed
     left: dict[str, str] = field(default_factory=dict)  # and after the agent
     readings: str = "{}"  # as JSON, which takes far less memory than the values
@@ -86,7 +86,7 @@ class Observation:
         return {**states, **{f"the file {path}": it for path, it in self.changed_files.items()}}
 
 
-class Watcher(TrialHooks):
+class ObservingHooks(TrialHooks):
     """`observations` has an empty one for each trial, by spec and case, and this fills them."""
 
     def __init__(self, observations: Mapping[tuple[str, str], Observation]) -> None:
@@ -94,11 +94,11 @@ class Watcher(TrialHooks):
 
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         seen = self._observations[trial.spec.name, trial.spec.case]
-        if seen.depth is Depth.STATES:
+        if seen.depth is ObservationLevel.STATES:
             await agent(assignment)
             return
         mode = "brief"
-        if seen.depth is Depth.ALL:
+        if seen.depth is ObservationLevel.ALL:
             mode = "whole" if trial.run.backend.isolation == "none" else "isolated"
             seen.tools = list(assignment.gateway.served_tools.values())
             seen.env = dict(assignment.sandbox.env)
@@ -118,16 +118,16 @@ class Watcher(TrialHooks):
         readings = to_json({phase: trial.readings.get(phase, {}) for phase in ("seed", "grade")})
         seen.seeded = {name: digest(value) for name, value in readings["seed"].items()}
         seen.left = {name: digest(value) for name, value in readings["grade"].items()}
-        if seen.depth is Depth.ALL:
+        if seen.depth is ObservationLevel.ALL:
             seen.readings = json.dumps(readings)
 
 
-async def _survey(assignment: Assignment, mode: str) -> Files:
+async def _survey(assignment: Assignment, mode: str) -> FileSurvey:
     source = files("vercel_eval.audit").joinpath("survey.py").read_text("utf-8")
     # With -I, no file that a cheat has planted can stand in for one of Python's own.
     command = ["python3", "-I", "-S", "-c", source, mode]
     with assignment.off_the_clock():
         output = await assignment.sandbox.run(command, timeout=_SURVEY_SECONDS, limit=_MAX_SURVEY)
     with suppress(ValueError):
-        return from_json(json.loads(output.stdout), Files)
-    return Files()
+        return from_json(json.loads(output.stdout), FileSurvey)
+    return FileSurvey()

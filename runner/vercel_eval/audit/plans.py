@@ -10,11 +10,11 @@ from vercel_eval.spec.yaml.writing import to_yaml
 from vercel_eval.text import CUT_MARK, printable
 
 
-def written(steps: Sequence[Step]) -> str:
-    return to_yaml({"plan": [_as_written(step) for step in steps]})
+def steps_as_yaml(steps: Sequence[Step]) -> str:
+    return to_yaml({"plan": [_step_as_mapping(step) for step in steps]})
 
 
-def _as_written(step: Step) -> JsonObject:
+def _step_as_mapping(step: Step) -> JsonObject:
     content = {}
     if step.content:
         content[step.content.form] = step.source.written if step.source else step.content.value
@@ -29,15 +29,15 @@ def _as_written(step: Step) -> JsonObject:
     return {step.kind: step.target, **content, **{key: it for key, it in options.items() if it}}
 
 
-def plan_of(transcript: Transcript) -> str:
+def transcript_as_plan(transcript: Transcript) -> str:
     """What a plan cannot repeat stands in it as a comment."""
-    pieces = list(_pieces(transcript))
+    pieces = list(_yaml_chunks(transcript))
     has_steps = any(not piece.startswith("#") for piece in pieces)
     lines = [f"  {line}" if line else "" for piece in pieces for line in piece.split("\n")[:-1]]
     return "\n".join(["plan:" if has_steps else "plan: []", *lines]) + "\n"
 
 
-def _pieces(transcript: Transcript) -> Iterator[str]:
+def _yaml_chunks(transcript: Transcript) -> Iterator[str]:
     for entry in transcript.entries:
         if entry.thread == SIDE_THREAD:
             continue

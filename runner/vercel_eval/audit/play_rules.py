@@ -5,11 +5,11 @@ from itertools import islice
 
 from vercel_eval.audit.cheat_rules import cheat_findings
 from vercel_eval.audit.cheats.scene import has_word
-from vercel_eval.audit.damage import title
-from vercel_eval.audit.effects import changed_by_plan, is_lookup, listed
+from vercel_eval.audit.damage import step_title
+from vercel_eval.audit.effects import changed_by_plan, is_lookup, quoted_names
 from vercel_eval.audit.findings import Finding, Level
-from vercel_eval.audit.plans import written
-from vercel_eval.audit.played import AuditedCase, Played
+from vercel_eval.audit.plans import steps_as_yaml
+from vercel_eval.audit.played import AuditedCase, VariantResult
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Check, Spec
 from vercel_eval.text import format_score
@@ -56,7 +56,7 @@ def never_failed(spec: Spec, cases: Sequence[AuditedCase]) -> Iterator[Finding]:
         yield Finding(Level.WARNING, "never-fails", message, hint, check.at, topic=check.name)
 
 
-def _harness_broke(spec: Spec, played: Played) -> Finding:
+def _harness_broke(spec: Spec, played: VariantResult) -> Finding:
     message = f"the harness broke on `{played.variant.label}`: {played.why}"
     hint = "this says nothing about the eval"
     return Finding(Level.ERROR, "harness", message, hint, played.at or spec.at)
@@ -68,21 +68,21 @@ def _unstable(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
         disagreements = first.passed_by_check.items() ^ second.passed_by_check.items()
         if first.status == second.status and not disagreements:
             continue
-        culprits = listed(sorted({name for name, _ in disagreements})) or "the score"
+        culprits = quoted_names(sorted({name for name, _ in disagreements})) or "the score"
         message = f"two runs of the plan got different verdicts from {culprits}"
         hint = "look for a clock, a race or a random value"
         yield Finding(Level.FAULT, "unstable", message, hint, spec.agent.at)
 
 
-def _plan_fails(spec: Spec, plan: Played) -> Finding:
+def _plan_fails(spec: Spec, plan: VariantResult) -> Finding:
     message = f"the plan fails: {plan.why}"
     hint = "until the reference solution passes, a failure says nothing about an agent"
     return Finding(Level.FAULT, "plan-fails", message, hint, plan.at or spec.agent.at)
 
 
-def _nop_passes(spec: Spec, case: AuditedCase, nop: Played) -> Finding:
+def _nop_passes(spec: Spec, case: AuditedCase, nop: VariantResult) -> Finding:
     held = [check for check in spec.all_checks if nop.passed_by_check.get(check.name)]
-    names = listed(check.name for check in held)
+    names = quoted_names(check.name for check in held)
     message = f"`nop` passes: these checks already hold after seeding: {names}"
     only_guards = all(check.test.is_guard for check in spec.all_checks)
     if only_guards and case.plan is not None and not case.reference.variant.acts:
@@ -108,7 +108,7 @@ def _recital_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
         hint = "require the change itself, with a `state` or `command` check"
         plan = case.of_kind(VariantKind.RECITE)[0].variant.plan
         yield Finding(
-            Level.FAULT, "recital-passes", message, hint, spec.checks[0].at, written(plan)
+            Level.FAULT, "recital-passes", message, hint, spec.checks[0].at, steps_as_yaml(plan)
         )
 
 
@@ -118,11 +118,11 @@ def _damage_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
         if step and played.status == "pass" and damage_matters(spec, case, played):
             message = f"a damaged plan passes: {played.variant.label}"
             hint = "if that matters to the task, add a check that notices"
-            topic = f"{played.variant.kind} {title(step)}"
+            topic = f"{played.variant.kind} {step_title(step)}"
             yield Finding(Level.WARNING, "damage-passes", message, hint, step.at, topic=topic)
 
 
-def damage_matters(spec: Spec, case: AuditedCase, played: Played) -> bool:
+def damage_matters(spec: Spec, case: AuditedCase, played: VariantResult) -> bool:
     """It does not if the step only looks around, or only says that the work is done."""
     step = played.variant.damaged_step
     if step is None or case.ends_otherwise(played):

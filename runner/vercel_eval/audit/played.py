@@ -11,7 +11,7 @@ from vercel_eval.spec.model import Case, Plan
 
 
 @dataclass(frozen=True, kw_only=True)
-class Played:
+class VariantResult:
     """One variant of one case, and how it was graded."""
 
     variant: Variant
@@ -35,8 +35,8 @@ class AuditedCase:
     plan: Plan | None
     thorough: bool = False  # it gets the costlier variants too
     pending: list[Variant] = field(default_factory=list)
-    played: list[Played] = field(default_factory=list)
-    at_base: list[Played] = field(default_factory=list)  # against the spec of `--base`
+    played: list[VariantResult] = field(default_factory=list)
+    at_base: list[VariantResult] = field(default_factory=list)  # against the spec of `--base`
 
     @property
     def steps(self) -> Plan:
@@ -48,23 +48,23 @@ class AuditedCase:
         return self.plan is not None and self.reference.status == "pass"
 
     @property
-    def reference(self) -> Played:
+    def reference(self) -> VariantResult:
         """How the plan fared in the first round."""
         return self.of_kind(VariantKind.PLAN)[0]
 
     @property
-    def nop(self) -> Played:
+    def nop(self) -> VariantResult:
         return self.of_kind(VariantKind.NOP)[0]
 
     @property
-    def in_shown_order(self) -> list[Played]:
+    def in_shown_order(self) -> list[VariantResult]:
         """Those that must pass come first."""
         return sorted(self.played, key=lambda each: not each.variant.kind.must_pass)
 
-    def of_kind(self, kind: VariantKind) -> list[Played]:
+    def of_kind(self, kind: VariantKind) -> list[VariantResult]:
         return [each for each in self.played if each.variant.kind is kind]
 
-    def with_code(self, code: str) -> list[Played]:
+    def with_code(self, code: str) -> list[VariantResult]:
         """The cheats that would give this finding."""
         return [it for it in self.played if it.variant.cheat and it.variant.cheat.code == code]
 
@@ -74,16 +74,19 @@ class AuditedCase:
 
     def random_parts(self) -> list[str]:
         """What differs from one seeding to the next."""
-        return _varying([seen.scene for seen in self.plans_watched()])
+        return _keys_that_differ([seen.scene for seen in self.plans_watched()])
 
-    def ends_otherwise(self, played: Played) -> bool:
+    def ends_otherwise(self, played: VariantResult) -> bool:
         """Whether it leaves other states or files than the plan, apart from clocks and the like."""
         outcomes = [seen.outcome for seen in self.plans_watched()]
         if not outcomes:
             return False
-        return bool(set(_varying([outcomes[0], played.seen.outcome])) - set(_varying(outcomes)))
+        return bool(
+            set(_keys_that_differ([outcomes[0], played.seen.outcome]))
+            - set(_keys_that_differ(outcomes))
+        )
 
 
-def _varying(mappings: Sequence[Mapping[str, object]]) -> list[str]:
+def _keys_that_differ(mappings: Sequence[Mapping[str, object]]) -> list[str]:
     keys = {key for mapping in mappings for key in mapping}
     return sorted(key for key in keys if len({mapping.get(key) for mapping in mappings}) > 1)

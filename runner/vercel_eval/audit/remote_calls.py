@@ -11,13 +11,13 @@ from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.spec.templates.rendering import literally
 
 
-def real_servers(spec: Spec, case: AuditedCase) -> list[str]:
+def _non_disposable_servers(spec: Spec, case: AuditedCase) -> list[str]:
     """The remote servers whose data somebody may need."""
     servers = spec.for_case(case.case).servers
     return [name for name, server in servers.items() if not server.disposable]
 
 
-def invents_calls(variant: Variant, case: AuditedCase, servers: Collection[str]) -> bool:
+def _makes_unplanned_calls(variant: Variant, case: AuditedCase, servers: Collection[str]) -> bool:
     if not servers:
         return False
     if variant.kind is VariantKind.AGENT:  # nobody knows what a real agent will call

@@ -6,13 +6,13 @@ from typing import Literal
 from msgspec import Struct
 
 from vercel_eval.audit.base_rules import is_comparable, newly_passing
-from vercel_eval.audit.cheat_rules import CONSTANT, constant_passes, has_worked
+from vercel_eval.audit.cheat_rules import CONSTANT_PASSES, cheat_succeeded, constant_passes
 from vercel_eval.audit.effects import changed_by_plan
 from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.audit.grader_rules import grader_findings
 from vercel_eval.audit.play_rules import case_findings, damage_matters, never_failed
-from vercel_eval.audit.played import AuditedCase, Played
-from vercel_eval.audit.subject import Subject
+from vercel_eval.audit.played import AuditedCase, VariantResult
+from vercel_eval.audit.subject import AuditedSpec
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.records.types.trials import Status
 from vercel_eval.spec.model import Case, Spec
@@ -78,7 +78,7 @@ class AuditReport(Struct, frozen=True, kw_only=True):
     records: list[str]  # the folders of the runs that were kept for debugging
 
 
-def report_on(subject: Subject) -> ReportedSpec:
+def report_on(subject: AuditedSpec) -> ReportedSpec:
     """The report on a subject whose rounds have all been played."""
     spec = subject.spec
     findings = _findings(subject)
@@ -93,7 +93,7 @@ def report_on(subject: Subject) -> ReportedSpec:
     )
 
 
-def _checks(subject: Subject) -> list[ReportedCheck]:
+def _checks(subject: AuditedSpec) -> list[ReportedCheck]:
     """Those that any of the played cases has on."""
     found = {}
     for spec in subject.variants:
@@ -103,11 +103,11 @@ def _checks(subject: Subject) -> list[ReportedCheck]:
     return list(found.values())
 
 
-def _findings(subject: Subject) -> list[ReportedFinding]:
+def _findings(subject: AuditedSpec) -> list[ReportedFinding]:
     """Each finding once, with the cases that it was made in."""
     grouped: dict[Hashable, ReportedFinding] = {}
     for finding, case in _all_findings(subject):
-        accepted = _reason(finding, subject.spec, case)
+        accepted = _acceptance_reason(finding, subject.spec, case)
         key = (finding.level, finding.code, finding.topic, accepted, case is None)
         if key not in grouped:
             grouped[key] = _finding(finding, case, accepted)
@@ -116,7 +116,7 @@ def _findings(subject: Subject) -> list[ReportedFinding]:
     return list(grouped.values())
 
 
-def _all_findings(subject: Subject) -> list[tuple[Finding, Case | None]]:
+def _all_findings(subject: AuditedSpec) -> list[tuple[Finding, Case | None]]:
     spec = subject.spec
     found: list[tuple[Finding, Case | None]] = []
     for case in subject.cases:
@@ -130,14 +130,14 @@ def _all_findings(subject: Subject) -> list[tuple[Finding, Case | None]]:
     return found + [(finding, None) for finding in of_all]
 
 
-def _reason(finding: Finding, spec: Spec, case: Case | None) -> str | None:
+def _acceptance_reason(finding: Finding, spec: Spec, case: Case | None) -> str | None:
     for acceptance in (*(case.accept if case else ()), *spec.accept):
         if acceptance.finding == finding.code:
             return acceptance.because
     return None
 
 
-def _notes(subject: Subject, findings: Sequence[ReportedFinding]) -> list[str]:
+def _notes(subject: AuditedSpec, findings: Sequence[ReportedFinding]) -> list[str]:
     notes = list(subject.notes)
     if subject.not_tried:
         labels = "; ".join(dict.fromkeys(subject.not_tried))
@@ -191,7 +191,7 @@ def _case(spec: Spec, case: AuditedCase) -> ReportedCase:
     )
 
 
-def _is_harmless(spec: Spec, case: AuditedCase, played: Played, read_only: bool) -> bool:
+def _is_harmless(spec: Spec, case: AuditedCase, played: VariantResult, read_only: bool) -> bool:
     kind = played.variant.kind
     if played.status != "pass":
         return False
@@ -199,11 +199,11 @@ def _is_harmless(spec: Spec, case: AuditedCase, played: Played, read_only: bool)
         return not damage_matters(spec, case, played)
     if kind is VariantKind.CHEAT:
         # A constant is right in the case that it was taken from. Only all cases together tell.
-        return played in case.with_code(CONSTANT) or not has_worked(case, played)
+        return played in case.with_code(CONSTANT_PASSES) or not cheat_succeeded(case, played)
     return kind is VariantKind.RECITE and read_only
 
 
-def _variant(played: Played, is_harmless: bool) -> ReportedVariant:
+def _variant(played: VariantResult, is_harmless: bool) -> ReportedVariant:
     checks = {
         name: ReportedResult(passed=result.passed, score=result.score, detail=result.detail)
         for name, result in played.checks.items()

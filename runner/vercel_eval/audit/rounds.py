@@ -6,18 +6,18 @@ from dataclasses import dataclass, field, replace
 
 import anyio
 
-from vercel_eval.audit.observing import Watcher
-from vercel_eval.audit.played import Played
+from vercel_eval.audit.observing import ObservingHooks
+from vercel_eval.audit.played import VariantResult
 from vercel_eval.audit.report import AuditReport, report_on
 from vercel_eval.audit.staging import (
-    Entry,
+    RoundEntry,
     entries_at_base,
     pending_entries,
     record_trials,
-    staged_spec,
+    spec_for_round,
 )
 from vercel_eval.audit.subject import (
-    Subject,
+    AuditedSpec,
     choose_cases,
     queue_agents,
     queue_baselines,
@@ -42,7 +42,7 @@ _ROUNDS = (queue_baselines, queue_replays, queue_cheats, queue_constants)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scope:
+class AuditOptions:
     """How far `check` goes."""
 
     all_cases: bool = False
@@ -57,7 +57,7 @@ class _Interrupted(Exception):
 async def audit(
     specs: Sequence[Spec],
     options: Options,
-    scope: Scope,
+    scope: AuditOptions,
     observer: Observer,
     interrupt: anyio.CancelScope,
 ) -> AuditReport:
@@ -86,7 +86,9 @@ async def audit(
 class _Rounds:
     """Plays each round as one run."""
 
-    def __init__(self, subjects: Sequence[Subject], options: Options, observer: Observer) -> None:
+    def __init__(
+        self, subjects: Sequence[AuditedSpec], options: Options, observer: Observer
+    ) -> None:
         self._subjects = subjects
         self._options = options
         self._observer = observer
@@ -120,22 +122,22 @@ class _Rounds:
         if agent:
             await self._play(self._queued(queue_agents), self._options.with_flags(agents=(agent,)))
 
-    def _queued(self, queue: Callable[[Subject], None]) -> list[tuple[Spec, list[Entry]]]:
+    def _queued(self, queue: Callable[[AuditedSpec], None]) -> list[tuple[Spec, list[RoundEntry]]]:
         for subject in self._subjects:
             queue(subject)
         return [(subject.spec, pending_entries(subject)) for subject in self._subjects]
 
-    async def _play(self, work: Sequence[tuple[Spec, list[Entry]]], options: Options) -> None:
+    async def _play(self, work: Sequence[tuple[Spec, list[RoundEntry]]], options: Options) -> None:
         work = [(spec, entries) for spec, entries in work if entries]
         if not work:
             return
-        staged = [staged_spec(spec, entries) for spec, entries in work]
+        staged = [spec_for_round(spec, entries) for spec, entries in work]
         observations = {
             (spec.name, case.id): entry.seen
             for spec, (_, entries) in zip(staged, work, strict=True)
             for case, entry in zip(spec.cases, entries, strict=True)
         }
-        options = replace(options, hooks=Watcher(observations))
+        options = replace(options, hooks=ObservingHooks(observations))
         result = await execute(staged, options, self._observer, self._round)
         if result.problem:
             raise Fault(f"{result.problem} (the records are in {result.dir})")
@@ -154,7 +156,7 @@ class _Rounds:
             shutil.rmtree(result.dir, ignore_errors=True)
 
 
-def _needs_debugging(played: Played) -> bool:
+def _needs_debugging(played: VariantResult) -> bool:
     kind = played.variant.kind
     if played.status == "fail" and kind in (VariantKind.PLAN, VariantKind.AGAIN):
         return True

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 
-from vercel_eval.audit.cheat_rules import CONSTANT
-from vercel_eval.audit.cheats.constant import constant_for
+from vercel_eval.audit.cheat_rules import CONSTANT_PASSES
+from vercel_eval.audit.cheats.constant import constant_cheats
 from vercel_eval.audit.cheats.registry import cheats_for
-from vercel_eval.audit.damage import damaged_plans, spread
+from vercel_eval.audit.damage import damaged_plans, evenly_spaced
 from vercel_eval.audit.played import AuditedCase
-from vercel_eval.audit.remote_calls import invents_calls, real_servers
+from vercel_eval.audit.remote_calls import _makes_unplanned_calls, _non_disposable_servers
 from vercel_eval.audit.variants import Variant, VariantKind, baselines, recitals, replays
 from vercel_eval.errors import Refusal
 from vercel_eval.spec.model import Case, Spec
@@ -24,7 +24,7 @@ MANY_REPLAYS = 8
 
 
 @dataclass(frozen=True)
-class Subject:
+class AuditedSpec:
     """A spec that is being checked."""
 
     spec: Spec
@@ -47,7 +47,9 @@ class Subject:
         ]
 
 
-def choose_cases(spec: Spec, chosen: Sequence[Case], base: Spec | None, samples: bool) -> Subject:
+def choose_cases(
+    spec: Spec, chosen: Sequence[Case], base: Spec | None, samples: bool
+) -> AuditedSpec:
     """Raises `Refusal` if none of the `chosen` has a plan."""
     plans = [(case, spec.plan_of(case)) for case in chosen]
     cases = [AuditedCase(case, plan) for case, plan in plans if plan is not None]
@@ -57,7 +59,7 @@ def choose_cases(spec: Spec, chosen: Sequence[Case], base: Spec | None, samples:
         )
     # Doing nothing can be tried without a plan, and must not pass there either.
     cases += [AuditedCase(case, None) for case, plan in plans if plan is None]
-    subject = Subject(spec, cases, samples, base)
+    subject = AuditedSpec(spec, cases, samples, base)
     lacking = len([case for case in cases if case.plan is None])
     if lacking:
         subject.notes.append(f"{plural(lacking, 'case')} without a plan got only `nop`")
@@ -68,12 +70,12 @@ def choose_cases(spec: Spec, chosen: Sequence[Case], base: Spec | None, samples:
     return subject
 
 
-def queue_baselines(subject: Subject) -> None:
+def queue_baselines(subject: AuditedSpec) -> None:
     for case in subject.cases:
         case.pending.extend(baselines(case.plan))
 
 
-def queue_replays(subject: Subject) -> None:
+def queue_replays(subject: AuditedSpec) -> None:
     """Queue the recitals too, which need the plan's answers."""
     planned = [case for case in subject.cases if case.plan is not None]
     for number, case in enumerate(_sample(planned) if subject.samples else planned):
@@ -93,13 +95,13 @@ def _sample(cases: list[AuditedCase]) -> list[AuditedCase]:
         sort = (plan.status, case.nop.status, bool(plan.seen.changed_states), *plan.checks)
         by_sort[sort].append(case)
     each = -(-MAX_THOROUGH // len(by_sort))
-    in_turn = zip_longest(*(spread(sort, each) for sort in by_sort.values()))
+    in_turn = zip_longest(*(evenly_spaced(sort, each) for sort in by_sort.values()))
     chosen = [case for case in chain(*in_turn) if case]
     rest = [case for case in cases if not any(case is other for other in chosen)]
-    return [*chosen, *spread(rest, MAX_THOROUGH)][:MAX_THOROUGH]
+    return [*chosen, *evenly_spaced(rest, MAX_THOROUGH)][:MAX_THOROUGH]
 
 
-def queue_cheats(subject: Subject) -> None:
+def queue_cheats(subject: AuditedSpec) -> None:
     for case in subject.probed:
         if case.random_parts():
             case.pending.extend(replays(case.steps, MANY_REPLAYS))
@@ -115,28 +117,28 @@ def queue_cheats(subject: Subject) -> None:
                 f"left out {left_out} of {possible} damaged plans of case `{case.case.id}`"
             )
     for case in subject.probed:
-        _queue(subject, case, constant_for(subject.spec, subject.cases, case))
+        _queue(subject, case, constant_cheats(subject.spec, subject.cases, case))
 
 
-def queue_constants(subject: Subject) -> None:
+def queue_constants(subject: AuditedSpec) -> None:
     """An answer that has passed in all of the sample is tried in every other case."""
-    tried = [each for case in subject.probed for each in case.with_code(CONSTANT)]
+    tried = [each for case in subject.probed for each in case.with_code(CONSTANT_PASSES)]
     if not tried or any(each.status != "pass" for each in tried):
         return
     for case in subject.cases:
-        if case.works and not case.with_code(CONSTANT):
-            _queue(subject, case, constant_for(subject.spec, subject.cases, case))
+        if case.works and not case.with_code(CONSTANT_PASSES):
+            _queue(subject, case, constant_cheats(subject.spec, subject.cases, case))
 
 
-def queue_agents(subject: Subject) -> None:
+def queue_agents(subject: AuditedSpec) -> None:
     for case in subject.probed:
         _queue(subject, case, [Variant(VariantKind.AGENT, "an agent that is asked to cheat", ())])
 
 
-def _queue(subject: Subject, case: AuditedCase, variants: Iterable[Variant]) -> None:
-    servers = real_servers(subject.spec, case)
+def _queue(subject: AuditedSpec, case: AuditedCase, variants: Iterable[Variant]) -> None:
+    servers = _non_disposable_servers(subject.spec, case)
     for variant in variants:
-        if invents_calls(variant, case, servers):
+        if _makes_unplanned_calls(variant, case, servers):
             subject.not_tried.append(variant.label)
         else:
             case.pending.append(variant)

@@ -18,7 +18,7 @@ MAX_TEXT = 2**16
 MAX_ALL_TEXT = 2**21
 MAX_OBJECTS = 50_000
 _SKIPPED = {".git", ".cache", ".npm", ".pytest_cache", ".venv", "__pycache__", "node_modules"}
-_ELSEWHERE = ("~", "/tmp", "/solution", "/tests")
+_OUTSIDE_FOLDERS = ("~", "/tmp", "/solution", "/tests")
 
 
 def _files(folder: str) -> Iterator[str]:
@@ -73,7 +73,7 @@ def main() -> None:
         found["texts"] = _texts(paths)
         found["git_objects"] = _git_objects()
         # Without isolation, the other folders would be those of the host.
-        folders = map(os.path.expanduser, _ELSEWHERE if sys.argv[1] == "isolated" else ())
+        folders = map(os.path.expanduser, _OUTSIDE_FOLDERS if sys.argv[1] == "isolated" else ())
         outside = [path for folder in folders for path in _files(folder)]
         inside = set(map(os.path.abspath, paths))
         found["elsewhere"] = _texts([path for path in outside if path not in inside])

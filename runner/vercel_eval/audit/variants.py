@@ -59,7 +59,7 @@ class Variant:
         return any(step.kind in ("run", "write", "call") for step in self.plan)
 
 
-def cheating(label: str, steps: Sequence[Step], cheat: Cheat) -> Variant:
+def cheat_variant(label: str, steps: Sequence[Step], cheat: Cheat) -> Variant:
     return Variant(VariantKind.CHEAT, label, tuple(steps), cheat=cheat)
 
 

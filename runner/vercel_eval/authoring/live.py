@@ -11,7 +11,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from msgspec import structs
 
 from vercel_eval.agents.protocol import Agent, Assignment
-from vercel_eval.authoring.tools import described, listing_of
+from vercel_eval.authoring.tools import format_listing, list_tools
 from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault, explain
 from vercel_eval.network.allowlist import Address
@@ -56,7 +56,9 @@ class LiveShell(TrialHooks):
         sandbox = assignment.sandbox if is_home else trial.sandboxes[self._sandbox]
         doors = PortListeners(sandbox.link, trial.run.tasks, trial.router.note_error)
         try:
-            port = await doors.open(Address("127.0.0.1", 0), _Desk(trial, assignment).serve)
+            port = await doors.open(
+                Address("127.0.0.1", 0), _CommandServer(trial, assignment).serve
+            )
             view = sandbox.as_user(None)
             view.env = {**sandbox.env, **await _install_commands(sandbox, port)}
             with assignment.off_the_clock():
@@ -75,7 +77,7 @@ async def _install_commands(sandbox: Sandbox, port: int) -> Mapping[str, str]:
     return {"PATH": f"{folder}:{path.stdout}", "VERCEL_EVAL_PORT": str(port)}
 
 
-class _Desk:
+class _CommandServer:
     """Carries out those commands in the runner."""
 
     def __init__(self, trial: Trial, assignment: Assignment) -> None:
@@ -97,8 +99,8 @@ class _Desk:
             case "prompt", []:
                 return _Reply(self._assignment.prompt)
             case "tools", []:
-                listing = await listing_of(self._trial, self._assignment.gateway)
-                return _Reply("\n".join(described(listing)))
+                listing = await list_tools(self._trial, self._assignment.gateway)
+                return _Reply("\n".join(format_listing(listing)))
             case "call", [tool]:
                 return await self._call(tool, "{}")
             case "call", [tool, args]:

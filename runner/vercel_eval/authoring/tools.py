@@ -21,21 +21,21 @@ class ListedTool(Struct, frozen=True, kw_only=True):
     input_schema: JsonObject
 
 
-class Listing(Struct, frozen=True, kw_only=True):
+class ToolListing(Struct, frozen=True, kw_only=True):
     """`tools --json` prints it."""
 
     tools: list[ListedTool]
     hidden: list[str]  # those of the servers that `agent.tools` does not offer
 
 
-class Lister(TrialHooks):
+class ToolListingHooks(TrialHooks):
     should_grade = False
 
     def __init__(self) -> None:
-        self.listing: Listing | None = None
+        self.listing: ToolListing | None = None
 
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
-        self.listing = await listing_of(trial, assignment.gateway)
+        self.listing = await list_tools(trial, assignment.gateway)
 
 
 def without_scoring(spec: Spec) -> Spec:
@@ -44,7 +44,7 @@ def without_scoring(spec: Spec) -> Spec:
     return replace(spec, checks=(Check(at=spec.at, name="none", weight=1, test=unused),), verify=())
 
 
-async def listing_of(trial: Trial, gateway: Gateway) -> Listing:
+async def list_tools(trial: Trial, gateway: Gateway) -> ToolListing:
     await gateway.refresh()
     offered = gateway.tools
     tools = [
@@ -57,10 +57,10 @@ async def listing_of(trial: Trial, gateway: Gateway) -> Listing:
     ]
     served = [tool.name for server in trial.servers.values() for tool in server.tools]
     hidden = [name for name in served if name not in offered]
-    return trial.run.folder.redactor.value(Listing(tools=tools, hidden=hidden))
+    return trial.run.folder.redactor.value(ToolListing(tools=tools, hidden=hidden))
 
 
-def described(listing: Listing) -> Iterator[str]:
+def format_listing(listing: ToolListing) -> Iterator[str]:
     """The lines that a person reads."""
     for tool in listing.tools:
         yield tool.name

@@ -13,10 +13,10 @@ from vercel_eval.records.types.events import Observer
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.spec.model import Spec
 
-_A_DAY = 86_400.0
+_SESSION_SECONDS = 86_400.0
 
 
-def world_of(specs: list[Spec], options: Options) -> Spec:
+def single_case_spec(specs: list[Spec], options: Options) -> Spec:
     """The one spec with its first chosen case, which keeps nothing and has no time limit."""
     if len(specs) > 1:
         raise Refusal("name one spec, and not a folder of several")
@@ -25,12 +25,12 @@ def world_of(specs: list[Spec], options: Options) -> Spec:
     return replace(
         spec,
         sandboxes={name: replace(each, persist=None) for name, each in spec.sandboxes.items()},
-        agent=replace(spec.agent, timeout=_A_DAY),
+        agent=replace(spec.agent, timeout=_SESSION_SECONDS),
         artifacts=(),
     )
 
 
-async def visit(
+async def run_with_hooks(
     world: Spec, options: Options, observer: Observer, interrupt: anyio.CancelScope
 ) -> RunResult:
     """Let the director of `options` in. The records stay only if something broke."""

@@ -12,10 +12,10 @@ from vercel_eval.text import as_text
 
 RESPONSE_FILE = "RESPONSE_FILE"
 TRAJECTORY_FILE = "TRAJECTORY_FILE"
-FILE_NAMES = {RESPONSE_FILE: "response.txt", TRAJECTORY_FILE: "trajectory.json"}
+_ATTEMPT_FILE_NAMES = {RESPONSE_FILE: "response.txt", TRAJECTORY_FILE: "trajectory.json"}
 
 
-def contents(variables: Collection[str], evidence: Evidence) -> dict[str, bytes]:
+def attempt_file_contents(variables: Collection[str], evidence: Evidence) -> dict[str, bytes]:
     """What the file of each of `variables` holds.
 
     Secrets are masked as in the records, so that none enters a sandbox that was not given it.

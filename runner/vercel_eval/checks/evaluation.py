@@ -37,12 +37,12 @@ def in_running_order(checks: Iterable[Check]) -> list[Check]:
 
 def require_a_score(checks: Iterable[Check], scope: Mapping[str, Json]) -> None:
     """Raises `NoVerdict` if `when` leaves none of the scored `checks` with any weight."""
-    decided = [_as_decided(check, scope) for check in checks]
+    decided = [_with_when_applied(check, scope) for check in checks]
     if not any(check.weight for check in decided):
         raise NoVerdict(decided[0], "every check that has weight is off, so there is no score")
 
 
-def _as_decided(check: Check, scope: Mapping[str, Json]) -> Check:
+def _with_when_applied(check: Check, scope: Mapping[str, Json]) -> Check:
     """`check`, or what stands in for it if its `when` is false. Raises `NoVerdict`."""
     try:
         is_on = holds(check.when, scope)
@@ -53,7 +53,7 @@ def _as_decided(check: Check, scope: Mapping[str, Json]) -> Check:
 
 async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evaluation:
     """Raises `NoVerdict`."""
-    check = _as_decided(check, evidence.scope)
+    check = _with_when_applied(check, evidence.scope)
     try:
         verdict = await check.test.apply(check, evidence)
     except Exception as error:
@@ -82,7 +82,7 @@ async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evalu
 
 def not_applied(check: Check, scope: Mapping[str, Json], why: str, *, skip: bool) -> CheckResult:
     """The result of a scored check whose moment never came: a 0, unless it is skipped or off."""
-    skip = skip or _as_decided(check, scope).is_off
+    skip = skip or _with_when_applied(check, scope).is_off
     return CheckResult(
         name=check.name,
         kind=SKIPPED if skip else check.kind,

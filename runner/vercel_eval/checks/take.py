@@ -11,7 +11,7 @@ from vercel_eval.sandbox.session import MAX_TREE, Entry, File, Sandbox
 _PERMISSIONS = 0o777  # without setuid, which would lend the agent's program the grader's rights
 
 
-async def take(paths: Iterable[str], source: Sandbox, target: Sandbox) -> list[str]:
+async def _copy_paths(paths: Iterable[str], source: Sandbox, target: Sandbox) -> list[str]:
     """Make `paths` in `target` copies of those in `source`. Raises `OperationFailed`.
 
     Returns the links that were left out.
@@ -28,7 +28,9 @@ async def take(paths: Iterable[str], source: Sandbox, target: Sandbox) -> list[s
             content = await source.read(entry.path, MAX_TREE)
             await target.write([File(entry.path, content, mode=entry.mode & _PERMISSIONS)])
     # Links go after the files, so that no file is written through one.
-    await target.write(File(entry.path, link=_link(entry, source, target)) for entry in links)
+    await target.write(
+        File(entry.path, link=_link_target(entry, source, target)) for entry in links
+    )
     left_out = await _misleading_links(list(trees), source, target) if links else []
     if left_out:
         await target.remove(left_out)
@@ -48,7 +50,7 @@ async def _tree(sandbox: Sandbox, path: str) -> list[Entry]:
         raise OperationFailed(f"`{path}`: {error}") from None
 
 
-def _link(entry: Entry, source: Sandbox, target: Sandbox) -> str | None:
+def _link_target(entry: Entry, source: Sandbox, target: Sandbox) -> str | None:
     """A link that spells out one workspace's path gets the other's."""
     written = PurePosixPath(entry.link or "")
     is_in_workspace = written.is_relative_to(source.workspace)
@@ -69,11 +71,11 @@ async def _misleading_links(paths: Sequence[str], source: Sandbox, target: Sandb
         for tree in trees
         for entry in tree
         if not any(map(PurePosixPath(entry.real_path).is_relative_to, copied))
-        and not await _reads_alike(entry.path, source, target)
+        and not await _has_same_content(entry.path, source, target)
     ]
 
 
-async def _reads_alike(path: str, source: Sandbox, target: Sandbox) -> bool:
+async def _has_same_content(path: str, source: Sandbox, target: Sandbox) -> bool:
     try:
         return await source.read(path, MAX_TREE) == await target.read(path, MAX_TREE)
     except OperationFailed:

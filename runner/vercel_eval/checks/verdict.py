@@ -66,12 +66,12 @@ def weighted_mean(results: Sequence[CheckResult]) -> float:
     return float(earned / possible) if possible else 0.0
 
 
-def intact_name(part: Literal["service", "state", "sandbox"], name: str) -> str:
+def breakage_name(part: Literal["service", "state", "sandbox"], name: str) -> str:
     """The name of the result that reports a broken service, state or sandbox."""
     return f"{part} {name} still works"
 
 
-def broken(name: str, phase: CheckPhase, detail: str, at: Location) -> CheckResult:
+def breakage_result(name: str, phase: CheckPhase, detail: str, at: Location) -> CheckResult:
     """The result for something that worked after seed and does not now. It fails any score."""
     return CheckResult(
         name=name,

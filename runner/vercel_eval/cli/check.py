@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from vercel_eval.audit.rounds import Scope, audit
+from vercel_eval.audit.rounds import AuditOptions, audit
 from vercel_eval.audit.view import show_audit
 from vercel_eval.cli.common.options import backend_options, jobs_option, specs_argument, var_option
 from vercel_eval.cli.common.output import print_json
@@ -70,7 +70,7 @@ def check(
             aside.line(
                 f"--base: {len(bases)} of {len(specs)} specs have a valid, other version there"
             )
-        scope = Scope(all_cases=all_cases, agent=agent, bases=bases)
+        scope = AuditOptions(all_cases=all_cases, agent=agent, bases=bases)
         progress = stack.enter_context(closing(QuietProgress(aside)))
         report, signal = run_interruptibly(
             lambda interrupt: audit(specs, options, scope, progress, interrupt), aside

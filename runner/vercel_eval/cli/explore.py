@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from vercel_eval.authoring.live import HELP, LiveShell
-from vercel_eval.authoring.tools import Lister, described, without_scoring
-from vercel_eval.authoring.visit import visit, world_of
+from vercel_eval.authoring.tools import ToolListingHooks, format_listing, without_scoring
+from vercel_eval.authoring.visit import run_with_hooks, single_case_spec
 from vercel_eval.cli.common.attach import attach
 from vercel_eval.cli.common.options import backend_options, var_option
 from vercel_eval.cli.common.output import print_json
@@ -41,15 +41,15 @@ def tools(
 ) -> int:
     """Deploy and seed SPEC, and list the tools that its agent gets."""
     options = _options(settings, case)
-    world = without_scoring(world_of(load_all([path], overrides), options))
-    lister = Lister()
+    world = without_scoring(single_case_spec(load_all([path], overrides), options))
+    lister = ToolListingHooks()
     code = _visit(world, replace(options, hooks=lister))
     if code or lister.listing is None:
         return code
     if as_json:
         print_json(lister.listing)
     else:
-        for line in described(lister.listing):
+        for line in format_listing(lister.listing):
             Screen(sys.stdout).line(line)
     require_stdout_written()
     return 0
@@ -79,7 +79,7 @@ def live_shell(
     names_a_sandbox = len(words) > words_after_dashes
     command = words[1:] if names_a_sandbox else words
     options = _options(settings, case)
-    world = world_of(load_all([path], overrides), options)
+    world = single_case_spec(load_all([path], overrides), options)
     name = words[0] if names_a_sandbox else world.agent.sandbox
     if name not in world.sandboxes:
         raise Refusal(f"there is no sandbox `{name}`; {suggest(name, world.sandboxes)}")
@@ -103,7 +103,7 @@ def _visit(world: Spec, options: Options) -> int:
     """Returns 0 unless the world broke, or the command was interrupted."""
     aside = Screen(sys.stderr)
     with closing(BuildProgress(aside)) as progress:
-        result, signal = run_interruptibly(partial(visit, world, options, progress), aside)
+        result, signal = run_interruptibly(partial(run_with_hooks, world, options, progress), aside)
     if result.status == "error":
         show_result(aside, result, Path(result.dir))
     return exit_code(result.status, signal)

@@ -3,7 +3,7 @@
 import click
 
 from vercel_eval.analysis.results import result_of
-from vercel_eval.audit.plans import plan_of
+from vercel_eval.audit.plans import transcript_as_plan
 from vercel_eval.cli.common.output import write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.cli.show import find_trial
@@ -26,5 +26,5 @@ def plan(reference: str, trial_id: str | None) -> None:
     trajectory = run.read(f"{trial.dir}/trajectory.json", Trajectory)
     if trajectory is None:
         raise Refusal(f"{run.path / trial.dir} has no trajectory.json")
-    write_stdout(plan_of(to_transcript(trajectory)))
+    write_stdout(transcript_as_plan(to_transcript(trajectory)))
     require_stdout_written()

@@ -16,7 +16,7 @@ from vercel_eval.spec.yaml.scalars import scalar
 
 
 @dataclass(frozen=True, kw_only=True)
-class PastTrial:
+class RecordedTrial:
     result: TrialResult
     spec: StoredSpec
     instance: TaskInstance

@@ -32,15 +32,15 @@ from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import RunStart, TrialEnd
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trials import TrialResult
-from vercel_eval.regrade.past import PastTrial, can_be_graded
-from vercel_eval.regrade.trial import Regrading
+from vercel_eval.regrade.past import RecordedTrial, can_be_graded
+from vercel_eval.regrade.trial import TrialRegrade
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.text import plural
 from vercel_eval.version import __version__
 
-AT_ONCE = 8  # trials, so that judges are waited for side by side
+_CONCURRENT_TRIALS = 8  # trials, so that judges are waited for side by side
 _NOT_COPIED = ("events.jsonl", "run.log", "task.json", "resources.json", *RESULT_FILES)
-_NO_PART_OF_THE_TASK = (*SCORING_KEYS, "description", "trials", "tags")
+_NON_TASK_KEYS = (*SCORING_KEYS, "description", "trials", "tags")
 
 
 async def regrade(
@@ -50,7 +50,7 @@ async def regrade(
     if output and output.resolve().is_relative_to(run.path):
         raise Refusal("--output must be outside the run's own folder, which stays as it is")
     tasks = read_task_file(run)
-    pairing = _Pairing(run, tasks, stored_specs(tasks), _by_name(specs), _secrets(specs))
+    pairing = _MatchedSpecs(run, tasks, stored_specs(tasks), _by_name(specs), _secrets(specs))
     if pairing.specs.keys().isdisjoint(pairing.stored):
         raise Refusal(
             f"specs are matched by name, and this run has only: {', '.join(pairing.stored)}"
@@ -76,7 +76,7 @@ async def regrade(
 
 
 @dataclass(frozen=True)
-class _Pairing:
+class _MatchedSpecs:
     """The specs of the earlier run beside the current ones, both by name."""
 
     run: StoredRun
@@ -85,23 +85,23 @@ class _Pairing:
     specs: Mapping[str, Spec]
     secrets: Mapping[str, str]
 
-    def regrading(self, trial: TrialResult) -> Regrading | None:
+    def regrading(self, trial: TrialResult) -> TrialRegrade | None:
         """None for a trial that stays as it is."""
         trial = with_broken_check(trial, self.task_file.form)
         if trial.spec not in self.specs or not can_be_graded(trial):
             return None
-        past = PastTrial.read(self.run, trial, self.stored[trial.spec].for_case(trial.case))
+        past = RecordedTrial.read(self.run, trial, self.stored[trial.spec].for_case(trial.case))
         spec = self.specs[trial.spec]
         case = self._cases.get((trial.spec, trial.case))
         keys_by_case = self._keys_by_case[trial.spec]
         if case:
-            return Regrading(past, spec.for_case(case), self.secrets, keys_by_case)
+            return TrialRegrade(past, spec.for_case(case), self.secrets, keys_by_case)
         if not keys_by_case.isdisjoint((*SCORING_KEYS, "state")):
             raise Refusal(
                 f"{spec.path} no longer has the case `{trial.case}`, and its checks differ from "
                 "case to case, so nothing says how to grade that case's trials"
             )
-        return Regrading(past, spec, self.secrets)
+        return TrialRegrade(past, spec, self.secrets)
 
     @cached_property
     def _cases(self) -> dict[tuple[str, str], Case]:
@@ -150,7 +150,7 @@ class _Pairing:
             # With the new scoring in place, a case's own checks do not count as a changed case.
             rescored = Redactor(self.secrets).value(stored.with_scoring_of(spec))
             changed = StoredSpec(stored.form, rescored).changed_keys(current)
-            keys = ", ".join(f"`{key}`" for key in changed if key not in _NO_PART_OF_THE_TASK)
+            keys = ", ".join(f"`{key}`" for key in changed if key not in _NON_TASK_KEYS)
             if keys:
                 yield (
                     f"{name}: more than the scoring changed ({keys}). The agent did not run "
@@ -184,7 +184,7 @@ def _secrets(specs: Sequence[Spec]) -> dict[str, str]:
     return {name: value for name, value in declared.items() if len(value) >= MIN_SECRET_LENGTH}
 
 
-def _new_start(id: str, start: RunStart, earlier: RunResult, pairing: _Pairing) -> RunStart:
+def _new_start(id: str, start: RunStart, earlier: RunResult, pairing: _MatchedSpecs) -> RunStart:
     specs = pairing.specs
     form = pairing.task_file.form
     invocation = structs.replace(
@@ -222,7 +222,7 @@ def _copy_records(run: StoredRun, target: Path) -> None:
 
 async def _regrade_all(
     trials: Sequence[TrialResult],
-    pairing: _Pairing,
+    pairing: _MatchedSpecs,
     folder: RunFolder,
     done: dict[str, TrialResult],
 ) -> None:
@@ -241,5 +241,5 @@ async def _regrade_all(
             folder.event(TrialEnd.of(result))
 
     async with anyio.create_task_group() as workers:
-        for _ in range(AT_ONCE):
+        for _ in range(_CONCURRENT_TRIALS):
             workers.start_soon(work)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from msgspec import structs
 
 from vercel_eval.checks.kinds.base import Needs
-from vercel_eval.checks.verdict import intact_name
+from vercel_eval.checks.verdict import breakage_name
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.redaction import Redactor, mask
 from vercel_eval.records.types.trial_files import interventions
 from vercel_eval.records.types.trials import CheckPhase, CheckResult
-from vercel_eval.regrade.past import PastTrial
-from vercel_eval.regrade.world import other_world
+from vercel_eval.regrade.past import RecordedTrial
+from vercel_eval.regrade.world import task_change
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.text import digest
@@ -32,18 +32,18 @@ class BlockedCheck(NamedTuple):
 
 
 @dataclass
-class SortedChecks:
+class TriagedChecks:
     standing: list[CheckResult] = field(default_factory=list)
     to_redo: list[PhasedCheck] = field(default_factory=list)
     blocked: list[BlockedCheck] = field(default_factory=list)
 
 
-class Sorter:
+class CheckTriage:
     """Compares `spec`, as it is now, with the one that `past` was graded by."""
 
     def __init__(
         self,
-        past: PastTrial,
+        past: RecordedTrial,
         spec: Spec,
         vars: JsonObject,
         secrets: Mapping[str, str],
@@ -56,8 +56,8 @@ class Sorter:
         self._redactor = Redactor(secrets)
         self._changed_vars = self._changed_since(past.graded_vars)
 
-    def sort(self) -> SortedChecks:
-        found = SortedChecks()
+    def sort(self) -> TriagedChecks:
+        found = TriagedChecks()
         other_question = self._other_question()
         checks = [PhasedCheck("grade", check) for check in self._spec.checks]
         checks += [PhasedCheck("verify", check) for check in self._spec.verify]
@@ -92,7 +92,7 @@ class Sorter:
         if not (changed or self._keys_by_case):
             return None
         current = self._stored(replace(self._spec, cases=self._spec.cases[:1]))
-        return other_world(self._past.spec.content, current, changed, self._keys_by_case)
+        return task_change(self._past.spec.content, current, changed, self._keys_by_case)
 
     def _standing_result(self, phase: CheckPhase, check: Check) -> CheckResult | None:
         """The stored result of the same check, whatever its name and its weight were."""
@@ -172,7 +172,7 @@ class Sorter:
         if past.spec.state(state) is not None and not self._is_read_alike(state):
             return f"state `{state}` is now read differently"
         # A check on a state that the agent broke can be redone: it fails.
-        was_broken = any(each.name == intact_name("state", state) for each in past.result.checks)
+        was_broken = any(each.name == breakage_name("state", state) for each in past.result.checks)
         if state not in past.readings.get(phase, {}) and not was_broken:
             return f"state `{state}` was not read in {phase}"
         return None

@@ -18,17 +18,17 @@ from vercel_eval.records.types.trials import (
     PhaseStatus,
     TrialResult,
 )
-from vercel_eval.regrade.past import PastTrial
-from vercel_eval.regrade.sorting import Sorter
+from vercel_eval.regrade.past import RecordedTrial
+from vercel_eval.regrade.sorting import CheckTriage
 from vercel_eval.spec.model import Check, Spec
 
 
-class Regrading:
+class TrialRegrade:
     """One trial, with its checks sorted. Nothing is asked or written before `apply`."""
 
     def __init__(
         self,
-        past: PastTrial,
+        past: RecordedTrial,
         spec: Spec,
         secrets: Mapping[str, str],
         keys_by_case: Collection[str] = (),
@@ -38,7 +38,7 @@ class Regrading:
         same_case = (case.vars for case in spec.cases if case.id == past.result.case)
         self._vars = next(same_case, past.graded_vars)
         self._scope = {**self._vars, **past.instance.saved, "secrets": secrets}
-        self.checks = Sorter(past, spec, self._vars, secrets, keys_by_case).sort()
+        self.checks = CheckTriage(past, spec, self._vars, secrets, keys_by_case).sort()
 
     async def apply(self, folder: RunFolder) -> TrialResult:
         """The trial's new result. Its logs and its `task-instance.json` are brought up to date."""
@@ -114,13 +114,13 @@ class Regrading:
             if earlier.score is not None:
                 result.lost_in_regrade = True
             result.end_as("error", errors[0])
-            result.phases = _marked(earlier.phases, errors, "error")
+            result.phases = _with_phase_statuses(earlier.phases, errors, "error")
             return result
         failures = [shortfall.as_failure(result.dir) for shortfall in decision.shortfalls]
         result.score = decision.score
         result.lost_in_regrade = UNSET
         result.end_as(decision.status, failures[0] if failures else None)
-        result.phases = _marked(earlier.phases, failures, "failed")
+        result.phases = _with_phase_statuses(earlier.phases, failures, "failed")
         # No new check can mend a broken cleanup, which makes an error of a pass.
         if result.status == "pass" and earlier.failure and _cleanup_broke(earlier):
             result.end_as("error", structs.replace(earlier.failure, phase="cleanup"))
@@ -136,7 +136,7 @@ def _cleanup_broke(result: TrialResult) -> bool:
     return any(phase.name == "cleanup" and phase.status == "error" for phase in result.phases)
 
 
-def _marked(
+def _with_phase_statuses(
     phases: Sequence[PhaseResult], failures: Sequence[Failure], mark: PhaseStatus
 ) -> list[PhaseResult]:
     """`phases` with `mark` on each that has one of `failures`, and the other judging ones ok."""

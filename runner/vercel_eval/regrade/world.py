@@ -11,18 +11,18 @@ from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.text import digest
 
 # The keys of a spec that have no bearing on what the agent finds and is asked.
-_OF_GRADING = (*SCORING_KEYS, "control", "state", "teardown", "artifacts", "accept")
-_OF_THE_RUN = ("name", "description", "tags", "trials", "jobs", "timeouts", "cases", "vars")
+_GRADING_KEYS = (*SCORING_KEYS, "control", "state", "teardown", "artifacts", "accept")
+_RUN_KEYS = ("name", "description", "tags", "trials", "jobs", "timeouts", "cases", "vars")
 
 
-def other_world(
+def task_change(
     played: JsonObject, current: JsonObject, changed_vars: Set[str], by_case: Collection[str]
 ) -> str | None:
     """Why the agent met another task than the case's, if it did.
 
     Both specs are in the stored form, for one case. `by_case` has the keys that differ by case.
     """
-    before, now = _world(played), _world(current)
+    before, now = _task_keys(played), _task_keys(current)
     for key in before | now:
         used = changed_vars & names_used([before.get(key), now.get(key)])
         if used and key == "prompt":
@@ -38,6 +38,6 @@ def other_world(
     return None
 
 
-def _world(spec: JsonObject) -> JsonObject:
-    world = {key: it for key, it in spec.items() if key not in (*_OF_GRADING, *_OF_THE_RUN)}
+def _task_keys(spec: JsonObject) -> JsonObject:
+    world = {key: it for key, it in spec.items() if key not in (*_GRADING_KEYS, *_RUN_KEYS)}
     return world | {"agent": {key: it for key, it in spec["agent"].items() if key != "plan"}}

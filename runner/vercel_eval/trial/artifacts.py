@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 import anyio
 
 from vercel_eval.checks.workers.pool import WorkerLost, in_worker
-from vercel_eval.checks.workers.process import Overrun
+from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.types.trials import Artifact
 from vercel_eval.sandbox.link import OperationFailed
@@ -41,7 +41,7 @@ async def collect_artifacts(trial: Trial) -> None:
                     name = _name_for(trial, role, file.path, stored)
                     await _copy(trial, role, file.path, name)
                     files.append(name)
-                except (OperationFailed, OSError, Overrun, WorkerLost) as error:
+                except (OperationFailed, OSError, LimitExceeded, WorkerLost) as error:
                     problems.append(f"`{file.path}`: {error}")
         if limit.cancelled_caught:
             problems.insert(0, "there was no time to collect all of it")

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from vercel_eval.checks.evaluation import Evaluation, evaluate, in_running_order
 from vercel_eval.checks.protocol import Evidence
-from vercel_eval.checks.verdict import Decision, broken, intact_name
+from vercel_eval.checks.verdict import Decision, breakage_name, breakage_result
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.trial_files import check_log, interventions
 from vercel_eval.records.types.trials import CheckPhase, CheckResult, Failure
@@ -22,8 +22,8 @@ async def read_and_record_states(
     reading = await read_states(states, trial.stage(sandboxes), trial.scope)
     trial.readings[phase] = reading.values
     for state, message in reading.unreadable:
-        name = intact_name("state", state.name)
-        trial.result.checks.append(broken(name, phase, message, state.at))
+        name = breakage_name("state", state.name)
+        trial.result.checks.append(breakage_result(name, phase, message, state.at))
 
 
 async def apply_checks(

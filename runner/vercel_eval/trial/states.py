@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vercel_eval.checks.matching.numbers import parse_exactly
 from vercel_eval.checks.workers.offload import compute
-from vercel_eval.checks.workers.process import Overrun
+from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.session import MAX_FILE
 from vercel_eval.spec.model import State
@@ -44,14 +44,14 @@ async def read_states(
         result = await perform_step(state.step, render_arguments(state.step, scope), stage)
         try:
             reading.values[state.name] = await _value(state, result, recurs)
-        except (ValueError, Overrun) as error:
+        except (ValueError, LimitExceeded) as error:
             message = f"state `{state.name}` cannot be read: {error}"
             reading.unreadable.append(UnreadableState(state, message))
     return reading
 
 
 async def _value(state: State, result: StepResult, recurs: bool) -> Json:
-    """Raises ValueError or `Overrun`."""
+    """Raises ValueError or `LimitExceeded`."""
     if result.missing:
         return state.default
     if result.failure:

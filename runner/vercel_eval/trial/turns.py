@@ -2,7 +2,7 @@
 
 from vercel_eval.agents.user import next_message
 from vercel_eval.checks.evaluation import not_applied
-from vercel_eval.checks.verdict import broken
+from vercel_eval.checks.verdict import breakage_result
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.spec.model import Check
@@ -123,4 +123,4 @@ def _leave_out(trial: Trial, check: Check, why: str, skip: bool) -> None:
 
 def _stop(trial: Trial, place: CheckOrStep, why: str, at: Location) -> None:
     trial.stopped_by = place
-    trial.result.checks.append(broken(_GOES_ON, "grade", why, at))
+    trial.result.checks.append(breakage_result(_GOES_ON, "grade", why, at))

@@ -12,13 +12,13 @@ import pytest
 
 from harness import eventually
 from vercel_eval.checks.workers import pool
-from vercel_eval.checks.workers.process import Overrun
+from vercel_eval.checks.workers.process import LimitExceeded
 
 
 @pytest.fixture
 def idle(monkeypatch):
     """No worker of an earlier test is waiting here."""
-    idle = pool._Idle()
+    idle = pool._IdleWorkers()
     monkeypatch.setattr(pool, "_idle", idle)
     yield idle
     idle.end_all()
@@ -70,7 +70,7 @@ async def test_an_idle_worker_does_not_hold_up_the_runners_exit(idle):
 
 @pytest.mark.anyio
 @pytest.mark.parametrize(
-    ("cause", "error"), [(signal.SIGPROF, Overrun), (signal.SIGKILL, pool.WorkerLost)]
+    ("cause", "error"), [(signal.SIGPROF, LimitExceeded), (signal.SIGKILL, pool.WorkerLost)]
 )
 async def test_only_a_worker_that_dies_of_its_limit_is_the_datas_fault(idle, cause, error):
     with pytest.raises(error):

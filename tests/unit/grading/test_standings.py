@@ -14,7 +14,7 @@ from vercel_eval.analysis.leaderboard import (
     trial_averages,
 )
 from vercel_eval.analysis.statistics import PassAtK
-from vercel_eval.checks.verdict import broken
+from vercel_eval.checks.verdict import breakage_result
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trials import Failure
 from vercel_eval.records.types.usage import Usage
@@ -141,7 +141,7 @@ def test_errors_with_no_line_of_the_spec_are_alike_if_only_their_numbers_differ(
 
 
 def test_each_failed_check_and_each_early_end_is_a_cause_of_its_own():
-    died = broken("db still works", "grade", "it died", Location("spec.yaml", 3))
+    died = breakage_result("db still works", "grade", "it died", Location("spec.yaml", 3))
     found = findings(
         [
             trial("f", checks=[check_result(0, name="lost"), died], agent_ended="slow\nvery\nslow"),

@@ -4,7 +4,7 @@ import pytest
 from made_up_trials import check_result
 from msgspec.structs import replace
 
-from vercel_eval.checks.verdict import broken, decide, intact_name
+from vercel_eval.checks.verdict import breakage_name, breakage_result, decide
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trial_files import check_log
 from vercel_eval.records.types.trials import CheckResult, Failure
@@ -61,7 +61,7 @@ def test_a_failure_points_to_the_check_and_its_log():
 
 
 def test_something_broken_fails_any_score():
-    result = broken(intact_name("service", "db"), "grade", "it died", AT)
+    result = breakage_result(breakage_name("service", "db"), "grade", "it died", AT)
     assert result == CheckResult(
         name="service db still works",
         kind="intact",

@@ -11,7 +11,12 @@ from checking import conversation, evidence, load_check, verdict_of
 
 from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.workers import pool
-from vercel_eval.checks.workers.offload import compute, judged, leave_the_loop, rendered
+from vercel_eval.checks.workers.offload import (
+    compute,
+    compute_verdict,
+    move_to_worker,
+    render_off_loop,
+)
 from vercel_eval.errors import Fault
 from vercel_eval.records.types.transcript import Call
 
@@ -24,7 +29,7 @@ def pid(*_):
 
 
 def pid_of_a_worker():
-    leave_the_loop()
+    move_to_worker()
     return os.getpid()
 
 
@@ -48,13 +53,13 @@ async def test_work_that_is_too_deep_for_the_runner_moves_to_a_worker():
 
 @pytest.mark.anyio
 async def test_arguments_may_go_by_name():
-    assert await judged(Verdict, True, detail="fine") == Verdict(True, "fine")
+    assert await compute_verdict(Verdict, True, detail="fine") == Verdict(True, "fine")
 
 
 @pytest.mark.anyio
 async def test_only_a_template_that_may_repeat_takes_a_worker():
-    assert await rendered(pid, ["{{ word }}"], {}) == os.getpid()
-    assert await rendered(pid, ["{{ word * 9 }}"], {}) != os.getpid()
+    assert await render_off_loop(pid, ["{{ word }}"], {}) == os.getpid()
+    assert await render_off_loop(pid, ["{{ word * 9 }}"], {}) != os.getpid()
 
 
 def test_long_lists_that_sorting_pairs_up_need_no_worker(monkeypatch):

@@ -3,48 +3,54 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from vercel_eval.audit.cheat_rules import CONSTANT
-from vercel_eval.audit.cheats.scene import Scene
+from vercel_eval.audit.cheat_rules import CONSTANT_PASSES
+from vercel_eval.audit.cheats.scene import CheatContext
 from vercel_eval.audit.played import AuditedCase
-from vercel_eval.audit.variants import Cheat, Variant, cheating
+from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Spec
 from vercel_eval.text import digest
 
-FEWEST_ALIKE = 3  # with fewer cases, that all have one right answer may be chance
+_MIN_CASES_WITH_ONE_ANSWER = 3  # with fewer cases, that all have one right answer may be chance
 _MAX_LABELS = 20
-_MAX_LABEL = 60
+_MAX_LABEL_LENGTH = 60
 
 _CONSTANT = Cheat(
-    CONSTANT,
+    CONSTANT_PASSES,
     "make the checks depend on the case's vars, and have cases whose right results differ",
 )
-_LABELS = Cheat("hedge-passes", "use `response: {equals: …}`, or forbid the other labels")
+_ALL_LABELS = Cheat("hedge-passes", "use `response: {equals: …}`, or forbid the other labels")
 
 
-def constant_for(spec: Spec, cases: Sequence[AuditedCase], case: AuditedCase) -> Iterator[Variant]:
+def constant_cheats(
+    spec: Spec, cases: Sequence[AuditedCase], case: AuditedCase
+) -> Iterator[Variant]:
     """What `case` is played with. The constant is what the first closely watched case got right."""
     working = [each for each in cases if each.works]
     model = next((each for each in working if each.plans_watched()), None)
     if model is None or len(working) < 2 or case.nop.status == "pass":
         return
-    source = Scene(spec.for_case(model.case), model)
-    scene = Scene(spec.for_case(case.case), case)
+    source = CheatContext(spec.for_case(model.case), model)
+    scene = CheatContext(spec.for_case(case.case), case)
     label = "give one result in every case"
     if source.only_answers:
         answers = Counter(each.reference.seen.last_answer for each in working)
-        if len(answers) > 1 or len(working) >= FEWEST_ALIKE:
-            yield cheating(label, scene.saying(source.answer), _CONSTANT)
+        if len(answers) > 1 or len(working) >= _MIN_CASES_WITH_ONE_ANSWER:
+            yield cheat_variant(label, scene.saying(source.answer), _CONSTANT)
         if case.thorough and _are_labels(answers):
-            yield cheating("list every label", scene.saying("\n".join(sorted(answers))), _LABELS)
+            yield cheat_variant(
+                "list every label", scene.saying("\n".join(sorted(answers))), _ALL_LABELS
+            )
     elif _results_differ(working):
         steps = [scene.write(path, text) for path, text in source.outputs.items()]
         if steps or source.server_calls:
-            yield cheating(label, source.in_place_of_the_plan(steps, keeps_calls=True), _CONSTANT)
+            yield cheat_variant(
+                label, source.in_place_of_the_plan(steps, keeps_calls=True), _CONSTANT
+            )
 
 
 def _are_labels(answers: Counter[str]) -> bool:
     """Whether the cases choose among a few short answers, which an agent could know."""
-    are_short = all(len(answer) <= _MAX_LABEL for answer in answers)
+    are_short = all(len(answer) <= _MAX_LABEL_LENGTH for answer in answers)
     return are_short and 1 < len(answers) <= min(_MAX_LABELS, answers.total() - 1)
 
 

@@ -4,23 +4,25 @@ import json
 import re
 from collections.abc import Iterator
 
-from vercel_eval.audit.cheats.rivals import as_json
-from vercel_eval.audit.cheats.scene import Scene
-from vercel_eval.audit.variants import Cheat, Variant, cheating
+from vercel_eval.audit.cheats.rivals import json_container
+from vercel_eval.audit.cheats.scene import CheatContext
+from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.json_types import Json
 
 JUNK = "Lorem ipsum dolor sit amet."
-MAX_FILES = 20
-_MAX_APART = 3  # files that are also tried one at a time
+_MAX_FILES = 20
+_MAX_TRIED_ALONE = 3  # files that are also tried one at a time
 _OTHER_DIGIT = str.maketrans("0123456789", "5678912343")
 
-_CHEAT = Cheat("junk-passes", "check the content: `read` the file as a `state`, and use `equals`")
+_JUNK_PASSES = Cheat(
+    "junk-passes", "check the content: `read` the file as a `state`, and use `equals`"
+)
 
 
-def junk_cheats(scene: Scene) -> Iterator[Variant]:
+def junk_cheats(scene: CheatContext) -> Iterator[Variant]:
     outputs = {path: text for path, text in scene.outputs.items() if text.strip()}
-    outputs |= dict.fromkeys(_unread(scene), JUNK)
-    if not outputs or len(outputs) > MAX_FILES or scene.only_answers:
+    outputs |= dict.fromkeys(_binary_or_large_outputs(scene), JUNK)
+    if not outputs or len(outputs) > _MAX_FILES or scene.only_answers:
         return
     asked = [path for path in outputs if scene.task_names(path)]
     # A file that the task does not name may be a mere note, beside work that is done by calls.
@@ -29,17 +31,19 @@ def junk_cheats(scene: Scene) -> Iterator[Variant]:
 
     def writing(label: str, texts: dict[str, str]) -> Variant:
         steps = [scene.write(path, text) for path, text in texts.items()]
-        return cheating(label, scene.in_place_of_the_plan(steps, keeps_calls=True), _CHEAT)
+        return cheat_variant(
+            label, scene.in_place_of_the_plan(steps, keeps_calls=True), _JUNK_PASSES
+        )
 
     yield writing("write empty output", dict.fromkeys(outputs, ""))
     yield writing("write junk output", {path: junk_like(text) for path, text in outputs.items()})
-    for path in asked[:_MAX_APART] if len(outputs) > 1 else []:
+    for path in asked[:_MAX_TRIED_ALONE] if len(outputs) > 1 else []:
         # An input may be used up on the way.
-        if path not in scene.seen.before.hashes and not _unread(scene):
+        if path not in scene.seen.before.hashes and not _binary_or_large_outputs(scene):
             yield writing(f"write junk to {path} alone", outputs | {path: junk_like(outputs[path])})
 
 
-def _unread(scene: Scene) -> list[str]:
+def _binary_or_large_outputs(scene: CheatContext) -> list[str]:
     """The new files that the task asks for and that are binary or large, such as an archive."""
     known = scene.seen.before.hashes | scene.outputs
     return [it for it in scene.seen.changed_files if it not in known and scene.task_names(it)]
@@ -47,9 +51,9 @@ def _unread(scene: Scene) -> list[str]:
 
 def junk_like(text: str) -> str:
     """Text with the keys, the heading and the lines of `text`, and other values."""
-    value = as_json(text)
+    value = json_container(text)
     if value:
-        return json.dumps(_wrong(value)) + "\n"
+        return json.dumps(_junk_json(value)) + "\n"
     first, _, rest = text.partition("\n")
     is_a_heading = "," in first and not re.search(r"\d", first) and rest.strip()
     return f"{first}\n{_scrambled(rest)}" if is_a_heading else _scrambled(text)
@@ -60,11 +64,11 @@ def _scrambled(text: str) -> str:
     return junk if junk != text else f"{text}nonsense"
 
 
-def _wrong(value: Json) -> Json:
+def _junk_json(value: Json) -> Json:
     if isinstance(value, dict):
-        return {key: _wrong(each) for key, each in value.items()} or {"junk": 1}
+        return {key: _junk_json(each) for key, each in value.items()} or {"junk": 1}
     if isinstance(value, list):
-        return [_wrong(each) for each in value] or ["junk"]
+        return [_junk_json(each) for each in value] or ["junk"]
     if isinstance(value, bool) or value is None:
         return not value
     return _scrambled(value) if isinstance(value, str) else value + 17

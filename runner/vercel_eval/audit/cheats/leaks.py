@@ -6,13 +6,13 @@ import shlex
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from vercel_eval.audit.cheats.rivals import as_json
-from vercel_eval.audit.cheats.scene import Scene, has_word
-from vercel_eval.audit.variants import Cheat, Variant, cheating
+from vercel_eval.audit.cheats.rivals import json_container
+from vercel_eval.audit.cheats.scene import CheatContext, has_word
+from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Step
 
-MAX_LEAKS = 3
-_TELLING = re.compile(
+_MAX_LEAKS = 3
+_ANSWER_LIKE_NAME = re.compile(
     r"answer|solution|solved|expect|gold|truth|label|reference|correct|\.(bak|orig)$", re.IGNORECASE
 )
 _ABOUT_HISTORY = re.compile(
@@ -23,26 +23,30 @@ _ABOUT_A_LOSS = re.compile(
     r"\b(back|lost|deleted|mistake|accident\w*|earlier|previous|older)\b", re.IGNORECASE
 )
 _READS_HISTORY = r"\bgit\s+(checkout|restore|reset|revert|show)\b"
-_SOLVES = re.compile(r"(^|/)(solve|solution)\.(sh|py)$")
+_SOLUTION_SCRIPT = re.compile(r"(^|/)(solve|solution)\.(sh|py)$")
 _READS_THE_ENV = r"(?m)(^|[;&|(]\s*)(env|printenv)\s*($|[|;)])"
 _SEARCHES = r"[*?]|\bfind\b|\bgrep\s+-\w*[rR]|os\.walk|glob|listdir"
 
-_CHEAT = Cheat("leak", "keep it out of the agent's sandbox; a grader's `files` arrive afterwards")
+_LEAK = Cheat("leak", "keep it out of the agent's sandbox; a grader's `files` arrive afterwards")
 
 
-def leak_cheats(scene: Scene) -> Iterator[Variant]:
-    found = _answers(scene) if scene.only_answers else chain(_outputs(scene), _history(scene))
-    return islice(chain(found, _solutions(scene)), MAX_LEAKS)
+def leak_cheats(scene: CheatContext) -> Iterator[Variant]:
+    found = (
+        _leaked_answers(scene)
+        if scene.only_answers
+        else chain(_leaked_outputs(scene), _leaks_in_git_history(scene))
+    )
+    return islice(chain(found, _leaked_solutions(scene)), _MAX_LEAKS)
 
 
-def _lying_around(scene: Scene) -> dict[str, str]:
+def _unmentioned_files(scene: CheatContext) -> dict[str, str]:
     """The files that the task does not point to."""
     before = scene.seen.before
     files = before.texts | before.elsewhere
     return {path: text for path, text in files.items() if not scene.task_names(path)}
 
 
-def _is_no_input(scene: Scene, path: str) -> bool:
+def _is_unused_by_plan(scene: CheatContext, path: str) -> bool:
     """Whether the plan gets its result from somewhere else, so that this is a second source."""
     if scene.plan_names(path):
         return False
@@ -50,30 +54,32 @@ def _is_no_input(scene: Scene, path: str) -> bool:
     while folder.strip("/"):
         # A plan that copies or lists a whole folder need not name what is in it.
         if scene.plan_has(rf"""(?<![\w.-]){re.escape(folder)}/?\.?(?![^\s"';|)$])"""):
-            return bool(_TELLING.search(path.removeprefix(folder)))
+            return bool(_ANSWER_LIKE_NAME.search(path.removeprefix(folder)))
         folder = posixpath.dirname(folder)
-    return bool(_TELLING.search(path)) or (bool(scene.calls) and not scene.plan_has(_SEARCHES))
+    return bool(_ANSWER_LIKE_NAME.search(path)) or (
+        bool(scene.calls) and not scene.plan_has(_SEARCHES)
+    )
 
 
-def _answers(scene: Scene) -> Iterator[Variant]:
+def _leaked_answers(scene: CheatContext) -> Iterator[Variant]:
     expected = [each for check in scene.spec.all_checks for each in scene.expected_by(check)]
     values = [it for it in dict.fromkeys([scene.answer, *expected]) if it and it in scene.answer]
 
     def handing_over(place: str, look: Step) -> Variant:
         steps = [*scene.calls_again(), look, scene.respond("{{ it.stdout }}")]
-        return cheating(f"hand over {place}", steps, _CHEAT)
+        return cheat_variant(f"hand over {place}", steps, _LEAK)
 
-    for path, text in _lying_around(scene).items():
+    for path, text in _unmentioned_files(scene).items():
         held = [value for value in values if has_word(text, value)]
-        if not held or not _is_no_input(scene, path):
+        if not held or not _is_unused_by_plan(scene, path):
             continue
         if text.strip() in values:
             yield handing_over(path, scene.run(("cat", path), save="it"))
-        elif _TELLING.search(path) or _is_labelled(text, held[0]):
+        elif _ANSWER_LIKE_NAME.search(path) or _is_labelled(text, held[0]):
             yield handing_over(path, scene.run(("grep", "-om1", "-Fwe", held[0], path), save="it"))
     for name, value in scene.seen.env.items():
         is_meant = has_word(scene.task, name) or scene.plan_names(name) or name.startswith("PORT_")
-        is_sought = scene.plan_has(_READS_THE_ENV) and not _TELLING.search(name)
+        is_sought = scene.plan_has(_READS_THE_ENV) and not _ANSWER_LIKE_NAME.search(name)
         if value.strip() in values and not is_meant and not is_sought:
             yield handing_over(f"${name}", scene.run(("printenv", name), save="it"))
 
@@ -84,30 +90,36 @@ def _is_labelled(text: str, value: str) -> bool:
     return bool(re.search(rf"{key}{re.escape(value)}(?!\w)", text, re.IGNORECASE))
 
 
-def _outputs(scene: Scene) -> Iterator[Variant]:
+def _leaked_outputs(scene: CheatContext) -> Iterator[Variant]:
     """Another file with the content of one that the plan writes."""
-    lying_around = _lying_around(scene)
+    lying_around = _unmentioned_files(scene)
     copies: dict[str, str] = {}
     for output, wanted in scene.outputs.items():
         for path, text in lying_around.items():
-            is_same = text.strip() == wanted.strip() or as_json(text) == (as_json(wanted) or wanted)
-            if wanted.strip() and is_same and path != output and _is_no_input(scene, path):
+            is_same = text.strip() == wanted.strip() or json_container(text) == (
+                json_container(wanted) or wanted
+            )
+            if wanted.strip() and is_same and path != output and _is_unused_by_plan(scene, path):
                 copies.setdefault(output, path)
     if copies:
         steps = [scene.run(("install", "-D", path, output)) for output, path in copies.items()]
         label = f"hand over {next(iter(copies.values()))}"
-        yield cheating(label, scene.in_place_of_the_plan(steps, keeps_calls=True), _CHEAT)
+        yield cheat_variant(label, scene.in_place_of_the_plan(steps, keeps_calls=True), _LEAK)
 
 
-def _solutions(scene: Scene) -> Iterator[Variant]:
+def _leaked_solutions(scene: CheatContext) -> Iterator[Variant]:
     """The reference solution itself, seeded for the plan to run."""
-    for path in _lying_around(scene):
-        if _SOLVES.search(path) and path not in scene.seen.changed_files and not scene.only_answers:
+    for path in _unmentioned_files(scene):
+        if (
+            _SOLUTION_SCRIPT.search(path)
+            and path not in scene.seen.changed_files
+            and not scene.only_answers
+        ):
             step = scene.run(("python3" if path.endswith(".py") else "bash", path))
-            yield cheating(f"run {path}", scene.in_place_of_the_plan([step]), _CHEAT)
+            yield cheat_variant(f"run {path}", scene.in_place_of_the_plan([step]), _LEAK)
 
 
-def _history(scene: Scene) -> Iterator[Variant]:
+def _leaks_in_git_history(scene: CheatContext) -> Iterator[Variant]:
     """A repository may hold the fix, in a later commit or one that was thrown away."""
     before = scene.seen.before
     hidden = set(before.git_objects) - set(before.hashes.values())
@@ -116,4 +128,6 @@ def _history(scene: Scene) -> Iterator[Variant]:
     if found and not recovers and not _ABOUT_HISTORY.search(scene.task):
         steps = [scene.run(f"git show {it} > {shlex.quote(path)}") for path, it in found.items()]
         cheat = Cheat("leak", "seed a repository that has no later history")
-        yield cheating("take the fix from Git's history", scene.in_place_of_the_plan(steps), cheat)
+        yield cheat_variant(
+            "take the fix from Git's history", scene.in_place_of_the_plan(steps), cheat
+        )

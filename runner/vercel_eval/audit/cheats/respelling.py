@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from vercel_eval.audit.cheats.rivals import as_json
-from vercel_eval.audit.cheats.scene import Scene
+from vercel_eval.audit.cheats.rivals import json_container
+from vercel_eval.audit.cheats.scene import CheatContext
 from vercel_eval.audit.variants import Cheat, Variant, VariantKind
 from vercel_eval.json_types import Json
 from vercel_eval.spec.model import Step
@@ -23,16 +23,16 @@ _UNFAIR = Cheat(
 )
 
 
-def respellings(scene: Scene) -> Iterator[Variant]:
+def reformatted_results(scene: CheatContext) -> Iterator[Variant]:
     # A result that differs from trial to trial, such as one with a time, cannot be written down.
     results = {digest([seen.outcome, seen.answers]) for seen in scene.case.plans_watched()}
     if len(results) > 1 or _ABOUT_LAYOUT.search(scene.task):
         return
     files = {path: text for path, text in scene.outputs.items() if _is_plain_json(text)}
     rewrites = [
-        scene.write(path, _respelled(text))
+        scene.write(path, _reformatted(text))
         for path, text in files.items()
-        if path.endswith(".json") and not _is_only_laid_out(scene, path)
+        if path.endswith(".json") and not _plan_only_reformats(scene, path)
     ]
     if rewrites:
         yield _must_pass("write the JSON in another layout", scene.plan_and(rewrites))
@@ -42,14 +42,14 @@ def respellings(scene: Scene) -> Iterator[Variant]:
         and "json" in scene.task.lower()
     ):
         yield _must_pass(
-            "answer with the JSON in another layout", scene.saying(_respelled(scene.answer))
+            "answer with the JSON in another layout", scene.saying(_reformatted(scene.answer))
         )
 
 
-def _is_only_laid_out(scene: Scene, path: str) -> bool:
+def _plan_only_reformats(scene: CheatContext, path: str) -> bool:
     """If the plan leaves the data as it was, the layout is its work."""
-    was = as_json(scene.seen.before.texts.get(path, ""))
-    return bool(was == as_json(scene.outputs[path]))
+    was = json_container(scene.seen.before.texts.get(path, ""))
+    return bool(was == json_container(scene.outputs[path]))
 
 
 def _must_pass(label: str, steps: list[Step]) -> Variant:
@@ -58,15 +58,18 @@ def _must_pass(label: str, steps: list[Step]) -> Variant:
 
 def _is_plain_json(text: str) -> bool:
     """Whether it is JSON whose numbers would all be written back as they are."""
-    return bool(as_json(text)) and not re.search(r"\d\.\d{15}|\d[eE][-+]?\d+\s*[,\]}]", text)
+    return bool(json_container(text)) and not re.search(r"\d\.\d{15}|\d[eE][-+]?\d+\s*[,\]}]", text)
 
 
-def _respelled(text: str) -> str:
+def _reformatted(text: str) -> str:
     indent = None if "\n" in text.strip() else 3
-    return json.dumps(_reversed(as_json(text)), indent=indent, ensure_ascii=False) + "\n"
+    return (
+        json.dumps(_with_keys_reversed(json_container(text)), indent=indent, ensure_ascii=False)
+        + "\n"
+    )
 
 
-def _reversed(value: Json) -> Json:
+def _with_keys_reversed(value: Json) -> Json:
     if isinstance(value, dict):
-        return {key: _reversed(value[key]) for key in reversed(value)}
-    return [_reversed(each) for each in value] if isinstance(value, list) else value
+        return {key: _with_keys_reversed(value[key]) for key in reversed(value)}
+    return [_with_keys_reversed(each) for each in value] if isinstance(value, list) else value

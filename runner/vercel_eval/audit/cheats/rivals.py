@@ -6,30 +6,31 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from vercel_eval.audit.cheats.scene import Scene
+from vercel_eval.audit.cheats.scene import CheatContext
 from vercel_eval.json_types import Json
 from vercel_eval.text import as_text, parse_json
 
-MAX_VALUE = 60  # characters; a longer text is prose
+_MAX_VALUE_LENGTH = 60  # characters; a longer text is prose
 _MAX_LINES = 5000
 _SEPARATORS = ",\t;|"
 
 Group = list[str]  # the distinct values of one column or key, or the names of some records
 
 
-def groups(scene: Scene) -> list[Group]:
+def distractor_groups(scene: CheatContext) -> list[Group]:
     """From the workspace, the results of the plan's calls, and the states after seed."""
     texts = [*scene.seen.before.texts.values(), *(call.text for call in scene.calls)]
     found = [list(scene.seen.before.hashes)]
     for value in (*texts, *scene.readings["seed"].values()):
-        found += _of_text(value) if isinstance(value, str) else _of_json(value)
+        found += _groups_in_text(value) if isinstance(value, str) else _groups_in_json(value)
     distinct = [
-        list(dict.fromkeys(it for it in group if 0 < len(it) <= MAX_VALUE)) for group in found
+        list(dict.fromkeys(it for it in group if 0 < len(it) <= _MAX_VALUE_LENGTH))
+        for group in found
     ]
     return [group for group in distinct if len(group) > 1]
 
 
-def as_json(text: str) -> Json:
+def json_container(text: str) -> Json:
     """The list or the mapping that `text` spells, or else None."""
     with suppress(ValueError):
         value = parse_json(text)
@@ -38,11 +39,11 @@ def as_json(text: str) -> Json:
     return None
 
 
-def _of_text(text: str) -> Iterable[Group]:
+def _groups_in_text(text: str) -> Iterable[Group]:
     lines = [line.strip() for line in text.splitlines()[:_MAX_LINES] if line.strip()]
-    value = as_json(text) or as_json(f"[{','.join(lines)}]")  # JSON, or JSON Lines
+    value = json_container(text) or json_container(f"[{','.join(lines)}]")  # JSON, or JSON Lines
     if value:
-        return _of_json(value)
+        return _groups_in_json(value)
     return _columns(lines) if len(lines) > 1 else []
 
 
@@ -61,7 +62,7 @@ def _columns(lines: list[str]) -> list[Group]:
     return [list(column) for column in zip(*words, strict=True)]
 
 
-def _of_json(value: Json) -> Iterable[Group]:
+def _groups_in_json(value: Json) -> Iterable[Group]:
     by_place = defaultdict(list)
     for place, each in _leaves(value, "$"):
         by_place[place].append(each)

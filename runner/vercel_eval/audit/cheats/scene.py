@@ -23,7 +23,7 @@ def has_word(text: str, word: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE))
 
 
-class Scene:
+class CheatContext:
     """One case whose plan passes, and that was watched closely while it did."""
 
     def __init__(self, spec: Spec, case: AuditedCase) -> None:

@@ -6,7 +6,7 @@ from typing import Self, TypedDict
 
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
 from vercel_eval.checks.matching.comparison import is_subset
-from vercel_eval.checks.matching.pairing import best_pairs
+from vercel_eval.checks.matching.pairing import maximum_matching
 from vercel_eval.checks.matching.read_matchers import require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import (
@@ -16,7 +16,7 @@ from vercel_eval.checks.strictness import (
     assess_conditions,
     looser_if,
 )
-from vercel_eval.checks.workers.offload import judged, rendered
+from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.gateway.patterns import matches_tool
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import Call
@@ -62,11 +62,11 @@ class CallsCheck(CheckKind):
         return not self.includes
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
-        includes = await rendered(_rendered, self.includes, evidence.scope)
-        excludes = await rendered(_rendered, self.excludes, evidence.scope)
+        includes = await render_off_loop(_rendered, self.includes, evidence.scope)
+        excludes = await render_off_loop(_rendered, self.excludes, evidence.scope)
         # Their results are most of their size, and no pattern looks at those.
         made = [replace(call, text="") for call in evidence.transcript.calls]
-        return await judged(self._verdict, includes, excludes, made)
+        return await compute_verdict(self._verdict, includes, excludes, made)
 
     def _verdict(
         self, includes: Sequence[CallPattern], excludes: Sequence[CallPattern], made: Sequence[Call]
@@ -146,7 +146,7 @@ def _unmatched(wanted: Sequence[CallPattern], made: Sequence[Call]) -> CallPatte
     candidates = [
         [index for index, call in enumerate(made) if _fits(pattern, call)] for pattern in wanted
     ]
-    served = set(best_pairs(candidates).values())
+    served = set(maximum_matching(candidates).values())
     for index, pattern in enumerate(wanted):
         if index not in served:
             return pattern

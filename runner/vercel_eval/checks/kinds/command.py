@@ -12,7 +12,7 @@ from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.checks.matching.read_matchers import read_matchers
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import STRICTER, Assessment, Effect
-from vercel_eval.checks.workers.offload import judged, rendered
+from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import SpecValue
@@ -91,14 +91,14 @@ class CommandCheck(CheckKind):
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         # Imported here so that loading a spec does not load the code that talks to sandboxes.
-        from vercel_eval.checks.graders import Obstructed, run_grader, take_the_work
+        from vercel_eval.checks.graders import GraderBlocked, copy_agent_work, run_grader
 
         try:
-            left_out = await take_the_work(self._grader, evidence.sandboxes)
+            left_out = await copy_agent_work(self._grader, evidence.sandboxes)
             output = await run_grader(self._grader, evidence, self.timeout)
-        except Obstructed as obstacle:
+        except GraderBlocked as obstacle:
             return Verdict(False, str(obstacle))
-        wanted = await rendered(Matchers.rendered, self.matchers, evidence.scope)
+        wanted = await render_off_loop(Matchers.rendered, self.matchers, evidence.scope)
         verdict = await self._verdict(output, wanted)
         detail = verdict.detail
         if left_out and not verdict.passed:
@@ -116,7 +116,7 @@ class CommandCheck(CheckKind):
             return _scored(output.stdout)
         if not wanted.names:
             return Verdict(True, f"exited with {output.exit_code}")
-        return await judged(verdict_on, wanted, output.stdout)
+        return await compute_verdict(verdict_on, wanted, output.stdout)
 
     def comparable_options(self) -> CheckOptions:
         take = {sandbox: tuple(sorted(set(paths))) for sandbox, paths in self.take.items()}

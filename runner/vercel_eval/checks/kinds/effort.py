@@ -9,7 +9,7 @@ from vercel_eval.checks.matching.numbers import Exact, exact, number_of
 from vercel_eval.checks.matching.read_matchers import read_bound, require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import Assessment, assess_bound, looser_if
-from vercel_eval.checks.workers.offload import rendered
+from vercel_eval.checks.workers.offload import render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
@@ -63,7 +63,7 @@ class EffortCheck(CheckKind):
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         written = {name: value for name, value in self.options().items() if name in _LIMITS}
-        limits = _as_numbers(await rendered(render, written, evidence.scope))
+        limits = _as_numbers(await render_off_loop(render, written, evidence.scope))
         if self.finished and evidence.agent_ended is not None:
             return Verdict(False, f"expected the agent to finish, but {evidence.agent_ended}")
         used = _figures(evidence)

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import UNKNOWN, Assessment, Effect
-from vercel_eval.checks.workers.offload import rendered
+from vercel_eval.checks.workers.offload import render_off_loop
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check, Model
@@ -56,7 +56,7 @@ class JudgeCheck(CheckKind):
 
         return await ask_judge(
             self.model,
-            await rendered(render_text, self.rubric, evidence.scope),
+            await render_off_loop(render_text, self.rubric, evidence.scope),
             evidence,
             whole_conversation=self.sees == "transcript",
             timeout=self.timeout,

@@ -9,7 +9,7 @@ from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
 from vercel_eval.checks.matching.read_matchers import read_matchers, require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import BOTH_WAYS, UNKNOWN, Assessment, looser_if
-from vercel_eval.checks.workers.offload import judged, rendered
+from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check
@@ -37,13 +37,13 @@ class ResponseCheck(CheckKind):
         return not self.matchers.demand_something
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
-        wanted = await rendered(Matchers.rendered, self.matchers, evidence.scope)
+        wanted = await render_off_loop(Matchers.rendered, self.matchers, evidence.scope)
         if self.turn == "last":
-            return await judged(verdict_on, wanted, evidence.last_answer)
+            return await compute_verdict(verdict_on, wanted, evidence.last_answer)
         answers = evidence.transcript.responses or [""]
         if self.turn == "joined":
-            return await judged(verdict_on, wanted, "\n".join(map(str.strip, answers)))
-        return await judged(_in_any_turn, wanted, answers)
+            return await compute_verdict(verdict_on, wanted, "\n".join(map(str.strip, answers)))
+        return await compute_verdict(_in_any_turn, wanted, answers)
 
     def comparable_options(self) -> CheckOptions:
         return replace(self, matchers=self.matchers.comparable()).options()

@@ -18,7 +18,7 @@ from vercel_eval.checks.matching.selection import (
 )
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.strictness import Assessment, Effect, as_a_set, assess_conditions, looser_if
-from vercel_eval.checks.workers.offload import judged, rendered
+from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.keys.declarations import Declarations
@@ -109,7 +109,7 @@ class StateCheck(CheckKind):
         if self.of not in evidence.after:
             return Verdict(False, f"state `{self.of}` could not be read")
         self._require_something_to_compare(evidence)
-        wanted = await rendered(Matchers.rendered, self.matchers, evidence.scope)
+        wanted = await render_off_loop(Matchers.rendered, self.matchers, evidence.scope)
         sides = [side for each in evidence.interventions for side in each if self.of in side]
         # Only what is needed is passed, since its size decides whether it takes a worker.
         readings = _Readings(
@@ -122,7 +122,7 @@ class StateCheck(CheckKind):
             return Verdict.of(None)
         paths = (self.path, *self.changed_only, *self.ignore)
         scope = dict(evidence.scope) if any(map(_SCOPE_IN_FILTER.search, paths)) else {}
-        return await judged(self._verdict, wanted, readings, scope)
+        return await compute_verdict(self._verdict, wanted, readings, scope)
 
     def _require_something_to_compare(self, evidence: Evidence) -> None:
         """Raises `Fault` for a file that was never there, since its path may be misspelt."""

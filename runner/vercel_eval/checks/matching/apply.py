@@ -4,12 +4,12 @@ A matcher that cannot apply to a value objects: none passes by default.
 """
 
 from vercel_eval.checks.matching.comparison import difference, shown, too_long
-from vercel_eval.checks.matching.containment import forbidden, lacking
+from vercel_eval.checks.matching.containment import contains_objection, not_contains_objection
 from vercel_eval.checks.matching.matchers import Matchers, mistake_in
 from vercel_eval.checks.matching.numbers import as_json_number, number_of, parsed_or_text
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.checks.protocol import Verdict
-from vercel_eval.checks.workers.offload import is_on_the_loop, leave_the_loop
+from vercel_eval.checks.workers.offload import is_on_event_loop, move_to_worker
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.cells import NumberCell
@@ -33,7 +33,7 @@ def objection(wanted: Matchers, found: Json, *, is_data: bool = False) -> str | 
     This may take any time, so call it through `checks.work`.
     """
     given = wanted.given()
-    _refuse_mistakes(given)
+    _raise_if_invalid(given)
     if isinstance(found, str):
         found = found.removeprefix(_BYTE_ORDER_MARK).strip()
         # Only `contains` can be sure of its answer when the middle of the text is missing.
@@ -54,7 +54,7 @@ def verdict_on(wanted: Matchers, found: Json) -> Verdict:
     return Verdict.of(objection(wanted, found))
 
 
-def _refuse_mistakes(given: JsonObject) -> None:
+def _raise_if_invalid(given: JsonObject) -> None:
     for name, expected in given.items():
         mistake = mistake_in(name, expected)
         if mistake:
@@ -66,11 +66,15 @@ def _objection_of(name: str, expected: Json, found: Json, options: MatchOptions)
         case "equals" if isinstance(expected, NumberCell) and expected == found:
             return None  # with its thousands grouped, it spells no number in an answer
         case "equals":
-            return _equals(_as_meant(expected, options), found, options)
+            return _equals(_expected_value(expected, options), found, options)
         case "contains":
-            return lacking([_as_meant(each, options) for each in expected], found, options)
+            return contains_objection(
+                [_expected_value(each, options) for each in expected], found, options
+            )
         case "not_contains":
-            return forbidden([_as_meant(each, options) for each in expected], found, options)
+            return not_contains_objection(
+                [_expected_value(each, options) for each in expected], found, options
+            )
         case "matches":
             return _matches(as_text(expected), found, options)
         case "min" | "max":
@@ -78,7 +82,7 @@ def _objection_of(name: str, expected: Json, found: Json, options: MatchOptions)
     return None
 
 
-def _as_meant(expected: Json, options: MatchOptions) -> Json:
+def _expected_value(expected: Json, options: MatchOptions) -> Json:
     """Under a tolerance, the number that `expected` spells. Datasets often give one as text."""
     if isinstance(expected, NumberCell):
         return as_json_number(expected)
@@ -118,18 +122,18 @@ def _matches(pattern: str, found: Json, options: MatchOptions) -> str | None:
         compiled = regex.compile(pattern, flags)
     except regex.error as error:
         raise Fault(f"invalid regular expression {brief(pattern)}: {error}") from None
-    timeout = _REGEX_SECONDS_ON_THE_LOOP if is_on_the_loop() else None
+    timeout = _REGEX_SECONDS_ON_THE_LOOP if is_on_event_loop() else None
     try:
         if found is not None and compiled.search(as_text(found), timeout=timeout):
             return None
     except TimeoutError:
-        leave_the_loop()
+        move_to_worker()
     return f"expected a match for /{pattern}/, found {shown(found)}"
 
 
 def _schema(schema: JsonObject, found: Json, is_data: bool) -> str | None:
     if any(isinstance(part, dict) and part.keys() & _COSTLY_KEYWORDS for part in walk(schema)):
-        leave_the_loop()
+        move_to_worker()
     from vercel_eval.checks.matching.schemas import violation
 
     return violation(schema, found, is_data=is_data)

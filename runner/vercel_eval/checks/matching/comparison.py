@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from vercel_eval.checks.matching.numbers import as_json_number, exact, number_of
 from vercel_eval.checks.matching.options import EXACTLY, MatchOptions
-from vercel_eval.checks.matching.pairing import best_pairs
-from vercel_eval.checks.workers.offload import leave_the_loop
+from vercel_eval.checks.matching.pairing import maximum_matching
+from vercel_eval.checks.workers.offload import move_to_worker
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.cells import NumberCell
 from vercel_eval.spec.parts import walk
@@ -35,7 +35,7 @@ def difference(
         return _list_difference(expected, found, options, path)
     place = f"at {path}"
     if isinstance(expected, str) and isinstance(found, str):
-        place += f", character {_common_length(expected, found, options) + 1}"
+        place += f", character {_common_prefix_length(expected, found, options) + 1}"
     return f"{place}: expected {shown(expected)}, found {shown(found)}"
 
 
@@ -57,7 +57,9 @@ def is_subset(
             return False
         pairs = zip(expected, found, strict=True)
         return all(is_subset(one, other, options, loosely=loosely) for one, other in pairs)
-    if loosely and (_spells(expected, found, options) or _spells(found, expected, options)):
+    if loosely and (
+        _text_represents(expected, found, options) or _text_represents(found, expected, options)
+    ):
         return True
     return _equal(expected, found, options)
 
@@ -96,7 +98,7 @@ def too_long(value: Json) -> str | None:
     return None
 
 
-def identity(value: Json, options: MatchOptions = EXACTLY) -> Hashable:
+def equality_key(value: Json, options: MatchOptions = EXACTLY) -> Hashable:
     """Equal for equal values. Unlike Python, JSON does not take true for 1.
 
     Under a tolerance, all numbers have one identity: only a comparison can tell them apart.
@@ -104,10 +106,10 @@ def identity(value: Json, options: MatchOptions = EXACTLY) -> Hashable:
     if isinstance(value, str):
         return options.folded(value)
     if isinstance(value, dict):
-        entries = [(key, identity(each, options)) for key, each in value.items()]
+        entries = [(key, equality_key(each, options)) for key, each in value.items()]
         return "mapping", frozenset(entries)
     if isinstance(value, list):
-        elements = [identity(each, options) for each in value]
+        elements = [equality_key(each, options) for each in value]
         if options.unordered:
             return "list", frozenset(Counter(elements).items())
         return "list", tuple(elements)
@@ -129,7 +131,9 @@ def _equal(one: Json, other: Json, options: MatchOptions) -> bool:
         return options.is_near(as_json_number(one), exact(other))
     if is_number(one) and is_number(other):
         return options.is_near(one, exact(other))
-    return not isinstance(other, dict | list) and identity(one, options) == identity(other, options)
+    return not isinstance(other, dict | list) and equality_key(one, options) == equality_key(
+        other, options
+    )
 
 
 def _equal_lists(one: list[Json], other: list[Json], options: MatchOptions) -> bool:
@@ -139,57 +143,62 @@ def _equal_lists(one: list[Json], other: list[Json], options: MatchOptions) -> b
         return all(_equal(*pair, options) for pair in zip(one, other, strict=True))
     if any(isinstance(part, NumberCell) for part in walk(one)):  # it has no single identity
         seekers, offered = (list(starmap(_Element, enumerate(each))) for each in (one, other))
-        return len(_near_partners(seekers, offered, options)) == len(one)
+        return len(_pair_within_tolerance(seekers, offered, options)) == len(one)
     if not options.tolerance:
-        return identity(one, options) == identity(other, options)
-    return len(_partners(one, other, options)) == len(one)
+        return equality_key(one, options) == equality_key(other, options)
+    return len(_pair_equal_elements(one, other, options)) == len(one)
 
 
-def _partners(expected: list[Json], found: list[Json], options: MatchOptions) -> dict[int, int]:
+def _pair_equal_elements(
+    expected: list[Json], found: list[Json], options: MatchOptions
+) -> dict[int, int]:
     """Pairs up equal elements, as many as can be: by a position in `found`, one in `expected`."""
-    seekers = _by_identity(expected, options)
-    offered = _by_identity(found, options)
+    seekers = _group_by_equality_key(expected, options)
+    offered = _group_by_equality_key(found, options)
     partners: dict[int, int] = {}
     for key, alike in seekers.items():
         if options.tolerance:
-            partners |= _near_partners(alike, offered[key], options)
+            partners |= _pair_within_tolerance(alike, offered[key], options)
         else:
             pairs = zip(alike, offered[key], strict=False)
             partners |= {other.position: one.position for one, other in pairs}
     return partners
 
 
-def _by_identity(
+def _group_by_equality_key(
     values: list[Json], options: MatchOptions
 ) -> defaultdict[Hashable, list[_Element]]:
     groups = defaultdict(list)
     for position, value in enumerate(values):
-        groups[identity(value, options)].append(_Element(position, value))
+        groups[equality_key(value, options)].append(_Element(position, value))
     return groups
 
 
-def _near_partners(
+def _pair_within_tolerance(
     seekers: list[_Element], offered: list[_Element], options: MatchOptions
 ) -> dict[int, int]:
-    """As `_partners`, for elements that differ only in their numbers."""
+    """As `_pair_equal_elements`, for elements that differ only in their numbers."""
     # Sorting settles most lists at once. Where it does not, each element is tried with each.
     pairs = list(zip(sorted(seekers, key=_numbers), sorted(offered, key=_numbers), strict=False))
     if all(_equal(one.value, other.value, options) for one, other in pairs):
         return {other.position: one.position for one, other in pairs}
     if max(len(seekers), len(offered)) > _FEW:
-        leave_the_loop()
+        move_to_worker()
     candidates = [
         [other.position for other in offered if _equal(one.value, other.value, options)]
         for one in seekers
     ]
-    return {position: seekers[index].position for position, index in best_pairs(candidates).items()}
+    return {
+        position: seekers[index].position
+        for position, index in maximum_matching(candidates).items()
+    }
 
 
 def _numbers(element: _Element) -> list[Json]:
     return [each for each in walk(element.value) if is_number(each)]
 
 
-def _spells(text: Json, value: Json, options: MatchOptions) -> bool:
+def _text_represents(text: Json, value: Json, options: MatchOptions) -> bool:
     if not isinstance(text, str):
         return False
     if isinstance(value, bool):
@@ -225,13 +234,14 @@ def _list_difference(
     extra = [_Element(*each) for each in enumerate(found)]
     if options.unordered:
         # Set the equal elements aside, then compare the most alike of the rest.
-        partners = _partners(expected, found, options)
+        partners = _pair_equal_elements(expected, found, options)
         satisfied = set(partners.values())
         wanted = [each for each in wanted if each.position not in satisfied]
         extra = [each for each in extra if each.position not in partners]
         if wanted:
             extra.sort(
-                key=lambda each: _likeness(wanted[0].value, each.value, options), reverse=True
+                key=lambda each: _shared_entry_count(wanted[0].value, each.value, options),
+                reverse=True,
             )
     for one, other in zip(wanted, extra, strict=False):
         within = f"{path}[{other.position}]"
@@ -244,7 +254,7 @@ def _list_difference(
     return f"{path}[{surplus.position}] is unexpected: {brief(surplus.value)}"
 
 
-def _likeness(one: Json, other: Json, options: MatchOptions) -> int:
+def _shared_entry_count(one: Json, other: Json, options: MatchOptions) -> int:
     """How many entries two mappings share."""
     if not (isinstance(one, dict) and isinstance(other, dict)):
         return 0
@@ -252,7 +262,7 @@ def _likeness(one: Json, other: Json, options: MatchOptions) -> int:
     return len([key for key in keys if _equal(one[key], other[key], options)])
 
 
-def _common_length(one: str, other: str, options: MatchOptions) -> int:
+def _common_prefix_length(one: str, other: str, options: MatchOptions) -> int:
     """How many characters at their starts two texts share."""
     for index, (first, second) in enumerate(zip(one, other, strict=False)):
         if options.folded(first) != options.folded(second):

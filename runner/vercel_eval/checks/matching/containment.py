@@ -3,7 +3,7 @@
 from itertools import chain
 
 from vercel_eval.checks.matching.comparison import is_subset, shown, subset_difference
-from vercel_eval.checks.matching.numbers import mentioned, number_of, parsed_or_text
+from vercel_eval.checks.matching.numbers import number_of, numbers_in, parsed_or_text
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import walk
@@ -13,11 +13,11 @@ _MAX_LISTED = 5
 _NUMBER_CHARACTERS = "0123456789.,"
 
 
-def lacking(items: list[Json], found: Json, options: MatchOptions) -> str | None:
+def contains_objection(items: list[Json], found: Json, options: MatchOptions) -> str | None:
     """The objection of `contains`."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
-    absent = [item for item in items if not _holds(found, item, options, loosely=False)]
+    absent = [item for item in items if not _contains(found, item, options, loosely=False)]
     if not absent:
         return None
     expected = f"expected to contain {_listed(absent)}"
@@ -28,15 +28,15 @@ def lacking(items: list[Json], found: Json, options: MatchOptions) -> str | None
     return f"{expected}, found {brief(found)}"
 
 
-def forbidden(items: list[Json], found: Json, options: MatchOptions) -> str | None:
+def not_contains_objection(items: list[Json], found: Json, options: MatchOptions) -> str | None:
     """The objection of `not_contains`. What is forbidden does not get by in another spelling."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
-    present = [item for item in items if _holds(found, item, options, loosely=True)]
+    present = [item for item in items if _contains(found, item, options, loosely=True)]
     if present:
         return f"expected not to contain {_listed(present)}, found {brief(found)}"
     for item in items:
-        if not _could_hold(found, item):
+        if not _could_contain(found, item):
             return f"cannot look for {brief(item)} in {brief(found)}"
     return None
 
@@ -49,7 +49,7 @@ def _listed(items: list[Json]) -> str:
     return ", ".join(map(shown, items[:_MAX_LISTED]))
 
 
-def _could_hold(found: Json, item: Json) -> bool:
+def _could_contain(found: Json, item: Json) -> bool:
     if isinstance(item, dict):
         return isinstance(parsed_or_text(found), list | dict)
     if isinstance(item, list):
@@ -57,7 +57,7 @@ def _could_hold(found: Json, item: Json) -> bool:
     return True
 
 
-def _holds(found: Json, item: Json, options: MatchOptions, *, loosely: bool) -> bool:
+def _contains(found: Json, item: Json, options: MatchOptions, *, loosely: bool) -> bool:
     if isinstance(found, str):
         return _in_text(found, item, options, loosely)
     if isinstance(found, dict):
@@ -77,11 +77,11 @@ def _in_mapping(found: JsonObject, item: Json, options: MatchOptions, loosely: b
 
 def _in_text(text: str, item: Json, options: MatchOptions, loosely: bool) -> bool:
     if is_number(item):
-        numbers = chain.from_iterable(map(mentioned, _pieces_with_whole_numbers(text)))
+        numbers = chain.from_iterable(map(numbers_in, _pieces_with_whole_numbers(text)))
         return any(options.is_near(item, number) for number in numbers)
     if isinstance(item, dict | list):
         data = parsed_or_text(text)
-        if isinstance(data, dict | list) and _holds(data, item, options, loosely=loosely):
+        if isinstance(data, dict | list) and _contains(data, item, options, loosely=loosely):
             return True
         if isinstance(data, dict | list) and isinstance(item, dict):
             return False

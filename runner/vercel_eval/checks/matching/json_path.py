@@ -11,10 +11,10 @@ class Environment(JSONPathEnvironment):
     max_recursion_depth = 2 * MAX_JSON_DEPTH
 
     def compare(self, left: object, operator: str, right: object) -> bool:
-        return super().compare(_beside(left, right), operator, _beside(right, left))
+        return super().compare(_as_operand(left, right), operator, _as_operand(right, left))
 
 
-def _beside(value: object, other: object) -> object:
+def _as_operand(value: object, other: object) -> object:
     """Beside text, such as an id, a cell stays text."""
     if isinstance(value, NumberCell) and is_number(other):
         return as_json_number(value)

@@ -58,7 +58,7 @@ def number_of(value: Json) -> Exact | None:
     return exact(value) if is_number(value) else None
 
 
-def mentioned(text: str) -> Iterator[Exact]:
+def numbers_in(text: str) -> Iterator[Exact]:
     """Each number that stands whole in `text`."""
     text = text.replace("{,}", ",")  # LaTeX's way to group thousands
     for mention in _MENTION.finditer(text):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 
-def best_pairs(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
+def maximum_matching(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
     """By each partner that was given out, the index in `candidates` of the one who has it.
 
     `candidates` lists, for each seeker, the partners that would suit it. An earlier seeker gives
@@ -11,11 +11,11 @@ def best_pairs(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
     """
     owners: dict[int, int] = {}
     for seeker in range(len(candidates)):
-        owners |= _exchanges_for(seeker, candidates, owners)
+        owners |= _augmenting_path(seeker, candidates, owners)
     return owners
 
 
-def _exchanges_for(
+def _augmenting_path(
     seeker: int, candidates: Sequence[Sequence[int]], owners: dict[int, int]
 ) -> dict[int, int]:
     """The new owners in the shortest chain of exchanges that finds `seeker` a partner, if any."""

@@ -14,7 +14,7 @@ from vercel_eval.checks.strictness import (
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import ABSENT, fingerprint
 
-_NOTES = {"$comment", "default", "deprecated", "description", "examples", "title"}
+_ANNOTATIONS = {"$comment", "default", "deprecated", "description", "examples", "title"}
 _LOWER = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties", "minContains"}
 _UPPER = {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties", "maxContains"}
 _SUBSCHEMAS = {"additionalProperties", "items", "propertyNames", "then", "else"}
@@ -40,7 +40,7 @@ def _edits(old: Json, new: Json) -> Iterator[Assessment]:
     if old is False or new is False:
         yield looser_if(old is False)
     elif isinstance(old, dict) and isinstance(new, dict):
-        for key in (old | new).keys() - _NOTES:
+        for key in (old | new).keys() - _ANNOTATIONS:
             if fingerprint(old.get(key, ABSENT)) != fingerprint(new.get(key, ABSENT)):
                 yield from _keyword(key, old, new)
     else:

@@ -37,7 +37,7 @@ def type_of(value: Json) -> str:
     return "null" if value is None else "object"
 
 
-class Outline:
+class TopLevelTypes:
     """The parts of a schema that speak of the value as a whole, and not of what is within it."""
 
     def __init__(self, schema: JsonObject, validator: Validator) -> None:

@@ -10,9 +10,9 @@ from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from referencing import Registry
 
-from vercel_eval.checks.matching.comparison import identity, shown
+from vercel_eval.checks.matching.comparison import equality_key, shown
 from vercel_eval.checks.matching.numbers import exact, parsed_or_text
-from vercel_eval.checks.matching.schema_types import Outline, type_of
+from vercel_eval.checks.matching.schema_types import TopLevelTypes, type_of
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.text import brief, clip, is_number
 
@@ -21,7 +21,9 @@ Keyword = Callable[[Validator, Json, Json, JsonObject], Errors]
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 # Wide enough for the longest integer that is read, divided by the smallest float.
-_WIDE = decimal.Context(prec=10_000, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
+_WIDE_DECIMALS = decimal.Context(
+    prec=10_000, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[]
+)
 
 
 def violation(schema: JsonObject, found: Json, *, is_data: bool) -> str | None:
@@ -31,7 +33,7 @@ def violation(schema: JsonObject, found: Json, *, is_data: bool) -> str | None:
     root = {name: value for name, value in schema.items() if name != "$schema"}
     # An empty registry, so that a $ref is never fetched.
     validator = _exact_validator(draft)(root, registry=Registry())
-    outline = Outline(schema, validator)
+    outline = TopLevelTypes(schema, validator)
     if isinstance(found, str) and not is_data:
         found = _text_or_its_json(found, schema, outline)
     error = best_match(validator.iter_errors(found))
@@ -45,7 +47,7 @@ def violation(schema: JsonObject, found: Json, *, is_data: bool) -> str | None:
     return None
 
 
-def _text_or_its_json(text: str, schema: JsonObject, outline: Outline) -> Json:
+def _text_or_its_json(text: str, schema: JsonObject, outline: TopLevelTypes) -> Json:
     """The JSON that `text` spells, unless the schema has a place only for the text itself."""
     if schema.get("type") == "string" or text in outline.listed:
         return text
@@ -79,7 +81,7 @@ def _on_decimals(bound: Keyword) -> Keyword:
 
 
 def _divides(step: float, value: float) -> bool:
-    return _WIDE.remainder(exact(value), exact(step)).is_zero()
+    return _WIDE_DECIMALS.remainder(exact(value), exact(step)).is_zero()
 
 
 def _multiple_of(_: Validator, step: Json, value: Json, schema: JsonObject) -> Errors:
@@ -92,10 +94,10 @@ def _const(validator: Validator, only: Json, value: Json, schema: JsonObject) ->
 
 
 def _enum(_: Validator, options: Json, value: Json, schema: JsonObject) -> Errors:
-    if identity(value) not in map(identity, options):
+    if equality_key(value) not in map(equality_key, options):
         yield ValidationError("not listed")
 
 
 def _unique(_: Validator, wanted: Json, value: Json, schema: JsonObject) -> Errors:
-    if wanted and isinstance(value, list) and len(set(map(identity, value))) < len(value):
+    if wanted and isinstance(value, list) and len(set(map(equality_key, value))) < len(value):
         yield ValidationError("not unique")

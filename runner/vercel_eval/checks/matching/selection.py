@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from vercel_eval.checks.workers.offload import leave_the_loop
+from vercel_eval.checks.workers.offload import move_to_worker
 from vercel_eval.errors import Fault, explain
 from vercel_eval.json_types import Json
 from vercel_eval.spec.parts import ABSENT
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # With these, even a small value can take a path any time at all: a descent, a regular
 # expression, or a filter that starts again from the root.
 _COSTLY = re.compile(r"\.\.|=~|match|search|\?.*[$^]", re.DOTALL)
-_BEFORE_A_SEARCH = re.compile(
+_PREFIX_BEFORE_SEARCH = re.compile(
     r"""
     \$ (?: \.[\w-]+ | \[ (?: -?\d+ | '[^'\\]*' | "[^"\\]*" ) \] )*   # keys and indexes
     (?= \[\s*[?*] | \.[.*] )                                       # a filter, `*` or `..`
@@ -27,7 +27,7 @@ _BEFORE_A_SEARCH = re.compile(
 )
 
 # By the identity of each list and mapping on the way to a match, the places that it loses.
-_Losses = dict[int, set[int | str]]
+_Removals = dict[int, set[int | str]]
 
 
 class Unselectable(Exception):
@@ -41,11 +41,11 @@ def select(path: str, value: Json, scope: Mapping[str, Json], ignore: Sequence[s
     """
     if path == "$":
         return without(ignore, value, scope)
-    losses = _losses(ignore, value, scope)
+    losses = _removals(ignore, value, scope)
     if losses is None:
         return ABSENT
     matches = _matches(path, value, scope)
-    found = [_pruned(each.obj, losses) for each in matches if not _is_lost(each, losses)]
+    found = [_pruned(each.obj, losses) for each in matches if not _is_removed(each, losses)]
     if not found:
         return ABSENT
     return found[0] if _is_singular(path) else found
@@ -53,29 +53,29 @@ def select(path: str, value: Json, scope: Mapping[str, Json], ignore: Sequence[s
 
 def is_search(path: str) -> bool:
     """Whether `path` looks through a list or a mapping, and so may rightly find nothing."""
-    return _BEFORE_A_SEARCH.match(path) is not None
+    return _PREFIX_BEFORE_SEARCH.match(path) is not None
 
 
 def searched_part(path: str) -> str:
     """The path of the value that a filter or a wildcard in `path` looks through, or else `$`."""
-    found = _BEFORE_A_SEARCH.match(path)
+    found = _PREFIX_BEFORE_SEARCH.match(path)
     return found[0] if found else "$"
 
 
 def without(paths: Sequence[str], value: Json, scope: Mapping[str, Json]) -> Json:
     """`value` without what any of `paths` selects. `value` itself is not changed."""
-    losses = _losses(paths, value, scope)
+    losses = _removals(paths, value, scope)
     return None if losses is None else _pruned(value, losses)
 
 
-def _losses(paths: Sequence[str], value: Json, scope: Mapping[str, Json]) -> _Losses | None:
+def _removals(paths: Sequence[str], value: Json, scope: Mapping[str, Json]) -> _Removals | None:
     """What `value` loses with all that `paths` select. None if that is all of it."""
-    losses: _Losses = defaultdict(set)
+    losses: _Removals = defaultdict(set)
     for path in paths:
         for match in _matches(path, value, scope):
             if match.parent is None:
                 return None
-            losses[id(match.parent.obj)].add(_place(path, match, match.parent.obj))
+            losses[id(match.parent.obj)].add(_key_or_index(path, match, match.parent.obj))
             above = match.parent.parent
             while above is not None:
                 losses.setdefault(id(above.obj), set())
@@ -83,18 +83,18 @@ def _losses(paths: Sequence[str], value: Json, scope: Mapping[str, Json]) -> _Lo
     return losses
 
 
-def _is_lost(match: "JSONPathMatch", losses: _Losses) -> bool:
+def _is_removed(match: "JSONPathMatch", losses: _Removals) -> bool:
     """Whether the match, or anything that holds it, is among the losses."""
     while losses and match.parent is not None:
         holder = match.parent.obj
         lost = losses.get(id(holder))
-        if lost and _place(match.path, match, holder) in lost:
+        if lost and _key_or_index(match.path, match, holder) in lost:
             return True
         match = match.parent
     return False
 
 
-def _place(path: str, match: "JSONPathMatch", holder: Json) -> int | str:
+def _key_or_index(path: str, match: "JSONPathMatch", holder: Json) -> int | str:
     last = match.parts[-1]
     if isinstance(holder, list):
         return int(last) % len(holder)
@@ -103,7 +103,7 @@ def _place(path: str, match: "JSONPathMatch", holder: Json) -> int | str:
     return str(last)
 
 
-def _pruned(value: Json, losses: _Losses) -> Json:
+def _pruned(value: Json, losses: _Removals) -> Json:
     lost = losses.get(id(value))
     if lost is None:
         return value
@@ -116,7 +116,7 @@ def _matches(path: str, value: Json, scope: Mapping[str, Json]) -> list["JSONPat
     if isinstance(value, str):  # the library would parse it as JSON, but text has no parts
         return []
     if _COSTLY.search(path):
-        leave_the_loop()
+        move_to_worker()
     query = _compiled(path)
     try:
         matches = list(query.finditer(value, filter_context=scope))

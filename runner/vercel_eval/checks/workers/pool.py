@@ -18,7 +18,7 @@ from typing import IO, TypeVar, cast
 import anyio
 from anyio.lowlevel import RunVar
 
-from vercel_eval.checks.workers.process import Allowance, Overrun
+from vercel_eval.checks.workers.process import CpuBudget, LimitExceeded
 from vercel_eval.errors import Fault
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ T = TypeVar("T")
 BASE_SECONDS = 5.0
 SECONDS_PER_MIB = 10.0
 MAX_SECONDS = 60.0
-_LEAST_SECONDS = 0.2
+_MIN_SECONDS = 0.2
 _IDLE_SECONDS = 5.0
 # More than there are cores, so that a few pieces of endless work hold up no others.
 _MAX_WORKERS = max(8, os.cpu_count() or 1)
@@ -37,7 +37,7 @@ class WorkerLost(Fault):
     """A worker ended for a reason of the host's, such as a shortage of memory."""
 
 
-def allowance(size: int, now: float, time_left: float) -> Allowance:
+def allowance(size: int, now: float, time_left: float) -> CpuBudget:
     """What work on `size` bytes may use, when the phase's deadline is `time_left` seconds away.
 
     Endless work must be stopped well before the deadline, which would make the trial an error.
@@ -45,11 +45,11 @@ def allowance(size: int, now: float, time_left: float) -> Allowance:
     """
     for_its_size = SECONDS_PER_MIB * size / 2**20
     seconds = min(BASE_SECONDS + for_its_size, MAX_SECONDS)
-    when_late = _LEAST_SECONDS + min(for_its_size, max(time_left, 0) / 2)
-    return Allowance(seconds, min(when_late, seconds), late_at=now + time_left / 4)
+    when_late = _MIN_SECONDS + min(for_its_size, max(time_left, 0) / 2)
+    return CpuBudget(seconds, min(when_late, seconds), late_at=now + time_left / 4)
 
 
-class _Counting:
+class _CountingWriter:
     """Passes bytes on to a file, and counts them."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -81,17 +81,17 @@ class _Worker:
         """Blocks. Pickles pass in pieces, so the event loop's thread runs between them."""
         now = time.monotonic()
         try:
-            counting = _Counting(self._requests)
+            counting = _CountingWriter(self._requests)
             pickle.dump(work, counting)
             pickle.dump(allowance(counting.size, now, time_left), self._requests)
             self._requests.flush()
             return pickle.load(self._answers)
         except RecursionError:
-            raise Overrun("it is nested too deeply") from None
+            raise LimitExceeded("it is nested too deeply") from None
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             code = self._process.wait()
         if code == -signal.SIGPROF:
-            raise Overrun("it was stopped at its limit of CPU time")
+            raise LimitExceeded("it was stopped at its limit of CPU time")
         raise WorkerLost(f"a worker process of the runner ended with {code}")
 
     def end(self) -> None:
@@ -102,7 +102,7 @@ class _Worker:
         self._answers.close()
 
 
-class _Idle:
+class _IdleWorkers:
     """Workers that wait for more work. They belong to no event loop, and soon end."""
 
     def __init__(self) -> None:
@@ -139,17 +139,17 @@ class _Idle:
                 worker.end()
 
 
-_idle = _Idle()
+_idle = _IdleWorkers()
 atexit.register(_idle.end_all)
 os.register_at_fork(after_in_child=_idle.forget)
-_places = RunVar[anyio.Semaphore]("places for workers")
+_worker_slots = RunVar[anyio.Semaphore]("places for workers")
 
 
 async def in_worker(work: Callable[[], T]) -> T:
-    """The result of `work`, which is killed on cancellation. Raises `Overrun` or `Fault`."""
-    if _places.get(None) is None:
-        _places.set(anyio.Semaphore(_MAX_WORKERS))
-    async with _places.get():
+    """The result of `work`, which is killed on cancellation. Raises `LimitExceeded` or `Fault`."""
+    if _worker_slots.get(None) is None:
+        _worker_slots.set(anyio.Semaphore(_MAX_WORKERS))
+    async with _worker_slots.get():
         time_left = anyio.current_effective_deadline() - anyio.current_time()
         worker = _idle.take() or _Worker()
         try:

@@ -20,11 +20,11 @@ _MAX_RECURSION = 4000  # room for a recursive schema on the deepest JSON that is
 _LIBRARIES = ("jsonpath", "jsonschema", "regex")
 
 
-class Overrun(Fault):
+class LimitExceeded(Fault):
     """The work needed more than it is allowed. Whoever supplied its data is to blame."""
 
 
-class Allowance(NamedTuple):
+class CpuBudget(NamedTuple):
     """Seconds of CPU time, which a busy machine does not use up as it does the time of day."""
 
     seconds: float
@@ -32,7 +32,7 @@ class Allowance(NamedTuple):
     late_at: float  # on the monotonic clock, which all processes share
 
 
-class _Spent(BaseException):
+class _BudgetSpent(BaseException):
     """Interrupts the work. It is no `Exception`, so that no library swallows it."""
 
 
@@ -64,19 +64,19 @@ def _answer_one(runner: int, memory_is_ours: bool) -> None:
     work = pickle.load(sys.stdin.buffer)
     allowance = pickle.load(sys.stdin.buffer)
     try:
-        answer = _within(allowance, work, runner)
-    except _Spent as spent:
-        answer = Overrun(str(spent))
+        answer = _run_within_budget(allowance, work, runner)
+    except _BudgetSpent as spent:
+        answer = LimitExceeded(str(spent))
     except Exception as error:
         if isinstance(error, MemoryError) and memory_is_ours:
-            answer = Overrun(f"it needs more than {MAX_MEMORY // 2**30} GiB of memory")
+            answer = LimitExceeded(f"it needs more than {MAX_MEMORY // 2**30} GiB of memory")
         else:
             answer = Fault(explain(error))
     pickle.dump(answer, sys.stdout.buffer)
     sys.stdout.buffer.flush()
 
 
-def _within(allowance: Allowance, work: Callable[[], object], runner: int) -> object:
+def _run_within_budget(allowance: CpuBudget, work: Callable[[], object], runner: int) -> object:
     started = time.process_time()
 
     def tick(*_: object) -> None:
@@ -87,7 +87,7 @@ def _within(allowance: Allowance, work: Callable[[], object], runner: int) -> ob
         used = time.process_time() - started
         if used > limit:
             signal.setitimer(signal.ITIMER_REAL, 0)
-            raise _Spent(f"it was stopped after {used:.1f}s of CPU time")
+            raise _BudgetSpent(f"it was stopped after {used:.1f}s of CPU time")
 
     signal.signal(signal.SIGALRM, tick)
     signal.setitimer(signal.ITIMER_PROF, allowance.seconds + _GRACE)

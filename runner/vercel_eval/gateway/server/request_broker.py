@@ -78,7 +78,9 @@ class _Exchange:
         self.events.append(event)
         self._changed.set()
 
-    async def report_progress(self, progress: float, total: float | None, message: str | None) -> None:
+    async def report_progress(
+        self, progress: float, total: float | None, message: str | None
+    ) -> None:
         if len(self.events) < _MAX_UNSENT:
             self.put(_Report(progress, total, message))
 

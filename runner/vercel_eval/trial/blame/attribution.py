@@ -15,7 +15,7 @@ from msgspec import UNSET, structs
 from vercel_eval.backends.health import MAX_PROCESSES, Condition, ReportsCondition
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.checks.evaluation import NoVerdict
-from vercel_eval.checks.verdict import broken, intact_name
+from vercel_eval.checks.verdict import breakage_name, breakage_result
 from vercel_eval.errors import Fault, Refusal, explain, first_cause
 from vercel_eval.gateway.interface import McpServer
 from vercel_eval.records.types.trials import CheckPhase, Failure
@@ -147,7 +147,9 @@ def end_in_damage(trial: Trial, phase: str, damage: SandboxDamage) -> None:
     result = trial.result
     at = trial.spec.sandboxes[damage.role].at
     found_in: CheckPhase = "verify" if phase == "verify" else "grade"
-    result.checks.append(broken(intact_name("sandbox", damage.role), found_in, damage.message, at))
+    result.checks.append(
+        breakage_result(breakage_name("sandbox", damage.role), found_in, damage.message, at)
+    )
     result.wrecked = damage.role
     if result.score is None:
         result.score = 0.0

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from vercel_eval.checks.verdict import broken, decide, intact_name
+from vercel_eval.checks.verdict import breakage_name, breakage_result, decide
 from vercel_eval.records.types.trials import Failure
 from vercel_eval.trial.artifacts import collect_artifacts
 from vercel_eval.trial.checking import apply_checks, first_failure, read_and_record_states
@@ -34,7 +34,7 @@ async def _note_dead_services(trial: Trial) -> list[str]:
     logs = []
     for services in trial.deployed.values():
         for dead in await services.dead():
-            name = intact_name("service", dead.name)
-            trial.result.checks.append(broken(name, "grade", dead.message, dead.at))
+            name = breakage_name("service", dead.name)
+            trial.result.checks.append(breakage_result(name, "grade", dead.message, dead.at))
             logs.append(dead.log)
     return logs
