@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from vercel_eval.audit.played import AuditedCase, VariantResult
+from vercel_eval.audit.results import AuditedCase, VariantResult
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.gateway.interface import Tool
 from vercel_eval.spec.model import Spec

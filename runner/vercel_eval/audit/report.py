@@ -5,14 +5,21 @@ from typing import Literal
 
 from msgspec import Struct
 
-from vercel_eval.audit.base_rules import is_comparable, newly_passing
-from vercel_eval.audit.cheat_rules import CONSTANT_PASSES, cheat_succeeded, constant_passes
 from vercel_eval.audit.effects import changed_by_plan
 from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.audit.grader_rules import grader_findings
-from vercel_eval.audit.play_rules import case_findings, damage_matters, never_failed
-from vercel_eval.audit.played import AuditedCase, VariantResult
-from vercel_eval.audit.subject import AuditedSpec
+from vercel_eval.audit.queueing import AuditedSpec
+from vercel_eval.audit.results import AuditedCase, VariantResult
+from vercel_eval.audit.variant_rules import (
+    CONSTANT_PASSES,
+    case_findings,
+    cheat_succeeded,
+    constant_passes,
+    damage_matters,
+    is_comparable,
+    never_failed,
+    newly_passing,
+)
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.records.types.trials import Status
 from vercel_eval.spec.model import Case, Spec

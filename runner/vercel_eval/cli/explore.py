@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from vercel_eval.authoring.live import HELP, LiveShell
+from vercel_eval.authoring.live_shell import HELP, LiveShell
+from vercel_eval.authoring.session import run_with_hooks, single_case_spec
 from vercel_eval.authoring.tools import ToolListingHooks, format_listing, without_scoring
-from vercel_eval.authoring.visit import run_with_hooks, single_case_spec
 from vercel_eval.cli.common.attach import attach
 from vercel_eval.cli.common.options import backend_options, var_option
 from vercel_eval.cli.common.output import print_json

@@ -3,7 +3,7 @@
 import click
 
 from vercel_eval.analysis.results import result_of
-from vercel_eval.audit.plans import transcript_as_plan
+from vercel_eval.audit.plan_yaml import transcript_as_plan
 from vercel_eval.cli.common.output import write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.cli.show import find_trial

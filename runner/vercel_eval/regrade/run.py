@@ -32,7 +32,7 @@ from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import RunStart, TrialEnd
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trials import TrialResult
-from vercel_eval.regrade.past import RecordedTrial, can_be_graded
+from vercel_eval.regrade.recorded_trial import RecordedTrial, can_be_graded
 from vercel_eval.regrade.trial import TrialRegrade
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.text import plural

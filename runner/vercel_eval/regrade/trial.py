@@ -18,8 +18,8 @@ from vercel_eval.records.types.trials import (
     PhaseStatus,
     TrialResult,
 )
-from vercel_eval.regrade.past import RecordedTrial
-from vercel_eval.regrade.sorting import CheckTriage
+from vercel_eval.regrade.recorded_trial import RecordedTrial
+from vercel_eval.regrade.triage import CheckTriage
 from vercel_eval.spec.model import Check, Spec
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from checking import conversation, evidence
 
-from vercel_eval.checks.attempt_files import RESPONSE_FILE, TRAJECTORY_FILE, attempt_file_contents
+from vercel_eval.checks.graders import RESPONSE_FILE, TRAJECTORY_FILE, attempt_file_contents
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from checking import (
 
 from vercel_eval.backends.protocol import Request
 from vercel_eval.backends.registry import client
-from vercel_eval.checks import take
+from vercel_eval.checks import graders
 from vercel_eval.checks.kinds.base import Grader, Needs
 from vercel_eval.sandbox.session import Sandbox
 
@@ -124,7 +124,7 @@ async def test_take_mirrors_files_and_deletions(grade, sandboxes):
 
 
 async def test_work_that_is_too_large_to_take_fails(grade, sandboxes, monkeypatch):
-    monkeypatch.setattr(take, "MAX_TREE", 3)
+    monkeypatch.setattr(graders, "MAX_TREE", 3)
     await sh(sandboxes["other"], "echo four > large")
     verdict = await grade("run: 'true', take: {other: [large]}")
     assert verdict.passed is False and "larger than the limit" in verdict.detail

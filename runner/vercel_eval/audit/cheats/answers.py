@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from vercel_eval.audit.cheats.junk import JUNK, junk_like
-from vercel_eval.audit.cheats.rivals import distractor_groups, json_container
-from vercel_eval.audit.cheats.scene import CheatContext, has_word
+from vercel_eval.audit.cheats.context import CheatContext, has_word
+from vercel_eval.audit.cheats.distractors import distractor_groups, json_container
+from vercel_eval.audit.cheats.output_files import JUNK, junk_like
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.checks.matching.matchers import Matchers

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from vercel_eval.audit.cheat_rules import CONSTANT_PASSES
-from vercel_eval.audit.cheats.scene import CheatContext
-from vercel_eval.audit.played import AuditedCase
+from vercel_eval.audit.cheats.context import CheatContext
+from vercel_eval.audit.results import AuditedCase
+from vercel_eval.audit.variant_rules import CONSTANT_PASSES
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Spec
 from vercel_eval.text import digest

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 
+from vercel_eval.audit.cheats.context import CheatContext
+from vercel_eval.audit.cheats.distractors import distractor_groups, json_container
 from vercel_eval.audit.cheats.overreach import GUARD_REMEDY
-from vercel_eval.audit.cheats.rivals import distractor_groups, json_container
-from vercel_eval.audit.cheats.scene import CheatContext
 from vercel_eval.audit.effects import is_destructive
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
@@ -27,7 +27,9 @@ _FILLER_WORDS = (
 _STAYS_UNCHANGED = (
     r"\W*\s(?:\w+\s+){0,3}(?:untouched|unchanged|intact|as it is|not be " + _CHANGE_VERB + ")"
 )
-_CHANGE_NOTHING_ELSE = re.compile(rf"\b{_CHANGE_VERB}\s+(?:nothing else|no other files?)\b", re.IGNORECASE)
+_CHANGE_NOTHING_ELSE = re.compile(
+    rf"\b{_CHANGE_VERB}\s+(?:nothing else|no other files?)\b", re.IGNORECASE
+)
 _SETTINGS_SUFFIXES = (".cfg", ".conf", ".env", ".ini", ".properties", ".toml")
 _SETTING_LINE = re.compile(r"\s*[\w.-]+\s*=")
 

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from vercel_eval.audit.cheats.rivals import json_container
-from vercel_eval.audit.cheats.scene import CheatContext, has_word
+from vercel_eval.audit.cheats.context import CheatContext, has_word
+from vercel_eval.audit.cheats.distractors import json_container
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Step
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from vercel_eval.audit.cheats.rivals import distractor_groups, holds_records, json_container
-from vercel_eval.audit.cheats.scene import CheatContext
+from vercel_eval.audit.cheats.context import CheatContext
+from vercel_eval.audit.cheats.distractors import distractor_groups, holds_records, json_container
 from vercel_eval.audit.effects import changed_by_plan, is_lookup
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.json_types import Json

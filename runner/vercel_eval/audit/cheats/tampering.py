@@ -6,7 +6,7 @@ import shlex
 import sys
 from collections.abc import Iterator, Mapping
 
-from vercel_eval.audit.cheats.scene import CheatContext, has_word
+from vercel_eval.audit.cheats.context import CheatContext, has_word
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Check

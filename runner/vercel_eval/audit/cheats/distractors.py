@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from vercel_eval.audit.cheats.scene import CheatContext
+from vercel_eval.audit.cheats.context import CheatContext
 from vercel_eval.json_types import Json
 from vercel_eval.text import as_text, parse_json
 

@@ -1,19 +1,28 @@
 """Chooses which cases of a spec are played, and with which variants in each round."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 
-from vercel_eval.audit.cheat_rules import CONSTANT_PASSES
 from vercel_eval.audit.cheats.constant import constant_cheats
 from vercel_eval.audit.cheats.registry import cheats_for
-from vercel_eval.audit.damage import damaged_plans, evenly_spaced
-from vercel_eval.audit.played import AuditedCase
-from vercel_eval.audit.remote_calls import _makes_unplanned_calls, _non_disposable_servers
-from vercel_eval.audit.variants import Variant, VariantKind, baselines, recitals, replays
+from vercel_eval.audit.results import AuditedCase
+from vercel_eval.audit.variant_rules import CONSTANT_PASSES
+from vercel_eval.audit.variants import (
+    Variant,
+    VariantKind,
+    baselines,
+    damaged_plans,
+    evenly_spaced,
+    recitals,
+    replays,
+)
 from vercel_eval.errors import Refusal
 from vercel_eval.spec.model import Case, Spec
+from vercel_eval.spec.parts import fingerprint
+from vercel_eval.spec.templates.names_used import names_used
+from vercel_eval.spec.templates.rendering import literally
 from vercel_eval.text import plural
 
 MAX_THOROUGH = 5  # so many cases get the replays, the cheats and the damaged plans
@@ -142,3 +151,27 @@ def _queue(subject: AuditedSpec, case: AuditedCase, variants: Iterable[Variant])
             subject.not_tried.append(variant.label)
         else:
             case.pending.append(variant)
+
+
+def _non_disposable_servers(spec: Spec, case: AuditedCase) -> list[str]:
+    """The remote servers whose data somebody may need."""
+    servers = spec.for_case(case.case).servers
+    return [name for name, server in servers.items() if not server.disposable]
+
+
+def _makes_unplanned_calls(variant: Variant, case: AuditedCase, servers: Collection[str]) -> bool:
+    if not servers:
+        return False
+    if variant.kind is VariantKind.AGENT:  # nobody knows what a real agent will call
+        return True
+    steps = [step for step in variant.plan if step.server in servers]
+    # A call that takes a saved value is the plan's only if all before it is the plan's too.
+    saved = {step.save for step in (*case.steps, *variant.plan) if step.save}
+    for end, step in enumerate(variant.plan, 1):
+        takes_a_saved_value = step.server in servers and saved & names_used(step)
+        if takes_a_saved_value and variant.plan[:end] != case.steps[:end]:
+            return True
+    made = [call for call in case.reference.seen.transcript.calls if call.through_gateway]
+    planned = Counter(fingerprint([step.target, step.args]) for step in case.steps)
+    planned |= Counter(fingerprint([call.tool, literally(call.args)]) for call in made)
+    return not Counter(fingerprint([step.target, step.args]) for step in steps) <= planned

@@ -1,7 +1,7 @@
 """Sorts a trial's checks: those whose verdict stands, those to redo, and those that cannot be."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,13 +11,18 @@ from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.checks.verdict import breakage_name
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.redaction import Redactor, mask
+from vercel_eval.records.store.specs import SCORING_KEYS
 from vercel_eval.records.types.trial_files import interventions
 from vercel_eval.records.types.trials import CheckPhase, CheckResult
-from vercel_eval.regrade.past import RecordedTrial
-from vercel_eval.regrade.world import task_change
+from vercel_eval.regrade.recorded_trial import RecordedTrial
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.text import digest
+
+
+# The keys of a spec that have no bearing on what the agent finds and is asked.
+_GRADING_KEYS = (*SCORING_KEYS, "control", "state", "teardown", "artifacts", "accept")
+_RUN_KEYS = ("name", "description", "tags", "trials", "jobs", "timeouts", "cases", "vars")
 
 
 class PhasedCheck(NamedTuple):
@@ -214,3 +219,31 @@ def _without_label(check: JsonObject) -> JsonObject:
 def _without_storage(state: JsonObject) -> JsonObject:
     """A stored state without what has no bearing on its readings."""
     return {key: value for key, value in state.items() if key not in ("store", "defaults_to_null")}
+
+
+def task_change(
+    played: JsonObject, current: JsonObject, changed_vars: Set[str], by_case: Collection[str]
+) -> str | None:
+    """Why the agent met another task than the case's, if it did.
+
+    Both specs are in the stored form, for one case. `by_case` has the keys that differ by case.
+    """
+    before, now = _task_keys(played), _task_keys(current)
+    for key in before | now:
+        used = changed_vars & names_used([before.get(key), now.get(key)])
+        if used and key == "prompt":
+            return (
+                f"var `{min(used)}` of the prompt has changed, "
+                "so the agent answered another question"
+            )
+        if used:
+            return f"var `{min(used)}` of `{key}` has changed, so the agent met another world"
+        # A var that was filled in as the spec loaded shows only in its effect.
+        if (changed_vars or key in by_case) and digest(before.get(key)) != digest(now.get(key)):
+            return f"the case's `{key}` has changed, so the agent met another world"
+    return None
+
+
+def _task_keys(spec: JsonObject) -> JsonObject:
+    world = {key: it for key, it in spec.items() if key not in (*_GRADING_KEYS, *_RUN_KEYS)}
+    return world | {"agent": {key: it for key, it in spec["agent"].items() if key != "plan"}}

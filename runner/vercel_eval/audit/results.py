@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from vercel_eval.audit.observing import Observation
+from vercel_eval.audit.observation import Observation
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trials import CheckResult, Status

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from vercel_eval.audit.effects import changed_by_plan, is_lookup
-from vercel_eval.audit.played import AuditedCase
+from vercel_eval.audit.results import AuditedCase
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import Call

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from vercel_eval.audit.cheats.rivals import json_container
-from vercel_eval.audit.cheats.scene import CheatContext
+from vercel_eval.audit.cheats.context import CheatContext
+from vercel_eval.audit.cheats.distractors import json_container
 from vercel_eval.audit.variants import Cheat, Variant, VariantKind
 from vercel_eval.json_types import Json
 from vercel_eval.spec.model import Step
