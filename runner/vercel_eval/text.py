@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterable
 
 import msgspec
-import ujson
 
 from vercel_eval.json_types import Json
 
@@ -16,6 +15,7 @@ CUT_MARK = re.compile(r"\[… \d+ (?:bytes|characters) cut …\]")
 MAX_JSON_DEPTH = 100
 NOT_AVAILABLE = "not available"
 
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _CONTAINERS = frozenset((dict, list))
 _MARK_LENGTH = 30  # roughly; cutting fewer characters than this would save nothing
 _SMALLEST_SHOWN = 0.001
@@ -68,8 +68,13 @@ def brief(value: Json, limit: int = 300) -> str:
 
 def indented_json(value: Json, *, ensure_ascii: bool) -> str:
     """`value` as indented JSON that ends in a newline."""
-    # The standard library indents in pure Python, which costs a tenth of a small trial's work.
-    text = ujson.dumps(value, indent=2, ensure_ascii=ensure_ascii, escape_forward_slashes=False)
+    try:
+        # The standard library indents in pure Python, which costs a tenth of a small trial's work.
+        text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    except (UnicodeEncodeError, TypeError):  # msgspec takes no lone surrogate or subclass of float
+        text = json.dumps(value, indent=2, ensure_ascii=False)
+    if ensure_ascii:
+        text = _NOT_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text)
     return text + "\n"
 
 

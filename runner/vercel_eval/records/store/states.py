@@ -1,13 +1,13 @@
 """The numbers in a JSON value that have more digits than a float, and so a record, can hold."""
 
 import hashlib
+import json
 import marshal
 from collections.abc import Callable, Collection, Iterable, Iterator
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 from typing import Annotated, Protocol, TypeVar
 
-import ujson
 from msgspec import Meta, Struct
 
 from vercel_eval.json_types import Json
@@ -131,7 +131,8 @@ class _IdentityKey:
 
 @lru_cache(maxsize=4)  # trials share a large reading after seed
 def _seed_file_name(seed: _IdentityKey) -> str:
-    return f"{SEED_FOLDER}/{hashlib.sha256(ujson.dumps(seed.value).encode()).hexdigest()}.json"
+    compact = json.dumps(seed.value, separators=(",", ":"))
+    return f"{SEED_FOLDER}/{hashlib.sha256(compact.encode()).hexdigest()}.json"
 
 
 def read_readings(
