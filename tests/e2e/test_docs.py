@@ -3,6 +3,8 @@
 The tutorial is followed in test_tutorial.py.
 """
 
+import functools
+import itertools
 import json
 import os
 import re
@@ -11,11 +13,13 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import click
 import jsonschema
 import pytest
 import yaml
+from markdown_it import MarkdownIt
 
 from harness import ROOT, grader, need_program, spec
 from providers import KEY, Providers
@@ -26,6 +30,7 @@ PAGES = [
     *sorted(ROOT.glob("docs/*.md")),
     *sorted(ROOT.glob("examples/*/README.md")),
 ]
+MARKDOWN_FILES = sorted({*PAGES, *ROOT.glob("*.md"), ROOT / "benchmarks/README.md"})
 # These lines are only parsed here.
 ELSEWHERE = (
     "specs/vercel-review.yaml",  # test_shipped_specs.py
@@ -54,7 +59,34 @@ def runnable(page):
     return [line for line in command_lines(page) if not any(each in line for each in ELSEWHERE)]
 
 
-def set_the_scene(cli, text):
+def as_pattern(shown):
+    """A regular expression for output as a page shows it: `…` stands for lines that are left out."""
+    return "(?:.*\n)+".join(map(re.escape, re.split(r"(?m)^ *…\n", shown)))
+
+
+def without_positions(text):
+    return re.sub(r":\d+:\d+", "", text)
+
+
+def links(page):
+    for token in MarkdownIt().enable("table").parse(page.read_text()):
+        for child in token.children or ():
+            if child.type in ("link_open", "image"):
+                yield child.attrs.get("href") or child.attrs["src"]
+
+
+@functools.cache
+def anchors(page):
+    """The ids that GitHub gives to the headings of a page."""
+    tokens = MarkdownIt().parse(page.read_text())
+    return {
+        re.sub(r"[^\w -]", "", heading.content.lower()).replace(" ", "-")
+        for opening, heading in itertools.pairwise(tokens)
+        if opening.type == "heading_open"
+    }
+
+
+def create_inputs(cli, text):
     """The files and runs that the commands in `text` take for granted."""
     greets = spec(
         plan=[{"respond": "hello"}], checks=[{"name": "greets", "response": {"equals": "hello"}}]
@@ -87,7 +119,7 @@ def set_the_scene(cli, text):
 )
 def test_the_commands_of_a_page_work(cli, page, request):
     lines = runnable(page)
-    set_the_scene(cli, " ".join(lines))
+    create_inputs(cli, " ".join(lines))
     if any("--backend vercel" in line for line in lines):
         cli.env |= request.getfixturevalue("standin").env
     cli.write("bin/vercel", "#!/bin/sh\nexit 1\n").chmod(0o755)  # never the real CLI
@@ -100,10 +132,9 @@ def test_the_commands_of_a_page_work(cli, page, request):
             ran = cli.shell(line)
             if " check " in line:  # the page shows a flawed eval, and what is said of it
                 shown = blocks(page, "console")[0].split("\n", 1)[1]
-                assert (ran.code, re.sub(r":\d+:\d+", "", ran.stdout.lstrip())) == (
-                    1,
-                    re.sub(r":\d+:\d+", "", shown),
-                )
+                printed = without_positions(ran.stdout.lstrip())
+                assert ran.code == 1
+                assert re.fullmatch(as_pattern(without_positions(shown)), printed), printed
             else:
                 assert ran.code == 0, f"{line}\n{ran.text}"
 
@@ -139,7 +170,7 @@ def test_every_piece_of_a_spec_fits_the_schema():
         jsonschema.validate(whole, schema)
 
 
-def test_every_command_line_parses_and_every_link_leads_somewhere():
+def test_every_command_line_parses():
     lines = [shlex.split(line, comments=True) for page in PAGES for line in command_lines(page)]
     assert len(lines) > 10
     for _, name, *arguments in lines:
@@ -148,7 +179,21 @@ def test_every_command_line_parses_and_every_link_leads_somewhere():
         command.make_parser(click.Context(command, **command.context_settings)).parse_args(
             arguments
         )
-    for page in PAGES:
-        prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
-        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
-            assert (page.parent / link).exists(), (page, link)
+
+
+def test_every_relative_link_and_anchor_resolves():
+    found = [(page, urlsplit(link)) for page in MARKDOWN_FILES for link in links(page)]
+    assert len(found) > 100
+    broken = []
+    for page, link in found:
+        if link.scheme:
+            continue
+        target = page.parent / link.path if link.path else page
+        if not target.exists() or (link.fragment and link.fragment not in anchors(target)):
+            broken.append(f"{page.relative_to(ROOT)}: {link.geturl()}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    pages = {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
+    assert pages <= set(links(ROOT / "README.md"))
