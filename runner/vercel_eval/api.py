@@ -42,12 +42,14 @@ Agents = Iterable[str] | Mapping[str, JsonObject]  # names, or definitions by na
 Isolation = Literal["none", "bubblewrap"]
 OnEvent = Callable[[JsonObject], None]
 
-# By the identity of each live spec, the vars that `load` was given. `regrade` needs them again.
+# The vars that `load` was given, by the `id` of each live spec. The run records them for `regrade`.
 _loaded_with: dict[int, JsonObject] = {}
 
 
 @dataclass(frozen=True)
 class CheckOutcome:
+    """The result of one check in a trial."""
+
     name: str
     kind: str
     phase: str
@@ -60,6 +62,8 @@ class CheckOutcome:
 
 @dataclass(frozen=True)
 class TrialOutcome:
+    """The result of one trial: one repeat of one case, for one agent."""
+
     id: str
     spec: str
     case: str
@@ -69,7 +73,7 @@ class TrialOutcome:
     score: float | None
     failed_phase: str | None
     seconds: float
-    message: str | None  # why it did not pass
+    message: str | None  # why the trial did not pass
     dir: Path
     checks: tuple[CheckOutcome, ...]
 
@@ -80,6 +84,8 @@ class TrialOutcome:
 
 @dataclass(frozen=True)
 class Result:
+    """The result of a run."""
+
     status: Status
     dir: Path
     summary: Mapping[str, Json] = field(repr=False)
@@ -93,10 +99,10 @@ class Result:
 
 def load(path: AnyPath, *, vars: Mapping[str, Json] | None = None) -> Spec:
     """Read and validate one spec. Raises `SpecError`, or `Refusal` for a var that it lacks."""
-    file = _path("path", path)
+    file = _checked_path("path", path)
     if file.is_dir():
         raise Refusal(f"{file} is a folder: `load` reads one spec, and `run` takes folders")
-    overrides = _vars(vars)
+    overrides = _checked_vars(vars)
     (spec,) = load_all([file], overrides)
     _loaded_with[id(spec)] = overrides
     weakref.finalize(spec, _loaded_with.pop, id(spec), None)
@@ -124,8 +130,10 @@ def run(
     """Run specs. A trial that fails or breaks is in the result; `Refusal` means nothing started."""
     flags = _flags(agents, cases, vars, trials, jobs, retries, keep, allow_unisolated)
     flags = _with_budget(_with_named_agents(flags, agents, agents_file), max_cost)
-    background = _prepare(specs, _settings(backend, isolation), flags, output, on_event)
-    return _result(background.wait())
+    background = _background_run(
+        specs, _backend_settings(backend, isolation), flags, output, on_event
+    )
+    return _to_result(background.wait())
 
 
 async def run_async(
@@ -146,14 +154,16 @@ async def run_async(
     allow_unisolated: bool = False,
     on_event: OnEvent | None = None,
 ) -> Result:
-    """As `run`. A cancellation goes through once the sandboxes are gone."""
+    """Like `run`. If it is cancelled, the cancellation is raised once the sandboxes are gone."""
     flags = _flags(agents, cases, vars, trials, jobs, retries, keep, allow_unisolated)
     flags = _with_budget(_with_named_agents(flags, agents, agents_file), max_cost)
-    background = _prepare(specs, _settings(backend, isolation), flags, output, on_event)
-    return _result(await background.wait_async())
+    background = _background_run(
+        specs, _backend_settings(backend, isolation), flags, output, on_event
+    )
+    return _to_result(await background.wait_async())
 
 
-def _prepare(
+def _background_run(
     specs: Specs,
     settings: dict[str, str],
     flags: Flags,
@@ -162,7 +172,7 @@ def _prepare(
 ) -> BackgroundRun:
     given = _as_tuple(specs)
     loaded = [each for each in given if isinstance(each, Spec)]
-    paths = [_path("a spec", each) for each in given if not isinstance(each, Spec)]
+    paths = [_checked_path("a spec", each) for each in given if not isinstance(each, Spec)]
     if not given:
         raise Refusal("there is no spec to run")
     if loaded and flags.overrides:
@@ -174,7 +184,7 @@ def _prepare(
         flags=flags,
         loaded_with={str(spec.path): _loaded_with.get(id(spec), {}) for spec in loaded},
     )
-    folder = None if output is None else _path("`output`", output)
+    folder = None if output is None else _checked_path("`output`", output)
     options = Options(backend=settings, invocation=invocation, output=folder)
 
     def observe(event: Event) -> None:
@@ -189,7 +199,7 @@ def _as_stored(record: object) -> Json:
     return json.loads(json.dumps(to_json(record)))
 
 
-def _result(result: RunResult) -> Result:
+def _to_result(result: RunResult) -> Result:
     assert result.status != "running"
     folder = Path(result.dir)
     record = _as_stored(result)
@@ -237,7 +247,7 @@ def _flags(
     keep: Keep,
     allow_unisolated: object,
 ) -> Flags:
-    """The arguments as flags. A caller need not use a type checker, so each is checked."""
+    """Convert the arguments to `Flags`, checking each, since a caller may use no type checker."""
     if trials is not None:
         _check_count("trials", trials, least=1)
     if jobs is not None:
@@ -248,9 +258,9 @@ def _flags(
     if not isinstance(allow_unisolated, bool):
         raise Refusal(f"`allow_unisolated` must be True or False, not {allow_unisolated!r}")
     return Flags(
-        agents=_names("agents", agents),
-        cases=_names("cases", cases),
-        overrides=_vars(vars),
+        agents=_checked_names("agents", agents),
+        cases=_checked_names("cases", cases),
+        overrides=_checked_vars(vars),
         trials=trials,
         jobs=jobs,
         retries=retries,
@@ -264,7 +274,7 @@ def _with_named_agents(flags: Flags, agents: Agents, file: AnyPath | None) -> Fl
         definitions = _as_json("agents", agents)
         flags = structs.replace(flags, agent_definitions=definitions)
     if file is not None:
-        flags = structs.replace(flags, agents_file=str(_path("`agents_file`", file)))
+        flags = structs.replace(flags, agents_file=str(_checked_path("`agents_file`", file)))
     return flags
 
 
@@ -279,7 +289,7 @@ def _check_count(name: str, value: object, *, least: int) -> None:
         raise Refusal(f"`{name}` must be a whole number from {least} up, not {value!r}")
 
 
-def _settings(backend: object, isolation: str | None) -> dict[str, str]:
+def _backend_settings(backend: object, isolation: str | None) -> dict[str, str]:
     if not isinstance(backend, str):
         raise Refusal(f"`backend` must be a name, not {backend!r}")
     if isolation is None:
@@ -289,13 +299,13 @@ def _settings(backend: object, isolation: str | None) -> dict[str, str]:
     return {"name": backend, "isolation": isolation}
 
 
-def _path(what: str, value: object) -> Path:
+def _checked_path(what: str, value: object) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise Refusal(f"{what} must be a path, not {value!r}")
     return Path(value).absolute()
 
 
-def _vars(values: Mapping[str, Json] | None) -> JsonObject:
+def _checked_vars(values: Mapping[str, Json] | None) -> JsonObject:
     return {} if values is None else _as_json("vars", values)
 
 
@@ -306,7 +316,7 @@ def _as_json(what: str, values: Mapping[str, Json]) -> JsonObject:
         raise Refusal(f"`{what}` must map names to JSON values: {error}") from None
 
 
-def _names(what: str, values: object) -> tuple[str, ...]:
+def _checked_names(what: str, values: object) -> tuple[str, ...]:
     names = _as_tuple(values)
     if not all(isinstance(name, str) for name in names):
         raise Refusal(f"`{what}` must be names, not {values!r}")

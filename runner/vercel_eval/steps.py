@@ -1,4 +1,4 @@
-"""Carries out the steps that `seed`, `agent.plan`, `state`, `ready` and `reset` share."""
+"""Performs the steps of a spec, as in `seed`, `agent.plan`, `state`, `ready` and `reset`."""
 
 import json
 import posixpath
@@ -28,14 +28,14 @@ _NOT_FOUND = 127  # a shell's exit code for a missing program
 
 @dataclass(frozen=True)
 class StepResult:
-    text: str = ""  # what a `state` parses
-    failure: str | None = None
+    text: str = ""  # the stdout, file content or tool result, which a `state` parses
+    failure: str | None = None  # why the step failed
     saved: JsonObject = field(default_factory=dict)  # what `save` gives to later templates
     missing: bool = False  # the file of a `read` does not exist
 
     @property
     def exit_code(self) -> int | None:
-        """Of a `run`."""
+        """The exit code of a `run` step, or None for any other step."""
         code = self.saved.get("exit_code")
         return code if isinstance(code, int) else None
 
@@ -46,31 +46,31 @@ class StepResult:
 
 @dataclass(frozen=True)
 class StepContext:
-    """Where steps are carried out, and on whose behalf."""
+    """The sandboxes and tools that steps act on."""
 
     sandboxes: Mapping[str, Sandbox]
     call: ToolCaller
-    group: str = "runner"  # of the processes that the steps start
-    limit: int = MAX_OUTPUT
+    group: str = "runner"  # the process group of the commands that the steps start
+    max_output: int = MAX_OUTPUT  # bytes that are kept of a command's output
 
     @classmethod
     def for_runner(
         cls, sandboxes: Mapping[str, Sandbox], servers: Mapping[str, ToolServer]
     ) -> Self:
-        """A stage on which every tool can be called, and no call is recorded."""
+        """A context for the runner's own steps: any tool can be called, and no call is recorded."""
         return cls(sandboxes, partial(call_tool, servers))
 
 
 def render_arguments(step: Step, scope: Scope) -> JsonObject:
-    """What a step is given, rendered, as the trajectory shows it. Raises `TemplateError`."""
+    """Render a step's arguments, as the trajectory shows them. Raises `TemplateError`."""
     if step.kind == "call":
         return dict(render(step.args, scope))
     if step.kind == "run":
         is_script = isinstance(step.target, str)
-        given = {"command": step.target if is_script else render_command(step.target, scope)}
+        arguments = {"command": step.target if is_script else render_command(step.target, scope)}
         if step.env:
-            given["env"] = render_env(step.env, scope)
-        return given
+            arguments["env"] = render_env(step.env, scope)
+        return arguments
     match step.content:
         case ("text", text):
             return {"path": step.target, "text": render_text(text, scope)}
@@ -80,15 +80,18 @@ def render_arguments(step: Step, scope: Scope) -> JsonObject:
     return {"path": step.target}
 
 
-async def perform_step(step: Step, given: JsonObject, stage: StepContext) -> StepResult:
-    """Carry out `step` with its `render_arguments`. A step that fails gives a result; a `Fault` raises."""
+async def perform_step(step: Step, arguments: JsonObject, context: StepContext) -> StepResult:
+    """Perform `step` with the `arguments` that `render_arguments` gave.
+
+    A step that fails returns a result with `failure` set. A broken harness raises `Fault`.
+    """
     if step.kind == "call":
-        return await _call(step, given, stage)
+        return await _call(step, arguments, context)
     if step.kind == "run":
-        return await _run(step, given, stage)
+        return await _run(step, arguments, context)
     try:
         with stall_tolerant_timeout(step.timeout):
-            return await _transfer(step, given, stage.sandboxes[step.sandbox])
+            return await _read_or_write(step, arguments, context.sandboxes[step.sandbox])
     except OperationFailed as error:
         failure = f"cannot {step.kind} `{step.target}`: {error}"
         return StepResult(failure=failure, saved={"text": ""}, missing=error.missing)
@@ -97,7 +100,7 @@ async def perform_step(step: Step, given: JsonObject, stage: StepContext) -> Ste
 
 
 def files_to_upload(source: Source, target: str) -> Iterator[File]:
-    """The files of `source`, at their places under `target` in a sandbox."""
+    """The files of `source`, each with its destination under `target` in a sandbox."""
     target_is_folder = target.endswith("/") or target == "."
     for file in source.files:
         if file.name:
@@ -110,33 +113,34 @@ def files_to_upload(source: Source, target: str) -> Iterator[File]:
 
 
 def strict_script(script: str) -> list[str]:
-    """The arguments that run a script of the spec, so that it ends at a command that fails."""
+    """The argv that runs a spec's shell script and stops at the first command that fails."""
     return ["sh", "-ec", script]
 
 
 def describe_failure(
     output: Output, timeout: float | None, allowed: Container[int] = (0,)
 ) -> str | None:
-    """Why a command counts as failed, with the end of what it said. None if it succeeded."""
+    """Say why a command counts as failed, quoting its output. None if the command succeeded."""
     if output.timed_out:
         what = f"timed out after {timeout:g}s"
     elif output.exit_code not in allowed:
         what = f"exited with {output.exit_code}"
     else:
         return None
-    said = output.stderr.strip() or output.stdout.strip()
-    if not said:
+    printed = output.stderr.strip() or output.stdout.strip()
+    if not printed:
         return what
-    if "\n" not in said:
-        return f"{what}: {clip(said, 600)}"
-    # A summary shows only our first line, and the command's last most often has the cause.
-    return f"{what}: {clip(said.splitlines()[-1], 200)}\n{clip(said, 600)}"
+    if "\n" not in printed:
+        return f"{what}: {clip(printed, 600)}"
+    # A run's summary shows only the first line of this message, so the command's last line, which
+    # most often names the cause, goes there.
+    return f"{what}: {clip(printed.splitlines()[-1], 200)}\n{clip(printed, 600)}"
 
 
-async def _call(step: Step, given: JsonObject, stage: StepContext) -> StepResult:
-    result = await stage.call(step.target, given, step.timeout)
+async def _call(step: Step, arguments: JsonObject, context: StepContext) -> StepResult:
+    result = await context.call(step.target, arguments, step.timeout)
     data = result.data
-    if data is None and step.save:  # a large state would be parsed twice
+    if data is None and step.save:  # only for `save`, or a large state would be parsed twice
         with suppress(ValueError):
             data = parse_json(result.text)
     saved = {"text": result.text, "data": data, "is_error": result.is_error}
@@ -148,28 +152,31 @@ async def _call(step: Step, given: JsonObject, stage: StepContext) -> StepResult
     return StepResult(result.text, clip(failure, 600), saved)
 
 
-async def _run(step: Step, given: JsonObject, stage: StepContext) -> StepResult:
-    sandbox = stage.sandboxes[step.sandbox].as_user(step.user)
-    command = given["command"]
+async def _run(step: Step, arguments: JsonObject, context: StepContext) -> StepResult:
+    sandbox = context.sandboxes[step.sandbox].as_user(step.user)
+    command = arguments["command"]
     argv = strict_script(command) if isinstance(command, str) else command
-    env = given.get("env", {})
+    env = arguments.get("env", {})
     if not step.background:
         output = await sandbox.run(
-            argv, env=env, timeout=step.timeout, group=stage.group, limit=stage.limit
+            argv, env=env, timeout=step.timeout, group=context.group, limit=context.max_output
         )
         failure = describe_failure(output, step.timeout)
-        return StepResult(output.stdout, failure and f"the command {failure}", _saved(output))
+        return StepResult(
+            output.stdout, failure and f"the command {failure}", _saved_values(output)
+        )
     # Nothing waits for a background command, so its program is looked for beforehand.
     if await sandbox.missing(argv[:1], env.get("PATH")):
         output = Output("", "", _NOT_FOUND, timed_out=False, truncated=False)
-        return StepResult(failure=f"{argv[0]}: not found", saved=_saved(output))
+        return StepResult(failure=f"{argv[0]}: not found", saved=_saved_values(output))
     process = sandbox.start(
-        argv, env=env, timeout=step.timeout, group=stage.group, limit=stage.limit
+        argv, env=env, timeout=step.timeout, group=context.group, limit=context.max_output
     )
-    return StepResult(saved=_saved(process.output))
+    return StepResult(saved=_saved_values(process.output))
 
 
-def _saved(output: Output) -> JsonObject:
+def _saved_values(output: Output) -> JsonObject:
+    """What `save` on a `run` step gives to later templates."""
     return {
         "stdout": output.stdout,
         "stderr": output.stderr,
@@ -178,12 +185,12 @@ def _saved(output: Output) -> JsonObject:
     }
 
 
-async def _transfer(step: Step, given: JsonObject, sandbox: Sandbox) -> StepResult:
+async def _read_or_write(step: Step, arguments: JsonObject, sandbox: Sandbox) -> StepResult:
     if step.kind == "read":
         text = (await sandbox.read(step.target)).decode(errors="replace")
         return StepResult(text, saved={"text": text})
     if step.source:
         await sandbox.write(files_to_upload(step.source, step.target))
     else:
-        await sandbox.write([File(step.target, given["text"].encode(errors="replace"))])
+        await sandbox.write([File(step.target, arguments["text"].encode(errors="replace"))])
     return StepResult()

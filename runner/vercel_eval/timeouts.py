@@ -1,6 +1,7 @@
-"""Time limits that leave out what is not the work's own doing.
+"""Timeouts that do not count time which the timed work could not use.
 
-That is the time for which the runner stands still, and its waits for a quota or a rate limit.
+Such time is a pause, which is a wait for a quota or a rate limit inside `pause_deadline`, or a
+stall, during which the runner's event loop did not run at all.
 """
 
 import asyncio
@@ -11,33 +12,33 @@ from contextvars import ContextVar
 
 import anyio
 
-_TICK = 0.1  # seconds
-_NOTICEABLE = 0.25
-MAX_REFUND = 60.0  # for stalls; less than the margin in the run phase's deadline
+_TICK_SECONDS = 0.1  # how often a deadline is extended
+_MIN_STALL_SECONDS = 0.25  # a shorter delay of the event loop is ordinary scheduling
+_MAX_STALL_ALLOWANCE = 60.0  # seconds; must be less than the margin in the run phase's deadline
 
 
 class PausedTime:
-    """How long one trial, or one sandbox, has been held up. Waits that overlap count once."""
+    """The total time that a trial or a sandbox has spent paused. Overlapping pauses count once."""
 
     def __init__(self) -> None:
-        self._owner = _current.get()  # whatever holds this up holds up its owner too
-        self._waiting = 0
+        self._parent = _current.get()  # a pause here is also a pause of the parent
+        self._open_pauses = 0
         self._since = 0.0
         self._past = 0.0
 
     @property
     def seconds(self) -> float:
-        if not self._waiting:
+        if not self._open_pauses:
             return self._past
         return self._past + time.monotonic() - self._since
 
     def attach_to_current(self) -> None:
-        """Count later waits for the trial that calls this."""
-        self._owner = _current.get()
+        """Count later pauses for the calling trial, as when that trial reuses a sandbox."""
+        self._parent = _current.get()
 
     @contextmanager
     def as_current(self) -> Iterator[None]:
-        """Count the waits of the block, and of every task that it starts."""
+        """Add to this total the pauses in the block, and in every task that the block starts."""
         token = _current.set(self)
         try:
             yield
@@ -45,74 +46,79 @@ class PausedTime:
             _current.reset(token)
 
     @contextmanager
-    def counting(self) -> Iterator[None]:
-        """Count the block as a wait."""
-        self._add_waiters(1)
+    def pause(self) -> Iterator[None]:
+        """Count the duration of the block as a pause."""
+        self._add_pauses(1)
         try:
-            with ExitStack() as owners:
-                if self._owner:
-                    owners.enter_context(self._owner.counting())
+            with ExitStack() as parents:
+                if self._parent:
+                    parents.enter_context(self._parent.pause())
                 yield
         finally:
-            self._add_waiters(-1)
+            self._add_pauses(-1)
 
-    def _add_waiters(self, count: int) -> None:
+    def _add_pauses(self, count: int) -> None:
         self._past = self.seconds
         self._since = time.monotonic()
-        self._waiting += count
+        self._open_pauses += count
 
 
-_current: ContextVar[PausedTime | None] = ContextVar("waits", default=None)
+_current: ContextVar[PausedTime | None] = ContextVar("paused_time", default=None)
 
 
-def _current_waits() -> PausedTime:
-    """Return those of the current trial or sandbox. Outside one, nothing reads or adds to them."""
+def _current_paused_time() -> PausedTime:
+    """The total of the current trial or sandbox, or a throwaway total if there is neither."""
     return _current.get() or PausedTime()
 
 
 @contextmanager
 def pause_deadline() -> Iterator[None]:
-    """Keep the block, a wait for a quota or a rate limit, off the current trial's time limits."""
-    with _current_waits().counting():
+    """Stop the current trial's timeouts while the block waits for a quota or a rate limit."""
+    with _current_paused_time().pause():
         yield
 
 
 @contextmanager
 def pausable_timeout(seconds: float | None) -> Iterator[anyio.CancelScope]:
-    """Like `anyio.move_on_after`, but each `pause_deadline` wait moves the deadline on."""
-    with anyio.move_on_after(seconds) as clock, _refunding(clock, for_stalls=0.0):
-        yield clock
+    """Like `anyio.move_on_after`, but time spent in `pause_deadline` does not count."""
+    with anyio.move_on_after(seconds) as scope, _extending_deadline(scope, stall_allowance=0.0):
+        yield scope
 
 
 @contextmanager
 def stall_tolerant_timeout(seconds: float | None) -> Iterator[anyio.CancelScope]:
-    """Like `pausable_timeout`, but each stall of the event loop moves the deadline on as well."""
-    with anyio.move_on_after(seconds) as clock, _refunding(clock, for_stalls=MAX_REFUND):
-        yield clock
+    """Like `pausable_timeout`, but stalls of the event loop do not count either."""
+    with (
+        anyio.move_on_after(seconds) as scope,
+        _extending_deadline(scope, stall_allowance=_MAX_STALL_ALLOWANCE),
+    ):
+        yield scope
 
 
 @contextmanager
-def _refunding(clock: anyio.CancelScope, for_stalls: float) -> Iterator[None]:
+def _extending_deadline(scope: anyio.CancelScope, stall_allowance: float) -> Iterator[None]:
+    """Extend the deadline of `scope` by every pause, and by stalls up to `stall_allowance`."""
     loop = asyncio.get_running_loop()
-    waits = _current_waits()
+    paused = _current_paused_time()
     timer: asyncio.TimerHandle
 
-    # A callback and not a task: after a stall, it must run before the clock's own timer does.
-    def tick(due: float, waited_before: float) -> None:
-        nonlocal for_stalls, timer
-        refund = waits.seconds - waited_before
+    # A callback and not a task, because after a stall the tick must run before the cancel scope's
+    # own timer does.
+    def tick(due: float, paused_before: float) -> None:
+        nonlocal stall_allowance, timer
+        extension = paused.seconds - paused_before
         late = loop.time() - due
-        if late > _NOTICEABLE:
-            stall = min(late, for_stalls)
-            for_stalls -= stall
-            refund = max(refund, stall)  # a stall during a wait is part of that wait
-        if refund:
-            clock.deadline += refund
+        if late > _MIN_STALL_SECONDS:
+            stall = min(late, stall_allowance)
+            stall_allowance -= stall
+            extension = max(extension, stall)  # a stall during a pause is part of that pause
+        if extension:
+            scope.deadline += extension
         timer = schedule()
 
     def schedule() -> asyncio.TimerHandle:
-        due = loop.time() + _TICK
-        return loop.call_at(due, tick, due, waits.seconds)
+        due = loop.time() + _TICK_SECONDS
+        return loop.call_at(due, tick, due, paused.seconds)
 
     timer = schedule()
     try:

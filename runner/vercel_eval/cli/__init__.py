@@ -1,1 +1,1 @@
-"""The commands."""
+"""The `vercel-eval` command. `main` lists the subcommands, and imports each module on demand."""

@@ -14,7 +14,7 @@ from vercel_eval.spec.presets import preset_files, read_preset, users_folder
 from vercel_eval.text import as_text
 
 
-class Listed(Struct, frozen=True, kw_only=True):
+class PresetSummary(Struct, frozen=True, kw_only=True):
     name: str
     version: str
     speaks: list[str]
@@ -26,7 +26,7 @@ class Listed(Struct, frozen=True, kw_only=True):
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
 def agents(as_json: bool) -> None:
     """List the presets that --agent and `use` can name."""
-    presets = [_listed(name, file) for name, file in sorted(preset_files().items())]
+    presets = [_summarize(name, file) for name, file in sorted(preset_files().items())]
     if as_json:
         print_json(presets)
     else:
@@ -34,14 +34,14 @@ def agents(as_json: bool) -> None:
     require_stdout_written()
 
 
-def _listed(name: str, file: Path) -> Listed:
+def _summarize(name: str, file: Path) -> PresetSummary:
     problems: list[Problem] = []
     preset = read_preset(file, problems)
     if problems:
         raise SpecError(*problems)
     version, description = preset.find("version"), preset.find("description")
     speaks = preset.find("command", "speaks")
-    return Listed(
+    return PresetSummary(
         name=name,
         version=as_text(version.plain()) if version else "",
         speaks=[as_text(each.plain()) for each in speaks.items] if speaks else [],
@@ -50,7 +50,7 @@ def _listed(name: str, file: Path) -> Listed:
     )
 
 
-def _show(presets: list[Listed]) -> None:
+def _show(presets: list[PresetSummary]) -> None:
     screen = Screen(sys.stdout)
     rows = [("preset", "version", "speaks", "")]
     rows += [

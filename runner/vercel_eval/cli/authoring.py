@@ -20,14 +20,14 @@ from vercel_eval.spec.load import load
 from vercel_eval.spec.suite import is_named, looks_like_a_spec, spec_files, specs_below
 from vercel_eval.spec.validate.schema import SCHEMA_FILE
 
-_MAX_NAME = 100  # characters in a spec's name
+_MAX_NAME = 100  # the most characters that the schema allows in a spec's name
 
 
 @click.command()
 @specs_argument
 @click.option(
     "--format",
-    "form",
+    "output_format",
     type=click.Choice(["text", "github"]),
     default="text",
     help="github annotates lines.",
@@ -35,13 +35,13 @@ _MAX_NAME = 100  # characters in a spec's name
 @click.option(
     "--only-specs", is_flag=True, help="Pass over YAML files that are not specs, as for a folder."
 )
-def validate(paths: tuple[Path, ...], form: str, only_specs: bool) -> int:
+def validate(paths: tuple[Path, ...], output_format: str, only_specs: bool) -> int:
     """Check specs, their references, templates and files, without running anything.
     A SPEC may be a folder.
     """
     out = Screen(sys.stdout)
-    show = print_github_annotations if form == "github" else show_problems
-    screen = out if form == "github" else Screen(sys.stderr)
+    show = print_github_annotations if output_format == "github" else show_problems
+    screen = out if output_format == "github" else Screen(sys.stderr)
     code = 0
     for path in spec_files(paths):
         try:
@@ -55,7 +55,11 @@ def validate(paths: tuple[Path, ...], form: str, only_specs: bool) -> int:
 
 
 def _is_a_spec(path: Path) -> bool:
-    """A hook is given only the files that changed, so a base's heirs have to be looked for."""
+    """Whether `path` is a spec of its own, and not other YAML or a base that specs only extend.
+
+    A pre-commit hook gets only the changed files, so the specs that extend a base must be searched
+    for.
+    """
     if not looks_like_a_spec(path):
         return False
     here = Path.cwd()

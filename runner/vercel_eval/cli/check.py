@@ -63,20 +63,20 @@ def check(
     specs = load_all(paths, overrides)
     invocation = Invocation(flags=Flags(**flags))
     options = Options(backend={"name": "local", **settings}, invocation=invocation)
-    aside = Screen(sys.stderr)
+    stderr = Screen(sys.stderr)
     with ExitStack() as stack:
         bases = {} if base is None else stack.enter_context(specs_at(base, paths, specs, overrides))
         if base is not None:
-            aside.line(
+            stderr.line(
                 f"--base: {len(bases)} of {len(specs)} specs have a valid, other version there"
             )
         scope = AuditOptions(all_cases=all_cases, agent=agent, bases=bases)
-        progress = stack.enter_context(closing(QuietProgress(aside)))
+        progress = stack.enter_context(closing(QuietProgress(stderr)))
         report, signal = run_interruptibly(
-            lambda interrupt: audit(specs, options, scope, progress, interrupt), aside
+            lambda interrupt: audit(specs, options, scope, progress, interrupt), stderr
         )
     if as_json:
-        show_audit(aside, report)
+        show_audit(stderr, report)
         print_json(report)
     else:
         show_audit(Screen(sys.stdout), report)

@@ -30,32 +30,35 @@ def cleanup(reference: str | None, settings: dict[str, str], dry_run: bool) -> i
         raise Refusal("RUN is empty")
     if reference is None:
         backend = settings or {"name": "local"}
-        disposals = clean_up(all_runs(), [backend], only=None, dry_run=dry_run)
+        outcomes = clean_up(all_runs(), [backend], only=None, dry_run=dry_run)
     else:
-        disposals = _of_one_run(reference, settings, dry_run)
-    return anyio.run(_show, Screen(sys.stdout), disposals)
+        outcomes = _clean_up_one_run(reference, settings, dry_run)
+    return anyio.run(_show, Screen(sys.stdout), outcomes)
 
 
-def _of_one_run(reference: str, settings: Settings, dry_run: bool) -> AsyncIterator[CleanupOutcome]:
+def _clean_up_one_run(
+    reference: str, settings: Settings, dry_run: bool
+) -> AsyncIterator[CleanupOutcome]:
     backends = [settings] if settings else []
     try:
         run = find_run(reference)
     except Refusal:
         if not backends:
             raise
-        # Its records are gone or on another machine, but the backend may know it by its id.
+        # The run's records are gone or on another machine, but the backend may know the run by its
+        # id.
         return clean_up([], backends, only=reference, dry_run=dry_run)
     return clean_up([run], backends, only=run.id, dry_run=dry_run)
 
 
-async def _show(screen: Screen, disposals: AsyncIterator[CleanupOutcome]) -> int:
-    """Print each disposal as it comes, and return the exit code."""
-    outcomes = set()
-    async for disposal in disposals:
-        outcomes.add(disposal.outcome)
-        style = _STYLES.get(disposal.outcome, "")
-        reason = f": {disposal.reason}" if disposal.reason else ""
-        screen.line((disposal.outcome, style), f" {disposal.name}", reason)
-    if not outcomes:
+async def _show(screen: Screen, outcomes: AsyncIterator[CleanupOutcome]) -> int:
+    """Print each outcome as it comes, and return the exit code."""
+    statuses = set()
+    async for outcome in outcomes:
+        statuses.add(outcome.status)
+        style = _STYLES.get(outcome.status, "")
+        reason = f": {outcome.reason}" if outcome.reason else ""
+        screen.line((outcome.status, style), f" {outcome.name}", reason)
+    if not statuses:
         screen.line("Nothing to remove.")
-    return 3 if "failed" in outcomes else 0
+    return 3 if "failed" in statuses else 0

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from vercel_eval.analysis.gate import evaluate_gate
 from vercel_eval.analysis.results import result_of
+from vercel_eval.cli.common.options import format_option
 from vercel_eval.cli.common.output import print_json, write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal
@@ -32,30 +33,24 @@ from vercel_eval.text import suggest
     multiple=True,
     help="Exit 1 if a case that always passed no longer does, or if a rate fell beyond noise.",
 )
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "markdown", "json"]),
-    default="text",
-    help="How to print.",
-)
+@format_option
 @click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
 def compare(
     references: tuple[str, ...],
     agents: tuple[str, ...],
     fail_on: tuple[str, ...],
-    form: str,
+    output_format: str,
     as_json: bool,
 ) -> int:
     """Compare two runs, or two agents of one run, case by case. The baseline goes first."""
     if len(references) > 2 or len(agents) > 2 or 2 not in (len(references), len(set(agents))):
         raise click.UsageError("give two runs, or one run and --agent A --agent B")
-    before = _side(references[0], agents[0] if agents else None)
-    after = _side(references[-1], agents[-1] if agents else None)
+    before = _load_result(references[0], agents[0] if agents else None)
+    after = _load_result(references[-1], agents[-1] if agents else None)
     found = evaluate_gate(before, after, fail_on)
-    if as_json or form == "json":
+    if as_json or output_format == "json":
         print_json(found)
-    elif form == "markdown":
+    elif output_format == "markdown":
         write_stdout(as_markdown(found))
     else:
         show_comparison(Screen(sys.stdout), found)
@@ -67,7 +62,8 @@ def compare(
     return 1
 
 
-def _side(reference: str, agent: str | None) -> RunResult:
+def _load_result(reference: str, agent: str | None) -> RunResult:
+    """The result of the run `reference`, with only the trials of `agent` if that is given."""
     run = find_run(reference)
     # The stored `dir` is stale once a run has been moved or downloaded.
     result = replace(result_of(run), dir=str(run.path))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from vercel_eval.cli.common.options import format_option
 from vercel_eval.cli.common.output import write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.diff.as_json import as_json
@@ -22,27 +23,23 @@ from vercel_eval.report.terminal.screen import Screen
     "paths", metavar="OLD NEW | --base REV [PATH]...", nargs=-1, type=click.Path(path_type=Path)
 )
 @click.option("--base", metavar="REV", help="Compare the working tree with this Git revision.")
-@click.option(
-    "--format",
-    "form",
-    type=click.Choice(["text", "markdown", "json"]),
-    default="text",
-    help="How to print.",
-)
+@format_option
 @click.option(
     "--fail-on",
     type=click.Choice(["weakened", "widened", "any"]),
     multiple=True,
     help="Exit 1 on this. Repeatable.",
 )
-def diff(paths: tuple[Path, ...], base: str | None, form: str, fail_on: tuple[str, ...]) -> int:
+def diff(
+    paths: tuple[Path, ...], base: str | None, output_format: str, fail_on: tuple[str, ...]
+) -> int:
     """Say what a change to specs means, without running anything.
     OLD and NEW are files or folders.
     """
     diffs = _compare(paths, base)
-    if form == "text":
+    if output_format == "text":
         show_diffs(Screen(sys.stdout), diffs)
-    elif form == "json":
+    elif output_format == "json":
         write_stdout(as_json(diffs))
     else:
         write_stdout(as_markdown(diffs))

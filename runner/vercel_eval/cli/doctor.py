@@ -78,7 +78,7 @@ def _print_as_json(diagnoses: Mapping[str, Diagnosis], results: Sequence[ProbeRe
 
 
 def _probe(settings: Settings) -> tuple[list[ProbeResult], int]:
-    """Run the probe, and warn of anything that it left. Return its results and the exit code."""
+    """Run the probe, and warn of any sandbox that it left. Returns the results and exit code."""
     errors = Screen(sys.stderr)
     report, signal = run_interruptibly(partial(run_probe, settings), errors)
     if report.left:

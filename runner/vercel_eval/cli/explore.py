@@ -1,4 +1,4 @@
-"""`vercel-eval tools`, and the live form of `shell`."""
+"""`vercel-eval tools` and `shell --live`, which deploy a spec for its author to explore."""
 
 import sys
 from contextlib import closing
@@ -43,7 +43,7 @@ def tools(
     options = _options(settings, case)
     world = without_scoring(single_case_spec(load_all([path], overrides), options))
     lister = ToolListingHooks()
-    code = _visit(world, replace(options, hooks=lister))
+    code = _deploy_with_hooks(world, replace(options, hooks=lister))
     if code or lister.listing is None:
         return code
     if as_json:
@@ -76,11 +76,11 @@ def live_shell(
     It is in the agent's sandbox unless you name another. The tools can be called there, and the
     checks tried.
     """
-    names_a_sandbox = len(words) > words_after_dashes
-    command = words[1:] if names_a_sandbox else words
+    has_sandbox_argument = len(words) > words_after_dashes
+    command = words[1:] if has_sandbox_argument else words
     options = _options(settings, case)
     world = single_case_spec(load_all([path], overrides), options)
-    name = words[0] if names_a_sandbox else world.agent.sandbox
+    name = words[0] if has_sandbox_argument else world.agent.sandbox
     if name not in world.sandboxes:
         raise Refusal(f"there is no sandbox `{name}`; {suggest(name, world.sandboxes)}")
 
@@ -91,7 +91,7 @@ def live_shell(
         return await attach(sandbox, command)
 
     shell = LiveShell(name, enter)
-    return _visit(world, replace(options, hooks=shell)) or shell.code or 0
+    return _deploy_with_hooks(world, replace(options, hooks=shell)) or shell.code or 0
 
 
 def _options(settings: dict[str, str], case: str | None) -> Options:
@@ -99,11 +99,16 @@ def _options(settings: dict[str, str], case: str | None) -> Options:
     return Options(backend={"name": "local", **settings}, invocation=invocation)
 
 
-def _visit(world: Spec, options: Options) -> int:
-    """Returns 0 unless the world broke, or the command was interrupted."""
-    aside = Screen(sys.stderr)
-    with closing(BuildProgress(aside)) as progress:
-        result, signal = run_interruptibly(partial(run_with_hooks, world, options, progress), aside)
+def _deploy_with_hooks(world: Spec, options: Options) -> int:
+    """Deploy and seed `world`, and run `options.hooks` in place of the agent.
+
+    Returns the exit code, which is 0 unless a phase broke or the command was interrupted.
+    """
+    stderr = Screen(sys.stderr)
+    with closing(BuildProgress(stderr)) as progress:
+        result, signal = run_interruptibly(
+            partial(run_with_hooks, world, options, progress), stderr
+        )
     if result.status == "error":
-        show_result(aside, result, Path(result.dir))
+        show_result(stderr, result, Path(result.dir))
     return exit_code(result.status, signal)

@@ -62,7 +62,8 @@ def harbor(folder: Path, output: Path) -> int:
     taken = [str(draft.target) for draft in drafts if os.path.lexists(draft.target)]
     if taken:
         raise Refusal(f"will not overwrite {', '.join(taken)}: choose another --output")
-    # All are converted before any is written, so that a bad task leaves no files to clear away.
+    # Every task is converted before any is written, so that a bad task leaves no files to clear
+    # away.
     texts = [spec_text(draft, convert(draft)) for draft in drafts]
     out = Screen(sys.stdout)
     errors = Screen(sys.stderr)
@@ -74,7 +75,7 @@ def harbor(folder: Path, output: Path) -> int:
             out.line(("  changes the score: ", "red"), why)
         try:
             warnings = load(draft.target).warnings
-            if not draft.blockers:  # they would only repeat those
+            if not draft.blockers:  # the warnings would only repeat the blockers
                 show_problems(errors, warnings, "warning")
         except SpecError as error:
             show_problems(errors, error.problems)

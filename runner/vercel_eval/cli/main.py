@@ -13,11 +13,12 @@ from vercel_eval.report.terminal.problems import show_problems
 from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.version import __version__
 
-_BAD_INPUT = 2
-_BROKEN = 3
-_INTERRUPTED = 130
+_EXIT_BAD_INPUT = 2
+_EXIT_BROKEN = 3
+_EXIT_INTERRUPTED = 130
 
-# Imported on demand, so that each command pays only for what it uses.
+# Each command as MODULE:FUNCTION. Modules are imported on demand, so that a command pays only for
+# what it uses.
 COMMANDS = {
     "run": "run:run",
     "agents": "agents:agents",
@@ -42,7 +43,7 @@ COMMANDS = {
 }
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -54,7 +55,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands,
+    cls=_LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="vercel-eval")
@@ -66,34 +67,34 @@ def cli() -> None:
     """
 
 
-def _report(raised: Exception) -> int:
+def _report_error(raised: Exception) -> int:
     """Print an error that ended a command, and return its exit code."""
     screen = Screen(sys.stderr)
     error = first_cause(raised)
     match error:
         case click.ClickException():
             error.show()
-            return _BAD_INPUT
+            return _EXIT_BAD_INPUT
         case click.Abort():
-            return _INTERRUPTED
+            return _EXIT_INTERRUPTED
         case SpecError():
             show_problems(screen, error.problems)
-            return _BAD_INPUT
+            return _EXIT_BAD_INPUT
         case Refusal() | Fault() | OSError():
             first, _, rest = explain(error).partition("\n")
             screen.line(("error: ", "red"), first)
             screen.block(rest, "  | ")
-            return _BAD_INPUT if isinstance(error, Refusal) else _BROKEN
+            return _EXIT_BAD_INPUT if isinstance(error, Refusal) else _EXIT_BROKEN
     # This is a bug in the runner. Python would exit with 1, which means that the agent fell short.
     sys.excepthook(type(raised), raised, raised.__traceback__)
-    return _BROKEN
+    return _EXIT_BROKEN
 
 
 def _run_command() -> int:
     try:
         code = int(cli.main(prog_name="vercel-eval", standalone_mode=False) or 0)
     except Exception as error:
-        return _report(error)
+        return _report_error(error)
     problem = streams.stdout_problem()
     if problem:
         Screen(sys.stderr).line(("warning: ", "yellow"), problem)

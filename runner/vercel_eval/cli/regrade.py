@@ -41,7 +41,7 @@ def regrade(reference: str, paths: tuple[Path, ...], output: Path | None, as_jso
     SPEC defaults to the run's own specs.
     """
     earlier = find_run(reference)
-    specs = _load_as_before(earlier, paths)
+    specs = _load_with_original_vars(earlier, paths)
     screen = Screen(sys.stderr if as_json else sys.stdout)
     result, signal = run_interruptibly(partial(regrade_run, earlier, specs, output), screen)
     for notice in result.notices:
@@ -53,7 +53,7 @@ def regrade(reference: str, paths: tuple[Path, ...], output: Path | None, as_jso
     return exit_code(result.status, signal)
 
 
-def _load_as_before(run: StoredRun, paths: Sequence[Path]) -> list[Spec]:
+def _load_with_original_vars(run: StoredRun, paths: Sequence[Path]) -> list[Spec]:
     """The specs at `paths`, or else the run's own, with the vars that the run was given."""
     invocation = run.start.invocation if run.start else Invocation()
     files = spec_files(paths or map(Path, invocation.paths))

@@ -36,20 +36,22 @@ from vercel_eval.spec.suite import load_all
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
-def _shard(context: click.Context, parameter: click.Parameter, value: str) -> tuple[int, int]:
+def _parse_shard(context: click.Context, parameter: click.Parameter, value: str) -> tuple[int, int]:
     found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise click.BadParameter("write I/N with I from 1 to N, such as 2/4")
     return int(found[1]), int(found[2])
 
 
-def _rate(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+def _check_rate(
+    context: click.Context, parameter: click.Parameter, value: float | None
+) -> float | None:
     if value is not None and math.isnan(value):  # click's range lets NaN through
         raise click.BadParameter("give a number from 0 to 1")
     return value
 
 
-def _dollars(
+def _check_dollars(
     context: click.Context, parameter: click.Parameter, value: float | None
 ) -> float | None:
     if value is not None and not math.isfinite(value):
@@ -101,14 +103,14 @@ def _dollars(
 @click.option(
     "--min-pass-rate",
     type=click.FloatRange(0, 1),
-    callback=_rate,
+    callback=_check_rate,
     metavar="RATE",
     help="Exit 0 if this share passes and none breaks.",
 )
 @click.option(
     "--max-cost",
     type=click.FloatRange(0, min_open=True),
-    callback=_dollars,
+    callback=_check_dollars,
     metavar="USD",
     help="Start no more trials once the models have cost this much.",
 )
@@ -116,7 +118,7 @@ def _dollars(
     "--shard",
     default="1/1",
     metavar="I/N",
-    callback=_shard,
+    callback=_parse_shard,
     help="Run the Ith of N shares of the trials.",
 )
 @click.option("--ray", metavar="ADDRESS", help="Run the trials on a Ray cluster.")
@@ -158,7 +160,7 @@ def run(
     invocation = Invocation(paths=[str(path.absolute()) for path in paths], flags=Flags(**flags))
     options = Options(backend={"name": "local", **settings}, invocation=invocation, output=output)
     if resume:
-        options = _resuming(find_run(resume), options, settings)
+        options = _resume_options(find_run(resume), options, settings)
         paths = paths or tuple(map(Path, options.invocation.paths))
     if not paths:
         raise click.UsageError("Name a SPEC, or a run to --resume.")
@@ -201,7 +203,7 @@ def run(
     return exit_code(result.status, signal)
 
 
-def _resuming(earlier: StoredRun, given: Options, settings: dict[str, str]) -> Options:
+def _resume_options(earlier: StoredRun, given: Options, settings: dict[str, str]) -> Options:
     """The options of the earlier run, with those that this command line gives laid over them."""
     start = start_event_of(earlier)
     if given.output and given.output.resolve() != earlier.path:

@@ -19,7 +19,12 @@ from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.sandbox.session import Sandbox
 
 
-class _KeptOrLive(click.Command):
+class _ShellCommand(click.Command):
+    """Dispatches `shell --live` to a command of its own.
+
+    Plain `shell` thus has none of the options of `--live`, which it would take out of COMMAND.
+    """
+
     def make_context(
         self,
         info_name: str | None,
@@ -36,7 +41,7 @@ class _KeptOrLive(click.Command):
         return live_shell.make_context(info_name, args, parent, obj=words_after, **extra)
 
 
-@click.command(cls=_KeptOrLive, context_settings={"ignore_unknown_options": True})
+@click.command(cls=_ShellCommand, context_settings={"ignore_unknown_options": True})
 @click.argument("reference", metavar="RUN")
 @click.argument("role", metavar="SANDBOX")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
@@ -76,7 +81,7 @@ def shell(reference: str, role: str, command: tuple[str, ...], trial: str | None
 
 
 def _find_kept(run: StoredRun, role: str, trial: str | None) -> Resource:
-    """The one kept sandbox that has `role` as the spec's name or the backend's."""
+    """The one kept sandbox whose name in the spec, or on the backend, is `role`."""
     kept = [resource for resource in run.resources() if resource.state == "kept"]
     if not kept:
         raise Refusal(

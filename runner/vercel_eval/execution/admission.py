@@ -1,4 +1,8 @@
-"""Refuses, before anything is created, what this machine or this backend cannot run."""
+"""Checks a run before anything is created.
+
+Refuses what this machine or this backend cannot run, and gives a notice for each setting that will
+have no effect.
+"""
 
 import os
 from collections import defaultdict
@@ -18,7 +22,7 @@ from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.text import slug
 from vercel_eval.trial.context import Job
 
-_UNBLOCK = "mend the spec or accept the difference, and then remove this entry of `blocked`"
+_UNBLOCK_HINT = "mend the spec or accept the difference, and then remove this entry of `blocked`"
 # The keys and the fixed values of a trial's record.
 _RECORD_WORDS = (
     *TrialResult.__struct_fields__,
@@ -32,10 +36,11 @@ _RECORD_WORDS = (
     "response",
     "trials",
 )
+_AGENT_LIMITS = ("max_steps", "max_tokens", "max_cost")  # a model's options for an agent only
 
 
 def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
-    """The value of each secret, from the environment. Refuses one that cannot be redacted."""
+    """Read each secret from the environment. Refuses a value that cannot be redacted."""
     secrets: dict[str, str] = {}
     for spec in specs:
         names = [*spec.secrets, *(name for each in spec.guests.values() for name in each.secrets)]
@@ -48,9 +53,11 @@ def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
     short = ", ".join(name for name, value in secrets.items() if len(value) < MIN_SECRET_LENGTH)
     if short:
         raise Refusal(
-            f"{short}: a secret under {MIN_SECRET_LENGTH} characters cannot be redacted; make it a var"
+            f"{short}: a secret under {MIN_SECRET_LENGTH} characters cannot be redacted; "
+            "make it a var"
         )
-    # Redaction would rewrite such a name wherever it stands, and the records would fall apart.
+    # Redacting a value that is part of a name would rewrite that name throughout the records, and
+    # make them unreadable.
     names = list(_names_in_records(specs))
     all_names = "\0".join([*names, *map(slug, names)])
     taken = ", ".join(name for name, value in secrets.items() if value in all_names)
@@ -74,10 +81,10 @@ async def admit(
     """Refuse what `backend` cannot do, or not safely. Returns the notices for this run."""
     refusals: list[Problem] = []
     backend_notices: list[str] = []
-    played = _played_variants(specs, jobs)
-    for spec in played:
+    selected = _selected_variants(specs, jobs)
+    for spec in selected:
         refusals += [
-            Problem(spec.places.get(("blocked",), spec.at), f"blocked: {why}", _UNBLOCK)
+            Problem(spec.places.get(("blocked",), spec.at), f"blocked: {why}", _UNBLOCK_HINT)
             for why in spec.blocked
         ]
         admission = await backend.admit(spec)
@@ -86,18 +93,18 @@ async def admit(
     refusals += await _install_refusals(specs, jobs, backend)
     if refusals:
         raise SpecError(*refusals)
-    if backend.isolation == "none" and not flags.allow_unisolated and any(map(_has_a_shell, jobs)):
+    if backend.isolation == "none" and not flags.allow_unisolated and any(map(_has_shell, jobs)):
         raise Refusal(
             "without isolation this agent could do anything that you can on this machine: "
             "install bubblewrap, choose another backend, or pass --allow-unisolated"
         )
-    notices = [*_spec_notices(played), *unused_settings(played, jobs), *backend_notices]
+    notices = [*_spec_notices(selected), *_unused_setting_notices(selected, jobs), *backend_notices]
     if flags.max_cost is not None:
-        notices += _unmetered_notices(jobs)
+        notices += _max_cost_notices(jobs)
     return list(dict.fromkeys(notices))
 
 
-def _unmetered_notices(jobs: Sequence[Job]) -> Iterator[str]:
+def _max_cost_notices(jobs: Sequence[Job]) -> Iterator[str]:
     for trial in {job.spec.player: job.spec for job in jobs}.values():
         kind = kind_of(trial.player)
         if not kind.is_scripted and not kind.model_of(trial.agent):
@@ -107,7 +114,7 @@ def _unmetered_notices(jobs: Sequence[Job]) -> Iterator[str]:
 async def _install_refusals(
     specs: Sequence[Spec], jobs: Sequence[Job], backend: Backend
 ) -> list[Problem]:
-    """A backend judges an `install` as it would an image of the agent's sandbox."""
+    """Ask the backend to admit each agent's `install` as if it were the image of its sandbox."""
     by_name = {spec.name: spec for spec in specs}
     trials = {(job.spec.name, id(job.spec.agent.install)): job.spec for job in jobs}
     refusals = []
@@ -115,27 +122,29 @@ async def _install_refusals(
         install = trial.agent.install
         if install is None:
             continue
-        home = trial.sandboxes[trial.agent.sandbox]
-        if home.persist:
-            message = f"`install` cannot be added to sandbox `{home.name}`, which is persisted"
+        agent_sandbox = trial.sandboxes[trial.agent.sandbox]
+        if agent_sandbox.persist:
+            message = (
+                f"`install` cannot be added to sandbox `{agent_sandbox.name}`, which is persisted"
+            )
             refusals.append(Problem(install.at, message, "put the program into its image"))
-        sandboxes = {home.name: replace(home, image=install.name, reach=())}
-        posed = replace(by_name[trial.name], images={install.name: install}, sandboxes=sandboxes)
-        refusals += (await backend.admit(posed)).refusals
+        sandboxes = {agent_sandbox.name: replace(agent_sandbox, image=install.name, reach=())}
+        as_image = replace(by_name[trial.name], images={install.name: install}, sandboxes=sandboxes)
+        refusals += (await backend.admit(as_image)).refusals
     return list(dict.fromkeys(refusals))
 
 
-def _played_variants(specs: Sequence[Spec], jobs: Sequence[Job]) -> list[Spec]:
-    """A case that is not run cannot stand in the way of the others."""
-    played = {(job.spec.name, job.spec.case) for job in jobs}
+def _selected_variants(specs: Sequence[Spec], jobs: Sequence[Job]) -> list[Spec]:
+    """The variants of the cases that will run. A case that is left out must not cause a refusal."""
+    selected = {(job.spec.name, job.spec.case) for job in jobs}
     found = []
     for spec in specs:
-        cases = tuple(case for case in spec.cases if (spec.name, case.id) in played)
+        cases = tuple(case for case in spec.cases if (spec.name, case.id) in selected)
         found += replace(spec, cases=cases).variants
     return found
 
 
-def _has_a_shell(job: Job) -> bool:
+def _has_shell(job: Job) -> bool:
     return kind_of(job.spec.player).has_shell(job.spec.agent)
 
 
@@ -151,44 +160,41 @@ def _spec_notices(specs: Sequence[Spec]) -> Iterator[str]:
                 )
 
 
-_AGENT_LIMITS = ("max_steps", "max_tokens", "max_cost")
-
-
-def unused_settings(specs: Sequence[Spec], jobs: Sequence[Job]) -> list[str]:
-    """Return one notice for each. Every case of one of `specs` must have the same task."""
-    played: dict[tuple[str, str], dict[Player, TrialSpec]] = defaultdict(dict)
+def _unused_setting_notices(specs: Sequence[Spec], jobs: Sequence[Job]) -> list[str]:
+    """A notice for each setting that has no effect. Each of `specs` must be a single variant."""
+    selected: dict[tuple[str, str], dict[Player, TrialSpec]] = defaultdict(dict)
     for job in jobs:
-        played[job.spec.name, job.spec.case][job.spec.player] = job.spec
+        selected[job.spec.name, job.spec.case][job.spec.player] = job.spec
     notices: list[str] = []
     for spec in specs:
         by_player: dict[Player, TrialSpec] = {}
         for case in spec.cases:
-            by_player |= played.get((spec.name, case.id), {})
+            by_player |= selected.get((spec.name, case.id), {})
         trials = list(by_player.values())
         for trial in trials:
-            notices += _of_the_agent(spec, trial)
+            notices += _unused_by_agent(spec, trial)
         judges = {check.test.needs.model: None for check in spec.all_checks if trials}
         for judge in filter(None, judges):
-            notices += _of_a_helper(judge, "a judge")
+            notices += _unused_by_judge_or_user(judge, "a judge")
     return list(dict.fromkeys(notices))
 
 
-def _of_the_agent(spec: Spec, trial: TrialSpec) -> Iterator[str]:
+def _unused_by_agent(spec: Spec, trial: TrialSpec) -> Iterator[str]:
     agent = trial.agent
     kind = kind_of(trial.player)
     if agent.system and kind.ignores_system:
         yield f"`agent.system` is not given to the agent `{trial.player.name}`; put it in `prompt`"
     if kind.calls_model and agent.model:
-        yield from _of_a_model(agent.model)
+        yield from _unused_by_model(agent.model)
     model = kind.model_of(agent)
     if model and trial.player.model:
-        yield from _of_another_provider(model, _replaced_model(spec, trial))
+        yield from _unused_after_provider_change(model, _replaced_model(spec, trial))
     if kind.converses and agent.user and agent.user.model:
-        yield from _of_a_helper(agent.user.model, "a simulated user")
+        yield from _unused_by_judge_or_user(agent.user.model, "a simulated user")
 
 
 def _replaced_model(spec: Spec, trial: TrialSpec) -> Model | None:
-    """The one that is written where the player's name gives another."""
+    """The model written in the spec, which a model in the agent's name replaces."""
     owners: list[NamedAgent | AgentSpec] = [trial.named] if trial.named else []
     for owner in (*owners, spec.agent):
         written = owner.model or (owner.command.model if owner.command else None)
@@ -197,21 +203,21 @@ def _replaced_model(spec: Spec, trial: TrialSpec) -> Model | None:
     return None
 
 
-def _of_another_provider(model: Model, written: Model | None) -> Iterator[str]:
+def _unused_after_provider_change(model: Model, written: Model | None) -> Iterator[str]:
     for option in PROVIDERS_OWN:
         if written and getattr(written, option) and not getattr(model, option):
             yield f"`{option}` is not used for `{model.id}`, which has another provider"
 
 
-def _of_a_helper(model: Model, role: str) -> Iterator[str]:
+def _unused_by_judge_or_user(model: Model, role: str) -> Iterator[str]:
     defaults = Model(id=model.id)
     for limit in _AGENT_LIMITS:
         if getattr(model, limit) != getattr(defaults, limit):
             yield f"`{limit}` limits only an agent, so it is not used for {role}"
-    yield from _of_a_model(model)
+    yield from _unused_by_model(model)
 
 
-def _of_a_model(model: Model) -> Iterator[str]:
+def _unused_by_model(model: Model) -> Iterator[str]:
     from vercel_eval.models.client import ignored_options  # slow to import
 
     for option in ignored_options(model):

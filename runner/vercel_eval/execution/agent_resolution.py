@@ -1,4 +1,4 @@
-"""Gives each spec the agents that the run's flags bring to it."""
+"""Adds to each spec the agents that come from outside it: `--agents`, the API and presets."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -15,17 +15,17 @@ from vercel_eval.spec.presets import preset_files
 def with_external_agents(
     specs: Sequence[Spec], flags: Flags, before_reading: BeforeReading | None = None
 ) -> list[Spec]:
-    """Raises `SpecError` for a mistake in an agent that is to play."""
+    """`specs` with the agents that `flags` bring. Raises `SpecError` for an invalid agent."""
     asked = {name.partition(":")[0] for name in flags.agents}
     sources = list(_sources(flags, before_reading))
-    cast = []
+    resolved = []
     for spec in specs:
         guests: dict[str, NamedAgent] = {}
         for source in sources:
             guests |= source.for_spec(spec, asked or source.names)
         guests |= _presets(spec, asked - {*BUILT_IN_AGENTS, *spec.agents, *guests}, before_reading)
-        cast.append(replace(spec, guests=guests) if guests else spec)
-    return cast
+        resolved.append(replace(spec, guests=guests) if guests else spec)
+    return resolved
 
 
 def _sources(flags: Flags, before_reading: BeforeReading | None) -> Iterator[ExternalAgents]:
@@ -38,7 +38,7 @@ def _sources(flags: Flags, before_reading: BeforeReading | None) -> Iterator[Ext
 def _presets(
     spec: Spec, names: set[str], before_reading: BeforeReading | None
 ) -> dict[str, NamedAgent]:
-    """A plug-in keeps its name, even if a preset has it too."""
+    """The presets among `names`. If a plug-in and a preset share a name, the plug-in wins."""
     if not names:
         return {}
     presets = (names & preset_files().keys()) - installed_names("agent")

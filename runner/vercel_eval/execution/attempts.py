@@ -14,7 +14,7 @@ from vercel_eval.trial.context import Job
 
 
 def archive_attempt(folder: RunFolder, trial_id: str) -> str:
-    """Move a trial's folder out of the way of its next attempt, and return where it went."""
+    """Move a trial's folder to `attempts/`, and return its new path within the run's folder."""
     (folder.path / "attempts").mkdir(exist_ok=True)
     number = 1
     while (folder.path / f"attempts/{trial_id}.{number}").exists():
@@ -25,12 +25,12 @@ def archive_attempt(folder: RunFolder, trial_id: str) -> str:
 
 
 def archived_usage(run: StoredRun) -> dict[str, Usage]:
-    """What the models used in the attempts that count for nothing, by role."""
+    """What the models used in the archived attempts, by role."""
     return usage_by_role(run.set_aside_results().values())
 
 
 def with_earlier_attempts(run: StoredRun, jobs: Sequence[Job]) -> list[Job]:
-    """`jobs`, each with the attempts at it that ended in an error before a resume."""
+    """`jobs`, each with its attempts that ended in an error before the run was resumed."""
     attempts: dict[str, list[Attempt]] = defaultdict(list)
     for folder, result in run.set_aside_results().items():
         failure = result.failure
@@ -41,7 +41,7 @@ def with_earlier_attempts(run: StoredRun, jobs: Sequence[Job]) -> list[Job]:
 
 
 def next_attempt(folder: RunFolder, job: Job, broken: TrialResult) -> Job | None:
-    """The job to run after the attempt `broken`, or None if that would overwrite its records."""
+    """Archive the attempt `broken`, and return the job that retries it. None if archiving fails."""
     assert broken.failure
     try:
         moved_to = archive_attempt(folder, job.id)

@@ -13,14 +13,14 @@ from vercel_eval.records.types.events import Event, Observer
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.spec.model import Spec
 
-_POLL = 0.02  # seconds
+_POLL_SECONDS = 0.02  # short, so that an interrupt or the run's end is noticed at once
 
 
 class BackgroundRun:
-    """KeyboardInterrupt and `task.cancel()` would cut cleanup short, and cannot reach a thread.
+    """A run on its own thread, so that an interruption of the caller cannot cut cleanup short.
 
-    Both ways of waiting stop the run when they are interrupted, and let the interruption through
-    only once the sandboxes are gone.
+    On KeyboardInterrupt or `task.cancel()`, `wait` and `wait_async` stop the run, and raise the
+    interruption only once the sandboxes are gone.
     """
 
     def __init__(
@@ -38,13 +38,13 @@ class BackgroundRun:
     def wait(self) -> RunResult:
         try:
             self._thread.start()
-            while not self._done.wait(_POLL):
+            while not self._done.wait(_POLL_SECONDS):
                 pass
         finally:
             self._stop.set()
             while self._is_busy():
-                with suppress(KeyboardInterrupt):  # a second one must not leave sandboxes behind
-                    self._done.wait(_POLL)
+                with suppress(KeyboardInterrupt):  # a second Ctrl-C must not leave sandboxes behind
+                    self._done.wait(_POLL_SECONDS)
         return self._outcome()
 
     async def wait_async(self) -> RunResult:
@@ -94,11 +94,11 @@ class BackgroundRun:
             return
         try:
             self._observer(event)
-        except BaseException as error:  # raised from here, it could break cleanup
+        except BaseException as error:  # raised later, since raising here could break cleanup
             self._errors.append(error)
             self._stop.set()
 
 
 async def _until(event: threading.Event) -> None:
     while not event.is_set():
-        await anyio.sleep(_POLL)
+        await anyio.sleep(_POLL_SECONDS)

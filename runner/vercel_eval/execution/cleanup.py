@@ -15,48 +15,50 @@ from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.runs import all_runs, owner_suffix
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import ResourceChange
-from vercel_eval.records.types.resources import LEFTOVERS_FILE, Leftover, Resource
+from vercel_eval.records.types.resources import Resource
+from vercel_eval.trial.leftovers.store import read_leftovers
 
 _STILL_GOING = "its run is still going"
 
 
 @dataclass(frozen=True)
 class CleanupOutcome:
-    """What became of one sandbox."""
+    """What `cleanup` did with one sandbox."""
 
     name: str
-    outcome: Literal["removed", "would remove", "failed", "left alone"]
+    status: Literal["removed", "would remove", "failed", "left alone"]
     reason: str = ""
 
 
 async def clean_up(
     runs: Sequence[StoredRun], backends: Sequence[Settings], *, only: str | None, dry_run: bool
 ) -> AsyncIterator[CleanupOutcome]:
-    """Remove what `runs` have recorded, and then what `backends` still list.
+    """Remove the sandboxes that `runs` have recorded, and then those that `backends` still list.
 
-    `only` limits the second part to the run of that id, whoever started it.
+    `only` limits the listed sandboxes to those of the run with that id, whoever started the run.
     """
     handled = set()
     for run in runs:
-        for disposal in await clean_up_run(run, dry_run=dry_run):
-            handled.add(disposal.name)
-            yield disposal
-        for disposal in _teardowns_owed(run):
-            yield disposal
+        for outcome in await clean_up_run(run, dry_run=dry_run):
+            handled.add(outcome.name)
+            yield outcome
+        for outcome in _teardowns_owed(run):
+            yield outcome
     for settings in backends:
         try:
             orphans = await _clean_up_orphans(settings, only=only, skip=handled, dry_run=dry_run)
         except (Refusal, Fault) as error:
             orphans = [CleanupOutcome(f"the {settings['name']} backend", "failed", explain(error))]
-        for disposal in orphans:
-            yield disposal
+        for outcome in orphans:
+            yield outcome
 
 
 def _teardowns_owed(run: StoredRun) -> list[CleanupOutcome]:
-    """A teardown needs the run's specs and secrets, so only a resumed run can make it up."""
-    leftovers: dict[str, Leftover] = {}
-    with suppress(Refusal):  # a damaged record must not keep sandboxes from being removed
-        leftovers = run.read(LEFTOVERS_FILE, dict[str, Leftover]) or {}
+    """Report each teardown that the run owes. Only a resumed run has the secrets to perform one."""
+    try:
+        leftovers = read_leftovers(run)
+    except Refusal:  # a damaged record must not keep sandboxes from being removed
+        return []
     owed = [id for id, leftover in leftovers.items() if leftover.owes_teardown]
     if not owed or run.is_live() or run.final_result():
         return []
@@ -65,29 +67,32 @@ def _teardowns_owed(run: StoredRun) -> list[CleanupOutcome]:
 
 
 async def clean_up_run(run: StoredRun, *, dry_run: bool) -> list[CleanupOutcome]:
-    """Works from the run's events, where each name is written before its sandbox exists."""
+    """Remove the sandboxes in the run's events, where each is named before it is created."""
     left = [resource for resource in run.resources() if resource.state != "removed"]
     if left and run.is_live():
         return [CleanupOutcome(resource.name, "left alone", _STILL_GOING) for resource in left]
-    spared = []
-    doomed = []
+    left_alone = []
+    to_remove = []
     for resource in left:
         reason = why_not_removable(run, resource)
         if reason:
-            spared.append(CleanupOutcome(resource.name, "left alone", reason))
+            left_alone.append(CleanupOutcome(resource.name, "left alone", reason))
         else:
-            doomed.append(resource.name)
-    if dry_run or not doomed:
-        return spared + [CleanupOutcome(name, "would remove") for name in doomed]
+            to_remove.append(resource.name)
+    if dry_run or not to_remove:
+        return left_alone + [CleanupOutcome(name, "would remove") for name in to_remove]
     try:
-        removals = await _remove_and_record(run, doomed)
+        removals = await _remove_and_record(run, to_remove)
     except (Refusal, Fault, OSError) as error:
-        removals = dict.fromkeys(doomed, explain(error))
-    return spared + _disposals(removals)
+        removals = dict.fromkeys(to_remove, explain(error))
+    return left_alone + _outcomes_of(removals)
 
 
 def why_not_removable(run: StoredRun, resource: Resource) -> str | None:
-    """Why a sandbox cannot be removed from here, where its absence would pass for its removal."""
+    """Why a sandbox cannot be removed from this machine, or None if it can.
+
+    A sandbox on another Ray node is invisible here, so removing it would falsely appear to succeed.
+    """
     made_here = not resource.node or resource.name.endswith(owner_suffix())
     if made_here or capabilities(run.backend["name"]).remote:
         return None
@@ -114,24 +119,24 @@ async def _remove_and_record(run: StoredRun, names: Sequence[str]) -> Removals:
 async def _clean_up_orphans(
     settings: Settings, *, only: str | None, skip: Collection[str], dry_run: bool
 ) -> list[CleanupOutcome]:
-    """Works from the backend's own list, for runs whose records are gone."""
+    """Remove the sandboxes that the backend lists, which covers runs whose records are gone."""
     async with client(settings) as backend:
         listed = await backend.list()
-        live = _live_runs()  # after the listing, so that a run that starts meanwhile is in it
-        spared = []
-        doomed = []
+        live = _live_runs()  # after the listing, to include a run that starts meanwhile
+        left_alone = []
+        to_remove = []
         for found in listed:
             if found.name in skip or only not in (None, found.run):
                 continue
             if found.run in live:
-                spared.append(CleanupOutcome(found.name, "left alone", _STILL_GOING))
+                left_alone.append(CleanupOutcome(found.name, "left alone", _STILL_GOING))
             elif not only and not found.name.endswith(owner_suffix()):
-                spared.append(_started_elsewhere(found, settings))
+                left_alone.append(_started_elsewhere(found, settings))
             else:
-                doomed.append(found.name)
+                to_remove.append(found.name)
         if dry_run:
-            return spared + [CleanupOutcome(name, "would remove") for name in doomed]
-        return spared + _disposals(await remove(backend, doomed))
+            return left_alone + [CleanupOutcome(name, "would remove") for name in to_remove]
+        return left_alone + _outcomes_of(await remove(backend, to_remove))
 
 
 def _started_elsewhere(found: Found, settings: Settings) -> CleanupOutcome:
@@ -151,7 +156,7 @@ def _live_runs() -> set[str]:
     return live
 
 
-def _disposals(removals: Removals) -> list[CleanupOutcome]:
+def _outcomes_of(removals: Removals) -> list[CleanupOutcome]:
     return [
         CleanupOutcome(name, "failed", problem) if problem else CleanupOutcome(name, "removed")
         for name, problem in removals.items()

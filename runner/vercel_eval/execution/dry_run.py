@@ -23,12 +23,12 @@ from vercel_eval.steps import render_arguments
 from vercel_eval.text import brief, clip, plural
 from vercel_eval.trial.context import Job
 
-_WIDTH = 120  # of a command or its arguments
+_MAX_WIDTH = 120  # characters of a command or its arguments, to keep each on about one line
 
 
 class SpecPreview(Struct, frozen=True, kw_only=True):
     name: str
-    case: str  # the first, whose values the steps are shown with
+    case: str  # the first case, whose values the steps are shown with
     trials: int
     phases: dict[str, list[str]]
 
@@ -42,7 +42,7 @@ class Preview(Struct, frozen=True, kw_only=True):
 
 
 async def preview(specs: Sequence[Spec], options: Options) -> Preview:
-    """Refuses what a real run would refuse."""
+    """Describe the run. Raises `Refusal` for whatever a real run would refuse."""
     specs = specs_to_run(specs, options.flags, options.invocation.unchanged)
     specs = with_external_agents(specs, options.flags)
     read_secrets(specs)
@@ -57,14 +57,16 @@ async def preview(specs: Sequence[Spec], options: Options) -> Preview:
     return Preview(
         backend=backend.settings["name"],
         trials=len(jobs),
-        sandboxes=sum(len(spec.sandboxes) for spec in (*(job.spec for job in jobs), *_plays(jobs))),
+        sandboxes=sum(
+            len(spec.sandboxes) for spec in (*(job.spec for job in jobs), *_reference_runs(jobs))
+        ),
         notices=notices,
         specs=previews,
     )
 
 
-def _plays(jobs: Sequence[Job]) -> list[TrialSpec]:
-    """One for each case whose plan is played for `same_as`."""
+def _reference_runs(jobs: Sequence[Job]) -> list[TrialSpec]:
+    """One spec for each case whose plan must be run for `same_as`."""
     by_case = {(job.spec.name, job.spec.case): job.spec for job in jobs}
     return [spec for spec in by_case.values() if spec.checks_against_plan]
 
@@ -73,29 +75,34 @@ async def _spec_preview(jobs: Sequence[Job], backend: Backend) -> SpecPreview:
     spec = jobs[0].spec
     build = []
     for image in spec.used_images:
-        build += await _image(image, backend)
+        build += await _describe_image(image, backend)
     others = len(_distinct_images(jobs) - _distinct_images(jobs[:1]))
     if others:
         build.append(f"and {plural(others, 'more image')} for other cases")
-    plays = len(_plays(jobs))
-    if plays:
-        build.append(f"the plan, for `same_as`: {plural(plays, 'play')} in sandboxes of their own")
+    references = len(_reference_runs(jobs))
+    if references:
+        build.append(
+            f"the plan, for `same_as`: {plural(references, 'play')} in sandboxes of their own"
+        )
     deploy: list[str] = []
     for sandbox in spec.sandboxes.values():
-        deploy += _sandbox(sandbox)
+        deploy += _describe_sandbox(sandbox)
     deploy += [f"server {name}: {_one_line(each.url)}" for name, each in spec.servers.items()]
-    seed = [_step(step, spec.vars) for step in spec.seed]
-    seed += [f"state {name}: {_step(state.step, spec.vars)}" for name, state in spec.state.items()]
+    seed = [_describe_step(step, spec.vars) for step in spec.seed]
+    seed += [
+        f"state {name}: {_describe_step(state.step, spec.vars)}"
+        for name, state in spec.state.items()
+    ]
     phases = {
         "build": build,
         "deploy": deploy,
         "seed": seed,
-        "run": list(_agents(jobs)),
-        "grade": [_check(check) for check in spec.checks],
-        "verify": [_check(check) for check in spec.verify],
+        "run": list(_describe_agents(jobs)),
+        "grade": [_describe_check(check) for check in spec.checks],
+        "verify": [_describe_check(check) for check in spec.verify],
     }
     if spec.teardown:
-        phases["cleanup"] = [_step(step, spec.vars) for step in spec.teardown]
+        phases["cleanup"] = [_describe_step(step, spec.vars) for step in spec.teardown]
     return SpecPreview(name=spec.name, case=spec.case, trials=len(jobs), phases=phases)
 
 
@@ -104,7 +111,7 @@ def _distinct_images(jobs: Sequence[Job]) -> set[str]:
     return set(map(fingerprint, images.values()))
 
 
-async def _image(image: Image, backend: Backend) -> list[str]:
+async def _describe_image(image: Image, backend: Backend) -> list[str]:
     key = image_key(image, await backend.recipe(image))
     if image_entry(backend, key).recorded():
         return [f"image {image.name}: built before, and reused unless it has expired"]
@@ -118,7 +125,7 @@ async def _image(image: Image, backend: Backend) -> list[str]:
     return lines
 
 
-def _sandbox(sandbox: SandboxSpec) -> Iterator[str]:
+def _describe_sandbox(sandbox: SandboxSpec) -> Iterator[str]:
     network = sandbox.network
     memory = sandbox.size.memory
     facts = {
@@ -136,7 +143,7 @@ def _sandbox(sandbox: SandboxSpec) -> Iterator[str]:
         yield f"  service {service.name}: {_one_line(service.run)}"
 
 
-def _agents(jobs: Sequence[Job]) -> Iterator[str]:
+def _describe_agents(jobs: Sequence[Job]) -> Iterator[str]:
     first = {job.spec.player: job.spec for job in reversed(jobs)}
     for player, count in Counter(job.spec.player for job in jobs).items():
         spec = first[player]
@@ -146,28 +153,28 @@ def _agents(jobs: Sequence[Job]) -> Iterator[str]:
         if install:
             added = (*install.apt, *install.pip, *install.npm, *install.copy, *install.run)
             yield f"  install {_one_line(added)}"
-        yield from _script(spec, kind_of(player).key)
+        yield from _describe_script(spec, kind_of(player).key)
 
 
-def _script(spec: TrialSpec, key: str | None) -> Iterator[str]:
+def _describe_script(spec: TrialSpec, key: str | None) -> Iterator[str]:
     """What can be known beforehand of the agent that the spec describes under `key`."""
     if key == "plan":
         for step in spec.agent.plan or ():
-            yield f"  {_step(step, spec.vars)}"
+            yield f"  {_describe_step(step, spec.vars)}"
     elif key == "command" and spec.agent.command:
         yield f"  run {_one_line(spec.agent.command.run)}"
         if spec.agent.command.model:
             yield f"  relay to {spec.agent.command.model.id}"
 
 
-def _step(step: Step, vars: JsonObject) -> str:
+def _describe_step(step: Step, vars: JsonObject) -> str:
     line = f"{step.kind} {_one_line(step.target)}"
     if step.args:
         try:
             args = render_arguments(step, vars)
-        except TemplateError:  # it needs a secret, or what an earlier step saves
+        except TemplateError:  # the arguments need a secret, or a value that an earlier step saves
             args = step.args
-        line += f" {brief(args, _WIDTH)}"
+        line += f" {brief(args, _MAX_WIDTH)}"
     if step.source:
         line += f" from {step.source.written}"
     if step.sandbox:
@@ -179,7 +186,7 @@ def _step(step: Step, vars: JsonObject) -> str:
     return line
 
 
-def _check(check: Check) -> str:
+def _describe_check(check: Check) -> str:
     needs = check.test.needs
     line = f"{check.name}: {check.kind}"
     if needs.grader:
@@ -193,4 +200,4 @@ def _check(check: Check) -> str:
 
 def _one_line(command: Command) -> str:
     text = command if isinstance(command, str) else " ".join(command)
-    return clip(" ".join(text.split()), _WIDTH)
+    return clip(" ".join(text.split()), _MAX_WIDTH)

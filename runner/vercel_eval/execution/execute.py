@@ -1,4 +1,4 @@
-"""One run, from admission to its result."""
+"""Executes one run, from admission to its result."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, closing, nullcontext
@@ -34,12 +34,12 @@ from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Job, Run
 from vercel_eval.version import __version__
 
-_TALLY_SECONDS = 10  # a killed runner loses no more than this of its time
-_USAGE_SECONDS = 0.5
+_SPENT_EVENT_SECONDS = 10  # a killed runner loses no more than this from the recorded duration
+_USAGE_EVENT_SECONDS = 0.5  # how often the progress display gets the models' usage
 
 
-class _Notices:
-    """Holds what a backend has to say until there is a folder to record it in."""
+class _NoticeBuffer:
+    """Holds notices until the run has a folder to record them in."""
 
     def __init__(self) -> None:
         self.early: list[str] = []
@@ -63,7 +63,7 @@ async def execute(
     specs = with_external_agents(specs, options.flags)
     secrets = read_secrets(specs)
     jobs = plan_jobs(specs, options.flags)
-    notices = _Notices()
+    notices = _NoticeBuffer()
     for notice in selection_notices(options.invocation, len(jobs)):
         notices(notice)
     async with client(options.backend, notices) as backend, _executor(backend, options) as executor:
@@ -72,7 +72,8 @@ async def execute(
             earlier = StoredRun(options.resume)
             resume.check_resumable(earlier, specs, jobs, backend.settings)
             id, path = earlier.id, earlier.path
-            form = read_task_file(earlier).form  # its finished trials are read by that form's rules
+            # The finished trials are read by the rules of their stored form.
+            form = read_task_file(earlier).form
         else:
             id, path = new_run(options.output)
             form = CURRENT_FORM
@@ -82,7 +83,7 @@ async def execute(
             finished = {}
             if options.resume:
                 spent = spent_so_far(earlier)
-                finished = resume.take_over_trials(folder, jobs)
+                finished = resume.restore_trials(folder, jobs)
                 jobs = with_earlier_attempts(earlier, jobs)
             start = RunStart(
                 run=id,
@@ -96,31 +97,35 @@ async def execute(
                 invocation=options.invocation,
                 earlier=spent or UNSET,
             )
-            opened = RunRecorder(folder, start, task_file(specs, form), [*notices.early, *admitted])
+            recorder = RunRecorder(
+                folder, start, task_file(specs, form), [*notices.early, *admitted]
+            )
             folder.write("source-hashes.json", {spec.name: source_hashes(spec) for spec in specs})
             if any(job.spec.named for job in jobs):
                 folder.write("agents.json", resume.named_agents(jobs))
-            async with opened.for_trials(specs, backend, secrets) as run:
+            async with recorder.for_trials(specs, backend, secrets) as run:
                 run.hooks = options.hooks
                 if options.resume:
-                    await resume.take_over_sandboxes(run, finished)
-                    resume.take_over_usage(run, finished)
+                    await resume.restore_sandboxes(run, finished)
+                    resume.restore_usage(run, finished)
                 interrupt = interrupt or anyio.CancelScope()
-                return await _conduct(opened, run, executor, jobs, finished, interrupt)
+                return await _run_trials_and_conclude(
+                    recorder, run, executor, jobs, finished, interrupt
+                )
 
 
 def _executor(backend: Backend, options: Options) -> AbstractAsyncContextManager[Executor]:
     if options.flags.ray is None:
         return nullcontext(InProcessExecutor(backend, options.flags))
     from vercel_eval.execution.executors.ray.driver import (
-        ray_executor,  # other runs need not load it
+        ray_executor,  # imported here, since only --ray needs it
     )
 
     return ray_executor(options.flags.ray, backend, options)
 
 
-async def _conduct(
-    opened: RunRecorder,
+async def _run_trials_and_conclude(
+    recorder: RunRecorder,
     run: Run,
     executor: Executor,
     jobs: Sequence[Job],
@@ -129,52 +134,57 @@ async def _conduct(
 ) -> RunResult:
     """Run the trials that have no entry in `results` yet. However that ends, clean up."""
 
-    def tally() -> None:
-        run.folder.event(RunSpent(total=opened.spent(executor.sandbox_cost())))
+    def record_spent() -> None:
+        run.folder.event(RunSpent(total=recorder.spent(executor.sandbox_cost())))
 
-    async def keep_tallying() -> None:
+    async def keep_recording_spent() -> None:
         while True:
-            await anyio.sleep(_TALLY_SECONDS)
-            tally()
+            await anyio.sleep(_SPENT_EVENT_SECONDS)
+            record_spent()
 
     async def keep_showing_usage() -> None:
         shown = Usage()
         while True:
-            await anyio.sleep(_USAGE_SECONDS)
-            if run.meter.total != shown:
-                shown = run.meter.total
-                run.folder.observer(ModelUsage(total=shown, is_partial=run.meter.has_unknown_price))
+            await anyio.sleep(_USAGE_EVENT_SECONDS)
+            if run.usage_meter.total != shown:
+                shown = run.usage_meter.total
+                run.folder.observer(
+                    ModelUsage(total=shown, is_partial=run.usage_meter.has_unknown_price)
+                )
 
-    def note(result: TrialResult) -> None:
+    def on_result(result: TrialResult) -> None:
         results[result.id] = result
         if run.flags.ray is not None:  # the trial ran where this meter could not watch it
-            run.meter.settle(result.usage.values())
+            run.usage_meter.add_finished(result.usage.values())
         if executor.sandbox_cost():
-            tally()
+            record_spent()
 
-    run.tasks.start_soon(keep_tallying)
+    run.tasks.start_soon(keep_recording_spent)
     run.tasks.start_soon(keep_showing_usage)
     interrupted = True
     try:
         with interrupt:
-            await schedule(run, [job for job in jobs if job.id not in results], executor, note)
+            await schedule(run, [job for job in jobs if job.id not in results], executor, on_result)
             interrupted = interrupt.cancel_called
     finally:
         trials = [results[job.id] for job in jobs if job.id in results]
-        problems = await _release_the_rest(run, trials, keep=not interrupted)
-        problems += await executor.sweep(run)
+        problems = await _release_sandboxes(run, trials, keep=not interrupted)
+        problems += await executor.remove_remaining_sandboxes(run)
         try:
             store_images(run.folder, run.images)
         except OSError as error:
             problems.append(describe_write_error(error))
-        result = opened.conclude(
+        result = recorder.conclude(
             trials, interrupted=interrupted, problems=problems, sandbox_cost=executor.sandbox_cost()
         )
     return result
 
 
-async def _release_the_rest(run: Run, trials: Sequence[TrialResult], *, keep: bool) -> list[str]:
-    """Remove the sandboxes that are left, and unless `keep` is set, the kept ones too."""
+async def _release_sandboxes(run: Run, trials: Sequence[TrialResult], *, keep: bool) -> list[str]:
+    """Remove the sandboxes that are left, and return a message for each that could not be removed.
+
+    With `keep`, the sandboxes that trials have kept for `shell` stay.
+    """
     outstanding = run.resources.outstanding
     if keep:
         return await run.resources.release(

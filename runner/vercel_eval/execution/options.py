@@ -1,4 +1,4 @@
-"""All that a run is told, besides its specs."""
+"""The options of a run: every input except its specs."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Works out which trials a run consists of."""
+"""Works out which trials a run consists of, from its specs and flags such as `--case`."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from vercel_eval.spec.trial_spec import resolve
 from vercel_eval.text import plural, suggest
 from vercel_eval.trial.context import Job
 
-MAX_TRIALS = 200_000
+_MAX_TRIALS = 200_000  # every job and result of a run is held in memory
 
 
 def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
@@ -35,12 +35,12 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
         for name in _agent_names(spec, flags):
             players = {case.id: _player(spec, case, name) for case in cases}
             for each in variants:
-                _check_can_play(each, players[each.cases[0].id], flags)
+                _check_agent_can_run(each, players[each.cases[0].id], flags)
             count = len(jobs) + len(cases) * repeats
-            if count > MAX_TRIALS:
+            if count > _MAX_TRIALS:
                 raise Refusal(
                     f"{spec.path} brings the run to {count:,} trials, "
-                    f"past the limit of {MAX_TRIALS:,}"
+                    f"past the limit of {_MAX_TRIALS:,}"
                 )
             resolved = [resolve(spec, case, players[case.id]) for case in cases]
             for repeat in range(1, repeats + 1):
@@ -50,7 +50,7 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
 
 
 def _agent_names(spec: Spec, flags: Flags) -> Sequence[str | None]:
-    """None stands for the spec's own agent, whose model a case may choose."""
+    """The names of the agents to run. None stands for the spec's own `agent`."""
     return list(dict.fromkeys(flags.agents or (*spec.agents, *spec.guests))) or [None]
 
 
@@ -61,13 +61,14 @@ def _player(spec: Spec, case: Case, name: str | None) -> Player:
     return Player.called(name, spec.named_agents(case), own)
 
 
-def _check_can_play(spec: Spec, player: Player, flags: Flags) -> None:
+def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
     """Refuse an agent that the spec does not provide for, or whose models cannot be called."""
     find_agent(player, others=[*spec.agents, *preset_files()])
     kind = kind_of(player)
-    # Only the plan differs between cases, so one without a plan of its own lacks the most.
-    barest_case = min(spec.cases, key=lambda case: case.plan is not None)
-    agent = resolve(spec, barest_case, player).agent
+    # Only the plan differs between the cases of a variant, so check a case that has no plan of its
+    # own, if there is such a case.
+    least_complete_case = min(spec.cases, key=lambda case: case.plan is not None)
+    agent = resolve(spec, least_complete_case, player).agent
     if kind.key and getattr(agent, kind.key) is None:
         raise Refusal(f"--agent {player.name}: {spec.path} has no `agent.{kind.key}`")
     if kind.key == "command":
@@ -109,6 +110,8 @@ def _check_program(spec: Spec, player: Player, agent: AgentSpec) -> None:
 
 
 class Selection(NamedTuple):
+    """The cases that `--case` and `--tag` select."""
+
     ids: Collection[str] | None  # None for all
     tags: Collection[str]
 
@@ -123,19 +126,19 @@ class Selection(NamedTuple):
 
 
 def selection(specs: Sequence[Spec], flags: Flags) -> Selection:
-    """A pattern that is some case's very id stands for that case alone."""
-    known = _ids(specs)
+    """Resolve `--case` and `--tag`. A pattern that equals a case's id matches only that case."""
+    known = _case_ids(specs)
     ids: set[str] = set()
     for pattern in flags.cases:
-        ids.update(_matching(pattern, known))
+        ids.update(_matching_ids(pattern, known))
     return Selection(ids if flags.cases else None, flags.tags)
 
 
 def check_selection(specs: Sequence[Spec], flags: Flags) -> None:
     """Refuse a `--case` or a `--tag` that matches nothing, alone or with the others."""
-    ids = _ids(specs)
+    ids = _case_ids(specs)
     for pattern in flags.cases:
-        if not _matching(pattern, ids):
+        if not _matching_ids(pattern, ids):
             raise Refusal(f"--case {pattern}: there is no such case; {suggest(pattern, ids)}")
     tags = {tag for spec in specs for case in spec.cases for tag in spec.tags_of(case)}
     for tag in flags.tags:
@@ -147,15 +150,15 @@ def check_selection(specs: Sequence[Spec], flags: Flags) -> None:
 
 
 def specs_to_run(specs: Sequence[Spec], flags: Flags, unchanged: Collection[str]) -> list[Spec]:
-    """A spec that `--tag` or `--changed` leaves out needs no secrets, and no backend admits it."""
+    """Drop the specs that `--tag` or `--changed` leaves out, which then need no secrets."""
     check_selection(specs, flags)
-    _check_names_differ(specs)
+    _check_spec_names_differ(specs)
     by_tag = Selection(None, flags.tags)
     return [spec for spec in specs if spec.name not in unchanged and by_tag.cases_of(spec)]
 
 
 def selection_notices(invocation: Invocation, trials: int) -> Iterator[str]:
-    """Notices that keep a run of few trials, or of none, from passing in silence."""
+    """Notices of what `--changed` or `--shard` left out, since a run with no trials passes."""
     flags = invocation.flags
     if flags.changed is not None:
         left_out = plural(len(invocation.unchanged), "spec")
@@ -169,7 +172,7 @@ def selection_notices(invocation: Invocation, trials: int) -> Iterator[str]:
         yield f"--shard {flags.shard[0]}/{flags.shard[1]} has no trial, so there is nothing to run"
 
 
-def _check_names_differ(specs: Sequence[Spec]) -> None:
+def _check_spec_names_differ(specs: Sequence[Spec]) -> None:
     by_name: dict[str, Spec] = {}
     for spec in specs:
         first = by_name.setdefault(spec.name, spec)
@@ -179,9 +182,9 @@ def _check_names_differ(specs: Sequence[Spec]) -> None:
             )
 
 
-def _ids(specs: Sequence[Spec]) -> set[str]:
+def _case_ids(specs: Sequence[Spec]) -> set[str]:
     return {case.id for spec in specs for case in spec.cases}
 
 
-def _matching(pattern: str, ids: Collection[str]) -> list[str]:
+def _matching_ids(pattern: str, ids: Collection[str]) -> list[str]:
     return [pattern] if pattern in ids else [id for id in ids if fnmatchcase(id, pattern)]

@@ -1,4 +1,4 @@
-"""Goes on with an earlier run, if it would still mean the same."""
+"""Resumes an earlier run, provided that its specs, trials and backend are unchanged."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -27,13 +27,14 @@ from vercel_eval.trial.context import Job, Run
 
 
 def jobs_digest(jobs: Sequence[Job]) -> str:
+    """A digest of which trials a run has. A resumed run must have the same digest."""
     ids = sorted(job.id for job in jobs)
     agents = named_agents(jobs)
     return digest([ids, agents] if agents else ids)
 
 
 def named_agents(jobs: Sequence[Job]) -> dict[str, JsonObject]:
-    """By spec and name, the definition of each named agent, as the first of its cases has it."""
+    """The definition of each named agent, by spec and name, taken from the agent's first case."""
     found: dict[str, JsonObject] = {}
     for spec in (job.spec for job in jobs if job.spec.named):
         agents = found.setdefault(spec.name, {})
@@ -43,7 +44,7 @@ def named_agents(jobs: Sequence[Job]) -> dict[str, JsonObject]:
 
 
 def start_event_of(earlier: StoredRun) -> RunStart:
-    """How the run began. Raises `Refusal` if it did not get that far."""
+    """The run's start event. Raises `Refusal` if the run did not get that far."""
     if not earlier.start:
         raise Refusal("that run never started")
     return earlier.start
@@ -98,8 +99,8 @@ def _changed_keys(earlier: StoredRun, spec: Spec) -> list[str]:
     return [f"`{key}`" for key in stored.changed_keys(stored.form.store(spec))]
 
 
-def take_over_trials(folder: RunFolder, jobs: Sequence[Job]) -> dict[str, TrialResult]:
-    """Set aside the trials that the earlier runner left unfinished, and return the others."""
+def restore_trials(folder: RunFolder, jobs: Sequence[Job]) -> dict[str, TrialResult]:
+    """Return the results of the finished trials, and archive the folders of unfinished trials."""
     earlier = StoredRun(folder.path)
     for name in RESULT_FILES:
         (folder.path / name).unlink(missing_ok=True)
@@ -113,12 +114,12 @@ def take_over_trials(folder: RunFolder, jobs: Sequence[Job]) -> dict[str, TrialR
     return finished
 
 
-async def take_over_sandboxes(run: Run, finished: Mapping[str, TrialResult]) -> None:
-    """Remove the earlier runner's sandboxes, except those that it kept for a finished trial."""
+async def restore_sandboxes(run: Run, finished: Mapping[str, TrialResult]) -> None:
+    """Remove the earlier runner's sandboxes, except those that were kept for a finished trial."""
     earlier = StoredRun(run.folder.path)
     for result in finished.values():
         result.kept = []
-    doomed = []
+    to_remove = []
     for resource in earlier.resources():
         if resource.state == "removed":
             continue
@@ -130,13 +131,13 @@ async def take_over_sandboxes(run: Run, finished: Mapping[str, TrialResult]) -> 
         if resource.state == "kept" and resource.trial and resource.trial in finished:
             finished[resource.trial].kept.append(resource.role)
         else:
-            doomed.append(resource.name)
+            to_remove.append(resource.name)
     run.kept_trials = len([result for result in finished.values() if result.kept])
-    await run.resources.release(doomed)
+    await run.resources.release(to_remove)
 
 
-def take_over_usage(run: Run, finished: Mapping[str, TrialResult]) -> None:
-    """`--max-cost` bounds the whole run, with the attempts that were set aside."""
-    run.meter.settle(archived_usage(StoredRun(run.folder.path)).values())
+def restore_usage(run: Run, finished: Mapping[str, TrialResult]) -> None:
+    """Count earlier usage, archived attempts included, since `--max-cost` bounds the whole run."""
+    run.usage_meter.add_finished(archived_usage(StoredRun(run.folder.path)).values())
     for result in finished.values():
-        run.meter.settle(result.usage.values())
+        run.usage_meter.add_finished(result.usage.values())

@@ -1,4 +1,7 @@
-"""Adds up what a run took before a resume. Each runner that worked on it made one part."""
+"""Adds up the time, cost and notices of a run that has been resumed.
+
+A segment is the part of a run that one runner process performed: the first start, or one resume.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,12 +15,13 @@ from vercel_eval.records.types.events import Event, Notice, ResourceChange, RunS
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.usage import TimeAndCost
 
-FAIL_FAST_NOTICE = "--fail-fast:"  # how the notice of trials that were not started begins
-MAX_COST_NOTICE = "--max-cost:"  # likewise
+# The prefixes of the notices which say that some trials were not started.
+FAIL_FAST_NOTICE = "--fail-fast:"
+MAX_COST_NOTICE = "--max-cost:"
 
 
-def with_earlier_parts(result: RunResult, run: StoredRun) -> RunResult:
-    """`result` with the run's first start, every part's notices and the weakest isolation."""
+def with_earlier_segments(result: RunResult, run: StoredRun) -> RunResult:
+    """`result` with the first start time, every segment's notices and the weakest isolation."""
     notices = []
     isolation = result.isolation
     for event in run.events():
@@ -36,51 +40,53 @@ def with_earlier_parts(result: RunResult, run: StoredRun) -> RunResult:
 
 
 def spent_so_far(run: StoredRun) -> TimeAndCost:
-    """The total of all parts. Call it while the last part's `result.json` is still there."""
-    parts: list[list[Event]] = []
+    """The total of all segments. Call this before the last segment's `result.json` is removed."""
+    segments: list[list[Event]] = []
     for event in run.events():
         if isinstance(event, RunStart):
-            parts.append([])
-        if parts:
-            parts[-1].append(event)
+            segments.append([])
+        if segments:
+            segments[-1].append(event)
     result = None
     with suppress(Refusal):  # a resume replaces a damaged result
         result = run.final_result()
     total = TimeAndCost()
-    for part in parts:
-        if result and part is parts[-1]:
-            total = _add_result(total, part, result)
+    for segment in segments:
+        if result and segment is segments[-1]:
+            total = _add_result(total, segment, result)
         else:
-            total = _add_events(total, part)
+            total = _add_events(total, segment)
     return total
 
 
-def _add_result(total: TimeAndCost, part: Sequence[Event], result: RunResult) -> TimeAndCost:
-    is_unpriced = result.sandbox_cost is None and _made_sandboxes(part)
+def _add_result(total: TimeAndCost, segment: Sequence[Event], result: RunResult) -> TimeAndCost:
+    is_unpriced = result.sandbox_cost is None and _made_sandboxes(segment)
     spent = TimeAndCost(
         seconds=result.seconds or 0.0,
         sandbox_cost=result.sandbox_cost,
         is_partial=bool(result.sandbox_cost_is_partial) or is_unpriced,
     )
-    start = part[0]
-    if isinstance(start, RunStart) and start.earlier:  # then its result is a total already
+    start = segment[0]
+    # A resumed segment's result is already a total.
+    if isinstance(start, RunStart) and start.earlier:
         return spent + TimeAndCost(is_partial=start.earlier.is_partial)
     return total + spent
 
 
-def _add_events(total: TimeAndCost, part: Sequence[Event]) -> TimeAndCost:
-    """For a part without a result: the last total that it recorded, and the time after that."""
-    counted_until = alive_until = part[0].time
-    for event in part:
+def _add_events(total: TimeAndCost, segment: Sequence[Event]) -> TimeAndCost:
+    """Add a segment that has no result: its last recorded total, plus the time after that."""
+    counted_until = last_active = segment[0].time
+    for event in segment:
         if isinstance(event, RunStart) and event.earlier:
             total = event.earlier
         if isinstance(event, RunSpent):
             total = event.total
             counted_until = event.time
-        if not isinstance(event, ResourceChange | Notice):  # `cleanup` may add these days later
-            alive_until = event.time
-    seconds = _seconds_between(counted_until, alive_until)
-    return total + TimeAndCost(seconds=seconds, is_partial=_made_sandboxes(part))
+        # `cleanup` may add these events days later.
+        if not isinstance(event, ResourceChange | Notice):
+            last_active = event.time
+    seconds = _seconds_between(counted_until, last_active)
+    return total + TimeAndCost(seconds=seconds, is_partial=_made_sandboxes(segment))
 
 
 def _seconds_between(first: str, last: str) -> float:
@@ -91,5 +97,5 @@ def _seconds_between(first: str, last: str) -> float:
     return max(0.0, elapsed.total_seconds())  # the clock may have been set back
 
 
-def _made_sandboxes(part: Sequence[Event]) -> bool:
-    return any(isinstance(event, ResourceChange) and event.state == "recorded" for event in part)
+def _made_sandboxes(segment: Sequence[Event]) -> bool:
+    return any(isinstance(event, ResourceChange) and event.state == "recorded" for event in segment)

@@ -1,6 +1,6 @@
-"""The one way to open a run's records and to close them with a result.
+"""Starts a run's records, and ends them with the run's result.
 
-`run` and `check` use it through `execute`; `regrade` and the Ray worker use it directly.
+`run` and `check` use this module through `execute`; `regrade` and the Ray worker use it directly.
 """
 
 import time
@@ -16,7 +16,7 @@ from vercel_eval.backends.resources import Resources
 from vercel_eval.descriptors import raise_open_file_limit
 from vercel_eval.errors import explain
 from vercel_eval.execution.attempts import archived_usage
-from vercel_eval.execution.resumed_totals import with_earlier_parts
+from vercel_eval.execution.resumed_totals import with_earlier_segments
 from vercel_eval.images.cache import ImageCache
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.run_files import TaskFile
@@ -32,12 +32,12 @@ from vercel_eval.trial.context import Run
 from vercel_eval.trial.leftovers.store import LeftoverStore
 from vercel_eval.trial.usage_meter import UsageMeter
 
-# What `conclude` writes, and what a run that has not ended must therefore not have.
+# The files that `conclude` writes. A run that has not ended must have none of them.
 RESULT_FILES = ("result.json", "success.json", "failure.json")
 
 
 class RunRecorder:
-    """A run whose start and specs are on disk."""
+    """Writes a run's start event and specs when it is created, and the result in `conclude`."""
 
     def __init__(
         self, folder: RunFolder, start: RunStart, tasks: TaskFile, notices: Sequence[str] = ()
@@ -45,8 +45,8 @@ class RunRecorder:
         raise_open_file_limit()
         self.folder = folder
         self.start = start
-        self._opened = time.monotonic()
-        # The rest of the event stays word for word, because cleanup depends on it.
+        self._started = time.monotonic()
+        # Only the invocation is redacted. `cleanup` needs the rest of the event unchanged.
         folder.commit(structs.replace(start, invocation=folder.redactor.value(start.invocation)))
         for notice in notices:
             folder.notice(notice)
@@ -58,7 +58,7 @@ class RunRecorder:
     async def for_trials(
         self, specs: Sequence[Spec], backend: Backend, secrets: Mapping[str, str]
     ) -> AsyncIterator[Run]:
-        """What trials share. Their streams and connections end with the block."""
+        """Yield the `Run` that trials share. Their streams and connections end with the block."""
         async with anyio.create_task_group() as tasks:
             resources = Resources(self.start.run, backend, self.folder, tasks)
             host = HostMonitor(backend, resources)
@@ -74,9 +74,9 @@ class RunRecorder:
                 host=host,
                 secrets=secrets,
                 task_digest=self._task_digest,
-                meter=UsageMeter(self.start.invocation.flags.max_cost),
+                usage_meter=UsageMeter(self.start.invocation.flags.max_cost),
                 specs={spec.name: spec for spec in specs},
-                ledger=LeftoverStore(self.folder),
+                leftovers=LeftoverStore(self.folder),
             )
             tasks.cancel_scope.cancel()
 
@@ -84,7 +84,7 @@ class RunRecorder:
         """The run's total so far, given what this runner's sandboxes have cost."""
         earlier = self.start.earlier or TimeAndCost()
         own = TimeAndCost(
-            seconds=time.monotonic() - self._opened,
+            seconds=time.monotonic() - self._started,
             sandbox_cost=sandbox_cost,
             is_partial=bool(earlier.sandbox_cost) and not sandbox_cost,  # Ray gives no cost
         )
@@ -122,7 +122,7 @@ class RunRecorder:
             stored = StoredRun(self.folder.path)
             result = structs.replace(result, set_aside_usage=archived_usage(stored) or UNSET)
             if self.start.earlier:
-                result = with_earlier_parts(result, stored)
+                result = with_earlier_segments(result, stored)
             self._store(result)
         except OSError as error:
             status = worst_status([status, "error"])
@@ -131,11 +131,11 @@ class RunRecorder:
         return result
 
     def _missing_trials(self, trials: Sequence[TrialResult], status: Status) -> list[str]:
-        """Trials may lack a result only where `--fail-fast` saw another one fail."""
+        """Report planned trials that have no result, unless `--fail-fast` left them out."""
         planned = self.start.planned
         missing = planned - len(trials)
-        is_excused = self.start.invocation.flags.fail_fast and status != "pass"
-        if not missing or is_excused:
+        was_cut_short = self.start.invocation.flags.fail_fast and status != "pass"
+        if not missing or was_cut_short:
             return []
         return [f"{missing} of {planned} trials have no result, so the run cannot pass"]
 

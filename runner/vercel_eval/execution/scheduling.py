@@ -1,4 +1,4 @@
-"""Runs trials side by side."""
+"""Runs trials concurrently, within the limits of `--jobs` and of each spec's `jobs`."""
 
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,12 +18,13 @@ from vercel_eval.trial.leftovers.store import servers_used
 
 
 async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result: OnResult) -> None:
+    """Run `jobs`, until all have ended or `--fail-fast` or `--max-cost` drops the rest."""
     queue = _JobQueue(jobs, run.secrets)
-    run.undeployed.update(job.spec.name for job in jobs)
+    run.trials_awaiting_deploy.update(job.spec.name for job in jobs)
 
-    def note(result: TrialResult) -> None:
+    def handle_result(result: TrialResult) -> None:
         on_result(result)
-        if run.flags.max_cost is not None and run.meter.has_unknown_price:
+        if run.flags.max_cost is not None and run.usage_meter.has_unknown_price:
             run.folder.notice("--max-cost leaves out replies whose usage or price is not known")
         if run.flags.fail_fast and result.status != "pass" and queue:
             run.folder.notice(f"{FAIL_FAST_NOTICE} {len(queue)} trials were not started")
@@ -31,65 +32,67 @@ async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result:
 
     async def work() -> None:
         while queue:
-            if run.meter.is_spent:
+            if run.usage_meter.is_over_budget:
+                cost = run.usage_meter.total.cost_usd
                 run.folder.notice(
-                    f"{MAX_COST_NOTICE} the models have cost ${run.meter.total.cost_usd:.4f}, "
+                    f"{MAX_COST_NOTICE} the models have cost ${cost:.4f}, "
                     f"so {plural(len(queue), 'trial')} did not start"
                 )
                 queue.clear()
                 return
             job = queue.take()
             if job is None:
-                await queue.until_a_trial_ends()
+                await queue.wait_for_a_trial_to_end()
                 continue
-            with queue.running(job), run.ledger.running(job.id):
+            with queue.running(job), run.leftovers.running(job.id):
                 await anyio.lowlevel.checkpoint()  # after an interrupt, start nothing new
-                await executor.carry_out(run, job, note)
+                await executor.run_trial(run, job, handle_result)
 
-    at_once = min(run.flags.jobs or executor.jobs, len(jobs))
+    at_once = min(run.flags.jobs or executor.default_concurrency, len(jobs))
     async with anyio.create_task_group() as workers:
         for _ in range(at_once):
             workers.start_soon(work)
     # Only the connections are closed here. The end of the run removes the sandboxes.
-    for spares in run.spares.values():
-        for spare in spares:
-            spare.services.close()
+    for idle in run.idle_sandboxes.values():
+        for sandbox in idle:
+            sandbox.services.close()
 
 
 class _JobQueue:
-    """Hands out trials in order, passing over those that must wait for one that is running."""
+    """Hands out jobs in order, skipping any that must wait for a running trial to end."""
 
     def __init__(self, jobs: Sequence[Job], secrets: Mapping[str, str]) -> None:
         by_spec = groupby(jobs, key=lambda job: job.spec.name)
-        self._lines = [deque(line) for _, line in by_spec]
+        self._by_spec = [deque(waiting) for _, waiting in by_spec]
         self._secrets = secrets
-        self._an_end = anyio.Event()
+        self._trial_ended = anyio.Event()
         self._running: dict[str, TrialSpec] = {}  # by the trial's id
 
     def __len__(self) -> int:
-        return sum(map(len, self._lines))
+        return sum(map(len, self._by_spec))
 
     def clear(self) -> None:
-        self._lines.clear()
+        self._by_spec.clear()
 
     def take(self) -> Job | None:
-        """None if no trial may start now. Those that are running will make room for the rest."""
-        for index, line in enumerate(self._lines):
-            if self._may_start(line[0].spec):
-                job = line.popleft()
-                if not line:
-                    del self._lines[index]
+        """The next job that may start, or None if every job must wait for a running trial."""
+        for index, waiting in enumerate(self._by_spec):
+            if self._may_start(waiting[0].spec):
+                job = waiting.popleft()
+                if not waiting:
+                    del self._by_spec[index]
                 return job
         return None
 
     def _may_start(self, spec: TrialSpec) -> bool:
+        """Apply the spec's `jobs`. A spec with `jobs: 1` also gets its remote servers to itself."""
         running = self._running.values()
-        most = spec.most_at_once
-        if most and sum(other.name == spec.name for other in running) >= most:
+        limit = spec.most_at_once
+        if limit and sum(other.name == spec.name for other in running) >= limit:
             return False
         servers = servers_used(spec, self._secrets)
         return not any(
-            1 in (most, other.most_at_once) and servers & servers_used(other, self._secrets)
+            1 in (limit, other.most_at_once) and servers & servers_used(other, self._secrets)
             for other in (running if servers else ())
         )
 
@@ -100,8 +103,8 @@ class _JobQueue:
             yield
         finally:
             del self._running[job.id]
-            self._an_end.set()
-            self._an_end = anyio.Event()
+            self._trial_ended.set()
+            self._trial_ended = anyio.Event()
 
-    async def until_a_trial_ends(self) -> None:
-        await self._an_end.wait()
+    async def wait_for_a_trial_to_end(self) -> None:
+        await self._trial_ended.wait()

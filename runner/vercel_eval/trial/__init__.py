@@ -1,1 +1,1 @@
-"""Takes one trial through the seven phases."""
+"""Takes one trial through the seven phases. Start reading at `interpreter`."""

@@ -16,15 +16,18 @@ from vercel_eval.text import CUT_MARK, clip, digest, printable
 from vercel_eval.trial.context import Trial
 
 _SHARE_OF_TIME_LEFT = 0.75  # the rest is for ending the phase before its deadline
-_MAX_NAME = 230  # bytes; file systems take 255, and the name is longer while it is written
-_MAX_DEPTH = 100
-_MAX_PROBLEMS = 3
-_LARGE = 2**20  # bytes, from which a file is redacted and written off the event loop
+_MAX_NAME_BYTES = 230  # file systems take 255, and a file's name is longer while it is written
+_MAX_DEPTH = 100  # folders; the agent chooses the paths, and a very deep one cannot be stored
+_MAX_PROBLEMS = 3  # listed for one artifact, to keep the result short
+_LARGE_FILE_BYTES = 2**20  # a file this large is redacted and written off the event loop
 
 
 async def collect_artifacts(trial: Trial) -> None:
-    """What cannot be collected is noted and changes no score: the agent may not have made it."""
-    stored: dict[str, str] = {}  # by each name in the run's folder, the path that it came from
+    """Copy each artifact out of its sandbox.
+
+    A file that cannot be collected is noted and changes no score: the agent may not have made it.
+    """
+    stored: dict[str, str] = {}  # the path in the sandbox, by its destination in the run's folder
     time_left = anyio.current_effective_deadline() - anyio.current_time()
     end = anyio.current_time() + time_left * _SHARE_OF_TIME_LEFT
     for role, wanted in trial.spec.artifacts:
@@ -38,7 +41,7 @@ async def collect_artifacts(trial: Trial) -> None:
                 problems.append(str(error))
             for file in listed:
                 try:
-                    name = _name_for(trial, role, file.path, stored)
+                    name = _destination(trial, role, file.path, stored)
                     await _copy(trial, role, file.path, name)
                     files.append(name)
                 except (OperationFailed, OSError, LimitExceeded, WorkerLost) as error:
@@ -56,14 +59,14 @@ def _summary(problems: list[str]) -> str | None:
     return "; ".join(shown) or None
 
 
-def _name_for(trial: Trial, role: str, path: str, stored: dict[str, str]) -> str:
-    """A path in the run's folder that no other file has, which is added to `stored`."""
+def _destination(trial: Trial, role: str, path: str, stored: dict[str, str]) -> str:
+    """Choose a path in the run's folder that no other file has, and add the path to `stored`."""
     source = PurePosixPath(path)
     parts = PurePosixPath(trial.run.folder.redactor.text(path)).parts
     if len(parts) > _MAX_DEPTH:
         raise OperationFailed(f"it lies deeper than the limit of {_MAX_DEPTH} folders")
     # The sandbox chose this name, so it must not lead out of the folder.
-    safe_parts = [_storable(part) for part in parts if part.strip("/") not in ("", "..")]
+    safe_parts = [_safe_file_name(part) for part in parts if part.strip("/") not in ("", "..")]
     name = "/".join([trial.path("objects"), role, *safe_parts])
     if stored.setdefault(name, str(source)) != str(source):
         name += f"-{len(stored)}"
@@ -71,20 +74,20 @@ def _name_for(trial: Trial, role: str, path: str, stored: dict[str, str]) -> str
     return name
 
 
-def _storable(part: str) -> str:
+def _safe_file_name(part: str) -> str:
     """`part` as valid text that is short enough for a file's name."""
     encoded = part.encode(errors="backslashreplace")
-    if len(encoded) <= _MAX_NAME:
+    if len(encoded) <= _MAX_NAME_BYTES:
         return encoded.decode()
     ending = f"-{digest(part)[:8]}"
-    return encoded[: _MAX_NAME - len(ending)].decode(errors="ignore") + ending
+    return encoded[: _MAX_NAME_BYTES - len(ending)].decode(errors="ignore") + ending
 
 
 async def _copy(trial: Trial, role: str, path: str, name: str) -> None:
     folder = trial.run.folder
     content = await trial.sandboxes[role].read(path, MAX_TREE)
-    # Each mark of a cut is slow to redact, and an agent can write any number of them.
-    if len(content) < _LARGE and not CUT_MARK.search(content.decode(errors="replace")):
+    # Truncation marks are slow to redact, and an agent can write any number of them.
+    if len(content) < _LARGE_FILE_BYTES and not CUT_MARK.search(content.decode(errors="replace")):
         write_atomically(folder.path / name, folder.redactor.content(content))
         return
     content = await in_worker(partial(folder.redactor.content, content))

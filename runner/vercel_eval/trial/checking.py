@@ -1,4 +1,4 @@
-"""What grade and verify both do: read states, apply checks and find the first shortfall."""
+"""What the grade and verify phases share: reading states, applying checks, finding a failure."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -18,8 +18,11 @@ from vercel_eval.trial.states import read_states
 async def read_and_record_states(
     trial: Trial, phase: CheckPhase, states: Iterable[State], sandboxes: Mapping[str, Sandbox]
 ) -> None:
-    """Read `states`. Each could be read after seed, so one that cannot be now fails the trial."""
-    reading = await read_states(states, trial.stage(sandboxes), trial.scope)
+    """Read `states` for `phase`, and add a failed check for each state that cannot be read.
+
+    Every state was readable after seed, so an unreadable state counts against the agent.
+    """
+    reading = await read_states(states, trial.step_context(sandboxes), trial.scope)
     trial.readings[phase] = reading.values
     for state, message in reading.unreadable:
         name = breakage_name("state", state.name)
@@ -50,33 +53,34 @@ async def apply_checks(
     results: dict[str, CheckResult] = {}
     try:
         for check in in_running_order(checks):
-            trial.doing = check.at
+            trial.current_location = check.at
             evaluation = await evaluate(check, evidence, phase)
             results[check.name] = evaluation.result
-            _record(trial, check, evaluation)
+            _record_evaluation(trial, check, evaluation)
     finally:
         trial.result.checks += [results[check.name] for check in checks if check.name in results]
     if any(result.phase == phase and not result.passed for result in trial.result.checks):
-        await _confirm_delivery(sandboxes.values())
+        await _require_requests_delivered(sandboxes.values())
 
 
-def _record(trial: Trial, check: Check, evaluation: Evaluation) -> None:
+def _record_evaluation(trial: Trial, check: Check, evaluation: Evaluation) -> None:
+    """Log what a check printed, and note a failed grader for comparison with the control."""
     result, printed, exit_code = evaluation
     log = check_log(trial.result.dir, check.name)
     trial.run.folder.write_log(log, printed)
     if check.test.needs.grader and not result.passed:
-        setback = SuspectFailure(result.detail, check.at, log, exit_code, result.score)
-        trial.setbacks[CheckOrStep.of_check(check.name)] = setback
+        failure = SuspectFailure(result.detail, check.at, log, exit_code, result.score)
+        trial.suspect_failures[CheckOrStep.of_check(check.name)] = failure
 
 
-async def _confirm_delivery(sandboxes: Iterable[Sandbox]) -> None:
-    """Raise `Lost` if a request was lost on its way, since that alone can make a check fail."""
+async def _require_requests_delivered(sandboxes: Iterable[Sandbox]) -> None:
+    """Raise `Lost` if a request never reached its sandbox, since that alone can fail a check."""
     for sandbox in sandboxes:
         await sandbox.ping()
 
 
 def first_failure(trial: Trial, phase: CheckPhase, decision: Decision) -> Failure | None:
-    """The first reason in `decision` that `phase` found, if it found any."""
+    """The first of the reasons for failing in `decision` that `phase` found, if there is one."""
     for shortfall in decision.shortfalls:
         if shortfall.result.phase == phase:
             return shortfall.as_failure(trial.result.dir)

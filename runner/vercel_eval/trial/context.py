@@ -1,4 +1,4 @@
-"""What the phases work on: the run that all trials share, and one trial's own state."""
+"""The state that the phases work on: the `Run` that all trials share, and each `Trial`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -27,36 +27,44 @@ from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.steps import StepContext, StepResult, perform_step, render_arguments
 from vercel_eval.text import slug
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, ReferenceCache, SuspectFailure
-from vercel_eval.trial.blame.host_monitor import HostMonitor, HostSample
+from vercel_eval.trial.blame.host_monitor import HostMonitor, HostSample, sample_host
 from vercel_eval.trial.leftovers.store import LeftoverStore
 from vercel_eval.trial.sandboxes.router import TrialServiceRouter
 from vercel_eval.trial.sandboxes.services import SandboxServices
 from vercel_eval.trial.usage_meter import UsageMeter
 
+SEED_LOG = "logs/seed.log"
+
 
 @dataclass(frozen=True)
 class ReusableSandbox:
-    """A sandbox that can be reused."""
+    """A deployed sandbox with `reset` steps, which a later trial can take over."""
 
     services: SandboxServices
-    configuration: str  # a digest of its rendered variables and commands
-    first_state: JsonObject  # what every reset must bring back
+    # A digest of the sandbox's image, rendered variables, commands and seed steps.
+    configuration: str
+    initial_state: JsonObject  # the states before the first seed, which every reset must restore
 
 
 class TrialHooks:
-    """Lets a command watch each trial's agent, or take its place. This one does neither."""
+    """Lets a command such as `check` or `tools` observe or replace each trial's agent.
 
-    should_grade = True  # otherwise a trial goes from the run phase straight to cleanup
+    The base class runs the agent and observes nothing.
+    """
+
+    should_grade = True  # if False, a trial goes from the run phase straight to cleanup
 
     async def run_agent(self, trial: "Trial", agent: Agent, assignment: Assignment) -> None:
         await agent(assignment)
 
     def on_trial_end(self, trial: "Trial") -> None:
-        """Look at a trial that has ended. Nothing in it is redacted."""
+        """Inspect a trial that has ended. Secrets in `trial` are not redacted."""
 
 
 @dataclass(kw_only=True)
 class Run:
+    """What all the trials of a run share."""
+
     id: str
     flags: Flags
     folder: RunFolder
@@ -66,55 +74,65 @@ class Run:
     images: ImageCache
     host: HostMonitor
     secrets: Mapping[str, str]
-    task_digest: str  # of `task.json`, as it was stored
-    meter: UsageMeter
+    task_digest: str  # the digest of `task.json` as it was stored
+    usage_meter: UsageMeter
     specs: Mapping[str, Spec]  # by name
-    ledger: LeftoverStore
+    leftovers: LeftoverStore
     hooks: TrialHooks = field(default_factory=TrialHooks)
-    kept_trials: int = 0
-    plan_outcomes: ReferenceCache = field(default_factory=ReferenceCache)
-    # The servers that were asked which tools they withhold, by spec, agent and service.
+    kept_trials: int = 0  # how many trials have had their sandboxes kept
+    reference_cache: ReferenceCache = field(default_factory=ReferenceCache)
+    # The MCP servers that have been asked which tools they withhold, as (spec, agent, service).
     asked_for_withheld: set[tuple[str, str, str]] = field(default_factory=set)
-    # By spec, how many trials have yet to deploy, and so may want a spare.
-    undeployed: Counter[str] = field(default_factory=Counter)
-    # By the names of the spec and the sandbox.
-    spares: dict[tuple[str, str], list[ReusableSandbox]] = field(
+    # By spec name, how many trials have yet to deploy and so could reuse a sandbox.
+    trials_awaiting_deploy: Counter[str] = field(default_factory=Counter)
+    # The sandboxes that wait to be reused, by the names of the spec and the sandbox.
+    idle_sandboxes: dict[tuple[str, str], list[ReusableSandbox]] = field(
         default_factory=lambda: defaultdict(list)
     )
 
 
 @dataclass(kw_only=True)
 class Trial:
-    """Dictionaries of sandboxes go by the spec's names for them."""
+    """The mutable state of one attempt at a trial.
+
+    Dictionaries of sandboxes are keyed by role, which is a sandbox's name in the spec. The
+    backend's name for a sandbox is its id.
+    """
 
     run: Run
     spec: TrialSpec
     result: TrialResult
     transcript: Transcript
-    scope: JsonObject  # for templates
-    began: HostSample
-    doing: Location | None = None  # the part of the spec to blame if the phase breaks
-    held: AsyncExitStack = field(default_factory=AsyncExitStack)  # let go in cleanup
-    images: dict[str, str] = field(default_factory=dict)  # the snapshot of each sandbox's image
-    snapshots: dict[str, str] = field(default_factory=dict)  # what each sandbox starts from
-    has_persisted_files: bool = False  # a sandbox starts from those of an earlier trial
-    names: dict[str, str] = field(default_factory=dict)  # the backend's name for each sandbox
+    scope: JsonObject  # the names that templates can use
+    host_at_start: HostSample
+    current_location: Location | None = None  # the part of the spec to blame if the phase breaks
+    exit_stack: AsyncExitStack = field(default_factory=AsyncExitStack)  # closed in cleanup
+    # The snapshot of each sandbox's image.
+    image_snapshots: dict[str, str] = field(default_factory=dict)
+    # What each sandbox starts from: its image, the agent's `install` on top, or persisted files.
+    start_snapshots: dict[str, str] = field(default_factory=dict)
+    has_persisted_files: bool = False  # a sandbox starts from the files of an earlier trial
+    sandbox_ids: dict[str, str] = field(default_factory=dict)
     deployed: dict[str, SandboxServices] = field(default_factory=dict)
-    spares: dict[str, ReusableSandbox] = field(default_factory=dict)
+    reusable_sandboxes: dict[str, ReusableSandbox] = field(default_factory=dict)
     router: TrialServiceRouter = field(default_factory=TrialServiceRouter)
     remote_servers: dict[str, ToolServer] = field(default_factory=dict)
-    may_lack_saved_values: bool = False  # it tears down for a trial whose seed never ended
-    turns_opened: int = 1  # those whose seed steps have run
-    turns_closed: int = 0  # those whose checks have been applied
+    may_lack_saved_values: bool = False  # set in a late teardown of a trial whose seed never ended
+    last_seeded_turn: int = 1  # the last turn whose seed steps have run
+    last_checked_turn: int = 0  # the last turn whose checks have been applied
     stopped_by: CheckOrStep | None = None  # the check or the seed step that ended the conversation
     user_has_ended: bool = False  # a simulated user has given the end mark
-    setbacks: dict[CheckOrStep, SuspectFailure] = field(default_factory=dict)
-    is_final: bool = False  # the control made it an error, and a retry would be a second chance
+    suspect_failures: dict[CheckOrStep, SuspectFailure] = field(default_factory=dict)
+    # The control made the trial an error; a retry would give the agent a second chance.
+    is_retry_forbidden: bool = False
     prompt: str | None = None  # rendered at the end of seed
+    # The values of the states, by when they were read.
     readings: Readings = field(default_factory=dict)
-    server_faults: list[str] = field(default_factory=list)  # in their replies to the agent
-    damage_in_verify: dict[str, str] = field(default_factory=dict)  # by the backend's name
-    stored: dict[str, str] = field(default_factory=dict)  # the digest of each record, by its path
+    # Faults in MCP servers' replies to the agent.
+    server_faults: list[str] = field(default_factory=list)
+    # Damage that verify's own client found, by sandbox id.
+    damage_in_verify: dict[str, str] = field(default_factory=dict)
+    record_digests: dict[str, str] = field(default_factory=dict)  # by the record's path
 
     @property
     def sandboxes(self) -> dict[str, Sandbox]:
@@ -133,19 +151,24 @@ class Trial:
 
     @property
     def was_graded(self) -> bool:
-        """Whether grading came to its end, and so found the sandboxes in working order."""
+        """Whether grading ran to its end, which shows that the sandboxes were in working order."""
         return self.result.status in ("pass", "fail") and not self.result.wrecked
 
     @property
     def will_be_retried(self) -> bool:
-        """An error that leaves a score was in cleanup, and a retry would be a second chance."""
+        """Whether the trial ended in an error that `--retries` allows another attempt at.
+
+        An error with a score arose after grading, so a retry would give the agent a second chance.
+        """
         result = self.result
         has_retries_left = len(result.attempts) < self.run.flags.retries
-        can_retry = has_retries_left and not (self.is_final or self.run.meter.is_spent)
+        can_retry = has_retries_left and not (
+            self.is_retry_forbidden or self.run.usage_meter.is_over_budget
+        )
         return result.status == "error" and result.score is None and can_retry
 
-    def stage(self, sandboxes: Mapping[str, Sandbox] | None = None) -> StepContext:
-        """For the runner's own steps, by default over the trial's first connections."""
+    def step_context(self, sandboxes: Mapping[str, Sandbox] | None = None) -> StepContext:
+        """The context for the runner's own steps, by default over the connections from deploy."""
         return StepContext.for_runner(sandboxes or self.sandboxes, self.servers)
 
     def env_of(self, sandbox: SandboxSpec, ports: Mapping[str, int]) -> dict[str, str]:
@@ -159,11 +182,25 @@ class Trial:
         return f"{self.result.dir}/{name}"
 
 
+def new_trial(run: Run, spec: TrialSpec, result: TrialResult) -> Trial:
+    secrets = {name: run.secrets[name] for name in spec.secrets}
+    return Trial(
+        run=run,
+        spec=spec,
+        result=result,
+        transcript=Transcript(spec.player.name),
+        scope={**spec.vars, "secrets": secrets},
+        host_at_start=sample_host(),
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
+    """A trial that has yet to be run: one repeat of one case, for one agent."""
+
     spec: TrialSpec
     repeat: int  # from 1
-    attempts: tuple[Attempt, ...] = ()  # the earlier ones, which ended in an error
+    attempts: tuple[Attempt, ...] = ()  # earlier attempts, each of which ended in an error
 
     @property
     def id(self) -> str:
@@ -186,12 +223,9 @@ class Job:
         )
 
 
-SEED_LOG = "logs/seed.log"
-
-
 async def perform_logged_step(trial: Trial, step: Step, log: str) -> StepResult:
-    """What the step prints goes to `log` in the trial's folder."""
-    result = await perform_step(step, render_arguments(step, trial.scope), trial.stage())
+    """Perform a `seed` or `teardown` step, and add its output to `log` in the trial's folder."""
+    result = await perform_step(step, render_arguments(step, trial.scope), trial.step_context())
     if step.kind != "read":
         trial.run.folder.write_log(trial.path(log), result.log)
     return result

@@ -9,27 +9,19 @@ from msgspec import structs
 
 from vercel_eval.errors import Fault, first_cause
 from vercel_eval.records.types.events import PhaseEnd, PhaseStart, TrialEnd, TrialRetry
-from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trials import Failure, PhaseResult, PhaseStatus, TrialResult
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.timeouts import PausedTime, pausable_timeout
-from vercel_eval.trial.blame.attribution import (
-    end_in_damage,
-    end_in_error,
-    excuse,
-    find_agent_damage,
-    find_external_fault,
-)
+from vercel_eval.trial.blame.attribution import blame_exception, end_in_error, reconsider_failure
 from vercel_eval.trial.blame.control import compare_with_control
-from vercel_eval.trial.blame.host_monitor import sample_host
-from vercel_eval.trial.context import Job, Run, Trial
+from vercel_eval.trial.context import Job, Run, Trial, new_trial
 from vercel_eval.trial.phases import build, cleanup, deploy, grade, run, seed, verify
 
 # A phase returns a failure when the agent fell short, and raises when the harness broke.
 Phase = Callable[[Trial], Awaitable[Failure | None]]
 OnResult = Callable[[TrialResult], None]
 
-# Cleanup, the seventh, follows whatever happens in these.
+# The first six phases. The seventh, cleanup, always runs, however the others end.
 PHASES: dict[str, Phase] = {
     "build": build.build,
     "deploy": deploy.deploy,
@@ -38,8 +30,6 @@ PHASES: dict[str, Phase] = {
     "grade": grade.grade,
     "verify": verify.verify,
 }
-# From the first of these on, the sandboxes are as the agent has left them.
-_AGENTS_PHASES = ("run", "grade", "verify")
 
 
 async def interpret(shared: Run, job: Job, on_result: OnResult) -> bool:
@@ -47,42 +37,44 @@ async def interpret(shared: Run, job: Job, on_result: OnResult) -> bool:
 
     `on_result` gets the result even when the trial is cancelled.
     """
-    trial = _new_trial(shared, job)
-    with PausedTime().as_current(), shared.meter.watching(trial.transcript.usage):
+    trial = new_trial(shared, job.spec, job.new_result())
+    with PausedTime().as_current(), shared.usage_meter.watching(trial.transcript.usage):
         return await _attempt(trial, on_result)
 
 
 async def _attempt(trial: Trial, on_result: OnResult) -> bool:
     try:
-        await _go_through_phases(trial)
-        # After cleanup, since the trial's sandboxes could use up the room for the control's.
-        await _consult_the_control(trial)
+        await _run_phases(trial)
+        # After cleanup, because the trial's sandboxes could use up the backend's quota that the
+        # control's sandboxes need.
+        await _compare_with_control(trial)
     finally:
-        on_result(_conclude(trial))
+        on_result(_store_result(trial))
         trial.run.hooks.on_trial_end(trial)
     return trial.will_be_retried
 
 
-async def _go_through_phases(trial: Trial) -> None:
+async def _run_phases(trial: Trial) -> None:
     result = trial.result
-    # An image's build keeps the deadline itself, so that it fails once for all trials that wait.
+    # An image's build enforces its own deadline, so that a slow build fails once for all the trials
+    # that wait for it.
     limits = deadlines(trial.spec) | {"build": math.inf}
     try:
         for name, phase in PHASES.items():
-            await _perform(trial, name, phase, limits[name])
+            await _run_phase(trial, name, phase, limits[name])
             if result.status == "error" or result.wrecked:
                 break
             if name == "run" and not trial.run.hooks.should_grade:
                 break
     finally:
         with anyio.CancelScope(shield=True):
-            await _excuse_a_failure(trial)
+            await reconsider_failure(trial)
             for name in list(PHASES)[len(result.phases) :]:
                 result.phases.append(PhaseResult(name, "skipped"))
-            await _perform(trial, "cleanup", cleanup.cleanup, math.inf)
+            await _run_phase(trial, "cleanup", cleanup.cleanup, math.inf)
 
 
-async def _consult_the_control(trial: Trial) -> None:
+async def _compare_with_control(trial: Trial) -> None:
     try:
         await compare_with_control(trial)
     except anyio.get_cancelled_exc_class():
@@ -91,26 +83,14 @@ async def _consult_the_control(trial: Trial) -> None:
         raise
 
 
-def _new_trial(shared: Run, job: Job) -> Trial:
-    secrets = {name: shared.secrets[name] for name in job.spec.secrets}
-    return Trial(
-        run=shared,
-        spec=job.spec,
-        result=job.new_result(),
-        transcript=Transcript(job.spec.player.name),
-        scope={**job.spec.vars, "secrets": secrets},
-        began=sample_host(),
-    )
-
-
-async def _perform(trial: Trial, name: str, phase: Phase, limit: float) -> None:
+async def _run_phase(trial: Trial, name: str, phase: Phase, limit: float) -> None:
     """Run one phase within `limit` seconds, and note in the trial's result how it went."""
     result = trial.result
     folder = trial.run.folder
     folder.event(PhaseStart(trial=result.id, phase=name))
     started = time.monotonic()
     status: PhaseStatus = "interrupted"  # stays if the phase is cancelled
-    trial.doing = None
+    trial.current_location = None
     try:
         with pausable_timeout(limit) as deadline:
             failure = await phase(trial)
@@ -120,7 +100,7 @@ async def _perform(trial: Trial, name: str, phase: Phase, limit: float) -> None:
         if failure and result.status == "pass":
             result.end_as("fail", failure)
     except Exception as error:
-        status = await _assign_blame(trial, name, first_cause(error))
+        status = await blame_exception(trial, name, first_cause(error))
     finally:
         if status == "interrupted":
             result.score = None
@@ -130,26 +110,7 @@ async def _perform(trial: Trial, name: str, phase: Phase, limit: float) -> None:
         folder.event(PhaseEnd(trial=result.id, phase=name, status=status, seconds=seconds))
 
 
-async def _assign_blame(trial: Trial, phase: str, error: BaseException) -> PhaseStatus:
-    """End the trial over `error`, and return the status of the phase that raised it."""
-    if phase in _AGENTS_PHASES:
-        damage = await find_agent_damage(trial, error)
-        if damage:
-            end_in_damage(trial, phase, damage)
-            return "failed"
-    end_in_error(trial, phase, error)
-    return "error"
-
-
-async def _excuse_a_failure(trial: Trial) -> None:
-    if trial.result.status != "fail" or trial.result.wrecked:
-        return
-    trouble = await find_external_fault(trial)
-    if trouble:
-        excuse(trial, trouble)
-
-
-def _conclude(trial: Trial) -> TrialResult:
+def _store_result(trial: Trial) -> TrialResult:
     """Store the trial's result, and return it as it was stored."""
     result = trial.result
     folder = trial.run.folder
@@ -162,6 +123,6 @@ def _conclude(trial: Trial) -> TrialResult:
         folder.write(trial.path("result.json"), result)
     except OSError as error:  # a result that is not on disk must not count as a pass
         end_in_error(trial, "cleanup", error)
-    ending = TrialRetry if trial.will_be_retried else TrialEnd
-    folder.event(ending.of(result))
+    event_type = TrialRetry if trial.will_be_retried else TrialEnd
+    folder.event(event_type.of(result))
     return folder.redactor.value(result)

@@ -7,9 +7,12 @@ from vercel_eval.trial.context import Trial
 
 
 def store_context(trial: Trial) -> None:
-    """Unredacted, because verify reconnects from it. It holds only names that the runner chose."""
+    """Write `context.json`, from which verify reconnects.
+
+    The file is not redacted, so that verify can use it. It holds only names that the runner chose.
+    """
     sandboxes = {}
-    for role, name in trial.names.items():
+    for role, name in trial.sandbox_ids.items():
         ports = trial.deployed[role].ports if role in trial.deployed else {}
         sandboxes[role] = SandboxAddress(name=name, ports=ports)
     context = TrialContext(backend=dict(trial.run.backend.settings), sandboxes=sandboxes)
@@ -17,7 +20,7 @@ def store_context(trial: Trial) -> None:
 
 
 def store_task_and_trajectory(trial: Trial) -> None:
-    """Write the task as the agent met it, and what the agent did."""
+    """Write the task as the agent received it, and what the agent did."""
     spec = trial.spec
     saves = [step.save for step in spec.seed if step.save]
     instance = TaskInstance(
@@ -33,16 +36,16 @@ def store_task_and_trajectory(trial: Trial) -> None:
     _store(trial, "task-instance.json", instance)
     for name, data in trial.transcript.images.files.items():
         path = trial.path(name)
-        trial.stored[path] = trial.run.folder.write_bytes(path, data)
+        trial.record_digests[path] = trial.run.folder.write_bytes(path, data)
     session = f"{trial.run.id}/{trial.result.id}"
     _store(trial, "trajectory.json", to_trajectory(trial.transcript, session))
 
 
 def store_remaining_records(trial: Trial) -> None:
     """Complete the trial's folder, which has the same files however far the trial got."""
-    if trial.path("trajectory.json") not in trial.stored:
+    if trial.path("trajectory.json") not in trial.record_digests:
         store_task_and_trajectory(trial)
-    if trial.path("context.json") not in trial.stored:
+    if trial.path("context.json") not in trial.record_digests:
         store_context(trial)
     refused = trial.router.refused
     if refused:
@@ -56,4 +59,4 @@ def store_remaining_records(trial: Trial) -> None:
 
 def _store(trial: Trial, name: str, record: object, *, redact: bool = True) -> None:
     path = trial.path(name)
-    trial.stored[path] = trial.run.folder.write(path, record, redact=redact)
+    trial.record_digests[path] = trial.run.folder.write(path, record, redact=redact)

@@ -1,4 +1,4 @@
-"""Reads a spec's `state`."""
+"""Reads and parses the values of a spec's `state`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -14,9 +14,9 @@ from vercel_eval.spec.model import State
 from vercel_eval.steps import Scope, StepContext, StepResult, perform_step, render_arguments
 from vercel_eval.text import brief
 
-# In characters. Parsing takes linear time, and up to here less than a trip to a worker does.
-_MAX_ON_THE_LOOP = 2 * 2**20
-_WORTH_REMEMBERING = 2**16
+# Up to this many characters, parsing on the event loop is quicker than a trip to a worker.
+_MAX_INLINE_LENGTH = 2 * 2**20
+_MIN_CACHED_LENGTH = 2**16  # characters; a shorter text is cheap to parse again
 
 
 class UnreadableState(NamedTuple):
@@ -24,7 +24,7 @@ class UnreadableState(NamedTuple):
     message: str
 
 
-class _Parsing(NamedTuple):
+class _ParseResult(NamedTuple):
     value: Json
     problem: str | None = None
 
@@ -36,22 +36,26 @@ class StateValues:
 
 
 async def read_states(
-    states: Iterable[State], stage: StepContext, scope: Scope, *, recurs: bool = False
+    states: Iterable[State], context: StepContext, scope: Scope, *, cache_parsing: bool = False
 ) -> StateValues:
+    """Read each of `states`.
+
+    Set `cache_parsing` if many trials are likely to read the same text, as they do after seed.
+    """
     reading = StateValues()
-    stage = replace(stage, limit=MAX_FILE)
+    context = replace(context, max_output=MAX_FILE)
     for state in states:
-        result = await perform_step(state.step, render_arguments(state.step, scope), stage)
+        result = await perform_step(state.step, render_arguments(state.step, scope), context)
         try:
-            reading.values[state.name] = await _value(state, result, recurs)
+            reading.values[state.name] = await _state_value(state, result, cache_parsing)
         except (ValueError, LimitExceeded) as error:
             message = f"state `{state.name}` cannot be read: {error}"
             reading.unreadable.append(UnreadableState(state, message))
     return reading
 
 
-async def _value(state: State, result: StepResult, recurs: bool) -> Json:
-    """Raises ValueError or `LimitExceeded`."""
+async def _state_value(state: State, result: StepResult, cache_parsing: bool) -> Json:
+    """The state's value, from the result of its step. Raises `ValueError` or `Overrun`."""
     if result.missing:
         return state.default
     if result.failure:
@@ -60,55 +64,61 @@ async def _value(state: State, result: StepResult, recurs: bool) -> Json:
         return result.text
     if result.saved.get("truncated"):
         raise ValueError(f"its output is past the limit of {MAX_FILE // 2**20} MiB")
-    elements = _list_from_the_sdk(result)
+    elements = _unwrap_sdk_list(result)
     if elements is not None:
         return elements
-    parsing = await _parsing_of(result.text, by_line=state.format != "json", recurs=recurs)
-    if parsing.problem:
-        raise ValueError(parsing.problem)
-    return parsing.value
+    parsed = await _parse_state(
+        result.text, by_line=state.format != "json", cache_parsing=cache_parsing
+    )
+    if parsed.problem:
+        raise ValueError(parsed.problem)
+    return parsed.value
 
 
-async def _parsing_of(text: str, *, by_line: bool, recurs: bool) -> _Parsing:
-    """A text that `recurs`, as it does after seed in most trials of a run, is parsed only once."""
-    if len(text) > _MAX_ON_THE_LOOP:
+async def _parse_state(text: str, *, by_line: bool, cache_parsing: bool) -> _ParseResult:
+    if len(text) > _MAX_INLINE_LENGTH:
         return await compute(_parse, text, by_line=by_line)
-    if not recurs or len(text) < _WORTH_REMEMBERING:
+    if not cache_parsing or len(text) < _MIN_CACHED_LENGTH:
         return _parse(text, by_line=by_line)
-    return _shared_parsing(text, by_line)
+    return _parse_cached(text, by_line)
 
 
 @lru_cache(maxsize=4)
-def _shared_parsing(text: str, by_line: bool) -> _Parsing:
-    """Many trials get the same value, so nothing may change a reading."""
+def _parse_cached(text: str, by_line: bool) -> _ParseResult:
+    """Many trials get the same object from this cache, so no caller may modify a state's value."""
     return _parse(text, by_line=by_line)
 
 
-def _parse(text: str, *, by_line: bool) -> _Parsing:
-    """Returns its problem, because an exception in a worker would count as the runner's own."""
+def _parse(text: str, *, by_line: bool) -> _ParseResult:
+    """Parse JSON or JSON Lines.
+
+    A problem is returned and not raised, because an exception in a worker counts as a runner bug.
+    """
     try:
         if not by_line:
-            return _Parsing(_parsed(text, "it"))
+            return _ParseResult(_parse_json(text, "it"))
         lines = enumerate(text.split("\n"), 1)
-        return _Parsing([_parsed(line, f"line {number}") for number, line in lines if line.strip()])
+        return _ParseResult(
+            [_parse_json(line, f"line {number}") for number, line in lines if line.strip()]
+        )
     except ValueError as error:
-        return _Parsing(None, str(error))
+        return _ParseResult(None, str(error))
 
 
-def _list_from_the_sdk(result: StepResult) -> list[Json] | None:
+def _unwrap_sdk_list(result: StepResult) -> list[Json] | None:
     """The list that a tool of the `mcp` SDK returned, if it returned one.
 
     The SDK sends one text for each element, and the whole list only as {"result": [...]}.
     """
-    returned_that_mapping_itself = '"result"' in result.text[:16]
+    tool_returned_the_mapping = '"result"' in result.text[:16]
     match result.saved.get("data"):
         case {"result": list() as elements, **others}:
-            if not others and not returned_that_mapping_itself:
+            if not others and not tool_returned_the_mapping:
                 return elements
     return None
 
 
-def _parsed(text: str, what: str) -> Json:
+def _parse_json(text: str, what: str) -> Json:
     try:
         return parse_exactly(text)
     except ValueError as error:

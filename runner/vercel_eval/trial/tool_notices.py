@@ -1,4 +1,4 @@
-"""Notices about the agent's tools, which only a running server can give cause for."""
+"""Warnings about the agent's tools that cannot be given until the servers are running."""
 
 from contextlib import suppress
 
@@ -10,33 +10,41 @@ from vercel_eval.gateway.patterns import is_allowed, matches_tool
 from vercel_eval.gateway.resources import RESOURCE_TOOL_NAMES
 from vercel_eval.trial.context import Trial
 
-_INQUIRY_SECONDS = 3
+_ASK_SECONDS = 3  # short, since the answer only feeds a notice
 
 
-def warn_of_unknown_tools(trial: Trial, *, changing: bool) -> None:
-    """A misspelt tool would hide nothing in `tools`, and forbid nothing in `excludes`.
+def warn_of_unknown_tools(trial: Trial, *, dynamic_servers: bool) -> None:
+    """Warn of each tool pattern in the spec that matches no tool, and so silently does nothing.
 
-    `changing` picks the servers that may add tools, which are looked at after the agent's work.
+    A server that can add tools is checked after the agent's work, with `dynamic_servers` set. Every
+    other server is checked after seed.
     """
     servers = trial.servers
 
-    def point_out(pattern: str, at: Location) -> None:
+    def warn_if_unknown(pattern: str, at: Location) -> None:
         service, _, name = pattern.partition(".")
         server = servers.get(service)
-        if server is None or _may_change(server) != changing or name in RESOURCE_TOOL_NAMES:
+        if (
+            server is None
+            or _can_change_its_tools(server) != dynamic_servers
+            or name in RESOURCE_TOOL_NAMES
+        ):
             return
         if not any(matches_tool(pattern, tool.name) for tool in server.tools if not tool.private):
             trial.run.folder.notice(f"{at}: `{pattern}` matches no tool")
 
     for pattern in trial.spec.agent.tools:
-        point_out(pattern.removeprefix("!"), trial.spec.agent.at)
+        warn_if_unknown(pattern.removeprefix("!"), trial.spec.agent.at)
     for check in trial.spec.all_checks:
         for pattern in check.test.needs.tools:
-            point_out(pattern, check.at)
+            warn_if_unknown(pattern, check.at)
 
 
 async def warn_of_withheld_tools(trial: Trial) -> None:
-    """Ask each server, once in a run, what else it would offer a client that can answer more."""
+    """Warn of tools that a server offers only to a client with capabilities that the agent lacks.
+
+    Each server is asked once in a run.
+    """
     spec = trial.spec
     for name, server in trial.servers.items():
         if isinstance(server, McpServer) and server.refused:
@@ -45,17 +53,17 @@ async def warn_of_withheld_tools(trial: Trial) -> None:
                 f"{', '.join(server.refused)}. Any tools that depend on that are withheld"
             )
     for services in trial.deployed.values():
-        if services.spec.reset and trial.run.undeployed[spec.name]:
+        if services.spec.reset and trial.run.trials_awaiting_deploy[spec.name]:
             continue  # another trial may get these servers
         for name, server in services.servers.items():
             key = (spec.name, spec.player.name, name)
             if isinstance(server, McpServer) and key not in trial.run.asked_for_withheld:
                 trial.run.asked_for_withheld.add(key)
-                with anyio.move_on_after(_INQUIRY_SECONDS), suppress(Fault):
-                    await _point_out_withheld(trial, server)
+                with anyio.move_on_after(_ASK_SECONDS), suppress(Fault):
+                    await _warn_of_withheld(trial, server)
 
 
-async def _point_out_withheld(trial: Trial, server: McpServer) -> None:
+async def _warn_of_withheld(trial: Trial, server: McpServer) -> None:
     withheld = [
         tool for tool in await server.withheld() if is_allowed(tool, trial.spec.agent.tools)
     ]
@@ -67,7 +75,7 @@ async def _point_out_withheld(trial: Trial, server: McpServer) -> None:
         )
 
 
-def _may_change(server: ToolServer) -> bool:
+def _can_change_its_tools(server: ToolServer) -> bool:
     if not isinstance(server, McpServer):
         return False
     return bool(server.capabilities.get("tools", {}).get("listChanged"))

@@ -13,95 +13,102 @@ from vercel_eval.trial.checking import apply_checks
 from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged_step
 from vercel_eval.trial.states import read_states
 
-_GOES_ON = "the conversation reaches its end"
+# The name of the failed check that is recorded when a conversation is stopped.
+_CONVERSATION_CHECK = "the conversation reaches its end"
 
 
 async def between_turns(trial: Trial) -> str | None:
-    """Close the turn that the agent has ended. Returns the next message, if there is one."""
+    """Check the turn that the agent has ended, and seed the next.
+
+    Returns the user's next message, or None if the conversation is over.
+    """
     agent = trial.spec.agent
     turn = len(trial.transcript.responses)
     if turn >= agent.turns or trial.is_stopped:
-        return None  # grade closes the last turn, once the agent's processes have ended
-    await _close(trial, turn)
-    trial.doing = agent.at
+        return None  # grade checks the last turn, once the agent's processes have ended
+    await _check_turn(trial, turn)
+    trial.current_location = agent.at
     if trial.is_stopped or trial.user_has_ended:
         return None
     message = await next_message(agent.user, trial.scope, trial.transcript)
     if message is None:
         return None
     trial.user_has_ended = message.is_last
-    await _open(trial, turn + 1)
-    trial.doing = agent.at
+    await _seed_turn(trial, turn + 1)
+    trial.current_location = agent.at
     return None if trial.is_stopped else message.text
 
 
 async def finish_remaining_turns(trial: Trial) -> None:
-    """Go through the turns that still have steps or checks, as if the agent were idle in them."""
+    """Run the steps and checks of the turns that are left, as if the agent were idle in them."""
     turns = [check.after_turn or 0 for check in trial.spec.checks]
     turns += [step.before_turn or 0 for step in trial.spec.seed]
-    for turn in range(trial.turns_closed + 1, max(turns, default=0) + 1):
+    for turn in range(trial.last_checked_turn + 1, max(turns, default=0) + 1):
         if not trial.is_stopped:
-            await _open(trial, turn)
+            await _seed_turn(trial, turn)
         if trial.is_stopped:
             for check in trial.spec.checks_after(turn):
-                _leave_out(trial, check, f"turn {turn} never came", check.unreached == "skip")
+                _record_not_applied(
+                    trial, check, f"turn {turn} never came", check.unreached == "skip"
+                )
         else:
-            await _close(trial, turn)
+            await _check_turn(trial, turn)
 
 
-async def _open(trial: Trial, turn: int) -> None:
-    """Run the turn's seed steps, and note what they change, which is not the agent's doing."""
-    if turn <= trial.turns_opened:
+async def _seed_turn(trial: Trial, turn: int) -> None:
+    """Run the turn's seed steps, and record their changes so that none is put down to the agent."""
+    if turn <= trial.last_seeded_turn:
         return
-    trial.turns_opened = turn
+    trial.last_seeded_turn = turn
     if not trial.spec.seed_before(turn):
         return
     states = trial.spec.state.values()
-    before = (await read_states(states, trial.stage(), trial.scope)).values
-    await _perform_steps(trial, turn)
-    after = (await read_states(states, trial.stage(), trial.scope)).values
+    before = (await read_states(states, trial.step_context(), trial.scope)).values
+    await _perform_seed_steps(trial, turn)
+    after = (await read_states(states, trial.step_context(), trial.scope)).values
     changed = [it for it in before if it in after and not is_identical(before[it], after[it])]
     if changed:
         sides = ({name: side[name] for name in changed} for side in (before, after))
         trial.readings |= Intervention(*sides).as_readings(turn)
 
 
-async def _perform_steps(trial: Trial, turn: int) -> None:
-    """The agent has had its hands on the sandbox, so a step that fails is its failure."""
+async def _perform_seed_steps(trial: Trial, turn: int) -> None:
+    """A step that fails counts against the agent, which has had access to the sandbox by now."""
     for position, step in enumerate(trial.spec.seed):
         if step.before_turn != turn:
             continue
-        trial.doing = step.at
+        trial.current_location = step.at
         if not holds(step.when, trial.scope):
             continue
         result = await perform_logged_step(trial, step, SEED_LOG)
         if result.failure and not step.may_fail:
-            place = CheckOrStep.of_step(position)
+            where = CheckOrStep.of_step(position)
             why = f"a seed step for turn {turn} failed: {result.failure}"
-            trial.setbacks[place] = SuspectFailure(
+            trial.suspect_failures[where] = SuspectFailure(
                 why, step.at, trial.path(SEED_LOG), result.exit_code
             )
-            _stop(trial, place, why, step.at)
+            _stop_conversation(trial, where, why, step.at)
             return
 
 
-async def _close(trial: Trial, turn: int) -> None:
-    if turn <= trial.turns_closed:
+async def _check_turn(trial: Trial, turn: int) -> None:
+    """Apply the checks that are due after `turn`, unless they have been applied already."""
+    if turn <= trial.last_checked_turn:
         return
-    trial.turns_closed = turn
+    trial.last_checked_turn = turn
     checks = trial.spec.checks_after(turn)
     was_answered = len(trial.transcript.responses) >= turn
-    # Such a check would otherwise judge the answer of an earlier turn.
+    # A check on the last response would otherwise judge the answer of an earlier turn.
     unanswered = [
         check for check in checks if check.test.needs.responses == "last" and not was_answered
     ]
     for check in unanswered:
-        _leave_out(trial, check, f"the agent gave no answer in turn {turn}", skip=False)
+        _record_not_applied(trial, check, f"the agent gave no answer in turn {turn}", skip=False)
     due = [check for check in checks if check not in unanswered]
     if due:
         needed = {check.test.needs.state for check in due}
         states = [state for name, state in trial.spec.state.items() if name in needed]
-        reading = await read_states(states, trial.stage(), trial.scope)
+        reading = await read_states(states, trial.step_context(), trial.scope)
         await apply_checks(trial, "grade", due, trial.sandboxes, reading.values)
     _stop_if_too_low(trial, checks, turn)
 
@@ -113,14 +120,14 @@ def _stop_if_too_low(trial: Trial, checks: list[Check], turn: int) -> None:
         if score is not None and score < (check.stop_below or 0):
             why = f"check `{check.name}` scored {format_score(score)}, below {check.stop_below:g}"
             stopped = f"the conversation was stopped after turn {turn}: {why}"
-            _stop(trial, CheckOrStep.of_check(check.name), stopped, check.at)
+            _stop_conversation(trial, CheckOrStep.of_check(check.name), stopped, check.at)
             return
 
 
-def _leave_out(trial: Trial, check: Check, why: str, skip: bool) -> None:
+def _record_not_applied(trial: Trial, check: Check, why: str, skip: bool) -> None:
     trial.result.checks.append(not_applied(check, trial.scope, why, skip=skip))
 
 
-def _stop(trial: Trial, place: CheckOrStep, why: str, at: Location) -> None:
-    trial.stopped_by = place
-    trial.result.checks.append(breakage_result(_GOES_ON, "grade", why, at))
+def _stop_conversation(trial: Trial, where: CheckOrStep, why: str, at: Location) -> None:
+    trial.stopped_by = where
+    trial.result.checks.append(breakage_result(_CONVERSATION_CHECK, "grade", why, at))

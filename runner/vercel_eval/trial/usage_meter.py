@@ -8,9 +8,11 @@ from vercel_eval.records.types.usage import Usage
 
 
 class UsageMeter:
+    """The live total of tokens and cost, for the progress display and `--max-cost`."""
+
     def __init__(self, max_cost: float | None = None) -> None:
         self._max_cost = max_cost
-        self._settled = Usage()
+        self._finished = Usage()
         self._running: dict[int, Mapping[str, Usage]] = {}
         self.has_unknown_price = False
 
@@ -21,20 +23,20 @@ class UsageMeter:
         try:
             yield
         finally:
-            self.settle(self._running.pop(id(by_role)).values())
+            self.add_finished(self._running.pop(id(by_role)).values())
 
-    def settle(self, parts: Iterable[Usage]) -> None:
-        """Count usage that will not grow."""
-        self._settled = self._sum(self._settled, parts)
+    def add_finished(self, parts: Iterable[Usage]) -> None:
+        """Count usage that will not grow any more."""
+        self._finished = self._sum(self._finished, parts)
 
     @property
     def total(self) -> Usage:
-        """Its cost leaves out what has no known price."""
+        """The usage so far. The cost leaves out replies that have no known price."""
         running = [usage for by_role in self._running.values() for usage in by_role.values()]
-        return self._sum(self._settled, running)
+        return self._sum(self._finished, running)
 
     @property
-    def is_spent(self) -> bool:
+    def is_over_budget(self) -> bool:
         return self._max_cost is not None and (self.total.cost_usd or 0) >= self._max_cost
 
     def _sum(self, total: Usage, parts: Iterable[Usage]) -> Usage:

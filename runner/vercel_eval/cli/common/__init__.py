@@ -1,0 +1,1 @@
+"""What the subcommands share: options, output, standard streams and signals."""

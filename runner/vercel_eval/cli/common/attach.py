@@ -18,9 +18,10 @@ from vercel_eval.sandbox.session import Sandbox
 
 _STDIN = 0
 _CHUNK_BYTES = 65536
-_UNREAD_SECONDS = 5  # how long a command may go on once nobody reads it, since `yes` never ends
-_BROKEN_PIPE = 128 + signal.SIGPIPE  # the exit code that a shell would give it
-# Runs in the sandbox, and gives the shell a terminal of the size of the user's.
+# How long a command may go on once nobody reads its output, since `yes` never ends.
+_UNREAD_SECONDS = 5
+_BROKEN_PIPE_EXIT_CODE = 128 + signal.SIGPIPE  # what a shell reports after SIGPIPE
+# Runs in the sandbox, and gives the shell a terminal of the same size as the user's.
 _SHELL_ON_A_TERMINAL = """
 import os, pty, shutil, sys
 shell = shutil.which("bash") or "sh"
@@ -32,9 +33,9 @@ sys.exit(os.WEXITSTATUS(status))
 async def attach(sandbox: Sandbox, command: Sequence[str]) -> int:
     """Run `command`, or a shell if it is empty, and return its exit code."""
     if command:
-        return await _relay(sandbox, command, {})
+        return await _run_attached(sandbox, command, {})
     if not (os.isatty(_STDIN) and os.isatty(STDOUT)):
-        return await _relay(sandbox, ["sh"], {})
+        return await _run_attached(sandbox, ["sh"], {})
     size = os.get_terminal_size()
     env = {
         "TERM": os.environ.get("TERM", "xterm"),
@@ -42,7 +43,7 @@ async def attach(sandbox: Sandbox, command: Sequence[str]) -> int:
         "LINES": str(size.lines),
     }
     with _raw_terminal():
-        return await _relay(sandbox, ["python3", "-c", _SHELL_ON_A_TERMINAL], env)
+        return await _run_attached(sandbox, ["python3", "-c", _SHELL_ON_A_TERMINAL], env)
 
 
 @contextmanager
@@ -57,19 +58,19 @@ def _raw_terminal() -> Iterator[None]:
             termios.tcsetattr(_STDIN, termios.TCSADRAIN, saved)
 
 
-async def _relay(sandbox: Sandbox, command: Sequence[str], env: Mapping[str, str]) -> int:
-    process = sandbox.start(command, env=env, raw=True, listener=_show)
+async def _run_attached(sandbox: Sandbox, command: Sequence[str], env: Mapping[str, str]) -> int:
+    process = sandbox.start(command, env=env, raw=True, listener=_write_output)
     with anyio.CancelScope() as unread:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_forward_stdin, process.pipe)
             async for chunk in process.pipe:
-                _show(STDOUT, chunk)
+                _write_output(STDOUT, chunk)
                 if is_stdout_lost():
                     unread.deadline = min(unread.deadline, anyio.current_time() + _UNREAD_SECONDS)
             tasks.cancel_scope.cancel()
         ended = await process.wait()
         return ended.exit_code or 0
-    return _BROKEN_PIPE
+    return _BROKEN_PIPE_EXIT_CODE
 
 
 async def _forward_stdin(pipe: Pipe) -> None:
@@ -86,7 +87,7 @@ async def _forward_stdin(pipe: Pipe) -> None:
     await pipe.send_eof()
 
 
-def _show(stream: int, data: bytes) -> None:
+def _write_output(stream: int, data: bytes) -> None:
     target = sys.stdout if stream == STDOUT else sys.stderr
     target.buffer.write(data)
     target.buffer.flush()

@@ -23,6 +23,14 @@ jobs_option = click.option(
     help="Trials at once. The default suits the backend.",
 )
 
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="How to print.",
+)
+
 output_option = click.option(
     "--output",
     type=click.Path(path_type=Path),
@@ -49,7 +57,7 @@ def _backend_settings(
 
 
 def backend_options(command: Callable[..., int]) -> Callable[..., int]:
-    """Add the flags that choose a backend. `command` gets those that were given as `settings`."""
+    """Add the flags that choose a backend. `command` gets the given flags as `settings`."""
 
     @click.option(
         "--backend",
@@ -80,7 +88,7 @@ def backend_options(command: Callable[..., int]) -> Callable[..., int]:
     return wrapped
 
 
-def _pairs(
+def _parse_vars(
     context: click.Context, parameter: click.Parameter, values: Sequence[str]
 ) -> dict[str, str]:
     pairs: dict[str, str] = {}
@@ -94,5 +102,5 @@ def _pairs(
 
 
 var_option = click.option(
-    "--var", "overrides", metavar="K=V", multiple=True, callback=_pairs, help="Override a var."
+    "--var", "overrides", metavar="K=V", multiple=True, callback=_parse_vars, help="Override a var."
 )

@@ -1,4 +1,4 @@
-"""Writes what programs read: to stdout, or to a file that the user names."""
+"""Writes machine-readable output, to stdout or to a file that the user names."""
 
 import os
 import sys
@@ -40,7 +40,7 @@ def write_file(path: Path, text: str) -> None:
 def require_writable(path: Path) -> None:
     """Raise `Refusal` if `path` could not be written.
 
-    It creates nothing, since the file may lie in the run's folder, which must be empty.
+    Nothing is created, since the file may lie in the run's folder, which must be empty.
     """
     if os.path.exists(path) and is_link_or_device(path):
         writable = os.access(path, os.W_OK)

@@ -1,4 +1,4 @@
-"""Turns SIGINT, SIGTERM and SIGHUP into an orderly end, and an end into an exit code."""
+"""Stops a command in order on SIGINT, SIGTERM or SIGHUP, and maps a status to an exit code."""
 
 import signal
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,7 @@ from vercel_eval.report.terminal.screen import Screen
 
 T = TypeVar("T")
 _EXIT_CODES = {"pass": 0, "fail": 1, "error": 3}
-_SIGNALLED = 128  # as in a shell, the signal's number is added to this
+_SIGNAL_EXIT_BASE = 128  # as in a shell, the signal's number is added to this
 
 
 def run_interruptibly(
@@ -50,5 +50,5 @@ def run_interruptibly(
 def exit_code(status: str, received: int | None) -> int:
     """Return the exit code for a run's status, given the signal that interrupted it, if any."""
     if status == "interrupted":
-        return _SIGNALLED + (received or signal.SIGINT)
+        return _SIGNAL_EXIT_BASE + (received or signal.SIGINT)
     return _EXIT_CODES[status]

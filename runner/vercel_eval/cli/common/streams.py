@@ -16,18 +16,21 @@ _STDIN, _STDOUT, _STDERR = range(3)
 
 
 class _SafeWriter(io.FileIO):
-    """From its first failure on, it drops what it is given."""
+    """A stream that never raises. It keeps its first error, and discards all later output."""
 
     def __init__(self, descriptor: int) -> None:
         super().__init__(descriptor, "w", closefd=False)
         self.failure: OSError | None = None
-        self._was_terminal = self.isatty()  # one that has gone denies it
+        # Asked now, since `isatty` is False once the terminal has gone.
+        self._was_terminal = self.isatty()
 
     @property
     def reader_left(self) -> bool:
+        """Whether writing failed only because nobody reads the stream any more."""
         if not self.failure:
             return False
-        # EBADF: a script that started us has opened a file of its own under a closed number.
+        # EBADF: the stream was closed, and a script that started us reused its descriptor for a
+        # file of its own.
         was_closed = self.failure.errno == errno.EBADF
         return was_closed or self._was_terminal or isinstance(self.failure, ConnectionError)
 
@@ -42,26 +45,27 @@ class _SafeWriter(io.FileIO):
         return memoryview(data).nbytes
 
 
-_outlets: dict[int, _SafeWriter] = {}
+_writers: dict[int, _SafeWriter] = {}
 
 
 def install_safe_streams() -> None:
-    """Replace the standard streams. Call it before any file is opened."""
-    # A new descriptor takes the lowest free number, so a record could become our stdout.
-    spare = os.open(os.devnull, os.O_RDWR)
-    while spare <= _STDERR:
-        os.set_inheritable(spare, True)
-        spare = os.open(os.devnull, os.O_RDWR)
-    os.close(spare)
+    """Replace the standard streams. Call this before any file is opened."""
+    # Fill any closed standard descriptor with /dev/null. A new file takes the lowest free number,
+    # so a record could otherwise become our stdout.
+    descriptor = os.open(os.devnull, os.O_RDWR)
+    while descriptor <= _STDERR:
+        os.set_inheritable(descriptor, True)
+        descriptor = os.open(os.devnull, os.O_RDWR)
+    os.close(descriptor)
     sys.stdin = sys.stdin or os.fdopen(_STDIN, closefd=False)
     sys.stdout = _open(_STDOUT, sys.stdout)
     sys.stderr = _open(_STDERR, sys.stderr)
 
 
 def _open(descriptor: int, original: TextIO | None) -> TextIO:
-    _outlets[descriptor] = _SafeWriter(descriptor)
+    _writers[descriptor] = _SafeWriter(descriptor)
     return io.TextIOWrapper(
-        io.BufferedWriter(_outlets[descriptor]),
+        io.BufferedWriter(_writers[descriptor]),
         encoding=original.encoding if original else "utf-8",
         errors="backslashreplace",
         line_buffering=True,
@@ -69,20 +73,20 @@ def _open(descriptor: int, original: TextIO | None) -> TextIO:
 
 
 def is_stdout_lost() -> bool:
-    return _STDOUT in _outlets and _outlets[_STDOUT].failure is not None
+    return _STDOUT in _writers and _writers[_STDOUT].failure is not None
 
 
 def stdout_problem() -> str | None:
-    """Why output that somebody wanted is missing, if any is. A reader that left wanted none."""
+    """Why stdout could not be written, or None. A reader that left, as `head` does, is fine."""
     sys.stdout.flush()
-    outlet = _outlets.get(_STDOUT)
-    if not outlet or not outlet.failure or outlet.reader_left:
+    writer = _writers.get(_STDOUT)
+    if not writer or not writer.failure or writer.reader_left:
         return None
-    return f"cannot write to stdout: {outlet.failure.strerror}"
+    return f"cannot write to stdout: {writer.failure.strerror}"
 
 
 def require_stdout_written() -> None:
-    """For a command whose product is what it prints: raise `Fault` if that was not written."""
+    """Raise `Fault` if stdout could not be written. For commands whose result is their output."""
     problem = stdout_problem()
     if problem:
         raise Fault(problem)

@@ -1,4 +1,4 @@
-"""Carries out trials in the runner's own process."""
+"""The executor that runs trials in the runner's own process."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,12 +17,17 @@ from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.trial.context import Job, Run
 from vercel_eval.trial.interpreter import OnResult, interpret
 
+# Estimates, in bytes, for a sandbox whose spec gives no `memory`.
+_SANDBOX_MEMORY = 128 * 2**20
+_LIGHT_MEMORY = 64 * 2**20  # between commands, a light trial's sandbox holds only the supervisor
+_PROGRAM_MEMORY = 768 * 2**20  # for the sandbox in which the agent's program runs
+
 
 @dataclass
 class InProcessExecutor:
     backend: Backend
     flags: Flags
-    jobs: int = 1
+    default_concurrency: int = 1
 
     @property
     def isolation(self) -> str:
@@ -32,10 +37,10 @@ class InProcessExecutor:
         self, specs: Sequence[Spec], jobs: Sequence[Job], secrets: Mapping[str, str]
     ) -> list[str]:
         notices = await admit(specs, jobs, self.backend, self.flags)
-        self.jobs = default_jobs(jobs, self.backend)
+        self.default_concurrency = _default_concurrency(jobs, self.backend)
         return notices
 
-    async def carry_out(self, run: Run, job: Job, on_result: OnResult) -> None:
+    async def run_trial(self, run: Run, job: Job, on_result: OnResult) -> None:
         results: list[TrialResult] = []
         try:
             while await interpret(run, job, results.append):
@@ -48,42 +53,43 @@ class InProcessExecutor:
             if results:
                 on_result(results[-1])
 
-    async def sweep(self, run: Run) -> list[str]:
+    async def remove_remaining_sandboxes(self, run: Run) -> list[str]:
         return []  # the run's own `Resources` knows every sandbox
 
     def sandbox_cost(self) -> SandboxCost | None:
         return self.backend.cost()
 
 
-_SANDBOX_MEMORY = 128 * 2**20  # where a sandbox does not say
-_LIGHT_MEMORY = 64 * 2**20  # between commands, such a sandbox holds only the supervisor
-_PROGRAM_MEMORY = 768 * 2**20
+def _default_concurrency(jobs: Sequence[Job], backend: Backend) -> int:
+    """How many trials to run at once if `--jobs` is not given.
 
-
-def default_jobs(jobs: Sequence[Job], backend: Backend) -> int:
-    """An agent with a model mostly waits, so memory bounds its trials sooner than CPUs do."""
+    An agent with a model mostly waits, so memory limits its trials sooner than CPUs do.
+    """
     trials = {id(job.spec): job.spec for job in jobs}.values()
     waiting = [trial for trial in trials if kind_of(trial.player).model_of(trial.agent)]
     if not waiting or not isinstance(backend, SupportsWaitingJobs):
         return backend.jobs
     heaviest = Load(
         sandboxes=max(len(trial.sandboxes) for trial in trials),
-        memory=max(map(_memory, trials)),
+        memory=max(map(_estimated_memory, trials)),
         is_light=all(map(_is_light, trials)),
     )
     return backend.waiting_jobs(heaviest)
 
 
 def _is_light(trial: TrialSpec) -> bool:
-    """Many programs or services that start at once could miss their deadlines."""
+    """Whether the trial starts no agent program and no service.
+
+    Many programs or services that start at once could miss their deadlines.
+    """
     return kind_of(trial.player).key != "command" and not any(trial.services)
 
 
-def _memory(trial: TrialSpec) -> int:
+def _estimated_memory(trial: TrialSpec) -> int:
     has_program = kind_of(trial.player).key == "command"
     usual = _LIGHT_MEMORY if _is_light(trial) else _SANDBOX_MEMORY
     total = 0
     for name, sandbox in trial.sandboxes.items():
-        is_programs = has_program and name == trial.agent.sandbox
-        total += sandbox.size.memory or (_PROGRAM_MEMORY if is_programs else usual)
+        runs_the_program = has_program and name == trial.agent.sandbox
+        total += sandbox.size.memory or (_PROGRAM_MEMORY if runs_the_program else usual)
     return total

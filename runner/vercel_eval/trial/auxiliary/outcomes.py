@@ -1,4 +1,4 @@
-"""The places at which a failure may be the spec's fault: a grader, or a `before_turn` step."""
+"""The outcome of a reference run, and the cache that shares it among the trials of a case."""
 
 import pickle
 import zlib
@@ -16,10 +16,10 @@ from vercel_eval.spec.trial_spec import TrialSpec
 
 
 class CheckOrStep(NamedTuple):
-    """A check or a seed step, named so that it is the same in every play of a case."""
+    """Identifies a check or a seed step in a way that is the same in every trial of a case."""
 
-    noun: str  # check or step
-    name: str  # of a check, or the position of a step in `seed`
+    kind: str  # "check" or "step"
+    name: str  # the check's name, or the step's position in `seed`
 
     @classmethod
     def of_check(cls, name: str) -> "CheckOrStep":
@@ -31,7 +31,7 @@ class CheckOrStep(NamedTuple):
 
 
 class SuspectFailure(NamedTuple):
-    """A grader that did not pass, or a step that failed."""
+    """A failed grader or `before_turn` step, which may be the spec's fault and not the agent's."""
 
     detail: str
     at: Location
@@ -44,72 +44,76 @@ class SuspectFailure(NamedTuple):
         return self.exit_code in CANNOT_START
 
 
+# What a reference run does after seed: follow the spec's plan, or leave the world untouched.
 ReferenceKind = Literal["plan", "untouched"]
-_Key = tuple[str, str, ReferenceKind]  # with the names of a spec and a case
+_Key = tuple[str, str, ReferenceKind]  # the spec's name, the case's id and the kind
 
 
 @dataclass(frozen=True)
 class ReferenceOutcome:
-    """The readings are packed, because a run holds those of all its cases."""
+    """The states that a reference run ended with, and the checks and steps that failed in it."""
 
-    play: ReferenceKind
-    packed: bytes
-    setbacks: Mapping[CheckOrStep, SuspectFailure]
+    kind: ReferenceKind
+    packed_readings: bytes  # compressed, because a run holds the readings of all its cases
+    failures: Mapping[CheckOrStep, SuspectFailure]
 
     @classmethod
     def of(
         cls,
-        play: ReferenceKind,
+        kind: ReferenceKind,
         readings: JsonObject,
-        setbacks: Mapping[CheckOrStep, SuspectFailure],
+        failures: Mapping[CheckOrStep, SuspectFailure],
     ) -> Self:
         # Unlike JSON, a pickle keeps the digits of a number that no float can hold.
-        return cls(play, zlib.compress(pickle.dumps(readings), level=1), setbacks)
+        return cls(kind, zlib.compress(pickle.dumps(readings), level=1), failures)
 
     def readings(self) -> JsonObject:
-        readings: JsonObject = pickle.loads(zlib.decompress(self.packed))
+        readings: JsonObject = pickle.loads(zlib.decompress(self.packed_readings))
         return readings
 
 
 class ReferenceCache:
-    """A play that broke is not remembered, so that one trial's bad luck is not another's."""
+    """The outcome of each reference run so far, by spec, case and kind.
+
+    A reference run that broke is not cached, so that one trial's bad luck does not spread.
+    """
 
     def __init__(self) -> None:
         self.observer: Callable[[ReferenceOutcome], None] = lambda outcome: None
         self._known: dict[_Key, ReferenceOutcome] = {}
-        self._being_played: dict[_Key, anyio.Event] = {}
+        self._in_progress: dict[_Key, anyio.Event] = {}
 
     @asynccontextmanager
-    async def turn(
-        self, spec: TrialSpec, play: ReferenceKind
+    async def claim(
+        self, spec: TrialSpec, kind: ReferenceKind
     ) -> AsyncIterator[ReferenceOutcome | None]:
-        """Gives the outcome, or None if it is for the block to play and to `keep` it.
+        """Yield the cached outcome, or None if the caller must do the reference run and `put` it.
 
-        While one block plays, the others of that case wait.
+        While one caller holds the claim, other callers for the same case and kind wait.
         """
-        key = _key(spec, play)
-        while key not in self._known and key in self._being_played:
-            await self._being_played[key].wait()
+        key = _key(spec, kind)
+        while key not in self._known and key in self._in_progress:
+            await self._in_progress[key].wait()
         if key in self._known:
             yield self._known[key]
             return
-        self._being_played[key] = anyio.Event()
+        self._in_progress[key] = anyio.Event()
         try:
             yield None
         finally:
-            self._being_played.pop(key).set()
+            self._in_progress.pop(key).set()
 
-    def keep(self, spec: TrialSpec, outcome: ReferenceOutcome) -> None:
-        key = _key(spec, outcome.play)
+    def put(self, spec: TrialSpec, outcome: ReferenceOutcome) -> None:
+        key = _key(spec, outcome.kind)
         self._known[key] = outcome
-        if key in self._being_played:
-            self._being_played[key].set()
+        if key in self._in_progress:
+            self._in_progress[key].set()
         self.observer(outcome)
 
     def known(self, spec: TrialSpec) -> tuple[ReferenceOutcome, ...]:
-        keys = (_key(spec, play) for play in get_args(ReferenceKind))
+        keys = (_key(spec, kind) for kind in get_args(ReferenceKind))
         return tuple(self._known[key] for key in keys if key in self._known)
 
 
-def _key(spec: TrialSpec, play: ReferenceKind) -> _Key:
-    return spec.name, spec.reference.case, play
+def _key(spec: TrialSpec, kind: ReferenceKind) -> _Key:
+    return spec.name, spec.reference.case, kind

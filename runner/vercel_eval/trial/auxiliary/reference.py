@@ -1,4 +1,4 @@
-"""Plays a case without its agent, in sandboxes of its own: for `same_as`, and as the control."""
+"""Runs a case without its agent, to get the expected states for `same_as` and as the control."""
 
 from functools import partial
 
@@ -35,7 +35,7 @@ _FOLDERS: dict[ReferenceKind, str] = {"plan": "reference", "untouched": "referen
 
 
 async def states_after_plan(trial: Trial) -> JsonObject:
-    """The states that the trial's checks compare, as the plan leaves them. Raises `Fault`."""
+    """The states that `same_as` checks compare, as the spec's plan leaves them. Raises `Fault`."""
     try:
         return (await reference_outcome(trial, "plan")).readings()
     except Fault as fault:
@@ -43,66 +43,77 @@ async def states_after_plan(trial: Trial) -> JsonObject:
         raise Fault(message, at=fault.at, logs=fault.logs) from fault
 
 
-async def reference_outcome(trial: Trial, play: ReferenceKind) -> ReferenceOutcome:
-    """Only the first trial of a case to ask has it played. Raises `Fault`."""
-    outcomes = trial.run.plan_outcomes
-    async with outcomes.turn(trial.spec, play) as known:
+async def reference_outcome(trial: Trial, kind: ReferenceKind) -> ReferenceOutcome:
+    """The outcome of the case's reference run, which only the first caller runs. Raises `Fault`."""
+    cache = trial.run.reference_cache
+    async with cache.claim(trial.spec, kind) as known:
         if known:
             return known
-        spec = spec_without_agent(trial.spec, play)
-        stand_in = new_auxiliary_trial(trial, spec, f"{trial.result.id}/reference", _FOLDERS[play])
-        stand_in.snapshots = dict(trial.images)
-        outcome = await _play(stand_in, trial.spec, play)
-        outcomes.keep(trial.spec, outcome)
+        spec = spec_without_agent(trial.spec, kind)
+        auxiliary = new_auxiliary_trial(trial, spec, f"{trial.result.id}/reference", _FOLDERS[kind])
+        auxiliary.start_snapshots = dict(trial.image_snapshots)
+        outcome = await _run_reference(auxiliary, trial.spec, kind)
+        cache.put(trial.spec, outcome)
     return outcome
 
 
-async def _play(stand_in: Trial, original: TrialSpec, play: ReferenceKind) -> ReferenceOutcome:
+async def _run_reference(
+    auxiliary: Trial, original: TrialSpec, kind: ReferenceKind
+) -> ReferenceOutcome:
     readings: JsonObject = {}
-    setbacks: dict[CheckOrStep, SuspectFailure] = {}
+    failures: dict[CheckOrStep, SuspectFailure] = {}
     try:
         for name, phase in {"deploy": deploy, "seed": seed, "run": run}.items():
-            await run_phase(stand_in, name, phase)
-        if play == "plan" and original.checks_against_plan:
-            readings = await run_phase(stand_in, "grade", partial(_read_outcome, original))
+            await run_phase(auxiliary, name, phase)
+        if kind == "plan" and original.checks_against_plan:
+            readings = await run_phase(auxiliary, "grade", partial(_read_final_states, original))
         if has_control(original):
-            await run_phase(stand_in, "grade", grade)
+            await run_phase(auxiliary, "grade", grade)
             if original.verify:
-                await run_phase(stand_in, "verify", verify)
-            setbacks = _failures(stand_in, original) if play == "plan" else stand_in.setbacks
-        if setbacks and (trouble := await find_external_fault(stand_in)):
-            raise Fault(trouble)
-        return ReferenceOutcome.of(play, readings, setbacks)
+                await run_phase(auxiliary, "verify", verify)
+            failures = (
+                _plan_failures(auxiliary, original)
+                if kind == "plan"
+                else auxiliary.suspect_failures
+            )
+        if failures and (fault := await find_external_fault(auxiliary)):
+            raise Fault(fault)
+        return ReferenceOutcome.of(kind, readings, failures)
     finally:
-        stand_in.readings = {}  # the trials' own records hold the outcome
+        auxiliary.readings = {}  # not stored here, since each real trial's records hold them
         with anyio.CancelScope(shield=True):
-            await cleanup(stand_in)
+            await cleanup(auxiliary)
 
 
-async def _read_outcome(original: TrialSpec, stand_in: Trial) -> JsonObject:
-    """What a plan that ran to its end has left of the states that `same_as` compares."""
-    if stand_in.result.agent_ended:
-        raise Fault(stand_in.result.agent_ended, at=original.agent.at)
-    if stand_in.server_faults:
-        raise Fault(stand_in.server_faults[0], at=original.agent.at)
-    for services in stand_in.deployed.values():
-        dead = await services.dead()
+async def _read_final_states(original: TrialSpec, auxiliary: Trial) -> JsonObject:
+    """Read the states that `same_as` compares. Raises `Fault` if the plan did not end cleanly."""
+    if auxiliary.result.agent_ended:
+        raise Fault(auxiliary.result.agent_ended, at=original.agent.at)
+    if auxiliary.server_faults:
+        raise Fault(auxiliary.server_faults[0], at=original.agent.at)
+    for services in auxiliary.deployed.values():
+        dead = await services.find_dead()
         if dead:
             raise Fault(dead[0].message, at=dead[0].at, logs=[dead[0].log])
     compared = {check.test.needs.state for check in original.checks_against_plan}
     states = [state for name, state in original.state.items() if name in compared]
-    reading = await read_states(states, stand_in.stage(), stand_in.scope)
+    reading = await read_states(states, auxiliary.step_context(), auxiliary.scope)
     if reading.unreadable:
         raise Fault(reading.unreadable[0].message, at=reading.unreadable[0].state.at)
-    record_final_states(stand_in, reading.values)
+    record_final_states(auxiliary, reading.values)
     return reading.values
 
 
-def _failures(stand_in: Trial, original: TrialSpec) -> dict[CheckOrStep, SuspectFailure]:
-    """A plan that passes its trial, or earns partial credit on a check, has not failed there."""
-    results = stand_in.result.checks
+def _plan_failures(auxiliary: Trial, original: TrialSpec) -> dict[CheckOrStep, SuspectFailure]:
+    """The checks and steps at which the plan failed.
+
+    A plan that passes its trial has failed nowhere, and partial credit on a check is no failure.
+    """
+    results = auxiliary.result.checks
     least = {check.name: check.stop_below or 0 for check in original.checks}
-    goes_on = all(result.score >= least.get(result.name, 0) for result in results)
-    if goes_on and decide(results, original.pass_at).status == "pass":
+    is_never_stopped = all(result.score >= least.get(result.name, 0) for result in results)
+    if is_never_stopped and decide(results, original.pass_at).status == "pass":
         return {}
-    return {place: setback for place, setback in stand_in.setbacks.items() if not setback.score}
+    return {
+        where: failure for where, failure in auxiliary.suspect_failures.items() if not failure.score
+    }

@@ -1,4 +1,4 @@
-"""A trial without an agent, which another trial plays in sandboxes of its own."""
+"""Creates an auxiliary trial, adapts a spec for it, and runs its phases."""
 
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable
@@ -10,7 +10,6 @@ from msgspec import structs
 from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.errors import Fault, first_cause
-from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import Check, Plan, User
@@ -19,20 +18,22 @@ from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.timeouts import pausable_timeout
 from vercel_eval.trial.auxiliary.outcomes import ReferenceKind
-from vercel_eval.trial.blame.host_monitor import sample_host
-from vercel_eval.trial.context import Trial, TrialHooks
+from vercel_eval.trial.context import Trial, TrialHooks, new_trial
 
 _T = TypeVar("_T")
 
 
 def new_auxiliary_trial(trial: Trial, spec: TrialSpec, id: str, folder: str) -> Trial:
-    """It shares only the run's records, and writes into `folder` within the trial's own."""
-    apart = replace(
+    """Create an auxiliary trial, whose records go into `folder` within the folder of `trial`.
+
+    The auxiliary trial has no hooks, and neither reuses nor keeps sandboxes.
+    """
+    separate_run = replace(
         trial.run,
         flags=structs.replace(trial.run.flags, keep="never"),
         hooks=TrialHooks(),
-        undeployed=Counter(),
-        spares=defaultdict(list),
+        trials_awaiting_deploy=Counter(),
+        idle_sandboxes=defaultdict(list),
     )
     result = TrialResult(
         id=id,
@@ -41,38 +42,36 @@ def new_auxiliary_trial(trial: Trial, spec: TrialSpec, id: str, folder: str) -> 
         agent=spec.player.name,
         repeat=trial.result.repeat,
         dir=trial.path(folder),
-        status="error",  # so that cleanup hands on and saves nothing
+        status="error",  # so that cleanup offers no sandbox for reuse and persists no files
     )
-    return Trial(
-        run=apart,
-        spec=spec,
-        result=result,
-        transcript=Transcript(spec.player.name),
-        scope={**spec.vars, "secrets": {name: apart.secrets[name] for name in spec.secrets}},
-        began=sample_host(),
-    )
+    return new_trial(separate_run, spec, result)
 
 
-async def run_phase(stand_in: Trial, name: str, phase: Callable[[Trial], Awaitable[_T]]) -> _T:
-    """Run one phase within its deadline. Raises `Fault`."""
-    limit = deadlines(stand_in.spec)[name]
-    stand_in.doing = None
+async def run_phase(auxiliary: Trial, name: str, phase: Callable[[Trial], Awaitable[_T]]) -> _T:
+    """Run one phase of an auxiliary trial within its deadline. Raises `Fault`."""
+    limit = deadlines(auxiliary.spec)[name]
+    auxiliary.current_location = None
     try:
         with pausable_timeout(limit):
-            return await phase(stand_in)
+            return await phase(auxiliary)
         raise Fault(f"{name} did not finish within its deadline of {limit:g}s")
     except Exception as error:
         cause = first_cause(error)
         if isinstance(cause, TemplateError):
-            raise Fault(str(cause), at=stand_in.doing) from error
+            raise Fault(str(cause), at=auxiliary.current_location) from error
         if isinstance(cause, Fault):
-            raise Fault(str(cause), at=cause.at or stand_in.doing, logs=cause.logs) from error
+            raise Fault(
+                str(cause), at=cause.at or auxiliary.current_location, logs=cause.logs
+            ) from error
         raise
 
 
 @dataclass(frozen=True, kw_only=True)
 class _WaivedCheck(SkippedCheck):
-    """It passes, and still names its state, so that the ledger notes what the play leaves there."""
+    """A check that passes without being applied.
+
+    The check still names its state, so that changes to that state are tracked as leftovers.
+    """
 
     state: str | None
 
@@ -82,17 +81,21 @@ class _WaivedCheck(SkippedCheck):
 
 
 def has_control(spec: TrialSpec) -> bool:
-    """No control is played on a remote server without a `teardown`: its work would stay."""
-    can_be_at_fault = any(check.test.needs.grader for check in spec.all_checks) or any(
+    """Whether a failure under `spec` may be compared with a control.
+
+    A remote server without a `teardown` rules the control out, since its changes would stay there.
+    """
+    spec_may_be_at_fault = any(check.test.needs.grader for check in spec.all_checks) or any(
         step.before_turn for step in spec.seed
     )
-    return spec.control and can_be_at_fault and all(map(spec.tears_down, spec.servers))
+    return spec.control and spec_may_be_at_fault and all(map(spec.tears_down, spec.servers))
 
 
-def spec_without_agent(spec: TrialSpec, play: ReferenceKind) -> TrialSpec:
-    plan = spec.reference.plan if play == "plan" else ()
-    user = spec.agent.user and _scripted(spec.agent.user, plan)
-    adapted = _for_the_control if has_control(spec) else _left_out
+def spec_without_agent(spec: TrialSpec, kind: ReferenceKind) -> TrialSpec:
+    """`spec` adapted for an auxiliary trial: it asks no model, and always gets new sandboxes."""
+    plan = spec.reference.plan if kind == "plan" else ()
+    user = spec.agent.user and _scripted_user(spec.agent.user, plan)
+    adapt = _check_for_control if has_control(spec) else _waived
     return replace(
         spec,
         player=Player("plan"),
@@ -101,29 +104,29 @@ def spec_without_agent(spec: TrialSpec, play: ReferenceKind) -> TrialSpec:
             name: replace(sandbox, persist=None, reset=())
             for name, sandbox in spec.sandboxes.items()
         },
-        checks=tuple(map(adapted, spec.checks)),
-        verify=tuple(map(adapted, spec.verify)) if has_control(spec) else (),
+        checks=tuple(map(adapt, spec.checks)),
+        verify=tuple(map(adapt, spec.verify)) if has_control(spec) else (),
         artifacts=(),
     )
 
 
-def _scripted(user: User, plan: Plan) -> User:
-    """A user who needs no model, and who hears the plan out."""
+def _scripted_user(user: User, plan: Plan) -> User:
+    """A simulated user who needs no model, and who has enough turns for all of `plan`."""
     turns = max(user.max_turns, sum(step.kind == "respond" for step in plan[:-1]) + 1)
     say = (*user.say, *[""] * turns)[: turns - 1]
     return replace(user, say=say, model=None, max_turns=turns)
 
 
-def _for_the_control(check: Check) -> Check:
-    """The control waives a check that may ask a model, or that compares with the plan."""
+def _check_for_control(check: Check) -> Check:
+    """`check` as the control applies it: waived if it may ask a model or compares with the plan."""
     needs = check.test.needs
     is_applied = needs.grader or not (needs.model or needs.live_sandboxes or needs.state_after_plan)
-    # The play goes on to its end, so that every grader is tried.
+    # Without `stop_below` the conversation runs to its end, so that every grader is tried.
     test = check.test if is_applied else _WaivedCheck(state=needs.state)
     return replace(check, test=test, stop_below=None)
 
 
-def _left_out(check: Check) -> Check:
-    """A waived check that has weight, since seed refuses a trial that can get no score."""
+def _waived(check: Check) -> Check:
+    """Waive `check` and give it weight, because seed refuses a trial that can get no score."""
     test = _WaivedCheck(state=check.test.needs.state)
     return replace(check, test=test, weight=1.0, when=None, stop_below=None)

@@ -1,6 +1,7 @@
-"""Finds out whether a failure at a grader or a `before_turn` step is the spec's own fault.
+"""Finds out whether a failed grader or `before_turn` step is the fault of the spec itself.
 
-The control is the same case without the agent. Nothing that the agent does or prints bears on it.
+The control is a reference run of the same case, without the agent. Nothing that the agent does or
+prints can affect the control.
 """
 
 from msgspec import structs
@@ -21,78 +22,89 @@ from vercel_eval.trial.context import Trial
 
 
 async def compare_with_control(trial: Trial) -> None:
-    """Turn the trial's failure into an error if the control fails in the same place."""
+    """Turn the trial's failure into an error if the control fails at the same check or step."""
     failure = trial.result.failure
     if failure is None or not _can_be_compared(trial):
         return
     by_plan = bool(trial.spec.reference.plan) and trial.spec.player.kind != "plan"
-    places = [it for it in _causes(trial) if by_plan or trial.setbacks[it].could_not_start]
-    if not places:
+    causes = [
+        it
+        for it in _causes_of_failure(trial)
+        if by_plan or trial.suspect_failures[it].could_not_start
+    ]
+    if not causes:
         return
     try:
-        outcome = await _outcome(trial, "plan" if by_plan else "untouched")
+        outcome = await _control_outcome(trial, "plan" if by_plan else "untouched")
     except Exception as error:
-        _conclude(trial, _without_a_control(failure, first_cause(error)))
+        _end_in_final_error(trial, _with_control_error(failure, first_cause(error)))
         return
-    for place in places:
-        setback = outcome.setbacks.get(place)
-        if setback and (by_plan or setback.could_not_start):
-            why = _plan_fails(place, setback) if by_plan else _cannot_start(place, setback)
-            logs = [trial.setbacks[place].log, setback.log]
-            _conclude(trial, Failure(_phase_of(trial, place), why, setback.at, logs))
+    for where in causes:
+        suspect = outcome.failures.get(where)
+        if suspect and (by_plan or suspect.could_not_start):
+            why = (
+                _plan_fails_message(where, suspect)
+                if by_plan
+                else _cannot_start_message(where, suspect)
+            )
+            logs = [trial.suspect_failures[where].log, suspect.log]
+            _end_in_final_error(trial, Failure(_phase_of(trial, where), why, suspect.at, logs))
             return
 
 
 def _can_be_compared(trial: Trial) -> bool:
     """A control starts from the image, so it says nothing about files that were persisted."""
     result = trial.result
-    is_in_order = all(phase.status != "error" for phase in result.phases)
-    is_plain_failure = result.status == "fail" and trial.was_graded and is_in_order
+    no_phase_broke = all(phase.status != "error" for phase in result.phases)
+    is_plain_failure = result.status == "fail" and trial.was_graded and no_phase_broke
     return is_plain_failure and has_control(trial.spec) and not trial.has_persisted_files
 
 
-def _causes(trial: Trial) -> list[CheckOrStep]:
-    """The setbacks through which the trial has failed."""
+def _causes_of_failure(trial: Trial) -> list[CheckOrStep]:
+    """The graders and steps whose failure made the trial fail."""
     shortfalls = decide(trial.result.checks, trial.spec.pass_at).shortfalls
     causes = {trial.stopped_by, *(CheckOrStep.of_check(it.result.name) for it in shortfalls)}
-    return [place for place in trial.setbacks if place in causes]
+    return [where for where in trial.suspect_failures if where in causes]
 
 
-async def _outcome(trial: Trial, play: ReferenceKind) -> ReferenceOutcome:
-    """`--retries` goes to the control, because a retry of the trial would be a second chance."""
+async def _control_outcome(trial: Trial, kind: ReferenceKind) -> ReferenceOutcome:
+    """Run the control, up to `--retries` more times if it breaks.
+
+    The trial itself is not retried, because that would give the agent a second chance.
+    """
     for _ in range(trial.run.flags.retries):
         try:
-            return await reference_outcome(trial, play)
+            return await reference_outcome(trial, kind)
         except Fault as fault:
             trial.run.folder.notice(f"the control of {trial.result.id} is played again: {fault}")
-    return await reference_outcome(trial, play)
+    return await reference_outcome(trial, kind)
 
 
-def _conclude(trial: Trial, failure: Failure) -> None:
-    trial.is_final = True
+def _end_in_final_error(trial: Trial, failure: Failure) -> None:
+    trial.is_retry_forbidden = True
     turn_failure_into_error(trial, failure)
 
 
-def _phase_of(trial: Trial, place: CheckOrStep) -> str:
-    in_verify = place in (CheckOrStep.of_check(check.name) for check in trial.spec.verify)
+def _phase_of(trial: Trial, where: CheckOrStep) -> str:
+    in_verify = where in (CheckOrStep.of_check(check.name) for check in trial.spec.verify)
     return "verify" if in_verify else "grade"
 
 
-def _plan_fails(place: CheckOrStep, setback: SuspectFailure) -> str:
-    subject = f"check `{place.name}` failed, but" if place.noun == "check" else "a step failed, but"
-    return f"{subject} the spec's own plan fails this {place.noun} too: {setback.detail}"
+def _plan_fails_message(where: CheckOrStep, suspect: SuspectFailure) -> str:
+    subject = f"check `{where.name}` failed, but" if where.kind == "check" else "a step failed, but"
+    return f"{subject} the spec's own plan fails this {where.kind} too: {suspect.detail}"
 
 
-def _cannot_start(place: CheckOrStep, setback: SuspectFailure) -> str:
-    subject = f"check `{place.name}`" if place.noun == "check" else "a seed step"
+def _cannot_start_message(where: CheckOrStep, suspect: SuspectFailure) -> str:
+    subject = f"check `{where.name}`" if where.kind == "check" else "a seed step"
     return (
-        f"{subject} cannot run a program, with the agent or without it: {setback.detail}. "
+        f"{subject} cannot run a program, with the agent or without it: {suspect.detail}. "
         "Add a plan if the agent is to supply the program, fix the image if it is not, "
         "or guard the call with `command -v`"
     )
 
 
-def _without_a_control(failure: Failure, error: BaseException) -> Failure:
+def _with_control_error(failure: Failure, error: BaseException) -> Failure:
     logs = [*failure.logs, *error.logs] if isinstance(error, Fault) else failure.logs
     message = f"{failure.message}; the control, which tells whose fault that is, broke: "
     return structs.replace(failure, message=message + explain(error), logs=logs)

@@ -1,4 +1,4 @@
-"""Watches the machine that a run's sandboxes share, and notes when it runs short."""
+"""Monitors the disk and memory of the machine that a run's sandboxes share."""
 
 import math
 import os
@@ -14,19 +14,21 @@ from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.errors import Fault
 
-POLL = 0.05  # seconds
-_SEARCH_PAUSE = 1.0  # between searches for what fills the disk, which are costly
+_POLL_SECONDS = 0.05  # short, because a disk may be full for only a moment
+# Seconds between searches for the sandbox that fills the disk, which are costly.
+_SEARCH_INTERVAL = 1.0
 # A disk counts as full below the smaller of a share and an amount of free space.
 _FULL_SHARE = 1 / 32
 _FULL_BYTES = 16 * 2**20
 _FULL_INODES = 16
-_TIGHT_SHARE = 1 / 10  # likewise, as too tight to keep a sandbox on
-_TIGHT_BYTES = 2**30
-# A sandbox has filled the disk if it holds more than the smaller of these. With less, it may only
-# have had the bad luck to need the last of the space.
-_HOG_SHARE = 1 / 4
-_HOG_BYTES = 10 * 2**30
-_SCARCE_MEMORY_SHARE = 1 / 20
+# Below the smaller of this share and this amount of free space, no sandbox is kept after its trial.
+_LOW_SHARE = 1 / 10
+_LOW_BYTES = 2**30
+# A sandbox is blamed for a full disk if it holds more than the smaller of this share and this
+# amount. A sandbox that holds less may only have needed the last of the space.
+_EVICTION_SHARE = 1 / 4
+_EVICTION_BYTES = 10 * 2**30
+_SCARCE_MEMORY_SHARE = 1 / 20  # with less available, a kill for memory is put down to the host
 
 
 class DiskSpace(NamedTuple):
@@ -38,11 +40,13 @@ class DiskSpace(NamedTuple):
         return self.free < min(self.total * _FULL_SHARE, _FULL_BYTES)
 
     @property
-    def is_tight(self) -> bool:
-        return self.free < min(self.total * _TIGHT_SHARE, _TIGHT_BYTES)
+    def is_low(self) -> bool:
+        return self.free < min(self.total * _LOW_SHARE, _LOW_BYTES)
 
 
 class HostSample(NamedTuple):
+    """The host's clock and counters at one moment, to compare with a later sample."""
+
     time: float
     oom_kills: int  # how many processes the kernel has killed for memory, in any sandbox or none
 
@@ -52,11 +56,14 @@ def sample_host() -> HostSample:
 
 
 class HostMonitor:
-    """It does nothing for a backend whose sandboxes are on another machine."""
+    """Records shortages of disk and memory, and removes a sandbox whose agent fills the disk.
+
+    The monitor does nothing for a backend whose sandboxes are on another machine.
+    """
 
     def __init__(self, backend: Backend, resources: Resources) -> None:
-        self.in_agents_hands: set[str] = set()  # the sandboxes that may be evicted
-        self.evicted: dict[str, str] = {}  # for each, the end of a sentence that says why
+        self.evictable: set[str] = set()  # the ids of the sandboxes that an agent has had access to
+        self.evicted: dict[str, str] = {}  # by sandbox id, the reason, as the end of a sentence
         self._backend = backend if isinstance(backend, UsesHostDisk) else None
         self._disk = self._backend.host_disk if self._backend else None
         self._resources = resources
@@ -67,11 +74,11 @@ class HostMonitor:
 
     async def run(self) -> None:
         while self._disk:
-            await self.look(thoroughly=time.monotonic() > self._last_search + _SEARCH_PAUSE)
-            await anyio.sleep(POLL)
+            await self.check(may_evict=time.monotonic() > self._last_search + _SEARCH_INTERVAL)
+            await anyio.sleep(_POLL_SECONDS)
 
-    async def look(self, *, thoroughly: bool = True) -> None:
-        """Note any shortage now. A thorough look also evicts a sandbox that fills the disk."""
+    async def check(self, *, may_evict: bool = True) -> None:
+        """Record any shortage now. With `may_evict`, also remove a sandbox that fills the disk."""
         space = self._space()
         if space is None:
             return
@@ -79,12 +86,12 @@ class HostMonitor:
             self._memory_last_scarce = time.monotonic()
         if space.is_full:
             self._disk_last_full = time.monotonic()
-        if not thoroughly:
+        if not may_evict:
             return
         async with self._searching:
-            space = self._space()  # another look may have made room meanwhile
+            space = self._space()  # another task may have made room meanwhile
             if space and space.is_full:
-                await self._evict_hog(space)
+                await self._evict_largest(space)
                 self._disk_last_full = time.monotonic()
 
     def disk_was_full(self, since: HostSample) -> str | None:
@@ -98,9 +105,9 @@ class HostMonitor:
         return None
 
     @property
-    def disk_is_tight(self) -> bool:
+    def disk_is_low(self) -> bool:
         space = self._space()
-        return bool(space and space.is_tight)
+        return bool(space and space.is_low)
 
     def _space(self) -> DiskSpace | None:
         if self._disk is None:
@@ -111,21 +118,21 @@ class HostMonitor:
                 return _space_at(folder)
         return None
 
-    async def _evict_hog(self, space: DiskSpace) -> None:
-        """Remove the sandbox that has filled the disk, if one has, so that the others can go on."""
+    async def _evict_largest(self, space: DiskSpace) -> None:
+        """Remove the sandbox that has filled the disk, if any has, so that other trials go on."""
         assert self._backend
         used = {}
-        for name in list(self.in_agents_hands):
+        for name in list(self.evictable):
             with suppress(Fault, OSError):
                 used[name] = await self._backend.disk_used(name)
-        hog = max(used, key=lambda name: used[name], default=None)
-        if hog is None or used[hog] < min(space.total * _HOG_SHARE, _HOG_BYTES):
+        largest = max(used, key=lambda name: used[name], default=None)
+        if largest is None or used[largest] < min(space.total * _EVICTION_SHARE, _EVICTION_BYTES):
             self._last_search = time.monotonic()
             return
-        self.in_agents_hands.discard(hog)
-        self.evicted[hog] = f"filled the host's disk with {used[hog] / 2**20:,.0f} MiB"
+        self.evictable.discard(largest)
+        self.evicted[largest] = f"filled the host's disk with {used[largest] / 2**20:,.0f} MiB"
         with suppress(OSError):  # the trial's own cleanup tries again
-            await self._resources.release([hog])
+            await self._resources.release([largest])
 
 
 def _space_at(folder: Path) -> DiskSpace:
@@ -143,7 +150,7 @@ def _memory_is_scarce() -> bool:
 
 
 def _kernel_counters(path: str) -> dict[str, int]:
-    """The number after the name on each line. Empty on a system without the file."""
+    """Parse a /proc file of `NAME NUMBER` lines. Empty on a system without the file."""
     try:
         lines = Path(path).read_text().splitlines()
     except OSError:

@@ -1,4 +1,4 @@
-"""Runs the teardown of an earlier trial that failed at it, or was killed before it."""
+"""Runs the teardown of an earlier trial whose own teardown failed or was prevented by a kill."""
 
 import anyio
 
@@ -15,15 +15,19 @@ from vercel_eval.trial.sandboxes.snapshots import obtain_images
 
 
 async def run_owed_teardowns(trial: Trial) -> None:
-    """Each gets new sandboxes, so that it cannot spoil this trial's. Seed reports any that fail."""
+    """Run each teardown that is owed in the trial's scopes.
+
+    Each teardown gets new sandboxes, so that it cannot affect the sandboxes of `trial`. A teardown
+    that fails stays owed, and the seed phase then ends `trial` in an error.
+    """
     for id, leftover in relevant_leftovers(trial).items():
         if not leftover.owes_teardown or leftover.spec not in trial.run.specs:
             continue
-        stand_in = new_auxiliary_trial(trial, _spec_of(trial, leftover), id, "late-teardown")
-        stand_in.scope |= leftover.saved
-        stand_in.may_lack_saved_values = leftover.before is None
+        auxiliary = new_auxiliary_trial(trial, _spec_of(trial, leftover), id, "late-teardown")
+        auxiliary.scope |= leftover.saved
+        auxiliary.may_lack_saved_values = leftover.before is None
         try:
-            await _tear_down(stand_in)
+            await _tear_down(auxiliary)
         except Fault as fault:
             trial.run.folder.notice(f"the teardown of {id} was tried again, in vain: {fault}")
 
@@ -34,10 +38,10 @@ def _spec_of(trial: Trial, leftover: Leftover) -> TrialSpec:
     return spec_without_agent(resolve(spec, case, Player("nop")), "untouched")
 
 
-async def _tear_down(stand_in: Trial) -> None:
+async def _tear_down(auxiliary: Trial) -> None:
     try:
-        await run_phase(stand_in, "build", obtain_images)
-        await run_phase(stand_in, "deploy", deploy)
+        await run_phase(auxiliary, "build", obtain_images)
+        await run_phase(auxiliary, "deploy", deploy)
     finally:
         with anyio.CancelScope(shield=True):
-            await cleanup(stand_in)
+            await cleanup(auxiliary)

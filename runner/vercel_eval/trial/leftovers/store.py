@@ -1,4 +1,8 @@
-"""A run's list of leftovers. It is kept on disk, so that a resumed run knows of them too."""
+"""Stores a run's leftovers, and works out which trials each leftover can affect.
+
+A scope is a digest of something that trials may share: a remote server, a spec or a case. A
+leftover stores the scopes that its trial wrote to as `places`.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import contextmanager
@@ -13,21 +17,30 @@ from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.text import digest
 
 
+def read_leftovers(run: StoredRun) -> dict[str, Leftover]:
+    """The run's leftovers by trial id. Raises `Refusal` if the file is damaged."""
+    return run.read(LEFTOVERS_FILE, dict[str, Leftover]) or {}
+
+
 class LeftoverUpdate(NamedTuple):
+    """One change to the store, which a Ray worker sends to the driver."""
+
     trial: str
     leftover: Leftover | None  # None once nothing is left
 
 
 class LeftoverStore:
+    """The leftovers by trial id. Each change is written to disk, for a resumed run to find."""
+
     def __init__(self, folder: RunFolder) -> None:
         self.observer: Callable[[LeftoverUpdate], None] = lambda entry: None
         self._folder = folder
-        self._leftovers = StoredRun(folder.path).read(LEFTOVERS_FILE, dict[str, Leftover]) or {}
+        self._leftovers = read_leftovers(StoredRun(folder.path))
         self._running: set[str] = set()
 
     @contextmanager
     def running(self, trial: str) -> Iterator[None]:
-        """What a trial has made is no leftover while it runs."""
+        """Mark a trial as running, during which other trials ignore its entry."""
         self._running.add(trial)
         try:
             yield
@@ -38,6 +51,7 @@ class LeftoverStore:
         return self._leftovers.get(trial)
 
     def put(self, trial: str, leftover: Leftover | None) -> None:
+        """Set the trial's entry, or remove it if `leftover` is None."""
         if leftover:
             self._leftovers[trial] = leftover
         elif not self._leftovers.pop(trial, None):
@@ -48,18 +62,18 @@ class LeftoverStore:
             (self._folder.path / LEFTOVERS_FILE).unlink(missing_ok=True)
         self.observer(LeftoverUpdate(trial, leftover))
 
-    def in_the_way_of(self, trial: str, places: Set[str]) -> Mapping[str, Leftover]:
-        """The leftovers in `places`, with those of the trial's own earlier attempts."""
-        others = self._running - {_owner(trial)}
+    def relevant_to(self, trial: str, scopes: Set[str]) -> Mapping[str, Leftover]:
+        """The leftovers in `scopes`, except the entries of other trials that are still running."""
+        others = self._running - {_trial_of(trial)}
         return {
             id: leftover
             for id, leftover in self._leftovers.items()
-            if _owner(id) not in others and not places.isdisjoint(leftover.places)
+            if _trial_of(id) not in others and not scopes.isdisjoint(leftover.places)
         }
 
 
-def _owner(id: str) -> str:
-    """A stand-in or an earlier attempt has the id of its trial, a slash and a name."""
+def _trial_of(id: str) -> str:
+    """The trial of an entry. The id of an auxiliary trial or earlier attempt is `TRIAL/NAME`."""
     return id.partition("/")[0]
 
 
@@ -68,19 +82,22 @@ def servers_used(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
 
 
 def scopes_read(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
-    """All places in which the trial could come upon another's work."""
+    """The scopes in which a trial of `spec` could find another trial's changes."""
     return {*servers_used(spec, secrets), digest([spec.name]), digest([spec.name, spec.case])}
 
 
 def scopes_written(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
-    """A spec whose trials run side by side has declared that its cases share nothing."""
+    """The scopes in which a trial of `spec` may leave changes.
+
+    A spec that lets its trials run side by side has declared that its cases share nothing.
+    """
     if spec.most_at_once != 1:
         return {digest([spec.name, spec.case])}
     return servers_used(spec, secrets) or {digest([spec.name])}
 
 
 def server_digest(server: RemoteServer, spec: TrialSpec, secrets: Mapping[str, str]) -> str:
-    """It stands for the server's URL, which may hold a secret."""
+    """A digest that identifies a remote server by its URL, since the URL may hold a secret."""
     try:
         return digest(render_text(server.url, {**spec.vars, "secrets": dict(secrets)}))
     except TemplateError:

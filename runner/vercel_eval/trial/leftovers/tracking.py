@@ -1,6 +1,6 @@
-"""Keeps a trial from being graded on what another has left outside its sandboxes.
+"""Tracks a trial's changes outside its sandboxes, so that no later trial is graded on them.
 
-A trial is entered in the ledger before its first seed step, so that a kill leaves it there.
+A trial gets its entry in the store before its first seed step, so the entry survives a kill.
 """
 
 from collections import Counter
@@ -23,13 +23,14 @@ from vercel_eval.trial.leftovers.store import scopes_read, scopes_written, serve
 
 
 def relevant_leftovers(trial: Trial) -> Mapping[str, Leftover]:
-    return trial.run.ledger.in_the_way_of(
+    """The leftovers that could affect `trial`, by the id of the trial that left each."""
+    return trial.run.leftovers.relevant_to(
         trial.result.id, scopes_read(trial.spec, trial.run.secrets)
     )
 
 
 def require_no_teardown_owed(trial: Trial) -> None:
-    """Raises `Fault`."""
+    """Raises `Fault` if an earlier trial in the same scopes still owes its teardown."""
     for id, leftover in relevant_leftovers(trial).items():
         if leftover.owes_teardown:
             raise Fault(
@@ -48,7 +49,8 @@ def require_changes_undone(trial: Trial) -> None:
                 before, leftover.after.get(key, ABSENT), now[key]
             ):
                 why = f"may still hold the work of trial {id}: add a `teardown` that puts it back"
-            # Another case may well be seeded with what this one ends in.
+            # Only within one case, since another case's seed may rightly give the state that this
+            # case ends in.
             elif _is_same_case(trial, leftover) and leftover.torn_down.get(key) == digest(now[key]):
                 why = f"is as trial {id} left it: its `teardown` does not put it back"
             else:
@@ -57,45 +59,49 @@ def require_changes_undone(trial: Trial) -> None:
 
 
 def record_seed_start(trial: Trial) -> None:
-    """Enter the trial in the ledger. The entry of an earlier attempt moves to another id."""
-    ledger, id = trial.run.ledger, trial.result.id
-    earlier = ledger.get(id)
+    """Give the trial an entry in the store. An earlier attempt's entry moves to another id."""
+    store, id = trial.run.leftovers, trial.result.id
+    earlier = store.get(id)
     if earlier and (earlier.before or earlier.torn_down):
-        ledger.put(f"{id}/earlier", earlier)
-        ledger.put(id, None)
+        store.put(f"{id}/earlier", earlier)
+        store.put(id, None)
     record_teardown_owed(trial)
 
 
 def record_teardown_owed(trial: Trial) -> None:
-    """Call this whenever a seed step has saved a value."""
+    """Record that a teardown is owed, with the values that seed steps have saved so far."""
     if trial.spec.has_lasting_teardown:
-        trial.run.ledger.put(trial.result.id, _leftover(trial))
+        trial.run.leftovers.put(trial.result.id, _new_leftover(trial))
 
 
 def record_seed_end(trial: Trial) -> None:
+    """Record the remote states after seed, and drop the leftovers that those show to be gone."""
     before = _remote_readings(trial, trial.readings["seed"])
     if not (before or trial.spec.has_lasting_teardown):
         return
-    ledger = trial.run.ledger
+    store = trial.run.leftovers
     for id, earlier in relevant_leftovers(trial).items():
         was_compared = not earlier.torn_down or _is_same_case(trial, earlier)
         was_compared &= before.keys() >= (earlier.before or {}).keys()
         if was_compared and not earlier.owes_teardown:
-            ledger.put(id, None)  # it has been seen to be gone
-    ledger.put(trial.result.id, structs.replace(_leftover(trial), before=before))
+            store.put(id, None)  # `require_changes_undone` found no trace of that trial's changes
+    store.put(trial.result.id, structs.replace(_new_leftover(trial), before=before))
 
 
 def record_final_states(trial: Trial, readings: JsonObject) -> None:
-    """`readings` are of the states as the agent has left them."""
-    leftover = trial.run.ledger.get(trial.result.id)
+    """Record `readings`, the states as the agent has left them."""
+    leftover = trial.run.leftovers.get(trial.result.id)
     if leftover and leftover.before:
         after = leftover.after | _remote_readings(trial, readings)
-        trial.run.ledger.put(trial.result.id, structs.replace(leftover, after=after))
+        trial.run.leftovers.put(trial.result.id, structs.replace(leftover, after=after))
 
 
-def record_teardown_done(trial: Trial, *, is_flawless: bool) -> None:
-    """The teardown has run. It is not flawless if a step with `may_fail` has failed."""
-    leftover = trial.run.ledger.get(trial.result.id)
+def record_teardown_done(trial: Trial, *, all_steps_succeeded: bool) -> None:
+    """Reduce the trial's entry to what its teardown may not have undone.
+
+    `all_steps_succeeded` is False if a step with `may_fail` failed.
+    """
+    leftover = trial.run.leftovers.get(trial.result.id)
     if leftover is None:
         return
     before, after = leftover.before or {}, leftover.after
@@ -103,7 +109,7 @@ def record_teardown_done(trial: Trial, *, is_flawless: bool) -> None:
     undone = {
         key
         for key, state in _remote_states(trial).items()
-        if is_flawless and trial.spec.tears_down(state.step.server or "")
+        if all_steps_succeeded and trial.spec.tears_down(state.step.server or "")
     }
     lasting = [key for key in changed if key not in undone]
     leftover = structs.replace(
@@ -115,14 +121,14 @@ def record_teardown_done(trial: Trial, *, is_flawless: bool) -> None:
         torn_down=leftover.torn_down
         | {key: digest(after[key]) for key in changed if key in undone and key in after},
     )
-    trial.run.ledger.put(trial.result.id, leftover if lasting or leftover.torn_down else None)
+    trial.run.leftovers.put(trial.result.id, leftover if lasting or leftover.torn_down else None)
 
 
 def _is_same_case(trial: Trial, leftover: Leftover) -> bool:
     return (leftover.spec, leftover.case) == (trial.spec.name, trial.spec.case)
 
 
-def _leftover(trial: Trial) -> Leftover:
+def _new_leftover(trial: Trial) -> Leftover:
     spec = trial.spec
     return Leftover(
         spec=spec.name,
@@ -140,33 +146,38 @@ def _remote_states(trial: Trial) -> dict[str, State]:
     for state in spec.remote_states:
         server, _, tool = state.step.target.partition(".")
         place = server_digest(spec.servers[server], spec, trial.run.secrets)
-        with suppress(TemplateError):  # it takes a value that seed never got to save
+        with suppress(TemplateError):  # the state's arguments need a value that seed never saved
             states[digest([place, tool, render_arguments(state.step, trial.scope)])] = state
     return states
 
 
 def _remote_readings(trial: Trial, readings: JsonObject) -> JsonObject:
-    """Those of `readings` that are of such states, redacted as they are in the ledger's file."""
+    """The readings of `_remote_states`, under the same keys and redacted as in the store's file."""
     states = _remote_states(trial)
     found = {key: readings[state.name] for key, state in states.items() if state.name in readings}
     return dict(to_json(trial.run.folder.redactor.value(found)))
 
 
 def _may_contain_change(before: Json, after: Json, now: Json) -> bool:
-    """Whether `now` has any part of the change from `before` to `after`, which may be unknown."""
+    """Whether `now` has any part of the change from `before` to `after`.
+
+    `after` is `ABSENT` if it was never read. Then any difference from `before` counts.
+    """
     if after is ABSENT:
         return digest(now) != digest(before)
-    return _shows(before, after, now)
+    return _contains_change(before, after, now)
 
 
-def _shows(before: Json, after: Json, now: Json) -> bool:
+def _contains_change(before: Json, after: Json, now: Json) -> bool:
     values = (before, after, now)
     if before in (after, now):
         return False
     if all(isinstance(value, dict) for value in values):
-        return any(_shows(*(it.get(key, ABSENT) for it in values)) for key in before | after)
+        return any(
+            _contains_change(*(it.get(key, ABSENT) for it in values)) for key in before | after
+        )
     if all(isinstance(value, str) for value in values):
-        return _shows(*(value.split("\n") for value in values))
+        return _contains_change(*(value.split("\n") for value in values))
     if all(isinstance(value, list) for value in values):
         old, new, current = (Counter(map(digest, value)) for value in values)
         return now == after or bool((new - old) & (current - old) or (old - new) & (old - current))

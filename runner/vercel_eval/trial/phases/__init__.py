@@ -1,1 +1,1 @@
-"""One module for each phase. `trial.interpreter` lists them in order."""
+"""One module for each phase. `trial.interpreter` lists the phases in order."""

@@ -1,4 +1,4 @@
-"""The build phase: finds the snapshot that each sandbox starts from, and the plan's outcome."""
+"""The build phase: finds each sandbox's snapshot, and the expected states for `same_as`."""
 
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.trial.auxiliary.reference import states_after_plan
@@ -9,19 +9,21 @@ from vercel_eval.trial.sandboxes.snapshots import obtain_images, restore_persist
 
 async def build(trial: Trial) -> None:
     await obtain_images(trial)
-    # These two come before the trial has sandboxes, which could use up a backend's room for theirs.
+    # The next two steps create sandboxes. They come before deploy, because the trial's own
+    # sandboxes could use up the backend's quota.
     await run_owed_teardowns(trial)
     if trial.spec.checks_against_plan:
         trial.readings["plan"] = await states_after_plan(trial)
-    await _add_install(trial)
+    await _install_agent(trial)
     await restore_persisted_files(trial)
 
 
-async def _add_install(trial: Trial) -> None:
+async def _install_agent(trial: Trial) -> None:
+    """Layer the agent's `install` onto the snapshot of its sandbox."""
     agent = trial.spec.agent
     if agent.install:
-        below = trial.snapshots.get(agent.sandbox)
+        base = trial.start_snapshots.get(agent.sandbox)
         deadline = deadlines(trial.spec)["build"]
-        trial.snapshots[agent.sandbox] = await trial.run.images.layer(
-            agent.install, below, deadline
+        trial.start_snapshots[agent.sandbox] = await trial.run.images.layer(
+            agent.install, base, deadline
         )

@@ -21,46 +21,46 @@ from vercel_eval.trial.sandboxes.services import SandboxServices
 async def deploy(trial: Trial) -> None:
     is_first_attempt = not trial.result.attempts
     if is_first_attempt:
-        trial.run.undeployed[trial.spec.name] -= 1
+        trial.run.trials_awaiting_deploy[trial.spec.name] -= 1
     try:
         async with anyio.create_task_group() as tasks:
             for spec in trial.spec.sandboxes.values():
                 tasks.start_soon(_deploy_sandbox, trial, spec)
             for server in trial.spec.servers.values():
-                tasks.start_soon(connect_server, trial, server)
+                tasks.start_soon(_connect_remote_server, trial, server)
     finally:
         store_context(trial)
 
 
 async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
-    if await reuse.take(trial, spec):
+    if await reuse.try_reuse(trial, spec):
         return
     sandbox = await _create(trial, spec)
     services = SandboxServices(spec, sandbox, trial.run.folder, trial.path("logs"), trial.run.tasks)
     trial.deployed[spec.name] = services
     agent = trial.spec.agent
     if agent.a2a and agent.sandbox == spec.name:
-        services.give_to_agent(agent.a2a, plays=kind_of(trial.spec.player).is_service)
+        services.mark_as_agent(agent.a2a, plays=kind_of(trial.spec.player).is_service)
     await sandbox.enter(spec.workdir)
-    await open_outlets(trial, spec, services.outlets)
+    await _open_egress(trial, spec, services.outlets)
     await services.choose_ports()
     sandbox.env = trial.env_of(spec, services.ports)
     trial.router.add(services)
     await services.start(trial.scope, after_seed=False)
-    await reuse.remember(trial, spec)
+    await reuse.record_initial_state(trial, spec)
 
 
 async def _create(trial: Trial, spec: SandboxSpec) -> Sandbox:
     resources = trial.run.resources
     name = resources.reserve(spec.name, trial.result.id)
-    trial.names[spec.name] = name
+    trial.sandbox_ids[spec.name] = name
     limits = deadlines(trial.spec)
     request = Request(
         name,
         tags=spec.tags,
-        snapshot=trial.snapshots.get(spec.name),
+        snapshot=trial.start_snapshots.get(spec.name),
         size=spec.size,
-        network="none" if needs_proxy(trial.run.backend, spec) else spec.network,
+        network="none" if _needs_proxy(trial.run.backend, spec) else spec.network,
         broker={host: render_env(headers, trial.scope) for host, headers in spec.broker.items()},
         lifetime=sum(seconds for phase, seconds in limits.items() if phase != "build"),
     )
@@ -70,30 +70,32 @@ async def _create(trial: Trial, spec: SandboxSpec) -> Sandbox:
         raise Fault(str(fault), at=spec.at) from None
 
 
-def needs_proxy(backend: Backend, sandbox: SandboxSpec) -> bool:
+def _needs_proxy(backend: Backend, sandbox: SandboxSpec) -> bool:
     has_list = isinstance(sandbox.network, tuple)
     return has_list and capabilities(backend.settings["name"]).needs_proxy
 
 
-async def open_outlets(trial: Trial, spec: SandboxSpec, outlets: Egress) -> None:
+async def _open_egress(trial: Trial, spec: SandboxSpec, outlets: Egress) -> None:
+    """Open the sandbox's ways out: its `reach` routes, and the proxy for its listed hosts."""
     backend = trial.run.backend
     outlets.plug_into(trial.router)
     try:
         if spec.reach:
             reached = trial.spec.reached_by(spec)
-            on_host = _on_the_hosts_loopback(trial)
+            on_host = _sandboxes_on_host_loopback(trial)
             await outlets.open_routes(
                 reached, on_same_loopback=on_host if spec.name in on_host else ()
             )
-            if backend.isolation != "none":  # or the hosts file would be the machine's own
+            # Without isolation, the hosts file is the machine's own.
+            if backend.isolation != "none":
                 await outlets.open_names(reached)
-        if needs_proxy(backend, spec):
+        if _needs_proxy(backend, spec):
             await outlets.open_proxy()
     except Fault as fault:
         raise Fault(str(fault), at=spec.at) from None
 
 
-def _on_the_hosts_loopback(trial: Trial) -> set[str]:
+def _sandboxes_on_host_loopback(trial: Trial) -> set[str]:
     backend = trial.run.backend
     if not capabilities(backend.settings["name"]).shares_loopback:
         return set()
@@ -104,12 +106,12 @@ def _on_the_hosts_loopback(trial: Trial) -> set[str]:
     }
 
 
-async def connect_server(trial: Trial, server: RemoteServer) -> None:
+async def _connect_remote_server(trial: Trial, server: RemoteServer) -> None:
     """Connect to a remote server until the trial's cleanup."""
     from vercel_eval.gateway.client.remote import remote_server  # `mcp` is slow to import
 
     connection = anyio.CancelScope()
-    trial.held.callback(connection.cancel)
+    trial.exit_stack.callback(connection.cancel)
     url = render_text(server.url, trial.scope)
     try:
         upstream = remote_server(server.name, url, render_env(server.headers, trial.scope))

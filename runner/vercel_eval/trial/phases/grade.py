@@ -14,7 +14,7 @@ from vercel_eval.trial.turns import finish_remaining_turns
 async def grade(trial: Trial) -> Failure | None:
     spec = trial.spec
     await finish_remaining_turns(trial)
-    service_logs = await _note_dead_services(trial)
+    service_logs = await _fail_for_dead_services(trial)
     await read_and_record_states(trial, "grade", spec.state.values(), trial.sandboxes)
     record_final_states(trial, trial.readings["grade"])
     await apply_checks(
@@ -29,11 +29,11 @@ async def grade(trial: Trial) -> Failure | None:
     return structs.replace(failure, logs=service_logs + failure.logs)
 
 
-async def _note_dead_services(trial: Trial) -> list[str]:
-    """Each service was up after seed, so one that is dead fails the trial. Returns their logs."""
+async def _fail_for_dead_services(trial: Trial) -> list[str]:
+    """Add a failed check for each service that has died since seed, and return their logs."""
     logs = []
     for services in trial.deployed.values():
-        for dead in await services.dead():
+        for dead in await services.find_dead():
             name = breakage_name("service", dead.name)
             trial.result.checks.append(breakage_result(name, "grade", dead.message, dead.at))
             logs.append(dead.log)

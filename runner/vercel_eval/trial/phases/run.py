@@ -22,16 +22,16 @@ from vercel_eval.trial.turns import between_turns
 
 async def run(trial: Trial) -> None:
     spec = trial.spec.agent
-    trial.doing = spec.at
-    trial.run.host.in_agents_hands.update(trial.names.values())
-    trial.result.agent_ended = await _play(trial)
-    home = trial.sandboxes[spec.sandbox]
-    if not spec.keep_processes and "agent" in home.groups:
-        await home.sweep("agent")
+    trial.current_location = spec.at
+    trial.run.host.evictable.update(trial.sandbox_ids.values())
+    trial.result.agent_ended = await _run_agent(trial)
+    agent_sandbox = trial.sandboxes[spec.sandbox]
+    if not spec.keep_processes and "agent" in agent_sandbox.groups:
+        await agent_sandbox.sweep("agent")
     for sandbox in trial.sandboxes.values():
         sandbox.link.check()
     store_task_and_trajectory(trial)
-    warn_of_unknown_tools(trial, changing=True)
+    warn_of_unknown_tools(trial, dynamic_servers=True)
     trial.server_faults = [
         fault
         for server in trial.servers.values()
@@ -40,8 +40,8 @@ async def run(trial: Trial) -> None:
     ]
 
 
-async def _play(trial: Trial) -> str | None:
-    """Let the agent act. Returns why it stopped early, if it did."""
+async def _run_agent(trial: Trial) -> str | None:
+    """Let the agent act. Returns why the agent stopped early, if it did."""
     agent = find_agent(trial.spec.player)
     timeout = trial.spec.agent.timeout
     trial.transcript.add_message("user", trial.prompt or "")
@@ -55,24 +55,26 @@ async def _play(trial: Trial) -> str | None:
                 raise
             return str(cause)
         finally:
-            _note_time(trial, clock.deadline - anyio.current_time())
+            _record_agent_time(trial, clock.deadline - anyio.current_time())
     if clock.cancelled_caught:
         return f"the agent was stopped at its limit of {timeout:g}s"
     return None
 
 
-def _note_time(trial: Trial, left: float) -> None:
-    trial.result.agent_seconds = round(max(trial.spec.agent.timeout - left, 0.0), 3)
+def _record_agent_time(trial: Trial, seconds_left: float) -> None:
+    trial.result.agent_seconds = round(max(trial.spec.agent.timeout - seconds_left, 0.0), 3)
 
 
-async def _end_turn(trial: Trial, left: float) -> str | None:
-    _note_time(trial, left)  # for this turn's checks
+async def _end_turn(trial: Trial, seconds_left: float) -> str | None:
+    _record_agent_time(trial, seconds_left)  # for this turn's checks
     return await between_turns(trial)
 
 
 def _record_tools(trial: Trial, gateway: Gateway) -> None:
+    """Record in the transcript the tools that are offered to a program or a service."""
     kind = kind_of(trial.spec.player)
-    if kind.is_scripted or kind.calls_model:  # a model's are recorded as they are sent
+    # A model's tools are recorded when they are sent to it.
+    if kind.is_scripted or kind.calls_model:
         return
     for name, tool in gateway.served_tools.items():
         schema = tool.definition.get("inputSchema") or {}
@@ -81,8 +83,8 @@ def _record_tools(trial: Trial, gateway: Gateway) -> None:
 
 def _assignment(trial: Trial, log: OutputListener, clock: anyio.CancelScope) -> Assignment:
     spec = trial.spec.agent
-    home = trial.deployed[spec.sandbox]
-    sandbox = home.sandbox.as_user(spec.run_as)
+    agent_sandbox = trial.deployed[spec.sandbox]
+    sandbox = agent_sandbox.sandbox.as_user(spec.run_as)
     servers = trial.servers | built_in_servers(spec.built_in_tools, sandbox)
     gateway = Gateway(
         servers, spec.tools, trial.transcript, resources=spec.resources, prompts=spec.prompts
@@ -96,7 +98,7 @@ def _assignment(trial: Trial, log: OutputListener, clock: anyio.CancelScope) -> 
         gateway=gateway,
         transcript=trial.transcript,
         log=log,
-        ports=home.ports,
+        ports=agent_sandbox.ports,
         clock=clock,
         user=partial(_end_turn, trial),
     )

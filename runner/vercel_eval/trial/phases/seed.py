@@ -1,4 +1,4 @@
-"""The seed phase: prepares the world, and notes how it stands before the agent acts."""
+"""The seed phase: runs the `seed` steps, and reads the states before the agent acts."""
 
 from functools import partial
 
@@ -26,24 +26,24 @@ async def seed(trial: Trial) -> None:
     require_no_teardown_owed(trial)
     record_seed_start(trial)
     for step in trial.spec.seed_before(1):
-        trial.doing = step.at
+        trial.current_location = step.at
         if holds(step.when, trial.scope):
-            await _perform_step(trial, step)
-    trial.doing = None
+            await _perform_seed_step(trial, step)
+    trial.current_location = None
     require_a_score(trial.spec.checks, trial.scope)
     async with anyio.create_task_group() as tasks:
         for services in trial.deployed.values():
             tasks.start_soon(partial(services.start, trial.scope, after_seed=True))
-    await _take_first_readings(trial)
+    await _read_initial_states(trial)
     require_changes_undone(trial)
-    await _confirm_users(trial)
-    await _confirm_room_for_graders(trial)
-    warn_of_unknown_tools(trial, changing=False)
+    await _require_users_exist(trial)
+    await _require_room_for_graders(trial)
+    warn_of_unknown_tools(trial, dynamic_servers=False)
     trial.prompt = render_text(trial.spec.prompt, trial.scope)
     record_seed_end(trial)
 
 
-async def _perform_step(trial: Trial, step: Step) -> None:
+async def _perform_seed_step(trial: Trial, step: Step) -> None:
     result = await perform_logged_step(trial, step, SEED_LOG)
     if result.failure and not step.may_fail:
         logs = [*_log_of_server(trial, step), trial.path(SEED_LOG)]
@@ -61,35 +61,37 @@ def _log_of_server(trial: Trial, step: Step) -> list[str]:
     return []
 
 
-async def _take_first_readings(trial: Trial) -> None:
+async def _read_initial_states(trial: Trial) -> None:
     """Raises `Fault` unless every service is up and every state can be read."""
-    reading = await read_states(trial.spec.state.values(), trial.stage(), trial.scope, recurs=True)
+    reading = await read_states(
+        trial.spec.state.values(), trial.step_context(), trial.scope, cache_parsing=True
+    )
     trial.readings["seed"] = reading.values
     # A dead service goes first, as it is the likely reason for a state that cannot be read.
     for services in trial.deployed.values():
-        dead = await services.dead(agent_too=True)
+        dead = await services.find_dead(include_agent=True)
         if dead:
             raise Fault(dead[0].message, at=dead[0].at, logs=[dead[0].log])
     if reading.unreadable:
         raise Fault(reading.unreadable[0].message, at=reading.unreadable[0].state.at)
 
 
-async def _confirm_users(trial: Trial) -> None:
-    """A user who does not exist would look like the agent's failure."""
+async def _require_users_exist(trial: Trial) -> None:
+    """Raises `Fault` for a missing user, which later would be blamed on the agent."""
     for sandbox, user, at in trial.spec.chosen_users:
         output = await trial.sandboxes[sandbox].run(["sh", "-c", ":"], user=user)
         if output.exit_code:
             raise Fault(f"nothing can run as `{user}`: {output.stderr.strip()}", at=at)
 
 
-async def _confirm_room_for_graders(trial: Trial) -> None:
-    """A sandbox that never had room for a grader's files would look like the agent's failure."""
-    places = {
+async def _require_room_for_graders(trial: Trial) -> None:
+    """Raises `Fault` if a grader's files have no room, which later would be blamed on the agent."""
+    locations = {
         (grader.sandbox, grader.user): check.at
         for check in trial.spec.all_checks
         if (grader := check.test.needs.grader)
     }
-    for (name, user), at in places.items():
+    for (name, user), at in locations.items():
         sandbox = trial.sandboxes[name].as_user(user)
         try:
             await sandbox.remove([await sandbox.scratch()])

@@ -1,4 +1,4 @@
-"""The verify phase: confirms the result over new connections, and that the records are whole."""
+"""The verify phase: applies `verify` checks over new connections, and checks the records."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -18,7 +18,7 @@ from vercel_eval.trial.blame.attribution import note_damage_in_verify
 from vercel_eval.trial.checking import apply_checks, first_failure, read_and_record_states
 from vercel_eval.trial.context import Trial
 
-RECONNECT_TIMEOUT = 60.0
+_RECONNECT_SECONDS = 60.0  # a sandbox that the agent has damaged may never answer
 
 
 async def verify(trial: Trial) -> Failure | None:
@@ -27,20 +27,20 @@ async def verify(trial: Trial) -> Failure | None:
         await apply_checks(trial, "verify", trial.spec.verify, sandboxes, trial.readings["verify"])
     for sandbox in trial.sandboxes.values():
         sandbox.link.check()
-    trial.doing = None
-    _check_records(trial)
+    trial.current_location = None
+    _require_records_unchanged(trial)
     return first_failure(trial, "verify", decide(trial.result.checks, trial.spec.pass_at))
 
 
 def _states_to_read(trial: Trial) -> list[State]:
-    """Those that a check here needs, except any that grade has already reported as broken."""
+    """The states that `verify` checks need, except any that grade already found unreadable."""
     needed = {check.test.needs.state for check in trial.spec.verify}
     readable = sorted(trial.readings["grade"])
     return [trial.spec.state[name] for name in readable if name in needed]
 
 
-def _sandboxes_to_confirm(trial: Trial) -> list[str]:
-    """All of them, unless the checks here only read the states of some."""
+def _sandboxes_to_reconnect(trial: Trial) -> list[str]:
+    """Every sandbox, unless the `verify` checks only read the states of certain sandboxes."""
     spec = trial.spec
     if any(check.test.needs.live_sandboxes for check in spec.verify):
         return list(spec.sandboxes)
@@ -59,25 +59,27 @@ async def _reconnected(trial: Trial) -> AsyncIterator[dict[str, Sandbox]]:
     sandboxes: dict[str, Sandbox] = {}
     # Time must be left to fall back on the first connection.
     time_left = anyio.current_effective_deadline() - anyio.current_time()
-    patience = min(RECONNECT_TIMEOUT, time_left / 2)
+    timeout = min(_RECONNECT_SECONDS, time_left / 2)
     async with client(context.backend, folder.notice) as backend, AsyncExitStack() as connections:
 
         async def reconnect(role: str, address: SandboxAddress) -> None:
             try:
-                with anyio.fail_after(patience):
+                with anyio.fail_after(timeout):
                     stream = await backend.connect(address.name)
                     sandbox = await Sandbox.over(address.name, role, stream, trial.run.tasks)
             except (Fault, TimeoutError) as error:
-                why = str(error) or f"no answer within {patience:.0f}s"
-                sandboxes[role] = await _first_connection(trial, role, why)
+                why = str(error) or f"no answer within {timeout:.0f}s"
+                sandboxes[role] = await _fall_back_to_first_connection(trial, role, why)
                 return
-            connections.push_async_callback(_hang_up, sandbox, stream, role in trial.spares)
+            connections.push_async_callback(
+                _disconnect, sandbox, stream, role in trial.reusable_sandboxes
+            )
             await sandbox.enter(trial.spec.sandboxes[role].workdir)
             sandbox.env = trial.env_of(trial.spec.sandboxes[role], address.ports)
             sandboxes[role] = sandbox
 
         async with anyio.create_task_group() as tasks:
-            for role in _sandboxes_to_confirm(trial):
+            for role in _sandboxes_to_reconnect(trial):
                 tasks.start_soon(reconnect, role, context.sandboxes[role])
         try:
             yield sandboxes
@@ -86,11 +88,11 @@ async def _reconnected(trial: Trial) -> AsyncIterator[dict[str, Sandbox]]:
             raise
 
 
-async def _first_connection(trial: Trial, role: str, why: str) -> Sandbox:
-    """The connection that the trial has had all along, in place of a new one that failed.
+async def _fall_back_to_first_connection(trial: Trial, role: str, why: str) -> Sandbox:
+    """Return the connection from deploy, in place of a new connection that failed.
 
-    A new one may need the sandbox's own shell and Python. An agent that has broken those must
-    still get its verdict.
+    A new connection may need the sandbox's own shell and Python. An agent that has broken those
+    programs must still get its verdict.
     """
     sandbox = trial.sandboxes[role]
     await sandbox.ping()  # raises if the sandbox itself is gone
@@ -100,16 +102,16 @@ async def _first_connection(trial: Trial, role: str, why: str) -> Sandbox:
     return sandbox
 
 
-async def _hang_up(sandbox: Sandbox, stream: ByteStream, may_be_reused: bool) -> None:
+async def _disconnect(sandbox: Sandbox, stream: ByteStream, may_be_reused: bool) -> None:
     with anyio.CancelScope(shield=True):
-        # A sandbox that lives on would otherwise gather one idle supervisor with each trial.
+        # A reused sandbox would otherwise gain one idle supervisor with each trial.
         if may_be_reused:
             with suppress(Fault, OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
                 await stream.send_eof()
         await sandbox.link.aclose()
 
 
-def _check_records(trial: Trial) -> None:
-    for name, expected in {"task.json": trial.run.task_digest, **trial.stored}.items():
+def _require_records_unchanged(trial: Trial) -> None:
+    for name, expected in {"task.json": trial.run.task_digest, **trial.record_digests}.items():
         if trial.run.folder.stored_digest(name) != expected:
             raise Fault(f"{name} is no longer what was stored")

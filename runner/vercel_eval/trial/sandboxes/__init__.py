@@ -1,0 +1,1 @@
+"""A trial's sandboxes: their snapshots and services, the routes between them, and their reuse."""

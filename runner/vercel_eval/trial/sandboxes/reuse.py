@@ -1,4 +1,4 @@
-"""Sandboxes with `reset` steps serve one trial after another, while the reset is seen to work."""
+"""Reuses a sandbox that has `reset` steps, for as long as each reset restores its states."""
 
 from vercel_eval.checks.matching.comparison import difference, too_long
 from vercel_eval.checks.workers.offload import compute
@@ -15,77 +15,79 @@ from vercel_eval.trial.context import ReusableSandbox, Trial
 from vercel_eval.trial.states import read_states
 
 
-async def remember(trial: Trial, spec: SandboxSpec) -> None:
-    """Note the state of a sandbox that has just been deployed, which a reset must bring back."""
+async def record_initial_state(trial: Trial, spec: SandboxSpec) -> None:
+    """Record the states of a newly deployed sandbox, which every later reset must restore."""
     if not spec.reset:
         return
     trial.result.reuse.setdefault(spec.name, "new")
-    if trial.run.undeployed[trial.spec.name] <= 0 or _takes_work(trial, spec):
+    if trial.run.trials_awaiting_deploy[trial.spec.name] <= 0 or _receives_agent_files(trial, spec):
         return
     try:
-        configuration = _configuration(trial, spec)
-        state = await _read(trial, spec)
+        configuration = _configuration_digest(trial, spec)
+        state = await _read_sandbox_states(trial, spec)
     except (Fault, TemplateError) as error:
         message = f"sandbox `{spec.name}` cannot be reused, because before seed, {error}"
         trial.run.folder.notice(message)
         return
-    trial.spares[spec.name] = ReusableSandbox(trial.deployed[spec.name], configuration, state)
+    trial.reusable_sandboxes[spec.name] = ReusableSandbox(
+        trial.deployed[spec.name], configuration, state
+    )
 
 
-async def take(trial: Trial, spec: SandboxSpec) -> bool:
-    """Give the trial a sandbox that an earlier one has left. Returns False if none can be had."""
+async def try_reuse(trial: Trial, spec: SandboxSpec) -> bool:
+    """Reset an idle sandbox and give it to the trial. Returns False if none could be reused."""
     run = trial.run
-    spares = run.spares[trial.spec.name, spec.name]
-    if not spares:
+    idle = run.idle_sandboxes[trial.spec.name, spec.name]
+    if not idle:
         return False
-    spare = spares.pop()
-    spare.services.sandbox.link.waits.attach_to_current()
-    spare.services.outlets.plug_into(trial.router)
-    trial.deployed[spec.name] = spare.services
-    trial.names[spec.name] = spare.services.sandbox.id
+    reusable = idle.pop()
+    reusable.services.sandbox.link.waits.attach_to_current()
+    reusable.services.outlets.plug_into(trial.router)
+    trial.deployed[spec.name] = reusable.services
+    trial.sandbox_ids[spec.name] = reusable.services.sandbox.id
     try:
-        await _reset(trial, spec, spare)
+        await _reset(trial, spec, reusable)
     except (Fault, TemplateError) as error:
         trial.result.reuse[spec.name] = f"replaced: {error}"
         run.folder.notice(f"sandbox `{spec.name}` was thrown away and replaced: {error}")
         trial.deployed.pop(spec.name).close()
         # If this fails, the end of the run tries again.
-        await run.resources.release([trial.names.pop(spec.name)])
+        await run.resources.release([trial.sandbox_ids.pop(spec.name)])
         return False
-    trial.spares[spec.name] = spare
+    trial.reusable_sandboxes[spec.name] = reusable
     trial.result.reuse[spec.name] = "reused"
-    trial.router.add(spare.services)
+    trial.router.add(reusable.services)
     return True
 
 
-def hand_on(trial: Trial) -> None:
-    """Leave sandboxes up for trials that have yet to deploy. This trial will not remove them."""
+def offer_for_reuse(trial: Trial) -> None:
+    """Move reusable sandboxes from the trial to the run's idle list, if later trials need them."""
     if not trial.was_graded:
         return
     run = trial.run
     for services in trial.deployed.values():
         services.outlets.plug_into(None)
-    for role, spare in trial.spares.items():
-        spares = run.spares[trial.spec.name, role]
-        if len(spares) < run.undeployed[trial.spec.name]:
-            spares.append(spare)
+    for role, reusable in trial.reusable_sandboxes.items():
+        idle = run.idle_sandboxes[trial.spec.name, role]
+        if len(idle) < run.trials_awaiting_deploy[trial.spec.name]:
+            idle.append(reusable)
             del trial.deployed[role]
-            del trial.names[role]
+            del trial.sandbox_ids[role]
 
 
-def _configuration(trial: Trial, spec: SandboxSpec) -> str:
-    """Equal for two cases that would have deployed the same sandbox, and so can share one."""
+def _configuration_digest(trial: Trial, spec: SandboxSpec) -> str:
+    """A digest that is equal for two cases which would have deployed the same sandbox."""
     services = [
         (render_command(service.run, trial.scope), render(service.env, trial.scope))
         for service in spec.services.values()
     ]
-    image = trial.snapshots.get(spec.name)
+    image = trial.start_snapshots.get(spec.name)
     env = render([spec.env, spec.broker], trial.scope)
-    return digest([image, env, services, _seeded_files(trial, spec)])
+    return digest([image, env, services, _seed_digest(trial, spec)])
 
 
-def _seeded_files(trial: Trial, spec: SandboxSpec) -> str:
-    """What decides the files that seed leaves in the sandbox, which a reset need not remove."""
+def _seed_digest(trial: Trial, spec: SandboxSpec) -> str:
+    """A digest of what decides the files that seed leaves, since a reset need not remove them."""
     steps = [step for step in trial.spec.seed if step.sandbox == spec.name and step.kind != "call"]
     used = names_used(steps)
     if any(step.save in used for step in trial.spec.seed):
@@ -93,15 +95,15 @@ def _seeded_files(trial: Trial, spec: SandboxSpec) -> str:
     return fingerprint([steps, {name: it for name, it in trial.spec.vars.items() if name in used}])
 
 
-def _takes_work(trial: Trial, spec: SandboxSpec) -> bool:
-    """Such a sandbox holds an agent's files, and a grader there may have run them."""
+def _receives_agent_files(trial: Trial, spec: SandboxSpec) -> bool:
+    """Whether a grader's `take` copies the agent's files into the sandbox, where they may run."""
     graders = (check.test.needs.grader for check in trial.spec.all_checks)
     return any(grader and grader.take and grader.sandbox == spec.name for grader in graders)
 
 
-async def _read(trial: Trial, spec: SandboxSpec) -> JsonObject:
+async def _read_sandbox_states(trial: Trial, spec: SandboxSpec) -> JsonObject:
     """The sandbox's states. Raises `Fault` unless each of them can be read whole."""
-    reading = await read_states(trial.spec.states_of(spec.name), trial.stage(), trial.scope)
+    reading = await read_states(trial.spec.states_of(spec.name), trial.step_context(), trial.scope)
     if reading.unreadable:
         raise Fault(reading.unreadable[0].message)
     for name, value in reading.values.items():
@@ -111,28 +113,30 @@ async def _read(trial: Trial, spec: SandboxSpec) -> JsonObject:
     return reading.values
 
 
-async def _reset(trial: Trial, spec: SandboxSpec, spare: ReusableSandbox) -> None:
-    """Raises `Fault` unless the sandbox is then as good as new."""
-    if spare.configuration != _configuration(trial, spec):
+async def _reset(trial: Trial, spec: SandboxSpec, reusable: ReusableSandbox) -> None:
+    """Run the `reset` steps. Raises `Fault` unless the sandbox is then as good as new."""
+    if reusable.configuration != _configuration_digest(trial, spec):
         raise Fault("this case configures it differently")
-    if spare.services.busy:
+    if reusable.services.has_unanswered_call:
         raise Fault("a call of an earlier trial was never answered, and could yet change the state")
-    await spare.services.sandbox.sweep("runner")  # what seed steps and graders left running
-    await _perform_steps(trial, spec)
-    dead = await spare.services.dead()
+    await reusable.services.sandbox.sweep("runner")  # what seed steps and graders left running
+    await _perform_reset_steps(trial, spec)
+    dead = await reusable.services.find_dead()
     if dead:
         raise Fault(dead[0].message)
-    change = await compute(difference, spare.first_state, await _read(trial, spec))
+    change = await compute(
+        difference, reusable.initial_state, await _read_sandbox_states(trial, spec)
+    )
     if change:
         raise Fault(f"after reset its state is not what it was at first: {change}")
 
 
-async def _perform_steps(trial: Trial, spec: SandboxSpec) -> None:
+async def _perform_reset_steps(trial: Trial, spec: SandboxSpec) -> None:
     scope = dict(trial.scope)
     for step in spec.reset:
         if not holds(step.when, scope):
             continue
-        result = await perform_step(step, render_arguments(step, scope), trial.stage())
+        result = await perform_step(step, render_arguments(step, scope), trial.step_context())
         if result.failure and not step.may_fail:
             raise Fault(f"the reset step on line {step.at.line} failed: {result.failure}")
         if step.save:

@@ -1,4 +1,4 @@
-"""Connects the sandboxes of one trial to each other, and keeps what their outlets report."""
+"""Routes connections between the sandboxes of one trial, and collects their network problems."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -13,34 +13,38 @@ from vercel_eval.spec.model import Route
 from vercel_eval.text import clip
 from vercel_eval.trial.sandboxes.services import SandboxServices
 
-MAX_REFUSED = 100  # distinct hosts in a trial's records
-_MAX_HOST = 300
+_MAX_REFUSED_HOSTS = 100  # in a trial's records, since an agent can try any number of hosts
+_MAX_HOST_LENGTH = 300  # more than any valid host name has
 
 
 class TrialServiceRouter:
+    """The `ServiceRouter` of one trial."""
+
     def __init__(self) -> None:
         self.refused: dict[str, str] = {}  # by host, a sentence that says why
         self.errors: list[str] = []  # the first outage, or error of the runner's own
         self._targets: dict[str, SandboxServices] = {}
-        self._arrived: defaultdict[str, anyio.Event] = defaultdict(anyio.Event)
+        self._added: defaultdict[str, anyio.Event] = defaultdict(anyio.Event)
 
     def add(self, services: SandboxServices) -> None:
-        """Let the connections that wait for this sandbox go on."""
+        """Make a sandbox's services reachable, and release the connections waiting for them."""
         self._targets[services.spec.name] = services
-        self._arrived[services.spec.name].set()
+        self._added[services.spec.name].set()
 
     async def dial(self, route: Route) -> ByteStream | None:
-        await self._arrived[route.sandbox].wait()
+        """Connect to the service of `route` once it is ready. None if the connection fails."""
+        await self._added[route.sandbox].wait()
         services = self._targets[route.sandbox]
         await services.until_ready(route.service)
-        # The trial learns of a dead service or a lost sandbox by itself.
+        # A dead service or a lost sandbox is reported by the phases, so it need not be reported
+        # here.
         with suppress(OperationFailed, Fault):
             return await services.sandbox.dial(services.ports[route.service], paced=True)
         return None
 
     def note_refusal(self, sandbox: str, host: Address, why: str) -> None:
-        if len(self.refused) < MAX_REFUSED:
-            name = clip(str(host), _MAX_HOST)
+        if len(self.refused) < _MAX_REFUSED_HOSTS:
+            name = clip(str(host), _MAX_HOST_LENGTH)
             self.refused.setdefault(name, f"sandbox `{sandbox}` was refused {name}: {why}")
 
     def note_outage(self, host: Address, why: str) -> None:

@@ -1,4 +1,4 @@
-"""Starts the services of one sandbox in order, and knows whether they are still up."""
+"""Starts the services of one sandbox in order, waits until they are ready, and tracks them."""
 
 import importlib
 from collections.abc import Awaitable, Callable
@@ -28,6 +28,11 @@ if TYPE_CHECKING:
     from vercel_eval.gateway.client.connection import Transport
     from vercel_eval.gateway.client.mcp_client import McpClient
 
+_SETTLE_SECONDS = 0.5  # how long a service with no readiness signal must stay up to be started
+# Readiness is polled quickly at first, since most services start at once, and then less often.
+_FIRST_RETRY_SECONDS = 0.02
+_LONGEST_RETRY_SECONDS = 0.5
+
 
 class DeadService(NamedTuple):
     name: str
@@ -37,6 +42,8 @@ class DeadService(NamedTuple):
 
 
 class SandboxServices:
+    """One deployed sandbox, with its services' processes, ports and MCP connections."""
+
     def __init__(
         self, spec: SandboxSpec, sandbox: Sandbox, folder: RunFolder, logs: str, tasks: TaskGroup
     ) -> None:
@@ -52,13 +59,14 @@ class SandboxServices:
         self._logs: dict[str, Log] = {}
         self._ready = {name: anyio.Event() for name in spec.services}
         self._connections: dict[McpClient, anyio.CancelScope] = {}
-        self._lasting: set[str] | None = None  # those that may not end, even with exit code 0
-        self._agent: str | None = None
+        # The services that count as dead even if they exit with 0.
+        self._must_stay_up: set[str] | None = None
+        self._agent_service: str | None = None
         self._agent_plays = False
 
-    def give_to_agent(self, service: str, *, plays: bool) -> None:
-        """Mark the A2A agent, which ends with the run phase and starts only if it `plays`."""
-        self._agent = service
+    def mark_as_agent(self, service: str, *, plays: bool) -> None:
+        """Mark the A2A agent's service. It starts only if `plays`, and ends with the run phase."""
+        self._agent_service = service
         self._agent_plays = plays
 
     async def choose_ports(self) -> None:
@@ -74,12 +82,12 @@ class SandboxServices:
         self.ports = dict(zip(self.spec.services, answer["ports"], strict=True))
 
     async def start(self, scope: Scope, *, after_seed: bool) -> None:
-        """Start the services that wait for seed, or those that do not, until all are ready."""
+        """Start the services due before seed, or those due after it, and wait until ready."""
         async with anyio.create_task_group() as tasks:
             for service in self.spec.services.values():
                 waits_for_seed = "seed" in self.spec.waits_for(service.name)
                 if waits_for_seed == after_seed:
-                    tasks.start_soon(self._start_in_turn, service, scope)
+                    tasks.start_soon(self._start_after_dependencies, service, scope)
 
     async def until_ready(self, service: str) -> None:
         await self._ready[service].wait()
@@ -87,14 +95,14 @@ class SandboxServices:
     def log_name(self, service: str) -> str:
         return f"{self._log_folder}/service.{self.spec.name}.{service}.log"
 
-    async def dead(self, *, agent_too: bool = False) -> list[DeadService]:
+    async def find_dead(self, *, include_agent: bool = False) -> list[DeadService]:
         """The services that have ended when they should not have."""
         if not self._processes:
             return []
-        await self.sandbox.ping()  # news of any exit arrives before the answer does
-        if self._lasting is None:
+        await self.sandbox.ping()  # any exit is reported before the ping's answer arrives
+        if self._must_stay_up is None:
             # The first call is at the end of seed, when launchers and one-off jobs have ended.
-            self._lasting = {
+            self._must_stay_up = {
                 name
                 for name, process in self._processes.items()
                 if self.spec.services[name].shows_readiness and process.exit_code is None
@@ -102,15 +110,15 @@ class SandboxServices:
         found = []
         for name, process in self._processes.items():
             service = self.spec.services[name]
-            if process.exit_code is None or (name == self._agent and not agent_too):
+            if process.exit_code is None or (name == self._agent_service and not include_agent):
                 continue
-            if process.exit_code or name in self._lasting or service.mcp == "stdio":
+            if process.exit_code or name in self._must_stay_up or service.mcp == "stdio":
                 message = f"service `{name}` exited with {process.exit_code}"
                 found.append(DeadService(name, message, service.at, self.log_name(name)))
         return found
 
     @property
-    def busy(self) -> bool:
+    def has_unanswered_call(self) -> bool:
         """Whether a server may still be working on a call."""
         return any(upstream.unanswered for upstream in self._connections)
 
@@ -122,11 +130,12 @@ class SandboxServices:
             process.flush()
             self._logs[name].close()
 
-    async def _start_in_turn(self, service: Service, scope: Scope) -> None:
+    async def _start_after_dependencies(self, service: Service, scope: Scope) -> None:
         for earlier in set(service.after) - {"seed"}:
             await self._ready[earlier].wait()
-        # An agent that does not play may well need a key that this run does not have.
-        if service.name != self._agent or self._agent_plays:
+        # An A2A agent that is not this trial's agent is not started, since it may need a key that
+        # this run does not have.
+        if service.name != self._agent_service or self._agent_plays:
             await self._start(service, scope)
         self._ready[service.name].set()
 
@@ -136,7 +145,7 @@ class SandboxServices:
         process = self.sandbox.start(
             render_command(service.run, scope),
             env=self._default_env(service) | render_env(service.env, scope),
-            group="agent" if name == self._agent else "service",
+            group="agent" if name == self._agent_service else "service",
             user=service.user,
             raw=service.mcp == "stdio",
             listener=log,
@@ -145,9 +154,9 @@ class SandboxServices:
         self._processes[name] = process
         problem = await self._await_ready(service, process, scope)
         if problem:
-            last_words = (await process.peek()).stderr.strip().rpartition("\n")[2]
-            if last_words and process.exit_code is not None:
-                problem += f": {clip(last_words, 300)}"
+            last_line = (await process.peek()).stderr.strip().rpartition("\n")[2]
+            if last_line and process.exit_code is not None:
+                problem += f": {clip(last_line, 300)}"
             raise Fault(f"service `{name}` {problem}", at=service.at, logs=[self.log_name(name)])
         ready = ServiceReady(sandbox=self.sandbox.id, service=name, port=self.ports[name])
         self._folder.event(ready)
@@ -158,27 +167,27 @@ class SandboxServices:
         # Unless told otherwise, AgentEnv's servers and agents listen on every interface.
         if service.protocol == "agentenv":
             env |= {"MCP_HOST": "127.0.0.1", "MCP_PORT": port, "ENVIRONMENT_NAME": service.name}
-        elif service.name == self._agent:
+        elif service.name == self._agent_service:
             env |= {"A2A_HOST": "127.0.0.1", "A2A_PORT": port}
         return env
 
     async def _await_ready(self, service: Service, process: Process, scope: Scope) -> str | None:
         """Returns None once the service is ready, or else what kept it from being."""
-        if not service.shows_readiness and service.name != self._agent:
-            return await stays_up(process)
-        readiness = _ReadinessProbe(
+        if not service.shows_readiness and service.name != self._agent_service:
+            return await _early_exit(process)
+        probe = _ReadinessProbe(
             service=service,
             process=process,
             sandbox=self.sandbox,
             port=self.ports[service.name],
-            stage=StepContext.for_runner({self.spec.name: self.sandbox}, self.servers),
+            step_context=StepContext.for_runner({self.spec.name: self.sandbox}, self.servers),
             scope=scope,
             connect=partial(self._connect, service, process),
         )
-        return await readiness.wait()
+        return await probe.wait()
 
     async def _connect(self, service: Service, process: Process) -> None:
-        # These bring in `mcp`, which a trial without servers need not wait for.
+        # Imported here because `mcp` is slow to import, and a trial without servers never needs it.
         from vercel_eval.gateway.client.agentenv import AgentEnvClient, mcp_path
         from vercel_eval.gateway.client.http import sandbox_http_transport
         from vercel_eval.gateway.client.mcp_client import McpClient
@@ -200,25 +209,22 @@ class SandboxServices:
         self.servers[name] = upstream
 
 
-SETTLE = 0.5  # how long a service with no sign of readiness must stay up to count as started
-_FIRST_PAUSE = 0.02
-_LONGEST_PAUSE = 0.5
-
-
-async def stays_up(process: Process) -> str | None:
-    """For a service that shows no readiness: how it failed at once, or None if it did not."""
-    with anyio.move_on_after(SETTLE):
+async def _early_exit(process: Process) -> str | None:
+    """For a service with no readiness signal: say how it failed at once, or None if it did not."""
+    with anyio.move_on_after(_SETTLE_SECONDS):
         await process.wait()
     return f"exited with {process.exit_code}" if process.exit_code else None
 
 
 @dataclass(kw_only=True)
 class _ReadinessProbe:
+    """Waits for one service's `ready` step, port and MCP handshake, whichever of them it has."""
+
     service: Service
     process: Process
     sandbox: Sandbox
     port: int
-    stage: StepContext  # for its `ready` step
+    step_context: StepContext  # for the service's `ready` step
     scope: Scope
     connect: Callable[[], Awaitable[None]]  # makes the MCP connection
     _waiting_for: str | None = None  # the explanation if time runs out now
@@ -229,7 +235,7 @@ class _ReadinessProbe:
         unusable = None
         with pausable_timeout(self.service.timeout):
             async with anyio.create_task_group() as race:
-                race.start_soon(self._cancel_on_death, race.cancel_scope)
+                race.start_soon(self._cancel_on_exit, race.cancel_scope)
                 try:
                     await self._become_ready()
                     ready = True
@@ -237,7 +243,8 @@ class _ReadinessProbe:
                     raise
                 except Fault as fault:
                     unusable = f"is not usable: {fault}"
-                    await anyio.sleep(SETTLE)  # if it has died, that is the better explanation
+                    # If the service exits meanwhile, its exit is the better explanation.
+                    await anyio.sleep(_SETTLE_SECONDS)
                 race.cancel_scope.cancel()
         if ready:
             return None
@@ -245,7 +252,7 @@ class _ReadinessProbe:
             return f"exited with {self.process.exit_code} before it was ready"
         return unusable or f"was not ready within {self.service.timeout:g}s: {self._waiting_for}"
 
-    async def _cancel_on_death(self, waiting: anyio.CancelScope) -> None:
+    async def _cancel_on_exit(self, waiting: anyio.CancelScope) -> None:
         output = await self.process.wait()
         # A launcher may exit with 0 and leave its daemon running, which can still become ready.
         if output.exit_code or self.service.mcp == "stdio":
@@ -254,27 +261,27 @@ class _ReadinessProbe:
     async def _become_ready(self) -> None:
         service = self.service
         step = service.ready
-        if service.mcp:  # slow to import, so that is done while the server starts
+        if service.mcp:  # `mcp` is slow to import, so the import overlaps the server's start
             await run_sync(importlib.import_module, "vercel_eval.gateway.client.mcp_client")
         if step and step.kind != "call":
             await self._await_step(step)
         if service.mcp != "stdio" and (service.mcp or not step):
-            await self._until(self._try_port)
+            await self._retry(self._try_port)
         if service.mcp:
             asked = "the MCP handshake"
             if service.protocol:
                 asked = "the request for its card, or the MCP handshake"
             self._waiting_for = f"it did not answer {asked}"
             await self.connect()
-        if step and step.kind == "call":  # it may call this very service, so it comes last
+        if step and step.kind == "call":  # last, since the step may call this very service
             await self._await_step(step)
 
     async def _await_step(self, step: Step) -> None:
         async def try_step() -> str | None:
-            result = await perform_step(step, render_arguments(step, self.scope), self.stage)
+            result = await perform_step(step, render_arguments(step, self.scope), self.step_context)
             return result.failure and f"in `ready`, {result.failure}"
 
-        await self._until(try_step)
+        await self._retry(try_step)
 
     async def _try_port(self) -> str | None:
         try:
@@ -284,14 +291,14 @@ class _ReadinessProbe:
         await connection.aclose()
         return None
 
-    async def _until(self, attempt: Callable[[], Awaitable[str | None]]) -> None:
-        """Repeat `attempt`, which returns what is still lacking, until nothing is."""
+    async def _retry(self, attempt: Callable[[], Awaitable[str | None]]) -> None:
+        """Repeat `attempt`, which returns what is not ready yet, until it returns None."""
         self._waiting_for = "its `ready` step did not finish"
-        pause = _FIRST_PAUSE
+        pause = _FIRST_RETRY_SECONDS
         while True:
-            lacking = await attempt()
-            if not lacking:
+            problem = await attempt()
+            if not problem:
                 return
-            self._waiting_for = lacking
+            self._waiting_for = problem
             await anyio.sleep(pause)
-            pause = min(pause * 1.4, _LONGEST_PAUSE)
+            pause = min(pause * 1.4, _LONGEST_RETRY_SECONDS)

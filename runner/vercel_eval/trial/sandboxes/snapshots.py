@@ -1,4 +1,7 @@
-"""Finds the snapshot of each image that a trial's sandboxes use."""
+"""Finds the snapshot that each sandbox starts from: its image, or its persisted files.
+
+With `persist: KEY`, a sandbox starts from the files that the same agent last saved under the key.
+"""
 
 from functools import partial
 
@@ -12,29 +15,30 @@ from vercel_eval.trial.context import Trial
 
 
 async def obtain_images(trial: Trial) -> None:
+    """Build each image that the trial uses, or find it in the cache."""
     async with anyio.create_task_group() as tasks:
         for image in trial.spec.used_images:
             tasks.start_soon(_obtain, trial, image)
-    trial.snapshots = dict(trial.images)
+    trial.start_snapshots = dict(trial.image_snapshots)
 
 
 async def _obtain(trial: Trial, image: Image) -> None:
     snapshot = await trial.run.images.snapshot(image, deadlines(trial.spec)["build"])
     for sandbox in trial.spec.sandboxes.values():
         if sandbox.image == image.name:
-            trial.images[sandbox.name] = snapshot
+            trial.image_snapshots[sandbox.name] = snapshot
 
 
 async def restore_persisted_files(trial: Trial) -> None:
-    """Wait until no other trial has the same keys, and start from what is saved under them."""
+    """Lock each `persist` key for this trial, and start from the files saved under the key."""
     notice = trial.run.folder.notice
-    for key, role in _persisted(trial).items():
+    for key, role in _persisted_sandboxes(trial).items():
         slot = persist_entry(trial.run.backend, key, trial.spec.player.name)
         on_wait = partial(notice, f"waiting for another trial that persists `{key}`")
-        await trial.held.enter_async_context(slot.locked(on_wait))
+        await trial.exit_stack.enter_async_context(slot.locked(on_wait))
         saved = await slot.usable()
         if saved:
-            trial.snapshots[role] = saved.snapshot
+            trial.start_snapshots[role] = saved.snapshot
             trial.has_persisted_files = True
         elif slot.recorded():
             notice(
@@ -44,21 +48,21 @@ async def restore_persisted_files(trial: Trial) -> None:
 
 
 async def save_persisted_files(trial: Trial) -> None:
-    """Save the files of a trial that was graded. A broken one's must not replace good files."""
+    """Save the files of a graded trial. A broken trial's files must not replace good ones."""
     if not trial.was_graded:
         return
     backend = trial.run.backend
-    for key, role in _persisted(trial).items():
+    for key, role in _persisted_sandboxes(trial).items():
         slot = persist_entry(backend, key, trial.spec.player.name)
         earlier = slot.recorded()
-        await trial.run.resources.disconnect(trial.names[role])
-        slot.put(SavedFiles(snapshot=await backend.snapshot(trial.names[role]), saved=now()))
+        await trial.run.resources.disconnect(trial.sandbox_ids[role])
+        slot.put(SavedFiles(snapshot=await backend.snapshot(trial.sandbox_ids[role]), saved=now()))
         if earlier:
             await backend.delete_snapshot(earlier.snapshot)
 
 
-def _persisted(trial: Trial) -> dict[str, str]:
-    """The sandbox of each key. Sorted, so that two trials cannot each hold what the other wants."""
+def _persisted_sandboxes(trial: Trial) -> dict[str, str]:
+    """The sandbox's role for each `persist` key, sorted so that locking cannot deadlock."""
     sandboxes = trial.spec.sandboxes.values()
     roles = {sandbox.persist: sandbox.name for sandbox in sandboxes if sandbox.persist}
     return dict(sorted(roles.items()))

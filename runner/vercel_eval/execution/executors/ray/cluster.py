@@ -22,15 +22,15 @@ from vercel_eval.execution.executors.ray.messages import (
 )
 from vercel_eval.version import __version__
 
-CONNECT_TIMEOUT = 30.0
-_RAY_SWITCHES = {
+_CONNECT_SECONDS = 30.0  # Ray itself would keep trying for minutes
+_RAY_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run` it would upload the working directory
-    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it would report a SIGTERM as a crash
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run`, Ray would upload the working folder
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # Ray would report a SIGTERM as a crash
 }
 
 T = TypeVar("T")
-ObjectRef = Any  # to an object in Ray's store; Ray is optional, so its types cannot be named
+ObjectRef = Any  # refers to an object in Ray's store; Ray is optional, so its types cannot be named
 
 
 class TaskFailed(Exception):
@@ -44,7 +44,7 @@ class WorkerLost(Exception):
 @asynccontextmanager
 async def connect(address: str) -> AsyncIterator["Cluster"]:
     """Raises `Refusal` if the cluster cannot be joined."""
-    os.environ.update(_RAY_SWITCHES)
+    os.environ.update(_RAY_ENVIRONMENT)
     try:
         ray = import_module("ray")
     except ImportError:
@@ -53,7 +53,7 @@ async def connect(address: str) -> AsyncIterator["Cluster"]:
         ) from None
     # Ray prints a worker's death on stdout whatever `log_to_driver` says. Our own output is not
     # affected, because a `Screen` keeps the stream that it was made with.
-    with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
+    with open(os.devnull, "w") as devnull, redirect_stdout(devnull):
         await _join(ray, address)
         try:
             yield Cluster(ray)
@@ -73,7 +73,7 @@ async def _join(ray: Any, address: str) -> None:
             joined.set_exception(error)
 
     try:
-        with anyio.fail_after(CONNECT_TIMEOUT):
+        with anyio.fail_after(_CONNECT_SECONDS):
             if head:  # Ray would keep trying a closed port for minutes
                 connection = await anyio.connect_tcp(*head)
                 await connection.aclose()
@@ -83,7 +83,7 @@ async def _join(ray: Any, address: str) -> None:
                 await anyio.sleep(0.05)
         joined.result()
     except Exception as error:
-        why = str(error) or f"no answer within {CONNECT_TIMEOUT:g}s"
+        why = str(error) or f"no answer within {_CONNECT_SECONDS:g}s"
         raise Refusal(f"--ray {address}: cannot reach the cluster: {why}") from None
 
 
@@ -95,29 +95,31 @@ def _host_and_port(address: str) -> tuple[str, int]:
 
 
 class Cluster:
+    """A connected Ray cluster."""
+
     def __init__(self, ray: Any) -> None:
         self.cpus = max(1, int(ray.cluster_resources().get("CPU", 0)))
         self.error: type[Exception] = ray.exceptions.RayError  # the base of all that Ray raises
         self._ray = ray
 
-        # Ray sends a nested function as code and not by name, so these two can answer on a node
-        # that has another version of this package, or none.
+        # Ray sends a nested function as code and not by name, so the next two functions work on a
+        # node that has another version of this package, or none.
         def version() -> str:
             try:
                 return str(import_module("vercel_eval.version").__version__)
             except ImportError:
                 return "not installed"
 
-        def perform(expected: str, packed: PackedSpec, request: TrialRequest) -> Iterator[Any]:
+        def run_attempt(expected: str, packed: PackedSpec, request: TrialRequest) -> Iterator[Any]:
             if version() != expected:
                 yield f"vercel-eval is {version()} on the worker and {expected} on the driver"
                 return
             node = import_module("ray").get_runtime_context().get_node_id()
-            yield from worker.perform(packed, request, node)
+            yield from worker.run_attempt(packed, request, node)
 
         self._version = version
         # Ray's own retries are off, because they would not be recorded.
-        self._perform = ray.remote(num_cpus=1, max_retries=0)(perform)
+        self._remote_attempt = ray.remote(num_cpus=1, max_retries=0)(run_attempt)
 
     def nodes(self) -> dict[str, str]:
         """The address of each live node that can run trials, by its id."""
@@ -128,24 +130,25 @@ class Cluster:
         }
 
     def put(self, packed: PackedSpec) -> ObjectRef:
+        """Upload a spec to Ray's object store, so that it is sent to each node only once."""
         return self._ray.put(packed)
 
     def call_on(self, node: str, function: Callable[..., T], *arguments: object) -> Awaitable[T]:
         """Start `function` on that node at once. Awaiting the result is optional."""
         strategies = import_module("ray.util.scheduling_strategies")
-        there = strategies.NodeAffinitySchedulingStrategy(node, soft=False)
-        remote = self._ray.remote(num_cpus=0, scheduling_strategy=there)(function)
+        on_that_node = strategies.NodeAffinitySchedulingStrategy(node, soft=False)
+        remote = self._ray.remote(num_cpus=0, scheduling_strategy=on_that_node)(function)
         answer: Awaitable[T] = remote.remote(*arguments)
         return answer
 
     def version_on(self, node: str) -> Awaitable[str]:
         return self.call_on(node, self._version)
 
-    async def perform(
+    async def run_attempt(
         self, packed: ObjectRef, request: TrialRequest, observer: Callable[[LiveUpdate], None]
     ) -> AttemptRecords:
         """Make one attempt at a trial on any node. Raises `TaskFailed` or `WorkerLost`."""
-        task = self._perform.remote(__version__, packed, request)
+        task = self._remote_attempt.remote(__version__, packed, request)
         try:
             async for reference in task:
                 output: TaskOutput = await reference
@@ -153,8 +156,8 @@ class Cluster:
                     return output
                 if isinstance(output, str):
                     raise TaskFailed(output)
-                for news in output:
-                    observer(news)
+                for update in output:
+                    observer(update)
         except anyio.get_cancelled_exc_class():
             self._ray.cancel(task)
             raise

@@ -42,8 +42,9 @@ from vercel_eval.trial.interpreter import OnResult
 from vercel_eval.trial.leftovers.store import LeftoverUpdate, scopes_read
 from vercel_eval.version import __version__
 
-ANSWER_TIMEOUT = 120.0
-MAX_LOSSES = 2  # how often a trial is run again after losing its worker
+_ANSWER_SECONDS = 120.0  # generous, since a node may first have to start a worker process
+# Reruns of a trial after a lost worker; the trial itself may be what kills them.
+_MAX_LOST_WORKERS = 2
 
 
 @asynccontextmanager
@@ -55,19 +56,19 @@ async def ray_executor(
 
 
 class RayExecutor:
-    """`backend` is the driver's own client, which makes no sandbox."""
+    """Runs on the driver. `backend` is the driver's own client, which creates no sandbox."""
 
     def __init__(self, cluster: Cluster, backend: Backend, options: Options) -> None:
         self.isolation = ""
-        self.jobs = cluster.cpus
+        self.default_concurrency = cluster.cpus
         self._cluster = cluster
         self._backend = backend
         self._flags = options.flags
-        self._can = capabilities(options.backend["name"])
+        self._capabilities = capabilities(options.backend["name"])
         self._worker_settings: Settings = {
             name: value
             for name, value in options.backend.items()
-            if name not in self._can.host_settings
+            if name not in self._capabilities.host_settings
         }
         self._packed: dict[str, ObjectRef] = {}  # by the spec's name
         self._outstanding: dict[str, str] = {}  # the node of each sandbox that may still exist
@@ -76,7 +77,7 @@ class RayExecutor:
     async def admit(
         self, specs: Sequence[Spec], jobs: Sequence[Job], secrets: Mapping[str, str]
     ) -> list[str]:
-        """Send the specs, and ask every node about them."""
+        """Upload the specs, and refuse the run unless every node can run them."""
         for spec in specs:
             if any(sandbox.persist for sandbox in spec.sandboxes.values()):
                 raise Refusal(f"--ray: {spec.path} uses `persist`, and nothing is kept on workers")
@@ -86,7 +87,7 @@ class RayExecutor:
         notices = []
         if self._flags.keep == "always":
             notices.append("--keep always does not apply with --ray: nothing is kept on workers")
-        if self._can.remote:
+        if self._capabilities.remote:
             # The workers must use the same account, or the driver could not clear up after them.
             await admit(specs, [], self._backend, self._flags)
             self._worker_settings = dict(self._backend.settings)
@@ -95,7 +96,7 @@ class RayExecutor:
             for spec in specs:
                 self._packed[spec.name] = self._cluster.put(PackedSpec(spec, secrets))
                 own_jobs = [job for job in jobs if job.spec.name == spec.name]
-                notices += await self._ask_nodes(nodes, own_jobs)
+                notices += await self._admit_on_nodes(nodes, own_jobs)
         except (OSError, self._cluster.error) as error:
             why = str(error) or "no answer in time"
             raise Refusal(f"--ray: cannot hand the spec to the nodes: {why}") from None
@@ -103,7 +104,7 @@ class RayExecutor:
 
     async def _check_versions(self, nodes: Mapping[str, str]) -> None:
         asked = {node: self._cluster.version_on(node) for node in nodes}
-        with anyio.fail_after(ANSWER_TIMEOUT):
+        with anyio.fail_after(_ANSWER_SECONDS):
             for node, address in nodes.items():
                 found = await asked[node]
                 if found != __version__:
@@ -111,7 +112,7 @@ class RayExecutor:
                         f"--ray: vercel-eval is {found} on node {address} and {__version__} here"
                     )
 
-    async def _ask_nodes(self, nodes: Mapping[str, str], jobs: Sequence[Job]) -> list[str]:
+    async def _admit_on_nodes(self, nodes: Mapping[str, str], jobs: Sequence[Job]) -> list[str]:
         """Refuse the jobs of one spec unless every node would take them. Returns the notices."""
         if not jobs:
             return []
@@ -123,7 +124,7 @@ class RayExecutor:
             for node in nodes
         }
         notices: list[str] = []
-        with anyio.fail_after(ANSWER_TIMEOUT):
+        with anyio.fail_after(_ANSWER_SECONDS):
             for node, address in nodes.items():
                 answer = await asked[node]
                 if answer.refusal is not None:
@@ -134,7 +135,7 @@ class RayExecutor:
         return notices
 
     def _request(self, run: str, job: Job, losses: int = 0) -> TrialRequest:
-        retries = self._flags.retries + losses  # a lost worker uses up none of the user's
+        retries = self._flags.retries + losses  # a lost worker does not count against `--retries`
         return TrialRequest(
             run=run,
             backend=self._worker_settings,
@@ -145,54 +146,59 @@ class RayExecutor:
             attempts=job.attempts,
         )
 
-    async def carry_out(self, run: Run, job: Job, on_result: OnResult) -> None:
+    async def run_trial(self, run: Run, job: Job, on_result: OnResult) -> None:
         losses = 0
         while True:
             request = self._request(run.id, job, losses)
             try:
-                records = await self._perform(run, job, request)
+                records = await self._run_attempt(run, job, request)
             except anyio.get_cancelled_exc_class():
-                records = without_files(job, "interrupted", self._failure(job, "interrupted"))
-                on_result(collect(run, job, records))
+                records = _empty_records(job, "interrupted", self._failure(job, "interrupted"))
+                on_result(_store_records(run, job, records))
                 raise
             except WorkerLost as error:
                 losses += 1
                 failure = self._failure(job, str(error))
-                records = without_files(job, "error", failure, retry=losses <= MAX_LOSSES)
+                records = _empty_records(job, "error", failure, retry=losses <= _MAX_LOST_WORKERS)
             except TaskFailed as error:
                 failure = self._failure(job, str(error))
                 has_retries_left = len(job.attempts) < request.flags.retries
-                records = without_files(job, "error", failure, retry=has_retries_left)
+                records = _empty_records(job, "error", failure, retry=has_retries_left)
             self._phases.pop(job.id, None)
-            result = collect(run, job, records)
+            result = _store_records(run, job, records)
             retry = next_attempt(run.folder, job, result) if records.retry else None
             if retry is None:
                 on_result(result)
                 return
             job = retry
 
-    async def _perform(self, run: Run, job: Job, request: TrialRequest) -> AttemptRecords:
-        """Workers share nothing, so the driver passes on the plan's outcome and the leftovers."""
+    async def _run_attempt(self, run: Run, job: Job, request: TrialRequest) -> AttemptRecords:
+        """Run one attempt on a worker.
 
-        def hear(news: LiveUpdate) -> None:
-            if isinstance(news, ReferenceOutcome):
-                run.plan_outcomes.keep(job.spec, news)
-            elif isinstance(news, LeftoverUpdate):
-                run.ledger.put(*news)
+        Workers share nothing, so the driver passes reference outcomes and leftovers between them.
+        """
+
+        def on_update(update: LiveUpdate) -> None:
+            if isinstance(update, ReferenceOutcome):
+                run.reference_cache.put(job.spec, update)
+            elif isinstance(update, LeftoverUpdate):
+                run.leftovers.put(*update)
             else:
-                self._relay(run, news)
+                self._record_event(run, update)
 
-        outcomes = run.plan_outcomes
-        is_needed_first = bool(job.spec.checks_against_plan)
-        async with outcomes.turn(job.spec, "plan") if is_needed_first else nullcontext():
-            leftovers = run.ledger.in_the_way_of(job.id, scopes_read(job.spec, run.secrets))
-            request = replace(request, plan_outcomes=outcomes.known(job.spec), leftovers=leftovers)
-            return await self._cluster.perform(self._packed[job.spec.name], request, hear)
+        cache = run.reference_cache
+        needs_reference = bool(job.spec.checks_against_plan)
+        async with cache.claim(job.spec, "plan") if needs_reference else nullcontext():
+            leftovers = run.leftovers.relevant_to(job.id, scopes_read(job.spec, run.secrets))
+            request = replace(
+                request, reference_outcomes=cache.known(job.spec), leftovers=leftovers
+            )
+            return await self._cluster.run_attempt(self._packed[job.spec.name], request, on_update)
 
     def _failure(self, job: Job, message: str) -> Failure:
         return Failure(self._phases.get(job.id, "build"), message)
 
-    def _relay(self, run: Run, event: events.Event) -> None:
+    def _record_event(self, run: Run, event: events.Event) -> None:
         """Record a worker's event in the run's own folder."""
         match event:
             case events.RunStart() | events.TrialEnd() | events.TrialRetry():
@@ -213,38 +219,41 @@ class RayExecutor:
             case _:
                 run.folder.event(event)
 
-    async def sweep(self, run: Run) -> list[str]:
-        """Remove what lost and cancelled tasks have left."""
+    async def remove_remaining_sandboxes(self, run: Run) -> list[str]:
+        """Remove the sandboxes that lost and cancelled tasks have left."""
         removals: Removals = dict.fromkeys(self._outstanding, "its node did not answer")
         with anyio.move_on_after(2 * CLEANUP, shield=True):
-            await self._sweep_nodes(run, removals)
+            await self._remove_on_nodes(run, removals)
         with anyio.move_on_after(CLEANUP, shield=True), suppress(Fault, Refusal, OSError):
-            await self._sweep_from_here(run, removals)
+            await self._remove_from_driver(run, removals)
         return record_removals(run.folder, removals)
 
-    async def _sweep_nodes(self, run: Run, removals: Removals) -> None:
-        async def sweep_node(node: str) -> None:
+    async def _remove_on_nodes(self, run: Run, removals: Removals) -> None:
+        async def remove_on_node(node: str) -> None:
             names = [name for name, where in self._outstanding.items() if where == node]
             settings = self._worker_settings
             try:
-                done = await self._cluster.call_on(node, worker.sweep, run.id, settings, names)
+                done = await self._cluster.call_on(
+                    node, worker.stop_and_remove, run.id, settings, names
+                )
                 removals.update(done)
             except Exception as error:
                 run.folder.notice(f"could not sweep Ray node {node}: {type(error).__name__}")
 
         try:
             nodes = self._cluster.nodes()
-        except Exception as error:  # without its head, Ray raises more than its own errors
+        except Exception as error:  # with the head node gone, Ray raises more than `RayError`
             run.folder.notice(f"could not sweep the Ray cluster: {type(error).__name__}")
             return
         async with anyio.create_task_group() as tasks:
             for node in nodes:
-                tasks.start_soon(sweep_node, node)
+                tasks.start_soon(remove_on_node, node)
 
-    async def _sweep_from_here(self, run: Run, removals: Removals) -> None:
+    async def _remove_from_driver(self, run: Run, removals: Removals) -> None:
         names = {found.name for found in await run.backend.list() if found.run == run.id}
-        # With any other backend, a sandbox that is not seen here may still be on its node.
-        if self._can.remote:
+        # Only a remote backend shows every sandbox to the driver. With a local backend, a sandbox
+        # that is not listed here may still be on its node.
+        if self._capabilities.remote:
             names |= {name for name, problem in removals.items() if problem}
         names -= run.resources.outstanding.keys()
         if names:
@@ -254,10 +263,10 @@ class RayExecutor:
         """Each worker knows only of its own sandboxes, so there is no total."""
 
 
-def without_files(
+def _empty_records(
     job: Job, status: Status, failure: Failure, *, retry: bool = False
 ) -> AttemptRecords:
-    """The records of an attempt from which nothing came back."""
+    """The records of an attempt whose worker sent nothing back."""
     result = job.new_result()
     result.end_as(status, failure)
     return AttemptRecords(
@@ -265,26 +274,29 @@ def without_files(
     )
 
 
-def collect(run: Run, job: Job, records: AttemptRecords) -> TrialResult:
-    """Write an attempt's records, and return its result."""
+def _store_records(run: Run, job: Job, records: AttemptRecords) -> TrialResult:
+    """Write an attempt's records into the run's folder on the driver, and return its result."""
     run.images.commands += records.commands
     for key, image in records.images.items():
-        # Of several trials' notes on one image, that of the trial which built it says the most.
+        # Several trials may report the same image. The trial that built the image knows the most
+        # about it.
         if key not in run.images.used or not image.entry.cached:
             run.images.used[key] = image
     result = records.result
     if not records.files:  # otherwise the worker has redacted it
         result = run.folder.redactor.value(result)
     try:
-        _write(run, records, result)
+        _write_files(run, records, result)
     except OSError as error:  # a result that is not on disk must not count as a pass
-        result = without_files(job, "error", Failure("cleanup", describe_write_error(error))).result
-    ending = TrialRetry if records.retry else TrialEnd
-    run.folder.event(ending.of(result))
+        result = _empty_records(
+            job, "error", Failure("cleanup", describe_write_error(error))
+        ).result
+    event_type = TrialRetry if records.retry else TrialEnd
+    run.folder.event(event_type.of(result))
     return result
 
 
-def _write(run: Run, records: AttemptRecords, result: TrialResult) -> None:
+def _write_files(run: Run, records: AttemptRecords, result: TrialResult) -> None:
     for name, log in records.build_logs.items():
         with (run.folder.path / name).open("ab") as file:
             file.write(log)
@@ -297,5 +309,5 @@ def _write(run: Run, records: AttemptRecords, result: TrialResult) -> None:
             (root / name).mkdir(parents=True, exist_ok=True)
         elif name != "result.json":
             write_atomically(root / name, content)
-    # Last, because a resume takes a trial that has it for finished.
+    # Written last, because a resume treats a trial with a `result.json` as finished.
     run.folder.write(f"{result.dir}/result.json", result, redact=False)

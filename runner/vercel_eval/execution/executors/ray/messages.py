@@ -27,7 +27,8 @@ class PackedSpec:
         self.secrets = dict(secrets)
         sources: dict[int, Source] = {}
 
-        # Each `Source` is pickled as a key, so that the worker can put its own copy in its place.
+        # Each `Source` is pickled as a key, so that the worker can substitute its local copy of the
+        # files.
         class Packer(pickle.Pickler):
             def persistent_id(self, value: object) -> int | None:
                 if not isinstance(value, Source):
@@ -72,7 +73,7 @@ class PackedSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class TrialRequest:
-    """A job without its spec, which is sent only once."""
+    """A job as it is sent to a worker, without the spec, which is uploaded only once."""
 
     run: str
     backend: Settings
@@ -81,10 +82,9 @@ class TrialRequest:
     player: Player
     repeat: int
     attempts: tuple[Attempt, ...]
-    plan_outcomes: tuple[
-        ReferenceOutcome, ...
-    ] = ()  # those that other trials of the case had played
-    leftovers: Mapping[str, Leftover] = field(default_factory=dict)  # those in its way
+    reference_outcomes: tuple[ReferenceOutcome, ...] = ()  # from the case's other trials
+    # The leftovers that could affect the trial.
+    leftovers: Mapping[str, Leftover] = field(default_factory=dict)
 
     def job(self, spec: Spec) -> Job:
         case = next(case for case in spec.cases if case.id == self.case)
@@ -93,7 +93,7 @@ class TrialRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class NodeAdmission:
-    """Whether a node would take a spec's trials."""
+    """A node's answer to whether it can run a spec's trials."""
 
     refusal: str | None = None
     isolation: str = ""
@@ -113,7 +113,7 @@ class AttemptRecords:
     seeds: dict[str, bytes] = field(default_factory=dict)  # the files of `states/`, by name
 
 
-# What the driver must hear of while a trial is still going.
+# What a worker sends to the driver while a trial is still running.
 LiveUpdate = Event | ReferenceOutcome | LeftoverUpdate
-# What a task yields: batches of news, and then its records or the reason why there are none.
+# What a task yields: batches of updates, and last its records or the reason why there are none.
 TaskOutput = list[LiveUpdate] | AttemptRecords | str

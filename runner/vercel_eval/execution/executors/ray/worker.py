@@ -1,4 +1,8 @@
-"""What runs on a node of a Ray cluster. It never imports Ray itself."""
+"""What runs on a node of a Ray cluster. This module never imports Ray itself.
+
+Each task works in a scratch run folder on its node. The folder's lock is released when the worker
+dies, which is how a later task recognises an orphaned folder.
+"""
 
 import fcntl
 import os
@@ -44,11 +48,12 @@ from vercel_eval.spec.deadlines import CLEANUP
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.interpreter import interpret
 
-_POLL = 0.1  # seconds
+_POLL_SECONDS = 0.1
+_STOP_FILE = "stop"  # a task ends its trial when this file appears in its scratch folder
 
 
 def admit_on_node(packed: PackedSpec, requests: Sequence[TrialRequest]) -> NodeAdmission:
-    """Whether this node would take these trials."""
+    """Check whether this node can run the requested trials."""
 
     async def ask(spec: Spec) -> NodeAdmission:
         jobs = [request.job(spec) for request in requests]
@@ -57,13 +62,13 @@ def admit_on_node(packed: PackedSpec, requests: Sequence[TrialRequest]) -> NodeA
             return NodeAdmission(isolation=backend.isolation, notices=tuple(notices))
 
     try:
-        with scratch_folder("admission", packed.secrets) as folder:
+        with _scratch_folder("admission", packed.secrets) as folder:
             return anyio.run(ask, packed.unpack(folder.path / "files"))
     except (Refusal, OSError) as error:
         return NodeAdmission(refusal=str(error))
 
 
-def perform(packed: PackedSpec, request: TrialRequest, node: str) -> Iterator[TaskOutput]:
+def run_attempt(packed: PackedSpec, request: TrialRequest, node: str) -> Iterator[TaskOutput]:
     """Make one attempt at a trial, on the node whose id is `node`."""
     events: SimpleQueue[LiveUpdate] = SimpleQueue()
 
@@ -73,7 +78,7 @@ def perform(packed: PackedSpec, request: TrialRequest, node: str) -> Iterator[Ta
     # Ray cancels a task by raising in the main thread, so the trial gets a thread of its own in
     # which it can end in order.
     with (
-        scratch_folder(request.run, packed.secrets, observe) as folder,
+        _scratch_folder(request.run, packed.secrets, observe) as folder,
         ThreadPoolExecutor(1) as pool,
     ):
         try:
@@ -83,16 +88,16 @@ def perform(packed: PackedSpec, request: TrialRequest, node: str) -> Iterator[Ta
                 if batch:
                     yield batch
         finally:
-            (folder.path / STOP_FILE).touch()
+            (folder.path / _STOP_FILE).touch()
     error = attempt.exception()
     yield explain(error) if error else attempt.result()
 
 
-def sweep(run: str, settings: Settings, names: Sequence[str]) -> Removals:
-    """End what this node still does for `run`, and remove the sandboxes `names`."""
+def stop_and_remove(run: str, settings: Settings, names: Sequence[str]) -> Removals:
+    """Stop this node's tasks for `run`, and remove the sandboxes `names`."""
     deadline = time.monotonic() + CLEANUP
-    while ask_tasks_to_stop(run) and time.monotonic() < deadline:
-        time.sleep(_POLL)
+    while _ask_tasks_to_stop(run) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
 
     async def remove_all() -> Removals:
         async with client(settings) as backend:
@@ -102,9 +107,9 @@ def sweep(run: str, settings: Settings, names: Sequence[str]) -> Removals:
 
 
 def _next_batch(events: SimpleQueue[LiveUpdate]) -> list[LiveUpdate]:
-    """All that is in the queue, after a short wait for the first."""
+    """Every update in the queue, after a short wait for the first."""
     try:
-        batch = [events.get(timeout=_POLL / 2)]
+        batch = [events.get(timeout=_POLL_SECONDS / 2)]
     except Empty:
         return []
     while not events.empty():
@@ -113,29 +118,32 @@ def _next_batch(events: SimpleQueue[LiveUpdate]) -> list[LiveUpdate]:
 
 
 async def _attempt(
-    packed: PackedSpec, request: TrialRequest, folder: RunFolder, tell: Callable[[LiveUpdate], None]
+    packed: PackedSpec,
+    request: TrialRequest,
+    folder: RunFolder,
+    send_update: Callable[[LiveUpdate], None],
 ) -> AttemptRecords:
     spec = packed.unpack(folder.path / "files")
     job = request.job(spec)
     results: list[TrialResult] = []
     retry = False
     async with client(request.backend, folder.notice) as backend:
-        # Asked again, since this node may have joined the cluster after the run began.
+        # Admitted again, since this node may have joined the cluster after the run began.
         notices = await admit([spec], [job], backend, request.flags)
         start = RunStart(
             run=request.run,
             backend=dict(backend.settings),
             invocation=Invocation(flags=request.flags),
         )
-        opened = RunRecorder(folder, start, task_file([spec]), notices)
-        async with opened.for_trials([spec], backend, packed.secrets) as run:
-            for outcome in request.plan_outcomes:
-                run.plan_outcomes.keep(job.spec, outcome)
+        recorder = RunRecorder(folder, start, task_file([spec]), notices)
+        async with recorder.for_trials([spec], backend, packed.secrets) as run:
+            for outcome in request.reference_outcomes:
+                run.reference_cache.put(job.spec, outcome)
             for id, leftover in request.leftovers.items():
-                run.ledger.put(id, leftover)
-            run.plan_outcomes.observer = run.ledger.observer = tell
+                run.leftovers.put(id, leftover)
+            run.reference_cache.observer = run.leftovers.observer = send_update
             with anyio.CancelScope() as trial:
-                run.tasks.start_soon(_cancel_when_told, folder, trial)
+                run.tasks.start_soon(_cancel_on_stop_file, folder, trial)
                 retry = await interpret(run, job, results.append)
     return AttemptRecords(
         result=results[-1],
@@ -148,9 +156,9 @@ async def _attempt(
     )
 
 
-async def _cancel_when_told(folder: RunFolder, trial: anyio.CancelScope) -> None:
-    while not (folder.path / STOP_FILE).exists():
-        await anyio.sleep(_POLL)
+async def _cancel_on_stop_file(folder: RunFolder, trial: anyio.CancelScope) -> None:
+    while not (folder.path / _STOP_FILE).exists():
+        await anyio.sleep(_POLL_SECONDS)
     trial.cancel()
 
 
@@ -161,13 +169,11 @@ def _contents(root: Path) -> dict[str, bytes | None]:
     }
 
 
-STOP_FILE = "stop"  # a task ends its trial when this appears in its folder
-
-
 @contextmanager
-def scratch_folder(
+def _scratch_folder(
     run: str, secrets: Mapping[str, str], observer: Observer | None = None
 ) -> Iterator[RunFolder]:
+    """A temporary run folder for one task. Orphaned folders are cleared before and after."""
     with _node_lock() as root:
         _clear_orphans(root)
         path = Path(tempfile.mkdtemp(prefix=f"{run}.", dir=root))
@@ -180,20 +186,20 @@ def scratch_folder(
             _clear_orphans(root)
 
 
-def ask_tasks_to_stop(run: str) -> bool:
+def _ask_tasks_to_stop(run: str) -> bool:
     """Tell this node's tasks for `run` to stop. Returns whether any was still going."""
     with _node_lock() as root:
         _clear_orphans(root)
         folders = [events.parent for events in root.glob(f"{run}.*/events.jsonl")]
         live = [path for path in folders if StoredRun(path).is_live()]
         for path in live:
-            write_atomically(path / STOP_FILE, b"")
+            write_atomically(path / _STOP_FILE, b"")
     return bool(live)
 
 
 @contextmanager
 def _node_lock() -> Iterator[Path]:
-    """Keeps other tasks from clearing away a folder that is made but not yet locked."""
+    """Lock the node's scratch folders, so that a new, still unlocked folder is not cleared away."""
     root = workers_dir()
     root.mkdir(parents=True, exist_ok=True, mode=0o700)
     descriptor = os.open(root, os.O_RDONLY)
@@ -206,13 +212,16 @@ def _node_lock() -> Iterator[Path]:
 
 def _clear_orphans(root: Path) -> None:
     for path in root.iterdir():
-        if not (path / "events.jsonl").exists() or _is_done_with(StoredRun(path)):
+        if not (path / "events.jsonl").exists() or _clean_up_if_dead(StoredRun(path)):
             remove_tree(path)
 
 
-def _is_done_with(task: StoredRun) -> bool:
-    """Remove a dead task's sandboxes. While any is left, its events are the only note of it."""
+def _clean_up_if_dead(task: StoredRun) -> bool:
+    """Remove a dead task's sandboxes, and return whether its folder can be deleted.
+
+    The folder must stay while any sandbox remains, since its events are the only record of that.
+    """
     if task.is_live():
         return False
-    disposals = anyio.run(partial(clean_up_run, task, dry_run=False))
-    return all(disposal.outcome == "removed" for disposal in disposals)
+    outcomes = anyio.run(partial(clean_up_run, task, dry_run=False))
+    return all(outcome.status == "removed" for outcome in outcomes)
