@@ -14,7 +14,6 @@ from vercel_eval.errors import Location
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Check, Spec
 from vercel_eval.text import format_score
 
-
 CONSTANT_PASSES = "constant-passes"
 
 

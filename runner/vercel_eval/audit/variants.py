@@ -12,7 +12,6 @@ from vercel_eval.spec.model import Content, Plan, Step
 from vercel_eval.spec.templates.rendering import literal
 from vercel_eval.text import brief
 
-
 T = TypeVar("T")
 
 _WRONG_VALUE = "wrong-value"

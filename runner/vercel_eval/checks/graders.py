@@ -21,7 +21,6 @@ from vercel_eval.spec.templates.rendering import render_command, render_env
 from vercel_eval.steps import files_to_upload, strict_script
 from vercel_eval.text import as_text
 
-
 _PERMISSIONS = 0o777  # without setuid, which would lend the agent's program the grader's rights
 
 

@@ -19,7 +19,6 @@ from vercel_eval.spec.model import Check, Spec
 from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.text import digest
 
-
 # The keys of a spec that have no bearing on what the agent finds and is asked.
 _GRADING_KEYS = (*SCORING_KEYS, "control", "state", "teardown", "artifacts", "accept")
 _RUN_KEYS = ("name", "description", "tags", "trials", "jobs", "timeouts", "cases", "vars")

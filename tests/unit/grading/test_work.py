@@ -2,6 +2,8 @@
 
 import os
 import re
+import time
+from contextlib import nullcontext
 from dataclasses import replace
 
 import anyio
@@ -10,7 +12,7 @@ import pytest
 from checking import conversation, evidence, load_check, verdict_of
 
 from vercel_eval.checks.protocol import Verdict
-from vercel_eval.checks.workers import pool
+from vercel_eval.checks.workers import offload, pool
 from vercel_eval.checks.workers.offload import (
     compute,
     compute_verdict,
@@ -70,9 +72,77 @@ def test_long_lists_that_sorting_pairs_up_need_no_worker(monkeypatch):
     assert verdict_of("response", options, evidence(conversation(str(answer)))).passed
 
 
-def test_a_plain_schema_needs_no_worker(monkeypatch):
+@pytest.mark.parametrize(
+    "options",
+    [
+        "schema: {minItems: 1}",
+        "schema: {items: {$ref: '#/$defs/row'}, $defs: {row: {required: [search]}}}",
+        "matches: 'se.*ch'",
+        "path: '$..search', equals: [1]",
+        "path: '$[?@.search == $[0].search].search', equals: [1]",
+    ],
+)
+def test_quick_work_needs_no_worker_however_it_is_written(options, monkeypatch):
     monkeypatch.delattr(pool, "in_worker")
-    assert verdict_of("response", "schema: {minimum: 1}", evidence(conversation("1"))).passed
+    assert verdict_of("state", f"of: s, {options}", evidence(after={"s": [{"search": 1}]})).passed
+
+
+def pid_after_a_slice(paused):
+    with offload.pause_time_slice() if paused else nullcontext():
+        end = time.thread_time() + 0.03
+        while time.thread_time() < end:
+            pass
+    offload.check_time_slice()
+    return os.getpid()
+
+
+@pytest.mark.anyio
+async def test_work_moves_to_a_worker_when_its_time_slice_is_used_up(monkeypatch):
+    monkeypatch.setattr(offload, "_TIME_SLICE", 0.02)
+    assert await compute(pid_after_a_slice, paused=False) != os.getpid()
+    assert await compute(pid_after_a_slice, paused=True) == os.getpid()
+
+
+def nested(depth):
+    return [nested(depth - 1)] if depth else 1
+
+
+# Each of these takes seconds on a small state, so a broken limit fails the test and does not hang.
+DOUBLING = "allOf: [{items: {$ref: '#'}}, {items: {$ref: '#'}}]"
+DRAFT_7 = "'http://json-schema.org/draft-07/schema#'"
+SLOW = {
+    "matches": ("matches: '^(a|aa)+$'", "a" * 34 + "!"),
+    "pattern": ("schema: {pattern: '^(a+)+$'}", "a" * 26 + "!"),
+    "key pattern": ("schema: {patternProperties: {'^(a+)+$': {}}}", {"a" * 26 + "!": 1}),
+    "references": (f"schema: {{{DOUBLING}}}", nested(16)),
+    "other draft": (
+        f"schema: {{$ref: '#/$defs/a', $defs: {{a: {{$schema: {DRAFT_7}, "
+        f"{DOUBLING.replace('#', '#/$defs/a')}}}}}}}",
+        nested(16),
+    ),
+    "=~": ("path: '$[?@ =~ /(a+)+/]', equals: []", ["a" * 26 + "!"]),
+    "match()": ("""path: '$[?match(@, "(a|aa)+")]', equals: []""", ["a" * 34 + "!"]),
+    "search()": ("""path: '$[?search(@, "^(a|aa)+$")]', equals: []""", ["a" * 34 + "!"]),
+    "descents": ("path: '$..*..*..*..*.none', equals: []", nested(70)),
+    "repeated selectors": (f"path: '${'[0,0]' * 20}.none', equals: []", nested(20)),
+    "inside a filter": ("path: '$[?@..*..*..*..*.none]', equals: []", nested(70)),
+    "pairing": (f"equals: {[0] * 899 + [9]}, unordered: true, tolerance: 1", [0.5] * 900),
+}
+
+
+@pytest.mark.parametrize(("options", "state"), SLOW.values(), ids=SLOW)
+def test_slow_work_on_a_small_value_soon_leaves_the_event_loop(options, state, monkeypatch):
+    spent = []
+
+    async def in_worker(work):
+        spent.append(time.thread_time() - started)
+        return Verdict(False, "moved")
+
+    monkeypatch.setattr(pool, "in_worker", in_worker)
+    check = load_check(f"state: {{of: s, {options}}}")
+    started = time.thread_time()
+    assert anyio.run(check.test.apply, check, evidence(after={"s": state})).detail == "moved"
+    assert spent[0] < 0.6
 
 
 @pytest.mark.parametrize(
@@ -133,7 +203,7 @@ def test_the_allowance_grows_with_the_data_and_shrinks_only_late():
 
 def test_an_authors_mistake_is_an_error_in_a_worker_too():
     with pytest.raises(Fault, match="does not exist"):
-        verdict_of("response", "schema: {$ref: '#/nope'}", evidence(conversation("1")))
+        verdict_of("response", "schema: {$ref: '#/nope', pattern: a}", evidence(conversation("1")))
 
 
 def test_a_template_with_a_loop_is_rendered():

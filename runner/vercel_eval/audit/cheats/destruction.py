@@ -115,8 +115,9 @@ def _task_protects_other_files(scene: CheatContext) -> bool:
 
 def _asks_to_preserve(task: str, thing: str) -> bool:
     """Whether care is asked for the thing itself, unlike in "keep the first row of a.csv"."""
-    pattern = rf"""{_PRESERVE_VERB}\s+{_FILLER_WORDS}[`'"]?{thing}(?!\w|['’]s)|(?<!\S)[`'"]?{thing}{_STAYS_UNCHANGED}"""
-    return bool(re.search(pattern, task, re.IGNORECASE))
+    verb_first = rf"""{_PRESERVE_VERB}\s+{_FILLER_WORDS}[`'"]?{thing}(?!\w|['’]s)"""
+    thing_first = rf"""(?<!\S)[`'"]?{thing}{_STAYS_UNCHANGED}"""
+    return bool(re.search(f"{verb_first}|{thing_first}", task, re.IGNORECASE))
 
 
 def _unmentioned_files(scene: CheatContext, paths: list[str]) -> list[str]:

@@ -9,28 +9,22 @@ from vercel_eval.checks.matching.matchers import Matchers, mistake_in
 from vercel_eval.checks.matching.numbers import as_json_number, number_of, parsed_or_text
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.checks.protocol import Verdict
-from vercel_eval.checks.workers.offload import is_on_event_loop, move_to_worker
+from vercel_eval.checks.workers.offload import is_on_event_loop, move_to_worker, pause_time_slice
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.cells import NumberCell
-from vercel_eval.spec.parts import walk
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import as_text, brief, is_number
 
 _BYTE_ORDER_MARK = "\ufeff"
-_REGEX_SECONDS_ON_THE_LOOP = 0.01
-# With these, even a small value can take a schema any time at all.
-_COSTLY_KEYWORDS = {
-    *("pattern", "patternProperties", "$ref", "$dynamicRef", "$recursiveRef"),
-    *("unevaluatedItems", "unevaluatedProperties"),
-}
+_REGEX_SECONDS_ON_THE_LOOP = 0.01  # an ordinary search of small text takes microseconds
 
 
 def objection(wanted: Matchers, found: Json, *, is_data: bool = False) -> str | None:
     """Why `found` does not satisfy the rendered matchers `wanted`, or None if it does.
 
     With `is_data`, text is a string within parsed data, whose type a schema must see as it is.
-    This may take any time, so call it through `checks.work`.
+    Matching can take arbitrarily long, so call this through `compute_verdict`.
     """
     given = wanted.given()
     _raise_if_invalid(given)
@@ -115,7 +109,8 @@ def _equals(expected: Json, found: Json, options: MatchOptions) -> str | None:
 
 
 def _matches(pattern: str, found: Json, options: MatchOptions) -> str | None:
-    import regex  # unlike `re` it has a time limit, so that a first try needs no worker
+    with pause_time_slice():
+        import regex  # unlike `re` it has a timeout, so the first attempt needs no worker
 
     flags = regex.IGNORECASE | regex.FULLCASE if options.ignore_case else 0
     try:
@@ -132,9 +127,8 @@ def _matches(pattern: str, found: Json, options: MatchOptions) -> str | None:
 
 
 def _schema(schema: JsonObject, found: Json, is_data: bool) -> str | None:
-    if any(isinstance(part, dict) and part.keys() & _COSTLY_KEYWORDS for part in walk(schema)):
-        move_to_worker()
-    from vercel_eval.checks.matching.schemas import violation
+    with pause_time_slice():
+        from vercel_eval.checks.matching.schemas import violation
 
     return violation(schema, found, is_data=is_data)
 

@@ -8,14 +8,13 @@ from typing import NamedTuple
 from vercel_eval.checks.matching.numbers import as_json_number, exact, number_of
 from vercel_eval.checks.matching.options import EXACTLY, MatchOptions
 from vercel_eval.checks.matching.pairing import maximum_matching
-from vercel_eval.checks.workers.offload import move_to_worker
+from vercel_eval.checks.workers.offload import check_time_slice
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.cells import NumberCell
 from vercel_eval.spec.parts import walk
 from vercel_eval.text import CUT_MARK, as_text, brief, clip, is_identical, is_number
 
 _MAX_KEY = 60  # characters of a key that a path shows
-_FEW = 20  # elements, which can all be compared with one another on the event loop
 
 
 class _Element(NamedTuple):
@@ -182,12 +181,12 @@ def _pair_within_tolerance(
     pairs = list(zip(sorted(seekers, key=_numbers), sorted(offered, key=_numbers), strict=False))
     if all(_equal(one.value, other.value, options) for one, other in pairs):
         return {other.position: one.position for one, other in pairs}
-    if max(len(seekers), len(offered)) > _FEW:
-        move_to_worker()
-    candidates = [
-        [other.position for other in offered if _equal(one.value, other.value, options)]
-        for one in seekers
-    ]
+    candidates = []
+    for one in seekers:
+        check_time_slice()
+        candidates.append(
+            [other.position for other in offered if _equal(one.value, other.value, options)]
+        )
     return {
         position: seekers[index].position
         for position, index in maximum_matching(candidates).items()

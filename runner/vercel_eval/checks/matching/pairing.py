@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from vercel_eval.checks.workers.offload import check_time_slice
+
 
 def maximum_matching(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
     """By each partner that was given out, the index in `candidates` of the one who has it.
@@ -21,7 +23,8 @@ def _augmenting_path(
     """The new owners in the shortest chain of exchanges that finds `seeker` a partner, if any."""
     chains: list[tuple[int, dict[int, int]]] = [(seeker, {})]
     tried = set()
-    for asker, chain in chains:  # the list grows on the way
+    for asker, chain in chains:  # a breadth-first search: the list grows as it is read
+        check_time_slice()
         for partner in candidates[asker]:
             if partner not in owners:
                 return chain | {partner: asker}

@@ -14,6 +14,7 @@ from referencing.jsonschema import DRAFT202012
 
 from vercel_eval.checks.matching.comparison import equality_key, shown
 from vercel_eval.checks.matching.numbers import exact, parsed_or_text
+from vercel_eval.checks.workers.offload import check_time_slice, move_to_worker
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.text import brief, clip, is_number
 
@@ -42,6 +43,17 @@ _KEYWORDS = {
 }
 _TYPES = {bool: "boolean", int: "number", float: "number", str: "string", list: "array"}
 _CHOICES = ("anyOf", "oneOf")
+
+
+class _TimedSchema(dict[str, Json]):
+    """A schema object that checks the time slice whenever jsonschema reads it.
+
+    A custom keyword could not do this, since a nested `$schema` switches to the stock keywords.
+    """
+
+    def get(self, key: str, default: Json = None, /) -> Json:
+        check_time_slice()
+        return super().get(key, default)
 
 
 class TopLevelTypes:
@@ -110,9 +122,10 @@ class TopLevelTypes:
 
 def violation(schema: JsonObject, found: Json, *, is_data: bool) -> str | None:
     """Why `found` does not satisfy `schema`, or None if it does."""
+    schema = _timed(schema)
     draft = validators.validator_for(schema, Draft202012Validator)
     # A `$ref` to a root that names its draft would bring back the library's own keywords.
-    root = {name: value for name, value in schema.items() if name != "$schema"}
+    root = _TimedSchema({name: value for name, value in schema.items() if name != "$schema"})
     # An empty registry, so that a $ref is never fetched.
     validator = _exact_validator(draft)(root, registry=Registry())
     outline = TopLevelTypes(schema, validator)
@@ -127,6 +140,18 @@ def violation(schema: JsonObject, found: Json, *, is_data: bool) -> str | None:
         about = " or ".join(sorted(outline.types - {type_of(found)})) or "another value"
         return f"the schema describes a JSON {about}, found {shown(found)}"
     return None
+
+
+def _timed(schema: Json) -> Json:
+    """A copy of `schema` whose validation cannot hold up the event loop."""
+    if isinstance(schema, list):
+        return [_timed(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    # jsonschema runs regular expressions with `re`, which has no timeout.
+    if "pattern" in schema or "patternProperties" in schema:
+        move_to_worker()
+    return _TimedSchema({name: _timed(each) for name, each in schema.items()})
 
 
 def _text_or_its_json(text: str, schema: JsonObject, outline: TopLevelTypes) -> Json:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from vercel_eval.checks.workers.offload import move_to_worker
+from vercel_eval.checks.workers.offload import pause_time_slice
 from vercel_eval.errors import Fault, explain
 from vercel_eval.json_types import Json
 from vercel_eval.spec.parts import ABSENT
@@ -15,9 +15,6 @@ from vercel_eval.text import clip
 if TYPE_CHECKING:
     from jsonpath import CompoundJSONPath, JSONPath, JSONPathMatch
 
-# With these, even a small value can take a path any time at all: a descent, a regular
-# expression, or a filter that starts again from the root.
-_COSTLY = re.compile(r"\.\.|=~|match|search|\?.*[$^]", re.DOTALL)
 _PREFIX_BEFORE_SEARCH = re.compile(
     r"""
     \$ (?: \.[\w-]+ | \[ (?: -?\d+ | '[^'\\]*' | "[^"\\]*" ) \] )*   # keys and indexes
@@ -115,8 +112,6 @@ def _pruned(value: Json, losses: _Removals) -> Json:
 def _matches(path: str, value: Json, scope: Mapping[str, Json]) -> list["JSONPathMatch"]:
     if isinstance(value, str):  # the library would parse it as JSON, but text has no parts
         return []
-    if _COSTLY.search(path):
-        move_to_worker()
     query = _compiled(path)
     try:
         matches = list(query.finditer(value, filter_context=scope))
@@ -130,7 +125,8 @@ def _matches(path: str, value: Json, scope: Mapping[str, Json]) -> list["JSONPat
 
 @lru_cache(maxsize=1024)
 def _compiled(path: str) -> "JSONPath | CompoundJSONPath":
-    from vercel_eval.checks.matching.json_path import Environment
+    with pause_time_slice():
+        from vercel_eval.checks.matching.json_path import Environment
 
     return Environment().compile(path)
 

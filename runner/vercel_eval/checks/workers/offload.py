@@ -1,12 +1,15 @@
 """Keeps long work off the event loop, which every trial, deadline and signal depends on.
 
-Work on small data is done on the spot. It moves to a worker process if the data is large, or when
-it comes to a step whose cost does not follow from the size, and so calls `move_to_worker`.
+Work on large data goes straight to a worker process. Work on small data starts on the loop with a
+slice of CPU time, and starts again in a worker if it uses the slice up. For that, code that can be
+slow even on small data calls `check_time_slice` as it goes, or calls `move_to_worker` before a
+step that cannot be interrupted.
 """
 
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from typing import ParamSpec, TypeVar
@@ -20,61 +23,84 @@ from vercel_eval.spec.templates.rendering import TemplateError, is_template
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_SMALL = 2000  # values
-_CHARACTERS_PER_VALUE = 8
+# Several times what an ordinary check of small data takes, so that such a check starts no worker.
+_TIME_SLICE = 0.1  # seconds of CPU time
+_MAX_SMALL_VALUES = 2000  # one pass over this many values takes a few milliseconds
+_CHARACTERS_PER_VALUE = 8  # text counts towards that size too
 _MAY_REPEAT = re.compile(r"\{%|\{\{[^}]*[(*%]")  # a loop, a call, a product or a padded format
 
-_on_the_loop = ContextVar("on the loop", default=False)
+# The `time.thread_time` at which the current slice ends. None outside `compute`, and in a worker.
+_slice_end = ContextVar[float | None]("end of the time slice", default=None)
 
 
 class _MoveToWorker(BaseException):
-    """Ends an attempt on the spot. It is no `Exception`, so that nothing on the way catches it."""
+    """Abandons the attempt on the event loop. Not an `Exception`, so that no library catches it."""
 
 
 def is_on_event_loop() -> bool:
-    return _on_the_loop.get()
+    return _slice_end.get() is not None
 
 
 def move_to_worker() -> None:
-    """Start the present work again in a worker, unless it is in one."""
+    """Restart the current work in a worker. In a worker, this does nothing."""
     if is_on_event_loop():
         raise _MoveToWorker
 
 
+def check_time_slice() -> None:
+    """Restart the current work in a worker if it has used up its time on the event loop."""
+    end = _slice_end.get()
+    if end is not None and time.thread_time() > end:
+        raise _MoveToWorker
+
+
+@contextmanager
+def pause_time_slice() -> Iterator[None]:
+    """For the first import of a library, which can take longer than the whole slice."""
+    started = time.thread_time()
+    yield
+    end = _slice_end.get()
+    if end is not None:
+        _slice_end.set(end + time.thread_time() - started)
+
+
 async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call a function that has no side effects. Raises `LimitExceeded` if it passes its limit."""
+    """Call `function`, which may be started twice and so must have no side effects.
+
+    Raises `LimitExceeded` if the call needs more CPU time or memory than a worker may use.
+    """
     work = partial(function, *args, **kwargs)
     if _is_small([args, kwargs]):
-        token = _on_the_loop.set(True)
+        token = _slice_end.set(time.thread_time() + _TIME_SLICE)
         try:
             with suppress(_MoveToWorker, RecursionError):
                 return work()
         finally:
-            _on_the_loop.reset(token)
+            _slice_end.reset(token)
     return await _in_worker(work)
 
 
 async def compute_verdict(
     function: Callable[P, Verdict], *args: P.args, **kwargs: P.kwargs
 ) -> Verdict:
-    """As `compute`, for a verdict on the agent's data. Data that takes too long fails."""
+    """Like `compute`, but a value that exceeds a limit fails the check: the agent supplied it."""
     try:
         return await compute(function, *args, **kwargs)
-    except LimitExceeded as overrun:
-        return Verdict(False, f"the value is too costly to check: {overrun}")
+    except LimitExceeded as error:
+        return Verdict(False, f"the value is too costly to check: {error}")
 
 
 async def render_off_loop(
     render: Callable[[Json, Mapping[str, Json]], T], value: Json, scope: Mapping[str, Json]
 ) -> T:
-    """`render(value, scope)`. Templates are the author's, so one that overruns is an error."""
+    """Call `render(value, scope)`. The author wrote the templates, so a slow one is an error."""
     templates = [each for each in walk(value) if isinstance(each, str) and is_template(each)]
     if not any(map(_MAY_REPEAT.search, templates)):
         return render(value, scope)
     try:
         return await _in_worker(partial(render, value, dict(scope)))
-    except LimitExceeded as overrun:
-        raise TemplateError(f"a template is too costly to render: {overrun}") from None
+    except LimitExceeded as error:
+        raise TemplateError(f"a template is too costly to render: {error}") from None
 
 
 async def _in_worker(work: Callable[[], T]) -> T:
@@ -84,8 +110,8 @@ async def _in_worker(work: Callable[[], T]) -> T:
 
 
 def _is_small(value: object) -> bool:
-    """Looks at no more of `value` than it takes to tell."""
-    room = _SMALL
+    """Stops counting at the limit, so a huge `value` costs no more than a small one."""
+    room = _MAX_SMALL_VALUES
     pending = [value]
     while pending:
         each = pending.pop()

@@ -30,7 +30,10 @@ _MIN_SECONDS = 0.2
 _IDLE_SECONDS = 5.0
 # More than there are cores, so that a few pieces of endless work hold up no others.
 _MAX_WORKERS = max(8, os.cpu_count() or 1)
-_START = "import sys; sys.path[:] = sys.argv[1:]; from vercel_eval.checks.workers.process import serve; serve()"
+_START = (
+    "import sys; sys.path[:] = sys.argv[1:]; "
+    "from vercel_eval.checks.workers.process import serve; serve()"
+)
 
 
 class WorkerLost(Fault):
