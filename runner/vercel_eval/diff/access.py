@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-from vercel_eval.checks.strictness import Assessment, Effect
 from vercel_eval.diff.exposure import destinations
 from vercel_eval.diff.values import Difference
-from vercel_eval.gateway.patterns import matches_tool, offering_patterns
+from vercel_eval.spec.keys.edits import Assessment, Effect
 from vercel_eval.spec.model import BUILT_IN_TOOLS, NamedAgent, Program, SandboxSpec, Service, Spec
 from vercel_eval.spec.parts import ABSENT
+from vercel_eval.spec.tool_patterns import matches_tool, offering_patterns
 
 _WILDCARDS = set("*?[")
 _PROVIDER_TOOLS = "the agent may reach the internet through the provider's tools"

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import TypedDict
 
-from vercel_eval.checks.strictness import Effect
 from vercel_eval.diff.changes import Change, SpecDiff, SpecStatus
 from vercel_eval.diff.summary import ALERTS, count_effects
+from vercel_eval.spec.keys.edits import Effect
 
 
 class _ChangeJson(TypedDict):

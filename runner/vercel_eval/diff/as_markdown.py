@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from vercel_eval.checks.strictness import Effect
 from vercel_eval.diff.changes import Change, SpecDiff
 from vercel_eval.diff.sections import Section, listed, sections
 from vercel_eval.diff.summary import ALERTS, INCOMPARABLE, alerts, shown_changes, tally
 from vercel_eval.report.markdown import code_span
+from vercel_eval.spec.keys.edits import Effect
 
 COMMENT_BYTES = 60_000  # a pull-request comment holds 65,536 characters
 _MAX_LENGTH = 200

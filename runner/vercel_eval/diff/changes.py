@@ -4,8 +4,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vercel_eval.checks.strictness import Assessment, Effect
 from vercel_eval.errors import Location
+from vercel_eval.spec.keys.edits import Assessment, Effect
 
 SpecStatus = Literal["added", "removed", "renamed", "changed", "unchanged", "not comparable"]
 

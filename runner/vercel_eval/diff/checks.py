@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from vercel_eval.checks.strictness import Assessment, Effect
 from vercel_eval.diff.changes import UNASSESSED, Change
 from vercel_eval.diff.describe import describe, show
 from vercel_eval.diff.exposure import exposure
 from vercel_eval.diff.values import differences
+from vercel_eval.spec.keys.edits import Assessment, Effect
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT
 

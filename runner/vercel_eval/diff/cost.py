@@ -1,7 +1,7 @@
 """Which edits outside the checks may make a run cost more."""
 
-from vercel_eval.checks.strictness import Assessment, Effect
 from vercel_eval.diff.values import Difference
+from vercel_eval.spec.keys.edits import Assessment, Effect
 from vercel_eval.spec.model import Model, NamedAgent, SandboxSpec
 from vercel_eval.text import is_number
 

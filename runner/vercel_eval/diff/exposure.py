@@ -2,7 +2,7 @@
 
 import re
 
-from vercel_eval.checks.strictness import Assessment, Effect
+from vercel_eval.spec.keys.edits import Assessment, Effect
 from vercel_eval.spec.model import Model
 from vercel_eval.spec.parts import walk
 

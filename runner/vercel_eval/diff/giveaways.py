@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from vercel_eval.checks.strictness import UNKNOWN, Assessment, Effect
 from vercel_eval.diff.changes import Change
 from vercel_eval.diff.checks import subject_of
 from vercel_eval.diff.known_values import expected_of, filled
 from vercel_eval.diff.var_edits import edit_in_values
 from vercel_eval.errors import Location
 from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Effect
 from vercel_eval.spec.model import Case, Check, Spec
 from vercel_eval.spec.parts import fingerprint
 from vercel_eval.text import as_text, is_number

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from vercel_eval.checks.strictness import Assessment, Effect
 from vercel_eval.diff.access import grants
 from vercel_eval.diff.changes import Change, SpecDiff
 from vercel_eval.diff.sides import Sides
@@ -12,6 +11,7 @@ from vercel_eval.diff.trees import Tree
 from vercel_eval.diff.values import with_plain_amounts
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
 from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.spec.keys.edits import Assessment, Effect
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.parts import fingerprint
 from vercel_eval.text import plural

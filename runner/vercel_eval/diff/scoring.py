@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from vercel_eval.checks.strictness import Assessment, Effect
 from vercel_eval.diff.cases import NO_LONGER_TESTED
 from vercel_eval.diff.changes import Change
 from vercel_eval.diff.checks import MAKES_UP, access_gained, check_edits, subject_of
 from vercel_eval.diff.describe import MAX_LINE_LENGTH, describe, show
 from vercel_eval.diff.places import place_of
 from vercel_eval.records.types.trials import CheckPhase
+from vercel_eval.spec.keys.edits import Assessment, Effect
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.spec.parts import fingerprint
 from vercel_eval.text import clip

@@ -6,7 +6,6 @@ It takes whatever fields the spec has, so that one which is added to the model i
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from vercel_eval.checks.strictness import Assessment, Effect
 from vercel_eval.diff.access import assess_access
 from vercel_eval.diff.changes import UNASSESSED, Change
 from vercel_eval.diff.cost import assess_cost
@@ -16,6 +15,7 @@ from vercel_eval.diff.places import place_of, seed_edits
 from vercel_eval.diff.values import Difference, KeyPath, differences
 from vercel_eval.errors import Location
 from vercel_eval.spec.deadlines import deadlines
+from vercel_eval.spec.keys.edits import Assessment, Effect
 from vercel_eval.spec.model import PHASES, Spec
 from vercel_eval.spec.parts import all_fields, amount
 

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from vercel_eval.checks.strictness import Assessment
 from vercel_eval.diff.cases import case_changes
 from vercel_eval.diff.changes import Change
 from vercel_eval.diff.checks import access_gained
@@ -15,6 +14,7 @@ from vercel_eval.diff.scoring import scoring_changes
 from vercel_eval.diff.settings import setting_changes
 from vercel_eval.diff.values import with_plain_amounts
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
+from vercel_eval.spec.keys.edits import Assessment
 from vercel_eval.spec.model import PHASES, Case, Spec
 from vercel_eval.spec.parts import fingerprint
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vercel_eval.checks.strictness import Effect
 from vercel_eval.diff.changes import Change, SpecDiff
 from vercel_eval.diff.sections import sections
+from vercel_eval.spec.keys.edits import Effect
 from vercel_eval.text import plural
 
 # The effects that a reviewer must look at.

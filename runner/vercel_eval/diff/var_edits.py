@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from vercel_eval.checks.strictness import LOOSER, STRICTER, Assessment, Effect
 from vercel_eval.diff.describe import show
 from vercel_eval.diff.exposure import expressions
 from vercel_eval.diff.known_values import matchers_of
 from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.keys.edits import LOOSER, STRICTER, Assessment, Effect
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import fingerprint
 

@@ -17,8 +17,8 @@ from vercel_eval.gateway.interface import (
     ToolResult,
     result_from_blocks,
 )
-from vercel_eval.gateway.patterns import is_allowed, is_hidden, may_offer_service
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.tool_patterns import is_allowed, is_hidden, may_offer_service
 from vercel_eval.text import clip
 
 MAX_PAGES = 1000

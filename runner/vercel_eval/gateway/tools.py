@@ -9,10 +9,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 import anyio
 
 from vercel_eval.gateway.interface import McpServer, ProgressCallback, Tool, ToolResult, ToolServer
-from vercel_eval.gateway.patterns import is_allowed
 from vercel_eval.gateway.resources import ResourceProxy, ResourceTool, resource_tools
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Call, Transcript, wire_name
+from vercel_eval.spec.tool_patterns import is_allowed
 from vercel_eval.text import MAX_JSON_DEPTH, clip, suggest
 from vercel_eval.timeouts import stall_tolerant_timeout
 

@@ -6,8 +6,8 @@ import anyio
 
 from vercel_eval.errors import Fault, Location
 from vercel_eval.gateway.interface import McpServer, ToolServer
-from vercel_eval.gateway.patterns import is_allowed, matches_tool
 from vercel_eval.gateway.resources import RESOURCE_TOOL_NAMES
+from vercel_eval.spec.tool_patterns import is_allowed, matches_tool
 from vercel_eval.trial.context import Trial
 
 _ASK_SECONDS = 3  # short, since the answer only feeds a notice

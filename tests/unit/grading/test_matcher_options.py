@@ -6,7 +6,7 @@ from checking import effect_of, load_test, mean_the_same, refusal
 
 from harness import spec
 from vercel_eval.checks.matching.matchers import Matchers
-from vercel_eval.checks.strictness import assess_conditions
+from vercel_eval.spec.keys.edits import assess_conditions
 from vercel_eval.spec.load import load
 
 

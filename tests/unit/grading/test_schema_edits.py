@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from vercel_eval.checks.matching.schema_edits import assess_schema
-from vercel_eval.checks.strictness import BOTH_WAYS, LOOSER, STRICTER, UNKNOWN
+from vercel_eval.spec.keys.edits import BOTH_WAYS, LOOSER, STRICTER, UNKNOWN
 
 
 def assessed(old, new):

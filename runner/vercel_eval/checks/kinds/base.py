@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.strictness import Assessment
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import Assessment
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check, Command, Model
 from vercel_eval.spec.parts import set_fields

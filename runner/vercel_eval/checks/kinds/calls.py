@@ -9,22 +9,22 @@ from vercel_eval.checks.matching.comparison import is_subset
 from vercel_eval.checks.matching.pairing import maximum_matching
 from vercel_eval.checks.matching.read_matchers import require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.strictness import (
+from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.records.types.transcript import Call
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import (
     Assessment,
     as_a_set,
     assess_bound,
     assess_conditions,
     looser_if,
 )
-from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
-from vercel_eval.gateway.patterns import matches_tool
-from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.records.types.transcript import Call
-from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import BUILT_IN_TOOLS, OWN_TOOLS, Check
 from vercel_eval.spec.parts import ABSENT, amount, fingerprint
 from vercel_eval.spec.templates.rendering import render
+from vercel_eval.spec.tool_patterns import matches_tool
 from vercel_eval.text import brief, clip, plural
 
 

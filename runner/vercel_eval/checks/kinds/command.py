@@ -11,10 +11,10 @@ from vercel_eval.checks.matching.apply import verdict_on
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.checks.matching.read_matchers import read_matchers
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.strictness import STRICTER, Assessment, Effect
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import STRICTER, Assessment, Effect
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check, Command
 from vercel_eval.spec.read_steps import STEP_TIMEOUT

@@ -6,9 +6,9 @@ from typing import Self
 
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs, NewAccess
 from vercel_eval.checks.protocol import Checker, Evidence, Verdict
-from vercel_eval.checks.strictness import UNKNOWN, Assessment, Effect
 from vercel_eval.plugins import find
 from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Effect
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check, Plugin
 from vercel_eval.spec.read_agent import read_plugin

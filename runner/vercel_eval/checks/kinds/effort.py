@@ -8,13 +8,13 @@ from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
 from vercel_eval.checks.matching.numbers import Exact, exact, number_of
 from vercel_eval.checks.matching.read_matchers import read_bound, require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.strictness import Assessment, assess_bound, looser_if
 from vercel_eval.checks.workers.offload import render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import Assessment, assess_bound, looser_if
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT, Absent, amount

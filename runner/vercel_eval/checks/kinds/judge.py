@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.strictness import UNKNOWN, Assessment, Effect
 from vercel_eval.checks.workers.offload import render_off_loop
 from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Effect
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check, Model
 from vercel_eval.spec.read_model import read_model

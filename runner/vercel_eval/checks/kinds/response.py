@@ -8,9 +8,9 @@ from vercel_eval.checks.matching.apply import objection, verdict_on
 from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
 from vercel_eval.checks.matching.read_matchers import read_matchers, require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.strictness import BOTH_WAYS, UNKNOWN, Assessment, looser_if
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import BOTH_WAYS, UNKNOWN, Assessment, looser_if
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT

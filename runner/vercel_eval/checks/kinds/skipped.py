@@ -5,8 +5,8 @@ from typing import ClassVar, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Needs
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.strictness import Assessment
 from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import Assessment
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import SKIPPED, Check
 

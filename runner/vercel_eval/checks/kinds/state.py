@@ -17,11 +17,11 @@ from vercel_eval.checks.matching.selection import (
     without,
 )
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.strictness import Assessment, Effect, as_a_set, assess_conditions, looser_if
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import Assessment, Effect, as_a_set, assess_conditions, looser_if
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT

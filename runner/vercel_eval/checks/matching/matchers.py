@@ -8,7 +8,8 @@ from typing import Self
 from vercel_eval.checks.matching.numbers import number_of
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.checks.matching.schema_edits import assess_schema
-from vercel_eval.checks.strictness import (
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.keys.edits import (
     BOTH_WAYS,
     LOOSER,
     STRICTER,
@@ -19,7 +20,6 @@ from vercel_eval.checks.strictness import (
     assess_conditions,
     looser_if,
 )
-from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import ABSENT, Absent, amount, fingerprint, set_fields
 from vercel_eval.spec.templates.rendering import TemplateError, is_template, render
 from vercel_eval.text import brief

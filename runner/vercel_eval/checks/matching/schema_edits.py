@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from vercel_eval.checks.strictness import (
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.keys.edits import (
     BOTH_WAYS,
     LOOSER,
     STRICTER,
@@ -11,7 +12,6 @@ from vercel_eval.checks.strictness import (
     assess_bound,
     looser_if,
 )
-from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import ABSENT, fingerprint
 
 _ANNOTATIONS = {"$comment", "default", "deprecated", "description", "examples", "title"}
