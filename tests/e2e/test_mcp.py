@@ -9,7 +9,8 @@ from harness import server, spec
 from providers import KEY, Providers, Say
 
 KINDS = ["stdio", "json", "sse", "stdio modern", "sse modern"]
-SPOILED = ["huge", "cut", "no_id", "repr", "scalar", "shape"]
+SPOILED = ["huge", "no_id", "scalar", "shape"]
+NOT_JSON = ["cut", "repr"]  # on stdio these look like log lines, so their calls get no reply
 
 
 def shop(kind, **agent_sandbox):
@@ -135,18 +136,26 @@ def test_resources_and_prompts_are_offered_only_as_listed(cli):
 @pytest.mark.slow
 def test_a_spoiled_reply_ends_only_its_call_and_excuses_a_failure(cli):
     plan = [*(attempt("spoil", how=how) for how in SPOILED), attempt("login")]
-    specs = {kind: spec(sandboxes=shop(kind), plan=plan) for kind in KINDS[:3]}
+    not_json = [attempt("spoil", how=how) | {"timeout": 2} for how in NOT_JSON]
+    specs = {kind: spec(sandboxes=shop(kind), plan=not_json + plan) for kind in KINDS[:3]}
     never = [{"name": "never", "response": {"contains": "never said"}}]
     specs["excused"] = spec(sandboxes=shop("stdio"), plan=plan[1:2], checks=never)
-    specs["guilty"] = spec(sandboxes=shop("stdio"), plan=plan[-1:], checks=never)
+    specs["unanswered"] = spec(sandboxes=shop("stdio"), plan=not_json[:1], checks=never)
+    logging = [attempt("login", log=True, seconds=1), attempt("login", seconds=60) | {"timeout": 1}]
+    specs["guilty"] = spec(sandboxes=shop("stdio"), plan=logging, checks=never)
     ran, trials = run_all(cli, specs)
     for kind in KINDS[:3]:
-        *spoiled, later = results(ran, trials[kind])
+        cut, as_repr, *spoiled, later = results(ran, trials[kind])
+        ending = "timed out" if kind == "stdio" else "the server's reply cannot be read"
+        assert ending in cut and ending in as_repr
         assert all("the server's reply cannot be read" in text for text in spoiled), spoiled
         assert "16 MiB" in spoiled[0]
         assert (later, trials[kind]["status"]) == ("login done", "pass")
     assert (trials["excused"]["status"], trials["guilty"]["status"]) == ("error", "fail")
     assert "`shop.spoil` could not be read" in trials["excused"]["failure"]["message"]
+    assert results(ran, trials["guilty"])[0] == "login done"
+    assert trials["unanswered"]["status"] == "error"
+    assert "`shop.spoil` got no reply" in trials["unanswered"]["failure"]["message"]
 
 
 @pytest.mark.slow
@@ -166,7 +175,7 @@ def test_a_servers_other_lapses_are_mended_or_excuse_a_failure(cli):
         name: spec(
             sandboxes=shop(kind),
             plan=[*plan, {"respond": "done"}],
-            agent={"timeout": 20},
+            agent={"timeout": 5 if name == "indented" else 20},
             checks=checks,
         )
         for name, (kind, plan, _) in plans.items()

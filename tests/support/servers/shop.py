@@ -51,6 +51,8 @@ def whole(id, words="x"):
 
 def call(params, session, send):
     name = params["name"]
+    if params["arguments"].get("log"):
+        print("handling", {"jsonrpc": "2.0", **params}, flush=True)
     time.sleep(params["arguments"].get("seconds", 0))
     if name == "login":
         session["tools"] += params["arguments"].get("adds", ["refund", "wipe"])

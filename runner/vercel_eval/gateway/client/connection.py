@@ -13,6 +13,7 @@ from mcp.types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import BaseModel, RootModel, TypeAdapter
 
 from vercel_eval.errors import Fault, explain
+from vercel_eval.gateway.client.messages import PossibleReply
 from vercel_eval.gateway.interface import (
     NotificationHandler,
     ProgressCallback,
@@ -58,6 +59,7 @@ class Connection:
         self.is_open = False
         self.was_called = False
         self.log_level: str | None = None
+        self.last_possible_reply: PossibleReply | None = None
         self._hear = hear
         self._ask = ask
 
@@ -214,7 +216,9 @@ class Connection:
         return await call_next(message)
 
     async def _on_message(self, message: types.ServerNotification | Exception) -> None:
-        if not isinstance(message, Exception):
+        if isinstance(message, PossibleReply):
+            self.last_possible_reply = message
+        elif not isinstance(message, Exception):
             self._hear(message.method, as_json(message.params))
 
     async def _sample(self, context: object, params: BaseModel) -> Json:

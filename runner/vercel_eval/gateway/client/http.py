@@ -10,7 +10,12 @@ import httpx2
 from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 
-from vercel_eval.gateway.client.messages import MAX_MESSAGE, TOO_LONG, parse, unreadable
+from vercel_eval.gateway.client.messages import (
+    MAX_MESSAGE,
+    TOO_LONG,
+    parse_message,
+    unreadable_reply_error,
+)
 from vercel_eval.gateway.client.sandbox_http import SandboxTransport
 from vercel_eval.sandbox.session import Sandbox
 
@@ -39,7 +44,7 @@ class _MendedEvents(httpx2.AsyncByteStream):
 def _mended(line: bytes) -> bytes:
     if line.startswith(b"data:") and _SURROGATE.search(line):
         with suppress(ValueError):  # the SDK then reports the event
-            message = parse(line.removeprefix(b"data:"))
+            message = parse_message(line.removeprefix(b"data:"))
             data = message.model_dump_json(by_alias=True, exclude_unset=True)
             ending = line[len(line.rstrip(b"\r\n")) :]
             return b"data: " + data.encode() + ending
@@ -91,13 +96,13 @@ async def _read(response: httpx2.Response) -> bytes | None:
 
 def _reply_to(id: types.RequestId, body: bytes | None) -> types.JSONRPCMessage:
     if body is None:
-        return unreadable(id, TOO_LONG)
+        return unreadable_reply_error(id, TOO_LONG)
     try:
-        message = parse(body)
+        message = parse_message(body)
     except ValueError as error:
-        return unreadable(id, str(error))
+        return unreadable_reply_error(id, str(error))
     if not isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
-        return unreadable(id, "it has neither a result nor an error")
+        return unreadable_reply_error(id, "it has neither a result nor an error")
     return message.model_copy(update={"id": id})  # whatever id it has, it answers this request
 
 

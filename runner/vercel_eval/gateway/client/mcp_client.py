@@ -241,6 +241,7 @@ class McpClient(McpServer):
     @asynccontextmanager
     async def _asking(self, what: str | None, args: Mapping[str, Json]) -> AsyncIterator[None]:
         """Raise the server's failures in the block as `RequestRejected`, and the runner's as they are."""
+        earlier_line = self._main.last_possible_reply
         try:
             if not self._main.is_open:
                 raise MCPError(types.CONNECTION_CLOSED, "the connection is closed")
@@ -252,6 +253,15 @@ class McpClient(McpServer):
                 await self._released.wait()  # for `hold` to learn why the connection ended
             self._watch.check()
             raise self._rejection(error, what, args) from None
+        except anyio.get_cancelled_exc_class():
+            # No reply came in time, so a line that was printed meanwhile may have been the reply.
+            line = self._main.last_possible_reply
+            if line is not earlier_line and what and _is_small(args):
+                self.faults.append(
+                    f"`{what}` got no reply, and a line that its server printed meanwhile "
+                    f"could not be read ({line})"
+                )
+            raise
 
     def _rejection(
         self, error: MCPError | ValidationError, what: str | None, args: Mapping[str, Json]

@@ -1,4 +1,4 @@
-"""Reads a server's messages, and stands in for a reply that cannot be read."""
+"""Parses a server's JSON-RPC messages, and makes the error that replaces an unreadable reply."""
 
 import json
 from collections.abc import Iterator
@@ -9,35 +9,39 @@ from pydantic import ValidationError
 from vercel_eval.gateway.surrogates import encodable_data
 from vercel_eval.text import clip, parse_json
 
-MAX_MESSAGE = 16 * 2**20
+MAX_MESSAGE = 16 * 2**20  # bounds the memory that a server can take of the runner
 TOO_LONG = f"it is past the limit of {MAX_MESSAGE // 2**20} MiB"
-UNREADABLE = -32900  # the code of an error that stands in for a reply; no server uses it
-_MAX_QUOTE = 200
+UNREADABLE = -32900  # the code of an error that replaces a reply; no server uses it
+MAX_QUOTE = 200  # enough of a bad message to recognise it in an error
 
 
-def parse(data: bytes) -> types.JSONRPCMessage:
+class PossibleReply(Exception):
+    """Tells the session of a line that could not be read, and may have been meant as a reply."""
+
+
+def parse_message(data: bytes) -> types.JSONRPCMessage:
     """Raises ValueError, whose text says what is wrong with `data`."""
     try:
         return types.jsonrpc_message_adapter.validate_json(data, by_name=False)
     except ValueError:
         text = data.decode(errors="replace")
-    # Pydantic refuses text that was cut within a character, which can be mended.
+    # Pydantic refuses text that was cut within a character, which leaves a lone surrogate.
     try:
         mended = encodable_data(parse_json(text))
         return types.jsonrpc_message_adapter.validate_python(mended, by_name=False)
     except ValidationError:
-        raise ValueError(f"it is not a JSON-RPC message: {clip(text, _MAX_QUOTE)}") from None
+        raise ValueError(f"it is not a JSON-RPC message: {clip(text, MAX_QUOTE)}") from None
     except ValueError as error:
-        raise ValueError(f"it is not JSON ({error}): {clip(text, _MAX_QUOTE)}") from None
+        raise ValueError(f"it is not JSON ({error}): {clip(text, MAX_QUOTE)}") from None
 
 
-def parse_all(data: bytes) -> list[types.JSONRPCMessage]:
-    """Like `parse`, for a line on which a server's threads may have joined their messages."""
+def parse_messages(data: bytes) -> list[types.JSONRPCMessage]:
+    """Like `parse_message`, for a line on which a server's threads may have joined their messages."""
     try:
-        return [parse(data)]
+        return [parse_message(data)]
     except ValueError as error:
         try:
-            return [parse(value.encode()) for value in _json_values(data.decode().strip())]
+            return [parse_message(value.encode()) for value in _json_values(data.decode().strip())]
         except (ValueError, RecursionError):
             raise error from None
 
@@ -53,6 +57,6 @@ def _json_values(text: str) -> Iterator[str]:
         start = end
 
 
-def unreadable(id: types.RequestId, cause: str) -> types.JSONRPCError:
+def unreadable_reply_error(id: types.RequestId, cause: str) -> types.JSONRPCError:
     error = types.ErrorData(code=UNREADABLE, message=cause)
     return types.JSONRPCError(jsonrpc="2.0", id=id, error=error)
