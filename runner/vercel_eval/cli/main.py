@@ -1,6 +1,7 @@
 """The `vercel-eval` command, and the one place where errors become exit codes."""
 
 import gc
+import os
 import pkgutil
 import sys
 from typing import NoReturn
@@ -25,7 +26,7 @@ COMMANDS = {
     "validate": "authoring:validate",
     "check": "check:check",
     "tools": "explore:tools",
-    "plan": "plan:plan",
+    "plan": "show:plan",
     "diff": "diff:diff",
     "expand": "authoring:expand",
     "init": "authoring:init",
@@ -39,7 +40,7 @@ COMMANDS = {
     "shell": "shell:shell",
     "doctor": "doctor:doctor",
     "cleanup": "cleanup:cleanup",
-    "completion": "completion:completion",
+    "completion": "main:completion",
 }
 
 
@@ -107,3 +108,18 @@ def main() -> NoReturn:
     code = _run_command()
     gc.freeze()  # skips the garbage collection at exit, which would walk every module
     sys.exit(code)
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print a completion script. For bash, add to ~/.bashrc:
+    eval "$(vercel-eval completion bash)".
+    """
+    # When this variable is set, Click prints the script and exits instead of running a command.
+    os.environ["_VERCEL_EVAL_COMPLETE"] = f"{shell}_source"
+    try:
+        context.find_root().command.main([], prog_name="vercel-eval")
+    finally:
+        streams.require_stdout_written()

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import click
@@ -32,6 +32,10 @@ from vercel_eval.report.terminal.progress import Progress
 from vercel_eval.report.terminal.result import show_result
 from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.suite import load_all
+from vercel_eval.text import plural
+
+if TYPE_CHECKING:
+    from vercel_eval.execution.dry_run import Preview
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
@@ -176,11 +180,10 @@ def run(
         for notice in notices:
             screen.line(("note: ", "yellow"), notice)
     if dry_run:
-        from vercel_eval.cli.preview import show_preview
         from vercel_eval.execution.dry_run import preview
 
         previewed = anyio.run(preview, specs, options)
-        show_preview(screen, previewed)
+        _show_preview(screen, previewed)
         if as_json:
             print_json(previewed)
         require_stdout_written()
@@ -231,3 +234,22 @@ def _write_junit(result: RunResult, path: Path) -> None:
     except OSError as error:
         # Not a `Refusal`, whose exit code would tell the user that nothing was run.
         raise Fault(f"cannot write {path}: {error.strerror}") from None
+
+
+def _show_preview(screen: Screen, preview: "Preview") -> None:
+    """Print what `--dry-run` found."""
+    for spec in preview.specs:
+        case = "" if spec.case == "default" else f" (shown for case {spec.case})"
+        screen.line((spec.name, "bold"), case)
+        for phase, lines in spec.phases.items():
+            for index, line in enumerate(lines):
+                label = phase if index == 0 else ""
+                screen.line((f"  {label:<8}", "cyan"), line)
+    for notice in preview.notices:
+        screen.line(("note: ", "yellow"), notice)
+    trials = plural(preview.trials, "trial")
+    sandboxes = plural(preview.sandboxes, "sandbox")
+    screen.line(
+        f"Dry run: {trials} would create {sandboxes} on {preview.backend}, besides builders. "
+        "Nothing was done."
+    )

@@ -1,4 +1,4 @@
-"""`vercel-eval runs` and `show`."""
+"""`vercel-eval runs`, `show` and `plan`, which print what stored runs contain."""
 
 import sys
 
@@ -6,13 +6,13 @@ import click
 from msgspec.structs import replace
 
 from vercel_eval.analysis.results import result_of
-from vercel_eval.cli.common.output import print_json
+from vercel_eval.cli.common.output import print_json, write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal
 from vercel_eval.records.store.runs import all_runs, find_run
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunResult
-from vercel_eval.records.types.trajectory import Trajectory
+from vercel_eval.records.types.trajectory import Trajectory, to_transcript
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.report.terminal.result import show_result
 from vercel_eval.report.terminal.run_list import row_of, show_runs
@@ -46,7 +46,7 @@ def show(reference: str, trial_id: str | None, as_json: bool) -> None:
     """Show a run: its folder, its id, or `last`."""
     run = find_run(reference)
     result = result_of(run)
-    trial = find_trial(result, trial_id) if trial_id else None
+    trial = _find_trial(result, trial_id) if trial_id else None
     if as_json:
         print_json(trial or result)
     else:
@@ -68,7 +68,7 @@ def _show_as_text(run: StoredRun, result: RunResult, trial: TrialResult | None) 
     show_result(screen, _without_removed_sandboxes(result, run), run.path)
 
 
-def find_trial(result: RunResult, trial_id: str) -> TrialResult:
+def _find_trial(result: RunResult, trial_id: str) -> TrialResult:
     trials = {trial.id: trial for trial in result.trials}
     if trial_id not in trials:
         raise Refusal(f"the run has no trial `{trial_id}`; {suggest(trial_id, trials)}")
@@ -95,3 +95,22 @@ def _without_removed_sandboxes(result: RunResult, run: StoredRun) -> RunResult:
         kept = [role for role in trial.kept if (trial.id, role) in still_kept]
         trials.append(replace(trial, kept=kept))
     return replace(result, trials=trials)
+
+
+@click.command()
+@click.argument("reference", metavar="RUN")
+@click.option("--trial", "trial_id", metavar="ID", help="Which one, where the run has several.")
+def plan(reference: str, trial_id: str | None) -> None:
+    """Print what an agent did as a `plan`, to paste into a spec."""
+    from vercel_eval.audit.plan_yaml import transcript_as_plan  # slow to import
+
+    run = find_run(reference)
+    result = result_of(run)
+    if trial_id is None and len(result.trials) != 1:
+        raise Refusal(f"name a trial with --trial; {suggest('', [it.id for it in result.trials])}")
+    trial = _find_trial(result, trial_id) if trial_id else result.trials[0]
+    trajectory = run.read(f"{trial.dir}/trajectory.json", Trajectory)
+    if trajectory is None:
+        raise Refusal(f"{run.path / trial.dir} has no trajectory.json")
+    write_stdout(transcript_as_plan(to_transcript(trajectory)))
+    require_stdout_written()

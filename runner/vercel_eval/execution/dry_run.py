@@ -58,14 +58,14 @@ async def preview(specs: Sequence[Spec], options: Options) -> Preview:
         backend=backend.settings["name"],
         trials=len(jobs),
         sandboxes=sum(
-            len(spec.sandboxes) for spec in (*(job.spec for job in jobs), *_reference_runs(jobs))
+            len(spec.sandboxes) for spec in (*(job.spec for job in jobs), *_reference_trials(jobs))
         ),
         notices=notices,
         specs=previews,
     )
 
 
-def _reference_runs(jobs: Sequence[Job]) -> list[TrialSpec]:
+def _reference_trials(jobs: Sequence[Job]) -> list[TrialSpec]:
     """One spec for each case whose plan must be run for `same_as`."""
     by_case = {(job.spec.name, job.spec.case): job.spec for job in jobs}
     return [spec for spec in by_case.values() if spec.checks_against_plan]
@@ -79,7 +79,7 @@ async def _spec_preview(jobs: Sequence[Job], backend: Backend) -> SpecPreview:
     others = len(_distinct_images(jobs) - _distinct_images(jobs[:1]))
     if others:
         build.append(f"and {plural(others, 'more image')} for other cases")
-    references = len(_reference_runs(jobs))
+    references = len(_reference_trials(jobs))
     if references:
         build.append(
             f"the plan, for `same_as`: {plural(references, 'play')} in sandboxes of their own"

@@ -74,7 +74,7 @@ def _record_evaluation(trial: Trial, check: Check, evaluation: Evaluation) -> No
 
 
 async def _require_requests_delivered(sandboxes: Iterable[Sandbox]) -> None:
-    """Raise `Lost` if a request never reached its sandbox, since that alone can fail a check."""
+    """Raise `SandboxLost` if a request never arrived, since that alone can fail a check."""
     for sandbox in sandboxes:
         await sandbox.ping()
 

@@ -174,7 +174,7 @@ class Trial:
     def env_of(self, sandbox: SandboxSpec, ports: Mapping[str, int]) -> dict[str, str]:
         """The variables that every command in the sandbox gets."""
         env = {sandbox.services[name].port_variable: str(port) for name, port in ports.items()}
-        env |= self.deployed[sandbox.name].outlets.env
+        env |= self.deployed[sandbox.name].egress.env
         return env | render_env(sandbox.env, self.scope)
 
     def path(self, name: str) -> str:

@@ -55,7 +55,7 @@ async def read_states(
 
 
 async def _state_value(state: State, result: StepResult, cache_parsing: bool) -> Json:
-    """The state's value, from the result of its step. Raises `ValueError` or `Overrun`."""
+    """The state's value, from the result of its step. Raises `ValueError` or `LimitExceeded`."""
     if result.missing:
         return state.default
     if result.failure:

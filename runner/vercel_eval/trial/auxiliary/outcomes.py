@@ -1,4 +1,4 @@
-"""The outcome of a reference run, and the cache that shares it among the trials of a case."""
+"""The outcome of a reference trial, and the cache that shares it among the trials of a case."""
 
 import pickle
 import zlib
@@ -44,14 +44,14 @@ class SuspectFailure(NamedTuple):
         return self.exit_code in CANNOT_START
 
 
-# What a reference run does after seed: follow the spec's plan, or leave the world untouched.
+# What a reference trial does after seed: follow the spec's plan, or leave the world untouched.
 ReferenceKind = Literal["plan", "untouched"]
 _Key = tuple[str, str, ReferenceKind]  # the spec's name, the case's id and the kind
 
 
 @dataclass(frozen=True)
 class ReferenceOutcome:
-    """The states that a reference run ended with, and the checks and steps that failed in it."""
+    """The states that a reference trial ended with, and the checks and steps that failed in it."""
 
     kind: ReferenceKind
     packed_readings: bytes  # compressed, because a run holds the readings of all its cases
@@ -73,9 +73,9 @@ class ReferenceOutcome:
 
 
 class ReferenceCache:
-    """The outcome of each reference run so far, by spec, case and kind.
+    """The outcome of each reference trial so far, by spec, case and kind.
 
-    A reference run that broke is not cached, so that one trial's bad luck does not spread.
+    A reference trial that broke is not cached, so that one trial's bad luck does not spread.
     """
 
     def __init__(self) -> None:
@@ -87,7 +87,7 @@ class ReferenceCache:
     async def claim(
         self, spec: TrialSpec, kind: ReferenceKind
     ) -> AsyncIterator[ReferenceOutcome | None]:
-        """Yield the cached outcome, or None if the caller must do the reference run and `put` it.
+        """Yield the cached outcome, or None if the caller must run the trial and `put` its outcome.
 
         While one caller holds the claim, other callers for the same case and kind wait.
         """

@@ -44,7 +44,7 @@ async def states_after_plan(trial: Trial) -> JsonObject:
 
 
 async def reference_outcome(trial: Trial, kind: ReferenceKind) -> ReferenceOutcome:
-    """The outcome of the case's reference run, which only the first caller runs. Raises `Fault`."""
+    """The outcome of the case's reference trial, run for the first caller only. Raises `Fault`."""
     cache = trial.run.reference_cache
     async with cache.claim(trial.spec, kind) as known:
         if known:
@@ -80,7 +80,8 @@ async def _run_reference(
             raise Fault(fault)
         return ReferenceOutcome.of(kind, readings, failures)
     finally:
-        auxiliary.readings = {}  # not stored here, since each real trial's records hold them
+        # Keeps cleanup from storing the states, which each real trial's records hold.
+        auxiliary.readings = {}
         with anyio.CancelScope(shield=True):
             await cleanup(auxiliary)
 

@@ -28,9 +28,9 @@ from vercel_eval.trial.blame.host_monitor import sample_host
 from vercel_eval.trial.context import Trial
 
 _INSPECTION_SECONDS = 60.0  # a damaged sandbox may never answer
-# Half the sandbox's limit; no ordinary task leaves this many.
+# Half of a sandbox's limit on processes. No ordinary task leaves this many running.
 _TOO_MANY_PROCESSES = MAX_PROCESSES // 2
-# In these phases the agent has had access to the sandboxes, so it may be what broke them.
+# In these phases the agent has had access to the sandboxes, so the agent may have broken them.
 _PHASES_AFTER_SEED = ("run", "grade", "verify")
 
 

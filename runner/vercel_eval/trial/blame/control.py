@@ -1,6 +1,6 @@
 """Finds out whether a failed grader or `before_turn` step is the fault of the spec itself.
 
-The control is a reference run of the same case, without the agent. Nothing that the agent does or
+The control is a reference trial of the same case, without the agent. Nothing that the agent does or
 prints can affect the control.
 """
 

@@ -15,7 +15,7 @@ from vercel_eval.trial.sandboxes.snapshots import obtain_images
 
 
 async def run_owed_teardowns(trial: Trial) -> None:
-    """Run each teardown that is owed in the trial's scopes.
+    """Run each teardown that is still owed and that could affect `trial`.
 
     Each teardown gets new sandboxes, so that it cannot affect the sandboxes of `trial`. A teardown
     that fails stays owed, and the seed phase then ends `trial` in an error.

@@ -1,7 +1,7 @@
 """Stores a run's leftovers, and works out which trials each leftover can affect.
 
-A scope is a digest of something that trials may share: a remote server, a spec or a case. A
-leftover stores the scopes that its trial wrote to as `places`.
+A sharing key is a digest of something that trials may share: a remote server, a spec or a case. A
+leftover's `places` are the sharing keys of what its trial may have changed.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Set
@@ -62,13 +62,13 @@ class LeftoverStore:
             (self._folder.path / LEFTOVERS_FILE).unlink(missing_ok=True)
         self.observer(LeftoverUpdate(trial, leftover))
 
-    def relevant_to(self, trial: str, scopes: Set[str]) -> Mapping[str, Leftover]:
-        """The leftovers in `scopes`, except the entries of other trials that are still running."""
+    def relevant_to(self, trial: str, keys: Set[str]) -> Mapping[str, Leftover]:
+        """The leftovers with any of the sharing `keys`, except those of other running trials."""
         others = self._running - {_trial_of(trial)}
         return {
             id: leftover
             for id, leftover in self._leftovers.items()
-            if _trial_of(id) not in others and not scopes.isdisjoint(leftover.places)
+            if _trial_of(id) not in others and not keys.isdisjoint(leftover.places)
         }
 
 
@@ -81,13 +81,13 @@ def servers_used(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
     return {server_digest(server, spec, secrets) for server in spec.servers.values()}
 
 
-def scopes_read(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
-    """The scopes in which a trial of `spec` could find another trial's changes."""
+def sharing_keys_read(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
+    """The keys of everything in which a trial of `spec` could find another trial's changes."""
     return {*servers_used(spec, secrets), digest([spec.name]), digest([spec.name, spec.case])}
 
 
-def scopes_written(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
-    """The scopes in which a trial of `spec` may leave changes.
+def sharing_keys_written(spec: TrialSpec, secrets: Mapping[str, str]) -> set[str]:
+    """The keys of everything in which a trial of `spec` may leave changes.
 
     A spec that lets its trials run side by side has declared that its cases share nothing.
     """

@@ -19,18 +19,18 @@ from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.steps import render_arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.leftovers.store import scopes_read, scopes_written, server_digest
+from vercel_eval.trial.leftovers.store import server_digest, sharing_keys_read, sharing_keys_written
 
 
 def relevant_leftovers(trial: Trial) -> Mapping[str, Leftover]:
     """The leftovers that could affect `trial`, by the id of the trial that left each."""
     return trial.run.leftovers.relevant_to(
-        trial.result.id, scopes_read(trial.spec, trial.run.secrets)
+        trial.result.id, sharing_keys_read(trial.spec, trial.run.secrets)
     )
 
 
 def require_no_teardown_owed(trial: Trial) -> None:
-    """Raises `Fault` if an earlier trial in the same scopes still owes its teardown."""
+    """Raises `Fault` if a teardown that could affect `trial` is still owed."""
     for id, leftover in relevant_leftovers(trial).items():
         if leftover.owes_teardown:
             raise Fault(
@@ -49,8 +49,8 @@ def require_changes_undone(trial: Trial) -> None:
                 before, leftover.after.get(key, ABSENT), now[key]
             ):
                 why = f"may still hold the work of trial {id}: add a `teardown` that puts it back"
-            # Only within one case, since another case's seed may rightly give the state that this
-            # case ends in.
+            # Compared only within one case, since another case's seed may rightly give the state
+            # that this case ends in.
             elif _is_same_case(trial, leftover) and leftover.torn_down.get(key) == digest(now[key]):
                 why = f"is as trial {id} left it: its `teardown` does not put it back"
             else:
@@ -75,7 +75,7 @@ def record_teardown_owed(trial: Trial) -> None:
 
 
 def record_seed_end(trial: Trial) -> None:
-    """Record the remote states after seed, and drop the leftovers that those show to be gone."""
+    """Record the remote states after seed, and drop each leftover whose changes are gone."""
     before = _remote_readings(trial, trial.readings["seed"])
     if not (before or trial.spec.has_lasting_teardown):
         return
@@ -133,7 +133,7 @@ def _new_leftover(trial: Trial) -> Leftover:
     return Leftover(
         spec=spec.name,
         case=spec.case,
-        places=sorted(scopes_written(spec, trial.run.secrets)),
+        places=sorted(sharing_keys_written(spec, trial.run.secrets)),
         owes_teardown=spec.has_lasting_teardown,
         saved={it.save: trial.scope[it.save] for it in spec.seed if it.save in trial.scope},
     )

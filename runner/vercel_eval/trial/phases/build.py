@@ -9,8 +9,8 @@ from vercel_eval.trial.sandboxes.snapshots import obtain_images, restore_persist
 
 async def build(trial: Trial) -> None:
     await obtain_images(trial)
-    # The next two steps create sandboxes. They come before deploy, because the trial's own
-    # sandboxes could use up the backend's quota.
+    # Late teardowns and the reference trial create sandboxes. They run before deploy, because the
+    # trial's own sandboxes could use up the backend's quota.
     await run_owed_teardowns(trial)
     if trial.spec.checks_against_plan:
         trial.readings["plan"] = await states_after_plan(trial)

@@ -40,9 +40,9 @@ async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
     trial.deployed[spec.name] = services
     agent = trial.spec.agent
     if agent.a2a and agent.sandbox == spec.name:
-        services.mark_as_agent(agent.a2a, plays=kind_of(trial.spec.player).is_service)
+        services.mark_as_agent(agent.a2a, should_start=kind_of(trial.spec.player).is_service)
     await sandbox.enter(spec.workdir)
-    await _open_egress(trial, spec, services.outlets)
+    await _open_egress(trial, spec, services.egress)
     await services.choose_ports()
     sandbox.env = trial.env_of(spec, services.ports)
     trial.router.add(services)
@@ -75,22 +75,22 @@ def _needs_proxy(backend: Backend, sandbox: SandboxSpec) -> bool:
     return has_list and capabilities(backend.settings["name"]).needs_proxy
 
 
-async def _open_egress(trial: Trial, spec: SandboxSpec, outlets: Egress) -> None:
+async def _open_egress(trial: Trial, spec: SandboxSpec, egress: Egress) -> None:
     """Open the sandbox's ways out: its `reach` routes, and the proxy for its listed hosts."""
     backend = trial.run.backend
-    outlets.plug_into(trial.router)
+    egress.plug_into(trial.router)
     try:
         if spec.reach:
             reached = trial.spec.reached_by(spec)
             on_host = _sandboxes_on_host_loopback(trial)
-            await outlets.open_routes(
+            await egress.open_routes(
                 reached, on_same_loopback=on_host if spec.name in on_host else ()
             )
             # Without isolation, the hosts file is the machine's own.
             if backend.isolation != "none":
-                await outlets.open_names(reached)
+                await egress.open_names(reached)
         if _needs_proxy(backend, spec):
-            await outlets.open_proxy()
+            await egress.open_proxy()
     except Fault as fault:
         raise Fault(str(fault), at=spec.at) from None
 

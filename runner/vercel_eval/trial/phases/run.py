@@ -83,8 +83,8 @@ def _record_tools(trial: Trial, gateway: Gateway) -> None:
 
 def _assignment(trial: Trial, log: OutputListener, clock: anyio.CancelScope) -> Assignment:
     spec = trial.spec.agent
-    agent_sandbox = trial.deployed[spec.sandbox]
-    sandbox = agent_sandbox.sandbox.as_user(spec.run_as)
+    services = trial.deployed[spec.sandbox]
+    sandbox = services.sandbox.as_user(spec.run_as)
     servers = trial.servers | built_in_servers(spec.built_in_tools, sandbox)
     gateway = Gateway(
         servers, spec.tools, trial.transcript, resources=spec.resources, prompts=spec.prompts
@@ -98,7 +98,7 @@ def _assignment(trial: Trial, log: OutputListener, clock: anyio.CancelScope) -> 
         gateway=gateway,
         transcript=trial.transcript,
         log=log,
-        ports=agent_sandbox.ports,
+        ports=services.ports,
         clock=clock,
         user=partial(_end_turn, trial),
     )

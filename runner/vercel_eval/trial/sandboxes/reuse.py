@@ -42,7 +42,7 @@ async def try_reuse(trial: Trial, spec: SandboxSpec) -> bool:
         return False
     reusable = idle.pop()
     reusable.services.sandbox.link.waits.attach_to_current()
-    reusable.services.outlets.plug_into(trial.router)
+    reusable.services.egress.plug_into(trial.router)
     trial.deployed[spec.name] = reusable.services
     trial.sandbox_ids[spec.name] = reusable.services.sandbox.id
     try:
@@ -66,7 +66,7 @@ def offer_for_reuse(trial: Trial) -> None:
         return
     run = trial.run
     for services in trial.deployed.values():
-        services.outlets.plug_into(None)
+        services.egress.plug_into(None)
     for role, reusable in trial.reusable_sandboxes.items():
         idle = run.idle_sandboxes[trial.spec.name, role]
         if len(idle) < run.trials_awaiting_deploy[trial.spec.name]:

@@ -36,8 +36,7 @@ class TrialServiceRouter:
         await self._added[route.sandbox].wait()
         services = self._targets[route.sandbox]
         await services.until_ready(route.service)
-        # A dead service or a lost sandbox is reported by the phases, so it need not be reported
-        # here.
+        # The phases report a dead service or a lost sandbox themselves.
         with suppress(OperationFailed, Fault):
             return await services.sandbox.dial(services.ports[route.service], paced=True)
         return None

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from vercel_eval.gateway.client.connection import Transport
     from vercel_eval.gateway.client.mcp_client import McpClient
 
-_SETTLE_SECONDS = 0.5  # how long a service with no readiness signal must stay up to be started
+# A service with no readiness signal counts as started if it stays up this long.
+_SETTLE_SECONDS = 0.5
 # Readiness is polled quickly at first, since most services start at once, and then less often.
 _FIRST_RETRY_SECONDS = 0.02
 _LONGEST_RETRY_SECONDS = 0.5
@@ -51,7 +52,7 @@ class SandboxServices:
         self.sandbox = sandbox
         self.ports: dict[str, int] = {}
         self.servers: dict[str, ToolServer] = {}
-        self.outlets = Egress(spec, sandbox, tasks)
+        self.egress = Egress(spec, sandbox, tasks)
         self._folder = folder
         self._log_folder = logs
         self._tasks = tasks
@@ -62,12 +63,12 @@ class SandboxServices:
         # The services that count as dead even if they exit with 0.
         self._must_stay_up: set[str] | None = None
         self._agent_service: str | None = None
-        self._agent_plays = False
+        self._should_start_agent = False
 
-    def mark_as_agent(self, service: str, *, plays: bool) -> None:
-        """Mark the A2A agent's service. It starts only if `plays`, and ends with the run phase."""
+    def mark_as_agent(self, service: str, *, should_start: bool) -> None:
+        """Mark `service` as the A2A agent, whose processes end with the run phase."""
         self._agent_service = service
-        self._agent_plays = plays
+        self._should_start_agent = should_start
 
     async def choose_ports(self) -> None:
         """Give each service its fixed port, or else a free one."""
@@ -120,10 +121,10 @@ class SandboxServices:
     @property
     def has_unanswered_call(self) -> bool:
         """Whether a server may still be working on a call."""
-        return any(upstream.unanswered for upstream in self._connections)
+        return any(client.unanswered for client in self._connections)
 
     def close(self) -> None:
-        self.outlets.close()
+        self.egress.close()
         for connection in self._connections.values():
             connection.cancel()
         for name, process in self._processes.items():
@@ -133,9 +134,9 @@ class SandboxServices:
     async def _start_after_dependencies(self, service: Service, scope: Scope) -> None:
         for earlier in set(service.after) - {"seed"}:
             await self._ready[earlier].wait()
-        # An A2A agent that is not this trial's agent is not started, since it may need a key that
+        # The A2A service is started only if it is this trial's agent, since it may need a key that
         # this run does not have.
-        if service.name != self._agent_service or self._agent_plays:
+        if service.name != self._agent_service or self._should_start_agent:
             await self._start(service, scope)
         self._ready[service.name].set()
 
@@ -198,15 +199,15 @@ class SandboxServices:
         connect: Callable[[], Transport]
         if service.mcp == "stdio":
             connect = partial(stdio_transport, process.pipe, partial(self._logs[name], STDOUT))
-            upstream = McpClient(name, self.sandbox.ping, connect, has_sessions=False)
+            client = McpClient(name, self.sandbox.ping, connect, has_sessions=False)
         elif service.protocol == "agentenv":
-            upstream = AgentEnvClient(name, self.sandbox, port, await mcp_path(self.sandbox, port))
+            client = AgentEnvClient(name, self.sandbox, port, await mcp_path(self.sandbox, port))
         else:
             connect = partial(sandbox_http_transport, self.sandbox, port, str(service.mcp))
-            upstream = McpClient(name, self.sandbox.ping, connect, has_sessions=True)
-        self._connections[upstream] = anyio.CancelScope()
-        await self._tasks.start(upstream.hold, self._connections[upstream])
-        self.servers[name] = upstream
+            client = McpClient(name, self.sandbox.ping, connect, has_sessions=True)
+        self._connections[client] = anyio.CancelScope()
+        await self._tasks.start(client.hold, self._connections[client])
+        self.servers[name] = client
 
 
 async def _early_exit(process: Process) -> str | None:

@@ -33,14 +33,14 @@ async def restore_persisted_files(trial: Trial) -> None:
     """Lock each `persist` key for this trial, and start from the files saved under the key."""
     notice = trial.run.folder.notice
     for key, role in _persisted_sandboxes(trial).items():
-        slot = persist_entry(trial.run.backend, key, trial.spec.player.name)
+        entry = persist_entry(trial.run.backend, key, trial.spec.player.name)
         on_wait = partial(notice, f"waiting for another trial that persists `{key}`")
-        await trial.exit_stack.enter_async_context(slot.locked(on_wait))
-        saved = await slot.usable()
+        await trial.exit_stack.enter_async_context(entry.locked(on_wait))
+        saved = await entry.usable()
         if saved:
             trial.start_snapshots[role] = saved.snapshot
             trial.has_persisted_files = True
-        elif slot.recorded():
+        elif entry.recorded():
             notice(
                 f"the files saved under `{key}` have expired or were deleted, "
                 f"so `{role}` starts afresh"
@@ -53,10 +53,10 @@ async def save_persisted_files(trial: Trial) -> None:
         return
     backend = trial.run.backend
     for key, role in _persisted_sandboxes(trial).items():
-        slot = persist_entry(backend, key, trial.spec.player.name)
-        earlier = slot.recorded()
+        entry = persist_entry(backend, key, trial.spec.player.name)
+        earlier = entry.recorded()
         await trial.run.resources.disconnect(trial.sandbox_ids[role])
-        slot.put(SavedFiles(snapshot=await backend.snapshot(trial.sandbox_ids[role]), saved=now()))
+        entry.put(SavedFiles(snapshot=await backend.snapshot(trial.sandbox_ids[role]), saved=now()))
         if earlier:
             await backend.delete_snapshot(earlier.snapshot)
 

@@ -39,7 +39,7 @@ from vercel_eval.spec.model import Spec
 from vercel_eval.trial.auxiliary.outcomes import ReferenceOutcome
 from vercel_eval.trial.context import Job, Run
 from vercel_eval.trial.interpreter import OnResult
-from vercel_eval.trial.leftovers.store import LeftoverUpdate, scopes_read
+from vercel_eval.trial.leftovers.store import LeftoverUpdate, sharing_keys_read
 from vercel_eval.version import __version__
 
 _ANSWER_SECONDS = 120.0  # generous, since a node may first have to start a worker process
@@ -189,7 +189,7 @@ class RayExecutor:
         cache = run.reference_cache
         needs_reference = bool(job.spec.checks_against_plan)
         async with cache.claim(job.spec, "plan") if needs_reference else nullcontext():
-            leftovers = run.leftovers.relevant_to(job.id, scopes_read(job.spec, run.secrets))
+            leftovers = run.leftovers.relevant_to(job.id, sharing_keys_read(job.spec, run.secrets))
             request = replace(
                 request, reference_outcomes=cache.known(job.spec), leftovers=leftovers
             )
