@@ -10,11 +10,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 RELEASED = "fcbbfce"
-TARGET = 0.5
+TARGET = 0.5  # HEAD's time as a share of the released commit's
 
 
 def timed(folder: Path, *arguments: str) -> float:
-    """With empty caches, and without uv."""
+    """Return the seconds that a command takes in the clone, with its own caches and no uv."""
     path = [each for each in os.get_exec_path() if not shutil.which("uv", path=each)]
     env = os.environ | {
         "PATH": os.pathsep.join(path),
@@ -29,7 +29,7 @@ def timed(folder: Path, *arguments: str) -> float:
 
 
 def first_command(revision: str) -> tuple[float, float]:
-    """The seconds in all, and those until the command is installed."""
+    """Return the total seconds, and the part of them that the install took."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         subprocess.run(["git", "clone", "-q", ROOT, folder / "clone"], check=True)

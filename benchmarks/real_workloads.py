@@ -1,4 +1,7 @@
-"""The workloads with a benchmark's data or a model. $BENCHMARK_DATA has the checkouts."""
+"""The workloads that use a public benchmark's data or a stand-in model.
+
+$BENCHMARK_DATA names the folder that has the benchmarks' checkouts.
+"""
 
 import gzip
 import json
@@ -11,11 +14,22 @@ from itertools import islice
 from pathlib import Path
 
 import slow_provider
-from sides import JOBS, PEERS, PLAIN, ROOT, Side, Workload, harbor, inspect, ours, prints
+from sides import (
+    JOBS,
+    PEERS,
+    PLAIN_PYTHON,
+    ROOT,
+    Side,
+    Workload,
+    harbor,
+    inspect,
+    ours,
+    side_that_prints,
+)
 
 TAU_TASKS = 115
 PROBLEMS = 164
-IN_CONTAINERS = 20
+PROBLEMS_IN_CONTAINERS = 20
 HARBOR_TEST = """\
 #!/bin/bash
 cat /tmp/answer.py /tests/check.py | python3
@@ -39,7 +53,7 @@ def checkout(name: str) -> Path:
 
 
 def tau_bench(scratch: Path) -> Path:
-    """The prepared recipe. Its folder `world` has the files of the recipe's image."""
+    """Prepare a copy of the example. Its folder `world` has the files of the recipe's image."""
     folder = scratch / "tau-bench"
     if folder.exists():
         return folder
@@ -74,8 +88,8 @@ def with_slow_model(scratch: Path) -> Path:
     return scratch / "model.yaml"
 
 
-def running(spec: Callable[[Path], Path], trials: int, *flags: str) -> Side:
-    """`spec` makes the spec in the scratch folder."""
+def run_spec(spec: Callable[[Path], Path], trials: int, *flags: str) -> Side:
+    """Return the side that runs a spec, which `spec` writes into the scratch folder."""
 
     def passed(stdout: str, folder: Path) -> bool:
         return [trial["status"] for trial in json.loads(stdout)["trials"]] == ["pass"] * trials
@@ -84,14 +98,14 @@ def running(spec: Callable[[Path], Path], trials: int, *flags: str) -> Side:
 
 
 def tau_plans(name: str) -> Side:
-    return running(lambda scratch: tau_bench(scratch) / name, TAU_TASKS)
+    return run_spec(lambda scratch: tau_bench(scratch) / name, TAU_TASKS)
 
 
 def tau_without_harness(mode: str) -> Side:
     def arguments(scratch: Path) -> Sequence[str]:
         return (str(PEERS / "tau_no_harness.py"), str(tau_bench(scratch)), str(JOBS), mode)
 
-    return prints(PLAIN, arguments, f"^{TAU_TASKS} passed")
+    return side_that_prints(PLAIN_PYTHON, arguments, f"^{TAU_TASKS} passed")
 
 
 def report_on_tau(scratch: Path) -> Sequence[str]:
@@ -103,13 +117,13 @@ def report_on_tau(scratch: Path) -> Sequence[str]:
     return ("report", str(scratch / "run"))
 
 
-def problems(scratch: Path) -> Sequence[str]:
+def inspect_problem_flags(scratch: Path) -> Sequence[str]:
     return ("-T", f"file={problems_file()}")
 
 
 def as_harbor_tasks(scratch: Path) -> Path:
     with gzip.open(problems_file(), "rt") as lines:
-        first = [json.loads(line) for line in islice(lines, IN_CONTAINERS)]
+        first = [json.loads(line) for line in islice(lines, PROBLEMS_IN_CONTAINERS)]
     for number, problem in enumerate(first):
         task = shutil.copytree(PEERS / "harbor_hello", scratch / "tasks" / f"problem-{number}")
         (task / "solution/answer.py").write_text(problem["prompt"] + problem["canonical_solution"])
@@ -121,12 +135,12 @@ def as_harbor_tasks(scratch: Path) -> Path:
     return scratch / "tasks"
 
 
-def slow_model(scratch: Path) -> Sequence[str]:
+def inspect_model_flags(scratch: Path) -> Sequence[str]:
     return ("--model=openai-api/slow/slow", f"--model-base-url={slow_provider.url()}")
 
 
-FIRST_PROBLEMS = [f"--case=HumanEval/{number}" for number in range(IN_CONTAINERS)]
-WAITING = (slow_provider.CALLS + 1) * slow_provider.SECONDS
+FIRST_PROBLEMS = [f"--case=HumanEval/{number}" for number in range(PROBLEMS_IN_CONTAINERS)]
+MODEL_WAIT_SECONDS = (slow_provider.CALLS + 1) * slow_provider.SECONDS
 
 REAL_WORKLOADS = {
     "tau-changed-only": Workload(
@@ -140,40 +154,40 @@ REAL_WORKLOADS = {
         tau_plans("plans.yaml"), "no harness", tau_without_harness("same_as"), 1.5, warm_up=0
     ),
     "tau-report": Workload(
-        prints(None, report_on_tau, r"report\.html"),
+        side_that_prints(None, report_on_tau, r"report\.html"),
         "the run",
         tau_plans("changed_only.yaml"),
         0.1,
         warm_up=0,
     ),
     "human-eval": Workload(
-        running(human_eval, PROBLEMS),
+        run_spec(human_eval, PROBLEMS),
         "Inspect AI",
-        inspect("human_eval", PROBLEMS, problems),
+        inspect("human_eval", PROBLEMS, inspect_problem_flags),
         1.3,
         warm_up=0,
     ),
     "human-eval-20-docker": Workload(
-        running(human_eval, IN_CONTAINERS, "--backend=docker", *FIRST_PROBLEMS),
+        run_spec(human_eval, PROBLEMS_IN_CONTAINERS, "--backend=docker", *FIRST_PROBLEMS),
         "Harbor",
-        harbor(IN_CONTAINERS, as_harbor_tasks),
+        harbor(PROBLEMS_IN_CONTAINERS, as_harbor_tasks),
         1.3,
         warm_up=0,
     ),
     "model-200": Workload(
-        running(with_slow_model, 200, "--trials=200"),
+        run_spec(with_slow_model, 200, "--trials=200"),
         "Inspect AI",
-        inspect("model", 200, slow_model),
+        inspect("model", 200, inspect_model_flags),
         0.7,
         warm_up=0,
     ),
     "model-500": Workload(
-        running(with_slow_model, 500, "--trials=500", "--jobs=500"),
+        run_spec(with_slow_model, 500, "--trials=500", "--jobs=500"),
         "the waiting, and our hello ×500",
         ours("specs/hello.yaml", 500),
         1.5,
         max_mib=500,
         warm_up=0,
-        allowance=WAITING,
+        extra_seconds=MODEL_WAIT_SECONDS,
     ),
 }

@@ -102,8 +102,8 @@ def median(samples: Sequence[Sample]) -> Sample:
     )
 
 
-def runner(side: Side, scratch: Path) -> Callable[[], Sample]:
-    """Set one side up, and return what times it once."""
+def timer_for(side: Side, scratch: Path) -> Callable[[], Sample]:
+    """Set one side up, and return a function that times one run of it."""
     if side.peer:
         program = install(side.peer)
         # Built from nothing, so the peer sees none of the user's keys or settings.
@@ -126,11 +126,11 @@ def runner(side: Side, scratch: Path) -> Callable[[], Sample]:
 def compare(workload: Workload, rounds: int) -> tuple[Sample, Sample]:
     """Run both sides in turn, and return both medians."""
     with tempfile.TemporaryDirectory() as scratch:
-        sides = [runner(side, Path(scratch)) for side in (workload.ours, workload.theirs)]
+        sides = [timer_for(side, Path(scratch)) for side in (workload.ours, workload.theirs)]
         samples = [[side() for side in sides] for _ in range(workload.warm_up + rounds)]
     ours, theirs = zip(*samples[workload.warm_up :], strict=True)
     other = median(theirs)
-    return median(ours), Sample(other.seconds + workload.allowance, other.mib)
+    return median(ours), Sample(other.seconds + workload.extra_seconds, other.mib)
 
 
 def row(name: str, ours: Sample, theirs: Sample) -> str:

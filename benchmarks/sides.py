@@ -21,11 +21,13 @@ class Peer:
     program: str
     requirements: tuple[str, ...]
     env: Mapping[str, str] = field(default_factory=dict)  # {home} is the temporary home folder
-    python: str | None = None  # a newer one than ours, if it needs that
+    python: str | None = None  # the interpreter, if the peer needs a newer Python than ours
 
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two commands that a workload compares."""
+
     peer: Peer | None  # None is vercel-eval
     arguments: Callable[[Path], Sequence[str]]  # given a scratch folder
     # Given its stdout and its working folder: whether every trial passed.
@@ -34,13 +36,15 @@ class Side:
 
 @dataclass(frozen=True)
 class Workload:
+    """A comparison of vercel-eval with another command, and the target to meet."""
+
     ours: Side
-    against: str
+    against: str  # what the table calls the other side
     theirs: Side
-    max_ratio: float
+    max_ratio: float  # of our time to theirs
     max_mib: int | None = None
-    warm_up: int = 1
-    allowance: float = 0  # seconds that are added to the other side's
+    warm_up: int = 1  # rounds that are not timed
+    extra_seconds: float = 0  # added to the other side's time
 
 
 def ours(spec: str, trials: int, *flags: str) -> Side:
@@ -54,7 +58,10 @@ def ours(spec: str, trials: int, *flags: str) -> Side:
     )
 
 
-def prints(peer: Peer | None, arguments: Callable[[Path], Sequence[str]], pattern: str) -> Side:
+def side_that_prints(
+    peer: Peer | None, arguments: Callable[[Path], Sequence[str]], pattern: str
+) -> Side:
+    """Return a side that has passed if its stdout matches `pattern`."""
     return Side(peer, arguments, lambda stdout, folder: bool(re.search(pattern, stdout)))
 
 
@@ -95,7 +102,7 @@ def plug_in_compose(home: Path) -> None:
 
 
 def harbor(trials: int, tasks: Callable[[Path], Path] | None = None) -> Side:
-    """`tasks` makes one task for each trial. Without it, `hello` is repeated."""
+    """Return Harbor's side. `tasks` makes a task for each trial; by default `hello` is repeated."""
 
     def passed(stdout: str, folder: Path) -> bool:
         rewards = [float(path.read_text()) for path in folder.glob("jobs/*/*/verifier/reward.txt")]
@@ -129,5 +136,5 @@ HARBOR = Peer(
     },
     python="python3.13",
 )
-PLAIN = Peer("python", ("mcp==2.4.1",))
+PLAIN_PYTHON = Peer("python", ("mcp==2.4.1",))
 CHECK_JSONSCHEMA = Peer("check-jsonschema", ("check-jsonschema==0.40.0",))

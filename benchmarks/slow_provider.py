@@ -56,7 +56,7 @@ class _Server(ThreadingHTTPServer):
 
 @cache
 def url() -> str:
-    """Starts it on first use, for as long as this process lives."""
+    """Return the provider's URL. The server starts on first use, and ends with this process."""
     server = _Server(("127.0.0.1", 0), _Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return f"http://127.0.0.1:{server.server_port}/v1"

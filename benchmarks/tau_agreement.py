@@ -37,7 +37,7 @@ def positions(steps: Steps, kind: str) -> list[int]:
 
 
 def some_call(steps: Steps, rng: random.Random) -> int:
-    """Late calls are likelier, since those are the ones that change the database."""
+    """Pick the index of a call. Late calls are likelier, since they change the database."""
     calls = positions(steps, "call")
     return rng.choices(calls, weights=[rank**2 for rank in range(1, len(calls) + 1)])[0]
 
@@ -102,14 +102,14 @@ def output_respelt(steps: Steps, rng: random.Random) -> None:
 
 
 Edit = Callable[[Steps, random.Random], object]
-OF_CALLS: dict[str, Edit] = {
+CALL_EDITS: dict[str, Edit] = {
     "step dropped": dropped,
     "step repeated": repeated,
     "step moved": moved,
     "argument changed": argument_changed,
     "near the step limit": near_the_limit,
 }
-OF_OUTPUTS: dict[str, Edit] = {
+OUTPUT_EDITS: dict[str, Edit] = {
     "output missing": take_an_output,
     "output in another turn": output_in_another_turn,
     "output respelt": output_respelt,
@@ -122,8 +122,8 @@ def variations(cases: list[Case], count: int, rng: random.Random) -> list[Variat
     found = [Variation(UNVARIED, case, plans[case.id]) for case in cases]
     with_calls = [case for case in cases if positions(plans[case.id], "call")]
     with_outputs = [case for case in cases if case.vars["outputs"]]
-    edits = [(kind, edit, with_calls) for kind, edit in OF_CALLS.items()]
-    edits += [(kind, edit, with_outputs) for kind, edit in OF_OUTPUTS.items()]
+    edits = [(kind, edit, with_calls) for kind, edit in CALL_EDITS.items()]
+    edits += [(kind, edit, with_outputs) for kind, edit in OUTPUT_EDITS.items()]
     for attempt in range(100 * count):
         kind, edit, suitable = edits[attempt % len(edits)]
         if not suitable or len(found) == len(cases) + count:
@@ -137,7 +137,7 @@ def variations(cases: list[Case], count: int, rng: random.Random) -> list[Variat
 
 
 def with_variations(spec: Spec, played: list[Variation]) -> Spec:
-    """A case for each variation, which is held to its task's own plan."""
+    """Return `spec` with a case for each variation, graded against its task's original plan."""
     cases = []
     for number, (kind, case, steps) in enumerate(played):
         if kind == UNVARIED:
@@ -203,11 +203,11 @@ def main() -> int:
     arguments = parse_arguments()
     checkout = arguments.checkout.resolve()
     gc.set_threshold(50_000)  # as the command does: a database is many objects and no garbage
-    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as beside:
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(1) as pool:
         spec = prepared(checkout, arguments.domain, Path(scratch))
         cases = [case for case in spec.cases if not arguments.tasks or case.id in arguments.tasks]
         played = variations(cases, arguments.variations, random.Random(arguments.seed))
-        verdicts = beside.submit(their_verdicts, checkout, arguments.domain, played)
+        verdicts = pool.submit(their_verdicts, checkout, arguments.domain, played)
         output = arguments.output or Path(scratch) / "run"
         staged = with_variations(spec, played)
         result = vercel_eval.run(staged, jobs=arguments.jobs, keep="never", output=output)
@@ -218,7 +218,7 @@ def main() -> int:
         if theirs != trial.status:
             print(f"{trial.id} ({variation.kind}): {trial.status} here, {theirs} in the benchmark")
     print("| Variation | Both pass | Both fail | Differ |\n|---|---|---|---|")
-    for kind in (UNVARIED, *OF_CALLS, *OF_OUTPUTS):
+    for kind in (UNVARIED, *CALL_EDITS, *OUTPUT_EDITS):
         figures = [str(counts[kind, column]) for column in ("pass", "fail", "differ")]
         print(f"| {kind} | {' | '.join(figures)} |")
     print(f"The records of {len(played)} trials take {size / 1e6:.1f} MB.")

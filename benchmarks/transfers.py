@@ -15,7 +15,7 @@ from harness import Cli, spec  # noqa: E402
 from providers import Providers  # noqa: E402
 
 MEGABYTES = 100
-# Each of these prints its one figure.
+# FIRST_BYTE prints a median wait in ms. RECEIVER prints the MB/s at which SENDER reaches it.
 FIRST_BYTE = """
 import http.client, json, os, statistics, time, urllib.parse
 url = urllib.parse.urlsplit(os.environ["OPENAI_BASE_URL"])

@@ -73,7 +73,7 @@ def main() -> None:
 
 
 def requests_in(call: dict[str, Any]) -> list[str]:
-    """What a write asks of the supervisor."""
+    """Return the supervisor's operations that an API call sends, if it writes to stdin."""
     body = call["body"] if isinstance(call["body"], dict) else {}
     written = base64.b64decode(body.get("data", "")).decode(errors="replace")
     return re.findall(r'"op": "(\w+)"', written)

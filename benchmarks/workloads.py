@@ -11,13 +11,13 @@ from sides import (
     CHECK_JSONSCHEMA,
     JOBS,
     PEERS,
-    PLAIN,
+    PLAIN_PYTHON,
     ROOT,
     Workload,
     harbor,
     inspect,
     ours,
-    prints,
+    side_that_prints,
 )
 
 
@@ -45,7 +45,7 @@ WORKLOADS = {
     "hello": Workload(
         ours(HELLO, 1),
         "AgentEnv",
-        prints(
+        side_that_prints(
             AGENT_ENV, lambda scratch: ("run", "hello"), r"hello\.json v\d+: passed \(hello: 1\)"
         ),
         0.25,
@@ -59,8 +59,10 @@ WORKLOADS = {
     "items-20": Workload(
         ours(ITEMS, 20),
         "no harness",
-        prints(
-            PLAIN, lambda scratch: (str(PEERS / "no_harness.py"), "20", str(JOBS)), "^20 passed"
+        side_that_prints(
+            PLAIN_PYTHON,
+            lambda scratch: (str(PEERS / "no_harness.py"), "20", str(JOBS)),
+            "^20 passed",
         ),
         1.25,
         warm_up=0,
@@ -73,9 +75,11 @@ WORKLOADS = {
         warm_up=0,
     ),
     "validate-200": Workload(
-        prints(None, lambda scratch: ("validate", *many_specs(scratch)), r"\A(ok .*\n){200}\Z"),
+        side_that_prints(
+            None, lambda scratch: ("validate", *many_specs(scratch)), r"\A(ok .*\n){200}\Z"
+        ),
         "check-jsonschema",
-        prints(
+        side_that_prints(
             CHECK_JSONSCHEMA, lambda scratch: ("--schemafile", SCHEMA, *many_specs(scratch)), "^ok"
         ),
         1,

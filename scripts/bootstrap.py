@@ -13,11 +13,11 @@ ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
 PIP = [str(PYTHON), "-m", "pip", "--disable-pip-version-check"]
-NEWER = ("python3.11", "python3.12", "python3.13", "python3.14")
+SUPPORTED_PYTHONS = ("python3.11", "python3.12", "python3.13", "python3.14")
 
 
 def interpreter() -> str:
-    for name in (sys.executable, *NEWER):
+    for name in (sys.executable, *SUPPORTED_PYTHONS):
         probe = [name, "-c", "import sys; sys.exit(sys.version_info < (3, 11))"]
         if shutil.which(name) and subprocess.run(probe, capture_output=True).returncode == 0:
             return name
@@ -50,7 +50,7 @@ def install_through_uv(wanted: list[str]) -> bool:
     """Fetching uv first is several times quicker than pip alone. Returns whether that worked."""
     settings = subprocess.run([*PIP, "config", "list"], capture_output=True, text=True).stdout
     if ".index-url=" in settings or ".no-index=" in settings:
-        return False  # uv would not read that choice, and would go to the public index
+        return False  # uv would not read pip's choice of index, and would go to the public index
     uv = [str(PYTHON), "-m", "uv", "pip", "install", "-p", str(PYTHON)]
     commands = ([*PIP, "install", "-q", "uv"], [*uv, *wanted])
     return all(

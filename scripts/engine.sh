@@ -38,7 +38,7 @@ if ! docker ps >/dev/null 2>&1; then
     timeout 30 sh -c 'until docker ps >/dev/null 2>&1; do sleep 0.2; done'
 fi
 
-# It has its own socket and folders and no network, so it disturbs neither Podman nor another Docker.
+# This dockerd has its own socket and folders and no network, so it disturbs no other engine.
 own=vercel-eval-tests-docker
 dockerd_host="unix:///run/$own.sock"
 if command -v dockerd >/dev/null; then

@@ -1,10 +1,10 @@
-"""This process's limit of open files."""
+"""Raises and tests this process's limit of open files."""
 
 import resource
 import socket
 from contextlib import ExitStack
 
-_STANDS_FOR_UNLIMITED = 2**20
+_CEILING_IF_UNLIMITED = 2**20  # the search below needs a finite upper end
 
 
 def raise_open_file_limit() -> None:
@@ -12,8 +12,8 @@ def raise_open_file_limit() -> None:
     granted, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if granted == resource.RLIM_INFINITY:
         return
-    ceiling = _STANDS_FOR_UNLIMITED if hard == resource.RLIM_INFINITY else hard
-    # macOS has a maximum of its own below the hard limit, which is found by halving.
+    ceiling = _CEILING_IF_UNLIMITED if hard == resource.RLIM_INFINITY else hard
+    # macOS has a maximum of its own below the hard limit, which is found by binary search.
     wanted = ceiling
     while granted < ceiling:
         try:

@@ -10,6 +10,8 @@ _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.ENO
 
 @dataclass(frozen=True, order=True)
 class Location:
+    """A place in a file, such as a spec."""
+
     file: str
     line: int = 1
     column: int = 1
@@ -21,6 +23,8 @@ class Location:
 
 @dataclass(frozen=True, order=True)
 class Problem:
+    """A mistake at one place in a spec, with a hint on how to mend it."""
+
     at: Location
     message: str
     hint: str = ""
@@ -50,7 +54,7 @@ class Fault(Exception):
         self, message: str, *, at: Location | None = None, logs: Sequence[str] = (), raw: str = ""
     ) -> None:
         super().__init__(message)
-        self.raw = raw  # what could not be understood, to be kept whole
+        self.raw = raw  # the input that could not be parsed, for the records to keep whole
         self.at = at
         self.logs = list(logs)
 
@@ -63,7 +67,7 @@ def first_cause(error: BaseException) -> BaseException:
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
-    """Yield `error` and all that led to it, in groups and behind `from None` too."""
+    """Yield `error` and its causes, including those in groups or hidden by `from None`."""
     pending: list[BaseException | None] = [error]
     seen = set()
     while pending:

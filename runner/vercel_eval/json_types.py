@@ -1,4 +1,4 @@
-"""Names for data whose shape a user or a server chose, and that the runner only carries."""
+"""Type aliases for JSON whose shape a user or a server chose, and the runner does not know."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The folders that vercel-eval keeps outside the checkout."""
+"""The folders that vercel-eval keeps outside the checkout, and atomic writes to files."""
 
 import os
 import stat

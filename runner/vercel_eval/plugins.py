@@ -1,4 +1,4 @@
-"""Finds an agent, a check or a backend by name: a built-in one, or an outsider's entry point."""
+"""Finds an agent, a check or a backend by name: built in, or from a plug-in's entry point."""
 
 import pkgutil
 from collections.abc import Collection, Mapping
@@ -26,6 +26,7 @@ def find(
     """Import and return the `kind` of plug-in that is called `name`. Raises `Refusal`.
 
     `built_in` maps names to `module:object`, so that each is imported only when it is used.
+    `also_known` are further names to suggest if `name` is unknown.
     """
     target = built_in.get(name) or _installed(kind).get(name)
     if not target:

@@ -1,4 +1,4 @@
-"""Small text helpers shared by every layer."""
+"""Small helpers for text and JSON, shared by every layer."""
 
 import hashlib
 import json
@@ -12,13 +12,13 @@ from vercel_eval.json_types import Json
 
 # Every cut carries this mark, so that redaction and the matchers can tell a fragment from a whole.
 CUT_MARK = re.compile(r"\[… \d+ (?:bytes|characters) cut …\]")
-MAX_JSON_DEPTH = 100
+MAX_JSON_DEPTH = 100  # so that recursive walks of a value stay within Python's recursion limit
 NOT_AVAILABLE = "not available"
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _CONTAINERS = frozenset((dict, list))
 _MARK_LENGTH = 30  # roughly; cutting fewer characters than this would save nothing
-_SMALLEST_SHOWN = 0.001
+_SMALLEST_SHOWN = 0.001  # the values nearest to 0 and 1 that three digits can show
 _LARGEST_SHOWN = 0.999
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -119,8 +119,8 @@ def _depth(value: Json) -> int:
 def is_identical(one: Json, other: Json) -> bool:
     """Whether two JSON values have the same types, keys in the same order, and the same content.
 
-    This is far quicker than a walk in Python. Where a number keeps a spelling, or a text has half
-    a character, the answer is no.
+    This is far quicker than a walk in Python. The answer is False for values that msgspec cannot
+    encode: a number that keeps its original spelling, or a string with a lone surrogate.
     """
     if one != other:
         return False
@@ -137,7 +137,7 @@ def digest(value: Json) -> str:
 
 
 def slug(text: str, limit: int = 40) -> str:
-    """A safe file name. Where that loses anything, a hash keeps different texts apart."""
+    """A safe file name. If `text` had to be changed, a hash keeps different texts apart."""
     safe = re.sub(r"[^a-z0-9_-]+", "-", text.lower())[:limit].strip("-")
     if safe and safe == text:
         return safe

@@ -1,1 +1,1 @@
-"""Where sandboxes come from."""
+"""The backends, which create and remove sandboxes, and the code that they share."""

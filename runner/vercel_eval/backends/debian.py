@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from vercel_eval.spec.model import Image
 
-# Sets $root to what a command needs in front to run as root. An image of root's may have no sudo.
+# Sets $root to the prefix that runs a command as root. An image that runs as root may lack sudo.
 AS_ROOT = 'root=; [ "$(id -u)" = 0 ] || root="sudo -n"'
 
 

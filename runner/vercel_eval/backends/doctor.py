@@ -1,4 +1,4 @@
-"""Finds out whether a built-in backend can be used here, and tries real sandboxes on it."""
+"""`vercel-eval doctor`: finds out whether a built-in backend can be used on this machine."""
 
 import pkgutil
 import re
@@ -18,6 +18,8 @@ _HIDDEN = "…"
 
 @dataclass(frozen=True)
 class SpecDiagnosis:
+    """Whether a backend accepts one spec."""
+
     path: str
     fits: bool
     refusals: list[str]
@@ -26,8 +28,10 @@ class SpecDiagnosis:
 
 @dataclass
 class Diagnosis:
-    installed: dict[str, str] = field(default_factory=dict)  # the state of each thing it needs
-    variables: dict[str, bool] = field(default_factory=dict)  # whether each is set
+    """What `doctor` found out about one backend."""
+
+    installed: dict[str, str] = field(default_factory=dict)  # the state of each requirement
+    variables: dict[str, bool] = field(default_factory=dict)  # whether each variable is set
     problem: str | None = None  # why the backend cannot be used
     specs: list[SpecDiagnosis] = field(default_factory=list)
 
@@ -42,12 +46,12 @@ async def _no_private_values(settings: Settings) -> list[str]:
 
 @dataclass(frozen=True)
 class DoctorCheck:
-    """A backend's share of `doctor`.
+    """The part of `doctor` that is particular to one backend.
 
-    It is separate from the backend's class, so that it loads when that backend's SDK is missing.
+    It is kept apart from the backend's class, so that it loads even if the SDK is missing.
     """
 
-    # Fills in what it finds, and then raises `Refusal` if the backend cannot be used.
+    # Fills in the diagnosis, and then raises `Refusal` if the backend cannot be used.
     examine: Callable[[Settings, Diagnosis], Awaitable[None]]
     # Returns the values to hide in a report, such as the names of the account.
     private_values: Callable[[Settings], Awaitable[list[str]]] = _no_private_values
@@ -57,13 +61,15 @@ class DoctorCheck:
 
 @dataclass(frozen=True)
 class ProbeReport:
+    """The outcome of trying real sandboxes on a backend."""
+
     run: str  # the id under which `cleanup` finds the probe's sandboxes
     results: list[ProbeResult]
     left: list[str]  # the sandboxes and snapshots that may have survived
 
 
 def doctor_check(name: str) -> DoctorCheck:
-    """Return the share of `doctor` that a built-in backend keeps in its package."""
+    """Return `DOCTOR_CHECK` from the module `doctor_check` of a built-in backend's package."""
     found: DoctorCheck = pkgutil.resolve_name(
         f"vercel_eval.backends.{name}.doctor_check:DOCTOR_CHECK"
     )

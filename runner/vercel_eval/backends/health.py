@@ -8,23 +8,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-MAX_PROCESSES = 4096  # in one sandbox, counting threads
+MAX_PROCESSES = 4096  # in one sandbox, counting threads, so that a fork bomb spares the host
 MIN_MEMORY = 32 * 2**20  # the supervisor itself needs about half of this
-KILLED_EXIT_CODES = (128 + signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGHUP)  # exit codes
-_DEFAULT_MEMORY_SHARE = 0.75
+KILLED_EXIT_CODES = (128 + signal.SIGKILL, 128 + signal.SIGTERM, 128 + signal.SIGHUP)
+_DEFAULT_MEMORY_SHARE = 0.75  # of the host's memory; the rest is left for the runner and the system
 
 
 def memory_limit(asked: int | None, host_memory: int) -> int:
-    """The bytes that a sandbox may use. One that asks for no limit still cannot take the host's."""
+    """Return the bytes that a sandbox may use. Even without `asked`, it cannot exhaust the host."""
     return max(asked or int(host_memory * _DEFAULT_MEMORY_SHARE), MIN_MEMORY)
 
 
 @dataclass(frozen=True)
 class Condition:
-    """Each field ends a sentence that begins with the sandbox's name."""
+    """The damage that a sandbox has suffered, if any.
 
-    self_inflicted: str | None = None  # what its own processes did to it
-    shortage: str | None = None  # what it lost because the host ran short
+    Each field is the rest of a sentence that begins with the sandbox's name.
+    """
+
+    self_inflicted: str | None = None  # damage done by the sandbox's own processes
+    shortage: str | None = None  # damage done because the host ran out of a resource
 
 
 OUT_OF_MEMORY = Condition(self_inflicted="used up its memory")
@@ -33,13 +36,17 @@ SUPERVISOR_KILLED = Condition(self_inflicted="had its supervisor killed from ins
 
 @runtime_checkable
 class ReportsCondition(Protocol):
+    """A backend that can tell why a sandbox broke."""
+
     async def condition(self, name: str) -> Condition:
-        """What has happened to a sandbox that this client started, even if it has ended."""
+        """Return the damage to a sandbox that this client started, even after it has ended."""
 
 
 @runtime_checkable
 class UsesHostDisk(Protocol):
+    """A backend whose sandboxes may be stored on this machine's disk, and so may fill it."""
+
     host_disk: Path | None  # a folder on the disk that holds the sandboxes, if it is this machine's
 
     async def disk_used(self, name: str) -> int:
-        """How many bytes of that disk a sandbox holds."""
+        """Return how many bytes of `host_disk` a sandbox takes up."""

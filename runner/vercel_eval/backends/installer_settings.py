@@ -1,4 +1,4 @@
-"""The host's settings for pip and npm, and the part of them that holds no credential."""
+"""Reads the host's settings for pip and npm, and tells their credentials from the rest."""
 
 import configparser
 import os
@@ -16,7 +16,7 @@ _CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_
 _PIP_FILE = "PIP_CONFIG_FILE"
 _NPM_FILE = "NPM_CONFIG_USERCONFIG"
 
-# These are options as `_option` spells them.
+# The sets below hold names in the form that `_option_name` returns.
 _CERTIFICATE_FILES = {
     "cert",
     "cafile",
@@ -44,19 +44,23 @@ Setting = tuple[str, str]  # a name and a value
 
 @dataclass(frozen=True, repr=False)
 class InstallerSettings:
+    """Settings for pip and npm. They may hold credentials, so the class has no `repr`."""
+
     variables: tuple[Setting, ...] = ()
     pip: tuple[Setting, ...] = ()  # of pip.conf
     npm: tuple[Setting, ...] = ()  # of .npmrc
 
     def public(self) -> "InstallerSettings":
-        """Only the addresses, without their logins and queries, and the certificates."""
-        return InstallerSettings(_public(self.variables), _public(self.pip), _public(self.npm))
+        """Return only the certificates and the addresses, without their logins and queries."""
+        return InstallerSettings(
+            _public_settings(self.variables), _public_settings(self.pip), _public_settings(self.npm)
+        )
 
     def credentials(self) -> set[str]:
-        return {each for setting in self._all() for each in _credentials(*setting) if each}
+        return {each for setting in self._all() for each in _credentials_in(*setting) if each}
 
     def certificate_files(self) -> set[str]:
-        return {value for name, value in self._all() if _option(name) in _CERTIFICATE_FILES}
+        return {value for name, value in self._all() if _option_name(name) in _CERTIFICATE_FILES}
 
     def files(self) -> Mapping[str, str]:
         """The text of each installer's settings file, by the variable that must name the file."""
@@ -72,7 +76,7 @@ class InstallerSettings:
 
 
 def from_variables(names: Collection[str]) -> InstallerSettings:
-    """The host's variables of these names, in either case."""
+    """Return the host's variables that are in `names`, in upper or lower case."""
     return InstallerSettings(tuple(each for each in os.environ.items() if each[0].upper() in names))
 
 
@@ -93,11 +97,11 @@ def from_host() -> InstallerSettings:
 
 
 def read_pip_files(paths: Collection[Path]) -> tuple[Setting, ...]:
-    """What the files say to `pip install`. A later file overrides an earlier one."""
+    """Return the settings that apply to `pip install`. A later file overrides an earlier one."""
     parser = configparser.RawConfigParser()
     for path in paths:
         try:
-            parser.read_string(_text(path))
+            parser.read_string(_read_if_possible(path))
         except configparser.Error:
             # The parser's own message quotes the line, which may hold a password.
             raise Fault(f"{path} is not a valid settings file for pip") from None
@@ -111,14 +115,14 @@ def read_pip_files(paths: Collection[Path]) -> tuple[Setting, ...]:
 
 
 def read_npm_file(path: Path) -> tuple[Setting, ...]:
-    lines = [line.strip() for line in _text(path).splitlines()]
+    lines = [line.strip() for line in _read_if_possible(path).splitlines()]
     parts = [line.partition("=") for line in lines if line and not line.startswith(("#", ";"))]
     return tuple(
         (name.strip(), value.strip() if equals else "true") for name, equals, value in parts
     )
 
 
-def _text(path: Path) -> str:
+def _read_if_possible(path: Path) -> str:
     return path.read_text("utf-8", "replace") if os.access(path, os.R_OK) and path.is_file() else ""
 
 
@@ -126,28 +130,28 @@ def _lines(settings: tuple[Setting, ...]) -> str:
     return "".join(f"{name} = {value}\n" for name, value in settings)
 
 
-def _option(name: str) -> str:
-    """`registry` for `NPM_CONFIG_REGISTRY`, `@scope:registry` and the like."""
+def _option_name(name: str) -> str:
+    """Normalise a name: `NPM_CONFIG_REGISTRY` and `@scope:registry` both give `registry`."""
     name = name.lower().replace("_", "-").removeprefix("pip-").removeprefix("npm-config-")
     return name.rpartition(":")[2].removesuffix("[]")
 
 
 def _with_scheme(name: str, value: str) -> str:
-    """A proxy may be written as `user:password@host`."""
-    lacks_scheme = _option(name) in _PROXY_OPTIONS and "@" in value and "://" not in value
+    """Add `http://` to a proxy written as `user:password@host`, so that `_URL` matches it."""
+    lacks_scheme = _option_name(name) in _PROXY_OPTIONS and "@" in value and "://" not in value
     return f"http://{value}" if lacks_scheme else value
 
 
-def _public(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
+def _public_settings(settings: tuple[Setting, ...]) -> tuple[Setting, ...]:
     return tuple(
         (name, _URL.sub(r"\g<scheme>\g<host>\g<path>", _with_scheme(name, value)))
         for name, value in settings
-        if _option(name) in _PUBLIC_OPTIONS
+        if _option_name(name) in _PUBLIC_OPTIONS
     )
 
 
-def _credentials(name: str, value: str) -> Iterator[str]:
-    if _option(name).endswith(_CREDENTIAL_ENDINGS):
+def _credentials_in(name: str, value: str) -> Iterator[str]:
+    if _option_name(name).endswith(_CREDENTIAL_ENDINGS):
         yield value.strip("\"'")
     for url in _URL.finditer(_with_scheme(name, value)):
         if url["login"]:

@@ -16,8 +16,8 @@ from vercel_eval.errors import Fault, explain
 from vercel_eval.records.store.runs import owner_suffix
 from vercel_eval.sandbox.session import File, Sandbox
 
-STEP_TIMEOUT = 180.0
-_DISCONNECT_TIMEOUT = 10.0
+STEP_TIMEOUT = 180.0  # seconds; a step may have to pull an image
+_DISCONNECT_TIMEOUT = 10.0  # a stream that does not close must not hold up the removal
 # Every byte value, because some backends carry only text unless it is encoded.
 _CONTENT = bytes(range(256)) * 256
 
@@ -38,6 +38,8 @@ def _expect(condition: object, otherwise: str) -> None:
 
 
 class Probe:
+    """A smoke test of a backend, which creates real sandboxes and removes them again."""
+
     _tasks: TaskGroup
 
     def __init__(self, backend: Backend) -> None:
@@ -56,7 +58,7 @@ class Probe:
     async def execute(self, interrupt: anyio.CancelScope) -> list[ProbeResult]:
         """Run the steps in order, and return the result of each.
 
-        Each builds on the one before, so a failure skips the rest. Removal always runs.
+        Each step depends on the step before, so a failure skips the rest. Removal always runs.
         """
         actions = {
             "create": self._create,
@@ -153,8 +155,10 @@ class Probe:
     async def _delete_snapshot(self, reference: str) -> None:
         with anyio.fail_after(STEP_TIMEOUT, shield=True):
             await self._backend.delete_snapshot(reference)
-            async with client(self._backend.settings) as witness:
-                _expect(not await witness.has_snapshot(reference), "the snapshot is still there")
+            async with client(self._backend.settings) as fresh_client:
+                _expect(
+                    not await fresh_client.has_snapshot(reference), "the snapshot is still there"
+                )
             self.left.remove(reference)
 
 

@@ -1,4 +1,8 @@
-"""What a backend must do. The supervisor does the rest, the same way everywhere."""
+"""The interface of a backend.
+
+A backend only creates, connects to and removes sandboxes. Commands and files are handled by the
+supervisor, the program that runs inside every sandbox, and so work alike on all backends.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,28 +18,32 @@ from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.model import Image, Size, Spec
 
 GB = 2**30
-_USABLE_MEMORY = 0.5
+
+# Bounds on the number of trials at once, when their agents mostly wait for a model. All of them may
+# be graded at the same moment, so the CPUs are a bound as well as the memory.
+_USABLE_MEMORY = 0.5  # the share of the host's memory that the trials may take
 _WAITING_PER_CPU = 8
 _MAX_WAITING = 64
-_LIGHT_PER_CPU = 50
+_LIGHT_PER_CPU = 50  # for trials that are `Load.is_light`
 _MAX_LIGHT = 100
 
 # All that a new client needs, including the backend's `name`. Settings are written to the run's
 # records, so they must never hold a credential.
 Settings = Mapping[str, str]
-Notify = Callable[[str], None]
+Notify = Callable[[str], None]  # shows a message to the user
 
 
 @dataclass(frozen=True)
 class Capabilities:
     """What a backend may declare about itself, in a class attribute named `capabilities`."""
 
-    # Its sandboxes live in a service, so any machine with the same settings can see and
+    # The sandboxes live in a service, so any machine with the same settings can see and
     # remove them.
     remote: bool = False
     # The settings that describe this machine, and must not be sent to another.
     host_settings: tuple[str, ...] = ()
-    # It has no firewall: a sandbox with a list of hosts gets no network, and the runner's proxy.
+    # The backend has no firewall. A sandbox with a list of hosts gets no network of its own, and
+    # reaches those hosts through the runner's proxy.
     needs_proxy: bool = False
     # A sandbox with `network: all`, or without isolation, is on the host's own loopback.
     shares_loopback: bool = False
@@ -60,8 +68,8 @@ def admit_on_host(
 ) -> Admission:
     """Admit a spec to a backend whose sandboxes share one host, with `memory` in bytes.
 
-    Such a host has no firewall, and may be smaller than a sandbox asks for. A backend that
-    `sizes_disks` decides about `disk` itself, and one that `has_proxy` takes a list of hosts.
+    Such a host has no firewall, and may be smaller than a sandbox asks for. With `sizes_disks`,
+    the caller decides whether to refuse `disk`. With `has_proxy`, a list of hosts is accepted.
     """
     admission = Admission()
     for sandbox in spec.sandboxes.values():
@@ -89,17 +97,19 @@ def admit_on_host(
 
 @dataclass(frozen=True)
 class Recipe:
-    """A backend's share of building an image: the base, and the commands that add runtimes."""
+    """A backend's part in building an image: the base, and the commands that add runtimes."""
 
     base: str
     commands: tuple[str, ...] = ()
-    # Variables for all of the build's commands, so no credentials. They are not in the cache key.
+    # Variables for every command of the build. They must hold no credential, and are not in the
+    # cache key.
     env: Mapping[str, str] = field(default_factory=dict)
     # Files to put into the builder before the commands run, by their path there.
     files: Mapping[str, Source] = field(default_factory=dict)
-    # Makes the base, before there is a builder.
+    # Makes the base before the builder sandbox is created, as by building a Dockerfile.
     prepare: Callable[[OutputListener], Awaitable[None]] | None = None
-    # Only the runner's own install commands get these whole. They are not in the cache key.
+    # Settings for pip and npm. Only the runner's own install commands get the credentials among
+    # them. They are not in the cache key.
     installers: InstallerSettings = field(default_factory=InstallerSettings)
 
 
@@ -111,8 +121,8 @@ class Request:
     tags: Mapping[str, str]  # always has `run` and `phase`
     base: str | None = None  # a recipe's base; with no base and no snapshot, the default image
     snapshot: str | None = None
-    builder: bool = False  # an image will be built in it
-    layer: bool = False  # that image adds an agent's `install` to `snapshot`, if there is one
+    builder: bool = False  # an image will be built in this sandbox
+    layer: bool = False  # the build adds an agent's `install` to `snapshot` or the default image
     size: Size = field(default_factory=Size)
     network: str | tuple[str, ...] = "none"
     # The headers to add to outgoing requests, by host. They may hold secrets.
@@ -122,7 +132,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Found:
-    """A sandbox that exists, and the run that made it."""
+    """An entry of `Backend.list`: an existing sandbox, and the id of the run that created it."""
 
     name: str
     run: str
@@ -136,14 +146,15 @@ class Backend(Protocol):
     """
 
     settings: Settings
-    isolation: str
-    jobs: int  # how many trials to run at once, unless the user says
+    isolation: str  # the kind of isolation, such as `container`, for the records
+    jobs: int  # how many trials to run at once, unless the user gives `--jobs`
     scope: str  # clients of the same scope can use each other's snapshots
 
     async def admit(self, spec: Spec) -> Admission:
         """Say what in `spec` is refused or changed. Raise `Refusal` if the backend is unusable."""
 
-    async def recipe(self, image: Image) -> Recipe: ...
+    async def recipe(self, image: Image) -> Recipe:
+        """Return the base of `image` on this backend, and the commands that add its runtimes."""
 
     async def create(self, request: Request) -> None: ...
 
@@ -168,7 +179,8 @@ class Backend(Protocol):
 
     async def exists(self, name: str) -> bool: ...
 
-    async def list(self) -> list[Found]: ...
+    async def list(self) -> list[Found]:
+        """Return the sandboxes of all runs, so that `cleanup` can find those left behind."""
 
     def cost(self) -> SandboxCost | None:
         """Return what this client's sandboxes have cost, or None if they are free."""
@@ -178,14 +190,14 @@ class Backend(Protocol):
 
 @dataclass(frozen=True)
 class Load:
-    """What one trial takes up."""
+    """The resources that one trial takes up."""
 
     sandboxes: int
     memory: int  # bytes
-    is_light: bool = False  # it starts no agent's program and no service
+    is_light: bool = False  # the trial starts no agent's program and no service
 
-    def fitting(self, cpus: int, memory: int) -> int:
-        """Return how many waiting trials fit a host. They may all be graded at the same moment."""
+    def trials_that_fit(self, cpus: int, memory: int) -> int:
+        """Return how many such trials a host can run at once while they wait for a model."""
         by_memory = int(memory * _USABLE_MEMORY) // self.memory
         if self.is_light:
             by_cpus = min(cpus * _LIGHT_PER_CPU, _MAX_LIGHT)

@@ -13,7 +13,7 @@ BACKENDS = {
     "docker": "vercel_eval.backends.docker.backend:DockerBackend",
     "vercel": "vercel_eval.backends.vercel.backend:VercelBackend",
 }
-CLOSE_TIMEOUT = 10.0
+CLOSE_TIMEOUT = 10.0  # closing a client cannot be cancelled, so it must not hang the runner's exit
 
 
 def capabilities(name: str) -> Capabilities:

@@ -1,4 +1,4 @@
-"""The life of sandboxes: recorded before they are created, and confirmed gone after removal."""
+"""Tracks a run's sandboxes: each is recorded before its creation, and its removal is confirmed."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -27,30 +27,30 @@ async def remove(backend: Backend, names: Sequence[str], timeout: float = CLEANU
     """Destroy each sandbox, and ask a new client whether it is gone. This cannot be cancelled."""
     removals: Removals = dict.fromkeys(names, f"not confirmed gone within {timeout:g}s")
 
-    async def remove_one(name: str, witness: Backend) -> None:
+    async def remove_one(name: str, fresh_client: Backend) -> None:
         try:
             await backend.destroy(name)
-            survived = await witness.exists(name)
+            survived = await fresh_client.exists(name)
             removals[name] = "it is still there after being removed" if survived else None
             remove_sockets(name)
         except Exception as error:  # one failure must not keep the others from being removed
             removals[name] = explain(error)
 
     with anyio.CancelScope(shield=True), pausable_timeout(timeout):
-        async with client(backend.settings) as witness, anyio.create_task_group() as tasks:
+        async with client(backend.settings) as fresh_client, anyio.create_task_group() as tasks:
             for name in names:
-                tasks.start_soon(remove_one, name, witness)
+                tasks.start_soon(remove_one, name, fresh_client)
     return removals
 
 
 def record_change(folder: RunFolder, change: ResourceChange) -> None:
-    """If the disk is too full for this, the worst is that a later `cleanup` repeats a removal."""
+    """Record `change`, ignoring a full disk: at worst, a later `cleanup` repeats a removal."""
     with suppress(OSError):
         folder.commit(change)
 
 
 def record_removals(folder: RunFolder, removals: Mapping[str, str | None]) -> list[str]:
-    """Note what `remove` gave. Returns a sentence for each sandbox that may have survived."""
+    """Record the result of `remove`. Returns a message for each sandbox that may have survived."""
     survivors = []
     for name, problem in removals.items():
         if problem:
@@ -63,10 +63,13 @@ def record_removals(folder: RunFolder, removals: Mapping[str, str | None]) -> li
 
 
 class Resources:
-    """The sandboxes of one run. A `role` is the spec's name for one, and a `name` the backend's."""
+    """The sandboxes of one run.
+
+    A sandbox's `role` is what the spec calls it, and its `name` is what the backend calls it.
+    """
 
     def __init__(self, run: str, backend: Backend, folder: RunFolder, tasks: TaskGroup) -> None:
-        self.outstanding: dict[str, ResourceState] = {}  # all that are not known to be gone
+        self.outstanding: dict[str, ResourceState] = {}  # the sandboxes not known to be gone
         self._run = run
         self._backend = backend
         self._folder = folder
@@ -75,7 +78,7 @@ class Resources:
         self._owner = owner_suffix()
 
     def reserve(self, role: str, trial: str | None) -> str:
-        """A name for a new sandbox. It is on disk before any backend hears of it."""
+        """Choose and record the name of a new sandbox, so that `cleanup` finds it after a crash."""
         label = role.lower()[:12].strip("-_")
         name = f"ve-{self._run}-{secrets.token_hex(3)}-{label}-{self._owner}"
         self._folder.commit(ResourceChange(name=name, state="recorded", role=role, trial=trial))
@@ -109,7 +112,7 @@ class Resources:
         return True
 
     async def release(self, names: Sequence[str], timeout: float = CLEANUP) -> list[str]:
-        """Remove sandboxes, even while being cancelled. Returns a sentence for each survivor."""
+        """Remove sandboxes, even while being cancelled. Returns a message for each survivor."""
         if not names:
             return []
         with anyio.CancelScope(shield=True):

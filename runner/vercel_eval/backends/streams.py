@@ -1,4 +1,4 @@
-"""Streams to a supervisor that a child process of the runner carries."""
+"""Reports the stderr of the child process behind a supervisor's stream, when the stream ends."""
 
 from dataclasses import dataclass
 
@@ -8,17 +8,17 @@ from anyio.abc import ByteStream, Process
 from vercel_eval.errors import Fault
 from vercel_eval.text import clip
 
-STDERR_TIMEOUT = 2.0
+STDERR_TIMEOUT = 2.0  # seconds; stderr does not end if the process is in fact still running
 
 
 async def read_final_stderr(process: Process | None) -> str:
     """Return what a process that is ending has written to stderr."""
-    said = b""
+    stderr = b""
     if process and process.stderr:
         with anyio.move_on_after(STDERR_TIMEOUT):
             async for chunk in process.stderr:
-                said += chunk
-    return clip(said.decode(errors="replace").strip(), 2000)
+                stderr += chunk
+    return clip(stderr.decode(errors="replace").strip(), 2000)
 
 
 @dataclass
@@ -35,9 +35,9 @@ class StreamWithStderr(ByteStream):
         try:
             return await self.stream.receive(max_bytes)
         except (anyio.EndOfStream, anyio.BrokenResourceError):
-            said = await read_final_stderr(self.process)
-            if said:
-                raise Fault(said) from None
+            stderr = await read_final_stderr(self.process)
+            if stderr:
+                raise Fault(stderr) from None
             raise
 
     async def send(self, item: bytes) -> None:

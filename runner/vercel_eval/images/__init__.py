@@ -1,1 +1,1 @@
-"""Builds images and remembers their snapshots."""
+"""Builds a spec's images, and caches them as snapshots across runs."""

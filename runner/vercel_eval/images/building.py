@@ -36,11 +36,13 @@ from vercel_eval.spec.model import Image
 from vercel_eval.steps import files_to_upload
 from vercel_eval.text import clip, digest, parse_json
 
-BUILD_LOG_LIMIT = 8 * 2**20
+BUILD_LOG_LIMIT = 8 * 2**20  # bytes kept of each stream of a command, so that logs stay bounded
 
 
 @dataclass(frozen=True)
 class Build:
+    """The build of one image."""
+
     image: Image
     recipe: Recipe
     folder: RunFolder
@@ -51,7 +53,7 @@ class Build:
         return image_key(self.image, self.recipe)
 
     def request(self, name: str, lifetime: float) -> Request:
-        """The builder to create."""
+        """Return the request that creates the builder sandbox."""
         return Request(
             name,
             tags={},
@@ -68,18 +70,18 @@ class Build:
             with self._recorded(f"make {self.recipe.base}") as listener:
                 await self.recipe.prepare(listener)
 
-    async def fill(self, builder: Sandbox) -> Packages:
+    async def install(self, builder: Sandbox) -> Packages:
         """Put the image's contents into `builder`, and return the packages that it then has."""
         builder.env = dict(self.recipe.env)
         await _upload(builder, self.recipe.files)
         for command in self.recipe.commands:
             await self._run(builder, command)
         packages = await self._add_contents(builder)
-        holding = await credentials.files_with_credentials(builder, self.recipe.installers)
-        if holding:
+        leaking_files = await credentials.files_with_credentials(builder, self.recipe.installers)
+        if leaking_files:
             raise Fault(
                 f"image `{self.image.name}` is not saved, because the host's credentials for pip "
-                f"or npm are in {clip(', '.join(holding), 500)}"
+                f"or npm are in {clip(', '.join(leaking_files), 500)}"
             )
         return packages
 
@@ -107,7 +109,7 @@ class Build:
                     await self._run(builder, command, wrap(command))
 
     async def _run(self, builder: Sandbox, command: str, script: str = "") -> None:
-        """`script` is what is run, where that is more than the records need to show."""
+        """Run and record `command`. A `script` is run in its place, as when it must be wrapped."""
         with self._recorded(command) as listener:
             argv = ["sh", "-ec", script or command]
             output = await builder.run(
@@ -141,16 +143,16 @@ class Build:
 
 @dataclass(frozen=True)
 class LayerBuild(Build):
-    """Adds an agent's `install` to the snapshot `below`, or to the backend's default image."""
+    """Adds an agent's `install` to `base_snapshot`, or to the backend's default image."""
 
-    below: str | None
+    base_snapshot: str | None
 
     @property
     def key(self) -> str:
-        return digest([super().key, self.below, layer_installs(self.image)])
+        return digest([super().key, self.base_snapshot, layer_installs(self.image)])
 
     def request(self, name: str, lifetime: float) -> Request:
-        return replace(super().request(name, lifetime), snapshot=self.below, layer=True)
+        return replace(super().request(name, lifetime), snapshot=self.base_snapshot, layer=True)
 
     async def _add_contents(self, builder: Sandbox) -> Packages:
         prefix = (await builder.run(["sh", "-c", f'printf %s "{AGENT_PREFIX}"'])).stdout

@@ -27,6 +27,8 @@ from vercel_eval.timeouts import pausable_timeout
 
 
 class ImageCache:
+    """The images of one run. Each is looked up or built at most once, however many trials ask."""
+
     def __init__(self, backend: Backend, resources: Resources, folder: RunFolder) -> None:
         self.used: dict[str, UsedImage] = {}  # by key
         self.commands: list[BuildCommand] = []
@@ -39,18 +41,18 @@ class ImageCache:
     async def snapshot(self, image: Image, deadline: float) -> str:
         """The reference of the image's snapshot. Raises `Fault` if it cannot be built."""
         recipe = await self._backend.recipe(image)
-        return await self._once(Build(image, recipe, self._folder, self.commands), deadline)
+        return await self._obtain_once(Build(image, recipe, self._folder, self.commands), deadline)
 
-    async def layer(self, install: Image, below: str | None, deadline: float) -> str:
-        """As `snapshot`, for the snapshot `below` with an agent's `install` added."""
+    async def layer(self, install: Image, base_snapshot: str | None, deadline: float) -> str:
+        """Return the reference of a snapshot that adds an agent's `install` to `base_snapshot`."""
         recipe = await self._backend.recipe(install)
-        # The layer brings a Node.js of its own, where the backend would add one for all to see.
+        # The layer installs a private Node.js. The backend's commands would put one on every PATH.
         without_node = await self._backend.recipe(replace(install, npm=()))
         recipe = replace(recipe, commands=without_node.commands)
-        build = LayerBuild(install, recipe, self._folder, self.commands, below)
-        return await self._once(build, deadline)
+        build = LayerBuild(install, recipe, self._folder, self.commands, base_snapshot)
+        return await self._obtain_once(build, deadline)
 
-    async def _once(self, build: Build, deadline: float) -> str:
+    async def _obtain_once(self, build: Build, deadline: float) -> str:
         image = build.image
         key = build.key
         async with self._locks[key]:
@@ -72,37 +74,37 @@ class ImageCache:
     async def _obtain(self, build: Build, key: str, deadline: float) -> UsedImage:
         image, recipe = build.image, build.recipe
         folder = self._folder
-        slot = image_entry(self._backend, key)
+        index_entry = image_entry(self._backend, key)
         waiting = f"waiting for another run to build image `{image.name}`"
-        async with slot.locked(lambda: folder.notice(waiting)):
-            built = await slot.usable()
+        async with index_entry.locked(lambda: folder.notice(waiting)):
+            built = await index_entry.usable()
             if built:
                 folder.event(ImageCached(image=image.name, key=key))
                 return _used_image(image, recipe, key, built, cached=True)
-            if slot.recorded():
+            if index_entry.recorded():
                 folder.notice(
                     f"the snapshot of image `{image.name}` is gone or has expired, "
                     "so it is built again"
                 )
             folder.event(ImageBuild(image=image.name, key=key))
-            built = await self._build(build, slot, deadline)
+            built = await self._build(build, index_entry, deadline)
             return _used_image(image, recipe, key, built, cached=False)
 
     async def _build(
-        self, build: Build, slot: SnapshotIndexEntry[BuiltImage], deadline: float
+        self, build: Build, index_entry: SnapshotIndexEntry[BuiltImage], deadline: float
     ) -> BuiltImage:
         await build.prepare_base()
         name = self._resources.reserve("builder", None)
         request = build.request(name, deadline)
         try:
             builder = await self._resources.create("builder", request, "build")
-            packages = await build.fill(builder)
+            packages = await build.install(builder)
             # An interruption here could leave a snapshot that nothing remembers.
             with anyio.CancelScope(shield=True):
                 await self._resources.disconnect(name)
                 snapshot = await self._backend.snapshot(name)
                 built = BuiltImage(snapshot=snapshot, built=now(), packages=packages)
-                slot.put(built)
+                index_entry.put(built)
         finally:
             survivors = await self._resources.release([name])
         if survivors:
@@ -123,15 +125,18 @@ def _used_image(
         built=built.built,
         cached=cached,
     )
-    has = built.packages
-    packages = PackagesEntry(image=image.name, key=key, apt=has.apt, pip=has.pip, npm=has.npm)
+    installed = built.packages
+    packages = PackagesEntry(
+        image=image.name, key=key, apt=installed.apt, pip=installed.pip, npm=installed.npm
+    )
     return UsedImage(entry, packages)
 
 
-Keyed = TypeVar("Keyed", ImageEntry, PackagesEntry)
+_Entry = TypeVar("_Entry", ImageEntry, PackagesEntry)
 
 
 def store_images(folder: RunFolder, images: ImageCache) -> None:
+    """Record what a run built and used. A resumed run adds to its earlier records."""
     stored = StoredRun(folder.path)
     used = images.used.values()
 
@@ -145,6 +150,6 @@ def store_images(folder: RunFolder, images: ImageCache) -> None:
     folder.write("build-command.json", commands + images.commands)
 
 
-def _append_new(earlier: list[Keyed], current: list[Keyed]) -> list[Keyed]:
+def _append_new(earlier: list[_Entry], current: list[_Entry]) -> list[_Entry]:
     known = {entry.key for entry in earlier}
     return earlier + [entry for entry in current if entry.key not in known]

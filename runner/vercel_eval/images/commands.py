@@ -1,4 +1,8 @@
-"""The commands that make an image, the same on every backend once its runtimes are there."""
+"""The commands that install an image's packages on any backend, and the image's cache key.
+
+A layer adds an agent's `install` to an image without changing what the task sees. All of a layer
+goes below $AGENT_PREFIX, whose `bin` only the agent's program gets on its PATH.
+"""
 
 import shlex
 
@@ -74,6 +78,7 @@ _PRIVATE_NODE = f"""command -v npm >/dev/null || {{
   done
 }}"""
 
+# Links the programs of pip's packages into `bin`, but not Python and pip themselves.
 _LINK_PIP = """for program in "$AGENT_PREFIX"/venv/bin/*; do
   case ${program##*/} in python* | pip* | [Aa]ctivate*) ;; *) ln -sf "$program" bin/ ;; esac
 done"""
@@ -104,5 +109,5 @@ def layer_installs(install: Image) -> list[str]:
 
 
 def in_layer(command: str) -> str:
-    """`command`, run in $AGENT_PREFIX with the agent's own runtimes at hand."""
+    """Wrap `command` so that it runs in $AGENT_PREFIX, with the layer's runtimes on the PATH."""
     return f'{EXPORT_AGENT_PATH}; mkdir -p "$AGENT_PREFIX/bin"; {_WITH_RUNTIMES}\n{command}'

@@ -1,4 +1,4 @@
-"""Lends a builder the host's settings for pip and npm, and keeps credentials out of images."""
+"""Gives a builder the host's settings for pip and npm, and keeps credentials out of images."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -25,7 +25,7 @@ def secrets(settings: InstallerSettings) -> dict[str, str]:
 
 @asynccontextmanager
 async def temporary_settings(builder: Sandbox, settings: InstallerSettings) -> AsyncIterator[str]:
-    """Give `settings` to the commands of the block, and yield a folder that ends with the block.
+    """Give `settings` to the commands of the block, and yield a folder that is removed afterwards.
 
     A build that fails is not saved, so nothing is removed after an exception.
     """
@@ -45,7 +45,7 @@ async def temporary_settings(builder: Sandbox, settings: InstallerSettings) -> A
 
 
 async def files_with_credentials(builder: Sandbox, settings: InstallerSettings) -> list[str]:
-    """The builder's files that hold a credential, as when a package saves its installer's."""
+    """Return the builder's files that hold a credential, such as one that a package has saved."""
     sought = [each for each in settings.credentials() if len(each) >= _MIN_SEARCHED]
     if not sought:
         return []

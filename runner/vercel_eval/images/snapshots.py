@@ -1,4 +1,7 @@
-"""Remembers, across runs, which of a backend's snapshots holds what."""
+"""An index on the host that says which snapshot holds an image, or the files of a `persist` key.
+
+The index outlives a run, and has one file for each entry.
+"""
 
 import fcntl
 import json
@@ -18,8 +21,10 @@ from vercel_eval.text import slug
 
 
 class BuiltImage(Struct, frozen=True, kw_only=True):
+    """The snapshot of a built image, and the packages in it."""
+
     snapshot: str
-    built: str  # when
+    built: str  # a timestamp
     packages: Packages
 
 
@@ -27,40 +32,40 @@ class SavedFiles(Struct, frozen=True, kw_only=True):
     """The files of a sandbox with `persist`."""
 
     snapshot: str
-    saved: str  # when
+    saved: str  # a timestamp
 
 
 Record = TypeVar("Record", BuiltImage, SavedFiles)
 
 
 class SnapshotIndexEntry(Generic[Record]):
-    """A file on the host that notes the snapshot which a key stands for."""
+    """The file that records the snapshot for one key."""
 
-    def __init__(self, backend: Backend, folder: Path, key: str, shape: type[Record]) -> None:
+    def __init__(self, backend: Backend, folder: Path, key: str, record_type: type[Record]) -> None:
         self._backend = backend
         self._path = folder / slug(backend.scope, 80) / f"{slug(key, 80)}.json"
-        self._shape: type[Record] = shape
+        self._record_type: type[Record] = record_type
 
     def recorded(self) -> Record | None:
-        """The note, whether or not its snapshot still exists."""
+        """The record, whether or not its snapshot still exists."""
         try:
-            return from_json(json.loads(self._path.read_bytes()), self._shape)
+            return from_json(json.loads(self._path.read_bytes()), self._record_type)
         except (OSError, ValueError):
             return None
 
     async def usable(self) -> Record | None:
-        """The note, unless its snapshot has expired or been deleted."""
-        note = self.recorded()
-        if note and await self._backend.has_snapshot(note.snapshot):
-            return note
+        """The record, unless its snapshot has expired or been deleted."""
+        record = self.recorded()
+        if record and await self._backend.has_snapshot(record.snapshot):
+            return record
         return None
 
-    def put(self, note: Record) -> None:
-        write_atomically(self._path, json.dumps(to_json(note)).encode())
+    def put(self, record: Record) -> None:
+        write_atomically(self._path, json.dumps(to_json(record)).encode())
 
     @asynccontextmanager
     async def locked(self, on_wait: Callable[[], None]) -> AsyncIterator[None]:
-        """Hold the slot, against other processes too. `on_wait` is called if another has it."""
+        """Lock the entry, against other processes too. Calls `on_wait` if it has to wait."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.with_suffix(".lock").open("w") as lock:
             if not _try_to_lock(lock):
@@ -76,7 +81,7 @@ def image_entry(backend: Backend, key: str) -> SnapshotIndexEntry[BuiltImage]:
 
 
 def persist_entry(backend: Backend, key: str, agent: str) -> SnapshotIndexEntry[SavedFiles]:
-    """Each agent has its own, or one would be graded on the work of another."""
+    """Each agent has its own entry, so that no agent is graded on another's work."""
     return SnapshotIndexEntry(backend, state_dir() / "persist" / slug(agent), key, SavedFiles)
 
 

@@ -44,14 +44,14 @@ from vercel_eval.sandbox.boot import portable
 from vercel_eval.spec.model import Image, Size, Spec
 
 LABEL = "vercel-eval"
-CREATE_TIMEOUT = 300.0
-_MIN_CPUS = 0.01
-_EXIT_TIMEOUT = 2.0  # seconds
+CREATE_TIMEOUT = 300.0  # `docker create` is shielded from cancellation, so it needs a limit
+_MIN_CPUS = 0.01  # the least that `--cpus` accepts
+_EXIT_TIMEOUT = 2.0  # seconds for a broken container's clients to exit, before it is inspected
 _SNAPSHOTS = "localhost/vercel-eval/snapshot"
 # The first start saves the image's ENV and WORKDIR in a file, so that they survive a snapshot
 # however the engine takes it.
-# A further supervisor offers itself to be killed for memory, since the first one's end is the
-# container's.
+# Every supervisor but the first raises its OOM score, because the whole container would stop if
+# the kernel killed the first.
 _LAUNCH = f"""set -e
 [ $$ = 1 ] || echo 900 2>&- > /proc/self/oom_score_adj || true
 if [ ! -f /opt/image/env ]; then
@@ -89,9 +89,10 @@ class DockerBackend:
         self.host_disk: Path | None = None  # known after `admit`
         self._notify = notify
         self._capacity: EngineCapacity | None = None
-        self._present: set[str] = set()  # the images that the engine is known to have
+        self._present_images: set[str] = set()  # known to be in the engine
         self._pulls: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._attached: dict[str, Process] = {}  # started, and not yet handed out by `connect`
+        # The `docker` processes that are attached to each container.
         self._clients: defaultdict[str, list[Process]] = defaultdict(list)
 
     async def admit(self, spec: Spec) -> Admission:
@@ -113,7 +114,7 @@ class DockerBackend:
     def waiting_jobs(self, trial: Load) -> int:
         engine = self._capacity
         trial = replace(trial, is_light=False)  # no container is quick to start
-        return trial.fitting(engine.cpus, engine.memory) if engine else self.jobs
+        return trial.trials_that_fit(engine.cpus, engine.memory) if engine else self.jobs
 
     async def recipe(self, image: Image) -> Recipe:
         return images.recipe(image)
@@ -121,10 +122,10 @@ class DockerBackend:
     async def _pull(self, image: str) -> None:
         """Pull `image` if it is missing. A pull by `docker create` could not be cancelled."""
         async with self._pulls[image]:
-            if image not in self._present and not await self.has_snapshot(image):
+            if image not in self._present_images and not await self.has_snapshot(image):
                 self._notify(f"pulling {image}")
                 await docker("pull", "--quiet", "--", image)
-            self._present.add(image)
+            self._present_images.add(image)
 
     async def create(self, request: Request) -> None:
         image = request.snapshot or request.base or images.registry_image("linux")
@@ -149,7 +150,7 @@ class DockerBackend:
         with anyio.fail_after(CREATE_TIMEOUT, shield=True):
             await docker("create", *options, "--", image, *_launch_arguments())
         name = request.name
-        self._attached[name] = await self._supervisor(name, "start", "-ai", name)
+        self._attached[name] = await self._attach_supervisor(name, "start", "-ai", name)
 
     def _size_options(self, size: Size) -> list[str]:
         options = []
@@ -165,25 +166,27 @@ class DockerBackend:
             options += [f"--memory={memory}", f"--memory-swap={memory}"]
         return options
 
-    async def _supervisor(self, name: str, *arguments: str) -> Process:
+    async def _attach_supervisor(self, name: str, *arguments: str) -> Process:
         """Run a `docker` command that attaches to a new supervisor, and send it its program."""
         with anyio.CancelScope(shield=True):
             process = await spawn(*arguments)
             self._clients[name].append(process)
         if process.stdin:
-            with suppress(anyio.BrokenResourceError):  # It has ended, and its stream says why.
+            with suppress(anyio.BrokenResourceError):  # It exited; its stream will say why.
                 await process.stdin.send(portable().program)
         return process
 
     async def start(self, name: str) -> None:
         # `start --attach` attaches first, and Podman's late cleanup of the last stop can undo that.
         await docker("start", name)
-        self._attached[name] = await self._supervisor(name, "attach", name)
+        self._attached[name] = await self._attach_supervisor(name, "attach", name)
 
     async def connect(self, name: str) -> ByteStream:
         process = self._attached.pop(name, None)
         if process is None:
-            process = await self._supervisor(name, "exec", "-i", name, "sh", *_launch_arguments())
+            process = await self._attach_supervisor(
+                name, "exec", "-i", name, "sh", *_launch_arguments()
+            )
         if not (process.stdin and process.stdout):
             raise Fault("the docker client has no pipes")
         return StreamWithStderr(StapledByteStream(process.stdin, process.stdout), process)
@@ -208,7 +211,7 @@ class DockerBackend:
                 await client.wait()
         if await docker("inspect", "--format={{.State.OOMKilled}}", name) == "true":
             return OUT_OF_MEMORY
-        # Podman reports only the first process's kill for memory. Another shows in its exit code.
+        # Podman sets OOMKilled only for process 1. A later supervisor's exit code shows a kill.
         if any(
             client.returncode in KILLED_EXIT_CODES for client in clients
         ) and await self._is_running(name):
@@ -263,8 +266,8 @@ class DockerBackend:
         return bool(await docker("ps", "--all", "--quiet", f"--filter=name={name}$"))
 
     async def list(self) -> list[Found]:
-        shape = f'--format={{{{.Names}}}} {{{{.Label "{LABEL}.run"}}}}'
-        listing = await docker("ps", "--all", f"--filter=label={LABEL}.run", shape)
+        format_option = f'--format={{{{.Names}}}} {{{{.Label "{LABEL}.run"}}}}'
+        listing = await docker("ps", "--all", f"--filter=label={LABEL}.run", format_option)
         return [Found(*line.split()) for line in listing.splitlines()]
 
     def cost(self) -> None:

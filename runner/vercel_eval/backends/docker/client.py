@@ -18,10 +18,12 @@ Redirect = int | IO[bytes]
 
 
 class EngineCapacity(NamedTuple):
+    """What `docker info` says about the container engine."""
+
     cpus: int
     memory: int  # in bytes
-    can_limit: bool  # whether it can limit both for a container
-    data_folder: str  # where it keeps containers, on whichever machine it runs
+    can_limit: bool  # whether the engine can limit a container's CPUs and memory
+    data_folder: str  # where the engine keeps containers, which may be on another machine
 
 
 async def spawn(*arguments: str, stdin: Redirect = subprocess.PIPE) -> Process:
@@ -39,27 +41,27 @@ async def docker(
 
     With a `listener`, the output goes there, and only the last chunk of each stream is kept.
     """
-    said = {STDOUT: b"", STDERR: b""}
+    output = {STDOUT: b"", STDERR: b""}
 
     async def drain(number: int, stream: ByteReceiveStream | None) -> None:
         if not stream:
             return
         async for chunk in stream:
             if listener:
-                said[number] = chunk
+                output[number] = chunk
                 listener(number, chunk)
             else:
-                said[number] += chunk
+                output[number] += chunk
 
     async with await spawn(*arguments, stdin=stdin) as process, anyio.create_task_group() as tasks:
         tasks.start_soon(drain, STDERR, process.stderr)
         await drain(STDOUT, process.stdout)
     if process.returncode:
-        cause = said[STDERR].decode(errors="replace").strip()
+        cause = output[STDERR].decode(errors="replace").strip()
         if listener and cause:
             cause = cause.splitlines()[-1]
         raise Fault(f"`docker {arguments[0]}` failed: {clip(cause, 1000)}")
-    return said[STDOUT].decode(errors="replace").strip()
+    return output[STDOUT].decode(errors="replace").strip()
 
 
 async def post(path: str) -> None:
@@ -74,12 +76,12 @@ async def post(path: str) -> None:
             await process.stdin.send(request.encode())
             answer = b"".join([chunk async for chunk in process.stdout])
     if not re.match(rb"HTTP/\S+ 2", answer):
-        said = clip(answer.decode(errors="replace"), 1000)
-        raise Fault(f"the container engine refused POST {path}: {said}")
+        reply = clip(answer.decode(errors="replace"), 1000)
+        raise Fault(f"the container engine refused POST {path}: {reply}")
 
 
 async def capacity() -> EngineCapacity:
-    """Ask the engine what it has. Raises `Refusal` if no engine answers."""
+    """Ask the engine for its capacity. Raises `Refusal` if no engine answers."""
     fields = "{{.NCPU}} {{.MemTotal}} {{.MemoryLimit}} {{.CPUCfsQuota}} {{.DockerRootDir}}"
     try:
         with anyio.fail_after(INFO_TIMEOUT):

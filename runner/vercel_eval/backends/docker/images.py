@@ -48,7 +48,7 @@ def recipe(image: Image) -> Recipe:
 
 def _pack(dockerfile: Source, context: Source, target: IO[bytes]) -> None:
     """Write the build context to `target` as a tar archive, and rewind it."""
-    # The ignore file lists both of these, so the engine drops them once it has read them.
+    # The ignore file lists both extra files, so the engine drops them once it has read them.
     extras = {
         _DOCKERFILE: dockerfile.path.read_bytes(),
         ".dockerignore": f"{_DOCKERFILE}\n.dockerignore\n".encode(),

@@ -1,4 +1,4 @@
-"""What in a spec this machine cannot give, or gives otherwise than the other backends."""
+"""Finds what the local backend must refuse in a spec, and what it does differently than asked."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -35,6 +35,7 @@ def add_local_limits(spec: Spec, admission: Admission, *, is_isolated: bool) -> 
 
 
 def may_take_host_ports(spec: Spec, sandbox: SandboxSpec, *, is_isolated: bool) -> bool:
+    """Whether `sandbox` may listen on a fixed port of the host, which two trials cannot share."""
     on_host_network = not is_isolated or sandbox.network == "all"
     services = (*sandbox.services.values(), *spec.reached_by(sandbox).values())
     has_fixed_port = any(service.port for service in services)
@@ -43,6 +44,7 @@ def may_take_host_ports(spec: Spec, sandbox: SandboxSpec, *, is_isolated: bool) 
 
 
 def _unsafe_take_refusals(spec: Spec) -> Iterator[Problem]:
+    """Yield a refusal for each `take` that would overwrite a host path without isolation."""
     for check in spec.all_checks:
         grader = check.test.needs.grader
         paths = chain.from_iterable(grader.take.values()) if grader else ()
@@ -76,7 +78,7 @@ def _image_refusals(image: Image) -> list[Problem]:
 
 
 def _admit_limits(sandbox: SandboxSpec, admission: Admission) -> None:
-    """Say so where this machine does not let us enforce what `sandbox` asks for."""
+    """Refuse a `disk`, and point out a `memory`, that this machine cannot enforce."""
     if sandbox.size.disk and disks.why_unavailable():
         message = f"the local backend cannot enforce `disk` here: {disks.why_unavailable()}"
         admission.refusals.append(Problem(sandbox.at, message, "use --backend vercel"))

@@ -50,12 +50,12 @@ from vercel_eval.paths import cache_dir, socket_dir, state_dir
 from vercel_eval.sandbox.boot import precompiled
 from vercel_eval.spec.model import Image, Spec
 
-STOP_TIMEOUT = 3.0
+STOP_TIMEOUT = 3.0  # seconds for a supervisor to end its processes and exit, before SIGKILL
 _PERSISTED_FOLDERS = ("workspace", "home")
 _WRITABLE_FOLDERS = (
     *_PERSISTED_FOLDERS,
     "tmp",
-)  # all in which a sandbox can write; an image holds each
+)  # an image saves all of these
 
 
 def _default_isolation() -> str:
@@ -145,8 +145,8 @@ class LocalBackend:
         return admission
 
     def waiting_jobs(self, trial: Load) -> int:
-        take_turns = self.jobs == 1
-        return 1 if take_turns else trial.fitting(os.cpu_count() or 1, _host_memory())
+        is_serial = self.jobs == 1
+        return 1 if is_serial else trial.trials_that_fit(os.cpu_count() or 1, _host_memory())
 
     async def recipe(self, image: Image) -> Recipe:
         return Recipe(to_base(host.runtimes(image)), installers=installer_settings.from_host())
@@ -156,7 +156,7 @@ class LocalBackend:
             image = read_state(Path(request.snapshot, IMAGE_FILE), LocalImage)
         else:
             image = LocalImage([] if request.layer else from_base(request.base), prefix=None)
-        below = image.prefix
+        base_prefix = image.prefix
         if request.layer:
             image = replace(image, private_runtimes=from_base(request.base))
         # A virtual environment cannot be moved, so an image is built where it will stay.
@@ -180,8 +180,8 @@ class LocalBackend:
             else None,
         )
         write_state(folder / SANDBOX_FILE, state)
-        if request.layer and below:
-            await run_sync(copy_tree, Path(below), build_prefix)
+        if request.layer and base_prefix:
+            await run_sync(copy_tree, Path(base_prefix), build_prefix)
         elif request.builder:
             build_prefix.mkdir(parents=True)
         files = _files_folder(folder, state)
@@ -211,7 +211,7 @@ class LocalBackend:
             wrapper, env = launch.in_bubblewrap(files, state, self._spec_folders)
         if state.has_own_disk:
             wrapper = [*disks.mount_wrapper(folder), *wrapper]
-        # A kept sandbox may be started again after the group above its own has gone.
+        # A kept sandbox may be started again after the parent of its cgroup has gone.
         groups = [group for group in state.cgroups if Path(group).parent.exists()]
         return launch.Launch([*cgroups.create(groups, state.memory), *wrapper], env)
 
@@ -236,7 +236,7 @@ class LocalBackend:
             )
             self._processes[name] = process
         if process.stdin:
-            with suppress(anyio.BrokenResourceError):  # It has ended, and `connect` says why.
+            with suppress(anyio.BrokenResourceError):  # It exited; `connect` will say why.
                 await process.stdin.send(boot.program)
 
     async def connect(self, name: str) -> ByteStream:
@@ -244,8 +244,8 @@ class LocalBackend:
         try:
             return StreamWithStderr(await anyio.connect_unix(socket_dir() / name), process)
         except OSError:
-            said = await read_final_stderr(process)
-            raise Fault(f"sandbox {name} is not running. {said}".strip()) from None
+            stderr = await read_final_stderr(process)
+            raise Fault(f"sandbox {name} is not running. {stderr}".strip()) from None
 
     async def stop(self, name: str) -> None:
         address = socket_dir() / name
@@ -254,7 +254,7 @@ class LocalBackend:
         elif _is_listening(address):
             await _ask_to_quit(address)
         address.unlink(missing_ok=True)
-        with suppress(Fault):  # it was never created
+        with suppress(Fault):  # The sandbox was never created.
             await run_sync(cgroups.remove, self._state(name).cgroups)
 
     async def condition(self, name: str) -> Condition:

@@ -1,4 +1,8 @@
-"""The bubblewrap command line: own mounts, pids and network, and nothing of the user's."""
+"""Builds the bubblewrap command line that isolates a local sandbox.
+
+A sandbox gets its own mounts, pids and network, and sees none of the user's files. It may change
+what its image installed, but the changes go to an overlay or a copy, and never to the cached image.
+"""
 
 import os
 import shutil
@@ -34,6 +38,9 @@ _GENERATED_ETC = {
 _KERNEL_MOUNTS = ("--dev", "/dev", "--proc", "/proc")
 _NAMESPACES = ("--unshare-all", "--unshare-user")
 _UNPRIVILEGED = ("--uid", "1000", "--gid", "1000", "--cap-drop", "ALL")
+# Folders beside the workspace, for what a sandbox changes in its image.
+_IMAGE_CHANGES = "image"
+_OVERLAY_WORK = "image-work"
 
 
 def _read_only(path: str) -> list[str]:
@@ -84,11 +91,11 @@ def _cached_folder(files: dict[str, bytes]) -> Path:
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            draft = Path(scratch, "etc")
+            staging = Path(scratch, "etc")
             for name, content in files.items():
-                write_atomically(draft / name, content)
-            with suppress(OSError):  # Another run was first.
-                draft.rename(folder)
+                write_atomically(staging / name, content)
+            with suppress(OSError):  # Another run has made the folder in the meantime.
+                staging.rename(folder)
     return folder
 
 
@@ -133,7 +140,7 @@ def command(
     if network:
         arguments += ["--share-net", "--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"]
     arguments += image_mounts
-    # These come late: they add many mounts, and bubblewrap rereads the table for each later one.
+    # /dev and /proc add many mounts, which slow down each later mount, so they come late.
     arguments += _KERNEL_MOUNTS
     arguments += _further_mounts(frozenset(shown), frozenset(hidden))
     for file in emptied:
@@ -149,6 +156,7 @@ def _is_in_system(path: str) -> bool:
 
 @cache
 def _further_mounts(shown: frozenset[str], hidden: frozenset[Path]) -> list[str]:
+    """Return the arguments that mount `shown` read-only and cover `hidden`."""
     extras = [path for path in shown if path != "/" and not _is_in_system(path)]
     mounts = {path: _read_only(path) for path in extras}
     for folder in hidden:
@@ -166,25 +174,24 @@ def _further_mounts(shown: frozenset[str], hidden: frozenset[Path]) -> list[str]
     return arguments
 
 
-_IMAGE_CHANGES = "image"
-_OVERLAY_WORK = "image-work"
-
-
 @cache
 def writable_image_method(sandboxes: Path) -> WritableImageMethod:
-    """An overlay needs bubblewrap 0.11, Linux 5.11 and a suitable file system at `sandboxes`."""
-    trial = Path(tempfile.mkdtemp(prefix=".overlay-", dir=sandboxes.parent))
+    """Return "overlay" if a test mount works, and otherwise "copy".
+
+    An overlay needs bubblewrap 0.11, Linux 5.11 and a suitable file system at `sandboxes`.
+    """
+    scratch = Path(tempfile.mkdtemp(prefix=".overlay-", dir=sandboxes.parent))
     try:
-        (trial / "lower").mkdir()
-        prepare_writable_image(trial, trial / "lower", "overlay")
-        problem = try_launch(_overlay_mount(trial, str(trial / "lower")))
+        (scratch / "lower").mkdir()
+        prepare_writable_image(scratch, scratch / "lower", "overlay")
+        problem = try_launch(_overlay_mount(scratch, str(scratch / "lower")))
     finally:
-        remove_tree(trial)
+        remove_tree(scratch)
     return "copy" if problem else "overlay"
 
 
-def prepare_writable_image(files: Path, prefix: Path, by: WritableImageMethod) -> None:
-    if by == "copy":
+def prepare_writable_image(files: Path, prefix: Path, method: WritableImageMethod) -> None:
+    if method == "copy":
         copy_tree(prefix, files / _IMAGE_CHANGES)
     else:
         (files / _IMAGE_CHANGES).mkdir()
@@ -192,7 +199,7 @@ def prepare_writable_image(files: Path, prefix: Path, by: WritableImageMethod) -
 
 
 def mounts_for_image(files: Path, state: LocalSandbox) -> list[str]:
-    """bubblewrap's arguments for the image of the sandbox whose files are in `files`."""
+    """Return the arguments that mount the image of the sandbox whose files are in `files`."""
     prefix = state.image.prefix
     if not prefix:
         return []

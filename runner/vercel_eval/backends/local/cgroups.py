@@ -18,7 +18,8 @@ from vercel_eval.backends.health import MAX_PROCESSES, MIN_MEMORY, OUT_OF_MEMORY
 
 MOUNT = Path("/sys/fs/cgroup")
 _V1_CONTROLLERS = ("memory", "pids", "cpu")
-_REMOVAL_TIMEOUT = 10.0
+_REMOVAL_TIMEOUT = 10.0  # seconds for killed processes to leave their group
+# Version 1 does not say whose limit caused a kill. A peak above this share means the sandbox's own.
 _NEAR_THE_LIMIT = 0.9
 # Moves the shell into each group named before `--`, and then becomes the command after it.
 _JOIN = 'while [ "$1" != -- ]; do echo 0 > "$1" || exit; shift; done; shift; exec "$@"'
@@ -34,7 +35,7 @@ def are_available() -> bool:
 
 
 def create(groups: Sequence[str], memory: int) -> list[str]:
-    """Make the groups. Returns what must stand before a command to start it within them."""
+    """Make the groups. Returns the prefix of a command line that runs a command in them."""
     limits = {
         "memory.limit_in_bytes": memory,
         "memory.memsw.limit_in_bytes": memory,  # memory and swap together
@@ -42,16 +43,16 @@ def create(groups: Sequence[str], memory: int) -> list[str]:
         "memory.swap.max": 0,
         "pids.max": MAX_PROCESSES,
     }
-    doors = []
+    member_files = []
     for group in map(Path, groups):
         group.mkdir(exist_ok=True)
         for file, limit in limits.items():
             if (group / file).exists():
                 (group / file).write_text(str(limit))
         # Version 1 can move a lone thread, which spares the kernel a slow, global lock.
-        door = group / "tasks"
-        doors.append(str(door if door.exists() else group / "cgroup.procs"))
-    return ["/bin/sh", "-c", _JOIN, "sh", *doors, "--"] if doors else []
+        tasks = group / "tasks"
+        member_files.append(str(tasks if tasks.exists() else group / "cgroup.procs"))
+    return ["/bin/sh", "-c", _JOIN, "sh", *member_files, "--"] if member_files else []
 
 
 def remove(groups: Sequence[str]) -> None:
@@ -69,7 +70,7 @@ def remove(groups: Sequence[str]) -> None:
 
 
 def condition(groups: Sequence[str]) -> Condition:
-    """Whether the kernel has killed a process for memory, and at whose limit."""
+    """Report a kill for memory, and whether the sandbox's limit or the host's caused it."""
     for group in map(Path, groups):
         if (group / "memory.events").exists():
             counts = _counters(group / "memory.events")
@@ -102,7 +103,7 @@ def _kill_members(group: Path) -> None:
 
 @cache
 def _usable_parents() -> list[Path]:
-    """The groups under which ours can be made, as shown by making one and entering it."""
+    """Return the groups under which a sandbox's groups can be made, as found by trying."""
     try:
         own = _own_groups()
         parents = _v1_parents(own) or _v2_parents(own)
@@ -110,8 +111,8 @@ def _usable_parents() -> list[Path]:
         if not groups:
             return []
         try:
-            entering = create(groups, MIN_MEMORY)
-            subprocess.run([*entering, "/bin/sh", "-c", ":"], check=True, capture_output=True)
+            wrapper = create(groups, MIN_MEMORY)
+            subprocess.run([*wrapper, "/bin/sh", "-c", ":"], check=True, capture_output=True)
         finally:
             remove(groups)
     except (OSError, subprocess.CalledProcessError):
@@ -120,7 +121,7 @@ def _usable_parents() -> list[Path]:
 
 
 def _own_groups() -> dict[str, str]:
-    """The runner's group for each controller. That of version 2 is under the empty name."""
+    """Return the runner's group for each controller. The version 2 group has the key `''`."""
     groups: dict[str, str] = {}
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
@@ -135,12 +136,12 @@ def _v1_parents(own: dict[str, str]) -> list[Path]:
 
 
 def _v2_parents(own: dict[str, str]) -> list[Path]:
-    """A group with processes in it cannot hand out controllers, so ours go beside the runner's."""
+    """A group that has processes cannot delegate controllers, so its parent is tried too."""
     group = MOUNT / own.get("", "")
     for parent in (group, group.parent):
-        handed_out = parent / "cgroup.subtree_control"
-        if not (handed_out.exists() and os.access(parent, os.W_OK)):
+        subtree_control = parent / "cgroup.subtree_control"
+        if not (subtree_control.exists() and os.access(parent, os.W_OK)):
             continue
-        if {"memory", "pids"} <= set(handed_out.read_text().split()):
+        if {"memory", "pids"} <= set(subtree_control.read_text().split()):
             return [parent]
     return []

@@ -15,7 +15,7 @@ from vercel_eval.errors import Fault
 
 IMAGE = "disk.img"
 MOUNT_POINT = "disk"
-_MIN_SIZE = 2 * 2**20
+_MIN_SIZE = 2 * 2**20  # added to every disk, so that even the smallest has room for ext4's tables
 _WITH_OVERHEAD = 1.1  # a spec's `disk` is the least that the sandbox can write
 _MOUNT = 'mount -o loop "$1" "$2" && cd "$2/workspace" && shift 2 && exec "$@"'
 
@@ -44,7 +44,7 @@ def create(folder: Path, size: int) -> None:
     files = folder / MOUNT_POINT
     with (folder / IMAGE).open("wb") as image:
         image.truncate(int(size * _WITH_OVERHEAD) + _MIN_SIZE)
-    # Without a journal and without room kept for root, nearly all of it is the sandbox's.
+    # Without a journal and without room kept for root, nearly all space is usable.
     options = ["-q", "-m", "0", "-O", "^has_journal"]
     _run(["mkfs.ext4", *options, "-d", str(files), str(folder / IMAGE)])
     shutil.rmtree(files)
@@ -52,7 +52,7 @@ def create(folder: Path, size: int) -> None:
 
 
 def mount_wrapper(folder: Path) -> list[str]:
-    """What must stand before a command to start it in the workspace on the sandbox's disk."""
+    """Return the prefix of a command line that mounts the disk and enters its workspace."""
     paths = [str(folder / IMAGE), str(folder / MOUNT_POINT)]
     return [str(shutil.which("unshare")), "--mount", "/bin/sh", "-c", _MOUNT, "sh", *paths]
 

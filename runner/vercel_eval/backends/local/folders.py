@@ -1,4 +1,4 @@
-"""Copies and removes what a sandbox has left on disk, which may be anything."""
+"""Copies and removes a sandbox's folders, which may hold special files or lack permissions."""
 
 import os
 import shutil

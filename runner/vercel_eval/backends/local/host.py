@@ -12,7 +12,7 @@ from pathlib import Path
 from vercel_eval.backends import installer_settings
 from vercel_eval.spec.model import Image
 
-# Each prints the fields of a `Runtime`, one to a line.
+# Each of these scripts prints the fields of a `Runtime`, one to a line.
 _PYTHON_PROBE = """
 import os, sys
 print(os.path.realpath(sys.executable))

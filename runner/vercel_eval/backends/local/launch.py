@@ -17,6 +17,8 @@ _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 
 
 class Launch(NamedTuple):
+    """How to start a supervisor."""
+
     wrapper: list[str]  # what goes before the interpreter on the command line
     env: dict[str, str]  # the whole environment
 
@@ -69,6 +71,6 @@ def _common_env(state: LocalSandbox) -> dict[str, str]:
 
 
 def _counts_processes_by_namespace() -> bool:
-    """Before Linux 5.14, a limit on processes would count the user's others as well."""
+    """Before Linux 5.14, a limit on processes also counts the user's processes outside."""
     version = [int(number) for number in re.findall(r"\d+", platform.release())[:2]]
     return version >= [5, 14]

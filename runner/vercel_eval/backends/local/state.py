@@ -21,7 +21,7 @@ class LocalImage:
 
     runtimes: list[Runtime]
     prefix: str | None  # the host folder that holds what the build installed
-    # For an agent's `install`. They can be run, and are on no PATH but a builder's.
+    # The runtimes of an agent's `install`. They are mounted, but are on the PATH only in a builder.
     private_runtimes: list[Runtime] = field(default_factory=list)
 
 
@@ -36,9 +36,8 @@ class LocalSandbox:
     memory: int = 0  # the limit, in bytes, that its cgroups get
     cgroups: list[str] = field(default_factory=list)
     has_own_disk: bool = False
-    private_prefix: WritableImageMethod | None = (
-        None  # how it can change its image without touching the cache
-    )
+    # How the sandbox can change its image without touching the cache. None if it cannot.
+    private_prefix: WritableImageMethod | None = None
 
 
 _State = TypeVar("_State", LocalImage, LocalSandbox)

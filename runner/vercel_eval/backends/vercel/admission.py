@@ -1,4 +1,4 @@
-"""What Vercel offers, and at what price: shapes, images and tags. Needs no SDK."""
+"""Finds what Vercel must refuse in a spec, and what it does differently than asked."""
 
 from collections.abc import Iterator
 

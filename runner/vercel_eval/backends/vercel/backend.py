@@ -59,7 +59,7 @@ def _network_policy(request: Request) -> sdk.NetworkPolicy:
 
 
 def _is_short_lived(snapshot: sdk.Snapshot) -> bool:
-    """Tell a snapshot that `stop` took from one that is meant to last."""
+    """Whether `stop` took the snapshot, as opposed to `snapshot`, whose snapshots last."""
     if not snapshot.expires_at:
         return False
     return (
@@ -84,11 +84,11 @@ class VercelBackend:
         self._notify = notify
         self._handles: dict[str, sdk.Sandbox] = {}
         self._expiries: dict[str, float] = {}  # of the sandboxes that this client keeps running
-        self._rentals: dict[str, plans.SandboxUsage] = {}
-        self._streams: dict[str, SupervisorStream] = {}  # the first to each sandbox
+        self._usage: dict[str, plans.SandboxUsage] = {}
+        self._streams: dict[str, SupervisorStream] = {}  # the first stream to each sandbox
         self._saved: set[str] = set()  # the sandboxes whose snapshot was handed to the caller
         self._starts = StartQueue(lambda: len(self._expiries), notify)
-        self._control = new_sdk_client(self.settings, notify)
+        self._sdk = new_sdk_client(self.settings, notify)
 
     async def admit(self, spec: Spec) -> Admission:
         project = (await current_credentials(self.settings)).project_id
@@ -122,7 +122,7 @@ class VercelBackend:
         started = time.monotonic()
         try:
             with translate_errors(f"create {name}"):
-                self._handles[name] = await self._control.create_sandbox(
+                self._handles[name] = await self._sdk.create_sandbox(
                     name=name,
                     image=image,
                     source=source,
@@ -141,11 +141,11 @@ class VercelBackend:
                 raise images.with_image_advice(fault, image) from None
             await self._resume(name)
         self._expiries[name] = started + lifetime
-        self._rentals[name] = plans.SandboxUsage(vcpus, started)
+        self._usage[name] = plans.SandboxUsage(vcpus, started)
 
     async def _handle(self, name: str) -> sdk.Sandbox:
         if name not in self._handles:
-            self._handles[name] = await self._control.get_sandbox(name=name)
+            self._handles[name] = await self._sdk.get_sandbox(name=name)
         return self._handles[name]
 
     async def _session(self, name: str) -> sdk.SandboxRuntimeSession:
@@ -162,19 +162,19 @@ class VercelBackend:
     async def connect(self, name: str) -> ByteStream:
         with translate_errors(f"connect to {name}"):
             session = await self._session(name)
-            stream = await SupervisorStream.open(session, partial(self._renew, name))
+            stream = await SupervisorStream.open(session, partial(self._renew_lease, name))
         self._streams.setdefault(name, stream)
         return stream
 
     async def condition(self, name: str) -> Condition:
-        """Nothing outside a microVM kills one of its processes and leaves the VM running."""
+        """A supervisor that was killed while its microVM still runs was killed from inside."""
         if name not in self._streams or self._streams[name].exit_code not in KILLED_EXIT_CODES:
             return Condition()
         with translate_errors(f"look up {name}"):
-            session = (await self._control.get_sandbox(name=name)).current_session
+            session = (await self._sdk.get_sandbox(name=name)).current_session
         return SUPERVISOR_KILLED if session and session.status == "running" else Condition()
 
-    async def _renew(self, name: str) -> None:
+    async def _renew_lease(self, name: str) -> None:
         """Extend the sandbox's lifetime, if less than half of a lease is left."""
         extension = LEASE / 2
         if name not in self._expiries or self._expiries[name] - time.monotonic() >= extension:
@@ -187,11 +187,11 @@ class VercelBackend:
         except Fault as fault:
             self._notify(f"{fault}; the plan may allow no more, and it stops when its time is up")
 
-    def _note_end(self, name: str) -> None:
+    def _record_end(self, name: str) -> None:
         self._expiries.pop(name, None)
-        rental = self._rentals.get(name)
-        if rental and rental.ended is None:
-            rental.ended = time.monotonic()
+        usage = self._usage.get(name)
+        if usage and usage.ended is None:
+            usage.ended = time.monotonic()
 
     async def _snapshot(self, name: str, expiration: timedelta | None) -> str:
         with translate_errors(f"snapshot {name}"):
@@ -202,13 +202,13 @@ class VercelBackend:
             except sdk.SandboxApiError as error:
                 if error.status_code != HTTPStatus.GONE:
                     raise
-                # It has stopped, perhaps for a snapshot by an attempt whose answer was lost.
+                # The sandbox has stopped. An attempt whose answer was lost may have saved it.
                 for earlier in await self._handles[name].list_snapshots():
                     if earlier.source_session_id == session.id and earlier.status == "created":
                         return earlier.id
                 raise
             finally:
-                self._note_end(name)
+                self._record_end(name)
 
     async def snapshot(self, name: str) -> str:
         reference = await self._snapshot(name, None)
@@ -225,20 +225,20 @@ class VercelBackend:
 
     async def _resume(self, name: str) -> None:
         with translate_errors(f"start {name} (a kept sandbox expires after a day)"):
-            handle = await self._control.resume_sandbox(name=name)
+            handle = await self._sdk.resume_sandbox(name=name)
         self._handles[name] = handle
         lifetime = handle.execution_time_limit or timedelta()
         self._expiries[name] = time.monotonic() + lifetime.total_seconds()
 
     async def has_snapshot(self, reference: str) -> bool:
         with ignore_not_found(f"look up snapshot {reference}"):
-            snapshot = await self._control.get_snapshot(snapshot_id=reference)
+            snapshot = await self._sdk.get_snapshot(snapshot_id=reference)
             return snapshot.status == "created" and not _expires_soon(snapshot)
         return False
 
     async def delete_snapshot(self, reference: str) -> None:
         with ignore_not_found(f"delete snapshot {reference}"):
-            snapshot = await self._control.get_snapshot(snapshot_id=reference)
+            snapshot = await self._sdk.get_snapshot(snapshot_id=reference)
             if snapshot.status != "deleted":
                 await snapshot.delete()
 
@@ -252,18 +252,18 @@ class VercelBackend:
             await handle.destroy()
         self._handles.pop(name, None)
         self._streams.pop(name, None)
-        self._note_end(name)
+        self._record_end(name)
 
     async def _delete_stray_snapshots(self, name: str, is_builder: bool) -> None:
         """Delete the snapshots that `stop`, or a build that was interrupted, took of a sandbox."""
         # `deleteOrphanSnapshots` might also delete the image that the sandbox started from.
-        async for snapshot in self._control.query_snapshots(name=name):
+        async for snapshot in self._sdk.query_snapshots(name=name):
             if snapshot.status == "created" and (is_builder or _is_short_lived(snapshot)):
                 await self.delete_snapshot(snapshot.id)
 
     async def exists(self, name: str) -> bool:
         with ignore_not_found(f"look up {name}"):
-            await self._control.get_sandbox(name=name)
+            await self._sdk.get_sandbox(name=name)
             return True
         return False
 
@@ -271,13 +271,13 @@ class VercelBackend:
         ours = sdk.SandboxQueryByName(name_prefix="ve-")
         found = []
         with translate_errors("list sandboxes"):
-            async for sandbox in self._control.query_sandboxes(query=ours):
+            async for sandbox in self._sdk.query_sandboxes(query=ours):
                 if sandbox.tags and "run" in sandbox.tags:
                     found.append(Found(sandbox.name, sandbox.tags["run"]))
         return found
 
     def cost(self) -> SandboxCost | None:
-        return plans.estimate_cost(self._rentals.values(), time.monotonic())
+        return plans.estimate_cost(self._usage.values(), time.monotonic())
 
     async def aclose(self) -> None:
-        await self._control.aclose()
+        await self._sdk.aclose()

@@ -1,4 +1,9 @@
-"""Makes the SDK's clients, and translates its errors."""
+"""Makes the SDK's client, with rate limits and retries beneath it, and translates its errors.
+
+Each request that the backend makes is safe to repeat. Stdin is written by offset, and a second
+supervisor does nothing. If a create or a snapshot succeeded but its answer was lost, the backend
+finds that out itself.
+"""
 
 import math
 import os
@@ -28,6 +33,18 @@ from vercel_eval.backends.vercel.log import claim_connection
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.timeouts import pause_deadline
 
+RETRY_TIMEOUT = 180.0  # seconds for one request and all its retries
+QUOTA_TIMEOUT = 3600.0  # the wait for quota; longer than a sandbox lives on the Hobby plan
+CALLS_A_MINUTE = 1000.0  # the Hobby plan's limit
+DELETES_A_SECOND = 18.0  # Vercel limits deletes separately from other calls
+LOG_READ_TIMEOUT = 50.0  # three missed heartbeats
+REQUEST_TIMEOUT = 60.0  # for one attempt, so that several fit into RETRY_TIMEOUT
+_MIN_PAUSE = 0.1  # between attempts; the pause doubles up to _MAX_BACKOFF
+_MAX_BACKOFF = 10.0
+_NOTIFY_AFTER = 0.25  # a shorter wait for the rate limit is not worth a notice
+# Vercel's error codes for states that pass by themselves.
+_TRANSIENT_ERRORS = ("image_not_ready", "sandbox_stopping", "sandbox_snapshotting")
+
 
 class ApiFault(Fault):
     """A request to Vercel failed. `status` is the HTTP status, if there was an answer."""
@@ -35,66 +52,6 @@ class ApiFault(Fault):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
-
-
-def new_sdk_client(settings: Settings, notify: Notify) -> SandboxClient:
-    async def credentials() -> SandboxCredentials:
-        found = await current_credentials(settings)
-        # Another project would know none of the run's sandboxes, and report them all as removed.
-        if settings.get("project_id", found.project_id) != found.project_id:
-            raise Refusal(
-                f"this run used Vercel project {settings['project_id']}; "
-                "the credentials are for another"
-            )
-        return SandboxCredentials(
-            token=found.token, team_id=found.team_id, project_id=found.project_id
-        )
-
-    options = SandboxServiceOptions(
-        base_url=os.environ.get("VERCEL_EVAL_API_URL") or None, credentials_factory=credentials
-    )
-    return SandboxClient.create(
-        options=options, httpx_client_factory=lambda: RetryingClient(notify)
-    )
-
-
-@contextmanager
-def translate_errors(doing: str) -> Iterator[None]:
-    """Turn the SDK's errors into an `ApiFault` that says "Vercel could not {doing}"."""
-    try:
-        yield
-    except (SandboxError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-        cause = getattr(error, "cause", error)
-        if not isinstance(cause, SandboxApiError):
-            raise ApiFault(f"Vercel could not {doing}: {explain(cause)}") from None
-        message = f"Vercel could not {doing}: {cause} ({cause.code})"
-        if cause.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            message += "; check the token, team and project with `vercel-eval doctor`"
-        raise ApiFault(message, cause.status_code) from None
-
-
-@contextmanager
-def ignore_not_found(doing: str) -> Iterator[None]:
-    """Like `translate_errors`, but leave the block silently if what it asks for does not exist."""
-    try:
-        with translate_errors(doing):
-            yield
-    except ApiFault as fault:
-        if fault.status != HTTPStatus.NOT_FOUND:
-            raise
-
-
-RETRY_TIMEOUT = 180.0  # seconds for one request and all its retries
-QUOTA_TIMEOUT = 3600.0  # for room to start a sandbox: longer than one lives on the Hobby plan
-CALLS_A_MINUTE = 1000.0  # the Hobby plan's limit
-DELETES_A_SECOND = 18.0
-LOG_READ_TIMEOUT = 50.0  # three missed heartbeats
-REQUEST_TIMEOUT = 60.0
-_MIN_PAUSE = 0.1
-_MAX_BACKOFF = 10.0
-_NOTIFY_AFTER = 0.25
-# Vercel's error codes for states that pass by themselves.
-_TRANSIENT_ERRORS = ("image_not_ready", "sandbox_stopping", "sandbox_snapshotting")
 
 
 class QuotaExceeded(Fault):
@@ -106,8 +63,10 @@ class QuotaExceeded(Fault):
 
 
 class ApiSettings(NamedTuple):
-    patience: float
-    quota_patience: float
+    """The limits on calls to Vercel's API that environment variables can change."""
+
+    retry_timeout: float
+    quota_timeout: float
     calls_a_minute: float
 
 
@@ -122,8 +81,8 @@ def _positive_number(variable: str, default: float) -> float:
 def api_settings() -> ApiSettings:
     """Return the settings from the environment. Raises `Refusal` if one is invalid."""
     return ApiSettings(
-        patience=_positive_number("VERCEL_EVAL_API_PATIENCE", RETRY_TIMEOUT),
-        quota_patience=_positive_number("VERCEL_EVAL_API_PATIENCE", QUOTA_TIMEOUT),
+        retry_timeout=_positive_number("VERCEL_EVAL_API_PATIENCE", RETRY_TIMEOUT),
+        quota_timeout=_positive_number("VERCEL_EVAL_API_PATIENCE", QUOTA_TIMEOUT),
         calls_a_minute=_positive_number("VERCEL_EVAL_API_RATE", CALLS_A_MINUTE),
     )
 
@@ -191,18 +150,18 @@ def _starts_a_sandbox(request: httpx2.Request) -> bool:
 
 
 class RetryingClient(httpx2.AsyncClient):
-    """An HTTP client that keeps to Vercel's rate limits, and retries failures that may pass."""
+    """An HTTP client that keeps to Vercel's rate limits, and retries transient failures."""
 
     def __init__(self, notify: Notify) -> None:
         super().__init__(verify=_certificates(), limits=httpx2.Limits(max_connections=32))
-        # Following a supervisor's log holds a connection. In a shared pool, those would leave none
-        # for the requests that stop the sandboxes.
+        # Following a supervisor's log holds a connection. In a shared pool, the logs would leave
+        # none for the requests that stop the sandboxes.
         self._streams = httpx2.AsyncClient(
             verify=_certificates(), limits=httpx2.Limits(max_connections=None)
         )
         self._notify = notify
         settings = api_settings()
-        self._patience = settings.patience
+        self._retry_timeout = settings.retry_timeout
         self._rate = settings.calls_a_minute
         self._calls, self._deletes = _limiters(self._rate)
 
@@ -213,10 +172,10 @@ class RetryingClient(httpx2.AsyncClient):
     async def _attempt(self, request: httpx2.Request) -> httpx2.Response:
         is_stream = _opens_a_log(request)
         if is_stream:
-            wait = min(LOG_READ_TIMEOUT, self._patience / 2)
+            wait = min(LOG_READ_TIMEOUT, self._retry_timeout / 2)
             timeout = httpx2.Timeout(wait, read=LOG_READ_TIMEOUT, pool=None)
         else:
-            wait = min(REQUEST_TIMEOUT, self._patience / 2)
+            wait = min(REQUEST_TIMEOUT, self._retry_timeout / 2)
             timeout = httpx2.Timeout(wait, pool=None)
         request.extensions["timeout"] = timeout.as_dict()
         # A create is shielded: cut short, it could still create the sandbox after its removal.
@@ -269,14 +228,61 @@ class RetryingClient(httpx2.AsyncClient):
             else:
                 pause = max(asked_pause, _MIN_PAUSE)
             spent += time.monotonic() - started + pause
-            if spent > self._patience:
+            if spent > self._retry_timeout:
                 # The SDK would answer an httpx error with retries of its own, but not a `Fault`.
                 raise Fault(
                     f"Vercel's API {cause} to {request.method} {request.url.path}; "
-                    f"gave up within {self._patience:g}s"
+                    f"gave up within {self._retry_timeout:g}s"
                 )
             waiting = f"{asked_pause:.0f}s as asked" if asked_pause else "and trying again"
             self._notify(f"Vercel's API {cause}; waiting {waiting}")
             with pause_deadline() if is_throttled else nullcontext():
                 await anyio.sleep(pause)
             backoff = min(backoff * 2, _MAX_BACKOFF)
+
+
+def new_sdk_client(settings: Settings, notify: Notify) -> SandboxClient:
+    async def credentials() -> SandboxCredentials:
+        found = await current_credentials(settings)
+        # Another project would know none of the run's sandboxes, and report them all as removed.
+        if settings.get("project_id", found.project_id) != found.project_id:
+            raise Refusal(
+                f"this run used Vercel project {settings['project_id']}; "
+                "the credentials are for another"
+            )
+        return SandboxCredentials(
+            token=found.token, team_id=found.team_id, project_id=found.project_id
+        )
+
+    options = SandboxServiceOptions(
+        base_url=os.environ.get("VERCEL_EVAL_API_URL") or None, credentials_factory=credentials
+    )
+    return SandboxClient.create(
+        options=options, httpx_client_factory=lambda: RetryingClient(notify)
+    )
+
+
+@contextmanager
+def translate_errors(doing: str) -> Iterator[None]:
+    """Turn the SDK's errors into an `ApiFault` that says "Vercel could not {doing}"."""
+    try:
+        yield
+    except (SandboxError, httpx2.HTTPError, httpx2.InvalidURL) as error:
+        cause = getattr(error, "cause", error)
+        if not isinstance(cause, SandboxApiError):
+            raise ApiFault(f"Vercel could not {doing}: {explain(cause)}") from None
+        message = f"Vercel could not {doing}: {cause} ({cause.code})"
+        if cause.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            message += "; check the token, team and project with `vercel-eval doctor`"
+        raise ApiFault(message, cause.status_code) from None
+
+
+@contextmanager
+def ignore_not_found(doing: str) -> Iterator[None]:
+    """Like `translate_errors`, but leave the block silently if what it asks for does not exist."""
+    try:
+        with translate_errors(doing):
+            yield
+    except ApiFault as fault:
+        if fault.status != HTTPStatus.NOT_FOUND:
+            raise

@@ -23,11 +23,11 @@ _ACCESS_VARIABLES = ("VERCEL_TOKEN", "VERCEL_TEAM_ID", "VERCEL_PROJECT_ID")
 VARIABLES = (*_ACCESS_VARIABLES, "VERCEL_OIDC_TOKEN", "VERCEL_OIDC_TOKEN_FILE")
 
 # All of these are in seconds.
-CLI_TIMEOUT = 60.0
+CLI_TIMEOUT = 60.0  # every request may be waiting for the token, so the CLI must not hang
 _RENEWAL_MARGIN = 300.0  # how long before its expiry a token is renewed
-_MAX_TOKEN_AGE = 12 * 3600.0
+_MAX_TOKEN_AGE = 12 * 3600.0  # so that a token with no expiry is renewed too
 _RETRY_WITH_TOKEN = 15.0  # the pause after a failed renewal, while the old token works
-_RETRY_WITHOUT_TOKEN = 2.0
+_RETRY_WITHOUT_TOKEN = 2.0  # the same pause, when there is no working token
 
 _SET_ACCESS_TOKEN = "set VERCEL_TOKEN, VERCEL_TEAM_ID and VERCEL_PROJECT_ID"
 _SETUP_HINT = (
@@ -44,7 +44,7 @@ class Credentials:
 
 
 class _Claims(NamedTuple):
-    """What an OIDC token says of itself. An id is empty if the token has none."""
+    """The claims of an OIDC token. An id is empty if the token has none."""
 
     team_id: str = ""
     project_id: str = ""
@@ -88,7 +88,7 @@ async def _from_login(scope: str, project: str) -> _CliToken:
             return known
         if _renewing.acquire(blocking=False):
             try:
-                # Another thread may have renewed it just before this one got the lock.
+                # Another thread may have renewed the token just before this thread got the lock.
                 if _issued.get(key) is known:
                     _issued[key] = await _renew(scope, project, known)
             finally:
@@ -193,7 +193,8 @@ def _unexpired_claims(token: str, source: str) -> _Claims:
 def _from_claims(token: str, claims: _Claims, source: str) -> Credentials:
     if not (claims.team_id and claims.project_id):
         raise Refusal(
-            f"the token from {source} is not an OIDC token that names a team and a project: {_SETUP_HINT}"
+            f"the token from {source} is not an OIDC token that names a team and a project: "
+            f"{_SETUP_HINT}"
         )
     return Credentials(token, claims.team_id, claims.project_id)
 
@@ -254,15 +255,15 @@ async def _ask_cli(scope: str, project: str) -> str:
         "project", "token", project, "--scope", scope, "--json", timeout=CLI_TIMEOUT
     )
     if done.returncode:
-        said = " ".join(done.stderr.decode(errors="replace").split())
+        stderr = " ".join(done.stderr.decode(errors="replace").split())
         # Hide any word that is long enough to be a token.
-        said = re.sub(r"[\w.-]{24,}", "…", said)[-300:]
+        stderr = re.sub(r"[\w.-]{24,}", "…", stderr)[-300:]
         message = (
             f"`vercel project token` failed with exit code {done.returncode}: "
             "run `vercel login`, and check --scope and --project"
         )
-        if said:
-            message += f" (it said: {said})"
+        if stderr:
+            message += f" (it said: {stderr})"
         raise Refusal(message)
     try:
         token = json.loads(done.stdout)["token"]

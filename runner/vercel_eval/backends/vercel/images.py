@@ -1,8 +1,8 @@
-"""Dockerfile images on Vercel.
+"""The recipe for each kind of image on Vercel: a named base, a public image or a Dockerfile.
 
-Docker runs in the builder only. The finished image is unpacked into the snapshot, and each
-supervisor enters it by `chroot`. So a trial does not wait for a daemon, and there is no second
-network between its commands and the firewall.
+For the last two, Docker runs in the builder only. The finished image is unpacked into the snapshot,
+and each supervisor enters it by `chroot`. So a trial does not wait for a daemon, and there is no
+second network between its commands and the firewall.
 """
 
 import json
@@ -56,7 +56,7 @@ def public_image(image: Image) -> str | None:
 
 
 def with_image_advice(fault: Fault, image: str | None) -> Fault:
-    """Return the fault of a create, saying where Vercel looks for `image` if that is the cause."""
+    """Add to a failure to create a sandbox where Vercel looks for `image`, if that is the cause."""
     if not image or image.startswith("vercel/sandbox/") or "image" not in str(fault).lower():
         return fault
     return Fault(

@@ -1,4 +1,7 @@
-"""Follows a supervisor's log, whose replay may have lost its beginning."""
+"""Keeps the place in a supervisor's output log across reconnections.
+
+Vercel replays the log each time that it is opened, but the replay may lack its beginning.
+"""
 
 import re
 from collections.abc import Iterator
@@ -13,7 +16,7 @@ class LogDisconnected(Exception):
 
 
 class ReconnectGuard:
-    """Allows a reader of a log no second connection.
+    """Keeps the SDK from reconnecting to a log, so that the runner can do so itself.
 
     The SDK would reconnect by itself and skip as many characters as it has read. If the replay
     lacks its beginning, that joins parts of different frames, and the result may look sound.
@@ -24,31 +27,31 @@ class ReconnectGuard:
 
     @contextmanager
     def enforced(self) -> Iterator[None]:
-        token = _allowed.set(self)
+        token = _active_guard.set(self)
         try:
             yield
         finally:
-            _allowed.reset(token)
+            _active_guard.reset(token)
 
 
-_allowed: ContextVar[ReconnectGuard | None] = ContextVar("allowed", default=None)
+_active_guard: ContextVar[ReconnectGuard | None] = ContextVar("active_guard", default=None)
 
 
 def claim_connection() -> None:
     """Record that a log is being opened. Raises `LogDisconnected` if this is a reconnection."""
-    allowed = _allowed.get()
-    if not allowed:
+    guard = _active_guard.get()
+    if not guard:
         return
-    if allowed.is_used:
+    if guard.is_used:
         raise LogDisconnected
-    allowed.is_used = True
+    guard.is_used = True
 
 
 class LogPosition:
-    """Knows which frame is due, however often the log is opened."""
+    """Tracks the number of the next frame, so that replayed frames are dropped and gaps seen."""
 
     def __init__(self) -> None:
-        self.due = 1
+        self.next_frame = 1
         self._is_first_of_replay = False
         self._has_gap = False
         self._reported_gap: int | None = None
@@ -58,7 +61,7 @@ class LogPosition:
         self._reported_gap = None
 
     def accept(self, line: str) -> bool:
-        """Return whether to pass `line` on. Damage is passed on, for `Link` to report."""
+        """Return whether to pass `line` on. A damaged line is passed on, for `Link` to report."""
         may_be_cut = self._is_first_of_replay
         self._is_first_of_replay = False
         start = _FRAME_START.match(line)
@@ -66,15 +69,15 @@ class LogPosition:
             self._has_gap = may_be_cut
             return not may_be_cut
         number = int(start[1])
-        self._has_gap = number > self.due
-        if number != self.due:
+        self._has_gap = number > self.next_frame
+        if number != self.next_frame:
             return False
-        self.due += 1
+        self.next_frame += 1
         return True
 
     def take_gap(self) -> bool:
-        """Return True, once, if the latest line showed that the frame that is due may be lost."""
-        if not self._has_gap or self._reported_gap == self.due:
+        """Return True, once, if the latest line showed that the next frame may be lost."""
+        if not self._has_gap or self._reported_gap == self.next_frame:
             return False
-        self._reported_gap = self.due
+        self._reported_gap = self.next_frame
         return True

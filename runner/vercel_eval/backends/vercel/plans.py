@@ -1,4 +1,4 @@
-"""The caps of Vercel's plans, and how a spec fares under them. Needs no SDK."""
+"""The sizes, limits and prices of Vercel's plans."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -9,13 +9,13 @@ from vercel_eval.backends.protocol import GB
 from vercel_eval.records.types.usage import SandboxCost
 from vercel_eval.spec.model import Size, Spec
 
+# Vercel sets these, whatever the plan.
 GB_PER_VCPU = 2
 MB_PER_VCPU = GB_PER_VCPU * 1024
 DEFAULT_VCPUS = 2
 MAX_VCPUS = 32
 DISK = 64 * GB
 MAX_TAGS = 5
-MAX_JOBS = 4
 LONGEST_LIFETIME = 24 * 3600.0  # seconds, of a sandbox on any plan
 
 # The prices of the Pro plan in region iad1, in US dollars.
@@ -27,12 +27,15 @@ _HOUR = 3600
 
 
 class Plan(NamedTuple):
+    """The limits of one of Vercel's subscription plans."""
+
     vcpus: int  # of one sandbox
     lifetime: float  # seconds
     sandboxes: int  # at once
     vcpus_a_minute: int  # for an account that has been idle
 
 
+MAX_JOBS = 4  # trials at once by default, few enough for the Hobby plan
 HOBBY = Plan(vcpus=4, lifetime=45 * 60.0, sandboxes=10, vcpus_a_minute=20)
 
 
@@ -69,13 +72,13 @@ class SandboxUsage:
     ended: float | None = None
 
 
-def estimate_cost(rentals: Iterable[SandboxUsage], now: float) -> SandboxCost:
+def estimate_cost(usages: Iterable[SandboxUsage], now: float) -> SandboxCost:
     """Return the cost with idle CPUs and with fully busy ones, without traffic or snapshots."""
     fixed = 0.0
     busy_cpus = 0.0
-    for rental in rentals:
-        seconds = (rental.ended or now) - rental.started
+    for usage in usages:
+        seconds = (usage.ended or now) - usage.started
         billed_seconds = max(_MIN_BILLED_SECONDS, seconds)
-        fixed += _CREATION + _GB_HOUR * rental.vcpus * GB_PER_VCPU * billed_seconds / _HOUR
-        busy_cpus += _CPU_HOUR * rental.vcpus * seconds / _HOUR
+        fixed += _CREATION + _GB_HOUR * usage.vcpus * GB_PER_VCPU * billed_seconds / _HOUR
+        busy_cpus += _CPU_HOUR * usage.vcpus * seconds / _HOUR
     return SandboxCost(usd_min=round(fixed, 6), usd_max=round(fixed + busy_cpus, 6))

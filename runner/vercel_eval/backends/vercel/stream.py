@@ -23,7 +23,7 @@ from vercel_eval.sandbox.link import MeteredStream
 from vercel_eval.text import clip
 from vercel_eval.timeouts import pausable_timeout
 
-MAX_REOPENS = 24  # in a row with nothing new
+MAX_REOPENS = 24  # in a row with nothing new; a log that stays silent so long counts as broken
 
 _EXIT_TIMEOUT = 3.0  # seconds to wait for an exit code, once the log has come to its end
 
@@ -49,39 +49,39 @@ $script" sh "$@"
 
 
 def _request(op: str, **fields: int) -> bytes:
-    """Return a request of the stream's own. It has no number, since `Link` does not know of it."""
+    """Return a request that the stream makes itself. Its id is 0, since `Link` awaits no reply."""
     return json.dumps({"id": 0, "op": op, **fields}).encode() + b"\n"
 
 
 class SupervisorStream(MeteredStream):
-    """Yields each line of the supervisor's once and in order, and calls `on_life` for it."""
+    """Yields each line of the supervisor's output once and in order, after calling `on_line`."""
 
     def __init__(
         self,
         session: SandboxRuntimeSession,
         process: Process,
-        on_life: Callable[[], Awaitable[None]],
+        on_line: Callable[[], Awaitable[None]],
     ) -> None:
         self.exit_code: int | None = None  # of the supervisor, once it is known to have ended
         self._session = session
         self._writer = process
         self._reader = process  # replaced each time that the log is opened again
-        self._connection = ReconnectGuard()  # and so is this
-        self._on_life = on_life
+        self._reconnect_guard = ReconnectGuard()  # replaced together with the reader
+        self._on_line = on_line
         self._position = LogPosition()
         self._writing = anyio.Lock()
         self._reopens = 0
 
     @classmethod
     async def open(
-        cls, session: SandboxRuntimeSession, on_life: Callable[[], Awaitable[None]]
+        cls, session: SandboxRuntimeSession, on_line: Callable[[], Awaitable[None]]
     ) -> "SupervisorStream":
         boot = portable()
         with translate_errors("start the supervisor"):
             arguments = ["-c", _AS_ROOT, "sh", _LAUNCH, *boot.arguments]
             process = await session.create_process("sh", arguments, cwd="/", stdin=subprocess.PIPE)
-        stream = cls(session, process, on_life)
-        with suppress(anyio.BrokenResourceError):  # It has ended, and `receive` says why.
+        stream = cls(session, process, on_line)
+        with suppress(anyio.BrokenResourceError):  # It exited; `receive` will say why.
             await stream.send(boot.program + _request("remember"))
         return stream
 
@@ -92,18 +92,18 @@ class SupervisorStream(MeteredStream):
                 await self._reopen(has_ended=line is not None)
             elif self._position.accept(line):
                 self._reopens = 0
-                await self._on_life()
+                await self._on_line()
                 return line.encode()
             elif self._position.take_gap():
-                with suppress(anyio.BrokenResourceError):  # It has ended, and so will the log.
-                    await self.send(_request("resend", first=self._position.due))
+                with suppress(anyio.BrokenResourceError):  # It exited; the log will end too.
+                    await self.send(_request("resend", first=self._position.next_frame))
 
     async def _read_line(self) -> str | None:
         """Return the log's next line, which is incomplete at its end, or None if it broke off."""
         if not self._reader.stdout:
             return ""
         try:
-            with self._connection.enforced():
+            with self._reconnect_guard.enforced():
                 return await self._reader.stdout.readline()
         except (LogDisconnected, SandboxError, httpx2.HTTPError):
             return None  # `_reopen` learns what happened from the process's status.
@@ -120,15 +120,15 @@ class SupervisorStream(MeteredStream):
             fresh = await self._status(has_ended)
             if fresh.returncode is not None:
                 self.exit_code = fresh.returncode
-                said = await fresh.stderr.read() if fresh.stderr else ""
-                said = clip(said.strip(), 2000)
-                raise Fault(f"its supervisor exited with {fresh.returncode}. {said}".strip())
+                stderr = await fresh.stderr.read() if fresh.stderr else ""
+                stderr = clip(stderr.strip(), 2000)
+                raise Fault(f"its supervisor exited with {fresh.returncode}. {stderr}".strip())
         self._reopens += 1
         if self._reopens > MAX_REOPENS:
             raise Fault(f"its output was cut {MAX_REOPENS} times in a row")
         await self.aclose()
         self._reader = fresh
-        self._connection = ReconnectGuard()
+        self._reconnect_guard = ReconnectGuard()
         self._position.reopened()
 
     async def send(self, item: bytes) -> None:

@@ -18,7 +18,7 @@ from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.templates.rendering import literal
 from vercel_eval.text import as_text
 
-# These change neither what a container does nor what it can reach.
+# These keys change neither what a container does nor what it can reach.
 _HARMLESS_KEYS = (
     "container_name",
     "cpus",
@@ -37,6 +37,8 @@ _HARMLESS_KEYS = (
 
 
 class ContainerImage(NamedTuple):
+    """An image as the spec writes it, and how a container of that image would start."""
+
     spec: SpecPart
     settings: ImageSettings
 
@@ -103,12 +105,12 @@ def built_image(conversion: Conversion, folder: Path, name: str = "Dockerfile") 
 
 
 def prebuilt_image(reference: str) -> ContainerImage:
-    # Vercel pulls this one too. Under `vercel`, the name would mean the project's own registry.
+    # Vercel pulls a `docker` base too. A `vercel` base would mean the project's own registry.
     return ContainerImage({"base": {"docker": reference}}, inspect_image(reference))
 
 
 def workdir_of(image: ContainerImage, written: str) -> str:
-    """Return a sandbox's `workdir`. Without one, it would start in /workspace and not in /."""
+    """Return a sandbox's `workdir`: `/` if none is set, and not /workspace."""
     if written or image.settings.has_workdir or image.settings.unknown_base:
         return written
     return "/"

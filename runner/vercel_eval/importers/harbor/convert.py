@@ -1,4 +1,4 @@
-"""Converts one task to the data of a spec."""
+"""Converts one Harbor task to the data of a spec, and writes that data as YAML."""
 
 import json
 import re
@@ -39,7 +39,7 @@ _SKILLS = "You have skills in {folder}. The SKILL.md of each says when and how t
 
 
 def _instruction(conversion: Conversion, folder: Path) -> str:
-    """Return the instruction as a template. Its leading canary lines move to the conversion."""
+    """Return the instruction as a template. Its leading canary lines move to `conversion`."""
     lines = read_text(folder / "instruction.md").split("\n")
     while lines and _CANARY.fullmatch(lines[0].strip()):
         conversion.canaries.append(lines.pop(0).strip())
@@ -63,11 +63,11 @@ def _seed(
     for earlier, step in zip([None, *steps], steps, strict=False):
         if step.turn:
             when = {"before_turn": step.turn} if earlier else {}
-            seed += [when | each for each in _seed_of(conversion, step, earlier, user)]
+            seed += [when | each for each in _seed_for_step(conversion, step, earlier, user)]
     return seed
 
 
-def _seed_of(
+def _seed_for_step(
     conversion: Conversion, step: TaskStep, earlier: TaskStep | None, user: str
 ) -> list[SpecPart]:
     seed: list[SpecPart] = []
@@ -91,7 +91,7 @@ def _artifacts(converted: ConvertedEnvironment, steps: list[TaskStep]) -> list[s
 
 
 def _agent_timeout(conversion: Conversion, steps: list[TaskStep]) -> float | str:
-    limits = [step.seconds("agent") for step in steps]
+    limits = [step.timeout("agent") for step in steps]
     if len(steps) > 1:
         conversion.leave_out("a time limit and a fresh context for each step")
     if all(limits):
@@ -146,7 +146,7 @@ def _agent(
 
 
 def _scoring(conversion: Conversion, steps: list[TaskStep], checks: list[SpecPart]) -> SpecPart:
-    """A plan that lacks a step is no control: every failure at that step would be an error."""
+    """Turn the control off if a step has no solution, or each failure there would be an error."""
     is_solved = all(solution_folder([conversion.task, step.folder]) for step in steps)
     return {"checks": checks} | ({} if is_solved or len(steps) == 1 else {"control": False})
 
@@ -163,14 +163,14 @@ def _read_config(conversion: Conversion) -> Table:
 
 
 def _block_unread(conversion: Conversion, *tables: Table) -> None:
-    """Nothing is known of a setting that the conversion never looked at, so it may matter."""
+    """Block the spec for each setting that was never read, since it may change the score."""
     for table in tables:
         for key in table.unread():
             conversion.block(f"`{key}` in {Path(table.file).name} has no equivalent")
 
 
 def convert(conversion: Conversion) -> SpecPart:
-    """Return the whole spec, and note in `conversion` what is not carried over. Raises `Refusal`."""
+    """Return the whole spec, and note in `conversion` what is lost. Raises `Refusal`."""
     config = _read_config(conversion)
     environment = config.table("environment")
     compose = read_compose(conversion)
@@ -192,7 +192,9 @@ def convert(conversion: Conversion) -> SpecPart:
     about = dict(config.get("task", dict) or {})
     description = about.pop("description", "")
     build_timeout = environment.number("build_timeout_sec")
-    credit = without_empty(task=about, source=config.get("source"), metadata=config.get("metadata"))
+    provenance = without_empty(
+        task=about, source=config.get("source"), metadata=config.get("metadata")
+    )
     _block_unread(conversion, config, compose)
     spec = without_empty(
         version=1,
@@ -210,9 +212,9 @@ def convert(conversion: Conversion) -> SpecPart:
         artifacts=artifacts,
         timeouts=without_empty(build=build_timeout),
     )
-    if credit:
+    if provenance:
         # The trip through JSON turns TOML's dates and times into text.
-        spec["x-harbor"] = json.loads(json.dumps(credit, default=str))
+        spec["x-harbor"] = json.loads(json.dumps(provenance, default=str))
     return spec
 
 

@@ -1,4 +1,4 @@
-"""Reads the settings that the agent's `[environment]` and a verifier's have in common."""
+"""Converts a task's `[environment]` and Compose file to images, sandboxes and MCP servers."""
 
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -22,67 +22,16 @@ from vercel_eval.spec.templates.rendering import literal
 
 Network = str | list[str]
 
-
-def network_of(table: Table, default: Network = "all") -> Network:
-    """`table` is an environment, or the settings of one phase."""
-    is_online = table.get("allow_internet", bool)
-    mode = table.text("network_mode")
-    hosts = table.get("allowed_hosts", list)
-    if not mode and is_online is None:
-        return default
-    match mode or ("public" if is_online else "no-network"):
-        case "public":
-            return "all"
-        case "no-network":
-            return "none"
-        case "allowlist":
-            return sorted(map(str, hosts)) if hosts else "none"
-    raise Refusal(
-        f"{table.file}: `network_mode` must be public, no-network or allowlist, not {mode}"
-    )
-
-
-def sandbox_for(
-    conversion: Conversion, environment: Table, name: str, image: ContainerImage
-) -> SpecPart:
-    """`name` is that of `image` in the spec."""
-    for key in ("storage_mb", "storage"):
-        if environment.get(key) is not None:
-            conversion.leave_out(key)
-    # With these values, a setting asks for what a spec does anyway.
-    for key, usual in (("gpus", 0), ("os", "linux")):
-        if environment.data.get(key) == usual:
-            environment.mark_read(key)
-    if image.settings.unknown_base and "base" in image.spec:
-        conversion.leave_out("the ENTRYPOINT and USER of an image that is not pulled")
-    return without_empty(
-        image=name,
-        workdir=workdir_of(image, environment.text("workdir")),
-        cpu=environment.number("cpus"),
-        memory=_memory(environment),
-        network=network_of(environment),
-        env=conversion.env(environment.get("env", dict)),
-    )
-
-
-def _memory(environment: Table) -> str:
-    """Return the memory limit as a spec writes it, such as 2GiB for 2G. It may be empty."""
-    megabytes = environment.number("memory_mb")
-    if megabytes:
-        return f"{megabytes}MiB"
-    size = environment.text("memory").upper().removesuffix("B")
-    if size.endswith(("M", "K")):
-        size += "iB"
-    return size.replace("G", "GiB")
-
-
 _IDLE = ("sh", "-c", "sleep infinity")  # the command that Harbor gives the agent's container
-# In the background, because the end of a service would fail the trial.
+# Runs a command in the background, because the end of a service would fail the trial.
 _DETACHED = ("sh", "-c", '"$@" & sleep 1', "sh")
+_OWN_CONTAINER = ("localhost", "127.0.0.1", "0.0.0.0", "main")  # names for the agent's container
 
 
 @dataclass
 class Servers:
+    """A task's MCP servers, by their names in the spec."""
+
     names: list[str] = field(default_factory=list)
     over_stdio: dict[str, SpecPart] = field(default_factory=dict)  # in the agent's sandbox
     remote: dict[str, SpecPart] = field(default_factory=dict)
@@ -90,6 +39,8 @@ class Servers:
 
 @dataclass
 class ConvertedEnvironment:
+    """The parts of the spec that a task's containers become."""
+
     images: dict[str, SpecPart]
     sandboxes: dict[str, SpecPart]
     servers: Servers
@@ -133,6 +84,59 @@ def convert_environment(
     return converted
 
 
+def network_of(table: Table, default: Network = "all") -> Network:
+    """Return the `network` for `table`, which is an environment or one phase's settings."""
+    is_online = table.get("allow_internet", bool)
+    mode = table.text("network_mode")
+    hosts = table.get("allowed_hosts", list)
+    if not mode and is_online is None:
+        return default
+    match mode or ("public" if is_online else "no-network"):
+        case "public":
+            return "all"
+        case "no-network":
+            return "none"
+        case "allowlist":
+            return sorted(map(str, hosts)) if hosts else "none"
+    raise Refusal(
+        f"{table.file}: `network_mode` must be public, no-network or allowlist, not {mode}"
+    )
+
+
+def sandbox_for(
+    conversion: Conversion, environment: Table, name: str, image: ContainerImage
+) -> SpecPart:
+    """Return the sandbox for the agent's or a verifier's `environment`. `name` names `image`."""
+    for key in ("storage_mb", "storage"):
+        if environment.get(key) is not None:
+            conversion.leave_out(key)
+    # With these values, a setting asks for what a spec does anyway.
+    for key, usual in (("gpus", 0), ("os", "linux")):
+        if environment.data.get(key) == usual:
+            environment.mark_read(key)
+    if image.settings.unknown_base and "base" in image.spec:
+        conversion.leave_out("the ENTRYPOINT and USER of an image that is not pulled")
+    return without_empty(
+        image=name,
+        workdir=workdir_of(image, environment.text("workdir")),
+        cpu=environment.number("cpus"),
+        memory=_memory(environment),
+        network=network_of(environment),
+        env=conversion.env(environment.get("env", dict)),
+    )
+
+
+def _memory(environment: Table) -> str:
+    """Return the memory limit as a spec writes it, such as 2GiB for 2G. It may be empty."""
+    megabytes = environment.number("memory_mb")
+    if megabytes:
+        return f"{megabytes}MiB"
+    size = environment.text("memory").upper().removesuffix("B")
+    if size.endswith(("M", "K")):
+        size += "iB"
+    return size.replace("G", "GiB")
+
+
 def _main_image(conversion: Conversion, environment: Table, main: Table) -> ContainerImage:
     reference = environment.text("docker_image")
     if not reference:
@@ -156,11 +160,8 @@ def _entrypoint(
     return {"entrypoint": without_empty(run=[*_DETACHED, *words], user=user, ready=ready)}
 
 
-_OWN_CONTAINER = ("localhost", "127.0.0.1", "0.0.0.0", "main")
-
-
 def convert_servers(conversion: Conversion, environment: Table, sidecars: list[Sidecar]) -> Servers:
-    """Those that a sidecar serves are added to it."""
+    """Convert the MCP servers. A server that runs in a sidecar is added to that sidecar."""
     servers = Servers()
     for server in environment.tables("mcp_servers"):
         name = as_name(server.text("name"))
@@ -189,7 +190,7 @@ def convert_servers(conversion: Conversion, environment: Table, sidecars: list[S
 def _add_over_http(
     conversion: Conversion, name: str, server: Table, sidecars: list[Sidecar], servers: Servers
 ) -> str | None:
-    """Returns what keeps the server from being added, if anything does."""
+    """Add an HTTP server to its sidecar or to `servers`. Returns why not, if that fails."""
     url = server.text("url")
     try:
         address = urlsplit(url)

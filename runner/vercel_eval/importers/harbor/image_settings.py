@@ -15,22 +15,24 @@ _INSTRUCTION = re.compile(r"^[ \t]*([A-Za-z]+)[ \t]+(.*)", re.MULTILINE)
 _IMAGES_WITHOUT_SETTINGS = re.compile(
     r"(docker\.io/)?(library/)?(alpine|debian|fedora|python|ubuntu)([:@].*)?"
 )
-_INSPECT_TIMEOUT = 20
+_INSPECT_TIMEOUT = 20  # seconds; an engine that hangs is treated as if it lacked the image
 
 
 @dataclass(frozen=True)
 class ImageSettings:
+    """An image's ENTRYPOINT, CMD, USER, WORKDIR and EXPOSE."""
+
     entrypoint: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
     user: str = ""
     has_workdir: bool = False
     ports: tuple[int, ...] = ()
-    unknown_base: str = ""  # an image whose settings are missing from these
+    unknown_base: str = ""  # the base image, if its own settings could not be read
 
 
 @cache
 def inspect_image(reference: str) -> ImageSettings:
-    """Only an image that the engine already has is looked at. Nothing is pulled."""
+    """Return the settings of an image that the engine already has. Nothing is pulled."""
     if _IMAGES_WITHOUT_SETTINGS.fullmatch(reference):
         return ImageSettings()
     inspect = ["docker", "image", "inspect", "--format={{json .Config}}", "--", reference]
@@ -49,7 +51,7 @@ def inspect_image(reference: str) -> ImageSettings:
 
 
 def parse_dockerfile(dockerfile: Path) -> ImageSettings:
-    """Return the settings of its last stage."""
+    """Return the settings of the Dockerfile's last stage."""
     settings = ImageSettings()
     stages: dict[str, ImageSettings] = {}
     stage = ""
@@ -64,7 +66,7 @@ def parse_dockerfile(dockerfile: Path) -> ImageSettings:
                 settings = stages.get(words[0].lower()) or inspect_image(words[0])
                 stage = words[-1].lower() if len(words) > 1 else ""
                 has_own_command = False
-            case "ENTRYPOINT":  # it clears an inherited CMD
+            case "ENTRYPOINT":  # Docker then clears an inherited CMD
                 command = settings.command if has_own_command else ()
                 settings = replace(settings, entrypoint=_words(rest), command=command)
             case "CMD":

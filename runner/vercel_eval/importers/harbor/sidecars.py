@@ -15,13 +15,15 @@ from vercel_eval.importers.harbor.state import (
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.read_sandboxes import RESERVED
 
-_START_TIMEOUT = "5m"
+_START_TIMEOUT = "5m"  # generous, because Compose sets no limit on a start
 _MAX_PORT = 65535
 _NO_COMMAND = "echo 'write the command of this service' >&2; exit 1"
 
 
 @dataclass
 class Sidecar:
+    """A Compose service that runs beside the agent's container."""
+
     host: str  # its name in Compose
     name: str  # of its sandbox and its image
     image: SpecPart
@@ -36,7 +38,7 @@ class Sidecar:
         return bool(re.search(rf"(?<![\w.-]){re.escape(self.host)}(?![\w-])", text))
 
     def services(self) -> dict[str, SpecPart]:
-        """One for each port. The first runs the command, and the others stand for its ports."""
+        """Return a service for each port. The first runs the command; the rest only add ports."""
         own_name = f"{self.name}-service" if self.name in RESERVED else self.name
         if not self.ports:
             return {own_name: self.process}
@@ -54,11 +56,12 @@ class Sidecar:
         return found
 
     def routes(self) -> list[str]:
+        """Return the entries of `reach` that let another sandbox connect to this sidecar."""
         return [f"{self.name}.{service}" for service in self.services()] if self.ports else []
 
 
 def read_sidecars(conversion: Conversion, services: Table, main_text: str) -> list[Sidecar]:
-    """`main_text` is all in which the task itself may name a sidecar and its port."""
+    """Read the sidecars. `main_text`, the task's own text, is searched for their ports."""
     sidecars = [
         _read_sidecar(conversion, host, services.table(host))
         for host in services.data

@@ -1,4 +1,4 @@
-"""What all parts of a conversion share: paths, secrets, and the list of what is lost."""
+"""The state of one conversion, and the helpers that all of its parts share."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from vercel_eval.text import as_text
 # Its shape is checked when the written spec is loaded.
 SpecPart = JsonObject
 
-_MAX_SEARCHED_BYTES = 2**20
+_MAX_SEARCHED_BYTES = 2**20  # a larger file is taken to be data, which names no sidecar
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-(.*?))?\}")
 _JUNK_FILES = re.compile(r"(^|/)(__pycache__|\.DS_Store|\.pytest_cache)(/|$)")
 _COMPOSE_INTERPOLATION = re.compile(
@@ -51,7 +51,7 @@ def spec_user(user: Json) -> str:
 
 
 def searchable_text(folders: Iterable[Path], pattern: str) -> str:
-    """Return the text of the files that match, without large ones and those that set up images."""
+    """Return the text of the files that match, except large files and Docker's own."""
     texts = []
     for folder in folders:
         for path in sorted(folder.glob(pattern)):
@@ -76,9 +76,10 @@ class Conversion:
 
     task: Path
     target: Path
-    harmless: list[str] = field(default_factory=list)  # a few words for each thing left out
-    blockers: list[str] = field(default_factory=list)
+    harmless: list[str] = field(default_factory=list)  # see `leave_out`
+    blockers: list[str] = field(default_factory=list)  # see `block`
     secrets: set[str] = field(default_factory=set)
+    # Comment lines that mark a benchmark's text, so that it can be kept out of training data.
     canaries: list[str] = field(default_factory=list)
 
     def leave_out(self, what: str) -> None:
@@ -87,7 +88,7 @@ class Conversion:
             self.harmless.append(what)
 
     def block(self, why: str) -> None:
-        """Record a difference from Harbor that may change the score."""
+        """Record a difference from Harbor that may change the score, so that `run` refuses."""
         if why not in self.blockers:
             self.blockers.append(why)
 

@@ -1,4 +1,4 @@
-"""Settings that remember which keys were read, so that the rest can be named."""
+"""A mapping of settings that tracks which keys were read, so that unread keys can be reported."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,7 @@
-"""A task's `[[steps]]`. A task that has none is a single step with no settings."""
+"""Reads a task's `[[steps]]`, with their artifacts, health checks and solutions.
+
+A task without `[[steps]]` counts as a single step with no settings.
+"""
 
 import math
 import shlex
@@ -11,8 +14,10 @@ from vercel_eval.json_types import Json
 
 
 class TaskStep(NamedTuple):
+    """One step of a Harbor task, which becomes one turn of the conversation."""
+
     task: Table  # all of task.toml
-    own: Table
+    own: Table  # the step's entry in `[[steps]]`
     folder: Path
     turn: int | None  # None if the task has no steps
 
@@ -22,13 +27,13 @@ class TaskStep(NamedTuple):
         own = self.own.table(section).get(key, *kinds)
         return of_task if own is None else own
 
-    def seconds(self, section: str, default: float = 0) -> float:
+    def timeout(self, section: str, default: float = 0) -> float:
         of_task = self.task.table(section).number("timeout_sec", default)
         return self.own.table(section).number("timeout_sec", of_task)
 
 
 class Artifact(NamedTuple):
-    host: str  # the Compose service that has it
+    host: str  # the Compose service that has the file
     path: str
     has_exclusions: bool
 
@@ -47,7 +52,7 @@ def artifacts_of(step: TaskStep) -> list[Artifact]:
         *step.task.tables("artifacts", "source"),
         *step.own.tables("artifacts", "source"),
     ):
-        entry.mark_read("destination")  # only where Harbor stores it
+        entry.mark_read("destination")  # this says only where Harbor stores its copy
         host = entry.text("service") or "main"
         found.append(Artifact(host, entry.text("source"), bool(entry.get("exclude", list))))
     return found

@@ -1,4 +1,4 @@
-"""Converts a task's tests to checks, in the agent's sandbox or in one of their own."""
+"""Converts a task's tests to checks, in the agent's sandbox or in a separate sandbox."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -47,11 +47,11 @@ class _TestLocation(NamedTuple):
 
     sandbox: str
     user: str
-    has_tests: bool = False  # they are in its image
+    has_tests: bool = False  # the sandbox's image already holds the tests
 
 
 def has_separate_verifier(step: TaskStep) -> bool:
-    """The step's own word counts first, and an `environment` implies a separate one."""
+    """The step's setting overrides the task's, and an `environment` implies `separate`."""
     mode = ""
     for verifier in (step.task.table("verifier"), step.own.table("verifier")):
         implied = "separate" if "environment" in verifier.data else mode
@@ -62,7 +62,7 @@ def has_separate_verifier(step: TaskStep) -> bool:
 def convert_checks(
     conversion: Conversion, converted: ConvertedEnvironment, steps: list[TaskStep]
 ) -> list[SpecPart]:
-    """The verifiers' own images and sandboxes are added to `converted`."""
+    """Return the checks, and add the separate verifiers' images and sandboxes to `converted`."""
     only_last_counts = steps[0].task.text("multi_step_reward_strategy") == "final"
     may_stop = any("min_reward" in step.own.data for step in steps[:-1])
     checks = []
@@ -70,9 +70,9 @@ def convert_checks(
         *helpers, reward = _checks_of(conversion, converted, step)
         if only_last_counts and (may_stop or step is not steps[-1]):
             reward["weight"] = 0
-        least = _min_reward(conversion, step)
-        if least and step is not steps[-1]:
-            reward["stop_below"] = least
+        min_reward = _min_reward(conversion, step)
+        if min_reward and step is not steps[-1]:
+            reward["stop_below"] = min_reward
         for check in (*helpers, reward):
             command = check.pop("command")  # it is long, so it reads best last
             if step.turn:
@@ -91,38 +91,38 @@ def convert_checks(
 
 
 def _min_reward(conversion: Conversion, step: TaskStep) -> float:
-    least = step.own.get("min_reward", int, float, dict) or 0
-    if not isinstance(least, dict):
-        return float(least)
-    if least.keys() - {"reward"}:
+    min_reward = step.own.get("min_reward", int, float, dict) or 0
+    if not isinstance(min_reward, dict):
+        return float(min_reward)
+    if min_reward.keys() - {"reward"}:
         conversion.block(f"`{step.own.prefix}min_reward` names other rewards than `reward`")
-    return float(least.get("reward", 0))
+    return float(min_reward.get("reward", 0))
 
 
 def _checks_of(
     conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
 ) -> list[SpecPart]:
-    """The last one gives the reward."""
+    """Return the checks of one step. The last check gives the reward."""
     label = f"{step.folder.name}: " if step.turn else ""
     checks = _collect_hooks(conversion, converted, step, label)
-    place = (
+    location = (
         _separate_location(conversion, converted, step)
         if has_separate_verifier(step)
         else _shared_location(conversion, converted, step)
     )
     folders = list(dict.fromkeys([conversion.task, step.folder]))
     take = _paths_to_take(conversion, converted, step) if has_separate_verifier(step) else {}
-    preparation = without_empty(sandbox=place.sandbox, take=take)
-    preparation |= _install_tests_command(conversion, [] if place.has_tests else folders)
+    preparation = without_empty(sandbox=location.sandbox, take=take)
+    preparation |= _install_tests_command(conversion, [] if location.has_tests else folders)
     written_user = step.setting("verifier", "user", str, int)
-    user = place.user if written_user is None else spec_user(written_user)
+    user = location.user if written_user is None else spec_user(written_user)
     if user:  # only root can put the tests in place
         checks.append({"name": f"{label}tests are in place", "weight": 0, "command": preparation})
-        preparation = {"sandbox": place.sandbox, "user": user, "run": ""}
+        preparation = {"sandbox": location.sandbox, "user": user, "run": ""}
     env = step.task.table("verifier").get("env", dict) or {}
     env = env | (step.own.table("verifier").get("env", dict) or {})
     run = preparation.pop("run") + _RUN_TESTS + _PRINT_REWARD
-    timeout = step.seconds("verifier", _VERIFIER_SECONDS)
+    timeout = step.timeout("verifier", _VERIFIER_SECONDS)
     command = preparation | without_empty(
         env=conversion.env(env), run=run, score="stdout", timeout=timeout
     )
@@ -201,7 +201,7 @@ def _shared_location(
 def _separate_location(
     conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
 ) -> _TestLocation:
-    """Harbor starts a fresh container for each step's tests."""
+    """Add a sandbox for the step's tests, since Harbor starts a fresh container for them."""
     name = f"verifier-{step.turn}" if step.turn else "verifier"
     owners = [(step.own, step.folder), (step.task, conversion.task)]
     environments = [
