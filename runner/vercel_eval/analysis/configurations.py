@@ -9,10 +9,13 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.store.run_files import RunSetup
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.text import as_text, brief, clip, digest
+from vercel_eval.tree_diff import TreeDiffer
 
 _MAX_VALUE = 60
 _MAX_LABEL = 80
-_UNSET = "not set"
+_NOT_SET = "not set"
+# The order of keys does not count, and a key that is missing is the same as a null.
+_DIFFER = TreeDiffer(is_same_leaf=lambda old, new: digest(old) == digest(new), missing=None)
 
 
 class ConfigurationDifference(Struct, frozen=True):
@@ -84,8 +87,8 @@ def configuration_differences(before: RunResult, after: RunResult) -> list[Confi
     """What differs in how two sets of trials came about."""
     old, new = RunSetup(Path(before.dir)), RunSetup(Path(after.dir))
     found = [
-        *_between("", _run_settings(before, old), _run_settings(after, new)),
-        *_between("--var ", old.invocation.flags.overrides, new.invocation.flags.overrides),
+        *_key_differences("", _run_settings(before, old), _run_settings(after, new)),
+        *_key_differences("--var ", old.invocation.flags.overrides, new.invocation.flags.overrides),
         *_agent_differences(before, after, old, new),
     ]
     for name in _changed_specs(before, after):
@@ -115,29 +118,29 @@ def _agent_differences(
     for spec in sorted(old.agents.keys() & new.agents.keys()):
         for was, now in pairs:
             if was in old.agents[spec] and now in new.agents[spec]:
-                yield from _between(f"agent {now}: ", old.agents[spec][was], new.agents[spec][now])
+                yield from _key_differences(
+                    f"agent {now}: ", old.agents[spec][was], new.agents[spec][now]
+                )
 
 
 def _spec_differences(name: str, old: RunSetup, new: RunSetup) -> list[ConfigurationDifference]:
     found: list[ConfigurationDifference] = []
     is_alike = old.task_file.form == new.task_file.form  # two forms spell one spec differently
     if is_alike and name in old.tasks and name in new.tasks:
-        found += _between(f"spec {name}: ", old.tasks[name], new.tasks[name])
+        found += _key_differences(f"spec {name}: ", old.tasks[name], new.tasks[name])
     return found or [ConfigurationDifference(f"spec {name}", "one version", "another")]
 
 
-def _between(prefix: str, old: JsonObject, new: JsonObject) -> Iterator[ConfigurationDifference]:
-    for key in old | new:
-        was, now = old.get(key), new.get(key)
-        if isinstance(was, dict) and isinstance(now, dict):
-            yield from _between(f"{prefix}{key}.", was, now)
-        elif isinstance(was, list) and isinstance(now, list) and digest(was) != digest(now):
-            yield ConfigurationDifference(
-                prefix + key, f"a list of {len(was)}", f"another, of {len(now)}"
-            )
-        elif digest(was) != digest(now):
-            yield ConfigurationDifference(prefix + key, _shown(was), _shown(now))
+def _key_differences(
+    prefix: str, old: JsonObject, new: JsonObject
+) -> Iterator[ConfigurationDifference]:
+    for path, was, now, _ in _DIFFER.differences(old, new):
+        what = prefix + ".".join(map(str, path))
+        if isinstance(was, list) and isinstance(now, list):
+            yield ConfigurationDifference(what, f"a list of {len(was)}", f"another, of {len(now)}")
+        else:
+            yield ConfigurationDifference(what, _format_value(was), _format_value(now))
 
 
-def _shown(value: Json) -> str:
-    return _UNSET if value is None else brief(value, _MAX_VALUE)
+def _format_value(value: Json) -> str:
+    return _NOT_SET if value is None else brief(value, _MAX_VALUE)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from vercel_eval.spec.model import Model, Size, Spec, Task
 from vercel_eval.spec.parts import ABSENT, all_fields, amount, fingerprint, named_parts
+from vercel_eval.tree_diff import Entries, TreeDiffer
 
 KeyPath = tuple[str, ...]  # the names that lead to a part, such as ("agent", "model", "id")
 
@@ -24,15 +25,22 @@ class Difference(NamedTuple):
 
 def differences(old: object, new: object, where: KeyPath = ()) -> Iterator[Difference]:
     """The smallest named parts that differ."""
+    for found in _DIFFER.differences(old, new, where):
+        # Lists are leaves here, so a path holds no indexes.
+        yield Difference(cast(KeyPath, found.path), found.old, found.new)
+
+
+def _named_parts_of_both(old: object, new: object) -> Entries | None:
     before = named_parts(old)
-    after = named_parts(new)
-    if before is not None and after is not None:
-        for name in {**before, **after}:
-            was = before.get(name, ABSENT)
-            now = after.get(name, ABSENT)
-            yield from differences(was, now, (*where, name))
-    elif fingerprint(old) != fingerprint(new):
-        yield Difference(where, old, new)
+    after = None if before is None else named_parts(new)
+    return None if before is None or after is None else (before, after)
+
+
+_DIFFER = TreeDiffer(
+    entries=_named_parts_of_both,
+    is_same_leaf=lambda old, new: fingerprint(old) == fingerprint(new),
+    missing=ABSENT,
+)
 
 
 def rewritten(value: Any, rewrite: Callable[[object], object]) -> Any:

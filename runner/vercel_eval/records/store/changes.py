@@ -5,32 +5,34 @@ JSON Patch keeps no order of keys, and cannot change a part of a text.
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from functools import partial
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
-from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.json_types import Json
 from vercel_eval.text import is_identical
+from vercel_eval.tree_diff import Entries, TreeDiffer, TreePath, align_by_position, changed_span
 
-JsonPath = tuple[str | int, ...]  # the keys and indexes that lead from the root to a part
-
-_SHORT_TEXT = 200  # characters; such a text is replaced whole, which is easier to read
+_SHORT_TEXT = 200  # characters; a text up to this length is replaced whole, which is easier to read
 
 
 class Set(Struct, frozen=True, tag="set", tag_field="op"):
-    path: JsonPath
+    """Replaces the value at `path`, or appends a key to its mapping."""
+
+    path: TreePath
     value: Json
 
 
 class Remove(Struct, frozen=True, tag="remove", tag_field="op"):
     """Removes a key from its mapping."""
 
-    path: JsonPath
+    path: TreePath
 
 
 class Splice(Struct, frozen=True, tag="splice", tag_field="op"):
-    """Puts `value` in place of the stretch of a list or a text from `start` up to `end`."""
+    """Replaces the slice from `start` to `end` of a list or a text with `value`."""
 
-    path: JsonPath
+    path: TreePath
     start: int
     end: int
     value: Json
@@ -39,92 +41,72 @@ class Splice(Struct, frozen=True, tag="splice", tag_field="op"):
 Change = Set | Remove | Splice
 
 
-def changes_between(old: Json, new: Json, path: JsonPath = ()) -> Iterator[Change]:
-    if is_identical(old, new):
-        return
-    if isinstance(old, dict) and isinstance(new, dict) and _keeps_order(old, new):
-        yield from _mapping_changes(old, new, path)
-    elif isinstance(old, list) and isinstance(new, list):
-        yield from _list_changes(old, new, path)
-    elif isinstance(old, str) and isinstance(new, str) and len(new) > _SHORT_TEXT:
-        yield _text_change(old, new, path)
-    else:
-        yield Set(path, new)
-
-
-def _keeps_order(old: JsonObject, new: JsonObject) -> bool:
-    """Whether removing keys and adding others at the end can give the order of `new`."""
-    staying = [key for key in old if key in new]
-    return staying == list(new)[: len(staying)]
-
-
-def _mapping_changes(old: JsonObject, new: JsonObject, path: JsonPath) -> Iterator[Change]:
-    for key in old | new:
-        if key not in new:
-            yield Remove((*path, key))
-        elif key not in old:
-            yield Set((*path, key), new[key])
+def changes_between(old: Json, new: Json) -> Iterator[Change]:
+    """The changes that turn `old` into `new` when they are applied in order."""
+    for path, was, now, edit in _DIFFER.differences(old, new):
+        if edit:
+            added = now[edit.added.start : edit.added.stop]
+            yield Splice(path, edit.removed.start, edit.removed.stop, added)
+        elif now is UNSET:
+            yield Remove(path)
+        elif isinstance(was, str) and isinstance(now, str) and len(now) > _SHORT_TEXT:
+            yield _text_change(was, now, path)
         else:
-            yield from changes_between(old[key], new[key], (*path, key))
+            yield Set(path, now)
 
 
-def _list_changes(old: list[Json], new: list[Json], path: JsonPath) -> Iterator[Change]:
-    """The elements before a shared ending are compared in pairs, and any surplus is spliced."""
-    ending = _shared_start(old[::-1], new[::-1])
-    old_end = len(old) - ending
-    new_end = len(new) - ending
-    paired = min(old_end, new_end)
-    for index in range(paired):
-        yield from changes_between(old[index], new[index], (*path, index))
-    if old_end != new_end:
-        yield Splice(path, paired, old_end, new[paired:new_end])
+def _entries_if_order_is_kept(old: Json, new: Json) -> Entries | None:
+    """Changes can only remove keys and append keys, so a reordered mapping is replaced whole."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return None
+    staying = [key for key in old if key in new]
+    return (old, new) if staying == list(new)[: len(staying)] else None
 
 
-def _text_change(old: str, new: str, path: JsonPath) -> Splice:
-    """Replaces the lines from the first that differs to the last."""
-    old_lines = old.splitlines(keepends=True)
+_DIFFER = TreeDiffer(
+    is_same_subtree=is_identical,
+    entries=_entries_if_order_is_kept,
+    align_lists=partial(align_by_position, is_same=is_identical),
+)
+
+
+def _text_change(old: str, new: str, path: TreePath) -> Splice:
+    """Replace the lines from the first that differs to the last that differs."""
     new_lines = new.splitlines(keepends=True)
-    first = _shared_start(old_lines, new_lines)
-    from_the_end = new_lines[first:][::-1]
-    last = _shared_start(old_lines[first:][::-1], from_the_end)
-    start = sum(map(len, new_lines[:first]))
-    ending = sum(map(len, from_the_end[:last]))
-    return Splice(path, start, len(old) - ending, new[start : len(new) - ending])
-
-
-def _shared_start(old: Sequence[Json], new: Sequence[Json]) -> int:
-    """How many elements at their starts the two have in common."""
-    for index, (one, other) in enumerate(zip(old, new, strict=False)):
-        if not is_identical(one, other):
-            return index
-    return min(len(old), len(new))
+    changed = changed_span(old.splitlines(keepends=True), new_lines, is_identical).added
+    prefix = sum(map(len, new_lines[: changed.start]))
+    suffix = sum(map(len, new_lines[changed.stop :]))
+    return Splice(path, prefix, len(old) - suffix, new[prefix : len(new) - suffix])
 
 
 def apply_changes(value: Json, changes: Sequence[Change]) -> Json:
-    """`value` after `changes`, which leave `value` itself alone. Raises ValueError for a misfit."""
-    root = [value]  # so that the whole value has a holder too
+    """`value` with `changes` applied. Only the containers that change are copied.
+
+    Raises ValueError if a change does not fit the value.
+    """
+    root = [value]  # so that a change at the empty path has a parent too
     copied = {id(root): root}
     for change in changes:
         *above, last = (0, *change.path)
         try:
-            holder: Json = root
+            parent: Json = root
             for key in above:
-                if id(holder[key]) not in copied:
-                    holder[key] = copy(holder[key])
-                    copied[id(holder[key])] = holder[key]
-                holder = holder[key]
-            _apply(change, holder, last)
+                if id(parent[key]) not in copied:
+                    parent[key] = copy(parent[key])
+                    copied[id(parent[key])] = parent[key]
+                parent = parent[key]
+            _apply(change, parent, last)
         except (LookupError, TypeError):
             raise ValueError(f"the change at {list(change.path)} does not fit") from None
     return root[0]
 
 
-def _apply(change: Change, holder: Json, key: str | int) -> None:
+def _apply(change: Change, parent: Json, key: str | int) -> None:
     match change:
         case Set():
-            holder[key] = change.value
+            parent[key] = change.value
         case Remove():
-            del holder[key]
+            del parent[key]
         case Splice():
-            whole = holder[key]
-            holder[key] = whole[: change.start] + change.value + whole[change.end :]
+            whole = parent[key]
+            parent[key] = whole[: change.start] + change.value + whole[change.end :]

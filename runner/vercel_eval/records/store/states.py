@@ -12,9 +12,10 @@ from msgspec import Meta, Struct
 
 from vercel_eval.json_types import Json
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.store.changes import Change, JsonPath, Set, apply_changes, changes_between
+from vercel_eval.records.store.changes import Change, Set, apply_changes, changes_between
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.types.trial_files import Readings
+from vercel_eval.tree_diff import TreePath
 
 NumberReader = Callable[[str], Json]
 
@@ -22,11 +23,11 @@ NumberReader = Callable[[str], Json]
 class LongNumber(Struct, frozen=True):
     """One entry in `long-numbers.json`."""
 
-    path: JsonPath
+    path: TreePath
     digits: str
 
 
-def long_numbers(value: Json, path: JsonPath = ()) -> Iterator[LongNumber]:
+def long_numbers(value: Json, path: TreePath = ()) -> Iterator[LongNumber]:
     if has_plain_numbers(value):
         return
     if isinstance(value, dict | list):

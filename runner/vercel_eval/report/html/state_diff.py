@@ -1,25 +1,21 @@
 """How a trial's states changed while the agent ran, by path."""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import islice
 
-from vercel_eval.json_types import Json, JsonObject
+from msgspec import UNSET
+
+from vercel_eval.json_types import Json
 from vercel_eval.records.types.trial_files import Readings
 from vercel_eval.report.html.lines import Line, note
 from vercel_eval.text import as_text, is_identical
+from vercel_eval.tree_diff import REORDERED, Edit, TreeDiffer, TreePath, align_by_content
 
-MAX_LINES = 2000  # for one state
-_MAX_ALIGNED = 500  # the time to align two sequences grows faster than their length
-
-
-class _Edit(NamedTuple):
-    """The positions of the elements that went, and of those that came in their place."""
-
-    removed: Sequence[int]
-    added: Sequence[int]
+MAX_LINES = 2000  # for one state, so that a rewritten database cannot fill the page
+# `json.dumps` with options would build a new encoder for each of many thousand values.
+_json = json.JSONEncoder(ensure_ascii=False).encode
+_canonical_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def state_diff(readings: Readings) -> Iterator[Line]:
@@ -32,139 +28,60 @@ def state_diff(readings: Readings) -> Iterator[Line]:
             yield Line("name", "", f"{name}: read only {when} the agent ran")
             yield Line("same", "$", as_text((before | after)[name]))
             continue
-        lines = list(islice(_changes("$", before[name], after[name]), MAX_LINES + 1))
+        lines = list(islice(_change_lines(before[name], after[name]), MAX_LINES + 1))
         yield Line("name", "", name if lines else f"{name}: unchanged")
         yield from lines[:MAX_LINES]
         if len(lines) > MAX_LINES:
             yield note("… and more in the run's folder …")
 
 
-def _changes(path: str, old: Json, new: Json) -> Iterator[Line]:
-    if old is new or is_identical(old, new):
-        return
-    if isinstance(old, dict) and isinstance(new, dict):
-        yield from _mapping_changes(path, old, new)
-    elif isinstance(old, list) and isinstance(new, list):
-        yield from _list_changes(path, old, new)
-    elif isinstance(old, str) and isinstance(new, str) and ("\n" in old or "\n" in new):
-        yield from _text_changes(path, old.split("\n"), new.split("\n"))
-    elif isinstance(old, str) and isinstance(new, str):
+def _align_elements(old: list[Json], new: list[Json]) -> Iterator[Edit]:
+    return align_by_content(list(map(_canonical_json, old)), list(map(_canonical_json, new)))
+
+
+# Readings that were stored as changes share their unchanged parts with the seed reading.
+_DIFFER = TreeDiffer(
+    is_same_subtree=lambda old, new: old is new or is_identical(old, new),
+    align_lists=_align_elements,
+)
+
+
+def _change_lines(before: Json, after: Json) -> Iterator[Line]:
+    for keys, old, new, edit in _DIFFER.differences(before, after):
+        path = _format_path(keys)
+        if edit == REORDERED:
+            yield Line("same", path, "the order has changed")
+        elif edit:
+            yield from (Line("removed", f"{path}[{at}]", _json(old[at])) for at in edit.removed)
+            yield from (Line("added", f"{path}[{at}]", _json(new[at])) for at in edit.added)
+        elif isinstance(old, str) and isinstance(new, str):
+            yield from _text_lines(path, old, new)
+        else:
+            if old is not UNSET:
+                yield Line("removed", path, _json(old))
+            if new is not UNSET:
+                yield Line("added", path, _json(new))
+
+
+def _text_lines(path: str, old: str, new: str) -> Iterator[Line]:
+    if "\n" not in old and "\n" not in new:
         yield Line("removed", path, old)
         yield Line("added", path, new)
-    else:
-        yield Line("removed", path, _json(old))
-        yield Line("added", path, _json(new))
-
-
-def _mapping_changes(path: str, old: JsonObject, new: JsonObject) -> Iterator[Line]:
-    for key in old | new:
-        if key not in new:
-            yield Line("removed", _below(path, key), _json(old[key]))
-        elif key not in old:
-            yield Line("added", _below(path, key), _json(new[key]))
-        elif old[key] is not new[key]:
-            yield from _changes(_below(path, key), old[key], new[key])
-
-
-def _list_changes(path: str, old: list[Json], new: list[Json]) -> Iterator[Line]:
-    for removed, added in _edits(list(map(_spelling, old)), list(map(_spelling, new))):
-        if len(removed) == len(added) == 0:
-            yield Line("same", path, "the order has changed")
-        elif len(removed) == len(added):
-            for was, now in zip(removed, added, strict=True):
-                yield from _changes(f"{path}[{now}]", old[was], new[now])
-        else:
-            yield from (Line("removed", f"{path}[{at}]", _json(old[at])) for at in removed)
-            yield from (Line("added", f"{path}[{at}]", _json(new[at])) for at in added)
-
-
-def _text_changes(path: str, old: list[str], new: list[str]) -> Iterator[Line]:
-    for removed, added in _edits(old, new):
-        if len(removed) == len(added) == 0:
-            yield Line("same", path, "the order of lines has changed")
-        yield from (Line("removed", f"{path} line {at + 1}", old[at]) for at in removed)
-        yield from (Line("added", f"{path} line {at + 1}", new[at]) for at in added)
-
-
-def _edits(old: list[str], new: list[str]) -> Iterator[_Edit]:
-    """An empty edit means that elements moved."""
-    start = _shared_start(old, new)
-    ending = _shared_start(old[start:][::-1], new[start:][::-1])
-    were = range(start, len(old) - ending)
-    are = range(start, len(new) - ending)
-    if max(len(were), len(are)) > _MAX_ALIGNED:
-        yield from _edits_by_count(old, new)
         return
-    kept = _kept(old[start : were.stop], new[start : are.stop])
-    for (old_from, new_from), (old_to, new_to) in pairwise(
-        [(-1, -1), *kept, (len(were), len(are))]
-    ):
-        edit = _Edit(were[old_from + 1 : old_to], are[new_from + 1 : new_to])
-        if edit.removed or edit.added:
-            yield edit
+    before, after = old.split("\n"), new.split("\n")
+    for edit in align_by_content(before, after):
+        if edit == REORDERED:
+            yield Line("same", path, "the order of lines has changed")
+        yield from (Line("removed", f"{path} line {at + 1}", before[at]) for at in edit.removed)
+        yield from (Line("added", f"{path} line {at + 1}", after[at]) for at in edit.added)
 
 
-def _kept(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """The positions on both sides of a longest common subsequence.
-
-    difflib settles for a shorter one where elements repeat, and so shows some that stayed as gone.
-    """
-    places: dict[str, int] = defaultdict(int)
-    for at, each in enumerate(new):
-        places[each] |= 1 << at
-    # Hyyrö's bit vectors: bit j of row i is set if new[j] adds nothing to what old[:i] shares.
-    rows = [(1 << len(new)) - 1]
-    for each in old:
-        matches = rows[-1] & places[each]
-        rows.append(((rows[-1] + matches) | (rows[-1] - matches)) & rows[0])
-    kept = []
-    was, now = len(old) - 1, len(new) - 1
-    while was >= 0 and now >= 0:
-        if rows[was + 1] >> now & 1:
-            now -= 1
-        elif old[was] == new[now]:
-            kept.append((was, now))
-            was, now = was - 1, now - 1
-        else:
-            was -= 1
-    return kept[::-1]
+def _format_path(keys: TreePath) -> str:
+    """The path in the style of JSONPath, such as `$.orders[0]["unit price"]`."""
+    return "$" + "".join(map(_format_key, keys))
 
 
-def _edits_by_count(old: list[str], new: list[str]) -> Iterator[_Edit]:
-    """What only one side has. This takes linear time, and never shows what stayed as changed."""
-    removed = set(_surplus(old, new))
-    added = set(_surplus(new, old))
-    for at in sorted(removed | added):
-        yield _Edit([at] if at in removed else [], [at] if at in added else [])
-    if not removed and not added:
-        yield _Edit([], [])
-
-
-def _surplus(own: list[str], other: list[str]) -> Iterator[int]:
-    # Elements that are the same in the same place are paired first, so that a repeat stays put.
-    moved = [at for at, each in enumerate(own) if other[at : at + 1] != [each]]
-    left = Counter(each for at, each in enumerate(other) if own[at : at + 1] != [each])
-    for at in moved:
-        if left[own[at]]:
-            left[own[at]] -= 1
-        else:
-            yield at
-
-
-def _shared_start(old: Sequence[str], new: Sequence[str]) -> int:
-    for index, (one, other) in enumerate(zip(old, new, strict=False)):
-        if one != other:
-            return index
-    return min(len(old), len(new))
-
-
-def _below(path: str, key: str) -> str:
-    return f"{path}.{key}" if key.isidentifier() else f"{path}[{_json(key)}]"
-
-
-def _json(value: Json) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _spelling(value: Json) -> str:
-    return json.dumps(value, sort_keys=True)
+def _format_key(key: str | int) -> str:
+    if isinstance(key, int):
+        return f"[{key}]"
+    return f".{key}" if key.isidentifier() else f"[{_json(key)}]"
