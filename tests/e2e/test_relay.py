@@ -8,8 +8,9 @@ import pytest
 from harness import ALWAYS, SERVERS, spec, with_notes
 from providers import HANG, KEY, Providers, Raw, Say, bent, failure, run_all
 from trajectories import assert_valid_for_harbor, calls_of
+from vercel_eval.agents.relay.protocols import History
 from vercel_eval.agents.relay.recorder import Recorder
-from vercel_eval.agents.relay.wire import History, ParsedReply, RequestedCall
+from vercel_eval.models.replies.readers import ParsedReply, RequestedCall
 from vercel_eval.records.types.transcript import Call, Transcript
 from vercel_eval.records.types.usage import Usage
 

@@ -9,7 +9,7 @@ from harness import spec
 from providers import KEY, Handler, Providers, Say, failure, in_this_process
 from vercel_eval.errors import Fault
 from vercel_eval.models.client import connect, user_message
-from vercel_eval.models.limiter import limiter_for
+from vercel_eval.models.retries import limiter_for
 from vercel_eval.spec.model import Model
 from vercel_eval.timeouts import PausedTime, pausable_timeout
 

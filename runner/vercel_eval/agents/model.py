@@ -29,17 +29,15 @@ from vercel_eval.models.client import (
     Client,
     ContextFull,
     MalformedCall,
-    Reply,
     connect,
     user_message,
 )
+from vercel_eval.models.replies.reply import Reply
 from vercel_eval.models.retries import reply_timeout
 from vercel_eval.records.types.transcript import Call, Entry, dotted_name, wire_name
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.templates.rendering import render_text
 from vercel_eval.text import as_text, clip, digest, parse_json, suggest
-
-__all__ = ["by_wire_name", "model"]
 
 
 async def model(assignment: Assignment) -> None:

@@ -1,12 +1,11 @@
 """Asks a model for a reply, through pydantic-ai."""
 
 import functools
-import itertools
 import ssl
 import warnings
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from urllib.request import getproxies
 
 import anyio
@@ -20,54 +19,37 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 from pydantic_ai.models import create_async_httpx2_client
+from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.gateway.surrogates import encodable
-from vercel_eval.json_types import Json
+from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.loopback import is_wrongly_proxied
-from vercel_eval.models.failures import is_context_full
+from vercel_eval.models.failures import MAX_ERROR_LENGTH, FailureKind, classify
 from vercel_eval.models.history import make_ids_unique, sendable
 from vercel_eval.models.keys import Keys, check_named_key, key_advice
-from vercel_eval.models.limiter import Limiter, limiter_for
-from vercel_eval.models.patience import RetryPolicy, given_up
-from vercel_eval.models.prices import has_price, price
+from vercel_eval.models.prices import has_price, priced_usage
 from vercel_eval.models.providers import build, keys_of, provider_class
 from vercel_eval.models.replies.reply import Reply, read_reply
 from vercel_eval.models.retries import (
-    is_malformed_call,
-    is_rate_limit,
-    is_temporary,
-    patience,
-    pause_after,
+    RetryableFailure,
     reply_timeout,
+    retry_window,
+    send_with_retries,
 )
 from vercel_eval.models.settings import request_settings, unused_options
-from vercel_eval.models.tool_schemas import adapted
-from vercel_eval.records.types.usage import Usage
+from vercel_eval.models.tool_schemas import adapt_tool
 from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
-from vercel_eval.timeouts import pause_deadline
-
-__all__ = [
-    "Client",
-    "ContextFull",
-    "MalformedCall",
-    "Reply",
-    "check_access",
-    "connect",
-    "options_not_taken",
-    "user_message",
-]
 
 # Building a client for these providers may look for credentials over the network.
-_CLOUD_IDENTITY = ("bedrock", "google-cloud")
-_TAKE_ANY_CLIENT = ("openai", "anthropic", "vercel")
-_MAX_PROBLEM = 1000  # characters of a provider's error
-_MAX_MALFORMED = 3  # attempts at one request, since a server's own parser may be at fault
+_CLOUD_CREDENTIAL_PROVIDERS = ("bedrock", "google-cloud")
+_ACCEPT_HTTP_CLIENT = ("openai", "anthropic", "vercel")  # providers that can be given our client
+_MALFORMED_CALL_ATTEMPTS = 3  # more than one, since the server's own parser may be at fault
 
-# Advice for the library's programmers would land in the middle of the progress display.
+# The libraries' warnings are meant for programmers, and would land in the progress display.
 warnings.filterwarnings("ignore", module="pydantic_ai|pydantic|anthropic|openai")
 
 
@@ -76,18 +58,18 @@ class ContextFull(Fault):
 
 
 class MalformedCall(Fault):
-    """The model keeps writing tool calls that its server cannot parse, and so withholds."""
+    """The model keeps writing tool calls that its server cannot parse."""
 
 
 def check_access(model: Model, priced_for: str = "") -> None:
     """Raise `Refusal` for any problem with the model that shows without a network call.
 
-    `priced_for` is a flag that needs the model's price.
+    `priced_for` names a command-line flag that needs the model's price, if any does.
     """
-    patience()
+    retry_window()  # refuses a bad value of its variable
     provider_class(model)
     check_named_key(model)
-    if model.id.startswith(_CLOUD_IDENTITY):
+    if model.id.startswith(_CLOUD_CREDENTIAL_PROVIDERS):
         return
     built = build(model)
     if model.max_cost is not None and not has_price(built):
@@ -103,7 +85,7 @@ def ignored_options(model: Model) -> list[str]:
     """Return the options that are set for `model` and that its provider cannot be sent."""
     options = (model.temperature, model.max_output_tokens, model.reasoning)
     has_options = any(option is not None for option in options)
-    if not has_options or model.id.startswith(_CLOUD_IDENTITY):
+    if not has_options or model.id.startswith(_CLOUD_CREDENTIAL_PROVIDERS):
         return []
     with warnings.catch_warnings(action="ignore"):
         return unused_options(model, build(model))
@@ -111,8 +93,10 @@ def ignored_options(model: Model) -> list[str]:
 
 @dataclass(frozen=True)
 class Client:
+    """An open connection to one model. `connect` makes it."""
+
     model: Model
-    built: models.Model
+    built: models.Model  # pydantic-ai's object for `model`
     settings: ModelSettings
     keys: Keys
 
@@ -124,83 +108,77 @@ class Client:
         messages: Sequence[ModelMessage],
         tools: Sequence[ToolDefinition] = (),
         timeout: float | None = None,
+        output_schema: JsonObject | None = None,
     ) -> Reply:
         """Return the model's reply, trying again after temporary failures.
 
         `timeout` is for each attempt. Raises `Fault` once there is no use in trying again.
+        `output_schema` is sent as structured output if the model takes that. The caller must still
+        check the reply against it.
         """
         timeout = timeout or reply_timeout()
         messages = [sendable(message) for message in messages]
-        tools = [adapted(tool, self.built.model_name) for tool in tools]
-        limiter = limiter_for(self.model)
-        retrying = RetryPolicy(limiter)
-        malformed = 0
-        for attempt in itertools.count(1):
-            pause = pause_after(attempt)
-            is_throttled = False
+        tools = [adapt_tool(tool, self.built.model_name) for tool in tools]
+        if not self.built.profile.get("supports_json_schema_output"):
+            output_schema = None
+
+        async def send(attempt: int) -> Reply:
+            nonlocal output_schema
             try:
-                async with retrying.slot():
-                    with anyio.move_on_after(timeout):
-                        return await self._paced_attempt(limiter, messages, tools)
-                problem = f"no reply within {timeout:.3g}s"
+                return await self._request(messages, tools, output_schema)
             except Exception as error:
-                problem = clip(self.hide_keys(explain(error)), _MAX_PROBLEM)
-                if tools and is_malformed_call(error):
-                    malformed += 1
-                    if malformed < _MAX_MALFORMED:
-                        continue
-                    raise MalformedCall(f"the model's call could not be read: {problem}") from None
-                self._raise_if_final(error, problem, attempt)
-                is_throttled = is_rate_limit(error)
-                pause = max(pause, _retry_after(error) or 0)
-            if not retrying.lasts(attempt, pause, is_throttled=is_throttled):
-                break
-            with pause_deadline() if is_throttled else nullcontext():
-                await anyio.sleep(pause)
-        raise given_up(self.model, attempt, problem)
+                kind = classify(error, attempt, has_tools=bool(tools))
+                # The profile promises structured output for every OpenAI model, old ones included,
+                # and cannot know of a proxy. A server that lacks it answers with a 4xx or a 5xx.
+                if output_schema and kind in (FailureKind.REJECTED, FailureKind.TEMPORARY):
+                    output_schema = None
+                    if kind is FailureKind.REJECTED:
+                        return await send(attempt)
+                raise self._exception_for(error, kind) from None
 
-    def _raise_if_final(self, error: Exception, problem: str, attempt: int) -> None:
-        name = self.model.id
-        if is_context_full(error, explain(error), attempt):
-            raise ContextFull(f"the context of model `{name}` is full: {problem}") from None
-        if not is_temporary(error):
-            advice = key_advice(self.model, getattr(error, "status_code", None))
-            raise Fault(f"model `{name}` rejected the request: {problem}{advice}") from None
+        for _ in range(_MALFORMED_CALL_ATTEMPTS - 1):
+            with suppress(MalformedCall):
+                return await send_with_retries(self.model, self.keys, send, timeout)
+        return await send_with_retries(self.model, self.keys, send, timeout)
 
-    async def _paced_attempt(
-        self, limiter: Limiter, messages: Sequence[ModelMessage], tools: Sequence[ToolDefinition]
+    def _exception_for(self, error: Exception, kind: FailureKind) -> Exception:
+        if kind.is_retried:
+            return RetryableFailure(explain(error), kind, getattr(error, "retry_after", None))
+        problem = clip(self.hide_keys(explain(error)), MAX_ERROR_LENGTH)
+        if kind is FailureKind.MALFORMED_CALL:
+            return MalformedCall(f"the model's call could not be read: {problem}")
+        if kind is FailureKind.CONTEXT_FULL:
+            return ContextFull(f"the context of model `{self.model.id}` is full: {problem}")
+        return self.rejection(problem, getattr(error, "status_code", None))
+
+    def rejection(self, problem: str, status: int | None) -> Fault:
+        """Return the fault for a request that the provider rejected with `status`."""
+        advice = key_advice(self.model, status)
+        return Fault(f"model `{self.model.id}` rejected the request: {problem}{advice}")
+
+    async def _request(
+        self,
+        messages: Sequence[ModelMessage],
+        tools: Sequence[ToolDefinition],
+        output_schema: JsonObject | None,
     ) -> Reply:
-        try:
-            reply = await self._attempt(messages, tools)
-        except Exception as error:
-            if is_rate_limit(error):
-                limiter.throttled(_retry_after(error))
-            raise
-        limiter.succeeded()
-        return reply
-
-    async def _attempt(
-        self, messages: Sequence[ModelMessage], tools: Sequence[ToolDefinition]
-    ) -> Reply:
+        parameters = models.ModelRequestParameters(function_tools=list(tools))
+        if output_schema:
+            output = OutputObjectDefinition(output_schema, strict=True)
+            parameters = replace(parameters, output_mode="native", output_object=output)
         started = anyio.current_time()
         message = await model_request(
             self.built,
             messages,
             model_settings=self.settings.copy(),
-            model_request_parameters=models.ModelRequestParameters(function_tools=list(tools)),
+            model_request_parameters=parameters,
             instrument=False,
         )
         seconds = anyio.current_time() - started
         make_ids_unique(message, messages)
-        used = message.usage
-        cost = price(self.built, used, message.model_name)
-        usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, cost)
+        usage = priced_usage(self.built, message.usage, message.model_name)
         may_have_tags = bool(self.model.base_url) and _speaks_chat(self.built)
         return read_reply(message, usage, seconds, self.hide_keys, may_have_tags=may_have_tags)
-
-
-def _retry_after(error: Exception) -> float | None:
-    return getattr(error, "retry_after", None)
 
 
 @asynccontextmanager
@@ -214,9 +192,9 @@ async def connect(
     """
     secrets = (scope or {}).get("secrets", {})
     async with AsyncExitStack() as stack:
-        if _goes_direct(model):
+        if _connects_directly(model):
             # A client that is given its transport uses no proxy.
-            transport = httpx2.AsyncHTTPTransport(verify=_certificates())
+            transport = httpx2.AsyncHTTPTransport(verify=_ssl_context())
             direct = create_async_httpx2_client(transport=transport)
             built = build(model, secrets, await stack.enter_async_context(direct))
         else:
@@ -227,22 +205,23 @@ async def connect(
 
 
 def _speaks_chat(built: models.Model) -> bool:
-    if built.system == "anthropic":  # its models do without OpenAI's SDK, which is slow to load
+    if built.system == "anthropic":  # saves loading OpenAI's SDK, which is slow
         return False
     from pydantic_ai.models.openai import OpenAIResponsesModel
 
     return not isinstance(built, OpenAIResponsesModel)
 
 
-def _goes_direct(model: Model) -> bool:
-    if model.provider in _TAKE_ANY_CLIENT and not getproxies():
+def _connects_directly(model: Model) -> bool:
+    """Tell whether no proxy is set, or the model is on loopback and a proxy must be bypassed."""
+    if model.provider in _ACCEPT_HTTP_CLIENT and not getproxies():
         return True
     return is_wrongly_proxied(build(model).base_url or "")
 
 
 @functools.cache
-def _certificates() -> ssl.SSLContext:
-    """Loading them takes longer than a sandbox's start, so all trials share one copy."""
+def _ssl_context() -> ssl.SSLContext:
+    """Shared by all trials, since loading certificates takes longer than starting a sandbox."""
     return httpx2.create_ssl_context()
 
 

@@ -7,10 +7,18 @@ from pydantic_ai import models
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.usage import RequestUsage
 
-_DECIMALS = 9
+from vercel_eval.records.types.usage import Usage
+
+_DECIMALS = 9  # keeps the price of a single token, and drops floating-point noise
 
 
-def price(built: models.Model, usage: RequestUsage, served_as: str | None = None) -> float | None:
+def priced_usage(built: models.Model, used: RequestUsage, served_as: str | None) -> Usage:
+    """Return a reply's tokens and cost, as they are recorded."""
+    cost = _price(built, used, served_as)
+    return Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, cost)
+
+
+def _price(built: models.Model, usage: RequestUsage, served_as: str | None = None) -> float | None:
     """Return the cost in dollars, or None if the price is unknown.
 
     `served_as` is the model that the provider says it used. Its price is tried first.
@@ -27,12 +35,12 @@ def price(built: models.Model, usage: RequestUsage, served_as: str | None = None
 
 
 def has_price(built: models.Model) -> bool:
-    return price(built, RequestUsage(input_tokens=1, output_tokens=1)) is not None
+    return _price(built, RequestUsage(input_tokens=1, output_tokens=1)) is not None
 
 
 @lru_cache(maxsize=256)
 def _is_listed(name: str, provider: str, url: str | None) -> bool:
-    """Remembered, because the search for a name that is not listed goes through every price."""
+    """Cached, because the search for a name that is not listed goes through every price."""
     return _cost(RequestUsage(input_tokens=1, output_tokens=1), name, provider, url) is not None
 
 

@@ -78,7 +78,7 @@ def build(
         raise Refusal(f"model `{model.id}`: {problem}") from None
     if hasattr(provider.client, "max_retries"):
         provider.client.max_retries = 0  # the runner does its own retrying
-    return _tolerant(built)
+    return _with_repair_if_chat(built)
 
 
 def _options(
@@ -108,15 +108,15 @@ def _options(
     return options
 
 
-def _tolerant(built: models.Model) -> models.Model:
+def _with_repair_if_chat(built: models.Model) -> models.Model:
     if built.system == "anthropic":
         return built
     # Imported here because OpenAI's SDK is slow to load, and Anthropic's models do without it.
     from pydantic_ai.models.openai import OpenAIChatModel
 
-    from vercel_eval.models.replies.repair import tolerant
+    from vercel_eval.models.replies.repair import with_reply_repair
 
-    return tolerant(built) if isinstance(built, OpenAIChatModel) else built
+    return with_reply_repair(built) if isinstance(built, OpenAIChatModel) else built
 
 
 def _key_variables(model: Model) -> tuple[str, ...]:

@@ -1,77 +1,142 @@
-"""Which failed requests to a model are tried again, how soon, and for how long."""
+"""The retry policy and loop for every request to a model, a bare model's or the relay's."""
 
+import itertools
 import math
 import os
 import random
-import re
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
+from typing import TypeVar
 
-from pydantic_ai import exceptions
+import anyio
+from anyio.lowlevel import RunVar
 
-from vercel_eval.errors import Refusal
+from vercel_eval.errors import Fault, Refusal
+from vercel_eval.models.failures import MAX_ERROR_LENGTH, FailureKind
+from vercel_eval.models.keys import Keys
+from vercel_eval.models.limiter import Limiter
+from vercel_eval.spec.model import Model
+from vercel_eval.text import clip
+from vercel_eval.timeouts import pause_deadline
 
-PATIENCE = "VERCEL_EVAL_MODEL_PATIENCE"
-_DEFAULT_PATIENCE = 240
-_MIN_REPLY_TIMEOUT = 10
-_FIRST_PAUSE = 0.5
-_MAX_PAUSE = 30
-_MAX_DOUBLINGS = 6
-_TEMPORARY_STATUSES = (408, 409, 429)  # and every 5xx
-# In the words of Groq, Ollama and llama.cpp.
-_MALFORMED_CALL = re.compile(
-    r"tool_use_failed|error parsing tool call|failed to parse tool call", re.IGNORECASE
-)
+_RETRY_WINDOW_VARIABLE = "VERCEL_EVAL_MODEL_PATIENCE"
+_DEFAULT_RETRY_WINDOW = 240  # seconds; outlasts several rate limits that are counted by the minute
+_MIN_REPLY_TIMEOUT = 10  # seconds; a model needs time to reply, however short the retry window
+_FIRST_PAUSE = 0.5  # seconds
+_MAX_PAUSE = 30  # seconds; a provider that has recovered is noticed within this time
+_MAX_DOUBLINGS = 6  # enough to reach `_MAX_PAUSE`
+# A request may be too large for the rate limit by itself, and would then be retried for ever.
+_MAX_RATE_LIMITED_ATTEMPTS = 20
+
+Result = TypeVar("Result")
+
+_limiters = RunVar[dict[tuple[str, str], Limiter]]("limiters by provider and address")
 
 
-def patience() -> float:
-    """Return for how many seconds one request is retried."""
+class RetryableFailure(Exception):
+    """Raised by an attempt that should be made again. The text describes the failure."""
+
+    def __init__(
+        self,
+        problem: str,
+        kind: FailureKind = FailureKind.TEMPORARY,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(problem)
+        self.is_rate_limit = kind is FailureKind.RATE_LIMIT
+        self.retry_after = retry_after  # the seconds that the provider asks to wait
+
+
+def retry_window() -> float:
+    """Return for how many seconds one request is retried. The manual calls this the patience."""
     with suppress(ValueError):
-        seconds = float(os.environ.get(PATIENCE) or _DEFAULT_PATIENCE)
+        seconds = float(os.environ.get(_RETRY_WINDOW_VARIABLE) or _DEFAULT_RETRY_WINDOW)
         if 0 <= seconds < math.inf:
             return seconds
-    raise Refusal(f"{PATIENCE} must be a number of seconds")
+    raise Refusal(f"{_RETRY_WINDOW_VARIABLE} must be a number of seconds")
 
 
 def reply_timeout() -> float:
-    """Return how long to wait for one reply. It leaves time to try again if none comes."""
-    return max(patience() / 2, _MIN_REPLY_TIMEOUT)
+    """Return how long to wait for one reply: short enough to leave time for another attempt."""
+    return max(retry_window() / 2, _MIN_REPLY_TIMEOUT)
 
 
-def pause_after(attempt: int) -> float:
-    """Return the seconds to wait after a failed attempt, of which the first is number 1."""
-    doublings = min(attempt - 1, _MAX_DOUBLINGS)
-    longest = min(_FIRST_PAUSE * 2.0**doublings, _MAX_PAUSE)
-    return longest * random.uniform(0.75, 1)  # so that trials do not all retry at once
+def limiter_for(model: Model) -> Limiter:
+    """Return the limiter that `model` shares with all models at its provider and address."""
+    if _limiters.get(None) is None:
+        _limiters.set({})
+    provider = model.provider.removesuffix("-chat").removesuffix("-responses")
+    address = (model.base_url or "").rstrip("/")
+    return _limiters.get().setdefault((provider, address), Limiter(retry_window()))
 
 
-def is_malformed_call(error: Exception) -> bool:
-    """Tell whether a server has sent an error in place of a call that the model wrote badly."""
-    if not isinstance(error, exceptions.ModelHTTPError):
-        return False
-    return names_malformed_call(str(error.body))
+class RetryPolicy:
+    """Decides whether one request gets another attempt, and how soon.
+
+    The retry window opens at the first failure and not at the start, because one attempt that
+    hangs could otherwise use all of it.
+    """
+
+    def __init__(self, limiter: Limiter) -> None:
+        self._limiter = limiter
+        self._window_start = math.inf
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        """Hold a slot of the limiter for one attempt.
+
+        Time in the limiter's queue extends the retry window, as long as other requests get replies.
+        """
+        queued_at = anyio.current_time()
+        async with self._limiter.slot():
+            self._window_start += max(self._limiter.last_reply - queued_at, 0)
+            yield
+
+    def pause_after(self, attempt: int, failure: RetryableFailure) -> float | None:
+        """Return the seconds to wait before the next attempt, or None to give up."""
+        now = anyio.current_time()
+        self._window_start = min(self._window_start, now)
+        if failure.is_rate_limit and attempt < _MAX_RATE_LIMITED_ATTEMPTS:
+            # While other requests get replies, the provider is busy and not down.
+            self._window_start = max(self._window_start, self._limiter.last_reply)
+        backoff = min(_FIRST_PAUSE * 2.0 ** min(attempt - 1, _MAX_DOUBLINGS), _MAX_PAUSE)
+        backoff *= random.uniform(0.75, 1)  # so that trials do not all retry at once
+        pause = max(backoff, failure.retry_after or 0)
+        return pause if now + pause <= self._window_start + retry_window() else None
 
 
-def names_malformed_call(message: str) -> bool:
-    return bool(_MALFORMED_CALL.search(message))
+async def send_with_retries(
+    model: Model,
+    keys: Keys,
+    send: Callable[[int], Awaitable[Result]],
+    timeout: float,
+    before_retry: Callable[[str], Awaitable[None]] | None = None,
+) -> Result:
+    """Call `send` with the attempt's number, from 1, until it returns. Raise `Fault` on giving up.
 
-
-def is_temporary_status(status: int) -> bool:
-    return status in _TEMPORARY_STATUSES or status >= 500
-
-
-def is_rate_limit(error: Exception) -> bool:
-    """Tell whether the provider asks for fewer requests. A spent quota has the same status."""
-    is_429 = isinstance(error, exceptions.ModelHTTPError) and error.status_code == 429
-    return is_429 and is_temporary(error)
-
-
-def is_temporary(error: Exception) -> bool:
-    """Tell whether the same request might succeed later."""
-    if isinstance(error, exceptions.ModelQuotaExceededError | exceptions.UserError):
-        return False
-    if isinstance(error, exceptions.ModelHTTPError):
-        return error.in_stream or is_temporary_status(error.status_code)
-    # The SDKs do not validate replies, so a garbled one can surface as any exception at all.
-    return not isinstance(
-        error, exceptions.ModelRequestRejectedError | exceptions.ContentFilterError
-    )
+    An attempt is repeated if it raises `RetryableFailure` or takes more than `timeout` seconds. Any
+    other exception ends the loop, as does one from `before_retry`, which is given the last problem.
+    """
+    limiter = limiter_for(model)
+    policy = RetryPolicy(limiter)
+    for attempt in itertools.count(1):
+        failure = RetryableFailure(f"no reply within {timeout:.3g}s")
+        async with policy.slot():
+            try:
+                with anyio.move_on_after(timeout):
+                    result = await send(attempt)
+                    limiter.succeeded()
+                    return result
+            except RetryableFailure as raised:
+                failure = raised
+                if failure.is_rate_limit:
+                    limiter.throttled(failure.retry_after)
+        problem = clip(keys.hide(str(failure)), MAX_ERROR_LENGTH)
+        pause = policy.pause_after(attempt, failure)
+        if pause is None:
+            break
+        with pause_deadline() if failure.is_rate_limit else nullcontext():
+            await anyio.sleep(pause)
+        if before_retry:
+            await before_retry(problem)
+    raise Fault(f"model `{model.id}` failed, and was given up after attempt {attempt}: {problem}")

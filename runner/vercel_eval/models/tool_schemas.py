@@ -31,7 +31,7 @@ class _Fields(NamedTuple):
     required: list[str]
 
 
-def adapted(tool: ToolDefinition, model_name: str) -> ToolDefinition:
+def adapt_tool(tool: ToolDefinition, model_name: str) -> ToolDefinition:
     """Return `tool` in a form that is accepted for the model, also through a proxy."""
     root = _modern(encodable_data(tool.parameters_json_schema))
     properties, required = _fields(root, root, set())

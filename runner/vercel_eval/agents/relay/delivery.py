@@ -8,16 +8,20 @@ import httpx2
 from starlette.responses import Response
 from starlette.types import Send
 
-from vercel_eval.agents.relay.chat import is_unasked_usage
+from vercel_eval.agents.relay.protocols import (
+    ApiProtocol,
+    History,
+    is_unrequested_usage,
+)
 from vercel_eval.agents.relay.recorder import Recorder
 from vercel_eval.agents.relay.state import RelayState
 from vercel_eval.agents.relay.streams import events, without_keys
-from vercel_eval.agents.relay.upstream import Answer, is_agents_doing
-from vercel_eval.agents.relay.wire import ApiProtocol, History
+from vercel_eval.agents.relay.upstream import UpstreamResponse
 from vercel_eval.errors import Fault, explain
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client
-from vercel_eval.models.prices import price
+from vercel_eval.models.failures import is_caused_by_agent
+from vercel_eval.models.prices import priced_usage
 from vercel_eval.models.retries import reply_timeout
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import parse_json
@@ -30,23 +34,23 @@ class Delivery:
         self,
         client: Client,
         recorder: Recorder,
-        standing: RelayState,
-        dialect: ApiProtocol,
+        state: RelayState,
+        protocol: ApiProtocol,
         history: History,
-        answer: Answer,
+        answer: UpstreamResponse,
     ) -> None:
         self._client = client
         self._recorder = recorder
-        self._standing = standing
-        self._dialect = dialect
+        self._state = state
+        self._protocol = protocol
         self._had_tools = history.has_tools
         self._answer = answer
-        self._reader = dialect.reader()
+        self._reader = protocol.new_reader()
         self._step = recorder.begin_reply(client.model.id, history)
         self._is_recorded = False
 
     def whole(self) -> Response:
-        text = self._client.hide_keys(self._answer.response.text)
+        text = self._client.hide_keys(self._answer.http.text)
         self._reader.add_body(parse_json(text))
         self._record()
         return Response(text, media_type="application/json")
@@ -58,16 +62,16 @@ class Delivery:
         try:
             await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
             silent_since = anyio.current_time()
-            received = events(self._answer.response.aiter_bytes())
+            received = events(self._answer.http.aiter_bytes())
             async for event in without_keys(received, self._client.keys):
                 silent_since = math.inf
                 data = event.data()
                 self._reader.add_event(data)
                 # Recorded before the program sees the end, or its next request could come first.
-                may_be_last = event.is_end_mark or not self._dialect.has_end_mark
+                may_be_last = event.is_end_mark or not self._protocol.has_end_mark
                 if self._reader.is_complete and may_be_last:
                     self._record()
-                if not is_unasked_usage(request, data):
+                if not is_unrequested_usage(request, data):
                     body = event.text.encode()
                     await send({"type": "http.response.body", "body": body, "more_body": True})
                 silent_since = anyio.current_time()
@@ -80,7 +84,7 @@ class Delivery:
             raise
         finally:
             with anyio.CancelScope(shield=True):
-                await self._answer.response.aclose()
+                await self._answer.http.aclose()
         self._record(self._reader.error or problem)
         await send({"type": "http.response.body", "body": b""})
 
@@ -89,21 +93,20 @@ class Delivery:
         if self._is_recorded:
             return
         self._is_recorded = True
-        said = self._reader.said()
+        said = self._reader.reply()
         is_complete = self._reader.is_complete
         usage = Usage(cost_usd=None if is_complete else 0.0)
         used = said.usage
         if used and not (used.input_tokens or used.output_tokens):
             used = None  # a server that does not count may send zeros
         if used:
-            cost = price(self._client.built, used, said.served_as)
-            usage = Usage(used.input_tokens, used.output_tokens, used.cache_read_tokens, cost)
+            usage = priced_usage(self._client.built, used, said.served_as)
         self._recorder.end_reply(self._step, said, usage, is_complete=is_complete)
         model = self._client.model
         if is_complete:
-            self._standing.succeeded(self._answer.asked_at, had_tools=self._had_tools)
-        elif problem and not is_agents_doing(self._reader.error):
-            self._standing.failed(problem, had_tools=self._had_tools)
+            self._state.succeeded(self._answer.sent_at, had_tools=self._had_tools)
+        elif problem and not is_caused_by_agent(self._reader.error):
+            self._state.failed(problem, had_tools=self._had_tools)
         if is_complete and used is None and model.max_tokens is not None:
             raise Fault(
                 f"model `{model.id}` does not report its usage, so `max_tokens` cannot be enforced"

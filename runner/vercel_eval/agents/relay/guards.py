@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from vercel_eval.agents.relay import wire
-from vercel_eval.agents.relay.wire import ApiProtocol
+from vercel_eval.agents.relay.protocols import (
+    ApiProtocol,
+)
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.models.replies import lenient
 from vercel_eval.spec.model import Model
 from vercel_eval.text import brief, parse_json
 
@@ -74,26 +76,26 @@ def read_request(data: bytes, model: Model) -> JsonObject:
     return request
 
 
-def confined(request: JsonObject, dialect: ApiProtocol) -> JsonObject:
+def confined(request: JsonObject, protocol: ApiProtocol) -> JsonObject:
     """`request` without anything that has the provider reach out. Raises `Refused`."""
     for address in _addresses(request):
         raise Refused(400, f"the provider may not fetch {brief(address, 100)}; send its content")
     request = {key: value for key, value in request.items() if key not in _PROVIDER_TOOLS}
     if isinstance(request.get("input"), list):
-        request["input"] = [_with_own_tools(item, dialect) for item in request["input"]]
+        request["input"] = [_with_own_tools(item, protocol) for item in request["input"]]
     offered = request.get("tools")
-    request = wire.mapping(_with_own_tools(request, dialect))
+    request = lenient.mapping(_with_own_tools(request, protocol))
     if offered and not request["tools"]:
         for key in ("tools", "tool_choice", "parallel_tool_calls"):
             request.pop(key, None)
     return request
 
 
-def _with_own_tools(owner: Json, dialect: ApiProtocol) -> Json:
-    if not wire.mapping(owner).get("tools"):
+def _with_own_tools(owner: Json, protocol: ApiProtocol) -> Json:
+    if not lenient.mapping(owner).get("tools"):
         return owner
-    own = filter(dialect.runs_in_program, wire.mappings(owner["tools"]))
-    return owner | {"tools": [_with_own_tools(tool, dialect) for tool in own]}
+    own = filter(protocol.is_client_tool, lenient.mappings(owner["tools"]))
+    return owner | {"tools": [_with_own_tools(tool, protocol) for tool in own]}
 
 
 def _addresses(request: JsonObject) -> Iterator[str]:
@@ -101,14 +103,14 @@ def _addresses(request: JsonObject) -> Iterator[str]:
     pending = [request]
     while pending:
         part = pending.pop()
-        if wire.string(part.get("type")).endswith(("tool_use", "_call")):
+        if lenient.string(part.get("type")).endswith(("tool_use", "_call")):
             continue  # a call's arguments are only text to the provider
         for key, value in part.items():
             name = key.casefold()
             if name in _ADDRESSES and _is_address(name, value):
                 yield value
             elif name in (*_HOLDING_PARTS, *_ADDRESSES):
-                pending += [value] if isinstance(value, dict) else wire.mappings(value)
+                pending += [value] if isinstance(value, dict) else lenient.mappings(value)
 
 
 def _is_address(key: str, value: Json) -> bool:

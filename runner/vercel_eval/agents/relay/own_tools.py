@@ -7,8 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from vercel_eval.agents.relay.wire import CallResult, RequestedCall
+from vercel_eval.agents.relay.protocols import (
+    CallResult,
+)
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.models.replies.readers import RequestedCall
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import OWN_TOOLS, ToolRule
 

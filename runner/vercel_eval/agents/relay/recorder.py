@@ -9,9 +9,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from vercel_eval.agents.relay.own_tools import OwnCall, own_calls
-from vercel_eval.agents.relay.wire import History, ParsedReply, RequestedCall
+from vercel_eval.agents.relay.protocols import (
+    History,
+)
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
+from vercel_eval.models.replies.readers import ParsedReply, RequestedCall
 from vercel_eval.records.types.transcript import SIDE_THREAD, Call, Entry, wire_name
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.model import ToolRule
@@ -54,11 +57,11 @@ class Recorder:
         self._turn_start = len(self._transcript.entries)
 
     def note_results(self, history: History) -> None:
-        for id in self._unanswered.keys() & history.outcomes.keys():
+        for id in self._unanswered.keys() & history.results.keys():
             asked = self._unanswered.pop(id)
             asked.counts = True
             for record in asked.records:
-                record.finish(history.outcomes[id])
+                record.finish(history.results[id])
 
     def begin_reply(self, model: str, history: History) -> Step:
         """Call it at the first byte, since a program may act on a reply that is still coming."""
@@ -173,7 +176,7 @@ class Threads:
 
     def of(self, history: History) -> str:
         """The thread of a request. A compacted history quotes nothing, and stays the main one."""
-        for id in reversed(history.outcomes):
+        for id in reversed(history.results):
             if id in self._by_call:
                 return self._by_call[id]
         if history.last_answer in self._by_answer:

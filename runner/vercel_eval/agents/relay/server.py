@@ -13,18 +13,21 @@ from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.agents.relay import upstream
 from vercel_eval.agents.relay.delivery import Delivery
 from vercel_eval.agents.relay.guards import MAX_REQUEST, Refused, confined, read_request
-from vercel_eval.agents.relay.protocols import DIALECTS, choose_protocol, served_protocols
+from vercel_eval.agents.relay.protocols import (
+    PROTOCOLS,
+    ApiProtocol,
+    History,
+    choose_protocol,
+    served_protocols,
+)
 from vercel_eval.agents.relay.recorder import Recorder
 from vercel_eval.agents.relay.state import RelayState
-from vercel_eval.agents.relay.upstream import Abandoned, Answer, Outgoing, is_agents_doing
-from vercel_eval.agents.relay.wire import ApiProtocol, History
-from vercel_eval.errors import Fault
+from vercel_eval.agents.relay.upstream import ProgramDisconnected, UpstreamRequest, UpstreamResponse
 from vercel_eval.gateway.error_collector import ErrorCollector, reporting_errors
 from vercel_eval.gateway.server.asgi import serve_on_socket
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client, connect
-from vercel_eval.models.keys import key_advice
-from vercel_eval.models.limiter import limiter_for
+from vercel_eval.models.failures import MAX_ERROR_LENGTH, is_caused_by_agent
 from vercel_eval.models.retries import reply_timeout
 from vercel_eval.models.settings import overlaid
 from vercel_eval.records.store.folder import STDERR
@@ -53,14 +56,14 @@ class Relay:
     ) -> None:
         model = client.model
         self.recorder = recorder
-        self.standing = RelayState(model, assignment.transcript)
+        self.state = RelayState(model, assignment.transcript)
         self.last_refusal = ""
         self._assignment = assignment
         self._program = program
         self._client = client
         self._block = block
-        served = (DIALECTS[name] for name in served_protocols(model))
-        self._routes = {f"/v1/{dialect.route}": dialect for dialect in served}
+        served = (PROTOCOLS[name] for name in served_protocols(model))
+        self._routes = {f"/v1/{protocol.route}": protocol for protocol in served}
         # Requests that are sent together could all get past a budget that one of them spends.
         has_budget = model.max_tokens is not None or model.max_cost is not None
         self._places = 1 if has_budget else _AT_ONCE
@@ -90,81 +93,78 @@ class Relay:
 
     async def _answer(self, request: Request, send: Send) -> Response | None:
         """The response, or None if it has been streamed."""
-        dialect = self._routes.get(request.scope["path"])
-        if dialect is None or request.method != "POST":
+        protocol = self._routes.get(request.scope["path"])
+        if protocol is None or request.method != "POST":
             asked = brief(f"{request.method} {request.scope['path']}", 100)
             raise Refused(404, f"the relay serves POST {' and '.join(self._routes)}, not {asked}")
         body = read_request(await request.body(), self._client.model)
-        history = dialect.history(body)
+        history = protocol.read_history(body)
         self.recorder.note_results(history)
-        outgoing = self._outgoing(request, dialect, body)
+        outgoing = self._outgoing(request, protocol, body)
         async with self._room:
-            self.standing.take_step()
+            self.state.take_step()
             answer = await self._ask(request, outgoing, history)
-            if not answer.response.is_success:
+            if not answer.http.is_success:
                 return self._rejection(answer, history)
-            delivery = Delivery(
-                self._client, self.recorder, self.standing, dialect, history, answer
-            )
+            delivery = Delivery(self._client, self.recorder, self.state, protocol, history, answer)
             if not answer.is_stream:
                 return delivery.whole()
             await delivery.stream(body, send)
         return None
 
-    def _outgoing(self, request: Request, dialect: ApiProtocol, body: JsonObject) -> Outgoing:
+    def _outgoing(
+        self, request: Request, protocol: ApiProtocol, body: JsonObject
+    ) -> UpstreamRequest:
         model = self._client.model
         if not self._program.provider_tools:
-            body = confined(body, dialect)
-        body = overlaid(body | dialect.options(model, body), model.settings)
+            body = confined(body, protocol)
+        body = overlaid(body | protocol.model_options(model, body), model.settings)
         sent = {name: request.headers.get(name, "") for name in _PASSED_HEADERS}
         headers = {name: each for name, each in sent.items() if each and each.isascii()}
         timeout = reply_timeout()
         if not body.get("stream"):  # nothing comes until the model has finished
             left = self._assignment.clock.deadline - anyio.current_time()
             timeout = min(self._assignment.spec.timeout, max(left, timeout))
-        return Outgoing(dialect, body, headers, timeout)
+        return UpstreamRequest(protocol, body, headers, timeout)
 
-    async def _ask(self, request: Request, outgoing: Outgoing, history: History) -> Answer:
-        limiter = limiter_for(self._client.model)
+    async def _ask(
+        self, request: Request, outgoing: UpstreamRequest, history: History
+    ) -> UpstreamResponse:
         try:
             # Until a reply begins, there is no telling a slow model from a provider that is down.
             with pause_deadline():
-                answer = await upstream.send(
-                    self._client, limiter, outgoing, request.is_disconnected
-                )
-                self._charge(answer.asked_at)
-        except Abandoned as failure:
-            self.standing.failed(str(failure), had_tools=history.has_tools)
+                answer = await upstream.send(self._client, outgoing, request.is_disconnected)
+                self._charge(answer.sent_at)
+        except ProgramDisconnected as failure:
+            self.state.failed(str(failure), had_tools=history.has_tools)
             raise Refused(502, str(failure)) from None
         except anyio.get_cancelled_exc_class():
             if not (self._block.cancel_called or self._assignment.clock.cancel_called):
-                self.standing.failed("no reply came", had_tools=history.has_tools)
+                self.state.failed("no reply came", had_tools=history.has_tools)
             raise
         return answer
 
-    def _charge(self, asked_at: float) -> None:
+    def _charge(self, sent_at: float) -> None:
         """Put the wait for a reply that has come back on the clock. Overlaps count once."""
         now = anyio.current_time()
-        self._assignment.clock.deadline -= now - max(asked_at, self._charged_until)
+        self._assignment.clock.deadline -= now - max(sent_at, self._charged_until)
         self._charged_until = now
 
-    def _rejection(self, answer: Answer, history: History) -> Response:
-        status = answer.response.status_code
-        text = self._client.hide_keys(answer.response.text)
-        problem = f"status {status}: {clip(text, 1000)}"
+    def _rejection(self, answer: UpstreamResponse, history: History) -> Response:
+        status = answer.http.status_code
+        text = self._client.hide_keys(answer.http.text)
+        problem = f"status {status}: {clip(text, MAX_ERROR_LENGTH)}"
         if status in _NO_ACCESS or answer.is_spent_quota:
-            model = self._client.model
-            advice = key_advice(model, status)
-            raise Fault(f"model `{model.id}` rejected the request: {problem}{advice}")
-        if status != _TOO_LARGE and not is_agents_doing(text):
-            self.standing.failed(problem, had_tools=history.has_tools, status=status)
+            raise self._client.rejection(problem, status)
+        if status != _TOO_LARGE and not is_caused_by_agent(text):
+            self.state.failed(problem, had_tools=history.has_tools, status=status)
         return Response(text, status, media_type="application/json")
 
     def _refuse(self, refusal: Refused) -> Response:
         self.last_refusal = str(refusal)
         line = f"[relay] refused: {refusal}\n"
         self._assignment.log(STDERR, line.encode(errors="replace"))
-        if self.standing.stopped:
+        if self.state.stopped:
             self._block.deadline = min(self._block.deadline, anyio.current_time() + _GRACE_SECONDS)
         # This shape is an error in all three protocols.
         error = {"type": "invalid_request_error", "message": ascii(str(refusal))[1:-1]}
@@ -182,11 +182,11 @@ class OpenRelay:
     @property
     def limit(self) -> Stopped | None:
         """The limit that the program has run into, if any."""
-        return self.relay.standing.stopped
+        return self.relay.state.stopped
 
     @property
     def has_forwarded(self) -> bool:
-        return self.relay.standing.has_forwarded
+        return self.relay.state.has_forwarded
 
     @property
     def last_refusal(self) -> str:
@@ -199,7 +199,7 @@ class OpenRelay:
         """Complete the records. Raises `Fault` if the provider has let the program down."""
         await self.relay.wait_until_idle()
         self.relay.recorder.end_turn(answer)
-        self.relay.standing.check()
+        self.relay.state.check()
 
 
 @asynccontextmanager
@@ -223,9 +223,9 @@ async def open_relay(
             recorder.end_turn()
             # A fault matters more than whatever else ended the block, even the agent's time limit.
             watch.check()
-            relay.standing.check()
-    if block.cancelled_caught and relay.standing.stopped:
-        raise relay.standing.stopped
+            relay.state.check()
+    if block.cancelled_caught and relay.state.stopped:
+        raise relay.state.stopped
 
 
 def _variables(program: Program, model: Model, port: int) -> dict[str, str]:

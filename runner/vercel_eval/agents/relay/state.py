@@ -59,14 +59,14 @@ class RelayState:
         message = f"model `{self._model.id}` {verb}: {clip(problem, _MAX_PROBLEM)}"
         self._troubles.append(_Trouble(message, anyio.current_time(), had_tools, status))
 
-    def succeeded(self, asked_at: float, *, had_tools: bool) -> None:
+    def succeeded(self, sent_at: float, *, had_tools: bool) -> None:
         """A reply makes up for earlier failures, unless only a side request got through."""
         self._has_used_tools |= had_tools
         self._has_been_answered = True
         self._troubles = [
             each
             for each in self._troubles
-            if each.time > asked_at or (each.had_tools and not had_tools)
+            if each.time > sent_at or (each.had_tools and not had_tools)
         ]
 
     def check(self) -> None:

@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from vercel_eval.agents.relay import wire
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.models.keys import Keys
+from vercel_eval.models.replies import lenient
 from vercel_eval.text import parse_json
 
 _EVENT = re.compile(rb".*?\r?\n\r?\n", re.DOTALL)
@@ -25,7 +25,7 @@ class Event(NamedTuple):
 
     def data(self) -> JsonObject:
         with suppress(ValueError):
-            return wire.mapping(parse_json("\n".join(_DATA.findall(self.text))))
+            return lenient.mapping(parse_json("\n".join(_DATA.findall(self.text))))
         return {}
 
     def with_data(self, data: str) -> "Event":

@@ -1,6 +1,5 @@
-"""Sends a program's request to the provider, with the key, and tries again when that fails."""
+"""Sends a program's request to the provider, with the key."""
 
-import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,118 +7,96 @@ from typing import Any
 
 import anyio
 import httpx2
+from pydantic_ai.exceptions import ModelHTTPError
 
-from vercel_eval.agents.relay.wire import ApiProtocol
+from vercel_eval.agents.relay.protocols import ApiProtocol
 from vercel_eval.errors import explain, is_shortage
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client
-from vercel_eval.models.failures import is_lasting_full_context, names_full_context
-from vercel_eval.models.limiter import Limiter
-from vercel_eval.models.patience import RetryPolicy, given_up
-from vercel_eval.models.retries import (
-    is_temporary_status,
-    names_malformed_call,
-    pause_after,
-)
-from vercel_eval.text import clip, parse_json
+from vercel_eval.models.failures import FailureKind, classify
+from vercel_eval.models.replies import lenient
+from vercel_eval.models.retries import RetryableFailure, send_with_retries
+from vercel_eval.text import parse_json
 
-_MAX_PROBLEM = 1000
-_TOO_MANY_REQUESTS = 429
 _SPENT_QUOTA = ("insufficient_quota", "billing_hard_limit", "credit balance")
 
 
 @dataclass(frozen=True)
-class Outgoing:
-    dialect: ApiProtocol
+class UpstreamRequest:
+    protocol: ApiProtocol
     body: JsonObject
     headers: Mapping[str, str]
     timeout: float  # for each attempt, until its reply begins
 
 
 @dataclass(frozen=True)
-class Answer:
-    """The provider's last word on a request. Only a stream is still to be read."""
+class UpstreamResponse:
+    """The provider's response to one attempt. Its body has been read, unless it is a stream."""
 
-    response: httpx2.Response
-    asked_at: float
+    http: httpx2.Response
+    sent_at: float  # when the attempt began, on the event loop's clock
 
     @property
     def is_stream(self) -> bool:
-        kind = self.response.headers.get("content-type", "")
-        return self.response.is_success and kind.startswith("text/event-stream")
+        kind = self.http.headers.get("content-type", "")
+        return self.http.is_success and kind.startswith("text/event-stream")
 
     @property
     def is_spent_quota(self) -> bool:
-        return any(words in self.response.text for words in _SPENT_QUOTA)
+        return any(words in self.http.text for words in _SPENT_QUOTA)
 
 
-class Abandoned(Exception):
+class ProgramDisconnected(Exception):
     """The program stopped waiting while the provider was failing. The text is the failure."""
 
 
-def is_agents_doing(error: str) -> bool:
-    """Whether the provider's error is one that the program is told of, and is graded on."""
-    return names_full_context(error) or names_malformed_call(error)
+class _FinalFailure(Exception):
+    """Ends the retry loop without counting as a success for the rate limiter."""
+
+    def __init__(self, response: UpstreamResponse) -> None:
+        self.response = response
 
 
 async def send(
-    client: Client, limiter: Limiter, request: Outgoing, has_left: Callable[[], Awaitable[bool]]
-) -> Answer:
-    """Return a reply or a rejection, holding a slot of `limiter` until it begins.
+    client: Client, request: UpstreamRequest, is_disconnected: Callable[[], Awaitable[bool]]
+) -> UpstreamResponse:
+    """Return a reply, or a rejection that a retry cannot change. Raise `Fault` on giving up."""
 
-    Raises `Fault` once there is no use in trying again.
-    """
-    retrying = RetryPolicy(limiter)
-    for attempt in itertools.count(1):
-        async with retrying.slot():
-            result = await _attempt(client, limiter, request)
-        if isinstance(result, Answer):
-            return result
-        problem = clip(client.hide_keys(result.problem), _MAX_PROBLEM)
-        pause = max(pause_after(attempt), result.retry_after or 0)
-        if not retrying.lasts(attempt, pause, is_throttled=result.is_throttled):
-            break
-        await anyio.sleep(pause)
-        if await has_left():
-            raise Abandoned(problem)
-    raise given_up(client.model, attempt, problem)
+    async def send_once(attempt: int) -> UpstreamResponse:
+        sent_at = anyio.current_time()
+        try:
+            response = UpstreamResponse(await _post(client, request), sent_at)
+            if response.is_stream:
+                return response
+            await response.http.aread()
+        except Exception as error:
+            if is_shortage(error):
+                raise
+            raise RetryableFailure(explain(error)) from None
+        if response.http.is_success:
+            _check_body(response, request.protocol, attempt)
+            return response
+        raise _exception_for_status(response, attempt)
 
+    async def stop_if_disconnected(problem: str) -> None:
+        if await is_disconnected():
+            raise ProgramDisconnected(problem)
 
-@dataclass(frozen=True)
-class _Setback:
-    problem: str
-    is_throttled: bool = False
-    retry_after: float | None = None
-
-
-async def _attempt(client: Client, limiter: Limiter, request: Outgoing) -> Answer | _Setback:
-    asked_at = anyio.current_time()
     try:
-        with anyio.fail_after(request.timeout):
-            answer = Answer(await _post(client, request), asked_at)
-            if not answer.is_stream:
-                await answer.response.aread()
-    except TimeoutError:
-        return _Setback(f"no reply within {request.timeout:.3g}s")
-    except Exception as error:
-        if is_shortage(error):
-            raise
-        return _Setback(explain(error))
-    setback = _setback(answer, request.dialect)
-    if setback and setback.is_throttled:
-        limiter.throttled(setback.retry_after)
-    elif answer.response.is_success:
-        limiter.succeeded()
-    return setback or answer
+        return await send_with_retries(
+            client.model, client.keys, send_once, request.timeout, stop_if_disconnected
+        )
+    except _FinalFailure as failure:
+        return failure.response
 
 
-async def _post(client: Client, request: Outgoing) -> httpx2.Response:
-    """The provider's own SDK knows the address and adds the key. It leaves the reply unread."""
+async def _post(client: Client, request: UpstreamRequest) -> httpx2.Response:
+    """Post through the provider's SDK, which knows the address and the key. Reads no body."""
     built: Any = client.built
-    version = "/v1" if client.model.provider == "anthropic" else ""  # the others' address has it
+    version = "/v1" if client.model.provider == "anthropic" else ""  # other base URLs include it
     try:
         response: httpx2.Response = await built.client.post(
-            f"{version}/{request.dialect.route}",
+            f"{version}/{request.protocol.route}",
             body=request.body,
             options={"headers": dict(request.headers), "timeout": None},
             cast_to=httpx2.Response,
@@ -133,31 +110,31 @@ async def _post(client: Client, request: Outgoing) -> httpx2.Response:
     return response
 
 
-def _setback(answer: Answer, dialect: ApiProtocol) -> _Setback | None:
-    """Why the same request should be sent again, if it should."""
-    response = answer.response
-    if answer.is_stream:
-        return None
-    if response.is_success:
-        return _garbled(response.text, dialect)
-    status = response.status_code
-    if not is_temporary_status(status) or answer.is_spent_quota:
-        return None
-    if names_malformed_call(response.text):  # the model's mistake, which the program is told of
-        return None
-    if status != _TOO_MANY_REQUESTS and is_lasting_full_context(response.text):
-        return None
+def _exception_for_status(response: UpstreamResponse, attempt: int) -> Exception:
+    http = response.http
     retry_after = None
-    with suppress(ValueError):
-        retry_after = float(response.headers.get("retry-after", ""))
-    return _Setback(f"status {status}: {response.text}", status == _TOO_MANY_REQUESTS, retry_after)
+    with suppress(ValueError):  # pydantic-ai reads the header's other forms, but not a fraction
+        retry_after = float(http.headers.get("retry-after", ""))
+    error = ModelHTTPError(
+        http.status_code, "", http.text, headers=http.headers, retry_after=retry_after
+    )
+    kind = classify(error, attempt)
+    if kind.is_retried and not response.is_spent_quota:
+        return RetryableFailure(f"status {http.status_code}: {http.text}", kind, error.retry_after)
+    return _FinalFailure(response)
 
 
-def _garbled(text: str, dialect: ApiProtocol) -> _Setback | None:
-    reader = dialect.reader()
+def _check_body(response: UpstreamResponse, protocol: ApiProtocol, attempt: int) -> None:
+    """Raise unless a response with a successful status holds a complete reply."""
+    reader = protocol.new_reader()
     with suppress(ValueError):
-        body = parse_json(text)
-        reader.add_body(body if isinstance(body, dict) else {})
-    if reader.is_complete or is_lasting_full_context(reader.error):
-        return None
-    return _Setback(reader.error or f"the reply cannot be read: {text}")
+        reader.add_body(lenient.mapping(parse_json(response.http.text)))
+    if reader.is_complete:
+        return
+    if not reader.error:
+        raise RetryableFailure(f"the reply cannot be read: {response.http.text}")
+    kind = classify(ModelHTTPError(reader.error_status, "", reader.error), attempt)
+    if kind in (FailureKind.CONTEXT_FULL, FailureKind.MALFORMED_CALL):
+        raise _FinalFailure(response)
+    # Even a rejection is retried: under the status 200, the program would take it for a reply.
+    raise RetryableFailure(reader.error, kind)

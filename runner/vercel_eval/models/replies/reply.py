@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pydantic_ai.messages import ModelResponse, ThinkingPart
 
 from vercel_eval.errors import Fault
+from vercel_eval.models.replies.readers import FAILURE_STOP_REASONS
 from vercel_eval.models.replies.reasoning import separate
 from vercel_eval.records.types.usage import Usage
 
@@ -17,7 +18,6 @@ _CUT_SHORT = (
     "model_length",
     "model_context_window_exceeded",
 )
-BROKEN_OFF = ("error", "abort", "aborted", "network_error", "insufficient_system_resource")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +55,7 @@ def read_reply(
     stop_reason = hide_keys(str(details.get("finish_reason") or message.finish_reason or ""))
     reasons = {stop_reason.lower(), message.finish_reason}
     is_blank = not message.parts and not stop_reason
-    if is_blank or message.state != "complete" or not reasons.isdisjoint(BROKEN_OFF):
+    if is_blank or message.state != "complete" or not reasons.isdisjoint(FAILURE_STOP_REASONS):
         raise Fault(f"the reply was not complete (stop reason: {stop_reason or 'none'})")
 
     cut_short = not reasons.isdisjoint(_CUT_SHORT)
