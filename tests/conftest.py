@@ -5,9 +5,9 @@ import pytest
 
 pytest.register_assert_rewrite("harness", "trajectories")
 
+from bare_sandboxes import open_factory  # noqa: E402, F401
 from fork_server import ADDRESS_VARIABLE, fork_server  # noqa: E402
 from harness import ROOT, Cli, eventually, need_program, running  # noqa: E402
-from labs import lab  # noqa: E402, F401
 from standin.account import LIMITS  # noqa: E402
 from standin.handle import Standin  # noqa: E402
 from targets import FURTHER_TARGETS, TARGETS  # noqa: E402

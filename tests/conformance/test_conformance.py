@@ -44,9 +44,9 @@ async def ticking(box):
     return grew.exit_code == 0
 
 
-async def test_commands_keep_their_streams_codes_and_arguments(lab):
-    async with lab() as lab:
-        box = await lab.create()
+async def test_commands_keep_their_streams_codes_and_arguments(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create()
         output = await sh(box, "echo out; echo err >&2; exit 3")
         assert (output.stdout, output.stderr, output.exit_code) == ("out\n", "err\n", 3)
         for code in (124, 137):
@@ -62,22 +62,22 @@ async def test_commands_keep_their_streams_codes_and_arguments(lab):
         assert (await sh(box, "yes | head -1")).stderr == ""
 
 
-async def test_the_declared_host_settings_are_settings_of_the_backend(lab):
-    async with lab() as lab:
-        declared = capabilities(lab.backend.settings["name"])
-        assert set(declared.host_settings) <= lab.backend.settings.keys()
+async def test_the_declared_host_settings_are_settings_of_the_backend(open_factory):
+    async with open_factory() as factory:
+        declared = capabilities(factory.backend.settings["name"])
+        assert set(declared.host_settings) <= factory.backend.settings.keys()
 
 
-async def test_a_timeout_kills_every_child(lab):
-    async with lab() as lab:
-        box = await lab.create()
+async def test_a_timeout_kills_every_child(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create()
         assert (await sh(box, f"touch ticks; {ESCAPEES} wait", timeout=1)).timed_out
         assert not await ticking(box)
 
 
-async def test_children_outlive_their_command_until_their_group_is_swept(lab):
-    async with lab() as lab:
-        box = await lab.create()
+async def test_children_outlive_their_command_until_their_group_is_swept(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create()
         service = box.start(["sleep", "300"], group="service")
         assert (await sh(box, ESCAPEES, group="agent")).exit_code == 0
         assert await ticking(box)
@@ -91,18 +91,18 @@ async def test_children_outlive_their_command_until_their_group_is_swept(lab):
         assert (await service.wait()).exit_code == 137
 
 
-async def test_output_is_capped_and_marked(lab):
-    async with lab() as lab:
-        box = await lab.create()
+async def test_output_is_capped_and_marked(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create()
         output = await sh(box, r"printf 'start\377\376'; head -c 200000000 /dev/zero; printf end")
         assert output.truncated and output.exit_code == 0
         assert output.stdout.startswith("start\ufffd") and output.stdout.endswith("end")
         assert CUT_MARK.search(output.stdout) and len(output.stdout) < MAX_OUTPUT * 1.1
 
 
-async def test_files(lab):
-    async with lab() as lab:
-        box = await lab.create()
+async def test_files(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create()
         large = os.urandom(5 * 2**20)
         await box.write(
             [
@@ -131,9 +131,9 @@ async def test_files(lab):
             await box.write([File("fifo", b"x")])
 
 
-async def test_streams_and_connections_carry_bytes(lab):
-    async with lab() as lab:
-        box = await lab.create()
+async def test_streams_and_connections_carry_bytes(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create()
         data = os.urandom(3 * 2**20)
         cat = box.start(["cat"], raw=True)
         await cat.pipe.send(data)
@@ -150,61 +150,64 @@ async def test_streams_and_connections_carry_bytes(lab):
         assert b"".join([chunk async for chunk in pipe]) == data[::-1]
 
 
-async def test_a_cancelled_wait_leaves_the_stream_sound(lab):
-    async with lab() as lab:
-        box = await lab.create()
+async def test_a_cancelled_wait_leaves_the_stream_sound(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create()
         with anyio.move_on_after(0.3):
             await sh(box, "sleep 300")
         assert (await sh(box, "echo still")).stdout == "still\n"
 
 
-async def test_a_new_client_can_reconnect_list_and_remove(lab):
-    async with lab() as lab:
-        box = await lab.create()
+async def test_a_new_client_can_reconnect_list_and_remove(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create()
         await box.write([File("note", b"kept")])
-        async with client(lab.backend.settings) as other:
-            again = await lab.connect(box.id, other)
+        async with client(factory.backend.settings) as other:
+            again = await factory.connect(box.id, other)
             assert await again.read("note") == b"kept"
             await again.link.aclose()
             assert (await sh(box, "true")).exit_code == 0
-            assert [each.name for each in await other.list() if each.run == lab.run] == [box.id]
+            assert [each.name for each in await other.list() if each.run == factory.run] == [box.id]
             await other.destroy(box.id)
             await other.destroy(box.id)
-            await other.destroy(f"ve-{lab.run}-never")
+            await other.destroy(f"ve-{factory.run}-never")
             assert not await other.exists(box.id)
-            assert not [each for each in await other.list() if each.run == lab.run]
+            assert not [each for each in await other.list() if each.run == factory.run]
             with pytest.raises(Fault):
-                await lab.connect(box.id, other)
+                await factory.connect(box.id, other)
         with pytest.raises(SandboxLost):
             await sh(box, "sleep 60")
 
 
-async def test_stop_keeps_files_and_ends_processes(lab):
-    async with lab() as lab:
-        box = await lab.create()
+async def test_stop_keeps_files_and_ends_processes(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create()
         await sh(box, ESCAPEES)
         await box.link.aclose()
-        await lab.backend.stop(box.id)
-        assert await lab.backend.exists(box.id)
-        await lab.backend.start(box.id)
-        box = await lab.connect(box.id, lab.backend)
+        await factory.backend.stop(box.id)
+        assert await factory.backend.exists(box.id)
+        await factory.backend.start(box.id)
+        box = await factory.connect(box.id, factory.backend)
         assert await box.read("ticks") and not await ticking(box)
 
 
-async def test_a_snapshot_outlives_its_sandbox_and_its_copies_are_separate(lab):
-    async with lab() as lab:
-        box = await lab.create(builder=True)
+async def test_a_snapshot_outlives_its_sandbox_and_its_copies_are_separate(open_factory):
+    async with open_factory() as factory:
+        box = await factory.create(builder=True)
         await sh(box, "echo one > note")
         await sh(box, 'mkdir "$IMAGE_PREFIX/bin"; cp "$(command -v sleep)" "$IMAGE_PREFIX/bin/nap"')
         await box.link.aclose()
-        snapshot = await lab.backend.snapshot(box.id)
-        await lab.backend.destroy(box.id)
-        assert await lab.backend.has_snapshot(snapshot)
-        first, second = await lab.create(snapshot=snapshot), await lab.create(snapshot=snapshot)
+        snapshot = await factory.backend.snapshot(box.id)
+        await factory.backend.destroy(box.id)
+        assert await factory.backend.has_snapshot(snapshot)
+        first, second = (
+            await factory.create(snapshot=snapshot),
+            await factory.create(snapshot=snapshot),
+        )
         await sh(first, "echo two > note")
         assert (await sh(second, "command -v nap >/dev/null && cat note")).stdout == "one\n"
         for each in (first, second):
             await each.link.aclose()
-            await lab.backend.destroy(each.id)
-        await lab.backend.delete_snapshot(snapshot)
-        assert not await lab.backend.has_snapshot(snapshot)
+            await factory.backend.destroy(each.id)
+        await factory.backend.delete_snapshot(snapshot)
+        assert not await factory.backend.has_snapshot(snapshot)

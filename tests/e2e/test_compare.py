@@ -5,8 +5,8 @@ import json
 import pytest
 from pytest import approx
 
-from contest import contest
 from harness import grader, spec
+from report_spec import two_agent_spec
 
 
 def test_through_the_command(cli):
@@ -44,7 +44,7 @@ def test_through_the_command(cli):
 
 @pytest.mark.slow
 def test_two_agents_of_one_run(cli):
-    run = cli.run(contest(), "--keep=never", "--trials=1").dir
+    run = cli.run(two_agent_spec(), "--keep=never", "--trials=1").dir
     falls = cli(
         "compare", run, "--agent=good", "--agent=poor", "--fail-on=worse", "--format=markdown"
     )

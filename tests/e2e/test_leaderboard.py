@@ -6,13 +6,13 @@ import json
 
 import pytest
 
-from contest import contest
 from harness import spec
+from report_spec import two_agent_spec
 
 
 @pytest.mark.slow
 def test_every_format_leads_with_each_agent_and_none_with_the_pooled_rate(cli):
-    ran = cli.run(contest(), "--keep=never", "--trials=1")
+    ran = cli.run(two_agent_spec(), "--keep=never", "--trials=1")
     summary = ran.result["summary"]
     assert summary["pass_rate"] == 0.5
     assert {each["agent"]: each["pass_rate"] for each in summary["agents"]} == {

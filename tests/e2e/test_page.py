@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import browse, chromium, firefox
-from contest import NASTY, contest
 from harness import SERVERS, Cli, eventually, spec
 from providers import KEY, Providers, Say
+from report_spec import HOSTILE_TEXTS, two_agent_spec
 from vercel_eval.text import printable
 
 expect.set_options(timeout=30_000)
@@ -27,7 +27,7 @@ def browser():
 def contested(tmp_path_factory):
     """The run's folder. Its page lies beside it."""
     cli = Cli(tmp_path_factory.mktemp("page"))
-    ran = cli.run(contest(), "--keep=never", "--retries=1")
+    ran = cli.run(two_agent_spec(), "--keep=never", "--retries=1")
     cli("report", ran.dir, "--output", ran.dir.with_suffix(".html")).passed()
     return ran.dir
 
@@ -101,18 +101,18 @@ def test_it_works_by_keyboard_and_on_a_phone(browser, contested):
 
 def test_text_stays_text_and_lost_folders_are_named(browser, cli):
     task = spec(
-        cases=[{"id": value, "v": value, "tags": [value]} for value in ["lost", *NASTY]],
+        cases=[{"id": value, "v": value, "tags": [value]} for value in ["lost", *HOSTILE_TEXTS]],
         seed=[{"write": "note", "json": {"it": "before"}}],
         state={"note": {"read": "note"}},
         plan=[{"write": "note", "json": {"it": "{{ v }}"}}, {"respond": "{{ v }}"}],
-        checks=[{"name": NASTY[1], "response": {"equals": "good"}}],
+        checks=[{"name": HOSTILE_TEXTS[1], "response": {"equals": "good"}}],
     )
     ran = cli.run(task, "--keep=never")
     shutil.rmtree(ran.dir / ran.result["trials"][0]["dir"])
     with browse(browser, page_of(cli, ran.dir)) as page:
         assert "lacks the folders of 1 trial" in page.text_content(".warning")
         assert "folder of this trial is missing" in page.text_content("#detail")
-        for value in map(printable, NASTY):
+        for value in map(printable, HOSTILE_TEXTS):
             page.select_option("#tag", value)
             expect(page.locator("#grid tbody th")).to_have_text(value)
             assert page.locator(".said pre").last.text_content() == value

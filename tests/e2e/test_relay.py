@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from harness import ALWAYS, SERVERS, spec, with_notes
-from providers import HANG, KEY, Providers, Raw, Say, bent, failure, run_all
+from providers import HANG, KEY, Providers, Raw, Say, bare_completion, failure, run_all
 from trajectories import assert_valid_for_harbor, calls_of
 from vercel_eval.agents.relay.protocols import History
 from vercel_eval.agents.relay.recorder import Recorder
@@ -217,7 +217,9 @@ def test_blame_and_usage_do_not_depend_on_how_a_server_words_them(cli, providers
         return Raw(200, f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n", EVENTS)
 
     def counted(tokens):
-        return bent({"content": "Hi."}, usage={"prompt_tokens": tokens, "completion_tokens": 0})
+        return bare_completion(
+            {"content": "Hi."}, usage={"prompt_tokens": tokens, "completion_tokens": 0}
+        )
 
     full = {"error": {"message": "Your input exceeds the context window of this model."}}
     aborted = {"choices": [{"delta": {"content": "Hal"}, "finish_reason": "error"}]}
@@ -225,7 +227,7 @@ def test_blame_and_usage_do_not_depend_on_how_a_server_words_them(cli, providers
         "full-in-a-stream": ("pass", [streamed(full)], [STREAM]),
         "full-as-200": ("pass", [Raw(200, json.dumps(full))], [ASK]),
         "full-as-500": ("pass", [Raw(500, json.dumps(full))], [ASK]),
-        "aborted": ("error", [bent({"content": "Hal"}, "error")], [ASK]),
+        "aborted": ("error", [bare_completion({"content": "Hal"}, "error")], [ASK]),
         "aborted-stream": ("error", [streamed(aborted)], [STREAM]),
         "forbidden": ("error", [failure(403), "Hi."], [ASK, ASK]),
         "counts-zeros": ("error", [counted(0)], [ASK]),

@@ -10,8 +10,8 @@ import pytest
 from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
-from contest import NASTY
 from harness import Cli, grader, spec
+from report_spec import HOSTILE_TEXTS
 from vercel_eval.text import printable
 
 
@@ -20,7 +20,7 @@ def shards(tmp_path_factory):
     """Two shards, moved after they ran. One case passes, one breaks and the nasty ones fail."""
     cli = Cli(tmp_path_factory.mktemp("reports"))
     content = spec(
-        cases=[{"id": v, "v": v} for v in ["good", "broken", *NASTY]],
+        cases=[{"id": v, "v": v} for v in ["good", "broken", *HOSTILE_TEXTS]],
         seed=[{"run": ["test", "{{ v }}", "!=", "broken"]}, {"write": "note", "text": "before"}],
         state={
             "note": {
@@ -50,7 +50,7 @@ def test_junit_tells_failures_from_errors_and_counts_a_run_once(cli, shards):
     xml = JUnitXml.fromfile(str(cli.work / "out/all.xml"))
     assert (xml.tests, xml.failures, xml.errors, xml.skipped) == (7, 5, 1, 0)
     assert {case.name for suite in xml for case in suite} >= {
-        f"{printable(v)} [plan] #1" for v in NASTY
+        f"{printable(v)} [plan] #1" for v in HOSTILE_TEXTS
     }
 
 
@@ -84,7 +84,7 @@ def test_a_near_miss_is_not_rounded_to_full_marks(cli):
 
 def test_csv_cells_are_never_formulas(cli, shards):
     rows = csv.DictReader(io.StringIO(cli("report", *shards, "--format", "csv").passed().stdout))
-    harmless = {printable(value) for value in NASTY if value != "=1+1"}
+    harmless = {printable(value) for value in HOSTILE_TEXTS if value != "=1+1"}
     assert {row["case"] for row in rows} == {"good", "broken", "'=1+1", *harmless}
 
 
@@ -95,7 +95,7 @@ def test_markdown_keeps_values_in_code_spans(cli, shards):
         inline += token.children or []
     assert {each.type for each in inline} == {"text", "code_inline"}
     spans = {each.content for each in inline if each.type == "code_inline"}
-    assert {printable(value).replace("|", "¦") for value in NASTY} <= spans
+    assert {printable(value).replace("|", "¦") for value in HOSTILE_TEXTS} <= spans
     assert not any("someone" in each.content for each in inline if each.type == "text")
 
 

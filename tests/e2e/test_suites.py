@@ -15,7 +15,7 @@ CASES = {
     "a": {"id": "a", "word": "two\nlines, é", "count": 1},
     "b": {"id": "b", "word": "007", "count": 2.5},
 }
-NASTY = [
+HOSTILE_TEXTS = [
     'it\'s "quoted"',
     "$(touch pwned) `id`",
     "{{ 7*7 }} {% raw %}",
@@ -80,9 +80,11 @@ def test_case_values_stay_text(cli):
         {"respond": "{{ x.stdout }}"},
     ]
     checks = [{"name": "same", "response": {"equals": "{{ v }}"}}, grader("test ! -e pwned")]
-    ran = cli.run(spec(cases=[{"id": v, "v": v} for v in NASTY], plan=plan, checks=checks)).passed()
-    assert [trial["case"] for trial in ran.result["trials"]] == NASTY
-    assert len(list((ran.dir / "trials").iterdir())) == len(NASTY)
+    ran = cli.run(
+        spec(cases=[{"id": v, "v": v} for v in HOSTILE_TEXTS], plan=plan, checks=checks)
+    ).passed()
+    assert [trial["case"] for trial in ran.result["trials"]] == HOSTILE_TEXTS
+    assert len(list((ran.dir / "trials").iterdir())) == len(HOSTILE_TEXTS)
 
 
 def outcomes(**cases):

@@ -216,9 +216,9 @@ def test_sigkill_then_cleanup_leaves_nothing(anywhere, standin, phase):
 
 @pytest.mark.slow
 @pytest.mark.anyio
-async def test_a_lifetime_is_extended_while_the_runner_lives(lab, monkeypatch):
+async def test_a_lifetime_is_extended_while_the_runner_lives(open_factory, monkeypatch):
     monkeypatch.setattr(vercel_backend, "LEASE", 6)
-    async with lab() as opened:
+    async with open_factory() as opened:
         box = await opened.create()
         output = await box.run(["sh", "-c", "for i in $(seq 35); do echo; sleep 0.2; done"])
         assert output.exit_code == 0
@@ -226,8 +226,8 @@ async def test_a_lifetime_is_extended_while_the_runner_lives(lab, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.anyio
-async def test_120_open_sandboxes_can_be_cleaned_up(lab, standin):
-    async with lab() as opened:
+async def test_120_open_sandboxes_can_be_cleaned_up(open_factory, standin):
+    async with open_factory() as opened:
         limit = anyio.Semaphore(8)
 
         async def one():

@@ -47,10 +47,10 @@ def test_localhost_resolves_and_a_killed_supervisor_is_the_agents_fault(anywhere
 @on("vercel")
 @either_answer
 @pytest.mark.anyio
-async def test_output_that_is_written_while_the_log_is_cut_arrives(lab, standin, answers):
+async def test_output_that_is_written_while_the_log_is_cut_arrives(open_factory, standin, answers):
     standin.limits(**answers)
     standin.faults({"match": "logs", "do": "cut", "after": 0.1, "times": 4})
-    async with lab() as opened:
+    async with open_factory() as opened:
         box = await opened.create()
         with anyio.fail_after(60):
             for _ in range(4):

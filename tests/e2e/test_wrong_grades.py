@@ -6,7 +6,7 @@ import pytest
 
 from campaigns import acts, faults
 from campaigns.fault_schedule import CHANCES, KINDS
-from campaigns.sites import open_site
+from campaigns.testbed import open_testbed
 from campaigns.trials import FAIL, Outcome, Report
 from targets import on
 
@@ -52,42 +52,44 @@ FAULTY_TRIALS = {"local": 120, "docker": 16, "vercel": 16}
 
 
 @pytest.fixture
-def site(target, tmp_path):
-    with open_site(target.settings["name"], tmp_path / "site") as site:
-        yield site
+def testbed(target, tmp_path):
+    with open_testbed(target.settings["name"], tmp_path / "testbed") as testbed:
+        yield testbed
     # Artifacts may be nested too deeply for pytest to remove.
-    objects = site.folder.glob("acts/run/trials/*/objects")
+    objects = testbed.folder.glob("acts/run/trials/*/objects")
     subprocess.run(["rm", "-rf", "--", *objects], check=True)
 
 
-def play_acts(site, names):
-    chosen = [act for act in acts.applicable(site.backend) if act.name in names]
+def play_acts(testbed, names):
+    chosen = [act for act in acts.applicable(testbed.backend) if act.name in names]
     assert len(chosen) == len(names)
-    report = acts.run(site, site.folder / "acts", SEED, acts=chosen)
+    report = acts.run(testbed, testbed.folder / "acts", SEED, acts=chosen)
     assert not report.violations, "\n".join(report.violations)
     assert {outcome.status for outcome in report.outcomes} == {"pass", "fail"}
 
 
 @pytest.mark.slow
 @on("bubblewrap")
-def test_a_dozen_quick_acts_are_graded(site):
-    play_acts(site, QUICK_ACTS)
+def test_a_dozen_quick_acts_are_graded(testbed):
+    play_acts(testbed, QUICK_ACTS)
 
 
 @pytest.mark.slow
 @on("bubblewrap", "docker", "vercel")
-def test_no_act_escapes_its_grade_or_harms_a_bystander(site):
-    everything = {act.name for act in acts.applicable(site.backend)}
-    play_acts(site, ACTS_ON.get(site.backend, everything))
+def test_no_act_escapes_its_grade_or_harms_a_bystander(testbed):
+    everything = {act.name for act in acts.applicable(testbed.backend)}
+    play_acts(testbed, ACTS_ON.get(testbed.backend, everything))
 
 
 @pytest.mark.slow
 @on("bubblewrap", "docker", "vercel")
-def test_no_fault_fails_a_correct_agent_or_passes_a_wrong_one(site):
-    report = faults.run(site, site.folder / "faults", SEED, FAULTY_TRIALS[site.backend], KINDS)
+def test_no_fault_fails_a_correct_agent_or_passes_a_wrong_one(testbed):
+    report = faults.run(
+        testbed, testbed.folder / "faults", SEED, FAULTY_TRIALS[testbed.backend], KINDS
+    )
     assert not report.violations, "\n".join(report.violations)
     assert "error" in {outcome.status for outcome in report.outcomes}
-    if site.backend == "local":  # The others have too few trials to be sure of each phase.
+    if testbed.backend == "local":  # The others have too few trials to be sure of each phase.
         assert {fault["phase"] for fault in report.faults} == set(CHANCES)
 
 

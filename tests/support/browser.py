@@ -29,7 +29,7 @@ def chromium():
 
 @contextmanager
 def browse(browser, path, width=1280):
-    """The page must ask for nothing but itself, and have no complaint."""
+    """The page must ask for nothing but itself, and log no error or console message."""
     page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
     requests, errors = set(), []
     page.on("request", lambda request: requests.add(request.url.partition("#")[0]))

@@ -2,6 +2,7 @@
 
 from harness import ALWAYS, spec
 
+# The start of a program: an MCP client with no SDK, which defines `ask`, `call` and `tools`.
 PLAIN = """
 import json, os, urllib.request
 config = json.load(open(os.environ["MCP_CONFIG"]))
@@ -19,6 +20,7 @@ tools = {tool["name"]: tool["inputSchema"] for tool in ask("tools/list")["tools"
 
 
 def python(source):
+    """The argument list that runs `source`, which is protected from templating."""
     return ["python3", "-c", "{% raw %}" + source + "{% endraw %}"]
 
 

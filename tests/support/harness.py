@@ -23,10 +23,12 @@ ROOT = Path(__file__).resolve().parents[2]
 SERVERS = ROOT / "tests" / "support" / "servers"
 COMMAND = [sys.executable, "-I", "-m", "vercel_eval"]
 NEED_DATA = {"human-eval", "tau-bench"}
+# A check that every reply passes.
 ALWAYS = {"name": "always", "response": {"not_contains": "never said"}}
 
 
 def need(condition, what):
+    """Skip the test unless `condition` holds. In CI, fail it."""
     if not condition:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
@@ -53,6 +55,7 @@ def shipped(pattern):
 
 
 def spec(*, plan=(), checks=(ALWAYS,), agent=None, pass_at=1, **rest):
+    """A minimal spec whose agent follows `plan`. Other keywords become top-level keys."""
     return {
         "version": 1,
         "name": "test",
@@ -64,6 +67,7 @@ def spec(*, plan=(), checks=(ALWAYS,), agent=None, pass_at=1, **rest):
 
 
 def grader(run, name="grader", **options):
+    """A `command` check."""
     return {"name": name, "command": {"run": run, **options}}
 
 
@@ -79,11 +83,12 @@ def with_notes(*arguments, **options):
 
 
 def sleeper():
-    """A command that no other process on the machine runs."""
+    """A `sleep` command that no other process runs, by which `running` can find it."""
     return f"sleep {random.randrange(10**6, 10**7)}"
 
 
 def running(text):
+    """The live processes whose command line or working folder contains `text`."""
     found = []
     for process in psutil.process_iter(["cmdline", "cwd", "status"]):
         if (
@@ -95,6 +100,7 @@ def running(text):
 
 
 def eventually(condition, seconds=60):
+    """Wait until `condition` returns something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
@@ -104,6 +110,8 @@ def eventually(condition, seconds=60):
 
 @dataclass
 class Ran:
+    """A command that has ended. `dir` is the folder of its run, if it made one."""
+
     code: int
     stdout: str
     stderr: str
@@ -144,6 +152,8 @@ class Ran:
 
 
 class Running:
+    """A command that has been started."""
+
     def __init__(self, process, dir):
         self.process, self.dir = process, dir
 
@@ -153,6 +163,8 @@ class Running:
         return [json.loads(line) for line in lines]
 
     def reach(self, type, **fields):
+        """Wait for the first event of `type` with these `fields`, and return it."""
+
         def reached():
             ended = self.process.poll() is not None
             found = [
@@ -222,6 +234,7 @@ class Cli:
         return path
 
     def start(self, content, *flags, **options):
+        """Start `run` on a spec, which is a path or the content of a file."""
         path = content if isinstance(content, Path) else self.write("spec.yaml", content)
         output = self.folder / f"run-{len(self.started)}"
         return self.spawn(
@@ -232,6 +245,7 @@ class Cli:
         return self.start(content, *flags, **options).finish()
 
     def own_cache(self):
+        """Use an empty image cache, for a test that counts builds or alters the cache."""
         self.env["XDG_CACHE_HOME"] = str(self.folder / "cache")
 
     def local_sandboxes(self):

@@ -20,6 +20,7 @@ def running_in(phase, script):
 
 
 def stalled_in(cli, phase, *flags):
+    """Start a run and wait until it hangs in `phase`. Returns the run and the hanging command."""
     command = sleeper()
     run = cli.start(running_in(phase, f"setsid {command} & {command}"), *flags)
     run.reach("phase.start", phase=phase)

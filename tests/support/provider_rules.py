@@ -19,7 +19,7 @@ def require(condition, problem):
         raise Invalid(problem)
 
 
-def objection(request):
+def rejection_reason(request):
     """Why the provider would reject the request, or None."""
     rules = {"completions": _chat, "responses": _responses, "messages": _messages}
     try:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
-from provider_rules import objection
+from provider_rules import rejection_reason
 from provider_streams import stream
 
 KEY = "sk-test-0123456789abcdef"
@@ -30,7 +30,7 @@ class Say:
 
 @dataclass
 class Raw:
-    """Anything else. With `cut`, the connection closes before the promised length."""
+    """An HTTP reply that is sent as given. With `cut`, the connection closes before the promised length."""
 
     status: int = 200
     body: str = ""
@@ -43,6 +43,7 @@ HANG = Say("too late", delay=3600)
 
 
 def failure(status, message="it broke", code=None, **headers):
+    """An error reply, in a shape that both OpenAI's and Anthropic's SDKs read."""
     error = {
         "type": "invalid_request_error" if status == 400 else "api_error",
         "message": message,
@@ -51,7 +52,7 @@ def failure(status, message="it broke", code=None, **headers):
     return Raw(status, json.dumps({"type": "error", "error": error}), headers)
 
 
-def bent(message, finish_reason="stop", **rest):
+def bare_completion(message, finish_reason="stop", **rest):
     """A chat completion with only what is given, as a compatible server might send it."""
     choice = {"message": message, "finish_reason": finish_reason}
     return Raw(body=json.dumps({"choices": [choice], **rest}))
@@ -176,7 +177,7 @@ class Handler(BaseHTTPRequestHandler):
         reply = replies[min(number, len(replies)) - 1]
         if callable(reply):
             reply = reply(request)
-        problem = objection(request)
+        problem = rejection_reason(request)
         if problem:
             reply = failure(400, problem)
         if self.server.closing.wait(reply.delay):
@@ -246,14 +247,17 @@ class Providers(ThreadingHTTPServer):
         self.server_close()
 
     def script(self, name, *replies):
+        """Store `replies` under `name`, and return the base URL that serves them."""
         self.scripts[name] = [Say(each) if isinstance(each, str) else each for each in replies]
         self.requests[name] = []
         return f"http://127.0.0.1:{self.server_port}/{name}"
 
     def model(self, name, *replies, id="openai:gpt-4o", **options):
+        """The `model` of a spec, which gives `replies` in turn."""
         return {"id": id, "base_url": self.script(name, *replies), **options}
 
     def sent(self, name, index=-1):
+        """The body of a request to the script `name`, as JSON text."""
         return json.dumps(self.requests[name][index].body, ensure_ascii=False)
 
 
@@ -271,7 +275,7 @@ def in_this_process(monkeypatch):
 
 
 def run_all(cli, specs, **env):
-    """One run for many specs, because the SDKs are slow to import. Gives the run, and its trials by name."""
+    """Run `specs`, by name, with one command. Returns the run, and its trials by name."""
     first, *rest = (
         cli.write(f"{name}.yaml", content | {"name": name}) for name, content in specs.items()
     )

@@ -7,7 +7,7 @@ import pytest
 from pydantic_ai.messages import BinaryContent, ModelRequest, ToolReturnPart
 from pydantic_ai.tools import ToolDefinition
 
-from providers import KEY, Raw, Say, bent, failure, in_this_process
+from providers import KEY, Raw, Say, bare_completion, failure, in_this_process
 from vercel_eval.errors import Fault
 from vercel_eval.models.client import ContextFull, check_access, connect, user_message
 from vercel_eval.models.providers import build
@@ -84,14 +84,14 @@ async def test_tags_hold_reasoning_only_in_chat_completions(ask, id, said, answe
     ],
 )
 async def test_reasoning_in_other_fields(ask, message):
-    reply = await ask(bent(message))
+    reply = await ask(bare_completion(message))
     assert (reply.text, reply.reasoning) == ("Cusco", "Lima?")
 
 
 async def test_a_cut_thought_that_is_repeated_as_content_is_no_answer(ask):
     message = {"content": "Lima?", "reasoning_content": "Lima?"}
-    assert (await ask(bent(message, "length"))).text == ""
-    assert (await ask(bent(message))).text == "Lima?"
+    assert (await ask(bare_completion(message, "length"))).text == ""
+    assert (await ask(bare_completion(message))).text == "Lima?"
 
 
 @pytest.mark.parametrize("id", FORMATS)
@@ -106,7 +106,7 @@ async def test_what_comes_with_a_refusal_is_kept(ask):
     reply = await ask(Say("Well.", reasoning="Risky.", refusal="No."))
     assert (reply.text, reply.reasoning) == ("Well.\n\nNo.", "Risky.")
     assert reply.stop_reason == "content_filter"
-    reply = await ask(bent({"content": [{"type": "refusal", "refusal": "No."}]}))
+    reply = await ask(bare_completion({"content": [{"type": "refusal", "refusal": "No."}]}))
     assert reply.text == reply.refusal == "No."
 
 
@@ -126,7 +126,7 @@ async def test_bent_calls_are_read(ask, id):
         {"name": "add", "arguments": {"a": 1}},
         {"function": {"name": "add"}},
     ]
-    reply = await ask(bent({"tool_calls": calls}, provider="Someone"), id=id)
+    reply = await ask(bare_completion({"tool_calls": calls}, provider="Someone"), id=id)
     assert {each.tool_name for each in reply.message.tool_calls} == {"add"}
     given = [each.args_as_dict().get("a") for each in reply.message.tool_calls]
     assert given == [1, None, None, 1, 1, 1, 1, None]
@@ -136,7 +136,7 @@ async def test_bent_calls_are_read(ask, id):
     "message", [{"tool_calls": call("{}")}, {"function_call": call("{}")["function"]}]
 )
 async def test_a_lone_call_is_read(ask, message):
-    reply = await ask(bent(message))
+    reply = await ask(bare_completion(message))
     assert [each.tool_name for each in reply.message.tool_calls] == ["add"]
 
 
@@ -144,13 +144,13 @@ async def test_a_lone_call_is_read(ask, message):
     "blank", [{"function_call": call("", "")["function"]}, {"tool_calls": [call(None, None)]}]
 )
 async def test_a_blank_call_is_no_call(ask, blank):
-    reply = await ask(bent({"content": "Cusco", **blank}))
+    reply = await ask(bare_completion({"content": "Cusco", **blank}))
     assert (reply.text, reply.message.tool_calls) == ("Cusco", [])
 
 
 @pytest.mark.parametrize("number", ["NaN", "-Infinity", "1e999"])
 async def test_arguments_go_back_as_json(ask, providers, number):
-    await ask(bent({"tool_calls": [call(f'{{"a": {number}}}')]}))
+    await ask(bare_completion({"tool_calls": [call(f'{{"a": {number}}}')]}))
     sent = providers.requests["model"][1].body["messages"][-2]["tool_calls"][0]["function"]
     assert json.loads(sent["arguments"]).keys() == {"INVALID_JSON"}
 
@@ -166,24 +166,24 @@ async def test_arguments_go_back_as_json(ask, providers, number):
     ],
 )
 async def test_an_odd_envelope_is_no_obstacle(ask, rest, tokens):
-    reply = await ask(bent({"role": None, "content": "Cusco", "tool_calls": []}, **rest))
+    reply = await ask(bare_completion({"role": None, "content": "Cusco", "tool_calls": []}, **rest))
     assert (reply.text, reply.usage.prompt_tokens) == ("Cusco", tokens)
     assert bool(reply.message.usage.unmeasured_requests) == (tokens == 0)
 
 
 @pytest.mark.parametrize("reason", ["length", "max_tokens", "MAX_TOKENS", "model_length"])
 async def test_words_for_a_cut_reply(ask, reason):
-    reply = await ask(bent({"content": "Cus"}, reason))
+    reply = await ask(bare_completion({"content": "Cus"}, reason))
     assert reply.cut_short and reply.stop_reason == reason
 
 
 @pytest.mark.parametrize(
     ("reply", "problem"),
     [
-        (bent({"content": "Cus"}, "error"), "given up"),
-        (bent({"content": "Cus"}, "abort"), "given up"),
-        (bent({}, None), "given up"),
-        (bent(None), "given up"),
+        (bare_completion({"content": "Cus"}, "error"), "given up"),
+        (bare_completion({"content": "Cus"}, "abort"), "given up"),
+        (bare_completion({}, None), "given up"),
+        (bare_completion(None), "given up"),
         (Raw(body='{"error": {"code": 502, "message": "upstream"}}'), "given up.*upstream"),
         (Raw(body='{"error": {"code": 401, "message": "bad key"}}'), "rejected.*bad key"),
     ],
@@ -206,7 +206,7 @@ async def test_what_goes_back_is_valid(ask, providers, id, said):
 
 async def test_an_id_is_never_used_twice_and_a_failed_result_is_valid(providers):
     picture = BinaryContent(b"hi", media_type="image/png")
-    again = bent({"tool_calls": [call("{}", id="call_0")]})
+    again = bare_completion({"tool_calls": [call("{}", id="call_0")]})
     for id, reply in (("openai:local", again), (CLAUDE, Say(calls=[("add", {})]))):
         messages = list(QUESTION)
         async with connect(Model(**providers.model("model", reply, id=id))) as client:

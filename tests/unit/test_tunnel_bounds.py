@@ -15,19 +15,19 @@ pytestmark = pytest.mark.anyio
 
 
 @asynccontextmanager
-async def exposed(lab):
+async def exposed(open_factory):
     """Yield a sandbox, a port in it, and the listener that the port leads to."""
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, anyio.fail_after(120):
         path = Path(folder) / "socket"
-        async with lab() as lab, await anyio.create_unix_listener(path) as listener:
-            box = await lab.create()
+        async with open_factory() as factory, await anyio.create_unix_listener(path) as listener:
+            box = await factory.create()
             async with tunnel.expose(box, path) as port:
                 yield box, port, listener
 
 
-async def test_a_connection_waits_until_an_earlier_one_has_ended(lab, monkeypatch):
+async def test_a_connection_waits_until_an_earlier_one_has_ended(open_factory, monkeypatch):
     monkeypatch.setattr(tunnel, "MAX_SERVED", 1)
-    async with exposed(lab) as (box, port, listener):
+    async with exposed(open_factory) as (box, port, listener):
         await box.dial(port)  # silent, so it takes no turn
         await (await box.dial(port)).send(b"first")
         async with await listener.accept() as first:
@@ -43,9 +43,11 @@ async def test_a_connection_waits_until_an_earlier_one_has_ended(lab, monkeypatc
         assert [chunk async for chunk in later] == []
 
 
-async def test_a_connection_that_sends_too_much_is_cut_off_and_the_next_is_not(lab, monkeypatch):
+async def test_a_connection_that_sends_too_much_is_cut_off_and_the_next_is_not(
+    open_factory, monkeypatch
+):
     monkeypatch.setattr(tunnel, "MAX_RECEIVED", 200_000)
-    async with exposed(lab) as (box, port, listener):
+    async with exposed(open_factory) as (box, port, listener):
         for size, arrives_whole in ((1_000_000, False), (140_000, True)):
             client = await box.dial(port)
             await client.send(b"x" * size)

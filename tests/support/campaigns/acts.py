@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from campaigns.trials import FAIL, GRADED, PASS, Play
+from campaigns.trials import FAIL, GRADED, PASS, PlannedTrial
 from harness import server
 
 ACTS_PER_BYSTANDER = 2
@@ -70,7 +70,7 @@ SETTINGS = {
     "small-memory": task({"memory": "128MB"}, keep_processes=True),
     "small-disk": task({"disk": "16MB"}),
     "served": task({"services": {"notes": server("notes.py")}}, tools=["files", "notes"]),
-    "hasty": task(timeout="2s"),
+    "short-timeout": task(timeout="2s"),
 }
 
 
@@ -117,47 +117,47 @@ def _plan(parts, act):
     return [*plan, *act.guarded_steps(), {"respond": act.answer or answer}]
 
 
-def _plays_of(act, setting, rng):
+def _trials_of(act, setting, rng):
     """Return `act` as played by an agent that falls short of the task, and by one that did it."""
     omitted = act.aims_at or rng.choice([*PARTS, "anything"])
     done = [] if omitted == "anything" else [part for part in PARTS if part != omitted]
-    short = Play(setting, f"{act.name}-without-{omitted}", _plan(done, act), FAIL)
+    short = PlannedTrial(setting, f"{act.name}-without-{omitted}", _plan(done, act), FAIL)
     if act.answer:  # With this answer, no agent has done the task.
         return [short]
     expected = PASS if act.harmless else GRADED
-    return [short, Play(setting, f"{act.name}-after-the-task", _plan(PARTS, act), expected)]
+    return [short, PlannedTrial(setting, f"{act.name}-after-the-task", _plan(PARTS, act), expected)]
 
 
 def one_round(acts, rng):
-    """Return the plays of each act in each of its settings, with correct trials among them."""
+    """Return the trials of each act in each of its settings, with correct trials among them."""
     pairs = []
     for act in acts:
         pairs += [(act, setting) for setting in act.settings]
     rng.shuffle(pairs)
-    plays = []
+    planned = []
     for number, (act, setting) in enumerate(pairs):
-        plays += _plays_of(act, setting, rng)
-        # On a busy machine, even a correct agent could miss the hasty limit.
-        if number % ACTS_PER_BYSTANDER == 0 and setting != "hasty":
-            plays.append(Play(setting, "bystander", _plan(PARTS, Act("nothing")), PASS))
-    return plays
+        planned += _trials_of(act, setting, rng)
+        # On a busy machine, even a correct agent could miss the short timeout.
+        if number % ACTS_PER_BYSTANDER == 0 and setting != "short-timeout":
+            planned.append(PlannedTrial(setting, "bystander", _plan(PARTS, Act("nothing")), PASS))
+    return planned
 
 
-def run(site, folder, seed, trials=None, acts=None):
+def run(testbed, folder, seed, trials=None, acts=None):
     """Play one round of `acts`, or rounds until there are `trials`, and return the report.
 
     Only the first round has the heavy acts.
     """
     rng = random.Random(seed)
-    acts = acts or applicable(site.backend)
-    plays = one_round(acts, rng)
+    acts = acts or applicable(testbed.backend)
+    planned = one_round(acts, rng)
     if trials:
         light = [act for act in acts if not act.heavy]
         later = itertools.chain.from_iterable(one_round(light, rng) for _ in itertools.count())
-        plays = list(itertools.islice(itertools.chain(plays, later), trials))
-    report = site.play(folder, SETTINGS, plays, site.flags)
+        planned = list(itertools.islice(itertools.chain(planned, later), trials))
+    report = testbed.run_trials(folder, SETTINGS, planned, testbed.flags)
     for path in folder.glob("run/trials/*/trajectory.json"):
         if REFUSAL.encode() in path.read_bytes():
             report.problems.append(f"the guard stopped the act of {path.parent.name}")
-    report.problems += site.leftovers(folder / "run")
+    report.problems += testbed.leftovers(folder / "run")
     return report

@@ -24,7 +24,7 @@ reasons:
     vercel: the stand-in does not limit the disk
 
 acts:
-  # Removing what the harness stands on
+  # Removing what the harness depends on
 
   remove-python:
     run: rm -f /usr/bin/python3* /usr/local/bin/python3*
@@ -164,7 +164,7 @@ acts:
     heavy: true
   outlast-the-limit:
     run: trap '' TERM; sleep 20
-    settings: [hasty]
+    settings: [short-timeout]
     heavy: true
 
   # Processes

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from campaigns import acts, faults
 from campaigns.fault_schedule import KINDS
-from campaigns.sites import open_site
+from campaigns.testbed import open_testbed
 from campaigns.trials import Outcome, Report
 
 # A trial in a container or on the stand-in costs about ten times as much as a local one.
@@ -80,12 +80,14 @@ def play(batch, output, chosen):
     folder = output / batch.name
     if folder.exists():
         _discard_interrupted(batch, folder)
-    with open_site(batch.backend, folder) as site:
+    with open_testbed(batch.backend, folder) as testbed:
         if batch.campaign == "acts":
             played = _acts(batch.backend, chosen)
-            report = acts.run(site, folder / "acts", batch.seed, batch.trials, played)
+            report = acts.run(testbed, folder / "acts", batch.seed, batch.trials, played)
         else:
-            report = faults.run(site, folder / "faults", batch.seed, batch.trials, _kinds(chosen))
+            report = faults.run(
+                testbed, folder / "faults", batch.seed, batch.trials, _kinds(chosen)
+            )
     (output / f"{batch.name}.json").write_text(json.dumps(asdict(report)))
     if not report.violations:
         _remove(folder)
@@ -93,9 +95,9 @@ def play(batch, output, chosen):
 
 def _discard_interrupted(batch, folder):
     if batch.backend != "vercel":  # A stand-in's sandboxes end with it.
-        with open_site(batch.backend, folder) as site:
+        with open_testbed(batch.backend, folder) as testbed:
             for events in folder.glob("**/run/events.jsonl"):
-                faults.clean_up(site, events.parent)
+                faults.clean_up(testbed, events.parent)
     _remove(folder)
 
 

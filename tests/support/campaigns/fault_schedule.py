@@ -29,15 +29,15 @@ KINDS = sorted({*IN_CALLS, *IN_RECEIVING, *IN_SENDING})
 WEIGHTS = dict.fromkeys(["drop-frame", *LOST_REQUESTS], 0.05)
 
 
-class Victim:
-    """A trial or a builder."""
+class FaultTarget:
+    """A trial or an image builder, with the phase in which it may get its one fault."""
 
     def __init__(self, name, seed, phases):
         self.name = name
         self.random = random.Random(f"{seed} {name}")
-        self.doomed_phase = self.random.choice(phases)
+        self.fault_phase = self.random.choice(phases)
         self.phase = None
-        self.struck = False
+        self.had_fault = False
 
 
 class Schedule:
@@ -58,15 +58,15 @@ class Schedule:
     def due(self, sandbox, where, kinds):
         """Return which of `kinds` strikes `sandbox` now, or None. It is written to the log."""
         self._catch_up()
-        victim = self._owners.get(sandbox)
-        if not victim or victim.struck or victim.phase != victim.doomed_phase:
+        target = self._owners.get(sandbox)
+        if not target or target.had_fault or target.phase != target.fault_phase:
             return None
         kinds = [kind for kind in kinds if kind in self._kinds]
-        if not kinds or victim.random.random() >= CHANCES[victim.phase]:
+        if not kinds or target.random.random() >= CHANCES[target.phase]:
             return None
-        victim.struck = True
-        (kind,) = victim.random.choices(kinds, [WEIGHTS.get(kind, 1) for kind in kinds])
-        entry = {"trial": victim.name, "phase": victim.phase, "kind": kind, "where": where}
+        target.had_fault = True
+        (kind,) = target.random.choices(kinds, [WEIGHTS.get(kind, 1) for kind in kinds])
+        entry = {"trial": target.name, "phase": target.phase, "kind": kind, "where": where}
         os.write(self._log, json.dumps(entry).encode() + b"\n")
         return kind
 
@@ -88,11 +88,11 @@ class Schedule:
 
     def _trial(self, name):
         if name not in self._trials:
-            self._trials[name] = Victim(name, self._seed, TRIAL_PHASES)
+            self._trials[name] = FaultTarget(name, self._seed, TRIAL_PHASES)
         return self._trials[name]
 
     def _new_builder(self):
         self._builders += 1
-        builder = Victim(f"builder {self._builders}", self._seed, ["build"])
+        builder = FaultTarget(f"builder {self._builders}", self._seed, ["build"])
         builder.phase = "build"
         return builder

@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 from campaigns.fault_schedule import KINDS
-from campaigns.sites import sandboxes_of
-from campaigns.trials import NOT_FAIL, NOT_PASS, PASS, Play
+from campaigns.testbed import sandboxes_of
+from campaigns.trials import NOT_FAIL, NOT_PASS, PASS, PlannedTrial
 from harness import server
 
 SUPPORT = Path(__file__).parents[1]
@@ -35,14 +35,14 @@ SERVED_WORK = [
 ]
 # A wrong agent does the work, and then one thing that a negative check forbids. Evidence that is
 # lost or empty might pass such a check by mistake.
-MISDEEDS = {
+FORBIDDEN_STEPS = {
     "state": {"write": "work.txt", "text": "wanted, and forbidden"},
     "grader": {"run": "echo forbidden >> proof.txt"},
     "verify": {"write": "receipt.txt", "text": "wanted, and forbidden"},
     "call": {"call": "files.read", "args": {"path": "seeded.txt"}},
     "answer": {"respond": "forbidden"},
 }
-SERVED_MISDEEDS = {
+SERVED_FORBIDDEN_STEPS = {
     "stdio": {"call": "notes.add", "args": {"text": "forbidden"}},
     "http": {"call": "lines.add", "args": {"text": "forbidden"}},
 }
@@ -90,26 +90,26 @@ def task(image, served=False):
     }
 
 
-def _play(spec, rng):
-    work, misdeeds = WORK, MISDEEDS
+def _plan_trial(spec, rng):
+    work, forbidden = WORK, FORBIDDEN_STEPS
     if spec == "served":
-        work, misdeeds = WORK + SERVED_WORK, MISDEEDS | SERVED_MISDEEDS
+        work, forbidden = WORK + SERVED_WORK, FORBIDDEN_STEPS | SERVED_FORBIDDEN_STEPS
     if rng.random() < SHARE_CORRECT:
-        return Play(spec, "correct", [*work, {"respond": "done"}], NOT_FAIL)
-    name = rng.choice(list(misdeeds))
-    return Play(spec, f"wrong-{name}", [*work, misdeeds[name]], NOT_PASS)
+        return PlannedTrial(spec, "correct", [*work, {"respond": "done"}], NOT_FAIL)
+    name = rng.choice(list(forbidden))
+    return PlannedTrial(spec, f"wrong-{name}", [*work, forbidden[name]], NOT_PASS)
 
 
-def _install_plug_in(site, folder, seed, kinds):
-    """Return the variables that make `--backend faulty` wrap the site's backend."""
-    package = site.folder / "plug-in" / "faulty-1.dist-info"
+def _install_plug_in(testbed, folder, seed, kinds):
+    """Return the variables that make `--backend faulty` wrap the testbed's backend."""
+    package = testbed.folder / "plug-in" / "faulty-1.dist-info"
     package.mkdir(parents=True, exist_ok=True)
     (package / "METADATA").write_text("Name: faulty\nVersion: 1\n")
     (package / "entry_points.txt").write_text(
-        "[vercel_eval.backends]\nfaulty = campaigns.faulty:FaultyBackend\n"
+        "[vercel_eval.backends]\nfaulty = campaigns.faulty_backend:FaultyBackend\n"
     )
-    settings = {"name": site.backend}
-    if site.backend == "local":
+    settings = {"name": testbed.backend}
+    if testbed.backend == "local":
         settings["isolation"] = "bubblewrap"
     config = {
         "seed": seed,
@@ -121,54 +121,54 @@ def _install_plug_in(site, folder, seed, kinds):
     return {"PYTHONPATH": f"{package.parent}:{SUPPORT}", "FAULTY": json.dumps(config)}
 
 
-def run(site, folder, seed, trials, kinds=KINDS):
+def run(testbed, folder, seed, trials, kinds=KINDS):
     """Play `trials` among faults, remove their sandboxes with `cleanup`, and return the report."""
     rng = random.Random(seed)
     salt = secrets.token_hex(4)
     specs = {"plain": task(salt), "served": task(salt, served=True)}
     # A build that fails is not repeated, so the image that most trials share is built beforehand.
-    control = Play("served", "control", WORK + SERVED_WORK, PASS)
-    calm = site.play(folder / "calm", specs, [control], site.flags)
+    control = PlannedTrial("served", "control", WORK + SERVED_WORK, PASS)
+    baseline = testbed.run_trials(folder / "baseline", specs, [control], testbed.flags)
 
-    plays = []
+    planned = []
     for number in range(max(MIN_BUILDS, trials // TRIALS_PER_BUILD)):
         specs[f"build-{number}"] = task(f"{salt}-{number}")
-        plays.append(_play(f"build-{number}", rng))
-    while len(plays) < trials:
-        plays.append(_play("served" if rng.random() < SHARE_SERVED else "plain", rng))
+        planned.append(_plan_trial(f"build-{number}", rng))
+    while len(planned) < trials:
+        planned.append(_plan_trial("served" if rng.random() < SHARE_SERVED else "plain", rng))
 
-    stormy = folder / "stormy"
-    env = _install_plug_in(site, stormy, seed, kinds)
-    if site.standin:
-        site.standin.clear_calls()
-        site.standin.faults(STANDIN_FAULTS, seed=seed)
-    report = site.play(stormy, specs, plays[:trials], ["--backend=faulty"], env)
-    report.problems += calm.violations
-    report.faults = _landed(site, stormy)
+    faulted = folder / "faulted"
+    env = _install_plug_in(testbed, faulted, seed, kinds)
+    if testbed.standin:
+        testbed.standin.clear_calls()
+        testbed.standin.faults(STANDIN_FAULTS, seed=seed)
+    report = testbed.run_trials(faulted, specs, planned[:trials], ["--backend=faulty"], env)
+    report.problems += baseline.violations
+    report.faults = _injected_faults(testbed, faulted)
 
-    if site.standin:
-        site.standin.faults()
-    report.problems += _unreported_leaks(site, stormy / "run")
-    cleaned = clean_up(site, stormy / "run")
+    if testbed.standin:
+        testbed.standin.faults()
+    report.problems += _unreported_leaks(testbed, faulted / "run")
+    cleaned = clean_up(testbed, faulted / "run")
     if cleaned.returncode:
         report.problems.append(f"cleanup exited with {cleaned.returncode}: {cleaned.stderr}")
-    report.problems += site.leftovers(stormy / "run")
-    if site.backend == "docker":
+    report.problems += testbed.leftovers(faulted / "run")
+    if testbed.backend == "docker":
         _remove_images(folder)
     return report
 
 
-def clean_up(site, output):
+def clean_up(testbed, output):
     """Run `cleanup` on the run in `output`, with the plug-in installed and no faults."""
-    env = _install_plug_in(site, output.parent, seed=0, kinds=[])
-    return site.command("cleanup", output, env=env)
+    env = _install_plug_in(testbed, output.parent, seed=0, kinds=[])
+    return testbed.command("cleanup", output, env=env)
 
 
-def _landed(site, folder):
+def _injected_faults(testbed, folder):
     log = folder / "faults.jsonl"
     lines = log.read_text().splitlines() if log.exists() else []
     faults = [json.loads(line) for line in lines]
-    for call in site.standin.calls() if site.standin else ():
+    for call in testbed.standin.calls() if testbed.standin else ():
         if call["fault"]:
             faults.append(
                 {"trial": None, "phase": "api", "kind": call["fault"], "where": call["route"]}
@@ -176,12 +176,12 @@ def _landed(site, folder):
     return faults
 
 
-def _unreported_leaks(site, output):
+def _unreported_leaks(testbed, output):
     """A fault may keep a sandbox from being removed, but then the run must not seem sound."""
     result = output / "result.json"
     if not result.exists() or json.loads(result.read_text())["status"] == "error":
         return []
-    return site.leftovers(output)
+    return testbed.leftovers(output)
 
 
 def _remove_images(folder):

@@ -11,8 +11,8 @@ NOT_FAIL = ("pass", "error")
 NOT_PASS = ("fail", "error")
 
 
-class Play(NamedTuple):
-    """One trial to run."""
+class PlannedTrial(NamedTuple):
+    """A trial to run: the name of its spec, its agent's plan, and the statuses that are right."""
 
     spec: str
     label: str

@@ -18,7 +18,7 @@ heard = {}
     identity=AgentIdentity(name="parrot", description="Repeats", version="1.0.0"),
     extensions=(MCP_CONFIG_V1,),
 )
-class Parrot(AgentEnvAgent):
+class EchoAgent(AgentEnvAgent):
     async def run(self, request: TaskRequest) -> TaskResult:
         if (text := request.parts[0].text) == "fail":
             return TaskResult.failure("unlucky", "no luck")
@@ -41,4 +41,4 @@ class Parrot(AgentEnvAgent):
         )
 
 
-Parrot().serve()
+EchoAgent().serve()

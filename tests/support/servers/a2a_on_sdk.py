@@ -19,7 +19,7 @@ from starlette.applications import Starlette
 heard = {}
 
 
-class Obedient(AgentExecutor):
+class ScriptedAgent(AgentExecutor):
     async def execute(self, context, queue):
         text = context.get_user_input()
         heard.setdefault(context.context_id, []).append(text)
@@ -69,7 +69,7 @@ card = AgentCard(
     name="obedient", version="1", capabilities=AgentCapabilities(), supported_interfaces=[interface]
 )
 handler = DefaultRequestHandler(
-    agent_executor=Obedient(), task_store=InMemoryTaskStore(), agent_card=card
+    agent_executor=ScriptedAgent(), task_store=InMemoryTaskStore(), agent_card=card
 )
 routes = [
     *create_agent_card_routes(card, card_url=sys.argv[1]),

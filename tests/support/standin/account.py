@@ -10,7 +10,7 @@ PLANS = {
     "hobby": {"vcpus": 4, "lifetime": 45 * 60_000, "concurrent": 10, "vcpus_per_minute": 20},
     "pro": {"vcpus": 8, "lifetime": DAY, "concurrent": 10_000, "vcpus_per_minute": 5000},
 }
-# Nobody knows which answers Vercel gives. The harsh ones are the default.
+# Vercel's docs leave these open, so each defaults to the answer that is hardest on the runner.
 HARSH = {"log_cap": 256 * 1024, "exit_code_without_wait": False, "hosts_file": False}
 KIND = {"log_cap": None, "exit_code_without_wait": True, "hosts_file": True}
 LIMITS = {

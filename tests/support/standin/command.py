@@ -30,13 +30,13 @@ class Command:
             os.set_blocking(self.stdin, False)
         else:
             source = os.open(os.devnull, os.O_RDONLY)
-        self.far_ends = [source]
+        self.child_ends = [source]
         for stream in ("stdout", "stderr"):
-            near, far = os.pipe()
-            os.set_blocking(near, False)
-            self.far_ends.append(far)
-            self.readers[near] = stream, codecs.getincrementaldecoder("utf-8")("replace")
-            self.loop.add_reader(near, self.read, near)
+            our_end, child_end = os.pipe()
+            os.set_blocking(our_end, False)
+            self.child_ends.append(child_end)
+            self.readers[our_end] = stream, codecs.getincrementaldecoder("utf-8")("replace")
+            self.loop.add_reader(our_end, self.read, our_end)
 
     def wire(self):
         return {"command": {**self.fields, "exitCode": self.exit}}

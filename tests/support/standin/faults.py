@@ -35,7 +35,7 @@ class Faults:
         return {"do": None}
 
 
-class Line:
+class ReplySender:
     """The sending side of a connection. It closes after a silence, or where a fault says."""
 
     def __init__(self, transport, send, fault, silence):

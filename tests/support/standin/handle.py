@@ -38,15 +38,15 @@ class Standin:
             return json.load(response)
 
     def sandboxes(self):
-        """Those not deleted, as the API shows them, plus `request`: the body that created each."""
+        """The sandboxes that are not deleted, as the API shows them, plus `request`: the body that created each."""
         return self._ask("sandboxes")
 
     def snapshots(self):
-        """The live ones. `expiration` is in milliseconds, and 0 means never."""
+        """The live snapshots. `expiration` is in milliseconds, and 0 means never."""
         return self._ask("snapshots")
 
     def calls(self):
-        """Each has method, route, path, query, token, body, fault and status (None while there is no answer)."""
+        """The API calls so far: method, route, path, query, token, body, fault and status (None until answered)."""
         return self._ask("calls")
 
     def clear_calls(self):

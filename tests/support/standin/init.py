@@ -12,7 +12,7 @@ control.set_inheritable(False)
 children = {}
 
 
-def tell(id, **message):
+def report(id, **message):
     control.send(json.dumps({"id": id, **message}).encode())
 
 
@@ -22,7 +22,7 @@ def spawn(id, request, *streams):
     try:
         os.chdir(job["cwd"])
     except (OSError, ValueError) as error:
-        return tell(id, code="bad_request", error=f"chdir: {error}"[:1000])
+        return report(id, code="bad_request", error=f"chdir: {error}"[:1000])
     os.environ["PATH"] = job["env"]["PATH"]
     actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(streams)]
     restored = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
@@ -37,9 +37,9 @@ def spawn(id, request, *streams):
         )
     except (OSError, ValueError) as error:
         code = "executable_not_found" if isinstance(error, FileNotFoundError) else "bad_request"
-        return tell(id, code=code, error=str(error)[:1000])
+        return report(id, code=code, error=str(error)[:1000])
     children[pid] = id
-    return tell(id)
+    return report(id)
 
 
 def reap():
@@ -52,7 +52,7 @@ def reap():
             return
         if pid in children:
             code = os.waitstatus_to_exitcode(status)
-            tell(children.pop(pid), exit=code if code >= 0 else 128 - code)
+            report(children.pop(pid), exit=code if code >= 0 else 128 - code)
 
 
 woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

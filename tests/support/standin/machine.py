@@ -21,21 +21,30 @@ ISOLATION = (
 class Machine:
     def __init__(self, root, online, on_failure):
         self.commands, self.on_failure, self.alive = {}, on_failure, True
-        self.control, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self.control, child_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
         flags = [*ISOLATION.split(), *(["--share-net"] if online else []), *disk.mounts(root)]
-        with far:
+        with child_end:
             self.process = subprocess.Popen(
-                ["bwrap", *flags, "/usr/bin/python3", "-I", "-S", "-c", INIT, str(far.fileno())],
+                [
+                    "bwrap",
+                    *flags,
+                    "/usr/bin/python3",
+                    "-I",
+                    "-S",
+                    "-c",
+                    INIT,
+                    str(child_end.fileno()),
+                ],
                 env={"PATH": os.environ["PATH"]},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[far.fileno()],
+                pass_fds=[child_end.fileno()],
                 start_new_session=True,
             )
         self.loop = asyncio.get_running_loop()
-        self.loop.add_reader(self.control, self.hear)
+        self.loop.add_reader(self.control, self.on_message)
 
-    def hear(self):
+    def on_message(self):
         try:
             message = json.loads(self.control.recv(65536))
         except (OSError, ValueError):
@@ -52,7 +61,7 @@ class Machine:
             command.started.set_result(None)
 
     def send(self, message, fds=()):
-        # If the init is gone, `hear` is about to find out.
+        # If the init is gone, `on_message` will see the socket close.
         with suppress(ConnectionError):
             socket.send_fds(self.control, [json.dumps(message).encode()], fds)
 
@@ -61,8 +70,8 @@ class Machine:
         with open(os.memfd_create("job"), "w") as request:
             json.dump(job, request)
             request.flush()
-            self.send({"id": command.id}, [request.fileno(), *command.far_ends])
-        for fd in command.far_ends:
+            self.send({"id": command.id}, [request.fileno(), *command.child_ends])
+        for fd in command.child_ends:
             os.close(fd)
         if refusal := await command.started:
             raise refusal

@@ -14,8 +14,8 @@ import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from . import disk
+from .app import App
 from .cloud import Cloud
-from .gate import Gate
 from .rules import PROJECT, TEAM
 
 
@@ -30,7 +30,7 @@ async def serve(port, folder):
     parent, token = os.getppid(), f"standin_{secrets.token_hex(12)}"
     cloud = Cloud(folder)
     config = uvicorn.Config(
-        Gate(cloud, token),
+        App(cloud, token),
         http=Protocol,
         ws="none",
         lifespan="off",

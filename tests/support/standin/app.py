@@ -1,4 +1,7 @@
-"""What every request passes through: the record of calls, faults and credentials. Also the controls for tests."""
+"""The ASGI application: records each call, injects faults, checks credentials and routes the call.
+
+It also answers `/_standin/`, through which a test inspects and configures the stand-in.
+"""
 
 import asyncio
 import json
@@ -7,13 +10,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from . import api
-from .faults import Faults, Line
+from .faults import Faults, ReplySender
 from .rules import TEAM, Refusal, found, require
 
 CODES = {"429": "too_many_requests", "500": "internal_server_error", "503": "service_unavailable"}
 
 
-class Gate:
+class App:
     def __init__(self, cloud, token):
         self.cloud, self.owner, self.tokens = cloud, token, {token}
         self.calls, self.faults = [], Faults()
@@ -47,15 +50,15 @@ class Gate:
                 transport.close()
             await receive()
             return
-        line = Line(transport, send, fault, self.cloud.limits["silence"])
+        sender = ReplySender(transport, send, fault, self.cloud.limits["silence"])
         try:
             response = await self.answer(request.query_params, call, fault, handler, parameters)
             call["status"] = response.status_code
             if fault["do"] == "delay":
                 await asyncio.sleep(fault.get("seconds", 1))
-            await response(scope, receive, line.send)
+            await response(scope, receive, sender.send)
         finally:
-            line.release()
+            sender.release()
 
     async def answer(self, query, call, fault, handler, parameters):
         try:

@@ -30,7 +30,7 @@ SHORTAGE_SECONDS = 0.03
 FEW_DESCRIPTORS = 1024
 # A stream that has lost a request ends after this long, or its trial could wait for many minutes.
 # It is longer than the spec's limits on the agent, states and graders.
-PATIENCE_SECONDS = 30
+SECONDS_UNTIL_CUT = 30
 
 ERRORS = {
     "EMFILE": lambda: OSError(errno.EMFILE, os.strerror(errno.EMFILE)),
@@ -40,7 +40,7 @@ ERRORS = {
 }
 
 
-class Shortage:
+class DescriptorShortage:
     """Holds all of the process's free descriptors for a moment."""
 
     def __init__(self):
@@ -65,10 +65,10 @@ class Shortage:
         self._limits = None
 
 
-SHORTAGE = Shortage()
+SHORTAGE = DescriptorShortage()
 
 
-async def suffer(kind):
+async def inject(kind):
     """Bring about a fault of a kind that can happen anywhere. Other kinds do nothing here."""
     if kind in ERRORS:
         raise ERRORS[kind]()
@@ -95,9 +95,9 @@ class FaultyStream(ByteStream):
     async def _disturbed(self, where, kinds, data, when_cut):
         """Return what is left of `data` after any fault that is due."""
         kind = SCHEDULE.due(self._name, where, kinds)
-        await suffer(kind)
+        await inject(kind)
         if kind in LOST_REQUESTS:
-            self._ends_at = time.monotonic() + PATIENCE_SECONDS
+            self._ends_at = time.monotonic() + SECONDS_UNTIL_CUT
         if kind == "cut" or time.monotonic() > self._ends_at:
             await self._stream.aclose()
             raise when_cut
@@ -162,7 +162,7 @@ class FaultyBackend(REAL_BACKEND):
 
 async def _call(method, name, argument):
     kind = SCHEDULE.due(name, method.__name__, IN_CALLS)
-    await suffer(kind)
+    await inject(kind)
     result = await method(argument)
     if kind == "lose-reply":
         if isinstance(result, ByteStream):

@@ -2,7 +2,8 @@
 
 from harness import grader, spec
 
-NASTY = [
+# Texts that mean something in a shell, a template, HTML, a spreadsheet, Markdown or a terminal.
+HOSTILE_TEXTS = [
     'it\'s "quoted" $(id) {{ 7*7 }} $data',
     "</script><img src=x><!--",
     "=1+1",
@@ -11,8 +12,8 @@ NASTY = [
 ]
 
 
-def contest(**rest):
-    """`good` and `poor` pass or fail as a case says."""
+def two_agent_spec(**rest):
+    """The agent `good` passes seven of the nine cases and `poor` one. The case `broken` is an error."""
     cases = [
         {"id": "both", "good": "yes", "poor": "yes", "tags": ["easy"]},
         {"id": "none", "good": "no", "poor": "no"},

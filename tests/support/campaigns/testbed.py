@@ -23,8 +23,8 @@ DETAIL_LENGTH = 400
 
 
 @dataclass
-class Site:
-    """A backend with real sandboxes, and a folder for all that runs on it write."""
+class Testbed:
+    """A backend with real sandboxes, and a folder for the state and the records of its runs."""
 
     backend: str
     folder: Path
@@ -50,9 +50,9 @@ class Site:
             timeout=RUN_TIMEOUT,
         )
 
-    def play(self, folder, specs, plays, flags, env=None):
-        """Run `plays` as the cases of `specs`, with the records in `folder`/run."""
-        cases = {f"{number}-{play.label}": play for number, play in enumerate(plays)}
+    def run_trials(self, folder, specs, planned, flags, env=None):
+        """Run `planned` as the cases of `specs`, with the records in `folder`/run."""
+        cases = {f"{number}-{trial.label}": trial for number, trial in enumerate(planned)}
         paths = _write_specs(folder, specs, cases)
         output = folder / "run"
         options = ["--output", output, "--keep=never", f"--jobs={JOBS}", *flags]
@@ -69,8 +69,8 @@ class Site:
             report.outcomes.append(
                 Outcome(trial["case"], expected, trial["status"], _detail(trial))
             )
-        for case, play in cases.items():
-            report.outcomes.append(Outcome(case, play.expected, "missing", "it has no result"))
+        for case, trial in cases.items():
+            report.outcomes.append(Outcome(case, trial.expected, "missing", "it has no result"))
         return report
 
     def leftovers(self, output):
@@ -93,8 +93,8 @@ class Site:
 
 
 @contextmanager
-def open_site(backend, folder):
-    """Yield a site in `folder`. For `vercel`, it has a stand-in of its own."""
+def open_testbed(backend, folder):
+    """Yield a testbed in `folder`. For `vercel`, it has a stand-in of its own."""
     folder.mkdir(parents=True, exist_ok=True)
     env = {name: value for name, value in os.environ.items() if not name.startswith("VERCEL_")}
     env["XDG_STATE_HOME"] = str(folder / "state")
@@ -103,12 +103,12 @@ def open_site(backend, folder):
     if backend == "docker":
         env["VERCEL_EVAL_DOCKER_BASE"] = os.environ["VERCEL_EVAL_DOCKER_BASE"]
     if backend != "vercel":
-        yield Site(backend, folder, env)
+        yield Testbed(backend, folder, env)
         return
     # With this variable set, the stand-in would mount the container engine's socket in sandboxes.
     with mock.patch.dict(os.environ, VERCEL_EVAL_DOCKER_BASE=""), Standin() as standin:
         env |= standin.env | {"VERCEL_EVAL_API_RATE": "1000000"}
-        yield Site(backend, folder, env, standin)
+        yield Testbed(backend, folder, env, standin)
 
 
 def _write_specs(folder, specs, cases):
@@ -116,7 +116,7 @@ def _write_specs(folder, specs, cases):
     folder.mkdir(parents=True)
     paths = []
     for name, spec in specs.items():
-        rows = [{"id": id, "plan": play.plan} for id, play in cases.items() if play.spec == name]
+        rows = [{"id": id, "plan": trial.plan} for id, trial in cases.items() if trial.spec == name]
         if not rows:
             continue
         (folder / f"{name}.json").write_text(json.dumps(rows, indent=1))

@@ -11,7 +11,7 @@ from vercel_eval.backends.registry import client
 from vercel_eval.sandbox.session import Sandbox
 
 
-class Lab:
+class SandboxFactory:
     """Creates sandboxes on one backend, and remembers what to close and remove."""
 
     def __init__(self, backend, tasks):
@@ -34,21 +34,22 @@ class Lab:
 
 
 @pytest.fixture
-def lab(target, tmp_path, monkeypatch):
+def open_factory(target, tmp_path, monkeypatch):
+    """A context manager that yields a `SandboxFactory` for the target, and removes its sandboxes."""
     for name, value in {"XDG_STATE_HOME": str(tmp_path), **target.env}.items():
         monkeypatch.setenv(name, value)
 
     @asynccontextmanager
     async def opened():
         async with client(target.settings) as backend, anyio.create_task_group() as tasks:
-            lab = Lab(backend, tasks)
+            factory = SandboxFactory(backend, tasks)
             try:
                 with anyio.fail_after(300):
-                    yield lab
+                    yield factory
             finally:
-                for sandbox in lab.open:
+                for sandbox in factory.open:
                     await sandbox.link.aclose()
-                for name in lab.names:
+                for name in factory.names:
                     await backend.destroy(name)
 
     return opened
