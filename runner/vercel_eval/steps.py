@@ -166,7 +166,7 @@ async def _run(step: Step, arguments: JsonObject, context: StepContext) -> StepR
             output.stdout, failure and f"the command {failure}", _saved_values(output)
         )
     # Nothing waits for a background command, so its program is looked for beforehand.
-    if await sandbox.missing(argv[:1], env.get("PATH")):
+    if await sandbox.missing_programs(argv[:1], env.get("PATH")):
         output = Output("", "", _NOT_FOUND, timed_out=False, truncated=False)
         return StepResult(failure=f"{argv[0]}: not found", saved=_saved_values(output))
     process = sandbox.start(

@@ -81,10 +81,10 @@ async def test_children_outlive_their_command_until_their_group_is_swept(open_fa
         service = box.start(["sleep", "300"], group="service")
         assert (await sh(box, ESCAPEES, group="agent")).exit_code == 0
         assert await ticking(box)
-        await box.sweep("agent")
+        await box.kill_group("agent")
         assert not await ticking(box)
         await sh(box, f"{ESCAPEES} kill -9 $PPID", group="agent")
-        await box.sweep("agent")
+        await box.kill_group("agent")
         assert not await ticking(box)
         assert service.exit_code is None
         service.kill()

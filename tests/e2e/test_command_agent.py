@@ -163,7 +163,7 @@ async def bare_sandbox(folder):
         await anyio.open_process(argv, cwd=folder, env=env) as process,
         anyio.create_task_group() as tasks,
     ):
-        sandbox = await Sandbox.over(
+        sandbox = await Sandbox.connect(
             "test", "agent", StapledByteStream(process.stdin, process.stdout), tasks
         )
         try:

@@ -179,7 +179,7 @@ def test_a_list_that_cannot_be_enforced_is_refused(anywhere):
 )
 def test_names(host, port, is_named):
     hosts = Allowlist(["packages.example", "*.files.example", "API.example:8443"])
-    assert hosts.names(Address(host, port)) == is_named
+    assert hosts.is_listed(Address(host, port)) == is_named
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_names(host, port, is_named):
 )
 def test_addresses(address, is_let_through):
     hosts = Allowlist(["packages.example", "10.0.0.5", "127.0.0.1:8080"])
-    assert hosts.lets_through(Address(address, 443)) == is_let_through
+    assert hosts.allows_address(Address(address, 443)) == is_let_through
 
 
 @on("bubblewrap")
@@ -227,4 +227,4 @@ def test_a_listed_host_that_is_down_excuses_a_failure_and_an_odd_port_does_not(a
 )
 def test_which_ports_a_list_promises(host, port, promised):
     hosts = Allowlist(["a.example", "b.example:8080", "*.c.example"])
-    assert hosts.promised_ports(Address(host, port)) == promised
+    assert hosts.expected_ports(Address(host, port)) == promised

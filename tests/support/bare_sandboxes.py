@@ -28,7 +28,7 @@ class SandboxFactory:
         return await self.connect(name, self.backend)
 
     async def connect(self, name, backend):
-        sandbox = await Sandbox.over(name, "box", await backend.connect(name), self.tasks)
+        sandbox = await Sandbox.connect(name, "box", await backend.connect(name), self.tasks)
         self.open.append(sandbox)
         return sandbox
 

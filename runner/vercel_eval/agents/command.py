@@ -88,7 +88,7 @@ async def _require_program(
         lookup = with_agent_path(["sh", "-c", 'command -v "$0"', name])
         is_missing = (await sandbox.run(lookup, env=env)).exit_code != 0
     else:
-        is_missing = bool(await sandbox.missing([name], env.get("PATH")))
+        is_missing = bool(await sandbox.missing_programs([name], env.get("PATH")))
     if is_missing:
         message = f"the agent needs `{name}`, which sandbox `{sandbox.link.name}` does not have"
         raise Fault(message, at=program.at)
@@ -122,7 +122,7 @@ async def _hand_over(
     """Write the prompts and the MCP configuration, and return the variables that lead to them."""
     servers = {"mcpServers": {"gateway": {"type": "http", "url": url}}}
     try:
-        folder = await sandbox.scratch()
+        folder = await sandbox.make_scratch_folder()
         files = {
             "PROMPT_FILE": File(f"{folder}/prompt.txt", message.encode(errors="replace")),
             "SYSTEM_FILE": File(f"{folder}/system.txt", system.encode(errors="replace")),

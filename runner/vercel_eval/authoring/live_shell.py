@@ -54,9 +54,9 @@ class LiveShell(TrialHooks):
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         is_home = self._sandbox == assignment.spec.sandbox
         sandbox = assignment.sandbox if is_home else trial.sandboxes[self._sandbox]
-        doors = PortListeners(sandbox.link, trial.run.tasks, trial.router.note_error)
+        port_listeners = PortListeners(sandbox.link, trial.run.tasks, trial.router.note_error)
         try:
-            port = await doors.open(
+            port = await port_listeners.open(
                 Address("127.0.0.1", 0), _CommandServer(trial, assignment).serve
             )
             view = sandbox.as_user(None)
@@ -64,12 +64,12 @@ class LiveShell(TrialHooks):
             with assignment.off_the_clock():
                 self.code = await self._attach(view)
         finally:
-            doors.close()
+            port_listeners.close()
 
 
 async def _install_commands(sandbox: Sandbox, port: int) -> Mapping[str, str]:
     """Returns the variables under which they work."""
-    folder = await sandbox.scratch()
+    folder = await sandbox.make_scratch_folder()
     source = files("vercel_eval.authoring").joinpath("helper.py").read_bytes()
     program = b"#!/usr/bin/env python3\n" + source
     await sandbox.write([File(f"{folder}/{name}", program, True) for name in _COMMANDS])

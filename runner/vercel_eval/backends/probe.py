@@ -85,7 +85,7 @@ class Probe:
     async def _connect(self, backend: Backend) -> Sandbox:
         name = self.names[-1]
         stream = await backend.connect(name)
-        sandbox = await Sandbox.over(name, "probe", stream, self._tasks)
+        sandbox = await Sandbox.connect(name, "probe", stream, self._tasks)
         self._open.append(sandbox)
         return sandbox
 

@@ -90,7 +90,7 @@ class Resources:
         tags = {**request.tags, "run": self._run, "phase": phase}
         await self._backend.create(replace(request, tags=tags))
         stream = await self._backend.connect(name)
-        self._connected[name] = await Sandbox.over(name, role, stream, self._tasks)
+        self._connected[name] = await Sandbox.connect(name, role, stream, self._tasks)
         return self._connected[name]
 
     async def disconnect(self, name: str) -> None:

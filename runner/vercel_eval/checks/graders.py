@@ -63,7 +63,7 @@ async def _files_in_place(
     # A spec that sets one of these variables itself keeps its own value.
     variables = _ATTEMPT_FILE_NAMES.keys() - grader.env.keys() - sandbox.env.keys()
     try:
-        folder = await sandbox.scratch()
+        folder = await sandbox.make_scratch_folder()
         paths = {
             variable: posixpath.join(folder, _ATTEMPT_FILE_NAMES[variable])
             for variable in variables

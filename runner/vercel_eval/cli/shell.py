@@ -64,7 +64,7 @@ def shell(reference: str, role: str, command: tuple[str, ...], trial: str | None
                 with interrupt:
                     await backend.start(name)
                     connection = await backend.connect(name)
-                    sandbox = await Sandbox.over(name, role, connection, tasks)
+                    sandbox = await Sandbox.connect(name, role, connection, tasks)
                     code = await attach(sandbox, command)
             finally:
                 with anyio.CancelScope(shield=True):

@@ -1,1 +1,1 @@
-"""The one way from an agent to its tools."""
+"""Stands between an agent and its tools: filters what is offered, and records every call."""

@@ -1,8 +1,8 @@
-"""Brings the runner's own exceptions out of libraries that would swallow them.
+"""Collects the runner's own exceptions from inside libraries that would swallow them.
 
 The MCP SDK, the A2A SDK and Hypercorn turn what is raised inside them into a protocol error, which
 looks like the doing of a server or an agent. Code that runs inside them reports its exceptions to
-the `ErrorCollector` of its task, and the watch's owner raises them.
+the `ErrorCollector` of its task, and the collector's owner raises them.
 """
 
 import logging
@@ -22,7 +22,7 @@ class ErrorCollector:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Take the reports of the block, and of the tasks that it starts."""
+        """Collect the errors that are reported in the block, and in the tasks that it starts."""
         token = _current.set(self)
         try:
             yield
@@ -41,19 +41,19 @@ class ErrorCollector:
             raise self._error
 
 
-_current: ContextVar[ErrorCollector | None] = ContextVar("watch", default=None)
+_current: ContextVar[ErrorCollector | None] = ContextVar("error_collector", default=None)
 
 
 def report_error(error: BaseException) -> None:
-    """Give `error` to the active watch, if there is one."""
-    watch = _current.get()
-    if watch:
-        watch.record(error)
+    """Give `error` to the active collector, if there is one."""
+    collector = _current.get()
+    if collector:
+        collector.record(error)
 
 
 @contextmanager
 def reporting_errors() -> Iterator[None]:
-    """Report whatever the block raises, and raise it on."""
+    """Report whatever the block raises, and re-raise it."""
     try:
         yield
     except Exception as error:
@@ -62,7 +62,7 @@ def reporting_errors() -> Iterator[None]:
 
 
 class _ShortageReporter(logging.Handler):
-    """Reports a logged exception that is the host's shortage, and drops every other record."""
+    """Reports a logged exception if the host ran short of a resource, and drops other records."""
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None

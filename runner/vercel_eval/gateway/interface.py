@@ -1,4 +1,7 @@
-"""What the gateway needs of a server. Nothing here imports `mcp`, which is slow to load."""
+"""The interface between the gateway and whatever serves tools, built-in or over MCP.
+
+Nothing here imports `mcp`, which is slow to load.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -44,28 +47,30 @@ class RequestRejected(Exception):
 
 
 class ToolServer(Protocol):
+    """Anything that lists tools and runs them."""
+
     @property
     def tools(self) -> Sequence[Tool]: ...
 
     async def call(self, tool: str, args: Mapping[str, Json]) -> ToolResult:
-        """Call a tool. Its failure or the server's death is a result.
+        """Call a tool. If the tool fails or the server has died, return an error result.
 
         A lost sandbox raises, and so does whatever goes wrong in the runner.
         """
 
 
 class McpServer(ABC):
-    """A `ToolServer` that has the rest of MCP too."""
+    """A `ToolServer` that also has resources, prompts, notifications and requests of its own."""
 
     def __init__(self) -> None:
         self.instructions = ""
         self.capabilities: JsonObject = {}
-        self.faults: list[str] = []  # its lapses in this trial, such as garbled replies
-        self.refused: list[str] = []  # the agent's capabilities that it could not be told of
-        self.hear: NotificationHandler | None = None  # takes its notifications
-        self.ask: RequestHandler | None = (
-            None  # answers its requests for roots, sampling and elicitation
-        )
+        # The server's errors in this trial that excuse a failure, such as unreadable replies.
+        self.faults: list[str] = []
+        # The agent's capabilities that could not be declared to the server.
+        self.refused_capabilities: list[str] = []
+        self.on_notification: NotificationHandler | None = None
+        self.on_request: RequestHandler | None = None  # for roots, sampling and elicitation
 
     @property
     @abstractmethod
@@ -78,33 +83,33 @@ class McpServer(ABC):
 
     @abstractmethod
     async def request(self, method: str, params: JsonObject) -> JsonObject:
-        """Return the result of any other request. Raises `RequestRejected`."""
+        """Return the result of a request other than a tool call. Raises `RequestRejected`."""
 
     @abstractmethod
     async def refresh(self) -> None:
         """List the tools again if they may have changed."""
 
     @abstractmethod
-    async def offer(self, capabilities: JsonObject) -> None:
+    async def declare_capabilities(self, capabilities: JsonObject) -> None:
         """Tell the server which of roots, sampling and elicitation the agent can answer."""
 
     @abstractmethod
-    async def withheld(self) -> list[str]:
-        """Return the tools that only a more capable agent would get.
+    async def withheld_tools(self) -> list[str]:
+        """Return the tools that only a client with more capabilities than the agent gets.
 
-        This can change how the server behaves, so it is for when the server's work is done.
+        Asking can change how the server behaves, so call this only after grading.
         """
 
-    def meet_new_agent(self) -> None:
+    def reset_for_trial(self) -> None:
         """Forget the last trial's agent, in case the sandbox is reused."""
         self.faults = []
-        self.refused = []
-        self.hear = None
-        self.ask = None
+        self.refused_capabilities = []
+        self.on_notification = None
+        self.on_request = None
 
 
 def block_text(block: Mapping[str, Json]) -> str:
-    """Return the text of a content block, or what it is in brackets if it has none."""
+    """Return the text of a content block, or else the block's type in brackets."""
     match block:
         case {"text": text} | {"resource": {"text": text}}:
             return str(text)

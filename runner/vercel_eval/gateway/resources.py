@@ -1,4 +1,8 @@
-"""The resources and prompts that an agent may have. Any other could hold the task's answers."""
+"""Gives an agent the resources and prompts that the spec allows. Others could hold answers.
+
+An agent that speaks MCP reads them with MCP's own methods. Plans and models can only call tools,
+so they get four tools for each service.
+"""
 
 import json
 import re
@@ -21,14 +25,17 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.tool_patterns import is_allowed, is_hidden, may_offer_service
 from vercel_eval.text import clip
 
-MAX_PAGES = 1000
+MAX_PAGES = 1000  # ends a listing whose cursors never run out
 _NOT_FOUND = -32002  # MCP's code for a missing resource
 _METHOD_NOT_FOUND = -32601
-_MAX_QUOTE = 1000
+_MAX_QUOTE = 1000  # an error quotes the agent's URI or name, which could be any length
 
 
 class ResourceProxy:
-    """Patterns match `service.URI` and `service.prompt`. Methods raise `RequestRejected`."""
+    """Lists and reads the servers' resources and prompts, filtered by the agent's patterns.
+
+    Patterns match `service.URI` and `service.prompt`. Methods raise `RequestRejected`.
+    """
 
     def __init__(
         self, servers: Mapping[str, McpServer], resources: Sequence[str], prompts: Sequence[str]
@@ -38,7 +45,7 @@ class ResourceProxy:
         self._prompts = prompts
         self._links: dict[str, set[str]] = defaultdict(set)  # by service
 
-    def note_links(self, service: str, content: Sequence[Mapping[str, Json]]) -> None:
+    def allow_linked(self, service: str, content: Sequence[Mapping[str, Json]]) -> None:
         """Allow the resources that a result links to: the server meant the agent to have them."""
         for block in content:
             if block.get("type") == "resource_link":
@@ -62,8 +69,8 @@ class ResourceProxy:
         if uri in self._links.get(service, ()):
             return True
         # A server could resolve `docs/../answers` to something that no pattern offers.
-        climbs = ".." in re.split(r"[/\\?#]", _plain(uri))
-        return not climbs and is_allowed(f"{service}.{uri}", self._resources)
+        has_parent_segment = ".." in re.split(r"[/\\?#]", _unescaped(uri))
+        return not has_parent_segment and is_allowed(f"{service}.{uri}", self._resources)
 
     def may_get(self, service: str, prompt: str) -> bool:
         return service in self.servers and is_allowed(f"{service}.{prompt}", self._prompts)
@@ -86,8 +93,8 @@ class ResourceProxy:
         found = await self._list(service, "prompts/list", "prompts")
         return [each for each in found if self.may_get(service, each["name"])]
 
-    async def owner(self, uri: str) -> str:
-        """Return the service to ask for `uri`, for an agent that names none."""
+    async def service_for(self, uri: str) -> str:
+        """Return the service to ask for `uri`, since a request in MCP names no service."""
         candidates = [service for service in self.servers if self.may_read(service, uri)]
         for service in candidates:
             if uri in self._links.get(service, ()):
@@ -98,7 +105,7 @@ class ResourceProxy:
         if len(candidates) > 1:
             for service in candidates:
                 with suppress(RequestRejected):
-                    if await self._has(service, uri):
+                    if await self._lists_uri(service, uri):
                         return service
         return candidates[0]
 
@@ -118,13 +125,13 @@ class ResourceProxy:
 
     def _hides(self, service: str, uri: str) -> bool:
         """Tell whether a pattern hides `uri`, or a spelling that a server may take for the same."""
-        plain = _plain(uri)
+        plain = _unescaped(uri)
         path = re.split("[?#]", plain)[0]
         spellings = {uri, plain, path, re.sub(r"(?<=[^:/])/(\.?/)+", "/", path).rstrip("/")}
         patterns = [pattern.casefold() for pattern in self._resources]
         return any(is_hidden(f"{service}.{each}".casefold(), patterns) for each in spellings)
 
-    async def _has(self, service: str, uri: str) -> bool:
+    async def _lists_uri(self, service: str, uri: str) -> bool:
         if any(each["uri"] == uri for each in await self.resources(service)):
             return True
         templates = await self.templates(service)
@@ -149,17 +156,17 @@ class ResourceProxy:
         raise RequestRejected(f"`{method}` of `{service}` is past the limit of {MAX_PAGES} pages")
 
 
-def _plain(uri: str) -> str:
+def _unescaped(uri: str) -> str:
     """Return `uri` without escapes, and without the white space that URL parsers drop."""
     return re.sub(r"[\t\r\n]", "", unquote(uri)).strip()
 
 
 def _no_resource(uri: str) -> RequestRejected:
-    """A hidden resource and a missing one look the same."""
+    """The error for both a hidden and a missing resource, so the agent cannot tell them apart."""
     return RequestRejected(f"there is no resource `{clip(uri, _MAX_QUOTE)}`", _NOT_FOUND)
 
 
-_TEXT = {"type": "string"}
+_STRING_SCHEMA = {"type": "string"}
 _DEFINITIONS: dict[str, JsonObject] = {
     "list_resources": {
         "description": "List the resources that can be read, and the templates of further URIs.",
@@ -167,7 +174,11 @@ _DEFINITIONS: dict[str, JsonObject] = {
     },
     "read_resource": {
         "description": "Read a resource, such as one that a resource_link points to.",
-        "inputSchema": {"type": "object", "properties": {"uri": _TEXT}, "required": ["uri"]},
+        "inputSchema": {
+            "type": "object",
+            "properties": {"uri": _STRING_SCHEMA},
+            "required": ["uri"],
+        },
     },
     "list_prompts": {
         "description": "List the prompts, with their arguments.",
@@ -178,8 +189,8 @@ _DEFINITIONS: dict[str, JsonObject] = {
         "inputSchema": {
             "type": "object",
             "properties": {
-                "name": _TEXT,
-                "arguments": {"type": "object", "additionalProperties": _TEXT},
+                "name": _STRING_SCHEMA,
+                "arguments": {"type": "object", "additionalProperties": _STRING_SCHEMA},
             },
             "required": ["name"],
         },
@@ -189,6 +200,8 @@ RESOURCE_TOOL_NAMES = tuple(_DEFINITIONS)
 
 
 class ResourceTool(NamedTuple):
+    """A tool that lists or reads the resources or prompts of one service."""
+
     tool: Tool
     read: Callable[[Mapping[str, Json]], Awaitable[ToolResult]]
 
@@ -202,19 +215,19 @@ class ResourceTool(NamedTuple):
             return ToolResult(str(error), is_error=True)
 
 
-def resource_tools(library: ResourceProxy) -> Iterator[ResourceTool]:
-    """Yield the tools for what each service has to read at this moment."""
-    for service, server in library.servers.items():
+def resource_tools(proxy: ResourceProxy) -> Iterator[ResourceTool]:
+    """Yield the tools for the resources and prompts that each service offers at this moment."""
+    for service, server in proxy.servers.items():
         actions = {}
-        if library.lists_resources(service):
+        if proxy.lists_resources(service):
             actions["list_resources"] = _list_resources
-        if library.lists_resources(service) or library.has_links(service):
+        if proxy.lists_resources(service) or proxy.has_links(service):
             actions["read_resource"] = _read_resource
-        if library.lists_prompts(service):
+        if proxy.lists_prompts(service):
             actions |= {"list_prompts": _list_prompts, "get_prompt": _get_prompt}
         for name, action in actions.items():
             tool = Tool(resource_tool_name(service, server, name), _DEFINITIONS[name])
-            yield ResourceTool(tool, partial(action, library, service))
+            yield ResourceTool(tool, partial(action, proxy, service))
 
 
 def resource_tool_name(service: str, server: McpServer, name: str) -> str:
@@ -227,42 +240,40 @@ def resource_tool_name(service: str, server: McpServer, name: str) -> str:
 
 
 def resource_result(result: JsonObject) -> ToolResult:
-    return result_from_blocks([_block(contents) for contents in result["contents"]])
+    return result_from_blocks([_content_block(contents) for contents in result["contents"]])
 
 
 def prompt_result(result: JsonObject) -> ToolResult:
     return result_from_blocks([message["content"] for message in result["messages"]])
 
 
-def _block(contents: JsonObject) -> JsonObject:
+def _content_block(contents: JsonObject) -> JsonObject:
     match contents:
         case {"blob": data, "mimeType": str(kind)} if kind.startswith("image/"):
             return {"type": "image", "data": data, "mimeType": kind}
     return {"type": "resource", "resource": contents}
 
 
-def _listing(data: JsonObject) -> ToolResult:
+def _listing_result(data: JsonObject) -> ToolResult:
     return ToolResult(json.dumps(data, ensure_ascii=False), data=data)
 
 
 async def _list_resources(
-    library: ResourceProxy, service: str, args: Mapping[str, Json]
+    proxy: ResourceProxy, service: str, args: Mapping[str, Json]
 ) -> ToolResult:
-    resources = await library.resources(service)
-    return _listing({"resources": resources, "templates": await library.templates(service)})
+    resources = await proxy.resources(service)
+    return _listing_result({"resources": resources, "templates": await proxy.templates(service)})
 
 
 async def _read_resource(
-    library: ResourceProxy, service: str, args: Mapping[str, Json]
+    proxy: ResourceProxy, service: str, args: Mapping[str, Json]
 ) -> ToolResult:
-    return resource_result(await library.read(service, args["uri"]))
+    return resource_result(await proxy.read(service, args["uri"]))
 
 
-async def _list_prompts(
-    library: ResourceProxy, service: str, args: Mapping[str, Json]
-) -> ToolResult:
-    return _listing({"prompts": await library.prompts(service)})
+async def _list_prompts(proxy: ResourceProxy, service: str, args: Mapping[str, Json]) -> ToolResult:
+    return _listing_result({"prompts": await proxy.prompts(service)})
 
 
-async def _get_prompt(library: ResourceProxy, service: str, args: Mapping[str, Json]) -> ToolResult:
-    return prompt_result(await library.prompt(service, args["name"], args.get("arguments")))
+async def _get_prompt(proxy: ResourceProxy, service: str, args: Mapping[str, Json]) -> ToolResult:
+    return prompt_result(await proxy.prompt(service, args["name"], args.get("arguments")))

@@ -16,9 +16,13 @@ from vercel_eval.spec.tool_patterns import is_allowed
 from vercel_eval.text import MAX_JSON_DEPTH, clip, suggest
 from vercel_eval.timeouts import stall_tolerant_timeout
 
-MAX_CALLS_AT_ONCE = 64  # the rest wait their turn
-MAX_RECORDED = 256 * 2**20  # of one agent's arguments and results, which stay in memory
-_MAX_NAME = 1000  # characters of an unknown tool's name that are kept
+MAX_CALLS_AT_ONCE = 64  # bounds the load on the servers; further calls wait
+MAX_RECORDED = 256 * 2**20  # one agent's arguments and results all stay in memory
+MAX_ARGUMENTS = 64 * 2**20  # bounds the memory that the arguments of one call take
+MAX_DIGITS = 4000  # Python refuses to write an integer that is much longer
+_TOO_LARGE = 10**MAX_DIGITS
+_VALUE_BYTES = 64  # about what any value takes in memory, apart from its text
+_MAX_NAME = 1000  # an unknown tool's name is recorded, and the agent could make it any length
 
 
 async def call_tool(
@@ -34,7 +38,7 @@ async def call_tool(
         if isinstance(server, McpServer) and tool not in _names_of(server):
             await server.refresh()
         if server is None or tool not in _names_of(server):
-            return _unknown(tool, _names_of(server))
+            return _unknown_tool(tool, _names_of(server))
         if isinstance(server, McpServer):
             return await server.call(tool, args, progress)
         return await server.call(tool, args)
@@ -45,7 +49,7 @@ def _names_of(server: ToolServer | None) -> list[str]:
     return [tool.name for tool in server.tools] if server else []
 
 
-def _unknown(tool: str, known: Sequence[str]) -> ToolResult:
+def _unknown_tool(tool: str, known: Sequence[str]) -> ToolResult:
     return ToolResult(f"there is no tool `{tool}`; {suggest(tool, known)}", is_error=True)
 
 
@@ -68,14 +72,14 @@ class Gateway:
         self._servers = servers
         self._patterns = patterns
         self.transcript = transcript
-        self._turns = anyio.Semaphore(MAX_CALLS_AT_ONCE)
-        self._recorded = 0
+        self._call_slots = anyio.Semaphore(MAX_CALLS_AT_ONCE)
+        self._recorded_bytes = 0
         self.mcp_servers = {
             name: server for name, server in servers.items() if isinstance(server, McpServer)
         }
         for server in self.mcp_servers.values():
-            server.meet_new_agent()
-        self.library = ResourceProxy(self.mcp_servers, resources, prompts)
+            server.reset_for_trial()
+        self.resources = ResourceProxy(self.mcp_servers, resources, prompts)
 
     @property
     def served_tools(self) -> dict[str, Tool]:
@@ -89,19 +93,20 @@ class Gateway:
 
     @property
     def tools(self) -> dict[str, Tool]:
-        """`served_tools`, and those through which an agent without MCP reads the library."""
-        reading = {name: reader.tool for name, reader in self._readers().items()}
-        return self.served_tools | reading
+        """`served_tools`, plus the tools that give resources and prompts to plans and models."""
+        return self.served_tools | {
+            name: each.tool for name, each in self._resource_tools().items()
+        }
 
     @property
     def visible_servers(self) -> dict[str, McpServer]:
-        """The MCP servers of which the agent is offered anything."""
+        """The MCP servers that have at least one tool in `tools`."""
         with_tools = {name.partition(".")[0] for name in self.tools}
         return {name: each for name, each in self.mcp_servers.items() if name in with_tools}
 
     @property
     def instructions(self) -> str:
-        """What the visible servers say about their use, each under its name."""
+        """The instructions of the visible servers, each under the server's name."""
         return "\n\n".join(
             f"Instructions of the MCP server `{name}`, whose tools' names start with "
             f"`{wire_name(name + '.')}`:\n\n{server.instructions}"
@@ -120,23 +125,25 @@ class Gateway:
         args: Mapping[str, Json],
         timeout: float | None = None,
         *,
-        spell: Callable[[str], str] = str,
+        display_name: Callable[[str], str] = str,
         progress: ProgressCallback | None = None,
     ) -> ToolResult:
-        """Call a tool and record it. `spell` gives a tool's name as the caller knows it."""
-        if not self._serves(tool):
+        """Call a tool and record it. `display_name` gives a tool's name as the caller knows it."""
+        if not self._offers(tool):
             tool = clip(tool, _MAX_NAME)
 
         async def attempt() -> ToolResult:
-            if not self._serves(tool):
+            if not self._offers(tool):
                 await self.refresh()
-            if self._serves(tool):
+            if self._offers(tool):
                 return await call_tool(self._servers, tool, args, timeout, progress)
-            reader = self._readers().get(tool)
-            if reader is None:  # a hidden tool and a missing one look the same
-                return _unknown(spell(tool), [spell(each) for each in self.tools])
+            resource_tool = self._resource_tools().get(tool)
+            if resource_tool is None:  # a hidden tool and a missing one look the same
+                return _unknown_tool(
+                    display_name(tool), [display_name(each) for each in self.tools]
+                )
             with stall_tolerant_timeout(timeout):
-                return await reader.call(args)
+                return await resource_tool.call(args)
             return _timed_out(tool, timeout)
 
         return await self.record(tool, args, attempt)
@@ -144,48 +151,45 @@ class Gateway:
     async def record(
         self, tool: str, args: Mapping[str, Json], attempt: Callable[[], Awaitable[ToolResult]]
     ) -> ToolResult:
-        """Make `attempt` in its turn, and record it as a call of `tool`."""
+        """Run `attempt` once a slot is free, and record it as a call of `tool`."""
         try:
-            self._admit(args)
+            self._count_arguments(args)
         except UnusableArguments as refusal:
             self.transcript.add_call(Call(tool, {})).finish(str(refusal), ok=False)
             return ToolResult(str(refusal), is_error=True)
         call = self.transcript.add_call(Call(tool, dict(args)))
-        async with self._turns:
+        async with self._call_slots:
             result = await attempt()
         call.finish(result.text, ok=not result.is_error)
         call.images = self.transcript.images.add(result.content)
-        self._recorded += len(call.text)
-        self.library.note_links(tool.partition(".")[0], result.content)
+        self._recorded_bytes += len(call.text)
+        self.resources.allow_linked(tool.partition(".")[0], result.content)
         return result
 
-    def _serves(self, name: str) -> bool:
+    def _offers(self, name: str) -> bool:
         server = self._servers.get(name.partition(".")[0])
         if server is None or not is_allowed(name, self._patterns):
             return False
         return any(tool.name == name and not tool.private for tool in server.tools)
 
-    def _readers(self) -> dict[str, ResourceTool]:
-        return {reader.tool.name: reader for reader in resource_tools(self.library)}
+    def _resource_tools(self) -> dict[str, ResourceTool]:
+        return {
+            resource_tool.tool.name: resource_tool
+            for resource_tool in resource_tools(self.resources)
+        }
 
-    def _admit(self, args: Mapping[str, Json]) -> None:
-        """Count `args` as recorded, or raise `UnusableArguments`."""
+    def _count_arguments(self, args: Mapping[str, Json]) -> None:
+        """Count `args` against `MAX_RECORDED`, or raise `UnusableArguments`."""
         size = measure_arguments(args)
-        if self._recorded + size > MAX_RECORDED:
+        if self._recorded_bytes + size > MAX_RECORDED:
             raise UnusableArguments(
                 f"the calls of this trial are past the limit of {MAX_RECORDED // 2**20} MiB in all"
             )
-        self._recorded += size
-
-
-MAX_ARGUMENTS = 64 * 2**20
-MAX_DIGITS = 4000  # Python refuses to write an integer that is much longer
-_TOO_LARGE = 10**MAX_DIGITS
-_VALUE_BYTES = 64  # about what any value takes in memory, apart from its text
+        self._recorded_bytes += size
 
 
 class UnusableArguments(Exception):
-    """The call is refused. The message is for the agent."""
+    """A call's arguments cannot be passed on or recorded. The message is for the agent."""
 
 
 def measure_arguments(args: Mapping[str, Json]) -> int:

@@ -29,7 +29,7 @@ async def temporary_settings(builder: Sandbox, settings: InstallerSettings) -> A
 
     A build that fails is not saved, so nothing is removed after an exception.
     """
-    folder = await builder.scratch()
+    folder = await builder.make_scratch_folder()
     files = settings.files()
     await builder.write(File(f"{folder}/{name}", text.encode()) for name, text in files.items())
     before = builder.env
@@ -38,7 +38,7 @@ async def temporary_settings(builder: Sandbox, settings: InstallerSettings) -> A
     yield folder
     builder.env = before
     # A process that lives on would still have the settings among its variables.
-    await builder.sweep(BUILD_GROUP)
+    await builder.kill_group(BUILD_GROUP)
     removal = await builder.run(["rm", "-rf", folder])
     if removal.exit_code:
         raise Fault(f"cannot remove the settings for pip and npm: {clip(removal.stderr, 500)}")

@@ -1,1 +1,1 @@
-"""A sandbox's ways out: to the services that it may reach, and to the hosts that it lists."""
+"""A sandbox's outgoing connections: to the services in `reach`, and to the hosts in `network`."""

@@ -19,13 +19,13 @@ class Address(NamedTuple):
 
 
 class Allowlist:
-    """Each entry is a name, `*.` and a domain, or an address, with or without a port."""
+    """The hosts under `network`. An entry is a name, `*.DOMAIN` or an address, with any `:PORT`."""
 
     def __init__(self, entries: Sequence[str]) -> None:
         self._entries = [entry.lower().partition(":")[::2] for entry in entries]
 
-    def names(self, wanted: Address) -> bool:
-        """Whether an entry is for this host, as it is spelled."""
+    def is_listed(self, wanted: Address) -> bool:
+        """Whether an entry matches `wanted` by its spelling, without resolving it."""
         name = wanted.host.lower().removesuffix(".")
         if not _NAME.fullmatch(name):
             return False
@@ -35,10 +35,11 @@ class Allowlist:
                 return True
         return False
 
-    def promised_ports(self, wanted: Address) -> list[int]:
-        """The ports of which one must be open, if the spec has promised `wanted`.
+    def expected_ports(self, wanted: Address) -> list[int]:
+        """Return the ports of which one must be open, or else the host counts as down.
 
-        It promises no name below a `*.`, and no odd port of a host that is listed without one.
+        The list is empty for a name that only `*.` allows. For a host that is listed without a
+        port, it is empty unless `wanted` has port 443 or 80.
         """
         name = wanted.host.lower().removesuffix(".")
         ports = [port for host, port in self._entries if host == name]
@@ -46,15 +47,15 @@ class Allowlist:
             return [wanted.port]
         return list(_WEB_PORTS) if "" in ports and wanted.port in _WEB_PORTS else []
 
-    def lets_through(self, resolved: Address) -> bool:
-        """Whether a listed name may lead to this address. One that is not public must be listed."""
+    def allows_address(self, resolved: Address) -> bool:
+        """Whether a listed name may resolve to this address: it must be public, or listed too."""
         address = ip_address(resolved.host)
         if isinstance(address, IPv6Address):
             address = address.ipv4_mapped or address
-        return address.is_global or self.names(Address(str(address), resolved.port))
+        return address.is_global or self.is_listed(Address(str(address), resolved.port))
 
     @property
-    def on_loopback(self) -> list[Address]:
+    def loopback_entries(self) -> list[Address]:
         """The entries that are a port on the host's loopback."""
         found = []
         for host, port in self._entries:

@@ -12,12 +12,14 @@ from vercel_eval.sandbox.channels import WINDOW, FlowControlledPipe
 from vercel_eval.sandbox.frames import Frame
 from vercel_eval.sandbox.link import Link, OperationFailed
 
-MAX_OPEN = 1000  # connections through all the doors of one sandbox
+MAX_OPEN = 1000  # connections of one sandbox, which bounds its share of the runner's memory
 
 ConnectionHandler = Callable[[ByteStream], Awaitable[None]]
 
 
-class _Door:
+class _ListenerChannel:
+    """The channel of one listening port."""
+
     def __init__(self, on_accept: Callable[[int], None]) -> None:
         self._on_accept = on_accept
 
@@ -27,7 +29,7 @@ class _Door:
 
 
 class PortListeners:
-    """Those of one sandbox. `on_error` hears of what goes wrong in the runner."""
+    """The listening ports of one sandbox. `on_error` gets the runner's own exceptions."""
 
     def __init__(
         self, link: Link, tasks: TaskGroup, on_error: Callable[[BaseException], None]
@@ -38,19 +40,23 @@ class PortListeners:
         self._channels: list[int] = []
         self._connections: set[anyio.CancelScope] = set()
 
-    async def open(self, place: Address, serve: ConnectionHandler) -> int:
-        """Listen at `place`, where port 0 stands for a free one. Returns the port."""
-        channel = self._link.attach(_Door(lambda accepted: self._accept(accepted, serve)))
+    async def open(self, address: Address, serve: ConnectionHandler) -> int:
+        """Listen at `address`, where port 0 stands for a free one. Returns the port."""
+        channel = self._link.attach(
+            _ListenerChannel(lambda accepted: self._accept(accepted, serve))
+        )
         self._channels.append(channel)
         try:
             answer = await self._link.ask(
-                "listen", channel=channel, address=place.host, port=place.port, window=WINDOW
+                "listen", channel=channel, address=address.host, port=address.port, window=WINDOW
             )
         except OperationFailed as error:
-            raise Fault(f"sandbox `{self._link.name}` cannot listen on {place}: {error}") from None
+            raise Fault(
+                f"sandbox `{self._link.name}` cannot listen on {address}: {error}"
+            ) from None
         return answer["port"]
 
-    def cut_connections(self) -> None:
+    def close_connections(self) -> None:
         for connection in self._connections:
             connection.cancel()
 
@@ -59,19 +65,19 @@ class PortListeners:
             channel = self._channels.pop()
             self._link.detach(channel)
             self._link.post("end", to=channel)
-        self.cut_connections()
+        self.close_connections()
 
     def _accept(self, channel: int, serve: ConnectionHandler) -> None:
         if len(self._connections) >= MAX_OPEN or self._link.lost:
             self._link.post("close", to=channel)
             return
-        # It is attached before its task starts: the very next frame may be its data.
+        # Attach the pipe before its task starts: the very next frame may be its data.
         client = FlowControlledPipe(self._link, channel)
         connection = anyio.CancelScope()
         self._connections.add(connection)
-        self._tasks.start_soon(self._carry, client, serve, connection)
+        self._tasks.start_soon(self._serve_connection, client, serve, connection)
 
-    async def _carry(
+    async def _serve_connection(
         self, client: FlowControlledPipe, serve: ConnectionHandler, connection: anyio.CancelScope
     ) -> None:
         try:

@@ -1,12 +1,12 @@
-"""Where an agent's `install` is, inside its sandbox."""
+"""The folder in a sandbox that an agent's `install` fills, and how commands find its programs."""
 
 from collections.abc import Sequence
 
 AGENT_PREFIX = "$IMAGE_PREFIX/agent"
-# The task's own programs come first.
+# The agent's folder goes last on PATH, so that the task's own programs win.
 EXPORT_AGENT_PATH = f'export AGENT_PREFIX="{AGENT_PREFIX}"; PATH="$PATH:$AGENT_PREFIX/bin"'
 
 
 def with_agent_path(argv: Sequence[str]) -> list[str]:
-    """Return `argv` as a command that can find what was installed."""
+    """Return `argv` as a command that has the agent's programs on its PATH."""
     return ["sh", "-c", f'{EXPORT_AGENT_PATH}; exec "$@"', "sh", *argv]

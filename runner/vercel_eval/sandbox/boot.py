@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-# The supervisor's modules, each after those that it imports. The last one has `main`.
+# The supervisor's modules, each after the modules that it imports. The last has `main`.
 _MODULES = (
     "inside.loop",
     "inside.processes",
@@ -26,7 +26,7 @@ _MODULES = (
     "supervisor",
 )
 
-# It reads exactly the program's size, without buffering, because requests follow on the same stdin.
+# The loader reads exactly the program's size, unbuffered, because requests follow on stdin.
 _LOADER = """\
 import os, sys, types, {modules}
 data = b""
@@ -41,8 +41,10 @@ module.main()
 
 @dataclass(frozen=True)
 class Boot:
+    """What a backend needs to start the supervisor."""
+
     arguments: tuple[str, ...]  # for the Python interpreter
-    program: bytes  # the first thing to write to its stdin
+    program: bytes  # the first thing to write to the interpreter's stdin
 
 
 def _sources() -> dict[str, str]:

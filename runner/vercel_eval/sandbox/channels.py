@@ -1,4 +1,4 @@
-"""Things in a sandbox that last longer than one request: connections and processes."""
+"""The runner's handles on the connections and processes in a sandbox."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable
@@ -13,10 +13,10 @@ from vercel_eval.sandbox.frames import DataFrame, Frame, Overflow
 from vercel_eval.sandbox.link import Link, OperationFailed, SandboxLost
 from vercel_eval.text import cut_mark
 
-MAX_UNREAD = 64 * 2**20
+MAX_UNREAD = 64 * 2**20  # a pipe with more unread bytes is ended, to bound memory
 STDOUT = 1
 STDERR = 2
-_PIECE = 256 * 1024
+_CHUNK_SIZE = 256 * 1024  # bytes in one frame, which keeps it far below the limit on frames
 CANNOT_START = (126, 127)  # a shell's exit codes for a program that it cannot run, or find
 WINDOW = 512 * 1024  # bytes of a `FlowControlledPipe` that may be under way in each direction
 
@@ -53,8 +53,8 @@ class Pipe(ByteStream):
         return data
 
     async def send(self, item: bytes) -> None:
-        for start in range(0, len(item), _PIECE):
-            piece = item[start : start + _PIECE]
+        for start in range(0, len(item), _CHUNK_SIZE):
+            piece = item[start : start + _CHUNK_SIZE]
             self._link.post("send", to=self.id, data=b64encode(piece).decode())
 
     async def send_eof(self) -> None:
@@ -69,19 +69,19 @@ class Pipe(ByteStream):
 
 
 class FlowControlledPipe(Pipe):
-    """A connection, opened with `WINDOW`, on which a slow reader holds the writer back."""
+    """A connection on which the writer waits while `WINDOW` bytes are unread."""
 
     def __init__(self, link: Link, id: int | None = None) -> None:
         super().__init__(link, id)
-        self._taken = 0  # since the last credit
-        self._sent = 0  # since the last drain
+        self._received = 0  # bytes read since the last `credit` request
+        self._sent = 0  # bytes sent since the last `drain` request
 
-    async def receive(self, max_bytes: int = _PIECE) -> bytes:
+    async def receive(self, max_bytes: int = _CHUNK_SIZE) -> bytes:
         data = await super().receive(max_bytes)
-        self._taken += len(data)
-        if self._taken >= WINDOW // 2:
-            self._link.post("credit", to=self.id, size=self._taken)
-            self._taken = 0
+        self._received += len(data)
+        if self._received >= WINDOW // 2:
+            self._link.post("credit", to=self.id, size=self._received)
+            self._received = 0
         return data
 
     async def send(self, item: bytes) -> None:

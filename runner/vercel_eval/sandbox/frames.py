@@ -29,7 +29,7 @@ class CreditRequest(ChannelRequest):
 
 
 class AsUser(TypedDict, total=False):
-    user: str | None  # whose rights to open files with
+    user: str | None  # files are opened with the rights of this user
 
 
 class PeekAnswer(TypedDict):
@@ -47,6 +47,8 @@ class SpawnRequest(TypedDict):
 
 
 class SweepRequest(TypedDict):
+    """Kills the commands of a group, and all that they started."""
+
     group: str
 
 
@@ -55,10 +57,14 @@ class SweepAnswer(TypedDict):
 
 
 class CensusAnswer(TypedDict):
+    """How many processes the sandbox's commands have."""
+
     processes: int  # each thread counts
 
 
 class MissingRequest(TypedDict):
+    """Asks which of the programs are not on PATH."""
+
     programs: list[str]
     path: str | None  # in place of the sandbox's own PATH
 
@@ -91,7 +97,7 @@ class WriteRequest(AsUser):
     files: list[FilePiece]
 
 
-class WalkRequest(AsUser):
+class PathRequest(AsUser):
     path: str
 
 
@@ -103,7 +109,7 @@ class RemoveRequest(AsUser):
     paths: list[str]
 
 
-class ScratchAnswer(TypedDict):
+class PathAnswer(TypedDict):
     path: str
 
 
@@ -116,30 +122,32 @@ class PortsAnswer(TypedDict):
 
 
 class HostsRequest(TypedDict):
+    """Adds names to /etc/hosts."""
+
     addresses: dict[str, str]  # by name
 
 
-class _Paced(TypedDict, total=False):
+class _FlowControl(TypedDict, total=False):
     window: int | None  # how many bytes of a connection may be sent before the first credit
 
 
-class DialRequest(_Paced):
+class DialRequest(_FlowControl):
     first: str  # Base64 of what to send as soon as the connection is made
     port: int
     channel: int
 
 
-class _Place(TypedDict, total=False):
+class _ListenAddress(TypedDict, total=False):
     address: str  # by default 127.0.0.1
     port: int  # by default any free one
 
 
-class ListenRequest(_Paced, _Place):
+class ListenRequest(_FlowControl, _ListenAddress):
     channel: int  # gets an `accept` frame for each connection
 
 
 class ResendRequest(TypedDict):
-    first: int  # the number of a frame
+    first: int  # the number of the first frame to send again
 
 
 class ListenAnswer(TypedDict):
@@ -158,7 +166,9 @@ class HelloFrame(_Envelope):
     workspace: str
 
 
-class BeatFrame(_Envelope):
+class HeartbeatFrame(_Envelope):
+    """Sent at intervals, to show that the supervisor is alive."""
+
     t: Literal["beat"]
 
 
@@ -215,7 +225,7 @@ class LostFrame(_Envelope):
 
 Frame = (
     HelloFrame
-    | BeatFrame
+    | HeartbeatFrame
     | GapFrame
     | DoneFrame
     | ErrorFrame

@@ -14,11 +14,13 @@ from vercel_eval.sandbox.frames import Frame
 from vercel_eval.text import clip
 from vercel_eval.timeouts import PausedTime
 
-MAX_FRAME = 64 * 2**20
-CLOSE_TIMEOUT = 10.0
-_EXPLANATION_TIMEOUT = 5.0
-_GATHERING = 0.01  # seconds for which a metered write waits for others
-_LINGERING = 0.2  # and for which one that only ends a connection does
+MAX_FRAME = 64 * 2**20  # bounds the memory that a line without an end can take
+CLOSE_TIMEOUT = 10.0  # a stream that does not close must not hold up cleanup
+_EXPLANATION_TIMEOUT = 5.0  # after a failed write, the time for the reader to learn the cause
+# A write to a `MeteredStream` waits this many seconds for further requests to batch. It waits
+# longer if it only closes connections, because no caller is waiting for that.
+_BATCH_DELAY = 0.01
+_CLOSE_BATCH_DELAY = 0.2
 _CONTROL = 0  # the id of frames that belong to no request
 
 # If a read of a Unix socket is cancelled just as data arrives, anyio wakes the reader twice.
@@ -33,7 +35,7 @@ class SandboxLost(Fault):
 
 
 class OperationFailed(Exception):
-    """The supervisor could not do one thing, such as open a file. The sandbox is sound."""
+    """One operation failed in the sandbox, such as opening a file. The sandbox still works."""
 
     def __init__(self, message: str, missing: bool = False) -> None:
         super().__init__(message)
@@ -41,10 +43,12 @@ class OperationFailed(Exception):
 
 
 class MeteredStream(ByteStream):
-    """A stream on which each write costs a request, so that it pays to wait and write together."""
+    """A stream on which each write costs an API call, so that `Link` batches its writes."""
 
 
 class Channel(Protocol):
+    """Receives the frames that have one id: those of a request, a command or a connection."""
+
     def feed(self, frame: Frame) -> None:
         """Take the next frame of this channel. No frame follows one of type `lost`."""
 
@@ -116,7 +120,8 @@ class Link:
     def __init__(self, name: str, stream: ByteStream) -> None:
         self.name = name
         self.lost: str | None = None  # once the sandbox is out of reach, the message that says why
-        self.waits = PausedTime()  # of the stream, which a later trial may take over
+        # The time that the stream waits on its provider, which the current trial is not charged.
+        self.paused_time = PausedTime()
         self._stream = stream
         self._ids = itertools.count(1)
         self._request_numbers = itertools.count(1)
@@ -124,19 +129,21 @@ class Link:
         self._channels: dict[int, Channel] = {_CONTROL: self._hello}
         self._outbox: list[bytes] = []
         self._posted = anyio.Event()
-        self._is_awaited = anyio.Event()  # someone may be waiting for what is in the outbox
+        self._has_urgent_request = (
+            anyio.Event()
+        )  # a caller may be waiting on a request in the outbox
         self._pumping = anyio.CancelScope(shield=True)
         self._closed = anyio.Event()
 
     async def pump(self) -> None:
         """Read and write the stream until it ends or is abandoned, then close it."""
         try:
-            with self._pumping, self.waits.as_current():
+            with self._pumping, self.paused_time.as_current():
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._write)
                     await self._read()
                     tasks.cancel_scope.cancel()
-            self._lose("the connection was closed")
+            self._mark_lost("the connection was closed")
         finally:
             with anyio.move_on_after(CLOSE_TIMEOUT, shield=True):
                 await self._stream.aclose()
@@ -160,31 +167,31 @@ class Link:
                     channel = self._channels.get(frame["id"])
                     if channel:
                         channel.feed(frame)
-            self._lose("its supervisor has ended")
+            self._mark_lost("its supervisor has ended")
         except anyio.BrokenResourceError:
-            self._lose("its supervisor has ended")
+            self._mark_lost("its supervisor has ended")
         except Exception as error:  # Whatever a transport raises, the sandbox is out of reach.
-            self._lose(explain(error))
+            self._mark_lost(explain(error))
 
     async def _write(self) -> None:
         try:
             while True:
                 await self._posted.wait()
                 if isinstance(self._stream, MeteredStream):
-                    with anyio.move_on_after(_LINGERING):
-                        await self._is_awaited.wait()
-                    await anyio.sleep(_GATHERING)
-                    self._is_awaited = anyio.Event()
+                    with anyio.move_on_after(_CLOSE_BATCH_DELAY):
+                        await self._has_urgent_request.wait()
+                    await anyio.sleep(_BATCH_DELAY)
+                    self._has_urgent_request = anyio.Event()
                 self._posted = anyio.Event()
                 batch, self._outbox = self._outbox, []
                 await self._stream.send(b"".join(batch))
         except anyio.BrokenResourceError:
             await anyio.sleep(_EXPLANATION_TIMEOUT)  # `_read` most often finds out why.
-            self._lose("its supervisor takes no more requests")
+            self._mark_lost("its supervisor takes no more requests")
         except Exception as error:
-            self._lose(explain(error))
+            self._mark_lost(explain(error))
 
-    def _lose(self, reason: str) -> None:
+    def _mark_lost(self, reason: str) -> None:
         self.lost = self.lost or f"lost sandbox `{self.name}`: {reason}"
         for channel in list(self._channels.values()):
             channel.feed({"t": "lost"})
@@ -195,7 +202,7 @@ class Link:
             raise SandboxLost(self.lost)
 
     def check_descriptors(self, error: frames.ErrorFrame) -> None:
-        """Raise `Fault` if `error` is a shortage, which must not become a tool result."""
+        """Raise `Fault` if the supervisor is out of descriptors: that is no tool result."""
         if error["cause"] == "descriptors":
             raise Fault(
                 f"sandbox `{self.name}` has reached its limit of open files; "
@@ -252,7 +259,7 @@ class Link:
     ) -> frames.Empty: ...
     @overload
     async def ask(
-        self, op: Literal["walk"], **fields: Unpack[frames.WalkRequest]
+        self, op: Literal["walk"], **fields: Unpack[frames.PathRequest]
     ) -> frames.WalkAnswer: ...
     @overload
     async def ask(
@@ -263,11 +270,11 @@ class Link:
     @overload
     async def ask(
         self, op: Literal["scratch"], **fields: Unpack[frames.AsUser]
-    ) -> frames.ScratchAnswer: ...
+    ) -> frames.PathAnswer: ...
     @overload
     async def ask(
-        self, op: Literal["enter"], **fields: Unpack[frames.WalkRequest]
-    ) -> frames.ScratchAnswer: ...
+        self, op: Literal["enter"], **fields: Unpack[frames.PathRequest]
+    ) -> frames.PathAnswer: ...
     @overload
     async def ask(
         self, op: Literal["hosts"], **fields: Unpack[frames.HostsRequest]
@@ -294,13 +301,13 @@ class Link:
         id = self.attach(answer)
         try:
             self._queue({"id": id, "op": op, **fields})
-            return self._unless_failed(await answer.wait())
+            return self._raise_if_failed(await answer.wait())
         finally:
             self.detach(id)
 
     async def hello(self) -> frames.HelloFrame:
         """Wait for the supervisor to start, and return its first frame."""
-        return cast(frames.HelloFrame, self._unless_failed(await self._hello.wait()))
+        return cast(frames.HelloFrame, self._raise_if_failed(await self._hello.wait()))
 
     def _queue(self, request: dict[str, object]) -> None:
         # Requests that are queued together are written together, which on Vercel saves API calls.
@@ -309,9 +316,9 @@ class Link:
             self._outbox.append(json.dumps(numbered).encode() + b"\n")
             self._posted.set()
             if request["op"] not in ("end", "close"):
-                self._is_awaited.set()
+                self._has_urgent_request.set()
 
-    def _unless_failed(self, frame: Frame) -> Frame:
+    def _raise_if_failed(self, frame: Frame) -> Frame:
         if frame["t"] == "lost":
             self.check()
         if frame["t"] == "error":

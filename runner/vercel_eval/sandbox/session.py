@@ -24,15 +24,18 @@ from vercel_eval.sandbox.channels import (
 from vercel_eval.sandbox.frames import FilePiece
 from vercel_eval.sandbox.link import Link, OperationFailed
 
-MAX_OUTPUT = 2**20
+# These three limits bound how much of the runner's memory a sandbox can fill.
+MAX_OUTPUT = 2**20  # of each of a command's stdout and stderr
 MAX_FILE = 16 * 2**20
-MAX_TREE = 256 * 2**20
-_PIECE = 2 * 2**20
+MAX_TREE = 256 * 2**20  # of all files below one path
+_PIECE_SIZE = 2 * 2**20  # bytes of files in one frame, which keeps it far below the limit on frames
 _PIECE_OVERHEAD = 200  # about how many bytes of JSON surround a piece of a file
 
 
 @dataclass(frozen=True)
 class File:
+    """A file, link or folder to write into a sandbox."""
+
     path: str
     content: bytes | Path = b""  # a host path is read piece by piece
     executable: bool = False
@@ -52,18 +55,20 @@ class File:
 
 
 def _read_pieces(file: BinaryIO) -> Iterator[bytes]:
-    yield file.read(_PIECE)
-    yield from iter(lambda: file.read(_PIECE), b"")
+    yield file.read(_PIECE_SIZE)
+    yield from iter(lambda: file.read(_PIECE_SIZE), b"")
 
 
 class FileInfo(NamedTuple):
+    """A regular file in a sandbox."""
+
     path: str
     size: int
     executable: bool
 
 
 class Entry(NamedTuple):
-    """A file of any type."""
+    """A file, folder, link or other entry in a sandbox."""
 
     path: str
     size: int
@@ -87,20 +92,21 @@ class StartOptions(TypedDict, total=False):
 class Sandbox:
     """Runs commands, moves files and opens connections in a sandbox.
 
-    The file methods raise `OperationFailed`. Every method raises `Lost` once the sandbox is out of reach.
+    The file methods raise `OperationFailed`. Every method raises `SandboxLost` once the sandbox is
+    out of reach.
     """
 
     def __init__(self, id: str, link: Link, workspace: str) -> None:
-        self.id = id  # the backend's name for it; `link.name` is the spec's
+        self.id = id  # the backend's name for the sandbox; `link.name` is its name in the spec
         self.link = link
         self.workspace = workspace
         # These variables travel with each command, so that no backend ever holds a secret.
         self.env: dict[str, str] = {}
         self._user: str | None = None
-        self.groups: set[str] = set()  # of the commands that it or its views have started
+        self.groups: set[str] = set()  # of all commands started, also through `as_user`
 
     @classmethod
-    async def over(cls, id: str, name: str, stream: ByteStream, tasks: TaskGroup) -> Self:
+    async def connect(cls, id: str, name: str, stream: ByteStream, tasks: TaskGroup) -> Self:
         """Connect to the supervisor at the other end of `stream`, which is pumped in `tasks`."""
         link = Link(name, stream)
         tasks.start_soon(link.pump)
@@ -117,8 +123,8 @@ class Sandbox:
         view._user = user or self._user
         return view
 
-    async def enter(self, workdir: str | None) -> None:
-        """Make `workdir`, if there is one, the place where commands and paths start."""
+    async def set_workdir(self, workdir: str | None) -> None:
+        """Make `workdir`, if there is one, the folder of commands and of relative paths."""
         if workdir is None:
             return
         try:
@@ -168,7 +174,7 @@ class Sandbox:
     async def ping(self) -> None:
         await self.link.ask("ping")
 
-    async def sweep(self, group: str) -> None:
+    async def kill_group(self, group: str) -> None:
         """Kill the commands of `group`, and all that they started."""
         answer = await self.link.ask("sweep", group=group)
         survivors = answer["survivors"]
@@ -184,13 +190,13 @@ class Sandbox:
         data = bytearray()
         while True:
             answer = await self.link.ask(
-                "read", path=path, offset=len(data), size=_PIECE, user=self._user
+                "read", path=path, offset=len(data), size=_PIECE_SIZE, user=self._user
             )
             piece = b64decode(answer["data"])
             data += piece
             if max(answer["size"], len(data)) > limit:
                 raise OperationFailed(f"the file is larger than the limit of {limit // 2**20} MiB")
-            if len(piece) < _PIECE:
+            if len(piece) < _PIECE_SIZE:
                 return bytes(data)
 
     async def write(self, files: Iterable[File]) -> None:
@@ -203,7 +209,7 @@ class Sandbox:
                 assert data is not None
                 piece = FilePiece(
                     path=file.path,
-                    mode=mode if following is None else None,  # it may forbid further writes
+                    mode=mode if following is None else None,  # a mode may forbid more writes
                     is_folder=file.is_folder,
                     link=file.link,
                     append=index > 0,
@@ -211,7 +217,7 @@ class Sandbox:
                 )
                 batch.append(piece)
                 batch_size += len(data) + _PIECE_OVERHEAD
-                if batch_size >= _PIECE:
+                if batch_size >= _PIECE_SIZE:
                     await self.link.ask("write", files=batch, user=self._user)
                     batch = []
                     batch_size = 0
@@ -238,26 +244,26 @@ class Sandbox:
         """Remove all that is at or below `paths`, which need not exist."""
         await self.link.ask("remove", paths=list(paths), user=self._user)
 
-    async def scratch(self) -> str:
+    async def make_scratch_folder(self) -> str:
         """Make a fresh folder outside the workspace, and return its path."""
         answer = await self.link.ask("scratch", user=self._user)
         return answer["path"]
 
-    async def missing(self, programs: Iterable[str], path: str | None = None) -> list[str]:
+    async def missing_programs(self, programs: Iterable[str], path: str | None = None) -> list[str]:
         """Return those of `programs` that are not on `path`, by default the sandbox's PATH."""
         path = path or self.env.get("PATH")
         answer = await self.link.ask("missing", programs=sorted(programs), path=path)
         return answer["programs"]
 
-    async def dial(self, port: int, *, paced: bool = False, first: bytes = b"") -> Pipe:
+    async def dial(self, port: int, *, flow_controlled: bool = False, first: bytes = b"") -> Pipe:
         """Connect to a port on the sandbox's loopback, and send `first` in the same request."""
-        pipe = FlowControlledPipe(self.link) if paced else Pipe(self.link)
+        pipe = FlowControlledPipe(self.link) if flow_controlled else Pipe(self.link)
         try:
             await self.link.ask(
                 "dial",
                 port=port,
                 channel=pipe.id,
-                window=WINDOW if paced else None,
+                window=WINDOW if flow_controlled else None,
                 first=b64encode(first).decode(),
             )
         except OperationFailed:

@@ -28,16 +28,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-HEARTBEAT = 15.0
+HEARTBEAT_SECONDS = 15.0  # heartbeats let the runner tell an idle stream from a dead one
 STDOUT_FD = 1
 
 
 def _protect_from_commands() -> None:
     # Keeps commands of the same user from opening this process's stream through /proc.
     prctl(PR_SET_DUMPABLE, 0)
-    # Under this name, `pkill python` misses it.
+    # Under this name, `pkill python` misses the supervisor.
     prctl(PR_SET_NAME, b"supervisor")
-    # Process 1 gets a signal from inside only if it has a handler for it, and Python sets this one.
+    # Commands can send process 1 only the signals that it handles, and Python handles SIGINT.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     refuse_prlimit_on_process_1()
 
@@ -83,7 +83,7 @@ def _accept_peers(listener: int) -> None:
 
 
 def _serve() -> NoReturn:
-    next_beat = time.monotonic() + HEARTBEAT
+    next_beat = time.monotonic() + HEARTBEAT_SECONDS
     while True:
         reap_keepers()
         now = time.monotonic()
@@ -91,7 +91,7 @@ def _serve() -> NoReturn:
             if command.deadline <= now:
                 command.kill(timed_out=True)
         if now >= next_beat:
-            next_beat = now + HEARTBEAT
+            next_beat = now + HEARTBEAT_SECONDS
             for peer in peers:
                 peer.send(CONTROL, {"t": "beat"})
         deadlines = [command.deadline for command in running_commands()]

@@ -22,7 +22,7 @@ from vercel_eval.sandbox.session import Sandbox
 MAX_SERVED = 64  # connections that are joined to the socket; the rest wait their turn
 MAX_OPEN = 10_000  # connections, served or waiting
 MAX_RECEIVED = 256 * 2**20  # Base64 characters that the open connections have sent in all
-_SPARE_DESCRIPTORS = 16
+_SPARE_DESCRIPTORS = 16  # for the server behind the socket; see `_connect`
 
 
 def new_socket_path(owner: str) -> Path:
@@ -70,7 +70,7 @@ async def _splice(first: bytes, client: ByteStream, server: ByteStream) -> None:
 
 
 class _Connection:
-    """The channel of one connection. It is cut off when it takes its port past `MAX_RECEIVED`."""
+    """The channel of one connection, which is cut off if its port would exceed `MAX_RECEIVED`."""
 
     def __init__(self, port: "_Port", link: Link, id: int) -> None:
         self.pipe = Pipe(link, id)
@@ -101,7 +101,7 @@ class _Port:
         self._link = link
         self._socket_path = socket_path
         self._tasks = tasks
-        self._turns = anyio.Semaphore(MAX_SERVED)
+        self._slots = anyio.Semaphore(MAX_SERVED)
         self._connecting = anyio.Lock()
 
     def feed(self, frame: Frame) -> None:
@@ -111,17 +111,17 @@ class _Port:
             self._link.post("end", to=frame["channel"])
             return
         self._open += 1
-        # Attach it before the task starts: the very next frame may be its data.
+        # Attach the connection before its task starts: the very next frame may be its data.
         connection = _Connection(self, self._link, frame["channel"])
-        self._tasks.start_soon(self._carry, connection)
+        self._tasks.start_soon(self._forward, connection)
 
-    async def _carry(self, connection: _Connection) -> None:
+    async def _forward(self, connection: _Connection) -> None:
         try:
             async with connection.pipe as client:
-                # A connection that says nothing takes neither a turn nor a descriptor.
+                # A connection takes neither a slot nor a descriptor until it sends something.
                 first = await anext(client, None)
                 if first is not None:
-                    async with self._turns, await self._connect() as server:
+                    async with self._slots, await self._connect() as server:
                         await _splice(first, client, server)
         finally:
             self._open -= 1

@@ -47,10 +47,11 @@ async def warn_of_withheld_tools(trial: Trial) -> None:
     """
     spec = trial.spec
     for name, server in trial.servers.items():
-        if isinstance(server, McpServer) and server.refused:
+        if isinstance(server, McpServer) and server.refused_capabilities:
             trial.run.folder.notice(
                 f"`{name}` refused a second handshake, so it does not know that the agent offers "
-                f"{', '.join(server.refused)}. Any tools that depend on that are withheld"
+                f"{', '.join(server.refused_capabilities)}. "
+                "Any tools that depend on that are withheld"
             )
     for services in trial.deployed.values():
         if services.spec.reset and trial.run.trials_awaiting_deploy[spec.name]:
@@ -65,7 +66,7 @@ async def warn_of_withheld_tools(trial: Trial) -> None:
 
 async def _warn_of_withheld(trial: Trial, server: McpServer) -> None:
     withheld = [
-        tool for tool in await server.withheld() if is_allowed(tool, trial.spec.agent.tools)
+        tool for tool in await server.withheld_tools() if is_allowed(tool, trial.spec.agent.tools)
     ]
     if withheld:
         listed = ", ".join(f"`{tool}`" for tool in withheld)

@@ -39,7 +39,7 @@ async def sandboxes(tmp_path, monkeypatch):
             id = f"ve-{secrets.token_hex(4)}"
             await backend.create(Request(id, {"run": "unit"}))
             stack.push_async_callback(backend.destroy, id)
-            opened[name] = await Sandbox.over(id, name, await backend.connect(id), tasks)
+            opened[name] = await Sandbox.connect(id, name, await backend.connect(id), tasks)
         yield opened
 
 

@@ -19,14 +19,14 @@ from vercel_eval.sandbox.session import MAX_FILE, File, Sandbox
 from vercel_eval.text import clip
 from vercel_eval.timeouts import stall_tolerant_timeout
 
-MAX_TEXT = 30_000
-MAX_BACKGROUND = 100
-MAX_WORD = 2**20  # characters of a command, a path or a pattern; no system takes more
-_WORDS = ("command", "path", "pattern", "glob")
+MAX_TEXT = 30_000  # characters of a result, so that one call cannot fill a model's context
+MAX_BACKGROUND = 100  # each running command holds descriptors in the supervisor
+MAX_ARGUMENT_LENGTH = 2**20  # no system takes a longer command, path or pattern
+_LIMITED_ARGUMENTS = ("command", "path", "pattern", "glob")
 _HEAD_BYTES = 16_000  # kept from the start of a stream; its tail is kept too
-_COMMAND_SECONDS = 120
-_SEARCH_SECONDS = 60
-_GREP_FINISHED = (0, 1)  # its exit codes for some matches and for none
+_COMMAND_SECONDS = 120  # by default, so that a stuck command does not use up the agent's time
+_SEARCH_SECONDS = 60  # a search can be pointed at the whole file system
+_GREP_FINISHED = (0, 1)  # grep's exit codes for some matches and for none
 
 
 @cache
@@ -35,7 +35,7 @@ def _definitions() -> dict[str, JsonObject]:
     return dict(yaml.safe_load(Path(__file__).with_name("tools.yaml").read_bytes()))
 
 
-def _state(output: Output) -> str:
+def _status_text(output: Output) -> str:
     if output.timed_out:
         return "timed out"
     if output.exit_code is None:
@@ -43,7 +43,7 @@ def _state(output: Output) -> str:
     return f"exited with {output.exit_code}"
 
 
-def _report(output: Output, *, is_error: bool = False) -> ToolResult:
+def _command_result(output: Output, *, is_error: bool = False) -> ToolResult:
     """Give a command's output both as text and as data, cut to `MAX_TEXT`."""
     stdout = clip(output.stdout, MAX_TEXT * 2 // 3)
     stderr = clip(output.stderr, MAX_TEXT // 3)
@@ -52,7 +52,7 @@ def _report(output: Output, *, is_error: bool = False) -> ToolResult:
         sections.append(stdout.rstrip("\n"))
     if stderr:
         sections.append(f"[stderr]\n{stderr.rstrip()}")
-    sections.append(f"[{_state(output)}]")
+    sections.append(f"[{_status_text(output)}]")
     data = {
         "stdout": stdout,
         "stderr": stderr,
@@ -63,21 +63,21 @@ def _report(output: Output, *, is_error: bool = False) -> ToolResult:
     return ToolResult("\n".join(sections), is_error, data)
 
 
-class _Background(NamedTuple):
+class _BackgroundCommand(NamedTuple):
     command: str
     process: Process
 
 
-class _Workbench:
-    """Each public method is the tool of that name.
+class _SandboxTools:
+    """Implements the tools: `files_read` is the tool `files.read`, and so on.
 
-    A method raises `OperationFailed` to tell the agent what it did wrong. Whole numbers go through `int`,
-    because JSON Schema counts 2.0 as an integer.
+    A method raises `OperationFailed` to tell the agent what it did wrong. Whole numbers go
+    through `int`, because JSON Schema counts 2.0 as an integer.
     """
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
-        self._started: list[_Background] = []
+        self._started: list[_BackgroundCommand] = []
 
     async def terminal_run(
         self, command: str, timeout: float | None = None, background: bool = False
@@ -87,14 +87,14 @@ class _Workbench:
             output = await self._sandbox.run(
                 argv, timeout=timeout or _COMMAND_SECONDS, group="agent", limit=_HEAD_BYTES
             )
-            return _report(output, is_error=output.exit_code != 0)
+            return _command_result(output, is_error=output.exit_code != 0)
         running = [each for each in self._started if each.process.exit_code is None]
         if len(running) >= MAX_BACKGROUND:
             raise OperationFailed(
                 f"{MAX_BACKGROUND} background commands are running, which is the limit"
             )
         process = self._sandbox.start(argv, timeout=timeout, group="agent", limit=_HEAD_BYTES)
-        self._started.append(_Background(command, process))
+        self._started.append(_BackgroundCommand(command, process))
         id = len(self._started)
         return ToolResult(f"started process {id}", data={"id": id})
 
@@ -107,7 +107,7 @@ class _Workbench:
         # Once the ping is answered, every exit that came before it has been reported.
         await self._sandbox.ping()
         lines = [
-            f"{id}: {_state(each.output)}: {clip(command, 200)}"
+            f"{id}: {_status_text(each.output)}: {clip(command, 200)}"
             for id, (command, each) in enumerate(self._started, 1)
         ]
         return ToolResult(clip("\n".join(lines), MAX_TEXT) or "no background commands")
@@ -115,12 +115,12 @@ class _Workbench:
     async def process_poll(self, id: int) -> ToolResult:
         output = await self._process(id).peek()
         return ToolResult(
-            _state(output),
+            _status_text(output),
             data={"running": output.exit_code is None, "exit_code": output.exit_code},
         )
 
     async def process_logs(self, id: int) -> ToolResult:
-        return _report(await self._process(id).peek())
+        return _command_result(await self._process(id).peek())
 
     async def process_wait(self, id: int, timeout: float = 60) -> ToolResult:
         with stall_tolerant_timeout(timeout):
@@ -172,20 +172,24 @@ class _Workbench:
             argv, timeout=_SEARCH_SECONDS, group="agent", limit=_HEAD_BYTES
         )
         if output.exit_code not in _GREP_FINISHED and not output.stdout:
-            raise OperationFailed(clip(output.stderr.strip(), 1000) or _state(output))
+            raise OperationFailed(clip(output.stderr.strip(), 1000) or _status_text(output))
         return ToolResult(clip(output.stdout, MAX_TEXT) or "no matches")
 
 
-def _check_words(args: Mapping[str, Json]) -> None:
-    """Raise `OperationFailed` for an argument that is too long to send to the sandbox in one frame."""
-    for name in _WORDS:
-        if len(args.get(name, "")) > MAX_WORD:
-            raise OperationFailed(f"`{name}` is longer than the limit of {MAX_WORD:,} characters")
+def _check_lengths(args: Mapping[str, Json]) -> None:
+    """Raise `OperationFailed` for an argument that is too long to send in one frame."""
+    for name in _LIMITED_ARGUMENTS:
+        if len(args.get(name, "")) > MAX_ARGUMENT_LENGTH:
+            raise OperationFailed(
+                f"`{name}` is longer than the limit of {MAX_ARGUMENT_LENGTH:,} characters"
+            )
 
 
-class _BuiltIn:
-    def __init__(self, service: str, workbench: _Workbench) -> None:
-        self._workbench = workbench
+class _BuiltInServer:
+    """The tools of one of `terminal`, `process` and `files`, as a `ToolServer`."""
+
+    def __init__(self, service: str, sandbox_tools: _SandboxTools) -> None:
+        self._sandbox_tools = sandbox_tools
         self.tools: Sequence[Tool] = [
             Tool(name, {"name": name.partition(".")[2], **definition})
             for name, definition in _definitions().items()
@@ -199,9 +203,9 @@ class _BuiltIn:
             return ToolResult(
                 f"bad arguments at {error.json_path}: {clip(error.message, 300)}", is_error=True
             )
-        method = getattr(self._workbench, tool.replace(".", "_"))
+        method = getattr(self._sandbox_tools, tool.replace(".", "_"))
         try:
-            _check_words(args)
+            _check_lengths(args)
             result: ToolResult = await method(**args)
         except OperationFailed as declined:
             return ToolResult(str(declined), is_error=True)
@@ -210,5 +214,5 @@ class _BuiltIn:
 
 def built_in_servers(names: Sequence[str], sandbox: Sandbox) -> dict[str, ToolServer]:
     """Return the named servers, which share one list of background commands."""
-    workbench = _Workbench(sandbox)
-    return {name: _BuiltIn(name, workbench) for name in names}
+    sandbox_tools = _SandboxTools(sandbox)
+    return {name: _BuiltInServer(name, sandbox_tools) for name in names}

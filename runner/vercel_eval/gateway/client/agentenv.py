@@ -1,6 +1,6 @@
-"""A server that speaks the AgentEnv environment protocol.
+"""The client of a server that speaks the AgentEnv environment protocol.
 
-It has MCP for the agent, and data routes for the runner.
+Such a server has MCP for the agent, and data routes for the runner.
 """
 
 import json
@@ -22,11 +22,11 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.text import as_text, brief, parse_json
 
-CARD = "/.well-known/agent-env.json"
-RPC = "/agentenv"
-_USUAL_MCP_PATH = "/mcp"
-METHODS = ("data/reset", "data/add", "data/get")
-HIDDEN = "agentenv.io/hiddenByDefault"  # in a tool's `_meta`: it is for the task, not for the agent
+CARD_PATH = "/.well-known/agent-env.json"
+RPC_PATH = "/agentenv"
+_DEFAULT_MCP_PATH = "/mcp"
+DATA_METHODS = ("data/reset", "data/add", "data/get")
+HIDDEN_META_KEY = "agentenv.io/hiddenByDefault"  # marks a tool that is not for the agent
 
 
 class _BadAnswer(Fault):
@@ -64,7 +64,7 @@ async def _fetch(sandbox: Sandbox, port: int, path: str, body: Json = None) -> J
 async def mcp_path(sandbox: Sandbox, port: int) -> str:
     """Return the path at which the server's card says that MCP is served."""
     try:
-        card = await _fetch(sandbox, port, CARD)
+        card = await _fetch(sandbox, port, CARD_PATH)
     except _SERVER_FAILURES as error:
         sandbox.link.check()
         raise Fault(
@@ -72,13 +72,13 @@ async def mcp_path(sandbox: Sandbox, port: int) -> str:
         ) from None
     interfaces = card.get("additionalInterfaces")
     if not isinstance(interfaces, list):
-        return _USUAL_MCP_PATH
+        return _DEFAULT_MCP_PATH
     for interface in interfaces:
         match interface:
             case {"transport": "mcp", "url": str(url)} if url:
                 # Only the path is used, so that a card cannot send the runner to another address.
                 return "/" + urlsplit(url).path.lstrip("/")
-    return _USUAL_MCP_PATH
+    return _DEFAULT_MCP_PATH
 
 
 def _text_of(result: Json) -> str:
@@ -106,7 +106,7 @@ def _result_of(answer: Mapping[str, Json]) -> Json:
 
 
 def _is_hidden(tool: Tool) -> bool:
-    return bool(tool.definition.get("_meta", {}).get(HIDDEN))
+    return bool(tool.definition.get("_meta", {}).get(HIDDEN_META_KEY))
 
 
 class AgentEnvClient(McpClient):
@@ -117,7 +117,7 @@ class AgentEnvClient(McpClient):
         super().__init__(service, sandbox.ping, connect, has_sessions=True)
         self._sandbox = sandbox
         self._port = port
-        self._routes = {f"{service}.{method}": method for method in METHODS}
+        self._routes = {f"{service}.{method}": method for method in DATA_METHODS}
 
     @property
     def tools(self) -> Sequence[Tool]:
@@ -137,7 +137,7 @@ class AgentEnvClient(McpClient):
             return await super().call(tool, args, progress)
         request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": encodable_data(args)}
         try:
-            result = _result_of(await _fetch(self._sandbox, self._port, RPC, request))
+            result = _result_of(await _fetch(self._sandbox, self._port, RPC_PATH, request))
             return ToolResult(_text_of(result) if method == "data/get" else as_text(result))
         except _SERVER_FAILURES as error:  # the agent may have caused it
             await self._sandbox.ping()  # raises if the whole sandbox is lost

@@ -27,10 +27,10 @@ from vercel_eval.version import __version__
 
 Transport = AbstractAsyncContextManager[Any]
 
-MAX_ROUNDS = 100  # in which a server asks for input before it answers one request
-_ROUND_SECONDS = 0.1  # between rounds that ask for nothing
-_CLIENT = types.Implementation(name="vercel-eval", version=__version__)
-_ANSWERS: dict[str, TypeAdapter[Any]] = {
+MAX_ROUNDS = 100  # ends a request for which the server asks for input again and again
+_ROUND_SECONDS = 0.1  # a pause, so that rounds that ask for nothing do not spin
+_CLIENT_INFO = types.Implementation(name="vercel-eval", version=__version__)
+_RESULT_TYPES: dict[str, TypeAdapter[Any]] = {
     "roots/list": TypeAdapter(types.ListRootsResult),
     "elicitation/create": TypeAdapter(types.ElicitResult),
     "sampling/createMessage": TypeAdapter(
@@ -47,12 +47,15 @@ def as_json(model: BaseModel | None) -> JsonObject:
 
 
 class Connection:
-    """Its methods raise the SDK's `MCPError`, and pydantic's error for a malformed result."""
+    """One session with a server.
+
+    Methods raise the SDK's `MCPError`, or pydantic's `ValidationError` for a malformed result.
+    """
 
     session: ClientSession
 
     def __init__(
-        self, declared: JsonObject, hear: NotificationHandler, ask: RequestHandler
+        self, declared: JsonObject, on_notification: NotificationHandler, on_request: RequestHandler
     ) -> None:
         self.declared = declared  # the capabilities that the server is told of
         self.tools: list[JsonObject] = []
@@ -60,12 +63,12 @@ class Connection:
         self.was_called = False
         self.log_level: str | None = None
         self.last_possible_reply: PossibleReply | None = None
-        self._hear = hear
-        self._ask = ask
+        self._on_notification = on_notification
+        self._on_request = on_request
 
     @property
     def is_stateless(self) -> bool:
-        """Whether it speaks 2026-07-28 or later, where every request carries the capabilities."""
+        """Whether the protocol is 2026-07-28 or later, where requests carry the capabilities."""
         return self.session.discover_result is not None
 
     @asynccontextmanager
@@ -76,17 +79,17 @@ class Connection:
             ClientSession(
                 incoming,
                 outgoing,
-                client_info=_CLIENT,
+                client_info=_CLIENT_INFO,
                 sampling_callback=self._sample,
                 elicitation_callback=self._elicit,
                 list_roots_callback=self._list_roots,
                 message_handler=self._on_message,
-                middleware=[self._declare],
+                middleware=[self._add_capabilities],
                 validate_tool_results=False,
             ) as self.session,
             anyio.create_task_group() as self._tasks,
         ):
-            await self._shake_hands()
+            await self._handshake()
             await self.list_tools()
             if self.is_stateless:
                 self._tasks.start_soon(self._listen, ())
@@ -103,7 +106,7 @@ class Connection:
             params = {
                 "protocolVersion": self.session.protocol_version or LATEST_HANDSHAKE_VERSION,
                 "capabilities": capabilities,
-                "clientInfo": as_json(_CLIENT),
+                "clientInfo": as_json(_CLIENT_INFO),
             }
             await self._send("initialize", params)
             await self.session.send_notification(types.InitializedNotification())
@@ -134,7 +137,7 @@ class Connection:
         self, method: str, params: JsonObject, progress: ProgressCallback | None = None
     ) -> JsonObject:
         """Return a request's result, after any rounds in which the server asks for input."""
-        if self.is_stateless and self._stand_in_for(method, params):
+        if self.is_stateless and self._emulate(method, params):
             return {}
         if method == "notifications/roots/list_changed":
             await self.session.send_notification(types.RootsListChangedNotification())
@@ -146,8 +149,8 @@ class Connection:
             result = await self._send(method, params | await self._inputs_for(result), progress)
         raise RequestRejected(f"the server still asks for input after {MAX_ROUNDS} rounds")
 
-    def _stand_in_for(self, method: str, params: JsonObject) -> bool:
-        """Do the work of a method that the stateless protocol lacks. False for any other."""
+    def _emulate(self, method: str, params: JsonObject) -> bool:
+        """Emulate a method that the stateless protocol lacks. Return False for other methods."""
         if method == "logging/setLevel":
             self.log_level = params["level"]
         elif method == "resources/subscribe":
@@ -156,7 +159,7 @@ class Connection:
             return False
         return True
 
-    async def _shake_hands(self) -> None:
+    async def _handshake(self) -> None:
         # The older handshake comes first. A probe for the newer one ends some older servers, and
         # fills the logs of others.
         try:
@@ -177,13 +180,13 @@ class Connection:
         return result.root
 
     async def _inputs_for(self, result: JsonObject) -> JsonObject:
-        """Return the parameters that the next round adds."""
+        """Answer an `input_required` result, as parameters to add to the repeated request."""
         added: JsonObject = {}
         if result.get("requestState") is not None:
             added["requestState"] = result["requestState"]
         if result.get("inputRequests"):
             added["inputResponses"] = {
-                key: await self._ask(each["method"], each.get("params") or {})
+                key: await self._on_request(each["method"], each.get("params") or {})
                 for key, each in result["inputRequests"].items()
             }
         else:
@@ -191,9 +194,12 @@ class Connection:
         return added
 
     async def _listen(self, uris: Sequence[str]) -> None:
-        """Ask for news of the lists, or else of `uris`. It arrives as any notification does."""
+        """Subscribe to changes of `uris` or, without any, of the server's lists.
+
+        The notifications arrive at `_on_message`.
+        """
         lists = not uris
-        with suppress(MCPError, SubscriptionLost):  # a server need not have any
+        with suppress(MCPError, SubscriptionLost):  # a server need not support subscriptions
             async with listen(
                 self.session,
                 tools_list_changed=lists,
@@ -204,8 +210,8 @@ class Connection:
                 async for _ in events:
                     pass
 
-    async def _declare(self, message: MCPMessage[Any], call_next: SendNext) -> JsonObject:
-        """Put in the agent's capabilities. The SDK would declare all that it has callbacks for."""
+    async def _add_capabilities(self, message: MCPMessage[Any], call_next: SendNext) -> JsonObject:
+        """Send `declared` as the capabilities, not all that the SDK has callbacks for."""
         if message.method == "initialize" and self.session.initialize_result is None:
             message = replace(message, params={**message.params, "capabilities": self.declared})
         elif types.CLIENT_CAPABILITIES_META_KEY in message.meta:
@@ -219,7 +225,7 @@ class Connection:
         if isinstance(message, PossibleReply):
             self.last_possible_reply = message
         elif not isinstance(message, Exception):
-            self._hear(message.method, as_json(message.params))
+            self._on_notification(message.method, as_json(message.params))
 
     async def _sample(self, context: object, params: BaseModel) -> Json:
         return await self._answer("sampling/createMessage", as_json(params))
@@ -232,6 +238,6 @@ class Connection:
 
     async def _answer(self, method: str, params: JsonObject) -> Json:
         try:
-            return _ANSWERS[method].validate_python(await self._ask(method, params))
+            return _RESULT_TYPES[method].validate_python(await self._on_request(method, params))
         except RequestRejected as error:
             return types.ErrorData(code=error.code, message=str(error))

@@ -22,8 +22,8 @@ from vercel_eval.sandbox.session import Sandbox
 _SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
 
 
-class _MendedEvents(httpx2.AsyncByteStream):
-    """An event stream without text that was cut within a character, which the SDK refuses."""
+class _RepairedEventStream(httpx2.AsyncByteStream):
+    """An event stream whose lone surrogates are replaced, because the SDK refuses them."""
 
     def __init__(self, response: httpx2.Response) -> None:
         self._response = response
@@ -34,14 +34,14 @@ class _MendedEvents(httpx2.AsyncByteStream):
             for piece in chunk.splitlines(keepends=True):
                 line += piece
                 if piece.endswith((b"\n", b"\r")) or len(line) > MAX_MESSAGE:
-                    yield _mended(bytes(line))
+                    yield _repair_line(bytes(line))
                     line.clear()
 
     async def aclose(self) -> None:
         await self._response.aclose()
 
 
-def _mended(line: bytes) -> bytes:
+def _repair_line(line: bytes) -> bytes:
     if line.startswith(b"data:") and _SURROGATE.search(line):
         with suppress(ValueError):  # the SDK then reports the event
             message = parse_message(line.removeprefix(b"data:"))
@@ -51,28 +51,28 @@ def _mended(line: bytes) -> bytes:
     return line
 
 
-class _CheckedReplies(httpx2.AsyncBaseTransport):
-    """Reads each reply that is not an event stream.
+class _ReplyCheckingTransport(httpx2.AsyncBaseTransport):
+    """Checks each reply that is not an event stream, and replaces a bad one with an error.
 
-    The SDK would take one of any size, and wait for ever after one that answers nothing.
+    The SDK would accept a reply of any size, and wait for ever if the body is no JSON-RPC reply.
     """
 
-    def __init__(self, carrier: httpx2.AsyncBaseTransport) -> None:
-        self._carrier = carrier
+    def __init__(self, inner: httpx2.AsyncBaseTransport) -> None:
+        self._inner = inner
 
     async def aclose(self) -> None:
-        await self._carrier.aclose()
+        await self._inner.aclose()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        response = await self._carrier.handle_async_request(request)
+        response = await self._inner.handle_async_request(request)
         headers = response.headers.copy()
         for name in ("content-length", "content-encoding", "transfer-encoding"):
             headers.pop(name, None)
         is_stream = response.headers.get("content-type", "").lower().startswith("text/event-stream")
         if is_stream and response.is_success:
-            events = _MendedEvents(response)
+            events = _RepairedEventStream(response)
             return httpx2.Response(response.status_code, headers=headers, stream=events)
-        body = await _read(response)
+        body = await _read_body(response)
         sent = json.loads(request.content or "{}")
         if not (response.is_success and "id" in sent and "method" in sent):
             return httpx2.Response(response.status_code, headers=headers, content=body)
@@ -81,7 +81,7 @@ class _CheckedReplies(httpx2.AsyncBaseTransport):
         return httpx2.Response(200, headers=headers, content=reply)
 
 
-async def _read(response: httpx2.Response) -> bytes | None:
+async def _read_body(response: httpx2.Response) -> bytes | None:
     """Return the body, or None if it is too long."""
     body = bytearray()
     try:
@@ -103,7 +103,7 @@ def _reply_to(id: types.RequestId, body: bytes | None) -> types.JSONRPCMessage:
         return unreadable_reply_error(id, str(error))
     if not isinstance(message, types.JSONRPCResponse | types.JSONRPCError):
         return unreadable_reply_error(id, "it has neither a result nor an error")
-    return message.model_copy(update={"id": id})  # whatever id it has, it answers this request
+    return message.model_copy(update={"id": id})  # over HTTP, any id answers this request
 
 
 def sandbox_http_transport(
@@ -113,10 +113,10 @@ def sandbox_http_transport(
 
 
 @asynccontextmanager
-async def http_transport(carrier: httpx2.AsyncBaseTransport, url: str) -> AsyncIterator[Any]:
+async def http_transport(inner: httpx2.AsyncBaseTransport, url: str) -> AsyncIterator[Any]:
     async with (
         httpx2.AsyncClient(
-            transport=_CheckedReplies(carrier), timeout=None, follow_redirects=True
+            transport=_ReplyCheckingTransport(inner), timeout=None, follow_redirects=True
         ) as client,
         streamable_http_client(
             url,

@@ -32,16 +32,16 @@ _EVERY_CAPABILITY: JsonObject = {
     "sampling": {},
     "elicitation": {"form": {}, "url": {}},
 }
-_LISTING_SECONDS = 10  # for a later handshake or listing, after which the known tools stand
+_LISTING_SECONDS = 10  # for a later handshake or listing, after which the known tools are kept
 _LARGE_ARGUMENTS = 2**20  # an agent that sends more may itself have made the reply too long
-_MAX_CAUSE = 500
+_MAX_CAUSE = 500  # a validation error can name a key of any length
 
 
 class McpClient(McpServer):
-    """One MCP service. It can be used while `hold` runs.
+    """The client of one MCP server, usable while `keep_connected` runs.
 
-    `connect` gives a transport, and `has_sessions` says whether it may be asked for more than one.
-    `confirm_reachable` raises `Fault` if a failure was that of the way to the server.
+    `connect` returns a transport, and may be called again only if `has_sessions`.
+    `confirm_reachable` raises `Fault` if the sandbox or the network has failed, not the server.
     """
 
     def __init__(
@@ -53,38 +53,40 @@ class McpClient(McpServer):
         has_sessions: bool,
     ) -> None:
         super().__init__()
-        self.unanswered = 0  # calls that are under way, or that were given up on
+        self.unanswered_calls = 0  # calls that are under way, or that were given up on
         self._service = service
         self._confirm_reachable = confirm_reachable
         self._connect = connect
         self._has_sessions = has_sessions
-        self._main = Connection({}, self._on_notification, self._on_request)
-        self._extra: Connection | None = None  # for the tools that `_main` is not offered
-        self._offered: JsonObject = {}  # by this trial's agent
-        self._gated: set[str] = set()  # the tools that came with some agent's capabilities
+        self._main = Connection({}, self._handle_notification, self._handle_request)
+        self._extra: Connection | None = None  # a second session, for tools that `_main` lacks
+        self._capabilities: JsonObject = {}  # the capabilities of this trial's agent
+        self._capability_tools: set[str] = set()  # tools that appeared with declared capabilities
         self._is_stale = False  # the server has announced a change to its tools
         self._called_since_listing = False
-        self._listing = anyio.Lock()
-        self._watch = ErrorCollector()
-        self._released = anyio.Event()
+        self._listing_lock = anyio.Lock()
+        self._errors = ErrorCollector()
+        self._disconnected = anyio.Event()
 
     @property
     def tools(self) -> Sequence[Tool]:
         return [
             Tool(f"{self._service}.{name}", definition)
             for name, definition in self._definitions().items()
-            if self._offered or name not in self._gated
+            if self._capabilities or name not in self._capability_tools
         ]
 
-    def meet_new_agent(self) -> None:
-        super().meet_new_agent()
-        self._offered = {}
+    def reset_for_trial(self) -> None:
+        super().reset_for_trial()
+        self._capabilities = {}
 
-    async def hold(self, scope: anyio.CancelScope, *, task_status: TaskStatus[None]) -> None:
+    async def keep_connected(
+        self, scope: anyio.CancelScope, *, task_status: TaskStatus[None]
+    ) -> None:
         """Connect, list the tools, and keep the connection until `scope` is cancelled."""
         has_started = False
         try:
-            with scope, self._watch.active():
+            with scope, self._errors.active():
                 async with (
                     anyio.create_task_group() as self._tasks,
                     self._main.open(self._connect()),
@@ -97,37 +99,38 @@ class McpClient(McpServer):
         except Exception as error:
             if not has_started:
                 await self._confirm_reachable()
-                self._watch.check()
+                self._errors.check()
                 raise Fault(
                     f"the MCP handshake with `{self._service}` failed: {explain(error)}"
                 ) from None
-            # A server's failure ends only a call, so whatever ends the connection is the runner's.
-            self._watch.record(error)
+            # A server's failure ends only a call, so an error that ends the connection is the
+            # runner's own.
+            self._errors.record(error)
         finally:
-            self._released.set()
+            self._disconnected.set()
 
     async def call(
         self, tool: str, args: Mapping[str, Json], progress: ProgressCallback | None = None
     ) -> ToolResult:
-        self.unanswered += 1
+        self.unanswered_calls += 1
         try:
             result = await self._call(tool, args, progress)
         except (
             RequestRejected
         ) as error:  # an error or a dead server, which the agent may have caused
             result = ToolResult(f"`{tool}` failed: {error}", is_error=True)
-        self.unanswered -= 1
+        self.unanswered_calls -= 1
         self._called_since_listing = True
         if self._is_stale:
             await self.refresh()
         return result
 
     async def request(self, method: str, params: JsonObject) -> JsonObject:
-        async with self._asking(f"{self._service} {method}", params):
+        async with self._classifying_errors(f"{self._service} {method}", params):
             return await self._main.request(method, params)
 
     async def refresh(self) -> None:
-        async with self._listing:
+        async with self._listing_lock:
             # Over HTTP, the announcement of a change may come after the call's result.
             may_change = self.capabilities.get("tools", {}).get("listChanged")
             if not (self._is_stale or (may_change and self._called_since_listing)):
@@ -139,39 +142,45 @@ class McpClient(McpServer):
                 self.faults.append(f"`{self._service}` did not list its changed tools ({problem})")
 
     async def _list_again(self) -> str | None:
-        """List the tools. Returns why the server did not, unless the agent may be the cause."""
-        was_busy = self.unanswered
+        """List the tools. Return why that failed, unless the agent may be the cause."""
+        was_busy = self.unanswered_calls
         with stall_tolerant_timeout(_LISTING_SECONDS):
             try:
-                async with self._asking(None, {}):
+                async with self._classifying_errors(None, {}):
                     for connection in filter(None, (self._main, self._extra)):
                         await connection.list_tools()
             except RequestRejected as error:
                 return None if error.code == types.CONNECTION_CLOSED else str(error)
             return None
-        if was_busy or self.unanswered:  # a server that does one thing at a time is asked later
+        if (
+            was_busy or self.unanswered_calls
+        ):  # a server that does one thing at a time is asked later
             self._is_stale = True
             return None
         return f"no reply within {_LISTING_SECONDS}s"
 
-    async def offer(self, capabilities: JsonObject) -> None:
-        async with self._listing:
-            offered = capabilities | self._offered
-            if offered == self._offered:
+    async def declare_capabilities(self, capabilities: JsonObject) -> None:
+        async with self._listing_lock:
+            offered = capabilities | self._capabilities
+            if offered == self._capabilities:
                 return
-            self._offered = offered
+            self._capabilities = offered
             await self._declare(offered)
             declared = (self._extra or self._main).declared
-            self.refused = [name for name in offered if name not in declared]
-        self._tell(TOOLS_CHANGED, {})
+            self.refused_capabilities = [name for name in offered if name not in declared]
+        self._notify(TOOLS_CHANGED, {})
 
-    async def withheld(self) -> list[str]:
+    async def withheld_tools(self) -> list[str]:
         await self.refresh()
         had = {tool.name for tool in self.tools}
-        async with self._listing:
-            self.ask = self.hear = None
-            await self._declare(_EVERY_CAPABILITY | self._offered)
-        every = [f"{self._service}.{name}" for name in self._definitions() if name in self._gated]
+        async with self._listing_lock:
+            self.on_request = self.on_notification = None
+            await self._declare(_EVERY_CAPABILITY | self._capabilities)
+        every = [
+            f"{self._service}.{name}"
+            for name in self._definitions()
+            if name in self._capability_tools
+        ]
         return [name for name in every if name not in had]
 
     def _definitions(self) -> dict[str, JsonObject]:
@@ -185,27 +194,29 @@ class McpClient(McpServer):
         if capabilities == (self._extra or self._main).declared:
             return
         before = self._definitions().keys()
-        async with self._trying():
+        async with self._best_effort():
             if self._main.is_stateless or not self._has_sessions:
                 await self._main.redeclare(capabilities)
             else:
                 await self._add_session(capabilities)
-        self._gated |= self._definitions().keys() - before
+        self._capability_tools |= self._definitions().keys() - before
 
     async def _add_session(self, capabilities: JsonObject) -> None:
-        connection = Connection(capabilities, self._on_notification, self._on_request)
-        await self._tasks.start(self._hold_another, connection)
+        connection = Connection(capabilities, self._handle_notification, self._handle_request)
+        await self._tasks.start(self._keep_extra_connected, connection)
         if not connection.is_open:
             return
-        if self._main.was_called:  # the server may keep what seed did in that session
+        if self._main.was_called:  # that session may hold the state that seed steps made
             self._extra = connection
         else:
             self._main = connection
 
-    async def _hold_another(self, connection: Connection, *, task_status: TaskStatus[None]) -> None:
+    async def _keep_extra_connected(
+        self, connection: Connection, *, task_status: TaskStatus[None]
+    ) -> None:
         has_started = False
         try:
-            with self._watch.active():
+            with self._errors.active():
                 async with connection.open(self._connect()):
                     has_started = True
                     task_status.started()
@@ -213,7 +224,7 @@ class McpClient(McpServer):
         except Exception:
             if has_started:
                 raise
-            task_status.started()  # the server allows only one session, which goes on
+            task_status.started()  # the server allows only one session, so the first stays
 
     async def _call(
         self, tool: str, args: Mapping[str, Json], progress: ProgressCallback | None
@@ -223,7 +234,7 @@ class McpClient(McpServer):
         if self._extra and all(each["name"] != name for each in self._main.tools):
             connection = self._extra
         connection.was_called = True
-        async with self._asking(tool, args):
+        async with self._classifying_errors(tool, args):
             raw = await connection.request(
                 "tools/call", {"name": name, "arguments": args}, progress
             )
@@ -232,63 +243,70 @@ class McpClient(McpServer):
         return replace(shown, is_error=result.is_error, data=result.structured_content)
 
     @asynccontextmanager
-    async def _trying(self) -> AsyncIterator[None]:
-        """For a request that no caller is waiting for, and whose failure changes nothing."""
+    async def _best_effort(self) -> AsyncIterator[None]:
+        """Limit the time of the requests in the block, and ignore their failure."""
         with stall_tolerant_timeout(_LISTING_SECONDS), suppress(RequestRejected):
-            async with self._asking(None, {}):
+            async with self._classifying_errors(None, {}):
                 yield
 
     @asynccontextmanager
-    async def _asking(self, what: str | None, args: Mapping[str, Json]) -> AsyncIterator[None]:
-        """Raise the server's failures in the block as `RequestRejected`, and the runner's as they are."""
+    async def _classifying_errors(
+        self, label: str | None, args: Mapping[str, Json]
+    ) -> AsyncIterator[None]:
+        """Raise the server's failures in the block as `RequestRejected`.
+
+        The runner's own errors are raised unchanged. `label` names the request in `faults`, and
+        without it no fault is recorded.
+        """
         earlier_line = self._main.last_possible_reply
         try:
             if not self._main.is_open:
                 raise MCPError(types.CONNECTION_CLOSED, "the connection is closed")
-            with self._watch.active():
+            with self._errors.active():
                 yield
         except (MCPError, ValidationError) as error:
             await self._confirm_reachable()
             if not self._main.is_open:
-                await self._released.wait()  # for `hold` to learn why the connection ended
-            self._watch.check()
-            raise self._rejection(error, what, args) from None
+                # Let `keep_connected` learn why the connection ended.
+                await self._disconnected.wait()
+            self._errors.check()
+            raise self._rejection(error, label, args) from None
         except anyio.get_cancelled_exc_class():
             # No reply came in time, so a line that was printed meanwhile may have been the reply.
             line = self._main.last_possible_reply
-            if line is not earlier_line and what and _is_small(args):
+            if line is not earlier_line and label and _is_small(args):
                 self.faults.append(
-                    f"`{what}` got no reply, and a line that its server printed meanwhile "
+                    f"`{label}` got no reply, and a line that its server printed meanwhile "
                     f"could not be read ({line})"
                 )
             raise
 
     def _rejection(
-        self, error: MCPError | ValidationError, what: str | None, args: Mapping[str, Json]
+        self, error: MCPError | ValidationError, label: str | None, args: Mapping[str, Json]
     ) -> RequestRejected:
-        if what and isinstance(error, SessionNotFoundError):
-            self.faults.append(f"`{self._service}` had ended its session before `{what}`")
+        if label and isinstance(error, SessionNotFoundError):
+            self.faults.append(f"`{self._service}` had ended its session before `{label}`")
         cause = _why_unreadable(error)
         if cause is None:
             assert isinstance(error, MCPError)
             return RequestRejected(explain(error), error.code, error.data)
-        if what and _is_small(args):
-            self.faults.append(f"the reply to `{what}` could not be read ({cause})")
+        if label and _is_small(args):
+            self.faults.append(f"the reply to `{label}` could not be read ({cause})")
         return RequestRejected(f"the server's reply cannot be read: {cause}", types.INTERNAL_ERROR)
 
-    def _on_notification(self, method: str, params: JsonObject) -> None:
+    def _handle_notification(self, method: str, params: JsonObject) -> None:
         if method == TOOLS_CHANGED:
             self._is_stale = True
-        self._tell(method, params)
+        self._notify(method, params)
 
-    def _tell(self, method: str, params: JsonObject) -> None:
-        if self.hear:
-            self.hear(method, params)
+    def _notify(self, method: str, params: JsonObject) -> None:
+        if self.on_notification:
+            self.on_notification(method, params)
 
-    async def _on_request(self, method: str, params: JsonObject) -> JsonObject:
-        if self.ask is None:
+    async def _handle_request(self, method: str, params: JsonObject) -> JsonObject:
+        if self.on_request is None:
             raise RequestRejected(f"the agent cannot answer `{method}`", types.INVALID_REQUEST)
-        return await self.ask(method, params)
+        return await self.on_request(method, params)
 
 
 def _is_small(args: Mapping[str, Json]) -> bool:
@@ -299,14 +317,14 @@ def _is_small(args: Mapping[str, Json]) -> bool:
 
 
 def _why_unreadable(error: MCPError | ValidationError) -> str | None:
-    """Return what is wrong with the reply, or None if the error is one that the server meant."""
+    """Return what is wrong with the reply, or None if the server sent a proper error."""
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         place = ".".join(str(step) for step in first["loc"])
         return clip(f"it is not a valid result: {place}: {first['msg']}", _MAX_CAUSE)
     if error.code == UNREADABLE:
         return error.message
-    # The SDK reads event streams, and tells their faults only in words.
+    # The SDK reads event streams, and gives no code for their faults, only a message.
     if error.message.startswith("SSE stream failed"):
         return TOO_LONG if str(MAX_MESSAGE) in error.message else error.message
     if error.message.startswith("Failed to parse SSE message"):

@@ -27,8 +27,8 @@ def parse_message(data: bytes) -> types.JSONRPCMessage:
         text = data.decode(errors="replace")
     # Pydantic refuses text that was cut within a character, which leaves a lone surrogate.
     try:
-        mended = encodable_data(parse_json(text))
-        return types.jsonrpc_message_adapter.validate_python(mended, by_name=False)
+        repaired = encodable_data(parse_json(text))
+        return types.jsonrpc_message_adapter.validate_python(repaired, by_name=False)
     except ValidationError:
         raise ValueError(f"it is not a JSON-RPC message: {clip(text, MAX_QUOTE)}") from None
     except ValueError as error:
@@ -36,7 +36,7 @@ def parse_message(data: bytes) -> types.JSONRPCMessage:
 
 
 def parse_messages(data: bytes) -> list[types.JSONRPCMessage]:
-    """Like `parse_message`, for a line on which a server's threads may have joined their messages."""
+    """Like `parse_message`, for a line that may hold the messages of several threads."""
     try:
         return [parse_message(data)]
     except ValueError as error:

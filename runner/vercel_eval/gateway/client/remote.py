@@ -14,29 +14,31 @@ from vercel_eval.gateway.client.http import http_transport
 from vercel_eval.gateway.client.mcp_client import McpClient
 from vercel_eval.loopback import is_wrongly_proxied
 
-CONNECT_TIMEOUT = 10.0
-PAUSES = (0.5, 1.0, 2.0)  # before each further try
-# The server has not acted on such a request, so it is safe to send again.
+CONNECT_TIMEOUT = 10.0  # only connecting is limited, since a call may take any time
+RETRY_DELAYS = (0.5, 1.0, 2.0)  # seconds before each retry
+# With these statuses the server has not acted on the request, so a retry is safe.
 _BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 _OUTAGES = (*_BUSY, HTTPStatus.UNAUTHORIZED, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT)
-# These answer what is in a request, so an agent can bring them about with its arguments.
+# These statuses depend on a request's content, so an agent can cause them with its arguments.
 _BAD_REQUEST = (400, 413, 414, 422, 431)
 _NOT_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 
 def remote_server(name: str, url: str, headers: Mapping[str, str]) -> McpClient:
-    """Raises `Fault` if `url` or a header cannot be sent."""
-    way = _Way(name, url, headers)
+    """Return a client for the server. Raises `Fault` if `url` or a header cannot be sent."""
+    endpoint = _Endpoint(name, url, headers)
 
     def connect() -> Transport:
-        return http_transport(_Carrier(way, lambda fault: server.faults.append(fault)), url)
+        return http_transport(
+            _RemoteTransport(endpoint, lambda fault: server.faults.append(fault)), url
+        )
 
-    server = McpClient(name, way.confirm_reachable, connect, has_sessions=True)
+    server = McpClient(name, endpoint.confirm_reachable, connect, has_sessions=True)
     return server
 
 
-class _Way:
-    """How to get to the server, and why that has failed, if it has."""
+class _Endpoint:
+    """The server's URL and headers, and the latest failure to reach it."""
 
     def __init__(self, name: str, url: str, headers: Mapping[str, str]) -> None:
         self.name = name
@@ -58,28 +60,32 @@ class _Way:
             raise Fault(f"server `{self.name}` cannot be reached: {outage}")
 
     @contextmanager
-    def watching(self, request: httpx2.Request) -> Iterator[None]:
-        """Note a broken connection as an outage."""
+    def recording_outages(self, request: httpx2.Request) -> Iterator[None]:
+        """Record a connection that breaks in the block as an outage."""
         try:
             yield
         except httpx2.RequestError as error:
-            self.note(request, explain(error) or type(error).__name__)
+            self.record_outage(request, explain(error) or type(error).__name__)
             raise
 
-    def note(self, request: httpx2.Request, outage: str) -> None:
-        """Only a request that waits for a reply counts: the stream of news may come and go."""
+    def record_outage(self, request: httpx2.Request, outage: str) -> None:
+        """Ignore a request that expects no reply: the notification stream may come and go."""
         if "id" in json.loads(request.content or "{}"):
             self.outage = outage
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, way: _Way, request: httpx2.Request, response: httpx2.Response) -> None:
-        self._way = way
+    """A response's body. If it breaks off, that is recorded as an outage."""
+
+    def __init__(
+        self, endpoint: _Endpoint, request: httpx2.Request, response: httpx2.Response
+    ) -> None:
+        self._endpoint = endpoint
         self._request = request
         self._response = response
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with self._way.watching(self._request):
+        with self._endpoint.recording_outages(self._request):
             async for chunk in self._response.aiter_raw():
                 yield chunk
 
@@ -87,14 +93,14 @@ class _Body(httpx2.AsyncByteStream):
         await self._response.aclose()
 
 
-class _Carrier(httpx2.AsyncBaseTransport):
+class _RemoteTransport(httpx2.AsyncBaseTransport):
     """Adds the headers, and sends requests to the server's own address and to no other."""
 
-    def __init__(self, way: _Way, note_fault: Callable[[str], None]) -> None:
-        self._way = way
-        self._note_fault = note_fault
+    def __init__(self, endpoint: _Endpoint, record_fault: Callable[[str], None]) -> None:
+        self._endpoint = endpoint
+        self._record_fault = record_fault
         # A client that is given its transport uses no proxy.
-        direct = httpx2.AsyncHTTPTransport() if is_wrongly_proxied(str(way.url)) else None
+        direct = httpx2.AsyncHTTPTransport() if is_wrongly_proxied(str(endpoint.url)) else None
         self._client = httpx2.AsyncClient(transport=direct)
 
     async def aclose(self) -> None:
@@ -102,22 +108,25 @@ class _Carrier(httpx2.AsyncBaseTransport):
             await self._client.aclose()
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        way = self._way
+        endpoint = self._endpoint
         await request.aread()
-        with way.watching(request):
-            if (request.url.scheme, request.url.netloc) != (way.url.scheme, way.url.netloc):
+        with endpoint.recording_outages(request):
+            if (request.url.scheme, request.url.netloc) != (
+                endpoint.url.scheme,
+                endpoint.url.netloc,
+            ):
                 raise httpx2.ConnectError(f"it redirects to {request.url.host}, another address")
-            response = await self._send_patiently(request)
+            response = await self._send_with_retries(request)
         if response.status_code in _OUTAGES:
-            way.note(request, f"it answers with status {response.status_code}")
+            endpoint.record_outage(request, f"it answers with status {response.status_code}")
         elif method := _failed_method(request, response):
             status = response.status_code
-            self._note_fault(f"server `{way.name}` answered {method} with status {status}")
-        body = _Body(way, request, response)
+            self._record_fault(f"server `{endpoint.name}` answered {method} with status {status}")
+        body = _Body(endpoint, request, response)
         return httpx2.Response(response.status_code, headers=response.headers, stream=body)
 
-    async def _send_patiently(self, request: httpx2.Request) -> httpx2.Response:
-        for pause in PAUSES:
+    async def _send_with_retries(self, request: httpx2.Request) -> httpx2.Response:
+        for delay in RETRY_DELAYS:
             try:
                 response = await self._send(request)
             except _NOT_SENT:
@@ -126,12 +135,12 @@ class _Carrier(httpx2.AsyncBaseTransport):
                 if response.status_code not in _BUSY:
                     return response
                 await response.aclose()
-            await anyio.sleep(pause)
+            await anyio.sleep(delay)
         return await self._send(request)
 
     async def _send(self, request: httpx2.Request) -> httpx2.Response:
         headers = request.headers.copy()
-        headers.update(self._way.headers)
+        headers.update(self._endpoint.headers)
         outgoing = self._client.build_request(
             request.method,
             request.url,

@@ -1,7 +1,8 @@
 """An HTTP client for a port in a sandbox.
 
-It speaks over the sandbox's stream and opens no descriptor in the runner. An `httpx2.RequestError`
-therefore always comes from inside the sandbox, and any other exception is the runner's own.
+The client speaks over the sandbox's stream and opens no descriptor in the runner. An
+`httpx2.RequestError` therefore always comes from inside the sandbox, and any other exception is the
+runner's own.
 """
 
 from collections.abc import AsyncIterator, Iterator
@@ -17,11 +18,11 @@ from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import Sandbox
 
 _HOST = "127.0.0.1"
-_WITH_THE_DIAL = 256 * 1024  # bytes
+_MAX_FIRST_BYTES = 256 * 1024  # of a request, sent along with the dial to save a round trip
 
 
 def http_client(sandbox: Sandbox, port: int) -> httpx2.AsyncClient:
-    """Return a client for `port` in the sandbox. It has no time limit: the step has its own."""
+    """Return a client for `port` in the sandbox. The caller sets any time limit."""
     return httpx2.AsyncClient(
         base_url=f"http://{_HOST}:{port}",
         transport=SandboxTransport(sandbox, port),
@@ -31,8 +32,8 @@ def http_client(sandbox: Sandbox, port: int) -> httpx2.AsyncClient:
 
 
 @contextmanager
-def _sorting_blame() -> Iterator[None]:
-    """Raise the server's failures as httpx's errors, and report every other as the runner's."""
+def _translating_errors() -> Iterator[None]:
+    """Raise the server's failures as httpx's errors, and report other errors as the runner's."""
     try:
         yield
     except OperationFailed as error:
@@ -56,8 +57,8 @@ class _Stream(httpcore2.AsyncNetworkStream):
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         request, self._unsent = bytes(self._unsent), bytearray()
         if self._pipe is None:
-            self._pipe = await self._sandbox.dial(self._port, first=request[:_WITH_THE_DIAL])
-            request = request[_WITH_THE_DIAL:]
+            self._pipe = await self._sandbox.dial(self._port, first=request[:_MAX_FIRST_BYTES])
+            request = request[_MAX_FIRST_BYTES:]
         await self._pipe.send(request)
         try:
             return await self._pipe.receive(max_bytes)
@@ -80,7 +81,7 @@ class _Body(httpx2.AsyncByteStream):
         self._stream = stream
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        with _sorting_blame():
+        with _translating_errors():
             async for chunk in self._response.aiter_stream():
                 yield chunk
 
@@ -91,7 +92,8 @@ class _Body(httpx2.AsyncByteStream):
 class SandboxTransport(httpx2.AsyncBaseTransport):
     """Sends every request to one port, whatever address it names, on a connection of its own.
 
-    On a slow link, the server's idle timer could close a reused one just as a request is sent.
+    On a slow link, the server's idle timer could close a reused connection just as a request is
+    sent.
     """
 
     def __init__(self, sandbox: Sandbox, port: int) -> None:
@@ -99,7 +101,7 @@ class SandboxTransport(httpx2.AsyncBaseTransport):
         self._port = port
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        with _sorting_blame():
+        with _translating_errors():
             url = httpcore2.URL(
                 scheme="http", host=_HOST, port=self._port, target=request.url.raw_path
             )

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from vercel_eval.errors import is_shortage
 from vercel_eval.gateway.error_collector import report_error
 
-_BACKLOG = 2048
+_BACKLOG = 2048  # lets a burst of connections wait, where a full queue would refuse them
 _FIRST_REQUEST_SECONDS = 600  # how long a new connection may stay silent; a link can be slow
 _STOP_SECONDS = 5  # reached only by a request that does not end when it is cancelled
 
@@ -37,7 +37,8 @@ async def serve_on_socket(app: ASGIApp, path: Path, max_body: int) -> AsyncItera
         try:
             await answer(scope, receive, send)
         except Exception as error:
-            # Hypercorn would tell only the client. Any other cause may lie in the request.
+            # Hypercorn would tell only the client. Only a shortage on the host is sure to be the
+            # runner's trouble: a bad request can cause any other error.
             if is_shortage(error):
                 report_error(error)
             raise
@@ -79,9 +80,9 @@ def _config(descriptor: int) -> Config:
     config.bind = [f"fd://{descriptor}"]
     config.backlog = _BACKLOG
     config.errorlog = None  # it would log a client's mistakes and hang-ups
-    # A connection serves one request. Hypercorn closes an idle one only by its timer, even after
-    # the client has left: a long timer would pile up descriptors, and on a slow link a short one
-    # could close a connection just as a request is sent.
+    # A connection serves one request. Hypercorn closes an idle connection only by its timer, even
+    # after the client has left: a long timer would pile up descriptors, and on a slow link a short
+    # timer could close a connection just as a request is sent.
     config.keep_alive_max_requests = 1
     config.keep_alive_timeout = _FIRST_REQUEST_SECONDS
     return config

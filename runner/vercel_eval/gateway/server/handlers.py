@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from vercel_eval.gateway.interface import ProgressCallback, RequestRejected, ToolResult
 from vercel_eval.gateway.resources import prompt_result, resource_result, resource_tool_name
 from vercel_eval.gateway.server.notifications import NotificationForwarder
-from vercel_eval.gateway.server.request_broker import Context, RequestBroker, offered_by
+from vercel_eval.gateway.server.request_broker import Context, RequestBroker, client_capabilities
 from vercel_eval.gateway.surrogates import encodable_data
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
@@ -23,8 +23,8 @@ from vercel_eval.version import __version__
 _Handler = Callable[[Any, ProgressCallback], Awaitable[JsonObject]]
 
 
-class _ChangingServer(Server[Any]):
-    """Declares that its lists can change."""
+class _ListChangedServer(Server[Any]):
+    """A server that declares that its lists of tools, resources and prompts can change."""
 
     def create_initialization_options(self, *given: Any, **named: Any) -> InitializationOptions:
         changes = NotificationOptions(
@@ -33,10 +33,12 @@ class _ChangingServer(Server[Any]):
         return super().create_initialization_options(changes)
 
 
-def mcp_server(gateway: Gateway, desk: RequestBroker, news: NotificationForwarder) -> Server[Any]:
+def mcp_server(
+    gateway: Gateway, broker: RequestBroker, notifications: NotificationForwarder
+) -> Server[Any]:
     """Build a server that declares only what some service behind the gateway has."""
-    handlers = _Handlers(gateway, news)
-    server = _ChangingServer(
+    handlers = _Handlers(gateway, notifications)
+    server = _ListChangedServer(
         "gateway",
         version=__version__,
         instructions=gateway.instructions or None,
@@ -47,24 +49,24 @@ def mcp_server(gateway: Gateway, desk: RequestBroker, news: NotificationForwarde
         async def handle(context: Context, params: BaseModel) -> JsonObject:
             async def work(progress: ProgressCallback) -> JsonObject:
                 for each in gateway.mcp_servers.values():
-                    await each.offer(offered_by(context))
+                    await each.declare_capabilities(client_capabilities(context))
                 return await handler(params, progress)
 
-            return await desk.attend(context, work)
+            return await broker.handle(context, work)
 
         server.add_request_handler(method, params_type, handle)
 
     async def initialized(context: Context, params: BaseModel) -> None:
-        news.add(context.session)
+        notifications.add_session(context.session)
 
     async def listen(context: Context, params: types.SubscriptionsListenRequestParams) -> BaseModel:
         for uri in params.notifications.resource_subscriptions or ():
             with suppress(RequestRejected):
-                await handlers.watch(uri)
-        return await news.listen(context, params)
+                await handlers.subscribe_upstream(uri)
+        return await notifications.listen(context, params)
 
     async def roots_changed(context: Context, params: BaseModel) -> None:
-        await handlers.tell_all("notifications/roots/list_changed", {})
+        await handlers.send_to_all("notifications/roots/list_changed", {})
 
     page = types.PaginatedRequestParams
     served = {name for each in gateway.visible_servers.values() for name in each.capabilities}
@@ -93,14 +95,16 @@ def mcp_server(gateway: Gateway, desk: RequestBroker, news: NotificationForwarde
 
 
 class _Handlers:
-    def __init__(self, gateway: Gateway, news: NotificationForwarder) -> None:
+    """The handlers of MCP's methods, which pass each request to the services."""
+
+    def __init__(self, gateway: Gateway, notifications: NotificationForwarder) -> None:
         self._gateway = gateway
-        self._library = gateway.library
+        self._resources = gateway.resources
         self._servers = gateway.mcp_servers
-        self._news = news
+        self._notifications = notifications
 
     def input_schema(self, name: str) -> JsonObject | None:
-        tool = self._gateway.served_tools.get(self._dotted(name))
+        tool = self._gateway.served_tools.get(self._dotted_name(name))
         return tool.definition.get("inputSchema") if tool else None
 
     async def list_tools(self, params: object, progress: ProgressCallback) -> JsonObject:
@@ -111,16 +115,16 @@ class _Handlers:
             self._gateway.transcript.add_tool(
                 each["name"], each.get("description"), each["inputSchema"]
             )
-        return _whole(types.ListToolsResult, {"tools": listing})
+        return _complete_result(types.ListToolsResult, {"tools": listing})
 
     async def call_tool(
         self, params: types.CallToolRequestParams, progress: ProgressCallback
     ) -> JsonObject:
         wants_progress = "progress_token" in (params.meta or {})
         result = await self._gateway.call(
-            self._dotted(params.name),
+            self._dotted_name(params.name),
             params.arguments or {},
-            spell=wire_name,
+            display_name=wire_name,
             progress=progress if wants_progress else None,
         )
         content = list(result.content)
@@ -129,41 +133,41 @@ class _Handlers:
         fields: JsonObject = {"content": content, "isError": result.is_error}
         if result.data is not None:
             fields["structuredContent"] = result.data
-        return _whole(types.CallToolResult, fields)
+        return _complete_result(types.CallToolResult, fields)
 
     async def list_resources(self, params: object, progress: ProgressCallback) -> JsonObject:
-        found = [each for name in self._servers for each in await self._library.resources(name)]
-        return _whole(types.ListResourcesResult, {"resources": found})
+        found = [each for name in self._servers for each in await self._resources.resources(name)]
+        return _complete_result(types.ListResourcesResult, {"resources": found})
 
     async def list_templates(self, params: object, progress: ProgressCallback) -> JsonObject:
-        found = [each for name in self._servers for each in await self._library.templates(name)]
-        return _whole(types.ListResourceTemplatesResult, {"resourceTemplates": found})
+        found = [each for name in self._servers for each in await self._resources.templates(name)]
+        return _complete_result(types.ListResourceTemplatesResult, {"resourceTemplates": found})
 
     async def read_resource(
         self, params: types.ReadResourceRequestParams, progress: ProgressCallback
     ) -> JsonObject:
-        service = await self._library.owner(params.uri)
-        read = partial(self._library.read, service, params.uri)
+        service = await self._resources.service_for(params.uri)
+        read = partial(self._resources.read, service, params.uri)
         args = {"uri": params.uri}
-        result = await self._recorded(service, "read_resource", args, read, resource_result)
-        return _whole(types.ReadResourceResult, result)
+        result = await self._record_as_call(service, "read_resource", args, read, resource_result)
+        return _complete_result(types.ReadResourceResult, result)
 
-    async def watch(self, uri: str) -> None:
-        server = self._servers[await self._library.owner(uri)]
+    async def subscribe_upstream(self, uri: str) -> None:
+        server = self._servers[await self._resources.service_for(uri)]
         await server.request("resources/subscribe", {"uri": uri})
 
     async def subscribe(
         self, params: types.SubscribeRequestParams, progress: ProgressCallback
     ) -> JsonObject:
-        self._news.subscribed.add(params.uri)
-        await self.watch(params.uri)
+        self._notifications.subscribed.add(params.uri)
+        await self.subscribe_upstream(params.uri)
         return {}
 
     async def unsubscribe(
         self, params: types.UnsubscribeRequestParams, progress: ProgressCallback
     ) -> JsonObject:
-        self._news.subscribed.discard(params.uri)
-        server = self._servers[await self._library.owner(params.uri)]
+        self._notifications.subscribed.discard(params.uri)
+        server = self._servers[await self._resources.service_for(params.uri)]
         await server.request("resources/unsubscribe", {"uri": params.uri})
         return {}
 
@@ -171,58 +175,58 @@ class _Handlers:
         found = [
             each | {"name": wire_name(f"{service}.{each['name']}")}
             for service in self._servers
-            for each in await self._library.prompts(service)
+            for each in await self._resources.prompts(service)
         ]
-        return _whole(types.ListPromptsResult, {"prompts": found})
+        return _complete_result(types.ListPromptsResult, {"prompts": found})
 
     async def get_prompt(
         self, params: types.GetPromptRequestParams, progress: ProgressCallback
     ) -> JsonObject:
-        service, name = self._prompt_named(params.name)
-        get = partial(self._library.prompt, service, name, params.arguments)
+        service, name = self._resolve_prompt(params.name)
+        get = partial(self._resources.prompt, service, name, params.arguments)
         args = {"name": name, "arguments": params.arguments or {}}
-        result = await self._recorded(service, "get_prompt", args, get, prompt_result)
-        return _whole(types.GetPromptResult, result)
+        result = await self._record_as_call(service, "get_prompt", args, get, prompt_result)
+        return _complete_result(types.GetPromptResult, result)
 
     async def complete(
         self, params: types.CompleteRequestParams, progress: ProgressCallback
     ) -> JsonObject:
         asked = params.model_dump(by_alias=True, exclude_none=True, exclude={"meta"})
         if isinstance(params.ref, types.PromptReference):
-            service, asked["ref"]["name"] = self._prompt_named(params.ref.name)
+            service, asked["ref"]["name"] = self._resolve_prompt(params.ref.name)
         else:
-            service = await self._library.owner(params.ref.uri)
+            service = await self._resources.service_for(params.ref.uri)
         result = await self._servers[service].request("completion/complete", asked)
-        return _whole(types.CompleteResult, {"completion": result["completion"]})
+        return _complete_result(types.CompleteResult, {"completion": result["completion"]})
 
     async def set_level(
         self, params: types.SetLevelRequestParams, progress: ProgressCallback
     ) -> JsonObject:
-        await self.tell_all("logging/setLevel", {"level": params.level})
+        await self.send_to_all("logging/setLevel", {"level": params.level})
         return {}
 
-    async def tell_all(self, method: str, params: JsonObject) -> None:
+    async def send_to_all(self, method: str, params: JsonObject) -> None:
         for server in self._gateway.visible_servers.values():
             with suppress(RequestRejected):  # not every server knows the method
                 await server.request(method, params)
 
-    def _dotted(self, name: str) -> str:
+    def _dotted_name(self, name: str) -> str:
         """Return `service.name` for a name on the wire. A service's own name may hold `__`."""
         for service in sorted(self._servers, key=len, reverse=True):
             if name.startswith(f"{service}__"):
                 return f"{service}.{name.removeprefix(f'{service}__')}"
         return dotted_name(name)
 
-    def _prompt_named(self, wire: str) -> tuple[str, str]:
-        service, _, name = self._dotted(wire).partition(".")
-        if not self._library.may_get(service, name):
+    def _resolve_prompt(self, wire: str) -> tuple[str, str]:
+        service, _, name = self._dotted_name(wire).partition(".")
+        if not self._resources.may_get(service, name):
             raise RequestRejected(f"there is no prompt `{wire}`")
         return service, name
 
-    async def _recorded(
+    async def _record_as_call(
         self,
         service: str,
-        reader: str,
+        tool_name: str,
         args: JsonObject,
         fetch: Callable[[], Awaitable[JsonObject]],
         show: Callable[[JsonObject], ToolResult],
@@ -239,7 +243,7 @@ class _Handlers:
             outcomes.append(result)
             return show(result)
 
-        tool = resource_tool_name(service, self._servers[service], reader)
+        tool = resource_tool_name(service, self._servers[service], tool_name)
         shown = await self._gateway.record(tool, args, attempt)
         outcome = outcomes[0] if outcomes else RequestRejected(shown.text)
         if isinstance(outcome, RequestRejected):
@@ -247,7 +251,7 @@ class _Handlers:
         return outcome
 
 
-def _whole(kind: type[BaseModel], fields: JsonObject) -> JsonObject:
+def _complete_result(kind: type[BaseModel], fields: JsonObject) -> JsonObject:
     """Return a result with the defaults that some version of the protocol requires."""
     result = kind.model_validate(encodable_data(fields), by_name=False)
     return result.model_dump(mode="json", by_alias=True, exclude_none=True)

@@ -12,14 +12,16 @@ from mcp.shared.subscriptions import event_from_wire
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
 
-_MAX_UNSENT = 1000  # further notifications are dropped
-_MAX_SESSIONS = 64  # only the latest are told, since a client can leave without a word
-_SEND_SECONDS = 5  # for a client that has stopped reading
+_MAX_UNSENT = 1000  # bounds memory; further notifications are dropped
+_MAX_SESSIONS = 64  # only the latest sessions are kept, since a client may leave unannounced
+_SEND_SECONDS = 5  # a client that has stopped reading must not hold up the others
 
 
 class NotificationForwarder:
+    """Queues the notifications that concern the agent, and sends them to its sessions."""
+
     def __init__(self, gateway: Gateway) -> None:
-        self.subscribed: set[str] = set()  # the URIs that sessions have asked about
+        self.subscribed: set[str] = set()  # the URIs that sessions have subscribed to
         self._gateway = gateway
         self._bus = InMemorySubscriptionBus()
         self.listen = ListenHandler(self._bus)  # serves the clients that have no session
@@ -27,9 +29,9 @@ class NotificationForwarder:
         self._unsent: list[tuple[str, JsonObject]] = []
         self._changed = anyio.Event()
         for service, server in gateway.mcp_servers.items():
-            server.hear = partial(self._hear, service)
+            server.on_notification = partial(self._enqueue, service)
 
-    def add(self, session: ServerSession) -> None:
+    def add_session(self, session: ServerSession) -> None:
         self._sessions = [*self._sessions, session][-_MAX_SESSIONS:]
 
     async def deliver(self) -> None:
@@ -40,7 +42,7 @@ class NotificationForwarder:
             while self._unsent:
                 await self._send(*self._unsent.pop(0))
 
-    def _hear(self, service: str, method: str, params: JsonObject) -> None:
+    def _enqueue(self, service: str, method: str, params: JsonObject) -> None:
         params = {key: value for key, value in params.items() if key != "_meta"}
         is_repeat = method.endswith("/list_changed") and (method, params) in self._unsent
         has_room = len(self._unsent) < _MAX_UNSENT
@@ -49,16 +51,16 @@ class NotificationForwarder:
             self._changed.set()
 
     def _concerns_agent(self, service: str, method: str, params: JsonObject) -> bool:
-        library = self._gateway.library
+        resources = self._gateway.resources
         match method.removeprefix("notifications/"):
             case "tools/list_changed":
                 return True
             case "resources/list_changed":
-                return library.lists_resources(service)
+                return resources.lists_resources(service)
             case "prompts/list_changed":
-                return library.lists_prompts(service)
+                return resources.lists_prompts(service)
             case "resources/updated":
-                return library.may_read(service, params["uri"])
+                return resources.may_read(service, params["uri"])
             case "message" | "elicitation/complete":
                 return service in self._gateway.visible_servers
         return False

@@ -1,8 +1,8 @@
-"""Brings a server's requests for roots, sampling and elicitation to an agent that speaks MCP.
+"""Passes a server's requests for roots, sampling and elicitation to an agent that speaks MCP.
 
-They travel with one of the agent's own requests, since from 2026-07-28 on there is no other way:
-the agent gets the question in place of the result, and repeats its request with the answer. The
-work on a request therefore runs in a task of its own, which can outlive the request.
+A server's request travels with one of the agent's own, since from 2026-07-28 on there is no other
+way: the agent gets the server's request in place of a result, and repeats its own request with the
+answer. The work on an agent's request therefore runs in a task that can outlive that request.
 """
 
 import secrets
@@ -28,53 +28,58 @@ Work = Callable[[ProgressCallback], Awaitable[JsonObject]]
 
 CAPABILITIES = ("roots", "sampling", "elicitation")
 _MAY_NEED_INPUT = ("tools/call", "resources/read", "prompts/get")
-_MAX_WAITING = 64  # questions that came while the agent had no request open
-_MAX_UNSENT = 1000  # reports of progress; further ones are dropped
+_MAX_WAITING = 64  # bounds the servers' requests that wait for the agent's next request
+_MAX_UNSENT = 1000  # bounds the queued progress updates; further updates are dropped
 
 
-def offered_by(context: Context) -> JsonObject:
+def client_capabilities(context: Context) -> JsonObject:
     """Return which of `CAPABILITIES` the client has declared, with their details."""
     declared = as_json(context.session.client_capabilities)
     return {name: declared[name] for name in CAPABILITIES if name in declared}
 
 
 @dataclass
-class _Question:
+class _ServerRequest:
+    """A server's request, which waits for the agent's answer."""
+
     method: str
     params: JsonObject
     answer: JsonObject | RequestRejected | None = None
     answered: anyio.Event = field(default_factory=anyio.Event)
 
-    def settle(self, answer: JsonObject | RequestRejected) -> None:
+    def resolve(self, answer: JsonObject | RequestRejected) -> None:
         self.answer = answer
         self.answered.set()
 
     def refuse(self) -> None:
-        self.settle(
+        self.resolve(
             RequestRejected(f"the agent cannot answer `{self.method}`", types.INVALID_REQUEST)
         )
 
 
 @dataclass
-class _Report:
+class _ProgressUpdate:
     progress: float
     total: float | None
     message: str | None
 
 
-class _Exchange:
-    """The work on one request, and all that it has for the agent, in order."""
+_Event = _ServerRequest | _ProgressUpdate | JsonObject | RequestRejected
+
+
+class _AgentRequest:
+    """One request of the agent's, with its queue: progress, servers' requests and the result."""
 
     def __init__(self, offered: JsonObject) -> None:
         self.offered = offered
         self.scope = anyio.CancelScope()
-        self.events: list[_Question | _Report | JsonObject | RequestRejected] = []
+        self.events: list[_Event] = []
         self._changed = anyio.Event()
 
-    def can_answer(self, question: _Question) -> bool:
-        return question.method.partition("/")[0] in self.offered
+    def can_answer(self, server_request: _ServerRequest) -> bool:
+        return server_request.method.partition("/")[0] in self.offered
 
-    def put(self, event: _Question | _Report | JsonObject | RequestRejected) -> None:
+    def put(self, event: _Event) -> None:
         self.events.append(event)
         self._changed.set()
 
@@ -82,9 +87,9 @@ class _Exchange:
         self, progress: float, total: float | None, message: str | None
     ) -> None:
         if len(self.events) < _MAX_UNSENT:
-            self.put(_Report(progress, total, message))
+            self.put(_ProgressUpdate(progress, total, message))
 
-    async def next(self) -> _Question | _Report | JsonObject | RequestRejected:
+    async def next(self) -> _Event:
         while not self.events:
             self._changed = anyio.Event()
             await self._changed.wait()
@@ -92,115 +97,123 @@ class _Exchange:
 
 
 class RequestBroker:
+    """Pairs each request of a server with an open request of the agent."""
+
     def __init__(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
-        self._open: list[_Exchange] = []
-        self._waiting: list[_Question] = []
-        self._paused: dict[str, tuple[_Exchange, _Question]] = {}  # by the agent's `requestState`
-        self._offered: set[str] = set()  # by any of the agent's clients
+        self._open: list[_AgentRequest] = []
+        self._waiting: list[_ServerRequest] = []
+        self._paused: dict[str, tuple[_AgentRequest, _ServerRequest]] = {}  # by `requestState`
+        self._offered: set[str] = set()  # the capabilities of all the agent's clients
 
-    async def ask(self, method: str, params: JsonObject) -> JsonObject:
+    async def ask_agent(self, method: str, params: JsonObject) -> JsonObject:
         """Return the agent's answer to a server's request. Raises `RequestRejected`."""
-        question = _Question(method, params)
-        able = [each for each in self._open if each.can_answer(question)]
+        server_request = _ServerRequest(method, params)
+        candidates = [each for each in self._open if each.can_answer(server_request)]
         may_wait = method.partition("/")[0] in self._offered and not self._open
-        if able:
-            able[-1].put(question)
+        if candidates:
+            candidates[-1].put(server_request)
         elif may_wait and len(self._waiting) < _MAX_WAITING:
-            self._waiting.append(question)
+            self._waiting.append(server_request)
         else:
-            question.refuse()
+            server_request.refuse()
         try:
-            await question.answered.wait()
+            await server_request.answered.wait()
         finally:
-            self._waiting = [each for each in self._waiting if each is not question]
-        if isinstance(question.answer, RequestRejected):
-            raise question.answer
-        return question.answer or {}
+            self._waiting = [each for each in self._waiting if each is not server_request]
+        if isinstance(server_request.answer, RequestRejected):
+            raise server_request.answer
+        return server_request.answer or {}
 
-    async def attend(self, context: Context, work: Work) -> JsonObject:
-        """Do `work` for a request, passing on its progress and the servers' questions."""
+    async def handle(self, context: Context, work: Work) -> JsonObject:
+        """Do `work` for a request, passing on its progress and the servers' requests."""
         is_stateless = context.protocol_version in MODERN_PROTOCOL_VERSIONS
-        offered = offered_by(context)
+        offered = client_capabilities(context)
         self._offered.update(offered)
-        exchange = self._resume(context)
-        is_new = exchange is None
-        exchange = exchange or _Exchange(offered)
+        agent_request = self._resume(context)
+        is_new = agent_request is None
+        agent_request = agent_request or _AgentRequest(offered)
         earlier = []
         if not is_stateless or context.method in _MAY_NEED_INPUT:
-            self._open.append(exchange)
-            earlier = self._take_waiting(exchange)
+            self._open.append(agent_request)
+            earlier = self._take_waiting(agent_request)
         if is_new:
-            self._tasks.start_soon(self._run, exchange, work, earlier)
+            self._tasks.start_soon(self._run, agent_request, work, earlier)
         try:
-            return await self._relay(context, exchange, is_stateless)
+            return await self._relay(context, agent_request, is_stateless)
         except BaseException:
-            exchange.scope.cancel()
+            agent_request.scope.cancel()
             raise
         finally:
-            if exchange in self._open:
-                self._open.remove(exchange)
-            for event in exchange.events:
-                if isinstance(event, _Question):
+            if agent_request in self._open:
+                self._open.remove(agent_request)
+            for event in agent_request.events:
+                if isinstance(event, _ServerRequest):
                     self._waiting.append(event)
-            exchange.events = [each for each in exchange.events if not isinstance(each, _Question)]
+            agent_request.events = [
+                each for each in agent_request.events if not isinstance(each, _ServerRequest)
+            ]
 
-    def _take_waiting(self, exchange: _Exchange) -> list[_Question]:
-        taken = [each for each in self._waiting if exchange.can_answer(each)]
-        self._waiting = [each for each in self._waiting if not exchange.can_answer(each)]
-        for question in taken:
-            exchange.put(question)
+    def _take_waiting(self, agent_request: _AgentRequest) -> list[_ServerRequest]:
+        taken = [each for each in self._waiting if agent_request.can_answer(each)]
+        self._waiting = [each for each in self._waiting if not agent_request.can_answer(each)]
+        for server_request in taken:
+            agent_request.put(server_request)
         return taken
 
-    def _resume(self, context: Context) -> _Exchange | None:
-        """Return the exchange that the request continues, and pass on the answer that it brings."""
+    def _resume(self, context: Context) -> _AgentRequest | None:
+        """If the request repeats a paused one, pass on its answer and return the paused request."""
         params = context.params or {}
         state = params.get("requestState")
         if not isinstance(state, str):
             return None
         if state not in self._paused:
             raise MCPError(types.INVALID_PARAMS, "`requestState` is unknown, or was used before")
-        exchange, question = self._paused.pop(state)
+        agent_request, server_request = self._paused.pop(state)
         answer = (params.get("inputResponses") or {}).get(state)
         if isinstance(answer, dict):
-            question.settle(answer)
+            server_request.resolve(answer)
         else:
-            question.refuse()
-        return exchange
+            server_request.refuse()
+        return agent_request
 
-    async def _run(self, exchange: _Exchange, work: Work, earlier: list[_Question]) -> None:
-        with exchange.scope:
-            for question in earlier:  # a server may need its roots before it gets the call
-                await question.answered.wait()
+    async def _run(
+        self, agent_request: _AgentRequest, work: Work, earlier: list[_ServerRequest]
+    ) -> None:
+        with agent_request.scope:
+            for server_request in earlier:  # a server may need its roots before it gets the call
+                await server_request.answered.wait()
             try:
-                exchange.put(await work(exchange.report_progress))
+                agent_request.put(await work(agent_request.report_progress))
             except RequestRejected as error:
-                exchange.put(error)
+                agent_request.put(error)
             except Exception as error:
-                # Told only to the agent, it would have it graded on a broken harness.
+                # If only the agent heard of the error, it would be graded on a broken harness.
                 report_error(error)
 
-    async def _relay(self, context: Context, exchange: _Exchange, is_stateless: bool) -> JsonObject:
+    async def _relay(
+        self, context: Context, agent_request: _AgentRequest, is_stateless: bool
+    ) -> JsonObject:
         while True:
-            event = await exchange.next()
+            event = await agent_request.next()
             match event:
-                case _Report():
+                case _ProgressUpdate():
                     await context.session.report_progress(
                         event.progress, event.total, event.message
                     )
-                case _Question() if is_stateless:
-                    return self._pause(exchange, event)
-                case _Question():
-                    await _put_to_agent(context, event)
+                case _ServerRequest() if is_stateless:
+                    return self._pause(agent_request, event)
+                case _ServerRequest():
+                    await _send_to_agent(context, event)
                 case RequestRejected():
                     raise MCPError(event.code, str(event), event.data)
                 case _:
                     return event
 
-    def _pause(self, exchange: _Exchange, question: _Question) -> JsonObject:
+    def _pause(self, agent_request: _AgentRequest, server_request: _ServerRequest) -> JsonObject:
         state = secrets.token_hex(8)
-        self._paused[state] = (exchange, question)
-        request = {"method": question.method, "params": question.params}
+        self._paused[state] = (agent_request, server_request)
+        request = {"method": server_request.method, "params": server_request.params}
         return {
             "resultType": "input_required",
             "inputRequests": {state: request},
@@ -208,18 +221,20 @@ class RequestBroker:
         }
 
 
-async def _put_to_agent(context: Context, question: _Question) -> None:
+async def _send_to_agent(context: Context, server_request: _ServerRequest) -> None:
     request: Any = types.Request[dict[str, Any], str](
-        method=question.method, params=question.params
+        method=server_request.method, params=server_request.params
     )
-    along = ServerMessageMetadata(related_request_id=context.request_id)
+    metadata = ServerMessageMetadata(related_request_id=context.request_id)
     try:
-        answer = await context.session.send_request(request, AnyResult, metadata=along)
-        question.settle(answer.root)
+        answer = await context.session.send_request(request, AnyResult, metadata=metadata)
+        server_request.resolve(answer.root)
     except MCPError as error:
-        question.settle(RequestRejected(error.message, error.code, error.data))
+        server_request.resolve(RequestRejected(error.message, error.code, error.data))
     except ValidationError:
-        question.settle(RequestRejected(f"the agent's answer to `{question.method}` is not valid"))
+        server_request.resolve(
+            RequestRejected(f"the agent's answer to `{server_request.method}` is not valid")
+        )
     finally:
-        if not question.answered.is_set():
-            question.refuse()
+        if not server_request.answered.is_set():
+            server_request.refuse()

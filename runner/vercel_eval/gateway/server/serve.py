@@ -1,4 +1,4 @@
-"""The gateway as an MCP server, for an agent that lives in a sandbox."""
+"""Serves the gateway over streamable HTTP, on a port in the agent's sandbox."""
 
 import json
 from collections.abc import AsyncIterator
@@ -20,6 +20,9 @@ from vercel_eval.gateway.tools import Gateway
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.sandbox.tunnel import expose, new_socket_path
 
+MAX_REQUEST = 16 * 2**20  # a request is held in memory whole
+_MAX_HANDSHAKE = 2**16  # a handshake is short, so a longer request need not be parsed to find out
+
 
 @asynccontextmanager
 async def serve(gateway: Gateway, sandbox: Sandbox) -> AsyncIterator[str]:
@@ -28,18 +31,18 @@ async def serve(gateway: Gateway, sandbox: Sandbox) -> AsyncIterator[str]:
     A fault in a tool call cancels the block and is raised from it.
     """
     block = anyio.CancelScope()
-    watch = ErrorCollector(on_error=block.cancel)
+    errors = ErrorCollector(on_error=block.cancel)
     path = new_socket_path(sandbox.id)
     try:
-        with watch.active():
+        with errors.active():
             async with anyio.create_task_group() as tasks:
-                desk = RequestBroker(tasks)
-                news = NotificationForwarder(gateway)
+                broker = RequestBroker(tasks)
+                notifications = NotificationForwarder(gateway)
                 for server in gateway.mcp_servers.values():
-                    server.ask = desk.ask
-                tasks.start_soon(news.deliver)
+                    server.on_request = broker.ask_agent
+                tasks.start_soon(notifications.deliver)
                 async with (
-                    http_app(mcp_server(gateway, desk, news)) as app,
+                    _http_app(mcp_server(gateway, broker, notifications)) as app,
                     serve_on_socket(app, path, MAX_REQUEST),
                     expose(sandbox, path) as port,
                 ):
@@ -48,17 +51,18 @@ async def serve(gateway: Gateway, sandbox: Sandbox) -> AsyncIterator[str]:
                 tasks.cancel_scope.cancel()
     finally:
         for server in gateway.mcp_servers.values():
-            server.ask = server.hear = None
+            server.on_request = server.on_notification = None
         # A fault matters more than whatever else ended the block, even the agent's time limit.
-        watch.check()
-
-
-MAX_REQUEST = 16 * 2**20
-_MAX_HANDSHAKE = 2**16  # a longer request is not parsed to see whether it is one
+        errors.check()
 
 
 @asynccontextmanager
-async def http_app(server: Server[Any]) -> AsyncIterator[ASGIApp]:
+async def _http_app(server: Server[Any]) -> AsyncIterator[ASGIApp]:
+    """Yield an app that answers each request in the form that its client expects.
+
+    A client that returns its session's id, or speaks 2026-07-28, can be sent event streams. Any
+    other may be a few lines of script, and gets plain JSON with no handshake needed.
+    """
     plain = server.streamable_http_app(
         stateless_http=True, json_response=True, max_request_body_size=MAX_REQUEST
     )
@@ -69,7 +73,7 @@ async def http_app(server: Server[Any]) -> AsyncIterator[ASGIApp]:
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        body = (await receive())["body"]  # the listener gives it in one piece
+        body = (await receive())["body"]  # `serve_on_socket` gives the body in one piece
         receive = replay_body(body, receive)
         accept = headers.get("accept", "")
         is_stateless = headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS

@@ -23,12 +23,12 @@ if TYPE_CHECKING:
     from vercel_eval.sandbox.frames import Overflow, SpawnRequest
     from vercel_eval.sandbox.inside.peer import Peer
 
-TAIL_SIZE = 32 * 1024
+TAIL_SIZE = 32 * 1024  # kept of output past its limit, since errors tend to come last
 STDOUT = 1
 STDERR = 2
 
 _KILLED = SIGNALLED + signal.SIGKILL
-_MAX_PIPE_SIZE = 2**20
+_MAX_PIPE_SIZE = 2**20  # Linux's default limit on a pipe's capacity
 _READS_TO_DRAIN = _MAX_PIPE_SIZE // READ_SIZE + 1
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 _LOOPBACK = ("127.0.0.1", "localhost")
@@ -61,7 +61,7 @@ class OutputCap:
         self._limit = limit
         self._seen = 0
 
-    def let_through(self, data: bytes) -> bytes:
+    def take(self, data: bytes) -> bytes:
         """Return the part of `data` that is within the limit."""
         room = max(0, self._limit - self._seen)
         self._seen += len(data)
@@ -148,7 +148,7 @@ class SupervisedCommand:
             if not data or not self.running:
                 return
             if stream in self._caps:
-                data = self._caps[stream].let_through(data)
+                data = self._caps[stream].take(data)
             if data:
                 self._peer.send(self._id, {"t": "data", "stream": stream, "data": to_base64(data)})
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from vercel_eval.sandbox.inside.peer import Peer
 
 
-class _Reading:
+class _ReceivingHalf:
     """The receiving half of a connection, and how many more bytes the runner will take."""
 
     def __init__(self, fd: int, window: int | None) -> None:
@@ -31,11 +31,14 @@ class _Reading:
 
 
 class Connections:
-    """Its dictionaries go by channel. The sending halves are among the peer's `inputs`."""
+    """The connections and listeners of one peer, each under the id of its channel.
+
+    The sending half of a connection is in the peer's `inputs`.
+    """
 
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
-        self._readings: dict[int, _Reading] = {}
+        self._receiving: dict[int, _ReceivingHalf] = {}
         self._dials: dict[int, Dial] = {}
         self._listeners: dict[int, socket.socket] = {}
         self._accepted = 0
@@ -49,7 +52,7 @@ class Connections:
             try:
                 if isinstance(outcome, OSError):
                     raise outcome
-                self._carry(channel, outcome, request.get("window"))
+                self._attach(channel, outcome, request.get("window"))
                 self._peer.inputs[channel].write(binascii.a2b_base64(request.get("first", "")))
             except OSError as error:
                 self._peer.send_error(id, error)
@@ -73,7 +76,7 @@ class Connections:
             self._accepted += 1
             # The runner's channels are positive, so a negative one cannot clash with them.
             channel = -self._accepted
-            self._carry(channel, connection, request.get("window"))
+            self._attach(channel, connection, request.get("window"))
             self._peer.send(request["channel"], {"t": "accept", "channel": channel})
 
         # A flood of connections must leave enough descriptors to run the graders.
@@ -82,8 +85,8 @@ class Connections:
         return port
 
     def add_credit(self, channel: int, size: int) -> None:
-        if channel in self._readings:
-            self._readings[channel].credit += int(size)
+        if channel in self._receiving:
+            self._receiving[channel].credit += int(size)
 
     def end(self, channel: int) -> None:
         """Close a listener, or give up a connection that is not yet made."""
@@ -93,25 +96,25 @@ class Connections:
             self._dials.pop(channel).cancel()
 
     def stop_reading(self, channel: int) -> None:
-        if channel in self._readings:
-            close_watched(self._readings.pop(channel).fd)
+        if channel in self._receiving:
+            close_watched(self._receiving.pop(channel).fd)
 
-    def _carry(self, channel: int, connection: socket.socket, window: int | None) -> None:
+    def _attach(self, channel: int, connection: socket.socket, window: int | None) -> None:
         """Pass bytes both ways between a connection and a channel of the stream."""
         peer = self._peer
         peer.inputs[channel] = SocketSink(connection)
-        reading = self._readings[channel] = _Reading(connection.detach(), window)
+        half = self._receiving[channel] = _ReceivingHalf(connection.detach(), window)
 
         def forward() -> None:
-            data = read_available(reading.fd)
+            data = read_available(half.fd)
             if data:
-                reading.credit -= len(data)
+                half.credit -= len(data)
                 peer.send(channel, {"t": "data", "stream": STDOUT, "data": to_base64(data)})
             elif data == b"":
                 self.stop_reading(channel)
                 peer.send(channel, {"t": "exit"})
 
         def is_paused() -> bool:
-            return reading.credit <= 0 or peer.sink.is_backed_up()
+            return half.credit <= 0 or peer.sink.is_backed_up()
 
-        watch(reading.fd, forward, paused_while=is_paused)
+        watch(half.fd, forward, paused_while=is_paused)

@@ -14,27 +14,29 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from vercel_eval.sandbox.frames import FilePiece, TreeEntry
 
-MAX_ENTRIES = 20_000
+MAX_ENTRIES = 20_000  # a listing must fit in one frame
 # A backend that cannot hide the host's files names the folders that are the sandbox's own.
-_OWN_FOLDERS: list[str] = json.loads(command_env.pop("SANDBOX_FOLDERS", '["/"]'))
+_SANDBOX_FOLDERS: list[str] = json.loads(command_env.pop("SANDBOX_FOLDERS", '["/"]'))
 
 
-def _require_own(path: str, *, follow: bool = True) -> None:
+def _require_inside(path: str, *, follow: bool = True) -> None:
     """Raises ValueError unless `path`, or a link there if `follow`, leads into the sandbox."""
     folder, name = os.path.split(path)
     real = os.path.realpath(path) if follow else os.path.join(os.path.realpath(folder), name)
-    if not any(os.path.commonpath([own, os.path.normpath(real)]) == own for own in _OWN_FOLDERS):
+    if not any(
+        os.path.commonpath([own, os.path.normpath(real)]) == own for own in _SANDBOX_FOLDERS
+    ):
         raise ValueError("it is outside the sandbox, which without isolation means on the host")
 
 
 def make_folder(path: str) -> None:
     if not os.path.isdir(path):
-        _require_own(path)
+        _require_inside(path)
         os.makedirs(path, exist_ok=True)
 
 
 def enter_folder(path: str) -> None:
-    _require_own(path)
+    _require_inside(path)
     make_folder(path)
     os.chdir(path)
 
@@ -58,7 +60,7 @@ def read_piece(path: str, offset: int, size: int) -> tuple[bytes, int]:
 def write_piece(piece: FilePiece) -> None:
     """Write a file, a further piece of one, a link or a folder. Missing folders are made."""
     path = piece["path"]
-    _require_own(path, follow=piece["link"] is None)
+    _require_inside(path, follow=piece["link"] is None)
     make_folder(path if piece["is_folder"] else os.path.dirname(path) or ".")
     if piece["link"] is not None:
         if os.path.lexists(path):
@@ -94,7 +96,7 @@ def list_tree(root: str) -> list[TreeEntry]:
 
 def remove_tree(root: str) -> None:
     """Remove all that is at or below `root`. Links are not followed."""
-    _require_own(root, follow=False)
+    _require_inside(root, follow=False)
     folders = []
     pending = [root] if os.path.lexists(root) else []
     while pending:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-MAX_HISTORY = 64 * 2**20
+MAX_HISTORY = 64 * 2**20  # bytes; the history takes from the sandbox's own memory
 
 
 class History:

@@ -1,7 +1,7 @@
 """The keeper: a fork of the supervisor that is the parent of one command.
 
-It is a subreaper, so whatever the command starts stays below it, even after `setsid` or a double
-fork. It lives until the last of those processes has ended.
+The keeper is a subreaper, so whatever the command starts stays below it, even after `setsid` or a
+double fork. It lives until the last of those processes has ended.
 """
 
 from __future__ import annotations
@@ -13,11 +13,11 @@ from vercel_eval.sandbox.inside.loop import watched_descriptors
 from vercel_eval.sandbox.inside.processes import (
     PR_SET_CHILD_SUBREAPER,
     PR_SET_PDEATHSIG,
-    children_die_first,
     kill_descendants,
     prctl,
+    raised_oom_score,
 )
-from vercel_eval.sandbox.inside.users import become
+from vercel_eval.sandbox.inside.users import switch_user
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ SIGNALLED = 128  # plus the number of the signal
 _STDERR_FD = 2
 _STATUS_FD = 3  # the keeper writes the command's exit code here
 _UNWATCHED_FDS = 64  # an allowance for open descriptors that the event loop does not know
-# A command may send these to its whole process group, as with `kill 0`, and the keeper is in it.
+# A command may send these to its whole process group, as with `kill 0`, which holds the keeper.
 _IGNORED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
@@ -67,7 +67,7 @@ def become_keeper(
             command = _start(argv, env, user)
         except (OSError, KeyError, ValueError) as error:
             os.write(_STDERR_FD, f"{argv[0]}: {error}\n".encode(errors="replace"))
-            _report(_NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN)
+            _write_exit_code(_NOT_FOUND if isinstance(error, FileNotFoundError) else _CANNOT_RUN)
         else:
             os.closerange(0, _STATUS_FD)
             _reap_children(command)
@@ -87,7 +87,7 @@ def _keep_only(fds: list[int]) -> None:
 def _start(argv: list[str], env: dict[str, str], user: str | None) -> int:
     """Start the command and return its pid."""
     if user and os.getuid() == 0:
-        account = become(user)
+        account = switch_user(user)
         env = {**env, "HOME": account.home, "USER": account.name}
     prctl(PR_SET_CHILD_SUBREAPER, 1)
     # If the supervisor dies, the kernel sends this signal, and the keeper kills the command.
@@ -97,7 +97,7 @@ def _start(argv: list[str], env: dict[str, str], user: str | None) -> int:
     if program is None:
         raise FileNotFoundError("not found")
     restored = (*_IGNORED_SIGNALS, *_IGNORED_BY_PYTHON)
-    with children_die_first():
+    with raised_oom_score():
         return os.posix_spawn(program, argv, env, setsigdef=restored)
 
 
@@ -111,10 +111,10 @@ def _reap_children(command: int) -> None:
         if pid != command:
             continue
         if os.WIFSIGNALED(status):
-            _report(SIGNALLED + os.WTERMSIG(status))
+            _write_exit_code(SIGNALLED + os.WTERMSIG(status))
         else:
-            _report(os.WEXITSTATUS(status))
+            _write_exit_code(os.WEXITSTATUS(status))
 
 
-def _report(exit_code: int) -> None:
+def _write_exit_code(exit_code: int) -> None:
     os.write(_STATUS_FD, str(exit_code).encode())

@@ -11,9 +11,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    Pause = Callable[[], bool]
+    PauseCondition = Callable[[], bool]
 
-READ_SIZE = 64 * 1024
+READ_SIZE = 64 * 1024  # a pipe's default capacity on Linux
 MAX_BACKLOG = 4 * 2**20  # unsent bytes at which reading from uncapped sources pauses
 
 _readers: dict[int, Reader] = {}
@@ -70,9 +70,11 @@ class Sink:
 
 
 class Reader:
-    """What to call when a descriptor is readable, and what tells when to leave it unread."""
+    """What to call when a descriptor is readable, and a condition under which it is not read."""
 
-    def __init__(self, on_readable: Callable[[], None], paused_while: Pause | None) -> None:
+    def __init__(
+        self, on_readable: Callable[[], None], paused_while: PauseCondition | None
+    ) -> None:
         self.on_readable = on_readable
         self.paused_while = paused_while
         self.event = select.POLLIN
@@ -82,13 +84,15 @@ class Reader:
         return self.paused_while is not None and self.paused_while()
 
 
-def watch(fd: int, on_readable: Callable[[], None], paused_while: Pause | None = None) -> None:
+def watch(
+    fd: int, on_readable: Callable[[], None], paused_while: PauseCondition | None = None
+) -> None:
     os.set_blocking(fd, False)
     _readers[fd] = Reader(on_readable, paused_while)
 
 
 def watch_connecting(fd: int, on_outcome: Callable[[], None]) -> None:
-    """A socket becomes writable when its attempt to connect is over."""
+    """Call `on_outcome` when the socket's attempt to connect is over, which makes it writable."""
     watch(fd, on_outcome)
     _readers[fd].event = select.POLLOUT
 

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     import socket
     from collections.abc import Callable
 
-_HOSTS = "/etc/hosts"
-_OURS = " # vercel-eval\n"
-_BACKLOG = 1024
+_HOSTS_FILE = "/etc/hosts"
+_HOSTS_MARKER = " # vercel-eval\n"
+_BACKLOG = 1024  # connections wait here while the supervisor is short of descriptors
 
 
 class SocketSink(Sink):
@@ -55,7 +55,10 @@ def free_ports(wanted: list[int]) -> list[int]:
 
 
 class Dial:
-    """Connects to a port without blocking, as a busy server may first need its earlier requests."""
+    """Connects to a port without blocking.
+
+    A busy server may accept only once the supervisor has passed on its earlier requests.
+    """
 
     def __init__(self, port: int, on_outcome: Callable[[socket.socket | OSError], None]) -> None:
         import socket
@@ -77,21 +80,21 @@ class Dial:
         self._socket.setblocking(False)
         code = self._socket.connect_ex((address, self._port))
         if code == errno.EINPROGRESS:
-            watch_connecting(self._socket.fileno(), self._look)
+            watch_connecting(self._socket.fileno(), self._on_writable)
         else:
-            self._conclude(code)
+            self._finish_attempt(code)
 
     def cancel(self) -> None:
         unwatch(self._socket.fileno())
         self._socket.close()
 
-    def _look(self) -> None:
+    def _on_writable(self) -> None:
         import socket
 
         unwatch(self._socket.fileno())
-        self._conclude(self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
+        self._finish_attempt(self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR))
 
-    def _conclude(self, code: int) -> None:
+    def _finish_attempt(self, code: int) -> None:
         if not code:
             self._on_outcome(self._socket)
             return
@@ -103,18 +106,18 @@ class Dial:
 
 
 def listen(address: str, port: int) -> socket.socket:
-    """A `port` of 0 stands for any free one."""
+    """Return a listening socket. A `port` of 0 stands for any free port."""
     import socket
 
     return socket.create_server((address, port), backlog=_BACKLOG)
 
 
-def name_hosts(addresses: dict[str, str]) -> None:
+def write_hosts_file(addresses: dict[str, str]) -> None:
     """Put these names into the hosts file, in place of those that an earlier trial put there."""
-    with open(_HOSTS, encoding="latin-1") as file:
-        lines = [line.rstrip("\n") + "\n" for line in file if not line.endswith(_OURS)]
-    lines += [f"{address} {name}{_OURS}" for name, address in addresses.items()]
-    if os.path.islink(_HOSTS):  # to a file that other sandboxes share
-        os.unlink(_HOSTS)
-    with open(_HOSTS, "w", encoding="latin-1") as file:
+    with open(_HOSTS_FILE, encoding="latin-1") as file:
+        lines = [line.rstrip("\n") + "\n" for line in file if not line.endswith(_HOSTS_MARKER)]
+    lines += [f"{address} {name}{_HOSTS_MARKER}" for name, address in addresses.items()]
+    if os.path.islink(_HOSTS_FILE):  # to a file that other sandboxes share
+        os.unlink(_HOSTS_FILE)
+    with open(_HOSTS_FILE, "w", encoding="latin-1") as file:
         file.writelines(lines)

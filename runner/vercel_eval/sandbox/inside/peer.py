@@ -31,7 +31,7 @@ from vercel_eval.sandbox.inside.loop import (
     to_base64,
     watch,
 )
-from vercel_eval.sandbox.inside.network import free_ports, name_hosts
+from vercel_eval.sandbox.inside.network import free_ports, write_hosts_file
 from vercel_eval.sandbox.inside.processes import LINUX, count_descendants, kill_descendants
 from vercel_eval.sandbox.inside.users import acting_as
 
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
     from vercel_eval.sandbox import frames
 
-MAX_FRAME = 64 * 2**20
+MAX_FRAME = 64 * 2**20  # as in the runner: bounds the memory of a line without an end
 CONTROL = 0  # the id of frames that belong to no request
 STDIN_FD = 0
 WORKSPACE = os.getcwd()
@@ -131,7 +131,7 @@ class Peer:
         try:
             request = json.loads(line.decode())
             id = int(request["id"])
-            self._count(request.get("n"))
+            self._check_sequence(request.get("n"))
             # A command may have removed the workspace and made a new one in its place.
             with suppress(OSError):
                 os.chdir(self._workspace)
@@ -144,15 +144,15 @@ class Peer:
         except Exception as error:  # One bad request must not take the sandbox down.
             self.send_error(id, error)
 
-    def _count(self, number: int | None) -> None:
+    def _check_sequence(self, number: int | None) -> None:
         """Tell the runner if a request before this one never arrived, or arrived damaged."""
-        if number is None:  # it comes from the backend, which is outside the runner's numbering
+        if number is None:  # a backend's own requests have no number
             return
         self._requests_seen += 1
         if number != self._requests_seen:
             self.send(CONTROL, {"t": "gap"})
 
-    def op_enter(self, id: int, request: frames.WalkRequest) -> frames.ScratchAnswer:
+    def op_enter(self, id: int, request: frames.PathRequest) -> frames.PathAnswer:
         """Make a folder the workspace of this peer's later requests."""
         enter_folder(request["path"])
         self._workspace = os.getcwd()
@@ -195,7 +195,7 @@ class Peer:
                 write_piece(piece)
         return {}
 
-    def op_walk(self, id: int, request: frames.WalkRequest) -> frames.WalkAnswer:
+    def op_walk(self, id: int, request: frames.PathRequest) -> frames.WalkAnswer:
         with acting_as(request.get("user")):
             return {"entries": list_tree(request["path"])}
 
@@ -205,7 +205,7 @@ class Peer:
                 remove_tree(path)
         return {}
 
-    def op_scratch(self, id: int, request: frames.AsUser) -> frames.ScratchAnswer:
+    def op_scratch(self, id: int, request: frames.AsUser) -> frames.PathAnswer:
         with acting_as(request.get("user")):
             return {"path": make_scratch_folder()}
 
@@ -213,7 +213,7 @@ class Peer:
         return {"ports": free_ports(request["ports"])}
 
     def op_hosts(self, id: int, request: frames.HostsRequest) -> frames.Empty:
-        name_hosts(request["addresses"])
+        write_hosts_file(request["addresses"])
         return {}
 
     def op_dial(self, id: int, request: frames.DialRequest) -> None:

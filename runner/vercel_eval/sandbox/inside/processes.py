@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Container, Iterator
 
 LINUX = sys.platform.startswith("linux")
-KILL_TIMEOUT = 10.0
+KILL_TIMEOUT = 10.0  # a process that is stuck in the kernel may never stop or die
 
 PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
@@ -26,7 +26,7 @@ _STATE = 0
 _PARENT = 1
 _THREADS = 17
 
-_FIRST_TO_DIE = b"1000"  # the highest oom_score_adj
+_MAX_OOM_SCORE = b"1000"
 
 libc = ctypes.CDLL(None)
 
@@ -77,7 +77,7 @@ def _living(root: int, spared: Container[int]) -> list[int]:
 
 
 def count_descendants(root: int) -> int:
-    """Count as a limit on processes does: each thread, and each process that nobody has reaped."""
+    """Count the threads and zombies below `root`, as the kernel does for a limit on processes."""
     return sum(max(threads, 1) for threads in _descendants(root).values())
 
 
@@ -104,14 +104,14 @@ def _signal_all(pids: list[int], number: int) -> None:
         try:
             os.kill(pid, number)
         except PermissionError:
-            # It was started through sudo, so only sudo can signal it.
+            # The process was started through sudo, so only sudo can signal it.
             os.system(f"sudo -n kill -{number:d} {pid} </dev/null >/dev/null 2>&1")
         except ProcessLookupError:
             continue
 
 
 @contextmanager
-def children_die_first() -> Iterator[None]:
+def raised_oom_score() -> Iterator[None]:
     """Make what is started in the block the kernel's first choice when memory runs out."""
     # Only a dumpable process may open this file, even its own.
     prctl(PR_SET_DUMPABLE, 1)
@@ -126,7 +126,7 @@ def children_die_first() -> Iterator[None]:
     try:
         usual = os.read(fd, 16)
         with suppress(OSError):
-            os.write(fd, _FIRST_TO_DIE)
+            os.write(fd, _MAX_OOM_SCORE)
         yield
         with suppress(OSError):
             os.write(fd, usual)

@@ -23,7 +23,7 @@ _PRLIMIT = (
     (0x40000028, 369),  # arm
 )
 
-# Where the filter finds each fact about a call.
+# Offsets in the kernel's `seccomp_data`. The pid is the call's first argument.
 _NUMBER = 0
 _ARCHITECTURE = 4
 _PID = 16
@@ -39,12 +39,12 @@ def _instruction(code: int, value: int, skip_unless_equal: int = 0) -> bytes:
     return struct.pack("HBBI", code, 0, skip_unless_equal, value)
 
 
-def _refuse_if(facts: dict[int, int]) -> list[bytes]:
-    """Instructions that refuse a call of which all `facts` hold, and otherwise go on."""
+def _refuse_if(values: dict[int, int]) -> list[bytes]:
+    """Return instructions that refuse a call with all these values, given by their offsets."""
     rule = [_instruction(_RETURN, _REFUSE)]
-    for place, value in reversed(facts.items()):
+    for offset, value in reversed(values.items()):
         test = _instruction(_JUMP_IF_EQUAL, value, skip_unless_equal=len(rule))
-        rule = [_instruction(_LOAD, place), test, *rule]
+        rule = [_instruction(_LOAD, offset), test, *rule]
     return rule
 
 

@@ -1,4 +1,4 @@
-"""Acts as another user, which only a supervisor that is root can do."""
+"""Switches to another user, which only a supervisor that is root can do."""
 
 from __future__ import annotations
 
@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 class Account:
-    """`user` is a name or a number, with or without `:GROUP`. Raises KeyError for a wrong name."""
+    """The ids, groups and home of `user`: a name or a number, with or without `:GROUP`.
+
+    Raises KeyError for an unknown name.
+    """
 
     def __init__(self, user: str) -> None:
         import grp
@@ -34,8 +37,8 @@ class Account:
         self.groups = os.getgrouplist(self.name, self.gid)
 
 
-def become(user: str) -> Account:
-    """Give up root for good."""
+def switch_user(user: str) -> Account:
+    """Switch this process to `user` permanently."""
     account = Account(user)
     os.setgroups(account.groups)
     os.setgid(account.gid)

@@ -41,7 +41,7 @@ async def _deploy_sandbox(trial: Trial, spec: SandboxSpec) -> None:
     agent = trial.spec.agent
     if agent.a2a and agent.sandbox == spec.name:
         services.mark_as_agent(agent.a2a, should_start=kind_of(trial.spec.player).is_service)
-    await sandbox.enter(spec.workdir)
+    await sandbox.set_workdir(spec.workdir)
     await _open_egress(trial, spec, services.egress)
     await services.choose_ports()
     sandbox.env = trial.env_of(spec, services.ports)
@@ -78,7 +78,7 @@ def _needs_proxy(backend: Backend, sandbox: SandboxSpec) -> bool:
 async def _open_egress(trial: Trial, spec: SandboxSpec, egress: Egress) -> None:
     """Open the sandbox's ways out: its `reach` routes, and the proxy for its listed hosts."""
     backend = trial.run.backend
-    egress.plug_into(trial.router)
+    egress.set_router(trial.router)
     try:
         if spec.reach:
             reached = trial.spec.reached_by(spec)
@@ -88,7 +88,7 @@ async def _open_egress(trial: Trial, spec: SandboxSpec, egress: Egress) -> None:
             )
             # Without isolation, the hosts file is the machine's own.
             if backend.isolation != "none":
-                await egress.open_names(reached)
+                await egress.open_hostnames(reached)
         if _needs_proxy(backend, spec):
             await egress.open_proxy()
     except Fault as fault:
@@ -116,7 +116,7 @@ async def _connect_remote_server(trial: Trial, server: RemoteServer) -> None:
     try:
         upstream = remote_server(server.name, url, render_env(server.headers, trial.scope))
         with pausable_timeout(server.timeout):
-            await trial.run.tasks.start(upstream.hold, connection)
+            await trial.run.tasks.start(upstream.keep_connected, connection)
             trial.remote_servers[server.name] = upstream
             return
     except Fault as fault:

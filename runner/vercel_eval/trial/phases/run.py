@@ -27,7 +27,7 @@ async def run(trial: Trial) -> None:
     trial.result.agent_ended = await _run_agent(trial)
     agent_sandbox = trial.sandboxes[spec.sandbox]
     if not spec.keep_processes and "agent" in agent_sandbox.groups:
-        await agent_sandbox.sweep("agent")
+        await agent_sandbox.kill_group("agent")
     for sandbox in trial.sandboxes.values():
         sandbox.link.check()
     store_task_and_trajectory(trial)

@@ -94,6 +94,6 @@ async def _require_room_for_graders(trial: Trial) -> None:
     for (name, user), at in locations.items():
         sandbox = trial.sandboxes[name].as_user(user)
         try:
-            await sandbox.remove([await sandbox.scratch()])
+            await sandbox.remove([await sandbox.make_scratch_folder()])
         except OperationFailed as error:
             raise Fault(f"there is no room for the grader's files: {error}", at=at) from None

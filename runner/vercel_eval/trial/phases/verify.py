@@ -66,7 +66,7 @@ async def _reconnected(trial: Trial) -> AsyncIterator[dict[str, Sandbox]]:
             try:
                 with anyio.fail_after(timeout):
                     stream = await backend.connect(address.name)
-                    sandbox = await Sandbox.over(address.name, role, stream, trial.run.tasks)
+                    sandbox = await Sandbox.connect(address.name, role, stream, trial.run.tasks)
             except (Fault, TimeoutError) as error:
                 why = str(error) or f"no answer within {timeout:.0f}s"
                 sandboxes[role] = await _fall_back_to_first_connection(trial, role, why)
@@ -74,7 +74,7 @@ async def _reconnected(trial: Trial) -> AsyncIterator[dict[str, Sandbox]]:
             connections.push_async_callback(
                 _disconnect, sandbox, stream, role in trial.reusable_sandboxes
             )
-            await sandbox.enter(trial.spec.sandboxes[role].workdir)
+            await sandbox.set_workdir(trial.spec.sandboxes[role].workdir)
             sandbox.env = trial.env_of(trial.spec.sandboxes[role], address.ports)
             sandboxes[role] = sandbox
 

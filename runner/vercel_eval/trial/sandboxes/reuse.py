@@ -41,8 +41,8 @@ async def try_reuse(trial: Trial, spec: SandboxSpec) -> bool:
     if not idle:
         return False
     reusable = idle.pop()
-    reusable.services.sandbox.link.waits.attach_to_current()
-    reusable.services.egress.plug_into(trial.router)
+    reusable.services.sandbox.link.paused_time.attach_to_current()
+    reusable.services.egress.set_router(trial.router)
     trial.deployed[spec.name] = reusable.services
     trial.sandbox_ids[spec.name] = reusable.services.sandbox.id
     try:
@@ -66,7 +66,7 @@ def offer_for_reuse(trial: Trial) -> None:
         return
     run = trial.run
     for services in trial.deployed.values():
-        services.egress.plug_into(None)
+        services.egress.set_router(None)
     for role, reusable in trial.reusable_sandboxes.items():
         idle = run.idle_sandboxes[trial.spec.name, role]
         if len(idle) < run.trials_awaiting_deploy[trial.spec.name]:
@@ -119,7 +119,7 @@ async def _reset(trial: Trial, spec: SandboxSpec, reusable: ReusableSandbox) -> 
         raise Fault("this case configures it differently")
     if reusable.services.has_unanswered_call:
         raise Fault("a call of an earlier trial was never answered, and could yet change the state")
-    await reusable.services.sandbox.sweep("runner")  # what seed steps and graders left running
+    await reusable.services.sandbox.kill_group("runner")  # what seed steps and graders left running
     await _perform_reset_steps(trial, spec)
     dead = await reusable.services.find_dead()
     if dead:

@@ -38,7 +38,7 @@ class TrialServiceRouter:
         await services.until_ready(route.service)
         # The phases report a dead service or a lost sandbox themselves.
         with suppress(OperationFailed, Fault):
-            return await services.sandbox.dial(services.ports[route.service], paced=True)
+            return await services.sandbox.dial(services.ports[route.service], flow_controlled=True)
         return None
 
     def note_refusal(self, sandbox: str, host: Address, why: str) -> None:

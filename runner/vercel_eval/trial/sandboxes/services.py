@@ -121,7 +121,7 @@ class SandboxServices:
     @property
     def has_unanswered_call(self) -> bool:
         """Whether a server may still be working on a call."""
-        return any(client.unanswered for client in self._connections)
+        return any(client.unanswered_calls for client in self._connections)
 
     def close(self) -> None:
         self.egress.close()
@@ -206,7 +206,7 @@ class SandboxServices:
             connect = partial(sandbox_http_transport, self.sandbox, port, str(service.mcp))
             client = McpClient(name, self.sandbox.ping, connect, has_sessions=True)
         self._connections[client] = anyio.CancelScope()
-        await self._tasks.start(client.hold, self._connections[client])
+        await self._tasks.start(client.keep_connected, self._connections[client])
         self.servers[name] = client
 
 
