@@ -86,6 +86,6 @@ def test_anything_but_one_verdict_is_an_error(cli, providers):
             None,
         ), ran.text
     for name, reply in replies.items():
-        assert (ran.dir / trials[name]["dir"] / "logs/reply.log").read_text().strip() == (
+        assert (ran.dir / trials[name]["dir"] / "logs/reply.log").read_text().count(
             reply or "(no text)"
-        )
+        ) == 3

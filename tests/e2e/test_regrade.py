@@ -85,13 +85,13 @@ def test_a_check_that_cannot_be_redone_leaves_no_score(cli, change, reason):
 def test_a_broken_judge_is_asked_again_and_a_good_one_is_not(cli):
     with Providers(cli) as providers:
         cli.env["OPENAI_API_KEY"] = KEY
-        model = providers.model("judge", "nonsense", '{"passed": true, "reason": "fine"}')
+        model = providers.model("judge", *["nonsense"] * 3, '{"passed": true, "reason": "fine"}')
         content = spec(checks=[ALWAYS, {"name": "j", "judge": {"rubric": "Good?", "model": model}}])
         ran = cli.run(content, "--keep", "never")
         assert ran.outcome == (3, "error", "grade")
         again = regrade(cli, regrade(cli, ran, content).passed(), content).passed()
         assert [each["status"] for each in again.trial["phases"][4:6]] == ["ok", "skipped"]
-        assert len(providers.requests["judge"]) == 2
+        assert len(providers.requests["judge"]) == 4
 
 
 def test_a_check_on_a_changed_var_is_redone(cli):

@@ -7,6 +7,8 @@ from jsonschema import Draft202012Validator
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 PROPERTY = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+# Models that are older than structured output.
+BEFORE_SCHEMAS = re.compile(r"gpt-3|gpt-4(-|$)|gpt-4o-2024-05|claude-3|claude-\w+-4-(0|20)")
 COMBINATORS = {"anyOf", "oneOf", "allOf"}
 
 
@@ -64,12 +66,51 @@ def _openai_call(function):
         raise Invalid("arguments must be JSON") from None
 
 
+def _strict_schema(schema, *, all_required):
+    require(schema.get("type") == "object", "the root of an output schema must be an object")
+    require("anyOf" not in schema, "no anyOf at the root of an output schema")
+    meta = Draft202012Validator(Draft202012Validator.META_SCHEMA)
+    require(meta.is_valid(schema), "an output schema must be a JSON Schema")
+    for each in _objects(schema):
+        if each.get("type") == "object":
+            require(each.get("additionalProperties") is False, "additionalProperties must be false")
+            optional = each.get("properties", {}).keys() - set(each.get("required", []))
+            require(not (all_required and optional), "every property must be required")
+
+
+def _openai_output(model, kind, fields):
+    """`fields` are those of the format: beside `type` in Responses, and under it in Chat."""
+    require(kind in ("text", "json_object", "json_schema"), "an unknown type of output format")
+    if kind != "json_schema":
+        return
+    require(not BEFORE_SCHEMAS.match(model), "'json_schema' is not supported with this model")
+    require(fields.keys() <= {"name", "description", "schema", "strict"}, "an unknown parameter")
+    require(NAME.fullmatch(fields.get("name", "")), "the format's name does not match the pattern")
+    require(isinstance(fields.get("schema"), dict), "the format needs a schema")
+    require(fields.get("strict") in (True, False, None), "strict must be a boolean")
+    if fields.get("strict"):
+        _strict_schema(fields["schema"], all_required=True)
+
+
+def _anthropic_output(model, config):
+    require(config.keys() <= {"effort", "format", "task_budget"}, "extra inputs in output_config")
+    output = config.get("format")
+    if output:
+        require(not BEFORE_SCHEMAS.match(model), "this model does not support an output format")
+        require(output.keys() == {"type", "schema"}, "a format has only a type and a schema")
+        require(output["type"] == "json_schema", "the format's type must be json_schema")
+        _strict_schema(output["schema"], all_required=False)
+
+
 def _pairs(calls, results):
     require(all(calls) and len(set(calls)) == len(calls), "the ids of calls must be unique")
     require(sorted(calls) == sorted(results), "each call must have one result")
 
 
 def _chat(body, headers):
+    output = body.get("response_format") or {"type": "text"}
+    require(output.keys() <= {"type", "json_schema"}, "an unknown parameter in response_format")
+    _openai_output(body["model"], output.get("type"), output.get("json_schema", {}))
     require(body.get("stream") or not body.get("stream_options"), "stream_options needs stream")
     require(body.get("tools") != [], "tools must not be empty")
     for tool in body.get("tools", []):
@@ -91,6 +132,9 @@ def _chat(body, headers):
 
 
 def _responses(body, headers):
+    require("response_format" not in body, "response_format has moved to text.format")
+    output = dict((body.get("text") or {}).get("format") or {"type": "text"})
+    _openai_output(body["model"], output.pop("type", None), output)
     for tool in body.get("tools", []):
         for each in tool["tools"] if tool["type"] == "namespace" else [tool]:
             if each["type"] == "function":
@@ -104,6 +148,8 @@ def _responses(body, headers):
 
 
 def _messages(body, headers):
+    require("response_format" not in body, "response_format: extra inputs are not permitted")
+    _anthropic_output(body["model"], body.get("output_config") or {})
     if headers["anthropic-version"] >= "2026-10-21":
         require("temperature" not in body, "this version of the API takes no temperature")
     for tool in body.get("tools", []):

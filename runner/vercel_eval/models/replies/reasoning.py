@@ -25,6 +25,7 @@ _CLOSING = {
 _PREAMBLE = re.compile(r"\s*<reasoning>(.*?)(?:</reasoning>|\Z)", re.DOTALL)
 # What is left of Harmony's channels when a server drops the special tokens between the words.
 _BARE_HARMONY = re.compile(r"\s*analysis(.*)assistantfinal", re.DOTALL)
+_ANY_DELIMITER = re.compile(rf"{_ANY_TAG}|</reasoning>|assistantfinal", re.IGNORECASE)
 
 
 class Separated(NamedTuple):
@@ -61,9 +62,9 @@ def separate(text: str, *, cut_short: bool = False) -> Separated:
             answer += tag[0]
 
 
-def has_tag(text: str) -> bool:
-    """Tell whether `text` holds a tag that opens or closes reasoning."""
-    return bool(_first_tag(text))
+def has_delimiter(text: str) -> bool:
+    """Tell whether `text`, if a model quoted it, could move the boundary that `separate` finds."""
+    return bool(_ANY_DELIMITER.search(text))
 
 
 def _first_tag(text: str) -> re.Match[str] | None:
