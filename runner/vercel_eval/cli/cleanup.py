@@ -45,8 +45,7 @@ def _clean_up_one_run(
     except Refusal:
         if not backends:
             raise
-        # The run's records are gone or on another machine, but the backend may know the run by its
-        # id.
+        # The records are gone or on another machine, but the backend may know the run's id.
         return clean_up([], backends, only=reference, dry_run=dry_run)
     return clean_up([run], backends, only=run.id, dry_run=dry_run)
 

@@ -1,4 +1,4 @@
-"""Removes what dead runs have left: kept sandboxes, and those that a crash orphaned."""
+"""Removes the sandboxes of runs that are over, whether kept on purpose or orphaned by a crash."""
 
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import closing, suppress

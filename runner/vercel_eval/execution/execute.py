@@ -117,9 +117,8 @@ async def execute(
 def _executor(backend: Backend, options: Options) -> AbstractAsyncContextManager[Executor]:
     if options.flags.ray is None:
         return nullcontext(InProcessExecutor(backend, options.flags))
-    from vercel_eval.execution.executors.ray.driver import (
-        ray_executor,  # imported here, since only --ray needs it
-    )
+    # Imported here, since only --ray needs the module.
+    from vercel_eval.execution.executors.ray.driver import ray_executor
 
     return ray_executor(options.flags.ray, backend, options)
 
@@ -154,7 +153,7 @@ async def _run_trials_and_conclude(
 
     def on_result(result: TrialResult) -> None:
         results[result.id] = result
-        if run.flags.ray is not None:  # the trial ran where this meter could not watch it
+        if run.flags.ray is not None:  # the trial ran on a worker, so its usage is not counted yet
             run.usage_meter.add_finished(result.usage.values())
         if executor.sandbox_cost():
             record_spent()

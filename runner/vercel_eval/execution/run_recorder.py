@@ -37,7 +37,7 @@ RESULT_FILES = ("result.json", "success.json", "failure.json")
 
 
 class RunRecorder:
-    """Writes a run's start event and specs when it is created, and the result in `conclude`."""
+    """Writes a run's start event and specs on creation, and the run's result in `conclude`."""
 
     def __init__(
         self, folder: RunFolder, start: RunStart, tasks: TaskFile, notices: Sequence[str] = ()

@@ -52,7 +52,7 @@ async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result:
     async with anyio.create_task_group() as workers:
         for _ in range(at_once):
             workers.start_soon(work)
-    # Only the connections are closed here. The end of the run removes the sandboxes.
+    # Close the connections of idle sandboxes. The end of the run removes the sandboxes.
     for idle in run.idle_sandboxes.values():
         for sandbox in idle:
             sandbox.services.close()

@@ -43,7 +43,7 @@ from vercel_eval.trial.leftovers.store import LeftoverUpdate, sharing_keys_read
 from vercel_eval.version import __version__
 
 _ANSWER_SECONDS = 120.0  # generous, since a node may first have to start a worker process
-# Reruns of a trial after a lost worker; the trial itself may be what kills them.
+# How often a trial is rerun after losing its worker. The trial itself may be what kills workers.
 _MAX_LOST_WORKERS = 2
 
 
@@ -278,12 +278,11 @@ def _store_records(run: Run, job: Job, records: AttemptRecords) -> TrialResult:
     """Write an attempt's records into the run's folder on the driver, and return its result."""
     run.images.commands += records.commands
     for key, image in records.images.items():
-        # Several trials may report the same image. The trial that built the image knows the most
-        # about it.
+        # Of the trials that report one image, the trial that built it has the fullest record.
         if key not in run.images.used or not image.entry.cached:
             run.images.used[key] = image
     result = records.result
-    if not records.files:  # otherwise the worker has redacted it
+    if not records.files:  # a result that came from a worker is already redacted
         result = run.folder.redactor.value(result)
     try:
         _write_files(run, records, result)

@@ -27,8 +27,7 @@ class PackedSpec:
         self.secrets = dict(secrets)
         sources: dict[int, Source] = {}
 
-        # Each `Source` is pickled as a key, so that the worker can substitute its local copy of the
-        # files.
+        # Each `Source` is pickled as a key, for the worker to replace with its local copy.
         class Packer(pickle.Pickler):
             def persistent_id(self, value: object) -> int | None:
                 if not isinstance(value, Source):
