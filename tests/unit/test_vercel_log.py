@@ -1,7 +1,7 @@
 """Recovering the frames that the replay of a Vercel log lacks."""
 
 from vercel_eval.backends.vercel.log import LogPosition
-from vercel_eval.sandbox.inside import history
+from vercel_eval.sandbox.inside import peer
 
 
 def frame(number):
@@ -30,8 +30,8 @@ def test_only_the_first_line_of_a_replay_may_be_part_of_a_frame():
 
 
 def test_the_history_is_bounded_and_says_when_it_falls_short(monkeypatch):
-    monkeypatch.setattr(history, "MAX_HISTORY", 4)
-    kept = history.History()
+    monkeypatch.setattr(peer, "MAX_HISTORY", 4)
+    kept = peer.History()
     for number in (1, 2, 3):
         kept.add(number, b"%d\n" % number)
     assert [kept.since(first) for first in (2, 3, 4)] == [b"2\n3\n", b"3\n", b""]

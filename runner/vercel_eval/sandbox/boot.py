@@ -19,9 +19,7 @@ _MODULES = (
     "inside.keeper",
     "inside.commands",
     "inside.files",
-    "inside.network",
     "inside.connections",
-    "inside.history",
     "inside.peer",
     "supervisor",
 )

@@ -6,6 +6,7 @@ import binascii
 import errno
 import json
 import os
+from collections import deque
 from contextlib import suppress
 
 from vercel_eval.sandbox.inside.commands import (
@@ -13,7 +14,7 @@ from vercel_eval.sandbox.inside.commands import (
     command_env,
     live_commands,
 )
-from vercel_eval.sandbox.inside.connections import Connections
+from vercel_eval.sandbox.inside.connections import Connections, free_ports, write_hosts_file
 from vercel_eval.sandbox.inside.files import (
     enter_folder,
     list_tree,
@@ -22,7 +23,6 @@ from vercel_eval.sandbox.inside.files import (
     remove_tree,
     write_piece,
 )
-from vercel_eval.sandbox.inside.history import History
 from vercel_eval.sandbox.inside.keeper import find_program
 from vercel_eval.sandbox.inside.loop import (
     Sink,
@@ -31,7 +31,6 @@ from vercel_eval.sandbox.inside.loop import (
     to_base64,
     watch,
 )
-from vercel_eval.sandbox.inside.network import free_ports, write_hosts_file
 from vercel_eval.sandbox.inside.processes import LINUX, count_descendants, kill_descendants
 from vercel_eval.sandbox.inside.users import acting_as
 
@@ -42,6 +41,7 @@ if TYPE_CHECKING:
     from vercel_eval.sandbox import frames
 
 MAX_FRAME = 64 * 2**20  # as in the runner: bounds the memory of a line without an end
+MAX_HISTORY = 64 * 2**20  # bytes; the history takes from the sandbox's own memory
 CONTROL = 0  # the id of frames that belong to no request
 STDIN_FD = 0
 WORKSPACE = os.getcwd()
@@ -67,6 +67,28 @@ def _cause_of(error: Exception) -> frames.Cause:
     if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
         return "descriptors"
     return "other"
+
+
+class History:
+    """The latest frames that were sent, for a stream that can lose some on the way."""
+
+    def __init__(self) -> None:
+        self._lines: deque[tuple[int, bytes]] = deque()
+        self._size = 0
+        self._last_forgotten = 0
+
+    def add(self, number: int, line: bytes) -> None:
+        self._lines.append((number, line))
+        self._size += len(line)
+        while self._size > MAX_HISTORY:
+            self._last_forgotten, oldest = self._lines.popleft()
+            self._size -= len(oldest)
+
+    def since(self, first: int) -> bytes:
+        """Return the frames from number `first` on, or else a line that says why not."""
+        if first <= self._last_forgotten:
+            return b"more output was lost than the supervisor keeps\n"
+        return b"".join(line for number, line in self._lines if number >= first)
 
 
 class Peer:
