@@ -9,10 +9,10 @@ import yaml
 
 from harness import ROOT
 from vercel_eval.errors import SpecError
-from vercel_eval.spec.editor_schema import editor_schema
 from vercel_eval.spec.expand import expanded
 from vercel_eval.spec.load import load
 from vercel_eval.spec.suite import spec_files
+from vercel_eval.spec.validate.editor_schema import editor_schema
 
 BASE = """\
 version: 1

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.checks.kinds.base import Grader
 from vercel_eval.spec.host.sources import Source
-from vercel_eval.spec.model import Command, Spec, Step
+from vercel_eval.spec.keys.value_types import Command
+from vercel_eval.spec.model import Spec, Step
 
 # The word that follows one of these is taken to be a script that is run.
 _BEFORE_A_SCRIPT = ("sh", "bash", "python", "python3", "node", "pytest", "&&")

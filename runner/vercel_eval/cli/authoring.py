@@ -14,11 +14,10 @@ from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.report.terminal.problems import print_github_annotations, show_problems
 from vercel_eval.report.terminal.screen import Screen
-from vercel_eval.spec.editor_schema import editor_schema
 from vercel_eval.spec.expand import expanded
 from vercel_eval.spec.load import load
 from vercel_eval.spec.suite import is_named, looks_like_a_spec, spec_files, specs_below
-from vercel_eval.spec.validate.schema import SCHEMA_FILE
+from vercel_eval.spec.validate.editor_schema import SCHEMA_FILE_NAME, editor_schema
 
 _MAX_NAME = 100  # the most characters that the schema allows in a spec's name
 
@@ -92,7 +91,7 @@ def init(path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("x", encoding="utf-8") as file:
             file.write(starter.replace("NAME", quoted_name, 1))
-        schema_copy = path.with_name(SCHEMA_FILE.name)
+        schema_copy = path.with_name(SCHEMA_FILE_NAME)
         if not schema_copy.exists():
             schema_copy.write_text(editor_schema())
     except OSError as error:

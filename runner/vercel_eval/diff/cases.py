@@ -4,15 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from vercel_eval.diff.access import exposure
 from vercel_eval.diff.changes import UNASSESSED, Change
-from vercel_eval.diff.cost import MORE_TRIALS
 from vercel_eval.diff.describe import describe, show
-from vercel_eval.diff.exposure import exposure
 from vercel_eval.diff.places import place_of
 from vercel_eval.diff.values import Difference, differences
 from vercel_eval.diff.var_edits import direction, names_var
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_cases
-from vercel_eval.spec.keys.edits import Assessment, Effect
+from vercel_eval.spec.keys.edits import MORE_TRIALS, Assessment, Effect
 from vercel_eval.spec.model import Case, Check, Spec
 from vercel_eval.spec.parts import ABSENT, fingerprint
 

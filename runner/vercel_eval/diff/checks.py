@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from vercel_eval.diff.access import exposure
 from vercel_eval.diff.changes import UNASSESSED, Change
 from vercel_eval.diff.describe import describe, show
-from vercel_eval.diff.exposure import exposure
 from vercel_eval.diff.values import differences
-from vercel_eval.spec.keys.edits import Assessment, Effect
+from vercel_eval.spec.keys.edits import Assessment, Edit, Effect
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT
 
@@ -37,16 +37,10 @@ def check_edits(phase: str, old: Check, new: Check, pass_at: float) -> Iterator[
 
 
 def _assess_field(field: str, old: Check, new: Check, pass_at: float) -> Assessment:
-    match field:
-        case "when":
-            return _assess_condition(new, pass_at)
-        case "stop_below" if (new.stop_below or 0) < (old.stop_below or 0):
-            return Assessment(Effect.WEAKENED, "the conversation goes on after a lower score")
-        case "stop_below":
-            return Assessment(Effect.TIGHTENED, "the conversation is stopped sooner")
-        case "unreached" if new.unreached == "skip":
-            return Assessment(Effect.WEAKENED, "a turn that never comes now costs no score")
-    return UNASSESSED
+    if field == "when":
+        return _assess_condition(new, pass_at)
+    edit = Edit(field, getattr(old, field), getattr(new, field), old, new)
+    return Check.field_keys()[field].assess(edit) or UNASSESSED
 
 
 def _assess_condition(new: Check, pass_at: float) -> Assessment:

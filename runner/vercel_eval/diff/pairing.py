@@ -8,7 +8,7 @@ from vercel_eval.diff.changes import Change, SpecDiff
 from vercel_eval.diff.sides import Sides
 from vercel_eval.diff.specs import compare
 from vercel_eval.diff.trees import Tree
-from vercel_eval.diff.values import with_plain_amounts
+from vercel_eval.diff.values import normalized
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.spec.keys.edits import Assessment, Effect
@@ -99,7 +99,7 @@ def _origins(before: Mapping[str, Spec | Problem], after: Mapping[str, Spec]) ->
 
 
 def _meaning(spec: Spec) -> str:
-    return fingerprint(with_plain_amounts(spec))
+    return fingerprint(normalized(spec))
 
 
 def _name(spec: Spec) -> str:

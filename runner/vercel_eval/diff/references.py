@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from vercel_eval.diff.access import expressions
 from vercel_eval.diff.changes import Change
 from vercel_eval.diff.checks import subject_of
-from vercel_eval.diff.exposure import expressions
 from vercel_eval.spec.keys.edits import Assessment, Effect
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.spec.parts import fingerprint

@@ -4,15 +4,15 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from vercel_eval.diff.access import exposure
 from vercel_eval.diff.cases import case_changes
 from vercel_eval.diff.changes import Change
 from vercel_eval.diff.checks import access_gained
-from vercel_eval.diff.exposure import exposure
 from vercel_eval.diff.giveaways import giveaways
 from vercel_eval.diff.references import reference_changes
 from vercel_eval.diff.scoring import scoring_changes
 from vercel_eval.diff.settings import setting_changes
-from vercel_eval.diff.values import with_plain_amounts
+from vercel_eval.diff.values import normalized
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
 from vercel_eval.spec.keys.edits import Assessment
 from vercel_eval.spec.model import PHASES, Case, Spec
@@ -31,8 +31,8 @@ class _Pair(NamedTuple):
 
 def compare(old: Spec, new: Spec) -> list[Change]:
     """Every change in meaning, in the order of the phases."""
-    old = with_plain_amounts(old)
-    new = with_plain_amounts(new)
+    old = normalized(old)
+    new = normalized(new)
     changes = [*case_changes(old, new), *_task_changes(old, new), *_access_of_new_cases(old, new)]
     changes += reference_changes(old, new)
     changes += giveaways(old, new)

@@ -17,7 +17,7 @@ from vercel_eval.checks.kinds.custom import CustomCheck
 from vercel_eval.diff.git import Revision, repository_root
 from vercel_eval.diff.sides import yaml_files_within
 from vercel_eval.diff.trees import relative_to_root
-from vercel_eval.diff.values import with_plain_amounts
+from vercel_eval.diff.values import normalized
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.execution.agent_resolution import with_external_agents
 from vercel_eval.plugins import installed_names
@@ -126,7 +126,7 @@ def _present_meaning(spec: Spec, flags: Flags) -> str | None:
 def _meaning(spec: Spec) -> str:
     # A template renders a mapping in the order of its keys, which a fingerprint ignores.
     rendered = [{name: as_text(value) for name, value in case.vars.items()} for case in spec.cases]
-    plain = with_plain_amounts(spec)
+    plain = normalized(spec)
     return fingerprint([plain, plain.agents, spec.guests, rendered])
 
 

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-from vercel_eval.spec.model import Model, Size, Spec, Task
-from vercel_eval.spec.parts import ABSENT, all_fields, amount, fingerprint, named_parts
+from vercel_eval.checks.kinds.base import CheckKind
+from vercel_eval.checks.matching.matchers import Matchers
+from vercel_eval.spec.keys.key import SpecObject
+from vercel_eval.spec.model import Spec, Task
+from vercel_eval.spec.parts import ABSENT, fingerprint, named_parts
 from vercel_eval.tree_diff import Entries, TreeDiffer
 
 KeyPath = tuple[str, ...]  # the names that lead to a part, such as ("agent", "model", "id")
@@ -58,14 +61,13 @@ def rewritten(value: Any, rewrite: Callable[[object], object]) -> Any:
     return rewrite(value)
 
 
-def with_plain_amounts(spec: Spec) -> Spec:
-    """`spec` without the spelling of its sizes and model limits, where 2 means the same as 2.0."""
+def normalized(spec: Spec) -> Spec:
+    """`spec` without the order and the spellings that mean nothing, such as 2.0 for 2."""
 
-    def plain(part: object) -> object:
-        if not isinstance(part, Size | Model):
-            return part
-        amounts = {name: amount(value) for name, value in all_fields(part).items()}
-        return replace(part, **amounts)
+    def normalize(part: object) -> object:
+        # A check stays as it is written, to be shown so. `comparable_options` normalizes it.
+        is_a_check = isinstance(part, CheckKind | Matchers)
+        return part.normalized() if isinstance(part, SpecObject) and not is_a_check else part
 
-    result: Spec = rewritten(spec, plain)
+    result: Spec = rewritten(spec, normalize)
     return result

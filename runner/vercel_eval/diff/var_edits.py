@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from vercel_eval.diff.access import expressions
 from vercel_eval.diff.describe import show
-from vercel_eval.diff.exposure import expressions
 from vercel_eval.diff.known_values import matchers_of
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.keys.edits import LOOSER, STRICTER, Assessment, Effect
@@ -44,8 +44,8 @@ def edit_in_values(
     before, after = matchers_of(old, old_vars), matchers_of(new, new_vars)
     if option not in before.names & after.names:
         return None
-    if fingerprint(getattr(before.comparable(), option)) == fingerprint(
-        getattr(after.comparable(), option)
+    if fingerprint(getattr(before.normalized(), option)) == fingerprint(
+        getattr(after.normalized(), option)
     ):
         return None
     # An item that gives way to another is a new expected value, whose direction is unknown.

@@ -15,8 +15,8 @@ from vercel_eval.errors import Location, Problem, Refusal, SpecError
 from vercel_eval.records.redaction import MIN_SECRET_LENGTH
 from vercel_eval.records.types.invocation import Flags
 from vercel_eval.records.types.trials import STATUSES, CheckResult, Failure, TrialResult
-from vercel_eval.spec.merging import PROVIDERS_OWN
 from vercel_eval.spec.model import PHASES, AgentSpec, Model, NamedAgent, Spec
+from vercel_eval.spec.model.models import PROVIDER_OPTIONS
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.text import slug
@@ -204,7 +204,7 @@ def _replaced_model(spec: Spec, trial: TrialSpec) -> Model | None:
 
 
 def _unused_after_provider_change(model: Model, written: Model | None) -> Iterator[str]:
-    for option in PROVIDERS_OWN:
+    for option in PROVIDER_OPTIONS:
         if written and getattr(written, option) and not getattr(model, option):
             yield f"`{option}` is not used for `{model.id}`, which has another provider"
 

@@ -12,8 +12,8 @@ from vercel_eval.spec.host.files import BeforeReading, HostFiles
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import LoadNotes, SpecValue
 from vercel_eval.spec.model import NamedAgent, Spec
+from vercel_eval.spec.model.agents import NAMED_AGENTS
 from vercel_eval.spec.presets import with_presets
-from vercel_eval.spec.read_named_agents import read_named_agents
 from vercel_eval.spec.templates.names import TemplateNames
 from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema
 from vercel_eval.spec.yaml.document import Document
@@ -66,7 +66,7 @@ class ExternalAgents:
         saved = {step.save: None for step in spec.seed if step.save}
         cases = {case.id: {**case.vars, **saved} for case in spec.cases}
         known = TemplateNames(cases, (*spec.secrets, *secrets), rehearse=False)
-        agents = read_named_agents(root["agents"], Declarations(known, spec.sandboxes, ()))
+        agents = NAMED_AGENTS.read(root["agents"], Declarations(known, spec.sandboxes, ()))
         if notes.problems:
             raise SpecError(*notes.problems)
         return {name: replace(agent, secrets=secrets) for name, agent in agents.items()}

@@ -14,11 +14,13 @@ from vercel_eval.spec.cases.reading import DraftCase, read_cases
 from vercel_eval.spec.cases.variants import Variants
 from vercel_eval.spec.extends import read_extended
 from vercel_eval.spec.host.files import BeforeReading, HostFiles
+from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import LoadNotes, SpecValue
 from vercel_eval.spec.model import Case, Spec, Task
+from vercel_eval.spec.model.acceptances import accepted_by_case
 from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.presets import with_presets
-from vercel_eval.spec.read_accept import accepted_by_case, read_accept
+from vercel_eval.spec.templates.names import TemplateNames
 from vercel_eval.spec.validate.references import refuse_unusable_references
 from vercel_eval.spec.validate.schema import SchemaValidator
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
@@ -75,20 +77,19 @@ def load_in_full(
         notes.problems = problems_so_far
         variants = Variants(written, root, revised)
         task, cases = variants.read(is_checked=shape.is_complete, rehearse=rehearse)
-    accept = read_accept(root["accept"])
+    of_task = {field.name: getattr(task, field.name) for field in fields(Task)}
+    # The keys outside the task hold no templates, and refer to nothing in the task.
+    nothing_declared = Declarations(TemplateNames({}, ()), (), ())
+    own = Spec.read_fields(root, nothing_declared, but=(*of_task, "cases"))
     cases = [_with_acceptances(case, root) for case in cases]
     if notes.problems:
         raise SpecError(*notes.problems)
 
     spec = Spec(
-        **{field.name: getattr(task, field.name) for field in fields(Task)},
+        **of_task,
+        **own,
         path=path,
-        description=root["description"].get(""),
-        vars=root["vars"].get({}),
         cases=tuple(_finished(*pair, root) for pair in zip(cases, revised, strict=True)),
-        trials=int(root["trials"].get(1)),
-        tags=tuple(sorted(set(root["tags"].texts()))),
-        accept=accept,
         bases=(*bases, *presets),
         is_shaped_by_cases=variants.vary,
         places=_places(written, document),

@@ -3,19 +3,16 @@
 from collections.abc import Collection
 
 from vercel_eval.errors import Problem
+from vercel_eval.spec.keys.key import Key, Merge, ValueType
+from vercel_eval.spec.model.models import MODEL, PROVIDER_OPTIONS
+from vercel_eval.spec.model.spec import SPEC
 from vercel_eval.spec.templates.rendering import is_template
 from vercel_eval.spec.yaml.document import DocumentPath
 from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import suggest
 
 _CHECKS = (("scoring", "checks"), ("verify",))
-_WITHOUT_REPEATS = (("secrets",), ("artifacts",), ("tags",))
-_APPENDED = (("seed",), ("teardown",), ("blocked",), ("accept",), *_CHECKS, *_WITHOUT_REPEATS)
-_REMOVABLE_BELOW = ("images", "sandboxes", "servers", "state", "agent", "agents")
-_MAPPINGS = {(key,) for key in ("vars", *_REMOVABLE_BELOW, "scoring", "timeouts")}
-# Below these keys, null is a value like any other.
-_AUTHORS_DATA = {"args", "default", "with", "settings"}
-PROVIDERS_OWN = ("base_url", "key", "settings")  # a model's options that fit one provider only
+_APPENDING = (Merge.APPEND, Merge.APPEND_NEW, Merge.BY_NAME)
 
 
 def merge(earlier: LocatedNode, later: LocatedNode, problems: list[Problem]) -> LocatedNode:
@@ -27,28 +24,34 @@ def merge(earlier: LocatedNode, later: LocatedNode, problems: list[Problem]) -> 
 def _merge(
     earlier: LocatedNode | None, later: LocatedNode, where: DocumentPath, problems: list[Problem]
 ) -> LocatedNode:
+    key = _key_at(where)
     if isinstance(later.value, dict):
-        if earlier and where in _MAPPINGS and not isinstance(earlier.value, dict):
-            return earlier  # it has wiped out what came before it, so the schema must object
-        return _merge_mappings(earlier.entries if earlier else {}, later, where, problems)
-    if earlier is None or where not in _APPENDED or not isinstance(later.value, list):
+        must_be_a_mapping = len(where) == 1 and key and key.type.schema.get("type") == "object"
+        if earlier and must_be_a_mapping and not isinstance(earlier.value, dict):
+            return earlier  # it has replaced all that came before it, so the schema must report it
+        inherited = earlier.entries if earlier else {}
+        is_model = key is not None and key.type is MODEL
+        dropped = _of_another_provider(inherited, later, problems) if is_model else ()
+        return _merge_mappings(inherited, dropped, later, where, problems)
+    rule = key.merge if key else Merge.DEFAULT
+    if earlier is None or rule not in _APPENDING or not isinstance(later.value, list):
         return later
     if not isinstance(earlier.value, list):
-        return earlier  # so that the schema objects to it, and it is not lost in silence
-    if where in _CHECKS:
+        return earlier  # so that the schema reports it, and it is not lost in silence
+    if rule is Merge.BY_NAME:
         return later.holding(_joined_checks(earlier.items, later.items))
-    known = [each.plain() for each in earlier.items] if where in _WITHOUT_REPEATS else []
+    known = [each.plain() for each in earlier.items] if rule is Merge.APPEND_NEW else []
     added = [each for each in later.items if each.plain() not in known]
     return later.holding([*earlier.items, *added])
 
 
 def _merge_mappings(
     inherited: dict[str, LocatedNode],
+    dropped: Collection[str],
     later: LocatedNode,
     where: DocumentPath,
     problems: list[Problem],
 ) -> LocatedNode:
-    dropped = _of_another_provider(inherited, later, problems) if _is_model(where) else ()
     merged = {key: each for key, each in inherited.items() if key not in dropped}
     for key, each in later.entries.items():
         if each.value is not None or not null_removes((*where, key)):
@@ -62,12 +65,19 @@ def _merge_mappings(
     return later.holding(merged)
 
 
-def _is_model(where: DocumentPath) -> bool:
-    """A judge's model is never merged, since a check replaces its namesake whole."""
-    match where:
-        case ["agent", *within] | ["agents", _, *within]:
-            return within in (["model"], ["command", "model"], ["user", "model"])
-    return False
+def _keys_along(where: DocumentPath) -> list[Key | None]:
+    """For each step of `where`, its key, or None if the author chose the name or misspelt it."""
+    found = []
+    type: ValueType | None = SPEC
+    for name in where:
+        key = type.keys().get(str(name)) if type else None
+        found.append(key)
+        type = key.type if key else type and type.values
+    return found
+
+
+def _key_at(where: DocumentPath) -> Key | None:
+    return _keys_along(where)[-1] if where else None
 
 
 def _of_another_provider(
@@ -80,24 +90,21 @@ def _of_another_provider(
     old, new = (str(each.value).partition(":")[0] for each in (inherited["id"], new_id))
     if old == new:
         return ()
-    undecided = [key for key in PROVIDERS_OWN if key in inherited and key not in later.entries]
+    undecided = [key for key in PROVIDER_OPTIONS if key in inherited and key not in later.entries]
     if undecided and (is_template(old) or is_template(new)):
         message = f"a var chooses the provider, so the inherited `{undecided[0]}` may not fit it"
         nothing = "{}" if undecided[0] == "settings" else "null"
         hint = f"repeat `{undecided[0]}` here, or remove it with {nothing}"
         problems.append(Problem(new_id.at, message, hint))
-    return PROVIDERS_OWN
+    return PROVIDER_OPTIONS
 
 
 def null_removes(where: DocumentPath) -> bool:
     """Whether a null here takes away what is inherited. Elsewhere it is a value."""
-    if len(where) < 2 or where[0] not in _REMOVABLE_BELOW:
+    keys = [key for key in _keys_along(where) if key]
+    if len(where) < 2 or not keys or keys[0].merge is not Merge.NULL_REMOVES:
         return False
-    # Declared names stand at odd positions, and a sandbox may well be called `default`.
-    keys = where[1:] if where[0] == "agent" else where[2:]
-    if keys[:1] == ("services",):
-        keys = keys[2:]
-    return _AUTHORS_DATA.isdisjoint(keys)
+    return not any(key.type.is_free_form for key in keys)
 
 
 def _joined_checks(earlier: list[LocatedNode], later: list[LocatedNode]) -> list[LocatedNode]:

@@ -1,7 +1,11 @@
-"""The patterns of `agent.tools`, `agent.resources` and `agent.prompts`."""
+"""The names of tools, and the patterns of `agent.tools`, `agent.resources` and `agent.prompts`."""
 
 from collections.abc import Collection
 from fnmatch import fnmatchcase
+
+BUILT_IN_TOOLS = ("terminal", "process", "files")
+OWN_TOOLS = "agent"  # the service under which a program's own tools appear
+WILDCARDS = frozenset("*?[")
 
 
 def offering_patterns(patterns: Collection[str]) -> list[str]:
@@ -36,3 +40,28 @@ def may_offer_service(service: str, patterns: Collection[str]) -> bool:
 def matches_tool(pattern: str, tool: str) -> bool:
     """Tell whether `pattern` matches `tool`. A service's name alone stands for all its tools."""
     return fnmatchcase(tool, pattern) or pattern == tool.partition(".")[0]
+
+
+def may_offer_more(old: Collection[str], new: Collection[str]) -> bool:
+    """Whether the tool patterns `new` may offer a tool that `old` does not.
+
+    No server is started, so only the patterns are known. In doubt the answer is yes.
+    """
+    hides_less = any(pattern.startswith("!") and pattern not in new for pattern in old)
+    if hides_less and new:
+        return True
+    return not all(_is_covered(pattern, old) for pattern in offering_patterns(new))
+
+
+def _is_covered(pattern: str, others: Collection[str]) -> bool:
+    """Whether one of `others` surely matches every tool that `pattern` matches."""
+    service = pattern.partition(".")[0]
+    names_one_tool = WILDCARDS.isdisjoint(pattern)
+    for other in offering_patterns(others):
+        if service in BUILT_IN_TOOLS and other.partition(".")[0] != service:
+            continue  # no wildcard turns a built-in tool on
+        if other in ("*", pattern, service, f"{service}.*"):
+            return True
+        if names_one_tool and matches_tool(other, pattern):
+            return True
+    return False

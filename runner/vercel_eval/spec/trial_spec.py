@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, replace
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.model import AgentSpec, Case, Model, NamedAgent, Reference, Spec, Task
+from vercel_eval.spec.model.models import PROVIDER_OPTIONS
 from vercel_eval.spec.player import Player
 
 _WITHOUT_A_PROGRAM = ("plan", "nop", "model", "a2a")
@@ -73,5 +74,5 @@ def _model_of(player: Player, written: Model | None) -> Model | None:
         return named
     if written.provider == named.provider:
         return replace(written, id=named.id)
-    # The address, the key and the settings were written for the other provider.
-    return replace(written, id=named.id, base_url=None, key=None, settings={})
+    defaults = {option: getattr(named, option) for option in PROVIDER_OPTIONS}
+    return replace(written, id=named.id, **defaults)

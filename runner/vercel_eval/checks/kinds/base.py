@@ -5,14 +5,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
+from vercel_eval.checks.matching.matchers import (
+    MATCHERS,
+    Matchers,
+)
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.spec.host.sources import Source
-from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import Assessment
-from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.model import Check, Command, Model
-from vercel_eval.spec.parts import set_fields
+from vercel_eval.spec.keys.edits import (
+    SAME_MEANING,
+    UNKNOWN,
+    Assessment,
+    Edit,
+)
+from vercel_eval.spec.keys.key import (
+    SpecObject,
+)
+from vercel_eval.spec.keys.value_types import (
+    Command,
+)
+from vercel_eval.spec.model import Check, Model
+from vercel_eval.spec.parts import ABSENT, set_fields
 
 CheckOptions = Mapping[str, Any]  # a check's options under the names that a spec gives them
 
@@ -60,19 +72,15 @@ class NewAccess(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckKind(ABC):
+class CheckKind(SpecObject, ABC):
     """A subclass is a kind of check, and its fields are the options of one check of that kind.
 
-    Give a new option a default. It is then left out of `options` where a spec does not set it,
-    so earlier runs still match.
+    An option is declared with `spec_key`. Its `on_edit` rule is given the option's values as
+    `comparable_options` has them, so one that is left out is `ABSENT`.
     """
 
     key: ClassVar[str]  # names the kind in a spec
-
-    @classmethod
-    @abstractmethod
-    def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        """The options at `place`, which has passed the schema. Mistakes are reported on `place`."""
+    description: ClassVar[str]
 
     @property
     @abstractmethod
@@ -82,16 +90,18 @@ class CheckKind(ABC):
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         """Raises `Fault` if there is no verdict for a reason that is not the agent's doing."""
 
-    @abstractmethod
     def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
         """For `diff`: what it means that `option` differs from `earlier`. None if nothing."""
+        old, new = (each.comparable_options().get(option, ABSENT) for each in (earlier, self))
+        assessment = self.all_keys()[option].assess(Edit(option, old, new, earlier, self))
+        return None if assessment is SAME_MEANING else assessment or UNKNOWN
 
     @property
     def is_guard(self) -> bool:
         """Whether it only forbids something, and so rightly holds for an agent that is idle."""
         return False
 
-    def check_usable(self) -> None:  # noqa: B027 (most kinds need nothing from the machine)
+    def check_usable(self) -> None:
         """Raises `Refusal`, before a run starts, if this machine cannot apply the check."""
 
     def new_access(self, earlier: "CheckKind | None") -> NewAccess | None:
@@ -113,4 +123,4 @@ class CheckKind(ABC):
 
     def comparable_options(self) -> CheckOptions:
         """For `diff`: the options without the order and the spellings that mean nothing."""
-        return self.options()
+        return self.normalized().options()

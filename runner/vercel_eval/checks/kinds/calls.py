@@ -7,7 +7,6 @@ from typing import Self, TypedDict
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
 from vercel_eval.checks.matching.comparison import is_subset
 from vercel_eval.checks.matching.pairing import maximum_matching
-from vercel_eval.checks.matching.read_matchers import require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.json_types import Json, JsonObject
@@ -15,14 +14,30 @@ from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     Assessment,
-    as_a_set,
-    assess_bound,
+    Edit,
     assess_conditions,
-    looser_if,
+    assess_requirement,
+    assess_upper_bound,
+)
+from vercel_eval.spec.keys.key import (
+    Key,
+    Templates,
+    spec_key,
 )
 from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.value_types import (
+    BOOLEAN,
+    JSON_MAPPING,
+    in_any_order,
+    list_of,
+    mapping_with,
+    named,
+    number,
+    or_text,
+)
 from vercel_eval.spec.model import BUILT_IN_TOOLS, OWN_TOOLS, Check
-from vercel_eval.spec.parts import ABSENT, amount, fingerprint
+from vercel_eval.spec.model.agents import TOOL_PATTERN
+from vercel_eval.spec.parts import ABSENT, fingerprint
 from vercel_eval.spec.templates.rendering import render
 from vercel_eval.spec.tool_patterns import matches_tool
 from vercel_eval.text import brief, clip, plural
@@ -33,24 +48,72 @@ class CallPattern(TypedDict):
     args: JsonObject  # the call may have more
 
 
+def _read_pattern(entry: SpecValue, declared: Declarations) -> CallPattern:
+    tool = entry if isinstance(entry.value, str) else entry["tool"]
+    services = (*declared.servers, *BUILT_IN_TOOLS, OWN_TOOLS)
+    args = _PATTERN_KEYS["args"].read(entry, "args", declared)
+    return CallPattern(tool=declared.pattern(tool, services), args=args)
+
+
+_PATTERN_KEYS = {
+    "tool": Key(TOOL_PATTERN, "service.tool; * stands for any text."),
+    "args": Key(
+        JSON_MAPPING,
+        "Arguments that the call must have had, matched as a subset. Rendered.",
+        default={},
+        templates=Templates.RENDERED,
+    ),
+}
+_PATTERN = named(
+    "call",
+    or_text(mapping_with(_PATTERN_KEYS), TOOL_PATTERN).read_by(_read_pattern),
+    "A tool, or a mapping with `tool` and `args`.",
+)
+_PATTERNS = list_of(_PATTERN, into=list, minItems=1)
+
+
+def _assess_patterns(edit: Edit) -> Assessment:
+    return assess_conditions(edit.old, edit.new)
+
+
 @dataclass(frozen=True, kw_only=True)
 class CallsCheck(CheckKind):
     key = "calls"
+    description = "Look at the gateway's record of the agent's own calls."
 
-    includes: list[CallPattern]
-    excludes: list[CallPattern]
-    ordered: bool
-    at_most: int | None
+    includes: list[CallPattern] = spec_key(
+        _PATTERNS,
+        "Calls that must have succeeded, each a different one.",
+        default=[],
+        always_stored=True,
+        on_edit=_assess_patterns,
+    )
+    excludes: list[CallPattern] = spec_key(
+        in_any_order(_PATTERNS),
+        "Calls that must not even have been attempted.",
+        default=[],
+        always_stored=True,
+        on_edit=_assess_patterns,
+    )
+    ordered: bool = spec_key(
+        BOOLEAN,
+        "The included calls must have come in this order.",
+        default=False,
+        always_stored=True,
+        on_edit=assess_requirement,
+    )
+    at_most: int | None = spec_key(
+        number(type="integer", minimum=0),
+        "The most calls that the agent may attempt in all.",
+        default=None,
+        always_stored=True,
+        on_edit=assess_upper_bound,
+    )
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        require_one_of(place, ("includes", "excludes", "at_most"))
-        return cls(
-            includes=[_read_pattern(entry, declared) for entry in place["includes"]],
-            excludes=[_read_pattern(entry, declared) for entry in place["excludes"]],
-            ordered=place["ordered"].get(False),
-            at_most=place["at_most"].number(),
-        )
+        place.require_a_test(("includes", "excludes", "at_most"))
+        return cls.from_keys(place, declared)
 
     @property
     def needs(self) -> Needs:
@@ -92,25 +155,12 @@ class CallsCheck(CheckKind):
         return f"expected at most {plural(self.at_most, 'call')}, found {len(made)}"
 
     def comparable_options(self) -> CheckOptions:
-        includes = self.includes if self.ordered else sorted(self.includes, key=fingerprint)
-        options = replace(self, includes=includes, excludes=as_a_set(self.excludes)).options()
-        return {**options, "at_most": ABSENT if self.at_most is None else amount(self.at_most)}
-
-    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
-        if option == "ordered":
-            return looser_if(not self.ordered)
-        old = earlier.comparable_options()[option]
-        new = self.comparable_options()[option]
-        if option == "at_most":
-            return assess_bound(old, new, upper=True)
-        return assess_conditions(old, new)
-
-
-def _read_pattern(entry: SpecValue, declared: Declarations) -> CallPattern:
-    tool = entry if isinstance(entry.value, str) else entry["tool"]
-    declared.names.rendered(entry["args"])
-    services = (*declared.servers, *BUILT_IN_TOOLS, OWN_TOOLS)
-    return CallPattern(tool=declared.pattern(tool, services), args=entry["args"].get({}))
+        options = dict(super().comparable_options())
+        if not self.ordered:
+            options["includes"] = sorted(self.includes, key=fingerprint)
+        if self.at_most is None:
+            options["at_most"] = ABSENT
+        return options
 
 
 def _rendered(patterns: Sequence[CallPattern], scope: Mapping[str, Json]) -> list[CallPattern]:
@@ -125,10 +175,10 @@ def _fits(pattern: CallPattern, call: Call, *, loosely: bool = False) -> bool:
 
 
 def _excluded(excludes: Sequence[CallPattern], made: Sequence[Call]) -> str | None:
-    for number, call in enumerate(made, 1):
+    for position, call in enumerate(made, 1):
         # Many tools take "42" for 42, so what is forbidden is so in either spelling.
         if any(_fits(pattern, call, loosely=True) for pattern in excludes):
-            return f"call {number} is excluded: {_shown(call.tool, call.args)}"
+            return f"call {position} is excluded: {_shown(call.tool, call.args)}"
     return None
 
 

@@ -6,18 +6,43 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, Self
 
-from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Grader, Needs
+from vercel_eval.checks.kinds.base import CheckKind, Grader, Needs
 from vercel_eval.checks.matching.apply import verdict_on
-from vercel_eval.checks.matching.matchers import Matchers
-from vercel_eval.checks.matching.read_matchers import read_matchers
+from vercel_eval.checks.matching.matchers import MATCHER_KEYS, Matchers, assess_matcher
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import STRICTER, Assessment, Effect
+from vercel_eval.spec.keys.edits import (
+    STRICTER,
+    Assessment,
+    Edit,
+    Effect,
+)
+from vercel_eval.spec.keys.key import (
+    FilledAs,
+    Templates,
+    inline_keys,
+    spec_key,
+)
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.model import Check, Command
-from vercel_eval.spec.read_steps import STEP_TIMEOUT
+from vercel_eval.spec.keys.value_types import (
+    ACCOUNT,
+    COMMAND,
+    DURATION,
+    ENV,
+    HOST_FILES,
+    TEXT,
+    Command,
+    in_any_order,
+    list_of,
+    mapping_of,
+    one_of,
+    text_matching,
+    whole_number,
+)
+from vercel_eval.spec.model import Check
+from vercel_eval.spec.model.steps import STEP_TIMEOUT
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import brief, is_number
 
@@ -27,47 +52,126 @@ if TYPE_CHECKING:
 TAKE_ALLOWANCE = 120.0  # seconds for copying the agent's work
 
 
+_EXIT_CODE = whole_number(minimum=0, maximum=255)
+_EXIT_CODES = list_of(_EXIT_CODE, type=["integer", "array"], minimum=0, maximum=255, minItems=1)
+_FILE_NAME = text_matching(r"^(?!/)(?!(.*/)?\.\.(/|$)).+$", "Write a path within $CHECK_FILES.")
+_PATHS = in_any_order(list_of(TEXT, description="Paths of files or folders.", minItems=1))
+_GOES_ON_AFTER_A_FAILURE = re.compile(r"\|\|\s*(?:true\b|:|exit 0)|\bset \+\w*e")
+
+
+def _read_exit_codes(place: SpecValue, declared: Declarations) -> tuple[int, ...]:
+    codes = list(place) if isinstance(place.value, list) else [place]
+    return tuple(sorted({int(code.value) for code in codes}))
+
+
+def _assess_run(edit: Edit) -> Assessment | None:
+    def count(command: Command) -> int:
+        script = command if isinstance(command, str) else " ".join(command)
+        return len(_GOES_ON_AFTER_A_FAILURE.findall(script))
+
+    if count(edit.new) > count(edit.old):
+        return Assessment(Effect.WEAKENED, "the grader now passes over a command that fails")
+    return None
+
+
+def _assess_take(edit: Edit) -> Assessment | None:
+    """Only a path that has grown to a folder around it weakens. Another may be new work."""
+    for sandbox in edit.old.keys() & edit.new.keys():
+        folders = {folder for path in edit.old[sandbox] for folder in PurePosixPath(path).parents}
+        gained = set(edit.new[sandbox]) - set(edit.old[sandbox])
+        if folders.intersection(map(PurePosixPath, gained)):
+            return Assessment(Effect.WEAKENED, "more of the agent's files reach the grader")
+    return None
+
+
+def _assess_score(edit: Edit) -> Assessment:
+    if edit.is_set:  # the exit code counts with `score` too
+        return STRICTER
+    why = "exit code 0 now earns full marks, whatever score is printed"
+    return Assessment(Effect.WEAKENED, why)
+
+
+def _assess_exit_code(edit: Edit) -> Assessment:
+    if set(edit.after.exit_code) < set(edit.before.exit_code):
+        return STRICTER
+    return Assessment(Effect.WEAKENED, "the grader may exit in a way that failed before")
+
+
 @dataclass(frozen=True, kw_only=True)
 class CommandCheck(CheckKind):
     key = "command"
+    description = (
+        "Run a grader, which may read $RESPONSE_FILE and $TRAJECTORY_FILE. It must exit with 0, "
+        "and its stdout must satisfy any matchers or `score`."
+    )
 
-    run: Command
-    sandbox: str
-    env: Mapping[str, str]
-    timeout: float
-    files: Mapping[str, Source]
-    take: Mapping[str, tuple[str, ...]]  # the paths to copy, by the sandbox that has them
-    score: Literal["stdout"] | None
-    matchers: Matchers
-    user: str | None = None
-    exit_code: tuple[int, ...] = (0,)  # those that the grader may end with
+    run: Command = spec_key(
+        COMMAND,
+        "The grader: a shell script, or a list of words, each rendered.",
+        on_edit=_assess_run,
+    )
+    sandbox: str = spec_key(
+        TEXT, "Where it runs. May be left out where there is only one.", default=""
+    )
+    env: Mapping[str, str] = spec_key(
+        ENV, "Variables for the grader. Values are rendered.", default={}, always_stored=True
+    )
+    timeout: float = spec_key(
+        DURATION,
+        "A grader that takes longer fails the check. Default: 2m.",
+        default=STEP_TIMEOUT,
+        always_stored=True,
+        filled=FilledAs.VALUE,
+    )
+    files: Mapping[str, Source] = spec_key(
+        mapping_of(HOST_FILES, names=_FILE_NAME),
+        "Host files or folders, by name. They arrive only now, in the fresh folder $CHECK_FILES.",
+        default={},
+        always_stored=True,
+        filled=FilledAs.FILES,
+    )
+    take: Mapping[str, tuple[str, ...]] = spec_key(
+        mapping_of(_PATHS),
+        "For each other sandbox, the paths to copy from it first. They replace the same paths "
+        "here.",
+        default={},
+        always_stored=True,
+        templates=Templates.LITERAL,
+        filled=FilledAs.SANDBOX_PATHS,
+        on_edit=_assess_take,
+    )
+    score: Literal["stdout"] | None = spec_key(
+        one_of("stdout"),
+        "Take the last line of stdout, from 0 to 1, as the check's score.",
+        default=None,
+        always_stored=True,
+        on_edit=_assess_score,
+    )
+    matchers: Matchers = inline_keys(MATCHER_KEYS, on_edit=assess_matcher)
+    user: str | None = spec_key(
+        ACCOUNT,
+        "The user to run the grader as.",
+        default=None,
+        on_edit=lambda edit: Assessment(Effect.CHANGED, "the grader has other rights"),
+    )
+    exit_code: tuple[int, ...] = spec_key(
+        _EXIT_CODES.read_by(_read_exit_codes),
+        "The exit codes that the grader may end with. Default: 0.",
+        default=(0,),
+        on_edit=_assess_exit_code,
+    )
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        declared.names.command(place["run"])
-        declared.names.rendered(place["env"])
-        sandbox = declared.sandbox(place)
+        check = cls.from_keys(place, declared, sandbox=declared.sandbox(place))
         for name, paths in place["take"].items():
-            declared.names.literal(paths)
-            if paths.refers("sandbox", declared.sandboxes, name) and name == sandbox:
+            if paths.refers("sandbox", declared.sandboxes, name) and name == check.sandbox:
                 paths.error(
                     "`take` copies from another sandbox than the one that the check runs in"
                 )
-        matchers = read_matchers(place, declared)
-        if matchers.given() and "score" in place:
+        if check.matchers.given() and check.score:
             place["score"].error("`score` cannot be combined with matchers", "make them two checks")
-        return cls(
-            run=place["run"].command(),
-            sandbox=sandbox,
-            env=place["env"].env(),
-            timeout=place["timeout"].seconds() or STEP_TIMEOUT,
-            files={name: each.source() for name, each in place["files"].items()},
-            take={name: paths.texts() for name, paths in place["take"].items()},
-            score=place["score"].value,
-            matchers=matchers,
-            user=place["user"].text(),
-            exit_code=_exit_codes(place["exit_code"]),
-        )
+        return check
 
     @property
     def needs(self) -> Needs:
@@ -117,49 +221,6 @@ class CommandCheck(CheckKind):
         if not wanted.names:
             return Verdict(True, f"exited with {output.exit_code}")
         return await compute_verdict(verdict_on, wanted, output.stdout)
-
-    def comparable_options(self) -> CheckOptions:
-        take = {sandbox: tuple(sorted(set(paths))) for sandbox, paths in self.take.items()}
-        return replace(self, take=take, matchers=self.matchers.comparable()).options()
-
-    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
-        if option == "score":  # the exit code counts with or without it
-            if self.score:
-                return STRICTER
-            why = "exit code 0 now earns full marks, whatever score is printed"
-            return Assessment(Effect.WEAKENED, why)
-        if option == "run" and _ways_past_a_failure(self.run) > _ways_past_a_failure(earlier.run):
-            return Assessment(Effect.WEAKENED, "the grader now passes over a command that fails")
-        if option == "take" and _takes_more(earlier.take, self.take):
-            return Assessment(Effect.WEAKENED, "more of the agent's files reach the grader")
-        if option == "user":
-            return Assessment(Effect.CHANGED, "the grader has other rights")
-        if option == "exit_code":
-            if set(self.exit_code) < set(earlier.exit_code):
-                return STRICTER
-            return Assessment(Effect.WEAKENED, "the grader may exit in a way that failed before")
-        return self.matchers.assess_edit(earlier.matchers, option)
-
-
-def _exit_codes(place: SpecValue) -> tuple[int, ...]:
-    given = place.get(0)
-    return tuple(sorted({int(code) for code in (given if isinstance(given, list) else [given])}))
-
-
-def _ways_past_a_failure(command: Command) -> int:
-    """For `diff`: how often a script says to go on after a command that fails."""
-    script = command if isinstance(command, str) else " ".join(command)
-    return len(re.findall(r"\|\|\s*(?:true\b|:|exit 0)|\bset \+\w*e", script))
-
-
-def _takes_more(old: Mapping[str, tuple[str, ...]], new: Mapping[str, tuple[str, ...]]) -> bool:
-    """Whether a path has grown to a folder around it. Any other new path may be new work."""
-    return any(
-        PurePosixPath(now) in PurePosixPath(was).parents
-        for name in old.keys() & new.keys()
-        for was in old[name]
-        for now in set(new[name]) - set(old[name])
-    )
 
 
 def _scored(stdout: str) -> Verdict:

@@ -2,28 +2,30 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Self
 
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs, NewAccess
 from vercel_eval.checks.protocol import Checker, Evidence, Verdict
 from vercel_eval.plugins import find
-from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Effect
-from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.model import Check, Plugin
-from vercel_eval.spec.read_agent import read_plugin
+from vercel_eval.spec.keys.edits import (
+    widened,
+)
+from vercel_eval.spec.keys.key import (
+    inline_keys,
+)
+from vercel_eval.spec.keys.value_types import (
+    PLUGIN,
+    Plugin,
+)
+from vercel_eval.spec.model import Check
 from vercel_eval.text import brief
 
 
 @dataclass(frozen=True, kw_only=True)
 class CustomCheck(CheckKind):
     key = "custom"
+    description = "A check from the entry point group vercel_eval.checks."
 
-    plugin: Plugin
-
-    @classmethod
-    def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        return cls(plugin=read_plugin(place))
+    plugin: Plugin = inline_keys(PLUGIN)
 
     @property
     def needs(self) -> Needs:
@@ -45,11 +47,8 @@ class CustomCheck(CheckKind):
         checker: Checker = find("check", self.plugin["use"], {})
         return checker
 
-    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
-        return UNKNOWN
-
     def new_access(self, earlier: CheckKind | None) -> NewAccess | None:
         name = self.plugin["use"]
         if isinstance(earlier, CustomCheck) and earlier.plugin["use"] == name:
             return None
-        return NewAccess(f"uses {brief(name)}", Assessment(Effect.WIDENED, "it runs on the host"))
+        return NewAccess(f"uses {brief(name)}", widened("it runs on the host"))

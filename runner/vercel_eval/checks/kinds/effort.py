@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
+from vercel_eval.checks.matching.matchers import bound
 from vercel_eval.checks.matching.numbers import Exact, exact, number_of
-from vercel_eval.checks.matching.read_matchers import read_bound, require_one_of
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import render_off_loop
 from vercel_eval.errors import Fault
@@ -14,8 +14,19 @@ from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import Assessment, assess_bound, looser_if
+from vercel_eval.spec.keys.edits import (
+    assess_requirement,
+    assess_upper_bound,
+)
+from vercel_eval.spec.keys.key import (
+    FilledAs,
+    Templates,
+    spec_key,
+)
 from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.value_types import (
+    one_of,
+)
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT, Absent, amount
 from vercel_eval.spec.templates.rendering import render
@@ -33,25 +44,38 @@ class _Figure(NamedTuple):
     doubt: str = ""  # why it may have been more
 
 
+def _limit(json_type: str, description: str) -> Any:
+    """Declares a key that is a number or a template."""
+    return spec_key(
+        bound(type=[json_type, "string"], minimum=0),
+        description,
+        default=ABSENT,
+        templates=Templates.RENDERED,
+        filled=FilledAs.VALUE,
+        on_edit=assess_upper_bound,
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class EffortCheck(CheckKind):
     key = "effort"
+    description = "Limits on what the agent used. A figure that is not known is an error."
 
-    finished: bool = False
-    steps: Limit = ABSENT
-    tokens: Limit = ABSENT
-    cost: Limit = ABSENT
-    seconds: Limit = ABSENT
+    finished: bool = spec_key(
+        one_of(True),
+        "The agent ended by itself, not at a limit or by crashing.",
+        default=False,
+        on_edit=assess_requirement,
+    )
+    steps: Limit = _limit("integer", "The most tool calls and answers, taken together.")
+    tokens: Limit = _limit("integer", "The most tokens, in and out.")
+    cost: Limit = _limit("number", "The most US dollars.")
+    seconds: Limit = _limit("number", "The most seconds of the agent's own time.")
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        require_one_of(place, ("finished", *_LIMITS))
-        limits = {}
-        for name in _LIMITS:
-            if name in place:
-                declared.names.rendered(place[name])
-                limits[name] = read_bound(place[name], name)
-        return cls(finished=place["finished"].get(False), **limits)
+        place.require_a_test(cls.all_keys())
+        return cls.from_keys(place, declared)
 
     @property
     def needs(self) -> Needs:
@@ -79,16 +103,8 @@ class EffortCheck(CheckKind):
         held += [f"{name} {amount(used[name].at_least)}" for name in limits]
         return Verdict(True, ", ".join(held))
 
-    def comparable_options(self) -> CheckOptions:
-        return {name: amount(value) for name, value in self.options().items()}
-
     def notable_options(self) -> CheckOptions:
-        return self.options()  # a limit of 0 is one
-
-    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
-        if option == "finished":
-            return looser_if(not self.finished)
-        return assess_bound(getattr(earlier, option), getattr(self, option), upper=True)
+        return self.options()  # a limit of 0 is notable too
 
 
 def _as_numbers(limits: Mapping[str, Json]) -> dict[str, Exact]:

@@ -1,19 +1,26 @@
 """Checks that ask a model whether the agent met a rubric."""
 
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import render_off_loop
-from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Effect
-from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.edits import (
+    MODEL_IS_CALLED,
+)
+from vercel_eval.spec.keys.key import (
+    FilledAs,
+    spec_key,
+)
+from vercel_eval.spec.keys.value_types import (
+    DURATION,
+    LONG_TEXT,
+    one_of,
+)
 from vercel_eval.spec.model import Check, Model
-from vercel_eval.spec.read_model import read_model
+from vercel_eval.spec.model.models import MODEL
 from vercel_eval.spec.templates.rendering import render_text
-
-JUDGE_TIMEOUT = 300.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,20 +28,24 @@ class JudgeCheck(CheckKind):
     """The code that calls models is slow to import, so its methods import it when they need it."""
 
     key = "judge"
+    description = "Ask a model whether the agent met a rubric."
 
-    rubric: str
-    model: Model
-    sees: Literal["response", "transcript"]
-    timeout: float
-
-    @classmethod
-    def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        return cls(
-            rubric=declared.prose(place["rubric"]),
-            model=read_model(place["model"], declared),
-            sees=place["sees"].get("response"),
-            timeout=place["timeout"].seconds() or JUDGE_TIMEOUT,
-        )
+    rubric: str = spec_key(LONG_TEXT, "What a passing answer is like. Rendered.")
+    model: Model = spec_key(MODEL, "The judge.", filled=FilledAs.VALUE)
+    sees: Literal["response", "transcript"] = spec_key(
+        one_of("response", "transcript"),
+        "What the judge is shown besides the prompt: the last answer, or the whole conversation "
+        "with its calls.",
+        default="response",
+        always_stored=True,
+    )
+    timeout: float = spec_key(
+        DURATION,
+        "A judge that takes longer is an error. Default: 5m.",
+        default=300.0,
+        always_stored=True,
+        filled=FilledAs.VALUE,
+    )
 
     @property
     def needs(self) -> Needs:
@@ -62,10 +73,7 @@ class JudgeCheck(CheckKind):
             timeout=self.timeout,
         )
 
-    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
-        return UNKNOWN
-
     def new_access(self, earlier: CheckKind | None) -> NewAccess | None:
         if isinstance(earlier, JudgeCheck):
             return None
-        return NewAccess("has a judge", Assessment(Effect.COSTLIER, "a model is now called"))
+        return NewAccess("has a judge", MODEL_IS_CALLED)

@@ -3,30 +3,75 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Literal, Self
 
-from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
+from vercel_eval.checks.kinds.base import CheckKind, Needs
 from vercel_eval.checks.matching.apply import objection, verdict_on
-from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
-from vercel_eval.checks.matching.read_matchers import read_matchers, require_one_of
+from vercel_eval.checks.matching.matchers import (
+    MATCHER_KEYS,
+    MATCHERS,
+    Matchers,
+    assess_matcher,
+)
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import BOTH_WAYS, UNKNOWN, Assessment, looser_if
+from vercel_eval.spec.keys.edits import (
+    BOTH_WAYS,
+    UNKNOWN,
+    Assessment,
+    Edit,
+    looser_if,
+)
+from vercel_eval.spec.keys.key import (
+    inline_keys,
+    spec_key,
+)
 from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.value_types import (
+    one_of,
+)
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT
+
+
+def _assess_turn(edit: Edit) -> Assessment:
+    matchers: Matchers = edit.after.matchers
+    names = matchers.names | edit.before.matchers.names
+    if "joined" in (edit.old, edit.new):
+        seeks_data = any(isinstance(item, dict | list) for item in matchers.items)
+        if seeks_data and "contains" in names:
+            return BOTH_WAYS  # one answer may be JSON, and several answers joined are not
+        return _assess_joining(edit.old, edit.new, names)
+    # More turns make it easier to say something, and harder never to say it.
+    return UNKNOWN if "not_contains" in names else looser_if(edit.new == "any")
+
+
+def _assess_joining(old: str, new: str, matchers: set[str]) -> Assessment:
+    """Longer text contains more. What it does to another matcher depends on the text."""
+    if matchers == {"contains"}:
+        return looser_if(new == "joined")
+    if matchers == {"not_contains"} and "last" in (old, new):
+        return looser_if(new == "last")
+    return UNKNOWN
 
 
 @dataclass(frozen=True, kw_only=True)
 class ResponseCheck(CheckKind):
     key = "response"
+    description = "Match the agent's answer."
 
-    turn: Literal["last", "any", "joined"]
-    matchers: Matchers
+    turn: Literal["last", "any", "joined"] = spec_key(
+        one_of("last", "any", "joined"),
+        "Which answers count: the last, any one of them, or all of them joined into one text.",
+        default="last",
+        always_stored=True,
+        on_edit=_assess_turn,
+    )
+    matchers: Matchers = inline_keys(MATCHER_KEYS, on_edit=assess_matcher)
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        require_one_of(place, MATCHERS)
-        return cls(turn=place["turn"].get("last"), matchers=read_matchers(place, declared))
+        place.require_a_test(MATCHERS)
+        return cls.from_keys(place, declared)
 
     @property
     def needs(self) -> Needs:
@@ -44,32 +89,6 @@ class ResponseCheck(CheckKind):
         if self.turn == "joined":
             return await compute_verdict(verdict_on, wanted, "\n".join(map(str.strip, answers)))
         return await compute_verdict(_in_any_turn, wanted, answers)
-
-    def comparable_options(self) -> CheckOptions:
-        return replace(self, matchers=self.matchers.comparable()).options()
-
-    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
-        if option != "turn":
-            return self.matchers.assess_edit(earlier.matchers, option)
-        names = self.matchers.names | earlier.matchers.names
-        if "joined" in (self.turn, earlier.turn):
-            seeks_data = any(isinstance(item, dict | list) for item in self.matchers.items)
-            if seeks_data and "contains" in names:
-                return BOTH_WAYS  # one answer may be JSON, and several together are not
-            return _assess_joining(earlier.turn, self.turn, names)
-        # More turns make it easier to say something, and harder never to say it.
-        if "not_contains" in names:
-            return UNKNOWN
-        return looser_if(self.turn == "any")
-
-
-def _assess_joining(old: str, new: str, matchers: set[str]) -> Assessment:
-    """Longer text contains more. What it does to another matcher depends on the text."""
-    if matchers == {"contains"}:
-        return looser_if(new == "joined")
-    if matchers == {"not_contains"} and "last" in (old, new):
-        return looser_if(new == "last")
-    return UNKNOWN
 
 
 def _in_any_turn(wanted: Matchers, answers: list[str]) -> Verdict:

@@ -4,11 +4,15 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs, NewAccess
+from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.matching.apply import objection
 from vercel_eval.checks.matching.comparison import difference, shown, too_long
-from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
-from vercel_eval.checks.matching.read_matchers import read_matchers, require_one_of
+from vercel_eval.checks.matching.matchers import (
+    MATCHER_KEYS,
+    MATCHERS,
+    Matchers,
+    assess_matcher,
+)
 from vercel_eval.checks.matching.selection import (
     Unselectable,
     is_search,
@@ -21,8 +25,25 @@ from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import Assessment, Effect, as_a_set, assess_conditions, looser_if
+from vercel_eval.spec.keys.edits import (
+    Assessment,
+    Edit,
+    assess_conditions,
+    assess_requirement,
+    costlier,
+)
+from vercel_eval.spec.keys.key import (
+    FilledAs,
+    inline_keys,
+    spec_key,
+)
 from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.value_types import (
+    TEXT,
+    in_any_order,
+    list_of,
+    one_of,
+)
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.parts import ABSENT
 from vercel_eval.text import is_identical
@@ -53,37 +74,92 @@ class _Readings(NamedTuple):
         return list(map(_Stretch, moments[::2], moments[1::2]))
 
 
+def _read_json_path(place: SpecValue, declared: Declarations) -> str:
+    import jsonpath
+
+    names = declared.names
+    names.literal(place, "in a filter, write a var as _.name")
+    try:
+        jsonpath.compile(place.value)
+    except Exception as error:  # the library lets errors of `re` and of `int` through
+        place.error(f"invalid JSONPath: {getattr(error, 'message', error)}")
+    for name in _VAR_IN_FILTER.findall(place.value):
+        place.notes.used.add(name)
+        place.refers("var", {*names.vars, *names.saved}, name)
+    return str(place.value)
+
+
+_JSON_PATH = TEXT.read_by(_read_json_path)
+_JSON_PATHS = in_any_order(list_of(_JSON_PATH, minItems=1))
+
+
+# Each path in `ignore` and `changed_only` permits a change, so gaining a path loses a condition.
+def _assess_ignore(edit: Edit) -> Assessment:
+    return assess_conditions(set(edit.after.ignore), set(edit.before.ignore))
+
+
+def _assess_changed_only(edit: Edit) -> Assessment:
+    if edit.old is ABSENT or edit.new is ABSENT:
+        return assess_requirement(edit)
+    return assess_conditions(edit.new, edit.old)
+
+
+def _assess_matcher(edit: Edit) -> Assessment:
+    check: StateCheck = edit.after
+    return assess_matcher(edit, compares_readings=check._limits_changes or bool(check.same_as))
+
+
 @dataclass(frozen=True, kw_only=True)
 class StateCheck(CheckKind):
     key = "state"
+    description = "Match a reading of `state`."
 
-    of: str
-    path: str
-    unchanged: bool = False
-    changed_only: tuple[str, ...] = ()
-    same_as: str | None = None
-    ignore: tuple[str, ...] = ()
-    matchers: Matchers
+    of: str = spec_key(TEXT, "The name of the state.")
+    path: str = spec_key(
+        _JSON_PATH,
+        "A JSONPath that narrows the value. A singular path gives its value, any other a list. In "
+        "a filter, _.name is a var.",
+        default="$",
+        always_stored=True,
+    )
+    unchanged: bool = spec_key(
+        one_of(True),
+        "The value must be what it was after seed.",
+        default=False,
+        on_edit=assess_requirement,
+    )
+    changed_only: tuple[str, ...] = spec_key(
+        _JSON_PATHS,
+        "JSONPaths that may have changed. The rest of both readings must be equal.",
+        default=(),
+        filled=FilledAs.TEXTS,
+        on_edit=_assess_changed_only,
+    )
+    same_as: str | None = spec_key(
+        one_of("plan"),
+        "The value must be what the case's plan leaves. The plan is played once for each case, in "
+        "sandboxes of its own.",
+        default=None,
+        on_edit=assess_requirement,
+    )
+    ignore: tuple[str, ...] = spec_key(
+        _JSON_PATHS,
+        "JSONPaths, from the state's root, of parts to leave out on both sides, such as ids and "
+        "times.",
+        default=(),
+        filled=FilledAs.TEXTS,
+        on_edit=_assess_ignore,
+    )
+    matchers: Matchers = inline_keys(MATCHER_KEYS, on_edit=_assess_matcher)
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        require_one_of(place, (*MATCHERS, "unchanged", "changed_only", "same_as"))
+        place.require_a_test((*MATCHERS, "unchanged", "changed_only", "same_as"))
         place["of"].refers("state", declared.states)
-        for path in (place["path"], *place["changed_only"], *place["ignore"]):
-            if path.value is not None:
-                _check_json_path(path, declared)
         for path in place["ignore"]:
             if str(path.value).strip() == "$":
                 path.error("this ignores the whole state, so nothing is left to check")
-        return cls(
-            of=place["of"].value,
-            path=place["path"].get("$"),
-            unchanged=place["unchanged"].get(False),
-            changed_only=place["changed_only"].texts(),
-            same_as=place["same_as"].value,
-            ignore=place["ignore"].texts(),
-            matchers=read_matchers(place, declared),
-        )
+        return cls.from_keys(place, declared)
 
     @property
     def needs(self) -> Needs:
@@ -261,33 +337,11 @@ class StateCheck(CheckKind):
                 return searched_part(self.path)
         return self.path
 
-    def comparable_options(self) -> CheckOptions:
-        return replace(
-            self,
-            changed_only=tuple(as_a_set(self.changed_only)),
-            ignore=tuple(as_a_set(self.ignore)),
-            matchers=self.matchers.comparable(),
-        ).options()
-
-    def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
-        # In `ignore` and `changed_only` each path is a permission, so gaining one is like losing
-        # a condition.
-        if option in ("unchanged", "same_as"):
-            return looser_if(not getattr(self, option))
-        if option == "ignore":
-            return assess_conditions(set(self.ignore), set(earlier.ignore))
-        if option != "changed_only":
-            compares = self._limits_changes or bool(self.same_as)
-            return self.matchers.assess_edit(earlier.matchers, option, compares_readings=compares)
-        if not (self.changed_only and earlier.changed_only):
-            return looser_if(not self.changed_only)
-        return assess_conditions(set(self.changed_only), set(earlier.changed_only))
-
     def new_access(self, earlier: CheckKind | None) -> NewAccess | None:
         if not self.same_as or (earlier and earlier.needs.state_after_plan):
             return None
         why = "each case's plan is played in sandboxes of its own"
-        return NewAccess("compares with the plan", Assessment(Effect.COSTLIER, why))
+        return NewAccess("compares with the plan", costlier(why))
 
 
 def _has_parts(path: str, reading: Json, scope: JsonObject) -> bool:
@@ -296,17 +350,3 @@ def _has_parts(path: str, reading: Json, scope: JsonObject) -> bool:
 
 def _expects_nothing(wanted: Matchers) -> bool:
     return wanted.names == {"equals"} and wanted.equals in ([], None)
-
-
-def _check_json_path(place: SpecValue, declared: Declarations) -> None:
-    import jsonpath
-
-    names = declared.names
-    names.literal(place, "in a filter, write a var as _.name")
-    try:
-        jsonpath.compile(place.value)
-    except Exception as error:  # the library lets errors of `re` and of `int` through
-        place.error(f"invalid JSONPath: {getattr(error, 'message', error)}")
-    for name in _VAR_IN_FILTER.findall(place.value):
-        place.notes.used.add(name)
-        place.refers("var", {*names.vars, *names.saved}, name)

@@ -3,22 +3,41 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from typing import Any, Self
 
 from vercel_eval.checks.matching.numbers import number_of
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.checks.matching.schema_edits import assess_schema
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     BOTH_WAYS,
     LOOSER,
+    SAME_MEANING,
     STRICTER,
     UNKNOWN,
     Assessment,
-    as_a_set,
-    assess_bound,
+    Edit,
     assess_conditions,
+    assess_lower_bound,
+    assess_upper_bound,
     looser_if,
+)
+from vercel_eval.spec.keys.key import (
+    SpecObject,
+    ValueType,
+    spec_key,
+)
+from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.value_types import (
+    BOOLEAN,
+    JSON_MAPPING,
+    JSON_VALUE,
+    TEXT,
+    in_any_order,
+    number,
+    object_of,
 )
 from vercel_eval.spec.parts import ABSENT, Absent, amount, fingerprint, set_fields
 from vercel_eval.spec.templates.rendering import TemplateError, is_template, render
@@ -32,24 +51,194 @@ MODIFIERS = {
     "ignore_case": ("equals", "contains", "not_contains", "matches"),
     "tolerance": ("equals", "contains", "not_contains"),
 }
+_COMPARE_READINGS = ("unchanged", "changed_only", "same_as")
 _NOTHING_TO_EXPECT = "so the check has nothing to go by"
 _NEGATION = re.compile(r"\(\?<?!|\[:?\^|\\P|\\p\{\^")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Matchers:
-    """Text in any of them may be a template, until they are `rendered`."""
+def gap_in(expected: Json) -> str | None:
+    """Why what a template gave for a case stands for a missing value, if it does."""
+    if expected is None:
+        return f"the expected value is null, {_NOTHING_TO_EXPECT}"
+    if isinstance(expected, str) and not expected.strip():
+        return f"the expected value is empty, {_NOTHING_TO_EXPECT}"
+    return None
 
-    equals: Json = ABSENT
-    contains: Json = ABSENT  # a list, or a template that gives one
-    not_contains: Json = ABSENT
-    matches: str | Absent = ABSENT
-    schema: JsonObject | Absent = ABSENT
-    min: float | str | Absent = ABSENT
-    max: float | str | Absent = ABSENT
-    unordered: bool = False
-    ignore_case: bool = False
-    tolerance: float = 0
+
+def mistake_in(name: str, expected: Json) -> str | None:
+    """Why no value could be checked against what a template gave for the matcher `name`."""
+    if name in LIST_MATCHERS:
+        items = expected if isinstance(expected, list) else [expected]
+        if not items or "" in items or {} in items:
+            return "the expected value is empty, so the check tests nothing"
+    if name in ("min", "max") and number_of(expected) is None:
+        return f"`{name}` must be a number, not {brief(expected)}"
+    return None
+
+
+def _mistake_in_case(name: str, written: Json, expected: Json) -> str | None:
+    """A null or an empty text that the spec itself writes is meant."""
+    values = [expected]
+    if name in LIST_MATCHERS and isinstance(expected, list):
+        values = [each for each in expected if not (isinstance(written, list) and each in written)]
+    return mistake_in(name, expected) or next(filter(None, map(gap_in, values)), None)
+
+
+def _expected(type: ValueType) -> ValueType:
+    """The type of a matcher, whose templates are tried with each case as the spec loads."""
+
+    def read_matcher(place: SpecValue, declared: Declarations) -> Json:
+        declared.names.rendered(place)
+        reported = len(place.notes.problems)
+        declared.names.try_each_case(place, partial(_mistake_in_case, place.name, place.value))
+        if place.name in ("contains", "matches") and len(place.notes.problems) == reported:
+            declared.names.require_a_value(place)
+        return type.read(place, declared)
+
+    return type.read_by(read_matcher)
+
+
+def _read_items(place: SpecValue, declared: Declarations) -> Json:
+    """The list that a lone item stands for. A template stays, as it may give a list itself."""
+    items = place.value if isinstance(place.value, list) else [place.value]
+    if not items or "" in items or {} in items:
+        place.error(f"an empty `{place.name}` tests nothing")
+    if isinstance(place.value, str) and is_template(place.value):
+        return place.value
+    return items
+
+
+def _read_bound(place: SpecValue, declared: Declarations) -> Json:
+    """A template, or a number without its spelling, unless that says more than a float can."""
+    if not isinstance(place.value, str):
+        plain = place.number()
+        has_further_digits = number_of(plain) != number_of(place.value)
+        return place.value if has_further_digits else plain
+    if not is_template(place.value):
+        place.error(f"`{place.name}` must be a number, or a template that gives one")
+    return place.value
+
+
+def bound(**schema: Any) -> ValueType:
+    """The type of a limit on a number."""
+    return ValueType(schema, _read_bound, normalize=amount)
+
+
+def _read_pattern(place: SpecValue, declared: Declarations) -> Json:
+    if not is_template(place.value):
+        import regex
+
+        try:
+            regex.compile(place.value)
+        except (regex.error, RecursionError, OverflowError) as error:
+            place.error(f"invalid regular expression: {error}")
+    return place.value
+
+
+def _read_schema(place: SpecValue, declared: Declarations) -> Json:
+    if not is_template(str(place.value)):
+        from jsonschema import Draft202012Validator, SchemaError, validators
+
+        try:
+            validators.validator_for(place.value, Draft202012Validator).check_schema(place.value)
+        except (SchemaError, TypeError, AttributeError) as error:
+            place.error(f"invalid JSON Schema: {getattr(error, 'message', error)}")
+    return place.value
+
+
+def _assess_equals(edit: Edit) -> Assessment | None:
+    old, new = (fingerprint(value, unordered=True) for value in (edit.old, edit.new))
+    return SAME_MEANING if edit.after.unordered and old == new else None
+
+
+def _assess_items(edit: Edit) -> Assessment | None:
+    are_lists = isinstance(edit.old, list) and isinstance(edit.new, list)  # and not templates
+    return assess_conditions(edit.old, edit.new) if are_lists else None
+
+
+def _assess_pattern(edit: Edit) -> Assessment | None:
+    if _only_loosens(edit.old, edit.new):
+        return LOOSER
+    return STRICTER if _only_loosens(edit.new, edit.old) else None
+
+
+def _only_loosens(old: str, new: str) -> bool:
+    """Whether `new` is `old` without an anchor, or with another alternative."""
+    if is_template(old) != is_template(new):
+        return False
+    without_start = re.sub(r"\A(\^|\\A|\\b)", "", old)
+    unanchored = {re.sub(r"(?<!\\)(\$|\\[Zb])\Z", "", each) for each in (old, without_start)}
+    if new in (without_start, *unanchored) or (new == f"(?i){old}" and not _NEGATION.search(old)):
+        return True
+    return new.startswith(f"{old}|") or (new.endswith(f"|{old}") and not new.endswith(f"\\|{old}"))
+
+
+_ITEMS = _expected(in_any_order(JSON_VALUE).read_by(_read_items))  # a list, or a template for one
+_BOUND = _expected(bound(type=["number", "string"]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matchers(SpecObject):
+    """Text in any matcher may be a template. `rendered` gives the matchers of one trial."""
+
+    equals: Json = spec_key(
+        _expected(JSON_VALUE),
+        "The value must equal this. Text is trimmed, and parsed where a number, list or mapping is "
+        "expected.",
+        default=ABSENT,
+        on_edit=_assess_equals,
+    )
+    contains: Json = spec_key(
+        _ITEMS,
+        "All of these must be present: substrings of text, elements of a list, a subset of a "
+        "mapping.",
+        default=ABSENT,
+        on_edit=_assess_items,
+    )
+    not_contains: Json = spec_key(
+        _ITEMS, "None of these may be present.", default=ABSENT, on_edit=_assess_items
+    )
+    matches: str | Absent = spec_key(
+        _expected(TEXT.read_by(_read_pattern)),
+        "A regular expression that must be found somewhere in the text.",
+        default=ABSENT,
+        on_edit=_assess_pattern,
+    )
+    schema: JsonObject | Absent = spec_key(
+        _expected(JSON_MAPPING.read_by(_read_schema)),
+        "A JSON Schema that the value must satisfy.",
+        default=ABSENT,
+        on_edit=lambda edit: assess_schema(edit.old, edit.new) or SAME_MEANING,
+    )
+    min: float | str | Absent = spec_key(
+        _BOUND,
+        "The value must be a number no less than this.",
+        default=ABSENT,
+        on_edit=assess_lower_bound,
+    )
+    max: float | str | Absent = spec_key(
+        _BOUND,
+        "The value must be a number no greater than this.",
+        default=ABSENT,
+        on_edit=assess_upper_bound,
+    )
+    unordered: bool = spec_key(BOOLEAN, "Ignore the order of lists, at every depth.", default=False)
+    ignore_case: bool = spec_key(
+        BOOLEAN, "Compare text without regard to case, at every depth.", default=False
+    )
+    # It keeps its spelling, which may have more digits than a float.
+    tolerance: float = spec_key(
+        number(minimum=0).read_by(lambda place, _: place.value or 0),
+        "Numbers that differ by at most this are equal, at every depth.",
+        default=0,
+    )
+
+    @classmethod
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
+        for name in MODIFIERS:
+            if place[name].value:
+                _check_modifier(place, name)
+        return cls.from_keys(place, declared)
 
     def given(self) -> JsonObject:
         """The options that the spec gives, by name."""
@@ -84,40 +273,16 @@ class Matchers:
                 values[name] = [values[name]]
         return replace(self, **values)
 
-    def comparable(self) -> Self:
-        """For `diff`: without the order and the spellings that mean nothing."""
-        values = self.given()
-        for name, value in values.items():
-            if name in ("min", "max", "tolerance"):
-                values[name] = amount(value)
-            elif name in LIST_MATCHERS and isinstance(value, list):
-                values[name] = as_a_set(value)
-        return replace(self, **values)
-
     def assess_edit(
         self, earlier: "Matchers", option: str, *, compares_readings: bool = False
-    ) -> Assessment | None:
-        """For `diff`: what it means that `option` differs from `earlier`. None if nothing."""
+    ) -> Assessment:
+        """For `diff`: what it means that `option` differs from `earlier`."""
         if option in MODIFIERS:
             return self._assess_modifier(earlier, option, compares_readings)
-        if option not in MATCHERS:
-            return UNKNOWN
-        old = getattr(earlier.comparable(), option)
-        new = getattr(self.comparable(), option)
-        if old is ABSENT or new is ABSENT:
+        old, new = (getattr(each.normalized(), option) for each in (earlier, self))
+        if option in MATCHERS and (old is ABSENT or new is ABSENT):
             return looser_if(new is ABSENT)
-        if option in ("min", "max"):
-            return assess_bound(old, new, upper=option == "max")
-        if option == "schema":
-            return assess_schema(old, new)
-        if option == "matches":
-            return _assess_pattern(old, new)
-        if option in LIST_MATCHERS and isinstance(old, list) and isinstance(new, list):
-            return assess_conditions(old, new)
-        only_reordered = fingerprint(old, unordered=True) == fingerprint(new, unordered=True)
-        if option == "equals" and self.unordered and only_reordered:
-            return None
-        return UNKNOWN
+        return self.all_keys()[option].assess(Edit(option, old, new, earlier, self)) or UNKNOWN
 
     def _assess_modifier(
         self, earlier: "Matchers", option: str, compares_readings: bool
@@ -151,38 +316,18 @@ class Matchers:
         return [item for each in given for item in (each if isinstance(each, list) else [each])]
 
 
-def _assess_pattern(old: str, new: str) -> Assessment:
-    if _only_loosens(old, new):
-        return LOOSER
-    return STRICTER if _only_loosens(new, old) else UNKNOWN
+MATCHER_KEYS = object_of(Matchers)
 
 
-def _only_loosens(old: str, new: str) -> bool:
-    """Whether `new` is `old` without an anchor, or with another alternative."""
-    if is_template(old) != is_template(new):
-        return False
-    without_start = re.sub(r"\A(\^|\\A|\\b)", "", old)
-    unanchored = {re.sub(r"(?<!\\)(\$|\\[Zb])\Z", "", each) for each in (old, without_start)}
-    if new in (without_start, *unanchored) or (new == f"(?i){old}" and not _NEGATION.search(old)):
-        return True
-    return new.startswith(f"{old}|") or (new.endswith(f"|{old}") and not new.endswith(f"\\|{old}"))
+def assess_matcher(edit: Edit, *, compares_readings: bool = False) -> Assessment:
+    """The rule for the matchers of a check, which has them in its field `matchers`."""
+    matchers: Matchers = edit.after.matchers
+    return matchers.assess_edit(edit.before.matchers, edit.key, compares_readings=compares_readings)
 
 
-def gap_in(expected: Json) -> str | None:
-    """Why what a template gave for a case stands for a missing value, if it does."""
-    if expected is None:
-        return f"the expected value is null, {_NOTHING_TO_EXPECT}"
-    if isinstance(expected, str) and not expected.strip():
-        return f"the expected value is empty, {_NOTHING_TO_EXPECT}"
-    return None
-
-
-def mistake_in(name: str, expected: Json) -> str | None:
-    """Why no value could be checked against what a template gave for the matcher `name`."""
-    if name in LIST_MATCHERS:
-        items = expected if isinstance(expected, list) else [expected]
-        if not items or "" in items or {} in items:
-            return "the expected value is empty, so the check tests nothing"
-    if name in ("min", "max") and number_of(expected) is None:
-        return f"`{name}` must be a number, not {brief(expected)}"
-    return None
+def _check_modifier(place: SpecValue, name: str) -> None:
+    """Report a modifier that has nothing to modify."""
+    partners = [*MODIFIERS[name], *_COMPARE_READINGS]
+    if not any(partner in place for partner in partners):
+        *others, last = [f"`{partner}`" for partner in partners]
+        place[name].error(f"`{name}` goes with {', '.join(others)} or {last}")

@@ -17,7 +17,7 @@ from vercel_eval.importers.harbor.state import (
     without_empty,
 )
 from vercel_eval.importers.harbor.table import Table
-from vercel_eval.spec.read_sandboxes import RESERVED
+from vercel_eval.spec.model.services import RESERVED_NAMES
 from vercel_eval.spec.templates.rendering import literal
 
 Network = str | list[str]
@@ -165,7 +165,7 @@ def convert_servers(conversion: Conversion, environment: Table, sidecars: list[S
     servers = Servers()
     for server in environment.tables("mcp_servers"):
         name = as_name(server.text("name"))
-        while name in ("agent", *RESERVED, *servers.names):
+        while name in ("agent", *RESERVED_NAMES, *servers.names):
             name += "-mcp"
         transport = server.text("transport") or "sse"
         url = server.text("url")

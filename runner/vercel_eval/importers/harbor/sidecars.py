@@ -13,7 +13,7 @@ from vercel_eval.importers.harbor.state import (
     without_empty,
 )
 from vercel_eval.importers.harbor.table import Table
-from vercel_eval.spec.read_sandboxes import RESERVED
+from vercel_eval.spec.model.services import RESERVED_NAMES
 
 _START_TIMEOUT = "5m"  # generous, because Compose sets no limit on a start
 _MAX_PORT = 65535
@@ -39,7 +39,7 @@ class Sidecar:
 
     def services(self) -> dict[str, SpecPart]:
         """Return a service for each port. The first runs the command; the rest only add ports."""
-        own_name = f"{self.name}-service" if self.name in RESERVED else self.name
+        own_name = f"{self.name}-service" if self.name in RESERVED_NAMES else self.name
         if not self.ports:
             return {own_name: self.process}
         found: dict[str, SpecPart] = {}

@@ -1,4 +1,4 @@
-"""Fills one case's vars into the slots of a spec, and takes out what its `when`s turn off."""
+"""Fills one case's vars into the fields of a spec, and takes out what its `when`s turn off."""
 
 import os
 import posixpath
@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import Json
-from vercel_eval.spec.cases.templated_fields import FilledAs, TemplatedFields, fields_below
+from vercel_eval.spec.cases.templated_fields import TemplatedFields, fields_below
+from vercel_eval.spec.keys.key import FilledAs
 from vercel_eval.spec.templates.conditions import holds
 from vercel_eval.spec.templates.rendering import TemplateError, render
 from vercel_eval.spec.yaml.nodes import LocatedNode
@@ -21,16 +22,16 @@ _BRACES = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
 _LISTS = (FilledAs.TEXTS, FilledAs.SANDBOX_PATHS)
 
 
-def has_templates(piece: LocatedNode, slots: TemplatedFields | None) -> bool:
+def has_templates(piece: LocatedNode, fields: TemplatedFields | None) -> bool:
     """Whether `Filler` might change anything in `piece`."""
-    if slots is None:
+    if fields is None:
         return False
-    if slots is FilledAs.CONDITION:
+    if fields is FilledAs.CONDITION:
         return True
-    if isinstance(slots, FilledAs):
+    if isinstance(fields, FilledAs):
         return "{{" in str(piece.plain())
     parts: list[tuple[str | int, LocatedNode]] = [*piece.entries.items(), *enumerate(piece.items)]
-    return any(has_templates(each, fields_below(slots, key)) for key, each in parts)
+    return any(has_templates(each, fields_below(fields, key)) for key, each in parts)
 
 
 @dataclass(frozen=True)
@@ -39,25 +40,25 @@ class Filler:
     vars: Collection[str]  # the names that any case has
     used: set[str]  # gains the vars that are filled in
 
-    def fill(self, piece: LocatedNode, slots: TemplatedFields | None) -> LocatedNode:
+    def fill(self, piece: LocatedNode, fields: TemplatedFields | None) -> LocatedNode:
         """Raises `SpecError` for a value that cannot be rendered, or does not fit its slot."""
-        if slots is None:
+        if fields is None:
             return piece
         if isinstance(piece.value, dict):
-            return self._mapping(piece, slots)
+            return self._mapping(piece, fields)
         if isinstance(piece.value, list):
-            return self._list(piece, slots)
-        if not isinstance(slots, FilledAs) or not isinstance(piece.value, str):
+            return self._list(piece, fields)
+        if not isinstance(fields, FilledAs) or not isinstance(piece.value, str):
             return piece
         try:
-            return piece.holding_data(self._value(piece, slots))
+            return piece.holding_data(self._value(piece, fields))
         except TemplateError as error:
             raise SpecError(Problem(piece.at, str(error))) from None
 
-    def _mapping(self, piece: LocatedNode, slots: TemplatedFields) -> LocatedNode:
+    def _mapping(self, piece: LocatedNode, fields: TemplatedFields) -> LocatedNode:
         entries = {}
         when = piece.find("when")
-        if when and fields_below(slots, "when") is FilledAs.CONDITION:
+        if when and fields_below(fields, "when") is FilledAs.CONDITION:
             decided = self.fill(when, FilledAs.CONDITION)
             # The rest is not filled in, as it may need the very values that this case lacks.
             if decided.value is False:
@@ -65,11 +66,11 @@ class Filler:
                 named = {key: each for key, each in piece.entries.items() if key == "name"}
                 return piece.holding(named | {"when": decided})
         for key, each in piece.entries.items():
-            if slots is FilledAs.FILES:
+            if fields is FilledAs.FILES:
                 target = self.fill(each.holding(key), FilledAs.SANDBOX_PATH).value
                 entries[target] = self.fill(each, FilledAs.HOST_PATH)
                 continue
-            filled = self.fill(each, fields_below(slots, key))
+            filled = self.fill(each, fields_below(fields, key))
             is_left_unset = filled.value is None and each.value is not None
             # Unlike an empty `changed_only`, an empty `ignore` means the same as none.
             ignores_nothing = key == "ignore" and filled.value == [] and each.value != []
@@ -77,10 +78,10 @@ class Filler:
                 entries[key] = filled
         return piece.holding(entries)
 
-    def _list(self, piece: LocatedNode, slots: TemplatedFields) -> LocatedNode:
+    def _list(self, piece: LocatedNode, fields: TemplatedFields) -> LocatedNode:
         items = []
         for index, each in enumerate(piece.items):
-            filled = self.fill(each, fields_below(slots, index))
+            filled = self.fill(each, fields_below(fields, index))
             gives_a_list = isinstance(each.value, str) and isinstance(filled.value, list)
             if gives_a_list:
                 items += filled.items
@@ -88,9 +89,9 @@ class Filler:
                 items.append(filled)
         return piece.holding(items)
 
-    def _value(self, piece: LocatedNode, slot: FilledAs) -> Json:
+    def _value(self, piece: LocatedNode, filled_as: FilledAs) -> Json:
         text: str = piece.value
-        if slot is FilledAs.CONDITION:
+        if filled_as is FilledAs.CONDITION:
             return self._condition(text)
         parts = [part for part in _BRACES.split(text) if part]
         if not any(map(self._names_a_var, parts)):
@@ -101,12 +102,12 @@ class Filler:
             value = "".join(_as_word(self._render(part), part) for part in parts)
         if len(as_text(value)) > MAX_LENGTH:
             raise TemplateError(f"this gives more than the limit of {MAX_LENGTH:,} characters")
-        if slot is FilledAs.VALUE:
+        if filled_as is FilledAs.VALUE:
             return _typed(value)
-        if slot in _LISTS:
+        if filled_as in _LISTS:
             listed = value if isinstance(value, list) else [value]
-            return [_fitted(each, piece, slot) for each in listed if each != ""]
-        return _fitted(value, piece, slot)
+            return [_fitted(each, piece, filled_as) for each in listed if each != ""]
+        return _fitted(value, piece, filled_as)
 
     def _condition(self, text: str) -> bool | str:
         """True or false. Otherwise `text`, which the trial decides or reading objects to."""
@@ -176,14 +177,14 @@ def _as_word(value: Json, template: str) -> str:
     raise TemplateError(f"{template} gives {brief(value, 60)}, where text is wanted")
 
 
-def _fitted(value: Json, piece: LocatedNode, slot: FilledAs) -> str:
+def _fitted(value: Json, piece: LocatedNode, filled_as: FilledAs) -> str:
     """`value` as text. A path must stay in the folder that stands before the first braces."""
     text = _as_word(value, piece.value)
-    if slot in (FilledAs.TEXT, FilledAs.TEXTS):
+    if filled_as in (FilledAs.TEXT, FilledAs.TEXTS):
         return text
     before, slash, _ = piece.value.partition("{{")[0].rpartition("/")
     folder = before + slash or "."
-    if slot is FilledAs.HOST_PATH:
+    if filled_as is FilledAs.HOST_PATH:
         stays = _stays_on_host(text, folder, piece.document.writer(piece.where).parent)
     else:
         stays = _stays_in_sandbox(text, folder)

@@ -15,7 +15,7 @@ from vercel_eval.spec.cases.sheets import plain_name
 from vercel_eval.spec.cases.vars import convert, overridden
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Case
-from vercel_eval.spec.read_checks import looks_like_checks
+from vercel_eval.spec.model.checks import looks_like_checks
 from vercel_eval.spec.templates.names_used import names_used
 from vercel_eval.spec.yaml.document import Document, Excerpt, read_text
 from vercel_eval.spec.yaml.nodes import LocatedNode

@@ -1,6 +1,6 @@
 """Works out each case's own version of a spec, and reads every distinct version once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,13 +9,15 @@ from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.cases.filling import Filler, has_templates
 from vercel_eval.spec.cases.reading import DraftCase
-from vercel_eval.spec.cases.templated_fields import PLAN_FIELDS, SPEC_FIELDS
+from vercel_eval.spec.cases.templated_fields import plan_fields, spec_fields, templated_fields
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.key import Key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.merging import merge
 from vercel_eval.spec.model import Case, Task
+from vercel_eval.spec.model.agents import read_plan
+from vercel_eval.spec.model.task import read_task
 from vercel_eval.spec.parts import fingerprint
-from vercel_eval.spec.read_agent import read_plan
-from vercel_eval.spec.read_task import ReadTask, read_task
 from vercel_eval.spec.templates.names import TemplateNames
 from vercel_eval.spec.validate.conflicts import conflicts
 from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema
@@ -48,7 +50,7 @@ class Variants:
         self._varying_keys = [
             key
             for key, each in self._spec.entries.items()
-            if has_templates(each, SPEC_FIELDS.get(key))
+            if has_templates(each, spec_fields().get(key))
         ]
         if any(draft.checks for draft in drafts):
             self._varying_keys += _CHECK_KEYS
@@ -67,7 +69,7 @@ class Variants:
             spec = spec.holding(spec.entries | joined.entries)
         filler = self._filler(draft.case)
         filled = {
-            key: filler.fill(each, SPEC_FIELDS[key])
+            key: filler.fill(each, spec_fields()[key])
             for key, each in spec.entries.items()
             if key in self._varying_keys
         }
@@ -77,7 +79,9 @@ class Variants:
         """A mapping of `plan` to the case's own plan, with its vars in it. Raises `SpecError`."""
         if draft.plan is None:
             return None
-        return self._filler(draft.case).fill(draft.plan.holding({"plan": draft.plan}), PLAN_FIELDS)
+        return self._filler(draft.case).fill(
+            draft.plan.holding({"plan": draft.plan}), plan_fields()
+        )
 
     def read(self, *, is_checked: bool, rehearse: bool) -> tuple[Task, list[Case]]:
         """The first case's task, and every case with what it has of its own.
@@ -92,12 +96,12 @@ class Variants:
         for version in versions:
             with self._problems_apart() as problems:
                 root = self._checked(version.spec) if needs_check else self._root
-                read = self._read_task(root, version, rehearse)
+                task, declared = self._read_task(root, version, rehearse)
             problems_by_case[version.drafts[0].case.id] = problems
-            tasks.append(read.task)
-            own = _own_fields(read.task, version, versions[0])
+            tasks.append(task)
+            own = _own_fields(task, version, versions[0])
             for draft in version.drafts:
-                cases[draft.case.id] = replace(self._with_plan(draft, read), own=own)
+                cases[draft.case.id] = replace(self._with_plan(draft, task, declared), own=own)
             if sum(map(bool, problems_by_case.values())) >= _MAX_BROKEN:
                 break
         self._notes.problems += self._attributed(problems_by_case)
@@ -140,7 +144,9 @@ class Variants:
         self._notes.problems += shape.problems
         return SpecValue(document.data, (), document, shape.damaged, self._notes)
 
-    def _read_task(self, root: SpecValue, version: _Version, rehearse: bool) -> ReadTask:
+    def _read_task(
+        self, root: SpecValue, version: _Version, rehearse: bool
+    ) -> tuple[Task, Declarations]:
         case_vars = {draft.case.id: draft.case.vars for draft in version.drafts}
         has_others = len(self._drafts) > 1
         rows = {draft.case.id: draft.row for draft in version.drafts if draft.row}
@@ -149,11 +155,11 @@ class Variants:
             case_vars, secrets, rehearse=rehearse, has_others=has_others, rows=rows
         )
         have_plans = all(draft.plan for draft in self._drafts)
-        read = read_task(root, names, cases_have_plans=have_plans)
-        self._notes.problems += conflicts(read.task)
-        return read
+        task, declared = read_task(root, names, cases_have_plans=have_plans)
+        self._notes.problems += conflicts(task)
+        return task, declared
 
-    def _with_plan(self, draft: DraftCase, read: ReadTask) -> Case:
+    def _with_plan(self, draft: DraftCase, task: Task, declared: Declarations) -> Case:
         """The case with its own plan, whose templates are tried with this case's vars alone."""
         case = draft.case
         try:
@@ -164,9 +170,9 @@ class Variants:
         if plan is None:
             return case
         place = self._checked(plan, plan_only=True)["plan"]
-        names = replace(read.declared.names, cases={case.id: case.vars}, has_others=False)
-        declared = replace(read.declared, names=names)
-        return replace(case, plan=read_plan(place, declared, read.task.agent))
+        names = replace(declared.names, cases={case.id: case.vars}, has_others=False)
+        declared = replace(declared, names=names)
+        return replace(case, plan=read_plan(place, declared, task.agent))
 
     @contextmanager
     def _problems_apart(self) -> Iterator[list[Problem]]:
@@ -204,5 +210,12 @@ def _fingerprint(piece: LocatedNode | None) -> str:
 
 def _own_fields(task: Task, version: _Version, first: _Version) -> dict[str, Any]:
     keys = [key for key, each in version.varied.items() if each != first.varied[key]]
-    names = ["checks" if key == "scoring" else key for key in keys]
+    names = [name for name, key in Task.field_keys().items() if _varies_with(name, key, keys)]
     return {name: getattr(task, name) for name in names}
+
+
+def _varies_with(name: str, key: Key, top_level_keys: Collection[str]) -> bool:
+    """Whether the task's field `name` can differ between cases that differ in `top_level_keys`."""
+    if key.group is None:
+        return name in top_level_keys
+    return key.group.name in top_level_keys and bool(key.filled or templated_fields(key.type))

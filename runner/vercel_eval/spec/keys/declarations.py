@@ -1,13 +1,12 @@
 """What the steps and checks in one part of a spec can refer to."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.model import BUILT_IN_TOOLS
 from vercel_eval.spec.templates.names import TemplateNames
-
-_WILDCARDS = frozenset("*?[")
+from vercel_eval.spec.tool_patterns import WILDCARDS
 
 
 @dataclass(frozen=True)
@@ -15,13 +14,14 @@ class Declarations:
     names: TemplateNames  # for templates
     sandboxes: Collection[str]
     servers: Collection[str]  # the MCP services
+    images: Collection[str] = ()
     states: Collection[str] = ()
-    fixed_sandbox: str | None = None  # the only one that steps here may run in
+    fixed_sandbox: str | None = None  # the only sandbox that steps here may run in
     in_plan: bool = False
     in_seed: bool = False
 
     def sandbox(self, owner: SpecValue) -> str:
-        """The sandbox that `owner` names under `sandbox`, or the one that goes without saying."""
+        """The sandbox that `owner` names under `sandbox`, or else the only one possible."""
         place = owner["sandbox"]
         if place.value is not None:
             exists = place.refers("sandbox", self.sandboxes)
@@ -35,19 +35,14 @@ class Declarations:
             owner.lacks("`sandbox` is missing, and there are several", hint)
         return next(iter(self.sandboxes))
 
-    def tool_pattern(self, place: SpecValue) -> str:
-        return self.pattern(place, (*self.servers, *BUILT_IN_TOOLS))
-
     def pattern(self, place: SpecValue, services: Collection[str]) -> str:
         """The pattern at `place`, whose service must be among `services` or be a wildcard."""
         pattern: str = place.get("*")
         service = pattern.removeprefix("!").partition(".")[0]
-        if _WILDCARDS.isdisjoint(service):
+        if WILDCARDS.isdisjoint(service):
             place.refers("MCP service", services, service)
         return pattern
 
-    def prose(self, place: SpecValue) -> str:
-        """The template at `place`, which may be written there or in a file."""
-        text = place.long_text()
-        self.names.template(place, text)
-        return text
+    def under(self, when: str | None) -> Self:
+        """For a step or a check with this `when`, whose values a case may lack if it is off."""
+        return self if when is None else replace(self, names=replace(self.names, rehearse=False))

@@ -1,9 +1,9 @@
-"""The words in which `diff` assesses an edit, and the rules that several kinds of check share."""
+"""How `diff` assesses an edit to a key, and the rules that several keys share."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from vercel_eval.json_types import Json
 from vercel_eval.spec.parts import ABSENT, fingerprint
@@ -24,12 +24,64 @@ class Effect(StrEnum):
 class Assessment(NamedTuple):
     effect: Effect
     why: str = ""
+    grant: str = ""  # for a widening: the access in a few words, to list for a part that is new
 
+
+class Edit(NamedTuple):
+    """A difference between two versions of a spec, as the rule of a key sees it."""
+
+    key: str
+    old: Any  # `ABSENT` if only the new version has an entry here
+    new: Any
+    before: Any  # the two versions of the object that has the key
+    after: Any
+    # The names that lead from the key to `old` and `new`, such as the name of a variable in `env`.
+    within: tuple[str, ...] = ()
+
+    @property
+    def is_set(self) -> bool:
+        """Whether the new version has a value here that is not empty."""
+        return self.new is not ABSENT and bool(self.new)
+
+
+# A rule returns None where it knows nothing about an edit, which then counts as `changed`.
+EditRule = Callable[[Edit], Assessment | None]
+
+
+def widened(why: str, *, grant: str = "") -> Assessment:
+    return Assessment(Effect.WIDENED, why, grant)
+
+
+def narrowed(why: str) -> Assessment:
+    return Assessment(Effect.NARROWED, why)
+
+
+def costlier(why: str) -> Assessment:
+    return Assessment(Effect.COSTLIER, why)
+
+
+MORE_TRIALS = costlier("more trials run")
+MODEL_IS_CALLED = costlier("a model is now called")
+_USES_MORE = costlier("a trial may use more")
+
+# For the options of checks.
+SAME_MEANING = Assessment(Effect.CHANGED, "it means the same")  # `diff` does not list such an edit
 
 LOOSER = Assessment(Effect.WEAKENED, "the check accepts more")
 STRICTER = Assessment(Effect.TIGHTENED, "the check accepts less")
 UNKNOWN = Assessment(Effect.CHANGED, "the check may accept more or less")
 BOTH_WAYS = Assessment(Effect.WEAKENED, "a part of the check accepts more, and a part less")
+
+
+def assess_amount(edit: Edit) -> Assessment | None:
+    """The rule for a time or a size."""
+    has_grown = is_number(edit.old) and is_number(edit.new) and edit.new > edit.old
+    return _USES_MORE if has_grown else None
+
+
+def assess_limit(edit: Edit) -> Assessment | None:
+    """The rule for a limit on what a trial uses, which costs more if it is raised or removed."""
+    return _USES_MORE if edit.new is None else assess_amount(edit)
 
 
 def looser_if(condition: bool) -> Assessment:
@@ -49,6 +101,19 @@ def assess_bound(old: Json, new: Json, *, upper: bool) -> Assessment:
     if not (is_number(old) and is_number(new)):
         return UNKNOWN
     return looser_if(new > old if upper else new < old)
+
+
+def assess_upper_bound(edit: Edit) -> Assessment:
+    return assess_bound(edit.old, edit.new, upper=True)
+
+
+def assess_lower_bound(edit: Edit) -> Assessment:
+    return assess_bound(edit.old, edit.new, upper=False)
+
+
+def assess_requirement(edit: Edit) -> Assessment:
+    """The rule for an option that makes a check demand more when it is switched on."""
+    return looser_if(not edit.is_set)
 
 
 def assess_conditions(old: Iterable[object], new: Iterable[object]) -> Assessment:

@@ -1,41 +1,35 @@
-"""A place in a document that has passed the schema, with the conversions that specs use."""
+"""A value in a spec that has passed the schema, through which problems are reported."""
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import Json
 from vercel_eval.spec.host.files import HostFiles
 from vercel_eval.spec.host.sources import Ignored, Source
-from vercel_eval.spec.model import Command
-from vercel_eval.spec.yaml.document import Document, DocumentPath, read_text
+from vercel_eval.spec.yaml.document import Document, DocumentPath
 from vercel_eval.text import as_text, suggest
 
-MAX_SECONDS = 24 * 3600
-_SECONDS_IN = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600}
-_BYTES_IN = {"K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
-_AMOUNT = re.compile(r"([0-9.]+) ?([a-zA-Z]*)")
-_MAX_NAMED = 10  # files in the warning about those that are left out
+_MAX_NAMED = 10  # files that a warning lists by name
 
 
 @dataclass
 class LoadNotes:
-    """What reading a spec has turned up so far."""
+    """The problems, warnings and names that reading a spec has found so far."""
 
     host: HostFiles
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     used: set[str] = field(default_factory=set)  # the names that templates and paths refer to
     unknown_vars: bool = False  # the cases could not be read, so any name might be a var
-    undefined: set[str] = field(default_factory=set)  # those of them that name nothing
+    undefined: set[str] = field(default_factory=set)  # the names in `used` that are not defined
 
 
 @dataclass(slots=True)
 class SpecValue:
-    """Indexing never fails: a key that is not there gives a field whose value is None."""
+    """A value with its position. Indexing never fails: a missing key has the value None."""
 
     value: Json
     where: DocumentPath
@@ -61,9 +55,17 @@ class SpecValue:
         return SpecValue(value, (*self.where, key), self.document, self.damaged, self.notes)
 
     def items(self) -> list[tuple[str, "SpecValue"]]:
-        if not isinstance(self.value, dict):
-            return []
-        return [(key, self[key]) for key in self.value]
+        return [(key, self[key]) for key in self.names]
+
+    @property
+    def name(self) -> str:
+        """The key under which this value stands."""
+        return str(self.where[-1])
+
+    @property
+    def names(self) -> list[str]:
+        """The keys of a mapping. Any other value has none."""
+        return list(self.value) if isinstance(self.value, dict) else []
 
     def get(self, default: Json = None) -> Json:
         return default if self.value is None else self.value
@@ -101,7 +103,7 @@ class SpecValue:
         return name in names
 
     def kind(self, noun: str, kinds: Collection[str]) -> str:
-        """The one of `kinds` that is a key here. If there is not just one: empty, and reported."""
+        """Which of `kinds` is a key here. If none or several are, reports that and returns ""."""
         present = [kind for kind in kinds if kind in self]
         if len(present) == 1:
             return present[0]
@@ -111,6 +113,11 @@ class SpecValue:
         else:
             self.lacks(f"{noun} needs one of: {', '.join(kinds)}")
         return ""
+
+    def require_a_test(self, options: Collection[str]) -> None:
+        """Report a check that has none of the `options` that would make it test something."""
+        if not any(option in self for option in options):
+            self.lacks("this check tests nothing", f"add one of: {', '.join(options)}")
 
     def number(self) -> Any:
         """The int or float here, if any, without the spelling that it was typed in."""
@@ -124,36 +131,6 @@ class SpecValue:
     def texts(self) -> tuple[str, ...]:
         return tuple(as_text(each.value) for each in self)
 
-    def env(self) -> dict[str, str]:
-        if "$PATH" in str(self["PATH"].value).replace("{", ""):
-            hint = "list every folder, or extend it in the script"
-            self["PATH"].warn("`$PATH` is not expanded in `env`", hint)
-        return {name: as_text(each.value) for name, each in self.items()}
-
-    def command(self) -> Command:
-        if isinstance(self.value, list):
-            return self.texts()
-        return str(self.get(""))
-
-    def seconds(self) -> float | None:
-        """A duration such as `90` or `1m30s`."""
-        if self.value is None:
-            return None
-        if not isinstance(self.value, str):
-            return float(self.value)
-        pieces = _AMOUNT.findall(self.value)
-        seconds = sum(float(amount) * _SECONDS_IN[unit] for amount, unit in pieces)
-        if not 0 < seconds <= MAX_SECONDS:
-            self.error("a time limit must be more than 0 and at most 24h")
-        return seconds
-
-    def size(self) -> int | None:
-        """A size such as `512MB`, in bytes."""
-        if self.value is None:
-            return None
-        amount, unit = _AMOUNT.findall(self.value)[0]
-        return int(float(amount) * _BYTES_IN[unit[0].upper()])
-
     def source(self, ignored: Ignored | None = None) -> Source:
         """The host files at this path, without those that are `ignored`."""
         try:
@@ -166,19 +143,6 @@ class SpecValue:
         if source.left_out:
             self.warn(f"left out of `{self.value}`: {_left_out(source)}")
         return source
-
-    def long_text(self) -> str:
-        """Text that is written in place, or as `{from: FILE}`."""
-        if "from" not in self:
-            return self.value if isinstance(self.value, str) else ""
-        source = self["from"].source()
-        if not source.files:
-            return ""
-        try:
-            return read_text(source.path)
-        except SpecError as error:
-            self.notes.problems += error.problems
-            return ""
 
 
 def _left_out(source: Source) -> str:

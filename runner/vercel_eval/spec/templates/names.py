@@ -49,23 +49,10 @@ class TemplateNames:
             place.error(f"`{place.value}` already names a var")
         return replace(self, saved={**self.saved, place.value: fields})
 
-    def under(self, when: str | None) -> "TemplateNames":
-        """For a part with this `when`. A case may lack its values if the trial turns it off."""
-        return self if when is None else replace(self, rehearse=False)
-
     def rendered(self, place: SpecValue) -> None:
         """Check every string in a field that is rendered."""
         for each in _strings(place):
             self.template(each, each.value)
-
-    def command(self, place: SpecValue) -> None:
-        """Check a command, which is rendered if it is a list and not if it is a script."""
-        if isinstance(place.value, list):
-            self.rendered(place)
-        else:
-            self.literal(
-                place, 'pass it through `env`, as in {run: \'echo "$X"\', env: {X: "{{ name }}"}}'
-            )
 
     def literal(self, place: SpecValue, hint: str = "") -> None:
         """Warn of what looks like a template in a field that is not rendered."""

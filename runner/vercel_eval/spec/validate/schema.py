@@ -1,9 +1,7 @@
 """Checks a document against the JSON Schema, and says what is wrong in an author's words."""
 
-import json
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from jsonschema import Draft7Validator, ValidationError
@@ -11,10 +9,11 @@ from jsonschema import Draft7Validator, ValidationError
 from vercel_eval.errors import Problem
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.templated_fields import is_templated
+from vercel_eval.spec.keys.json_schema import json_schema
+from vercel_eval.spec.model.spec import SPEC
 from vercel_eval.spec.yaml.document import Document, DocumentPath
 from vercel_eval.text import as_text, brief, closest, suggest
 
-SCHEMA_FILE = Path(__file__).with_name("spec.schema.json")
 _TYPES = {
     "string": "text",
     "object": "a mapping",
@@ -35,23 +34,10 @@ class _Complaint(NamedTuple):
     hint: str = ""
 
 
-def _inlined(part: Json, definitions: JsonObject) -> Json:
-    """Replace each $ref by its definition, which halves the time that validation takes."""
-    if isinstance(part, list):
-        return [_inlined(each, definitions) for each in part]
-    if not isinstance(part, dict):
-        return part
-    if "$ref" in part:
-        return _inlined(definitions[part["$ref"].rpartition("/")[2]], definitions)
-    return {
-        key: _inlined(value, definitions) for key, value in part.items() if key != "definitions"
-    }
-
-
 @cache
 def inlined_schema() -> JsonObject:
-    written = json.loads(SCHEMA_FILE.read_bytes())
-    return dict(_inlined(written, written["definitions"]))
+    """The schema of a whole spec, with its cases' vars filled in."""
+    return json_schema(SPEC)
 
 
 def _homes(key: str, part: JsonObject, name: str = "") -> Iterator[str]:

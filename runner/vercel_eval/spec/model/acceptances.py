@@ -1,11 +1,21 @@
-"""Reads `accept`, of a spec or of a case."""
+"""`accept`, of a spec or of a case."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import Json
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.key import (
+    Part,
+    spec_key,
+)
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.model import Acceptance
+from vercel_eval.spec.keys.value_types import (
+    TEXT_OR_EMPTY,
+    list_of,
+    object_of,
+)
 from vercel_eval.text import parse_json, suggest
 
 # All that `check` can find, apart from a broken harness.
@@ -37,12 +47,23 @@ FINDINGS = (
 )
 
 
-def read_accept(place: SpecValue) -> tuple[Acceptance, ...]:
+@dataclass(frozen=True, kw_only=True)
+class Acceptance(Part):
+    """A finding of `check` that the author has decided to live with."""
+
+    finding: str = spec_key(TEXT_OR_EMPTY, "Its code.")
+    because: str = spec_key(TEXT_OR_EMPTY, "Why it does not matter here.")
+
+
+def _read_acceptances(place: SpecValue, declared: Declarations) -> tuple[Acceptance, ...]:
     found = []
     for entry in place:
-        if "finding" in entry and "because" in entry:  # the schema has objected to any other
+        if "finding" in entry and "because" in entry:  # the schema has reported any other entry
             found += _acceptance(entry.value, entry.at, place.notes.problems)
     return tuple(found)
+
+
+ACCEPTANCES = list_of(object_of(Acceptance)).read_by(_read_acceptances)
 
 
 def accepted_by_case(value: Json, at: Location, problems: list[Problem]) -> tuple[Acceptance, ...]:

@@ -10,22 +10,26 @@ import json
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.templated_fields import (
     ANY,
-    SPEC_FIELDS,
-    FilledAs,
     TemplatedFields,
     fields_below,
+    spec_fields,
 )
+from vercel_eval.spec.keys.json_schema import json_schema
+from vercel_eval.spec.keys.key import FilledAs
 from vercel_eval.spec.merging import null_removes
-from vercel_eval.spec.validate.schema import SCHEMA_FILE
+from vercel_eval.spec.model.spec import SPEC
 
+SCHEMA_FILE_NAME = "spec.schema.json"
+_HEADER = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "vercel-eval spec"}
 _TEMPLATE = {"type": "string", "pattern": r"\{\{"}
 _NULL = {"type": "null"}
 
 
 def editor_schema() -> str:
-    schema = json.loads(SCHEMA_FILE.read_bytes())
+    definitions: JsonObject = {}
+    schema = {**_HEADER, **json_schema(SPEC, definitions), "definitions": definitions}
     whole = _Editing(schema).requirements(schema)
-    _Editing(schema).loosen(schema, SPEC_FIELDS, ())
+    _Editing(schema).loosen(schema, spec_fields(), ())
     # Cases may bring all the checks.
     whole["required"].remove("scoring")
     scoring = {
@@ -58,7 +62,7 @@ class _Editing:
         return found
 
     def loosen(
-        self, part: JsonObject, slots: TemplatedFields | None, where: tuple[str, ...] | None
+        self, part: JsonObject, fields: TemplatedFields | None, where: tuple[str, ...] | None
     ) -> None:
         """Edit `part` in place. `where` is None within a list, whose items are never merged."""
         part = self._resolved(part)
@@ -66,24 +70,24 @@ class _Editing:
             part.pop("required", None)
         named = part.get("properties", {})
         for key in named:
-            self._loosen_child(named, key, fields_below(slots, key), _within(where, key))
+            self._loosen_child(named, key, fields_below(fields, key), _within(where, key))
         if isinstance(part.get("additionalProperties"), dict):
             self._loosen_child(
-                part, "additionalProperties", fields_below(slots, ANY), _within(where, ANY)
+                part, "additionalProperties", fields_below(fields, ANY), _within(where, ANY)
             )
         if "items" in part:
-            self._loosen_child(part, "items", fields_below(slots, ANY), None)
+            self._loosen_child(part, "items", fields_below(fields, ANY), None)
 
     def _loosen_child(
         self,
         parent: JsonObject,
         key: str,
-        slots: TemplatedFields | None,
+        fields: TemplatedFields | None,
         where: tuple[str, ...] | None,
     ) -> None:
         child = parent[key]
-        self.loosen(child, slots, where)
-        if isinstance(slots, FilledAs):
+        self.loosen(child, fields, where)
+        if isinstance(fields, FilledAs):
             child = _or(child, _TEMPLATE)
         if where and null_removes(where):
             child = _or(child, _NULL)

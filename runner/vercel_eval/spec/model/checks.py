@@ -1,0 +1,180 @@
+"""A check in `scoring.checks` or `verify`. Each kind of check declares its own options.
+
+The kinds are in the package `checks`, which imports this one, so they are imported on first use.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from vercel_eval.json_types import Json
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import (
+    Assessment,
+    Edit,
+    Effect,
+)
+from vercel_eval.spec.keys.key import (
+    FilledAs,
+    Key,
+    Part,
+    spec_key,
+)
+from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.value_types import (
+    CONDITION,
+    FRACTION,
+    TURN,
+    list_of,
+    named,
+    object_of,
+    one_of,
+    real_number,
+    text,
+)
+
+if TYPE_CHECKING:
+    from vercel_eval.checks.kinds.base import CheckKind
+
+SKIPPED = "skipped"  # the kind of a check that is off
+
+
+def _kinds() -> Mapping[str, type["CheckKind"]]:
+    from vercel_eval.checks.kinds.registry import KINDS
+
+    return KINDS
+
+
+def _skipped() -> "CheckKind":
+    from vercel_eval.checks.kinds.skipped import SkippedCheck
+
+    return SkippedCheck()
+
+
+def _assess_stop_below(edit: Edit) -> Assessment:
+    if (edit.new or 0) < (edit.old or 0):
+        return Assessment(Effect.WEAKENED, "the conversation goes on after a lower score")
+    return Assessment(Effect.TIGHTENED, "the conversation is stopped sooner")
+
+
+def _assess_unreached(edit: Edit) -> Assessment | None:
+    if edit.new == "skip":
+        return Assessment(Effect.WEAKENED, "a turn that never comes now costs no score")
+    return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check(Part):
+    """One check. `test` holds its kind and the options of that kind.
+
+    What an edit to `name`, `weight` or `when` means depends on the other checks, so the rules for
+    those three are in `diff`.
+    """
+
+    name: str = spec_key(
+        text(minLength=1, maxLength=200), "What the check tests. Unique within the spec."
+    )
+    weight: float = spec_key(
+        real_number(minimum=0, maximum=1_000_000),
+        "The check's share of the score.",
+        default=1.0,
+        always_stored=True,
+        filled=FilledAs.VALUE,
+    )
+    test: "CheckKind"
+    # After loading, only a condition that the trial decides is left.
+    when: str | None = spec_key(
+        CONDITION,
+        "An expression such as {{ flag }}. If it is false or empty, the check is skipped and has "
+        "no weight.",
+        default=None,
+        filled=FilledAs.CONDITION,
+    )
+    after_turn: int | None = spec_key(
+        TURN,
+        "Apply the check when this turn of the conversation ends, and not at the end.",
+        default=None,
+    )
+    stop_below: float | None = spec_key(
+        FRACTION,
+        "With `after_turn`: a lower score stops the conversation, and fails the trial.",
+        default=None,
+        on_edit=_assess_stop_below,
+    )
+    unreached: str = spec_key(
+        one_of("fail", "skip"),
+        "With `after_turn`: if the conversation is stopped earlier, the check scores 0, or is left "
+        "out of the score.",
+        default="fail",
+        on_edit=_assess_unreached,
+    )
+
+    @classmethod
+    def other_keys(cls) -> Mapping[str, Key]:
+        kinds = _kinds().items()
+        return {name: Key(object_of(kind), kind.description, default=None) for name, kind in kinds}
+
+    @classmethod
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
+        if place["when"].value is False:
+            return cls(at=place.at, name=place["name"].get(""), weight=0.0, test=_skipped())
+        for key in ("stop_below", "unreached"):
+            if key in place and "after_turn" not in place:
+                place[key].error(f"`{key}` goes with `after_turn`")
+        when = CONDITION.read(place["when"], declared)
+        kind = place.kind("a check", _kinds())
+        if kind:
+            test = _kinds()[kind].read(place[kind], declared.under(when))
+        else:  # the spec will be refused, but reading goes on to find its other problems
+            test = _kinds()["effort"]()
+        return cls.from_keys(place, declared, test=test, when=when)
+
+    @property
+    def is_off(self) -> bool:
+        """Whether the case's vars have turned it off."""
+        return self.kind == SKIPPED
+
+    @property
+    def kind(self) -> str:
+        """The key that names the kind in a spec, such as `response`."""
+        return self.test.key
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """What stands under that key. A plug-in finds its own options in `options["with"]`."""
+        return self.test.options()
+
+
+def _read_scored_checks(place: SpecValue, declared: Declarations) -> tuple[Check, ...]:
+    checks = tuple(Check.read(each, declared) for each in place)
+    if checks and all(check.is_off for check in checks):
+        place.error("every check is off, so there is no score")
+    elif checks and not any(check.weight for check in checks):
+        place.error("every weight is 0, so there is no score")
+    return checks
+
+
+def _read_verify_checks(place: SpecValue, declared: Declarations) -> tuple[Check, ...]:
+    for each in place:
+        if "weight" in each:
+            hint = "remove it, or move the check to `scoring`"
+            each["weight"].error("a `verify` check carries no weight", hint)
+        if "after_turn" in each:
+            each["after_turn"].error("`verify` comes after the last turn", "move it to `scoring`")
+    return tuple(replace(Check.read(each, declared), weight=0.0) for each in place)
+
+
+_CHECK = named(
+    "check", object_of(Check), "One check. One key besides name and weight names its kind."
+)
+SCORED_CHECKS = list_of(_CHECK, minItems=1).read_by(_read_scored_checks)
+VERIFY_CHECKS = list_of(_CHECK).read_by(_read_verify_checks)
+
+
+def looks_like_checks(value: Json) -> bool:
+    """Whether `value` is a check, a list with a check, or a `scoring` with a check."""
+    if isinstance(value, dict) and "checks" in value:
+        value = value["checks"]
+    entries = value if isinstance(value, list) else [value]
+    mappings = [each for each in entries if isinstance(each, dict)]
+    return any(isinstance(each.get(kind), dict) for each in mappings for kind in _kinds())

@@ -1,0 +1,231 @@
+"""`images`, and an agent's `install`, which has some of the keys of an image."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+from vercel_eval.errors import SpecError
+from vercel_eval.spec.host.dockerignore import docker_ignores
+from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import (
+    Assessment,
+    Edit,
+    assess_amount,
+    costlier,
+)
+from vercel_eval.spec.keys.json_schema import if_type
+from vercel_eval.spec.keys.key import (
+    FilledAs,
+    Key,
+    Part,
+    SpecObject,
+    spec_key,
+)
+from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.value_types import (
+    BYTES,
+    HOST_FILES,
+    TEXT,
+    in_any_order,
+    list_of,
+    mapping_of,
+    mapping_with,
+    named,
+    number,
+    object_of,
+    one_of,
+    sorted_tuple,
+    text_matching,
+)
+
+_REPLACED_BY_DOCKERFILE = ("base", "apt", "pip", "npm", "copy", "run")
+
+
+def _assess_size(edit: Edit) -> Assessment | None:
+    if edit.old is None:
+        return costlier("it may be more than the backend's default")
+    return assess_amount(edit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size(SpecObject):
+    """The least that a sandbox needs. Memory and disk are in bytes."""
+
+    cpu: float | None = spec_key(
+        number(exclusiveMinimum=0, maximum=1024),
+        "The least number of CPUs, rounded up to what the backend offers.",
+        default=None,
+        on_edit=_assess_size,
+    )
+    memory: int | None = spec_key(
+        BYTES,
+        "The least memory, such as 8GB, rounded up to what the backend offers.",
+        default=None,
+        on_edit=_assess_size,
+    )
+    disk: int | None = spec_key(
+        BYTES,
+        "The least disk space. Refused where the backend cannot give it.",
+        default=None,
+        on_edit=_assess_size,
+    )
+
+
+_BASE_BY_BACKEND = mapping_with(
+    {
+        "local": Key(
+            one_of("linux", "python", "node"),
+            "The runtime that stands in on the local backend.",
+            default=None,
+        ),
+        "vercel": Key(
+            TEXT, "An image of Vercel's, or one in Vercel Container Registry.", default=None
+        ),
+        "docker": Key(TEXT, "A registry image for the docker backend.", default=None),
+    },
+    description="A base for each backend.",
+    minProperties=1,
+)
+_RUNTIME = one_of("python", "node", "linux", "python3.13", "node22", "node24")
+_DEBIAN_PACKAGE = text_matching(r"^[a-z0-9][a-z0-9.+:=~-]*$", "Write a Debian package's name.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Image(Part):
+    name: str
+    base: str | Mapping[str, str] = spec_key(
+        if_type("object", _BASE_BY_BACKEND, _RUNTIME),
+        "What the image starts from: a runtime, or a registry image for each backend.",
+        default="linux",
+        filled=FilledAs.VALUE,
+    )
+    apt: tuple[str, ...] = spec_key(
+        list_of(_DEBIAN_PACKAGE, into=sorted_tuple),
+        "Debian packages. The local backend checks that the host has them, and never installs "
+        "them.",
+        default=(),
+        filled=FilledAs.TEXTS,
+    )
+    pip: tuple[str, ...] = spec_key(
+        in_any_order(list_of(TEXT)),
+        "Python requirements. They bring Python, and their programs go on PATH.",
+        default=(),
+        filled=FilledAs.TEXTS,
+    )
+    npm: tuple[str, ...] = spec_key(
+        in_any_order(list_of(TEXT)),
+        "npm packages. They bring Node.js, and their programs go on PATH.",
+        default=(),
+        filled=FilledAs.TEXTS,
+    )
+    copy: Mapping[str, Source] = spec_key(
+        mapping_of(HOST_FILES),
+        "Workspace paths, each with the host file or folder to put there in every sandbox of this "
+        "image.",
+        default={},
+        filled=FilledAs.FILES,
+    )
+    run: tuple[str, ...] = spec_key(
+        list_of(TEXT),
+        "Further build commands, as shell scripts run in the workspace with the network on.",
+        default=(),
+    )
+    builder: Size = spec_key(
+        object_of(Size, only=("cpu", "memory")),
+        "The size of the sandbox that builds the image.",
+        default=Size(),
+    )
+    dockerfile: Source | None = spec_key(
+        HOST_FILES,
+        "A Dockerfile, relative to the spec's folder, in place of base, apt, pip, npm, copy and "
+        "run.",
+        default=None,
+        filled=FilledAs.HOST_PATH,
+    )
+    context: Source | None = spec_key(
+        HOST_FILES,
+        "The Dockerfile's build context. Default: the folder that holds it.",
+        default=None,
+        filled=FilledAs.HOST_PATH,
+    )
+
+    @classmethod
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
+        declared.names.literal(
+            place, "an image gets no secrets, and its scripts are never rendered"
+        )
+        image = cls.from_keys(place, declared, name=place.name, context=None)
+        if image.dockerfile is None:
+            if "context" in place:
+                place.lacks("`context` goes with `dockerfile`")
+            return image
+        for key in _REPLACED_BY_DOCKERFILE:
+            if key in place:
+                message = f"`{key}` cannot be combined with `dockerfile`"
+                place[key].error(message, "say it in the Dockerfile")
+        return replace(image, context=_context(place, image.dockerfile))
+
+    @property
+    def needs_python(self) -> bool:
+        return bool(self.pip) or self.base in ("python", "python3.13")
+
+    @property
+    def needs_node(self) -> bool:
+        return bool(self.npm) or self.base in ("node", "node22", "node24")
+
+
+def _context(place: SpecValue, dockerfile: Source) -> Source | None:
+    """The files that the Dockerfile can copy: by default, those in its own folder."""
+    if not dockerfile.files:  # it could not be read, which has been reported
+        return None
+    is_one_file = [file.name for file in dockerfile.files] == [""]
+    if not is_one_file:
+        place["dockerfile"].error("`dockerfile` names a file", "give the folder as `context`")
+        return None
+    context = place["context"]
+    if "context" not in place:
+        beside_it = posixpath.dirname(place["dockerfile"].value) or "."
+        context = replace(place["dockerfile"], value=beside_it)
+    host = place.notes.host
+    folder = host.reach(context.writer.parent / context.value)
+    if folder.is_file():
+        context.error("`context` names a folder")
+    try:
+        return context.source(ignored=docker_ignores(dockerfile.path, folder, host))
+    except SpecError as error:
+        place.notes.problems += error.problems
+        return None
+
+
+def _install_keys() -> dict[str, Key]:
+    """Of an `install`, a case can vary only the files that it copies."""
+    keys = Image.all_keys()
+
+    def as_in_an_image(name: str, description: str) -> Key:
+        filled = keys[name].filled if name == "copy" else None
+        return replace(keys[name], description=description, filled=filled)
+
+    descriptions = {
+        "apt": keys["apt"].description,
+        "pip": "Python requirements, in an environment of their own.",
+        "npm": "npm packages, in a prefix of their own.",
+        "copy": "Paths within $AGENT_PREFIX, each with the host file or folder to put there.",
+        "run": "Further commands, as shell scripts run with the network on.",
+        "builder": "The size of the sandbox that does the installing.",
+    }
+    return {name: as_in_an_image(name, description) for name, description in descriptions.items()}
+
+
+def _read_install(place: SpecValue, declared: Declarations) -> Image | None:
+    return replace(Image.read(place, declared), name="agent's install") if place.value else None
+
+
+IMAGE = named("image", object_of(Image), "An image, built once and cached by content.")
+INSTALL = named(
+    "install",
+    mapping_with(_install_keys()).read_by(_read_install),
+    "What an agent needs, layered over the image of its sandbox. The task's runtimes and PATH "
+    "stay as they are.",
+)

@@ -1,0 +1,318 @@
+"""Steps, which `seed`, `teardown`, `agent.plan`, `reset`, `ready` and `state` share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import (
+    assess_amount,
+)
+from vercel_eval.spec.keys.key import (
+    FilledAs,
+    Key,
+    Part,
+    Templates,
+    ValueType,
+    inline_keys,
+    spec_key,
+)
+from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.value_types import (
+    ACCOUNT,
+    BOOLEAN,
+    COMMAND,
+    CONDITION,
+    DURATION,
+    ENV,
+    IDENTIFIER,
+    JSON_MAPPING,
+    JSON_VALUE,
+    TEXT,
+    TEXT_OR_EMPTY,
+    TURN,
+    list_of,
+    named,
+    object_of,
+    one_of,
+    text_matching,
+)
+from vercel_eval.spec.templates.names import TemplateNames
+
+STEP_TIMEOUT = 120.0
+# The kinds of step, each with the keys that no other kind may have.
+_OWN_KEYS = {
+    "call": ("args",),
+    "run": ("env", "background", "user"),
+    "write": ("text", "json", "from"),
+    "read": (),
+    "respond": (),
+}
+_SAVED_FIELDS = {
+    "call": ("text", "data", "is_error"),
+    "run": ("stdout", "stderr", "exit_code", "truncated"),
+    "read": ("text",),
+}
+# For a step whose kind is unclear, so that a use of its result is not reported as a second error.
+_ANY_SAVED_FIELD = (*_SAVED_FIELDS["call"], *_SAVED_FIELDS["run"], *_SAVED_FIELDS["read"])
+
+# These keys become the fields `kind`, `target` and `content`.
+_ACTIONS = {
+    "call": Key(
+        text_matching(r"^[^.\s]+(\.\S+)?$", "Write service.tool."),
+        "Call an MCP tool, named as service.tool.",
+        default=None,
+        templates=Templates.LITERAL,
+    ),
+    "run": Key(
+        COMMAND,
+        "Run a command: a shell script, which is never rendered, or a list of words, each "
+        "rendered. It ends when it exits, not when its pipes close.",
+        default=None,
+    ),
+    "read": Key(
+        TEXT,
+        "Read this file, relative to the sandbox's workspace.",
+        default=None,
+        templates=Templates.LITERAL,
+        filled=FilledAs.SANDBOX_PATH,
+    ),
+    "write": Key(
+        TEXT,
+        "Write this path, relative to the sandbox's workspace, from text, json or from.",
+        default=None,
+        templates=Templates.LITERAL,
+        filled=FilledAs.SANDBOX_PATH,
+    ),
+    "text": Key(
+        TEXT_OR_EMPTY, "The text to write. Rendered.", default=None, templates=Templates.RENDERED
+    ),
+    "json": Key(
+        JSON_VALUE,
+        "A value to write as JSON. Rendered.",
+        default=None,
+        templates=Templates.RENDERED,
+    ),
+    "from": Key(
+        TEXT,
+        "A host file or folder to write, relative to the spec's folder.",
+        default=None,
+        templates=Templates.LITERAL,
+        filled=FilledAs.HOST_PATH,
+    ),
+    "respond": Key(
+        TEXT_OR_EMPTY, "The plan's answer. Rendered.", default=None, templates=Templates.RENDERED
+    ),
+}
+
+
+class Content(NamedTuple):
+    """What a `write` step writes."""
+
+    form: str  # text, json or from
+    value: Any  # text, a JSON value or a `Source`, in that order
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step(Part):
+    kind: str  # call, run, write, read or respond
+    target: Any  # the value of the key that names the kind: a `Command` for `run`, otherwise text
+    # It stays empty for `call` and `respond`.
+    sandbox: str = spec_key(
+        TEXT,
+        "Where the step runs. May be left out where there is only one, and in a plan.",
+        default="",
+    )
+    args: JsonObject = spec_key(
+        JSON_MAPPING, "The call's arguments. Rendered.", default={}, templates=Templates.RENDERED
+    )
+    env: Mapping[str, str] = spec_key(
+        ENV, "Variables for the command. Values are rendered.", default={}
+    )
+    content: Content | None
+    background: bool = spec_key(BOOLEAN, "Go on without waiting for the command.", default=False)
+    timeout: float | None = spec_key(
+        DURATION,
+        "The step's time limit. Default: 2m; in a plan, the agent's own limit; in `ready`, the "
+        "service's.",
+        default=None,
+        filled=FilledAs.VALUE,
+        on_edit=assess_amount,
+    )
+    save: str | None = spec_key(
+        IDENTIFIER,
+        "Keep the result under this name for later templates: text, data and is_error of a call; "
+        "stdout, stderr, exit_code and truncated of a run; text of a read.",
+        default=None,
+    )
+    may_fail: bool = spec_key(BOOLEAN, "Go on if this step fails.", default=False)
+    # After loading, only a condition that the trial decides is left.
+    when: str | None = spec_key(
+        CONDITION,
+        "An expression such as {{ flag }}. If it is false or empty, the step is left out.",
+        default=None,
+        filled=FilledAs.CONDITION,
+    )
+    before_turn: int | None = spec_key(
+        TURN,
+        "In `seed`: hold the step back until this turn of the conversation is about to start.",
+        default=None,
+    )
+    user: str | None = spec_key(
+        ACCOUNT, "The user to run the command as. Not in a plan.", default=None
+    )
+
+    @classmethod
+    def other_keys(cls) -> Mapping[str, Key]:
+        return _ACTIONS
+
+    @classmethod
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
+        kind = place.kind("a step", _OWN_KEYS)
+        if kind:
+            _check_keys(place, kind, declared)
+        when = CONDITION.read(place["when"], declared)
+        declared = declared.under(when)
+        actions = {name: key.read(place, name, declared) for name, key in _ACTIONS.items()}
+        return cls.from_keys(
+            place,
+            declared,
+            kind=kind,
+            target=actions.get(kind),
+            sandbox=_sandbox(place, kind, declared),
+            content=_content(place) if kind == "write" else None,
+            when=when,
+            before_turn=_turn(place, declared),
+            timeout=_timeout(place, declared),
+        )
+
+    @property
+    def server(self) -> str | None:
+        """The MCP service that a `call` goes to."""
+        if self.kind != "call":
+            return None
+        return str(self.target).partition(".")[0]
+
+    @property
+    def source(self) -> Source | None:
+        """The host files that a `write` copies."""
+        if self.content and isinstance(self.content.value, Source):
+            return self.content.value
+        return None
+
+
+Plan = tuple[Step, ...]
+
+
+def read_steps(place: SpecValue, declared: Declarations) -> tuple[Plan, TemplateNames]:
+    """The steps, and the names that templates can use after them."""
+    steps = []
+    for each in place:
+        if each["when"].value is False:
+            continue
+        step = Step.read(each, declared)
+        steps.append(step)
+        names = declared.names.saving(each["save"], _SAVED_FIELDS.get(step.kind, _ANY_SAVED_FIELD))
+        declared = replace(declared, names=names)
+    return tuple(steps), declared.names
+
+
+_STEP = named(
+    "step", object_of(Step), "One step. One of call, run, write, read and respond names its kind."
+)
+
+
+def step_list(**schema: Any) -> ValueType:
+    steps = list_of(_STEP, **schema)
+    return steps.read_by(lambda place, declared: read_steps(place, declared)[0])
+
+
+# The step of a `state` or of `ready`, which is there for its result.
+LONE_STEP = object_of(Step, only=("call", "args", "run", "env", "read", "sandbox", "timeout"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class State(Part):
+    """An entry of `state`: a step whose text the runner reads before and after the agent."""
+
+    name: str
+    step: Step = inline_keys(LONE_STEP)
+    format: str = spec_key(
+        one_of("json", "jsonl", "text"), "How the text is parsed.", default="json"
+    )
+    default: Json = spec_key(
+        JSON_VALUE,
+        "The value when the file does not exist. Without it the value is null, and a check that "
+        "compares readings of a file that never exists is an error.",
+        default=None,
+    )
+    store: str = spec_key(
+        one_of("whole", "changes"),
+        "How the records keep the readings. With `changes`, each distinct reading after seed is "
+        "kept once in a run, and a trial has only what differs from it.",
+        default="whole",
+        affects_results=False,
+    )
+    defaults_to_null: bool = False  # the spec writes `default: null`, and does not just omit it
+
+    @classmethod
+    def read(cls, place: SpecValue, declared: Declarations) -> Self:
+        defaults_to_null = "default" in place and place["default"].value is None
+        return cls.from_keys(place, declared, name=place.name, defaults_to_null=defaults_to_null)
+
+
+def _turn(place: SpecValue, declared: Declarations) -> int | None:
+    turn = place["before_turn"]
+    if turn.value is None:
+        return None
+    if not declared.in_seed:
+        turn.error("only a step of `seed` can wait for a turn")
+    if turn.value == 1:
+        return None
+    if "save" in place:
+        place["save"].error("a step that waits for a turn cannot save its result")
+    return int(turn.value)
+
+
+def _check_keys(place: SpecValue, kind: str, declared: Declarations) -> None:
+    for other, keys in _OWN_KEYS.items():
+        for key in keys:
+            if other != kind and key in place:
+                place[key].error(f"`{key}` belongs to a `{other}` step, not to a `{kind}` step")
+    target = place[kind]
+    if "save" in place and kind not in _SAVED_FIELDS:
+        place["save"].error(f"a `{kind}` step has nothing to save")
+    if kind == "respond" and not declared.in_plan:
+        target.error("only a plan can `respond`")
+    if "user" in place and declared.in_plan:
+        place["user"].error("a plan has the agent's rights", "set `agent.run_as`")
+    if kind == "call":
+        target.refers("MCP service", declared.servers, target.value.partition(".")[0])
+    if kind in ("read", "write") and str(target.value).startswith("~/"):
+        hint = "a `run` step can reach $HOME"
+        target.warn("`~` is not expanded here, so this is a folder named `~`", hint)
+
+
+def _sandbox(place: SpecValue, kind: str, declared: Declarations) -> str:
+    if kind in ("run", "write", "read"):
+        return declared.sandbox(place)
+    if "sandbox" in place:
+        declared.sandbox(place)  # it has no effect here, but a wrong name is still a mistake
+    return ""
+
+
+def _content(place: SpecValue) -> Content | None:
+    form = place.kind("a `write` step", _OWN_KEYS["write"])
+    if not form:
+        return None
+    return Content(form, place[form].source() if form == "from" else place[form].value)
+
+
+def _timeout(place: SpecValue, declared: Declarations) -> float | None:
+    """By default a step of a plan has the agent's own limit, and a background step has none."""
+    if "timeout" in place:
+        seconds: float = DURATION.read(place["timeout"], declared)
+        return seconds
+    return None if declared.in_plan or place["background"].value else STEP_TIMEOUT

@@ -1,0 +1,408 @@
+"""A task: all of a spec that one case needs in order to be run."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from vercel_eval.errors import Location
+from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import (
+    Assessment,
+    Edit,
+    Effect,
+    costlier,
+    narrowed,
+    widened,
+)
+from vercel_eval.spec.keys.key import (
+    FilledAs,
+    Group,
+    Key,
+    Merge,
+    Part,
+    spec_key,
+)
+from vercel_eval.spec.keys.value import SpecValue
+from vercel_eval.spec.keys.value_types import (
+    BOOLEAN,
+    DURATION,
+    FRACTION,
+    IDENTIFIER,
+    LONG_TEXT,
+    NAME,
+    TEXT,
+    list_of,
+    mapping_of,
+    mapping_with,
+    object_of,
+    or_text,
+    sorted_set,
+    text,
+    whole_number,
+)
+from vercel_eval.spec.model.agents import (
+    NAMED_AGENTS,
+    AgentSpec,
+    NamedAgent,
+    assess_named_agents,
+    require_a_kind_of_agent,
+)
+from vercel_eval.spec.model.checks import SCORED_CHECKS, VERIFY_CHECKS, Check
+from vercel_eval.spec.model.images import IMAGE, Image
+from vercel_eval.spec.model.sandboxes import (
+    SANDBOX,
+    Route,
+    SandboxSpec,
+    assess_sandboxes,
+    check_reach,
+)
+from vercel_eval.spec.model.services import REMOTE_SERVER, RemoteServer, Service, mcp_services
+from vercel_eval.spec.model.steps import State, Step, read_steps, step_list
+from vercel_eval.spec.parts import walk
+from vercel_eval.spec.templates.names import TemplateNames
+
+PHASES = ("build", "deploy", "seed", "run", "grade", "verify", "cleanup")
+DEFAULT_SANDBOX = "main"
+TRIAL_COUNT = whole_number(minimum=1, maximum=100_000)
+_SCORING = Group("scoring", "How the work is scored.")
+_USES_SECRETS = re.compile(r"\{[{%][^}]*\bsecrets\b")
+
+
+class ChosenUser(NamedTuple):
+    """A user that the spec names for the agent or for a grader to run as."""
+
+    sandbox: str
+    user: str
+    at: Location
+
+
+class ArtifactPath(NamedTuple):
+    sandbox: str
+    path: str
+
+
+def _read_artifact(place: SpecValue, declared: Declarations) -> ArtifactPath:
+    """The sandbox is left empty where it is the agent's."""
+    sandbox = declared.sandbox(place) if "sandbox" in place else ""
+    return ArtifactPath(sandbox, place["path"].get(place.value))
+
+
+_ARTIFACT = or_text(
+    mapping_with(
+        {
+            "sandbox": Key(TEXT, "Where it is. Default: the agent's sandbox.", default=None),
+            "path": Key(TEXT, "A file or folder."),
+        },
+        description="A path, or a mapping with `sandbox` and `path`.",
+    ),
+    TEXT,
+).read_by(_read_artifact)
+
+# The deadline of the run phase follows from `agent.timeout`.
+_DEADLINES = mapping_with(
+    {
+        phase: Key(DURATION, f"The deadline of {phase}.", default=None)
+        for phase in PHASES
+        if phase != "run"
+    }
+).read_by(mapping_of(DURATION).read)
+
+
+def _assess_secrets(edit: Edit) -> Assessment:
+    gained = sorted(set(edit.new) - set(edit.old))
+    if gained:
+        return widened(f"the spec can now read {', '.join(gained)}")
+    return narrowed("the spec reads fewer secrets")
+
+
+def _assess_servers(edit: Edit) -> Assessment:
+    (name,) = edit.within
+    if edit.is_set:
+        return widened(f"the runner connects to `{name}`, whose tools the agent may get")
+    return narrowed(f"the runner no longer connects to `{name}`")
+
+
+def _assess_timeouts(edit: Edit) -> Assessment | None:
+    return costlier("the phase may take longer") if edit.new > edit.old else None
+
+
+def _assess_blocked(edit: Edit) -> Assessment | None:
+    return None if edit.new else Assessment(Effect.CHANGED, "the spec can be run now")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Part):
+    """A world, a prompt and its scoring: what a `Spec` and each `TrialSpec` made from it share."""
+
+    name: str = spec_key(
+        text(minLength=1, maxLength=100), "The eval's name in results and reports."
+    )
+    jobs: int | None = spec_key(
+        TRIAL_COUNT,
+        "The most trials of this spec that run at once. Default: 1 if a remote server is torn down "
+        "or its state is checked, otherwise no limit.",
+        default=None,
+        affects_results=False,
+    )
+    blocked: tuple[str, ...] = spec_key(
+        list_of(TEXT),
+        "Reasons why the spec may not be run yet. `run` refuses it until they are removed.",
+        default=(),
+        merge=Merge.APPEND,
+        on_edit=_assess_blocked,
+        affects_results=False,
+    )
+    secrets: tuple[str, ...] = spec_key(
+        list_of(IDENTIFIER, into=sorted_set),
+        "Host variables, usable as {{ secrets.NAME }} and redacted in all output.",
+        default=(),
+        merge=Merge.APPEND_NEW,
+        on_edit=_assess_secrets,
+    )
+    images: Mapping[str, Image] = spec_key(
+        mapping_of(IMAGE, names=NAME),
+        "The images that sandboxes start from, by name.",
+        default={},
+        merge=Merge.NULL_REMOVES,
+        phase="build",
+    )
+    sandboxes: Mapping[str, SandboxSpec] = spec_key(
+        mapping_of(SANDBOX, names=NAME),
+        "The sandboxes of each trial, by name. Default: one plain sandbox named main.",
+        default={},
+        merge=Merge.NULL_REMOVES,
+        on_edit=assess_sandboxes,
+        phase="deploy",
+    )
+    servers: Mapping[str, RemoteServer] = spec_key(
+        mapping_of(REMOTE_SERVER, names=NAME),
+        "MCP servers that run elsewhere, by name. The runner connects to them, so their headers "
+        "enter no sandbox.",
+        default={},
+        merge=Merge.NULL_REMOVES,
+        on_edit=_assess_servers,
+        phase="deploy",
+    )
+    teardown: tuple[Step, ...] = spec_key(
+        step_list(),
+        "Steps at the start of cleanup, which run after a failure too.",
+        default=(),
+        merge=Merge.APPEND,
+        phase="cleanup",
+    )
+    seed: tuple[Step, ...] = spec_key(
+        step_list(),
+        "Steps that set the scene before the agent starts.",
+        default=(),
+        merge=Merge.APPEND,
+        phase="seed",
+    )
+    state: Mapping[str, State] = spec_key(
+        mapping_of(object_of(State, description="A step whose text is the state."), names=NAME),
+        "What the runner reads after seed and after run, never through the agent, by name.",
+        default={},
+        merge=Merge.NULL_REMOVES,
+        phase="grade",
+    )
+    prompt: str = spec_key(
+        LONG_TEXT, "The task as the agent gets it: text, or {from: FILE}. Rendered.", phase="run"
+    )
+    agent: AgentSpec = spec_key(
+        object_of(AgentSpec),
+        "Who does the task, and with what.",
+        merge=Merge.NULL_REMOVES,
+        phase="run",
+    )
+    # Named agents are no part of the task, so adding one leaves the others' results comparable.
+    agents: Mapping[str, NamedAgent] = spec_key(
+        NAMED_AGENTS,
+        "Agents by name. --agent NAME picks one, and without it all of them run.",
+        default={},
+        is_stored=False,
+        merge=Merge.NULL_REMOVES,
+        on_edit=assess_named_agents,
+        affects_results=False,
+        phase="run",
+    )
+    pass_at: float = spec_key(FRACTION, "The least score that passes.", default=1.0, group=_SCORING)
+    control: bool = spec_key(
+        BOOLEAN,
+        "When a grader or a `before_turn` step fails, play the case without the agent to find out "
+        "whose fault that is.",
+        default=True,
+        group=_SCORING,
+    )
+    checks: tuple[Check, ...] = spec_key(
+        SCORED_CHECKS,
+        "At least one check. The score is their weighted mean.",
+        group=_SCORING,
+        merge=Merge.BY_NAME,
+    )
+    verify: tuple[Check, ...] = spec_key(
+        VERIFY_CHECKS,
+        "Checks that carry no weight and must all hold, made after reconnecting to the sandboxes.",
+        default=(),
+        merge=Merge.BY_NAME,
+    )
+    timeouts: Mapping[str, float] = spec_key(
+        _DEADLINES,
+        "Deadlines of phases, in place of those derived from the steps' own limits. A phase that "
+        "misses its deadline is an error.",
+        default={},
+        filled=FilledAs.VALUE,
+        on_edit=_assess_timeouts,
+    )
+    artifacts: tuple[ArtifactPath, ...] = spec_key(
+        list_of(_ARTIFACT),
+        "Files or folders to collect into the trial's objects/ after grading.",
+        default=(),
+        filled=FilledAs.SANDBOX_PATHS,
+        merge=Merge.APPEND_NEW,
+        affects_results=False,
+        phase="cleanup",
+    )
+
+    @property
+    def all_checks(self) -> tuple[Check, ...]:
+        """Those that are scored, then those of `verify`."""
+        return (*self.checks, *self.verify)
+
+    @property
+    def checks_against_plan(self) -> list[Check]:
+        """Those that compare a state with what the plan leaves."""
+        return [check for check in self.all_checks if check.test.needs.state_after_plan]
+
+    @property
+    def required_files(self) -> set[str]:
+        """The states that are read from a file, and do not say what its absence means."""
+        return {
+            name
+            for name, state in self.state.items()
+            if state.step.kind == "read" and state.default is None and not state.defaults_to_null
+        }
+
+    @property
+    def remote_states(self) -> list[State]:
+        """Those that a check reads from a remote server."""
+        checked = {check.test.needs.state for check in self.all_checks}
+        states = [state for name, state in self.state.items() if name in checked]
+        return [state for state in states if state.step.server in self.servers]
+
+    @property
+    def most_at_once(self) -> int | None:
+        """`jobs`, or else 1 if trials would spoil each other's work on a remote server."""
+        shares_a_server = bool(self.servers and (self.teardown or self.remote_states))
+        return self.jobs or (1 if shares_a_server else None)
+
+    @property
+    def has_lasting_teardown(self) -> bool:
+        """Whether `teardown` may undo something that outlives the sandboxes."""
+        return bool(self.teardown and (self.servers or self.jobs == 1 or self._has_network))
+
+    def tears_down(self, server: str) -> bool:
+        """Whether a step of `teardown` can bear on that remote server."""
+        return any(
+            step.server == server or (self._has_network and step.server not in self.servers)
+            for step in self.teardown
+        )
+
+    @property
+    def _has_network(self) -> bool:
+        return any(sandbox.network != "none" for sandbox in self.sandboxes.values())
+
+    @property
+    def services(self) -> Iterator[tuple[SandboxSpec, Service]]:
+        for sandbox in self.sandboxes.values():
+            for service in sandbox.services.values():
+                yield sandbox, service
+
+    @property
+    def used_images(self) -> list[Image]:
+        used = {sandbox.image for sandbox in self.sandboxes.values()}
+        return [image for image in self.images.values() if image.name in used]
+
+    @property
+    def chosen_users(self) -> list[ChosenUser]:
+        """Those that the agent and the graders run as."""
+        found = [(self.agent.sandbox, self.agent.run_as, self.agent.at)]
+        for check in self.all_checks:
+            grader = check.test.needs.grader
+            if grader:
+                found.append((grader.sandbox, grader.user, check.at))
+        return [ChosenUser(sandbox, user, at) for sandbox, user, at in found if user]
+
+    def reached_by(self, sandbox: SandboxSpec) -> dict[Route, Service]:
+        return {
+            route: self.sandboxes[route.sandbox].services[route.service] for route in sandbox.routes
+        }
+
+    def seed_before(self, turn: int) -> list[Step]:
+        return [step for step in self.seed if (step.before_turn or 1) == turn]
+
+    def checks_after(self, turn: int | None) -> list[Check]:
+        """The scored checks of that turn. None stands for the end."""
+        return [check for check in self.checks if check.after_turn == turn]
+
+    def states_of(self, name: str) -> list[State]:
+        """The states that are read from the sandbox `name` or from one of its services."""
+        services = self.sandboxes[name].services
+        return [
+            state
+            for state in self.state.values()
+            if state.step.sandbox == name or state.step.server in services
+        ]
+
+    def gives_secrets_to(self, name: str) -> bool:
+        """Whether a secret may end up among the files of the sandbox `name`."""
+        if not self.secrets:
+            return False
+        sandbox = self.sandboxes[name]
+        given: list[object] = [sandbox.env, sandbox.services]
+        given += [step for step in (*self.seed, *self.teardown) if step.sandbox == name]
+        steps = (*self.seed, *self.teardown, *(self.agent.plan or ()))
+        given += [step for step in steps if step.server in sandbox.services]
+        for check in self.all_checks:
+            grader = check.test.needs.grader
+            if grader and grader.sandbox == name:
+                given.append(check)
+        if name == self.agent.sandbox:
+            given += [self.prompt, self.agent]
+        return any(isinstance(part, str) and _USES_SECRETS.search(part) for part in walk(given))
+
+
+def read_task(
+    root: SpecValue, names: TemplateNames, *, cases_have_plans: bool
+) -> tuple[Task, Declarations]:
+    """The task, and what a case's own plan can refer to.
+
+    Only the keys that declare names for later keys, or depend on their order, are read by name.
+    """
+    sandbox_names = root["sandboxes"].names or [DEFAULT_SANDBOX]
+    services = mcp_services(root["sandboxes"])
+    declared = Declarations(names, sandbox_names, services, images=root["images"].names)
+    images = mapping_of(IMAGE).read(root["images"], declared)
+    servers = mapping_of(REMOTE_SERVER).read(root["servers"], declared)
+    sandboxes = {
+        name: SandboxSpec.read(root["sandboxes"][name], declared) for name in sandbox_names
+    }
+    for name, sandbox in sandboxes.items():
+        check_reach(root["sandboxes"][name]["reach"], sandbox, sandboxes)
+    declared = replace(declared, servers=[*services, *servers])
+    seed, names = read_steps(root["seed"], replace(declared, in_seed=True))
+
+    # All the other keys can use what the seed steps save.
+    declared = replace(declared, names=names, states=root["state"].names)
+    task = Task.from_keys(
+        root, declared, images=images, servers=servers, sandboxes=sandboxes, seed=seed
+    )
+    agent = task.agent
+    if not cases_have_plans and not task.agents:
+        require_a_kind_of_agent(root["agent"])
+    if agent.sandbox in sandboxes:
+        own_services = sandboxes[agent.sandbox].services
+        root["agent"]["a2a"].refers("service in the agent's sandbox named", own_services)
+    if task.blocked:
+        root["blocked"].warn("`run` refuses this spec until `blocked` is removed")
+    artifacts = [each._replace(sandbox=each.sandbox or agent.sandbox) for each in task.artifacts]
+    return replace(task, artifacts=tuple(artifacts)), declared
