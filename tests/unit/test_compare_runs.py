@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import stats
 
 from vercel_eval.analysis import pairing
-from vercel_eval.analysis.compare import compare_runs
+from vercel_eval.analysis.comparison import compare_runs
 from vercel_eval.analysis.merge import merge
 from vercel_eval.analysis.pairing import sign_flip_test
 from vercel_eval.analysis.results import build_result

@@ -1,1 +1,1 @@
-"""What can be worked out from records: statistics, comparisons and merged runs."""
+"""What is computed from records: statistics, comparisons and merged runs."""

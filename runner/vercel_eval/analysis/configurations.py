@@ -1,4 +1,4 @@
-"""Tells runs that repeat each other from runs that were set up differently."""
+"""Finds out whether runs were set up differently, and how."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,6 +11,7 @@ from vercel_eval.records.types.results import RunResult
 from vercel_eval.text import as_text, brief, clip, digest
 from vercel_eval.tree_diff import TreeDiffer
 
+# Characters. Values and labels must fit in the cells of a table.
 _MAX_VALUE = 60
 _MAX_LABEL = 80
 _NOT_SET = "not set"
@@ -19,18 +20,20 @@ _DIFFER = TreeDiffer(is_same_leaf=lambda old, new: digest(old) == digest(new), m
 
 
 class ConfigurationDifference(Struct, frozen=True):
+    """One setting that differs between two runs, with both values as text."""
+
     what: str
     before: str
     after: str
 
 
 def configuration_labels(runs: Sequence[RunResult]) -> dict[str, str]:
-    """By run, the name of its configuration. It is empty if they all have the same."""
+    """By run id, a label for the run's configuration. Empty if all runs have the same one."""
     setups = {run.run: RunSetup(Path(run.dir)) for run in runs}
     groups: list[list[RunResult]] = []
     for run in runs:
         for group in groups:
-            if not any(_conflict(run, other, setups) for other in group):
+            if not any(_are_set_up_differently(run, other, setups) for other in group):
                 group.append(run)
                 break
         else:
@@ -43,11 +46,11 @@ def configuration_labels(runs: Sequence[RunResult]) -> dict[str, str]:
     return {run.run: name for name, group in zip(names, groups, strict=True) for run in group}
 
 
-def _conflict(one: RunResult, other: RunResult, setups: dict[str, RunSetup]) -> bool:
-    """Whether they differ in a `--var`, or give one name to two specs or agents."""
+def _are_set_up_differently(one: RunResult, other: RunResult, setups: dict[str, RunSetup]) -> bool:
+    """Whether the runs differ in a `--var`, or use one name for two specs or two agents."""
     if _changed_specs(one, other):
         return True
-    # A `--var` is part of its spec, but that tells nothing where only one run has the spec.
+    # A `--var` changes its spec's digest, but digests are compared only for specs in both runs.
     have_same_specs = {spec.name for spec in one.specs} == {spec.name for spec in other.specs}
     our_vars, their_vars = (setups[run.run].invocation.flags.overrides for run in (one, other))
     if not have_same_specs and our_vars != their_vars:
@@ -74,17 +77,19 @@ def _agent_definitions(setup: RunSetup) -> dict[tuple[str, str], Json]:
 
 
 def _labels_from_vars(overrides: Sequence[JsonObject]) -> list[str]:
-    """Name each set of `--var` by those that not all of them share."""
+    """Label each set of `--var` values by the values that the sets do not all share."""
     names = []
     for own in overrides:
-        telling = [key for key in own if any(each.get(key) != own[key] for each in overrides)]
-        words = ", ".join(f"{key}={as_text(own[key])}" for key in sorted(telling))
+        distinguishing = [
+            key for key in own if any(each.get(key) != own[key] for each in overrides)
+        ]
+        words = ", ".join(f"{key}={as_text(own[key])}" for key in sorted(distinguishing))
         names.append(clip(words, _MAX_LABEL) or "default vars")
     return names
 
 
 def configuration_differences(before: RunResult, after: RunResult) -> list[ConfigurationDifference]:
-    """What differs in how two sets of trials came about."""
+    """The settings, vars, agents and specs that differ between two runs."""
     old, new = RunSetup(Path(before.dir)), RunSetup(Path(after.dir))
     found = [
         *_key_differences("", _run_settings(before, old), _run_settings(after, new)),
@@ -125,8 +130,8 @@ def _agent_differences(
 
 def _spec_differences(name: str, old: RunSetup, new: RunSetup) -> list[ConfigurationDifference]:
     found: list[ConfigurationDifference] = []
-    is_alike = old.task_file.form == new.task_file.form  # two forms spell one spec differently
-    if is_alike and name in old.tasks and name in new.tasks:
+    is_same_form = old.task_file.form == new.task_file.form  # or equal specs would look different
+    if is_same_form and name in old.tasks and name in new.tasks:
         found += _key_differences(f"spec {name}: ", old.tasks[name], new.tasks[name])
     return found or [ConfigurationDifference(f"spec {name}", "one version", "another")]
 

@@ -1,6 +1,6 @@
-"""What broke: failures by their cause, flaky cases, and cases that no agent passes.
+"""Groups failures by their cause, and finds flaky cases and cases that no agent passes.
 
-Each finding names its trials by their positions among those that were given.
+A finding refers to its trials by their indexes in the list that `findings` was given.
 """
 
 import re
@@ -18,41 +18,43 @@ CauseKind = Literal["check", "error", "stopped"]
 
 
 class Cause(Struct, frozen=True, kw_only=True):
-    """A trial that failed several checks is under each."""
+    """One reason why trials did not pass. A trial that failed two checks is in two causes."""
 
     agent: str
     kind: CauseKind
-    what: str  # a check's name, or the first line of the first trial's message
+    what: str  # a check's name, or the first line of the trials' message
     trials: list[int]
 
 
 class CaseOutcome(Struct, frozen=True, kw_only=True):
+    """How often one case was passed."""
+
     spec: str
     case: str
-    agent: str | None  # None if it is about all of them
+    agent: str | None  # None if the outcome is over all agents
     passed: int
-    trials: list[int]  # the graded ones
+    trials: list[int]  # the graded trials
 
 
 class Findings(Struct, frozen=True, kw_only=True):
     causes: list[Cause]  # the most common first
-    flaky: list[CaseOutcome]
-    unsolved: list[CaseOutcome]
+    flaky: list[CaseOutcome]  # cases that one agent both passed and failed
+    unsolved: list[CaseOutcome]  # cases that no agent passed
 
 
 class _FailureReason(NamedTuple):
     kind: CauseKind
-    key: Hashable
+    key: Hashable  # equal for reasons that count as one cause
     what: str
 
 
 def findings(trials: Sequence[TrialResult]) -> Findings:
-    of_each = _outcomes(trials, by_agent=True)
-    of_all = _outcomes(trials, by_agent=False)
+    per_agent = _outcomes(trials, by_agent=True)
+    over_all_agents = _outcomes(trials, by_agent=False)
     return Findings(
         causes=_causes(trials),
-        flaky=[case for case in of_each if 0 < case.passed < len(case.trials)],
-        unsolved=[case for case in of_all if not case.passed],
+        flaky=[case for case in per_agent if 0 < case.passed < len(case.trials)],
+        unsolved=[case for case in over_all_agents if not case.passed],
     )
 
 
@@ -76,7 +78,7 @@ def _causes(trials: Sequence[TrialResult]) -> list[Cause]:
 
 
 def _common_message(messages: Sequence[str]) -> str:
-    """The first message, with `N` for each number that differs in the others that read like it."""
+    """The first message, with `N` in place of each number that varies among the messages."""
     pieces = [re.split(r"(\d+)", message) for message in dict.fromkeys(messages)]
     alike = [each for each in pieces if each[::2] == pieces[0][::2]]
     return "".join(own[0] if len(set(own)) == 1 else "N" for own in zip(*alike, strict=True))
@@ -86,7 +88,7 @@ def _reasons(trial: TrialResult) -> Iterator[_FailureReason]:
     failure = trial.failure
     if trial.status == "error" and failure:
         what = f"{failure.phase}: {_first_line(failure.message)}"
-        # Messages hold a case's values, so the line of the spec says better what is the same.
+        # Messages differ by case, so errors are grouped by their line of the spec if they have one.
         key = (failure.phase, failure.at) if failure.at else _without_numbers(what)
         yield _FailureReason("error", key, what)
     if trial.status != "fail":

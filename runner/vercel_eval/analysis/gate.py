@@ -1,4 +1,4 @@
-"""May this merge: a comparison, with the change for each agent and the cases that broke."""
+"""Decides whether a comparison of two runs meets a condition of `compare --fail-on`."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -6,11 +6,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from vercel_eval.analysis.compare import compare_runs, have_one_agent_each
-from vercel_eval.analysis.comparison import CaseRow, Comparison
+from vercel_eval.analysis.comparison import Comparison, compare_runs, have_one_agent_each
 from vercel_eval.analysis.configurations import ConfigurationDifference, configuration_differences
 from vercel_eval.analysis.leaderboard import TrialAverages, trial_averages
-from vercel_eval.analysis.pairing import pair_cases, paired_test
+from vercel_eval.analysis.pairing import CaseRow, pair_cases, paired_test
 from vercel_eval.analysis.statistics import GRADED_STATUSES, count_statuses, group_by
 from vercel_eval.records.store.run_files import RunSetup
 from vercel_eval.records.types.results import RunResult
@@ -19,13 +18,15 @@ from vercel_eval.text import plural
 
 
 class AgentSide(Struct, frozen=True, kw_only=True):
+    """One agent's figures in one of the two runs."""
+
     agent: str
     pass_rate: float
     per_trial: TrialAverages
 
 
 class AgentChange(Struct, frozen=True, kw_only=True):
-    """Over the cases that were graded for this agent on both sides."""
+    """How one agent changed, over the cases that were graded for it in both runs."""
 
     before: AgentSide
     after: AgentSide
@@ -36,25 +37,26 @@ class AgentChange(Struct, frozen=True, kw_only=True):
 
 
 class BrokenCase(CaseRow, frozen=True, kw_only=True):
-    """A case that passed every time before."""
+    """A case that passed every time in the earlier run, and no longer does."""
 
-    now: str
+    now: str  # how the case ends now, such as "fails 1 of 3"
 
 
 class GateResult(Comparison, frozen=True, kw_only=True):
-    """`compare --json` prints it."""
+    """A comparison with its `--fail-on` verdicts. `compare --json` prints this record."""
 
     differences: list[ConfigurationDifference]
     agents: list[AgentChange]
     broken: list[BrokenCase]
     unchanged: list[str]  # the specs that `--changed` did not run again
-    fail_on: dict[str, str | None]  # by condition, why it is met, or None if it is not
+    fail_on: dict[str, str | None]  # for each condition, why it is met, or None if it is not
 
 
 def evaluate_gate(before: RunResult, after: RunResult, conditions: Collection[str]) -> GateResult:
+    """Compare the runs, and test each of the `--fail-on` `conditions`."""
     invocation = RunSetup(Path(after.dir)).invocation
     unchanged = set(invocation.unchanged)
-    is_baseline_whole = _skipped_nothing(before)
+    is_baseline_complete = _skipped_nothing(before)
     before = replace(before, trials=[each for each in before.trials if each.spec not in unchanged])
     across_agents = have_one_agent_each(before, after)
     found = GateResult(
@@ -65,9 +67,9 @@ def evaluate_gate(before: RunResult, after: RunResult, conditions: Collection[st
         unchanged=sorted(unchanged),
         fail_on={},
     )
-    # Under `--changed` there may well be nothing but specs that are new, or that never passed.
-    has_nothing_to_lose = is_baseline_whole and not count_statuses(before.trials)["pass"]
-    may_be_empty = invocation.flags.changed is not None and has_nothing_to_lose
+    # With `--changed`, having no paired case is fine if every spec that ran is new or never passed.
+    baseline_has_no_pass = is_baseline_complete and not count_statuses(before.trials)["pass"]
+    may_be_empty = invocation.flags.changed is not None and baseline_has_no_pass
     for condition in conditions:
         why = _why_regressed(found) if condition == "regressed" else _why_worse(found)
         if not why and condition == "worse" and found.paired:
@@ -79,7 +81,7 @@ def evaluate_gate(before: RunResult, after: RunResult, conditions: Collection[st
 
 
 def _skipped_nothing(run: RunResult) -> bool:
-    """Whether the run skipped nothing, so that a spec which it lacks must be new."""
+    """Whether the run played all its specs, so that a spec missing from the run must be new."""
     invocation = RunSetup(Path(run.dir)).invocation
     is_finished = run.status not in ("running", "interrupted") and len(run.trials) >= run.planned
     return is_finished and not invocation.unchanged and invocation.flags.shard[1] == 1
@@ -92,7 +94,7 @@ def _why_regressed(found: GateResult) -> str | None:
 
 
 def _why_worse(found: GateResult) -> str | None:
-    """Each agent is tested too, since another one's gain could hide its loss."""
+    """Each agent is tested too, since one agent's gain could hide another agent's loss."""
     if found.beyond_noise and (found.difference or 0) < 0:
         return "the pass rate fell beyond noise"
     fallen = [
@@ -102,7 +104,7 @@ def _why_worse(found: GateResult) -> str | None:
 
 
 def _no_longer_graded(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> str | None:
-    """Such an agent has no pair to test, and the others' pairs would pass for it."""
+    """An agent with no graded trial has no pair to test, so the test would miss its loss."""
     passed = {trial.agent for trial in before if trial.status == "pass"}
     graded = {trial.agent for trial in after if trial.status in GRADED_STATUSES}
     lost = sorted(passed.intersection(trial.agent for trial in after) - graded)
@@ -121,10 +123,10 @@ def _agent_changes(
 def _agent_change(
     before: Sequence[TrialResult], after: Sequence[TrialResult]
 ) -> AgentChange | None:
-    matches, _ = pair_cases(before, after, across_agents=True)
-    if not matches:
+    paired, _ = pair_cases(before, after, across_agents=True)
+    if not paired:
         return None
-    pairs = [match.as_pair() for match in matches]
+    pairs = [case.as_pair() for case in paired]
     shared = {(pair.spec, pair.case) for pair in pairs}
 
     def side(trials: Sequence[TrialResult], rates: list[float]) -> AgentSide:
@@ -133,12 +135,12 @@ def _agent_change(
             agent=own[0].agent, pass_rate=sum(rates) / len(rates), per_trial=trial_averages(own)
         )
 
-    test = paired_test(matches)
+    test = paired_test(paired)
     return AgentChange(
         before=side(before, [pair.before.rate for pair in pairs]),
         after=side(after, [pair.after.rate for pair in pairs]),
         cases=test.cases,
-        difference=float(sum(match.difference for match in matches) / len(matches)),
+        difference=float(sum(case.difference for case in paired) / len(paired)),
         p_value=test.p_value,
         beyond_noise=test.beyond_noise,
     )
@@ -162,6 +164,7 @@ def _broken_cases(
 
 
 def _describe_non_pass(trials: Sequence[TrialResult]) -> str | None:
+    """How the trials of a case fell short, or None if they passed."""
     counts = count_statuses(trials)
     if counts["fail"]:
         return f"fails {counts['fail']} of {counts['pass'] + counts['fail']}"

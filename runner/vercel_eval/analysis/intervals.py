@@ -1,6 +1,6 @@
-"""95% intervals for a mean over trials, allowing for repeats of a case being related.
+"""95% confidence intervals for a mean over trials, allowing for correlated repeats of a case.
 
-Every run computes them, so they use only the standard library and take linear time.
+Every run computes intervals, so this module uses only the standard library and linear time.
 """
 
 from collections.abc import Sequence
@@ -12,13 +12,13 @@ Cases = Sequence[Sequence[float]]  # for each case, a value from 0 to 1 for each
 
 _Z = 1.959963984540054  # the 97.5% point of the normal distribution
 # Student's t for 1 to 5 degrees of freedom, where the series in `t_quantile` is too rough.
-_T = (12.706205, 4.302653, 3.182446, 2.776445, 2.570582)
+_T_TABLE = (12.706205, 4.302653, 3.182446, 2.776445, 2.570582)
 
 
 def t_quantile(freedom: int) -> float:
-    """The 97.5% point of Student's t, by its expansion around the normal one."""
-    if freedom <= len(_T):
-        return _T[freedom - 1]
+    """The 97.5% quantile of Student's t, by a series around the normal quantile."""
+    if freedom <= len(_T_TABLE):
+        return _T_TABLE[freedom - 1]
     return (
         _Z
         + 2.372271 / freedom
@@ -38,9 +38,9 @@ def interval(cases: Cases) -> Interval | None:
     if not cases:
         return None
     mean = min(1.0, max(0.0, mean_of(cases)))
-    pull = _Z**2 / _effective_size(cases, mean)
-    centre = (mean + pull / 2) / (1 + pull)
-    half_width = sqrt(pull * mean * (1 - mean) + pull**2 / 4) / (1 + pull)
+    shrinkage = _Z**2 / _effective_size(cases, mean)
+    centre = (mean + shrinkage / 2) / (1 + shrinkage)
+    half_width = sqrt(shrinkage * mean * (1 - mean) + shrinkage**2 / 4) / (1 + shrinkage)
     # At a mean of 0 or 1 the bound is exact, and the formula would add a rounding error.
     lower = max(0.0, centre - half_width) if mean > 0 else 0.0
     upper = min(1.0, centre + half_width) if mean < 1 else 1.0
@@ -52,10 +52,10 @@ def _count_trials(cases: Cases) -> int:
 
 
 def _effective_size(cases: Cases, mean: float) -> float:
-    """How many independent trials would say as much as these."""
+    """The number of independent trials that would give as precise a mean as `cases` does."""
     trials = _count_trials(cases)
     if len(cases) == 1:
-        # One case says nothing about other cases, so the interval is about this one alone.
+        # One case says nothing about other cases, so the interval is about that case alone.
         return trials
     size_if_repeats_agree = trials**2 / sum(len(case) ** 2 for case in cases)
     if not 0 < mean < 1:

@@ -1,4 +1,4 @@
-"""Who is best: the agents in the order of their pass rates, overall and by spec and tag."""
+"""Ranks the agents by their pass rates, overall and by spec and tag."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -23,7 +23,7 @@ from vercel_eval.records.types.usage import Usage
 
 
 class TrialAverages(Struct, frozen=True, kw_only=True):
-    """The mean for one trial. Tokens and cost are the agent's own, and None if not known."""
+    """The means per trial. Tokens and cost are the agent's alone, and None if not known."""
 
     tokens: float | None
     cost_usd: float | None
@@ -31,7 +31,7 @@ class TrialAverages(Struct, frozen=True, kw_only=True):
 
 
 class GapToBest(Struct, frozen=True, kw_only=True):
-    """An agent against the best one, on the cases that were graded for both."""
+    """How an agent differs from the best agent, on the cases that were graded for both."""
 
     difference: float
     cases: int
@@ -40,9 +40,11 @@ class GapToBest(Struct, frozen=True, kw_only=True):
 
 
 class LeaderboardRow(Struct, frozen=True, kw_only=True):
+    """One agent's figures."""
+
     agent: str
-    rank: int | None  # equal rates share one; None without a graded trial
-    cases: int  # with a graded trial
+    rank: int | None  # equal pass rates counts a rank; None without a graded trial
+    cases: int  # how many cases have a graded trial
     counts: dict[Status, int]
     pass_rate: float | None
     interval: Interval | None
@@ -50,7 +52,7 @@ class LeaderboardRow(Struct, frozen=True, kw_only=True):
     mean_score: float | None
     over_repeats: PassAtK | None
     per_trial: TrialAverages
-    against_best: GapToBest | None  # None for the first, and for one that shares no case with it
+    against_best: GapToBest | None  # None for the best agent, or if no case is shared
 
 
 class PassCounts(Struct, frozen=True, kw_only=True):
@@ -60,14 +62,14 @@ class PassCounts(Struct, frozen=True, kw_only=True):
 
 
 class BreakdownRow(Struct, frozen=True, kw_only=True):
-    """The trials of one spec, or with one tag."""
+    """Each agent's counts on one spec, or on the trials with one tag."""
 
     name: str
     agents: dict[str, PassCounts]
 
 
 class Leaderboard(Struct, frozen=True, kw_only=True):
-    k: int  # of `over_repeats`: the most graded trials that any agent has at a case
+    k: int  # for pass@k and pass^k: the most graded trials that any agent has at a case
     agents: list[LeaderboardRow]
     by_spec: list[BreakdownRow]
     by_tag: list[BreakdownRow]
@@ -78,26 +80,26 @@ def leaderboard(trials: Sequence[TrialResult]) -> Leaderboard:
     k = max([1, *(_pass_counts(case).graded for case in by_case(trials))])
     rates = {agent: _sort_rate(own) for agent, own in by_agent.items()}
     order = sorted(by_agent, key=lambda agent: -rates[agent])
-    standings = []
+    rows = []
     for agent in order:
         rank = 1 + len([rate for rate in rates.values() if rate > rates[agent]])
         best = [] if agent == order[0] else by_agent[order[0]]
-        standings.append(_leaderboard_row(by_agent[agent], rank, k, best))
+        rows.append(_leaderboard_row(by_agent[agent], rank, k, best))
     return Leaderboard(
         k=k,
-        agents=standings,
+        agents=rows,
         by_spec=_breakdown(trials, lambda trial: [trial.spec]),
         by_tag=_breakdown(trials, lambda trial: trial.tags or []),
     )
 
 
 def trial_averages(trials: Sequence[TrialResult]) -> TrialAverages:
-    """`trials` are those of one agent, and there is at least one."""
+    """The means over `trials`, which must be of one agent and not empty."""
     seconds = fmean(trial.seconds for trial in trials)
     used = [trial.usage["agent"] for trial in trials if "agent" in trial.usage]
     if not used:
-        nothing = 0 if trials[0].agent in SCRIPTED_AGENTS else None
-        return TrialAverages(tokens=nothing, cost_usd=nothing, seconds=seconds)
+        known_zero = 0 if trials[0].agent in SCRIPTED_AGENTS else None
+        return TrialAverages(tokens=known_zero, cost_usd=known_zero, seconds=seconds)
     total = sum(used, Usage())
     return TrialAverages(
         tokens=(total.prompt_tokens + total.completion_tokens) / len(used),
@@ -107,9 +109,9 @@ def trial_averages(trials: Sequence[TrialResult]) -> TrialAverages:
 
 
 def _sort_rate(trials: Sequence[TrialResult]) -> float:
-    """The pass rate, or less than any rate if there is none."""
-    share = _pass_counts(trials)
-    return share.passed / share.graded if share.graded else -1
+    """The pass rate, or -1 without a graded trial, so that such an agent comes last."""
+    counts = _pass_counts(trials)
+    return counts.passed / counts.graded if counts.graded else -1
 
 
 def _leaderboard_row(
@@ -134,12 +136,12 @@ def _leaderboard_row(
 
 
 def _gap_to_best(best: Sequence[TrialResult], trials: Sequence[TrialResult]) -> GapToBest | None:
-    matches, _ = pair_cases(best, trials, across_agents=True)
-    if not matches:
+    pairs, _ = pair_cases(best, trials, across_agents=True)
+    if not pairs:
         return None
-    test = paired_test(matches)
+    test = paired_test(pairs)
     return GapToBest(
-        difference=float(sum(match.difference for match in matches) / len(matches)),
+        difference=float(sum(pair.difference for pair in pairs) / len(pairs)),
         cases=test.cases,
         p_value=test.p_value,
         beyond_noise=test.beyond_noise,
@@ -159,9 +161,9 @@ def _breakdown(
     for trial in trials:
         for name in names_of(trial):
             members[name].append(trial)
-    slices = []
+    rows = []
     for name in sorted(members):
         by_agent = group_by(members[name], lambda trial: trial.agent_label)
-        shares = {agent: _pass_counts(own) for agent, own in by_agent.items()}
-        slices.append(BreakdownRow(name=name, agents=shares))
-    return slices
+        counts = {agent: _pass_counts(own) for agent, own in by_agent.items()}
+        rows.append(BreakdownRow(name=name, agents=counts))
+    return rows

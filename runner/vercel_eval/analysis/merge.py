@@ -20,7 +20,7 @@ from vercel_eval.text import clip, plural
 
 
 class MergedRun(Struct, frozen=True, kw_only=True):
-    """What a report tells of each run that went into it."""
+    """One of the runs in a merged report."""
 
     run: str
     dir: str
@@ -36,7 +36,9 @@ class MergedRun(Struct, frozen=True, kw_only=True):
 
 
 class MergedTrial(TrialResult, kw_only=True):
-    run: str  # the id of the run that it came from
+    """A trial in a merged report, with the run that it came from."""
+
+    run: str  # the id of the trial's run
     configuration: str | UnsetType = UNSET  # only where the runs were set up differently
 
     @property
@@ -45,7 +47,7 @@ class MergedTrial(TrialResult, kw_only=True):
 
 
 class MergedReport(Struct, frozen=True, kw_only=True):
-    """`report --format json` prints it, and the other formats are drawn from it."""
+    """The record that `report --format json` prints, and that the other formats render."""
 
     format: int
     status: Status
@@ -70,14 +72,14 @@ def merge(results: Sequence[RunResult]) -> MergedReport:
         ]
         warnings += _run_warnings(run)
     statuses = [_final_status(run) for run in runs]
-    gaps = _missing_shards(runs)
-    if gaps and len(runs) > 1:  # the report of one shard does not pose as that of the whole
+    missing_shards = _missing_shards(runs)
+    if missing_shards and len(runs) > 1:  # a report of a single shard does not claim to be complete
         statuses.append("interrupted")
     return MergedReport(
         format=FORMAT,
         status=worst_status(statuses),
         runs=[_merged_run(run) for run in runs],
-        warnings=warnings + gaps + _changed_specs(runs) + _overlap_warnings(trials),
+        warnings=warnings + missing_shards + _changed_specs(runs) + _overlap_warnings(trials),
         leaderboard=leaderboard(trials),
         findings=findings(trials),
         summary=summarize(trials),
@@ -86,7 +88,7 @@ def merge(results: Sequence[RunResult]) -> MergedReport:
 
 
 def _without_copies(results: Sequence[RunResult]) -> list[RunResult]:
-    """Of two copies of a run, keeps the one that got further."""
+    """Keep one result for each run id: the copy with the most trials."""
 
     def progress(run: RunResult) -> tuple[int, bool]:
         return len(run.trials), _is_finished(run)
@@ -175,7 +177,7 @@ def _changed_specs(runs: Sequence[RunResult]) -> list[str]:
 
 
 def _all_the_same(entries: Sequence[SpecEntry]) -> bool:
-    # Every pair is tried, because an inexact digest can match two that differ from each other.
+    # Every pair is tried, because an inexact digest can match two specs that differ.
     return all(one.is_same_spec(other) for one, other in combinations(entries, 2))
 
 

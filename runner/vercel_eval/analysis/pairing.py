@@ -1,4 +1,4 @@
-"""The paired permutation test: how often would random signs give a sum this far from zero?"""
+"""Pairs two sets of trials case by case, and tests whether their pass rates differ."""
 
 import random
 from collections import Counter, defaultdict
@@ -8,16 +8,181 @@ from fractions import Fraction
 from math import lcm
 from typing import NamedTuple
 
-from vercel_eval.analysis.comparison import Pair, Tally, Unpaired
+from msgspec import Struct
+
 from vercel_eval.analysis.statistics import GRADED_STATUSES, group_by
 from vercel_eval.records.types.trials import TrialResult
 
-_MAX_STEPS = 5_000_000  # of the exact test; beyond that, signs are sampled
-_DRAWS = 19_999
+SIGNIFICANCE_LEVEL = 0.05
+MIN_DIFFERING_CASES = 6  # with five, the smallest possible p is 2/32, which is not significant
+_MAX_STEPS = 5_000_000  # bounds the time of the exact test; beyond that, signs are sampled
+_DRAWS = 19_999  # with the observed signs, a sampled p has a resolution of 1 in 20,000
+
+
+class Tally(Struct, frozen=True, kw_only=True):
+    """How many of the graded trials of one case passed."""
+
+    passed: int
+    graded: int
+
+    @property
+    def rate(self) -> float:
+        return self.passed / self.graded
+
+
+class CaseRow(Struct, frozen=True, kw_only=True):
+    """Names one case of one spec, played by one agent."""
+
+    spec: str
+    case: str
+    agent: str
+
+
+class Pair(CaseRow, frozen=True, kw_only=True):
+    """A case that was graded in both runs, as a comparison reports it."""
+
+    before: Tally
+    after: Tally
+    difference: float  # in the pass rate
+
+
+class Unpaired(CaseRow, frozen=True, kw_only=True):
+    """A case that was not graded in both runs."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class PairedCase:
+    """For one case in two runs, whether each graded trial passed, in the order of the repeats."""
+
+    sample: TrialResult  # gives the names of the spec, the case and the agent
+    before: list[bool]
+    after: list[bool]
+
+    @property
+    def difference(self) -> Fraction:
+        return _pass_rate(self.after) - _pass_rate(self.before)
+
+    @property
+    def tested_difference(self) -> Fraction:
+        """The difference over equally many trials on each side, as the sign-flip test needs."""
+        shared = min(len(self.before), len(self.after))
+        return _pass_rate(self.after[:shared]) - _pass_rate(self.before[:shared])
+
+    @property
+    def untested_trials(self) -> int:
+        return abs(len(self.before) - len(self.after))
+
+    def as_pair(self) -> Pair:
+        before = Tally(passed=self.before.count(True), graded=len(self.before))
+        after = Tally(passed=self.after.count(True), graded=len(self.after))
+        return Pair(
+            spec=self.sample.spec,
+            case=self.sample.case,
+            agent=self.sample.agent,
+            before=before,
+            after=after,
+            difference=after.rate - before.rate,
+        )
+
+
+class PairedTest(NamedTuple):
+    """The result of the test. `p_value` and `beyond_noise` are None if nothing was paired."""
+
+    cases: int
+    cases_differing: int
+    p_value: float | None
+    beyond_noise: bool | None
+    disagrees: bool  # the tested trials do not differ in the same direction as all trials do
+
+
+def paired_test(pairs: Sequence[PairedCase]) -> PairedTest:
+    tested = _tested_differences(pairs)
+    overall = sum(pair.difference for pair in pairs)
+    # The test leaves trials out, so its p may be about a change in the other direction.
+    same_direction = overall * sum(tested) > 0
+    p_value = None
+    beyond_noise = None
+    if pairs:
+        p_value = sign_flip_test(tested)
+        beyond_noise = p_value < SIGNIFICANCE_LEVEL and same_direction
+    return PairedTest(
+        cases=len(tested),
+        cases_differing=len([difference for difference in tested if difference]),
+        p_value=p_value,
+        beyond_noise=beyond_noise,
+        disagrees=overall != 0 and not same_direction,
+    )
+
+
+def pair_cases(
+    before: Sequence[TrialResult], after: Sequence[TrialResult], *, across_agents: bool
+) -> tuple[list[PairedCase], list[Unpaired]]:
+    """The cases that were graded on both sides, and the other cases.
+
+    With `across_agents`, a case is paired even if different agents played it.
+    """
+
+    def key_of(trial: TrialResult) -> tuple[str, ...]:
+        if across_agents:
+            return trial.spec, trial.case
+        return trial.spec, trial.case, trial.agent
+
+    old = group_by(before, key_of)
+    new = group_by(after, key_of)
+    pairs = []
+    unpaired = []
+    for key, trials in (old | new).items():
+        sample = trials[0]
+        reason = _why_unpaired(old.get(key, []), new.get(key, []))
+        if reason:
+            unpaired.append(
+                Unpaired(spec=sample.spec, case=sample.case, agent=sample.agent, reason=reason)
+            )
+        else:
+            pairs.append(PairedCase(sample, _outcomes(old[key]), _outcomes(new[key])))
+    return pairs, unpaired
+
+
+def _why_unpaired(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> str | None:
+    if not after:
+        return "only before"
+    if not before:
+        return "only after"
+    graded_before = _outcomes(before)
+    graded_after = _outcomes(after)
+    if not graded_before and not graded_after:
+        return "no graded trial in either run"
+    if not graded_before:
+        return "no graded trial before"
+    if not graded_after:
+        return "no graded trial after"
+    return None
+
+
+def _outcomes(trials: Sequence[TrialResult]) -> list[bool]:
+    ordered = sorted(trials, key=lambda trial: trial.repeat)
+    return [trial.status == "pass" for trial in ordered if trial.status in GRADED_STATUSES]
+
+
+def _pass_rate(outcomes: list[bool]) -> Fraction:
+    return Fraction(outcomes.count(True), len(outcomes))
+
+
+def _tested_differences(pairs: Sequence[PairedCase]) -> list[Fraction]:
+    """One difference for each case, however many agents played it."""
+    by_case: dict[tuple[str, str], Fraction] = defaultdict(Fraction)
+    for pair in pairs:
+        by_case[pair.sample.spec, pair.sample.case] += pair.tested_difference
+    return list(by_case.values())
 
 
 def sign_flip_test(differences: Sequence[Fraction]) -> float:
-    """The two-sided p of the paired `differences`."""
+    """The two-sided p of a paired permutation test.
+
+    That is the chance that `differences`, with random signs, sum to at least as far from zero.
+    """
     # Whole numbers keep ties exact.
     scale = lcm(*(difference.denominator for difference in differences))
     terms = [int(difference * scale) for difference in differences if difference]
@@ -63,130 +228,3 @@ def _random_sum(sizes: Counter[int], source: random.Random) -> int:
         negative = count - positive
         total += size * (positive - negative)
     return total
-
-
-SIGNIFICANCE_LEVEL = 0.05
-MIN_DIFFERING_CASES = 6  # with five, the smallest possible p is 2/32, which is above the level
-
-
-@dataclass(frozen=True)
-class PairedCase:
-    """Whether each graded trial of one case passed, in the order of the repeats."""
-
-    sample: TrialResult  # gives the names of the spec, the case and the agent
-    before: list[bool]
-    after: list[bool]
-
-    @property
-    def difference(self) -> Fraction:
-        return _pass_rate(self.after) - _pass_rate(self.before)
-
-    @property
-    def tested_difference(self) -> Fraction:
-        """The test takes either sign as equally likely, which needs as many trials on each side."""
-        shared = min(len(self.before), len(self.after))
-        return _pass_rate(self.after[:shared]) - _pass_rate(self.before[:shared])
-
-    @property
-    def untested_trials(self) -> int:
-        return abs(len(self.before) - len(self.after))
-
-    def as_pair(self) -> Pair:
-        before = Tally(passed=self.before.count(True), graded=len(self.before))
-        after = Tally(passed=self.after.count(True), graded=len(self.after))
-        return Pair(
-            spec=self.sample.spec,
-            case=self.sample.case,
-            agent=self.sample.agent,
-            before=before,
-            after=after,
-            difference=after.rate - before.rate,
-        )
-
-
-class PairedTest(NamedTuple):
-    """`p_value` and `beyond_noise` are None where nothing was paired."""
-
-    cases: int
-    cases_differing: int
-    p_value: float | None
-    beyond_noise: bool | None
-    disagrees: bool  # the trials that were tested do not show the difference of all
-
-
-def paired_test(matches: Sequence[PairedCase]) -> PairedTest:
-    tested = _tested_differences(matches)
-    overall = sum(match.difference for match in matches)
-    # The test leaves trials out, so its p may be about a change in the other direction.
-    same_direction = overall * sum(tested) > 0
-    p_value = None
-    beyond_noise = None
-    if matches:
-        p_value = sign_flip_test(tested)
-        beyond_noise = p_value < SIGNIFICANCE_LEVEL and same_direction
-    return PairedTest(
-        cases=len(tested),
-        cases_differing=len([difference for difference in tested if difference]),
-        p_value=p_value,
-        beyond_noise=beyond_noise,
-        disagrees=overall != 0 and not same_direction,
-    )
-
-
-def pair_cases(
-    before: Sequence[TrialResult], after: Sequence[TrialResult], *, across_agents: bool
-) -> tuple[list[PairedCase], list[Unpaired]]:
-    """The cases that were graded on both sides, and the rest."""
-
-    def key_of(trial: TrialResult) -> tuple[str, ...]:
-        if across_agents:
-            return trial.spec, trial.case
-        return trial.spec, trial.case, trial.agent
-
-    old = group_by(before, key_of)
-    new = group_by(after, key_of)
-    matches = []
-    unpaired = []
-    for key, trials in (old | new).items():
-        sample = trials[0]
-        reason = _why_unpaired(old.get(key, []), new.get(key, []))
-        if reason:
-            unpaired.append(
-                Unpaired(spec=sample.spec, case=sample.case, agent=sample.agent, reason=reason)
-            )
-        else:
-            matches.append(PairedCase(sample, _outcomes(old[key]), _outcomes(new[key])))
-    return matches, unpaired
-
-
-def _why_unpaired(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> str | None:
-    if not after:
-        return "only before"
-    if not before:
-        return "only after"
-    graded_before = _outcomes(before)
-    graded_after = _outcomes(after)
-    if not graded_before and not graded_after:
-        return "no graded trial in either run"
-    if not graded_before:
-        return "no graded trial before"
-    if not graded_after:
-        return "no graded trial after"
-    return None
-
-
-def _outcomes(trials: Sequence[TrialResult]) -> list[bool]:
-    ordered = sorted(trials, key=lambda trial: trial.repeat)
-    return [trial.status == "pass" for trial in ordered if trial.status in GRADED_STATUSES]
-
-
-def _pass_rate(outcomes: list[bool]) -> Fraction:
-    return Fraction(outcomes.count(True), len(outcomes))
-
-
-def _tested_differences(matches: Sequence[PairedCase]) -> list[Fraction]:
-    """One difference for each case, however many agents played it."""
-    by_case: dict[tuple[str, str], Fraction] = defaultdict(Fraction)
-    for match in matches:
-        by_case[match.sample.spec, match.sample.case] += match.tested_difference
-    return list(by_case.values())

@@ -1,4 +1,4 @@
-"""Puts the result of a run together: a finished, a regraded or an unfinished one."""
+"""Builds the result of a run, whether the run is finished, regraded or unfinished."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -54,7 +54,7 @@ def build_result(
 
 
 def result_of(run: StoredRun) -> RunResult:
-    """A run's `result.json`. For one that is going or was killed: the trials that it finished."""
+    """A run's `result.json`, or a result built from its finished trials if it has no such file."""
     result = run.final_result()
     if result:
         return result

@@ -1,4 +1,4 @@
-"""Summarises trials. Every run does so, which is why it takes only linear time."""
+"""Computes the statistics of trials. Every run does so, so this must take only linear time."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -26,15 +26,17 @@ from vercel_eval.records.types.usage import Usage
 Key = TypeVar("Key", bound=Hashable)
 
 GRADED_STATUSES = ("pass", "fail")
-_USUAL_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100)
-_SECONDS_DIGITS = 6
+_USUAL_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100)  # for pass@k; every k would take quadratic time
+_SECONDS_DIGITS = 6  # or the errors of binary fractions would show in the records
 
 
 class PassAtK(Struct, frozen=True, kw_only=True):
+    """The chances that any of k trials of a case passes (pass@k), and that all do (pass^k)."""
+
     pass_at_k: float | None
     pass_hat_k: float | None
     cases: int
-    cases_left_out: int  # they have fewer than k graded trials
+    cases_left_out: int  # cases with fewer than k graded trials
 
 
 class _Estimate(NamedTuple):
@@ -66,7 +68,7 @@ def summarize(trials: Sequence[TrialResult]) -> Summary:
 
 
 def estimate_pass_at_k(trials: Sequence[TrialResult], k: int) -> PassAtK | None:
-    """pass@k and pass^k over the cases that have k graded trials. None if no case has."""
+    """pass@k and pass^k over the cases with at least k graded trials. None without such a case."""
     cases = [_count_repeats(case) for case in by_case(trials)]
     enough = Counter(case for case in cases if case.graded >= k)
     if not enough or is_biased_by_regrade(trials):
@@ -80,12 +82,15 @@ def estimate_pass_at_k(trials: Sequence[TrialResult], k: int) -> PassAtK | None:
 
 
 def is_biased_by_regrade(trials: Iterable[TrialResult]) -> bool:
-    """Which trials a regrade cannot score depends on how they went, so the rest give no rate."""
+    """Whether a regrade could not score some trial, in which case no rate is given.
+
+    Which trials a regrade loses depends on how they went, so the other trials are a biased sample.
+    """
     return any(trial.lost_in_regrade for trial in trials)
 
 
 def by_case(trials: Iterable[TrialResult]) -> list[list[TrialResult]]:
-    """The repeats of each agent at each case."""
+    """The trials, grouped so that a group holds the repeats of one agent on one case."""
     return list(
         group_by(trials, lambda trial: (trial.spec, trial.case, trial.agent_label)).values()
     )
@@ -175,19 +180,19 @@ def _ks_up_to(most_repeats: int) -> list[int]:
 
 
 def _any_passes(case: _Repeats, k: int) -> float:
-    """The chance that at least one of k graded trials, drawn from the case's, passes."""
+    """The chance that at least one of k trials, drawn from the case's graded trials, passes."""
     return 1 - comb(case.graded - case.passed, k) / comb(case.graded, k)
 
 
 def _all_pass(case: _Repeats, k: int) -> float:
-    """The chance that all of k graded trials, drawn from the case's, pass."""
+    """The chance that all of k trials, drawn from the case's graded trials, pass."""
     return comb(case.passed, k) / comb(case.graded, k)
 
 
 def _mean_chance(
     chance: Callable[[_Repeats, int], float], cases: Counter[_Repeats], k: int
 ) -> float | None:
-    """The mean of `chance` over the cases, or None if one has fewer than k graded trials."""
+    """The mean of `chance` over the cases, or None if a case has fewer than k graded trials."""
     if any(case.graded < k for case in cases):
         return None
     return fsum(times * chance(case, k) for case, times in cases.items()) / cases.total()
@@ -211,15 +216,15 @@ def _seconds(trials: Sequence[TrialResult]) -> Seconds:
 
 
 def _unmetered_agents(trials: Sequence[TrialResult]) -> list[str]:
-    """Where there is no usage at all, there is no total that could be taken for the whole."""
+    """The agents that reported no usage. Empty if no trial has usage, as no total is shown."""
     if not any(trial.usage for trial in trials):
         return []
-    silent = {
+    unmetered = {
         trial.agent
         for trial in trials
         if trial.status in GRADED_STATUSES and "agent" not in trial.usage
     }
-    return sorted(silent.difference(SCRIPTED_AGENTS))
+    return sorted(unmetered.difference(SCRIPTED_AGENTS))
 
 
 def usage_by_role(trials: Iterable[TrialResult]) -> dict[str, Usage]:

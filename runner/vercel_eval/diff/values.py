@@ -1,4 +1,4 @@
-"""Finds where two parts of a spec differ, without knowing their types."""
+"""Compares and rewrites parts of a spec, without knowing their types."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -15,7 +15,7 @@ KeyPath = tuple[str, ...]  # the names that lead to a part, such as ("agent", "m
 
 
 class Difference(NamedTuple):
-    """Either side is `ABSENT` if only the other has the part."""
+    """A part that differs between two specs. A side that lacks the part is `ABSENT`."""
 
     where: KeyPath
     old: Any

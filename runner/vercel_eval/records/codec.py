@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def now() -> str:
-    """The present moment as records spell it."""
+    """The current time, in the format of every timestamp in the records."""
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
@@ -30,7 +30,7 @@ def from_json(value: Json, shape: type[T]) -> T:
 
 
 def _as_base_type(value: object) -> Json:
-    """msgspec takes exact types only, and a spec's numbers are subclasses that keep a spelling."""
+    """msgspec refuses subclasses, such as a spec's numbers that remember how they were written."""
     for base in (int, float, str):
         if isinstance(value, base):
             return base(value)

@@ -1,4 +1,4 @@
-"""Mends stored records that lack a field, or hold a value of another type than they declare."""
+"""Upgrades the records of earlier releases, which may lack a field or hold another type."""
 
 import re
 
@@ -8,24 +8,24 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.text import as_text
 
-_IN_A_CHECK = re.compile(r"check `(.+?)`", re.DOTALL)
+_CHECK_IN_MESSAGE = re.compile(r"check `(.+?)`", re.DOTALL)
 
 
 def with_broken_check(result: TrialResult, form: int) -> TrialResult:
-    """`result` with `failure.check`, which a run in form 1 gives only in its message."""
+    """`result` with `failure.check` set. Runs in stored form 1 name the check only in a message."""
     failure = result.failure
     if form > 1 or result.status != "error" or not failure or failure.check:
         return result
-    named = _IN_A_CHECK.match(failure.message)
+    named = _CHECK_IN_MESSAGE.match(failure.message)
     if not named or failure.phase not in ("grade", "verify"):
         return result
     return structs.replace(result, failure=structs.replace(failure, check=named[1]))
 
 
 def coerce_plugin_verdicts(result: Json) -> None:
-    """Give the check results in a run's or a trial's raw result their declared types.
+    """Give the check results in a run's or a trial's raw result their declared types, in place.
 
-    A run in form 1 stores whatever a plug-in put into its `Verdict`, as long as it is JSON.
+    Runs in stored form 1 hold whatever a plug-in put into its `Verdict`, as long as it was JSON.
     """
     for trial in (result, *_entries(result, "trials")):
         for check in _entries(trial, "checks"):
@@ -38,7 +38,7 @@ def coerce_plugin_verdicts(result: Json) -> None:
 
 
 def coerce_plugin_messages(trajectory: Json) -> None:
-    """Give a raw trajectory its declared types, whatever a plug-in agent put in its transcript."""
+    """Give a raw trajectory its declared types, in place, whatever a plug-in agent recorded."""
     for step in _entries(trajectory, "steps"):
         step["message"] = _text(step.get("message"))
         for call in _entries(step, "tool_calls"):

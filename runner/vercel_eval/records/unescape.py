@@ -1,4 +1,4 @@
-"""Reads a text with its escapes or line breaks undone, and finds the way back to the original."""
+"""Undoes a text's escapes or line breaks, and maps positions back to the original text."""
 
 import re
 from bisect import bisect_right
@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-# Enough for a URL in a tool's JSON result, in a message, in a log of JSON lines.
+# Enough layers of escaping for a URL in a JSON result, in a message, in a log of JSON lines.
 _MAX_LAYERS = 4
 _ESCAPE = re.compile(r"""(\\(?:["'/\\$`bfnrt]|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2})|%[0-9a-fA-F]{2})""")
 _LINE_BREAK = re.compile(r"([\r\n][ \t]*)")  # with the next line's indentation
@@ -21,7 +21,7 @@ class Span(NamedTuple):
 
 
 class _Offsets(NamedTuple):
-    """Where each piece of a text starts. Every second piece is one that was replaced."""
+    """Where each piece of a text starts, before and after decoding. Odd pieces were replaced."""
 
     before: list[int]
     after: list[int]
@@ -29,27 +29,29 @@ class _Offsets(NamedTuple):
 
 @dataclass(frozen=True)
 class TextView:
-    """The original text. Its subclass is what decoding makes of it."""
+    """A text in which secrets are searched for. This base class is the original, undecoded."""
 
     text: str
 
-    def in_original(self, span: Span) -> Span:
-        """The part of the original text from which `span`, which is not empty, was read."""
+    def original_span(self, span: Span) -> Span:
+        """The part of the original text that became `span`, which must not be empty."""
         return span
 
 
 @dataclass(frozen=True)
 class _DecodedView(TextView):
+    """`source`, with each match of `replaced` passed through `replacement`."""
+
     source: TextView
     replaced: re.Pattern[str]
     replacement: Callable[[str], str]
 
-    def in_original(self, span: Span) -> Span:
-        first = self._in_source(span.start)
-        last = self._in_source(span.end - 1)
-        return self.source.in_original(Span(first.start, last.end))
+    def original_span(self, span: Span) -> Span:
+        first = self._source_span(span.start)
+        last = self._source_span(span.end - 1)
+        return self.source.original_span(Span(first.start, last.end))
 
-    def _in_source(self, index: int) -> Span:
+    def _source_span(self, index: int) -> Span:
         before, after = self._offsets
         piece = bisect_right(after, index) - 1
         if piece % 2:
@@ -59,7 +61,7 @@ class _DecodedView(TextView):
 
     @cached_property
     def _offsets(self) -> _Offsets:
-        """Worked out on demand, since most texts hold no secret."""
+        """Computed on demand, since most texts hold no secret."""
         pieces = self.replaced.split(self.source.text)
         before = list(accumulate(map(len, pieces), initial=0))
         pieces[1::2] = map(self.replacement, pieces[1::2])
@@ -71,25 +73,25 @@ def unescaped_views(text: str) -> Iterator[TextView]:
 
     Each escape gives one character, so UTF-8 bytes and halves of surrogate pairs stay apart.
     """
-    reading = TextView(text)
-    yield reading
+    view = TextView(text)
+    yield view
     for _ in range(_MAX_LAYERS):
-        if "\\" not in reading.text and "%" not in reading.text:  # far quicker than the pattern
+        if "\\" not in view.text and "%" not in view.text:  # far quicker than the pattern
             return
-        pieces = _ESCAPE.split(reading.text)
+        pieces = _ESCAPE.split(view.text)
         if len(pieces) == 1:
             return
         pieces[1::2] = map(_unescape, pieces[1::2])
-        reading = _DecodedView("".join(pieces), reading, _ESCAPE, _unescape)
-        yield reading
+        view = _DecodedView("".join(pieces), view, _ESCAPE, _unescape)
+        yield view
 
 
-def without_line_breaks(reading: TextView) -> TextView:
-    """`reading` without its line breaks."""
-    text = _LINE_BREAK.sub("", reading.text)
-    if len(text) == len(reading.text):
-        return reading
-    return _DecodedView(text, reading, _LINE_BREAK, lambda line_break: "")
+def without_line_breaks(view: TextView) -> TextView:
+    """`view` without its line breaks."""
+    text = _LINE_BREAK.sub("", view.text)
+    if len(text) == len(view.text):
+        return view
+    return _DecodedView(text, view, _LINE_BREAK, lambda line_break: "")
 
 
 @lru_cache(maxsize=4096)

@@ -1,1 +1,1 @@
-"""Records, shown to people and to other programs."""
+"""Renders records for a terminal, and as HTML, Markdown, CSV and JUnit XML."""

@@ -10,12 +10,12 @@ from vercel_eval.report.tables import format_significance
 from vercel_eval.report.wording import failure_reason, total_usage
 from vercel_eval.text import clip, printable
 
-_MAX_REASON = 2000
+_MAX_REASON = 2000  # characters; a spreadsheet limits the size of a cell
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 class _Row(NamedTuple):
-    """Its fields are the columns."""
+    """One line of the file. The names of the fields are the column headings."""
 
     run: str
     id: str
@@ -35,7 +35,7 @@ class _Row(NamedTuple):
     reason: str
     configuration: str | None
     tags: str
-    # The agent's line of the leaderboard, the same in each of its rows.
+    # From the leaderboard, and so the same in every row of one agent.
     agent_rank: int | None
     agent_pass_rate: float | None
     agent_pass_rate_low: float | None
@@ -47,19 +47,19 @@ class _Row(NamedTuple):
 
 def render(report: MergedReport) -> str:
     out = io.StringIO()
-    # Quoting all text keeps a `;` or a tab from starting a cell where those are the separators.
+    # Quoting all text keeps a `;` or a tab from starting a cell in a program that splits at them.
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow(_Row._fields)
     board = report.leaderboard
-    standings = {each.agent: each for each in board.agents}
+    by_agent = {each.agent: each for each in board.agents}
     for trial in report.trials:
-        row = _row(trial, standings[trial.agent_label], board)
+        row = _row(trial, by_agent[trial.agent_label], board)
         writer.writerow([_cell(value) for value in row])
     return out.getvalue()
 
 
-def _row(trial: MergedTrial, standing: LeaderboardRow, board: Leaderboard) -> _Row:
-    low, high = standing.interval or (None, None)
+def _row(trial: MergedTrial, ranked: LeaderboardRow, board: Leaderboard) -> _Row:
+    low, high = ranked.interval or (None, None)
     usage = total_usage([trial])
     passed = [check for check in trial.applied_checks if check.passed]
     return _Row(
@@ -81,14 +81,14 @@ def _row(trial: MergedTrial, standing: LeaderboardRow, board: Leaderboard) -> _R
         reason=clip(failure_reason(trial), _MAX_REASON),
         configuration=trial.configuration or None,
         tags=", ".join(trial.tags or []),
-        agent_rank=standing.rank,
-        agent_pass_rate=standing.pass_rate,
+        agent_rank=ranked.rank,
+        agent_pass_rate=ranked.pass_rate,
         agent_pass_rate_low=low,
         agent_pass_rate_high=high,
         k=board.k,
-        agent_pass_hat_k=standing.over_repeats.pass_hat_k if standing.over_repeats else None,
-        agent_against_best=format_significance(standing.against_best.beyond_noise)
-        if standing.against_best
+        agent_pass_hat_k=ranked.over_repeats.pass_hat_k if ranked.over_repeats else None,
+        agent_against_best=format_significance(ranked.against_best.beyond_noise)
+        if ranked.against_best
         else "",
     )
 

@@ -10,6 +10,7 @@ from vercel_eval.report.tables import leaderboard_notes, leaderboard_table
 from vercel_eval.report.wording import failure_reason
 from vercel_eval.text import clip, printable
 
+# Characters. A CI system shows the message in a list, and may refuse a very large file.
 _MAX_MESSAGE = 300
 _MAX_TEXT = 10_000
 _TAG_OF_STATUS = {"fail": "failure", "error": "error", "interrupted": "skipped"}
@@ -21,7 +22,7 @@ _TAG_OF_TOTAL = {
 }
 
 
-class _Case(NamedTuple):
+class _TestCase(NamedTuple):
     name: str
     status: Status
     reason: str
@@ -36,8 +37,8 @@ def render(report: MergedReport) -> str:
     if report.trials:
         SubElement(suites[0], "system-out").text = printable(_leaderboard(report))
     if report.warnings:
-        holder = suites[0] if suites else root
-        SubElement(holder, "system-err").text = printable("\n".join(report.warnings))
+        parent = suites[0] if suites else root
+        SubElement(parent, "system-err").text = printable("\n".join(report.warnings))
     _set_totals(root)
     indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
@@ -49,7 +50,7 @@ def _leaderboard(report: MergedReport) -> str:
     return "\n".join([*lines, *leaderboard_notes(report.leaderboard, report.trials)])
 
 
-def _cases_by_suite(report: MergedReport) -> dict[str, list[_Case]]:
+def _cases_by_suite(report: MergedReport) -> dict[str, list[_TestCase]]:
     suites = defaultdict(list)
     for trial in report.trials:
         suites[trial.spec].append(_trial_case(trial))
@@ -59,8 +60,8 @@ def _cases_by_suite(report: MergedReport) -> dict[str, list[_Case]]:
     return suites
 
 
-def _trial_case(trial: TrialResult) -> _Case:
-    return _Case(
+def _trial_case(trial: TrialResult) -> _TestCase:
+    return _TestCase(
         name=f"{trial.case} [{trial.agent_label}] #{trial.repeat}",
         status=trial.status,
         reason=failure_reason(trial),
@@ -69,21 +70,21 @@ def _trial_case(trial: TrialResult) -> _Case:
     )
 
 
-def _run_cases(run: MergedRun) -> list[_Case]:
-    """Cases for what went wrong outside the trials that have a result."""
+def _run_cases(run: MergedRun) -> list[_TestCase]:
+    """Test cases for trials without a result, and for a problem of the run itself."""
     cases = [
-        _Case(f"never started #{number}", "interrupted", "never started, or left no result")
+        _TestCase(f"never started #{number}", "interrupted", "never started, or left no result")
         for number in range(1, run.never_started + 1)
     ]
     # Skipped cases alone would leave a broken run looking green.
     if run.problem:
-        cases.append(_Case("the run", "error", run.problem))
+        cases.append(_TestCase("the run", "error", run.problem))
     elif run.status in ("interrupted", "running"):
-        cases.append(_Case("the run", "error", f"the run is unfinished ({run.status})"))
+        cases.append(_TestCase("the run", "error", f"the run is unfinished ({run.status})"))
     return cases
 
 
-def _suite(name: str, cases: list[_Case]) -> Element:
+def _suite(name: str, cases: list[_TestCase]) -> Element:
     name = printable(name)
     suite = Element("testsuite", name=name)
     for case in cases:
@@ -96,7 +97,7 @@ def _suite(name: str, cases: list[_Case]) -> Element:
     return suite
 
 
-def _non_pass_element(case: _Case) -> Element:
+def _non_pass_element(case: _TestCase) -> Element:
     first_line = case.reason.partition("\n")[0]
     message = printable(clip(first_line, _MAX_MESSAGE))
     element = Element(_TAG_OF_STATUS[case.status], message=message, type=case.type)

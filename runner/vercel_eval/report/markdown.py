@@ -11,11 +11,11 @@ from vercel_eval.report.wording import failure_reason, report_title, status_coun
 from vercel_eval.text import clip, printable
 
 _MAX_FENCE = 19  # GitHub ignores very long fences
-_MAX_SENTENCE = 300
+_MAX_SENTENCE = 300  # characters, so that one cell cannot use up the budget of its table
 
 
 def render(report: MergedReport) -> str:
-    """Each table has its room in bytes, so all stay under a comment's 65,536 characters."""
+    """Each table has a budget in bytes, so that all fit a GitHub comment's 65,536 characters."""
     board = report.leaderboard
     found = report.findings
     lines = [
@@ -70,17 +70,17 @@ def _non_passing_table(report: MergedReport) -> Table:
     return Table("Trials that did not pass", columns, rows)
 
 
-def table_lines(table: Table, room: int) -> list[str]:
-    """The table with as many rows as fit in `room` bytes. Without rows there is no table."""
+def table_lines(table: Table, budget: int) -> list[str]:
+    """The table with as many rows as fit in `budget` bytes. Without rows there is no table."""
     if not table.rows:
         return []
     head = [_row_line(table.columns), "|" + "---|" * len(table.columns)]
     used = len("".join(head).encode())
-    lines = head if used < room else []
+    lines = head if used < budget else []
     for shown, row in enumerate(table.rows):
         line = _row_line(row)
         used += len(f"{line}\n".encode())
-        if used > room:
+        if used > budget:
             lines += ["", f"… and {len(table.rows) - shown} more; the JSON has all."]
             break
         lines.append(line)

@@ -1,4 +1,4 @@
-"""A table of words, which each format draws in its own way."""
+"""The leaderboard and the findings as tables of text, which each format then renders."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,11 +15,12 @@ from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.report.terminal.screen import Screen, Span
 from vercel_eval.text import clip, format_score, percent, plural
 
-_MAX_CELL = 100
+_MAX_CELL = 100  # characters on a terminal, so that one long cell cannot widen a whole column
+_CAUSE_PREFIXES = {"check": "check:", "error": "error in", "stopped": "stopped early:"}
 
 
 class UntrustedText(str):
-    """Text that a user or an agent wrote, which Markdown must be kept from reading."""
+    """Text that a user or an agent wrote, which must not be interpreted as Markdown."""
 
 
 class Table(NamedTuple):
@@ -33,24 +34,21 @@ class Table(NamedTuple):
         return Table(self.heading, [self.columns[index] for index in kept], rows)
 
 
-def show_table(screen: Screen, table: Table, most: int) -> None:
-    """Print the first `most` rows after an empty line, or nothing if there are none."""
+def show_table(screen: Screen, table: Table, max_rows: int) -> None:
+    """Print the first `max_rows` rows after an empty line. A table without rows prints nothing."""
     if not table.rows:
         return
     rows: list[list[Span]] = [[(clip(title, _MAX_CELL), "dim") for title in table.columns]]
-    rows += [[clip(cell, _MAX_CELL) for cell in row] for row in table.rows[:most]]
+    rows += [[clip(cell, _MAX_CELL) for cell in row] for row in table.rows[:max_rows]]
     screen.line()
     screen.line((table.heading, "bold"))
     screen.table(rows, "  ")
-    if len(table.rows) > most:
-        screen.line(f"  … and {len(table.rows) - most} more")
-
-
-_CAUSE_PREFIXES = {"check": "check:", "error": "error in", "stopped": "stopped early:"}
+    if len(table.rows) > max_rows:
+        screen.line(f"  … and {len(table.rows) - max_rows} more")
 
 
 def leaderboard_table(board: Leaderboard) -> Table:
-    """A column that says nothing of any agent is left out."""
+    """A row for each agent. A column that is empty for every agent is left out."""
     columns = [
         "Agent",
         "Pass rate (95%)",
@@ -82,48 +80,49 @@ def leaderboard_table(board: Leaderboard) -> Table:
     return Table("Leaderboard", columns, rows).without_empty_columns()
 
 
-def _format_rate(standing: LeaderboardRow) -> str:
-    if not standing.interval:
+def _format_rate(row: LeaderboardRow) -> str:
+    if not row.interval:
         return "no graded trial"
-    lower, upper = standing.interval
-    return f"{percent(standing.pass_rate)} ({percent(lower)} to {percent(upper)})"
+    lower, upper = row.interval
+    return f"{percent(row.pass_rate)} ({percent(lower)} to {percent(upper)})"
 
 
-def format_cost(effort: TrialAverages) -> str:
-    if effort.cost_usd is None:
+def format_cost(averages: TrialAverages) -> str:
+    if averages.cost_usd is None:
         return "unknown"
     # Four decimals would show a cheap trial as free.
-    return f"${effort.cost_usd:,.{6 if 0 < effort.cost_usd < 0.001 else 4}f}"
+    return f"${averages.cost_usd:,.{6 if 0 < averages.cost_usd < 0.001 else 4}f}"
 
 
-def _format_gap(standing: LeaderboardRow, board: Leaderboard) -> str:
-    gap = standing.against_best
-    if len(board.agents) == 1 or standing.rank is None:
+def _format_gap(row: LeaderboardRow, board: Leaderboard) -> str:
+    gap = row.against_best
+    if len(board.agents) == 1 or row.rank is None:
         return ""
-    if standing is board.agents[0]:
+    if row is board.agents[0]:
         return "best"
     if gap is None:
         return "no case in common"
     words = f"{format_points(gap.difference)}, {format_significance(gap.beyond_noise)}"
-    if gap.cases < standing.cases or gap.cases < board.agents[0].cases:
+    if gap.cases < row.cases or gap.cases < board.agents[0].cases:
         words += f", on {plural(gap.cases, 'shared case')}"
     return words
 
 
 def format_points(difference: float) -> str:
+    """A difference between two rates, in percentage points."""
     return f"{difference * 100:+.1f} points"
 
 
-def format_significance(is_beyond: bool | None) -> str:
-    return "beyond noise" if is_beyond else "within noise"
+def format_significance(is_beyond_noise: bool | None) -> str:
+    return "beyond noise" if is_beyond_noise else "within noise"
 
 
-def _format_tokens(effort: TrialAverages) -> str:
-    return "unknown" if effort.tokens is None else f"{effort.tokens:,.0f}"
+def _format_tokens(averages: TrialAverages) -> str:
+    return "unknown" if averages.tokens is None else f"{averages.tokens:,.0f}"
 
 
-def _format_pass_hat_k(standing: LeaderboardRow) -> str:
-    repeats = standing.over_repeats
+def _format_pass_hat_k(row: LeaderboardRow) -> str:
+    repeats = row.over_repeats
     if repeats is None:
         return "too few graded"
     if not repeats.cases_left_out:
@@ -133,7 +132,7 @@ def _format_pass_hat_k(standing: LeaderboardRow) -> str:
 
 
 def leaderboard_notes(board: Leaderboard, trials: Sequence[TrialResult]) -> list[str]:
-    """What a reader must know to read the leaderboard rightly."""
+    """Sentences that say which trials and cases the leaderboard's figures leave out."""
     found = []
     errors = sum(each.counts["error"] for each in board.agents)
     if errors:
@@ -153,26 +152,27 @@ def leaderboard_notes(board: Leaderboard, trials: Sequence[TrialResult]) -> list
 
 
 def breakdown_tables(board: Leaderboard) -> list[Table]:
+    """Each agent's pass rate by spec, and by tag."""
     by_spec = board.by_spec if len(board.by_spec) > 1 else []
     return [_breakdown("spec", by_spec, board), _breakdown("tag", board.by_tag, board)]
 
 
-def _breakdown(by: str, slices: Sequence[BreakdownRow], board: Leaderboard) -> Table:
+def _breakdown(by: str, entries: Sequence[BreakdownRow], board: Leaderboard) -> Table:
     agents = [each.agent for each in board.agents]
     rows = [
         [UntrustedText(each.name), *(_format_counts(each.agents.get(agent)) for agent in agents)]
-        for each in slices
+        for each in entries
     ]
     return Table(f"By {by}", [by.title(), *map(UntrustedText, agents)], rows)
 
 
-def _format_counts(part: PassCounts | None) -> str:
-    if part is None:
+def _format_counts(counts: PassCounts | None) -> str:
+    if counts is None:
         return "not run"
     words = "none graded"
-    if part.graded:
-        words = f"{percent(part.passed / part.graded)} ({part.passed}/{part.graded})"
-    return f"{words}, {plural(part.errors, 'error')}" if part.errors else words
+    if counts.graded:
+        words = f"{percent(counts.passed / counts.graded)} ({counts.passed}/{counts.graded})"
+    return f"{words}, {plural(counts.errors, 'error')}" if counts.errors else words
 
 
 def causes_table(found: Findings) -> Table:

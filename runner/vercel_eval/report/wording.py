@@ -1,4 +1,4 @@
-"""The words and figures that the report formats share."""
+"""The phrases and figures that several report formats share."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -7,9 +7,9 @@ from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.records.types.usage import Usage
-from vercel_eval.text import as_text
+from vercel_eval.text import NOT_AVAILABLE, as_text
 
-_SPECS_IN_TITLE = 3
+_SPECS_IN_TITLE = 3  # more names would not fit on one line
 
 
 def report_title(report: MergedReport) -> str:
@@ -54,7 +54,7 @@ def total_usage(trials: Iterable[TrialResult]) -> Usage | None:
 
 
 def time_and_cost(report: MergedReport) -> str:
-    """All that the runs took, with judges, users and the attempts that were set aside."""
+    """The runs' total time, tokens and cost, with judges, users and replaced attempts."""
     seconds = sum(trial.seconds for trial in report.trials)
     usage = total_usage(report.trials) or Usage()
     for run in report.runs:
@@ -70,15 +70,24 @@ def time_and_cost(report: MergedReport) -> str:
 
 
 def partial_note(left_out: list[str]) -> str:
+    """The remark on a total that lacks the agents in `left_out`."""
     return f"partial: leaves out {', '.join(left_out)}"
 
 
+def format_usage(usage: Usage) -> str:
+    cost = f"cost {NOT_AVAILABLE}" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    return f"{usage.prompt_tokens:,} tokens in, {usage.completion_tokens:,} out, {cost}"
+
+
 class Argument(NamedTuple):
+    """One argument of a tool call, or one part of a nested argument."""
+
     path: str
     text: str  # a string as it is, without JSON's escapes
 
 
 def flatten_arguments(args: JsonObject) -> Iterator[Argument]:
+    """A call's arguments, split so that each multi-line text, such as code, stands alone."""
     for name, value in args.items():
         yield from _flatten(name, value)
 

@@ -7,8 +7,8 @@ from made_up_trials import run, trials
 from pytest import approx
 
 from vercel_eval.analysis import pairing
-from vercel_eval.analysis.compare import compare_runs
-from vercel_eval.analysis.comparison import ComparedRun, ErroredTrial, Pair, Tally, Unpaired
+from vercel_eval.analysis.comparison import ComparedRun, ErroredTrial, compare_runs
+from vercel_eval.analysis.pairing import Pair, Tally, Unpaired
 from vercel_eval.records.types.results import SpecEntry
 
 
@@ -40,7 +40,7 @@ def test_the_difference_and_its_p(before, after, difference, differing, p_value,
 
 
 def test_a_p_at_the_level_is_not_beyond_noise(monkeypatch):
-    monkeypatch.setattr(pairing, "LEVEL", 2 / 64)
+    monkeypatch.setattr(pairing, "SIGNIFICANCE_LEVEL", 2 / 64)
     assert compared("f " * 6, "p " * 6).beyond_noise is False
 
 

@@ -1,4 +1,4 @@
-"""Log files, which output streams into."""
+"""Writes a run's folder: its records, events and logs, all with secrets redacted."""
 
 import codecs
 import fcntl
@@ -22,9 +22,9 @@ STDERR = 2
 
 
 class Log:
-    """Call it with a stream's number and a chunk of bytes.
+    """A log file. Call it with a stream's number and a chunk of that stream's bytes.
 
-    A secret may be split between two chunks, so what looks like the start of one is held back.
+    A secret may be split between two chunks, so text that may start a secret is held back.
     """
 
     def __init__(
@@ -61,7 +61,10 @@ class Log:
 
 
 class RunFolder:
-    """Holds a lock on the folder until `close` or death, by which `cleanup` knows a live run."""
+    """Writes to a run's folder.
+
+    The folder is locked until `close` or the end of the process, so `cleanup` can tell a live run.
+    """
 
     def __init__(
         self, path: Path, redactor: Redactor | None = None, observer: Observer | None = None
@@ -106,7 +109,7 @@ class RunFolder:
             self.commit(self.redactor.value(event))
 
     def notice(self, message: str) -> None:
-        """Tell the user something, once a run."""
+        """Tell the user `message`, unless this run has already done so."""
         message = self.redactor.text(message)
         if message not in self.notices:
             self.notices.append(message)
@@ -122,7 +125,7 @@ class RunFolder:
         return hashlib.sha256(data).hexdigest()
 
     def write_bytes(self, name: str, data: bytes) -> str:
-        """Store `data` without any secret that it spells out, and return the stored digest."""
+        """Store `data` with its secrets redacted, and return the digest of what was stored."""
         data = self.redactor.content(data)
         write_atomically(self.path / name, data)
         return hashlib.sha256(data).hexdigest()
@@ -139,13 +142,13 @@ class RunFolder:
         log.close()
 
     def logs_with_content(self, names: list[str]) -> list[str]:
-        """Those of the logs `names` that were written to."""
+        """The logs among `names` that are not empty."""
         paths = {name: self.path / name for name in names}
         return [name for name, path in paths.items() if path.exists() and path.stat().st_size]
 
 
 def _log_line(event: JsonObject) -> str:
-    """An event's line in `run.log`: its time, its type and its plain fields."""
+    """An event's line in `run.log`: its time, its type and its scalar fields."""
     words = [
         f"{name}={value}"
         for name, value in event.items()

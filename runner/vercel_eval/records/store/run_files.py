@@ -1,4 +1,4 @@
-"""Reads what is there of a run's folder, which may have been downloaded from a stranger."""
+"""Reads a run's folder leniently, for reports. It may be incomplete, or come from a stranger."""
 
 import json
 from contextlib import suppress
@@ -22,13 +22,14 @@ from vercel_eval.text import clip
 
 T = TypeVar("T")
 
-LOG_LINES = 12
-_LOG_BYTES = 8192  # read from a log's end
-_MAX_LOG_LINE = 300
+# How much of a log's end a report shows: enough for an error, and little enough for a screen.
+_LOG_LINES = 12
+_MAX_LOG_LINE = 300  # characters
+_LOG_BYTES = 8192  # only so much is read, since a log can be huge
 
 
 class RunFiles:
-    """A file that is missing or damaged, or that lies outside the folder, counts as absent."""
+    """A run's files. A file that is missing, damaged or outside the folder counts as absent."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -46,26 +47,26 @@ class RunFiles:
         return cast(T | None, self._last_seed[1])
 
     def log_end(self, name: str) -> str:
-        """The last lines of a log, or nothing if it cannot be read."""
+        """The last lines of a log. Empty if the log cannot be read."""
         try:
-            path = self._inside(name)
+            path = self._path_inside(name)
             with path.open("rb") as file:
                 file.seek(max(0, path.stat().st_size - _LOG_BYTES))
                 lines = file.read().decode(errors="replace").rstrip().splitlines()
         except (OSError, ValueError):
             return ""
-        return "\n".join(clip(line, _MAX_LOG_LINE) for line in lines[-LOG_LINES:])
+        return "\n".join(clip(line, _MAX_LOG_LINE) for line in lines[-_LOG_LINES:])
 
     def _read(self, name: str, shape: type[T]) -> T | None:
         try:
-            value = json.loads(self._inside(name).read_bytes())
+            value = json.loads(self._path_inside(name).read_bytes())
             if shape is Trajectory:
                 coerce_plugin_messages(value)
             return from_json(value, shape)
         except (OSError, ValueError):
             return None
 
-    def _inside(self, name: str) -> Path:
+    def _path_inside(self, name: str) -> Path:
         path = (self._folder / name).resolve()
         if not path.is_relative_to(self._folder):
             raise ValueError(f"{name} leads out of the run's folder")
@@ -76,13 +77,13 @@ class TaskFile(Struct, frozen=True, kw_only=True):
     """`task.json`."""
 
     format: int = FORMAT
-    form: int = 1  # the version of the stored form that `tasks` are in
+    form: int = 1  # the version of the stored form of `tasks`
     tasks: list[JsonObject]
 
 
 @dataclass(frozen=True)
 class RunSetup:
-    """What the run's folder does not say is empty."""
+    """How a run was set up, read without loading a spec. A missing record gives empty values."""
 
     folder: Path
 
@@ -108,14 +109,15 @@ class RunSetup:
         return {task["name"]: task for task in self.task_file.tasks}
 
     def pass_at(self, spec: str, case: str) -> float | None:
+        """The score that a trial of the case needed, or None if the spec is not recorded."""
         if spec not in self.tasks:
             return None
-        stored = (self.tasks[spec] | self._own_parts.get((spec, case), {})).get("pass_at", 1)
-        # A number that has a spelling of its own, such as 0.50, is stored with it.
+        stored = (self.tasks[spec] | self._case_overrides.get((spec, case), {})).get("pass_at", 1)
+        # A number such as 0.50 is stored as {"$typed": "0.50"}, to keep how it was written.
         return float(stored["$typed"] if isinstance(stored, dict) else stored)
 
     @cached_property
-    def _own_parts(self) -> dict[tuple[str, str], JsonObject]:
+    def _case_overrides(self) -> dict[tuple[str, str], JsonObject]:
         return {
             (name, case["id"]): case.get("own", {})
             for name, task in self.tasks.items()

@@ -1,4 +1,4 @@
-"""Makes and finds runs. Each has an entry in the state folder, wherever its own folder is."""
+"""Creates and finds runs. Every run has an entry in the state folder, even with `--output`."""
 
 import os
 import secrets
@@ -11,13 +11,13 @@ from vercel_eval.paths import state_dir
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.text import digest
 
-_TIME_IN_ID = len("20260101-120000")
+_TIMESTAMP_LENGTH = len("20260101-120000")
 
 
 def owner_suffix() -> str:
-    """The suffix of the names of sandboxes that were made from this state folder.
+    """The suffix of the name of every sandbox that is made from this state folder.
 
-    Only for those can `cleanup` know whether their run is dead.
+    `cleanup` can tell whether a sandbox's run is dead only if the sandbox has this suffix.
     """
     return digest([socket.gethostname(), os.getuid(), str(state_dir())])[:6]
 
@@ -45,10 +45,10 @@ def new_run(output: Path | None) -> tuple[str, Path]:
 def all_runs() -> list[StoredRun]:
     """Every run that the state folder knows, newest first."""
 
-    def age(entry: Path) -> tuple[str, float]:
-        return entry.name[:_TIME_IN_ID], entry.lstat().st_mtime
+    def creation_order(entry: Path) -> tuple[str, float]:
+        return entry.name[:_TIMESTAMP_LENGTH], entry.lstat().st_mtime
 
-    entries = sorted((state_dir() / "runs").glob("*"), key=age)
+    entries = sorted((state_dir() / "runs").glob("*"), key=creation_order)
     folders = dict.fromkeys(entry.resolve() for entry in reversed(entries))
     return [StoredRun(folder) for folder in folders if (folder / "events.jsonl").is_file()]
 

@@ -1,4 +1,4 @@
-"""`task.json` and `source-hashes.json`: the specs of a run, as it understood them."""
+"""`task.json` and `source-hashes.json`: the specs of a run, as they were when it ran."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -24,12 +24,12 @@ class SourceHashes(Struct, frozen=True, kw_only=True):
 
     sha256: str
     files: dict[str, str]
-    left_out: dict[str, str]  # the reason for each name
+    left_out: dict[str, str]  # by file name, why the file was left out
 
 
 @dataclass(frozen=True)
 class StoredSpec:
-    """One spec of an earlier run. To compare a part with it, store that part in its `form`."""
+    """A spec of an earlier run. To compare with it, convert the other spec with `form.store`."""
 
     form: Form
     content: JsonObject
@@ -50,7 +50,7 @@ class StoredSpec:
         return list(self.content.get("checks" if phase == "grade" else "verify", []))
 
     def for_case(self, case: str) -> "StoredSpec":
-        """The spec as `case` had it. The case's own parts come first, even if they are empty."""
+        """The spec with the overrides of `case` applied. An empty override counts too."""
         own = self._cases[case].get("own", {})
         content = {**self.content, **own, "cases": [self._cases[case]]}
         return StoredSpec(self.form, content)
@@ -59,7 +59,7 @@ class StoredSpec:
         return dict(self.form.restore(self._cases[case].get("vars", {})))
 
     def plan_of(self, case: str) -> list[JsonObject]:
-        """The stored steps of the case's own plan, or else of the spec's."""
+        """The stored steps of the case's plan, or else of the spec's plan."""
         own = self._cases[case].get("plan")
         return list(self.content["agent"].get("plan") or [] if own is None else own)
 
@@ -76,7 +76,7 @@ class StoredSpec:
         ]
 
     def with_scoring_of(self, spec: Spec) -> JsonObject:
-        """The stored spec, with its scoring replaced by that of `spec`."""
+        """The stored spec, with its `SCORING_KEYS` taken from `spec`."""
         current = self.form.store(spec)
         task = _with_scoring(self.content, current)
         now = {case["id"]: case for case in current["cases"]}
@@ -96,7 +96,7 @@ def _case_with_scoring(played: JsonObject, current: JsonObject | None) -> JsonOb
 
 
 def spec_entry(spec: Spec, form: int = CURRENT_FORM) -> SpecEntry:
-    """The spec's entry in a run of that `form`, which is no more exact than the form is."""
+    """The spec's entry in a run's records, with the digests that stored form `form` has."""
     inexact = spec_digest(spec, with_spelling=False)
     if not FORMS[form].keeps_spelling:
         return SpecEntry(name=spec.name, path=str(spec.path), digest=inexact)

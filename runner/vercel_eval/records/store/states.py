@@ -1,4 +1,8 @@
-"""The numbers in a JSON value that have more digits than a float, and so a record, can hold."""
+"""Writes and reads a trial's readings, which are the values of its states in each phase.
+
+A state with `store: changes` is stored as one reading after seed, shared between trials, and the
+changes from that reading. Numbers with more digits than a float holds go into a file of their own.
+"""
 
 import hashlib
 import json
@@ -17,53 +21,20 @@ from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.types.trial_files import Readings
 from vercel_eval.tree_diff import TreePath
 
-NumberReader = Callable[[str], Json]
-
-
-class LongNumber(Struct, frozen=True):
-    """One entry in `long-numbers.json`."""
-
-    path: TreePath
-    digits: str
-
-
-def long_numbers(value: Json, path: TreePath = ()) -> Iterator[LongNumber]:
-    if has_plain_numbers(value):
-        return
-    if isinstance(value, dict | list):
-        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from long_numbers(each, (*path, key))
-    elif isinstance(value, float) and _loses_digits(value):
-        yield LongNumber(path, str(value))
-
-
-def with_long_numbers(value: Json, numbers: Iterable[LongNumber], read: NumberReader) -> Json:
-    """`value` with what `read` makes of each number. Raises ValueError for a misfit."""
-    return apply_changes(value, [Set(each.path, read(each.digits)) for each in numbers])
-
-
-def has_plain_numbers(value: Json) -> bool:
-    """Whether no number in `value` keeps a spelling. This is far quicker than a walk."""
-    try:
-        marshal.dumps(value)
-    except ValueError:
-        return False
-    return True
-
-
-def _loses_digits(number: float) -> bool:
-    try:
-        return Decimal(str(number)) != Decimal(repr(float(number)))
-    except InvalidOperation:  # an exponent beyond a decimal's, which checks round too
-        return False
-
-
 T = TypeVar("T")
+NumberReader = Callable[[str], Json]  # makes a number from its digits
 
-SEED_FOLDER = "states"  # the folder of a run that has each distinct reading after seed
+SEED_FOLDER = "states"  # within a run's folder; holds each distinct reading after seed once
 _WHOLE_FILE = "environment-state.json"
 _CHANGES_FILE = "state-changes.json"
 _LONG_NUMBERS_FILE = "long-numbers.json"
+
+
+class LongNumber(Struct, frozen=True):
+    """An entry of `long-numbers.json`: a number with more digits than a float holds."""
+
+    path: TreePath
+    digits: str
 
 
 class SeedReading(Struct, frozen=True):
@@ -73,10 +44,10 @@ class SeedReading(Struct, frozen=True):
 
 
 class StateChanges(Struct, frozen=True, kw_only=True):
-    """One state's entry in `state-changes.json`."""
+    """One state's entry in `state-changes.json`. `seed` is relative to the run's folder."""
 
-    seed: Annotated[str, Meta(pattern=rf"\A{SEED_FOLDER}/[0-9a-f]+\.json\Z")]  # in the run's folder
-    changes: dict[str, list[Change]]  # from that reading to each of the others
+    seed: Annotated[str, Meta(pattern=rf"\A{SEED_FOLDER}/[0-9a-f]+\.json\Z")]
+    changes: dict[str, list[Change]]  # by phase, the changes from the seed reading
 
 
 class RecordReader(Protocol):
@@ -87,13 +58,13 @@ class RecordReader(Protocol):
 def store_readings(
     folder: RunFolder, trial_dir: str, readings: Readings, by_changes: Collection[str]
 ) -> None:
-    """Of the states named in `by_changes`, the trial's folder gets only what differs from seed."""
+    """Write a trial's readings. The states named in `by_changes` are stored as changes."""
     entries = {}
-    is_plain = has_plain_numbers(readings)
+    is_plain = _has_plain_numbers(readings)
     for name in by_changes:
         if name in readings.get("seed", {}):
             by_phase = {phase: each[name] for phase, each in readings.items() if name in each}
-            # First, because a change could hold a piece of a secret that nothing would recognise.
+            # Redact first: a change could hold a part of a secret, which would not be recognised.
             redacted = {phase: folder.redactor.value(each) for phase, each in by_phase.items()}
             entries[name] = _as_changes(folder, redacted if is_plain else to_json(redacted))
     if entries:
@@ -103,7 +74,7 @@ def store_readings(
         for phase, states in readings.items()
     }
     folder.write(f"{trial_dir}/{_WHOLE_FILE}", whole)
-    numbers = [] if is_plain else list(long_numbers(readings))
+    numbers = [] if is_plain else list(_long_numbers(readings))
     if numbers:
         folder.write(f"{trial_dir}/{_LONG_NUMBERS_FILE}", numbers)
 
@@ -118,7 +89,7 @@ def _as_changes(folder: RunFolder, by_phase: dict[str, Json]) -> StateChanges:
 
 
 class _IdentityKey:
-    """Lets a cache know a value by its identity, and keeps that identity from being reused."""
+    """A cache key that compares by identity. It holds the value, so the id cannot be reused."""
 
     def __init__(self, value: Json) -> None:
         self.value = value
@@ -130,7 +101,7 @@ class _IdentityKey:
         return isinstance(other, _IdentityKey) and other.value is self.value
 
 
-@lru_cache(maxsize=4)  # trials share a large reading after seed
+@lru_cache(maxsize=4)  # many trials share one large reading, which is slow to hash
 def _seed_file_name(seed: _IdentityKey) -> str:
     compact = json.dumps(seed.value, separators=(",", ":"))
     return f"{SEED_FOLDER}/{hashlib.sha256(compact.encode()).hexdigest()}.json"
@@ -139,10 +110,10 @@ def _seed_file_name(seed: _IdentityKey) -> str:
 def read_readings(
     read: RecordReader, trial_dir: str, read_number: NumberReader | None = None
 ) -> Readings | None:
-    """A trial's readings, all of them whole. None if a file is lost.
+    """A trial's readings, with stored changes applied. None if a file is missing.
 
     Without `read_number`, long numbers stay rounded to floats.
-    Raises ValueError if the changes do not fit their reading.
+    Raises ValueError if the changes do not fit their seed reading.
     """
     readings = read(f"{trial_dir}/{_WHOLE_FILE}", Readings)
     if readings is None:
@@ -157,5 +128,39 @@ def read_readings(
     if read_number is None:
         return readings
     numbers = read(f"{trial_dir}/{_LONG_NUMBERS_FILE}", list[LongNumber]) or []
-    exact: Readings = with_long_numbers(readings, numbers, read_number)
+    exact: Readings = _with_long_numbers(readings, numbers, read_number)
     return exact
+
+
+def _long_numbers(value: Json, path: TreePath = ()) -> Iterator[LongNumber]:
+    if _has_plain_numbers(value):
+        return
+    if isinstance(value, dict | list):
+        for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _long_numbers(each, (*path, key))
+    elif isinstance(value, float) and _loses_digits(value):
+        yield LongNumber(path, str(value))
+
+
+def _with_long_numbers(value: Json, numbers: Iterable[LongNumber], read: NumberReader) -> Json:
+    """`value` with each long number restored by `read`. Raises ValueError for a wrong path."""
+    return apply_changes(value, [Set(each.path, read(each.digits)) for each in numbers])
+
+
+def _has_plain_numbers(value: Json) -> bool:
+    """Whether `value` holds no subclass of a number, such as a float that remembers its digits.
+
+    `marshal` refuses subclasses, and is far quicker than a walk in Python.
+    """
+    try:
+        marshal.dumps(value)
+    except ValueError:
+        return False
+    return True
+
+
+def _loses_digits(number: float) -> bool:
+    try:
+        return Decimal(str(number)) != Decimal(repr(float(number)))
+    except InvalidOperation:  # too large an exponent for Decimal; checks round such numbers too
+        return False

@@ -1,4 +1,4 @@
-"""Reads a run's folder."""
+"""Reads a run's folder strictly: a damaged record is refused. `run_files` reads leniently."""
 
 import fcntl
 import json
@@ -25,18 +25,18 @@ EventType = TypeVar("EventType", RunStart, ResourceChange)
 
 @dataclass(frozen=True)
 class StoredRun:
-    """Its methods raise `Refusal` for a record that is damaged or of a later format."""
+    """A run on disk. Methods raise `Refusal` for a record that is damaged or of a later format."""
 
     path: Path
 
     @cached_property
     def start(self) -> RunStart | None:
-        """How the run first started, or None if it died before it could say."""
+        """The run's first `run.start` event, or None if the run died before writing one."""
         return next(self._events(RunStart, "run.start"), None)
 
     @property
     def id(self) -> str:
-        """Never refused, so that one unreadable run cannot keep the others from being found."""
+        """The run's id. This never raises, so that a damaged run does not hide other runs."""
         with suppress(Refusal):
             if self.start:
                 return self.start.run
@@ -75,7 +75,7 @@ class StoredRun:
 
     def final_result(self) -> RunResult | None:
         """`result.json`, which a run that is going or was killed does not have."""
-        self.start  # noqa: B018 (a later format is refused as such, and not as damage)
+        self.start  # noqa: B018 (refuses a later format, which `read` would report as damage)
         return self.read("result.json", RunResult)
 
     def trial_results(self) -> list[TrialResult]:
@@ -85,7 +85,7 @@ class StoredRun:
         return [result for result in results if result]
 
     def set_aside_results(self) -> dict[str, TrialResult]:
-        """The readable results of the attempts that another replaced, by folder, oldest first."""
+        """The readable results of attempts that were replaced, by folder, oldest first."""
         paths = self.path.glob("attempts/*/result.json")
         folders = [f"attempts/{path.parent.name}" for path in paths]
         results = {}

@@ -12,16 +12,17 @@ from vercel_eval.records.types.results import FORMAT, RunStatus, SpecEntry
 from vercel_eval.records.types.trials import PhaseStatus, Status, TrialResult
 from vercel_eval.records.types.usage import TimeAndCost, Usage
 
+# `recorded` is written before a sandbox is created; `leaked` means that removing it failed.
 ResourceState = Literal["recorded", "kept", "removed", "leaked"]
 
 
 class _Event(Struct, frozen=True, kw_only=True):
     time: str = field(default_factory=now)
-    node: str | UnsetType = UNSET  # the Ray node where it happened
+    node: str | UnsetType = UNSET  # the Ray node where the event happened
 
 
 class RunStart(_Event, frozen=True, kw_only=True, tag="run.start"):
-    """Written again each time that the run is resumed. The first one describes the run."""
+    """Written again each time that the run is resumed. The first `RunStart` describes the run."""
 
     format: int = FORMAT
     run: str
@@ -34,15 +35,13 @@ class RunStart(_Event, frozen=True, kw_only=True, tag="run.start"):
     finished: int = 0  # trials that were done before this start
     invocation: Invocation = field(default_factory=Invocation)
     regraded_from: str | UnsetType = UNSET
-    earlier: TimeAndCost | UnsetType = (
-        UNSET  # on a resume, the total of the parts before this start
-    )
+    earlier: TimeAndCost | UnsetType = UNSET  # on a resume, what was spent before this start
 
 
 class RunSpent(_Event, frozen=True, kw_only=True, tag="run.spent"):
     """Written now and then, so that a resume knows what a killed runner had spent."""
 
-    total: TimeAndCost  # with the earlier parts
+    total: TimeAndCost  # including what was spent before each resume
 
 
 class RunEnd(_Event, frozen=True, kw_only=True, tag="run.end"):
@@ -50,6 +49,8 @@ class RunEnd(_Event, frozen=True, kw_only=True, tag="run.end"):
 
 
 class Notice(_Event, frozen=True, kw_only=True, tag="notice"):
+    """A message for the user, which does not change any verdict."""
+
     message: str
 
 
@@ -69,7 +70,7 @@ class _AttemptEnd(_Event, frozen=True, kw_only=True):
     trial: str
     status: Status
     score: float | None
-    phase: str | None  # the one at fault
+    phase: str | None  # the phase at fault
 
     @classmethod
     def of(cls, result: TrialResult) -> Self:
@@ -83,7 +84,7 @@ class TrialEnd(_AttemptEnd, frozen=True, kw_only=True, tag="trial.end"):
 
 
 class TrialRetry(_AttemptEnd, frozen=True, kw_only=True, tag="trial.retry"):
-    """The attempt ended in an error, and another follows."""
+    """An attempt ended in an error, and the trial is tried again."""
 
 
 class ResourceChange(_Event, frozen=True, kw_only=True, tag="resource"):
@@ -93,7 +94,7 @@ class ResourceChange(_Event, frozen=True, kw_only=True, tag="resource"):
     state: ResourceState
     role: str | UnsetType = UNSET
     trial: str | UnsetType | None = UNSET
-    reason: str | UnsetType = UNSET  # why it leaked
+    reason: str | UnsetType = UNSET  # why the sandbox leaked
 
 
 class ServiceReady(_Event, frozen=True, kw_only=True, tag="service.ready"):
@@ -118,14 +119,14 @@ class ImageStep(_Event, frozen=True, kw_only=True, tag="image.step"):
 
 
 class ImageOutput(_Event, frozen=True, kw_only=True, tag="image.output"):
-    """A piece of a build's output. Observers hear of it, but it is not stored as an event."""
+    """A piece of a build's output. It is sent to observers, but not stored as an event."""
 
     image: str
     text: str
 
 
 class ModelUsage(_Event, frozen=True, kw_only=True, tag="model.usage"):
-    """What the run's models have used so far. Observers hear of it, but it is not stored."""
+    """What the run's models have used so far. It is sent to observers, but not stored."""
 
     total: Usage
     is_partial: bool  # the cost leaves out a model whose price is not known

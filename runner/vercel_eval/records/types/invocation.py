@@ -1,4 +1,4 @@
-"""How a run was asked for. It is recorded so that `--resume` and `regrade` need not be told."""
+"""The arguments of a run. They are recorded so that `--resume` and `regrade` can reuse them."""
 
 from typing import Literal
 
@@ -25,14 +25,16 @@ class Flags(Struct, frozen=True, kw_only=True):
     fail_fast: bool = False
     min_pass_rate: float | None = None
     max_cost: float | None = None  # US dollars, for the models of the whole run
-    shard: tuple[int, int] = (1, 1)  # the Ith of N
+    shard: tuple[int, int] = (1, 1)  # `--shard I/N`
     ray: str | None = None  # a cluster's address
     keep: Keep = "failed"
     allow_unisolated: bool = False
 
 
 class Invocation(Struct, frozen=True, kw_only=True):
-    paths: list[str] = []  # absolute, of files or folders
+    """Which specs a run was given, and with which flags."""
+
+    paths: list[str] = []  # the absolute paths of spec files or folders
     flags: Flags = field(default_factory=Flags)
     loaded_with: dict[str, JsonObject] = {}  # by path, the vars that the Python API gave `load`
     unchanged: list[str] = []  # the names of the specs that --changed left out

@@ -1,4 +1,4 @@
-"""The statistics of a set of trials, as `summary` in a run's result."""
+"""The result of a whole run: `result.json`, and `success.json` or `failure.json` beside it."""
 
 from typing import Literal
 
@@ -8,16 +8,22 @@ from vercel_eval.errors import Location
 from vercel_eval.records.types.trials import Status, TrialResult
 from vercel_eval.records.types.usage import SandboxCost, Usage
 
+FORMAT = 1  # the version of the layout of a run's folder; a reader refuses a later version
+
 Interval = tuple[float, float]  # the lower and the upper bound, at 95%
 
 
 class Intervals(Struct, frozen=True, kw_only=True):
+    """The confidence intervals of the figures of the same names in `Statistics`."""
+
     pass_rate: Interval | None
     pass_rate_with_errors: Interval | None
     mean_score: Interval | None
 
 
 class CheckTally(Struct, frozen=True, kw_only=True):
+    """How often one check passed, of the trials in which it was not skipped."""
+
     spec: str
     name: str
     passed: int
@@ -30,41 +36,41 @@ class Seconds(Struct, frozen=True, kw_only=True):
 
 
 class Statistics(Struct, frozen=True, kw_only=True):
-    """A figure is None where no trial counts towards it."""
+    """The figures of a set of trials. A figure is None if no trial counts towards it."""
 
     counts: dict[Status, int]
     pass_rate: float | None
     pass_rate_with_errors: float | None
     mean_score: float | None
     intervals: Intervals
-    pass_at_k: dict[str, float | None]  # by k, as text because JSON keys are
-    pass_hat_k: dict[str, float | None]
+    pass_at_k: dict[str, float | None]  # by k, which is text because it is a JSON key
+    pass_hat_k: dict[str, float | None]  # pass^k: the chance that all of k trials pass
     checks: list[CheckTally]
     seconds: Seconds
     usage: dict[str, Usage]  # by role
-    # The agents that `usage` leaves out, because they do not report theirs.
+    # The agents that `usage` leaves out, because they do not report their usage.
     usage_leaves_out: list[str] | UnsetType = UNSET
 
 
 class SpecAgentStatistics(Statistics, frozen=True, kw_only=True):
-    """The trials of one agent on one spec."""
+    """The statistics of one agent on one spec."""
 
     spec: str
     agent: str
 
 
 class AgentStatistics(Statistics, frozen=True, kw_only=True):
-    """The trials of one agent on all specs."""
+    """The statistics of one agent on all specs."""
 
     agent: str
 
 
 class Summary(Statistics, frozen=True, kw_only=True):
-    groups: list[SpecAgentStatistics] | None  # None where there would be only one
-    agents: list[AgentStatistics] | UnsetType = UNSET  # a stored result may lack it
+    """The statistics of all trials, with the statistics of each agent and each spec."""
 
+    groups: list[SpecAgentStatistics] | None  # None for one agent on one spec
+    agents: list[AgentStatistics] | UnsetType = UNSET  # missing in the results of earlier releases
 
-FORMAT = 1
 
 RunStatus = Status | Literal["running"]  # `running` is never stored
 
@@ -75,11 +81,11 @@ class SpecEntry(Struct, frozen=True, kw_only=True):
     name: str
     path: str = ""
     digest: str
-    # The digest that takes 1.10 for 1.1. A run without this field has that one as its `digest`.
+    # A digest in which 1.10 and 1.1 are equal. Where this field is missing, `digest` is that kind.
     digest_without_spelling: str | UnsetType = UNSET
 
     def is_same_spec(self, other: "SpecEntry") -> bool:
-        """Whether the two mean the same, as far as the less exact of them can tell."""
+        """Whether both entries are of the same spec, by the most exact digest that both have."""
         if self.digest_without_spelling is UNSET:
             return self.digest in (other.digest, other.digest_without_spelling)
         if other.digest_without_spelling is UNSET:
@@ -88,12 +94,14 @@ class SpecEntry(Struct, frozen=True, kw_only=True):
 
 
 class RunResult(Struct, frozen=True, kw_only=True):
+    """`result.json` of a run."""
+
     format: int
     run: str
     version: str | None
     isolation: str | None
     specs: list[SpecEntry]
-    planned: int
+    planned: int  # the number of trials
     status: RunStatus
     backend: str | None  # None if the run died before it could record its start
     dir: str
@@ -107,7 +115,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     trials: list[TrialResult]
     regraded_from: str | UnsetType = UNSET
     sandbox_cost_is_partial: bool | UnsetType = UNSET
-    # By role, for the attempts that were retried or cut short. `summary` has the trials' own.
+    # By role, the usage of attempts that were retried or cut short, which `summary` leaves out.
     set_aside_usage: dict[str, Usage] | UnsetType = UNSET
 
 
@@ -120,7 +128,7 @@ class RunSuccess(Struct, frozen=True, kw_only=True):
 
 
 class RunFailure(Struct, frozen=True, kw_only=True):
-    """`failure.json`: the first of the worst trials, or the run's own problem."""
+    """`failure.json`: the first trial with the worst status, or the run's own problem."""
 
     run: str
     status: RunStatus

@@ -9,10 +9,12 @@ from vercel_eval.version import __version__
 
 
 class CallExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    tool: str  # with its dot
+    """What we record of a call beyond the fields of ATIF."""
+
+    tool: str  # as `service.tool`
     gateway: bool
     ok: bool
-    own: bool = False  # a program's own tool, which `function_name` names as the program does
+    own: bool = False  # built into an agent program; `function_name` is the program's name for it
 
 
 class ToolCall(Struct, frozen=True, kw_only=True):
@@ -24,7 +26,7 @@ class ToolCall(Struct, frozen=True, kw_only=True):
 
 class ImageSource(Struct, frozen=True):
     media_type: str
-    path: str  # from the trial's folder
+    path: str  # relative to the trial's folder
 
 
 class TextPart(Struct, frozen=True, tag="text"):
@@ -45,10 +47,12 @@ class Observation(Struct, frozen=True, kw_only=True):
 
 
 class StepExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What we record of a step beyond the fields of ATIF."""
+
     response: bool = False
     stop_reason: str = ""
     refusal: str = ""
-    reasoning: str = ""  # a simulated user's, since ATIF has a field only for an agent's
+    reasoning: str = ""  # of a simulated user; ATIF has a field only for the agent's reasoning
     thread: str = ""
 
 
@@ -77,7 +81,7 @@ class AgentInfo(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class TrajectoryExtra(Struct, frozen=True, kw_only=True):
-    user_reasoning: str = ""  # with which a simulated user ended the conversation
+    user_reasoning: str = ""  # a simulated user's reasoning when it ended the conversation
 
 
 class FinalMetrics(Struct, frozen=True):
@@ -167,7 +171,7 @@ def _content(call: Call) -> str | list[TextPart | ImagePart]:
 
 
 def to_transcript(trajectory: Trajectory) -> Transcript:
-    """The inverse of `to_trajectory`. Of the usage, a trajectory holds only the agent's."""
+    """The inverse of `to_trajectory`, except that only the agent's usage is restored."""
     transcript = Transcript(trajectory.agent.name, [_entry(step) for step in trajectory.steps])
     for tool in trajectory.agent.tool_definitions:
         transcript.tools[str(tool.function.get("name"))] = tool.function

@@ -1,4 +1,4 @@
-"""The images that tools return. They are stored as files, which the trajectory refers to."""
+"""The messages and tool calls of a trial, as they are collected in memory."""
 
 import base64
 import hashlib
@@ -10,30 +10,38 @@ from vercel_eval.records.codec import now
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import clip
 
-MAX_IMAGE_BYTES = 64 * 2**20  # bytes in one trial, which stay in memory until the agent has ended
-_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those that ATIF allows
-_NAME_LENGTH = 16
+SCRIPTED_AGENTS = ("plan", "nop")
+# The thread of an agent program's housekeeping requests, such as for a title or a summary.
+SIDE_THREAD = "side"
+MAX_RESULT_LENGTH = 100_000  # characters of one call's result, which keeps a trajectory readable
+MAX_IMAGE_BYTES = 64 * 2**20  # in one trial, since images stay in memory until the agent has ended
+_MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # the types that ATIF allows
+_IMAGE_NAME_LENGTH = 16  # hex digits of the content's hash, ample for the images of one trial
 
 
 @dataclass(frozen=True)
 class ToolImage:
+    """An image that a tool returned. The trajectory refers to its file."""
+
     media_type: str
-    path: str  # from the trial's folder
+    path: str  # relative to the trial's folder
 
 
 @dataclass
 class ToolImages:
+    """The images that tools returned in one trial, until they are written as files."""
+
     files: dict[str, bytes] = field(default_factory=dict)  # by path
     size: int = 0
 
     def add(self, blocks: Iterable[Mapping[str, Json]]) -> list[ToolImage]:
-        """Keep and return the images among MCP content blocks, as far as there is room."""
+        """Store and return the images among MCP content blocks, up to `MAX_IMAGE_BYTES`."""
         kept = []
         for block in blocks:
             data = _image_data(block)
             if not data:
                 continue
-            name = hashlib.sha256(data).hexdigest()[:_NAME_LENGTH]
+            name = hashlib.sha256(data).hexdigest()[:_IMAGE_NAME_LENGTH]
             path = f"images/{name}.{block['mimeType'].removeprefix('image/')}"
             if path not in self.files and self.size + len(data) <= MAX_IMAGE_BYTES:
                 self.files[path] = data
@@ -44,18 +52,13 @@ class ToolImages:
 
 
 def _image_data(block: Mapping[str, Json]) -> bytes:
-    """The bytes of the image in `block`, or none if it holds no usable one."""
+    """The bytes of the image in `block`. Empty if the block holds no usable image."""
     if block.get("type") != "image" or block.get("mimeType") not in _MEDIA_TYPES:
         return b""
     try:
         return base64.b64decode(block.get("data", ""))
     except ValueError:
         return b""
-
-
-MAX_RESULT_LENGTH = 100_000  # characters of one result in the trajectory
-SCRIPTED_AGENTS = ("plan", "nop")
-SIDE_THREAD = "side"  # the thread of a program's errands, such as asking for a title or a summary
 
 
 def wire_name(tool: str) -> str:
@@ -70,15 +73,15 @@ def dotted_name(name: str) -> str:
 
 @dataclass
 class Call:
-    """A call of a tool. It is recorded when attempted, so one that never returns is there too."""
+    """A call of a tool. It is recorded as it starts, so a call that never returns is kept too."""
 
     tool: str
     args: JsonObject
-    through_gateway: bool = True  # a plan's own `run`, `read` and `write` are not
+    through_gateway: bool = True  # false for a plan's `run`, `read` and `write` steps
     text: str = "the call did not finish"
     ok: bool = False
     images: list[ToolImage] = field(default_factory=list)
-    own_name: str = ""  # if it is a program's own tool: what the program calls it
+    own_name: str = ""  # for a tool built into an agent program: the program's name for the tool
 
     def finish(self, text: str, *, ok: bool) -> None:
         self.text = clip(text, MAX_RESULT_LENGTH)
@@ -92,24 +95,26 @@ class Entry:
     source: str  # system, user or agent
     message: str
     calls: list[Call] = field(default_factory=list)
-    is_response: bool = False  # the agent ended its turn with it
+    is_response: bool = False  # the agent ended its turn with this message
     model: str | None = None
     usage: Usage | None = None
     time: str = field(default_factory=now)
-    reasoning: str = ""  # of the model that wrote it; no check sees this
+    reasoning: str = ""  # of the model that wrote the message; no check sees it
     refusal: str = ""
     stop_reason: str = ""
-    thread: str = ""  # `SIDE_THREAD` or a sub-agent's; empty in the main conversation
+    thread: str = ""  # `SIDE_THREAD`, a sub-agent's thread, or empty for the main conversation
 
 
 @dataclass
 class Transcript:
+    """The conversation of one trial, with the tools that were offered and the model usage."""
+
     agent: str
     entries: list[Entry] = field(default_factory=list)
     usage: dict[str, Usage] = field(default_factory=dict)  # by role: agent, user or judge
-    tools: dict[str, JsonObject] = field(default_factory=dict)  # all that were offered, by name
+    tools: dict[str, JsonObject] = field(default_factory=dict)  # the offered tools, by name
     images: ToolImages = field(default_factory=ToolImages, compare=False)
-    user_reasoning: str = ""  # of a simulated user, until the message that it led to is recorded
+    user_reasoning: str = ""  # a simulated user's reasoning, held until its message is recorded
 
     def add_tool(self, name: str, description: str | None, schema: JsonObject) -> None:
         """Record that the agent was offered a tool."""
@@ -119,13 +124,13 @@ class Transcript:
         self.usage[role] = self.usage.get(role, Usage()) + usage
 
     def add_reply(self, message: str, model: str, usage: Usage) -> Entry:
-        """Record one reply of the agent's model. The calls that follow belong to it."""
+        """Record one reply of the agent's model. The calls that follow belong to this reply."""
         self.entries.append(Entry("agent", message, model=model, usage=usage))
         self.add_usage("agent", usage)
         return self.entries[-1]
 
     def add_message(self, source: str, message: str) -> None:
-        """Record a message. A model's reply that is already there is only marked as the answer."""
+        """Record a message. If `add_reply` has recorded it already, only mark it as the answer."""
         reply = self._open_reply()
         if source == "agent" and reply and reply.message == message and not reply.calls:
             reply.is_response = True

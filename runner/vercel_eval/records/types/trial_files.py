@@ -7,33 +7,38 @@ from msgspec import UNSET, Struct, UnsetType
 from vercel_eval.json_types import JsonObject
 from vercel_eval.text import slug
 
-_BEFORE = "before steps "
-_AFTER = "after steps "
+_BEFORE_PREFIX = "before steps "
+_AFTER_PREFIX = "after steps "
 
 # `environment-state.json`: by phase, the value of each state that could be read.
 # Under `plan` are the states that `same_as` checks name, as the case's plan leaves them.
-# Under `before steps N` and `after steps N` are those that the seed steps of turn N changed.
+# Under `before steps N` and `after steps N` are the states that turn N's seed steps changed.
 Readings = dict[str, JsonObject]
 
 
 class Intervention(NamedTuple):
-    """The states that the seed steps of a later turn changed, on either side of those steps."""
+    """The states that the seed steps of a later turn changed, before and after the steps."""
 
     before: JsonObject
     after: JsonObject
 
     def as_readings(self, turn: int) -> Readings:
-        return {f"{_BEFORE}{turn}": self.before, f"{_AFTER}{turn}": self.after}
+        return {f"{_BEFORE_PREFIX}{turn}": self.before, f"{_AFTER_PREFIX}{turn}": self.after}
 
 
 def interventions(readings: Readings) -> list[Intervention]:
-    """In the order of their turns."""
-    turns = sorted(int(key.removeprefix(_BEFORE)) for key in readings if key.startswith(_BEFORE))
-    return [Intervention(readings[f"{_BEFORE}{n}"], readings[f"{_AFTER}{n}"]) for n in turns]
+    """The interventions that `readings` holds, in the order of their turns."""
+    turns = sorted(
+        int(key.removeprefix(_BEFORE_PREFIX)) for key in readings if key.startswith(_BEFORE_PREFIX)
+    )
+    return [
+        Intervention(readings[f"{_BEFORE_PREFIX}{n}"], readings[f"{_AFTER_PREFIX}{n}"])
+        for n in turns
+    ]
 
 
 class TaskInstance(Struct, frozen=True, kw_only=True):
-    """`task-instance.json`: the task as the agent met it."""
+    """`task-instance.json`: the task as it was given to the agent, with the case's values."""
 
     id: str
     task: str
@@ -43,11 +48,11 @@ class TaskInstance(Struct, frozen=True, kw_only=True):
     vars: JsonObject
     prompt: str | None  # None if the trial broke before the end of seed
     saved: JsonObject  # what seed steps saved, by name
-    graded_vars: JsonObject | UnsetType = UNSET  # those that a regrade used, in the stored form
+    graded_vars: JsonObject | UnsetType = UNSET  # the vars of a regrade, in the stored form
 
 
 class SandboxAddress(Struct, frozen=True, kw_only=True):
-    name: str  # the backend's name for it
+    name: str  # the backend's name for the sandbox
     ports: dict[str, int]  # by service
 
 

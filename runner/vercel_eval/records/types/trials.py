@@ -1,4 +1,4 @@
-"""The result of one trial: its `result.json`, and its entry in the run's."""
+"""The result of one trial, as in its own `result.json` and in the run's `result.json`."""
 
 from collections.abc import Iterable
 from typing import Literal, get_args
@@ -13,7 +13,7 @@ PhaseStatus = Literal["ok", "failed", "error", "interrupted", "skipped"]
 CheckPhase = Literal["grade", "verify"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)  # from best to worst
-# The `kind` of a result that no check gave: a service, a state or a sandbox broke.
+# The `kind` of a failed result that the runner adds when a service, a state or a sandbox is broken.
 INTACT = "intact"
 
 
@@ -26,7 +26,7 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     weight: float
     detail: str
     at: Location | None = None
-    skipped: bool | UnsetType = UNSET  # its `when` was false, so `passed` and `score` say nothing
+    skipped: bool | UnsetType = UNSET  # `when` was false, so `passed` and `score` mean nothing
 
 
 class PhaseResult(Struct, frozen=True):
@@ -83,16 +83,16 @@ class TrialResult(Struct, kw_only=True):
     reuse: dict[str, str] = {}  # by sandbox: new, reused, or replaced and why
     artifacts: list[Artifact] = []
     attempts: list[Attempt] = []
-    kept: list[str] = []  # sandboxes, by the spec's names
+    kept: list[str] = []  # the sandboxes that were kept, by their names in the spec
     wrecked: str | UnsetType = UNSET  # the sandbox that the agent broke, so that grading stopped
     agent_seconds: float | UnsetType = UNSET  # what counted against the agent's time limit
-    refused_hosts: list[str] | UnsetType = UNSET  # by the proxy, each as host:port
-    tags: list[str] | UnsetType = UNSET  # of its spec and its case
-    lost_in_regrade: bool | UnsetType = UNSET  # it had a score until a regrade could give it none
+    refused_hosts: list[str] | UnsetType = UNSET  # what the proxy refused, as host:port
+    tags: list[str] | UnsetType = UNSET  # of the trial's spec and case
+    lost_in_regrade: bool | UnsetType = UNSET  # had a score, but a regrade could not score it
 
     @property
     def agent_label(self) -> str:
-        """Whose trial it is in the statistics. Trials of two entrants are never repeats."""
+        """The name under which statistics group the trial. A merged report may extend the name."""
         return self.agent
 
     @property
@@ -102,6 +102,7 @@ class TrialResult(Struct, kw_only=True):
 
     @property
     def applied_checks(self) -> list[CheckResult]:
+        """The checks that were not skipped."""
         return [check for check in self.checks if not check.skipped]
 
     def end_as(self, status: Status, failure: Failure | None) -> None:

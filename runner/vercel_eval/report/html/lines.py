@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from vercel_eval.text import clip, printable
 
+# In characters, so that a page with thousands of trials still opens quickly.
 _MAX_LABEL = 120
 _MAX_TEXT = 4000
-_MIN_LINES_IN_BUDGET = 6  # no one text gets more than this share of the room
-_OVERHEAD = 20  # characters that a line takes besides its label and its text
+_LINE_OVERHEAD = 20  # what a line takes in the page's JSON besides its label and its text
+_MIN_LINES_IN_BUDGET = 6  # a text is clipped so that at least this many lines fit in a budget
 
 
 class Line(NamedTuple):
@@ -18,21 +19,21 @@ class Line(NamedTuple):
 
 
 def note(text: str) -> Line:
-    """A remark of the report's own."""
+    """A line that the report itself adds, as opposed to text from the run."""
     return Line("note", "", text)
 
 
-def fit_lines(lines: Iterable[Line], room: int) -> list[Line]:
-    """`lines`, made printable and cut to about `room` characters.
+def fit_lines(lines: Iterable[Line], budget: int) -> list[Line]:
+    """`lines`, made printable and cut to about `budget` characters.
 
-    The cut is in the middle, because a trial's last words matter as much as its first.
+    The cut is in the middle, because the end of a trial matters as much as its start.
     """
-    limit = min(_MAX_TEXT, room // _MIN_LINES_IN_BUDGET)
+    limit = min(_MAX_TEXT, budget // _MIN_LINES_IN_BUDGET)
     clipped = [_clipped(line, limit) for line in lines]
-    sizes = [len(line.label) + len(line.text) + _OVERHEAD for line in clipped]
-    if sum(sizes) <= room:
+    sizes = [len(line.label) + len(line.text) + _LINE_OVERHEAD for line in clipped]
+    if sum(sizes) <= budget:
         return clipped
-    kept = _kept_at_each_end(sizes, room)
+    kept = _kept_at_each_end(sizes, budget)
     left_out = len(clipped) - 2 * kept
     if left_out <= 0:
         return clipped
@@ -44,12 +45,12 @@ def _clipped(line: Line, limit: int) -> Line:
     return Line(line.style, label, printable(clip(line.text, limit)))
 
 
-def _kept_at_each_end(sizes: list[int], room: int) -> int:
-    """How many lines from the start, with as many from the end, fit in `room`. At least one."""
+def _kept_at_each_end(sizes: list[int], budget: int) -> int:
+    """How many lines from the start, with as many from the end, fit in `budget`. At least one."""
     kept = 0
     for first, last in zip(sizes, reversed(sizes), strict=True):
-        room -= first + last
-        if room <= 0:
+        budget -= first + last
+        if budget <= 0:
             break
         kept += 1
     return max(kept, 1)

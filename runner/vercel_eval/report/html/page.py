@@ -1,4 +1,4 @@
-"""One HTML file that needs nothing else. Its script draws the page from embedded JSON."""
+"""The HTML report: one self-contained file, whose script draws the page from embedded JSON."""
 
 import base64
 import hashlib
@@ -22,11 +22,53 @@ from vercel_eval.report.tables import Table
 from vercel_eval.report.wording import report_title, status_counts, time_and_cost
 from vercel_eval.text import clip, printable
 
-_SCRIPTS = ("basics", "address", "board", "findings", "grid", "trial", "main")  # in this order
+# The scripts share one scope, and run in this order.
+_SCRIPTS = ("elements", "address", "summary", "grid", "trial", "main")
+
+# Budgets in characters, so that a browser can open the report of any run.
+# The trials share the page's budget equally, within the two bounds for one trial.
+_PAGE_BUDGET = 24_000_000
+_MIN_TRIAL_BUDGET = 4000
+_MAX_TRIAL_BUDGET = 400_000
+_PROMPTS_BUDGET = 8_000_000
+_MIN_PROMPT_BUDGET = 500
+_MAX_CELL = 1000
+
+
+class PageTable(Struct, frozen=True, kw_only=True):
+    heading: str
+    columns: list[str]
+    rows: list[list[str]]
+    trials: list[list[int]]  # for each row, the indexes of its trials; empty if rows have no trials
+
+
+class ChartPoint(Struct, frozen=True, kw_only=True):
+    """One agent's figures, for its bar in the leaderboard and its dot in the cost chart."""
+
+    agent: str
+    rate: float | None
+    interval: Interval | None
+    cost: float | None
+
+
+class PageData(Struct, frozen=True, kw_only=True):
+    """The JSON that is embedded in the page."""
+
+    title: str
+    status: Status
+    about: list[str]
+    warnings: list[str]
+    notes: list[str]
+    leaderboard: PageTable
+    points: list[ChartPoint]
+    breakdowns: dict[str, PageTable]  # by the name of the filter that a row links to
+    findings: dict[str, PageTable]  # by the name that the page's address uses for the table
+    trials: list[PageTrial]
+    prompts: list[str]
 
 
 def render(report: MergedReport) -> str:
-    data = json.dumps(to_json(page_data(report)), separators=(",", ":"))
+    data = json.dumps(to_json(_page_data(report)), separators=(",", ":"))
     style = _asset("page.css")
     script = "\n".join(_asset(f"script/{name}.js") for name in _SCRIPTS)
     return Template(_asset("page.html")).substitute(
@@ -48,51 +90,12 @@ def _policy_hash(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
-# In characters of detail. The trials share the page's room equally, within the two bounds.
-_PAGE_ROOM = 24_000_000
-_MIN_TRIAL_ROOM = 4000
-_MAX_TRIAL_ROOM = 400_000
-_PROMPTS_ROOM = 8_000_000
-_MIN_PROMPT_ROOM = 500
-_MAX_CELL = 1000
-
-
-class PageTable(Struct, frozen=True, kw_only=True):
-    heading: str
-    columns: list[str]
-    rows: list[list[str]]
-    trials: list[list[int]]  # for each row that stands for some trials, their places
-
-
-class ChartPoint(Struct, frozen=True, kw_only=True):
-    """What is drawn of an agent."""
-
-    agent: str
-    rate: float | None
-    interval: Interval | None
-    cost: float | None
-
-
-class PageData(Struct, frozen=True, kw_only=True):
-    title: str
-    status: Status
-    about: list[str]
-    warnings: list[str]
-    notes: list[str]
-    leaderboard: PageTable
-    points: list[ChartPoint]
-    breakdowns: dict[str, PageTable]  # by the filter that a row stands for
-    findings: dict[str, PageTable]  # by their names in the page's address
-    trials: list[PageTrial]
-    prompts: list[str]
-
-
-def page_data(report: MergedReport) -> PageData:
-    """The report with each trial's trajectory and states, which are read from the runs' folders."""
+def _page_data(report: MergedReport) -> PageData:
+    """The report with each trial's trajectory and states, read from the runs' folders."""
     board = report.leaderboard
     prompts: dict[str, int] = {}
     trials = _trials(report, prompts)
-    prompt_room = max(_MIN_PROMPT_ROOM, _PROMPTS_ROOM // max(1, len(prompts)))
+    prompt_budget = max(_MIN_PROMPT_BUDGET, _PROMPTS_BUDGET // max(1, len(prompts)))
     runs = [f"run {run.run} on {run.backend} (isolation: {run.isolation})" for run in report.runs]
     by_spec, by_tag = tables.breakdown_tables(board)
     return PageData(
@@ -106,19 +109,19 @@ def page_data(report: MergedReport) -> PageData:
         breakdowns={"spec": _table(by_spec), "tag": _table(by_tag)},
         findings=_findings(report),
         trials=trials,
-        prompts=[printable(clip(prompt, prompt_room)) for prompt in prompts],
+        prompts=[printable(clip(prompt, prompt_budget)) for prompt in prompts],
     )
 
 
 def _trials(report: MergedReport, prompts: dict[str, int]) -> list[PageTrial]:
     files = {run.run: RunFiles(Path(run.dir)) for run in report.runs}
     setups = {run.run: RunSetup(Path(run.dir)) for run in report.runs}
-    share = _PAGE_ROOM // max(1, len(report.trials))
-    room = max(_MIN_TRIAL_ROOM, min(_MAX_TRIAL_ROOM, share))
+    share = _PAGE_BUDGET // max(1, len(report.trials))
+    budget = max(_MIN_TRIAL_BUDGET, min(_MAX_TRIAL_BUDGET, share))
     trials = []
     for trial in report.trials:
         pass_at = setups[trial.run].pass_at(trial.spec, trial.case)
-        trials.append(page_trial(trial, files[trial.run], pass_at, prompts, room))
+        trials.append(page_trial(trial, files[trial.run], pass_at, prompts, budget))
     return trials
 
 

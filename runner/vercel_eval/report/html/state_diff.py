@@ -1,4 +1,4 @@
-"""How a trial's states changed while the agent ran, by path."""
+"""The lines that show how a trial's states changed while the agent ran."""
 
 import json
 from collections.abc import Iterator

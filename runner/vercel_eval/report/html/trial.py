@@ -1,4 +1,4 @@
-"""One trial, as the page shows it."""
+"""One trial as the HTML page shows it: its verdict, checks, trajectory and state changes."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,9 +16,8 @@ from vercel_eval.records.types.trial_files import TaskInstance, check_log
 from vercel_eval.records.types.trials import INTACT, CheckResult, PhaseResult, Status, TrialResult
 from vercel_eval.report.html.lines import Line, fit_lines, note
 from vercel_eval.report.html.state_diff import state_diff
-from vercel_eval.report.terminal.result import spending
 from vercel_eval.report.terminal.trial import MAX_LOGS
-from vercel_eval.report.wording import flatten_arguments
+from vercel_eval.report.wording import flatten_arguments, format_usage
 from vercel_eval.text import as_text, format_score, plural, printable
 
 
@@ -35,7 +34,7 @@ class PageTrial(Struct, frozen=True, kw_only=True):
     phases: list[PhaseResult]
     score: str | None
     verdict: str
-    prompt: int  # its place among the page's prompts
+    prompt: int  # an index into the page's prompts
     usage: list[str]
     values: list[Line]
     checks: list[Line]
@@ -44,9 +43,12 @@ class PageTrial(Struct, frozen=True, kw_only=True):
 
 
 def page_trial(
-    trial: MergedTrial, files: RunFiles, pass_at: float | None, prompts: dict[str, int], room: int
+    trial: MergedTrial, files: RunFiles, pass_at: float | None, prompts: dict[str, int], budget: int
 ) -> PageTrial:
-    """Its prompt is added to `prompts`, which holds each distinct one with its place."""
+    """The trial's details, cut to about `budget` characters.
+
+    `prompts` maps each distinct prompt to its index. The trial's prompt is added if it is new.
+    """
     instance = files.read(f"{trial.dir}/task-instance.json", TaskInstance)
     values = instance.vars if instance else {}
     prompt = (instance.prompt if instance else None) or ""
@@ -64,26 +66,26 @@ def page_trial(
         score=None if trial.score is None else format_score(trial.score),
         verdict=_explain_status(trial, pass_at),
         prompt=prompts.setdefault(prompt, len(prompts)),
-        usage=[f"{role} model: {spending(usage)}" for role, usage in trial.usage.items()],
+        usage=[f"{role} model: {format_usage(usage)}" for role, usage in trial.usage.items()],
         values=fit_lines(
-            (Line("value", name, as_text(it)) for name, it in values.items()), room // 8
+            (Line("value", name, as_text(it)) for name, it in values.items()), budget // 8
         ),
-        checks=fit_lines(_failure_lines(trial, files), room // 3)
-        + fit_lines(_passed_check_lines(trial), room // 8),
-        steps=fit_lines(_steps(trial, files), room // 2),
-        diff=fit_lines(_diff(trial, files), room // 4),
+        checks=fit_lines(_failure_lines(trial, files), budget // 3)
+        + fit_lines(_passed_check_lines(trial), budget // 8),
+        steps=fit_lines(_trajectory_lines(trial, files), budget // 2),
+        diff=fit_lines(_state_lines(trial, files), budget // 4),
     )
 
 
 def _unreadable_file_note(trial: MergedTrial, files: RunFiles, name: str) -> Iterator[Line]:
-    """Why a file that could not be read is not shown. Nothing if it was never written."""
+    """A note on why the file `name` is not shown, unless the trial never wrote the file."""
     if not files.has(trial.dir):
         yield note("The folder of this trial is missing from the run.")
     elif files.has(f"{trial.dir}/{name}") or trial.status in ("pass", "fail"):
         yield note(f"{name}, or a file that it needs, is missing or damaged.")
 
 
-def _diff(trial: MergedTrial, files: RunFiles) -> Iterator[Line]:
+def _state_lines(trial: MergedTrial, files: RunFiles) -> Iterator[Line]:
     readings = None
     with suppress(ValueError):
         readings = read_readings(files.read, trial.dir)
@@ -92,7 +94,7 @@ def _diff(trial: MergedTrial, files: RunFiles) -> Iterator[Line]:
     return state_diff(readings)
 
 
-def _steps(trial: MergedTrial, files: RunFiles) -> Iterator[Line]:
+def _trajectory_lines(trial: MergedTrial, files: RunFiles) -> Iterator[Line]:
     trajectory = files.read(f"{trial.dir}/trajectory.json", Trajectory)
     transcript = None
     with suppress(ValueError):
@@ -101,10 +103,10 @@ def _steps(trial: MergedTrial, files: RunFiles) -> Iterator[Line]:
         yield from _unreadable_file_note(trial, files, "trajectory.json")
         return
     for entry in transcript.entries:
-        yield from _entry(entry)
+        yield from _entry_lines(entry)
 
 
-def _entry(entry: Entry) -> Iterator[Line]:
+def _entry_lines(entry: Entry) -> Iterator[Line]:
     speaker = entry.thread or entry.source
     if entry.reasoning:
         yield Line("thought", f"{speaker} thinks", entry.reasoning)
@@ -113,10 +115,10 @@ def _entry(entry: Entry) -> Iterator[Line]:
     if entry.message:
         yield Line("said", speaker, entry.message)
     for call in entry.calls:
-        yield from _call(call)
+        yield from _call_lines(call)
 
 
-def _call(call: Call) -> Iterator[Line]:
+def _call_lines(call: Call) -> Iterator[Line]:
     yield Line("call", call.tool, "")
     for path, text in flatten_arguments(call.args):
         yield Line("argument", path, text)
@@ -127,12 +129,12 @@ def _call(call: Call) -> Iterator[Line]:
 
 
 def _explain_status(trial: TrialResult, pass_at: float | None) -> str:
-    """`pass_at` is None if the run's folder no longer says."""
+    """Why the trial got its status. `pass_at` is None if the run's folder does not record it."""
     if trial.status == "interrupted":
         return "The trial was interrupted, so it has no verdict."
     if trial.status == "error":
         return f"The eval broke in {trial.failed_phase}, so this trial is in no pass rate."
-    sentences = [_score(trial, pass_at)]
+    sentences = [_explain_score(trial, pass_at)]
     verify = [it for it in trial.applied_checks if it.phase == "verify" and it.kind != INTACT]
     if verify:
         held = len([check for check in verify if check.passed])
@@ -142,7 +144,7 @@ def _explain_status(trial: TrialResult, pass_at: float | None) -> str:
     return " ".join(sentences)
 
 
-def _score(trial: TrialResult, pass_at: float | None) -> str:
+def _explain_score(trial: TrialResult, pass_at: float | None) -> str:
     earned = sum(check.weight * check.score for check in trial.checks)
     possible = sum(check.weight for check in trial.checks)
     words = f"The score is {format_score(trial.score)}"
@@ -156,17 +158,19 @@ def _score(trial: TrialResult, pass_at: float | None) -> str:
 
 
 def _failure_lines(trial: TrialResult, files: RunFiles) -> Iterator[Line]:
-    """All that went wrong, each with its line of the spec and the end of its log."""
+    """Everything that went wrong, each with its line of the spec and the end of its log."""
     failed = [check for check in trial.checks if not check.passed]
     failure = trial.failure
     if failure and not (trial.status == "fail" and failed):
         yield Line("error", f"{trial.status} in {failure.phase}", failure.message)
-        yield from _evidence(failure.at, failure.logs[:MAX_LOGS], files)
+        yield from _evidence_lines(failure.at, failure.logs[:MAX_LOGS], files)
     if trial.agent_ended:
         yield Line("error", "the agent stopped early", trial.agent_ended)
     for check in failed:
-        yield Line("fail" if counts_against_trial(check) else "dim", _label(check), check.detail)
-        yield from _evidence(check.at, [check_log(trial.dir, check.name)], files)
+        yield Line(
+            "fail" if counts_against_trial(check) else "dim", _check_label(check), check.detail
+        )
+        yield from _evidence_lines(check.at, [check_log(trial.dir, check.name)], files)
     if trial.refused_hosts:
         yield Line("error", "`network` refused", ", ".join(trial.refused_hosts))
     for attempt in trial.attempts:
@@ -178,10 +182,10 @@ def _passed_check_lines(trial: TrialResult) -> Iterator[Line]:
         if check.skipped:
             yield Line("dim", check.name, "skipped")
         elif check.passed:
-            yield Line("pass", _label(check), check.detail if check.kind == "judge" else "")
+            yield Line("pass", _check_label(check), check.detail if check.kind == "judge" else "")
 
 
-def _label(check: CheckResult) -> str:
+def _check_label(check: CheckResult) -> str:
     if check.kind == INTACT:
         return check.name
     if check.phase == "verify":
@@ -190,7 +194,7 @@ def _label(check: CheckResult) -> str:
     return f"{check.name} (weight {check.weight:g}{part})"
 
 
-def _evidence(at: Location | None, logs: list[str], files: RunFiles) -> Iterator[Line]:
+def _evidence_lines(at: Location | None, logs: list[str], files: RunFiles) -> Iterator[Line]:
     if at:
         yield Line("source", str(at), at.text.strip())
     for name in logs:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from vercel_eval.errors import Location, Problem
 from vercel_eval.report.terminal.screen import Screen
 
-MAX_SHOWN = 100
+_MAX_SHOWN = 100  # a mistake in a table of cases can repeat in thousands of rows
 
 
 def show_source(screen: Screen, at: Location, indent: str = "  ") -> None:
@@ -21,13 +21,13 @@ def show_source(screen: Screen, at: Location, indent: str = "  ") -> None:
 def show_problems(screen: Screen, problems: Sequence[Problem], level: str = "error") -> None:
     """Print each problem with its place, its source line and its hint."""
     color = "red" if level == "error" else "yellow"
-    for problem in problems[:MAX_SHOWN]:
+    for problem in problems[:_MAX_SHOWN]:
         screen.line((f"{problem.at}: ", "bold"), (f"{level}: ", color), problem.message)
         show_source(screen, problem.at)
         if problem.hint:
             screen.line(("  hint: ", "cyan"), problem.hint)
-    if len(problems) > MAX_SHOWN:
-        screen.line(f"… and {len(problems) - MAX_SHOWN} more")
+    if len(problems) > _MAX_SHOWN:
+        screen.line(f"… and {len(problems) - _MAX_SHOWN} more")
 
 
 def print_github_annotations(

@@ -26,15 +26,15 @@ if TYPE_CHECKING:
     from rich.live import Live
     from rich.spinner import Spinner
 
-MAX_LISTED = 20  # in a larger run, trials that pass are only counted
-_TALLIES = 10  # how often such a run prints its counts where there is no live display
-_MAX_COMMAND = 140
+_MAX_LISTED_TRIALS = 20  # in a larger run, trials that pass are only counted
+_TALLIES_PER_RUN = 10  # how often a larger run prints its counts without a live display
+_MAX_COMMAND = 140  # characters, about one line of a CI log
 _BAR_WIDTH = 24
-_SPINNER_WIDTH = 34  # with the phase and its time
+_SPINNER_WIDTH = 34  # columns taken by the spinner, the phase and its time
 
 
 class Progress:
-    """Call it with each event, and `close` it at the end."""
+    """An observer that prints a run's progress. Call it with each event, then `close` it."""
 
     def __init__(self, screen: Screen) -> None:
         self._screen = screen
@@ -45,7 +45,7 @@ class Progress:
         self._counts: Counter[str] = Counter()
         self._phase = ""
         self._phase_began = 0.0
-        self._build_output = ""  # its latest line
+        self._build_output = ""  # the latest line of a build's output
         self._running: set[str] = set()
         self._spending = ""
 
@@ -116,11 +116,11 @@ class Progress:
         self._live.start()
 
     def _show_end(self, event: TrialEnd) -> None:
-        is_large = self._planned > MAX_LISTED
+        is_large = self._planned > _MAX_LISTED_TRIALS
         if event.status != "pass" or not is_large:
             self._screen.line("  ", status_span(event.status, 6), f" {event.trial}")
         if is_large and not self._live:
-            trials_per_tally = self._planned // _TALLIES
+            trials_per_tally = self._planned // _TALLIES_PER_RUN
             if self._counts.total() % trials_per_tally == 0:
                 self._screen.line(f"  {self._tally()}")
 
@@ -155,8 +155,8 @@ class Progress:
 
         if not self._phase:
             return Text()
-        room = max(0, self._screen.console.width - _SPINNER_WIDTH)
-        output = printable(self._build_output or self._spending)[:room]
+        width = max(0, self._screen.console.width - _SPINNER_WIDTH)
+        output = printable(self._build_output or self._spending)[:width]
         seconds = time.monotonic() - self._phase_began
         spinner.text = Text.assemble(f"{self._phase:<21}{seconds:.1f}s  ", (output, "dim"))
         return spinner
@@ -171,9 +171,9 @@ def _spending(event: ModelUsage) -> str:
 
 
 class QuietProgress(Progress):
-    """For a series of runs whose trials are mostly meant to fail.
+    """Progress for a series of runs whose trials are mostly meant to fail.
 
-    It counts trials without listing them or their phases, and gives each notice only once.
+    Trials are counted but not listed, phases are not shown, and each notice is printed only once.
     """
 
     def __init__(self, screen: Screen) -> None:
@@ -199,7 +199,7 @@ class QuietProgress(Progress):
 
 
 class BuildProgress(Progress):
-    """Tells only of builds and notices, and never takes over the terminal."""
+    """Prints only image builds and notices, and never starts a live display."""
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Notice | ImageBuild | ImageStep):

@@ -1,4 +1,4 @@
-"""Shows a finished run."""
+"""Shows the result of a finished run."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,32 +9,39 @@ from vercel_eval.analysis.statistics import compute_statistics
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trials import Status, TrialResult
-from vercel_eval.records.types.usage import Usage
 from vercel_eval.report import tables
 from vercel_eval.report.tables import show_table
 from vercel_eval.report.terminal.screen import STATUS_STYLES, Screen, Span, status_span
 from vercel_eval.report.terminal.trial import show_trial
-from vercel_eval.report.wording import partial_note
-from vercel_eval.text import NOT_AVAILABLE, format_score
+from vercel_eval.report.wording import format_usage, partial_note
+from vercel_eval.text import format_score
 
-MAX_EXPLAINED = 5
+# These keep the end of a large run to a few screens. `show` and `report` have the rest.
+_MAX_EXPLAINED_TRIALS = 5
+_MAX_ROWS = 20
+_MAX_CAUSES = 10
+_MAX_CASES = 5
+
+_ALWAYS_COUNTED: tuple[Status, ...] = ("pass", "fail", "error")  # shown even at a count of 0
 
 
 def show_result(screen: Screen, result: RunResult, folder: Path) -> None:
     """Print what went wrong, the statistics, what is left to clean up, and the run's status."""
     _explain_trials(screen, result, folder)
     if len(result.trials) > 1:
-        show_summary(screen, result.trials)
+        _show_summary(screen, result.trials)
     screen.line()
     _show_problem(screen, result, folder)
-    _show_kept(screen, result)
+    _show_kept_sandboxes(screen, result)
     _show_costs(screen, result)
     _show_status(screen, result, folder)
 
 
 def _show_costs(screen: Screen, result: RunResult) -> None:
     for role, usage in (result.set_aside_usage or {}).items():
-        screen.line(f"In attempts that were set aside, the {role} model used {spending(usage)}.")
+        screen.line(
+            f"In attempts that were set aside, the {role} model used {format_usage(usage)}."
+        )
     cost = result.sandbox_cost
     if cost:
         estimate = f"${cost['usd_min']:.4f} to ${cost['usd_max']:.4f}"
@@ -44,17 +51,17 @@ def _show_costs(screen: Screen, result: RunResult) -> None:
 
 
 def _explain_trials(screen: Screen, result: RunResult, folder: Path) -> None:
-    """Print a lone trial whatever its status, and of several the first that went wrong."""
+    """Print the only trial of a run, or else the first few trials that did not pass."""
     if len(result.trials) == 1:
         screen.line()
         show_trial(screen, result.trials[0], folder, result.run)
         return
-    troubled = [trial for trial in result.trials if trial.status in ("fail", "error")]
-    for trial in troubled[:MAX_EXPLAINED]:
+    not_passed = [trial for trial in result.trials if trial.status in ("fail", "error")]
+    for trial in not_passed[:_MAX_EXPLAINED_TRIALS]:
         screen.line()
         screen.line((trial.id, "bold"))
         show_trial(screen, trial, folder, result.run)
-    left_out = len(troubled) - MAX_EXPLAINED
+    left_out = len(not_passed) - _MAX_EXPLAINED_TRIALS
     if left_out > 0:
         screen.line()
         screen.line(f"… and {left_out} more: vercel-eval show {result.run} --trial ID")
@@ -69,12 +76,12 @@ def _show_problem(screen: Screen, result: RunResult, folder: Path) -> None:
         screen.line(f"  vercel-eval cleanup {result.run} removes what is left")
 
 
-def _show_kept(screen: Screen, result: RunResult) -> None:
+def _show_kept_sandboxes(screen: Screen, result: RunResult) -> None:
     with_kept = [trial for trial in result.trials if trial.kept]
     if not with_kept:
         return
     screen.line("Sandboxes were stopped and kept. To open or remove them:")
-    for trial in with_kept[:MAX_EXPLAINED]:
+    for trial in with_kept[:_MAX_EXPLAINED_TRIALS]:
         option = f" --trial {trial.id}" if len(result.trials) > 1 else ""
         for sandbox in trial.kept:
             screen.line(f"  vercel-eval shell {result.run} {sandbox}{option}")
@@ -90,14 +97,8 @@ def _show_status(screen: Screen, result: RunResult, folder: Path) -> None:
     screen.line(status_span(result.status), figures, (f"  records: {folder}", "dim"))
 
 
-_MAX_ROWS = 20
-_MAX_CAUSES = 10
-_MAX_CASES = 5
-_ALWAYS_COUNTED: tuple[Status, ...] = ("pass", "fail", "error")
-
-
-def show_summary(screen: Screen, trials: Sequence[TrialResult]) -> None:
-    """Print who is best, then what broke, and last the totals."""
+def _show_summary(screen: Screen, trials: Sequence[TrialResult]) -> None:
+    """Print the leaderboard, the findings and the totals."""
     board = leaderboard(trials)
     show_table(screen, tables.leaderboard_table(board), len(board.agents))
     for note in tables.leaderboard_notes(board, trials):
@@ -112,7 +113,7 @@ def show_summary(screen: Screen, trials: Sequence[TrialResult]) -> None:
     totals = compute_statistics(trials)
     _show_counts(screen, totals.counts)
     for role, usage in totals.usage.items():
-        screen.line((f"  {role} model  ", "dim"), spending(usage))
+        screen.line((f"  {role} model  ", "dim"), format_usage(usage))
     if totals.usage_leaves_out:
         screen.line(("  model cost  ", "dim"), partial_note(totals.usage_leaves_out))
 
@@ -125,8 +126,3 @@ def _show_counts(screen: Screen, counts: dict[Status, int]) -> None:
             spans += [separator, (f"{count} {status}", STATUS_STYLES[status])]
             separator = ", "
     screen.line(*spans)
-
-
-def spending(usage: Usage) -> str:
-    cost = f"cost {NOT_AVAILABLE}" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
-    return f"{usage.prompt_tokens:,} tokens in, {usage.completion_tokens:,} out, {cost}"

@@ -14,7 +14,7 @@ from vercel_eval.report.terminal.screen import Screen, Span, status_span
 from vercel_eval.text import clip
 
 _TITLES = ("run", "status", "passed", "backend", "specs")
-_MAX_SPECS = 60  # characters
+_MAX_SPECS = 60  # characters, so that a row fits on one line
 
 
 class RunRow(Struct, frozen=True, kw_only=True):
@@ -28,7 +28,7 @@ class RunRow(Struct, frozen=True, kw_only=True):
 
 
 def row_of(run: StoredRun) -> RunRow:
-    """The run's row. A damaged run gets one too, so that it does not hide the others."""
+    """The run's row. A damaged run gets a row too, so that it does not hide other runs."""
     try:
         result = result_of(run)
     except Refusal:

@@ -31,12 +31,12 @@ def status_span(word: str, width: int = 0) -> Span:
 
 
 def phase_line(name: str, outcome: str, seconds: float) -> list[Span]:
-    """The line that tells how a phase ended."""
+    """The line that shows how a phase ended."""
     return [f"  {name:<8} ", status_span(outcome, 12), (f"{seconds:.2f}s", "dim")]
 
 
 class Screen:
-    """Styles are shown only if `is_live`, which means that a person's terminal is listening."""
+    """A stream to print to. Styles are shown only if `is_live`: on a terminal, and not in CI."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -61,12 +61,12 @@ class Screen:
                 styled = [(_text(span), _style(span)) for span in spans]
                 self.console.print(Text.assemble(*styled), soft_wrap=True)
             else:
-                # Two harmless spans can join into a command, so the whole is made inert too.
+                # Two harmless spans can form a CI command, so the whole line is escaped too.
                 joined = "".join(_text(span) for span in spans)
                 print(_escaped(joined), file=self._stream, flush=True)
 
     def block(self, text: str, prefix: str, style: str = "") -> None:
-        """Print each line behind `prefix`, so that none can pass for ours or for a CI command."""
+        """Print each line after `prefix`, so that no line passes for ours or for a CI command."""
         for line in text.splitlines():
             self.line((prefix, "dim"), (line, style))
 

@@ -13,13 +13,15 @@ from vercel_eval.report.terminal.screen import Screen, phase_line, status_span
 from vercel_eval.report.wording import flatten_arguments, has_multiline_text
 from vercel_eval.text import brief, clip
 
+# These keep one trial readable on a screen. The trial's folder has everything in full.
 MAX_LOGS = 2
+_MAX_ARGUMENTS = 20
+# In characters:
 _MAX_HOSTS = 300
 _MAX_MESSAGE = 2000
-_MAX_ARGUMENTS = 20
 _MAX_PATH = 80
 _MAX_CALL_OUTPUT = 600
-_ADVICE = {
+_ADVICE_BY_PHASE = {
     "build": "fix the image and run again; a failed build is never cached",
     "deploy": "check the service's command and its `ready` step",
     "seed": "fix the step or the state; the agent never started",
@@ -57,7 +59,7 @@ def _show_call(screen: Screen, call: Call) -> None:
 
 
 def show_trial(screen: Screen, trial: TrialResult, folder: Path, run: str) -> None:
-    """Print the trial's checks and all that went wrong. `folder` and `run` are its run's."""
+    """Print the trial's checks and all that went wrong. `run` is the id of the run in `folder`."""
     _show_checks(screen, trial)
     for attempt in trial.attempts:
         screen.line((f"  retried after an error in {attempt.phase}: see {attempt.dir}", "dim"))
@@ -100,12 +102,13 @@ def _show_message(screen: Screen, trial: TrialResult, failure: Failure) -> None:
 
 
 def _without_cause(headline: str) -> str:
-    """Shortens `X failed: why` to `X failed`. Records hold the two as one text."""
+    """Shorten `X failed: why` to `X failed`. A record holds both parts in one message."""
     subject, separator, _ = headline.partition(" failed: ")
     return f"{subject} failed" if separator else headline
 
 
 def _show_evidence(screen: Screen, failure: Failure, folder: Path) -> None:
+    """Print the failure's line of the spec and the ends of its logs."""
     if failure.at:
         screen.line(f"  at {failure.at}")
         show_source(screen, failure.at)
@@ -116,7 +119,7 @@ def _show_evidence(screen: Screen, failure: Failure, folder: Path) -> None:
 
 def _show_advice(screen: Screen, trial: TrialResult, failure: Failure, run: str) -> None:
     if trial.status == "error":
-        screen.line(("  next: ", "cyan"), _ADVICE[failure.phase])
+        screen.line(("  next: ", "cyan"), _ADVICE_BY_PHASE[failure.phase])
     elif trial.status == "fail":
         command = f"vercel-eval show {run} --trial {shlex.quote(trial.id)}"
         screen.line(("  next: ", "cyan"), f"see what the agent did: {command}")

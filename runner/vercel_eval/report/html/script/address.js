@@ -1,4 +1,4 @@
-// The filters and the open trial live in the address, so that Reload, Back and a copied link work.
+// The filters and the open trial are kept in the URL's fragment, so that Reload, Back and a copied link work.
 const FILTERS = ["search", "agent", "status", "spec", "tag"];
 
 const readAddress = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
@@ -8,16 +8,16 @@ function addressOf(view) {
   return `#${new URLSearchParams(set)}`;
 }
 
-function go(changes) {
+function navigate(changes) {
   location.hash = addressOf({ ...readAddress(), ...changes });
 }
 
-// Typing would otherwise leave a step for Back at every key.
-function goInPlace(changes) {
+// Adds no history entry, or typing would add one for every key.
+function navigateInPlace(changes) {
   location.replace(addressOf({ ...readAddress(), ...changes }));
 }
 
-// A link from the summary, which replaces all filters and leads down to the trials.
+// A link that replaces all filters with `view`, and scrolls down to the trials.
 function linkToTrials(view, ...children) {
   const element = link(addressOf(view), ...children);
   element.addEventListener("click", () => jumpTo("trials"));
@@ -29,23 +29,24 @@ function jumpTo(id) {
   byId(id).focus({ preventScroll: true });
 }
 
-// An id says which trial is meant even after the report is written again. Two runs may share one.
+// Links name a trial by its id, which outlasts a new report. If two runs share an id, the run is added.
 const trialsByKey = new Map();
 for (const trial of data.trials) {
   trial.key = trialsByKey.has(trial.id) ? `${trial.run}/${trial.id}` : trial.id;
   trialsByKey.set(trial.key, trial);
 }
 
-function findingOf(view) {
+// The row of a findings table that the address names under `among`, such as `flaky-2`.
+function selectedFinding(view) {
   const [name, row] = (view.among ?? "").split("-");
   const found = Object.hasOwn(data.findings, name) ? data.findings[name] : undefined;
   if (!/^\d+$/.test(row) || !found?.rows[row]) return undefined;
-  return { words: `${found.heading}: ${found.rows[row].join(" · ")}`, places: found.trials[row] };
+  return { words: `${found.heading}: ${found.rows[row].join(" · ")}`, indexes: found.trials[row] };
 }
 
 const lowerPrompts = data.prompts.map((prompt) => prompt.toLowerCase());
 
-function holds(trial, word) {
+function containsWord(trial, word) {
   if (trial.text === undefined) {
     const lines = [...trial.values, ...trial.checks, ...trial.steps, ...trial.diff];
     const texts = lines.flatMap(([, label, text]) => [label, text]);
@@ -54,9 +55,9 @@ function holds(trial, word) {
   return trial.text.includes(word) || lowerPrompts[trial.prompt].includes(word);
 }
 
-function trialsIn(view) {
+function filteredTrials(view) {
   const words = (view.search ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  const among = findingOf(view)?.places.map((place) => data.trials[place]) ?? data.trials;
+  const among = selectedFinding(view)?.indexes.map((position) => data.trials[position]) ?? data.trials;
   const hasStatus = ({ status }) => (view.status === "troubled" ? status !== "pass" : status === view.status);
   return among.filter(
     (trial) =>
@@ -64,6 +65,6 @@ function trialsIn(view) {
       (!view.status || hasStatus(trial)) &&
       (!view.spec || trial.spec === view.spec) &&
       (!view.tag || trial.tags.includes(view.tag)) &&
-      words.every((word) => holds(trial, word)),
+      words.every((word) => containsWord(trial, word)),
   );
 }

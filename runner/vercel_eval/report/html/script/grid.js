@@ -1,5 +1,6 @@
-// The trials that the filters leave, by case and agent. The whole grid is one stop for Tab.
-const CHIPS_AT_FIRST = 600;
+// The filtered trials as a grid of cases and agents, with a small button (a chip) for each trial.
+// Only one chip is in the tab order; the arrow keys move between chips.
+const CHIPS_PER_PAGE = 600; // drawing every chip of a large run at once would be slow
 const hasSeveralSpecs = new Set(data.trials.map((trial) => trial.spec)).size > 1;
 const caseName = (trial) => (hasSeveralSpecs ? `${trial.spec} / ${trial.case}` : trial.case);
 const caseKey = (trial) => JSON.stringify([trial.spec, trial.case]);
@@ -17,13 +18,13 @@ function inGridOrder(trials) {
   return [...cases.values()].flatMap((own) => own.sort(byAgent));
 }
 
-function chip(trial) {
-  const element = make("button", `chip ${trial.status}`, MARKS[trial.status]);
+function trialChip(trial) {
+  const element = make("button", `chip ${trial.status}`, STATUS_MARKS[trial.status]);
   element.title = `${trial.case}, ${trial.agent}, repeat ${trial.repeat}: ${trial.status}`;
   element.setAttribute("aria-label", element.title);
   element.tabIndex = -1;
   element.onclick = () => {
-    go({ trial: trial.key, beside: "" });
+    navigate({ trial: trial.key, beside: "" });
     if (matchMedia("(max-width: 850px)").matches) jumpTo("trial");
   };
   chips.set(trial, element);
@@ -32,8 +33,8 @@ function chip(trial) {
 
 function drawGrid(trials, count) {
   chips.clear();
-  const playing = new Set(trials.map((trial) => trial.agent));
-  const columns = agents.filter((agent) => playing.has(agent));
+  const presentAgents = new Set(trials.map((trial) => trial.agent));
+  const columns = agents.filter((agent) => presentAgents.has(agent));
   const body = make("tbody");
   let lastCase;
   for (const trial of trials.slice(0, count)) {
@@ -41,7 +42,7 @@ function drawGrid(trials, count) {
       body.append(make("tr", "", make("th", "", caseName(trial)), ...columns.map(() => make("td"))));
       lastCase = caseKey(trial);
     }
-    body.lastChild.children[1 + columns.indexOf(trial.agent)].append(chip(trial));
+    body.lastChild.children[1 + columns.indexOf(trial.agent)].append(trialChip(trial));
   }
   const head = make("tr", "", ...["Case", ...columns].map((title) => make("th", "", title)));
   byId("grid").replaceChildren(make("thead", "", head), body);
@@ -49,7 +50,7 @@ function drawGrid(trials, count) {
   byId("more").hidden = trials.length <= count;
 }
 
-function markInGrid(trial) {
+function highlightInGrid(trial) {
   const hadFocus = byId("grid").contains(document.activeElement);
   for (const marked of byId("grid").querySelectorAll("[tabindex='0']")) {
     marked.removeAttribute("aria-current");

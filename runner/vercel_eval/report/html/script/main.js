@@ -1,47 +1,47 @@
-// Draws what the address says, and turns keys and controls into addresses.
-const shown = { filters: undefined, trials: [], count: CHIPS_AT_FIRST, trial: undefined };
+// Draws the view that the address describes. Keys and controls only change the address.
+const shown = { filters: undefined, trials: [], count: CHIPS_PER_PAGE, trial: undefined };
 
 function drawView() {
   const view = readAddress();
   const filters = JSON.stringify([...FILTERS, "among"].map((name) => view[name]));
   const isNew = filters !== shown.filters;
   if (isNew) {
-    Object.assign(shown, { filters, trials: inGridOrder(trialsIn(view)), count: CHIPS_AT_FIRST });
+    Object.assign(shown, { filters, trials: inGridOrder(filteredTrials(view)), count: CHIPS_PER_PAGE });
     drawFilters(view);
   }
-  const firstTroubled = shown.trials.find((trial) => trial.status !== "pass");
-  shown.trial = trialsByKey.get(view.trial) ?? firstTroubled ?? shown.trials[0];
-  const isBeyond = view.trial && shown.trials.indexOf(shown.trial) >= shown.count;
-  if (isBeyond) shown.count = shown.trials.indexOf(shown.trial) + CHIPS_AT_FIRST;
-  if (isNew || isBeyond) drawGrid(shown.trials, shown.count);
-  markInGrid(shown.trial);
+  const firstNotPassing = shown.trials.find((trial) => trial.status !== "pass");
+  shown.trial = trialsByKey.get(view.trial) ?? firstNotPassing ?? shown.trials[0];
+  const isPastLastChip = view.trial && shown.trials.indexOf(shown.trial) >= shown.count;
+  if (isPastLastChip) shown.count = shown.trials.indexOf(shown.trial) + CHIPS_PER_PAGE;
+  if (isNew || isPastLastChip) drawGrid(shown.trials, shown.count);
+  highlightInGrid(shown.trial);
   drawTrial(shown.trial, trialsByKey.get(view.beside));
 }
 
 function drawFilters(view) {
   for (const name of FILTERS) {
-    // The address lags behind quick typing, and must not take keys back.
-    const isTyping = name === "search" && typed.includes(view.search ?? "");
+    // The address lags behind quick typing, and must not overwrite newer text in the field.
+    const isTyping = name === "search" && pendingSearches.includes(view.search ?? "");
     if (!isTyping) byId(name).value = view[name] ?? "";
   }
-  typed = typed.slice(typed.indexOf(view.search ?? "") + 1 || typed.length);
-  byId("among").textContent = findingOf(view)?.words ?? "";
+  pendingSearches = pendingSearches.slice(pendingSearches.indexOf(view.search ?? "") + 1 || pendingSearches.length);
+  byId("among").textContent = selectedFinding(view)?.words ?? "";
   byId("clear").hidden = ![...FILTERS, "among"].some((name) => view[name]);
 }
 
-function step(by) {
+function stepTrial(by) {
   const next = shown.trials[shown.trials.indexOf(shown.trial) + by];
-  if (next) go({ trial: next.key, beside: "" });
+  if (next) navigate({ trial: next.key, beside: "" });
 }
 
 function stepCase(by) {
   const { trials, trial } = shown;
-  const place = trials.indexOf(trial);
-  const onward = by > 0 ? trials.slice(place) : trials.slice(0, place).reverse();
+  const position = trials.indexOf(trial);
+  const onward = by > 0 ? trials.slice(position) : trials.slice(0, position).reverse();
   const first = onward.find((each) => caseKey(each) !== caseKey(trial));
   const own = first ? trials.filter((each) => caseKey(each) === caseKey(first)) : [];
   const next = own.find((each) => each.agent === trial.agent) ?? first;
-  if (next) go({ trial: next.key, beside: "" });
+  if (next) navigate({ trial: next.key, beside: "" });
 }
 
 function openFirstError() {
@@ -51,10 +51,10 @@ function openFirstError() {
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
-  const anywhere = { j: () => step(1), k: () => step(-1), "/": () => byId("search").focus() };
+  const anywhere = { j: () => stepTrial(1), k: () => stepTrial(-1), "/": () => byId("search").focus() };
   const inGrid = {
-    ArrowRight: () => step(1),
-    ArrowLeft: () => step(-1),
+    ArrowRight: () => stepTrial(1),
+    ArrowLeft: () => stepTrial(-1),
     ArrowDown: () => stepCase(1),
     ArrowUp: () => stepCase(-1),
   };
@@ -64,37 +64,37 @@ function onKey(event) {
   action();
 }
 
-let typed = [];
+let pendingSearches = []; // texts that were typed, and that the address has not caught up with
 byId("search").oninput = ({ target }) => {
-  typed.push(target.value);
-  goInPlace({ search: target.value, trial: "", beside: "" });
+  pendingSearches.push(target.value);
+  navigateInPlace({ search: target.value, trial: "", beside: "" });
 };
 for (const name of FILTERS.slice(1)) {
-  byId(name).onchange = ({ target }) => go({ [name]: target.value, trial: "", beside: "" });
+  byId(name).onchange = ({ target }) => navigate({ [name]: target.value, trial: "", beside: "" });
 }
-byId("beside").onchange = ({ target }) => go({ trial: shown.trial.key, beside: target.value });
+byId("beside").onchange = ({ target }) => navigate({ trial: shown.trial.key, beside: target.value });
 byId("clear").onclick = () => (location.hash = addressOf({ trial: shown.trial?.key }));
-byId("previous").onclick = () => step(-1);
-byId("next").onclick = () => step(1);
+byId("previous").onclick = () => stepTrial(-1);
+byId("next").onclick = () => stepTrial(1);
 byId("first-error").onclick = openFirstError;
 byId("to-trials").onclick = () => jumpTo("trials");
 byId("more").onclick = () => {
-  shown.count += CHIPS_AT_FIRST;
+  shown.count += CHIPS_PER_PAGE;
   drawGrid(shown.trials, shown.count);
-  markInGrid(shown.trial);
+  highlightInGrid(shown.trial);
 };
 addEventListener("hashchange", drawView);
 addEventListener("keydown", onKey);
 
 const choices = (names) => [...new Set(names)].map((name) => [name, name]);
-fillChoice(byId("agent"), choices(agents.length > 1 ? agents : []));
-fillChoice(byId("spec"), choices(hasSeveralSpecs ? data.trials.map((trial) => trial.spec) : []));
-fillChoice(byId("tag"), choices(data.trials.flatMap((trial) => trial.tags).sort()));
+fillSelect(byId("agent"), choices(agents.length > 1 ? agents : []));
+fillSelect(byId("spec"), choices(hasSeveralSpecs ? data.trials.map((trial) => trial.spec) : []));
+fillSelect(byId("tag"), choices(data.trials.flatMap((trial) => trial.tags).sort()));
 document.title = `${data.title} · vercel-eval`;
 byId("title").append(data.title, badge(data.status));
 byId("warnings").append(...data.warnings.map((warning) => make("p", "warning", warning)));
 byId("about").append(data.about.join(" · "));
 byId("first-error").hidden = !data.trials.some((trial) => trial.status === "error");
-drawBoard();
+drawLeaderboard();
 drawFindings();
 drawView();

@@ -1,8 +1,8 @@
-// One trial, or two attempts at one case side by side.
-function part(heading, style, lines, empty) {
+// One trial, or two trials of one case side by side.
+function detailSection(heading, style, lines, empty) {
   if (!lines.length && !empty) return [];
   const rows = lines.map(([kind, label, text]) => {
-    const mark = style === "checks" && MARKS[kind] ? `${MARKS[kind]} ` : "";
+    const mark = style === "checks" && STATUS_MARKS[kind] ? `${STATUS_MARKS[kind]} ` : "";
     return make("div", kind, make("b", "", mark + label), text && make("pre", "", text));
   });
   return [make("h3", "", heading), rows.length ? make("div", style, ...rows) : make("p", "dim", empty)];
@@ -21,7 +21,7 @@ function timeline(phases) {
   });
 }
 
-function article(trial) {
+function trialArticle(trial) {
   const score = trial.score === null ? "no score" : `score ${trial.score}`;
   return make(
     "article",
@@ -38,7 +38,7 @@ function article(trial) {
   );
 }
 
-function fillChoice(select, choices) {
+function fillSelect(select, choices) {
   select.replaceChildren(select.firstElementChild);
   for (const [value, text] of choices) select.append(new Option(text, value));
   select.hidden = !choices.length;
@@ -47,10 +47,10 @@ function fillChoice(select, choices) {
 function drawTrial(trial, other) {
   const isAlternative = (each) => each !== trial && each.spec === trial.spec && each.case === trial.case;
   const alternatives = trial ? data.trials.filter(isAlternative) : [];
-  fillChoice(byId("beside"), alternatives.map((each) => [each.key, `${each.agent} #${each.repeat}: ${each.status}`]));
+  fillSelect(byId("beside"), alternatives.map((each) => [each.key, `${each.agent} #${each.repeat}: ${each.status}`]));
   const shown = [trial, alternatives.includes(other) && other].filter(Boolean);
   byId("beside").value = shown[1]?.key ?? "";
   byId("browser").classList.toggle("paired", shown.length > 1);
-  byId("detail").replaceChildren(...shown.map(article));
+  byId("detail").replaceChildren(...shown.map(trialArticle));
   if (!trial) byId("detail").append(data.trials.length ? "No trial matches." : "No trial has finished.");
 }

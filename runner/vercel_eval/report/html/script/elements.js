@@ -1,8 +1,9 @@
 "use strict";
+// The report's data, and helpers that build elements.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const agents = data.points.map((point) => point.agent);
-const MARKS = { pass: "✓", fail: "✗", error: "!", interrupted: "–" };
+const STATUS_MARKS = { pass: "✓", fail: "✗", error: "!", interrupted: "–" };
 
 // Strings become text nodes, so nothing from a run is ever parsed as HTML.
 function make(tag, style, ...children) {
@@ -38,15 +39,15 @@ function table(columns, rows) {
   return make("table", "", make("thead", "", head), body);
 }
 
-// A card with the first rows of a table, so that a long one costs neither time nor Tab presses.
-function shortTable({ heading, columns, rows }, cellsOf, first) {
-  const holder = make("div", "wide");
-  const more = button("", () => draw(10 * holder.querySelector("tbody").rows.length));
+// A card with the first rows of a table, so that a long table is quick to draw and to tab past.
+function expandableTable({ heading, columns, rows }, cellsOf, first) {
+  const container = make("div", "wide");
+  const more = button("", () => draw(10 * container.querySelector("tbody").rows.length));
   function draw(count) {
-    holder.replaceChildren(table(columns, rows.slice(0, count).map(cellsOf)));
+    container.replaceChildren(table(columns, rows.slice(0, count).map(cellsOf)));
     more.textContent = `Show more of ${rows.length}`;
     more.hidden = rows.length <= count;
   }
   draw(first);
-  return make("div", "card", make("h3", "", heading), holder, more);
+  return make("div", "card", make("h3", "", heading), container, more);
 }

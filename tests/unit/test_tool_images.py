@@ -12,7 +12,7 @@ def image(data, kind="image/png"):
 
 
 def test_usable_images_are_kept_once_while_there_is_room(monkeypatch):
-    monkeypatch.setattr(transcript, "MAX_PICTURES", 3)
+    monkeypatch.setattr(transcript, "MAX_IMAGE_BYTES", 3)
     store = transcript.ToolImages()
     unusable = [image("a"), image("aGk=", "image/../x"), {"type": "text", "text": "aGk="}]
     first, again = store.add([*unusable, image("aGk="), image("aG8="), image("aGk=")])
