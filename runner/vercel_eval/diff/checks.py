@@ -40,7 +40,8 @@ def _assess_field(field: str, old: Check, new: Check, pass_at: float) -> Assessm
     if field == "when":
         return _assess_condition(new, pass_at)
     edit = Edit(field, getattr(old, field), getattr(new, field), old, new)
-    return Check.field_keys()[field].assess(edit) or UNASSESSED
+    key = new.field_keys().get(field)
+    return (key and key.assess(edit)) or UNASSESSED
 
 
 def _assess_condition(new: Check, pass_at: float) -> Assessment:

@@ -16,7 +16,7 @@ from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.keys.edits import Edit
 from vercel_eval.spec.keys.key import Key, SpecObject
 from vercel_eval.spec.model import Size, Spec
-from vercel_eval.spec.parts import amount
+from vercel_eval.spec.parts import all_fields, amount
 
 _COMPARED_ELSEWHERE = ("vars", "cases", "accept", "pass_at", "checks", "verify")
 _SHOWN_FIRST = ("name", "description", "trials")
@@ -42,7 +42,7 @@ def setting_changes(old: Spec, new: Spec) -> Iterator[Change]:
 
 
 def _settings(spec: Spec, timed_phases: list[str]) -> Mapping[str, object]:
-    names = (*_SHOWN_FIRST, *spec.field_keys())
+    names = (*_SHOWN_FIRST, *spec.field_keys(), *all_fields(spec))
     found = {name: getattr(spec, name) for name in names if name not in _COMPARED_ELSEWHERE}
     limits = deadlines(spec)  # with the defaults, since writing a default out changes nothing
     found["timeouts"] = {phase: amount(limits[phase]) for phase in timed_phases}
@@ -64,7 +64,10 @@ def _edit_to_a_key(difference: Difference, old: Any, new: Any) -> tuple[Key | No
 
 
 def _phase(where: KeyPath) -> str:
-    return where[1] if where[0] == "timeouts" else Spec.field_keys()[where[0]].phase
+    if where[0] == "timeouts":
+        return where[1]
+    key = Spec.field_keys().get(where[0])
+    return key.phase if key else "spec"
 
 
 def _subject(where: KeyPath) -> str:

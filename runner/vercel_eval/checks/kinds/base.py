@@ -93,7 +93,8 @@ class CheckKind(SpecObject, ABC):
     def assess_edit(self, earlier: Self, option: str) -> Assessment | None:
         """For `diff`: what it means that `option` differs from `earlier`. None if nothing."""
         old, new = (each.comparable_options().get(option, ABSENT) for each in (earlier, self))
-        assessment = self.all_keys()[option].assess(Edit(option, old, new, earlier, self))
+        key = self.all_keys().get(option)
+        assessment = key and key.assess(Edit(option, old, new, earlier, self))
         return None if assessment is SAME_MEANING else assessment or UNKNOWN
 
     @property
