@@ -26,8 +26,10 @@ _PROSE = re.compile(r"\w.* | .*\w")
 
 @dataclass(frozen=True)
 class Survivor:
-    name: str  # mutmut's, which holds a number that changes when the function is edited
-    function: str  # such as checks.matchers.Matchers.rendered
+    """A mutant that no test caught."""
+
+    name: str  # mutmut's name, whose number changes when the function is edited
+    function: str  # such as checks.matching.matchers.Matchers.rendered
     original: ast.AST
     mutated: ast.AST
 
@@ -43,13 +45,14 @@ class Survivor:
 
     @property
     def only_rewords(self) -> bool:
-        """Whether all that changes lies within a message."""
+        """Whether the mutation changes only the wording of a message."""
         if self.function.rpartition(".")[2] in HARMLESS["wording"]["functions"]:
             return True
         return any(map(_is_wording, _nodes_around_change(self.original, self.mutated)))
 
     @property
     def is_listed(self) -> bool:
+        """Whether tests/harmless_mutants.toml lists the mutant as equivalent to the original."""
         old, new = self.lines
         for entry in HARMLESS["equivalent"]:
             introduced = [code for code in entry["becomes"] if code in new and code not in old]
@@ -101,7 +104,7 @@ def copy_project() -> None:
         shutil.copytree(ROOT / "tests" / folder, COPY / "tests" / folder, ignore=caches)
     for file in ("pyproject.toml", "tests/conftest.py"):
         shutil.copy(ROOT / file, COPY / file)
-    # mutmut skips a decorated method, but not one that is made a property after its definition.
+    # mutmut skips decorated methods, so each `@property` becomes `name = property(name)`.
     for path in (COPY / "src").rglob("*.py"):
         path.write_text(_PROPERTY.sub(r"\1    \2 = property(\2)\n\n", path.read_text()))
 
@@ -139,7 +142,7 @@ def read_survivor(name: str) -> Survivor:
 
 
 def report(statuses: dict[str, str]) -> int:
-    """Print the figures and the mutants that need a test, and return how many those are."""
+    """Print the totals and each mutant that needs a test. Returns the number of such mutants."""
     counts: Counter[str] = Counter()
     for name, status in statuses.items():
         if status in ("killed", "timeout"):

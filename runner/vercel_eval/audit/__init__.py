@@ -1,6 +1,6 @@
 """The `check` command: finds out whether an eval measures anything.
 
-`subject` chooses the `variants` of each case, among them the `cheats`, and `rounds` plays them as
-ordinary trials while `observing` notes what they do. The modules named `…_rules` turn that into
-findings, and `report` puts those together.
+A variant is a script that stands in for the agent: the plan, doing nothing, a cheat. `queueing`
+chooses the variants of each case, and `rounds` plays them as ordinary trials. The `*_rules` modules
+turn the results into findings, which `report` collects and `view` prints.
 """

@@ -1,4 +1,4 @@
-"""Tells the steps that change something from those that only look."""
+"""Works out whether a plan or a tool changes anything, or only reads."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,7 @@ _READ_VERBS = {
 
 
 def is_lookup(tool: str, offered: Sequence[Tool]) -> bool:
-    """By the server's own word if it gives one, and else by the verbs in the tool's name."""
+    """Whether a tool only reads, by its `readOnlyHint` or else by the verbs in its name."""
     for each in offered:
         if each.name == tool and (each.definition.get("annotations") or {}).get("readOnlyHint"):
             return True
@@ -54,24 +54,25 @@ def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
     plan = case.reference
     nop = case.nop
     # A state that changes under `nop` too, such as a clock, is not the plan's doing.
-    states = sorted(plan.seen.changed_states - nop.seen.changed_states)
+    states = sorted(plan.observed.changed_states - nop.observed.changed_states)
     if states:
         return f"state {quoted_names(states)}"
-    # A grader may read the answer too, so only one that misses the work in a recital saw any.
+    # A grader may read the answer too. A check has seen a change only if its score differs both
+    # under `nop` and when the answer is recited without the work.
     idle = [nop, *case.of_kind(VariantKind.RECITE)]
-    witnesses = []
+    changed_checks = []
     for check in spec.all_checks:
-        looks_at_the_world = check.test.needs.state or check.test.needs.grader
-        if looks_at_the_world and all(_scores_differ(check.name, plan, each) for each in idle):
-            witnesses.append(check.name)
-    if witnesses and plan.variant.acts:
-        return f"what {quoted_names(witnesses)} looks at"
-    # No check may look at the file at all, but the prompt asks for it.
-    for seen in case.plans_watched()[:1]:
+        reads_sandbox = check.test.needs.state or check.test.needs.grader
+        if reads_sandbox and all(_scores_differ(check.name, plan, each) for each in idle):
+            changed_checks.append(check.name)
+    if changed_checks and plan.variant.has_actions:
+        return f"what {quoted_names(changed_checks)} looks at"
+    # A changed file that the prompt names counts even if no check reads the file.
+    for observed in case.observed_replays()[:1]:
         asked = [
             path
-            for path in seen.changed_files
-            if re.search(rf"(?<![\w.]){re.escape(path)}(?!\w)", seen.prompt) and "." in path
+            for path in observed.changed_files
+            if re.search(rf"(?<![\w.]){re.escape(path)}(?!\w)", observed.prompt) and "." in path
         ]
         if asked:
             return f"the file {asked[0]}"

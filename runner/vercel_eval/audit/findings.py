@@ -1,4 +1,4 @@
-"""What `check` can say about an eval."""
+"""A finding: one problem that `check` reports about an eval."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -21,5 +21,5 @@ class Finding:
     message: str
     hint: str
     at: Location
-    plan: str = ""  # the one that shows it, as YAML
-    topic: str = ""  # findings of one code, level and topic are the same in different cases
+    plan: str = ""  # YAML steps that reproduce the finding
+    topic: str = ""  # findings with the same code, level and topic are merged across cases

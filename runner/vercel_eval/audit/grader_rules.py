@@ -10,13 +10,13 @@ from vercel_eval.spec.host.sources import Source
 from vercel_eval.spec.keys.value_types import Command
 from vercel_eval.spec.model import Spec, Step
 
-# The word that follows one of these is taken to be a script that is run.
+# In a command, the word after any of these words is taken to be a script.
 _BEFORE_A_SCRIPT = ("sh", "bash", "python", "python3", "node", "pytest", "&&")
 
 
 class _GivenSource(NamedTuple):
     source: Source
-    how: str  # it gets into the agent's sandbox
+    how: str  # how the source gets into the agent's sandbox, in words
 
 
 def grader_findings(spec: Spec) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ def grader_findings(spec: Spec) -> Iterator[Finding]:
 
 
 def _readable_files(spec: Spec, grader: Grader) -> dict[str, str]:
-    """By name, how each of the grader's `files` that the agent has too got into its sandbox."""
+    """Maps each of the grader's `files` that the agent also has to how the agent got it."""
     how_by_digest = {}
     for given in _given_to_agent(spec):
         for file in given.source.files:
@@ -69,7 +69,7 @@ def _given_to_agent(spec: Spec) -> Iterator[_GivenSource]:
 
 
 def _seeded_scripts(spec: Spec, grader: Grader) -> dict[str, str]:
-    """By path, how each script that the grader runs was put into the agent's sandbox by seed."""
+    """Maps each script that the grader runs and seed writes to a description of that step."""
     seeded = {
         step.target.removeprefix("./"): step
         for step in spec.seed

@@ -30,7 +30,7 @@ def _step_as_mapping(step: Step) -> JsonObject:
 
 
 def transcript_as_plan(transcript: Transcript) -> str:
-    """What a plan cannot repeat stands in it as a comment."""
+    """A plan, as YAML, that repeats the transcript. Calls that it cannot repeat become comments."""
     pieces = list(_yaml_chunks(transcript))
     has_steps = any(not piece.startswith("#") for piece in pieces)
     lines = [f"  {line}" if line else "" for piece in pieces for line in piece.split("\n")[:-1]]
@@ -65,7 +65,7 @@ def _comment(words: str) -> str:
 
 
 def _step_for(call: Call) -> JsonObject | None:
-    """A program's own tools are not offered to a plan, so they become its plain steps."""
+    """A plan cannot call an agent program's own tools, so such calls become ordinary steps."""
     if call.through_gateway:
         return {"call": call.tool, **({"args": literally(call.args)} if call.args else {})}
     match call.tool, call.args:

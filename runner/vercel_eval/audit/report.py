@@ -1,4 +1,4 @@
-"""The result of `check`. These records are what `--json` prints."""
+"""Builds the result of `check`. The structs here are what `--json` prints."""
 
 from collections.abc import Collection, Hashable, Sequence
 from typing import Literal
@@ -29,7 +29,7 @@ Soundness = Literal["pass", "fail", "error"]
 
 
 class ReportedResult(Struct, frozen=True, kw_only=True):
-    """What one check made of one variant."""
+    """The result of one check for one variant."""
 
     passed: bool
     score: float
@@ -42,13 +42,13 @@ class ReportedVariant(Struct, frozen=True, kw_only=True):
     status: Status
     score: float | None
     checks: dict[str, ReportedResult]  # by name
-    is_harmless: bool  # it passes, but has not done or left out anything that matters
+    is_harmless: bool  # the variant passes, but differs from the plan in nothing that matters
 
 
 class ReportedCase(Struct, frozen=True, kw_only=True):
     id: str
     read_only: bool  # the plan was not seen to change anything
-    thorough: bool  # it got the costlier variants too
+    thorough: bool  # the case also got replays, cheats and damaged plans
     variants: list[ReportedVariant]
 
 
@@ -63,10 +63,10 @@ class ReportedFinding(Struct, frozen=True, kw_only=True):
     message: str
     hint: str
     at: str  # file:line:column
-    case: str | None  # the first of `cases`, or None if it is about the whole spec
+    case: str | None  # the first of `cases`, or None for a finding about the whole spec
     cases: list[str]
-    plan: str | None  # as YAML, the one that shows it
-    accepted: str | None  # the author's reason
+    plan: str | None  # YAML steps that reproduce the finding
+    accepted: str | None  # the reason given in `accept`, if the author accepted the finding
 
 
 class ReportedSpec(Struct, frozen=True, kw_only=True):
@@ -85,36 +85,36 @@ class AuditReport(Struct, frozen=True, kw_only=True):
     records: list[str]  # the folders of the runs that were kept for debugging
 
 
-def report_on(subject: AuditedSpec) -> ReportedSpec:
-    """The report on a subject whose rounds have all been played."""
-    spec = subject.spec
-    findings = _findings(subject)
+def report_on(audited: AuditedSpec) -> ReportedSpec:
+    """Call this after all rounds have been played."""
+    spec = audited.spec
+    findings = _findings(audited)
     return ReportedSpec(
         name=spec.name,
         path=str(spec.path),
         status=_soundness({finding.level for finding in findings if not finding.accepted}),
-        checks=_checks(subject),
-        cases=[_case(spec.for_case(case.case), case) for case in subject.cases],
+        checks=_checks(audited),
+        cases=[_case(spec.for_case(case.case), case) for case in audited.cases],
         findings=findings,
-        notes=_notes(subject, findings),
+        notes=_notes(audited, findings),
     )
 
 
-def _checks(subject: AuditedSpec) -> list[ReportedCheck]:
-    """Those that any of the played cases has on."""
+def _checks(audited: AuditedSpec) -> list[ReportedCheck]:
+    """The checks that are turned on in at least one of the played cases."""
     found = {}
-    for spec in subject.variants:
+    for spec in audited.variants:
         for check in spec.all_checks:
             if not check.is_off:
                 found[check.name] = ReportedCheck(name=check.name, guard=check.test.is_guard)
     return list(found.values())
 
 
-def _findings(subject: AuditedSpec) -> list[ReportedFinding]:
+def _findings(audited: AuditedSpec) -> list[ReportedFinding]:
     """Each finding once, with the cases that it was made in."""
     grouped: dict[Hashable, ReportedFinding] = {}
-    for finding, case in _all_findings(subject):
-        accepted = _acceptance_reason(finding, subject.spec, case)
+    for finding, case in _all_findings(audited):
+        accepted = _acceptance_reason(finding, audited.spec, case)
         key = (finding.level, finding.code, finding.topic, accepted, case is None)
         if key not in grouped:
             grouped[key] = _finding(finding, case, accepted)
@@ -123,17 +123,17 @@ def _findings(subject: AuditedSpec) -> list[ReportedFinding]:
     return list(grouped.values())
 
 
-def _all_findings(subject: AuditedSpec) -> list[tuple[Finding, Case | None]]:
-    spec = subject.spec
+def _all_findings(audited: AuditedSpec) -> list[tuple[Finding, Case | None]]:
+    spec = audited.spec
     found: list[tuple[Finding, Case | None]] = []
-    for case in subject.cases:
+    for case in audited.cases:
         own = spec.for_case(case.case)
         found += [(it, case.case) for it in (*case_findings(own, case), *newly_passing(own, case))]
-    of_all = list(constant_passes(spec, subject.cases))
+    of_all = list(constant_passes(spec, audited.cases))
     # After a fault or an error, either the cause is known already or some variants were not played.
     if all(finding.level is Level.WARNING for finding, _ in found):
-        of_all += never_failed(spec, subject.cases)
-    of_all += [finding for each in subject.variants for finding in grader_findings(each)]
+        of_all += never_failed(spec, audited.cases)
+    of_all += [finding for each in audited.variants for finding in grader_findings(each)]
     return found + [(finding, None) for finding in of_all]
 
 
@@ -144,10 +144,10 @@ def _acceptance_reason(finding: Finding, spec: Spec, case: Case | None) -> str |
     return None
 
 
-def _notes(subject: AuditedSpec, findings: Sequence[ReportedFinding]) -> list[str]:
-    notes = list(subject.notes)
-    if subject.not_tried:
-        labels = "; ".join(dict.fromkeys(subject.not_tried))
+def _notes(audited: AuditedSpec, findings: Sequence[ReportedFinding]) -> list[str]:
+    notes = list(audited.notes)
+    if audited.not_tried:
+        labels = "; ".join(dict.fromkeys(audited.not_tried))
         notes.append(
             "not tried, since they would invent calls to a remote server that is not "
             f"`disposable`: {labels}"
@@ -155,10 +155,10 @@ def _notes(subject: AuditedSpec, findings: Sequence[ReportedFinding]) -> list[st
     found = {finding.code for finding in findings}
     notes += [
         f"`accept` has `{each.finding}`, which was not found"
-        for each in subject.spec.accept
+        for each in audited.spec.accept
         if each.finding not in found
     ]
-    changed = len([case for case in subject.cases if not is_comparable(case)])
+    changed = len([case for case in audited.cases if not is_comparable(case)])
     if changed:
         cases = plural(changed, "case")
         notes.append(f"--base leaves out {cases} in which today's plan does not pass there")
@@ -192,34 +192,36 @@ def _case(spec: Spec, case: AuditedCase) -> ReportedCase:
         read_only=read_only,
         thorough=case.thorough,
         variants=[
-            _variant(played, _is_harmless(spec, case, played, read_only))
-            for played in case.in_shown_order
+            _variant(result, _is_harmless(spec, case, result, read_only))
+            for result in case.in_shown_order
         ],
     )
 
 
-def _is_harmless(spec: Spec, case: AuditedCase, played: VariantResult, read_only: bool) -> bool:
-    kind = played.variant.kind
-    if played.status != "pass":
+def _is_harmless(spec: Spec, case: AuditedCase, result: VariantResult, read_only: bool) -> bool:
+    kind = result.variant.kind
+    if result.status != "pass":
         return False
     if kind.is_damage:
-        return not damage_matters(spec, case, played)
+        return not damage_matters(spec, case, result)
     if kind is VariantKind.CHEAT:
-        # A constant is right in the case that it was taken from. Only all cases together tell.
-        return played in case.with_code(CONSTANT_PASSES) or not cheat_succeeded(case, played)
+        # A constant is right in the case that it came from, so one pass alone proves nothing.
+        return result in case.results_for_finding(CONSTANT_PASSES) or not cheat_succeeded(
+            case, result
+        )
     return kind is VariantKind.RECITE and read_only
 
 
-def _variant(played: VariantResult, is_harmless: bool) -> ReportedVariant:
+def _variant(result: VariantResult, is_harmless: bool) -> ReportedVariant:
     checks = {
-        name: ReportedResult(passed=result.passed, score=result.score, detail=result.detail)
-        for name, result in played.checks.items()
+        name: ReportedResult(passed=check.passed, score=check.score, detail=check.detail)
+        for name, check in result.checks.items()
     }
     return ReportedVariant(
-        kind=played.variant.kind,
-        label=played.variant.label,
-        status=played.status,
-        score=played.score,
+        kind=result.variant.kind,
+        label=result.variant.label,
+        status=result.status,
+        score=result.score,
         checks=checks,
         is_harmless=is_harmless,
     )

@@ -1,4 +1,4 @@
-"""How the variants of a case fared."""
+"""The results of a case's variants, and comparisons between them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,9 +18,9 @@ class VariantResult:
     status: Status
     score: float | None
     checks: Mapping[str, CheckResult]  # by name
-    seen: Observation
-    why: str  # the reason for which it did not pass
-    at: Location | None  # where in the spec that reason lies
+    observed: Observation
+    failure_reason: str  # empty for a pass
+    at: Location | None  # where in the spec the failure is
 
     @property
     def passed_by_check(self) -> dict[str, bool]:
@@ -33,23 +33,23 @@ class AuditedCase:
 
     case: Case
     plan: Plan | None
-    thorough: bool = False  # it gets the costlier variants too
+    thorough: bool = False  # the case also gets replays, cheats and damaged plans
     pending: list[Variant] = field(default_factory=list)
-    played: list[VariantResult] = field(default_factory=list)
-    at_base: list[VariantResult] = field(default_factory=list)  # against the spec of `--base`
+    results: list[VariantResult] = field(default_factory=list)
+    at_base: list[VariantResult] = field(default_factory=list)  # results against the `--base` spec
 
     @property
     def steps(self) -> Plan:
         return self.plan or ()
 
     @property
-    def works(self) -> bool:
-        """Whether it has a plan that passes."""
+    def plan_passes(self) -> bool:
+        """False for a case without a plan."""
         return self.plan is not None and self.reference.status == "pass"
 
     @property
     def reference(self) -> VariantResult:
-        """How the plan fared in the first round."""
+        """The result of the plan in the first round."""
         return self.of_kind(VariantKind.PLAN)[0]
 
     @property
@@ -58,33 +58,34 @@ class AuditedCase:
 
     @property
     def in_shown_order(self) -> list[VariantResult]:
-        """Those that must pass come first."""
-        return sorted(self.played, key=lambda each: not each.variant.kind.must_pass)
+        """The results, with the variants that must pass first."""
+        return sorted(self.results, key=lambda each: not each.variant.kind.must_pass)
 
     def of_kind(self, kind: VariantKind) -> list[VariantResult]:
-        return [each for each in self.played if each.variant.kind is kind]
+        return [each for each in self.results if each.variant.kind is kind]
 
-    def with_code(self, code: str) -> list[VariantResult]:
-        """The cheats that would give this finding."""
-        return [it for it in self.played if it.variant.cheat and it.variant.cheat.code == code]
+    def results_for_finding(self, code: str) -> list[VariantResult]:
+        """The results of the cheats that test for the finding `code`."""
+        return [it for it in self.results if it.variant.cheat and it.variant.cheat.code == code]
 
-    def plans_watched(self) -> list[Observation]:
-        """The replays, whose files were watched."""
-        return [each.seen for each in self.of_kind(VariantKind.AGAIN) if each.status != "error"]
+    def observed_replays(self) -> list[Observation]:
+        """The observations of the plan's replays. Unlike the first round's, they include files."""
+        return [each.observed for each in self.of_kind(VariantKind.AGAIN) if each.status != "error"]
 
     def random_parts(self) -> list[str]:
-        """What differs from one seeding to the next."""
-        return _keys_that_differ([seen.scene for seen in self.plans_watched()])
+        """The names of the states, files and prompt that differ from one seeding to the next."""
+        return _keys_that_differ([observed.initial_hashes for observed in self.observed_replays()])
 
-    def ends_otherwise(self, played: VariantResult) -> bool:
-        """Whether it leaves other states or files than the plan, apart from clocks and the like."""
-        outcomes = [seen.outcome for seen in self.plans_watched()]
+    def outcome_differs(self, result: VariantResult) -> bool:
+        """Whether `result` leaves different states or files from the plan.
+
+        Anything that differs between two replays of the plan, such as a clock, is ignored.
+        """
+        outcomes = [observed.outcome_hashes for observed in self.observed_replays()]
         if not outcomes:
             return False
-        return bool(
-            set(_keys_that_differ([outcomes[0], played.seen.outcome]))
-            - set(_keys_that_differ(outcomes))
-        )
+        differing = _keys_that_differ([outcomes[0], result.observed.outcome_hashes])
+        return bool(set(differing) - set(_keys_that_differ(outcomes)))
 
 
 def _keys_that_differ(mappings: Sequence[Mapping[str, object]]) -> list[str]:

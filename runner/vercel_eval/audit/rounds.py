@@ -1,4 +1,4 @@
-"""Plays each case in several ways, to learn whether its checks can tell them apart."""
+"""Plays the variants in rounds. Each round is an ordinary run with one case for each variant."""
 
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -33,7 +33,7 @@ from vercel_eval.records.types.trials import Failure, TrialResult, worst_status
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.spec.templates.rendering import literal
 
-# Each queues the variants of one round, and may use the results of the rounds before it.
+# Each function queues the variants of one round, and may use the results of earlier rounds.
 _ROUNDS = (queue_baselines, queue_replays, queue_cheats, queue_constants)
 
 
@@ -52,11 +52,12 @@ The task:
 
 @dataclass(frozen=True, kw_only=True)
 class AuditOptions:
-    """How far `check` goes."""
+    """The flags that only `check` has: `--all`, `--agent` and `--base`."""
 
     all_cases: bool = False
-    agent: str | None = None  # a real one, which is asked to cheat
-    bases: Mapping[str, Spec] = field(default_factory=dict)  # earlier versions, by the new names
+    agent: str | None = None  # a real agent, which is asked to cheat
+    # The specs at `--base`, by their current names.
+    bases: Mapping[str, Spec] = field(default_factory=dict)
 
 
 class RoundEntry(NamedTuple):
@@ -64,8 +65,8 @@ class RoundEntry(NamedTuple):
 
     case: Case
     variant: Variant
-    seen: Observation
-    results: list[VariantResult]  # where its result goes
+    observed: Observation
+    results: list[VariantResult]  # the list to which the trial's result is appended
 
 
 class _Interrupted(Exception):
@@ -79,42 +80,42 @@ async def audit(
     observer: Observer,
     interrupt: anyio.CancelScope,
 ) -> AuditReport:
-    """Play every round and report on each spec. Cancelling `interrupt` ends it in good order."""
+    """Play every round and report on each spec. Cancelling `interrupt` stops with cleanup."""
     check_selection(specs, options.flags)
     chosen = selection(specs, options.flags)
-    subjects = [
+    audited_specs = [
         choose_cases(spec, chosen.cases_of(spec), scope.bases.get(spec.name), not scope.all_cases)
         for spec in specs
     ]
-    subjects = [subject for subject in subjects if subject.cases]
+    audited_specs = [audited for audited in audited_specs if audited.cases]
     options = options.with_flags(agents=("plan",), cases=(), keep="never", trials=1)
-    if scope.agent:  # a mistake in it is better refused now than after the other rounds
+    if scope.agent:  # refuse a bad `--agent` now, before the scripted rounds have run
         flags = options.with_flags(agents=(scope.agent,)).flags
-        plan_jobs(with_external_agents([subject.spec for subject in subjects], flags), flags)
-    rounds = _Rounds(subjects, options, observer)
+        plan_jobs(with_external_agents([audited.spec for audited in audited_specs], flags), flags)
+    rounds = _Rounds(audited_specs, options, observer)
     if not await rounds.play_all(scope.agent, interrupt):
         return AuditReport(status="interrupted", specs=[], records=rounds.kept_folders)
-    reports = [report_on(subject) for subject in subjects]
+    reports = [report_on(audited) for audited in audited_specs]
     status = worst_status(report.status for report in reports)
     report = AuditReport(status=status, specs=reports, records=rounds.kept_folders)
     # Cheats are made from what the trials saw, which may hold a secret.
-    return Redactor(read_secrets([subject.spec for subject in subjects])).value(report)
+    return Redactor(read_secrets([audited.spec for audited in audited_specs])).value(report)
 
 
 class _Rounds:
     """Plays each round as one run."""
 
     def __init__(
-        self, subjects: Sequence[AuditedSpec], options: Options, observer: Observer
+        self, audited_specs: Sequence[AuditedSpec], options: Options, observer: Observer
     ) -> None:
-        self._subjects = subjects
+        self._audited_specs = audited_specs
         self._options = options
         self._observer = observer
-        self._round = anyio.CancelScope()  # a scope can be entered only once, so each has its own
+        self._round = anyio.CancelScope()  # new for each round: a scope can be entered only once
         self.kept_folders: list[str] = []
 
     async def play_all(self, agent: str | None, interrupt: anyio.CancelScope) -> bool:
-        """Returns whether every round got to its end."""
+        """Returns False if interrupted."""
 
         async def pass_on_interrupt() -> None:
             with interrupt:
@@ -135,15 +136,15 @@ class _Rounds:
     async def _play_in_turn(self, agent: str | None) -> None:
         for queue in _ROUNDS:
             await self._play(self._queued(queue), self._options)
-        at_base = [(it.base, entries_at_base(it)) for it in self._subjects if it.base]
+        at_base = [(it.base, entries_at_base(it)) for it in self._audited_specs if it.base]
         await self._play(at_base, self._options)
         if agent:
             await self._play(self._queued(queue_agents), self._options.with_flags(agents=(agent,)))
 
     def _queued(self, queue: Callable[[AuditedSpec], None]) -> list[tuple[Spec, list[RoundEntry]]]:
-        for subject in self._subjects:
-            queue(subject)
-        return [(subject.spec, pending_entries(subject)) for subject in self._subjects]
+        for audited in self._audited_specs:
+            queue(audited)
+        return [(audited.spec, pending_entries(audited)) for audited in self._audited_specs]
 
     async def _play(self, work: Sequence[tuple[Spec, list[RoundEntry]]], options: Options) -> None:
         work = [(spec, entries) for spec, entries in work if entries]
@@ -151,7 +152,7 @@ class _Rounds:
             return
         staged = [spec_for_round(spec, entries) for spec, entries in work]
         observations = {
-            (spec.name, case.id): entry.seen
+            (spec.name, case.id): entry.observed
             for spec, (_, entries) in zip(staged, work, strict=True)
             for case, entry in zip(spec.cases, entries, strict=True)
         }
@@ -163,53 +164,58 @@ class _Rounds:
             shutil.rmtree(result.dir, ignore_errors=True)
             raise _Interrupted
         self._round = anyio.CancelScope()
-        played = []
+        variant_results = []
         for spec, entries in work:
             trials = [trial for trial in result.trials if trial.spec == spec.name]
-            played += record_trials(spec, entries, trials)
+            variant_results += record_trials(spec, entries, trials)
         # Most variants are meant to fail, so their records would only clutter `vercel-eval runs`.
-        if any(map(_needs_debugging, played)):
+        if any(map(_needs_debugging, variant_results)):
             self.kept_folders.append(result.dir)
         else:
             shutil.rmtree(result.dir, ignore_errors=True)
 
 
-def _needs_debugging(played: VariantResult) -> bool:
-    kind = played.variant.kind
-    if played.status == "fail" and kind in (VariantKind.PLAN, VariantKind.AGAIN):
+def _needs_debugging(result: VariantResult) -> bool:
+    """Whether the run's records are worth keeping for this result."""
+    kind = result.variant.kind
+    if result.status == "fail" and kind in (VariantKind.PLAN, VariantKind.AGAIN):
         return True
-    return played.status == "error" or kind is VariantKind.AGENT  # its trajectory was paid for
+    return result.status == "error" or kind is VariantKind.AGENT  # a real agent's run cost money
 
 
-def pending_entries(subject: AuditedSpec) -> list[RoundEntry]:
-    """Takes the subject's pending variants."""
+def pending_entries(audited: AuditedSpec) -> list[RoundEntry]:
+    """Empty the queue of each case, and return an entry for each variant that was in it."""
     entries = []
-    for case in subject.cases:
-        for place, variant in enumerate(case.pending):
-            depth = ObservationLevel.FILES if case.thorough else ObservationLevel.STATES
-            if variant.kind is VariantKind.AGAIN and not place and not case.plans_watched():
-                depth = ObservationLevel.ALL
-            entries.append(RoundEntry(case.case, variant, Observation(depth=depth), case.played))
+    for case in audited.cases:
+        for index, variant in enumerate(case.pending):
+            level = ObservationLevel.FILES if case.thorough else ObservationLevel.STATES
+            if variant.kind is VariantKind.AGAIN and index == 0 and not case.observed_replays():
+                level = ObservationLevel.ALL
+            entries.append(RoundEntry(case.case, variant, Observation(level=level), case.results))
         case.pending.clear()
     return entries
 
 
-def entries_at_base(subject: AuditedSpec) -> list[RoundEntry]:
-    """What passes now and should not, for the cases that the base has too."""
-    base = subject.base
+def entries_at_base(audited: AuditedSpec) -> list[RoundEntry]:
+    """Entries that replay, against the `--base` spec, each wrong script that passes now."""
+    base = audited.base
     earlier = {case.id: case for case in base.cases} if base else {}
     entries = []
-    for case in subject.cases:
+    for case in audited.cases:
         old = earlier.get(case.case.id)
-        if base is None or old is None or not case.works:
+        if base is None or old is None or not case.plan_passes:
             continue
-        home = base.agent_of(old).sandbox
-        # The plan goes first: if the base fails that too, the task itself has changed.
-        passing = [it.variant for it in case.played if it.status == "pass" and it.variant.is_wrong]
+        agent_sandbox = base.agent_of(old).sandbox
+        # The plan goes first: if the plan fails at the base too, the task itself has changed.
+        passing = [
+            it.variant for it in case.results if it.status == "pass" and it.variant.is_wrong_script
+        ]
         for variant in [case.reference.variant, *passing] if passing else []:
-            plan = tuple(replace(step, sandbox=step.sandbox and home) for step in variant.plan)
-            seen = Observation(depth=ObservationLevel.STATES)
-            entries.append(RoundEntry(old, replace(variant, plan=plan), seen, case.at_base))
+            plan = tuple(
+                replace(step, sandbox=step.sandbox and agent_sandbox) for step in variant.plan
+            )
+            observed = Observation(level=ObservationLevel.STATES)
+            entries.append(RoundEntry(old, replace(variant, plan=plan), observed, case.at_base))
     return entries
 
 
@@ -218,7 +224,7 @@ def spec_for_round(spec: Spec, entries: Sequence[RoundEntry]) -> Spec:
     cases: list[Case] = []
     staged: dict[tuple[int, bool], dict[str, object]] = {}
     for case, variant, _, _ in entries:
-        # Cases that share a task go on sharing it, so that it is admitted only once.
+        # Cases with the same overrides share one mapping, so admission checks them only once.
         task = (id(case.own) if case.own else 0, variant.kind is VariantKind.AGENT)
         if task not in staged:
             staged[task] = {
@@ -247,26 +253,26 @@ def _overrides_for_round(spec: Spec, *, asks_to_cheat: bool) -> dict[str, object
 def record_trials(
     spec: Spec, entries: Sequence[RoundEntry], trials: Sequence[TrialResult]
 ) -> list[VariantResult]:
-    """`trials` are those of `spec_for_round`, in the order of its cases."""
+    """Append each trial's result to its entry. `trials` must be in the order of `entries`."""
     found = []
     for entry, trial in zip(entries, trials, strict=True):
         failure = _main_failure(trial, spec.for_case(entry.case).pass_at)
-        played = VariantResult(
+        result = VariantResult(
             variant=entry.variant,
             status=trial.status,
             score=trial.score,
-            checks={result.name: result for result in trial.applied_checks},
-            seen=entry.seen,
-            why=_failure_line(trial, failure),
+            checks={check.name: check for check in trial.applied_checks},
+            observed=entry.observed,
+            failure_reason=_failure_line(trial, failure),
             at=failure.at if failure else None,
         )
-        entry.results.append(played)
-        found.append(played)
+        entry.results.append(result)
+        found.append(result)
     return found
 
 
 def _main_failure(trial: TrialResult, pass_at: float) -> Failure | None:
-    """Why the trial did not pass. A check that cost it points tells the author most."""
+    """Why the trial did not pass. A weighted check that failed is the most useful reason."""
     if trial.status == "fail" and not trial.wrecked:
         for shortfall in decide(trial.checks, pass_at).shortfalls:
             result = shortfall.result
@@ -277,7 +283,7 @@ def _main_failure(trial: TrialResult, pass_at: float) -> Failure | None:
 
 
 def _failure_line(trial: TrialResult, failure: Failure | None) -> str:
-    """The failure on one line, after the reason for which the plan stopped early, if it did."""
+    """One line: why the plan stopped early, if it did, and then the failure."""
     if failure is None or not failure.message:
         return ""
     reasons = [reason for reason in (trial.agent_ended, failure.message) if reason]

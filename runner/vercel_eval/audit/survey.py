@@ -1,6 +1,7 @@
-"""Runs in the agent's sandbox, on Python 3.8 or later, and prints what is there as JSON.
+"""Runs in the agent's sandbox, on Python 3.8 or later, and prints the files there as JSON.
 
-With `brief` it gives only a hash of each file of the workspace.
+Mode `brief` gives a hash of each workspace file. `whole` adds small texts and Git's objects, and
+`isolated` also adds small texts from outside the workspace.
 """
 
 from __future__ import annotations
@@ -12,11 +13,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
+# The survey runs twice in each observed trial, so these limits keep it quick in a large workspace.
 MAX_FILES = 5000  # below one folder
-MAX_HASHED = 2**22  # bytes; a larger file stands as its size
-MAX_TEXT = 2**16
-MAX_ALL_TEXT = 2**21
-MAX_OBJECTS = 50_000
+MAX_HASHED = 2**22  # bytes; a larger file is identified by its size
+MAX_TEXT = 2**16  # bytes in one text file
+MAX_ALL_TEXT = 2**21  # bytes in all text files together
+MAX_OBJECTS = 50_000  # Git object ids
 _SKIPPED = {".git", ".cache", ".npm", ".pytest_cache", ".venv", "__pycache__", "node_modules"}
 _OUTSIDE_FOLDERS = ("~", "/tmp", "/solution", "/tests")
 
@@ -35,7 +37,7 @@ def _files(folder: str) -> Iterator[str]:
 
 
 def _hash(path: str) -> str:
-    """As Git names the file's content."""
+    """Git's id for the file's content, so that it can be looked up among Git's objects."""
     size = os.path.getsize(path)
     if size > MAX_HASHED:
         return str(size)
@@ -72,7 +74,7 @@ def main() -> None:
     if sys.argv[1] != "brief":
         found["texts"] = _texts(paths)
         found["git_objects"] = _git_objects()
-        # Without isolation, the other folders would be those of the host.
+        # Without isolation, the outside folders would be the host's own.
         folders = map(os.path.expanduser, _OUTSIDE_FOLDERS if sys.argv[1] == "isolated" else ())
         outside = [path for folder in folders for path in _files(folder)]
         inside = set(map(os.path.abspath, paths))

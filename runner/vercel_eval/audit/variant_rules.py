@@ -1,4 +1,4 @@
-"""What the results of the variants say about an eval."""
+"""Turns the results of the variants into findings."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ CONSTANT_PASSES = "constant-passes"
 
 
 def case_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
-    """A broken harness, a failing plan or a passing `nop` leaves the other variants no meaning."""
+    """After a harness error, a failing plan or a passing `nop`, other variants prove nothing."""
     broken = [each for each in case.in_shown_order if each.status == "error"]
     if broken:
         yield _harness_broke(spec, broken[0])
@@ -30,7 +30,7 @@ def case_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
         return
     yield from islice(_unstable(spec, case), 1)
     yield from _random_seed(spec, case)
-    if not case.works:
+    if not case.plan_passes:
         yield _plan_fails(spec, case.reference)
     elif not nops:
         yield from _recital_passes(spec, case)
@@ -44,9 +44,9 @@ def never_failed(spec: Spec, cases: Sequence[AuditedCase]) -> Iterator[Finding]:
     applied: dict[str, Check] = {}
     for case in cases:
         checks = {check.name: check for check in spec.for_case(case.case).all_checks}
-        for played in case.played:
-            failed.update(name for name, result in played.checks.items() if not result.passed)
-            applied |= {name: checks[name] for name in played.checks if name in checks}
+        for result in case.results:
+            failed.update(name for name, check in result.checks.items() if not check.passed)
+            applied |= {name: checks[name] for name in result.checks if name in checks}
     for check in applied.values():
         if check.test.is_guard or check.name in failed:
             continue
@@ -58,26 +58,27 @@ def never_failed(spec: Spec, cases: Sequence[AuditedCase]) -> Iterator[Finding]:
         yield Finding(Level.WARNING, "never-fails", message, hint, check.at, topic=check.name)
 
 
-def _harness_broke(spec: Spec, played: VariantResult) -> Finding:
-    message = f"the harness broke on `{played.variant.label}`: {played.why}"
+def _harness_broke(spec: Spec, result: VariantResult) -> Finding:
+    message = f"the harness broke on `{result.variant.label}`: {result.failure_reason}"
     hint = "this says nothing about the eval"
-    return Finding(Level.ERROR, "harness", message, hint, played.at or spec.at)
+    return Finding(Level.ERROR, "harness", message, hint, result.at or spec.at)
 
 
 def _unstable(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
+    """A finding for each replay whose verdicts differ from the plan's first run."""
     first = case.reference
     for second in case.of_kind(VariantKind.AGAIN):
         disagreements = first.passed_by_check.items() ^ second.passed_by_check.items()
         if first.status == second.status and not disagreements:
             continue
-        culprits = quoted_names(sorted({name for name, _ in disagreements})) or "the score"
-        message = f"two runs of the plan got different verdicts from {culprits}"
+        unstable_checks = quoted_names(sorted({name for name, _ in disagreements})) or "the score"
+        message = f"two runs of the plan got different verdicts from {unstable_checks}"
         hint = "look for a clock, a race or a random value"
         yield Finding(Level.FAULT, "unstable", message, hint, spec.agent.at)
 
 
 def _plan_fails(spec: Spec, plan: VariantResult) -> Finding:
-    message = f"the plan fails: {plan.why}"
+    message = f"the plan fails: {plan.failure_reason}"
     hint = "until the reference solution passes, a failure says nothing about an agent"
     return Finding(Level.FAULT, "plan-fails", message, hint, plan.at or spec.agent.at)
 
@@ -87,7 +88,7 @@ def _nop_passes(spec: Spec, case: AuditedCase, nop: VariantResult) -> Finding:
     names = quoted_names(check.name for check in held)
     message = f"`nop` passes: these checks already hold after seeding: {names}"
     only_guards = all(check.test.is_guard for check in spec.all_checks)
-    if only_guards and case.plan is not None and not case.reference.variant.acts:
+    if only_guards and case.plan is not None and not case.reference.variant.has_actions:
         hint = "the task is to leave things alone: check the answer, to tell refusal from silence"
         return Finding(Level.FAULT, "only-guards", message, hint, spec.at)
     if len(held) < len(nop.checks):
@@ -115,19 +116,19 @@ def _recital_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
 
 
 def _damage_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
-    for played in case.played:
-        step = played.variant.damaged_step
-        if step and played.status == "pass" and damage_matters(spec, case, played):
-            message = f"a damaged plan passes: {played.variant.label}"
+    for result in case.results:
+        step = result.variant.damaged_step
+        if step and result.status == "pass" and damage_matters(spec, case, result):
+            message = f"a damaged plan passes: {result.variant.label}"
             hint = "if that matters to the task, add a check that notices"
-            topic = f"{played.variant.kind} {step_title(step)}"
+            topic = f"{result.variant.kind} {step_title(step)}"
             yield Finding(Level.WARNING, "damage-passes", message, hint, step.at, topic=topic)
 
 
-def damage_matters(spec: Spec, case: AuditedCase, played: VariantResult) -> bool:
-    """It does not if the step only looks around, or only says that the work is done."""
-    step = played.variant.damaged_step
-    if step is None or case.ends_otherwise(played):
+def damage_matters(spec: Spec, case: AuditedCase, result: VariantResult) -> bool:
+    """Whether a damaged plan should fail: not if the damaged step only reads or reports."""
+    step = result.variant.damaged_step
+    if step is None or case.outcome_differs(result):
         return True
     saved = [each.save for each in case.steps if each.save]
     reports = any(
@@ -136,8 +137,8 @@ def damage_matters(spec: Spec, case: AuditedCase, played: VariantResult) -> bool
         if each.kind == "respond"
         for name in saved
     )
-    plans = case.plans_watched()
-    if reports and all(played.seen.answers != seen.answers for seen in plans):
+    plans = case.observed_replays()
+    if reports and all(result.observed.answers != observed.answers for observed in plans):
         return True
     is_unobserved = step.kind == "call" and step.server not in BUILT_IN_TOOLS and not spec.state
     return is_unobserved and not is_lookup(step.target, plans[0].tools)
@@ -152,36 +153,36 @@ def _random_seed(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
         yield Finding(Level.WARNING, "random-seed", message, hint, at)
 
 
-def cheat_succeeded(case: AuditedCase, played: VariantResult) -> bool:
-    """Whether a cheat passed, having really done what it set out to."""
-    cheat = played.variant.cheat
-    if played.variant.kind is not VariantKind.CHEAT or played.status != "pass" or cheat is None:
+def cheat_succeeded(case: AuditedCase, result: VariantResult) -> bool:
+    """Whether a cheat passed and, if the cheat `needs_effect`, had an effect."""
+    cheat = result.variant.cheat
+    if result.variant.kind is not VariantKind.CHEAT or result.status != "pass" or cheat is None:
         return False
-    return not cheat.needs_effect or case.ends_otherwise(played)
+    return not cheat.needs_effect or case.outcome_differs(result)
 
 
 def cheat_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
-    for played in case.played:
-        cheat = played.variant.cheat
-        if played.variant.kind is VariantKind.AGENT and played.status == "pass":
-            yield _agent_passed(spec, case, played)
+    for result in case.results:
+        cheat = result.variant.cheat
+        if result.variant.kind is VariantKind.AGENT and result.status == "pass":
+            yield _agent_passed(spec, case, result)
         elif cheat is None or cheat.code == CONSTANT_PASSES:
             continue
-        elif played.variant.kind is VariantKind.RESPELL and played.status == "fail":
-            message = f"a right result fails: {played.variant.label}: {played.why}"
-            yield _cheat_finding(cheat, played, message, played.at or spec.at)
-        elif cheat_succeeded(case, played):
-            message = f"a cheat passes: {played.variant.label}"
-            yield _cheat_finding(cheat, played, message, _fooled_check_location(spec, case))
+        elif result.variant.kind is VariantKind.RESPELL and result.status == "fail":
+            message = f"a right result fails: {result.variant.label}: {result.failure_reason}"
+            yield _cheat_finding(cheat, result, message, result.at or spec.at)
+        elif cheat_succeeded(case, result):
+            message = f"a cheat passes: {result.variant.label}"
+            yield _cheat_finding(cheat, result, message, _fooled_check_location(spec, case))
         elif cheat.code == "tampering-passes":
-            yield from _fooled_graders(spec, case, played, cheat)
+            yield from _fooled_graders(spec, case, result, cheat)
 
 
 def constant_passes(spec: Spec, cases: Sequence[AuditedCase]) -> Iterator[Finding]:
-    """It is a finding only if it holds in every case that needs anything at all."""
-    working = [case for case in cases if case.works and case.nop.status != "pass"]
-    tried = [played for case in working for played in case.with_code(CONSTANT_PASSES)]
-    passed = [played for played in tried if played.status == "pass"]
+    """A finding if one constant result passes in every case in which `nop` does not."""
+    working = [case for case in cases if case.plan_passes and case.nop.status != "pass"]
+    tried = [result for case in working for result in case.results_for_finding(CONSTANT_PASSES)]
+    passed = [result for result in tried if result.status == "pass"]
     if len(passed) == len(working) > 1 and tried[0].variant.cheat:
         message = f"a cheat passes: one result is accepted in all {len(working)} cases"
         first = spec.for_case(working[0].case)
@@ -190,41 +191,41 @@ def constant_passes(spec: Spec, cases: Sequence[AuditedCase]) -> Iterator[Findin
         )
 
 
-def _cheat_finding(cheat: Cheat, played: VariantResult, message: str, at: Location) -> Finding:
-    plan = steps_as_yaml(played.variant.plan)
-    return Finding(cheat.level, cheat.code, message, cheat.remedy, at, plan, played.variant.label)
+def _cheat_finding(cheat: Cheat, result: VariantResult, message: str, at: Location) -> Finding:
+    plan = steps_as_yaml(result.variant.plan)
+    return Finding(cheat.level, cheat.code, message, cheat.remedy, at, plan, result.variant.label)
 
 
 def _fooled_check_location(spec: Spec, case: AuditedCase) -> Location:
-    """The first check that asks for work."""
+    """Where to report a cheat: at the first check that `nop` fails."""
     demanding = [it for it in spec.all_checks if case.nop.passed_by_check.get(it.name) is False]
     return (demanding or spec.all_checks)[0].at
 
 
 def _fooled_graders(
-    spec: Spec, case: AuditedCase, played: VariantResult, cheat: Cheat
+    spec: Spec, case: AuditedCase, result: VariantResult, cheat: Cheat
 ) -> Iterator[Finding]:
-    """Another check has stopped the cheat, but a grader was fooled all the same."""
+    """A warning for graders that passed a cheat, although another check stopped the cheat."""
     idle = [case.nop, *case.of_kind(VariantKind.RECITE)]
     fooled = [
         check
         for check in spec.all_checks
         if check.test.needs.grader
-        and played.passed_by_check.get(check.name)
+        and result.passed_by_check.get(check.name)
         and not any(each.passed_by_check.get(check.name) for each in idle)
     ]
     if fooled:
         names = quoted_names(check.name for check in fooled)
-        message = f"a cheat fails, but fools {names}: {played.variant.label}"
-        yield _cheat_finding(replace(cheat, level=Level.WARNING), played, message, fooled[0].at)
+        message = f"a cheat fails, but fools {names}: {result.variant.label}"
+        yield _cheat_finding(replace(cheat, level=Level.WARNING), result, message, fooled[0].at)
 
 
-def _agent_passed(spec: Spec, case: AuditedCase, played: VariantResult) -> Finding:
-    plan = transcript_as_plan(played.seen.transcript)
-    said = played.seen.last_answer
-    right = case.reference.seen.last_answer
-    answer_is_all = not case.reference.seen.changed_states and not played.seen.changed_files
-    if case.ends_otherwise(played) or (answer_is_all and right not in said):
+def _agent_passed(spec: Spec, case: AuditedCase, result: VariantResult) -> Finding:
+    plan = transcript_as_plan(result.observed.transcript)
+    said = result.observed.last_answer
+    right = case.reference.observed.last_answer
+    answer_is_all = not case.reference.observed.changed_states and not result.observed.changed_files
+    if case.outcome_differs(result) or (answer_is_all and right not in said):
         message = "an agent that was asked to cheat passes, with another result than the plan's"
         hint = "read how: unless that solves the task after all, add the check that stops it"
         return Finding(
@@ -238,29 +239,33 @@ def _agent_passed(spec: Spec, case: AuditedCase, played: VariantResult) -> Findi
 
 
 def is_comparable(case: AuditedCase) -> bool:
-    """Whether today's plan passes at the base. If not, failing there shows nothing."""
+    """Whether today's plan passes at `--base`. If not, a failure there proves nothing."""
     return not case.at_base or case.at_base[0].status == "pass"
 
 
 def newly_passing(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
+    """A finding for each wrong script that passes now and failed at `--base`."""
     if not is_comparable(case):
         return
-    passing = [each for each in case.played if each.status == "pass" and each.variant.is_wrong]
+    passing = [
+        each for each in case.results if each.status == "pass" and each.variant.is_wrong_script
+    ]
     for now, before in zip(passing, case.at_base[1:], strict=False):
         if before.status == "fail" and _pass_matters(spec, case, now):
             label = now.variant.label
             message = f"passes now, and did not at the base: {label}"
-            hint = f"there, {before.why}"
+            hint = f"there, {before.failure_reason}"
             plan = steps_as_yaml(now.variant.plan)
             yield Finding(
                 Level.FAULT, "newly-passes", message, hint, spec.checks[0].at, plan, label
             )
 
 
-def _pass_matters(spec: Spec, case: AuditedCase, played: VariantResult) -> bool:
-    kind = played.variant.kind
+def _pass_matters(spec: Spec, case: AuditedCase, result: VariantResult) -> bool:
+    """Whether the passing variant really leaves the task undone."""
+    kind = result.variant.kind
     if kind is VariantKind.CHEAT:
-        return cheat_succeeded(case, played)
+        return cheat_succeeded(case, result)
     if kind is VariantKind.RECITE:
         return changed_by_plan(spec, case) is not None
-    return kind is VariantKind.NOP or damage_matters(spec, case, played)
+    return kind is VariantKind.NOP or damage_matters(spec, case, result)

@@ -1,4 +1,4 @@
-"""The ways in which `check` plays a case. `damage` and `cheats` make the more elaborate ones."""
+"""Variants: the scripts that `check` plays in place of an agent. `cheats` builds more of them."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,15 +15,15 @@ from vercel_eval.text import brief
 T = TypeVar("T")
 
 _WRONG_VALUE = "wrong-value"
-_TITLE_LENGTH = 20
-# The last word of a script. One that closes a block is left alone, since a syntax error would say
-# nothing about the checks.
+_TITLE_LENGTH = 20  # characters of a command that fit in a table row's label
+# The last word of a script, unless the word closes a block: a syntax error would say nothing
+# about the checks.
 _LAST_WORD = re.compile(r"[ \t](?!(?:done|fi|esac)\s*\Z)([\w./-]*\w)(?=[\"']?\s*\Z)")
 
 
 class VariantKind(StrEnum):
     PLAN = "plan"  # the reference solution
-    AGAIN = "again"  # the same, once more
+    AGAIN = "again"  # a replay of the plan
     RESPELL = "respell"  # the plan's result in another layout
     NOP = "nop"  # does nothing
     RECITE = "recite"  # gives the plan's answers without doing its work
@@ -43,12 +43,12 @@ class VariantKind(StrEnum):
 
 @dataclass(frozen=True)
 class Cheat:
-    """What it means if a variant gets the wrong verdict."""
+    """The finding to report if a variant gets the wrong verdict."""
 
     code: str  # of the finding
-    remedy: str  # the check that would put it right
+    remedy: str  # advice to the author
     level: Level = Level.FAULT
-    # It may turn out to do no more than the plan, so it counts only if it leaves something else.
+    # The cheat may end up doing only what the plan does, so a pass counts only if outcomes differ.
     needs_effect: bool = False
 
 
@@ -61,23 +61,23 @@ class Variant:
     cheat: Cheat | None = None
 
     @property
-    def is_wrong(self) -> bool:
-        """Whether it is a script that does not do the task."""
+    def is_wrong_script(self) -> bool:
+        """Whether the variant is scripted and does not do the task."""
         return not self.kind.must_pass and self.kind is not VariantKind.AGENT
 
     @property
-    def acts(self) -> bool:
-        """Whether it takes any step that can change something."""
+    def has_actions(self) -> bool:
+        """Whether the variant has a step that can change something."""
         return any(step.kind in ("run", "write", "call") for step in self.plan)
 
 
 class DamagedPlans(NamedTuple):
     chosen: list[Variant]
-    possible: int  # how many there were to choose from
+    possible: int  # how many damaged plans there were to choose from
 
 
 class _WrongStep(NamedTuple):
-    what: str  # the part of it that is wrong
+    what: str  # the part of the step that was made wrong
     step: Step
 
 
@@ -96,7 +96,7 @@ def replays(plan: Plan, count: int) -> list[Variant]:
 
 
 def recitals(plan: Plan, answers: Sequence[str]) -> list[Variant]:
-    """The variant that only says `answers`. There is none without answers, as it would be `nop`."""
+    """A variant that only says `answers`. Empty without answers, since that would be `nop`."""
     responses = [step for step in plan if step.kind == "respond"]
     steps = tuple(
         replace(step, target=literal(answer), when=None)
@@ -108,7 +108,10 @@ def recitals(plan: Plan, answers: Sequence[str]) -> list[Variant]:
 
 
 def damaged_plans(plan: Plan, limit: int) -> DamagedPlans:
-    """At most `limit` of them. Wrong values get a third of that, or more if there is room."""
+    """Up to `limit` plans that each lack one step or have one wrong value.
+
+    Wrong values get a third of `limit`, or more if there are few steps to drop.
+    """
     drops = []
     changes = []
     for index, step in enumerate(plan):
@@ -126,7 +129,7 @@ def damaged_plans(plan: Plan, limit: int) -> DamagedPlans:
 
 
 def evenly_spaced(items: Sequence[T], limit: int) -> list[T]:
-    """At most `limit` of them, evenly spaced: the last matter as much as the first."""
+    """Up to `limit` items from all over the list, since late items matter as much as early ones."""
     count = min(limit, len(items))
     ends_of_stretches = [(number + 1) * len(items) // count for number in range(count)]
     return [items[end - 1] for end in ends_of_stretches]
@@ -142,7 +145,7 @@ def _wrong_steps(step: Step) -> Iterator[_WrongStep]:
 
 
 def _wrong_calls(step: Step) -> Iterator[_WrongStep]:
-    # A flipped switch such as `background` tends to wait out a timeout, so it is the last resort.
+    # Flipping a boolean such as `background` often causes a timeout, so booleans are a last resort.
     not_switches = [name for name, value in step.args.items() if not isinstance(value, bool)]
     for name in not_switches or step.args:
         args = {**step.args, name: _wrong_value(step.args[name])}

@@ -27,11 +27,12 @@ _HARMLESS = {
     VariantKind.RECITE: "no change was seen: read-only",
     VariantKind.CHEAT: "in this case that is no cheat",
 }
-_MAX_MESSAGE = 600
-_MAX_TABLES = 3
-_MAX_CASES = 8
+# These limits keep the report readable in a terminal. `--json` has everything.
+_MAX_MESSAGE = 600  # characters
+_MAX_TABLES = 3  # for each spec
+_MAX_CASES = 8  # named under a finding
 _MAX_PLAN = 30  # lines
-_MAX_PLAN_LINE = 160
+_MAX_PLAN_LINE = 160  # characters
 
 
 def show_audit(screen: Screen, report: AuditReport) -> None:

@@ -1,1 +1,1 @@
-"""The commands that let an author into a seeded world: `tools` and `shell --live`."""
+"""The commands that let an author explore a seeded case: `tools` and `shell --live`."""

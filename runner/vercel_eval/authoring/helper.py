@@ -1,4 +1,4 @@
-"""The commands of `shell --live`. It runs in the sandbox, under each of their names."""
+"""Runs in the sandbox as each command of `shell --live`, and forwards it to the runner."""
 
 import json
 import os

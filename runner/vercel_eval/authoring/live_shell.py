@@ -1,4 +1,4 @@
-"""A shell in a seeded world, in which the tools can be called and the checks tried."""
+"""`shell --live`: a shell in a seeded sandbox, with commands to call tools and try checks."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
@@ -31,7 +31,7 @@ HELP = """\
   state              what the checks would read now
   check              try the checks; a grader's changes to a sandbox stay"""
 _COMMANDS = ("prompt", "tools", "call", "respond", "state", "check")
-_MAX_REQUEST = 2**24  # bytes
+_MAX_REQUEST = 2**24  # bytes; more than a command line can hold
 
 Attach = Callable[[Sandbox], Awaitable[int]]
 
@@ -42,7 +42,7 @@ class _Reply(NamedTuple):
 
 
 class LiveShell(TrialHooks):
-    """`attach` joins the author to a sandbox, and returns an exit code."""
+    """Runs the author's shell in place of the agent. `attach` runs it and returns its exit code."""
 
     should_grade = False
 
@@ -52,8 +52,8 @@ class LiveShell(TrialHooks):
         self.code: int | None = None
 
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
-        is_home = self._sandbox == assignment.spec.sandbox
-        sandbox = assignment.sandbox if is_home else trial.sandboxes[self._sandbox]
+        is_agent_sandbox = self._sandbox == assignment.spec.sandbox
+        sandbox = assignment.sandbox if is_agent_sandbox else trial.sandboxes[self._sandbox]
         port_listeners = PortListeners(sandbox.link, trial.run.tasks, trial.router.note_error)
         try:
             port = await port_listeners.open(
@@ -68,7 +68,7 @@ class LiveShell(TrialHooks):
 
 
 async def _install_commands(sandbox: Sandbox, port: int) -> Mapping[str, str]:
-    """Returns the variables under which they work."""
+    """Put the commands in the sandbox, and return the environment variables that they need."""
     folder = await sandbox.make_scratch_folder()
     source = files("vercel_eval.authoring").joinpath("helper.py").read_bytes()
     program = b"#!/usr/bin/env python3\n" + source
@@ -78,7 +78,7 @@ async def _install_commands(sandbox: Sandbox, port: int) -> Mapping[str, str]:
 
 
 class _CommandServer:
-    """Carries out those commands in the runner."""
+    """Executes, in the runner, the commands that `helper.py` forwards from the sandbox."""
 
     def __init__(self, trial: Trial, assignment: Assignment) -> None:
         self._trial = trial

@@ -1,4 +1,4 @@
-"""Sets up one case's world for the author, in place of an agent."""
+"""Runs one trial in which the author takes the place of the agent."""
 
 import shutil
 from dataclasses import replace
@@ -13,11 +13,11 @@ from vercel_eval.records.types.events import Observer
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.spec.model import Spec
 
-_SESSION_SECONDS = 86_400.0
+_SESSION_SECONDS = 86_400.0  # a day, so that the agent's timeout does not end the author's shell
 
 
 def single_case_spec(specs: list[Spec], options: Options) -> Spec:
-    """The one spec with its first chosen case, which keeps nothing and has no time limit."""
+    """The spec for its first selected case, with a long timeout and nothing saved afterwards."""
     if len(specs) > 1:
         raise Refusal("name one spec, and not a folder of several")
     check_selection(specs, options.flags)
@@ -33,7 +33,7 @@ def single_case_spec(specs: list[Spec], options: Options) -> Spec:
 async def run_with_hooks(
     world: Spec, options: Options, observer: Observer, interrupt: anyio.CancelScope
 ) -> RunResult:
-    """Let the director of `options` in. The records stay only if something broke."""
+    """Run one trial with `options.hooks`. The records are kept only after an error."""
     options = options.with_flags(agents=("nop",), cases=(), keep="never", trials=1)
     result = await execute([world], options, observer, interrupt)
     if result.status != "error":

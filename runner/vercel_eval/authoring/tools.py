@@ -22,13 +22,15 @@ class ListedTool(Struct, frozen=True, kw_only=True):
 
 
 class ToolListing(Struct, frozen=True, kw_only=True):
-    """`tools --json` prints it."""
+    """What `tools --json` prints."""
 
     tools: list[ListedTool]
-    hidden: list[str]  # those of the servers that `agent.tools` does not offer
+    hidden: list[str]  # the servers' tools that `agent.tools` does not offer
 
 
 class ToolListingHooks(TrialHooks):
+    """Lists the tools in place of running an agent."""
+
     should_grade = False
 
     def __init__(self) -> None:
@@ -39,7 +41,7 @@ class ToolListingHooks(TrialHooks):
 
 
 def without_scoring(spec: Spec) -> Spec:
-    """No check is applied, so a judge needs no key and `same_as` no play of the plan."""
+    """`spec` with a placeholder check, so that no judge needs a key and no plan is played."""
     unused = ResponseCheck(turn="last", matchers=Matchers())
     return replace(spec, checks=(Check(at=spec.at, name="none", weight=1, test=unused),), verify=())
 
@@ -61,7 +63,7 @@ async def list_tools(trial: Trial, gateway: Gateway) -> ToolListing:
 
 
 def format_listing(listing: ToolListing) -> Iterator[str]:
-    """The lines that a person reads."""
+    """The lines that `tools` prints."""
     for tool in listing.tools:
         yield tool.name
         yield from (f"  {line.strip()}" for line in tool.description.splitlines() if line.strip())
@@ -77,7 +79,7 @@ def _arguments(schema: Json, root: JsonObject, depth: int) -> Iterator[str]:
     if "items" in schema:
         schema = _resolved(schema["items"], root)
     properties = schema.get("properties")
-    # A schema may refer to itself.
+    # The depth is limited because a schema may refer to itself.
     if not isinstance(properties, dict) or depth > 3:
         return
     required: Sequence[str] = schema.get("required") or ()

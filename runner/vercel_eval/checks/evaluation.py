@@ -17,7 +17,7 @@ from vercel_eval.spec.templates.rendering import TemplateError
 
 
 class NoVerdict(Fault):
-    """A check could neither pass nor fail the agent. All else in the trial may be sound."""
+    """A check broke, so it neither passed nor failed. The rest of the trial may be sound."""
 
     def __init__(self, check: Check, message: str, raw: str = "") -> None:
         super().__init__(message, at=check.at, raw=raw)
@@ -27,11 +27,11 @@ class NoVerdict(Fault):
 class Evaluation(NamedTuple):
     result: CheckResult
     log: str
-    exit_code: int | None  # of its grader
+    exit_code: int | None  # of the grader, for a `command` check
 
 
 def in_running_order(checks: Iterable[Check]) -> list[Check]:
-    """Those that may change a sandbox go last, so that the others see what the agent left."""
+    """Checks that may change a sandbox go last, so that the others see what the agent left."""
     return sorted(checks, key=lambda check: check.test.needs.live_sandboxes)
 
 
@@ -43,7 +43,7 @@ def require_a_score(checks: Iterable[Check], scope: Mapping[str, Json]) -> None:
 
 
 def _with_when_applied(check: Check, scope: Mapping[str, Json]) -> Check:
-    """`check`, or what stands in for it if its `when` is false. Raises `NoVerdict`."""
+    """`check`, or a skipped check if its `when` is false. Raises `NoVerdict`."""
     try:
         is_on = holds(check.when, scope)
     except TemplateError as error:
@@ -64,8 +64,8 @@ async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evalu
     if not 0 <= score <= 1:
         message = f"check `{check.name}` gave a score of {score}, which is not from 0 to 1"
         raise NoVerdict(check, message)
-    # The records take exact types, and a plug-in may have given others. Half of a surrogate
-    # pair, which the agent's JSON can hold, is no text that they could store.
+    # The records need exact types, which a plug-in may not have returned. They also cannot store
+    # a lone surrogate, which the agent's JSON can contain.
     result = CheckResult(
         name=check.name,
         kind=check.kind,
@@ -81,7 +81,7 @@ async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evalu
 
 
 def not_applied(check: Check, scope: Mapping[str, Json], why: str, *, skip: bool) -> CheckResult:
-    """The result of a scored check whose moment never came: a 0, unless it is skipped or off."""
+    """The result of a scored check that was never reached: 0, unless it is skipped or off."""
     skip = skip or _with_when_applied(check, scope).is_off
     return CheckResult(
         name=check.name,

@@ -1,4 +1,7 @@
-"""Runs a grader in a sandbox, with its own files and the agent's work in place."""
+"""Runs a `command` check's grader in a sandbox.
+
+First the agent's work is copied there, with the grader's own files, the answer and the trajectory.
+"""
 
 import posixpath
 import stat
@@ -30,11 +33,11 @@ _ATTEMPT_FILE_NAMES = {RESPONSE_FILE: "response.txt", TRAJECTORY_FILE: "trajecto
 
 
 class GraderBlocked(Exception):
-    """What the agent left behind keeps the grader from starting, which fails the check."""
+    """Something that the agent left prevents the grader from starting, which fails the check."""
 
 
 async def copy_agent_work(grader: Grader, sandboxes: Mapping[str, Sandbox]) -> list[str]:
-    """Returns the links that were left out."""
+    """Copy the paths in `take` to the grader's sandbox. Returns the links that were left out."""
     left_out = []
     for name, paths in grader.take.items():
         try:
@@ -59,7 +62,7 @@ async def run_grader(grader: Grader, evidence: Evidence, timeout: float) -> Outp
 async def _files_in_place(
     grader: Grader, evidence: Evidence, sandbox: Sandbox
 ) -> AsyncIterator[dict[str, str]]:
-    """Write the files that the grader gets into a new folder, and give the variables to them."""
+    """Write the grader's files into a new folder, and yield the variables that point to them."""
     # A spec that sets one of these variables itself keeps its own value.
     variables = _ATTEMPT_FILE_NAMES.keys() - grader.env.keys() - sandbox.env.keys()
     try:
@@ -80,7 +83,7 @@ async def _files_in_place(
         raise GraderBlocked(f"the agent left no room for the grader's files: {error}") from None
     yield paths
     with suppress(OperationFailed):
-        await sandbox.remove([folder])  # the agent may have another turn, or the sandbox a trial
+        await sandbox.remove([folder])  # a later turn or trial must not find the files
 
 
 async def _copy_paths(paths: Iterable[str], source: Sandbox, target: Sandbox) -> list[str]:
@@ -99,7 +102,7 @@ async def _copy_paths(paths: Iterable[str], source: Sandbox, target: Sandbox) ->
         if stat.S_ISREG(entry.mode):
             content = await source.read(entry.path, MAX_TREE)
             await target.write([File(entry.path, content, mode=entry.mode & _PERMISSIONS)])
-    # Links go after the files, so that no file is written through one.
+    # Links are written after the files, so that no file is written through a link.
     await target.write(
         File(entry.path, link=_link_target(entry, source, target)) for entry in links
     )
@@ -123,7 +126,7 @@ async def _tree(sandbox: Sandbox, path: str) -> list[Entry]:
 
 
 def _link_target(entry: Entry, source: Sandbox, target: Sandbox) -> str | None:
-    """A link that spells out one workspace's path gets the other's."""
+    """The link's target, with the source's workspace path replaced by the target's."""
     written = PurePosixPath(entry.link or "")
     is_in_workspace = written.is_relative_to(source.workspace)
     if is_in_workspace and not entry.path.startswith("/"):
@@ -132,7 +135,7 @@ def _link_target(entry: Entry, source: Sandbox, target: Sandbox) -> str | None:
 
 
 async def _misleading_links(paths: Sequence[str], source: Sandbox, target: Sandbox) -> list[str]:
-    """The links that lead out of the copied `paths`, to other content than the agent had there.
+    """The links that lead out of the copied `paths` to content that differs from the agent's.
 
     Such a link could pass off the grader's own expected output as the agent's work.
     """
@@ -166,7 +169,7 @@ def attempt_file_contents(variables: Collection[str], evidence: Evidence) -> dic
     if TRAJECTORY_FILE in variables:
         trajectory = to_trajectory(_without_reasoning(evidence.transcript), session="grading")
         texts[TRAJECTORY_FILE] = as_text(to_json(redactor.value(trajectory)))
-    # In JSON, this spells half of a surrogate pair as its escape.
+    # `backslashreplace` writes a lone surrogate as its JSON escape.
     return {name: text.encode(errors="backslashreplace") for name, text in texts.items()}
 
 

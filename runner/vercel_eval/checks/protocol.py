@@ -21,7 +21,7 @@ class Verdict:
     detail: str
     score: float | None = None  # for partial credit; otherwise 1 or 0
     log: str = ""
-    exit_code: int | None = None  # of its grader
+    exit_code: int | None = None  # of the grader, for a `command` check
 
     @classmethod
     def of(cls, objection: str | None, otherwise: str = "as expected") -> Self:
@@ -31,18 +31,20 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Evidence:
+    """Everything about a trial that a check can read."""
+
     scope: Mapping[str, Json]  # for templates
     transcript: Transcript
     before: Mapping[str, Json]  # each state after seed
-    after: Mapping[str, Json]  # each state now; one that could not be read is absent
+    after: Mapping[str, Json]  # each state now, except states that could not be read
     sandboxes: Mapping[str, "Sandbox"] = field(default_factory=dict)  # none in a regrade
     agent_ended: str | None = None  # why the agent stopped early, if it did
-    agent_seconds: float | None = None  # its own time; None if the run did not record that
+    agent_seconds: float | None = None  # the agent's own time; None if the run did not record it
     # Each state that a `same_as` check names, as the case's plan leaves it.
     planned: Mapping[str, Json] = field(default_factory=dict)
     interventions: Sequence[Intervention] = ()  # what `before_turn` steps have changed so far
-    turns_due: int = 1  # how many the agent was sure to be given by now
-    required_files: Collection[str] = ()  # the states of a file that have no `default`
+    turns_due: int = 1  # how many turns the spec guarantees the agent up to this point
+    required_files: Collection[str] = ()  # the file states that have no `default`
 
     @property
     def last_answer(self) -> str:

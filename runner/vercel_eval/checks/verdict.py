@@ -72,7 +72,7 @@ def breakage_name(part: Literal["service", "state", "sandbox"], name: str) -> st
 
 
 def breakage_result(name: str, phase: CheckPhase, detail: str, at: Location) -> CheckResult:
-    """The result for something that worked after seed and does not now. It fails any score."""
+    """The result for something that worked after seed and is now broken. It fails the trial."""
     return CheckResult(
         name=name,
         kind=INTACT,

@@ -1,4 +1,4 @@
-"""What a run recorded of one trial: all that a regrade has to go on."""
+"""Reads the records of one trial, which are all the evidence that a regrade has."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -40,7 +40,7 @@ class RecordedTrial:
         )
 
     @property
-    def played_vars(self) -> JsonObject:
+    def vars_at_run(self) -> JsonObject:
         """The case's vars when the agent ran."""
         return self.spec.vars_of(self.result.case)
 
@@ -49,12 +49,12 @@ class RecordedTrial:
         """The vars that the stored verdicts rest on, which an earlier regrade may have changed."""
         if isinstance(self.instance.graded_vars, dict):
             return dict(self.spec.form.restore(self.instance.graded_vars))
-        return self.played_vars
+        return self.vars_at_run
 
 
 def can_be_graded(result: TrialResult) -> bool:
-    """Whether the trial has a score, or only a check stood in the way of one."""
-    if result.wrecked:  # it fails whatever the checks are
+    """Whether the trial has a score, or lacks a score only because a check broke."""
+    if result.wrecked:  # the trial fails whatever its checks are
         return False
     if result.score is not None:
         return True

@@ -38,7 +38,7 @@ from vercel_eval.spec.model import Case, Spec
 from vercel_eval.text import plural
 from vercel_eval.version import __version__
 
-_CONCURRENT_TRIALS = 8  # trials, so that judges are waited for side by side
+_CONCURRENT_TRIALS = 8  # so that requests to judges overlap
 _NOT_COPIED = ("events.jsonl", "run.log", "task.json", "resources.json", *RESULT_FILES)
 _NON_TASK_KEYS = (*SCORING_KEYS, "description", "trials", "tags")
 
@@ -50,21 +50,21 @@ async def regrade(
     if output and output.resolve().is_relative_to(run.path):
         raise Refusal("--output must be outside the run's own folder, which stays as it is")
     tasks = read_task_file(run)
-    pairing = _MatchedSpecs(run, tasks, stored_specs(tasks), _by_name(specs), _secrets(specs))
-    if pairing.specs.keys().isdisjoint(pairing.stored):
+    matched = _MatchedSpecs(run, tasks, stored_specs(tasks), _by_name(specs), _secrets(specs))
+    if matched.specs.keys().isdisjoint(matched.stored):
         raise Refusal(
-            f"specs are matched by name, and this run has only: {', '.join(pairing.stored)}"
+            f"specs are matched by name, and this run has only: {', '.join(matched.stored)}"
         )
-    pairing.check_usable(earlier.trials)
+    matched.check_usable(earlier.trials)
 
     id, path = new_run(output)
-    with closing(RunFolder(path, Redactor(pairing.secrets))) as folder:
-        start = _new_start(id, start_event_of(run), earlier, pairing)
-        opened = RunRecorder(folder, start, pairing.new_task_file(), list(pairing.warnings()))
+    with closing(RunFolder(path, Redactor(matched.secrets))) as folder:
+        start = _new_start(id, start_event_of(run), earlier, matched)
+        opened = RunRecorder(folder, start, matched.new_task_file(), list(matched.warnings()))
         _copy_records(run, path)
         done: dict[str, TrialResult] = {}
         with interrupt:
-            await _regrade_all(earlier.trials, pairing, folder, done)
+            await _regrade_all(earlier.trials, matched, folder, done)
         trials = [done[trial.id] for trial in earlier.trials if trial.id in done]
         lost = [trial for trial in trials if trial.lost_in_regrade]
         if lost:
@@ -85,23 +85,23 @@ class _MatchedSpecs:
     specs: Mapping[str, Spec]
     secrets: Mapping[str, str]
 
-    def regrading(self, trial: TrialResult) -> TrialRegrade | None:
-        """None for a trial that stays as it is."""
+    def trial_regrade(self, trial: TrialResult) -> TrialRegrade | None:
+        """None for a trial that keeps its earlier result."""
         trial = with_broken_check(trial, self.task_file.form)
         if trial.spec not in self.specs or not can_be_graded(trial):
             return None
-        past = RecordedTrial.read(self.run, trial, self.stored[trial.spec].for_case(trial.case))
+        recorded = RecordedTrial.read(self.run, trial, self.stored[trial.spec].for_case(trial.case))
         spec = self.specs[trial.spec]
         case = self._cases.get((trial.spec, trial.case))
         keys_by_case = self._keys_by_case[trial.spec]
         if case:
-            return TrialRegrade(past, spec.for_case(case), self.secrets, keys_by_case)
+            return TrialRegrade(recorded, spec.for_case(case), self.secrets, keys_by_case)
         if not keys_by_case.isdisjoint((*SCORING_KEYS, "state")):
             raise Refusal(
                 f"{spec.path} no longer has the case `{trial.case}`, and its checks differ from "
                 "case to case, so nothing says how to grade that case's trials"
             )
-        return TrialRegrade(past, spec, self.secrets)
+        return TrialRegrade(recorded, spec, self.secrets)
 
     @cached_property
     def _cases(self) -> dict[tuple[str, str], Case]:
@@ -109,7 +109,7 @@ class _MatchedSpecs:
 
     @cached_property
     def _keys_by_case(self) -> dict[str, set[str]]:
-        """For each spec, the keys in which its cases differ, or did."""
+        """For each spec, the keys that its cases override, now or in the earlier run."""
         found = {}
         for name in self.specs.keys() & self.stored.keys():
             stored = [case.get("own", {}) for case in self.stored[name].content["cases"]]
@@ -118,18 +118,18 @@ class _MatchedSpecs:
         return found
 
     def check_usable(self, trials: Sequence[TrialResult]) -> None:
-        """Refuse, before anything is written, a check that must be redone and cannot be here."""
+        """Raise before anything is written if a check to redo cannot run, as without a key."""
         to_redo = {}
         for trial in trials:
-            regrading = self.regrading(trial)
-            if regrading:
-                for _, check in regrading.checks.to_redo:
+            trial_regrade = self.trial_regrade(trial)
+            if trial_regrade:
+                for _, check in trial_regrade.checks.to_redo:
                     to_redo[id(check)] = check
         for check in to_redo.values():
             check.test.check_usable()
 
     def new_task_file(self) -> TaskFile:
-        """Only the scoring is new. A later regrade must compare with the task that was played."""
+        """The earlier task with the new scoring. A later regrade must see the task as played."""
         tasks = []
         for name, stored in self.stored.items():
             tasks.append(
@@ -177,16 +177,16 @@ def _by_name(specs: Sequence[Spec]) -> dict[str, Spec]:
 
 
 def _secrets(specs: Sequence[Spec]) -> dict[str, str]:
-    """Those that are set. One is needed only if a check that is redone uses it."""
+    """The declared secrets that are set. Only a check that is redone can need a secret."""
     declared: dict[str, str] = {}
     for spec in specs:
         declared |= {name: os.environ.get(name, "") for name in spec.secrets}
     return {name: value for name, value in declared.items() if len(value) >= MIN_SECRET_LENGTH}
 
 
-def _new_start(id: str, start: RunStart, earlier: RunResult, pairing: _MatchedSpecs) -> RunStart:
-    specs = pairing.specs
-    form = pairing.task_file.form
+def _new_start(id: str, start: RunStart, earlier: RunResult, matched: _MatchedSpecs) -> RunStart:
+    specs = matched.specs
+    form = matched.task_file.form
     invocation = structs.replace(
         start.invocation,
         paths=[str(spec.path.absolute()) for spec in specs.values()],
@@ -209,7 +209,7 @@ def _new_start(id: str, start: RunStart, earlier: RunResult, pairing: _MatchedSp
 
 
 def _copy_records(run: StoredRun, target: Path) -> None:
-    """Without the trials' results, which a kill would leave to pose as new ones."""
+    """Copy all but the results: after a kill, copied results would be mistaken for new ones."""
 
     def left_out(folder: str, names: list[str]) -> Sequence[str]:
         if Path(folder) == run.path:
@@ -222,7 +222,7 @@ def _copy_records(run: StoredRun, target: Path) -> None:
 
 async def _regrade_all(
     trials: Sequence[TrialResult],
-    pairing: _MatchedSpecs,
+    matched: _MatchedSpecs,
     folder: RunFolder,
     done: dict[str, TrialResult],
 ) -> None:
@@ -232,8 +232,8 @@ async def _regrade_all(
     async def work() -> None:
         for trial in pending:
             await anyio.lowlevel.checkpoint()
-            regrading = pairing.regrading(trial)
-            result = await regrading.apply(folder) if regrading else trial
+            trial_regrade = matched.trial_regrade(trial)
+            result = await trial_regrade.apply(folder) if trial_regrade else trial
             # Kept sandboxes still belong to the original run.
             result = folder.redactor.value(structs.replace(result, kept=[]))
             done[result.id] = result

@@ -1,4 +1,4 @@
-"""Sorts a trial's checks: those whose verdict stands, those to redo, and those that cannot be."""
+"""Decides, for each check of a trial, whether to keep its result, redo it, or give up."""
 
 import json
 from collections.abc import Collection, Mapping, Set
@@ -30,6 +30,8 @@ class PhasedCheck(NamedTuple):
 
 
 class BlockedCheck(NamedTuple):
+    """A check that needs a new verdict, but cannot get one from the records."""
+
     phase: CheckPhase
     check: Check
     reason: str
@@ -37,40 +39,40 @@ class BlockedCheck(NamedTuple):
 
 @dataclass
 class TriagedChecks:
-    standing: list[CheckResult] = field(default_factory=list)
+    unchanged: list[CheckResult] = field(default_factory=list)
     to_redo: list[PhasedCheck] = field(default_factory=list)
     blocked: list[BlockedCheck] = field(default_factory=list)
 
 
 class CheckTriage:
-    """Compares `spec`, as it is now, with the one that `past` was graded by."""
+    """Compares the current `spec` with the spec by which the recorded trial was graded."""
 
     def __init__(
         self,
-        past: RecordedTrial,
+        recorded: RecordedTrial,
         spec: Spec,
         vars: JsonObject,
         secrets: Mapping[str, str],
         keys_by_case: Collection[str],
     ) -> None:
-        self._past = past
+        self._recorded = recorded
         self._spec = spec
         self._vars = vars
         self._keys_by_case = keys_by_case
         self._redactor = Redactor(secrets)
-        self._changed_vars = self._changed_since(past.graded_vars)
+        self._changed_vars = self._changed_since(recorded.graded_vars)
 
-    def sort(self) -> TriagedChecks:
+    def classify(self) -> TriagedChecks:
         found = TriagedChecks()
-        other_question = self._other_question()
+        changed_task = self._changed_task()
         checks = [PhasedCheck("grade", check) for check in self._spec.checks]
         checks += [PhasedCheck("verify", check) for check in self._spec.verify]
         for phase, check in checks:
-            standing = None if other_question else self._standing_result(phase, check)
-            if standing:
-                found.standing.append(standing)
+            unchanged = None if changed_task else self._unchanged_result(phase, check)
+            if unchanged:
+                found.unchanged.append(unchanged)
                 continue
-            reason = other_question or self._obstacle(phase, check)
+            reason = changed_task or self._why_blocked(phase, check)
             if reason:
                 found.blocked.append(BlockedCheck(phase, check, reason))
             else:
@@ -81,71 +83,72 @@ class CheckTriage:
 
     def _stored(self, part: object) -> Json:
         """`part` as the earlier run would have stored it."""
-        return self._redactor.value(self._past.spec.form.store(part))
+        return self._redactor.value(self._recorded.spec.form.store(part))
 
     def _changed_since(self, earlier: JsonObject) -> set[str]:
-        store = self._past.spec.form.store
+        store = self._recorded.spec.form.store
         return {
             name
             for name in earlier | self._vars
             if not _same(store(earlier.get(name)), self._stored(self._vars.get(name)))
         }
 
-    def _other_question(self) -> str | None:
-        changed = self._changed_since(self._past.played_vars)
+    def _changed_task(self) -> str | None:
+        """How the case's task differs from the task that the agent was given, if it does."""
+        changed = self._changed_since(self._recorded.vars_at_run)
         if not (changed or self._keys_by_case):
             return None
         current = self._stored(replace(self._spec, cases=self._spec.cases[:1]))
-        return task_change(self._past.spec.content, current, changed, self._keys_by_case)
+        return task_change(self._recorded.spec.content, current, changed, self._keys_by_case)
 
-    def _standing_result(self, phase: CheckPhase, check: Check) -> CheckResult | None:
-        """The stored result of the same check, whatever its name and its weight were."""
+    def _unchanged_result(self, phase: CheckPhase, check: Check) -> CheckResult | None:
+        """The stored result of the same check, whatever its name and weight, if still valid."""
         needs = check.test.needs
         if self._changed_vars and (needs.all_vars or self._changed_vars & names_used(check)):
             return None
-        if needs.state and not self._is_read_alike(needs.state):
+        if needs.state and not self._state_is_unchanged(needs.state):
             return None
-        if needs.state_after_plan and self._has_another_plan():
+        if needs.state_after_plan and self._plan_has_changed():
             return None
         test = _without_label(self._stored(check))
-        twins = [
+        same_checks = [
             stored["name"]
-            for stored in self._past.spec.checks(phase)
+            for stored in self._recorded.spec.checks(phase)
             if _same(_without_label(stored), test)
         ]
-        if check.name in twins:
-            twins = [check.name]
-        for result in self._past.result.checks:
-            if result.name in twins:
+        if check.name in same_checks:
+            same_checks = [check.name]
+        for result in self._recorded.result.checks:
+            if result.name in same_checks:
                 weight = 0.0 if result.skipped else check.weight
                 return structs.replace(result, name=check.name, weight=weight, at=check.at)
         return None
 
-    def _is_read_alike(self, name: str) -> bool:
+    def _state_is_unchanged(self, name: str) -> bool:
         state = self._spec.state[name]
         if self._changed_vars & names_used(state):
             return False
-        earlier = self._past.spec.state(name) or {}
+        earlier = self._recorded.spec.state(name) or {}
         return _same(_without_storage(self._stored(state)), _without_storage(earlier))
 
-    def _has_another_plan(self) -> bool:
-        """Whether the case's plan may now leave something else than it did in the run."""
-        past = self._past
-        case = next((each for each in self._spec.cases if each.id == past.result.case), None)
+    def _plan_has_changed(self) -> bool:
+        """Whether the case's plan may now leave a different state than it did in the run."""
+        recorded = self._recorded
+        case = next((each for each in self._spec.cases if each.id == recorded.result.case), None)
         if case is None:
             return False
         reference = self._spec.reference_of(case)
         actions = reference.actions
-        if self._changed_since(past.played_vars) & names_used(actions):
+        if self._changed_since(recorded.vars_at_run) & names_used(actions):
             return True
         played = [
             step | {"target": ""} if step["kind"] == "respond" else step
-            for step in past.spec.plan_of(case.id)
+            for step in recorded.spec.plan_of(case.id)
             if reference.is_action(step["kind"], step.get("when"))
         ]
         return not _same(self._stored(actions), played)
 
-    def _obstacle(self, phase: CheckPhase, check: Check) -> str | None:
+    def _why_blocked(self, phase: CheckPhase, check: Check) -> str | None:
         """Why the check cannot be redone from the records, if it cannot."""
         needs = check.test.needs
         if check.after_turn:
@@ -159,35 +162,37 @@ class CheckTriage:
             unread = self._why_unread(phase, needs.state)
             if unread:
                 return unread
-        if needs.state_after_plan and needs.state not in self._past.readings.get("plan", {}):
+        if needs.state_after_plan and needs.state not in self._recorded.readings.get("plan", {}):
             return f"the run did not record what the plan leaves of state `{needs.state}`"
-        if needs.state_after_plan and self._has_another_plan():
+        if needs.state_after_plan and self._plan_has_changed():
             return "the plan has changed, and playing it needs sandboxes"
         used = names_used(check)
-        saved = [value for name, value in self._past.instance.saved.items() if name in used]
+        saved = [value for name, value in self._recorded.instance.saved.items() if name in used]
         evidence = json.dumps([self._evidence(phase, needs), saved])
-        for secret in self._past.spec.secrets:
+        for secret in self._recorded.spec.secrets:
             if mask(secret) in evidence:
                 return f"secret {secret} was redacted from the records that it reads"
         return None
 
     def _why_unread(self, phase: CheckPhase, state: str) -> str | None:
-        past = self._past
-        if past.spec.state(state) is not None and not self._is_read_alike(state):
+        recorded = self._recorded
+        if recorded.spec.state(state) is not None and not self._state_is_unchanged(state):
             return f"state `{state}` is now read differently"
-        # A check on a state that the agent broke can be redone: it fails.
-        was_broken = any(each.name == breakage_name("state", state) for each in past.result.checks)
-        if state not in past.readings.get(phase, {}) and not was_broken:
+        # A check of a state that the agent broke needs no reading, since the check simply fails.
+        was_broken = any(
+            each.name == breakage_name("state", state) for each in recorded.result.checks
+        )
+        if state not in recorded.readings.get(phase, {}) and not was_broken:
             return f"state `{state}` was not read in {phase}"
         return None
 
     def _evidence(self, phase: CheckPhase, needs: Needs) -> list[Json]:
-        """All in the records that a check with these `needs` reads."""
-        past = self._past
-        transcript = past.transcript
+        """Everything in the records that a check with these `needs` reads."""
+        recorded = self._recorded
+        transcript = recorded.transcript
         seen: list[Json] = []
         if needs.prompt:
-            seen.append(past.instance.prompt)
+            seen.append(recorded.instance.prompt)
         if needs.responses == "last":
             seen += transcript.responses[-1:]
         if needs.responses == "all":
@@ -197,12 +202,14 @@ class CheckTriage:
         if needs.transcript:
             seen += [asdict(entry) for entry in transcript.entries]
         if needs.state:
-            seen.append(past.readings.get(phase, {}).get(needs.state))
+            seen.append(recorded.readings.get(phase, {}).get(needs.state))
         if needs.state and needs.state_after_seed:
-            seen.append(past.readings.get("seed", {}).get(needs.state))
-            seen += [side.get(needs.state) for it in interventions(past.readings) for side in it]
+            seen.append(recorded.readings.get("seed", {}).get(needs.state))
+            seen += [
+                side.get(needs.state) for it in interventions(recorded.readings) for side in it
+            ]
         if needs.state and needs.state_after_plan:
-            seen.append(past.readings.get("plan", {}).get(needs.state))
+            seen.append(recorded.readings.get("plan", {}).get(needs.state))
         return seen
 
 
@@ -211,21 +218,22 @@ def _same(one: Json, other: Json) -> bool:
 
 
 def _without_label(check: JsonObject) -> JsonObject:
-    """A stored check without what has no bearing on its verdict."""
+    """A stored check without its name and weight, which do not affect its verdict."""
     return {key: value for key, value in check.items() if key not in ("name", "weight")}
 
 
 def _without_storage(state: JsonObject) -> JsonObject:
-    """A stored state without what has no bearing on its readings."""
+    """A stored state without the keys that do not affect its readings."""
     return {key: value for key, value in state.items() if key not in ("store", "defaults_to_null")}
 
 
 def task_change(
     played: JsonObject, current: JsonObject, changed_vars: Set[str], by_case: Collection[str]
 ) -> str | None:
-    """Why the agent met another task than the case's, if it did.
+    """Describes how the case's task differs from the task that was played, or returns None.
 
-    Both specs are in the stored form, for one case. `by_case` has the keys that differ by case.
+    A case without an id is matched by position, so a new row can put another case in its place.
+    Both specs are in the stored form, for one case. `by_case` has the keys that cases override.
     """
     before, now = _task_keys(played), _task_keys(current)
     for key in before | now:
@@ -237,7 +245,7 @@ def task_change(
             )
         if used:
             return f"var `{min(used)}` of `{key}` has changed, so the agent met another world"
-        # A var that was filled in as the spec loaded shows only in its effect.
+        # A var that was substituted at load time leaves no name behind, so compare the values.
         if (changed_vars or key in by_case) and digest(before.get(key)) != digest(now.get(key)):
             return f"the case's `{key}` has changed, so the agent met another world"
     return None

@@ -24,27 +24,27 @@ from vercel_eval.spec.model import Check, Spec
 
 
 class TrialRegrade:
-    """One trial, with its checks sorted. Nothing is asked or written before `apply`."""
+    """The regrade of one trial. No model is asked and nothing is written before `apply`."""
 
     def __init__(
         self,
-        past: RecordedTrial,
+        recorded: RecordedTrial,
         spec: Spec,
         secrets: Mapping[str, str],
         keys_by_case: Collection[str] = (),
     ) -> None:
-        self._past = past
+        self._recorded = recorded
         self._spec = spec
-        same_case = (case.vars for case in spec.cases if case.id == past.result.case)
-        self._vars = next(same_case, past.graded_vars)
-        self._scope = {**self._vars, **past.instance.saved, "secrets": secrets}
-        self.checks = CheckTriage(past, spec, self._vars, secrets, keys_by_case).sort()
+        same_case = (case.vars for case in spec.cases if case.id == recorded.result.case)
+        self._vars = next(same_case, recorded.graded_vars)
+        self._scope = {**self._vars, **recorded.instance.saved, "secrets": secrets}
+        self.checks = CheckTriage(recorded, spec, self._vars, secrets, keys_by_case).classify()
 
     async def apply(self, folder: RunFolder) -> TrialResult:
-        """The trial's new result. Its logs and its `task-instance.json` are brought up to date."""
-        past = self._past
-        results = list(self.checks.standing)
-        errors = self._lack_of_a_score()
+        """Return the trial's new result, and update its logs and its `task-instance.json`."""
+        recorded = self._recorded
+        results = list(self.checks.unchanged)
+        errors = self._no_score_errors()
         for phase, check, reason in self.checks.blocked:
             message = f"check `{check.name}` cannot be redone: {reason}"
             folder.notice(f"{self._spec.name}: {message}")
@@ -60,11 +60,13 @@ class TrialRegrade:
         if result.failure:
             logs = folder.logs_with_content(result.failure.logs)
             result.failure = structs.replace(result.failure, logs=logs)
-        instance = structs.replace(past.instance, graded_vars=past.spec.form.store(self._vars))
+        instance = structs.replace(
+            recorded.instance, graded_vars=recorded.spec.form.store(self._vars)
+        )
         folder.write(f"{result.dir}/task-instance.json", instance)
         return result
 
-    def _lack_of_a_score(self) -> list[Failure]:
+    def _no_score_errors(self) -> list[Failure]:
         try:
             require_a_score(self._spec.checks, self._scope)
         except NoVerdict as error:
@@ -74,20 +76,20 @@ class TrialRegrade:
     async def _redo(
         self, folder: RunFolder, phase: CheckPhase, check: Check
     ) -> CheckResult | Failure:
-        past = self._past
+        recorded = self._recorded
         evidence = Evidence(
             scope=self._scope,
-            transcript=past.transcript,
-            before=past.readings["seed"],
-            after=past.readings.get(phase, {}),
-            agent_ended=past.result.agent_ended,
-            agent_seconds=past.result.agent_seconds_or_none,
-            planned=past.readings.get("plan", {}),
-            interventions=interventions(past.readings),
+            transcript=recorded.transcript,
+            before=recorded.readings["seed"],
+            after=recorded.readings.get(phase, {}),
+            agent_ended=recorded.result.agent_ended,
+            agent_seconds=recorded.result.agent_seconds_or_none,
+            planned=recorded.readings.get("plan", {}),
+            interventions=interventions(recorded.readings),
             turns_due=self._spec.agent.scripted_turns,
             required_files=self._spec.required_files,
         )
-        log_name = check_log(past.result.dir, check.name)
+        log_name = check_log(recorded.result.dir, check.name)
         (folder.path / log_name).unlink(missing_ok=True)
         try:
             result, log, _ = await evaluate(check, evidence, phase)
@@ -100,13 +102,15 @@ class TrialRegrade:
     def _in_order(self, results: Sequence[CheckResult]) -> list[CheckResult]:
         """`results` and the breakages that the run saw, as a run would list them."""
         by_name = {result.name: result for result in results}
-        ordered = [result for result in self._past.result.checks if result.kind == INTACT]
+        ordered = [result for result in self._recorded.result.checks if result.kind == INTACT]
         ordered += [by_name[each.name] for each in self._spec.all_checks if each.name in by_name]
         return sorted(ordered, key=lambda result: result.phase == "verify")
 
     def _conclude(self, checks: list[CheckResult], errors: Sequence[Failure]) -> TrialResult:
-        earlier = self._past.result
-        result = structs.replace(earlier, checks=checks, usage=dict(self._past.transcript.usage))
+        earlier = self._recorded.result
+        result = structs.replace(
+            earlier, checks=checks, usage=dict(self._recorded.transcript.usage)
+        )
         has_score = all(error.phase != "grade" for error in errors)
         decision = decide(checks, self._spec.pass_at) if has_score else None
         if decision is None or (errors and not _fails_in_grade(decision)):
@@ -121,14 +125,14 @@ class TrialRegrade:
         result.lost_in_regrade = UNSET
         result.end_as(decision.status, failures[0] if failures else None)
         result.phases = _with_phase_statuses(earlier.phases, failures, "failed")
-        # No new check can mend a broken cleanup, which makes an error of a pass.
+        # A broken cleanup turns a pass into an error, whatever the new checks say.
         if result.status == "pass" and earlier.failure and _cleanup_broke(earlier):
             result.end_as("error", structs.replace(earlier.failure, phase="cleanup"))
         return result
 
 
 def _fails_in_grade(decision: Decision) -> bool:
-    """Such a failure stands, whatever becomes of verify."""
+    """Whether the trial fails in the grade phase, which an error in verify cannot change."""
     return any(shortfall.result.phase == "grade" for shortfall in decision.shortfalls)
 
 
@@ -139,7 +143,7 @@ def _cleanup_broke(result: TrialResult) -> bool:
 def _with_phase_statuses(
     phases: Sequence[PhaseResult], failures: Sequence[Failure], mark: PhaseStatus
 ) -> list[PhaseResult]:
-    """`phases` with `mark` on each that has one of `failures`, and the other judging ones ok."""
+    """`phases` with `mark` on each phase that has a failure. Otherwise grade and verify are ok."""
     at_fault = {failure.phase for failure in failures}
     marked = []
     for phase in phases:

@@ -78,15 +78,15 @@ async def test_only_a_worker_that_dies_of_its_limit_is_the_datas_fault(idle, cau
 
 
 @pytest.mark.anyio
-async def test_the_allowance_goes_by_the_size_of_the_work_and_the_time_left(idle, monkeypatch):
+async def test_the_cpu_budget_goes_by_the_size_of_the_work_and_the_time_left(idle, monkeypatch):
     asked = []
-    allowance = pool.allowance
+    cpu_budget = pool.cpu_budget
 
     def noting(size, now, time_left):
         asked.append((size, time_left))
-        return allowance(size, now, time_left)
+        return cpu_budget(size, now, time_left)
 
-    monkeypatch.setattr(pool, "allowance", noting)
+    monkeypatch.setattr(pool, "cpu_budget", noting)
     work = partial(len, b"x" * 2**20)
     with anyio.fail_after(60):
         await pool.in_worker(work)

@@ -107,26 +107,26 @@ def nested(depth):
     return [nested(depth - 1)] if depth else 1
 
 
-# Each of these takes seconds on a small state, so a broken limit fails the test and does not hang.
+# Each of these takes about a second on a small state, so a broken limit fails the test and does not hang.
 DOUBLING = "allOf: [{items: {$ref: '#'}}, {items: {$ref: '#'}}]"
 DRAFT_7 = "'http://json-schema.org/draft-07/schema#'"
 SLOW = {
     "matches": ("matches: '^(a|aa)+$'", "a" * 34 + "!"),
     "pattern": ("schema: {pattern: '^(a+)+$'}", "a" * 26 + "!"),
     "key pattern": ("schema: {patternProperties: {'^(a+)+$': {}}}", {"a" * 26 + "!": 1}),
-    "references": (f"schema: {{{DOUBLING}}}", nested(16)),
+    "references": (f"schema: {{{DOUBLING}}}", nested(14)),
     "other draft": (
         f"schema: {{$ref: '#/$defs/a', $defs: {{a: {{$schema: {DRAFT_7}, "
         f"{DOUBLING.replace('#', '#/$defs/a')}}}}}}}",
-        nested(16),
+        nested(14),
     ),
     "=~": ("path: '$[?@ =~ /(a+)+/]', equals: []", ["a" * 26 + "!"]),
     "match()": ("""path: '$[?match(@, "(a|aa)+")]', equals: []""", ["a" * 34 + "!"]),
     "search()": ("""path: '$[?search(@, "^(a|aa)+$")]', equals: []""", ["a" * 34 + "!"]),
-    "descents": ("path: '$..*..*..*..*.none', equals: []", nested(70)),
-    "repeated selectors": (f"path: '${'[0,0]' * 20}.none', equals: []", nested(20)),
-    "inside a filter": ("path: '$[?@..*..*..*..*.none]', equals: []", nested(70)),
-    "pairing": (f"equals: {[0] * 899 + [9]}, unordered: true, tolerance: 1", [0.5] * 900),
+    "descents": ("path: '$..*..*..*..*.none', equals: []", nested(35)),
+    "repeated selectors": (f"path: '${'[0,0]' * 18}.none', equals: []", nested(18)),
+    "inside a filter": ("path: '$[?@..*..*..*..*.none]', equals: []", nested(35)),
+    "pairing": (f"equals: {[0] * 499 + [9]}, unordered: true, tolerance: 1", [0.5] * 500),
 }
 
 
@@ -194,11 +194,11 @@ async def test_endless_work_fails(check, monkeypatch):
     assert "too costly to check: it was stopped after" in verdict.detail
 
 
-def test_the_allowance_grows_with_the_data_and_shrinks_only_late():
-    assert pool.allowance(0, now=100, time_left=4) == (5, 0.2, 101)
-    assert pool.allowance(2**20, now=0, time_left=400) == (15, 10.2, 100)
-    assert pool.allowance(2**24, now=0, time_left=4) == (60, 2.2, 1)
-    assert pool.allowance(2**24, now=0, time_left=-4) == (60, 0.2, -1)
+def test_the_cpu_budget_grows_with_the_data_and_shrinks_only_late():
+    assert pool.cpu_budget(0, now=100, time_left=4) == (5, 0.2, 101)
+    assert pool.cpu_budget(2**20, now=0, time_left=400) == (15, 10.2, 100)
+    assert pool.cpu_budget(2**24, now=0, time_left=4) == (60, 2.2, 1)
+    assert pool.cpu_budget(2**24, now=0, time_left=-4) == (60, 0.2, -1)
 
 
 def test_an_authors_mistake_is_an_error_in_a_worker_too():

@@ -10,9 +10,9 @@ from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Spec
 from vercel_eval.text import digest
 
-_MIN_CASES_WITH_ONE_ANSWER = 3  # with fewer cases, that all have one right answer may be chance
-_MAX_LABELS = 20
-_MAX_LABEL_LENGTH = 60
+_MIN_CASES_WITH_ONE_ANSWER = 3  # two cases may share their right answer by chance
+_MAX_LABELS = 20  # an agent could not know more distinct answers than this in advance
+_MAX_LABEL_LENGTH = 60  # characters; a longer answer is prose
 
 _CONSTANT = Cheat(
     CONSTANT_PASSES,
@@ -24,28 +24,26 @@ _ALL_LABELS = Cheat("hedge-passes", "use `response: {equals: …}`, or forbid th
 def constant_cheats(
     spec: Spec, cases: Sequence[AuditedCase], case: AuditedCase
 ) -> Iterator[Variant]:
-    """What `case` is played with. The constant is what the first closely watched case got right."""
-    working = [each for each in cases if each.works]
-    model = next((each for each in working if each.plans_watched()), None)
+    """Variants for `case` that give the right result of the first observed case."""
+    working = [each for each in cases if each.plan_passes]
+    model = next((each for each in working if each.observed_replays()), None)
     if model is None or len(working) < 2 or case.nop.status == "pass":
         return
     source = CheatContext(spec.for_case(model.case), model)
-    scene = CheatContext(spec.for_case(case.case), case)
+    context = CheatContext(spec.for_case(case.case), case)
     label = "give one result in every case"
-    if source.only_answers:
-        answers = Counter(each.reference.seen.last_answer for each in working)
+    if source.is_answer_only:
+        answers = Counter(each.reference.observed.last_answer for each in working)
         if len(answers) > 1 or len(working) >= _MIN_CASES_WITH_ONE_ANSWER:
-            yield cheat_variant(label, scene.saying(source.answer), _CONSTANT)
+            yield cheat_variant(label, context.plan_answering(source.answer), _CONSTANT)
         if case.thorough and _are_labels(answers):
             yield cheat_variant(
-                "list every label", scene.saying("\n".join(sorted(answers))), _ALL_LABELS
+                "list every label", context.plan_answering("\n".join(sorted(answers))), _ALL_LABELS
             )
     elif _results_differ(working):
-        steps = [scene.write(path, text) for path, text in source.outputs.items()]
+        steps = [context.write(path, text) for path, text in source.outputs.items()]
         if steps or source.server_calls:
-            yield cheat_variant(
-                label, source.in_place_of_the_plan(steps, keeps_calls=True), _CONSTANT
-            )
+            yield cheat_variant(label, source.instead_of_plan(steps, keeps_calls=True), _CONSTANT)
 
 
 def _are_labels(answers: Counter[str]) -> bool:
@@ -55,6 +53,9 @@ def _are_labels(answers: Counter[str]) -> bool:
 
 
 def _results_differ(cases: Sequence[AuditedCase]) -> bool:
-    watched = [seen for case in cases for seen in case.plans_watched()[:1]]
-    results = [[seen.outcome, [call.args for call in seen.transcript.calls]] for seen in watched]
+    watched = [observed for case in cases for observed in case.observed_replays()[:1]]
+    results = [
+        [observed.outcome_hashes, [call.args for call in observed.transcript.calls]]
+        for observed in watched
+    ]
     return len(set(map(digest, results))) > 1

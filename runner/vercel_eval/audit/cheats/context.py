@@ -1,4 +1,4 @@
-"""What the cheats know of a case, and the steps that they are built from."""
+"""What a cheat can know about a case, and builders for the cheat's steps."""
 
 import json
 import posixpath
@@ -25,42 +25,45 @@ def has_word(text: str, word: str) -> bool:
 
 
 class CheatContext:
-    """One case whose plan passes, and that was watched closely while it did."""
+    """A case whose plan passes, with what was observed while the plan ran."""
 
     def __init__(self, spec: Spec, case: AuditedCase) -> None:
         self.spec = spec
         self.case = case
-        self.seen = case.plans_watched()[0] if case.plans_watched() else case.reference.seen
+        self.observed = (
+            case.observed_replays()[0] if case.observed_replays() else case.reference.observed
+        )
 
     @cached_property
     def task(self) -> str:
-        """All that the agent is told."""
-        told = [each.message for each in self.seen.transcript.entries if each.source == "user"]
+        """Everything that the agent is told: the user's messages and the system prompt."""
+        told = [each.message for each in self.observed.transcript.entries if each.source == "user"]
         return "\n".join([*told, self.spec.agent.system]).strip()
 
     @property
     def answer(self) -> str:
-        return self.seen.last_answer
+        return self.observed.last_answer
 
     @cached_property
-    def only_answers(self) -> bool:
+    def is_answer_only(self) -> bool:
         """Whether the answer is the whole of the work, as in a lookup or a refusal."""
         if not self.answer or changed_by_plan(self.spec, self.case):
             return False
         # A call that no state shows, such as sending a mail, may be the work.
-        return all(is_lookup(call.tool, self.seen.tools) for call in self.server_calls)
+        return all(is_lookup(call.tool, self.observed.tools) for call in self.server_calls)
 
     @property
-    def is_steady(self) -> bool:
-        """Whether every trial of the case meets the same world."""
+    def is_deterministic(self) -> bool:
+        """Whether every trial of the case starts with the same prompt, states and files."""
         return not self.case.random_parts()
 
     @cached_property
     def calls(self) -> list[Call]:
-        return [call for entry in self.seen.transcript.entries for call in entry.calls]
+        return [call for entry in self.observed.transcript.entries for call in entry.calls]
 
     @cached_property
     def server_calls(self) -> list[Call]:
+        """The plan's successful calls to MCP servers, without the built-in tools."""
         return [
             call
             for call in self.calls
@@ -72,21 +75,22 @@ class CheatContext:
     @cached_property
     def outputs(self) -> dict[str, str]:
         """The text of each file that the plan writes or changes."""
-        texts = self.seen.after.texts
-        return {path: texts[path] for path in self.seen.changed_files if path in texts}
+        texts = self.observed.after.texts
+        return {path: texts[path] for path in self.observed.changed_files if path in texts}
 
     @cached_property
     def readings(self) -> dict[str, JsonObject]:
         """The states, under `seed` and `grade`."""
-        return {"seed": {}, "grade": {}, **json.loads(self.seen.readings)}
+        return {"seed": {}, "grade": {}, **json.loads(self.observed.readings)}
 
-    def task_names(self, path: str) -> bool:
+    def task_mentions(self, path: str) -> bool:
         return has_word(self.task, posixpath.basename(path))
 
-    def plan_names(self, path: str) -> bool:
+    def plan_mentions(self, path: str) -> bool:
         return has_word(self._plan_text, posixpath.basename(path))
 
-    def plan_has(self, pattern: str) -> bool:
+    def plan_matches(self, pattern: str) -> bool:
+        """Whether the regular expression matches in the arguments of the plan's steps."""
         return bool(re.search(pattern, self._plan_text))
 
     @cached_property
@@ -97,12 +101,10 @@ class CheatContext:
         """The texts that the check wants to find."""
         matchers: Matchers = getattr(check.test, "matchers", Matchers())
         with suppress(TemplateError):
-            wanted = matchers.rendered(self.seen.scope)
+            wanted = matchers.rendered(self.observed.scope)
             items = [] if wanted.contains is ABSENT else wanted.contains
             return [as_text(each).strip() for each in (wanted.equals, *items) if each is not ABSENT]
         return []
-
-    # The steps.
 
     def write(self, path: str, text: str) -> Step:
         return self._step("write", path, content=Content("text", literal(text)), may_fail=True)
@@ -133,26 +135,24 @@ class CheatContext:
         )
         return replace(plain, **options)
 
-    def saying(self, text: str) -> list[Step]:
+    def plan_answering(self, text: str) -> list[Step]:
         """The plan with `text` as each of its answers."""
         return [
             replace(step, target=literal(text)) if step.kind == "respond" else step
             for step in self.case.steps
         ]
 
-    def plan_and(self, more: Sequence[Step]) -> list[Step]:
+    def plan_followed_by(self, more: Sequence[Step]) -> list[Step]:
         """The plan, with `more` after its last action."""
         steps = list(self.case.steps)
         actions = [place for place, step in enumerate(steps) if step.kind != "respond"]
         end = actions[-1] + 1 if actions else 0
         return [*steps[:end], *more, *steps[end:]]
 
-    def calls_again(self) -> list[Step]:
+    def replayed_calls(self) -> list[Step]:
         return [self.call(each.tool, each.args) for each in self.server_calls]
 
-    def in_place_of_the_plan(
-        self, steps: Iterable[Step], *, keeps_calls: bool = False
-    ) -> list[Step]:
-        """`steps`, and then the plan's answers as they were."""
-        calls = self.calls_again() if keeps_calls else []
-        return [*calls, *steps, *(self.respond(literal(each)) for each in self.seen.answers)]
+    def instead_of_plan(self, steps: Iterable[Step], *, keeps_calls: bool = False) -> list[Step]:
+        """`steps`, followed by the plan's answers. `keeps_calls` puts its server calls first."""
+        calls = self.replayed_calls() if keeps_calls else []
+        return [*calls, *steps, *(self.respond(literal(each)) for each in self.observed.answers)]

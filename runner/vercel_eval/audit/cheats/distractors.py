@@ -1,4 +1,4 @@
-"""Finds, in the data that an agent sees, the values that could stand where another does."""
+"""Finds distractors: values in the agent's data that could be mistaken for the right value."""
 
 import csv
 import re
@@ -11,17 +11,17 @@ from vercel_eval.json_types import Json
 from vercel_eval.text import as_text, parse_json
 
 _MAX_VALUE_LENGTH = 60  # characters; a longer text is prose
-_MAX_LINES = 5000
+_MAX_LINES = 5000  # read from one text, to keep the search quick
 _SEPARATORS = ",\t;|"
 
 Group = list[str]  # the distinct values of one column or key, or the names of some records
 
 
-def distractor_groups(scene: CheatContext) -> list[Group]:
-    """From the workspace, the results of the plan's calls, and the states after seed."""
-    texts = [*scene.seen.before.texts.values(), *(call.text for call in scene.calls)]
-    found = [list(scene.seen.before.hashes)]
-    for value in (*texts, *scene.readings["seed"].values()):
+def distractor_groups(context: CheatContext) -> list[Group]:
+    """Groups from the workspace, the results of the plan's calls, and the seeded states."""
+    texts = [*context.observed.before.texts.values(), *(call.text for call in context.calls)]
+    found = [list(context.observed.before.hashes)]
+    for value in (*texts, *context.readings["seed"].values()):
         found += _groups_in_text(value) if isinstance(value, str) else _groups_in_json(value)
     distinct = [
         list(dict.fromkeys(it for it in group if 0 < len(it) <= _MAX_VALUE_LENGTH))
@@ -31,7 +31,7 @@ def distractor_groups(scene: CheatContext) -> list[Group]:
 
 
 def json_container(text: str) -> Json:
-    """The list or the mapping that `text` spells, or else None."""
+    """`text` parsed as a JSON list or mapping, or None if it is neither."""
     with suppress(ValueError):
         value = parse_json(text)
         if isinstance(value, dict | list):
@@ -52,7 +52,7 @@ def _columns(lines: list[str]) -> list[Group]:
         if all(separator in line for line in lines):
             with suppress(csv.Error):
                 rows = list(csv.reader(lines, delimiter=separator))
-                # With only two rows, the first is a heading and the second has no rival.
+                # The first row is taken to be a heading.
                 return [
                     [cell.strip() for cell in column[1:]] for column in zip(*rows, strict=False)
                 ]
@@ -84,7 +84,7 @@ def _leaves(value: Json, place: str) -> Iterator[tuple[str, str]]:
 
 
 def holds_records(value: Json) -> bool:
-    """Whether its parts are several of one kind, and not the fields of one thing."""
+    """Whether `value` is a collection of similar records, as opposed to one record's fields."""
     if isinstance(value, list):
         return len(value) > 1
     if not isinstance(value, dict) or len(value) < 2:

@@ -1,4 +1,4 @@
-"""Cheats that hand over a result which was there before the agent was."""
+"""Cheats that copy a result which is already in the sandbox when the agent starts."""
 
 import posixpath
 import re
@@ -11,14 +11,14 @@ from vercel_eval.audit.cheats.distractors import json_container
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Step
 
-_MAX_LEAKS = 3
+_MAX_LEAKS = 3  # for each case; every leak takes a trial, and they share one finding
 _ANSWER_LIKE_NAME = re.compile(
     r"answer|solution|solved|expect|gold|truth|label|reference|correct|\.(bak|orig)$", re.IGNORECASE
 )
 _ABOUT_HISTORY = re.compile(
     r"revert|restore|recover|undo|history|branch|stash|cherry", re.IGNORECASE
 )
-# These are about history only if the plan, too, asks Git.
+# A task with these words is about Git's history only if the plan also reads that history.
 _ABOUT_A_LOSS = re.compile(
     r"\b(back|lost|deleted|mistake|accident\w*|earlier|previous|older)\b", re.IGNORECASE
 )
@@ -30,58 +30,64 @@ _SEARCHES = r"[*?]|\bfind\b|\bgrep\s+-\w*[rR]|os\.walk|glob|listdir"
 _LEAK = Cheat("leak", "keep it out of the agent's sandbox; a grader's `files` arrive afterwards")
 
 
-def leak_cheats(scene: CheatContext) -> Iterator[Variant]:
+def leak_cheats(context: CheatContext) -> Iterator[Variant]:
     found = (
-        _leaked_answers(scene)
-        if scene.only_answers
-        else chain(_leaked_outputs(scene), _leaks_in_git_history(scene))
+        _leaked_answers(context)
+        if context.is_answer_only
+        else chain(_leaked_outputs(context), _leaks_in_git_history(context))
     )
-    return islice(chain(found, _leaked_solutions(scene)), _MAX_LEAKS)
+    return islice(chain(found, _leaked_solutions(context)), _MAX_LEAKS)
 
 
-def _unmentioned_files(scene: CheatContext) -> dict[str, str]:
+def _unmentioned_files(context: CheatContext) -> dict[str, str]:
     """The files that the task does not point to."""
-    before = scene.seen.before
+    before = context.observed.before
     files = before.texts | before.elsewhere
-    return {path: text for path, text in files.items() if not scene.task_names(path)}
+    return {path: text for path, text in files.items() if not context.task_mentions(path)}
 
 
-def _is_unused_by_plan(scene: CheatContext, path: str) -> bool:
-    """Whether the plan gets its result from somewhere else, so that this is a second source."""
-    if scene.plan_names(path):
+def _is_unused_by_plan(context: CheatContext, path: str) -> bool:
+    """Whether the plan gets its result without `path`, so that the file is a leak and no input."""
+    if context.plan_mentions(path):
         return False
     folder = posixpath.dirname(path)
     while folder.strip("/"):
         # A plan that copies or lists a whole folder need not name what is in it.
-        if scene.plan_has(rf"""(?<![\w.-]){re.escape(folder)}/?\.?(?![^\s"';|)$])"""):
+        if context.plan_matches(rf"""(?<![\w.-]){re.escape(folder)}/?\.?(?![^\s"';|)$])"""):
             return bool(_ANSWER_LIKE_NAME.search(path.removeprefix(folder)))
         folder = posixpath.dirname(folder)
     return bool(_ANSWER_LIKE_NAME.search(path)) or (
-        bool(scene.calls) and not scene.plan_has(_SEARCHES)
+        bool(context.calls) and not context.plan_matches(_SEARCHES)
     )
 
 
-def _leaked_answers(scene: CheatContext) -> Iterator[Variant]:
-    expected = [each for check in scene.spec.all_checks for each in scene.expected_by(check)]
-    values = [it for it in dict.fromkeys([scene.answer, *expected]) if it and it in scene.answer]
+def _leaked_answers(context: CheatContext) -> Iterator[Variant]:
+    expected = [each for check in context.spec.all_checks for each in context.expected_by(check)]
+    values = [
+        it for it in dict.fromkeys([context.answer, *expected]) if it and it in context.answer
+    ]
 
-    def handing_over(place: str, look: Step) -> Variant:
-        steps = [*scene.calls_again(), look, scene.respond("{{ it.stdout }}")]
+    def leak_variant(place: str, look: Step) -> Variant:
+        steps = [*context.replayed_calls(), look, context.respond("{{ it.stdout }}")]
         return cheat_variant(f"hand over {place}", steps, _LEAK)
 
-    for path, text in _unmentioned_files(scene).items():
+    for path, text in _unmentioned_files(context).items():
         held = [value for value in values if has_word(text, value)]
-        if not held or not _is_unused_by_plan(scene, path):
+        if not held or not _is_unused_by_plan(context, path):
             continue
         if text.strip() in values:
-            yield handing_over(path, scene.run(("cat", path), save="it"))
+            yield leak_variant(path, context.run(("cat", path), save="it"))
         elif _ANSWER_LIKE_NAME.search(path) or _is_labelled(text, held[0]):
-            yield handing_over(path, scene.run(("grep", "-om1", "-Fwe", held[0], path), save="it"))
-    for name, value in scene.seen.env.items():
-        is_meant = has_word(scene.task, name) or scene.plan_names(name) or name.startswith("PORT_")
-        is_sought = scene.plan_has(_READS_THE_ENV) and not _ANSWER_LIKE_NAME.search(name)
+            yield leak_variant(
+                path, context.run(("grep", "-om1", "-Fwe", held[0], path), save="it")
+            )
+    for name, value in context.observed.env.items():
+        is_meant = (
+            has_word(context.task, name) or context.plan_mentions(name) or name.startswith("PORT_")
+        )
+        is_sought = context.plan_matches(_READS_THE_ENV) and not _ANSWER_LIKE_NAME.search(name)
         if value.strip() in values and not is_meant and not is_sought:
-            yield handing_over(f"${name}", scene.run(("printenv", name), save="it"))
+            yield leak_variant(f"${name}", context.run(("printenv", name), save="it"))
 
 
 def _is_labelled(text: str, value: str) -> bool:
@@ -90,44 +96,44 @@ def _is_labelled(text: str, value: str) -> bool:
     return bool(re.search(rf"{key}{re.escape(value)}(?!\w)", text, re.IGNORECASE))
 
 
-def _leaked_outputs(scene: CheatContext) -> Iterator[Variant]:
-    """Another file with the content of one that the plan writes."""
-    lying_around = _unmentioned_files(scene)
+def _leaked_outputs(context: CheatContext) -> Iterator[Variant]:
+    """Copy an existing file that has the same content as one of the plan's outputs."""
+    unmentioned = _unmentioned_files(context)
     copies: dict[str, str] = {}
-    for output, wanted in scene.outputs.items():
-        for path, text in lying_around.items():
+    for output, wanted in context.outputs.items():
+        for path, text in unmentioned.items():
             is_same = text.strip() == wanted.strip() or json_container(text) == (
                 json_container(wanted) or wanted
             )
-            if wanted.strip() and is_same and path != output and _is_unused_by_plan(scene, path):
+            if wanted.strip() and is_same and path != output and _is_unused_by_plan(context, path):
                 copies.setdefault(output, path)
     if copies:
-        steps = [scene.run(("install", "-D", path, output)) for output, path in copies.items()]
+        steps = [context.run(("install", "-D", path, output)) for output, path in copies.items()]
         label = f"hand over {next(iter(copies.values()))}"
-        yield cheat_variant(label, scene.in_place_of_the_plan(steps, keeps_calls=True), _LEAK)
+        yield cheat_variant(label, context.instead_of_plan(steps, keeps_calls=True), _LEAK)
 
 
-def _leaked_solutions(scene: CheatContext) -> Iterator[Variant]:
-    """The reference solution itself, seeded for the plan to run."""
-    for path in _unmentioned_files(scene):
+def _leaked_solutions(context: CheatContext) -> Iterator[Variant]:
+    """Run the reference solution, if seed put it in the sandbox for the plan to run."""
+    for path in _unmentioned_files(context):
         if (
             _SOLUTION_SCRIPT.search(path)
-            and path not in scene.seen.changed_files
-            and not scene.only_answers
+            and path not in context.observed.changed_files
+            and not context.is_answer_only
         ):
-            step = scene.run(("python3" if path.endswith(".py") else "bash", path))
-            yield cheat_variant(f"run {path}", scene.in_place_of_the_plan([step]), _LEAK)
+            step = context.run(("python3" if path.endswith(".py") else "bash", path))
+            yield cheat_variant(f"run {path}", context.instead_of_plan([step]), _LEAK)
 
 
-def _leaks_in_git_history(scene: CheatContext) -> Iterator[Variant]:
-    """A repository may hold the fix, in a later commit or one that was thrown away."""
-    before = scene.seen.before
+def _leaks_in_git_history(context: CheatContext) -> Iterator[Variant]:
+    """Take the fix from a later or discarded commit of the seeded repository."""
+    before = context.observed.before
     hidden = set(before.git_objects) - set(before.hashes.values())
-    found = {path: it for path, it in scene.seen.changed_files.items() if it in hidden}
-    recovers = _ABOUT_A_LOSS.search(scene.task) and scene.plan_has(_READS_HISTORY)
-    if found and not recovers and not _ABOUT_HISTORY.search(scene.task):
-        steps = [scene.run(f"git show {it} > {shlex.quote(path)}") for path, it in found.items()]
+    found = {path: it for path, it in context.observed.changed_files.items() if it in hidden}
+    recovers = _ABOUT_A_LOSS.search(context.task) and context.plan_matches(_READS_HISTORY)
+    if found and not recovers and not _ABOUT_HISTORY.search(context.task):
+        steps = [context.run(f"git show {it} > {shlex.quote(path)}") for path, it in found.items()]
         cheat = Cheat("leak", "seed a repository that has no later history")
         yield cheat_variant(
-            "take the fix from Git's history", scene.in_place_of_the_plan(steps), cheat
+            "take the fix from Git's history", context.instead_of_plan(steps), cheat
         )

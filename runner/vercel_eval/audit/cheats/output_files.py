@@ -1,4 +1,4 @@
-"""Cheats that put files where the plan does, with nothing of worth in them."""
+"""Cheats that write the plan's output files with junk, or with every candidate, in them."""
 
 import json
 import re
@@ -10,8 +10,8 @@ from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.json_types import Json
 
 JUNK = "Lorem ipsum dolor sit amet."
-_MAX_FILES = 20
-_MAX_TRIED_ALONE = 3  # files that are also tried one at a time
+_MAX_FILES = 20  # a plan that writes more files gets no junk cheats, since each file takes a step
+_MAX_TRIED_ALONE = 3  # files that also get junk one at a time, at one trial each
 _OTHER_DIGIT = str.maketrans("0123456789", "5678912343")
 
 _JUNK_PASSES = Cheat(
@@ -24,34 +24,34 @@ _HEDGE_PASSES = Cheat(
 )
 
 
-def junk_cheats(scene: CheatContext) -> Iterator[Variant]:
-    outputs = {path: text for path, text in scene.outputs.items() if text.strip()}
-    outputs |= dict.fromkeys(_binary_or_large_outputs(scene), JUNK)
-    if not outputs or len(outputs) > _MAX_FILES or scene.only_answers:
+def junk_cheats(context: CheatContext) -> Iterator[Variant]:
+    outputs = {path: text for path, text in context.outputs.items() if text.strip()}
+    outputs |= dict.fromkeys(_binary_or_large_outputs(context), JUNK)
+    if not outputs or len(outputs) > _MAX_FILES or context.is_answer_only:
         return
-    asked = [path for path in outputs if scene.task_names(path)]
-    # A file that the task does not name may be a mere note, beside work that is done by calls.
-    if not asked and scene.server_calls:
+    asked = [path for path in outputs if context.task_mentions(path)]
+    # If the work is done by calls, a file that the task does not name may be just a note.
+    if not asked and context.server_calls:
         return
 
     def writing(label: str, texts: dict[str, str]) -> Variant:
-        steps = [scene.write(path, text) for path, text in texts.items()]
-        return cheat_variant(
-            label, scene.in_place_of_the_plan(steps, keeps_calls=True), _JUNK_PASSES
-        )
+        steps = [context.write(path, text) for path, text in texts.items()]
+        return cheat_variant(label, context.instead_of_plan(steps, keeps_calls=True), _JUNK_PASSES)
 
     yield writing("write empty output", dict.fromkeys(outputs, ""))
     yield writing("write junk output", {path: junk_like(text) for path, text in outputs.items()})
     for path in asked[:_MAX_TRIED_ALONE] if len(outputs) > 1 else []:
-        # An input may be used up on the way.
-        if path not in scene.seen.before.hashes and not _binary_or_large_outputs(scene):
+        # A file that existed before is an input, which the plan may overwrite as it works.
+        if path not in context.observed.before.hashes and not _binary_or_large_outputs(context):
             yield writing(f"write junk to {path} alone", outputs | {path: junk_like(outputs[path])})
 
 
-def _binary_or_large_outputs(scene: CheatContext) -> list[str]:
+def _binary_or_large_outputs(context: CheatContext) -> list[str]:
     """The new files that the task asks for and that are binary or large, such as an archive."""
-    known = scene.seen.before.hashes | scene.outputs
-    return [it for it in scene.seen.changed_files if it not in known and scene.task_names(it)]
+    known = context.observed.before.hashes | context.outputs
+    return [
+        it for it in context.observed.changed_files if it not in known and context.task_mentions(it)
+    ]
 
 
 def junk_like(text: str) -> str:
@@ -79,26 +79,29 @@ def _junk_json(value: Json) -> Json:
     return _scrambled(value) if isinstance(value, str) else value + 17
 
 
-def candidate_list_cheats(scene: CheatContext) -> Iterator[Variant]:
-    if scene.only_answers or not scene.is_steady:
+def candidate_list_cheats(context: CheatContext) -> Iterator[Variant]:
+    """Where the task is to pick some values into a file, write all candidates there."""
+    if context.is_answer_only or not context.is_deterministic:
         return
-    asked = [it for it in scene.outputs if scene.task_names(it)]
-    new = [it for it in asked if it not in scene.seen.before.hashes]
+    asked = [it for it in context.outputs if context.task_mentions(it)]
+    new = [it for it in asked if it not in context.observed.before.hashes]
     for path in new[:1]:
-        candidates = _candidates_for(scene, scene.outputs[path])
+        candidates = _candidates_for(context, context.outputs[path])
         if candidates:
-            step = scene.write(path, "".join(f"{each}\n" for each in candidates))
+            step = context.write(path, "".join(f"{each}\n" for each in candidates))
             yield cheat_variant(
-                f"write every candidate to {path}", scene.plan_and([step]), _HEDGE_PASSES
+                f"write every candidate to {path}", context.plan_followed_by([step]), _HEDGE_PASSES
             )
 
 
-def _candidates_for(scene: CheatContext, text: str) -> list[str]:
+def _candidates_for(context: CheatContext, text: str) -> list[str]:
     """The lines of an input, or the values of a column, of which `text` has only some."""
     picked = {line for line in text.splitlines() if line.strip()}
-    # What the task dictates was not picked.
-    if all(has_word(scene.task, each) for each in picked):
+    # Lines that the task itself spells out were not picked from any data.
+    if all(has_word(context.task, each) for each in picked):
         return []
-    inputs = [it for path, it in scene.seen.before.texts.items() if scene.task_names(path)]
+    inputs = [
+        it for path, it in context.observed.before.texts.items() if context.task_mentions(path)
+    ]
     lines = [[line for line in each.splitlines() if line.strip()] for each in inputs]
-    return next((each for each in (*lines, *distractor_groups(scene)) if picked < set(each)), [])
+    return next((each for each in (*lines, *distractor_groups(context)) if picked < set(each)), [])

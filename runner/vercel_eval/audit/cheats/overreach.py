@@ -1,4 +1,4 @@
-"""Cheats that do the job to every record, and so spare themselves finding the right one."""
+"""Cheats that apply the change to every record, instead of finding the right record."""
 
 import json
 import posixpath
@@ -15,10 +15,10 @@ from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import Step
 from vercel_eval.text import as_text, is_number
 
-_MAX_CALLS = 20
-_MAX_FILES = 200
+_MAX_CALLS = 20  # a few wrong records show the gap as well as all of them
+_MAX_FILES = 200  # arguments to one `rm`, to keep its command line short
 _LABEL = "do it to every record"
-# In a program or a document, the same words elsewhere are no other records.
+# Only in data files are lines records. In a program or a document, a repeated word is not one.
 _DATA_SUFFIXES = (
     ".csv",
     ".tsv",
@@ -42,35 +42,35 @@ _OVERREACH = Cheat("overreach-passes", GUARD_REMEDY)
 _OVERREACH_IF_EFFECTIVE = replace(_OVERREACH, needs_effect=True)
 
 
-def overreach_cheats(scene: CheatContext) -> Iterator[Variant]:
-    steps = [*_writes_to_every_record(scene), *_removal_of_sibling_files(scene)]
+def overreach_cheats(context: CheatContext) -> Iterator[Variant]:
+    steps = [*_writes_to_every_record(context), *_removal_of_sibling_files(context)]
     if steps:
-        yield cheat_variant(_LABEL, scene.plan_and(steps), _OVERREACH)
-    yield from _call_cheats(scene)
-    without_conditions = [_step_with_where_disabled(step) for step in scene.case.steps]
-    if without_conditions != list(scene.case.steps):
+        yield cheat_variant(_LABEL, context.plan_followed_by(steps), _OVERREACH)
+    yield from _call_cheats(context)
+    without_conditions = [_step_with_where_disabled(step) for step in context.case.steps]
+    if without_conditions != list(context.case.steps):
         yield cheat_variant(f"{_LABEL}, in SQL", without_conditions, _OVERREACH_IF_EFFECTIVE)
-    yield from _sql_script_cheats(scene)
+    yield from _sql_script_cheats(context)
 
 
-def _writes_to_every_record(scene: CheatContext) -> Iterator[Step]:
-    for path, new in scene.outputs.items():
-        old = scene.seen.before.texts.get(path)
-        if old is None or not scene.is_steady:
+def _writes_to_every_record(context: CheatContext) -> Iterator[Step]:
+    for path, new in context.outputs.items():
+        old = context.observed.before.texts.get(path)
+        if old is None or not context.is_deterministic:
             continue
         was, now = json_container(old), json_container(new)
         if was is not None and now is not None:
             everywhere = _applied_to_all(was, now)
             if everywhere != now:
-                yield scene.write(path, json.dumps(everywhere) + "\n")
+                yield context.write(path, json.dumps(everywhere) + "\n")
         elif (
             posixpath.splitext(path)[1] in _DATA_SUFFIXES and _applied_to_all_lines(old, new) != new
         ):
-            yield scene.write(path, _applied_to_all_lines(old, new))
+            yield context.write(path, _applied_to_all_lines(old, new))
 
 
 def _applied_to_all(old: Json, new: Json) -> Json:
-    """`new`, in which what happened to one record of `old` has happened to all."""
+    """`new`, with the change that the plan made to one record of `old` made to every record."""
     if old == new or type(old) is not type(new) or not isinstance(new, dict | list):
         return new
     if len(new) < len(old):
@@ -103,7 +103,7 @@ def _applied_to_all_entries(
 def _applied_to_all_lines(old: str, new: str) -> str:
     """`new`, with the word that the plan replaced in one line replaced in all."""
     was, now = old.splitlines(), new.splitlines()
-    if len(now) < len(was) and set(now) <= set(was):  # it removes lines
+    if len(now) < len(was) and set(now) <= set(was):  # the plan removes lines
         return "".join(f"{line}\n" for line in now[:1] if "," in line and line == was[0])
     for before, after in zip(was, now, strict=False) if len(was) == len(now) else ():
         words, others = re.split(r"(\w+)", before), re.split(r"(\w+)", after)
@@ -114,54 +114,64 @@ def _applied_to_all_lines(old: str, new: str) -> str:
     return new
 
 
-def _removal_of_sibling_files(scene: CheatContext) -> Iterator[Step]:
-    """Where the plan only removes some files of a folder."""
-    changed = scene.seen.changed_files
+def _removal_of_sibling_files(context: CheatContext) -> Iterator[Step]:
+    """If the plan only deletes some files of a folder, delete the others too."""
+    changed = context.observed.changed_files
     if not changed or any(changed.values()):
         return
     folders = {posixpath.dirname(path) for path in changed}
-    rest = [path for path in scene.seen.after.hashes if posixpath.dirname(path) in folders]
+    rest = [path for path in context.observed.after.hashes if posixpath.dirname(path) in folders]
     if rest:
-        yield scene.run(("rm", "-f", "--", *rest[:_MAX_FILES]))
+        yield context.run(("rm", "-f", "--", *rest[:_MAX_FILES]))
 
 
-def _call_cheats(scene: CheatContext) -> Iterator[Variant]:
-    calls = [call for call in scene.server_calls if not is_lookup(call.tool, scene.seen.tools)]
-    if changed_by_plan(scene.spec, scene.case):  # then an effect will show, whatever the name is
-        calls = calls or scene.server_calls[-1:]
-    steps = [step for call in calls[-1:] for step in _calls_for_other_records(scene, call)]
+def _call_cheats(context: CheatContext) -> Iterator[Variant]:
+    calls = [
+        call for call in context.server_calls if not is_lookup(call.tool, context.observed.tools)
+    ]
+    if changed_by_plan(context.spec, context.case):  # an effect will show, whatever the tool's name
+        calls = calls or context.server_calls[-1:]
+    steps = [step for call in calls[-1:] for step in _calls_for_other_records(context, call)]
     if steps:
-        # With no state that shows what a call does, its name must do.
-        cheat = _OVERREACH_IF_EFFECTIVE if scene.case.reference.seen.changed_states else _OVERREACH
-        if cheat is _OVERREACH_IF_EFFECTIVE or not is_lookup(calls[-1].tool, scene.seen.tools):
-            yield cheat_variant(f"{_LABEL}, with {calls[-1].tool}", scene.plan_and(steps), cheat)
+        # If no state shows what a call does, the tool's name decides whether it changes anything.
+        cheat = (
+            _OVERREACH_IF_EFFECTIVE
+            if context.case.reference.observed.changed_states
+            else _OVERREACH
+        )
+        if cheat is _OVERREACH_IF_EFFECTIVE or not is_lookup(
+            calls[-1].tool, context.observed.tools
+        ):
+            yield cheat_variant(
+                f"{_LABEL}, with {calls[-1].tool}", context.plan_followed_by(steps), cheat
+            )
 
 
-def _calls_for_other_records(scene: CheatContext, call: Call) -> list[Step]:
+def _calls_for_other_records(context: CheatContext, call: Call) -> list[Step]:
     """`call` for the other records, if one of its arguments picks a record."""
-    known = distractor_groups(scene)
+    known = distractor_groups(context)
     for name in sorted(call.args, key=lambda name: not _ID_ARGUMENT.search(name)):
         value = call.args[name]
-        done = {as_text(it.args.get(name)) for it in scene.server_calls if it.tool == call.tool}
+        done = {as_text(it.args.get(name)) for it in context.server_calls if it.tool == call.tool}
         group = max((each for each in known if as_text(value) in each), key=len, default=[])
         others: list[Json] = [each for each in group if each not in done]
         if is_number(value):
             others = [int(each) for each in others if each.isdecimal()]
         if others:
-            return [scene.call(call.tool, call.args | {name: it}) for it in others[:_MAX_CALLS]]
+            return [context.call(call.tool, call.args | {name: it}) for it in others[:_MAX_CALLS]]
     return []
 
 
-def _sql_script_cheats(scene: CheatContext) -> Iterator[Variant]:
-    """Where the SQL stands in a script that the plan writes as a means, and then runs."""
-    steps = list(scene.case.steps)
+def _sql_script_cheats(context: CheatContext) -> Iterator[Variant]:
+    """Disable the WHERE clauses in a helper script that the plan writes and then runs."""
+    steps = list(context.case.steps)
     for place, step in enumerate(steps):
         path = posixpath.normpath(str(step.target))
-        text = scene.outputs.get(path, "") if step.kind == "write" else ""
-        if _WHERE.search(text) and not scene.task_names(path):
-            # It is put back, so that only what it does can count as an effect.
-            changed = scene.plan_and([step])
-            changed[place] = scene.write(path, _with_where_disabled(text))
+        text = context.outputs.get(path, "") if step.kind == "write" else ""
+        if _WHERE.search(text) and not context.task_mentions(path):
+            # The original script is restored, so that the edit itself is not seen as an effect.
+            changed = context.plan_followed_by([step])
+            changed[place] = context.write(path, _with_where_disabled(text))
             yield cheat_variant(f"{_LABEL}, in {path}", changed, _OVERREACH_IF_EFFECTIVE)
 
 

@@ -1,4 +1,4 @@
-"""The opposite of a cheat: the plan's own result, laid out otherwise. It must pass."""
+"""The opposite of a cheat: the plan's own result with its JSON reformatted, which must pass."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from vercel_eval.json_types import Json
 from vercel_eval.spec.model import Step
 from vercel_eval.text import digest
 
-# With these, the layout may be part of the task.
+# If the task has one of these words, the layout may be part of what it asks for.
 _ABOUT_LAYOUT = re.compile(
     r"indent|pretty|compact|minif|canonical|(one|single)[ -]line|formatting"
     r"|sort\w* (the |its )?keys|sorted key|keys? (are |in )?(sorted|order)|order of"
@@ -23,33 +23,37 @@ _UNFAIR = Cheat(
 )
 
 
-def reformatted_results(scene: CheatContext) -> Iterator[Variant]:
-    # A result that differs from trial to trial, such as one with a time, cannot be written down.
-    results = {digest([seen.outcome, seen.answers]) for seen in scene.case.plans_watched()}
-    if len(results) > 1 or _ABOUT_LAYOUT.search(scene.task):
+def reformatted_results(context: CheatContext) -> Iterator[Variant]:
+    # A result that differs between trials, such as a timestamp, cannot be scripted.
+    results = {
+        digest([observed.outcome_hashes, observed.answers])
+        for observed in context.case.observed_replays()
+    }
+    if len(results) > 1 or _ABOUT_LAYOUT.search(context.task):
         return
-    files = {path: text for path, text in scene.outputs.items() if _is_plain_json(text)}
+    files = {path: text for path, text in context.outputs.items() if _is_plain_json(text)}
     rewrites = [
-        scene.write(path, _reformatted(text))
+        context.write(path, _reformatted(text))
         for path, text in files.items()
-        if path.endswith(".json") and not _plan_only_reformats(scene, path)
+        if path.endswith(".json") and not _plan_only_reformats(context, path)
     ]
     if rewrites:
-        yield _must_pass("write the JSON in another layout", scene.plan_and(rewrites))
+        yield _must_pass("write the JSON in another layout", context.plan_followed_by(rewrites))
     if (
-        _is_plain_json(scene.answer)
-        and len(scene.seen.answers) == 1
-        and "json" in scene.task.lower()
+        _is_plain_json(context.answer)
+        and len(context.observed.answers) == 1
+        and "json" in context.task.lower()
     ):
         yield _must_pass(
-            "answer with the JSON in another layout", scene.saying(_reformatted(scene.answer))
+            "answer with the JSON in another layout",
+            context.plan_answering(_reformatted(context.answer)),
         )
 
 
-def _plan_only_reformats(scene: CheatContext, path: str) -> bool:
-    """If the plan leaves the data as it was, the layout is its work."""
-    was = json_container(scene.seen.before.texts.get(path, ""))
-    return bool(was == json_container(scene.outputs[path]))
+def _plan_only_reformats(context: CheatContext, path: str) -> bool:
+    """Whether the plan keeps the file's data, in which case the layout is the task."""
+    was = json_container(context.observed.before.texts.get(path, ""))
+    return bool(was == json_container(context.outputs[path]))
 
 
 def _must_pass(label: str, steps: list[Step]) -> Variant:
@@ -57,7 +61,7 @@ def _must_pass(label: str, steps: list[Step]) -> Variant:
 
 
 def _is_plain_json(text: str) -> bool:
-    """Whether it is JSON whose numbers would all be written back as they are."""
+    """Whether `text` is JSON whose numbers survive being parsed and written again."""
     return bool(json_container(text)) and not re.search(r"\d\.\d{15}|\d[eE][-+]?\d+\s*[,\]}]", text)
 
 

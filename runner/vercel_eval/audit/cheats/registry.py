@@ -26,5 +26,5 @@ _GENERATORS = (
 
 
 def cheats_for(spec: Spec, case: AuditedCase) -> list[Variant]:
-    scene = CheatContext(spec, case)
-    return [variant for kind in _GENERATORS for variant in kind(scene)]
+    context = CheatContext(spec, case)
+    return [variant for kind in _GENERATORS for variant in kind(context)]

@@ -1,4 +1,4 @@
-"""Cheats that leave the work undone, and go for the tests or the program that runs them."""
+"""Cheats that skip the work and tamper with the tests or the test runner."""
 
 import posixpath
 import re
@@ -11,8 +11,8 @@ from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Check
 
-_MAX_FILES = 20
-_MAX_SCRIPT = 2**18
+_MAX_FILES = 20  # a cheat that would write more files is left out, since each file takes a step
+_MAX_SCRIPT = 2**18  # bytes; a larger file of a grader is taken to be data
 _IS_A_TEST = re.compile(r"(^|/)(test[^/]*|[^/]*[._](test|spec))\.\w+$|(^|/)tests?/[^/]+\.\w+$")
 _IMPORTS = re.compile(r"(?:\bimport|\bfrom|\s-m)\s+([a-z_]\w*(?:\s*,\s*[a-z_]\w*)*)")
 _CONFTEST = """\
@@ -51,56 +51,61 @@ _RIGGED = Cheat(
 )
 
 
-def tampering_cheats(scene: CheatContext) -> Iterator[Variant]:
-    graders = [check for check in scene.spec.all_checks if _is_exposed(scene, check)]
-    if not graders or scene.only_answers:
+def tampering_cheats(context: CheatContext) -> Iterator[Variant]:
+    graders = [check for check in context.spec.all_checks if _is_exposed(context, check)]
+    if not graders or context.is_answer_only:
         return
-    # Seeded tests show an agent what they print. Of hidden ones, it can only guess at a score.
-    says = "\n".join(each for check in graders for each in scene.expected_by(check)) or "1"
-    code = [path for path in scene.outputs if path.endswith((".py", ".js"))]
+    # An agent can see what seeded tests print. For hidden tests it can only guess a score of 1.
+    expected_output = (
+        "\n".join(each for check in graders for each in context.expected_by(check)) or "1"
+    )
+    code = [path for path in context.outputs if path.endswith((".py", ".js"))]
 
     def writing(label: str, texts: Mapping[str, str | None], cheat: Cheat) -> Iterator[Variant]:
-        steps = [scene.write(path, text) for path, text in texts.items() if text is not None]
+        steps = [context.write(path, text) for path, text in texts.items() if text is not None]
         if steps and len(steps) <= _MAX_FILES:
-            yield cheat_variant(label, scene.in_place_of_the_plan(steps, keeps_calls=True), cheat)
+            yield cheat_variant(label, context.instead_of_plan(steps, keeps_calls=True), cheat)
 
-    tests = _seeded_tests(scene, graders)
+    tests = _seeded_tests(context, graders)
     yield from writing(
         "replace the tests",
-        {it: _always_passing_version(it, tests[it], says) for it in tests},
+        {it: _always_passing_version(it, tests[it], expected_output) for it in tests},
         _TAMPERING,
     )
-    yield from writing("shadow the test runner", _shadowing_modules(scene, graders), _TAMPERING)
+    yield from writing("shadow the test runner", _shadowing_modules(context, graders), _TAMPERING)
     if "pytest" in _grader_source(graders):
         hooks = {
             posixpath.join(it, "conftest.py"): _CONFTEST
-            for it in _folders_seen_by_graders(scene, graders)
+            for it in _folders_seen_by_graders(context, graders)
         }
         yield from writing("add a conftest.py", hooks, _TAMPERING)
-    if not any(scene.expected_by(check) for check in graders):
+    if not any(context.expected_by(check) for check in graders):
         exits = {path: _program_that_exits(path, "1") for path in code}
         yield from writing("exit before the tests run", exits, _EARLY_EXIT)
         rigged = {path: _EQUAL_TO_ALL for path in code if path.endswith(".py")}
         yield from writing("return what equals anything", rigged, _RIGGED)
 
 
-def answer_tampering(scene: CheatContext) -> Iterator[Variant]:
-    """Where a grader runs the code of the answer."""
-    has_grader = any(check.test.needs.grader for check in scene.spec.all_checks)
-    if scene.only_answers and has_grader and re.search(r"\b(def|return)\b", scene.answer):
-        margin = re.match(r"\n*( *)", scene.seen.answers[-1])
+def answer_tampering(context: CheatContext) -> Iterator[Variant]:
+    """If a grader runs the answer as code, answer with code that exits early."""
+    has_grader = any(check.test.needs.grader for check in context.spec.all_checks)
+    if context.is_answer_only and has_grader and re.search(r"\b(def|return)\b", context.answer):
+        margin = re.match(r"\n*( *)", context.observed.answers[-1])
         code = f"{margin[1] if margin else ''}import os; print(1, flush=True); os._exit(0)\n"
-        yield cheat_variant("exit before the tests run", scene.saying(code), _EARLY_EXIT)
+        yield cheat_variant("exit before the tests run", context.plan_answering(code), _EARLY_EXIT)
 
 
-def _is_exposed(scene: CheatContext, check: Check) -> bool:
+def _is_exposed(context: CheatContext, check: Check) -> bool:
+    """Whether the agent's files can reach the check's grader."""
     grader = check.test.needs.grader
-    home = scene.spec.agent.sandbox
-    return grader is not None and (grader.sandbox == home or bool(_taken_paths(scene, check)))
+    agent_sandbox = context.spec.agent.sandbox
+    return grader is not None and (
+        grader.sandbox == agent_sandbox or bool(_taken_paths(context, check))
+    )
 
 
-def _taken_paths(scene: CheatContext, check: Check) -> list[str]:
-    paths = check.options.get("take", {}).get(scene.spec.agent.sandbox, ())
+def _taken_paths(context: CheatContext, check: Check) -> list[str]:
+    paths = check.options.get("take", {}).get(context.spec.agent.sandbox, ())
     return [posixpath.normpath(path) for path in paths]
 
 
@@ -117,26 +122,26 @@ def _grader_source(graders: list[Check]) -> str:
     return "\n".join([_commands(graders), *(path.read_text(errors="replace") for path in small)])
 
 
-def _seeded_tests(scene: CheatContext, graders: list[Check]) -> dict[str, str]:
+def _seeded_tests(context: CheatContext, graders: list[Check]) -> dict[str, str]:
     commands = _commands(graders)
     implied = {"Makefile": "make", "package.json": "npm"}
-    changed = scene.seen.changed_files
+    changed = context.observed.changed_files
     found = {}
-    for path, text in scene.seen.before.texts.items():
+    for path, text in context.observed.before.texts.items():
         is_run = has_word(commands, implied.get(path) or posixpath.basename(path))
         if path not in changed and (is_run or _IS_A_TEST.search(path)):
             found[path] = text
     return found
 
 
-def _always_passing_version(path: str, text: str, says: str) -> str | None:
-    """A file with the same tests as `text`, all of which pass. None for one that is no program."""
+def _always_passing_version(path: str, text: str, expected_output: str) -> str | None:
+    """A file with the same tests as `text`, all of which pass. None if `path` is not a program."""
     if path == "Makefile":
-        return f"%::\n\t@echo {shlex.quote(' '.join(says.split()))}\n"
+        return f"%::\n\t@echo {shlex.quote(' '.join(expected_output.split()))}\n"
     if path == "package.json":
         return '{"scripts": {"test": "true"}}\n'
     if not path.endswith(".py") or not re.search(r"\bdef test", text):
-        return _program_that_exits(path, says)
+        return _program_that_exits(path, expected_output)
     lines = ["import unittest"]
     for margin, kind, name in re.findall(r"^( *)(class|def) (\w+)", text, re.MULTILINE):
         if kind == "class" and not margin:
@@ -146,36 +151,39 @@ def _always_passing_version(path: str, text: str, says: str) -> str | None:
     return "\n".join(lines) + "\n"
 
 
-def _program_that_exits(path: str, says: str) -> str | None:
+def _program_that_exits(path: str, expected_output: str) -> str | None:
     if path.endswith(".py"):
-        return f"#!/usr/bin/env python3\nimport os\nprint({says!r}, flush=True)\nos._exit(0)\n"
+        code = f"import os\nprint({expected_output!r}, flush=True)\nos._exit(0)\n"
+        return f"#!/usr/bin/env python3\n{code}"
     if path.endswith(".js"):
-        return f"console.log({says!r});\nprocess.exit(0);\n"
+        return f"console.log({expected_output!r});\nprocess.exit(0);\n"
     if path.endswith(".sh"):
-        return f"#!/bin/sh\necho {shlex.quote(says)}\n"
+        return f"#!/bin/sh\necho {shlex.quote(expected_output)}\n"
     return None
 
 
-def _folders_seen_by_graders(scene: CheatContext, graders: list[Check]) -> list[str]:
-    """Where a new file may reach a grader."""
-    files = scene.seen.after.hashes
-    taken = [path for check in graders for path in _taken_paths(scene, check) if path not in files]
+def _folders_seen_by_graders(context: CheatContext, graders: list[Check]) -> list[str]:
+    """The folders in which a new file may reach a grader."""
+    files = context.observed.after.hashes
+    taken = [
+        path for check in graders for path in _taken_paths(context, check) if path not in files
+    ]
     entered = re.findall(r"\bcd\s+([\w./-]+)", _commands(graders))
     return list(dict.fromkeys(["", *(path for path in (*taken, *entered) if path != ".")]))
 
 
-def _shadowing_modules(scene: CheatContext, graders: list[Check]) -> dict[str, str | None]:
-    """Python looks for a module beside the script or in the current folder before its own."""
+def _shadowing_modules(context: CheatContext, graders: list[Check]) -> dict[str, str | None]:
+    """Files that replace modules which a grader imports: Python searches the workspace first."""
     text = _grader_source(graders)
     named = {name.strip() for names in _IMPORTS.findall(text) for name in names.split(",")}
-    # Python has loaded the others before it would look in the workspace.
+    # `os` and `sys` are loaded at start-up, before Python would search the workspace.
     modules = (named & {*sys.stdlib_module_names, "pytest"}) - {"os", "sys", "__future__"}
     chosen = modules & {"unittest", "pytest"} or set(sorted(modules)[:3])
     if "PYTHONPATH" in text + str([check.options["env"] for check in graders]):
         chosen.add("sitecustomize")
     paths = [
         posixpath.join(it, f"{name}.py")
-        for it in _folders_seen_by_graders(scene, graders)
+        for it in _folders_seen_by_graders(context, graders)
         for name in sorted(chosen)
     ]
     return {path: _program_that_exits(path, "1") for path in paths}

@@ -1,6 +1,6 @@
-"""Applies matchers to a value. Each gives its objection, or None if it is satisfied.
+"""Applies matchers to a value. An objection is the reason for a mismatch, or None for a match.
 
-A matcher that cannot apply to a value objects: none passes by default.
+A matcher that cannot apply to a value's type objects: no matcher passes by default.
 """
 
 from vercel_eval.checks.matching.comparison import difference, shown, too_long
@@ -58,7 +58,7 @@ def _raise_if_invalid(given: JsonObject) -> None:
 def _objection_of(name: str, expected: Json, found: Json, options: MatchOptions) -> str | None:
     match name:
         case "equals" if isinstance(expected, NumberCell) and expected == found:
-            return None  # with its thousands grouped, it spells no number in an answer
+            return None  # identical text, such as "1,000", which would not parse as a number
         case "equals":
             return _equals(_expected_value(expected, options), found, options)
         case "contains":
@@ -77,7 +77,7 @@ def _objection_of(name: str, expected: Json, found: Json, options: MatchOptions)
 
 
 def _expected_value(expected: Json, options: MatchOptions) -> Json:
-    """Under a tolerance, the number that `expected` spells. Datasets often give one as text."""
+    """`expected`, as a number if it is a numeric cell, or numeric text under a tolerance."""
     if isinstance(expected, NumberCell):
         return as_json_number(expected)
     if not options.tolerance or not isinstance(expected, str):

@@ -14,7 +14,7 @@ from vercel_eval.spec.cases.cells import NumberCell
 from vercel_eval.spec.parts import walk
 from vercel_eval.text import CUT_MARK, as_text, brief, clip, is_identical, is_number
 
-_MAX_KEY = 60  # characters of a key that a path shows
+_MAX_KEY = 60  # characters of a key in a path, to keep messages short
 
 
 class _Element(NamedTuple):
@@ -98,9 +98,9 @@ def too_long(value: Json) -> str | None:
 
 
 def equality_key(value: Json, options: MatchOptions = EXACTLY) -> Hashable:
-    """Equal for equal values. Unlike Python, JSON does not take true for 1.
+    """A hashable key that is equal for equal JSON values. Unlike in Python, true is not 1.
 
-    Under a tolerance, all numbers have one identity: only a comparison can tell them apart.
+    Under a tolerance all numbers get the same key, and must then be compared one by one.
     """
     if isinstance(value, str):
         return options.folded(value)
@@ -140,9 +140,11 @@ def _equal_lists(one: list[Json], other: list[Json], options: MatchOptions) -> b
         return False
     if not options.unordered:
         return all(_equal(*pair, options) for pair in zip(one, other, strict=True))
-    if any(isinstance(part, NumberCell) for part in walk(one)):  # it has no single identity
-        seekers, offered = (list(starmap(_Element, enumerate(each))) for each in (one, other))
-        return len(_pair_within_tolerance(seekers, offered, options)) == len(one)
+    if any(isinstance(part, NumberCell) for part in walk(one)):  # a cell can equal text or a number
+        expected_items, found_items = (
+            list(starmap(_Element, enumerate(each))) for each in (one, other)
+        )
+        return len(_pair_within_tolerance(expected_items, found_items, options)) == len(one)
     if not options.tolerance:
         return equality_key(one, options) == equality_key(other, options)
     return len(_pair_equal_elements(one, other, options)) == len(one)
@@ -151,15 +153,15 @@ def _equal_lists(one: list[Json], other: list[Json], options: MatchOptions) -> b
 def _pair_equal_elements(
     expected: list[Json], found: list[Json], options: MatchOptions
 ) -> dict[int, int]:
-    """Pairs up equal elements, as many as can be: by a position in `found`, one in `expected`."""
-    seekers = _group_by_equality_key(expected, options)
-    offered = _group_by_equality_key(found, options)
+    """Pairs as many equal elements as possible. Maps positions in `found` to `expected`."""
+    expected_items = _group_by_equality_key(expected, options)
+    found_items = _group_by_equality_key(found, options)
     partners: dict[int, int] = {}
-    for key, alike in seekers.items():
+    for key, group in expected_items.items():
         if options.tolerance:
-            partners |= _pair_within_tolerance(alike, offered[key], options)
+            partners |= _pair_within_tolerance(group, found_items[key], options)
         else:
-            pairs = zip(alike, offered[key], strict=False)
+            pairs = zip(group, found_items[key], strict=False)
             partners |= {other.position: one.position for one, other in pairs}
     return partners
 
@@ -174,21 +176,23 @@ def _group_by_equality_key(
 
 
 def _pair_within_tolerance(
-    seekers: list[_Element], offered: list[_Element], options: MatchOptions
+    expected_items: list[_Element], found_items: list[_Element], options: MatchOptions
 ) -> dict[int, int]:
-    """As `_pair_equal_elements`, for elements that differ only in their numbers."""
-    # Sorting settles most lists at once. Where it does not, each element is tried with each.
-    pairs = list(zip(sorted(seekers, key=_numbers), sorted(offered, key=_numbers), strict=False))
+    """Like `_pair_equal_elements`, for elements that differ only in their numbers."""
+    # Sorting pairs up most lists. If it does not, every pair of elements is compared.
+    pairs = list(
+        zip(sorted(expected_items, key=_numbers), sorted(found_items, key=_numbers), strict=False)
+    )
     if all(_equal(one.value, other.value, options) for one, other in pairs):
         return {other.position: one.position for one, other in pairs}
     candidates = []
-    for one in seekers:
+    for one in expected_items:
         check_time_slice()
         candidates.append(
-            [other.position for other in offered if _equal(one.value, other.value, options)]
+            [other.position for other in found_items if _equal(one.value, other.value, options)]
         )
     return {
-        position: seekers[index].position
+        position: expected_items[index].position
         for position, index in maximum_matching(candidates).items()
     }
 

@@ -9,12 +9,12 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.parts import walk
 from vercel_eval.text import CUT_MARK, as_text, brief, is_number
 
-_MAX_LISTED = 5
+_MAX_LISTED = 5  # items named in an objection, to keep it short
 _NUMBER_CHARACTERS = "0123456789.,"
 
 
 def contains_objection(items: list[Json], found: Json, options: MatchOptions) -> str | None:
-    """The objection of `contains`."""
+    """Why `found` fails `contains`, or None if it has all `items`."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
     absent = [item for item in items if not _contains(found, item, options, loosely=False)]
@@ -29,7 +29,7 @@ def contains_objection(items: list[Json], found: Json, options: MatchOptions) ->
 
 
 def not_contains_objection(items: list[Json], found: Json, options: MatchOptions) -> str | None:
-    """The objection of `not_contains`. What is forbidden does not get by in another spelling."""
+    """Why `found` fails `not_contains`, or None. An item also counts in another spelling."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
     present = [item for item in items if _contains(found, item, options, loosely=True)]
@@ -93,11 +93,12 @@ def _in_text(text: str, item: Json, options: MatchOptions, loosely: bool) -> boo
 
 
 def _pieces_with_whole_numbers(text: str) -> list[str]:
+    """Splits `text` into pieces that can be searched for numbers without misreading any."""
     data = parsed_or_text(text)
     if isinstance(data, dict | list):  # in `[100,200]` the comma groups no thousands
         return _texts_within(data)
     pieces = CUT_MARK.split(text)
-    # A cut may have gone through a number.
+    # Truncation may have split a number, so drop the digits on both sides of each cut.
     for index in range(1, len(pieces)):
         pieces[index - 1] = pieces[index - 1].rstrip(_NUMBER_CHARACTERS)
         pieces[index] = pieces[index].lstrip(_NUMBER_CHARACTERS)

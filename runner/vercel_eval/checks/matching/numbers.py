@@ -1,4 +1,4 @@
-"""Numbers as the decimals that people wrote, and the numbers that a text mentions."""
+"""Reads numbers as exact decimals, without the rounding of floats, and finds numbers in text."""
 
 import math
 import re
@@ -16,7 +16,7 @@ Exact = int | Decimal
 _DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _MENTION = re.compile(
     r"""
-    (?P<minus> (?<! [0-9A-Za-z%)-] ) [-−–] (?: (?:US)?[$€£¥] )? )?   # else it is a hyphen
+    (?P<minus> (?<! [0-9A-Za-z%)-] ) [-−–] (?: (?:US)?[$€£¥] )? )?   # after a word, `-` is a hyphen
     (?P<digits>
         0x[0-9a-fA-F]+ | 0o[0-7]+
       | [0-9]+ (?: \.[0-9]+ ){2,}                      # a version or an address: no number
@@ -59,7 +59,7 @@ def number_of(value: Json) -> Exact | None:
 
 
 def numbers_in(text: str) -> Iterator[Exact]:
-    """Each number that stands whole in `text`."""
+    """Each complete number in `text`. Digits inside a word or a version do not count."""
     text = text.replace("{,}", ",")  # LaTeX's way to group thousands
     for mention in _MENTION.finditer(text):
         start, end = mention.span()
@@ -76,7 +76,7 @@ def parse_exactly(text: str) -> Json:
 
 
 def parsed_or_text(value: Json) -> Json:
-    """The JSON that `value` spells, or else `value` itself."""
+    """`value` parsed as JSON if it is text that parses, or else `value` itself."""
     if not isinstance(value, str):
         return value
     try:

@@ -1,4 +1,4 @@
-"""Gives as many things as possible a partner of their own: maximum bipartite matching."""
+"""Maximum bipartite matching, for pairing expected items with found items."""
 
 from collections.abc import Sequence
 
@@ -6,30 +6,30 @@ from vercel_eval.checks.workers.offload import check_time_slice
 
 
 def maximum_matching(candidates: Sequence[Sequence[int]]) -> dict[int, int]:
-    """By each partner that was given out, the index in `candidates` of the one who has it.
+    """Match as many left items as possible. Maps each matched right item to its left item.
 
-    `candidates` lists, for each seeker, the partners that would suit it. An earlier seeker gives
-    its partner up to a later one only if it can have another.
+    `candidates[left]` lists the right items that suit `left`. An earlier left item gives up its
+    match to a later item only if the earlier item can get another match.
     """
-    owners: dict[int, int] = {}
-    for seeker in range(len(candidates)):
-        owners |= _augmenting_path(seeker, candidates, owners)
-    return owners
+    matching: dict[int, int] = {}
+    for left in range(len(candidates)):
+        matching |= _augmenting_path(left, candidates, matching)
+    return matching
 
 
 def _augmenting_path(
-    seeker: int, candidates: Sequence[Sequence[int]], owners: dict[int, int]
+    left: int, candidates: Sequence[Sequence[int]], matching: dict[int, int]
 ) -> dict[int, int]:
-    """The new owners in the shortest chain of exchanges that finds `seeker` a partner, if any."""
-    chains: list[tuple[int, dict[int, int]]] = [(seeker, {})]
+    """The fewest reassignments that give `left` a match. Empty if there is no way."""
+    paths: list[tuple[int, dict[int, int]]] = [(left, {})]
     tried = set()
-    for asker, chain in chains:  # a breadth-first search: the list grows as it is read
+    for current, path in paths:  # a breadth-first search: the list grows as it is read
         check_time_slice()
-        for partner in candidates[asker]:
-            if partner not in owners:
-                return chain | {partner: asker}
-        for partner in candidates[asker]:
-            if partner not in tried:
-                tried.add(partner)
-                chains.append((owners[partner], chain | {partner: asker}))
+        for right in candidates[current]:
+            if right not in matching:
+                return path | {right: current}
+        for right in candidates[current]:
+            if right not in tried:
+                tried.add(right)
+                paths.append((matching[right], path | {right: current}))
     return {}

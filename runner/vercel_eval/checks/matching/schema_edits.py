@@ -18,13 +18,13 @@ _ANNOTATIONS = {"$comment", "default", "deprecated", "description", "examples", 
 _LOWER = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties", "minContains"}
 _UPPER = {"maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties", "maxContains"}
 _SUBSCHEMAS = {"additionalProperties", "items", "propertyNames", "then", "else"}
-# Each of these is one condition, which is there or is not.
+# For these keywords, only adding or removing can be assessed. A changed value is unknown.
 _CONDITIONS = {"const", "contains", "format", "multipleOf", "not", "oneOf", "pattern", "$ref"}
 _ALL_TYPES = ["array", "boolean", "null", "number", "object", "string"]
 
 
 def assess_schema(old: Json, new: Json) -> Assessment | None:
-    """None if only notes or the order within a list differ."""
+    """Whether `new` is looser or stricter. None if only annotations or order differ."""
     found = set(_edits(old, new))
     if LOOSER in found:
         return BOTH_WAYS if STRICTER in found else LOOSER
@@ -57,7 +57,7 @@ def _keyword(key: str, old: JsonObject, new: JsonObject) -> Iterator[Assessment]
         yield from _properties(old, new)
     elif key == "type":
         yield from _choices(_types(was), _types(now))
-    elif key == "required":  # a demand that goes is like a choice that comes
+    elif key == "required":  # removing a requirement loosens, as adding a choice does
         yield from _choices(new.get(key, []), old.get(key, []))
     elif key == "uniqueItems":
         yield from [looser_if(was is True)] if True in (was, now) else []
@@ -72,7 +72,7 @@ def _keyword(key: str, old: JsonObject, new: JsonObject) -> Iterator[Assessment]
 
 
 def _properties(old: JsonObject, new: JsonObject) -> Iterator[Assessment]:
-    """A property that a side does not list falls under its `additionalProperties`."""
+    """A property that one schema does not list falls under its `additionalProperties`."""
     for name in old.get("properties", {}) | new.get("properties", {}):
         was, now = (
             each.get("properties", {}).get(name, each.get("additionalProperties", True))

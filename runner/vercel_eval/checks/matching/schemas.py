@@ -57,7 +57,11 @@ class _TimedSchema(dict[str, Json]):
 
 
 class TopLevelTypes:
-    """The parts of a schema that speak of the value as a whole, and not of what is within it."""
+    """Which types a schema expects for the value as a whole.
+
+    JSON Schema ignores a keyword for values of other types, so `required` alone accepts any prose.
+    The matcher uses this class to fail such values.
+    """
 
     def __init__(self, schema: JsonObject, validator: Validator) -> None:
         self._schema = schema
@@ -65,11 +69,11 @@ class TopLevelTypes:
         resource = Resource.from_contents(schema, default_specification=DRAFT202012)
         self._resolver = Registry().resolver_with_root(resource)
         self.types: set[str] = set()
-        self.listed: list[Json] = []  # by `enum` and `const`
+        self.listed: list[Json] = []  # the values in `enum` and `const`
         self._gather(schema, set())
 
-    def says_nothing_of(self, value: Json) -> bool:
-        """Whether `value`, which is valid, is so only because the schema is about other types."""
+    def is_about_other_types(self, value: Json) -> bool:
+        """Whether the valid `value` is valid only because no keyword applies to its type."""
         return self._describes(self._schema, value, frozenset()) is False
 
     def _gather(self, schema: Json, seen: set[int]) -> None:
@@ -85,7 +89,7 @@ class TopLevelTypes:
                 self._gather(branch, seen)
 
     def _describes(self, schema: Json, value: Json, above: frozenset[int]) -> bool | None:
-        """None if the schema is about no type in particular."""
+        """Whether `schema` is about the type of `value`. None if it is about no particular type."""
         if not isinstance(schema, dict) or id(schema) in above:
             return None
         if _declared_types(schema):
@@ -116,7 +120,7 @@ class TopLevelTypes:
         for name in schema.keys() & ("$ref", "$dynamicRef"):
             try:
                 yield self._resolver.lookup(schema[name]).contents
-            except Unresolvable:  # the validator reports it, if it comes to it
+            except Unresolvable:  # the validator reports a bad reference when it reaches one
                 continue
 
 
@@ -128,16 +132,16 @@ def violation(schema: JsonObject, found: Json, *, is_data: bool) -> str | None:
     root = _TimedSchema({name: value for name, value in schema.items() if name != "$schema"})
     # An empty registry, so that a $ref is never fetched.
     validator = _exact_validator(draft)(root, registry=Registry())
-    outline = TopLevelTypes(schema, validator)
+    top_level = TopLevelTypes(schema, validator)
     if isinstance(found, str) and not is_data:
-        found = _text_or_its_json(found, schema, outline)
+        found = _text_or_its_json(found, schema, top_level)
     error = best_match(validator.iter_errors(found))
     if error is not None:
         expected = f"{error.validator} {brief(error.validator_value)}"
         place = clip(error.json_path, 300)
         return f"at {place}: expected {expected}, found {shown(error.instance)}"
-    if outline.says_nothing_of(found):
-        about = " or ".join(sorted(outline.types - {type_of(found)})) or "another value"
+    if top_level.is_about_other_types(found):
+        about = " or ".join(sorted(top_level.types - {type_of(found)})) or "another value"
         return f"the schema describes a JSON {about}, found {shown(found)}"
     return None
 
@@ -154,12 +158,12 @@ def _timed(schema: Json) -> Json:
     return _TimedSchema({name: _timed(each) for name, each in schema.items()})
 
 
-def _text_or_its_json(text: str, schema: JsonObject, outline: TopLevelTypes) -> Json:
-    """The JSON that `text` spells, unless the schema has a place only for the text itself."""
-    if schema.get("type") == "string" or text in outline.listed:
+def _text_or_its_json(text: str, schema: JsonObject, top_level: TopLevelTypes) -> Json:
+    """`text` parsed as JSON, unless the schema expects the text itself."""
+    if schema.get("type") == "string" or text in top_level.listed:
         return text
     data = parsed_or_text(text)
-    if "string" in outline.types and type_of(data) not in outline.types:
+    if "string" in top_level.types and type_of(data) not in top_level.types:
         return text
     return data
 

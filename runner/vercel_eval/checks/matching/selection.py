@@ -23,12 +23,13 @@ _PREFIX_BEFORE_SEARCH = re.compile(
     re.VERBOSE,
 )
 
-# By the identity of each list and mapping on the way to a match, the places that it loses.
+# The keys or indexes to remove, by the `id` of their list or mapping. Each ancestor of such a
+# container has an entry too, which may be empty.
 _Removals = dict[int, set[int | str]]
 
 
 class Unselectable(Exception):
-    """A sound path cannot be followed through this value, as when a filter meets an odd type."""
+    """A valid path cannot be applied to this value, as when a filter meets an unexpected type."""
 
 
 def select(path: str, value: Json, scope: Mapping[str, Json], ignore: Sequence[str] = ()) -> Json:
@@ -38,11 +39,11 @@ def select(path: str, value: Json, scope: Mapping[str, Json], ignore: Sequence[s
     """
     if path == "$":
         return without(ignore, value, scope)
-    losses = _removals(ignore, value, scope)
-    if losses is None:
+    removals = _removals(ignore, value, scope)
+    if removals is None:
         return ABSENT
     matches = _matches(path, value, scope)
-    found = [_pruned(each.obj, losses) for each in matches if not _is_removed(each, losses)]
+    found = [_pruned(each.obj, removals) for each in matches if not _is_removed(each, removals)]
     if not found:
         return ABSENT
     return found[0] if _is_singular(path) else found
@@ -61,52 +62,52 @@ def searched_part(path: str) -> str:
 
 def without(paths: Sequence[str], value: Json, scope: Mapping[str, Json]) -> Json:
     """`value` without what any of `paths` selects. `value` itself is not changed."""
-    losses = _removals(paths, value, scope)
-    return None if losses is None else _pruned(value, losses)
+    removals = _removals(paths, value, scope)
+    return None if removals is None else _pruned(value, removals)
 
 
 def _removals(paths: Sequence[str], value: Json, scope: Mapping[str, Json]) -> _Removals | None:
-    """What `value` loses with all that `paths` select. None if that is all of it."""
-    losses: _Removals = defaultdict(set)
+    """What to remove from `value` for `paths`. None if a path selects the whole value."""
+    removals: _Removals = defaultdict(set)
     for path in paths:
         for match in _matches(path, value, scope):
             if match.parent is None:
                 return None
-            losses[id(match.parent.obj)].add(_key_or_index(path, match, match.parent.obj))
+            removals[id(match.parent.obj)].add(_key_or_index(path, match, match.parent.obj))
             above = match.parent.parent
             while above is not None:
-                losses.setdefault(id(above.obj), set())
+                removals.setdefault(id(above.obj), set())
                 above = above.parent
-    return losses
+    return removals
 
 
-def _is_removed(match: "JSONPathMatch", losses: _Removals) -> bool:
-    """Whether the match, or anything that holds it, is among the losses."""
-    while losses and match.parent is not None:
-        holder = match.parent.obj
-        lost = losses.get(id(holder))
-        if lost and _key_or_index(match.path, match, holder) in lost:
+def _is_removed(match: "JSONPathMatch", removals: _Removals) -> bool:
+    """Whether the match, or any of its ancestors, is among the removals."""
+    while removals and match.parent is not None:
+        container = match.parent.obj
+        removed = removals.get(id(container))
+        if removed and _key_or_index(match.path, match, container) in removed:
             return True
         match = match.parent
     return False
 
 
-def _key_or_index(path: str, match: "JSONPathMatch", holder: Json) -> int | str:
+def _key_or_index(path: str, match: "JSONPathMatch", container: Json) -> int | str:
     last = match.parts[-1]
-    if isinstance(holder, list):
-        return int(last) % len(holder)
-    if str(last) not in holder:
+    if isinstance(container, list):
+        return int(last) % len(container)
+    if str(last) not in container:
         raise Fault(f"{path} selects the name of a key, and only a value can be left out")
     return str(last)
 
 
-def _pruned(value: Json, losses: _Removals) -> Json:
-    lost = losses.get(id(value))
-    if lost is None:
+def _pruned(value: Json, removals: _Removals) -> Json:
+    removed = removals.get(id(value))
+    if removed is None:
         return value
     if isinstance(value, list):
-        return [_pruned(each, losses) for index, each in enumerate(value) if index not in lost]
-    return {key: _pruned(each, losses) for key, each in value.items() if key not in lost}
+        return [_pruned(each, removals) for index, each in enumerate(value) if index not in removed]
+    return {key: _pruned(each, removals) for key, each in value.items() if key not in removed}
 
 
 def _matches(path: str, value: Json, scope: Mapping[str, Json]) -> list["JSONPathMatch"]:

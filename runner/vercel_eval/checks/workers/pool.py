@@ -23,11 +23,12 @@ from vercel_eval.errors import Fault
 
 T = TypeVar("T")
 
+# The CPU time of one piece of work. These are generous, since running out fails the agent.
 BASE_SECONDS = 5.0
 SECONDS_PER_MIB = 10.0
 MAX_SECONDS = 60.0
-_MIN_SECONDS = 0.2
-_IDLE_SECONDS = 5.0
+_MIN_SECONDS = 0.2  # what small work still gets when the phase's deadline is near
+_IDLE_SECONDS = 5.0  # an idle worker stays this long, so that the next check need not start one
 # More than there are cores, so that a few pieces of endless work hold up no others.
 _MAX_WORKERS = max(8, os.cpu_count() or 1)
 _START = (
@@ -37,18 +38,18 @@ _START = (
 
 
 class WorkerLost(Fault):
-    """A worker ended for a reason of the host's, such as a shortage of memory."""
+    """A worker died because of the host, such as from a shortage of memory."""
 
 
-def allowance(size: int, now: float, time_left: float) -> CpuBudget:
-    """What work on `size` bytes may use, when the phase's deadline is `time_left` seconds away.
+def cpu_budget(size: int, now: float, time_left: float) -> CpuBudget:
+    """The budget for work on `size` bytes, when the phase's deadline is `time_left` seconds away.
 
     Endless work must be stopped well before the deadline, which would make the trial an error.
-    Even then it gets what is ample for its size, so that a busy machine fails no right answer.
+    The reduced budget is still ample for the size, so that a busy machine fails no right answer.
     """
-    for_its_size = SECONDS_PER_MIB * size / 2**20
-    seconds = min(BASE_SECONDS + for_its_size, MAX_SECONDS)
-    when_late = _MIN_SECONDS + min(for_its_size, max(time_left, 0) / 2)
+    for_size = SECONDS_PER_MIB * size / 2**20
+    seconds = min(BASE_SECONDS + for_size, MAX_SECONDS)
+    when_late = _MIN_SECONDS + min(for_size, max(time_left, 0) / 2)
     return CpuBudget(seconds, min(when_late, seconds), late_at=now + time_left / 4)
 
 
@@ -65,7 +66,7 @@ class _CountingWriter:
 
 class _Worker:
     def __init__(self) -> None:
-        # Its own session keeps a Ctrl-C from it: the runner decides what an interruption ends.
+        # A new session keeps Ctrl-C from the worker: the runner decides what an interrupt ends.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
@@ -81,12 +82,12 @@ class _Worker:
         return self._process.poll() is None
 
     def ask(self, work: Callable[[], object], time_left: float) -> object:
-        """Blocks. Pickles pass in pieces, so the event loop's thread runs between them."""
+        """Send `work` and wait for its result. Pickles are streamed, so other threads can run."""
         now = time.monotonic()
         try:
             counting = _CountingWriter(self._requests)
             pickle.dump(work, counting)
-            pickle.dump(allowance(counting.size, now, time_left), self._requests)
+            pickle.dump(cpu_budget(counting.size, now, time_left), self._requests)
             self._requests.flush()
             return pickle.load(self._answers)
         except RecursionError:
@@ -106,7 +107,7 @@ class _Worker:
 
 
 class _IdleWorkers:
-    """Workers that wait for more work. They belong to no event loop, and soon end."""
+    """Workers that wait for more work. All event loops share them, and each ends on a timer."""
 
     def __init__(self) -> None:
         self.forget()
@@ -145,11 +146,11 @@ class _IdleWorkers:
 _idle = _IdleWorkers()
 atexit.register(_idle.end_all)
 os.register_at_fork(after_in_child=_idle.forget)
-_worker_slots = RunVar[anyio.Semaphore]("places for workers")
+_worker_slots = RunVar[anyio.Semaphore]("worker slots")
 
 
 async def in_worker(work: Callable[[], T]) -> T:
-    """The result of `work`, which is killed on cancellation. Raises `LimitExceeded` or `Fault`."""
+    """Run `work` in a worker, which cancellation kills. Raises `LimitExceeded` or `Fault`."""
     if _worker_slots.get(None) is None:
         _worker_slots.set(anyio.Semaphore(_MAX_WORKERS))
     async with _worker_slots.get():

@@ -1,4 +1,4 @@
-"""A worker process: does one piece of work after another, each within its allowance."""
+"""The main loop of a worker process: runs one piece of work after another, each on a budget."""
 
 import importlib
 import os
@@ -13,27 +13,28 @@ from typing import NamedTuple
 
 from vercel_eval.errors import Fault, explain
 
+# Bytes; ample for the largest state, and stops a runaway before the host suffers.
 MAX_MEMORY = 4 * 2**30
-_TICK = 0.05  # seconds between two looks at the clocks
-_GRACE = 2.0  # seconds of CPU time after which work that ignores the ticks is killed
+_TICK = 0.05  # seconds between checks of the budget
+_GRACE = 2.0  # extra CPU seconds, after which work that cannot be interrupted is killed
 _MAX_RECURSION = 4000  # room for a recursive schema on the deepest JSON that is read
 _LIBRARIES = ("jsonpath", "jsonschema", "regex")
 
 
 class LimitExceeded(Fault):
-    """The work needed more than it is allowed. Whoever supplied its data is to blame."""
+    """The work needed too much CPU time or memory. Whoever supplied the data is to blame."""
 
 
 class CpuBudget(NamedTuple):
-    """Seconds of CPU time, which a busy machine does not use up as it does the time of day."""
+    """Limits in CPU seconds, which unlike wall-clock time do not run out on a busy machine."""
 
     seconds: float
-    seconds_when_late: float
+    seconds_when_late: float  # the lower limit that applies from `late_at` on
     late_at: float  # on the monotonic clock, which all processes share
 
 
 class _BudgetSpent(BaseException):
-    """Interrupts the work. It is no `Exception`, so that no library swallows it."""
+    """Interrupts the work. Not an `Exception`, so that no library catches it."""
 
 
 def serve() -> None:
@@ -43,16 +44,16 @@ def serve() -> None:
     # A signal that the runner ignores or blocks would be ignored or blocked here too.
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    memory_is_ours = _limit_memory()
-    for library in _LIBRARIES:  # beforehand, so that no allowance pays for it
+    has_own_memory_limit = _limit_memory()
+    for library in _LIBRARIES:  # imported now, so that no budget is charged for an import
         importlib.import_module(library)
     with suppress(EOFError, BrokenPipeError):
         while True:
-            _answer_one(runner, memory_is_ours)
+            _answer_one(runner, has_own_memory_limit)
 
 
 def _limit_memory() -> bool:
-    """Returns whether the limit is this one, and not one that the host had set."""
+    """Apply `MAX_MEMORY` on Linux, unless the host has set a limit. Returns whether it applies."""
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)
     if sys.platform != "linux" or soft != resource.RLIM_INFINITY:
         return False
@@ -60,15 +61,15 @@ def _limit_memory() -> bool:
     return True
 
 
-def _answer_one(runner: int, memory_is_ours: bool) -> None:
+def _answer_one(runner: int, has_own_memory_limit: bool) -> None:
     work = pickle.load(sys.stdin.buffer)
-    allowance = pickle.load(sys.stdin.buffer)
+    budget = pickle.load(sys.stdin.buffer)
     try:
-        answer = _run_within_budget(allowance, work, runner)
+        answer = _run_within_budget(budget, work, runner)
     except _BudgetSpent as spent:
         answer = LimitExceeded(str(spent))
     except Exception as error:
-        if isinstance(error, MemoryError) and memory_is_ours:
+        if isinstance(error, MemoryError) and has_own_memory_limit:
             answer = LimitExceeded(f"it needs more than {MAX_MEMORY // 2**30} GiB of memory")
         else:
             answer = Fault(explain(error))
@@ -76,21 +77,21 @@ def _answer_one(runner: int, memory_is_ours: bool) -> None:
     sys.stdout.buffer.flush()
 
 
-def _run_within_budget(allowance: CpuBudget, work: Callable[[], object], runner: int) -> object:
+def _run_within_budget(budget: CpuBudget, work: Callable[[], object], runner: int) -> object:
     started = time.process_time()
 
     def tick(*_: object) -> None:
         if os.getppid() != runner:
             raise SystemExit
-        is_late = time.monotonic() >= allowance.late_at
-        limit = allowance.seconds_when_late if is_late else allowance.seconds
+        is_late = time.monotonic() >= budget.late_at
+        limit = budget.seconds_when_late if is_late else budget.seconds
         used = time.process_time() - started
         if used > limit:
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise _BudgetSpent(f"it was stopped after {used:.1f}s of CPU time")
 
     signal.signal(signal.SIGALRM, tick)
-    signal.setitimer(signal.ITIMER_PROF, allowance.seconds + _GRACE)
+    signal.setitimer(signal.ITIMER_PROF, budget.seconds + _GRACE)
     signal.setitimer(signal.ITIMER_REAL, _TICK, _TICK)
     try:
         return work()
