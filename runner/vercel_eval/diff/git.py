@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from vercel_eval.diff.trees import relative_to_root
 from vercel_eval.errors import Refusal
 
 _LINK = "120000"
@@ -26,6 +25,14 @@ def repository_root() -> Path:
     """The top folder of the checkout that holds the current folder."""
     output = _git(Path.cwd(), "rev-parse", "--show-toplevel")
     return Path(os.fsdecode(output.removesuffix(b"\n"))).resolve()
+
+
+def relative_to_root(path: Path, root: Path) -> Path | None:
+    """Where `path` leads within `root` once links are followed. None if it leads outside."""
+    if "\0" in str(path):
+        return None
+    real = Path(os.path.realpath(path))
+    return real.relative_to(root) if real.is_relative_to(root) else None
 
 
 def tracked_files(repository: Path) -> set[str]:

@@ -6,8 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from vercel_eval.diff.git import Revision, repository_root, tracked_files, unignored_files
-from vercel_eval.diff.trees import Tree, relative_to_root
+from vercel_eval.diff.git import (
+    Revision,
+    relative_to_root,
+    repository_root,
+    tracked_files,
+    unignored_files,
+)
+from vercel_eval.diff.trees import Tree
 from vercel_eval.errors import Refusal
 from vercel_eval.spec.suite import (
     is_hidden,

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from vercel_eval.diff.git import relative_to_root
 from vercel_eval.diff.withheld import withhold
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.spec.host.files import BeforeReading
@@ -61,11 +62,3 @@ class Tree:
         """What the reader calls a file of this tree. None if the tree does not hold it."""
         path = Path(file.partition(" (the ")[0])  # the plan or the checks in a cell
         return str(relative_to_root(path, self.root)) if self.holds(path) else None
-
-
-def relative_to_root(path: Path, root: Path) -> Path | None:
-    """Where `path` leads within `root` once links are followed. None if it leads outside."""
-    if "\0" in str(path):
-        return None
-    real = Path(os.path.realpath(path))
-    return real.relative_to(root) if real.is_relative_to(root) else None

@@ -14,9 +14,8 @@ from typing import NamedTuple
 from msgspec import structs
 
 from vercel_eval.checks.kinds.custom import CustomCheck
-from vercel_eval.diff.git import Revision, repository_root
+from vercel_eval.diff.git import Revision, relative_to_root, repository_root
 from vercel_eval.diff.sides import yaml_files_within
-from vercel_eval.diff.trees import relative_to_root
 from vercel_eval.diff.values import normalized
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.execution.agent_resolution import with_external_agents

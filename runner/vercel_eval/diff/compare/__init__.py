@@ -1,0 +1,1 @@
+"""Compares two versions of one spec, and says what each edit means. `specs` is the entry point."""

@@ -1,0 +1,1 @@
+"""Writes a diff for a terminal, a pull request or a program."""
