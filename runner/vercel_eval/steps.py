@@ -14,7 +14,7 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.channels import Output
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_OUTPUT, File, Sandbox
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.rendering import render, render_command, render_env, render_text
 from vercel_eval.text import clip, parse_json

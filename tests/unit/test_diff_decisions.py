@@ -2,7 +2,7 @@
 
 import pytest
 
-from vercel_eval.diff.specs import compare
+from vercel_eval.diff.compare.specs import compare
 from vercel_eval.spec.load import load
 
 BASE = """\

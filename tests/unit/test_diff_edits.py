@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from diff_spec import BASE
-from vercel_eval.diff.specs import compare
+from vercel_eval.diff.compare.specs import compare
 from vercel_eval.spec.load import load
 
 EDITS = [

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from harness import ALWAYS, spec
-from vercel_eval.diff.specs import compare
+from vercel_eval.diff.compare.specs import compare
 from vercel_eval.spec.load import load
 
 SEED = [{"run": "echo x", "save": "seen"}]

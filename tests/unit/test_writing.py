@@ -1,6 +1,6 @@
 import random
 
-from vercel_eval.spec.parts import fingerprint
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.yaml.document import Document
 from vercel_eval.spec.yaml.writing import to_yaml
 

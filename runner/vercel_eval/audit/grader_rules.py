@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.checks.kinds.base import Grader
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.value_types import Command
 from vercel_eval.spec.model import Spec, Step
 

@@ -19,9 +19,9 @@ from vercel_eval.audit.variants import (
     replays,
 )
 from vercel_eval.errors import Refusal
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import Case, Spec
-from vercel_eval.spec.parts import fingerprint
-from vercel_eval.spec.templates.names_used import names_used
+from vercel_eval.spec.templates.names import names_used
 from vercel_eval.spec.templates.rendering import literally
 from vercel_eval.text import plural
 

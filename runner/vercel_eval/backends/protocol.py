@@ -14,7 +14,7 @@ from vercel_eval.backends.installer_settings import InstallerSettings
 from vercel_eval.errors import Problem
 from vercel_eval.records.types.usage import SandboxCost
 from vercel_eval.sandbox.channels import OutputListener
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Image, Size, Spec
 
 GB = 2**30

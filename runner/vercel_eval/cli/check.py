@@ -12,7 +12,7 @@ from vercel_eval.audit.view import show_audit
 from vercel_eval.cli.common.options import backend_options, jobs_option, specs_argument, var_option
 from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
-from vercel_eval.diff.earlier import specs_at
+from vercel_eval.diff.pairing import specs_at
 from vercel_eval.execution.options import Options
 from vercel_eval.records.types.invocation import Flags, Invocation
 from vercel_eval.report.terminal.progress import QuietProgress

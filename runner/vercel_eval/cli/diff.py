@@ -9,12 +9,12 @@ import click
 from vercel_eval.cli.common.options import format_option
 from vercel_eval.cli.common.output import write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
-from vercel_eval.diff.as_json import as_json
-from vercel_eval.diff.as_markdown import as_markdown
-from vercel_eval.diff.as_text import show_diffs
 from vercel_eval.diff.changes import SpecDiff
+from vercel_eval.diff.output.json import as_json
+from vercel_eval.diff.output.markdown import as_markdown
+from vercel_eval.diff.output.terminal import show_diffs
 from vercel_eval.diff.pairing import compare_sides
-from vercel_eval.diff.sides import from_paths, from_revision
+from vercel_eval.diff.trees import from_paths, from_revision
 from vercel_eval.report.terminal.screen import Screen
 
 

@@ -171,7 +171,7 @@ def run(
     specs = load_all(paths, options.flags.overrides)
     screen = Screen(sys.stderr if as_json else sys.stdout)
     if options.flags.changed is not None and not resume:
-        from vercel_eval.diff.unchanged import unchanged_since
+        from vercel_eval.diff.unchanged_specs import unchanged_since
 
         names, notices = unchanged_since(
             options.flags.changed, paths, specs, options.flags, agents_file

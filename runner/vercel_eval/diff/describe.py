@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeGuard
 
 from vercel_eval.diff.values import differences
 from vercel_eval.diff.withheld import NOT_SHOWN, Withheld, WithheldSource
-from vercel_eval.spec.host.sources import HostFile, Source
+from vercel_eval.spec.host.files import HostFile, Source
+from vercel_eval.spec.introspection import ABSENT, all_fields, fingerprint, named_parts
 from vercel_eval.spec.model import Content, Plan, Step
-from vercel_eval.spec.parts import ABSENT, all_fields, fingerprint, named_parts
 from vercel_eval.text import clip, is_number
 
 MAX_LINES = 24

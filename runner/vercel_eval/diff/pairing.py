@@ -1,19 +1,23 @@
 """Matches the specs of an old tree with those of a new one, and compares each pair."""
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
-from vercel_eval.diff.access import grants
 from vercel_eval.diff.changes import Change, SpecDiff
-from vercel_eval.diff.sides import Sides
-from vercel_eval.diff.specs import compare
-from vercel_eval.diff.trees import Tree
+from vercel_eval.diff.compare.access import grants
+from vercel_eval.diff.compare.specs import compare
+from vercel_eval.diff.trees import Sides, Tree, from_revision
 from vercel_eval.diff.values import normalized
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
 from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.json_types import Json
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.keys.edits import Assessment, Effect
+from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec
-from vercel_eval.spec.parts import fingerprint
 from vercel_eval.text import plural
 
 
@@ -131,3 +135,22 @@ def _not_comparable(origin: str, name: str, problem: Problem) -> SpecDiff:
     assessment = Assessment(Effect.CHANGED, "anything may have changed")
     change = Change("spec", "old version", "is invalid", assessment, (problem.message,))
     return SpecDiff("not comparable", origin, name, [change])
+
+
+@contextmanager
+def specs_at(
+    revision: str, paths: Sequence[Path], specs: Sequence[Spec], overrides: Mapping[str, Json]
+) -> Iterator[dict[str, Spec]]:
+    """By today's name, each changed spec as it was. Its files last until the block ends."""
+    names = {spec.path.resolve(): spec.name for spec in specs}
+    with tempfile.TemporaryDirectory(prefix="vercel-eval-diff-") as folder:
+        sides = from_revision(revision, paths, Path(folder))
+        found = {}
+        for diff in compare_sides(sides):
+            if not (diff.old and diff.new and diff.changes):
+                continue
+            name = names.get(sides.new.specs[diff.new].resolve())
+            if name and diff.status != "not comparable":
+                earlier = load(sides.old.specs[diff.old], overrides, before_reading=sides.old.fetch)
+                found[name] = replace(earlier, name=name)
+        yield found

@@ -1,16 +1,30 @@
 """One side of a comparison, whose specs are loaded without showing what lies outside it."""
 
 import os
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from vercel_eval.diff.git import relative_to_root
+from vercel_eval.diff.git import (
+    Revision,
+    relative_to_root,
+    repository_root,
+    tracked_files,
+    unignored_files,
+)
 from vercel_eval.diff.withheld import withhold
-from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.errors import Location, Problem, Refusal, SpecError
 from vercel_eval.spec.host.files import BeforeReading
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec
+from vercel_eval.spec.suite import (
+    is_hidden,
+    is_named,
+    looks_like_a_spec,
+    specs_below,
+    without_bases,
+)
 
 
 @dataclass(frozen=True)
@@ -62,3 +76,96 @@ class Tree:
         """What the reader calls a file of this tree. None if the tree does not hold it."""
         path = Path(file.partition(" (the ")[0])  # the plan or the checks in a cell
         return str(relative_to_root(path, self.root)) if self.holds(path) else None
+
+
+class Sides(NamedTuple):
+    old: Tree
+    new: Tree
+    one_pair: bool = False  # two files were named, which are compared whatever they are called
+
+
+def from_paths(old: Path, new: Path) -> Sides:
+    """Two files, or two folders."""
+    for path in (old, new):
+        if not path.exists():
+            raise Refusal(f"there is no file or folder {path}")
+    if old.is_dir() != new.is_dir():
+        raise Refusal("OLD and NEW must be two files or two folders")
+    if not old.is_dir():
+        return Sides(_tree_of_file(old), _tree_of_file(new), one_pair=True)
+    names = sorted(_specs_in(old) | _specs_in(new))
+    if not names:
+        raise Refusal(f"there is no spec in {old} or in {new}")
+    return _without_bases(Sides(_tree_of_folder(old, names), _tree_of_folder(new, names)))
+
+
+def _specs_in(folder: Path) -> set[str]:
+    return {str(path.relative_to(folder)) for path in specs_below(folder)}
+
+
+def _tree_of_file(path: Path) -> Tree:
+    return Tree(path.parent.resolve(), {str(path): path})
+
+
+def _tree_of_folder(folder: Path, names: Sequence[str]) -> Tree:
+    specs = {name: folder / name for name in names if (folder / name).is_file()}
+    return Tree(folder.resolve(), specs)
+
+
+def from_revision(revision: str, paths: Sequence[Path], folder: Path) -> Sides:
+    """A revision, which is written to the empty `folder`, and the working tree."""
+    root = repository_root()
+    folder = folder.resolve()
+    base = Revision(root, revision, folder)
+    scopes = [_scope(path, root, revision, base.names) for path in paths] or ["."]
+    tracked = tracked_files(root)
+    earlier = yaml_files_within(base.names, scopes)
+    present = yaml_files_within(unignored_files(root).union(scopes), scopes)
+    base.fetch(folder / name for name in earlier)
+    # A file that is a spec on one side is read as one on both, so breaking it does not hide it.
+    specs = {name for name in earlier if looks_like_a_spec(folder / name)}
+    specs |= {name for name in present if looks_like_a_spec(root / name)}
+    old = {name: folder / name for name in earlier if name in specs}
+    remaining = [name for name in sorted(specs) if (root / name).is_file()]
+    new = {name: Path(os.path.relpath(root / name)) for name in remaining}
+    old_tree = Tree(folder, old, fetch=lambda path: base.fetch([path]))
+    return _without_bases(Sides(old_tree, Tree(root, new, tracked)))
+
+
+def _without_bases(sides: Sides) -> Sides:
+    """A base is compared through the specs that extend it."""
+    old, new = (without_bases(tree.specs.values()) for tree in (sides.old, sides.new))
+    # One that has gained its first heir, or lost its last, is no spec on the other side either.
+    bases = {name for name, path in sides.old.specs.items() if path not in old}
+    bases |= {name for name, path in sides.new.specs.items() if path not in new}
+    return Sides(_without(sides.old, bases), _without(sides.new, bases))
+
+
+def _without(tree: Tree, bases: Collection[str]) -> Tree:
+    specs = {name: path for name, path in tree.specs.items() if name not in bases or is_named(path)}
+    return replace(tree, specs=specs)
+
+
+def _scope(path: Path, root: Path, revision: str, names: Sequence[str]) -> str:
+    """`path` as the repository names it. It must exist now, or among the revision's `names`."""
+    within = relative_to_root(path, root)
+    if within is None:
+        raise Refusal(f"{path} is outside the repository")
+    scope = within.as_posix()
+    exists = (root / within).exists()
+    if not exists and not any(f"{name}/".startswith(f"{scope}/") for name in names):
+        raise Refusal(f"{path} is neither in the working tree nor in {revision}")
+    return scope
+
+
+def yaml_files_within(names: Iterable[str], scopes: Collection[str]) -> list[str]:
+    """The YAML files that are asked for, or that lie unhidden in a folder that is."""
+    yaml_files = [name for name in names if name.endswith((".yaml", ".yml"))]
+    return [name for name in yaml_files if any(_is_within(name, scope) for scope in scopes)]
+
+
+def _is_within(name: str, scope: str) -> bool:
+    if name == scope:
+        return True
+    prefix = "" if scope == "." else f"{scope}/"
+    return name.startswith(prefix) and not is_hidden(name.removeprefix(prefix))

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, cast
 
 from vercel_eval.checks.kinds.base import CheckKind
 from vercel_eval.checks.matching.matchers import Matchers
+from vercel_eval.spec.introspection import ABSENT, fingerprint, named_parts
 from vercel_eval.spec.keys.key import SpecObject
 from vercel_eval.spec.model import Spec, Task
-from vercel_eval.spec.parts import ABSENT, fingerprint, named_parts
 from vercel_eval.tree_diff import Entries, TreeDiffer
 
 KeyPath = tuple[str, ...]  # the names that lead to a part, such as ("agent", "model", "id")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from vercel_eval.diff.values import rewritten
 from vercel_eval.errors import SpecError
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.yaml.document import read_text
 

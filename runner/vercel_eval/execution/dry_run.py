@@ -15,9 +15,9 @@ from vercel_eval.execution.planning import plan_jobs, selection_notices, specs_t
 from vercel_eval.images.commands import image_key, install_commands
 from vercel_eval.images.snapshots import image_entry
 from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.keys.value_types import Command
 from vercel_eval.spec.model import Check, Image, SandboxSpec, Spec, Step
-from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.steps import render_arguments

@@ -31,7 +31,7 @@ from vercel_eval.sandbox.agent_prefix import AGENT_PREFIX
 from vercel_eval.sandbox.channels import OutputListener
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import File, Sandbox
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Image
 from vercel_eval.steps import files_to_upload
 from vercel_eval.text import clip, digest, parse_json

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.stored_fields import ALWAYS, CHECK_OPTIONS, FIELDS
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
+from vercel_eval.spec.introspection import set_fields
 from vercel_eval.spec.model import Check
-from vercel_eval.spec.parts import set_fields
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import digest, is_number
 

@@ -16,7 +16,7 @@ from vercel_eval.records.types.trial_files import interventions
 from vercel_eval.records.types.trials import CheckPhase, CheckResult
 from vercel_eval.regrade.recorded_trial import RecordedTrial
 from vercel_eval.spec.model import Check, Spec
-from vercel_eval.spec.templates.names_used import names_used
+from vercel_eval.spec.templates.names import names_used
 from vercel_eval.text import digest
 
 # The keys of a spec that have no bearing on what the agent finds and is asked.

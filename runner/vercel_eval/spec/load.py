@@ -11,17 +11,17 @@ from pathlib import Path
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.cases.reading import DraftCase, read_cases
-from vercel_eval.spec.cases.variants import Variants
+from vercel_eval.spec.cases.tasks import Variants
 from vercel_eval.spec.extends import read_extended
 from vercel_eval.spec.host.files import BeforeReading, HostFiles
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import LoadNotes, SpecValue
 from vercel_eval.spec.model import Case, Spec, Task
 from vercel_eval.spec.model.acceptances import accepted_by_case
-from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.presets import with_presets
 from vercel_eval.spec.templates.names import TemplateNames
-from vercel_eval.spec.validate.references import refuse_unusable_references
+from vercel_eval.spec.validate.conflicts import refuse_unusable_references
 from vercel_eval.spec.validate.schema import SchemaValidator
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 from vercel_eval.text import closest

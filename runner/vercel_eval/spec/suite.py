@@ -7,7 +7,7 @@ from pathlib import Path
 
 from vercel_eval.errors import Problem, Refusal, SpecError
 from vercel_eval.json_types import Json
-from vercel_eval.spec.cases.folders import CASE_FILE
+from vercel_eval.spec.cases.rows import CASE_FILE
 from vercel_eval.spec.extends import bases_named_by
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec

@@ -5,7 +5,7 @@ import copy
 import pytest
 
 from vercel_eval.checks.matching.selection import select, without
-from vercel_eval.spec.parts import ABSENT
+from vercel_eval.spec.introspection import ABSENT
 
 STATE = {"rows": [1, 2, 3], "names": {"0": "a", "1": None}}
 SCOPE = {"two": 2}

@@ -6,7 +6,7 @@ from checking import effect_of, evidence, load_test, mean_the_same, refusal, ver
 
 from harness import ALWAYS, spec
 from vercel_eval.checks.kinds.base import Needs
-from vercel_eval.diff.specs import compare
+from vercel_eval.diff.compare.specs import compare
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.load import load
 from vercel_eval.text import cut_mark

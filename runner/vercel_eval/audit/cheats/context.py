@@ -13,9 +13,9 @@ from vercel_eval.audit.results import AuditedCase
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import Call
+from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.value_types import Command
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Check, Content, Spec, Step
-from vercel_eval.spec.parts import ABSENT
 from vercel_eval.spec.templates.rendering import TemplateError, literal, literally
 from vercel_eval.text import as_text
 

@@ -13,7 +13,7 @@ from vercel_eval.backends import debian, installer_settings
 from vercel_eval.backends.docker.client import docker
 from vercel_eval.backends.protocol import Recipe
 from vercel_eval.sandbox.channels import OutputListener
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Image
 from vercel_eval.text import digest
 

@@ -6,8 +6,8 @@ from itertools import chain
 from vercel_eval.backends.local import cgroups, disks, host
 from vercel_eval.backends.protocol import Admission
 from vercel_eval.errors import Problem
+from vercel_eval.spec.introspection import walk
 from vercel_eval.spec.model import Image, SandboxSpec, Spec, Step
-from vercel_eval.spec.parts import walk
 
 
 def add_local_limits(spec: Spec, admission: Admission, *, is_isolated: bool) -> None:

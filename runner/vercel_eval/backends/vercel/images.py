@@ -12,7 +12,7 @@ from dataclasses import replace
 from vercel_eval.backends import debian
 from vercel_eval.backends.protocol import Recipe
 from vercel_eval.errors import Fault
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Image
 from vercel_eval.text import digest
 

@@ -10,7 +10,8 @@ from vercel_eval.checks.matching.matchers import (
     Matchers,
 )
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
+from vercel_eval.spec.introspection import ABSENT, set_fields
 from vercel_eval.spec.keys.edits import (
     SAME_MEANING,
     UNKNOWN,
@@ -24,7 +25,6 @@ from vercel_eval.spec.keys.value_types import (
     Command,
 )
 from vercel_eval.spec.model import Check, Model
-from vercel_eval.spec.parts import ABSENT, set_fields
 
 CheckOptions = Mapping[str, Any]  # a check's options under the names that a spec gives them
 

@@ -11,6 +11,7 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import Call
+from vercel_eval.spec.introspection import ABSENT, fingerprint
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     Assessment,
@@ -37,7 +38,6 @@ from vercel_eval.spec.keys.value_types import (
 )
 from vercel_eval.spec.model import BUILT_IN_TOOLS, OWN_TOOLS, Check
 from vercel_eval.spec.model.agents import TOOL_PATTERN
-from vercel_eval.spec.parts import ABSENT, fingerprint
 from vercel_eval.spec.templates.rendering import render
 from vercel_eval.spec.tool_patterns import matches_tool
 from vercel_eval.text import brief, clip, plural

@@ -11,7 +11,7 @@ from vercel_eval.checks.matching.apply import verdict_on
 from vercel_eval.checks.matching.matchers import MATCHER_KEYS, Matchers, assess_matcher
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     STRICTER,

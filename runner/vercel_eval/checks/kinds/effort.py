@@ -13,6 +13,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.usage import Usage
+from vercel_eval.spec.introspection import ABSENT, Absent, amount
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     assess_requirement,
@@ -28,7 +29,6 @@ from vercel_eval.spec.keys.value_types import (
     one_of,
 )
 from vercel_eval.spec.model import Check
-from vercel_eval.spec.parts import ABSENT, Absent, amount
 from vercel_eval.spec.templates.rendering import render
 from vercel_eval.text import brief
 

@@ -13,6 +13,7 @@ from vercel_eval.checks.matching.matchers import (
 )
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
+from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     BOTH_WAYS,
@@ -30,7 +31,6 @@ from vercel_eval.spec.keys.value_types import (
     one_of,
 )
 from vercel_eval.spec.model import Check
-from vercel_eval.spec.parts import ABSENT
 
 
 def _assess_turn(edit: Edit) -> Assessment:

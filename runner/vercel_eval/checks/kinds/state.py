@@ -24,6 +24,7 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     Assessment,
@@ -45,7 +46,6 @@ from vercel_eval.spec.keys.value_types import (
     one_of,
 )
 from vercel_eval.spec.model import Check
-from vercel_eval.spec.parts import ABSENT
 from vercel_eval.text import is_identical
 
 _VAR_IN_FILTER = re.compile(r"(?<![\w.'\"])_\.(\w+)")

@@ -12,7 +12,7 @@ from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.workers.offload import is_on_event_loop, move_to_worker, pause_time_slice
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.cases.cells import NumberCell
+from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import as_text, brief, is_number
 

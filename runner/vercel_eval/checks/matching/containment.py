@@ -6,7 +6,7 @@ from vercel_eval.checks.matching.comparison import is_subset, shown, subset_diff
 from vercel_eval.checks.matching.numbers import number_of, numbers_in, parsed_or_text
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.parts import walk
+from vercel_eval.spec.introspection import walk
 from vercel_eval.text import CUT_MARK, as_text, brief, is_number
 
 _MAX_LISTED = 5  # items named in an objection, to keep it short

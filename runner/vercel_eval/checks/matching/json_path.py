@@ -12,7 +12,7 @@ from jsonpath.stream import TokenStream
 
 from vercel_eval.checks.matching.numbers import as_json_number
 from vercel_eval.checks.workers.offload import check_time_slice, move_to_worker
-from vercel_eval.spec.cases.cells import NumberCell
+from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.text import MAX_JSON_DEPTH, is_number
 
 

@@ -10,6 +10,7 @@ from vercel_eval.checks.matching.numbers import number_of
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.checks.matching.schema_edits import assess_schema
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.introspection import ABSENT, Absent, amount, fingerprint, set_fields
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     BOTH_WAYS,
@@ -39,7 +40,6 @@ from vercel_eval.spec.keys.value_types import (
     number,
     object_of,
 )
-from vercel_eval.spec.parts import ABSENT, Absent, amount, fingerprint, set_fields
 from vercel_eval.spec.templates.rendering import TemplateError, is_template, render
 from vercel_eval.text import brief
 

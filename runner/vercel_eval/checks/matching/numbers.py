@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from functools import lru_cache
 
 from vercel_eval.json_types import Json
-from vercel_eval.spec.cases.cells import NumberCell
+from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import is_number, parse_json
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.introspection import ABSENT, fingerprint
 from vercel_eval.spec.keys.edits import (
     BOTH_WAYS,
     LOOSER,
@@ -12,7 +13,6 @@ from vercel_eval.spec.keys.edits import (
     assess_bound,
     looser_if,
 )
-from vercel_eval.spec.parts import ABSENT, fingerprint
 
 _ANNOTATIONS = {"$comment", "default", "deprecated", "description", "examples", "title"}
 _LOWER = {"minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties", "minContains"}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from vercel_eval.checks.workers.offload import pause_time_slice
 from vercel_eval.errors import Fault, explain
 from vercel_eval.json_types import Json
-from vercel_eval.spec.parts import ABSENT
+from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.text import clip
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from typing import ParamSpec, TypeVar
 from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.json_types import Json
-from vercel_eval.spec.parts import named_parts, walk
+from vercel_eval.spec.introspection import named_parts, walk
 from vercel_eval.spec.templates.rendering import TemplateError, is_template
 
 P = ParamSpec("P")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.host.sources import collect
+from vercel_eval.spec.host.files import collect
 from vercel_eval.spec.templates.rendering import literal
 from vercel_eval.text import as_text
 

@@ -8,15 +8,13 @@ from pathlib import Path
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.cases.cells import is_ambiguous, read_cell
-from vercel_eval.spec.cases.files import Row, read_rows
-from vercel_eval.spec.cases.folders import read_folders
+from vercel_eval.spec.cases.conversion import convert, is_ambiguous, overridden, read_cell
+from vercel_eval.spec.cases.rows import Row, read_folders, read_rows
 from vercel_eval.spec.cases.sheets import plain_name
-from vercel_eval.spec.cases.vars import convert, overridden
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Case
 from vercel_eval.spec.model.checks import looks_like_checks
-from vercel_eval.spec.templates.names_used import names_used
+from vercel_eval.spec.templates.names import names_used
 from vercel_eval.spec.yaml.document import Document, Excerpt, read_text
 from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import as_text, brief, suggest

@@ -5,8 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from vercel_eval.spec.host.files import HostFiles
-from vercel_eval.spec.host.sources import Ignored
+from vercel_eval.spec.host.files import HostFiles, Ignored
 from vercel_eval.spec.yaml.document import read_text
 
 

@@ -1,11 +1,168 @@
 """The host's files, as one spec that is being loaded reaches them."""
 
+import hashlib
 import os
-from collections.abc import Callable
-from dataclasses import replace
+import shutil
+import stat
+import subprocess
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from vercel_eval.spec.host.sources import Ignored, Source, collect
+from vercel_eval.text import digest
+
+MAX_FILES = 20_000
+MAX_BYTES = 1024 * 2**20
+_UNTRACKED = "not tracked by Git"
+
+
+class LeftOut(NamedTuple):
+    name: str
+    reason: str
+
+
+class Ignored(NamedTuple):
+    """A file of patterns, such as `.dockerignore`, and whether they leave out a name."""
+
+    file: Path
+    matches: Callable[[str], bool]
+
+
+@dataclass(frozen=True)
+class HostFile:
+    name: str  # within the source; empty when the source is this one file
+    path: Path
+    executable: bool = False
+    link: str | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        if self.link is not None:
+            return f"link to {self.link}"
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The files that one path in a spec stands for. Sources with the same content are equal."""
+
+    written: str
+    path: Path
+    files: tuple[HostFile, ...]
+    left_out: tuple[LeftOut, ...] = ()
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([(file.name, file.executable, file.digest) for file in self.files])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+
+def collect(
+    written: str, path: Path, own_files: Collection[Path], ignored: Ignored | None = None
+) -> Source:
+    """List the file or folder at `path`. Raises OSError or ValueError.
+
+    A folder is listed without `own_files`, which are those of the spec itself.
+    """
+    path = path.resolve()
+    mode = path.stat().st_mode
+    files: list[HostFile] = []
+    left_out: list[LeftOut] = []
+    size = 0
+    entries: Iterable[HostFile | LeftOut]
+    if stat.S_ISREG(mode):
+        entries = [HostFile("", path, _is_executable(mode))]
+    else:
+        entries = _walk(path, own_files, ignored)
+    for entry in entries:
+        if isinstance(entry, LeftOut):
+            left_out.append(entry)
+            continue
+        if entry.link is None and not os.access(entry.path, os.R_OK):
+            raise ValueError(f"{entry.path} is not readable")
+        files.append(entry)
+        size += entry.path.lstat().st_size
+        if len(files) > MAX_FILES or size > MAX_BYTES:
+            raise ValueError(
+                f"it is past the limit of {MAX_FILES:,} files or {MAX_BYTES // 2**30} GiB"
+            )
+    if not files and any(each.reason == _UNTRACKED for each in left_out):
+        raise ValueError(
+            "Git tracks none of its files, and only tracked files are copied: run `git add` on it"
+        )
+    return Source(written, path, tuple(files), tuple(left_out))
+
+
+def _is_executable(mode: int) -> bool:
+    return bool(mode & stat.S_IXUSR)
+
+
+def _in_checkout(folder: Path) -> bool:
+    return any((parent / ".git").exists() for parent in (folder, *folder.parents))
+
+
+def _tracked(folder: Path) -> set[str] | None:
+    """Return the tracked files below `folder` and their folders, or None outside a checkout."""
+    if not shutil.which("git") or not _in_checkout(folder):
+        return None
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", "--recurse-submodules"]
+    listing = subprocess.run(command, cwd=folder, capture_output=True)
+    if listing.returncode:
+        raise ValueError(f"Git cannot list it: {listing.stderr.decode(errors='replace').strip()}")
+    names = {os.fsdecode(name) for name in listing.stdout.split(b"\0") if name}
+    folders: set[str] = set()
+    for name in names:
+        folders.update(str(parent) for parent in Path(name).parents)
+    return names | folders
+
+
+def _walk(
+    root: Path, own_files: Collection[Path], ignored: Ignored | None
+) -> Iterator[HostFile | LeftOut]:
+    tracked = _tracked(root)
+    folders = [root]
+    while folders:
+        for path in sorted(folders.pop().iterdir()):
+            name = str(path.relative_to(root))
+            mode = path.lstat().st_mode
+            if path.name == ".git":
+                yield LeftOut(name, "Git's own files")
+            elif path.name.startswith(".env"):
+                yield LeftOut(name, "may hold secrets")
+            elif path in own_files:
+                yield LeftOut(name, "the spec itself")
+            elif tracked is not None and name not in tracked:
+                yield LeftOut(name, _UNTRACKED)
+            elif stat.S_ISDIR(mode):
+                folders.append(path)
+                if not any(path.iterdir()):
+                    yield LeftOut(name, "an empty folder")
+            elif ignored and ignored.matches(name):
+                yield LeftOut(name, f"in {ignored.file.name}")
+            else:
+                yield _entry(root, name, mode)
+
+
+def _entry(root: Path, name: str, mode: int) -> HostFile | LeftOut:
+    """Describe something below `root` that is not a folder."""
+    path = root / name
+    if stat.S_ISREG(mode):
+        return HostFile(name, path, _is_executable(mode))
+    if not stat.S_ISLNK(mode):
+        return LeftOut(name, "not a regular file")
+    target = Path(os.path.realpath(path))
+    if not target.is_relative_to(root):
+        return LeftOut(name, "a link that leads outside")
+    return HostFile(name, path, link=os.path.relpath(target, path.parent))
+
 
 BeforeReading = Callable[[Path], None]
 

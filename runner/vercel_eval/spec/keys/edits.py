@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple, TypeVar
 
 from vercel_eval.json_types import Json
-from vercel_eval.spec.parts import ABSENT, fingerprint
+from vercel_eval.spec.introspection import ABSENT, fingerprint
 from vercel_eval.text import is_number
 
 T = TypeVar("T")

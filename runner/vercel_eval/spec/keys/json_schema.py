@@ -3,8 +3,8 @@
 from copy import deepcopy
 
 from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.introspection import amount
 from vercel_eval.spec.keys.key import Key, ValueType
-from vercel_eval.spec.parts import amount
 
 
 def json_schema(type: ValueType, definitions: JsonObject | None = None) -> JsonObject:

@@ -7,8 +7,7 @@ from typing import Any
 
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import Json
-from vercel_eval.spec.host.files import HostFiles
-from vercel_eval.spec.host.sources import Ignored, Source
+from vercel_eval.spec.host.files import HostFiles, Ignored, Source
 from vercel_eval.spec.yaml.document import Document, DocumentPath
 from vercel_eval.text import as_text, suggest
 

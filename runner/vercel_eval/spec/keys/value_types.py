@@ -7,11 +7,11 @@ from typing import Any, TypedDict
 
 from vercel_eval.errors import SpecError
 from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.introspection import amount
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import as_a_set
 from vercel_eval.spec.keys.key import FilledAs, Key, SpecObject, ValueType
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.parts import amount
 from vercel_eval.spec.templates.conditions import read_condition
 from vercel_eval.spec.yaml.document import read_text
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.host.dockerignore import docker_ignores
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     Assessment,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import JsonObject
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.edits import (
     MORE_TRIALS,
     Assessment,

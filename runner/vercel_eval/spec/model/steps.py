@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     assess_amount,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from vercel_eval.errors import Location
+from vercel_eval.spec.introspection import walk
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     Assessment,
@@ -59,7 +60,6 @@ from vercel_eval.spec.model.sandboxes import (
 )
 from vercel_eval.spec.model.services import REMOTE_SERVER, RemoteServer, Service, mcp_services
 from vercel_eval.spec.model.steps import State, Step, read_steps, step_list
-from vercel_eval.spec.parts import walk
 from vercel_eval.spec.templates.names import TemplateNames
 
 PHASES = ("build", "deploy", "seed", "run", "grade", "verify", "cleanup")

@@ -13,7 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from vercel_eval.json_types import Json
-from vercel_eval.spec.cases.cells import NumberCell
+from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.spec.templates.rendering import Watcher, not_null
 from vercel_eval.text import as_text, is_number
 

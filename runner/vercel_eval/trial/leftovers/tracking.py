@@ -13,8 +13,8 @@ from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.types.resources import Leftover
+from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.model import State
-from vercel_eval.spec.parts import ABSENT
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.steps import render_arguments
 from vercel_eval.text import digest

@@ -4,10 +4,10 @@ from vercel_eval.checks.matching.comparison import difference, too_long
 from vercel_eval.checks.workers.offload import compute
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import SandboxSpec
-from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.templates.conditions import holds
-from vercel_eval.spec.templates.names_used import names_used
+from vercel_eval.spec.templates.names import names_used
 from vercel_eval.spec.templates.rendering import TemplateError, render, render_command
 from vercel_eval.steps import perform_step, render_arguments
 from vercel_eval.text import digest

@@ -11,7 +11,7 @@ from vercel_eval.records.types.events import Event
 from vercel_eval.records.types.invocation import Flags
 from vercel_eval.records.types.resources import BuildCommand, Leftover, UsedImage
 from vercel_eval.records.types.trials import Attempt, TrialResult
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.trial_spec import resolve

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from vercel_eval.diff.values import Difference, KeyPath
 from vercel_eval.errors import Location
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import Plan, Spec
-from vercel_eval.spec.parts import fingerprint
 
 _NOT_WRITTEN = ("size", "step")  # fields of the model that have no key in a spec
 

@@ -15,15 +15,15 @@ from msgspec import structs
 
 from vercel_eval.checks.kinds.custom import CustomCheck
 from vercel_eval.diff.git import Revision, relative_to_root, repository_root
-from vercel_eval.diff.sides import yaml_files_within
+from vercel_eval.diff.trees import yaml_files_within
 from vercel_eval.diff.values import normalized
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.execution.agent_resolution import with_external_agents
 from vercel_eval.plugins import installed_names
 from vercel_eval.records.types.invocation import Flags
+from vercel_eval.spec.introspection import fingerprint, walk
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import BUILT_IN_AGENTS, AgentSpec, NamedAgent, Spec
-from vercel_eval.spec.parts import fingerprint, walk
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.suite import specs_below, without_bases
 from vercel_eval.text import as_text

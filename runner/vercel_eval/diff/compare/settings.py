@@ -7,16 +7,16 @@ Every declared key is compared. An edit means what the key's `on_edit` rule says
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from vercel_eval.diff.access import exposure
 from vercel_eval.diff.changes import UNASSESSED, Change
+from vercel_eval.diff.compare.access import exposure
+from vercel_eval.diff.compare.locations import place_of, seed_edits
 from vercel_eval.diff.describe import describe
-from vercel_eval.diff.places import place_of, seed_edits
 from vercel_eval.diff.values import Difference, KeyPath, differences
 from vercel_eval.spec.deadlines import deadlines
+from vercel_eval.spec.introspection import all_fields, amount
 from vercel_eval.spec.keys.edits import Edit
 from vercel_eval.spec.keys.key import Key, SpecObject
 from vercel_eval.spec.model import Size, Spec
-from vercel_eval.spec.parts import all_fields, amount
 
 _COMPARED_ELSEWHERE = ("vars", "cases", "accept", "pass_at", "checks", "verify")
 _SHOWN_FIRST = ("name", "description", "trials")

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from vercel_eval.diff.access import exposure
 from vercel_eval.diff.changes import UNASSESSED, Change
+from vercel_eval.diff.compare.access import exposure
+from vercel_eval.diff.compare.locations import place_of
+from vercel_eval.diff.compare.vars import direction, names_var
 from vercel_eval.diff.describe import describe, show
-from vercel_eval.diff.places import place_of
 from vercel_eval.diff.values import Difference, differences
-from vercel_eval.diff.var_edits import direction, names_var
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_cases
+from vercel_eval.spec.introspection import ABSENT, fingerprint
 from vercel_eval.spec.keys.edits import MORE_TRIALS, Assessment, Effect
 from vercel_eval.spec.model import Case, Check, Spec
-from vercel_eval.spec.parts import ABSENT, fingerprint
 
 NO_LONGER_TESTED = Assessment(Effect.WEAKENED, "it is no longer tested")
 

@@ -3,18 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from vercel_eval.diff.changes import Change
-from vercel_eval.diff.checks import subject_of
-from vercel_eval.diff.known_values import expected_of, filled
-from vercel_eval.diff.var_edits import edit_in_values
+from vercel_eval.diff.compare.access import expressions
+from vercel_eval.diff.compare.scoring import subject_of
+from vercel_eval.diff.compare.vars import edit_in_values, expected_of, filled
 from vercel_eval.errors import Location
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Effect
 from vercel_eval.spec.model import Case, Check, Spec
-from vercel_eval.spec.parts import fingerprint
 from vercel_eval.text import as_text, is_number
 
 _MAX_FILE = 2**18  # bytes; a larger file is not searched
@@ -156,3 +157,45 @@ def _files(target: str, source: Source) -> Iterator[tuple[str, str]]:
 def _text(path: Path, digest: str) -> str:
     """`digest` keeps the cache from giving an earlier content."""
     return path.read_text(errors="replace") if path.stat().st_size <= _MAX_FILE else ""
+
+
+_WHAT = "compares with another plan"
+_OTHER_OUTCOME = Assessment(
+    Effect.CHANGED, "this changes the scoring: the check expects what the plan leaves"
+)
+
+
+def reference_changes(old: Spec, new: Spec) -> Iterator[Change]:
+    """One for each such check, with the cases in which it was on before and is on now."""
+    found: dict[str, Change] = {}
+    touched: dict[str, list[str]] = defaultdict(list)
+    for task, case in _cases_with_another_plan(old, new):
+        for check in task.checks_against_plan:
+            phase = "grade" if check in task.checks else "verify"
+            change = Change(phase, subject_of(check), _WHAT, _OTHER_OUTCOME, at=check.at)
+            found.setdefault(check.name, change)
+            touched[check.name].append(case.id)
+    for name, change in found.items():
+        touches_all = len(touched[name]) == len(new.cases)
+        yield change if touches_all else replace(change, cases=tuple(touched[name]))
+
+
+def _cases_with_another_plan(old: Spec, new: Spec) -> Iterator[tuple[Spec, Case]]:
+    """Each comes with its own version of `new`."""
+    before = {case.id: _deeds(task, case) for task, case in _held_to_a_plan(old)}
+    for task, case in _held_to_a_plan(new):
+        if case.id in before and before[case.id] != _deeds(task, case):
+            yield task, case
+
+
+def _held_to_a_plan(spec: Spec) -> Iterator[tuple[Spec, Case]]:
+    for variant in spec.variants:
+        if variant.checks_against_plan:
+            yield from ((variant, case) for case in variant.cases)
+
+
+def _deeds(spec: Spec, case: Case) -> str:
+    """Equal for two cases whose plans take the same steps with the same values."""
+    actions = spec.reference_of(case).actions
+    words = set(re.findall(r"\w+", expressions(actions)))
+    return fingerprint([actions, {name: case.vars[name] for name in words & case.vars.keys()}])

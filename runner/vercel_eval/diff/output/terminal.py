@@ -4,8 +4,15 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from vercel_eval.diff.changes import Change, SpecDiff
-from vercel_eval.diff.sections import Section, listed, sections
-from vercel_eval.diff.summary import ALERTS, alerts, shown_changes, tally
+from vercel_eval.diff.output.layout import (
+    ALERTS,
+    Section,
+    alerts,
+    listed,
+    sections,
+    shown_changes,
+    tally,
+)
 from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.keys.edits import Effect
 from vercel_eval.text import clip

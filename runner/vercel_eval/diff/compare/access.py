@@ -5,9 +5,9 @@ What an edit to one key does to access is declared with that key, in `spec.model
 
 import re
 
+from vercel_eval.spec.introspection import walk
 from vercel_eval.spec.keys.edits import Assessment, widened
 from vercel_eval.spec.model import Model, Spec
-from vercel_eval.spec.parts import walk
 
 _TEMPLATE = re.compile(r"\{[{%](.*?)(?:[%}]\}|\Z)", re.DOTALL)
 _SECRET = re.compile(r"\bsecrets\b(?:\.\w+|\[[^\]]*\])?")

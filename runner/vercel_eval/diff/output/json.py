@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypedDict
 
 from vercel_eval.diff.changes import Change, SpecDiff, SpecStatus
-from vercel_eval.diff.summary import ALERTS, count_effects
+from vercel_eval.diff.output.layout import ALERTS, count_effects
 from vercel_eval.spec.keys.edits import Effect
 
 

@@ -3,8 +3,16 @@
 from collections.abc import Sequence
 
 from vercel_eval.diff.changes import Change, SpecDiff
-from vercel_eval.diff.sections import Section, listed, sections
-from vercel_eval.diff.summary import ALERTS, INCOMPARABLE, alerts, shown_changes, tally
+from vercel_eval.diff.output.layout import (
+    ALERTS,
+    INCOMPARABLE,
+    Section,
+    alerts,
+    listed,
+    sections,
+    shown_changes,
+    tally,
+)
 from vercel_eval.report.markdown import code_span
 from vercel_eval.spec.keys.edits import Effect
 

@@ -7,9 +7,15 @@ from typing import Any
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import JsonObject
-from vercel_eval.spec.cases.filling import Filler, has_templates
 from vercel_eval.spec.cases.reading import DraftCase
-from vercel_eval.spec.cases.templated_fields import plan_fields, spec_fields, templated_fields
+from vercel_eval.spec.cases.templated_fields import (
+    Filler,
+    has_templates,
+    plan_fields,
+    spec_fields,
+    templated_fields,
+)
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.key import Key
 from vercel_eval.spec.keys.value import SpecValue
@@ -17,7 +23,6 @@ from vercel_eval.spec.merging import merge
 from vercel_eval.spec.model import Case, Task
 from vercel_eval.spec.model.agents import read_plan
 from vercel_eval.spec.model.task import read_task
-from vercel_eval.spec.parts import fingerprint
 from vercel_eval.spec.templates.names import TemplateNames
 from vercel_eval.spec.validate.conflicts import conflicts
 from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema

@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any, Final
 
 from vercel_eval.json_types import Json
-from vercel_eval.spec.host.sources import Source
+from vercel_eval.spec.host.files import Source
 from vercel_eval.text import is_number
 
 

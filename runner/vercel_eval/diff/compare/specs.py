@@ -4,19 +4,17 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from vercel_eval.diff.access import exposure
-from vercel_eval.diff.cases import case_changes
 from vercel_eval.diff.changes import Change
-from vercel_eval.diff.checks import access_gained
-from vercel_eval.diff.giveaways import giveaways
-from vercel_eval.diff.references import reference_changes
-from vercel_eval.diff.scoring import scoring_changes
-from vercel_eval.diff.settings import setting_changes
+from vercel_eval.diff.compare.access import exposure
+from vercel_eval.diff.compare.cases import case_changes
+from vercel_eval.diff.compare.indirect import giveaways, reference_changes
+from vercel_eval.diff.compare.scoring import access_gained, scoring_changes
+from vercel_eval.diff.compare.settings import setting_changes
 from vercel_eval.diff.values import normalized
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.keys.edits import Assessment
 from vercel_eval.spec.model import PHASES, Case, Spec
-from vercel_eval.spec.parts import fingerprint
 
 _ORDER = ("spec", "cases", *PHASES)
 

@@ -1,0 +1,105 @@
+"""Finds the edits to a var that weaken a check, without rendering anything."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from vercel_eval.checks.matching.matchers import LIST_MATCHERS, Matchers
+from vercel_eval.diff.compare.access import expressions
+from vercel_eval.diff.describe import show
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.introspection import ABSENT, fingerprint
+from vercel_eval.spec.keys.edits import LOOSER, STRICTER, Assessment, Effect
+from vercel_eval.spec.model import Check
+from vercel_eval.spec.yaml.scalars import scalar
+from vercel_eval.text import as_text
+
+
+def names_var(part: object, var: str) -> bool:
+    """Whether a template within `part` has `var` in it."""
+    return bool(re.search(rf"(?<![\w.]){re.escape(var)}\b", expressions(part)))
+
+
+def direction(
+    checks: Iterable[Check], var: str, old: JsonObject, new: JsonObject
+) -> Assessment | None:
+    """What the edit to `var` among those vars does to `checks`. None if that is not known."""
+    edited = {**old, var: new.get(var)}
+    found: list[Assessment | None] = []
+    for check in checks:
+        # Loading has settled every other `when`, and those are compared as checks.
+        if names_var(check.when, var):
+            why = f"check {show(check.name)} may now be skipped where it was not"
+            return Assessment(Effect.WEAKENED, why)
+        for name, value in check.options.items():
+            if names_var(value, var):
+                found.append(edit_in_values(name, check, old, check, edited))
+    for each in found:
+        if each and each.effect is Effect.WEAKENED:
+            return each
+    return found[0] if found and all(found) else None
+
+
+def edit_in_values(
+    option: str, old: Check, old_vars: JsonObject, new: Check, new_vars: JsonObject
+) -> Assessment | None:
+    """For one matcher, with the vars filled in. None unless it plainly accepts more or less."""
+    before, after = matchers_of(old, old_vars), matchers_of(new, new_vars)
+    if option not in before.names & after.names:
+        return None
+    if fingerprint(getattr(before.normalized(), option)) == fingerprint(
+        getattr(after.normalized(), option)
+    ):
+        return None
+    # An item that gives way to another is a new expected value, whose direction is unknown.
+    assessment = after.assess_edit(before, option)
+    if assessment not in (LOOSER, STRICTER):
+        return None
+    how = "more" if assessment == LOOSER else "less"
+    return Assessment(assessment.effect, f"`{option}` of {show(new.name)} accepts {how}")
+
+
+_REFERENCE = re.compile(r"\{\{\s*(\w+(?:\.\w+)*)\s*(?:\|\s*(?:int|float|string|trim)\s*)?\}\}")
+
+
+def filled(value: Json, vars: Mapping[str, Json]) -> Json:
+    """Any other template stays as it is written."""
+    if isinstance(value, Mapping):
+        return {key: filled(each, vars) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [filled(each, vars) for each in value]
+    if not isinstance(value, str) or "{{" not in value:
+        return value
+    alone = _REFERENCE.fullmatch(value)
+    if alone:
+        return _looked_up(alone, vars)
+    return _REFERENCE.sub(lambda reference: as_text(_looked_up(reference, vars)), value)
+
+
+def _looked_up(reference: re.Match[str], vars: Mapping[str, Json]) -> Json:
+    value: Json = vars
+    for name in reference[1].split("."):
+        if not isinstance(value, Mapping) or name not in value:
+            return reference[0]
+        value = value[name]
+    return value
+
+
+def matchers_of(check: Check, vars: Mapping[str, Json]) -> Matchers:
+    written: Matchers = getattr(check.test, "matchers", Matchers())
+    values = {name: filled(value, vars) for name, value in written.given().items()}
+    for name, value in values.items():
+        if name in ("min", "max") and isinstance(value, str):
+            values[name] = scalar(value.strip())
+        elif name in LIST_MATCHERS and not isinstance(value, list):
+            values[name] = [value]
+        elif name == "matches":
+            values[name] = as_text(value)
+    return replace(written, **values)
+
+
+def expected_of(check: Check, vars: Mapping[str, Json]) -> list[Json]:
+    """The values that the check wants to find."""
+    wanted = matchers_of(check, vars)
+    items = [] if wanted.contains is ABSENT else wanted.contains
+    return [each for each in (wanted.equals, *items) if each is not ABSENT]
