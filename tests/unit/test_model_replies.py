@@ -10,7 +10,7 @@ from pydantic_ai.tools import ToolDefinition
 from providers import KEY, Raw, Say, bare_completion, failure, in_this_process
 from vercel_eval.errors import Fault
 from vercel_eval.models.client import ContextFull, check_access, connect, user_message
-from vercel_eval.models.providers import build
+from vercel_eval.models.providers import build_model
 from vercel_eval.models.settings import request_settings
 from vercel_eval.spec.model import Model
 
@@ -328,7 +328,9 @@ async def test_claude_gets_its_temperature_and_is_asked_to_cache(ask, providers)
 
 def test_ollama_gets_the_limit_under_the_name_that_it_knows():
     model = Model(id="openai:local", base_url="http://localhost:11434/v1", max_output_tokens=5)
-    assert request_settings(model, build(model), cache=False)["extra_body"] == {"max_tokens": 5}
+    assert request_settings(model, build_model(model), cache=False)["extra_body"] == {
+        "max_tokens": 5
+    }
 
 
 async def test_ai_gateway(ask, providers):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from vercel_eval.models.replies.reasoning import separate
+from vercel_eval.models.replies.reasoning import split_reasoning
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from vercel_eval.models.replies.reasoning import separate
     ],
 )
 def test_thoughts_are_taken_out(text, answer, thoughts):
-    assert separate(text) == (answer, thoughts)
+    assert split_reasoning(text) == (answer, thoughts)
 
 
 @pytest.mark.parametrize(
@@ -44,8 +44,8 @@ def test_thoughts_are_taken_out(text, answer, thoughts):
     ],
 )
 def test_an_answer_that_mentions_a_tag_stays_whole(text):
-    assert separate(text) == (text, [])
+    assert split_reasoning(text) == (text, [])
 
 
 def test_a_thought_that_was_cut_short_is_one_wherever_it_began():
-    assert separate("b <think>a", cut_short=True) == ("b ", ["a"])
+    assert split_reasoning("b <think>a", cut_short=True) == ("b ", ["a"])

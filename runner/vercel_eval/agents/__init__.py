@@ -1,1 +1,1 @@
-"""Who does the task."""
+"""The built-in kinds of agent, the protocol that every agent follows, and the user it talks to."""

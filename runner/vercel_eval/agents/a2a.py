@@ -42,7 +42,30 @@ from vercel_eval.records.types.usage import Usage
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.text import clip
 
-HANDSHAKE_SECONDS = 60
+_HANDSHAKE_SECONDS = 60  # the wait is off the agent's clock, so it needs a limit of its own
+_MAX_REPLY = 16 * 2**20  # bytes; a reply is held in the runner's memory
+_MCP_CONFIG_EXTENSION = "urn:agentenv:mcp-config/v1"
+_CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+_UNFINISHED_STATES = (
+    TaskState.TASK_STATE_UNSPECIFIED,
+    TaskState.TASK_STATE_SUBMITTED,
+    TaskState.TASK_STATE_WORKING,
+)
+_FAILED_STATES = {
+    TaskState.TASK_STATE_FAILED: "failed",
+    TaskState.TASK_STATE_REJECTED: "was rejected",
+    TaskState.TASK_STATE_CANCELED: "was cancelled",
+    TaskState.TASK_STATE_AUTH_REQUIRED: "needs credentials",
+}
+
+_MISADDRESSED_STATUSES = (401, 403, 404, 405, 501)  # the message reached no agent
+# Polling starts fast, for agents that answer at once, and slows down for long tasks.
+_FIRST_POLL_SECONDS = 0.05
+_MAX_POLL_SECONDS = 1
+_POLL_GROWTH = 1.5
+_CANCEL_SECONDS = 5  # an agent that ignores the cancellation must not hold up the trial
+_MAX_QUOTE = 300  # characters of an error, or of the agent's words, in a message
+_MAX_AMOUNT = 2**53  # tokens or dollars; a sum of larger amounts could overflow
 
 # The SDK logs errors that the runner reports in its own way.
 logging.getLogger("a2a").addHandler(logging.NullHandler())
@@ -56,41 +79,36 @@ async def a2a(assignment: Assignment) -> None:
         raise Fault("the spec has no `agent.a2a`")
     async with (
         serve(assignment.gateway, sandbox) as url,
-        limited_client(sandbox, assignment.ports[name]) as http,
+        _size_limited_client(sandbox, assignment.ports[name]) as http,
     ):
         try:
-            with assignment.off_the_clock(), anyio.fail_after(HANDSHAKE_SECONDS):
-                connection = await handshake(http, url)
+            with assignment.off_the_clock(), anyio.fail_after(_HANDSHAKE_SECONDS):
+                connection = await _handshake(http, url)
         except Exception as error:
             await sandbox.ping()  # raises if the whole sandbox is lost
-            message = f"the A2A handshake with `{name}` failed: {_cause(error)}"
+            message = f"the A2A handshake with `{name}` failed: {_handshake_problem(error)}"
             raise Fault(message, at=assignment.spec.at) from None
-        conversation = Conversation(assignment, connection)
+        conversation = _Conversation(assignment, connection)
         text: str | None = assignment.prompt
         while text is not None:
             answer = await conversation.turn(text)
             text = await assignment.respond(answer)
 
 
-def _cause(error: Exception) -> str:
+def _handshake_problem(error: Exception) -> str:
     if isinstance(error, TimeoutError):
-        return f"no answer within {HANDSHAKE_SECONDS}s"
-    return first_line(error)
-
-
-MAX_REPLY = 16 * 2**20
-MCP_CONFIG = "urn:agentenv:mcp-config/v1"
-_CARD_PATHS = ("/.well-known/agent-card.json", "/.well-known/agent.json")
+        return f"no answer within {_HANDSHAKE_SECONDS}s"
+    return _first_line(error)
 
 
 @dataclass(frozen=True)
-class Connection:
+class _Connection:
     client: Client
     metadata: dict[str, str]  # to be sent with each message
 
 
-class _Limited(httpx2.AsyncByteStream):
-    """A response body that raises `Fault` once it passes `MAX_REPLY`."""
+class _SizeLimitedStream(httpx2.AsyncByteStream):
+    """A response body that raises `Fault` once it passes `_MAX_REPLY`."""
 
     def __init__(self, body: httpx2.AsyncByteStream) -> None:
         self._body = body
@@ -99,35 +117,35 @@ class _Limited(httpx2.AsyncByteStream):
         size = 0
         async for chunk in self._body:
             size += len(chunk)
-            if size > MAX_REPLY:
-                raise Fault(f"a reply is past the limit of {MAX_REPLY // 2**20} MiB")
+            if size > _MAX_REPLY:
+                raise Fault(f"a reply is past the limit of {_MAX_REPLY // 2**20} MiB")
             yield chunk
 
     async def aclose(self) -> None:
         await self._body.aclose()
 
 
-async def _limit(response: httpx2.Response) -> None:
+async def _limit_body_size(response: httpx2.Response) -> None:
     assert isinstance(response.stream, httpx2.AsyncByteStream)
-    # A body that is compressed all the same is not unpacked: it could be of any size.
+    # If the server compresses the body anyway, it is not unpacked: it could be of any size.
     response.headers.pop("Content-Encoding", None)
-    response.stream = _Limited(response.stream)
+    response.stream = _SizeLimitedStream(response.stream)
 
 
-def limited_client(sandbox: Sandbox, port: int) -> httpx2.AsyncClient:
-    """Return a client that reads no reply past `MAX_REPLY`."""
+def _size_limited_client(sandbox: Sandbox, port: int) -> httpx2.AsyncClient:
+    """Return a client that reads no reply past `_MAX_REPLY`."""
     http = http_client(sandbox, port)
     # The limit counts bytes as they arrive, so they must not be compressed.
     http.headers["Accept-Encoding"] = "identity"
-    http.event_hooks["response"].append(_limit)
+    http.event_hooks["response"].append(_limit_body_size)
     return http
 
 
-async def handshake(http: httpx2.AsyncClient, mcp_url: str) -> Connection:
+async def _handshake(http: httpx2.AsyncClient, mcp_url: str) -> _Connection:
     """Read the agent's card, and give it `mcp_url` through its extension or else as metadata."""
-    card = await _card(http)
+    card = await _fetch_card(http)
     for interface in card.supported_interfaces:
-        interface.url = _tunnelled(http, interface.url)
+        interface.url = _tunnel_url(http, interface.url)
     # Polling works with every agent, and gives the task's id early enough to cancel the task.
     config = ClientConfig(
         streaming=False,
@@ -137,20 +155,20 @@ async def handshake(http: httpx2.AsyncClient, mcp_url: str) -> Connection:
     )
     client = ClientFactory(config).create(card)
     for extension in card.capabilities.extensions:
-        if extension.uri == MCP_CONFIG:
+        if extension.uri == _MCP_CONFIG_EXTENSION:
             endpoint = str(dict(extension.params.items()).get("endpoint", "/ext/mcp-config"))
             answer = await http.post(
-                _tunnelled(http, endpoint), json={"url": mcp_url, "name": "gateway"}
+                _tunnel_url(http, endpoint), json={"url": mcp_url, "name": "gateway"}
             )
             if not answer.is_success:
                 raise Fault(
                     f"its mcp-config extension gave HTTP {answer.status_code}: {answer.text}"
                 )
-            return Connection(client, metadata={})
-    return Connection(client, metadata={"mcp_url": mcp_url})
+            return _Connection(client, metadata={})
+    return _Connection(client, metadata={"mcp_url": mcp_url})
 
 
-async def _card(http: httpx2.AsyncClient) -> AgentCard:
+async def _fetch_card(http: httpx2.AsyncClient) -> AgentCard:
     resolver = A2ACardResolver(http, str(http.base_url))
     for path in _CARD_PATHS:
         try:
@@ -161,47 +179,27 @@ async def _card(http: httpx2.AsyncClient) -> AgentCard:
     raise Fault(f"it has no card at {' or '.join(_CARD_PATHS)}")
 
 
-def _tunnelled(http: httpx2.AsyncClient, url: str) -> str:
+def _tunnel_url(http: httpx2.AsyncClient, url: str) -> str:
     """Return the path of `url` on the tunnel, since a card gives the agent's deployed address."""
     origin = str(http.base_url).rstrip("/")
     path = urlsplit(url).path.lstrip("/")
     return f"{origin}/{path}"
 
 
-_BUSY = (
-    TaskState.TASK_STATE_UNSPECIFIED,
-    TaskState.TASK_STATE_SUBMITTED,
-    TaskState.TASK_STATE_WORKING,
-)
-_GAVE_UP = {
-    TaskState.TASK_STATE_FAILED: "failed",
-    TaskState.TASK_STATE_REJECTED: "was rejected",
-    TaskState.TASK_STATE_CANCELED: "was cancelled",
-    TaskState.TASK_STATE_AUTH_REQUIRED: "needs credentials",
-}
-
-_TURNED_AWAY = (401, 403, 404, 405, 501)  # HTTP statuses
-_FIRST_POLL_SECONDS = 0.05
-_MAX_POLL_SECONDS = 1
-_POLL_GROWTH = 1.5
-_CANCEL_SECONDS = 5
-_MAX_QUOTE = 300  # characters of an error, or of the agent's words, in a message
-_MAX_AMOUNT = 2**53  # of tokens or dollars; sums of larger ones could overflow
-
-
-class _BrokeOff(Exception):
+class _ExchangeFailed(Exception):
     """The agent hung up, or answered with an error or with something that is not A2A."""
 
     def __init__(self, error: Exception) -> None:
-        super().__init__(first_line(error))
-        self.is_misaddressed = _misaddressed(error)
+        super().__init__(_first_line(error))
+        self.is_misaddressed = _is_misaddressed(error)
 
 
 @contextmanager
-def _asking_the_agent() -> Iterator[None]:
-    """Raise the failure of one call of the SDK as `_BrokeOff`, unless it is the runner's own.
+def _agent_request() -> Iterator[None]:
+    """Raise a failed call of the SDK as `_ExchangeFailed`, unless the runner caused the failure.
 
-    The type cannot tell them apart, because a malformed reply makes the SDK raise almost any.
+    The exception's type cannot show whose failure it is: after a malformed reply, the SDK may
+    raise almost any type.
     """
     watch = ErrorCollector()
     try:
@@ -211,11 +209,13 @@ def _asking_the_agent() -> Iterator[None]:
         watch.check()
         if is_shortage(error):
             raise
-        raise _BrokeOff(error) from None
+        raise _ExchangeFailed(error) from None
 
 
-class Conversation:
-    def __init__(self, assignment: Assignment, connection: Connection) -> None:
+class _Conversation:
+    """Sends the user's messages to an A2A agent, and reads its answers."""
+
+    def __init__(self, assignment: Assignment, connection: _Connection) -> None:
         self._assignment = assignment
         self._client = connection.client
         self._metadata = connection.metadata
@@ -223,17 +223,17 @@ class Conversation:
         self._accepted = False  # whether the agent has ever taken a message
         self._task: Task | None = None  # kept between turns only while it waits for input
         # A task that goes on repeats the artifacts of its earlier turns.
-        self._heard: list[Artifact] = []
+        self._seen_artifacts: list[Artifact] = []
 
     async def turn(self, text: str) -> str:
         """Send `text` and return the agent's answer. Raises `Stopped` if the agent gives up."""
         at = self._assignment.spec.at
         try:
-            answer = await self._exchange(text)
+            answer = await self._send_and_wait(text)
         except anyio.get_cancelled_exc_class():
-            await self._abandon()
+            await self._cancel_task()
             raise
-        except _BrokeOff as error:
+        except _ExchangeFailed as error:
             # This raises if the sandbox is lost, which is not the agent's doing.
             await self._assignment.sandbox.ping()
             has_started = self._accepted or bool(self._assignment.transcript.calls)
@@ -241,25 +241,25 @@ class Conversation:
                 raise Fault(
                     f"the agent does not serve A2A as its card says: {error}", at=at
                 ) from None
-            self._last_words()
+            self._record_unfinished_output()
             raise Stopped(f"the agent broke off: {error}", at) from None
         if isinstance(answer, Message):
-            return self._read([answer])
-        if answer.status.state in _GAVE_UP:
-            reason = f"the agent's task {_GAVE_UP[answer.status.state]}"
-            said = self._last_words()
-            if said:
-                reason += f": {clip(said, _MAX_QUOTE)}"
+            return self._read_output([answer])
+        if answer.status.state in _FAILED_STATES:
+            reason = f"the agent's task {_FAILED_STATES[answer.status.state]}"
+            reply = self._record_unfinished_output()
+            if reply:
+                reason += f": {clip(reply, _MAX_QUOTE)}"
             raise Stopped(reason, at)
-        said = self._read(self._news(answer))
+        reply = self._read_output(self._new_output(answer))
         if answer.status.state == TaskState.TASK_STATE_INPUT_REQUIRED:
-            self._heard = list(answer.artifacts)
+            self._seen_artifacts = list(answer.artifacts)
         else:
             self._task = None
-            self._heard = []
-        return said
+            self._seen_artifacts = []
+        return reply
 
-    async def _exchange(self, text: str) -> Message | Task:
+    async def _send_and_wait(self, text: str) -> Message | Task:
         """Send `text`, and return the agent's message, or its task once that stops working."""
         message = Message(
             message_id=str(uuid.uuid4()),
@@ -272,7 +272,7 @@ class Conversation:
         waiting_task = self._task
         self._task = None
         request = SendMessageRequest(message=message)
-        with _asking_the_agent():
+        with _agent_request():
             (response,) = [each async for each in self._client.send_message(request)]
         self._accepted = True
         self._context = self._context or response.task.context_id or response.message.context_id
@@ -280,51 +280,51 @@ class Conversation:
             return response.message
         task = response.task
         delay = _FIRST_POLL_SECONDS
-        while task.status.state in _BUSY or _still_asks(task, waiting_task):
+        while task.status.state in _UNFINISHED_STATES or _shows_old_question(task, waiting_task):
             self._task = task
             await anyio.sleep(delay)
             delay = min(delay * _POLL_GROWTH, _MAX_POLL_SECONDS)
-            with _asking_the_agent():
+            with _agent_request():
                 task = await self._client.get_task(GetTaskRequest(id=task.id))
         self._task = task
         return task
 
-    async def _abandon(self) -> None:
-        self._last_words()
+    async def _cancel_task(self) -> None:
+        self._record_unfinished_output()
         if self._task:
             with anyio.move_on_after(_CANCEL_SECONDS, shield=True), suppress(Exception):
                 await self._client.cancel_task(CancelTaskRequest(id=self._task.id))
 
-    def _last_words(self) -> str:
+    def _record_unfinished_output(self) -> str:
         """Record and return what an unfinished task has said.
 
         `respond` is not used, because it would ask the user for a reply that nobody reads.
         """
         if not self._task:
             return ""
-        said = self._read(self._news(self._task))
-        if said:
-            self._assignment.transcript.add_message("agent", said)
-        return said
+        reply = self._read_output(self._new_output(self._task))
+        if reply:
+            self._assignment.transcript.add_message("agent", reply)
+        return reply
 
-    def _news(self, task: Task) -> list[Message | Artifact]:
-        new_artifacts = [each for each in task.artifacts if each not in self._heard]
+    def _new_output(self, task: Task) -> list[Message | Artifact]:
+        new_artifacts = [each for each in task.artifacts if each not in self._seen_artifacts]
         return [task.status.message, *new_artifacts]
 
-    def _read(self, news: Sequence[Message | Artifact]) -> str:
-        """Record the usage that `news` reports, and return its text.
+    def _read_output(self, output: Sequence[Message | Artifact]) -> str:
+        """Record the usage that `output` reports, and return its text.
 
-        Agents often give both twice, in the status and in an artifact. Each counts only once.
+        Agents often send usage and text twice, in the status and in an artifact. Each counts once.
         """
-        usage = _first_usage(news)
+        usage = _first_usage(output)
         if usage is not None:
             self._assignment.transcript.add_usage("agent", usage)
-        texts = [_text_of(each) for each in news]
+        texts = [_text_of(each) for each in output]
         distinct = dict.fromkeys(text for text in texts if text)
         return "\n".join(distinct)
 
 
-def _still_asks(task: Task, waiting_task: Task | None) -> bool:
+def _shows_old_question(task: Task, waiting_task: Task | None) -> bool:
     """Tell whether `task` shows its last question, as it does until the agent reads the reply."""
     if waiting_task is None or not waiting_task.status.HasField("message"):
         return False
@@ -337,9 +337,9 @@ def _text_of(item: Message | Artifact) -> str:
     return separator.join(get_text_parts(item.parts))
 
 
-def _first_usage(news: Sequence[Message | Artifact]) -> Usage | None:
+def _first_usage(output: Sequence[Message | Artifact]) -> Usage | None:
     parts: list[Part] = []
-    for item in news:
+    for item in output:
         parts.extend(item.parts)
     for part in parts:
         match _data_of(part):
@@ -351,7 +351,7 @@ def _first_usage(news: Sequence[Message | Artifact]) -> Usage | None:
 def _data_of(part: Part) -> list[Json]:
     try:
         return get_data_parts([part])
-    except ValueError:  # protobuf takes in a number that is not finite, but does not give it back
+    except ValueError:  # protobuf parses NaN and infinity, but cannot convert them back
         return []
 
 
@@ -371,14 +371,14 @@ def _usage(reported: JsonObject) -> Usage:
     )
 
 
-def _misaddressed(error: Exception) -> bool:
-    """Tell whether the message was turned away before any agent saw it."""
+def _is_misaddressed(error: Exception) -> bool:
+    """Tell whether the server rejected the message before any agent saw it."""
     cause = error.__cause__
     if isinstance(cause, httpx2.HTTPStatusError):
-        return cause.response.status_code in _TURNED_AWAY
+        return cause.response.status_code in _MISADDRESSED_STATUSES
     return isinstance(error, MethodNotFoundError | VersionNotSupportedError)
 
 
-def first_line(error: Exception) -> str:
+def _first_line(error: Exception) -> str:
     """Return the start of an error's message, short enough to quote."""
     return clip(explain(error).partition("\n")[0], _MAX_QUOTE)

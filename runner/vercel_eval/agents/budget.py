@@ -7,8 +7,14 @@ from vercel_eval.spec.model import Model
 from vercel_eval.text import plural
 
 
-def out_of_steps(limits: Model) -> Stopped:
+def step_limit_reached(limits: Model) -> Stopped:
     return Stopped(f"the model was stopped at its limit of {plural(limits.max_steps, 'step')}")
+
+
+def usage_not_reported(limits: Model) -> Fault:
+    return Fault(
+        f"model `{limits.id}` does not report its usage, so `max_tokens` cannot be enforced"
+    )
 
 
 def check_budget(limits: Model, used: Usage) -> None:

@@ -25,10 +25,10 @@ from vercel_eval.spec.templates.rendering import (
 )
 
 if TYPE_CHECKING:
-    from vercel_eval.agents.relay.server import OpenRelay
+    from vercel_eval.agents.relay.server import Relay
 
-_MAX_CAUSE = 500  # characters from the end of what a program printed
-_LAST_OUTPUT_SECONDS = 5
+_MAX_QUOTED_OUTPUT = 500  # characters from the end of a program's output, for an error's message
+_LAST_OUTPUT_SECONDS = 5  # for a killed program's output; a lost sandbox must not hang the trial
 
 
 async def command(assignment: Assignment) -> None:
@@ -53,18 +53,21 @@ async def command(assignment: Assignment) -> None:
         assignment.transcript.entries.insert(0, Entry("system", system))
 
     message = assignment.prompt
-    async with serve(assignment.gateway, sandbox) as url, _relay(assignment, program) as relay:
+    async with (
+        serve(assignment.gateway, sandbox) as url,
+        _open_relay_if_needed(assignment, program) as relay,
+    ):
         env = {**relay.env, **env} if relay else env
         for turn in itertools.count(1):
-            given = await _hand_over(sandbox, message, system, url, turn)
-            env.setdefault("STATE_DIR", posixpath.dirname(given["PROMPT_FILE"]))
+            turn_env = await _write_turn_inputs(sandbox, message, system, url, turn)
+            env.setdefault("STATE_DIR", posixpath.dirname(turn_env["PROMPT_FILE"]))
             if relay:
-                relay.begin_turn(message)
-            output = await _run(assignment, argv, env | given)
+                relay.recorder.begin_turn(message)
+            output = await _run_turn(assignment, argv, env | turn_env)
             if relay:
                 await relay.end_turn(output.stdout)
-            was_shut_out = relay and relay.last_refusal and not relay.has_forwarded
-            if output.exit_code != 0 or (relay and relay.limit) or was_shut_out:
+            was_always_refused = relay and relay.last_refusal and not relay.state.has_forwarded
+            if output.exit_code != 0 or (relay and relay.state.limit_reached) or was_always_refused:
                 break
             reply = await assignment.respond(output.stdout)
             if reply is None:
@@ -73,10 +76,10 @@ async def command(assignment: Assignment) -> None:
 
     did_nothing = turn == 1 and not assignment.transcript.calls
     if did_nothing:
-        _require_a_start(program, output, relay)
-    _last_words(assignment, output)
-    if relay and relay.limit:
-        raise relay.limit
+        _raise_if_never_started(program, output, relay)
+    _record_final_output(assignment, output)
+    if relay and relay.state.limit_reached:
+        raise relay.state.limit_reached
     raise Stopped(f"the agent exited with {output.exit_code}", program.at)
 
 
@@ -94,21 +97,23 @@ async def _require_program(
         raise Fault(message, at=program.at)
 
 
-def _require_a_start(program: Program, output: Output, relay: "OpenRelay | None") -> None:
-    """Raises `Fault` if a program that ended in its first turn, with no call, never got going."""
-    said = (output.stderr or output.stdout).strip()[-_MAX_CAUSE:]
+def _raise_if_never_started(program: Program, output: Output, relay: "Relay | None") -> None:
+    """Raise `Fault` if a program that ended in its first turn, with no call, failed to start."""
+    printed = (output.stderr or output.stdout).strip()[-_MAX_QUOTED_OUTPUT:]
     ending = f"the agent exited with {output.exit_code}"
     if relay:
-        if not relay.has_forwarded:
-            cause = relay.last_refusal or said
+        if not relay.state.has_forwarded:
+            cause = relay.last_refusal or printed
             raise Fault(f"{ending} before it had asked its model: {cause}", at=program.at)
     elif isinstance(program.run, str) and output.exit_code in CANNOT_START and not output.stdout:
-        raise Fault(f"{ending}, as a shell does that cannot start a program: {said}", at=program.at)
+        raise Fault(
+            f"{ending}, as a shell does that cannot start a program: {printed}", at=program.at
+        )
 
 
-def _relay(
+def _open_relay_if_needed(
     assignment: Assignment, program: Program
-) -> AbstractAsyncContextManager["OpenRelay | None"]:
+) -> AbstractAsyncContextManager["Relay | None"]:
     if program.model is None:
         return nullcontext()
     from vercel_eval.agents.relay.server import open_relay  # the providers' SDKs are slow to load
@@ -116,10 +121,10 @@ def _relay(
     return open_relay(assignment, program, program.model)
 
 
-async def _hand_over(
+async def _write_turn_inputs(
     sandbox: Sandbox, message: str, system: str, url: str, turn: int
 ) -> dict[str, str]:
-    """Write the prompts and the MCP configuration, and return the variables that lead to them."""
+    """Write the prompts and the MCP configuration, and return the variables that name the files."""
     servers = {"mcpServers": {"gateway": {"type": "http", "url": url}}}
     try:
         folder = await sandbox.make_scratch_folder()
@@ -136,7 +141,7 @@ async def _hand_over(
     return {name: file.path for name, file in files.items()} | {"MCP_URL": url, "TURN": str(turn)}
 
 
-async def _run(assignment: Assignment, argv: Sequence[str], env: Mapping[str, str]) -> Output:
+async def _run_turn(assignment: Assignment, argv: Sequence[str], env: Mapping[str, str]) -> Output:
     """Run one turn. If time runs out, kill the program and record what it has printed."""
 
     def log(stream: int, data: bytes) -> None:
@@ -151,11 +156,11 @@ async def _run(assignment: Assignment, argv: Sequence[str], env: Mapping[str, st
         with anyio.move_on_after(_LAST_OUTPUT_SECONDS, shield=True), suppress(Fault):
             await process.wait()  # for the output that is still on its way
         process.flush()
-        _last_words(assignment, process.output)
+        _record_final_output(assignment, process.output)
         raise
 
 
-def _last_words(assignment: Assignment, output: Output) -> None:
+def _record_final_output(assignment: Assignment, output: Output) -> None:
     """Record the output without `respond`, which would ask the user for a reply nobody reads."""
     if output.stdout:
         assignment.transcript.add_message("agent", output.stdout)

@@ -18,9 +18,8 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.tools import ToolDefinition
 
-from vercel_eval.agents.budget import check_budget, out_of_steps
+from vercel_eval.agents.budget import check_budget, step_limit_reached, usage_not_reported
 from vercel_eval.agents.protocol import Assignment, Stopped
-from vercel_eval.errors import Fault
 from vercel_eval.gateway.interface import Tool, ToolResult
 from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.gateway.tools import Gateway
@@ -32,6 +31,7 @@ from vercel_eval.models.client import (
     connect,
     user_message,
 )
+from vercel_eval.models.history import MAX_TOOL_NAME
 from vercel_eval.models.replies.reply import Reply
 from vercel_eval.models.retries import reply_timeout
 from vercel_eval.records.types.transcript import Call, Entry, dotted_name, wire_name
@@ -39,25 +39,33 @@ from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.templates.rendering import render_text
 from vercel_eval.text import as_text, clip, digest, parse_json, suggest
 
+_MAX_RESULT = 50_000  # characters shown to the model, so that one result cannot fill its context
+# Every large provider accepts images within these limits. If a provider rejected the request, the
+# trial would be an error, and an agent could cause that at will.
+_MAX_IMAGE = 5_000_000  # characters of base64
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_HASH_LENGTH = 8  # hex digits; enough to keep one trial's tools apart
+_MAX_QUOTE = 500  # characters of bad arguments that are shown back to the model
+
 
 async def model(assignment: Assignment) -> None:
     """Ask the model and make its tool calls, until the conversation ends or a limit is reached."""
     spec = assignment.spec
     transcript = assignment.transcript
     assert spec.model
-    system = system_prompt(render_text(spec.system, assignment.scope), assignment.gateway)
+    system = _system_prompt(render_text(spec.system, assignment.scope), assignment.gateway)
     if system:
         transcript.entries.insert(0, Entry("system", system))
     messages: list[ModelMessage] = [user_message(assignment.prompt, system)]
     async with connect(spec.model, assignment.scope) as client:
         for _ in range(spec.model.max_steps):
             check_budget(spec.model, transcript.usage.get("agent", Usage()))
-            tools = await current_tools(assignment.gateway)
-            definitions = [tool_definition(name, tool) for name, tool in tools.items()]
-            reply = await _step(assignment, client, messages, definitions)
+            tools = await _current_tools(assignment.gateway)
+            definitions = [_tool_definition(name, tool) for name, tool in tools.items()]
+            reply = await _next_reply(assignment, client, messages, definitions)
             messages.append(reply.message)
             if reply.message.tool_calls:
-                messages.append(await call_all(assignment, client, tools, reply))
+                messages.append(await _run_calls(assignment, client, tools, reply))
             elif reply.cut_short:
                 transcript.add_message("agent", reply.text)
                 raise Stopped("the model's reply was cut short at its limit of output tokens")
@@ -66,10 +74,10 @@ async def model(assignment: Assignment) -> None:
                 if message is None:
                     return
                 messages.append(user_message(message))
-    raise out_of_steps(spec.model)
+    raise step_limit_reached(spec.model)
 
 
-async def _step(
+async def _next_reply(
     assignment: Assignment,
     client: Client,
     messages: Sequence[ModelMessage],
@@ -77,8 +85,8 @@ async def _step(
 ) -> Reply:
     """Get and record the model's next reply.
 
-    The agent's clock is charged only for a reply that arrives. Until then, there is no telling a
-    slow model from a provider that is down.
+    The agent's clock is charged only for a reply that arrives. Until then, a slow model cannot be
+    told from a provider that is down.
     """
     await checkpoint()
     for tool in tools:
@@ -99,21 +107,8 @@ async def _step(
         assignment.clock.cancel()
     await checkpoint()  # a reply that came too late is paid for, but not acted on
     if client.model.max_tokens is not None and reply.message.usage.unmeasured_requests:
-        raise Fault(
-            f"model `{client.model.id}` does not report its usage, "
-            "so `max_tokens` cannot be enforced"
-        )
+        raise usage_not_reported(client.model)
     return reply
-
-
-MAX_RESULT = 50_000  # characters of one result that the model is shown
-# Every large provider accepts images within these limits. If a provider rejected the request, the
-# trial would be an error, and an agent could cause that at will.
-MAX_IMAGE = 5_000_000  # in base64
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_MAX_NAME = 64
-_HASH_LENGTH = 8
-_MAX_QUOTE = 500  # characters of bad arguments that are shown back to the model
 
 
 def by_wire_name(tools: Iterable[Tool]) -> dict[str, Tool]:
@@ -125,25 +120,25 @@ def by_wire_name(tools: Iterable[Tool]) -> dict[str, Tool]:
     for tool in tools:
         name = wire_name(tool.name)
         safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-        if name in named or name != safe or not 0 < len(name) <= _MAX_NAME:
+        if name in named or name != safe or not 0 < len(name) <= MAX_TOOL_NAME:
             suffix = "_" + digest(tool.name)[:_HASH_LENGTH]
-            name = safe[: _MAX_NAME - len(suffix)] + suffix
+            name = safe[: MAX_TOOL_NAME - len(suffix)] + suffix
         named[name] = tool
     return named
 
 
-def system_prompt(own: str, gateway: Gateway) -> str:
+def _system_prompt(own: str, gateway: Gateway) -> str:
     """Return the spec's system prompt, followed by the servers' instructions."""
     return "\n\n".join(part for part in (own, encodable(gateway.instructions)) if part)
 
 
-async def current_tools(gateway: Gateway) -> dict[str, Tool]:
+async def _current_tools(gateway: Gateway) -> dict[str, Tool]:
     """Return the tools by their wire names. Any call may have changed which there are."""
     await gateway.refresh()
     return by_wire_name(gateway.tools.values())
 
 
-def tool_definition(name: str, tool: Tool) -> ToolDefinition:
+def _tool_definition(name: str, tool: Tool) -> ToolDefinition:
     return ToolDefinition(
         name=name,
         description=tool.definition.get("description"),
@@ -152,7 +147,7 @@ def tool_definition(name: str, tool: Tool) -> ToolDefinition:
     )
 
 
-async def call_all(
+async def _run_calls(
     assignment: Assignment, client: Client, tools: dict[str, Tool], reply: Reply
 ) -> ModelRequest:
     """Make all the calls in `reply` at once, and return their results as the next message."""
@@ -163,7 +158,7 @@ async def call_all(
     async def run(index: int, call: ToolCallPart) -> None:
         name = client.hide_keys(call.tool_name)
         written = call.args if isinstance(call.args, str) else json.dumps(call.args)
-        args, problem = _arguments(client.hide_keys(written))
+        args, problem = _parse_arguments(client.hide_keys(written))
         if reply.cut_short and call is calls[-1]:  # what is left of its arguments may still parse
             problem = "the call was cut short at the limit of output tokens"
         if name not in tools:
@@ -174,7 +169,7 @@ async def call_all(
             result = ToolResult(problem, is_error=True)
         else:
             result = await assignment.gateway.call(tool, args)
-        returned[index] = _returned(call, result)
+        returned[index] = _result_part(call, result)
 
     async with anyio.create_task_group() as tasks:
         for index, call in enumerate(calls):
@@ -187,7 +182,7 @@ class _Arguments(NamedTuple):
     problem: str = ""  # why the call cannot be made
 
 
-def _arguments(text: str) -> _Arguments:
+def _parse_arguments(text: str) -> _Arguments:
     quoted = clip(text, _MAX_QUOTE)
     try:
         values = parse_json(text.strip() or "{}")
@@ -200,12 +195,12 @@ def _arguments(text: str) -> _Arguments:
     return _Arguments(values)
 
 
-def _content(result: ToolResult) -> str | list[BinaryContent | str]:
+def _result_content(result: ToolResult) -> str | list[BinaryContent | str]:
     """Return what the model is shown of a result: its text or else its data, and its images."""
     text = result.text
     if not text and result.data is not None:
         text = as_text(result.data)
-    text = encodable(clip(text, MAX_RESULT))
+    text = encodable(clip(text, _MAX_RESULT))
     images = [
         _image(block.get("mimeType", ""), block.get("data", ""))
         for block in result.content
@@ -216,17 +211,17 @@ def _content(result: ToolResult) -> str | list[BinaryContent | str]:
     return [text, *images] if text else images
 
 
-def _returned(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:
+def _result_part(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:
     return ToolReturnPart(
         call.tool_name,
-        _content(result),
+        _result_content(result),
         call.tool_call_id,
         outcome="failed" if result.is_error else "success",
     )
 
 
 def _image(kind: str, data: str) -> BinaryContent | str:
-    if kind in IMAGE_TYPES and 0 < len(data) <= MAX_IMAGE:
+    if kind in _IMAGE_TYPES and 0 < len(data) <= _MAX_IMAGE:
         with suppress(ValueError):
             return BinaryContent(base64.b64decode(data), media_type=kind)
     return (

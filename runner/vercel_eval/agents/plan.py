@@ -1,4 +1,4 @@
-"""The scripted agents."""
+"""The scripted agents: `plan`, which follows the spec's steps, and `nop`, which does nothing."""
 
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.json_types import JsonObject
@@ -17,21 +17,21 @@ async def plan(assignment: Assignment) -> None:
     """Carries out the spec's reference solution, step by step."""
     scope = dict(assignment.scope)
     for step in assignment.spec.plan or ():
-        if not _is_on(step, scope):
+        if not _should_run(step, scope):
             continue
         if step.kind == "respond":
             reply = await _respond(assignment, step, scope)
             if reply is None:
                 return
             continue
-        result = await _act(assignment, step, scope)
+        result = await _run_step(assignment, step, scope)
         if result.failure and not step.may_fail:
             raise _stopped(step, result.failure)
         if step.save:
             scope[step.save] = result.saved
 
 
-def _is_on(step: Step, scope: JsonObject) -> bool:
+def _should_run(step: Step, scope: JsonObject) -> bool:
     try:
         return holds(step.when, scope)
     except TemplateError as error:
@@ -45,17 +45,17 @@ async def _respond(assignment: Assignment, step: Step, scope: JsonObject) -> str
         raise _stopped(step, str(error)) from None
 
 
-async def _act(assignment: Assignment, step: Step, scope: JsonObject) -> StepResult:
+async def _run_step(assignment: Assignment, step: Step, scope: JsonObject) -> StepResult:
     try:
         given = render_arguments(step, scope)
     except TemplateError as error:
         raise _stopped(step, str(error)) from None
     sandboxes = {assignment.spec.sandbox: assignment.sandbox}
-    stage = StepContext(sandboxes, assignment.gateway.call, group="agent")
+    context = StepContext(sandboxes, assignment.gateway.call, group="agent")
     if step.kind == "call":  # the gateway records its own calls
-        return await perform_step(step, given, stage)
+        return await perform_step(step, given, context)
     call = assignment.transcript.add_call(Call(step.kind, given, through_gateway=False))
-    result = await perform_step(step, given, stage)
+    result = await perform_step(step, given, context)
     lines = [line for line in (result.log, result.failure) if line]
     call.finish("\n".join(lines), ok=not result.failure)
     return result

@@ -35,14 +35,14 @@ class Assignment:
     gateway: Gateway
     transcript: Transcript
     log: OutputListener  # into the trial's logs/agent.log
-    ports: Mapping[str, int]  # of the services in the agent's sandbox
+    ports: Mapping[str, int]  # by name, for the services in the agent's sandbox
     clock: anyio.CancelScope  # its deadline is the agent's time limit
     # Given the seconds that the agent has left, it returns the next message, if there is one.
     user: Callable[[float], Awaitable[str | None]]
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
-        """Pause the agent's time limit during the block, for a wait that is not its doing."""
+        """Pause the agent's time limit during the block, for a wait that it did not cause."""
         left = self.clock.deadline - anyio.current_time()
         self.clock.deadline = math.inf
         try:

@@ -12,20 +12,21 @@ from vercel_eval.spec.player import Player
 
 @dataclass(frozen=True, kw_only=True)
 class AgentKind:
-    """The defaults are what is assumed of a plug-in."""
+    """What the runner must know of a kind of agent. The defaults apply to plug-ins."""
 
-    function: str = ""  # `module:name`, so that it is imported only when it is used
-    key: str | None = None  # the key under `agent` that it cannot do without
-    takes_model: bool = True  # its name may be followed by a model's
-    calls_model: bool = False  # the runner calls that model for it
-    converses: bool = True  # it may ask the user for a reply
-    ignores_system: bool = False  # it acts on prompts, and yet is not given `agent.system`
-    is_scripted: bool = False  # it is shown no tools, since it makes no choices
-    is_service: bool = False  # it is the service that `agent.a2a` names
-    has_shell: Callable[[AgentSpec], bool] = lambda agent: True  # it picks commands to run
+    function: str = ""  # `module:name`, so that the agent is imported only when used
+    key: str | None = None  # the key under `agent` that this kind requires
+    takes_model: bool = True  # `--agent KIND:MODEL` is allowed
+    calls_model: bool = False  # the runner itself calls `agent.model`
+    converses: bool = True  # the agent may ask the user for a reply
+    ignores_system: bool = False  # the agent reads prompts, but is not given `agent.system`
+    is_scripted: bool = False  # the agent makes no choices, so it is shown no tools
+    is_service: bool = False  # the agent is the service that `agent.a2a` names
+    # Tells whether the agent can run commands of its own choice.
+    has_shell: Callable[[AgentSpec], bool] = lambda agent: True
 
     def model_of(self, agent: AgentSpec) -> Model | None:
-        """The model that the runner calls for it, or relays its requests to."""
+        """Return the model that the runner calls for the agent, or relays its requests to."""
         if self.key == "command":
             return agent.command.model if agent.command else None
         return agent.model if self.calls_model else None
@@ -72,7 +73,7 @@ def kind_of(player: Player) -> AgentKind:
 
 
 def find_agent(player: Player, others: Collection[str] = ()) -> Agent:
-    """The function that plays. Raises `Refusal` if there is none, and may then suggest `others`."""
+    """Return the agent's function, or raise `Refusal`, which may suggest a name from `others`."""
     if player.model is not None and not kind_of(player).takes_model:
         raise Refusal(f"--agent {player.name}: `{player.kind}` takes nothing after its name")
     agent: Agent = find("agent", player.kind, _FUNCTIONS, also_known=others)

@@ -13,7 +13,8 @@ from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
 
 END = "[END]"
-# In characters. Without it, an agent could turn its trial into an error by flooding the user.
+# Characters of an answer that the user is shown. Without a limit, an agent could turn its trial
+# into an error by filling the context of the user's model.
 MAX_ANSWER = 20_000
 INSTRUCTIONS = f"""\
 You play a person who is talking to an assistant. Stay in that role: write only the person's \
@@ -27,8 +28,8 @@ The person:
 async def simulate(
     model: Model, prompt: str, scope: Mapping[str, Json], transcript: Transcript
 ) -> tuple[str, bool]:
-    """The user's next words, and whether they are the last. The user sees no tool calls."""
-    # The roles are swapped: to this model, the agent is the one who asks.
+    """Return the user's next message, and whether it is the last. The user sees no tool calls."""
+    # The roles are swapped: this model gets the agent's answers as user messages.
     messages: list[ModelMessage] = [user_message("Hello. How can I help?", INSTRUCTIONS + prompt)]
     for entry in transcript.entries:
         if entry.source == "user":
@@ -52,4 +53,4 @@ async def simulate(
     if END not in reply.text:
         return reply.text.strip(), False
     words = reply.text.replace(END, "").strip()
-    return words if any(map(str.isalnum, words)) else "", True  # as in `**[END]**.`
+    return words if any(map(str.isalnum, words)) else "", True  # `**[END]**.` has no words

@@ -1,4 +1,4 @@
-"""The other side of a conversation."""
+"""The user's side of a conversation: scripted messages, or a model that plays the user."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from vercel_eval.spec.templates.rendering import render_text
 
 class Message(NamedTuple):
     text: str
-    is_last: bool = False  # the agent answers it, and the user is not asked again
+    is_last: bool = False  # the agent answers this message, and the user is not asked again
 
 
 async def next_message(

@@ -1,1 +1,1 @@
-"""Calls model providers."""
+"""Calls model providers, for the `model` agent, the relay, simulated users and judges."""

@@ -28,10 +28,10 @@ from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.loopback import is_wrongly_proxied
 from vercel_eval.models.failures import MAX_ERROR_LENGTH, FailureKind, classify
-from vercel_eval.models.history import make_ids_unique, sendable
-from vercel_eval.models.keys import Keys, check_named_key, key_advice
+from vercel_eval.models.history import make_ids_unique, sanitize_message
+from vercel_eval.models.keys import KeyMasker, check_named_key, key_advice
 from vercel_eval.models.prices import has_price, priced_usage
-from vercel_eval.models.providers import build, keys_of, provider_class
+from vercel_eval.models.providers import build_model, key_masker, provider_class
 from vercel_eval.models.replies.reply import Reply, read_reply
 from vercel_eval.models.retries import (
     RetryableFailure,
@@ -71,7 +71,7 @@ def check_access(model: Model, priced_for: str = "") -> None:
     check_named_key(model)
     if model.id.startswith(_CLOUD_CREDENTIAL_PROVIDERS):
         return
-    built = build(model)
+    built = build_model(model)
     if model.max_cost is not None and not has_price(built):
         raise Refusal(
             f"model `{model.id}` has no known price, so `max_cost` cannot be enforced; "
@@ -88,7 +88,7 @@ def ignored_options(model: Model) -> list[str]:
     if not has_options or model.id.startswith(_CLOUD_CREDENTIAL_PROVIDERS):
         return []
     with warnings.catch_warnings(action="ignore"):
-        return unused_options(model, build(model))
+        return unused_options(model, build_model(model))
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Client:
     model: Model
     built: models.Model  # pydantic-ai's object for `model`
     settings: ModelSettings
-    keys: Keys
+    keys: KeyMasker
 
     def hide_keys(self, text: str) -> str:
         return self.keys.hide(text)
@@ -117,7 +117,7 @@ class Client:
         check the reply against it.
         """
         timeout = timeout or reply_timeout()
-        messages = [sendable(message) for message in messages]
+        messages = [sanitize_message(message) for message in messages]
         tools = [adapt_tool(tool, self.built.model_name) for tool in tools]
         if not self.built.profile.get("supports_json_schema_output"):
             output_schema = None
@@ -196,12 +196,12 @@ async def connect(
             # A client that is given its transport uses no proxy.
             transport = httpx2.AsyncHTTPTransport(verify=_ssl_context())
             direct = create_async_httpx2_client(transport=transport)
-            built = build(model, secrets, await stack.enter_async_context(direct))
+            built = build_model(model, secrets, await stack.enter_async_context(direct))
         else:
-            built = build(model, secrets)
+            built = build_model(model, secrets)
         await stack.enter_async_context(built)
         settings = request_settings(model, built, cache=cache)
-        yield Client(model, built, settings, keys_of(model, secrets, built))
+        yield Client(model, built, settings, key_masker(model, secrets, built))
 
 
 def _speaks_chat(built: models.Model) -> bool:
@@ -216,7 +216,7 @@ def _connects_directly(model: Model) -> bool:
     """Tell whether no proxy is set, or the model is on loopback and a proxy must be bypassed."""
     if model.provider in _ACCEPT_HTTP_CLIENT and not getproxies():
         return True
-    return is_wrongly_proxied(build(model).base_url or "")
+    return is_wrongly_proxied(build_model(model).base_url or "")
 
 
 @functools.cache

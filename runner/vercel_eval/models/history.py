@@ -22,7 +22,7 @@ from pydantic_ai.messages import (
 from vercel_eval.gateway.surrogates import encodable, encodable_data
 from vercel_eval.json_types import JsonObject
 
-_MAX_NAME = 64
+MAX_TOOL_NAME = 64  # characters; OpenAI's and Anthropic's limit
 _ID_LENGTH = 9  # the only length that Mistral's chat templates take
 
 
@@ -31,7 +31,7 @@ def new_call_id() -> str:
 
 
 def make_ids_unique(reply: ModelResponse, earlier: Sequence[ModelMessage]) -> None:
-    """Give a new id to each call in `reply` whose own is taken. Some servers repeat theirs."""
+    """Give a new id to each call in `reply` whose id is already in use. Some servers repeat ids."""
     taken = {""}
     for message in earlier:
         if isinstance(message, ModelResponse):
@@ -42,23 +42,25 @@ def make_ids_unique(reply: ModelResponse, earlier: Sequence[ModelMessage]) -> No
         taken.add(call.tool_call_id)
 
 
-def sendable(message: ModelMessage) -> ModelMessage:
+def sanitize_message(message: ModelMessage) -> ModelMessage:
     """Return a copy of `message` without what providers reject."""
     if not isinstance(message, ModelResponse):
-        return replace(message, parts=[_request_part(part) for part in message.parts])
-    parts = [_response_part(part) for part in message.parts if not _is_blank(part)]
+        return replace(message, parts=[_sanitize_request_part(part) for part in message.parts])
+    parts = [
+        _sanitize_response_part(part) for part in message.parts if not _is_blank_text_part(part)
+    ]
     if not any(isinstance(part, TextPart | ToolCallPart) for part in parts):
-        # An empty turn is rejected, and so, by many chat templates, is a missing one.
+        # Providers reject an empty turn, and many chat templates reject a missing turn.
         refusal = (message.provider_details or {}).get("refusal")
         parts.append(TextPart(encodable(refusal or "(no answer)")))
     return replace(message, parts=parts)
 
 
-def _is_blank(part: ModelResponsePart) -> bool:
+def _is_blank_text_part(part: ModelResponsePart) -> bool:
     return isinstance(part, TextPart) and not part.content.strip()
 
 
-def _response_part(part: ModelResponsePart) -> ModelResponsePart:
+def _sanitize_response_part(part: ModelResponsePart) -> ModelResponsePart:
     if isinstance(part, TextPart | ThinkingPart):
         return replace(part, content=encodable(part.content))
     if isinstance(part, ToolCallPart):
@@ -79,35 +81,35 @@ def _valid_arguments(call: ToolCallPart) -> JsonObject:
     return arguments
 
 
-def _request_part(part: ModelRequestPart) -> ModelRequestPart:
+def _sanitize_request_part(part: ModelRequestPart) -> ModelRequestPart:
     if isinstance(part, UserPromptPart) and isinstance(part.content, str):
-        return replace(part, content=_filled(part.content, "(no message)"))
+        return replace(part, content=_text_or_placeholder(part.content, "(no message)"))
     if isinstance(part, ToolReturnPart):
-        return _result(part)
+        return _sanitize_result(part)
     return part
 
 
-def _result(part: ToolReturnPart) -> ToolReturnPart:
+def _sanitize_result(part: ToolReturnPart) -> ToolReturnPart:
     result = copy(part)
     result.tool_name = _valid_name(part.tool_name)
     if isinstance(part.content, str):
-        result.content = _filled(part.content, "(no output)")
+        result.content = _text_or_placeholder(part.content, "(no output)")
     elif isinstance(part.content, list):
-        result.content = [each for each in part.content if not _is_space(each)]
+        result.content = [each for each in part.content if not _is_blank_string(each)]
         if part.outcome == "failed":  # Anthropic takes no image in a result marked as an error
             result.content = ["The call failed.", *result.content]
             result.outcome = "success"
     return result
 
 
-def _is_space(content: object) -> bool:
+def _is_blank_string(content: object) -> bool:
     return isinstance(content, str) and not content.strip()
 
 
-def _filled(text: str, placeholder: str) -> str:
+def _text_or_placeholder(text: str, placeholder: str) -> str:
     return encodable(text) if text.strip() else placeholder
 
 
 def _valid_name(name: str) -> str:
-    """A model can make up a name that its own provider does not take back."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_MAX_NAME] or "_"
+    """A model can make up a tool name that its provider rejects in the next request's history."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:MAX_TOOL_NAME] or "_"

@@ -13,12 +13,12 @@ from vercel_eval.errors import Refusal
 from vercel_eval.records.redaction import MIN_SECRET_LENGTH
 from vercel_eval.spec.model import Model
 
-# A provider's class that is given no key takes the one in the environment.
-PLACEHOLDER = "none"
+# Sent in place of no key, since a provider's class would then take the key in the environment.
+_PLACEHOLDER_KEY = "none"
 # A shorter key is a placeholder for a local server, and may well be an ordinary word.
 _MIN_KEY_LENGTH = 7
 # The SDKs turn these variables into headers, whatever key and address they are given.
-_SENT_AS_HEADERS = re.compile(r"OPENAI_.*|.*_CUSTOM_HEADERS")
+_HEADER_VARIABLES = re.compile(r"OPENAI_.*|.*_CUSTOM_HEADERS")
 _NO_ACCESS = (401, 403)
 
 
@@ -28,20 +28,21 @@ def check_named_key(model: Model) -> None:
         raise Refusal(f"model `{model.id}` needs its `key`: set {model.key}")
 
 
-def specs_key(model: Model, secrets: Mapping[str, str]) -> str | None:
-    """Return what is sent in place of the provider's key, or None if that key is to be sent."""
+def key_from_spec(model: Model, secrets: Mapping[str, str]) -> str | None:
+    """Return the spec's key or a placeholder, or None if the provider's own key is to be sent."""
     if model.key:
-        return secrets.get(model.key, "").strip() or PLACEHOLDER
-    return PLACEHOLDER if model.base_url else None
+        return secrets.get(model.key, "").strip() or _PLACEHOLDER_KEY
+    return _PLACEHOLDER_KEY if model.base_url else None
 
 
 @contextmanager
-def without_runners_headers() -> Iterator[None]:
+def hide_header_variables() -> Iterator[None]:
     """Hide the variables that would give an SDK's new client the runner's account and headers.
 
-    The SDKs have no argument that turns them off. The block must not wait for other tasks.
+    The SDKs have no argument that turns them off. The block must not await, since other
+    tasks share the environment.
     """
-    names = [name for name in os.environ if _SENT_AS_HEADERS.fullmatch(name)]
+    names = [name for name in os.environ if _HEADER_VARIABLES.fullmatch(name)]
     hidden = {name: os.environ.pop(name) for name in names}
     try:
         yield
@@ -50,7 +51,7 @@ def without_runners_headers() -> Iterator[None]:
 
 
 def key_advice(model: Model, status: int | None) -> str:
-    """Return the end of the message for a request that was rejected with `status`."""
+    """Return a hint to append to a rejection's message, if a missing `key` may be its cause."""
     if status not in _NO_ACCESS or model.key or not model.base_url:
         return ""
     return (
@@ -59,21 +60,21 @@ def key_advice(model: Model, status: int | None) -> str:
     )
 
 
-class Keys:
-    """The keys that must not reach a sandbox or a record."""
+class KeyMasker:
+    """Masks API keys in text, so that they reach no sandbox and no record."""
 
     def __init__(self, by_name: Mapping[str, str]) -> None:
-        self.masks: dict[str, str] = {}  # what stands in place of each key
+        self._masks: dict[str, str] = {}  # the replacement for each key
         for name, key in by_name.items():
             if len(key.strip()) >= _MIN_KEY_LENGTH:
-                self.masks.setdefault(key.strip(), f"[{name}]")
+                self._masks.setdefault(key.strip(), f"[{name}]")
 
     def hide(self, text: str) -> str:
         """Return `text` with each key replaced by the name of its variable."""
-        for key, mask in self.masks.items():
+        for key, mask in self._masks.items():
             text = text.replace(key, mask)
         return text
 
-    def begins_at_the_end_of(self, text: str) -> bool:
+    def ends_with_partial_key(self, text: str) -> bool:
         """Tell whether more text after `text` could complete a key."""
-        return any(text.endswith(key[:end]) for key in self.masks for end in range(1, len(key)))
+        return any(text.endswith(key[:end]) for key in self._masks for end in range(1, len(key)))

@@ -1,4 +1,4 @@
-"""Builds a pydantic-ai model from a spec's."""
+"""Builds pydantic-ai's object for the model that a spec names."""
 
 import inspect
 import os
@@ -12,11 +12,11 @@ from pydantic_ai import exceptions, models
 from pydantic_ai.providers import Provider, infer_provider_class
 
 from vercel_eval.errors import Refusal
-from vercel_eval.models.keys import Keys, specs_key, without_runners_headers
+from vercel_eval.models.keys import KeyMasker, hide_header_variables, key_from_spec
 from vercel_eval.spec.model import Model
 
-# The second is Vercel's own name for the key, which pydantic-ai does not know.
-_VERCEL_KEYS = ("VERCEL_AI_GATEWAY_API_KEY", "AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN")
+# In order of preference. pydantic-ai does not know AI_GATEWAY_API_KEY, Vercel's own name.
+_VERCEL_KEY_VARIABLES = ("VERCEL_AI_GATEWAY_API_KEY", "AI_GATEWAY_API_KEY", "VERCEL_OIDC_TOKEN")
 
 
 def provider_class(model: Model) -> type[Provider[Any]]:
@@ -45,43 +45,45 @@ def _not_installed(model: Model, error: ImportError) -> Refusal:
     )
 
 
-def build(
+def build_model(
     model: Model,
     secrets: Mapping[str, str] | None = None,
     http_client: httpx2.AsyncClient | None = None,
 ) -> models.Model:
-    """Return a model that is ready for requests. Raises `Refusal`, as for a missing key.
+    """Return a model that is ready for requests. Raises `Refusal` if, say, a key is missing.
 
     Without `secrets`, a model that names its `key` can be inspected but not asked.
     """
     secrets = secrets or {}
     kind, _, name = model.id.partition(":")
     factory: Any = provider_class(model)
-    key = specs_key(model, secrets)
-    options = _options(model, key, http_client)
+    key = key_from_spec(model, secrets)
+    options = _provider_arguments(model, key, http_client)
     if kind == "openai" and model.base_url:
         kind = "openai-chat"  # compatible servers all speak Chat Completions, and few Responses
     has_empty_key = kind.startswith("openai") and os.environ.get("OPENAI_API_KEY") == ""
     try:
         if has_empty_key and not key:
             raise exceptions.UserError("OPENAI_API_KEY is empty")
-        with without_runners_headers() if model.base_url else nullcontext():
+        with hide_header_variables() if model.base_url else nullcontext():
             provider = factory(**options)
             built = models.infer_model(f"{kind}:{name}", lambda _: provider)
     except ImportError as error:
         raise _not_installed(model, error) from None
     except Exception as error:
         variables = _key_variables(model)
-        if not (key or _key(model)) and any(name in str(error) for name in variables):
+        if not (key or _key_from_environment(model)) and any(
+            name in str(error) for name in variables
+        ):
             raise Refusal(f"model `{model.id}` needs a key: set {' or '.join(variables)}") from None
-        problem = keys_of(model, secrets).hide(str(error))
+        problem = key_masker(model, secrets).hide(str(error))
         raise Refusal(f"model `{model.id}`: {problem}") from None
     if hasattr(provider.client, "max_retries"):
         provider.client.max_retries = 0  # the runner does its own retrying
     return _with_repair_if_chat(built)
 
 
-def _options(
+def _provider_arguments(
     model: Model, key: str | None, http_client: httpx2.AsyncClient | None
 ) -> dict[str, object]:
     """Return the arguments for the provider's class."""
@@ -102,7 +104,7 @@ def _options(
             )
         options["api_key"] = key
     elif model.provider == "vercel":
-        options["api_key"] = _key(model)
+        options["api_key"] = _key_from_environment(model)
     if http_client and "http_client" in parameters:
         options["http_client"] = http_client
     return options
@@ -111,7 +113,7 @@ def _options(
 def _with_repair_if_chat(built: models.Model) -> models.Model:
     if built.system == "anthropic":
         return built
-    # Imported here because OpenAI's SDK is slow to load, and Anthropic's models do without it.
+    # Imported here because OpenAI's SDK is slow to load, and Anthropic's models do not need it.
     from pydantic_ai.models.openai import OpenAIChatModel
 
     from vercel_eval.models.replies.repair import with_reply_repair
@@ -121,17 +123,19 @@ def _with_repair_if_chat(built: models.Model) -> models.Model:
 
 def _key_variables(model: Model) -> tuple[str, ...]:
     if model.provider == "vercel":
-        return _VERCEL_KEYS
+        return _VERCEL_KEY_VARIABLES
     return tuple(provider_class(model).credential_env_vars)
 
 
-def _key(model: Model) -> str | None:
+def _key_from_environment(model: Model) -> str | None:
     keys = (os.environ.get(variable) for variable in _key_variables(model))
     return next(filter(None, keys), None)
 
 
-def keys_of(model: Model, secrets: Mapping[str, str], built: models.Model | None = None) -> Keys:
-    """Return the keys that the model's server might repeat."""
+def key_masker(
+    model: Model, secrets: Mapping[str, str], built: models.Model | None = None
+) -> KeyMasker:
+    """Return a masker for every key that the model's server might repeat in a reply."""
     by_name = {name: os.environ.get(name, "") for name in _key_variables(model)}
     if model.key:
         by_name = {model.key: secrets.get(model.key, "")} | by_name
@@ -139,4 +143,4 @@ def keys_of(model: Model, secrets: Mapping[str, str], built: models.Model | None
     in_use = getattr(built.provider.client, "api_key", None) if built and built.provider else None
     if isinstance(in_use, str):
         by_name["API key"] = in_use
-    return Keys(by_name)
+    return KeyMasker(by_name)

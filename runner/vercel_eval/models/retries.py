@@ -13,7 +13,7 @@ from anyio.lowlevel import RunVar
 
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.models.failures import MAX_ERROR_LENGTH, FailureKind
-from vercel_eval.models.keys import Keys
+from vercel_eval.models.keys import KeyMasker
 from vercel_eval.models.limiter import Limiter
 from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
@@ -107,7 +107,7 @@ class RetryPolicy:
 
 async def send_with_retries(
     model: Model,
-    keys: Keys,
+    keys: KeyMasker,
     send: Callable[[int], Awaitable[Result]],
     timeout: float,
     before_retry: Callable[[str], Awaitable[None]] | None = None,

@@ -1,4 +1,4 @@
-"""The settings that go with each request, and those of a spec that a model does not take."""
+"""The settings that go with each request, and which of a spec's options a model ignores."""
 
 from typing import cast
 from urllib.parse import urlsplit
@@ -9,7 +9,8 @@ from pydantic_ai.settings import ModelSettings
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.model import Model
 
-_TAKES_TEMPERATURE = "2023-06-01"  # later versions of Anthropic's API reject it for every model
+# Later versions of Anthropic's API reject `temperature` for every model.
+_ANTHROPIC_VERSION_WITH_TEMPERATURE = "2023-06-01"
 _OLLAMA_PORT = 11434
 
 
@@ -24,33 +25,33 @@ def request_settings(model: Model, built: models.Model, *, cache: bool) -> Model
     if model.temperature is not None:
         settings["temperature"] = model.temperature
         if built.system == "anthropic" and not _rejects_temperature(built):
-            settings["extra_headers"] = {"anthropic-version": _TAKES_TEMPERATURE}
+            settings["extra_headers"] = {"anthropic-version": _ANTHROPIC_VERSION_WITH_TEMPERATURE}
     if model.reasoning:
         settings["thinking"] = model.reasoning != "none" and model.reasoning
         # pydantic-ai drops `thinking` for a model that it does not know, as on a local server.
         if built.system != "anthropic" and model.base_url:
             settings["openai_reasoning_effort"] = model.reasoning
     if cache:
-        settings = overlaid(settings, _caching(model))
+        settings = deep_merge(settings, _cache_settings(model))
     if model.settings:
-        settings = overlaid(settings, {"extra_body": model.settings})
+        settings = deep_merge(settings, {"extra_body": model.settings})
     return cast(ModelSettings, settings)
 
 
-def overlaid(below: JsonObject, above: JsonObject) -> JsonObject:
-    """Return both as one mapping, at every depth. Where they differ, `above` wins."""
-    merged = dict(below)
-    for key, value in above.items():
-        both_are_mappings = isinstance(value, dict) and isinstance(below.get(key), dict)
-        merged[key] = overlaid(below[key], value) if both_are_mappings else value
+def deep_merge(base: JsonObject, overrides: JsonObject) -> JsonObject:
+    """Merge the two mappings at every depth. Where they differ, `overrides` wins."""
+    merged = dict(base)
+    for key, value in overrides.items():
+        both_are_mappings = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = deep_merge(base[key], value) if both_are_mappings else value
     return merged
 
 
-def _caching(model: Model) -> JsonObject:
+def _cache_settings(model: Model) -> JsonObject:
     if model.provider == "vercel":
         return {"extra_body": {"providerOptions": {"gateway": {"caching": "auto"}}}}
     if model.provider == "anthropic":
-        # Marks on blocks, since proxies reject the one mark on the request that `cache` would set.
+        # These mark single blocks. `cache` would mark the whole request, which proxies reject.
         return {
             "anthropic_cache_tool_definitions": True,
             "anthropic_cache_instructions": True,

@@ -8,6 +8,7 @@ import httpx2
 from starlette.responses import Response
 from starlette.types import Send
 
+from vercel_eval.agents.budget import usage_not_reported
 from vercel_eval.agents.relay.protocols import (
     ApiProtocol,
     History,
@@ -15,7 +16,7 @@ from vercel_eval.agents.relay.protocols import (
 )
 from vercel_eval.agents.relay.recorder import Recorder
 from vercel_eval.agents.relay.state import RelayState
-from vercel_eval.agents.relay.streams import events, without_keys
+from vercel_eval.agents.relay.streams import mask_keys, split_events
 from vercel_eval.agents.relay.upstream import UpstreamResponse
 from vercel_eval.errors import Fault, explain
 from vercel_eval.json_types import JsonObject
@@ -30,6 +31,8 @@ _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b
 
 
 class Delivery:
+    """One reply on its way to the program, either whole or as a stream."""
+
     def __init__(
         self,
         client: Client,
@@ -37,33 +40,34 @@ class Delivery:
         state: RelayState,
         protocol: ApiProtocol,
         history: History,
-        answer: UpstreamResponse,
+        response: UpstreamResponse,
     ) -> None:
         self._client = client
         self._recorder = recorder
         self._state = state
         self._protocol = protocol
         self._had_tools = history.has_tools
-        self._answer = answer
+        self._response = response
         self._reader = protocol.new_reader()
         self._step = recorder.begin_reply(client.model.id, history)
         self._is_recorded = False
 
-    def whole(self) -> Response:
-        text = self._client.hide_keys(self._answer.http.text)
+    def as_response(self) -> Response:
+        """Record a reply that is not streamed, and return it for the program."""
+        text = self._client.hide_keys(self._response.http.text)
         self._reader.add_body(parse_json(text))
         self._record()
         return Response(text, media_type="application/json")
 
     async def stream(self, request: JsonObject, send: Send) -> None:
-        """Pass the events on as they come. A program that hangs up still pays for all of them."""
+        """Pass the events on as they come. The whole reply counts even if the program leaves."""
         silent_since = math.inf
         problem = "the reply broke off"
         try:
             await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
             silent_since = anyio.current_time()
-            received = events(self._answer.http.aiter_bytes())
-            async for event in without_keys(received, self._client.keys):
+            received = split_events(self._response.http.aiter_bytes())
+            async for event in mask_keys(received, self._client.keys):
                 silent_since = math.inf
                 data = event.data()
                 self._reader.add_event(data)
@@ -84,30 +88,28 @@ class Delivery:
             raise
         finally:
             with anyio.CancelScope(shield=True):
-                await self._answer.http.aclose()
+                await self._response.http.aclose()
         self._record(self._reader.error or problem)
         await send({"type": "http.response.body", "body": b""})
 
     def _record(self, problem: str = "") -> None:
-        """`problem` is what the provider is blamed for if the reply is not whole."""
+        """Record the reply once. If it is incomplete, `problem` is a failure of the provider."""
         if self._is_recorded:
             return
         self._is_recorded = True
-        said = self._reader.reply()
+        reply = self._reader.reply()
         is_complete = self._reader.is_complete
         usage = Usage(cost_usd=None if is_complete else 0.0)
-        used = said.usage
+        used = reply.usage
         if used and not (used.input_tokens or used.output_tokens):
             used = None  # a server that does not count may send zeros
         if used:
-            usage = priced_usage(self._client.built, used, said.served_as)
-        self._recorder.end_reply(self._step, said, usage, is_complete=is_complete)
+            usage = priced_usage(self._client.built, used, reply.served_as)
+        self._recorder.end_reply(self._step, reply, usage, is_complete=is_complete)
         model = self._client.model
         if is_complete:
-            self._state.succeeded(self._answer.sent_at, had_tools=self._had_tools)
+            self._state.note_reply(self._response.sent_at, had_tools=self._had_tools)
         elif problem and not is_caused_by_agent(self._reader.error):
-            self._state.failed(problem, had_tools=self._had_tools)
+            self._state.note_failure(problem, had_tools=self._had_tools)
         if is_complete and used is None and model.max_tokens is not None:
-            raise Fault(
-                f"model `{model.id}` does not report its usage, so `max_tokens` cannot be enforced"
-            )
+            raise usage_not_reported(model)

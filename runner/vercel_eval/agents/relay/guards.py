@@ -1,20 +1,18 @@
-"""What a program may ask of the provider. The relay is a way out of the sandbox."""
+"""Limits what a program may ask of the provider, since the relay is a way out of the sandbox."""
 
 from collections.abc import Iterator
 
-from vercel_eval.agents.relay.protocols import (
-    ApiProtocol,
-)
+from vercel_eval.agents.relay.protocols import ApiProtocol
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.models.replies import lenient
 from vercel_eval.spec.model import Model
 from vercel_eval.text import brief, parse_json
 
-MAX_REQUEST = 32 * 2**20  # Anthropic's own limit
+MAX_REQUEST = 32 * 2**20  # bytes; Anthropic's own limit
 
 # With these, a provider or a gateway would use another model, address or key, or would do work
 # that no reply shows.
-_FORBIDDEN = (
+_FORBIDDEN_FIELDS = (
     "models",
     "fallbacks",
     "context_window_fallbacks",
@@ -31,7 +29,7 @@ _FORBIDDEN = (
     "prompt",
 )
 # These turn on tools at the provider without naming them under `tools`.
-_PROVIDER_TOOLS = (
+_PROVIDER_TOOL_FIELDS = (
     "mcp_servers",
     "container",
     "web_search_options",
@@ -40,12 +38,23 @@ _PROVIDER_TOOLS = (
     "enable_search",
     "data_sources",
 )
-_READ = ("model", "tools", "messages", "input", "stream", "stream_options", "n")
-_HOLDING_PARTS = ("messages", "input", "system", "content", "output", "source", "image_url", "file")
-_ADDRESSES = ("url", "image_url", "file_url", "video_url", "audio_url", "file_data")
+# The relay reads these fields, so it refuses any other spelling of them.
+_CHECKED_FIELDS = ("model", "tools", "messages", "input", "stream", "stream_options", "n")
+# These fields may hold a picture or a file, at any depth.
+_CONTENT_FIELDS = (
+    "messages",
+    "input",
+    "system",
+    "content",
+    "output",
+    "source",
+    "image_url",
+    "file",
+)
+_URL_FIELDS = ("url", "image_url", "file_url", "video_url", "audio_url", "file_data")
 
 
-class Refused(Exception):
+class RequestRefused(Exception):
     """The relay does not pass a request on. The program is told why."""
 
     def __init__(self, status: int, reason: str) -> None:
@@ -54,51 +63,56 @@ class Refused(Exception):
 
 
 def read_request(data: bytes, model: Model) -> JsonObject:
-    """The body of a request that asks `model` for one reply. Raises `Refused`."""
+    """Parse a request. Raises `RequestRefused` unless it asks `model` for exactly one reply."""
     if len(data) > MAX_REQUEST:
-        raise Refused(413, f"the request is past the limit of {MAX_REQUEST // 2**20} MiB")
+        raise RequestRefused(413, f"the request is past the limit of {MAX_REQUEST // 2**20} MiB")
     try:
         request = parse_json(data.decode())
     except ValueError as error:
-        raise Refused(400, f"the request is not JSON: {error}") from None
+        raise RequestRefused(400, f"the request is not JSON: {error}") from None
     if not isinstance(request, dict):
-        raise Refused(400, "the request is not a JSON object")
+        raise RequestRefused(400, "the request is not a JSON object")
     if request.get("model") != model.name:
         asked = brief(request.get("model"), 100)
-        raise Refused(400, f"the agent's model is `{model.name}`, not {asked}")
+        raise RequestRefused(400, f"the agent's model is `{model.name}`, not {asked}")
     if request.get("n") not in (None, 1):
-        raise Refused(400, "`n` must be 1")
+        raise RequestRefused(400, "`n` must be 1")
     for key, value in request.items():
         # Some servers read keys in any case, so `Model` could stand in for `model`.
-        is_disguised = key != key.casefold() and key.casefold() in (*_READ, *_PROVIDER_TOOLS)
-        if is_disguised or (value and key.casefold() in _FORBIDDEN):
-            raise Refused(400, f"a request cannot have {brief(key, 100)}")
+        is_disguised = key != key.casefold() and key.casefold() in (
+            *_CHECKED_FIELDS,
+            *_PROVIDER_TOOL_FIELDS,
+        )
+        if is_disguised or (value and key.casefold() in _FORBIDDEN_FIELDS):
+            raise RequestRefused(400, f"a request cannot have {brief(key, 100)}")
     return request
 
 
-def confined(request: JsonObject, protocol: ApiProtocol) -> JsonObject:
-    """`request` without anything that has the provider reach out. Raises `Refused`."""
-    for address in _addresses(request):
-        raise Refused(400, f"the provider may not fetch {brief(address, 100)}; send its content")
-    request = {key: value for key, value in request.items() if key not in _PROVIDER_TOOLS}
+def without_provider_tools(request: JsonObject, protocol: ApiProtocol) -> JsonObject:
+    """Remove the tools that run at the provider. Raises `RequestRefused` for a URL to fetch."""
+    for address in _urls_to_fetch(request):
+        raise RequestRefused(
+            400, f"the provider may not fetch {brief(address, 100)}; send its content"
+        )
+    request = {key: value for key, value in request.items() if key not in _PROVIDER_TOOL_FIELDS}
     if isinstance(request.get("input"), list):
-        request["input"] = [_with_own_tools(item, protocol) for item in request["input"]]
+        request["input"] = [_with_client_tools_only(item, protocol) for item in request["input"]]
     offered = request.get("tools")
-    request = lenient.mapping(_with_own_tools(request, protocol))
+    request = lenient.mapping(_with_client_tools_only(request, protocol))
     if offered and not request["tools"]:
         for key in ("tools", "tool_choice", "parallel_tool_calls"):
             request.pop(key, None)
     return request
 
 
-def _with_own_tools(owner: Json, protocol: ApiProtocol) -> Json:
+def _with_client_tools_only(owner: Json, protocol: ApiProtocol) -> Json:
     if not lenient.mapping(owner).get("tools"):
         return owner
     own = filter(protocol.is_client_tool, lenient.mappings(owner["tools"]))
-    return owner | {"tools": [_with_own_tools(tool, protocol) for tool in own]}
+    return owner | {"tools": [_with_client_tools_only(tool, protocol) for tool in own]}
 
 
-def _addresses(request: JsonObject) -> Iterator[str]:
+def _urls_to_fetch(request: JsonObject) -> Iterator[str]:
     """The addresses of the pictures and files that the provider would have to fetch."""
     pending = [request]
     while pending:
@@ -107,13 +121,13 @@ def _addresses(request: JsonObject) -> Iterator[str]:
             continue  # a call's arguments are only text to the provider
         for key, value in part.items():
             name = key.casefold()
-            if name in _ADDRESSES and _is_address(name, value):
+            if name in _URL_FIELDS and _is_url(name, value):
                 yield value
-            elif name in (*_HOLDING_PARTS, *_ADDRESSES):
+            elif name in (*_CONTENT_FIELDS, *_URL_FIELDS):
                 pending += [value] if isinstance(value, dict) else lenient.mappings(value)
 
 
-def _is_address(key: str, value: Json) -> bool:
+def _is_url(key: str, value: Json) -> bool:
     if not isinstance(value, str) or value.startswith("data:"):
         return False
-    return ":" in value if key == "file_data" else bool(value)  # that one may be plain base64
+    return ":" in value if key == "file_data" else bool(value)  # `file_data` may be base64

@@ -7,9 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from vercel_eval.agents.relay.protocols import (
-    CallResult,
-)
+from vercel_eval.agents.relay.protocols import CallResult
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.models.replies.readers import RequestedCall
 from vercel_eval.records.types.transcript import Call
@@ -20,37 +18,44 @@ _SHELLS = ("sh", "bash", "zsh")
 
 @dataclass(frozen=True)
 class OwnCall:
+    """The record of a call that the program runs itself, and not through the gateway."""
+
     call: Call
-    failed: str | None = None  # a regular expression
+    failure_pattern: str | None = None  # a result that matches this regular expression is a failure
 
-    def finish(self, outcome: CallResult) -> None:
-        has_failed = outcome.is_error or (self.failed and re.search(self.failed, outcome.text))
-        self.call.finish(outcome.text, ok=not has_failed)
+    def finish(self, result: CallResult) -> None:
+        has_failed = result.is_error or (
+            self.failure_pattern and re.search(self.failure_pattern, result.text)
+        )
+        self.call.finish(result.text, ok=not has_failed)
 
 
-def own_calls(wanted: RequestedCall, rules: Sequence[ToolRule], workspace: str) -> list[OwnCall]:
-    """One call for each thing that `wanted` does. A patch may change several files."""
+def own_calls(requested: RequestedCall, rules: Sequence[ToolRule], workspace: str) -> list[OwnCall]:
+    """Return the calls to record for `requested`. A patch gives a call for each of its files."""
     calls = []
     for rule in rules:
-        if fnmatchcase(wanted.name, rule.name):
-            for args in _arguments(rule, wanted.args):
-                usual = {name: _usual(name, value, workspace) for name, value in args.items()}
-                calls.append(OwnCall(_call(rule.built_in, wanted, usual), rule.failed))
-    return calls or [OwnCall(_call(f"{OWN_TOOLS}.{wanted.name}", wanted, {}))]
+        if fnmatchcase(requested.name, rule.name):
+            for args in _built_in_arguments(rule, requested.args):
+                normalized = {
+                    name: _normalize_argument(name, value, workspace)
+                    for name, value in args.items()
+                }
+                calls.append(OwnCall(_call(rule.built_in, requested, normalized), rule.failed))
+    return calls or [OwnCall(_call(f"{OWN_TOOLS}.{requested.name}", requested, {}))]
 
 
-def _call(tool: str, wanted: RequestedCall, more: JsonObject) -> Call:
+def _call(tool: str, requested: RequestedCall, extra_args: JsonObject) -> Call:
     return Call(
         tool,
-        wanted.args | more,
+        requested.args | extra_args,
         through_gateway=False,
         text="the program did not report a result",
-        own_name=wanted.name,
+        own_name=requested.name,
     )
 
 
-def _arguments(rule: ToolRule, given: JsonObject) -> Iterator[JsonObject]:
-    """The arguments of the built-in tool, once for each time that the rule fits."""
+def _built_in_arguments(rule: ToolRule, given: JsonObject) -> Iterator[JsonObject]:
+    """The arguments of the built-in tool, once for each match of the rule's patterns."""
     renamed = {ours: given[theirs] for ours, theirs in rule.args.items() if theirs in given}
     found: list[JsonObject] = [{}]
     for name, pattern in rule.matches.items():
@@ -61,7 +66,7 @@ def _arguments(rule: ToolRule, given: JsonObject) -> Iterator[JsonObject]:
         yield renamed | each
 
 
-def _usual(name: str, value: Json, workspace: str) -> Json:
+def _normalize_argument(name: str, value: Json, workspace: str) -> Json:
     """The argument as a model would give it to the built-in tool."""
     if name == "command" and isinstance(value, list):
         words = [str(word) for word in value]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.models.providers import build
+from vercel_eval.models.providers import build_model
 from vercel_eval.models.replies import lenient
 from vercel_eval.models.replies.readers import (
     ChatReader,
@@ -202,7 +202,7 @@ def served_protocols(model: Model) -> Sequence[str]:
         return _PROTOCOLS_BY_PROVIDER[model.provider]
     from pydantic_ai.models.openai import OpenAIChatModel  # slow to import
 
-    return ("chat",) if isinstance(build(model), OpenAIChatModel) else ()
+    return ("chat",) if isinstance(build_model(model), OpenAIChatModel) else ()
 
 
 def choose_protocol(model: Model, spoken: Sequence[str]) -> str:

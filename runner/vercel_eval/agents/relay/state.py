@@ -1,24 +1,27 @@
-"""What the traffic so far means for the trial: a limit that is reached, or a provider at fault."""
+"""Tracks the limits that a program has reached, and the provider's failures that still count.
+
+A side request is one without tools, as for a title, from a program whose other requests have tools.
+"""
 
 from dataclasses import dataclass
 
 import anyio
 
-from vercel_eval.agents.budget import check_budget, out_of_steps
+from vercel_eval.agents.budget import check_budget, step_limit_reached
 from vercel_eval.agents.protocol import Stopped
-from vercel_eval.agents.relay.guards import Refused
+from vercel_eval.agents.relay.guards import RequestRefused
 from vercel_eval.errors import Fault
+from vercel_eval.models.failures import MAX_ERROR_LENGTH
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.model import Model
 from vercel_eval.text import clip
 
-_MAX_PROBLEM = 1000
-_MALFORMED = (400, 422)
+_BAD_REQUEST_STATUSES = (400, 422)
 
 
 @dataclass(frozen=True)
-class _Trouble:
+class _Failure:
     message: str
     time: float
     had_tools: bool
@@ -26,57 +29,67 @@ class _Trouble:
 
 
 class RelayState:
+    """Counts a program's requests, and decides if a provider's failure makes the trial an error."""
+
     def __init__(self, model: Model, transcript: Transcript) -> None:
-        self.stopped: Stopped | None = None
-        self.has_forwarded = False
+        self.limit_reached: Stopped | None = None
+        self.has_forwarded = False  # whether any request has gone to the provider
         self._model = model
         self._transcript = transcript
         self._steps = 0
-        self._troubles: list[_Trouble] = []
-        self._has_used_tools = False
-        self._has_been_answered = False
-        self._worked_in_earlier_turn = any(entry.model for entry in transcript.entries)
+        self._failures: list[_Failure] = []
+        self._has_reply_with_tools = False
+        self._has_reply = False
+        self._had_reply_before_relay = any(entry.model for entry in transcript.entries)
 
-    def take_step(self) -> None:
-        """Count a request. Raises `Refused` if a limit is reached."""
+    def count_request(self) -> None:
+        """Count a request. Raises `RequestRefused` if a limit is reached."""
         try:
             check_budget(self._model, self._transcript.usage.get("agent", Usage()))
             if self._steps >= self._model.max_steps:
-                raise out_of_steps(self._model)
+                raise step_limit_reached(self._model)
         except Stopped as limit:
-            self.stopped = limit
-            raise Refused(400, str(limit)) from None
+            self.limit_reached = limit
+            raise RequestRefused(400, str(limit)) from None
         self._steps += 1
         self.has_forwarded = True
 
-    def failed(self, problem: str, *, had_tools: bool, status: int | None = None) -> None:
-        """A request got no whole reply. It takes no step, and the program may try again.
+    def note_failure(self, problem: str, *, had_tools: bool, status: int | None = None) -> None:
+        """Note that a request got no complete reply. It does not count towards `max_steps`.
 
-        `status` is that of a rejection.
+        `status` is the HTTP status, if the provider rejected the request.
         """
         self._steps -= 1
         verb = "rejected the request" if status else "failed"
-        message = f"model `{self._model.id}` {verb}: {clip(problem, _MAX_PROBLEM)}"
-        self._troubles.append(_Trouble(message, anyio.current_time(), had_tools, status))
+        message = f"model `{self._model.id}` {verb}: {clip(problem, MAX_ERROR_LENGTH)}"
+        self._failures.append(_Failure(message, anyio.current_time(), had_tools, status))
 
-    def succeeded(self, sent_at: float, *, had_tools: bool) -> None:
-        """A reply makes up for earlier failures, unless only a side request got through."""
-        self._has_used_tools |= had_tools
-        self._has_been_answered = True
-        self._troubles = [
+    def note_reply(self, sent_at: float, *, had_tools: bool) -> None:
+        """Note a complete reply, which clears the failures from before its request was sent.
+
+        A reply to a request without tools does not clear the failure of a request with tools.
+        """
+        self._has_reply_with_tools |= had_tools
+        self._has_reply = True
+        self._failures = [
             each
-            for each in self._troubles
+            for each in self._failures
             if each.time > sent_at or (each.had_tools and not had_tools)
         ]
 
-    def check(self) -> None:
-        """Raise `Fault` for a failure of the provider that nothing has made up for."""
-        for trouble in self._troubles:
-            is_side_request = self._has_used_tools and not trouble.had_tools
-            if not ((trouble.status and is_side_request) or self._is_programs_own(trouble)):
-                raise Fault(trouble.message)
+    def raise_provider_failure(self) -> None:
+        """Raise `Fault` for a failure of the provider that no later reply has cleared."""
+        for failure in self._failures:
+            is_side_request = self._has_reply_with_tools and not failure.had_tools
+            if not ((failure.status and is_side_request) or self._is_caused_by_program(failure)):
+                raise Fault(failure.message)
 
-    def _is_programs_own(self, trouble: _Trouble) -> bool:
-        """A reply to a request of the same sort shows that the model and its settings are sound."""
-        has_worked = self._has_used_tools if trouble.had_tools else self._has_been_answered
-        return trouble.status in _MALFORMED and (has_worked or self._worked_in_earlier_turn)
+    def _is_caused_by_program(self, failure: _Failure) -> bool:
+        """Tell whether a request was rejected for what the program wrote in it.
+
+        A reply to a similar request shows that the spec's model and settings are not the cause.
+        """
+        has_worked = self._has_reply_with_tools if failure.had_tools else self._has_reply
+        return failure.status in _BAD_REQUEST_STATUSES and (
+            has_worked or self._had_reply_before_relay
+        )

@@ -1,4 +1,4 @@
-"""Splits a stream of server-sent events, and keeps the text of each so that it can be passed on."""
+"""Splits a stream of server-sent events, and masks a key that is spread over several events."""
 
 import json
 import re
@@ -8,15 +8,32 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.models.keys import Keys
+from vercel_eval.models.keys import KeyMasker
 from vercel_eval.models.replies import lenient
 from vercel_eval.text import parse_json
 
 _EVENT = re.compile(rb".*?\r?\n\r?\n", re.DOTALL)
 _DATA = re.compile(r"^data: ?([^\r\n]*)", re.MULTILINE)
+# The fields whose values a client joins from one event to the next, in any of the protocols.
+_STREAMED_FIELDS = frozenset(
+    {
+        "content",
+        "text",
+        "delta",
+        "refusal",
+        "reasoning",
+        "reasoning_content",
+        "thinking",
+        "arguments",
+        "input",
+        "partial_json",
+    }
+)
 
 
 class Event(NamedTuple):
+    """One server-sent event, with its original text so that it can be passed on unchanged."""
+
     text: str
 
     @property
@@ -33,7 +50,7 @@ class Event(NamedTuple):
         return Event("\n".join([*others, f"data: {data}\n\n"]))
 
 
-async def events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Event]:
+async def split_events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Event]:
     unread = b""
     async for chunk in chunks:
         unread += chunk
@@ -46,39 +63,24 @@ async def events(chunks: AsyncIterator[bytes]) -> AsyncIterator[Event]:
         yield Event(unread.decode(errors="replace"))
 
 
-# The fields whose values a client joins from one event to the next, in any of the protocols.
-_GROWING = frozenset(
-    {
-        "content",
-        "text",
-        "delta",
-        "refusal",
-        "reasoning",
-        "reasoning_content",
-        "thinking",
-        "arguments",
-        "input",
-        "partial_json",
-    }
-)
+class _TextPiece(NamedTuple):
+    """The place of one piece of streamed text: `parent[field]`."""
 
-
-class _Piece(NamedTuple):
-    holder: JsonObject
+    parent: JsonObject
     field: str
 
 
-class _Held:
-    """Events that wait, because their text so far ends as a key begins."""
+class _EventBuffer:
+    """Holds events back while their joined text ends in what could be the start of a key."""
 
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: KeyMasker) -> None:
         self._keys = keys
         self._events: list[tuple[Event, JsonObject]] = []
-        self._pieces: dict[str, list[_Piece]] = defaultdict(list)  # by field
+        self._pieces: dict[str, list[_TextPiece]] = defaultdict(list)  # by field
         self._is_rewritten = False
 
     def add(self, event: Event) -> bool:
-        """Returns whether the next event could complete a key."""
+        """Buffer `event`, and return whether the next event could complete a key."""
         data = event.data()
         self._events.append((event, data))
         pieces = list(_pieces_in(data))
@@ -87,8 +89,8 @@ class _Held:
             return is_keep_alive and bool(self._pieces)
         for piece in pieces:
             self._pieces[piece.field].append(piece)
-        texts = [self._hide_in(field) for field in {piece.field for piece in pieces}]
-        return any(map(self._keys.begins_at_the_end_of, texts))
+        texts = [self._mask_field(field) for field in {piece.field for piece in pieces}]
+        return any(map(self._keys.ends_with_partial_key, texts))
 
     def release(self) -> list[Event]:
         if not self._is_rewritten:
@@ -97,36 +99,36 @@ class _Held:
             event.with_data(json.dumps(data)) if data else event for event, data in self._events
         ]
 
-    def _hide_in(self, field: str) -> str:
-        """Returns the field's text so far. If it held a key, it has moved to the last piece."""
+    def _mask_field(self, field: str) -> str:
+        """Return the field's joined text, masked. If it had a key, put it all in the last piece."""
         pieces = self._pieces[field]
-        text = "".join(piece.holder[field] for piece in pieces)
+        text = "".join(piece.parent[field] for piece in pieces)
         hidden = self._keys.hide(text)
         if hidden != text:
             self._is_rewritten = True
             for piece in pieces:
-                piece.holder[field] = ""
-            pieces[-1].holder[field] = hidden
+                piece.parent[field] = ""
+            pieces[-1].parent[field] = hidden
         return hidden
 
 
-async def without_keys(events: AsyncIterator[Event], keys: Keys) -> AsyncIterator[Event]:
-    held = _Held(keys)
+async def mask_keys(events: AsyncIterator[Event], keys: KeyMasker) -> AsyncIterator[Event]:
+    buffer = _EventBuffer(keys)
     async for event in events:
-        if not held.add(Event(keys.hide(event.text))):
-            for released in held.release():
+        if not buffer.add(Event(keys.hide(event.text))):
+            for released in buffer.release():
                 yield released
-            held = _Held(keys)
-    for released in held.release():
+            buffer = _EventBuffer(keys)
+    for released in buffer.release():
         yield released
 
 
-def _pieces_in(value: Json) -> Iterator[_Piece]:
+def _pieces_in(value: Json) -> Iterator[_TextPiece]:
     if isinstance(value, list):
         for each in value:
             yield from _pieces_in(each)
     elif isinstance(value, dict):
         for field, each in value.items():
-            if field in _GROWING and isinstance(each, str):
-                yield _Piece(value, field)
+            if field in _STREAMED_FIELDS and isinstance(each, str):
+                yield _TextPiece(value, field)
             yield from _pieces_in(each)

@@ -23,7 +23,7 @@ FAILURE_STOP_REASONS = (
     "network_error",
     "insufficient_system_resource",
 )
-# Where Chat Completions servers put reasoning. The first field that is filled counts.
+# Where Chat Completions servers put reasoning. The first of these fields with a value is used.
 _REASONING_FIELDS = (
     "reasoning_content",
     "reasoning",

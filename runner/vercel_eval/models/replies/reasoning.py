@@ -17,36 +17,36 @@ _TAGS = {
 }
 _ANY_TAG = "|".join(re.escape(tag) for tag in (*_TAGS, *_TAGS.values()))
 _TAG_OR_BACKTICKS = re.compile(rf"{_ANY_TAG}|`+", re.IGNORECASE)
-_CLOSING = {
+_CLOSING_TAGS = {
     opening.lower(): re.compile(re.escape(closing), re.IGNORECASE)
     for opening, closing in _TAGS.items()
 }
 # Bedrock opens a reply with this tag. Elsewhere in a text, it is likely to be part of the answer.
-_PREAMBLE = re.compile(r"\s*<reasoning>(.*?)(?:</reasoning>|\Z)", re.DOTALL)
-# What is left of Harmony's channels when a server drops the special tokens between the words.
+_BEDROCK_REASONING = re.compile(r"\s*<reasoning>(.*?)(?:</reasoning>|\Z)", re.DOTALL)
+# What is left of gpt-oss's Harmony format when a server drops its special tokens.
 _BARE_HARMONY = re.compile(r"\s*analysis(.*)assistantfinal", re.DOTALL)
 _ANY_DELIMITER = re.compile(rf"{_ANY_TAG}|</reasoning>|assistantfinal", re.IGNORECASE)
 
 
-class Separated(NamedTuple):
+class SplitText(NamedTuple):
     answer: str
     thoughts: list[str]
 
 
-def separate(text: str, *, cut_short: bool = False) -> Separated:
+def split_reasoning(text: str, *, cut_short: bool = False) -> SplitText:
     """Return the answer in `text`, and the thoughts that stood around it."""
     answer = ""
     thoughts = []
-    preamble = _PREAMBLE.match(text) or _BARE_HARMONY.match(text)
+    preamble = _BEDROCK_REASONING.match(text) or _BARE_HARMONY.match(text)
     if preamble:
         thoughts.append(preamble[1])
         text = text[preamble.end() :]
     while True:
         tag = _first_tag(text)
         if not tag or _is_json(text):
-            return Separated(answer + text, thoughts)
+            return SplitText(answer + text, thoughts)
         before, text = text[: tag.start()], text[tag.end() :]
-        closing = _CLOSING.get(tag[0].lower())
+        closing = _CLOSING_TAGS.get(tag[0].lower())
         if not closing:  # the opening tag was in the server's chat template
             thoughts.append(answer + before)
             answer = ""
@@ -57,18 +57,18 @@ def separate(text: str, *, cut_short: bool = False) -> Separated:
             thoughts.append(text[: end.start()])
             text = text[end.end() :]
         elif cut_short or _starts_a_line(answer):
-            return Separated(answer, [*thoughts, text])
+            return SplitText(answer, [*thoughts, text])
         else:  # a sentence that mentions the tag
             answer += tag[0]
 
 
 def has_delimiter(text: str) -> bool:
-    """Tell whether `text`, if a model quoted it, could move the boundary that `separate` finds."""
+    """Tell whether `text`, if a model quoted it, could change where its reasoning ends."""
     return bool(_ANY_DELIMITER.search(text))
 
 
 def _first_tag(text: str) -> re.Match[str] | None:
-    """The first tag that is not being talked about, as one that is set as code is."""
+    """Return the first tag, skipping any between backticks: such a tag is only being mentioned."""
     is_in_code = False
     for found in _TAG_OR_BACKTICKS.finditer(text):
         if found[0].startswith("`"):

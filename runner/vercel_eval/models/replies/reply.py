@@ -1,4 +1,4 @@
-"""What a model's reply means, in whichever format it came."""
+"""The reply that `Client.ask` returns: the answer, with reasoning and refusal set apart."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ from pydantic_ai.messages import ModelResponse, ThinkingPart
 
 from vercel_eval.errors import Fault
 from vercel_eval.models.replies.readers import FAILURE_STOP_REASONS
-from vercel_eval.models.replies.reasoning import separate
+from vercel_eval.models.replies.reasoning import split_reasoning
 from vercel_eval.records.types.usage import Usage
 
-# Stop reasons of compatible servers, which pydantic-ai passes on without knowing them.
-_CUT_SHORT = (
+# How servers say that a reply hit a limit of tokens. pydantic-ai passes these on unread.
+_LENGTH_STOP_REASONS = (
     "length",
     "max_tokens",
     "max_output_tokens",
@@ -22,12 +22,14 @@ _CUT_SHORT = (
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
-    message: ModelResponse
+    """A model's complete reply. API keys are masked in every field but `message`."""
+
+    message: ModelResponse  # to be sent back as history
     text: str  # the answer, which may be a refusal and is never reasoning
     reasoning: str
     refusal: str
     stop_reason: str  # in the provider's own word
-    cut_short: bool
+    cut_short: bool  # it hit a limit of tokens
     usage: Usage
     seconds: float  # of the attempt that succeeded
 
@@ -49,7 +51,7 @@ def read_reply(
 ) -> Reply:
     """Return what `message` says. Raises `Fault` if the provider did not finish it.
 
-    Only a server that `may_have_tags`, and that sent no reasoning apart, has it in the text.
+    With `may_have_tags`, reasoning is looked for in the text, unless it came in a field of its own.
     """
     details = message.provider_details or {}
     stop_reason = hide_keys(str(details.get("finish_reason") or message.finish_reason or ""))
@@ -58,15 +60,15 @@ def read_reply(
     if is_blank or message.state != "complete" or not reasons.isdisjoint(FAILURE_STOP_REASONS):
         raise Fault(f"the reply was not complete (stop reason: {stop_reason or 'none'})")
 
-    cut_short = not reasons.isdisjoint(_CUT_SHORT)
-    answer, thoughts = message.text or "", _thoughts(message)
+    cut_short = not reasons.isdisjoint(_LENGTH_STOP_REASONS)
+    answer, thoughts = message.text or "", _reasoning_fields(message)
     if may_have_tags and not any(thoughts):
-        answer, thoughts = separate(answer, cut_short=cut_short)
+        answer, thoughts = split_reasoning(answer, cut_short=cut_short)
     if thoughts:
-        answer = answer.strip()  # of the blank lines that set it apart from them
+        answer = answer.strip()  # blank lines separate it from the reasoning
     reasoning = "\n\n".join(thought.strip() for thought in thoughts if thought.strip())
     if cut_short and reasoning and answer == reasoning:
-        answer = ""  # a server that never saw the thought end has put it in both fields
+        answer = ""  # the server put the unfinished reasoning into both fields
     refusal = str(details.get("refusal") or "")
     return Reply(
         message=message,
@@ -80,7 +82,7 @@ def read_reply(
     )
 
 
-def _thoughts(message: ModelResponse) -> list[str]:
+def _reasoning_fields(message: ModelResponse) -> list[str]:
     """The reasoning that came in fields of its own."""
     thoughts: list[str] = []
     for part in message.parts:
