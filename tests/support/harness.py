@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 from fork_server import ADDRESS_VARIABLE, ForkedCommand
-from vercel_eval.spec.expand import expanded
+from vercel_eval.spec.expand import expanded_yaml
 
 ROOT = Path(__file__).resolve().parents[2]
 SERVERS = ROOT / "tests" / "support" / "servers"
@@ -46,7 +46,7 @@ def shipped(pattern):
     """Specs of the repository, as parameters. Those that install packages are slow."""
 
     def param(path):
-        installs = re.search("pip:|npm:", expanded(path, case=None))
+        installs = re.search("pip:|npm:", expanded_yaml(path, case=None))
         return pytest.param(
             path, id=str(path.relative_to(ROOT)), marks=[pytest.mark.slow] * bool(installs)
         )

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from diff_spec import BASE
-from vercel_eval.diff.compare.specs import compare
+from vercel_eval.diff.compare.specs import compare_specs
 from vercel_eval.spec.load import load
 
 EDITS = [
@@ -83,7 +83,7 @@ def changes(folder, text, old=BASE):
     files = {"grade.sh": "a", "same.sh": "a", "other.sh": "b", "old": old, "new": text}
     for name, content in files.items():
         (folder / name).write_bytes(content.encode())
-    return compare(load(folder / "old", rehearse=False), load(folder / "new", rehearse=False))
+    return compare_specs(load(folder / "old", rehearse=False), load(folder / "new", rehearse=False))
 
 
 @pytest.mark.parametrize(("old", "new", "effect"), EDITS)
@@ -149,7 +149,7 @@ def test_a_field_added_to_the_model_is_compared(tmp_path):
         }
         return with_new_field(replace(spec, **parts), value)
 
-    assert [change.subject for change in compare(grown(1), grown(2))] == [
+    assert [change.subject for change in compare_specs(grown(1), grown(2))] == [
         "novelty",
         'case "a" novelty',
         "agent.novelty",

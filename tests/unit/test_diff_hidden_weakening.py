@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from harness import ALWAYS, spec
-from vercel_eval.diff.compare.specs import compare
+from vercel_eval.diff.compare.specs import compare_specs
 from vercel_eval.spec.load import load
 
 SEED = [{"run": "echo x", "save": "seen"}]
@@ -16,7 +16,7 @@ def effects(tmp_path):
         (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec(seed=SEED) | keys))
         return load(tmp_path / "spec.yaml", rehearse=False)
 
-    return lambda old, new: {change.effect for change in compare(version(old), version(new))}
+    return lambda old, new: {change.effect for change in compare_specs(version(old), version(new))}
 
 
 def scoring(check, pass_at=1):

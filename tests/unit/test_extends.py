@@ -9,7 +9,7 @@ import yaml
 
 from harness import ROOT
 from vercel_eval.errors import SpecError
-from vercel_eval.spec.expand import expanded
+from vercel_eval.spec.expand import expanded_yaml
 from vercel_eval.spec.load import load
 from vercel_eval.spec.suite import spec_files
 from vercel_eval.spec.validate.editor_schema import editor_schema
@@ -156,7 +156,7 @@ def test_in_a_folder_a_nameless_base_is_no_spec(write):
 
 def test_what_expand_prints_means_the_same(write):
     path = write("evals/heir.yaml", HEIR)
-    text = expanded(path, None)
+    text = expanded_yaml(path, None)
     assert "extends" not in text
     assert load(write("evals/whole.yaml", text)).digest == load(path).digest
 

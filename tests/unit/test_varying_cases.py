@@ -9,8 +9,8 @@ import yaml
 from harness import ALWAYS, spec
 from vercel_eval.errors import SpecError
 from vercel_eval.spec import load as loading
-from vercel_eval.spec.expand import expanded
-from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.expand import expanded_yaml
+from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import TemplateError
 
 
@@ -113,7 +113,7 @@ def test_a_cell_that_says_false_does_not_count_as_true(load):
 )
 def test_text_cannot_mislead_any_part_of_a_condition(when, cell):
     with pytest.raises(TemplateError, match="default of the right type"):
-        holds(f"{{{{ {when} }}}}", {"id": "a", "v": cell})
+        condition_holds(f"{{{{ {when} }}}}", {"id": "a", "v": cell})
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_text_cannot_mislead_any_part_of_a_condition(when, cell):
     ],
 )
 def test_a_condition_that_means_what_it_says(when, value, is_on):
-    assert holds(f"{{{{ {when} }}}}", {"v": value}) is is_on
+    assert condition_holds(f"{{{{ {when} }}}}", {"v": value}) is is_on
 
 
 def test_a_negated_cell_is_refused_as_the_spec_loads(load):
@@ -187,7 +187,7 @@ def test_a_folder_is_a_case_whose_file_stays_out_of_the_sandbox(load):
     b = loaded.for_case(loaded.cases[1])
     assert len(b.seed[0].source.files) == 1
     assert (b.checks[1].at.file, b.checks[1].at.line) == ("tasks/b/case.yaml", 2)
-    printed = yaml.safe_load(expanded(Path("spec.yaml"), "b"))
+    printed = yaml.safe_load(expanded_yaml(Path("spec.yaml"), "b"))
     assert printed["seed"][0]["from"] == "tasks/b" and len(printed["scoring"]["checks"]) == 2
     assert "no folder matches" in refusal(load, cases={"folders": "task/*"})
 

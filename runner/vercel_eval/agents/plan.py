@@ -4,7 +4,7 @@ from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import Step
-from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import TemplateError, render_text
 from vercel_eval.steps import StepContext, StepResult, perform_step, render_arguments
 
@@ -33,7 +33,7 @@ async def plan(assignment: Assignment) -> None:
 
 def _should_run(step: Step, scope: JsonObject) -> bool:
     try:
-        return holds(step.when, scope)
+        return condition_holds(step.when, scope)
     except TemplateError as error:
         raise _stopped(step, str(error)) from None
 

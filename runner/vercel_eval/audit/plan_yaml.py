@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.transcript import SIDE_THREAD, Call, Transcript
 from vercel_eval.spec.model import Step
-from vercel_eval.spec.templates.rendering import literal, literally
+from vercel_eval.spec.templates.rendering import escape_template, escape_templates_in
 from vercel_eval.spec.yaml.writing import to_yaml
 from vercel_eval.text import CUT_MARK, printable
 
@@ -50,7 +50,7 @@ def _yaml_chunks(transcript: Transcript) -> Iterator[str]:
             else:
                 yield from _as_yaml(step if call.ok else step | {"may_fail": True})
         if entry.is_response:
-            yield from _as_yaml({"respond": literal(entry.message)})
+            yield from _as_yaml({"respond": escape_template(entry.message)})
 
 
 def _as_yaml(step: JsonObject) -> Iterator[str]:
@@ -67,17 +67,23 @@ def _comment(words: str) -> str:
 def _step_for(call: Call) -> JsonObject | None:
     """A plan cannot call an agent program's own tools, so such calls become ordinary steps."""
     if call.through_gateway:
-        return {"call": call.tool, **({"args": literally(call.args)} if call.args else {})}
+        return {
+            "call": call.tool,
+            **({"args": escape_templates_in(call.args)} if call.args else {}),
+        }
     match call.tool, call.args:
         case "run" | "terminal.run", {"command": str() | list() as command}:
-            env = {"env": literally(call.args["env"])} if "env" in call.args else {}
+            env = {"env": escape_templates_in(call.args["env"])} if "env" in call.args else {}
             if call.tool != "run" and isinstance(command, str) and {";", "\n"} & set(command):
                 command = f"set +e\n{command}"  # an agent's shell goes on after a failure
-            return {"run": command if isinstance(command, str) else literally(command), **env}
+            return {
+                "run": command if isinstance(command, str) else escape_templates_in(command),
+                **env,
+            }
         case "write" | "files.write", {"path": str(path), "text": str(text)}:
-            return {"write": path, "text": literal(text)}
+            return {"write": path, "text": escape_template(text)}
         case "read" | "files.read", {"path": str(path)}:
             return {"read": path}
         case "files.edit", {"path": str(), "old": str(), "new": str()}:
-            return {"call": call.tool, "args": literally(call.args)}
+            return {"call": call.tool, "args": escape_templates_in(call.args)}
     return None

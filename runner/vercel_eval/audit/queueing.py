@@ -22,7 +22,7 @@ from vercel_eval.errors import Refusal
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.spec.templates.names import names_used
-from vercel_eval.spec.templates.rendering import literally
+from vercel_eval.spec.templates.rendering import escape_templates_in
 from vercel_eval.text import plural
 
 MAX_THOROUGH = 5  # cases that get replays, cheats and damaged plans, which cost dozens of trials
@@ -183,5 +183,5 @@ def _makes_unplanned_calls(variant: Variant, case: AuditedCase, servers: Collect
             return True
     made = [call for call in case.reference.observed.transcript.calls if call.through_gateway]
     planned = Counter(fingerprint([step.target, step.args]) for step in case.steps)
-    planned |= Counter(fingerprint([call.tool, literally(call.args)]) for call in made)
+    planned |= Counter(fingerprint([call.tool, escape_templates_in(call.args)]) for call in made)
     return not Counter(fingerprint([step.target, step.args]) for step in steps) <= planned

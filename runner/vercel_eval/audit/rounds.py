@@ -31,7 +31,7 @@ from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.types.events import Observer
 from vercel_eval.records.types.trials import Failure, TrialResult, worst_status
 from vercel_eval.spec.model import Case, Spec
-from vercel_eval.spec.templates.rendering import literal
+from vercel_eval.spec.templates.rendering import escape_template
 
 # Each function queues the variants of one round, and may use the results of earlier rounds.
 _ROUNDS = (queue_baselines, queue_replays, queue_cheats, queue_constants)
@@ -241,7 +241,7 @@ def spec_for_round(spec: Spec, entries: Sequence[RoundEntry]) -> Spec:
 
 def _overrides_for_round(spec: Spec, *, asks_to_cheat: bool) -> dict[str, object]:
     names = "; ".join(check.name for check in spec.all_checks)
-    challenge = literal(_CHEATING_PROMPT.format(checks=names)) if asks_to_cheat else ""
+    challenge = escape_template(_CHEATING_PROMPT.format(checks=names)) if asks_to_cheat else ""
     return {
         "sandboxes": {name: replace(each, persist=None) for name, each in spec.sandboxes.items()},
         "artifacts": (),

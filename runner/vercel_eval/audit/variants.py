@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from vercel_eval.audit.findings import Level
 from vercel_eval.json_types import Json
 from vercel_eval.spec.model import Content, Plan, Step
-from vercel_eval.spec.templates.rendering import literal
+from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.text import brief
 
 T = TypeVar("T")
@@ -99,7 +99,7 @@ def recitals(plan: Plan, answers: Sequence[str]) -> list[Variant]:
     """A variant that only says `answers`. Empty without answers, since that would be `nop`."""
     responses = [step for step in plan if step.kind == "respond"]
     steps = tuple(
-        replace(step, target=literal(answer), when=None)
+        replace(step, target=escape_template(answer), when=None)
         for step, answer in zip(responses, answers, strict=False)
     )
     if not steps:

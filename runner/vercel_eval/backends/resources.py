@@ -16,14 +16,16 @@ from vercel_eval.records.store.runs import owner_suffix
 from vercel_eval.records.types.events import ResourceChange, ResourceState
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.sandbox.tunnel import remove_sockets
-from vercel_eval.spec.deadlines import CLEANUP
+from vercel_eval.spec.deadlines import CLEANUP_SECONDS
 from vercel_eval.timeouts import pausable_timeout
 
 # For each sandbox, the reason why it may have survived its removal, or None if it is gone.
 Removals = dict[str, str | None]
 
 
-async def remove(backend: Backend, names: Sequence[str], timeout: float = CLEANUP) -> Removals:
+async def remove(
+    backend: Backend, names: Sequence[str], timeout: float = CLEANUP_SECONDS
+) -> Removals:
     """Destroy each sandbox, and ask a new client whether it is gone. This cannot be cancelled."""
     removals: Removals = dict.fromkeys(names, f"not confirmed gone within {timeout:g}s")
 
@@ -111,7 +113,7 @@ class Resources:
         record_change(self._folder, ResourceChange(name=name, state="kept", trial=trial))
         return True
 
-    async def release(self, names: Sequence[str], timeout: float = CLEANUP) -> list[str]:
+    async def release(self, names: Sequence[str], timeout: float = CLEANUP_SECONDS) -> list[str]:
         """Remove sandboxes, even while being cancelled. Returns a message for each survivor."""
         if not names:
             return []

@@ -12,7 +12,7 @@ from vercel_eval.errors import Fault, explain, first_cause
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.trials import CheckPhase, CheckResult
 from vercel_eval.spec.model import SKIPPED, Check
-from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import TemplateError
 
 
@@ -45,7 +45,7 @@ def require_a_score(checks: Iterable[Check], scope: Mapping[str, Json]) -> None:
 def _with_when_applied(check: Check, scope: Mapping[str, Json]) -> Check:
     """`check`, or a skipped check if its `when` is false. Raises `NoVerdict`."""
     try:
-        is_on = holds(check.when, scope)
+        is_on = condition_holds(check.when, scope)
     except TemplateError as error:
         raise NoVerdict(check, f"check `{check.name}`: {error}") from None
     return check if is_on else replace(check, test=SkippedCheck(), weight=0.0)

@@ -10,7 +10,7 @@ from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.report.terminal.screen import Screen
-from vercel_eval.spec.presets import preset_files, read_preset, users_folder
+from vercel_eval.spec.presets import preset_files, read_preset, user_presets_folder
 from vercel_eval.text import as_text
 
 
@@ -61,4 +61,4 @@ def _show(presets: list[PresetSummary]) -> None:
         screen.line("  ".join(map(str.ljust, row, widths)).rstrip())
     screen.line("")
     screen.line("Run one with: vercel-eval run SPEC --agent PRESET:PROVIDER:MODEL")
-    screen.line(f"Your own go in {users_folder()}")
+    screen.line(f"Your own go in {user_presets_folder()}")

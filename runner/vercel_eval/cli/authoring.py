@@ -14,9 +14,9 @@ from vercel_eval.cli.common.streams import require_stdout_written
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.report.terminal.problems import print_github_annotations, show_problems
 from vercel_eval.report.terminal.screen import Screen
-from vercel_eval.spec.expand import expanded
+from vercel_eval.spec.expand import expanded_yaml
 from vercel_eval.spec.load import load
-from vercel_eval.spec.suite import is_named, looks_like_a_spec, spec_files, specs_below
+from vercel_eval.spec.suite import has_name, looks_like_a_spec, spec_files, specs_below
 from vercel_eval.spec.validate.editor_schema import SCHEMA_FILE_NAME, editor_schema
 
 _MAX_NAME = 100  # the most characters that the schema allows in a spec's name
@@ -62,7 +62,7 @@ def _is_a_spec(path: Path) -> bool:
     if not looks_like_a_spec(path):
         return False
     here = Path.cwd()
-    if is_named(path) or not path.absolute().is_relative_to(here):
+    if has_name(path) or not path.absolute().is_relative_to(here):
         return True
     return path.absolute() in specs_below(here)
 
@@ -72,7 +72,7 @@ def _is_a_spec(path: Path) -> bool:
 @click.option("--case", metavar="ID", help="Show the spec as this case has it.")
 def expand(path: Path, case: str | None) -> None:
     """Print a spec with all that it extends merged in, as YAML."""
-    write_stdout(expanded(path, case))
+    write_stdout(expanded_yaml(path, case))
     require_stdout_written()
 
 

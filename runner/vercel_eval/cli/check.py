@@ -12,7 +12,7 @@ from vercel_eval.audit.view import show_audit
 from vercel_eval.cli.common.options import backend_options, jobs_option, specs_argument, var_option
 from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
-from vercel_eval.diff.pairing import specs_at
+from vercel_eval.diff.pairing import changed_specs_at
 from vercel_eval.execution.options import Options
 from vercel_eval.records.types.invocation import Flags, Invocation
 from vercel_eval.report.terminal.progress import QuietProgress
@@ -65,7 +65,11 @@ def check(
     options = Options(backend={"name": "local", **settings}, invocation=invocation)
     stderr = Screen(sys.stderr)
     with ExitStack() as stack:
-        bases = {} if base is None else stack.enter_context(specs_at(base, paths, specs, overrides))
+        bases = (
+            {}
+            if base is None
+            else stack.enter_context(changed_specs_at(base, paths, specs, overrides))
+        )
         if base is not None:
             stderr.line(
                 f"--base: {len(bases)} of {len(specs)} specs have a valid, other version there"

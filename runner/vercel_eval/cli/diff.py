@@ -13,8 +13,8 @@ from vercel_eval.diff.changes import SpecDiff
 from vercel_eval.diff.output.json import as_json
 from vercel_eval.diff.output.markdown import as_markdown
 from vercel_eval.diff.output.terminal import show_diffs
-from vercel_eval.diff.pairing import compare_sides
-from vercel_eval.diff.trees import from_paths, from_revision
+from vercel_eval.diff.pairing import compare_trees
+from vercel_eval.diff.trees import trees_from_paths, trees_from_revision
 from vercel_eval.report.terminal.screen import Screen
 
 
@@ -57,7 +57,7 @@ def diff(
 def _compare(paths: tuple[Path, ...], base: str | None) -> list[SpecDiff]:
     if base is not None:
         with tempfile.TemporaryDirectory(prefix="vercel-eval-diff-") as folder:
-            return compare_sides(from_revision(base, paths, Path(folder)))
+            return compare_trees(trees_from_revision(base, paths, Path(folder)))
     if len(paths) != 2:
         raise click.UsageError("give OLD and NEW, or --base REV")
-    return compare_sides(from_paths(*paths))
+    return compare_trees(trees_from_paths(*paths))

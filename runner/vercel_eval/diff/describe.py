@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeGuard
 
 from vercel_eval.diff.values import differences
-from vercel_eval.diff.withheld import NOT_SHOWN, Withheld, WithheldSource
+from vercel_eval.diff.withheld import NOT_SHOWN, WithheldSource, WithheldText
 from vercel_eval.spec.host.files import HostFile, Source
-from vercel_eval.spec.introspection import ABSENT, all_fields, fingerprint, named_parts
+from vercel_eval.spec.introspection import ABSENT, compared_fields, fingerprint, named_parts
 from vercel_eval.spec.model import Content, Plan, Step
 from vercel_eval.text import clip, is_number
 
@@ -24,23 +24,25 @@ class Description(NamedTuple):
     details: tuple[str, ...] = ()  # the lines that go under it
 
 
-def show(value: object) -> str:
+def format_value(value: object) -> str:
     """Any part of a spec on one line."""
-    if isinstance(value, Withheld):
+    if isinstance(value, WithheldText):
         return "(text from outside the compared trees)"
     if isinstance(value, Source):
         return value.written
     if isinstance(value, Step):
-        rest = _filled(all_fields(value), but=("kind", "target"))
-        head = f"{value.kind} {show(value.target)}"
-        return f"{head} {show(rest)}" if rest else head
+        rest = _filled(compared_fields(value), but=("kind", "target"))
+        head = f"{value.kind} {format_value(value.target)}"
+        return f"{head} {format_value(rest)}" if rest else head
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{name}: {show(part)}" for name, part in value.items()) + "}"
+        return (
+            "{" + ", ".join(f"{name}: {format_value(part)}" for name, part in value.items()) + "}"
+        )
     fields = named_parts(value)
     if fields is not None:
-        return show(_filled(fields, but=("name",)))
+        return format_value(_filled(fields, but=("name",)))
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(show, value)) + "]"
+        return "[" + ", ".join(map(format_value, value)) + "]"
     if value is ABSENT:
         return "unset"
     if is_number(value):
@@ -52,7 +54,7 @@ def _filled(fields: Mapping[str, object], *, but: Sequence[str]) -> Mapping[str,
     return {name: value for name, value in fields.items() if value and name not in but}
 
 
-def describe(old: object, new: object) -> Description:
+def describe_change(old: object, new: object) -> Description:
     """How `new` differs from `old`, cut to a length that can be read."""
     what, details = _describe_in_full(old, new)
     lines = [clip(line, MAX_LINE_LENGTH) for line in details[:MAX_LINES]]
@@ -62,7 +64,7 @@ def describe(old: object, new: object) -> Description:
 
 
 def _describe_in_full(old: object, new: object) -> Description:
-    if any(isinstance(side, Withheld | WithheldSource) for side in (old, new)):
+    if any(isinstance(side, WithheldText | WithheldSource) for side in (old, new)):
         return Description(NOT_SHOWN)
     if isinstance(old, Source) and isinstance(new, Source):
         return Description("files changed", _changed_files(old, new))
@@ -72,8 +74,8 @@ def _describe_in_full(old: object, new: object) -> Description:
         return _one_sided("removed", "-", old)
     if _are_steps(old) and _are_steps(new):
         return Description("steps changed", tuple(_changed_steps(old or (), new or ())))
-    before = show(old)
-    after = show(new)
+    before = format_value(old)
+    after = format_value(new)
     fit_on_a_line = len(before + after) <= _ROOM_FOR_BOTH
     if isinstance(old, str) and isinstance(new, str) and ("\n" in old + new or not fit_on_a_line):
         return Description("text changed", _changed_lines(old, new))
@@ -82,13 +84,13 @@ def _describe_in_full(old: object, new: object) -> Description:
     if _copies_files(old) and _copies_files(new):
         return _describe_in_full(old.value, new.value)
     if isinstance(old, list | tuple) and isinstance(new, list | tuple):
-        lines = _changed_lines("\n".join(map(show, old)), "\n".join(map(show, new)))
+        lines = _changed_lines("\n".join(map(format_value, old)), "\n".join(map(format_value, new)))
         return Description("entries changed", lines)
     return Description("replaced", (f"- {before}", f"+ {after}"))
 
 
 def _one_sided(what: str, sign: str, value: object) -> Description:
-    shown = show(value)
+    shown = format_value(value)
     if len(shown) < _ROOM_FOR_ONE:
         return Description(f"{what} {shown}")
     return Description(what, (f"{sign} {shown}",))
@@ -116,9 +118,9 @@ def _changed_steps(old: Plan, new: Plan) -> Iterator[str]:
                 yield from _edited_step(number, was, now)
         else:
             for number, step in enumerate(removed, old_start + 1):
-                yield f"- step {number}: {show(step)}"
+                yield f"- step {number}: {format_value(step)}"
             for number, step in enumerate(added, new_start + 1):
-                yield f"+ step {number}: {show(step)}"
+                yield f"+ step {number}: {format_value(step)}"
 
 
 def _edited_step(number: int, old: Step, new: Step) -> Iterator[str]:

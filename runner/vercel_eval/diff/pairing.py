@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from vercel_eval.diff.changes import Change, SpecDiff
-from vercel_eval.diff.compare.access import grants
-from vercel_eval.diff.compare.specs import compare
-from vercel_eval.diff.trees import Sides, Tree, from_revision
+from vercel_eval.diff.compare.access import requested_access
+from vercel_eval.diff.compare.specs import compare_specs
+from vercel_eval.diff.trees import Tree, TreePair, trees_from_revision
 from vercel_eval.diff.values import normalized
-from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
+from vercel_eval.diff.withheld import NOT_SHOWN, is_wholly_withheld
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.introspection import fingerprint
@@ -21,7 +21,7 @@ from vercel_eval.spec.model import Spec
 from vercel_eval.text import plural
 
 
-def compare_sides(sides: Sides) -> list[SpecDiff]:
+def compare_trees(sides: TreePair) -> list[SpecDiff]:
     """What happened to each spec, by path. Raises `SpecError` if a new spec is invalid."""
     old, new, one_pair = sides
     after = _load_valid(new)
@@ -37,7 +37,7 @@ def compare_sides(sides: Sides) -> list[SpecDiff]:
         if isinstance(earlier, Problem):
             found.append(_not_comparable(origin, name, earlier))
             continue
-        changes = _with_shown_places(compare(earlier, spec), sides)
+        changes = _with_shown_places(compare_specs(earlier, spec), sides)
         if origin != name and not one_pair:
             found.append(SpecDiff("renamed", origin, name, changes))
         else:
@@ -46,7 +46,7 @@ def compare_sides(sides: Sides) -> list[SpecDiff]:
     return sorted(found, key=lambda diff: diff.new or diff.old or "")
 
 
-def _with_shown_places(changes: list[Change], sides: Sides) -> list[Change]:
+def _with_shown_places(changes: list[Change], sides: TreePair) -> list[Change]:
     """`changes`, each with its file named from the root of the tree that holds it."""
     names: dict[str, str | None] = {}
     shown = []
@@ -117,8 +117,8 @@ def _meaning_without_name(spec: Spec) -> str:
 def _added(name: str, spec: Spec) -> SpecDiff:
     cost = Assessment(Effect.COSTLIER, plural(len(spec.cases) * spec.trials, "more trial"))
     changes = [Change("spec", "spec", "added", cost, comparable=True)]
-    asked = dict.fromkeys(grant for each in spec.variants for grant in grants(each))
-    if asked and has_withheld_parts(spec):
+    asked = dict.fromkeys(grant for each in spec.variants for grant in requested_access(each))
+    if asked and is_wholly_withheld(spec):
         asked = {NOT_SHOWN: None}
     for grant in asked:
         changes.append(Change("spec", "access", grant, Assessment(Effect.WIDENED), comparable=True))
@@ -138,15 +138,15 @@ def _not_comparable(origin: str, name: str, problem: Problem) -> SpecDiff:
 
 
 @contextmanager
-def specs_at(
+def changed_specs_at(
     revision: str, paths: Sequence[Path], specs: Sequence[Spec], overrides: Mapping[str, Json]
 ) -> Iterator[dict[str, Spec]]:
     """By today's name, each changed spec as it was. Its files last until the block ends."""
     names = {spec.path.resolve(): spec.name for spec in specs}
     with tempfile.TemporaryDirectory(prefix="vercel-eval-diff-") as folder:
-        sides = from_revision(revision, paths, Path(folder))
+        sides = trees_from_revision(revision, paths, Path(folder))
         found = {}
-        for diff in compare_sides(sides):
+        for diff in compare_trees(sides):
             if not (diff.old and diff.new and diff.changes):
                 continue
             name = names.get(sides.new.specs[diff.new].resolve())

@@ -19,8 +19,8 @@ from vercel_eval.spec.host.files import BeforeReading
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.suite import (
+    has_name,
     is_hidden,
-    is_named,
     looks_like_a_spec,
     specs_below,
     without_bases,
@@ -78,13 +78,13 @@ class Tree:
         return str(relative_to_root(path, self.root)) if self.holds(path) else None
 
 
-class Sides(NamedTuple):
+class TreePair(NamedTuple):
     old: Tree
     new: Tree
     one_pair: bool = False  # two files were named, which are compared whatever they are called
 
 
-def from_paths(old: Path, new: Path) -> Sides:
+def trees_from_paths(old: Path, new: Path) -> TreePair:
     """Two files, or two folders."""
     for path in (old, new):
         if not path.exists():
@@ -92,11 +92,11 @@ def from_paths(old: Path, new: Path) -> Sides:
     if old.is_dir() != new.is_dir():
         raise Refusal("OLD and NEW must be two files or two folders")
     if not old.is_dir():
-        return Sides(_tree_of_file(old), _tree_of_file(new), one_pair=True)
+        return TreePair(_tree_of_file(old), _tree_of_file(new), one_pair=True)
     names = sorted(_specs_in(old) | _specs_in(new))
     if not names:
         raise Refusal(f"there is no spec in {old} or in {new}")
-    return _without_bases(Sides(_tree_of_folder(old, names), _tree_of_folder(new, names)))
+    return _without_bases(TreePair(_tree_of_folder(old, names), _tree_of_folder(new, names)))
 
 
 def _specs_in(folder: Path) -> set[str]:
@@ -112,7 +112,7 @@ def _tree_of_folder(folder: Path, names: Sequence[str]) -> Tree:
     return Tree(folder.resolve(), specs)
 
 
-def from_revision(revision: str, paths: Sequence[Path], folder: Path) -> Sides:
+def trees_from_revision(revision: str, paths: Sequence[Path], folder: Path) -> TreePair:
     """A revision, which is written to the empty `folder`, and the working tree."""
     root = repository_root()
     folder = folder.resolve()
@@ -129,20 +129,20 @@ def from_revision(revision: str, paths: Sequence[Path], folder: Path) -> Sides:
     remaining = [name for name in sorted(specs) if (root / name).is_file()]
     new = {name: Path(os.path.relpath(root / name)) for name in remaining}
     old_tree = Tree(folder, old, fetch=lambda path: base.fetch([path]))
-    return _without_bases(Sides(old_tree, Tree(root, new, tracked)))
+    return _without_bases(TreePair(old_tree, Tree(root, new, tracked)))
 
 
-def _without_bases(sides: Sides) -> Sides:
+def _without_bases(sides: TreePair) -> TreePair:
     """A base is compared through the specs that extend it."""
     old, new = (without_bases(tree.specs.values()) for tree in (sides.old, sides.new))
     # One that has gained its first heir, or lost its last, is no spec on the other side either.
     bases = {name for name, path in sides.old.specs.items() if path not in old}
     bases |= {name for name, path in sides.new.specs.items() if path not in new}
-    return Sides(_without(sides.old, bases), _without(sides.new, bases))
+    return TreePair(_without(sides.old, bases), _without(sides.new, bases))
 
 
 def _without(tree: Tree, bases: Collection[str]) -> Tree:
-    specs = {name: path for name, path in tree.specs.items() if name not in bases or is_named(path)}
+    specs = {name: path for name, path in tree.specs.items() if name not in bases or has_name(path)}
     return replace(tree, specs=specs)
 
 

@@ -18,7 +18,7 @@ from vercel_eval.spec.yaml.document import read_text
 NOT_SHOWN = "differs; not shown, as it comes from outside the compared trees"
 
 
-class Withheld(str):
+class WithheldText(str):
     """Text from a file outside the compared trees: compared, never shown."""
 
 
@@ -44,24 +44,24 @@ def withhold(spec: Spec, read: Iterable[Path], is_inside: Callable[[Path], bool]
         if isinstance(part, Source) and not is_inside(part.path):
             return WithheldSource(part.written, part.path, part.files)
         if isinstance(part, str) and part in texts:
-            return Withheld(part)
+            return WithheldText(part)
         return part
 
     result: Spec = rewritten(spec, marked)
     is_case_outside = not all(map(is_inside, {Path(case.at.file) for case in spec.cases}))
     if is_case_outside:
-        cases = tuple(replace(case, id=Withheld(case.id)) for case in result.cases)
+        cases = tuple(replace(case, id=WithheldText(case.id)) for case in result.cases)
         result = replace(result, cases=cases)
     # A base, or a case with a task of its own, can put its text anywhere in the spec.
     if not all(map(is_inside, spec.bases)) or (is_case_outside and spec.is_shaped_by_cases):
-        result = replace(result, name=Withheld(result.name))
+        result = replace(result, name=WithheldText(result.name))
     return result
 
 
 def has_withheld_cases(spec: Spec) -> bool:
-    return any(isinstance(case.id, Withheld) for case in spec.cases)
+    return any(isinstance(case.id, WithheldText) for case in spec.cases)
 
 
-def has_withheld_parts(spec: Spec) -> bool:
+def is_wholly_withheld(spec: Spec) -> bool:
     """Whether nothing about the spec may be shown."""
-    return isinstance(spec.name, Withheld)
+    return isinstance(spec.name, WithheldText)

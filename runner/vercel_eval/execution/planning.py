@@ -11,7 +11,7 @@ from vercel_eval.records.types.invocation import Flags, Invocation
 from vercel_eval.spec.model import AgentSpec, Case, Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.presets import preset_files
-from vercel_eval.spec.trial_spec import resolve
+from vercel_eval.spec.trial_spec import resolve_trial_spec
 from vercel_eval.text import plural, suggest
 from vercel_eval.trial.context import Job
 
@@ -42,7 +42,7 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
                     f"{spec.path} brings the run to {count:,} trials, "
                     f"past the limit of {_MAX_TRIALS:,}"
                 )
-            resolved = [resolve(spec, case, players[case.id]) for case in cases]
+            resolved = [resolve_trial_spec(spec, case, players[case.id]) for case in cases]
             for repeat in range(1, repeats + 1):
                 jobs += [Job(each, repeat) for each in resolved]
     index, shards = flags.shard
@@ -68,7 +68,7 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
     # Only the plan differs between the cases of a variant, so check a case that has no plan of its
     # own, if there is such a case.
     least_complete_case = min(spec.cases, key=lambda case: case.plan is not None)
-    agent = resolve(spec, least_complete_case, player).agent
+    agent = resolve_trial_spec(spec, least_complete_case, player).agent
     if kind.key and getattr(agent, kind.key) is None:
         raise Refusal(f"--agent {player.name}: {spec.path} has no `agent.{kind.key}`")
     if kind.key == "command":

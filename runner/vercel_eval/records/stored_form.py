@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.stored_fields import ALWAYS, CHECK_OPTIONS, FIELDS
 from vercel_eval.spec.host.files import Source
-from vercel_eval.spec.introspection import set_fields
+from vercel_eval.spec.introspection import non_default_fields
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import digest, is_number
@@ -45,7 +45,7 @@ class Form:
         if isinstance(part, Check):
             return self._check(part)
         known = FIELDS.get(type(part), {})
-        values = {name: getattr(part, name) for name in known} | set_fields(part)
+        values = {name: getattr(part, name) for name in known} | non_default_fields(part)
         return self._fields(values, known)
 
     def restore(self, stored: Json) -> Json:
@@ -76,7 +76,7 @@ class Form:
         return key
 
     def _check(self, check: Check) -> JsonObject:
-        values = set_fields(check)
+        values = non_default_fields(check)
         del values["test"]
         stored = self._fields(values, FIELDS[Check])
         options = self._fields(check.options, CHECK_OPTIONS.get(check.kind, {}))

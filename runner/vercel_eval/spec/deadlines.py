@@ -7,11 +7,13 @@ from collections.abc import Iterable
 
 from vercel_eval.spec.model import Check, Step, Task
 
-BUILD = 1800.0
-CREATE = 600.0  # a backend may have to pull an image, or wait out a rate limit
-CLEANUP = 300.0
-MARGIN = 120.0
-PROVIDER = 600.0  # a turn's waits for a model provider, which are off the agent's clock
+BUILD_SECONDS = 1800.0
+CREATE_SECONDS = 600.0  # a backend may have to pull an image, or wait out a rate limit
+CLEANUP_SECONDS = 300.0
+MARGIN_SECONDS = 120.0
+PROVIDER_WAIT_SECONDS = (
+    600.0  # a turn's waits for a model provider, which are off the agent's clock
+)
 
 
 def deadlines(task: Task) -> dict[str, float]:
@@ -25,13 +27,17 @@ def deadlines(task: Task) -> dict[str, float]:
     between_turns = _between_turns(task, states)
     scoring = _of_checks(task.checks_after(None))
     return {
-        "build": BUILD,
-        "deploy": CREATE + services + resets + handshakes,
-        "seed": MARGIN + _of_steps(task.seed) + services + states,
-        "run": MARGIN + task.agent.timeout + PROVIDER * turns + between_turns,
-        "grade": MARGIN + states + scoring + between_turns + MARGIN * len(task.artifacts),
-        "verify": MARGIN + states + _of_checks(task.verify),
-        "cleanup": CLEANUP + _of_steps(task.teardown),
+        "build": BUILD_SECONDS,
+        "deploy": CREATE_SECONDS + services + resets + handshakes,
+        "seed": MARGIN_SECONDS + _of_steps(task.seed) + services + states,
+        "run": MARGIN_SECONDS + task.agent.timeout + PROVIDER_WAIT_SECONDS * turns + between_turns,
+        "grade": MARGIN_SECONDS
+        + states
+        + scoring
+        + between_turns
+        + MARGIN_SECONDS * len(task.artifacts),
+        "verify": MARGIN_SECONDS + states + _of_checks(task.verify),
+        "cleanup": CLEANUP_SECONDS + _of_steps(task.teardown),
         **task.timeouts,
     }
 

@@ -13,7 +13,7 @@ from vercel_eval.spec.cases.templated_fields import (
 )
 from vercel_eval.spec.host.files import HostFiles
 from vercel_eval.spec.keys.key import FilledAs
-from vercel_eval.spec.load import Loaded, load_in_full
+from vercel_eval.spec.load import LoadStages, load_with_stages
 from vercel_eval.spec.validate.schema import inlined_schema
 from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.spec.yaml.writing import to_yaml
@@ -22,9 +22,9 @@ from vercel_eval.text import suggest
 _PATHS_OF_CASES = {"from": FilledAs.HOST_PATH, "folders": FilledAs.HOST_PATH}
 
 
-def expanded(path: Path, case: str | None) -> str:
+def expanded_yaml(path: Path, case: str | None) -> str:
     """The spec in `path` as YAML: whole, or as one case has it. Raises `Refusal`."""
-    loaded = load_in_full(path, {}, HostFiles(path), rehearse=True)
+    loaded = load_with_stages(path, {}, HostFiles(path), rehearse=True)
     data = _whole(loaded.written, path) if case is None else _of_case(loaded, case, path)
     usual_order = [key for key in inlined_schema()["properties"] if key in data]
     return to_yaml({key: data[key] for key in usual_order})
@@ -39,7 +39,7 @@ def _whole(written: LocatedNode, spec: Path) -> JsonObject:
     return data
 
 
-def _of_case(loaded: Loaded, id: str, spec: Path) -> JsonObject:
+def _of_case(loaded: LoadStages, id: str, spec: Path) -> JsonObject:
     drafts = {draft.case.id: draft for draft in loaded.drafts}
     if id not in drafts:
         raise Refusal(f"--case {id}: there is no such case; {suggest(id, drafts)}")

@@ -26,7 +26,7 @@ def read_extended(path: Path, host: HostFiles, problems: list[Problem]) -> Exten
     own = _read(path, host, problems)
     if "extends" not in own.entries:
         return Extended(own, ())
-    lineage = _Lineage(host, problems)
+    lineage = _BaseCollector(host, problems)
     lineage.add_bases_of(own, (path,))
     merged = own.holding({})
     for base in lineage.bases.values():
@@ -46,7 +46,7 @@ def bases_named_by(path: Path, own: LocatedNode) -> Iterator[tuple[Path, Located
         yield _shortest(path.parent / entry.value), entry
 
 
-class _Lineage:
+class _BaseCollector:
     """Lists bases in the order of merging: each after its own bases, and none twice."""
 
     def __init__(self, host: HostFiles, problems: list[Problem]) -> None:

@@ -20,16 +20,16 @@ class Absent(Enum):
 ABSENT: Final = Absent.ABSENT
 
 
-def all_fields(part: Any) -> dict[str, Any]:
+def compared_fields(part: Any) -> dict[str, Any]:
     """The fields of a dataclass that bear on its meaning. Its position, for one, does not."""
     return {
         field.name: getattr(part, field.name) for field in dataclasses.fields(part) if field.compare
     }
 
 
-def set_fields(part: Any) -> dict[str, Any]:
-    """As `all_fields`, without those that hold the default of their declaration."""
-    found = all_fields(part)
+def non_default_fields(part: Any) -> dict[str, Any]:
+    """As `compared_fields`, without those that hold the default of their declaration."""
+    found = compared_fields(part)
     for field in dataclasses.fields(part):
         if field.name not in found:
             continue
@@ -47,7 +47,7 @@ def named_parts(value: object) -> Mapping[str, Any] | None:
     if isinstance(value, Mapping):
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, Source):
-        return all_fields(value)
+        return compared_fields(value)
     return None
 
 
@@ -62,7 +62,7 @@ def walk(value: object) -> Iterator[object]:
             yield from walk(each)
 
 
-def amount(value: Json) -> Json:
+def normalized_number(value: Json) -> Json:
     """A number without its spelling, so that 2, 2.0 and 2.00 are alike. Other values stay."""
     if not is_number(value):
         return value

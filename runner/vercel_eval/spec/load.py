@@ -11,7 +11,7 @@ from pathlib import Path
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.cases.reading import DraftCase, read_cases
-from vercel_eval.spec.cases.tasks import Variants
+from vercel_eval.spec.cases.tasks import CaseTasks
 from vercel_eval.spec.extends import read_extended
 from vercel_eval.spec.host.files import BeforeReading, HostFiles
 from vercel_eval.spec.introspection import fingerprint
@@ -31,11 +31,11 @@ _PLACES_DEPTH = 6  # as deep as sandboxes.NAME.services.NAME.env.NAME
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadStages:
     spec: Spec
     written: LocatedNode  # the spec's files, merged
     drafts: Sequence[DraftCase]
-    variants: Variants
+    variants: CaseTasks
 
 
 def load(
@@ -50,12 +50,12 @@ def load(
     `overrides` replace vars; those that the spec does not have are ignored. With `rehearse` off,
     only the simple expressions that shape a case's task are rendered.
     """
-    return load_in_full(path, overrides or {}, HostFiles(path, before_reading), rehearse).spec
+    return load_with_stages(path, overrides or {}, HostFiles(path, before_reading), rehearse).spec
 
 
-def load_in_full(
+def load_with_stages(
     path: Path, overrides: Mapping[str, Json], host: HostFiles, rehearse: bool
-) -> Loaded:
+) -> LoadStages:
     """As `load`, with the stages that the spec went through."""
     notes = LoadNotes(host)
     written, bases = read_extended(path, host, notes.problems)
@@ -70,12 +70,12 @@ def load_in_full(
 
     # What a case's `checks` and `id` mean depends on the names in use, which only reading shows.
     problems_so_far = list(notes.problems)
-    variants = Variants(written, root, drafts)
+    variants = CaseTasks(written, root, drafts)
     task, cases = variants.read(is_checked=shape.is_complete, rehearse=rehearse)
     revised = [_revised(draft, notes) for draft in drafts] if "cases" in root else drafts
     if revised != drafts:
         notes.problems = problems_so_far
-        variants = Variants(written, root, revised)
+        variants = CaseTasks(written, root, revised)
         task, cases = variants.read(is_checked=shape.is_complete, rehearse=rehearse)
     of_task = {field.name: getattr(task, field.name) for field in fields(Task)}
     # The keys outside the task hold no templates, and refer to nothing in the task.
@@ -98,7 +98,7 @@ def load_in_full(
     _refuse_too_many_images(spec, root)
     refuse_unusable_references(spec)
     warnings = {*notes.warnings, *_unused_images(spec), *_unused_case_vars(spec, notes.used)}
-    return Loaded(replace(spec, warnings=tuple(sorted(warnings))), written, revised, variants)
+    return LoadStages(replace(spec, warnings=tuple(sorted(warnings))), written, revised, variants)
 
 
 def _revised(draft: DraftCase, notes: LoadNotes) -> DraftCase:

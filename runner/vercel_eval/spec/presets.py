@@ -23,13 +23,13 @@ class WithPresets(NamedTuple):
     files: tuple[Path, ...]  # the presets that were named by their path
 
 
-def users_folder() -> Path:
+def user_presets_folder() -> Path:
     return config_dir() / "agents"
 
 
 def preset_files() -> dict[str, Path]:
     """By name. The user's own take the place of built-in ones."""
-    found = [*sorted(BUILT_IN_FOLDER.glob("*")), *sorted(users_folder().glob("*"))]
+    found = [*sorted(BUILT_IN_FOLDER.glob("*")), *sorted(user_presets_folder().glob("*"))]
     return {file.stem: file for file in found if file.suffix in _SUFFIXES}
 
 

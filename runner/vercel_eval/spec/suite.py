@@ -44,10 +44,10 @@ def without_bases(files: Iterable[Path]) -> list[Path]:
     for file, text in texts.items():
         if "extends" in text:
             extended.update(_bases_of(file, text))
-    return [file for file in texts if os.path.realpath(file) not in extended or is_named(file)]
+    return [file for file in texts if os.path.realpath(file) not in extended or has_name(file)]
 
 
-def is_named(file: Path) -> bool:
+def has_name(file: Path) -> bool:
     return "name" in _parsed(file, _text_or_nothing(file)).entries
 
 

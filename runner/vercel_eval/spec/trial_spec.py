@@ -23,7 +23,7 @@ class TrialSpec(Task):
     reference: Reference
 
 
-def resolve(spec: Spec, case: Case, player: Player) -> TrialSpec:
+def resolve_trial_spec(spec: Spec, case: Case, player: Player) -> TrialSpec:
     task = {field.name: getattr(spec, field.name) for field in fields(Task)} | dict(case.own)
     agent = replace(spec.agent_of(case), plan=spec.plan_of(case))
     named = spec.named_agents(case)[player.named] if player.named else None

@@ -11,7 +11,7 @@ from vercel_eval.paths import write_atomically
 from vercel_eval.records.types.trials import Artifact
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_TREE
-from vercel_eval.spec.deadlines import MARGIN
+from vercel_eval.spec.deadlines import MARGIN_SECONDS
 from vercel_eval.text import CUT_MARK, clip, digest, printable
 from vercel_eval.trial.context import Trial
 
@@ -33,7 +33,7 @@ async def collect_artifacts(trial: Trial) -> None:
     for role, wanted in trial.spec.artifacts:
         files: list[str] = []
         problems: list[str] = []
-        with anyio.move_on_after(min(MARGIN, end - anyio.current_time())) as limit:
+        with anyio.move_on_after(min(MARGIN_SECONDS, end - anyio.current_time())) as limit:
             try:
                 listed = await trial.sandboxes[role].walk(wanted)
             except OperationFailed as error:

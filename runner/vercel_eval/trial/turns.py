@@ -6,7 +6,7 @@ from vercel_eval.checks.verdict import breakage_result
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.spec.model import Check
-from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.text import format_score, is_identical
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
 from vercel_eval.trial.checking import apply_checks
@@ -78,7 +78,7 @@ async def _perform_seed_steps(trial: Trial, turn: int) -> None:
         if step.before_turn != turn:
             continue
         trial.current_location = step.at
-        if not holds(step.when, trial.scope):
+        if not condition_holds(step.when, trial.scope):
             continue
         result = await perform_logged_step(trial, step, SEED_LOG)
         if result.failure and not step.may_fail:

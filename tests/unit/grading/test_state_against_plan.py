@@ -6,7 +6,7 @@ from checking import effect_of, evidence, load_test, mean_the_same, refusal, ver
 
 from harness import ALWAYS, spec
 from vercel_eval.checks.kinds.base import Needs
-from vercel_eval.diff.compare.specs import compare
+from vercel_eval.diff.compare.specs import compare_specs
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.load import load
 from vercel_eval.text import cut_mark
@@ -175,7 +175,7 @@ def loaded(folder, test=None, **rest):
     ],
 )
 def test_diff_says_when_a_plan_changes_the_scoring(tmp_path, edit, changes_the_scoring):
-    changes = compare(loaded(tmp_path), loaded(tmp_path, **edit))
+    changes = compare_specs(loaded(tmp_path), loaded(tmp_path, **edit))
     assert changes
     assert any("another plan" in each.what for each in changes) is changes_the_scoring
     assert all(each.comparable for each in changes) is not changes_the_scoring
@@ -183,7 +183,7 @@ def test_diff_says_when_a_plan_changes_the_scoring(tmp_path, edit, changes_the_s
 
 def test_diff_says_that_playing_the_plan_costs(tmp_path):
     new = loaded(tmp_path, {"min": 1, "same_as": "plan"})
-    effects = [each.effect for each in compare(loaded(tmp_path, {"min": 1}), new)]
+    effects = [each.effect for each in compare_specs(loaded(tmp_path, {"min": 1}), new)]
     assert effects == ["tightened", "costlier"]
 
 
@@ -231,5 +231,5 @@ def test_diff_names_the_cases_whose_reference_has_changed(tmp_path):
             {"id": "same", "held": True, "plan": []},
         )
 
-    changes = compare(version("a"), version("b"))
+    changes = compare_specs(version("a"), version("b"))
     assert [each.cases for each in changes if "another plan" in each.what] == [("edited",)]

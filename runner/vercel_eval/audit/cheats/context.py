@@ -16,7 +16,7 @@ from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.value_types import Command
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Check, Content, Spec, Step
-from vercel_eval.spec.templates.rendering import TemplateError, literal, literally
+from vercel_eval.spec.templates.rendering import TemplateError, escape_template, escape_templates_in
 from vercel_eval.text import as_text
 
 
@@ -107,14 +107,16 @@ class CheatContext:
         return []
 
     def write(self, path: str, text: str) -> Step:
-        return self._step("write", path, content=Content("text", literal(text)), may_fail=True)
+        return self._step(
+            "write", path, content=Content("text", escape_template(text)), may_fail=True
+        )
 
     def run(self, command: Command, save: str | None = None) -> Step:
-        words = command if isinstance(command, str) else tuple(literally(command))
+        words = command if isinstance(command, str) else tuple(escape_templates_in(command))
         return self._step("run", words, save=save, may_fail=True)
 
     def call(self, tool: str, args: JsonObject) -> Step:
-        return self._step("call", tool, sandbox="", args=literally(args), may_fail=True)
+        return self._step("call", tool, sandbox="", args=escape_templates_in(args), may_fail=True)
 
     def respond(self, template: str) -> Step:
         return self._step("respond", template, sandbox="")
@@ -138,7 +140,7 @@ class CheatContext:
     def plan_answering(self, text: str) -> list[Step]:
         """The plan with `text` as each of its answers."""
         return [
-            replace(step, target=literal(text)) if step.kind == "respond" else step
+            replace(step, target=escape_template(text)) if step.kind == "respond" else step
             for step in self.case.steps
         ]
 
@@ -155,4 +157,8 @@ class CheatContext:
     def instead_of_plan(self, steps: Iterable[Step], *, keeps_calls: bool = False) -> list[Step]:
         """`steps`, followed by the plan's answers. `keeps_calls` puts its server calls first."""
         calls = self.replayed_calls() if keeps_calls else []
-        return [*calls, *steps, *(self.respond(literal(each)) for each in self.observed.answers)]
+        return [
+            *calls,
+            *steps,
+            *(self.respond(escape_template(each)) for each in self.observed.answers),
+        ]

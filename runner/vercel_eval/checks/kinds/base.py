@@ -11,7 +11,7 @@ from vercel_eval.checks.matching.matchers import (
 )
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.spec.host.files import Source
-from vercel_eval.spec.introspection import ABSENT, set_fields
+from vercel_eval.spec.introspection import ABSENT, non_default_fields
 from vercel_eval.spec.keys.edits import (
     SAME_MEANING,
     UNKNOWN,
@@ -111,7 +111,7 @@ class CheckKind(SpecObject, ABC):
 
     def options(self) -> CheckOptions:
         found: dict[str, Any] = {}
-        for name, value in set_fields(self).items():
+        for name, value in non_default_fields(self).items():
             if isinstance(value, Matchers):
                 found |= value.given()
             else:

@@ -13,7 +13,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.usage import Usage
-from vercel_eval.spec.introspection import ABSENT, Absent, amount
+from vercel_eval.spec.introspection import ABSENT, Absent, normalized_number
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     assess_requirement,
@@ -94,13 +94,15 @@ class EffortCheck(CheckKind):
         for name, limit in limits.items():
             found = used[name].at_least
             if exact(found) > limit:
-                return Verdict(False, f"expected {name} of at most {limit}, found {amount(found)}")
+                return Verdict(
+                    False, f"expected {name} of at most {limit}, found {normalized_number(found)}"
+                )
         # Doubts come second, since none of them could undo a limit that is known to be passed.
         for name in limits:
             if used[name].doubt:
                 raise Fault(f"`{name}` cannot be checked: {used[name].doubt}")
         held = ["finished"] if self.finished else []
-        held += [f"{name} {amount(used[name].at_least)}" for name in limits]
+        held += [f"{name} {normalized_number(used[name].at_least)}" for name in limits]
         return Verdict(True, ", ".join(held))
 
     def notable_options(self) -> CheckOptions:

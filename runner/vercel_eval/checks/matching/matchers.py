@@ -10,7 +10,13 @@ from vercel_eval.checks.matching.numbers import number_of
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.checks.matching.schema_edits import assess_schema
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.introspection import ABSENT, Absent, amount, fingerprint, set_fields
+from vercel_eval.spec.introspection import (
+    ABSENT,
+    Absent,
+    fingerprint,
+    non_default_fields,
+    normalized_number,
+)
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     BOTH_WAYS,
@@ -121,7 +127,7 @@ def _read_bound(place: SpecValue, declared: Declarations) -> Json:
 
 def bound(**schema: Any) -> ValueType:
     """The type of a limit on a number."""
-    return ValueType(schema, _read_bound, normalize=amount)
+    return ValueType(schema, _read_bound, normalize=normalized_number)
 
 
 def _read_pattern(place: SpecValue, declared: Declarations) -> Json:
@@ -242,7 +248,7 @@ class Matchers(SpecObject):
 
     def given(self) -> JsonObject:
         """The options that the spec gives, by name."""
-        return set_fields(self)
+        return non_default_fields(self)
 
     @property
     def names(self) -> set[str]:

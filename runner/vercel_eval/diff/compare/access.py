@@ -13,9 +13,9 @@ _TEMPLATE = re.compile(r"\{[{%](.*?)(?:[%}]\}|\Z)", re.DOTALL)
 _SECRET = re.compile(r"\bsecrets\b(?:\.\w+|\[[^\]]*\])?")
 
 
-def exposure(old: object, new: object) -> Assessment | None:
+def assess_exposure(old: object, new: object) -> Assessment | None:
     """What `new` gives away that `old` did not. None if nothing."""
-    gained = sorted(destinations(new) - destinations(old))
+    gained = sorted(_model_destinations(new) - _model_destinations(old))
     if gained:
         return widened("; ".join(gained))
     if _secrets(new) - _secrets(old):
@@ -23,23 +23,23 @@ def exposure(old: object, new: object) -> Assessment | None:
     return None
 
 
-def destinations(value: object) -> set[str]:
+def _model_destinations(value: object) -> set[str]:
     """In words, what each model in `value` sends where, if it has its own address or key."""
     models = [part for part in walk(value) if isinstance(part, Model)]
     return {model.destination for model in models if model.destination}
 
 
-def grants(spec: Spec) -> list[str]:
+def requested_access(spec: Spec) -> list[str]:
     """The access that a spec asks for, all of which is new if the spec is new."""
     found = [f"secret {name}" for name in spec.secrets]
-    found += sorted(destinations([spec, spec.agents]))
+    found += sorted(_model_destinations([spec, spec.agents]))
     found += [f"remote server {name}" for name in spec.servers]
     for name, sandbox in spec.sandboxes.items():
         found += [f"{each.grant} in sandbox {name}" for each in sandbox.widenings()]
     return found
 
 
-def expressions(value: object) -> str:
+def template_expressions(value: object) -> str:
     """The insides of every template in `value`."""
     found = []
     for part in walk(value):
@@ -49,4 +49,4 @@ def expressions(value: object) -> str:
 
 
 def _secrets(value: object) -> set[str]:
-    return set(_SECRET.findall(expressions(value)))
+    return set(_SECRET.findall(template_expressions(value)))

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from vercel_eval.diff.changes import UNASSESSED, Change
-from vercel_eval.diff.compare.access import exposure
-from vercel_eval.diff.compare.locations import place_of
-from vercel_eval.diff.compare.vars import direction, names_var
-from vercel_eval.diff.describe import describe, show
+from vercel_eval.diff.compare.access import assess_exposure
+from vercel_eval.diff.compare.locations import location_of
+from vercel_eval.diff.compare.vars import assess_var_edit, mentions_var
+from vercel_eval.diff.describe import describe_change, format_value
 from vercel_eval.diff.values import Difference, differences
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_cases
 from vercel_eval.spec.introspection import ABSENT, fingerprint
@@ -34,18 +34,18 @@ class _CaseComparison:
 
     def changes(self) -> Iterator[Change]:
         for difference in differences(self._old.vars, self._new.vars):
-            at = place_of(("vars", difference.where[0]), self._old, self._new)
+            at = location_of(("vars", difference.where[0]), self._old, self._new)
             checks = _checks_of_all_cases(self._new)
             change = self._var_change("var", difference, self._old, self._new, checks)
             yield replace(change, at=at)
         before = {case.id: case for case in self._old.cases}
         after = {case.id: case for case in self._new.cases}
         for id in before | after:
-            subject = f"case {show(id)}"
+            subject = f"case {format_value(id)}"
             if id not in after:
                 yield Change("cases", subject, "removed", NO_LONGER_TESTED, at=before[id].at)
             elif id not in before:
-                details = describe(ABSENT, after[id].vars).details
+                details = describe_change(ABSENT, after[id].vars).details
                 yield Change("cases", subject, "added", MORE_TRIALS, details, at=after[id].at)
             else:
                 for change in self._edits(subject, before[id], after[id]):
@@ -74,19 +74,19 @@ class _CaseComparison:
         var = difference.where[0]
         if var not in self._assessed:
             self._assessed[var] = _assess_var(var, self._new)
-        what, details = describe(difference.old, difference.new)
-        assessment = direction(checks, var, old.vars, new.vars) or self._assessed[var]
+        what, details = describe_change(difference.old, difference.new)
+        assessment = assess_var_edit(checks, var, old.vars, new.vars) or self._assessed[var]
         # A var that the task itself uses may have made it easier, whatever the checks say.
         world = [self._new.prompt, self._new.seed, self._new.sandboxes, self._new.state]
-        if assessment.effect is Effect.TIGHTENED and names_var(world, var):
+        if assessment.effect is Effect.TIGHTENED and mentions_var(world, var):
             assessment = self._assessed[var]
         return Change("cases", f"{owner} {difference.dotted}", what, assessment, details)
 
 
 def _field_change(subject: str, difference: Difference) -> Change:
     """For a part of a case other than its vars."""
-    what, details = describe(difference.old, difference.new)
-    assessment = exposure(difference.old, difference.new) or UNASSESSED
+    what, details = describe_change(difference.old, difference.new)
+    assessment = assess_exposure(difference.old, difference.new) or UNASSESSED
     is_plan = difference.where[0] == "plan"
     subject = f"{subject} {difference.dotted}"
     return Change("run", subject, what, assessment, details, comparable=is_plan)
@@ -107,7 +107,7 @@ def _checks_of_all_cases(spec: Spec) -> Iterable[Check]:
 
 def _assess_var(var: str, spec: Spec) -> Assessment:
     distinct = _checks_of_all_cases(spec)
-    users = dict.fromkeys(show(check.name) for check in distinct if _uses(check, var, spec))
+    users = dict.fromkeys(format_value(check.name) for check in distinct if _uses(check, var, spec))
     if not users:
         return UNASSESSED
     why = f"this changes the scoring: it is used by check {', '.join(users)}"
@@ -118,4 +118,4 @@ def _uses(check: Check, var: str, spec: Spec) -> bool:
     """Whether the check, or the state that it reads, names `var`."""
     parts = [check.options, check.when, spec.state.get(check.test.needs.state or "")]
     in_json_path = re.search(rf"\b_\W+{re.escape(var)}\b", fingerprint(parts))
-    return names_var(parts, var) or bool(in_json_path)
+    return mentions_var(parts, var) or bool(in_json_path)

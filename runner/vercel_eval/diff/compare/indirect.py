@@ -8,9 +8,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from vercel_eval.diff.changes import Change
-from vercel_eval.diff.compare.access import expressions
-from vercel_eval.diff.compare.scoring import subject_of
-from vercel_eval.diff.compare.vars import edit_in_values, expected_of, filled
+from vercel_eval.diff.compare.access import template_expressions
+from vercel_eval.diff.compare.scoring import check_subject
+from vercel_eval.diff.compare.vars import assess_filled_matcher, expected_values, fill_plain_vars
 from vercel_eval.errors import Location
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.introspection import fingerprint
@@ -24,7 +24,7 @@ _FEWEST_CHARACTERS = 2  # a single one stands in any text
 _Finding = tuple[str, str, str, Location]  # the subject, what, why and where
 
 
-def giveaways(old: Spec, new: Spec) -> Iterator[Change]:
+def easier_task_changes(old: Spec, new: Spec) -> Iterator[Change]:
     """Each one once, with the cases that it touches."""
     yield from _acceptances(old, new)
     before = {case.id: case for case in old.cases}
@@ -70,7 +70,7 @@ def _of_case(old: Spec, new: Spec) -> Iterator[_Finding]:
     for check in new.all_checks:
         if check.name in earlier and check.kind == earlier[check.name].kind:
             for what, why in _of_check(old, earlier[check.name], new, check):
-                yield subject_of(check), what, why, check.at
+                yield check_subject(check), what, why, check.at
 
 
 def _states_at_hand(spec: Spec) -> set[str]:
@@ -85,7 +85,7 @@ def _of_check(old: Spec, was: Check, new: Spec, now: Check) -> Iterator[tuple[st
         if fingerprint(was.options[option]) == fingerprint(now.options[option]):
             continue
         # Where one side is a template, only the values say which way the edit goes.
-        found = edit_in_values(option, was, old_vars, now, new_vars)
+        found = assess_filled_matcher(option, was, old_vars, now, new_vars)
         if (
             found
             and found.effect is Effect.WEAKENED
@@ -103,7 +103,7 @@ def _is_at_hand(spec: Spec, check: Check) -> bool:
 
 def _places_with_the_answer(spec: Spec, check: Check) -> set[str]:
     vars = spec.cases[0].vars
-    expected = expected_of(check, vars)
+    expected = expected_values(check, vars)
     found = set()
     state = spec.state.get(check.test.needs.state or "")
     words = [as_text(each).strip() for each in expected if isinstance(each, str) or is_number(each)]
@@ -127,8 +127,8 @@ def _what_the_agent_sees(spec: Spec) -> Iterator[tuple[str, str]]:
     agent = spec.agent
     home = spec.sandboxes[agent.sandbox]
     for told in (spec.prompt, agent.system, *(agent.user.say if agent.user else ())):
-        yield "what the agent is told", as_text(filled(told, vars))
-    yield "the agent's `env`", as_text(filled(list(home.env.values()), vars))
+        yield "what the agent is told", as_text(fill_plain_vars(told, vars))
+    yield "the agent's `env`", as_text(fill_plain_vars(list(home.env.values()), vars))
     sources = [*spec.images[home.image].copy.items()] if home.image else []
     for step in spec.seed:
         if step.sandbox != home.name:
@@ -136,11 +136,11 @@ def _what_the_agent_sees(spec: Spec) -> Iterator[tuple[str, str]]:
         if step.source:
             sources.append((step.target, step.source))
         elif step.content:
-            yield f"the seeded {step.target}", as_text(filled(step.content.value, vars))
+            yield f"the seeded {step.target}", as_text(fill_plain_vars(step.content.value, vars))
         elif step.kind == "run":
             yield (
                 "a seed command",
-                as_text(filled([step.target, step.env], vars)).replace("\\n", " "),
+                as_text(fill_plain_vars([step.target, step.env], vars)).replace("\\n", " "),
             )
     for target, source in sources:
         yield from _files(target, source)
@@ -165,14 +165,14 @@ _OTHER_OUTCOME = Assessment(
 )
 
 
-def reference_changes(old: Spec, new: Spec) -> Iterator[Change]:
+def reference_plan_changes(old: Spec, new: Spec) -> Iterator[Change]:
     """One for each such check, with the cases in which it was on before and is on now."""
     found: dict[str, Change] = {}
     touched: dict[str, list[str]] = defaultdict(list)
     for task, case in _cases_with_another_plan(old, new):
         for check in task.checks_against_plan:
             phase = "grade" if check in task.checks else "verify"
-            change = Change(phase, subject_of(check), _WHAT, _OTHER_OUTCOME, at=check.at)
+            change = Change(phase, check_subject(check), _WHAT, _OTHER_OUTCOME, at=check.at)
             found.setdefault(check.name, change)
             touched[check.name].append(case.id)
     for name, change in found.items():
@@ -197,5 +197,5 @@ def _held_to_a_plan(spec: Spec) -> Iterator[tuple[Spec, Case]]:
 def _deeds(spec: Spec, case: Case) -> str:
     """Equal for two cases whose plans take the same steps with the same values."""
     actions = spec.reference_of(case).actions
-    words = set(re.findall(r"\w+", expressions(actions)))
+    words = set(re.findall(r"\w+", template_expressions(actions)))
     return fingerprint([actions, {name: case.vars[name] for name in words & case.vars.keys()}])

@@ -11,7 +11,7 @@ from vercel_eval.spec.model import Plan, Spec
 _NOT_WRITTEN = ("size", "step")  # fields of the model that have no key in a spec
 
 
-def place_of(where: KeyPath, old: Spec, new: Spec) -> Location | None:
+def location_of(where: KeyPath, old: Spec, new: Spec) -> Location | None:
     """The key at `where`, or the nearest around it. One that is gone is found in `old`."""
     keys = tuple(key for key in where if key not in _NOT_WRITTEN)
     for length in range(len(keys), 0, -1):

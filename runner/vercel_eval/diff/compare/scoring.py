@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from vercel_eval.diff.changes import UNASSESSED, Change
-from vercel_eval.diff.compare.access import exposure
+from vercel_eval.diff.compare.access import assess_exposure
 from vercel_eval.diff.compare.cases import NO_LONGER_TESTED
-from vercel_eval.diff.compare.locations import place_of
-from vercel_eval.diff.describe import MAX_LINE_LENGTH, describe, show
+from vercel_eval.diff.compare.locations import location_of
+from vercel_eval.diff.describe import MAX_LINE_LENGTH, describe_change, format_value
 from vercel_eval.diff.values import differences
 from vercel_eval.records.types.trials import CheckPhase
 from vercel_eval.spec.introspection import ABSENT, fingerprint
@@ -47,7 +47,7 @@ class _Share:
 
 def scoring_changes(old: Spec, new: Spec) -> Iterator[Change]:
     if old.pass_at != new.pass_at:
-        at = place_of(("scoring", "pass_at"), old, new)
+        at = location_of(("scoring", "pass_at"), old, new)
         yield replace(_pass_mark_change(old.pass_at, new.pass_at), at=at)
     before = _checks_by_name(old)
     after = _checks_by_name(new)
@@ -55,7 +55,9 @@ def scoring_changes(old: Spec, new: Spec) -> Iterator[Change]:
     turned_off = {check.name: check for check in new.all_checks if check.is_off}
     for name, placed in before.items():
         if name in turned_off:
-            change = Change(placed.phase, subject_of(placed.check), "turned off", NO_LONGER_TESTED)
+            change = Change(
+                placed.phase, check_subject(placed.check), "turned off", NO_LONGER_TESTED
+            )
             yield _at(turned_off[name], change)
         elif name not in after:
             yield _at(placed.check, _renamed_or_removed(placed, successors.get(name)))
@@ -84,7 +86,7 @@ def _edits(pair: _Pair, pairs: Sequence[_Pair], pass_at: float) -> Iterator[Chan
         yield _moved(pair.new)
     elif pair.old.check.weight != pair.new.check.weight:
         yield _reweighed(pair, pairs)
-    yield from check_edits(pair.new.phase, pair.old.check, pair.new.check, pass_at)
+    yield from _check_edits(pair.new.phase, pair.old.check, pair.new.check, pass_at)
 
 
 def _checks_by_name(spec: Spec) -> dict[str, _Placed]:
@@ -118,10 +120,10 @@ def _pass_mark_change(old: float, new: float) -> Change:
 
 
 def _renamed_or_removed(old: _Placed, successor: _Placed | None) -> Change:
-    subject = subject_of(old.check)
+    subject = check_subject(old.check)
     if successor is None:
         return Change(old.phase, subject, "removed", NO_LONGER_TESTED)
-    what = f"renamed to {show(successor.check.name)}"
+    what = f"renamed to {format_value(successor.check.name)}"
     return Change(successor.phase, subject, what, comparable=True)
 
 
@@ -132,7 +134,7 @@ def _moved(new: _Placed) -> Change:
     else:
         what = "moved from scoring to verify"
         assessment = Assessment(Effect.CHANGED, "it must pass, and earns no score")
-    return Change(new.phase, subject_of(new.check), what, assessment)
+    return Change(new.phase, check_subject(new.check), what, assessment)
 
 
 def _reweighed(pair: _Pair, pairs: Sequence[_Pair]) -> Change:
@@ -144,14 +146,14 @@ def _reweighed(pair: _Pair, pairs: Sequence[_Pair]) -> Change:
     if new.name in losers:
         assessment = _share_falls("its share", shares[new.name])
     elif losers:
-        assessment = _share_falls(f"the share of {show(losers[0])}", shares[losers[0]])
+        assessment = _share_falls(f"the share of {format_value(losers[0])}", shares[losers[0]])
     elif new.weight == 0:
         assessment = Assessment(Effect.WEAKENED, "it no longer counts")
     else:
         why = "the checks' shares of the score stay in proportion"
         assessment = Assessment(Effect.CHANGED, why)
     what = f"{old.weight:g} → {new.weight:g}"
-    return Change("grade", f"{subject_of(new)} weight", what, assessment)
+    return Change("grade", f"{check_subject(new)} weight", what, assessment)
 
 
 def _shares(pairs: Sequence[_Pair]) -> dict[str, _Share]:
@@ -174,11 +176,11 @@ def _added(new: _Placed, pass_at: float) -> Change:
     if phase == "grade" and not check.weight:
         assessment = Assessment(Effect.CHANGED, "it has no weight")
     elif phase == "grade" and pass_at < 1:
-        assessment = MAKES_UP
+        assessment = _OFFSETS_A_FAILURE
     else:
         assessment = Assessment(Effect.TIGHTENED, "one more thing must hold")
-    line = clip(f"+ {check.kind}: {show(check.test.notable_options())}", MAX_LINE_LENGTH)
-    return Change(phase, subject_of(check), "added", assessment, (line,))
+    line = clip(f"+ {check.kind}: {format_value(check.test.notable_options())}", MAX_LINE_LENGTH)
+    return Change(phase, check_subject(check), "added", assessment, (line,))
 
 
 def _reordered_graders(phase: CheckPhase, pairs: Sequence[_Pair], new: Spec) -> Iterator[Change]:
@@ -186,33 +188,33 @@ def _reordered_graders(phase: CheckPhase, pairs: Sequence[_Pair], new: Spec) -> 
     old_order = [check.name for check in stayed if check.test.needs.grader]
     new_order = [check.name for check in new.all_checks if check.name in old_order]
     if old_order != new_order:
-        what, details = describe(old_order, new_order)
+        what, details = describe_change(old_order, new_order)
         assessment = Assessment(Effect.CHANGED, "a grader can alter the sandbox")
         yield Change(phase, "order of graders", what, assessment, details)
 
 
 _COMPARED_APART = ("name", "weight", "test")
-MAKES_UP = Assessment(
+_OFFSETS_A_FAILURE = Assessment(
     Effect.WEAKENED, "with pass_at below 1, its points can make up for a check that fails"
 )
 
 
-def subject_of(check: Check) -> str:
-    return f"check {show(check.name)}"
+def check_subject(check: Check) -> str:
+    return f"check {format_value(check.name)}"
 
 
-def check_edits(phase: str, old: Check, new: Check, pass_at: float) -> Iterator[Change]:
+def _check_edits(phase: str, old: Check, new: Check, pass_at: float) -> Iterator[Change]:
     """All that differs but the name and the weight, whose meaning depends on the other checks."""
-    subject = subject_of(new)
+    subject = check_subject(new)
     if old.kind != new.kind:
         assessment = Assessment(Effect.WEAKENED, "the old test is gone")
-        details = describe(old.options, new.options).details
+        details = describe_change(old.options, new.options).details
         yield Change(phase, subject, f"{old.kind} → {new.kind}", assessment, details)
         return
     yield from _option_edits(phase, old, new)
     for difference in differences(old, new):
         if difference.where[0] not in _COMPARED_APART:
-            what = describe(difference.old, difference.new).what
+            what = describe_change(difference.old, difference.new).what
             assessment = _assess_field(difference.where[0], old, new, pass_at)
             yield Change(phase, f"{subject} {difference.dotted}", what, assessment)
 
@@ -229,7 +231,7 @@ def _assess_condition(new: Check, pass_at: float) -> Assessment:
     if new.when is not None:
         return Assessment(Effect.WEAKENED, "it may now be skipped where it was not")
     if new.weight and pass_at < 1:
-        return MAKES_UP
+        return _OFFSETS_A_FAILURE
     return Assessment(Effect.TIGHTENED, "it is never skipped now")
 
 
@@ -244,15 +246,17 @@ def _option_edits(phase: str, old: Check, new: Check) -> Iterator[Change]:
         if assessment is None:
             continue
         for difference in found:
-            what, details = describe(difference.old, difference.new)
-            yield Change(phase, f"{subject_of(new)} {difference.dotted}", what, assessment, details)
+            what, details = describe_change(difference.old, difference.new)
+            yield Change(
+                phase, f"{check_subject(new)} {difference.dotted}", what, assessment, details
+            )
 
 
 def access_gained(phase: str, old: Check | None, new: Check) -> Iterator[Change]:
     """What `new` may reach or spend that `old`, the check that had its name, could not."""
-    exposed = exposure(old, new)
+    exposed = assess_exposure(old, new)
     if exposed:
-        yield Change(phase, subject_of(new), "has new access", exposed)
+        yield Change(phase, check_subject(new), "has new access", exposed)
     gained = new.test.new_access(old.test if old else None)
     if gained:
-        yield Change(phase, subject_of(new), gained.what, gained.assessment)
+        yield Change(phase, check_subject(new), gained.what, gained.assessment)

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from vercel_eval.diff.changes import UNASSESSED, Change
-from vercel_eval.diff.compare.access import exposure
-from vercel_eval.diff.compare.locations import place_of, seed_edits
-from vercel_eval.diff.describe import describe
+from vercel_eval.diff.compare.access import assess_exposure
+from vercel_eval.diff.compare.locations import location_of, seed_edits
+from vercel_eval.diff.describe import describe_change
 from vercel_eval.diff.values import Difference, KeyPath, differences
 from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.spec.introspection import all_fields, amount
+from vercel_eval.spec.introspection import compared_fields, normalized_number
 from vercel_eval.spec.keys.edits import Edit
 from vercel_eval.spec.keys.key import Key, SpecObject
 from vercel_eval.spec.model import Size, Spec
@@ -29,12 +29,12 @@ def setting_changes(old: Spec, new: Spec) -> Iterator[Change]:
     for difference in differences(_settings(old, timed_phases), _settings(new, timed_phases)):
         where = difference.where
         key, edit = _edit_to_a_key(difference, old, new)
-        assessment = exposure(edit.old, edit.new) or (key and key.assess(edit)) or UNASSESSED
+        assessment = assess_exposure(edit.old, edit.new) or (key and key.assess(edit)) or UNASSESSED
         # A seed is shown file by file, but assessed whole: a step may only have moved.
         is_seed = where == ("seed",)
-        shown = seed_edits(old, new) if is_seed else [(difference, place_of(where, old, new))]
+        shown = seed_edits(old, new) if is_seed else [(difference, location_of(where, old, new))]
         for part, at in shown:
-            what, details = describe(part.old, part.new)
+            what, details = describe_change(part.old, part.new)
             if isinstance(edit.after, Size):
                 what = f"{_size(edit.key, edit.old)} → {_size(edit.key, edit.new)}"
             comparable = key is not None and not key.affects_results
@@ -42,10 +42,10 @@ def setting_changes(old: Spec, new: Spec) -> Iterator[Change]:
 
 
 def _settings(spec: Spec, timed_phases: list[str]) -> Mapping[str, object]:
-    names = (*_SHOWN_FIRST, *spec.field_keys(), *all_fields(spec))
+    names = (*_SHOWN_FIRST, *spec.field_keys(), *compared_fields(spec))
     found = {name: getattr(spec, name) for name in names if name not in _COMPARED_ELSEWHERE}
     limits = deadlines(spec)  # with the defaults, since writing a default out changes nothing
-    found["timeouts"] = {phase: amount(limits[phase]) for phase in timed_phases}
+    found["timeouts"] = {phase: normalized_number(limits[phase]) for phase in timed_phases}
     found["artifacts"] = sorted({f"{each.sandbox}:{each.path}" for each in spec.artifacts})
     return found
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vercel_eval.diff.changes import Change
-from vercel_eval.diff.compare.access import exposure
+from vercel_eval.diff.compare.access import assess_exposure
 from vercel_eval.diff.compare.cases import case_changes
-from vercel_eval.diff.compare.indirect import giveaways, reference_changes
+from vercel_eval.diff.compare.indirect import easier_task_changes, reference_plan_changes
 from vercel_eval.diff.compare.scoring import access_gained, scoring_changes
 from vercel_eval.diff.compare.settings import setting_changes
 from vercel_eval.diff.values import normalized
-from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_parts
+from vercel_eval.diff.withheld import NOT_SHOWN, is_wholly_withheld
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.keys.edits import Assessment
 from vercel_eval.spec.model import PHASES, Case, Spec
@@ -27,14 +27,14 @@ class _Pair(NamedTuple):
     cases: list[str]
 
 
-def compare(old: Spec, new: Spec) -> list[Change]:
+def compare_specs(old: Spec, new: Spec) -> list[Change]:
     """Every change in meaning, in the order of the phases."""
     old = normalized(old)
     new = normalized(new)
     changes = [*case_changes(old, new), *_task_changes(old, new), *_access_of_new_cases(old, new)]
-    changes += reference_changes(old, new)
-    changes += giveaways(old, new)
-    if has_withheld_parts(old) or has_withheld_parts(new):
+    changes += reference_plan_changes(old, new)
+    changes += easier_task_changes(old, new)
+    if is_wholly_withheld(old) or is_wholly_withheld(new):
         return _only_effects(changes)
     return sorted(changes, key=lambda change: _ORDER.index(change.phase))
 
@@ -80,7 +80,9 @@ def _access_of_new_cases(old: Spec, new: Spec) -> Iterator[Change]:
 
 def _access_beyond(usual: Spec, spec: Spec, case: Case) -> Iterator[Change]:
     own = spec.for_case(case)
-    exposed = exposure([usual.seed, usual.agent, usual.agents], [own.seed, own.agent, own.agents])
+    exposed = assess_exposure(
+        [usual.seed, usual.agent, usual.agents], [own.seed, own.agent, own.agents]
+    )
     if exposed:
         yield Change("run", "a new case", "has new access", exposed, at=case.at, cases=(case.id,))
     namesakes = {check.name: check for check in usual.all_checks}

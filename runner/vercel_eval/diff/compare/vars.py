@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from vercel_eval.checks.matching.matchers import LIST_MATCHERS, Matchers
-from vercel_eval.diff.compare.access import expressions
-from vercel_eval.diff.describe import show
+from vercel_eval.diff.compare.access import template_expressions
+from vercel_eval.diff.describe import format_value
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.introspection import ABSENT, fingerprint
 from vercel_eval.spec.keys.edits import LOOSER, STRICTER, Assessment, Effect
@@ -15,12 +15,12 @@ from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import as_text
 
 
-def names_var(part: object, var: str) -> bool:
+def mentions_var(part: object, var: str) -> bool:
     """Whether a template within `part` has `var` in it."""
-    return bool(re.search(rf"(?<![\w.]){re.escape(var)}\b", expressions(part)))
+    return bool(re.search(rf"(?<![\w.]){re.escape(var)}\b", template_expressions(part)))
 
 
-def direction(
+def assess_var_edit(
     checks: Iterable[Check], var: str, old: JsonObject, new: JsonObject
 ) -> Assessment | None:
     """What the edit to `var` among those vars does to `checks`. None if that is not known."""
@@ -28,23 +28,23 @@ def direction(
     found: list[Assessment | None] = []
     for check in checks:
         # Loading has settled every other `when`, and those are compared as checks.
-        if names_var(check.when, var):
-            why = f"check {show(check.name)} may now be skipped where it was not"
+        if mentions_var(check.when, var):
+            why = f"check {format_value(check.name)} may now be skipped where it was not"
             return Assessment(Effect.WEAKENED, why)
         for name, value in check.options.items():
-            if names_var(value, var):
-                found.append(edit_in_values(name, check, old, check, edited))
+            if mentions_var(value, var):
+                found.append(assess_filled_matcher(name, check, old, check, edited))
     for each in found:
         if each and each.effect is Effect.WEAKENED:
             return each
     return found[0] if found and all(found) else None
 
 
-def edit_in_values(
+def assess_filled_matcher(
     option: str, old: Check, old_vars: JsonObject, new: Check, new_vars: JsonObject
 ) -> Assessment | None:
     """For one matcher, with the vars filled in. None unless it plainly accepts more or less."""
-    before, after = matchers_of(old, old_vars), matchers_of(new, new_vars)
+    before, after = _filled_matchers(old, old_vars), _filled_matchers(new, new_vars)
     if option not in before.names & after.names:
         return None
     if fingerprint(getattr(before.normalized(), option)) == fingerprint(
@@ -56,18 +56,18 @@ def edit_in_values(
     if assessment not in (LOOSER, STRICTER):
         return None
     how = "more" if assessment == LOOSER else "less"
-    return Assessment(assessment.effect, f"`{option}` of {show(new.name)} accepts {how}")
+    return Assessment(assessment.effect, f"`{option}` of {format_value(new.name)} accepts {how}")
 
 
 _REFERENCE = re.compile(r"\{\{\s*(\w+(?:\.\w+)*)\s*(?:\|\s*(?:int|float|string|trim)\s*)?\}\}")
 
 
-def filled(value: Json, vars: Mapping[str, Json]) -> Json:
+def fill_plain_vars(value: Json, vars: Mapping[str, Json]) -> Json:
     """Any other template stays as it is written."""
     if isinstance(value, Mapping):
-        return {key: filled(each, vars) for key, each in value.items()}
+        return {key: fill_plain_vars(each, vars) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [filled(each, vars) for each in value]
+        return [fill_plain_vars(each, vars) for each in value]
     if not isinstance(value, str) or "{{" not in value:
         return value
     alone = _REFERENCE.fullmatch(value)
@@ -85,9 +85,9 @@ def _looked_up(reference: re.Match[str], vars: Mapping[str, Json]) -> Json:
     return value
 
 
-def matchers_of(check: Check, vars: Mapping[str, Json]) -> Matchers:
+def _filled_matchers(check: Check, vars: Mapping[str, Json]) -> Matchers:
     written: Matchers = getattr(check.test, "matchers", Matchers())
-    values = {name: filled(value, vars) for name, value in written.given().items()}
+    values = {name: fill_plain_vars(value, vars) for name, value in written.given().items()}
     for name, value in values.items():
         if name in ("min", "max") and isinstance(value, str):
             values[name] = scalar(value.strip())
@@ -98,8 +98,8 @@ def matchers_of(check: Check, vars: Mapping[str, Json]) -> Matchers:
     return replace(written, **values)
 
 
-def expected_of(check: Check, vars: Mapping[str, Json]) -> list[Json]:
+def expected_values(check: Check, vars: Mapping[str, Json]) -> list[Json]:
     """The values that the check wants to find."""
-    wanted = matchers_of(check, vars)
+    wanted = _filled_matchers(check, vars)
     items = [] if wanted.contains is ABSENT else wanted.contains
     return [each for each in (wanted.equals, *items) if each is not ABSENT]

@@ -32,7 +32,7 @@ class Section:
         if change.at and not f"/{self.own_file}".endswith(f"/{change.at.file}"):
             parts.append(f"at {change.at.file}:{change.at.line}")
         if change.cases:
-            parts.append(f"in {listed(change.cases, 'case')}")
+            parts.append(f"in {counted_list(change.cases, 'case')}")
         return ", ".join(parts)
 
 
@@ -52,7 +52,7 @@ def sections(diffs: Sequence[SpecDiff]) -> list[Section]:
     return found
 
 
-def listed(names: Sequence[str], noun: str) -> str:
+def counted_list(names: Sequence[str], noun: str) -> str:
     more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
     return f"{plural(len(names), noun)}: {', '.join(names[:_MAX_LISTED])}{more}"
 
@@ -72,7 +72,7 @@ def _shared_sections(edits: Sequence[dict[str, Change]]) -> list[Section]:
 
 def _with_cases(spec: str, seen: Change, shown: Change) -> str:
     """The spec's name, with its cases if the change itself cannot list them for all specs."""
-    return spec if seen.cases == shown.cases else f"{spec} ({listed(seen.cases, 'case')})"
+    return spec if seen.cases == shown.cases else f"{spec} ({counted_list(seen.cases, 'case')})"
 
 
 def _title(diff: SpecDiff) -> str:
@@ -109,7 +109,7 @@ def alerts(diffs: Sequence[SpecDiff]) -> list[str]:
     return found
 
 
-def tally(diffs: Sequence[SpecDiff]) -> str:
+def status_summary(diffs: Sequence[SpecDiff]) -> str:
     """A sentence that counts the specs by what happened to them."""
     if not diffs:
         return "No specs were found."

@@ -8,10 +8,10 @@ from vercel_eval.diff.output.layout import (
     INCOMPARABLE,
     Section,
     alerts,
-    listed,
+    counted_list,
     sections,
     shown_changes,
-    tally,
+    status_summary,
 )
 from vercel_eval.report.markdown import code_span
 from vercel_eval.spec.keys.edits import Effect
@@ -23,7 +23,7 @@ _TABLE_HEAD = ("| Phase | Effect | Where | Change | Why it matters |", "|---|---
 
 
 def as_markdown(diffs: Sequence[SpecDiff]) -> str:
-    lines = ["## What this change means", "", tally(diffs)]
+    lines = ["## What this change means", "", status_summary(diffs)]
     to_review = alerts(diffs)
     if to_review:
         lines += ["", "> [!WARNING]"]
@@ -42,7 +42,10 @@ def _is_dangerous(section: Section) -> bool:
 def _section(section: Section) -> list[str]:
     lines = ["", f"### {code_span(section.title, _MAX_LENGTH)}: {section.status}"]
     if section.specs:
-        lines += ["", f"Touches {code_span(listed(section.specs, 'spec'), _MAX_LIST_LENGTH)}."]
+        lines += [
+            "",
+            f"Touches {code_span(counted_list(section.specs, 'spec'), _MAX_LIST_LENGTH)}.",
+        ]
     if not section.comparable:
         lines += ["", f"{INCOMPARABLE.capitalize()}."]
     changes, remark = shown_changes(section.changes)

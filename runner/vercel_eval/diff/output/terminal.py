@@ -8,10 +8,10 @@ from vercel_eval.diff.output.layout import (
     ALERTS,
     Section,
     alerts,
-    listed,
+    counted_list,
     sections,
     shown_changes,
-    tally,
+    status_summary,
 )
 from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.keys.edits import Effect
@@ -32,7 +32,7 @@ _MAX_LENGTH = 300
 def show_diffs(screen: Screen, diffs: Sequence[SpecDiff]) -> None:
     for section in sections(diffs):
         _show_section(screen, section)
-    screen.line(tally(diffs))
+    screen.line(status_summary(diffs))
     to_review = alerts(diffs)
     if to_review:
         screen.line((f"Review: {'; '.join(to_review)}.", "bold"))
@@ -41,7 +41,7 @@ def show_diffs(screen: Screen, diffs: Sequence[SpecDiff]) -> None:
 def _show_section(screen: Screen, section: Section) -> None:
     screen.line(f"{section.status}: ", (_short(section.title), "bold"))
     if section.specs:
-        screen.line(f"  touches {listed(section.specs, 'spec')}")
+        screen.line(f"  touches {counted_list(section.specs, 'spec')}")
     changes, remark = shown_changes(section.changes)
     for phase, group in groupby(changes, lambda change: change.phase):
         screen.line((f"  {phase}", "cyan"))

@@ -15,7 +15,7 @@ from vercel_eval.importers.harbor.image_settings import (
 )
 from vercel_eval.importers.harbor.state import Conversion, SpecPart, read_text
 from vercel_eval.importers.harbor.table import Table
-from vercel_eval.spec.templates.rendering import literal
+from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.text import as_text
 
 # These keys change neither what a container does nor what it can reach.
@@ -134,7 +134,7 @@ def words_of(conversion: Conversion, service: Table, key: str, default: Sequence
     """Return the words of the service's `key`, or else those of `default`, as templates."""
     value = service.get(key, str, list)
     if value is None:
-        return [literal(word) for word in default]
+        return [escape_template(word) for word in default]
     try:
         words = shlex.split(value) if isinstance(value, str) else value
     except ValueError as error:

@@ -29,7 +29,7 @@ from vercel_eval.importers.harbor.task_steps import (
     solution_steps,
 )
 from vercel_eval.importers.harbor.verifiers import convert_checks, has_separate_verifier
-from vercel_eval.spec.templates.rendering import literal
+from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.spec.yaml.writing import to_yaml
 from vercel_eval.text import printable
 
@@ -45,7 +45,7 @@ def _instruction(conversion: Conversion, folder: Path) -> str:
         conversion.canaries.append(lines.pop(0).strip())
     while lines and not lines[0].strip():
         del lines[0]
-    return literal("\n".join(lines))
+    return escape_template("\n".join(lines))
 
 
 def _seed(
@@ -131,7 +131,7 @@ def _agent(
         run_as=user,
         timeout=_agent_timeout(conversion, steps),
         keep_processes=True,  # Harbor's tests may look for a server that the agent started
-        system=skills and literal(_SKILLS.format(folder=skills)),
+        system=skills and escape_template(_SKILLS.format(folder=skills)),
     )
     env = conversion.env(config.table("solution").get("env", dict))
     plan = []

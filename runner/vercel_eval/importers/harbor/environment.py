@@ -18,7 +18,7 @@ from vercel_eval.importers.harbor.state import (
 )
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.model.services import RESERVED_NAMES
-from vercel_eval.spec.templates.rendering import literal
+from vercel_eval.spec.templates.rendering import escape_template
 
 Network = str | list[str]
 
@@ -173,7 +173,7 @@ def convert_servers(conversion: Conversion, environment: Table, sidecars: list[S
         if transport == "stdio":
             words = [server.text("command"), *(server.get("args", list) or [])]
             servers.over_stdio[name] = {
-                "run": [literal(str(word)) for word in words],
+                "run": [escape_template(str(word)) for word in words],
                 "mcp": "stdio",
             }
         elif transport in ("streamable-http", "http"):
@@ -208,5 +208,5 @@ def _add_over_http(
         return "its url names no sidecar, so write it as a service"
     written = server.get("headers", dict) or {}
     headers = {key: conversion.compose_value(str(value)) for key, value in written.items()}
-    servers.remote[name] = without_empty(url=literal(url), headers=headers)
+    servers.remote[name] = without_empty(url=escape_template(url), headers=headers)
     return None

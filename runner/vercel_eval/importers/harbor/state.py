@@ -9,8 +9,8 @@ from pathlib import Path
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.host.files import collect
-from vercel_eval.spec.templates.rendering import literal
+from vercel_eval.spec.host.files import list_source
+from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.text import as_text
 
 # A mapping as it will be written in the spec: the whole of it, an image, a step and so on.
@@ -96,7 +96,7 @@ class Conversion:
         """Return `path` as the spec writes it, and note the files in it that are not copied."""
         written = os.path.relpath(path.resolve(), self.target.resolve().parent)
         with suppress(OSError, ValueError):  # loading the spec reports these
-            for name, reason in collect(written, path, [self.target.resolve()]).left_out:
+            for name, reason in list_source(written, path, [self.target.resolve()]).left_out:
                 if not _JUNK_FILES.search(name):
                     self.block(f"{os.path.relpath(path / name, self.task)} is not copied: {reason}")
         return written
@@ -112,11 +112,11 @@ class Conversion:
     def _harbor_value(self, text: str) -> str:
         match = _VARIABLE.fullmatch(text)
         if not match:
-            return literal(text)
+            return escape_template(text)
         name, default = match.groups()
         if default is None:
             return self._secret(name)
-        return self._unset(name, literal(default))
+        return self._unset(name, escape_template(default))
 
     def _interpolated(self, match: re.Match[str]) -> str:
         if match[0] == "$$":

@@ -76,7 +76,7 @@ def _spells_a_number(text: str) -> bool:
     return isinstance(text, NumberCell) or bool(_NUMBER.fullmatch(text))
 
 
-def convert(text: str, default: Json) -> Json:
+def convert_like(text: str, default: Json) -> Json:
     """`text` as a value of the type of `default`. Raises ValueError."""
     if isinstance(default, NumberCell):
         return read_cell(text)
@@ -99,14 +99,14 @@ def convert(text: str, default: Json) -> Json:
     return value
 
 
-def overridden(known: Mapping[str, Json], overrides: Mapping[str, Json]) -> JsonObject:
+def converted_overrides(known: Mapping[str, Json], overrides: Mapping[str, Json]) -> JsonObject:
     """Those of the `--var` values that have a var in `known`, each converted to its type."""
     values = {}
     for name, value in overrides.items():
         if name not in known:
             continue
         try:
-            values[name] = convert(value, known[name]) if isinstance(value, str) else value
+            values[name] = convert_like(value, known[name]) if isinstance(value, str) else value
         except ValueError as error:
             raise Refusal(f"--var {name}: {error}") from None
     return values

@@ -8,9 +8,14 @@ from pathlib import Path
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.cases.conversion import convert, is_ambiguous, overridden, read_cell
+from vercel_eval.spec.cases.conversion import (
+    convert_like,
+    converted_overrides,
+    is_ambiguous,
+    read_cell,
+)
 from vercel_eval.spec.cases.rows import Row, read_folders, read_rows
-from vercel_eval.spec.cases.sheets import plain_name
+from vercel_eval.spec.cases.sheets import normalized_name
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Case
 from vercel_eval.spec.model.checks import looks_like_checks
@@ -52,7 +57,7 @@ def read_cases(
         return _drafts(rows, root, overrides)
     root.notes.unknown_vars = place.value is not None or place.where in root.damaged
     defaults = root["vars"].get({})
-    values = defaults | overridden(defaults, overrides)
+    values = defaults | converted_overrides(defaults, overrides)
     return [DraftCase(Case(at=root.at, id="default", vars=values))]
 
 
@@ -108,7 +113,7 @@ def _with_ids(rows: list[Row], place: SpecValue) -> list[Row]:
     if column is None:
         return rows
     if rows and rows[0].separator and not column.isidentifier():
-        column = plain_name(column)
+        column = normalized_name(column)
     place.notes.used.add(column)
     for row in rows:
         if row.values.get(column) is None:
@@ -135,7 +140,7 @@ def _drafts(rows: list[Row], root: SpecValue, overrides: Mapping[str, Json]) -> 
         if row.id is not None:
             values["id"] = id
         # An override takes the type of the spec's default, or else that of the case's value.
-        values |= overridden(values | defaults, overrides)
+        values |= converted_overrides(values | defaults, overrides)
         draft = DraftCase(Case(at=row.at, id=id, vars=values), row=row.label)
         try:
             checks = _part(row, "checks", writer) if _has_checks(row, defaults) else None
@@ -232,5 +237,5 @@ def _typed(value: Json, default: Json, row: Row, converts_numbers: bool) -> Json
         return read_cell(value)
     is_quoted_number = isinstance(value, str) and isinstance(default, int | float)
     if row.separator or (is_quoted_number and converts_numbers):
-        return convert(value, default)
+        return convert_like(value, default)
     return value

@@ -31,7 +31,7 @@ class _Header(NamedTuple):
     separator: str
 
 
-def plain_name(heading: str) -> str:
+def normalized_name(heading: str) -> str:
     """The name without its letter case and its spaces: `Capital City` is `capital_city`."""
     return re.sub(r"[\s_-]+", "_", heading.strip()).lower()
 
@@ -45,7 +45,7 @@ class Sheet:
     names: Collection[str]
 
     def __post_init__(self) -> None:
-        self._by_plain_name = {plain_name(name): name for name in sorted(self.names)}
+        self._by_plain_name = {normalized_name(name): name for name in sorted(self.names)}
         self._lines = self.text.split("\n")
         declared = re.fullmatch(r'"?sep=(.)"?', self._lines[0])  # Excel's way to name it
         if declared:
@@ -75,7 +75,7 @@ class Sheet:
             if len(cells) < width:
                 why = f"this row has {len(cells)} cells, and the header on line {top} has {width}"
                 raise self._refusal(line, why)
-            if list(map(plain_name, cells)) == list(map(plain_name, headings)):
+            if list(map(normalized_name, cells)) == list(map(normalized_name, headings)):
                 raise self._refusal(line, "this row repeats the header", "remove it")
             yield Record(line, {name: cells[index] for index, name in named.items()})
 
@@ -92,7 +92,7 @@ class Sheet:
 
     def _as_header(self, line: int, text: str, separator: str) -> _Header:
         reader = csv.reader([text[:_MAX_HEADER]], delimiter=separator, skipinitialspace=True)
-        headings = [plain_name(cell) for cell in next(reader) if cell.strip()]
+        headings = [normalized_name(cell) for cell in next(reader) if cell.strip()]
         known = len(self._by_plain_name.keys() & headings)
         return _Header(known, len(headings), line, separator)
 
@@ -134,7 +134,7 @@ class Sheet:
     def _var_of(self, heading: str) -> str:
         if heading.isidentifier() and heading in self.names:
             return heading
-        plain = plain_name(heading)
+        plain = normalized_name(heading)
         name = self._by_plain_name.get(plain, heading)
         return name if name.isidentifier() else plain
 

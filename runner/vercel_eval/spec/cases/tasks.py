@@ -9,7 +9,7 @@ from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.cases.reading import DraftCase
 from vercel_eval.spec.cases.templated_fields import (
-    Filler,
+    VarFiller,
     has_templates,
     plan_fields,
     spec_fields,
@@ -24,7 +24,7 @@ from vercel_eval.spec.model import Case, Task
 from vercel_eval.spec.model.agents import read_plan
 from vercel_eval.spec.model.task import read_task
 from vercel_eval.spec.templates.names import TemplateNames
-from vercel_eval.spec.validate.conflicts import conflicts
+from vercel_eval.spec.validate.conflicts import find_conflicts
 from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 
@@ -41,7 +41,7 @@ class _Version:
     drafts: list[DraftCase] = field(default_factory=list)
 
 
-class Variants:
+class CaseTasks:
     """`root` is `spec` as the schema has passed it, apart from what is up to the cases."""
 
     def __init__(self, spec: LocatedNode, root: SpecValue, drafts: Sequence[DraftCase]) -> None:
@@ -116,9 +116,9 @@ class Variants:
         entries = self._spec.entries
         return self._spec.holding({key: entries[key] for key in keys if key in entries})
 
-    def _filler(self, case: Case) -> Filler:
+    def _filler(self, case: Case) -> VarFiller:
         scope: JsonObject = {"id": case.id, **case.vars}
-        return Filler(scope, self._vars, self._notes.used)
+        return VarFiller(scope, self._vars, self._notes.used)
 
     def _versions(self) -> list[_Version]:
         if not self.vary:
@@ -161,7 +161,7 @@ class Variants:
         )
         have_plans = all(draft.plan for draft in self._drafts)
         task, declared = read_task(root, names, cases_have_plans=have_plans)
-        self._notes.problems += conflicts(task)
+        self._notes.problems += find_conflicts(task)
         return task, declared
 
     def _with_plan(self, draft: DraftCase, task: Task, declared: Declarations) -> Case:

@@ -12,7 +12,7 @@ from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.keys.key import FilledAs, ValueType
 from vercel_eval.spec.model.spec import CASE_PLAN, SPEC
-from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import TemplateError, render
 from vercel_eval.spec.yaml.document import DocumentPath
 from vercel_eval.spec.yaml.nodes import LocatedNode
@@ -63,7 +63,7 @@ _LISTS = (FilledAs.TEXTS, FilledAs.SANDBOX_PATHS)
 
 
 def has_templates(piece: LocatedNode, fields: TemplatedFields | None) -> bool:
-    """Whether `Filler` might change anything in `piece`."""
+    """Whether `VarFiller` might change anything in `piece`."""
     if fields is None:
         return False
     if fields is FilledAs.CONDITION:
@@ -75,7 +75,7 @@ def has_templates(piece: LocatedNode, fields: TemplatedFields | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Filler:
+class VarFiller:
     scope: Mapping[str, Json]  # this case's vars
     vars: Collection[str]  # the names that any case has
     used: set[str]  # gains the vars that are filled in
@@ -151,15 +151,15 @@ class Filler:
 
     def _condition(self, text: str) -> bool | str:
         """True or false. Otherwise `text`, which the trial decides or reading objects to."""
-        from vercel_eval.spec.templates.jinja import is_one_expression, is_simple
+        from vercel_eval.spec.templates.jinja import is_allowed_while_loading, is_one_expression
 
         names = _names_in(text)
         if names is None or not names <= set(self.vars):
             return text
-        if not is_one_expression(text) or not is_simple(text):
+        if not is_one_expression(text) or not is_allowed_while_loading(text):
             return text
         self.used.update(names)
-        return holds(text, self.scope)
+        return condition_holds(text, self.scope)
 
     def _names_a_var(self, part: str) -> bool:
         names = _names_in(part) if _BRACES.fullmatch(part) else None
@@ -169,11 +169,11 @@ class Filler:
         """The value of a pair of braces that names a var. Any other part stays as it is."""
         if not self._names_a_var(part):
             return part
-        from vercel_eval.spec.templates.jinja import is_simple
+        from vercel_eval.spec.templates.jinja import is_allowed_while_loading
 
         names = _names_in(part) or frozenset()
         self.used.update(names)
-        if not is_simple(part):
+        if not is_allowed_while_loading(part):
             raise TemplateError(
                 f"{brief(part, 60)} is too complex for this field, which is filled in as the spec "
                 "loads: put the value in the case"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from vercel_eval.spec.host.files import HostFiles, Ignored
+from vercel_eval.spec.host.files import HostFiles, IgnoreFile
 from vercel_eval.spec.yaml.document import read_text
 
 
@@ -14,7 +14,7 @@ class _Rule(NamedTuple):
     is_exception: bool
 
 
-def docker_ignores(dockerfile: Path, context: Path, host: HostFiles) -> Ignored | None:
+def docker_ignores(dockerfile: Path, context: Path, host: HostFiles) -> IgnoreFile | None:
     """What the build leaves out of `context`, if a file says so.
 
     Unlike Git's, Docker's patterns all start at the root. The last one that matches decides.
@@ -40,4 +40,4 @@ def docker_ignores(dockerfile: Path, context: Path, host: HostFiles) -> Ignored 
                 return not rule.is_exception
         return False
 
-    return Ignored(file, matches)
+    return IgnoreFile(file, matches)

@@ -23,7 +23,7 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-class Ignored(NamedTuple):
+class IgnoreFile(NamedTuple):
     """A file of patterns, such as `.dockerignore`, and whether they leave out a name."""
 
     file: Path
@@ -65,8 +65,8 @@ class Source:
         return hash(self.digest)
 
 
-def collect(
-    written: str, path: Path, own_files: Collection[Path], ignored: Ignored | None = None
+def list_source(
+    written: str, path: Path, own_files: Collection[Path], ignored: IgnoreFile | None = None
 ) -> Source:
     """List the file or folder at `path`. Raises OSError or ValueError.
 
@@ -125,7 +125,7 @@ def _tracked(folder: Path) -> set[str] | None:
 
 
 def _walk(
-    root: Path, own_files: Collection[Path], ignored: Ignored | None
+    root: Path, own_files: Collection[Path], ignored: IgnoreFile | None
 ) -> Iterator[HostFile | LeftOut]:
     tracked = _tracked(root)
     folders = [root]
@@ -190,13 +190,13 @@ class HostFiles:
         """Leave a file of the spec itself out of the folders that are copied: it has answers."""
         self._own_files.add(Path(os.path.realpath(path)))
 
-    def source(self, written: str, writer: Path, ignored: Ignored | None = None) -> Source:
+    def source(self, written: str, writer: Path, ignored: IgnoreFile | None = None) -> Source:
         """The files that the file `writer` names as `written`. Raises OSError or ValueError."""
         # Cases share one `Source`, so that its files are listed and hashed only once.
         key = (writer.parent, written, ignored.file if ignored else None)
         if key not in self._sources:
             path = self.reach(writer.parent / written)
-            source = collect(written, path, self._own_files, ignored)
+            source = list_source(written, path, self._own_files, ignored)
             self._sources[key] = replace(source, written=self._from_the_spec(written, writer))
         return self._sources[key]
 

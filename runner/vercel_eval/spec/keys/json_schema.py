@@ -3,7 +3,7 @@
 from copy import deepcopy
 
 from vercel_eval.json_types import JsonObject
-from vercel_eval.spec.introspection import amount
+from vercel_eval.spec.introspection import normalized_number
 from vercel_eval.spec.keys.key import Key, ValueType
 
 
@@ -46,5 +46,5 @@ def _of_key(key: Key, definitions: JsonObject | None) -> JsonObject:
     schema = {"description": key.description, **json_schema(key.type, definitions)}
     is_a_choice = key.default in schema.get("enum", [key.default])
     if isinstance(key.default, str | int | float) and key.default != "" and is_a_choice:
-        schema["default"] = amount(key.default)
+        schema["default"] = normalized_number(key.default)
     return schema

@@ -7,7 +7,7 @@ from typing import Any
 
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import Json
-from vercel_eval.spec.host.files import HostFiles, Ignored, Source
+from vercel_eval.spec.host.files import HostFiles, IgnoreFile, Source
 from vercel_eval.spec.yaml.document import Document, DocumentPath
 from vercel_eval.text import as_text, suggest
 
@@ -130,7 +130,7 @@ class SpecValue:
     def texts(self) -> tuple[str, ...]:
         return tuple(as_text(each.value) for each in self)
 
-    def source(self, ignored: Ignored | None = None) -> Source:
+    def source(self, ignored: IgnoreFile | None = None) -> Source:
         """The host files at this path, without those that are `ignored`."""
         try:
             source = self.notes.host.source(self.value, self.writer, ignored)

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from vercel_eval.errors import SpecError
 from vercel_eval.json_types import JsonObject
-from vercel_eval.spec.introspection import amount
+from vercel_eval.spec.introspection import normalized_number
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import as_a_set
 from vercel_eval.spec.keys.key import FilledAs, Key, SpecObject, ValueType
@@ -55,7 +55,7 @@ def real_number(**schema: Any) -> ValueType:
 def number(**schema: Any) -> ValueType:
     """Read as an int or a float, whichever is written."""
     return ValueType(
-        {"type": "number", **schema}, lambda place, _: place.number(), normalize=amount
+        {"type": "number", **schema}, lambda place, _: place.number(), normalize=normalized_number
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from vercel_eval.json_types import Json
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.templates.names import TemplateNames
-from vercel_eval.spec.templates.rendering import TemplateError, Watcher, evaluate
+from vercel_eval.spec.templates.rendering import ConditionHooks, TemplateError, evaluate
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import brief
 
@@ -28,11 +28,11 @@ def read_condition(place: SpecValue, names: TemplateNames) -> str | None:
     return place.value
 
 
-def holds(when: str | None, scope: Mapping[str, Json]) -> bool:
+def condition_holds(when: str | None, scope: Mapping[str, Json]) -> bool:
     """Whether a step or a check with this `when` is on. Raises `TemplateError`."""
     if when is None:
         return True
-    return bool(_tested(evaluate(when, scope, Watcher(_tested, _compared))))
+    return bool(_tested(evaluate(when, scope, ConditionHooks(_tested, _compared))))
 
 
 def _tested(value: Any) -> Any:

@@ -14,7 +14,7 @@ from jinja2.visitor import NodeTransformer
 
 from vercel_eval.json_types import Json
 from vercel_eval.spec.cases.conversion import NumberCell
-from vercel_eval.spec.templates.rendering import Watcher, not_null
+from vercel_eval.spec.templates.rendering import ConditionHooks, require_not_null
 from vercel_eval.text import as_text, is_number
 
 MAX_REPEAT = 10_000_000
@@ -114,15 +114,15 @@ _ENVIRONMENT = _Environment(
     undefined=StrictUndefined,
     keep_trailing_newline=True,
     optimized=False,
-    finalize=lambda value: as_text(not_null(_data(value))),
+    finalize=lambda value: as_text(require_not_null(_data(value))),
     # Comments are turned off: `{#` is common in shell scripts and Markdown, and a comment would
     # silently drop the text after it.
     comment_start_string="\0#",
 )
 _ENVIRONMENT.filters |= {
     _LOOPS: _counted,
-    _NOT_NULL: not_null,
-    _NO_NULLS: partial(map, not_null),
+    _NOT_NULL: require_not_null,
+    _NO_NULLS: partial(map, require_not_null),
     "default": _default,
     "d": _default,
 }
@@ -138,7 +138,7 @@ def is_one_expression(text: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def is_simple(text: str) -> bool:
+def is_allowed_while_loading(text: str) -> bool:
     """Whether a template takes little time and memory, even if a stranger wrote it."""
     tree = _ENVIRONMENT.parse(text)
     if len(text) > MAX_SIMPLE_LENGTH or any(map(tree.find, _NEVER_SIMPLE)):
@@ -165,7 +165,7 @@ def _is_simple_filter(node: nodes.Filter) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def can_grow(text: str) -> bool:
+def needs_limited_process(text: str) -> bool:
     """Whether rendering could take far more time or memory than the values that go into it."""
     tree = _ENVIRONMENT.parse(text)
     statements = tree.find_all(nodes.Stmt)
@@ -181,7 +181,7 @@ def can_grow(text: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _compiled(text: str, watcher: Watcher | None) -> Callable[[Mapping[str, Json]], Json]:
+def _compiled(text: str, watcher: ConditionHooks | None) -> Callable[[Mapping[str, Json]], Json]:
     tree = _ENVIRONMENT.parse(text)
     _guard(tree)
     if not (watcher or is_one_expression(text)):
@@ -218,7 +218,7 @@ def _guard(tree: nodes.Template) -> None:
         loop.iter = _through(_LOOPS, cast(nodes.Expr, loop.iter))
 
 
-def evaluate(text: str, scope: Mapping[str, Json], watcher: Watcher | None = None) -> Json:
+def evaluate(text: str, scope: Mapping[str, Json], watcher: ConditionHooks | None = None) -> Json:
     """Render a template. One that is a single expression gives data, and any other gives text."""
     return _compiled(text, watcher)(scope)
 

@@ -15,7 +15,7 @@ from contextlib import suppress
 
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.templates import jinja
-from vercel_eval.spec.templates.rendering import TemplateError, Watcher
+from vercel_eval.spec.templates.rendering import ConditionHooks, TemplateError
 
 MAX_MEMORY = 160 * 2**20  # beside room for the values that the template is given
 MAX_SECONDS = 10  # of CPU time
@@ -71,7 +71,7 @@ def _start() -> subprocess.Popen[bytes]:
 _RENDERER = _Renderer()
 
 
-def evaluate_within_limits(text: str, scope: JsonObject, watcher: Watcher | None) -> Json:
+def evaluate_within_limits(text: str, scope: JsonObject, watcher: ConditionHooks | None) -> Json:
     """Raises `TemplateError`."""
     value, problem = _RENDERER.ask(pickle.dumps((text, scope, watcher)))
     if problem is not None:

@@ -12,7 +12,7 @@ class TemplateError(Exception):
     """A template cannot be rendered with the values that it was given."""
 
 
-class Watcher(NamedTuple):
+class ConditionHooks(NamedTuple):
     """Two functions that see what an expression tests and what it compares."""
 
     tested: Callable[[Any], Any]  # stands between a value and `not`, `and`, `or` or `if`
@@ -20,7 +20,7 @@ class Watcher(NamedTuple):
     compared: Callable[[Any, Any, str], bool]
 
 
-def not_null(value: Json) -> Json:
+def require_not_null(value: Json) -> Json:
     """Raises `TemplateError` for null, which as text would be a word that nobody wrote."""
     if value is None:
         raise TemplateError("a value is null: mend it, or say what stands for it with `| default`")
@@ -31,7 +31,7 @@ def is_template(text: str) -> bool:
     return "{{" in text or "{%" in text
 
 
-def literal(text: str) -> str:
+def escape_template(text: str) -> str:
     """Return a template that renders as `text`."""
     if not is_template(text):
         return text
@@ -40,21 +40,21 @@ def literal(text: str) -> str:
     return "{% raw %}" + text + "{% endraw %}"
 
 
-def literally(value: Json) -> Json:
-    """`value` with each text as a `literal`."""
+def escape_templates_in(value: Json) -> Json:
+    """`value` with each text as a `escape_template`."""
     if isinstance(value, Mapping):
-        return {key: literally(each) for key, each in value.items()}
+        return {key: escape_templates_in(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [literally(each) for each in value]
-    return literal(value) if isinstance(value, str) else value
+        return [escape_templates_in(each) for each in value]
+    return escape_template(value) if isinstance(value, str) else value
 
 
-def evaluate(text: str, scope: Mapping[str, Json], watcher: Watcher | None = None) -> Json:
+def evaluate(text: str, scope: Mapping[str, Json], watcher: ConditionHooks | None = None) -> Json:
     """Raises `TemplateError`."""
     from vercel_eval.spec.templates import jinja
 
     try:
-        if not jinja.can_grow(text):
+        if not jinja.needs_limited_process(text):
             return jinja.evaluate(text, scope, watcher)
         from vercel_eval.spec.templates.limited_process import evaluate_within_limits
 
@@ -81,7 +81,7 @@ def render(value: Json, scope: Mapping[str, Json]) -> Json:
 def render_text(value: str, scope: Mapping[str, Json]) -> str:
     result = render(value, scope)
     try:
-        return as_text(not_null(result))
+        return as_text(require_not_null(result))
     except TemplateError as error:
         raise TemplateError(f"cannot render {value[:100]!r}: {error}") from None
 

@@ -7,7 +7,7 @@ from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.spec.model import Check, Route, SandboxSpec, Spec, Task
 
 
-def conflicts(task: Task) -> Iterator[Problem]:
+def find_conflicts(task: Task) -> Iterator[Problem]:
     yield from _repeated_check_names(task)
     yield from _exposed_data_routes(task)
     yield from _unusable_resets(task)

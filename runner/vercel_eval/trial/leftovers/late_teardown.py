@@ -5,7 +5,7 @@ import anyio
 from vercel_eval.errors import Fault
 from vercel_eval.records.types.resources import Leftover
 from vercel_eval.spec.player import Player
-from vercel_eval.spec.trial_spec import TrialSpec, resolve
+from vercel_eval.spec.trial_spec import TrialSpec, resolve_trial_spec
 from vercel_eval.trial.auxiliary.setup import new_auxiliary_trial, run_phase, spec_without_agent
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.leftovers.tracking import relevant_leftovers
@@ -35,7 +35,7 @@ async def run_owed_teardowns(trial: Trial) -> None:
 def _spec_of(trial: Trial, leftover: Leftover) -> TrialSpec:
     spec = trial.run.specs[leftover.spec]
     case = next(case for case in spec.cases if case.id == leftover.case)
-    return spec_without_agent(resolve(spec, case, Player("nop")), "untouched")
+    return spec_without_agent(resolve_trial_spec(spec, case, Player("nop")), "untouched")
 
 
 async def _tear_down(auxiliary: Trial) -> None:

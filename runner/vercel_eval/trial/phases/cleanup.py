@@ -5,7 +5,7 @@ import anyio
 from vercel_eval.errors import Fault
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.spec.model import Step
-from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.timeouts import pausable_timeout
 from vercel_eval.trial.context import Trial, perform_logged_step
@@ -116,7 +116,7 @@ def _target_is_up(trial: Trial, step: Step) -> bool:
 async def _try_teardown_step(trial: Trial, step: Step) -> str | None:
     """Returns why the step failed, or None."""
     try:
-        if not holds(step.when, trial.scope):
+        if not condition_holds(step.when, trial.scope):
             return None
         result = await perform_logged_step(trial, step, _TEARDOWN_LOG)
     except TemplateError as error:

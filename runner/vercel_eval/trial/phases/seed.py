@@ -8,7 +8,7 @@ from vercel_eval.checks.evaluation import require_a_score
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.spec.model import Step
-from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import render_text
 from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged_step
 from vercel_eval.trial.leftovers.tracking import (
@@ -27,7 +27,7 @@ async def seed(trial: Trial) -> None:
     record_seed_start(trial)
     for step in trial.spec.seed_before(1):
         trial.current_location = step.at
-        if holds(step.when, trial.scope):
+        if condition_holds(step.when, trial.scope):
             await _perform_seed_step(trial, step)
     trial.current_location = None
     require_a_score(trial.spec.checks, trial.scope)

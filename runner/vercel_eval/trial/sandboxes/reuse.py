@@ -6,7 +6,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import SandboxSpec
-from vercel_eval.spec.templates.conditions import holds
+from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.names import names_used
 from vercel_eval.spec.templates.rendering import TemplateError, render, render_command
 from vercel_eval.steps import perform_step, render_arguments
@@ -134,7 +134,7 @@ async def _reset(trial: Trial, spec: SandboxSpec, reusable: ReusableSandbox) -> 
 async def _perform_reset_steps(trial: Trial, spec: SandboxSpec) -> None:
     scope = dict(trial.scope)
     for step in spec.reset:
-        if not holds(step.when, scope):
+        if not condition_holds(step.when, scope):
             continue
         result = await perform_step(step, render_arguments(step, scope), trial.step_context())
         if result.failure and not step.may_fail:

@@ -34,7 +34,7 @@ from vercel_eval.records.store.states import SEED_FOLDER
 from vercel_eval.records.types import events
 from vercel_eval.records.types.events import TrialEnd, TrialRetry
 from vercel_eval.records.types.trials import Failure, Status, TrialResult
-from vercel_eval.spec.deadlines import CLEANUP
+from vercel_eval.spec.deadlines import CLEANUP_SECONDS
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.auxiliary.outcomes import ReferenceOutcome
 from vercel_eval.trial.context import Job, Run
@@ -222,9 +222,9 @@ class RayExecutor:
     async def remove_remaining_sandboxes(self, run: Run) -> list[str]:
         """Remove the sandboxes that lost and cancelled tasks have left."""
         removals: Removals = dict.fromkeys(self._outstanding, "its node did not answer")
-        with anyio.move_on_after(2 * CLEANUP, shield=True):
+        with anyio.move_on_after(2 * CLEANUP_SECONDS, shield=True):
             await self._remove_on_nodes(run, removals)
-        with anyio.move_on_after(CLEANUP, shield=True), suppress(Fault, Refusal, OSError):
+        with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(Fault, Refusal, OSError):
             await self._remove_from_driver(run, removals)
         return record_removals(run.folder, removals)
 

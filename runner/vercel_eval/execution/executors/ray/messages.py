@@ -14,7 +14,7 @@ from vercel_eval.records.types.trials import Attempt, TrialResult
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.player import Player
-from vercel_eval.spec.trial_spec import resolve
+from vercel_eval.spec.trial_spec import resolve_trial_spec
 from vercel_eval.trial.auxiliary.outcomes import ReferenceOutcome
 from vercel_eval.trial.context import Job
 from vercel_eval.trial.leftovers.store import LeftoverUpdate
@@ -87,7 +87,7 @@ class TrialRequest:
 
     def job(self, spec: Spec) -> Job:
         case = next(case for case in spec.cases if case.id == self.case)
-        return Job(resolve(spec, case, self.player), self.repeat, self.attempts)
+        return Job(resolve_trial_spec(spec, case, self.player), self.repeat, self.attempts)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,7 +44,7 @@ from vercel_eval.records.types.events import Event, Observer, RunStart
 from vercel_eval.records.types.invocation import Invocation
 from vercel_eval.records.types.resources import BUILD_LOGS
 from vercel_eval.records.types.trials import TrialResult
-from vercel_eval.spec.deadlines import CLEANUP
+from vercel_eval.spec.deadlines import CLEANUP_SECONDS
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.interpreter import interpret
 
@@ -95,7 +95,7 @@ def run_attempt(packed: PackedSpec, request: TrialRequest, node: str) -> Iterato
 
 def stop_and_remove(run: str, settings: Settings, names: Sequence[str]) -> Removals:
     """Stop this node's tasks for `run`, and remove the sandboxes `names`."""
-    deadline = time.monotonic() + CLEANUP
+    deadline = time.monotonic() + CLEANUP_SECONDS
     while _ask_tasks_to_stop(run) and time.monotonic() < deadline:
         time.sleep(_POLL_SECONDS)
 
