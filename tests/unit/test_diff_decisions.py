@@ -76,6 +76,8 @@ def test_the_most_telling_effect(tmp_path, old, new, effect):
         (tmp_path / name).write_text(text)
     found = {
         it.effect
-        for it in compare_specs(*(load(tmp_path / name, rehearse=False) for name in ("old", "new")))
+        for it in compare_specs(
+            *(load(tmp_path / name, dry_render=False) for name in ("old", "new"))
+        )
     }
     assert ("weakened" if "weakened" in found else "".join(found) or None) == effect

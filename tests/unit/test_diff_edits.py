@@ -83,7 +83,9 @@ def changes(folder, text, old=BASE):
     files = {"grade.sh": "a", "same.sh": "a", "other.sh": "b", "old": old, "new": text}
     for name, content in files.items():
         (folder / name).write_bytes(content.encode())
-    return compare_specs(load(folder / "old", rehearse=False), load(folder / "new", rehearse=False))
+    return compare_specs(
+        load(folder / "old", dry_render=False), load(folder / "new", dry_render=False)
+    )
 
 
 @pytest.mark.parametrize(("old", "new", "effect"), EDITS)
@@ -137,7 +139,7 @@ def with_new_field(part, value):
 def test_a_field_added_to_the_model_is_compared(tmp_path):
     (tmp_path / "grade.sh").write_text("a")
     (tmp_path / "spec.yaml").write_text(BASE)
-    spec = load(tmp_path / "spec.yaml", rehearse=False)
+    spec = load(tmp_path / "spec.yaml", dry_render=False)
 
     def grown(value):
         check = spec.checks[0]

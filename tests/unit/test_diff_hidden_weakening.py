@@ -14,7 +14,7 @@ SEED = [{"run": "echo x", "save": "seen"}]
 def effects(tmp_path):
     def version(keys):
         (tmp_path / "spec.yaml").write_text(yaml.safe_dump(spec(seed=SEED) | keys))
-        return load(tmp_path / "spec.yaml", rehearse=False)
+        return load(tmp_path / "spec.yaml", dry_render=False)
 
     return lambda old, new: {change.effect for change in compare_specs(version(old), version(new))}
 

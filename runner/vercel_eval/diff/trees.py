@@ -60,7 +60,7 @@ class Tree:
                 self.fetch(file)
 
         try:
-            spec = load(path, rehearse=False, before_reading=before_reading)
+            spec = load(path, dry_render=False, before_reading=before_reading)
         except SpecError:
             if all(self.holds(file) or not os.path.exists(file) for file in read):
                 raise

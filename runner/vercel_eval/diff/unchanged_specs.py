@@ -108,7 +108,7 @@ class _Checkout:
             if relative_to_root(path, self._folder) is None:
                 outside.append(os.path.realpath(path))
 
-        spec = load(file, flags.overrides, rehearse=False, before_reading=fetch)
+        spec = load(file, flags.overrides, dry_render=False, before_reading=fetch)
         (spec,) = with_external_agents([spec], flags, fetch)
         plugins = [f"the plug-in `{name}`" for name in _plugins(spec, flags)]
         return spec.name, _Earlier(_meaning(spec), outside + plugins)
@@ -126,12 +126,12 @@ def _meaning(spec: Spec) -> str:
     # A template renders a mapping in the order of its keys, which a fingerprint ignores.
     rendered = [{name: as_text(value) for name, value in case.vars.items()} for case in spec.cases]
     plain = normalized(spec)
-    return fingerprint([plain, plain.agents, spec.guests, rendered])
+    return fingerprint([plain, plain.agents, spec.external_agents, rendered])
 
 
 def _plugins(spec: Spec, flags: Flags) -> Iterator[str]:
     """Their code is installed, so no file of the revision says what it was."""
-    for part in walk([spec, spec.agents, spec.guests]):
+    for part in walk([spec, spec.agents, spec.external_agents]):
         if isinstance(part, CustomCheck):
             yield part.plugin["use"]
         elif isinstance(part, AgentSpec | NamedAgent) and part.custom:

@@ -43,7 +43,10 @@ def read_secrets(specs: Sequence[Spec]) -> dict[str, str]:
     """Read each secret from the environment. Refuses a value that cannot be redacted."""
     secrets: dict[str, str] = {}
     for spec in specs:
-        names = [*spec.secrets, *(name for each in spec.guests.values() for name in each.secrets)]
+        names = [
+            *spec.secrets,
+            *(name for each in spec.external_agents.values() for name in each.secrets),
+        ]
         secrets |= {name: os.environ.get(name, "") for name in names}
     if not secrets:
         return secrets

@@ -20,11 +20,13 @@ def with_external_agents(
     sources = list(_sources(flags, before_reading))
     resolved = []
     for spec in specs:
-        guests: dict[str, NamedAgent] = {}
+        external: dict[str, NamedAgent] = {}
         for source in sources:
-            guests |= source.for_spec(spec, asked or source.names)
-        guests |= _presets(spec, asked - {*BUILT_IN_AGENTS, *spec.agents, *guests}, before_reading)
-        resolved.append(replace(spec, guests=guests) if guests else spec)
+            external |= source.for_spec(spec, asked or source.names)
+        external |= _presets(
+            spec, asked - {*BUILT_IN_AGENTS, *spec.agents, *external}, before_reading
+        )
+        resolved.append(replace(spec, external_agents=external) if external else spec)
     return resolved
 
 

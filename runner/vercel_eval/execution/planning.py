@@ -51,14 +51,14 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
 
 def _agent_names(spec: Spec, flags: Flags) -> Sequence[str | None]:
     """The names of the agents to run. None stands for the spec's own `agent`."""
-    return list(dict.fromkeys(flags.agents or (*spec.agents, *spec.guests))) or [None]
+    return list(dict.fromkeys(flags.agents or (*spec.agents, *spec.external_agents))) or [None]
 
 
 def _player(spec: Spec, case: Case, name: str | None) -> Player:
     own = spec.agent_of(case)
     if name is None:
         return Player.default_for(own)
-    return Player.called(name, spec.named_agents(case), own)
+    return Player.resolve(name, spec.named_agents(case), own)
 
 
 def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:

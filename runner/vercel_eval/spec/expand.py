@@ -24,7 +24,7 @@ _PATHS_OF_CASES = {"from": FilledAs.HOST_PATH, "folders": FilledAs.HOST_PATH}
 
 def expanded_yaml(path: Path, case: str | None) -> str:
     """The spec in `path` as YAML: whole, or as one case has it. Raises `Refusal`."""
-    loaded = load_with_stages(path, {}, HostFiles(path), rehearse=True)
+    loaded = load_with_stages(path, {}, HostFiles(path), dry_render=True)
     data = _whole(loaded.written, path) if case is None else _of_case(loaded, case, path)
     usual_order = [key for key in inlined_schema()["properties"] if key in data]
     return to_yaml({key: data[key] for key in usual_order})
@@ -61,7 +61,7 @@ def _rebased(piece: LocatedNode, fields: TemplatedFields | None, spec: Path) -> 
         }
     if isinstance(piece.value, list):
         return [_rebased(each, fields_below(fields, 0), spec) for each in piece.items]
-    folder = piece.document.writer(piece.where).parent
+    folder = piece.document.defining_file(piece.where).parent
     if fields not in (FilledAs.HOST_PATH, FilledAs.FILES) or folder == spec.parent:
         return piece.value
     return os.path.join(os.path.relpath(folder, spec.parent), piece.value)

@@ -28,7 +28,7 @@ def read_extended(path: Path, host: HostFiles, problems: list[Problem]) -> Exten
         return Extended(own, ())
     lineage = _BaseCollector(host, problems)
     lineage.add_bases_of(own, (path,))
-    merged = own.holding({})
+    merged = own.with_value({})
     for base in lineage.bases.values():
         merged = merge(merged, base.without("extends").without("name"), problems)
     files = tuple(Path(base.document.file) for base in lineage.bases.values())
@@ -77,7 +77,7 @@ class _BaseCollector:
     def _read_base(self, path: Path, entry: LocatedNode) -> LocatedNode:
         if os.path.isdir(path):
             raise SpecError(Problem(entry.at, f"cannot extend `{entry.value}`: it is a folder"))
-        if not os.path.exists(self._host.reach(path)):
+        if not os.path.exists(self._host.announce_read(path)):
             hint = "the path starts from this file's folder"
             if is_template(entry.value):
                 hint = "`extends` is not rendered"
@@ -91,8 +91,8 @@ class _BaseCollector:
 
 
 def _read(path: Path, host: HostFiles, problems: list[Problem]) -> LocatedNode:
-    document = Document(str(path), read_text(host.reach(path)))
-    host.keep_out(path)
+    document = Document(str(path), read_text(host.announce_read(path)))
+    host.exclude_from_copies(path)
     problems += document.problems
     return LocatedNode.of(document)
 

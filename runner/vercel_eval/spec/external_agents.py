@@ -55,17 +55,17 @@ class ExternalAgents:
         """Those among `names`. Their templates may use the spec's vars and saved results."""
         entries = self._written.entries
         chosen = {name: each for name, each in entries["agents"].entries.items() if name in names}
-        entries = entries | {"agents": entries["agents"].holding(chosen)}
+        entries = entries | {"agents": entries["agents"].with_value(chosen)}
         read = {key: entries[key] for key in _KEYS if key in entries}
-        document = MergedDocument(self._written.holding(read))
+        document = MergedDocument(self._written.with_value(read))
         properties = inlined_schema()["properties"]
         shape = SchemaValidator(document, {"properties": {key: properties[key] for key in _KEYS}})
         notes = LoadNotes(self._host, shape.problems)
-        root = SpecValue(document.data, (), document, shape.damaged, notes)
+        root = SpecValue(document.data, (), document, shape.invalid_paths, notes)
         secrets = root["secrets"].texts()
         saved = {step.save: None for step in spec.seed if step.save}
         cases = {case.id: {**case.vars, **saved} for case in spec.cases}
-        known = TemplateNames(cases, (*spec.secrets, *secrets), rehearse=False)
+        known = TemplateNames(cases, (*spec.secrets, *secrets), dry_render=False)
         agents = NAMED_AGENTS.read(root["agents"], Declarations(known, spec.sandboxes, ()))
         if notes.problems:
             raise SpecError(*notes.problems)

@@ -42,19 +42,19 @@ def load(
     path: Path,
     overrides: Mapping[str, Json] | None = None,
     *,
-    rehearse: bool = True,
+    dry_render: bool = True,
     before_reading: BeforeReading | None = None,
 ) -> Spec:
     """The spec in the file `path`. Raises `SpecError`.
 
-    `overrides` replace vars; those that the spec does not have are ignored. With `rehearse` off,
+    `overrides` replace vars; those that the spec does not have are ignored. With `dry_render` off,
     only the simple expressions that shape a case's task are rendered.
     """
-    return load_with_stages(path, overrides or {}, HostFiles(path, before_reading), rehearse).spec
+    return load_with_stages(path, overrides or {}, HostFiles(path, before_reading), dry_render).spec
 
 
 def load_with_stages(
-    path: Path, overrides: Mapping[str, Json], host: HostFiles, rehearse: bool
+    path: Path, overrides: Mapping[str, Json], host: HostFiles, dry_render: bool
 ) -> LoadStages:
     """As `load`, with the stages that the spec went through."""
     notes = LoadNotes(host)
@@ -63,7 +63,7 @@ def load_with_stages(
     document = MergedDocument(written)
     shape = SchemaValidator(document, before_cases=True)
     notes.problems += shape.problems
-    root = SpecValue(document.data, (), document, shape.damaged, notes)
+    root = SpecValue(document.data, (), document, shape.invalid_paths, notes)
     if "secrets" in root["vars"]:
         root["vars"]["secrets"].error("`secrets` is reserved", "give the var another name")
     drafts = read_cases(root, written, overrides)
@@ -71,12 +71,12 @@ def load_with_stages(
     # What a case's `checks` and `id` mean depends on the names in use, which only reading shows.
     problems_so_far = list(notes.problems)
     variants = CaseTasks(written, root, drafts)
-    task, cases = variants.read(is_checked=shape.is_complete, rehearse=rehearse)
+    task, cases = variants.read(is_checked=shape.is_complete, dry_render=dry_render)
     revised = [_revised(draft, notes) for draft in drafts] if "cases" in root else drafts
     if revised != drafts:
         notes.problems = problems_so_far
         variants = CaseTasks(written, root, revised)
-        task, cases = variants.read(is_checked=shape.is_complete, rehearse=rehearse)
+        task, cases = variants.read(is_checked=shape.is_complete, dry_render=dry_render)
     of_task = {field.name: getattr(task, field.name) for field in fields(Task)}
     # The keys outside the task hold no templates, and refer to nothing in the task.
     nothing_declared = Declarations(TemplateNames({}, ()), (), ())

@@ -39,10 +39,10 @@ def _merge(
     if not isinstance(earlier.value, list):
         return earlier  # so that the schema reports it, and it is not lost in silence
     if rule is Merge.BY_NAME:
-        return later.holding(_joined_checks(earlier.items, later.items))
+        return later.with_value(_joined_checks(earlier.items, later.items))
     known = [each.plain() for each in earlier.items] if rule is Merge.APPEND_NEW else []
     added = [each for each in later.items if each.plain() not in known]
-    return later.holding([*earlier.items, *added])
+    return later.with_value([*earlier.items, *added])
 
 
 def _merge_mappings(
@@ -62,7 +62,7 @@ def _merge_mappings(
             message = f"null removes what is inherited, and no `{key}` is inherited here"
             hint = suggest(key, inherited) if inherited else "write {} for an empty mapping"
             problems.append(Problem(each.at, message, hint))
-    return later.holding(merged)
+    return later.with_value(merged)
 
 
 def _keys_along(where: DocumentPath) -> list[Key | None]:
@@ -134,11 +134,11 @@ def _without_checks(
 ) -> LocatedNode:
     if not keys:
         kept = [check for check in piece.items if _name(check) not in names]
-        return piece.holding(kept) if piece.items else piece
+        return piece.with_value(kept) if piece.items else piece
     if keys[0] not in piece.entries:
         return piece
     inner = _without_checks(piece.entries[keys[0]], keys[1:], names)
-    return piece.holding(piece.entries | {keys[0]: inner})
+    return piece.with_value(piece.entries | {keys[0]: inner})
 
 
 def _name(check: LocatedNode) -> str:

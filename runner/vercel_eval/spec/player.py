@@ -21,7 +21,7 @@ class Player:
         return cls(kind, model if colon else None)
 
     @classmethod
-    def called(cls, name: str, agents: Mapping[str, NamedAgent], own: AgentSpec) -> Self:
+    def resolve(cls, name: str, agents: Mapping[str, NamedAgent], own: AgentSpec) -> Self:
         """As `parse`, where `name` may be one of `agents`. `own` is the task's agent."""
         typed = cls.parse(name)
         named = agents.get(typed.kind)

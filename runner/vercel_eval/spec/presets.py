@@ -57,8 +57,12 @@ def with_presets(written: LocatedNode, host: HostFiles, problems: list[Problem])
             agent = _merged(read_preset(file, problems), agent.without("use"), problems)
         completed[name] = _with_version(agent, problems)
     # `agent` then holds only what belongs to the task, and may have nothing to say.
-    entries = {"agent": agents.holding({}), **written.entries, "agents": agents.holding(completed)}
-    return WithPresets(written.holding(entries), tuple(files))
+    entries = {
+        "agent": agents.with_value({}),
+        **written.entries,
+        "agents": agents.with_value(completed),
+    }
+    return WithPresets(written.with_value(entries), tuple(files))
 
 
 def _file_named_by(use: LocatedNode, host: HostFiles, files: list[Path]) -> Path:
@@ -69,9 +73,13 @@ def _file_named_by(use: LocatedNode, host: HostFiles, files: list[Path]) -> Path
         known = preset_files()
         if name not in known:
             raise SpecError(Problem(use.at, f"there is no preset `{name}`", suggest(name, known)))
-        return known[name] if known[name].parent == BUILT_IN_FOLDER else host.reach(known[name])
-    file = use.document.writer(use.where).parent / name
-    if not os.path.isfile(host.reach(file)):
+        return (
+            known[name]
+            if known[name].parent == BUILT_IN_FOLDER
+            else host.announce_read(known[name])
+        )
+    file = use.document.defining_file(use.where).parent / name
+    if not os.path.isfile(host.announce_read(file)):
         hint = "the path starts from this file's folder"
         raise SpecError(Problem(use.at, f"cannot use `{name}`: there is no such file", hint))
     files.append(file)
@@ -81,12 +89,12 @@ def _file_named_by(use: LocatedNode, host: HostFiles, files: list[Path]) -> Path
 def _merged(preset: LocatedNode, agent: LocatedNode, problems: list[Problem]) -> LocatedNode:
     command = preset.find("command")
     if command and "model" in agent.entries:  # it replaces the preset's, wherever that stands
-        preset = preset.holding(preset.entries | {"command": command.without("model")})
+        preset = preset.with_value(preset.entries | {"command": command.without("model")})
     if agent.find("command", "model"):
         preset = preset.without("model")
 
     def as_spec(piece: LocatedNode) -> LocatedNode:
-        return piece.holding({"agents": piece.holding({"one": piece})})
+        return piece.with_value({"agents": piece.with_value({"one": piece})})
 
     return merge(as_spec(preset), as_spec(agent), problems).entries["agents"].entries["one"]
 
@@ -101,15 +109,19 @@ def _with_version(agent: LocatedNode, problems: list[Problem]) -> LocatedNode:
     elif install is None or not _VERSION.search(as_text(install.plain())):
         problems.append(Problem(version.at, "`install` has no {{ version }} for this to fill"))
     else:
-        agent = agent.holding(agent.entries | {"install": _filled(install, as_text(version.value))})
+        agent = agent.with_value(
+            agent.entries | {"install": _filled(install, as_text(version.value))}
+        )
     return agent.without("version")
 
 
 def _filled(piece: LocatedNode, version: str) -> LocatedNode:
     if isinstance(piece.value, str):
-        return piece.holding(_VERSION.sub(lambda _: version, piece.value))
+        return piece.with_value(_VERSION.sub(lambda _: version, piece.value))
     if piece.items:
-        return piece.holding([_filled(each, version) for each in piece.items])
+        return piece.with_value([_filled(each, version) for each in piece.items])
     if piece.entries:
-        return piece.holding({key: _filled(each, version) for key, each in piece.entries.items()})
+        return piece.with_value(
+            {key: _filled(each, version) for key, each in piece.entries.items()}
+        )
     return piece

@@ -78,7 +78,7 @@ def _read_json_path(place: SpecValue, declared: Declarations) -> str:
     import jsonpath
 
     names = declared.names
-    names.literal(place, "in a filter, write a var as _.name")
+    names.warn_of_templates(place, "in a filter, write a var as _.name")
     try:
         jsonpath.compile(place.value)
     except Exception as error:  # the library lets errors of `re` and of `int` through

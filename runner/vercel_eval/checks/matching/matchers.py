@@ -94,9 +94,9 @@ def _expected(type: ValueType) -> ValueType:
     """The type of a matcher, whose templates are tried with each case as the spec loads."""
 
     def read_matcher(place: SpecValue, declared: Declarations) -> Json:
-        declared.names.rendered(place)
+        declared.names.check_rendered(place)
         reported = len(place.notes.problems)
-        declared.names.try_each_case(place, partial(_mistake_in_case, place.name, place.value))
+        declared.names.check_each_case(place, partial(_mistake_in_case, place.name, place.value))
         if place.name in ("contains", "matches") and len(place.notes.problems) == reported:
             declared.names.require_a_value(place)
         return type.read(place, declared)

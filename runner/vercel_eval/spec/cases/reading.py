@@ -55,7 +55,7 @@ def read_cases(
         rows = []
     if rows:
         return _drafts(rows, root, overrides)
-    root.notes.unknown_vars = place.value is not None or place.where in root.damaged
+    root.notes.unknown_vars = place.value is not None or place.where in root.invalid_paths
     defaults = root["vars"].get({})
     values = defaults | converted_overrides(defaults, overrides)
     return [DraftCase(Case(at=root.at, id="default", vars=values))]
@@ -83,7 +83,7 @@ def _rows_in_file(place: SpecValue, root: SpecValue) -> list[Row]:
     names = {*_COLUMNS_WITH_A_MEANING, *root["vars"].get({}), *_names_in_templates(root)}
     if root["cases"]["id"].value:
         names.add(root["cases"]["id"].value)
-    return _mappings(read_rows(place.writer.parent / place.value, names))
+    return _mappings(read_rows(place.defining_file.parent / place.value, names))
 
 
 def _names_in_templates(place: SpecValue) -> Iterator[str]:
@@ -96,7 +96,9 @@ def _names_in_templates(place: SpecValue) -> Iterator[str]:
         yield from _names_in_templates(entry)
         if key in _PROSE and isinstance(entry["from"].value, str):
             with suppress(SpecError):  # its path may depend on the case
-                yield from names_used(read_text(entry["from"].writer.parent / entry["from"].value))
+                yield from names_used(
+                    read_text(entry["from"].defining_file.parent / entry["from"].value)
+                )
 
 
 def _mappings(rows: list[Row]) -> list[Row]:
@@ -126,7 +128,9 @@ def _drafts(rows: list[Row], root: SpecValue, overrides: Mapping[str, Json]) -> 
     defaults = root["vars"].get({})
     problems = root.notes.problems
     in_the_spec = isinstance(root["cases"].value, list)
-    writer = (root["cases"]["from"] if "from" in root["cases"] else root["cases"]).writer
+    defining_file = (
+        root["cases"]["from"] if "from" in root["cases"] else root["cases"]
+    ).defining_file
     drafts: dict[str, DraftCase] = {}
     problems += _ambiguous_cells(rows, root)
     for number, row in enumerate(rows, 1):
@@ -143,8 +147,8 @@ def _drafts(rows: list[Row], root: SpecValue, overrides: Mapping[str, Json]) -> 
         values |= converted_overrides(values | defaults, overrides)
         draft = DraftCase(Case(at=row.at, id=id, vars=values), row=row.label)
         try:
-            checks = _part(row, "checks", writer) if _has_checks(row, defaults) else None
-            drafts[id] = replace(draft, plan=_part(row, "plan", writer), checks=checks)
+            checks = _part(row, "checks", defining_file) if _has_checks(row, defaults) else None
+            drafts[id] = replace(draft, plan=_part(row, "plan", defining_file), checks=checks)
         except SpecError as error:
             problems += error.problems
             drafts[id] = draft
@@ -195,8 +199,8 @@ def _misplaced_checks(row: Row, id: str, defaults: JsonObject) -> list[Problem]:
     return problems
 
 
-def _part(row: Row, key: str, writer: Path) -> LocatedNode | None:
-    """The row's plan or checks. Host paths in a file of cases start from the folder of `writer`."""
+def _part(row: Row, key: str, defining_file: Path) -> LocatedNode | None:
+    """The row's plan or checks, whose host paths start from the folder of `defining_file`."""
     value = row.values.get(key)
     if value is None:
         return None
@@ -204,7 +208,7 @@ def _part(row: Row, key: str, writer: Path) -> LocatedNode | None:
         return row.piece.find(key)
     if isinstance(value, str) and (row.separator or key == "checks"):
         value = Document(f"{row.at.file} (the {key} on line {row.at.line})", value).data
-    return None if value is None else LocatedNode.of(Excerpt(value, row.at, writer))
+    return None if value is None else LocatedNode.of(Excerpt(value, row.at, defining_file))
 
 
 def _values(row: Row, id: str, root: SpecValue, *, converts_numbers: bool) -> JsonObject:

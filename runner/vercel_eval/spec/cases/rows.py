@@ -121,9 +121,9 @@ def read_folders(place: SpecValue) -> list[Row]:
     if "**" in pattern or "\0" in pattern:
         hint = "write one `*` for each level, as in tasks/*/*"
         raise SpecError(Problem(place.at, f"{brief(pattern, 60)} is not valid for `folders`", hint))
-    start = place.writer.parent
+    start = place.defining_file.parent
     host = place.notes.host
-    host.reach(start.joinpath(*takewhile(_has_no_wildcard, Path(pattern).parts)))
+    host.announce_read(start.joinpath(*takewhile(_has_no_wildcard, Path(pattern).parts)))
     folders = sorted(_matches(pattern, start))
     if not folders:
         hint = "the pattern starts from the folder of the file that has it"
@@ -145,11 +145,11 @@ def _matches(pattern: str, start: Path) -> Iterator[Path]:
 
 
 def _row(folder: Path, host: HostFiles) -> Row:
-    path = host.reach(folder / CASE_FILE)
+    path = host.announce_read(folder / CASE_FILE)
     if not os.path.lexists(path):
         _refuse_near_miss(folder)
         return Row({}, Location(str(folder)), id=folder.name)
-    host.keep_out(path)
+    host.exclude_from_copies(path)
     document = Document(str(path), read_text(path))
     if document.problems:
         raise SpecError(*document.problems)

@@ -69,26 +69,26 @@ class CaseTasks:
         """The spec with the case's checks and vars in it. Raises `SpecError`."""
         spec = self._spec
         if draft.checks:
-            scoring = draft.checks.holding({"checks": draft.checks})
-            joined = merge(self._only(_CHECK_KEYS), spec.holding({"scoring": scoring}), [])
-            spec = spec.holding(spec.entries | joined.entries)
+            scoring = draft.checks.with_value({"checks": draft.checks})
+            joined = merge(self._only(_CHECK_KEYS), spec.with_value({"scoring": scoring}), [])
+            spec = spec.with_value(spec.entries | joined.entries)
         filler = self._filler(draft.case)
         filled = {
             key: filler.fill(each, spec_fields()[key])
             for key, each in spec.entries.items()
             if key in self._varying_keys
         }
-        return spec.holding(spec.entries | filled)
+        return spec.with_value(spec.entries | filled)
 
     def plan_of(self, draft: DraftCase) -> LocatedNode | None:
         """A mapping of `plan` to the case's own plan, with its vars in it. Raises `SpecError`."""
         if draft.plan is None:
             return None
         return self._filler(draft.case).fill(
-            draft.plan.holding({"plan": draft.plan}), plan_fields()
+            draft.plan.with_value({"plan": draft.plan}), plan_fields()
         )
 
-    def read(self, *, is_checked: bool, rehearse: bool) -> tuple[Task, list[Case]]:
+    def read(self, *, is_checked: bool, dry_render: bool) -> tuple[Task, list[Case]]:
         """The first case's task, and every case with what it has of its own.
 
         Raises `SpecError` if no case gives a task. Other problems are added to the notes.
@@ -101,7 +101,7 @@ class CaseTasks:
         for version in versions:
             with self._problems_apart() as problems:
                 root = self._checked(version.spec) if needs_check else self._root
-                task, declared = self._read_task(root, version, rehearse)
+                task, declared = self._read_task(root, version, dry_render)
             problems_by_case[version.drafts[0].case.id] = problems
             tasks.append(task)
             own = _own_fields(task, version, versions[0])
@@ -114,7 +114,7 @@ class CaseTasks:
 
     def _only(self, keys: Sequence[str]) -> LocatedNode:
         entries = self._spec.entries
-        return self._spec.holding({key: entries[key] for key in keys if key in entries})
+        return self._spec.with_value({key: entries[key] for key in keys if key in entries})
 
     def _filler(self, case: Case) -> VarFiller:
         scope: JsonObject = {"id": case.id, **case.vars}
@@ -147,17 +147,21 @@ class CaseTasks:
             document, inlined_schema()["properties"]["agent"] if plan_only else None
         )
         self._notes.problems += shape.problems
-        return SpecValue(document.data, (), document, shape.damaged, self._notes)
+        return SpecValue(document.data, (), document, shape.invalid_paths, self._notes)
 
     def _read_task(
-        self, root: SpecValue, version: _Version, rehearse: bool
+        self, root: SpecValue, version: _Version, dry_render: bool
     ) -> tuple[Task, Declarations]:
         case_vars = {draft.case.id: draft.case.vars for draft in version.drafts}
-        has_others = len(self._drafts) > 1
+        has_several_cases = len(self._drafts) > 1
         rows = {draft.case.id: draft.row for draft in version.drafts if draft.row}
         secrets = root["secrets"].texts()
         names = TemplateNames(
-            case_vars, secrets, rehearse=rehearse, has_others=has_others, rows=rows
+            case_vars,
+            secrets,
+            dry_render=dry_render,
+            has_several_cases=has_several_cases,
+            rows=rows,
         )
         have_plans = all(draft.plan for draft in self._drafts)
         task, declared = read_task(root, names, cases_have_plans=have_plans)
@@ -175,7 +179,7 @@ class CaseTasks:
         if plan is None:
             return case
         place = self._checked(plan, plan_only=True)["plan"]
-        names = replace(declared.names, cases={case.id: case.vars}, has_others=False)
+        names = replace(declared.names, cases={case.id: case.vars}, has_several_cases=False)
         declared = replace(declared, names=names)
         return replace(case, plan=read_plan(place, declared, task.agent))
 

@@ -91,7 +91,7 @@ class VarFiller:
         if not isinstance(fields, FilledAs) or not isinstance(piece.value, str):
             return piece
         try:
-            return piece.holding_data(self._value(piece, fields))
+            return piece.with_plain_value(self._value(piece, fields))
         except TemplateError as error:
             raise SpecError(Problem(piece.at, str(error))) from None
 
@@ -104,10 +104,10 @@ class VarFiller:
             if decided.value is False:
                 self._note_names(piece)
                 named = {key: each for key, each in piece.entries.items() if key == "name"}
-                return piece.holding(named | {"when": decided})
+                return piece.with_value(named | {"when": decided})
         for key, each in piece.entries.items():
             if fields is FilledAs.FILES:
-                target = self.fill(each.holding(key), FilledAs.SANDBOX_PATH).value
+                target = self.fill(each.with_value(key), FilledAs.SANDBOX_PATH).value
                 entries[target] = self.fill(each, FilledAs.HOST_PATH)
                 continue
             filled = self.fill(each, fields_below(fields, key))
@@ -116,7 +116,7 @@ class VarFiller:
             ignores_nothing = key == "ignore" and filled.value == [] and each.value != []
             if not (is_left_unset or ignores_nothing):
                 entries[key] = filled
-        return piece.holding(entries)
+        return piece.with_value(entries)
 
     def _list(self, piece: LocatedNode, fields: TemplatedFields) -> LocatedNode:
         items = []
@@ -127,7 +127,7 @@ class VarFiller:
                 items += filled.items
             else:
                 items.append(filled)
-        return piece.holding(items)
+        return piece.with_value(items)
 
     def _value(self, piece: LocatedNode, filled_as: FilledAs) -> Json:
         text: str = piece.value
@@ -225,7 +225,7 @@ def _fitted(value: Json, piece: LocatedNode, filled_as: FilledAs) -> str:
     before, slash, _ = piece.value.partition("{{")[0].rpartition("/")
     folder = before + slash or "."
     if filled_as is FilledAs.HOST_PATH:
-        stays = _stays_on_host(text, folder, piece.document.writer(piece.where).parent)
+        stays = _stays_on_host(text, folder, piece.document.defining_file(piece.where).parent)
     else:
         stays = _stays_in_sandbox(text, folder)
     if not stays:

@@ -19,9 +19,9 @@ def docker_ignores(dockerfile: Path, context: Path, host: HostFiles) -> IgnoreFi
 
     Unlike Git's, Docker's patterns all start at the root. The last one that matches decides.
     """
-    file = host.reach(dockerfile.with_name(f"{dockerfile.name}.dockerignore"))
+    file = host.announce_read(dockerfile.with_name(f"{dockerfile.name}.dockerignore"))
     if not file.is_file():
-        file = host.reach(context / ".dockerignore")
+        file = host.announce_read(context / ".dockerignore")
     if not file.is_file():
         return None
     from wcmatch import glob

@@ -180,28 +180,32 @@ class HostFiles:
     def sources(self) -> tuple[Source, ...]:
         return tuple(self._sources.values())
 
-    def reach(self, path: Path) -> Path:
+    def announce_read(self, path: Path) -> Path:
         """Announce that the file or folder `path` is about to be read, and return it."""
         if self._before_reading:
             self._before_reading(path)
         return path
 
-    def keep_out(self, path: Path) -> None:
+    def exclude_from_copies(self, path: Path) -> None:
         """Leave a file of the spec itself out of the folders that are copied: it has answers."""
         self._own_files.add(Path(os.path.realpath(path)))
 
-    def source(self, written: str, writer: Path, ignored: IgnoreFile | None = None) -> Source:
-        """The files that the file `writer` names as `written`. Raises OSError or ValueError."""
+    def source(
+        self, written: str, defining_file: Path, ignored: IgnoreFile | None = None
+    ) -> Source:
+        """The files at the path `written` in `defining_file`. Raises OSError or ValueError."""
         # Cases share one `Source`, so that its files are listed and hashed only once.
-        key = (writer.parent, written, ignored.file if ignored else None)
+        key = (defining_file.parent, written, ignored.file if ignored else None)
         if key not in self._sources:
-            path = self.reach(writer.parent / written)
+            path = self.announce_read(defining_file.parent / written)
             source = list_source(written, path, self._own_files, ignored)
-            self._sources[key] = replace(source, written=self._from_the_spec(written, writer))
+            self._sources[key] = replace(
+                source, written=self._from_the_spec(written, defining_file)
+            )
         return self._sources[key]
 
-    def _from_the_spec(self, written: str, writer: Path) -> str:
+    def _from_the_spec(self, written: str, defining_file: Path) -> str:
         """The path as the spec's own file would write it, which tells it from a namesake."""
-        if writer.parent == self._spec.parent or os.path.isabs(written):
+        if defining_file.parent == self._spec.parent or os.path.isabs(written):
             return written
-        return os.path.relpath(writer.parent / written, self._spec.parent)
+        return os.path.relpath(defining_file.parent / written, self._spec.parent)

@@ -32,7 +32,7 @@ class Declarations:
             return self.fixed_sandbox
         if len(self.sandboxes) > 1:
             hint = "choose from: " + ", ".join(self.sandboxes)
-            owner.lacks("`sandbox` is missing, and there are several", hint)
+            owner.report_missing("`sandbox` is missing, and there are several", hint)
         return next(iter(self.sandboxes))
 
     def pattern(self, place: SpecValue, services: Collection[str]) -> str:
@@ -45,4 +45,4 @@ class Declarations:
 
     def under(self, when: str | None) -> Self:
         """For a step or a check with this `when`, whose values a case may lack if it is off."""
-        return self if when is None else replace(self, names=replace(self.names, rehearse=False))
+        return self if when is None else replace(self, names=replace(self.names, dry_render=False))

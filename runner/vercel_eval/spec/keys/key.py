@@ -134,9 +134,9 @@ class Key:
             return self.default.copy() if isinstance(self.default, dict | list) else self.default
         place = parent[name]
         if self.templates is Templates.RENDERED:
-            declared.names.rendered(place)
+            declared.names.check_rendered(place)
         elif self.templates is Templates.LITERAL:
-            declared.names.literal(place)
+            declared.names.warn_of_templates(place)
         return self.type.read(place, declared)
 
     def assess(self, edit: Edit) -> Assessment | None:

@@ -33,7 +33,7 @@ class SpecValue:
     value: Json
     where: DocumentPath
     document: Document
-    damaged: set[DocumentPath]  # the places that the schema has already objected to
+    invalid_paths: set[DocumentPath]  # the places that the schema has already objected to
     notes: LoadNotes
 
     def __getitem__(self, key: str) -> "SpecValue":
@@ -47,11 +47,11 @@ class SpecValue:
         if not isinstance(self.value, list):
             return
         for index, each in enumerate(self.value):
-            if (*self.where, index) not in self.damaged:
+            if (*self.where, index) not in self.invalid_paths:
                 yield self._child(index, each)
 
     def _child(self, key: str | int, value: Json) -> "SpecValue":
-        return SpecValue(value, (*self.where, key), self.document, self.damaged, self.notes)
+        return SpecValue(value, (*self.where, key), self.document, self.invalid_paths, self.notes)
 
     def items(self) -> list[tuple[str, "SpecValue"]]:
         return [(key, self[key]) for key in self.names]
@@ -74,16 +74,16 @@ class SpecValue:
         return self.document.locate(self.where)
 
     @property
-    def writer(self) -> Path:
+    def defining_file(self) -> Path:
         """The file from whose folder a host path here starts."""
-        return self.document.writer(self.where)
+        return self.document.defining_file(self.where)
 
     def error(self, message: str, hint: str = "") -> None:
         self.notes.problems.append(Problem(self.at, message, hint))
 
-    def lacks(self, message: str, hint: str = "") -> None:
+    def report_missing(self, message: str, hint: str = "") -> None:
         """Report that something is missing here, unless it may be what the schema has pruned."""
-        for place in self.damaged:
+        for place in self.invalid_paths:
             is_own_key = place[:-1] == self.where
             is_here_or_above = self.where[: len(place)] == place
             if is_own_key or is_here_or_above:
@@ -110,13 +110,13 @@ class SpecValue:
             message = f"{noun} cannot have both `{present[0]}` and `{present[1]}`"
             self[present[1]].error(message, "keep one to an entry")
         else:
-            self.lacks(f"{noun} needs one of: {', '.join(kinds)}")
+            self.report_missing(f"{noun} needs one of: {', '.join(kinds)}")
         return ""
 
     def require_a_test(self, options: Collection[str]) -> None:
         """Report a check that has none of the `options` that would make it test something."""
         if not any(option in self for option in options):
-            self.lacks("this check tests nothing", f"add one of: {', '.join(options)}")
+            self.report_missing("this check tests nothing", f"add one of: {', '.join(options)}")
 
     def number(self) -> Any:
         """The int or float here, if any, without the spelling that it was typed in."""
@@ -133,12 +133,12 @@ class SpecValue:
     def source(self, ignored: IgnoreFile | None = None) -> Source:
         """The host files at this path, without those that are `ignored`."""
         try:
-            source = self.notes.host.source(self.value, self.writer, ignored)
+            source = self.notes.host.source(self.value, self.defining_file, ignored)
         except (OSError, ValueError, RuntimeError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             hint = "a host path starts from the folder of the file that has it"
             self.error(f"cannot use `{self.value}`: {cause}", hint)
-            return Source(self.value, self.writer, ())
+            return Source(self.value, self.defining_file, ())
         if source.left_out:
             self.warn(f"left out of `{self.value}`: {_left_out(source)}")
         return source

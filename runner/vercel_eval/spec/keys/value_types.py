@@ -150,15 +150,15 @@ def _read_bytes(place: SpecValue, declared: Declarations) -> int:
 
 def _read_command(place: SpecValue, declared: Declarations) -> Command:
     if isinstance(place.value, list):
-        declared.names.rendered(place)
+        declared.names.check_rendered(place)
         return place.texts()
     hint = 'pass it through `env`, as in {run: \'echo "$X"\', env: {X: "{{ name }}"}}'
-    declared.names.literal(place, hint)
+    declared.names.warn_of_templates(place, hint)
     return place.text() or ""
 
 
 def _read_env(place: SpecValue, declared: Declarations) -> dict[str, str]:
-    declared.names.rendered(place)
+    declared.names.check_rendered(place)
     if "$PATH" in str(place["PATH"].value).replace("{", ""):
         hint = "list every folder, or extend it in the script"
         place["PATH"].warn("`$PATH` is not expanded in `env`", hint)
@@ -172,7 +172,7 @@ def _read_long_text(place: SpecValue, declared: Declarations) -> str:
             content = read_text(source.path)
         except SpecError as error:
             place.notes.problems += error.problems
-    declared.names.template(place, content)
+    declared.names.check_template(place, content)
     return content
 
 

@@ -83,7 +83,7 @@ class User(Part):
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
         kind = place.kind("`user`", ("say", "model"))
         if kind == "model" and "prompt" not in place:
-            place.lacks("a simulated user needs a `prompt`")
+            place.report_missing("a simulated user needs a `prompt`")
         user = cls.from_keys(place, declared)
         if kind != "say":
             return user
@@ -262,7 +262,7 @@ class AgentSpec(Part):
 def require_a_kind_of_agent(place: SpecValue) -> None:
     """Report an `agent` that does not say who plays."""
     if not any(key in place for key in _KINDS_OF_AGENT):
-        place.lacks(f"`agent` needs one of: {', '.join(_KINDS_OF_AGENT)}")
+        place.report_missing(f"`agent` needs one of: {', '.join(_KINDS_OF_AGENT)}")
 
 
 def read_plan(place: SpecValue, declared: Declarations, agent: AgentSpec) -> Plan | None:

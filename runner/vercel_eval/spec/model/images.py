@@ -153,13 +153,13 @@ class Image(Part):
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        declared.names.literal(
+        declared.names.warn_of_templates(
             place, "an image gets no secrets, and its scripts are never rendered"
         )
         image = cls.from_keys(place, declared, name=place.name, context=None)
         if image.dockerfile is None:
             if "context" in place:
-                place.lacks("`context` goes with `dockerfile`")
+                place.report_missing("`context` goes with `dockerfile`")
             return image
         for key in _REPLACED_BY_DOCKERFILE:
             if key in place:
@@ -189,7 +189,7 @@ def _context(place: SpecValue, dockerfile: Source) -> Source | None:
         beside_it = posixpath.dirname(place["dockerfile"].value) or "."
         context = replace(place["dockerfile"], value=beside_it)
     host = place.notes.host
-    folder = host.reach(context.writer.parent / context.value)
+    folder = host.announce_read(context.defining_file.parent / context.value)
     if folder.is_file():
         context.error("`context` names a folder")
     try:

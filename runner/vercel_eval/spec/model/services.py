@@ -156,7 +156,9 @@ def mcp_services(sandboxes: SpecValue) -> list[str]:
         for name, service in sandbox["services"].items():
             serves = "mcp" in service or "protocol" in service
             # The schema may have pruned its `mcp`, and each call of it would be a further error.
-            pruned = any(place[: len(service.where)] == service.where for place in service.damaged)
+            pruned = any(
+                place[: len(service.where)] == service.where for place in service.invalid_paths
+            )
             if serves and name in found:
                 hint = "tools are called by service, so rename one"
                 service.error(f"two MCP services are named `{name}`", hint)

@@ -171,7 +171,7 @@ class Spec(Task):
     sources: tuple[Source, ...] = field(default=(), compare=False)
     warnings: tuple[Problem, ...] = field(default=(), compare=False)
     # The agents that a run brings to the spec, from a file, the Python API or a preset.
-    guests: Mapping[str, NamedAgent] = field(default_factory=dict, compare=False)
+    external_agents: Mapping[str, NamedAgent] = field(default_factory=dict, compare=False)
 
     @classmethod
     def other_keys(cls) -> Mapping[str, Key]:
@@ -215,7 +215,7 @@ class Spec(Task):
         return agent
 
     def named_agents(self, case: Case) -> dict[str, NamedAgent]:
-        return {**case.own.get("agents", self.agents), **self.guests}
+        return {**case.own.get("agents", self.agents), **self.external_agents}
 
     def reference_of(self, case: Case) -> Reference:
         is_conversation = self.agent_of(case).user is not None

@@ -214,7 +214,9 @@ def read_steps(place: SpecValue, declared: Declarations) -> tuple[Plan, Template
             continue
         step = Step.read(each, declared)
         steps.append(step)
-        names = declared.names.saving(each["save"], _SAVED_FIELDS.get(step.kind, _ANY_SAVED_FIELD))
+        names = declared.names.with_saved(
+            each["save"], _SAVED_FIELDS.get(step.kind, _ANY_SAVED_FIELD)
+        )
         declared = replace(declared, names=names)
     return tuple(steps), declared.names
 

@@ -22,7 +22,7 @@ def read_condition(place: SpecValue, names: TemplateNames) -> str | None:
     from vercel_eval.spec.templates.jinja import is_one_expression
 
     reported = len(place.notes.problems)
-    names.rendered(place)
+    names.check_rendered(place)
     if len(place.notes.problems) == reported and not is_one_expression(place.value):
         place.error("`when` must be true, false or one expression", 'such as "{{ a and not b }}"')
     return place.value

@@ -32,15 +32,15 @@ class TemplateNames:
     cases: Mapping[str, Mapping[str, Json]]  # the vars of each case
     secrets: Collection[str]
     saved: Mapping[str, Collection[str]] = field(default_factory=dict)  # each with its fields
-    rehearse: bool = True  # render what depends on vars alone, to find what parsing cannot
-    has_others: bool = False  # the spec has several cases, so a message must say which
+    dry_render: bool = True  # render what depends on vars alone, to find what parsing cannot
+    has_several_cases: bool = False  # the spec has several cases, so a message must say which
     rows: Mapping[str, str] = field(default_factory=dict)  # where each case stands in its file
 
     @cached_property
     def vars(self) -> set[str]:
         return set().union(*self.cases.values())
 
-    def saving(self, place: SpecValue, fields: Collection[str]) -> "TemplateNames":
+    def with_saved(self, place: SpecValue, fields: Collection[str]) -> "TemplateNames":
         """Return these names plus the one that a step saves at `place`, which has `fields`."""
         if place.value is None:
             return self
@@ -50,12 +50,12 @@ class TemplateNames:
             place.error(f"`{place.value}` already names a var")
         return replace(self, saved={**self.saved, place.value: fields})
 
-    def rendered(self, place: SpecValue) -> None:
+    def check_rendered(self, place: SpecValue) -> None:
         """Check every string in a field that is rendered."""
         for each in _strings(place):
-            self.template(each, each.value)
+            self.check_template(each, each.value)
 
-    def literal(self, place: SpecValue, hint: str = "") -> None:
+    def warn_of_templates(self, place: SpecValue, hint: str = "") -> None:
         """Warn of what looks like a template in a field that is not rendered."""
         for each in _strings(place):
             for name in re.findall(r"\{\{-?\s*(\w+)", each.value):
@@ -65,7 +65,7 @@ class TemplateNames:
                         hint,
                     )
 
-    def template(self, place: SpecValue, text: str) -> None:
+    def check_template(self, place: SpecValue, text: str) -> None:
         """Check that `text` is a valid template, and uses only what is defined here."""
         if not is_template(text):
             return
@@ -85,12 +85,12 @@ class TemplateNames:
         for owner, name in fields:
             if owner in used:
                 self._check_field(place, owner, name)
-        if self.rehearse and used <= self.vars:
+        if self.dry_render and used <= self.vars:
             self._render_each_case(place, text)
 
-    def try_each_case(self, place: SpecValue, objection: Callable[[Json], str | None]) -> None:
+    def check_each_case(self, place: SpecValue, objection: Callable[[Json], str | None]) -> None:
         """Report the first case for which `objection` has something against the rendered value."""
-        if not self.rehearse or not any(is_template(each.value) for each in _strings(place)):
+        if not self.dry_render or not any(is_template(each.value) for each in _strings(place)):
             return
         for case, values in self.cases.items():
             try:
@@ -103,7 +103,7 @@ class TemplateNames:
 
     def require_a_value(self, place: SpecValue) -> None:
         """Report a case that leaves every gap of a text empty, as in `"Answer: {{ a }}"`."""
-        for each in _strings(place) if self.rehearse else ():
+        for each in _strings(place) if self.dry_render else ():
             names = _PLAIN_VAR.findall(each.value)
             if not names or is_template(_PLAIN_VAR.sub("", each.value)):
                 continue
@@ -138,7 +138,7 @@ class TemplateNames:
     def _which(self, case: str) -> str:
         if case in self.rows:
             return f" in case `{case}` ({self.rows[case]})"
-        return f" in case `{case}`" if self.has_others else ""
+        return f" in case `{case}`" if self.has_several_cases else ""
 
 
 _JSON_PATH_FILTER = re.compile(r"\b_[.\[].*", re.DOTALL)  # from its `_` on

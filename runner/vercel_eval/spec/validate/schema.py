@@ -111,8 +111,10 @@ class SchemaValidator:
     """Validates `document.data`, and removes what is wrong from it.
 
     Later passes can then read the rest and report their own problems in the same run.
-    `damaged` holds the places that already have a problem. With `before_cases`, what a case may
-    yet fill in or add is passed over, and `is_complete` says whether there was any such thing.
+    `invalid_paths` lists the values that already have a problem.
+
+    With `before_cases`, a value that a case may still fill in or add is not validated, and
+    `is_complete` is false if there was such a value.
     """
 
     def __init__(
@@ -122,7 +124,7 @@ class SchemaValidator:
         self._before_cases = before_cases
         self.is_complete = True
         self.problems: list[Problem] = []
-        self.damaged: set[DocumentPath] = set()
+        self.invalid_paths: set[DocumentPath] = set()
         self._document = document
         self._renamed: set[DocumentPath] = set()
         self._misplaced: set[str] = set()
@@ -141,7 +143,7 @@ class SchemaValidator:
                 self._unknown_keys(error, where)
             elif error.validator == "required":
                 self._missing_keys(error, where)
-            elif where not in self.damaged:
+            elif where not in self.invalid_paths:
                 self._wrong_value(error, where)
 
     def _is_up_to_the_cases(self, error: ValidationError, where: DocumentPath) -> bool:
@@ -181,14 +183,14 @@ class SchemaValidator:
                 hint = f"it belongs {' or '.join(homes[:3])}; check its indentation"
                 self._misplaced.add(key)
                 if "under `agent`" in homes:  # its absence there must not be a second error
-                    self.damaged.add(("agent", key))
+                    self.invalid_paths.add(("agent", key))
             elif likely:
                 hint = f"did you mean `{likely}`?"
                 mapping[likely] = value
                 self._renamed.add((*where, likely))
             else:
                 hint = suggest(key, known)
-            self.damaged.add((*where, key))
+            self.invalid_paths.add((*where, key))
             at = self._document.locate((*where, key), key=True)
             self.problems.append(Problem(at, f"unknown key `{key}`", hint))
 
@@ -196,8 +198,8 @@ class SchemaValidator:
         part: Json = error.schema
         mapping: Json = error.instance
         for key in part["required"]:
-            if key not in mapping and (*where, key) not in self.damaged:
-                self.damaged.add((*where, key))
+            if key not in mapping and (*where, key) not in self.invalid_paths:
+                self.invalid_paths.add((*where, key))
                 if key not in self._misplaced:
                     hint = part["properties"][key].get("description", "")
                     self.problems.append(
@@ -205,7 +207,7 @@ class SchemaValidator:
                     )
 
     def _prune(self, where: DocumentPath) -> None:
-        self.damaged.add(where)
+        self.invalid_paths.add(where)
         if not where:
             self._document.data = {}
             return

@@ -121,7 +121,7 @@ class Document:
                 break
         return self._location(shown.line, shown.column)
 
-    def writer(self, where: DocumentPath) -> Path:
+    def defining_file(self, where: DocumentPath) -> Path:
         """The file from whose folder a host path at `where` starts."""
         return Path(self.file)
 
@@ -253,18 +253,18 @@ class Document:
 
 
 class Excerpt(Document):
-    """Data from a file of cases, all of it at one place. Its host paths start from `writer`."""
+    """Data from one row of a file of cases. Every value has the position of the row."""
 
-    def __init__(self, data: Json, at: Location, writer: Path) -> None:
+    def __init__(self, data: Json, at: Location, defining_file: Path) -> None:
         self.file = at.file
         self.data = data
         self._at = at
-        self._writer = writer
+        self._writer = defining_file
 
     def locate(self, where: DocumentPath, *, key: bool = False) -> Location:
         return self._at
 
-    def writer(self, where: DocumentPath) -> Path:
+    def defining_file(self, where: DocumentPath) -> Path:
         return self._writer
 
 

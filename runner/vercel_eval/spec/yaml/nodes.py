@@ -43,18 +43,18 @@ class LocatedNode:
             found = found.entries[key]
         return found
 
-    def holding(self, value: Json) -> Self:
+    def with_value(self, value: Json) -> Self:
         """Another value, as if it were written in this place."""
         return replace(self, value=value)
 
-    def holding_data(self, data: Json) -> "LocatedNode":
-        """As `holding`, for a value whose parts are not pieces yet."""
+    def with_plain_value(self, data: Json) -> "LocatedNode":
+        """As `with_value`, for a value whose parts are not pieces yet."""
         return _piece(data, self.document, self.where)
 
     def without(self, key: str) -> Self:
         if key not in self.entries:
             return self
-        return self.holding({name: each for name, each in self.entries.items() if name != key})
+        return self.with_value({name: each for name, each in self.entries.items() if name != key})
 
     def plain(self) -> Json:
         if isinstance(self.value, dict):
@@ -91,9 +91,9 @@ class MergedDocument(Document):
         piece, rest = self._nearest(where)
         return piece.document.locate((*piece.where, *rest), key=key)
 
-    def writer(self, where: DocumentPath) -> Path:
+    def defining_file(self, where: DocumentPath) -> Path:
         piece, _ = self._nearest(where)
-        return piece.document.writer(piece.where)
+        return piece.document.defining_file(piece.where)
 
     def _nearest(self, where: DocumentPath) -> tuple[LocatedNode, DocumentPath]:
         """The deepest piece on the way to `where`, and the rest of the way."""
