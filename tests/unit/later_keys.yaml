@@ -11,7 +11,7 @@ servers:
   shop: {url: "https://shop.example/mcp", headers: {A: "{{ secrets.TOKEN }}"}, timeout: 9, disposable: true}
 sandboxes:
   env: {services: {db: {run: serve db, mcp: {path: /rpc}, ready: {read: up, timeout: 4}}}}
-  agent: {reach: [env.db], workdir: "{{ folder }}"}
+  home: {reach: [env.db], workdir: "{{ folder }}"}
 seed:
   - {sandbox: env, run: id, user: nobody, save: who}
   - {sandbox: env, run: date, before_turn: 2, when: "{{ who.stdout }}"}
@@ -20,6 +20,7 @@ state:
   rows: {call: db.list, args: {all: true}, store: changes, default: null}
 prompt: {from: grade.sh}
 agent:
+  sandbox: home
   resources: ["db.docs://*"]
   prompts: [db.greet]
   run_as: 1000
@@ -43,4 +44,6 @@ scoring:
     - {name: b, when: "{{ who.stdout }}", state: {of: rows, ignore: [$.id], equals: 1, tolerance: 0.10}}
     - {name: c, effort: {finished: true, steps: 3, tokens: 9, cost: 0.5, seconds: 7}}
     - {name: d, command: {sandbox: env, run: grade, user: nobody, exit_code: [0, 1]}}
+    # It is off, because `same_as` cannot be combined with turns.
     - {name: e, when: "{{ not flag }}", state: {of: rows, same_as: plan}}
+timeouts: {deploy: 1m, seed: 1m, verify: 1m, cleanup: 1m}

@@ -1,0 +1,97 @@
+"""What follows from the declarations of keys, tried on two specs that use every key."""
+
+import copy
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import ROOT
+from vercel_eval.diff.specs import compare
+from vercel_eval.errors import SpecError
+from vercel_eval.spec.load import load
+from vercel_eval.spec.model.spec import SPEC
+from vercel_eval.spec.yaml.document import Document
+
+SPECS = ("every-key.yaml", "later_keys.yaml")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    # A copy, because in a checkout only the files that Git tracks would count.
+    shutil.copytree(ROOT / "tests/fixtures/released", tmp_path / "specs")
+    shutil.copy(Path(__file__).with_name("later_keys.yaml"), tmp_path / "specs")
+    return tmp_path / "specs"
+
+
+def data_of(file):
+    return Document(str(file), file.read_text()).data
+
+
+def loaded(folder, data):
+    (folder / "edited.yaml").write_text(json.dumps(data))
+    return load(folder / "edited.yaml", rehearse=False)
+
+
+def declared_descriptions(type):
+    """A description identifies its key, wherever a spec may write that key."""
+    for key in type.keys().values():
+        yield key.description
+        yield from declared_descriptions(key.type)
+    if entry := type.items or type.values:
+        yield from declared_descriptions(entry)
+
+
+def written_keys(value, type, path=()):
+    """Each declared key that `value` has, with the path to it."""
+    if isinstance(value, list) and type.items:
+        for index, item in enumerate(value):
+            yield from written_keys(item, type.items, (*path, index))
+    for name, each in value.items() if isinstance(value, dict) else ():
+        if key := type.keys().get(name):
+            yield key, (*path, name)
+            yield from written_keys(each, key.type, (*path, name))
+        elif type.values:
+            yield from written_keys(each, type.values, (*path, name))
+
+
+def without(data, path):
+    data = parent = copy.deepcopy(data)
+    for name in path[:-1]:
+        parent = parent[name]
+    del parent[path[-1]]
+    return data
+
+
+def test_the_two_specs_use_every_key_that_needs_no_other_file(folder):
+    used = {
+        key.description for name in SPECS for key, _ in written_keys(data_of(folder / name), SPEC)
+    }
+    keys = SPEC.keys()
+    need_files = [keys["extends"], *keys["cases"].type.keys().values()]
+    assert set(declared_descriptions(SPEC)) - used == {key.description for key in need_files}
+
+
+@pytest.mark.parametrize("name", SPECS)
+def test_diff_reports_the_removal_of_any_key(folder, name):
+    data = data_of(folder / name)
+    whole = loaded(folder, data)
+    unnoticed = []
+    for path in {key.description: path for key, path in written_keys(data, SPEC)}.values():
+        try:
+            edited = loaded(folder, without(data, path))
+        except SpecError:
+            continue
+        is_off = path[:2] == ("scoring", "checks") and whole.checks[path[2]].is_off
+        if not is_off and not compare(whole, edited):
+            unnoticed.append(path)
+    assert unnoticed == []
+
+
+def test_the_later_keys_keep_their_digest(folder):
+    """Several of them are stored even at their default, and `--resume` relies on that."""
+    assert (
+        load(folder / "later_keys.yaml").digest
+        == "21f859def3fb54989d3a4c27c3c3ef4751f7c4e4d981ea5cf929876df19a754b"
+    )
