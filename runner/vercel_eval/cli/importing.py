@@ -58,36 +58,38 @@ def _spec_name(task: Path) -> str:
 )
 def harbor(folder: Path, output: Path) -> int:
     """Write a spec for the Harbor task in DIR, or for each task in its subfolders."""
-    drafts = [Conversion(task, output / _spec_name(task)) for task in _tasks_in(folder)]
-    taken = [str(draft.target) for draft in drafts if os.path.lexists(draft.target)]
+    conversions = [Conversion(task, output / _spec_name(task)) for task in _tasks_in(folder)]
+    taken = [
+        str(conversion.target) for conversion in conversions if os.path.lexists(conversion.target)
+    ]
     if taken:
         raise Refusal(f"will not overwrite {', '.join(taken)}: choose another --output")
     # Every task is converted before any is written, so that a bad task leaves no files to clear
     # away.
-    texts = [spec_text(draft, convert(draft)) for draft in drafts]
+    texts = [spec_text(conversion, convert(conversion)) for conversion in conversions]
     out = Screen(sys.stdout)
     errors = Screen(sys.stderr)
     code = 0
-    for draft, text in zip(drafts, texts, strict=True):
-        _write(draft.target, text)
-        out.line(("Wrote", "green"), f" {draft.target}")
-        for why in draft.blockers:
+    for conversion, text in zip(conversions, texts, strict=True):
+        _write(conversion.target, text)
+        out.line(("Wrote", "green"), f" {conversion.target}")
+        for why in conversion.blockers:
             out.line(("  changes the score: ", "red"), why)
         try:
-            warnings = load(draft.target).warnings
-            if not draft.blockers:  # the warnings would only repeat the blockers
+            warnings = load(conversion.target).warnings
+            if not conversion.blockers:  # the warnings would only repeat the blockers
                 show_problems(errors, warnings, "warning")
         except SpecError as error:
             show_problems(errors, error.problems)
-            errors.line(f"{draft.target} will not run until that is fixed.")
+            errors.line(f"{conversion.target} will not run until that is fixed.")
             code = 2
-    harmless = dict.fromkeys(what for draft in drafts for what in draft.harmless)
+    harmless = dict.fromkeys(what for conversion in conversions for what in conversion.harmless)
     if harmless:
         out.line(f"Left out as harmless: {'; '.join(harmless)}.")
-    blocked = sum(bool(draft.blockers) for draft in drafts)
+    blocked = sum(bool(conversion.blockers) for conversion in conversions)
     if blocked:
         out.line(f"`run` refuses {plural(blocked, 'spec')} until you remove `blocked` there.")
     if code == 0:
-        paths = drafts[0].target if len(drafts) == 1 else output
+        paths = conversions[0].target if len(conversions) == 1 else output
         out.line(f"Next: vercel-eval run {shlex.quote(str(paths))} --backend docker")
     return code

@@ -1,6 +1,7 @@
 """Reads and parses the values of a spec's `state`."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.session import MAX_FILE
 from vercel_eval.spec.model import State
 from vercel_eval.steps import Scope, StepContext, StepResult, perform_step, render_arguments
-from vercel_eval.text import brief
+from vercel_eval.text import brief, parse_json
 
 # Up to this many characters, parsing on the event loop is quicker than a trip to a worker.
 _MAX_INLINE_LENGTH = 2 * 2**20
@@ -110,11 +111,12 @@ def _unwrap_sdk_list(result: StepResult) -> list[Json] | None:
 
     The SDK sends one text for each element, and the whole list only as {"result": [...]}.
     """
-    tool_returned_the_mapping = '"result"' in result.text[:16]
-    match result.saved.get("data"):
-        case {"result": list() as elements, **others}:
-            if not others and not tool_returned_the_mapping:
-                return elements
+    match data := result.saved.get("data"):
+        case {"result": list() as elements, **others} if not others:
+            with suppress(ValueError):
+                if parse_json(result.text) == data:  # the tool returned that very mapping
+                    return None
+            return elements
     return None
 
 
