@@ -27,7 +27,9 @@ T = TypeVar("T")
 _TIME_SLICE = 0.1  # seconds of CPU time
 _MAX_SMALL_VALUES = 2000  # one pass over this many values takes a few milliseconds
 _CHARACTERS_PER_VALUE = 8  # text counts towards that size too
-_MAY_REPEAT = re.compile(r"\{%|\{\{[^}]*[(*%]")  # a loop, a call, a product or a padded format
+# A template with a loop, a call, a product or a padded format. Rendering blocks on another process,
+# where the time slice cannot interrupt it, so such a template starts in a worker.
+_MAY_REPEAT = re.compile(r"\{%|\{\{[^}]*[(*%]")
 
 # The `time.thread_time` at which the current slice ends. None outside `compute`, and in a worker.
 _slice_end = ContextVar[float | None]("end of the time slice", default=None)
