@@ -1,5 +1,5 @@
-"""The `diff` command: says what a change to a spec means.
+"""The `diff` command, which says what a change to a spec means.
 
-`sides` finds the specs, `trees` loads them, `pairing` matches old with new, and `specs` compares
-one pair with the help of `cases`, `settings` and `scoring`.
+`trees` finds and loads the old and the new specs, and `pairing` matches each old spec with a new
+spec. The folder `compare` compares one pair, and the folder `output` writes the result.
 """

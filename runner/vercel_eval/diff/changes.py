@@ -1,4 +1,4 @@
-"""What `diff` finds."""
+"""The result of `diff`: for each spec, its status and its changes."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -9,20 +9,22 @@ from vercel_eval.spec.keys.edits import Assessment, Effect
 
 SpecStatus = Literal["added", "removed", "renamed", "changed", "unchanged", "not comparable"]
 
-# For a change about which there is nothing to say but that it is there.
+# For a change whose effect no rule knows.
 UNASSESSED = Assessment(Effect.CHANGED)
 
 
 @dataclass(frozen=True)
 class Change:
+    """One edit to a spec, with its effect on scoring, access or cost."""
+
     phase: str  # a trial's phase, or else `spec` or `cases`
-    subject: str
-    what: str
+    subject: str  # the part that was edited, such as `check "polite" weight`
+    what: str  # one line, such as "1 → 2"
     assessment: Assessment = UNASSESSED
-    details: tuple[str, ...] = ()  # the lines that go under it
-    comparable: bool = False  # results from before it can be compared with those from after it
-    at: Location | None = None  # where the edit is, or was if it removes something
-    cases: tuple[str, ...] = ()  # those that it touches, if it does not touch them all
+    details: tuple[str, ...] = ()  # lines shown under `what`, such as a patch
+    comparable: bool = False  # whether results from before and after the edit can be compared
+    at: Location | None = None  # for a removal, the location in the old version
+    cases: tuple[str, ...] = ()  # the ids of the affected cases; empty if all are affected
 
     @property
     def effect(self) -> Effect:
@@ -33,10 +35,10 @@ class Change:
         return self.assessment.why
 
     @property
-    def edit(self) -> Hashable:
-        """Equal for one edit, whichever spec or case it is seen through."""
-        place = (self.at.file, self.at.line) if self.at else None
-        return self.phase, self.subject, self.what, self.effect, self.details, place
+    def identity(self) -> Hashable:
+        """A key that is equal for the same edit, in every spec and case that the edit affects."""
+        file_and_line = (self.at.file, self.at.line) if self.at else None
+        return self.phase, self.subject, self.what, self.effect, self.details, file_and_line
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,8 @@ class SpecDiff:
     """What happened to one spec."""
 
     status: SpecStatus
-    old: str | None  # its path on each side that has it
-    new: str | None
+    old: str | None  # the spec's path in the old tree; None if the spec was added
+    new: str | None  # the spec's path in the new tree; None if the spec was removed
     changes: list[Change] = field(default_factory=list)
 
     @property
@@ -53,7 +55,7 @@ class SpecDiff:
         return all(change.comparable for change in self.changes)
 
     def fails(self, condition: str) -> bool:
-        """Whether it meets a condition of `--fail-on`, which is an effect or `any`."""
+        """Whether the diff meets a condition of `--fail-on`, which is an effect or `any`."""
         if condition == "any":
             return self.status != "unchanged"
         if self.status == "not comparable":

@@ -12,16 +12,16 @@ from vercel_eval.spec.introspection import ABSENT, compared_fields, fingerprint,
 from vercel_eval.spec.model import Content, Plan, Step
 from vercel_eval.text import clip, is_number
 
-MAX_LINES = 24
-MAX_LINE_LENGTH = 200
-MAX_COMPARED = 200_000  # characters; matching lines takes quadratic time at worst
-_ROOM_FOR_ONE = 50  # characters of a value that is shown in the first line
-_ROOM_FOR_BOTH = 70
+MAX_LINES = 24  # lines of details under one change, so that a long edit does not hide the others
+MAX_LINE_LENGTH = 200  # characters; a minified file would otherwise fill the screen
+MAX_COMPARED_CHARACTERS = 200_000  # matching lines takes quadratic time at worst
+_MAX_INLINE_VALUE = 50  # characters that fit in the line "added VALUE"
+_MAX_INLINE_PAIR = 70  # characters that fit in the line "OLD → NEW"
 
 
 class Description(NamedTuple):
     what: str  # one line
-    details: tuple[str, ...] = ()  # the lines that go under it
+    details: tuple[str, ...] = ()  # lines shown under `what`
 
 
 def format_value(value: object) -> str:
@@ -31,7 +31,7 @@ def format_value(value: object) -> str:
     if isinstance(value, Source):
         return value.written
     if isinstance(value, Step):
-        rest = _filled(compared_fields(value), but=("kind", "target"))
+        rest = _non_empty(compared_fields(value), but=("kind", "target"))
         head = f"{value.kind} {format_value(value.target)}"
         return f"{head} {format_value(rest)}" if rest else head
     if isinstance(value, Mapping):
@@ -40,7 +40,7 @@ def format_value(value: object) -> str:
         )
     fields = named_parts(value)
     if fields is not None:
-        return format_value(_filled(fields, but=("name",)))
+        return format_value(_non_empty(fields, but=("name",)))
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(format_value, value)) + "]"
     if value is ABSENT:
@@ -50,7 +50,7 @@ def format_value(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _filled(fields: Mapping[str, object], *, but: Sequence[str]) -> Mapping[str, object]:
+def _non_empty(fields: Mapping[str, object], *, but: Sequence[str]) -> Mapping[str, object]:
     return {name: value for name, value in fields.items() if value and name not in but}
 
 
@@ -69,14 +69,14 @@ def _describe_in_full(old: object, new: object) -> Description:
     if isinstance(old, Source) and isinstance(new, Source):
         return Description("files changed", _changed_files(old, new))
     if old is ABSENT:
-        return _one_sided("added", "+", new)
+        return _added_or_removed("added", "+", new)
     if new is ABSENT:
-        return _one_sided("removed", "-", old)
+        return _added_or_removed("removed", "-", old)
     if _are_steps(old) and _are_steps(new):
         return Description("steps changed", tuple(_changed_steps(old or (), new or ())))
     before = format_value(old)
     after = format_value(new)
-    fit_on_a_line = len(before + after) <= _ROOM_FOR_BOTH
+    fit_on_a_line = len(before + after) <= _MAX_INLINE_PAIR
     if isinstance(old, str) and isinstance(new, str) and ("\n" in old + new or not fit_on_a_line):
         return Description("text changed", _changed_lines(old, new))
     if fit_on_a_line and before != after:
@@ -89,9 +89,9 @@ def _describe_in_full(old: object, new: object) -> Description:
     return Description("replaced", (f"- {before}", f"+ {after}"))
 
 
-def _one_sided(what: str, sign: str, value: object) -> Description:
+def _added_or_removed(what: str, sign: str, value: object) -> Description:
     shown = format_value(value)
-    if len(shown) < _ROOM_FOR_ONE:
+    if len(shown) < _MAX_INLINE_VALUE:
         return Description(f"{what} {shown}")
     return Description(what, (f"{sign} {shown}",))
 
@@ -136,7 +136,7 @@ def _indented(lines: Sequence[str]) -> list[str]:
 
 
 def _changed_lines(old: str, new: str) -> tuple[str, ...]:
-    if len(old) + len(new) > MAX_COMPARED:
+    if len(old) + len(new) > MAX_COMPARED_CHARACTERS:
         return ("(too long to show)",)
     lines = list(difflib.unified_diff(old.split("\n"), new.split("\n"), n=0, lineterm=""))
     below_file_names = lines[2:]
@@ -144,7 +144,10 @@ def _changed_lines(old: str, new: str) -> tuple[str, ...]:
 
 
 def _changed_files(old: Source, new: Source) -> tuple[str, ...]:
-    """All the names come first, so that one long edit cannot push another file out of sight."""
+    """The names of the changed files, and then their patches.
+
+    All names come first, so that one long patch cannot push another file out of sight.
+    """
     before = {file.name: file for file in old.files}
     after = {file.name: file for file in new.files}
     lines: list[str] = []
@@ -152,7 +155,7 @@ def _changed_files(old: Source, new: Source) -> tuple[str, ...]:
     for name in sorted({*before, *after}):
         was = before.get(name)
         now = after.get(name)
-        shown = name or new.written  # a source that is one file gives it no name
+        shown = name or new.written  # a source that is a single file has an empty name
         if now is None:
             lines.append(f"- {name or old.written}")
         elif was is None:
@@ -183,7 +186,7 @@ def _edited_file(old: HostFile, new: HostFile) -> tuple[str, ...] | None:
 
 def _text(file: HostFile) -> str | None:
     """The file's text. None for a link, and for a file that is large or binary."""
-    if file.link is not None or file.path.stat().st_size > MAX_COMPARED:
+    if file.link is not None or file.path.stat().st_size > MAX_COMPARED_CHARACTERS:
         return None
     content = file.path.read_bytes()
     return None if b"\0" in content else content.decode(errors="replace")

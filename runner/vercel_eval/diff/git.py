@@ -1,4 +1,4 @@
-"""Reads from a Git repository. Only raw objects are read, so none of its hooks or filters run."""
+"""Reads a Git repository through raw objects only, so that no hook or filter of Git runs."""
 
 import io
 import os
@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from vercel_eval.errors import Refusal
 
-_LINK = "120000"
-_EXECUTABLE = "100755"
+_LINK_MODE = "120000"
+_EXECUTABLE_MODE = "100755"
 _UNSAFE_IN_A_PATH = {"", ".", "..", ".git"}
-_BATCH = 200  # objects in memory at once
+_BATCH_SIZE = 200  # objects read by one Git command, all of which are held in memory
 
 
 class _Blob(NamedTuple):
@@ -47,18 +47,18 @@ def unignored_files(repository: Path) -> set[str]:
 
 
 class Revision:
-    """Writes out a revision's files only as they are asked for, since a repository may be large."""
+    """Extracts a revision's files to `folder` on demand, since a repository may be large."""
 
     def __init__(self, repository: Path, revision: str, folder: Path) -> None:
         self._repository = repository
         self._folder = folder
         self._unwritten = _blobs(repository, revision)
         self.names = sorted(self._unwritten)
-        # Any path that is asked for may lead through a link.
-        self._write([name for name in self.names if self._unwritten[name].mode == _LINK])
+        # Links are extracted at once, because any path that is asked for may lead through a link.
+        self._write([name for name in self.names if self._unwritten[name].mode == _LINK_MODE])
 
-    def fetch(self, paths: Iterable[Path]) -> None:
-        """Write the files at or below `paths`, as far as the revision has any."""
+    def extract(self, paths: Iterable[Path]) -> None:
+        """Write the revision's files at or below `paths`. Unknown paths are ignored."""
         wanted: set[str] = set()
         for path in paths:
             within = relative_to_root(path, self._folder)
@@ -74,8 +74,8 @@ class Revision:
         return [name, *self.names[start:end]]
 
     def _write(self, names: Sequence[str]) -> None:
-        for start in range(0, len(names), _BATCH):
-            batch = {name: self._unwritten.pop(name) for name in names[start : start + _BATCH]}
+        for start in range(0, len(names), _BATCH_SIZE):
+            batch = {name: self._unwritten.pop(name) for name in names[start : start + _BATCH_SIZE]}
             ids = "".join(f"{blob.id}\n" for blob in batch.values()).encode()
             output = io.BytesIO(_git(self._repository, "cat-file", "--batch", stdin=ids))
             for name, blob in batch.items():
@@ -89,13 +89,13 @@ class Revision:
 
 def _write_file(path: Path, mode: str, content: bytes) -> None:
     if os.path.realpath(path) != str(path) or os.path.lexists(path):
-        return  # only a malformed tree gets here, and obeying it would write through a link
+        return  # only in a malformed tree, whose file would be written through a link
     path.parent.mkdir(parents=True, exist_ok=True)
-    if mode == _LINK:
+    if mode == _LINK_MODE:
         path.symlink_to(os.fsdecode(content.replace(b"\0", b"")) or ".")
     else:
         path.write_bytes(content)
-        path.chmod(0o755 if mode == _EXECUTABLE else 0o644)
+        path.chmod(0o755 if mode == _EXECUTABLE_MODE else 0o644)
 
 
 def _blobs(repository: Path, revision: str) -> dict[str, _Blob]:
@@ -106,8 +106,8 @@ def _blobs(repository: Path, revision: str) -> dict[str, _Blob]:
     tree = _git(repository, *verify, f"{target}^{{tree}}", failure=unknown).decode().strip()
     found = {}
     for line in _listing(repository, "ls-tree", "-r", "-z", tree):
-        facts, _, name = line.partition("\t")
-        mode, kind, id = facts.split()
+        metadata, _, name = line.partition("\t")
+        mode, kind, id = metadata.split()
         if kind == "blob" and _UNSAFE_IN_A_PATH.isdisjoint(name.lower().split("/")):
             found[name] = _Blob(mode, id)
     return found
@@ -118,7 +118,7 @@ def _listing(folder: Path, *arguments: str) -> list[str]:
 
 
 def _git(folder: Path, *arguments: str, stdin: bytes = b"", failure: str = "") -> bytes:
-    """Git's output. Raises `Refusal` if it fails, with `failure` or else with Git's own words."""
+    """Git's output. If Git fails, raises `Refusal` with `failure`, or else with Git's stderr."""
     command = ["git", "-c", "core.fsmonitor=false", *arguments]
     try:
         done = subprocess.run(command, cwd=folder, input=stdin, capture_output=True)

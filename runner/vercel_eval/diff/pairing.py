@@ -21,12 +21,12 @@ from vercel_eval.spec.model import Spec
 from vercel_eval.text import plural
 
 
-def compare_trees(sides: TreePair) -> list[SpecDiff]:
+def compare_trees(trees: TreePair) -> list[SpecDiff]:
     """What happened to each spec, by path. Raises `SpecError` if a new spec is invalid."""
-    old, new, one_pair = sides
+    old, new, are_two_files = trees
     after = _load_valid(new)
     before = {name: _load_or_problem(old, name) for name in old.specs}
-    origins = dict(zip(after, before, strict=True)) if one_pair else _origins(before, after)
+    origins = dict(zip(after, before, strict=True)) if are_two_files else _origins(before, after)
     found = []
     for name, spec in after.items():
         if name not in origins:
@@ -37,8 +37,8 @@ def compare_trees(sides: TreePair) -> list[SpecDiff]:
         if isinstance(earlier, Problem):
             found.append(_not_comparable(origin, name, earlier))
             continue
-        changes = _with_shown_places(compare_specs(earlier, spec), sides)
-        if origin != name and not one_pair:
+        changes = _with_relative_locations(compare_specs(earlier, spec), trees)
+        if origin != name and not are_two_files:
             found.append(SpecDiff("renamed", origin, name, changes))
         else:
             found.append(SpecDiff("changed" if changes else "unchanged", origin, name, changes))
@@ -46,14 +46,14 @@ def compare_trees(sides: TreePair) -> list[SpecDiff]:
     return sorted(found, key=lambda diff: diff.new or diff.old or "")
 
 
-def _with_shown_places(changes: list[Change], sides: TreePair) -> list[Change]:
+def _with_relative_locations(changes: list[Change], trees: TreePair) -> list[Change]:
     """`changes`, each with its file named from the root of the tree that holds it."""
     names: dict[str, str | None] = {}
     shown = []
     for change in changes:
         at = change.at
         if at and at.file not in names:
-            names[at.file] = sides.new.name_of(at.file) or sides.old.name_of(at.file)
+            names[at.file] = trees.new.name_of(at.file) or trees.old.name_of(at.file)
         name = names[at.file] if at else None
         shown.append(
             replace(change, at=Location(name, at.line, at.column) if at and name else None)
@@ -83,26 +83,27 @@ def _load_or_problem(tree: Tree, name: str) -> Spec | Problem:
 
 
 def _origins(before: Mapping[str, Spec | Problem], after: Mapping[str, Spec]) -> dict[str, str]:
-    """By new path, the old path of each spec that has one.
+    """The old path of each spec that is not new, by its new path.
 
-    A spec that has moved is recognised by the surest likeness that it has to one that is gone.
+    A moved spec is matched with a removed spec by its whole content, or else by its name, or else
+    by its content apart from the name.
     """
     origins = {name: name for name in after if name in before}
-    for likeness in (_meaning, _name, _meaning_without_name):
+    for match_key in (_content, _name, _content_without_name):
         taken = set(origins.values())
         gone = {}
         for name, earlier in before.items():
             if name not in taken and isinstance(earlier, Spec):
-                gone[likeness(earlier)] = name
+                gone[match_key(earlier)] = name
         for name, spec in after.items():
             if gone and name not in origins:
-                origin = gone.pop(likeness(spec), None)
+                origin = gone.pop(match_key(spec), None)
                 if origin:
                     origins[name] = origin
     return origins
 
 
-def _meaning(spec: Spec) -> str:
+def _content(spec: Spec) -> str:
     return fingerprint(normalized(spec))
 
 
@@ -110,8 +111,8 @@ def _name(spec: Spec) -> str:
     return spec.name
 
 
-def _meaning_without_name(spec: Spec) -> str:
-    return _meaning(replace(spec, name=""))
+def _content_without_name(spec: Spec) -> str:
+    return _content(replace(spec, name=""))
 
 
 def _added(name: str, spec: Spec) -> SpecDiff:
@@ -141,16 +142,21 @@ def _not_comparable(origin: str, name: str, problem: Problem) -> SpecDiff:
 def changed_specs_at(
     revision: str, paths: Sequence[Path], specs: Sequence[Spec], overrides: Mapping[str, Json]
 ) -> Iterator[dict[str, Spec]]:
-    """By today's name, each changed spec as it was. Its files last until the block ends."""
+    """For `check --base`: the version at `revision` of each changed spec, by its current name.
+
+    The files of the old versions are deleted when the `with` block ends.
+    """
     names = {spec.path.resolve(): spec.name for spec in specs}
     with tempfile.TemporaryDirectory(prefix="vercel-eval-diff-") as folder:
-        sides = trees_from_revision(revision, paths, Path(folder))
+        trees = trees_from_revision(revision, paths, Path(folder))
         found = {}
-        for diff in compare_trees(sides):
+        for diff in compare_trees(trees):
             if not (diff.old and diff.new and diff.changes):
                 continue
-            name = names.get(sides.new.specs[diff.new].resolve())
+            name = names.get(trees.new.specs[diff.new].resolve())
             if name and diff.status != "not comparable":
-                earlier = load(sides.old.specs[diff.old], overrides, before_reading=sides.old.fetch)
+                earlier = load(
+                    trees.old.specs[diff.old], overrides, before_reading=trees.old.extract
+                )
                 found[name] = replace(earlier, name=name)
         yield found

@@ -1,4 +1,4 @@
-"""One side of a comparison, whose specs are loaded without showing what lies outside it."""
+"""Finds the old and the new tree of specs that `diff` compares, and loads their specs."""
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -29,13 +29,15 @@ from vercel_eval.spec.suite import (
 
 @dataclass(frozen=True)
 class Tree:
-    root: Path  # resolved
-    specs: Mapping[str, Path]  # by the name that is shown
-    # In a checkout, the files that Git tracks. The others may be credentials.
-    tracked: Collection[str] | None = None
-    fetch: BeforeReading | None = None  # for a revision, whose files are written when asked for
+    """A folder of specs in one version. Nothing that lies outside the folder is ever shown."""
 
-    def holds(self, path: Path) -> bool:
+    root: Path  # with links resolved
+    specs: Mapping[str, Path]  # each spec's file, by the path that the output shows
+    # In a checkout, the files that Git tracks. An untracked file may hold credentials.
+    tracked: Collection[str] | None = None
+    extract: BeforeReading | None = None  # for a Git revision: writes a file before it is read
+
+    def contains(self, path: Path) -> bool:
         """Whether `path` belongs to the tree, so that its content may be shown."""
         within = relative_to_root(path, self.root)
         if within is None:
@@ -50,19 +52,19 @@ class Tree:
         """The spec `name`. Raises `SpecError`, which quotes nothing from outside the tree."""
         path = self.specs[name]
         at = Location(str(path))
-        if not self.holds(path):
+        if not self.contains(path):
             raise SpecError(Problem(at, "this spec lies outside the compared trees"))
         read: dict[Path, None] = {}
 
         def before_reading(file: Path) -> None:
             read[file] = None
-            if self.fetch:
-                self.fetch(file)
+            if self.extract:
+                self.extract(file)
 
         try:
             spec = load(path, dry_render=False, before_reading=before_reading)
         except SpecError:
-            if all(self.holds(file) or not os.path.exists(file) for file in read):
+            if all(self.contains(file) or not os.path.exists(file) for file in read):
                 raise
             message = (
                 "this spec is invalid, "
@@ -70,29 +72,30 @@ class Tree:
             )
             hint = "if you trust it, run `vercel-eval validate`"
             raise SpecError(Problem(at, message, hint)) from None
-        return withhold(spec, read, self.holds)
+        return withhold(spec, read, self.contains)
 
     def name_of(self, file: str) -> str | None:
-        """What the reader calls a file of this tree. None if the tree does not hold it."""
-        path = Path(file.partition(" (the ")[0])  # the plan or the checks in a cell
-        return str(relative_to_root(path, self.root)) if self.holds(path) else None
+        """The path of `file` from the tree's root. None if the tree does not contain the file."""
+        # The YAML in a cell of a sheet has a name such as "cases.csv (the plan on line 3)".
+        path = Path(file.partition(" (the ")[0])
+        return str(relative_to_root(path, self.root)) if self.contains(path) else None
 
 
 class TreePair(NamedTuple):
     old: Tree
     new: Tree
-    one_pair: bool = False  # two files were named, which are compared whatever they are called
+    are_two_files: bool = False  # if so, the files are compared even if their names differ
 
 
 def trees_from_paths(old: Path, new: Path) -> TreePair:
-    """Two files, or two folders."""
+    """The trees for `diff OLD NEW`, which are two files or two folders."""
     for path in (old, new):
         if not path.exists():
             raise Refusal(f"there is no file or folder {path}")
     if old.is_dir() != new.is_dir():
         raise Refusal("OLD and NEW must be two files or two folders")
     if not old.is_dir():
-        return TreePair(_tree_of_file(old), _tree_of_file(new), one_pair=True)
+        return TreePair(_tree_of_file(old), _tree_of_file(new), are_two_files=True)
     names = sorted(_specs_in(old) | _specs_in(new))
     if not names:
         raise Refusal(f"there is no spec in {old} or in {new}")
@@ -113,41 +116,44 @@ def _tree_of_folder(folder: Path, names: Sequence[str]) -> Tree:
 
 
 def trees_from_revision(revision: str, paths: Sequence[Path], folder: Path) -> TreePair:
-    """A revision, which is written to the empty `folder`, and the working tree."""
+    """The trees for `diff --base`: a revision and the working tree.
+
+    The revision's files are extracted to `folder`, which must be empty.
+    """
     root = repository_root()
     folder = folder.resolve()
     base = Revision(root, revision, folder)
     scopes = [_scope(path, root, revision, base.names) for path in paths] or ["."]
     tracked = tracked_files(root)
-    earlier = yaml_files_within(base.names, scopes)
-    present = yaml_files_within(unignored_files(root).union(scopes), scopes)
-    base.fetch(folder / name for name in earlier)
-    # A file that is a spec on one side is read as one on both, so breaking it does not hide it.
-    specs = {name for name in earlier if looks_like_a_spec(folder / name)}
-    specs |= {name for name in present if looks_like_a_spec(root / name)}
-    old = {name: folder / name for name in earlier if name in specs}
+    old_files = yaml_files_within(base.names, scopes)
+    new_files = yaml_files_within(unignored_files(root).union(scopes), scopes)
+    base.extract(folder / name for name in old_files)
+    # A file that is a spec in either tree counts in both, so that a broken spec is still reported.
+    specs = {name for name in old_files if looks_like_a_spec(folder / name)}
+    specs |= {name for name in new_files if looks_like_a_spec(root / name)}
+    old = {name: folder / name for name in old_files if name in specs}
     remaining = [name for name in sorted(specs) if (root / name).is_file()]
     new = {name: Path(os.path.relpath(root / name)) for name in remaining}
-    old_tree = Tree(folder, old, fetch=lambda path: base.fetch([path]))
+    old_tree = Tree(folder, old, extract=lambda path: base.extract([path]))
     return _without_bases(TreePair(old_tree, Tree(root, new, tracked)))
 
 
-def _without_bases(sides: TreePair) -> TreePair:
-    """A base is compared through the specs that extend it."""
-    old, new = (without_bases(tree.specs.values()) for tree in (sides.old, sides.new))
-    # One that has gained its first heir, or lost its last, is no spec on the other side either.
-    bases = {name for name, path in sides.old.specs.items() if path not in old}
-    bases |= {name for name, path in sides.new.specs.items() if path not in new}
-    return TreePair(_without(sides.old, bases), _without(sides.new, bases))
+def _without_bases(trees: TreePair) -> TreePair:
+    """`trees` without unnamed base files, which are compared through the specs that extend them."""
+    old, new = (without_bases(tree.specs.values()) for tree in (trees.old, trees.new))
+    # A file that is a base in either tree is left out of both, even if nothing extends it there.
+    bases = {name for name, path in trees.old.specs.items() if path not in old}
+    bases |= {name for name, path in trees.new.specs.items() if path not in new}
+    return TreePair(_without_specs(trees.old, bases), _without_specs(trees.new, bases))
 
 
-def _without(tree: Tree, bases: Collection[str]) -> Tree:
+def _without_specs(tree: Tree, bases: Collection[str]) -> Tree:
     specs = {name: path for name, path in tree.specs.items() if name not in bases or has_name(path)}
     return replace(tree, specs=specs)
 
 
 def _scope(path: Path, root: Path, revision: str, names: Sequence[str]) -> str:
-    """`path` as the repository names it. It must exist now, or among the revision's `names`."""
+    """`path` from the repository's root. The path must exist now, or in the revision's `names`."""
     within = relative_to_root(path, root)
     if within is None:
         raise Refusal(f"{path} is outside the repository")
@@ -159,7 +165,7 @@ def _scope(path: Path, root: Path, revision: str, names: Sequence[str]) -> str:
 
 
 def yaml_files_within(names: Iterable[str], scopes: Collection[str]) -> list[str]:
-    """The YAML files that are asked for, or that lie unhidden in a folder that is."""
+    """The YAML files among `names` that equal a scope, or lie below a scope and are not hidden."""
     yaml_files = [name for name in names if name.endswith((".yaml", ".yml"))]
     return [name for name in yaml_files if any(_is_within(name, scope) for scope in scopes)]
 

@@ -1,7 +1,7 @@
 """Finds the specs that `run --changed` leaves out.
 
 The command line's specs and agents are loaded from the revision as a run would load them. A spec is
-left out only if both versions are the same, and the revision held all that the spec is made of.
+left out only if both versions are the same, and all its inputs are files in the revision.
 """
 
 import os
@@ -30,28 +30,31 @@ from vercel_eval.text import as_text
 
 
 class Unchanged(NamedTuple):
-    names: list[str]
-    notices: list[str]  # for each spec that runs only because Git cannot vouch for an input
+    names: list[str]  # of the specs to leave out
+    notices: list[str]  # for each spec that runs only because Git does not track an input
 
 
-class _Earlier(NamedTuple):
-    meaning: str
-    unversioned: list[str]  # inputs of which the revision has no version
+class _OldVersion(NamedTuple):
+    fingerprint: str
+    unversioned: list[str]  # inputs that the revision does not have, such as plug-ins
 
 
 def unchanged_since(
     revision: str, paths: Sequence[Path], specs: Sequence[Spec], flags: Flags, agents: Path | None
 ) -> Unchanged:
-    """`specs` were found at `paths`. `agents` is the path of `--agents`, with its links."""
+    """Which of `specs`, found at `paths`, are the same at `revision`.
+
+    `agents` is the path of `--agents` as it was typed, with links not resolved.
+    """
     with tempfile.TemporaryDirectory(prefix="vercel-eval-diff-") as folder:
         try:
-            before = _Checkout(revision, Path(folder).resolve()).load(paths, flags, agents)
+            before = _RevisionLoader(revision, Path(folder).resolve()).load(paths, flags, agents)
         except Refusal as refusal:
             raise Refusal(str(refusal).replace("--base", "--changed")) from None
     found = Unchanged([], [])
     for spec in specs:
         earlier = before.get(spec.name)
-        if earlier is None or earlier.meaning != _present_meaning(spec, flags):
+        if earlier is None or earlier.fingerprint != _current_fingerprint(spec, flags):
             continue
         if earlier.unversioned:
             found.notices.append(
@@ -63,18 +66,22 @@ def unchanged_since(
     return found
 
 
-class _Checkout:
-    """A revision, whose files are written to `folder` as they are read."""
+class _RevisionLoader:
+    """Loads specs from a revision, whose files are extracted to `folder` as they are read."""
 
     def __init__(self, revision: str, folder: Path) -> None:
         self._root = repository_root()
         self._folder = folder
         self._revision = Revision(self._root, revision, folder)
 
-    def load(self, paths: Sequence[Path], flags: Flags, agents: Path | None) -> dict[str, _Earlier]:
-        """By name, the specs that were valid."""
+    def load(
+        self, paths: Sequence[Path], flags: Flags, agents: Path | None
+    ) -> dict[str, _OldVersion]:
+        """The specs at `paths` that were valid in the revision, by name."""
         if agents:
-            flags = structs.replace(flags, agents_file=os.path.realpath(self._counterpart(agents)))
+            flags = structs.replace(
+                flags, agents_file=os.path.realpath(self._path_in_revision(agents))
+            )
         found = {}
         for file in without_bases(file for path in paths for file in self._spec_files(path)):
             with suppress(SpecError):
@@ -82,8 +89,8 @@ class _Checkout:
                 found[name] = earlier
         return found
 
-    def _counterpart(self, path: Path) -> Path:
-        """Where `path` led in the revision. A link on the way may have led elsewhere then."""
+    def _path_in_revision(self, path: Path) -> Path:
+        """`path` within the extracted revision, whose links may differ from the current links."""
         path = path.absolute()
         for start in reversed((path, *path.parents)):
             within = relative_to_root(start, self._root)
@@ -93,44 +100,44 @@ class _Checkout:
         return path
 
     def _spec_files(self, path: Path) -> list[Path]:
-        path = self._counterpart(path)
+        path = self._path_in_revision(path)
         within = relative_to_root(path, self._folder)
         if within is not None:
             names = yaml_files_within(self._revision.names, [within.as_posix()])
-            self._revision.fetch(self._folder / name for name in names)
+            self._revision.extract(self._folder / name for name in names)
         return specs_below(path) if path.is_dir() else [path]
 
-    def _load(self, file: Path, flags: Flags) -> tuple[str, _Earlier]:
+    def _load(self, file: Path, flags: Flags) -> tuple[str, _OldVersion]:
         outside = []
 
-        def fetch(path: Path) -> None:
-            self._revision.fetch([path])
+        def before_reading(path: Path) -> None:
+            self._revision.extract([path])
             if relative_to_root(path, self._folder) is None:
                 outside.append(os.path.realpath(path))
 
-        spec = load(file, flags.overrides, dry_render=False, before_reading=fetch)
-        (spec,) = with_external_agents([spec], flags, fetch)
-        plugins = [f"the plug-in `{name}`" for name in _plugins(spec, flags)]
-        return spec.name, _Earlier(_meaning(spec), outside + plugins)
+        spec = load(file, flags.overrides, dry_render=False, before_reading=before_reading)
+        (spec,) = with_external_agents([spec], flags, before_reading)
+        plugins = [f"the plug-in `{name}`" for name in _plugin_names(spec, flags)]
+        return spec.name, _OldVersion(_spec_fingerprint(spec), outside + plugins)
 
 
-def _present_meaning(spec: Spec, flags: Flags) -> str | None:
-    """None for a mistake in an agent. The run reports it, unless `--tag` leaves the spec out."""
+def _current_fingerprint(spec: Spec, flags: Flags) -> str | None:
+    """None if an external agent is invalid, which the run reports if it selects the spec."""
     try:
-        return _meaning(*with_external_agents([spec], flags))
+        return _spec_fingerprint(*with_external_agents([spec], flags))
     except SpecError:
         return None
 
 
-def _meaning(spec: Spec) -> str:
+def _spec_fingerprint(spec: Spec) -> str:
     # A template renders a mapping in the order of its keys, which a fingerprint ignores.
     rendered = [{name: as_text(value) for name, value in case.vars.items()} for case in spec.cases]
     plain = normalized(spec)
     return fingerprint([plain, plain.agents, spec.external_agents, rendered])
 
 
-def _plugins(spec: Spec, flags: Flags) -> Iterator[str]:
-    """Their code is installed, so no file of the revision says what it was."""
+def _plugin_names(spec: Spec, flags: Flags) -> Iterator[str]:
+    """The plug-ins that the run uses. They are installed, so the revision lacks their code."""
     for part in walk([spec, spec.agents, spec.external_agents]):
         if isinstance(part, CustomCheck):
             yield part.plugin["use"]

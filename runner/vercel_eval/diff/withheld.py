@@ -1,6 +1,6 @@
-"""Marks what a spec has read from outside the compared trees, so that it is never shown.
+"""Marks what a spec has read from outside the compared trees, so that `diff` never shows it.
 
-The spec may be a stranger's, and may name a private file in order to have it printed.
+A spec may come from an untrusted pull request, and name a private file to get the file printed.
 """
 
 import os
@@ -27,9 +27,9 @@ class WithheldSource(Source):
 
 
 def withhold(spec: Spec, read: Iterable[Path], is_inside: Callable[[Path], bool]) -> Spec:
-    """`spec` with a mark on all that came from a file for which `is_inside` is false.
+    """A copy of `spec` that marks each value from a file for which `is_inside` is false.
 
-    `read` has every path that was read to load it.
+    `read` lists every path that was read to load the spec.
     """
     outside = [path for path in read if not is_inside(path) and os.path.exists(path)]
     if not outside:
@@ -53,6 +53,7 @@ def withhold(spec: Spec, read: Iterable[Path], is_inside: Callable[[Path], bool]
         cases = tuple(replace(case, id=WithheldText(case.id)) for case in result.cases)
         result = replace(result, cases=cases)
     # A base, or a case with a task of its own, can put its text anywhere in the spec.
+    # A marked name stands for the whole spec; see `is_wholly_withheld`.
     if not all(map(is_inside, spec.bases)) or (is_case_outside and spec.is_shaped_by_cases):
         result = replace(result, name=WithheldText(result.name))
     return result

@@ -1,6 +1,6 @@
-"""Finds the access that no single key grants: where secrets and models' keys are sent.
+"""Finds changes of access that no single key declares: where secrets and API keys are sent.
 
-What an edit to one key does to access is declared with that key, in `spec.model`.
+The effect of an edit to a single key is declared with the key, in `spec.model`.
 """
 
 import re
@@ -14,7 +14,7 @@ _SECRET = re.compile(r"\bsecrets\b(?:\.\w+|\[[^\]]*\])?")
 
 
 def assess_exposure(old: object, new: object) -> Assessment | None:
-    """What `new` gives away that `old` did not. None if nothing."""
+    """A widening if `new` uses a secret, address or API key that `old` did not. Otherwise None."""
     gained = sorted(_model_destinations(new) - _model_destinations(old))
     if gained:
         return widened("; ".join(gained))
@@ -24,13 +24,13 @@ def assess_exposure(old: object, new: object) -> Assessment | None:
 
 
 def _model_destinations(value: object) -> set[str]:
-    """In words, what each model in `value` sends where, if it has its own address or key."""
+    """A phrase for each model in `value` that has its own address or API key."""
     models = [part for part in walk(value) if isinstance(part, Model)]
     return {model.destination for model in models if model.destination}
 
 
 def requested_access(spec: Spec) -> list[str]:
-    """The access that a spec asks for, all of which is new if the spec is new."""
+    """A phrase for each kind of access that `spec` asks for, to list when the spec is new."""
     found = [f"secret {name}" for name in spec.secrets]
     found += sorted(_model_destinations([spec, spec.agents]))
     found += [f"remote server {name}" for name in spec.servers]
@@ -40,7 +40,7 @@ def requested_access(spec: Spec) -> list[str]:
 
 
 def template_expressions(value: object) -> str:
-    """The insides of every template in `value`."""
+    """The text between the braces of every template in `value`, joined by spaces."""
     found = []
     for part in walk(value):
         if isinstance(part, str):

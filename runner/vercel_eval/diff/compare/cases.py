@@ -19,6 +19,7 @@ NO_LONGER_TESTED = Assessment(Effect.WEAKENED, "it is no longer tested")
 
 
 def case_changes(old: Spec, new: Spec) -> list[Change]:
+    """The changes to vars and cases. If the cases are withheld, only the effects are given."""
     changes = list(_CaseComparison(old, new).changes())
     if not (has_withheld_cases(old) or has_withheld_cases(new)):
         return changes
@@ -30,7 +31,7 @@ class _CaseComparison:
     def __init__(self, old: Spec, new: Spec) -> None:
         self._old = old
         self._new = new
-        self._assessed: dict[str, Assessment] = {}  # by var, which thousands of cases may share
+        self._assessment_by_var: dict[str, Assessment] = {}  # cached: a var may recur in every case
 
     def changes(self) -> Iterator[Change]:
         for difference in differences(self._old.vars, self._new.vars):
@@ -52,14 +53,14 @@ class _CaseComparison:
                     yield replace(change, at=after[id].at)
 
     def _edits(self, subject: str, old: Case, new: Case) -> Iterator[Change]:
-        # What a case has of its own is compared as a task.
+        # `own` holds the case's own task fields, which `specs` compares.
         for difference in differences(replace(old, own={}), replace(new, own={})):
             if difference.where[0] != "vars":
                 yield _field_change(subject, difference)
                 continue
             var = difference.where[1]
-            # A default that the case only inherits has been reported already.
-            if _overrides(old, self._old, var) or _overrides(new, self._new, var):
+            # A var that the case only inherits was reported with the spec's `vars`.
+            if _overrides_default(old, self._old, var) or _overrides_default(new, self._new, var):
                 edit = difference._replace(where=difference.where[1:])
                 yield self._var_change(subject, edit, old, new, self._new.for_case(new).all_checks)
 
@@ -72,19 +73,21 @@ class _CaseComparison:
         checks: Iterable[Check],
     ) -> Change:
         var = difference.where[0]
-        if var not in self._assessed:
-            self._assessed[var] = _assess_var(var, self._new)
+        if var not in self._assessment_by_var:
+            self._assessment_by_var[var] = _assess_by_usage(var, self._new)
         what, details = describe_change(difference.old, difference.new)
-        assessment = assess_var_edit(checks, var, old.vars, new.vars) or self._assessed[var]
-        # A var that the task itself uses may have made it easier, whatever the checks say.
-        world = [self._new.prompt, self._new.seed, self._new.sandboxes, self._new.state]
-        if assessment.effect is Effect.TIGHTENED and mentions_var(world, var):
-            assessment = self._assessed[var]
+        assessment = (
+            assess_var_edit(checks, var, old.vars, new.vars) or self._assessment_by_var[var]
+        )
+        # Stricter checks prove nothing if the var also shapes the task, which may now be easier.
+        task_parts = [self._new.prompt, self._new.seed, self._new.sandboxes, self._new.state]
+        if assessment.effect is Effect.TIGHTENED and mentions_var(task_parts, var):
+            assessment = self._assessment_by_var[var]
         return Change("cases", f"{owner} {difference.dotted}", what, assessment, details)
 
 
 def _field_change(subject: str, difference: Difference) -> Change:
-    """For a part of a case other than its vars."""
+    """The change to a part of a case other than its vars."""
     what, details = describe_change(difference.old, difference.new)
     assessment = assess_exposure(difference.old, difference.new) or UNASSESSED
     is_plan = difference.where[0] == "plan"
@@ -92,7 +95,7 @@ def _field_change(subject: str, difference: Difference) -> Change:
     return Change("run", subject, what, assessment, details, comparable=is_plan)
 
 
-def _overrides(case: Case, spec: Spec, var: str) -> bool:
+def _overrides_default(case: Case, spec: Spec, var: str) -> bool:
     return fingerprint(case.vars.get(var, ABSENT)) != fingerprint(spec.vars.get(var, ABSENT))
 
 
@@ -105,17 +108,20 @@ def _checks_of_all_cases(spec: Spec) -> Iterable[Check]:
     return {id(check): check for check in checks}.values()
 
 
-def _assess_var(var: str, spec: Spec) -> Assessment:
+def _assess_by_usage(var: str, spec: Spec) -> Assessment:
+    """The assessment of an edit to `var` whose direction is unknown. Names the checks affected."""
     distinct = _checks_of_all_cases(spec)
-    users = dict.fromkeys(format_value(check.name) for check in distinct if _uses(check, var, spec))
-    if not users:
+    check_names = dict.fromkeys(
+        format_value(check.name) for check in distinct if _uses(check, var, spec)
+    )
+    if not check_names:
         return UNASSESSED
-    why = f"this changes the scoring: it is used by check {', '.join(users)}"
+    why = f"this changes the scoring: it is used by check {', '.join(check_names)}"
     return Assessment(Effect.CHANGED, why)
 
 
 def _uses(check: Check, var: str, spec: Spec) -> bool:
-    """Whether the check, or the state that it reads, names `var`."""
+    """Whether the check, or the state that the check reads, refers to `var`."""
     parts = [check.options, check.when, spec.state.get(check.test.needs.state or "")]
     in_json_path = re.search(rf"\b_\W+{re.escape(var)}\b", fingerprint(parts))
     return mentions_var(parts, var) or bool(in_json_path)

@@ -1,4 +1,8 @@
-"""Finds the edits that make a task easier to pass, and that show only in the spec as a whole."""
+"""Finds the edits that change what passes, although no single key shows it.
+
+An expected answer may now appear in the prompt, a grader may now run in the agent's sandbox, or a
+`same_as` check may now compare with another plan.
+"""
 
 import re
 from collections import defaultdict
@@ -6,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from vercel_eval.diff.changes import Change
 from vercel_eval.diff.compare.access import template_expressions
@@ -18,27 +23,38 @@ from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Effect
 from vercel_eval.spec.model import Case, Check, Spec
 from vercel_eval.text import as_text, is_number
 
-_MAX_FILE = 2**18  # bytes; a larger file is not searched
-_FEWEST_CHARACTERS = 2  # a single one stands in any text
+_MAX_SEARCHED_BYTES = 2**18  # a larger seeded file is not searched for answers, to stay quick
+_MIN_ANSWER_LENGTH = 2  # a single character occurs in almost any text
+_OTHER_PLAN = Assessment(
+    Effect.CHANGED, "this changes the scoring: the check expects what the plan leaves"
+)
 
-_Finding = tuple[str, str, str, Location]  # the subject, what, why and where
+
+class _Finding(NamedTuple):
+    """A way in which one case has become easier to pass."""
+
+    subject: str
+    what: str
+    why: str
+    at: Location
 
 
 def easier_task_changes(old: Spec, new: Spec) -> Iterator[Change]:
-    """Each one once, with the cases that it touches."""
-    yield from _acceptances(old, new)
+    """The edits that make passing easier. Each is given once, with the cases that it affects."""
+    yield from _acceptance_changes(old, new)
     before = {case.id: case for case in old.cases}
     shared = [case for case in new.cases if case.id in before]
     touched = defaultdict(list)
     for case in shared:
-        for found in _of_case(old.for_case(before[case.id]), new.for_case(case)):
+        for found in _case_findings(old.for_case(before[case.id]), new.for_case(case)):
             touched[found].append(case.id)
     for (subject, what, why, at), ids in touched.items():
         cases = () if len(ids) == len(shared) else tuple(ids)
         yield Change("grade", subject, what, Assessment(Effect.WEAKENED, why), at=at, cases=cases)
 
 
-def _acceptances(old: Spec, new: Spec) -> Iterator[Change]:
+def _acceptance_changes(old: Spec, new: Spec) -> Iterator[Change]:
+    """The changes to `accept`, which lists the findings that the `check` command lets pass."""
     before = {case.id: case for case in old.cases}
     pairs: list[tuple[Spec | Case | None, Spec | Case]] = [(old, new)]
     pairs += [(before.get(case.id), case) for case in new.cases]
@@ -61,30 +77,31 @@ def _acceptances(old: Spec, new: Spec) -> Iterator[Change]:
             )
 
 
-def _of_case(old: Spec, new: Spec) -> Iterator[_Finding]:
-    """Each of the two has one case."""
-    for name in _states_at_hand(new) & old.state.keys() - _states_at_hand(old):
+def _case_findings(old: Spec, new: Spec) -> Iterator[_Finding]:
+    """`old` and `new` are two versions of a spec, each narrowed to the same single case."""
+    for name in _states_in_agent_sandbox(new) & old.state.keys() - _states_in_agent_sandbox(old):
         why = "the agent can now write what the checks read"
-        yield f"state.{name}", "is read in the agent's sandbox", why, new.state[name].at
+        yield _Finding(f"state.{name}", "is read in the agent's sandbox", why, new.state[name].at)
     earlier = {check.name: check for check in old.all_checks}
     for check in new.all_checks:
         if check.name in earlier and check.kind == earlier[check.name].kind:
-            for what, why in _of_check(old, earlier[check.name], new, check):
-                yield check_subject(check), what, why, check.at
+            for what, why in _check_findings(old, earlier[check.name], new, check):
+                yield _Finding(check_subject(check), what, why, check.at)
 
 
-def _states_at_hand(spec: Spec) -> set[str]:
+def _states_in_agent_sandbox(spec: Spec) -> set[str]:
     return {state.name for state in spec.states_of(spec.agent.sandbox)}
 
 
-def _of_check(old: Spec, was: Check, new: Spec, now: Check) -> Iterator[tuple[str, str]]:
-    if _is_at_hand(new, now) and not _is_at_hand(old, was):
+def _check_findings(old: Spec, was: Check, new: Spec, now: Check) -> Iterator[tuple[str, str]]:
+    """Yield (what, why) for each way in which the check `now` is easier to pass than `was`."""
+    if _runs_in_agent_sandbox(new, now) and not _runs_in_agent_sandbox(old, was):
         yield "runs in the agent's sandbox", "the agent can now tamper with the grader"
     old_vars, new_vars = old.cases[0].vars, new.cases[0].vars
     for option in was.options.keys() & now.options.keys():
         if fingerprint(was.options[option]) == fingerprint(now.options[option]):
             continue
-        # Where one side is a template, only the values say which way the edit goes.
+        # If either version is a template, only the vars' values show the edit's direction.
         found = assess_filled_matcher(option, was, old_vars, now, new_vars)
         if (
             found
@@ -96,12 +113,13 @@ def _of_check(old: Spec, was: Check, new: Spec, now: Check) -> Iterator[tuple[st
         yield f"expects what now stands in {place}", "an agent can pass without finding it out"
 
 
-def _is_at_hand(spec: Spec, check: Check) -> bool:
+def _runs_in_agent_sandbox(spec: Spec, check: Check) -> bool:
     grader = check.test.needs.grader
     return grader is not None and grader.sandbox == spec.agent.sandbox
 
 
 def _places_with_the_answer(spec: Spec, check: Check) -> set[str]:
+    """A phrase for each place, such as the prompt, that contains a value which `check` expects."""
     vars = spec.cases[0].vars
     expected = expected_values(check, vars)
     found = set()
@@ -109,29 +127,32 @@ def _places_with_the_answer(spec: Spec, check: Check) -> set[str]:
     words = [as_text(each).strip() for each in expected if isinstance(each, str) or is_number(each)]
     if state and state.default is not None and expected:
         default = as_text(state.default).strip()
-        if state.default in expected or any(word and _holds(default, word) for word in words):
+        if state.default in expected or any(
+            word and _contains_word(default, word) for word in words
+        ):
             found.add("the state's `default`")
-    words = [word for word in words if len(word) >= _FEWEST_CHARACTERS]
-    for place, text in _what_the_agent_sees(spec) if words else ():
-        if any(_holds(text, word) for word in words):
+    words = [word for word in words if len(word) >= _MIN_ANSWER_LENGTH]
+    for place, text in _texts_visible_to_agent(spec) if words else ():
+        if any(_contains_word(text, word) for word in words):
             found.add(place)
     return found
 
 
-def _holds(text: str, word: str) -> bool:
+def _contains_word(text: str, word: str) -> bool:
     return word in text and bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))
 
 
-def _what_the_agent_sees(spec: Spec) -> Iterator[tuple[str, str]]:
+def _texts_visible_to_agent(spec: Spec) -> Iterator[tuple[str, str]]:
+    """Yield (a phrase for the place, its text) for all that the agent is told or can read."""
     vars = spec.cases[0].vars
     agent = spec.agent
-    home = spec.sandboxes[agent.sandbox]
+    sandbox = spec.sandboxes[agent.sandbox]
     for told in (spec.prompt, agent.system, *(agent.user.say if agent.user else ())):
         yield "what the agent is told", as_text(fill_plain_vars(told, vars))
-    yield "the agent's `env`", as_text(fill_plain_vars(list(home.env.values()), vars))
-    sources = [*spec.images[home.image].copy.items()] if home.image else []
+    yield "the agent's `env`", as_text(fill_plain_vars(list(sandbox.env.values()), vars))
+    sources = [*spec.images[sandbox.image].copy.items()] if sandbox.image else []
     for step in spec.seed:
-        if step.sandbox != home.name:
+        if step.sandbox != sandbox.name:
             continue
         if step.source:
             sources.append((step.target, step.source))
@@ -143,36 +164,31 @@ def _what_the_agent_sees(spec: Spec) -> Iterator[tuple[str, str]]:
                 as_text(fill_plain_vars([step.target, step.env], vars)).replace("\\n", " "),
             )
     for target, source in sources:
-        yield from _files(target, source)
+        yield from _file_texts(target, source)
 
 
-def _files(target: str, source: Source) -> Iterator[tuple[str, str]]:
+def _file_texts(target: str, source: Source) -> Iterator[tuple[str, str]]:
     for file in source.files:
         if not file.link:
             name = f"{target}/{file.name}".removeprefix("./").rstrip("/")
-            yield f"the seeded {name}", _text(file.path, file.digest)
+            yield f"the seeded {name}", _file_text(file.path, file.digest)
 
 
 @lru_cache(maxsize=256)
-def _text(path: Path, digest: str) -> str:
-    """`digest` keeps the cache from giving an earlier content."""
-    return path.read_text(errors="replace") if path.stat().st_size <= _MAX_FILE else ""
-
-
-_WHAT = "compares with another plan"
-_OTHER_OUTCOME = Assessment(
-    Effect.CHANGED, "this changes the scoring: the check expects what the plan leaves"
-)
+def _file_text(path: Path, digest: str) -> str:
+    """The file's text. `digest` is only part of the cache key, so an edited file is read again."""
+    return path.read_text(errors="replace") if path.stat().st_size <= _MAX_SEARCHED_BYTES else ""
 
 
 def reference_plan_changes(old: Spec, new: Spec) -> Iterator[Change]:
-    """One for each such check, with the cases in which it was on before and is on now."""
+    """A change for each `same_as` check whose plan has changed, with the cases affected."""
     found: dict[str, Change] = {}
     touched: dict[str, list[str]] = defaultdict(list)
     for task, case in _cases_with_another_plan(old, new):
         for check in task.checks_against_plan:
             phase = "grade" if check in task.checks else "verify"
-            change = Change(phase, check_subject(check), _WHAT, _OTHER_OUTCOME, at=check.at)
+            what = "compares with another plan"
+            change = Change(phase, check_subject(check), what, _OTHER_PLAN, at=check.at)
             found.setdefault(check.name, change)
             touched[check.name].append(case.id)
     for name, change in found.items():
@@ -181,20 +197,22 @@ def reference_plan_changes(old: Spec, new: Spec) -> Iterator[Change]:
 
 
 def _cases_with_another_plan(old: Spec, new: Spec) -> Iterator[tuple[Spec, Case]]:
-    """Each comes with its own version of `new`."""
-    before = {case.id: _deeds(task, case) for task, case in _held_to_a_plan(old)}
-    for task, case in _held_to_a_plan(new):
-        if case.id in before and before[case.id] != _deeds(task, case):
+    """Yield (task, case) for each case of `new` whose `same_as` checks use a changed plan."""
+    before = {
+        case.id: _plan_fingerprint(task, case) for task, case in _cases_compared_with_a_plan(old)
+    }
+    for task, case in _cases_compared_with_a_plan(new):
+        if case.id in before and before[case.id] != _plan_fingerprint(task, case):
             yield task, case
 
 
-def _held_to_a_plan(spec: Spec) -> Iterator[tuple[Spec, Case]]:
-    for variant in spec.variants:
-        if variant.checks_against_plan:
-            yield from ((variant, case) for case in variant.cases)
+def _cases_compared_with_a_plan(spec: Spec) -> Iterator[tuple[Spec, Case]]:
+    for task in spec.variants:
+        if task.checks_against_plan:
+            yield from ((task, case) for case in task.cases)
 
 
-def _deeds(spec: Spec, case: Case) -> str:
+def _plan_fingerprint(spec: Spec, case: Case) -> str:
     """Equal for two cases whose plans take the same steps with the same values."""
     actions = spec.reference_of(case).actions
     words = set(re.findall(r"\w+", template_expressions(actions)))

@@ -8,12 +8,12 @@ from vercel_eval.errors import Location
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import Plan, Spec
 
-_NOT_WRITTEN = ("size", "step")  # fields of the model that have no key in a spec
+_FIELDS_WITHOUT_A_KEY = ("size", "step")  # in the model's paths, but never written in a spec
 
 
 def location_of(where: KeyPath, old: Spec, new: Spec) -> Location | None:
-    """The key at `where`, or the nearest around it. One that is gone is found in `old`."""
-    keys = tuple(key for key in where if key not in _NOT_WRITTEN)
+    """The location of the key at `where`, or of its nearest parent. A removed key is in `old`."""
+    keys = tuple(key for key in where if key not in _FIELDS_WITHOUT_A_KEY)
     for length in range(len(keys), 0, -1):
         now = new.places.get(keys[:length])
         was = old.places.get(keys[:length])
@@ -31,7 +31,7 @@ def seed_edits(old: Spec, new: Spec) -> Iterator[tuple[Difference, Location]]:
         file for file in files if fingerprint(before.get(file)) != fingerprint(after.get(file))
     ]
     pairs = [(before.get(file, ()), after.get(file, ())) for file in edited]
-    # Steps that have moved between files, or files that have changed places, mix them up.
+    # If steps moved between files, or the files were reordered, the seeds are compared whole.
     if list(before) != list(after) and len(edited) != 1:
         pairs = [(old.seed, new.seed)]
     for was, now in pairs:
@@ -39,6 +39,7 @@ def seed_edits(old: Spec, new: Spec) -> Iterator[tuple[Difference, Location]]:
 
 
 def _steps_by_file(spec: Spec) -> dict[str, Plan]:
+    """The seed steps by the file that has them. The spec's own file has the empty name."""
     found: dict[str, Plan] = {}
     for step in spec.seed:
         is_own = step.at.file == spec.at.file

@@ -1,4 +1,7 @@
-"""Compares two versions of a spec's scoring: the pass mark, and which checks count how much."""
+"""Compares two versions of a spec's scoring: the pass mark, the checks and their weights.
+
+Each kind of check assesses the edits to its own options.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -17,8 +20,15 @@ from vercel_eval.spec.keys.edits import Assessment, Edit, Effect
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.text import clip
 
+_COMPARED_SEPARATELY = ("name", "weight", "test")
+_OFFSETS_A_FAILURE = Assessment(
+    Effect.WEAKENED, "with pass_at below 1, its points can make up for a check that fails"
+)
 
-class _Placed(NamedTuple):
+
+class _PhasedCheck(NamedTuple):
+    """A check with its phase: `grade` for a check under `scoring`, or else `verify`."""
+
     phase: CheckPhase
     check: Check
 
@@ -26,8 +36,8 @@ class _Placed(NamedTuple):
 class _Pair(NamedTuple):
     """Two versions of one check."""
 
-    old: _Placed
-    new: _Placed
+    old: _PhasedCheck
+    new: _PhasedCheck
 
     def stays_in(self, phase: CheckPhase) -> bool:
         return self.old.phase == self.new.phase == phase
@@ -35,7 +45,7 @@ class _Pair(NamedTuple):
 
 @dataclass(frozen=True)
 class _Share:
-    """A check's part of the score, from 0 to 1."""
+    """A check's share of the score, from 0 to 1, before and after the edit."""
 
     before: float
     after: float
@@ -53,61 +63,68 @@ def scoring_changes(old: Spec, new: Spec) -> Iterator[Change]:
     after = _checks_by_name(new)
     successors = _successors(before, after)
     turned_off = {check.name: check for check in new.all_checks if check.is_off}
-    for name, placed in before.items():
+    for name, phased in before.items():
         if name in turned_off:
             change = Change(
-                placed.phase, check_subject(placed.check), "turned off", NO_LONGER_TESTED
+                phased.phase, check_subject(phased.check), "turned off", NO_LONGER_TESTED
             )
-            yield _at(turned_off[name], change)
+            yield _located_at(turned_off[name], change)
         elif name not in after:
-            yield _at(placed.check, _renamed_or_removed(placed, successors.get(name)))
+            yield _located_at(phased.check, _renamed_or_removed(phased, successors.get(name)))
     pairs = [_Pair(before[name], successor) for name, successor in successors.items()]
     for pair in pairs:
-        for change in _edits(pair, pairs, new.pass_at):
-            yield _at(pair.new.check, change)
+        for change in _pair_edits(pair, pairs, new.pass_at):
+            yield _located_at(pair.new.check, change)
     paired = {pair.new.check.name for pair in pairs}
-    for name, placed in after.items():
+    for name, phased in after.items():
         if name not in paired:
-            yield _at(placed.check, _added(placed, new.pass_at))
+            yield _located_at(phased.check, _added(phased, new.pass_at))
     yield from _reordered_graders("grade", pairs, new)
     yield from _reordered_graders("verify", pairs, new)
-    for name, placed in after.items():
-        namesake = before[name].check if name in before else None
-        for change in access_gained(placed.phase, namesake, placed.check):
-            yield _at(placed.check, change)
+    for name, phased in after.items():
+        previous = before[name].check if name in before else None
+        for change in access_gained(phased.phase, previous, phased.check):
+            yield _located_at(phased.check, change)
 
 
-def _at(check: Check, change: Change) -> Change:
+def _located_at(check: Check, change: Change) -> Change:
     return replace(change, at=check.at)
 
 
-def _edits(pair: _Pair, pairs: Sequence[_Pair], pass_at: float) -> Iterator[Change]:
+def _pair_edits(pair: _Pair, pairs: Sequence[_Pair], pass_at: float) -> Iterator[Change]:
     if pair.old.phase != pair.new.phase:
-        yield _moved(pair.new)
+        yield _phase_change(pair.new)
     elif pair.old.check.weight != pair.new.check.weight:
-        yield _reweighed(pair, pairs)
+        yield _weight_change(pair, pairs)
     yield from _check_edits(pair.new.phase, pair.old.check, pair.new.check, pass_at)
 
 
-def _checks_by_name(spec: Spec) -> dict[str, _Placed]:
-    """Those that are on."""
-    scored = {check.name: _Placed("grade", check) for check in spec.checks}
-    verified = {check.name: _Placed("verify", check) for check in spec.verify}
+def _checks_by_name(spec: Spec) -> dict[str, _PhasedCheck]:
+    """The checks that are not turned off, by name."""
+    scored = {check.name: _PhasedCheck("grade", check) for check in spec.checks}
+    verified = {check.name: _PhasedCheck("verify", check) for check in spec.verify}
     return {name: each for name, each in (scored | verified).items() if not each.check.is_off}
 
 
-def _successors(before: dict[str, _Placed], after: dict[str, _Placed]) -> dict[str, _Placed]:
-    """By old name, what each check became: its namesake, or else a new one with the same test."""
-    newcomers = {_test_of(each.check): each for name, each in after.items() if name not in before}
+def _successors(
+    before: dict[str, _PhasedCheck], after: dict[str, _PhasedCheck]
+) -> dict[str, _PhasedCheck]:
+    """The new version of each old check, by its old name.
+
+    The new version is the check of the same name, or else an added check with the same test.
+    """
+    added_by_test = {
+        _test_fingerprint(each.check): each for name, each in after.items() if name not in before
+    }
     found = {}
-    for name, placed in before.items():
-        successor = after.get(name) or newcomers.pop(_test_of(placed.check), None)
+    for name, phased in before.items():
+        successor = after.get(name) or added_by_test.pop(_test_fingerprint(phased.check), None)
         if successor:
             found[name] = successor
     return found
 
 
-def _test_of(check: Check) -> str:
+def _test_fingerprint(check: Check) -> str:
     return fingerprint([check.kind, check.test.comparable_options()])
 
 
@@ -119,7 +136,7 @@ def _pass_mark_change(old: float, new: float) -> Change:
     return Change("grade", "pass_at", f"{old:g} → {new:g}", assessment)
 
 
-def _renamed_or_removed(old: _Placed, successor: _Placed | None) -> Change:
+def _renamed_or_removed(old: _PhasedCheck, successor: _PhasedCheck | None) -> Change:
     subject = check_subject(old.check)
     if successor is None:
         return Change(old.phase, subject, "removed", NO_LONGER_TESTED)
@@ -127,7 +144,7 @@ def _renamed_or_removed(old: _Placed, successor: _Placed | None) -> Change:
     return Change(successor.phase, subject, what, comparable=True)
 
 
-def _moved(new: _Placed) -> Change:
+def _phase_change(new: _PhasedCheck) -> Change:
     if new.phase == "grade":
         what = "moved from verify to scoring"
         assessment = Assessment(Effect.WEAKENED, "failing it now only costs score")
@@ -137,16 +154,16 @@ def _moved(new: _Placed) -> Change:
     return Change(new.phase, check_subject(new.check), what, assessment)
 
 
-def _reweighed(pair: _Pair, pairs: Sequence[_Pair]) -> Change:
-    """Only shares count, so a weight that rises takes from the other checks."""
+def _weight_change(pair: _Pair, pairs: Sequence[_Pair]) -> Change:
+    """Only shares of the score count, so raising one weight lowers the other checks' shares."""
     old = pair.old.check
     new = pair.new.check
     shares = _shares([each for each in pairs if each.stays_in("grade")])
-    losers = [name for name, share in shares.items() if share.falls]
-    if new.name in losers:
+    falling = [name for name, share in shares.items() if share.falls]
+    if new.name in falling:
         assessment = _share_falls("its share", shares[new.name])
-    elif losers:
-        assessment = _share_falls(f"the share of {format_value(losers[0])}", shares[losers[0]])
+    elif falling:
+        assessment = _share_falls(f"the share of {format_value(falling[0])}", shares[falling[0]])
     elif new.weight == 0:
         assessment = Assessment(Effect.WEAKENED, "it no longer counts")
     else:
@@ -171,7 +188,7 @@ def _share_falls(whose: str, share: _Share) -> Assessment:
     return Assessment(Effect.WEAKENED, why)
 
 
-def _added(new: _Placed, pass_at: float) -> Change:
+def _added(new: _PhasedCheck, pass_at: float) -> Change:
     phase, check = new
     if phase == "grade" and not check.weight:
         assessment = Assessment(Effect.CHANGED, "it has no weight")
@@ -193,18 +210,13 @@ def _reordered_graders(phase: CheckPhase, pairs: Sequence[_Pair], new: Spec) -> 
         yield Change(phase, "order of graders", what, assessment, details)
 
 
-_COMPARED_APART = ("name", "weight", "test")
-_OFFSETS_A_FAILURE = Assessment(
-    Effect.WEAKENED, "with pass_at below 1, its points can make up for a check that fails"
-)
-
-
 def check_subject(check: Check) -> str:
+    """What the output calls `check`."""
     return f"check {format_value(check.name)}"
 
 
 def _check_edits(phase: str, old: Check, new: Check, pass_at: float) -> Iterator[Change]:
-    """All that differs but the name and the weight, whose meaning depends on the other checks."""
+    """The edits to one check, except to its name and weight, which depend on the other checks."""
     subject = check_subject(new)
     if old.kind != new.kind:
         assessment = Assessment(Effect.WEAKENED, "the old test is gone")
@@ -213,7 +225,7 @@ def _check_edits(phase: str, old: Check, new: Check, pass_at: float) -> Iterator
         return
     yield from _option_edits(phase, old, new)
     for difference in differences(old, new):
-        if difference.where[0] not in _COMPARED_APART:
+        if difference.where[0] not in _COMPARED_SEPARATELY:
             what = describe_change(difference.old, difference.new).what
             assessment = _assess_field(difference.where[0], old, new, pass_at)
             yield Change(phase, f"{subject} {difference.dotted}", what, assessment)
@@ -253,7 +265,7 @@ def _option_edits(phase: str, old: Check, new: Check) -> Iterator[Change]:
 
 
 def access_gained(phase: str, old: Check | None, new: Check) -> Iterator[Change]:
-    """What `new` may reach or spend that `old`, the check that had its name, could not."""
+    """The access or cost that the check `new` has beyond `old`, the old check of the same name."""
     exposed = assess_exposure(old, new)
     if exposed:
         yield Change(phase, check_subject(new), "has new access", exposed)

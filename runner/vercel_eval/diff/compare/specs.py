@@ -19,8 +19,8 @@ from vercel_eval.spec.model import PHASES, Case, Spec
 _ORDER = ("spec", "cases", *PHASES)
 
 
-class _Pair(NamedTuple):
-    """Two versions of the task that some cases share."""
+class _TaskPair(NamedTuple):
+    """The old and the new version of a task, with the ids of the cases that have both."""
 
     old: Spec
     new: Spec
@@ -40,57 +40,58 @@ def compare_specs(old: Spec, new: Spec) -> list[Change]:
 
 
 def _task_changes(old: Spec, new: Spec) -> Iterator[Change]:
-    """Each edit once, with the cases that it touches."""
-    pairs = _pairs(old, new)
+    """The edits to settings and scoring. Each is given once, with the cases that it affects."""
+    pairs = _task_pairs(old, new)
     found: dict[Hashable, Change] = {}
     touched: dict[Hashable, dict[str, None]] = {}
     for pair in pairs:
         for change in (*setting_changes(pair.old, pair.new), *scoring_changes(pair.old, pair.new)):
-            found.setdefault(change.edit, change)
-            touched.setdefault(change.edit, {}).update(dict.fromkeys(pair.cases))
+            found.setdefault(change.identity, change)
+            touched.setdefault(change.identity, {}).update(dict.fromkeys(pair.cases))
     all_cases = sum(len(pair.cases) for pair in pairs)
-    for edit, change in found.items():
-        touches_all = len(touched[edit]) == all_cases
-        yield change if touches_all else replace(change, cases=tuple(touched[edit]))
+    for identity, change in found.items():
+        touches_all = len(touched[identity]) == all_cases
+        yield change if touches_all else replace(change, cases=tuple(touched[identity]))
 
 
-def _pairs(old: Spec, new: Spec) -> list[_Pair]:
+def _task_pairs(old: Spec, new: Spec) -> list[_TaskPair]:
     before = {case.id: case for case in old.cases}
-    pairs: dict[tuple[str, str], _Pair] = {}
+    pairs: dict[tuple[str, str], _TaskPair] = {}
     for case in new.cases:
         if case.id not in before:
             continue
         earlier = before[case.id]
         key = (fingerprint(earlier.own), fingerprint(case.own))
         if key not in pairs:
-            pairs[key] = _Pair(old.for_case(earlier), new.for_case(case), [])
+            pairs[key] = _TaskPair(old.for_case(earlier), new.for_case(case), [])
         pairs[key].cases.append(case.id)
-    return list(pairs.values()) or [_Pair(old, new, [])]
+    return list(pairs.values()) or [_TaskPair(old, new, [])]
 
 
 def _access_of_new_cases(old: Spec, new: Spec) -> Iterator[Change]:
-    """A new case has no earlier version, so it is measured against a case that was there."""
+    """The access that each added case has beyond a case that both versions have."""
     known = {case.id for case in old.cases}
     stayed = [case for case in new.cases if case.id in known]
-    usual = new.for_case(stayed[0] if stayed else new.cases[0])
+    baseline = new.for_case(stayed[0] if stayed else new.cases[0])
     for case in new.cases:
         if case.id not in known and (case.own or (stayed and stayed[0].own)):
-            yield from _access_beyond(usual, new, case)
+            yield from _access_beyond(baseline, new, case)
 
 
-def _access_beyond(usual: Spec, spec: Spec, case: Case) -> Iterator[Change]:
+def _access_beyond(baseline: Spec, spec: Spec, case: Case) -> Iterator[Change]:
     own = spec.for_case(case)
     exposed = assess_exposure(
-        [usual.seed, usual.agent, usual.agents], [own.seed, own.agent, own.agents]
+        [baseline.seed, baseline.agent, baseline.agents], [own.seed, own.agent, own.agents]
     )
     if exposed:
         yield Change("run", "a new case", "has new access", exposed, at=case.at, cases=(case.id,))
-    namesakes = {check.name: check for check in usual.all_checks}
+    baseline_checks = {check.name: check for check in baseline.all_checks}
     for check in own.all_checks:
-        for change in access_gained("grade", namesakes.get(check.name), check):
+        for change in access_gained("grade", baseline_checks.get(check.name), check):
             yield replace(change, at=check.at, cases=(case.id,))
 
 
 def _only_effects(changes: list[Change]) -> list[Change]:
+    """One change for each effect, without any text from a spec that must not be shown."""
     effects = sorted({change.effect for change in changes})
     return [Change("spec", "spec", NOT_SHOWN, Assessment(effect)) for effect in effects]

@@ -1,4 +1,4 @@
-"""Writes a diff for programs. Unlike the other forms, it leaves no change out."""
+"""Writes a diff as JSON. Unlike the other formats, JSON lists every change."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ class _ChangeJson(TypedDict):
     details: tuple[str, ...]
     comparable: bool
     at: str | None  # file:line:column
-    cases: tuple[str, ...]  # empty if it touches them all
+    cases: tuple[str, ...]  # empty if the change affects every case
 
 
 class _SpecJson(TypedDict):

@@ -17,8 +17,8 @@ from vercel_eval.report.markdown import code_span
 from vercel_eval.spec.keys.edits import Effect
 
 COMMENT_BYTES = 60_000  # a pull-request comment holds 65,536 characters
-_MAX_LENGTH = 200
-_MAX_LIST_LENGTH = 2000
+_MAX_LENGTH = 200  # characters of one line in a cell, so that the table stays readable
+_MAX_LIST_LENGTH = 2000  # characters of a list of specs, so that it leaves room for the changes
 _TABLE_HEAD = ("| Phase | Effect | Where | Change | Why it matters |", "|---|---|---|---|---|")
 
 
@@ -28,13 +28,13 @@ def as_markdown(diffs: Sequence[SpecDiff]) -> str:
     if to_review:
         lines += ["", "> [!WARNING]"]
         lines += [f"> - **{alert.capitalize()}**" for alert in to_review]
-    # The dangerous ones come first, since the end may be cut off.
-    for section in sorted(sections(diffs), key=_is_dangerous, reverse=True):
+    # Sections that need review come first, since the end of the comment may be cut off.
+    for section in sorted(sections(diffs), key=_needs_review, reverse=True):
         lines += _section(section)
     return "\n".join(_cut_to_fit(lines)) + "\n"
 
 
-def _is_dangerous(section: Section) -> bool:
+def _needs_review(section: Section) -> bool:
     effects = {change.effect for change in section.changes}
     return section.status == "not comparable" or bool(effects & {Effect.WEAKENED, Effect.WIDENED})
 
@@ -51,19 +51,19 @@ def _section(section: Section) -> list[str]:
     changes, remark = shown_changes(section.changes)
     if changes:
         lines += ["", *_TABLE_HEAD]
-        lines += [_row(change, section.whereabouts(change)) for change in changes]
+        lines += [_row(change, section.location_note(change)) for change in changes]
     if remark:
         lines += ["", remark]
     return lines
 
 
-def _row(change: Change, whereabouts: str) -> str:
+def _row(change: Change, location_note: str) -> str:
     effect = f"**{change.effect}**" if change.effect in ALERTS else change.effect
     what = "<br>".join(code_span(line, _MAX_LENGTH) for line in (change.what, *change.details))
     why = code_span(change.why, _MAX_LENGTH)
     where = code_span(change.subject)
-    if whereabouts:
-        where += f"<br>{code_span(whereabouts, _MAX_LENGTH)}"
+    if location_note:
+        where += f"<br>{code_span(location_note, _MAX_LENGTH)}"
     return f"| {change.phase} | {effect} | {where} | {what} | {why} |"
 
 

@@ -25,8 +25,8 @@ _EFFECT_STYLES = {
     Effect.NARROWED: "green",
 }
 _SIGN_STYLES = {"+": "green", "-": "red"}
-_MARGIN = " " * 15  # the effect stands in it
-_MAX_LENGTH = 300
+_MARGIN = " " * 15  # the width of the column of effects
+_MAX_LENGTH = 300  # characters of one line, so that a long value does not fill the screen
 
 
 def show_diffs(screen: Screen, diffs: Sequence[SpecDiff]) -> None:
@@ -46,20 +46,20 @@ def _show_section(screen: Screen, section: Section) -> None:
     for phase, group in groupby(changes, lambda change: change.phase):
         screen.line((f"  {phase}", "cyan"))
         for change in group:
-            _show_change(screen, change, section.whereabouts(change))
+            _show_change(screen, change, section.location_note(change))
     if remark:
         screen.line(f"  {remark}")
     screen.line()
 
 
-def _show_change(screen: Screen, change: Change, whereabouts: str) -> None:
+def _show_change(screen: Screen, change: Change, location_note: str) -> None:
     effect = change.effect.upper() if change.effect in ALERTS else change.effect
     screen.line(
         (f"    {effect}".ljust(len(_MARGIN)), _EFFECT_STYLES.get(change.effect, "")),
         (_short(change.subject), "bold"),
         f": {_short(change.what)}",
     )
-    for remark in filter(None, (change.why, whereabouts)):
+    for remark in filter(None, (change.why, location_note)):
         screen.line(_MARGIN, (_short(remark), "dim"))
     for line in change.details:
         sign = line.lstrip()[:1]
