@@ -28,7 +28,7 @@ class ConfigurationDifference(Struct, frozen=True):
 
 
 def configuration_labels(runs: Sequence[RunResult]) -> dict[str, str]:
-    """By run id, a label for the run's configuration. Empty if all runs have the same one."""
+    """By run id, a label for the run's configuration. Empty if all runs were set up alike."""
     setups = {run.run: RunSetup(Path(run.dir)) for run in runs}
     groups: list[list[RunResult]] = []
     for run in runs:

@@ -88,7 +88,7 @@ def _reasons(trial: TrialResult) -> Iterator[_FailureReason]:
     failure = trial.failure
     if trial.status == "error" and failure:
         what = f"{failure.phase}: {_first_line(failure.message)}"
-        # Messages differ by case, so errors are grouped by their line of the spec if they have one.
+        # Messages differ by case, so an error is grouped by its line of the spec, if known.
         key = (failure.phase, failure.at) if failure.at else _without_numbers(what)
         yield _FailureReason("error", key, what)
     if trial.status != "fail":

@@ -88,7 +88,7 @@ class Leftover(Struct, frozen=True, kw_only=True):
 
     spec: str
     case: str
-    places: list[str]  # digests of the remote servers and states that other trials use too
+    places: list[str]  # digests of what the trial may change, such as its remote servers
     owes_teardown: bool
     saved: JsonObject = {}  # what the seed steps saved, for the teardown's templates
     # The trial's readings of checked remote states, kept until a teardown has undone the changes.
