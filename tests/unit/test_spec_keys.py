@@ -6,9 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from vercel_eval.diff.specs import compare
 
 from harness import ROOT
-from vercel_eval.diff.specs import compare
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model.spec import SPEC

@@ -1,1 +1,1 @@
-"""From a YAML file to a checked, frozen `Spec`."""
+"""Loads a spec's YAML into a validated, frozen `Spec`. `load` is the entry point."""

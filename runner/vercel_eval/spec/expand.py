@@ -1,4 +1,7 @@
-"""Writes a spec out as one file, which means the same if it is saved beside the spec."""
+"""For `expand`: writes a spec as a single file, with its bases and presets merged in.
+
+The file means the same as the spec if it is saved in the spec's folder.
+"""
 
 import os
 from pathlib import Path
@@ -23,45 +26,47 @@ _PATHS_OF_CASES = {"from": FilledAs.HOST_PATH, "folders": FilledAs.HOST_PATH}
 
 
 def expanded_yaml(path: Path, case: str | None) -> str:
-    """The spec in `path` as YAML: whole, or as one case has it. Raises `Refusal`."""
+    """The spec in `path` as YAML, narrowed to `case` if one is given. Raises `Refusal`."""
     loaded = load_with_stages(path, {}, HostFiles(path), dry_render=True)
-    data = _whole(loaded.written, path) if case is None else _of_case(loaded, case, path)
+    data = _whole_spec(loaded.written, path) if case is None else _spec_of_case(loaded, case, path)
     usual_order = [key for key in inlined_schema()["properties"] if key in data]
     return to_yaml({key: data[key] for key in usual_order})
 
 
-def _whole(written: LocatedNode, spec: Path) -> JsonObject:
-    data: JsonObject = _rebased(written, spec_fields(), spec)
+def _whole_spec(written: LocatedNode, spec: Path) -> JsonObject:
+    data: JsonObject = _with_rebased_paths(written, spec_fields(), spec)
     cases = written.find("cases")
     if cases and not cases.items:
         fields: TemplatedFields = _PATHS_OF_CASES if cases.entries else FilledAs.HOST_PATH
-        data["cases"] = _rebased(cases, fields, spec)
+        data["cases"] = _with_rebased_paths(cases, fields, spec)
     return data
 
 
-def _of_case(loaded: LoadStages, id: str, spec: Path) -> JsonObject:
+def _spec_of_case(loaded: LoadStages, id: str, spec: Path) -> JsonObject:
     drafts = {draft.case.id: draft for draft in loaded.drafts}
     if id not in drafts:
         raise Refusal(f"--case {id}: there is no such case; {suggest(id, drafts)}")
-    data: JsonObject = _rebased(loaded.variants.spec_of(drafts[id]), spec_fields(), spec)
+    data: JsonObject = _with_rebased_paths(
+        loaded.case_tasks.spec_of(drafts[id]), spec_fields(), spec
+    )
     if loaded.written.find("cases"):
         (values,) = (case.vars for case in loaded.spec.cases if case.id == id)
-        plan = loaded.variants.plan_of(drafts[id])
-        own_plan = _rebased(plan, plan_fields(), spec) if plan else {}
+        plan = loaded.case_tasks.plan_of(drafts[id])
+        own_plan = _with_rebased_paths(plan, plan_fields(), spec) if plan else {}
         data["cases"] = [{"id": id, **values, **own_plan}]
     return data
 
 
-def _rebased(piece: LocatedNode, fields: TemplatedFields | None, spec: Path) -> Json:
-    """The plain value, in which every host path starts from the folder of `spec`."""
-    if isinstance(piece.value, dict):
+def _with_rebased_paths(node: LocatedNode, fields: TemplatedFields | None, spec: Path) -> Json:
+    """`node` as plain data, with every host path relative to the folder of the file `spec`."""
+    if isinstance(node.value, dict):
         return {
-            key: _rebased(each, fields_below(fields, key), spec)
-            for key, each in piece.entries.items()
+            key: _with_rebased_paths(each, fields_below(fields, key), spec)
+            for key, each in node.entries.items()
         }
-    if isinstance(piece.value, list):
-        return [_rebased(each, fields_below(fields, 0), spec) for each in piece.items]
-    folder = piece.document.defining_file(piece.where).parent
+    if isinstance(node.value, list):
+        return [_with_rebased_paths(each, fields_below(fields, 0), spec) for each in node.items]
+    folder = node.document.defining_file(node.where).parent
     if fields not in (FilledAs.HOST_PATH, FilledAs.FILES) or folder == spec.parent:
-        return piece.value
-    return os.path.join(os.path.relpath(folder, spec.parent), piece.value)
+        return node.value
+    return os.path.join(os.path.relpath(folder, spec.parent), node.value)

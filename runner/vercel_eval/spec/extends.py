@@ -12,27 +12,27 @@ from vercel_eval.spec.templates.rendering import is_template
 from vercel_eval.spec.yaml.document import Document, read_text
 from vercel_eval.spec.yaml.nodes import LocatedNode
 
-MAX_DEPTH = 16
-MAX_BASES = 100
+MAX_DEPTH = 16  # levels of `extends`; keeps the recursion shallow
+MAX_BASES = 100  # files; bounds the work that an untrusted spec can cause
 
 
-class Extended(NamedTuple):
+class ExtendedSpec(NamedTuple):
     merged: LocatedNode
     bases: tuple[Path, ...]
 
 
-def read_extended(path: Path, host: HostFiles, problems: list[Problem]) -> Extended:
-    """The spec in `path`, merged with its bases. Raises `SpecError` if a file cannot be had."""
+def read_extended(path: Path, host: HostFiles, problems: list[Problem]) -> ExtendedSpec:
+    """The spec in `path`, merged with its bases. Raises `SpecError` if a file is unreadable."""
     own = _read(path, host, problems)
     if "extends" not in own.entries:
-        return Extended(own, ())
-    lineage = _BaseCollector(host, problems)
-    lineage.add_bases_of(own, (path,))
+        return ExtendedSpec(own, ())
+    collector = _BaseCollector(host, problems)
+    collector.add_bases_of(own, (path,))
     merged = own.with_value({})
-    for base in lineage.bases.values():
+    for base in collector.bases.values():
         merged = merge(merged, base.without("extends").without("name"), problems)
-    files = tuple(Path(base.document.file) for base in lineage.bases.values())
-    return Extended(merge(merged, own.without("extends"), problems), files)
+    files = tuple(Path(base.document.file) for base in collector.bases.values())
+    return ExtendedSpec(merge(merged, own.without("extends"), problems), files)
 
 
 def bases_named_by(path: Path, own: LocatedNode) -> Iterator[tuple[Path, LocatedNode]]:
@@ -43,11 +43,11 @@ def bases_named_by(path: Path, own: LocatedNode) -> Iterator[tuple[Path, Located
     for entry in named.items or [named]:
         if not isinstance(entry.value, str) or not entry.value or "\0" in entry.value:
             raise SpecError(Problem(entry.at, "`extends` must be a path, or a list of paths"))
-        yield _shortest(path.parent / entry.value), entry
+        yield _normalized_path(path.parent / entry.value), entry
 
 
 class _BaseCollector:
-    """Lists bases in the order of merging: each after its own bases, and none twice."""
+    """Collects base files in the order of merging: each once, and after its own bases."""
 
     def __init__(self, host: HostFiles, problems: list[Problem]) -> None:
         self.bases: dict[str, LocatedNode] = {}  # by real path
@@ -55,17 +55,19 @@ class _BaseCollector:
         self._problems = problems
 
     def add_bases_of(self, own: LocatedNode, chain: tuple[Path, ...]) -> None:
-        """`chain` holds the files that have led to `own`, and its own file last."""
+        """`chain` lists the files from the spec down to the file of `own`, inclusive."""
         for path, entry in bases_named_by(chain[-1], own):
             real = os.path.realpath(path)
             if real in self.bases:
                 continue
-            self._refuse_if_endless(path, entry, chain)
+            self._refuse_cycle_or_excess(path, entry, chain)
             base = self._read_base(path, entry)
             self.add_bases_of(base, (*chain, path))
             self.bases[real] = base
 
-    def _refuse_if_endless(self, path: Path, entry: LocatedNode, chain: tuple[Path, ...]) -> None:
+    def _refuse_cycle_or_excess(
+        self, path: Path, entry: LocatedNode, chain: tuple[Path, ...]
+    ) -> None:
         if os.path.realpath(path) in map(os.path.realpath, chain):
             cycle = " → ".join(map(str, (*chain, path)))
             raise SpecError(Problem(entry.at, f"`extends` goes round in a cycle: {cycle}"))
@@ -97,8 +99,8 @@ def _read(path: Path, host: HostFiles, problems: list[Problem]) -> LocatedNode:
     return LocatedNode.of(document)
 
 
-def _shortest(path: Path) -> Path:
-    """`path` without its detours through `..`, unless a link makes them matter."""
+def _normalized_path(path: Path) -> Path:
+    """`path` with `..` collapsed, unless a symbolic link would then lead to another folder."""
     short = Path(os.path.normpath(path))
     same_folder = os.path.realpath(short.parent) == os.path.realpath(path.parent)
     return short if same_folder else path

@@ -1,4 +1,4 @@
-"""Reads the agents that a run brings to a spec: from a file, the Python API or a preset."""
+"""Reads agents that are defined outside the spec: by `--agents`, the Python API or a preset."""
 
 import json
 from collections.abc import Collection
@@ -19,11 +19,11 @@ from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema
 from vercel_eval.spec.yaml.document import Document
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 
-_KEYS = ("agents", "secrets")  # the file may be a whole spec, of which only these are read
+_KEYS_READ = ("agents", "secrets")  # the file may be a whole spec, whose other keys are ignored
 
 
 class ExternalAgents:
-    """Its methods raise `SpecError`."""
+    """The agent definitions from one source. Every method may raise `SpecError`."""
 
     def __init__(self, written: LocatedNode, host: HostFiles, problems: list[Problem]) -> None:
         agents = written.find("agents")
@@ -46,22 +46,24 @@ class ExternalAgents:
     def from_data(
         cls, agents: JsonObject, origin: Path, before_reading: BeforeReading | None = None
     ) -> "ExternalAgents":
-        """`origin` stands for them in messages, and their paths start from its folder."""
+        """Messages name `origin` as the agents' file, and host paths start from its folder."""
         text = json.dumps({"agents": agents}, ensure_ascii=False, indent=1)
         document = Document(str(origin), text)
         return cls(LocatedNode.of(document), HostFiles(origin, before_reading), document.problems)
 
     def for_spec(self, spec: Spec, names: Collection[str]) -> dict[str, NamedAgent]:
-        """Those among `names`. Their templates may use the spec's vars and saved results."""
+        """The agents named in `names`, whose templates may use the spec's vars and saved values."""
         entries = self._written.entries
         chosen = {name: each for name, each in entries["agents"].entries.items() if name in names}
         entries = entries | {"agents": entries["agents"].with_value(chosen)}
-        read = {key: entries[key] for key in _KEYS if key in entries}
+        read = {key: entries[key] for key in _KEYS_READ if key in entries}
         document = MergedDocument(self._written.with_value(read))
         properties = inlined_schema()["properties"]
-        shape = SchemaValidator(document, {"properties": {key: properties[key] for key in _KEYS}})
-        notes = LoadNotes(self._host, shape.problems)
-        root = SpecValue(document.data, (), document, shape.invalid_paths, notes)
+        validator = SchemaValidator(
+            document, {"properties": {key: properties[key] for key in _KEYS_READ}}
+        )
+        notes = LoadNotes(self._host, validator.problems)
+        root = SpecValue(document.data, (), document, validator.invalid_paths, notes)
         secrets = root["secrets"].texts()
         saved = {step.save: None for step in spec.seed if step.save}
         cases = {case.id: {**case.vars, **saved} for case in spec.cases}

@@ -1,4 +1,4 @@
-"""Looks into any part of a spec without knowing its type."""
+"""Walks and compares any part of a spec without knowing the part's type."""
 
 import dataclasses
 import json
@@ -12,7 +12,7 @@ from vercel_eval.text import is_number
 
 
 class Absent(Enum):
-    """Stands for an option that is not given, where null is a value that a spec can give."""
+    """Marks an option that is not given. None cannot, since a spec may give null as a value."""
 
     ABSENT = "absent"
 
@@ -21,14 +21,14 @@ ABSENT: Final = Absent.ABSENT
 
 
 def compared_fields(part: Any) -> dict[str, Any]:
-    """The fields of a dataclass that bear on its meaning. Its position, for one, does not."""
+    """The fields of a dataclass that `==` compares, which leaves out such fields as locations."""
     return {
         field.name: getattr(part, field.name) for field in dataclasses.fields(part) if field.compare
     }
 
 
 def non_default_fields(part: Any) -> dict[str, Any]:
-    """As `compared_fields`, without those that hold the default of their declaration."""
+    """As `compared_fields`, without the fields that are at their default."""
     found = compared_fields(part)
     for field in dataclasses.fields(part):
         if field.name not in found:
@@ -63,14 +63,18 @@ def walk(value: object) -> Iterator[object]:
 
 
 def normalized_number(value: Json) -> Json:
-    """A number without its spelling, so that 2, 2.0 and 2.00 are alike. Other values stay."""
+    """A number in one spelling, so that 2, 2.0 and 2.00 are alike. Other values are unchanged."""
     if not is_number(value):
         return value
     return int(value) if value == int(value) else float(value)
 
 
 def fingerprint(value: object, *, unordered: bool = False) -> str:
-    """Text that is equal for equal meanings. `==` would take true for 1, and 1.10 for 1.1."""
+    """Text that is equal for two values exactly when they mean the same.
+
+    `==` would not do: it takes true for 1, and 1.10 for 1.1, which a template renders differently.
+    With `unordered`, the order of lists is ignored.
+    """
     if isinstance(value, Source):
         return f"<{value.digest}>"
     named = named_parts(value)

@@ -26,16 +26,18 @@ from vercel_eval.spec.validate.schema import SchemaValidator
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 from vercel_eval.text import closest
 
-MAX_IMAGES = 5_000
-_PLACES_DEPTH = 6  # as deep as sandboxes.NAME.services.NAME.env.NAME
+MAX_IMAGES = 5_000  # distinct images across a spec's cases, each of which a run must build
+_LOCATION_DEPTH = 6  # as deep as sandboxes.NAME.services.NAME.env.NAME
 
 
 @dataclass(frozen=True)
 class LoadStages:
+    """A loaded spec with the intermediate forms that `expand` needs."""
+
     spec: Spec
-    written: LocatedNode  # the spec's files, merged
+    written: LocatedNode  # the YAML of the spec, merged with its bases and presets
     drafts: Sequence[DraftCase]
-    variants: CaseTasks
+    case_tasks: CaseTasks
 
 
 def load(
@@ -47,8 +49,9 @@ def load(
 ) -> Spec:
     """The spec in the file `path`. Raises `SpecError`.
 
-    `overrides` replace vars; those that the spec does not have are ignored. With `dry_render` off,
-    only the simple expressions that shape a case's task are rendered.
+    `overrides` replace vars, and an override for an unknown var is ignored. `dry_render` renders
+    each template with each case's vars, to find errors before a run. Without `dry_render`, only the
+    simple expressions that are filled in while loading are rendered, as suits an untrusted spec.
     """
     return load_with_stages(path, overrides or {}, HostFiles(path, before_reading), dry_render).spec
 
@@ -56,53 +59,54 @@ def load(
 def load_with_stages(
     path: Path, overrides: Mapping[str, Json], host: HostFiles, dry_render: bool
 ) -> LoadStages:
-    """As `load`, with the stages that the spec went through."""
+    """As `load`, but also returns the spec's intermediate forms."""
     notes = LoadNotes(host)
     written, bases = read_extended(path, host, notes.problems)
     written, presets = with_presets(written, host, notes.problems)
     document = MergedDocument(written)
-    shape = SchemaValidator(document, before_cases=True)
-    notes.problems += shape.problems
-    root = SpecValue(document.data, (), document, shape.invalid_paths, notes)
+    validator = SchemaValidator(document, before_cases=True)
+    notes.problems += validator.problems
+    root = SpecValue(document.data, (), document, validator.invalid_paths, notes)
     if "secrets" in root["vars"]:
         root["vars"]["secrets"].error("`secrets` is reserved", "give the var another name")
     drafts = read_cases(root, written, overrides)
 
-    # What a case's `checks` and `id` mean depends on the names in use, which only reading shows.
+    # What a case's `checks` and `id` mean depends on the names that templates use. Only reading
+    # the task shows those names, so the task is read again if they change a draft.
     problems_so_far = list(notes.problems)
-    variants = CaseTasks(written, root, drafts)
-    task, cases = variants.read(is_checked=shape.is_complete, dry_render=dry_render)
-    revised = [_revised(draft, notes) for draft in drafts] if "cases" in root else drafts
+    case_tasks = CaseTasks(written, root, drafts)
+    task, cases = case_tasks.read(is_validated=validator.is_complete, dry_render=dry_render)
+    revised = [_revised_draft(draft, notes) for draft in drafts] if "cases" in root else drafts
     if revised != drafts:
         notes.problems = problems_so_far
-        variants = CaseTasks(written, root, revised)
-        task, cases = variants.read(is_checked=shape.is_complete, dry_render=dry_render)
-    of_task = {field.name: getattr(task, field.name) for field in fields(Task)}
+        case_tasks = CaseTasks(written, root, revised)
+        task, cases = case_tasks.read(is_validated=validator.is_complete, dry_render=dry_render)
+    task_fields = {field.name: getattr(task, field.name) for field in fields(Task)}
     # The keys outside the task hold no templates, and refer to nothing in the task.
     nothing_declared = Declarations(TemplateNames({}, ()), (), ())
-    own = Spec.read_fields(root, nothing_declared, but=(*of_task, "cases"))
+    other_fields = Spec.read_fields(root, nothing_declared, but=(*task_fields, "cases"))
     cases = [_with_acceptances(case, root) for case in cases]
     if notes.problems:
         raise SpecError(*notes.problems)
 
     spec = Spec(
-        **of_task,
-        **own,
+        **task_fields,
+        **other_fields,
         path=path,
-        cases=tuple(_finished(*pair, root) for pair in zip(cases, revised, strict=True)),
+        cases=tuple(_finished_case(*pair, root) for pair in zip(cases, revised, strict=True)),
         bases=(*bases, *presets),
-        is_shaped_by_cases=variants.vary,
-        places=_places(written, document),
+        is_shaped_by_cases=case_tasks.can_differ,
+        places=_key_locations(written, document),
         sources=host.sources,
     )
     _refuse_too_many_images(spec, root)
     refuse_unusable_references(spec)
     warnings = {*notes.warnings, *_unused_images(spec), *_unused_case_vars(spec, notes.used)}
-    return LoadStages(replace(spec, warnings=tuple(sorted(warnings))), written, revised, variants)
+    return LoadStages(replace(spec, warnings=tuple(sorted(warnings))), written, revised, case_tasks)
 
 
-def _revised(draft: DraftCase, notes: LoadNotes) -> DraftCase:
-    """A `checks` that the spec uses is a var. A position becomes one if `id` is asked for."""
+def _revised_draft(draft: DraftCase, notes: LoadNotes) -> DraftCase:
+    """`draft` with `checks` and `id` as ordinary vars, if a template uses those names."""
     if draft.checks and "checks" in notes.used:
         draft = replace(draft, checks=None)
     if "id" in notes.undefined:
@@ -112,6 +116,7 @@ def _revised(draft: DraftCase, notes: LoadNotes) -> DraftCase:
 
 
 def _with_acceptances(case: Case, root: SpecValue) -> Case:
+    """`case` with its `accept` taken out of its vars, unless the spec uses `accept` as a var."""
     if "accept" in root["vars"] or "accept" in root.notes.used:
         return case
     value = case.vars.get("accept")
@@ -122,16 +127,17 @@ def _with_acceptances(case: Case, root: SpecValue) -> Case:
     return replace(case, accept=accept, vars=others)
 
 
-def _finished(case: Case, draft: DraftCase, root: SpecValue) -> Case:
+def _finished_case(case: Case, draft: DraftCase, root: SpecValue) -> Case:
+    """`case` without its checks among its vars, and with tags unless `tags` is an ordinary var."""
     if draft.checks:
         case = replace(case, vars={key: each for key, each in case.vars.items() if key != "checks"})
     if "tags" in root["vars"] or "tags" in root.notes.used:
         return case
-    return replace(case, tags=_tags(case.vars.get("tags")))
+    return replace(case, tags=_parse_tags(case.vars.get("tags")))
 
 
-def _tags(value: Json) -> tuple[str, ...]:
-    """A list, or a cell in which commas, semicolons or JSON's punctuation stand between tags."""
+def _parse_tags(value: Json) -> tuple[str, ...]:
+    """The tags in a list, or in text that separates them by commas or semicolons, or is JSON."""
     if isinstance(value, str):
         value = re.split(r'[,;"\[\]]', value)
     if not isinstance(value, list):
@@ -140,9 +146,12 @@ def _tags(value: Json) -> tuple[str, ...]:
     return tuple(sorted(words - {""}))
 
 
-def _places(written: LocatedNode, document: MergedDocument) -> dict[tuple[str, ...], Location]:
-    wheres = [*written.without("vars").keyed(_PLACES_DEPTH), *written.keyed(2)]
-    return {tuple(map(str, where)): document.locate(where) for where in wheres}
+def _key_locations(
+    written: LocatedNode, document: MergedDocument
+) -> dict[tuple[str, ...], Location]:
+    """The location of each key outside lists. Below `vars`, only the vars' names are included."""
+    paths = [*written.without("vars").key_paths(_LOCATION_DEPTH), *written.key_paths(2)]
+    return {tuple(map(str, where)): document.locate(where) for where in paths}
 
 
 def _refuse_too_many_images(spec: Spec, root: SpecValue) -> None:
@@ -156,7 +165,7 @@ def _refuse_too_many_images(spec: Spec, root: SpecValue) -> None:
 
 
 def _unused_images(spec: Spec) -> Iterator[Problem]:
-    """A base may hold images for its other heirs, so only the spec's own are pointed out."""
+    """Warn of unused images, except in a base, whose images may serve other specs."""
     used = {image.name for each in spec.variants for image in each.used_images}
     for name, image in spec.images.items():
         if name not in used and image.at.file == spec.at.file:
@@ -171,7 +180,7 @@ def _unused_case_vars(spec: Spec, used: set[str]) -> Iterator[Problem]:
     for name in given - {*spec.vars, *used, "id"}:
         if (name == "tags" and has_tags) or (name == "checks" and has_checks):
             continue
-        if name == "accept" and any(case.accept for case in spec.cases):  # the empty cells
+        if name == "accept" and any(case.accept for case in spec.cases):  # some cells were empty
             continue
         meant = closest(name, spec.vars)
         hint = f"did you mean `{meant}`?" if meant else ""

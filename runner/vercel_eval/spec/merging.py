@@ -1,4 +1,7 @@
-"""The one rule by which a spec joins what it extends, and a case's checks join the spec's."""
+"""Merges a spec with a base, an agent with its preset, or a case's checks with the spec's.
+
+Each key declares its own rule as a `spec.keys.key.Merge`.
+"""
 
 from collections.abc import Collection
 
@@ -11,12 +14,12 @@ from vercel_eval.spec.yaml.document import DocumentPath
 from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import suggest
 
-_CHECKS = (("scoring", "checks"), ("verify",))
+_CHECK_LISTS = (("scoring", "checks"), ("verify",))
 _APPENDING = (Merge.APPEND, Merge.APPEND_NEW, Merge.BY_NAME)
 
 
 def merge(earlier: LocatedNode, later: LocatedNode, problems: list[Problem]) -> LocatedNode:
-    """Both as one spec, in which `later` wins. What cannot be merged is added to `problems`."""
+    """Merge two specs, of which `later` wins. What cannot be merged is added to `problems`."""
     earlier = _without_moved_checks(earlier, later)
     return _merge(earlier, later, (), problems)
 
@@ -28,16 +31,16 @@ def _merge(
     if isinstance(later.value, dict):
         must_be_a_mapping = len(where) == 1 and key and key.type.schema.get("type") == "object"
         if earlier and must_be_a_mapping and not isinstance(earlier.value, dict):
-            return earlier  # it has replaced all that came before it, so the schema must report it
+            return earlier  # the base's invalid value is kept, so that the schema reports it
         inherited = earlier.entries if earlier else {}
         is_model = key is not None and key.type is MODEL
-        dropped = _of_another_provider(inherited, later, problems) if is_model else ()
+        dropped = _options_lost_with_provider(inherited, later, problems) if is_model else ()
         return _merge_mappings(inherited, dropped, later, where, problems)
     rule = key.merge if key else Merge.DEFAULT
     if earlier is None or rule not in _APPENDING or not isinstance(later.value, list):
         return later
     if not isinstance(earlier.value, list):
-        return earlier  # so that the schema reports it, and it is not lost in silence
+        return earlier  # the base's invalid value is kept, so that the schema reports it
     if rule is Merge.BY_NAME:
         return later.with_value(_joined_checks(earlier.items, later.items))
     known = [each.plain() for each in earlier.items] if rule is Merge.APPEND_NEW else []
@@ -66,7 +69,7 @@ def _merge_mappings(
 
 
 def _keys_along(where: DocumentPath) -> list[Key | None]:
-    """For each step of `where`, its key, or None if the author chose the name or misspelt it."""
+    """The declared `Key` for each name in `where`. None for a name that the author chose."""
     found = []
     type: ValueType | None = SPEC
     for name in where:
@@ -80,7 +83,7 @@ def _key_at(where: DocumentPath) -> Key | None:
     return _keys_along(where)[-1] if where else None
 
 
-def _of_another_provider(
+def _options_lost_with_provider(
     inherited: dict[str, LocatedNode], later: LocatedNode, problems: list[Problem]
 ) -> Collection[str]:
     """The options of a model that are not inherited, because `later` changes its provider."""
@@ -100,7 +103,7 @@ def _of_another_provider(
 
 
 def null_removes(where: DocumentPath) -> bool:
-    """Whether a null here takes away what is inherited. Elsewhere it is a value."""
+    """Whether a null at `where` removes the inherited value. Elsewhere null is a value."""
     keys = [key for key in _keys_along(where) if key]
     if len(where) < 2 or not keys or keys[0].merge is not Merge.NULL_REMOVES:
         return False
@@ -108,11 +111,14 @@ def null_removes(where: DocumentPath) -> bool:
 
 
 def _joined_checks(earlier: list[LocatedNode], later: list[LocatedNode]) -> list[LocatedNode]:
+    """A later check replaces the earlier check of its name, and is otherwise appended."""
     joined = list(earlier)
-    positions = {_name(check): index for index, check in enumerate(earlier) if _name(check)}
+    positions = {
+        _check_name(check): index for index, check in enumerate(earlier) if _check_name(check)
+    }
     for check in later:
-        # Only once, so that a name that one file has twice is still reported.
-        position = positions.pop(_name(check), None)
+        # Each check is replaced only once, so a name that `later` repeats is still reported.
+        position = positions.pop(_check_name(check), None)
         if position is None:
             joined.append(check)
         else:
@@ -121,26 +127,28 @@ def _joined_checks(earlier: list[LocatedNode], later: list[LocatedNode]) -> list
 
 
 def _without_moved_checks(earlier: LocatedNode, later: LocatedNode) -> LocatedNode:
-    """`earlier` without the checks that `later` has in the other of `scoring` and `verify`."""
-    for own, other in (_CHECKS, _CHECKS[::-1]):
+    """`earlier` without the checks that `later` moves between `scoring` and `verify`."""
+    for own, other in (_CHECK_LISTS, _CHECK_LISTS[::-1]):
         moved = later.find(*other)
         if moved:
-            earlier = _without_checks(earlier, own, {_name(check) for check in moved.items} - {""})
+            earlier = _without_checks(
+                earlier, own, {_check_name(check) for check in moved.items} - {""}
+            )
     return earlier
 
 
 def _without_checks(
-    piece: LocatedNode, keys: tuple[str, ...], names: Collection[str]
+    node: LocatedNode, keys: tuple[str, ...], names: Collection[str]
 ) -> LocatedNode:
     if not keys:
-        kept = [check for check in piece.items if _name(check) not in names]
-        return piece.with_value(kept) if piece.items else piece
-    if keys[0] not in piece.entries:
-        return piece
-    inner = _without_checks(piece.entries[keys[0]], keys[1:], names)
-    return piece.with_value(piece.entries | {keys[0]: inner})
+        kept = [check for check in node.items if _check_name(check) not in names]
+        return node.with_value(kept) if node.items else node
+    if keys[0] not in node.entries:
+        return node
+    inner = _without_checks(node.entries[keys[0]], keys[1:], names)
+    return node.with_value(node.entries | {keys[0]: inner})
 
 
-def _name(check: LocatedNode) -> str:
+def _check_name(check: LocatedNode) -> str:
     name = check.find("name")
     return name.value if name and isinstance(name.value, str) else ""

@@ -1,4 +1,4 @@
-"""Who plays a task."""
+"""Says which agent plays a task, and with which model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,9 +11,10 @@ from vercel_eval.spec.model import AgentSpec, NamedAgent
 class Player:
     """An agent as `--agent` names it, such as `plan` or `model:openai:gpt-5`."""
 
-    kind: str  # a built-in agent or a plug-in
-    model: str | None = None  # what follows the first colon, if there is one
-    named: str | None = None  # the named agent or the preset, whose `kind` that is
+    kind: str  # the name of a built-in agent or of a plug-in
+    model: str | None = None  # what follows the first colon in the name, if it has a colon
+    # The name under `agents`, or of a preset, if the player is one of those.
+    named: str | None = None
 
     @classmethod
     def parse(cls, name: str) -> Self:
@@ -22,11 +23,11 @@ class Player:
 
     @classmethod
     def resolve(cls, name: str, agents: Mapping[str, NamedAgent], own: AgentSpec) -> Self:
-        """As `parse`, where `name` may be one of `agents`. `own` is the task's agent."""
-        typed = cls.parse(name)
-        named = agents.get(typed.kind)
+        """As `parse`, but `name` may also be a key of `agents`. `own` is the task's `agent`."""
+        parsed = cls.parse(name)
+        named = agents.get(parsed.kind)
         if named is None:
-            return typed
+            return parsed
         if named.command:
             kind = "command"
         elif named.custom:
@@ -35,11 +36,11 @@ class Player:
             kind = cls.default_for(own).kind
             if named.model or kind == "plan":  # a plan takes no prompt
                 kind = "model"
-        return cls(kind, typed.model, named=typed.kind)
+        return cls(kind, parsed.model, named=parsed.kind)
 
     @classmethod
     def default_for(cls, agent: AgentSpec) -> Self:
-        """The spec's own real agent, or its plan if it has none."""
+        """The player without `--agent`: the agent that the spec defines, or else the plan."""
         if agent.model:
             return cls("model", agent.model.id)
         if agent.command:

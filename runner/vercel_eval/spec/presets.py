@@ -1,4 +1,4 @@
-"""Finds presets, and merges each into the named agent that uses it."""
+"""Finds presets, which are ready-made agents, and merges each into the agent that has `use`."""
 
 import os
 import re
@@ -28,7 +28,7 @@ def user_presets_folder() -> Path:
 
 
 def preset_files() -> dict[str, Path]:
-    """By name. The user's own take the place of built-in ones."""
+    """Each preset's file, by name. A user's preset replaces a built-in preset of the same name."""
     found = [*sorted(BUILT_IN_FOLDER.glob("*")), *sorted(user_presets_folder().glob("*"))]
     return {file.stem: file for file in found if file.suffix in _SUFFIXES}
 
@@ -54,9 +54,9 @@ def with_presets(written: LocatedNode, host: HostFiles, problems: list[Problem])
         use = agent.find("use")
         if use:
             file = _file_named_by(use, host, files)
-            agent = _merged(read_preset(file, problems), agent.without("use"), problems)
+            agent = _merged_with_preset(read_preset(file, problems), agent.without("use"), problems)
         completed[name] = _with_version(agent, problems)
-    # `agent` then holds only what belongs to the task, and may have nothing to say.
+    # A spec that has `agents` may leave out `agent`, which the schema requires.
     entries = {
         "agent": agents.with_value({}),
         **written.entries,
@@ -66,6 +66,7 @@ def with_presets(written: LocatedNode, host: HostFiles, problems: list[Problem])
 
 
 def _file_named_by(use: LocatedNode, host: HostFiles, files: list[Path]) -> Path:
+    """The preset's file. If `use` gives a path and not a name, the file is added to `files`."""
     name = use.value
     if not isinstance(name, str) or "\0" in name:
         raise SpecError(Problem(use.at, "`use` must be a preset's name, or the path of its file"))
@@ -86,20 +87,25 @@ def _file_named_by(use: LocatedNode, host: HostFiles, files: list[Path]) -> Path
     return file
 
 
-def _merged(preset: LocatedNode, agent: LocatedNode, problems: list[Problem]) -> LocatedNode:
+def _merged_with_preset(
+    preset: LocatedNode, agent: LocatedNode, problems: list[Problem]
+) -> LocatedNode:
     command = preset.find("command")
-    if command and "model" in agent.entries:  # it replaces the preset's, wherever that stands
+    # The agent's model replaces the preset's, whether either is under `command` or beside it.
+    if command and "model" in agent.entries:
         preset = preset.with_value(preset.entries | {"command": command.without("model")})
     if agent.find("command", "model"):
         preset = preset.without("model")
 
-    def as_spec(piece: LocatedNode) -> LocatedNode:
-        return piece.with_value({"agents": piece.with_value({"one": piece})})
+    # `merge` takes whole specs, since a key's rule depends on its path.
+    def as_spec(node: LocatedNode) -> LocatedNode:
+        return node.with_value({"agents": node.with_value({"one": node})})
 
     return merge(as_spec(preset), as_spec(agent), problems).entries["agents"].entries["one"]
 
 
 def _with_version(agent: LocatedNode, problems: list[Problem]) -> LocatedNode:
+    """`agent` without its `version`, which is filled into `{{ version }}` in `install`."""
     version = agent.find("version")
     if version is None:
         return agent
@@ -110,18 +116,18 @@ def _with_version(agent: LocatedNode, problems: list[Problem]) -> LocatedNode:
         problems.append(Problem(version.at, "`install` has no {{ version }} for this to fill"))
     else:
         agent = agent.with_value(
-            agent.entries | {"install": _filled(install, as_text(version.value))}
+            agent.entries | {"install": _with_version_filled_in(install, as_text(version.value))}
         )
     return agent.without("version")
 
 
-def _filled(piece: LocatedNode, version: str) -> LocatedNode:
-    if isinstance(piece.value, str):
-        return piece.with_value(_VERSION.sub(lambda _: version, piece.value))
-    if piece.items:
-        return piece.with_value([_filled(each, version) for each in piece.items])
-    if piece.entries:
-        return piece.with_value(
-            {key: _filled(each, version) for key, each in piece.entries.items()}
+def _with_version_filled_in(node: LocatedNode, version: str) -> LocatedNode:
+    if isinstance(node.value, str):
+        return node.with_value(_VERSION.sub(lambda _: version, node.value))
+    if node.items:
+        return node.with_value([_with_version_filled_in(each, version) for each in node.items])
+    if node.entries:
+        return node.with_value(
+            {key: _with_version_filled_in(each, version) for key, each in node.entries.items()}
         )
-    return piece
+    return node

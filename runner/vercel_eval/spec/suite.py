@@ -18,13 +18,15 @@ from vercel_eval.text import suggest
 _TOP_LEVEL_KEY = re.compile(
     rb"""^(\xef\xbb\xbf)?(\{.*)?["']?(prompt|scoring|agent|extends)["']? *:""", re.MULTILINE
 )
-_VERSION = re.compile(rb"""^(\xef\xbb\xbf)?["']?(version|extends)["']? *:""", re.MULTILINE)
+_VERSION_OR_EXTENDS = re.compile(
+    rb"""^(\xef\xbb\xbf)?["']?(version|extends)["']? *:""", re.MULTILINE
+)
 
 
 def looks_like_a_spec(path: Path) -> bool:
-    """Tell a spec from the other YAML files that live beside it.
+    """Whether `path` is a spec, and not another YAML file.
 
-    One of a spec's keys is enough, so that a broken spec is reported and not passed over.
+    One top-level key of a spec is enough, so that a broken spec is reported and not skipped.
     """
     if path.suffix not in (".yaml", ".yml") or not path.is_file():
         return False
@@ -32,14 +34,15 @@ def looks_like_a_spec(path: Path) -> bool:
         start = file.read(MAX_BYTES)
     # Without its zero bytes, a spec saved as UTF-16 is recognised too.
     start = start.replace(b"\0", b"")
-    if path.name == CASE_FILE and not _VERSION.search(start):  # `prompt` is then one of its vars
+    # In a case's file, `prompt` is only a var.
+    if path.name == CASE_FILE and not _VERSION_OR_EXTENDS.search(start):
         return False
     return bool(_TOP_LEVEL_KEY.search(start))
 
 
 def without_bases(files: Iterable[Path]) -> list[Path]:
-    """`files` without those that have no name and that another of them extends."""
-    texts = {file: _text_or_nothing(file) for file in files}
+    """`files` without the bases: the files that have no `name` and that another file extends."""
+    texts = {file: _text_or_empty(file) for file in files}
     extended: set[str] = set()
     for file, text in texts.items():
         if "extends" in text:
@@ -48,27 +51,27 @@ def without_bases(files: Iterable[Path]) -> list[Path]:
 
 
 def has_name(file: Path) -> bool:
-    return "name" in _parsed(file, _text_or_nothing(file)).entries
+    return "name" in _parsed(file, _text_or_empty(file)).entries
 
 
-def _text_or_nothing(file: Path) -> str:
+def _text_or_empty(file: Path) -> str:
     try:
         return read_text(file)
-    except SpecError:  # loading reports it
+    except SpecError:  # `load` reports the problem
         return ""
 
 
 def _parsed(file: Path, text: str) -> LocatedNode:
     try:
         return LocatedNode.of(Document(str(file), text))
-    except SpecError:  # loading reports it
+    except SpecError:  # `load` reports the problem
         return LocatedNode.of(Document(str(file), ""))
 
 
 def _bases_of(file: Path, text: str) -> list[str]:
     try:
         return [os.path.realpath(base) for base, _ in bases_named_by(file, _parsed(file, text))]
-    except SpecError:  # loading reports it
+    except SpecError:  # `load` reports the problem
         return []
 
 
@@ -78,6 +81,7 @@ def is_hidden(relative: str) -> bool:
 
 
 def specs_below(folder: Path) -> list[Path]:
+    """The specs at any depth in `folder`, without bases and hidden files."""
     visible = (
         path for path in folder.rglob("*.y*ml") if not is_hidden(str(path.relative_to(folder)))
     )
@@ -87,7 +91,7 @@ def specs_below(folder: Path) -> list[Path]:
 
 
 def spec_files(paths: Iterable[Path]) -> list[Path]:
-    """Return each file that is named, and the specs in each folder, with none twice."""
+    """Each file in `paths`, and the specs in each folder in `paths`, without repeats."""
     found: dict[Path, Path] = {}
     for path in paths:
         files = specs_below(path) if path.is_dir() else [path]
@@ -98,7 +102,7 @@ def spec_files(paths: Iterable[Path]) -> list[Path]:
 
 
 def load_all(paths: Iterable[Path], overrides: Mapping[str, Json]) -> list[Spec]:
-    """Load every spec. One `SpecError` carries the problems of them all."""
+    """Load every spec at `paths`. Raises one `SpecError` with the problems of all the specs."""
     specs = []
     problems: list[Problem] = []
     for path in spec_files(paths):

@@ -1,4 +1,4 @@
-"""Resolves a spec for one case and one agent, into all that the phases read."""
+"""Resolves a spec for one case and one agent into the `TrialSpec` that the phases read."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -7,7 +7,7 @@ from vercel_eval.spec.model import AgentSpec, Case, Model, NamedAgent, Reference
 from vercel_eval.spec.model.models import PROVIDER_OPTIONS
 from vercel_eval.spec.player import Player
 
-_WITHOUT_A_PROGRAM = ("plan", "nop", "model", "a2a")
+_KINDS_WITHOUT_INSTALL = ("plan", "nop", "model", "a2a")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class TrialSpec(Task):
     vars: JsonObject
     tags: tuple[str, ...]
     player: Player
-    named: NamedAgent | None  # the player's definition, which `agent` has taken in
+    named: NamedAgent | None  # the player's definition, already merged into `agent`
     reference: Reference
 
 
@@ -27,7 +27,7 @@ def resolve_trial_spec(spec: Spec, case: Case, player: Player) -> TrialSpec:
     task = {field.name: getattr(spec, field.name) for field in fields(Task)} | dict(case.own)
     agent = replace(spec.agent_of(case), plan=spec.plan_of(case))
     named = spec.named_agents(case)[player.named] if player.named else None
-    task["agent"] = _played_by(player, named, agent)
+    task["agent"] = _agent_for_player(player, named, agent)
     if named and named.secrets:
         task["secrets"] = tuple(sorted({*spec.secrets, *named.secrets}))
     return TrialSpec(
@@ -42,22 +42,23 @@ def resolve_trial_spec(spec: Spec, case: Case, player: Player) -> TrialSpec:
     )
 
 
-def _played_by(player: Player, named: NamedAgent | None, agent: AgentSpec) -> AgentSpec:
-    tasks_model = agent.model or (agent.command.model if agent.command else None)
+def _agent_for_player(player: Player, named: NamedAgent | None, agent: AgentSpec) -> AgentSpec:
+    """The task's `agent`, with the player's definition and model merged in."""
+    task_model = agent.model or (agent.command.model if agent.command else None)
     if named:
-        agent = _taking_in(named, agent)
-    if player.kind in _WITHOUT_A_PROGRAM:
+        agent = _with_named_agent(named, agent)
+    if player.kind in _KINDS_WITHOUT_INSTALL:
         agent = replace(agent, install=None)
     program = agent.command
     if player.kind != "command" or program is None:
-        own = agent.model or (tasks_model if player.model else None)
+        own = agent.model or (task_model if player.model else None)
         return replace(agent, model=_model_of(player, own))
-    needs_one = bool(program.speaks or player.model)
-    model = _model_of(player, program.model or (tasks_model if needs_one else None))
+    needs_a_model = bool(program.speaks or player.model)
+    model = _model_of(player, program.model or (task_model if needs_a_model else None))
     return replace(agent, command=replace(program, model=model))
 
 
-def _taking_in(named: NamedAgent, agent: AgentSpec) -> AgentSpec:
+def _with_named_agent(named: NamedAgent, agent: AgentSpec) -> AgentSpec:
     system = "\n\n".join(filter(None, (agent.system, named.system)))
     agent = replace(agent, system=system, model=named.model or agent.model)
     if named.command or named.custom:
@@ -66,7 +67,10 @@ def _taking_in(named: NamedAgent, agent: AgentSpec) -> AgentSpec:
 
 
 def _model_of(player: Player, written: Model | None) -> Model | None:
-    """The model that the player names, under the limits of the one that is written."""
+    """The model that the player names, with the options and limits of the spec's model.
+
+    Options that belong to one provider are dropped if the player names another provider.
+    """
     if not player.model:
         return written
     named = Model(id=player.model)

@@ -1,1 +1,1 @@
-"""Reads a spec's cases, and works out the version of the spec that each case has."""
+"""Reads a spec's cases, and works out the task that each case has."""

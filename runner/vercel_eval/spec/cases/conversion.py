@@ -1,4 +1,8 @@
-"""What a spreadsheet's cell means, where it looks like a number."""
+"""Gives a type to text that comes from a spreadsheet's cell or from `--var`.
+
+Text takes the type of its var's default. Without a default, a cell that spells a number becomes a
+`NumberCell`.
+"""
 
 import operator
 import re
@@ -10,15 +14,18 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import brief, is_number, parse_json
 
-# With a leading zero it is a code, such as a postcode, and the zero matters.
+# Digits with a leading zero are a code, such as a postcode, and are not a number.
 _NUMBER = re.compile(r"[-−+]?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
-_GROUPED = re.compile(r"[-−+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
+# Such as 1,234.5.
+_GROUPED_NUMBER = re.compile(r"[-−+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 # Where the semicolon separates cells, a comma may be a decimal mark and a point may group digits.
-_CONTINENTAL = re.compile(r"[-−+]?([1-9][0-9]{0,2}(\.[0-9]{3}){1,2}(,[0-9]+)?|[0-9]+,[0-9]+)")
-_MAX_LENGTH = 200
+_EUROPEAN_NUMBER = re.compile(r"[-−+]?([1-9][0-9]{0,2}(\.[0-9]{3}){1,2}(,[0-9]+)?|[0-9]+,[0-9]+)")
+_MAX_LENGTH = 200  # characters; a longer cell is text, which keeps conversions cheap
 
 
 def _ordering(compare: Callable[..., bool]) -> Callable[["NumberCell", object], bool]:
+    """An operator that compares a cell with a number by value, and with other text as text."""
+
     def by_value(cell: "NumberCell", other: object) -> bool:
         if is_number(other) or (isinstance(other, str) and _spells_a_number(other)):
             return compare(cell.number, NumberCell(other).number)
@@ -28,7 +35,7 @@ def _ordering(compare: Callable[..., bool]) -> Callable[["NumberCell", object], 
 
 
 class NumberCell(str):
-    """A cell that spells a number. It is passed on as text, and matched and ordered as a number."""
+    """A cell that spells a number. It renders as its text, but compares and sorts as a number."""
 
     __slots__ = ()
     __lt__ = _ordering(operator.lt)
@@ -53,23 +60,25 @@ class NumberCell(str):
         return float(self.number)
 
     def strip(self, characters: str | None = None) -> str:
-        """For Jinja's `trim`, which has no spaces to remove."""
+        """Keeps the cell a `NumberCell` through Jinja's `trim`. The cell has no spaces."""
         return self if characters is None else super().strip(characters)
 
     def lower(self) -> "NumberCell":
-        """Jinja's `sort`, `min` and `max` compare text in lower case."""
+        """Keeps the cell a `NumberCell` in Jinja's `sort`, `min` and `max`, which lower-case."""
         return NumberCell(super().lower())
 
 
 def read_cell(text: str) -> str:
-    """`text`, marked as a `NumberCell` if it is one."""
-    is_a_number = len(text) <= _MAX_LENGTH and (_GROUPED.fullmatch(text) or _NUMBER.fullmatch(text))
+    """`text`, as a `NumberCell` if the text spells a number."""
+    is_a_number = len(text) <= _MAX_LENGTH and (
+        _GROUPED_NUMBER.fullmatch(text) or _NUMBER.fullmatch(text)
+    )
     return NumberCell(text) if is_a_number else text
 
 
 def is_ambiguous(text: str) -> bool:
     """Whether a cell of a file with semicolons could be either of two numbers."""
-    return bool(_CONTINENTAL.fullmatch(text))
+    return bool(_EUROPEAN_NUMBER.fullmatch(text))
 
 
 def _spells_a_number(text: str) -> bool:
@@ -100,7 +109,7 @@ def convert_like(text: str, default: Json) -> Json:
 
 
 def converted_overrides(known: Mapping[str, Json], overrides: Mapping[str, Json]) -> JsonObject:
-    """Those of the `--var` values that have a var in `known`, each converted to its type."""
+    """The `--var` values that name a var in `known`, each converted to that var's type."""
     values = {}
     for name, value in overrides.items():
         if name not in known:

@@ -1,4 +1,4 @@
-"""Reads a spec's cases: the values that its vars take in each, and what else each brings."""
+"""Turns the rows of a spec's cases into drafts: each case's id, vars, plan and checks."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -25,35 +25,38 @@ from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import as_text, brief, suggest
 
 _STARTS_LIKE_CHECKS = re.compile(r"\s*(\[\s*)?(\{|- )")
-_MEANT_FOR_CHECKS = ("check", "checks", "scoring", "verify")
-_COLUMNS_WITH_A_MEANING = ("id", "plan", "checks")
-_PROSE = ("prompt", "system", "rubric")
+_KEYS_THAT_SUGGEST_CHECKS = ("check", "checks", "scoring", "verify")
+_RESERVED_COLUMNS = ("id", "plan", "checks")
+_KEYS_WITH_TEXT_FILES = ("prompt", "system", "rubric")
 
 
 @dataclass(frozen=True)
 class DraftCase:
-    """A case without its plan and its checks, which need the rest of the spec to be read."""
+    """A case whose plan and checks are still YAML, since reading them needs the task."""
 
     case: Case
     plan: LocatedNode | None = None
     checks: LocatedNode | None = None
-    row: str = ""  # where it stands in a file of cases, for a message
+    row: str = ""  # for messages, such as "row 3 of cases.csv"
 
 
 def read_cases(
     root: SpecValue, spec: LocatedNode, overrides: Mapping[str, Json]
 ) -> list[DraftCase]:
-    """At least one case: a spec that lists none has the case `default`.
+    """The spec's cases. A spec that lists none has the single case `default`.
 
-    `root` and `spec` are the same spec, with and without what the schema has objected to.
+    `spec` is the YAML as written, and `root` is the same YAML without the values that are invalid.
     """
     place = root["cases"]
+    is_in_a_file = isinstance(place.value, str) or "from" in place
+    template_names = set(_names_in_templates(root)) if is_in_a_file else set()
     try:
-        rows = _rows(root, spec)
+        rows = _rows(root, spec, template_names)
     except SpecError as error:
         root.notes.problems += error.problems
         rows = []
     if rows:
+        root.notes.problems += _ambiguous_cells(rows, root, template_names)
         return _drafts(rows, root, overrides)
     root.notes.unknown_vars = place.value is not None or place.where in root.invalid_paths
     defaults = root["vars"].get({})
@@ -61,47 +64,46 @@ def read_cases(
     return [DraftCase(Case(at=root.at, id="default", vars=values))]
 
 
-def _rows(root: SpecValue, spec: LocatedNode) -> list[Row]:
+def _rows(root: SpecValue, spec: LocatedNode, template_names: set[str]) -> list[Row]:
     place = root["cases"]
     if isinstance(place.value, list):
         listed = spec.find("cases")
-        pieces = dict(enumerate(listed.items if listed else ()))
-        return [Row(each.value, each.at, piece=pieces.get(int(each.where[-1]))) for each in place]
+        nodes = dict(enumerate(listed.items if listed else ()))
+        return [Row(each.value, each.at, node=nodes.get(int(each.where[-1]))) for each in place]
     if isinstance(place.value, str):
-        return _rows_in_file(place, root)
+        return _rows_in_file(place, root, template_names)
     kind = place.kind("`cases`", ("from", "folders")) if place.value is not None else ""
     if kind == "from":
-        return _with_ids(_rows_in_file(place["from"], root), place["id"])
+        return _with_ids(_rows_in_file(place["from"], root, template_names), place["id"])
     if kind == "folders" and "id" in place:
         place["id"].error("`id` goes with `from`", "a folder's name is its case's id")
-    return _mappings(read_folders(place["folders"])) if kind == "folders" else []
+    return _require_mappings(read_folders(place["folders"])) if kind == "folders" else []
 
 
-def _rows_in_file(place: SpecValue, root: SpecValue) -> list[Row]:
+def _rows_in_file(place: SpecValue, root: SpecValue, template_names: set[str]) -> list[Row]:
     if not place.source().files:
         return []
-    names = {*_COLUMNS_WITH_A_MEANING, *root["vars"].get({}), *_names_in_templates(root)}
+    names = {*_RESERVED_COLUMNS, *root["vars"].get({}), *template_names}
     if root["cases"]["id"].value:
         names.add(root["cases"]["id"].value)
-    return _mappings(read_rows(place.defining_file.parent / place.value, names))
+    return _require_mappings(read_rows(place.defining_file.parent / place.value, names))
 
 
 def _names_in_templates(place: SpecValue) -> Iterator[str]:
-    """The names in each template at or below `place`, and in the files of prose that it names."""
+    """The names in the templates at or below `place`, and in files such as a prompt's."""
     if isinstance(place.value, str):
         yield from names_used(place.value)
     for entry in place:
         yield from _names_in_templates(entry)
     for key, entry in place.items():
         yield from _names_in_templates(entry)
-        if key in _PROSE and isinstance(entry["from"].value, str):
-            with suppress(SpecError):  # its path may depend on the case
-                yield from names_used(
-                    read_text(entry["from"].defining_file.parent / entry["from"].value)
-                )
+        if key in _KEYS_WITH_TEXT_FILES and isinstance(entry["from"].value, str):
+            file = entry["from"].defining_file.parent / entry["from"].value
+            with suppress(SpecError):  # the path may be a template, which names no file yet
+                yield from names_used(read_text(file))
 
 
-def _mappings(rows: list[Row]) -> list[Row]:
+def _require_mappings(rows: list[Row]) -> list[Row]:
     for number, row in enumerate(rows, 1):
         if not isinstance(row.values, dict):
             message = f"case {row.id or number} must be a mapping, not {brief(row.values, 60)}"
@@ -110,7 +112,7 @@ def _mappings(rows: list[Row]) -> list[Row]:
 
 
 def _with_ids(rows: list[Row], place: SpecValue) -> list[Row]:
-    """`rows`, each with the id that it has in the column that `place` names, if it names one."""
+    """`rows` with their ids from the column that `cases.id`, at `place`, names."""
     column = place.value
     if column is None:
         return rows
@@ -128,11 +130,9 @@ def _drafts(rows: list[Row], root: SpecValue, overrides: Mapping[str, Json]) -> 
     defaults = root["vars"].get({})
     problems = root.notes.problems
     in_the_spec = isinstance(root["cases"].value, list)
-    defining_file = (
-        root["cases"]["from"] if "from" in root["cases"] else root["cases"]
-    ).defining_file
+    source = root["cases"]["from"] if "from" in root["cases"] else root["cases"]
+    defining_file = source.defining_file
     drafts: dict[str, DraftCase] = {}
-    problems += _ambiguous_cells(rows, root)
     for number, row in enumerate(rows, 1):
         id = as_text(row.values.get("id", number) if row.id is None else row.id).strip()
         if not id:
@@ -140,27 +140,38 @@ def _drafts(rows: list[Row], root: SpecValue, overrides: Mapping[str, Json]) -> 
         elif id in drafts:
             problems.append(Problem(row.at, f"a second case has the id `{id}`"))
         problems += _misplaced_checks(row, id, defaults)
-        values = defaults | _values(row, id, root, converts_numbers=not in_the_spec)
+        values = defaults | _row_vars(row, id, root, converts_numbers=not in_the_spec)
         if row.id is not None:
             values["id"] = id
         # An override takes the type of the spec's default, or else that of the case's value.
         values |= converted_overrides(values | defaults, overrides)
         draft = DraftCase(Case(at=row.at, id=id, vars=values), row=row.label)
         try:
-            checks = _part(row, "checks", defining_file) if _has_checks(row, defaults) else None
-            drafts[id] = replace(draft, plan=_part(row, "plan", defining_file), checks=checks)
+            checks = (
+                _plan_or_checks(row, "checks", defining_file)
+                if _has_checks(row, defaults)
+                else None
+            )
+            drafts[id] = replace(
+                draft, plan=_plan_or_checks(row, "plan", defining_file), checks=checks
+            )
         except SpecError as error:
             problems += error.problems
             drafts[id] = draft
     return list(drafts.values())
 
 
-def _ambiguous_cells(rows: list[Row], root: SpecValue) -> Iterator[Problem]:
-    """Only a cell that may be taken for a number matters: not an id, text or an unused one."""
+def _ambiguous_cells(
+    rows: list[Row], root: SpecValue, template_names: set[str]
+) -> Iterator[Problem]:
+    """Report cells such as 1.234, which a file with semicolons may mean as 1234 or as 1.234.
+
+    Ids, unused columns and vars whose default is text are never read as numbers, and are exempt.
+    """
     if rows[0].separator != ";":
         return
     defaults = root["vars"].get({})
-    used = {*_names_in_templates(root), *names_used([row.values for row in rows])}
+    used = template_names | names_used([row.values for row in rows])
     used -= {"id", root["cases"]["id"].value}
     for row in rows:
         for column, (name, cell) in enumerate(row.values.items(), 1):
@@ -175,7 +186,7 @@ def _ambiguous_cells(rows: list[Row], root: SpecValue) -> Iterator[Problem]:
 
 
 def _has_checks(row: Row, defaults: JsonObject) -> bool:
-    """A column of that name which holds something else, such as a count, is an ordinary var."""
+    """Whether the row's `checks` holds checks. With any other content it is an ordinary var."""
     checks = row.values.get("checks")
     if "checks" in defaults:
         return False
@@ -187,10 +198,10 @@ def _has_checks(row: Row, defaults: JsonObject) -> bool:
 
 
 def _misplaced_checks(row: Row, id: str, defaults: JsonObject) -> list[Problem]:
-    """Taken for vars, they would let an agent pass that they were written to fail."""
+    """Report checks under another key than `checks`. They would become a var, and never run."""
     problems = []
     for key, value in row.values.items():
-        if key in defaults or key.lower() not in _MEANT_FOR_CHECKS:
+        if key in defaults or key.lower() not in _KEYS_THAT_SUGGEST_CHECKS:
             continue
         if looks_like_checks(value) and not (key == "checks" and _has_checks(row, defaults)):
             message = f"case `{id}` has checks under `{key}` that would never run"
@@ -199,19 +210,19 @@ def _misplaced_checks(row: Row, id: str, defaults: JsonObject) -> list[Problem]:
     return problems
 
 
-def _part(row: Row, key: str, defining_file: Path) -> LocatedNode | None:
+def _plan_or_checks(row: Row, key: str, defining_file: Path) -> LocatedNode | None:
     """The row's plan or checks, whose host paths start from the folder of `defining_file`."""
     value = row.values.get(key)
     if value is None:
         return None
-    if row.piece:
-        return row.piece.find(key)
+    if row.node:
+        return row.node.find(key)
     if isinstance(value, str) and (row.separator or key == "checks"):
         value = Document(f"{row.at.file} (the {key} on line {row.at.line})", value).data
     return None if value is None else LocatedNode.of(Excerpt(value, row.at, defining_file))
 
 
-def _values(row: Row, id: str, root: SpecValue, *, converts_numbers: bool) -> JsonObject:
+def _row_vars(row: Row, id: str, root: SpecValue, *, converts_numbers: bool) -> JsonObject:
     """The vars that the row sets."""
     defaults = root["vars"].get({})
     problems = root.notes.problems
@@ -228,15 +239,18 @@ def _values(row: Row, id: str, root: SpecValue, *, converts_numbers: bool) -> Js
             problems.append(Problem(row.at, f"{brief(name, 60)} cannot name a var"))
         elif name != "plan":
             try:
-                values[name] = _typed(value, defaults.get(name), row, converts_numbers)
+                values[name] = _typed_value(value, defaults.get(name), row, converts_numbers)
             except ValueError as error:
                 where = f"row {row.at.line}, column {column} (`{name}`) of case `{id}`"
                 problems.append(Problem(replace(row.at, column=column), f"{where}: {error}"))
     return values
 
 
-def _typed(value: Json, default: Json, row: Row, converts_numbers: bool) -> Json:
-    """Raises ValueError. Other files of cases than sheets often have their numbers in quotes."""
+def _typed_value(value: Json, default: Json, row: Row, converts_numbers: bool) -> Json:
+    """`value` with the type of its var's `default`. Raises ValueError.
+
+    `converts_numbers` is for JSON and YAML files of cases, which often have numbers in quotes.
+    """
     if row.separator and default is None:
         return read_cell(value)
     is_quoted_number = isinstance(value, str) and isinstance(default, int | float)

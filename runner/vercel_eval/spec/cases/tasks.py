@@ -1,4 +1,7 @@
-"""Works out each case's own version of a spec, and reads every distinct version once."""
+"""Works out the task that each case has, and reads every distinct task once.
+
+Cases have different tasks if they fill templated fields with different values, or bring checks.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -28,21 +31,25 @@ from vercel_eval.spec.validate.conflicts import find_conflicts
 from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 
-_MAX_BROKEN = 100  # versions with problems, after which the rest is not read
+_MAX_INVALID_TASKS = 100  # reading stops here, since more would only repeat the problems
 _CHECK_KEYS = ("scoring", "verify")
 
 
 @dataclass
-class _Version:
-    """The spec as some of its cases have it."""
+class _TaskGroup:
+    """The cases that share one task, and the spec with their vars filled in."""
 
     spec: LocatedNode
-    varied: Mapping[str, str]  # by top-level key, a fingerprint of each part that cases can vary
+    fingerprints: Mapping[str, str]  # of each top-level key that cases can change
     drafts: list[DraftCase] = field(default_factory=list)
 
 
 class CaseTasks:
-    """`root` is `spec` as the schema has passed it, apart from what is up to the cases."""
+    """Builds the tasks of a spec's cases.
+
+    `spec` is the YAML as written. `root` is the same YAML after the schema has validated all that
+    does not depend on a case.
+    """
 
     def __init__(self, spec: LocatedNode, root: SpecValue, drafts: Sequence[DraftCase]) -> None:
         self._spec = spec.without("cases")
@@ -61,16 +68,18 @@ class CaseTasks:
             self._varying_keys += _CHECK_KEYS
 
     @property
-    def vary(self) -> bool:
+    def can_differ(self) -> bool:
         """Whether a case can have a task of its own."""
         return bool(self._varying_keys)
 
     def spec_of(self, draft: DraftCase) -> LocatedNode:
-        """The spec with the case's checks and vars in it. Raises `SpecError`."""
+        """The spec with the case's checks merged in and its vars filled in. Raises `SpecError`."""
         spec = self._spec
         if draft.checks:
             scoring = draft.checks.with_value({"checks": draft.checks})
-            joined = merge(self._only(_CHECK_KEYS), spec.with_value({"scoring": scoring}), [])
+            joined = merge(
+                self._with_only_keys(_CHECK_KEYS), spec.with_value({"scoring": scoring}), []
+            )
             spec = spec.with_value(spec.entries | joined.entries)
         filler = self._filler(draft.case)
         filled = {
@@ -81,38 +90,39 @@ class CaseTasks:
         return spec.with_value(spec.entries | filled)
 
     def plan_of(self, draft: DraftCase) -> LocatedNode | None:
-        """A mapping of `plan` to the case's own plan, with its vars in it. Raises `SpecError`."""
+        """`{plan: …}` with the case's own plan, its vars filled in. Raises `SpecError`."""
         if draft.plan is None:
             return None
         return self._filler(draft.case).fill(
             draft.plan.with_value({"plan": draft.plan}), plan_fields()
         )
 
-    def read(self, *, is_checked: bool, dry_render: bool) -> tuple[Task, list[Case]]:
-        """The first case's task, and every case with what it has of its own.
+    def read(self, *, is_validated: bool, dry_render: bool) -> tuple[Task, list[Case]]:
+        """The first case's task, and every case with the task fields in which it differs.
 
-        Raises `SpecError` if no case gives a task. Other problems are added to the notes.
+        `is_validated` says that the schema has already seen every value in `root`. Raises
+        `SpecError` if no case gives a task. Other problems are added to the load's notes.
         """
-        versions = self._versions()
-        needs_check = self.vary or not is_checked
+        groups = self._groups()
+        needs_validation = self.can_differ or not is_validated
         problems_by_case: dict[str, list[Problem]] = {}
         tasks: list[Task] = []
         cases: dict[str, Case] = {}
-        for version in versions:
-            with self._problems_apart() as problems:
-                root = self._checked(version.spec) if needs_check else self._root
-                task, declared = self._read_task(root, version, dry_render)
-            problems_by_case[version.drafts[0].case.id] = problems
+        for group in groups:
+            with self._separate_problems() as problems:
+                root = self._validated(group.spec) if needs_validation else self._root
+                task, declared = self._read_task(root, group, dry_render)
+            problems_by_case[group.drafts[0].case.id] = problems
             tasks.append(task)
-            own = _own_fields(task, version, versions[0])
-            for draft in version.drafts:
+            own = _own_fields(task, group, groups[0])
+            for draft in group.drafts:
                 cases[draft.case.id] = replace(self._with_plan(draft, task, declared), own=own)
-            if sum(map(bool, problems_by_case.values())) >= _MAX_BROKEN:
+            if sum(map(bool, problems_by_case.values())) >= _MAX_INVALID_TASKS:
                 break
-        self._notes.problems += self._attributed(problems_by_case)
+        self._notes.problems += self._attributed_to_cases(problems_by_case)
         return tasks[0], [cases[each.case.id] for each in self._drafts if each.case.id in cases]
 
-    def _only(self, keys: Sequence[str]) -> LocatedNode:
+    def _with_only_keys(self, keys: Sequence[str]) -> LocatedNode:
         entries = self._spec.entries
         return self._spec.with_value({key: entries[key] for key in keys if key in entries})
 
@@ -120,41 +130,41 @@ class CaseTasks:
         scope: JsonObject = {"id": case.id, **case.vars}
         return VarFiller(scope, self._vars, self._notes.used)
 
-    def _versions(self) -> list[_Version]:
-        if not self.vary:
-            return [_Version(self._spec, {}, list(self._drafts))]
-        if self._notes.unknown_vars:  # with nothing to fill in, all else would be a false alarm
+    def _groups(self) -> list[_TaskGroup]:
+        if not self.can_differ:
+            return [_TaskGroup(self._spec, {}, list(self._drafts))]
+        if self._notes.unknown_vars:  # without the cases, every template would be an error
             raise SpecError(*self._notes.problems)
-        versions: dict[tuple[str, ...], _Version] = {}
+        groups: dict[tuple[str, ...], _TaskGroup] = {}
         for draft in self._drafts:
             try:
                 spec = self.spec_of(draft)
             except SpecError as error:
-                self._notes.problems += self._in_case(error.problems, draft.case.id)
+                self._notes.problems += self._with_case_named(error.problems, draft.case.id)
                 continue
-            varied = {key: _fingerprint(spec.find(key)) for key in self._varying_keys}
-            if draft.checks:  # the same text can name other files, and stands on another line
-                varied["scoring"] += str(draft.checks.at)
-            version = versions.setdefault(tuple(varied.values()), _Version(spec, varied))
-            version.drafts.append(draft)
-        if not versions:
+            fingerprints = {key: _fingerprint(spec.find(key)) for key in self._varying_keys}
+            if draft.checks:  # equal checks in two cases differ in their lines and host paths
+                fingerprints["scoring"] += str(draft.checks.at)
+            group = groups.setdefault(tuple(fingerprints.values()), _TaskGroup(spec, fingerprints))
+            group.drafts.append(draft)
+        if not groups:
             raise SpecError(*self._notes.problems)
-        return list(versions.values())
+        return list(groups.values())
 
-    def _checked(self, piece: LocatedNode, *, plan_only: bool = False) -> SpecValue:
-        document = MergedDocument(piece)
-        shape = SchemaValidator(
+    def _validated(self, node: LocatedNode, *, plan_only: bool = False) -> SpecValue:
+        document = MergedDocument(node)
+        validator = SchemaValidator(
             document, inlined_schema()["properties"]["agent"] if plan_only else None
         )
-        self._notes.problems += shape.problems
-        return SpecValue(document.data, (), document, shape.invalid_paths, self._notes)
+        self._notes.problems += validator.problems
+        return SpecValue(document.data, (), document, validator.invalid_paths, self._notes)
 
     def _read_task(
-        self, root: SpecValue, version: _Version, dry_render: bool
+        self, root: SpecValue, group: _TaskGroup, dry_render: bool
     ) -> tuple[Task, Declarations]:
-        case_vars = {draft.case.id: draft.case.vars for draft in version.drafts}
+        case_vars = {draft.case.id: draft.case.vars for draft in group.drafts}
         has_several_cases = len(self._drafts) > 1
-        rows = {draft.case.id: draft.row for draft in version.drafts if draft.row}
+        rows = {draft.case.id: draft.row for draft in group.drafts if draft.row}
         secrets = root["secrets"].texts()
         names = TemplateNames(
             case_vars,
@@ -169,23 +179,23 @@ class CaseTasks:
         return task, declared
 
     def _with_plan(self, draft: DraftCase, task: Task, declared: Declarations) -> Case:
-        """The case with its own plan, whose templates are tried with this case's vars alone."""
+        """The case with its own plan, whose templates are checked with only this case's vars."""
         case = draft.case
         try:
             plan = self.plan_of(draft)
         except SpecError as error:
-            self._notes.problems += self._in_case(error.problems, case.id)
+            self._notes.problems += self._with_case_named(error.problems, case.id)
             return case
         if plan is None:
             return case
-        place = self._checked(plan, plan_only=True)["plan"]
+        place = self._validated(plan, plan_only=True)["plan"]
         names = replace(declared.names, cases={case.id: case.vars}, has_several_cases=False)
         declared = replace(declared, names=names)
         return replace(case, plan=read_plan(place, declared, task.agent))
 
     @contextmanager
-    def _problems_apart(self) -> Iterator[list[Problem]]:
-        """Collect the problems that are reported meanwhile in a list of their own."""
+    def _separate_problems(self) -> Iterator[list[Problem]]:
+        """Collect the problems that the `with` block reports in a separate list."""
         earlier = self._notes.problems
         self._notes.problems = []
         try:
@@ -193,16 +203,16 @@ class CaseTasks:
         finally:
             self._notes.problems = earlier
 
-    def _attributed(self, by_case: Mapping[str, list[Problem]]) -> list[Problem]:
-        """The problems, of which those that not every version has name the first case that does."""
+    def _attributed_to_cases(self, by_case: Mapping[str, list[Problem]]) -> list[Problem]:
+        """Each problem once. Unless every task has the problem, its message names a case."""
         common = set.intersection(*map(set, by_case.values()))
         found = {problem: problem for problem in common}
         for case, problems in by_case.items():
-            for problem, named in zip(problems, self._in_case(problems, case), strict=True):
+            for problem, named in zip(problems, self._with_case_named(problems, case), strict=True):
                 found.setdefault(problem, named)
         return list(found.values())
 
-    def _in_case(self, problems: Sequence[Problem], case: str) -> list[Problem]:
+    def _with_case_named(self, problems: Sequence[Problem], case: str) -> list[Problem]:
         if len(self._drafts) == 1:
             return list(problems)
         return [
@@ -213,12 +223,13 @@ class CaseTasks:
         ]
 
 
-def _fingerprint(piece: LocatedNode | None) -> str:
-    return fingerprint(piece.plain()) if piece else ""
+def _fingerprint(node: LocatedNode | None) -> str:
+    return fingerprint(node.plain()) if node else ""
 
 
-def _own_fields(task: Task, version: _Version, first: _Version) -> dict[str, Any]:
-    keys = [key for key, each in version.varied.items() if each != first.varied[key]]
+def _own_fields(task: Task, group: _TaskGroup, first: _TaskGroup) -> dict[str, Any]:
+    """For `Case.own`: the fields of `task` that may differ from the first group's task."""
+    keys = [key for key, each in group.fingerprints.items() if each != first.fingerprints[key]]
     names = [name for name, key in Task.field_keys().items() if _varies_with(name, key, keys)]
     return {name: getattr(task, name) for name in names}
 

@@ -1,4 +1,8 @@
-"""The keys into which a case's vars are filled while the spec loads, and not in the trial."""
+"""Fills a case's vars into the fields of a spec that are needed before a trial starts.
+
+A key is such a templated field if it is declared with `filled`. Other templates are rendered by the
+trial. A step or check whose `when` is false for the case is turned off here too.
+"""
 
 import os
 import posixpath
@@ -24,6 +28,10 @@ ANY = "*"  # stands for every key of a mapping, and for every item of a list
 # A tree with the shape of a spec, which has only the branches that lead to a templated key.
 TemplatedFields = FilledAs | Mapping[str, "TemplatedFields"]
 
+MAX_FILLED_LENGTH = 4096  # characters; enough for a name or a path, which most such fields hold
+_BRACES = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
+_LIST_KINDS = (FilledAs.TEXTS, FilledAs.SANDBOX_PATHS)
+
 
 @cache
 def spec_fields() -> Mapping[str, TemplatedFields]:
@@ -32,11 +40,12 @@ def spec_fields() -> Mapping[str, TemplatedFields]:
 
 @cache
 def plan_fields() -> TemplatedFields:
-    """For a mapping of `plan` to a case's own plan."""
+    """The templated fields of `{plan: …}`, which holds a case's own plan."""
     return {"plan": templated_fields(CASE_PLAN.type)}
 
 
 def templated_fields(type: ValueType) -> dict[str, TemplatedFields]:
+    """The templated fields at any depth in a value of this type."""
     found = {name: key.filled or templated_fields(key.type) for name, key in type.keys().items()}
     if entry := type.items or type.values:
         found[ANY] = templated_fields(entry)
@@ -57,100 +66,102 @@ def is_templated(where: DocumentPath) -> bool:
     return isinstance(fields, FilledAs)
 
 
-MAX_LENGTH = 4096  # characters that one slot may be filled with
-_BRACES = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
-_LISTS = (FilledAs.TEXTS, FilledAs.SANDBOX_PATHS)
-
-
-def has_templates(piece: LocatedNode, fields: TemplatedFields | None) -> bool:
-    """Whether `VarFiller` might change anything in `piece`."""
+def has_templates(node: LocatedNode, fields: TemplatedFields | None) -> bool:
+    """Whether `VarFiller` might change anything in `node`."""
     if fields is None:
         return False
     if fields is FilledAs.CONDITION:
         return True
     if isinstance(fields, FilledAs):
-        return "{{" in str(piece.plain())
-    parts: list[tuple[str | int, LocatedNode]] = [*piece.entries.items(), *enumerate(piece.items)]
+        return "{{" in str(node.plain())
+    parts: list[tuple[str | int, LocatedNode]] = [*node.entries.items(), *enumerate(node.items)]
     return any(has_templates(each, fields_below(fields, key)) for key, each in parts)
 
 
 @dataclass(frozen=True)
 class VarFiller:
+    """Fills one case's vars into templated fields."""
+
     scope: Mapping[str, Json]  # this case's vars
-    vars: Collection[str]  # the names that any case has
-    used: set[str]  # gains the vars that are filled in
+    vars: Collection[str]  # the names of the vars of all cases
+    used: set[str]  # the name of each var that is filled in is added here
 
-    def fill(self, piece: LocatedNode, fields: TemplatedFields | None) -> LocatedNode:
-        """Raises `SpecError` for a value that cannot be rendered, or does not fit its slot."""
+    def fill(self, node: LocatedNode, fields: TemplatedFields | None) -> LocatedNode:
+        """Raises `SpecError` for a value that cannot be rendered, or does not fit its field."""
         if fields is None:
-            return piece
-        if isinstance(piece.value, dict):
-            return self._mapping(piece, fields)
-        if isinstance(piece.value, list):
-            return self._list(piece, fields)
-        if not isinstance(fields, FilledAs) or not isinstance(piece.value, str):
-            return piece
+            return node
+        if isinstance(node.value, dict):
+            return self._fill_mapping(node, fields)
+        if isinstance(node.value, list):
+            return self._fill_list(node, fields)
+        if not isinstance(fields, FilledAs) or not isinstance(node.value, str):
+            return node
         try:
-            return piece.with_plain_value(self._value(piece, fields))
+            return node.with_plain_value(self._fill_text(node, fields))
         except TemplateError as error:
-            raise SpecError(Problem(piece.at, str(error))) from None
+            raise SpecError(Problem(node.at, str(error))) from None
 
-    def _mapping(self, piece: LocatedNode, fields: TemplatedFields) -> LocatedNode:
+    def _fill_mapping(self, node: LocatedNode, fields: TemplatedFields) -> LocatedNode:
         entries = {}
-        when = piece.find("when")
+        when = node.find("when")
         if when and fields_below(fields, "when") is FilledAs.CONDITION:
             decided = self.fill(when, FilledAs.CONDITION)
-            # The rest is not filled in, as it may need the very values that this case lacks.
+            # A step or check that is off is not filled in: it may need vars that this case lacks.
             if decided.value is False:
-                self._note_names(piece)
-                named = {key: each for key, each in piece.entries.items() if key == "name"}
-                return piece.with_value(named | {"when": decided})
-        for key, each in piece.entries.items():
+                self._mark_vars_used(node)
+                named = {key: each for key, each in node.entries.items() if key == "name"}
+                return node.with_value(named | {"when": decided})
+        for key, each in node.entries.items():
             if fields is FilledAs.FILES:
                 target = self.fill(each.with_value(key), FilledAs.SANDBOX_PATH).value
                 entries[target] = self.fill(each, FilledAs.HOST_PATH)
                 continue
             filled = self.fill(each, fields_below(fields, key))
             is_left_unset = filled.value is None and each.value is not None
-            # Unlike an empty `changed_only`, an empty `ignore` means the same as none.
+            # An empty `ignore` is dropped, since it means the same as no `ignore`.
             ignores_nothing = key == "ignore" and filled.value == [] and each.value != []
             if not (is_left_unset or ignores_nothing):
                 entries[key] = filled
-        return piece.with_value(entries)
+        return node.with_value(entries)
 
-    def _list(self, piece: LocatedNode, fields: TemplatedFields) -> LocatedNode:
+    def _fill_list(self, node: LocatedNode, fields: TemplatedFields) -> LocatedNode:
         items = []
-        for index, each in enumerate(piece.items):
+        for index, each in enumerate(node.items):
             filled = self.fill(each, fields_below(fields, index))
             gives_a_list = isinstance(each.value, str) and isinstance(filled.value, list)
             if gives_a_list:
                 items += filled.items
             else:
                 items.append(filled)
-        return piece.with_value(items)
+        return node.with_value(items)
 
-    def _value(self, piece: LocatedNode, filled_as: FilledAs) -> Json:
-        text: str = piece.value
+    def _fill_text(self, node: LocatedNode, filled_as: FilledAs) -> Json:
+        text: str = node.value
         if filled_as is FilledAs.CONDITION:
-            return self._condition(text)
+            return self._decide_condition(text)
         parts = [part for part in _BRACES.split(text) if part]
         if not any(map(self._names_a_var, parts)):
             return text
         if len(parts) == 1:
             value = self._render(text)
         else:
-            value = "".join(_as_word(self._render(part), part) for part in parts)
-        if len(as_text(value)) > MAX_LENGTH:
-            raise TemplateError(f"this gives more than the limit of {MAX_LENGTH:,} characters")
+            value = "".join(_require_text(self._render(part), part) for part in parts)
+        if len(as_text(value)) > MAX_FILLED_LENGTH:
+            raise TemplateError(
+                f"this gives more than the limit of {MAX_FILLED_LENGTH:,} characters"
+            )
         if filled_as is FilledAs.VALUE:
-            return _typed(value)
-        if filled_as in _LISTS:
+            return _number_if_spelled(value)
+        if filled_as in _LIST_KINDS:
             listed = value if isinstance(value, list) else [value]
-            return [_fitted(each, piece, filled_as) for each in listed if each != ""]
-        return _fitted(value, piece, filled_as)
+            return [_checked_text(each, node, filled_as) for each in listed if each != ""]
+        return _checked_text(value, node, filled_as)
 
-    def _condition(self, text: str) -> bool | str:
-        """True or false. Otherwise `text`, which the trial decides or reading objects to."""
+    def _decide_condition(self, text: str) -> bool | str:
+        """The value of a `when` that uses only vars and is allowed while loading.
+
+        Any other `when` stays text, which the trial evaluates or `read_condition` rejects.
+        """
         from vercel_eval.spec.templates.jinja import is_allowed_while_loading, is_one_expression
 
         names = _names_in(text)
@@ -166,7 +177,7 @@ class VarFiller:
         return any(name in self.vars for name in names or ())
 
     def _render(self, part: str) -> Json:
-        """The value of a pair of braces that names a var. Any other part stays as it is."""
+        """Render `part` if it is one `{{ … }}` that names a var. Otherwise return `part`."""
         if not self._names_a_var(part):
             return part
         from vercel_eval.spec.templates.jinja import is_allowed_while_loading
@@ -187,13 +198,13 @@ class VarFiller:
             hint = suggest(unknown[0], self.vars)
             raise TemplateError(f"{error}; only vars are known here: {hint}") from None
 
-    def _note_names(self, piece: LocatedNode) -> None:
-        """A var counts as used even if every case turns off the part that has it."""
-        self.used.update(set(re.findall(r"\w+", str(piece.plain()))).intersection(self.vars))
+    def _mark_vars_used(self, node: LocatedNode) -> None:
+        """A var counts as used even if every case turns off the step or check that uses it."""
+        self.used.update(set(re.findall(r"\w+", str(node.plain()))).intersection(self.vars))
 
 
 def _names_in(template: str) -> frozenset[str] | None:
-    """None for text that is no valid template."""
+    """The names that `template` uses. None if the template is invalid."""
     from jinja2 import TemplateError as InvalidTemplate
 
     from vercel_eval.spec.templates.jinja import references
@@ -204,28 +215,28 @@ def _names_in(template: str) -> frozenset[str] | None:
         return None
 
 
-def _typed(value: Json) -> Json:
-    """A spreadsheet's cell is text, even where it holds a number."""
+def _number_if_spelled(value: Json) -> Json:
+    """`value` as a number if it is text that spells a number, as a spreadsheet's cell may be."""
     if isinstance(value, str) and is_number(scalar(value.strip())):
         return scalar(value.strip())
     return value
 
 
-def _as_word(value: Json, template: str) -> str:
+def _require_text(value: Json, template: str) -> str:
     if isinstance(value, str) or is_number(value):
         return as_text(value)
     raise TemplateError(f"{template} gives {brief(value, 60)}, where text is wanted")
 
 
-def _fitted(value: Json, piece: LocatedNode, filled_as: FilledAs) -> str:
-    """`value` as text. A path must stay in the folder that stands before the first braces."""
-    text = _as_word(value, piece.value)
+def _checked_text(value: Json, node: LocatedNode, filled_as: FilledAs) -> str:
+    """`value` as text. A path must stay below the folder that is written before the first `{{`."""
+    text = _require_text(value, node.value)
     if filled_as in (FilledAs.TEXT, FilledAs.TEXTS):
         return text
-    before, slash, _ = piece.value.partition("{{")[0].rpartition("/")
+    before, slash, _ = node.value.partition("{{")[0].rpartition("/")
     folder = before + slash or "."
     if filled_as is FilledAs.HOST_PATH:
-        stays = _stays_on_host(text, folder, piece.document.defining_file(piece.where).parent)
+        stays = _stays_on_host(text, folder, node.document.defining_file(node.where).parent)
     else:
         stays = _stays_in_sandbox(text, folder)
     if not stays:
@@ -236,7 +247,7 @@ def _fitted(value: Json, piece: LocatedNode, filled_as: FilledAs) -> str:
 
 
 def _stays_on_host(path: str, folder: str, start: Path) -> bool:
-    """The folder itself does not count: with an empty value, it would hand over every case."""
+    """Whether `path` is strictly below `folder`. The folder itself may hold every case's files."""
     if "\0" in path:
         return False
     return Path(os.path.realpath(start / folder)) in Path(os.path.realpath(start / path)).parents

@@ -15,9 +15,9 @@ class _Rule(NamedTuple):
 
 
 def docker_ignores(dockerfile: Path, context: Path, host: HostFiles) -> IgnoreFile | None:
-    """What the build leaves out of `context`, if a file says so.
+    """The patterns that leave files out of `context`. None if there is no ignore file.
 
-    Unlike Git's, Docker's patterns all start at the root. The last one that matches decides.
+    Unlike Git's patterns, Docker's all start at the root. The last pattern that matches decides.
     """
     file = host.announce_read(dockerfile.with_name(f"{dockerfile.name}.dockerignore"))
     if not file.is_file():

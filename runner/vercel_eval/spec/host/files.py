@@ -1,4 +1,4 @@
-"""The host's files, as one spec that is being loaded reaches them."""
+"""Lists and hashes the host files that a path in a spec stands for."""
 
 import hashlib
 import os
@@ -13,18 +13,22 @@ from typing import NamedTuple
 
 from vercel_eval.text import digest
 
+# For one path. Every file is hashed, and is copied into each trial's sandbox.
 MAX_FILES = 20_000
 MAX_BYTES = 1024 * 2**20
 _UNTRACKED = "not tracked by Git"
+BeforeReading = Callable[[Path], None]  # called with each path that loading is about to read
 
 
 class LeftOut(NamedTuple):
+    """A file in a source's folder that is not copied."""
+
     name: str
     reason: str
 
 
 class IgnoreFile(NamedTuple):
-    """A file of patterns, such as `.dockerignore`, and whether they leave out a name."""
+    """A file of patterns, such as `.dockerignore`, and the test of a name against its patterns."""
 
     file: Path
     matches: Callable[[str], bool]
@@ -32,10 +36,10 @@ class IgnoreFile(NamedTuple):
 
 @dataclass(frozen=True)
 class HostFile:
-    name: str  # within the source; empty when the source is this one file
+    name: str  # within the source; empty if the source is this single file
     path: Path
     executable: bool = False
-    link: str | None = None
+    link: str | None = None  # the target, if the file is a symbolic link
 
     @cached_property
     def digest(self) -> str:
@@ -49,7 +53,7 @@ class HostFile:
 class Source:
     """The files that one path in a spec stands for. Sources with the same content are equal."""
 
-    written: str
+    written: str  # the path as the spec writes it
     path: Path
     files: tuple[HostFile, ...]
     left_out: tuple[LeftOut, ...] = ()
@@ -70,7 +74,7 @@ def list_source(
 ) -> Source:
     """List the file or folder at `path`. Raises OSError or ValueError.
 
-    A folder is listed without `own_files`, which are those of the spec itself.
+    A folder is listed without `own_files`, which are the files of the spec itself.
     """
     path = path.resolve()
     mode = path.stat().st_mode
@@ -109,7 +113,7 @@ def _in_checkout(folder: Path) -> bool:
     return any((parent / ".git").exists() for parent in (folder, *folder.parents))
 
 
-def _tracked(folder: Path) -> set[str] | None:
+def _tracked_by_git(folder: Path) -> set[str] | None:
     """Return the tracked files below `folder` and their folders, or None outside a checkout."""
     if not shutil.which("git") or not _in_checkout(folder):
         return None
@@ -127,7 +131,7 @@ def _tracked(folder: Path) -> set[str] | None:
 def _walk(
     root: Path, own_files: Collection[Path], ignored: IgnoreFile | None
 ) -> Iterator[HostFile | LeftOut]:
-    tracked = _tracked(root)
+    tracked = _tracked_by_git(root)
     folders = [root]
     while folders:
         for path in sorted(folders.pop().iterdir()):
@@ -164,11 +168,12 @@ def _entry(root: Path, name: str, mode: int) -> HostFile | LeftOut:
     return HostFile(name, path, link=os.path.relpath(target, path.parent))
 
 
-BeforeReading = Callable[[Path], None]
-
-
 class HostFiles:
-    """Every file that loading reads goes through `reach`, so that `diff` can fetch and vet it."""
+    """The host files that one spec reads while it loads.
+
+    Every path goes through `announce_read`, so that `diff` can extract the file from Git first, and
+    can tell whether the file lies outside the compared trees.
+    """
 
     def __init__(self, spec: Path, before_reading: BeforeReading | None = None) -> None:
         self._spec = spec
@@ -187,7 +192,7 @@ class HostFiles:
         return path
 
     def exclude_from_copies(self, path: Path) -> None:
-        """Leave a file of the spec itself out of the folders that are copied: it has answers."""
+        """Leave the spec's file `path` out of copied folders, since the file holds the answers."""
         self._own_files.add(Path(os.path.realpath(path)))
 
     def source(
@@ -200,12 +205,12 @@ class HostFiles:
             path = self.announce_read(defining_file.parent / written)
             source = list_source(written, path, self._own_files, ignored)
             self._sources[key] = replace(
-                source, written=self._from_the_spec(written, defining_file)
+                source, written=self._relative_to_spec(written, defining_file)
             )
         return self._sources[key]
 
-    def _from_the_spec(self, written: str, defining_file: Path) -> str:
-        """The path as the spec's own file would write it, which tells it from a namesake."""
+    def _relative_to_spec(self, written: str, defining_file: Path) -> str:
+        """`written` from the spec's folder, since a base may use that path for other files."""
         if defining_file.parent == self._spec.parent or os.path.isabs(written):
             return written
         return os.path.relpath(defining_file.parent / written, self._spec.parent)

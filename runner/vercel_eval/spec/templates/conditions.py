@@ -1,4 +1,4 @@
-"""`when`, which turns a step or a check off."""
+"""Reads and evaluates `when`, which turns a step or a check off."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,13 +10,13 @@ from vercel_eval.spec.templates.rendering import ConditionHooks, TemplateError, 
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import brief
 
-# To a template these are true, as all text is, and their author means false.
-_MISLEADING = ("false", "no", "off", "null", "none", "[]", "{}")
+# Jinja takes any text that is not empty for true, but an author means false by these.
+_FALSE_LOOKING_TEXT = ("false", "no", "off", "null", "none", "[]", "{}")
 _GIVE_A_TYPE = "give its var a default of the right type in `vars`"
 
 
 def read_condition(place: SpecValue, names: TemplateNames) -> str | None:
-    """The template of a `when` that only the trial can decide. Loading has settled the others."""
+    """The template of a `when` that the trial must evaluate. None if loading has decided it."""
     if not isinstance(place.value, str):
         return None
     from vercel_eval.spec.templates.jinja import is_one_expression
@@ -32,15 +32,19 @@ def condition_holds(when: str | None, scope: Mapping[str, Json]) -> bool:
     """Whether a step or a check with this `when` is on. Raises `TemplateError`."""
     if when is None:
         return True
-    return bool(_tested(evaluate(when, scope, ConditionHooks(_tested, _compared))))
+    return bool(
+        _check_truth_value(
+            evaluate(when, scope, ConditionHooks(_check_truth_value, _compare_strictly))
+        )
+    )
 
 
-def _tested(value: Any) -> Any:
-    """`value`, about to be taken for true or false. Blank text is empty."""
+def _check_truth_value(value: Any) -> Any:
+    """Check a value that is used as true or false. Blank text counts as false."""
     if not isinstance(value, str):
         return value
     word = value.strip().lower()
-    if word in _MISLEADING or scalar(word) == 0:
+    if word in _FALSE_LOOKING_TEXT or scalar(word) == 0:
         raise TemplateError(
             f"`when` gives the text {brief(value)}, which would count as true: compare it with "
             f"something, or {_GIVE_A_TYPE}"
@@ -48,8 +52,11 @@ def _tested(value: Any) -> Any:
     return value if word else ""
 
 
-def _compared(left: Any, right: Any, operator: str) -> bool:
-    """Refuses two values that differ only in that one is text, as a CSV cell is."""
+def _compare_strictly(left: Any, right: Any, operator: str) -> bool:
+    """Evaluate `==`, `!=`, `in` or `not in`, but refuse a comparison such as "1" with 1.
+
+    A cell of a sheet is text, so such a comparison would silently be false.
+    """
     is_search = operator in ("in", "notin")
     is_found = left in right if is_search else left == right
     if not is_found:
@@ -64,6 +71,7 @@ def _compared(left: Any, right: Any, operator: str) -> bool:
 
 
 def _spells(text: Any, value: Any) -> bool:
+    """Whether `text` is a string that spells the number or boolean `value`."""
     if not isinstance(text, str) or not isinstance(value, int | float):
         return False
     return bool(scalar(text.strip().lower()) == value)

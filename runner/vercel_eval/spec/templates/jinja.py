@@ -1,4 +1,4 @@
-"""The sandboxed Jinja environment behind `templates`."""
+"""The sandboxed Jinja environment, which is imported on first use because Jinja loads slowly."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -17,23 +17,27 @@ from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.spec.templates.rendering import ConditionHooks, require_not_null
 from vercel_eval.text import as_text, is_number
 
-MAX_REPEAT = 10_000_000
+MAX_REPEAT = 10_000_000  # loop rounds, or elements of a repetition; more would stall the runner
+# Limits for `is_allowed_while_loading`. Each operator or filter may multiply a value's size.
 MAX_SIMPLE_LENGTH = 200
 MAX_SIMPLE_FILTERS = 3
+# These filters give a result that is hardly larger than their input.
 SIMPLE_FILTERS = ("default", "length", "first", "last", "lower", "upper", "trim", "int", "float")
-_INSERTING_FILTERS = ("replace", "join")  # simple if what they insert is written out
-_NEVER_SIMPLE: tuple[type[nodes.Node], ...] = (nodes.Call, nodes.Mod, nodes.Pow)
+_INSERTING_FILTERS = ("replace", "join")  # allowed while loading if they insert a constant
+# A call, `%` and `**` can each give a result of any size.
+_UNBOUNDED_NODES: tuple[type[nodes.Node], ...] = (nodes.Call, nodes.Mod, nodes.Pow)
 _SIMPLE_TESTS = ("defined", "undefined", "none")
-_TAKE_NULL = ("default", "d", "tojson")
-_MAX_NAMES = 20
-_MAX_FACTOR = 10_000
-_MAX_POWER_BITS = 10_000
-# No template can spell these names of filters. The first names a variable too.
-_LOOPS = "loops so far"
+_FILTERS_THAT_ACCEPT_NULL = ("default", "d", "tojson")
+_MAX_NAMES = 20  # uses of vars in a template that is rendered in the runner's own process
+_MAX_FACTOR = 10_000  # the largest constant by which a value may be multiplied while loading
+_MAX_POWER_BITS = 10_000  # of the result of `**`; a huge power takes minutes to compute
+# Internal filters, whose names have spaces so that no template can call them.
+# `_LOOP_COUNTER` is also the variable that holds the count.
+_LOOP_COUNTER = "loops so far"
 _NOT_NULL = "is not null"
 _NO_NULLS = "has no nulls"
-_TESTED = "is tested"
-_COMPARED = "is compared"
+_TRUTH_HOOK = "is tested"
+_COMPARISON_HOOK = "is compared"
 _UNKNOWN = "not a constant"  # a variable that no template can spell
 
 
@@ -47,7 +51,7 @@ class _LoopCount:
     rounds: int = 0
 
 
-def _data(value: Any) -> Json:
+def _plain_data(value: Any) -> Json:
     """Return the result of an expression as plain data."""
     if isinstance(value, Undefined):
         return str(value)  # raises, unless it is the empty result of `x if false`
@@ -56,17 +60,17 @@ def _data(value: Any) -> Json:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, Mapping):
-        return {as_text(key): _data(each) for key, each in value.items()}
+        return {as_text(key): _plain_data(each) for key, each in value.items()}
     if isinstance(value, Iterable):
-        return [_data(each) for each in value]
+        return [_plain_data(each) for each in value]
     raise TypeError(f"it gives a {type(value).__name__}, not data")
 
 
 @pass_context
-def _counted(context: Context, items: Iterable[Any]) -> list[Any]:
-    """Count a loop's rounds. Every loop is limited, because no timeout can interrupt a template."""
+def _count_loop(context: Context, items: Iterable[Any]) -> list[Any]:
+    """Count a loop's rounds towards `MAX_REPEAT`."""
     items = list(items)
-    count: _LoopCount = context[_LOOPS]
+    count: _LoopCount = context[_LOOP_COUNTER]
     count.rounds += len(items)
     if count.rounds > MAX_REPEAT:
         raise SecurityError(f"its loops are past the limit of {MAX_REPEAT:,} rounds")
@@ -88,7 +92,7 @@ def _check_power(base: object, exponent: object) -> None:
 
 
 def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
-    """As Jinja's own, except that it also stands in for null."""
+    """Jinja's `default` filter, extended to replace null as well."""
     is_missing = value is None or isinstance(value, Undefined)
     return default_value if is_missing or (boolean and not value) else value
 
@@ -114,13 +118,13 @@ _ENVIRONMENT = _Environment(
     undefined=StrictUndefined,
     keep_trailing_newline=True,
     optimized=False,
-    finalize=lambda value: as_text(require_not_null(_data(value))),
+    finalize=lambda value: as_text(require_not_null(_plain_data(value))),
     # Comments are turned off: `{#` is common in shell scripts and Markdown, and a comment would
     # silently drop the text after it.
     comment_start_string="\0#",
 )
 _ENVIRONMENT.filters |= {
-    _LOOPS: _counted,
+    _LOOP_COUNTER: _count_loop,
     _NOT_NULL: require_not_null,
     _NO_NULLS: partial(map, require_not_null),
     "default": _default,
@@ -130,7 +134,7 @@ _ENVIRONMENT.filters |= {
 
 @lru_cache(maxsize=4096)
 def is_one_expression(text: str) -> bool:
-    """Raises on bad syntax."""
+    """Whether `text` is a single `{{ … }}` and nothing else. Raises on bad syntax."""
     if not (text.startswith("{{") and text.endswith("}}")):
         return False
     body = _ENVIRONMENT.parse(text).body
@@ -139,9 +143,13 @@ def is_one_expression(text: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def is_allowed_while_loading(text: str) -> bool:
-    """Whether a template takes little time and memory, even if a stranger wrote it."""
+    """Whether a template may be rendered in a field that is filled in while the spec loads.
+
+    `diff` renders such fields for untrusted specs, and for every case, so they must be cheap. This
+    rule decides which specs are valid; `needs_limited_process` only decides where rendering runs.
+    """
     tree = _ENVIRONMENT.parse(text)
-    if len(text) > MAX_SIMPLE_LENGTH or any(map(tree.find, _NEVER_SIMPLE)):
+    if len(text) > MAX_SIMPLE_LENGTH or any(map(tree.find, _UNBOUNDED_NODES)):
         return False
     if not all(isinstance(each, nodes.Output) for each in tree.body):
         return False
@@ -166,12 +174,15 @@ def _is_simple_filter(node: nodes.Filter) -> bool:
 
 @lru_cache(maxsize=4096)
 def needs_limited_process(text: str) -> bool:
-    """Whether rendering could take far more time or memory than the values that go into it."""
+    """Whether rendering could take far more time or memory than the template's input.
+
+    Any other template, such as a long prompt that only names vars, is rendered in this process.
+    """
     tree = _ENVIRONMENT.parse(text)
     statements = tree.find_all(nodes.Stmt)
     if not all(isinstance(each, nodes.Output | nodes.If) for each in statements):
         return True
-    if any(map(tree.find, _NEVER_SIMPLE)) or tree.find(nodes.Mul):
+    if any(map(tree.find, _UNBOUNDED_NODES)) or tree.find(nodes.Mul):
         return True
     if len(list(tree.find_all(nodes.Name))) > _MAX_NAMES:
         return True
@@ -181,64 +192,67 @@ def needs_limited_process(text: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _compiled(text: str, watcher: ConditionHooks | None) -> Callable[[Mapping[str, Json]], Json]:
+def _compiled(text: str, hooks: ConditionHooks | None) -> Callable[[Mapping[str, Json]], Json]:
     tree = _ENVIRONMENT.parse(text)
-    _guard(tree)
-    if not (watcher or is_one_expression(text)):
+    _add_guards(tree)
+    if not (hooks or is_one_expression(text)):
         template = _ENVIRONMENT.from_string(
             cast(nodes.Template, tree.set_environment(_ENVIRONMENT))
         )
-        return lambda scope: template.render({**scope, _LOOPS: _LoopCount()})
+        return lambda scope: template.render({**scope, _LOOP_COUNTER: _LoopCount()})
     expression = next(tree.find_all(nodes.Output)).nodes[0]
     environment = _ENVIRONMENT
-    if watcher:
-        expression = _Watching().visit(expression)
+    if hooks:
+        expression = _HookInserter().visit(expression)
         environment = _ENVIRONMENT.overlay()
         environment.filters = {
             **_ENVIRONMENT.filters,
-            _TESTED: watcher.tested,
-            _COMPARED: watcher.compared,
+            _TRUTH_HOOK: hooks.truth_value,
+            _COMPARISON_HOOK: hooks.comparison,
         }
     result = nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)
     whole = nodes.Template([result], lineno=1).set_environment(environment)
     compiled = TemplateExpression(environment.from_string(cast(nodes.Template, whole)), False)
-    return lambda scope: _data(compiled(scope))
+    return lambda scope: _plain_data(compiled(scope))
 
 
-def _guard(tree: nodes.Template) -> None:
-    """Count the rounds of each loop, and keep filters and `~` from making a word of null."""
+def _add_guards(tree: nodes.Template) -> None:
+    """Make each loop count its rounds, and make filters and `~` refuse null."""
     for each in list(tree.find_all(nodes.Filter)):
-        if each.node and each.name not in _TAKE_NULL:
-            each.node = _through(_NOT_NULL, each.node)
+        if each.node and each.name not in _FILTERS_THAT_ACCEPT_NULL:
+            each.node = _filtered(_NOT_NULL, each.node)
         if each.node and each.name == "join":
-            each.node = _through(_NO_NULLS, each.node)
+            each.node = _filtered(_NO_NULLS, each.node)
     for joined in list(tree.find_all(nodes.Concat)):
-        joined.nodes = [_through(_NOT_NULL, part) for part in joined.nodes]
+        joined.nodes = [_filtered(_NOT_NULL, part) for part in joined.nodes]
     for loop in list(tree.find_all(nodes.For)):
-        loop.iter = _through(_LOOPS, cast(nodes.Expr, loop.iter))
+        loop.iter = _filtered(_LOOP_COUNTER, cast(nodes.Expr, loop.iter))
 
 
-def evaluate(text: str, scope: Mapping[str, Json], watcher: ConditionHooks | None = None) -> Json:
+def evaluate(text: str, scope: Mapping[str, Json], hooks: ConditionHooks | None = None) -> Json:
     """Render a template. One that is a single expression gives data, and any other gives text."""
-    return _compiled(text, watcher)(scope)
+    return _compiled(text, hooks)(scope)
 
 
-class _Watching(NodeTransformer):
+class _HookInserter(NodeTransformer):
+    """Routes an expression's truth tests and comparisons through `ConditionHooks`."""
+
     def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
         node = super().generic_visit(node)
         match node:
             case nodes.Not():
-                node.node = _through(_TESTED, node.node)
+                node.node = _filtered(_TRUTH_HOOK, node.node)
             case nodes.And() | nodes.Or():
-                node.left = _through(_TESTED, node.left)
+                node.left = _filtered(_TRUTH_HOOK, node.left)
             case nodes.CondExpr():
-                node.test = _through(_TESTED, node.test)
+                node.test = _filtered(_TRUTH_HOOK, node.test)
             case nodes.Compare(ops=[only]) if only.op in ("eq", "ne", "in", "notin"):
-                return _through(_COMPARED, node.expr, only.expr, nodes.Const(only.op))
+                return _filtered(_COMPARISON_HOOK, node.expr, only.expr, nodes.Const(only.op))
         return node
 
 
-def _through(name: str, value: nodes.Expr, *arguments: nodes.Expr) -> nodes.Filter:
+def _filtered(name: str, value: nodes.Expr, *arguments: nodes.Expr) -> nodes.Filter:
+    """The node for `value | name(arguments)`."""
     return nodes.Filter(value, name, list(arguments), [], None, None, lineno=value.lineno)
 
 
@@ -251,7 +265,8 @@ def references(text: str) -> References:
         for each in tree.find_all(nodes.Getattr)
         if isinstance(each.node, nodes.Name)
     }
-    # Jinja finds the names by compiling, and would work out constant expressions of any size.
+    # Jinja finds the names by compiling, which evaluates constant expressions of any size.
+    # An unknown variable in every filter, test and operation keeps them from being constant.
     unknown = nodes.Name(_UNKNOWN, "load", lineno=1)
     for call in (*tree.find_all(nodes.Filter), *tree.find_all(nodes.Test)):
         call.args.append(unknown)

@@ -1,6 +1,6 @@
-"""Renders a template that could grow, in a process whose memory and time are limited.
+"""Renders a template that could be costly, in a process whose memory and time are limited.
 
-Jinja's sandbox limits neither, and many of its filters and methods multiply what they are given.
+Jinja's sandbox limits neither, and many of its filters and methods multiply their input's size.
 """
 
 import atexit
@@ -17,20 +17,21 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.templates import jinja
 from vercel_eval.spec.templates.rendering import ConditionHooks, TemplateError
 
-MAX_MEMORY = 160 * 2**20  # beside room for the values that the template is given
-MAX_SECONDS = 10  # of CPU time
-_ROOM_FOR_VALUES = 10  # times their pickled size
+MAX_MEMORY = 160 * 2**20  # for Python, Jinja and the result; the request's values get more
+MAX_SECONDS = 10  # of CPU time, so that a busy machine does not fail a template
+_MEMORY_PER_REQUEST_BYTE = 10  # values take more memory than their pickled form
 
 
-class _Renderer:
-    """The process starts at its first use, and ends when its input does."""
+class _RenderProcess:
+    """The child process, which starts on first use and ends when its stdin closes."""
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
         atexit.register(self._stop)
 
-    def ask(self, request: bytes) -> tuple[Json, str | None]:
+    def render(self, request: bytes) -> tuple[Json, str | None]:
+        """Return (the value, None), or (None, why rendering failed)."""
         with self._lock:
             process = self._process = self._process or _start()
             assert process.stdin and process.stdout
@@ -45,7 +46,7 @@ class _Renderer:
                 if process.returncode == -signal.SIGPROF:
                     return None, f"it is past the limit of {MAX_SECONDS} seconds"
                 return None, "the process that renders it has died"
-            except BaseException:  # the next request would otherwise get this one's reply
+            except BaseException:  # the next request would otherwise get this request's reply
                 self._stop()
                 raise
             return value, problem
@@ -64,25 +65,26 @@ def _start() -> subprocess.Popen[bytes]:
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        start_new_session=True,  # Ctrl-C is for the runner
+        start_new_session=True,  # Ctrl-C must reach only the runner
     )
 
 
-_RENDERER = _Renderer()
+_RENDERER = _RenderProcess()
 
 
-def evaluate_within_limits(text: str, scope: JsonObject, watcher: ConditionHooks | None) -> Json:
+def evaluate_within_limits(text: str, scope: JsonObject, hooks: ConditionHooks | None) -> Json:
     """Raises `TemplateError`."""
-    value, problem = _RENDERER.ask(pickle.dumps((text, scope, watcher)))
+    value, problem = _RENDERER.render(pickle.dumps((text, scope, hooks)))
     if problem is not None:
         raise TemplateError(problem)
     return value
 
 
 def _reply(request: bytes) -> bytes:
+    """In the child process: render one request within the limits, and pickle the result."""
     _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
-    with suppress(ValueError):  # the machine has a lower limit, or takes none
-        memory = MAX_MEMORY + _ROOM_FOR_VALUES * len(request)
+    with suppress(ValueError):  # the host has a lower hard limit, or does not support this limit
+        memory = MAX_MEMORY + _MEMORY_PER_REQUEST_BYTE * len(request)
         resource.setrlimit(resource.RLIMIT_DATA, (memory, hard_limit))
     signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
     try:

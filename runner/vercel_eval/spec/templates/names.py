@@ -1,4 +1,4 @@
-"""The names that a template may use at a given point of a spec."""
+"""The names that templates use, and the check that each name is defined where it is used."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -13,6 +13,8 @@ from vercel_eval.text import suggest
 
 _TURN_IT_OFF = "mend the case, or turn the check off for it with `when`"
 _PLAIN_VAR = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+# A JSONPath filter refers to a var as `_.name`. This matches from the `_` to the end.
+_JSON_PATH_FILTER = re.compile(r"\b_[.\[].*", re.DOTALL)
 
 
 def _strings(place: SpecValue) -> Iterator[SpecValue]:
@@ -27,21 +29,26 @@ def _strings(place: SpecValue) -> Iterator[SpecValue]:
 
 @dataclass(frozen=True)
 class TemplateNames:
-    """The methods check a place in the spec, and report its problems through that place."""
+    """The names that templates may use at one point of a spec.
+
+    The methods check the templates at a place in the spec, and report problems on that place.
+    """
 
     cases: Mapping[str, Mapping[str, Json]]  # the vars of each case
     secrets: Collection[str]
-    saved: Mapping[str, Collection[str]] = field(default_factory=dict)  # each with its fields
-    dry_render: bool = True  # render what depends on vars alone, to find what parsing cannot
-    has_several_cases: bool = False  # the spec has several cases, so a message must say which
-    rows: Mapping[str, str] = field(default_factory=dict)  # where each case stands in its file
+    # The fields of each value that an earlier step saves, by its name.
+    saved: Mapping[str, Collection[str]] = field(default_factory=dict)
+    dry_render: bool = True  # render templates that use only vars, to find more than syntax errors
+    has_several_cases: bool = False  # if so, a message names the case
+    # By case id, such as "row 3 of cases.csv".
+    rows: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def vars(self) -> set[str]:
         return set().union(*self.cases.values())
 
     def with_saved(self, place: SpecValue, fields: Collection[str]) -> "TemplateNames":
-        """Return these names plus the one that a step saves at `place`, which has `fields`."""
+        """These names, plus the name under `save` at `place`, whose value has `fields`."""
         if place.value is None:
             return self
         if place.value == "secrets":
@@ -88,21 +95,21 @@ class TemplateNames:
         if self.dry_render and used <= self.vars:
             self._render_each_case(place, text)
 
-    def check_each_case(self, place: SpecValue, objection: Callable[[Json], str | None]) -> None:
-        """Report the first case for which `objection` has something against the rendered value."""
+    def check_each_case(self, place: SpecValue, find_mistake: Callable[[Json], str | None]) -> None:
+        """Render `place` for each case, and report the first message that `find_mistake` gives."""
         if not self.dry_render or not any(is_template(each.value) for each in _strings(place)):
             return
         for case, values in self.cases.items():
             try:
-                message = objection(render(place.value, values))
-            except TemplateError:  # it needs what only a trial knows, or has been reported
+                message = find_mistake(render(place.value, values))
+            except TemplateError:  # already reported, or the template needs a trial's values
                 return
             if message:
-                place.error(f"{message}{self._which(case)}", _TURN_IT_OFF)
+                place.error(f"{message}{self._case_suffix(case)}", _TURN_IT_OFF)
                 return
 
     def require_a_value(self, place: SpecValue) -> None:
-        """Report a case that leaves every gap of a text empty, as in `"Answer: {{ a }}"`."""
+        """Report a case in which every var of a text such as `"Answer: {{ a }}"` is empty."""
         for each in _strings(place) if self.dry_render else ():
             names = _PLAIN_VAR.findall(each.value)
             if not names or is_template(_PLAIN_VAR.sub("", each.value)):
@@ -110,7 +117,7 @@ class TemplateNames:
             for case, values in self.cases.items():
                 if all(values.get(name) == "" for name in names):
                     message = f"`{names[0]}` is empty, so the check has nothing to go by"
-                    each.error(f"{message}{self._which(case)}", _TURN_IT_OFF)
+                    each.error(f"{message}{self._case_suffix(case)}", _TURN_IT_OFF)
                     break
 
     def _check_names(self, place: SpecValue, used: frozenset[str]) -> None:
@@ -132,36 +139,33 @@ class TemplateNames:
             try:
                 render(text, values)
             except TemplateError as error:
-                place.error(f"{error}{self._which(case)}")
+                place.error(f"{error}{self._case_suffix(case)}")
                 return
 
-    def _which(self, case: str) -> str:
+    def _case_suffix(self, case: str) -> str:
         if case in self.rows:
             return f" in case `{case}` ({self.rows[case]})"
         return f" in case `{case}`" if self.has_several_cases else ""
 
 
-_JSON_PATH_FILTER = re.compile(r"\b_[.\[].*", re.DOTALL)  # from its `_` on
-
-
 def names_used(part: object) -> set[str]:
-    """Those that a template or a JSONPath filter in `part` has: maybe more, and never fewer."""
+    """The names that templates and JSONPath filters in `part` use. Extra names are possible."""
     names: set[str] = set()
     for text in walk(part):
         if isinstance(text, str):
-            names.update(*map(_words, _JSON_PATH_FILTER.findall(text)))
-            names.update(_in_template(text) if is_template(text) else ())
+            names.update(*map(_identifiers, _JSON_PATH_FILTER.findall(text)))
+            names.update(_names_in_template(text) if is_template(text) else ())
     return names
 
 
-def _in_template(text: str) -> frozenset[str]:
+def _names_in_template(text: str) -> frozenset[str]:
     from vercel_eval.spec.templates.jinja import references
 
     try:
         return references(text).names
-    except Exception:  # in a path, braces that are no template can stand beside some that are
-        return _words(text)
+    except Exception:  # a path may mix templates with literal braces
+        return _identifiers(text)
 
 
-def _words(text: str) -> frozenset[str]:
+def _identifiers(text: str) -> frozenset[str]:
     return frozenset(re.findall(r"\w+", text))

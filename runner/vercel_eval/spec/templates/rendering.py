@@ -13,15 +13,15 @@ class TemplateError(Exception):
 
 
 class ConditionHooks(NamedTuple):
-    """Two functions that see what an expression tests and what it compares."""
+    """Functions through which a `when` checks the values that its expression tests and compares."""
 
-    tested: Callable[[Any], Any]  # stands between a value and `not`, `and`, `or` or `if`
+    truth_value: Callable[[Any], Any]  # applied to each operand of `not`, `and`, `or` and `if`
     # Takes the place of `==`, `!=`, `in` and `not in`, and gets Jinja's name for the operator.
-    compared: Callable[[Any, Any, str], bool]
+    comparison: Callable[[Any, Any, str], bool]
 
 
 def require_not_null(value: Json) -> Json:
-    """Raises `TemplateError` for null, which as text would be a word that nobody wrote."""
+    """Raises `TemplateError` for null, which would otherwise render as the word "null"."""
     if value is None:
         raise TemplateError("a value is null: mend it, or say what stands for it with `| default`")
     return value
@@ -41,7 +41,7 @@ def escape_template(text: str) -> str:
 
 
 def escape_templates_in(value: Json) -> Json:
-    """`value` with each text as a `escape_template`."""
+    """`value` with `escape_template` applied to every string in it."""
     if isinstance(value, Mapping):
         return {key: escape_templates_in(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -49,17 +49,17 @@ def escape_templates_in(value: Json) -> Json:
     return escape_template(value) if isinstance(value, str) else value
 
 
-def evaluate(text: str, scope: Mapping[str, Json], watcher: ConditionHooks | None = None) -> Json:
-    """Raises `TemplateError`."""
+def evaluate(text: str, scope: Mapping[str, Json], hooks: ConditionHooks | None = None) -> Json:
+    """Render one template, in a limited process if it could be costly. Raises `TemplateError`."""
     from vercel_eval.spec.templates import jinja
 
     try:
         if not jinja.needs_limited_process(text):
-            return jinja.evaluate(text, scope, watcher)
+            return jinja.evaluate(text, scope, hooks)
         from vercel_eval.spec.templates.limited_process import evaluate_within_limits
 
         used = {name: scope[name] for name in jinja.references(text).names if name in scope}
-        return evaluate_within_limits(text, used, watcher)
+        return evaluate_within_limits(text, used, hooks)
     except Exception as error:  # a template can raise whatever Python can
         raise TemplateError(f"cannot render {text[:100]!r}: {error}") from None
 
@@ -79,6 +79,7 @@ def render(value: Json, scope: Mapping[str, Json]) -> Json:
 
 
 def render_text(value: str, scope: Mapping[str, Json]) -> str:
+    """Render `value` as text. Raises `TemplateError`, also if the result is null."""
     result = render(value, scope)
     try:
         return as_text(require_not_null(result))

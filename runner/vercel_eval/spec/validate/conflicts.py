@@ -1,4 +1,4 @@
-"""Finds the problems between parts of a spec that are each right alone."""
+"""Finds the problems between parts of a spec that are each valid alone."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -13,8 +13,8 @@ def find_conflicts(task: Task) -> Iterator[Problem]:
     yield from _unusable_resets(task)
     yield from _shared_persist_keys(task)
     yield from _calls_before_start(task)
-    yield from _turns_that_never_come(task)
-    yield from _turns_against_the_plan(task)
+    yield from _turns_past_the_last(task)
+    yield from _turns_with_same_as(task)
 
 
 def _repeated_check_names(task: Task) -> Iterator[Problem]:
@@ -27,13 +27,14 @@ def _repeated_check_names(task: Task) -> Iterator[Problem]:
 
 
 def _exposed_data_routes(task: Task) -> Iterator[Problem]:
+    """Report a service with a `protocol` whose data routes the agent could call directly."""
     for sandbox, service in task.services:
         if not service.protocol:
             continue
-        home = task.sandboxes.get(task.agent.sandbox)
-        if home and Route(sandbox.name, service.name) in home.routes:
+        agent_sandbox = task.sandboxes.get(task.agent.sandbox)
+        if agent_sandbox and Route(sandbox.name, service.name) in agent_sandbox.routes:
             message = f"through `reach`, the data routes of `{service.name}` are open to the agent"
-            yield Problem(home.at, message, "the agent gets its tools without `reach`")
+            yield Problem(agent_sandbox.at, message, "the agent gets its tools without `reach`")
         if sandbox.name == task.agent.sandbox:
             message = "in the agent's sandbox, this server's data routes are open to the agent"
             yield Problem(service.at, message, "give the agent a sandbox of its own")
@@ -80,7 +81,7 @@ def _calls_before_start(task: Task) -> Iterator[Problem]:
             yield Problem(step.at, message)
 
 
-def _turns_that_never_come(task: Task) -> Iterator[Problem]:
+def _turns_past_the_last(task: Task) -> Iterator[Problem]:
     wanted = [(step.before_turn, step.at) for step in task.seed]
     wanted += [(check.after_turn, check.at) for check in task.checks]
     for turn, at in wanted:
@@ -89,8 +90,8 @@ def _turns_that_never_come(task: Task) -> Iterator[Problem]:
             yield Problem(at, message, "`agent.user` adds turns")
 
 
-def _turns_against_the_plan(task: Task) -> Iterator[Problem]:
-    """For `same_as` the plan is played in one go, with no user."""
+def _turns_with_same_as(task: Task) -> Iterator[Problem]:
+    """`same_as` plays the plan as a single turn, so nothing can happen between turns."""
     is_seeded_later = any(step.before_turn for step in task.seed)
     for check in task.checks_against_plan:
         if check.after_turn or is_seeded_later:
@@ -99,13 +100,18 @@ def _turns_against_the_plan(task: Task) -> Iterator[Problem]:
 
 
 def refuse_unusable_references(spec: Spec) -> None:
-    """Raises `SpecError`, with one problem for each check. Cases that have it off are exempt."""
+    """Raise `SpecError` with a problem for each `same_as` check that has no usable plan.
+
+    A case that turns the check off needs no plan.
+    """
     problems: dict[Location, Problem] = {}
     has_any_plan = any(spec.plan_of(case) is not None for case in spec.cases)
-    for variant in spec.variants:
-        for check in variant.checks_against_plan:
-            lacks = _missing_plans(variant, check, has_any_plan)
-            found = chain(lacks, _persisted_state(variant, check), _lasting_state(variant, check))
+    for task in spec.variants:
+        for check in task.checks_against_plan:
+            missing = _missing_plans(task, check, has_any_plan)
+            found = chain(
+                missing, _persisted_state(task, check), _remote_state_without_teardown(task, check)
+            )
             problem = next(found, None)
             if problem:
                 problems.setdefault(check.at, problem)
@@ -121,7 +127,7 @@ def _missing_plans(spec: Spec, check: Check, has_any_plan: bool) -> Iterator[Pro
             yield Problem(check.at, f"`same_as` needs a plan, and {owner} has none", hint)
 
 
-def _lasting_state(task: Task, check: Check) -> Iterator[Problem]:
+def _remote_state_without_teardown(task: Task, check: Check) -> Iterator[Problem]:
     for state in task.remote_states:
         server = state.step.server or ""
         if state.name == check.test.needs.state and not task.tears_down(server):

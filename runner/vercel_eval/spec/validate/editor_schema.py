@@ -1,7 +1,8 @@
-"""The schema for editors, which see one file at a time and fill in no case.
+"""The JSON Schema for editors, which see one file at a time and fill in no vars.
 
-The loader's own schema describes a whole, filled spec. This one also takes a file that is only a
-part of one, a null that removes something, and a template in a slot.
+The loader's schema describes a merged spec with its vars filled in. The editor's schema also
+accepts an incomplete base, a null that removes an inherited value, and a template in a templated
+field.
 """
 
 import copy
@@ -28,29 +29,30 @@ _NULL = {"type": "null"}
 def editor_schema() -> str:
     definitions: JsonObject = {}
     schema = {**_HEADER, **json_schema(SPEC, definitions), "definitions": definitions}
-    whole = _Editing(schema).requirements(schema)
-    _Editing(schema).loosen(schema, spec_fields(), ())
+    complete_spec = _SchemaEditor(schema).requirements(schema)
+    _SchemaEditor(schema).loosen(schema, spec_fields(), ())
     # Cases may bring all the checks.
-    whole["required"].remove("scoring")
+    complete_spec["required"].remove("scoring")
     scoring = {
         "required": ["scoring"],
-        "properties": {"scoring": whole["properties"].pop("scoring")},
+        "properties": {"scoring": complete_spec["properties"].pop("scoring")},
     }
-    whole["anyOf"] = [scoring, {"required": ["cases"]}]
-    whole["required"].remove("agent")
-    whole["allOf"] = [{"anyOf": [{"required": ["agent"]}, {"required": ["agents"]}]}]
-    whole["properties"].pop("agents", None)  # a preset may bring what an agent lacks
+    complete_spec["anyOf"] = [scoring, {"required": ["cases"]}]
+    complete_spec["required"].remove("agent")
+    complete_spec["allOf"] = [{"anyOf": [{"required": ["agent"]}, {"required": ["agents"]}]}]
+    complete_spec["properties"].pop("agents", None)  # a preset may supply required keys
+    # Keys are required only in a file that has a name and extends nothing.
     schema["if"] = {"required": ["name"], "not": {"required": ["extends"]}}
-    schema["then"] = whole
+    schema["then"] = complete_spec
     return json.dumps(schema, indent=1) + "\n"
 
 
-class _Editing:
+class _SchemaEditor:
     def __init__(self, schema: JsonObject) -> None:
         self._definitions: JsonObject = schema["definitions"]
 
     def requirements(self, part: JsonObject) -> JsonObject:
-        """A schema that only demands the keys which `part` does, outside its lists."""
+        """A schema with only the `required` keywords of `part`, leaving out those within lists."""
         part = self._resolved(part)
         found = {"required": copy.copy(part["required"])} if "required" in part else {}
         named = {key: self.requirements(each) for key, each in part.get("properties", {}).items()}
@@ -64,7 +66,10 @@ class _Editing:
     def loosen(
         self, part: JsonObject, fields: TemplatedFields | None, where: tuple[str, ...] | None
     ) -> None:
-        """Edit `part` in place. `where` is None within a list, whose items are never merged."""
+        """Edit `part` in place to accept missing keys, templates and nulls that remove.
+
+        `where` is None within a list, whose items are never merged and so must be complete.
+        """
         part = self._resolved(part)
         if where is not None:
             part.pop("required", None)
@@ -88,9 +93,9 @@ class _Editing:
         child = parent[key]
         self.loosen(child, fields, where)
         if isinstance(fields, FilledAs):
-            child = _or(child, _TEMPLATE)
+            child = _also_accepting(child, _TEMPLATE)
         if where and null_removes(where):
-            child = _or(child, _NULL)
+            child = _also_accepting(child, _NULL)
         parent[key] = child
 
     def _resolved(self, part: JsonObject) -> JsonObject:
@@ -105,8 +110,8 @@ def _within(where: tuple[str, ...] | None, key: str) -> tuple[str, ...] | None:
     return None if where is None else (*where, key)
 
 
-def _or(part: JsonObject, other: Json) -> JsonObject:
-    """A schema that takes `other` too. The description stays on top, where editors look."""
+def _also_accepting(part: JsonObject, other: Json) -> JsonObject:
+    """`part` extended to accept `other`. The description stays on top, where editors look."""
     if "anyOf" not in part:
         own = {key: value for key, value in part.items() if key != "description"}
         part = {key: part[key] for key in part.keys() - own.keys()} | {"anyOf": [own]}

@@ -1,4 +1,4 @@
-"""Checks a document against the JSON Schema, and says what is wrong in an author's words."""
+"""Validates a document against the JSON Schema, and words each error for a spec's author."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -14,7 +14,7 @@ from vercel_eval.spec.model.spec import SPEC
 from vercel_eval.spec.yaml.document import Document, DocumentPath
 from vercel_eval.text import as_text, brief, closest, suggest
 
-_TYPES = {
+_TYPE_NAMES = {
     "string": "text",
     "object": "a mapping",
     "array": "a list",
@@ -23,13 +23,13 @@ _TYPES = {
     "boolean": "true or false",
     "null": "nothing",
 }
-_BOUNDS = {"minimum": "at least", "maximum": "at most", "exclusiveMinimum": "more than"}
+_BOUND_WORDS = {"minimum": "at least", "maximum": "at most", "exclusiveMinimum": "more than"}
 _MAX_QUOTE = 60  # characters of a wrong value in a message
 # The keys whose mappings declare names.
 _DECLARATIONS = ("images", "sandboxes", "services", "state")
 
 
-class _Complaint(NamedTuple):
+class _Message(NamedTuple):
     message: str
     hint: str = ""
 
@@ -40,15 +40,15 @@ def inlined_schema() -> JsonObject:
     return json_schema(SPEC)
 
 
-def _homes(key: str, part: JsonObject, name: str = "") -> Iterator[str]:
+def _valid_places(key: str, part: JsonObject, name: str = "") -> Iterator[str]:
     """Yield the places in a spec where `key` would be right."""
     if key in part.get("properties", ()):
         yield f"under `{name}`" if name else "at the top level"
     for child, schema in part.get("properties", {}).items():
-        yield from _homes(key, schema, f"{name}.{child}".lstrip("."))
+        yield from _valid_places(key, schema, f"{name}.{child}".lstrip("."))
     for keyword, suffix in (("items", "[]"), ("additionalProperties", ".NAME")):
         if isinstance(part.get(keyword), dict):
-            yield from _homes(key, part[keyword], name + suffix)
+            yield from _valid_places(key, part[keyword], name + suffix)
 
 
 def _subject(where: DocumentPath, *, is_key: bool) -> str:
@@ -62,7 +62,7 @@ def _subject(where: DocumentPath, *, is_key: bool) -> str:
     return name
 
 
-def _instead(found: Json) -> str:
+def _found_instead(found: Json) -> str:
     """Return the end of a sentence that says what stands where another type is wanted."""
     if found is None:
         return "but is empty"
@@ -73,35 +73,35 @@ def _instead(found: Json) -> str:
     return f"not {brief(found, _MAX_QUOTE)}"
 
 
-def _describe(error: ValidationError, name: str) -> _Complaint:
+def _describe(error: ValidationError, name: str) -> _Message:
     wanted: Json = error.validator_value
     found = error.instance
     part: Json = error.schema
     match error.validator:
         case "type":
             types = [wanted] if isinstance(wanted, str) else wanted
-            choices = " or ".join(_TYPES[each] for each in types)
-            message = f"{name} must be {choices}, {_instead(found)}"
+            choices = " or ".join(_TYPE_NAMES[each] for each in types)
+            message = f"{name} must be {choices}, {_found_instead(found)}"
             if "string" in types and isinstance(found, int | float):
-                return _Complaint(message, f'quote it: "{as_text(found)}"')
-            return _Complaint(message, part.get("description", ""))
+                return _Message(message, f'quote it: "{as_text(found)}"')
+            return _Message(message, part.get("description", ""))
         case "enum":
             hint = suggest(as_text(found), map(as_text, wanted))
-            return _Complaint(f"{name} cannot be {brief(found, _MAX_QUOTE)}", hint)
+            return _Message(f"{name} cannot be {brief(found, _MAX_QUOTE)}", hint)
         case "minItems" | "minLength" | "minProperties":
-            return _Complaint(f"{name} must not be empty", part.get("description", ""))
+            return _Message(f"{name} must not be empty", part.get("description", ""))
         case "pattern":
             message = f"{brief(found, _MAX_QUOTE)} is not valid for {name}"
-            return _Complaint(message, part["patternErrorMessage"])
-        case str(bound) if bound in _BOUNDS:
-            return _Complaint(f"{name} must be {_BOUNDS[bound]} {wanted}")
+            return _Message(message, part["patternErrorMessage"])
+        case str(bound) if bound in _BOUND_WORDS:
+            return _Message(f"{name} must be {_BOUND_WORDS[bound]} {wanted}")
         case "maxLength":
-            return _Complaint(f"{name} is longer than the limit of {wanted} characters")
-    return _Complaint(f"{name}: {error.message[:200]}")
+            return _Message(f"{name} is longer than the limit of {wanted} characters")
+    return _Message(f"{name}: {error.message[:200]}")
 
 
 def _is_declaration(where: DocumentPath) -> bool:
-    """Tell whether `where` is a declared name, as `images.app` or `sandboxes.a.services.db` is."""
+    """Whether `where` is a declared name, such as `images.app` or `sandboxes.a.services.db`."""
     if not where or len(where) % 2 != 0:
         return False
     return where[0] in _DECLARATIONS and where[-2] in _DECLARATIONS
@@ -129,7 +129,7 @@ class SchemaValidator:
         self._renamed: set[DocumentPath] = set()
         self._misplaced: set[str] = set()
         self._check()
-        if self._renamed:  # what stood under a misspelt key has not been looked at yet
+        if self._renamed:  # the values under misspelt keys have not been validated yet
             self._check()
 
     def _check(self) -> None:
@@ -137,7 +137,7 @@ class SchemaValidator:
         # Missing keys come last, because a misspelt or misplaced key may explain them.
         for error in sorted(errors, key=lambda each: each.validator == "required"):
             where: DocumentPath = tuple(error.absolute_path)
-            if self._before_cases and self._is_up_to_the_cases(error, where):
+            if self._before_cases and self._depends_on_cases(error, where):
                 self.is_complete = False
             elif error.validator == "additionalProperties":
                 self._unknown_keys(error, where)
@@ -146,7 +146,7 @@ class SchemaValidator:
             elif where not in self.invalid_paths:
                 self._wrong_value(error, where)
 
-    def _is_up_to_the_cases(self, error: ValidationError, where: DocumentPath) -> bool:
+    def _depends_on_cases(self, error: ValidationError, where: DocumentPath) -> bool:
         if isinstance(error.instance, str):
             return "{{" in error.instance and is_templated(where)
         if not isinstance(self._document.data, dict) or "cases" not in self._document.data:
@@ -158,13 +158,13 @@ class SchemaValidator:
 
     def _wrong_value(self, error: ValidationError, where: DocumentPath) -> None:
         is_key = "propertyNames" in error.absolute_schema_path
-        complaint = _describe(error, _subject(where, is_key=is_key))
+        described = _describe(error, _subject(where, is_key=is_key))
         if is_key:
             at = self._document.locate((*where, str(error.instance)), key=True)
         else:
             at = self._document.locate(where)
             self._prune(where)
-        self.problems.append(Problem(at, complaint.message, complaint.hint))
+        self.problems.append(Problem(at, described.message, described.hint))
 
     def _unknown_keys(self, error: ValidationError, where: DocumentPath) -> None:
         """Remove each unknown key, or rename it if it looks like a misspelling."""
@@ -176,13 +176,13 @@ class SchemaValidator:
             if not where and key.startswith("x-"):  # an author's own top-level key
                 continue
             value = mapping.pop(key)
-            homes = list(_homes(key, inlined_schema()))
+            valid_places = list(_valid_places(key, inlined_schema()))
             likely = closest(key, known.keys() - mapping.keys())
             differs_by_plural = likely is not None and likely.rstrip("s") == key.rstrip("s")
-            if homes and not differs_by_plural:
-                hint = f"it belongs {' or '.join(homes[:3])}; check its indentation"
+            if valid_places and not differs_by_plural:
+                hint = f"it belongs {' or '.join(valid_places[:3])}; check its indentation"
                 self._misplaced.add(key)
-                if "under `agent`" in homes:  # its absence there must not be a second error
+                if "under `agent`" in valid_places:  # do not also report the key as missing there
                     self.invalid_paths.add(("agent", key))
             elif likely:
                 hint = f"did you mean `{likely}`?"
@@ -207,6 +207,7 @@ class SchemaValidator:
                     )
 
     def _prune(self, where: DocumentPath) -> None:
+        """Remove the invalid value at `where` from the document."""
         self.invalid_paths.add(where)
         if not where:
             self._document.data = {}

@@ -1,7 +1,7 @@
-"""YAML 1.2 with positions and limits.
+"""Parses YAML 1.2, with the position of every value and with limits on size.
 
-Only PyYAML's parser is used. Its loaders follow YAML 1.1, where `no` is false, and they accept a
-key that is written twice.
+Only PyYAML's parser is used. PyYAML's loaders follow YAML 1.1, where `no` is false, and they accept
+a key that is written twice.
 """
 
 import gzip
@@ -19,16 +19,17 @@ from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.yaml.scalars import scalar
 
-MAX_BYTES = 2 * 2**20
-MAX_DEPTH = 64
+MAX_BYTES = 2 * 2**20  # far more than a person writes; larger data belongs in a file of cases
+MAX_DEPTH = 64  # nested values are read by recursion
+# These two count what aliases expand to, since a small file can expand to gigabytes.
 MAX_VALUES = 200_000
 MAX_EXPANDED_TEXT = 16 * 2**20
 
 DocumentPath = tuple[str | int, ...]  # the keys and indexes that lead to a value
 
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_MAX_LINE_SHOWN = 500  # characters
-_TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
+_MAX_LINE_SHOWN = 500  # characters; an error quotes its line, and JSON may be a single line
+_SUPPORTED_TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _QUOTE_IT = 'YAML reads a leading { as a mapping; quote it: "{{ name }}"'
 
@@ -38,7 +39,7 @@ class _Node:
     value: Any  # a scalar, a list of nodes, or a dict of `_Entry` by key
     line: int  # from 0, as is the column
     column: int
-    # The size of the node with all that is in it, which counts again for each alias to it.
+    # The size of the node with its children. Each alias to the node adds this to the totals.
     values: int = 1
     characters: int = 0
     depth: int = 1
@@ -105,9 +106,10 @@ class Document:
         self.data = self._root.plain()
 
     def locate(self, where: DocumentPath, *, key: bool = False) -> Location:
-        """Return the place of the value at `where`, or of the nearest thing around it that exists.
+        """The location of the value at `where`, or else of its nearest parent that exists.
 
-        The place is that of its key if `key` is set, or the value is empty or on another line.
+        The key's location is given instead if `key` is set, or if the value is empty or starts on
+        another line.
         """
         node = shown = self._root
         for part in where:
@@ -163,18 +165,18 @@ class Document:
         """Build the node that `event` starts, reading the events of all that is in it."""
         node = _Node(None, event.start_mark.line, event.start_mark.column)
         if isinstance(event, yaml.AliasEvent):
-            return self._anchored(node, event.anchor, depth)
-        if event.tag not in _TAGS:
+            return self._resolve_alias(node, event.anchor, depth)
+        if event.tag not in _SUPPORTED_TAGS:
             message = f"YAML tag {event.tag} is not supported"
             self.problems.append(self._problem(node, message, "quote it if it is text"))
         values_before = self._values
         characters_before = self._characters
         if isinstance(event, yaml.ScalarEvent):
-            self._spend(node, 1, len(event.value), depth)
+            self._count_towards_limits(node, 1, len(event.value), depth)
             is_text = event.style or event.tag  # it is quoted, a block, or tagged
             node.value = event.value if is_text else scalar(event.value)
         else:
-            self._spend(node, 1, 0, depth)
+            self._count_towards_limits(node, 1, 0, depth)
             children = self._children(depth + 1)
             node.depth += max((child.depth for child in children), default=0)
             if isinstance(event, yaml.SequenceStartEvent):
@@ -187,12 +189,12 @@ class Document:
             self._anchors[event.anchor] = node
         return node
 
-    def _anchored(self, alias: _Node, anchor: str | None, depth: int) -> _Node:
+    def _resolve_alias(self, alias: _Node, anchor: str | None, depth: int) -> _Node:
         if anchor not in self._anchors:
             message = f"no complete anchor &{anchor} stands above this alias"
             raise SpecError(self._problem(alias, message))
         node = self._anchors[anchor]
-        self._spend(alias, node.values, node.characters, depth + node.depth - 1)
+        self._count_towards_limits(alias, node.values, node.characters, depth + node.depth - 1)
         return node
 
     def _children(self, depth: int) -> list[_Node]:
@@ -203,7 +205,7 @@ class Document:
             children.append(self._node(event, depth))
         return children
 
-    def _spend(self, node: _Node, values: int, characters: int, depth: int) -> None:
+    def _count_towards_limits(self, node: _Node, values: int, characters: int, depth: int) -> None:
         """Count `node` towards the document's limits, and raise if it passes one."""
         self._values += values
         self._characters += characters
@@ -221,11 +223,11 @@ class Document:
         for key, value in zip(children[::2], children[1::2], strict=True):
             if isinstance(key.value, dict | list):
                 self.problems.append(self._bad_key(node))
-                # Text was most likely meant, so some text in its place avoids a second error.
+                # The author probably meant text, so a placeholder text avoids a second error.
                 return "unquoted"
             name = _key_text(key.value)
             if name == "<<":
-                merged = self._merged(key, value) | merged
+                merged = self._merge_key_entries(key, value) | merged
             elif name in entries:
                 lines = f"on line {entries[name].key.line + 1} and on line {key.line + 1}"
                 message = f"`{name}` is written twice, {lines}"
@@ -239,7 +241,7 @@ class Document:
             return self._problem(mapping, "a template needs quotes here", _QUOTE_IT)
         return self._problem(mapping, "a key must be plain text")
 
-    def _merged(self, key: _Node, value: _Node) -> dict[str, _Entry]:
+    def _merge_key_entries(self, key: _Node, value: _Node) -> dict[str, _Entry]:
         """Return the entries that a `<<` brings in. Of several mappings, the earlier wins."""
         sources = value.value if isinstance(value.value, list) else [value]
         merged: dict[str, _Entry] = {}

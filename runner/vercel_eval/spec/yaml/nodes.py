@@ -1,4 +1,4 @@
-"""A value that may be put together from several files, and knows where each part is written."""
+"""A tree of YAML values that may come from several files, and that keeps each value's position."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,13 +12,15 @@ from vercel_eval.spec.yaml.document import Document, DocumentPath
 
 @dataclass(frozen=True, slots=True)
 class LocatedNode:
-    value: Json  # a scalar, a list of pieces, or a dict of them
+    """A YAML value with the document and the path at which it is written."""
+
+    value: Json  # a scalar, a list of nodes, or a dict of nodes
     document: Document
     where: DocumentPath  # within `document`
 
     @classmethod
     def of(cls, document: Document) -> "LocatedNode":
-        return _piece(document.data, document, ())
+        return _located(document.data, document, ())
 
     @property
     def at(self) -> Location:
@@ -35,7 +37,7 @@ class LocatedNode:
         return self.value if isinstance(self.value, list) else []
 
     def find(self, *keys: str) -> "LocatedNode | None":
-        """The piece that `keys` lead to, if there is one."""
+        """The node that `keys` lead to, or None."""
         found = self
         for key in keys:
             if key not in found.entries:
@@ -44,12 +46,12 @@ class LocatedNode:
         return found
 
     def with_value(self, value: Json) -> Self:
-        """Another value, as if it were written in this place."""
+        """A node at this position with another value, whose children must already be nodes."""
         return replace(self, value=value)
 
     def with_plain_value(self, data: Json) -> "LocatedNode":
-        """As `with_value`, for a value whose parts are not pieces yet."""
-        return _piece(data, self.document, self.where)
+        """As `with_value`, for plain data whose children are not nodes yet."""
+        return _located(data, self.document, self.where)
 
     def without(self, key: str) -> Self:
         if key not in self.entries:
@@ -63,46 +65,46 @@ class LocatedNode:
             return [each.plain() for each in self.value]
         return self.value
 
-    def keyed(self, depth: int, where: DocumentPath = ()) -> Iterator[DocumentPath]:
-        """The place of each entry of a mapping, down to `depth` keys. Lists are not entered."""
+    def key_paths(self, depth: int, where: DocumentPath = ()) -> Iterator[DocumentPath]:
+        """The path of each key, down to `depth` levels. Lists are not entered."""
         for key, each in self.entries.items():
             yield (*where, key)
             if depth > 1:
-                yield from each.keyed(depth - 1, (*where, key))
+                yield from each.key_paths(depth - 1, (*where, key))
 
 
-def _piece(data: Json, document: Document, where: DocumentPath) -> LocatedNode:
+def _located(data: Json, document: Document, where: DocumentPath) -> LocatedNode:
     if isinstance(data, dict):
-        data = {key: _piece(each, document, (*where, key)) for key, each in data.items()}
+        data = {key: _located(each, document, (*where, key)) for key, each in data.items()}
     elif isinstance(data, list):
-        data = [_piece(each, document, (*where, index)) for index, each in enumerate(data)]
+        data = [_located(each, document, (*where, index)) for index, each in enumerate(data)]
     return LocatedNode(data, document, where)
 
 
 class MergedDocument(Document):
-    """A piece as a document. Its positions are those in the files that wrote each part."""
+    """A merged node as a `Document`, which locates each value in the file that it came from."""
 
-    def __init__(self, piece: LocatedNode) -> None:
-        self.file = piece.document.file
-        self.data = piece.plain()
-        self._piece = piece
+    def __init__(self, node: LocatedNode) -> None:
+        self.file = node.document.file
+        self.data = node.plain()
+        self._root_node = node
 
     def locate(self, where: DocumentPath, *, key: bool = False) -> Location:
-        piece, rest = self._nearest(where)
-        return piece.document.locate((*piece.where, *rest), key=key)
+        node, rest = self._nearest(where)
+        return node.document.locate((*node.where, *rest), key=key)
 
     def defining_file(self, where: DocumentPath) -> Path:
-        piece, _ = self._nearest(where)
-        return piece.document.defining_file(piece.where)
+        node, _ = self._nearest(where)
+        return node.document.defining_file(node.where)
 
     def _nearest(self, where: DocumentPath) -> tuple[LocatedNode, DocumentPath]:
-        """The deepest piece on the way to `where`, and the rest of the way."""
-        piece = self._piece
+        """The deepest node that exists along `where`, and the rest of `where` below that node."""
+        node = self._root_node
         for depth, part in enumerate(where):
-            if isinstance(part, str) and part in piece.entries:
-                piece = piece.entries[part]
-            elif isinstance(part, int) and part < len(piece.items):
-                piece = piece.items[part]
+            if isinstance(part, str) and part in node.entries:
+                node = node.entries[part]
+            elif isinstance(part, int) and part < len(node.items):
+                node = node.items[part]
             else:
-                return piece, where[depth:]
-        return piece, ()
+                return node, where[depth:]
+        return node, ()

@@ -16,24 +16,24 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,1000}|0o[0-7]{1,1000}|0x[0-9a-fA-F]{1,1000}
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
 
-class _AsTyped:
-    """A number such as 1.10 or 007, for which `str` gives the spelling that was typed."""
+class _KeepsSpelling:
+    """A number such as 1.10 or 007, for which `str` gives the spelling in the YAML."""
 
-    typed: str
+    spelling: str
 
-    def spelled(self, typed: str) -> Self:
-        self.typed = typed
+    def spelled(self, spelling: str) -> Self:
+        self.spelling = spelling
         return self
 
     def __str__(self) -> str:
-        return self.typed
+        return self.spelling
 
 
-class _TypedInt(_AsTyped, int):
+class _SpelledInt(_KeepsSpelling, int):
     pass
 
 
-class _TypedFloat(_AsTyped, float):
+class _SpelledFloat(_KeepsSpelling, float):
     pass
 
 
@@ -45,10 +45,10 @@ def scalar(text: str) -> Json:
         whole = int(text, _BASES.get(text[:2], 10))
         if str(whole) == text:
             return whole
-        return _TypedInt(whole).spelled(text)
+        return _SpelledInt(whole).spelled(text)
     if _FLOAT.fullmatch(text) and math.isfinite(float(text)):
         number = float(text)
         if str(number) == text:
             return number
-        return _TypedFloat(number).spelled(text)
+        return _SpelledFloat(number).spelled(text)
     return text

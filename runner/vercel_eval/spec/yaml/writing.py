@@ -1,4 +1,4 @@
-"""Writes data as YAML, laid out as a person would, which the loader reads back as the same data.
+"""Writes data as readable YAML, which the loader reads back as the same data.
 
 PyYAML has no option to indent a list, or to keep text with a tab or a trailing space as a block.
 """
@@ -12,9 +12,9 @@ from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import is_number
 
 _INDENT = "  "
-_SHORT_LIST = 90  # characters; a list of words that is shorter takes one line
+_SHORT_LIST = 90  # characters; a shorter list of strings is written on one line
 _PLAIN = re.compile(r"[A-Za-z_./$][^:#,?\[\]{}]*(?<! )")
-# Editors and other tools may follow YAML 1.1, where these are true and false.
+# These are quoted, because editors and other tools may follow YAML 1.1, where they are booleans.
 _OLD_BOOLEANS = ("yes", "no", "on", "off", "y", "n")
 
 
@@ -63,6 +63,7 @@ def _fits_one_line(value: Json) -> bool:
 
 
 def _block(text: str) -> Iterator[str]:
+    """`text` as a literal block, with the indicators that keep its leading and trailing space."""
     depth = str(len(_INDENT)) if text[0].isspace() else ""
     final_newlines = len(text) - len(text.rstrip("\n"))
     yield f"|{depth}" + {0: "-", 1: ""}.get(final_newlines, "+")
