@@ -37,9 +37,9 @@ scoring:
     - {name: first, response: {contains: one}}
     - {name: second, response: {contains: two}}
 """
-HEIR = """\
+CHILD = """\
 extends: ../shared/base.yaml
-name: heir
+name: child
 tags: [late, shop]
 vars: {sizes: [3]}
 secrets: [B]
@@ -69,7 +69,7 @@ def write(tmp_path, monkeypatch):
 
     write("shared/base.yaml", BASE)
     write("shared/stock.txt", "the base's")
-    write("evals/stock.txt", "the heir's")
+    write("evals/stock.txt", "the child's")
     return write
 
 
@@ -80,7 +80,7 @@ def problems(path):
 
 
 def test_the_rule_of_merging(write):
-    spec = load(write("evals/heir.yaml", HEIR))
+    spec = load(write("evals/child.yaml", CHILD))
     assert spec.vars == {"colour": "red", "sizes": [3]}
     assert spec.sandboxes["main"].env == {"ONE": "1", "TWO": "two"}
     assert list(spec.sandboxes["main"].services) == ["web"]
@@ -89,12 +89,12 @@ def test_the_rule_of_merging(write):
     assert (spec.tags, spec.secrets) == (("late", "shop"), ("A", "B"))
     assert [each.path for each in spec.artifacts] == ["a", "b"]
     assert [(each.name, each.at.file) for each in spec.checks] == [
-        ("first", "evals/heir.yaml"),
+        ("first", "evals/child.yaml"),
         ("second", "shared/base.yaml"),
-        ("third", "evals/heir.yaml"),
+        ("third", "evals/child.yaml"),
     ]
     assert "contains" not in spec.checks[0].options
-    assert [step.source.path.read_text() for step in spec.seed] == ["the base's", "the heir's"]
+    assert [step.source.path.read_text() for step in spec.seed] == ["the base's", "the child's"]
 
 
 def test_the_later_base_wins_and_a_shared_one_counts_once(write):
@@ -104,14 +104,14 @@ def test_the_later_base_wins_and_a_shared_one_counts_once(write):
     assert (spec.prompt, spec.vars["colour"], len(spec.seed)) == ("B", "a", 1)
 
 
-def test_a_base_with_a_mark_and_crlf_means_the_same(write):
-    clean = load(write("evals/heir.yaml", HEIR)).digest
+def test_a_base_with_a_bom_and_crlf_means_the_same(write):
+    clean = load(write("evals/child.yaml", CHILD)).digest
     write("shared/base.yaml", "\ufeff" + BASE.replace("\n", "\r\n"))
-    assert load(Path("evals/heir.yaml")).digest == clean
+    assert load(Path("evals/child.yaml")).digest == clean
 
 
 @pytest.mark.parametrize(
-    ("base", "heir", "expected"),
+    ("base", "child", "expected"),
     [
         (BASE, "extends: nowhere.yaml", "spec.yaml:2 cannot extend `nowhere.yaml`: there is no"),
         (BASE, "extends: shared", "spec.yaml:2 cannot extend `shared`: it is a folder"),
@@ -127,16 +127,16 @@ def test_a_base_with_a_mark_and_crlf_means_the_same(write):
         (BASE, "images: {tools: null}", "shared/base.yaml:8 "),
     ],
 )
-def test_an_error_names_the_file_and_the_line(write, base, heir, expected):
+def test_an_error_names_the_file_and_the_line(write, base, child, expected):
     write("shared/base.yaml", base)
-    extends = "" if heir.startswith("extends") else "extends: shared/base.yaml\n"
-    found = problems(write("spec.yaml", f"name: heir\n{extends}{heir}"))
+    extends = "" if child.startswith("extends") else "extends: shared/base.yaml\n"
+    found = problems(write("spec.yaml", f"name: child\n{extends}{child}"))
     assert any(each.startswith(expected) for each in found), found
 
 
 def test_a_name_is_not_inherited(write):
-    write("evals/heir.yaml", HEIR)
-    (problem,) = problems(write("spec.yaml", "extends: evals/heir.yaml"))
+    write("evals/child.yaml", CHILD)
+    (problem,) = problems(write("spec.yaml", "extends: evals/child.yaml"))
     assert problem.startswith("spec.yaml:1") and "name" in problem
 
 
@@ -149,13 +149,13 @@ def test_the_depth_has_a_limit(write):
 
 
 def test_in_a_folder_a_nameless_base_is_no_spec(write):
-    write("evals/heir.yaml", HEIR)
-    write("evals/next.yaml", "extends: heir.yaml\nname: next")
-    assert [str(each) for each in spec_files([Path()])] == ["evals/heir.yaml", "evals/next.yaml"]
+    write("evals/child.yaml", CHILD)
+    write("evals/next.yaml", "extends: child.yaml\nname: next")
+    assert [str(each) for each in spec_files([Path()])] == ["evals/child.yaml", "evals/next.yaml"]
 
 
 def test_what_expand_prints_means_the_same(write):
-    path = write("evals/heir.yaml", HEIR)
+    path = write("evals/child.yaml", CHILD)
     text = expanded_yaml(path, None)
     assert "extends" not in text
     assert load(write("evals/whole.yaml", text)).digest == load(path).digest
@@ -164,9 +164,9 @@ def test_what_expand_prints_means_the_same(write):
 def test_editors_take_a_part_of_a_spec_and_still_find_mistakes():
     assert (ROOT / "schemas" / "spec.schema.json").read_text() == editor_schema()
     validator = jsonschema.Draft7Validator(json.loads(editor_schema()))
-    for good in (BASE, HEIR, "extends: a.yaml\nagent: {timeout: '{{ limit }}'}"):
+    for good in (BASE, CHILD, "extends: a.yaml\nagent: {timeout: '{{ limit }}'}"):
         assert list(validator.iter_errors(yaml.safe_load(good))) == []
-    for bad in ("name: alone", HEIR + "promt: a", "extends: a.yaml\nagent: {timeout: soon}"):
+    for bad in ("name: alone", CHILD + "promt: a", "extends: a.yaml\nagent: {timeout: soon}"):
         assert not validator.is_valid(yaml.safe_load(bad))
 
 
@@ -179,9 +179,9 @@ def test_a_base_that_is_no_mapping_there_cannot_wipe_out_an_earlier_one(tmp_path
     (tmp_path / "stock.txt").write_text("")
     (tmp_path / "base.yaml").write_text(BASE)
     (tmp_path / "middle.yaml").write_text(f"extends: base.yaml\n{key}: {value}\n")
-    (tmp_path / "heir.yaml").write_text(f"extends: middle.yaml\nname: heir\n{key}: {own}\n")
+    (tmp_path / "child.yaml").write_text(f"extends: middle.yaml\nname: child\n{key}: {own}\n")
     with pytest.raises(SpecError) as caught:
-        load(tmp_path / "heir.yaml")
+        load(tmp_path / "child.yaml")
     problem = caught.value.problems[0]
     assert (Path(problem.at.file).name, problem.at.line) == ("middle.yaml", 2)
     assert f"`{key}` must be a mapping" in problem.message
@@ -215,14 +215,14 @@ PLACES = {
 }
 
 
-def heir_of_gateway(write, place, model, **rest):
-    holding, _ = PLACES[place]
-    write("gateway.yaml", json.dumps({"extends": "shared/base.yaml", **holding(GATEWAY)}))
-    content = {"extends": "gateway.yaml", "name": "heir", **holding(model), **rest}
-    return write("heir.yaml", json.dumps(content))
+def child_of_gateway(write, place, model, **rest):
+    keys_with, _ = PLACES[place]
+    write("gateway.yaml", json.dumps({"extends": "shared/base.yaml", **keys_with(GATEWAY)}))
+    content = {"extends": "gateway.yaml", "name": "child", **keys_with(model), **rest}
+    return write("child.yaml", json.dumps(content))
 
 
-def providers_own(model):
+def provider_options(model):
     assert model.max_steps == 7
     return model.base_url, model.key, model.settings
 
@@ -243,23 +243,23 @@ def providers_own(model):
 )
 def test_another_provider_inherits_no_address_key_or_settings(write, place, model, kept):
     _, model_of = PLACES[place]
-    assert providers_own(model_of(load(heir_of_gateway(write, place, model)))) == kept
+    assert provider_options(model_of(load(child_of_gateway(write, place, model)))) == kept
 
 
-def test_another_provider_than_a_presets_inherits_none_of_them_either(write):
+def test_a_presets_provider_options_are_not_inherited_by_another_provider(write):
     write("preset.yaml", json.dumps({"model": GATEWAY}))
     agents = {"one": {"use": "preset.yaml", "model": {"id": "anthropic:b"}}}
-    content = {"extends": "shared/base.yaml", "name": "heir", "agents": agents}
-    spec = load(write("heir.yaml", json.dumps(content)))
-    assert providers_own(spec.agents["one"].model) == (None, None, {})
+    content = {"extends": "shared/base.yaml", "name": "child", "agents": agents}
+    spec = load(write("child.yaml", json.dumps(content)))
+    assert provider_options(spec.agents["one"].model) == (None, None, {})
 
 
 def test_a_provider_that_a_case_chooses_must_say_what_it_inherits(write):
     cases = [{"m": "anthropic:b"}]
-    (problem,) = problems(heir_of_gateway(write, "agent", {"id": "{{ m }}"}, cases=cases))
+    (problem,) = problems(child_of_gateway(write, "agent", {"id": "{{ m }}"}, cases=cases))
     assert "a var chooses the provider, so the inherited `base_url`" in problem
     decided = {"id": "{{ m }}", "base_url": None, "key": None, "settings": {}}
-    spec = load(heir_of_gateway(write, "agent", decided, cases=cases))
-    assert providers_own(spec.agent.model) == (None, None, {})
-    spec = load(heir_of_gateway(write, "agent", {"id": "openai:{{ m }}"}, cases=cases))
+    spec = load(child_of_gateway(write, "agent", decided, cases=cases))
+    assert provider_options(spec.agent.model) == (None, None, {})
+    spec = load(child_of_gateway(write, "agent", {"id": "openai:{{ m }}"}, cases=cases))
     assert spec.agent.model.key == "A"

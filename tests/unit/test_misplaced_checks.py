@@ -25,7 +25,7 @@ def load_with(folder, case, **keys):
         {"checks": {"response": {"equals": "x"}}},
     ],
 )
-def test_they_are_refused_unless_they_are_a_var(tmp_path, case):
+def test_misplaced_checks_are_refused_unless_declared_as_a_var(tmp_path, case):
     with pytest.raises(SpecError) as caught:
         load_with(tmp_path, case)
     assert "would never run" in caught.value.problems[0].message

@@ -6,9 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from vercel_eval.diff.specs import compare
 
 from harness import ROOT
+from vercel_eval.diff.compare.specs import compare_specs
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model.spec import SPEC
@@ -31,7 +31,7 @@ def data_of(file):
 
 def loaded(folder, data):
     (folder / "edited.yaml").write_text(json.dumps(data))
-    return load(folder / "edited.yaml", rehearse=False)
+    return load(folder / "edited.yaml", dry_render=False)
 
 
 def declared_descriptions(type):
@@ -84,7 +84,7 @@ def test_diff_reports_the_removal_of_any_key(folder, name):
         except SpecError:
             continue
         is_off = path[:2] == ("scoring", "checks") and whole.checks[path[2]].is_off
-        if not is_off and not compare(whole, edited):
+        if not is_off and not compare_specs(whole, edited):
             unnoticed.append(path)
     assert unnoticed == []
 

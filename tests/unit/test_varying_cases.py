@@ -68,7 +68,7 @@ def test_a_case_cannot_lead_a_host_path_out_of_its_folder(load, value):
 
 
 @pytest.mark.parametrize("path", ["{{ to }}", "out/{{ up }}"])
-def test_nor_a_path_in_a_sandbox(load, path):
+def test_a_case_cannot_lead_a_sandbox_path_out_of_its_folder(load, path):
     cases = [{"to": "/etc/profile", "up": "../x"}]
     assert "cannot lead out" in refusal(load, cases=cases, seed=[{"write": path, "text": ""}])
 
