@@ -195,7 +195,7 @@ def test_a_folder_is_a_case_whose_file_stays_out_of_the_sandbox(load):
 def test_distinct_images_have_a_limit(load, monkeypatch):
     monkeypatch.setattr(loading, "MAX_IMAGES", 2)
     keys = {"images": {"own": {"pip": ["{{ p }}"]}}, "sandboxes": {"main": {"image": "own"}}}
-    assert len(load(cases=[{"p": p} for p in "abab"], **keys).variants) == 2
+    assert len(load(cases=[{"p": p} for p in "abab"], **keys).split_by_task()) == 2
     assert "3 images" in refusal(load, cases=[{"p": p} for p in "abc"], **keys)
 
 

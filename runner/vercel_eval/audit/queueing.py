@@ -48,7 +48,7 @@ class AuditedSpec:
     @property
     def variants(self) -> list[Spec]:
         """The distinct tasks of the cases that are played."""
-        return replace(self.spec, cases=tuple(each.case for each in self.cases)).variants
+        return replace(self.spec, cases=tuple(each.case for each in self.cases)).split_by_task()
 
     @property
     def thorough_cases(self) -> list[AuditedCase]:

@@ -90,7 +90,7 @@ async def diagnose(settings: Settings, specs: Sequence[Spec]) -> Diagnosis:
 
 
 async def _diagnose_spec(backend: Backend, spec: Spec) -> SpecDiagnosis:
-    admissions = [await backend.admit(each) for each in spec.variants]
+    admissions = [await backend.admit(each) for each in spec.split_by_task()]
     refusals = [str(refusal) for each in admissions for refusal in each.refusals]
     notices = [notice for each in admissions for notice in each.notices]
     return SpecDiagnosis(

@@ -118,7 +118,9 @@ def _content_without_name(spec: Spec) -> str:
 def _added(name: str, spec: Spec) -> SpecDiff:
     cost = Assessment(Effect.COSTLIER, plural(len(spec.cases) * spec.trials, "more trial"))
     changes = [Change("spec", "spec", "added", cost, comparable=True)]
-    asked = dict.fromkeys(grant for each in spec.variants for grant in requested_access(each))
+    asked = dict.fromkeys(
+        grant for each in spec.split_by_task() for grant in requested_access(each)
+    )
     if asked and is_wholly_withheld(spec):
         asked = {NOT_SHOWN: None}
     for grant in asked:

@@ -143,7 +143,7 @@ def _selected_variants(specs: Sequence[Spec], jobs: Sequence[Job]) -> list[Spec]
     found = []
     for spec in specs:
         cases = tuple(case for case in spec.cases if (spec.name, case.id) in selected)
-        found += replace(spec, cases=cases).variants
+        found += replace(spec, cases=cases).split_by_task()
     return found
 
 

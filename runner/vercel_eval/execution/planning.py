@@ -28,7 +28,7 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
     jobs: list[Job] = []
     for spec in specs:
         cases = chosen.cases_of(spec)
-        variants = replace(spec, cases=tuple(cases)).variants if cases else []
+        variants = replace(spec, cases=tuple(cases)).split_by_task() if cases else []
         for check in (check for each in variants for check in each.all_checks):
             check.test.check_usable()
         repeats = flags.trials or spec.trials

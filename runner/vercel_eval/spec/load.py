@@ -157,7 +157,7 @@ def _key_locations(
 def _refuse_too_many_images(spec: Spec, root: SpecValue) -> None:
     if len(spec.cases) * len(spec.images) <= MAX_IMAGES:
         return
-    distinct = {fingerprint(image) for each in spec.variants for image in each.used_images}
+    distinct = {fingerprint(image) for each in spec.split_by_task() for image in each.used_images}
     if len(distinct) > MAX_IMAGES:
         message = f"the cases give {len(distinct):,} images, past the limit of {MAX_IMAGES:,}"
         hint = "put what differs into `seed`, or split the cases over several specs"
@@ -166,7 +166,7 @@ def _refuse_too_many_images(spec: Spec, root: SpecValue) -> None:
 
 def _unused_images(spec: Spec) -> Iterator[Problem]:
     """Warn of unused images, except in a base, whose images may serve other specs."""
-    used = {image.name for each in spec.variants for image in each.used_images}
+    used = {image.name for each in spec.split_by_task() for image in each.used_images}
     for name, image in spec.images.items():
         if name not in used and image.at.file == spec.at.file:
             hint = f"add `image: {name}` to one under `sandboxes`"

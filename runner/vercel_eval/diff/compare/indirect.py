@@ -207,7 +207,7 @@ def _cases_with_another_plan(old: Spec, new: Spec) -> Iterator[tuple[Spec, Case]
 
 
 def _cases_compared_with_a_plan(spec: Spec) -> Iterator[tuple[Spec, Case]]:
-    for task in spec.variants:
+    for task in spec.split_by_task():
         if task.checks_against_plan:
             yield from ((task, case) for case in task.cases)
 

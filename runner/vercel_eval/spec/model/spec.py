@@ -189,8 +189,7 @@ class Spec(Task):
         """The spec as it would be if `case` were its only one."""
         return replace(self, **case.own, cases=(replace(case, own={}),))
 
-    @property
-    def variants(self) -> list[Self]:
+    def split_by_task(self) -> list[Self]:
         """One spec for each distinct task, with the cases that have it."""
         if not any(case.own for case in self.cases):
             return [self]

@@ -106,7 +106,7 @@ def refuse_unusable_references(spec: Spec) -> None:
     """
     problems: dict[Location, Problem] = {}
     has_any_plan = any(spec.plan_of(case) is not None for case in spec.cases)
-    for task in spec.variants:
+    for task in spec.split_by_task():
         for check in task.checks_against_plan:
             missing = _missing_plans(task, check, has_any_plan)
             found = chain(
