@@ -46,7 +46,7 @@ class AuditedSpec:
     not_tried: list[str] = field(default_factory=list)
 
     @property
-    def variants(self) -> list[Spec]:
+    def distinct_tasks(self) -> list[Spec]:
         """The distinct tasks of the cases that are played."""
         return replace(self.spec, cases=tuple(each.case for each in self.cases)).split_by_task()
 

@@ -103,7 +103,7 @@ def report_on(audited: AuditedSpec) -> ReportedSpec:
 def _checks(audited: AuditedSpec) -> list[ReportedCheck]:
     """The checks that are turned on in at least one of the played cases."""
     found = {}
-    for spec in audited.split_by_task():
+    for spec in audited.distinct_tasks:
         for check in spec.all_checks:
             if not check.is_off:
                 found[check.name] = ReportedCheck(name=check.name, guard=check.test.is_guard)
@@ -133,7 +133,7 @@ def _all_findings(audited: AuditedSpec) -> list[tuple[Finding, Case | None]]:
     # After a fault or an error, either the cause is known already or some variants were not played.
     if all(finding.level is Level.WARNING for finding, _ in found):
         of_all += never_failed(spec, audited.cases)
-    of_all += [finding for each in audited.split_by_task() for finding in grader_findings(each)]
+    of_all += [finding for each in audited.distinct_tasks for finding in grader_findings(each)]
     return found + [(finding, None) for finding in of_all]
 
 
