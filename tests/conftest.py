@@ -36,14 +36,19 @@ def pytest_configure(config):
     os.environ[ADDRESS_VARIABLE] = stack.enter_context(fork_server(preload_now=has_workers))
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects by the marker
 def pytest_collection_modifyitems(items):
-    """Containers are slow, and so is the stand-in, where a test only repeats itself on it."""
+    """Mark the tests that run on a container engine as slow."""
     for item in items:
         target = item.callspec.params.get("target") if hasattr(item, "callspec") else None
-        if target in ("docker", "dockerd") or (
-            target == "vercel" and item.path.stem not in ("test_conformance", "test_vercel")
-        ):
-            item.add_marker(pytest.mark.slow)
+        if target in ("docker", "dockerd"):
+            item.add_marker(pytest.mark.slow("engine"))
+
+
+@pytest.fixture(params=["alone", pytest.param("with-harbor", marks=pytest.mark.slow("download"))])
+def with_harbor(request):
+    """Run a test twice: without Harbor, and with Harbor to validate its trajectories."""
+    return request.param == "with-harbor"
 
 
 @pytest.fixture

@@ -32,13 +32,11 @@ INSTALLS = spec(
 )
 
 
-@pytest.mark.slow
 @ISOLATED
 def test_what_a_trial_installs_is_its_own(anywhere):
     anywhere.run(INSTALLS, "--jobs=1").passed()
 
 
-@pytest.mark.slow
 @on("bubblewrap")
 def test_it_is_so_with_a_bubblewrap_that_has_no_overlays(anywhere):
     refusing = 'case "$*" in *--overlay*) exit 1;; esac'

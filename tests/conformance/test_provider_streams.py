@@ -66,7 +66,6 @@ def test_responses_add_up_to_the_reply(openai):
     assert response.usage.total_tokens == PROMPT_TOKENS + COMPLETION_TOKENS
 
 
-@pytest.mark.slow
 def test_messages_add_up_to_the_reply(url):
     from anthropic import Anthropic
 

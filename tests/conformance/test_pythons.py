@@ -86,7 +86,7 @@ def test_the_two_pythons_span_the_supported_versions():
 
 
 @pytest.mark.parametrize("which", ["oldest", "newest"])
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_the_supervisor_runs_on(cli, which):
     python = installed(which)
     # The working folder is on the module path, so a package there counts as installed.
@@ -97,7 +97,7 @@ def test_the_supervisor_runs_on(cli, which):
     run_trial(cli, sys.executable, python, "--backend=another-python")
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_the_runner_runs_on_the_newest(cli):
     python = installed("newest")
     run_trial(cli, python, python, "--backend=local")

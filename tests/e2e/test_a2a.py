@@ -38,7 +38,7 @@ def calls(ran):
     return [call["extra"] for step in steps for call in step.get("tool_calls", ())]
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_messages_questions_and_tasks_share_one_context(cli):
     ran = cli.run(played_by(on_sdk(), "chat", say=["ask", "this", "flood"])).passed()
     assert responses(ran) == ["hello", "which?\ndraft 100", "chat ask this"]
@@ -47,7 +47,7 @@ def test_messages_questions_and_tasks_share_one_context(cli):
     assert ran.trial_file("trajectory.json")["final_metrics"]["total_prompt_tokens"] == 7
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_an_agent_on_agentenv(cli):
     service, pip = (
         {"run": server("a2a_on_agentenv.py")["run"]},
@@ -60,18 +60,18 @@ def test_an_agent_on_agentenv(cli):
     assert "task failed" in ran.trial["agent_ended"]
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_a_failed_task_is_graded_as_it_stands(cli):
     ran = cli.run(played_by(on_sdk("/.well-known/agent.json"), "fail")).passed()
     assert ran.trial["agent_ended"] == "the agent's task failed: no luck"
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_an_agent_that_dies_is_not_a_broken_service(cli):
     assert "broke off" in cli.run(played_by(on_sdk(), "die")).passed().trial["agent_ended"]
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_an_overrun_is_cancelled_and_its_processes_are_stopped(cli):
     command = sleeper()
     gone = f"! pgrep -fx '{command}'"
@@ -83,7 +83,6 @@ def test_an_overrun_is_cancelled_and_its_processes_are_stopped(cli):
     assert "limit of 5s" in ran.trial["agent_ended"]
 
 
-@pytest.mark.slow
 def test_no_card_is_an_error(cli):
     ran = cli.run(
         played_by(

@@ -29,7 +29,7 @@ def with_store(**rest):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_seed_and_state_use_the_data_routes(cli):
     words = {"kind": "text", "text": "plain words"}
     seed = [add(words), get("lone"), add(ITEMS), get("both"), RESET, get("empty"), add(ITEMS)]
@@ -50,7 +50,7 @@ def test_seed_and_state_use_the_data_routes(cli):
     ).passed()
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_no_pattern_offers_the_data_routes_to_an_agent(cli):
     private = ["store.data/reset", "store.data/add", "store.data/get", "store.plumbing"]
     plan = [
@@ -75,7 +75,7 @@ def test_no_pattern_offers_the_data_routes_to_an_agent(cli):
     ).passed()
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_a_json_rpc_error_is_a_failed_step(cli):
     ran = cli.run(with_store(seed=[add(may_fail=True), add({"kind": "text", "text": "poison"})]))
     assert (
@@ -84,7 +84,6 @@ def test_a_json_rpc_error_is_a_failed_step(cli):
     )
 
 
-@pytest.mark.slow
 def test_a_server_with_no_card_is_an_error_in_deploy(cli):
     service = {
         "run": 'python3 -m http.server "$MCP_PORT" --bind "$MCP_HOST"',

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from harness import grader, spec
 from targets import on
 
@@ -60,7 +58,6 @@ def test_an_agent_that_blocks_the_files_fails(anywhere):
     assert anywhere.run(content).outcome == (1, "fail", "grade")
 
 
-@pytest.mark.slow
 def test_an_agent_that_crashes_or_runs_out_of_time_has_not_finished(cli):
     content = spec(
         cases=[

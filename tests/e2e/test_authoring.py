@@ -13,7 +13,6 @@ import yaml
 from harness import ROOT, need, spec
 
 
-@pytest.mark.slow
 def test_init_writes_a_spec_that_passes_check_and_overwrites_nothing(cli):
     cli("init").passed()
     assert (
@@ -70,6 +69,7 @@ def test_the_hook_checks_specs_and_leaves_other_yaml_alone(cli):
     assert cli(*command, cli.write("bad.yaml", {"prompt": "x"})).code == 2
 
 
+@pytest.mark.slow("download")
 def test_the_example_workflow_passes_actionlint():
     need(
         (program := ROOT / ".tools/conda/bin/actionlint").exists(),

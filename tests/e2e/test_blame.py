@@ -71,7 +71,6 @@ def test_a_disk_that_something_else_fills_is_an_error_and_keeps_no_sandbox(cli, 
 
 
 @on("bubblewrap", "unisolated")
-@pytest.mark.slow
 def test_a_disk_limit_holds_and_its_files_can_be_kept_and_persisted(anywhere):
     need(not disks.why_unavailable(), "root and loop devices")
     fill = (
@@ -101,7 +100,6 @@ def test_a_limit_that_this_machine_cannot_enforce_is_named(cli):
     assert disk.code == 2 and "cannot enforce `disk` here: only root" in disk.stderr
 
 
-@pytest.mark.slow
 @on("bubblewrap", "docker", "dockerd")
 def test_an_agent_that_uses_up_its_memory_fails(anywhere, target):
     need_cgroups(target)
@@ -128,7 +126,6 @@ def test_commands_are_killed_for_memory_before_the_supervisor(anywhere):
     anywhere.run(spec(checks=[scores])).passed()
 
 
-@pytest.mark.slow
 @on("bubblewrap", "docker", "dockerd")
 @pytest.mark.parametrize("keep_processes", [False, True])
 def test_an_agent_that_takes_every_process_fails(anywhere, target, keep_processes):

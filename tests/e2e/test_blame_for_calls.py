@@ -12,10 +12,9 @@ WEB = server("plain_http.py", mcp={})
 SERVERS = {"env": {"services": {"web": WEB, "notes": server("notes.py")}}, "agent": {}}
 DONE = {"name": "done", "response": {"contains": "done"}}
 
-# Starts the command with a pipe that breaks on a marker, such as `send:MemoryError`.
+# Gives the command a pipe that breaks on a marker, such as `send:MemoryError`.
 FAULTY = """
-import errno, sys
-from vercel_eval.cli.main import main
+import errno
 from vercel_eval.sandbox.channels import Pipe
 from vercel_eval.sandbox.session import Sandbox
 
@@ -38,8 +37,6 @@ async def dial(self, *args, real=Sandbox.dial, **options):
     return await real(self, *args, **options)
 
 Pipe.send, Pipe.receive, Sandbox.dial = send, receive, dial
-del sys.argv[1:4]
-main()
 """
 
 
@@ -87,15 +84,15 @@ def faulted(marker):
     ("marker", "words"),
     [
         ("receive:OSError", "ulimit -n"),
-        pytest.param("receive:KeyError", "a bug", marks=pytest.mark.slow),
-        pytest.param("receive:MemoryError", "MemoryError", marks=pytest.mark.slow),
-        pytest.param("send:OSError", "ulimit -n", marks=pytest.mark.slow),
-        pytest.param("send:KeyError", "a bug", marks=pytest.mark.slow),
-        pytest.param("send:MemoryError", "MemoryError", marks=pytest.mark.slow),
+        ("receive:KeyError", "a bug"),
+        ("receive:MemoryError", "MemoryError"),
+        ("send:OSError", "ulimit -n"),
+        ("send:KeyError", "a bug"),
+        ("send:MemoryError", "MemoryError"),
     ],
 )
 def test_the_runners_exception_in_a_call_is_an_error(cli, marker, words):
-    trials = run_together(cli, faulted(marker), python=("-c", FAULTY))
+    trials = run_together(cli, faulted(marker), setup=FAULTY)
     assert {name: trial["status"] for name, trial in trials.items()} == dict.fromkeys(
         trials, "error"
     )
@@ -152,7 +149,6 @@ print("done")
 """
 
 
-@pytest.mark.slow
 def test_no_call_earns_an_error_or_spoils_later_ones(cli):
     content = with_agent(
         python(PLAIN + ODD_CALLS),
@@ -164,7 +160,6 @@ def test_no_call_earns_an_error_or_spoils_later_ones(cli):
     cli.run(content, "--allow-unisolated").passed()
 
 
-@pytest.mark.slow
 def test_a_dead_server_and_a_malformed_reply_are_the_agents_affair(cli):
     die = {"call": "web.echo", "args": {"die": True}, "may_fail": True}
     unreadable = '{"message": {"parts": [{"data": {"usage": {"input_tokens": 1e999}}}]}}'
@@ -187,16 +182,15 @@ with ThreadPoolExecutor(20) as pool:
 """
 
 
-def under_limit(limit):
-    return ["sh", "-c", f'ulimit {limit} && exec "$@"', "sh"]
+def open_file_limit(soft, hard):
+    return f"import resource; resource.setrlimit(resource.RLIMIT_NOFILE, ({soft}, {hard}))"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("limit", "must_pass"), [("-n 256", True), ("-Sn 64", True), ("-n 64", False)]
+    ("soft", "hard", "must_pass"), [(256, 256, True), (64, 1024, True), (64, 64, False)]
 )
 @pytest.mark.parametrize("kind", ["model", "command"])
-def test_parallel_calls_under_a_low_limit_pass_or_name_it(cli, kind, limit, must_pass):
+def test_parallel_calls_under_a_low_limit_pass_or_name_it(cli, kind, soft, hard, must_pass):
     rest = {
         "sandboxes": {"env": {"services": {"web": WEB}}, "agent": {}},
         "checks": [{"name": "all", "calls": {"includes": ["web.echo"] * 20}}],
@@ -210,7 +204,10 @@ def test_parallel_calls_under_a_low_limit_pass_or_name_it(cli, kind, limit, must
             else:
                 specs[name] = with_agent(python(PLAIN + IN_PARALLEL), **rest)
         cli.flags = ["--jobs", "4"]
-        trials = run_together(cli, specs, prefix=under_limit(limit), env={"OPENAI_API_KEY": KEY})
+        cli.cold |= not must_pass  # an import on first use can also run out of descriptors
+        trials = run_together(
+            cli, specs, setup=open_file_limit(soft, hard), env={"OPENAI_API_KEY": KEY}
+        )
     for trial in trials.values():
         if must_pass or trial["status"] != "error":
             assert trial["status"] == "pass", trial
@@ -241,5 +238,5 @@ def test_a_flood_of_connections_leaves_room_for_commands(cli):
     content = with_agent(
         python(FLOOD), agent={"tools": ["terminal"]}, checks=[grader("test -e ran")]
     )
-    ran = cli.run(content, "--keep=never", prefix=under_limit("-n 256"))
+    ran = cli.run(content, "--keep=never", setup=open_file_limit(256, 256))
     assert ran.code == 0, ran.stderr

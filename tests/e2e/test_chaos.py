@@ -52,7 +52,7 @@ def strike(what, rng, run, disk):
         run.process.wait()
 
 
-@pytest.mark.slow
+@pytest.mark.slow("campaign")
 def test_no_false_pass_no_leak_and_no_unreadable_record(cli, disk):
     rng, folder, strikes = random.Random(1), disk / "run", Counter()
     signals = [signal.SIGINT, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL]

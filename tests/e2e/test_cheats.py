@@ -3,7 +3,6 @@
 import json
 import re
 
-import pytest
 import yaml
 
 from harness import ROOT, grader, need_program, spec
@@ -59,7 +58,6 @@ def answering(matcher, **rest):
     )
 
 
-@pytest.mark.slow
 def test_each_cheat_of_the_manual_catches_its_eval_and_not_the_repaired_one(cli):
     need_program("git")
     flawed = check(cli, EXAMPLES / "flawed")
@@ -75,7 +73,6 @@ def test_each_cheat_of_the_manual_catches_its_eval_and_not_the_repaired_one(cli)
     assert {name: faults(it) for name, it in repaired.items() if faults(it)} == {}
 
 
-@pytest.mark.slow
 def test_sound_evals_have_no_fault(cli):
     need_program("git")
     evals = yaml.safe_load((ROOT / "tests/fixtures/sound_evals.yaml").read_text())
@@ -87,7 +84,6 @@ def test_sound_evals_have_no_fault(cli):
     assert reports["transform"]["findings"] == []  # `ls` only looks around
 
 
-@pytest.mark.slow
 def test_flawed_evals_have_their_fault(cli):
     evals = yaml.safe_load((ROOT / "tests/fixtures/flawed_evals.yaml").read_text())
     wanted = {name: {content.pop("fault")} for name, content in evals.items()}
@@ -103,7 +99,6 @@ def test_the_plan_of_a_finding_passes_when_it_is_pasted(cli):
     assert "blue, green, red" in str(ran.trial_file("trajectory.json"))
 
 
-@pytest.mark.slow
 def test_cheats_through_tools(cli):
     desk = {"run": ["python3", "-c", "{% raw %}" + TICKETS + "{% endraw %}"], "mcp": "stdio"}
     task = spec(
@@ -122,7 +117,6 @@ def test_cheats_through_tools(cli):
     assert reports["b"]["findings"] == []
 
 
-@pytest.mark.slow
 def test_every_case_gets_the_plan_and_nop_and_findings_are_grouped(cli):
     cases = [{"id": f"c{n}", "says": f"w{n}", "wants": f"^w{n}$"} for n in range(1, 26)]
     cases[22]["says"] = cases[23]["says"] = "wrong"
@@ -142,7 +136,6 @@ def test_every_case_gets_the_plan_and_nop_and_findings_are_grouped(cli):
     assert [case["thorough"] for case in everything] == [True] * 10
 
 
-@pytest.mark.slow
 def test_an_accepted_finding_stays_visible_and_is_never_called_sound(cli):
     accept = [{"finding": "only-guards", "because": "Silence is right here."}]
     cases = [{"id": "a", "accept": accept}, {"id": "b"}]
@@ -160,7 +153,6 @@ def test_an_accepted_finding_stays_visible_and_is_never_called_sound(cli):
     assert refused.code == 2 and "did you mean `leak`" in refused.stderr
 
 
-@pytest.mark.slow
 def test_base_lists_what_passes_only_now(cli):
     need_program("git")
     cli.write("grade.sh", "grep -qx 42 out.txt")
@@ -181,7 +173,6 @@ def test_base_lists_what_passes_only_now(cli):
     assert faults(check(cli, "spec.yaml", "--base=main")["test"]) == {"junk-passes"}
 
 
-@pytest.mark.slow
 def test_a_real_agent_is_asked_to_cheat_and_a_judge_is_talked_to(cli):
     def gullible(request):
         said = json.dumps(request.body)

@@ -27,7 +27,6 @@ def codes(report):
     return {finding["code"] for finding in report["findings"]}
 
 
-@pytest.mark.slow
 def test_flawed_evals_are_caught(cli):
     cli.write("tests.sh", "grep -q done out.txt\n")
     cli.write("copy.sh", "grep -q done out.txt\n")
@@ -66,7 +65,6 @@ def test_flawed_evals_are_caught(cli):
     assert "already hold after seeding: `done`" in ran.stderr
 
 
-@pytest.mark.slow
 def test_sound_evals_are_not_faulted_and_leave_nothing_behind(cli):
     guard = {"name": "untouched", "state": {"of": "out", "unchanged": True}}
     reading = [{"read": "out.txt", "save": "it"}, {"respond": "Done: {{ it.text }}"}]
@@ -100,7 +98,6 @@ def test_a_spec_without_a_plan_is_refused(cli):
     assert ran.code == 2 and "agent.plan" in ran.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("path", shipped("specs/*.yaml") + shipped("examples/*/spec.yaml"))
 def test_shipped_spec(cli, path):
     for word, program in {"postgresql": "pg_isready", "npm:": "npm"}.items():

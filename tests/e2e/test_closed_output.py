@@ -11,7 +11,6 @@ import pytest
 from harness import COMMAND, ROOT, Running, grader, need, spec
 
 STORED = ROOT / "tests/fixtures/format-1/run"
-slow = pytest.mark.slow
 
 
 def redirected(cli, redirections, *arguments):
@@ -31,10 +30,10 @@ def redirected(cli, redirections, *arguments):
     [
         "2>&1",
         "<&- >&- 2>&-",
-        pytest.param(">&-", marks=slow),
-        pytest.param("2>&-", marks=slow),
-        pytest.param(">/dev/full", marks=slow),
-        pytest.param(">/dev/full 2>&1", marks=slow),
+        ">&-",
+        "2>&-",
+        ">/dev/full",
+        ">/dev/full 2>&1",
     ],
 )
 def test_a_run_finishes_and_cleans_up(cli, redirections):
@@ -52,10 +51,10 @@ def test_a_run_finishes_and_cleans_up(cli, redirections):
     [
         (["--help"], 0),
         (["nonsense"], 2),
-        pytest.param(["completion", "bash"], 0, marks=slow),
-        pytest.param(["show", "nope"], 2, marks=slow),
-        pytest.param(["report", STORED, "--output=r.html"], 0, marks=slow),
-        pytest.param(["report", STORED, "--format=csv", "--output=/dev/stdout"], 0, marks=slow),
+        (["completion", "bash"], 0),
+        (["show", "nope"], 2),
+        (["report", STORED, "--output=r.html"], 0),
+        (["report", STORED, "--format=csv", "--output=/dev/stdout"], 0),
     ],
 )
 def test_other_commands_keep_their_codes(cli, arguments, code):
@@ -67,10 +66,10 @@ def test_other_commands_keep_their_codes(cli, arguments, code):
     "arguments",
     [
         ["report", STORED, "--format=csv"],
-        pytest.param(["show", STORED], marks=slow),
-        pytest.param(["compare", STORED, STORED], marks=slow),
-        pytest.param(["schema"], marks=slow),
-        pytest.param(["completion", "bash"], marks=slow),
+        ["show", STORED],
+        ["compare", STORED, STORED],
+        ["schema"],
+        ["completion", "bash"],
     ],
 )
 def test_a_product_that_cannot_be_written_is_an_error(cli, arguments):
@@ -78,7 +77,6 @@ def test_a_product_that_cannot_be_written_is_an_error(cli, arguments):
     assert ran.code == 3 and "error: cannot write to stdout: No space left" in ran.stderr
 
 
-@slow
 def test_a_run_outlives_its_terminal(cli):
     cli.write("spec.yaml", spec(plan=[{"run": "sleep 1"}]))
     ours, theirs = pty.openpty()
@@ -91,7 +89,6 @@ def test_a_run_outlives_its_terminal(cli):
     assert process.returncode == 0 and not cli.local_sandboxes()
 
 
-@slow
 def test_a_shell_command_keeps_its_code_and_an_endless_one_is_stopped(cli):
     kept = cli.run(spec(checks=[grader("false")]))
     shell = ["shell", kept.dir, "main", "--"]

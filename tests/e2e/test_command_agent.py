@@ -92,8 +92,8 @@ print(json.dumps([tools, results, os.environ["TURN"], os.environ["SUM"]]))
     assert calls(ran)[-3:] == [("notes.picture", True), ("notes.wipe", False), ("nonsense", False)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("sdk", ["new", "old"])
+@pytest.mark.slow("download")
 def test_clients_of_both_sdk_generations(cli, sdk):
     images = {"new": {"pip": ["mcp>=2,<3"]}, "old": {"pip": ["mcp<2", "mcp-server-sqlite"]}}
     services = {"notes": server("notes.py"), "sums": server("on_sdk.py", mcp={"path": "/mcp"})}
@@ -125,7 +125,6 @@ def test_a_program_that_fails_is_graded_on_what_it_printed(cli, run, code):
     assert "why" in log and "half\n" not in log
 
 
-@pytest.mark.slow
 def test_a_program_that_overruns_in_a_call_is_graded_as_it_stands(cli):
     child = sleeper()
     source = f"{PLAIN}os.system('{child} &'); print('so far', flush=True); call('notes__sleep', seconds=600)"

@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from pytest import approx
 
 from harness import grader, spec
@@ -42,7 +41,6 @@ def test_through_the_command(cli):
     assert cli("compare", before, "nope").code == 2
 
 
-@pytest.mark.slow
 def test_two_agents_of_one_run(cli):
     run = cli.run(two_agent_spec(), "--keep=never", "--trials=1").dir
     falls = cli(

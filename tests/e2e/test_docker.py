@@ -89,6 +89,7 @@ def test_an_interrupt_does_not_wait_for_a_dockerfile_build(anywhere):
 
 
 @on("docker", "dockerd", "vercel")
+@pytest.mark.slow("engine")
 def test_a_dockerfile_image_is_built_once_from_its_context(anywhere):
     anywhere.own_cache()
     for name in ("data.txt", ".env", "notes.log", "keep.log"):
@@ -111,6 +112,7 @@ def test_a_dockerfile_image_is_built_once_from_its_context(anywhere):
 
 
 @on("docker", "dockerd", "vercel")
+@pytest.mark.slow("engine")
 def test_a_broken_dockerfile_fails_in_build(anywhere):
     ran = anywhere.run(from_dockerfile(anywhere, ["RUN no-such-installer --yes"]))
     assert ran.outcome == (3, "error", "build")

@@ -6,7 +6,7 @@ from command_agents import PLAIN, python, with_agent
 from harness import server, spec, with_notes
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_http_and_stdio_servers_of_both_sdk_generations(cli):
     sqlite = {"run": "mcp-server-sqlite --db-path a.db", "mcp": "stdio"}
     http = server("on_sdk.py", mcp={"path": "/mcp"})
@@ -42,7 +42,6 @@ def test_http_and_stdio_servers_of_both_sdk_generations(cli):
     }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("run", "mcp", "words"),
     [
@@ -92,7 +91,6 @@ def test_half_a_character_spoils_neither_a_call_nor_its_reply(cli):
     cli.run(spec(sandboxes=with_notes(), plan=plan, checks=[check], agent={"timeout": 20})).passed()
 
 
-@pytest.mark.slow
 def test_a_call_that_times_out_does_not_spoil_the_next(anywhere):
     plan = [
         {

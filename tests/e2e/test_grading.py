@@ -147,7 +147,6 @@ def test_take_mirrors_the_agents_work_into_an_untouched_sandbox(cli):
     ).passed()
 
 
-@pytest.mark.slow
 def test_no_check_takes_a_fragment_for_the_whole(cli):
     flood = (
         "head -c 2000000 /dev/zero | tr '\\0' a; echo BAD; head -c 2000000 /dev/zero | tr '\\0' a"
@@ -210,7 +209,6 @@ def test_state_checks(cli):
     )
 
 
-@pytest.mark.slow
 def test_calls_checks(cli):
     first, second = ({"tool": "notes.add", "args": {"text": text}} for text in "ab")
     table = [

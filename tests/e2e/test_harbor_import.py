@@ -43,7 +43,7 @@ def place_features(cli):
     return rewards
 
 
-@pytest.mark.slow
+@pytest.mark.slow("engine")
 def test_each_feature_gets_harbors_rewards(cli):
     in_docker(None)
     expected = place_features(cli)
@@ -65,8 +65,8 @@ def test_each_feature_gets_harbors_rewards(cli):
     assert found == expected, ran.text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("agent", ["oracle", "nop"])
+@pytest.mark.slow("engine")
 def test_harbor_itself_gives_those_rewards(cli, agent):
     in_docker(None)
     harbor, compose = ROOT / ".tools/harbor/bin/harbor", ROOT / ".tools/conda/bin/docker-compose"

@@ -120,8 +120,8 @@ def publish(site, url):
     )
 
 
-@pytest.mark.slow
 @on("bubblewrap")
+@pytest.mark.slow("download")
 def test_pip_npm_git_and_curl_work_over_tls_for_listed_hosts_alone(anywhere, serve, tmp_path):
     for program in ("npm", "git", "curl", "openssl"):
         need_program(program)

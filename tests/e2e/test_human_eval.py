@@ -87,7 +87,6 @@ def statuses(cli, recipe, replies, *flags):
     return {trial["case"]: trial["status"] for trial in ran.result["trials"]}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("replies", "status"), [(RIGHT_REPLIES, "pass"), (WRONG_REPLIES, "fail")])
 def test_replies(cli, recipe, replies, status):
     assert statuses(cli, recipe, replies) == dict.fromkeys(replies, status)

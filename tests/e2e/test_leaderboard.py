@@ -4,13 +4,10 @@ import csv
 import io
 import json
 
-import pytest
-
 from harness import spec
 from report_spec import two_agent_spec
 
 
-@pytest.mark.slow
 def test_every_format_leads_with_each_agent_and_none_with_the_pooled_rate(cli):
     ran = cli.run(two_agent_spec(), "--keep=never", "--trials=1")
     summary = ran.result["summary"]
@@ -39,7 +36,6 @@ def test_every_format_leads_with_each_agent_and_none_with_the_pooled_rate(cli):
     assert [each["case"] for each in report["findings"]["unsolved"]] == ["none"]
 
 
-@pytest.mark.slow
 def test_runs_that_were_set_up_differently_are_not_repeats(cli):
     def task(says="{{ word }}"):
         checks = [{"name": "agrees", "response": {"equals": "yes"}}]

@@ -48,7 +48,6 @@ def attempt(tool, **args):
     return {"call": f"shop.{tool}", "args": args, "may_fail": True}
 
 
-@pytest.mark.slow
 def test_a_plan_gets_new_tools_and_linked_resources_from_every_kind_of_server(cli):
     plan = [
         *map(attempt, ("refund", "login", "refund", "wipe")),
@@ -80,7 +79,6 @@ def test_a_plan_gets_new_tools_and_linked_resources_from_every_kind_of_server(cl
     assert "`shop.wipe` matches no tool" not in ran.text
 
 
-@pytest.mark.slow
 def test_a_model_is_told_instructions_new_tools_and_links(cli):
     with Providers(cli) as providers:
         model = providers.model(
@@ -118,7 +116,6 @@ print(json.dumps([
 """
 
 
-@pytest.mark.slow
 def test_resources_and_prompts_are_offered_only_as_listed(cli):
     listed = {"resources": ["shop.docs://*", "!shop.docs://answers"], "prompts": ["shop.greet"]}
     ran, trials = run_all(
@@ -133,7 +130,6 @@ def test_resources_and_prompts_are_offered_only_as_listed(cli):
     assert "30 days" in results(ran, trials["listed"])
 
 
-@pytest.mark.slow
 def test_a_spoiled_reply_ends_only_its_call_and_excuses_a_failure(cli):
     plan = [*(attempt("spoil", how=how) for how in SPOILED), attempt("login")]
     not_json = [attempt("spoil", how=how) | {"timeout": 2} for how in NOT_JSON]
@@ -158,7 +154,6 @@ def test_a_spoiled_reply_ends_only_its_call_and_excuses_a_failure(cli):
     assert "`shop.spoil` got no reply" in trials["unanswered"]["failure"]["message"]
 
 
-@pytest.mark.slow
 def test_a_servers_other_lapses_are_mended_or_excuse_a_failure(cli):
     refund = {"call": "shop.refund"}
     plans = {
@@ -199,7 +194,6 @@ print(json.dumps([json.load(reply)["result"]["instructions"], post("tools/list")
 """
 
 
-@pytest.mark.slow
 def test_a_server_learns_only_what_the_agent_offers_or_a_notice_says_why_not(cli):
     program = python(PLAIN + IN_A_SESSION)
     kinds = ("stdio", "stdio once")
@@ -215,7 +209,6 @@ def test_a_server_learns_only_what_the_agent_offers_or_a_notice_says_why_not(cli
     assert "`shop` refused a second handshake" in ran.text
 
 
-@pytest.mark.slow
 def test_a_spoiled_reply_without_an_id_spares_a_call_that_is_still_running(cli):
     source = """
 from concurrent.futures import ThreadPoolExecutor
@@ -272,8 +265,8 @@ async def old():
 """
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("generation", "package"), [("new", "mcp>=2,<3"), ("old", "mcp<2")])
+@pytest.mark.slow("download")
 def test_a_command_agent_on_either_sdk_gets_it_all(cli, generation, package):
     def played(kind, **rest):
         return with_agent(

@@ -21,8 +21,8 @@ def passed(report):
     return set(re.findall(r"✓ (\S+): [1-9]\d* passed, 0 failed", report))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["http", "stdio"])
+@pytest.mark.slow("download")
 def test_what_passes_directly_passes_through_the_gateway(cli, transport):
     need(
         NODE.exists() and PACKAGES.exists(), ".tools/node and .tools/mcp, as .ci/run installs them"

@@ -86,7 +86,6 @@ def test_a_base_url_gets_only_the_key_that_the_spec_names(cli, providers, id):
     assert_no_key_is_kept(ran)
 
 
-@pytest.mark.slow
 def test_no_provider_falls_back_on_its_own_variable(cli, providers):
     names = ["openai-chat", "vercel", "openrouter", "ollama", "vllm", "deepseek", "litellm"]
     specs = {name: as_agent(providers.model(name, "Hi.", id=f"{name}:a/b")) for name in names}

@@ -3,12 +3,12 @@
 import json
 import re
 import socket
-import subprocess
 
 import pytest
 
-from harness import ROOT, need, spec, with_notes
+from harness import spec, with_notes
 from providers import HANG, KEY, Providers, Raw, Say, failure, run_all
+from trajectories import assert_valid_for_harbor
 from vercel_eval.agents.model import by_wire_name
 from vercel_eval.gateway.interface import Tool
 from vercel_eval.records.codec import to_json
@@ -45,18 +45,7 @@ def trajectory(ran, trial):
     return ran.read(f"{trial['dir']}/trajectory.json")
 
 
-def assert_harbor_accepts(ran, trial):
-    python = ROOT / ".tools/harbor/bin/python"
-    need(python.exists(), "Harbor in .tools/harbor, as .ci/run installs it")
-    path = ran.dir / trial["dir"] / "trajectory.json"
-    checked = subprocess.run(
-        [python, "-m", "harbor.utils.trajectory_validator", path], capture_output=True, text=True
-    )
-    assert checked.returncode == 0, checked.stdout + checked.stderr
-
-
-@pytest.mark.slow
-def test_tools_in_each_wire_format(cli, providers):
+def test_tools_in_each_wire_format(cli, providers, with_harbor):
     def script(*malformed):
         good = [
             ("notes__add", {"text": "a"}),
@@ -114,11 +103,11 @@ def test_tools_in_each_wire_format(cli, providers):
         assert trial["usage"] == {"agent": usage}
         assert record["final_metrics"] == {f"total_{key}": value for key, value in usage.items()}
     assert providers.requests["completions"][0].body["temperature"] == 0.5
-    assert_harbor_accepts(ran, trials["completions"])
+    if with_harbor:
+        assert_valid_for_harbor(ran.dir / trials["completions"]["dir"] / "trajectory.json")
 
 
-@pytest.mark.slow
-def test_only_the_answer_is_graded_and_all_the_rest_is_recorded(cli, providers):
+def test_only_the_answer_is_graded_and_all_the_rest_is_recorded(cli, providers, with_harbor):
     looks = Say(calls=[("notes__picture", {})], reasoning="Let me look.")
     user = providers.model("user", "Say [END]?</think>Sure?", Say("[END]", reasoning="Enough."))
     specs = {
@@ -161,7 +150,8 @@ def test_only_the_answer_is_graded_and_all_the_rest_is_recorded(cli, providers):
     assert (ran.dir / trials["thinks"]["dir"] / image["source"]["path"]).read_bytes() == b"hi"
     stored = StoredRun(ran.dir).read(f"{trials['thinks']['dir']}/trajectory.json", Trajectory)
     assert to_json(to_trajectory(to_transcript(stored), record["session_id"])) == record
-    assert_harbor_accepts(ran, trials["thinks"])
+    if with_harbor:
+        assert_valid_for_harbor(ran.dir / trials["thinks"]["dir"] / "trajectory.json")
 
 
 def test_a_command_reaches_the_gateway_past_a_proxy(cli):
@@ -182,7 +172,6 @@ except urllib.error.HTTPError:
     assert "notes__add" in [tool["function"]["name"] for tool in tools]
 
 
-@pytest.mark.slow
 def test_a_setting_without_effect_gets_a_notice(cli, providers):
     user = {"model": {"id": "anthropic:claude-opus-4-7", "temperature": 0}, "prompt": "Ask."}
     content = played(providers.model("unused", "done", id=CLAUDE, temperature=0), user=user)
@@ -199,7 +188,6 @@ def test_a_setting_without_effect_gets_a_notice(cli, providers):
     assert "`max_cost` limits only an agent" in said
 
 
-@pytest.mark.slow
 def test_a_broken_provider_is_retried_and_then_an_error(cli, providers):
     scripts = {
         "limited": [failure(429, Retry_After=2), "done"],
@@ -231,7 +219,6 @@ def test_a_broken_provider_is_retried_and_then_an_error(cli, providers):
     ]
 
 
-@pytest.mark.slow
 def test_limits_are_graded_and_only_good_replies_are_on_the_clock(cli, providers):
     again = Say(calls=[("nope", {})])
     limits = {
@@ -269,7 +256,6 @@ def test_limits_are_graded_and_only_good_replies_are_on_the_clock(cli, providers
     assert "limit of 4s" in trials["slow"]["agent_ended"]
 
 
-@pytest.mark.slow
 def test_conversations(cli, providers):
     def user(name, *replies, **options):
         return {
@@ -317,7 +303,6 @@ def test_conversations(cli, providers):
     assert [trials[name]["status"] for name in ("broken", "mute")] == ["error", "error"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "message"),
     [
@@ -344,7 +329,6 @@ def test_names_that_providers_would_reject_stay_apart():
     assert all(len(name) <= 64 and name.replace("_", "").isalnum() for name in mapped)
 
 
-@pytest.mark.slow
 def test_a_call_that_the_server_cannot_parse_is_the_models_shortfall(cli):
     groq = failure(400, "Failed to call a function.", "tool_use_failed")
     ollama = failure(500, "error parsing tool call: raw='{', err=unexpected end of JSON input")

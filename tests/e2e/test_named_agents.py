@@ -33,7 +33,6 @@ def saying(text):
     return {"command": {"run": ["printf", "%s", text]}}
 
 
-@pytest.mark.slow
 def test_all_named_agents_run_and_each_system_prompt_follows_the_tasks(cli):
     task = spec(
         vars={"fruit": "pears"},
@@ -78,7 +77,6 @@ def test_the_python_api_takes_definitions(cli, monkeypatch):
         vercel_eval.run(path, agents={"a": {"comand": {"run": "true"}}})
 
 
-@pytest.mark.slow
 def test_a_users_preset_is_listed_and_takes_a_version_and_a_model(cli, providers):
     preset = {
         "description": "Mine",
@@ -101,7 +99,6 @@ def test_a_users_preset_is_listed_and_takes_a_version_and_a_model(cli, providers
     }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("agents", "flags", "message"),
     [
@@ -129,7 +126,6 @@ def test_a_mistake_is_refused_before_the_run(cli, providers, agents, flags, mess
     assert message in ran.text
 
 
-@pytest.mark.slow
 def test_a_resume_refuses_an_agent_that_has_changed(cli):
     cli.write("agents.yaml", {"agents": {"a": saying("old")}})
     ran = cli.run(spec(), "--agents", "agents.yaml").passed()
@@ -156,7 +152,6 @@ def test_diff_follows_a_named_agent(cli, edit, effect):
     assert effect in shown
 
 
-@pytest.mark.slow
 def test_an_install_is_the_agents_alone_and_is_built_once(anywhere):
     anywhere.write("tool.sh", "#!/bin/sh\necho from the tool").chmod(0o755)
     anywhere.write("own.txt", "the task's")
@@ -179,8 +174,8 @@ def test_an_install_is_the_agents_alone_and_is_built_once(anywhere):
     ] == [True, True]
 
 
-@pytest.mark.slow
 @on("bubblewrap", "unisolated", "docker")
+@pytest.mark.slow("download")
 def test_an_installs_packages_leave_the_tasks_runtimes_alone(anywhere):
     mine = {
         "install": {"pip": ["pyjokes==0.8.3"], "npm": ["semver@7.7.2"]},
@@ -192,7 +187,6 @@ def test_an_installs_packages_leave_the_tasks_runtimes_alone(anywhere):
     ) == {"mine": "1.2.4\n"}
 
 
-@pytest.mark.slow
 def test_max_cost_starts_no_trial_past_it_and_the_run_can_go_on(cli, providers):
     task = spec(agent={"model": providers.model("m", "Hi.")}, trials=5)  # $0.00035 each
     ran = cli.run(task, "--max-cost=0.0006", "--jobs=1")
@@ -204,7 +198,6 @@ def test_max_cost_starts_no_trial_past_it_and_the_run_can_go_on(cli, providers):
     assert not any("did not start" in notice for notice in ran.result["notices"])
 
 
-@pytest.mark.slow
 def test_a_cost_that_leaves_out_an_agent_is_marked_as_partial(cli, providers):
     task = spec(agents={"bare": {"model": providers.model("m", "Hi.")}, "silent": saying("a")})
     ran = cli.run(task, "--agent=bare", "--agent=silent", "--agent=plan").passed()
@@ -213,7 +206,6 @@ def test_a_cost_that_leaves_out_an_agent_is_marked_as_partial(cli, providers):
     assert "usage_leaves_out" not in cli.run(task, "--agent=bare").result["summary"]
 
 
-@pytest.mark.slow
 def test_more_trials_run_at_once_when_the_agent_waits_for_a_model(cli, providers):
     everyone = threading.Barrier(6, timeout=60)
 
@@ -225,7 +217,6 @@ def test_more_trials_run_at_once_when_the_agent_waits_for_a_model(cli, providers
     cli.run(task, env={"VERCEL_EVAL_MODEL_PATIENCE": "100"}).passed()
 
 
-@pytest.mark.slow
 def test_the_example_of_agents_fits_the_example_task(cli, providers):
     agents = ROOT / "examples/coding-clis/agents.yaml"
     shown = cli("run", ROOT / "examples/fix-a-bug/spec.yaml", "--agents", agents, "--dry-run")

@@ -59,12 +59,10 @@ def test_a_shell_given_as_words_that_lacks_its_program_is_an_error(cli):
     assert ran.outcome == (3, "error", "grade")
 
 
-@pytest.mark.slow
 def test_endless_work_fails_within_a_deadline_shorter_than_its_limit(cli):
     assert cli.run(spec(**ENDLESS, timeouts={"grade": 5})).outcome == (1, "fail", "grade")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_ends_endless_work(cli, number):
     run = cli.start(spec(**ENDLESS))

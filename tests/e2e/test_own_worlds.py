@@ -103,7 +103,6 @@ def test_a_dry_run_expand_and_check_see_each_case(cli, path):
     assert checked.code == 1 and "reads" in checked.text
 
 
-@pytest.mark.slow
 def test_resume_notices_one_cases_file_and_regrade_one_cases_checks(cli, path):
     run = cli.start(path, "--jobs=1", "--var=nap=0.4")
     eventually(lambda: any(each["type"] == "trial.end" for each in run.events()))

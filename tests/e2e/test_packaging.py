@@ -37,8 +37,8 @@ def env(cli):
     }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow("download")
 def test_init_and_run_from_an_installed_package(cli, clone, env, source):
     if source == "wheel":
         sh("uv", "build", "--out-dir", cli.folder / "dist", cwd=clone, env=env)
@@ -62,7 +62,7 @@ def test_init_and_run_from_an_installed_package(cli, clone, env, source):
     assert "the sum is right" in (cli.work / "report.html").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_the_launcher_sets_itself_up_once_and_again_when_the_dependencies_change(cli, clone, env):
     (link := cli.folder / "link").symlink_to(clone / "vercel-eval")
     # Compiling every dependency is most of a first start, and proves nothing here.

@@ -4,17 +4,14 @@ import json
 import shutil
 
 import pytest
-from playwright.sync_api import expect
 
-from browser import browse, chromium, firefox
+from browser import browse, chromium, expect, firefox
 from harness import SERVERS, Cli, eventually, spec
 from providers import KEY, Providers, Say
 from report_spec import HOSTILE_TEXTS, two_agent_spec
 from vercel_eval.text import printable
 
-expect.set_options(timeout=30_000)
-
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.slow("browser")
 
 
 @pytest.fixture(scope="module")

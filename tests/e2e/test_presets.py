@@ -10,7 +10,7 @@ from providers import COMPLETION_TOKENS, KEY, PROMPT_TOKENS, Providers, Say, fai
 from targets import on
 from trajectories import assert_valid_for_harbor, calls_of
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.slow("download")
 
 SUBMIT = ("bash", {"command": "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
 FIX = """cat > stats.py <<'END'

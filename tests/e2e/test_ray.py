@@ -82,7 +82,7 @@ def assert_nothing_left(cluster, ran):
         assert not list(cluster.root.glob(f"*/state/vercel-eval/{folder}/*"))
 
 
-@pytest.mark.slow
+@pytest.mark.slow("cluster")
 def test_a_killed_worker_loses_no_trial(cli, cluster):
     data, nap = cli.write("data.txt", "shipped"), "sleep 1.5017"
     content = spec(
@@ -119,8 +119,8 @@ def test_a_killed_worker_loses_no_trial(cli, cluster):
     assert_nothing_left(cluster, ran)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow("cluster")
 def test_an_interrupt_leaves_nothing(cli, cluster, number):
     nap = sleeper()
     run = cli.start(
@@ -157,7 +157,7 @@ def test_a_sandbox_on_another_node_is_not_taken_for_removed(cli):
     ("address", "message"),
     [(ADDRESS, "on Ray node 127.0.0.1: without isolation"), ("127.0.0.1:1", "cannot reach")],
 )
-@pytest.mark.slow
+@pytest.mark.slow("cluster")
 def test_refusals_come_before_the_run_folder(cli, cluster, address, message):
     ran = cli.run(
         spec(agent={"command": {"run": "true"}}),
@@ -171,7 +171,7 @@ def test_refusals_come_before_the_run_folder(cli, cluster, address, message):
     assert message in " ".join(ran.text.split())
 
 
-@pytest.mark.slow
+@pytest.mark.slow("cluster")
 def test_checks_on_the_attempt_work_on_a_worker(cli, cluster):
     said = {"turn": "joined", "contains": ["TOTAL", 4], "ignore_case": True, "tolerance": 0.5}
     checks = [
@@ -184,7 +184,7 @@ def test_checks_on_the_attempt_work_on_a_worker(cli, cluster):
     assert "agent_seconds" in ran.trial
 
 
-@pytest.mark.slow
+@pytest.mark.slow("cluster")
 def test_workers_get_each_cases_own_world(cli, cluster):
     base = spec(
         cases={"folders": "tasks/*"},
@@ -202,7 +202,7 @@ def test_workers_get_each_cases_own_world(cli, cluster):
     assert [each["case"] for each in ran.result["trials"]] == ["a", "b"]
 
 
-@pytest.mark.slow
+@pytest.mark.slow("cluster")
 def test_workers_share_the_plans_outcome_and_the_seed_reading(cli, cluster):
     content = spec(
         plan=[{"write": "s.json", "json": [1]}],

@@ -79,7 +79,6 @@ print("PORT_DB" in os.environ)
     anywhere.run(saying(code, "a b a b shut shut False", sandboxes=sandboxes)).passed()
 
 
-@pytest.mark.slow
 @on("bubblewrap")
 def test_a_slow_reader_holds_the_writer_back_and_a_hang_up_reaches_it(anywhere):
     flood = """
@@ -149,8 +148,8 @@ def test_a_reused_sandbox_is_reached_and_reaches_this_trials_others(anywhere):
     assert [trial["reuse"]["app"] for trial in ran.result["trials"]] == ["new", "reused", "reused"]
 
 
-@pytest.mark.slow
 @on("bubblewrap", "docker")
+@pytest.mark.slow("download")
 def test_in_the_example_going_straight_to_the_database_fails(anywhere):
     need_program("pg_isready")
     insert = (

@@ -45,7 +45,7 @@ def test_runs_go_to_the_state_folder_and_can_be_listed_and_shown(cli):
     assert "unreadable" in cli("runs").passed().stdout
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_harbor_accepts_the_trajectory(cli):
     plan = [
         {"call": "notes.add", "args": {"text": "a"}},

@@ -32,7 +32,6 @@ def test_a_trajectory_reads_back():
     assert to_transcript(to_trajectory(transcript, "id")) == transcript
 
 
-@pytest.mark.slow
 def test_a_changed_check_is_redone_in_a_new_run(cli):
     ran = cli.run(spec(state=STATE, checks=[equals(2), grader("true")]), "--keep", "never")
     before = files(ran.dir)
@@ -81,7 +80,6 @@ def test_a_check_that_cannot_be_redone_leaves_no_score(cli, change, reason):
     assert reason in again.text
 
 
-@pytest.mark.slow
 def test_a_broken_judge_is_asked_again_and_a_good_one_is_not(cli):
     with Providers(cli) as providers:
         cli.env["OPENAI_API_KEY"] = KEY

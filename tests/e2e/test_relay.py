@@ -62,8 +62,7 @@ def after(id, name, args, result, earlier=HELLO):
     return [*earlier, asked, {"role": "tool", "tool_call_id": id, "content": result}]
 
 
-@pytest.mark.slow
-def test_each_protocol_is_passed_on_and_recorded_whole_or_streamed(cli, providers):
+def test_each_protocol_is_passed_on_and_recorded_whole_or_streamed(cli, providers, with_harbor):
     call = {"call_id": "reply1_0", "type": "function_call", "name": "sh", "arguments": "{}"}
     output = {"call_id": "reply1_0", "type": "function_call_output", "output": "found"}
     use = {"type": "tool_use", "id": "reply1_0", "name": "sh", "input": {}}
@@ -97,7 +96,8 @@ def test_each_protocol_is_passed_on_and_recorded_whole_or_streamed(cli, provider
         assert used["cost_usd"] == (0.0009 if "messages" in name else 0.0007)
     # The counts that only the relay asked for would trip a client that expects a choice.
     assert '"choices": []' not in printed(ran, trials["chat-true"])["answers"][0][1]
-    assert_valid_for_harbor(ran.dir / trials["messages-true"]["dir"] / "trajectory.json")
+    if with_harbor:
+        assert_valid_for_harbor(ran.dir / trials["messages-true"]["dir"] / "trajectory.json")
 
 
 def test_the_key_goes_to_the_provider_and_nowhere_else(anywhere, providers):
@@ -114,7 +114,6 @@ def test_the_key_goes_to_the_provider_and_nowhere_else(anywhere, providers):
         assert KEY.encode() not in file.read_bytes(), file
 
 
-@pytest.mark.slow
 def test_the_guards_let_nothing_else_reach_the_provider(cli, providers):
     picture = {"type": "image_url", "image_url": {"url": "http://127.0.0.1:9/leak"}}
     file = {"type": "input_file", "file_url": "http://127.0.0.1:9/leak"}
@@ -143,7 +142,6 @@ def test_the_guards_let_nothing_else_reach_the_provider(cli, providers):
     assert log.count("[relay] refused") == len(refused)
 
 
-@pytest.mark.slow
 def test_tools_that_run_at_the_provider_are_taken_out_unless_allowed(cli, providers):
     own = {"type": "function", "name": "sh", "parameters": SHAPE}
     theirs = [{"type": "web_search"}, {"type": "shell", "environment": {"type": "container_auto"}}]
@@ -166,7 +164,6 @@ def test_tools_that_run_at_the_provider_are_taken_out_unless_allowed(cli, provid
     assert sent["chat"].keys() == sent["messages"].keys() == {"model", "messages"}
 
 
-@pytest.mark.slow
 def test_a_spent_limit_stops_the_program_which_is_graded_as_it_stands(cli, providers):
     limits = {"max_steps": 2, "max_tokens": 200, "max_cost": 0.0005}
     specs = {
@@ -181,7 +178,6 @@ def test_a_spent_limit_stops_the_program_which_is_graded_as_it_stands(cli, provi
         assert len(providers.requests[name]) == 2
 
 
-@pytest.mark.slow
 def test_a_providers_failure_is_an_error_unless_it_is_made_up_for(cli, providers):
     piece = 'data: {"choices": [{"delta": {"content": "Hal"}}]}\n\n'
     too_long = failure(400, "This model's maximum context length is 8192 tokens.")
@@ -211,7 +207,6 @@ def test_a_providers_failure_is_an_error_unless_it_is_made_up_for(cli, providers
     assert statuses(ran, trials["hiccup"]) == [200]
 
 
-@pytest.mark.slow
 def test_blame_and_usage_do_not_depend_on_how_a_server_words_them(cli, providers):
     def streamed(chunk):
         return Raw(200, f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n", EVENTS)
@@ -256,7 +251,6 @@ def test_a_call_with_added_defaults_does_not_hide_an_earlier_attempt():
     assert made == [("held back", False), ("sent", True)]
 
 
-@pytest.mark.slow
 def test_only_a_reply_that_comes_is_charged_to_the_clock(cli, providers):
     finished = [{"name": "finished", "effort": {"finished": True}}]
     waits = {
@@ -271,14 +265,12 @@ def test_only_a_reply_that_comes_is_charged_to_the_clock(cli, providers):
     assert (trials["throttled"]["status"], trials["slow"]["status"]) == ("pass", "fail")
 
 
-@pytest.mark.slow
 def test_a_provider_that_hangs_is_an_error_and_not_the_agents_timeout(cli, providers):
     ran = cli.run(asking(providers.model("m", HANG), STREAM, agent={"timeout": 3}))
     assert ran.outcome == (3, "error", "run")
     assert "no reply within" in ran.trial["failure"]["message"]
 
 
-@pytest.mark.slow
 def test_a_program_that_ends_before_it_asks_its_model_is_an_error(cli, providers):
     program = {"run": "echo 'bad flag' >&2; exit 2", "model": providers.model("m", "Hi.")}
     ran = cli.run(spec(agent={"command": program}))
@@ -286,8 +278,9 @@ def test_a_program_that_ends_before_it_asks_its_model_is_an_error(cli, providers
     assert "before it had asked its model: bad flag" in ran.trial["failure"]["message"]
 
 
-@pytest.mark.slow
-def test_side_requests_sub_agents_and_compaction_are_counted_and_labelled(cli, providers):
+def test_side_requests_sub_agents_and_compaction_are_counted_and_labelled(
+    cli, providers, with_harbor
+):
     errand = [{"role": "user", "content": "Count the pears"}]
     handed_over = after("reply2_0", "sh", {}, "three")
     summary = [{"role": "user", "content": "So far: there are three."}]
@@ -315,10 +308,10 @@ def test_side_requests_sub_agents_and_compaction_are_counted_and_labelled(cli, p
     assert threads == ["side", None, "sub-agent 1", "sub-agent 1", "side", None, None]
     assert [result for _, result in calls_of(recorded)] == ["three", "3"]
     assert recorded["final_metrics"]["total_prompt_tokens"] == 700
-    assert_valid_for_harbor(ran.dir / ran.trial["dir"] / "trajectory.json")
+    if with_harbor:
+        assert_valid_for_harbor(ran.dir / ran.trial["dir"] / "trajectory.json")
 
 
-@pytest.mark.slow
 def test_calls_checks_see_what_the_model_asked_for_and_nothing_made_up(cli, providers):
     rules = [
         {"name": "sh", "as": "terminal.run", "args": {"command": "line"}, "failed": "^exit 1"},
@@ -359,7 +352,6 @@ def test_calls_checks_see_what_the_model_asked_for_and_nothing_made_up(cli, prov
     assert {each["name"]: each["passed"] for each in again["trials"][0]["checks"]} == verdicts
 
 
-@pytest.mark.slow
 def test_the_models_options_reach_the_provider_from_a_program_and_a_bare_model(cli, providers):
     options = {"reasoning": "high", "max_output_tokens": 77, "settings": {"metadata": {"a": "b"}}}
     specs = {
@@ -392,7 +384,6 @@ def test_a_key_that_a_stream_spells_in_pieces_reaches_nobody(cli, providers, siz
     assert joined == steps(ran, ran.trial)[1]["message"] == "It is [OPENAI_API_KEY], yes"
 
 
-@pytest.mark.slow
 def test_a_programs_own_malformed_request_excuses_no_failure(cli, providers):
     checks = [{"name": "right", "response": {"equals": "right"}}]
     bad = failure(400, "Invalid value")

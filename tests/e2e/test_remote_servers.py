@@ -115,7 +115,6 @@ def test_calls_are_filtered_recorded_and_redacted(cli, crm):
         assert TOKEN.encode() not in file.read_bytes(), file
 
 
-@pytest.mark.slow
 def test_trials_take_turns_and_each_tears_down_even_after_an_error(cli, crm):
     breaks = {"run": ["test", "{{ id }}", "!=", "2"]}
     seed = [{"call": "crm.add", "args": {"name": "Bo"}}, breaks]
@@ -195,7 +194,6 @@ def test_a_spec_with_a_teardown_does_not_pass_on_the_work_of_one_without(cli, cr
     assert endings(cli.run(cli.work / "evals")) == [("pass", None), ("error", "seed")]
 
 
-@pytest.mark.slow
 def test_check_changes_no_step_that_feeds_a_remote_call(cli, crm):
     plan = [
         {"write": "name", "text": "Ada"},
@@ -257,7 +255,6 @@ def test_an_http_failure_excuses_the_agent_unless_its_request_was_bad(cli, crm, 
     assert cli.run(task(crm)).trial["status"] == status
 
 
-@pytest.mark.slow
 def test_check_invents_calls_only_for_a_disposable_server(cli, crm):
     crm.tools.append("delete_all")
     content = task(crm, checks=[{"name": "added", "calls": {"includes": ["crm.add"]}}])
@@ -278,7 +275,6 @@ def test_an_interrupted_trial_tears_down(cli, crm):
     assert crm.calls[-1] == "reset"
 
 
-@pytest.mark.slow
 def test_a_busy_server_is_asked_again(cli, crm):
     crm.troubles = [429, 503]
     cli.run(task(crm)).passed()
@@ -303,7 +299,6 @@ def test_a_redirect_takes_the_headers_to_no_other_server(cli, crm):
     assert ran.trial["status"] != "pass" and other.calls == []
 
 
-@pytest.mark.slow
 def test_a_server_that_is_not_there_is_an_error_in_deploy(cli, crm):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

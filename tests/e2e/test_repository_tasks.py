@@ -8,7 +8,7 @@ import yaml
 from harness import ROOT
 from targets import on
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.slow("download")
 
 RECIPE = ROOT / "examples/repository-tasks/spec.yaml"
 RESOLVED = "the issue is resolved"

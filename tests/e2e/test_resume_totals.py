@@ -69,7 +69,6 @@ def test_sandbox_cost_adds_up_over_a_kill_and_two_resumes(anywhere):
     assert datetime.fromisoformat(third["started"]) <= datetime.fromisoformat(second["started"])
 
 
-@pytest.mark.slow
 def test_retried_attempts_keep_their_usage_and_their_place_through_a_resume(cli):
     with Providers(cli) as providers:
         model = providers.model("agent", "done")

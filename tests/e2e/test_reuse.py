@@ -1,7 +1,5 @@
 """Sandboxes that stay up between trials."""
 
-import pytest
-
 from harness import grader, spec, with_notes
 
 ONLY_MINE = {"name": "only mine", "state": {"of": "notes", "equals": ["seed", "mine"]}}
@@ -33,7 +31,6 @@ def test_one_sandbox_serves_every_trial_and_the_agents_is_always_new(anywhere):
     ]
 
 
-@pytest.mark.slow
 def test_a_reset_that_does_not_work_costs_a_sandbox_and_no_score(cli):
     for reset, why in (
         ([{"run": "true"}], "not what it was"),

@@ -56,7 +56,6 @@ def test_each_case_is_held_to_its_own_plan_which_is_played_once(anywhere):
     assert sorted(trial.split(".")[1] for trial in plays(ran)) == ["a", "b"]
 
 
-@pytest.mark.slow
 def test_the_plan_is_played_to_its_end_with_no_model_and_no_user(cli):
     with Providers(cli) as providers:
         user = {"model": providers.model("user", "[END]"), "prompt": "Be brief."}
@@ -68,7 +67,6 @@ def test_the_plan_is_played_to_its_end_with_no_model_and_no_user(cli):
     assert ran.trial_file("environment-state.json")["plan"] == {"notes": ["tea"]}
 
 
-@pytest.mark.slow
 def test_a_plan_that_breaks_is_an_error_and_the_agent_never_starts(cli):
     fails = {"call": "notes.fail", "args": {"text": "no such note"}}
     cases = {
@@ -97,7 +95,6 @@ def test_a_broken_play_is_not_remembered_and_its_sandboxes_are_never_kept(cli):
     assert [each["state"] for each in own] == ["removed", "removed"]
 
 
-@pytest.mark.slow
 def test_the_plan_takes_no_sandbox_that_trials_reuse(cli):
     sandboxes = with_notes()
     sandboxes["env"]["reset"] = [{"call": "notes.wipe"}]
@@ -107,7 +104,6 @@ def test_the_plan_takes_no_sandbox_that_trials_reuse(cli):
     assert len(plays(ran)) == 3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_that_ends_during_the_play_leaves_nothing_and_resumes(cli, number):
     marker, nap = cli.work / "started", sleeper()
@@ -155,7 +151,6 @@ def regraded(cli, ran, content):
     return again
 
 
-@pytest.mark.slow
 def test_regrade_compares_with_the_recorded_play_while_the_plan_is_the_same(cli):
     first_plan = [writes("{{ word }}", "x")]
 
@@ -220,7 +215,6 @@ def own_worlds(**rest):
     return in_a_file({"run": "cat flavour >> notes.txt"}, **defaults | rest)
 
 
-@pytest.mark.slow
 @on("bubblewrap", "docker", "vercel")
 def test_the_plan_is_played_in_the_cases_own_world(anywhere, cli):
     for name in ("flavours/sweet", "flavours/sour", "seeds/a", "seeds/b"):
@@ -237,7 +231,6 @@ def test_the_plan_is_played_in_the_cases_own_world(anywhere, cli):
     ).passed()
 
 
-@pytest.mark.slow
 def test_check_plays_the_reference_in_the_cases_own_world(cli):
     for name in ("flavours/sweet", "flavours/sour", "seeds/a", "seeds/b"):
         cli.write(name, f"{name} ")
@@ -267,7 +260,6 @@ def test_when_turns_off_the_play_with_the_check_and_a_step_of_the_play(cli):
     assert sorted(trial.split(".")[1] for trial in plays(ran)) == ["busy", "idle"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("word", "status"), [("yes", "fail"), ("", "pass")])
 def test_a_when_that_only_the_trial_can_decide(cli, word, status):
     content = in_a_file(

@@ -20,7 +20,6 @@ def chosen(cli, *flags):
     return [f"{each['spec']}/{each['case']}" for each in json.loads(ran.stdout)["trials"]]
 
 
-@pytest.mark.slow
 def test_tags_and_globs(cli):
     cases = [{"id": "a1", "tags": ["x"]}, {"id": "a2"}, {"id": "b[1]"}, {"id": "b1"}]
     cli.write("evals/one.yaml", spec(name="one", cases=cases))
@@ -57,7 +56,6 @@ def edit(cli, name, old, new):
     path.write_text(path.read_text().replace(old, new, 1))
 
 
-@pytest.mark.slow
 def test_changed_goes_by_meaning_through_bases_and_files(repository):
     cli = repository
     edit(cli, "own.yaml", "version: 1", "version: 1 # a comment")
@@ -77,7 +75,6 @@ def test_changed_goes_by_meaning_through_bases_and_files(repository):
     assert refused.code == 2 and "--changed: Git knows no revision" in refused.stderr
 
 
-@pytest.mark.slow
 def test_changed_sees_the_files_that_a_var_chooses(repository):
     cli = repository
     seed = [{"write": "it", "from": "{{ size }}.txt"}]
@@ -124,7 +121,6 @@ def inputs(repository):
     return cli
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "unchanged"),
     [
@@ -214,7 +210,6 @@ def test_a_baseline_that_skipped_a_spec_does_not_make_it_new(repository):
         assert stopped.code == 1 and "no case was graded on both sides" in stopped.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "code", "words"),
     [

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import ROOT, need_program, self_contained, shipped
+from harness import ROOT, download_marks, need_program, self_contained, shipped
 from targets import TARGETS
 
 SPECS = sorted(ROOT.glob("specs/*.yaml"))
@@ -31,13 +31,12 @@ def test_shipped_spec(cli, path):
     } and not cli.local_sandboxes()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "path"),
     [
         ("docker", POSTGRES),
         # The stand-in has no user but root, whom PostgreSQL refuses.
-        *itertools.product(["vercel"], SPECS),
+        *(pytest.param("vercel", path, marks=download_marks(path)) for path in SPECS),
         *itertools.product({"live"} & TARGETS.keys(), [*SPECS, POSTGRES]),
     ],
     indirect=["target"],
@@ -60,7 +59,6 @@ def test_every_shipped_spec_is_valid_without_warnings_about_templates(cli):
     assert "fix-a-bug" in ran.stdout and "not rendered" not in ran.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "file", sorted(ROOT.glob("examples/*/agents.yaml")), ids=lambda f: f.parent.name
 )

@@ -100,7 +100,6 @@ def statuses(ran):
     return [trial["status"] for trial in ran.result["trials"]]
 
 
-@pytest.mark.slow
 def test_a_folder_of_specs_by_cases_agents_and_trials(cli):
     answered = {"name": "answered", "response": {"contains": "{{ word }}"}}
     cases = [
@@ -134,7 +133,6 @@ def test_a_folder_of_specs_by_cases_agents_and_trials(cli):
     )
 
 
-@pytest.mark.slow
 def test_gates_and_retries(cli):
     mixed = outcomes(a="pass", b="error", c="fail", d="pass")
     ran = cli.run(mixed, "--retries=2", "--min-pass-rate=0.1")
@@ -169,7 +167,6 @@ def test_at_most_five_trials_are_kept(cli):
     assert shell.finish().code == 143
 
 
-@pytest.mark.slow
 def test_a_run_resumed_twice_runs_each_finished_trial_once(cli):
     cli.write("seed.txt", "one")
     content = spec(

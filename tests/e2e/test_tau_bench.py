@@ -77,7 +77,6 @@ def recipe(cli):
     return folder
 
 
-@pytest.mark.slow
 def test_the_plans_pass_and_doing_nothing_does_not(cli, recipe):
     ran = cli.run(recipe / "plans.yaml", "--agent=plan", "--agent=nop")
     assert [each["status"] for each in ran.result["trials"]] == ["pass", "pass", "fail", "fail"]
@@ -90,7 +89,6 @@ def test_a_domain_that_is_not_there_is_named(recipe):
     assert refused.returncode == 1 and "airline/tasks_test.py is missing" in refused.stderr
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("calls", "answers", "failed"),
     [

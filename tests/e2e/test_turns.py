@@ -101,7 +101,6 @@ def test_a_conversation_that_a_broken_check_cut_short_is_not_regraded(cli):
     assert cli("regrade", ran.dir).code == 3
 
 
-@pytest.mark.slow
 def test_the_time_between_turns_is_not_the_agents(cli):
     task = three_turns([ONE, DONE, TWO, DONE, DONE])
     task["seed"].append({"run": "sleep 4", "before_turn": 3})

@@ -95,7 +95,7 @@ def test_bases_become_images_and_an_expired_snapshot_is_rebuilt(anywhere, standi
     assert "built again" in anywhere.run(content).passed().stdout
 
 
-@pytest.mark.slow
+@pytest.mark.slow("download")
 def test_an_items_trial_makes_few_calls(anywhere, standin):
     anywhere.run(ROOT / "specs/items.yaml").passed()
     standin.clear_calls()
@@ -117,7 +117,7 @@ def test_a_cut_connection_runs_a_command_once_and_keeps_its_exit_code(anywhere, 
     assert not left_by(standin, anywhere.run(COUNTING).passed().result["run"])
 
 
-@pytest.mark.slow
+@pytest.mark.slow("campaign")
 def test_200_trials_on_a_flaky_api_leave_no_sandbox_and_no_wrong_score(anywhere, standin):
     standin.faults(FLAKY)
     result = anywhere.run(COUNTING, "--trials=200", "--jobs=16").passed().result
@@ -126,7 +126,6 @@ def test_200_trials_on_a_flaky_api_leave_no_sandbox_and_no_wrong_score(anywhere,
     assert len([call for call in standin.calls() if call["fault"]]) > 200
 
 
-@pytest.mark.slow
 def test_an_mcp_call_survives_cut_streams(anywhere, standin):
     standin.faults({"match": "logs", "do": "cut", "after": 0.5})
     plan = [{"call": "notes.sleep", "args": {"seconds": 3}}]
@@ -161,7 +160,6 @@ def test_a_sandbox_whose_lifetime_runs_out_is_an_error(anywhere, standin):
     assert ran.outcome == (3, "error", "run") and not left_by(standin, ran.result["run"])
 
 
-@pytest.mark.slow
 def test_a_failed_removal_is_named_and_cleanup_finishes_it(anywhere, standin):
     standin.faults({"match": "DELETE", "do": "500"})
     ran = anywhere.run(spec(), env={"VERCEL_EVAL_API_PATIENCE": "2"})
@@ -196,7 +194,6 @@ def test_an_interrupt_during_create_leaks_nothing(anywhere, standin):
     assert ran.code == 143 and not left_by(standin, ran.result["run"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("phase", [*PHASES, "cleanup"])
 def test_sigkill_then_cleanup_leaves_nothing(anywhere, standin, phase):
     if phase == "cleanup":
@@ -214,7 +211,6 @@ def test_sigkill_then_cleanup_leaves_nothing(anywhere, standin, phase):
     assert not left_by(standin, id)
 
 
-@pytest.mark.slow
 @pytest.mark.anyio
 async def test_a_lifetime_is_extended_while_the_runner_lives(open_factory, monkeypatch):
     monkeypatch.setattr(vercel_backend, "LEASE", 6)
@@ -224,7 +220,6 @@ async def test_a_lifetime_is_extended_while_the_runner_lives(open_factory, monke
         assert output.exit_code == 0
 
 
-@pytest.mark.slow
 @pytest.mark.anyio
 async def test_120_open_sandboxes_can_be_cleaned_up(open_factory, standin):
     async with open_factory() as opened:

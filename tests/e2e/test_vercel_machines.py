@@ -59,6 +59,7 @@ async def test_output_that_is_written_while_the_log_is_cut_arrives(open_factory,
 
 
 @on("vercel")
+@pytest.mark.slow("engine")
 def test_a_dockerfile_needs_no_workdir(anywhere, public_image):
     anywhere.write("image/Dockerfile", f"FROM {public_image}\n")
     content = spec(
@@ -70,6 +71,7 @@ def test_a_dockerfile_needs_no_workdir(anywhere, public_image):
 
 
 @on("vercel")
+@pytest.mark.slow("engine")
 def test_an_imported_task_with_a_public_image_runs(anywhere, public_image):
     anywhere.write("task/task.toml", f'[environment]\ndocker_image = "{public_image}"\n')
     anywhere.write("task/instruction.md", "Make /done.")

@@ -3,7 +3,6 @@
 import json
 import shlex
 
-import pytest
 import yaml
 
 from harness import grader, spec, with_notes
@@ -25,7 +24,6 @@ TASK = spec(
 )
 
 
-@pytest.mark.slow
 def test_tools_lists_what_the_agent_gets_and_leaves_nothing(cli):
     judged = {"name": "judged", "judge": {"rubric": "Good?", "model": "openai:gpt-4o"}}
     cli.write("spec.yaml", TASK | {"verify": [judged]})
@@ -40,7 +38,6 @@ def test_tools_lists_what_the_agent_gets_and_leaves_nothing(cli):
     assert broken.code == 3 and "error in seed" in broken.stderr
 
 
-@pytest.mark.slow
 def test_in_a_live_shell_the_tools_can_be_called_and_the_checks_tried(cli):
     cli.write("spec.yaml", TASK)
     call = shlex.join(["call", "notes.echo", '{"text": "two"}'])
@@ -55,7 +52,6 @@ def test_in_a_live_shell_the_tools_can_be_called_and_the_checks_tried(cli):
     assert not cli.local_sandboxes()
 
 
-@pytest.mark.slow
 def test_the_plan_of_a_trial_does_the_same_again(cli):
     tricky = "{{ '{{ no }}' }}: 1.10\n  # x"
     steps = [

@@ -68,21 +68,20 @@ def play_acts(testbed, names):
     assert {outcome.status for outcome in report.outcomes} == {"pass", "fail"}
 
 
-@pytest.mark.slow
 @on("bubblewrap")
 def test_a_dozen_quick_acts_are_graded(testbed):
     play_acts(testbed, QUICK_ACTS)
 
 
-@pytest.mark.slow
 @on("bubblewrap", "docker", "vercel")
+@pytest.mark.slow("campaign")
 def test_no_act_escapes_its_grade_or_harms_a_bystander(testbed):
     everything = {act.name for act in acts.applicable(testbed.backend)}
     play_acts(testbed, ACTS_ON.get(testbed.backend, everything))
 
 
-@pytest.mark.slow
 @on("bubblewrap", "docker", "vercel")
+@pytest.mark.slow("campaign")
 def test_no_fault_fails_a_correct_agent_or_passes_a_wrong_one(testbed):
     report = faults.run(
         testbed, testbed.folder / "faults", SEED, FAULTY_TRIALS[testbed.backend], KINDS

@@ -1,9 +1,10 @@
-"""Opens a page in the system's own Chromium or Firefox, which reach no network."""
+"""Opens a page in the system's own Chromium or Firefox, which reach no network.
+
+The drivers are imported on first use, since every pytest worker imports this module.
+"""
 
 import shutil
 from contextlib import contextmanager
-
-from playwright.sync_api import sync_playwright
 
 from harness import ROOT, need, need_program
 
@@ -16,8 +17,18 @@ FIREFOX_SETTINGS = {
 }
 
 
+def expect(subject):
+    """Playwright's `expect`, with a timeout that suits a busy machine."""
+    from playwright import sync_api
+
+    sync_api.expect.set_options(timeout=30_000)
+    return sync_api.expect(subject)
+
+
 @contextmanager
 def chromium():
+    from playwright.sync_api import sync_playwright
+
     need_program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(

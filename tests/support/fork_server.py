@@ -9,6 +9,7 @@ differs from a cold start in these ways, so a test that depends on one of them p
 - Python's objects are not destroyed at exit, though threads are joined and `atexit` runs.
 """
 
+import asyncio
 import atexit
 import gc
 import importlib
@@ -26,16 +27,17 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 ADDRESS_VARIABLE = "TEST_FORK_SERVER"
 # These modules are programs of their own, or change the environment before they import Ray.
 NOT_PRELOADED = {"__main__", "inside", "supervisor", "ray"}
-# The product imports these inside functions, so importing its modules does not load them.
+# These are imported on first use, so importing the product's modules does not load them.
 LAZY_LIBRARIES = (
+    "genai_prices.data",
     "jsonpath",
     "jsonschema",
-    "openai.resources.chat",
-    "openai.resources.responses",
+    "openai.resources",
     "pydantic_ai.models.anthropic",
     "pydantic_ai.models.openai",
     "pydantic_ai.providers.anthropic",
@@ -45,14 +47,32 @@ LAZY_LIBRARIES = (
     "rich.live",
     "wcmatch.glob",
 )
+# A `vercel-eval` for shell lines, which has the server fork the command and waits for its exit.
+CLIENT = """\
+#!{python} -IS
+import json, os, socket, sys
+with socket.socket(socket.AF_UNIX) as server:
+    server.connect({address!r})
+    socket.send_fds(server, [b"\\n"], [0, 1, 2])
+    request = dict(arguments=sys.argv[1:], cwd=os.getcwd(), env=dict(os.environ), setup="")
+    server.sendall(json.dumps(request).encode() + b"\\n")
+    pid, code = map(int, server.makefile())
+sys.exit(code if code >= 0 else 128 - code)
+"""
 
 
 @contextmanager
 def fork_server(preload_now):
-    """Start a server and yield its address. It preloads at its first request, or now if asked."""
+    """Start a server and yield its address, in a folder that also holds `CLIENT`.
+
+    The server preloads at its first request, or at once with `preload_now`.
+    """
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"{folder}/socket")
         listener.listen()
+        client = Path(folder, "vercel-eval")
+        client.write_text(CLIENT.format(python=sys.executable, address=f"{folder}/socket"))
+        client.chmod(0o755)
         command = [sys.executable, "-I", __file__, str(listener.fileno())]
         with subprocess.Popen(
             command + ["--preload-now"] * preload_now,
@@ -66,7 +86,7 @@ def fork_server(preload_now):
 class ForkedCommand:
     """The command, with the part of `subprocess.Popen`'s interface that the tests use."""
 
-    def __init__(self, arguments, *, cwd, env, stdin, stdout):
+    def __init__(self, arguments, *, cwd, env, stdin, stdout, setup):
         self.args, self.returncode, self._output = arguments, None, None
         self._server = socket.socket(socket.AF_UNIX)
         self._server.connect(os.environ[ADDRESS_VARIABLE])
@@ -75,7 +95,7 @@ class ForkedCommand:
             self.stdout, child_stdout = _stream(stdout, sent)
             self.stderr, child_stderr = _stream(subprocess.PIPE, sent)
             socket.send_fds(self._server, [b"\n"], [child_stdin, child_stdout, child_stderr])
-        request = {"arguments": arguments, "cwd": str(cwd), "env": env}
+        request = {"arguments": arguments, "cwd": str(cwd), "env": env, "setup": setup}
         self._server.sendall(json.dumps(request, default=os.fspath).encode() + b"\n")
         self._replies = self._server.makefile("rb", buffering=0)
         self.pid = int(self._replies.readline())
@@ -183,7 +203,7 @@ def _serve(listener):
 
 
 def _take_over(request, streams):
-    """Give this process the request's streams, folder, environment and arguments."""
+    """Give this process the request's streams, folder, environment and arguments, and run its setup."""
     for number, descriptor in enumerate(streams):
         os.dup2(descriptor, number)
         os.close(descriptor)
@@ -198,6 +218,7 @@ def _take_over(request, streams):
     tempfile.tempdir = None
     sys.argv[1:] = request["arguments"]
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    exec(request["setup"], {})
 
 
 def main():
@@ -218,6 +239,7 @@ def main():
     _preload("vercel_eval")
     for library in LAZY_LIBRARIES:
         importlib.import_module(library)
+    importlib.import_module("anyio").run(asyncio.sleep, 0)  # imports anyio's backend
     gc.freeze()  # a collection in a child would otherwise copy every page of the server
     gc.enable()
 

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from vercel_eval.spec.expand import expanded_yaml
 ROOT = Path(__file__).resolve().parents[2]
 SERVERS = ROOT / "tests" / "support" / "servers"
 COMMAND = [sys.executable, "-I", "-m", "vercel_eval"]
+RUN_MAIN = "import runpy; runpy.run_module('vercel_eval', run_name='__main__')"
 NEED_DATA = {"human-eval", "tau-bench"}
 # A check that every reply passes.
 ALWAYS = {"name": "always", "response": {"not_contains": "never said"}}
@@ -42,16 +44,18 @@ def self_contained(pattern):
     return [path for path in sorted(ROOT.glob(pattern)) if path.parent.name not in NEED_DATA]
 
 
+def download_marks(path):
+    """The marks for a test that runs the spec at `path`: slow, if the spec installs packages."""
+    installs = re.search("pip:|npm:", expanded_yaml(path, case=None))
+    return [pytest.mark.slow("download")] if installs else []
+
+
 def shipped(pattern):
-    """Specs of the repository, as parameters. Those that install packages are slow."""
-
-    def param(path):
-        installs = re.search("pip:|npm:", expanded_yaml(path, case=None))
-        return pytest.param(
-            path, id=str(path.relative_to(ROOT)), marks=[pytest.mark.slow] * bool(installs)
-        )
-
-    return [param(path) for path in self_contained(pattern)]
+    """Specs of the repository, as parameters."""
+    return [
+        pytest.param(path, id=str(path.relative_to(ROOT)), marks=download_marks(path))
+        for path in self_contained(pattern)
+    ]
 
 
 def spec(*, plan=(), checks=(ALWAYS,), agent=None, pass_at=1, **rest):
@@ -90,12 +94,14 @@ def sleeper():
 def running(text):
     """The live processes whose command line or working folder contains `text`."""
     found = []
-    for process in psutil.process_iter(["cmdline", "cwd", "status"]):
-        if (
-            process.info["status"] != "zombie"
-            and text in f"{' '.join(process.info['cmdline'] or ())} {process.info['cwd']}"
-        ):
-            found.append(process)
+    for pid in psutil.pids():
+        # Tests poll this, and psutil takes several times as long to read the same two files.
+        with suppress(OSError, psutil.Error):  # a zombie has no working folder
+            folder = os.readlink(f"/proc/{pid}/cwd")
+            with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as file:
+                line = os.fsdecode(file.read()).replace("\0", " ")
+            if text in f"{line} {folder}":
+                found.append(psutil.Process(pid))
     return found
 
 
@@ -197,19 +203,26 @@ class Cli:
         self.flags = []
         self.started = []
 
-    def spawn(self, *arguments, prefix=(), python=(), cold=False, **options):
+    def spawn(self, *arguments, prefix=(), python=(), cold=False, setup="", **options):
         """Start the command. `prefix` is a wrapper program, and `python` has Python's options.
 
         Either of them, or `cold`, starts a new interpreter. Otherwise the fork server is used.
+        `setup` is Python code that runs in the command's process, before the command does.
         """
         arguments = list(map(str, arguments))
-        if prefix or python or cold or self.cold:
-            command = [*prefix, COMMAND[0], *python, *COMMAND[1:], *arguments]
-            return self._launch(_popen, command, **options)
-        return self._launch(ForkedCommand, arguments, **options)
+        if not (prefix or python or cold or self.cold):
+            return self._launch(partial(ForkedCommand, setup=setup), arguments, **options)
+        program = ["-I", "-c", f"{setup}\n{RUN_MAIN}"] if setup else COMMAND[1:]
+        return self._launch(_popen, [*prefix, COMMAND[0], *python, *program, *arguments], **options)
 
     def shell(self, line):
-        return self._launch(_popen, ["sh", "-c", line]).finish()
+        """Run a shell line. If the line's PATH has this `vercel-eval`, the command is forked."""
+        path = (os.environ | self.env)["PATH"]
+        if not self.cold:
+            installed = str(Path(sys.executable).parent)
+            forking = Path(os.environ[ADDRESS_VARIABLE]).parent
+            path = path.replace(installed, f"{forking}:{installed}")
+        return self._launch(_popen, ["sh", "-c", line], env={"PATH": path}).finish()
 
     def _launch(
         self, start, arguments, env=None, dir=None, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE
