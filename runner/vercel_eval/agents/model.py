@@ -24,13 +24,7 @@ from vercel_eval.gateway.interface import Tool, ToolResult
 from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
-from vercel_eval.models.client import (
-    Client,
-    ContextFull,
-    MalformedCall,
-    connect,
-    user_message,
-)
+from vercel_eval.models.client import Client, ContextFull, MalformedCall, connect, user_message
 from vercel_eval.models.history import MAX_TOOL_NAME
 from vercel_eval.models.replies.reply import Reply
 from vercel_eval.models.retries import reply_timeout

@@ -138,7 +138,7 @@ async def _install_refusals(
 
 
 def _selected_variants(specs: Sequence[Spec], jobs: Sequence[Job]) -> list[Spec]:
-    """The variants of the cases that will run. A case that is left out must not cause a refusal."""
+    """The tasks of the cases that will run. A case that is left out must not cause a refusal."""
     selected = {(job.spec.name, job.spec.case) for job in jobs}
     found = []
     for spec in specs:

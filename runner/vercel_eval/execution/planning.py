@@ -28,13 +28,13 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
     jobs: list[Job] = []
     for spec in specs:
         cases = chosen.cases_of(spec)
-        variants = replace(spec, cases=tuple(cases)).split_by_task() if cases else []
-        for check in (check for each in variants for check in each.all_checks):
+        tasks = replace(spec, cases=tuple(cases)).split_by_task() if cases else []
+        for check in (check for each in tasks for check in each.all_checks):
             check.test.check_usable()
         repeats = flags.trials or spec.trials
         for name in _agent_names(spec, flags):
             players = {case.id: _player(spec, case, name) for case in cases}
-            for each in variants:
+            for each in tasks:
                 _check_agent_can_run(each, players[each.cases[0].id], flags)
             count = len(jobs) + len(cases) * repeats
             if count > _MAX_TRIALS:

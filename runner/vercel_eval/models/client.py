@@ -12,12 +12,7 @@ import anyio
 import httpx2
 from pydantic_ai import models
 from pydantic_ai.direct import model_request
-from pydantic_ai.messages import (
-    ModelMessage,
-    ModelRequest,
-    SystemPromptPart,
-    UserPromptPart,
-)
+from pydantic_ai.messages import ModelMessage, ModelRequest, SystemPromptPart, UserPromptPart
 from pydantic_ai.models import create_async_httpx2_client
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings

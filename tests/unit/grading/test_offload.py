@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import time
 from contextlib import nullcontext
 from dataclasses import replace
@@ -59,9 +60,12 @@ async def test_arguments_may_go_by_name():
 
 
 @pytest.mark.anyio
-async def test_only_a_template_that_may_repeat_takes_a_worker():
-    assert await render_off_loop(pid, ["{{ word }}"], {}) == os.getpid()
-    assert await render_off_loop(pid, ["{{ word * 9 }}"], {}) != os.getpid()
+async def test_only_a_template_that_can_grow_is_rendered_off_the_loop():
+    def thread(value, scope):
+        return threading.get_ident()
+
+    assert await render_off_loop(thread, ["{{ word }}"], {}) == threading.get_ident()
+    assert await render_off_loop(thread, ["{{ word * 9 }}"], {}) != threading.get_ident()
 
 
 def test_long_lists_that_sorting_pairs_up_need_no_worker(monkeypatch):

@@ -9,11 +9,7 @@ from starlette.responses import Response
 from starlette.types import Send
 
 from vercel_eval.agents.budget import usage_not_reported
-from vercel_eval.agents.relay.protocols import (
-    ApiProtocol,
-    History,
-    is_unrequested_usage,
-)
+from vercel_eval.agents.relay.protocols import ApiProtocol, History, is_unrequested_usage
 from vercel_eval.agents.relay.recorder import Recorder
 from vercel_eval.agents.relay.state import RelayState
 from vercel_eval.agents.relay.streams import mask_keys, split_events

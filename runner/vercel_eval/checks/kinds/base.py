@@ -5,25 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from vercel_eval.checks.matching.matchers import (
-    MATCHERS,
-    Matchers,
-)
+from vercel_eval.checks.matching.matchers import MATCHERS, Matchers
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.introspection import ABSENT, non_default_fields
-from vercel_eval.spec.keys.edits import (
-    SAME_MEANING,
-    UNKNOWN,
-    Assessment,
-    Edit,
-)
-from vercel_eval.spec.keys.key import (
-    SpecObject,
-)
-from vercel_eval.spec.keys.value_types import (
-    Command,
-)
+from vercel_eval.spec.keys.edits import SAME_MEANING, UNKNOWN, Assessment, Edit
+from vercel_eval.spec.keys.key import SpecObject
+from vercel_eval.spec.keys.value_types import Command
 from vercel_eval.spec.model import Check, Model
 
 CheckOptions = Mapping[str, Any]  # a check's options under the names that a spec gives them

@@ -20,11 +20,7 @@ from vercel_eval.spec.keys.edits import (
     assess_requirement,
     assess_upper_bound,
 )
-from vercel_eval.spec.keys.key import (
-    Key,
-    Templates,
-    spec_key,
-)
+from vercel_eval.spec.keys.key import Key, Templates, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     BOOLEAN,

@@ -13,18 +13,8 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import (
-    STRICTER,
-    Assessment,
-    Edit,
-    Effect,
-)
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    Templates,
-    inline_keys,
-    spec_key,
-)
+from vercel_eval.spec.keys.edits import STRICTER, Assessment, Edit, Effect
+from vercel_eval.spec.keys.key import FilledAs, Templates, inline_keys, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     ACCOUNT,

@@ -6,16 +6,9 @@ from dataclasses import dataclass, replace
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs, NewAccess
 from vercel_eval.checks.protocol import Checker, Evidence, Verdict
 from vercel_eval.plugins import find
-from vercel_eval.spec.keys.edits import (
-    widened,
-)
-from vercel_eval.spec.keys.key import (
-    inline_keys,
-)
-from vercel_eval.spec.keys.value_types import (
-    PLUGIN,
-    Plugin,
-)
+from vercel_eval.spec.keys.edits import widened
+from vercel_eval.spec.keys.key import inline_keys
+from vercel_eval.spec.keys.value_types import PLUGIN, Plugin
 from vercel_eval.spec.model import Check
 from vercel_eval.text import brief
 

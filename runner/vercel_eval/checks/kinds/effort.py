@@ -15,19 +15,10 @@ from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.introspection import ABSENT, Absent, normalized_number
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import (
-    assess_requirement,
-    assess_upper_bound,
-)
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    Templates,
-    spec_key,
-)
+from vercel_eval.spec.keys.edits import assess_requirement, assess_upper_bound
+from vercel_eval.spec.keys.key import FilledAs, Templates, spec_key
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.keys.value_types import (
-    one_of,
-)
+from vercel_eval.spec.keys.value_types import one_of
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.rendering import render
 from vercel_eval.text import brief

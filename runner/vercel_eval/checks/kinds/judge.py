@@ -6,18 +6,9 @@ from typing import Literal
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import render_off_loop
-from vercel_eval.spec.keys.edits import (
-    MODEL_IS_CALLED,
-)
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    spec_key,
-)
-from vercel_eval.spec.keys.value_types import (
-    DURATION,
-    LONG_TEXT,
-    one_of,
-)
+from vercel_eval.spec.keys.edits import MODEL_IS_CALLED
+from vercel_eval.spec.keys.key import FilledAs, spec_key
+from vercel_eval.spec.keys.value_types import DURATION, LONG_TEXT, one_of
 from vercel_eval.spec.model import Check, Model
 from vercel_eval.spec.model.models import MODEL
 from vercel_eval.spec.templates.rendering import render_text

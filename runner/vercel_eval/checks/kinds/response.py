@@ -5,31 +5,15 @@ from typing import Literal, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Needs
 from vercel_eval.checks.matching.apply import objection, verdict_on
-from vercel_eval.checks.matching.matchers import (
-    MATCHER_KEYS,
-    MATCHERS,
-    Matchers,
-    assess_matcher,
-)
+from vercel_eval.checks.matching.matchers import MATCHER_KEYS, MATCHERS, Matchers, assess_matcher
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import (
-    BOTH_WAYS,
-    UNKNOWN,
-    Assessment,
-    Edit,
-    looser_if,
-)
-from vercel_eval.spec.keys.key import (
-    inline_keys,
-    spec_key,
-)
+from vercel_eval.spec.keys.edits import BOTH_WAYS, UNKNOWN, Assessment, Edit, looser_if
+from vercel_eval.spec.keys.key import inline_keys, spec_key
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.keys.value_types import (
-    one_of,
-)
+from vercel_eval.spec.keys.value_types import one_of
 from vercel_eval.spec.model import Check
 
 

@@ -7,12 +7,7 @@ from typing import NamedTuple, Self
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.matching.apply import objection
 from vercel_eval.checks.matching.comparison import difference, shown, too_long
-from vercel_eval.checks.matching.matchers import (
-    MATCHER_KEYS,
-    MATCHERS,
-    Matchers,
-    assess_matcher,
-)
+from vercel_eval.checks.matching.matchers import MATCHER_KEYS, MATCHERS, Matchers, assess_matcher
 from vercel_eval.checks.matching.selection import (
     Unselectable,
     is_search,
@@ -33,18 +28,9 @@ from vercel_eval.spec.keys.edits import (
     assess_requirement,
     costlier,
 )
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    inline_keys,
-    spec_key,
-)
+from vercel_eval.spec.keys.key import FilledAs, inline_keys, spec_key
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.keys.value_types import (
-    TEXT,
-    in_any_order,
-    list_of,
-    one_of,
-)
+from vercel_eval.spec.keys.value_types import TEXT, in_any_order, list_of, one_of
 from vercel_eval.spec.model import Check
 from vercel_eval.text import is_identical
 

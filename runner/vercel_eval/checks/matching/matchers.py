@@ -31,11 +31,7 @@ from vercel_eval.spec.keys.edits import (
     assess_upper_bound,
     looser_if,
 )
-from vercel_eval.spec.keys.key import (
-    SpecObject,
-    ValueType,
-    spec_key,
-)
+from vercel_eval.spec.keys.key import SpecObject, ValueType, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     BOOLEAN,

@@ -6,7 +6,6 @@ slow even on small data calls `check_time_slice` as it goes, or calls `move_to_w
 step that cannot be interrupted.
 """
 
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,11 +13,13 @@ from contextvars import ContextVar
 from functools import partial
 from typing import ParamSpec, TypeVar
 
+import anyio
+
 from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.json_types import Json
 from vercel_eval.spec.introspection import named_parts, walk
-from vercel_eval.spec.templates.rendering import TemplateError, is_template
+from vercel_eval.spec.templates.rendering import is_template
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,9 +28,6 @@ T = TypeVar("T")
 _TIME_SLICE = 0.1  # seconds of CPU time
 _MAX_SMALL_VALUES = 2000  # one pass over this many values takes a few milliseconds
 _CHARACTERS_PER_VALUE = 8  # text counts towards that size too
-# A template with a loop, a call, a product or a padded format. Rendering blocks on another process,
-# where the time slice cannot interrupt it, so such a template starts in a worker.
-_MAY_REPEAT = re.compile(r"\{%|\{\{[^}]*[(*%]")
 
 # The `time.thread_time` at which the current slice ends. None outside `compute`, and in a worker.
 _slice_end = ContextVar[float | None]("end of the time slice", default=None)
@@ -79,7 +77,9 @@ async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
                 return work()
         finally:
             _slice_end.reset(token)
-    return await _in_worker(work)
+    from vercel_eval.checks.workers.pool import in_worker  # loading a spec has no need of it
+
+    return await in_worker(work)
 
 
 async def compute_verdict(
@@ -95,20 +95,17 @@ async def compute_verdict(
 async def render_off_loop(
     render: Callable[[Json, Mapping[str, Json]], T], value: Json, scope: Mapping[str, Json]
 ) -> T:
-    """Call `render(value, scope)`. The author wrote the templates, so a slow one is an error."""
+    """Call `render(value, scope)`, on a thread if that waits for the process of templates.
+
+    That process has its own limits of time and memory, so no worker is needed.
+    """
     templates = [each for each in walk(value) if isinstance(each, str) and is_template(each)]
-    if not any(map(_MAY_REPEAT.search, templates)):
-        return render(value, scope)
-    try:
-        return await _in_worker(partial(render, value, dict(scope)))
-    except LimitExceeded as error:
-        raise TemplateError(f"a template is too costly to render: {error}") from None
+    if templates:
+        from vercel_eval.spec.templates.jinja import needs_limited_process  # slow to import
 
-
-async def _in_worker(work: Callable[[], T]) -> T:
-    from vercel_eval.checks.workers.pool import in_worker  # loading a spec has no need of it
-
-    return await in_worker(work)
+        if any(map(needs_limited_process, templates)):
+            return await anyio.to_thread.run_sync(render, value, scope, abandon_on_cancel=True)
+    return render(value, scope)
 
 
 def _is_small(value: object) -> bool:

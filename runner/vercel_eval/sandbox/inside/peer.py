@@ -9,11 +9,7 @@ import os
 from collections import deque
 from contextlib import suppress
 
-from vercel_eval.sandbox.inside.commands import (
-    SupervisedCommand,
-    command_env,
-    live_commands,
-)
+from vercel_eval.sandbox.inside.commands import SupervisedCommand, command_env, live_commands
 from vercel_eval.sandbox.inside.connections import Connections, free_ports, write_hosts_file
 from vercel_eval.sandbox.inside.files import (
     enter_folder,
@@ -24,13 +20,7 @@ from vercel_eval.sandbox.inside.files import (
     write_piece,
 )
 from vercel_eval.sandbox.inside.keeper import find_program
-from vercel_eval.sandbox.inside.loop import (
-    Sink,
-    close_watched,
-    read_available,
-    to_base64,
-    watch,
-)
+from vercel_eval.sandbox.inside.loop import Sink, close_watched, read_available, to_base64, watch
 from vercel_eval.sandbox.inside.processes import LINUX, count_descendants, kill_descendants
 from vercel_eval.sandbox.inside.users import acting_as
 

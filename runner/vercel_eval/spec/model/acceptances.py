@@ -6,16 +6,9 @@ from dataclasses import dataclass
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import Json
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.key import (
-    Part,
-    spec_key,
-)
+from vercel_eval.spec.keys.key import Part, spec_key
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.keys.value_types import (
-    TEXT_OR_EMPTY,
-    list_of,
-    object_of,
-)
+from vercel_eval.spec.keys.value_types import TEXT_OR_EMPTY, list_of, object_of
 from vercel_eval.text import parse_json, suggest
 
 # All that `check` can find, apart from a broken harness.

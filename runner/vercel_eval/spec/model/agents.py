@@ -16,14 +16,7 @@ from vercel_eval.spec.keys.edits import (
     narrowed,
     widened,
 )
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    Key,
-    Part,
-    Templates,
-    ValueType,
-    spec_key,
-)
+from vercel_eval.spec.keys.key import FilledAs, Key, Part, Templates, ValueType, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     ACCOUNT,

@@ -9,17 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from vercel_eval.json_types import Json
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import (
-    Assessment,
-    Edit,
-    Effect,
-)
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    Key,
-    Part,
-    spec_key,
-)
+from vercel_eval.spec.keys.edits import Assessment, Edit, Effect
+from vercel_eval.spec.keys.key import FilledAs, Key, Part, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     CONDITION,

@@ -9,20 +9,9 @@ from vercel_eval.errors import SpecError
 from vercel_eval.spec.host.dockerignore import docker_ignores
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import (
-    Assessment,
-    Edit,
-    assess_amount,
-    costlier,
-)
+from vercel_eval.spec.keys.edits import Assessment, Edit, assess_amount, costlier
 from vercel_eval.spec.keys.json_schema import if_type
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    Key,
-    Part,
-    SpecObject,
-    spec_key,
-)
+from vercel_eval.spec.keys.key import FilledAs, Key, Part, SpecObject, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     BYTES,

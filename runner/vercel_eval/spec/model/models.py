@@ -14,11 +14,7 @@ from vercel_eval.spec.keys.edits import (
     costlier,
     widened,
 )
-from vercel_eval.spec.keys.key import (
-    Merge,
-    SpecObject,
-    spec_key,
-)
+from vercel_eval.spec.keys.key import Merge, SpecObject, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     JSON_MAPPING,

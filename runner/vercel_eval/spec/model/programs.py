@@ -5,18 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import (
-    Assessment,
-    Edit,
-    narrowed,
-    widened,
-)
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    Part,
-    SpecObject,
-    spec_key,
-)
+from vercel_eval.spec.keys.edits import Assessment, Edit, narrowed, widened
+from vercel_eval.spec.keys.key import FilledAs, Part, SpecObject, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     BOOLEAN,

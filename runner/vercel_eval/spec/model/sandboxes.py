@@ -5,21 +5,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import (
-    Assessment,
-    Edit,
-    costlier,
-    narrowed,
-    widened,
-)
+from vercel_eval.spec.keys.edits import Assessment, Edit, costlier, narrowed, widened
 from vercel_eval.spec.keys.json_schema import if_type
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    Part,
-    Templates,
-    inline_keys,
-    spec_key,
-)
+from vercel_eval.spec.keys.key import FilledAs, Part, Templates, inline_keys, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     ENV,

@@ -9,16 +9,8 @@ from typing import Any, NamedTuple, Self
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.host.files import Source
-from vercel_eval.spec.keys.edits import (
-    MORE_TRIALS,
-    Assessment,
-    Edit,
-)
-from vercel_eval.spec.keys.key import (
-    Key,
-    Merge,
-    spec_key,
-)
+from vercel_eval.spec.keys.edits import MORE_TRIALS, Assessment, Edit
+from vercel_eval.spec.keys.key import Key, Merge, spec_key
 from vercel_eval.spec.keys.value_types import (
     IDENTIFIER,
     JSON_MAPPING,

@@ -8,22 +8,8 @@ from typing import NamedTuple
 from vercel_eval.errors import Location
 from vercel_eval.spec.introspection import walk
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import (
-    Assessment,
-    Edit,
-    Effect,
-    costlier,
-    narrowed,
-    widened,
-)
-from vercel_eval.spec.keys.key import (
-    FilledAs,
-    Group,
-    Key,
-    Merge,
-    Part,
-    spec_key,
-)
+from vercel_eval.spec.keys.edits import Assessment, Edit, Effect, costlier, narrowed, widened
+from vercel_eval.spec.keys.key import FilledAs, Group, Key, Merge, Part, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
     BOOLEAN,

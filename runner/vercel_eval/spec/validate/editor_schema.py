@@ -9,12 +9,7 @@ import copy
 import json
 
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.cases.templated_fields import (
-    ANY,
-    TemplatedFields,
-    fields_below,
-    spec_fields,
-)
+from vercel_eval.spec.cases.templated_fields import ANY, TemplatedFields, fields_below, spec_fields
 from vercel_eval.spec.keys.json_schema import json_schema
 from vercel_eval.spec.keys.key import FilledAs
 from vercel_eval.spec.merging import null_removes
