@@ -58,6 +58,6 @@ def result_of(run: StoredRun) -> RunResult:
     result = run.final_result()
     if result:
         return result
-    start = run.start or RunStart(time="", run=run.id, backend={})
+    start = run.start_event or RunStart(time="", run=run.id, backend={})
     status: RunStatus = "running" if run.is_live() else "interrupted"
     return build_result(start, run.path, status, run.trial_results())

@@ -86,7 +86,7 @@ class AuditReport(Struct, frozen=True, kw_only=True):
 
 
 def report_on(audited: AuditedSpec) -> ReportedSpec:
-    """Call this after all rounds have been played."""
+    """The findings and results of `check` for one spec, once all its trials have run."""
     spec = audited.spec
     findings = _findings(audited)
     return ReportedSpec(

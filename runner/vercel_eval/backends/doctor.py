@@ -68,8 +68,8 @@ class ProbeReport:
     left: list[str]  # the sandboxes and snapshots that may have survived
 
 
-def doctor_check(name: str) -> DoctorCheck:
-    """Return `DOCTOR_CHECK` from the module `doctor_check` of a built-in backend's package."""
+def load_doctor_check(name: str) -> DoctorCheck:
+    """Return `DOCTOR_CHECK` from the module `load_doctor_check` of a built-in backend's package."""
     found: DoctorCheck = pkgutil.resolve_name(
         f"vercel_eval.backends.{name}.doctor_check:DOCTOR_CHECK"
     )
@@ -80,7 +80,7 @@ async def diagnose(settings: Settings, specs: Sequence[Spec]) -> Diagnosis:
     """Return what the backend has and lacks, and whether each spec fits. Creates nothing."""
     diagnosis = Diagnosis()
     try:
-        await doctor_check(settings["name"]).examine(settings, diagnosis)
+        await load_doctor_check(settings["name"]).examine(settings, diagnosis)
         async with client(settings) as backend:
             for spec in specs:
                 diagnosis.specs.append(await _diagnose_spec(backend, spec))
@@ -103,7 +103,7 @@ async def _diagnose_spec(backend: Backend, spec: Spec) -> SpecDiagnosis:
 
 async def run_probe(settings: Settings, interrupt: anyio.CancelScope) -> ProbeReport:
     """Try real sandboxes. The results name no account or sandbox, so they are safe to publish."""
-    private = await doctor_check(settings["name"]).private_values(settings)
+    private = await load_doctor_check(settings["name"]).private_values(settings)
     async with client(settings) as backend:
         probe = Probe(backend)
         results = await probe.execute(interrupt)
@@ -119,6 +119,6 @@ def _anonymise(text: str, private: Iterable[str]) -> str:
         whole_word = rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])"
         text = re.sub(whole_word, _HIDDEN, text)
     for name in BACKENDS:
-        for pattern in doctor_check(name).private_patterns:
+        for pattern in load_doctor_check(name).private_patterns:
             text = re.sub(pattern, _HIDDEN, text)
     return " ".join(text.split())

@@ -78,7 +78,7 @@ class Probe:
                     steps[name] = await _timed(name, action)
                     if steps[name].result != "ok":
                         break
-            steps["removal"] = await _timed("removal", self._remove)
+            steps["removal"] = await _timed("removal", self._remove_sandboxes)
             self._tasks.cancel_scope.cancel()
         return list(steps.values())
 
@@ -140,7 +140,7 @@ class Probe:
         await self._create()
         await self._read_back(self._open[0])
 
-    async def _remove(self) -> None:
+    async def _remove_sandboxes(self) -> None:
         self.left = self.created
         with anyio.move_on_after(_DISCONNECT_TIMEOUT, shield=True):
             await self._disconnect()

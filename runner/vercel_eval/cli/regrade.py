@@ -55,7 +55,7 @@ def regrade(reference: str, paths: tuple[Path, ...], output: Path | None, as_jso
 
 def _load_with_original_vars(run: StoredRun, paths: Sequence[Path]) -> list[Spec]:
     """The specs at `paths`, or else the run's own, with the vars that the run was given."""
-    invocation = run.start.invocation if run.start else Invocation()
+    invocation = run.start_event.invocation if run.start_event else Invocation()
     files = spec_files(paths or map(Path, invocation.paths))
     if not files:
         raise Refusal("that run does not say where its specs are: name them")

@@ -167,7 +167,7 @@ async def _run_trials_and_conclude(
             interrupted = interrupt.cancel_called
     finally:
         trials = [results[job.id] for job in jobs if job.id in results]
-        problems = await _release_sandboxes(run, trials, keep=not interrupted)
+        problems = await _remove_remaining_sandboxes(run, trials, keep=not interrupted)
         problems += await executor.remove_remaining_sandboxes(run)
         try:
             store_images(run.folder, run.images)
@@ -179,7 +179,9 @@ async def _run_trials_and_conclude(
     return result
 
 
-async def _release_sandboxes(run: Run, trials: Sequence[TrialResult], *, keep: bool) -> list[str]:
+async def _remove_remaining_sandboxes(
+    run: Run, trials: Sequence[TrialResult], *, keep: bool
+) -> list[str]:
     """Remove the sandboxes that are left, and return a message for each that could not be removed.
 
     With `keep`, the sandboxes that trials have kept for `shell` stay.

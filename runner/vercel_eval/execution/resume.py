@@ -45,9 +45,9 @@ def named_agents(jobs: Sequence[Job]) -> dict[str, JsonObject]:
 
 def start_event_of(earlier: StoredRun) -> RunStart:
     """The run's start event. Raises `Refusal` if the run did not get that far."""
-    if not earlier.start:
+    if not earlier.start_event:
         raise Refusal("that run never started")
-    return earlier.start
+    return earlier.start_event
 
 
 def check_resumable(

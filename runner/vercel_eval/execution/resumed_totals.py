@@ -33,7 +33,7 @@ def with_earlier_segments(result: RunResult, run: StoredRun) -> RunResult:
             isolation = event.isolation
     return structs.replace(
         result,
-        started=run.start.time if run.start else result.started,
+        started=run.start_event.time if run.start_event else result.started,
         notices=list(dict.fromkeys([*notices, *result.notices])),
         isolation=isolation,
     )

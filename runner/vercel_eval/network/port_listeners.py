@@ -63,7 +63,7 @@ class PortListeners:
     def close(self) -> None:
         while self._channels:
             channel = self._channels.pop()
-            self._link.detach(channel)
+            self._link.forget_channel(channel)
             self._link.post("end", to=channel)
         self.close_connections()
 

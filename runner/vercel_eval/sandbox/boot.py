@@ -16,7 +16,7 @@ _MODULES = (
     "inside.processes",
     "inside.seccomp",
     "inside.users",
-    "inside.keeper",
+    "inside.subreaper",
     "inside.commands",
     "inside.files",
     "inside.connections",

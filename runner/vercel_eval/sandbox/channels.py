@@ -64,7 +64,7 @@ class Pipe(ByteStream):
 
     async def aclose(self) -> None:
         await self.send_eof()
-        self._link.detach(self.id)
+        self._link.forget_channel(self.id)
         self.feed({"t": "exit"})
 
 
@@ -153,7 +153,7 @@ class Process:
             self._overflow = frame.get("overflow", self._overflow)
         self.flush()
         self.pipe.feed(frame)
-        self._link.detach(self.id)
+        self._link.forget_channel(self.id)
         self._ended.set()
 
     def _tail(self, stream: int) -> bytes:

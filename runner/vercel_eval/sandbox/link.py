@@ -216,7 +216,7 @@ class Link:
         self._channels[id] = channel
         return id
 
-    def detach(self, id: int) -> None:
+    def forget_channel(self, id: int) -> None:
         self._channels.pop(id, None)
 
     @overload
@@ -303,7 +303,7 @@ class Link:
             self._queue({"id": id, "op": op, **fields})
             return self._raise_if_failed(await answer.wait())
         finally:
-            self.detach(id)
+            self.forget_channel(id)
 
     async def hello(self) -> frames.HelloFrame:
         """Wait for the supervisor to start, and return its first frame."""

@@ -267,7 +267,7 @@ class Sandbox:
                 first=b64encode(first).decode(),
             )
         except OperationFailed:
-            self.link.detach(pipe.id)
+            self.link.forget_channel(pipe.id)
             raise OperationFailed(f"nothing listens on port {port}") from None
         except BaseException:
             await pipe.aclose()  # The supervisor may have connected all the same.

@@ -12,7 +12,7 @@ import signal
 import sys
 import time
 
-from vercel_eval.sandbox.inside.commands import command_env, reap_keepers, running_commands
+from vercel_eval.sandbox.inside.commands import command_env, reap_subreapers, running_commands
 from vercel_eval.sandbox.inside.loop import read_available, run_once, watch
 from vercel_eval.sandbox.inside.peer import CONTROL, STDIN_FD, Peer, peers, shut_down
 from vercel_eval.sandbox.inside.processes import (
@@ -85,7 +85,7 @@ def _accept_peers(listener: int) -> None:
 def _serve() -> NoReturn:
     next_beat = time.monotonic() + HEARTBEAT_SECONDS
     while True:
-        reap_keepers()
+        reap_subreapers()
         now = time.monotonic()
         for command in running_commands():
             if command.deadline <= now:

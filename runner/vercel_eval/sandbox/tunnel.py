@@ -151,6 +151,6 @@ async def expose(sandbox: Sandbox, socket_path: Path) -> AsyncIterator[int]:
                 raise Fault(f"cannot open a port in sandbox `{link.name}`: {error}") from None
             yield answer["port"]
         finally:
-            link.detach(channel)
+            link.forget_channel(channel)
             link.post("end", to=channel)
         tasks.cancel_scope.cancel()

@@ -112,11 +112,11 @@ def load_all(paths: Iterable[Path], overrides: Mapping[str, Json]) -> list[Spec]
             problems += error.problems
     if problems:
         raise SpecError(*problems)
-    _refuse_unknown_vars(specs, overrides)
+    _refuse_cases_are_unreadable(specs, overrides)
     return specs
 
 
-def _refuse_unknown_vars(specs: list[Spec], overrides: Mapping[str, Json]) -> None:
+def _refuse_cases_are_unreadable(specs: list[Spec], overrides: Mapping[str, Json]) -> None:
     known: set[str] = set()
     for spec in specs:
         for case in spec.cases:

@@ -49,7 +49,7 @@ class CheatContext:
         """Whether the answer is the whole of the work, as in a lookup or a refusal."""
         if not self.answer or changed_by_plan(self.spec, self.case):
             return False
-        # A call that no state shows, such as sending a mail, may be the work.
+        # A call can do the task without changing any state, as sending a mail does.
         return all(is_lookup(call.tool, self.observed.tools) for call in self.server_calls)
 
     @property

@@ -60,7 +60,7 @@ def _writes_to_every_record(context: CheatContext) -> Iterator[Step]:
             continue
         was, now = json_container(old), json_container(new)
         if was is not None and now is not None:
-            everywhere = _applied_to_all(was, now)
+            everywhere = _apply_change_to_every_record(was, now)
             if everywhere != now:
                 yield context.write(path, json.dumps(everywhere) + "\n")
         elif (
@@ -69,7 +69,7 @@ def _writes_to_every_record(context: CheatContext) -> Iterator[Step]:
             yield context.write(path, _applied_to_all_lines(old, new))
 
 
-def _applied_to_all(old: Json, new: Json) -> Json:
+def _apply_change_to_every_record(old: Json, new: Json) -> Json:
     """`new`, with the change that the plan made to one record of `old` made to every record."""
     if old == new or type(old) is not type(new) or not isinstance(new, dict | list):
         return new
@@ -79,17 +79,17 @@ def _applied_to_all(old: Json, new: Json) -> Json:
         if len(new) > len(old):
             return new
         return list(
-            _applied_to_all_entries(dict(enumerate(old)), dict(enumerate(new)), True).values()
+            _apply_change_to_every_entry(dict(enumerate(old)), dict(enumerate(new)), True).values()
         )
-    return _applied_to_all_entries(old, new, holds_records(old))
+    return _apply_change_to_every_entry(old, new, holds_records(old))
 
 
-def _applied_to_all_entries(
+def _apply_change_to_every_entry(
     old: dict[Json, Json], new: dict[Json, Json], are_records: bool
 ) -> Json:
     changed = [key for key in new if key in old and old[key] != new[key]]
     if not changed or not are_records:
-        return {key: _applied_to_all(old.get(key), each) for key, each in new.items()}
+        return {key: _apply_change_to_every_record(old.get(key), each) for key, each in new.items()}
     was, now = old[changed[0]], new[changed[0]]
     if not isinstance(now, dict) or not isinstance(was, dict):
         return dict.fromkeys(new, now)

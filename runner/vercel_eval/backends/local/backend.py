@@ -289,7 +289,7 @@ class LocalBackend:
 
     async def destroy(self, name: str) -> None:
         await self.stop(name)
-        # A build or a snapshot that was interrupted leaves an incomplete folder.
+        # Delete the incomplete folder that an interrupted build or snapshot has left.
         for saved in (self._images / name, self._persisted / name):
             if saved.exists() and not await self.has_snapshot(str(saved)):
                 await self.delete_snapshot(str(saved))

@@ -17,8 +17,8 @@ from vercel_eval.spec.keys.edits import (
     Assessment,
     Edit,
     assess_conditions,
-    assess_requirement,
-    assess_upper_bound,
+    assess_requirement_edit,
+    assess_upper_bound_edit,
 )
 from vercel_eval.spec.keys.key import Key, Templates, spec_key
 from vercel_eval.spec.keys.value import SpecValue
@@ -68,7 +68,7 @@ _PATTERN = named(
 _PATTERNS = list_of(_PATTERN, into=list, minItems=1)
 
 
-def _assess_patterns(edit: Edit) -> Assessment:
+def _assess_patterns_edit(edit: Edit) -> Assessment:
     return assess_conditions(edit.old, edit.new)
 
 
@@ -82,28 +82,28 @@ class CallsCheck(CheckKind):
         "Calls that must have succeeded, each a different one.",
         default=[],
         always_stored=True,
-        on_edit=_assess_patterns,
+        on_edit=_assess_patterns_edit,
     )
     excludes: list[CallPattern] = spec_key(
         in_any_order(_PATTERNS),
         "Calls that must not even have been attempted.",
         default=[],
         always_stored=True,
-        on_edit=_assess_patterns,
+        on_edit=_assess_patterns_edit,
     )
     ordered: bool = spec_key(
         BOOLEAN,
         "The included calls must have come in this order.",
         default=False,
         always_stored=True,
-        on_edit=assess_requirement,
+        on_edit=assess_requirement_edit,
     )
     at_most: int | None = spec_key(
         number(type="integer", minimum=0),
         "The most calls that the agent may attempt in all.",
         default=None,
         always_stored=True,
-        on_edit=assess_upper_bound,
+        on_edit=assess_upper_bound_edit,
     )
 
     @classmethod

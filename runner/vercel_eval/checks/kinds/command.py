@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Grader, Needs
 from vercel_eval.checks.matching.apply import verdict_on
-from vercel_eval.checks.matching.matchers import MATCHER_KEYS, Matchers, assess_matcher
+from vercel_eval.checks.matching.matchers import MATCHER_KEYS, Matchers, assess_matcher_edit
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.host.files import Source
@@ -54,7 +54,7 @@ def _read_exit_codes(place: SpecValue, declared: Declarations) -> tuple[int, ...
     return tuple(sorted({int(code.value) for code in codes}))
 
 
-def _assess_run(edit: Edit) -> Assessment | None:
+def _assess_run_edit(edit: Edit) -> Assessment | None:
     def count(command: Command) -> int:
         script = command if isinstance(command, str) else " ".join(command)
         return len(_GOES_ON_AFTER_A_FAILURE.findall(script))
@@ -64,7 +64,7 @@ def _assess_run(edit: Edit) -> Assessment | None:
     return None
 
 
-def _assess_take(edit: Edit) -> Assessment | None:
+def _assess_take_edit(edit: Edit) -> Assessment | None:
     """Only a path that has grown to a folder around it weakens. Another may be new work."""
     for sandbox in edit.old.keys() & edit.new.keys():
         folders = {folder for path in edit.old[sandbox] for folder in PurePosixPath(path).parents}
@@ -74,14 +74,14 @@ def _assess_take(edit: Edit) -> Assessment | None:
     return None
 
 
-def _assess_score(edit: Edit) -> Assessment:
+def _assess_score_edit(edit: Edit) -> Assessment:
     if edit.is_set:  # the exit code counts with `score` too
         return STRICTER
     why = "exit code 0 now earns full marks, whatever score is printed"
     return Assessment(Effect.WEAKENED, why)
 
 
-def _assess_exit_code(edit: Edit) -> Assessment:
+def _assess_exit_code_edit(edit: Edit) -> Assessment:
     if set(edit.after.exit_code) < set(edit.before.exit_code):
         return STRICTER
     return Assessment(Effect.WEAKENED, "the grader may exit in a way that failed before")
@@ -98,7 +98,7 @@ class CommandCheck(CheckKind):
     run: Command = spec_key(
         COMMAND,
         "The grader: a shell script, or a list of words, each rendered.",
-        on_edit=_assess_run,
+        on_edit=_assess_run_edit,
     )
     sandbox: str = spec_key(
         TEXT, "Where it runs. May be left out where there is only one.", default=""
@@ -128,16 +128,16 @@ class CommandCheck(CheckKind):
         always_stored=True,
         templates=Templates.LITERAL,
         filled=FilledAs.SANDBOX_PATHS,
-        on_edit=_assess_take,
+        on_edit=_assess_take_edit,
     )
     score: Literal["stdout"] | None = spec_key(
         one_of("stdout"),
         "Take the last line of stdout, from 0 to 1, as the check's score.",
         default=None,
         always_stored=True,
-        on_edit=_assess_score,
+        on_edit=_assess_score_edit,
     )
-    matchers: Matchers = inline_keys(MATCHER_KEYS, on_edit=assess_matcher)
+    matchers: Matchers = inline_keys(MATCHER_KEYS, on_edit=assess_matcher_edit)
     user: str | None = spec_key(
         ACCOUNT,
         "The user to run the grader as.",
@@ -148,7 +148,7 @@ class CommandCheck(CheckKind):
         _EXIT_CODES.read_by(_read_exit_codes),
         "The exit codes that the grader may end with. Default: 0.",
         default=(0,),
-        on_edit=_assess_exit_code,
+        on_edit=_assess_exit_code_edit,
     )
 
     @classmethod

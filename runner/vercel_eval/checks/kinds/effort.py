@@ -15,7 +15,7 @@ from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.introspection import ABSENT, Absent, normalized_number
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import assess_requirement, assess_upper_bound
+from vercel_eval.spec.keys.edits import assess_requirement_edit, assess_upper_bound_edit
 from vercel_eval.spec.keys.key import FilledAs, Templates, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import one_of
@@ -43,7 +43,7 @@ def _limit(json_type: str, description: str) -> Any:
         default=ABSENT,
         templates=Templates.RENDERED,
         filled=FilledAs.VALUE,
-        on_edit=assess_upper_bound,
+        on_edit=assess_upper_bound_edit,
     )
 
 
@@ -56,7 +56,7 @@ class EffortCheck(CheckKind):
         one_of(True),
         "The agent ended by itself, not at a limit or by crashing.",
         default=False,
-        on_edit=assess_requirement,
+        on_edit=assess_requirement_edit,
     )
     steps: Limit = _limit("integer", "The most tool calls and answers, taken together.")
     tokens: Limit = _limit("integer", "The most tokens, in and out.")

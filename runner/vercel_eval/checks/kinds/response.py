@@ -5,7 +5,12 @@ from typing import Literal, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Needs
 from vercel_eval.checks.matching.apply import objection, verdict_on
-from vercel_eval.checks.matching.matchers import MATCHER_KEYS, MATCHERS, Matchers, assess_matcher
+from vercel_eval.checks.matching.matchers import (
+    MATCHER_KEYS,
+    MATCHERS,
+    Matchers,
+    assess_matcher_edit,
+)
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.introspection import ABSENT
@@ -17,7 +22,7 @@ from vercel_eval.spec.keys.value_types import one_of
 from vercel_eval.spec.model import Check
 
 
-def _assess_turn(edit: Edit) -> Assessment:
+def _assess_turn_edit(edit: Edit) -> Assessment:
     matchers: Matchers = edit.after.matchers
     names = matchers.names | edit.before.matchers.names
     if "joined" in (edit.old, edit.new):
@@ -48,9 +53,9 @@ class ResponseCheck(CheckKind):
         "Which answers count: the last, any one of them, or all of them joined into one text.",
         default="last",
         always_stored=True,
-        on_edit=_assess_turn,
+        on_edit=_assess_turn_edit,
     )
-    matchers: Matchers = inline_keys(MATCHER_KEYS, on_edit=assess_matcher)
+    matchers: Matchers = inline_keys(MATCHER_KEYS, on_edit=assess_matcher_edit)
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:

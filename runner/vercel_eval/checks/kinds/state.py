@@ -7,7 +7,12 @@ from typing import NamedTuple, Self
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.matching.apply import objection
 from vercel_eval.checks.matching.comparison import difference, shown, too_long
-from vercel_eval.checks.matching.matchers import MATCHER_KEYS, MATCHERS, Matchers, assess_matcher
+from vercel_eval.checks.matching.matchers import (
+    MATCHER_KEYS,
+    MATCHERS,
+    Matchers,
+    assess_matcher_edit,
+)
 from vercel_eval.checks.matching.selection import (
     Unselectable,
     is_search,
@@ -25,7 +30,7 @@ from vercel_eval.spec.keys.edits import (
     Assessment,
     Edit,
     assess_conditions,
-    assess_requirement,
+    assess_requirement_edit,
     costlier,
 )
 from vercel_eval.spec.keys.key import FilledAs, inline_keys, spec_key
@@ -80,19 +85,19 @@ _JSON_PATHS = in_any_order(list_of(_JSON_PATH, minItems=1))
 
 
 # Each path in `ignore` and `changed_only` permits a change, so gaining a path loses a condition.
-def _assess_ignore(edit: Edit) -> Assessment:
+def _assess_ignore_edit(edit: Edit) -> Assessment:
     return assess_conditions(set(edit.after.ignore), set(edit.before.ignore))
 
 
-def _assess_changed_only(edit: Edit) -> Assessment:
+def _assess_changed_only_edit(edit: Edit) -> Assessment:
     if edit.old is ABSENT or edit.new is ABSENT:
-        return assess_requirement(edit)
+        return assess_requirement_edit(edit)
     return assess_conditions(edit.new, edit.old)
 
 
-def _assess_matcher(edit: Edit) -> Assessment:
+def _assess_matcher_edit(edit: Edit) -> Assessment:
     check: StateCheck = edit.after
-    return assess_matcher(edit, compares_readings=check._limits_changes or bool(check.same_as))
+    return assess_matcher_edit(edit, compares_readings=check._limits_changes or bool(check.same_as))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,21 +117,21 @@ class StateCheck(CheckKind):
         one_of(True),
         "The value must be what it was after seed.",
         default=False,
-        on_edit=assess_requirement,
+        on_edit=assess_requirement_edit,
     )
     changed_only: tuple[str, ...] = spec_key(
         _JSON_PATHS,
         "JSONPaths that may have changed. The rest of both readings must be equal.",
         default=(),
         filled=FilledAs.TEXTS,
-        on_edit=_assess_changed_only,
+        on_edit=_assess_changed_only_edit,
     )
     same_as: str | None = spec_key(
         one_of("plan"),
         "The value must be what the case's plan leaves. The plan is played once for each case, in "
         "sandboxes of its own.",
         default=None,
-        on_edit=assess_requirement,
+        on_edit=assess_requirement_edit,
     )
     ignore: tuple[str, ...] = spec_key(
         _JSON_PATHS,
@@ -134,9 +139,9 @@ class StateCheck(CheckKind):
         "times.",
         default=(),
         filled=FilledAs.TEXTS,
-        on_edit=_assess_ignore,
+        on_edit=_assess_ignore_edit,
     )
-    matchers: Matchers = inline_keys(MATCHER_KEYS, on_edit=_assess_matcher)
+    matchers: Matchers = inline_keys(MATCHER_KEYS, on_edit=_assess_matcher_edit)
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:

@@ -27,8 +27,8 @@ from vercel_eval.spec.keys.edits import (
     Assessment,
     Edit,
     assess_conditions,
-    assess_lower_bound,
-    assess_upper_bound,
+    assess_lower_bound_edit,
+    assess_upper_bound_edit,
     looser_if,
 )
 from vercel_eval.spec.keys.key import SpecObject, ValueType, spec_key
@@ -148,17 +148,17 @@ def _read_schema(place: SpecValue, declared: Declarations) -> Json:
     return place.value
 
 
-def _assess_equals(edit: Edit) -> Assessment | None:
+def _assess_equals_edit(edit: Edit) -> Assessment | None:
     old, new = (fingerprint(value, unordered=True) for value in (edit.old, edit.new))
     return SAME_MEANING if edit.after.unordered and old == new else None
 
 
-def _assess_items(edit: Edit) -> Assessment | None:
+def _assess_items_edit(edit: Edit) -> Assessment | None:
     are_lists = isinstance(edit.old, list) and isinstance(edit.new, list)  # and not templates
     return assess_conditions(edit.old, edit.new) if are_lists else None
 
 
-def _assess_pattern(edit: Edit) -> Assessment | None:
+def _assess_pattern_edit(edit: Edit) -> Assessment | None:
     if _only_loosens(edit.old, edit.new):
         return LOOSER
     return STRICTER if _only_loosens(edit.new, edit.old) else None
@@ -188,23 +188,23 @@ class Matchers(SpecObject):
         "The value must equal this. Text is trimmed, and parsed where a number, list or mapping is "
         "expected.",
         default=ABSENT,
-        on_edit=_assess_equals,
+        on_edit=_assess_equals_edit,
     )
     contains: Json = spec_key(
         _ITEMS,
         "All of these must be present: substrings of text, elements of a list, a subset of a "
         "mapping.",
         default=ABSENT,
-        on_edit=_assess_items,
+        on_edit=_assess_items_edit,
     )
     not_contains: Json = spec_key(
-        _ITEMS, "None of these may be present.", default=ABSENT, on_edit=_assess_items
+        _ITEMS, "None of these may be present.", default=ABSENT, on_edit=_assess_items_edit
     )
     matches: str | Absent = spec_key(
         _expected(TEXT.read_by(_read_pattern)),
         "A regular expression that must be found somewhere in the text.",
         default=ABSENT,
-        on_edit=_assess_pattern,
+        on_edit=_assess_pattern_edit,
     )
     schema: JsonObject | Absent = spec_key(
         _expected(JSON_MAPPING.read_by(_read_schema)),
@@ -216,13 +216,13 @@ class Matchers(SpecObject):
         _BOUND,
         "The value must be a number no less than this.",
         default=ABSENT,
-        on_edit=assess_lower_bound,
+        on_edit=assess_lower_bound_edit,
     )
     max: float | str | Absent = spec_key(
         _BOUND,
         "The value must be a number no greater than this.",
         default=ABSENT,
-        on_edit=assess_upper_bound,
+        on_edit=assess_upper_bound_edit,
     )
     unordered: bool = spec_key(BOOLEAN, "Ignore the order of lists, at every depth.", default=False)
     ignore_case: bool = spec_key(
@@ -321,7 +321,7 @@ class Matchers(SpecObject):
 MATCHER_KEYS = object_of(Matchers)
 
 
-def assess_matcher(edit: Edit, *, compares_readings: bool = False) -> Assessment:
+def assess_matcher_edit(edit: Edit, *, compares_readings: bool = False) -> Assessment:
     """The rule for the matchers of a check, which has them in its field `matchers`."""
     matchers: Matchers = edit.after.matchers
     return matchers.assess_edit(edit.before.matchers, edit.key, compares_readings=compares_readings)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.host.files import list_source
+from vercel_eval.spec.host.files import list_host_files
 from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.text import as_text
 
@@ -96,7 +96,7 @@ class Conversion:
         """Return `path` as the spec writes it, and note the files in it that are not copied."""
         written = os.path.relpath(path.resolve(), self.target.resolve().parent)
         with suppress(OSError, ValueError):  # loading the spec reports these
-            for name, reason in list_source(written, path, [self.target.resolve()]).left_out:
+            for name, reason in list_host_files(written, path, [self.target.resolve()]).left_out:
                 if not _JUNK_FILES.search(name):
                     self.block(f"{os.path.relpath(path / name, self.task)} is not copied: {reason}")
         return written

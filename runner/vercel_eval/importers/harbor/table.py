@@ -16,7 +16,8 @@ class Table:
         self.data: JsonObject = {str(key): value for key, value in data.items()}
         self.file = file
         self.prefix = prefix
-        self._read: dict[str, list[Table]] = {}  # each key that was read, with its tables
+        # The keys that were read, each with the nested tables that were made from its value.
+        self._read: dict[str, list[Table]] = {}
 
     def mark_read(self, key: str) -> None:
         """Keep `key` out of `unread`, because nothing is lost by ignoring it."""

@@ -90,7 +90,7 @@ class RunSetup:
     @cached_property
     def invocation(self) -> Invocation:
         with suppress(OSError, Refusal):
-            start = StoredRun(self.folder).start
+            start = StoredRun(self.folder).start_event
             if start:
                 return start.invocation
         return Invocation()

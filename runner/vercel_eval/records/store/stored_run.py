@@ -30,7 +30,7 @@ class StoredRun:
     path: Path
 
     @cached_property
-    def start(self) -> RunStart | None:
+    def start_event(self) -> RunStart | None:
         """The run's first `run.start` event, or None if the run died before writing one."""
         return next(self._events(RunStart, "run.start"), None)
 
@@ -38,16 +38,16 @@ class StoredRun:
     def id(self) -> str:
         """The run's id. This never raises, so that a damaged run does not hide other runs."""
         with suppress(Refusal):
-            if self.start:
-                return self.start.run
+            if self.start_event:
+                return self.start_event.run
         return self.path.name
 
     @property
     def backend(self) -> JsonObject:
         """The settings from which a new client can reach the run's sandboxes."""
-        if not self.start:
+        if not self.start_event:
             raise Refusal(f"{self.path} is damaged: events.jsonl does not say how the run started")
-        return self.start.backend
+        return self.start_event.backend
 
     def is_live(self) -> bool:
         """Whether a runner is still writing to the folder."""
@@ -75,7 +75,7 @@ class StoredRun:
 
     def final_result(self) -> RunResult | None:
         """`result.json`, which a run that is going or was killed does not have."""
-        self.start  # noqa: B018 (refuses a later format, which `read` would report as damage)
+        self.start_event  # noqa: B018 (refuses a later format, which `read` would report as damage)
         return self.read("result.json", RunResult)
 
     def trial_results(self) -> list[TrialResult]:

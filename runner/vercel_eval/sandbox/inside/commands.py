@@ -7,7 +7,6 @@ import signal
 import time
 from contextlib import suppress
 
-from vercel_eval.sandbox.inside.keeper import SIGNALLED, become_keeper
 from vercel_eval.sandbox.inside.loop import (
     READ_SIZE,
     Sink,
@@ -17,6 +16,7 @@ from vercel_eval.sandbox.inside.loop import (
     watch,
 )
 from vercel_eval.sandbox.inside.processes import LINUX, kill_descendants
+from vercel_eval.sandbox.inside.subreaper import SIGNALLED, become_subreaper
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ _LOOPBACK = ("127.0.0.1", "localhost")
 # What every command inherits. It is a copy, so that the image's PATH does not decide which
 # programs the supervisor itself runs.
 command_env = dict(os.environ)
-# By the keeper's pid. A command stays here for as long as any process that it started lives.
+# By the subreaper's pid. A command stays here for as long as any process that it started lives.
 live_commands: dict[int, SupervisedCommand] = {}
 
 
@@ -93,17 +93,17 @@ class SupervisedCommand:
         if raw:
             del self._caps[STDOUT]
 
-        keeper_stdin, stdin = os.pipe()
-        stdout, keeper_stdout = os.pipe()
-        stderr, keeper_stderr = os.pipe()
-        status, keeper_status = os.pipe()
-        keeper_fds = [keeper_stdin, keeper_stdout, keeper_stderr, keeper_status]
-        self._keeper = os.fork()
-        if self._keeper == 0:
-            become_keeper(argv, env, user, keeper_fds)
-        for fd in keeper_fds:
+        subreaper_stdin, stdin = os.pipe()
+        stdout, subreaper_stdout = os.pipe()
+        stderr, subreaper_stderr = os.pipe()
+        status, subreaper_status = os.pipe()
+        subreaper_fds = [subreaper_stdin, subreaper_stdout, subreaper_stderr, subreaper_status]
+        self._subreaper = os.fork()
+        if self._subreaper == 0:
+            become_subreaper(argv, env, user, subreaper_fds)
+        for fd in subreaper_fds:
             os.close(fd)
-        live_commands[self._keeper] = self
+        live_commands[self._subreaper] = self
 
         if raw:
             peer.inputs[id] = Sink(stdin)
@@ -123,16 +123,16 @@ class SupervisedCommand:
         }
 
     def kill(self, timed_out: bool = False) -> None:
-        keeper_lives = self._keeper in live_commands
-        if keeper_lives:
-            kill_descendants(self._keeper)
+        subreaper_lives = self._subreaper in live_commands
+        if subreaper_lives:
+            kill_descendants(self._subreaper)
         # Without subreapers, the process group is the only way to reach the command's children.
-        if keeper_lives or not LINUX:
-            # The keeper is killed by pid too, since it may not have made its group yet.
+        if subreaper_lives or not LINUX:
+            # The subreaper is killed by pid too, since it may not have made its group yet.
             with suppress(OSError):
-                os.kill(self._keeper, signal.SIGKILL)
+                os.kill(self._subreaper, signal.SIGKILL)
             with suppress(OSError):
-                os.killpg(self._keeper, signal.SIGKILL)
+                os.killpg(self._subreaper, signal.SIGKILL)
         self._finish(_KILLED, timed_out)
 
     def _forward(self, stream: int, reads: int = 1) -> None:
@@ -157,7 +157,7 @@ class SupervisedCommand:
         if report is None:
             return
         close_watched(fd)
-        # The report is empty if the keeper itself was killed.
+        # The report is empty if the subreaper itself was killed.
         self._finish(int(report) if report.isdigit() else _KILLED)
 
     def _finish(self, code: int, timed_out: bool = False) -> None:
@@ -177,8 +177,8 @@ def running_commands() -> list[SupervisedCommand]:
     return [command for command in live_commands.values() if command.running]
 
 
-def reap_keepers() -> None:
-    """Collect the children that have ended, and forget the commands whose keepers they were."""
+def reap_subreapers() -> None:
+    """Collect the children that have ended, and forget the commands whose subreapers they were."""
     with suppress(ChildProcessError):
         while True:
             pid, _ = os.waitpid(-1, os.WNOHANG)

@@ -19,9 +19,9 @@ from vercel_eval.sandbox.inside.files import (
     remove_tree,
     write_piece,
 )
-from vercel_eval.sandbox.inside.keeper import find_program
 from vercel_eval.sandbox.inside.loop import Sink, close_watched, read_available, to_base64, watch
 from vercel_eval.sandbox.inside.processes import LINUX, count_descendants, kill_descendants
+from vercel_eval.sandbox.inside.subreaper import find_program
 from vercel_eval.sandbox.inside.users import acting_as
 
 TYPE_CHECKING = False
@@ -180,9 +180,11 @@ class Peer:
         return {"overflow": self.commands[request["to"]].overflow()}
 
     def op_sweep(self, id: int, request: frames.SweepRequest) -> frames.SweepAnswer:
-        """Kill the commands of one group, and every stray process whose keeper was killed."""
+        """Kill the commands of one group, and every stray process whose subreaper was killed."""
         group = request["group"]
-        spared = {keeper for keeper, command in live_commands.items() if command.group != group}
+        spared = {
+            subreaper for subreaper, command in live_commands.items() if command.group != group
+        }
         survivors = kill_descendants(os.getpid(), spared)
         for command in self.commands.values():
             if command.group == group and (command.running or not LINUX):

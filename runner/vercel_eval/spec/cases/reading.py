@@ -58,7 +58,7 @@ def read_cases(
     if rows:
         root.notes.problems += _ambiguous_cells(rows, root, template_names)
         return _drafts(rows, root, overrides)
-    root.notes.unknown_vars = place.value is not None or place.where in root.invalid_paths
+    root.notes.cases_are_unreadable = place.value is not None or place.where in root.invalid_paths
     defaults = root["vars"].get({})
     values = defaults | converted_overrides(defaults, overrides)
     return [DraftCase(Case(at=root.at, id="default", vars=values))]

@@ -133,7 +133,7 @@ class CaseTasks:
     def _groups(self) -> list[_TaskGroup]:
         if not self.can_differ:
             return [_TaskGroup(self._spec, {}, list(self._drafts))]
-        if self._notes.unknown_vars:  # without the cases, every template would be an error
+        if self._notes.cases_are_unreadable:  # every template would be reported as undefined
             raise SpecError(*self._notes.problems)
         groups: dict[tuple[str, ...], _TaskGroup] = {}
         for draft in self._drafts:

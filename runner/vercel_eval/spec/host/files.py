@@ -69,7 +69,7 @@ class Source:
         return hash(self.digest)
 
 
-def list_source(
+def list_host_files(
     written: str, path: Path, own_files: Collection[Path], ignored: IgnoreFile | None = None
 ) -> Source:
     """List the file or folder at `path`. Raises OSError or ValueError.
@@ -203,7 +203,7 @@ class HostFiles:
         key = (defining_file.parent, written, ignored.file if ignored else None)
         if key not in self._sources:
             path = self.announce_read(defining_file.parent / written)
-            source = list_source(written, path, self._own_files, ignored)
+            source = list_host_files(written, path, self._own_files, ignored)
             self._sources[key] = replace(
                 source, written=self._relative_to_spec(written, defining_file)
             )

@@ -73,15 +73,15 @@ UNKNOWN = Assessment(Effect.CHANGED, "the check may accept more or less")
 BOTH_WAYS = Assessment(Effect.WEAKENED, "a part of the check accepts more, and a part less")
 
 
-def assess_amount(edit: Edit) -> Assessment | None:
+def assess_amount_edit(edit: Edit) -> Assessment | None:
     """The rule for a time or a size."""
     has_grown = is_number(edit.old) and is_number(edit.new) and edit.new > edit.old
     return _USES_MORE if has_grown else None
 
 
-def assess_limit(edit: Edit) -> Assessment | None:
+def assess_limit_edit(edit: Edit) -> Assessment | None:
     """The rule for a limit on what a trial uses, which costs more if it is raised or removed."""
-    return _USES_MORE if edit.new is None else assess_amount(edit)
+    return _USES_MORE if edit.new is None else assess_amount_edit(edit)
 
 
 def looser_if(condition: bool) -> Assessment:
@@ -103,15 +103,15 @@ def assess_bound(old: Json, new: Json, *, upper: bool) -> Assessment:
     return looser_if(new > old if upper else new < old)
 
 
-def assess_upper_bound(edit: Edit) -> Assessment:
+def assess_upper_bound_edit(edit: Edit) -> Assessment:
     return assess_bound(edit.old, edit.new, upper=True)
 
 
-def assess_lower_bound(edit: Edit) -> Assessment:
+def assess_lower_bound_edit(edit: Edit) -> Assessment:
     return assess_bound(edit.old, edit.new, upper=False)
 
 
-def assess_requirement(edit: Edit) -> Assessment:
+def assess_requirement_edit(edit: Edit) -> Assessment:
     """The rule for an option that makes a check demand more when it is switched on."""
     return looser_if(not edit.is_set)
 

@@ -7,7 +7,7 @@
             "Start from the files last saved under this key.",
             default=None,
             filled=FilledAs.TEXT,
-            on_edit=_assess_persist,
+            on_edit=_assess_persist_edit,
         )
 
 The JSON Schema, the loader, the filling of cases, `extends` and `diff` all read that declaration,
@@ -229,7 +229,7 @@ class SpecObject:
     @classmethod
     @cache
     def field_keys(cls) -> Mapping[str, Key]:
-        """The key of each field that has exactly one, by the field's name."""
+        """The `Key` of each field that is declared with `spec_key`, by the field's name."""
         fields = cls._declarations().items()
         return {field: each.key for field, each in fields if isinstance(each, _KeyField)}
 

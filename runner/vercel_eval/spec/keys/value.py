@@ -22,7 +22,7 @@ class LoadNotes:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     used: set[str] = field(default_factory=set)  # the names that templates and paths refer to
-    unknown_vars: bool = False  # the cases could not be read, so any name might be a var
+    cases_are_unreadable: bool = False  # so any name in a template might be a var
     undefined: set[str] = field(default_factory=set)  # the names in `used` that are not defined
 
 

@@ -11,8 +11,8 @@ from vercel_eval.spec.keys.edits import (
     MORE_TRIALS,
     Assessment,
     Edit,
-    assess_amount,
-    assess_limit,
+    assess_amount_edit,
+    assess_limit_edit,
     narrowed,
     widened,
 )
@@ -36,8 +36,8 @@ from vercel_eval.spec.keys.value_types import (
     text_matching,
 )
 from vercel_eval.spec.model.images import INSTALL, Image
-from vercel_eval.spec.model.models import MODEL, Model, assess_model
-from vercel_eval.spec.model.programs import PROGRAM, Program, assess_program
+from vercel_eval.spec.model.models import MODEL, Model, assess_model_edit
+from vercel_eval.spec.model.programs import PROGRAM, Program, assess_program_edit
 from vercel_eval.spec.model.steps import Plan, read_steps, step_list
 from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS, may_offer_more
 
@@ -69,7 +69,7 @@ class User(Part):
         TURN,
         "The most answers that the agent gives to a simulated user.",
         default=10,
-        on_edit=assess_limit,
+        on_edit=assess_limit_edit,
     )
 
     @classmethod
@@ -95,13 +95,13 @@ def _patterns(item: ValueType, also: tuple[str, ...] = ()) -> ValueType:
     return list_of(item.read_by(read), into=sorted_set)
 
 
-def _assess_tools(edit: Edit) -> Assessment | None:
+def _assess_tools_edit(edit: Edit) -> Assessment | None:
     if may_offer_more(edit.old, edit.new):
         return widened("the agent may get tools that it did not have")
     return narrowed("the agent gets no new tool") if may_offer_more(edit.new, edit.old) else None
 
 
-def _assess_resources_or_prompts(edit: Edit) -> Assessment | None:
+def _assess_resources_or_prompts_edit(edit: Edit) -> Assessment | None:
     if may_offer_more(edit.old, edit.new):
         return widened(f"the agent may get {edit.key} that it did not have")
     hides_less = any(each.startswith("!") and each not in edit.new for each in edit.old)
@@ -112,19 +112,19 @@ def _assess_resources_or_prompts(edit: Edit) -> Assessment | None:
     return None
 
 
-def _assess_keep_processes(edit: Edit) -> Assessment | None:
+def _assess_keep_processes_edit(edit: Edit) -> Assessment | None:
     return widened("the agent's processes run on during grading") if edit.new else None
 
 
-def _assess_custom(edit: Edit) -> Assessment | None:
+def _assess_custom_edit(edit: Edit) -> Assessment | None:
     return _RUNS_ON_THE_HOST if edit.within in ((), ("use",)) and edit.is_set else None
 
 
-def _assess_user(edit: Edit) -> Assessment | None:
+def _assess_user_edit(edit: Edit) -> Assessment | None:
     return MODEL_IS_CALLED if edit.new and edit.new.model else None
 
 
-def _assess_run_as(edit: Edit) -> Assessment:
+def _assess_run_as_edit(edit: Edit) -> Assessment:
     if edit.old:
         return widened("the agent has the rights of another user")
     return narrowed("the agent has only this user's rights")
@@ -144,34 +144,34 @@ class AgentSpec(Part):
         "matches. Default: every MCP tool. terminal, process and files are built in, and offered "
         "only when named.",
         default=("*",),
-        on_edit=_assess_tools,
+        on_edit=_assess_tools_edit,
     )
     resources: tuple[str, ...] = spec_key(
         _patterns(text_matching(r"^!?[^\s!]\S*$", "Write service.URI, with * for any text.")),
         "The MCP resources that the agent may list and read, as patterns such as shop.docs://*; a "
         "leading ! hides what matches. Default: only those that a tool's result links to.",
         default=(),
-        on_edit=_assess_resources_or_prompts,
+        on_edit=_assess_resources_or_prompts_edit,
     )
     prompts: tuple[str, ...] = spec_key(
         _patterns(text_matching(r"^!?[^\s!]+$", "Write service.prompt, with * for any text.")),
         "The MCP prompts that the agent may list and get, as patterns such as shop.*; a leading ! "
         "hides what matches. Default: none.",
         default=(),
-        on_edit=_assess_resources_or_prompts,
+        on_edit=_assess_resources_or_prompts_edit,
     )
     timeout: float = spec_key(
         DURATION,
         "An agent that takes longer is stopped and graded as it stands. Default: 10m.",
         default=600.0,
         filled=FilledAs.VALUE,
-        on_edit=assess_amount,
+        on_edit=assess_amount_edit,
     )
     keep_processes: bool = spec_key(
         BOOLEAN,
         "What the agent started lives until cleanup.",
         default=False,
-        on_edit=_assess_keep_processes,
+        on_edit=_assess_keep_processes_edit,
     )
     plan: Plan | None = spec_key(
         step_list(),
@@ -183,7 +183,7 @@ class AgentSpec(Part):
         PROGRAM,
         "A program in the agent's sandbox. Its stdout is the response.",
         default=None,
-        on_edit=assess_program,
+        on_edit=assess_program_edit,
     )
     install: Image | None = spec_key(
         INSTALL,
@@ -195,7 +195,7 @@ class AgentSpec(Part):
         "A model that calls tools in a loop in the runner. Its key never enters a sandbox.",
         default=None,
         filled=FilledAs.VALUE,
-        on_edit=assess_model,
+        on_edit=assess_model_edit,
     )
     system: str = spec_key(
         LONG_TEXT, "The system prompt: text, or {from: FILE}. Rendered.", default=""
@@ -207,19 +207,19 @@ class AgentSpec(Part):
         PLUGIN,
         "An agent from the entry point group vercel_eval.agents.",
         default=None,
-        on_edit=_assess_custom,
+        on_edit=_assess_custom_edit,
     )
     user: User | None = spec_key(
         object_of(User),
         "The other side of a conversation: `say`, or `model` with `prompt`.",
         default=None,
-        on_edit=_assess_user,
+        on_edit=_assess_user_edit,
     )
     run_as: str | None = spec_key(
         ACCOUNT,
         "The user whose rights the agent's commands and file tools have.",
         default=None,
-        on_edit=_assess_run_as,
+        on_edit=_assess_run_as_edit,
     )
 
     @classmethod
@@ -296,13 +296,13 @@ class NamedAgent(Part):
         PROGRAM,
         "A program in the agent's sandbox. Its stdout is the response.",
         default=None,
-        on_edit=assess_program,
+        on_edit=assess_program_edit,
     )
     custom: Plugin | None = spec_key(
         PLUGIN,
         "An agent from the entry point group vercel_eval.agents.",
         default=None,
-        on_edit=_assess_custom,
+        on_edit=_assess_custom_edit,
     )
     system: str = spec_key(
         LONG_TEXT, "Follows the task's system prompt: text, or {from: FILE}. Rendered.", default=""
@@ -356,7 +356,7 @@ NAMED_AGENTS = mapping_of(
 )
 
 
-def assess_named_agents(edit: Edit) -> Assessment | None:
+def assess_named_agents_edit(edit: Edit) -> Assessment | None:
     """The rule for a named agent that is added or removed."""
     if not isinstance(edit.new, NamedAgent):
         return None

@@ -42,13 +42,13 @@ def _skipped() -> "CheckKind":
     return SkippedCheck()
 
 
-def _assess_stop_below(edit: Edit) -> Assessment:
+def _assess_stop_below_edit(edit: Edit) -> Assessment:
     if (edit.new or 0) < (edit.old or 0):
         return Assessment(Effect.WEAKENED, "the conversation goes on after a lower score")
     return Assessment(Effect.TIGHTENED, "the conversation is stopped sooner")
 
 
-def _assess_unreached(edit: Edit) -> Assessment | None:
+def _assess_unreached_edit(edit: Edit) -> Assessment | None:
     if edit.new == "skip":
         return Assessment(Effect.WEAKENED, "a turn that never comes now costs no score")
     return None
@@ -90,14 +90,14 @@ class Check(Part):
         FRACTION,
         "With `after_turn`: a lower score stops the conversation, and fails the trial.",
         default=None,
-        on_edit=_assess_stop_below,
+        on_edit=_assess_stop_below_edit,
     )
     unreached: str = spec_key(
         one_of("fail", "skip"),
         "With `after_turn`: if the conversation is stopped earlier, the check scores 0, or is left "
         "out of the score.",
         default="fail",
-        on_edit=_assess_unreached,
+        on_edit=_assess_unreached_edit,
     )
 
     @classmethod

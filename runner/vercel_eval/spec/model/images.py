@@ -9,7 +9,7 @@ from vercel_eval.errors import SpecError
 from vercel_eval.spec.host.dockerignore import docker_ignores
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import Assessment, Edit, assess_amount, costlier
+from vercel_eval.spec.keys.edits import Assessment, Edit, assess_amount_edit, costlier
 from vercel_eval.spec.keys.json_schema import if_type
 from vercel_eval.spec.keys.key import FilledAs, Key, Part, SpecObject, spec_key
 from vercel_eval.spec.keys.value import SpecValue
@@ -32,10 +32,10 @@ from vercel_eval.spec.keys.value_types import (
 _REPLACED_BY_DOCKERFILE = ("base", "apt", "pip", "npm", "copy", "run")
 
 
-def _assess_size(edit: Edit) -> Assessment | None:
+def _assess_size_edit(edit: Edit) -> Assessment | None:
     if edit.old is None:
         return costlier("it may be more than the backend's default")
-    return assess_amount(edit)
+    return assess_amount_edit(edit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,19 +46,19 @@ class Size(SpecObject):
         number(exclusiveMinimum=0, maximum=1024),
         "The least number of CPUs, rounded up to what the backend offers.",
         default=None,
-        on_edit=_assess_size,
+        on_edit=_assess_size_edit,
     )
     memory: int | None = spec_key(
         BYTES,
         "The least memory, such as 8GB, rounded up to what the backend offers.",
         default=None,
-        on_edit=_assess_size,
+        on_edit=_assess_size_edit,
     )
     disk: int | None = spec_key(
         BYTES,
         "The least disk space. Refused where the backend cannot give it.",
         default=None,
-        on_edit=_assess_size,
+        on_edit=_assess_size_edit,
     )
 
 

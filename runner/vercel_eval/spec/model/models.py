@@ -10,7 +10,7 @@ from vercel_eval.spec.keys.edits import (
     MODEL_IS_CALLED,
     Assessment,
     Edit,
-    assess_limit,
+    assess_limit_edit,
     costlier,
     widened,
 )
@@ -49,7 +49,7 @@ def _read_secrets_name(place: SpecValue, declared: Declarations) -> str | None:
     return name
 
 
-def _assess_reasoning(edit: Edit) -> Assessment | None:
+def _assess_reasoning_edit(edit: Edit) -> Assessment | None:
     if edit.old in _EFFORTS and edit.new in _EFFORTS:
         may_be_higher = _EFFORTS.index(edit.new) > _EFFORTS.index(edit.old)
     else:  # the provider's default may be any level
@@ -57,7 +57,7 @@ def _assess_reasoning(edit: Edit) -> Assessment | None:
     return costlier("the model may think for longer") if may_be_higher else None
 
 
-def _assess_destination(edit: Edit) -> Assessment | None:
+def _assess_destination_edit(edit: Edit) -> Assessment | None:
     """A model's id, address and key together say what is sent where."""
     destination = edit.after.destination
     return widened(destination) if destination and destination != edit.before.destination else None
@@ -68,14 +68,14 @@ class Model(SpecObject):
     id: str = spec_key(
         _ID,
         "provider:name. Providers include openai, anthropic, vercel and ollama.",
-        on_edit=_assess_destination,
+        on_edit=_assess_destination_edit,
     )
     base_url: str | None = spec_key(
         text_matching(r"^https?://\S+$", "Write an http or https URL."),
         "Another address for the provider. With openai: it speaks Chat Completions.",
         default=None,
         merge=Merge.SAME_PROVIDER,
-        on_edit=_assess_destination,
+        on_edit=_assess_destination_edit,
     )
     # After loading it is the name of the secret.
     key: str | None = spec_key(
@@ -83,25 +83,25 @@ class Model(SpecObject):
         'The API key, as "{{ secrets.NAME }}". A base_url gets no other key.',
         default=None,
         merge=Merge.SAME_PROVIDER,
-        on_edit=_assess_destination,
+        on_edit=_assess_destination_edit,
     )
     max_steps: int = spec_key(
-        _COUNT, "The most requests that the agent may make.", default=50, on_edit=assess_limit
+        _COUNT, "The most requests that the agent may make.", default=50, on_edit=assess_limit_edit
     )
     max_tokens: int | None = spec_key(
         _COUNT,
         "The most tokens, in and out, that the agent may use in all.",
         default=None,
-        on_edit=assess_limit,
+        on_edit=assess_limit_edit,
     )
     max_cost: float | None = spec_key(
         number(exclusiveMinimum=0),
         "The most US dollars that the agent may spend.",
         default=None,
-        on_edit=assess_limit,
+        on_edit=assess_limit_edit,
     )
     max_output_tokens: int | None = spec_key(
-        _COUNT, "The most tokens in one reply.", default=None, on_edit=assess_limit
+        _COUNT, "The most tokens in one reply.", default=None, on_edit=assess_limit_edit
     )
     temperature: float | None = spec_key(
         number(minimum=0, maximum=2),
@@ -112,7 +112,7 @@ class Model(SpecObject):
         one_of(*_EFFORTS),
         "How hard the model thinks. Default: the provider's.",
         default=None,
-        on_edit=_assess_reasoning,
+        on_edit=_assess_reasoning_edit,
     )
     settings: JsonObject = spec_key(
         JSON_MAPPING,
@@ -160,6 +160,6 @@ PROVIDER_OPTIONS = [
 ]
 
 
-def assess_model(edit: Edit) -> Assessment | None:
+def assess_model_edit(edit: Edit) -> Assessment | None:
     """The rule for a key that holds a model, where the model is added or removed."""
     return None if edit.old else MODEL_IS_CALLED

@@ -21,7 +21,7 @@ from vercel_eval.spec.keys.value_types import (
     object_of,
     one_of,
 )
-from vercel_eval.spec.model.models import MODEL, Model, assess_model
+from vercel_eval.spec.model.models import MODEL, Model, assess_model_edit
 
 _USES_PROVIDER_TOOLS = widened("the agent may reach the internet through the provider's tools")
 _BUILT_IN_TOOL = one_of(
@@ -65,7 +65,7 @@ class ToolRule(SpecObject):
     )
 
 
-def _assess_provider_tools(edit: Edit) -> Assessment:
+def _assess_provider_tools_edit(edit: Edit) -> Assessment:
     return _USES_PROVIDER_TOOLS if edit.new else narrowed("no tool runs at the provider")
 
 
@@ -81,7 +81,7 @@ class Program(Part):
         "key.",
         default=None,
         filled=FilledAs.VALUE,
-        on_edit=assess_model,
+        on_edit=assess_model_edit,
     )
     speaks: tuple[str, ...] = spec_key(
         list_of(one_of("chat", "responses", "messages"), minItems=1),
@@ -93,7 +93,7 @@ class Program(Part):
         BOOLEAN,
         "The program may use tools that run at the provider, such as web search.",
         default=False,
-        on_edit=_assess_provider_tools,
+        on_edit=_assess_provider_tools_edit,
     )
     tools: tuple[ToolRule, ...] = spec_key(
         list_of(
@@ -114,6 +114,6 @@ PROGRAM = named(
 )
 
 
-def assess_program(edit: Edit) -> Assessment | None:
+def assess_program_edit(edit: Edit) -> Assessment | None:
     """The rule for a key that holds a program, where the program is added or removed."""
     return _USES_PROVIDER_TOOLS if edit.new and edit.new.provider_tools else None

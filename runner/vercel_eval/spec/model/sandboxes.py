@@ -66,7 +66,7 @@ def _read_network(place: SpecValue, declared: Declarations) -> str | tuple[str, 
     return sorted_tuple(place.texts()) or "none"
 
 
-def _assess_network(edit: Edit) -> Assessment:
+def _assess_network_edit(edit: Edit) -> Assessment:
     if edit.new == "all":
         return widened("the sandbox can reach any host")
     if edit.old != "all" and edit.new != "none":
@@ -77,24 +77,24 @@ def _assess_network(edit: Edit) -> Assessment:
     return narrowed("the sandbox reaches no new host")
 
 
-def _assess_reach(edit: Edit) -> Assessment:
+def _assess_reach_edit(edit: Edit) -> Assessment:
     gained = ", ".join(route for route in edit.new if route not in edit.old)
     if gained:
         return widened(f"the sandbox can now connect to {gained}", grant=f"a way to {gained}")
     return narrowed("the sandbox reaches fewer services")
 
 
-def _assess_services(edit: Edit) -> Assessment | None:
+def _assess_services_edit(edit: Edit) -> Assessment | None:
     return OFFERS_TOOLS if isinstance(edit.new, Service) and edit.new.mcp else None
 
 
-def _assess_persist(edit: Edit) -> Assessment:
+def _assess_persist_edit(edit: Edit) -> Assessment:
     if edit.new:
         return widened("files outlive the trial under this key", grant="persistence")
     return narrowed("no files are kept")
 
 
-def _assess_broker(edit: Edit) -> Assessment | None:
+def _assess_broker_edit(edit: Edit) -> Assessment | None:
     if not edit.is_set:
         return None
     return widened("these headers are added to the sandbox's requests", grant="brokered headers")
@@ -114,14 +114,14 @@ class SandboxSpec(Part):
         if_type("array", list_of(_HOST_AND_PORT), one_of("none", "all")).read_by(_read_network),
         "What the sandbox may reach: none, all, or a list of hosts.",
         default="none",
-        on_edit=_assess_network,
+        on_edit=_assess_network_edit,
     )
     reach: tuple[str, ...] = spec_key(
         list_of(_ROUTE, into=sorted_set),
         "Services of other sandboxes, each as sandbox.service. They appear on this one's loopback, "
         "at $PORT_<NAME> and $URL_<NAME>.",
         default=(),
-        on_edit=_assess_reach,
+        on_edit=_assess_reach_edit,
     )
     workdir: str | None = spec_key(
         TEXT,
@@ -138,7 +138,7 @@ class SandboxSpec(Part):
         mapping_of(SERVICE, names=NAME),
         "The sandbox's long-running programs, by name.",
         default={},
-        on_edit=_assess_services,
+        on_edit=_assess_services_edit,
     )
     persist: str | None = spec_key(
         text(minLength=1, maxLength=200),
@@ -147,7 +147,7 @@ class SandboxSpec(Part):
         default=None,
         templates=Templates.LITERAL,
         filled=FilledAs.TEXT,
-        on_edit=_assess_persist,
+        on_edit=_assess_persist_edit,
     )
     broker: Mapping[str, Mapping[str, str]] = spec_key(
         mapping_of(_HEADERS, names=_HOST_NAME),
@@ -155,7 +155,7 @@ class SandboxSpec(Part):
         "never enters the sandbox. Rendered.",
         default={},
         templates=Templates.RENDERED,
-        on_edit=_assess_broker,
+        on_edit=_assess_broker_edit,
     )
     tags: Mapping[str, str] = spec_key(
         mapping_of(text(**SCALAR.schema, maxLength=256), names=_TAG_NAME),
@@ -201,7 +201,7 @@ class SandboxSpec(Part):
 SANDBOX = named("sandbox", object_of(SandboxSpec), "A sandbox. Write {} for a plain one.")
 
 
-def assess_sandboxes(edit: Edit) -> Assessment | None:
+def assess_sandboxes_edit(edit: Edit) -> Assessment | None:
     """The rule for a sandbox that is added or removed."""
     if not isinstance(edit.new, SandboxSpec):
         return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import Assessment, Edit, assess_amount, widened
+from vercel_eval.spec.keys.edits import Assessment, Edit, assess_amount_edit, widened
 from vercel_eval.spec.keys.json_schema import if_type
 from vercel_eval.spec.keys.key import FilledAs, Key, Part, Templates, spec_key
 from vercel_eval.spec.keys.value import SpecValue
@@ -44,7 +44,7 @@ _MCP_PATH = Key(
 _MCP_OVER_HTTP = mapping_with({"path": _MCP_PATH}, description="An MCP server on $PORT.")
 
 
-def _assess_user(edit: Edit) -> Assessment | None:
+def _assess_user_edit(edit: Edit) -> Assessment | None:
     if edit.new in (None, "root"):
         return widened("the service loses its own, unprivileged user")
     return None
@@ -69,7 +69,7 @@ class Service(Part):
         "The user to run as where the sandbox runs as root. Elsewhere the service runs as the "
         "sandbox's ordinary user.",
         default=None,
-        on_edit=_assess_user,
+        on_edit=_assess_user_edit,
     )
     ready: Step | None = spec_key(
         LONE_STEP,
@@ -100,7 +100,7 @@ class Service(Part):
         "How long the service may take to become ready. Default: 60s.",
         default=START_TIMEOUT,
         filled=FilledAs.VALUE,
-        on_edit=assess_amount,
+        on_edit=assess_amount_edit,
     )
 
     @classmethod
@@ -156,7 +156,7 @@ def mcp_services(sandboxes: SpecValue) -> list[str]:
     return found
 
 
-def _assess_headers(edit: Edit) -> Assessment | None:
+def _assess_headers_edit(edit: Edit) -> Assessment | None:
     return widened("the server may grant more to these headers") if edit.is_set else None
 
 
@@ -182,14 +182,14 @@ class RemoteServer(Part):
         default={},
         always_stored=True,
         templates=Templates.RENDERED,
-        on_edit=_assess_headers,
+        on_edit=_assess_headers_edit,
     )
     timeout: float = spec_key(
         DURATION,
         "How long it may take to list its tools. Default: 60s.",
         default=START_TIMEOUT,
         always_stored=True,
-        on_edit=assess_amount,
+        on_edit=assess_amount_edit,
     )
     disposable: bool = spec_key(
         BOOLEAN,

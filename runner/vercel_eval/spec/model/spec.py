@@ -105,7 +105,7 @@ _CASE_SOURCE = mapping_with(
 )
 
 
-def _assess_trials(edit: Edit) -> Assessment | None:
+def _assess_trials_edit(edit: Edit) -> Assessment | None:
     return MORE_TRIALS if edit.new > edit.old else None
 
 
@@ -132,7 +132,7 @@ class Spec(Task):
         TRIAL_COUNT,
         "How many times each case is run.",
         default=1,
-        on_edit=_assess_trials,
+        on_edit=_assess_trials_edit,
         affects_results=False,
     )
     tags: tuple[str, ...] = spec_key(

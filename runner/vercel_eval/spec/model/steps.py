@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import assess_amount
+from vercel_eval.spec.keys.edits import assess_amount_edit
 from vercel_eval.spec.keys.key import (
     FilledAs,
     Key,
@@ -137,7 +137,7 @@ class Step(Part):
         "service's.",
         default=None,
         filled=FilledAs.VALUE,
-        on_edit=assess_amount,
+        on_edit=assess_amount_edit,
     )
     save: str | None = spec_key(
         IDENTIFIER,

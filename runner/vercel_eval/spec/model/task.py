@@ -32,7 +32,7 @@ from vercel_eval.spec.model.agents import (
     NAMED_AGENTS,
     AgentSpec,
     NamedAgent,
-    assess_named_agents,
+    assess_named_agents_edit,
     require_a_kind_of_agent,
 )
 from vercel_eval.spec.model.checks import SCORED_CHECKS, VERIFY_CHECKS, Check
@@ -41,7 +41,7 @@ from vercel_eval.spec.model.sandboxes import (
     SANDBOX,
     Route,
     SandboxSpec,
-    assess_sandboxes,
+    assess_sandboxes_edit,
     check_reach,
 )
 from vercel_eval.spec.model.services import REMOTE_SERVER, RemoteServer, Service, mcp_services
@@ -95,25 +95,25 @@ _DEADLINES = mapping_with(
 ).read_by(mapping_of(DURATION).read)
 
 
-def _assess_secrets(edit: Edit) -> Assessment:
+def _assess_secrets_edit(edit: Edit) -> Assessment:
     gained = sorted(set(edit.new) - set(edit.old))
     if gained:
         return widened(f"the spec can now read {', '.join(gained)}")
     return narrowed("the spec reads fewer secrets")
 
 
-def _assess_servers(edit: Edit) -> Assessment:
+def _assess_servers_edit(edit: Edit) -> Assessment:
     (name,) = edit.within
     if edit.is_set:
         return widened(f"the runner connects to `{name}`, whose tools the agent may get")
     return narrowed(f"the runner no longer connects to `{name}`")
 
 
-def _assess_timeouts(edit: Edit) -> Assessment | None:
+def _assess_timeouts_edit(edit: Edit) -> Assessment | None:
     return costlier("the phase may take longer") if edit.new > edit.old else None
 
 
-def _assess_blocked(edit: Edit) -> Assessment | None:
+def _assess_blocked_edit(edit: Edit) -> Assessment | None:
     return None if edit.new else Assessment(Effect.CHANGED, "the spec can be run now")
 
 
@@ -136,7 +136,7 @@ class Task(Part):
         "Reasons why the spec may not be run yet. `run` refuses it until they are removed.",
         default=(),
         merge=Merge.APPEND,
-        on_edit=_assess_blocked,
+        on_edit=_assess_blocked_edit,
         affects_results=False,
     )
     secrets: tuple[str, ...] = spec_key(
@@ -144,7 +144,7 @@ class Task(Part):
         "Host variables, usable as {{ secrets.NAME }} and redacted in all output.",
         default=(),
         merge=Merge.APPEND_NEW,
-        on_edit=_assess_secrets,
+        on_edit=_assess_secrets_edit,
     )
     images: Mapping[str, Image] = spec_key(
         mapping_of(IMAGE, names=NAME),
@@ -158,7 +158,7 @@ class Task(Part):
         "The sandboxes of each trial, by name. Default: one plain sandbox named main.",
         default={},
         merge=Merge.NULL_REMOVES,
-        on_edit=assess_sandboxes,
+        on_edit=assess_sandboxes_edit,
         phase="deploy",
     )
     servers: Mapping[str, RemoteServer] = spec_key(
@@ -167,7 +167,7 @@ class Task(Part):
         "enter no sandbox.",
         default={},
         merge=Merge.NULL_REMOVES,
-        on_edit=_assess_servers,
+        on_edit=_assess_servers_edit,
         phase="deploy",
     )
     teardown: tuple[Step, ...] = spec_key(
@@ -207,7 +207,7 @@ class Task(Part):
         default={},
         is_stored=False,
         merge=Merge.NULL_REMOVES,
-        on_edit=assess_named_agents,
+        on_edit=assess_named_agents_edit,
         affects_results=False,
         phase="run",
     )
@@ -237,7 +237,7 @@ class Task(Part):
         "misses its deadline is an error.",
         default={},
         filled=FilledAs.VALUE,
-        on_edit=_assess_timeouts,
+        on_edit=_assess_timeouts_edit,
     )
     artifacts: tuple[ArtifactPath, ...] = spec_key(
         list_of(_ARTIFACT),

@@ -101,7 +101,7 @@ def _reply(request: bytes) -> bytes:
         resource.setrlimit(resource.RLIMIT_DATA, (hard_limit, hard_limit))
 
 
-def _serve() -> None:
+def _answer_render_requests() -> None:
     with suppress(EOFError):
         while True:
             sys.stdout.buffer.write(_reply(pickle.load(sys.stdin.buffer)))
@@ -109,4 +109,4 @@ def _serve() -> None:
 
 
 if __name__ == "__main__":
-    _serve()
+    _answer_render_requests()

@@ -87,7 +87,7 @@ class TemplateNames:
             )
             return
         place.notes.used |= used
-        if not place.notes.unknown_vars:
+        if not place.notes.cases_are_unreadable:
             self._check_names(place, used)
         for owner, name in fields:
             if owner in used:

@@ -1,6 +1,6 @@
-"""The keeper: a fork of the supervisor that is the parent of one command.
+"""A fork of the supervisor that is the parent of one command.
 
-The keeper is a subreaper, so whatever the command starts stays below it, even after `setsid` or a
+It is a Linux subreaper, so whatever the command starts stays below it, even after `setsid` or a
 double fork. It lives until the last of those processes has ended.
 """
 
@@ -29,9 +29,9 @@ _NOT_FOUND = 127
 SIGNALLED = 128  # plus the number of the signal
 
 _STDERR_FD = 2
-_STATUS_FD = 3  # the keeper writes the command's exit code here
+_STATUS_FD = 3  # the subreaper writes the command's exit code here
 _UNWATCHED_FDS = 64  # an allowance for open descriptors that the event loop does not know
-# A command may send these to its whole process group, as with `kill 0`, which holds the keeper.
+# A command may send these to its whole process group, as with `kill 0`, which holds the subreaper.
 _IGNORED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 
@@ -51,7 +51,7 @@ def find_program(program: str, path: str) -> str | None:
     return None
 
 
-def become_keeper(
+def become_subreaper(
     argv: list[str], env: dict[str, str], user: str | None, fds: list[int]
 ) -> NoReturn:
     """Run the command in a newly forked process, and exit when all that it started has ended.
@@ -90,7 +90,7 @@ def _start(argv: list[str], env: dict[str, str], user: str | None) -> int:
         account = switch_user(user)
         env = {**env, "HOME": account.home, "USER": account.name}
     prctl(PR_SET_CHILD_SUBREAPER, 1)
-    # If the supervisor dies, the kernel sends this signal, and the keeper kills the command.
+    # If the supervisor dies, the kernel sends this signal, and the subreaper kills the command.
     signal.signal(signal.SIGUSR2, lambda *_: kill_descendants(os.getpid()))
     prctl(PR_SET_PDEATHSIG, signal.SIGUSR2)
     program = find_program(argv[0], env.get("PATH", ""))
