@@ -125,7 +125,7 @@ def is_identical(one: Json, other: Json) -> bool:
     if one != other:
         return False
     try:
-        # `==` takes true for 1, and ignores the order of keys.
+        # `==` treats true and 1 as equal, and ignores the order of keys.
         return msgspec.json.encode(one) == msgspec.json.encode(other)
     except (TypeError, UnicodeError):
         return False

@@ -21,7 +21,7 @@ async def exposed(open_factory):
         path = Path(folder) / "socket"
         async with open_factory() as factory, await anyio.create_unix_listener(path) as listener:
             box = await factory.create()
-            async with tunnel.expose(box, path) as port:
+            async with tunnel.forward_sandbox_port(box, path) as port:
                 yield box, port, listener
 
 

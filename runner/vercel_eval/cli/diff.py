@@ -13,7 +13,7 @@ from vercel_eval.diff.changes import SpecDiff
 from vercel_eval.diff.output.json import as_json
 from vercel_eval.diff.output.markdown import as_markdown
 from vercel_eval.diff.output.terminal import show_diffs
-from vercel_eval.diff.pairing import compare_trees
+from vercel_eval.diff.pairing import compare_spec_folders
 from vercel_eval.diff.trees import trees_from_paths, trees_from_revision
 from vercel_eval.report.terminal.screen import Screen
 
@@ -57,7 +57,7 @@ def diff(
 def _compare(paths: tuple[Path, ...], base: str | None) -> list[SpecDiff]:
     if base is not None:
         with tempfile.TemporaryDirectory(prefix="vercel-eval-diff-") as folder:
-            return compare_trees(trees_from_revision(base, paths, Path(folder)))
+            return compare_spec_folders(trees_from_revision(base, paths, Path(folder)))
     if len(paths) != 2:
         raise click.UsageError("give OLD and NEW, or --base REV")
-    return compare_trees(trees_from_paths(*paths))
+    return compare_spec_folders(trees_from_paths(*paths))

@@ -21,7 +21,7 @@ from vercel_eval.spec.model import Spec
 from vercel_eval.text import plural
 
 
-def compare_trees(trees: TreePair) -> list[SpecDiff]:
+def compare_spec_folders(trees: TreePair) -> list[SpecDiff]:
     """What happened to each spec, by path. Raises `SpecError` if a new spec is invalid."""
     old, new, are_two_files = trees
     after = _load_valid(new)
@@ -152,7 +152,7 @@ def changed_specs_at(
     with tempfile.TemporaryDirectory(prefix="vercel-eval-diff-") as folder:
         trees = trees_from_revision(revision, paths, Path(folder))
         found = {}
-        for diff in compare_trees(trees):
+        for diff in compare_spec_folders(trees):
             if not (diff.old and diff.new and diff.changes):
                 continue
             name = names.get(trees.new.specs[diff.new].resolve())

@@ -39,7 +39,7 @@ Record = TypeVar("Record", BuiltImage, SavedFiles)
 
 
 class SnapshotIndexEntry(Generic[Record]):
-    """The file that records the snapshot for one key."""
+    """The file that records the snapshot for one cache key or `persist` key."""
 
     def __init__(self, backend: Backend, folder: Path, key: str, record_type: type[Record]) -> None:
         self._backend = backend

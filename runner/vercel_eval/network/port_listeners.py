@@ -18,7 +18,7 @@ ConnectionHandler = Callable[[ByteStream], Awaitable[None]]
 
 
 class _ListenerChannel:
-    """The channel of one listening port."""
+    """Receives the frames that announce new connections to one port in the sandbox."""
 
     def __init__(self, on_accept: Callable[[int], None]) -> None:
         self._on_accept = on_accept

@@ -136,7 +136,7 @@ class _Port:
 
 
 @asynccontextmanager
-async def expose(sandbox: Sandbox, socket_path: Path) -> AsyncIterator[int]:
+async def forward_sandbox_port(sandbox: Sandbox, socket_path: Path) -> AsyncIterator[int]:
     """Yield a port on the sandbox's loopback that leads to `socket_path`.
 
     A failure on the runner's side of a connection cancels the block and is raised from it.

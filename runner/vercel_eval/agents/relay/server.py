@@ -35,7 +35,7 @@ from vercel_eval.models.failures import MAX_ERROR_LENGTH, is_caused_by_agent
 from vercel_eval.models.retries import reply_timeout
 from vercel_eval.models.settings import deep_merge
 from vercel_eval.records.store.folder import STDERR
-from vercel_eval.sandbox.tunnel import expose, new_socket_path
+from vercel_eval.sandbox.tunnel import forward_sandbox_port, new_socket_path
 from vercel_eval.spec.model import Model, Program
 from vercel_eval.text import brief, clip
 from vercel_eval.timeouts import pause_deadline
@@ -205,7 +205,10 @@ async def open_relay(
         relay = Relay(assignment, program, client, recorder, program_scope)
         try:
             with errors.active():
-                async with serve_on_socket(relay, path, MAX_REQUEST), expose(sandbox, path) as port:
+                async with (
+                    serve_on_socket(relay, path, MAX_REQUEST),
+                    forward_sandbox_port(sandbox, path) as port,
+                ):
                     with program_scope:
                         relay.env = _program_env(program, model, port)
                         yield relay

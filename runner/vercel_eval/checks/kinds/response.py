@@ -29,12 +29,12 @@ def _assess_turn_edit(edit: Edit) -> Assessment:
         seeks_data = any(isinstance(item, dict | list) for item in matchers.items)
         if seeks_data and "contains" in names:
             return BOTH_WAYS  # one answer may be JSON, and several answers joined are not
-        return _assess_joining(edit.old, edit.new, names)
+        return _assess_switch_to_or_from_joined(edit.old, edit.new, names)
     # More turns make it easier to say something, and harder never to say it.
     return UNKNOWN if "not_contains" in names else looser_if(edit.new == "any")
 
 
-def _assess_joining(old: str, new: str, matchers: set[str]) -> Assessment:
+def _assess_switch_to_or_from_joined(old: str, new: str, matchers: set[str]) -> Assessment:
     """Longer text contains more. What it does to another matcher depends on the text."""
     if matchers == {"contains"}:
         return looser_if(new == "joined")

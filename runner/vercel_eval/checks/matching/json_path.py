@@ -32,7 +32,7 @@ class _TimedDescentSegment(JSONPathRecursiveDescentSegment):
         return super().resolve(_timed(nodes))
 
 
-class _TimedParser(Parser):
+class _InterruptibleParser(Parser):
     """Makes every segment check the time slice, including the segments inside a filter."""
 
     def parse_query(self, stream: TokenStream) -> Iterable[JSONPathSegment]:
@@ -58,7 +58,7 @@ class Environment(JSONPathEnvironment):
     """The library runs regular expressions with no timeout, so they run only in a worker."""
 
     max_recursion_depth = 2 * MAX_JSON_DEPTH
-    parser_class = _TimedParser
+    parser_class = _InterruptibleParser
 
     def setup_function_extensions(self) -> None:
         super().setup_function_extensions()

@@ -8,7 +8,7 @@ from vercel_eval.errors import Location
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import Plan, Spec
 
-_FIELDS_WITHOUT_A_KEY = ("size", "step")  # in the model's paths, but never written in a spec
+_FIELDS_WITHOUT_A_KEY = ("size", "step")  # fields of spec classes that have no YAML key
 
 
 def location_of(where: KeyPath, old: Spec, new: Spec) -> Location | None:

@@ -18,7 +18,7 @@ from vercel_eval.gateway.server.notifications import NotificationForwarder
 from vercel_eval.gateway.server.request_broker import RequestBroker
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.sandbox.session import Sandbox
-from vercel_eval.sandbox.tunnel import expose, new_socket_path
+from vercel_eval.sandbox.tunnel import forward_sandbox_port, new_socket_path
 
 MAX_REQUEST = 16 * 2**20  # a request is held in memory whole
 _MAX_HANDSHAKE = 2**16  # a handshake is short, so a longer request need not be parsed to find out
@@ -44,7 +44,7 @@ async def serve(gateway: Gateway, sandbox: Sandbox) -> AsyncIterator[str]:
                 async with (
                     _http_app(mcp_server(gateway, broker, notifications)) as app,
                     serve_on_socket(app, path, MAX_REQUEST),
-                    expose(sandbox, path) as port,
+                    forward_sandbox_port(sandbox, path) as port,
                 ):
                     with block:
                         yield f"http://127.0.0.1:{port}/mcp"

@@ -126,7 +126,7 @@ def env_of(conversion: Conversion, service: Table) -> dict[str, str]:
     for name, value in written.items():
         # A name with no value takes the host's.
         text = "${" + str(name) + "}" if value is None else as_text(value)
-        env[name] = conversion.compose_value(text)
+        env[name] = conversion.compose_file_value(text)
     return env
 
 
@@ -139,7 +139,7 @@ def words_of(conversion: Conversion, service: Table, key: str, default: Sequence
         words = shlex.split(value) if isinstance(value, str) else value
     except ValueError as error:
         raise Refusal(f"{service.file}: `{service.prefix}{key}`: {error}") from None
-    return [conversion.compose_value(str(word)) for word in words]
+    return [conversion.compose_file_value(str(word)) for word in words]
 
 
 def command_of(conversion: Conversion, service: Table, image: ContainerImage) -> list[str]:
@@ -158,4 +158,4 @@ def readiness_of(conversion: Conversion, service: Table) -> SpecPart:
     if check.get("disable") or kind == "NONE":
         return {}
     shell = ["sh", "-c"] if kind == "CMD-SHELL" else []
-    return {"run": [*shell, *(conversion.compose_value(str(word)) for word in words)]}
+    return {"run": [*shell, *(conversion.compose_file_value(str(word)) for word in words)]}

@@ -207,6 +207,6 @@ def _add_over_http(
     if address.hostname in _OWN_CONTAINER or "." not in (address.hostname or ""):
         return "its url names no sidecar, so write it as a service"
     written = server.get("headers", dict) or {}
-    headers = {key: conversion.compose_value(str(value)) for key, value in written.items()}
+    headers = {key: conversion.compose_file_value(str(value)) for key, value in written.items()}
     servers.remote[name] = without_empty(url=escape_template(url), headers=headers)
     return None

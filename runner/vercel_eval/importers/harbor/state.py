@@ -105,7 +105,7 @@ class Conversion:
         """Convert an `env` of task.toml. Harbor expands only a value that is one `${VAR}`."""
         return {name: self._harbor_value(as_text(value)) for name, value in (env or {}).items()}
 
-    def compose_value(self, text: str) -> str:
+    def compose_file_value(self, text: str) -> str:
         """Convert a value of a Compose file, which expands a variable anywhere in the text."""
         return _COMPOSE_INTERPOLATION.sub(self._interpolated, text)
 
@@ -125,7 +125,7 @@ class Conversion:
             return "{{ '{' }}"
         name = match["bare"] or match["name"]
         if match["sign"] == "-":  # ${NAME:-default}
-            return self._unset(name, self.compose_value(match["rest"]))
+            return self._unset(name, self.compose_file_value(match["rest"]))
         if match["sign"] == "+":  # ${NAME:+text if it is set}
             return self._unset(name, "")
         return self._secret(name)

@@ -42,7 +42,7 @@ def split_reasoning(text: str, *, cut_short: bool = False) -> SplitText:
         thoughts.append(preamble[1])
         text = text[preamble.end() :]
     while True:
-        tag = _first_tag(text)
+        tag = _first_reasoning_tag(text)
         if not tag or _is_json(text):
             return SplitText(answer + text, thoughts)
         before, text = text[: tag.start()], text[tag.end() :]
@@ -67,7 +67,7 @@ def has_delimiter(text: str) -> bool:
     return bool(_ANY_DELIMITER.search(text))
 
 
-def _first_tag(text: str) -> re.Match[str] | None:
+def _first_reasoning_tag(text: str) -> re.Match[str] | None:
     """Return the first tag, skipping any between backticks: such a tag is only being mentioned."""
     is_in_code = False
     for found in _TAG_OR_BACKTICKS.finditer(text):

@@ -17,7 +17,7 @@ from vercel_eval.records.store.run_files import RunFiles, RunSetup
 from vercel_eval.records.types.results import Interval
 from vercel_eval.records.types.trials import Status
 from vercel_eval.report import tables
-from vercel_eval.report.html.trial import PageTrial, page_trial
+from vercel_eval.report.html.trial import TrialView, page_trial
 from vercel_eval.report.tables import Table
 from vercel_eval.report.wording import report_title, status_counts, time_and_cost
 from vercel_eval.text import clip, printable
@@ -63,7 +63,7 @@ class PageData(Struct, frozen=True, kw_only=True):
     points: list[ChartPoint]
     breakdowns: dict[str, PageTable]  # by the name of the filter that a row links to
     findings: dict[str, PageTable]  # by the name that the page's address uses for the table
-    trials: list[PageTrial]
+    trials: list[TrialView]
     prompts: list[str]
 
 
@@ -113,7 +113,7 @@ def _page_data(report: MergedReport) -> PageData:
     )
 
 
-def _trials(report: MergedReport, prompts: dict[str, int]) -> list[PageTrial]:
+def _trials(report: MergedReport, prompts: dict[str, int]) -> list[TrialView]:
     files = {run.run: RunFiles(Path(run.dir)) for run in report.runs}
     setups = {run.run: RunSetup(Path(run.dir)) for run in report.runs}
     share = _PAGE_BUDGET // max(1, len(report.trials))

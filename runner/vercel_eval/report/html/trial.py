@@ -21,7 +21,7 @@ from vercel_eval.report.wording import flatten_arguments, format_usage
 from vercel_eval.text import as_text, format_score, plural, printable
 
 
-class PageTrial(Struct, frozen=True, kw_only=True):
+class TrialView(Struct, frozen=True, kw_only=True):
     spec: str
     case: str
     agent: str
@@ -44,7 +44,7 @@ class PageTrial(Struct, frozen=True, kw_only=True):
 
 def page_trial(
     trial: MergedTrial, files: RunFiles, pass_at: float | None, prompts: dict[str, int], budget: int
-) -> PageTrial:
+) -> TrialView:
     """The trial's details, cut to about `budget` characters.
 
     `prompts` maps each distinct prompt to its index. The trial's prompt is added if it is new.
@@ -52,7 +52,7 @@ def page_trial(
     instance = files.read(f"{trial.dir}/task-instance.json", TaskInstance)
     values = instance.vars if instance else {}
     prompt = (instance.prompt if instance else None) or ""
-    return PageTrial(
+    return TrialView(
         spec=printable(trial.spec),
         case=printable(trial.case),
         agent=printable(trial.agent_label),

@@ -165,7 +165,7 @@ class Peer:
             self.send(CONTROL, {"t": "gap"})
 
     def op_enter(self, id: int, request: frames.PathRequest) -> frames.PathAnswer:
-        """Make a folder the workspace of this peer's later requests."""
+        """Set the working folder for the later requests on this connection."""
         enter_folder(request["path"])
         self._workspace = os.getcwd()
         return {"path": self._workspace}

@@ -35,7 +35,7 @@ class Row:
     at: Location
     separator: str = ""  # set only for a sheet, whose cells are all text
     node: LocatedNode | None = None  # the values with their positions, if they are read from YAML
-    id: str | None = None  # the case's id, if a folder's name or the key `cases.id` gives it
+    id: str | None = None  # from the case's folder name, or the column that `cases.id` names
     label: str = ""  # such as "row 3 of cases.csv"
 
 

@@ -198,7 +198,7 @@ class HostFiles:
     def source(
         self, written: str, defining_file: Path, ignored: IgnoreFile | None = None
     ) -> Source:
-        """The files at the path `written` in `defining_file`. Raises OSError or ValueError."""
+        """The files at a path that is relative to `defining_file`. Raises OSError or ValueError."""
         # Cases share one `Source`, so that its files are listed and hashed only once.
         key = (defining_file.parent, written, ignored.file if ignored else None)
         if key not in self._sources:

@@ -75,7 +75,7 @@ class SpecValue:
 
     @property
     def defining_file(self) -> Path:
-        """The file from whose folder a host path here starts."""
+        """The file in which this value is written. A host path is relative to its folder."""
         return self.document.defining_file(self.where)
 
     def error(self, message: str, hint: str = "") -> None:
