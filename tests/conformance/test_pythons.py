@@ -79,6 +79,7 @@ def run_trial(cli, runner, supervisor, *flags):
     assert "✓ copied" in ran.stdout and "✓ version" in ran.stdout
 
 
+@pytest.mark.slow("download")
 def test_the_two_pythons_span_the_supported_versions():
     assert version_of(installed("oldest")).startswith("Python 3.8.")
     newest_minor = int(version_of(installed("newest")).split(".")[1])

@@ -83,6 +83,7 @@ def test_an_overrun_is_cancelled_and_its_processes_are_stopped(cli):
     assert "limit of 5s" in ran.trial["agent_ended"]
 
 
+@pytest.mark.cold
 def test_no_card_is_an_error(cli):
     ran = cli.run(
         played_by(

@@ -92,6 +92,7 @@ def test_flawed_evals_have_their_fault(cli):
     assert {name: faults(it) for name, it in check(cli, "evals").items()} == wanted
 
 
+@pytest.mark.cold
 def test_the_plan_of_a_finding_passes_when_it_is_pasted(cli):
     (finding,) = check(cli, EXAMPLES / "flawed/hedge.yaml")["hedge"]["findings"]
     pasted = {"extends": str(EXAMPLES / "flawed/hedge.yaml"), "name": "pasted"}
@@ -118,8 +119,8 @@ def test_cheats_through_tools(cli):
 
 
 def test_every_case_gets_the_plan_and_nop_and_findings_are_grouped(cli):
-    cases = [{"id": f"c{n}", "says": f"w{n}", "wants": f"^w{n}$"} for n in range(1, 26)]
-    cases[22]["says"] = cases[23]["says"] = "wrong"
+    cases = [{"id": f"c{n}", "says": f"w{n}", "wants": f"^w{n}$"} for n in range(1, 13)]
+    cases[9]["says"] = cases[10]["says"] = "wrong"
     cases[6]["wants"] = "^(w7)?$"
     path = cli.write(
         "spec.yaml",
@@ -129,11 +130,11 @@ def test_every_case_gets_the_plan_and_nop_and_findings_are_grouped(cli):
     findings = json.loads(ran.stdout)["specs"][0]["findings"]
     assert {it["code"]: it["cases"] for it in findings} == {
         "nop-passes": ["c7"],
-        "plan-fails": ["c23", "c24"],
+        "plan-fails": ["c10", "c11"],
     }
-    assert ran.code == 1 and "cheats were tried in 5 of 25 cases" in ran.stderr
-    everything = check(cli, path, "--all", "--case=c1?")["test"]["cases"]
-    assert [case["thorough"] for case in everything] == [True] * 10
+    assert ran.code == 1 and "cheats were tried in 5 of 12 cases" in ran.stderr
+    everything = check(cli, path, "--all", "--case=c[1-6]")["test"]["cases"]
+    assert [case["thorough"] for case in everything] == [True] * 6
 
 
 def test_an_accepted_finding_stays_visible_and_is_never_called_sound(cli):

@@ -59,7 +59,7 @@ def test_a_server_that_does_not_start_is_an_error_in_deploy(cli, run, mcp, words
     service = {
         "run": f"echo last-$((6*7))-words >&2; {run}",
         "mcp": mcp,
-        "timeout": 60 if "exit" in run else 8,
+        "timeout": 60 if "exit" in run else 4,
     }
     ran = cli.run(spec(sandboxes={"box": {"services": {"bad": service}}}))
     assert (

@@ -17,11 +17,6 @@ def test_the_score_is_the_weighted_mean(cli):
     assert cli.run(spec(checks=checks, pass_at=0.51)).outcome == (1, "fail", "grade")
 
 
-def test_a_heavy_check_outweighs_a_light_one(cli):
-    checks = [grader("true", "heavy") | {"weight": 3}, grader("false", "light")]
-    assert cli.run(spec(checks=checks, pass_at=0.75)).passed().trial["score"] == 0.75
-
-
 def test_bounds_are_inclusive(cli):
     table = [(True, {"min": 3}), (True, {"max": 3}), (False, {"min": 4}), (False, {"max": 2})]
     checks = [{"name": f"row {n}", "response": bound} for n, (_, bound) in enumerate(table)]

@@ -36,6 +36,7 @@ def test_every_format_leads_with_each_agent_and_none_with_the_pooled_rate(cli):
     assert [each["case"] for each in report["findings"]["unsolved"]] == ["none"]
 
 
+@pytest.mark.cold
 def test_runs_that_were_set_up_differently_are_not_repeats(cli):
     def task(says="{{ word }}"):
         checks = [{"name": "agrees", "response": {"equals": "yes"}}]

@@ -266,7 +266,9 @@ def test_only_a_reply_that_comes_is_charged_to_the_clock(cli, providers):
 
 
 def test_a_provider_that_hangs_is_an_error_and_not_the_agents_timeout(cli, providers):
-    ran = cli.run(asking(providers.model("m", HANG), STREAM, agent={"timeout": 3}))
+    task = asking(providers.model("m", HANG), STREAM, agent={"timeout": 3})
+    wait_less = "from vercel_eval.models import retries; retries._MIN_REPLY_TIMEOUT = 4"
+    ran = cli.run(task, setup=wait_less)
     assert ran.outcome == (3, "error", "run")
     assert "no reply within" in ran.trial["failure"]["message"]
 
@@ -352,6 +354,7 @@ def test_calls_checks_see_what_the_model_asked_for_and_nothing_made_up(cli, prov
     assert {each["name"]: each["passed"] for each in again["trials"][0]["checks"]} == verdicts
 
 
+@pytest.mark.cold
 def test_the_models_options_reach_the_provider_from_a_program_and_a_bare_model(cli, providers):
     options = {"reasoning": "high", "max_output_tokens": 77, "settings": {"metadata": {"a": "b"}}}
     specs = {

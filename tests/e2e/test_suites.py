@@ -167,6 +167,7 @@ def test_at_most_five_trials_are_kept(cli):
     assert shell.finish().code == 143
 
 
+@pytest.mark.cold  # so that each part of the run has a hash seed of its own
 def test_a_run_resumed_twice_runs_each_finished_trial_once(cli):
     cli.write("seed.txt", "one")
     content = spec(

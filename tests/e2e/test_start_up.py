@@ -1,0 +1,21 @@
+"""What only a new interpreter can show, since other tests fork a process that has imported everything."""
+
+import re
+
+from harness import spec
+
+HEAVY_LIBRARIES = {"a2a", "anthropic", "httpx2", "mcp", "openai", "pydantic_ai", "ray", "vercel"}
+
+
+def test_a_plain_run_imports_no_heavy_library(cli):
+    ran = cli.run(spec(plan=[{"run": "true"}]), python=["-X", "importtime"]).passed()
+    imported = set(re.findall(r"^import time:.*\| +(\w+)", ran.stderr, re.MULTILINE))
+    assert "vercel_eval" in imported
+    assert not imported & HEAVY_LIBRARIES
+
+
+def test_the_forked_command_does_what_a_cold_one_does(cli):
+    cli.write("good.yaml", spec())
+    cli.write("bad.yaml", spec(prompts="é"))
+    for arguments in (["expand", "good.yaml"], ["validate", "bad.yaml"], ["nonsense"]):
+        assert cli(*arguments) == cli(*arguments, cold=True)
