@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN = .venv/bin
 PYTEST = $(BIN)/python -m pytest -n 4 --dist worksteal
 
-.PHONY: test test-slow real-model mutate lint dev format constraints
+# Without bytecode files, every worker would compile the tests again in every run.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: test test-slow test-all real-model mutate lint dev format constraints
 
 test: lint
 	$(PYTEST) -m "not slow" $(ARGS)
 
 test-slow: dev
 	$(PYTEST) -m slow $(ARGS)
+
+test-all: lint
+	$(PYTEST) $(ARGS)
 
 real-model: dev
 	scripts/real-model.sh $(ARGS)
