@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 import yaml
 
 from harness import ROOT, grader, need_program, spec

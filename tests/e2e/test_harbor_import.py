@@ -10,8 +10,7 @@ import yaml
 
 from harness import ROOT, need
 from targets import in_docker
-from vercel_eval.importers.harbor.state import literal
-from vercel_eval.spec.templates.rendering import render
+from vercel_eval.spec.templates.rendering import escape_template, render
 
 TASKS = ROOT / "tests" / "fixtures" / "harbor_tasks"
 
@@ -183,7 +182,7 @@ def test_compose_variables_and_build_stages(cli):
     "text", ["{{ a }}", "{{{% b", "{% raw %}{{ a }}{% endraw %} {{{", "{{ a }} {"]
 )
 def test_braces_stay_text(text):
-    assert render(literal(text), {}) == text
+    assert render(escape_template(text), {}) == text
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import csv
 import io
 import json
 
+import pytest
+
 from harness import spec
 from report_spec import two_agent_spec
 
