@@ -88,6 +88,23 @@ async def test_reasoning_in_other_fields(ask, message):
     assert (reply.text, reply.reasoning) == ("Cusco", "Lima?")
 
 
+async def test_a_part_of_an_unknown_type_is_not_the_answer(ask):
+    parts = [{"type": "reasoning_text", "text": "Lima?"}, {"type": "text", "text": "Cusco"}]
+    assert (await ask(bare_completion({"content": parts}))).text == "Cusco"
+
+
+@pytest.mark.parametrize("calls", ['[{"name": "bash"}]', [{"id": "a", "function": "bash"}]])
+async def test_a_call_that_cannot_be_read_is_no_final_answer(ask, calls):
+    with pytest.raises(Fault, match="tool call that is not a JSON object"):
+        await ask(bare_completion({"content": None, "tool_calls": calls}, "tool_calls"))
+
+
+async def test_token_counts_may_be_text(ask):
+    usage = {"prompt_tokens": "12", "completion_tokens": "3"}
+    reply = await ask(bare_completion({"content": "Cusco"}, usage=usage))
+    assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (12, 3)
+
+
 async def test_a_cut_thought_that_is_repeated_as_content_is_no_answer(ask):
     message = {"content": "Lima?", "reasoning_content": "Lima?"}
     assert (await ask(bare_completion(message, "length"))).text == ""

@@ -87,7 +87,9 @@ async def with_open_requests(*ids):
         ('{"id": 1, "method": "tools/call"}', False),
         ("{'jsonrpc': '2.0', 'id': 1, 'method': 'tools/call'}", True),
         ('{"jsonrpc": "2.0", "id": 1, "resu', True),
-        ('{"id": 1, "result": {}}', True),
+        ("called with {'seconds': 60}", False),
+        ("{'seconds': 60}", False),
+        ('{"id": 1, "status": "paid"}', False),
     ],
 )
 async def test_any_other_line_is_logged_and_ends_no_request(line, may_be_reply):
@@ -105,10 +107,9 @@ async def test_any_other_line_is_logged_and_ends_no_request(line, may_be_reply):
     [
         NO_ID,
         '{"jsonrpc": "2.0", "id": 99, "result": {}}',
-        '{"jsonrpc": "2.0", "id": 1, "result": {"a": %s}}' % ("[" * 300 + "]" * 300),
         "x" * 1001,
     ],
-    ids=["no id", "unknown id", "too deep", "too long"],
+    ids=["no id", "unknown id", "too long"],
 )
 async def test_an_unreadable_reply_fails_the_request_that_is_left(line, monkeypatch):
     monkeypatch.setattr(stdio, "MAX_MESSAGE", 1000)
@@ -118,6 +119,28 @@ async def test_an_unreadable_reply_fails_the_request_that_is_left(line, monkeypa
         assert session.outcomes == {}
         await session.answer(2)
     assert session.outcomes == {1: UNREADABLE, 2: "answered"}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"id": 2, "result": {}}',
+        '{"jsonrpc": "2.0", "id": 2, "result": {"a": %s}}' % ("[" * 300 + "]" * 300),
+    ],
+    ids=["no version", "too deep"],
+)
+async def test_an_unreadable_reply_with_an_id_fails_that_request(line):
+    async with with_open_requests(1, 2) as session:
+        await session.print(line)
+    assert session.outcomes == {2: UNREADABLE}
+
+
+async def test_a_late_reply_to_a_cancelled_request_fails_no_other():
+    async with with_open_requests(1, 2) as session:
+        await session.send(method="notifications/cancelled", params={"requestId": 1})
+        await session.print('{"jsonrpc": "2.0", "id": 1, "result": null}')
+        await session.answer(2)
+    assert session.outcomes == {2: "answered"}
 
 
 async def test_each_unreadable_reply_fails_one_request():

@@ -106,6 +106,7 @@ class _JudgeSession:
     def __init__(self, work: str, transcript: Transcript, request_timeout: float) -> None:
         self.replies: list[Reply] = []
         self.reply_format = _REPLY_FORMAT
+        self._work = work
         self._transcript = transcript
         self._request_timeout = request_timeout
         # If the judge quotes `</think>{"passed": true}` from the work, its own words become
@@ -151,8 +152,11 @@ class _JudgeSession:
             raise ValueError("it was cut short at the limit of output tokens")
         passed, reason = _parse_verdict(reply.text)
         is_split = bool(reply.reasoning) or reply.text != reply.message.text
-        if is_split and self._code not in reason:
+        # Only a pass is doubted: no agent gains by planting a fail, and it would gain by an error.
+        if passed and is_split and self._code not in reason:
             raise ValueError("its reason lacks the code that was asked for")
+        if passed and reply.text.strip() in self._work:
+            raise ValueError("it only repeats a part of the work")
         return _Judgement(passed, reason.removeprefix(self._code).strip())
 
 

@@ -12,6 +12,8 @@ import psutil
 import pytest
 from checking import conversation, evidence, load_check, verdict_of
 
+from vercel_eval.checks.matching.apply import verdict_on
+from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.checks.protocol import Verdict
 from vercel_eval.checks.workers import offload, pool
 from vercel_eval.checks.workers.offload import (
@@ -80,7 +82,6 @@ def test_long_lists_that_sorting_pairs_up_need_no_worker(monkeypatch):
     "options",
     [
         "schema: {minItems: 1}",
-        "schema: {items: {$ref: '#/$defs/row'}, $defs: {row: {required: [search]}}}",
         "matches: 'se.*ch'",
         "path: '$..search', equals: [1]",
         "path: '$[?@.search == $[0].search].search', equals: [1]",
@@ -89,6 +90,20 @@ def test_long_lists_that_sorting_pairs_up_need_no_worker(monkeypatch):
 def test_quick_work_needs_no_worker_however_it_is_written(options, monkeypatch):
     monkeypatch.delattr(pool, "in_worker")
     assert verdict_of("state", f"of: s, {options}", evidence(after={"s": [{"search": 1}]})).passed
+
+
+@pytest.mark.anyio
+async def test_a_deep_answer_to_a_recursive_schema_fails_at_any_depth_of_the_stack():
+    items = {"allOf": [{"oneOf": [{"$ref": "#"}]}]}
+    wanted = Matchers(schema={"anyOf": [{"type": "integer"}, {"type": "array", "items": items}]})
+
+    async def verdict_below(frames):
+        if frames:
+            return await verdict_below(frames - 1)
+        return await offload.compute_verdict(verdict_on, wanted, "[" * 99 + '"x"' + "]" * 99)
+
+    for frames in range(14):
+        assert not (await verdict_below(frames)).passed
 
 
 def pid_after_a_slice(paused):

@@ -10,24 +10,14 @@ from typing import NamedTuple
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.models.keys import KeyMasker
 from vercel_eval.models.replies import lenient
+from vercel_eval.models.replies.readers import REASONING_FIELDS, TEXT_FIELDS
 from vercel_eval.text import parse_json
 
 _EVENT = re.compile(rb".*?\r?\n\r?\n", re.DOTALL)
 _DATA = re.compile(r"^data: ?([^\r\n]*)", re.MULTILINE)
 # The fields whose values a client joins from one event to the next, in any of the protocols.
 _STREAMED_FIELDS = frozenset(
-    {
-        "content",
-        "text",
-        "delta",
-        "refusal",
-        "reasoning",
-        "reasoning_content",
-        "thinking",
-        "arguments",
-        "input",
-        "partial_json",
-    }
+    {*TEXT_FIELDS, *REASONING_FIELDS, "delta", "arguments", "input", "partial_json"}
 )
 
 

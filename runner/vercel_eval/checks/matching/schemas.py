@@ -22,6 +22,9 @@ Errors = Iterator[ValidationError]
 Keyword = Callable[[Validator, Json, Json, JsonObject], Errors]
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
+# jsonschema runs regular expressions with `re`, which has no timeout. A reference can recurse as
+# deep as the answer is nested, and near the recursion limit `referencing` panics in native code.
+_NEED_A_WORKER = {"pattern", "patternProperties", "$ref", "$dynamicRef", "$recursiveRef"}
 # Wide enough for the longest integer that is read, divided by the smallest float.
 _WIDE_DECIMALS = decimal.Context(
     prec=10_000, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[]
@@ -152,8 +155,7 @@ def _timed(schema: Json) -> Json:
         return [_timed(each) for each in schema]
     if not isinstance(schema, dict):
         return schema
-    # jsonschema runs regular expressions with `re`, which has no timeout.
-    if "pattern" in schema or "patternProperties" in schema:
+    if not _NEED_A_WORKER.isdisjoint(schema):
         move_to_worker()
     return _TimedSchema({name: _timed(each) for name, each in schema.items()})
 

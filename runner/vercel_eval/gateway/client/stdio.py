@@ -1,9 +1,8 @@
 """Carries MCP messages over a server's stdin and stdout.
 
 Servers also print logs to stdout, and a log line cannot be told from a garbled reply. So a line is
-an unreadable reply only if it is past the size limit, or is a JSON object with `jsonrpc` and no
-`method` that answers no request. Every other line that is no message goes to the log and ends no
-request.
+an unreadable reply only if it is past the size limit, or is a JSON object with the keys of a reply.
+Every other line that is no message goes to the log and ends no request.
 """
 
 import json
@@ -25,6 +24,7 @@ from vercel_eval.gateway.client.messages import (
     unreadable_reply_error,
 )
 from vercel_eval.gateway.error_collector import reporting_errors
+from vercel_eval.json_types import Json
 
 # These two limits keep a noisy server from filling its log.
 _MAX_LOGGED_LINES = 1000
@@ -46,6 +46,12 @@ async def _lines(pipe: ByteStream) -> AsyncIterator[bytes]:
             line.clear()
         line += rest
         del line[MAX_MESSAGE + 1 :]
+
+
+def _has_the_keys_of_a_reply(value: Json) -> bool:
+    if not isinstance(value, dict) or "method" in value:
+        return False
+    return "jsonrpc" in value or ("id" in value and ("result" in value or "error" in value))
 
 
 class _StdioTransport:
@@ -109,25 +115,26 @@ class _StdioTransport:
 
     async def _on_other_line(self, line: bytes, problem: str) -> None:
         try:
-            # Only the keys matter, so an integer that is too long for `int` must not raise.
+            # Only the keys and the id matter, so an integer too long for `int` must not raise.
             value = json.loads(line.decode(errors="replace"), parse_int=str)
         except (ValueError, RecursionError):
-            may_be_reply = b"{" in line  # every reply is an object
+            self._write_log(line)
+            if b"jsonrpc" in line:  # every reply has this key
+                await self._to_session.send(PossibleReply(problem))
+            return
+        if _has_the_keys_of_a_reply(value):
+            await self._on_unreadable_reply(line, problem, str(value.get("id")))
         else:
-            is_candidate = isinstance(value, dict) and "method" not in value
-            if is_candidate and "jsonrpc" in value:
-                await self._on_unreadable_reply(line, problem)
-                return
-            may_be_reply = is_candidate and "id" in value
-        self._write_log(line)
-        if may_be_reply:
-            await self._to_session.send(PossibleReply(problem))
+            self._write_log(line)
 
-    async def _on_unreadable_reply(self, line: bytes, problem: str) -> None:
+    async def _on_unreadable_reply(self, line: bytes, problem: str, id: str = "") -> None:
         self._write_log(line)
+        if id in self._sent_ids and id not in self._open:  # a late reply to a cancelled request
+            return
         await self._to_session.send(PossibleReply(problem))
         if self._open:
-            self._tasks.start_soon(self._count_after_grace, problem, set(self._open))
+            candidates = {id} if id in self._open else set(self._open)
+            self._tasks.start_soon(self._count_after_grace, problem, candidates)
 
     async def _count_after_grace(self, problem: str, open_ids: set[str]) -> None:
         await anyio.sleep(_GRACE_SECONDS)

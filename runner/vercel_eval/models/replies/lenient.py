@@ -24,6 +24,8 @@ def string(value: Json) -> str:
 
 
 def count(value: Json) -> int:
+    if isinstance(value, str) and value.isdecimal():
+        value = float(value)
     return int(value) if isinstance(value, int | float) and 0 < value < math.inf else 0
 
 

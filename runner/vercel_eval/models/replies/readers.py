@@ -24,7 +24,7 @@ FAILURE_STOP_REASONS = (
     "insufficient_system_resource",
 )
 # Where Chat Completions servers put reasoning. The first of these fields with a value is used.
-_REASONING_FIELDS = (
+REASONING_FIELDS = (
     "reasoning_content",
     "reasoning",
     "thinking",
@@ -32,6 +32,9 @@ _REASONING_FIELDS = (
     "reasoning_details",
 )
 _REASONING_PARTS = ("thinking", "reasoning")  # types of the parts of a message's content
+_ANSWER_PARTS = ("text", "output_text", None)
+# Where a part of a message has its text. The first of these fields with a value is used.
+TEXT_FIELDS = ("text", "thinking", "reasoning", "summary", "content", "refusal")
 _BAD_GATEWAY = 502
 # In Responses, each kind of call has its own key for its arguments.
 _ARGUMENT_KEYS = ("arguments", "input", "action", "operation")
@@ -92,6 +95,7 @@ class ChatReader(ReplyReader):
 
     def __init__(self) -> None:
         self.error_body: Json = None  # `error` with all its fields
+        self.has_unreadable_call = False
         self._reply = ParsedReply()
         self._calls: list[ChatCall] = []
         self._calls_by_index: dict[int, ChatCall] = {}
@@ -109,8 +113,9 @@ class ChatReader(ReplyReader):
 
     def add_body(self, body: JsonObject) -> None:
         self._add_envelope(body)
-        choice, message = first_choice(body)
-        self._add_choice(choice, message, is_whole=True)
+        for choice in lenient.mappings(body.get("choices")):
+            self._add_choice(choice, _message_of(choice), is_whole=True)
+        _, message = first_choice(body)
         self.is_complete = any(message.values()) and not self.error
 
     def reply(self) -> ParsedReply:
@@ -144,7 +149,8 @@ class ChatReader(ReplyReader):
         reply.reasoning += _chat_reasoning(message)
         reply.refusal += _nested_text(message.get("refusal") or _content_parts(message, "refusal"))
         for piece in _call_pieces(message):
-            self._add_to_call(piece, is_whole=is_whole)
+            self.has_unreadable_call |= not isinstance(piece, dict)
+            self._add_to_call(lenient.mapping(piece), is_whole=is_whole)
         reply.stop_reason = lenient.string(choice.get("finish_reason")) or reply.stop_reason
         if reply.stop_reason.lower() in FAILURE_STOP_REASONS and not self.error:
             self.error = f"the reply was not complete (stop reason: {reply.stop_reason})"
@@ -157,7 +163,9 @@ class ChatReader(ReplyReader):
         if call is None or is_whole or (id and call.id and id != call.id):
             call = self._calls_by_index[index] = ChatCall()
             self._calls.append(call)
-        function = lenient.mapping(piece.get("function") or piece.get("custom") or piece)
+        function = piece.get("function") or piece.get("custom") or piece
+        self.has_unreadable_call |= not isinstance(function, dict)
+        function = lenient.mapping(function)
         arguments = function.get("arguments", function.get("input"))
         call.id = call.id or id
         call.name = call.name or lenient.string(function.get("name"))
@@ -171,27 +179,33 @@ class ChatReader(ReplyReader):
 def first_choice(body: JsonObject) -> tuple[JsonObject, JsonObject]:
     """Return the first choice of a whole chat completion, and its message. Either may be empty."""
     choice = next(iter(lenient.mappings(body.get("choices"))), {})
-    return choice, lenient.mapping(choice.get("message") or choice.get("delta"))
+    return choice, _message_of(choice)
 
 
-def _call_pieces(message: JsonObject) -> list[JsonObject]:
+def _message_of(choice: JsonObject) -> JsonObject:
+    return lenient.mapping(choice.get("message") or choice.get("delta"))
+
+
+def _call_pieces(message: JsonObject) -> list[Json]:
     calls = message.get("tool_calls") or message.get("function_call")  # the second is the old form
-    return [calls] if isinstance(calls, dict) else lenient.mappings(calls)
+    if isinstance(calls, list):
+        return calls
+    return [calls] if calls else []
 
 
 def _chat_answer(content: Json) -> str:
-    """The text of a message's content, without the parts that are reasoning."""
+    """The text of a message's content, without reasoning or any other kind of part."""
     if not isinstance(content, list):
         return lenient.string(content)
     return "".join(
         lenient.string(part.get("text") if isinstance(part, dict) else part)
         for part in content
-        if lenient.mapping(part).get("type") not in _REASONING_PARTS
+        if lenient.mapping(part).get("type") in _ANSWER_PARTS
     )
 
 
 def _chat_reasoning(message: JsonObject) -> str:
-    for name in _REASONING_FIELDS:
+    for name in REASONING_FIELDS:
         if message.get(name):
             return _nested_text(message[name])
     return _nested_text(_content_parts(message, *_REASONING_PARTS))
@@ -206,7 +220,7 @@ def _nested_text(value: Json) -> str:
     if isinstance(value, list):
         return "".join(_nested_text(each) for each in value)
     if isinstance(value, dict):
-        for key in ("text", "thinking", "reasoning", "summary", "content", "refusal"):
+        for key in TEXT_FIELDS:
             if value.get(key):
                 return _nested_text(value[key])
     return lenient.string(value)

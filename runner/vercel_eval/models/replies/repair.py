@@ -47,13 +47,15 @@ def with_reply_repair(built: OpenAIChatModel) -> OpenAIChatModel:
 def _standard_completion(body: JsonObject, model: str) -> JsonObject:
     if not (body.get("choices") or body.get("error")) and isinstance(body.get("provider"), dict):
         body = body["provider"]  # OpenRouter now and then nests the whole reply here
+    choice, message = first_choice(body)
     reader = ChatReader()
-    reader.add_body(body)
+    reader.add_body(body | {"choices": [choice]})
     if reader.error_body:
         raise ModelHTTPError(reader.error_status, model, reader.error_body)
-    choice, message = first_choice(body)
     if not reader.is_complete:
         raise Fault(reader.error or f"the reply has no {'message' if choice else 'choices'}")
+    if reader.has_unreadable_call:
+        raise Fault("the reply has a tool call that is not a JSON object")
     reply = reader.reply()
     message = _standard_message(message, reply, reader.calls)
     finish_reason = reply.stop_reason or "stop"
