@@ -1,4 +1,4 @@
-"""What follows from the declarations of keys, tried on two specs that use every key."""
+"""What follows from the declarations of keys, tried on specs that use every key."""
 
 import copy
 import json
@@ -14,14 +14,15 @@ from vercel_eval.spec.load import load
 from vercel_eval.spec.model.spec import SPEC
 from vercel_eval.spec.yaml.document import Document
 
-SPECS = ("every-key.yaml", "later_keys.yaml")
+SPECS = ("every-key.yaml", "keys-of-0.2.0.yaml", "new_keys.yaml")
 
 
 @pytest.fixture
 def folder(tmp_path):
     # A copy, because in a checkout only the files that Git tracks would count.
     shutil.copytree(ROOT / "tests/fixtures/released", tmp_path / "specs")
-    shutil.copy(Path(__file__).with_name("later_keys.yaml"), tmp_path / "specs")
+    shutil.copy(ROOT / "tests/fixtures/keys-of-0.2.0.yaml", tmp_path / "specs")
+    shutil.copy(Path(__file__).with_name("new_keys.yaml"), tmp_path / "specs")
     return tmp_path / "specs"
 
 
@@ -64,7 +65,8 @@ def without(data, path):
     return data
 
 
-def test_the_two_specs_use_every_key_that_needs_no_other_file(folder):
+def test_the_specs_use_every_key_that_needs_no_other_file(folder):
+    """A new key belongs in new_keys.yaml."""
     used = {
         key.description for name in SPECS for key, _ in written_keys(data_of(folder / name), SPEC)
     }
@@ -89,9 +91,9 @@ def test_diff_reports_the_removal_of_any_key(folder, name):
     assert unnoticed == []
 
 
-def test_the_later_keys_keep_their_digest(folder):
+def test_the_keys_of_0_2_0_keep_their_digest(folder):
     """Several of them are stored even at their default, and `--resume` relies on that."""
     assert (
-        load(folder / "later_keys.yaml").digest
+        load(folder / "keys-of-0.2.0.yaml").digest
         == "21f859def3fb54989d3a4c27c3c3ef4751f7c4e4d981ea5cf929876df19a754b"
     )

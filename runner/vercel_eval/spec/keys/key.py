@@ -10,8 +10,7 @@
             on_edit=_assess_persist_edit,
         )
 
-The JSON Schema, the loader, the filling of cases, `extends` and `diff` all read that declaration,
-and the key is named nowhere else.
+The JSON Schema, the loader, the filling of cases, `extends` and `diff` all read that declaration.
 """
 
 import dataclasses
@@ -19,7 +18,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypedDict, Unpack
 
 from vercel_eval.errors import Location
 from vercel_eval.json_types import JsonObject
@@ -144,6 +143,19 @@ class Key:
         return self.on_edit(edit) if self.on_edit else None
 
 
+class KeyOptions(TypedDict, total=False):
+    """The optional fields of `Key`."""
+
+    default: Any
+    templates: Templates
+    filled: FilledAs
+    merge: Merge
+    on_edit: EditRule
+    affects_results: bool
+    phase: str
+    group: Group
+
+
 def spec_key(
     type: ValueType,
     description: str,
@@ -151,9 +163,9 @@ def spec_key(
     name: str = "",
     always_stored: bool = False,
     is_stored: bool = True,
-    **options: Any,
+    **options: Unpack[KeyOptions],
 ) -> Any:
-    """A dataclass field that is a key of a spec. `options` are the other fields of `Key`.
+    """A dataclass field that is a key of a spec.
 
     `name` is the key's name where that cannot be the field's.
 
@@ -165,7 +177,7 @@ def spec_key(
     metadata = {Key: _KeyField(key, name)}
     if key.is_required or always_stored:
         return dataclasses.field(compare=is_stored, metadata=metadata)
-    if isinstance(key.default, dict):
+    if isinstance(key.default, dict | list):
         return dataclasses.field(
             default_factory=key.default.copy, compare=is_stored, hash=False, metadata=metadata
         )

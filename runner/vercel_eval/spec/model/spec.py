@@ -28,7 +28,7 @@ from vercel_eval.spec.model.agents import AgentSpec, NamedAgent
 from vercel_eval.spec.model.steps import Plan, step_list
 from vercel_eval.spec.model.task import TRIAL_COUNT, Task
 
-# The order in which `expand` writes a spec. The task's other keys follow these.
+# The order in which `expand` writes a spec. All other keys follow these.
 _FIRST_KEYS = (
     "version",
     "extends",

@@ -1,0 +1,8 @@
+# Give each new key of a spec a value here, other than its default. It is loaded, and never run.
+version: 1
+name: new-keys
+prompt: Do it.
+agent: {plan: [{respond: Done.}]}
+scoring:
+  checks:
+    - {name: a, response: {contains: Done}}
