@@ -97,3 +97,18 @@ def test_the_keys_of_0_2_0_keep_their_digest(folder):
         load(folder / "keys-of-0.2.0.yaml").digest
         == "21f859def3fb54989d3a4c27c3c3ef4751f7c4e4d981ea5cf929876df19a754b"
     )
+
+
+@pytest.mark.parametrize("key", ["seed", "teardown", "state", "reset"])
+def test_a_step_under_any_key_gives_its_secret_to_its_sandbox(folder, key):
+    step = {"sandbox": "other", "run": "true", "env": {"T": "{{ secrets.TOKEN }}"}}
+    data = data_of(folder / "new_keys.yaml") | {"secrets": ["TOKEN"]}
+    data |= {"sandboxes": {"agent": {}, "other": {}}}
+    data |= {"state": {"files": {"sandbox": "other", "run": "ls"}}}
+    assert not loaded(folder, data).gives_secrets_to("other")
+    if key == "state":
+        data["state"]["token"] = step
+    else:
+        (data["sandboxes"]["other"] if key == "reset" else data)[key] = [step]
+    task = loaded(folder, data)
+    assert task.gives_secrets_to("other") and not task.gives_secrets_to("agent")

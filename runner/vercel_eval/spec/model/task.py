@@ -345,9 +345,9 @@ class Task(Part):
             return False
         sandbox = self.sandboxes[name]
         given: list[object] = [sandbox.env, sandbox.services]
-        given += [step for step in (*self.seed, *self.teardown) if step.sandbox == name]
-        steps = (*self.seed, *self.teardown, *(self.agent.plan or ()))
-        given += [step for step in steps if step.server in sandbox.services]
+        for part in walk([getattr(self, field) for field in Task.field_keys()]):
+            if isinstance(part, Step) and (part.sandbox == name or part.server in sandbox.services):
+                given.append(part)
         for check in self.all_checks:
             grader = check.test.needs.grader
             if grader and grader.sandbox == name:
