@@ -203,3 +203,28 @@ def test_no_reformatting_is_reported(tmp_path_factory, random, defaults, comment
     if crlf:
         text = text.replace("\n", "\r\n")
     assert changes(tmp_path_factory.mktemp("diff"), text) == []
+
+
+WITH_USERS = (
+    BASE.replace("{main: {", "{env: {services: {db: {run: a, user: nobody}}, ")
+    .replace("[{run: touch ran}]", "[{run: id, user: www}]")
+    .replace("trials: 2", "servers: {crm: {url: 'https://crm.test'}}")
+)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "effect"),
+    [
+        ("user: nobody", "user: 'root:root'", "widened"),
+        (", user: www", "", "widened"),
+        ("www}]", "www}, {run: id, user: root}]", "widened"),
+        ("[{run: id", "[{run: date}, {run: id", "changed"),
+        ("crm.test'", "crm.test', disposable: true", "widened"),
+        ("tools: [files]", "tools: [files], command: {run: a, model: 'openai:m'}", "costlier"),
+        ("cpu: 2", "cpu: 4", "costlier"),  # `env` names the sandbox here, and not its variables
+    ],
+)
+def test_the_rule_of_a_key_applies_wherever_the_key_is(tmp_path, old, new, effect):
+    assert WITH_USERS.count(old) == 1
+    (change,) = changes(tmp_path, WITH_USERS.replace(old, new), WITH_USERS)
+    assert change.effect == effect

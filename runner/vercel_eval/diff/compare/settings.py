@@ -5,6 +5,7 @@ Every declared key is compared. An edit means what the key's `on_edit` rule says
 """
 
 from collections.abc import Iterator, Mapping
+from itertools import zip_longest
 from typing import Any
 
 from vercel_eval.diff.changes import UNASSESSED, Change
@@ -13,8 +14,8 @@ from vercel_eval.diff.compare.locations import location_of, seed_edits
 from vercel_eval.diff.describe import describe_change
 from vercel_eval.diff.values import Difference, KeyPath, differences
 from vercel_eval.spec.deadlines import deadlines
-from vercel_eval.spec.introspection import compared_fields, normalized_number
-from vercel_eval.spec.keys.edits import Edit
+from vercel_eval.spec.introspection import compared_fields, fingerprint, normalized_number
+from vercel_eval.spec.keys.edits import Assessment, Edit, Effect
 from vercel_eval.spec.keys.key import Key, SpecObject
 from vercel_eval.spec.model import Size, Spec
 
@@ -29,7 +30,11 @@ def setting_changes(old: Spec, new: Spec) -> Iterator[Change]:
     for difference in differences(_settings(old, timed_phases), _settings(new, timed_phases)):
         where = difference.where
         key, edit = _edit_to_a_key(difference, old, new)
-        assessment = assess_exposure(edit.old, edit.new) or (key and key.assess(edit)) or UNASSESSED
+        assessment = (
+            assess_exposure(edit.old, edit.new)
+            or (key and key.assess(edit))
+            or next(_widenings_in_list(edit.old, edit.new), UNASSESSED)
+        )
         # A seed is shown file by file, but assessed whole: a step may only have moved.
         is_seed = where == ("seed",)
         shown = seed_edits(old, new) if is_seed else [(difference, location_of(where, old, new))]
@@ -61,6 +66,26 @@ def _edit_to_a_key(difference: Difference, old: Any, new: Any) -> tuple[Key | No
         elif isinstance(new, Mapping):
             old, new = old.get(name), new.get(name)
     return key, edit
+
+
+def _widenings_in_list(old: object, new: object) -> Iterator[Assessment]:
+    """A list of objects, such as steps, is one difference. This asks the rules of their keys."""
+    before, after = (side if isinstance(side, tuple) else () for side in (old, new))
+    unchanged = {*map(fingerprint, before)} & {*map(fingerprint, after)}
+    removed, added = (
+        [each for each in side if fingerprint(each) not in unchanged] for side in (before, after)
+    )
+    for was, now in zip_longest(removed, added):
+        if not isinstance(now, SpecObject):
+            continue
+        if was is None:
+            yield from now.widenings()
+            continue
+        for difference in differences(was, now):
+            key, edit = _edit_to_a_key(difference, was, now)
+            assessment = key and key.assess(edit)
+            if assessment and assessment.effect is Effect.WIDENED:
+                yield assessment
 
 
 def _phase(where: KeyPath) -> str:

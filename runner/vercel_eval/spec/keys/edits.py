@@ -84,6 +84,12 @@ def assess_limit_edit(edit: Edit) -> Assessment | None:
     return _USES_MORE if edit.new is None else assess_amount_edit(edit)
 
 
+def assess_user_edit(edit: Edit) -> Assessment | None:
+    """The rule for the user that a service or a step runs as. Another may have more rights."""
+    is_first_restriction = edit.old is None and edit.new != "root"
+    return None if is_first_restriction else widened("it runs with the rights of another user")
+
+
 def looser_if(condition: bool) -> Assessment:
     return LOOSER if condition else STRICTER
 

@@ -58,7 +58,11 @@ class User(Part):
         templates=Templates.RENDERED,
     )
     model: Model | None = spec_key(
-        MODEL, "The model that plays the user.", default=None, filled=FilledAs.VALUE
+        MODEL,
+        "The model that plays the user.",
+        default=None,
+        filled=FilledAs.VALUE,
+        on_edit=assess_model_edit,
     )
     prompt: str = spec_key(
         LONG_TEXT,

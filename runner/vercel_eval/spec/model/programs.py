@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import Assessment, Edit, narrowed, widened
+from vercel_eval.spec.keys.edits import MODEL_IS_CALLED, Assessment, Edit, narrowed, widened
 from vercel_eval.spec.keys.key import FilledAs, Part, SpecObject, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
@@ -116,4 +116,6 @@ PROGRAM = named(
 
 def assess_program_edit(edit: Edit) -> Assessment | None:
     """The rule for a key that holds a program, where the program is added or removed."""
-    return _USES_PROVIDER_TOOLS if edit.new and edit.new.provider_tools else None
+    if edit.new and edit.new.provider_tools:
+        return _USES_PROVIDER_TOOLS
+    return MODEL_IS_CALLED if edit.new and edit.new.model else None

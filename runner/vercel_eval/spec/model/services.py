@@ -5,7 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import Assessment, Edit, assess_amount_edit, widened
+from vercel_eval.spec.keys.edits import (
+    Assessment,
+    Edit,
+    assess_amount_edit,
+    assess_user_edit,
+    narrowed,
+    widened,
+)
 from vercel_eval.spec.keys.json_schema import if_type
 from vercel_eval.spec.keys.key import FilledAs, Key, Part, Templates, spec_key
 from vercel_eval.spec.keys.value import SpecValue
@@ -44,12 +51,6 @@ _MCP_PATH = Key(
 _MCP_OVER_HTTP = mapping_with({"path": _MCP_PATH}, description="An MCP server on $PORT.")
 
 
-def _assess_user_edit(edit: Edit) -> Assessment | None:
-    if edit.new in (None, "root"):
-        return widened("the service loses its own, unprivileged user")
-    return None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Service(Part):
     name: str
@@ -69,7 +70,7 @@ class Service(Part):
         "The user to run as where the sandbox runs as root. Elsewhere the service runs as the "
         "sandbox's ordinary user.",
         default=None,
-        on_edit=_assess_user_edit,
+        on_edit=assess_user_edit,
     )
     ready: Step | None = spec_key(
         LONE_STEP,
@@ -160,6 +161,12 @@ def _assess_headers_edit(edit: Edit) -> Assessment | None:
     return widened("the server may grant more to these headers") if edit.is_set else None
 
 
+def _assess_disposable_edit(edit: Edit) -> Assessment:
+    if edit.new:
+        return widened("`check` may make calls of its own, which can delete data")
+    return narrowed("`check` makes only the plan's calls")
+
+
 _HEADER_NAME = text_matching(
     r"^[A-Za-z0-9_.-]+$", "Use letters, digits and -_. in a header's name."
 )
@@ -195,6 +202,7 @@ class RemoteServer(Part):
         BOOLEAN,
         "Nothing on it matters, so `check` may call its tools with arguments of its own.",
         default=False,
+        on_edit=_assess_disposable_edit,
     )
 
     @classmethod

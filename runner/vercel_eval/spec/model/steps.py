@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import assess_amount_edit
+from vercel_eval.spec.keys.edits import assess_amount_edit, assess_user_edit
 from vercel_eval.spec.keys.key import (
     FilledAs,
     Key,
@@ -159,7 +159,10 @@ class Step(Part):
         default=None,
     )
     user: str | None = spec_key(
-        ACCOUNT, "The user to run the command as. Not in a plan.", default=None
+        ACCOUNT,
+        "The user to run the command as. Not in a plan.",
+        default=None,
+        on_edit=assess_user_edit,
     )
 
     @classmethod
