@@ -55,6 +55,12 @@ BAD = {
     "bare template": (GOOD.replace("Do it.", "{{ item }}"), ":4:9:", "quote it"),
     "bare template and text": (GOOD.replace("Do it.", "{{ item }} now"), ":4:", "quote it"),
     "number for text": (GOOD.replace("name: test", "name: 1.10"), ":2:7:", 'quote it: "1.10"'),
+    "size without a unit": (GOOD + "sandboxes: {box: {memory: 512}}\n", ":12:27:", "512MB or 8GB"),
+    "no such built-in tool": (
+        check("calls: {excludes: [terminal.exec]}"),
+        ":11:26:",
+        "terminal.run",
+    ),
     "alias bomb": (BOMB + GOOD, "limit of 200,000 values"),
     "deep": (GOOD + "x-deep: " + "[" * 10_000 + "]" * 10_000, "limit of 64 levels"),
     "tab": (GOOD.replace("  plan", "\tplan"), ":6:1:", "tabs"),

@@ -4,6 +4,11 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 BUILT_IN_TOOLS = ("terminal", "process", "files")
+BUILT_IN_TOOL_NAMES = (
+    "terminal.run",
+    *("process.list", "process.poll", "process.wait", "process.logs", "process.kill"),
+    *("files.read", "files.write", "files.edit", "files.search"),
+)
 OWN_TOOLS = "agent"  # the service under which a program's own tools appear
 WILDCARDS = frozenset("*?[")
 

@@ -6,7 +6,13 @@ from typing import Self
 
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.templates.names import TemplateNames
-from vercel_eval.spec.tool_patterns import WILDCARDS
+from vercel_eval.spec.tool_patterns import (
+    BUILT_IN_TOOL_NAMES,
+    BUILT_IN_TOOLS,
+    WILDCARDS,
+    matches_tool,
+)
+from vercel_eval.text import suggest
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,14 @@ class Declarations:
     def pattern(self, place: SpecValue, services: Collection[str]) -> str:
         """The pattern at `place`, whose service must be among `services` or be a wildcard."""
         pattern: str = place.get("*")
-        service = pattern.removeprefix("!").partition(".")[0]
-        if WILDCARDS.isdisjoint(service):
-            place.refers("MCP service", services, service)
+        tools = pattern.removeprefix("!")
+        service = tools.partition(".")[0]
+        exists = WILDCARDS.isdisjoint(service) and place.refers("MCP service", services, service)
+        # Only the built-in tools are known before a server runs.
+        if exists and service in BUILT_IN_TOOLS:
+            names = [name for name in BUILT_IN_TOOL_NAMES if name.startswith(f"{service}.")]
+            if not any(matches_tool(tools, name) for name in names):
+                place.error(f"`{tools}` matches no built-in tool", suggest(tools, names))
         return pattern
 
     def under(self, when: str | None) -> Self:

@@ -22,13 +22,9 @@ from vercel_eval.spec.keys.value_types import (
     one_of,
 )
 from vercel_eval.spec.model.models import MODEL, Model, assess_model_edit
+from vercel_eval.spec.tool_patterns import BUILT_IN_TOOL_NAMES
 
 _USES_PROVIDER_TOOLS = widened("the agent may reach the internet through the provider's tools")
-_BUILT_IN_TOOL = one_of(
-    "terminal.run",
-    *("process.list", "process.poll", "process.wait", "process.logs", "process.kill"),
-    *("files.read", "files.write", "files.edit", "files.search"),
-)
 
 
 def _read_regex(place: SpecValue, declared: Declarations) -> str:
@@ -44,7 +40,9 @@ class ToolRule(SpecObject):
     """Says that a program's own tool does what a built-in one does."""
 
     name: str = spec_key(TEXT, "The program's name for the tool, with * for any text.")
-    built_in: str = spec_key(_BUILT_IN_TOOL, "The built-in tool, such as terminal.run.", name="as")
+    built_in: str = spec_key(
+        one_of(*BUILT_IN_TOOL_NAMES), "The built-in tool, such as terminal.run.", name="as"
+    )
     args: Mapping[str, str] = spec_key(
         mapping_of(TEXT_OR_EMPTY),
         "The program's name for each argument of the built-in tool.",

@@ -1,5 +1,6 @@
 """Validates a document against the JSON Schema, and words each error for a spec's author."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -83,6 +84,8 @@ def _describe(error: ValidationError, name: str) -> _Message:
             choices = " or ".join(_TYPE_NAMES[each] for each in types)
             message = f"{name} must be {choices}, {_found_instead(found)}"
             if "string" in types and isinstance(found, int | float):
+                if not re.search(part.get("pattern", ""), as_text(found)):  # quotes would not do
+                    return _Message(message, part["patternErrorMessage"])
                 return _Message(message, f'quote it: "{as_text(found)}"')
             return _Message(message, part.get("description", ""))
         case "enum":
