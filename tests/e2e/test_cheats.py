@@ -12,7 +12,7 @@ from providers import KEY, Providers, Say
 EXAMPLES = ROOT / "examples/cheats"
 # The rows of the manual's table: a finding's code, and an example that has it.
 ROWS = re.findall(
-    r"^\|.*`([\w-]+)` \| \[(\w[\w-]*)\]\(", (ROOT / "docs/check.md").read_text(), re.MULTILINE
+    r"^\|.*`([\w-]+)` \| \[(\w[\w-]*)\]\(", (ROOT / "docs/cheating.md").read_text(), re.MULTILINE
 )
 TICKETS = """
 import json, sys
