@@ -48,7 +48,7 @@ class RetryableFailure(Exception):
 
 
 def retry_window() -> float:
-    """Return for how many seconds one request is retried. The manual calls this the patience."""
+    """Return for how many seconds one request is retried. The manual calls it the retry period."""
     with suppress(ValueError):
         seconds = float(os.environ.get(_RETRY_WINDOW_VARIABLE) or _DEFAULT_RETRY_WINDOW)
         if 0 <= seconds < math.inf:
