@@ -20,7 +20,7 @@ import anyio
 from anyio.streams.stapled import StapledByteStream
 
 from vercel_eval.backends.local.backend import LocalBackend
-from vercel_eval.backends.streams import Explained
+from vercel_eval.backends.streams import StreamWithStderr
 from vercel_eval.sandbox.boot import portable
 
 
@@ -40,7 +40,7 @@ class OnAnotherPython(LocalBackend):
             env={"PATH": os.environ["PATH"], "TMPDIR": str(folder / "tmp")},
         )
         await process.stdin.send(portable().program)
-        return Explained(StapledByteStream(process.stdin, process.stdout), process)
+        return StreamWithStderr(StapledByteStream(process.stdin, process.stdout), process)
 """
 ENTRY_POINTS = "[vercel_eval.backends]\nanother-python = another_python:OnAnotherPython\n"
 

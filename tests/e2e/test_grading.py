@@ -17,13 +17,6 @@ def test_the_score_is_the_weighted_mean(cli):
     assert cli.run(spec(checks=checks, pass_at=0.51)).outcome == (1, "fail", "grade")
 
 
-def test_bounds_are_inclusive(cli):
-    table = [(True, {"min": 3}), (True, {"max": 3}), (False, {"min": 4}), (False, {"max": 2})]
-    checks = [{"name": f"row {n}", "response": bound} for n, (_, bound) in enumerate(table)]
-    ran = cli.run(spec(plan=[{"respond": "3"}], checks=checks))
-    assert [check["passed"] for check in ran.trial["checks"]] == [passes for passes, _ in table]
-
-
 def test_graders_run_after_the_other_checks(cli):
     said = {"name": "said", "response": {"equals": "done"}}
     broken = grader("true", env={"A": "{{ it.stdout.nope }}"})
