@@ -4,9 +4,9 @@ from fractions import Fraction
 from pathlib import Path
 
 import pytest
+import scipy  # loads `scipy.stats` on first use, and not in every worker
 from msgspec.structs import replace
 from pytest import approx
-from scipy import stats
 
 from vercel_eval.analysis import pairing
 from vercel_eval.analysis.comparison import compare_runs
@@ -55,12 +55,12 @@ def runs_of(*specs):
 @pytest.mark.parametrize(("up", "down"), [(0, 5), (0, 6), (3, 3), (2, 9), (230, 270)])
 def test_single_trials_give_the_exact_sign_test(up, down):
     differences = [Fraction(1)] * up + [Fraction(-1)] * down + [Fraction(0)] * 4
-    assert sign_flip_test(differences) == approx(stats.binomtest(up, up + down).pvalue)
+    assert sign_flip_test(differences) == approx(scipy.stats.binomtest(up, up + down).pvalue)
 
 
 def test_against_scipy_exact_and_sampled(monkeypatch):
     twelfths = [4, -3, 12, 6, 6, -4, 8, 0, 3]
-    expected = stats.permutation_test(
+    expected = scipy.stats.permutation_test(
         [twelfths], lambda x, axis: x.sum(axis), permutation_type="samples"
     ).pvalue
     differences = [Fraction(each, 12) for each in twelfths]

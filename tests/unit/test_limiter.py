@@ -47,7 +47,6 @@ def providers(monkeypatch):
         yield providers
 
 
-@pytest.mark.slow
 def test_fifty_trials_pass_where_five_requests_fit(cli):
     with Providers(cli) as providers:
         refusals = allow_at_once(providers, 5)

@@ -329,7 +329,6 @@ async def test_a_conversation_past_the_providers_size_in_bytes_is_full_too(ask):
         await ask(failure(413, "Request exceeds the maximum size", "request_too_large"), id=CLAUDE)
 
 
-@pytest.mark.slow
 async def test_a_shared_context_is_full_once_it_stays_so(ask, monkeypatch):
     monkeypatch.setenv("VERCEL_EVAL_MODEL_PATIENCE", "30")
     with pytest.raises(ContextFull):

@@ -4,8 +4,8 @@ import json
 import random
 
 import pytest
+import scipy  # loads `scipy.stats` on first use, and not in every worker
 from pytest import approx
-from scipy import stats
 
 from vercel_eval.analysis.intervals import interval, t_quantile
 from vercel_eval.analysis.statistics import summarize
@@ -41,7 +41,7 @@ def trials(agent="plan", usage=None, spec="s", **cases):
 
 
 def wilson(passes, total):
-    return approx(tuple(stats.binomtest(passes, total).proportion_ci(method="wilson")))
+    return approx(tuple(scipy.stats.binomtest(passes, total).proportion_ci(method="wilson")))
 
 
 def test_hand_worked_values():
@@ -91,12 +91,14 @@ def test_checks_of_one_name_are_tallied_apart_for_each_spec():
 
 def test_against_scipy():
     freedoms = range(1, 200)
-    assert [t_quantile(n) for n in freedoms] == approx(list(stats.t.ppf(0.975, freedoms)), rel=1e-4)
+    assert [t_quantile(n) for n in freedoms] == approx(
+        list(scipy.stats.t.ppf(0.975, freedoms)), rel=1e-4
+    )
     found = summarize(trials(a="p" * 70 + "f" * 130))
     assert list(found.pass_at_k) == ["1", "2", "3", "4", "5", "10", "20", "50", "100", "200"]
     for k in found.pass_at_k:
-        assert found.pass_at_k[k] == approx(stats.hypergeom.sf(0, 200, 70, int(k)))
-        assert found.pass_hat_k[k] == approx(stats.hypergeom.pmf(int(k), 200, 70, int(k)))
+        assert found.pass_at_k[k] == approx(scipy.stats.hypergeom.sf(0, 200, 70, int(k)))
+        assert found.pass_hat_k[k] == approx(scipy.stats.hypergeom.pmf(int(k), 200, 70, int(k)))
     assert found.intervals.pass_rate == wilson(70, 200)
 
 

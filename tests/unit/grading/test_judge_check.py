@@ -272,7 +272,6 @@ def test_by_default_it_sees_the_task_and_the_last_answer(judge, providers):
     assert (work, after) == ("\nthird\n", "")
 
 
-@pytest.mark.slow
 def test_it_pays_for_no_cache_since_no_request_begins_like_another(providers, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     model = json.dumps(providers.model("judge", YES, id="anthropic:claude-sonnet-4-6"))

@@ -1,17 +1,17 @@
 """Each figure of a summary, against one worked out by hand or by scipy."""
 
 import pytest
+import scipy  # loads `scipy.stats` on first use, and not in every worker
 from made_up_trials import check_result, trial, trials
 from msgspec import UNSET
 from pytest import approx
-from scipy import stats
 
 from vercel_eval.analysis.intervals import interval, t_quantile
 from vercel_eval.analysis.statistics import summarize
 from vercel_eval.records.types.results import CheckTally, Intervals, Seconds
 from vercel_eval.records.types.usage import Usage
 
-Z = stats.norm.ppf(0.975)
+Z = 1.959963984540054  # the 97.5th percentile of the normal distribution
 
 
 def wilson(mean, size):
@@ -22,7 +22,7 @@ def wilson(mean, size):
 
 
 def discount(cases):
-    return (Z / stats.t.ppf(0.975, cases - 1)) ** 2
+    return (Z / scipy.stats.t.ppf(0.975, cases - 1)) ** 2
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_time_and_usage_add_up():
 @pytest.mark.parametrize("freedom", [1, 2, 3, 4, 5, 6, 7, 30, 1000])
 def test_students_t(freedom):
     tolerance = 1e-6 if freedom <= 5 else 2e-4  # a table, then a series
-    assert t_quantile(freedom) == approx(stats.t.ppf(0.975, freedom), abs=tolerance)
+    assert t_quantile(freedom) == approx(scipy.stats.t.ppf(0.975, freedom), abs=tolerance)
 
 
 @pytest.mark.parametrize(
