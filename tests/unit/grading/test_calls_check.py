@@ -41,13 +41,13 @@ def verdict(options):
         (f"includes: [files.read, {SECOND}], ordered: true", True),
         (f"includes: [{SECOND}, {FIRST}], ordered: true", False),
         (f"includes: [{FIRST}, {FIRST}], ordered: true", False),
-        (f"excludes: [{UNMADE}, files.list]", True),
+        (f"excludes: [{UNMADE}, files.search]", True),
         (f"excludes: [{UNMADE}, {SECOND}]", False),
         ("excludes: [terminal.run]", False),
         ("at_most: 4", True),
         ("at_most: 3", False),
         ("at_most: 0", False),
-        ("includes: [files.read], excludes: [files.list], at_most: 3", False),
+        ("includes: [files.read], excludes: [files.search], at_most: 3", False),
     ],
 )
 def test_verdict(options, passed):
@@ -59,7 +59,10 @@ def test_verdict(options, passed):
     [
         ("at_most: 4", "4 calls"),
         ("excludes: [terminal.run]", "call 4 is excluded: terminal.run"),
-        ("includes: [files.list], ordered: true", "files.list in this order, found files.read; "),
+        (
+            "includes: [files.search], ordered: true",
+            "files.search in this order, found files.read; ",
+        ),
     ],
 )
 def test_the_detail_names_the_call(options, words):
@@ -100,10 +103,10 @@ def test_mistakes(options, words):
     ("strict", "loose", "option"),
     [
         ("at_most: 1", "at_most: 2", "at_most"),
-        ("excludes: [files.a], at_most: 0", "excludes: [files.a]", "at_most"),
-        ("includes: [files.a], ordered: true", "includes: [files.a]", "ordered"),
-        ("includes: [files.a, files.a]", "includes: [files.a]", "includes"),
-        ("excludes: [files.a, files.b]", "excludes: [files.b]", "excludes"),
+        ("excludes: [files.read], at_most: 0", "excludes: [files.read]", "at_most"),
+        ("includes: [files.read], ordered: true", "includes: [files.read]", "ordered"),
+        ("includes: [files.read, files.read]", "includes: [files.read]", "includes"),
+        ("excludes: [files.read, files.write]", "excludes: [files.write]", "excludes"),
     ],
 )
 def test_an_edit_with_a_direction(strict, loose, option):
@@ -116,7 +119,10 @@ def test_an_edit_with_a_direction(strict, loose, option):
     [("includes: {}", True), ("excludes: {}", True), ("ordered: true, includes: {}", False)],
 )
 def test_order_matters_only_where_it_is_asked_for(template, same):
-    one, other = template.format("[files.a, files.b]"), template.format("[files.b, files.a]")
+    one, other = (
+        template.format("[files.read, files.write]"),
+        template.format("[files.write, files.read]"),
+    )
     assert mean_the_same("calls", one, other) is same
 
 
