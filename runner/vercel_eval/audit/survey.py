@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import subprocess
 import sys
 from collections.abc import Iterator
 
@@ -63,6 +62,8 @@ def _texts(paths: list[str]) -> dict[str, str]:
 def _git_objects() -> list[str]:
     if not os.path.isdir(".git"):
         return []
+    import subprocess  # slow to import, and most surveys do not get here
+
     command = "git cat-file --batch-all-objects '--batch-check=%(objectname)'"
     done = subprocess.run(command, shell=True, capture_output=True, text=True)
     return done.stdout.split()[:MAX_OBJECTS]
