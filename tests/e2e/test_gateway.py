@@ -30,10 +30,13 @@ def test_http_and_stdio_servers_of_both_sdk_generations(cli):
                 "old": {"image": "old", "services": {"old": http, "sqlite": sqlite}},
                 "agent": {},
             },
-            state={"words": {"call": "new.words"}},
+            state={"words": {"call": "new.words"}, "games": {"call": "new.games"}},
             plan=plan,
             checks=[{"name": "chained", "response": {"contains": ["16", "awake"]}}],
-            verify=[{"name": "words", "state": {"of": "words", "equals": ["one", "two"]}}],
+            verify=[
+                {"name": "words", "state": {"of": "words", "equals": ["one", "two"]}},
+                {"name": "games", "state": {"of": "games", "equals": [{"result": "won"}]}},
+            ],
         )
     ).passed()
     assert {each["image"]: each["pip"]["mcp"][0] for each in ran.read("packages.json")} == {

@@ -5,8 +5,6 @@ import re
 import sys
 from pathlib import Path
 
-import pytest
-
 from harness import ROOT, need_program
 
 BLOCK = re.compile(r"(?:(Save|Add)\s+this\s+\w+\s+`(\S+)`:\s+)?```\w+\n(.*?)```", re.DOTALL)
@@ -21,7 +19,6 @@ PROMISED = [
 ]
 
 
-@pytest.mark.slow
 def test_the_tutorial_works_as_it_says(cli):
     need_program("git")
     cli.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"

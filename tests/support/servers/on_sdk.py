@@ -21,6 +21,11 @@ def words() -> list[str]:
 
 
 @server.tool()
+def games() -> list[dict]:
+    return [{"result": "won"}]
+
+
+@server.tool()
 def slow(seconds: float) -> str:
     time.sleep(seconds)
     return "awake"
