@@ -20,14 +20,14 @@ Equality = Callable[[Any, Any], bool]
 _MAX_SUBSEQUENCE_INPUT = 500
 
 
-class Edit(NamedTuple):
+class ListEdit(NamedTuple):
     """The indexes of elements that left the old list, and of their replacements in the new list."""
 
     removed: range
     added: range
 
 
-REORDERED = Edit(range(0), range(0))  # the lists have the same elements, in another order
+REORDERED = ListEdit(range(0), range(0))  # the lists have the same elements, in another order
 
 
 class NodeDifference(NamedTuple):
@@ -36,7 +36,7 @@ class NodeDifference(NamedTuple):
     path: TreePath  # an index in the path is an index in the new list
     old: Any
     new: Any
-    edit: Edit | None = None  # for two lists: the only elements that this difference is about
+    edit: ListEdit | None = None  # for two lists: the only elements that this difference is about
 
 
 def dict_entries(old: object, new: object) -> Entries | None:
@@ -56,7 +56,7 @@ class TreeDiffer:
     # The children of both nodes by name, or None if the nodes are not to be compared by name.
     entries: Callable[[Any, Any], Entries | None] = dict_entries
     # The edits between two lists. Without this function, a list is a leaf.
-    align_lists: Callable[[list[Any], list[Any]], Iterable[Edit]] | None = None
+    align_lists: Callable[[list[Any], list[Any]], Iterable[ListEdit]] | None = None
     is_same_leaf: Equality = _never
     missing: object = UNSET  # stands for the entry that one of two nodes lacks
 
@@ -80,7 +80,7 @@ class TreeDiffer:
             yield NodeDifference(path, old, new)
 
     def _compare_elements(
-        self, old: list[Any], new: list[Any], edit: Edit, path: TreePath
+        self, old: list[Any], new: list[Any], edit: ListEdit, path: TreePath
     ) -> Iterator[NodeDifference]:
         """Elements that were replaced one for one are compared in pairs."""
         if edit == REORDERED or len(edit.removed) != len(edit.added):
@@ -91,7 +91,7 @@ class TreeDiffer:
                 yield from self._compare(old[old_index], new[new_index], (*path, new_index))
 
 
-def align_by_position(old: list[Any], new: list[Any], is_same: Equality) -> Iterator[Edit]:
+def align_by_position(old: list[Any], new: list[Any], is_same: Equality) -> Iterator[ListEdit]:
     """Pair the elements before the common suffix by index. A last edit holds any surplus.
 
     This takes linear time, and applying the edits in order gives exactly the new list.
@@ -100,12 +100,12 @@ def align_by_position(old: list[Any], new: list[Any], is_same: Equality) -> Iter
     old_end, new_end = len(old) - suffix, len(new) - suffix
     paired = min(old_end, new_end)
     if paired:
-        yield Edit(range(paired), range(paired))
+        yield ListEdit(range(paired), range(paired))
     if old_end != new_end:
-        yield Edit(range(paired, old_end), range(paired, new_end))
+        yield ListEdit(range(paired, old_end), range(paired, new_end))
 
 
-def align_by_content(old: Sequence[str], new: Sequence[str]) -> Iterator[Edit]:
+def align_by_content(old: Sequence[str], new: Sequence[str]) -> Iterator[ListEdit]:
     """The edits as a person would like to read them: an element that stayed is in no edit."""
     removed, added = changed_span(old, new)
     if max(len(removed), len(added)) > _MAX_SUBSEQUENCE_INPUT:
@@ -115,15 +115,17 @@ def align_by_content(old: Sequence[str], new: Sequence[str]) -> Iterator[Edit]:
     old_done = new_done = 0
     for old_start, new_start, length in [*blocks, (len(removed), len(added), 0)]:
         if old_start > old_done or new_start > new_done:
-            yield Edit(removed[old_done:old_start], added[new_done:new_start])
+            yield ListEdit(removed[old_done:old_start], added[new_done:new_start])
         old_done, new_done = old_start + length, new_start + length
 
 
-def changed_span(old: Sequence[Any], new: Sequence[Any], is_same: Equality = operator.eq) -> Edit:
+def changed_span(
+    old: Sequence[Any], new: Sequence[Any], is_same: Equality = operator.eq
+) -> ListEdit:
     """The one edit that covers all but the common prefix and the common suffix."""
     prefix = _common_prefix_length(old, new, is_same)
     suffix = _common_prefix_length(reversed(old[prefix:]), reversed(new[prefix:]), is_same)
-    return Edit(range(prefix, len(old) - suffix), range(prefix, len(new) - suffix))
+    return ListEdit(range(prefix, len(old) - suffix), range(prefix, len(new) - suffix))
 
 
 def _common_prefix_length(old: Iterable[Any], new: Iterable[Any], is_same: Equality) -> int:
@@ -147,13 +149,13 @@ def _common_blocks(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, in
     return [(block.b, block.a, block.size) for block in edits.as_matching_blocks()]
 
 
-def _edits_by_counting(old: Sequence[str], new: Sequence[str]) -> Iterator[Edit]:
+def _edits_by_counting(old: Sequence[str], new: Sequence[str]) -> Iterator[ListEdit]:
     """The elements that only one list has, in linear time. Elements that moved are in no edit."""
     removed = set(_surplus_indexes(old, new))
     added = set(_surplus_indexes(new, old))
     for index in sorted(removed | added):
         here, nowhere = range(index, index + 1), range(0)
-        yield Edit(here if index in removed else nowhere, here if index in added else nowhere)
+        yield ListEdit(here if index in removed else nowhere, here if index in added else nowhere)
     if not removed and not added:
         yield REORDERED
 

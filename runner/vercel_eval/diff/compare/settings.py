@@ -4,7 +4,7 @@ Every declared key is compared. An edit means what the key's `on_edit` rule says
 `changed` if the key has no rule.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
@@ -69,13 +69,12 @@ def _edit_to_a_key(difference: Difference, old: Any, new: Any) -> tuple[Key | No
 
 
 def _widenings_in_list(old: object, new: object) -> Iterator[Assessment]:
-    """A list of objects, such as steps, is one difference. This asks the rules of their keys."""
+    """How the edited and the added items of a list, such as steps, widen access.
+
+    `differences` does not look into a list, so the rules of the items' keys are applied here.
+    """
     before, after = (side if isinstance(side, tuple) else () for side in (old, new))
-    unchanged = {*map(fingerprint, before)} & {*map(fingerprint, after)}
-    removed, added = (
-        [each for each in side if fingerprint(each) not in unchanged] for side in (before, after)
-    )
-    for was, now in zip_longest(removed, added):
+    for was, now in zip_longest(_only_in(before, after), _only_in(after, before)):
         if not isinstance(now, SpecObject):
             continue
         if was is None:
@@ -86,6 +85,11 @@ def _widenings_in_list(old: object, new: object) -> Iterator[Assessment]:
             assessment = key and key.assess(edit)
             if assessment and assessment.effect is Effect.WIDENED:
                 yield assessment
+
+
+def _only_in(items: Iterable[object], others: Iterable[object]) -> list[object]:
+    known = set(map(fingerprint, others))
+    return [each for each in items if fingerprint(each) not in known]
 
 
 def _phase(where: KeyPath) -> str:

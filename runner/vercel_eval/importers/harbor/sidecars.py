@@ -13,10 +13,9 @@ from vercel_eval.importers.harbor.state import (
     without_empty,
 )
 from vercel_eval.importers.harbor.table import Table
-from vercel_eval.spec.model.services import RESERVED_NAMES
+from vercel_eval.spec.model.services import MAX_PORT, RESERVED_NAMES
 
 _START_TIMEOUT = "5m"  # generous, because Compose sets no limit on a start
-_MAX_PORT = 65535
 _NO_COMMAND = "echo 'write the command of this service' >&2; exit 1"
 
 
@@ -72,7 +71,7 @@ def read_sidecars(conversion: Conversion, services: Table, main_text: str) -> li
         # On Compose's network every port is open, whether it is declared or not.
         named = re.findall(rf"(?<![\w.-]){re.escape(sidecar.host)}:(\d{{2,5}})\b", all_text)
         ports = dict.fromkeys([*sidecar.ports, *map(int, named)])
-        sidecar.ports = [port for port in ports if 0 < port <= _MAX_PORT]
+        sidecar.ports = [port for port in ports if 0 < port <= MAX_PORT]
     return sidecars
 
 

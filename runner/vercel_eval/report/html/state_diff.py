@@ -10,7 +10,7 @@ from vercel_eval.json_types import Json
 from vercel_eval.records.types.trial_files import Readings
 from vercel_eval.report.html.lines import Line, note
 from vercel_eval.text import as_text, is_identical
-from vercel_eval.tree_diff import REORDERED, Edit, TreeDiffer, TreePath, align_by_content
+from vercel_eval.tree_diff import REORDERED, ListEdit, TreeDiffer, TreePath, align_by_content
 
 MAX_LINES = 2000  # for one state, so that a rewritten database cannot fill the page
 # `json.dumps` with options would build a new encoder for each of many thousand values.
@@ -35,7 +35,7 @@ def state_diff(readings: Readings) -> Iterator[Line]:
             yield note("… and more in the run's folder …")
 
 
-def _align_elements(old: list[Json], new: list[Json]) -> Iterator[Edit]:
+def _align_elements(old: list[Json], new: list[Json]) -> Iterator[ListEdit]:
     return align_by_content(list(map(_canonical_json, old)), list(map(_canonical_json, new)))
 
 

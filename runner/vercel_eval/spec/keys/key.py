@@ -79,7 +79,8 @@ class ValueType:
     schema: JsonObject  # without the schemas of `keys`, `items`, `values` and `names`
     read: Reader = _as_written
     name: str = ""  # of its entry in the schema's `definitions`, if it has one
-    # For a mapping with fixed keys. It is a function so that a type can precede its class.
+    # For a mapping with fixed keys. It is a function because the keys of a check come from the
+    # kinds of check, which cannot be imported until the spec's classes are defined.
     keys: Callable[[], Mapping[str, "Key"]] = dict
     items: "ValueType | None" = None  # for a list
     values: "ValueType | None" = None  # for a mapping whose names the author chooses

@@ -116,7 +116,9 @@ class Check(Part):
         kind = place.kind("a check", _kinds())
         if kind:
             test = _kinds()[kind].read(place[kind], declared.under(when))
-        else:  # the spec will be refused, but reading goes on to find its other problems
+        else:
+            # The spec will be refused. An `effort` check, which needs no options, fills the gap,
+            # so that reading can go on to find the spec's other problems.
             test = _kinds()["effort"]()
         return cls.from_keys(place, declared, test=test, when=when)
 
