@@ -12,6 +12,7 @@ from vercel_eval.diff.compare.specs import compare_specs
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model.spec import SPEC
+from vercel_eval.spec.tool_patterns import BUILT_IN_TOOL_NAMES
 from vercel_eval.spec.yaml.document import Document
 
 SPECS = ("every-key.yaml", "keys-of-0.2.0.yaml", "new_keys.yaml")
@@ -112,3 +113,8 @@ def test_a_step_under_any_key_gives_its_secret_to_its_sandbox(folder, key):
         (data["sandboxes"]["other"] if key == "reset" else data)[key] = [step]
     task = loaded(folder, data)
     assert task.gives_secrets_to("other") and not task.gives_secrets_to("agent")
+
+
+def test_a_spec_can_name_exactly_the_built_in_tools_that_the_gateway_offers():
+    offered = data_of(ROOT / "runner/vercel_eval/gateway/builtin/tools.yaml")
+    assert set(BUILT_IN_TOOL_NAMES) == offered.keys() - {"x-parts"}

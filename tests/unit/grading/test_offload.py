@@ -134,6 +134,10 @@ SLOW = {
     "pattern": ("schema: {pattern: '^(a+)+$'}", "a" * 26 + "!"),
     "key pattern": ("schema: {patternProperties: {'^(a+)+$': {}}}", {"a" * 26 + "!": 1}),
     "references": (f"schema: {{{DOUBLING}}}", nested(14)),
+    "many choices": (
+        f"schema: {{items: {{anyOf: {[{'const': n} for n in range(150)]}}}}}",
+        [149] * 700,
+    ),
     "other draft": (
         f"schema: {{$ref: '#/$defs/a', $defs: {{a: {{$schema: {DRAFT_7}, "
         f"{DOUBLING.replace('#', '#/$defs/a')}}}}}}}",
