@@ -9,12 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from engine import containers, docker
 from harness import eventually, grader, need, need_program, sleeper, spec
 from targets import on
 from vercel_eval.backends.local import cgroups, disks
 
 NOTE = grader("grep -q hello note.txt")
 WRITE_NOTE = {"run": "echo hello > note.txt", "may_fail": True}
+USE_200_MB = "python3 -c 'b = b\"x\" * 200_000_000'"
 KILL_THE_SUPERVISOR = {"run": "kill -9 $(cut -d' ' -f4 /proc/$PPID/stat)"}
 # Takes every process that it may have, and each place again as soon as it is free.
 FORK_BOMB = """
@@ -106,7 +108,7 @@ def test_an_agent_that_uses_up_its_memory_fails(anywhere, target):
     many = "for i in $(seq 60); do python3 -S -c 'import time; x = bytearray(3 * 10**6); time.sleep(1)' & done; wait"
     in_files = "for d in /dev/shm /dev; do head -c 200000000 /dev/zero > $d/big; done"
     plans = {
-        "one": [{"run": "python3 -c 'b = b\"x\" * 200_000_000'"}, WRITE_NOTE],
+        "one": [{"run": USE_200_MB}, WRITE_NOTE],
         "many": [{"run": many}],
         "files": [{"run": in_files}],
         "good": [WRITE_NOTE],
@@ -115,8 +117,52 @@ def test_an_agent_that_uses_up_its_memory_fails(anywhere, target):
     content = spec(cases=cases, sandboxes={"main": {"memory": "64MB"}}, checks=[NOTE])
     ran = anywhere.run(content, "--keep=never")
     run = ran.result["run"]
-    assert statuses(ran) == {"one": "fail", "many": "fail", "files": "fail", "good": "pass"}
+    expected = {"one": "fail", "many": "fail", "files": "fail", "good": "pass"}
+    assert statuses(ran) == expected, ran.text
     assert not [group for group in cgroups.groups_for("") for _ in Path(group).glob(f"ve-{run}*")]
+
+
+@on("docker", "dockerd")
+def test_a_container_that_the_kernel_kills_for_memory_is_wrecked(anywhere):
+    # The scores make the kernel choose the supervisor, which it otherwise does only now and then.
+    scores = "echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj"
+    plan = [WRITE_NOTE, {"run": f"{scores}; {USE_200_MB}"}]
+    content = spec(plan=plan, sandboxes={"main": {"memory": "64MB"}}, checks=[NOTE])
+    ran = anywhere.run(content, "--keep=never")
+    assert ran.outcome == (1, "fail", "run"), ran.text
+    assert ran.trial["wrecked"] == "main"
+    assert "used up its memory" in ran.trial["failure"]["message"]
+
+
+def start_a_waiting_container(anywhere, **options):
+    """The run, and the id of its container."""
+    run = anywhere.start(spec(plan=[{"run": sleeper()}]), "--keep=never", **options)
+    run.reach("phase.start", phase="run")
+    (container,) = containers(run.events()[0]["run"])
+    return run, container
+
+
+@on("docker", "dockerd")
+def test_a_container_that_the_engine_kills_is_an_error_beside_a_kill_for_memory(anywhere):
+    run, container = start_a_waiting_container(anywhere)
+    small = ["--rm", "--network=none", "--memory=32m", "--memory-swap=32m"]
+    image = os.environ["VERCEL_EVAL_DOCKER_BASE"]
+    assert docker("run", *small, image, "sh", "-c", f"{USE_200_MB}; echo $?") == ["137"]
+    docker("kill", container)
+    assert run.finish().outcome == (3, "error", "run")
+
+
+@on("docker", "dockerd")
+def test_a_container_that_the_host_kills_is_an_error(anywhere):
+    need_program("unshare")
+    need(os.getuid() == 0, "root, to hide the kills for memory that other tests cause")
+    counters = anywhere.write("vmstat", "oom_kill 5\n")
+    hiding = 'mount --bind "$0" /proc/vmstat && exec "$@"'
+    prefix = ["unshare", "--mount", "sh", "-c", hiding, str(counters)]
+    run, container = start_a_waiting_container(anywhere, prefix=prefix)
+    (pid,) = docker("inspect", "--format={{.State.Pid}}", container)
+    os.kill(int(pid), signal.SIGKILL)
+    assert run.finish().outcome == (3, "error", "run")
 
 
 def test_commands_are_killed_for_memory_before_the_supervisor(anywhere):

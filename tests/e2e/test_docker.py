@@ -1,25 +1,15 @@
 """Containers, and Dockerfile images on docker and on Vercel."""
 
 import os
-import subprocess
 
 import pytest
 
+from engine import containers, docker
 from harness import eventually, grader, running, sleeper, spec
 from phases import stalled_in
 from targets import in_docker, on
 from vercel_eval.spec.host.dockerignore import docker_ignores
 from vercel_eval.spec.host.files import HostFiles
-
-
-def docker(*arguments):
-    return subprocess.run(
-        ["docker", *arguments], capture_output=True, text=True, check=True
-    ).stdout.split()
-
-
-def containers(run):
-    return docker("ps", "-aq", f"--filter=label=vercel-eval.run={run}")
 
 
 def from_dockerfile(cli, lines, **rest):

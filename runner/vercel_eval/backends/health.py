@@ -19,6 +19,20 @@ def memory_limit(asked: int | None, host_memory: int) -> int:
     return max(asked or int(host_memory * _DEFAULT_MEMORY_SHARE), MIN_MEMORY)
 
 
+def count_oom_kills() -> int:
+    """Return how many processes this machine's kernel has killed for memory, anywhere."""
+    return kernel_counters("/proc/vmstat").get("oom_kill", 0)
+
+
+def kernel_counters(path: str) -> dict[str, int]:
+    """Parse a /proc file of `NAME NUMBER` lines. Empty on a system without the file."""
+    try:
+        lines = Path(path).read_text().splitlines()
+    except OSError:
+        return {}
+    return {name: int(number) for name, number, *_ in map(str.split, lines)}
+
+
 @dataclass(frozen=True)
 class Condition:
     """The damage that a sandbox has suffered, if any.

@@ -5,7 +5,9 @@ container stops when the runner dies. Each further connection starts a further s
 `docker exec`.
 """
 
+import math
 import os
+import signal
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +19,16 @@ from anyio.streams.stapled import StapledByteStream
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.docker import images
-from vercel_eval.backends.docker.client import EngineCapacity, capacity, docker, post, spawn
+from vercel_eval.backends.docker.client import (
+    ContainerState,
+    EngineCapacity,
+    capacity,
+    docker,
+    first_event,
+    inspect_state,
+    post,
+    spawn,
+)
 from vercel_eval.backends.health import (
     KILLED_EXIT_CODES,
     MAX_PROCESSES,
@@ -25,6 +36,7 @@ from vercel_eval.backends.health import (
     OUT_OF_MEMORY,
     SUPERVISOR_KILLED,
     Condition,
+    count_oom_kills,
     memory_limit,
 )
 from vercel_eval.backends.protocol import (
@@ -94,6 +106,8 @@ class DockerBackend:
         self._attached: dict[str, Process] = {}  # started, and not yet handed out by `connect`
         # The `docker` processes that are attached to each container.
         self._clients: defaultdict[str, list[Process]] = defaultdict(list)
+        # The machine's count, for each container that this client has started and not stopped.
+        self._oom_kills_at_start: dict[str, int] = {}
 
     async def admit(self, spec: Spec) -> Admission:
         if self._capacity is None:
@@ -150,6 +164,7 @@ class DockerBackend:
         with anyio.fail_after(CREATE_TIMEOUT, shield=True):
             await docker("create", *options, "--", image, *_launch_arguments())
         name = request.name
+        self._oom_kills_at_start[name] = count_oom_kills()
         self._attached[name] = await self._attach_supervisor(name, "start", "-ai", name)
 
     def _size_options(self, size: Size) -> list[str]:
@@ -177,6 +192,7 @@ class DockerBackend:
         return process
 
     async def start(self, name: str) -> None:
+        self._oom_kills_at_start[name] = count_oom_kills()
         # `start --attach` attaches first, and Podman's late cleanup of the last stop can undo that.
         await docker("start", name)
         self._attached[name] = await self._attach_supervisor(name, "attach", name)
@@ -200,6 +216,7 @@ class DockerBackend:
             await process.aclose()
 
     async def stop(self, name: str) -> None:
+        self._oom_kills_at_start.pop(name, None)
         await docker("stop", "-t", "0", name)
         await self._end_clients(name)
 
@@ -209,17 +226,25 @@ class DockerBackend:
         with anyio.move_on_after(_EXIT_TIMEOUT):
             for client in clients:
                 await client.wait()
-        if await docker("inspect", "--format={{.State.OOMKilled}}", name) == "true":
+        state = await inspect_state(name)
+        if state.oom_killed or await self._kernel_killed_first_process(name, state):
             return OUT_OF_MEMORY
-        # Podman sets OOMKilled only for process 1. A later supervisor's exit code shows a kill.
-        if any(
-            client.returncode in KILLED_EXIT_CODES for client in clients
-        ) and await self._is_running(name):
+        if state.running and any(client.returncode in KILLED_EXIT_CODES for client in clients):
             return SUPERVISOR_KILLED
         return Condition()
 
-    async def _is_running(self, name: str) -> bool:
-        return await docker("inspect", "--format={{.State.Running}}", name) == "true"
+    async def _kernel_killed_first_process(self, name: str, state: ContainerState) -> bool:
+        """Recognise a kill for memory without `OOMKilled`, which Podman 4 does not set.
+
+        No process in a container can send SIGKILL to its first process. The kernel is taken for
+        the sender if it has killed for memory since the container started, and the engine has
+        logged no request to end the container.
+        """
+        return (
+            state.exit_code == 128 + signal.SIGKILL
+            and count_oom_kills() > self._oom_kills_at_start.get(name, math.inf)
+            and await first_event(name, ("kill", "stop", "die"), state.started_at) == "die"
+        )
 
     async def disk_used(self, name: str) -> int:
         size = await docker("inspect", "--size", "--format={{json .SizeRw}}", name)
@@ -251,6 +276,7 @@ class DockerBackend:
             await docker("rmi", "--force", reference)
 
     async def destroy(self, name: str) -> None:
+        self._oom_kills_at_start.pop(name, None)
         try:
             # Podman's `rm --force` waits ten seconds after a SIGTERM that process 1 ignores.
             with suppress(Fault):

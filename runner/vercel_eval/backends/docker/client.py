@@ -1,18 +1,24 @@
 """Runs the `docker` client."""
 
+import json
 import re
 import shutil
 import subprocess
+import sys
+from collections.abc import Collection
+from contextlib import suppress
 from typing import IO, NamedTuple
 
 import anyio
 from anyio.abc import ByteReceiveStream, Process
+from anyio.streams.buffered import BufferedByteReceiveStream
 
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.sandbox.channels import STDERR, STDOUT, OutputListener
 from vercel_eval.text import clip
 
 INFO_TIMEOUT = 300.0  # Podman answers nothing while it saves a large image for another run
+_EVENT_TIMEOUT = 10.0  # an engine may be set to log no events
 
 Redirect = int | IO[bytes]
 
@@ -24,6 +30,15 @@ class EngineCapacity(NamedTuple):
     memory: int  # in bytes
     can_limit: bool  # whether the engine can limit a container's CPUs and memory
     data_folder: str  # where the engine keeps containers, which may be on another machine
+
+
+class ContainerState(NamedTuple):
+    """What `docker inspect` says about a container's latest start."""
+
+    running: bool
+    oom_killed: bool
+    exit_code: int  # 0 while it runs
+    started_at: str
 
 
 async def spawn(*arguments: str, stdin: Redirect = subprocess.PIPE) -> Process:
@@ -62,6 +77,33 @@ async def docker(
             cause = cause.splitlines()[-1]
         raise Fault(f"`docker {arguments[0]}` failed: {clip(cause, 1000)}")
     return output[STDOUT].decode(errors="replace").strip()
+
+
+async def inspect_state(container: str) -> ContainerState:
+    state = json.loads(await docker("inspect", "--format={{json .State}}", container))
+    return ContainerState(
+        state["Running"], state["OOMKilled"], state["ExitCode"], state["StartedAt"]
+    )
+
+
+async def first_event(container: str, actions: Collection[str], since: str) -> str | None:
+    """Return the first of `actions` that the engine logs for a container, or None."""
+    # Two options do not suit Podman. With `--until` it may stop before it has read the old events,
+    # and `--filter=event` takes other names for the actions.
+    options = (f"--since={since}", f"--filter=container={container}", "--format={{.Action}}")
+    async with await spawn("events", *options) as process:
+        assert process.stdout
+        lines = BufferedByteReceiveStream(process.stdout)
+        try:
+            with anyio.move_on_after(_EVENT_TIMEOUT), suppress(anyio.IncompleteRead):
+                while True:
+                    action = (await lines.receive_until(b"\n", sys.maxsize)).decode()
+                    if action in actions:
+                        return action
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+    return None
 
 
 async def post(path: str) -> None:

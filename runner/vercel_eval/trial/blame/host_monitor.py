@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import anyio
 
-from vercel_eval.backends.health import UsesHostDisk
+from vercel_eval.backends.health import UsesHostDisk, count_oom_kills, kernel_counters
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.errors import Fault
@@ -48,11 +48,11 @@ class HostSample(NamedTuple):
     """The host's clock and counters at one moment, to compare with a later sample."""
 
     time: float
-    oom_kills: int  # how many processes the kernel has killed for memory, in any sandbox or none
+    oom_kills: int
 
 
 def sample_host() -> HostSample:
-    return HostSample(time.monotonic(), _kernel_counters("/proc/vmstat").get("oom_kill", 0))
+    return HostSample(time.monotonic(), count_oom_kills())
 
 
 class HostMonitor:
@@ -143,16 +143,7 @@ def _space_at(folder: Path) -> DiskSpace:
 
 
 def _memory_is_scarce() -> bool:
-    memory = _kernel_counters("/proc/meminfo")
+    memory = kernel_counters("/proc/meminfo")
     if "MemAvailable:" not in memory:
         return False
     return memory["MemAvailable:"] < memory["MemTotal:"] * _SCARCE_MEMORY_SHARE
-
-
-def _kernel_counters(path: str) -> dict[str, int]:
-    """Parse a /proc file of `NAME NUMBER` lines. Empty on a system without the file."""
-    try:
-        lines = Path(path).read_text().splitlines()
-    except OSError:
-        return {}
-    return {name: int(number) for name, number, *_ in map(str.split, lines)}
