@@ -124,7 +124,7 @@ def test_an_agent_that_uses_up_its_memory_fails(anywhere, target):
 
 @on("docker", "dockerd")
 def test_a_container_that_the_kernel_kills_for_memory_is_wrecked(anywhere):
-    # The scores make the kernel choose the supervisor, which it otherwise does only now and then.
+    # These OOM scores make the kernel choose the supervisor, which it otherwise does only now and then.
     scores = "echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj"
     plan = [WRITE_NOTE, {"run": f"{scores}; {USE_200_MB}"}]
     content = spec(plan=plan, sandboxes={"main": {"memory": "64MB"}}, checks=[NOTE])
@@ -143,7 +143,7 @@ def start_a_waiting_container(anywhere, **options):
 
 
 @on("docker", "dockerd")
-def test_a_container_that_the_engine_kills_is_an_error_beside_a_kill_for_memory(anywhere):
+def test_a_container_that_the_engine_kills_is_an_error_as_another_runs_out_of_memory(anywhere):
     run, container = start_a_waiting_container(anywhere)
     small = ["--rm", "--network=none", "--memory=32m", "--memory-swap=32m"]
     image = os.environ["VERCEL_EVAL_DOCKER_BASE"]
@@ -153,15 +153,21 @@ def test_a_container_that_the_engine_kills_is_an_error_beside_a_kill_for_memory(
 
 
 @on("docker", "dockerd")
-def test_a_container_that_the_host_kills_is_an_error(anywhere):
+@pytest.mark.parametrize("how", ["kill -9 $pid", "docker stop -t 0 $id", "docker restart -t 0 $id"])
+def test_a_container_that_is_ended_well_after_a_kill_for_memory_is_an_error(anywhere, how):
     need_program("unshare")
     need(os.getuid() == 0, "root, to hide the kills for memory that other tests cause")
     counters = anywhere.write("vmstat", "oom_kill 5\n")
     hiding = 'mount --bind "$0" /proc/vmstat && exec "$@"'
-    prefix = ["unshare", "--mount", "sh", "-c", hiding, str(counters)]
-    run, container = start_a_waiting_container(anywhere, prefix=prefix)
+    run, container = start_a_waiting_container(
+        anywhere,
+        prefix=["unshare", "--mount", "sh", "-c", hiding, str(counters)],
+        setup="import vercel_eval.trial.blame.host_monitor as it; it._SECONDS_TO_END = 0",
+    )
+    counters.write_text("oom_kill 6\n")
+    time.sleep(3)
     (pid,) = docker("inspect", "--format={{.State.Pid}}", container)
-    os.kill(int(pid), signal.SIGKILL)
+    subprocess.run(how, shell=True, env=os.environ | {"pid": pid, "id": container}, check=True)
     assert run.finish().outcome == (3, "error", "run")
 
 

@@ -19,29 +19,17 @@ def memory_limit(asked: int | None, host_memory: int) -> int:
     return max(asked or int(host_memory * _DEFAULT_MEMORY_SHARE), MIN_MEMORY)
 
 
-def count_oom_kills() -> int:
-    """Return how many processes this machine's kernel has killed for memory, anywhere."""
-    return kernel_counters("/proc/vmstat").get("oom_kill", 0)
-
-
-def kernel_counters(path: str) -> dict[str, int]:
-    """Parse a /proc file of `NAME NUMBER` lines. Empty on a system without the file."""
-    try:
-        lines = Path(path).read_text().splitlines()
-    except OSError:
-        return {}
-    return {name: int(number) for name, number, *_ in map(str.split, lines)}
-
-
 @dataclass(frozen=True)
 class Condition:
     """The damage that a sandbox has suffered, if any.
 
-    Each field is the rest of a sentence that begins with the sandbox's name.
+    Each text is the rest of a sentence that begins with the sandbox's name.
     """
 
     self_inflicted: str | None = None  # damage done by the sandbox's own processes
     shortage: str | None = None  # damage done because the host ran out of a resource
+    # When the sandbox was killed, as Unix time, if the backend cannot tell by what.
+    killed_at: float | None = None
 
 
 OUT_OF_MEMORY = Condition(self_inflicted="used up its memory")

@@ -5,7 +5,6 @@ container stops when the runner dies. Each further connection starts a further s
 `docker exec`.
 """
 
-import math
 import os
 import signal
 from collections import defaultdict
@@ -20,7 +19,6 @@ from anyio.streams.stapled import StapledByteStream
 from vercel_eval.backends import debian
 from vercel_eval.backends.docker import images
 from vercel_eval.backends.docker.client import (
-    ContainerState,
     EngineCapacity,
     capacity,
     docker,
@@ -36,7 +34,6 @@ from vercel_eval.backends.health import (
     OUT_OF_MEMORY,
     SUPERVISOR_KILLED,
     Condition,
-    count_oom_kills,
     memory_limit,
 )
 from vercel_eval.backends.protocol import (
@@ -106,8 +103,8 @@ class DockerBackend:
         self._attached: dict[str, Process] = {}  # started, and not yet handed out by `connect`
         # The `docker` processes that are attached to each container.
         self._clients: defaultdict[str, list[Process]] = defaultdict(list)
-        # The machine's count, for each container that this client has started and not stopped.
-        self._oom_kills_at_start: dict[str, int] = {}
+        # Those of them that `docker exec` runs. An agent can kill only their supervisors.
+        self._exec_clients: defaultdict[str, list[Process]] = defaultdict(list)
 
     async def admit(self, spec: Spec) -> Admission:
         if self._capacity is None:
@@ -164,7 +161,6 @@ class DockerBackend:
         with anyio.fail_after(CREATE_TIMEOUT, shield=True):
             await docker("create", *options, "--", image, *_launch_arguments())
         name = request.name
-        self._oom_kills_at_start[name] = count_oom_kills()
         self._attached[name] = await self._attach_supervisor(name, "start", "-ai", name)
 
     def _size_options(self, size: Size) -> list[str]:
@@ -192,7 +188,6 @@ class DockerBackend:
         return process
 
     async def start(self, name: str) -> None:
-        self._oom_kills_at_start[name] = count_oom_kills()
         # `start --attach` attaches first, and Podman's late cleanup of the last stop can undo that.
         await docker("start", name)
         self._attached[name] = await self._attach_supervisor(name, "attach", name)
@@ -203,6 +198,7 @@ class DockerBackend:
             process = await self._attach_supervisor(
                 name, "exec", "-i", name, "sh", *_launch_arguments()
             )
+            self._exec_clients[name].append(process)
         if not (process.stdin and process.stdout):
             raise Fault("the docker client has no pipes")
         return StreamWithStderr(StapledByteStream(process.stdin, process.stdout), process)
@@ -210,41 +206,35 @@ class DockerBackend:
     async def _end_clients(self, name: str) -> None:
         """End the `docker` processes that are attached to a container."""
         self._attached.pop(name, None)
+        self._exec_clients.pop(name, None)
         for process in self._clients.pop(name, ()):
             with suppress(ProcessLookupError):
                 process.kill()
             await process.aclose()
 
     async def stop(self, name: str) -> None:
-        self._oom_kills_at_start.pop(name, None)
         await docker("stop", "-t", "0", name)
         await self._end_clients(name)
 
     async def condition(self, name: str) -> Condition:
         # The engine learns of a container's end a moment after its streams have ended.
-        clients = self._clients.get(name, [])
         with anyio.move_on_after(_EXIT_TIMEOUT):
-            for client in clients:
+            for client in self._clients.get(name, ()):
                 await client.wait()
         state = await inspect_state(name)
-        if state.oom_killed or await self._kernel_killed_first_process(name, state):
+        if state.oom_killed:
             return OUT_OF_MEMORY
-        if state.running and any(client.returncode in KILLED_EXIT_CODES for client in clients):
-            return SUPERVISOR_KILLED
+        if state.running:
+            later = self._exec_clients.get(name, ())
+            was_killed = any(client.returncode in KILLED_EXIT_CODES for client in later)
+            return SUPERVISOR_KILLED if was_killed else Condition()
+        # Podman 4 never sets OOMKilled. Nothing in a container can send SIGKILL to its first
+        # process, so unless the engine was asked to, that signal may be the kernel's, for memory.
+        if state.exit_code == 128 + signal.SIGKILL:
+            event = await first_event(name, ("kill", "stop", "die"), since=state.started_at)
+            if event == "die":
+                return Condition(killed_at=state.finished_at.timestamp())
         return Condition()
-
-    async def _kernel_killed_first_process(self, name: str, state: ContainerState) -> bool:
-        """Recognise a kill for memory without `OOMKilled`, which Podman 4 does not set.
-
-        No process in a container can send SIGKILL to its first process. The kernel is taken for
-        the sender if it has killed for memory since the container started, and the engine has
-        logged no request to end the container.
-        """
-        return (
-            state.exit_code == 128 + signal.SIGKILL
-            and count_oom_kills() > self._oom_kills_at_start.get(name, math.inf)
-            and await first_event(name, ("kill", "stop", "die"), state.started_at) == "die"
-        )
 
     async def disk_used(self, name: str) -> int:
         size = await docker("inspect", "--size", "--format={{json .SizeRw}}", name)
@@ -276,7 +266,6 @@ class DockerBackend:
             await docker("rmi", "--force", reference)
 
     async def destroy(self, name: str) -> None:
-        self._oom_kills_at_start.pop(name, None)
         try:
             # Podman's `rm --force` waits ten seconds after a SIGTERM that process 1 ignores.
             with suppress(Fault):

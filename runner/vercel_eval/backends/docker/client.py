@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Collection
 from contextlib import suppress
+from datetime import datetime
 from typing import IO, NamedTuple
 
 import anyio
@@ -38,7 +39,8 @@ class ContainerState(NamedTuple):
     running: bool
     oom_killed: bool
     exit_code: int  # 0 while it runs
-    started_at: str
+    started_at: datetime
+    finished_at: datetime
 
 
 async def spawn(*arguments: str, stdin: Redirect = subprocess.PIPE) -> Process:
@@ -82,15 +84,26 @@ async def docker(
 async def inspect_state(container: str) -> ContainerState:
     state = json.loads(await docker("inspect", "--format={{json .State}}", container))
     return ContainerState(
-        state["Running"], state["OOMKilled"], state["ExitCode"], state["StartedAt"]
+        running=state["Running"],
+        oom_killed=state["OOMKilled"],
+        exit_code=state["ExitCode"],
+        started_at=datetime.fromisoformat(state["StartedAt"]),
+        finished_at=datetime.fromisoformat(state["FinishedAt"]),
     )
 
 
-async def first_event(container: str, actions: Collection[str], since: str) -> str | None:
-    """Return the first of `actions` that the engine logs for a container, or None."""
-    # Two options do not suit Podman. With `--until` it may stop before it has read the old events,
-    # and `--filter=event` takes other names for the actions.
-    options = (f"--since={since}", f"--filter=container={container}", "--format={{.Action}}")
+async def first_event(container: str, actions: Collection[str], since: datetime) -> str | None:
+    """Return the first of `actions` that the engine logs for a container.
+
+    Returns None if the engine logs none of them within `_EVENT_TIMEOUT`.
+    """
+    # `--until` is left out, because Podman may then stop before it has read the old events. So is
+    # `--filter=event`, in which Podman has other names for the actions.
+    options = (
+        f"--since={since.isoformat()}",
+        f"--filter=container={container}",
+        "--format={{.Action}}",
+    )
     async with await spawn("events", *options) as process:
         assert process.stdout
         lines = BufferedByteReceiveStream(process.stdout)

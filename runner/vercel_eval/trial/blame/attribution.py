@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET, structs
 
-from vercel_eval.backends.health import MAX_PROCESSES, Condition, ReportsCondition
+from vercel_eval.backends.health import MAX_PROCESSES, OUT_OF_MEMORY, Condition, ReportsCondition
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.checks.evaluation import NoVerdict
 from vercel_eval.checks.verdict import breakage_name, breakage_result
@@ -127,7 +127,10 @@ async def _damage_to_sandbox(trial: Trial, sandbox: Sandbox, error: BaseExceptio
                 return damage
     # A process that was killed for memory explains a lost sandbox, but not a provider's outage.
     if sandbox.link.lost or _caused_by_lost_sandbox(error):
-        return (await _backend_diagnosis(trial.run.backend, sandbox.id)).self_inflicted
+        condition = await _backend_diagnosis(trial.run.backend, sandbox.id)
+        if condition.killed_at and host.oom_kill_explains(condition.killed_at):
+            return OUT_OF_MEMORY.self_inflicted
+        return condition.self_inflicted
     return None
 
 

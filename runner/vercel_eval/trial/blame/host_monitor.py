@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import anyio
 
-from vercel_eval.backends.health import UsesHostDisk, count_oom_kills, kernel_counters
+from vercel_eval.backends.health import UsesHostDisk
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.errors import Fault
@@ -29,6 +29,7 @@ _LOW_BYTES = 2**30
 _EVICTION_SHARE = 1 / 4
 _EVICTION_BYTES = 10 * 2**30
 _SCARCE_MEMORY_SHARE = 1 / 20  # with less available, a kill for memory is put down to the host
+_SECONDS_TO_END = 10.0  # the longest that a sandbox takes to end once the kernel has killed it
 
 
 class DiskSpace(NamedTuple):
@@ -48,11 +49,11 @@ class HostSample(NamedTuple):
     """The host's clock and counters at one moment, to compare with a later sample."""
 
     time: float
-    oom_kills: int
+    oom_kills: int  # how many processes the kernel has killed for memory, in any sandbox or none
 
 
 def sample_host() -> HostSample:
-    return HostSample(time.monotonic(), count_oom_kills())
+    return HostSample(time.monotonic(), _kernel_counters("/proc/vmstat").get("oom_kill", 0))
 
 
 class HostMonitor:
@@ -71,6 +72,8 @@ class HostMonitor:
         self._last_search = -math.inf
         self._disk_last_full = -math.inf
         self._memory_last_scarce = -math.inf
+        self._oom_kills = sample_host().oom_kills
+        self._last_oom_kill = -math.inf  # as Unix time, to compare with what a backend reports
 
     async def run(self) -> None:
         while self._disk:
@@ -82,6 +85,10 @@ class HostMonitor:
         space = self._space()
         if space is None:
             return
+        oom_kills = sample_host().oom_kills
+        if oom_kills > self._oom_kills:
+            self._oom_kills = oom_kills
+            self._last_oom_kill = time.time()
         if _memory_is_scarce():
             self._memory_last_scarce = time.monotonic()
         if space.is_full:
@@ -103,6 +110,10 @@ class HostMonitor:
         if self._memory_last_scarce >= since.time and sample_host().oom_kills > since.oom_kills:
             return "the host ran out of memory"
         return None
+
+    def oom_kill_explains(self, killed_at: float) -> bool:
+        """Whether the kernel killed for memory as a sandbox was killed, at this Unix time."""
+        return self._last_oom_kill >= killed_at - _SECONDS_TO_END
 
     @property
     def disk_is_low(self) -> bool:
@@ -143,7 +154,16 @@ def _space_at(folder: Path) -> DiskSpace:
 
 
 def _memory_is_scarce() -> bool:
-    memory = kernel_counters("/proc/meminfo")
+    memory = _kernel_counters("/proc/meminfo")
     if "MemAvailable:" not in memory:
         return False
     return memory["MemAvailable:"] < memory["MemTotal:"] * _SCARCE_MEMORY_SHARE
+
+
+def _kernel_counters(path: str) -> dict[str, int]:
+    """Parse a /proc file of `NAME NUMBER` lines. Empty on a system without the file."""
+    try:
+        lines = Path(path).read_text().splitlines()
+    except OSError:
+        return {}
+    return {name: int(number) for name, number, *_ in map(str.split, lines)}
