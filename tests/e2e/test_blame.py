@@ -162,7 +162,7 @@ def test_a_container_that_is_ended_well_after_a_kill_for_memory_is_an_error(anyw
     run, container = start_a_waiting_container(
         anywhere,
         prefix=["unshare", "--mount", "sh", "-c", hiding, str(counters)],
-        setup="import vercel_eval.trial.blame.host_monitor as it; it._SECONDS_TO_END = 0",
+        setup="import vercel_eval.trial.blame.host_monitor as it; it._MAX_EXIT_DELAY = 0",
     )
     counters.write_text("oom_kill 6\n")
     time.sleep(3)
@@ -172,7 +172,7 @@ def test_a_container_that_is_ended_well_after_a_kill_for_memory_is_an_error(anyw
 
 
 def test_commands_are_killed_for_memory_before_the_supervisor(anywhere):
-    # The keeper has the command's score for a moment, since that is how the command gets it.
+    # The subreaper has the command's score for a moment, since that is how the command gets it.
     spared = "until test $(cat /proc/$PPID/oom_score_adj) -lt 1000; do sleep 0.01; done"
     scores = grader(f"cat /proc/self/oom_score_adj; {spared}", equals=1000, timeout=20)
     anywhere.run(spec(checks=[scores])).passed()

@@ -23,12 +23,12 @@ def memory_limit(asked: int | None, host_memory: int) -> int:
 class Condition:
     """The damage that a sandbox has suffered, if any.
 
-    Each text is the rest of a sentence that begins with the sandbox's name.
+    `self_inflicted` and `shortage` each complete a sentence that begins with the sandbox's name.
     """
 
     self_inflicted: str | None = None  # damage done by the sandbox's own processes
     shortage: str | None = None  # damage done because the host ran out of a resource
-    # When the sandbox was killed, as Unix time, if the backend cannot tell by what.
+    # The Unix time at which the sandbox was killed. It is set only if the killer is unknown.
     killed_at: float | None = None
 
 

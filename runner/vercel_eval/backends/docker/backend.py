@@ -103,7 +103,8 @@ class DockerBackend:
         self._attached: dict[str, Process] = {}  # started, and not yet handed out by `connect`
         # The `docker` processes that are attached to each container.
         self._clients: defaultdict[str, list[Process]] = defaultdict(list)
-        # Those of them that `docker exec` runs. An agent can kill only their supervisors.
+        # The `docker exec` processes among those clients. An agent can kill the supervisor behind
+        # one of these, but not the container's first process.
         self._exec_clients: defaultdict[str, list[Process]] = defaultdict(list)
 
     async def admit(self, spec: Spec) -> Admission:
@@ -225,11 +226,11 @@ class DockerBackend:
         if state.oom_killed:
             return OUT_OF_MEMORY
         if state.running:
-            later = self._exec_clients.get(name, ())
-            was_killed = any(client.returncode in KILLED_EXIT_CODES for client in later)
+            exec_clients = self._exec_clients.get(name, ())
+            was_killed = any(client.returncode in KILLED_EXIT_CODES for client in exec_clients)
             return SUPERVISOR_KILLED if was_killed else Condition()
-        # Podman 4 never sets OOMKilled. Nothing in a container can send SIGKILL to its first
-        # process, so unless the engine was asked to, that signal may be the kernel's, for memory.
+        # Podman 4 never sets OOMKilled, so a kill for memory shows only as a SIGKILL. A `kill` or
+        # `stop` event before `die` means that the engine sent the signal, and not the kernel.
         if state.exit_code == 128 + signal.SIGKILL:
             event = await first_event(name, ("kill", "stop", "die"), since=state.started_at)
             if event == "die":

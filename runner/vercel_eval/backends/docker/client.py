@@ -19,7 +19,7 @@ from vercel_eval.sandbox.channels import STDERR, STDOUT, OutputListener
 from vercel_eval.text import clip
 
 INFO_TIMEOUT = 300.0  # Podman answers nothing while it saves a large image for another run
-_EVENT_TIMEOUT = 10.0  # an engine may be set to log no events
+_EVENT_TIMEOUT = 10.0  # seconds; if the engine's event log is off, no event ever arrives
 
 Redirect = int | IO[bytes]
 

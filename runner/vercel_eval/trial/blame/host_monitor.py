@@ -29,7 +29,8 @@ _LOW_BYTES = 2**30
 _EVICTION_SHARE = 1 / 4
 _EVICTION_BYTES = 10 * 2**30
 _SCARCE_MEMORY_SHARE = 1 / 20  # with less available, a kill for memory is put down to the host
-_SECONDS_TO_END = 10.0  # the longest that a sandbox takes to end once the kernel has killed it
+# The seconds that may pass between the kernel's kill for memory and the end of the sandbox.
+_MAX_EXIT_DELAY = 10.0
 
 
 class DiskSpace(NamedTuple):
@@ -112,8 +113,8 @@ class HostMonitor:
         return None
 
     def oom_kill_explains(self, killed_at: float) -> bool:
-        """Whether the kernel killed for memory as a sandbox was killed, at this Unix time."""
-        return self._last_oom_kill >= killed_at - _SECONDS_TO_END
+        """Whether the kernel has killed any process for memory since shortly before `killed_at`."""
+        return self._last_oom_kill >= killed_at - _MAX_EXIT_DELAY
 
     @property
     def disk_is_low(self) -> bool:
