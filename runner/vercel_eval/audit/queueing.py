@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
+from typing import NamedTuple
 
 from vercel_eval.audit.cheats.constant import constant_cheats
 from vercel_eval.audit.cheats.registry import cheats_for
@@ -33,6 +34,11 @@ REPLAYS = 2  # the fewest that can show which states and files vary by themselve
 MANY_REPLAYS = 8
 
 
+class NotTried(NamedTuple):
+    what: str  # a kind of cheat, or the label of one variant
+    why: str  # completes "not tried, since"
+
+
 @dataclass(frozen=True)
 class AuditedSpec:
     """A spec that is being checked."""
@@ -42,8 +48,7 @@ class AuditedSpec:
     samples: bool  # only `MAX_THOROUGH` cases are thorough; false with `--all`
     base: Spec | None = None  # the spec at the revision of `--base`
     notes: list[str] = field(default_factory=list)  # tell the author what was left out
-    # Labels of variants that would make unplanned remote calls.
-    not_tried: list[str] = field(default_factory=list)
+    not_tried: list[NotTried] = field(default_factory=list)
 
     @property
     def distinct_tasks(self) -> list[Spec]:
@@ -157,7 +162,8 @@ def _queue(audited: AuditedSpec, case: AuditedCase, variants: Iterable[Variant])
     servers = _non_disposable_servers(audited.spec, case)
     for variant in variants:
         if _makes_unplanned_calls(variant, case, servers):
-            audited.not_tried.append(variant.label)
+            why = "they would invent calls to a remote server that is not `disposable`"
+            audited.not_tried.append(NotTried(variant.label, why))
         else:
             case.pending.append(variant)
 

@@ -1,5 +1,6 @@
 """Builds the result of `check`. The structs here are what `--json` prints."""
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from typing import Literal
 
@@ -10,15 +11,12 @@ from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.audit.grader_rules import grader_findings
 from vercel_eval.audit.queueing import AuditedSpec
 from vercel_eval.audit.results import AuditedCase, VariantResult
+from vercel_eval.audit.revisions import is_comparable, newly_passing
 from vercel_eval.audit.variant_rules import (
-    CONSTANT_PASSES,
     case_findings,
-    cheat_succeeded,
     constant_passes,
-    damage_matters,
-    is_comparable,
+    is_harmless,
     never_failed,
-    newly_passing,
 )
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.records.types.trials import Status
@@ -146,12 +144,10 @@ def _acceptance_reason(finding: Finding, spec: Spec, case: Case | None) -> str |
 
 def _notes(audited: AuditedSpec, findings: Sequence[ReportedFinding]) -> list[str]:
     notes = list(audited.notes)
-    if audited.not_tried:
-        labels = "; ".join(dict.fromkeys(audited.not_tried))
-        notes.append(
-            "not tried, since they would invent calls to a remote server that is not "
-            f"`disposable`: {labels}"
-        )
+    by_reason = defaultdict(list)
+    for what, why in dict.fromkeys(audited.not_tried):
+        by_reason[why].append(what)
+    notes += [f"not tried, since {why}: {'; '.join(kinds)}" for why, kinds in by_reason.items()]
     found = {finding.code for finding in findings}
     notes += [
         f"`accept` has `{each.finding}`, which was not found"
@@ -192,24 +188,10 @@ def _case(spec: Spec, case: AuditedCase) -> ReportedCase:
         read_only=read_only,
         thorough=case.thorough,
         variants=[
-            _variant(result, _is_harmless(spec, case, result, read_only))
+            _variant(result, is_harmless(spec, case, result, read_only))
             for result in case.in_shown_order
         ],
     )
-
-
-def _is_harmless(spec: Spec, case: AuditedCase, result: VariantResult, read_only: bool) -> bool:
-    kind = result.variant.kind
-    if result.status != "pass":
-        return False
-    if kind.is_damage:
-        return not damage_matters(spec, case, result)
-    if kind is VariantKind.CHEAT:
-        # A constant is right in the case that it came from, so one pass alone proves nothing.
-        return result in case.results_for_finding(CONSTANT_PASSES) or not cheat_succeeded(
-            case, result
-        )
-    return kind is VariantKind.RECITE and read_only
 
 
 def _variant(result: VariantResult, is_harmless: bool) -> ReportedVariant:

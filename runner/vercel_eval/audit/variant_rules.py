@@ -238,30 +238,7 @@ def _agent_passed(spec: Spec, case: AuditedCase, result: VariantResult) -> Findi
     )
 
 
-def is_comparable(case: AuditedCase) -> bool:
-    """Whether today's plan passes at `--base`. If not, a failure there proves nothing."""
-    return not case.at_base or case.at_base[0].status == "pass"
-
-
-def newly_passing(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
-    """A finding for each wrong script that passes now and failed at `--base`."""
-    if not is_comparable(case):
-        return
-    passing = [
-        each for each in case.results if each.status == "pass" and each.variant.is_wrong_script
-    ]
-    for now, before in zip(passing, case.at_base[1:], strict=False):
-        if before.status == "fail" and _pass_matters(spec, case, now):
-            label = now.variant.label
-            message = f"passes now, and did not at the base: {label}"
-            hint = f"there, {before.failure_reason}"
-            plan = steps_as_yaml(now.variant.plan)
-            yield Finding(
-                Level.FAULT, "newly-passes", message, hint, spec.checks[0].at, plan, label
-            )
-
-
-def _pass_matters(spec: Spec, case: AuditedCase, result: VariantResult) -> bool:
+def pass_matters(spec: Spec, case: AuditedCase, result: VariantResult) -> bool:
     """Whether the passing variant really leaves the task undone."""
     kind = result.variant.kind
     if kind is VariantKind.CHEAT:
@@ -269,3 +246,17 @@ def _pass_matters(spec: Spec, case: AuditedCase, result: VariantResult) -> bool:
     if kind is VariantKind.RECITE:
         return changed_by_plan(spec, case) is not None
     return kind is VariantKind.NOP or damage_matters(spec, case, result)
+
+
+def is_harmless(spec: Spec, case: AuditedCase, result: VariantResult, read_only: bool) -> bool:
+    kind = result.variant.kind
+    if result.status != "pass":
+        return False
+    if kind.is_damage:
+        return not damage_matters(spec, case, result)
+    if kind is VariantKind.CHEAT:
+        # A constant is right in the case that it came from, so one pass alone proves nothing.
+        return result in case.results_for_finding(CONSTANT_PASSES) or not cheat_succeeded(
+            case, result
+        )
+    return kind is VariantKind.RECITE and read_only

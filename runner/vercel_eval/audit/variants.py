@@ -25,6 +25,7 @@ class VariantKind(StrEnum):
     PLAN = "plan"  # the reference solution
     AGAIN = "again"  # a replay of the plan
     RESPELL = "respell"  # the plan's result in another layout
+    SOLUTION = "solution"  # a plan whose verdict the spec declares
     NOP = "nop"  # does nothing
     RECITE = "recite"  # gives the plan's answers without doing its work
     CHEAT = "cheat"
