@@ -21,8 +21,10 @@ async def next_message(
     turns = len(transcript.responses)
     if user is None or turns >= user.max_turns:
         return None
-    if user.model is None:
+    if user.say:
         return Message(render_text(user.say[turns - 1], scope))
+    if user.model is None:  # under --no-models
+        return Message("(no model plays the user)")
     # Imported here because pydantic-ai is slow to load.
     from vercel_eval.agents.simulated_user import simulate
 

@@ -15,7 +15,13 @@ import click
 from click.core import ParameterSource
 from msgspec import structs
 
-from vercel_eval.cli.common.options import backend_options, jobs_option, output_option, var_option
+from vercel_eval.cli.common.options import (
+    backend_options,
+    jobs_option,
+    no_models_option,
+    output_option,
+    var_option,
+)
 from vercel_eval.cli.common.output import print_json, require_writable, write_file
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.cli.common.streams import require_stdout_written
@@ -84,6 +90,7 @@ def _check_dollars(
 @click.option(
     "--allow-unisolated", is_flag=True, help="Let a real agent run commands without isolation."
 )
+@no_models_option
 @var_option
 @click.option(
     "--case", "cases", metavar="ID", multiple=True, help="Run only this case. ID may be a glob."

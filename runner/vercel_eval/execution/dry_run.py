@@ -52,7 +52,7 @@ async def preview(specs: Sequence[Spec], options: Options) -> Preview:
     for job in jobs:
         by_spec.setdefault(job.spec.name, []).append(job)
     async with client(options.backend) as backend:
-        notices = list(selection_notices(options.invocation, len(jobs)))
+        notices = list(selection_notices(specs, options.invocation, len(jobs)))
         notices += await admit(specs, jobs, backend, options.flags)
         previews = [await _spec_preview(own, backend) for own in by_spec.values()]
     return Preview(

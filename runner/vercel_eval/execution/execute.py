@@ -64,7 +64,7 @@ async def execute(
     secrets = read_secrets(specs)
     jobs = plan_jobs(specs, options.flags)
     notices = _NoticeBuffer()
-    for notice in selection_notices(options.invocation, len(jobs)):
+    for notice in selection_notices(specs, options.invocation, len(jobs)):
         notices(notice)
     async with client(options.backend, notices) as backend, _executor(backend, options) as executor:
         admitted = await executor.admit(specs, jobs, secrets)

@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 from vercel_eval.agents.registry import find_agent, kind_of
 from vercel_eval.errors import Refusal
+from vercel_eval.execution.no_models import (
+    left_out_notices,
+    skipped_judges_notice,
+    why_left_out,
+    without_models,
+)
 from vercel_eval.records.types.invocation import Flags, Invocation
+from vercel_eval.records.types.transcript import SCRIPTED_AGENTS
 from vercel_eval.spec.model import AgentSpec, Case, Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.presets import preset_files
@@ -28,6 +35,8 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
     jobs: list[Job] = []
     for spec in specs:
         cases = chosen.cases_of(spec)
+        if flags.no_models:
+            cases = [case for case in cases if not why_left_out(spec, case)]
         tasks = replace(spec, cases=tuple(cases)).split_by_task() if cases else []
         for check in (check for each in tasks for check in each.all_checks):
             check.test.check_usable()
@@ -45,12 +54,16 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
             resolved = [resolve_trial_spec(spec, case, players[case.id]) for case in cases]
             for repeat in range(1, repeats + 1):
                 jobs += [Job(each, repeat) for each in resolved]
+    if flags.no_models and not jobs and flags.changed is None:
+        raise Refusal("; ".join(left_out_notices(chosen.cases_with_specs(specs))))
     index, shards = flags.shard
     return jobs[index - 1 :: shards]
 
 
 def _agent_names(spec: Spec, flags: Flags) -> Sequence[str | None]:
     """The names of the agents to run. None stands for the spec's own `agent`."""
+    if flags.no_models and not flags.agents:
+        return ["plan"]
     return list(dict.fromkeys(flags.agents or (*spec.agents, *spec.external_agents))) or [None]
 
 
@@ -118,6 +131,9 @@ class Selection(NamedTuple):
     def cases_of(self, spec: Spec) -> list[Case]:
         return [case for case in spec.cases if self._has_id(case) and self._has_tag(spec, case)]
 
+    def cases_with_specs(self, specs: Sequence[Spec]) -> list[tuple[Spec, Case]]:
+        return [(spec, case) for spec in specs for case in self.cases_of(spec)]
+
     def _has_id(self, case: Case) -> bool:
         return self.ids is None or case.id in self.ids
 
@@ -154,12 +170,21 @@ def specs_to_run(specs: Sequence[Spec], flags: Flags, unchanged: Collection[str]
     check_selection(specs, flags)
     _check_spec_names_differ(specs)
     by_tag = Selection(None, flags.tags)
-    return [spec for spec in specs if spec.name not in unchanged and by_tag.cases_of(spec)]
+    chosen = [spec for spec in specs if spec.name not in unchanged and by_tag.cases_of(spec)]
+    if not flags.no_models:
+        return chosen
+    if flags.agents_file or flags.agent_definitions or set(flags.agents) - set(SCRIPTED_AGENTS):
+        raise Refusal("--no-models plays only `plan` and `nop`, so it cannot take another agent")
+    return [without_models(spec) for spec in chosen]
 
 
-def selection_notices(invocation: Invocation, trials: int) -> Iterator[str]:
-    """Notices of what `--changed` or `--shard` left out, since a run with no trials passes."""
+def selection_notices(specs: Sequence[Spec], invocation: Invocation, trials: int) -> Iterator[str]:
+    """Notices of what the flags left out, since a run with no trials passes."""
     flags = invocation.flags
+    if flags.no_models:
+        chosen = selection(specs, flags).cases_with_specs(specs)
+        yield skipped_judges_notice(chosen)
+        yield from left_out_notices(chosen)
     if flags.changed is not None:
         left_out = plural(len(invocation.unchanged), "spec")
         rest = ""

@@ -23,6 +23,10 @@ jobs_option = click.option(
     help="Trials at once. The default suits the backend.",
 )
 
+no_models_option = click.option(
+    "--no-models", is_flag=True, help="Call no model, and so need no key. Judges are skipped."
+)
+
 format_option = click.option(
     "--format",
     "output_format",

@@ -29,6 +29,7 @@ class Flags(Struct, frozen=True, kw_only=True):
     ray: str | None = None  # a cluster's address
     keep: Keep = "failed"
     allow_unisolated: bool = False
+    no_models: bool = False
 
 
 class Invocation(Struct, frozen=True, kw_only=True):
