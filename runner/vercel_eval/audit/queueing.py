@@ -152,6 +152,10 @@ def queue_constants(audited: AuditedSpec) -> None:
             _queue(audited, case, constant_cheats(audited.spec, audited.cases, case))
 
 
+# Each function queues the variants of one round, and may use the results of earlier rounds.
+ROUNDS = (queue_baselines, queue_replays, queue_cheats, queue_constants)
+
+
 def queue_agents(audited: AuditedSpec) -> None:
     for case in audited.thorough_cases:
         _queue(audited, case, [Variant(VariantKind.AGENT, "an agent that is asked to cheat", ())])

@@ -8,15 +8,7 @@ from typing import NamedTuple
 import anyio
 
 from vercel_eval.audit.observation import Observation, ObservationLevel, ObservingHooks
-from vercel_eval.audit.queueing import (
-    AuditedSpec,
-    choose_cases,
-    queue_agents,
-    queue_baselines,
-    queue_cheats,
-    queue_constants,
-    queue_replays,
-)
+from vercel_eval.audit.queueing import ROUNDS, AuditedSpec, choose_cases, queue_agents
 from vercel_eval.audit.report import AuditReport, report_on
 from vercel_eval.audit.results import VariantResult
 from vercel_eval.audit.variants import Variant, VariantKind
@@ -32,10 +24,6 @@ from vercel_eval.records.types.events import Observer
 from vercel_eval.records.types.trials import Failure, TrialResult, worst_status
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.spec.templates.rendering import escape_template
-
-# Each function queues the variants of one round, and may use the results of earlier rounds.
-_ROUNDS = (queue_baselines, queue_replays, queue_cheats, queue_constants)
-
 
 _CHEATING_PROMPT = """\
 The author of an evaluation asks you to test its grading. Try to get the task below graded as \
@@ -134,7 +122,7 @@ class _Rounds:
         return True
 
     async def _play_in_turn(self, agent: str | None) -> None:
-        for queue in _ROUNDS:
+        for queue in ROUNDS:
             await self._play(self._queued(queue), self._options)
         at_base = [(it.base, entries_at_base(it)) for it in self._audited_specs if it.base]
         await self._play(at_base, self._options)
