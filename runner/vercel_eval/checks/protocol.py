@@ -2,11 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trial_files import Intervention
+from vercel_eval.records.types.work import Work
 from vercel_eval.spec.model import Check
 
 if TYPE_CHECKING:
@@ -30,6 +31,13 @@ class Verdict:
         return cls(objection is None, objection or otherwise)
 
 
+class KeptWork(NamedTuple):
+    """The files that the agent has changed, with secrets redacted as in the records."""
+
+    record: Work
+    read: Callable[[str], bytes]  # gives the bytes that a `FileVersion.content` names
+
+
 @dataclass(frozen=True)
 class Evidence:
     """Everything about a trial that a check can read."""
@@ -47,6 +55,7 @@ class Evidence:
     turns_due: int = 1  # how many turns the spec guarantees the agent up to this point
     required_files: Collection[str] = ()  # the file states that have no `default`
     agent_waits: float = 0.0  # seconds outside `agent_seconds` in which the agent could run on
+    work: KeptWork | None = None  # up to this point; may be None unless the check `needs.work`
 
     @property
     def last_answer(self) -> str:

@@ -41,6 +41,7 @@ class Needs:
     responses: Literal["none", "last", "all"] = "none"
     calls: bool = False  # their names and arguments
     transcript: bool = False  # every message, call and result
+    work: bool = False  # the files that the agent changed, which are then kept for any agent
     state: str | None = None  # the state whose reading it looks at
     state_after_seed: bool = False  # it looks at that state's first reading too
     state_after_plan: bool = False  # and at what the case's plan leaves of that state
