@@ -91,6 +91,7 @@ class FilePiece(TypedDict):
     is_folder: bool
     link: str | None  # the target, if the file is a symbolic link
     append: bool
+    replaces: bool  # whatever is at the path makes way, and its owner's permissions are no obstacle
     data: str
 
 

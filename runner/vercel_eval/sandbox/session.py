@@ -44,6 +44,7 @@ class File:
     link: str | None = None
     mode: int | None = None  # exact permissions, in place of `executable`
     is_folder: bool = False
+    replaces: bool = False  # a link or another kind of entry at `path` is removed, not followed
 
     def pieces(self) -> Iterator[bytes]:
         """Yield the content in pieces. An empty file, or a link, has one empty piece."""
@@ -225,6 +226,7 @@ class Sandbox:
                     is_folder=file.is_folder,
                     link=file.link,
                     append=index > 0,
+                    replaces=file.replaces,
                     data=b64encode(data).decode(),
                 )
                 batch.append(piece)

@@ -6,7 +6,7 @@ import binascii
 import json
 import os
 import stat
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from vercel_eval.sandbox.inside.commands import command_env
 
@@ -59,6 +59,52 @@ def read_piece(path: str, offset: int, size: int) -> tuple[bytes, int]:
 
 def write_piece(piece: FilePiece) -> None:
     """Write a file, a further piece of one, a link or a folder. Missing folders are made."""
+    if not piece["replaces"]:
+        _write_piece(piece)
+        return
+    _require_inside(piece["path"], follow=False)
+    with _unlocked_folders_above(piece["path"]):
+        if not piece["append"] and not _prepare_in_place(piece):
+            remove_tree(piece["path"])
+        _write_piece(piece)
+
+
+def _prepare_in_place(piece: FilePiece) -> bool:
+    """Whether the entry at the piece's path can stay. If it is a file, it is made writable.
+
+    A file that stays keeps its owner, and a service that has it open sees the new content.
+    """
+    path = piece["path"]
+    if piece["link"] is not None or not os.path.lexists(path):
+        return False
+    status = os.lstat(path)
+    if piece["is_folder"]:
+        return stat.S_ISDIR(status.st_mode)
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        return False
+    mode = stat.S_IMODE(status.st_mode)
+    if os.geteuid() in (0, status.st_uid):
+        os.chmod(path, mode | stat.S_IWUSR)
+        return True
+    return mode == piece["mode"] and os.access(path, os.W_OK, effective_ids=True)
+
+
+def _unlocked_folders_above(path: str) -> ExitStack:
+    """Give the user all rights to its own folders above `path`, until the result is closed."""
+    parts = os.path.realpath(os.path.dirname(path)).split("/")
+    restore = ExitStack()
+    for depth in range(2, len(parts) + 1):
+        folder = "/".join(parts[:depth])
+        with suppress(OSError, ValueError):  # it is missing, another user's, or the host's
+            mode = os.lstat(folder).st_mode
+            if stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
+                _require_inside(folder)
+                os.chmod(folder, stat.S_IMODE(mode) | stat.S_IRWXU)
+                restore.callback(os.chmod, folder, stat.S_IMODE(mode))
+    return restore
+
+
+def _write_piece(piece: FilePiece) -> None:
     path = piece["path"]
     _require_inside(path, follow=piece["link"] is None)
     make_folder(path if piece["is_folder"] else os.path.dirname(path) or ".")
@@ -97,6 +143,11 @@ def list_tree(root: str) -> list[TreeEntry]:
 def remove_tree(root: str) -> None:
     """Remove all that is at or below `root`. Links are not followed."""
     _require_inside(root, follow=False)
+    with _unlocked_folders_above(root):
+        _remove_tree(root)
+
+
+def _remove_tree(root: str) -> None:
     folders = []
     pending = [root] if os.path.lexists(root) else []
     while pending:
@@ -104,7 +155,7 @@ def remove_tree(root: str) -> None:
         if os.path.islink(path) or not os.path.isdir(path):
             os.unlink(path)
             continue
-        if not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+        if not os.access(path, os.R_OK | os.W_OK | os.X_OK, effective_ids=True):
             os.chmod(path, 0o700)
         folders.append(path)
         pending += [os.path.join(path, name) for name in os.listdir(path)]
