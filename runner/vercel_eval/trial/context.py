@@ -20,6 +20,7 @@ from vercel_eval.records.types.invocation import Flags
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trial_files import Readings, trial_dir
 from vercel_eval.records.types.trials import Attempt, TrialResult
+from vercel_eval.records.types.work import Work
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import SandboxSpec, Spec, Step
 from vercel_eval.spec.templates.rendering import render_env
@@ -133,6 +134,7 @@ class Trial:
     # Damage that verify's own client found, by sandbox id.
     damage_in_verify: dict[str, str] = field(default_factory=dict)
     record_digests: dict[str, str] = field(default_factory=dict)  # by the record's path
+    work: Work | None = None  # redacted, and up to date whenever checks are applied
 
     @property
     def sandboxes(self) -> dict[str, Sandbox]:
