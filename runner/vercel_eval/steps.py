@@ -3,10 +3,12 @@
 import json
 import posixpath
 import time
-from collections.abc import Awaitable, Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Self, Unpack
 
 from vercel_eval.errors import Fault
@@ -18,7 +20,7 @@ from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_OUTPUT, File, Sandbox, StartOptions
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Step
-from vercel_eval.spec.templates.rendering import render, render_command, render_env, render_text
+from vercel_eval.spec.templates.rendering import render, render_text
 from vercel_eval.text import clip, parse_json
 from vercel_eval.timeouts import PauseMeter, is_decisive, stall_tolerant_timeout
 
@@ -66,21 +68,31 @@ class StepContext:
 
 def render_arguments(step: Step, scope: Scope) -> JsonObject:
     """Render a step's arguments, as the trajectory shows them. Raises `TemplateError`."""
+    as_value = deepcopy if step.literal else partial(render, scope=scope)
+    as_text = str if step.literal else partial(render_text, scope=scope)
     if step.kind == "call":
-        return dict(render(step.args, scope))
+        return dict(as_value(step.args))
     if step.kind == "run":
         is_script = isinstance(step.target, str)
-        arguments = {"command": step.target if is_script else render_command(step.target, scope)}
+        arguments: JsonObject = {
+            "command": step.target if is_script else list(map(as_text, step.target))
+        }
         if step.env:
-            arguments["env"] = render_env(step.env, scope)
+            arguments["env"] = {name: as_text(value) for name, value in step.env.items()}
         return arguments
+    if step.kind == "respond":
+        return {"text": as_text(step.target)}
+    arguments = {"path": step.target}
     match step.content:
         case ("text", text):
-            return {"path": step.target, "text": render_text(text, scope)}
+            arguments["text"] = as_text(text)
         case ("json", value):
-            text = json.dumps(render(value, scope), ensure_ascii=False) + "\n"
-            return {"path": step.target, "text": text}
-    return {"path": step.target}
+            arguments["text"] = json.dumps(as_value(value), ensure_ascii=False) + "\n"
+        case ("link" | "folder" as form, value):
+            arguments[form] = value
+    if step.mode is not None:
+        arguments["mode"] = f"{step.mode:03o}"
+    return arguments
 
 
 async def perform_step(step: Step, arguments: JsonObject, context: StepContext) -> StepResult:
@@ -94,7 +106,7 @@ async def perform_step(step: Step, arguments: JsonObject, context: StepContext) 
         return await _run(step, arguments, context)
     try:
         with stall_tolerant_timeout(step.timeout):
-            return await _read_or_write(step, arguments, context.sandboxes[step.sandbox])
+            return await _file_step(step, arguments, context.sandboxes[step.sandbox])
     except OperationFailed as error:
         failure = f"cannot {step.kind} `{step.target}`: {error}"
         return StepResult(failure=failure, saved={"text": ""}, missing=error.missing)
@@ -215,12 +227,32 @@ def _saved_values(output: Output) -> JsonObject:
     }
 
 
-async def _read_or_write(step: Step, arguments: JsonObject, sandbox: Sandbox) -> StepResult:
+async def _file_step(step: Step, arguments: JsonObject, sandbox: Sandbox) -> StepResult:
     if step.kind == "read":
         text = (await sandbox.read(step.target)).decode(errors="replace")
         return StepResult(text, saved={"text": text})
-    if step.source:
-        await sandbox.write(files_to_upload(step.source, step.target))
+    if step.kind == "remove":
+        await sandbox.remove([_entry_path(step.target)])
     else:
-        await sandbox.write([File(step.target, arguments["text"].encode(errors="replace"))])
+        await sandbox.write(_files_of(step, arguments))
     return StepResult()
+
+
+def _files_of(step: Step, arguments: JsonObject) -> Iterable[File]:
+    if step.source:
+        files: Iterable[File] = files_to_upload(step.source, step.target)
+    else:
+        content = arguments.get("text", "").encode(errors="replace")
+        is_folder = "folder" in arguments
+        files = [File(step.target, content, link=arguments.get("link"), is_folder=is_folder)]
+    if not step.replaces:
+        return files
+    return [
+        replace(file, path=_entry_path(file.path), executable=False, mode=step.mode, replaces=True)
+        for file in files
+    ]
+
+
+def _entry_path(path: str) -> str:
+    """`path` without a final slash, with which it would name a link's target and not the link."""
+    return str(PurePosixPath(path))

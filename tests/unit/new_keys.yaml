@@ -8,7 +8,12 @@ sandboxes:
   agent:
     services:
       shop: {run: ./shop, mcp: {path: /mcp}, shared_state: true}
-agent: {plan: [{respond: Done.}]}
+agent:
+  plan:
+    - {write: a, folder: true, mode: 700}
+    - {write: b, link: a}
+    - {remove: b}
+    - {respond: "{{ Done }}", literal: true}
 agents:
   mine:
     install: {project: my-agent, python: "3.12", node: 24, check: my-agent --version}
@@ -16,3 +21,7 @@ agents:
 scoring:
   checks:
     - {name: a, response: {contains: Done}}
+cases: [{id: one}, {id: two}]
+solutions:
+  - {name: silent, expect: {a: fail}, case: two, plan: []}
+  - folders: solutions/*

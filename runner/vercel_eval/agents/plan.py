@@ -5,7 +5,7 @@ from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import condition_holds
-from vercel_eval.spec.templates.rendering import TemplateError, render_text
+from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.steps import StepContext, StepResult, perform_step, render_arguments
 
 
@@ -41,7 +41,7 @@ def _should_run(step: Step, scope: JsonObject) -> bool:
 
 async def _respond(assignment: Assignment, step: Step, scope: JsonObject) -> str | None:
     try:
-        return await assignment.respond(render_text(step.target, scope))
+        return await assignment.respond(render_arguments(step, scope)["text"])
     except TemplateError as error:
         raise _stopped(step, str(error)) from None
 

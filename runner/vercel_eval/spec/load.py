@@ -11,6 +11,7 @@ from pathlib import Path
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.cases.reading import DraftCase, read_cases
+from vercel_eval.spec.cases.solutions import folder_patterns
 from vercel_eval.spec.cases.tasks import CaseTasks
 from vercel_eval.spec.extends import read_extended
 from vercel_eval.spec.host.files import BeforeReading, HostFiles
@@ -63,7 +64,7 @@ def load_with_stages(
     notes = LoadNotes(host)
     written, bases = read_extended(path, host, notes.problems)
     written, presets = with_presets(written, host, notes.problems)
-    document = MergedDocument(written)
+    document = MergedDocument(written.without("solutions"))  # `CaseTasks` validates those
     validator = SchemaValidator(document, before_cases=True)
     notes.problems += validator.problems
     root = SpecValue(document.data, (), document, validator.invalid_paths, notes)
@@ -96,9 +97,11 @@ def load_with_stages(
         cases=tuple(_finished_case(*pair, root) for pair in zip(cases, revised, strict=True)),
         bases=(*bases, *presets),
         is_shaped_by_cases=case_tasks.can_differ,
-        places=_key_locations(written, document),
+        places=_key_locations(written, MergedDocument(written)),
+        solution_patterns=tuple(folder_patterns(written.find("solutions"))),
         sources=host.sources,
     )
+    spec = replace(spec, cases=tuple(_with_stored_stand_in(case, spec) for case in spec.cases))
     _refuse_too_many_images(spec, root)
     refuse_unusable_references(spec)
     warnings = {*notes.warnings, *_unused_images(spec), *_unused_case_vars(spec, notes.used)}
@@ -106,7 +109,9 @@ def load_with_stages(
 
 
 def _revised_draft(draft: DraftCase, notes: LoadNotes) -> DraftCase:
-    """`draft` with `checks` and `id` as ordinary vars, if a template uses those names."""
+    """`draft` with `checks`, `solutions` and `id` as ordinary vars, if a template uses them."""
+    if draft.solutions and "solutions" in notes.used:
+        draft = replace(draft, solutions=None)
     if draft.checks and "checks" in notes.used:
         draft = replace(draft, checks=None)
     if "id" in notes.undefined:
@@ -128,12 +133,21 @@ def _with_acceptances(case: Case, root: SpecValue) -> Case:
 
 
 def _finished_case(case: Case, draft: DraftCase, root: SpecValue) -> Case:
-    """`case` without its checks among its vars, and with tags unless `tags` is an ordinary var."""
-    if draft.checks:
-        case = replace(case, vars={key: each for key, each in case.vars.items() if key != "checks"})
+    """`case` without checks and solutions among its vars, and with tags unless `tags` is a var."""
+    for name, is_no_var in (("checks", draft.checks), ("solutions", draft.solutions)):
+        if is_no_var:
+            case = replace(case, vars={key: it for key, it in case.vars.items() if key != name})
     if "tags" in root["vars"] or "tags" in root.notes.used:
         return case
     return replace(case, tags=_parse_tags(case.vars.get("tags")))
+
+
+def _with_stored_stand_in(case: Case, spec: Spec) -> Case:
+    """A solution that stands in for the plan of `same_as` decides verdicts, so it is stored."""
+    stand_in = spec.stand_in_of(case)
+    if stand_in and spec.for_case(case).checks_against_plan:
+        return replace(case, plan=stand_in.plan)
+    return case
 
 
 def _parse_tags(value: Json) -> tuple[str, ...]:
@@ -179,6 +193,8 @@ def _unused_case_vars(spec: Spec, used: set[str]) -> Iterator[Problem]:
     has_checks = any("checks" in case.own for case in spec.cases)
     for name in given - {*spec.vars, *used, "id"}:
         if (name == "tags" and has_tags) or (name == "checks" and has_checks):
+            continue
+        if name == "solutions" and any(case.solutions for case in spec.cases):
             continue
         if name == "accept" and any(case.accept for case in spec.cases):  # some cells were empty
             continue

@@ -9,6 +9,7 @@ from vercel_eval.errors import Problem, Refusal, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.cases.rows import CASE_FILE
 from vercel_eval.spec.extends import bases_named_by
+from vercel_eval.spec.host.solution_folders import is_within_a_solution
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.yaml.document import MAX_BYTES, Document, read_text
@@ -37,7 +38,8 @@ def looks_like_a_spec(path: Path) -> bool:
     # In a case's file, `prompt` is only a var.
     if path.name == CASE_FILE and not _VERSION_OR_EXTENDS.search(start):
         return False
-    return bool(_TOP_LEVEL_KEY.search(start))
+    # A solution's folder holds what an agent wrote.
+    return bool(_TOP_LEVEL_KEY.search(start)) and not is_within_a_solution(path)
 
 
 def without_bases(files: Iterable[Path]) -> list[Path]:

@@ -1,5 +1,6 @@
 """Turns the rows of a spec's cases into drafts: each case's id, vars, plan and checks."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -25,6 +26,7 @@ from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import as_text, brief, suggest
 
 _STARTS_LIKE_CHECKS = re.compile(r"\s*(\[\s*)?(\{|- )")
+_SOLUTION_KEY = re.compile(r"""\b(expect|folders)["']?:""")
 _KEYS_THAT_SUGGEST_CHECKS = ("check", "checks", "scoring", "verify")
 _RESERVED_COLUMNS = ("id", "plan", "checks")
 _KEYS_WITH_TEXT_FILES = ("prompt", "system", "rubric")
@@ -32,11 +34,12 @@ _KEYS_WITH_TEXT_FILES = ("prompt", "system", "rubric")
 
 @dataclass(frozen=True)
 class DraftCase:
-    """A case whose plan and checks are still YAML, since reading them needs the task."""
+    """A case whose plan, checks and solutions are still YAML, since reading them needs the task."""
 
     case: Case
     plan: LocatedNode | None = None
     checks: LocatedNode | None = None
+    solutions: LocatedNode | None = None
     row: str = ""  # for messages, such as "row 3 of cases.csv"
 
 
@@ -148,13 +151,13 @@ def _drafts(rows: list[Row], root: SpecValue, overrides: Mapping[str, Json]) -> 
         draft = DraftCase(Case(at=row.at, id=id, vars=values), row=row.label)
         try:
             checks = (
-                _plan_or_checks(row, "checks", defining_file)
-                if _has_checks(row, defaults)
-                else None
+                _yaml_in_row(row, "checks", defining_file) if _has_checks(row, defaults) else None
             )
-            drafts[id] = replace(
-                draft, plan=_plan_or_checks(row, "plan", defining_file), checks=checks
-            )
+            plan = _yaml_in_row(row, "plan", defining_file)
+            solutions = _solutions(row, defaults, defining_file)
+            if solutions and os.path.isfile(row.at.file):
+                root.notes.host.exclude_from_copies(Path(row.at.file))
+            drafts[id] = replace(draft, plan=plan, checks=checks, solutions=solutions)
         except SpecError as error:
             problems += error.problems
             drafts[id] = draft
@@ -197,6 +200,20 @@ def _has_checks(row: Row, defaults: JsonObject) -> bool:
     return isinstance(checks, dict) and "name" in checks
 
 
+def _solutions(row: Row, defaults: JsonObject, defining_file: Path) -> LocatedNode | None:
+    """The row's solutions. With any other content, as in many data sets, `solutions` is a var."""
+    value = row.values.get("solutions")
+    if "solutions" in defaults:
+        return None
+    if isinstance(value, str):
+        has_solutions = bool(_STARTS_LIKE_CHECKS.match(value) and _SOLUTION_KEY.search(value))
+    else:
+        entries = value if isinstance(value, list) else [value]
+        mappings = [each for each in entries if isinstance(each, dict)]
+        has_solutions = any(each.keys() & {"expect", "folders"} for each in mappings)
+    return _yaml_in_row(row, "solutions", defining_file) if has_solutions else None
+
+
 def _misplaced_checks(row: Row, id: str, defaults: JsonObject) -> list[Problem]:
     """Report checks under another key than `checks`. They would become a var, and never run."""
     problems = []
@@ -210,14 +227,14 @@ def _misplaced_checks(row: Row, id: str, defaults: JsonObject) -> list[Problem]:
     return problems
 
 
-def _plan_or_checks(row: Row, key: str, defining_file: Path) -> LocatedNode | None:
-    """The row's plan or checks, whose host paths start from the folder of `defining_file`."""
+def _yaml_in_row(row: Row, key: str, defining_file: Path) -> LocatedNode | None:
+    """The row's plan, checks or solutions, whose host paths start from `defining_file`'s folder."""
     value = row.values.get(key)
     if value is None:
         return None
     if row.node:
         return row.node.find(key)
-    if isinstance(value, str) and (row.separator or key == "checks"):
+    if isinstance(value, str) and (row.separator or key != "plan"):
         value = Document(f"{row.at.file} (the {key} on line {row.at.line})", value).data
     return None if value is None else LocatedNode.of(Excerpt(value, row.at, defining_file))
 

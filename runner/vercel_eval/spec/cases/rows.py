@@ -16,6 +16,7 @@ from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.cases.sheets import Sheet
 from vercel_eval.spec.host.files import HostFiles
+from vercel_eval.spec.host.solution_folders import is_solution_folder, is_within_a_solution
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.yaml.document import Document, read_text
 from vercel_eval.spec.yaml.nodes import LocatedNode
@@ -120,20 +121,35 @@ def read_rows(path: Path, names: Collection[str]) -> list[Row]:
 
 def read_folders(place: SpecValue) -> list[Row]:
     """A row for each folder that the pattern at `place` matches. Raises `SpecError`."""
+    folders = [each for each in matching_folders(place) if not _belongs_to_solutions(each)]
+    if not folders:
+        hint = "the pattern starts from the folder of the file that has it"
+        raise SpecError(Problem(place.at, f"no folder matches `{place.value}`", hint))
+    if len(folders) > MAX_CASES:
+        raise SpecError(Problem(place.at, f"past the limit of {MAX_CASES:,} cases"))
+    return [_folder_row(folder, place.notes.host) for folder in folders]
+
+
+def matching_folders(place: SpecValue) -> list[Path]:
+    """The folders that the pattern at `place` matches, in order. Raises `SpecError`."""
     pattern: str = place.value
     if "**" in pattern or "\0" in pattern:
         hint = "write one `*` for each level, as in tasks/*/*"
         raise SpecError(Problem(place.at, f"{brief(pattern, 60)} is not valid for `folders`", hint))
     start = place.defining_file.parent
-    host = place.notes.host
-    host.announce_read(start.joinpath(*takewhile(_has_no_wildcard, Path(pattern).parts)))
-    folders = sorted(_matching_folders(pattern, start))
-    if not folders:
-        hint = "the pattern starts from the folder of the file that has it"
-        raise SpecError(Problem(place.at, f"no folder matches `{pattern}`", hint))
-    if len(folders) > MAX_CASES:
-        raise SpecError(Problem(place.at, f"past the limit of {MAX_CASES:,} cases"))
-    return [_folder_row(folder, host) for folder in folders]
+    fixed_parts = takewhile(_has_no_wildcard, Path(pattern).parts)
+    place.notes.host.announce_read(start.joinpath(*fixed_parts))
+    return sorted(_matching_folders(pattern, start))
+
+
+def _belongs_to_solutions(folder: Path) -> bool:
+    """Whether `folder` is a solution, lies in one, or has no other folders than solutions."""
+    if is_solution_folder(folder) or is_within_a_solution(folder):
+        return True
+    if os.path.lexists(folder / CASE_FILE):
+        return False
+    inner = [folder / name for name in glob.iglob("*/", root_dir=folder)]
+    return bool(inner) and all(map(is_solution_folder, inner))
 
 
 def _has_no_wildcard(part: str) -> bool:

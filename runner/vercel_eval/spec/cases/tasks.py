@@ -6,11 +6,13 @@ Cases have different tasks if they fill templated fields with different values, 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from vercel_eval.errors import Problem, SpecError
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.cases.reading import DraftCase
+from vercel_eval.spec.cases.solutions import CaseSolutions, DraftSolution
 from vercel_eval.spec.cases.templated_fields import (
     VarFiller,
     has_templates,
@@ -23,7 +25,7 @@ from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.key import Key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.merging import merge
-from vercel_eval.spec.model import Case, Task
+from vercel_eval.spec.model import Case, Plan, Solution, Task
 from vercel_eval.spec.model.agents import read_plan
 from vercel_eval.spec.model.task import read_task
 from vercel_eval.spec.templates.names import TemplateNames
@@ -52,10 +54,12 @@ class CaseTasks:
     """
 
     def __init__(self, spec: LocatedNode, root: SpecValue, drafts: Sequence[DraftCase]) -> None:
-        self._spec = spec.without("cases")
+        self._spec = spec.without("cases").without("solutions")
         self._root = root
         self._notes = root.notes
         self._drafts = drafts
+        own = {draft.case.id: draft.solutions for draft in drafts}
+        self._solutions = CaseSolutions(spec, own, self._notes)
         self._vars = set().union(*(draft.case.vars for draft in drafts))
         if "cases" in root:
             self._vars.add("id")
@@ -71,6 +75,10 @@ class CaseTasks:
     def can_differ(self) -> bool:
         """Whether a case can have a task of its own."""
         return bool(self._varying_keys)
+
+    @cached_property
+    def _cases_have_plans(self) -> bool:
+        return all(draft.plan or self._solutions.has_any(draft.case.id) for draft in self._drafts)
 
     def spec_of(self, draft: DraftCase) -> LocatedNode:
         """The spec with the case's checks merged in and its vars filled in. Raises `SpecError`."""
@@ -91,11 +99,7 @@ class CaseTasks:
 
     def plan_of(self, draft: DraftCase) -> LocatedNode | None:
         """`{plan: …}` with the case's own plan, its vars filled in. Raises `SpecError`."""
-        if draft.plan is None:
-            return None
-        return self._filler(draft.case).fill(
-            draft.plan.with_value({"plan": draft.plan}), plan_fields()
-        )
+        return draft.plan and self._filled_plan(draft.plan, draft.case)
 
     def read(self, *, is_validated: bool, dry_render: bool) -> tuple[Task, list[Case]]:
         """The first case's task, and every case with the task fields in which it differs.
@@ -115,10 +119,16 @@ class CaseTasks:
             problems_by_case[group.drafts[0].case.id] = problems
             tasks.append(task)
             own = _own_fields(task, group, groups[0])
+            solutions = self._read_solutions(group, task, declared)
             for draft in group.drafts:
-                cases[draft.case.id] = replace(self._with_plan(draft, task, declared), own=own)
+                case = replace(draft.case, own=own, solutions=tuple(solutions[draft.case.id]))
+                if draft.plan:
+                    case = replace(case, plan=self._read_plan(draft.plan, [case], task, declared))
+                cases[case.id] = case
             if sum(map(bool, problems_by_case.values())) >= _MAX_INVALID_TASKS:
                 break
+        else:
+            self._solutions.report_unknown_checks()
         self._notes.problems += self._attributed_to_cases(problems_by_case)
         return tasks[0], [cases[each.case.id] for each in self._drafts if each.case.id in cases]
 
@@ -173,25 +183,44 @@ class CaseTasks:
             has_several_cases=has_several_cases,
             rows=rows,
         )
-        have_plans = all(draft.plan for draft in self._drafts)
-        task, declared = read_task(root, names, cases_have_plans=have_plans)
+        task, declared = read_task(root, names, cases_have_plans=self._cases_have_plans)
         self._notes.problems += find_conflicts(task)
         return task, declared
 
-    def _with_plan(self, draft: DraftCase, task: Task, declared: Declarations) -> Case:
-        """The case with its own plan, whose templates are checked with only this case's vars."""
-        case = draft.case
+    def _filled_plan(self, plan: LocatedNode, case: Case) -> LocatedNode:
+        return self._filler(case).fill(plan.with_value({"plan": plan}), plan_fields())
+
+    def _read_plan(
+        self, plan: LocatedNode, cases: Sequence[Case], task: Task, declared: Declarations
+    ) -> Plan | None:
+        """A plan that is the same for all of `cases`, checked with only their vars."""
         try:
-            plan = self.plan_of(draft)
+            filled = self._filled_plan(plan, cases[0])
         except SpecError as error:
-            self._notes.problems += self._with_case_named(error.problems, case.id)
-            return case
-        if plan is None:
-            return case
-        place = self._validated(plan, plan_only=True)["plan"]
-        names = replace(declared.names, cases={case.id: case.vars}, has_several_cases=False)
-        declared = replace(declared, names=names)
-        return replace(case, plan=read_plan(place, declared, task.agent))
+            self._notes.problems += self._with_case_named(error.problems, cases[0].id)
+            return None
+        place = self._validated(filled, plan_only=True)["plan"]
+        vars = {case.id: case.vars for case in cases}
+        names = replace(declared.names, cases=vars, has_several_cases=len(cases) > 1)
+        return read_plan(place, replace(declared, names=names), task.agent)
+
+    def _read_solutions(
+        self, group: _TaskGroup, task: Task, declared: Declarations
+    ) -> dict[str, list[Solution]]:
+        """The solutions of the group's cases, by the case's id."""
+        drafts = {each.case.id: self._solutions.of(each.case.id, task) for each in group.drafts}
+        users: dict[DraftSolution, list[Case]] = {}
+        for each in group.drafts:
+            for solution in drafts[each.case.id]:
+                users.setdefault(solution, []).append(each.case)
+        read: dict[tuple[DraftSolution, str], Solution] = {}
+        for solution, cases in users.items():
+            plan = solution.plan
+            varies = has_templates(plan.with_value({"plan": plan}), plan_fields())
+            for alike in [[case] for case in cases] if varies else [cases]:
+                finished = solution.finished(task, self._read_plan(plan, alike, task, declared))
+                read |= {(solution, case.id): finished for case in alike}
+        return {id: [read[solution, id] for solution in listed] for id, listed in drafts.items()}
 
     @contextmanager
     def _separate_problems(self) -> Iterator[list[Problem]]:

@@ -74,8 +74,15 @@ def has_templates(node: LocatedNode, fields: TemplatedFields | None) -> bool:
         return True
     if isinstance(fields, FilledAs):
         return "{{" in str(node.plain())
+    if _is_literal_step(node, fields):
+        return "when" in node.entries
     parts: list[tuple[str | int, LocatedNode]] = [*node.entries.items(), *enumerate(node.items)]
     return any(has_templates(each, fields_below(fields, key)) for key, each in parts)
+
+
+def _is_literal_step(node: LocatedNode, fields: TemplatedFields) -> bool:
+    literal = node.find("literal")
+    return not isinstance(fields, FilledAs) and literal is not None and literal.value is True
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,10 @@ class VarFiller:
                 self._mark_vars_used(node)
                 named = {key: each for key, each in node.entries.items() if key == "name"}
                 return node.with_value(named | {"when": decided})
+            if _is_literal_step(node, fields):
+                return node.with_value(node.entries | {"when": decided})
+        if _is_literal_step(node, fields):
+            return node
         for key, each in node.entries.items():
             if fields is FilledAs.FILES:
                 target = self.fill(each.with_value(key), FilledAs.SANDBOX_PATH).value

@@ -11,11 +11,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from vercel_eval.spec.host.solution_folders import is_solution_folder
 from vercel_eval.text import digest
 
 # For one path. Every file is hashed, and is copied into each trial's sandbox.
 MAX_FILES = 20_000
 MAX_BYTES = 1024 * 2**20
+A_SOLUTION = "a solution"
 _UNTRACKED = "not tracked by Git"
 BeforeReading = Callable[[Path], None]  # called with each path that loading is about to read
 
@@ -75,7 +77,8 @@ def list_host_files(
 ) -> Source:
     """List the file or folder at `path`. Raises OSError or ValueError.
 
-    A folder is listed without `own_files`, which are the files of the spec itself.
+    A folder is listed without `own_files`, which are the files of the spec itself, and without
+    the folders of solutions.
     """
     path = path.resolve()
     mode = path.stat().st_mode
@@ -144,6 +147,8 @@ def _walk(
                 yield LeftOut(name, "Git's own files")
             elif path.name.startswith(".env"):
                 yield LeftOut(name, "may hold secrets")
+            elif stat.S_ISDIR(mode) and (path in own_files or is_solution_folder(path)):
+                yield LeftOut(name, A_SOLUTION)
             elif path in own_files:
                 yield LeftOut(name, "the spec itself")
             elif tracked is not None and name not in tracked:
@@ -171,6 +176,12 @@ def _entry(root: Path, name: str, mode: int) -> HostFile | LeftOut:
     return HostFile(name, path, link=os.path.relpath(target, path.parent))
 
 
+def _require_within(folder: Path, written: str) -> None:
+    is_plain = not os.path.isabs(written) and ".." not in Path(written).parts
+    if not is_plain or not (folder / written).resolve().is_relative_to(folder.resolve()):
+        raise ValueError("it leads out of the solution's folder")
+
+
 class HostFiles:
     """The host files that one spec reads while it loads.
 
@@ -182,11 +193,14 @@ class HostFiles:
         self._spec = spec
         self._before_reading = before_reading
         self._own_files: set[Path] = set()
+        self._solution_files: set[Path] = set()
         self._sources: dict[tuple[Path, str, Path | None], Source] = {}
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        return tuple(self._sources.values())
+        """Those that the spec names, apart from the files in the folders of its solutions."""
+        folders = {file.parent for file in self._solution_files}
+        return tuple(each for (start, *_), each in self._sources.items() if start not in folders)
 
     def announce_read(self, path: Path) -> Path:
         """Announce that the file or folder `path` is about to be read, and return it."""
@@ -198,6 +212,12 @@ class HostFiles:
         """Leave the spec's file `path` out of copied folders, since the file holds the answers."""
         self._own_files.add(Path(os.path.realpath(path)))
 
+    def add_solution(self, file: Path) -> None:
+        """Leave a solution's folder out of copies, and keep the paths in `file` within it."""
+        self.exclude_from_copies(file)
+        self.exclude_from_copies(file.parent)
+        self._solution_files.add(file)
+
     def source(
         self, written: str, defining_file: Path, ignored: IgnoreFile | None = None
     ) -> Source:
@@ -205,6 +225,8 @@ class HostFiles:
         # Cases share one `Source`, so that its files are listed and hashed only once.
         key = (defining_file.parent, written, ignored.file if ignored else None)
         if key not in self._sources:
+            if defining_file in self._solution_files:
+                _require_within(defining_file.parent, written)
             path = self.announce_read(defining_file.parent / written)
             source = list_host_files(written, path, self._own_files, ignored)
             self._sources[key] = replace(

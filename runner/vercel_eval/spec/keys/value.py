@@ -7,7 +7,7 @@ from typing import Any
 
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import Json
-from vercel_eval.spec.host.files import HostFiles, IgnoreFile, Source
+from vercel_eval.spec.host.files import A_SOLUTION, HostFiles, IgnoreFile, Source
 from vercel_eval.spec.yaml.document import Document, DocumentPath
 from vercel_eval.text import as_text, suggest
 
@@ -139,13 +139,14 @@ class SpecValue:
             hint = "a host path starts from the folder of the file that has it"
             self.error(f"cannot use `{self.value}`: {cause}", hint)
             return Source(self.value, self.defining_file, ())
-        if source.left_out:
-            self.warn(f"left out of `{self.value}`: {_left_out(source)}")
+        # Nobody expects a solution to be copied, so pinning one brings no warning.
+        names = [f"{name} ({why})" for name, why in source.left_out if why != A_SOLUTION]
+        if names:
+            self.warn(f"left out of `{self.value}`: {_listed(names)}")
         return source
 
 
-def _left_out(source: Source) -> str:
-    names = [f"{name} ({reason})" for name, reason in source.left_out]
+def _listed(names: list[str]) -> str:
     listed = ", ".join(names[:_MAX_NAMED])
     if len(names) > _MAX_NAMED:
         listed += f" and {len(names) - _MAX_NAMED} more, listed in source-hashes.json"

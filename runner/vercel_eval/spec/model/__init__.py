@@ -11,6 +11,7 @@ from vercel_eval.spec.model.models import Model
 from vercel_eval.spec.model.programs import Program, ToolRule
 from vercel_eval.spec.model.sandboxes import Route, SandboxSpec
 from vercel_eval.spec.model.services import RemoteServer, Service
+from vercel_eval.spec.model.solutions import Solution
 from vercel_eval.spec.model.spec import Case, Reference, Spec
 from vercel_eval.spec.model.steps import Content, Plan, State, Step
 from vercel_eval.spec.model.task import PHASES, ArtifactPath, ChosenUser, Task
@@ -20,5 +21,5 @@ __all__ = [
     "BUILT_IN_AGENTS", "BUILT_IN_TOOLS", "OWN_TOOLS", "PHASES", "SKIPPED", "Acceptance",
     "AgentSpec", "ArtifactPath", "Case", "Check", "ChosenUser", "Content", "Image", "Model",
     "NamedAgent", "Plan", "Program", "Reference", "RemoteServer", "Route", "SandboxSpec",
-    "Service", "Size", "Spec", "State", "Step", "Task", "ToolRule", "User",
+    "Service", "Size", "Solution", "Spec", "State", "Step", "Task", "ToolRule", "User",
 ]  # fmt: skip

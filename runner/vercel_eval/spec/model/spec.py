@@ -25,6 +25,7 @@ from vercel_eval.spec.keys.value_types import (
 )
 from vercel_eval.spec.model.acceptances import ACCEPTANCES, Acceptance
 from vercel_eval.spec.model.agents import AgentSpec, NamedAgent
+from vercel_eval.spec.model.solutions import SOLUTIONS, Solution
 from vercel_eval.spec.model.steps import Plan, step_list
 from vercel_eval.spec.model.task import TRIAL_COUNT, Task
 
@@ -49,6 +50,12 @@ class Reference(NamedTuple):
     case: str
     plan: Plan
     is_conversation: bool = False
+    solution: str | None = None  # the name of the solution that stands in for a missing plan
+
+    @property
+    def subject(self) -> str:
+        """What a message calls the plan."""
+        return "the plan" if self.solution is None else f"the solution `{self.solution}`"
 
     @property
     def actions(self) -> Plan:
@@ -74,6 +81,7 @@ class Case:
     own: Mapping[str, Any] = field(default_factory=dict)
     tags: tuple[str, ...] = field(default=(), compare=False)  # they stand in `vars` too
     accept: tuple[Acceptance, ...] = field(default=(), compare=False)
+    solutions: tuple[Solution, ...] = field(default=(), compare=False)  # its own come first
     # Set by `check`, whose variants have plans of their own and are compared with the original's.
     reference: Reference | None = field(default=None, compare=False)
 
@@ -160,6 +168,8 @@ class Spec(Task):
     places: Mapping[tuple[str, ...], Location] = field(
         default_factory=dict, compare=False, repr=False
     )
+    # The patterns under `solutions`, each after the folder that it starts from.
+    solution_patterns: tuple[tuple[Path, str], ...] = field(default=(), compare=False)
     sources: tuple[Source, ...] = field(default=(), compare=False)
     warnings: tuple[Problem, ...] = field(default=(), compare=False)
     # The agents that a run brings to the spec, from a file, the Python API or a preset.
@@ -175,6 +185,7 @@ class Spec(Task):
                 "file's own keys win over all.",
                 default=None,
             ),
+            "solutions": SOLUTIONS,  # each case holds those that apply to it
         }
 
     def for_case(self, case: Case) -> Self:
@@ -195,7 +206,21 @@ class Spec(Task):
         ]
 
     def plan_of(self, case: Case) -> Plan | None:
-        """The case's own plan, or else the spec's."""
+        """The case's own plan, or else the spec's, or else that of a solution that must pass."""
+        stand_in = self.stand_in_of(case)
+        return stand_in.plan if stand_in else self._written_plan(case)
+
+    def solutions_of(self, case: Case) -> tuple[Solution, ...]:
+        return case.solutions
+
+    def stand_in_of(self, case: Case) -> Solution | None:
+        """The first solution that must pass, if the case has no plan but that one."""
+        first = next((each for each in case.solutions if each.expect == "pass"), None)
+        written = self._written_plan(case)
+        # For `same_as`, the loader makes the solution's plan the case's, so that it is stored.
+        return first if first and (written is None or written is first.plan) else None
+
+    def _written_plan(self, case: Case) -> Plan | None:
         return self.agent_of(case).plan if case.plan is None else case.plan
 
     def tags_of(self, case: Case) -> tuple[str, ...]:
@@ -210,7 +235,9 @@ class Spec(Task):
 
     def reference_of(self, case: Case) -> Reference:
         is_conversation = self.agent_of(case).user is not None
-        return case.reference or Reference(case.id, self.plan_of(case) or (), is_conversation)
+        stand_in = self.stand_in_of(case)
+        name = stand_in.name if stand_in else None
+        return case.reference or Reference(case.id, self.plan_of(case) or (), is_conversation, name)
 
     @cached_property
     def digest(self) -> str:

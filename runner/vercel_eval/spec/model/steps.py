@@ -1,5 +1,6 @@
 """Steps, which `seed`, `teardown`, `agent.plan`, `reset`, `ready` and `state` share."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -40,11 +41,15 @@ from vercel_eval.spec.keys.value_types import (
 from vercel_eval.spec.templates.names import TemplateNames
 
 STEP_TIMEOUT = 120.0
+_CONTENT_KEYS = ("text", "json", "from", "link", "folder")
+_OCTAL = r"^(0o?)?[0-7]{3,4}$"
+_WRITE_A_MODE = "Write three or four octal digits, such as 644 or 755."
 # The kinds of step, each with the keys that no other kind may have.
 _OWN_KEYS = {
     "call": ("args",),
     "run": ("env", "background", "user"),
-    "write": ("text", "json", "from"),
+    "write": (*_CONTENT_KEYS, "mode"),
+    "remove": (),
     "read": (),
     "respond": (),
 }
@@ -79,7 +84,15 @@ _ACTIONS = {
     ),
     "write": Key(
         TEXT,
-        "Write this path, relative to the sandbox's workspace, from text, json or from.",
+        "Write this path, relative to the sandbox's workspace, from text, json, from, link or "
+        "folder.",
+        default=None,
+        templates=Templates.LITERAL,
+        filled=FilledAs.SANDBOX_PATH,
+    ),
+    "remove": Key(
+        TEXT,
+        "Remove this file, link or folder, relative to the sandbox's workspace, if it exists.",
         default=None,
         templates=Templates.LITERAL,
         filled=FilledAs.SANDBOX_PATH,
@@ -100,6 +113,14 @@ _ACTIONS = {
         templates=Templates.LITERAL,
         filled=FilledAs.HOST_PATH,
     ),
+    "link": Key(
+        TEXT,
+        "Write a symbolic link with this target.",
+        default=None,
+        templates=Templates.LITERAL,
+        filled=FilledAs.TEXT,
+    ),
+    "folder": Key(one_of(True), "With true, make a folder.", default=None),
     "respond": Key(
         TEXT_OR_EMPTY, "The plan's answer. Rendered.", default=None, templates=Templates.RENDERED
     ),
@@ -109,13 +130,25 @@ _ACTIONS = {
 class Content(NamedTuple):
     """What a `write` step writes."""
 
-    form: str  # text, json or from
-    value: Any  # text, a JSON value or a `Source`, in that order
+    form: str  # text, json, from, link or folder
+    value: Any  # text, a JSON value, a `Source`, the link's target or True, in that order
+
+
+def _read_mode(place: SpecValue, declared: Declarations) -> int | None:
+    """The digits are octal as they are spelled, whichever number YAML makes of them."""
+    digits = place.text() or ""
+    if re.match(_OCTAL, digits):
+        return int(digits, 8)
+    place.error(f"{digits} is not valid for `mode`", _WRITE_A_MODE)
+    return None
+
+
+_MODE = text_matching(_OCTAL, _WRITE_A_MODE, type=["string", "integer"]).read_by(_read_mode)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Step(Part):
-    kind: str  # call, run, write, read or respond
+    kind: str  # call, run, write, remove, read or respond
     target: Any  # the value of the key that names the kind: a `Command` for `run`, otherwise text
     # It stays empty for `call` and `respond`.
     sandbox: str = spec_key(
@@ -130,6 +163,17 @@ class Step(Part):
         ENV, "Variables for the command. Values are rendered.", default={}
     )
     content: Content | None
+    mode: int | None = spec_key(
+        _MODE,
+        "The permissions of the file or folder, such as 644 or 755. With it, the step replaces "
+        "whatever is at the path, and follows no link there.",
+        default=None,
+    )
+    literal: bool = spec_key(
+        BOOLEAN,
+        "Take the step as it is written: only its `when` is rendered or filled in.",
+        default=False,
+    )
     background: bool = spec_key(BOOLEAN, "Go on without waiting for the command.", default=False)
     timeout: float | None = spec_key(
         DURATION,
@@ -176,6 +220,8 @@ class Step(Part):
             _check_keys(place, kind, declared)
         when = CONDITION.read(place["when"], declared)
         declared = declared.under(when)
+        if place["literal"].value:
+            declared = replace(declared, names=replace(declared.names, is_literal=True))
         actions = {name: key.read(place, name, declared) for name, key in _ACTIONS.items()}
         return cls.from_keys(
             place,
@@ -203,6 +249,12 @@ class Step(Part):
             return self.content.value
         return None
 
+    @property
+    def replaces(self) -> bool:
+        """Whether a `write` says in full what is to be at its path, whatever is there now."""
+        is_link_or_folder = self.content is not None and self.content.form in ("link", "folder")
+        return is_link_or_folder or self.mode is not None
+
 
 Plan = tuple[Step, ...]
 
@@ -223,7 +275,9 @@ def read_steps(place: SpecValue, declared: Declarations) -> tuple[Plan, Template
 
 
 _STEP = named(
-    "step", object_of(Step), "One step. One of call, run, write, read and respond names its kind."
+    "step",
+    object_of(Step),
+    "One step. One of call, run, write, remove, read and respond names its kind.",
 )
 
 
@@ -293,13 +347,13 @@ def _check_keys(place: SpecValue, kind: str, declared: Declarations) -> None:
         place["user"].error("a plan has the agent's rights", "set `agent.run_as`")
     if kind == "call":
         target.refers("MCP service", declared.servers, target.value.partition(".")[0])
-    if kind in ("read", "write") and str(target.value).startswith("~/"):
+    if kind in ("read", "write", "remove") and str(target.value).startswith("~/"):
         hint = "a `run` step can reach $HOME"
         target.warn("`~` is not expanded here, so this is a folder named `~`", hint)
 
 
 def _sandbox(place: SpecValue, kind: str, declared: Declarations) -> str:
-    if kind in ("run", "write", "read"):
+    if kind in ("run", "write", "remove", "read"):
         return declared.sandbox(place)
     if "sandbox" in place:
         declared.sandbox(place)  # it has no effect here, but a wrong name is still a mistake
@@ -307,10 +361,15 @@ def _sandbox(place: SpecValue, kind: str, declared: Declarations) -> str:
 
 
 def _content(place: SpecValue) -> Content | None:
-    form = place.kind("a `write` step", _OWN_KEYS["write"])
+    form = place.kind("a `write` step", _CONTENT_KEYS)
     if not form:
         return None
-    return Content(form, place[form].source() if form == "from" else place[form].value)
+    value = place[form].source() if form == "from" else place[form].value
+    if "mode" in place and form == "link":
+        place["mode"].error("a link has no `mode`")
+    if "mode" in place and form == "from" and value.path.is_dir():
+        place["mode"].error("`mode` is for one file, and `from` names a folder")
+    return Content(form, value)
 
 
 def _timeout(place: SpecValue, declared: Declarations) -> float | None:

@@ -42,6 +42,7 @@ class TemplateNames:
     has_several_cases: bool = False  # if so, a message names the case
     # By case id, such as "row 3 of cases.csv".
     rows: Mapping[str, str] = field(default_factory=dict)
+    is_literal: bool = False  # within a step with `literal`, where nothing is a template
 
     @cached_property
     def vars(self) -> set[str]:
@@ -64,7 +65,7 @@ class TemplateNames:
 
     def warn_of_templates(self, place: SpecValue, hint: str = "") -> None:
         """Warn of what looks like a template in a field that is not rendered."""
-        for each in _strings(place):
+        for each in () if self.is_literal else _strings(place):
             for name in re.findall(r"\{\{-?\s*(\w+)", each.value):
                 if name in (*self.vars, *self.saved, "secrets"):
                     each.warn(
@@ -74,7 +75,7 @@ class TemplateNames:
 
     def check_template(self, place: SpecValue, text: str) -> None:
         """Check that `text` is a valid template, and uses only what is defined here."""
-        if not is_template(text):
+        if self.is_literal or not is_template(text):
             return
         from vercel_eval.spec.templates.jinja import references
 

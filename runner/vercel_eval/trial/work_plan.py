@@ -1,0 +1,116 @@
+"""Turns what an agent did into a plan that does the same, for replay and for `pin`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
+
+from vercel_eval.json_types import Json
+from vercel_eval.records.types.transcript import Call, Transcript
+from vercel_eval.records.types.work import FileChange, Work
+from vercel_eval.spec.host.files import HostFile, Source
+from vercel_eval.spec.introspection import walk
+from vercel_eval.spec.model import Content, Plan, Step, Task
+from vercel_eval.spec.templates.rendering import is_template
+from vercel_eval.text import brief
+
+ContentPath = Callable[[str], Path]  # gives the host file for a `FileVersion.content`
+
+
+class UnrepeatableWork(Exception):
+    """No plan can reproduce the work. The message says why."""
+
+
+@dataclass
+class _Turn:
+    calls: list[Call] = field(default_factory=list)
+    changes: list[FileChange] = field(default_factory=list)
+    answer: str | None = None
+
+
+def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: ContentPath) -> Plan:
+    """For each turn the calls to services, then the files, then the answer.
+
+    Calls of built-in tools and of a program's own tools are left out, since their effect is the
+    files. So are files outside the agent's sandbox, which are the effect of calls.
+    Raises `UnrepeatableWork`.
+    """
+    if work.incomplete:
+        raise UnrepeatableWork(f"the work is incomplete: {work.incomplete}")
+    services = service_names(task)
+    steps = []
+    for turn in _turns(work, transcript):
+        for call in turn.calls:
+            if call.through_gateway and call.tool.partition(".")[0] in services:
+                step = _step(task, "call", call.tool)
+                steps.append(replace(step, args=call.args, may_fail=not call.ok))
+        own = [change for change in turn.changes if change.sandbox == task.agent.sandbox]
+        steps += _file_steps(own, task, content_path)
+        if turn.answer is not None:
+            steps.append(_step(task, "respond", turn.answer))
+    return tuple(map(_kept_as_text, steps))
+
+
+def service_names(task: Task) -> set[str]:
+    """The services whose calls a plan repeats."""
+    local = {service.name for _, service in task.services if service.mcp or service.protocol}
+    return local | set(task.servers)
+
+
+def _turns(work: Work, transcript: Transcript) -> list[_Turn]:
+    """What came after the conversation's last answer joins its last turn, where a plan ends."""
+    turns = [_Turn(answer=answer) for answer in transcript.responses]
+    if transcript.awaits_an_answer or not turns:
+        turns.append(_Turn())
+    answered = 0
+    for entry in transcript.entries:
+        turns[min(answered, len(turns) - 1)].calls += entry.calls
+        answered += entry.is_response
+    for change in work.changes:
+        turns[min(max(change.turn, 1), len(turns)) - 1].changes.append(change)
+    return turns
+
+
+def _file_steps(
+    changes: Sequence[FileChange], task: Task, content_path: ContentPath
+) -> Iterator[Step]:
+    """Removals first, and then each folder before what it holds."""
+    by_path = {PurePosixPath(change.path): change for change in changes}
+    emptied = {path for path, it in by_path.items() if not it.after or it.after.kind != "folder"}
+    for path, change in sorted(by_path.items()):
+        if change.after is None and emptied.isdisjoint(path.parents):
+            yield _step(task, "remove", change.path)
+    for _, change in sorted(by_path.items()):
+        if change.after:
+            yield _write_step(change, task, content_path)
+
+
+def _write_step(change: FileChange, task: Task, content_path: ContentPath) -> Step:
+    after = change.after
+    assert after
+    name = brief(change.path, 200)
+    step = _step(task, "write", change.path)
+    if after.is_redacted:
+        raise UnrepeatableWork(f"a secret was redacted from {name}")
+    if after.kind == "special":
+        raise UnrepeatableWork(f"{name} is a socket, a pipe or a device, which no step can make")
+    if after.kind == "folder":
+        return replace(step, content=Content("folder", True), mode=after.mode)
+    if after.kind == "link" and after.link:
+        return replace(step, content=Content("link", after.link))
+    if after.content is None:
+        raise UnrepeatableWork(f"the content of {name} was not kept")
+    path = content_path(after.content)
+    source = Source(str(path), path, (HostFile("", path),))
+    return replace(step, content=Content("from", source), mode=after.mode)
+
+
+def _step(task: Task, kind: str, target: str) -> Step:
+    sandbox = task.agent.sandbox if kind in ("write", "remove") else ""
+    return Step(at=task.agent.at, kind=kind, target=target, sandbox=sandbox, content=None)
+
+
+def _kept_as_text(step: Step) -> Step:
+    """`step` as a literal one, if something that the agent wrote would be taken for a template."""
+    written: list[Json] = [step.target, step.args, step.content]
+    has_braces = any(isinstance(part, str) and is_template(part) for part in walk(written))
+    return replace(step, literal=has_braces)
