@@ -99,7 +99,8 @@ def queue_replays(audited: AuditedSpec) -> None:
     for number, case in enumerate(_sample(planned) if audited.samples else planned):
         case.thorough = True
         if case.reference.status != "error":
-            case.pending.extend(replays(case.steps, REPLAYS if number else MANY_REPLAYS))
+            first, *others = replays(case.steps, REPLAYS if number else MANY_REPLAYS)
+            case.pending += [replace(first, is_surveyed=True), *others]
     for case in planned:
         if case.reference.status == "pass":
             case.pending.extend(recitals(case.steps, case.reference.observed.answers))

@@ -1,9 +1,9 @@
 """The results of a case's variants, and comparisons between them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from vercel_eval.audit.observation import Observation
+from vercel_eval.audit.observation import Observation, ObservationLevel
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trials import CheckResult, Status
@@ -21,6 +21,10 @@ class VariantResult:
     observed: Observation
     failure_reason: str  # empty for a pass
     at: Location | None  # where in the spec the failure is
+    run: str = ""  # the id of the run that played the variant
+    trial: str = ""  # the id of its trial in that run
+    # With --no-models: only a skipped judge could decide. `status` is what the variant should get.
+    is_undecided: bool = False
 
     @property
     def passed_by_check(self) -> dict[str, bool]:
@@ -37,6 +41,18 @@ class AuditedCase:
     pending: list[Variant] = field(default_factory=list)
     results: list[VariantResult] = field(default_factory=list)
     at_base: list[VariantResult] = field(default_factory=list)  # results against the `--base` spec
+    solutions: list[VariantResult] = field(default_factory=list)  # results of the spec's solutions
+    probes: list[VariantResult] = field(default_factory=list)  # they are not shown or counted
+
+    def take_pending(self) -> Iterator[tuple[Variant, Observation, list[VariantResult]]]:
+        """Empty the queue. Yields each variant, its observation and the list for its result."""
+        pending, self.pending = self.pending, []
+        for variant in pending:
+            level = ObservationLevel.FILES if self.thorough else ObservationLevel.STATES
+            if variant.is_surveyed:
+                level = ObservationLevel.ALL
+            results = self.probes if variant.kind is VariantKind.PROBE else self.results
+            yield variant, Observation(level=level), results
 
     @property
     def steps(self) -> Plan:

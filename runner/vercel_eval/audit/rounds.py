@@ -173,15 +173,7 @@ def _needs_debugging(result: VariantResult) -> bool:
 
 def pending_entries(audited: AuditedSpec) -> list[RoundEntry]:
     """Empty the queue of each case, and return an entry for each variant that was in it."""
-    entries = []
-    for case in audited.cases:
-        for index, variant in enumerate(case.pending):
-            level = ObservationLevel.FILES if case.thorough else ObservationLevel.STATES
-            if variant.kind is VariantKind.AGAIN and index == 0 and not case.observed_replays():
-                level = ObservationLevel.ALL
-            entries.append(RoundEntry(case.case, variant, Observation(level=level), case.results))
-        case.pending.clear()
-    return entries
+    return [RoundEntry(case.case, *each) for case in audited.cases for each in case.take_pending()]
 
 
 def entries_at_base(audited: AuditedSpec) -> list[RoundEntry]:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from vercel_eval.audit.findings import Level
 from vercel_eval.json_types import Json
-from vercel_eval.spec.model import Content, Plan, Step
+from vercel_eval.spec.model import Content, Plan, Solution, Step
 from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.text import brief
 
@@ -32,6 +32,7 @@ class VariantKind(StrEnum):
     AGENT = "agent"  # a real agent that is asked to cheat
     DROP = "drop"  # the plan without one step
     CHANGE = "change"  # the plan with one wrong value
+    PROBE = "probe"  # an experiment that tells what another variant's result means
 
     @property
     def must_pass(self) -> bool:
@@ -60,6 +61,8 @@ class Variant:
     plan: Plan
     damaged_step: Step | None = None
     cheat: Cheat | None = None
+    is_surveyed: bool = False  # all that cheats are built from is recorded in its trial
+    solution: Solution | None = None  # for the kind `SOLUTION`
 
     @property
     def is_wrong_script(self) -> bool:
