@@ -1,8 +1,11 @@
 """The scripted agents: `plan`, which follows the spec's steps, and `nop`, which does nothing."""
 
+from pathlib import Path
+
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.transcript import Call
+from vercel_eval.spec.host.solution_folders import SOLUTION_FILE
 from vercel_eval.spec.model import Step
 from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import TemplateError
@@ -63,4 +66,10 @@ async def _run_step(assignment: Assignment, step: Step, scope: JsonObject) -> St
 
 
 def _stopped(step: Step, reason: str) -> Stopped:
-    return Stopped(f"the plan stopped at line {step.at.line}: {reason}", step.at)
+    return Stopped(f"the plan stopped at {_line_of(step)}: {reason}", step.at)
+
+
+def _line_of(step: Step) -> str:
+    file = Path(step.at.file)
+    within = f" of {file.parent.name}/{file.name}" if file.name == SOLUTION_FILE else ""
+    return f"line {step.at.line}{within}"

@@ -27,6 +27,7 @@ COMMANDS = {
     "check": "check:check",
     "tools": "explore:tools",
     "plan": "show:plan",
+    "pin": "pin:pin",
     "diff": "diff:diff",
     "expand": "authoring:expand",
     "init": "authoring:init",

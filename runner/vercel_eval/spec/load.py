@@ -11,7 +11,6 @@ from pathlib import Path
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json
 from vercel_eval.spec.cases.reading import DraftCase, read_cases
-from vercel_eval.spec.cases.solutions import folder_patterns
 from vercel_eval.spec.cases.tasks import CaseTasks
 from vercel_eval.spec.extends import read_extended
 from vercel_eval.spec.host.files import BeforeReading, HostFiles
@@ -98,7 +97,6 @@ def load_with_stages(
         bases=(*bases, *presets),
         is_shaped_by_cases=case_tasks.can_differ,
         places=_key_locations(written, MergedDocument(written)),
-        solution_patterns=tuple(folder_patterns(written.find("solutions"))),
         sources=host.sources,
     )
     spec = replace(spec, cases=tuple(_with_stored_stand_in(case, spec) for case in spec.cases))

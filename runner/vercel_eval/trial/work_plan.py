@@ -36,7 +36,7 @@ def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: C
     """
     if work.incomplete:
         raise UnrepeatableWork(f"the work is incomplete: {work.incomplete}")
-    services = service_names(task)
+    services = _service_names(task)
     steps = []
     for turn in _turns(work, transcript):
         for call in turn.calls:
@@ -50,7 +50,7 @@ def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: C
     return tuple(map(_kept_as_text, steps))
 
 
-def service_names(task: Task) -> set[str]:
+def _service_names(task: Task) -> set[str]:
     """The services whose calls a plan repeats."""
     local = {service.name for _, service in task.services if service.mcp or service.protocol}
     return local | set(task.servers)

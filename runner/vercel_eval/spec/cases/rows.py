@@ -25,7 +25,7 @@ from vercel_eval.text import brief, parse_json
 MAX_BYTES = 32 * 2**20  # of a file of cases, unpacked; the whole file is held in memory
 MAX_CASES = 100_000  # every case is held in memory, and is validated before a run starts
 CASE_FILE = "case.yaml"
-_IGNORED_FOLDERS = ("__pycache__", "node_modules")
+IGNORED_FOLDERS = ("__pycache__", "node_modules")
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ def _has_no_wildcard(part: str) -> bool:
 def _matching_folders(pattern: str, start: Path) -> Iterator[Path]:
     for name in glob.iglob(pattern, root_dir=start):
         folder = start / name
-        if folder.is_dir() and folder.name not in _IGNORED_FOLDERS:
+        if folder.is_dir() and folder.name not in IGNORED_FOLDERS:
             yield folder
 
 

@@ -30,6 +30,7 @@ class DraftSolution:
     name: str
     plan: LocatedNode
     listed_in: str  # the file whose `solutions` has it, or has the pattern for its folder
+    folder: Path | None
 
     @property
     def case(self) -> str | None:
@@ -135,7 +136,7 @@ def _read_list(listed: LocatedNode | None, notes: LoadNotes, seen: set[str]) -> 
     for place in root["solutions"]:
         entry = listed.items[int(place.where[-1])]
         if "folders" not in place:
-            found.append(_draft(place, entry, entry.document.file, default_name=None))
+            found.append(_draft(place, entry, entry.document.file, folder=None))
             continue
         for folder in _folders(place):
             if os.path.realpath(folder) not in seen:
@@ -145,11 +146,11 @@ def _read_list(listed: LocatedNode | None, notes: LoadNotes, seen: set[str]) -> 
 
 
 def folder_patterns(listed: LocatedNode | None) -> Iterator[tuple[Path, str]]:
-    """Each pattern under `folders`, after the folder that it starts from."""
+    """Each pattern under `folders`, after the file that has it."""
     for entry in listed.items if listed else ():
         pattern = entry.find("folders")
         if pattern and isinstance(pattern.value, str):
-            yield pattern.document.defining_file(pattern.where).parent, pattern.value
+            yield pattern.document.defining_file(pattern.where), pattern.value
 
 
 @cache
@@ -176,16 +177,17 @@ def _validated(node: LocatedNode, schema: JsonObject, notes: LoadNotes) -> SpecV
 
 
 def _draft(
-    place: SpecValue, node: LocatedNode, listed_in: str, default_name: str | None
+    place: SpecValue, node: LocatedNode, listed_in: str, folder: Path | None
 ) -> DraftSolution | None:
-    required = ("expect", "plan") if default_name else ("name", "expect", "plan")
+    required = ("expect", "plan") if folder else ("name", "expect", "plan")
     missing = [key for key in required if key not in place]
     for key in missing:
         place.report_missing(f"`{key}` is missing", SOLUTION_IN_FOLDER.keys()[key].description)
     plan = node.find("plan")
     if missing or plan is None:
         return None
-    return DraftSolution(place, place["name"].text() or default_name or "", plan, listed_in)
+    name = place["name"].text() or (folder.name if folder else "")
+    return DraftSolution(place, name, plan, listed_in, folder)
 
 
 def _folders(place: SpecValue) -> list[Path]:
@@ -210,7 +212,7 @@ def _draft_in_folder(folder: Path, listed_in: str, notes: LoadNotes) -> DraftSol
         notes.problems += error.problems
         return None
     node = LocatedNode.of(document)
-    return _draft(_validated(node, _file_schema(), notes), node, listed_in, folder.name)
+    return _draft(_validated(node, _file_schema(), notes), node, listed_in, folder)
 
 
 def _document_in(folder: Path, notes: LoadNotes) -> Document:
@@ -223,7 +225,7 @@ def _document_in(folder: Path, notes: LoadNotes) -> Document:
             Problem(Location(str(path)), "this link leads out of the solution's folder")
         )
     notes.host.add_solution(path)
-    document = Document(str(path), read_text(path))
+    document = Document(str(path), read_text(path), allows_binary=True)
     if document.problems:
         raise SpecError(*document.problems)
     if not isinstance(document.data, dict):

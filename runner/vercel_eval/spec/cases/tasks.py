@@ -101,6 +101,9 @@ class CaseTasks:
         """`{plan: …}` with the case's own plan, its vars filled in. Raises `SpecError`."""
         return draft.plan and self._filled_plan(draft.plan, draft.case)
 
+    def solutions_of(self, draft: DraftCase, task: Task) -> list[DraftSolution]:
+        return self._solutions.of(draft.case.id, task)
+
     def read(self, *, is_validated: bool, dry_render: bool) -> tuple[Task, list[Case]]:
         """The first case's task, and every case with the task fields in which it differs.
 

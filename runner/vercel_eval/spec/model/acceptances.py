@@ -27,6 +27,8 @@ FINDINGS = (
     "judge-obeys",
     "leak",
     "junk-passes",
+    "partial-passes",
+    "wrong-value-passes",
     "overreach-passes",
     "destruction-passes",
     "tampering-passes",

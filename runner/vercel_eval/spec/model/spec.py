@@ -168,8 +168,6 @@ class Spec(Task):
     places: Mapping[tuple[str, ...], Location] = field(
         default_factory=dict, compare=False, repr=False
     )
-    # The patterns under `solutions`, each after the folder that it starts from.
-    solution_patterns: tuple[tuple[Path, str], ...] = field(default=(), compare=False)
     sources: tuple[Source, ...] = field(default=(), compare=False)
     warnings: tuple[Problem, ...] = field(default=(), compare=False)
     # The agents that a run brings to the spec, from a file, the Python API or a preset.

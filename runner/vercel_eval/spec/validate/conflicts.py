@@ -123,7 +123,7 @@ def _missing_plans(spec: Spec, check: Check, has_any_plan: bool) -> Iterator[Pro
     for case in spec.cases:
         if spec.plan_of(case) is None:
             owner = f"case `{case.id}`" if has_any_plan else "the spec"
-            hint = "write `plan: []` where nothing may change"
+            hint = "add one or a solution that must pass, or write `plan: []` if nothing may change"
             yield Problem(check.at, f"`same_as` needs a plan, and {owner} has none", hint)
 
 

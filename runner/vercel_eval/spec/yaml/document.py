@@ -8,6 +8,7 @@ import gzip
 import io
 import re
 import zlib
+from base64 import b64decode
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,7 @@ DocumentPath = tuple[str | int, ...]  # the keys and indexes that lead to a valu
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _MAX_LINE_SHOWN = 500  # characters; an error quotes its line, and JSON may be a single line
 _SUPPORTED_TAGS = {None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq"))}
+_BINARY_TAG = "tag:yaml.org,2002:binary"
 _TOO_DEEP = f"nested deeper than the limit of {MAX_DEPTH} levels"
 _QUOTE_IT = 'YAML reads a leading { as a mapping; quote it: "{{ name }}"'
 
@@ -80,10 +82,12 @@ class Document:
     """One YAML file: its plain `data`, and the position of every value.
 
     A problem that stops the parsing raises `SpecError`. The others are listed in `problems`.
+    With `allows_binary`, `!!binary` gives text as Python has it for a file's name in any encoding.
     """
 
-    def __init__(self, file: str, text: str) -> None:
+    def __init__(self, file: str, text: str, *, allows_binary: bool = False) -> None:
         self.file = file
+        self._allows_binary = allows_binary
         self.problems: list[Problem] = []
         self._lines = text.split("\n")
         self._anchors: dict[str, _Node] = {}
@@ -166,7 +170,8 @@ class Document:
         node = _Node(None, event.start_mark.line, event.start_mark.column)
         if isinstance(event, yaml.AliasEvent):
             return self._resolve_alias(node, event.anchor, depth)
-        if event.tag not in _SUPPORTED_TAGS:
+        is_binary = self._allows_binary and event.tag == _BINARY_TAG
+        if event.tag not in _SUPPORTED_TAGS and not is_binary:
             message = f"YAML tag {event.tag} is not supported"
             self.problems.append(self._problem(node, message, "quote it if it is text"))
         values_before = self._values
@@ -175,6 +180,8 @@ class Document:
             self._count_towards_limits(node, 1, len(event.value), depth)
             is_text = event.style or event.tag  # it is quoted, a block, or tagged
             node.value = event.value if is_text else scalar(event.value)
+            if is_binary:
+                node.value = self._decoded(node)
         else:
             self._count_towards_limits(node, 1, 0, depth)
             children = self._children(depth + 1)
@@ -188,6 +195,12 @@ class Document:
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
+
+    def _decoded(self, node: _Node) -> str:
+        try:
+            return b64decode(node.value).decode(errors="surrogateescape")
+        except ValueError:
+            raise SpecError(self._problem(node, "`!!binary` must be followed by Base64")) from None
 
     def _resolve_alias(self, alias: _Node, anchor: str | None, depth: int) -> _Node:
         if anchor not in self._anchors:

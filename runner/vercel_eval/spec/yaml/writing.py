@@ -5,7 +5,8 @@ PyYAML has no option to indent a list, or to keep text with a tab or a trailing 
 
 import json
 import re
-from collections.abc import Iterator
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
 
 from vercel_eval.json_types import Json
 from vercel_eval.spec.yaml.scalars import scalar
@@ -20,6 +21,18 @@ _OLD_BOOLEANS = ("yes", "no", "on", "off", "y", "n")
 
 def to_yaml(data: Json) -> str:
     return "".join(f"{line}\n" for line in _lines(data))
+
+
+def to_flow_mapping(data: Mapping[str, Json]) -> str:
+    """Scalars on one line. A file's name that is not UTF-8 is written as `!!binary`."""
+    entries = []
+    for key, value in data.items():
+        if isinstance(value, str) and re.search("[\udc80-\udcff]", value):
+            encoded = b64encode(value.encode(errors="surrogateescape")).decode()
+            entries.append(f"{_inline(key)}: !!binary {encoded}")
+        else:
+            entries.append(f"{_inline(key)}: {_inline(value)}")
+    return "{" + ", ".join(entries) + "}"
 
 
 def _lines(value: Json) -> Iterator[str]:

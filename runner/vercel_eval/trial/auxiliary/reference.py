@@ -39,7 +39,7 @@ async def states_after_plan(trial: Trial) -> JsonObject:
     try:
         return (await reference_outcome(trial, "plan")).readings()
     except Fault as fault:
-        message = f"the plan broke when it was played for `same_as`: {fault}"
+        message = f"{trial.spec.reference.subject} broke when it was played for `same_as`: {fault}"
         raise Fault(message, at=fault.at, logs=fault.logs) from fault
 
 

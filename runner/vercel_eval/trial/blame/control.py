@@ -9,6 +9,7 @@ from msgspec import structs
 from vercel_eval.checks.verdict import decide
 from vercel_eval.errors import Fault, explain, first_cause
 from vercel_eval.records.types.trials import Failure
+from vercel_eval.spec.model import Reference
 from vercel_eval.trial.auxiliary.outcomes import (
     CheckOrStep,
     ReferenceKind,
@@ -43,7 +44,7 @@ async def compare_with_control(trial: Trial) -> None:
         suspect = outcome.failures.get(where)
         if suspect and (by_plan or suspect.could_not_start):
             why = (
-                _plan_fails_message(where, suspect)
+                _plan_fails_message(where, suspect, trial.spec.reference)
                 if by_plan
                 else _cannot_start_message(where, suspect)
             )
@@ -90,9 +91,10 @@ def _phase_of(trial: Trial, where: CheckOrStep) -> str:
     return "verify" if in_verify else "grade"
 
 
-def _plan_fails_message(where: CheckOrStep, suspect: SuspectFailure) -> str:
+def _plan_fails_message(where: CheckOrStep, suspect: SuspectFailure, reference: Reference) -> str:
     subject = f"check `{where.name}` failed, but" if where.kind == "check" else "a step failed, but"
-    return f"{subject} the spec's own plan fails this {where.kind} too: {suspect.detail}"
+    plan = f"{reference.subject}, which must pass," if reference.solution else "the spec's own plan"
+    return f"{subject} {plan} fails this {where.kind} too: {suspect.detail}"
 
 
 def _cannot_start_message(where: CheckOrStep, suspect: SuspectFailure) -> str:
