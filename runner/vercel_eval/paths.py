@@ -2,6 +2,7 @@
 
 import os
 import stat
+import threading
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -49,7 +50,7 @@ def write_atomically(path: Path, data: bytes) -> None:
     """Write `data` so that a reader sees either the old file or all of the new one."""
     if not path.parent.is_dir():
         path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{threading.get_native_id()}.partial")
     try:
         partial.write_bytes(data)
         partial.replace(path)

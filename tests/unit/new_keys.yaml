@@ -21,6 +21,7 @@ agents:
 scoring:
   checks:
     - {name: a, response: {contains: Done}}
+work: {ignore: ["*.log"]}
 cases: [{id: one}, {id: two}]
 solutions:
   - {name: silent, expect: {a: fail}, case: two, plan: []}

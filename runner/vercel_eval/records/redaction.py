@@ -69,6 +69,10 @@ class Redactor:
         self._secrets = secrets
         self._search = _SecretSearch(secrets)
 
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._secrets)
+
     def with_secrets(self, secrets: Mapping[str, str]) -> "Redactor":
         """A new redactor that also masks `secrets`."""
         return Redactor({**self._secrets, **secrets})

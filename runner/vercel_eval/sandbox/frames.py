@@ -115,6 +115,62 @@ class PathAnswer(TypedDict):
     path: str
 
 
+# Of a change in a `kept` zone the content is sent, of one in a `listed` zone only the metadata,
+# and a `skipped` zone is not looked at.
+Zone = Literal["kept", "listed", "skipped"]
+
+
+class ZoneRule(TypedDict):
+    name: str  # a regular expression for the last part of a path, which is quick to test
+    path: str  # one for the whole path, which is relative if it is in the workspace
+    zone: Zone
+
+
+class TrackRequest(AsUser):
+    """Sets which changes to files `changes` reports. `user` is the agent's."""
+
+    kept: list[str]  # the paths at which a `kept` zone starts
+    lists_the_rest: bool  # the rest of the sandbox is a `listed` zone
+    rules: list[ZoneRule]  # the last that matches decides
+    max_held: int  # how many folders, and how many entries of one folder, may be in memory
+
+
+class ChangesRequest(TypedDict):
+    """Starts or continues a scan for what has changed since the last scan."""
+
+    is_silent: bool  # the changes are only taken note of
+    is_last: bool
+
+
+class Version(TypedDict, total=False):
+    mode: int  # as `st_mode`
+    size: int
+    link: str
+    modified: int
+    owner: int
+    is_hard_link: bool
+    data: str  # the content, if it is sent; in `after`, it is empty and follows the pieces
+
+
+class Change(TypedDict):
+    path: str
+    zone: Zone
+    before: Version | None
+    after: Version | None
+
+
+class ChangesAnswer(TypedDict):
+    changes: list[Change | str]  # a text is a piece of the content of the next change's `after`
+    problems: dict[Zone, str]  # why changes are missing
+    is_done: bool
+
+
+class SurvivorsAnswer(TypedDict):
+    """Whether a process that a group's commands started is alive."""
+
+    any: bool
+
+
 class PortsRequest(TypedDict):
     ports: list[int]  # 0 stands for any free port
 

@@ -278,6 +278,18 @@ class Link:
         self, op: Literal["remove"], **fields: Unpack[frames.RemoveRequest]
     ) -> frames.Empty: ...
     @overload
+    async def ask(
+        self, op: Literal["track"], **fields: Unpack[frames.TrackRequest]
+    ) -> frames.Empty: ...
+    @overload
+    async def ask(
+        self, op: Literal["changes"], **fields: Unpack[frames.ChangesRequest]
+    ) -> frames.ChangesAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["survivors"], **fields: Unpack[frames.SweepRequest]
+    ) -> frames.SurvivorsAnswer: ...
+    @overload
     async def ask(self, op: Literal["census"]) -> frames.CensusAnswer: ...
     @overload
     async def ask(

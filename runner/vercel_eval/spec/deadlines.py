@@ -13,6 +13,7 @@ CLEANUP_SECONDS = 300.0  # for saving and removing sandboxes, in addition to `te
 MARGIN_SECONDS = 120.0  # for the runner's own work in a phase, such as copying files
 # For one turn's waits on a model provider, which do not count against the agent's `timeout`.
 PROVIDER_WAIT_SECONDS = 600.0
+WORK_SECONDS = 120.0  # for finding and storing the agent's work, in all the turns of a trial
 
 
 def deadlines(task: Task) -> dict[str, float]:
@@ -27,7 +28,11 @@ def deadlines(task: Task) -> dict[str, float]:
         "build": BUILD_SECONDS,
         "deploy": CREATE_SECONDS + services + resets + handshakes,
         "seed": MARGIN_SECONDS + _step_seconds(task.seed) + services + states,
-        "run": MARGIN_SECONDS + task.agent.timeout + provider_wait_seconds(task) + between_turns,
+        "run": MARGIN_SECONDS
+        + WORK_SECONDS
+        + task.agent.timeout
+        + provider_wait_seconds(task)
+        + between_turns,
         "grade": MARGIN_SECONDS
         + states
         + scoring

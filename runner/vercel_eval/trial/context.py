@@ -54,6 +54,7 @@ class TrialHooks:
     """
 
     should_grade = True  # if False, a trial goes from the run phase straight to cleanup
+    keeps_work = False  # if True, the work of a plan is kept too
 
     async def run_agent(self, trial: "Trial", agent: Agent, assignment: Assignment) -> None:
         await agent(assignment)

@@ -3,7 +3,9 @@
 from vercel_eval.records.store.states import store_readings
 from vercel_eval.records.types.trajectory import to_trajectory
 from vercel_eval.records.types.trial_files import SandboxAddress, TaskInstance, TrialContext
+from vercel_eval.records.types.work import WORK_FILE
 from vercel_eval.trial.context import Trial
+from vercel_eval.trial.work.summary import changed_files
 
 
 def store_context(trial: Trial) -> None:
@@ -47,6 +49,9 @@ def store_remaining_records(trial: Trial) -> None:
         store_task_and_trajectory(trial)
     if trial.path("context.json") not in trial.record_digests:
         store_context(trial)
+    if trial.work:
+        trial.result.changed_files = changed_files(trial.work, trial.spec.agent.sandbox)
+        _store(trial, WORK_FILE, trial.work, redact=False)  # it is redacted already
     refused = trial.router.refused
     if refused:
         trial.result.refused_hosts = list(refused)

@@ -12,12 +12,13 @@ from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
 from vercel_eval.trial.checking import apply_checks
 from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged_step
 from vercel_eval.trial.states import read_states
+from vercel_eval.trial.work.tracker import WorkTracker
 
 # The name of the failed check that is recorded when a conversation is stopped.
 _CONVERSATION_CHECK = "the conversation reaches its end"
 
 
-async def between_turns(trial: Trial) -> str | None:
+async def between_turns(trial: Trial, work: WorkTracker) -> str | None:
     """Check the turn that the agent has ended, and seed the next.
 
     Returns the user's next message, or None if the conversation is over.
@@ -26,7 +27,10 @@ async def between_turns(trial: Trial) -> str | None:
     turn = len(trial.transcript.responses)
     if turn >= agent.turns or trial.is_stopped:
         return None  # grade checks the last turn, once the agent's processes have ended
+    await work.record()
     await _check_turn(trial, turn)
+    if any(check.test.needs.live_sandboxes for check in trial.spec.checks_after(turn)):
+        await work.skip_changes()
     trial.current_location = agent.at
     if trial.is_stopped or trial.user_has_ended:
         return None
@@ -34,7 +38,10 @@ async def between_turns(trial: Trial) -> str | None:
     if message is None:
         return None
     trial.user_has_ended = message.is_last
+    work.turn = turn + 1
     await _seed_turn(trial, turn + 1)
+    if trial.spec.seed_before(turn + 1):
+        await work.skip_changes()
     trial.current_location = agent.at
     return None if trial.is_stopped else message.text
 

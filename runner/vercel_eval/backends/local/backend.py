@@ -9,7 +9,8 @@ import os
 import signal
 import socket
 import subprocess
-from contextlib import suppress
+import tempfile
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -227,15 +228,20 @@ class LocalBackend:
         boot = precompiled()
         address = socket_dir() / name
         address.unlink(missing_ok=True)
-        with socket.socket(socket.AF_UNIX) as listener, anyio.CancelScope(shield=True):
+        with ExitStack() as opened, anyio.CancelScope(shield=True):
+            listener = opened.enter_context(socket.socket(socket.AF_UNIX))
             listener.bind(str(address))
             listener.listen()
+            inherited = [listener.fileno()]
+            if state.has_own_disk:  # the supervisor's spool must take no room on that disk
+                inherited.append(opened.enter_context(tempfile.TemporaryFile(dir=folder)).fileno())
+                env["SANDBOX_SPOOL"] = str(inherited[-1])
             process = await anyio.open_process(
                 [*wrapper, host.RUNNER_PYTHON.program, *boot.arguments, str(listener.fileno())],
                 cwd=folder if state.has_own_disk else folder / "workspace",
                 env=env,
                 stdout=subprocess.DEVNULL,
-                pass_fds=[listener.fileno()],
+                pass_fds=inherited,
                 # Ctrl-C must reach only the runner, which then cleans up in order.
                 start_new_session=True,
             )

@@ -30,8 +30,10 @@ class WorkStore:
             return None
         try:
             work = from_json(json.loads(self._regular_file(name).read_bytes()), Work)
-            for change in (*work.changes, *work.left_out):
+            for change in work.changes:
                 _require_plain_path(change.path)
+            for change in work.left_out:  # without isolation, HOME lies beside the workspace
+                _require_plain_path(change.path.removeprefix("../"))
         except (OSError, ValueError, RecursionError) as error:
             raise Refusal(f"{self.run / name} is damaged: {error}") from None
         return work
@@ -55,7 +57,7 @@ class WorkStore:
 
     def add_content(self, data: bytes) -> str:
         """Store `data`, which must be redacted, unless the run has it already. Returns its name."""
-        name = hashlib.sha256(data).hexdigest()
+        name = content_name(data)
         path = self.run / CONTENT_FOLDER / name
         if not path.exists():
             write_atomically(path, data)
@@ -68,6 +70,10 @@ class WorkStore:
         if not stat.S_ISREG(path.stat().st_mode):
             raise ValueError("it is not a regular file")
         return path
+
+
+def content_name(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def content_names(work: Work) -> Iterator[str]:

@@ -18,7 +18,10 @@ class FileVersion(Struct, frozen=True, kw_only=True, omit_defaults=True):
     size: int = 0
     link: str | None = None  # a link's target
     content: str | None = None  # a name in `CONTENT_FOLDER`, or None if the content was not kept
-    is_redacted: bool = False  # the kept content has a mask where the file had a secret
+    is_redacted: bool = False  # the content, the path or the link has a mask in place of a secret
+    modified: int | None = None  # the mtime in nanoseconds of a file that the agent left
+    owner: int | None = None  # the uid, if it is not the agent's
+    is_hard_link: bool = False  # the file has another name too
 
 
 class FileChange(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -33,5 +36,7 @@ class Work(Struct, frozen=True, kw_only=True):
     changes: list[FileChange]  # in the order of the turns
     # Changes to paths that are ignored or lie elsewhere in the sandbox. They have no content.
     left_out: list[FileChange] = []
+    left_out_incomplete: str | None = None  # why `left_out` lacks some changes, if it does
+    is_isolated: bool = True  # if False, the agent could change the host's files, which no one saw
     left_running: bool = False  # a process of the agent's was alive when a check was applied
     incomplete: str | None = None  # why some of the work is missing, if it is

@@ -16,16 +16,15 @@ if TYPE_CHECKING:
 
 MAX_ENTRIES = 20_000  # a listing must fit in one frame
 # A backend that cannot hide the host's files names the folders that are the sandbox's own.
-_SANDBOX_FOLDERS: list[str] = json.loads(command_env.pop("SANDBOX_FOLDERS", '["/"]'))
+SANDBOX_FOLDERS: list[str] = json.loads(command_env.pop("SANDBOX_FOLDERS", '["/"]'))
+scratch_names: list[str] = []  # of the folders that `make_scratch_folder` has made
 
 
 def _require_inside(path: str, *, follow: bool = True) -> None:
     """Raises ValueError unless `path`, or a link there if `follow`, leads into the sandbox."""
     folder, name = os.path.split(path)
     real = os.path.realpath(path) if follow else os.path.join(os.path.realpath(folder), name)
-    if not any(
-        os.path.commonpath([own, os.path.normpath(real)]) == own for own in _SANDBOX_FOLDERS
-    ):
+    if not any(os.path.commonpath([own, os.path.normpath(real)]) == own for own in SANDBOX_FOLDERS):
         raise ValueError("it is outside the sandbox, which without isolation means on the host")
 
 
@@ -164,8 +163,13 @@ def _remove_tree(root: str) -> None:
             os.rmdir(folder)
 
 
-def make_scratch_folder() -> str:
+def new_temporary_path() -> str:
     parent = os.environ.get("TMPDIR", "/tmp").rstrip("/")
-    folder = f"{parent}/{os.urandom(8).hex()}"
+    return f"{parent}/{os.urandom(8).hex()}"
+
+
+def make_scratch_folder() -> str:
+    folder = new_temporary_path()
     os.makedirs(folder)
+    scratch_names.append(os.path.basename(folder))
     return folder

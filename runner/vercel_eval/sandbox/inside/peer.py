@@ -9,6 +9,7 @@ import os
 from collections import deque
 from contextlib import suppress
 
+from vercel_eval.sandbox.inside.changes import ChangeTracker
 from vercel_eval.sandbox.inside.commands import SupervisedCommand, command_env, live_commands
 from vercel_eval.sandbox.inside.connections import Connections, free_ports, write_hosts_file
 from vercel_eval.sandbox.inside.files import (
@@ -20,7 +21,12 @@ from vercel_eval.sandbox.inside.files import (
     write_piece,
 )
 from vercel_eval.sandbox.inside.loop import Sink, close_watched, read_available, to_base64, watch
-from vercel_eval.sandbox.inside.processes import LINUX, count_descendants, kill_descendants
+from vercel_eval.sandbox.inside.processes import (
+    LINUX,
+    count_descendants,
+    kill_descendants,
+    living_descendants,
+)
 from vercel_eval.sandbox.inside.subreaper import find_program
 from vercel_eval.sandbox.inside.users import acting_as
 
@@ -57,6 +63,10 @@ def _cause_of(error: Exception) -> frames.Cause:
     if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
         return "descriptors"
     return "other"
+
+
+def _subreapers_outside(group: str) -> set[int]:
+    return {subreaper for subreaper, command in live_commands.items() if command.group != group}
 
 
 class History:
@@ -98,6 +108,7 @@ class Peer:
         self._frames_sent = 0
         self._history: History | None = None
         self._requests_seen = 0
+        self._tracker: ChangeTracker | None = None
         peers.append(self)
         watch(read_fd, self._receive)
         self.send(CONTROL, {"t": "hello", "workspace": WORKSPACE})
@@ -182,14 +193,16 @@ class Peer:
     def op_sweep(self, id: int, request: frames.SweepRequest) -> frames.SweepAnswer:
         """Kill the commands of one group, and every stray process whose subreaper was killed."""
         group = request["group"]
-        spared = {
-            subreaper for subreaper, command in live_commands.items() if command.group != group
-        }
-        survivors = kill_descendants(os.getpid(), spared)
+        survivors = kill_descendants(os.getpid(), _subreapers_outside(group))
         for command in self.commands.values():
             if command.group == group and (command.running or not LINUX):
                 command.kill()
         return {"survivors": survivors}
+
+    def op_survivors(self, id: int, request: frames.SweepRequest) -> frames.SurvivorsAnswer:
+        living = living_descendants(os.getpid(), _subreapers_outside(request["group"]))
+        # Only on Linux can processes be listed, and the runner asks when some may be left.
+        return {"any": not LINUX or any(pid not in live_commands for pid in living)}
 
     def op_census(self, id: int, request: frames.Empty) -> frames.CensusAnswer:
         return {"processes": count_descendants(os.getpid())}
@@ -222,6 +235,19 @@ class Peer:
     def op_scratch(self, id: int, request: frames.AsUser) -> frames.PathAnswer:
         with acting_as(request.get("user")):
             return {"path": make_scratch_folder()}
+
+    def op_track(self, id: int, request: frames.TrackRequest) -> frames.Empty:
+        self._tracker = None  # frees the earlier tracker's spool first
+        self._tracker = ChangeTracker(self._workspace, request)
+        return {}
+
+    def op_changes(self, id: int, request: frames.ChangesRequest) -> frames.ChangesAnswer:
+        if not self._tracker:
+            raise ValueError("no changes are tracked")
+        answer = self._tracker.next_page(request)
+        if request["is_last"] and answer["is_done"]:
+            self._tracker = None
+        return answer
 
     def op_ports(self, id: int, request: frames.PortsRequest) -> frames.PortsAnswer:
         return {"ports": free_ports(request["ports"])}

@@ -80,7 +80,7 @@ def _descendants(root: int, spared: Container[int] = ()) -> dict[int, int]:
     return found
 
 
-def _living(root: int, spared: Container[int]) -> list[int]:
+def living_descendants(root: int, spared: Container[int]) -> list[int]:
     return [pid for pid, threads in _descendants(root, spared).items() if threads]
 
 
@@ -91,19 +91,19 @@ def count_descendants(root: int) -> int:
 
 def kill_descendants(root: int, spared: Container[int] = ()) -> list[int]:
     """Kill every process below `root`, apart from the trees of `spared`. Return the survivors."""
-    victims = _living(root, spared)
+    victims = living_descendants(root, spared)
     # All are stopped before any is killed, or a fork bomb would refill each place at once.
     stopped: set[int] = set()
     deadline = time.monotonic() + KILL_TIMEOUT
     while not stopped.issuperset(victims) and time.monotonic() < deadline:
         _signal_all(victims, signal.SIGSTOP)
         stopped.update(victims)
-        victims = _living(root, spared)
+        victims = living_descendants(root, spared)
     deadline = time.monotonic() + KILL_TIMEOUT
     while victims and time.monotonic() < deadline:
         _signal_all(victims, signal.SIGKILL)
         time.sleep(0.001)
-        victims = _living(root, spared)
+        victims = living_descendants(root, spared)
     return victims
 
 

@@ -46,6 +46,7 @@ from vercel_eval.spec.model.sandboxes import (
 )
 from vercel_eval.spec.model.services import REMOTE_SERVER, RemoteServer, Service, mcp_services
 from vercel_eval.spec.model.steps import State, Step, read_steps, step_list
+from vercel_eval.spec.model.work import WorkSpec
 from vercel_eval.spec.templates.names import TemplateNames
 
 PHASES = ("build", "deploy", "seed", "run", "grade", "verify", "cleanup")
@@ -247,6 +248,12 @@ class Task(Part):
         merge=Merge.APPEND_NEW,
         affects_results=False,
         phase="cleanup",
+    )
+    work: WorkSpec = spec_key(
+        object_of(WorkSpec),
+        "Which of the files that the agent changes are kept.",
+        default=WorkSpec(),
+        phase="run",
     )
 
     @property

@@ -21,14 +21,17 @@ from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_task_and_trajectory
 from vercel_eval.trial.tool_notices import warn_of_unknown_tools
 from vercel_eval.trial.turns import between_turns
+from vercel_eval.trial.work.tracker import WorkTracker
 
 
 async def run(trial: Trial) -> None:
     spec = trial.spec.agent
     trial.current_location = spec.at
     trial.run.host.evictable.update(trial.sandbox_ids.values())
+    work = WorkTracker(trial)
+    await work.start()
     waits = PauseMeter()
-    stop = await _run_agent(trial, waits)
+    stop = await _run_agent(trial, waits, work)
     if stop:
         trial.result.agent_ended = str(stop)
         trial.result.limit_reached = stop.limit
@@ -36,6 +39,7 @@ async def run(trial: Trial) -> None:
     if not spec.keep_processes and "agent" in agent_sandbox.groups:
         await agent_sandbox.kill_group("agent")
     _record_doubt_about_time(trial, waits)
+    await work.record(is_last=True)
     for sandbox in trial.sandboxes.values():
         sandbox.link.check()
     store_task_and_trajectory(trial)
@@ -48,7 +52,7 @@ async def run(trial: Trial) -> None:
     ]
 
 
-async def _run_agent(trial: Trial, waits: PauseMeter) -> Stopped | None:
+async def _run_agent(trial: Trial, waits: PauseMeter, work: WorkTracker) -> Stopped | None:
     """Let the agent act. Returns why the agent stopped early, if it did."""
     agent = find_agent(trial.spec.player)
     timeout = trial.spec.agent.timeout
@@ -57,7 +61,7 @@ async def _run_agent(trial: Trial, waits: PauseMeter) -> Stopped | None:
     async with _shield_until_cancelled() as overtime:
         with closing(log), stall_tolerant_timeout(timeout) as clock:
             try:
-                assignment = _assignment(trial, log, clock, waits, overtime)
+                assignment = _assignment(trial, log, clock, waits, overtime, work)
                 await trial.run.hooks.run_agent(trial, agent, assignment)
             except Exception as error:
                 cause = first_cause(error)
@@ -102,9 +106,11 @@ def _record_doubt_about_time(trial: Trial, waits: PauseMeter) -> None:
     result.time_doubt = doubt or UNSET
 
 
-async def _end_turn(trial: Trial, waits: PauseMeter, seconds_left: float) -> str | None:
+async def _end_turn(
+    trial: Trial, waits: PauseMeter, work: WorkTracker, seconds_left: float
+) -> str | None:
     _record_agent_time(trial, waits, seconds_left)  # for this turn's checks
-    return await between_turns(trial)
+    return await between_turns(trial, work)
 
 
 def _record_tools(trial: Trial, gateway: Gateway) -> None:
@@ -124,6 +130,7 @@ def _assignment(
     clock: anyio.CancelScope,
     waits: PauseMeter,
     overtime: anyio.CancelScope,
+    work: WorkTracker,
 ) -> Assignment:
     spec = trial.spec.agent
     services = trial.deployed[spec.sandbox]
@@ -144,7 +151,7 @@ def _assignment(
         log=log,
         ports=services.ports,
         clock=clock,
-        user=partial(_end_turn, trial, waits),
+        user=partial(_end_turn, trial, waits, work),
         waits=waits,
         reading_waits=lambda: sum(link.reading_paused_time.seconds for link in links),
         overtime=overtime,

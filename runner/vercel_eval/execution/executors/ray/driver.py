@@ -31,6 +31,7 @@ from vercel_eval.execution.options import Options
 from vercel_eval.execution.run_recorder import describe_write_error
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.store.states import SEED_FOLDER
+from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types import events
 from vercel_eval.records.types.events import TrialEnd, TrialRetry
 from vercel_eval.records.types.trials import Failure, Status, TrialResult
@@ -302,6 +303,8 @@ def _write_files(run: Run, records: AttemptRecords, result: TrialResult) -> None
     for name, seed in records.seeds.items():
         if not (run.folder.path / SEED_FOLDER / name).exists():
             write_atomically(run.folder.path / SEED_FOLDER / name, seed)
+    for data in records.contents:
+        WorkStore(run.folder.path).add_content(data)
     root = run.folder.path / result.dir
     for name, content in records.files.items():
         if content is None:

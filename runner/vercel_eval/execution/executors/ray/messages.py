@@ -110,6 +110,7 @@ class AttemptRecords:
     images: dict[str, UsedImage]  # by key
     commands: list[BuildCommand]
     seeds: dict[str, bytes] = field(default_factory=dict)  # the files of `states/`, by name
+    contents: list[bytes] = field(default_factory=list)  # the files of the run's `CONTENT_FOLDER`
 
 
 # What a worker sends to the driver while a trial is still running.

@@ -44,11 +44,13 @@ from vercel_eval.records.types.events import Event, Observer, RunStart
 from vercel_eval.records.types.invocation import Invocation
 from vercel_eval.records.types.resources import BUILD_LOGS
 from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.records.types.work import CONTENT_FOLDER
 from vercel_eval.spec.deadlines import CLEANUP_SECONDS
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.interpreter import interpret
 
 _POLL_SECONDS = 0.1
+_SPEC_FILES = "spec"  # in a scratch folder, where the spec's host files are unpacked
 _STOP_FILE = "stop"  # a task ends its trial when this file appears in its scratch folder
 
 
@@ -63,7 +65,7 @@ def admit_on_node(packed: PackedSpec, requests: Sequence[TrialRequest]) -> NodeA
 
     try:
         with _scratch_folder("admission", packed.secrets) as folder:
-            return anyio.run(ask, packed.unpack(folder.path / "files"))
+            return anyio.run(ask, packed.unpack(folder.path / _SPEC_FILES))
     except (Refusal, OSError) as error:
         return NodeAdmission(refusal=str(error))
 
@@ -123,7 +125,7 @@ async def _attempt(
     folder: RunFolder,
     send_update: Callable[[LiveUpdate], None],
 ) -> AttemptRecords:
-    spec = packed.unpack(folder.path / "files")
+    spec = packed.unpack(folder.path / _SPEC_FILES)
     job = request.job(spec)
     results: list[TrialResult] = []
     retry = False
@@ -153,6 +155,7 @@ async def _attempt(
         images=run.images.used,
         commands=run.images.commands,
         seeds={path.name: path.read_bytes() for path in (folder.path / SEED_FOLDER).glob("*.json")},
+        contents=[path.read_bytes() for path in (folder.path / CONTENT_FOLDER).glob("*")],
     )
 
 

@@ -1,0 +1,74 @@
+"""Decides which paths of which sandboxes hold an agent's work."""
+
+import re
+
+from vercel_eval.agents.registry import kind_of
+from vercel_eval.sandbox.frames import TrackRequest, Zone, ZoneRule
+from vercel_eval.spec.trial_spec import TrialSpec
+
+# A grader may need what is in these folders, so their changes are listed.
+DEPENDENCY_FOLDERS = ("node_modules", ".venv", "venv", ".tox", ".nox", ".gradle", ".cache", ".npm")
+# Programs rebuild these folders when they are missing, so their changes are not even listed.
+CACHE_FOLDERS = (
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    "**/.cache/pip",
+    "**/.cache/uv",
+    "**/.npm/_cacache",
+    "**/.npm/_logs",
+)
+_MAX_HELD = 100_000
+_MEMORY_PER_HELD = 8192  # of a sandbox's memory, for an entry that takes the supervisor 500 bytes
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+def track_requests(spec: TrialSpec) -> dict[str, TrackRequest]:
+    """What to track, by the name of each sandbox that can hold work."""
+    agent = spec.agent
+    kept = {agent.sandbox: ["."]}
+    for check in spec.all_checks:
+        grader = check.test.needs.grader
+        for name, paths in grader.take.items() if grader else ():
+            kept.setdefault(name, []).extend(paths)
+    for name, path in spec.artifacts:
+        kept.setdefault(name, []).append(path)
+    kind = kind_of(spec.player)
+    touches_files = kind.is_scripted or kind.has_shell(agent)
+    rules = _rules(spec.work.ignore)
+    return {
+        name: TrackRequest(
+            kept=paths,
+            lists_the_rest=touches_files and name == agent.sandbox,
+            rules=rules,
+            user=agent.run_as if name == agent.sandbox else None,
+            max_held=_max_held(spec.sandboxes[name].size.memory),
+        )
+        for name, paths in kept.items()
+    }
+
+
+def _max_held(memory: int | None) -> int:
+    return min(memory // _MEMORY_PER_HELD, _MAX_HELD) if memory else _MAX_HELD
+
+
+def _rules(ignore: tuple[str, ...]) -> list[ZoneRule]:
+    rules = [_rule(glob, "listed") for glob in DEPENDENCY_FOLDERS]
+    rules += [_rule(glob, "skipped") for glob in CACHE_FOLDERS]
+    for glob in ignore:
+        rules.append(_rule(glob[1:], "kept") if glob.startswith("!") else _rule(glob, "listed"))
+    return rules
+
+
+def _rule(glob: str, zone: Zone) -> ZoneRule:
+    """A glob without a slash matches a name at any depth, and any other matches a whole path."""
+    glob = glob.rstrip("/")
+    path = _as_pattern(glob.removeprefix("./") if "/" in glob else f"**/{glob}")
+    last = glob.rpartition("/")[2]
+    return ZoneRule(name=".*" if "**" in last else _as_pattern(last), path=f"(?s){path}", zone=zone)
+
+
+def _as_pattern(glob: str) -> str:
+    parts = re.split(r"(\*\*/|\*\*|\*|\?)", glob)
+    return "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)

@@ -1,0 +1,120 @@
+"""Records the agent's work in `Trial.work`, turn by turn."""
+
+import anyio
+from msgspec import structs
+
+from vercel_eval.agents.registry import kind_of
+from vercel_eval.checks.workers.pool import WorkerLost
+from vercel_eval.checks.workers.process import LimitExceeded
+from vercel_eval.errors import Fault, explain
+from vercel_eval.records.types.work import Work
+from vercel_eval.sandbox.frames import Zone
+from vercel_eval.sandbox.link import OperationFailed
+from vercel_eval.spec.deadlines import WORK_SECONDS
+from vercel_eval.text import clip, printable
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.work.scope import track_requests
+from vercel_eval.trial.work.storing import ScanResult
+
+
+class WorkTracker:
+    """Does nothing in a trial that keeps no work.
+
+    Trouble marks the work as incomplete. It is a `Fault` only if it is the runner's own trouble,
+    and a check reads the work.
+    """
+
+    def __init__(self, trial: Trial) -> None:
+        self.turn = 1  # the turn to which changes are put down
+        self._trial = trial
+        self._is_needed = any(check.test.needs.work for check in trial.spec.all_checks)
+        is_wanted = trial.run.hooks.keeps_work or not kind_of(trial.spec.player).is_scripted
+        # By sandbox. One whose scan broke off is removed, since its later changes are unknown.
+        self._tracked = track_requests(trial.spec) if self._is_needed or is_wanted else {}
+        self._seconds_left = WORK_SECONDS
+
+    async def start(self) -> None:
+        """Take note of the files as they are before the agent acts."""
+        if self._tracked:
+            self._trial.work = Work(
+                changes=[], is_isolated=self._trial.run.backend.isolation != "none"
+            )
+            await self._scan_all(is_first=True, is_silent=True)
+
+    async def skip_changes(self) -> None:
+        """Leave out what has changed since the last scan, because the runner did it."""
+        await self._scan_all(is_silent=True)
+
+    async def record(self, *, is_last: bool = False) -> None:
+        """Add what has changed since the last scan, and store its contents."""
+        await self._scan_all(is_last=is_last)
+
+    async def _scan_all(
+        self, *, is_first: bool = False, is_silent: bool = False, is_last: bool = False
+    ) -> None:
+        started = anyio.current_time()
+        for name in list(self._tracked):
+            found = ScanResult(self._trial.run.folder, name, self.turn)
+            try:
+                with anyio.fail_after(started + self._seconds_left - anyio.current_time()):
+                    if not is_silent:
+                        await self._note_running_processes(name, is_last)
+                    await self._scan(name, found, is_first, is_silent, is_last)
+            except TimeoutError:
+                self._break_off(name, f"keeping it took more than the limit of {WORK_SECONDS:g}s")
+            except (Fault, OperationFailed, LimitExceeded) as error:
+                self._break_off(name, f"the files of sandbox `{name}` cannot be read: {error}")
+            except (OSError, WorkerLost) as error:
+                problem = f"the agent's work cannot be stored: {explain(error)}"
+                self._break_off(name, problem)
+                if self._is_needed:
+                    raise Fault(problem) from None
+            self._update(
+                changes=self._work.changes + found.changes("kept"),
+                left_out=self._work.left_out + found.changes("listed"),
+            )
+        self._seconds_left -= anyio.current_time() - started
+
+    async def _scan(
+        self, name: str, found: ScanResult, is_first: bool, is_silent: bool, is_last: bool
+    ) -> None:
+        link = self._trial.sandboxes[name].link
+        if is_first:
+            await link.ask("track", **self._tracked[name])
+        while True:
+            page = await link.ask("changes", is_silent=is_silent, is_last=is_last)
+            await found.add(page["changes"])
+            for zone, problem in page["problems"].items():
+                self._note_problem(zone, problem)
+            if page["is_done"]:
+                return
+
+    async def _note_running_processes(self, name: str, is_last: bool) -> None:
+        spec = self._trial.spec
+        if name != spec.agent.sandbox or self._work.left_running:
+            return
+        sandbox = self._trial.sandboxes[name]
+        were_killed = is_last and not spec.agent.keep_processes
+        if kind_of(spec.player).is_service:
+            self._update(left_running=True)
+        elif sandbox.live_commands["agent"] and not were_killed:
+            self._update(left_running=(await sandbox.link.ask("survivors", group="agent"))["any"])
+
+    def _break_off(self, name: str, problem: str) -> None:
+        del self._tracked[name]
+        self._note_problem("kept", problem)
+
+    def _note_problem(self, zone: Zone, problem: str) -> None:
+        problem = printable(clip(self._trial.run.folder.redactor.text(problem), 300))
+        if zone == "kept":
+            self._update(incomplete=self._work.incomplete or problem)
+        else:
+            self._update(left_out_incomplete=self._work.left_out_incomplete or problem)
+
+    @property
+    def _work(self) -> Work:
+        assert self._trial.work
+        return self._trial.work
+
+    def _update(self, **fields: object) -> None:
+        self._trial.work = structs.replace(self._work, **fields)
