@@ -20,6 +20,12 @@ def installed_names(kind: str) -> set[str]:
     return set(_installed(kind))
 
 
+def installed_package(kind: str, name: str) -> str | None:
+    """The top-level package or module that has the plug-in's code. None if it is not installed."""
+    target = _installed(kind).get(name)
+    return target and target.partition(":")[0].partition(".")[0].strip()
+
+
 def find(
     kind: str, name: str, built_in: Mapping[str, str], also_known: Collection[str] = ()
 ) -> Any:

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from diff_spec import BASE
+from harness import spec
 
 
 def git(cli, *arguments):
@@ -47,6 +48,49 @@ def test_base_compares_with_a_revision(cli):
         == 1
     )
     assert cli("diff", "--base=--help").code == 2
+    assert not list(cli.work.rglob("ran"))
+
+
+def test_an_unproven_edit_has_its_own_count_and_meets_the_gate(cli):
+    cli.write("grade.sh", "a")
+    cli.write("old.yaml", BASE)
+    cli.write("new.yaml", BASE.replace("run: touch ran, files", "run: exit 0, files"))
+    cli.write("reworded.yaml", BASE.replace("Do it.", "Do it, please."))
+    cli("diff", "old.yaml", "reworded.yaml", "--fail-on=weakened").passed()
+    cli("diff", "old.yaml", "new.yaml", "--fail-on=widened").passed()
+    text, markdown, data = (
+        cli("diff", "old.yaml", "new.yaml", "--fail-on=weakened", f"--format={format}")
+        for format in ("text", "markdown", "json")
+    )
+    for ran in (text, markdown, data):
+        assert ran.code == 1 and "check --base" in ran.stdout
+    assert "UNPROVEN" in text.stdout and "scoring unproven (1)" in text.stdout
+    assert "**Scoring unproven (1)**" in markdown.stdout
+    counts = json.loads(data.stdout)["summary"]
+    assert counts == {"weakened": 0, "unproven": 1, "widened": 0, "costlier": 0}
+
+
+@pytest.mark.parametrize(
+    ("is_installed", "edited", "code"),
+    [
+        (True, "src/mine/rules.py", 1),
+        (True, "tools/other.py", 0),
+        (False, "tools/other.py", 1),
+        (False, "notes.txt", 0),
+    ],
+)
+def test_the_code_of_a_custom_check_is_compared(cli, is_installed, edited, code):
+    cli.write("spec.yaml", spec(checks=[{"name": "own", "custom": {"use": "own"}}]))
+    cli.write(edited, "open('ran', 'w')")
+    if is_installed:
+        cli.write("site/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1\n")
+        cli.write("site/mine-1.dist-info/entry_points.txt", "[vercel_eval.checks]\nown = mine.a:b")
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+        git(cli, *arguments)
+    cli.write(edited, "open('ran', 'a')")
+    env = {"PYTHONPATH": str(cli.work / "site")}
+    ran = cli("diff", "--base=HEAD", "--fail-on=weakened", env=env)
+    assert ran.code == code and (f"~ {edited}" in ran.stdout) is bool(code)
     assert not list(cli.work.rglob("ran"))
 
 

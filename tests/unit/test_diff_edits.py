@@ -14,18 +14,18 @@ from vercel_eval.spec.load import load
 EDITS = [
     ("pass_at: 0.8", "pass_at: 0.5", "weakened"),
     ("pass_at: 0.8", "pass_at: 1", "tightened"),
-    ("trials: 2", "trials: 2\nservers: {crm: {url: 'https://crm.test'}}", "widened"),
-    ("[a.test]", "[a.test, 'b.test:443']", "widened"),
-    ("timeout: 60", "timeout: 60, run_as: nobody", "narrowed"),
+    ("trials: 2", "trials: 2\nservers: {crm: {url: 'https://crm.test'}}", "widened unproven"),
+    ("[a.test]", "[a.test, 'b.test:443']", "widened unproven"),
+    ("timeout: 60", "timeout: 60, run_as: nobody", "narrowed unproven"),
     ("weight: 2", "weight: 1", "weakened"),
     ("weight: 2", "weight: 9", "weakened"),
     ("[x, z]", "[x]", "weakened"),
     ("[x, z]", "[x, z, w]", "tightened"),
     ("[x, z]", "[z, x]", None),
     ("[x, z]", "[x, z], turn: any", "weakened"),
-    ("[x, z]", "[x, z], turn: joined", "weakened"),
+    ("[x, z]", "[x, z], turn: joined", "unproven"),
     ("[x, z]", "[x, z], ignore_case: true", "weakened"),
-    ("[x, z]", "[x, z], tolerance: 0.5", "weakened"),
+    ("[x, z]", "[x, z], tolerance: 0.5", "unproven"),
     ("[x, z]", "[x, z], tolerance: 0.0, ignore_case: false", None),
     ("verify:\n", "verify:\n  - {name: quick, effort: {steps: 0}}\n", "tightened"),
     ("min: 1", "min: 0", "weakened"),
@@ -33,7 +33,7 @@ EDITS = [
     ("min: 1", "min: 1.0", None),
     (", min: 1", "", "weakened"),
     ("min: 1", "min: 1, unordered: true", "weakened"),
-    ('"{{ want }}"', "3", "changed"),
+    ('"{{ want }}"', "3", "unproven"),
     ("[$.a]", "[$.a, $.b]", "weakened"),
     ("at_most: 5", "at_most: 6", "weakened"),
     ("  - {name: brief, calls: {at_most: 5}}\n", "", "weakened"),
@@ -46,35 +46,35 @@ EDITS = [
     ),
     ("name: says", "name: tells", "changed"),
     ("grade.sh", "same.sh", None),
-    ("grade.sh", "other.sh", "changed"),
+    ("grade.sh", "other.sh", "unproven"),
     ("grade.sh}", "grade.sh}, score: stdout", "tightened"),
     ("grade.sh}", "grade.sh}, not_contains: x", "tightened"),
     ("grade.sh}", "grade.sh}, contains: x", "tightened"),
     ("{id: a}, ", "", "weakened"),
     ("{id: a}, ", "{id: a}, {id: c}, ", "costlier"),
     ("{id: a}, {id: b, want: 2}", "{id: b, want: 2}, {id: a}", None),
-    ("want: 2", "want: 3", "changed"),
-    ("1.10", "1.1", "changed"),
+    ("want: 2", "want: 3", "unproven"),
+    ("1.10", "1.1", "unproven"),
     ("flag: true", "flag: 1", "changed"),
     ("trials: 2", "trials: 3", "costlier"),
     ("trials: 2", "trials: 2\ntimeouts: {build: 30m}", None),
     ("trials: 2", "trials: 2\ntimeouts: {build: 1h}", "costlier"),
-    ("cpu: 2", "cpu: 4", "costlier"),
+    ("cpu: 2", "cpu: 4", "costlier unproven"),
     ("cpu: 2", "cpu: 2.0", None),
-    ("cpu: 2", "cpu: 2, memory: 8GB", "costlier"),
+    ("cpu: 2", "cpu: 2, memory: 8GB", "costlier unproven"),
     ("max_steps: 5", "max_steps: 9", "costlier"),
     ("timeout: 60", "timeout: 2m", "costlier"),
     ("timeout: 60", "timeout: 1m", None),
     ("[TOKEN]", "[TOKEN, KEY]", "widened"),
-    ("[a.test]", "all", "widened"),
-    ("[a.test]", "[b.test]", "widened"),
-    ("[a.test]", "none", "narrowed"),
-    ("cpu: 2", "cpu: 2, persist: kept", "widened"),
-    ("cpu: 2", 'cpu: 2, env: {T: "{{ secrets.TOKEN }}"}', "widened"),
-    ("[files]", "[files, terminal]", "widened"),
-    ("[files]", "[]", "narrowed"),
+    ("[a.test]", "all", "widened unproven"),
+    ("[a.test]", "[b.test]", "widened unproven"),
+    ("[a.test]", "none", "narrowed unproven"),
+    ("cpu: 2", "cpu: 2, persist: kept", "widened unproven"),
+    ("cpu: 2", 'cpu: 2, env: {T: "{{ secrets.TOKEN }}"}', "widened unproven"),
+    ("[files]", "[files, terminal]", "widened unproven"),
+    ("[files]", "[]", "narrowed unproven"),
     ("max_steps: 5", 'max_steps: 5, base_url: "https://b.test"', "widened"),
-    ("[{run: touch ran}]", "[{run: touch other}]", "changed"),
+    ("[{run: touch ran}]", "[{run: touch other}]", "unproven"),
     ("Do it.", "Do that.", "changed"),
 ]
 
@@ -92,7 +92,7 @@ def changes(folder, text, old=BASE):
 def test_an_edit_is_classified(tmp_path, old, new, effect):
     assert BASE.count(old) == 1
     effects = [each.effect for each in changes(tmp_path, BASE.replace(old, new))]
-    assert effects == ([effect] if effect else [])
+    assert effects == (effect or "").split()
 
 
 LINKED = (
@@ -109,11 +109,11 @@ LINKED = (
 @pytest.mark.parametrize(
     ("old", "new", "effect"),
     [
-        ("[app.web]", "[app.web, app.db]", "widened"),
-        ("[app.web]", "[app.db]", "widened"),
-        (", reach: [app.web]", "", "narrowed"),
-        ("crm.test", "other.test", "widened"),
-        (", run_as: nobody", "", "widened"),
+        ("[app.web]", "[app.web, app.db]", "widened unproven"),
+        ("[app.web]", "[app.db]", "widened unproven"),
+        (", reach: [app.web]", "", "narrowed unproven"),
+        ("crm.test", "other.test", "widened unproven"),
+        (", run_as: nobody", "", "widened unproven"),
         ("stop_below: 0.5", "stop_below: 0.25", "weakened"),
         (", stop_below: 0.5", "", "weakened"),
         ("stop_below: 0.5", "stop_below: 1", "tightened"),
@@ -122,7 +122,7 @@ LINKED = (
 )
 def test_an_edit_to_routes_and_turns_is_classified(tmp_path, old, new, effect):
     found = changes(tmp_path, LINKED.replace(old, new), old=LINKED)
-    assert [each.effect for each in found] == [effect]
+    assert [each.effect for each in found] == effect.split()
 
 
 def test_a_value_that_a_check_expects_changes_the_scoring(tmp_path):
@@ -136,7 +136,7 @@ def with_new_field(part, value):
     return grown(**{each.name: getattr(part, each.name) for each in fields(part)}, novelty=value)
 
 
-def test_a_field_added_to_the_model_is_compared(tmp_path):
+def test_a_field_added_to_the_model_is_compared_and_is_unproven(tmp_path):
     (tmp_path / "grade.sh").write_text("a")
     (tmp_path / "spec.yaml").write_text(BASE)
     spec = load(tmp_path / "spec.yaml", dry_render=False)
@@ -151,7 +151,9 @@ def test_a_field_added_to_the_model_is_compared(tmp_path):
         }
         return with_new_field(replace(spec, **parts), value)
 
-    assert [change.subject for change in compare_specs(grown(1), grown(2))] == [
+    found = compare_specs(grown(1), grown(2))
+    assert {change.effect for change in found} == {"unproven"}
+    assert [change.subject for change in found] == [
         "novelty",
         'case "a" novelty',
         "agent.novelty",
@@ -215,16 +217,20 @@ WITH_USERS = (
 @pytest.mark.parametrize(
     ("old", "new", "effect"),
     [
-        ("user: nobody", "user: 'root:root'", "widened"),
-        (", user: www", "", "widened"),
-        ("www}]", "www}, {run: id, user: root}]", "widened"),
-        ("[{run: id", "[{run: date}, {run: id", "changed"),
-        ("crm.test'", "crm.test', disposable: true", "widened"),
+        ("user: nobody", "user: 'root:root'", "widened unproven"),
+        (", user: www", "", "widened unproven"),
+        ("www}]", "www}, {run: id, user: root}]", "widened unproven"),
+        ("[{run: id", "[{run: date}, {run: id", "unproven"),
+        ("crm.test'", "crm.test', disposable: true", "widened unproven"),
         ("tools: [files]", "tools: [files], command: {run: a, model: 'openai:m'}", "costlier"),
-        ("cpu: 2", "cpu: 4", "costlier"),  # `env` names the sandbox here, and not its variables
+        (
+            "cpu: 2",
+            "cpu: 4",
+            "costlier unproven",
+        ),  # `env` names the sandbox here, and not its variables
     ],
 )
 def test_the_rule_of_a_key_applies_wherever_the_key_is(tmp_path, old, new, effect):
     assert WITH_USERS.count(old) == 1
-    (change,) = changes(tmp_path, WITH_USERS.replace(old, new), WITH_USERS)
-    assert change.effect == effect
+    found = changes(tmp_path, WITH_USERS.replace(old, new), WITH_USERS)
+    assert [each.effect for each in found] == effect.split()

@@ -28,7 +28,7 @@ from vercel_eval.report.terminal.screen import Screen
     "--fail-on",
     type=click.Choice(["weakened", "widened", "any"]),
     multiple=True,
-    help="Exit 1 on this. Repeatable.",
+    help="Exit 1 on this; weakened includes unproven. Repeatable.",
 )
 def diff(
     paths: tuple[Path, ...], base: str | None, output_format: str, fail_on: tuple[str, ...]

@@ -9,8 +9,8 @@ from vercel_eval.spec.keys.edits import Assessment, Effect
 
 SpecStatus = Literal["added", "removed", "renamed", "changed", "unchanged", "not comparable"]
 
-# For a change whose effect no rule knows.
-UNASSESSED = Assessment(Effect.CHANGED)
+NEUTRAL = Assessment(Effect.CHANGED)  # for an edit that bears on no verdict, access or cost
+MAY_WEAKEN = (Effect.WEAKENED, Effect.UNPROVEN)
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Change:
     phase: str  # a trial's phase, or else `spec` or `cases`
     subject: str  # the part that was edited, such as `check "polite" weight`
     what: str  # one line, such as "1 → 2"
-    assessment: Assessment = UNASSESSED
+    assessment: Assessment = NEUTRAL
     details: tuple[str, ...] = ()  # lines shown under `what`, such as a patch
     comparable: bool = False  # whether results from before and after the edit can be compared
     at: Location | None = None  # for a removal, the location in the old version
@@ -60,4 +60,5 @@ class SpecDiff:
             return self.status != "unchanged"
         if self.status == "not comparable":
             return True
-        return any(change.effect == condition for change in self.changes)
+        effects = MAY_WEAKEN if condition == Effect.WEAKENED else (condition,)
+        return any(change.effect in effects for change in self.changes)

@@ -9,6 +9,7 @@ from pathlib import Path
 from vercel_eval.diff.changes import Change, SpecDiff
 from vercel_eval.diff.compare.access import requested_access
 from vercel_eval.diff.compare.specs import compare_specs
+from vercel_eval.diff.plugin_code import PluginCode
 from vercel_eval.diff.trees import Tree, TreePair, trees_from_revision
 from vercel_eval.diff.values import normalized
 from vercel_eval.diff.withheld import NOT_SHOWN, is_wholly_withheld
@@ -27,6 +28,7 @@ def compare_spec_folders(trees: TreePair) -> list[SpecDiff]:
     after = _load_valid(new)
     before = {name: _load_or_problem(old, name) for name in old.specs}
     origins = dict(zip(after, before, strict=True)) if are_two_files else _origins(before, after)
+    plugin_code = PluginCode(trees)
     found = []
     for name, spec in after.items():
         if name not in origins:
@@ -37,7 +39,8 @@ def compare_spec_folders(trees: TreePair) -> list[SpecDiff]:
         if isinstance(earlier, Problem):
             found.append(_not_comparable(origin, name, earlier))
             continue
-        changes = _with_relative_locations(compare_specs(earlier, spec), trees)
+        changes = [*compare_specs(earlier, spec), *plugin_code.changes(spec)]
+        changes = _with_relative_locations(changes, trees)
         if origin != name and not are_two_files:
             found.append(SpecDiff("renamed", origin, name, changes))
         else:
@@ -135,7 +138,7 @@ def _removed(name: str) -> SpecDiff:
 
 
 def _not_comparable(origin: str, name: str, problem: Problem) -> SpecDiff:
-    assessment = Assessment(Effect.CHANGED, "anything may have changed")
+    assessment = Assessment(Effect.UNPROVEN, "anything may have changed")
     change = Change("spec", "old version", "is invalid", assessment, (problem.message,))
     return SpecDiff("not comparable", origin, name, [change])
 

@@ -36,6 +36,17 @@ class Tree:
     # In a checkout, the files that Git tracks. An untracked file may hold credentials.
     tracked: Collection[str] | None = None
     extract: BeforeReading | None = None  # for a Git revision: writes a file before it is read
+    listing: Collection[str] | None = None  # for a revision or a checkout: the files in it
+
+    def files(self) -> Collection[str]:
+        """The path of each file from the tree's root."""
+        if self.listing is not None:
+            return self.listing
+        return [
+            os.path.relpath(os.path.join(folder, name), self.root)
+            for folder, _, names in os.walk(self.root)
+            for name in names
+        ]
 
     def contains(self, path: Path) -> bool:
         """Whether `path` belongs to the tree, so that its content may be shown."""
@@ -126,7 +137,8 @@ def trees_from_revision(revision: str, paths: Sequence[Path], folder: Path) -> T
     scopes = [_scope(path, root, revision, base.names) for path in paths] or ["."]
     tracked = tracked_files(root)
     old_files = yaml_files_within(base.names, scopes)
-    new_files = yaml_files_within(unignored_files(root).union(scopes), scopes)
+    unignored = unignored_files(root)
+    new_files = yaml_files_within(unignored.union(scopes), scopes)
     base.extract(folder / name for name in old_files)
     # A file that is a spec in either tree counts in both, so that a broken spec is still reported.
     specs = {name for name in old_files if looks_like_a_spec(folder / name)}
@@ -134,8 +146,8 @@ def trees_from_revision(revision: str, paths: Sequence[Path], folder: Path) -> T
     old = {name: folder / name for name in old_files if name in specs}
     remaining = [name for name in sorted(specs) if (root / name).is_file()]
     new = {name: Path(os.path.relpath(root / name)) for name in remaining}
-    old_tree = Tree(folder, old, extract=lambda path: base.extract([path]))
-    return _without_bases(TreePair(old_tree, Tree(root, new, tracked)))
+    old_tree = Tree(folder, old, extract=lambda path: base.extract([path]), listing=base.names)
+    return _without_bases(TreePair(old_tree, Tree(root, new, tracked, listing=unignored)))
 
 
 def _without_bases(trees: TreePair) -> TreePair:

@@ -1,6 +1,5 @@
 """Graders, which run in real local sandboxes."""
 
-import json
 import secrets
 from contextlib import AsyncExitStack
 
@@ -171,32 +170,21 @@ def test_mistakes(options, words):
         ("exit_code: [0, 1]", "", "exit_code", "tightened"),
         ("max: 2", "max: 2, min: 1", "min", "tightened"),
         ("min: 1", "", "min", "weakened"),
-        ("", "timeout: 5", "timeout", "changed"),
-        ("", "user: nobody", "user", "changed"),
-        ("take: {other: [src/a]}", "take: {other: [src]}", "take", "weakened"),
-        ("take: {other: [src]}", "take: {other: [src/a]}", "take", "changed"),
-        ("take: {other: [src, src/a]}", "take: {other: [src, src/a, b]}", "take", "changed"),
-        ("", "take: {other: [src]}", "take", "changed"),
+        ("", "timeout: 5", "timeout", "unproven"),
+        ("", "user: nobody", "user", "unproven"),
+        ("take: {other: [src/a]}", "take: {other: [src]}", "take", "unproven"),
+        ("take: {other: [src]}", "take: {other: [src/a]}", "take", "unproven"),
+        ("take: {other: [src, src/a]}", "take: {other: [src, src/a, b]}", "take", "unproven"),
+        ("", "take: {other: [src]}", "take", "unproven"),
     ],
 )
 def test_an_edit(old, new, option, effect):
     assert effect_of("command", f"{LS}, {old}", f"{LS}, {new}", option) == effect
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "effect"),
-    [
-        ("make", "make || true", "weakened"),
-        ("make", "make; exit 0", "changed"),
-        ("a; b", "set +e; a; b", "weakened"),
-        ("make", ["make", "||", "exit", "0"], "weakened"),
-        ("make || true", "make", "changed"),
-        ("a || true", "b || true", "changed"),
-    ],
-)
-def test_a_grader_that_passes_over_more_failures_is_weaker(old, new, effect):
-    versions = (f"sandbox: agent, run: {json.dumps(run)}" for run in (old, new))
-    assert effect_of("command", *versions, "run") == effect
+def test_only_a_run_shows_what_an_edited_script_accepts():
+    versions = (f"sandbox: agent, run: {run}" for run in ("make", "make || true"))
+    assert effect_of("command", *versions, "run") == "unproven"
 
 
 @pytest.mark.parametrize(

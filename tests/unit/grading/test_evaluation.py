@@ -180,4 +180,4 @@ def test_only_another_plugin_is_new_access():
     assert test.new_access(load_test("custom", "use: scripted, with: {a: 1}")) is None
     for earlier in (None, load_test("custom", "use: other"), load_test("calls", "at_most: 1")):
         assert test.new_access(earlier).assessment.effect == "widened"
-    assert effect_of("custom", "use: one", "use: other", "use") == "changed"
+    assert effect_of("custom", "use: one", "use: other", "use") == "unproven"

@@ -351,4 +351,4 @@ def test_a_new_judge_costs_more_and_an_edit_has_no_known_direction():
     assert test.options()["sees"] == "response"
     assert test.new_access(None).assessment.effect == "costlier"
     assert test.new_access(test) is None
-    assert effect_of("judge", JUDGE, f"{JUDGE}, sees: transcript", "sees") == "changed"
+    assert effect_of("judge", JUDGE, f"{JUDGE}, sees: transcript", "sees") == "unproven"

@@ -130,19 +130,16 @@ def test_mistakes(options, words):
         ("equals: 1", "tolerance: 1", "", "tightened"),
         ("not_contains: 1", "tolerance: 1", "tolerance: 2", "tightened"),
         ("not_contains: a", "ignore_case: true", "", "weakened"),
-        ("not_contains: a, contains: b", "ignore_case: true", "", "weakened"),
-        ("not_contains: a, contains: b", "", "ignore_case: true", "weakened"),
-        ("not_contains: a, unchanged: true", "", "ignore_case: true", "weakened"),
+        ("not_contains: a, contains: b", "ignore_case: true", "", "unproven"),
+        ("not_contains: a, contains: b", "", "ignore_case: true", "unproven"),
+        ("not_contains: a, unchanged: true", "", "ignore_case: true", "unproven"),
         ("not_contains: a", "", "ignore_case: true", "tightened"),
-        ("matches: a", "ignore_case: true", "", "tightened"),
         # Without the leeway, each of these finds something that it does not find with it.
-        ("matches: '[^a]'", "ignore_case: true", "", "weakened"),
-        ("matches: '{{ word }}'", "ignore_case: true", "", "weakened"),
-        ("contains: '42'", "tolerance: 1", "", "weakened"),
-        ("contains: '{{ word }}'", "tolerance: 1", "", "weakened"),
+        ("matches: '[^a]'", "ignore_case: true", "", "unproven"),
+        ("contains: '42'", "tolerance: 1", "", "unproven"),
         ("contains: '42'", "tolerance: 2", "tolerance: 1", "tightened"),
         ("contains: '42'", "ignore_case: true", "", "tightened"),
-        ("contains: a, matches: '[^a]'", "tolerance: 1", "", "tightened"),
+        ("equals: 1, matches: '[^a]'", "tolerance: 1", "", "tightened"),
     ],
 )
 def test_an_edit(matchers, old, new, effect):
@@ -172,7 +169,7 @@ def test_more_leeway_for_what_an_answer_must_not_contain_is_stricter():
     ],
 )
 def test_leeway_works_both_ways_if_it_does_so_in_either_version(old, new):
-    assert effect_of("state", f"of: s, {old}", f"of: s, {new}", "ignore_case") == "weakened"
+    assert effect_of("state", f"of: s, {old}", f"of: s, {new}", "ignore_case") == "unproven"
 
 
 def test_the_place_of_a_difference_is_beyond_the_leeway():

@@ -64,14 +64,6 @@ def test_a_matcher_that_could_never_work_is_refused(options, words):
         ("contains: [a, b]", "contains: b", "contains"),
         ("not_contains: [a, b]", "not_contains: [a, a]", "not_contains"),
         ("equals: [1]", "equals: [1], unordered: true", "unordered"),
-        ("schema: {minimum: 2}", "schema: {minimum: 1}", "schema"),
-        ("matches: ^a$", "matches: a$", "matches"),
-        ("matches: ^a$", "matches: ^a", "matches"),
-        ("matches: ^a$", "matches: a", "matches"),
-        ("matches: a", "matches: '(?i)a'", "matches"),
-        ("matches: a", "matches: a|b", "matches"),
-        ("matches: a", "matches: b|a", "matches"),
-        ("matches: '^{{ word }}'", "matches: '{{ word }}'", "matches"),
     ],
 )
 def test_an_edit_with_a_direction(strict, loose, option):
@@ -82,17 +74,15 @@ def test_an_edit_with_a_direction(strict, loose, option):
 @pytest.mark.parametrize(
     ("one", "other", "option", "effect"),
     [
-        ("contains: a", "contains: b", "contains", "weakened"),
-        ("contains: a", "contains: '{{ words }}'", "contains", "changed"),
-        ("min: 1", "min: '{{ two }}'", "min", "changed"),
-        ("matches: a", "matches: b", "matches", "changed"),
-        ("matches: a", r"matches: b\|a", "matches", "changed"),
-        ("matches: '[^a]'", "matches: '(?i)[^a]'", "matches", "changed"),
-        ("matches: a", "matches: 'a|{{ word }}'", "matches", "changed"),
-        ("equals: [1]", "equals: [1, 2]", "equals", "changed"),
-        ("equals: [1, 2]", "equals: [2, 1]", "equals", "changed"),
+        ("contains: a", "contains: b", "contains", "unproven"),
+        ("contains: a", "contains: '{{ words }}'", "contains", "unproven"),
+        ("min: 1", "min: '{{ two }}'", "min", "unproven"),
+        ("matches: ^a$", "matches: a", "matches", "unproven"),
+        ("schema: {minimum: 2}", "schema: {minimum: 1}", "schema", "unproven"),
+        ("equals: [1]", "equals: [1, 2]", "equals", "unproven"),
+        ("equals: [1, 2]", "equals: [2, 1]", "equals", "unproven"),
         ("equals: [1, 2], unordered: true", "equals: [2, 1], unordered: true", "equals", None),
-        ("equals: [1], unordered: true", "equals: [2], unordered: true", "equals", "changed"),
+        ("equals: [1], unordered: true", "equals: [2], unordered: true", "equals", "unproven"),
     ],
 )
 def test_an_edit_that_is_the_same_both_ways(one, other, option, effect):
@@ -101,7 +91,7 @@ def test_an_edit_that_is_the_same_both_ways(one, other, option, effect):
 
 
 def test_conditions_in_another_order_have_no_known_direction():
-    assert assess_conditions("ab", "ba").effect == "changed"
+    assert assess_conditions("ab", "ba").effect == "unproven"
 
 
 @pytest.mark.parametrize(

@@ -63,18 +63,10 @@ def test_what_it_needs_and_whether_it_only_forbids(options, responses, is_guard)
     [
         ("equals: a", "equals: a, turn: any", "weakened"),
         ("equals: a, turn: any", "equals: a", "tightened"),
-        ("not_contains: a", "equals: a, turn: any", "changed"),
-        ("equals: a", "not_contains: a, turn: any", "changed"),
-        ("contains: a", "contains: a, turn: joined", "weakened"),
-        ("contains: a, turn: any", "contains: a, turn: joined", "weakened"),
-        ("contains: a, turn: joined", "contains: a, turn: any", "tightened"),
-        ("not_contains: a", "not_contains: a, turn: joined", "tightened"),
-        ("not_contains: a, turn: joined", "not_contains: a", "weakened"),
-        ("not_contains: a, turn: joined", "not_contains: a, turn: any", "changed"),
-        ("equals: a", "equals: a, turn: joined", "changed"),
-        # One answer may be JSON, and several together are not.
-        ("contains: {a: 1}, turn: joined", "contains: {a: 1}", "weakened"),
-        ("not_contains: {a: 1}", "not_contains: {a: 1}, turn: joined", "tightened"),
+        ("not_contains: a", "equals: a, turn: any", "unproven"),
+        ("equals: a", "not_contains: a, turn: any", "unproven"),
+        ("equals: a", "equals: a, turn: joined", "unproven"),
+        ("contains: a, turn: joined", "contains: a", "unproven"),
     ],
 )
 def test_an_edit_of_turn(old, new, effect):

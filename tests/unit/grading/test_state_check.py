@@ -114,7 +114,7 @@ def test_an_edit_with_a_direction(strict, loose, option):
 
 
 def test_another_path_has_no_known_direction():
-    assert effect_of("state", "of: s, min: 1", "of: s, min: 1, path: $.a", "path") == "changed"
+    assert effect_of("state", "of: s, min: 1", "of: s, min: 1, path: $.a", "path") == "unproven"
 
 
 @pytest.mark.parametrize(

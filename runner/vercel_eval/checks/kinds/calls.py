@@ -14,6 +14,8 @@ from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.introspection import ABSENT, fingerprint
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
+    STRICTER,
+    UNKNOWN,
     Assessment,
     Edit,
     assess_conditions,
@@ -72,6 +74,15 @@ def _assess_patterns_edit(edit: Edit) -> Assessment:
     return assess_conditions(edit.old, edit.new)
 
 
+def _assess_includes_edit(edit: Edit) -> Assessment:
+    assessment = assess_conditions(edit.old, edit.new)
+    if assessment is STRICTER and edit.before.ordered:
+        remaining = map(fingerprint, edit.after.includes)
+        keeps_the_order = all(fingerprint(each) in remaining for each in edit.before.includes)
+        return STRICTER if keeps_the_order else UNKNOWN
+    return assessment
+
+
 @dataclass(frozen=True, kw_only=True)
 class CallsCheck(CheckKind):
     key = "calls"
@@ -82,7 +93,7 @@ class CallsCheck(CheckKind):
         "Calls that must have succeeded, each a different one.",
         default=[],
         always_stored=True,
-        on_edit=_assess_patterns_edit,
+        on_edit=_assess_includes_edit,
     )
     excludes: list[CallPattern] = spec_key(
         in_any_order(_PATTERNS),

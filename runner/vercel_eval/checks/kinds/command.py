@@ -1,9 +1,7 @@
 """Checks that run a grader."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Literal, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Grader, Needs
@@ -13,7 +11,7 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import STRICTER, Assessment, Edit, Effect
+from vercel_eval.spec.keys.edits import STRICTER, Assessment, Edit, Effect, unproven
 from vercel_eval.spec.keys.key import FilledAs, Templates, inline_keys, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import (
@@ -46,32 +44,11 @@ _EXIT_CODE = whole_number(minimum=0, maximum=255)
 _EXIT_CODES = list_of(_EXIT_CODE, type=["integer", "array"], minimum=0, maximum=255, minItems=1)
 _FILE_NAME = text_matching(r"^(?!/)(?!(.*/)?\.\.(/|$)).+$", "Write a path within $CHECK_FILES.")
 _PATHS = in_any_order(list_of(TEXT, description="Paths of files or folders.", minItems=1))
-_GOES_ON_AFTER_A_FAILURE = re.compile(r"\|\|\s*(?:true\b|:|exit 0)|\bset \+\w*e")
 
 
 def _read_exit_codes(place: SpecValue, declared: Declarations) -> tuple[int, ...]:
     codes = list(place) if isinstance(place.value, list) else [place]
     return tuple(sorted({int(code.value) for code in codes}))
-
-
-def _assess_run_edit(edit: Edit) -> Assessment | None:
-    def count(command: Command) -> int:
-        script = command if isinstance(command, str) else " ".join(command)
-        return len(_GOES_ON_AFTER_A_FAILURE.findall(script))
-
-    if count(edit.new) > count(edit.old):
-        return Assessment(Effect.WEAKENED, "the grader now passes over a command that fails")
-    return None
-
-
-def _assess_take_edit(edit: Edit) -> Assessment | None:
-    """Only a path that has grown to a folder around it weakens. Another may be new work."""
-    for sandbox in edit.old.keys() & edit.new.keys():
-        folders = {folder for path in edit.old[sandbox] for folder in PurePosixPath(path).parents}
-        gained = set(edit.new[sandbox]) - set(edit.old[sandbox])
-        if folders.intersection(map(PurePosixPath, gained)):
-            return Assessment(Effect.WEAKENED, "more of the agent's files reach the grader")
-    return None
 
 
 def _assess_score_edit(edit: Edit) -> Assessment:
@@ -96,9 +73,7 @@ class CommandCheck(CheckKind):
     )
 
     run: Command = spec_key(
-        COMMAND,
-        "The grader: a shell script, or a list of words, each rendered.",
-        on_edit=_assess_run_edit,
+        COMMAND, "The grader: a shell script, or a list of words, each rendered."
     )
     sandbox: str = spec_key(
         TEXT, "Where it runs. May be left out where there is only one.", default=""
@@ -128,7 +103,6 @@ class CommandCheck(CheckKind):
         always_stored=True,
         templates=Templates.LITERAL,
         filled=FilledAs.SANDBOX_PATHS,
-        on_edit=_assess_take_edit,
     )
     score: Literal["stdout"] | None = spec_key(
         one_of("stdout"),
@@ -142,7 +116,7 @@ class CommandCheck(CheckKind):
         ACCOUNT,
         "The user to run the grader as.",
         default=None,
-        on_edit=lambda edit: Assessment(Effect.CHANGED, "the grader has other rights"),
+        on_edit=lambda edit: unproven("the grader has other rights"),
     )
     exit_code: tuple[int, ...] = spec_key(
         _EXIT_CODES.read_by(_read_exit_codes),

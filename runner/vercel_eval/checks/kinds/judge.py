@@ -6,7 +6,7 @@ from typing import Literal
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import render_off_loop
-from vercel_eval.spec.keys.edits import MODEL_IS_CALLED
+from vercel_eval.spec.keys.edits import MODEL_IS_CALLED, Assessment, Effect
 from vercel_eval.spec.keys.key import FilledAs, spec_key
 from vercel_eval.spec.keys.value_types import DURATION, LONG_TEXT, one_of
 from vercel_eval.spec.model import Check, Model
@@ -36,6 +36,7 @@ class JudgeCheck(CheckKind):
         default=300.0,
         always_stored=True,
         filled=FilledAs.VALUE,
+        on_edit=lambda edit: Assessment(Effect.CHANGED, "a judge that is late gives no verdict"),
     )
 
     @property

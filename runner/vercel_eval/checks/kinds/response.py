@@ -15,7 +15,7 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import BOTH_WAYS, UNKNOWN, Assessment, Edit, looser_if
+from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Edit, looser_if
 from vercel_eval.spec.keys.key import inline_keys, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import one_of
@@ -23,24 +23,12 @@ from vercel_eval.spec.model import Check
 
 
 def _assess_turn_edit(edit: Edit) -> Assessment:
-    matchers: Matchers = edit.after.matchers
-    names = matchers.names | edit.before.matchers.names
-    if "joined" in (edit.old, edit.new):
-        seeks_data = any(isinstance(item, dict | list) for item in matchers.items)
-        if seeks_data and "contains" in names:
-            return BOTH_WAYS  # one answer may be JSON, and several answers joined are not
-        return _assess_switch_to_or_from_joined(edit.old, edit.new, names)
-    # More turns make it easier to say something, and harder never to say it.
-    return UNKNOWN if "not_contains" in names else looser_if(edit.new == "any")
-
-
-def _assess_switch_to_or_from_joined(old: str, new: str, matchers: set[str]) -> Assessment:
-    """Longer text contains more. What it does to another matcher depends on the text."""
-    if matchers == {"contains"}:
-        return looser_if(new == "joined")
-    if matchers == {"not_contains"} and "last" in (old, new):
-        return looser_if(new == "last")
-    return UNKNOWN
+    names = edit.after.matchers.names | edit.before.matchers.names
+    # More turns make it easier to say something, and harder never to say it. Joined answers are
+    # another text, in which a matcher may find more or less.
+    if "not_contains" in names or "joined" in (edit.old, edit.new):
+        return UNKNOWN
+    return looser_if(edit.new == "any")
 
 
 @dataclass(frozen=True, kw_only=True)

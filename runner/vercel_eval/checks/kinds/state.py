@@ -27,6 +27,7 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
+    UNKNOWN,
     Assessment,
     Edit,
     assess_conditions,
@@ -86,6 +87,8 @@ _JSON_PATHS = in_any_order(list_of(_JSON_PATH, minItems=1))
 
 # Each path in `ignore` and `changed_only` permits a change, so gaining a path loses a condition.
 def _assess_ignore_edit(edit: Edit) -> Assessment:
+    if edit.after.matchers.names:  # they may demand or forbid what is left out
+        return UNKNOWN
     return assess_conditions(set(edit.after.ignore), set(edit.before.ignore))
 
 

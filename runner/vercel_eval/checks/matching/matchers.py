@@ -1,6 +1,5 @@
 """The matchers that `response`, `state` and `command` checks share, as a spec writes them."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +7,6 @@ from typing import Any, Self
 
 from vercel_eval.checks.matching.numbers import number_of
 from vercel_eval.checks.matching.options import MatchOptions
-from vercel_eval.checks.matching.schema_edits import assess_schema
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.introspection import (
     ABSENT,
@@ -19,10 +17,7 @@ from vercel_eval.spec.introspection import (
 )
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
-    BOTH_WAYS,
-    LOOSER,
     SAME_MEANING,
-    STRICTER,
     UNKNOWN,
     Assessment,
     Edit,
@@ -55,7 +50,6 @@ MODIFIERS = {
 }
 _COMPARE_READINGS = ("unchanged", "changed_only", "same_as")
 _NOTHING_TO_EXPECT = "so the check has nothing to go by"
-_NEGATION = re.compile(r"\(\?<?!|\[:?\^|\\P|\\p\{\^")
 
 
 def gap_in(expected: Json) -> str | None:
@@ -158,23 +152,6 @@ def _assess_items_edit(edit: Edit) -> Assessment | None:
     return assess_conditions(edit.old, edit.new) if are_lists else None
 
 
-def _assess_pattern_edit(edit: Edit) -> Assessment | None:
-    if _only_loosens(edit.old, edit.new):
-        return LOOSER
-    return STRICTER if _only_loosens(edit.new, edit.old) else None
-
-
-def _only_loosens(old: str, new: str) -> bool:
-    """Whether `new` is `old` without an anchor, or with another alternative."""
-    if is_template(old) != is_template(new):
-        return False
-    without_start = re.sub(r"\A(\^|\\A|\\b)", "", old)
-    unanchored = {re.sub(r"(?<!\\)(\$|\\[Zb])\Z", "", each) for each in (old, without_start)}
-    if new in (without_start, *unanchored) or (new == f"(?i){old}" and not _NEGATION.search(old)):
-        return True
-    return new.startswith(f"{old}|") or (new.endswith(f"|{old}") and not new.endswith(f"\\|{old}"))
-
-
 _ITEMS = _expected(in_any_order(JSON_VALUE).read_by(_read_items))  # a list, or a template for one
 _BOUND = _expected(bound(type=["number", "string"]))
 
@@ -204,13 +181,11 @@ class Matchers(SpecObject):
         _expected(TEXT.read_by(_read_pattern)),
         "A regular expression that must be found somewhere in the text.",
         default=ABSENT,
-        on_edit=_assess_pattern_edit,
     )
     schema: JsonObject | Absent = spec_key(
         _expected(JSON_MAPPING.read_by(_read_schema)),
         "A JSON Schema that the value must satisfy.",
         default=ABSENT,
-        on_edit=lambda edit: assess_schema(edit.old, edit.new) or SAME_MEANING,
     )
     min: float | str | Absent = spec_key(
         _BOUND,
@@ -293,29 +268,15 @@ class Matchers(SpecObject):
         has_grown = getattr(self, option) > getattr(earlier, option)
         modified = (self.names | earlier.names).intersection(MODIFIERS[option])
         is_switched = not (getattr(self, option) and getattr(earlier, option))
-        if is_switched and (self._cuts_both_ways(option) or earlier._cuts_both_ways(option)):
-            return BOTH_WAYS
+        # As text "42" is in "1425", and as the number that a tolerance makes of it, it is not.
+        may_become_numbers = option == "tolerance" and is_switched and modified - {"equals"}
+        if "matches" in modified or may_become_numbers:  # a pattern may demand or forbid
+            return UNKNOWN
         if "not_contains" not in modified:
             return looser_if(has_grown)
         if modified == {"not_contains"} and not compares_readings:
             return looser_if(not has_grown)
-        return BOTH_WAYS
-
-    def _cuts_both_ways(self, modifier: str) -> bool:
-        """Whether `modifier` may also keep a matcher from finding what it would find without."""
-        if modifier == "ignore_case" and isinstance(self.matches, str):
-            return is_template(self.matches) or bool(_NEGATION.search(self.matches))
-        if modifier != "tolerance":
-            return False
-        # As text "42" is in "1425", and as the number that a tolerance makes of it, it is not.
-        texts = [item for item in self.items if isinstance(item, str)]
-        return any(is_template(text) or number_of(text) is not None for text in texts)
-
-    @property
-    def items(self) -> list[Json]:
-        """All that `contains` and `not_contains` look for."""
-        given = [getattr(self, name) for name in LIST_MATCHERS if name in self.names]
-        return [item for each in given for item in (each if isinstance(each, list) else [each])]
+        return UNKNOWN
 
 
 MATCHER_KEYS = object_of(Matchers)

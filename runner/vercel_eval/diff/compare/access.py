@@ -39,7 +39,7 @@ def requested_access(spec: Spec) -> list[str]:
     return found
 
 
-def template_expressions(value: object) -> str:
+def _template_expressions(value: object) -> str:
     """The text between the braces of every template in `value`, joined by spaces."""
     found = []
     for part in walk(value):
@@ -49,4 +49,4 @@ def template_expressions(value: object) -> str:
 
 
 def _secrets(value: object) -> set[str]:
-    return set(_SECRET.findall(template_expressions(value)))
+    return set(_SECRET.findall(_template_expressions(value)))

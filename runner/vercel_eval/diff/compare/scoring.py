@@ -4,11 +4,13 @@ Each kind of check assesses the edits to its own options.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import dropwhile
 from typing import NamedTuple
 
-from vercel_eval.diff.changes import UNASSESSED, Change
+from vercel_eval.checks.evaluation import in_running_order
+from vercel_eval.diff.changes import Change
 from vercel_eval.diff.compare.access import assess_exposure
 from vercel_eval.diff.compare.cases import NO_LONGER_TESTED
 from vercel_eval.diff.compare.locations import location_of
@@ -16,7 +18,7 @@ from vercel_eval.diff.describe import MAX_LINE_LENGTH, describe_change, format_v
 from vercel_eval.diff.values import differences
 from vercel_eval.records.types.trials import CheckPhase
 from vercel_eval.spec.introspection import ABSENT, fingerprint
-from vercel_eval.spec.keys.edits import Assessment, Edit, Effect
+from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Edit, Effect, unproven
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.text import clip
 
@@ -24,6 +26,7 @@ _COMPARED_SEPARATELY = ("name", "weight", "test")
 _OFFSETS_A_FAILURE = Assessment(
     Effect.WEAKENED, "with pass_at below 1, its points can make up for a check that fails"
 )
+_ALTERS_THE_SANDBOX = unproven("a grader can alter what a later check finds")
 
 
 class _PhasedCheck(NamedTuple):
@@ -78,7 +81,7 @@ def scoring_changes(old: Spec, new: Spec) -> Iterator[Change]:
     paired = {pair.new.check.name for pair in pairs}
     for name, phased in after.items():
         if name not in paired:
-            yield _located_at(phased.check, _added(phased, new.pass_at))
+            yield _located_at(phased.check, _added(phased, paired, new))
     yield from _reordered_graders("grade", pairs, new)
     yield from _reordered_graders("verify", pairs, new)
     for name, phased in after.items():
@@ -150,7 +153,7 @@ def _phase_change(new: _PhasedCheck) -> Change:
         assessment = Assessment(Effect.WEAKENED, "failing it now only costs score")
     else:
         what = "moved from scoring to verify"
-        assessment = Assessment(Effect.CHANGED, "it must pass, and earns no score")
+        assessment = unproven("it must pass, but earns no score, and is applied later")
     return Change(new.phase, check_subject(new.check), what, assessment)
 
 
@@ -188,26 +191,39 @@ def _share_falls(whose: str, share: _Share) -> Assessment:
     return Assessment(Effect.WEAKENED, why)
 
 
-def _added(new: _PhasedCheck, pass_at: float) -> Change:
+def _added(new: _PhasedCheck, kept: Collection[str], spec: Spec) -> Change:
+    """`kept` names the checks of `spec` that the old version has too."""
     phase, check = new
-    if phase == "grade" and not check.weight:
-        assessment = Assessment(Effect.CHANGED, "it has no weight")
-    elif phase == "grade" and pass_at < 1:
+    if phase == "grade" and check.weight and spec.pass_at < 1:
         assessment = _OFFSETS_A_FAILURE
+    elif any(each.name in kept for each in _checks_exposed_to(check, spec)):
+        assessment = _ALTERS_THE_SANDBOX
+    elif phase == "grade" and not check.weight:
+        assessment = Assessment(Effect.CHANGED, "it has no weight")
     else:
         assessment = Assessment(Effect.TIGHTENED, "one more thing must hold")
     line = clip(f"+ {check.kind}: {format_value(check.test.notable_options())}", MAX_LINE_LENGTH)
     return Change(phase, check_subject(check), "added", assessment, (line,))
 
 
+def _checks_exposed_to(check: Check, spec: Spec) -> list[Check]:
+    """The checks that look at the sandboxes after `check` may have altered them."""
+    if not check.test.needs.live_sandboxes:
+        return []
+    by_turn = sorted(in_running_order(spec.checks), key=lambda each: each.after_turn or math.inf)
+    in_order = [*by_turn, *in_running_order(spec.verify)]
+    later = list(dropwhile(lambda each: each is not check, in_order))[1:]
+    needs = ((each, each.test.needs) for each in later)
+    return [each for each, need in needs if need.live_sandboxes or need.state or need.work]
+
+
 def _reordered_graders(phase: CheckPhase, pairs: Sequence[_Pair], new: Spec) -> Iterator[Change]:
     stayed = [pair.new.check for pair in pairs if pair.stays_in(phase)]
-    old_order = [check.name for check in stayed if check.test.needs.grader]
+    old_order = [check.name for check in stayed if check.test.needs.live_sandboxes]
     new_order = [check.name for check in new.all_checks if check.name in old_order]
     if old_order != new_order:
         what, details = describe_change(old_order, new_order)
-        assessment = Assessment(Effect.CHANGED, "a grader can alter the sandbox")
-        yield Change(phase, "order of graders", what, assessment, details)
+        yield Change(phase, "order of graders", what, _ALTERS_THE_SANDBOX, details)
 
 
 def check_subject(check: Check) -> str:
@@ -233,15 +249,19 @@ def _check_edits(phase: str, old: Check, new: Check, pass_at: float) -> Iterator
 
 def _assess_field(field: str, old: Check, new: Check, pass_at: float) -> Assessment:
     if field == "when":
-        return _assess_condition(new, pass_at)
+        return _assess_condition(old, new, pass_at)
     edit = Edit(field, getattr(old, field), getattr(new, field), old, new)
     key = new.field_keys().get(field)
-    return (key and key.assess(edit)) or UNASSESSED
+    return (key and key.assess(edit)) or UNKNOWN
 
 
-def _assess_condition(new: Check, pass_at: float) -> Assessment:
-    if new.when is not None:
+def _assess_condition(old: Check, new: Check, pass_at: float) -> Assessment:
+    if old.when is None:
         return Assessment(Effect.WEAKENED, "it may now be skipped where it was not")
+    if new.when is not None:
+        return unproven("it may now be skipped where it was not")
+    if new.test.needs.live_sandboxes:
+        return _ALTERS_THE_SANDBOX
     if new.weight and pass_at < 1:
         return _OFFSETS_A_FAILURE
     return Assessment(Effect.TIGHTENED, "it is never skipped now")

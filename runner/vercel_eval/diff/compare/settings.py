@@ -1,16 +1,17 @@
 """Compares all of a spec but its cases and its scoring.
 
-Every declared key is compared. An edit means what the key's `on_edit` rule says, and counts as
-`changed` if the key has no rule.
+Every declared key is compared. The key's `on_edit` rule says what an edit does to access and cost.
+Whatever the rule says, the edit is also `unproven` unless it cannot bear on a verdict.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
-from vercel_eval.diff.changes import UNASSESSED, Change
+from vercel_eval.diff.changes import NEUTRAL, Change
 from vercel_eval.diff.compare.access import assess_exposure
 from vercel_eval.diff.compare.locations import location_of, seed_edits
+from vercel_eval.diff.compare.verdicts import assess_setting
 from vercel_eval.diff.describe import describe_change
 from vercel_eval.diff.values import Difference, KeyPath, differences
 from vercel_eval.spec.deadlines import deadlines
@@ -30,11 +31,14 @@ def setting_changes(old: Spec, new: Spec) -> Iterator[Change]:
     for difference in differences(_settings(old, timed_phases), _settings(new, timed_phases)):
         where = difference.where
         key, edit = _edit_to_a_key(difference, old, new)
-        assessment = (
+        by_rule = (
             assess_exposure(edit.old, edit.new)
             or (key and key.assess(edit))
-            or next(_widenings_in_list(edit.old, edit.new), UNASSESSED)
+            or next(_widenings_in_list(edit.old, edit.new), None)
         )
+        comparable = key is not None and not key.affects_results
+        on_verdicts = assess_setting(difference, new, affects_results=not comparable)
+        assessments = [each for each in (by_rule, on_verdicts) if each] or [NEUTRAL]
         # A seed is shown file by file, but assessed whole: a step may only have moved.
         is_seed = where == ("seed",)
         shown = seed_edits(old, new) if is_seed else [(difference, location_of(where, old, new))]
@@ -42,8 +46,10 @@ def setting_changes(old: Spec, new: Spec) -> Iterator[Change]:
             what, details = describe_change(part.old, part.new)
             if isinstance(edit.after, Size):
                 what = f"{_size(edit.key, edit.old)} → {_size(edit.key, edit.new)}"
-            comparable = key is not None and not key.affects_results
-            yield Change(_phase(where), _subject(where), what, assessment, details, comparable, at)
+            for each in assessments:
+                is_comparable = comparable and not on_verdicts
+                yield Change(_phase(where), _subject(where), what, each, details, is_comparable, at)
+                details = ()  # they are shown once
 
 
 def _settings(spec: Spec, timed_phases: list[str]) -> Mapping[str, object]:

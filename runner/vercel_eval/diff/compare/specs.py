@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vercel_eval.diff.changes import Change
+from vercel_eval.diff.compare.acceptances import acceptance_changes
 from vercel_eval.diff.compare.access import assess_exposure
 from vercel_eval.diff.compare.cases import case_changes
-from vercel_eval.diff.compare.indirect import easier_task_changes, reference_plan_changes
+from vercel_eval.diff.compare.reference import reference_plan_changes
 from vercel_eval.diff.compare.scoring import access_gained, scoring_changes
 from vercel_eval.diff.compare.settings import setting_changes
 from vercel_eval.diff.values import normalized
@@ -33,7 +34,7 @@ def compare_specs(old: Spec, new: Spec) -> list[Change]:
     new = normalized(new)
     changes = [*case_changes(old, new), *_task_changes(old, new), *_access_of_new_cases(old, new)]
     changes += reference_plan_changes(old, new)
-    changes += easier_task_changes(old, new)
+    changes += acceptance_changes(old, new)
     if is_wholly_withheld(old) or is_wholly_withheld(new):
         return _only_effects(changes)
     return sorted(changes, key=lambda change: _ORDER.index(change.phase))

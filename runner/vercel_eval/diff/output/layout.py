@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from vercel_eval.diff.changes import Change, SpecDiff
+from vercel_eval.diff.changes import MAY_WEAKEN, Change, SpecDiff
 from vercel_eval.spec.keys.edits import Effect
 from vercel_eval.text import plural
 
@@ -16,9 +16,11 @@ _MAX_LISTED = 20  # specs or cases named in one line; a suite may have thousands
 # The effects that a reviewer must look at.
 ALERTS = {
     Effect.WEAKENED: "scoring weakened",
+    Effect.UNPROVEN: "scoring unproven",
     Effect.WIDENED: "access widened",
     Effect.COSTLIER: "cost raised",
 }
+URGENT = {*MAY_WEAKEN, Effect.WIDENED}  # the last to be left out of a long diff
 INCOMPARABLE = "old results no longer comparable"
 MAX_CHANGES = 60  # shown for one spec; more would not be read, and the JSON format has them all
 
@@ -136,6 +138,6 @@ def shown_changes(changes: list[Change]) -> ShownChanges:
 
 def _urgency_rank(effect: Effect) -> int:
     """Lower is more urgent."""
-    if effect in (Effect.WEAKENED, Effect.WIDENED):
+    if effect in URGENT:
         return 0
     return 1 if effect is Effect.COSTLIER else 2

@@ -6,6 +6,7 @@ from vercel_eval.diff.changes import Change, SpecDiff
 from vercel_eval.diff.output.layout import (
     ALERTS,
     INCOMPARABLE,
+    URGENT,
     Section,
     alerts,
     counted_list,
@@ -14,7 +15,6 @@ from vercel_eval.diff.output.layout import (
     status_summary,
 )
 from vercel_eval.report.markdown import code_span
-from vercel_eval.spec.keys.edits import Effect
 
 COMMENT_BYTES = 60_000  # a pull-request comment holds 65,536 characters
 _MAX_LENGTH = 200  # characters of one line in a cell, so that the table stays readable
@@ -36,7 +36,7 @@ def as_markdown(diffs: Sequence[SpecDiff]) -> str:
 
 def _needs_review(section: Section) -> bool:
     effects = {change.effect for change in section.changes}
-    return section.status == "not comparable" or bool(effects & {Effect.WEAKENED, Effect.WIDENED})
+    return section.status == "not comparable" or bool(effects & URGENT)
 
 
 def _section(section: Section) -> list[str]:

@@ -19,6 +19,7 @@ from vercel_eval.text import clip
 
 _EFFECT_STYLES = {
     Effect.WEAKENED: "bold red",
+    Effect.UNPROVEN: "bold yellow",
     Effect.WIDENED: "bold red",
     Effect.COSTLIER: "yellow",
     Effect.TIGHTENED: "green",

@@ -14,11 +14,12 @@ T = TypeVar("T")
 
 class Effect(StrEnum):
     WEAKENED = "weakened"
+    UNPROVEN = "unproven"  # it bears on verdicts, in a direction that only a run can show
     TIGHTENED = "tightened"
     WIDENED = "widened"
     NARROWED = "narrowed"
     COSTLIER = "costlier"
-    CHANGED = "changed"  # in a direction that cannot be known
+    CHANGED = "changed"  # it bears on no verdict
 
 
 class Assessment(NamedTuple):
@@ -44,8 +45,13 @@ class Edit(NamedTuple):
         return self.new is not ABSENT and bool(self.new)
 
 
-# A rule returns None where it knows nothing about an edit, which then counts as `changed`.
+# A rule returns None where it knows nothing about an edit. If the edit can bear on a verdict, it
+# then counts as `unproven`.
 EditRule = Callable[[Edit], Assessment | None]
+
+
+def unproven(why: str) -> Assessment:
+    return Assessment(Effect.UNPROVEN, f"{why}; test it with `check --base`")
 
 
 def widened(why: str, *, grant: str = "") -> Assessment:
@@ -69,8 +75,7 @@ SAME_MEANING = Assessment(Effect.CHANGED, "it means the same")  # `diff` does no
 
 LOOSER = Assessment(Effect.WEAKENED, "the check accepts more")
 STRICTER = Assessment(Effect.TIGHTENED, "the check accepts less")
-UNKNOWN = Assessment(Effect.CHANGED, "the check may accept more or less")
-BOTH_WAYS = Assessment(Effect.WEAKENED, "a part of the check accepts more, and a part less")
+UNKNOWN = unproven("the check may accept more or less")
 
 
 def assess_amount_edit(edit: Edit) -> Assessment | None:
@@ -101,7 +106,7 @@ def as_a_set(items: Iterable[T]) -> list[T]:
     return [unique[key] for key in sorted(unique)]
 
 
-def assess_bound(old: Json, new: Json, *, upper: bool) -> Assessment:
+def _assess_bound(old: Json, new: Json, *, upper: bool) -> Assessment:
     """For a limit on a number. Either side may be `ABSENT`, or a template."""
     if old is ABSENT or new is ABSENT:
         return looser_if(new is ABSENT)
@@ -111,11 +116,11 @@ def assess_bound(old: Json, new: Json, *, upper: bool) -> Assessment:
 
 
 def assess_upper_bound_edit(edit: Edit) -> Assessment:
-    return assess_bound(edit.old, edit.new, upper=True)
+    return _assess_bound(edit.old, edit.new, upper=True)
 
 
 def assess_lower_bound_edit(edit: Edit) -> Assessment:
-    return assess_bound(edit.old, edit.new, upper=False)
+    return _assess_bound(edit.old, edit.new, upper=False)
 
 
 def assess_requirement_edit(edit: Edit) -> Assessment:
@@ -129,9 +134,6 @@ def assess_conditions(old: Iterable[object], new: Iterable[object]) -> Assessmen
     after = Counter(map(fingerprint, new))
     lost = before - after
     gained = after - before
-    if lost and gained:
-        why = "a condition is gone, and what replaces it may not cover it"
-        return Assessment(Effect.WEAKENED, why)
-    if lost or gained:
-        return looser_if(bool(lost))
-    return UNKNOWN  # only their order differs
+    if bool(lost) == bool(gained):  # one replaces another, or only their order differs
+        return UNKNOWN
+    return looser_if(bool(lost))

@@ -1,0 +1,104 @@
+"""Decides whether an edit outside the checks can bear on a verdict.
+
+It can unless it is exempt here, or its key declares `affects_results=False`. An edit to a key that
+this module has never heard of is therefore `unproven`.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import cached_property
+
+from vercel_eval.diff.describe import format_value
+from vercel_eval.diff.values import Difference, KeyPath
+from vercel_eval.spec.introspection import ABSENT, named_parts
+from vercel_eval.spec.keys.edits import Assessment, unproven
+from vercel_eval.spec.model import Spec, State, Task
+from vercel_eval.spec.templates.names import names_used
+
+OTHER_WORLD = unproven("the same work may get another verdict")
+_OTHER_PATCH = unproven("a judge may see other files of the work")
+_SHOWS_A_VAR = unproven("the agent is now told a var that a check uses")
+
+_WORDING = ("prompt", "agent.system", "agent.user.say", "agent.user.prompt")
+_PLAYERS = (
+    "agents",
+    "agent.a2a",
+    "agent.command",
+    "agent.custom",
+    "agent.install",
+    "agent.model",
+    "agent.plan",
+    "agent.timeout",
+    "agent.user.model",
+)
+# A phase that misses its deadline is an error. A secret counts where it is used.
+_EXEMPT = {*_WORDING, *_PLAYERS, "name", "secrets", "timeouts"}
+_SELECT_THE_WORK = ("work", "artifacts")
+_ANY_VAR = "*"  # stands for the vars of a check that does not say which it reads
+
+
+def assess_setting(
+    difference: Difference, spec: Spec, *, affects_results: bool
+) -> Assessment | None:
+    """`unproven`, or None if the edit cannot bear on a verdict. `spec` is the new version."""
+    where = difference.where
+    if where[0] in _SELECT_THE_WORK:
+        return _OTHER_PATCH if any(each.test.needs.work for each in spec.all_checks) else None
+    if _is_within(where, _WORDING):
+        shown = names_used(difference.new) - names_used(difference.old)
+        return _SHOWS_A_VAR if shown & names_used(spec.all_checks) else None
+    if where[-2:] == ("command", "tools"):  # how a program's calls appear to `calls` checks
+        return OTHER_WORLD
+    if not affects_results or _is_within(where, _EXEMPT) or _only_reads_a_new_file(difference):
+        return None
+    return OTHER_WORLD
+
+
+def _is_within(where: KeyPath, keys: Collection[str]) -> bool:
+    return any(".".join(where[:length]) in keys for length in range(1, len(where) + 1))
+
+
+def _only_reads_a_new_file(difference: Difference) -> bool:
+    """A state that runs a command or calls a tool could alter what the other checks find."""
+    _, old, new = difference
+    return old is ABSENT and isinstance(new, State) and new.step.kind == "read"
+
+
+class VarUsage:
+    """The parts of a spec that bear on verdicts, by the vars that they use."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
+
+    def assess(self, var: str) -> Assessment | None:
+        """`unproven`, or None if an edit to `var` cannot bear on a verdict."""
+        users = self._users.get(var, {}) | self._users.get(_ANY_VAR, {})
+        return unproven(f"it is used by {', '.join(users)}") if users else None
+
+    @cached_property
+    def _users(self) -> dict[str, dict[str, None]]:
+        found: dict[str, dict[str, None]] = defaultdict(dict)
+        for task in self._spec.split_by_task():
+            for user, names in _names_by_user(task):
+                for name in names:
+                    found[name][user] = None
+        return found
+
+
+def _names_by_user(task: Spec) -> Iterator[tuple[str, set[str]]]:
+    for check in task.all_checks:
+        names = {_ANY_VAR} if check.test.needs.all_vars else names_used(check)
+        yield f"check {format_value(check.name)}", names
+    for key in Task.field_keys():
+        if key not in ("checks", "verify"):
+            yield f"`{key}`", names_used(list(_parts_not_exempt(getattr(task, key), (key,))))
+
+
+def _parts_not_exempt(value: object, where: KeyPath) -> Iterator[object]:
+    if _is_within(where, _EXEMPT):
+        return
+    named = named_parts(value)
+    if named is None:
+        yield value
+    for name, part in (named or {}).items():
+        yield from _parts_not_exempt(part, (*where, name))
