@@ -88,10 +88,29 @@ def test_the_code_of_a_custom_check_is_compared(cli, is_installed, edited, code)
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
         git(cli, *arguments)
     cli.write(edited, "open('ran', 'a')")
-    env = {"PYTHONPATH": str(cli.work / "site")}
-    ran = cli("diff", "--base=HEAD", "--fail-on=weakened", env=env)
+    setup = "import sys; sys.path.append('site')"
+    ran = cli("diff", "--base=HEAD", "--fail-on=weakened", setup=setup)
     assert ran.code == code and (f"~ {edited}" in ran.stdout) is bool(code)
     assert not list(cli.work.rglob("ran"))
+
+
+def test_base_reads_the_folders_of_solutions_at_the_revision(cli):
+    cli.write("evals/spec.yaml", spec(solutions=[{"folders": "solutions/*"}]))
+    for name in ("edited", "gone", "same"):
+        solution = {"expect": "fail", "plan": [{"write": ".", "from": "files"}]}
+        cli.write(f"evals/solutions/{name}/solution.yaml", solution)
+        cli.write(f"evals/solutions/{name}/files/out.txt", name)
+        cli.write(f"evals/solutions/{name}/files/written.yaml", "version: 1\nprompt: 1")
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
+        git(cli, *arguments)
+    assert "No change" in cli("diff", "--base=HEAD", "--fail-on=any").passed().stdout
+    git(cli, "rm", "-qr", "evals/solutions/gone")
+    cli.write("evals/solutions/edited/files/out.txt", "other")
+    cli.write("evals/solutions/untracked/solution.yaml", "{name: hush, expect: fail, plan: []}")
+    ran = cli("diff", "--base=HEAD", "evals/spec.yaml", "--fail-on=weakened")
+    assert ran.code == 1 and "+ other" in ran.stdout and "hush" not in ran.text
+    assert 'UNPROVEN   solution "edited"' in ran.stdout
+    assert 'WEAKENED   solution "gone": removed' in ran.stdout
 
 
 def test_formats_and_exit_codes(cli):

@@ -164,3 +164,53 @@ def test_an_expected_value_in_another_file_is_unproven(tmp_path, cases, file, te
         (tmp_path / file).write_text(text.format(city))
         versions.append(load(spec, dry_render=False))
     assert [change.effect for change in compare_specs(*versions)] == ["unproven"]
+
+
+SOLVED = """\
+version: 1
+name: sums
+vars: {guess: 1}
+cases: [{id: a}, {id: b}]
+state: {s: {read: s}}
+prompt: Add.
+agent: {model: "openai:m"}
+scoring:
+  checks:
+    - {name: right, state: {of: s, min: 1}}
+    - {name: polite, response: {contains: please}}
+solutions:
+  - {name: good, expect: pass, plan: [{write: s, text: "2"}]}
+  - {name: wrong, expect: {right: fail}, plan: [{write: s, text: "{{ guess }}"}]}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "effects"),
+    [
+        ("  - {name: good", "  # {name: good", ["weakened"]),
+        ("expect: pass", "expect: fail", ["weakened"]),
+        ("expect: pass", "expect: {right: pass}", ["weakened"]),
+        ("right: fail", "right: pass", ["weakened"]),
+        ("right: fail", "polite: fail", ["weakened"]),
+        ("name: wrong,", "name: wrong, case: a,", ["weakened"]),
+        ("name: good, expect: pass", "name: bad, expect: fail", ["changed", "weakened"]),
+        ('text: "2"', 'text: "3"', ["unproven"]),
+        ("guess: 1", "guess: 0", ["unproven"]),
+        ("right: fail", "right: fail, polite: fail", ["tightened"]),
+        ("solutions:\n", "solutions:\n  - {name: new, expect: pass, plan: []}\n", ["tightened"]),
+        ("name: good", "name: fine", ["changed"]),
+        ("right", "correct", ["changed"]),
+        ('text: "2"', 'text: "2", may_fail: false', []),
+    ],
+)
+def test_an_edit_to_a_solution(tmp_path, old, new, effects):
+    diff = diff_of(tmp_path, SOLVED, SOLVED.replace(old, new))
+    assert [change.effect for change in diff.changes] == effects
+
+
+def test_a_new_solution_that_stands_in_for_the_plan_of_same_as_is_unproven(tmp_path):
+    old = SOLVED.replace("min: 1", "same_as: plan")
+    new = "  - {name: idle, expect: pass, plan: []}\n"
+    first = diff_of(tmp_path, old, old.replace("solutions:\n", f"solutions:\n{new}"))
+    assert first.fails("weakened") and not first.comparable
+    assert not diff_of(tmp_path, old, old + new).fails("weakened")

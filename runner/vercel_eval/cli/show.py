@@ -46,7 +46,7 @@ def show(reference: str, trial_id: str | None, as_json: bool) -> None:
     """Show a run: its folder, its id, or `last`."""
     run = find_run(reference)
     result = result_of(run)
-    trial = _find_trial(result, trial_id) if trial_id else None
+    trial = find_trial(result, trial_id) if trial_id else None
     if as_json:
         print_json(trial or result)
     else:
@@ -68,7 +68,7 @@ def _show_as_text(run: StoredRun, result: RunResult, trial: TrialResult | None) 
     show_result(screen, _without_removed_sandboxes(result, run), run.path)
 
 
-def _find_trial(result: RunResult, trial_id: str) -> TrialResult:
+def find_trial(result: RunResult, trial_id: str) -> TrialResult:
     trials = {trial.id: trial for trial in result.trials}
     if trial_id not in trials:
         raise Refusal(f"the run has no trial `{trial_id}`; {suggest(trial_id, trials)}")
@@ -108,7 +108,7 @@ def plan(reference: str, trial_id: str | None) -> None:
     result = result_of(run)
     if trial_id is None and len(result.trials) != 1:
         raise Refusal(f"name a trial with --trial; {suggest('', [it.id for it in result.trials])}")
-    trial = _find_trial(result, trial_id) if trial_id else result.trials[0]
+    trial = find_trial(result, trial_id) if trial_id else result.trials[0]
     trajectory = run.read(f"{trial.dir}/trajectory.json", Trajectory)
     if trajectory is None:
         raise Refusal(f"{run.path / trial.dir} has no trajectory.json")

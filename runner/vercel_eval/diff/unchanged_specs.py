@@ -133,7 +133,9 @@ def _spec_fingerprint(spec: Spec) -> str:
     # A template renders a mapping in the order of its keys, which a fingerprint ignores.
     rendered = [{name: as_text(value) for name, value in case.vars.items()} for case in spec.cases]
     plain = normalized(spec)
-    return fingerprint([plain, plain.agents, spec.external_agents, rendered])
+    # A run plays no solution but one that stands in for a plan.
+    stand_ins = [each and each.plan for each in map(spec.stand_in_of, spec.cases)]
+    return fingerprint([plain, plain.agents, spec.external_agents, rendered, stand_ins])
 
 
 def _plugin_names(spec: Spec, flags: Flags) -> Iterator[str]:

@@ -8,7 +8,7 @@ from vercel_eval.checks.kinds.base import CheckKind
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.spec.introspection import ABSENT, fingerprint, named_parts
 from vercel_eval.spec.keys.key import SpecObject
-from vercel_eval.spec.model import Spec, Task
+from vercel_eval.spec.model import Case, Spec, Task
 from vercel_eval.tree_diff import Entries, TreeDiffer
 
 KeyPath = tuple[str, ...]  # the names that lead to a part, such as ("agent", "model", "id")
@@ -52,6 +52,8 @@ def rewritten(value: Any, rewrite: Callable[[object], object]) -> Any:
     if named is not None:
         if isinstance(value, Task):
             named = {**named, "agents": value.agents}
+        elif isinstance(value, Case):
+            named = {**named, "solutions": value.solutions}
         parts = {name: rewritten(part, rewrite) for name, part in named.items()}
         value = parts if isinstance(value, Mapping) else replace(value, **parts)
     elif isinstance(value, list | tuple):

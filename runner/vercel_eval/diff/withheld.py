@@ -12,7 +12,7 @@ from pathlib import Path
 from vercel_eval.diff.values import rewritten
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.host.files import Source
-from vercel_eval.spec.model import Spec
+from vercel_eval.spec.model import Solution, Spec
 from vercel_eval.spec.yaml.document import read_text
 
 NOT_SHOWN = "differs; not shown, as it comes from outside the compared trees"
@@ -39,16 +39,18 @@ def withhold(spec: Spec, read: Iterable[Path], is_inside: Callable[[Path], bool]
         with suppress(SpecError):  # a file that cannot be read as text is in no prompt
             texts.add(read_text(file))
     texts.discard("")
+    is_case_outside = not all(map(is_inside, {Path(case.at.file) for case in spec.cases}))
 
     def marked(part: object) -> object:
         if isinstance(part, Source) and not is_inside(part.path):
             return WithheldSource(part.written, part.path, part.files)
         if isinstance(part, str) and part in texts:
             return WithheldText(part)
+        if isinstance(part, Solution) and (is_case_outside or not is_inside(Path(part.at.file))):
+            return replace(part, name=WithheldText(part.name))  # the name stands for all of it
         return part
 
     result: Spec = rewritten(spec, marked)
-    is_case_outside = not all(map(is_inside, {Path(case.at.file) for case in spec.cases}))
     if is_case_outside:
         cases = tuple(replace(case, id=WithheldText(case.id)) for case in result.cases)
         result = replace(result, cases=cases)

@@ -127,6 +127,12 @@ def _successors(
     return found
 
 
+def new_check_names(old: Spec, new: Spec) -> dict[str, str]:
+    """By its old name, the new name of each check that both versions have."""
+    successors = _successors(_checks_by_name(old), _checks_by_name(new))
+    return {name: each.check.name for name, each in successors.items()}
+
+
 def _test_fingerprint(check: Check) -> str:
     return fingerprint([check.kind, check.test.comparable_options()])
 

@@ -11,6 +11,7 @@ from vercel_eval.diff.compare.cases import case_changes
 from vercel_eval.diff.compare.reference import reference_plan_changes
 from vercel_eval.diff.compare.scoring import access_gained, scoring_changes
 from vercel_eval.diff.compare.settings import setting_changes
+from vercel_eval.diff.compare.solutions import solution_changes
 from vercel_eval.diff.values import normalized
 from vercel_eval.diff.withheld import NOT_SHOWN, is_wholly_withheld
 from vercel_eval.spec.introspection import fingerprint
@@ -34,6 +35,7 @@ def compare_specs(old: Spec, new: Spec) -> list[Change]:
     new = normalized(new)
     changes = [*case_changes(old, new), *_task_changes(old, new), *_access_of_new_cases(old, new)]
     changes += reference_plan_changes(old, new)
+    changes += solution_changes(old, new)
     changes += acceptance_changes(old, new)
     if is_wholly_withheld(old) or is_wholly_withheld(new):
         return _only_effects(changes)

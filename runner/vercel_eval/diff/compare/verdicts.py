@@ -89,6 +89,7 @@ def _names_by_user(task: Spec) -> Iterator[tuple[str, set[str]]]:
     for check in task.all_checks:
         names = {_ANY_VAR} if check.test.needs.all_vars else names_used(check)
         yield f"check {format_value(check.name)}", names
+    yield "a solution", names_used([it.plan for case in task.cases for it in case.solutions])
     for key in Task.field_keys():
         if key not in ("checks", "verify"):
             yield f"`{key}`", names_used(list(_parts_not_exempt(getattr(task, key), (key,))))
