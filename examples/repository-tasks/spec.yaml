@@ -40,3 +40,6 @@ verify:
     command:
       <<: *hidden-tests
       env: {MUST_PASS: "{{ pass_to_pass | join('\n') }}", MAY_XFAIL: "1"}
+
+solutions:
+  - folders: solutions/*
