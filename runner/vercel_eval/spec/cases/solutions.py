@@ -155,22 +155,24 @@ def folder_patterns(listed: LocatedNode | None) -> Iterator[tuple[Path, str]]:
 
 @cache
 def _list_schema() -> JsonObject:
-    return {"type": "object", "properties": {"solutions": json_schema(SOLUTIONS.type)}}
+    listed = json_schema(SOLUTIONS.type)
+    listed["items"] = _without_steps(listed["items"])
+    return {"type": "object", "properties": {"solutions": listed}}
 
 
 @cache
 def _file_schema() -> JsonObject:
-    return json_schema(SOLUTION_IN_FOLDER)
+    return _without_steps(json_schema(SOLUTION_IN_FOLDER))
+
+
+def _without_steps(schema: JsonObject) -> JsonObject:
+    """The steps of a solution are validated later, once a case's vars are filled in."""
+    del schema["properties"]["plan"]["items"]
+    return schema
 
 
 def _validated(node: LocatedNode, schema: JsonObject, notes: LoadNotes) -> SpecValue:
-    """Plans are left unchecked here, since they are validated once a case's vars are filled in."""
     document = MergedDocument(node)
-    data = document.data
-    entries = data.get("solutions") if schema is _list_schema() else [data]
-    for entry in entries if isinstance(entries, list) else ():
-        if isinstance(entry, dict) and isinstance(entry.get("plan"), list):
-            entry["plan"] = []
     validator = SchemaValidator(document, schema)
     notes.problems += validator.problems
     return SpecValue(document.data, (), document, validator.invalid_paths, notes)

@@ -206,7 +206,9 @@ class Spec(Task):
     def plan_of(self, case: Case) -> Plan | None:
         """The case's own plan, or else the spec's, or else that of a solution that must pass."""
         stand_in = self.stand_in_of(case)
-        return stand_in.plan if stand_in else self._written_plan(case)
+        if stand_in:
+            return stand_in.plan
+        return self.agent_of(case).plan if case.plan is None else case.plan
 
     def solutions_of(self, case: Case) -> tuple[Solution, ...]:
         return case.solutions
@@ -214,12 +216,10 @@ class Spec(Task):
     def stand_in_of(self, case: Case) -> Solution | None:
         """The first solution that must pass, if the case has no plan but that one."""
         first = next((each for each in case.solutions if each.expect == "pass"), None)
-        written = self._written_plan(case)
+        if first is None or self.agent_of(case).plan is not None:
+            return None
         # For `same_as`, the loader makes the solution's plan the case's, so that it is stored.
-        return first if first and (written is None or written is first.plan) else None
-
-    def _written_plan(self, case: Case) -> Plan | None:
-        return self.agent_of(case).plan if case.plan is None else case.plan
+        return first if case.plan is None or case.plan is first.plan else None
 
     def tags_of(self, case: Case) -> tuple[str, ...]:
         return tuple(sorted({*self.tags, *case.tags}))
