@@ -71,7 +71,7 @@ def left_by(ran):
         if call["extra"]["gateway"]
     ]
     answers = [step["message"] for step in steps if step.get("extra", {}).get("response")]
-    return ran.trial_file("environment-state.json")["run"], calls, answers
+    return ran.trial_file("environment-state.json")["grade"], calls, answers
 
 
 def test_odd_work_is_the_same_at_once_and_in_a_clone(cli):
@@ -83,7 +83,6 @@ def test_odd_work_is_the_same_at_once_and_in_a_clone(cli):
         vars={"n": 1},
         seed=[{"run": "mkdir -p old/deep; touch old/deep/a kept; ln -s kept was-link"}],
         state={"files": {"run": python(LISTING), "format": "text"}},
-        work={"ignore": []},
     )
     ran = cli.run(content).passed()
     assert pin(cli, ran, "first", "--trial", ran.trial["id"]).passed().stderr == ""
@@ -115,6 +114,12 @@ def test_a_conversation_keeps_its_calls_files_and_answers_in_their_turns(cli):
     ran = cli.run(content).passed()
     assert "4 calls, 2 changes, 2 answers" in pin(cli, ran).passed().stdout
     assert left_by(cli.run(cli.work / "spec.yaml", "--agent", "plan").passed()) == left_by(ran)
+
+
+def test_files_are_written_from_oldest_to_newest(cli):
+    pin(cli, cli.run(with_agent("touch -t 202001010000 source; touch built"))).passed()
+    (solution,) = load(cli.work / "spec.yaml").cases[0].solutions
+    assert [step.target for step in solution.plan if step.kind == "write"] == ["source", "built"]
 
 
 def test_check_holds_the_scoring_to_a_pinned_verdict(cli):
@@ -194,8 +199,10 @@ def test_a_refusal_writes_nothing(cli):
     refused(ran, "an earlier version")
 
     cli.env["TOKEN"] = "very-secret-token"
-    for script in ("echo $T > out", "touch $T", "echo $T"):
-        content = with_agent(script, env={"T": "{{ secrets.TOKEN }}"}, secrets=["TOKEN"])
+    for script in ("echo $T > out", "touch $T", "echo $T", "rm old*"):
+        env = {"T": "{{ secrets.TOKEN }}"}
+        seed = [{"run": "touch old$T", "env": env}]
+        content = with_agent(script, env=env, secrets=["TOKEN"], seed=seed)
         refused(cli.run(content), "redacted")
 
     # The spec has lost a turn since the run, so the saved plan does not load.

@@ -1,17 +1,21 @@
 """Turns what an agent did into a plan that does the same, for replay and for `pin`."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from vercel_eval.json_types import Json
+from vercel_eval.records.redaction import mask
 from vercel_eval.records.types.transcript import Call, Transcript
-from vercel_eval.records.types.work import FileChange, Work
+from vercel_eval.records.types.work import FileChange, FileVersion, Work
 from vercel_eval.spec.host.files import HostFile, Source
 from vercel_eval.spec.introspection import walk
 from vercel_eval.spec.model import Content, Plan, Step, Task
 from vercel_eval.spec.templates.rendering import is_template
 from vercel_eval.text import brief
+
+_MASK_START = mask("").removesuffix("]")
 
 ContentPath = Callable[[str], Path]  # gives the host file for a `FileVersion.content`
 
@@ -73,15 +77,21 @@ def _turns(work: Work, transcript: Transcript) -> list[_Turn]:
 def _file_steps(
     changes: Sequence[FileChange], task: Task, content_path: ContentPath
 ) -> Iterator[Step]:
-    """Removals first, and then each folder before what it holds."""
+    """Removals, then folders, then the rest from oldest to newest, as `make` would expect them."""
     by_path = {PurePosixPath(change.path): change for change in changes}
     emptied = {path for path, it in by_path.items() if not it.after or it.after.kind != "folder"}
     for path, change in sorted(by_path.items()):
         if change.after is None and emptied.isdisjoint(path.parents):
+            if change.before and change.before.is_redacted and _MASK_START in change.path:
+                raise UnrepeatableWork(f"a secret was redacted from {brief(change.path, 200)}")
             yield _step(task, "remove", change.path)
-    for _, change in sorted(by_path.items()):
-        if change.after:
-            yield _write_step(change, task, content_path)
+    written = [(_age_order(it.after), path) for path, it in by_path.items() if it.after]
+    for _, path in sorted(written):
+        yield _write_step(by_path[path], task, content_path)
+
+
+def _age_order(version: FileVersion) -> float:
+    return -math.inf if version.kind == "folder" else version.modified or 0
 
 
 def _write_step(change: FileChange, task: Task, content_path: ContentPath) -> Step:

@@ -166,6 +166,9 @@ def _left_out(work: Work, transcript: Transcript, plan: Plan, task: Spec) -> Ite
     kinds = {
         "changes that are ignored, or lie outside the workspace": work.left_out,
         "changes in other sandboxes, unless the calls make them again": elsewhere,
+        "hard links, which become copies": [
+            change for change in work.changes if change.after and change.after.is_hard_link
+        ],
         "sockets, pipes and devices": list(filter(_is_special, work.changes)),
     }
     for kind, changes in kinds.items():
