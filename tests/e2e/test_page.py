@@ -12,6 +12,7 @@ from report_spec import HOSTILE_TEXTS, two_agent_spec
 from vercel_eval.text import printable
 
 pytestmark = pytest.mark.slow("browser")
+AS_A_PROGRAM = ("--agent=command", "--allow-unisolated")
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +41,21 @@ def count(page):
 
 def heading(page):
     return expect(page.locator("#detail h2"))
+
+
+def test_the_work_is_a_folded_patch_of_bounded_size(browser, cli):
+    markup = "</script><img src=x onerror=alert(1)>"
+    script = f"echo '{markup}' >> a.html; mkdir empty; seq 100000 > long"
+    seed = [{"write": "a.html", "text": "old\n"}]
+    ran = cli.run(spec(seed=seed, agent={"command": {"run": script}}), *AS_A_PROGRAM).passed()
+    with browse(browser, page_of(cli, ran.dir)) as page:
+        expect(page.locator(".patch .diff")).to_be_hidden()
+        page.get_by_text("Work: 3 changed paths").click()
+        expect(page.locator(".patch .added", has_text=markup)).to_be_visible()
+        expect(page.locator(".patch .note").first).to_have_text("# Empty folder added: empty")
+        expect(page.locator(".patch pre").last).to_contain_text("--diff` prints the rest")
+        assert page.locator("#detail img").count() == 0
+    assert (cli.work / "report.html").stat().st_size < 400_000
 
 
 def test_a_reader_finds_who_is_best_and_what_broke(browser, contested):

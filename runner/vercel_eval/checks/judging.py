@@ -10,6 +10,7 @@ import re
 import secrets
 from typing import NamedTuple
 
+from anyio import to_thread
 from pydantic_ai.messages import ModelMessage
 
 from vercel_eval.checks.protocol import Evidence, Verdict
@@ -18,6 +19,7 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.models.client import Client, ContextFull, connect, user_message
 from vercel_eval.models.replies.reasoning import has_delimiter
 from vercel_eval.models.replies.reply import Reply
+from vercel_eval.records.patch import missing_from_patch, patch_lines, readable
 from vercel_eval.records.types.transcript import SIDE_THREAD, Transcript
 from vercel_eval.spec.model import Model
 from vercel_eval.text import CUT_MARK, brief, clip
@@ -25,6 +27,7 @@ from vercel_eval.timeouts import PausedTime, pausable_timeout
 
 # With this many characters of work, a full context is the agent's doing and not a small judge's.
 OVERSIZED_WORK = 100_000
+MAX_PATCH = 2**20  # characters, as many as a program's answer may have
 _MAX_REASON = 2000  # characters; the check's log keeps the whole reply
 _MAX_REQUESTS = 3  # each is paid for, and a judge that ignores two corrections will ignore a third
 _VERDICT_SCHEMA: JsonObject = {
@@ -51,6 +54,10 @@ _CORRECTION = """\
 Your reply could not be used: {problem}. Give your own verdict again, without quoting the work.
 
 {reply_format}"""
+_PATCH_TITLE = (
+    "The files that the agent changed, as a patch. Lines that start with # are the runner's notes. "
+    "Assume nothing of a content that is not shown"
+)
 INCOMPLETE_NOTICE = (
     "\n\nThis record is not whole: text is missing wherever a mark says that it was cut. "
     "Assume nothing of it."
@@ -62,21 +69,29 @@ class _Judgement(NamedTuple):
     reason: str
 
 
+class _Exhibit(NamedTuple):
+    """What the judge is shown of the agent's work."""
+
+    title: str
+    text: str
+
+
+class _NotWhole(Exception):
+    """The work cannot be shown whole. That fails the check, or an agent could hide a part."""
+
+
 async def ask_judge(
-    model: Model, rubric: str, evidence: Evidence, *, whole_conversation: bool, timeout: float
+    model: Model, rubric: str, evidence: Evidence, *, sees: str, timeout: float
 ) -> Verdict:
     """Return the judge's verdict on the agent's work. Raises `Fault` if it gives none."""
     transcript = evidence.transcript
-    answers = transcript.responses if whole_conversation else [evidence.last_answer]
-    cut = CUT_MARK.search("\n".join(answers))
-    if cut:
-        return Verdict(False, f"the answer is too long to be judged whole: {cut[0]}")
-    if whole_conversation:
-        title = "The conversation, as one JSON object a line"
-        work = _conversation_as_json(transcript)
-    else:
-        title = "The agent's last answer"
-        work = "".join(answers)
+    try:
+        if sees == "work":
+            title, work = await to_thread.run_sync(_patch, evidence)
+        else:
+            title, work = _words(evidence, whole_conversation=sees == "transcript")
+    except _NotWhole as gap:
+        return Verdict(False, str(gap))
     fence = f"=====DATA-{secrets.token_hex(16)}====="  # random, so that the agent cannot close it
     judge = _JudgeSession(work, transcript, request_timeout=timeout / 2)
     system = _INSTRUCTIONS.format(fence=fence, reply_format=judge.reply_format, rubric=rubric)
@@ -98,6 +113,36 @@ async def ask_judge(
     if limit.cancelled_caught:
         raise Fault(f"the judge gave no verdict within {timeout:g}s", raw=judge.log)
     return Verdict(passed, clip(reason, _MAX_REASON) or "the judge gave no reason", log=judge.log)
+
+
+def _words(evidence: Evidence, *, whole_conversation: bool) -> _Exhibit:
+    transcript = evidence.transcript
+    answers = transcript.responses if whole_conversation else [evidence.last_answer]
+    cut = CUT_MARK.search("\n".join(answers))
+    if cut:
+        raise _NotWhole(f"the answer is too long to be judged whole: {cut[0]}")
+    if whole_conversation:
+        title = "The conversation, as one JSON object a line"
+        return _Exhibit(title, _conversation_as_json(transcript))
+    return _Exhibit("The agent's last answer", "".join(answers))
+
+
+def _patch(evidence: Evidence) -> _Exhibit:
+    if evidence.work is None:
+        raise Fault("the agent's work was not kept, so the judge has nothing to read")
+    missing = missing_from_patch(evidence.work.record)
+    if missing:
+        raise _NotWhole(f"the work cannot be judged whole: {missing}")
+    lines = []
+    length = 0
+    for line in patch_lines(*evidence.work):
+        lines.append(readable(line))
+        length += len(lines[-1]) + 1
+        if length > MAX_PATCH:
+            raise _NotWhole(
+                f"the patch is too long to be judged whole: over {MAX_PATCH} characters"
+            )
+    return _Exhibit(_PATCH_TITLE, "\n".join(lines) or "# No file was changed")
 
 
 class _JudgeSession:

@@ -3,22 +3,27 @@
 import sys
 
 import click
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from vercel_eval.analysis.results import result_of
 from vercel_eval.cli.common.output import print_json, write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
+from vercel_eval.cli.common.trials import find_trial
 from vercel_eval.errors import Refusal
+from vercel_eval.records.patch import patch_lines
 from vercel_eval.records.store.runs import all_runs, find_run
 from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trajectory import Trajectory, to_transcript
 from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.records.types.work import WORK_FILE
 from vercel_eval.report.terminal.result import show_result
 from vercel_eval.report.terminal.run_list import row_of, show_runs
 from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.report.terminal.trial import show_phases, show_trajectory, show_trial
-from vercel_eval.text import suggest
+from vercel_eval.report.terminal.work import show_changed_files, show_patch
 
 
 @click.command()
@@ -42,16 +47,47 @@ def runs(limit: int, as_json: bool) -> None:
     "--trial", "trial_id", metavar="ID", help="Show one trial, with what its agent said and did."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-def show(reference: str, trial_id: str | None, as_json: bool) -> None:
+@click.option(
+    "--diff", "as_patch", is_flag=True, help="Print the files that the agent changed, as a patch."
+)
+def show(reference: str, trial_id: str | None, as_json: bool, as_patch: bool) -> None:
     """Show a run: its folder, its id, or `last`."""
+    if as_json and as_patch:
+        raise click.UsageError("--diff cannot be combined with --json")
     run = find_run(reference)
     result = result_of(run)
     trial = find_trial(result, trial_id) if trial_id else None
-    if as_json:
+    if as_patch:
+        _show_work(run, trial or find_trial(result, None))
+    elif as_json:
         print_json(trial or result)
     else:
         _show_as_text(run, result, trial)
     require_stdout_written()
+
+
+def _show_work(run: StoredRun, trial: TrialResult) -> None:
+    store = WorkStore(run.path)
+    work = store.read(trial.dir)
+    if work is None:
+        raise Refusal(f"trial `{trial.id}` has no work to show: {_why_no_work(trial)}")
+    # The patch is made whole first, so that a damaged run does not leave half of one in a pipe.
+    lines = list(patch_lines(work, store.content))
+    if not lines:
+        Screen(sys.stderr).line("The agent changed no file.")
+    elif sys.stdout.isatty():
+        show_patch(Screen(sys.stdout), lines)
+    else:
+        sys.stdout.buffer.writelines(lines)
+        sys.stdout.buffer.flush()
+
+
+def _why_no_work(trial: TrialResult) -> str:
+    if trial.agent in ("plan", "nop"):
+        return f"the work of `{trial.agent}` is kept only for a judge that sees it"
+    if trial.changed_files is not UNSET:
+        return f"its {WORK_FILE} is missing from the run's folder"
+    return "it ended before its work was kept, or its run is from a version that kept none"
 
 
 def _show_as_text(run: StoredRun, result: RunResult, trial: TrialResult | None) -> None:
@@ -68,13 +104,6 @@ def _show_as_text(run: StoredRun, result: RunResult, trial: TrialResult | None) 
     show_result(screen, _without_removed_sandboxes(result, run), run.path)
 
 
-def find_trial(result: RunResult, trial_id: str) -> TrialResult:
-    trials = {trial.id: trial for trial in result.trials}
-    if trial_id not in trials:
-        raise Refusal(f"the run has no trial `{trial_id}`; {suggest(trial_id, trials)}")
-    return trials[trial_id]
-
-
 def _show_history(screen: Screen, run: StoredRun, trial: TrialResult) -> None:
     """Print the trial's phases, and what its agent said and did."""
     screen.line((trial.id, "bold"))
@@ -85,6 +114,7 @@ def _show_history(screen: Screen, run: StoredRun, trial: TrialResult) -> None:
         show_trajectory(screen, trajectory)
     elif not (run.path / trial.dir).exists():
         screen.line(("  The folder of this trial is missing from the run.", "yellow"))
+    show_changed_files(screen, trial)
 
 
 def _without_removed_sandboxes(result: RunResult, run: StoredRun) -> RunResult:
@@ -106,9 +136,7 @@ def plan(reference: str, trial_id: str | None) -> None:
 
     run = find_run(reference)
     result = result_of(run)
-    if trial_id is None and len(result.trials) != 1:
-        raise Refusal(f"name a trial with --trial; {suggest('', [it.id for it in result.trials])}")
-    trial = find_trial(result, trial_id) if trial_id else result.trials[0]
+    trial = find_trial(result, trial_id)
     trajectory = run.read(f"{trial.dir}/trajectory.json", Trajectory)
     if trajectory is None:
         raise Refusal(f"{run.path / trial.dir} has no trajectory.json")

@@ -110,3 +110,10 @@ def _flatten(path: str, value: Json) -> Iterator[Argument]:
             yield from _flatten(f"{path}[{index}]", each)
     else:
         yield Argument(path, as_text(value))
+
+
+def patch_line_kind(line: str) -> str:
+    """What a line of a patch is, for its colour. Empty for an unchanged line."""
+    if line.startswith("diff --git "):
+        return "file"
+    return {"+": "added", "-": "removed", "@": "hunk", "#": "note"}.get(line[:1], "")

@@ -7,10 +7,12 @@ import pytest
 from checking import conversation, effect_of, evidence, load_test, verdict_of
 
 from providers import HANG, KEY, PROMPT_TOKENS, Say, failure, in_this_process
-from vercel_eval.checks.judging import INCOMPLETE_NOTICE, OVERSIZED_WORK
+from vercel_eval.checks.judging import INCOMPLETE_NOTICE, MAX_PATCH, OVERSIZED_WORK
 from vercel_eval.checks.kinds.base import Needs
+from vercel_eval.checks.protocol import KeptWork
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.records.types.transcript import Call, Transcript
+from vercel_eval.records.types.work import FileChange, FileVersion, Work
 from vercel_eval.spec.model import Model
 from vercel_eval.text import cut_mark
 
@@ -28,11 +30,11 @@ def providers(monkeypatch):
 
 @pytest.fixture
 def judge(providers):
-    def judge(replies, transcript, options=""):
+    def judge(replies, transcript, options="", **rest):
         replies = replies if isinstance(replies, list) else [replies]
         model = json.dumps(providers.model("judge", *replies))
         written = f"rubric: 'Says {{{{ word }}}}.', model: {model}, {options}"
-        return verdict_of("judge", written, evidence(transcript))
+        return verdict_of("judge", written, evidence(transcript, **rest))
 
     return judge
 
@@ -352,3 +354,43 @@ def test_a_new_judge_costs_more_and_an_edit_has_no_known_direction():
     assert test.new_access(None).assessment.effect == "costlier"
     assert test.new_access(test) is None
     assert effect_of("judge", JUDGE, f"{JUDGE}, sees: transcript", "sees") == "unproven"
+
+
+def one_new_file(content, **rest):
+    version = FileVersion(kind="file", mode=0o644, content=None if content is None else "name")
+    change = FileChange(sandbox="main", path="a.py", after=version)
+    return KeptWork(Work(changes=[change], **rest), lambda name: content)
+
+
+def test_it_can_see_the_work(judge, providers):
+    work = one_new_file(b"print('a zero byte hides nothing') # \0\r\n\xff\n")
+    assert judge(YES, conversation("Hello."), "sees: work", work=work).passed
+    _, before, patch, _ = shown(providers)
+    assert "as a patch" in before and "Hello." not in before + patch
+    assert patch.endswith("+print('a zero byte hides nothing') # \\x00\\r\n+\\xff\n")
+    needs = load_test("judge", f"{JUDGE}, sees: work").needs
+    assert needs.work and needs.responses == "none"
+
+
+@pytest.mark.parametrize(
+    ("work", "detail"),
+    [
+        (one_new_file(b"a\n", incomplete="too many files"), "judged whole: too many files"),
+        (one_new_file(None), "the content of a.py was not kept"),
+        (one_new_file(b"a" * MAX_PATCH), "the patch is too long"),
+    ],
+)
+def test_work_that_cannot_be_shown_whole_fails_without_being_judged(judge, providers, work, detail):
+    verdict = judge(YES, conversation("Hello."), "sees: work", work=work)
+    assert not verdict.passed and detail in verdict.detail
+    assert not providers.requests["judge"]
+
+
+def test_a_patch_that_overflows_the_judge_fails(judge):
+    work = one_new_file(b"a" * OVERSIZED_WORK)
+    assert not judge(FULL, conversation("Hello."), "sees: work", work=work).passed
+
+
+def test_work_that_the_runner_did_not_keep_gives_no_verdict(judge):
+    with pytest.raises(Fault, match="was not kept"):
+        judge(YES, conversation("Hello."), "sees: work")

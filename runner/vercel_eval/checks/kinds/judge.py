@@ -23,10 +23,10 @@ class JudgeCheck(CheckKind):
 
     rubric: str = spec_key(LONG_TEXT, "What a passing answer is like. Rendered.")
     model: Model = spec_key(MODEL, "The judge.", filled=FilledAs.VALUE)
-    sees: Literal["response", "transcript"] = spec_key(
-        one_of("response", "transcript"),
-        "What the judge is shown besides the prompt: the last answer, or the whole conversation "
-        "with its calls.",
+    sees: Literal["response", "transcript", "work"] = spec_key(
+        one_of("response", "transcript", "work"),
+        "What the judge is shown besides the prompt: the last answer, the whole conversation with "
+        "its calls, or a patch of the files that the agent changed.",
         default="response",
         always_stored=True,
     )
@@ -43,8 +43,9 @@ class JudgeCheck(CheckKind):
     def needs(self) -> Needs:
         return Needs(
             prompt=True,
-            responses="last",
+            responses="none" if self.sees == "work" else "last",
             transcript=self.sees == "transcript",
+            work=self.sees == "work",
             model=self.model,
             seconds=self.timeout,
         )
@@ -61,7 +62,7 @@ class JudgeCheck(CheckKind):
             self.model,
             await render_off_loop(render_text, self.rubric, evidence.scope),
             evidence,
-            whole_conversation=self.sees == "transcript",
+            sees=self.sees,
             timeout=self.timeout,
         )
 

@@ -14,6 +14,7 @@ from vercel_eval.analysis.leaderboard import Leaderboard
 from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.store.run_files import RunFiles, RunSetup
+from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.results import Interval
 from vercel_eval.records.types.trials import Status
 from vercel_eval.report import tables
@@ -115,13 +116,16 @@ def _page_data(report: MergedReport) -> PageData:
 
 def _trials(report: MergedReport, prompts: dict[str, int]) -> list[TrialView]:
     files = {run.run: RunFiles(Path(run.dir)) for run in report.runs}
+    works = {run.run: WorkStore(Path(run.dir)) for run in report.runs}
     setups = {run.run: RunSetup(Path(run.dir)) for run in report.runs}
     share = _PAGE_BUDGET // max(1, len(report.trials))
     budget = max(_MIN_TRIAL_BUDGET, min(_MAX_TRIAL_BUDGET, share))
     trials = []
     for trial in report.trials:
         pass_at = setups[trial.run].pass_at(trial.spec, trial.case)
-        trials.append(page_trial(trial, files[trial.run], pass_at, prompts, budget))
+        trials.append(
+            page_trial(trial, files[trial.run], works[trial.run], pass_at, prompts, budget)
+        )
     return trials
 
 

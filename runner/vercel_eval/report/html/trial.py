@@ -1,20 +1,22 @@
-"""One trial as the HTML page shows it: its verdict, checks, trajectory and state changes."""
+"""One trial as the HTML page shows it: its verdict, checks, trajectory, state changes and work."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from vercel_eval.analysis.findings import counts_against_trial
 from vercel_eval.analysis.merge import MergedTrial
 from vercel_eval.errors import Location
 from vercel_eval.records.store.run_files import RunFiles
 from vercel_eval.records.store.states import read_readings
+from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.trajectory import Trajectory, to_transcript
 from vercel_eval.records.types.transcript import Call, Entry
 from vercel_eval.records.types.trial_files import TaskInstance, check_log
 from vercel_eval.records.types.trials import INTACT, CheckResult, PhaseResult, Status, TrialResult
 from vercel_eval.report.html.lines import Line, fit_lines, note
+from vercel_eval.report.html.patch import PatchView, page_patch
 from vercel_eval.report.html.state_diff import state_diff
 from vercel_eval.report.terminal.trial import MAX_LOGS
 from vercel_eval.report.wording import flatten_arguments, format_usage
@@ -40,10 +42,16 @@ class TrialView(Struct, frozen=True, kw_only=True):
     checks: list[Line]
     steps: list[Line]
     diff: list[Line]
+    patch: PatchView | UnsetType = UNSET
 
 
 def page_trial(
-    trial: MergedTrial, files: RunFiles, pass_at: float | None, prompts: dict[str, int], budget: int
+    trial: MergedTrial,
+    files: RunFiles,
+    work: WorkStore,
+    pass_at: float | None,
+    prompts: dict[str, int],
+    budget: int,
 ) -> TrialView:
     """The trial's details, cut to about `budget` characters.
 
@@ -74,6 +82,7 @@ def page_trial(
         + fit_lines(_passed_check_lines(trial), budget // 8),
         steps=fit_lines(_trajectory_lines(trial, files), budget // 2),
         diff=fit_lines(_state_lines(trial, files), budget // 4),
+        patch=page_patch(trial, work, budget // 2),
     )
 
 

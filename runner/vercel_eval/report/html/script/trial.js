@@ -8,6 +8,12 @@ function detailSection(heading, style, lines, empty) {
   return [make("h3", "", heading), rows.length ? make("div", style, ...rows) : make("p", "dim", empty)];
 }
 
+function foldedPatch(patch) {
+  if (!patch) return [];
+  const rows = patch.lines.map(([kind, text]) => make("pre", kind, text));
+  return [make("details", "patch", make("summary", "", patch.heading), make("div", "diff", ...rows))];
+}
+
 function timeline(phases) {
   const total = phases.reduce((sum, phase) => sum + phase.seconds, 0) || 1;
   let start = 0;
@@ -32,6 +38,7 @@ function trialArticle(trial) {
     ...detailSection("Checks", "checks", trial.checks, "No check ran."),
     ...detailSection("The case's values", "steps", trial.values),
     ...detailSection("State changes", "diff", trial.diff),
+    ...foldedPatch(trial.patch),
     ...detailSection("Trajectory", "steps", trial.steps, "The agent never started."),
     make("h3", "", "Phases"),
     ...timeline(trial.phases),
