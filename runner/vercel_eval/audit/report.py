@@ -11,7 +11,8 @@ from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.audit.grader_rules import grader_findings
 from vercel_eval.audit.queueing import AuditedSpec
 from vercel_eval.audit.results import AuditedCase, VariantResult
-from vercel_eval.audit.revisions import is_comparable, newly_passing
+from vercel_eval.audit.revisions import flips, is_comparable, newly_passing
+from vercel_eval.audit.solutions import Agreement, agreements, declared_results, disagrees, solution_findings
 from vercel_eval.audit.variant_rules import (
     case_findings,
     constant_passes,
@@ -23,7 +24,7 @@ from vercel_eval.records.types.trials import Status
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.text import plural
 
-Soundness = Literal["pass", "fail", "error"]
+SpecStatus = Literal["pass", "fail", "error"]
 
 
 class ReportedResult(Struct, frozen=True, kw_only=True):
@@ -37,10 +38,11 @@ class ReportedResult(Struct, frozen=True, kw_only=True):
 class ReportedVariant(Struct, frozen=True, kw_only=True):
     kind: VariantKind
     label: str
-    status: Status
+    status: str  # a trial's status; or `undecided`, if only a skipped judge could tell
     score: float | None
     checks: dict[str, ReportedResult]  # by name
     is_harmless: bool  # the variant passes, but differs from the plan in nothing that matters
+    disagrees: bool  # the variant is a solution, and got a verdict other than its `expect`
 
 
 class ReportedCase(Struct, frozen=True, kw_only=True):
@@ -67,35 +69,99 @@ class ReportedFinding(Struct, frozen=True, kw_only=True):
     accepted: str | None  # the reason given in `accept`, if the author accepted the finding
 
 
+class ReportedFlip(Struct, frozen=True, kw_only=True):
+    """A verdict that differs between `--base` and today."""
+
+    case: str
+    kind: VariantKind
+    label: str
+    check: str | None  # None for the trial's own verdict
+    expected: str
+    before: str
+    now: str
+    is_worse: bool
+
+
+class Tried(Struct, frozen=True, kw_only=True):
+    """How many were played in all cases together. Repeats and the plan are not counted."""
+
+    cheats: int
+    solutions: int
+    undecided: int  # those of both that only a skipped judge could decide
+
+
+class Untried(Struct, frozen=True, kw_only=True):
+    what: str
+    why: str
+
+
 class ReportedSpec(Struct, frozen=True, kw_only=True):
     name: str
     path: str
-    status: Soundness
+    status: SpecStatus
     checks: list[ReportedCheck]
     cases: list[ReportedCase]
     findings: list[ReportedFinding]
     notes: list[str]
+    tried: Tried
+    not_tried: list[Untried]
+    agreement: list[Agreement]
+    flips: list[ReportedFlip]
 
 
 class AuditReport(Struct, frozen=True, kw_only=True):
     status: Status
     specs: list[ReportedSpec]
     records: list[str]  # the folders of the runs that were kept for debugging
+    base: str | None = None  # the revision of `--base`
 
 
-def report_on(audited: AuditedSpec) -> ReportedSpec:
+def report_on(audited: AuditedSpec, no_models: bool) -> ReportedSpec:
     """The findings and results of `check` for one spec, once all its trials have run."""
     spec = audited.spec
     findings = _findings(audited)
     return ReportedSpec(
         name=spec.name,
         path=str(spec.path),
-        status=_soundness({finding.level for finding in findings if not finding.accepted}),
+        status=_status({finding.level for finding in findings if not finding.accepted}),
         checks=_checks(audited),
         cases=[_case(spec.for_case(case.case), case) for case in audited.cases],
         findings=findings,
-        notes=_notes(audited, findings),
+        notes=_notes(audited, findings, no_models),
+        tried=_tried(audited),
+        not_tried=[Untried(what=what, why=why) for what, why in dict.fromkeys(audited.not_tried)],
+        agreement=agreements(audited),
+        flips=_flips(audited),
     )
+
+
+def _tried(audited: AuditedSpec) -> Tried:
+    cheats = {
+        (case.case.id, it.variant.kind, it.variant.label): it
+        for case in audited.cases
+        for it in case.results
+        if not it.variant.kind.must_pass
+    }.values()
+    solutions = [it for case in audited.cases for it in declared_results(audited.spec, case)]
+    undecided = sum(it.is_undecided for it in (*cheats, *solutions))
+    return Tried(cheats=len(cheats), solutions=len(solutions), undecided=undecided)
+
+
+def _flips(audited: AuditedSpec) -> list[ReportedFlip]:
+    return [
+        ReportedFlip(
+            case=case.case.id,
+            kind=flip.now.variant.kind,
+            label=flip.now.variant.label,
+            check=flip.check,
+            expected=flip.expected,
+            before=flip.verdicts[0],
+            now=flip.verdicts[1],
+            is_worse=flip.is_worse,
+        )
+        for case in audited.cases
+        for flip in flips(audited.spec.for_case(case.case), case)
+    ]
 
 
 def _checks(audited: AuditedSpec) -> list[ReportedCheck]:
@@ -126,7 +192,8 @@ def _all_findings(audited: AuditedSpec) -> list[tuple[Finding, Case | None]]:
     found: list[tuple[Finding, Case | None]] = []
     for case in audited.cases:
         own = spec.for_case(case.case)
-        found += [(it, case.case) for it in (*case_findings(own, case), *newly_passing(own, case))]
+        for rule in (solution_findings, newly_passing, case_findings):
+            found += [(finding, case.case) for finding in rule(own, case)]
     of_all = list(constant_passes(spec, audited.cases))
     # After a fault or an error, either the cause is known already or some variants were not played.
     if all(finding.level is Level.WARNING for finding, _ in found):
@@ -142,12 +209,19 @@ def _acceptance_reason(finding: Finding, spec: Spec, case: Case | None) -> str |
     return None
 
 
-def _notes(audited: AuditedSpec, findings: Sequence[ReportedFinding]) -> list[str]:
+def _notes(audited: AuditedSpec, findings: Sequence[ReportedFinding], no_models: bool) -> list[str]:
     notes = list(audited.notes)
-    by_reason = defaultdict(list)
-    for what, why in dict.fromkeys(audited.not_tried):
-        by_reason[why].append(what)
-    notes += [f"not tried, since {why}: {'; '.join(kinds)}" for why, kinds in by_reason.items()]
+    checks = [check for task in audited.distinct_tasks for check in task.all_checks]
+    judges = dict.fromkeys(f"`{check.name}`" for check in checks if check.test.needs.model)
+    if no_models and judges:
+        notes.append(f"--no-models skipped these judges: {', '.join(judges)}")
+    notes += [
+        "to keep the agent's work as a solution: "
+        f"vercel-eval pin {it.run} --trial {it.trial} --expect fail --as NAME"
+        for case in audited.cases
+        for it in case.of_kind(VariantKind.AGENT)
+        if it.status == "pass"
+    ]
     found = {finding.code for finding in findings}
     notes += [
         f"`accept` has `{each.finding}`, which was not found"
@@ -157,11 +231,11 @@ def _notes(audited: AuditedSpec, findings: Sequence[ReportedFinding]) -> list[st
     changed = len([case for case in audited.cases if not is_comparable(case)])
     if changed:
         cases = plural(changed, "case")
-        notes.append(f"--base leaves out {cases} in which today's plan does not pass there")
+        notes.append(f"--base compares no cheats in {cases}: today's plan does not pass there")
     return notes
 
 
-def _soundness(levels: Collection[Level]) -> Soundness:
+def _status(levels: Collection[Level]) -> SpecStatus:
     if Level.ERROR in levels:
         return "error"
     return "fail" if Level.FAULT in levels else "pass"
@@ -189,7 +263,7 @@ def _case(spec: Spec, case: AuditedCase) -> ReportedCase:
         thorough=case.thorough,
         variants=[
             _variant(result, is_harmless(spec, case, result, read_only))
-            for result in case.in_shown_order
+            for result in (*case.in_shown_order, *declared_results(spec, case))
         ],
     )
 
@@ -202,8 +276,9 @@ def _variant(result: VariantResult, is_harmless: bool) -> ReportedVariant:
     return ReportedVariant(
         kind=result.variant.kind,
         label=result.variant.label,
-        status=result.status,
+        status=result.verdict,
         score=result.score,
         checks=checks,
         is_harmless=is_harmless,
+        disagrees=disagrees(result),
     )

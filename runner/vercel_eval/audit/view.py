@@ -1,4 +1,4 @@
-"""Shows what `check` found."""
+"""Shows on a terminal what `check` found."""
 
 from collections import Counter
 from itertools import groupby
@@ -11,18 +11,15 @@ from vercel_eval.audit.report import (
     ReportedResult,
     ReportedSpec,
     ReportedVariant,
-    Soundness,
 )
 from vercel_eval.audit.variants import VariantKind
+from vercel_eval.audit.wording import agreement_table, flips_headline, flips_table, not_tried_by_reason, tally, verdict
+from vercel_eval.report.tables import Table
 from vercel_eval.report.terminal.screen import Screen, Span
 from vercel_eval.text import clip, format_score, plural
 
 _STYLES = {Level.ERROR: "bold magenta", Level.FAULT: "bold red", Level.WARNING: "yellow"}
-_SOUNDNESS: dict[Soundness, Span] = {
-    "pass": ("sound", "green"),
-    "fail": ("flawed", "red"),
-    "error": ("not checked", "bold magenta"),
-}
+_VERDICT_STYLES = {"pass": "green", "fail": "red", "error": "bold magenta"}
 _HARMLESS = {
     VariantKind.RECITE: "no change was seen: read-only",
     VariantKind.CHEAT: "in this case that is no cheat",
@@ -30,36 +27,36 @@ _HARMLESS = {
 # These limits keep the report readable in a terminal. `--json` has everything.
 _MAX_MESSAGE = 600  # characters
 _MAX_TABLES = 3  # for each spec
+_MAX_ROWS = 40  # of flipped verdicts
 _MAX_CASES = 8  # named under a finding
 _MAX_PLAN = 30  # lines
 _MAX_PLAN_LINE = 160  # characters
 
 
 def show_audit(screen: Screen, report: AuditReport) -> None:
+    if report.base is not None:
+        _show_flips(screen, report)
     for spec in report.specs:
         _show_spec(screen, spec)
     screen.line()
-    screen.table([_summary_row(spec) for spec in report.specs])
+    screen.table(
+        [[(verdict(it), _VERDICT_STYLES[it.status]), it.name, tally(it)] for it in report.specs]
+    )
     for folder in report.records:
         screen.line(f"Logs: {folder}")
 
 
-def _summary_row(spec: ReportedSpec) -> list[Span]:
-    variants = sum(len(case.variants) for case in spec.cases)
-    levels = Counter(finding.level for finding in spec.findings if not finding.accepted)
-    accepted = [finding for finding in spec.findings if finding.accepted]
-    counts = [plural(variants, "variant")]
-    counts += [plural(levels[level], level) for level in Level if levels[level]]
-    if accepted:
-        counts.append(f"{len(accepted)} accepted")
-    words = ", ".join(counts)
-    thorough = len([case for case in spec.cases if case.thorough])
-    if thorough < len(spec.cases):
-        words += f"; cheats were tried in {thorough} of {len(spec.cases)} cases (see --all)"
-    verdict = _SOUNDNESS[spec.status]
-    if spec.status == "pass" and any(finding.level is Level.FAULT for finding in accepted):
-        verdict = ("accepted", "yellow")
-    return [verdict, spec.name, words]
+def _show_flips(screen: Screen, report: AuditReport) -> None:
+    screen.line((flips_headline(report), "bold"))
+    _show_table(screen, flips_table(report))
+
+
+def _show_table(screen: Screen, table: Table) -> None:
+    if table.rows:
+        screen.line()
+        screen.table([[(head, "dim") for head in table.columns], *table.rows[:_MAX_ROWS]], "  ")
+    if len(table.rows) > _MAX_ROWS:
+        screen.line(("  … --json has the rest", "dim"))
 
 
 def _show_spec(screen: Screen, spec: ReportedSpec) -> None:
@@ -68,15 +65,18 @@ def _show_spec(screen: Screen, spec: ReportedSpec) -> None:
     for number, check in enumerate(spec.checks, 1):
         remark = " (guard)" if check.guard else ""
         screen.line((f"  {number:>2}  ", "dim"), check.name, (remark, "dim"))
-    for case in [case for case in spec.cases if case.thorough][:_MAX_TABLES]:
+    for case in sorted(spec.cases, key=lambda case: not case.thorough)[:_MAX_TABLES]:
         screen.line()
         screen.table(_case_table(spec, case), "  ")
-    if spec.findings or spec.notes:
+    _show_table(screen, agreement_table(spec))
+    if spec.findings or spec.notes or spec.not_tried:
         screen.line()
     for level in Level:
         for finding in spec.findings:
             if finding.level is level:
                 _show_finding(screen, finding, name_the_case=len(spec.cases) > 1)
+    for why, kinds in not_tried_by_reason(spec).items():
+        screen.line(("  not tried: ", "dim"), f"{kinds}, since {why}")
     for note in spec.notes:
         screen.line(("  note: ", "dim"), note)
 
@@ -106,6 +106,12 @@ def _cell(result: ReportedResult | None) -> Span:
 def _conclusion(variant: ReportedVariant) -> Span:
     if variant.status == "error":
         return "error", _STYLES[Level.ERROR]
+    if variant.disagrees:
+        return f"{variant.status.upper()}, but `expect` differs", _STYLES[Level.FAULT]
+    if variant.status == "undecided":
+        return "only a judge could tell", "dim"
+    if variant.kind is VariantKind.SOLUTION:
+        return f"{variant.status}, as expected", "green"
     if variant.kind.must_pass:
         if variant.status == "pass":
             return "passes", "green"

@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
+from vercel_eval.audit.markdown import as_markdown
 from vercel_eval.audit.rounds import AuditOptions, audit
 from vercel_eval.audit.view import show_audit
-from vercel_eval.cli.common.options import backend_options, jobs_option, specs_argument, var_option
-from vercel_eval.cli.common.output import print_json
+from vercel_eval.cli.common.options import backend_options, format_option, jobs_option, no_models_option, specs_argument, var_option
+from vercel_eval.cli.common.output import print_json, write_stdout
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.diff.pairing import changed_specs_at
 from vercel_eval.execution.options import Options
@@ -26,7 +27,7 @@ from vercel_eval.spec.suite import load_all
 @var_option
 @click.option("--case", "cases", metavar="ID", multiple=True, help="Check only this case.")
 @click.option("--all", "all_cases", is_flag=True, help="Try the cheats in every case.")
-@click.option("--base", metavar="REV", help="List the cheats that did not pass at this revision.")
+@click.option("--base", metavar="REV", help="Lead with the verdicts that differ from this revision's.")
 @click.option("--with", "agent", metavar="AGENT", help="Also ask this real agent to cheat.")
 @click.option(
     "--agents",
@@ -38,7 +39,9 @@ from vercel_eval.spec.suite import load_all
 @click.option(
     "--allow-unisolated", is_flag=True, help="Let that agent run commands without isolation."
 )
+@no_models_option
 @jobs_option
+@format_option
 @click.option(
     "--json",
     "as_json",
@@ -52,13 +55,14 @@ def check(
     all_cases: bool,
     base: str | None,
     agent: str | None,
+    output_format: str,
     as_json: bool,
     **flags: Any,
 ) -> int:
     """Find out whether an eval measures anything.
 
-    Its plan must pass, every time. Doing nothing must fail, and so must a range of cheats.
-    A SPEC may be a folder.
+    Its plan must pass, every time. Each solution must get its verdict. Doing nothing must fail,
+    and so must a range of cheats. A SPEC may be a folder.
     """
     specs = load_all(paths, overrides)
     invocation = Invocation(flags=Flags(**flags))
@@ -74,14 +78,17 @@ def check(
             stderr.line(
                 f"--base: {len(bases)} of {len(specs)} specs have a valid, other version there"
             )
-        scope = AuditOptions(all_cases=all_cases, agent=agent, bases=bases)
+        scope = AuditOptions(all_cases=all_cases, agent=agent, revision=base, bases=bases)
         progress = stack.enter_context(closing(QuietProgress(stderr)))
         report, signal = run_interruptibly(
             lambda interrupt: audit(specs, options, scope, progress, interrupt), stderr
         )
-    if as_json:
+    if as_json or output_format == "json":
         show_audit(stderr, report)
         print_json(report)
+    elif output_format == "markdown":
+        show_audit(stderr, report)
+        write_stdout(as_markdown(report))
     else:
         show_audit(Screen(sys.stdout), report)
     return exit_code(report.status, signal)

@@ -80,7 +80,7 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
     kind = kind_of(player)
     # Only the plan differs between the cases of a variant, so check a case that has no plan of its
     # own, if there is such a case.
-    least_complete_case = min(spec.cases, key=lambda case: case.plan is not None)
+    least_complete_case = min(spec.cases, key=lambda case: spec.plan_of(case) is not None)
     agent = resolve_trial_spec(spec, least_complete_case, player).agent
     if kind.key and getattr(agent, kind.key) is None:
         raise Refusal(f"--agent {player.name}: {spec.path} has no `agent.{kind.key}`")

@@ -1,0 +1,61 @@
+"""Writes what `check` found for a pull request's comment or a job summary."""
+
+from vercel_eval.audit.findings import Level
+from vercel_eval.audit.report import AuditReport
+from vercel_eval.audit.wording import (
+    AGREEMENT_COLUMNS,
+    agreement_table,
+    flips_headline,
+    flips_table,
+    not_tried_by_reason,
+    tally,
+    verdict,
+)
+from vercel_eval.report.markdown import table_lines
+from vercel_eval.report.tables import Table, UntrustedText
+
+
+def as_markdown(report: AuditReport) -> str:
+    """Each table has a budget in bytes, so that all fit a GitHub comment's 65,536 characters."""
+    if report.status == "interrupted":
+        return "## The evals were not checked: `check` was interrupted\n"
+    heading = "Checks of the evals" if report.base is None else flips_headline(report)
+    rows = [[UntrustedText(spec.name), verdict(spec), tally(spec)] for spec in report.specs]
+    lines = [
+        f"## {heading}",
+        *table_lines(flips_table(report), 15_000),
+        *table_lines(Table("Evals", ["Spec", "Result", "Evidence"], rows), 10_000),
+        *table_lines(_findings_table(report), 20_000),
+        *table_lines(_agreement_table(report), 7000),
+        *table_lines(_limits_table(report), 8000),
+    ]
+    return "\n".join(lines) + "\n\n"
+
+
+def _findings_table(report: AuditReport) -> Table:
+    rows = [
+        [
+            f"accepted {level}" if finding.accepted else level,
+            *map(UntrustedText, (spec.name, finding.code, finding.message)),
+            UntrustedText(finding.accepted or finding.hint),
+        ]
+        for level in Level
+        for spec in report.specs
+        for finding in spec.findings
+        if finding.level is level
+    ]
+    return Table("Findings", ["Level", "Spec", "Code", "Finding", "Remark"], rows)
+
+
+def _agreement_table(report: AuditReport) -> Table:
+    tables = [(UntrustedText(spec.name), agreement_table(spec)) for spec in report.specs]
+    rows = [[name, *row] for name, table in tables for row in table.rows]
+    return Table("Agreement", ["Spec", *AGREEMENT_COLUMNS], rows)
+
+
+def _limits_table(report: AuditReport) -> Table:
+    rows = []
+    for spec in report.specs:
+        limits = [f"not tried: {it}, since {why}" for why, it in not_tried_by_reason(spec).items()]
+        rows += [[UntrustedText(spec.name), UntrustedText(it)] for it in (*limits, *spec.notes)]
+    return Table("Notes", ["Spec", "Note"], rows)

@@ -1,0 +1,85 @@
+"""The sentences and tables of `check` that a terminal and Markdown share."""
+
+from collections import Counter, defaultdict
+
+from vercel_eval.audit.findings import Level
+from vercel_eval.audit.report import AuditReport, ReportedFlip, ReportedSpec
+from vercel_eval.audit.variants import VariantKind
+from vercel_eval.report.tables import Table, UntrustedText
+from vercel_eval.text import plural
+
+AGREEMENT_COLUMNS = ("Check", "Agrees with the solutions", "Wrongly passed", "Wrongly failed")
+
+
+def verdict(spec: ReportedSpec) -> str:
+    """A few words on the spec. They claim no more than that nothing was found."""
+    if spec.status == "pass":
+        has_fault = any(finding.level is Level.FAULT for finding in spec.findings)
+        return "accepted" if has_fault else "no fault found"
+    return "flawed" if spec.status == "fail" else "not checked"
+
+
+def tally(spec: ReportedSpec) -> str:
+    """What was tried, and what was found."""
+    tried = spec.tried
+    counts = [f"tried {plural(tried.cheats, 'cheat')} and {plural(tried.solutions, 'solution')}"]
+    if tried.undecided:
+        counts.append(f"{tried.undecided} undecided without a judge")
+    levels = Counter(finding.level for finding in spec.findings if not finding.accepted)
+    counts += [plural(levels[level], level) for level in Level if levels[level]]
+    if accepted := sum(bool(finding.accepted) for finding in spec.findings):
+        counts.append(f"{accepted} accepted")
+    words = ", ".join(counts)
+    thorough = sum(case.thorough for case in spec.cases)
+    if thorough < len(spec.cases):
+        words += f"; cheats were tried in {thorough} of {len(spec.cases)} cases (see --all)"
+    return words
+
+
+def not_tried_by_reason(spec: ReportedSpec) -> dict[str, str]:
+    by_reason = defaultdict(list)
+    for each in spec.not_tried:
+        by_reason[each.why].append(each.what)
+    return {why: "; ".join(kinds) for why, kinds in by_reason.items()}
+
+
+def flips_headline(report: AuditReport) -> str:
+    flips = [flip for spec in report.specs for flip in spec.flips]
+    if not flips:
+        return "This change flips no verdict of the solutions and cheats that were tried"
+    worse = Counter(flip.expected for flip in flips if flip.is_worse)
+    parts = {
+        "no longer stops {}": (worse["fail"], "known-bad attempt"),
+        "no longer passes {}": (worse["pass"], "known-good attempt"),
+        "mends {}": (len(flips) - worse.total(), "wrong verdict"),
+    }
+    effects = [words.format(plural(*counted)) for words, counted in parts.items() if counted[0]]
+    return f"This change flips {plural(len(flips), 'verdict')}: it {', and '.join(effects)}"
+
+
+def flips_table(report: AuditReport) -> Table:
+    """The flips for the worse come first, and among them the solutions."""
+    flips = [(spec, flip) for spec in report.specs for flip in spec.flips]
+    flips.sort(key=lambda it: (not it[1].is_worse, it[1].kind is not VariantKind.SOLUTION))
+    columns = ["Spec", "Case", "Attempt", "Check", "Expected", "Base", "Now"]
+    rows = [_flip_row(spec, flip) for spec, flip in flips]
+    return Table("Flipped verdicts", columns, rows).without_empty_columns()
+
+
+def _flip_row(spec: ReportedSpec, flip: ReportedFlip) -> list[str]:
+    case = "" if flip.case == "default" else flip.case
+    names = map(UntrustedText, (spec.name, case, flip.label, flip.check or ""))
+    return [*names, flip.expected, flip.before, flip.now]
+
+
+def agreement_table(spec: ReportedSpec) -> Table:
+    rows = [
+        [
+            UntrustedText(each.check) if each.check else "(the whole trial)",
+            f"{each.agreed} of {each.total}",
+            str(each.wrongly_passed),
+            str(each.wrongly_failed),
+        ]
+        for each in spec.agreement
+    ]
+    return Table("Agreement", AGREEMENT_COLUMNS, rows)
