@@ -13,6 +13,10 @@ jobs:
     runs-on: ubuntu-24.04
     env:
       BASE: ${{ github.event.pull_request.base.sha || github.sha }}
+      # The keys that your specs' models need. GitHub gives none to a pull request from a fork.
+      ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+      OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      NO_MODELS: ${{ github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository && '--no-models' || '' }}
     steps:
       - uses: actions/checkout@v5
         with:
@@ -34,25 +38,27 @@ jobs:
       - name: Validate
         if: github.event_name == 'pull_request'
         run: vercel-eval validate --format github evals
-      - name: Say what changed
-        if: github.event_name == 'pull_request'
-        run: vercel-eval diff --base "$BASE" evals --format markdown >> "$GITHUB_STEP_SUMMARY"
+      # This goes first, so that the summary leads with the verdicts that the pull request flips.
       - name: Prove the tasks
         if: github.event_name == 'pull_request'
-        run: vercel-eval check evals
+        run: vercel-eval check evals --base "$BASE" ${NO_MODELS:+--no-models} --format markdown >> "$GITHUB_STEP_SUMMARY"
+      - name: Say what changed
+        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
+        run: vercel-eval diff --base "$BASE" evals --format markdown >> "$GITHUB_STEP_SUMMARY"
       - name: Look for the base branch's results
         id: cache
         uses: actions/cache/restore@v4
         with:
           path: ${{ runner.temp }}/base
-          key: evals-${{ env.BASE }}
+          key: evals-${{ env.BASE }}${{ env.NO_MODELS }}
       # With --min-pass-rate 0, only an error stops a run's step. Failures are left to the comparison.
       - name: Run the base branch
         run: |
           if [ ! -d "$RUNNER_TEMP/base" ] && git cat-file -e "$BASE:evals"; then
             git worktree add --detach "$RUNNER_TEMP/tree" "$BASE"
-            # An eval that is broken there must not block the pull request that mends it.
-            vercel-eval run "$RUNNER_TEMP/tree/evals" --keep never --min-pass-rate 0 --output "$RUNNER_TEMP/base" || [ $? = 3 ]
+            # An eval that is broken there, or that needs a model, must not block the pull request.
+            vercel-eval run "$RUNNER_TEMP/tree/evals" ${NO_MODELS:+--no-models} --keep never --min-pass-rate 0 --output "$RUNNER_TEMP/base" ||
+              [ $? = 3 ] || [ -n "$NO_MODELS" ]
           fi
       # Saved here, because a regression fails the job, and actions/cache saves only after a job that succeeds.
       - name: Save the base branch's results
@@ -60,10 +66,10 @@ jobs:
         uses: actions/cache/save@v4
         with:
           path: ${{ runner.temp }}/base
-          key: evals-${{ env.BASE }}
+          key: evals-${{ env.BASE }}${{ env.NO_MODELS }}
       - name: Run what changed
         if: github.event_name == 'pull_request'
-        run: vercel-eval run evals --changed "$BASE" --keep never --min-pass-rate 0 --output "$RUNNER_TEMP/run"
+        run: vercel-eval run evals --changed "$BASE" ${NO_MODELS:+--no-models} --keep never --min-pass-rate 0 --output "$RUNNER_TEMP/run"
       - name: Stop a regression
         if: github.event_name == 'pull_request'
         run: |

@@ -93,9 +93,11 @@ def test_a_broken_harness_is_no_verdict(cli):
     assert ran.code == 3 and codes(reports["broken"]) == {"harness"} and "Logs: " in ran.stderr
 
 
-def test_a_spec_without_a_plan_is_refused(cli):
-    ran = cli("check", cli.write("spec.yaml", task() | {"agent": {"command": {"run": "true"}}}))
-    assert ran.code == 2 and "agent.plan" in ran.stderr
+def test_a_spec_without_a_plan_still_gets_nop(cli):
+    unplanned = task(seed=[WRITE]) | {"agent": {"command": {"run": "true"}}}
+    ran, reports = check(cli, {"unplanned": unplanned})
+    assert ran.code == 1 and "nop-passes" in codes(reports["unplanned"])
+    assert reports["unplanned"]["not_tried"] and "not tried: " in ran.stderr
 
 
 @pytest.mark.parametrize("path", shipped("specs/*.yaml") + shipped("examples/*/spec.yaml"))

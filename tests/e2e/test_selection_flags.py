@@ -245,10 +245,10 @@ def test_the_example_workflow_saves_on_a_push_the_run_that_pull_requests_look_fo
     job = workflow["jobs"]["evals"]
     assert workflow[True]["push"] == {"branches": ["main"]}  # YAML 1.1 reads `on` as true
     assert job["env"]["BASE"] == "${{ github.event.pull_request.base.sha || github.sha }}"
-    on_push = [it for it in job["steps"] if it.get("if") != "github.event_name == 'pull_request'"]
+    on_push = [it for it in job["steps"] if "'pull_request'" not in it.get("if", "")]
     restore, run, save, _report = on_push[-4:]
     assert "cache/restore@" in restore["uses"] and "cache/save@" in save["uses"]
-    cached = {"path": "${{ runner.temp }}/base", "key": "evals-${{ env.BASE }}"}
+    cached = {"path": "${{ runner.temp }}/base", "key": "evals-${{ env.BASE }}${{ env.NO_MODELS }}"}
     assert restore["with"] == save["with"] == cached
     cli.env |= {
         "BASE": "main",

@@ -12,7 +12,7 @@ BLOCK = re.compile(r"(?:(Save|Add)\s+this\s+\w+\s+`(\S+)`:\s+)?```\w+\n(.*?)```"
 PROMISED = [
     "desk.close_ticket",
     "a cheat passes: do it to every record",
-    "sound  desk",
+    "no fault found  desk",
     "within noise",
     "1 spec unchanged",
     "1 case passed every time",
