@@ -1,6 +1,5 @@
 """Builds the result of `check`. The structs here are what `--json` prints."""
 
-from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from typing import Literal
 
@@ -12,7 +11,13 @@ from vercel_eval.audit.grader_rules import grader_findings
 from vercel_eval.audit.queueing import AuditedSpec
 from vercel_eval.audit.results import AuditedCase, VariantResult
 from vercel_eval.audit.revisions import flips, is_comparable, newly_passing
-from vercel_eval.audit.solutions import Agreement, agreements, declared_results, disagrees, solution_findings
+from vercel_eval.audit.solutions import (
+    Agreement,
+    agreements,
+    declared_results,
+    disagrees,
+    solution_findings,
+)
 from vercel_eval.audit.variant_rules import (
     case_findings,
     constant_passes,

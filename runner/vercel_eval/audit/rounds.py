@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import anyio
 
@@ -11,11 +10,15 @@ from vercel_eval.audit.observation import Observation, ObservationLevel, Observi
 from vercel_eval.audit.queueing import ROUNDS, AuditedSpec, choose_cases, queue_agents
 from vercel_eval.audit.report import AuditReport, report_on
 from vercel_eval.audit.results import VariantResult
-from vercel_eval.audit.revisions import base_cases, for_sandbox, removed_solutions, results_to_compare
+from vercel_eval.audit.revisions import (
+    base_cases,
+    for_sandbox,
+    removed_solutions,
+    results_to_compare,
+)
 from vercel_eval.audit.solutions import disagrees, playable_solutions
 from vercel_eval.audit.staging import RoundEntry, record_trials, spec_for_round
-from vercel_eval.audit.variants import Variant, VariantKind
-from vercel_eval.checks.verdict import decide
+from vercel_eval.audit.variants import VariantKind
 from vercel_eval.errors import Fault, Refusal, first_cause
 from vercel_eval.execution.admission import read_secrets
 from vercel_eval.execution.agent_resolution import with_external_agents
@@ -24,9 +27,8 @@ from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import check_selection, plan_jobs, selection, specs_to_run
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.types.events import Observer
-from vercel_eval.records.types.trials import Failure, TrialResult, worst_status
-from vercel_eval.spec.model import Case, Spec
-from vercel_eval.spec.templates.rendering import escape_template
+from vercel_eval.records.types.trials import worst_status
+from vercel_eval.spec.model import Spec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +72,9 @@ async def audit(
         return AuditReport(status="interrupted", specs=[], records=rounds.kept_folders)
     reports = [report_on(audited, options.flags.no_models) for audited in audited_specs]
     status = worst_status(report.status for report in reports)
-    report = AuditReport(status=status, specs=reports, records=rounds.kept_folders, base=scope.revision)
+    report = AuditReport(
+        status=status, specs=reports, records=rounds.kept_folders, base=scope.revision
+    )
     # Cheats are made from what the trials saw, which may hold a secret.
     played = specs_to_run([audited.spec for audited in audited_specs], options.flags, ())
     return Redactor(read_secrets(played)).value(report)
@@ -121,7 +125,9 @@ class _Rounds:
             queue(audited)
         return [(audited.spec, pending_entries(audited)) for audited in self._audited_specs]
 
-    async def _play(self, work: Sequence[tuple[Spec, list[RoundEntry]]], agent: str = "plan") -> None:
+    async def _play(
+        self, work: Sequence[tuple[Spec, list[RoundEntry]]], agent: str = "plan"
+    ) -> None:
         work = [(spec, entries) for spec, entries in work if entries]
         if not work:
             return
@@ -132,7 +138,9 @@ class _Rounds:
             for spec, (_, entries) in zip(staged, work, strict=True)
             for case, entry in zip(spec.cases, entries, strict=True)
         }
-        options = replace(self._options.with_flags(agents=(agent,)), hooks=ObservingHooks(observations))
+        options = replace(
+            self._options.with_flags(agents=(agent,)), hooks=ObservingHooks(observations)
+        )
         result = await execute(staged, options, self._observer, self._round)
         if result.problem:
             raise Fault(f"{result.problem} (the records are in {result.dir})")

@@ -58,7 +58,9 @@ def changes_a_server_for_good(task: Spec, solution: Solution) -> bool:
 def declared_results(spec: Spec, case: AuditedCase) -> list[VariantResult]:
     """The results of today's solutions. `--base` also plays those that have been removed."""
     names = {solution.name for solution in spec.solutions_of(case.case)}
-    return [it for it in case.solutions if it.variant.solution and it.variant.solution.name in names]
+    return [
+        it for it in case.solutions if it.variant.solution and it.variant.solution.name in names
+    ]
 
 
 def disagrees(result: VariantResult) -> bool:
@@ -93,7 +95,7 @@ def _describe(label: _Label, result: VariantResult) -> str:
 
 
 def _declared_labels(result: VariantResult) -> Iterator[_Label]:
-    """Leaves out a verdict that was not reached because the harness broke or a check was skipped."""
+    """Leaves out a verdict that is unknown, because the harness broke or a check was skipped."""
     solution = result.variant.solution
     if solution is None or result.status == "error":
         return

@@ -1,6 +1,5 @@
 """Shows on a terminal what `check` found."""
 
-from collections import Counter
 from itertools import groupby
 
 from vercel_eval.audit.findings import Level
@@ -13,7 +12,14 @@ from vercel_eval.audit.report import (
     ReportedVariant,
 )
 from vercel_eval.audit.variants import VariantKind
-from vercel_eval.audit.wording import agreement_table, flips_headline, flips_table, not_tried_by_reason, tally, verdict
+from vercel_eval.audit.wording import (
+    agreement_table,
+    flips_headline,
+    flips_table,
+    not_tried_by_reason,
+    tally,
+    verdict,
+)
 from vercel_eval.report.tables import Table
 from vercel_eval.report.terminal.screen import Screen, Span
 from vercel_eval.text import clip, format_score, plural

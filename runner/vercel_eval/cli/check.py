@@ -10,7 +10,14 @@ import click
 from vercel_eval.audit.markdown import as_markdown
 from vercel_eval.audit.rounds import AuditOptions, audit
 from vercel_eval.audit.view import show_audit
-from vercel_eval.cli.common.options import backend_options, format_option, jobs_option, no_models_option, specs_argument, var_option
+from vercel_eval.cli.common.options import (
+    backend_options,
+    format_option,
+    jobs_option,
+    no_models_option,
+    specs_argument,
+    var_option,
+)
 from vercel_eval.cli.common.output import print_json, write_stdout
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
 from vercel_eval.diff.pairing import changed_specs_at
@@ -27,7 +34,9 @@ from vercel_eval.spec.suite import load_all
 @var_option
 @click.option("--case", "cases", metavar="ID", multiple=True, help="Check only this case.")
 @click.option("--all", "all_cases", is_flag=True, help="Try the cheats in every case.")
-@click.option("--base", metavar="REV", help="Lead with the verdicts that differ from this revision's.")
+@click.option(
+    "--base", metavar="REV", help="Lead with the verdicts that differ from this revision's."
+)
 @click.option("--with", "agent", metavar="AGENT", help="Also ask this real agent to cheat.")
 @click.option(
     "--agents",
@@ -65,7 +74,9 @@ def check(
     and so must a range of cheats. A SPEC may be a folder.
     """
     specs = load_all(paths, overrides)
-    invocation = Invocation(flags=Flags(**flags))
+    invocation = Invocation(
+        paths=[str(path.absolute()) for path in paths], flags=Flags(overrides=overrides, **flags)
+    )
     options = Options(backend={"name": "local", **settings}, invocation=invocation)
     stderr = Screen(sys.stderr)
     with ExitStack() as stack:
