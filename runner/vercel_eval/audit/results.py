@@ -25,6 +25,11 @@ class VariantResult:
     trial: str = ""  # the id of its trial in that run
     # With --no-models: only a skipped judge could decide. `status` is what the variant should get.
     is_undecided: bool = False
+    skipped_checks: frozenset[str] = frozenset()  # the names of the checks that were off or skipped
+
+    @property
+    def verdict(self) -> str:
+        return "undecided" if self.is_undecided else self.status
 
     @property
     def passed_by_check(self) -> dict[str, bool]:
