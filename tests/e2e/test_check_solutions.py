@@ -198,7 +198,7 @@ def test_the_example_workflow_runs_on_a_fork_without_a_key(repository, run, head
 def test_the_agent_of_with_sees_the_grader_and_its_work_can_be_pinned(cli):
     cli.write("evals/grade.sh", f"{LAX} # {{{{ not a template }}}}\n")
     hidden = grader('sh "$CHECK_FILES/grade.sh"', "correct", files={"grade.sh": "grade.sh"})
-    peeks = 'case "$PROMPT" in *"4[0-9]"*"{{ not a template }}"*) echo 40 > out.txt;; esac'
+    peeks = 'case "$(cat "$PROMPT_FILE")" in *"4[0-9]"*"{{ not a template }}"*) echo 40 > out.txt;; esac'
     content = spec(
         plan=writes("42"),
         checks=[hidden],
