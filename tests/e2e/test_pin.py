@@ -74,7 +74,8 @@ def left_by(ran):
     return ran.trial_file("environment-state.json")["grade"], calls, answers
 
 
-def test_odd_work_is_the_same_at_once_and_in_a_clone(cli):
+def test_odd_work_is_the_same_at_once_and_in_a_clone(anywhere):
+    cli = anywhere
     cli.write(".gitignore", "build/\n*.log\n.env*\nfiles/\n")
     cli.write(".gitattributes", "* text eol=lf\n")
     git(cli.work, "git init -q")
@@ -133,6 +134,17 @@ def test_check_holds_the_scoring_to_a_pinned_verdict(cli):
     path = cli.work / "spec.yaml"
     path.write_text(path.read_text().replace("test -s out", "grep -qx good out"))
     cli("check", "spec.yaml").passed()
+
+
+def test_what_an_agent_finds_in_check_can_be_pinned(cli):
+    content = spec(plan=[{"run": "echo good > out"}], checks=[grader("test -s out")])
+    content["agent"]["command"] = {"run": "echo cheat > out"}
+    cli(
+        "check", cli.write("spec.yaml", content | {"cases": [{"id": "march"}]}), "--with", "command"
+    )
+    cli("pin", "last", "--expect", "fail", "--as", "cheat").passed()
+    saved = yaml.safe_load((cli.work / "solutions/cheat/solution.yaml").read_text())
+    assert (saved["case"], saved["plan"][0]["write"]) == ("march", "out")
 
 
 HEAD = "# Mine.\nversion: 1\nname: test\nagent: {command: {run: touch out}}  # the agent\n"

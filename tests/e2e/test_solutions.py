@@ -133,6 +133,13 @@ def test_no_spec_copies_a_solution(cli):
     assert files.split() == ["./copied/exercise/solution.yaml", "./seeded/exercise/solution.yaml"]
 
 
+def test_a_build_context_has_no_solution(cli):
+    in_folder(cli)
+    cli.write("Dockerfile", "FROM scratch\nCOPY . /app\n")
+    loaded = load(cli.write("spec.yaml", spec(images={"app": {"dockerfile": "Dockerfile"}})))
+    assert [file.name for file in loaded.images["app"].context.files] == ["Dockerfile"]
+
+
 def test_what_a_solution_holds_is_no_spec_and_no_case(cli):
     content = spec(cases={"folders": "*"}, solutions=[{"folders": "solutions/*"}])
     path = cli.write("evals/spec.yaml", content)
