@@ -164,6 +164,8 @@ def test_every_piece_of_a_spec_fits_the_schema():
                 whole = spec(plan=steps)
             case {"calls": _} | {"effort": _}:
                 whole = spec(checks=[{"name": "a", **piece}])
+            case {"expect": _}:  # a solution.yaml
+                whole = spec(solutions=[piece])
             case {"network": _}:
                 whole = spec(sandboxes={"agent": piece})
             case _:

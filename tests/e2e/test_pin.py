@@ -9,6 +9,7 @@ import yaml
 
 from command_agents import PLAIN, python, with_agent
 from harness import grader, sleeper, spec, with_notes
+from targets import on
 from vercel_eval.spec.load import load
 
 ODD_WORK = r"""
@@ -74,6 +75,7 @@ def left_by(ran):
     return ran.trial_file("environment-state.json")["grade"], calls, answers
 
 
+@on("bubblewrap", "docker", "vercel")
 def test_odd_work_is_the_same_at_once_and_in_a_clone(anywhere):
     cli = anywhere
     cli.write(".gitignore", "build/\n*.log\n.env*\nfiles/\n")

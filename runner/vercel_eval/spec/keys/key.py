@@ -113,7 +113,8 @@ class Key:
     templates: Templates | None = None
     filled: FilledAs | None = None
     merge: Merge = Merge.DEFAULT
-    on_edit: EditRule | None = None  # without a rule, `diff` reports each edit as `changed`
+    # Without a rule, an edit that can bear on a verdict is `unproven`.
+    on_edit: EditRule | None = None
     affects_results: bool = True  # results from before an edit are not comparable with later ones
     phase: str = "spec"  # for a top-level key: the phase under which `diff` lists its edits
     group: Group | None = None
@@ -140,7 +141,7 @@ class Key:
         return self.type.read(place, declared)
 
     def assess(self, edit: Edit) -> Assessment | None:
-        """What `edit` does. None if nothing is known but that the value has changed."""
+        """What `edit` does, or None if no rule knows."""
         return self.on_edit(edit) if self.on_edit else None
 
 

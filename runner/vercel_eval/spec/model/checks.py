@@ -48,10 +48,10 @@ def _assess_stop_below_edit(edit: Edit) -> Assessment:
     return Assessment(Effect.TIGHTENED, "the conversation is stopped sooner")
 
 
-def _assess_unreached_edit(edit: Edit) -> Assessment | None:
+def _assess_unreached_edit(edit: Edit) -> Assessment:
     if edit.new == "skip":
         return Assessment(Effect.WEAKENED, "a turn that never comes now costs no score")
-    return None
+    return Assessment(Effect.TIGHTENED, "a turn that never comes now costs score")
 
 
 @dataclass(frozen=True, kw_only=True)
