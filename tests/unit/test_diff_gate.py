@@ -143,6 +143,13 @@ def test_a_check_that_is_no_longer_skipped_can_make_up_for_another(tmp_path):
     assert [change.effect for change in diff_of(tmp_path, old, new).changes] == ["weakened"]
 
 
+@pytest.mark.parametrize("key", ["work: {ignore: [tests]}", "artifacts: [/etc]"])
+@pytest.mark.parametrize(("sees", "effect"), [("work", "unproven"), ("response", "changed")])
+def test_what_is_kept_of_the_work_counts_if_a_judge_sees_it(tmp_path, key, sees, effect):
+    old = BASE.replace("Be kind.,", f"Be kind., sees: {sees},")
+    assert [change.effect for change in diff_of(tmp_path, old, f"{old}{key}").changes] == [effect]
+
+
 def test_a_custom_check_may_read_any_var(tmp_path):
     old = f"{BASE}    - {{name: own, custom: {{use: own}}}}\n"
     assert diff_of(tmp_path, old, old.replace("hint: none", "hint: other")).fails("weakened")

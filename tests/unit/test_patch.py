@@ -158,6 +158,11 @@ def test_a_text_that_becomes_binary_is_still_shown():
     assert b"-safe\n+run()\n" in patch_of(change("a", file(b"safe\n"), file(b"run()\n" + BINARY)))
 
 
+def test_texts_of_too_many_lines_to_align_are_replaced_whole():
+    lines = hunk_lines(b"\n" * 10**6, b"\n" * 10**6 + b"x")
+    assert [next(lines), next(lines)] == [b"@@ -1,1000000 +1,1000001 @@\n", b"-\n"]
+
+
 def test_each_of_several_sandboxes_is_a_folder():
     patch = patch_of(*(change("a", None, file(b"1\n"), sandbox=name) for name in ("agent", "env")))
     assert b"+++ b/agent/a\n" in patch and b"+++ b/env/a\n" in patch

@@ -136,7 +136,7 @@ def _patch(evidence: Evidence) -> _Exhibit:
     lines = []
     length = 0
     for line in patch_lines(*evidence.work):
-        lines.append(readable(line))
+        lines.append(readable(line[: 4 * MAX_PATCH + 4]))  # a character has up to 4 bytes
         length += len(lines[-1]) + 1
         if length > MAX_PATCH:
             raise _NotWhole(

@@ -1,6 +1,7 @@
 """`vercel-eval runs`, `show` and `plan`, which print what stored runs contain."""
 
 import sys
+from io import BytesIO
 
 import click
 from msgspec import UNSET
@@ -72,13 +73,15 @@ def _show_work(run: StoredRun, trial: TrialResult) -> None:
     if work is None:
         raise Refusal(f"trial `{trial.id}` has no work to show: {_why_no_work(trial)}")
     # The patch is made whole first, so that a damaged run does not leave half of one in a pipe.
-    lines = list(patch_lines(work, store.content))
-    if not lines:
+    patch = BytesIO()
+    patch.writelines(patch_lines(work, store.content))
+    if not patch.tell():
         Screen(sys.stderr).line("The agent changed no file.")
     elif sys.stdout.isatty():
-        show_patch(Screen(sys.stdout), lines)
+        patch.seek(0)
+        show_patch(Screen(sys.stdout), patch)
     else:
-        sys.stdout.buffer.writelines(lines)
+        sys.stdout.buffer.write(patch.getbuffer())
         sys.stdout.buffer.flush()
 
 

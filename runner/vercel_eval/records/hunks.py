@@ -1,6 +1,6 @@
 """The hunks of a unified diff between two texts, found in bounded time whatever the texts are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from io import BytesIO
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ _CONTEXT = 3  # unchanged lines around a change, as in Git
 # is made that is quick for few edits, and past that many edits all lines count as replaced.
 _MAX_PAIRS = 10**8
 _MAX_EDITS = 2000
+_MAX_LINES = 10**6  # of both texts; more are not aligned, since each line takes 100 bytes of memory
 
 
 class _Edit(NamedTuple):
@@ -22,7 +23,14 @@ class _Edit(NamedTuple):
 
 def hunk_lines(before: bytes, after: bytes) -> Iterator[bytes]:
     """The lines of the hunks, each with its newline. There are none if the texts are equal."""
-    # Unlike `splitlines`, this keeps a lone carriage return within its line.
+    if before == after:
+        return
+    counts = _line_count(before), _line_count(after)
+    if 0 in counts or sum(counts) > _MAX_LINES:
+        yield f"@@ -{_range(0, counts[0])} +{_range(0, counts[1])} @@\n".encode()
+        yield from _marked(b"-", BytesIO(before))
+        yield from _marked(b"+", BytesIO(after))
+        return
     old, new = BytesIO(before).readlines(), BytesIO(after).readlines()
     for edits in _grouped(_edits(old, new)):
         leading = min(_CONTEXT, edits[0].old_start)
@@ -38,11 +46,15 @@ def hunk_lines(before: bytes, after: bytes) -> Iterator[bytes]:
         yield from _marked(b" ", old[position:end])
 
 
+def _line_count(text: bytes) -> int:
+    """Only a newline ends a line, where `splitlines` would also take a lone carriage return."""
+    lacks_the_last = bool(text) and not text.endswith(b"\n")
+    return text.count(b"\n") + lacks_the_last
+
+
 def _edits(old: Sequence[bytes], new: Sequence[bytes]) -> list[_Edit]:
     from rapidfuzz.distance import Indel, Levenshtein, Postfix, Prefix  # slow to import
 
-    if not (old and new):
-        return [_Edit(0, len(old), 0, len(new))] if old or new else []
     # The library compares hashes, which two lines may share. No two lines share a number.
     numbers: dict[bytes, int] = {}
     was, now = ([numbers.setdefault(line, len(numbers)) for line in side] for side in (old, new))
@@ -81,7 +93,7 @@ def _range(start: int, end: int) -> str:
     return str(end) if count == 1 else f"{start + 1 if count else start},{count}"
 
 
-def _marked(sign: bytes, lines: Sequence[bytes]) -> Iterator[bytes]:
+def _marked(sign: bytes, lines: Iterable[bytes]) -> Iterator[bytes]:
     for line in lines:
         if line.endswith(b"\n"):
             yield sign + line

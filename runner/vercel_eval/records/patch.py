@@ -211,8 +211,7 @@ def _git_entry(
     if header:
         for line in (f"diff --git {old_name} {new_name}", *header):
             yield f"{line}\n".encode()
-    if old != new:
-        yield from hunk_lines(old, new)
+    yield from hunk_lines(old, new)
 
 
 def _git_mode(version: FileVersion | None) -> str:

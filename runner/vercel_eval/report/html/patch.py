@@ -9,9 +9,9 @@ from vercel_eval.records.patch import patch_lines, readable
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.report.wording import patch_line_kind
-from vercel_eval.text import clip, plural
+from vercel_eval.text import plural
 
-_MAX_LINE = 500  # characters; a minified file is one line
+_MAX_LINE = 500  # bytes; a minified file is one line
 _LINE_OVERHEAD = 12  # what a line takes in the page's JSON besides its text
 _CUT = ("note", "… `vercel-eval show RUN --trial ID --diff` prints the rest …")
 _DAMAGED = ("note", "work.json, or a file that it needs, is missing or damaged.")
@@ -41,7 +41,7 @@ def _fitted(patch: Iterable[bytes], budget: int) -> list[_PatchLine]:
     """Stops at the budget, so that the files after it are never read."""
     lines: list[_PatchLine] = []
     for line in patch:
-        text = clip(readable(line), _MAX_LINE)
+        text = readable(line[:_MAX_LINE]) + ("…" if len(line) > _MAX_LINE + 1 else "")
         budget -= len(text) + _LINE_OVERHEAD
         if budget < 0:
             return [*lines, _CUT]
