@@ -16,6 +16,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from vercel_eval.json_types import JsonObject
+
 TARGET = 1.1
 TRIALS = 4  # in one run; the first also loads libraries and builds the image, and is not counted
 GENERATE = """\
@@ -26,8 +28,10 @@ for folder in range(200):
         with open(f"src/{folder}/{file}.py", "w") as out:
             out.write(f"value_{folder}_{file} = 'some text of a source file'\\n" * 50)
 """
-AGENT = "for n in 1 2 3; do echo changed >> src/$n/1.py; done; rm src/4/1.py; echo new > src/5/new.py"
-SEEDINGS = {
+AGENT = (
+    "for n in 1 2 3; do echo changed >> src/$n/1.py; done; rm src/4/1.py; echo new > src/5/new.py"
+)
+SEEDINGS: dict[str, JsonObject] = {
     "write": {"seed": [{"write": "src", "from": "src"}]},
     "run": {"seed": [{"run": ["python3", "-c", GENERATE]}]},
     "image": {
@@ -35,7 +39,7 @@ SEEDINGS = {
         "sandboxes": {"main": {"image": "repo"}},
     },
 }
-SPEC = {
+SPEC: JsonObject = {
     "version": 1,
     "name": "work",
     "prompt": "Change five files.",
@@ -44,7 +48,9 @@ SPEC = {
 }
 
 
-def trial_seconds(python: Path, spec: dict, backend: str, folder: Path, changes: int) -> list[float]:
+def trial_seconds(
+    python: Path, spec: JsonObject, backend: str, folder: Path, changes: int
+) -> list[float]:
     """Run `spec`, and return the seconds of each trial that counts."""
     (folder / "eval.yaml").write_text(json.dumps(spec))
     output = Path(tempfile.mkdtemp(dir=folder))
@@ -78,18 +84,30 @@ def main() -> None:
         subprocess.run([own, "-c", GENERATE], cwd=folder, check=True)
         for seeding in options.seedings or SEEDINGS:
             spec = SPEC | SEEDINGS[seeding]
-            sides = {"kept": (own, spec, 5), "ignored": (own, spec | {"work": {"ignore": ["*"]}}, 0)}
+            sides = {
+                "kept": (own, spec, 5),
+                "ignored": (own, spec | {"work": {"ignore": ["*"]}}, 0),
+            }
             if options.peer:
                 sides["the peer"] = (options.peer.resolve() / ".venv/bin/python", spec, 0)
             seconds: dict[str, list[float]] = {name: [] for name in sides}
             for _ in range(options.rounds):  # in turn, so that a busy moment slows every side
                 for name, (python, content, changes) in sides.items():
-                    seconds[name] += trial_seconds(python, content, options.backend, folder, changes)
+                    seconds[name] += trial_seconds(
+                        python, content, options.backend, folder, changes
+                    )
             kept = statistics.median(seconds.pop("kept"))
             for name, times in seconds.items():
                 other = statistics.median(times)
                 met = "yes" if kept / other < TARGET else "no"
-                cells = [seeding, f"{kept:.2f} s", name, f"{other:.2f} s", f"{kept / other:.2f}", met]
+                cells = [
+                    seeding,
+                    f"{kept:.2f} s",
+                    name,
+                    f"{other:.2f} s",
+                    f"{kept / other:.2f}",
+                    met,
+                ]
                 print("| " + " | ".join(cells) + " |", flush=True)
 
 

@@ -216,3 +216,19 @@ def test_workers_share_the_plans_outcome_and_the_seed_reading(cli, cluster):
     assert_nothing_left(cluster, ran)
     content["scoring"]["checks"][0]["state"]["ignore"] = ["$[0]"]
     cli("regrade", ran.dir, cli.write("spec.yaml", content)).passed()
+
+
+@pytest.mark.slow("cluster")
+def test_work_reaches_the_driver_and_equal_contents_are_stored_once(cli, cluster):
+    cli.write("data.txt", "old")
+    content = spec(
+        seed=[{"write": "data.txt", "from": "data.txt"}],
+        agent={"command": {"run": "printf new > data.txt"}},
+    )
+    flags = ["--agent", "command", "--ray", ADDRESS, "--trials", 2]
+    ran = cli.run(content, *flags, **cluster.how).passed()
+    assert sorted(path.read_text() for path in (ran.dir / "files").iterdir()) == ["new", "old"]
+    for trial in ran.result["trials"]:
+        (change,) = ran.read(f"{trial['dir']}/work.json")["changes"]
+        assert (ran.dir / "files" / change["after"]["content"]).read_text() == "new"
+        assert trial["changed_files"] == ["data.txt"]

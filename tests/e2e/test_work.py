@@ -1,8 +1,15 @@
 """A trial keeps the files that its agent changed."""
 
+import json
 import os
 
-from harness import grader, spec
+import pytest
+
+from harness import ALWAYS, grader, need, sleeper, spec
+from targets import on
+from vercel_eval.backends.local import cgroups, disks
+from vercel_eval.errors import Refusal
+from vercel_eval.records.store.work import WorkStore
 
 
 def working(script, agent=None, **rest):
@@ -105,3 +112,210 @@ def test_changes_that_are_not_kept_are_listed(anywhere, target):
         f"{tmp}/new": (None, "file"),
     }
     assert ran.trial_file("work.json")["is_isolated"] == is_isolated
+
+
+@on("docker", "dockerd")
+def test_changes_to_an_image_are_listed(anywhere):
+    script = "echo >> /etc/skel/.profile; rm /usr/bin/yes; mkdir /usr/share/misc/new"
+    ran = run(anywhere, working(script)).passed()
+    assert changes(ran, "left_out") == {
+        "/etc/skel/.profile": ("file", "file"),
+        "/usr/bin/yes": ("file", None),
+        "/usr/share/misc/new": (None, "folder"),
+    }
+
+
+def test_each_turn_has_its_own_work_without_the_runners(anywhere):
+    script = 'echo "$TURN" >> log; [ "$TURN" = 1 ] && touch brief || rm brief'
+    content = working(
+        script,
+        agent={"user": {"say": ["Again."]}},
+        seed=[{"run": "echo seed >> log; touch by-seed $HOME/by-seed", "before_turn": 2}],
+        checks=[grader("touch by-grader") | {"after_turn": 1}, ALWAYS],
+    )
+    ran = run(anywhere, content).passed()
+    work = ran.trial_file("work.json")
+    assert [
+        (it.get("turn", 1), it["path"], shown(ran, it.get("before")), shown(ran, it.get("after")))
+        for it in work["changes"]
+    ] == [
+        (1, "brief", None, b""),
+        (1, "log", None, b"1\n"),
+        (2, "brief", b"", None),
+        (2, "log", b"1\nseed\n", b"1\nseed\n2\n"),
+    ]
+    assert (ran.trial["changed_files"], work["left_out"]) == (["log"], [])
+
+
+@on("bubblewrap", "docker", "vercel")
+def test_take_and_artifacts_hold_work_and_no_link_is_followed(anywhere):
+    script = """
+        mkdir -p /tmp/out/deep /tmp/hidden; echo a > /tmp/out/deep/a; echo b > /tmp/hidden/b
+        ln -s /tmp/hidden /tmp/linked; ln -s /tmp/hidden link
+    """
+    content = working(
+        script,
+        agent={"sandbox": "agent"},
+        sandboxes={"agent": {}, "tests": {}},
+        checks=[grader("true", sandbox="tests", take={"agent": ["/tmp/out/deep"]})],
+        artifacts=["/tmp/linked/b"],
+    )
+    ran = run(anywhere, content).passed()
+    assert changes(ran) == {
+        "/tmp/out/deep": (None, "folder"),
+        "/tmp/out/deep/a": (None, b"a\n"),
+        "link": (None, "-> /tmp/hidden"),
+    }
+    assert changes(ran, "left_out")["/tmp/hidden/b"] == (None, "file")
+
+
+@pytest.mark.parametrize(
+    ("script", "agent", "is_running"),
+    [
+        ("{sleep} &", {}, False),
+        ("{sleep} &", {"keep_processes": True}, True),
+        ("true", {"keep_processes": True}, False),
+        ("{sleep} &", {"user": {"say": ["Again."]}}, True),
+    ],
+)
+def test_a_process_that_checks_could_see_is_noted(cli, script, agent, is_running):
+    ran = run(cli, working(script.format(sleep=sleeper()), agent)).passed()
+    assert ran.trial_file("work.json")["left_running"] == is_running
+
+
+def test_work_is_kept_after_a_timeout(cli):
+    ran = run(cli, working(f"echo a > a; {sleeper()}", {"timeout": "5s"}))
+    assert (ran.trial["limit_reached"], changes(ran)) == ("time", {"a": (None, b"a\n")})
+
+
+def test_work_is_incomplete_after_an_error(cli):
+    ran = run(cli, working("echo a > a; no-such-program"))
+    assert ran.trial["status"] == "error"
+    assert "ended before" in ran.trial_file("work.json")["incomplete"]
+
+
+def test_a_plan_keeps_no_work(cli):
+    ran = cli.run(spec(plan=[{"run": "touch a"}])).passed()
+    assert "changed_files" not in ran.trial
+    assert not list(ran.dir.glob("trials/*/work.json"))
+
+
+def test_equal_contents_are_stored_once_and_reports_take_odd_names(cli):
+    script = "echo same | tee a \"$(printf '\\377')\"; mkdir -p .git/objects; : > .git/objects/a"
+    shards = [run(cli, working(script), "--trials", 2).passed() for _ in range(2)]
+    stored = sorted(path.read_bytes() for path in (shards[0].dir / "files").iterdir())
+    assert stored == [b"", b"same\n"]
+    merged = cli("report", *(it.dir for it in shards), "--format", "json").passed()
+    listed = [trial["changed_files"] for trial in json.loads(merged.stdout)["trials"]]
+    assert listed == [[".git", "a", os.fsdecode(b"\xff")]] * 4
+    cli("report", shards[0].dir, "--format", "html").passed()
+
+
+def test_secrets_are_redacted(cli):
+    secret = "hunter2-hunter2"
+    cli.env["TOKEN"] = secret
+    script = """
+        echo "$TOKEN" | tee content | gzip > packed; rm seeded; echo plain > plain
+        touch "name-$TOKEN" "$HOME/$TOKEN"; ln -s "$TOKEN" link
+        { seq 100000; echo "$TOKEN"; } > large
+    """
+    content = working(
+        script,
+        secrets=["TOKEN"],
+        sandboxes={"main": {"env": {"TOKEN": "{{ secrets.TOKEN }}"}}},
+        seed=[{"run": 'echo "$TOKEN" > seeded'}],
+    )
+    ran = run(cli, content).passed()
+    stored = [path for path in ran.dir.rglob("*") if path.is_file()]
+    assert not [path for path in stored if secret.encode() in path.read_bytes()]
+    work = ran.trial_file("work.json")
+    clear = [
+        change["path"]
+        for change in work["changes"] + work["left_out"]
+        if not (change.get("after") or change["before"]).get("is_redacted")
+    ]
+    assert (clear, len(work["changes"])) == (["plain"], 7)
+    assert changes(ran)["packed"] == (None, "file")
+
+
+@pytest.mark.parametrize(
+    ("script", "field", "reason"),
+    [
+        ("truncate -s 1T huge", "incomplete", "`huge` is past the limit of 64 MiB"),
+        ("mkdir -p $(seq -s / 120)", "incomplete", "deeper than the limit of 100"),
+        ("seq 10100 | xargs touch", "incomplete", "limit of 10,000 changes"),
+        ("mkdir -m 0 locked", "incomplete", "`locked` cannot be read"),
+        ("touch locked; chmod 0 locked", "incomplete", "`locked` cannot be read"),
+        ("cd $HOME; seq 20100 | xargs touch", "left_out_incomplete", "limit of 20,000 changes"),
+    ],
+)
+@on("bubblewrap")
+def test_past_a_limit_the_work_is_incomplete_and_the_verdict_stands(
+    anywhere, script, field, reason
+):
+    ran = run(anywhere, working(f"echo a > a; {script}", checks=[grader("test -f a")])).passed()
+    problems = {key: it for key, it in ran.trial_file("work.json").items() if "incomplete" in key}
+    assert reason in problems.pop(field)
+    assert list(problems.values()) == [None]
+
+
+@on("bubblewrap")
+def test_a_folder_that_stays_locked_hides_nothing(anywhere):
+    ran = run(anywhere, working("echo a > a", seed=[{"run": "mkdir -m 0 locked"}])).passed()
+    assert ran.trial_file("work.json")["incomplete"] is None
+
+
+@pytest.mark.parametrize("limit", ["memory", "disk"])
+@on("bubblewrap")
+def test_earlier_contents_take_none_of_the_sandboxs_room(anywhere, limit):
+    if limit == "disk":
+        need(not disks.why_unavailable(), "the right to mount a disk")
+    else:
+        need(cgroups.groups_for("test"), "a cgroup")
+    seed = "seq 100000 > 0; for n in $(seq 60); do cp 0 $n; done"  # 36 MB
+    fill = {"memory": "python3 -c \"b'x' * 28_000_000\"", "disk": "head -c 24M /dev/zero > /tmp/a"}
+    content = working(
+        f"{fill[limit]} && rm 60",
+        sandboxes={"main": {limit: "64MB"}},
+        seed=[{"run": seed}],
+        checks=[grader("test ! -f 60")],
+    )
+    before, _ = changes(run(anywhere, content).passed())["60"]
+    assert before.split()[-1] == b"100000"
+
+
+def test_files_that_a_service_writes_are_work_but_nothing_else_is_scanned(cli):
+    content = working(
+        "sleep 0.5",
+        agent={"sandbox": "agent"},
+        sandboxes={"agent": {}, "env": {}},
+        seed=[
+            {"run": "(while :; do date +%N | tee -a out other > /tmp/a; done) &", "sandbox": "env"}
+        ],
+        artifacts=[{"sandbox": "env", "path": "out"}],
+    )
+    ran = run(cli, content).passed()
+    assert (ran.trial["changed_files"], changes(ran, "left_out")) == (["env:out"], {})
+
+
+@pytest.mark.parametrize("path", ["../a", "a/../../b", "a//b", ""])
+def test_a_path_that_no_trial_records_is_refused(tmp_path, path):
+    (tmp_path / "work.json").write_text(json.dumps({"changes": [{"sandbox": "a", "path": path}]}))
+    with pytest.raises(Refusal, match="is damaged"):
+        WorkStore(tmp_path).read(".")
+
+
+def test_a_content_that_was_replaced_is_refused(tmp_path):
+    store = WorkStore(tmp_path / "run")
+    name = store.add_content(b"a")
+    path = store.content_path(name)
+    with pytest.raises(Refusal, match="not the name of a content"):
+        store.content("../work.json")
+    path.write_bytes(b"b")
+    with pytest.raises(Refusal, match="no longer what was stored"):
+        store.content(name)
+    (tmp_path / "outside").write_bytes(b"a")
+    path.unlink()
+    path.symlink_to(tmp_path / "outside")
+    with pytest.raises(Refusal, match="leads out"):
+        store.content(name)

@@ -131,6 +131,7 @@ class TrackRequest(AsUser):
 
     kept: list[str]  # the paths at which a `kept` zone starts
     lists_the_rest: bool  # the rest of the sandbox is a `listed` zone
+    has_new_overlays: bool  # each overlay file system was mounted for this sandbox, with no changes
     rules: list[ZoneRule]  # the last that matches decides
     max_held: int  # how many folders, and how many entries of one folder, may be in memory
 

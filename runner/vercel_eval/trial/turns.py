@@ -29,7 +29,8 @@ async def between_turns(trial: Trial, work: WorkTracker) -> str | None:
         return None  # grade checks the last turn, once the agent's processes have ended
     await work.record()
     await _check_turn(trial, turn)
-    if any(check.test.needs.live_sandboxes for check in trial.spec.checks_after(turn)):
+    needs = [check.test.needs for check in trial.spec.checks_after(turn)]
+    if any(each.live_sandboxes or each.state for each in needs):  # a state may run a command
         await work.skip_changes()
     trial.current_location = agent.at
     if trial.is_stopped or trial.user_has_ended:

@@ -44,7 +44,7 @@ MAX_SPOOLED_FILE = MIB
 MAX_SPOOLED = 128 * MIB
 MAX_HASHED = 512 * MIB
 _MAX_SECONDS = 20  # after which a scan leaves the listed zones, to have time for the kept ones
-_PAGE_SIZE = MIB
+_PAGE_BYTES_PER_HELD = 16  # so that pages are smaller in a sandbox with little memory
 _PAGE_SECONDS = 2
 _PIECE_SIZE = MIB // 4
 _SECOND = 10**9
@@ -92,6 +92,10 @@ class ChangeTracker:
         for path in self._zones.outside:
             self._note("kept", path, "is outside the sandbox, which without isolation is the host")
 
+    def close(self) -> None:
+        self._scan = None
+        self._spool.close()
+
     def next_page(self, request: frames.ChangesRequest) -> frames.ChangesAnswer:
         """Go on with the scan for a short while, so that the supervisor stays responsive."""
         self._scan = self._scan or self._scan_all(request)
@@ -102,7 +106,7 @@ class ChangeTracker:
             if found:
                 changes.append(found)
                 size += len(str(found))
-            if size >= _PAGE_SIZE or time.monotonic() >= end:
+            if size >= self._max_held * _PAGE_BYTES_PER_HELD or time.monotonic() >= end:
                 break
         else:
             self._scan = None

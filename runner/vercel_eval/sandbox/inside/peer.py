@@ -237,17 +237,26 @@ class Peer:
             return {"path": make_scratch_folder()}
 
     def op_track(self, id: int, request: frames.TrackRequest) -> frames.Empty:
-        self._tracker = None  # frees the earlier tracker's spool first
+        self._stop_tracking()
         self._tracker = ChangeTracker(self._workspace, request)
         return {}
 
     def op_changes(self, id: int, request: frames.ChangesRequest) -> frames.ChangesAnswer:
         if not self._tracker:
             raise ValueError("no changes are tracked")
-        answer = self._tracker.next_page(request)
+        try:
+            answer = self._tracker.next_page(request)
+        except Exception:
+            self._stop_tracking()
+            raise
         if request["is_last"] and answer["is_done"]:
-            self._tracker = None
+            self._stop_tracking()
         return answer
+
+    def _stop_tracking(self) -> None:
+        if self._tracker:
+            self._tracker.close()
+        self._tracker = None
 
     def op_ports(self, id: int, request: frames.PortsRequest) -> frames.PortsAnswer:
         return {"ports": free_ports(request["ports"])}

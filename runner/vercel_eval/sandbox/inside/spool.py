@@ -15,9 +15,8 @@ _BUFFER_SIZE = 256 * 1024
 class Spool:
     """Commands cannot open it, since they may not look at the supervisor's descriptors."""
 
-    _fd = -1
-
     def __init__(self) -> None:
+        self._fd = os.dup(int(_GIVEN_FD)) if _GIVEN_FD else _open_without_name()
         self._written = 0
         self._buffer = bytearray()
 
@@ -36,18 +35,15 @@ class Spool:
         return bytes(self._buffer[start : start + size])
 
     def _flush(self) -> None:
-        if self._fd < 0:
-            self._fd = os.dup(int(_GIVEN_FD)) if _GIVEN_FD else _open_without_name()
         while self._buffer:
             count = os.pwrite(self._fd, self._buffer, self._written)
             self._written += count
             del self._buffer[:count]
 
-    def __del__(self) -> None:
-        if self._fd >= 0:
-            if _GIVEN_FD:
-                os.ftruncate(self._fd, 0)
-            os.close(self._fd)
+    def close(self) -> None:
+        if _GIVEN_FD:
+            os.ftruncate(self._fd, 0)
+        os.close(self._fd)
 
 
 def _open_without_name() -> int:

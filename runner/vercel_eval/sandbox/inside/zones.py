@@ -33,9 +33,10 @@ class Zones:
         self._starts: dict[str, Zone] = {self.top: "skipped"}
         self._overlays: set[int] = set()  # the devices of overlay file systems
         self._image_time = 0.0
-        if request["lists_the_rest"]:
-            self._list_the_rest()
         self._kept = [_resolve(os.path.join(workspace, path)) for path in request["kept"]]
+        if request["lists_the_rest"]:
+            self._list_the_rest(request["has_new_overlays"])
+        self._starts.update(dict.fromkeys(_KERNEL_FOLDERS, "skipped"))
         self.outside = [path for path in self._kept if not _is_within(path, self.top)]
         self._starts.update(dict.fromkeys(self._kept, "kept"))
         # By folder, the names in it that are, or that lead to, the start of a zone.
@@ -47,26 +48,27 @@ class Zones:
                 if zone == "skipped":
                     break
 
-    def _list_the_rest(self) -> None:
+    def _list_the_rest(self, has_new_overlays: bool) -> None:
         self._starts[self.top] = "listed"
         if self.top != "/":
             return
         with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
             for line in mounts:
                 self._add_mount(line.split())
-        self._starts.update(dict.fromkeys(_KERNEL_FOLDERS, "skipped"))
         self._starts[_SHARED_MEMORY] = "listed"
         # The agent's own program is installed here.
         self._starts[_resolve(command_env.get("IMAGE_PREFIX", "") + "/agent")] = "skipped"
-        with suppress(OSError):
-            self._image_time = _start_of_process_1() - _ENGINE_SECONDS
+        if has_new_overlays:
+            with suppress(OSError):
+                self._image_time = _start_of_process_1() - _ENGINE_SECONDS
 
     def _add_mount(self, fields: list[bytes]) -> None:
         point = os.fsdecode(re.sub(rb"\\(\d{3})", lambda it: bytes([int(it[1], 8)]), fields[4]))
-        if any(_is_within(point, folder) for folder in _KERNEL_FOLDERS):
+        if any(_is_within(point, folder) for folder in (*_KERNEL_FOLDERS, *self._kept)):
             return
         self._starts[point] = "listed" if fields[5].startswith(b"rw") else "skipped"
-        if fields[fields.index(b"-") + 1] == b"overlay":
+        # A mount of a part of an overlay is a folder of a host that itself runs in a container.
+        if fields[fields.index(b"-") + 1] == b"overlay" and fields[3] == b"/":
             self._overlays.add(os.makedev(*map(int, fields[2].split(b":"))))
 
     def name_filter(self) -> Callable[[str], object]:

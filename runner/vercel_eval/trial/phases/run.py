@@ -25,21 +25,15 @@ from vercel_eval.trial.work.tracker import WorkTracker
 
 
 async def run(trial: Trial) -> None:
-    spec = trial.spec.agent
-    trial.current_location = spec.at
-    trial.run.host.evictable.update(trial.sandbox_ids.values())
+    trial.current_location = trial.spec.agent.at
     work = WorkTracker(trial)
-    await work.start()
-    waits = PauseMeter()
-    stop = await _run_agent(trial, waits, work)
-    if stop:
-        trial.result.agent_ended = str(stop)
-        trial.result.limit_reached = stop.limit
-    agent_sandbox = trial.sandboxes[spec.sandbox]
-    if not spec.keep_processes and "agent" in agent_sandbox.groups:
-        await agent_sandbox.kill_group("agent")
-    _record_doubt_about_time(trial, waits)
-    await work.record(is_last=True)
+    try:
+        await work.start()
+        await _run_agent_to_its_end(trial, work)
+        await work.record(is_last=True)
+    except BaseException:
+        work.abandon()
+        raise
     for sandbox in trial.sandboxes.values():
         sandbox.link.check()
     store_task_and_trajectory(trial)
@@ -50,6 +44,21 @@ async def run(trial: Trial) -> None:
         if isinstance(server, McpServer)
         for fault in server.faults
     ]
+
+
+async def _run_agent_to_its_end(trial: Trial, work: WorkTracker) -> None:
+    """Let the agent act, note how it ended, and stop its processes."""
+    spec = trial.spec.agent
+    trial.run.host.evictable.update(trial.sandbox_ids.values())
+    waits = PauseMeter()
+    stop = await _run_agent(trial, waits, work)
+    if stop:
+        trial.result.agent_ended = str(stop)
+        trial.result.limit_reached = stop.limit
+    agent_sandbox = trial.sandboxes[spec.sandbox]
+    if not spec.keep_processes and "agent" in agent_sandbox.groups:
+        await agent_sandbox.kill_group("agent")
+    _record_doubt_about_time(trial, waits)
 
 
 async def _run_agent(trial: Trial, waits: PauseMeter, work: WorkTracker) -> Stopped | None:

@@ -24,7 +24,7 @@ _MEMORY_PER_HELD = 8192  # of a sandbox's memory, for an entry that takes the su
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
-def track_requests(spec: TrialSpec) -> dict[str, TrackRequest]:
+def track_requests(spec: TrialSpec, isolation: str) -> dict[str, TrackRequest]:
     """What to track, by the name of each sandbox that can hold work."""
     agent = spec.agent
     kept = {agent.sandbox: ["."]}
@@ -41,6 +41,7 @@ def track_requests(spec: TrialSpec) -> dict[str, TrackRequest]:
         name: TrackRequest(
             kept=paths,
             lists_the_rest=touches_files and name == agent.sandbox,
+            has_new_overlays=isolation in ("bubblewrap", "container"),
             rules=rules,
             user=agent.run_as if name == agent.sandbox else None,
             max_held=_max_held(spec.sandboxes[name].size.memory),

@@ -1,8 +1,10 @@
 """Turns the changes that a supervisor reports into records, and stores their contents."""
 
 import stat
+import zlib
 from base64 import b64decode
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -17,6 +19,8 @@ from vercel_eval.sandbox.frames import Change, Version, Zone
 
 _KINDS: dict[int, FileKind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _SMALL_PAGE = 16 * 1024  # characters; more than this is redacted and written off the event loop
+_ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
+_MAX_UNPACKED = 16 * 2**20
 
 # A change with its whole contents: the earlier one and the new one, where they were sent.
 _Received = tuple[Change, bytes | None, bytes | None]
@@ -38,13 +42,15 @@ class ScanResult:
         """Raises OSError, `LimitExceeded` or `WorkerLost`."""
         received = self._with_contents(page)
         size = sum(len(it[0]["path"]) + len(it[1] or b"") + len(it[2] or b"") for it in received)
-        if size < _SMALL_PAGE:
+        redactor = self._folder.redactor
+        may_unpack = redactor.has_secrets and any(_unpacked(it[2] or b"", 1) for it in received)
+        if size < _SMALL_PAGE and not may_unpack:
             records, contents = self._as_records(received)
             self._store(contents)
         else:
             convert = partial(self._as_records, received)
             # An agent can write text that is slow to redact, and only a process can be stopped.
-            off_loop = in_worker if self._folder.redactor.has_secrets else anyio.to_thread.run_sync
+            off_loop = in_worker if redactor.has_secrets else anyio.to_thread.run_sync
             records, contents = await off_loop(convert)
             await anyio.to_thread.run_sync(self._store, contents)
         for (change, _, _), record in zip(received, records, strict=True):
@@ -82,7 +88,7 @@ def _as_records(
         if sent is None:
             return None
         link = sent.get("link") and redactor.text(sent["link"])
-        content = data and redactor.content(data)
+        content = data and _redacted(redactor, data)
         if content is not None:
             contents.append(content)
         return FileVersion(
@@ -106,3 +112,18 @@ def _as_records(
             FileChange(sandbox=sandbox, path=path, turn=turn, before=before, after=after)
         )
     return records, contents
+
+
+def _redacted(redactor: Redactor, data: bytes) -> bytes | None:
+    """`data` with masks, or None if it holds a secret in compressed form, as Git's objects do."""
+    if not redactor.has_secrets:
+        return data
+    unpacked = _unpacked(data, _MAX_UNPACKED)
+    return redactor.content(data) if redactor.content(unpacked) == unpacked else None
+
+
+def _unpacked(data: bytes, limit: int) -> bytes:
+    """The first `limit` bytes that `data` holds if it is compressed, and otherwise nothing."""
+    with suppress(zlib.error):
+        return zlib.decompressobj(_ZLIB_OR_GZIP).decompress(data, limit)
+    return b""

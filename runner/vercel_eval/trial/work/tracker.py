@@ -8,7 +8,7 @@ from vercel_eval.checks.workers.pool import WorkerLost
 from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.errors import Fault, explain
 from vercel_eval.records.types.work import Work
-from vercel_eval.sandbox.frames import Zone
+from vercel_eval.sandbox.frames import TrackRequest, Zone
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.spec.deadlines import WORK_SECONDS
 from vercel_eval.text import clip, printable
@@ -30,16 +30,25 @@ class WorkTracker:
         self._is_needed = any(check.test.needs.work for check in trial.spec.all_checks)
         is_wanted = trial.run.hooks.keeps_work or not kind_of(trial.spec.player).is_scripted
         # By sandbox. One whose scan broke off is removed, since its later changes are unknown.
-        self._tracked = track_requests(trial.spec) if self._is_needed or is_wanted else {}
+        self._tracked: dict[str, TrackRequest] = {}
+        if self._is_needed or is_wanted:
+            self._tracked = track_requests(trial.spec, trial.run.backend.isolation)
         self._seconds_left = WORK_SECONDS
 
     async def start(self) -> None:
         """Take note of the files as they are before the agent acts."""
-        if self._tracked:
-            self._trial.work = Work(
-                changes=[], is_isolated=self._trial.run.backend.isolation != "none"
-            )
-            await self._scan_all(is_first=True, is_silent=True)
+        if not self._tracked:
+            return
+        trial = self._trial
+        trial.work = Work(changes=[], is_isolated=trial.run.backend.isolation != "none")
+        await self._scan_all(is_first=True, is_silent=True)
+        if self._is_needed and self._work.incomplete:
+            raise Fault(f"a check reads the work, which cannot be kept: {self._work.incomplete}")
+
+    def abandon(self) -> None:
+        """Note that the last turn will never be recorded."""
+        for name in list(self._tracked):
+            self._break_off(name, "the trial ended before all of it was kept")
 
     async def skip_changes(self) -> None:
         """Leave out what has changed since the last scan, because the runner did it."""
