@@ -170,6 +170,9 @@ def _masked(text: str, found: Sequence[_Match]) -> str:
     return "".join([*pieces, text[position:]])
 
 
+MASK = re.compile(r"\[secret \w+\]")  # finds what `mask` gives
+
+
 def mask(name: str) -> str:
     """What stands in the records in place of the secret called `name`."""
     return f"[secret {name}]"

@@ -22,6 +22,8 @@ _MODULES = (
     "inside.zones",
     "inside.spool",
     "inside.changes",
+    "inside.digests",
+    "inside.unknown_files",
     "inside.connections",
     "inside.peer",
     "supervisor",

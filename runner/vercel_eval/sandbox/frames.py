@@ -172,6 +172,40 @@ class SurvivorsAnswer(TypedDict):
     any: bool
 
 
+FileDigest = tuple[str, int, int, str]  # a path, the mode, the size and a digest of the content
+# A path, its owner, and its mtime in nanoseconds or else its place in the order of the mtimes.
+FileAttributes = tuple[str, int | None, int | None, int | None]
+
+
+class DigestsAnswer(TypedDict):
+    files: list[FileDigest]  # those that have changed since the sandbox was made
+
+
+class UnknownFile(TypedDict):
+    path: str
+    mode: int
+    size: int | None  # None if it is no regular file
+    keep: bool  # whatever is at the path stays there
+
+
+class WatchRequest(AsUser):
+    files: list[UnknownFile]
+
+
+class UsedAnswer(TypedDict):
+    paths: list[str]
+
+
+class UsedRequest(UsedAnswer):
+    """Asks which of these watched files have been read."""
+
+    reset: bool  # they then count as unread again
+
+
+class AttributesRequest(TypedDict):
+    files: list[FileAttributes]
+
+
 class PortsRequest(TypedDict):
     ports: list[int]  # 0 stands for any free port
 

@@ -319,6 +319,22 @@ class Link:
     async def ask(
         self, op: Literal["listen"], **fields: Unpack[frames.ListenRequest]
     ) -> frames.ListenAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["digests"], **fields: Unpack[frames.TrackRequest]
+    ) -> frames.DigestsAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["watch"], **fields: Unpack[frames.WatchRequest]
+    ) -> frames.Empty: ...
+    @overload
+    async def ask(
+        self, op: Literal["used"], **fields: Unpack[frames.UsedRequest]
+    ) -> frames.UsedAnswer: ...
+    @overload
+    async def ask(
+        self, op: Literal["attributes"], **fields: Unpack[frames.AttributesRequest]
+    ) -> frames.Empty: ...
     async def ask(self, op: str, **fields: object) -> object:
         """Send a request and return its answer. Raises `OperationFailed` or `SandboxLost`."""
         answer = _FirstFrame()

@@ -17,6 +17,7 @@ from vercel_eval.images.cache import ImageCache
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.types.invocation import Flags
+from vercel_eval.records.types.replay import Replay
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trial_files import Readings, trial_dir
 from vercel_eval.records.types.trials import Attempt, TrialResult
@@ -204,11 +205,16 @@ class Job:
     spec: TrialSpec
     repeat: int  # from 1
     attempts: tuple[Attempt, ...] = ()  # earlier attempts, each of which ended in an error
+    replay: Replay | None = None  # an earlier trial to play again, in place of an agent
+
+    @property
+    def agent(self) -> str:
+        return self.replay.result.agent if self.replay else self.spec.player.name
 
     @property
     def id(self) -> str:
         spec = self.spec
-        return f"{slug(spec.name)}.{slug(spec.case)}.{slug(spec.player.name)}.{self.repeat}"
+        return f"{slug(spec.name)}.{slug(spec.case)}.{slug(self.agent)}.{self.repeat}"
 
     def new_result(self) -> TrialResult:
         """The result of an attempt in which nothing has gone wrong so far."""
@@ -217,7 +223,7 @@ class Job:
             id=id,
             spec=self.spec.name,
             case=self.spec.case,
-            agent=self.spec.player.name,
+            agent=self.agent,
             repeat=self.repeat,
             dir=trial_dir(id),
             status="pass",

@@ -15,7 +15,7 @@ from vercel_eval.trial.states import read_states
 from vercel_eval.trial.work.tracker import WorkTracker
 
 # The name of the failed check that is recorded when a conversation is stopped.
-_CONVERSATION_CHECK = "the conversation reaches its end"
+CONVERSATION_CHECK = "the conversation reaches its end"
 
 
 async def between_turns(trial: Trial, work: WorkTracker) -> str | None:
@@ -138,4 +138,4 @@ def _record_not_applied(trial: Trial, check: Check, why: str, skip: bool) -> Non
 
 def _stop_conversation(trial: Trial, where: CheckOrStep, why: str, at: Location) -> None:
     trial.stopped_by = where
-    trial.result.checks.append(breakage_result(_CONVERSATION_CHECK, "grade", why, at))
+    trial.result.checks.append(breakage_result(CONVERSATION_CHECK, "grade", why, at))

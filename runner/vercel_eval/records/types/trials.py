@@ -96,6 +96,7 @@ class TrialResult(Struct, kw_only=True):
     refused_hosts: list[str] | UnsetType = UNSET  # what the proxy refused, as host:port
     tags: list[str] | UnsetType = UNSET  # of the trial's spec and case
     lost_in_regrade: bool | UnsetType = UNSET  # had a score, but a regrade could not score it
+    failed_control: bool | UnsetType = UNSET  # it is an error only because of the control
     # The paths that the agent added, changed or removed, if the trial kept its work.
     changed_files: list[str] | UnsetType = UNSET
 

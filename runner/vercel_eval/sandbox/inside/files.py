@@ -20,7 +20,7 @@ SANDBOX_FOLDERS: list[str] = json.loads(command_env.pop("SANDBOX_FOLDERS", '["/"
 scratch_names: list[str] = []  # of the folders that `make_scratch_folder` has made
 
 
-def _require_inside(path: str, *, follow: bool = True) -> None:
+def require_inside(path: str, *, follow: bool = True) -> None:
     """Raises ValueError unless `path`, or a link there if `follow`, leads into the sandbox."""
     folder, name = os.path.split(path)
     real = os.path.realpath(path) if follow else os.path.join(os.path.realpath(folder), name)
@@ -30,12 +30,12 @@ def _require_inside(path: str, *, follow: bool = True) -> None:
 
 def make_folder(path: str) -> None:
     if not os.path.isdir(path):
-        _require_inside(path)
+        require_inside(path)
         os.makedirs(path, exist_ok=True)
 
 
 def enter_folder(path: str) -> None:
-    _require_inside(path)
+    require_inside(path)
     make_folder(path)
     os.chdir(path)
 
@@ -61,7 +61,7 @@ def write_piece(piece: FilePiece) -> None:
     if not piece["replaces"]:
         _write_piece(piece)
         return
-    _require_inside(piece["path"], follow=False)
+    require_inside(piece["path"], follow=False)
     with _unlocked_folders_above(piece["path"]):
         if not piece["append"] and not _prepare_in_place(piece):
             remove_tree(piece["path"])
@@ -97,7 +97,7 @@ def _unlocked_folders_above(path: str) -> ExitStack:
         with suppress(OSError, ValueError):  # it is missing, another user's, or the host's
             mode = os.lstat(folder).st_mode
             if stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
-                _require_inside(folder)
+                require_inside(folder)
                 os.chmod(folder, stat.S_IMODE(mode) | stat.S_IRWXU)
                 restore.callback(os.chmod, folder, stat.S_IMODE(mode))
     return restore
@@ -105,7 +105,7 @@ def _unlocked_folders_above(path: str) -> ExitStack:
 
 def _write_piece(piece: FilePiece) -> None:
     path = piece["path"]
-    _require_inside(path, follow=piece["link"] is None)
+    require_inside(path, follow=piece["link"] is None)
     make_folder(path if piece["is_folder"] else os.path.dirname(path) or ".")
     if piece["link"] is not None:
         if os.path.lexists(path):
@@ -141,7 +141,7 @@ def list_tree(root: str) -> list[TreeEntry]:
 
 def remove_tree(root: str) -> None:
     """Remove all that is at or below `root`. Links are not followed."""
-    _require_inside(root, follow=False)
+    require_inside(root, follow=False)
     with _unlocked_folders_above(root):
         _remove_tree(root)
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from vercel_eval.sandbox.inside.changes import ChangeTracker
 from vercel_eval.sandbox.inside.commands import SupervisedCommand, command_env, live_commands
 from vercel_eval.sandbox.inside.connections import Connections, free_ports, write_hosts_file
+from vercel_eval.sandbox.inside.digests import seeded_files
 from vercel_eval.sandbox.inside.files import (
     enter_folder,
     list_tree,
@@ -28,6 +29,7 @@ from vercel_eval.sandbox.inside.processes import (
     living_descendants,
 )
 from vercel_eval.sandbox.inside.subreaper import find_program
+from vercel_eval.sandbox.inside.unknown_files import set_attributes, used_files, watch_files
 from vercel_eval.sandbox.inside.users import acting_as
 
 TYPE_CHECKING = False
@@ -257,6 +259,20 @@ class Peer:
         if self._tracker:
             self._tracker.close()
         self._tracker = None
+
+    def op_digests(self, id: int, request: frames.TrackRequest) -> frames.DigestsAnswer:
+        return {"files": seeded_files(self._workspace, request)}
+
+    def op_watch(self, id: int, request: frames.WatchRequest) -> frames.Empty:
+        watch_files(request["files"], request.get("user"))
+        return {}
+
+    def op_used(self, id: int, request: frames.UsedRequest) -> frames.UsedAnswer:
+        return {"paths": used_files(request["paths"], reset=request["reset"])}
+
+    def op_attributes(self, id: int, request: frames.AttributesRequest) -> frames.Empty:
+        set_attributes(request["files"])
+        return {}
 
     def op_ports(self, id: int, request: frames.PortsRequest) -> frames.PortsAnswer:
         return {"ports": free_ports(request["ports"])}

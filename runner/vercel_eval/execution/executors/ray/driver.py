@@ -145,6 +145,7 @@ class RayExecutor:
             player=job.spec.player,
             repeat=job.repeat,
             attempts=job.attempts,
+            replay=job.replay,
         )
 
     async def run_trial(self, run: Run, job: Job, on_result: OnResult) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.records.types.events import Event
 from vercel_eval.records.types.invocation import Flags
+from vercel_eval.records.types.replay import Replay
 from vercel_eval.records.types.resources import BuildCommand, Leftover, UsedImage
 from vercel_eval.records.types.trials import Attempt, TrialResult
 from vercel_eval.spec.host.files import Source
@@ -84,10 +85,12 @@ class TrialRequest:
     reference_outcomes: tuple[ReferenceOutcome, ...] = ()  # from the case's other trials
     # The leftovers that could affect the trial.
     leftovers: Mapping[str, Leftover] = field(default_factory=dict)
+    replay: Replay | None = None
 
     def job(self, spec: Spec) -> Job:
         case = next(case for case in spec.cases if case.id == self.case)
-        return Job(resolve_trial_spec(spec, case, self.player), self.repeat, self.attempts)
+        resolved = resolve_trial_spec(spec, case, self.player)
+        return Job(resolved, self.repeat, self.attempts, self.replay)
 
 
 @dataclass(frozen=True, kw_only=True)
