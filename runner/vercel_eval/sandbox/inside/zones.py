@@ -97,8 +97,10 @@ class Zones:
 
     def as_recorded(self, path: str, zone: Zone) -> str:
         """Return `path` relative to the workspace if it lies there."""
+        if _is_within(path, self._workspace):
+            return path[len(self._workspace) :].lstrip("/") or "."
         # Without isolation, the absolute paths of HOME and TMPDIR differ in every sandbox.
-        if _is_within(path, self._workspace) or (self.top != "/" and zone == "listed"):
+        if self.top != "/" and zone == "listed":
             return os.path.relpath(path, self._workspace)
         return path
 
