@@ -12,6 +12,8 @@ if TYPE_CHECKING:
         SpecError,
         TrialOutcome,
         load,
+        regrade,
+        regrade_async,
         run,
         run_async,
     )
@@ -32,6 +34,8 @@ __all__ = [
     "SpecError",
     "TrialOutcome",
     "load",
+    "regrade",
+    "regrade_async",
     "run",
     "run_async",
 ]

@@ -13,13 +13,17 @@ from msgspec import structs
 
 from vercel_eval.errors import Refusal, SpecError
 from vercel_eval.execution.background import BackgroundRun
+from vercel_eval.execution.execute import execute
 from vercel_eval.execution.options import Options
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.codec import to_json
-from vercel_eval.records.types.events import Event
+from vercel_eval.records.store.runs import find_run
+from vercel_eval.records.types.events import Observer
 from vercel_eval.records.types.invocation import Flags, Invocation, Keep
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trials import CheckResult, Status, TrialResult
+from vercel_eval.regrading.run import load_with_original_vars
+from vercel_eval.regrading.run import regrade as regrade_run
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.suite import load_all
 from vercel_eval.text import is_number
@@ -32,6 +36,8 @@ __all__ = [
     "SpecError",
     "TrialOutcome",
     "load",
+    "regrade",
+    "regrade_async",
     "run",
     "run_async",
 ]
@@ -163,6 +169,87 @@ async def run_async(
     return _to_result(await background.wait_async())
 
 
+def regrade(
+    run: Result | AnyPath,
+    specs: Specs = (),
+    *,
+    backend: str | None = None,
+    isolation: Isolation | None = None,
+    jobs: int | None = None,
+    no_models: bool = False,
+    output: AnyPath | None = None,
+    allow_unisolated: bool = False,
+    on_event: OnEvent | None = None,
+) -> Result:
+    """Apply the current checks to a run, as a new run. `specs` default to the run's own."""
+    flags = _regrade_flags(jobs, no_models, allow_unisolated)
+    settings = _backend_settings(backend or "local", isolation) if backend or isolation else {}
+    background = _background_regrade(run, specs, settings, flags, output, on_event)
+    return _to_result(background.wait())
+
+
+async def regrade_async(
+    run: Result | AnyPath,
+    specs: Specs = (),
+    *,
+    backend: str | None = None,
+    isolation: Isolation | None = None,
+    jobs: int | None = None,
+    no_models: bool = False,
+    output: AnyPath | None = None,
+    allow_unisolated: bool = False,
+    on_event: OnEvent | None = None,
+) -> Result:
+    """Like `regrade`. A cancellation is raised once the sandboxes are gone."""
+    flags = _regrade_flags(jobs, no_models, allow_unisolated)
+    settings = _backend_settings(backend or "local", isolation) if backend or isolation else {}
+    background = _background_regrade(run, specs, settings, flags, output, on_event)
+    return _to_result(await background.wait_async())
+
+
+def _regrade_flags(jobs: int | None, no_models: object, allow_unisolated: object) -> Flags:
+    if not isinstance(no_models, bool):
+        raise Refusal(f"`no_models` must be True or False, not {no_models!r}")
+    flags = _flags((), (), None, None, jobs, 0, "never", allow_unisolated)
+    return structs.replace(flags, no_models=no_models)
+
+
+def _background_regrade(
+    run: object,
+    specs: Specs,
+    settings: dict[str, str],
+    flags: Flags,
+    output: AnyPath | None,
+    on_event: OnEvent | None,
+) -> BackgroundRun:
+    reference = run.dir if isinstance(run, Result) else run
+    if not isinstance(reference, str | os.PathLike):
+        raise Refusal(f"`run` must be a result, an id or a path, not {run!r}")
+    earlier = find_run(os.fspath(reference))
+    loaded, paths = _loaded_and_paths(specs)
+    folder = None if output is None else _checked_path("`output`", output)
+    options = Options(backend=settings, invocation=Invocation(flags=flags), output=folder)
+    return BackgroundRun(
+        lambda: loaded + (load_with_original_vars(earlier, paths) if paths or not loaded else []),
+        lambda specs, observer, stop: regrade_run(earlier, specs, options, observer, stop),
+        _observer(on_event),
+    )
+
+
+def _loaded_and_paths(specs: Specs) -> tuple[list[Spec], list[Path]]:
+    given = _as_tuple(specs)
+    loaded = [each for each in given if isinstance(each, Spec)]
+    return loaded, [_checked_path("a spec", each) for each in given if not isinstance(each, Spec)]
+
+
+def _observer(on_event: OnEvent | None) -> Observer | None:
+    if on_event is None:
+        return None
+    if not callable(on_event):
+        raise Refusal(f"`on_event` must be a function, not {on_event!r}")
+    return lambda event: on_event(_as_stored(event))
+
+
 def _background_run(
     specs: Specs,
     settings: dict[str, str],
@@ -170,15 +257,11 @@ def _background_run(
     output: AnyPath | None,
     on_event: OnEvent | None,
 ) -> BackgroundRun:
-    given = _as_tuple(specs)
-    loaded = [each for each in given if isinstance(each, Spec)]
-    paths = [_checked_path("a spec", each) for each in given if not isinstance(each, Spec)]
-    if not given:
+    loaded, paths = _loaded_and_paths(specs)
+    if not (loaded or paths):
         raise Refusal("there is no spec to run")
     if loaded and flags.overrides:
         raise Refusal("`vars` cannot change a spec that is already loaded: give them to `load`")
-    if on_event is not None and not callable(on_event):
-        raise Refusal(f"`on_event` must be a function, not {on_event!r}")
     invocation = Invocation(
         paths=[str(spec.path) for spec in loaded] + [str(path) for path in paths],
         flags=flags,
@@ -186,12 +269,11 @@ def _background_run(
     )
     folder = None if output is None else _checked_path("`output`", output)
     options = Options(backend=settings, invocation=invocation, output=folder)
-
-    def observe(event: Event) -> None:
-        if on_event:
-            on_event(_as_stored(event))
-
-    return BackgroundRun(lambda: loaded + load_all(paths, flags.overrides), options, observe)
+    return BackgroundRun(
+        lambda: loaded + load_all(paths, flags.overrides),
+        lambda specs, observer, stop: execute(specs, options, observer, stop),
+        _observer(on_event),
+    )
 
 
 def _as_stored(record: object) -> Json:

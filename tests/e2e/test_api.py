@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import vercel_eval
-from harness import running, sleeper, spec
+from harness import grader, running, sleeper, spec
 
 
 @pytest.fixture(autouse=True)
@@ -62,3 +62,20 @@ def test_a_keyboard_interrupt_cleans_up(cli):
     with pytest.raises(KeyboardInterrupt):
         vercel_eval.run(cli.write("spec.yaml", spec(plan=[{"run": sleeper()}])), on_event=interrupt)
     assert cli.local_sandboxes() == []
+
+
+def test_a_run_is_regraded_by_replay(cli):
+    def with_grader(script):
+        return cli.write("spec.yaml", spec(plan=[{"run": "touch made"}], checks=[grader(script)]))
+
+    first, events = vercel_eval.run(with_grader("test -e mdae")), []
+    with_grader("test -e made")
+    again = vercel_eval.regrade(first, jobs=1, on_event=events.append)
+    assert (first.status, again.status) == ("fail", "pass")
+    assert again.record["regraded_from"] == first.record["run"]
+    assert [event["status"] for event in events if event["type"] == "trial.end"] == ["pass"]
+    loaded = vercel_eval.load(with_grader("test -s made"))
+    assert asyncio.run(vercel_eval.regrade_async("last", loaded)).status == "fail"
+    for arguments in ({"run": 1}, {"run": "nope"}, {"run": first, "no_models": "yes"}):
+        with pytest.raises(vercel_eval.Refusal):
+            vercel_eval.regrade(**arguments)

@@ -232,3 +232,25 @@ def test_work_reaches_the_driver_and_equal_contents_are_stored_once(cli, cluster
         (change,) = ran.read(f"{trial['dir']}/work.json")["changes"]
         assert (ran.dir / "files" / change["after"]["content"]).read_text() == "new"
         assert trial["changed_files"] == ["data.txt"]
+
+
+@pytest.mark.slow("cluster")
+def test_work_is_replayed_on_workers_with_the_old_graders_files(cli, cluster):
+    cli.write("check.sh", "grep -x mdae out")
+    content = spec(
+        seed=[{"run": "date +%N > random"}],
+        plan=[{"run": "echo made > out"}],
+        agent={"command": {"run": "echo made | tee /tmp/note > out"}},
+        checks=[grader("sh $CHECK_FILES/check", files={"check": "check.sh"})],
+    )
+    ran = cli.run(content, "--ray", ADDRESS, "--trials=2", "--allow-unisolated", **cluster.how)
+    assert [trial.get("failed_control") for trial in ran.result["trials"]] == [True, True]
+    for script, status in (("grep -x made out", "pass"), ("cat random", "error")):
+        cli.write("check.sh", script)
+        output = cli.folder / status
+        flags = ["--ray", ADDRESS, "--output", output, "--allow-unisolated"]
+        ran = cli("regrade", ran.dir, *flags, dir=output, **cluster.how)
+        assert [trial["status"] for trial in ran.result["trials"]] == [status] * 2, ran.text
+        assert not cli.local_sandboxes()
+        assert_nothing_left(cluster, ran)
+    assert "the seed does not make that file the same" in ran.text

@@ -17,7 +17,8 @@ from vercel_eval.text import clip
 SECRET = 'kX9/zQ"7w-Yp2é_Lm84vRt'
 RUN_FILES = """result.json success.json events.jsonl run.log task.json resources.json images.json source-hashes.json
 packages.json build.stdout build.stderr build-command.json trials"""
-TRIAL_FILES = "task-instance.json context.json environment-state.json trajectory.json logs objects result.json"
+TRIAL_FILES = """task-instance.json context.json start.json environment-state.json trajectory.json logs objects
+result.json"""
 
 
 def test_every_record_is_written_and_json_is_alone_on_stdout(cli):

@@ -74,10 +74,12 @@ def test_trials_that_never_ran_do_not_pass(cli):
         ({"state": STATE, "verify": [equals(1)]}, "was not read in verify"),
     ],
 )
-def test_a_check_that_cannot_be_redone_leaves_no_score(cli, change, reason):
-    again = regrade(cli, cli.run(spec(state=STATE, checks=[equals(1)])).passed(), spec(**change))
+def test_without_kept_work_a_check_that_needs_a_replay_leaves_no_score(cli, change, reason):
+    ran = cli.run(spec(state=STATE, checks=[equals(1)])).passed()
+    (ran.dir / ran.trial["dir"] / "start.json").unlink()  # released versions wrote none
+    again = regrade(cli, ran, spec(**change))
     assert (again.code, again.trial["score"]) == (3, None)
-    assert reason in again.text
+    assert reason in again.text and "an earlier version made it" in again.text
 
 
 def test_a_broken_judge_is_asked_again_and_a_good_one_is_not(cli):

@@ -151,7 +151,7 @@ def regraded(cli, ran, content):
     return again
 
 
-def test_regrade_compares_with_the_recorded_play_while_the_plan_is_the_same(cli):
+def test_regrade_compares_with_the_plan_as_it_is_now(cli):
     first_plan = [writes("{{ word }}", "x")]
 
     def content(plan=first_plan, word="tea", **options):
@@ -164,15 +164,15 @@ def test_regrade_compares_with_the_recorded_play_while_the_plan_is_the_same(cli)
     assert ran.outcome == (1, "fail", "grade")
     answers_too = (writes("{{ word }}", "x"), {"respond": "Done."})
     regraded(cli, ran, content(answers_too, ignore=["$[1]"])).passed()
-    for edited in (content([writes("tea", "y")]), content(word="milk")):
-        again = regraded(cli, ran, edited)
-        assert again.trial["status"] == "error" and "the plan has changed" in again.text
+    regraded(cli, ran, content([writes("tea", "y")])).passed()
+    again = regraded(cli, ran, content(word="milk"))
+    assert again.trial["status"] == "fail" and "milk" in again.text
 
 
-def test_regrade_cannot_add_the_check_to_a_run_that_never_played_the_plan(cli):
+def test_regrade_can_add_the_check_to_a_run_that_never_played_the_plan(cli):
     ran = cli.run(in_a_file(writes("tea"), checks=[ALWAYS])).passed()
-    again = regraded(cli, ran, in_a_file(writes("tea")))
-    assert again.trial["status"] == "error" and "did not record what the plan leaves" in again.text
+    regraded(cli, ran, in_a_file(writes("tea"))).passed()
+    assert regraded(cli, ran, in_a_file(writes("milk"))).trial["status"] == "fail"
 
 
 def test_changes_are_stored_beside_one_copy_of_each_seed_and_without_secrets(cli):

@@ -80,7 +80,7 @@ def test_a_seed_step_that_the_agent_has_broken_is_its_failure(cli):
     assert "a seed step for turn 2 failed" in ran.trial["failure"]["message"]
 
 
-def test_a_state_is_read_when_the_turn_ends_and_cannot_be_regraded(cli):
+def test_a_state_is_read_when_the_turn_ends_in_a_regrade_too(cli):
     check = {"name": "first", "after_turn": 1, "state": {"of": "note", "equals": "a"}}
     plan = [{"write": "note", "text": "a"}, DONE, {"write": "note", "text": "b"}]
     task = three_turns(plan, checks=[check], state={"note": {"read": "note", "format": "text"}})
@@ -88,7 +88,7 @@ def test_a_state_is_read_when_the_turn_ends_and_cannot_be_regraded(cli):
     check["state"]["equals"] = "b"
     cli.write("spec.yaml", task)
     again = cli("regrade", ran.dir)
-    assert again.code == 3 and "end of turn 1" in again.text
+    assert again.code == 1 and "check `first` failed" in again.text
 
 
 def test_a_conversation_that_a_broken_check_cut_short_is_not_regraded(cli):

@@ -1,33 +1,45 @@
 """`vercel-eval regrade`."""
 
 import sys
-from collections.abc import Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
 from vercel_eval.analysis.results import result_of
-from vercel_eval.cli.common.options import output_option
+from vercel_eval.cli.common.options import (
+    backend_options,
+    jobs_option,
+    no_models_option,
+    output_option,
+)
 from vercel_eval.cli.common.output import print_json
 from vercel_eval.cli.common.signals import exit_code, run_interruptibly
-from vercel_eval.errors import Refusal
+from vercel_eval.execution.options import Options
 from vercel_eval.records.store.runs import find_run
-from vercel_eval.records.store.stored_run import StoredRun
-from vercel_eval.records.types.invocation import Invocation
+from vercel_eval.records.types.events import Event, Notice, Observer, PhaseStart
+from vercel_eval.records.types.invocation import Flags, Invocation
 from vercel_eval.records.types.results import RunResult
-from vercel_eval.regrade.run import regrade as regrade_run
+from vercel_eval.regrading.run import load_with_original_vars
+from vercel_eval.regrading.run import regrade as regrade_run
+from vercel_eval.report.terminal.progress import Progress
 from vercel_eval.report.terminal.result import show_result
 from vercel_eval.report.terminal.screen import Screen, status_span
-from vercel_eval.spec.load import load
-from vercel_eval.spec.model import Spec
-from vercel_eval.spec.suite import spec_files
 from vercel_eval.text import plural
 
 
 @click.command()
 @click.argument("reference", metavar="RUN")
 @click.argument("paths", metavar="[SPEC]...", nargs=-1, type=click.Path(path_type=Path))
+@backend_options
+@click.option(
+    "--allow-unisolated", is_flag=True, help="Replay a real agent's work without isolation."
+)
+@jobs_option
+@click.option("--ray", metavar="ADDRESS", help="Run the replays on a Ray cluster.")
+@no_models_option
 @output_option
 @click.option(
     "--json",
@@ -35,15 +47,27 @@ from vercel_eval.text import plural
     is_flag=True,
     help="Print result.json alone on stdout; all else goes to stderr.",
 )
-def regrade(reference: str, paths: tuple[Path, ...], output: Path | None, as_json: bool) -> int:
-    """Apply the current checks to a run's records, as a new run.
+def regrade(
+    reference: str,
+    paths: tuple[Path, ...],
+    settings: dict[str, str],
+    output: Path | None,
+    as_json: bool,
+    **flags: Any,
+) -> int:
+    """Apply the current checks to a run, as a new run. No agent runs again.
 
-    SPEC defaults to the run's own specs.
+    A check that needs a sandbox is applied to a replay of the agent's work. SPEC defaults to the
+    run's own specs, and the backend to the run's own.
     """
     earlier = find_run(reference)
-    specs = _load_with_original_vars(earlier, paths)
+    specs = load_with_original_vars(earlier, paths)
+    options = Options(backend=settings, invocation=Invocation(flags=Flags(**flags)), output=output)
     screen = Screen(sys.stderr if as_json else sys.stdout)
-    result, signal = run_interruptibly(partial(regrade_run, earlier, specs, output), screen)
+    with closing(Progress(screen)) as progress:
+        observer = _showing_replays(progress)
+        work = partial(regrade_run, earlier, specs, options, observer)
+        result, signal = run_interruptibly(work, screen)
     for notice in result.notices:
         screen.line(("warning: ", "yellow"), notice)
     _show_changes(screen, result_of(earlier), result)
@@ -53,16 +77,20 @@ def regrade(reference: str, paths: tuple[Path, ...], output: Path | None, as_jso
     return exit_code(result.status, signal)
 
 
-def _load_with_original_vars(run: StoredRun, paths: Sequence[Path]) -> list[Spec]:
-    """The specs at `paths`, or else the run's own, with the vars that the run was given."""
-    invocation = run.start_event.invocation if run.start_event else Invocation()
-    files = spec_files(paths or map(Path, invocation.paths))
-    if not files:
-        raise Refusal("that run does not say where its specs are: name them")
-    overrides = invocation.flags.overrides
-    return [
-        load(file, invocation.loaded_with.get(str(file.absolute()), overrides)) for file in files
-    ]
+def _showing_replays(progress: Progress) -> Observer:
+    """Show no progress until a replay starts, since a regrade from the records takes no time."""
+    held: list[Event] = []
+    has_started = False
+
+    def observe(event: Event) -> None:
+        nonlocal has_started
+        has_started |= isinstance(event, PhaseStart)
+        if not isinstance(event, Notice):  # the notices are printed at the end
+            held.append(event)
+        while has_started and held:
+            progress(held.pop(0))
+
+    return observe
 
 
 def _show_changes(screen: Screen, earlier: RunResult, result: RunResult) -> None:

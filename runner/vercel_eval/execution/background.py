@@ -1,19 +1,20 @@
 """Carries out a run on a thread of its own, for the Python API."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 import anyio
 
 from vercel_eval.errors import first_cause
-from vercel_eval.execution.execute import execute
-from vercel_eval.execution.options import Options
 from vercel_eval.records.types.events import Event, Observer
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.spec.model import Spec
 
 _POLL_SECONDS = 0.02  # short, so that an interrupt or the run's end is noticed at once
+
+# Runs or regrades the specs, until the scope is cancelled.
+Work = Callable[[Sequence[Spec], Observer, anyio.CancelScope], Awaitable[RunResult]]
 
 
 class BackgroundRun:
@@ -24,10 +25,10 @@ class BackgroundRun:
     """
 
     def __init__(
-        self, load: Callable[[], Sequence[Spec]], options: Options, observer: Observer | None
+        self, load: Callable[[], Sequence[Spec]], work: Work, observer: Observer | None
     ) -> None:
         self._load = load
-        self._options = options
+        self._work = work
         self._observer = observer
         self._thread = threading.Thread(target=self._run, name="vercel-eval", daemon=False)
         self._stop = threading.Event()
@@ -86,7 +87,7 @@ class BackgroundRun:
 
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(interrupt_on_stop)
-            self._result = await execute(specs, self._options, self._observe, interrupt)
+            self._result = await self._work(specs, self._observe, interrupt)
             tasks.cancel_scope.cancel()
 
     def _observe(self, event: Event) -> None:

@@ -1,7 +1,8 @@
 """Executes one run, from admission to its result."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, closing, nullcontext
+from functools import partial
 
 import anyio
 from msgspec import UNSET
@@ -23,6 +24,7 @@ from vercel_eval.images.cache import store_images
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.runs import new_run
+from vercel_eval.records.store.sources import keep_sources
 from vercel_eval.records.store.specs import read_task_file, source_hashes, spec_entry, task_file
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.stored_form import CURRENT_FORM
@@ -30,15 +32,18 @@ from vercel_eval.records.types.events import ModelUsage, Observer, RunSpent, Run
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.records.types.usage import Usage
+from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Spec
 from vercel_eval.trial.context import Job, Run
+from vercel_eval.trial.interpreter import OnResult
+from vercel_eval.trial.replay.stored_parts import sources_in
 from vercel_eval.version import __version__
 
 _SPENT_EVENT_SECONDS = 10  # a killed runner loses no more than this from the recorded duration
 _USAGE_EVENT_SECONDS = 0.5  # how often the progress display gets the models' usage
 
 
-class _NoticeBuffer:
+class NoticeBuffer:
     """Holds notices until the run has a folder to record them in."""
 
     def __init__(self) -> None:
@@ -63,10 +68,13 @@ async def execute(
     specs = with_external_agents(specs, options.flags)
     secrets = read_secrets(specs)
     jobs = plan_jobs(specs, options.flags)
-    notices = _NoticeBuffer()
+    notices = NoticeBuffer()
     for notice in selection_notices(specs, options.invocation, len(jobs)):
         notices(notice)
-    async with client(options.backend, notices) as backend, _executor(backend, options) as executor:
+    async with (
+        client(options.backend, notices) as backend,
+        new_executor(backend, options) as executor,
+    ):
         admitted = await executor.admit(specs, jobs, secrets)
         if options.resume:
             earlier = StoredRun(options.resume)
@@ -104,18 +112,33 @@ async def execute(
             folder.write("source-hashes.json", {spec.name: source_hashes(spec) for spec in specs})
             if any(job.spec.named for job in jobs):
                 folder.write("agents.json", resume.named_agents(jobs))
+            keep_sources(folder, _sources_for_replay(jobs))
             async with recorder.for_trials(specs, backend, secrets) as run:
                 run.hooks = options.hooks
                 if options.resume:
                     await resume.restore_sandboxes(run, finished)
                     resume.restore_usage(run, finished)
                 interrupt = interrupt or anyio.CancelScope()
-                return await _run_trials_and_conclude(
-                    recorder, run, executor, jobs, finished, interrupt
+                pending = [job for job in jobs if job.id not in finished]
+                return await run_trials_and_conclude(
+                    recorder,
+                    run,
+                    executor,
+                    dict.fromkeys(job.id for job in jobs) | finished,
+                    partial(schedule, run, pending, executor),
+                    interrupt,
                 )
 
 
-def _executor(backend: Backend, options: Options) -> AbstractAsyncContextManager[Executor]:
+def _sources_for_replay(jobs: Sequence[Job]) -> Iterator[Source]:
+    """The files of the graders, and of the plans that are played, since those keep no work."""
+    for spec in {id(job.spec): job.spec for job in jobs}.values():
+        yield from sources_in(spec.all_checks)
+        if spec.player.kind == "plan":
+            yield from sources_in(spec.agent.plan)
+
+
+def new_executor(backend: Backend, options: Options) -> AbstractAsyncContextManager[Executor]:
     if options.flags.ray is None:
         return nullcontext(InProcessExecutor(backend, options.flags))
     # Imported here, since only --ray needs the module.
@@ -124,15 +147,15 @@ def _executor(backend: Backend, options: Options) -> AbstractAsyncContextManager
     return ray_executor(options.flags.ray, backend, options)
 
 
-async def _run_trials_and_conclude(
+async def run_trials_and_conclude(
     recorder: RunRecorder,
     run: Run,
     executor: Executor,
-    jobs: Sequence[Job],
-    results: dict[str, TrialResult],
+    results: dict[str, TrialResult | None],
+    run_trials: Callable[[OnResult], Awaitable[None]],
     interrupt: anyio.CancelScope,
 ) -> RunResult:
-    """Run the trials that have no entry in `results` yet. However that ends, clean up."""
+    """Have `run_trials` fill in `results`, which has every id. However that ends, clean up."""
 
     def record_spent() -> None:
         run.folder.event(RunSpent(total=recorder.spent(executor.sandbox_cost())))
@@ -164,10 +187,10 @@ async def _run_trials_and_conclude(
     interrupted = True
     try:
         with interrupt:
-            await schedule(run, [job for job in jobs if job.id not in results], executor, on_result)
+            await run_trials(on_result)
             interrupted = interrupt.cancel_called
     finally:
-        trials = [results[job.id] for job in jobs if job.id in results]
+        trials = [trial for trial in results.values() if trial]
         problems = await _remove_remaining_sandboxes(run, trials, keep=not interrupted)
         problems += await executor.remove_remaining_sandboxes(run)
         try:

@@ -1,18 +1,43 @@
 """What the grade and verify phases share: reading states, applying checks, finding a failure."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from vercel_eval.checks.evaluation import Evaluation, evaluate, in_running_order
-from vercel_eval.checks.protocol import Evidence
+from vercel_eval.checks.protocol import Evidence, KeptWork
 from vercel_eval.checks.verdict import Decision, breakage_name, breakage_result
 from vercel_eval.json_types import JsonObject
+from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.trial_files import check_log, interventions
 from vercel_eval.records.types.trials import CheckPhase, CheckResult, Failure
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, State
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
-from vercel_eval.trial.context import Trial
-from vercel_eval.trial.states import read_states
+from vercel_eval.trial.context import Trial, TrialHooks
+from vercel_eval.trial.states import StateValues, read_states
+
+# A phase returns a failure when the agent fell short, and raises when the harness broke.
+Phase = Callable[[Trial], Awaitable[Failure | None]]
+
+
+class CheckingHooks(TrialHooks):
+    """Hooks that also take part in grading, as a replay's do. The base class changes nothing."""
+
+    def known_result(self, check: Check) -> CheckResult | None:
+        """The result to record for `check` without applying it."""
+        return None
+
+    def evidence(self, evidence: Evidence) -> Evidence:
+        return evidence
+
+    async def read_states(
+        self, trial: Trial, phase: str, states: Iterable[State], sandboxes: Mapping[str, Sandbox]
+    ) -> StateValues:
+        return await read_states(states, trial.step_context(sandboxes), trial.scope)
+
+
+def _hooks(trial: Trial) -> CheckingHooks:
+    hooks = trial.run.hooks
+    return hooks if isinstance(hooks, CheckingHooks) else CheckingHooks()
 
 
 async def read_and_record_states(
@@ -22,7 +47,7 @@ async def read_and_record_states(
 
     Every state was readable after seed, so an unreadable state counts against the agent.
     """
-    reading = await read_states(states, trial.step_context(sandboxes), trial.scope)
+    reading = await _hooks(trial).read_states(trial, phase, states, sandboxes)
     trial.readings[phase] = reading.values
     for state, message in reading.unreadable:
         name = breakage_name("state", state.name)
@@ -50,10 +75,15 @@ async def apply_checks(
         agent_ended=trial.result.agent_ended,
         agent_seconds=trial.result.agent_seconds_or_none,
         agent_waits=trial.result.agent_waits or 0.0,
+        work=KeptWork(trial.work, WorkStore(trial.run.folder.path).content) if trial.work else None,
     )
+    evidence = _hooks(trial).evidence(evidence)
     results: dict[str, CheckResult] = {}
     try:
         for check in in_running_order(checks):
+            if known := _hooks(trial).known_result(check):
+                results[check.name] = known
+                continue
             trial.current_location = check.at
             evaluation = await evaluate(check, evidence, phase)
             results[check.name] = evaluation.result

@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Mapping
 
 import anyio
 from msgspec import structs
 
 from vercel_eval.errors import Fault, first_cause
 from vercel_eval.records.types.events import PhaseEnd, PhaseStart, TrialEnd, TrialRetry
+from vercel_eval.records.types.replay import Replay
 from vercel_eval.records.types.trials import Failure, PhaseResult, PhaseStatus, TrialResult
 from vercel_eval.spec.deadlines import deadlines
 from vercel_eval.timeouts import PausedTime, pausable_timeout
@@ -19,18 +20,25 @@ from vercel_eval.trial.blame.attribution import (
     reconsider_pass,
 )
 from vercel_eval.trial.blame.control import compare_with_control
+from vercel_eval.trial.checking import Phase
 from vercel_eval.trial.context import Job, Run, Trial, new_trial
 from vercel_eval.trial.phases import build, cleanup, deploy, grade, run, seed, verify
+from vercel_eval.trial.replay.phases import end_unproven, name_the_agent, replay_phases
+from vercel_eval.trial.replay.start import record_start
 
-# A phase returns a failure when the agent fell short, and raises when the harness broke.
-Phase = Callable[[Trial], Awaitable[Failure | None]]
 OnResult = Callable[[TrialResult], None]
+
+
+async def _seed(trial: Trial) -> None:
+    await seed.seed(trial)
+    await record_start(trial)
+
 
 # The first six phases. The seventh, cleanup, always runs, however the others end.
 PHASES: dict[str, Phase] = {
     "build": build.build,
     "deploy": deploy.deploy,
-    "seed": seed.seed,
+    "seed": _seed,
     "run": run.run,
     "grade": grade.grade,
     "verify": verify.verify,
@@ -44,12 +52,14 @@ async def interpret(shared: Run, job: Job, on_result: OnResult) -> bool:
     """
     trial = new_trial(shared, job.spec, job.new_result())
     with PausedTime().as_current(), shared.usage_meter.watching(trial.transcript.usage):
-        return await _attempt(trial, on_result)
+        return await _attempt(trial, job.replay, on_result)
 
 
-async def _attempt(trial: Trial, on_result: OnResult) -> bool:
+async def _attempt(trial: Trial, replay: Replay | None, on_result: OnResult) -> bool:
     try:
-        await _run_phases(trial)
+        await _run_phases(trial, replay_phases(trial, replay) if replay else PHASES)
+        if replay:
+            name_the_agent(trial, replay)
         # After cleanup, because the trial's sandboxes could use up the backend's quota that the
         # control's sandboxes need.
         await _compare_with_control(trial)
@@ -59,13 +69,13 @@ async def _attempt(trial: Trial, on_result: OnResult) -> bool:
     return trial.will_be_retried
 
 
-async def _run_phases(trial: Trial) -> None:
+async def _run_phases(trial: Trial, phases: Mapping[str, Phase]) -> None:
     result = trial.result
     # An image's build enforces its own deadline, so that a slow build fails once for all the trials
     # that wait for it.
     limits = deadlines(trial.spec) | {"build": math.inf}
     try:
-        for name, phase in PHASES.items():
+        for name, phase in phases.items():
             await _run_phase(trial, name, phase, limits[name])
             if result.status == "error" or result.wrecked:
                 break
@@ -81,8 +91,11 @@ async def _run_phases(trial: Trial) -> None:
 
 
 async def _compare_with_control(trial: Trial) -> None:
+    status = trial.result.status
     try:
         await compare_with_control(trial)
+        if trial.result.status != status:
+            trial.result.failed_control = True
     except anyio.get_cancelled_exc_class():
         trial.result.score = None
         trial.result.end_as("interrupted", Failure("grade", "interrupted during the control"))
@@ -106,7 +119,9 @@ async def _run_phase(trial: Trial, name: str, phase: Phase, limit: float) -> Non
         if failure and result.status == "pass":
             result.end_as("fail", failure)
     except Exception as error:
-        status = await blame_exception(trial, name, first_cause(error))
+        cause = first_cause(error)
+        is_unproven = end_unproven(trial, name, cause)
+        status = "error" if is_unproven else await blame_exception(trial, name, cause)
     finally:
         if status == "interrupted":
             result.score = None

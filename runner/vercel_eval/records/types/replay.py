@@ -22,8 +22,16 @@ class KeptFile(Struct, frozen=True, kw_only=True, omit_defaults=True):
     content: str | None = None  # a name in `CONTENT_FOLDER`, or None for a link
 
 
+class KeptSource(Struct, frozen=True, kw_only=True):
+    name: str  # of the file or folder on the host
+    files: list[KeptFile]
+
+
 # `sources.json`: the host files of graders and of played plans, by their hash in `task.json`.
-KeptSources = dict[str, list[KeptFile]]
+KeptSources = dict[str, KeptSource]
+
+
+SeededFiles = dict[str, tuple[int, int, str]]  # by path: the mode, the size and a digest
 
 
 class Start(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -31,8 +39,9 @@ class Start(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     has_shell: bool = False  # the agent could run commands of its own choice
     is_service: bool = False  # the agent was a service, which runs until the trial's end
-    has_install: bool = False
-    # By sandbox, a name in `CONTENT_FOLDER`: the digest of each file that deploy and seed changed.
+    has_persisted_files: bool = False
+    live_checks: list[str] = []  # the names of the checks that need a sandbox
+    # By sandbox, a name in `CONTENT_FOLDER`: the `SeededFiles` that deploy and seed left.
     # None if those files could not be listed.
     seeded: dict[str, str | None] = {}
 
@@ -68,5 +77,6 @@ class Replay:
     first: FirstGrading
     sources: KeptSources
     known: list[CheckResult]  # results that still hold, of checks that need no sandbox
-    regraded_sandboxes: frozenset[str]  # graders' sandboxes that differ from those of the run
-    contents: dict[str, bytes] = field(default_factory=dict)  # for a worker's `CONTENT_FOLDER`
+    changed_sandboxes: frozenset[str]  # graders' own sandboxes that differ from the run's
+    changed_states: frozenset[str]  # the states that are new, or differ from the run's
+    contents: list[bytes] = field(default_factory=list)  # for a worker's `CONTENT_FOLDER`

@@ -1,8 +1,9 @@
-"""Decides, for each check of a trial, whether to keep its result, redo it, or give up."""
+"""Decides, for each check of a trial, whether to keep its result, redo it, replay, or give up."""
 
 import json
 from collections.abc import Collection, Mapping, Set
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import structs
@@ -11,16 +12,17 @@ from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.checks.verdict import breakage_name
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.redaction import Redactor, mask
-from vercel_eval.records.store.specs import SCORING_KEYS
+from vercel_eval.records.store.specs import SCORING_KEYS, StoredSpec
 from vercel_eval.records.types.trial_files import interventions
 from vercel_eval.records.types.trials import CheckPhase, CheckResult
-from vercel_eval.regrade.recorded_trial import RecordedTrial
+from vercel_eval.regrading.recorded_trial import RecordedTrial
+from vercel_eval.regrading.world import changed_sandboxes, world_change
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.spec.templates.names import names_used
 from vercel_eval.text import digest
 
 # The keys of a spec that have no bearing on what the agent finds and is asked.
-_GRADING_KEYS = (*SCORING_KEYS, "control", "state", "teardown", "artifacts", "accept")
+_GRADING_KEYS = (*SCORING_KEYS, "control", "state", "teardown", "artifacts", "accept", "work")
 _RUN_KEYS = ("name", "description", "tags", "trials", "jobs", "timeouts", "cases", "vars")
 
 
@@ -35,6 +37,7 @@ class BlockedCheck(NamedTuple):
     phase: CheckPhase
     check: Check
     reason: str
+    needs_replay: bool = False  # otherwise not even a replay would help
 
 
 @dataclass
@@ -42,6 +45,7 @@ class TriagedChecks:
     unchanged: list[CheckResult] = field(default_factory=list)
     to_redo: list[PhasedCheck] = field(default_factory=list)
     blocked: list[BlockedCheck] = field(default_factory=list)
+    earlier_names: dict[str, str] = field(default_factory=dict)  # of the unchanged checks
 
 
 class CheckTriage:
@@ -54,9 +58,12 @@ class CheckTriage:
         vars: JsonObject,
         secrets: Mapping[str, str],
         keys_by_case: Collection[str],
+        as_played: Spec,
     ) -> None:
+        """`as_played` is `spec` as the earlier run's flags would have adapted it."""
         self._recorded = recorded
         self._spec = spec
+        self._as_played = as_played
         self._vars = vars
         self._keys_by_case = keys_by_case
         self._redactor = Redactor(secrets)
@@ -68,18 +75,44 @@ class CheckTriage:
         checks = [PhasedCheck("grade", check) for check in self._spec.checks]
         checks += [PhasedCheck("verify", check) for check in self._spec.verify]
         for phase, check in checks:
-            unchanged = None if changed_task else self._unchanged_result(phase, check)
-            if unchanged:
-                found.unchanged.append(unchanged)
-                continue
-            reason = changed_task or self._why_blocked(phase, check)
-            if reason:
+            if not changed_task and (result := self._unchanged_result(phase, check)):
+                weight = 0.0 if result.skipped else check.weight
+                found.unchanged.append(
+                    structs.replace(result, name=check.name, weight=weight, at=check.at)
+                )
+                found.earlier_names[check.name] = result.name
+            elif reason := changed_task or self._why_impossible(phase, check):
                 found.blocked.append(BlockedCheck(phase, check, reason))
+            elif reason := self._why_not_from_records(phase, check):
+                found.blocked.append(BlockedCheck(phase, check, reason, needs_replay=True))
             else:
                 found.to_redo.append(PhasedCheck(phase, check))
-        if found.blocked:  # no model is paid for a trial that can have no score
-            found.to_redo = [each for each in found.to_redo if not each.check.test.needs.model]
         return found
+
+    @cached_property
+    def current(self) -> JsonObject:
+        """The case's spec, as the earlier run would have stored it."""
+        return dict(self._stored(replace(self._spec, cases=self._spec.cases[:1])))
+
+    def changed_states(self, *, since_run: bool) -> frozenset[str]:
+        """The states that are read otherwise than in the agent's run, or at the last grading."""
+        states = self._spec.state
+        return frozenset(it for it in states if not self._state_is_unchanged(it, since_run))
+
+    def _earlier(self, since_run: bool) -> tuple[StoredSpec, set[str]]:
+        """The spec to compare with, and the vars that have changed since."""
+        recorded = self._recorded
+        if since_run:
+            return recorded.spec, self._changed_since(recorded.vars_at_run)
+        return recorded.graded_spec, self._changed_vars
+
+    @cached_property
+    def _changed_grader_sandboxes(self) -> frozenset[str]:
+        """An edit to the agent's world is left to a warning, since no replay could follow it."""
+        earlier = self._recorded.graded_spec.content
+        if not self._recorded.start or world_change(earlier, self.current, self._spec):
+            return frozenset()
+        return changed_sandboxes(earlier, self.current)
 
     def _stored(self, part: object) -> Json:
         """`part` as the earlier run would have stored it."""
@@ -98,7 +131,7 @@ class CheckTriage:
         changed = self._changed_since(self._recorded.vars_at_run)
         if not (changed or self._keys_by_case):
             return None
-        current = self._stored(replace(self._spec, cases=self._spec.cases[:1]))
+        current = self._stored(replace(self._as_played, cases=self._as_played.cases[:1]))
         return task_change(self._recorded.spec.content, current, changed, self._keys_by_case)
 
     def _unchanged_result(self, phase: CheckPhase, check: Check) -> CheckResult | None:
@@ -106,49 +139,49 @@ class CheckTriage:
         needs = check.test.needs
         if self._changed_vars and (needs.all_vars or self._changed_vars & names_used(check)):
             return None
-        if needs.state and not self._state_is_unchanged(needs.state):
+        if needs.state and not self._state_is_unchanged(needs.state, since_run=False):
             return None
-        if needs.state_after_plan and self._plan_has_changed():
+        if needs.state_after_plan and self._plan_has_changed(since_run=False):
+            return None
+        if needs.grader and needs.grader.sandbox in self._changed_grader_sandboxes:
             return None
         test = _without_label(self._stored(check))
         same_checks = [
             stored["name"]
-            for stored in self._recorded.spec.checks(phase)
+            for stored in self._recorded.graded_spec.checks(phase)
             if _same(_without_label(stored), test)
         ]
         if check.name in same_checks:
             same_checks = [check.name]
-        for result in self._recorded.result.checks:
-            if result.name in same_checks:
-                weight = 0.0 if result.skipped else check.weight
-                return structs.replace(result, name=check.name, weight=weight, at=check.at)
-        return None
+        return next((it for it in self._recorded.result.checks if it.name in same_checks), None)
 
-    def _state_is_unchanged(self, name: str) -> bool:
+    def _state_is_unchanged(self, name: str, since_run: bool) -> bool:
         state = self._spec.state[name]
-        if self._changed_vars & names_used(state):
+        spec, changed_vars = self._earlier(since_run)
+        if changed_vars & names_used(state):
             return False
-        earlier = self._recorded.spec.state(name) or {}
+        earlier = spec.state(name) or {}
         return _same(_without_storage(self._stored(state)), _without_storage(earlier))
 
-    def _plan_has_changed(self) -> bool:
-        """Whether the case's plan may now leave a different state than it did in the run."""
+    def _plan_has_changed(self, *, since_run: bool) -> bool:
+        """Whether the case's plan may now leave a different state than it did."""
         recorded = self._recorded
         case = next((each for each in self._spec.cases if each.id == recorded.result.case), None)
         if case is None:
             return False
         reference = self._spec.reference_of(case)
         actions = reference.actions
-        if self._changed_since(recorded.vars_at_run) & names_used(actions):
+        spec, changed_vars = self._earlier(since_run)
+        if changed_vars & names_used(actions):
             return True
         played = [
             step | {"target": ""} if step["kind"] == "respond" else step
-            for step in recorded.spec.plan_of(case.id)
+            for step in spec.plan_of(case.id)
             if reference.is_action(step["kind"], step.get("when"))
         ]
         return not _same(self._stored(actions), played)
 
-    def _why_blocked(self, phase: CheckPhase, check: Check) -> str | None:
+    def _why_not_from_records(self, phase: CheckPhase, check: Check) -> str | None:
         """Why the check cannot be redone from the records, if it cannot."""
         needs = check.test.needs
         if check.after_turn:
@@ -164,8 +197,17 @@ class CheckTriage:
                 return unread
         if needs.state_after_plan and needs.state not in self._recorded.readings.get("plan", {}):
             return f"the run did not record what the plan leaves of state `{needs.state}`"
-        if needs.state_after_plan and self._plan_has_changed():
+        if needs.state_after_plan and self._plan_has_changed(since_run=True):
             return "the plan has changed, and playing it needs sandboxes"
+        return None
+
+    def _why_impossible(self, phase: CheckPhase, check: Check) -> str | None:
+        """Why neither the records nor a replay can give the check what it reads, if so."""
+        needs = check.test.needs
+        if needs.work and self._recorded.work is None:
+            return "the run did not keep this trial's work"
+        if needs.live_sandboxes:
+            return None
         used = names_used(check)
         saved = [value for name, value in self._recorded.instance.saved.items() if name in used]
         evidence = json.dumps([self._evidence(phase, needs), saved])
@@ -176,7 +218,7 @@ class CheckTriage:
 
     def _why_unread(self, phase: CheckPhase, state: str) -> str | None:
         recorded = self._recorded
-        if recorded.spec.state(state) is not None and not self._state_is_unchanged(state):
+        if recorded.spec.state(state) is not None and not self._state_is_unchanged(state, True):
             return f"state `{state}` is now read differently"
         # A check of a state that the agent broke needs no reading, since the check simply fails.
         was_broken = any(

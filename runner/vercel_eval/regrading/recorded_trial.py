@@ -1,6 +1,7 @@
-"""Reads the records of one trial, which are all the evidence that a regrade has."""
+"""Reads the records of one trial."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from vercel_eval.errors import Refusal
@@ -8,10 +9,13 @@ from vercel_eval.json_types import JsonObject
 from vercel_eval.records.store.specs import StoredSpec
 from vercel_eval.records.store.states import read_readings
 from vercel_eval.records.store.stored_run import StoredRun
+from vercel_eval.records.store.work import WorkStore
+from vercel_eval.records.types.replay import REGRADE_FILE, START_FILE, FirstGrading, Regrade, Start
 from vercel_eval.records.types.trajectory import Trajectory, to_transcript
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trial_files import Readings, TaskInstance
 from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.records.types.work import Work
 from vercel_eval.spec.yaml.scalars import scalar
 
 
@@ -22,6 +26,9 @@ class RecordedTrial:
     instance: TaskInstance
     transcript: Transcript
     readings: Readings
+    run: StoredRun
+    start: Start | None  # None in a run of a version that kept no work
+    regrade: Regrade | None  # None in the run in which the agent ran
 
     @classmethod
     def read(cls, run: StoredRun, result: TrialResult, spec: StoredSpec) -> Self:
@@ -36,7 +43,34 @@ class RecordedTrial:
         transcript = to_transcript(trajectory)
         transcript.usage = dict(result.usage)
         return cls(
-            result=result, spec=spec, instance=instance, transcript=transcript, readings=readings
+            result=result,
+            spec=spec,
+            instance=instance,
+            transcript=transcript,
+            readings=readings,
+            run=run,
+            start=run.read(f"{result.dir}/{START_FILE}", Start),
+            regrade=run.read(f"{result.dir}/{REGRADE_FILE}", Regrade),
+        )
+
+    @cached_property
+    def work(self) -> Work | None:
+        return WorkStore(self.run.path).read(self.result.dir)
+
+    @property
+    def graded_spec(self) -> StoredSpec:
+        """The spec that the stored verdicts rest on. `spec` has the world that the agent met."""
+        return StoredSpec(self.spec.form, self.regrade.task) if self.regrade else self.spec
+
+    @property
+    def first_grading(self) -> FirstGrading:
+        if self.regrade:
+            return self.regrade.first
+        return FirstGrading(
+            checks=self.spec.checks("grade"),
+            verify=self.spec.checks("verify"),
+            results=self.result.checks,
+            failed_control=bool(self.result.failed_control),
         )
 
     @property
@@ -53,10 +87,10 @@ class RecordedTrial:
 
 
 def can_be_graded(result: TrialResult) -> bool:
-    """Whether the trial has a score, or lacks a score only because a check broke."""
+    """Whether the trial has a score, or lacks a score only because of its checks."""
     if result.wrecked:  # the trial fails whatever its checks are
         return False
-    if result.score is not None:
+    if result.score is not None or result.failed_control or result.lost_in_regrade:
         return True
     failure = result.failure
     # A check that broke between two turns has kept the agent from finishing.

@@ -1,0 +1,160 @@
+"""Says why a trial cannot be replayed, where its records show that without a sandbox.
+
+A replay brings back files and calls. What else an agent has left is an obstacle only to a new or
+changed check or state that could see it.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+
+from vercel_eval.json_types import Json
+from vercel_eval.records.redaction import MASK
+from vercel_eval.records.types.replay import Start
+from vercel_eval.records.types.work import Work
+from vercel_eval.regrading.recorded_trial import RecordedTrial
+from vercel_eval.regrading.world import with_reached
+from vercel_eval.spec.model import Check, Spec, State
+from vercel_eval.text import brief
+
+_RUN_AGAIN = "Run the agent again"
+
+
+@dataclass
+class _View:
+    """What some checks and states can see."""
+
+    files: set[str] = field(default_factory=set)  # the sandboxes whose files they can read
+    processes: set[str] = field(default_factory=set)  # those whose processes they can talk to
+    servers: set[str] = field(default_factory=set)  # the MCP services that they call
+
+
+def replay_obstacle(
+    recorded: RecordedTrial, spec: Spec, checks: Sequence[Check], states: Sequence[State]
+) -> str | None:
+    """`checks` and `states` are those of `spec` that no result of the run vouches for."""
+    start, work = recorded.start, recorded.work
+    if start is None:
+        return f"the run kept no work to replay, as an earlier version made it. {_RUN_AGAIN}"
+    reasons = [*_of_the_world(recorded, start, spec), *_of_secrets(recorded, spec, checks)]
+    if work is None and not recorded.transcript.is_scripted:
+        reasons.append(f"the trial's work is missing from the run. {_RUN_AGAIN}")
+    if work and not recorded.transcript.is_scripted:
+        reasons += _of_the_work(recorded, start, work, spec, _view(spec, checks, states))
+    return next(iter(reasons), None)
+
+
+def _of_the_world(recorded: RecordedTrial, start: Start, spec: Spec) -> Iterator[str]:
+    if start.has_persisted_files:
+        yield f"the trial began with files from `persist`, which are not kept. {_RUN_AGAIN}"
+    called = _called(recorded) | {step.server for step in spec.seed}
+    for name, server in spec.servers.items():
+        if name in called and not (server.disposable or spec.tears_down(name)):
+            yield (
+                f"a replay would repeat calls to the remote server `{name}`. "
+                "Give it a `teardown`, or declare it `disposable`"
+            )
+
+
+def _called(recorded: RecordedTrial) -> set[str]:
+    calls = recorded.transcript.calls
+    return {call.tool.partition(".")[0] for call in calls if call.through_gateway}
+
+
+def _of_secrets(recorded: RecordedTrial, spec: Spec, checks: Sequence[Check]) -> Iterator[str]:
+    transcript = recorded.transcript
+    services = _service_names(spec)
+    if not transcript.is_scripted:
+        for call in transcript.calls:
+            if call.tool.partition(".")[0] in services and _has_mask(call.args):
+                yield f"a secret was redacted from a call of {brief(call.tool)}. {_RUN_AGAIN}"
+    # A grader gets the transcript redacted in a run too, and any other check gets it whole.
+    for check in checks:
+        needs = check.test.needs
+        if needs.all_vars and _has_mask([asdict(entry) for entry in transcript.entries]):
+            yield f"a secret was redacted from what check `{check.name}` may read. {_RUN_AGAIN}"
+
+
+def _has_mask(value: Json) -> bool:
+    return bool(MASK.search(json.dumps(value, default=str)))
+
+
+def _of_the_work(
+    recorded: RecordedTrial, start: Start, work: Work, spec: Spec, view: _View
+) -> Iterator[str]:
+    own = spec.agent.sandbox
+    if own in view.files:
+        yield from _of_files(work)
+    if own in view.processes and (work.left_running or start.is_service):
+        yield (
+            "the agent left a process running, and a replay brings back only files and calls. "
+            f"{_RUN_AGAIN}"
+        )
+    if not start.has_shell:
+        return
+    for service in spec.sandboxes[own].services.values():
+        has_port = service.mcp != "stdio" and service.name != spec.agent.a2a
+        is_open = has_port and own in view.processes
+        # The order of the agent's calls and its changes to files is not recorded.
+        is_shared = service.name in view.servers & _called(recorded) and work.changes
+        if is_open or is_shared:
+            yield (
+                f"the agent could change service `{service.name}` in ways that are not recorded, "
+                f"as they share a sandbox. {_RUN_AGAIN}"
+            )
+    for name in sorted((with_reached(spec, [own]) - {own}) & view.files):
+        yield f"what the agent did to sandbox `{name}` over `reach` is not recorded. {_RUN_AGAIN}"
+    online = {name for name, sandbox in spec.sandboxes.items() if sandbox.network != "none"}
+    # With a `teardown`, the spec declares that trials change something on other hosts.
+    sees_hosts = online & view.processes and spec.has_lasting_teardown
+    if own in online and (sees_hosts or view.servers & spec.servers.keys()):
+        yield f"what the agent changed over the network is not recorded. {_RUN_AGAIN}"
+
+
+def _service_names(spec: Spec) -> set[str]:
+    return {*spec.servers, *(service.name for _, service in spec.services if service.mcp)}
+
+
+def _of_files(work: Work) -> Iterator[str]:
+    if gap := work.incomplete or work.left_out_incomplete:
+        yield f"the work is incomplete: {gap}. {_RUN_AGAIN}"
+    for change in (*work.changes, *work.left_out):
+        if MASK.search(change.path):
+            yield f"a secret was redacted from the path {brief(change.path, 200)}. {_RUN_AGAIN}"
+    for change in work.changes:
+        if change.after and change.after.is_hard_link:
+            yield f"{brief(change.path, 200)} is a hard link, which no step can make. {_RUN_AGAIN}"
+
+
+def _view(spec: Spec, checks: Sequence[Check], states: Sequence[State]) -> _View:
+    view = _View()
+    read = [spec.state[it.test.needs.state] for it in checks if it.test.needs.state]
+    hosts = {service.name: sandbox.name for sandbox, service in spec.services}
+    for step in (state.step for state in (*states, *read)):
+        if step.kind == "read":
+            view.files.add(step.sandbox)
+        elif step.server:
+            view.servers.add(step.server)
+            view.processes.update([hosts[step.server]] if step.server in hosts else [])
+        else:
+            view.processes.add(step.sandbox)
+    for needs in (check.test.needs for check in checks):
+        if needs.grader:
+            view.processes.add(needs.grader.sandbox)
+            view.files.update(needs.grader.take)
+        elif needs.live_sandboxes:
+            view.processes.update(spec.sandboxes)
+            view.servers.update(_service_names(spec))
+    view.processes = with_reached(spec, view.processes)
+    view.files |= view.processes
+    return view
+
+
+def blind_spots(recorded: RecordedTrial, spec: Spec) -> Iterator[str]:
+    """Warnings of what the agent may have changed outside its sandboxes, which no run sees."""
+    if not (recorded.start and recorded.start.has_shell and recorded.work):
+        return
+    if not recorded.work.is_isolated:
+        yield "the agent ran without isolation, and what it changed on the host is not replayed"
+    elif spec.sandboxes[spec.agent.sandbox].network != "none":
+        yield "the agent had a network, and what it changed on other hosts is not replayed"

@@ -1,0 +1,56 @@
+"""Compares the world of two specs, both in the stored form and for one case."""
+
+from collections.abc import Iterable
+
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.spec.model import Task
+from vercel_eval.text import digest
+
+
+def with_reached(task: Task, names: Iterable[str]) -> set[str]:
+    """These sandboxes, and all that they lead to over `reach`."""
+    found = set(names)
+    pending = list(found)
+    while pending:
+        reached = {route.sandbox for route in task.sandboxes[pending.pop()].routes}
+        pending += reached - found
+        found |= reached
+    return found
+
+
+def changed_sandboxes(earlier: JsonObject, current: JsonObject) -> frozenset[str]:
+    """The current sandboxes that are new, or have other settings, another image or seed."""
+    return frozenset(
+        name
+        for name in current["sandboxes"]
+        if digest(_sandbox(earlier, name)) != digest(_sandbox(current, name))
+    )
+
+
+def _sandbox(spec: JsonObject, name: str) -> Json:
+    sandbox = spec["sandboxes"].get(name, {})
+    steps = [step for step in spec.get("seed", []) if step.get("sandbox") == name]
+    return [sandbox, spec.get("images", {}).get(sandbox.get("image")), steps]
+
+
+def world_change(played: JsonObject, current: JsonObject, task: Task) -> str | None:
+    """What has changed of all that the agent could act on. `task` is `current` as it was loaded."""
+    with_tools = {sandbox.name for sandbox, it in task.services if it.mcp}
+    met = with_reached(task, {task.agent.sandbox, *with_tools})
+    for name in sorted(met & changed_sandboxes(played, current)):
+        return f"sandbox `{name}`, its image or its seed"
+    before, now = _other_parts(played), _other_parts(current)
+    return next((f"`{key}`" for key in now if digest(before[key]) != digest(now[key])), None)
+
+
+def _other_parts(spec: JsonObject) -> JsonObject:
+    agent = spec["agent"]
+    user = agent.get("user") or {}
+    return {
+        "prompt": spec["prompt"],
+        "servers": {name: it["url"] for name, it in spec.get("servers", {}).items()},
+        "seed": [step for step in spec.get("seed", []) if step["kind"] == "call"],
+        "agent.user": [user.get("say") or [], user.get("max_turns")],
+        **{f"agent.{key}": agent.get(key) for key in ("sandbox", "run_as")},
+        "agent.keep_processes": bool(agent.get("keep_processes")),
+    }

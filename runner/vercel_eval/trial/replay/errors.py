@@ -1,0 +1,7 @@
+"""The error of a replay that cannot be believed."""
+
+from vercel_eval.errors import Fault
+
+
+class CannotReplay(Fault):
+    """The message says why the trial cannot be redone, and what the user can do about it."""

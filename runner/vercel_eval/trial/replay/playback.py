@@ -1,0 +1,300 @@
+"""Plays an earlier trial's work in place of an agent, and holds the trial to the records."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+
+import anyio
+from msgspec import structs
+
+from vercel_eval.agents.plan import plan
+from vercel_eval.agents.protocol import Agent, Assignment, Stopped
+from vercel_eval.checks.protocol import Evidence, KeptWork
+from vercel_eval.checks.verdict import breakage_name
+from vercel_eval.json_types import Json
+from vercel_eval.records.codec import to_json
+from vercel_eval.records.store.work import WorkStore
+from vercel_eval.records.types.replay import Replay
+from vercel_eval.records.types.trajectory import to_transcript
+from vercel_eval.records.types.transcript import Call, Entry, Transcript
+from vercel_eval.records.types.trials import INTACT, CheckResult, Failure
+from vercel_eval.records.types.usage import Usage
+from vercel_eval.records.types.work import FileChange, Work
+from vercel_eval.sandbox.link import SandboxLost
+from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.spec.model import Check, Plan, State
+from vercel_eval.text import brief, is_identical
+from vercel_eval.trial.checking import CheckingHooks, Phase
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.phases import deploy, grade, run, seed, verify
+from vercel_eval.trial.replay.errors import CannotReplay
+from vercel_eval.trial.replay.start import seeded_files, stored_seeded_files
+from vercel_eval.trial.replay.unknown_files import UnknownFiles, is_known
+from vercel_eval.trial.states import StateValues, read_states
+from vercel_eval.trial.turns import CONVERSATION_CHECK
+from vercel_eval.trial.work_plan import UnrepeatableWork, plan_of_work
+
+_CLOCK_SKEW = 600  # seconds by which the clock of a sandbox may be behind that of the runner
+_MAKE_IT_REPEATABLE = "Make the world the same each time, and run the agent again"
+
+
+class Playback(CheckingHooks):
+    """The phases and the hooks of one play. A phase raises `CannotReplay` at a difference.
+
+    The `known` results take the place of their checks, and the `changed_states` are the only ones
+    that may read otherwise than they did.
+    """
+
+    def __init__(
+        self,
+        trial: Trial,
+        replay: Replay,
+        known: Iterable[CheckResult],
+        changed_states: frozenset[str] = frozenset(),
+    ) -> None:
+        self._trial = trial
+        self._replay = replay
+        self.steps: Plan = ()  # the recorded plan, of a trial that has no work
+        self._known = {result.name: result for result in known}
+        self._changed_states = changed_states
+        self._store = WorkStore(trial.run.folder.path)
+        self._recorded = to_transcript(replay.trajectory)
+        self._played = Transcript("plan")  # what this play does, which no check sees
+        self._unknown = UnknownFiles(trial)
+        self._is_cut_short = False  # a check has ended the conversation sooner than in the run
+        self._has_played = False
+        self._shown_turns: int | None = None  # None once checks see the whole trial
+
+    @property
+    def phases(self) -> dict[str, Phase]:
+        return {
+            "deploy": deploy.deploy,
+            "seed": self._seed,
+            "run": self._run,
+            "grade": partial(self._check, grade.grade),
+            "verify": partial(self._check, verify.verify),
+        }
+
+    async def _seed(self, trial: Trial) -> None:
+        await seed.seed(trial)
+        instance = self._replay.instance
+        for name, value in instance.saved.items():
+            self._require_same(f"the saved value `{name}`", value, trial.scope.get(name))
+        self._require_same("the prompt", instance.prompt, trial.prompt)
+        self._require_same_states("seed", trial.readings["seed"])
+        for name, content in self._replay.start.seeded.items():
+            if name in trial.sandboxes and name not in self._replay.changed_sandboxes:
+                now = await seeded_files(trial, name)
+                if content is None or now is None:
+                    raise CannotReplay(
+                        f"the seed leaves too many files in sandbox `{name}` to compare them. "
+                        "Move them into the image, and run the agent again"
+                    )
+                await self._unknown.add_seeded(name, stored_seeded_files(self._store, content), now)
+
+    async def _run(self, trial: Trial) -> None:
+        await run.run(trial)
+        earlier = self._replay.result
+        ends_as_before = self._recorded.is_scripted and earlier.agent_ended
+        if not (self._has_played or ends_as_before):
+            raise CannotReplay(
+                f"the work could not be played to its end: {trial.result.agent_ended}. "
+                "Run the agent again"
+            )
+        self._require_same_calls()
+        if self._is_cut_short:
+            self._show_turns(len(self._played.responses))
+        else:
+            self._show_whole_trial()
+
+    async def _check(self, phase: Phase, trial: Trial) -> Failure | None:
+        try:
+            failure = await phase(trial)
+        except CannotReplay:
+            raise
+        except Exception:  # a placeholder may be why a check broke
+            with suppress(SandboxLost):
+                await self._unknown.require_unread()
+            raise
+        await self._unknown.require_unread()
+        then, now = self._broken_services(self._replay.first.results), trial.result.checks
+        for name in sorted(then ^ self._broken_services(now)):
+            raise CannotReplay(
+                f"service `{name}` died in only one of the run and the replay. Run the agent again"
+            )
+        return failure
+
+    def _broken_services(self, results: Iterable[CheckResult]) -> set[str]:
+        broken = {result.name for result in results if result.kind == INTACT}
+        names = (service.name for _, service in self._trial.spec.services)
+        return {name for name in names if breakage_name("service", name) in broken}
+
+    async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
+        assignment.gateway.transcript = self._played
+        assignment = replace(
+            assignment, transcript=self._played, user=partial(self._end_turn, assignment.user)
+        )
+        if self._recorded.is_scripted or self._replay.work is None:
+            await _play(assignment, self.steps)
+        else:
+            await self._play_work(assignment, self._replay.work)
+        self._has_played = True
+
+    async def _play_work(self, assignment: Assignment, work: Work) -> None:
+        answers = self._recorded.responses
+        last = max(len(answers) + self._recorded.awaits_an_answer, 1)
+        entries: list[list[Entry]] = [[] for _ in range(last)]
+        answered = 0
+        for entry in self._recorded.entries:
+            entries[min(answered, last - 1)].append(replace(entry, is_response=False))
+            answered += entry.is_response
+        for turn in range(1, last + 1):
+            changes, left_out = (
+                [it for it in each if min(it.turn, last) == turn]
+                for each in (work.changes, work.left_out)
+            )
+            own = Work(changes=changes, left_out=left_out)
+            await self._play_turn(assignment, own, Transcript("plan", entries[turn - 1]))
+            if turn <= len(answers) and await assignment.respond(answers[turn - 1]) is None:
+                return
+
+    async def _play_turn(self, assignment: Assignment, work: Work, calls: Transcript) -> None:
+        own = [it for it in work.changes if it.sandbox == assignment.spec.sandbox]
+        known = Work(changes=list(filter(is_known, own)))
+        try:
+            steps = plan_of_work(known, calls, self._trial.spec, self._store.content_path)
+        except UnrepeatableWork as error:
+            raise CannotReplay(f"{error}. Run the agent again") from None
+        await self._unknown.require_unread()  # by the checks of the turn before
+        self._unknown.forget([*own, *work.left_out])
+        if self._may_look_unchanged(own):
+            await anyio.sleep(1)
+        try:
+            await _play(assignment, steps)
+        except Stopped:
+            self._require_same_calls()
+            raise
+        await self._unknown.forgive_reads()
+        by_services = not self._replay.start.has_shell
+        await self._unknown.add_changes(work.left_out, left_out=True, keep=by_services)
+        unknown = [it for it in own if not is_known(it)]
+        await self._unknown.add_changes(unknown, left_out=False, keep=by_services)
+        began = datetime.fromisoformat(self._recorded.entries[0].time).timestamp() - _CLOCK_SKEW
+        await self._unknown.restore_attributes([*own, *work.left_out], int(began * 10**9))
+
+    def _may_look_unchanged(self, changes: list[FileChange]) -> bool:
+        """Whether a cache that goes by size and whole seconds, as Python's, could miss an edit."""
+        has_run_programs = self._replay.start.seeded or self._played.responses
+        return bool(has_run_programs) and any(
+            it.before and it.after and it.after.kind == "file" and it.before.size == it.after.size
+            for it in changes
+        )
+
+    async def _end_turn(
+        self, user: Callable[[float], Awaitable[str | None]], seconds_left: float
+    ) -> str | None:
+        trial = self._trial
+        turn = len(self._played.responses)
+        answers = self._recorded.responses
+        self._require_same_calls()
+        recorded = answers[turn - 1] if turn <= len(answers) else None
+        self._require_same(f"answer {turn}", recorded, self._played.responses[-1])
+        self._show_turns(turn)
+        goes_on = turn < len(answers) or self._recorded.awaits_an_answer
+        was_stopped = any(it.name == CONVERSATION_CHECK for it in self._replay.first.results)
+        trial.user_has_ended = not goes_on and not was_stopped
+        message = await user(seconds_left)
+        if message is not None and not goes_on:
+            raise CannotReplay(
+                f"the run stopped the conversation after turn {turn}, and now it goes on. "
+                "Run the agent again"
+            )
+        self._is_cut_short = message is None and goes_on
+        return message
+
+    def _show_turns(self, turns: int) -> None:
+        """Give the checks the records as they stood at the end of that turn."""
+        trial = self._trial
+        ends = [i for i, entry in enumerate(self._recorded.entries, 1) if entry.is_response]
+        self._show_entries(self._recorded.entries[: ends[turns - 1]])
+        used = [entry.usage for entry in trial.transcript.entries if entry.usage]
+        if used:
+            trial.transcript.usage["agent"] = sum(used, Usage())
+        self._shown_turns = turns
+
+    def _show_whole_trial(self) -> None:
+        trial, earlier = self._trial, self._replay.result
+        self._show_entries(self._recorded.entries)
+        if "agent" in earlier.usage:
+            trial.transcript.usage["agent"] = earlier.usage["agent"]
+        trial.result.agent_ended = earlier.agent_ended
+        trial.result.agent_seconds = earlier.agent_seconds
+        trial.result.agent_waits = earlier.agent_waits
+        trial.result.time_doubt = earlier.time_doubt
+        self._shown_turns = None
+
+    def _show_entries(self, entries: list[Entry]) -> None:
+        shown = self._trial.transcript
+        shown.agent = self._recorded.agent
+        shown.tools = self._recorded.tools
+        shown.entries = list(entries)
+
+    def evidence(self, evidence: Evidence) -> Evidence:
+        work, turns = self._replay.work, self._shown_turns
+        if turns is not None:
+            evidence = replace(evidence, agent_seconds=None)  # recorded only for the whole trial
+        if work and turns is not None:
+            work = structs.replace(work, changes=[it for it in work.changes if it.turn <= turns])
+        return replace(evidence, work=KeptWork(work, self._store.content)) if work else evidence
+
+    def known_result(self, check: Check) -> CheckResult | None:
+        return self._known.get(check.name)
+
+    async def read_states(
+        self, trial: Trial, phase: str, states: Iterable[State], sandboxes: Mapping[str, Sandbox]
+    ) -> StateValues:
+        states = list(states)
+        context = trial.step_context(sandboxes)
+        if phase != "grade" or self._is_cut_short:
+            return await read_states(states, context, trial.scope)
+        await self._unknown.require_unread()
+        same = [state for state in states if state.name not in self._changed_states]
+        reading = await read_states(same, context, trial.scope)
+        self._require_same_states(phase, reading.values)
+        await self._unknown.forgive_reads()
+        changed = [state for state in states if state.name in self._changed_states]
+        more = await read_states(changed, context, trial.scope)
+        return StateValues(reading.values | more.values, reading.unreadable + more.unreadable)
+
+    def _require_same_states(self, phase: str, values: Mapping[str, Json]) -> None:
+        recorded = self._replay.readings.get(phase, {})
+        when = "before" if phase == "seed" else "after"
+        for name in sorted(self._trial.spec.state.keys() - self._changed_states):
+            then, now = (each.get(name, "(unreadable)") for each in (recorded, values))
+            self._require_same(f"state `{name}` {when} the agent's work", then, now)
+
+    def _require_same_calls(self) -> None:
+        services = self._trial.servers
+
+        def to_services(transcript: Transcript) -> list[Call]:
+            calls = (call for call in transcript.calls if call.through_gateway)
+            return [call for call in calls if call.tool.partition(".")[0] in services]
+
+        for then, now in zip(to_services(self._recorded), to_services(self._played), strict=False):
+            # An error names tools as each agent knows them, so its words are not compared.
+            outcomes = (call.text if call.ok else "(an error)" for call in (then, now))
+            self._require_same(f"the result of {brief(then.tool)}", *outcomes)
+
+    def _require_same(self, what: str, recorded: Json, found: Json) -> None:
+        found = self._trial.run.folder.redactor.value(found)
+        if not is_identical(to_json(recorded), to_json(found)):
+            raise CannotReplay(
+                f"{what} was {brief(recorded)} in the run, and is {brief(found)} in the replay. "
+                f"{_MAKE_IT_REPEATABLE}"
+            )
+
+
+async def _play(assignment: Assignment, steps: Plan) -> None:
+    await plan(replace(assignment, spec=replace(assignment.spec, plan=steps)))

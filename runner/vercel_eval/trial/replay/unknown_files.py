@@ -1,0 +1,165 @@
+"""The files of a replay whose content is unknown. A verdict that read one is not believed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from posixpath import join, normpath
+
+from vercel_eval.records.types.replay import SeededFiles
+from vercel_eval.records.types.work import FileChange
+from vercel_eval.sandbox.frames import FileAttributes, UnknownFile
+from vercel_eval.sandbox.link import OperationFailed
+from vercel_eval.sandbox.session import File, Sandbox
+from vercel_eval.text import brief
+from vercel_eval.trial.context import Trial
+from vercel_eval.trial.replay.errors import CannotReplay
+
+_FILES_IN_A_REQUEST = 5000
+
+_SEEDED = (
+    "the seed does not make that file the same each time. Fix what varies, such as a random "
+    "number or a date, and run the agent again"
+)
+_LEFT_OUT = (
+    "the run did not keep that file. Name it in `artifacts`, or as `!PATH` in `work.ignore`, and "
+    "run the agent again"
+)
+_REDACTED = "a secret was redacted from that file. Run the agent again"
+_NOT_KEPT = "its content was not kept. Run the agent again"
+
+
+def is_known(change: FileChange) -> bool:
+    """Whether a step of a plan can make the change."""
+    after = change.after
+    if after is None:
+        return True
+    is_whole = after.kind in ("folder", "link") or (after.kind == "file" and bool(after.content))
+    return is_whole and not after.is_redacted
+
+
+class UnknownFiles:
+    """Puts placeholders into a trial's sandboxes, and watches them. Raises `CannotReplay`."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        # By sandbox and absolute path, why the file is unknown.
+        self._reasons: dict[str, dict[str, str]] = defaultdict(dict)
+
+    async def add_seeded(self, name: str, then: SeededFiles, now: SeededFiles) -> None:
+        """Watch the files that the seed has made otherwise than in the run."""
+        # A service may have the files open, and would break if they were replaced.
+        keep = bool(self._trial.spec.sandboxes[name].services)
+        wanted = {path: it for path, it in then.items() if now.get(path) != it}
+        extra = {path: it for path, it in now.items() if path not in then}
+        sandbox = self._trial.sandboxes[name]
+        with _placing():
+            if keep:
+                wanted |= extra
+            elif extra:
+                await sandbox.remove(extra)
+            files = [
+                UnknownFile(path=_absolute(sandbox, path), mode=mode, size=size, keep=keep)
+                for path, (mode, size, _) in wanted.items()
+            ]
+            await self._watch(name, files, _SEEDED)
+
+    def forget(self, changes: Iterable[FileChange]) -> None:
+        """Stop watching the paths that `changes` replace."""
+        for change in changes:
+            path = _absolute(self._trial.sandboxes[change.sandbox], change.path)
+            self._reasons[change.sandbox].pop(path, None)
+
+    async def add_changes(self, changes: list[FileChange], *, left_out: bool, keep: bool) -> None:
+        """Make `changes` in the agent's sandbox, as far as they are known.
+
+        With `keep`, a service made the files, and has made them again.
+        """
+        name = self._trial.spec.agent.sandbox
+        sandbox = self._trial.sandboxes[name]
+        removed: list[str] = []
+        known: list[File] = []
+        unknown: dict[str, list[UnknownFile]] = defaultdict(list)
+        for change in changes:
+            path, after = _absolute(sandbox, change.path), change.after
+            if after is None:
+                removed.append(path)
+            elif is_known(change) or (after.kind == "file" and not after.size):
+                mode = None if after.link else after.mode
+                is_folder = after.kind == "folder"
+                known.append(
+                    File(path, link=after.link, mode=mode, is_folder=is_folder, replaces=True)
+                )
+            else:
+                why = _LEFT_OUT if left_out else _REDACTED if after.is_redacted else _NOT_KEPT
+                size = after.size if after.kind == "file" else None
+                unknown[why].append(UnknownFile(path=path, mode=after.mode, size=size, keep=keep))
+        with _placing():
+            if removed:
+                await sandbox.remove(removed)
+            try:
+                await sandbox.as_user(self._trial.spec.agent.run_as).write(known)
+            except OperationFailed:  # a service with more rights than the agent made one
+                await sandbox.write(known)
+            for why, files in unknown.items():
+                await self._watch(name, files, why)
+
+    async def restore_attributes(self, changes: list[FileChange], began: int) -> None:
+        """Give the agent's files their owners and times. `began` is when the agent began.
+
+        The times since then become the present, in the same order, as the seed's files are new too.
+        """
+        sandbox = self._trial.sandboxes[self._trial.spec.agent.sandbox]
+        versions = {change.path: change.after for change in changes if change.after}
+        recent = sorted({it.modified or 0 for it in versions.values()})
+        ranks = {when: rank for rank, when in enumerate(recent) if when >= began}
+        files: list[FileAttributes] = []
+        for path, it in versions.items():
+            rank = ranks.get(it.modified or 0)
+            if it.modified is not None or it.owner is not None:
+                files.append((path, it.owner, it.modified if rank is None else None, rank))
+        if files:
+            with _placing():
+                await sandbox.link.ask("attributes", files=files)
+
+    async def _watch(self, name: str, files: list[UnknownFile], why: str) -> None:
+        agent = self._trial.spec.agent
+        user = agent.run_as if name == agent.sandbox else None
+        link = self._trial.sandboxes[name].link
+        for start in range(0, len(files), _FILES_IN_A_REQUEST):
+            await link.ask("watch", files=files[start : start + _FILES_IN_A_REQUEST], user=user)
+        for file in files:
+            self._reasons[name][file["path"]] = why
+
+    async def require_unread(self) -> None:
+        for name, path in await self._used(reset=False):
+            raise CannotReplay(
+                f"a check or a state used {brief(path, 200)} in sandbox `{name}`, and "
+                f"{self._reasons[name][path]}"
+            )
+
+    async def forgive_reads(self) -> None:
+        """For after a call or a reading that gave what it gave in the run, whatever it read."""
+        await self._used(reset=True)
+
+    async def _used(self, *, reset: bool) -> list[tuple[str, str]]:
+        used = []
+        for name, reasons in self._reasons.items():
+            if reasons:
+                link = self._trial.sandboxes[name].link
+                answer = await link.ask("used", paths=list(reasons), reset=reset)
+                used += [(name, path) for path in answer["paths"] if path in reasons]
+        return used
+
+
+def _absolute(sandbox: Sandbox, path: str) -> str:
+    return normpath(join(sandbox.workspace, path))
+
+
+@contextmanager
+def _placing() -> Iterator[None]:
+    try:
+        yield
+    except OperationFailed as error:
+        raise CannotReplay(
+            f"the replay cannot restore a file ({error}). Run the agent again"
+        ) from None
