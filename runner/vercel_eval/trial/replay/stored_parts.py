@@ -53,7 +53,8 @@ class StoredParts(HostFiles):
         fields = self._fields(Check, stored)
         kind, options = fields.pop("kind"), fields.pop("options")
         if not with_test:
-            return Check(at=self._at, test=SkippedCheck(), **fields | {"when": None})
+            fields.pop("when", None)
+            return Check(at=self._at, test=SkippedCheck(), **fields)
         # The run has validated the options, so what reading them objects to is of no account.
         notes = LoadNotes(self)
         place = SpecValue(_with_hashes_as_paths(options), (), _DOCUMENT, set(), notes)
