@@ -96,6 +96,13 @@ def test_the_supervisor_runs_on(cli, which):
     cli.write("another_python-1.dist-info/entry_points.txt", ENTRY_POINTS)
     cli.env["SUPERVISOR_PYTHON"] = str(python)
     run_trial(cli, sys.executable, python, "--backend=another-python")
+    script = "echo new | tee seed.txt $TMPDIR/on-the-host"
+    content = spec(seed=[{"write": "seed.txt", "text": "old"}], agent={"command": {"run": script}})
+    flags = ["--backend=another-python", "--agent=command", "--allow-unisolated"]
+    ran = cli.run(content, *flags, setup="import sys; sys.path.append('.')", cold=True).passed()
+    work = ran.trial_file("work.json")
+    assert (ran.trial["changed_files"], work["incomplete"]) == (["seed.txt"], None)
+    assert work["left_out"] == []
 
 
 @pytest.mark.slow("download")

@@ -113,7 +113,7 @@ def test_the_task_keeps_its_variables_and_instructions_and_cannot_redirect_the_a
     ]
     mine = agent(providers, name, player.runs("bash -c env > seen.txt"), player.answers("Done."))
     task = spec(sandboxes=offline(**own), seed=seed, agents={"mine": mine}, checks=checks)
-    cli.run(task).passed()
+    assert cli.run(task).passed().trial["changed_files"] == ["seen.txt"]
     assert len(providers.requests[name]) == 2
     if name != "mini-swe-agent":  # which reads no instructions
         assert "Speak of medlars." in providers.sent(name)

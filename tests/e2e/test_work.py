@@ -85,6 +85,7 @@ def test_every_kind_of_change_is_kept(anywhere):
     assert ran.trial["changed_files"] == sorted(changes(ran).keys() - {"gone", "gone/deep", "new"})
     assert (work["incomplete"], work["left_out_incomplete"]) == (None, None)
     assert (work["left_out"], work["left_running"]) == ([], False)
+    assert list(changes(ran, "touched")) == ["large", "rewritten"]
 
 
 def test_changes_that_are_not_kept_are_listed(anywhere, target):
@@ -122,6 +123,19 @@ def test_changes_to_an_image_are_listed(anywhere):
         "/etc/skel/.profile": ("file", "file"),
         "/usr/bin/yes": ("file", None),
         "/usr/share/misc/new": (None, "folder"),
+    }
+
+
+@on("docker")
+def test_an_owner_is_recorded_unless_it_is_the_agent(anywhere):
+    seed = [{"run": "chmod 777 .; touch roots; chmod 666 roots"}]
+    content = working("echo a | tee roots own; ln own second", {"run_as": "nobody"}, seed=seed)
+    work = run(anywhere, content).passed().trial_file("work.json")
+    after = {change["path"]: change["after"] for change in work["changes"]}
+    assert {path: (it.get("owner"), it.get("is_hard_link")) for path, it in after.items()} == {
+        "own": (None, True),
+        "roots": (0, None),
+        "second": (None, True),
     }
 
 
@@ -284,7 +298,7 @@ def test_earlier_contents_take_none_of_the_sandboxs_room(anywhere, limit):
     assert before.split()[-1] == b"100000"
 
 
-def test_files_that_a_service_writes_are_work_but_nothing_else_is_scanned(cli):
+def test_in_another_sandbox_only_the_named_paths_hold_work(cli):
     content = working(
         "sleep 0.5",
         agent={"sandbox": "agent"},

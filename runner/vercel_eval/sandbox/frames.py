@@ -131,7 +131,7 @@ class TrackRequest(AsUser):
 
     kept: list[str]  # the paths at which a `kept` zone starts
     lists_the_rest: bool  # the rest of the sandbox is a `listed` zone
-    has_new_overlays: bool  # each overlay file system was mounted for this sandbox, with no changes
+    isolation: str  # as the backend names it
     rules: list[ZoneRule]  # the last that matches decides
     max_held: int  # how many folders, and how many entries of one folder, may be in memory
 
@@ -150,6 +150,7 @@ class Version(TypedDict, total=False):
     modified: int
     owner: int
     is_hard_link: bool
+    is_touched: bool  # of a kept file only the mtime has changed, and so it is listed
     data: str  # the content, if it is sent; in `after`, it is empty and follows the pieces
 
 

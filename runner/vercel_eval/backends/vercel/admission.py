@@ -15,7 +15,7 @@ from vercel_eval.backends.vercel.plans import (
     vcpus,
 )
 from vercel_eval.errors import Location, Problem
-from vercel_eval.spec.deadlines import deadlines, provider_wait_seconds
+from vercel_eval.spec.deadlines import WORK_SECONDS, deadlines, provider_wait_seconds
 from vercel_eval.spec.model import Image, Size, Spec
 
 # The phases that can take long while a trial's sandboxes are up.
@@ -91,7 +91,8 @@ def admit(spec: Spec) -> Admission:
 def _plan_notices(spec: Spec) -> Iterator[str]:
     """Yield each way in which `spec` may be too much for a plan."""
     limits = deadlines(spec)
-    trial = sum(limits[phase] for phase in _WORKING_PHASES) - provider_wait_seconds(spec)
+    allowances = provider_wait_seconds(spec) + WORK_SECONDS
+    trial = sum(limits[phase] for phase in _WORKING_PHASES) - allowances
     yield from _lifetime_notices(f"a trial of `{spec.name}`", trial)
     if spec.used_images:
         yield from _lifetime_notices(f"a build of `{spec.name}`", limits["build"])

@@ -36,7 +36,8 @@ class Work(Struct, frozen=True, kw_only=True):
     changes: list[FileChange]  # in the order of the turns
     # Changes to paths that are ignored or lie elsewhere in the sandbox. They have no content.
     left_out: list[FileChange] = []
-    left_out_incomplete: str | None = None  # why `left_out` lacks some changes, if it does
+    touched: list[FileChange] = []  # kept files of which only the mtime changed, without `before`
+    left_out_incomplete: str | None = None  # why `left_out` or `touched` lacks some, if it does
     is_isolated: bool = True  # if False, the agent could change the host's files, which no one saw
     left_running: bool = False  # a process of the agent's was alive when a check was applied
     incomplete: str | None = None  # why some of the work is missing, if it is

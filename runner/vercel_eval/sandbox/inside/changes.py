@@ -12,6 +12,7 @@ import os
 import stat
 import time
 from contextlib import suppress
+from operator import attrgetter
 
 from vercel_eval.sandbox.inside.loop import to_base64
 from vercel_eval.sandbox.inside.processes import LINUX
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
 
     # None lets the supervisor end a page, and a text is a piece of a file.
     Found = Change | str | None
-    # A file's ctime, inode, size, mode and owner.
-    Key = tuple[int, int, int, int, int]
+    # A file's ctime, inode, size, mode, owner and mtime.
+    Key = tuple[int, int, int, int, int, int]
     # An offset in the spool, a hash, a link's target, or None if the content is unknown.
     Content = int | bytes | str | None
     Seen = tuple[Key, Content]  # of a kept file; of a listed file only the inode is known
@@ -52,6 +53,7 @@ _TICK = _SECOND // 50  # file times come from a clock that may lag this far behi
 _COARSE_CLOCK = 5  # that clock's id on Linux
 # Without O_NONBLOCK, a file that has just become a FIFO would block the supervisor.
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_KEY = attrgetter("st_ctime_ns", "st_ino", "st_size", "st_mode", "st_uid", "st_mtime_ns")
 _KEEP_ATIME = getattr(os, "O_NOATIME", 0)
 
 
@@ -67,7 +69,7 @@ class Folder:
         self.files: tuple[int, int] | None = None  # the offset and size of its list in the spool
         self.folders: dict[str, Folder] = {}
         self.is_known = True  # False once a scan could not list it
-        self.locked_at = 0  # its ctime, if it could not even be entered
+        self.locked_at: int | None = None  # its ctime, if it could not even be entered
 
 
 class CannotList(Exception):
@@ -206,7 +208,7 @@ class ChangeTracker:
                 else:
                     status = entry.stat(follow_symlinks=False)
                     ctime = status.st_ctime_ns
-                    key = (ctime, status.st_ino, status.st_size, status.st_mode, status.st_uid)
+                    key = _KEY(status)
                     # A second change within one tick of the clock leaves the ctime as it is.
                     is_settled = ctime < self._scanned_at - _TICK and ctime != second
                     if was and was[0] == key and (is_settled or was[1] is None):
@@ -283,7 +285,7 @@ class ChangeTracker:
 
     def _has_content(self, folder: int, name: str, was: Seen, status: os.stat_result) -> bool:
         """Whether the entry still has the content that it had."""
-        (_, _, size, mode, _), content = was
+        (_, _, size, mode, _, _), content = was
         if size != status.st_size or stat.S_IFMT(mode) != stat.S_IFMT(status.st_mode):
             return False
         with suppress(OSError):
@@ -299,9 +301,12 @@ class ChangeTracker:
         """Report a kept file unless it is as it was. Return what to remember of its content."""
         name = os.path.basename(path)
         is_equal = was is not None and self._has_content(folder, name, was, status)
-        if was and is_equal and was[0][3:] == (status.st_mode, status.st_uid):
-            return was[1]
         after = self._present_version(folder, name, status)
+        if was and is_equal and was[0][3:5] == (status.st_mode, status.st_uid):
+            if after.get("modified", was[0][5]) != was[0][5] and self._reports("listed"):
+                after["is_touched"] = True
+                yield self._change(path, "listed", None, after)
+            return was[1]
         if stat.S_ISREG(status.st_mode):
             yield from self._send_content(folder, path, status.st_size, after)
         yield self._change(path, "kept", self._earlier_version(was) if was else None, after)
@@ -356,7 +361,7 @@ class ChangeTracker:
         return version
 
     def _earlier_version(self, was: Seen) -> Version:
-        (_, _, size, mode, owner), content = was
+        (_, _, size, mode, owner, _), content = was
         version = self._version(mode, owner)
         if stat.S_ISLNK(mode) and isinstance(content, str):
             version["link"] = content

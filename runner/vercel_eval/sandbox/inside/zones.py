@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 _SHARED_MEMORY = "/dev/shm"
+_HAVE_NEW_OVERLAYS = ("bubblewrap", "container")  # a snapshot of a machine can hold a used overlay
 _START_TIME = 19  # its position among the fields of /proc/PID/stat that follow the name
 _ENGINE_SECONDS = 60  # an engine makes a container's mount points before it starts the container
 
@@ -34,8 +35,9 @@ class Zones:
         self._overlays: set[int] = set()  # the devices of overlay file systems
         self._image_time = 0.0
         self._kept = [_resolve(os.path.join(workspace, path)) for path in request["kept"]]
-        if request["lists_the_rest"]:
-            self._list_the_rest(request["has_new_overlays"])
+        top_is_the_host = request["isolation"] == "none" and self.top == "/"
+        if request["lists_the_rest"] and not top_is_the_host:
+            self._list_the_rest(request["isolation"])
         self._starts.update(dict.fromkeys(_KERNEL_FOLDERS, "skipped"))
         self.outside = [path for path in self._kept if not _is_within(path, self.top)]
         self._starts.update(dict.fromkeys(self._kept, "kept"))
@@ -48,7 +50,7 @@ class Zones:
                 if zone == "skipped":
                     break
 
-    def _list_the_rest(self, has_new_overlays: bool) -> None:
+    def _list_the_rest(self, isolation: str) -> None:
         self._starts[self.top] = "listed"
         if self.top != "/":
             return
@@ -58,7 +60,7 @@ class Zones:
         self._starts[_SHARED_MEMORY] = "listed"
         # The agent's own program is installed here.
         self._starts[_resolve(command_env.get("IMAGE_PREFIX", "") + "/agent")] = "skipped"
-        if has_new_overlays:
+        if isolation in _HAVE_NEW_OVERLAYS:
             with suppress(OSError):
                 self._image_time = _start_of_process_1() - _ENGINE_SECONDS
 

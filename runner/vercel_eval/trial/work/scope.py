@@ -41,7 +41,7 @@ def track_requests(spec: TrialSpec, isolation: str) -> dict[str, TrackRequest]:
         name: TrackRequest(
             kept=paths,
             lists_the_rest=touches_files and name == agent.sandbox,
-            has_new_overlays=isolation in ("bubblewrap", "container"),
+            isolation=isolation,
             rules=rules,
             user=agent.run_as if name == agent.sandbox else None,
             max_held=_max_held(spec.sandboxes[name].size.memory),

@@ -6,6 +6,7 @@ from base64 import b64decode
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Literal
 
 import anyio
 from msgspec import structs
@@ -33,10 +34,10 @@ class ScanResult:
         self._folder = folder
         self._as_records = partial(_as_records, folder.redactor, sandbox, turn)
         self._pieces: list[bytes] = []
-        self._found: dict[tuple[Zone, str], FileChange] = {}
+        self._found: dict[tuple[str, str], FileChange] = {}
 
-    def changes(self, zone: Zone) -> list[FileChange]:
-        return [change for key, change in sorted(self._found.items()) if key[0] == zone]
+    def changes(self, group: Zone | Literal["touched"]) -> list[FileChange]:
+        return [change for key, change in sorted(self._found.items()) if key[0] == group]
 
     async def add(self, page: Sequence[Change | str]) -> None:
         """Raises OSError, `LimitExceeded` or `WorkerLost`."""
@@ -54,7 +55,8 @@ class ScanResult:
             records, contents = await off_loop(convert)
             await anyio.to_thread.run_sync(self._store, contents)
         for (change, _, _), record in zip(received, records, strict=True):
-            key = (change["zone"], change["path"])
+            group = "touched" if "is_touched" in (change["after"] or {}) else change["zone"]
+            key = (group, change["path"])
             # A path that becomes a folder, or stops being one, is reported as removed and as new.
             other = self._found.get(key, record)
             self._found[key] = structs.replace(

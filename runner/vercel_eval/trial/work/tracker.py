@@ -81,6 +81,7 @@ class WorkTracker:
             self._update(
                 changes=self._work.changes + found.changes("kept"),
                 left_out=self._work.left_out + found.changes("listed"),
+                touched=self._work.touched + found.changes("touched"),
             )
         self._seconds_left -= anyio.current_time() - started
 
