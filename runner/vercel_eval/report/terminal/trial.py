@@ -118,7 +118,7 @@ def _show_evidence(screen: Screen, failure: Failure, folder: Path) -> None:
 
 
 def _show_advice(screen: Screen, trial: TrialResult, failure: Failure, run: str) -> None:
-    if trial.status == "error":
+    if trial.status == "error" and not trial.lost_in_regrade:  # that message has its own advice
         screen.line(("  next: ", "cyan"), _ADVICE_BY_PHASE[failure.phase])
     elif trial.status == "fail":
         command = f"vercel-eval show {run} --trial {shlex.quote(trial.id)}"
