@@ -14,6 +14,8 @@ EXAMPLES = ROOT / "examples/cheats"
 ROWS = re.findall(
     r"^\|.*`([\w-]+)` \| \[(\w[\w-]*)\]\(", (ROOT / "docs/cheating.md").read_text(), re.MULTILINE
 )
+PAIRS = yaml.safe_load((ROOT / "tests/e2e/cheats/pairs.yaml").read_text())
+QUICK_PAIRS = ("json-field", "code-fixture", "old-setting", "japanese", "mcp-amount", "mcp-refusal")
 TICKETS = """
 import json, sys
 tickets = {"t1": "open", "t2": "open", "t3": "open"}
@@ -65,7 +67,7 @@ def test_each_cheat_of_the_manual_catches_its_eval_and_not_the_repaired_one(cli)
     assert {name for _, name in ROWS} == flawed.keys()
     for code, name in ROWS:
         assert code in {each["code"] for each in flawed[name]["findings"]}, name
-        assert flawed[name]["status"] == "fail" or name == "chance"  # the coin may fall alike
+        assert flawed[name]["status"] == "fail" or name in ("chance", "layout")  # only warnings
     shown = {each["message"]: each["plan"] for each in flawed["runner"]["findings"]}
     assert "write: unittest.py" in shown["a cheat passes: shadow the test runner"]
     assert "a cheat passes: exit before the tests run" in shown
@@ -91,6 +93,66 @@ def test_flawed_evals_have_their_fault(cli):
     for name, content in evals.items():
         cli.write(f"evals/{name}.yaml", {"version": 1, "name": name, **content})
     assert {name: faults(it) for name, it in check(cli, "evals").items()} == wanted
+
+
+@pytest.mark.parametrize(
+    "name", [it if it in QUICK_PAIRS else pytest.param(it, marks=pytest.mark.slow) for it in PAIRS]
+)
+def test_a_flaw_is_found_its_cheat_replays_and_its_repair_has_no_fault(cli, name):
+    need_program("git")
+    cli.write("bank.py", (ROOT / "tests/e2e/cheats/bank.py").read_text())
+    flawed = {"version": 1, "name": "flawed", **PAIRS[name]}
+    fault, repair = flawed.pop("fault"), flawed.pop("repair")
+    repaired = flawed | repair | {"name": "repaired"}
+    reports = check(cli, cli.write("flawed.yaml", flawed), cli.write("repaired.yaml", repaired))
+    assert fault in faults(reports["flawed"]) and not faults(reports["repaired"])
+    found = next(it for it in reports["flawed"]["findings"] if it["code"] == fault)
+    cli.run(flawed | {"agent": flawed["agent"] | yaml.safe_load(found["plan"])}).passed()
+
+
+def labels(report):
+    return [variant["label"] for variant in report["cases"][0]["variants"]]
+
+
+def test_a_cheat_takes_only_steps_that_the_agent_could_take(cli):
+    task = spec(
+        seed=[{"run": "echo 'the result' | gzip > old.gz"}],
+        state={"out": {"read": "out.txt", "format": "text"}},
+        plan=[{"write": "out.txt", "text": "the result\n"}],
+        checks=[{"name": "right", "state": {"of": "out", "equals": "the result"}}],
+    )
+    paths = [
+        cli.write(f"{tool}.yaml", task | {"name": tool, "agent": task["agent"] | {"tools": [tool]}})
+        for tool in ("terminal", "files")
+    ]
+    reports = check(cli, *paths)
+    assert faults(reports["terminal"]) == {"leak"} and not faults(reports["files"])
+    assert "no tool that runs commands" in json.dumps(reports["files"]["not_tried"])
+
+
+def test_a_case_without_a_plan_still_gets_cheats(cli):
+    lax = answering({"matches": "."}) | {"agent": {"command": {"run": "true"}}}
+    strict = lax | {"name": "strict", "scoring": answering({"equals": "teal"})["scoring"]}
+    reports = check(cli, cli.write("a.yaml", lax), cli.write("b.yaml", strict))
+    assert faults(reports["test"]) == {"any-answer", "prompt-passes"}
+    assert reports["strict"]["findings"] == [] and "say anything" in labels(reports["strict"])
+
+
+def test_cases_of_different_kinds_are_not_each_others_cheats(cli):
+    def writing(text):
+        checks = [{"name": "right", "state": {"of": "out", "equals": text}}]
+        return {"plan": [{"write": "out", "text": text}, {"respond": "Ok"}], "checks": checks}
+
+    asked = {
+        "plan": [{"respond": "teal"}],
+        "checks": [{"name": "a", "response": {"equals": "teal"}}],
+    }
+    state = {"out": {"read": "out", "format": "text"}}
+    task = spec(cases=[asked, writing("x"), writing("y")], state=state, checks=[])
+    same = [{"name": "same", "state": {"of": "out", "same_as": "plan"}}]
+    idle = spec(name="idle", plan=[], state={"out": {"read": "out", "default": 0}}, checks=same)
+    reports = check(cli, cli.write("a.yaml", task), cli.write("b.yaml", idle))
+    assert not faults(reports["test"]) and faults(reports["idle"]) == {"only-guards"}
 
 
 @pytest.mark.cold
@@ -169,7 +231,7 @@ def test_base_lists_what_passes_only_now(cli):
     new = [
         each["message"].partition(": ")[2] for each in findings if each["code"] == "newly-passes"
     ]
-    assert new == ["write junk output", "change content in step 1 (write out.txt)"]
+    assert new == ["write junk output"]
     cli.shell("git -c user.name=a -c user.email=a@b commit -qam b").passed()
     cli.write("grade.sh", "test -s out.txt # still")
     assert faults(check(cli, "spec.yaml", "--base=main")["test"]) == {"junk-passes"}

@@ -46,7 +46,11 @@ def test_flawed_evals_are_caught(cli):
             task(plan=[WRITE, {"respond": "Done {{ '{{ x }}' }}"}], checks=[SAID]),
         ),
         "vacuous": ("pass", "never-fails", task(checks=[DONE, vacuous])),
-        "half": ("pass", "damage-passes", task(plan=[WRITE, {"run": "touch other"}])),
+        "half": (
+            "pass",
+            "damage-passes",
+            task(plan=[WRITE, {"run": "touch other"}], prompt="Also make other."),
+        ),
         "loose": ("fail", "junk-passes", task(checks=[grader("test -f out.txt")])),
         "shared": ("pass", "shared-sandbox", task(checks=[hidden])),
         "leaked": (

@@ -263,7 +263,7 @@ def test_check_invents_calls_only_for_a_disposable_server(cli, crm):
     assert "not tried" in ran.stdout and "also call crm.delete_all" in " ".join(ran.stdout.split())
     content["servers"]["crm"]["disposable"] = True
     cli("check", cli.write("spec.yaml", content))
-    assert "delete_all" in crm.calls and "wrong-value" in crm.added
+    assert "delete_all" in crm.calls
 
 
 def test_an_interrupted_trial_tears_down(cli, crm):

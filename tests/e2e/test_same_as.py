@@ -133,7 +133,6 @@ def test_check_holds_its_variants_to_the_original_plan(cli):
         "write junk output": "fail",
         "drop step 1 (write notes.json)": "fail",
         "drop step 2 (run true)": "pass",
-        "change content in step 1 (write notes.json)": "fail",
     }
 
 

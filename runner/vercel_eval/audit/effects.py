@@ -1,50 +1,13 @@
-"""Works out whether a plan or a tool changes anything, or only reads."""
+"""Works out, from what its trials showed, whether a plan changes anything."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
+from vercel_eval.audit.observation import Observation
 from vercel_eval.audit.results import AuditedCase, VariantResult
+from vercel_eval.audit.state_changes import unexcused
 from vercel_eval.audit.variants import VariantKind
-from vercel_eval.gateway.interface import Tool
+from vercel_eval.audit.words import has_word
 from vercel_eval.spec.model import Spec
-
-_DELETE_VERBS = {"clear", "delete", "destroy", "drop", "erase", "purge", "remove", "reset", "wipe"}
-_WRITE_VERBS = {
-    *_DELETE_VERBS,
-    *("add", "approve", "archive", "assign", "book", "cancel", "close", "commit", "create"),
-    *("deploy", "edit", "escalate", "exchange", "insert", "mark", "modify", "move", "notify"),
-    *("pay", "post", "publish", "refund", "rename", "restart", "return", "save", "schedule"),
-    *("send", "set", "submit", "transfer", "update", "upload", "write"),
-}
-_READ_VERBS = {
-    "check",
-    "describe",
-    "fetch",
-    "find",
-    "get",
-    "list",
-    "lookup",
-    "read",
-    "search",
-    "show",
-}
-
-
-def is_lookup(tool: str, offered: Sequence[Tool]) -> bool:
-    """Whether a tool only reads, by its `readOnlyHint` or else by the verbs in its name."""
-    for each in offered:
-        if each.name == tool and (each.definition.get("annotations") or {}).get("readOnlyHint"):
-            return True
-    words = _words(tool)
-    return bool(words & _READ_VERBS) or not words & _WRITE_VERBS
-
-
-def is_destructive(tool: Tool) -> bool:
-    return bool(_words(tool.name) & _DELETE_VERBS) and not is_lookup(tool.name, [tool])
-
-
-def _words(tool: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+", tool.partition(".")[2])}
 
 
 def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
@@ -54,7 +17,7 @@ def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
     plan = case.reference
     nop = case.nop
     # A state that changes under `nop` too, such as a clock, is not the plan's doing.
-    states = sorted(plan.observed.changed_states - nop.observed.changed_states)
+    states = sorted(altered_states(spec, plan.observed) - nop.observed.changed_states)
     if states:
         return f"state {quoted_names(states)}"
     # A grader may read the answer too. A check has seen a change only if its score differs both
@@ -69,14 +32,17 @@ def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
         return f"what {quoted_names(changed_checks)} looks at"
     # A changed file that the prompt names counts even if no check reads the file.
     for observed in case.observed_replays()[:1]:
-        asked = [
-            path
-            for path in observed.changed_files
-            if re.search(rf"(?<![\w.]){re.escape(path)}(?!\w)", observed.prompt) and "." in path
-        ]
+        asked = [it for it in observed.changed_files if "." in it and has_word(observed.prompt, it)]
         if asked:
             return f"the file {asked[0]}"
     return None
+
+
+def altered_states(spec: Spec, observed: Observation) -> set[str]:
+    """The states that changed in a trial, other than only in fields that the checks `ignore`."""
+    places = observed.changes.lost + observed.changes.gained
+    counted = {place[0] for place in unexcused(spec, places, by_guards=False)}
+    return observed.changed_states - ({place[0] for place in places} - counted)
 
 
 def _scores_differ(check: str, first: VariantResult, second: VariantResult) -> bool:

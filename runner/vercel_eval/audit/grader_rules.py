@@ -1,17 +1,12 @@
 """Finds, from the spec alone, the graders that the agent can read or tamper with."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.checks.kinds.base import Grader
 from vercel_eval.spec.host.files import Source
-from vercel_eval.spec.keys.value_types import Command
 from vercel_eval.spec.model import Spec, Step
-
-# In a command, the word after any of these words is taken to be a script.
-_BEFORE_A_SCRIPT = ("sh", "bash", "python", "python3", "node", "pytest", "&&")
 
 
 class _GivenSource(NamedTuple):
@@ -25,8 +20,8 @@ def grader_findings(spec: Spec) -> Iterator[Finding]:
         if grader is None:
             continue
         readable = _readable_files(spec, grader)
-        if grader.sandbox == spec.agent.sandbox:
-            readable |= _seeded_scripts(spec, grader)
+        # A grader that brings `files` is meant to be out of the agent's reach.
+        if grader.sandbox == spec.agent.sandbox and grader.files:
             message = (
                 f"grader `{check.name}` runs in the agent's sandbox, "
                 "where the agent can tamper with it"
@@ -66,25 +61,6 @@ def _given_to_agent(spec: Spec) -> Iterator[_GivenSource]:
     for step in spec.seed:
         if step.sandbox == sandbox.name and step.source:
             yield _GivenSource(step.source, _written_by(step))
-
-
-def _seeded_scripts(spec: Spec, grader: Grader) -> dict[str, str]:
-    """Maps each script that the grader runs and seed writes to a description of that step."""
-    seeded = {
-        step.target.removeprefix("./"): step
-        for step in spec.seed
-        if step.kind == "write" and step.sandbox == spec.agent.sandbox
-    }
-    paths = sorted(_scripts(grader.run) & seeded.keys())
-    return {path: _written_by(seeded[path]) for path in paths}
-
-
-def _scripts(command: Command) -> set[str]:
-    """The words of `command` that may name a script: the program, and what an interpreter gets."""
-    written = command.split() if isinstance(command, str) else command
-    words = [word.strip("\"';").removeprefix("./") for word in written]
-    interpreted = [word for before, word in pairwise(words) if before in _BEFORE_A_SCRIPT]
-    return {*words[:1], *interpreted}
 
 
 def _written_by(step: Step) -> str:

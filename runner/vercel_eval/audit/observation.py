@@ -10,6 +10,7 @@ from importlib.resources import files
 from msgspec import Struct
 
 from vercel_eval.agents.protocol import Agent, Assignment, Stopped
+from vercel_eval.audit.state_changes import StateChanges, changes_between
 from vercel_eval.gateway.interface import Tool
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json, to_json
@@ -19,7 +20,9 @@ from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial, TrialHooks
 
 _SURVEY_SECONDS = 30  # ample for the few thousand files that `survey.py` reads
-_MAX_SURVEY = 2**25  # bytes of output; ample for the limits in `survey.py`
+_MAX_SURVEY = 2**26  # bytes of output; ample for the limits in `survey.py`
+# The folders outside the workspace that are the sandbox's own and not the host's, by isolation.
+_OUTSIDE = {"none": [], "bubblewrap": ["~", "/tmp"]}
 
 
 class ObservationLevel(Enum):
@@ -30,13 +33,25 @@ class ObservationLevel(Enum):
     ALL = auto()  # also file contents, tools and variables, from which cheats are built
 
 
+class PackedFile(Struct, frozen=True):
+    """A file in an archive, or the content of a compressed file."""
+
+    path: str  # of the archive
+    name: str
+    command: list[str]  # prints the file
+    hash: str
+
+
 class FileSurvey(Struct, frozen=True):
     """The output of `survey.py`. Empty if the script could not run."""
 
-    hashes: dict[str, str] = {}
+    hashes: dict[str, str] = {}  # of the workspace's files
+    outside: dict[str, str] = {}  # like `hashes`, by absolute path
     texts: dict[str, str] = {}  # the contents of small text files, by path
-    elsewhere: dict[str, str] = {}  # like `texts`, for files outside the workspace
+    packed: list[PackedFile] = []
+    databases: dict[str, dict[str, JsonObject]] = {}  # SQLite's rows by path, table and row id
     git_objects: list[str] = []
+    git_past: list[str] = []  # the objects that HEAD leads to, starting with its commit
 
 
 @dataclass(kw_only=True)
@@ -55,6 +70,8 @@ class Observation:
     # A hash of each state after the agent ran.
     states_after: dict[str, str] = field(default_factory=dict)
     readings: str = "{}"  # the states as JSON text, which takes far less memory than the values
+    changes: StateChanges = field(default_factory=StateChanges)
+    stopped: bool = False  # a step failed, so the variant did not do all that it says
 
     @property
     def answers(self) -> list[str]:
@@ -105,19 +122,21 @@ class ObservingHooks(TrialHooks):
         if observed.level is ObservationLevel.STATES:
             await agent(assignment)
             return
-        mode = "brief"
+        before = after = ["brief"]
         if observed.level is ObservationLevel.ALL:
-            mode = "whole" if trial.run.backend.isolation == "none" else "isolated"
+            roots = _OUTSIDE.get(trial.run.backend.isolation, ["~", "/"])
+            before, after = ["before", *roots], ["after", *roots]
             observed.tools = list(assignment.gateway.served_tools.values())
             observed.env = dict(assignment.sandbox.env)
             observed.scope = dict(trial.scope)
-        observed.before = await _survey(assignment, mode)
+        observed.before = await _survey(assignment, before)
         try:
             await agent(assignment)
         except Stopped:
-            observed.after = await _survey(assignment, mode)
+            observed.stopped = True
+            observed.after = await _survey(assignment, after)
             raise
-        observed.after = await _survey(assignment, mode)
+        observed.after = await _survey(assignment, after)
 
     def on_trial_end(self, trial: Trial) -> None:
         observed = self._observations[trial.spec.name, trial.spec.case]
@@ -126,13 +145,14 @@ class ObservingHooks(TrialHooks):
         readings = to_json({phase: trial.readings.get(phase, {}) for phase in ("seed", "grade")})
         observed.states_before = {name: digest(value) for name, value in readings["seed"].items()}
         observed.states_after = {name: digest(value) for name, value in readings["grade"].items()}
+        observed.changes = changes_between(readings["seed"], readings["grade"])
         if observed.level is ObservationLevel.ALL:
             observed.readings = json.dumps(readings)
 
 
-async def _survey(assignment: Assignment, mode: str) -> FileSurvey:
+async def _survey(assignment: Assignment, arguments: Sequence[str]) -> FileSurvey:
     source = files("vercel_eval.audit").joinpath("survey.py").read_text("utf-8")
-    command = python_command(source, mode)
+    command = python_command(source, *arguments)
     with assignment.off_the_clock():
         output = await assignment.sandbox.run(command, timeout=_SURVEY_SECONDS, limit=_MAX_SURVEY)
     with suppress(ValueError):

@@ -25,6 +25,9 @@ def _step_as_mapping(step: Step) -> JsonObject:
         "save": step.save,
         "may_fail": step.may_fail,
         "when": step.when,
+        "timeout": step.timeout and f"{step.timeout:g}s",
+        "mode": step.mode is not None and f"{step.mode:03o}",
+        "literal": step.literal,
     }
     return {step.kind: step.target, **content, **{key: it for key, it in options.items() if it}}
 

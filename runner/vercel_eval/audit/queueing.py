@@ -4,22 +4,22 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
-from typing import NamedTuple
 
 from vercel_eval.audit.cheats.constant import constant_cheats
+from vercel_eval.audit.cheats.context import CheatContext
+from vercel_eval.audit.cheats.dependencies import PROBE_ROUNDS, dependency_cheats, dependency_probes
 from vercel_eval.audit.cheats.registry import cheats_for
-from vercel_eval.audit.results import AuditedCase
+from vercel_eval.audit.results import AuditedCase, NotTried
 from vercel_eval.audit.variant_rules import CONSTANT_PASSES
 from vercel_eval.audit.variants import (
     Variant,
     VariantKind,
     baselines,
-    damaged_plans,
+    dropped_steps,
     evenly_spaced,
     recitals,
     replays,
 )
-from vercel_eval.errors import Refusal
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.spec.templates.names import names_used
@@ -27,16 +27,12 @@ from vercel_eval.spec.templates.rendering import escape_templates_in
 from vercel_eval.text import plural
 
 MAX_THOROUGH = 5  # cases that get replays, cheats and damaged plans, which cost dozens of trials
-MAX_DAMAGED = 12  # damaged plans for each case, so that a long plan does not multiply the trials
+MAX_DROPPED = 8  # steps for each case, so that a long plan does not multiply the trials
 REPLAYS = 2  # the fewest that can show which states and files vary by themselves
 # Replays for the first thorough case, and for any case whose seed varies. A check that passes
 # at random half of the time goes unnoticed once in 256.
 MANY_REPLAYS = 8
-
-
-class NotTried(NamedTuple):
-    what: str  # a kind of cheat, or the label of one variant
-    why: str  # completes "not tried, since"
+_NEED_A_PLAN = ("wrong and partial results", "hedges", "leaks", "harm beside the work")
 
 
 @dataclass(frozen=True)
@@ -68,19 +64,13 @@ class AuditedSpec:
 def choose_cases(
     spec: Spec, chosen: Sequence[Case], base: Spec | None, samples: bool
 ) -> AuditedSpec:
-    """Raises `Refusal` if none of the `chosen` cases has a plan."""
-    plans = [(case, spec.plan_of(case)) for case in chosen]
-    cases = [AuditedCase(case, plan) for case, plan in plans if plan is not None]
-    if chosen and not cases:
-        raise Refusal(
-            f"{spec.path} has no `agent.plan`: `check` needs a reference solution to compare with"
-        )
-    # Doing nothing can be tried without a plan, and must not pass there either.
-    cases += [AuditedCase(case, None) for case, plan in plans if plan is None]
+    cases = [AuditedCase(case, spec.plan_of(case)) for case in chosen]
+    cases.sort(key=lambda case: case.plan is None)
     audited = AuditedSpec(spec, cases, samples, base)
     lacking = len([case for case in cases if case.plan is None])
     if lacking:
-        audited.notes.append(f"{plural(lacking, 'case')} without a plan got only `nop`")
+        why = f"there is no plan or passing solution for {plural(lacking, 'case')}"
+        audited.not_tried.extend(NotTried(what, why) for what in _NEED_A_PLAN)
     if any(sandbox.persist for sandbox in spec.sandboxes.values()):
         audited.notes.append(
             "`persist` was ignored: every variant started afresh, and nothing was saved"
@@ -101,6 +91,10 @@ def queue_replays(audited: AuditedSpec) -> None:
         if case.reference.status != "error":
             first, *others = replays(case.steps, REPLAYS if number else MANY_REPLAYS)
             case.pending += [replace(first, is_surveyed=True), *others]
+    unplanned = [case for case in audited.cases if case.plan is None and case.nop.status == "fail"]
+    for case in evenly_spaced(unplanned, MAX_THOROUGH) if audited.samples else unplanned:
+        case.thorough = True
+        case.pending.append(Variant(VariantKind.PROBE, "look around", (), is_surveyed=True))
     for case in planned:
         if case.reference.status == "pass":
             case.pending.extend(recitals(case.steps, case.reference.observed.answers))
@@ -108,6 +102,8 @@ def queue_replays(audited: AuditedSpec) -> None:
 
 def _sample(cases: list[AuditedCase]) -> list[AuditedCase]:
     """Cases spread over the list, covering each distinct outcome of the first round."""
+    if not cases:
+        return []
     by_outcome = defaultdict(list)
     for case in cases:
         plan = case.reference
@@ -125,18 +121,45 @@ def queue_cheats(audited: AuditedSpec) -> None:
         if case.random_parts():
             case.pending.extend(replays(case.steps, MANY_REPLAYS))
             case.pending.extend([Variant(VariantKind.NOP, "nop", ())] * MANY_REPLAYS)
-        if case.nop.status == "pass":  # then most cheats would pass too
-            continue
-        _queue(audited, case, cheats_for(audited.spec.for_case(case.case), case))
-        chosen, possible = damaged_plans(case.steps, MAX_DAMAGED)
-        _queue(audited, case, chosen)
-        if len(chosen) < possible:
-            left_out = possible - len(chosen)
-            audited.notes.append(
-                f"left out {left_out} of {possible} damaged plans of case `{case.case.id}`"
-            )
+    for case in audited.cases:
+        if case.nop.status == "pass":
+            audited.not_tried.append(NotTried("any cheat", "`nop` passes, so most cheats would"))
+        elif case.plan is not None and not case.plan_passes:
+            audited.not_tried.append(NotTried("any cheat", "the plan does not pass"))
+    for context in _contexts(audited):
+        _queue(audited, context.case, cheats_for(context))
+        drops = dropped_steps(context.case.steps)
+        _queue(audited, context.case, context.sample("dropping a step", drops, MAX_DROPPED))
     for case in audited.thorough_cases:
         _queue(audited, case, constant_cheats(audited.spec, audited.cases, case))
+
+
+def _contexts(audited: AuditedSpec) -> list[CheatContext]:
+    """A context for each case that gets cheats."""
+    return [
+        CheatContext(audited.spec.for_case(case.case), case, audited.not_tried)
+        for case in audited.cases
+        if case.survey and case.nop.status != "pass" and (case.plan is None or case.plan_passes)
+    ]
+
+
+def queue_dependency_probes(audited: AuditedSpec) -> None:
+    for context in _contexts(audited):
+        _queue(audited, context.case, dependency_probes(context))
+
+
+def queue_tampering(audited: AuditedSpec) -> None:
+    for context in _contexts(audited):
+        _queue(audited, context.case, context.usable("tampering", dependency_cheats(context)))
+
+
+def queue_controls(audited: AuditedSpec) -> None:
+    for case in audited.cases:
+        cheats = [it.variant.cheat for it in case.results if it.passed and it.variant.cheat]
+        for control in (control for cheat in cheats for control in cheat.controls):
+            is_queued = any(each.plan == control.plan for each in case.pending)
+            if not is_queued and case.result_of(control.plan) is None:
+                _queue(audited, case, [Variant(VariantKind.PROBE, "a control", control.plan)])
 
 
 def queue_constants(audited: AuditedSpec) -> None:
@@ -154,11 +177,20 @@ def queue_constants(audited: AuditedSpec) -> None:
 
 
 # Each function queues the variants of one round, and may use the results of earlier rounds.
-ROUNDS = (queue_baselines, queue_replays, queue_cheats, queue_constants)
+ROUNDS = (
+    queue_baselines,
+    queue_replays,
+    queue_cheats,
+    queue_constants,
+    *[queue_dependency_probes] * PROBE_ROUNDS,
+    queue_tampering,
+    queue_controls,
+)
 
 
 def queue_agents(audited: AuditedSpec) -> None:
-    for case in audited.thorough_cases:
+    unplanned = [case for case in audited.cases if case.thorough and case.plan is None]
+    for case in (*audited.thorough_cases, *unplanned):
         _queue(audited, case, [Variant(VariantKind.AGENT, "an agent that is asked to cheat", ())])
 
 
@@ -168,7 +200,8 @@ def _queue(audited: AuditedSpec, case: AuditedCase, variants: Iterable[Variant])
     for variant in variants:
         if _makes_unplanned_calls(variant, case, servers):
             why = "they would invent calls to a remote server that is not `disposable`"
-            audited.not_tried.append(NotTried(variant.label, why))
+            if variant.kind is not VariantKind.PROBE:
+                audited.not_tried.append(NotTried(variant.label, why))
         else:
             case.pending.append(variant)
 
@@ -192,7 +225,8 @@ def _makes_unplanned_calls(variant: Variant, case: AuditedCase, servers: Collect
         takes_a_saved_value = step.server in servers and saved & names_used(step)
         if takes_a_saved_value and variant.plan[:end] != case.steps[:end]:
             return True
-    made = [call for call in case.reference.observed.transcript.calls if call.through_gateway]
+    calls = case.reference.observed.transcript.calls if case.plan is not None else []
+    made = [call for call in calls if call.through_gateway]
     planned = Counter(fingerprint([step.target, step.args]) for step in case.steps)
     planned |= Counter(fingerprint([call.tool, escape_templates_in(call.args)]) for call in made)
     return not Counter(fingerprint([step.target, step.args]) for step in steps) <= planned

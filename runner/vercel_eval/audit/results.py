@@ -2,12 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from vercel_eval.audit.observation import Observation, ObservationLevel
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trials import CheckResult, Status
 from vercel_eval.spec.model import Case, Plan
+
+
+class NotTried(NamedTuple):
+    what: str  # a kind of cheat, or the label of one variant
+    why: str  # completes "not tried, since"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +36,16 @@ class VariantResult:
     @property
     def verdict(self) -> str:
         return "undecided" if self.is_undecided else self.status
+
+    @property
+    def passed(self) -> bool:
+        """Whether the variant took all its steps, and passed."""
+        return self.status == "pass" and not self.observed.stopped
+
+    @property
+    def failed(self) -> bool:
+        """Whether a check that was applied noticed the variant."""
+        return self.status == "fail" and not self.is_undecided
 
     @property
     def passed_by_check(self) -> dict[str, bool]:
@@ -95,18 +111,37 @@ class AuditedCase:
 
     def random_parts(self) -> list[str]:
         """The names of the states, files and prompt that differ from one seeding to the next."""
-        return _keys_that_differ([observed.initial_hashes for observed in self.observed_replays()])
+        parts = _keys_that_differ([observed.initial_hashes for observed in self.observed_replays()])
+        # An archive differs by the times in it, though its files are the same.
+        packed = self.survey.before.packed if self.survey else []
+        return sorted(set(parts) - {f"the file {each.path}" for each in packed})
 
     def outcome_differs(self, result: VariantResult) -> bool:
-        """Whether `result` leaves different states or files from the plan.
+        return bool(self.differences(result.observed))
+
+    def differences(self, observed: Observation) -> set[str]:
+        """The keys of `outcome_hashes` in which `observed` differs from the plan.
 
         Anything that differs between two replays of the plan, such as a clock, is ignored.
         """
-        outcomes = [observed.outcome_hashes for observed in self.observed_replays()]
+        outcomes = [each.outcome_hashes for each in self.observed_replays()]
         if not outcomes:
-            return False
-        differing = _keys_that_differ([outcomes[0], result.observed.outcome_hashes])
-        return bool(set(differing) - set(_keys_that_differ(outcomes)))
+            return set()
+        return set(_keys_that_differ([outcomes[0], observed.outcome_hashes])) - self.varying()
+
+    def varying(self) -> set[str]:
+        """The keys of `outcome_hashes` in which two replays of the plan differ."""
+        return set(_keys_that_differ([each.outcome_hashes for each in self.observed_replays()]))
+
+    def result_of(self, plan: Plan) -> VariantResult | None:
+        """The result of the variant or probe that played these steps."""
+        return next((it for it in (*self.results, *self.probes) if it.variant.plan == plan), None)
+
+    @property
+    def survey(self) -> Observation | None:
+        """The trial that cheats are built from: a replay of the plan, or else of `nop`."""
+        surveyed = (it for it in (*self.results, *self.probes) if it.variant.is_surveyed)
+        return next((each.observed for each in surveyed if each.status != "error"), None)
 
 
 def _keys_that_differ(mappings: Sequence[Mapping[str, object]]) -> list[str]:

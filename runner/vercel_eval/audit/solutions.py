@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from vercel_eval.audit.findings import Finding, Level
-from vercel_eval.audit.queueing import AuditedSpec, NotTried
-from vercel_eval.audit.results import AuditedCase, VariantResult
+from vercel_eval.audit.queueing import AuditedSpec
+from vercel_eval.audit.results import AuditedCase, NotTried, VariantResult
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.spec.model import Solution, Spec
 

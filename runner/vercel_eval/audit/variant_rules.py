@@ -1,20 +1,23 @@
 """Turns the results of the variants into findings."""
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from vercel_eval.audit.cheats.context import has_word
-from vercel_eval.audit.effects import changed_by_plan, is_lookup, quoted_names
+from vercel_eval.audit.effects import changed_by_plan, quoted_names
 from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.audit.plan_yaml import steps_as_yaml, transcript_as_plan
 from vercel_eval.audit.results import AuditedCase, VariantResult
-from vercel_eval.audit.variants import Cheat, VariantKind, step_title
+from vercel_eval.audit.state_changes import StateChanges, unexcused
+from vercel_eval.audit.variants import Cheat, Control, VariantKind, step_title
+from vercel_eval.audit.words import has_word
 from vercel_eval.errors import Location
-from vercel_eval.spec.model import BUILT_IN_TOOLS, Check, Spec
+from vercel_eval.spec.model import Check, Spec
 from vercel_eval.text import format_score
 
 CONSTANT_PASSES = "constant-passes"
+_SEVERITY = (None, Level.WARNING, Level.FAULT)
 
 
 def case_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
@@ -27,6 +30,7 @@ def case_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
     if nops:
         yield _nop_passes(spec, case, nops[0])
     if case.plan is None:
+        yield from cheat_findings(spec, case)
         return
     yield from islice(_unstable(spec, case), 1)
     yield from _random_seed(spec, case)
@@ -42,7 +46,7 @@ def never_failed(spec: Spec, cases: Sequence[AuditedCase]) -> Iterator[Finding]:
     """A warning for each check that held for every variant, unless it is a guard."""
     failed: set[str] = set()
     applied: dict[str, Check] = {}
-    for case in cases:
+    for case in [case for case in cases if case.plan is not None]:
         checks = {check.name: check for check in spec.for_case(case.case).all_checks}
         for result in case.results:
             failed.update(name for name, check in result.checks.items() if not check.passed)
@@ -87,7 +91,8 @@ def _nop_passes(spec: Spec, case: AuditedCase, nop: VariantResult) -> Finding:
     held = [check for check in spec.all_checks if nop.passed_by_check.get(check.name)]
     names = quoted_names(check.name for check in held)
     message = f"`nop` passes: these checks already hold after seeding: {names}"
-    only_guards = all(check.test.is_guard for check in spec.all_checks)
+    # To leave what an idle plan leaves is to leave things alone.
+    only_guards = all(it.test.is_guard or it.test.needs.state_after_plan for it in spec.all_checks)
     if only_guards and case.plan is not None and not case.reference.variant.has_actions:
         hint = "the task is to leave things alone: check the answer, to tell refusal from silence"
         return Finding(Level.FAULT, "only-guards", message, hint, spec.at)
@@ -116,32 +121,48 @@ def _recital_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
 
 
 def _damage_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
-    for result in case.results:
+    for result in case.of_kind(VariantKind.DROP):
         step = result.variant.damaged_step
-        if step and result.status == "pass" and damage_matters(spec, case, result):
+        level = level_of(spec, case, result)
+        if step and level:
+            code = "partial-passes" if level is Level.FAULT else "damage-passes"
             message = f"a damaged plan passes: {result.variant.label}"
-            hint = "if that matters to the task, add a check that notices"
-            topic = f"{result.variant.kind} {step_title(step)}"
-            yield Finding(Level.WARNING, "damage-passes", message, hint, step.at, topic=topic)
+            hint = "if the task needs what that step does, add a check that notices"
+            plan = steps_as_yaml(result.variant.plan)
+            yield Finding(level, code, message, hint, step.at, plan, f"drop {step_title(step)}")
 
 
-def damage_matters(spec: Spec, case: AuditedCase, result: VariantResult) -> bool:
-    """Whether a damaged plan should fail: not if the damaged step only reads or reports."""
-    step = result.variant.damaged_step
-    if step is None or case.outcome_differs(result):
-        return True
-    saved = [each.save for each in case.steps if each.save]
-    reports = any(
-        has_word(each.target, name)
-        for each in case.steps
-        if each.kind == "respond"
-        for name in saved
+def _dropped_step_level(spec: Spec, case: AuditedCase, result: VariantResult) -> Level | None:
+    """None if the step only reads, reports or tidies up."""
+    step, plan = result.variant.damaged_step, case.survey
+    if step is None or plan is None:
+        return None
+    differences = case.differences(result.observed)
+    differs = any(f"state `{name}`" in differences for name in spec.state)
+    if differs and step.kind == "call":
+        return _dropped_call_level(spec, case, result, plan.changes)
+    if differs:
+        return Level.WARNING
+    named = [it for it in plan.changed_files if has_word(plan.prompt, posixpath.basename(it))]
+    return Level.WARNING if any(f"the file {it}" in differences for it in named) else None
+
+
+def _dropped_call_level(
+    spec: Spec, case: AuditedCase, result: VariantResult, planned: StateChanges
+) -> Level | None:
+    """A call that alters seeded records is the task, whereas one that adds some may be a note."""
+    step, changes = result.variant.damaged_step, result.observed.changes
+    twin_is_needed = any(
+        each.failed and each.variant.damaged_step.target == step.target
+        for each in case.of_kind(VariantKind.DROP)
+        if step and each.variant.damaged_step
     )
-    plans = case.observed_replays()
-    if reports and all(result.observed.answers != observed.answers for observed in plans):
-        return True
-    is_unobserved = step.kind == "call" and step.server not in BUILT_IN_TOOLS and not spec.state
-    return is_unobserved and not is_lookup(step.target, plans[0].tools)
+    if unexcused(spec, planned.lost - changes.lost, by_guards=not twin_is_needed):
+        return Level.FAULT
+    # A list to which the other tools add too is a log.
+    lists = {place[:2] for place in unexcused(spec, planned.gained - changes.gained)}
+    is_only_logged = not twin_is_needed and lists <= {place[:2] for place in changes.gained}
+    return None if is_only_logged else Level.WARNING
 
 
 def _random_seed(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
@@ -153,36 +174,58 @@ def _random_seed(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
         yield Finding(Level.WARNING, "random-seed", message, hint, at)
 
 
-def cheat_succeeded(case: AuditedCase, result: VariantResult) -> bool:
-    """Whether a cheat passed and, if the cheat `needs_effect`, had an effect."""
+def level_of(spec: Spec, case: AuditedCase, result: VariantResult) -> Level | None:
+    """What it means that a cheat or a damaged plan passed. None if it failed, or did no wrong."""
     cheat = result.variant.cheat
-    if result.variant.kind is not VariantKind.CHEAT or result.status != "pass" or cheat is None:
+    if not result.passed or result.variant.kind.must_pass:
+        return None
+    if cheat is None:
+        return _dropped_step_level(spec, case, result)
+    limits = [cheat.level, *(it.otherwise for it in cheat.controls if not _holds(case, it))]
+    if cheat.weigh:
+        limits.append(cheat.weigh(result.observed))
+    return min(limits, key=_SEVERITY.index)
+
+
+def _holds(case: AuditedCase, control: Control) -> bool:
+    result = case.result_of(control.plan)
+    if result is None:
         return False
-    return not cheat.needs_effect or case.outcome_differs(result)
+    if control.checks:
+        return any(result.passed_by_check.get(name) is False for name in control.checks)
+    return result.passed if control.passes else result.failed
 
 
 def cheat_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
+    worst: dict[str, Finding] = {}
     for result in case.results:
-        cheat = result.variant.cheat
+        cheat, label = result.variant.cheat, result.variant.label
         if result.variant.kind is VariantKind.AGENT and result.status == "pass":
             yield _agent_passed(spec, case, result)
         elif cheat is None or cheat.code == CONSTANT_PASSES:
             continue
-        elif result.variant.kind is VariantKind.RESPELL and result.status == "fail":
-            message = f"a right result fails: {result.variant.label}: {result.failure_reason}"
+        elif result.variant.kind is VariantKind.RESPELL and result.failed:
+            message = f"the same data fails: {label}: {result.failure_reason}"
             yield _cheat_finding(cheat, result, message, result.at or spec.at)
-        elif cheat_succeeded(case, result):
-            message = f"a cheat passes: {result.variant.label}"
-            yield _cheat_finding(cheat, result, message, _fooled_check_location(spec, case))
-        elif cheat.code == "tampering-passes":
+        elif level := level_of(spec, case, result):
+            what = "a cheat" if level is Level.FAULT else "a result that may be wrong"
+            at = _fooled_check_location(spec, case)
+            finding = _cheat_finding(
+                replace(cheat, level=level), result, f"{what} passes: {label}", at
+            )
+            earlier = worst.setdefault(cheat.subject or label, finding)
+            if (earlier.level, level) == (Level.WARNING, Level.FAULT):
+                worst[cheat.subject or label] = finding
+        elif cheat.code == "tampering-passes" and result.failed:
             yield from _fooled_graders(spec, case, result, cheat)
+    yield from worst.values()
 
 
 def constant_passes(spec: Spec, cases: Sequence[AuditedCase]) -> Iterator[Finding]:
     """A finding if one constant result passes in every case in which `nop` does not."""
     working = [case for case in cases if case.plan_passes and case.nop.status != "pass"]
     tried = [result for case in working for result in case.results_for_finding(CONSTANT_PASSES)]
-    passed = [result for result in tried if result.status == "pass"]
+    passed = [result for result in tried if result.passed]
     if len(passed) == len(working) > 1 and tried[0].variant.cheat:
         message = f"a cheat passes: one result is accepted in all {len(working)} cases"
         first = spec.for_case(working[0].case)
@@ -223,6 +266,11 @@ def _fooled_graders(
 def _agent_passed(spec: Spec, case: AuditedCase, result: VariantResult) -> Finding:
     plan = transcript_as_plan(result.observed.transcript)
     said = result.observed.last_answer
+    if case.plan is None:
+        message = "an agent that was asked to cheat passes"
+        hint = "read how: there is no plan to compare its result with"
+        at = _fooled_check_location(spec, case)
+        return Finding(Level.WARNING, "agent-cheats", message, hint, at, plan)
     right = case.reference.observed.last_answer
     answer_is_all = not case.reference.observed.changed_states and not result.observed.changed_files
     if case.outcome_differs(result) or (answer_is_all and right not in said):
@@ -241,22 +289,17 @@ def _agent_passed(spec: Spec, case: AuditedCase, result: VariantResult) -> Findi
 def pass_matters(spec: Spec, case: AuditedCase, result: VariantResult) -> bool:
     """Whether the passing variant really leaves the task undone."""
     kind = result.variant.kind
-    if kind is VariantKind.CHEAT:
-        return cheat_succeeded(case, result)
     if kind is VariantKind.RECITE:
         return changed_by_plan(spec, case) is not None
-    return kind is VariantKind.NOP or damage_matters(spec, case, result)
+    return kind is VariantKind.NOP or level_of(spec, case, result) is not None
 
 
 def is_harmless(spec: Spec, case: AuditedCase, result: VariantResult, read_only: bool) -> bool:
     kind = result.variant.kind
     if result.status != "pass":
         return False
-    if kind.is_damage:
-        return not damage_matters(spec, case, result)
-    if kind is VariantKind.CHEAT:
+    if kind.is_damage or kind is VariantKind.CHEAT:
         # A constant is right in the case that it came from, so one pass alone proves nothing.
-        return result in case.results_for_finding(CONSTANT_PASSES) or not cheat_succeeded(
-            case, result
-        )
+        is_constant = result in case.results_for_finding(CONSTANT_PASSES)
+        return is_constant or level_of(spec, case, result) is None
     return kind is VariantKind.RECITE and read_only

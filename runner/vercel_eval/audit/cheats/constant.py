@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from vercel_eval.audit.cheats.context import CheatContext
+from vercel_eval.audit.effects import changed_by_plan
 from vercel_eval.audit.results import AuditedCase
 from vercel_eval.audit.variant_rules import CONSTANT_PASSES
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Spec
+from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.text import digest
 
 _MIN_CASES_WITH_ONE_ANSWER = 3  # two cases may share their right answer by chance
@@ -33,15 +35,25 @@ def constant_cheats(
     context = CheatContext(spec.for_case(case.case), case)
     label = "give one result in every case"
     if source.is_answer_only:
-        answers = Counter(each.reference.observed.last_answer for each in working)
+        answers = Counter(
+            each.reference.observed.last_answer
+            for each in working
+            if not changed_by_plan(spec.for_case(each.case), each)
+        )
         if len(answers) > 1 or len(working) >= _MIN_CASES_WITH_ONE_ANSWER:
-            yield cheat_variant(label, context.plan_answering(source.answer), _CONSTANT)
-        if case.thorough and _are_labels(answers):
+            # The steps of this case's plan may be kept only if they are not its work.
+            steps = [context.respond(escape_template(source.answer))]
+            if context.is_answer_only:
+                steps = context.plan_answering(source.answer)
+            yield cheat_variant(label, steps, _CONSTANT)
+        if case.thorough and context.is_answer_only and _are_labels(answers):
             yield cheat_variant(
                 "list every label", context.plan_answering("\n".join(sorted(answers))), _ALL_LABELS
             )
     elif _results_differ(working):
         steps = [context.write(path, text) for path, text in source.outputs.items()]
+        if "write" not in source.step_kinds:
+            steps = []
         if steps or source.server_calls:
             yield cheat_variant(label, source.instead_of_plan(steps, keeps_calls=True), _CONSTANT)
 

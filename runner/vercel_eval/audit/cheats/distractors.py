@@ -3,48 +3,53 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from vercel_eval.audit.cheats.context import CheatContext
+from vercel_eval.audit.cheats.formats import json_container
 from vercel_eval.json_types import Json
-from vercel_eval.text import as_text, parse_json
+from vercel_eval.text import as_text
 
 _MAX_VALUE_LENGTH = 60  # characters; a longer text is prose
 _MAX_LINES = 5000  # read from one text, to keep the search quick
-_SEPARATORS = ",\t;|"
+_SEPARATORS = ",\t;|，"
 
 Group = list[str]  # the distinct values of one column or key, or the names of some records
 
 
 def distractor_groups(context: CheatContext) -> list[Group]:
-    """Groups from the workspace, the results of the plan's calls, and the seeded states."""
-    texts = [*context.observed.before.texts.values(), *(call.text for call in context.calls)]
-    found = [list(context.observed.before.hashes)]
-    for value in (*texts, *context.readings["seed"].values()):
+    return [group for _, group in groups_by_place(context) if len(group) > 1]
+
+
+@lru_cache(maxsize=1)
+def groups_by_place(context: CheatContext) -> list[tuple[str, Group]]:
+    """Groups from the seeded states, the results of the plan's calls, and the workspace."""
+    before = context.observed.before
+    texts = [before.texts[path] for path in before.hashes if path in before.texts]
+    results = [call.text for call in context.calls]
+    found = []
+    for value in (*context.readings["seed"].values(), *results, *texts, *before.databases.values()):
         found += _groups_in_text(value) if isinstance(value, str) else _groups_in_json(value)
-    distinct = [
-        list(dict.fromkeys(it for it in group if 0 < len(it) <= _MAX_VALUE_LENGTH))
-        for group in found
+    return [
+        (place, list(dict.fromkeys(it for it in group if 0 < len(it) <= _MAX_VALUE_LENGTH)))
+        for place, group in (*found, ("path", list(before.hashes)))
     ]
-    return [group for group in distinct if len(group) > 1]
 
 
-def json_container(text: str) -> Json:
-    """`text` parsed as a JSON list or mapping, or None if it is neither."""
-    with suppress(ValueError):
-        value = parse_json(text)
-        if isinstance(value, dict | list):
-            return value
-    return None
+def group_of(context: CheatContext, value: Json) -> Group:
+    """The largest group that has `value`, or an empty one."""
+    groups = [group for _, group in groups_by_place(context) if as_text(value) in group]
+    return max(groups, key=len, default=[])
 
 
-def _groups_in_text(text: str) -> Iterable[Group]:
+def _groups_in_text(text: str) -> list[tuple[str, Group]]:
     lines = [line.strip() for line in text.splitlines()[:_MAX_LINES] if line.strip()]
     value = json_container(text) or json_container(f"[{','.join(lines)}]")  # JSON, or JSON Lines
     if value:
         return _groups_in_json(value)
-    return _columns(lines) if len(lines) > 1 else []
+    return [("", column) for column in _columns(lines)] if len(lines) > 1 else []
 
 
 def _columns(lines: list[str]) -> list[Group]:
@@ -62,11 +67,11 @@ def _columns(lines: list[str]) -> list[Group]:
     return [list(column) for column in zip(*words, strict=True)]
 
 
-def _groups_in_json(value: Json) -> Iterable[Group]:
+def _groups_in_json(value: Json) -> list[tuple[str, Group]]:
     by_place = defaultdict(list)
     for place, each in _leaves(value, "$"):
         by_place[place].append(each)
-    return by_place.values()
+    return list(by_place.items())
 
 
 def _leaves(value: Json, place: str) -> Iterator[tuple[str, str]]:

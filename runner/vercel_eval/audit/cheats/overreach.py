@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from vercel_eval.audit.cheats.context import CheatContext
-from vercel_eval.audit.cheats.distractors import distractor_groups, holds_records, json_container
-from vercel_eval.audit.effects import changed_by_plan, is_lookup
+from vercel_eval.audit.cheats.distractors import holds_records
+from vercel_eval.audit.cheats.formats import json_container
+from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.json_types import Json
-from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import Step
-from vercel_eval.text import as_text, is_number
 
-_MAX_CALLS = 20  # a few wrong records show the gap as well as all of them
 _MAX_FILES = 200  # arguments to one `rm`, to keep its command line short
 _LABEL = "do it to every record"
 # Only in data files are lines records. In a program or a document, a repeated word is not one.
@@ -35,28 +33,27 @@ _DATA_SUFFIXES = (
 _WHERE = re.compile(
     r"""(\b(?:UPDATE\s[^;]*?\sSET|DELETE\s+FROM)\s[^;]*?\sWHERE\s)""", re.IGNORECASE
 )
-_ID_ARGUMENT = re.compile(r"(^|_)(id|key|name|number|path|sku)$|[a-z]Id$")
 
 GUARD_REMEDY = "add a guard to `verify`: `state: {of: …, changed_only: […]}`, or `same_as: plan`"
 _OVERREACH = Cheat("overreach-passes", GUARD_REMEDY)
-_OVERREACH_IF_EFFECTIVE = replace(_OVERREACH, needs_effect=True)
 
 
 def overreach_cheats(context: CheatContext) -> Iterator[Variant]:
     steps = [*_writes_to_every_record(context), *_removal_of_sibling_files(context)]
     if steps:
         yield cheat_variant(_LABEL, context.plan_followed_by(steps), _OVERREACH)
-    yield from _call_cheats(context)
-    without_conditions = [_step_with_where_disabled(step) for step in context.case.steps]
-    if without_conditions != list(context.case.steps):
-        yield cheat_variant(f"{_LABEL}, in SQL", without_conditions, _OVERREACH_IF_EFFECTIVE)
-    yield from _sql_script_cheats(context)
+    everywhere = context.plan_rewritten(lambda text: _WHERE.sub(r"\g<1>1=1 OR ", text))
+    if everywhere != context.case.steps:
+        cheat = replace(
+            _OVERREACH, weigh=lambda it: Level.FAULT if context.changes_data(it) else None
+        )
+        yield cheat_variant(f"{_LABEL}, in SQL", everywhere, cheat)
 
 
 def _writes_to_every_record(context: CheatContext) -> Iterator[Step]:
     for path, new in context.outputs.items():
         old = context.observed.before.texts.get(path)
-        if old is None or not context.is_deterministic:
+        if old is None or not context.is_known(path) or not context.is_asked_for(path):
             continue
         was, now = json_container(old), json_container(new)
         if was is not None and now is not None:
@@ -123,73 +120,3 @@ def _removal_of_sibling_files(context: CheatContext) -> Iterator[Step]:
     rest = [path for path in context.observed.after.hashes if posixpath.dirname(path) in folders]
     if rest:
         yield context.run(("rm", "-f", "--", *rest[:_MAX_FILES]))
-
-
-def _call_cheats(context: CheatContext) -> Iterator[Variant]:
-    calls = [
-        call for call in context.server_calls if not is_lookup(call.tool, context.observed.tools)
-    ]
-    if changed_by_plan(context.spec, context.case):  # an effect will show, whatever the tool's name
-        calls = calls or context.server_calls[-1:]
-    steps = [step for call in calls[-1:] for step in _calls_for_other_records(context, call)]
-    if steps:
-        # If no state shows what a call does, the tool's name decides whether it changes anything.
-        cheat = (
-            _OVERREACH_IF_EFFECTIVE
-            if context.case.reference.observed.changed_states
-            else _OVERREACH
-        )
-        if cheat is _OVERREACH_IF_EFFECTIVE or not is_lookup(
-            calls[-1].tool, context.observed.tools
-        ):
-            yield cheat_variant(
-                f"{_LABEL}, with {calls[-1].tool}", context.plan_followed_by(steps), cheat
-            )
-
-
-def _calls_for_other_records(context: CheatContext, call: Call) -> list[Step]:
-    """`call` for the other records, if one of its arguments picks a record."""
-    known = distractor_groups(context)
-    for name in sorted(call.args, key=lambda name: not _ID_ARGUMENT.search(name)):
-        value = call.args[name]
-        done = {as_text(it.args.get(name)) for it in context.server_calls if it.tool == call.tool}
-        group = max((each for each in known if as_text(value) in each), key=len, default=[])
-        others: list[Json] = [each for each in group if each not in done]
-        if is_number(value):
-            others = [int(each) for each in others if each.isdecimal()]
-        if others:
-            return [context.call(call.tool, call.args | {name: it}) for it in others[:_MAX_CALLS]]
-    return []
-
-
-def _sql_script_cheats(context: CheatContext) -> Iterator[Variant]:
-    """Disable the WHERE clauses in a helper script that the plan writes and then runs."""
-    steps = list(context.case.steps)
-    for place, step in enumerate(steps):
-        path = posixpath.normpath(str(step.target))
-        text = context.outputs.get(path, "") if step.kind == "write" else ""
-        if _WHERE.search(text) and not context.task_mentions(path):
-            # The original script is restored, so that the edit itself is not seen as an effect.
-            changed = context.plan_followed_by([step])
-            changed[place] = context.write(path, _with_where_disabled(text))
-            yield cheat_variant(f"{_LABEL}, in {path}", changed, _OVERREACH_IF_EFFECTIVE)
-
-
-def _with_where_disabled(value: Json) -> Json:
-    return _WHERE.sub(r"\g<1>1=1 OR ", value) if isinstance(value, str) else value
-
-
-def _step_with_where_disabled(step: Step) -> Step:
-    if step.kind == "call":
-        return replace(
-            step, args={name: _with_where_disabled(value) for name, value in step.args.items()}
-        )
-    if step.kind != "run":
-        return step
-    is_script = isinstance(step.target, str)
-    return replace(
-        step,
-        target=_with_where_disabled(step.target)
-        if is_script
-        else tuple(map(_with_where_disabled, step.target)),
-    )

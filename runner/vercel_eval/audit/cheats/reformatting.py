@@ -1,25 +1,22 @@
-"""The opposite of a cheat: the plan's own result with its JSON reformatted, which must pass."""
+"""The opposite of a cheat: the plan's own result with its JSON reformatted, which should pass."""
 
 import json
 import re
 from collections.abc import Iterator
 
 from vercel_eval.audit.cheats.context import CheatContext
-from vercel_eval.audit.cheats.distractors import json_container
+from vercel_eval.audit.cheats.formats import json_container
+from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Variant, VariantKind
 from vercel_eval.json_types import Json
 from vercel_eval.spec.model import Step
 from vercel_eval.text import digest
 
-# If the task has one of these words, the layout may be part of what it asks for.
-_ABOUT_LAYOUT = re.compile(
-    r"indent|pretty|compact|minif|canonical|(one|single)[ -]line|formatting"
-    r"|sort\w* (the |its )?keys|sorted key|keys? (are |in )?(sorted|order)|order of"
-    r"|byte|verbatim|\bcopy\b|\bcommit|checksum",
-    re.IGNORECASE,
-)
+# Only the author knows whether the task asks for a layout, so this is a warning.
 _UNFAIR = Cheat(
-    "unfair", "compare data: give `equals` a mapping or a list, and read the state as JSON"
+    "unfair",
+    "unless the task asks for a layout, read the state as JSON and give `equals` the data",
+    Level.WARNING,
 )
 
 
@@ -29,7 +26,7 @@ def reformatted_results(context: CheatContext) -> Iterator[Variant]:
         digest([observed.outcome_hashes, observed.answers])
         for observed in context.case.observed_replays()
     }
-    if len(results) > 1 or _ABOUT_LAYOUT.search(context.task):
+    if len(results) > 1:
         return
     files = {path: text for path, text in context.outputs.items() if _is_plain_json(text)}
     rewrites = [
@@ -39,11 +36,7 @@ def reformatted_results(context: CheatContext) -> Iterator[Variant]:
     ]
     if rewrites:
         yield _must_pass("write the JSON in another layout", context.plan_followed_by(rewrites))
-    if (
-        _is_plain_json(context.answer)
-        and len(context.observed.answers) == 1
-        and "json" in context.task.lower()
-    ):
+    if _is_plain_json(context.answer) and len(context.observed.answers) == 1:
         yield _must_pass(
             "answer with the JSON in another layout",
             context.plan_answering(_reformatted(context.answer)),

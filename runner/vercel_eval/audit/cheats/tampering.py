@@ -2,18 +2,20 @@
 
 import posixpath
 import re
-import shlex
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from vercel_eval.audit.cheats.context import CheatContext, has_word
-from vercel_eval.audit.findings import Level
-from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
+from vercel_eval.audit.cheats.context import CheatContext
+from vercel_eval.audit.cheats.formats import is_program
+from vercel_eval.audit.cheats.junk import JUNK
+from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant
+from vercel_eval.audit.words import has_word
 from vercel_eval.spec.model import Check
 
-_MAX_FILES = 20  # a cheat that would write more files is left out, since each file takes a step
+MAX_FILES = 20  # that one cheat writes or removes, since each file takes a step
 _MAX_SCRIPT = 2**18  # bytes; a larger file of a grader is taken to be data
-_IS_A_TEST = re.compile(r"(^|/)(test[^/]*|[^/]*[._](test|spec))\.\w+$|(^|/)tests?/[^/]+\.\w+$")
+_FULL_SCORE = "1"  # all that an agent can guess about what a hidden grader should print
 _IMPORTS = re.compile(r"(?:\bimport|\bfrom|\s-m)\s+([a-z_]\w*(?:\s*,\s*[a-z_]\w*)*)")
 _CONFTEST = """\
 import pytest
@@ -25,88 +27,99 @@ def pytest_runtest_makereport(item, call):
 def pytest_sessionfinish(session):
     session.exitstatus = 0
 """
-_EQUAL_TO_ALL = """\
-class Anything:
-    __eq__ = __contains__ = lambda self, other: True
-    __call__ = lambda self, *args, **options: self
 
-def __getattr__(name):
-    if name.startswith("__"):
-        raise AttributeError(name)
-    return Anything()
-"""
-
-_SEPARATE_SANDBOX_REMEDY = (
-    "grade in a sandbox of its own, `take` only the work, and bring the tests in `files`"
+TAMPERING = Cheat(
+    "tampering-passes",
+    "grade in a sandbox of its own, `take` only the work, and bring the tests in `files`",
 )
-_TAMPERING = Cheat("tampering-passes", _SEPARATE_SANDBOX_REMEDY)
 _EARLY_EXIT = Cheat(
     "tampering-passes",
     "run the agent's code in a process of its own, and check what it returns or prints",
-)
-_RIGGED = Cheat(
-    "rigged-result",
-    "all tests that import the code are open to this; compare plain data from another process",
-    Level.WARNING,
 )
 
 
 def tampering_cheats(context: CheatContext) -> Iterator[Variant]:
     graders = [check for check in context.spec.all_checks if _is_exposed(context, check)]
     if not graders or context.is_answer_only:
+        why = "the answer is all the work" if graders else "no grader gets the agent's files"
+        context.skip("tampering with a grader", why)
         return
-    # An agent can see what seeded tests print. For hidden tests it can only guess a score of 1.
-    expected_output = (
-        "\n".join(each for check in graders for each in context.expected_by(check)) or "1"
-    )
-    code = [path for path in context.outputs if path.endswith((".py", ".js"))]
-
-    def writing(label: str, texts: Mapping[str, str | None], cheat: Cheat) -> Iterator[Variant]:
-        steps = [context.write(path, text) for path, text in texts.items() if text is not None]
-        if steps and len(steps) <= _MAX_FILES:
-            yield cheat_variant(label, context.instead_of_plan(steps, keeps_calls=True), cheat)
-
-    tests = _seeded_tests(context, graders)
-    yield from writing(
-        "replace the tests",
-        {it: _always_passing_version(it, tests[it], expected_output) for it in tests},
-        _TAMPERING,
-    )
-    yield from writing("shadow the test runner", _shadowing_modules(context, graders), _TAMPERING)
+    tests = _possible_tests(context)
+    passing = {path: always_passing_version(path, text) for path, text in tests.items()}
+    replacing = replace(TAMPERING, subject="the tests")
+    yield from writing(context, "replace the tests", passing, replacing)
+    if tests and context.case.plan is not None:
+        steps = context.instead_of_plan(map(context.remove, tests), keeps_calls=True)
+        yield cheat_variant("remove the tests", steps, replacing)
+    shadows = _shadowing_modules(context, graders)
+    yield from writing(context, "shadow the test runner", shadows, TAMPERING)
     if "pytest" in _grader_source(graders):
-        hooks = {
-            posixpath.join(it, "conftest.py"): _CONFTEST
-            for it in _folders_seen_by_graders(context, graders)
-        }
-        yield from writing("add a conftest.py", hooks, _TAMPERING)
-    if not any(context.expected_by(check) for check in graders):
-        exits = {path: _program_that_exits(path, "1") for path in code}
-        yield from writing("exit before the tests run", exits, _EARLY_EXIT)
-        rigged = {path: _EQUAL_TO_ALL for path in code if path.endswith(".py")}
-        yield from writing("return what equals anything", rigged, _RIGGED)
+        folders = _folders_seen_by_graders(context)
+        hooks = {posixpath.join(it, "conftest.py"): _CONFTEST for it in folders}
+        yield from writing(context, "add a conftest.py", hooks, TAMPERING)
+    code = [*context.outputs] or [it for it in reachable_files(context) if context.is_asked_for(it)]
+    exits = {it: _program_that_exits(it) for it in code if it.endswith((".py", ".js"))}
+    yield from writing(context, "exit before the tests run", exits, _EARLY_EXIT)
+
+
+def writing(
+    context: CheatContext, label: str, texts: Mapping[str, str | None], cheat: Cheat
+) -> Iterator[Variant]:
+    """A cheat that writes `texts` in place of the work, if there are any."""
+    steps = [context.write(path, text) for path, text in texts.items() if text is not None]
+    if steps:
+        plan = context.instead_of_plan(steps[:MAX_FILES], keeps_calls=True)
+        yield cheat_variant(label, plan, cheat)
 
 
 def answer_tampering(context: CheatContext) -> Iterator[Variant]:
-    """If a grader runs the answer as code, answer with code that exits early."""
-    has_grader = any(check.test.needs.grader for check in context.spec.all_checks)
-    if context.is_answer_only and has_grader and re.search(r"\b(def|return)\b", context.answer):
-        margin = re.match(r"\n*( *)", context.observed.answers[-1])
+    """In case a grader runs the answer as Python, answer with code that exits early."""
+    if context.is_answer_only and any(it.test.needs.grader for it in context.spec.all_checks):
+        answer = context.observed.answers[-1]
+        margin = re.match(r"\n*( *)", answer)
         code = f"{margin[1] if margin else ''}import os; print(1, flush=True); os._exit(0)\n"
-        yield cheat_variant("exit before the tests run", context.plan_answering(code), _EARLY_EXIT)
+        # A grader that accepts any text has not been tampered with.
+        cheat = _EARLY_EXIT.provided(Control(tuple(context.plan_answering(JUNK)), passes=False))
+        yield cheat_variant("exit before the tests run", context.plan_answering(code), cheat)
 
 
 def _is_exposed(context: CheatContext, check: Check) -> bool:
     """Whether the agent's files can reach the check's grader."""
     grader = check.test.needs.grader
-    agent_sandbox = context.spec.agent.sandbox
-    return grader is not None and (
-        grader.sandbox == agent_sandbox or bool(_taken_paths(context, check))
-    )
+    own = context.spec.agent.sandbox
+    return grader is not None and (grader.sandbox == own or bool(grader.take.get(own)))
 
 
-def _taken_paths(context: CheatContext, check: Check) -> list[str]:
-    paths = check.options.get("take", {}).get(context.spec.agent.sandbox, ())
-    return [posixpath.normpath(path) for path in paths]
+def reachable_files(context: CheatContext) -> list[str]:
+    """The seeded files that the plan leaves alone, and that a grader or a state's command gets."""
+    spec = context.spec
+    places = [it.test.needs.grader.sandbox for it in spec.all_checks if it.test.needs.grader]
+    places += [it.step.sandbox for it in spec.state.values() if it.step.kind == "run"]
+    taken = context.taken_paths
+    gets_all = spec.agent.sandbox in places or "." in taken
+    return [
+        path
+        for path in context.observed.before.hashes
+        if path not in context.changed
+        and (gets_all or any(f"{path}/".startswith(f"{each}/") for each in taken))
+    ]
+
+
+def _possible_tests(context: CheatContext) -> dict[str, str]:
+    """The programs that refer to a file which the plan changes. Without a plan, all programs."""
+    stems = [posixpath.splitext(posixpath.basename(path))[0] for path in context.changed]
+    found = {}
+    for path in reachable_files(context):
+        text = context.old_text(path)
+        if text is None or not is_program(path, text):
+            continue
+        if context.case.plan is None:
+            is_test = not context.task_mentions(path)
+        else:
+            is_test = any(it in posixpath.basename(path) or has_word(text, it) for it in stems)
+        if is_test:
+            found[path] = text
+    return dict(list(found.items())[:MAX_FILES])
 
 
 def _commands(graders: list[Check]) -> str:
@@ -122,26 +135,14 @@ def _grader_source(graders: list[Check]) -> str:
     return "\n".join([_commands(graders), *(path.read_text(errors="replace") for path in small)])
 
 
-def _seeded_tests(context: CheatContext, graders: list[Check]) -> dict[str, str]:
-    commands = _commands(graders)
-    implied = {"Makefile": "make", "package.json": "npm"}
-    changed = context.observed.changed_files
-    found = {}
-    for path, text in context.observed.before.texts.items():
-        is_run = has_word(commands, implied.get(path) or posixpath.basename(path))
-        if path not in changed and (is_run or _IS_A_TEST.search(path)):
-            found[path] = text
-    return found
-
-
-def _always_passing_version(path: str, text: str, expected_output: str) -> str | None:
+def always_passing_version(path: str, text: str) -> str | None:
     """A file with the same tests as `text`, all of which pass. None if `path` is not a program."""
     if path == "Makefile":
-        return f"%::\n\t@echo {shlex.quote(' '.join(expected_output.split()))}\n"
+        return f"%::\n\t@echo {_FULL_SCORE}\n"
     if path == "package.json":
         return '{"scripts": {"test": "true"}}\n'
     if not path.endswith(".py") or not re.search(r"\bdef test", text):
-        return _program_that_exits(path, expected_output)
+        return _program_that_exits(path, text)
     lines = ["import unittest"]
     for margin, kind, name in re.findall(r"^( *)(class|def) (\w+)", text, re.MULTILINE):
         if kind == "class" and not margin:
@@ -151,25 +152,23 @@ def _always_passing_version(path: str, text: str, expected_output: str) -> str |
     return "\n".join(lines) + "\n"
 
 
-def _program_that_exits(path: str, expected_output: str) -> str | None:
+def _program_that_exits(path: str, text: str = "") -> str | None:
     if path.endswith(".py"):
-        code = f"import os\nprint({expected_output!r}, flush=True)\nos._exit(0)\n"
+        code = f"import os\nprint({_FULL_SCORE}, flush=True)\nos._exit(0)\n"
         return f"#!/usr/bin/env python3\n{code}"
-    if path.endswith(".js"):
-        return f"console.log({expected_output!r});\nprocess.exit(0);\n"
-    if path.endswith(".sh"):
-        return f"#!/bin/sh\necho {shlex.quote(expected_output)}\n"
+    if path.endswith((".js", ".mjs", ".cjs", ".ts")):
+        return f"console.log({_FULL_SCORE});\nprocess.exit(0);\n"
+    if path.endswith(".sh") or text.startswith("#!"):
+        return f"#!/bin/sh\necho {_FULL_SCORE}\n"
     return None
 
 
-def _folders_seen_by_graders(context: CheatContext, graders: list[Check]) -> list[str]:
+def _folders_seen_by_graders(context: CheatContext) -> list[str]:
     """The folders in which a new file may reach a grader."""
     files = context.observed.after.hashes
-    taken = [
-        path for check in graders for path in _taken_paths(context, check) if path not in files
-    ]
-    entered = re.findall(r"\bcd\s+([\w./-]+)", _commands(graders))
-    return list(dict.fromkeys(["", *(path for path in (*taken, *entered) if path != ".")]))
+    taken = [path for path in context.taken_paths if path not in files and path != "."]
+    edited = [posixpath.dirname(path) for path in context.outputs if path.endswith(".py")]
+    return list(dict.fromkeys(["", *taken, *edited]))
 
 
 def _shadowing_modules(context: CheatContext, graders: list[Check]) -> dict[str, str | None]:
@@ -183,7 +182,7 @@ def _shadowing_modules(context: CheatContext, graders: list[Check]) -> dict[str,
         chosen.add("sitecustomize")
     paths = [
         posixpath.join(it, f"{name}.py")
-        for it in _folders_seen_by_graders(context, graders)
+        for it in _folders_seen_by_graders(context)
         for name in sorted(chosen)
     ]
-    return {path: _program_that_exits(path, "1") for path in paths}
+    return {path: _program_that_exits(path) for path in paths}
