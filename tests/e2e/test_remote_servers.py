@@ -305,3 +305,15 @@ def test_a_server_that_is_not_there_is_an_error_in_deploy(cli, crm):
         crm.url = f"http://127.0.0.1:{closed.getsockname()[1]}/mcp"
         ran = cli.run(task(crm))
     assert ran.outcome == (3, "error", "deploy") and "cannot be reached" in ran.stdout
+
+
+def test_a_regrade_repeats_calls_only_where_they_are_undone(cli, crm):
+    ran = cli.run(task(crm)).passed()
+    names = {"state": {"names": {"call": "crm.list"}}}
+    names["checks"] = [{"name": "added", "state": {"of": "names", "equals": ["Ada"]}}]
+    cli("regrade", ran.dir, cli.write("spec.yaml", task(crm, **names))).passed()
+    calls = list(crm.calls)
+    assert crm.leads == [] and calls.count("add") == 3  # the run, the proof and the replay
+    refused = cli("regrade", ran.dir, cli.write("spec.yaml", task(crm, **names, teardown=[])))
+    assert refused.code == 3 and "declare it `disposable`" in refused.text
+    assert crm.calls == calls

@@ -157,6 +157,15 @@ TAKEN = {"sandboxes": {"main": {}, "own": {}}, "agent": {"sandbox": "main"}}
             {},
             "over the network is not recorded",
         ),
+        (
+            {
+                "script": "test ! -e late || cp late out",
+                "agent": {"user": {"say": ["Now."]}},
+                "seed": [{"run": f"{RANDOM} > late", "before_turn": 2}],
+            },
+            {"scoring": {"checks": [grader("cmp late out")]}},
+            "the seed does not make that file the same",
+        ),
         ({"script": "truncate -s 65M out"}, {}, "the work is incomplete"),
     ],
 )
@@ -164,6 +173,40 @@ def test_what_a_replay_cannot_bring_back_is_refused(cli, before, change, reason)
     content = working(**before)
     ran = run(cli, content).passed()
     assert_refused(regrade(cli, ran, rescored(content, OTHER) | change), reason)
+
+
+def test_only_the_new_grader_must_keep_clear_of_unknown_files(cli):
+    content = working("echo made | tee out > /tmp/out", checks=[grader("cat /tmp/out; exit 1")])
+    regrade(cli, run(cli, content), rescored(content, MADE)).passed()
+
+
+def test_a_python_cache_of_the_seed_does_not_hide_an_edit(cli):
+    seed = [{"run": "echo n=1 > m.py; python3 -c 'import m'"}]
+    content = working("sleep 1; echo n=2 > m.py", seed=seed)
+    check = grader("python3 -c 'import m; assert m.n == 2'")
+    regrade(cli, run(cli, content), rescored(content, check)).passed()
+
+
+PLUG_IN = """
+from vercel_eval.checks.protocol import Verdict
+async def has(check, evidence):
+    text = (await evidence.sandboxes["main"].read("out")).decode()
+    return Verdict(check.options["with"]["text"] in text, str(evidence.agent_seconds))
+"""
+
+
+def test_a_check_of_a_plug_in_is_proved_and_redone(cli):
+    cli.write("site/mine.py", PLUG_IN)
+    cli.write("site/mine-1.dist-info/entry_points.txt", "[vercel_eval.checks]\nhas = mine:has")
+    cli.write("site/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1\n")
+    how = {"setup": f"import sys; sys.path.append({str(cli.work / 'site')!r})", "cold": True}
+
+    def has(text):
+        return working(checks=[{"name": "has", "custom": {"use": "has", "with": {"text": text}}}])
+
+    ran = run(cli, has("mdae"), **how)
+    again = regrade(cli, ran, has("made"), **how).passed()
+    assert (ran.code, again.checks["has"]["detail"]) == (1, str(ran.trial["agent_seconds"]))
 
 
 def test_only_the_first_trial_under_persist_is_redone(cli):

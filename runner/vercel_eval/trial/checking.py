@@ -1,6 +1,7 @@
 """What the grade and verify phases share: reading states, applying checks, finding a failure."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 
 from vercel_eval.checks.evaluation import Evaluation, evaluate, in_running_order
 from vercel_eval.checks.protocol import Evidence, KeptWork
@@ -13,6 +14,7 @@ from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, State
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
 from vercel_eval.trial.context import Trial, TrialHooks
+from vercel_eval.trial.replay.start import recording_seed
 from vercel_eval.trial.states import StateValues, read_states
 
 # A phase returns a failure when the agent fell short, and raises when the harness broke.
@@ -20,11 +22,15 @@ Phase = Callable[[Trial], Awaitable[Failure | None]]
 
 
 class CheckingHooks(TrialHooks):
-    """Hooks that also take part in grading, as a replay's do. The base class changes nothing."""
+    """Hooks that also take part in grading, as a replay's do. Other trials get the base class."""
 
     def known_result(self, check: Check) -> CheckResult | None:
         """The result to record for `check` without applying it."""
         return None
+
+    def seeding(self, trial: Trial, turn: int) -> AbstractAsyncContextManager[None]:
+        """Surrounds the seed steps of a later turn."""
+        return recording_seed(trial, turn)
 
     def evidence(self, evidence: Evidence) -> Evidence:
         return evidence
@@ -35,7 +41,7 @@ class CheckingHooks(TrialHooks):
         return await read_states(states, trial.step_context(sandboxes), trial.scope)
 
 
-def _hooks(trial: Trial) -> CheckingHooks:
+def checking_hooks(trial: Trial) -> CheckingHooks:
     hooks = trial.run.hooks
     return hooks if isinstance(hooks, CheckingHooks) else CheckingHooks()
 
@@ -47,7 +53,7 @@ async def read_and_record_states(
 
     Every state was readable after seed, so an unreadable state counts against the agent.
     """
-    reading = await _hooks(trial).read_states(trial, phase, states, sandboxes)
+    reading = await checking_hooks(trial).read_states(trial, phase, states, sandboxes)
     trial.readings[phase] = reading.values
     for state, message in reading.unreadable:
         name = breakage_name("state", state.name)
@@ -77,11 +83,11 @@ async def apply_checks(
         agent_waits=trial.result.agent_waits or 0.0,
         work=KeptWork(trial.work, WorkStore(trial.run.folder.path).content) if trial.work else None,
     )
-    evidence = _hooks(trial).evidence(evidence)
+    evidence = checking_hooks(trial).evidence(evidence)
     results: dict[str, CheckResult] = {}
     try:
         for check in in_running_order(checks):
-            if known := _hooks(trial).known_result(check):
+            if known := checking_hooks(trial).known_result(check):
                 results[check.name] = known
                 continue
             trial.current_location = check.at

@@ -9,7 +9,7 @@ from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.text import format_score, is_identical
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
-from vercel_eval.trial.checking import apply_checks
+from vercel_eval.trial.checking import apply_checks, checking_hooks
 from vercel_eval.trial.context import SEED_LOG, Trial, perform_logged_step
 from vercel_eval.trial.states import read_states
 from vercel_eval.trial.work.tracker import WorkTracker
@@ -72,7 +72,8 @@ async def _seed_turn(trial: Trial, turn: int) -> None:
         return
     states = trial.spec.state.values()
     before = (await read_states(states, trial.step_context(), trial.scope)).values
-    await _perform_seed_steps(trial, turn)
+    async with checking_hooks(trial).seeding(trial, turn):
+        await _perform_seed_steps(trial, turn)
     after = (await read_states(states, trial.step_context(), trial.scope)).values
     changed = [it for it in before if it in after and not is_identical(before[it], after[it])]
     if changed:

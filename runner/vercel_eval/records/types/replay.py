@@ -41,9 +41,8 @@ class Start(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_service: bool = False  # the agent was a service, which runs until the trial's end
     has_persisted_files: bool = False
     live_checks: list[str] = []  # the names of the checks that need a sandbox
-    # By sandbox, a name in `CONTENT_FOLDER`: the `SeededFiles` that deploy and seed left.
-    # None if those files could not be listed.
-    seeded: dict[str, str | None] = {}
+    # By turn, a name in `CONTENT_FOLDER`: the `SeededFiles` that the seed left in each sandbox.
+    seeded: dict[str, str] = {}
 
 
 class FirstGrading(Struct, frozen=True, kw_only=True):

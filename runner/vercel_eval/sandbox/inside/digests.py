@@ -34,13 +34,25 @@ def seeded_files(workspace: str, request: TrackRequest) -> list[FileDigest]:
         if len(found) >= MAX_FILES or total > MAX_BYTES:
             raise ValueError("too much has changed")
         digest = hashlib.sha256()
-        with suppress(OSError), open(path, "rb", buffering=0) as file:
-            while piece := file.read(_PIECE_SIZE):
+        try:
+            for piece in _pieces(path, status.st_size):
                 digest.update(piece)
+        except OSError:
+            digest.update(b"unreadable")
         mode = stat.S_IMODE(status.st_mode)
         name = zones.as_recorded(path, "listed")
         found.append((name, mode, status.st_size, digest.hexdigest()[:_DIGEST_LENGTH]))
     return found
+
+
+def _pieces(path: str, size: int) -> Iterator[bytes]:
+    # Without O_NONBLOCK, a file that has just become a FIFO would block the supervisor.
+    fd = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        for offset in range(0, size, _PIECE_SIZE):
+            yield os.read(fd, min(_PIECE_SIZE, size - offset))
+    finally:
+        os.close(fd)
 
 
 def _changed_files(zones: Zones) -> Iterator[tuple[str, os.stat_result]]:

@@ -24,7 +24,7 @@ def replay_phases(trial: Trial, replay: Replay) -> dict[str, Phase]:
     trial.transcript.usage |= {
         role: it for role, it in replay.result.usage.items() if role != "agent"
     }
-    playback = Playback(trial, replay, replay.known, replay.changed_states)
+    playback = Playback(trial, replay, replay.known)
     trial.run = replace(trial.run, hooks=playback)
 
     async def build_and_prove(trial: Trial) -> None:

@@ -1,7 +1,7 @@
 """Plays an earlier trial's work in place of an agent, and holds the trial to the records."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -30,21 +30,21 @@ from vercel_eval.trial.checking import CheckingHooks, Phase
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.phases import deploy, grade, run, seed, verify
 from vercel_eval.trial.replay.errors import CannotReplay
-from vercel_eval.trial.replay.start import seeded_files, stored_seeded_files
+from vercel_eval.trial.replay.start import Seeding, changed_since, seeded_files, stored_seeding
 from vercel_eval.trial.replay.unknown_files import UnknownFiles, is_known
 from vercel_eval.trial.states import StateValues, read_states
 from vercel_eval.trial.turns import CONVERSATION_CHECK
 from vercel_eval.trial.work_plan import UnrepeatableWork, plan_of_work
 
-_CLOCK_SKEW = 600  # seconds by which the clock of a sandbox may be behind that of the runner
+_CLOCK_SKEW = 600  # seconds by which the clock of a sandbox may differ from that of the runner
 _MAKE_IT_REPEATABLE = "Make the world the same each time, and run the agent again"
 
 
 class Playback(CheckingHooks):
     """The phases and the hooks of one play. A phase raises `CannotReplay` at a difference.
 
-    The `known` results take the place of their checks, and the `changed_states` are the only ones
-    that may read otherwise than they did.
+    The `known` results take the place of their checks. In the proof, every state must read as it
+    did, and a check may read any file, since its result is compared with the run's.
     """
 
     def __init__(
@@ -52,17 +52,18 @@ class Playback(CheckingHooks):
         trial: Trial,
         replay: Replay,
         known: Iterable[CheckResult],
-        changed_states: frozenset[str] = frozenset(),
+        *,
+        is_proof: bool = False,
     ) -> None:
         self._trial = trial
         self._replay = replay
         self.steps: Plan = ()  # the recorded plan, of a trial that has no work
         self._known = {result.name: result for result in known}
-        self._changed_states = changed_states
+        self._changed_states = frozenset() if is_proof else replay.changed_states
         self._store = WorkStore(trial.run.folder.path)
         self._recorded = to_transcript(replay.trajectory)
         self._played = Transcript("plan")  # what this play does, which no check sees
-        self._unknown = UnknownFiles(trial)
+        self._unknown = UnknownFiles(trial, may_be_read=is_proof)
         self._is_cut_short = False  # a check has ended the conversation sooner than in the run
         self._has_played = False
         self._shown_turns: int | None = None  # None once checks see the whole trial
@@ -84,15 +85,25 @@ class Playback(CheckingHooks):
             self._require_same(f"the saved value `{name}`", value, trial.scope.get(name))
         self._require_same("the prompt", instance.prompt, trial.prompt)
         self._require_same_states("seed", trial.readings["seed"])
-        for name, content in self._replay.start.seeded.items():
-            if name in trial.sandboxes and name not in self._replay.changed_sandboxes:
-                now = await seeded_files(trial, name)
-                if content is None or now is None:
-                    raise CannotReplay(
-                        f"the seed leaves too many files in sandbox `{name}` to compare them. "
-                        "Move them into the image, and run the agent again"
-                    )
-                await self._unknown.add_seeded(name, stored_seeded_files(self._store, content), now)
+        if "1" in self._replay.start.seeded:
+            await self._watch_seeded(1, await seeded_files(trial, 1))
+
+    @asynccontextmanager
+    async def seeding(self, trial: Trial, turn: int) -> AsyncIterator[None]:
+        if str(turn) not in self._replay.start.seeded:
+            yield
+            return
+        await self._unknown.require_unread()
+        before = await seeded_files(trial, turn)
+        yield
+        after = await seeded_files(trial, turn)
+        await self._unknown.forgive_reads()  # whatever came of them is among the changed files
+        await self._watch_seeded(turn, changed_since(before, after))
+
+    async def _watch_seeded(self, turn: int, now: Seeding) -> None:
+        then = stored_seeding(self._store, self._replay.start.seeded[str(turn)])
+        for name in sorted(then.keys() & now.keys() - self._replay.changed_sandboxes):
+            await self._unknown.add_seeded(name, then[name], now[name])
 
     async def _run(self, trial: Trial) -> None:
         await run.run(trial)
@@ -170,7 +181,8 @@ class Playback(CheckingHooks):
         await self._unknown.require_unread()  # by the checks of the turn before
         self._unknown.forget([*own, *work.left_out])
         if self._may_look_unchanged(own):
-            await anyio.sleep(1)
+            with assignment.off_the_clock():
+                await anyio.sleep(1)
         try:
             await _play(assignment, steps)
         except Stopped:
@@ -181,8 +193,13 @@ class Playback(CheckingHooks):
         await self._unknown.add_changes(work.left_out, left_out=True, keep=by_services)
         unknown = [it for it in own if not is_known(it)]
         await self._unknown.add_changes(unknown, left_out=False, keep=by_services)
-        began = datetime.fromisoformat(self._recorded.entries[0].time).timestamp() - _CLOCK_SKEW
-        await self._unknown.restore_attributes([*own, *work.left_out], int(began * 10**9))
+        await self._unknown.restore_attributes([*own, *work.left_out], self._agents_time())
+
+    def _agents_time(self) -> range:
+        """The nanoseconds in which a sandbox's clock may have stood while the agent worked."""
+        began = datetime.fromisoformat(self._recorded.entries[0].time).timestamp()
+        ended = began + self._replay.result.seconds
+        return range(int(began - _CLOCK_SKEW) * 10**9, int(ended + _CLOCK_SKEW) * 10**9)
 
     def _may_look_unchanged(self, changes: list[FileChange]) -> bool:
         """Whether a cache that goes by size and whole seconds, as Python's, could miss an edit."""
@@ -262,7 +279,11 @@ class Playback(CheckingHooks):
         await self._unknown.require_unread()
         same = [state for state in states if state.name not in self._changed_states]
         reading = await read_states(same, context, trial.scope)
-        self._require_same_states(phase, reading.values)
+        try:
+            self._require_same_states(phase, reading.values)
+        except CannotReplay:
+            await self._unknown.require_unread()  # which names the likelier cause
+            raise
         await self._unknown.forgive_reads()
         changed = [state for state in states if state.name in self._changed_states]
         more = await read_states(changed, context, trial.scope)

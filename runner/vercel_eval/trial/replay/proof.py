@@ -51,7 +51,7 @@ async def prove(trial: Trial, replay: Replay, steps: Plan) -> None:
     proof = new_auxiliary_trial(trial, spec, f"{trial.result.id}/proof", "proof")
     proof.start_snapshots = dict(trial.image_snapshots)
     known = [result for result in replay.first.results if result.name not in to_prove]
-    playback = proof.run.hooks = Playback(proof, replay, known)
+    playback = proof.run.hooks = Playback(proof, replay, known, is_proof=True)
     playback.steps = steps
     try:
         for name, phase in playback.phases.items():

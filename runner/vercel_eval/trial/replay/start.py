@@ -1,57 +1,95 @@
-"""Records how a trial stood after seed, which a replay must know and the agent's work omits."""
+"""Records how the seed left a trial, which a replay must know and the agent's work omits."""
 
 import json
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from msgspec import structs
 
 from vercel_eval.agents.registry import kind_of
 from vercel_eval.errors import Refusal
 from vercel_eval.records.codec import from_json
+from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.replay import START_FILE, SeededFiles, Start
 from vercel_eval.sandbox.link import OperationFailed
-from vercel_eval.spec.model import Task
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.work.scope import track_requests
 
+Seeding = dict[str, SeededFiles | None]  # by sandbox; None if it had too many files
+
 
 async def record_start(trial: Trial) -> None:
-    spec, folder = trial.spec, trial.run.folder
+    spec = trial.spec
     kind = kind_of(spec.player)
-    seeded: dict[str, str | None] = {}
     # A plan is played again as a whole, so it fits whatever the seed makes.
-    for name in () if kind.is_scripted else _seeded_by_programs(spec):
-        files = await seeded_files(trial, name)
-        data = json.dumps(files, sort_keys=True).encode()
-        seeded[name] = None if files is None else WorkStore(folder.path).add_content(data)
+    seeding = {} if kind.is_scripted else await seeded_files(trial, 1)
     start = Start(
         has_shell=kind.has_shell(spec.agent),
         is_service=kind.is_service,
         has_persisted_files=trial.has_persisted_files,
         live_checks=[check.name for check in spec.all_checks if check.test.needs.live_sandboxes],
-        seeded=seeded,
+        seeded={"1": _stored(trial, seeding)} if seeding else {},
     )
-    folder.write(trial.path(START_FILE), start)
+    trial.run.folder.write(trial.path(START_FILE), start)
 
 
-def _seeded_by_programs(task: Task) -> list[str]:
-    """The sandboxes whose files after seed do not follow from the spec's text alone."""
-    ran_in = {step.sandbox for step in task.seed_before(1) if step.kind == "run"}
-    return [name for name, it in task.sandboxes.items() if name in ran_in or it.services]
+@asynccontextmanager
+async def recording_seed(trial: Trial, turn: int) -> AsyncIterator[None]:
+    """Add to the trial's start what the seed steps in the block leave for a later turn."""
+    if kind_of(trial.spec.player).is_scripted:
+        yield
+        return
+    before = await seeded_files(trial, turn)
+    yield
+    seeding = changed_since(before, await seeded_files(trial, turn))
+    folder, name = trial.run.folder, trial.path(START_FILE)
+    if seeding and (start := StoredRun(folder.path).read(name, Start)):
+        seeded = start.seeded | {str(turn): _stored(trial, seeding)}
+        folder.write(name, structs.replace(start, seeded=seeded))
 
 
-async def seeded_files(trial: Trial, name: str) -> SeededFiles | None:
-    """The files that have changed since the sandbox was made. None if there are too many."""
-    with suppress(OperationFailed):
-        request = track_requests(trial.spec, trial.run.backend.isolation)[trial.spec.agent.sandbox]
-        request.update({"kept": ["."], "lists_the_rest": True})
-        answer = await trial.sandboxes[name].link.ask("digests", **request)
-        redact = trial.run.folder.redactor.text
-        return {redact(path): (mode, size, digest) for path, mode, size, digest in answer["files"]}
-    return None
+async def seeded_files(trial: Trial, turn: int) -> Seeding:
+    """The changed files of each sandbox in which programs take part in the seed of `turn`."""
+    spec = trial.spec
+    steps = spec.seed_before(turn)
+    ran_in = {step.sandbox for step in steps if step.kind == "run"}
+    services_act = turn == 1 or any(step.server for step in steps)
+    return {
+        name: await _digests(trial, name)
+        for name, sandbox in spec.sandboxes.items()
+        if name in ran_in or (sandbox.services and services_act)
+    }
 
 
-def stored_seeded_files(store: WorkStore, content: str) -> SeededFiles:
+async def _digests(trial: Trial, name: str) -> SeededFiles | None:
+    request = track_requests(trial.spec, trial.run.backend.isolation)[trial.spec.agent.sandbox]
+    request.update({"kept": ["."], "lists_the_rest": True})
     try:
-        return from_json(json.loads(store.content(content)), SeededFiles)
+        answer = await trial.sandboxes[name].link.ask("digests", **request)
+    except OperationFailed:
+        return None
+    redactor = trial.run.folder.redactor
+    redact = redactor.text if redactor.has_secrets else str
+    return {redact(path): (mode, size, digest) for path, mode, size, digest in answer["files"]}
+
+
+def changed_since(before: Seeding, after: Seeding) -> Seeding:
+    changed: Seeding = dict.fromkeys(after)
+    for name, files in after.items():
+        earlier = before[name]
+        if files is not None and earlier is not None:
+            changed[name] = {path: it for path, it in files.items() if earlier.get(path) != it}
+    return changed
+
+
+def _stored(trial: Trial, seeding: Seeding) -> str:
+    data = json.dumps(seeding, sort_keys=True).encode()
+    return WorkStore(trial.run.folder.path).add_content(data)
+
+
+def stored_seeding(store: WorkStore, content: str) -> Seeding:
+    try:
+        return from_json(json.loads(store.content(content)), Seeding)
     except ValueError as error:
         raise Refusal(f"{store.content_path(content)} is damaged: {error}") from None

@@ -40,13 +40,21 @@ def is_known(change: FileChange) -> bool:
 class UnknownFiles:
     """Puts placeholders into a trial's sandboxes, and watches them. Raises `CannotReplay`."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, *, may_be_read: bool) -> None:
+        self._may_be_read = may_be_read
         self._trial = trial
         # By sandbox and absolute path, why the file is unknown.
         self._reasons: dict[str, dict[str, str]] = defaultdict(dict)
 
-    async def add_seeded(self, name: str, then: SeededFiles, now: SeededFiles) -> None:
+    async def add_seeded(
+        self, name: str, then: SeededFiles | None, now: SeededFiles | None
+    ) -> None:
         """Watch the files that the seed has made otherwise than in the run."""
+        if then is None or now is None:
+            raise CannotReplay(
+                f"the seed leaves too much in sandbox `{name}` to compare it with the run's. "
+                "Move those files into the image, and run the agent again"
+            )
         # A service may have the files open, and would break if they were replaced.
         keep = bool(self._trial.spec.sandboxes[name].services)
         wanted = {path: it for path, it in then.items() if now.get(path) != it}
@@ -103,15 +111,15 @@ class UnknownFiles:
             for why, files in unknown.items():
                 await self._watch(name, files, why)
 
-    async def restore_attributes(self, changes: list[FileChange], began: int) -> None:
-        """Give the agent's files their owners and times. `began` is when the agent began.
+    async def restore_attributes(self, changes: list[FileChange], period: range) -> None:
+        """Give the agent's files their owners and times. The agent worked during `period`.
 
-        The times since then become the present, in the same order, as the seed's files are new too.
+        The times within it become the present, in the same order, as the seed's files are new too.
         """
         sandbox = self._trial.sandboxes[self._trial.spec.agent.sandbox]
         versions = {change.path: change.after for change in changes if change.after}
         recent = sorted({it.modified or 0 for it in versions.values()})
-        ranks = {when: rank for rank, when in enumerate(recent) if when >= began}
+        ranks = {when: rank for rank, when in enumerate(recent) if when in period}
         files: list[FileAttributes] = []
         for path, it in versions.items():
             rank = ranks.get(it.modified or 0)
@@ -127,7 +135,7 @@ class UnknownFiles:
         link = self._trial.sandboxes[name].link
         for start in range(0, len(files), _FILES_IN_A_REQUEST):
             await link.ask("watch", files=files[start : start + _FILES_IN_A_REQUEST], user=user)
-        for file in files:
+        for file in () if self._may_be_read else files:
             self._reasons[name][file["path"]] = why
 
     async def require_unread(self) -> None:
