@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
     from vercel_eval.sandbox.frames import FileDigest, TrackRequest
 
-MAX_FILES = 200_000  # a listing must fit in one frame
 MAX_BYTES = 2**30  # the supervisor serves nothing else while it reads
 _DIGEST_LENGTH = 16  # hex digits; the seed is the author's, so nothing seeks a collision
 _PIECE_SIZE = 2**16
@@ -31,7 +30,7 @@ def seeded_files(workspace: str, request: TrackRequest) -> list[FileDigest]:
     total = 0
     for path, status in _changed_files(zones):
         total += status.st_size
-        if len(found) >= MAX_FILES or total > MAX_BYTES:
+        if len(found) >= request["max_held"] or total > MAX_BYTES:
             raise ValueError("too much has changed")
         digest = hashlib.sha256()
         try:
@@ -64,7 +63,7 @@ def _changed_files(zones: Zones) -> Iterator[tuple[str, os.stat_result]]:
         with suppress(OSError):
             if not ways and (around == "skipped" or zones.is_untouched(os.lstat(folder))):
                 continue
-            for entry in list(os.scandir(folder)):
+            for entry in os.scandir(folder):
                 is_plain = entry.name not in ways and not may_have_rule(entry.name)
                 zone = around if is_plain else zones.of(entry.path, around)
                 if entry.is_dir(follow_symlinks=False):

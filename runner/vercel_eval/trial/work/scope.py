@@ -44,13 +44,14 @@ def track_requests(spec: TrialSpec, isolation: str) -> dict[str, TrackRequest]:
             isolation=isolation,
             rules=rules,
             user=agent.run_as if name == agent.sandbox else None,
-            max_held=_max_held(spec.sandboxes[name].size.memory),
+            max_held=max_held(spec.sandboxes[name].size.memory),
         )
         for name, paths in kept.items()
     }
 
 
-def _max_held(memory: int | None) -> int:
+def max_held(memory: int | None) -> int:
+    """How many entries a supervisor may hold at once, in a sandbox with that limit on memory."""
     return min(memory // _MEMORY_PER_HELD, _MAX_HELD) if memory else _MAX_HELD
 
 
