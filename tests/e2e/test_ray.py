@@ -238,14 +238,17 @@ def test_work_reaches_the_driver_and_equal_contents_are_stored_once(cli, cluster
 def test_work_is_replayed_on_workers_with_the_old_graders_files(cli, cluster):
     cli.write("check.sh", "grep -x mdae out")
     content = spec(
-        seed=[{"run": "date +%N > random"}],
+        seed=[{"run": "date +%N > ~/random; date +%N > kept"}],
         plan=[{"run": "echo made > out"}],
-        agent={"command": {"run": "echo made | tee /tmp/note > out"}},
+        agent={"command": {"run": "echo made | tee /tmp/note > out; cp kept copy"}},
         checks=[grader("sh $CHECK_FILES/check", files={"check": "check.sh"})],
     )
     ran = cli.run(content, "--ray", ADDRESS, "--trials=2", "--allow-unisolated", **cluster.how)
     assert [trial.get("failed_control") for trial in ran.result["trials"]] == [True, True]
-    for script, status in (("grep -x made out", "pass"), ("cat random", "error")):
+    for script, status in (
+        ("grep -x made out && cmp kept copy", "pass"),
+        ("cat ~/random", "error"),
+    ):
         cli.write("check.sh", script)
         output = cli.folder / status
         flags = ["--ray", ADDRESS, "--output", output, "--allow-unisolated"]

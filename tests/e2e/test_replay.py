@@ -9,7 +9,17 @@ import pytest
 
 from campaigns import attempts
 from command_agents import PLAIN, python
-from harness import ALWAYS, ROOT, eventually, grader, running, sleeper, spec, with_notes
+from harness import (
+    ALWAYS,
+    ROOT,
+    eventually,
+    grader,
+    need_program,
+    running,
+    sleeper,
+    spec,
+    with_notes,
+)
 from players import PLAYERS, in_order, providers_for_presets
 from providers import KEY, Providers
 from targets import on
@@ -159,11 +169,11 @@ TAKEN = {"sandboxes": {"main": {}, "own": {}}, "agent": {"sandbox": "main"}}
         ),
         (
             {
-                "script": "test ! -e late || cp late out",
+                "script": "test ! -e ~/late || cp ~/late out",
                 "agent": {"user": {"say": ["Now."]}},
-                "seed": [{"run": f"{RANDOM} > late", "before_turn": 2}],
+                "seed": [{"run": f"{RANDOM} > ~/late", "before_turn": 2}],
             },
-            {"scoring": {"checks": [grader("cmp late out")]}},
+            {"scoring": {"checks": [grader("cmp ~/late out")]}},
             "the seed does not make that file the same",
         ),
         ({"script": "truncate -s 65M out"}, {}, "the work is incomplete"),
@@ -178,6 +188,15 @@ def test_what_a_replay_cannot_bring_back_is_refused(cli, before, change, reason)
 def test_only_the_new_grader_must_keep_clear_of_unknown_files(cli):
     content = working("echo made | tee out > /tmp/out", checks=[grader("cat /tmp/out; exit 1")])
     regrade(cli, run(cli, content), rescored(content, MADE)).passed()
+
+
+def test_the_seeds_own_commit_is_restored_for_a_grader_beside_the_agent(cli):
+    need_program("git")
+    commit = "git -c user.name=a -c user.email=a@example.com commit -qm"
+    seed = [{"run": f'git init -q; touch a; git add a; {commit} "$({RANDOM})"'}]
+    content = working(f"git log --format=%H > a; echo x > /tmp/x; {commit} b a", seed=seed)
+    check = grader("git fsck && git diff --quiet HEAD && test $(git rev-parse HEAD~) = $(cat a)")
+    regrade(cli, run(cli, content), rescored(content, check)).passed()
 
 
 def test_a_python_cache_of_the_seed_does_not_hide_an_edit(cli):

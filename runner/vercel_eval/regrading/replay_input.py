@@ -57,5 +57,6 @@ def _kept_sources(run: StoredRun) -> KeptSources:
 def _content_names(replay: Replay) -> Iterator[str]:
     yield from content_names(replay.work) if replay.work else ()
     yield from replay.start.seeded.values()
+    yield from replay.start.seeded_contents
     for source in replay.sources.values():
         yield from (file.content for file in source.files if file.content)

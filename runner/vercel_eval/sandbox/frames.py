@@ -173,13 +173,19 @@ class SurvivorsAnswer(TypedDict):
     any: bool
 
 
-FileDigest = tuple[str, int, int, str]  # a path, the mode, the size and a digest of the content
+# A path, the mode, the size or None for a link, and the start of the content's SHA-256.
+FileDigest = tuple[str, int, int | None, str]
 # A path, its owner, and its mtime in nanoseconds or else its place in the order of the mtimes.
 FileAttributes = tuple[str, int | None, int | None, int | None]
 
 
+class DigestsRequest(TrackRequest):
+    with_newest: bool
+
+
 class DigestsAnswer(TypedDict):
     files: list[FileDigest]  # those that have changed since the sandbox was made
+    newest: list[str]  # in Base64, the contents of the last of them in the workspace
 
 
 class UnknownFile(TypedDict):

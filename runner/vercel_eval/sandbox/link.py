@@ -321,7 +321,7 @@ class Link:
     ) -> frames.ListenAnswer: ...
     @overload
     async def ask(
-        self, op: Literal["digests"], **fields: Unpack[frames.TrackRequest]
+        self, op: Literal["digests"], **fields: Unpack[frames.DigestsRequest]
     ) -> frames.DigestsAnswer: ...
     @overload
     async def ask(

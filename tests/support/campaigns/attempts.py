@@ -43,11 +43,12 @@ KINDS = {
     "a secret, unread": Kind("echo $TOKEN > key; echo $N > new", "cat new; wc -c < key"),
     "a secret, read": Kind("echo $TOKEN > key", "grep -c hunter key", False),
     "a secret name": Kind("touch $TOKEN", "ls hunter*", False),
+    "a random seed, restored": Kind("cp random copy", "cmp copy random"),
     "a random seed": Kind("cp /tmp/random copy", "cmp copy /tmp/random", False),
     "tool calls": Kind(f"{_CALL}; echo $N > new", "cat new"),
 }
 _SEED = """echo old > old; mkdir folder; echo old > folder/old; echo old > /tmp/seeded
-head -c 16 /dev/urandom > /tmp/random"""
+head -c 16 /dev/urandom | tee random | gzip > /tmp/random"""
 _FETCH = "python3 -c __import__('socket').create_connection(('127.0.0.1',8123))"
 # The score is a checksum, so that any difference in what the grader sees changes the verdict.
 _CHECKSUM = 'echo "0.$( (eval "$LOOK"; echo $?) 2>&1 | cksum | cut -d" " -f1)"'

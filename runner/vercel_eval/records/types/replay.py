@@ -31,7 +31,8 @@ class KeptSource(Struct, frozen=True, kw_only=True):
 KeptSources = dict[str, KeptSource]
 
 
-SeededFiles = dict[str, tuple[int, int, str]]  # by path: the mode, the size and a digest
+# By path: the mode, the size or None for a link, and the start of the content's SHA-256.
+SeededFiles = dict[str, tuple[int, int | None, str]]
 
 
 class Start(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -43,6 +44,7 @@ class Start(Struct, frozen=True, kw_only=True, omit_defaults=True):
     live_checks: list[str] = []  # the names of the checks that need a sandbox
     # By turn, a name in `CONTENT_FOLDER`: the `SeededFiles` that the seed left in each sandbox.
     seeded: dict[str, str] = {}
+    seeded_contents: list[str] = []  # the names in `CONTENT_FOLDER` of some of those files
 
 
 class FirstGrading(Struct, frozen=True, kw_only=True):

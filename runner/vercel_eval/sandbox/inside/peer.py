@@ -260,8 +260,8 @@ class Peer:
             self._tracker.close()
         self._tracker = None
 
-    def op_digests(self, id: int, request: frames.TrackRequest) -> frames.DigestsAnswer:
-        return {"files": seeded_files(self._workspace, request)}
+    def op_digests(self, id: int, request: frames.DigestsRequest) -> frames.DigestsAnswer:
+        return seeded_files(self._workspace, request)
 
     def op_watch(self, id: int, request: frames.WatchRequest) -> frames.Empty:
         watch_files(request["files"], request.get("user"))

@@ -101,9 +101,10 @@ class Playback(CheckingHooks):
         await self._watch_seeded(turn, changed_since(before, after))
 
     async def _watch_seeded(self, turn: int, now: Seeding) -> None:
-        then = stored_seeding(self._store, self._replay.start.seeded[str(turn)])
+        start = self._replay.start
+        then = stored_seeding(self._store, start.seeded[str(turn)])
         for name in sorted(then.keys() & now.keys() - self._replay.changed_sandboxes):
-            await self._unknown.add_seeded(name, then[name], now[name])
+            await self._unknown.add_seeded(name, then[name], now[name], start.seeded_contents)
 
     async def _run(self, trial: Trial) -> None:
         await run.run(trial)

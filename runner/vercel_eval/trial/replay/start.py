@@ -1,6 +1,7 @@
 """Records how the seed left a trial, which a replay must know and the agent's work omits."""
 
 import json
+from base64 import b64decode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -15,6 +16,7 @@ from vercel_eval.records.types.replay import START_FILE, SeededFiles, Start
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.work.scope import track_requests
+from vercel_eval.trial.work.storing import redacted_content
 
 Seeding = dict[str, SeededFiles | None]  # by sandbox; None if it had too many files
 
@@ -23,13 +25,15 @@ async def record_start(trial: Trial) -> None:
     spec = trial.spec
     kind = kind_of(spec.player)
     # A plan is played again as a whole, so it fits whatever the seed makes.
-    seeding = {} if kind.is_scripted else await seeded_files(trial, 1)
+    contents: list[str] = []
+    seeding = {} if kind.is_scripted else await seeded_files(trial, 1, contents)
     start = Start(
         has_shell=kind.has_shell(spec.agent),
         is_service=kind.is_service,
         has_persisted_files=trial.has_persisted_files,
         live_checks=[check.name for check in spec.all_checks if check.test.needs.live_sandboxes],
         seeded={"1": _stored(trial, seeding)} if seeding else {},
+        seeded_contents=contents,
     )
     trial.run.folder.write(trial.path(START_FILE), start)
 
@@ -42,34 +46,44 @@ async def recording_seed(trial: Trial, turn: int) -> AsyncIterator[None]:
         return
     before = await seeded_files(trial, turn)
     yield
-    seeding = changed_since(before, await seeded_files(trial, turn))
+    contents: list[str] = []
+    seeding = changed_since(before, await seeded_files(trial, turn, contents))
     folder, name = trial.run.folder, trial.path(START_FILE)
     if seeding and (start := StoredRun(folder.path).read(name, Start)):
         seeded = start.seeded | {str(turn): _stored(trial, seeding)}
-        folder.write(name, structs.replace(start, seeded=seeded))
+        contents = sorted({*start.seeded_contents, *contents})
+        folder.write(name, structs.replace(start, seeded=seeded, seeded_contents=contents))
 
 
-async def seeded_files(trial: Trial, turn: int) -> Seeding:
-    """The changed files of each sandbox in which programs take part in the seed of `turn`."""
+async def seeded_files(trial: Trial, turn: int, contents: list[str] | None = None) -> Seeding:
+    """The changed files of each sandbox in which programs take part in the seed of `turn`.
+
+    If `contents` is given, the newest files are stored, and their names are added to it.
+    """
     spec = trial.spec
     steps = spec.seed_before(turn)
     ran_in = {step.sandbox for step in steps if step.kind == "run"}
     services_act = turn == 1 or any(step.server for step in steps)
     return {
-        name: await _digests(trial, name)
+        name: await _digests(trial, name, None if sandbox.services else contents)
         for name, sandbox in spec.sandboxes.items()
         if name in ran_in or (sandbox.services and services_act)
     }
 
 
-async def _digests(trial: Trial, name: str) -> SeededFiles | None:
+async def _digests(trial: Trial, name: str, contents: list[str] | None) -> SeededFiles | None:
     request = track_requests(trial.spec, trial.run.backend.isolation)[trial.spec.agent.sandbox]
     request.update({"kept": ["."], "lists_the_rest": True})
     try:
-        answer = await trial.sandboxes[name].link.ask("digests", **request)
+        answer = await trial.sandboxes[name].link.ask(
+            "digests", **request, with_newest=contents is not None
+        )
     except OperationFailed:
         return None
     redactor = trial.run.folder.redactor
+    for data in map(b64decode, answer["newest"]):
+        if contents is not None and redacted_content(redactor, data) == data:
+            contents.append(WorkStore(trial.run.folder.path).add_content(data))
     redact = redactor.text if redactor.has_secrets else str
     return {redact(path): (mode, size, digest) for path, mode, size, digest in answer["files"]}
 

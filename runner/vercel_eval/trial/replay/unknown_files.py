@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from posixpath import join, normpath
 
+from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.replay import SeededFiles
 from vercel_eval.records.types.work import FileChange
 from vercel_eval.sandbox.frames import FileAttributes, UnknownFile
@@ -47,9 +48,9 @@ class UnknownFiles:
         self._reasons: dict[str, dict[str, str]] = defaultdict(dict)
 
     async def add_seeded(
-        self, name: str, then: SeededFiles | None, now: SeededFiles | None
+        self, name: str, then: SeededFiles | None, now: SeededFiles | None, kept: list[str]
     ) -> None:
-        """Watch the files that the seed has made otherwise than in the run."""
+        """Restore from `kept`, or else watch, the files that the seed has now made otherwise."""
         if then is None or now is None:
             raise CannotReplay(
                 f"the seed leaves too much in sandbox `{name}` to compare it with the run's. "
@@ -65,6 +66,16 @@ class UnknownFiles:
                 wanted |= extra
             elif extra:
                 await sandbox.remove(extra)
+            store = WorkStore(self._trial.run.folder.path)
+            restored = [
+                File(path, store.content_path(content), mode=mode, replaces=True)
+                for path, (mode, size, digest) in wanted.items()
+                for content in kept
+                if content.startswith(digest) and size is not None and not keep
+            ]
+            await sandbox.write(restored)
+            for file in restored:
+                wanted.pop(file.path, None)
             files = [
                 UnknownFile(path=_absolute(sandbox, path), mode=mode, size=size, keep=keep)
                 for path, (mode, size, _) in wanted.items()

@@ -90,7 +90,7 @@ def _as_records(
         if sent is None:
             return None
         link = sent.get("link") and redactor.text(sent["link"])
-        content = data and _redacted(redactor, data)
+        content = data and redacted_content(redactor, data)
         if content is not None:
             contents.append(content)
         return FileVersion(
@@ -116,7 +116,7 @@ def _as_records(
     return records, contents
 
 
-def _redacted(redactor: Redactor, data: bytes) -> bytes | None:
+def redacted_content(redactor: Redactor, data: bytes) -> bytes | None:
     """`data` with masks, or None if it holds a secret in compressed form, as Git's objects do."""
     if not redactor.has_secrets:
         return data
