@@ -210,3 +210,19 @@ def test_files_that_git_does_not_track_are_named(cli):
         "new.py is not copied: not tracked"
         in cli("import", "harbor", "tasks", "--output=again").passed().stdout
     )
+
+
+@pytest.mark.slow("engine")
+def test_a_verifier_beside_the_agent_is_mended_by_a_regrade(cli):
+    in_docker(None)
+    place(cli, "greeting")
+    verifier = cli.work / "tasks/greeting/tests/test.sh"
+    right = verifier.read_text()
+    verifier.write_text(right.replace("Hello", "Helo"))
+    cli("import", "harbor", "tasks", "--output=specs").passed()
+    script = "printf 'Hello, {%s}!' '{ name }' | tee /tmp/draft ~/.history > greeting.txt"
+    agents = cli.write("agents.yaml", {"agents": {"mine": {"command": {"run": script}}}})
+    ran = cli.run(cli.work / "specs", "--backend=docker", "--keep=never", "--agents", agents)
+    assert ran.trial["failed_control"], ran.text
+    verifier.write_text(right)
+    cli("regrade", ran.dir).passed()
