@@ -280,10 +280,11 @@ def test_checks_of_a_turn_see_that_turn_and_may_end_it_but_not_prolong_it(cli):
         return grader(script, f"turn {turn}") | {"after_turn": turn, **options}
 
     content = working("echo x >> out; wc -l < out", {"user": {"say": ["More.", "More."]}})
-    ran = run(cli, content).passed()
+    last = {"name": "last", "response": {"equals": "3"}}
+    ran = run(cli, rescored(content, last)).passed()
     regrade(cli, ran, rescored(content, lines(1, 1), lines(2, 2), lines(3, 3))).passed()
     stopping = rescored(
-        content, lines(9, 1, stop_below=1), lines(2, 2), grader("test $(cat out) = x")
+        content, lines(9, 1, stop_below=1), lines(2, 2), grader("test $(cat out) = x"), last
     )
     fresh = run(cli, stopping)
     again = regrade(cli, ran, stopping)

@@ -28,8 +28,9 @@ KINDS = {
     "times": Kind(
         "touch -d @$N dated; touch z; sleep 0.02; touch y", "stat -c %Y dated; ls -t y z"
     ),
+    "touched": Kind("touch y; sleep 0.02; touch old", "ls -t old y"),
     "a server": Kind(_SERVE, "$FETCH", False),
-    "outside, listed": Kind("seq $N > /tmp/out; mkdir -p ~/made", "wc -c < /tmp/out; ls ~"),
+    "outside, listed": Kind("seq $N > /tmp/out; mkdir -p ~/made", "stat -c %s /tmp/out; ls ~"),
     "outside, unread": Kind("echo $N | tee /tmp/out ~/.rc > new", "cat new"),
     "outside, read": Kind("echo $N > /tmp/out", "cat /tmp/out", False),
     "outside, run": Kind("echo echo $N > ~/tool; chmod +x ~/tool", "~/tool", False),
@@ -40,7 +41,7 @@ KINDS = {
     "caches": Kind("echo n=$N > m.py; python3 -c 'import m'", "python3 -c 'import m; print(m.n)'"),
     "a pipe": Kind("test -p pipe || mkfifo pipe", "test -p pipe", False),
     "a hard link": Kind("ln -f old twin", "test old -ef twin", False),
-    "a secret, unread": Kind("echo $TOKEN > key; echo $N > new", "cat new; wc -c < key"),
+    "a secret, unread": Kind("echo $TOKEN > key; echo $N > new", "cat new; stat -c %s key"),
     "a secret, read": Kind("echo $TOKEN > key", "grep -c hunter key", False),
     "a secret name": Kind("touch $TOKEN", "ls hunter*", False),
     "a random seed, restored": Kind("cp random copy", "cmp copy random"),

@@ -163,11 +163,11 @@ class Playback(CheckingHooks):
             entries[min(answered, last - 1)].append(replace(entry, is_response=False))
             answered += entry.is_response
         for turn in range(1, last + 1):
-            changes, left_out = (
+            changes, left_out, touched = (
                 [it for it in each if min(it.turn, last) == turn]
-                for each in (work.changes, work.left_out)
+                for each in (work.changes, work.left_out, work.touched)
             )
-            own = Work(changes=changes, left_out=left_out)
+            own = Work(changes=changes, left_out=left_out, touched=touched)
             await self._play_turn(assignment, own, Transcript("plan", entries[turn - 1]))
             if turn <= len(answers) and await assignment.respond(answers[turn - 1]) is None:
                 return
@@ -194,7 +194,10 @@ class Playback(CheckingHooks):
         await self._unknown.add_changes(work.left_out, left_out=True, keep=by_services)
         unknown = [it for it in own if not is_known(it)]
         await self._unknown.add_changes(unknown, left_out=False, keep=by_services)
-        await self._unknown.restore_attributes([*own, *work.left_out], self._agents_time())
+        touched = [it for it in work.touched if it.sandbox == assignment.spec.sandbox]
+        await self._unknown.restore_attributes(
+            [*own, *touched, *work.left_out], self._agents_time()
+        )
 
     def _agents_time(self) -> range:
         """The nanoseconds in which a sandbox's clock may have stood while the agent worked."""
@@ -268,7 +271,15 @@ class Playback(CheckingHooks):
         return replace(evidence, work=KeptWork(work, self._store.content)) if work else evidence
 
     def known_result(self, check: Check) -> CheckResult | None:
-        return self._known.get(check.name)
+        known = self._known.get(check.name)
+        if not (known and self._is_cut_short) or known.skipped:
+            return known
+        if check.test.needs.model:
+            raise CannotReplay(
+                f"the conversation now ends sooner, so check `{check.name}` would judge another "
+                "one. Run the agent again"
+            )
+        return None
 
     async def read_states(
         self, trial: Trial, phase: str, states: Iterable[State], sandboxes: Mapping[str, Sandbox]

@@ -15,7 +15,7 @@ from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.replay import START_FILE, SeededFiles, Start
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.trial.context import Trial
-from vercel_eval.trial.work.scope import track_requests
+from vercel_eval.trial.work.scope import max_held, track_requests
 from vercel_eval.trial.work.storing import redacted_content
 
 Seeding = dict[str, SeededFiles | None]  # by sandbox; None if it had too many files
@@ -73,7 +73,8 @@ async def seeded_files(trial: Trial, turn: int, contents: list[str] | None = Non
 
 async def _digests(trial: Trial, name: str, contents: list[str] | None) -> SeededFiles | None:
     request = track_requests(trial.spec, trial.run.backend.isolation)[trial.spec.agent.sandbox]
-    request.update({"kept": ["."], "lists_the_rest": True})
+    held = max_held(trial.spec.sandboxes[name].size.memory)
+    request.update({"kept": ["."], "lists_the_rest": True, "max_held": held})
     try:
         answer = await trial.sandboxes[name].link.ask(
             "digests", **request, with_newest=contents is not None
