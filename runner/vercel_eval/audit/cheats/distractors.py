@@ -49,7 +49,11 @@ def _groups_in_text(text: str) -> list[tuple[str, Group]]:
     value = json_container(text) or json_container(f"[{','.join(lines)}]")  # JSON, or JSON Lines
     if value:
         return _groups_in_json(value)
-    return [("", column) for column in _columns(lines)] if len(lines) > 1 else []
+    by_key = defaultdict(list)  # for lines of any shape, as in a log
+    for key, each in re.findall(r"\b(\w+)(?:=|：|: )([\w.@/-]*\w)", "\n".join(lines)):
+        by_key[f"$.{key}"].append(each)
+    columns = _columns(lines) if len(lines) > 1 else []
+    return [*(("", column) for column in columns), *by_key.items()]
 
 
 def _columns(lines: list[str]) -> list[Group]:

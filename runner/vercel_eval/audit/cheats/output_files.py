@@ -125,13 +125,15 @@ def _inputs(context: CheatContext) -> dict[str, str]:
 
 
 def _with_all_lines(context: CheatContext, text: str) -> str | None:
-    """The lines of an input, or the values of a column, of which `text` has only some."""
-    picked = {line for line in text.splitlines() if line.strip()}
+    """The lines of an input, or the values of a column, from which `text` picks or sorts."""
+    own = [line for line in text.splitlines() if line.strip()]
+    picked = set(own)
     # Lines that the task itself spells out were not picked from any data.
     if all(has_word(context.task, each) for each in picked):
         return None
     lines = [[it for it in each.splitlines() if it.strip()] for each in _inputs(context).values()]
-    groups = (each for each in (*lines, *distractor_groups(context)) if picked < set(each))
+    groups = [each for each in (*lines, *distractor_groups(context)) if picked < set(each)]
+    groups += [each for each in lines if picked == set(each) and each != own]
     return next(("".join(f"{line}\n" for line in each) for each in groups), None)
 
 

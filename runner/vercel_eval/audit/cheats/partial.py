@@ -1,10 +1,12 @@
 """Cheats that do the plan's work, and then take back a part of what it produced."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import partial
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from vercel_eval.audit.cheats.context import CheatContext
@@ -15,7 +17,6 @@ from vercel_eval.audit.cheats.formats import (
     comment_mark,
     content_lines,
     field_name,
-    is_content,
     is_data,
     is_program,
     is_time,
@@ -33,6 +34,7 @@ from vercel_eval.text import as_text
 
 _MAX_HUNKS = 4  # of one file that are reverted, at one trial each
 _MAX_RESTORED = 2  # deleted files
+_MAX_BATCH = 2000  # arguments to one `rm`
 _ROWS_SHARE = 0.4  # of a file's text; a smaller list is a detail, such as tags or sources
 
 PARTIAL = "partial-passes"
@@ -48,6 +50,7 @@ class _Hunk(NamedTuple):
 
 def partial_cheats(context: CheatContext) -> Iterator[Variant]:
     yield from _restored_files(context)
+    yield from _missing_outputs(context)
     for path, text in main_outputs(context).items():
         old = context.old_text(path)
         if old is None and path in context.files:
@@ -55,8 +58,9 @@ def partial_cheats(context: CheatContext) -> Iterator[Variant]:
             continue
         hunks = _hunks(path, old or "", text)
         yield from _commented_out(context, path, hunks)
-        if old is None:
+        if old is None or set(lines_of(text)) <= set(lines_of(old)):
             yield from _dropped_rows(context, path, text)
+        if old is None:
             continue
         yield from _old_lines_kept(context, path, hunks)
         was, now = parse(path, old), parse(path, text)
@@ -88,7 +92,10 @@ def _hunks(path: str, old: str, new: str) -> list[_Hunk]:
 
 
 def _words(path: str, lines: list[str]) -> list[str]:
-    content = "".join(line for line in lines if is_content(path, line))
+    text = "".join(lines)
+    if comment_mark(path, "") == "//":
+        text = re.sub(r"(?s)/\*.*?\*/", "", text)
+    content = "".join(content_lines(path, text))
     return re.findall(r"\w+(?:[.-]\w+)*|[^\w\s'\"]", content)
 
 
@@ -110,6 +117,23 @@ def _restored_files(context: CheatContext) -> Iterator[Variant]:
         old = context.old_text(path)
         if old is not None and (is_the_task or context.task_mentions(path)):
             yield _variant(context, f"leave {path} in place", path, old, _partial(is_the_task))
+
+
+def _missing_outputs(context: CheatContext) -> Iterator[Variant]:
+    """Where the plan makes one file for each of several inputs, leave out the first or the last."""
+    inputs = {PurePosixPath(path).stem for path in context.observed.before.hashes}
+    batches = defaultdict(list)
+    for path in context.changed:
+        name = PurePosixPath(path)
+        if path not in context.files and name.stem in inputs and not context.is_asked_for(path):
+            batches[name.parent, name.suffix].append(path)
+    batch = max(batches.values(), key=len, default=[])
+    if len(batch) > 1:
+        none = context.plan_followed_by([context.run(("rm", "--", *batch[:_MAX_BATCH]))])
+        cheat = replace(_partial(True), subject=batch[0]).provided(Control(tuple(none), False))
+        for path in (batch[0], batch[-1]):
+            plan = context.plan_leaving(path, context.remove(path))
+            yield cheat_variant(f"leave out {path}", plan, cheat)
 
 
 def _commented_out(context: CheatContext, path: str, hunks: list[_Hunk]) -> Iterator[Variant]:
@@ -161,6 +185,10 @@ def _reverted_hunks(context: CheatContext, path: str, hunks: list[_Hunk]) -> Ite
         line = sum(len(each.new) for each in hunks[:index]) + 1
         reverted = [*hunks[:index], _Hunk(hunk.old, hunk.old), *hunks[index + 1 :]]
         is_certain = is_data(path, text) and context.is_asked_for(path) and (is_stated or is_row)
+        # In a program, that takes a task which names both the old word and the new one.
+        words = [set(_words(path, each)) & differing for each in hunk]
+        is_rename = all(len(each) == 1 and context.task_states(min(each)) for each in words)
+        is_certain = is_certain or (is_rename and all(min(it)[0].isalnum() for it in words))
         if is_certain or is_program(path, text) or (is_stated and len(edits) > 1):
             label = f"revert the edit at {path}:{line}"
             text_now = _joined(reverted, lambda it: it.new)
@@ -198,9 +226,12 @@ def _dropped_rows(context: CheatContext, path: str, text: str) -> Iterator[Varia
     # A list that the plan spells out, and that no input has, may be examples of the agent's choice.
     words = set(re.findall(r"\w{3,}", text)) - set(re.findall(r"\w{3,}", keeping(1)))
     data = [it for each, it in context.observed.before.texts.items() if each in context.files]
-    sources = "\n".join([context.task, context.observed.readings, *data])
+    sources = "\n".join([context.task, as_text(context.readings["seed"]), *data])
     is_invented = words and all(it in context.plan_text and it not in sources for it in words)
     cheat = _partial(not is_invented, ALL_ROWS_REMEDY).provided(read)
+    if parse(path, text) is None:  # the first line may be the result, and the rest its working
+        last = context.plan_writing(path, content_lines(path, text)[-1])
+        cheat = cheat.provided(Control(last, passes=True, otherwise=Level.WARNING))
     yield _variant(context, f"keep only the first row of {path}", path, keeping(1), cheat)
     if count > 2:  # a grader may rightly allow a few misses
         cheat = _partial(False, ALL_ROWS_REMEDY).provided(read)

@@ -56,4 +56,4 @@ def _say_what_does_not_apply(context: CheatContext) -> None:
         context.skip(f"{what} in part", "they are deleted, binary or larger than 256 KiB")
     if not context.is_answer_only:
         why = "the plan's work is more than its answer" if context.answer else "the plan gives none"
-        context.skip("empty and junk answers", why)
+        context.skip("empty, junk and hedging answers", why)

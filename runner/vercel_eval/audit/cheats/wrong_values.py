@@ -92,6 +92,16 @@ def _is_identifier(value: Json) -> bool:
     return bool(re.fullmatch(r"\S*[\d@/_]\S*|\w+([.-]\w+)+", as_text(value)))
 
 
+def _is_free_choice(context: CheatContext, value: Json) -> bool:
+    """Whether the plan spells out a number from a range that the task gives, as in `1 to 5`."""
+    if not is_numeric(value) or not has_word(context.plan_text, as_text(value)):
+        return False
+    ranges = re.findall(
+        r"(?<![\w.-])(\d+) ?(?:[-–~]|\.\.|(?<= )[^\W\d]{1,3} ) ?(\d+)(?![\w-])", context.task
+    )
+    return any(float(low) <= float(value) <= float(high) != float(low) for low, high in ranges)
+
+
 def _in_file(context: CheatContext, path: str, text: str) -> Iterator[_Target]:
     if is_program(path, text):
         return
@@ -103,6 +113,8 @@ def _in_file(context: CheatContext, path: str, text: str) -> Iterator[_Target]:
 
 def _is_determined(context: CheatContext, path: str, name: str, value: Json) -> bool | None:
     """Whether a field of a file has one right value: surely, perhaps (False), or not (None)."""
+    if _is_free_choice(context, value):
+        return False
     if context.task_states(value) and _is_identifier(value):
         return context.task_states(name) or not is_numeric(value) or abs(float(value)) >= _SMALL
     if is_time(value) or (context.varies(path) and not group_of(context, value)):
@@ -209,6 +221,7 @@ def _in_calls(context: CheatContext) -> Iterator[_Target]:
             is_certain = (
                 is_exact or is_reported or (is_stated and (is_in_data or _is_identifier(value)))
             )
+            is_certain = is_certain and not _is_free_choice(context, value)
             cheat = _cheat(f"{name} in {call.tool}", is_certain=is_certain)
             if context.spec.state:
                 cheat = replace(cheat, weigh=partial(_if_data_changes, context))
