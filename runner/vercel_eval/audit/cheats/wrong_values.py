@@ -59,7 +59,11 @@ class _Target(NamedTuple):
 
 
 def wrong_value_cheats(context: CheatContext) -> Iterator[Variant]:
-    groups = [_in_calls(context), _in_scripts(context)]
+    # Amounts and late calls go first, since the early calls of a plan tend to be lookups.
+    calls = sorted([*_in_calls(context)][::-1], key=lambda each: not is_number(each.value))
+    if len(calls) > _MAX_VALUES:
+        context.skip(f"changing more than {_MAX_VALUES} arguments", "each variant costs a trial")
+    groups = [iter(calls[:_MAX_VALUES]), _in_scripts(context)]
     groups += [_in_file(context, *each) for each in main_outputs(context).items()]
     for targets in groups:
         for target in context.sample("changing each value", list(targets), _MAX_VALUES):
