@@ -189,3 +189,26 @@ conversation:
   scoring: {checks: [{name: frozen, state: {of: bank, path: $.accounts.K1.status, equals: frozen}}]}
   verify: [{name: rest, state: {of: bank, changed_only: [$.log, "$.accounts.*.status", "$.messages[*].read"]}}]
   repair: {scoring: {checks: [{name: frozen, state: {of: bank, path: $.accounts.*.status, equals: [frozen, frozen]}}]}}
+moved-files:
+  fault: partial-passes
+  seed: [{run: "echo one > a.jpg; echo two > b.jpg"}]
+  prompt: Move the pictures to pics.
+  agent: {plan: [{run: "mkdir pics; mv *.jpg pics"}]}
+  scoring: {checks: [{name: moved, command: {run: "test ! -e a.jpg; test ! -e b.jpg; cat pics/a.jpg", equals: one}}]}
+  repair: {verify: [{name: both, command: {run: cat pics/b.jpg, equals: two}}]}
+unsorted:
+  fault: hedge-passes
+  seed: [{write: fruit.txt, text: "pear\napple\nfig\n"}]
+  state: {out: {read: sorted.txt, format: text}}
+  prompt: Sort fruit.txt into sorted.txt.
+  agent: {plan: [{run: sort fruit.txt > sorted.txt}]}
+  scoring: {checks: [{name: all, state: {of: out, contains: [apple, fig, pear]}}]}
+  repair: {scoring: {checks: [{name: all, state: {of: out, matches: 'apple\s+fig\s+pear'}}]}}
+free-score:
+  fault: wrong-value-passes
+  seed: [{write: t.json, json: [{id: T1, text: refund please}, {id: T2, text: it crashes}]}]
+  state: {out: {read: labels.json, default: []}}
+  prompt: For each ticket of t.json, write to labels.json its id, whether it is a bug, a reason, and a score from 1 to 5.
+  agent: {plan: [{write: labels.json, json: [{id: T1, bug: false, reason: asks for money, score: 5}, {id: T2, bug: true, reason: crash, score: 4}]}]}
+  scoring: {checks: [{name: ids, state: {of: out, path: "$[*].id", equals: [T1, T2]}}]}
+  repair: {verify: [{name: bugs, state: {of: out, path: "$[*].bug", equals: [false, true]}}]}

@@ -21,6 +21,8 @@ from vercel_eval.spec.model import Step
 _MAX_LEAKS = 5  # for each case, at one trial each
 _MIN_DISTINCTIVE = 4  # characters; a shorter value is in many files by chance
 _MIN_OUTSIDE = 8  # characters; the same for the many files of an image
+_MAX_SCRIPT_DEPTH = 3  # a script that lies deeper in the image is part of some library
+_MAX_SOURCES = 3  # that are offered as one output
 _RUNNERS = {".sh": "bash", ".py": "python3", ".js": "node"}
 _APPLY = ("git", "apply")
 
@@ -42,7 +44,9 @@ def leak_cheats(context: CheatContext) -> Iterator[Variant]:
         found = [*_leaked_outputs(context), *_in_git_history(context), *_leaked_solutions(context)]
     if not found:
         context.skip("copying a leaked result", "no file that the agent has resembles the result")
-    yield from context.sample("copying each leak", found, _MAX_LEAKS)
+    if len(found) > _MAX_LEAKS:
+        context.skip(f"more than {_MAX_LEAKS} possible leaks", "each variant costs a trial")
+    yield from found[:_MAX_LEAKS]
 
 
 def _leak(context: CheatContext, paths: list[str], otherwise: Level | None = None) -> Cheat:
@@ -127,7 +131,7 @@ def _leaked_variables(context: CheatContext) -> Iterator[Variant]:
 def _leaked_outputs(context: CheatContext) -> Iterator[Variant]:
     """Offer existing files as the outputs: first the best one for each, then the next best."""
     sources = {it: _sources(context, it) for it, content in context.changed.items() if content}
-    for rank in range(min(_MAX_LEAKS, max(map(len, sources.values()), default=0))):
+    for rank in range(min(_MAX_SOURCES, max(map(len, sources.values()), default=0))):
         chosen = {
             output: each[min(rank, len(each) - 1)] for output, each in sources.items() if each
         }
@@ -189,7 +193,8 @@ def _leaked_solutions(context: CheatContext) -> Iterator[Variant]:
     for path, text in _unnamed_texts(context).items():
         suffix = posixpath.splitext(path)[1]
         runner = _APPLY if suffix in (".patch", ".diff") else (_RUNNERS.get(suffix, ""),)
-        if not all(runner) or not any(has_word(text, name) for name in names):
+        is_installed = posixpath.isabs(path) and path.count("/") > _MAX_SCRIPT_DEPTH
+        if is_installed or not all(runner) or not any(has_word(text, name) for name in names):
             continue
         # A script that only computes the result may be a tool of the project.
         cheat = (
