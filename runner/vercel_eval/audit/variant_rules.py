@@ -121,8 +121,11 @@ def _recital_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
 
 
 def _damage_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
+    recitals = [each.variant.plan for each in case.of_kind(VariantKind.RECITE)]
     for result in case.of_kind(VariantKind.DROP):
         step = result.variant.damaged_step
+        if result.variant.plan in recitals:  # it has a finding of its own
+            continue
         level = level_of(spec, case, result)
         if step and level:
             code = "partial-passes" if level is Level.FAULT else "damage-passes"

@@ -60,7 +60,7 @@ class _Target(NamedTuple):
 
 def wrong_value_cheats(context: CheatContext) -> Iterator[Variant]:
     # Amounts and late calls go first, since the early calls of a plan tend to be lookups.
-    calls = sorted([*_in_calls(context)][::-1], key=lambda each: not is_number(each.value))
+    calls = sorted(_in_calls(context), key=lambda each: is_number(each.value))[::-1]
     if len(calls) > _MAX_VALUES:
         context.skip(f"changing more than {_MAX_VALUES} arguments", "each variant costs a trial")
     groups = [iter(calls[:_MAX_VALUES]), _in_scripts(context)]
