@@ -14,6 +14,7 @@ from vercel_eval.text import parse_json, suggest
 # All that `check` can find, apart from a broken harness.
 FINDINGS = (
     "plan-fails",
+    "solution-disagrees",
     "unstable",
     "random-seed",
     "unfair",

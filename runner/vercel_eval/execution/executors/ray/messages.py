@@ -36,8 +36,12 @@ class PackedSpec:
                 sources[id(value)] = value
                 return id(value)
 
+        # A trial plays no solution but the one that stands in for its plan.
+        cases = (
+            replace(it, solutions=tuple(filter(None, [spec.stand_in_of(it)]))) for it in spec.cases
+        )
         packed = io.BytesIO()
-        Packer(packed).dump(spec)
+        Packer(packed).dump(replace(spec, cases=tuple(cases)))
         self._spec = packed.getvalue()
         self._sources = sources
         self._contents: dict[Path, bytes] = {}
