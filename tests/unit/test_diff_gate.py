@@ -81,6 +81,7 @@ def diff_of(folder, old, new):
         ("{say: [More.]}", "{say: [More., Again.]}"),
         ("agent:\n", "agent:\n  keep_processes: true\n"),
         ("{{ hint }}", "{{ city }}"),
+        ("run: mine,", 'run: mine, env: {HINT: "{{ city }}"},'),
         ("  checks:\n", f"  checks:\n{HELPER}"),
         ("  checks:\n", f"  checks:\n{HELPER.replace('helper,', 'helper, weight: 0,')}"),
         (LAST_CHECK, LAST_CHECK + HELPER.replace("helper,", "helper, after_turn: 1,")),
@@ -221,3 +222,17 @@ def test_a_new_solution_that_stands_in_for_the_plan_of_same_as_is_unproven(tmp_p
     first = diff_of(tmp_path, old, old.replace("solutions:\n", f"solutions:\n{new}"))
     assert first.fails("weakened") and not first.comparable
     assert not diff_of(tmp_path, old, old + new).fails("weakened")
+
+
+def test_telling_the_agent_a_var_of_a_state_is_unproven(tmp_path):
+    old = BASE.replace("read: s}", 'run: [grep, "{{ who }}", s]}')
+    assert diff_of(tmp_path, old, old.replace("{{ hint }}", "{{ who }}")).fails("weakened")
+
+
+def test_renaming_solutions_that_share_a_plan_weakens_nothing(tmp_path):
+    old = BASE + (
+        "solutions:\n"
+        "  - {name: first one, expect: {city: fail}, plan: []}\n"
+        "  - {name: second one, expect: {size: fail}, plan: []}\n"
+    )
+    assert not diff_of(tmp_path, old, old.replace(" one,", " try,")).fails("weakened")

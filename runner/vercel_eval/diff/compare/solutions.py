@@ -44,10 +44,9 @@ def _case_changes(old: Spec, new: Spec) -> Iterator[Change]:
     """`old` and `new` are narrowed to the same single case."""
     before, after = ({it.name: it for it in spec.cases[0].solutions} for spec in (old, new))
     added = {name: each for name, each in after.items() if name not in before}
-    added_by_plan = {fingerprint(each.plan): name for name, each in added.items()}
     check_names = new_check_names(old, new)
     for name, was in before.items():
-        now = after.get(name) or added.pop(added_by_plan.get(fingerprint(was.plan), ""), None)
+        now = after.get(name) or _take_renamed(was, added)
         if now is None:
             yield _change(was, Description("removed"), _DEMANDS_LESS)
             continue
@@ -56,6 +55,13 @@ def _case_changes(old: Spec, new: Spec) -> Iterator[Change]:
             yield _change(now, Description(NOT_SHOWN) if is_withheld else description, assessment)
     for now in added.values():
         yield _change(now, Description("added"), assess_exposure((), now.plan) or _DEMANDS_MORE)
+
+
+def _take_renamed(old: Solution, added: dict[str, Solution]) -> Solution | None:
+    """Remove from `added`, and return, a solution with the plan of `old`."""
+    same = [it for it in added.values() if fingerprint(it.plan) == fingerprint(old.plan)]
+    renamed = min(same, key=lambda it: it.expect != old.expect, default=None)
+    return renamed and added.pop(renamed.name)
 
 
 def _edits(old: Solution, new: Solution, check_names: Mapping[str, str]) -> Iterator[_Edit]:

@@ -17,7 +17,7 @@ from vercel_eval.spec.templates.names import names_used
 
 OTHER_WORLD = unproven("the same work may get another verdict")
 _OTHER_PATCH = unproven("a judge may see other files of the work")
-_SHOWS_A_VAR = unproven("the agent is now told a var that a check uses")
+_SHOWS_A_VAR = unproven("the agent is now told a var that a check or a state uses")
 
 _WORDING = ("prompt", "agent.system", "agent.user.say", "agent.user.prompt")
 _PLAYERS = (
@@ -27,12 +27,11 @@ _PLAYERS = (
     "agent.custom",
     "agent.install",
     "agent.model",
-    "agent.plan",
     "agent.timeout",
     "agent.user.model",
 )
 # A phase that misses its deadline is an error. A secret counts where it is used.
-_EXEMPT = {*_WORDING, *_PLAYERS, "name", "secrets", "timeouts"}
+_EXEMPT = {*_WORDING, *_PLAYERS, "agent.plan", "name", "secrets", "timeouts"}
 _SELECT_THE_WORK = ("work", "artifacts")
 _ANY_VAR = "*"  # stands for the vars of a check that does not say which it reads
 
@@ -44,9 +43,10 @@ def assess_setting(
     where = difference.where
     if where[0] in _SELECT_THE_WORK:
         return _OTHER_PATCH if any(each.test.needs.work for each in spec.all_checks) else None
-    if _is_within(where, _WORDING):
+    if _is_within(where, (*_WORDING, *_PLAYERS)):
         shown = names_used(difference.new) - names_used(difference.old)
-        return _SHOWS_A_VAR if shown & names_used(spec.all_checks) else None
+        if shown & names_used([spec.all_checks, spec.state]):
+            return _SHOWS_A_VAR
     if where[-2:] == ("command", "tools"):  # how a program's calls appear to `calls` checks
         return OTHER_WORLD
     if not affects_results or _is_within(where, _EXEMPT) or _only_reads_a_new_file(difference):
