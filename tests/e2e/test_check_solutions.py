@@ -150,6 +150,36 @@ def test_base_shows_flips_in_both_directions(repository):
     }
 
 
+@pytest.mark.parametrize(
+    "edited",
+    [
+        task(LAX, [solution("off by one", {"correct": "pass"}, "43")]),
+        task(LAX, [solution("off by one", {"correct": "fail"}, "99")]),
+        spec(plan=writes("42"), checks=[grader(LAX, "renamed")]),
+    ],
+    ids=["expect is flipped", "the plan is swapped", "the check is renamed"],
+)
+def test_base_sees_a_weakening_whose_solution_was_edited_too(repository, edited):
+    commit(repository, task(solutions=[solution("off by one", {"correct": "fail"}, "43")]))
+    ran, report = check(repository, edited, "--base=main")
+    (flip,) = [it for it in report["flips"] if it["kind"] == "solution"]
+    assert (flip["expected"], flip["before"], flip["now"]) == ("fail", "fail", "pass")
+    assert ran.code == 1 and "mends" not in ran.stderr
+
+
+def test_base_says_when_nothing_could_be_compared(repository):
+    commit(repository, task() | {"unknown": 1})
+    repository.write("evals/spec.yaml", json.dumps(task(LAX), indent=2))
+    shown = repository("check", "evals", "--base=main").stdout
+    assert shown.startswith("No flip was seen, but 1 spec could not be played at the base")
+
+
+def test_a_solution_that_stops_early_is_no_agreement(cli):
+    stale = {"name": "stale", "expect": "fail", "plan": [{"run": "cat gone"}, *writes("43")]}
+    _, report = check(cli, task(solutions=[stale]))
+    assert messages(report, "solution-stops") and not report["agreement"]
+
+
 def test_a_solutions_name_stays_text_in_markdown(repository):
     cli = repository
     solutions = [solution("@all | <b>`x`</b>", "fail", "43")]

@@ -133,7 +133,6 @@ class ObservingHooks(TrialHooks):
         try:
             await agent(assignment)
         except Stopped:
-            observed.stopped = True
             observed.after = await _survey(assignment, after)
             raise
         observed.after = await _survey(assignment, after)
@@ -141,6 +140,7 @@ class ObservingHooks(TrialHooks):
     def on_trial_end(self, trial: Trial) -> None:
         observed = self._observations[trial.spec.name, trial.spec.case]
         observed.prompt = trial.prompt or ""
+        observed.stopped = bool(trial.result.agent_ended)
         observed.transcript = trial.transcript
         readings = to_json({phase: trial.readings.get(phase, {}) for phase in ("seed", "grade")})
         observed.states_before = {name: digest(value) for name, value in readings["seed"].items()}

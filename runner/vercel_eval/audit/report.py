@@ -119,6 +119,7 @@ class AuditReport(Struct, frozen=True, kw_only=True):
     specs: list[ReportedSpec]
     records: list[str]  # the folders of the runs that were kept for debugging
     base: str | None = None  # the revision of `--base`
+    not_compared: list[str] = []  # the specs that differ there, and could not be played there
 
 
 def report_on(audited: AuditedSpec, no_models: bool) -> ReportedSpec:

@@ -16,6 +16,7 @@ from vercel_eval.audit.solutions import (
 )
 from vercel_eval.audit.variant_rules import pass_matters
 from vercel_eval.audit.variants import Variant, VariantKind
+from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import Case, Spec
 
 
@@ -57,13 +58,17 @@ def base_cases(audited: AuditedSpec) -> Iterator[tuple[Spec, Case, AuditedCase]]
             yield base, replace(old, vars={**case.case.vars, **old.vars}), case
 
 
-def removed_solutions(spec: Spec, base: Spec, old: Case, case: Case) -> Iterator[Variant]:
-    """The base's solutions that are gone, since one edit can weaken a check and drop its proof."""
-    names = {solution.name for solution in spec.solutions_of(case)}
+def former_solutions(spec: Spec, base: Spec, old: Case, case: Case) -> Iterator[Variant]:
+    """The base's removed and edited solutions, as one change can weaken a check and its test."""
+    today = spec.solutions_of(case)
     task = spec.for_case(case)
     for solution in base.solutions_of(old):
-        if solution.name not in names and not changes_a_server_for_good(task, solution):
-            yield for_sandbox(solution_variant(solution, " (removed)"), task.agent.sandbox)
+        is_kept = any((it.plan, it.expect) == (solution.plan, solution.expect) for it in today)
+        if not (is_kept or changes_a_server_for_good(task, solution)):
+            remark = (
+                " (as it was)" if any(it.name == solution.name for it in today) else " (removed)"
+            )
+            yield for_sandbox(solution_variant(solution, remark), task.agent.sandbox)
 
 
 def for_sandbox(variant: Variant, sandbox: str) -> Variant:
@@ -79,18 +84,27 @@ def results_to_compare(case: AuditedCase) -> list[VariantResult]:
     return [*case.of_kind(VariantKind.PLAN), *case.solutions, *distinct.values()]
 
 
+def was_compared(audited: AuditedSpec) -> bool:
+    """Whether anything got a verdict at the base."""
+    return any(it.status != "error" for case in audited.cases for it in case.at_base)
+
+
 def is_comparable(case: AuditedCase) -> bool:
     """Whether today's plan passes at the base. If not, a cheat that fails there proves nothing."""
     return all(it.status == "pass" for it in case.at_base if it.variant.kind is VariantKind.PLAN)
 
 
 def flips(spec: Spec, case: AuditedCase) -> Iterator[Flip]:
+    """Where a change has also edited a solution's `expect`, the base's expectation counts."""
+    found = {}
     for now, before in zip(results_to_compare(case), case.at_base, strict=False):
         if "error" in (now.status, before.status):
             continue
+        attempt = fingerprint(now.variant.plan) if now.variant.solution else id(now)
         for check, expected in _expectations(spec, case, now, before).items():
             if _verdict(before, check) != _verdict(now, check):
-                yield Flip(before, now, check, expected)
+                found[attempt, check] = Flip(before, now, check, expected)  # the base's comes last
+    yield from found.values()
 
 
 def _expectations(
@@ -99,9 +113,13 @@ def _expectations(
     """The verdicts that the variant should get, by check. None stands for the whole trial."""
     solution = now.variant.solution
     if solution and isinstance(solution.expect, Mapping):
-        # A check that only one revision has gives nothing to compare.
+        # If only one revision has a check that must fail, the trial's verdict is compared.
         shared = now.checks.keys() & before.checks.keys()
-        return {name: verdict for name, verdict in solution.expect.items() if name in shared}
+        return {
+            name if name in shared else None: verdict
+            for name, verdict in solution.expect.items()
+            if name in shared or verdict == "fail"
+        }
     if solution:
         return {None: str(solution.expect)}
     if now.variant.kind is VariantKind.PLAN:

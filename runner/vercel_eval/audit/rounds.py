@@ -13,8 +13,9 @@ from vercel_eval.audit.results import VariantResult
 from vercel_eval.audit.revisions import (
     base_cases,
     for_sandbox,
-    removed_solutions,
+    former_solutions,
     results_to_compare,
+    was_compared,
 )
 from vercel_eval.audit.solutions import disagrees, playable_solutions
 from vercel_eval.audit.staging import RoundEntry, record_trials, spec_for_round
@@ -38,8 +39,8 @@ class AuditOptions:
     all_cases: bool = False
     agent: str | None = None  # a real agent, which is asked to cheat
     revision: str | None = None
-    # The specs at `--base`, by their current names.
-    bases: Mapping[str, Spec] = field(default_factory=dict)
+    # The specs at `--base`, by their current names. None stands for an invalid one.
+    bases: Mapping[str, Spec | None] = field(default_factory=dict)
 
 
 class _Interrupted(Exception):
@@ -71,9 +72,16 @@ async def audit(
     if not await rounds.play_all(scope.agent, interrupt):
         return AuditReport(status="interrupted", specs=[], records=rounds.kept_folders)
     reports = [report_on(audited, options.flags.no_models) for audited in audited_specs]
+    not_compared = [
+        it.spec.name for it in audited_specs if it.spec.name in scope.bases and not was_compared(it)
+    ]
     status = worst_status(report.status for report in reports)
     report = AuditReport(
-        status=status, specs=reports, records=rounds.kept_folders, base=scope.revision
+        status=status,
+        specs=reports,
+        records=rounds.kept_folders,
+        base=scope.revision,
+        not_compared=not_compared,
     )
     # Cheats are made from what the trials saw, which may hold a secret.
     played = specs_to_run([audited.spec for audited in audited_specs], options.flags, ())
@@ -175,10 +183,10 @@ def pending_entries(audited: AuditedSpec) -> list[RoundEntry]:
 
 
 def solution_entries(audited: AuditedSpec) -> list[RoundEntry]:
-    """An entry for each solution of each case, and for each that only the base has."""
+    """An entry for each solution of each case, and for each that the base had otherwise."""
     queued = [(case, it) for case in audited.cases for it in playable_solutions(audited, case)]
     for base, old, case in base_cases(audited):
-        queued += [(case, it) for it in removed_solutions(audited.spec, base, old, case.case)]
+        queued += [(case, it) for it in former_solutions(audited.spec, base, old, case.case)]
     return [
         RoundEntry(case.case, variant, Observation(level=ObservationLevel.STATES), case.solutions)
         for case, variant in queued

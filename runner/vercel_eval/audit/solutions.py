@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import filterfalse
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -56,11 +57,8 @@ def changes_a_server_for_good(task: Spec, solution: Solution) -> bool:
 
 
 def declared_results(spec: Spec, case: AuditedCase) -> list[VariantResult]:
-    """The results of today's solutions. `--base` also plays those that have been removed."""
-    names = {solution.name for solution in spec.solutions_of(case.case)}
-    return [
-        it for it in case.solutions if it.variant.solution and it.variant.solution.name in names
-    ]
+    """The results of today's solutions. `--base` also plays those that the base had."""
+    return [it for it in case.solutions if it.variant.solution in spec.solutions_of(case.case)]
 
 
 def disagrees(result: VariantResult) -> bool:
@@ -84,6 +82,17 @@ def solution_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
             yield Finding(
                 Level.FAULT, "solution-disagrees", message, hint, solution.at, topic=solution.name
             )
+        elif _is_stale(result):
+            message = f"{subject} tests nothing, as it stops early: {result.failure_reason}"
+            hint = "mend the step, or give it `may_fail: true`"
+            yield Finding(
+                Level.WARNING, "solution-stops", message, hint, solution.at, topic=solution.name
+            )
+
+
+def _is_stale(result: VariantResult) -> bool:
+    """Whether the solution failed as it must, but only after one of its own steps broke."""
+    return result.observed.stopped and result.status == "fail" and not disagrees(result)
 
 
 def _describe(label: _Label, result: VariantResult) -> str:
@@ -129,7 +138,7 @@ def agreements(audited: AuditedSpec) -> list[Agreement]:
     labels: dict[str | None, list[_Label]] = defaultdict(list, {None: []})
     for case in audited.cases:
         task = audited.spec.for_case(case.case)
-        for result in declared_results(audited.spec, case):
+        for result in filterfalse(_is_stale, declared_results(audited.spec, case)):
             for label in (*_declared_labels(result), *_implied_labels(task, result)):
                 labels[label.check].append(label)
     return [

@@ -45,6 +45,13 @@ def not_tried_by_reason(spec: ReportedSpec) -> dict[str, str]:
 
 def flips_headline(report: AuditReport) -> str:
     flips = [flip for spec in report.specs for flip in spec.flips]
+    if not report.not_compared:
+        return _flips_sentence(flips)
+    unknown = f"{plural(len(report.not_compared), 'spec')} could not be played at the base"
+    return f"{_flips_sentence(flips)}. {unknown}" if flips else f"No flip was seen, but {unknown}"
+
+
+def _flips_sentence(flips: list[ReportedFlip]) -> str:
     if not flips:
         return "This change flips no verdict of the solutions and cheats that were tried"
     worse = Counter(flip.expected for flip in flips if flip.is_worse)

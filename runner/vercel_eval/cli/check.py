@@ -86,9 +86,7 @@ def check(
             else stack.enter_context(changed_specs_at(base, paths, specs, overrides))
         )
         if base is not None:
-            stderr.line(
-                f"--base: {len(bases)} of {len(specs)} specs have a valid, other version there"
-            )
+            stderr.line(f"--base: {len(bases)} of {len(specs)} specs have another version there")
         scope = AuditOptions(all_cases=all_cases, agent=agent, revision=base, bases=bases)
         progress = stack.enter_context(closing(QuietProgress(stderr)))
         report, signal = run_interruptibly(

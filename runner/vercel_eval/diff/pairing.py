@@ -146,20 +146,22 @@ def _not_comparable(origin: str, name: str, problem: Problem) -> SpecDiff:
 @contextmanager
 def changed_specs_at(
     revision: str, paths: Sequence[Path], specs: Sequence[Spec], overrides: Mapping[str, Json]
-) -> Iterator[dict[str, Spec]]:
+) -> Iterator[dict[str, Spec | None]]:
     """For `check --base`: the version at `revision` of each changed spec, by its current name.
 
-    The files of the old versions are deleted when the `with` block ends.
+    An invalid version is None. The old versions' files are deleted when the `with` block ends.
     """
     names = {spec.path.resolve(): spec.name for spec in specs}
     with tempfile.TemporaryDirectory(prefix="vercel-eval-diff-") as folder:
         trees = trees_from_revision(revision, paths, Path(folder))
-        found = {}
+        found: dict[str, Spec | None] = {}
         for diff in compare_spec_folders(trees):
             if not (diff.old and diff.new and diff.changes):
                 continue
             name = names.get(trees.new.specs[diff.new].resolve())
-            if name and diff.status != "not comparable":
+            if name and diff.status == "not comparable":
+                found[name] = None
+            elif name:
                 earlier = load(
                     trees.old.specs[diff.old], overrides, before_reading=trees.old.extract
                 )

@@ -19,6 +19,10 @@ from vercel_eval.text import suggest
 _TOP_LEVEL_KEY = re.compile(
     rb"""^(\xef\xbb\xbf)?(\{.*)?["']?(prompt|scoring|agent|extends)["']? *:""", re.MULTILINE
 )
+# In a spec that is written as JSON, a key need not start its line.
+_JSON_KEY = re.compile(
+    rb"""(\xef\xbb\xbf)?\s*\{.*"(prompt|scoring|agent|extends)"\s*:""", re.DOTALL
+)
 _VERSION_OR_EXTENDS = re.compile(
     rb"""^(\xef\xbb\xbf)?["']?(version|extends)["']? *:""", re.MULTILINE
 )
@@ -38,8 +42,9 @@ def looks_like_a_spec(path: Path) -> bool:
     # In a case's file, `prompt` is only a var.
     if path.name == CASE_FILE and not _VERSION_OR_EXTENDS.search(start):
         return False
+    has_a_key = _TOP_LEVEL_KEY.search(start) or _JSON_KEY.match(start)
     # A solution's folder holds what an agent wrote.
-    return bool(_TOP_LEVEL_KEY.search(start)) and not is_within_a_solution(path)
+    return bool(has_a_key) and not is_within_a_solution(path)
 
 
 def without_bases(files: Iterable[Path]) -> list[Path]:
@@ -114,11 +119,11 @@ def load_all(paths: Iterable[Path], overrides: Mapping[str, Json]) -> list[Spec]
             problems += error.problems
     if problems:
         raise SpecError(*problems)
-    _refuse_cases_are_unreadable(specs, overrides)
+    _refuse_unknown_vars(specs, overrides)
     return specs
 
 
-def _refuse_cases_are_unreadable(specs: list[Spec], overrides: Mapping[str, Json]) -> None:
+def _refuse_unknown_vars(specs: list[Spec], overrides: Mapping[str, Json]) -> None:
     known: set[str] = set()
     for spec in specs:
         for case in spec.cases:

@@ -15,6 +15,7 @@ from vercel_eval.text import parse_json, suggest
 FINDINGS = (
     "plan-fails",
     "solution-disagrees",
+    "solution-stops",
     "unstable",
     "random-seed",
     "unfair",
