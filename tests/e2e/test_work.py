@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from harness import ALWAYS, grader, need, sleeper, spec
+from harness import ALWAYS, grader, need, need_program, sleeper, spec
 from targets import on
 from vercel_eval.backends.local import cgroups, disks
 from vercel_eval.errors import Refusal
@@ -250,6 +250,43 @@ def test_secrets_are_redacted(cli):
     ]
     assert (clear, len(work["changes"])) == (["plain"], 7)
     assert changes(ran)["packed"] == (None, "file")
+
+
+PACKING = """
+import bz2, gzip, io, lzma, os, subprocess, tarfile, zipfile
+for name, text in ("secret", os.environ["TOKEN"]), ("clean", "nothing to hide"):
+    os.mkdir(name)
+    def write(path, data):
+        with open(name + "/" + path, "wb") as file:
+            file.write(data)
+    data = (text + " ").encode() * 9
+    write("appended", gzip.compress(b"start") + gzip.compress(data))
+    write("bz2", bz2.compress(data))
+    write("xz", lzma.compress(data))
+    write("wide", text.encode("utf-16"))
+    with zipfile.ZipFile(name + "/zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a", data)
+    with tarfile.open(name + "/nested", "w:gz") as archive:
+        archive.add(name + "/zip")
+    git = "git init -q $HOME/r; cd $HOME/r; git hash-object -w --stdin | git pack-objects --stdout"
+    write("pack", subprocess.check_output(git, shell=True, input=data))
+write("formula", b"x^2")
+name = "secret"
+write("large", gzip.compress(bytes(17 * 2**20) + os.environ["TOKEN"].encode()))
+write("cut", gzip.compress(data)[:-9])
+write("zstd", bytes.fromhex("28b52ffd"))
+"""
+
+
+def test_a_file_that_may_hide_a_secret_loses_its_content(cli):
+    need_program("git")
+    cli.env["TOKEN"] = "hunter2-hunter2"
+    env = {"TOKEN": "{{ secrets.TOKEN }}", "PACKING": PACKING}
+    content = working('python3 -c "$PACKING"', secrets=["TOKEN"], sandboxes={"main": {"env": env}})
+    work = run(cli, content).passed().trial_file("work.json")
+    files = [it for it in work["changes"] if it["after"]["kind"] == "file"]
+    lost = [it["path"].partition("/")[0] for it in files if "content" not in it["after"]]
+    assert (lost, len(files)) == (["secret"] * 10, 18)
 
 
 @pytest.mark.parametrize(

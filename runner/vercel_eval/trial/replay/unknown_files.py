@@ -25,7 +25,7 @@ _LEFT_OUT = (
     "the run did not keep that file. Name it in `artifacts`, or as `!PATH` in `work.ignore`, and "
     "run the agent again"
 )
-_REDACTED = "a secret was redacted from that file. Run the agent again"
+_REDACTED = "a secret was redacted from that file, or could be packed in it. Run the agent again"
 _NOT_KEPT = "its content was not kept. Run the agent again"
 
 

@@ -1,10 +1,8 @@
 """Turns the changes that a supervisor reports into records, and stores their contents."""
 
 import stat
-import zlib
 from base64 import b64decode
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Literal
 
@@ -17,11 +15,10 @@ from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.work import WorkStore, content_name
 from vercel_eval.records.types.work import FileChange, FileKind, FileVersion
 from vercel_eval.sandbox.frames import Change, Version, Zone
+from vercel_eval.trial.work.archives import CannotUnpack, is_archive, unpacked
 
 _KINDS: dict[int, FileKind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _SMALL_PAGE = 16 * 1024  # characters; more than this is redacted and written off the event loop
-_ZLIB_OR_GZIP = zlib.MAX_WBITS | 32
-_MAX_UNPACKED = 16 * 2**20
 
 # A change with its whole contents: the earlier one and the new one, where they were sent.
 _Received = tuple[Change, bytes | None, bytes | None]
@@ -44,7 +41,7 @@ class ScanResult:
         received = self._with_contents(page)
         size = sum(len(it[0]["path"]) + len(it[1] or b"") + len(it[2] or b"") for it in received)
         redactor = self._folder.redactor
-        may_unpack = redactor.has_secrets and any(_unpacked(it[2] or b"", 1) for it in received)
+        may_unpack = redactor.has_secrets and any(is_archive(it[2] or b"") for it in received)
         if size < _SMALL_PAGE and not may_unpack:
             records, contents = self._as_records(received)
             self._store(contents)
@@ -117,15 +114,21 @@ def _as_records(
 
 
 def redacted_content(redactor: Redactor, data: bytes) -> bytes | None:
-    """`data` with masks, or None if it holds a secret in compressed form, as Git's objects do."""
+    """`data` with masks, or None if it may hold a secret in a form that no mask can replace."""
     if not redactor.has_secrets:
         return data
-    unpacked = _unpacked(data, _MAX_UNPACKED)
-    return redactor.content(data) if redactor.content(unpacked) == unpacked else None
 
+    def has_secret(text: bytes) -> bool:
+        return redactor.content(text) != text
 
-def _unpacked(data: bytes, limit: int) -> bytes:
-    """The first `limit` bytes that `data` holds if it is compressed, and otherwise nothing."""
-    with suppress(zlib.error):
-        return zlib.decompressobj(_ZLIB_OR_GZIP).decompress(data, limit)
-    return b""
+    def has_wide_secret(text: bytes) -> bool:
+        """UTF-16 and UTF-32 put zeros between the characters of ASCII."""
+        return b"\0" in text and has_secret(text.replace(b"\0", b""))
+
+    try:
+        if any(has_secret(it) or has_wide_secret(it) for it in unpacked(data)):
+            return None
+    except CannotUnpack:
+        return None
+    masked = redactor.content(data)
+    return None if has_wide_secret(masked) else masked
