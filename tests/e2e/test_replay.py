@@ -136,6 +136,52 @@ def test_a_replay_that_the_old_grader_rejects_is_never_believed(cli):
         assert_refused(ran, "check `grader`, as it was, scored")
 
 
+BUILD, TEST = grader("cp out built", "build"), grader("test -e built", "test")
+BUILT = {"built": {"run": "cat built || true", "format": "text"}}
+IS_BUILT = {"name": "built", "state": {"of": "built", "contains": "made"}}
+BROKEN = {"broken": {"run": "test ! -e built", "format": "text"}}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "rest", "status"),
+    [
+        ([BUILD, TEST], [TEST], {}, "fail"),
+        ([TEST, BUILD], [BUILD, TEST], {}, "pass"),
+        ([BUILD, ALWAYS], [ALWAYS], {"state": BUILT, "verify": [IS_BUILT]}, "fail"),
+        ([BUILD], [MADE], {"state": BUILT, "verify": [IS_BUILT]}, "fail"),
+    ],
+)
+def test_a_result_holds_only_after_the_same_graders(cli, before, after, rest, status):
+    content = working(**rest)
+    ran = run(cli, rescored(content, *before))
+    again = regrade(cli, ran, rescored(content, *after))
+    assert ran.trial["status"] != again.trial["status"] == status, again.text
+    (ran.dir / ran.trial["dir"] / "start.json").unlink()  # released versions wrote none
+    assert_refused(regrade(cli, ran, None), "an earlier version made it")
+
+
+def test_a_breakage_goes_with_its_cause(cli):
+    content = working("touch built", state=BROKEN, checks=[ALWAYS])
+    ran = run(cli, content)
+    assert ran.code == 1
+    regrade(cli, ran, working("touch built", checks=[ALWAYS])).passed()
+    (ran.dir / ran.trial["dir"] / "start.json").unlink()
+    for _ in range(2):
+        ran = regrade(cli, ran, content | {"state": {"broken": BUILT["built"]}})
+        assert_refused(ran, "`state broken still works` cannot be checked again")
+
+
+def test_a_stop_goes_with_its_check(cli):
+    content = working("echo x >> out; wc -l < out", {"user": {"say": ["More."]}})
+    stop = {"name": "stop", "response": {"equals": "0"}, "after_turn": 1, "stop_below": 1}
+    last, first = ({"name": it, "response": {"equals": it}} for it in "21")
+    stopped = run(cli, rescored(content, stop, last))
+    assert_refused(regrade(cli, stopped, rescored(content, last)), "and now it goes on")
+    cut = regrade(cli, run(cli, rescored(content, last)), rescored(content, stop, last))
+    assert regrade(cli, cut, rescored(content, stop, first)).checks["1"]["passed"]
+    regrade(cli, cut, rescored(content, last)).passed()
+
+
 RANDOM = "od -An -N8 -tu8 /dev/urandom"
 WEB = {"run": "exec python3 -m http.server $PORT"}
 TAKEN = {"sandboxes": {"main": {}, "own": {}}, "agent": {"sandbox": "main"}}

@@ -14,12 +14,14 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.redaction import Redactor, mask
 from vercel_eval.records.store.specs import SCORING_KEYS, StoredSpec
 from vercel_eval.records.types.trial_files import interventions
-from vercel_eval.records.types.trials import CheckPhase, CheckResult
+from vercel_eval.records.types.trials import INTACT, CheckPhase, CheckResult
 from vercel_eval.regrading.recorded_trial import RecordedTrial
+from vercel_eval.regrading.running_order import RunningOrder
 from vercel_eval.regrading.world import changed_sandboxes, world_change
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.spec.templates.names import names_used
 from vercel_eval.text import digest
+from vercel_eval.trial.turns import CONVERSATION_CHECK
 
 # The keys of a spec that have no bearing on what the agent finds and is asked.
 _GRADING_KEYS = (*SCORING_KEYS, "control", "state", "teardown", "artifacts", "accept", "work")
@@ -46,6 +48,9 @@ class TriagedChecks:
     to_redo: list[PhasedCheck] = field(default_factory=list)
     blocked: list[BlockedCheck] = field(default_factory=list)
     earlier_names: dict[str, str] = field(default_factory=dict)  # of the unchanged checks
+    breakages: list[CheckResult] = field(default_factory=list)  # but for states no longer read
+    # The breakages whose cause may be gone, which only a replay can tell.
+    in_doubt: list[CheckResult] = field(default_factory=list)
 
 
 class CheckTriage:
@@ -87,7 +92,89 @@ class CheckTriage:
                 found.blocked.append(BlockedCheck(phase, check, reason, needs_replay=True))
             else:
                 found.to_redo.append(PhasedCheck(phase, check))
+        found.breakages = self._breakages()
+        found.in_doubt = [it for it in found.breakages if not self._breakage_holds(it)]
         return found
+
+    def _breakages(self) -> list[CheckResult]:
+        """The stored breakages, without those of states that a run would no longer read."""
+        read = {
+            "grade": set(self._spec.state),
+            "verify": {check.test.needs.state for check in self._spec.verify},
+        }
+        earlier = self._recorded.graded_spec.content.get("state", {})
+        gone = {
+            (phase, breakage_name("state", name))
+            for phase, names in read.items()
+            for name in earlier.keys() - names
+        }
+        results = self._recorded.result.checks
+        return [it for it in results if it.kind == INTACT and (it.phase, it.name) not in gone]
+
+    def _breakage_holds(self, breakage: CheckResult) -> bool:
+        """Whether all that led to a stored breakage is as it was."""
+        if self._recorded.result.lost_in_regrade:  # that regrade may have left it in doubt
+            return False
+        if breakage.name == CONVERSATION_CHECK and self._stopping_checks:
+            return self._stop_holds
+        changed = {breakage_name("state", it) for it in self.changed_states(since_run=False)}
+        return breakage.name not in changed and self._same_before_states(breakage.phase, False)
+
+    @cached_property
+    def _stopping_checks(self) -> set[str]:
+        """The names of the stored results that fell below their `stop_below`."""
+        recorded = self._recorded
+        limits = {it["name"]: it.get("stop_below") for it in recorded.graded_spec.checks("grade")}
+        applied = recorded.result.applied_checks
+        return {it.name for it in applied if it.score < (limits.get(it.name) or 0)}
+
+    @cached_property
+    def _stop_holds(self) -> bool:
+        """Whether the checks that stopped the conversation, if any did, are as they were."""
+        same = (self._result_of_same_check("grade", it) for it in self._spec.checks)
+        return self._stopping_checks <= {result.name for result in same if result}
+
+    @cached_property
+    def _was_cut_short(self) -> bool:
+        """Whether an earlier regrade stopped the conversation otherwise than the run did."""
+        now, first = (
+            [it.detail for it in results if it.name == CONVERSATION_CHECK]
+            for results in (self._recorded.result.checks, self._recorded.first_grading.results)
+        )
+        return bool(now) and now != first
+
+    @cached_property
+    def _order(self) -> RunningOrder:
+        return RunningOrder(self.current.get("checks", []), self.current.get("verify", []))
+
+    def _earlier_order(self, since_run: bool) -> RunningOrder:
+        first, graded = self._recorded.first_grading, self._recorded.graded_spec
+        if since_run:
+            return RunningOrder(first.checks, first.verify)
+        return RunningOrder(graded.checks("grade"), graded.checks("verify"))
+
+    def _same_before_states(self, phase: CheckPhase, since_run: bool) -> bool:
+        """Whether the same live checks run before the states of `phase` are read."""
+        earlier = self._earlier_order(since_run).live_before_states(phase)
+        return self._are_unchanged(earlier, self._order.live_before_states(phase), since_run)
+
+    def _are_unchanged(
+        self, earlier: list[JsonObject], current: list[JsonObject], since_run: bool
+    ) -> bool:
+        """Whether two sequences of stored checks are the same, with all that they are given."""
+        if not _same([*map(_without_label, earlier)], [*map(_without_label, current)]):
+            return False
+        names = {it["name"] for it in current}
+        checks = (it for it in self._spec.all_checks if it.name in names)
+        return not any(self._has_changed_input(it, since_run) for it in checks)
+
+    def _has_changed_input(self, check: Check, since_run: bool) -> bool:
+        """Whether a var that `check` uses has changed, or the sandbox in which it runs."""
+        needs = check.test.needs
+        _, changed_vars = self._earlier(since_run)
+        if changed_vars and (needs.all_vars or changed_vars & names_used(check)):
+            return True
+        return bool(needs.grader and needs.grader.sandbox in self._changed_sandboxes[since_run])
 
     @cached_property
     def current(self) -> JsonObject:
@@ -99,6 +186,14 @@ class CheckTriage:
         states = self._spec.state
         return frozenset(it for it in states if not self._state_is_unchanged(it, since_run))
 
+    @property
+    def lacks_a_command_state(self) -> bool:
+        """Whether a state is gone whose command may have left files for the live checks."""
+        earlier = self._recorded.graded_spec.content.get("state", {})
+        gone = (it for name, it in earlier.items() if name not in self._spec.state)
+        has_live_checks = any(it.test.needs.live_sandboxes for it in self._spec.all_checks)
+        return has_live_checks and any(it["step"]["kind"] == "run" for it in gone)
+
     def _earlier(self, since_run: bool) -> tuple[StoredSpec, set[str]]:
         """The spec to compare with, and the vars that have changed since."""
         recorded = self._recorded
@@ -107,9 +202,13 @@ class CheckTriage:
         return recorded.graded_spec, self._changed_vars
 
     @cached_property
-    def _changed_grader_sandboxes(self) -> frozenset[str]:
+    def _changed_sandboxes(self) -> dict[bool, frozenset[str]]:
+        """By `since_run`, the graders' own sandboxes that have changed."""
+        return {it: self._changed_grader_sandboxes(self._earlier(it)[0]) for it in (False, True)}
+
+    def _changed_grader_sandboxes(self, spec: StoredSpec) -> frozenset[str]:
         """An edit to the agent's world is left to a warning, since no replay could follow it."""
-        earlier = self._recorded.graded_spec.content
+        earlier = spec.content
         if not self._recorded.start or world_change(earlier, self.current, self._spec):
             return frozenset()
         return changed_sandboxes(earlier, self.current)
@@ -136,20 +235,30 @@ class CheckTriage:
 
     def _unchanged_result(self, phase: CheckPhase, check: Check) -> CheckResult | None:
         """The stored result of the same check, whatever its name and weight, if still valid."""
+        if (check.after_turn or self._was_cut_short) and not self._stop_holds:
+            return None
+        return self._result_of_same_check(phase, check)
+
+    def _result_of_same_check(self, phase: CheckPhase, check: Check) -> CheckResult | None:
         needs = check.test.needs
-        if self._changed_vars and (needs.all_vars or self._changed_vars & names_used(check)):
+        if self._has_changed_input(check, since_run=False):
             return None
         if needs.state and not self._state_is_unchanged(needs.state, since_run=False):
             return None
         if needs.state_after_plan and self._plan_has_changed(since_run=False):
             return None
-        if needs.grader and needs.grader.sandbox in self._changed_grader_sandboxes:
-            return None
-        test = _without_label(self._stored(check))
+        current = self._stored(check)
+
+        def sees_the_same(stored: JsonObject) -> bool:
+            if not (needs.live_sandboxes or needs.state):
+                return True
+            earlier = self._earlier_order(since_run=False).live_before(phase, stored)
+            return self._are_unchanged(earlier, self._order.live_before(phase, current), False)
+
         same_checks = [
             stored["name"]
             for stored in self._recorded.graded_spec.checks(phase)
-            if _same(_without_label(stored), test)
+            if _same(_without_label(stored), _without_label(current)) and sees_the_same(stored)
         ]
         if check.name in same_checks:
             same_checks = [check.name]
@@ -189,8 +298,10 @@ class CheckTriage:
         if needs.live_sandboxes:
             return (
                 f"a `{check.kind}` check needs a sandbox, "
-                "and this one is new, changed or never gave a verdict"
+                "and this one is new, changed, follows other such checks or never gave a verdict"
             )
+        if self._was_cut_short:
+            return "an earlier regrade stopped the conversation, and no record shows that moment"
         if needs.state:
             unread = self._why_unread(phase, needs.state)
             if unread:
@@ -220,10 +331,10 @@ class CheckTriage:
         recorded = self._recorded
         if recorded.spec.state(state) is not None and not self._state_is_unchanged(state, True):
             return f"state `{state}` is now read differently"
+        if not self._same_before_states(phase, since_run=True):
+            return f"state `{state}` is now read after other checks that need a sandbox"
         # A check of a state that the agent broke needs no reading, since the check simply fails.
-        was_broken = any(
-            each.name == breakage_name("state", state) for each in recorded.result.checks
-        )
+        was_broken = any(each.name == breakage_name("state", state) for each in self._breakages())
         if state not in recorded.readings.get(phase, {}) and not was_broken:
             return f"state `{state}` was not read in {phase}"
         return None

@@ -82,10 +82,15 @@ class TrialRegrade:
         blocked = self.checks.blocked
         if blocked:
             return all(each.needs_replay for each in blocked) and not self._no_score_errors()
+        if self.checks.in_doubt:
+            return True
         # A state that cannot be read fails a trial, even if no check looks at it.
-        has_new_state = bool(self._triage.changed_states(since_run=False))
+        triage = self._triage
+        has_other_states = triage.changed_states(since_run=False) or triage.lacks_a_command_state
         is_pending = self.recorded.result.lost_in_regrade and self._changed_states
-        return bool(self.recorded.start and (has_new_state or is_pending or self._needs_control()))
+        return bool(
+            self.recorded.start and (has_other_states or is_pending or self._needs_control())
+        )
 
     @cached_property
     def _changed_states(self) -> frozenset[str]:
@@ -196,7 +201,7 @@ class TrialRegrade:
             else:
                 results.append(redone)
         result = self._conclude(self._in_order(results), errors)
-        if obstacle and self.recorded.start and result.score is None:
+        if result.score is None and ((obstacle and self.recorded.start) or self.checks.in_doubt):
             result.lost_in_regrade = True
         return result
 
@@ -208,6 +213,9 @@ class TrialRegrade:
                 reason = obstacle if self.recorded.start else f"{reason}; {obstacle}"
             message = f"check `{check.name}` cannot be redone: {reason}"
             yield Failure(phase, message, check.at, check=check.name)
+        for breakage in self.checks.in_doubt:
+            why = obstacle or "the trial cannot be replayed"
+            yield Failure(breakage.phase, f"`{breakage.name}` cannot be checked again: {why}")
         if obstacle and not blocked:
             yield Failure("grade", f"the trial cannot be redone: {obstacle}")
 
@@ -276,7 +284,7 @@ class TrialRegrade:
     def _in_order(self, results: Sequence[CheckResult]) -> list[CheckResult]:
         """`results` and the breakages that the run saw, as a run would list them."""
         by_name = {result.name: result for result in results}
-        ordered = [result for result in self.recorded.result.checks if result.kind == INTACT]
+        ordered = list(self.checks.breakages)
         ordered += [by_name[each.name] for each in self.spec.all_checks if each.name in by_name]
         return sorted(ordered, key=lambda result: result.phase == "verify")
 
