@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness import ROOT, grader, need_program, spec
+from harness import ROOT, eventually, grader, need_program, spec
 from providers import KEY, Providers, Say
 
 COMMIT = "git add -A && git -c user.name=t -c user.email=t@example.test commit -qm next"
@@ -165,6 +165,28 @@ def test_base_sees_a_weakening_whose_solution_was_edited_too(repository, edited)
     (flip,) = [it for it in report["flips"] if it["kind"] == "solution"]
     assert (flip["expected"], flip["before"], flip["now"]) == ("fail", "fail", "pass")
     assert ran.code == 1 and "mends" not in ran.stderr
+
+
+def test_a_new_judge_that_is_skipped_flips_nothing(repository):
+    commit(repository, task(solutions=[solution("right", "pass")]))
+    judged = task(solutions=[solution("right", "pass")], more=[JUDGE])
+    assert "--no-models skips" in repository("check", repository.write("a.yaml", judged)).stderr
+    _, report = check(repository, judged, "--base=main", "--no-models")
+    assert not report["flips"]
+
+
+def test_last_is_never_a_round_that_check_is_playing(cli):
+    mine = cli.run(spec()).passed().result["run"]
+    checking = cli.spawn("check", cli.write("slow.yaml", spec(plan=[{"run": "sleep 600"}])))
+    eventually(lambda: "phase.start" in "".join(map(Path.read_text, other_events(cli, mine))))
+    shown = json.loads(cli("show", "last", "--json").stdout)
+    checking.process.terminate()
+    checking.finish()
+    assert shown["run"] == mine
+
+
+def other_events(cli, run):
+    return [it for it in cli.state.glob("vercel-eval/runs/*/events.jsonl") if run not in it.parts]
 
 
 def test_base_says_when_nothing_could_be_compared(repository):

@@ -35,8 +35,7 @@ class Flip(NamedTuple):
     @property
     def is_worse(self) -> bool:
         """Whether the verdict has moved away from the expected one."""
-        before, now = self.verdicts
-        return before == self.expected or (before == "undecided" and now != self.expected)
+        return (self.verdicts[1] == "fail") != (self.expected == "fail")
 
 
 def _verdict(result: VariantResult, check: str | None) -> str:
@@ -102,7 +101,8 @@ def flips(spec: Spec, case: AuditedCase) -> Iterator[Flip]:
             continue
         attempt = fingerprint(now.variant.plan) if now.variant.solution else id(now)
         for check, expected in _expectations(spec, case, now, before).items():
-            if _verdict(before, check) != _verdict(now, check):
+            # Between `pass` and `undecided`, only a judge has come or gone.
+            if (_verdict(before, check) == "fail") != (_verdict(now, check) == "fail"):
                 found[attempt, check] = Flip(before, now, check, expected)  # the base's comes last
     yield from found.values()
 

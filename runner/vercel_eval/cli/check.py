@@ -75,7 +75,9 @@ def check(
     """
     specs = load_all(paths, overrides)
     invocation = Invocation(
-        paths=[str(path.absolute()) for path in paths], flags=Flags(overrides=overrides, **flags)
+        paths=[str(path.absolute()) for path in paths],
+        flags=Flags(overrides=overrides, **flags),
+        is_check=True,
     )
     options = Options(backend={"name": "local", **settings}, invocation=invocation)
     stderr = Screen(sys.stderr)

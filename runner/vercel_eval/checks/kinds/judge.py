@@ -6,6 +6,7 @@ from typing import Literal
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import render_off_loop
+from vercel_eval.errors import Refusal
 from vercel_eval.spec.keys.edits import MODEL_IS_CALLED, Assessment, Effect
 from vercel_eval.spec.keys.key import FilledAs, spec_key
 from vercel_eval.spec.keys.value_types import DURATION, LONG_TEXT, one_of
@@ -53,7 +54,10 @@ class JudgeCheck(CheckKind):
     def check_usable(self) -> None:
         from vercel_eval.models.client import check_access
 
-        check_access(self.model)
+        try:
+            check_access(self.model)
+        except Refusal as refusal:
+            raise Refusal(f"{refusal} (--no-models skips judges)") from None
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         from vercel_eval.checks.judging import ask_judge

@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 from datetime import UTC, datetime
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from vercel_eval.errors import Refusal
@@ -53,13 +54,18 @@ def all_runs() -> list[StoredRun]:
     return [StoredRun(folder) for folder in folders if (folder / "events.jsonl").is_file()]
 
 
+def _is_running_check(run: StoredRun) -> bool:
+    """Whether the run is a round that `check` is playing, and will most likely delete."""
+    return run.is_live() and bool(run.start_event and run.start_event.invocation.is_check)
+
+
 def find_run(reference: str) -> StoredRun:
     """A run by its folder, its id, a unique start or end of its id, or `last`."""
     if Path(reference, "events.jsonl").is_file():
         return StoredRun(Path(reference).resolve())
     runs = all_runs()
     if reference == "last":
-        matches = runs[:1]
+        matches = list(islice(filterfalse(_is_running_check, runs), 1))
     else:
         matches = [
             run for run in runs if run.id.startswith(reference) or run.id.endswith(reference)

@@ -39,3 +39,4 @@ class Invocation(Struct, frozen=True, kw_only=True):
     flags: Flags = field(default_factory=Flags)
     loaded_with: dict[str, JsonObject] = {}  # by path, the vars that the Python API gave `load`
     unchanged: list[str] = []  # the names of the specs that --changed left out
+    is_check: bool = False  # the run is one round of `check`

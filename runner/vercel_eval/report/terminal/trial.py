@@ -26,7 +26,7 @@ _ADVICE_BY_PHASE = {
     "deploy": "check the service's command and its `ready` step",
     "seed": "fix the step or the state; the agent never started",
     "run": "the harness broke, not the agent, so there is no score; run again",
-    "grade": "fix the check; there is no score",
+    "grade": "fix the check, then `vercel-eval regrade last`; there is no score",
     "verify": "the result could not be confirmed, so there is no score; run again",
     "cleanup": "the score stands; `vercel-eval cleanup` removes what is left",
 }
