@@ -222,6 +222,14 @@ TAKEN = {"sandboxes": {"main": {}, "own": {}}, "agent": {"sandbox": "main"}}
             {"scoring": {"checks": [grader("cmp ~/late out")]}},
             "the seed does not make that file the same",
         ),
+        (
+            {
+                "script": "echo made > /tmp/out",
+                "state": {"copy": {"run": "cat /tmp/out > out || true; echo 1"}},
+            },
+            {},
+            'used "/tmp/out" in sandbox `main`',
+        ),
         ({"script": "truncate -s 65M out"}, {}, "the work is incomplete"),
     ],
 )

@@ -36,15 +36,18 @@ def replay_obstacle(
     start, work = recorded.start, recorded.work
     if start is None:
         return f"the run kept no work to replay, as an earlier version made it. {_RUN_AGAIN}"
-    reasons = [*_of_the_world(recorded, start, spec), *_of_secrets(recorded, spec, checks)]
+    reasons = [
+        *_outside_obstacles(recorded, start, spec),
+        *_secret_obstacles(recorded, spec, checks),
+    ]
     if work is None and not recorded.transcript.is_scripted:
         reasons.append(f"the trial's work is missing from the run. {_RUN_AGAIN}")
     if work and not recorded.transcript.is_scripted:
-        reasons += _of_the_work(recorded, start, work, spec, _view(spec, checks, states))
+        reasons += _work_obstacles(recorded, start, work, spec, _view(spec, checks, states))
     return next(iter(reasons), None)
 
 
-def _of_the_world(recorded: RecordedTrial, start: Start, spec: Spec) -> Iterator[str]:
+def _outside_obstacles(recorded: RecordedTrial, start: Start, spec: Spec) -> Iterator[str]:
     if start.has_persisted_files:
         yield f"the trial began with files from `persist`, which are not kept. {_RUN_AGAIN}"
     called = _called(recorded) | {step.server for step in spec.seed}
@@ -61,7 +64,9 @@ def _called(recorded: RecordedTrial) -> set[str]:
     return {call.tool.partition(".")[0] for call in calls if call.through_gateway}
 
 
-def _of_secrets(recorded: RecordedTrial, spec: Spec, checks: Sequence[Check]) -> Iterator[str]:
+def _secret_obstacles(
+    recorded: RecordedTrial, spec: Spec, checks: Sequence[Check]
+) -> Iterator[str]:
     transcript = recorded.transcript
     services = _service_names(spec)
     if not transcript.is_scripted:
@@ -79,12 +84,12 @@ def _has_mask(value: Json) -> bool:
     return bool(MASK.search(json.dumps(value, default=str)))
 
 
-def _of_the_work(
+def _work_obstacles(
     recorded: RecordedTrial, start: Start, work: Work, spec: Spec, view: _View
 ) -> Iterator[str]:
     own = spec.agent.sandbox
     if own in view.files:
-        yield from _of_files(work)
+        yield from _file_obstacles(work)
     if own in view.processes and (work.left_running or start.is_service):
         yield (
             "the agent left a process running, and a replay brings back only files and calls. "
@@ -115,14 +120,15 @@ def _service_names(spec: Spec) -> set[str]:
     return {*spec.servers, *(service.name for _, service in spec.services if service.mcp)}
 
 
-def _of_files(work: Work) -> Iterator[str]:
+def _file_obstacles(work: Work) -> Iterator[str]:
     if gap := work.incomplete or work.left_out_incomplete:
         yield f"the work is incomplete: {gap}. {_RUN_AGAIN}"
     for change in (*work.changes, *work.left_out):
         if MASK.search(change.path):
             yield f"a secret was redacted from the path {brief(change.path, 200)}. {_RUN_AGAIN}"
     for change in work.changes:
-        if change.after and change.after.is_hard_link:
+        # A local `git clone` links Git's objects, which never change, so a copy does as well.
+        if change.after and change.after.is_hard_link and ".git/objects/" not in change.path:
             yield f"{brief(change.path, 200)} is a hard link, which no step can make. {_RUN_AGAIN}"
 
 

@@ -149,6 +149,7 @@ class Version(TypedDict, total=False):
     link: str
     modified: int
     owner: int
+    time_from: str  # the path of a file that had this mtime and size at the last scan
     is_hard_link: bool
     is_touched: bool  # of a kept file only the mtime has changed, and so it is listed
     data: str  # the content, if it is sent; in `after`, it is empty and follows the pieces
@@ -177,6 +178,8 @@ class SurvivorsAnswer(TypedDict):
 FileDigest = tuple[str, int, int | None, str]
 # A path, its owner, and its mtime in nanoseconds or else its place in the order of the mtimes.
 FileAttributes = tuple[str, int | None, int | None, int | None]
+# The path of a FIFO, a socket or a device, and its `st_mode`.
+SpecialFile = tuple[str, int]
 
 
 class DigestsRequest(TrackRequest):
@@ -192,7 +195,7 @@ class UnknownFile(TypedDict):
     path: str
     mode: int
     size: int | None  # None if it is no regular file
-    keep: bool  # whatever is at the path stays there
+    is_remade: bool  # a service has made the file again, so whatever is at the path stays
 
 
 class WatchRequest(AsUser):
@@ -207,6 +210,18 @@ class UsedRequest(UsedAnswer):
     """Asks which of these watched files have been read."""
 
     reset: bool  # they then count as unread again
+
+
+class SpecialRequest(AsUser):
+    files: list[SpecialFile]
+
+
+class TimesRequest(TypedDict):
+    paths: list[str]
+
+
+class TimesAnswer(TypedDict):
+    modified: dict[str, int]  # the mtime in nanoseconds of each path that exists
 
 
 class AttributesRequest(TypedDict):

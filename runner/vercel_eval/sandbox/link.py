@@ -335,6 +335,14 @@ class Link:
     async def ask(
         self, op: Literal["attributes"], **fields: Unpack[frames.AttributesRequest]
     ) -> frames.Empty: ...
+    @overload
+    async def ask(
+        self, op: Literal["special"], **fields: Unpack[frames.SpecialRequest]
+    ) -> frames.Empty: ...
+    @overload
+    async def ask(
+        self, op: Literal["times"], **fields: Unpack[frames.TimesRequest]
+    ) -> frames.TimesAnswer: ...
     async def ask(self, op: str, **fields: object) -> object:
         """Send a request and return its answer. Raises `OperationFailed` or `SandboxLost`."""
         answer = _FirstFrame()

@@ -23,7 +23,7 @@ from vercel_eval.trial.blame.control import compare_with_control
 from vercel_eval.trial.checking import Phase
 from vercel_eval.trial.context import Job, Run, Trial, new_trial
 from vercel_eval.trial.phases import build, cleanup, deploy, grade, run, seed, verify
-from vercel_eval.trial.replay.phases import end_unproven, name_the_agent, replay_phases
+from vercel_eval.trial.replay.phases import end_unproven, replay_phases, restore_player
 from vercel_eval.trial.replay.start import record_start
 
 OnResult = Callable[[TrialResult], None]
@@ -59,7 +59,7 @@ async def _attempt(trial: Trial, replay: Replay | None, on_result: OnResult) -> 
     try:
         await _run_phases(trial, replay_phases(trial, replay) if replay else PHASES)
         if replay:
-            name_the_agent(trial, replay)
+            restore_player(trial, replay)
         # After cleanup, because the trial's sandboxes could use up the backend's quota that the
         # control's sandboxes need.
         await _compare_with_control(trial)

@@ -18,6 +18,9 @@ _CALL = "python3 -c \"$CLIENT; call('notes__add', text='$N {{x}}'); call('notes_
 _SERVE = (
     "python3 -m http.server 8123 >/dev/null 2>&1 & until $FETCH 2>/dev/null; do sleep 0.1; done"
 )
+_BIND = "python3 -c \"import socket; socket.socket(socket.AF_UNIX).bind('/tmp/s')\""
+_CLONE = """git init -q origin; git -C origin -c user.name=a -c user.email=a@example.com \
+commit -q --allow-empty -m $N; git clone -q origin clone"""
 KINDS = {
     "files": Kind("mkdir -p a/b; echo $N >> a/b/new; echo $N >> old", "cat a/b/new old"),
     "odd names": Kind("echo $N > \"$(printf '{{ a }} \\377\\n*')\"", f"{_TREE}; cat ./{{*"),
@@ -39,7 +42,13 @@ KINDS = {
     "ignored, listed": Kind("mkdir -p node_modules/a; echo $N > node_modules/a/b", _TREE),
     "ignored, read": Kind("mkdir -p .venv; echo $N > .venv/a", "cat .venv/a", False),
     "caches": Kind("echo n=$N > m.py; python3 -c 'import m'", "python3 -c 'import m; print(m.n)'"),
-    "a pipe": Kind("test -p pipe || mkfifo pipe", "test -p pipe", False),
+    "a pipe": Kind("test -p pipe || mkfifo pipe", _TREE),
+    "a socket": Kind(f"rm -f /tmp/s; {_BIND}", "stat -c '%F %a' /tmp/s"),
+    "moved": Kind("mv -n stale out; cp -p old copy", "ls -t out random copy"),
+    "a removed cache": Kind("rm -rf __pycache__", _TREE),
+    "a broken hard link": Kind("rm one; echo one > one", "test one -ef other"),
+    "a clone": Kind(f"test -d clone || {{ {_CLONE}; }}", "git -C clone log --format=%s"),
+    "seeded folders": Kind("true", "xargs stat -c %F < where; ls -d /tmp/job.* | wc -l"),
     "a hard link": Kind("ln -f old twin", "test old -ef twin", False),
     "a secret, unread": Kind("echo $TOKEN > key; echo $N > new", "cat new; stat -c %s key"),
     "a secret, read": Kind("echo $TOKEN > key", "grep -c hunter key", False),
@@ -48,7 +57,9 @@ KINDS = {
     "a random seed": Kind("cp /tmp/random copy", "cmp copy /tmp/random", False),
     "tool calls": Kind(f"{_CALL}; echo $N > new", "cat new"),
 }
-_SEED = """echo old > old; mkdir folder; echo old > folder/old; echo old > /tmp/seeded
+_SEED = """echo stale > stale; sleep 0.02; echo old > old; sleep 0.02
+mkdir folder __pycache__; echo old > folder/old; echo old > /tmp/seeded
+echo one > one; ln one other; mktemp -d /tmp/job.XXXXXX > where
 head -c 16 /dev/urandom | tee random | gzip > /tmp/random"""
 _FETCH = "python3 -c __import__('socket').create_connection(('127.0.0.1',8123))"
 # The score is a checksum, so that any difference in what the grader sees changes the verdict.

@@ -31,7 +31,7 @@ class KeptSource(Struct, frozen=True, kw_only=True):
 KeptSources = dict[str, KeptSource]
 
 
-# By path: the mode, the size or None for a link, and the start of the content's SHA-256.
+# By path: the mode, the size of a regular file, and the start of the content's SHA-256 or `folder`.
 SeededFiles = dict[str, tuple[int, int | None, str]]
 
 

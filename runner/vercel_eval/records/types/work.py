@@ -20,6 +20,8 @@ class FileVersion(Struct, frozen=True, kw_only=True, omit_defaults=True):
     content: str | None = None  # a name in `CONTENT_FOLDER`, or None if the content was not kept
     is_redacted: bool = False  # the content, the path or the link has a mask in place of a secret
     modified: int | None = None  # the mtime in nanoseconds of a file that the agent left
+    time_from: str | None = None  # the earlier file whose mtime this one has, as after `mv`
+    file_type: int | None = None  # of a special file, the type bits of its `st_mode`
     owner: int | None = None  # the uid, if it is not the agent's
     is_hard_link: bool = False  # the file has another name too
 

@@ -18,7 +18,7 @@ from vercel_eval.sandbox.inside.loop import to_base64
 from vercel_eval.sandbox.inside.processes import LINUX
 from vercel_eval.sandbox.inside.spool import Spool
 from vercel_eval.sandbox.inside.users import Account
-from vercel_eval.sandbox.inside.zones import Zones
+from vercel_eval.sandbox.inside.zones import STARTED, Zones, is_private
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 
     # None lets the supervisor end a page, and a text is a piece of a file.
     Found = Change | str | None
-    # A file's ctime, inode, size, mode, owner and mtime.
-    Key = tuple[int, int, int, int, int, int]
+    # A file's ctime, inode, size, mode, owner, mtime and number of names.
+    Key = tuple[int, int, int, int, int, int, int]
     # An offset in the spool, a hash, a link's target, or None if the content is unknown.
     Content = int | bytes | str | None
     Seen = tuple[Key, Content]  # of a kept file; of a listed file only the inode is known
@@ -48,12 +48,15 @@ _MAX_SECONDS = 20  # after which a scan leaves the listed zones, to have time fo
 _PAGE_BYTES_PER_HELD = 16  # so that pages are smaller in a sandbox with little memory
 _PAGE_SECONDS = 2
 _PIECE_SIZE = MIB // 4
+_CACHE = -1  # in place of the inode of a cache folder, of which only a removal is reported
 _SECOND = 10**9
 _TICK = _SECOND // 50  # file times come from a clock that may lag this far behind
 _COARSE_CLOCK = 5  # that clock's id on Linux
 # Without O_NONBLOCK, a file that has just become a FIFO would block the supervisor.
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-_KEY = attrgetter("st_ctime_ns", "st_ino", "st_size", "st_mode", "st_uid", "st_mtime_ns")
+_KEY = attrgetter(
+    "st_ctime_ns", "st_ino", "st_size", "st_mode", "st_uid", "st_mtime_ns", "st_nlink"
+)
 _KEEP_ATIME = getattr(os, "O_NOATIME", 0)
 
 
@@ -86,6 +89,9 @@ class ChangeTracker:
         self._top = Folder(self._zones.at_top())
         self._scan: Iterator[Found] | None = None
         self._scanned_at = 0  # when the last scan began
+        # By mtime and size, a kept file that the last scan saw, and one that this scan has seen.
+        self._earlier_times: dict[tuple[int, int], str] = {}
+        self._times: dict[tuple[int, int], str] = {}
         self._problems: dict[Zone, str] = {}
         self._given_up: set[Zone] = {"skipped"}
         self._folders = {"kept": 0, "listed": 0, "skipped": 0}
@@ -120,6 +126,7 @@ class ChangeTracker:
         self._may_have_rule = self._zones.name_filter()
         self._entries = {"kept": 0, "listed": 0, "skipped": 0}
         self._end = time.monotonic() + _MAX_SECONDS
+        self._earlier_times, self._times = self._times, {}
         began = time.time_ns()
         yield from self._visit(None, self._zones.top, self._top, 0)
         self._scanned_at = began
@@ -137,7 +144,7 @@ class ChangeTracker:
             yield from self._compare_folder(path, folder, status)
             if folder.locked_at == status.st_ctime_ns:
                 return
-            is_plain = folder.zone == "listed" and path not in self._zones.ways
+            is_plain = folder.zone == "listed" and path not in self._zones.names_toward_starts
             if was_seen and is_plain and self._zones.is_untouched(status):
                 return
             if not folder.is_known:
@@ -188,6 +195,10 @@ class ChangeTracker:
         for entry, zone in self._list(fd, path, folder.zone):
             name = entry.name
             was = old.pop(name, None)
+            if zone == "skipped" and name not in self._zones.names_toward_starts.get(path, ()):
+                new[name] = _CACHE
+                is_same = is_same and was == _CACHE
+                continue
             try:
                 if entry.is_dir(follow_symlinks=False):
                     if name not in folder.folders:
@@ -209,6 +220,7 @@ class ChangeTracker:
                     status = entry.stat(follow_symlinks=False)
                     ctime = status.st_ctime_ns
                     key = _KEY(status)
+                    self._note_time(path, name, status)
                     # A second change within one tick of the clock leaves the ctime as it is.
                     is_settled = ctime < self._scanned_at - _TICK and ctime != second
                     if was and was[0] == key and (is_settled or was[1] is None):
@@ -235,18 +247,23 @@ class ChangeTracker:
             folder.files = (self._spool.add(listing), len(listing))
         return folders
 
+    def _note_time(self, folder: str, name: str, status: os.stat_result) -> None:
+        """An mtime from before the sandbox's start is the same in a replay, and needs no note."""
+        if status.st_mtime_ns >= STARTED and len(self._times) < self._max_held:
+            self._times[status.st_mtime_ns, status.st_size] = _join(folder, name)
+
     def _list(self, fd: int, path: str, around: Zone) -> Iterator[tuple[os.DirEntry[str], Zone]]:
         """Yield the entries of a folder that matter, each with its zone."""
-        ways = self._zones.ways.get(path, ())
+        leading = self._zones.names_toward_starts.get(path, ())
         may_have_rule = self._may_have_rule
         is_passage = around in self._given_up  # it is only on the way to other zones
-        if is_passage and not ways:
+        if is_passage and not leading:
             return
         count = 0
         with os.scandir(fd) as entries:
             for entry in entries:
                 name = entry.name
-                if name in ways:
+                if name in leading:
                     yield entry, self._zones.of(_join(path, name), around)
                 elif not is_passage:
                     count += 1
@@ -254,8 +271,8 @@ class ChangeTracker:
                         raise CannotList(f"has more than the limit of {self._max_held:,} entries")
                     if not may_have_rule(name):
                         yield entry, around
-                    elif (zone := self._zones.of(_join(path, name), around)) != "skipped":
-                        yield entry, zone
+                    elif not is_private(name):
+                        yield entry, self._zones.of(_join(path, name), around)
         self._entries[around] += count
         if count and self._entries[around] > MAX_ENTRIES[around]:
             self._give_up(around, f"there are more than the limit of {MAX_ENTRIES[around]:,} files")
@@ -285,7 +302,7 @@ class ChangeTracker:
 
     def _has_content(self, folder: int, name: str, was: Seen, status: os.stat_result) -> bool:
         """Whether the entry still has the content that it had."""
-        (_, _, size, mode, _, _), content = was
+        (_, _, size, mode, *_), content = was
         if size != status.st_size or stat.S_IFMT(mode) != stat.S_IFMT(status.st_mode):
             return False
         with suppress(OSError):
@@ -302,7 +319,9 @@ class ChangeTracker:
         name = os.path.basename(path)
         is_equal = was is not None and self._has_content(folder, name, was, status)
         after = self._present_version(folder, name, status)
-        if was and is_equal and was[0][3:5] == (status.st_mode, status.st_uid):
+        # A file that took the place of a hard link no longer changes with the other names.
+        is_unlinked = was and was[0][6] > 1 and was[0][1] != status.st_ino
+        if was and is_equal and not is_unlinked and was[0][3:5] == (status.st_mode, status.st_uid):
             if after.get("modified", was[0][5]) != was[0][5] and self._reports("listed"):
                 after["is_touched"] = True
                 yield self._change(path, "listed", None, after)
@@ -333,7 +352,8 @@ class ChangeTracker:
     def _removed_file(self, path: str, was: Seen | int) -> Iterator[Found]:
         if isinstance(was, int):
             if self._reports("listed"):
-                yield self._change(path, "listed", {"mode": stat.S_IFREG}, None)
+                mode = stat.S_IFDIR if was == _CACHE else stat.S_IFREG
+                yield self._change(path, "listed", {"mode": mode}, None)
         elif self._reports("kept"):
             yield self._change(path, "kept", self._earlier_version(was), None)
 
@@ -343,7 +363,8 @@ class ChangeTracker:
             yield self._change(path, folder.zone, self._version(folder.mode, folder.owner), None)
         if folder.files:
             for name, was in marshal.loads(self._spool.read(*folder.files)).items():
-                yield from self._removed_file(_join(path, name), was)
+                if was != _CACHE:
+                    yield from self._removed_file(_join(path, name), was)
         for name, inner in folder.folders.items():
             yield from self._removed_folder(_join(path, name), inner)
 
@@ -357,11 +378,13 @@ class ChangeTracker:
         elif stat.S_ISREG(status.st_mode):
             version["size"] = status.st_size
             version["modified"] = status.st_mtime_ns
+            if source := self._earlier_times.get((status.st_mtime_ns, status.st_size)):
+                version["time_from"] = self._zones.as_recorded(source, "kept")
             version["is_hard_link"] = status.st_nlink > 1
         return version
 
     def _earlier_version(self, was: Seen) -> Version:
-        (_, _, size, mode, owner, _), content = was
+        (_, _, size, mode, owner, *_), content = was
         version = self._version(mode, owner)
         if stat.S_ISLNK(mode) and isinstance(content, str):
             version["link"] = content

@@ -1,14 +1,14 @@
-"""Lists the files that have changed since the sandbox was made, to compare two seedings."""
+"""Lists the files and folders that have changed since the sandbox was made, to compare seedings."""
 
 from __future__ import annotations
 
 import os
 import stat
-import time
 from contextlib import suppress
 
+from vercel_eval.sandbox.inside.commands import command_env
 from vercel_eval.sandbox.inside.loop import to_base64
-from vercel_eval.sandbox.inside.zones import Zones
+from vercel_eval.sandbox.inside.zones import STARTED, Zones
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,9 +21,8 @@ MAX_BYTES = 2**30  # the supervisor serves nothing else while it reads
 MAX_SENT_FILES = 100
 MAX_SENT_BYTES = 2 * 2**20
 _DIGEST_LENGTH = 16  # hex digits; the seed is the author's, so nothing seeks a collision
+FOLDER_DIGEST = "folder"
 _PIECE_SIZE = 2**16
-# File times come from a clock that may lag by a tick of the kernel.
-_STARTED = time.time_ns() - 10**7
 
 
 def seeded_files(workspace: str, request: DigestsRequest) -> DigestsAnswer:
@@ -34,9 +33,14 @@ def seeded_files(workspace: str, request: DigestsRequest) -> DigestsAnswer:
     in_workspace: list[tuple[int, str, int]] = []
     total = 0
     for path, zone, status in _changed_files(zones):
-        total += status.st_size
+        is_folder = stat.S_ISDIR(status.st_mode)
+        total += 0 if is_folder else status.st_size
         if len(found) >= request["max_held"] or total > MAX_BYTES:
             raise ValueError("too much has changed")
+        name, mode = zones.as_recorded(path, "listed"), stat.S_IMODE(status.st_mode)
+        if is_folder:
+            found.append((name, mode, None, FOLDER_DIGEST))
+            continue
         is_link = stat.S_ISLNK(status.st_mode)
         digest = hashlib.sha256()
         try:
@@ -45,8 +49,7 @@ def seeded_files(workspace: str, request: DigestsRequest) -> DigestsAnswer:
                 digest.update(piece)
         except OSError:
             digest.update(b"unreadable")
-        mode, size = stat.S_IMODE(status.st_mode), None if is_link else status.st_size
-        name = zones.as_recorded(path, "listed")
+        size = None if is_link else status.st_size
         found.append((name, mode, size, digest.hexdigest()[:_DIGEST_LENGTH]))
         if zone == "kept" and size is not None:
             in_workspace.append((status.st_ctime_ns, path, size))
@@ -74,23 +77,42 @@ def _pieces(path: str, size: int) -> Iterator[bytes]:
 
 
 def _changed_files(zones: Zones) -> Iterator[tuple[str, Zone, os.stat_result]]:
+    """A folder counts only if all in it has changed, so that removing it loses nothing older."""
     may_have_rule = zones.name_filter()
     pending = [(zones.top, zones.at_top())]
+    folders = []
+    # A backend makes these, and another backend makes them elsewhere.
+    env = {**os.environ, **command_env}
+    old = {*zones.starts, "/tmp", *(env.get(name, "/") for name in ("HOME", "TMPDIR"))}
     while pending:
         folder, around = pending.pop()
-        ways = zones.ways.get(folder, ())
-        with suppress(OSError):
-            if not ways and (around == "skipped" or zones.is_untouched(os.lstat(folder))):
+        leading = zones.names_toward_starts.get(folder, ())
+        if not leading and around == "skipped":
+            continue
+        try:
+            status = os.lstat(folder)
+            if status.st_ctime_ns < STARTED or around == "skipped":
+                old.add(folder)
+            else:
+                folders.append((folder, around, status))
+            if not leading and zones.is_untouched(status):
                 continue
             for entry in os.scandir(folder):
-                is_plain = entry.name not in ways and not may_have_rule(entry.name)
+                is_plain = entry.name not in leading and not may_have_rule(entry.name)
                 zone = around if is_plain else zones.of(entry.path, around)
                 if entry.is_dir(follow_symlinks=False):
                     pending.append((entry.path, zone))
-                elif zone != "skipped" and (
-                    entry.is_file(follow_symlinks=False) or entry.is_symlink()
-                ):
+                elif zone != "skipped":
                     with suppress(FileNotFoundError):  # a service has just removed it
                         status = entry.stat(follow_symlinks=False)
-                        if status.st_ctime_ns >= _STARTED:
+                        is_plain = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+                        if is_plain and status.st_ctime_ns >= STARTED:
                             yield entry.path, zone, status
+                        else:
+                            old.add(folder)
+        except OSError:
+            old.add(folder)
+    for path in list(old):
+        while (path := os.path.dirname(path)) not in old:
+            old.add(path)
+    yield from (it for it in folders if it[0] not in old)

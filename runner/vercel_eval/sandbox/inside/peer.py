@@ -29,7 +29,13 @@ from vercel_eval.sandbox.inside.processes import (
     living_descendants,
 )
 from vercel_eval.sandbox.inside.subreaper import find_program
-from vercel_eval.sandbox.inside.unknown_files import set_attributes, used_files, watch_files
+from vercel_eval.sandbox.inside.unknown_files import (
+    make_special_files,
+    modified_times,
+    set_attributes,
+    used_files,
+    watch_files,
+)
 from vercel_eval.sandbox.inside.users import acting_as
 
 TYPE_CHECKING = False
@@ -269,6 +275,13 @@ class Peer:
 
     def op_used(self, id: int, request: frames.UsedRequest) -> frames.UsedAnswer:
         return {"paths": used_files(request["paths"], reset=request["reset"])}
+
+    def op_special(self, id: int, request: frames.SpecialRequest) -> frames.Empty:
+        make_special_files(request["files"], request.get("user"))
+        return {}
+
+    def op_times(self, id: int, request: frames.TimesRequest) -> frames.TimesAnswer:
+        return {"modified": modified_times(request["paths"])}
 
     def op_attributes(self, id: int, request: frames.AttributesRequest) -> frames.Empty:
         set_attributes(request["files"])

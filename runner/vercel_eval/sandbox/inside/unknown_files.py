@@ -11,12 +11,12 @@ import stat
 import time
 from contextlib import suppress
 
-from vercel_eval.sandbox.inside.files import require_inside, write_piece
+from vercel_eval.sandbox.inside.files import remove_tree, require_inside, write_piece
 from vercel_eval.sandbox.inside.users import acting_as
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from vercel_eval.sandbox.frames import FileAttributes, UnknownFile
+    from vercel_eval.sandbox.frames import FileAttributes, SpecialFile, UnknownFile
 
 # A placeholder starts with real data, because `cp` does not read a file that is all a hole.
 _FIRST_BYTE = "/w=="
@@ -46,7 +46,7 @@ def _can_stay(file: UnknownFile) -> bool:
         return False
     status = os.lstat(file["path"])
     found = (stat.S_ISREG(status.st_mode), stat.S_IMODE(status.st_mode), status.st_size)
-    return file["keep"] or found == (True, file["mode"], file["size"])
+    return file["is_remade"] or found == (True, file["mode"], file["size"])
 
 
 def _place_as(user: str | None, file: UnknownFile) -> None:
@@ -102,6 +102,27 @@ def used_files(paths: list[str], *, reset: bool) -> list[str]:
         if os.path.lexists(path):
             _reset(path)
     return used
+
+
+def make_special_files(files: list[SpecialFile], user: str | None) -> None:
+    """Make FIFOs and sockets, which hold nothing once their processes have ended."""
+    for path, mode in files:
+        require_inside(path, follow=False)
+        if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+            raise ValueError(f"{path} is a device")
+        with acting_as(user):
+            remove_tree(path)
+            if stat.S_ISFIFO(mode):
+                os.mkfifo(path)
+            else:
+                os.mknod(path, mode)
+            os.chmod(path, stat.S_IMODE(mode))
+
+
+def modified_times(paths: list[str]) -> dict[str, int]:
+    for path in paths:
+        require_inside(path, follow=False)
+    return {path: os.lstat(path).st_mtime_ns for path in paths if os.path.lexists(path)}
 
 
 def set_attributes(files: list[FileAttributes]) -> None:

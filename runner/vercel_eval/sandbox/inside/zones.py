@@ -21,6 +21,8 @@ _SHARED_MEMORY = "/dev/shm"
 _HAVE_NEW_OVERLAYS = ("bubblewrap", "container")  # a snapshot of a machine can hold a used overlay
 _START_TIME = 19  # its position among the fields of /proc/PID/stat that follow the name
 _ENGINE_SECONDS = 60  # an engine makes a container's mount points before it starts the container
+# File times come from a clock that may lag by a tick of the kernel.
+STARTED = time.time_ns() - 10**7
 
 
 class Zones:
@@ -31,35 +33,35 @@ class Zones:
         self._workspace = workspace
         self._rules = [(re.compile(rule["path"]), rule["zone"]) for rule in request["rules"][::-1]]
         self._rule_names = "|".join(rule["name"] for rule in request["rules"])
-        self._starts: dict[str, Zone] = {self.top: "skipped"}
+        self.starts: dict[str, Zone] = {self.top: "skipped"}
         self._overlays: set[int] = set()  # the devices of overlay file systems
         self._image_time = 0.0
         self._kept = [_resolve(os.path.join(workspace, path)) for path in request["kept"]]
         top_is_the_host = request["isolation"] == "none" and self.top == "/"
         if request["lists_the_rest"] and not top_is_the_host:
             self._list_the_rest(request["isolation"])
-        self._starts.update(dict.fromkeys(_KERNEL_FOLDERS, "skipped"))
+        self.starts.update(dict.fromkeys(_KERNEL_FOLDERS, "skipped"))
         self.outside = [path for path in self._kept if not _is_within(path, self.top)]
-        self._starts.update(dict.fromkeys(self._kept, "kept"))
+        self.starts.update(dict.fromkeys(self._kept, "kept"))
         # By folder, the names in it that are, or that lead to, the start of a zone.
-        self.ways: dict[str, set[str]] = {}
-        for path, zone in self._starts.items():
+        self.names_toward_starts: dict[str, set[str]] = {}
+        for path, zone in self.starts.items():
             while path != "/":
                 path, name = os.path.split(path)
-                self.ways.setdefault(path, set()).add(name)
+                self.names_toward_starts.setdefault(path, set()).add(name)
                 if zone == "skipped":
                     break
 
     def _list_the_rest(self, isolation: str) -> None:
-        self._starts[self.top] = "listed"
+        self.starts[self.top] = "listed"
         if self.top != "/":
             return
         with suppress(OSError), open("/proc/self/mountinfo", "rb") as mounts:
             for line in mounts:
                 self._add_mount(line.split())
-        self._starts[_SHARED_MEMORY] = "listed"
+        self.starts[_SHARED_MEMORY] = "listed"
         # The agent's own program is installed here.
-        self._starts[_resolve(command_env.get("IMAGE_PREFIX", "") + "/agent")] = "skipped"
+        self.starts[_resolve(command_env.get("IMAGE_PREFIX", "") + "/agent")] = "skipped"
         if isolation in _HAVE_NEW_OVERLAYS:
             with suppress(OSError):
                 self._image_time = _start_of_process_1() - _ENGINE_SECONDS
@@ -68,7 +70,7 @@ class Zones:
         point = os.fsdecode(re.sub(rb"\\(\d{3})", lambda it: bytes([int(it[1], 8)]), fields[4]))
         if any(_is_within(point, folder) for folder in (*_KERNEL_FOLDERS, *self._kept)):
             return
-        self._starts[point] = "listed" if fields[5].startswith(b"rw") else "skipped"
+        self.starts[point] = "listed" if fields[5].startswith(b"rw") else "skipped"
         # A mount of a part of an overlay is a folder of a host that itself runs in a container.
         if fields[fields.index(b"-") + 1] == b"overlay" and fields[3] == b"/":
             self._overlays.add(os.makedev(*map(int, fields[2].split(b":"))))
@@ -79,14 +81,13 @@ class Zones:
         return re.compile("|".join([self._rule_names, *private]), re.DOTALL).fullmatch
 
     def at_top(self) -> Zone:
-        return self._starts[self.top]
+        return self.starts[self.top]
 
     def of(self, path: str, around: Zone) -> Zone:
         """Return the zone of `path`, whose folder is in the zone `around`."""
-        if path in self._starts:
-            return self._starts[path]
-        # An agent's program keeps its own files in a scratch folder, or in one named after that.
-        if around == "skipped" or path.endswith(tuple(scratch_names)):
+        if path in self.starts:
+            return self.starts[path]
+        if around == "skipped" or is_private(path):
             return "skipped"
         recorded = self.as_recorded(path, "kept")
         for pattern, zone in self._rules:
@@ -114,6 +115,11 @@ class Zones:
         """
         is_old = folder.st_ctime < self._image_time
         return is_old and folder.st_nlink > 1 and folder.st_dev in self._overlays
+
+
+def is_private(path: str) -> bool:
+    """An agent's program keeps its own files in a scratch folder, or in one named after that."""
+    return path.endswith(tuple(scratch_names))
 
 
 def _is_within(path: str, folder: str) -> bool:

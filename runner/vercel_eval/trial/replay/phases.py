@@ -53,6 +53,6 @@ def end_unproven(trial: Trial, phase: str, error: BaseException) -> bool:
     return True
 
 
-def name_the_agent(trial: Trial, replay: Replay) -> None:
+def restore_player(trial: Trial, replay: Replay) -> None:
     """The control treats a trial of the plan apart, and a replay only borrows that player."""
     trial.spec = replace(trial.spec, player=Player(replay.result.agent))

@@ -97,7 +97,7 @@ class Playback(CheckingHooks):
         before = await seeded_files(trial, turn)
         yield
         after = await seeded_files(trial, turn)
-        await self._unknown.forgive_reads()  # whatever came of them is among the changed files
+        await self._unknown.mark_unread()  # whatever came of them is among the changed files
         await self._watch_seeded(turn, changed_since(before, after))
 
     async def _watch_seeded(self, turn: int, now: Seeding) -> None:
@@ -173,7 +173,10 @@ class Playback(CheckingHooks):
                 return
 
     async def _play_turn(self, assignment: Assignment, work: Work, calls: Transcript) -> None:
-        own = [it for it in work.changes if it.sandbox == assignment.spec.sandbox]
+        own, left_out, touched = (
+            [it for it in each if it.sandbox == assignment.spec.sandbox]
+            for each in (work.changes, work.left_out, work.touched)
+        )
         known = Work(changes=list(filter(is_known, own)))
         try:
             steps = plan_of_work(known, calls, self._trial.spec, self._store.content_path)
@@ -181,6 +184,7 @@ class Playback(CheckingHooks):
             raise CannotReplay(f"{error}. Run the agent again") from None
         await self._unknown.require_unread()  # by the checks of the turn before
         self._unknown.forget([*own, *work.left_out])
+        inherited = await self._unknown.inherited_times([*own, *touched, *left_out])
         if self._may_look_unchanged(own):
             with assignment.off_the_clock():
                 await anyio.sleep(1)
@@ -189,14 +193,13 @@ class Playback(CheckingHooks):
         except Stopped:
             self._require_same_calls()
             raise
-        await self._unknown.forgive_reads()
-        by_services = not self._replay.start.has_shell
-        await self._unknown.add_changes(work.left_out, left_out=True, keep=by_services)
+        await self._unknown.mark_unread()
+        is_remade = not self._replay.start.has_shell  # only a service can have made the files
+        await self._unknown.add_changes(left_out, left_out=True, is_remade=is_remade)
         unknown = [it for it in own if not is_known(it)]
-        await self._unknown.add_changes(unknown, left_out=False, keep=by_services)
-        touched = [it for it in work.touched if it.sandbox == assignment.spec.sandbox]
+        await self._unknown.add_changes(unknown, left_out=False, is_remade=is_remade)
         await self._unknown.restore_attributes(
-            [*own, *touched, *work.left_out], self._agents_time()
+            [*own, *touched, *left_out], self._agents_time(), inherited
         )
 
     def _agents_time(self) -> range:
@@ -296,7 +299,9 @@ class Playback(CheckingHooks):
         except CannotReplay:
             await self._unknown.require_unread()  # which names the likelier cause
             raise
-        await self._unknown.forgive_reads()
+        # A state that gives the same value may still have copied a placeholder.
+        await self._unknown.require_unread(only_placeholders=True)
+        await self._unknown.mark_unread()
         changed = [state for state in states if state.name in self._changed_states]
         more = await read_states(changed, context, trial.scope)
         return StateValues(reading.values | more.values, reading.unreadable + more.unreadable)

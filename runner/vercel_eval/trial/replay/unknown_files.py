@@ -1,14 +1,16 @@
 """The files of a replay whose content is unknown. A verdict that read one is not believed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import PurePosixPath
 from posixpath import join, normpath
 
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.replay import SeededFiles
 from vercel_eval.records.types.work import FileChange
-from vercel_eval.sandbox.frames import FileAttributes, UnknownFile
+from vercel_eval.sandbox.frames import FileAttributes, SpecialFile, UnknownFile
+from vercel_eval.sandbox.inside.digests import FOLDER_DIGEST
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.text import brief
@@ -46,6 +48,8 @@ class UnknownFiles:
         self._trial = trial
         # By sandbox and absolute path, why the file is unknown.
         self._reasons: dict[str, dict[str, str]] = defaultdict(dict)
+        # By sandbox, the watched paths at which a service has made its own file again.
+        self._remade: dict[str, set[str]] = defaultdict(set)
 
     async def add_seeded(
         self, name: str, then: SeededFiles | None, now: SeededFiles | None, kept: list[str]
@@ -57,27 +61,35 @@ class UnknownFiles:
                 "Move those files into the image, and run the agent again"
             )
         # A service may have the files open, and would break if they were replaced.
-        keep = bool(self._trial.spec.sandboxes[name].services)
+        is_remade = bool(self._trial.spec.sandboxes[name].services)
         wanted = {path: it for path, it in then.items() if now.get(path) != it}
-        extra = {path: it for path, it in now.items() if path not in then}
+        above = {str(folder) for path in then for folder in PurePosixPath(path).parents}
+        extra = {path: it for path, it in now.items() if path not in then and path not in above}
         sandbox = self._trial.sandboxes[name]
         with _placing():
-            if keep:
-                wanted |= extra
+            if is_remade:
+                wanted |= {path: it for path, it in extra.items() if it[2] != FOLDER_DIGEST}
             elif extra:
                 await sandbox.remove(extra)
             store = WorkStore(self._trial.run.folder.path)
             restored = [
+                File(path, mode=mode, is_folder=True, replaces=True)
+                for path, (mode, _, digest) in sorted(wanted.items())
+                if digest == FOLDER_DIGEST
+            ]
+            restored += [
                 File(path, store.content_path(content), mode=mode, replaces=True)
                 for path, (mode, size, digest) in wanted.items()
                 for content in kept
-                if content.startswith(digest) and size is not None and not keep
+                if content.startswith(digest) and size is not None and not is_remade
             ]
             await sandbox.write(restored)
             for file in restored:
                 wanted.pop(file.path, None)
             files = [
-                UnknownFile(path=_absolute(sandbox, path), mode=mode, size=size, keep=keep)
+                UnknownFile(
+                    path=_absolute(sandbox, path), mode=mode, size=size, is_remade=is_remade
+                )
                 for path, (mode, size, _) in wanted.items()
             ]
             await self._watch(name, files, _SEEDED)
@@ -88,20 +100,29 @@ class UnknownFiles:
             path = _absolute(self._trial.sandboxes[change.sandbox], change.path)
             self._reasons[change.sandbox].pop(path, None)
 
-    async def add_changes(self, changes: list[FileChange], *, left_out: bool, keep: bool) -> None:
+    async def add_changes(
+        self, changes: list[FileChange], *, left_out: bool, is_remade: bool
+    ) -> None:
         """Make `changes` in the agent's sandbox, as far as they are known.
 
-        With `keep`, a service made the files, and has made them again.
+        With `is_remade`, a service made the files, and has made them again.
         """
         name = self._trial.spec.agent.sandbox
         sandbox = self._trial.sandboxes[name]
         removed: list[str] = []
         known: list[File] = []
         unknown: dict[str, list[UnknownFile]] = defaultdict(list)
+        special: list[SpecialFile] = []
         for change in changes:
             path, after = _absolute(sandbox, change.path), change.after
             if after is None:
                 removed.append(path)
+            elif after.kind == "special":
+                if not after.file_type:
+                    raise CannotReplay(
+                        f"{brief(path, 200)} is of no known type. Run the agent again"
+                    )
+                special.append((path, after.file_type | after.mode))
             elif is_known(change) or (after.kind == "file" and not after.size):
                 mode = None if after.link else after.mode
                 is_folder = after.kind == "folder"
@@ -111,7 +132,9 @@ class UnknownFiles:
             else:
                 why = _LEFT_OUT if left_out else _REDACTED if after.is_redacted else _NOT_KEPT
                 size = after.size if after.kind == "file" else None
-                unknown[why].append(UnknownFile(path=path, mode=after.mode, size=size, keep=keep))
+                unknown[why].append(
+                    UnknownFile(path=path, mode=after.mode, size=size, is_remade=is_remade)
+                )
         with _placing():
             if removed:
                 await sandbox.remove(removed)
@@ -119,10 +142,24 @@ class UnknownFiles:
                 await sandbox.as_user(self._trial.spec.agent.run_as).write(known)
             except OperationFailed:  # a service with more rights than the agent made one
                 await sandbox.write(known)
+            if special and not is_remade:
+                user = self._trial.spec.agent.run_as
+                await sandbox.link.ask("special", files=special, user=user)
             for why, files in unknown.items():
                 await self._watch(name, files, why)
 
-    async def restore_attributes(self, changes: list[FileChange], period: range) -> None:
+    async def inherited_times(self, changes: list[FileChange]) -> dict[str, int]:
+        """The present mtimes of the files from which `changes` take theirs, as `mv` does."""
+        sandbox = self._trial.sandboxes[self._trial.spec.agent.sandbox]
+        paths = sorted({it.after.time_from for it in changes if it.after and it.after.time_from})
+        if not paths:
+            return {}
+        with _placing():
+            return (await sandbox.link.ask("times", paths=paths))["modified"]
+
+    async def restore_attributes(
+        self, changes: list[FileChange], period: range, inherited: Mapping[str, int]
+    ) -> None:
         """Give the agent's files their owners and times. The agent worked during `period`.
 
         The times within it become the present, in the same order, as the seed's files are new too.
@@ -134,7 +171,9 @@ class UnknownFiles:
         files: list[FileAttributes] = []
         for path, it in versions.items():
             rank = ranks.get(it.modified or 0)
-            if it.modified is not None or it.owner is not None:
+            if it.time_from and it.time_from in inherited:
+                files.append((path, it.owner, inherited[it.time_from], None))
+            elif it.modified is not None or it.owner is not None:
                 files.append((path, it.owner, it.modified if rank is None else None, rank))
         if files:
             with _placing():
@@ -148,15 +187,19 @@ class UnknownFiles:
             await link.ask("watch", files=files[start : start + _FILES_IN_A_REQUEST], user=user)
         for file in () if self._may_be_read else files:
             self._reasons[name][file["path"]] = why
+            remade = self._remade[name]
+            (remade.add if file["is_remade"] else remade.discard)(file["path"])
 
-    async def require_unread(self) -> None:
+    async def require_unread(self, *, only_placeholders: bool = False) -> None:
         for name, path in await self._used(reset=False):
+            if only_placeholders and path in self._remade[name]:
+                continue
             raise CannotReplay(
                 f"a check or a state used {brief(path, 200)} in sandbox `{name}`, and "
                 f"{self._reasons[name][path]}"
             )
 
-    async def forgive_reads(self) -> None:
+    async def mark_unread(self) -> None:
         """For after a call or a reading that gave what it gave in the run, whatever it read."""
         await self._used(reset=True)
 

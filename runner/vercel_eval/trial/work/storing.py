@@ -90,14 +90,17 @@ def _as_records(
         content = data and redacted_content(redactor, data)
         if content is not None:
             contents.append(content)
+        file_type = stat.S_IFMT(sent["mode"])
         return FileVersion(
-            kind=_KINDS.get(stat.S_IFMT(sent["mode"]), "special"),
+            kind=_KINDS.get(file_type, "special"),
+            file_type=None if file_type in _KINDS else file_type,
             mode=stat.S_IMODE(sent["mode"]),
             size=sent.get("size", 0),
             link=link,
             content=None if content is None else content_name(content),
             is_redacted=has_mask or link != sent.get("link") or content != data,
             modified=sent.get("modified"),
+            time_from=redactor.value(sent.get("time_from")),
             owner=sent.get("owner"),
             is_hard_link=sent.get("is_hard_link", False),
         )
