@@ -16,6 +16,7 @@ from vercel_eval.regrading.recorded_trial import RecordedTrial
 from vercel_eval.regrading.world import with_reached
 from vercel_eval.spec.model import Check, Spec, State
 from vercel_eval.text import brief
+from vercel_eval.trial.work_plan import callable_services, repeated_calls
 
 _RUN_AGAIN = "Run the agent again"
 
@@ -50,7 +51,7 @@ def replay_obstacle(
 def _outside_obstacles(recorded: RecordedTrial, start: Start, spec: Spec) -> Iterator[str]:
     if start.has_persisted_files:
         yield f"the trial began with files from `persist`, which are not kept. {_RUN_AGAIN}"
-    called = _called(recorded) | {step.server for step in spec.seed}
+    called = _called(recorded, spec) | {step.server for step in spec.seed}
     for name, server in spec.servers.items():
         if name in called and not (server.disposable or spec.tears_down(name)):
             yield (
@@ -59,19 +60,18 @@ def _outside_obstacles(recorded: RecordedTrial, start: Start, spec: Spec) -> Ite
             )
 
 
-def _called(recorded: RecordedTrial) -> set[str]:
-    calls = recorded.transcript.calls
-    return {call.tool.partition(".")[0] for call in calls if call.through_gateway}
+def _called(recorded: RecordedTrial, spec: Spec) -> set[str]:
+    calls = repeated_calls(recorded.transcript.calls, spec)
+    return {call.tool.partition(".")[0] for call in calls}
 
 
 def _secret_obstacles(
     recorded: RecordedTrial, spec: Spec, checks: Sequence[Check]
 ) -> Iterator[str]:
     transcript = recorded.transcript
-    services = _service_names(spec)
     if not transcript.is_scripted:
-        for call in transcript.calls:
-            if call.tool.partition(".")[0] in services and _has_mask(call.args):
+        for call in repeated_calls(transcript.calls, spec):
+            if _has_mask(call.args):
                 yield f"a secret was redacted from a call of {brief(call.tool)}. {_RUN_AGAIN}"
     # A grader gets the transcript redacted in a run too, and any other check gets it whole.
     for check in checks:
@@ -101,7 +101,7 @@ def _work_obstacles(
         has_port = service.mcp != "stdio" and service.name != spec.agent.a2a
         is_open = has_port and own in view.processes
         # The order of the agent's calls and its changes to files is not recorded.
-        is_shared = service.name in view.servers & _called(recorded) and work.changes
+        is_shared = service.name in view.servers & _called(recorded, spec) and work.changes
         if is_open or is_shared:
             yield (
                 f"the agent could change service `{service.name}` in ways that are not recorded, "
@@ -114,10 +114,6 @@ def _work_obstacles(
     sees_hosts = online & view.processes and spec.has_lasting_teardown
     if own in online and (sees_hosts or view.servers & spec.servers.keys()):
         yield f"what the agent changed over the network is not recorded. {_RUN_AGAIN}"
-
-
-def _service_names(spec: Spec) -> set[str]:
-    return {*spec.servers, *(service.name for _, service in spec.services if service.mcp)}
 
 
 def _file_obstacles(work: Work) -> Iterator[str]:
@@ -150,7 +146,7 @@ def _view(spec: Spec, checks: Sequence[Check], states: Sequence[State]) -> _View
             view.files.update(needs.grader.take)
         elif needs.live_sandboxes:
             view.processes.update(spec.sandboxes)
-            view.servers.update(_service_names(spec))
+            view.servers.update(callable_services(spec))
     view.processes = with_reached(spec, view.processes)
     view.files |= view.processes
     return view

@@ -9,6 +9,7 @@ from vercel_eval.execution.executors.protocol import Executor
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.records.types.usage import SandboxCost
 from vercel_eval.regrading.copying import set_replay_aside
+from vercel_eval.regrading.rescoring import rescore
 from vercel_eval.regrading.trial import TrialRegrade
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.player import Player
@@ -50,7 +51,7 @@ class ReplayExecutor:
             set_replay_aside(run.folder.path, replay.result.dir)
             if results and results[-1].status != "interrupted":
                 with anyio.CancelScope(shield=True):
-                    on_result(await regrade.apply(run.folder, results[-1]))
+                    on_result(await rescore(regrade, run.folder, results[-1]))
 
     async def remove_remaining_sandboxes(self, run: Run) -> list[str]:
         return await self.inner.remove_remaining_sandboxes(run)

@@ -31,6 +31,7 @@ from vercel_eval.regrading.copying import copy_run, copy_trial
 from vercel_eval.regrading.matching import MatchedSpecs
 from vercel_eval.regrading.obstacles import blind_spots
 from vercel_eval.regrading.replaying import PLAN, ReplayExecutor
+from vercel_eval.regrading.rescoring import rescore
 from vercel_eval.regrading.trial import TrialRegrade
 from vercel_eval.spec.load import load
 from vercel_eval.spec.model import Check, Spec
@@ -227,7 +228,7 @@ class _Regrading:
                 regrade = self.matched.trial_regrade(trial)
                 if not regrade:
                     copy_trial(self.matched.run, trial.dir, folder.path)
-                result = _store(folder, await regrade.apply(folder) if regrade else trial)
+                result = _store(folder, await rescore(regrade, folder) if regrade else trial)
                 folder.event(TrialEnd.of(result))
                 on_result(result)
 

@@ -14,8 +14,8 @@ from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, State
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
 from vercel_eval.trial.context import Trial, TrialHooks
-from vercel_eval.trial.replay.start import recording_seed
 from vercel_eval.trial.states import StateValues, read_states
+from vercel_eval.trial.work.start import recording_seed
 
 # A phase returns a failure when the agent fell short, and raises when the harness broke.
 Phase = Callable[[Trial], Awaitable[Failure | None]]

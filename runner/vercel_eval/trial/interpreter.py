@@ -24,7 +24,7 @@ from vercel_eval.trial.checking import Phase
 from vercel_eval.trial.context import Job, Run, Trial, new_trial
 from vercel_eval.trial.phases import build, cleanup, deploy, grade, run, seed, verify
 from vercel_eval.trial.replay.phases import end_unproven, replay_phases, restore_player
-from vercel_eval.trial.replay.start import record_start
+from vercel_eval.trial.work.start import record_start
 
 OnResult = Callable[[TrialResult], None]
 

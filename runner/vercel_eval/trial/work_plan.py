@@ -1,7 +1,7 @@
 """Turns what an agent did into a plan that does the same, for replay and for `pin`."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
@@ -40,13 +40,11 @@ def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: C
     """
     if work.incomplete:
         raise UnrepeatableWork(f"the work is incomplete: {work.incomplete}")
-    services = _service_names(task)
     steps = []
     for turn in _turns(work, transcript):
-        for call in turn.calls:
-            if call.through_gateway and call.tool.partition(".")[0] in services:
-                step = _step(task, "call", call.tool)
-                steps.append(replace(step, args=call.args, may_fail=not call.ok))
+        for call in repeated_calls(turn.calls, task):
+            step = _step(task, "call", call.tool)
+            steps.append(replace(step, args=call.args, may_fail=not call.ok))
         own = [change for change in turn.changes if change.sandbox == task.agent.sandbox]
         steps += _file_steps(own, task, content_path)
         if turn.answer is not None:
@@ -54,8 +52,13 @@ def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: C
     return tuple(map(_kept_as_text, steps))
 
 
-def _service_names(task: Task) -> set[str]:
-    """The services whose calls a plan repeats."""
+def repeated_calls(calls: Iterable[Call], task: Task) -> list[Call]:
+    """Those of `calls` that a plan repeats."""
+    services = callable_services(task)
+    return [it for it in calls if it.through_gateway and it.tool.partition(".")[0] in services]
+
+
+def callable_services(task: Task) -> set[str]:
     local = {service.name for _, service in task.services if service.mcp or service.protocol}
     return local | set(task.servers)
 

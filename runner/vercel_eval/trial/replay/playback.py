@@ -1,4 +1,4 @@
-"""Plays an earlier trial's work in place of an agent, and holds the trial to the records."""
+"""Plays an earlier trial's work in place of an agent."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -7,37 +7,32 @@ from datetime import datetime
 from functools import partial
 
 import anyio
-from msgspec import structs
 
 from vercel_eval.agents.plan import plan
 from vercel_eval.agents.protocol import Agent, Assignment, Stopped
-from vercel_eval.checks.protocol import Evidence, KeptWork
-from vercel_eval.checks.verdict import breakage_name
-from vercel_eval.json_types import Json
-from vercel_eval.records.codec import to_json
+from vercel_eval.checks.protocol import Evidence
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.replay import Replay
 from vercel_eval.records.types.trajectory import to_transcript
-from vercel_eval.records.types.transcript import Call, Entry, Transcript
-from vercel_eval.records.types.trials import INTACT, CheckResult, Failure
-from vercel_eval.records.types.usage import Usage
+from vercel_eval.records.types.transcript import Entry, Transcript
+from vercel_eval.records.types.trials import CheckResult, Failure
 from vercel_eval.records.types.work import FileChange, Work
 from vercel_eval.sandbox.link import SandboxLost
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, Plan, State
-from vercel_eval.text import brief, is_identical
 from vercel_eval.trial.checking import CheckingHooks, Phase
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.phases import deploy, grade, run, seed, verify
+from vercel_eval.trial.replay.comparison import Comparison
 from vercel_eval.trial.replay.errors import CannotReplay
-from vercel_eval.trial.replay.start import Seeding, changed_since, seeded_files, stored_seeding
+from vercel_eval.trial.replay.shown_records import ShownRecords
 from vercel_eval.trial.replay.unknown_files import UnknownFiles, is_known
 from vercel_eval.trial.states import StateValues, read_states
 from vercel_eval.trial.turns import CONVERSATION_CHECK
+from vercel_eval.trial.work.start import Seeding, changed_since, seeded_files, stored_seeding
 from vercel_eval.trial.work_plan import UnrepeatableWork, plan_of_work
 
 _CLOCK_SKEW = 600  # seconds by which the clock of a sandbox may differ from that of the runner
-_MAKE_IT_REPEATABLE = "Make the world the same each time, and run the agent again"
 
 
 class Playback(CheckingHooks):
@@ -66,7 +61,8 @@ class Playback(CheckingHooks):
         self._unknown = UnknownFiles(trial, may_be_read=is_proof)
         self._is_cut_short = False  # a check has ended the conversation sooner than in the run
         self._has_played = False
-        self._shown_turns: int | None = None  # None once checks see the whole trial
+        self._comparison = Comparison(trial, replay, self._changed_states)
+        self._shown = ShownRecords(trial, replay, self._recorded)
 
     @property
     def phases(self) -> dict[str, Phase]:
@@ -82,9 +78,9 @@ class Playback(CheckingHooks):
         await seed.seed(trial)
         instance = self._replay.instance
         for name, value in instance.saved.items():
-            self._require_same(f"the saved value `{name}`", value, trial.scope.get(name))
-        self._require_same("the prompt", instance.prompt, trial.prompt)
-        self._require_same_states("seed", trial.readings["seed"])
+            self._comparison.require_same(f"the saved value `{name}`", value, trial.scope.get(name))
+        self._comparison.require_same("the prompt", instance.prompt, trial.prompt)
+        self._comparison.require_same_states("seed", trial.readings["seed"])
         if "1" in self._replay.start.seeded:
             await self._watch_seeded(1, await seeded_files(trial, 1))
 
@@ -115,11 +111,11 @@ class Playback(CheckingHooks):
                 f"the work could not be played to its end: {trial.result.agent_ended}. "
                 "Run the agent again"
             )
-        self._require_same_calls()
+        self._comparison.require_same_calls(self._recorded, self._played)
         if self._is_cut_short:
-            self._show_turns(len(self._played.responses))
+            self._shown.show_turns(len(self._played.responses))
         else:
-            self._show_whole_trial()
+            self._shown.show_whole_trial()
 
     async def _check(self, phase: Phase, trial: Trial) -> Failure | None:
         try:
@@ -131,17 +127,8 @@ class Playback(CheckingHooks):
                 await self._unknown.require_unread()
             raise
         await self._unknown.require_unread()
-        then, now = self._broken_services(self._replay.first.results), trial.result.checks
-        for name in sorted(then ^ self._broken_services(now)):
-            raise CannotReplay(
-                f"service `{name}` died in only one of the run and the replay. Run the agent again"
-            )
+        self._comparison.require_same_deaths()
         return failure
-
-    def _broken_services(self, results: Iterable[CheckResult]) -> set[str]:
-        broken = {result.name for result in results if result.kind == INTACT}
-        names = (service.name for _, service in self._trial.spec.services)
-        return {name for name in names if breakage_name("service", name) in broken}
 
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         assignment.gateway.transcript = self._played
@@ -191,7 +178,7 @@ class Playback(CheckingHooks):
         try:
             await _play(assignment, steps)
         except Stopped:
-            self._require_same_calls()
+            self._comparison.require_same_calls(self._recorded, self._played)
             raise
         await self._unknown.mark_unread()
         is_remade = not self._replay.start.has_shell  # only a service can have made the files
@@ -222,10 +209,10 @@ class Playback(CheckingHooks):
         trial = self._trial
         turn = len(self._played.responses)
         answers = self._recorded.responses
-        self._require_same_calls()
+        self._comparison.require_same_calls(self._recorded, self._played)
         recorded = answers[turn - 1] if turn <= len(answers) else None
-        self._require_same(f"answer {turn}", recorded, self._played.responses[-1])
-        self._show_turns(turn)
+        self._comparison.require_same(f"answer {turn}", recorded, self._played.responses[-1])
+        self._shown.show_turns(turn)
         goes_on = turn < len(answers) or self._recorded.awaits_an_answer
         was_stopped = any(it.name == CONVERSATION_CHECK for it in self._replay.first.results)
         trial.user_has_ended = not goes_on and not was_stopped
@@ -238,40 +225,8 @@ class Playback(CheckingHooks):
         self._is_cut_short = message is None and goes_on
         return message
 
-    def _show_turns(self, turns: int) -> None:
-        """Give the checks the records as they stood at the end of that turn."""
-        trial = self._trial
-        ends = [i for i, entry in enumerate(self._recorded.entries, 1) if entry.is_response]
-        self._show_entries(self._recorded.entries[: ends[turns - 1]])
-        used = [entry.usage for entry in trial.transcript.entries if entry.usage]
-        if used:
-            trial.transcript.usage["agent"] = sum(used, Usage())
-        self._shown_turns = turns
-
-    def _show_whole_trial(self) -> None:
-        trial, earlier = self._trial, self._replay.result
-        self._show_entries(self._recorded.entries)
-        if "agent" in earlier.usage:
-            trial.transcript.usage["agent"] = earlier.usage["agent"]
-        trial.result.agent_ended = earlier.agent_ended
-        trial.result.agent_seconds = earlier.agent_seconds
-        trial.result.agent_waits = earlier.agent_waits
-        trial.result.time_doubt = earlier.time_doubt
-        self._shown_turns = None
-
-    def _show_entries(self, entries: list[Entry]) -> None:
-        shown = self._trial.transcript
-        shown.agent = self._recorded.agent
-        shown.tools = self._recorded.tools
-        shown.entries = list(entries)
-
     def evidence(self, evidence: Evidence) -> Evidence:
-        work, turns = self._replay.work, self._shown_turns
-        if turns is not None:
-            evidence = replace(evidence, agent_seconds=None)  # recorded only for the whole trial
-        if work and turns is not None:
-            work = structs.replace(work, changes=[it for it in work.changes if it.turn <= turns])
-        return replace(evidence, work=KeptWork(work, self._store.content)) if work else evidence
+        return self._shown.evidence(evidence)
 
     def known_result(self, check: Check) -> CheckResult | None:
         known = self._known.get(check.name)
@@ -295,7 +250,7 @@ class Playback(CheckingHooks):
         same = [state for state in states if state.name not in self._changed_states]
         reading = await read_states(same, context, trial.scope)
         try:
-            self._require_same_states(phase, reading.values)
+            self._comparison.require_same_states(phase, reading.values)
         except CannotReplay:
             await self._unknown.require_unread()  # which names the likelier cause
             raise
@@ -305,33 +260,6 @@ class Playback(CheckingHooks):
         changed = [state for state in states if state.name in self._changed_states]
         more = await read_states(changed, context, trial.scope)
         return StateValues(reading.values | more.values, reading.unreadable + more.unreadable)
-
-    def _require_same_states(self, phase: str, values: Mapping[str, Json]) -> None:
-        recorded = self._replay.readings.get(phase, {})
-        when = "before" if phase == "seed" else "after"
-        for name in sorted(self._trial.spec.state.keys() - self._changed_states):
-            then, now = (each.get(name, "(unreadable)") for each in (recorded, values))
-            self._require_same(f"state `{name}` {when} the agent's work", then, now)
-
-    def _require_same_calls(self) -> None:
-        services = self._trial.servers
-
-        def to_services(transcript: Transcript) -> list[Call]:
-            calls = (call for call in transcript.calls if call.through_gateway)
-            return [call for call in calls if call.tool.partition(".")[0] in services]
-
-        for then, now in zip(to_services(self._recorded), to_services(self._played), strict=False):
-            # An error names tools as each agent knows them, so its words are not compared.
-            outcomes = (call.text if call.ok else "(an error)" for call in (then, now))
-            self._require_same(f"the result of {brief(then.tool)}", *outcomes)
-
-    def _require_same(self, what: str, recorded: Json, found: Json) -> None:
-        found = self._trial.run.folder.redactor.value(found)
-        if not is_identical(to_json(recorded), to_json(found)):
-            raise CannotReplay(
-                f"{what} was {brief(recorded)} in the run, and is {brief(found)} in the replay. "
-                f"{_MAKE_IT_REPEATABLE}"
-            )
 
 
 async def _play(assignment: Assignment, steps: Plan) -> None:

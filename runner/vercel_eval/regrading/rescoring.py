@@ -1,0 +1,219 @@
+"""Makes the new result of one trial, from its records or from its replay."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import UNSET, structs
+
+from vercel_eval.checks.evaluation import NoVerdict, evaluate
+from vercel_eval.checks.protocol import Evidence, KeptWork
+from vercel_eval.checks.verdict import Decision, decide, doubt_about_pass
+from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.work import WorkStore
+from vercel_eval.records.types.replay import REGRADE_FILE, Regrade
+from vercel_eval.records.types.trial_files import check_log, interventions
+from vercel_eval.records.types.trials import (
+    CheckPhase,
+    CheckResult,
+    Failure,
+    PhaseResult,
+    PhaseStatus,
+    TrialResult,
+)
+from vercel_eval.records.types.usage import Usage
+from vercel_eval.regrading.copying import REPLAY_FOLDER, copy_trial, take_check_logs
+from vercel_eval.regrading.trial import TrialRegrade
+from vercel_eval.spec.model import Check
+
+
+async def rescore(
+    regrade: TrialRegrade, folder: RunFolder, replayed: TrialResult | None = None
+) -> TrialResult:
+    """Write the trial's records into the new run, apart from its result, and return that."""
+    recorded = regrade.recorded
+    trial_dir = recorded.result.dir
+    copy_trial(recorded.run, trial_dir, folder.path)
+    if replayed is None:
+        result = await _from_records(regrade, folder, regrade.obstacle)
+    elif problem := _problem_of(replayed):
+        result = await _from_records(regrade, folder, problem)
+        result.usage = {**result.usage, **replayed.usage, **_agent_usage(recorded.result)}
+    else:
+        result = _from_replay(regrade, folder, replayed)
+    if result.failure:
+        logs = folder.logs_with_content(result.failure.logs)
+        result.failure = structs.replace(result.failure, logs=logs)
+    instance = structs.replace(
+        recorded.instance, graded_vars=recorded.spec.form.store(regrade.vars)
+    )
+    folder.write(f"{trial_dir}/task-instance.json", instance)
+    record = Regrade(first=recorded.first_grading, task=regrade.triage.current)
+    folder.write(f"{trial_dir}/{REGRADE_FILE}", record)
+    return result
+
+
+async def _from_records(
+    regrade: TrialRegrade, folder: RunFolder, obstacle: str | None
+) -> TrialResult:
+    results = list(regrade.checks.unchanged)
+    errors = [*regrade.no_score_errors(), *_blocked_errors(regrade, obstacle)]
+    can_be_scored = not (regrade.checks.blocked or obstacle)
+    # The obstacles to replays differ from trial to trial, and would flood the notices.
+    for error in () if can_be_scored or (obstacle and regrade.recorded.start) else errors:
+        folder.notice(f"{regrade.spec.name}: {error.message}")
+    for phase, check in regrade.checks.to_redo:
+        if check.test.needs.model and not can_be_scored:
+            continue
+        redone = await _redo(regrade, folder, phase, check)
+        if isinstance(redone, Failure):
+            errors.append(redone)
+        else:
+            results.append(redone)
+    result = _conclude(regrade, regrade.in_order(results), errors)
+    if result.score is None and ((obstacle and regrade.recorded.start) or regrade.checks.in_doubt):
+        result.lost_in_regrade = True
+    return result
+
+
+def _blocked_errors(regrade: TrialRegrade, obstacle: str | None) -> Iterator[Failure]:
+    # A check that only lacks a replay goes last, as it is not why the trial has no score.
+    blocked = sorted(regrade.checks.blocked, key=lambda each: each.needs_replay)
+    for phase, check, reason, _ in blocked:
+        if obstacle:
+            reason = obstacle if regrade.recorded.start else f"{reason}; {obstacle}"
+        message = f"check `{check.name}` cannot be redone: {reason}"
+        yield Failure(phase, message, check.at, check=check.name)
+    for breakage in regrade.checks.in_doubt:
+        why = obstacle or "the trial cannot be replayed"
+        yield Failure(breakage.phase, f"`{breakage.name}` cannot be checked again: {why}")
+    if obstacle and not blocked:
+        yield Failure("grade", f"the trial cannot be redone: {obstacle}")
+
+
+def _from_replay(regrade: TrialRegrade, folder: RunFolder, replayed: TrialResult) -> TrialResult:
+    earlier = regrade.recorded.result
+    take_check_logs(folder.path, earlier.dir, [it.name for it in regrade.checks_to_apply])
+    now = {phase.name: phase for phase in replayed.phases if phase.name in ("grade", "verify")}
+    result = structs.replace(
+        earlier,
+        score=replayed.score,
+        checks=replayed.checks,
+        usage={**replayed.usage, **_agent_usage(earlier)},
+        phases=[
+            structs.replace(it, status=now[it.name].status) if it.name in now else it
+            for it in earlier.phases
+        ],
+        failed_control=replayed.failed_control,
+        lost_in_regrade=UNSET,
+    )
+    failure = replayed.failure
+    if failure:
+        moved = f"{earlier.dir}/{REPLAY_FOLDER}"
+        logs = [moved + log.removeprefix(earlier.dir) for log in failure.logs]
+        failure = structs.replace(failure, logs=logs)
+    result.end_as(replayed.status, failure)
+    if result.score is None and (earlier.score is not None or earlier.lost_in_regrade):
+        result.lost_in_regrade = True
+    return _with_broken_cleanup(result, earlier)
+
+
+async def _redo(
+    regrade: TrialRegrade, folder: RunFolder, phase: CheckPhase, check: Check
+) -> CheckResult | Failure:
+    recorded = regrade.recorded
+    work = recorded.work if check.test.needs.work else None
+    evidence = Evidence(
+        scope=regrade.scope,
+        transcript=recorded.transcript,
+        before=recorded.readings["seed"],
+        after=recorded.readings.get(phase, {}),
+        agent_ended=recorded.result.agent_ended,
+        agent_seconds=recorded.result.agent_seconds_or_none,
+        agent_waits=recorded.result.agent_waits or 0.0,
+        planned=recorded.readings.get("plan", {}),
+        interventions=interventions(recorded.readings),
+        turns_due=regrade.spec.agent.scripted_turns,
+        required_files=regrade.spec.required_files,
+        work=KeptWork(work, WorkStore(recorded.run.path).content) if work else None,
+    )
+    log_name = check_log(recorded.result.dir, check.name)
+    (folder.path / log_name).unlink(missing_ok=True)
+    try:
+        result, log, _ = await evaluate(check, evidence, phase)
+    except NoVerdict as error:
+        folder.write_log(log_name, error.raw)
+        return Failure(phase, str(error), check.at, [log_name], check.name)
+    folder.write_log(log_name, log)
+    return result
+
+
+def _conclude(
+    regrade: TrialRegrade, checks: list[CheckResult], errors: Sequence[Failure]
+) -> TrialResult:
+    earlier = regrade.recorded.result
+    result = structs.replace(
+        earlier, checks=checks, usage=dict(regrade.recorded.transcript.usage), failed_control=UNSET
+    )
+    has_score = all(error.phase != "grade" for error in errors)
+    decision = decide(checks, regrade.spec.pass_at) if has_score else None
+    if decision is None or (errors and not _fails_in_grade(decision)):
+        result.score = None
+        if earlier.score is not None or earlier.failed_control:
+            result.lost_in_regrade = True
+        result.end_as("error", errors[0])
+        result.phases = _with_phase_statuses(earlier.phases, errors, "error")
+        return result
+    failures = [shortfall.as_failure(result.dir) for shortfall in decision.shortfalls]
+    result.score = decision.score
+    result.lost_in_regrade = UNSET
+    result.end_as(decision.status, failures[0] if failures else None)
+    result.phases = _with_phase_statuses(earlier.phases, failures, "failed")
+    if doubt := doubt_about_pass(result):
+        result.score = None
+        result.end_as("error", doubt)
+        result.phases = _with_phase_statuses(earlier.phases, [doubt], "error")
+    return _with_broken_cleanup(result, earlier)
+
+
+def _problem_of(replayed: TrialResult) -> str | None:
+    """Why a replay's result is not what a fresh run would have given, if it may not be."""
+    failure = replayed.failure
+    if failure is None:
+        return None
+    if replayed.lost_in_regrade:
+        return failure.message
+    is_of_a_check = failure.check or replayed.failed_control or replayed.time_doubt
+    if replayed.wrecked or (replayed.score is None and not is_of_a_check):
+        return f"the replay broke in {failure.phase}: {failure.message}"
+    return None
+
+
+def _agent_usage(result: TrialResult) -> dict[str, Usage]:
+    return {role: usage for role, usage in result.usage.items() if role == "agent"}
+
+
+def _fails_in_grade(decision: Decision) -> bool:
+    """Whether the trial fails in the grade phase, which an error in verify cannot change."""
+    return any(shortfall.result.phase == "grade" for shortfall in decision.shortfalls)
+
+
+def _with_broken_cleanup(result: TrialResult, earlier: TrialResult) -> TrialResult:
+    """A broken cleanup turns a pass into an error, whatever the new checks say."""
+    broke = any(phase.name == "cleanup" and phase.status == "error" for phase in earlier.phases)
+    if result.status == "pass" and earlier.failure and broke:
+        result.end_as("error", structs.replace(earlier.failure, phase="cleanup"))
+    return result
+
+
+def _with_phase_statuses(
+    phases: Sequence[PhaseResult], failures: Sequence[Failure], mark: PhaseStatus
+) -> list[PhaseResult]:
+    """`phases` with `mark` on each phase that has a failure. Otherwise grade and verify are ok."""
+    at_fault = {failure.phase for failure in failures}
+    marked = []
+    for phase in phases:
+        if phase.name in at_fault:
+            phase = structs.replace(phase, status=mark)
+        elif phase.name in ("grade", "verify") and phase.status != "skipped":
+            phase = structs.replace(phase, status="ok")
+        marked.append(phase)
+    return marked
