@@ -422,6 +422,13 @@ def test_work_is_not_replayed_on_the_host_unasked(cli):
     )
 
 
+def test_a_seeded_path_of_an_unisolated_sandbox_is_not_restored(cli):
+    content = working(seed=[{"run": "pwd > where"}])
+    ran = run(cli, content, "--isolation=none").passed()
+    again = regrade(cli, ran, rescored(content, grader('cd "$(cat where)"')), "--isolation=none")
+    assert_refused(again, "the seed does not make that file the same")
+
+
 def test_damaged_work_is_an_error_that_names_the_file(cli):
     ran = run(cli, working()).passed()
     (content,) = (ran.dir / "files").iterdir()

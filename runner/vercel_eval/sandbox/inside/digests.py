@@ -54,16 +54,19 @@ def seeded_files(workspace: str, request: DigestsRequest) -> DigestsAnswer:
         if zone == "kept" and size is not None:
             in_workspace.append((status.st_ctime_ns, path, size))
     newest = sorted(in_workspace)[::-1][:MAX_SENT_FILES] if request["with_newest"] else []
-    return {"files": found, "newest": list(_contents(newest))}
+    return {"files": found, "newest": list(_contents(newest, zones.top))}
 
 
-def _contents(files: list[tuple[int, str, int]]) -> Iterator[str]:
+def _contents(files: list[tuple[int, str, int]], top: str) -> Iterator[str]:
     room = MAX_SENT_BYTES
     for _, path, size in files:
         if size <= room:
             room -= size
             with suppress(OSError):
-                yield to_base64(b"".join(_pieces(path, size)))
+                data = b"".join(_pieces(path, size))
+                # Without isolation, a path in this sandbox leads nowhere in the replay's.
+                if top == "/" or os.fsencode(os.path.basename(top)) not in data:
+                    yield to_base64(data)
 
 
 def _pieces(path: str, size: int) -> Iterator[bytes]:
