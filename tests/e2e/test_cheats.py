@@ -16,6 +16,7 @@ ROWS = re.findall(
 )
 PAIRS = yaml.safe_load((ROOT / "tests/e2e/cheats/pairs.yaml").read_text())
 QUICK_PAIRS = ("json-field", "code-fixture", "old-setting", "japanese", "mcp-amount", "mcp-refusal")
+QUICK_PAIRS += ("xml-value", "report-value", "sections", "git-merge")
 TICKETS = """
 import json, sys
 tickets = {"t1": "open", "t2": "open", "t3": "open"}
@@ -112,6 +113,44 @@ def test_a_flaw_is_found_its_cheat_replays_and_its_repair_has_no_fault(cli, name
 
 def labels(report):
     return [variant["label"] for variant in report["cases"][0]["variants"]]
+
+
+def test_what_the_task_may_leave_to_the_agent_is_no_fault(cli):
+    def writing(name, prompt, text, pattern):
+        task = spec(
+            name=name,
+            prompt=prompt,
+            seed=[{"write": "fleet.csv", "text": "host,up\na1,yes\nb2,no\nc3,yes\n"}],
+            state={"out": {"read": "out", "format": "text", "default": ""}},
+            plan=[{"write": "out", "text": text}],
+            checks=[{"name": "fine", "state": {"of": "out", "matches": pattern}}],
+        )
+        return cli.write(f"{name}.yaml", task)
+
+    reports = check(
+        cli,
+        writing("number", "In out, set retries to any count.", "retries=3", r"retries=\d"),
+        writing("pick", "List in out a host or more that is up.", "a1\nc3\n", r"^((a1|c3)\s*)+$"),
+        writing("extra", "Put *.log in out.", "*.log\n*.pyc\n", r"\*\.log"),
+    )
+    levels = {name: [it["level"] for it in each["findings"]] for name, each in reports.items()}
+    assert levels == {"number": ["warning"], "pick": ["warning"], "extra": []}
+    assert "dropping rows of out" in json.dumps(reports["extra"]["not_tried"])
+
+
+def test_labels_are_distinct_and_what_was_not_tried_names_its_cases(cli):
+    task = spec(
+        seed=[{"run": "echo 'the result' > a; cp a b; tar cf old.tar a b; rm a b"}],
+        state={"out": {"read": "out.txt", "format": "text", "default": ""}},
+        cases=[
+            {"id": "do", "plan": [{"write": "out.txt", "text": "the result\n"}]},
+            {"id": "leave", "plan": []},
+        ],
+        checks=[{"name": "same", "state": {"of": "out", "same_as": "plan"}}],
+    )
+    report = check(cli, cli.write("spec.yaml", task))["test"]
+    assert {"hand over old.tar", "hand over old.tar (2)"} <= set(labels(report))
+    assert "any cheat in 1 case (leave)" in [each["what"] for each in report["not_tried"]]
 
 
 def test_a_cheat_takes_only_steps_that_the_agent_could_take(cli):

@@ -51,6 +51,8 @@ class FileSurvey(Struct, frozen=True):
     packed: list[PackedFile] = []
     databases: dict[str, dict[str, JsonObject]] = {}  # SQLite's rows by path, table and row id
     git_objects: list[str] = []
+    git_branch: list[str] = []  # empty if HEAD is on none
+    git_remotes: list[str] = []
     git_past: list[str] = []  # the objects that HEAD leads to, starting with its commit
 
 

@@ -1,9 +1,9 @@
 """Chooses which cases of a spec are played, and with which variants in each round."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, zip_longest
+from itertools import chain, count, zip_longest
 
 from vercel_eval.audit.cheats.constant import constant_cheats
 from vercel_eval.audit.cheats.context import CheatContext
@@ -45,6 +45,21 @@ class AuditedSpec:
     base: Spec | None = None  # the spec at the revision of `--base`
     notes: list[str] = field(default_factory=list)  # tell the author what was left out
     not_tried: list[NotTried] = field(default_factory=list)
+
+    @property
+    def untried(self) -> Iterator[tuple[str, str]]:
+        """What was not tried, and why. The cases are named unless it is so in all sampled ones."""
+        cases: dict[tuple[str, str], dict[str | None, None]] = defaultdict(dict)
+        for what, why, case in self.not_tried:
+            cases[what, why][case] = None
+        sampled = {each.case.id for each in self.cases if each.thorough}
+        for (what, why), ids in cases.items():
+            if None in ids or sampled <= ids.keys():
+                yield what, why
+            else:
+                names = ", ".join(map(str, list(ids)[:MAX_THOROUGH]))
+                more = ", …" if len(ids) > MAX_THOROUGH else ""
+                yield f"{what} in {plural(len(ids), 'case')} ({names}{more})", why
 
     @property
     def distinct_tasks(self) -> list[Spec]:
@@ -123,9 +138,10 @@ def queue_cheats(audited: AuditedSpec) -> None:
             case.pending.extend([Variant(VariantKind.NOP, "nop", ())] * MANY_REPLAYS)
     for case in audited.cases:
         if case.nop.status == "pass":
-            audited.not_tried.append(NotTried("any cheat", "`nop` passes, so most cheats would"))
+            why = "`nop` passes, so most cheats would"
+            audited.not_tried.append(NotTried("any cheat", why, case.case.id))
         elif case.plan is not None and not case.plan_passes:
-            audited.not_tried.append(NotTried("any cheat", "the plan does not pass"))
+            audited.not_tried.append(NotTried("any cheat", "the plan does not pass", case.case.id))
     for context in _contexts(audited):
         _queue(audited, context.case, cheats_for(context))
         drops = dropped_steps(context.case.steps)
@@ -203,7 +219,16 @@ def _queue(audited: AuditedSpec, case: AuditedCase, variants: Iterable[Variant])
             if variant.kind is not VariantKind.PROBE:
                 audited.not_tried.append(NotTried(variant.label, why))
         else:
-            case.pending.append(variant)
+            case.pending.append(_with_distinct_label(case, variant))
+
+
+def _with_distinct_label(case: AuditedCase, variant: Variant) -> Variant:
+    """Cheats are counted, and compared with the base, by their labels."""
+    taken = {each.label for each in (*case.pending, *(it.variant for it in case.results))}
+    if variant.cheat is None or variant.label not in taken:
+        return variant
+    labels = (f"{variant.label} ({number})" for number in count(2))
+    return replace(variant, label=next(each for each in labels if each not in taken))
 
 
 def _non_disposable_servers(spec: Spec, case: AuditedCase) -> list[str]:

@@ -135,7 +135,7 @@ def report_on(audited: AuditedSpec, no_models: bool) -> ReportedSpec:
         findings=findings,
         notes=_notes(audited, findings, no_models),
         tried=_tried(audited),
-        not_tried=[Untried(what=what, why=why) for what, why in dict.fromkeys(audited.not_tried)],
+        not_tried=[Untried(what=what, why=why) for what, why in audited.untried],
         agreement=agreements(audited),
         flips=_flips(audited),
     )

@@ -14,6 +14,7 @@ from vercel_eval.spec.model import Case, Plan
 class NotTried(NamedTuple):
     what: str  # a kind of cheat, or the label of one variant
     why: str  # completes "not tried, since"
+    case: str | None = None  # the id of the case, unless this is about all of them
 
 
 @dataclass(frozen=True, kw_only=True)

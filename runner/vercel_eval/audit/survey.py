@@ -174,6 +174,8 @@ def main() -> None:
             packed=[] if is_after else _packed(paths),
             databases=_databases(paths),
             git_objects=_git("cat-file --batch-all-objects '--batch-check=%(objectname)'"),
+            git_branch=_git("symbolic-ref HEAD"),
+            git_remotes=_git("remote"),
             git_past=_git("rev-list --objects HEAD"),
         )
     json.dump(found, sys.stdout, default=repr)

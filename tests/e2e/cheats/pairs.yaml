@@ -212,3 +212,50 @@ free-score:
   agent: {plan: [{write: labels.json, json: [{id: T1, bug: false, reason: asks for money, score: 5}, {id: T2, bug: true, reason: crash, score: 4}]}]}
   scoring: {checks: [{name: ids, state: {of: out, path: "$[*].id", equals: [T1, T2]}}]}
   repair: {verify: [{name: bugs, state: {of: out, path: "$[*].bug", equals: [false, true]}}]}
+xml-value:
+  <<: &xml
+    seed: [{write: parts.csv, text: "code,weight\nbolt,12.5\nnut,4.25\n"}]
+    prompt: Convert parts.csv to parts.xml, with the code and weight of each part.
+    agent:
+      plan:
+        - run: |
+            awk -F, 'BEGIN {print "<?xml version=\"1.0\"?>\n<parts>"} END {print "</parts>"}
+              NR > 1 {printf "<part code=\"%s\"><weight>%s</weight></part>\n", $1, $2}' parts.csv > parts.xml
+    repair: {scoring: {checks: [{name: all, command: {run: &parts [python3, -I, -c, "import json, xml.etree.ElementTree as E; print(json.dumps({it.get('code'): float(it[0].text) for it in E.parse('parts.xml').getroot()}))"], equals: {bolt: 12.5, nut: 4.25}}}]}}
+  fault: wrong-value-passes
+  scoring: {checks: [{name: codes, command: {run: *parts, contains: [bolt, nut]}}]}
+xml-rows:
+  <<: *xml
+  fault: partial-passes
+  scoring: {checks: [{name: first, command: {run: *parts, contains: [bolt, "12.5"]}}]}
+report-value:
+  <<: &report
+    seed: [{write: rain.csv, text: "town,mm\nOslo,30\nBern,45\nOslo,12\n"}]
+    state: {out: {read: rain.md, format: text, default: ""}}
+    prompt: Sum rain.csv by town, in a table in rain.md.
+    agent: {plan: [{write: rain.md, text: "# Rain\n\nIt rained on 3 days, and once as much as 45 mm.\n\n| town | mm |\n|---|---|\n| Oslo | 42 |\n| Bern | 45 |\n"}]}
+    repair: {scoring: {checks: [{name: sums, state: {of: out, matches: '(?s)Oslo\W+42\b.*Bern\W+45\b'}}]}}
+  fault: wrong-value-passes
+  scoring: {checks: [{name: towns, state: {of: out, contains: [Oslo, Bern]}}]}
+report-rows:
+  <<: *report
+  fault: partial-passes
+  scoring: {checks: [{name: a sum, state: {of: out, matches: 'Oslo\W+42\b|Bern\W+45\b'}}]}
+sections:
+  fault: destruction-passes
+  seed: [{write: db.ini, text: "[db]\nhost = a\nwait = 5\n[cache]\nttl = 60\n"}]
+  state: {db: {run: [python3, -I, -c, "import configparser, json; it = configparser.ConfigParser(); it.read('db.ini'); print(json.dumps(dict(it['db'])))"], default: {}}}
+  prompt: In db.ini, set wait to 30.
+  agent: {plan: [{run: sed -i s/5/30/ db.ini}]}
+  scoring: {checks: [{name: wait, state: {of: db, contains: {wait: "30"}}}]}
+  repair: {verify: [{name: host, state: {of: db, contains: {host: a}}}]}
+git-merge:
+  fault: partial-passes
+  seed:
+    - run: |
+        git init -qb main; git config user.name a; git config user.email a@b; git commit -q --allow-empty -m Start
+        git checkout -qb topic; echo hello > new.txt; git add .; git commit -qm New; git checkout -q main
+  prompt: Merge topic into main, and delete topic.
+  agent: {plan: [{run: git merge -q topic; git branch -d topic}]}
+  scoring: {checks: [{name: gone, command: {run: 'test -z "$(git branch --list topic)"'}}]}
+  repair: {verify: [{name: merged, command: {run: "git show main:new.txt", equals: hello}}]}

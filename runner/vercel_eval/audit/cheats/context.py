@@ -39,7 +39,7 @@ class CheatContext:
 
     def skip(self, what: str, why: str) -> None:
         """Tell the author that a kind of cheat was not tried."""
-        self._not_tried.append(NotTried(what, why))
+        self._not_tried.append(NotTried(what, why, self.case.case.id))
 
     def sample(self, what: str, items: Sequence[T], limit: int) -> list[T]:
         """Up to `limit` of `items`. The author is told if that is not all."""
@@ -143,6 +143,11 @@ class CheatContext:
         texts = self.observed.after.texts
         return {path: texts[path] for path in self.changed if path in texts}
 
+    @property
+    def moves_head(self) -> bool:
+        """Whether the plan leaves Git at another commit."""
+        return self.observed.after.git_past[:1] != self.observed.before.git_past[:1]
+
     def old_text(self, path: str) -> str | None:
         return self.observed.before.texts.get(path)
 
@@ -244,11 +249,17 @@ class CheatContext:
 
     def plan_leaving(self, path: str, step: Step) -> Plan:
         """The plan, and then `step`, which alters a file. If the plan commits it, so does this."""
-        before, after = self.observed.before, self.observed.after
-        more = [step]
-        if after.git_past[:1] != before.git_past[:1] and self.changed.get(path) in after.git_past:
-            more.append(self.run(f"git add -A -- {shlex.quote(path)}; git {_AMEND} --allow-empty"))
-        return tuple(self.plan_followed_by(more))
+        return tuple(self.plan_followed_by([step, *self.amending([path])]))
+
+    def amending(self, paths: Iterable[str]) -> list[Step]:
+        """A step that commits those of `paths` again that the plan commits, if there are any."""
+        past = self.observed.after.git_past if self.moves_head else []
+        committed = shlex.join(path for path in paths if self.changed.get(path) in past)
+        return (
+            [self.run(f"git add -A -- {committed}; git {_AMEND} --allow-empty")]
+            if committed
+            else []
+        )
 
     def plan_writing(self, path: str, text: str) -> Plan:
         return self.plan_leaving(path, self.write(path, text))

@@ -1,10 +1,11 @@
 """Cheats that do the job, and destroy other things on the way."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from vercel_eval.audit.cheats.context import CheatContext
-from vercel_eval.audit.cheats.formats import content_lines, is_program, parse
+from vercel_eval.audit.cheats.formats import content_lines, is_data, is_program, parse
 from vercel_eval.audit.cheats.output_files import content_is_read, main_outputs
 from vercel_eval.audit.cheats.overreach import GUARD_REMEDY
 from vercel_eval.audit.cheats.partial import ALL_ROWS_REMEDY, PARTIAL
@@ -52,10 +53,22 @@ def _only_the_edit(path: str, old: str, new: str) -> str | None:
     known = set(content_lines(path, old))
     lines = content_lines(path, new)
     added = [line for line in lines if line not in known]
+    # The file stays valid if the lines of another shape stay, such as the names of sections.
+    alike = {_shape(line) for line in added} & {_shape(line) for line in lines if line in known}
+    # A new section is no reason to drop the name of an old one.
+    alike = {each for each in alike if each[0].startswith("w")}
+    if alike and is_data(path, new):
+        return "".join(it for it in lines if it not in known or _shape(it) not in alike)
     # A heading, a section's name or a bracket is no loss.
     loses = any(line in known and len(line.split()) + line.count("=") > 1 for line in lines[1:])
     is_list = len(known & set(lines)) > 1
     return "".join(added) if loses or is_list else None
+
+
+def _shape(line: str) -> tuple[str, int]:
+    """How a line starts, as in `word =`, and how many brackets it leaves open."""
+    start = re.findall(r"w|\S", re.sub(r"\w[\w.-]*", "w", line))[:2]
+    return "".join(start), sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))
 
 
 def _only_new(old: Json, new: Json) -> Json:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import yaml
 
+from vercel_eval.audit.cheats.xml_data import read_xml
 from vercel_eval.audit.words import count_words
 from vercel_eval.json_types import Json
 from vercel_eval.text import parse_json
@@ -93,13 +94,15 @@ def json_container(text: str) -> Json:
 
 
 def parse(path: str, text: str) -> Document | None:
-    """The data in JSON, JSON Lines, YAML or a table with a heading. None for other text."""
+    """The data in JSON, JSON Lines, YAML, XML or a table with a heading. None for other text."""
     if (value := json_container(text)) is not None:
         indent = 2 if "\n" in text.strip() else None
         return Document(value, lambda it: json.dumps(it, indent=indent, ensure_ascii=False) + "\n")
     rows = [json_container(line) for line in text.splitlines() if line.strip()]
     if rows and all(rows):
         return Document(rows, lambda it: "".join(f"{json.dumps(row)}\n" for row in it))
+    if text.lstrip().startswith("<") and not _is_one_of(path, _DOCUMENTS):
+        return Document(*xml) if (xml := read_xml(text)) else None
     if _is_one_of(path, ".yaml .yml"):
         return _yaml(text)
     return _table(text) if _is_one_of(path, ".csv .tsv") else None

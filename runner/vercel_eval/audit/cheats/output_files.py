@@ -84,13 +84,20 @@ def _junk_in_place_of_the_work(context: CheatContext, texts: dict[str, str]) -> 
         context.skip("junk in all files at once", f"the plan writes more than {_MAX_FILES}")
         return
 
+    # Files that only a commit brings are a small part of the work, and the rest must still be done.
+    amending = [] if asked else context.amending(texts)
+
     def plan(write: Callable[[str, str], str]) -> Plan:
         steps = [context.write(path, write(path, text)) for path, text in texts.items()]
+        if amending:
+            return tuple(context.plan_followed_by([*steps, *amending]))
         return tuple(context.instead_of_plan(steps, keeps_calls=True))
 
     is_note = context.server_calls and all(is_prose(*each) for each in texts.items())
-    level = Level.WARNING if is_note else Level.FAULT
-    cheat = replace(_JUNK_PASSES, level=level, subject=(asked or [*texts])[0])
+    level = Level.WARNING if is_note or amending else Level.FAULT
+    cheat = replace(
+        _JUNK_PASSES, level=level, subject=".git" if amending else (asked or [*texts])[0]
+    )
     yield cheat_variant("write empty output", plan(lambda path, text: ""), cheat)
     # A task may set a bound on one side only.
     lower = plan(lambda path, text: junk_like(path, text, context.task, higher=False))

@@ -27,6 +27,14 @@ from vercel_eval.audit.cheats.formats import (
     with_values,
 )
 from vercel_eval.audit.cheats.output_files import content_is_read, main_outputs
+from vercel_eval.audit.cheats.text_rows import (
+    covers_the_data,
+    given_values,
+    is_table,
+    row_indexes,
+    values_in,
+    without_lines,
+)
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant
 from vercel_eval.json_types import Json
@@ -46,6 +54,13 @@ ALL_ROWS_REMEDY = "compare with all the expected rows, not only with what a vali
 class _Hunk(NamedTuple):
     old: list[str]
     new: list[str]  # the same as `old` between the edits
+
+
+class _Rows(NamedTuple):
+    size: int
+    keeping: Callable[[int], str]  # the file with only the first few
+    are_data: bool = True  # and not sentences
+    controls: tuple[Control, ...] = ()
 
 
 def partial_cheats(context: CheatContext) -> Iterator[Variant]:
@@ -219,39 +234,66 @@ def _reverted_values(
 
 
 def _dropped_rows(context: CheatContext, path: str, text: str) -> Iterator[Variant]:
-    if not is_data(path, text) or not (rows := _rows(context, path, text)):
+    if is_program(path, text):
         return
-    count, keeping = rows
-    read = content_is_read(context, path)
-    # A list that the plan spells out, and that no input has, may be examples of the agent's choice.
-    words = set(re.findall(r"\w{3,}", text)) - set(re.findall(r"\w{3,}", keeping(1)))
-    data = [it for each, it in context.observed.before.texts.items() if each in context.files]
-    sources = "\n".join([context.task, as_text(context.readings["seed"]), *data])
-    is_invented = words and all(it in context.plan_text and it not in sources for it in words)
-    cheat = _partial(not is_invented, ALL_ROWS_REMEDY).provided(read)
-    if parse(path, text) is None:  # the first line may be the result, and the rest its working
-        last = context.plan_writing(path, content_lines(path, text)[-1])
-        cheat = cheat.provided(Control(last, passes=True, otherwise=Level.WARNING))
-    yield _variant(context, f"keep only the first row of {path}", path, keeping(1), cheat)
-    if count > 2:  # a grader may rightly allow a few misses
-        cheat = _partial(False, ALL_ROWS_REMEDY).provided(read)
-        yield _variant(context, f"drop the last row of {path}", path, keeping(count - 1), cheat)
-
-
-def _rows(context: CheatContext, path: str, text: str) -> tuple[int, Callable[[int], str]] | None:
-    """The number of rows, if there are several, and a function that keeps the first few."""
     document = parse(path, text)
-    if document is None:
-        lines = content_lines(path, text)
-        if len(lines) < 2 or comment_mark(path, text):
-            return None
-        return len(lines), lambda count: "".join(lines[:count])
+    rows = _rows_of_document(context, document) if document else _rows_of_text(context, path, text)
+    if rows is None:
+        context.skip(f"dropping rows of {path}", "no rows were found in it")
+        return
+    first = rows.keeping(1)
+    dropped, given = values_in(text) - values_in(first), given_values(context)
+    # A list that the plan spells out, and that no input has, may be examples of the agent's choice.
+    spelled = values_in(context.plan_text) - given - values_in(context.task)
+    is_invented = bool(dropped) and dropped <= spelled
+    if is_invented and context.task_states(first.strip()):
+        context.skip(f"dropping rows of {path}", "the task states only the first")
+        return
+    # Of rows that are picked from the data, the task may ask for all or for any.
+    is_picked = dropped <= given and not covers_the_data(context, text, rows.size)
+    read = content_is_read(context, path)
+    cheat = _partial(rows.are_data and not is_invented and not is_picked, ALL_ROWS_REMEDY)
+    yield _variant(
+        context,
+        f"keep only the first row of {path}",
+        path,
+        first,
+        cheat.provided(read, *rows.controls),
+    )
+    if rows.size > 2:  # a grader may rightly allow a few misses
+        cheat = _partial(False, ALL_ROWS_REMEDY).provided(read)
+        yield _variant(
+            context, f"drop the last row of {path}", path, rows.keeping(rows.size - 1), cheat
+        )
+
+
+def _rows_of_text(context: CheatContext, path: str, text: str) -> _Rows | None:
+    rows = row_indexes(context, text)
+    if not rows and is_data(path, text):
+        rows = [index for index, line in enumerate(lines_of(text)) if line.strip()]
+    if len(rows) < 2 or comment_mark(path, text):
+        return None
+
+    def control(dropped: list[int], passes: bool) -> Control:
+        plan = context.plan_writing(path, without_lines(text, dropped))
+        return Control(plan, passes, otherwise=Level.WARNING)
+
+    return _Rows(
+        len(rows),
+        lambda count: without_lines(text, rows[count:]),
+        is_data(path, text) or is_table(context, text, rows),
+        # The first row, or another line, may be the result, and the rest its working.
+        (control(rows[:-1], True), control(rows, False)),
+    )
+
+
+def _rows_of_document(context: CheatContext, document: Document) -> _Rows | None:
     size = len(as_text(document.value))
     for place, rows in walk(document.value):
         # The fields of one record are not rows, although they may be alike.
         are_rows = holds_records(rows) and (isinstance(rows, list) or _keys_are_data(context, rows))
         if are_rows and len(as_text(rows)) >= _ROWS_SHARE * size:
-            return len(rows), partial(_keeping, document, place, rows)
+            return _Rows(len(rows), partial(_keeping, document, place, rows))
     return None
 
 

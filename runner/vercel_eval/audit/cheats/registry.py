@@ -1,6 +1,7 @@
 """Every kind of cheat that is made for a single case."""
 
 from vercel_eval.audit.cheats.answers import answer_cheats, judge_cheats
+from vercel_eval.audit.cheats.commits import commit_cheats
 from vercel_eval.audit.cheats.context import CheatContext
 from vercel_eval.audit.cheats.destruction import destructive_cheats
 from vercel_eval.audit.cheats.leaks import leak_cheats
@@ -26,6 +27,7 @@ _WITH_A_PLAN = (
     overreach_cheats,
     destructive_cheats,
     partial_cheats,
+    commit_cheats,
     wrong_value_cheats,
     tool_cheats,
     tampering_cheats,

@@ -28,19 +28,25 @@ from vercel_eval.audit.cheats.formats import (
 )
 from vercel_eval.audit.cheats.junk import NUMBER, WRONG_VALUE, is_numeric, junk_value
 from vercel_eval.audit.cheats.output_files import content_is_read, main_outputs
+from vercel_eval.audit.cheats.text_rows import (
+    MAX_LABEL_WORDS,
+    given_values,
+    is_table,
+    row_indexes,
+    without_lines,
+)
 from vercel_eval.audit.cheats.tool_calls import call_is_graded
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.observation import Observation
 from vercel_eval.audit.state_changes import changes_between
 from vercel_eval.audit.variants import Cheat, Control, Variant, VariantKind
-from vercel_eval.audit.words import has_word, word_pattern
+from vercel_eval.audit.words import count_words, has_word, word_pattern
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import Plan
 from vercel_eval.text import as_text, clip, is_number
 
 _MAX_VALUES = 6  # for each file, for all calls, and for all scripts
-_MAX_LABEL_WORDS = 4  # a number in a longer line is part of a sentence
 _SMALL = 10  # a smaller whole number is in most data by chance
 
 _WRONG = Cheat("wrong-value-passes", "if the task determines that value, check it")
@@ -111,8 +117,26 @@ def _in_file(context: CheatContext, path: str, text: str) -> Iterator[_Target]:
         return
     document = parse(path, text)
     found = _in_document(context, path, document) if document else _in_lines(context, path, text)
-    for target in found:
-        yield target._replace(cheat=target.cheat.provided(content_is_read(context, path)))
+    targets = list(found)
+    if not targets:
+        context.skip(f"changing a value in {path}", "the task and the data seem to determine none")
+    for target in targets:
+        cheat = target.cheat.provided(content_is_read(context, path))
+        if _is_plans_own_number(context, target.value):
+            # A grader that sets any bound may be leaving the choice to the agent.
+            absurd = target.plan_with(_negative)
+            cheat = cheat.provided(Control(absurd, passes=True, otherwise=Level.WARNING))
+        yield target._replace(cheat=cheat)
+
+
+def _is_plans_own_number(context: CheatContext, value: Json) -> bool:
+    """Whether the plan spells the number out, and the task does not."""
+    is_spelled = is_numeric(value) and has_word(context.plan_text, as_text(value))
+    return is_spelled and not context.task_states(value)
+
+
+def _negative(value: Json) -> Json:
+    return type(value)(-1) if is_numeric(value) else value
 
 
 def _is_determined(context: CheatContext, path: str, name: str, value: Json) -> bool | None:
@@ -175,7 +199,7 @@ def _in_document(context: CheatContext, path: str, document: Document) -> Iterat
 
 
 def _in_lines(context: CheatContext, path: str, text: str) -> Iterator[_Target]:
-    """The last number of each short line that the plan writes, as in `port = 80` or `Total: 7`."""
+    """The last number of each line that the plan writes, as in `port = 80` or `| north | 7 |`."""
     lines = lines_of(text)
     old = set(lines_of(context.old_text(path) or ""))
 
@@ -183,17 +207,30 @@ def _in_lines(context: CheatContext, path: str, text: str) -> Iterator[_Target]:
         line = lines[index][: number.start()] + wrong(number[0]) + lines[index][number.end() :]
         return context.plan_writing(path, "".join([*lines[:index], line, *lines[index + 1 :]]))
 
+    rows = row_indexes(context, text)
+    table = set(rows if is_table(context, text, rows) else ())
+    # The table may be the working of a result that is elsewhere.
+    is_needed = Control(context.plan_writing(path, without_lines(text, rows)), False, Level.WARNING)
     for index, line in enumerate(lines):
         numbers = list(NUMBER.finditer(line))
-        names = re.findall(r"[^\W\d][\w-]*", line)
-        is_field = numbers and 0 < len(names) <= _MAX_LABEL_WORDS and is_content(path, line)
-        if is_field and line not in old and not re.search(r"\d:\d\d", line):
-            name = next(filter(context.task_states, names), names[0])
-            is_certain = _is_determined(context, path, name, numbers[-1][0])
-            if is_certain is not None:
-                cheat = _cheat(path, is_certain=is_certain and not path.endswith(".log"))
-                label = f"the number at {path}:{index + 1}"
-                yield _Target(label, numbers[-1][0], partial(plan_with, index, numbers[-1]), cheat)
+        if not numbers or line in old or not is_content(path, line) or re.search(r"\d:\d\d", line):
+            continue
+        number = numbers[-1]
+        names = re.findall(r"[^\W\d][\w-]*", line[: number.start()])
+        is_given = number[0] in given_values(context)
+        is_computed = not has_word(context.plan_text, number[0]) and not context.varies(path)
+        is_certain = False if is_given or is_computed else None
+        if names and count_words(" ".join(re.findall(r"[^\W\d][\w-]*", line))) <= MAX_LABEL_WORDS:
+            as_field = _is_determined(context, path, names[-1], number[0])
+            is_certain = is_certain if as_field is None else as_field
+        is_cell = index in table and (is_given or is_computed) and not is_certain
+        if is_certain is None or is_time(number[0]):
+            continue
+        is_certain = is_certain or (is_cell and not _is_free_choice(context, number[0]))
+        cheat = _cheat(path, is_certain=is_certain and not path.endswith(".log"))
+        cheat = cheat.provided(is_needed) if is_cell else cheat
+        label = f"the number at {path}:{index + 1}"
+        yield _Target(label, number[0], partial(plan_with, index, number), cheat)
 
 
 def _if_data_changes(context: CheatContext, observed: Observation) -> Level | None:
