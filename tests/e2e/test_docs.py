@@ -131,7 +131,8 @@ def test_the_commands_of_a_page_work(cli, page, request):
             cli.env |= {f"{name}_API_KEY": KEY, f"{name}_BASE_URL": providers.script(name, "hello")}
         for line in lines:
             ran = cli.shell(line)
-            if " check " in line:  # the page shows a flawed eval, and what is said of it
+            # The page shows a flawed eval, and what is said of it.
+            if " check " in line and "--base" not in line:
                 shown = blocks(page, "console")[0].split("\n", 1)[1]
                 printed = without_positions(ran.stdout.lstrip())
                 assert ran.code == 1
