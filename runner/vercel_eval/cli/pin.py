@@ -41,7 +41,7 @@ def pin(reference: str, path: Path | None, trial_id: str | None, expect: str, na
     result = result_of(run)
     trial = find_trial(result, trial_id)
     invocation = run.start_event.invocation if run.start_event else Invocation()
-    # Only the invocation's paths are sure to be absolute, and a run of `check` has none.
+    # Only the invocation's paths are sure to be absolute.
     recorded = invocation.paths or [each.path for each in result.specs if each.name == trial.spec]
     paths = [path] if path else [Path(each) for each in recorded if os.path.exists(each)]
     spec, overrides = _spec_of(trial, invocation, paths)
