@@ -50,10 +50,7 @@ def playable_solutions(audited: AuditedSpec, case: AuditedCase) -> Iterator[Vari
 
 def changes_a_server_for_good(task: Spec, solution: Solution) -> bool:
     called = {step.server for step in solution.plan}
-    return any(
-        name in called and not (server.disposable or task.tears_down(name))
-        for name, server in task.servers.items()
-    )
+    return not called.isdisjoint(task.lasting_servers())
 
 
 def declared_results(spec: Spec, case: AuditedCase) -> list[VariantResult]:

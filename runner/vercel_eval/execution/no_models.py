@@ -10,6 +10,7 @@ from vercel_eval.spec.introspection import compared_fields, walk
 from vercel_eval.spec.model import AgentSpec, Case, Check, Spec
 from vercel_eval.text import plural
 
+SKIPPED_JUDGE = "skipped, as --no-models asks no judge"  # the detail of its result
 _MAX_NAMED = 5  # cases in a notice
 
 
@@ -18,7 +19,7 @@ class SkippedJudge(SkippedCheck):
     """Takes the place of a check that would call a model."""
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
-        return Verdict(True, "skipped, as --no-models asks no judge")
+        return Verdict(True, SKIPPED_JUDGE)
 
 
 def skip_if_judge(check: Check) -> Check:

@@ -52,8 +52,8 @@ def _outside_obstacles(recorded: RecordedTrial, start: Start, spec: Spec) -> Ite
     if start.has_persisted_files:
         yield f"the trial began with files from `persist`, which are not kept. {_RUN_AGAIN}"
     called = _called(recorded, spec) | {step.server for step in spec.seed}
-    for name, server in spec.servers.items():
-        if name in called and not (server.disposable or spec.tears_down(name)):
+    for name in spec.lasting_servers():
+        if name in called:
             yield (
                 f"a replay would repeat calls to the remote server `{name}`. "
                 "Give it a `teardown`, or declare it `disposable`"

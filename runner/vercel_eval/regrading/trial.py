@@ -8,7 +8,7 @@ from msgspec import structs
 
 from vercel_eval.checks.evaluation import NoVerdict, not_applied, require_a_score
 from vercel_eval.checks.verdict import decide
-from vercel_eval.execution.no_models import skip_if_judge, without_models
+from vercel_eval.execution.no_models import SKIPPED_JUDGE, skip_if_judge, without_models
 from vercel_eval.records.types.replay import Replay
 from vercel_eval.records.types.trials import (
     INTACT,
@@ -21,8 +21,6 @@ from vercel_eval.regrading.replay_input import replay_of
 from vercel_eval.regrading.triage import CheckTriage
 from vercel_eval.regrading.world import world_change
 from vercel_eval.spec.model import Check, Spec
-
-SKIPPED_JUDGE = "skipped, as --no-models asks no judge"
 
 
 class TrialRegrade:

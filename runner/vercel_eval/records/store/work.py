@@ -32,9 +32,8 @@ class WorkStore:
             work = from_json(json.loads(self._regular_file(name).read_bytes()), Work)
             for change in work.changes:
                 _require_plain_path(change.path)
-            for change in (
-                work.left_out + work.touched
-            ):  # without isolation, HOME lies beside the workspace
+            for change in work.left_out + work.touched:
+                # Without isolation, HOME lies beside the workspace.
                 _require_plain_path(change.path.removeprefix("../"))
         except (OSError, ValueError, RecursionError) as error:
             raise Refusal(f"{self.run / name} is damaged: {error}") from None

@@ -293,6 +293,11 @@ class Task(Part):
         """Whether `teardown` may undo something that outlives the sandboxes."""
         return bool(self.teardown and (self.servers or self.jobs == 1 or self._has_network))
 
+    def lasting_servers(self) -> list[str]:
+        """The remote servers on which a call's effect stays: not `disposable`, never torn down."""
+        servers = self.servers.items()
+        return [name for name, it in servers if not (it.disposable or self.tears_down(name))]
+
     def tears_down(self, server: str) -> bool:
         """Whether a step of `teardown` can bear on that remote server."""
         return any(
