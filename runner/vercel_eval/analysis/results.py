@@ -49,6 +49,7 @@ def build_result(
         problem="; ".join(problems) or None,
         summary=summarize(trials),
         trials=list(trials),
+        baseline=start.baseline,
         regraded_from=start.regraded_from,
     )
 

@@ -35,6 +35,7 @@ class RunStart(_Event, frozen=True, kw_only=True, tag="run.start"):
     jobs: str | None = None  # a digest of the trials' ids; None where the run cannot be resumed
     finished: int = 0  # trials that were done before this start
     invocation: Invocation = field(default_factory=Invocation)
+    baseline: str | UnsetType = UNSET  # the agent with which the others are compared
     regraded_from: str | UnsetType = UNSET
     earlier: TimeAndCost | UnsetType = UNSET  # on a resume, what was spent before this start
     # By spec, agent and key, the limits that programs had by default.

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from vercel_eval.errors import Location
-from vercel_eval.records.types.trials import Status, TrialResult
+from vercel_eval.records.types.trials import Better, Scale, Status, TrialResult
 from vercel_eval.records.types.usage import SandboxCost, Usage
 
 FORMAT = 1  # the version of the layout of a run's folder; a reader refuses a later version
@@ -30,6 +30,17 @@ class CheckTally(Struct, frozen=True, kw_only=True):
     total: int
 
 
+class MetricSummary(Struct, frozen=True, kw_only=True):
+    """One metric over a set of trials. `mean` is None if no trial measured it."""
+
+    mean: float | None
+    interval: Interval | None
+    count: int  # the trials that measured it
+    unmeasured: int  # the graded trials in which it was on, and had no value
+    better: Better
+    scale: Scale
+
+
 class Seconds(Struct, frozen=True, kw_only=True):
     total: float
     mean: float | None
@@ -46,6 +57,7 @@ class Statistics(Struct, frozen=True, kw_only=True):
     pass_at_k: dict[str, float | None]  # by k, which is text because it is a JSON key
     pass_hat_k: dict[str, float | None]  # pass^k: the chance that all of k trials pass
     checks: list[CheckTally]
+    metrics: dict[str, MetricSummary] = {}
     seconds: Seconds
     usage: dict[str, Usage]  # by role
     # The agents that `usage` leaves out, because they do not report their usage.
@@ -113,6 +125,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     problem: str | None  # trouble outside any trial
     summary: Summary
     trials: list[TrialResult]
+    baseline: str | UnsetType = UNSET  # the agent with which the others are compared
     regraded_from: str | UnsetType = UNSET
     sandbox_cost_is_partial: bool | UnsetType = UNSET
     # By role, the usage of attempts that were retried or cut short, which `summary` leaves out.

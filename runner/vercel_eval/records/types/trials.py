@@ -12,10 +12,20 @@ Status = Literal["pass", "fail", "error", "interrupted"]
 PhaseStatus = Literal["ok", "failed", "error", "interrupted", "skipped"]
 CheckPhase = Literal["grade", "verify"]
 LimitKind = Literal["time", "steps", "tokens", "cost"]
+Better = Literal["higher", "lower"]
+Scale = Literal["fraction", "number"]  # from 0 to 1, such as a rate; or any number, such as a size
 
 STATUSES: tuple[Status, ...] = get_args(Status)  # from best to worst
 # The `kind` of a failed result that the runner adds when a service, a state or a sandbox is broken.
 INTACT = "intact"
+
+
+class CriterionResult(Struct, frozen=True, kw_only=True):
+    """A judge's verdict on one criterion of a rubric."""
+
+    name: str
+    passed: bool
+    reason: str
 
 
 class CheckResult(Struct, frozen=True, kw_only=True):
@@ -29,6 +39,16 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     at: Location | None = None
     skipped: bool | UnsetType = UNSET  # `when` was false, so `passed` and `score` mean nothing
     doubt: str | UnsetType = UNSET  # why it may have passed only thanks to a wait
+    criteria: list[CriterionResult] | UnsetType = UNSET  # of a judge whose rubric names several
+
+
+class MetricResult(CheckResult, frozen=True, kw_only=True):
+    """How one metric was measured. Its `score` is its value, and it has no weight."""
+
+    better: Better
+    scale: Scale
+    # False if it was skipped, or if the agent left nothing to measure. `score` then means nothing.
+    measured: bool
 
 
 class PhaseResult(Struct, frozen=True):
@@ -81,6 +101,8 @@ class TrialResult(Struct, kw_only=True):
     seconds: float = 0.0
     usage: dict[str, Usage] = {}  # by role: agent, user or judge
     checks: list[CheckResult] = []
+    metrics: dict[str, float] = {}  # by name, the value of each metric that was measured
+    metric_results: list[MetricResult] | UnsetType = UNSET  # all of them, if the spec has any
     phases: list[PhaseResult] = []
     reuse: dict[str, str] = {}  # by sandbox: new, reused, or replaced and why
     artifacts: list[Artifact] = []
