@@ -122,6 +122,7 @@ def run(
     isolation: Isolation | None = None,
     agents: Agents = (),
     agents_file: AnyPath | None = None,
+    baseline: str | None = None,
     vars: Mapping[str, Json] | None = None,
     cases: Iterable[str] = (),
     trials: int | None = None,
@@ -135,7 +136,7 @@ def run(
 ) -> Result:
     """Run specs. A trial that fails or breaks is in the result; `Refusal` means nothing started."""
     flags = _flags(agents, cases, vars, trials, jobs, retries, keep, allow_unisolated)
-    flags = _with_budget(_with_named_agents(flags, agents, agents_file), max_cost)
+    flags = _with_budget(_with_named_agents(flags, agents, agents_file, baseline), max_cost)
     background = _background_run(
         specs, _backend_settings(backend, isolation), flags, output, on_event
     )
@@ -149,6 +150,7 @@ async def run_async(
     isolation: Isolation | None = None,
     agents: Agents = (),
     agents_file: AnyPath | None = None,
+    baseline: str | None = None,
     vars: Mapping[str, Json] | None = None,
     cases: Iterable[str] = (),
     trials: int | None = None,
@@ -162,7 +164,7 @@ async def run_async(
 ) -> Result:
     """Like `run`. If it is cancelled, the cancellation is raised once the sandboxes are gone."""
     flags = _flags(agents, cases, vars, trials, jobs, retries, keep, allow_unisolated)
-    flags = _with_budget(_with_named_agents(flags, agents, agents_file), max_cost)
+    flags = _with_budget(_with_named_agents(flags, agents, agents_file, baseline), max_cost)
     background = _background_run(
         specs, _backend_settings(backend, isolation), flags, output, on_event
     )
@@ -351,7 +353,12 @@ def _flags(
     )
 
 
-def _with_named_agents(flags: Flags, agents: Agents, file: AnyPath | None) -> Flags:
+def _with_named_agents(
+    flags: Flags, agents: Agents, file: AnyPath | None, baseline: object
+) -> Flags:
+    if not isinstance(baseline, str | None):
+        raise Refusal(f"`baseline` must be an agent's name, not {baseline!r}")
+    flags = structs.replace(flags, baseline=baseline)
     if isinstance(agents, Mapping):
         definitions = _as_json("agents", agents)
         flags = structs.replace(flags, agent_definitions=definitions)

@@ -14,6 +14,7 @@ agent:
     - {write: b, link: a}
     - {remove: b}
     - {respond: "{{ Done }}", literal: true}
+baseline: mine
 agents:
   mine:
     install: {project: my-agent, python: "3.12", node: 24, check: my-agent --version}

@@ -88,6 +88,11 @@ def _check_dollars(
     help="A file with named agents under `agents`.",
 )
 @click.option(
+    "--baseline",
+    metavar="NAME",
+    help="The agent with which the others are compared. Default: the spec's `baseline`.",
+)
+@click.option(
     "--allow-unisolated", is_flag=True, help="Let a real agent run commands without isolation."
 )
 @no_models_option

@@ -10,8 +10,9 @@ from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.registry import client
 from vercel_eval.execution.admission import admit, read_secrets
 from vercel_eval.execution.agent_resolution import with_external_agents
+from vercel_eval.execution.baseline import choose_baseline
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.planning import plan_jobs, selection_notices, specs_to_run
+from vercel_eval.execution.planning import plan_jobs, selection_notices, shard_of, specs_to_run
 from vercel_eval.images.commands import image_key, install_commands
 from vercel_eval.images.snapshots import image_entry
 from vercel_eval.json_types import JsonObject
@@ -47,12 +48,14 @@ async def preview(specs: Sequence[Spec], options: Options) -> Preview:
     specs = specs_to_run(specs, options.flags, options.invocation.unchanged)
     specs = with_external_agents(specs, options.flags)
     read_secrets(specs)
-    jobs = plan_jobs(specs, options.flags)
+    planned = plan_jobs(specs, options.flags)
+    baseline = choose_baseline(specs, planned, options.invocation)
+    jobs = shard_of(planned, options.flags)
     by_spec: dict[str, list[Job]] = {}
     for job in jobs:
         by_spec.setdefault(job.spec.name, []).append(job)
     async with client(options.backend) as backend:
-        notices = list(selection_notices(specs, options.invocation, len(jobs)))
+        notices = [*selection_notices(specs, options.invocation, len(jobs)), *baseline.notices]
         notices += await admit(specs, jobs, backend, options.flags)
         previews = [await _spec_preview(own, backend) for own in by_spec.values()]
     return Preview(

@@ -13,10 +13,17 @@ from vercel_eval.execution import resume
 from vercel_eval.execution.admission import read_secrets
 from vercel_eval.execution.agent_resolution import with_external_agents
 from vercel_eval.execution.attempts import with_earlier_attempts
+from vercel_eval.execution.baseline import choose_baseline
 from vercel_eval.execution.executors.in_process import InProcessExecutor
 from vercel_eval.execution.executors.protocol import Executor
 from vercel_eval.execution.options import Options
-from vercel_eval.execution.planning import plan_jobs, selection_notices, specs_to_run
+from vercel_eval.execution.planning import (
+    plan_jobs,
+    rounds,
+    selection_notices,
+    shard_of,
+    specs_to_run,
+)
 from vercel_eval.execution.resumed_totals import spent_so_far
 from vercel_eval.execution.run_recorder import RunRecorder, describe_write_error
 from vercel_eval.execution.scheduling import schedule
@@ -67,9 +74,15 @@ async def execute(
     specs = specs_to_run(specs, options.flags, options.invocation.unchanged)
     specs = with_external_agents(specs, options.flags)
     secrets = read_secrets(specs)
-    jobs = plan_jobs(specs, options.flags)
+    planned = plan_jobs(specs, options.flags)
+    baseline = choose_baseline(specs, planned, options.invocation)
+    jobs = shard_of(planned, options.flags)
+    if options.resume:
+        start = resume.start_event_of(StoredRun(options.resume))
+        baseline = resume.earlier_baseline(start, baseline, options.flags)
+        jobs = resume.earlier_shard(start, planned, options.flags) or jobs
     notices = NoticeBuffer()
-    for notice in selection_notices(specs, options.invocation, len(jobs)):
+    for notice in (*selection_notices(specs, options.invocation, len(jobs)), *baseline.notices):
         notices(notice)
     async with (
         client(options.backend, notices) as backend,
@@ -103,6 +116,7 @@ async def execute(
                 jobs=resume.jobs_digest(jobs),
                 finished=len(finished),
                 invocation=options.invocation,
+                baseline=baseline.agent or UNSET,
                 earlier=spent or UNSET,
                 program_defaults=resume.program_defaults(jobs) or UNSET,
             )
@@ -119,7 +133,7 @@ async def execute(
                     await resume.restore_sandboxes(run, finished)
                     resume.restore_usage(run, finished)
                 interrupt = interrupt or anyio.CancelScope()
-                pending = [job for job in jobs if job.id not in finished]
+                pending = [job for each in rounds(jobs) for job in each if job.id not in finished]
                 return await run_trials_and_conclude(
                     recorder,
                     run,

@@ -1,6 +1,6 @@
 """Works out which trials a run consists of, from its specs and flags such as `--case`."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -26,7 +26,7 @@ _MAX_TRIALS = 200_000  # every job and result of a run is held in memory
 
 
 def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
-    """The trials of this shard, in order. Raises `Refusal` if any trial could not be run."""
+    """The trials of all shards, in order. Raises `Refusal` if any trial could not be run."""
     chosen = selection(specs, flags)
     if flags.fail_fast and flags.min_pass_rate is not None:
         raise Refusal(
@@ -56,8 +56,22 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
                 jobs += [Job(each, repeat) for each in resolved]
     if flags.no_models and not jobs and flags.changed is None:
         raise Refusal("; ".join(left_out_notices(chosen.cases_with_specs(specs))))
+    return jobs
+
+
+def rounds(jobs: Iterable[Job]) -> list[list[Job]]:
+    """`jobs` in groups, each of which is one repeat of one case by all its agents."""
+    groups: dict[tuple[str, int, str], list[Job]] = {}
+    for job in jobs:
+        groups.setdefault((job.spec.name, job.repeat, job.spec.case), []).append(job)
+    return list(groups.values())
+
+
+def shard_of(jobs: Sequence[Job], flags: Flags) -> list[Job]:
+    """This shard's trials. A round stays whole, so that its agents meet the same conditions."""
     index, shards = flags.shard
-    return jobs[index - 1 :: shards]
+    own = {id(job) for each in rounds(jobs)[index - 1 :: shards] for job in each}
+    return [job for job in jobs if id(job) in own]
 
 
 def _agent_names(spec: Spec, flags: Flags) -> Sequence[str | None]:

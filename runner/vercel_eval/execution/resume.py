@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from vercel_eval.backends.protocol import Settings
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.attempts import archive_attempt, archived_usage
+from vercel_eval.execution.baseline import Baseline
 from vercel_eval.execution.cleanup import why_not_removable
 from vercel_eval.execution.run_recorder import RESULT_FILES
 from vercel_eval.json_types import JsonObject
@@ -19,6 +20,7 @@ from vercel_eval.records.store.specs import (
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.stored_form import CURRENT_FORM, FORMS
 from vercel_eval.records.types.events import ProgramDefaults, RunStart
+from vercel_eval.records.types.invocation import Flags
 from vercel_eval.records.types.trial_files import trial_dir
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.spec.model import Spec
@@ -56,6 +58,21 @@ def start_event_of(earlier: StoredRun) -> RunStart:
     if not earlier.start_event:
         raise Refusal("that run never started")
     return earlier.start_event
+
+
+def earlier_baseline(start: RunStart, chosen: Baseline, flags: Flags) -> Baseline:
+    """The baseline that the run began with, which an edit to a file does not change."""
+    kept = start.baseline or None
+    if flags.baseline != start.invocation.flags.baseline and chosen.agent != kept:
+        raise Refusal("--resume keeps the run's baseline: use `report --baseline` afterwards")
+    return Baseline(kept)
+
+
+def earlier_shard(start: RunStart, planned: Sequence[Job], flags: Flags) -> list[Job] | None:
+    """The run's trials, if it dealt them to shards one by one, as released versions did."""
+    index, shards = flags.shard
+    dealt = list(planned[index - 1 :: shards])
+    return dealt if jobs_digest(dealt) == start.jobs else None
 
 
 def check_resumable(

@@ -11,15 +11,27 @@ from vercel_eval.spec.extends import read_extended
 from vercel_eval.spec.host.files import BeforeReading, HostFiles
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import LoadNotes, SpecValue
-from vercel_eval.spec.model import NamedAgent, Spec
+from vercel_eval.spec.model import BUILT_IN_AGENTS, NamedAgent, Spec
 from vercel_eval.spec.model.agents import NAMED_AGENTS
 from vercel_eval.spec.presets import with_presets
 from vercel_eval.spec.templates.names import TemplateNames
 from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema
 from vercel_eval.spec.yaml.document import Document
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
+from vercel_eval.text import as_text, suggest
 
-_KEYS_READ = ("agents", "secrets")  # the file may be a whole spec, whose other keys are ignored
+# The file may be a whole spec, whose other keys are ignored.
+_KEYS_READ = ("agents", "secrets")
+
+
+def _read_baseline(written: LocatedNode, agents: list[str], problems: list[Problem]) -> str | None:
+    baseline = written.find("baseline")
+    if baseline is None or baseline.value is None:
+        return None
+    name, known = as_text(baseline.plain()), [*agents, *BUILT_IN_AGENTS]
+    if name.partition(":")[0] not in known:
+        problems.append(Problem(baseline.at, f"there is no agent `{name}`", suggest(name, known)))
+    return name
 
 
 class ExternalAgents:
@@ -31,6 +43,7 @@ class ExternalAgents:
             hint = "write `agents:`, with each agent's name below it"
             raise SpecError(*problems, Problem((agents or written).at, "there is no agent", hint))
         self.names = list(agents.entries)
+        self.baseline = _read_baseline(written, self.names, problems)
         self._host = host
         self._written, _ = with_presets(written, host, problems)
         if problems:

@@ -15,6 +15,7 @@ class Flags(Struct, frozen=True, kw_only=True):
     agents: tuple[str, ...] = ()  # by default, each spec's own
     agents_file: str | None = None  # an absolute path
     agent_definitions: JsonObject = {}  # named agents that the Python API was given
+    baseline: str | None = None
     cases: tuple[str, ...] = ()  # by default, all
     tags: tuple[str, ...] = ()
     changed: str | None = None  # a Git revision

@@ -362,6 +362,16 @@ NAMED_AGENTS = mapping_of(
 )
 
 
+def _read_baseline(place: SpecValue, declared: Declarations) -> str:
+    agents = place.document.data.get("agents")
+    names = [*(agents if isinstance(agents, dict) else ()), *BUILT_IN_AGENTS]
+    place.refers("agent", names, place.value.partition(":")[0])
+    return str(place.value)
+
+
+BASELINE = TEXT.read_by(_read_baseline)
+
+
 def assess_named_agents_edit(edit: Edit) -> Assessment | None:
     """The rule for a named agent that is added or removed."""
     if not isinstance(edit.new, NamedAgent):

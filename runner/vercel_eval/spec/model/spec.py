@@ -24,7 +24,7 @@ from vercel_eval.spec.keys.value_types import (
     text,
 )
 from vercel_eval.spec.model.acceptances import ACCEPTANCES, Acceptance
-from vercel_eval.spec.model.agents import AgentSpec, NamedAgent
+from vercel_eval.spec.model.agents import BASELINE, AgentSpec, NamedAgent
 from vercel_eval.spec.model.solutions import SOLUTIONS, Solution
 from vercel_eval.spec.model.steps import Plan, step_list
 from vercel_eval.spec.model.task import TRIAL_COUNT, Task
@@ -156,6 +156,13 @@ class Spec(Task):
         default=(),
         is_stored=False,
         merge=Merge.APPEND,
+        affects_results=False,
+    )
+    baseline: str | None = spec_key(
+        BASELINE,
+        "The agent with which the others are compared.",
+        default=None,
+        is_stored=False,
         affects_results=False,
     )
 
