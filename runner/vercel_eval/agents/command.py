@@ -13,7 +13,6 @@ import click
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.agents.task_env import with_relay_variables
 from vercel_eval.errors import Fault
-from vercel_eval.records.types.transcript import Entry
 from vercel_eval.sandbox.agent_prefix import with_agent_path
 from vercel_eval.sandbox.channels import CANNOT_START, STDERR, Output
 from vercel_eval.sandbox.link import OperationFailed
@@ -53,7 +52,7 @@ async def command(assignment: Assignment) -> None:
         argv = with_agent_path(argv)
     system = render_text(assignment.spec.system, assignment.scope)
     if system:
-        assignment.transcript.entries.insert(0, Entry("system", system))
+        assignment.transcript.add_system_prompt(system)
 
     if assignment.spec.keep_processes:
         env = {"KEEP_PROCESSES": "1", **env}

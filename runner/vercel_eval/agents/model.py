@@ -36,7 +36,7 @@ from vercel_eval.models.client import (
 from vercel_eval.models.history import MAX_TOOL_NAME
 from vercel_eval.models.replies.reply import Reply
 from vercel_eval.models.retries import reply_timeout
-from vercel_eval.records.types.transcript import Call, Entry, dotted_name, wire_name
+from vercel_eval.records.types.transcript import Call, dotted_name, wire_name
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.templates.rendering import render_text
 from vercel_eval.text import as_text, clip, digest, parse_json, suggest
@@ -57,7 +57,7 @@ async def model(assignment: Assignment) -> None:
     assert spec.model
     system = _system_prompt(render_text(spec.system, assignment.scope), assignment.gateway)
     if system:
-        transcript.entries.insert(0, Entry("system", system))
+        transcript.add_system_prompt(system)
     messages: list[ModelMessage] = [user_message(assignment.prompt, system)]
     async with connect(spec.model, assignment.scope) as client:
         for _ in range(spec.model.max_steps):
@@ -100,8 +100,9 @@ async def _next_reply(
         reply = await assignment.wait_for_reply(partial(client.ask, messages, tools, timeout))
     except (AgentStopped, ContextFull, MalformedCall) as error:
         raise Stopped(str(error)) from None
-    entry = assignment.transcript.add_reply(reply.text, client.model.id, reply.usage)
-    entry.reasoning = reply.reasoning
+    entry = assignment.transcript.add_reply(
+        reply.text, client.model.id, reply.usage, reply.reasoning
+    )
     entry.refusal = reply.refusal
     entry.stop_reason = reply.stop_reason
     await checkpoint()  # a reply that came too late is paid for, but not acted on

@@ -13,8 +13,15 @@ from vercel_eval.analysis.findings import Findings, findings
 from vercel_eval.analysis.leaderboard import Leaderboard, leaderboard
 from vercel_eval.analysis.statistics import summarize
 from vercel_eval.records.store.run_files import RunFiles, RunSetup
-from vercel_eval.records.types.results import FORMAT, RunResult, RunStatus, SpecEntry, Summary
-from vercel_eval.records.types.trials import Status, TrialResult, worst_status
+from vercel_eval.records.types.results import (
+    FORMAT,
+    RunningTrial,
+    RunResult,
+    RunStatus,
+    SpecEntry,
+    Summary,
+)
+from vercel_eval.records.types.trials import TrialResult, worst_status
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import clip, plural
 
@@ -31,7 +38,7 @@ class MergedRun(Struct, frozen=True, kw_only=True):
     seconds: float | None
     specs: list[SpecEntry]
     problem: str | None
-    never_started: int  # trials that were planned and have no result
+    never_started: int  # trials that were planned, are not running and have no result
     set_aside_usage: dict[str, Usage] | UnsetType = UNSET
 
 
@@ -46,17 +53,29 @@ class MergedTrial(TrialResult, kw_only=True):
         return f"{self.agent} ({self.configuration})" if self.configuration else self.agent
 
 
+class MergedRunningTrial(RunningTrial, frozen=True, kw_only=True):
+    """A running trial in a merged report, with the run that it belongs to."""
+
+    run: str
+    configuration: str | UnsetType = UNSET
+
+    @property
+    def agent_label(self) -> str:
+        return f"{self.agent} ({self.configuration})" if self.configuration else self.agent
+
+
 class MergedReport(Struct, frozen=True, kw_only=True):
     """The record that `report --format json` prints, and that the other formats render."""
 
     format: int
-    status: Status
+    status: RunStatus
     runs: list[MergedRun]
     warnings: list[str]
     leaderboard: Leaderboard
     findings: Findings
     summary: Summary
     trials: list[MergedTrial]
+    running: list[MergedRunningTrial] = []  # not among `trials`, and so in no figure
 
 
 def merge(results: Sequence[RunResult]) -> MergedReport:
@@ -64,26 +83,33 @@ def merge(results: Sequence[RunResult]) -> MergedReport:
     runs = _without_copies(results)
     configurations = configuration_labels(runs)
     trials = []
+    running = []
     warnings = []
     for run in runs:
         label = configurations.get(run.run, UNSET)
         trials += [
             MergedTrial(run=run.run, configuration=label, **asdict(trial)) for trial in run.trials
         ]
+        running += [
+            MergedRunningTrial(run=run.run, configuration=label, **asdict(trial))
+            for trial in run.running or []
+        ]
         warnings += _run_warnings(run)
-    statuses = [_final_status(run) for run in runs]
+    statuses = [run.status for run in runs if run.status != "running"]
+    is_live = len(statuses) < len(runs)
     missing_shards = _missing_shards(runs)
     if missing_shards and len(runs) > 1:  # a report of a single shard does not claim to be complete
         statuses.append("interrupted")
     return MergedReport(
         format=FORMAT,
-        status=worst_status(statuses),
+        status="running" if is_live else worst_status(statuses),
         runs=[_merged_run(run) for run in runs],
         warnings=warnings + missing_shards + _changed_specs(runs) + _overlap_warnings(trials),
         leaderboard=leaderboard(trials),
         findings=findings(trials),
         summary=summarize(trials),
         trials=trials,
+        running=running,
     )
 
 
@@ -100,16 +126,12 @@ def _without_copies(results: Sequence[RunResult]) -> list[RunResult]:
     return list(furthest.values())
 
 
-def _final_status(run: RunResult) -> Status:
-    return "interrupted" if run.status == "running" else run.status
-
-
 def _is_finished(run: RunResult) -> bool:
-    return _final_status(run) != "interrupted"
+    return run.status not in ("running", "interrupted")
 
 
 def _never_started(run: RunResult) -> int:
-    return max(0, run.planned - len(run.trials))
+    return max(0, run.planned - len(run.trials) - len(run.running or []))
 
 
 def _merged_run(run: RunResult) -> MergedRun:
@@ -130,14 +152,17 @@ def _merged_run(run: RunResult) -> MergedRun:
 
 def _run_warnings(run: RunResult) -> list[str]:
     warnings = []
-    if not _is_finished(run):
+    if run.status == "running":
+        warnings.append(f"Run {run.run} is running, so its figures may still change.")
+    elif not _is_finished(run):
         warnings.append(f"Run {run.run} is unfinished ({run.status}).")
     missing = _never_started(run)
-    if missing:
+    if missing and run.status != "running":
         trials = plural(missing, "trial")
         warnings.append(f"Run {run.run} has {trials} that never started or left no result.")
     files = RunFiles(Path(run.dir))
-    lost = [trial for trial in run.trials if not files.has(trial.dir)]
+    # A trial that was killed early never had a folder.
+    lost = [it for it in run.trials if it.status != "interrupted" and not files.has(it.dir)]
     if lost:
         warnings.append(
             f"Run {run.run} lacks the folders of {plural(len(lost), 'trial')}. "

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from vercel_eval.analysis.statistics import summarize
+from vercel_eval.analysis.unfinished import unfinished_trials
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import RunStart
 from vercel_eval.records.types.results import RunResult, RunStatus
@@ -55,10 +58,18 @@ def build_result(
 
 
 def result_of(run: StoredRun) -> RunResult:
-    """A run's `result.json`, or a result built from its finished trials if it has no such file."""
+    """A run's `result.json`, or else a result built from its events and its finished trials."""
+    is_live = run.is_live()  # asked first, or a run that ends meanwhile would look killed
     result = run.final_result()
     if result:
         return result
     start = run.start_event or RunStart(time="", run=run.id, backend={})
-    status: RunStatus = "running" if run.is_live() else "interrupted"
-    return build_result(start, run.path, status, run.trial_results())
+    unfinished = unfinished_trials(run)
+    stored = {trial.id: trial for trial in run.trial_results()}
+    if not is_live:
+        trials = {id: trial.as_interrupted() for id, trial in unfinished.items()} | stored
+        return build_result(start, run.path, "interrupted", [trials[id] for id in sorted(trials)])
+    # An attempt that is about to be retried has a stored result, which is not the trial's.
+    finished = [trial for id, trial in stored.items() if id not in unfinished]
+    running = [trial.as_running() for trial in unfinished.values()]
+    return replace(build_result(start, run.path, "running", finished), running=running)

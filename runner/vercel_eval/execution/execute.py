@@ -112,6 +112,7 @@ async def execute(
                 isolation=executor.isolation,
                 specs=[spec_entry(spec, form) for spec in specs],
                 planned=len(jobs),
+                trial_ids=folder.redactor.value([job.id for job in jobs]),
                 backend=dict(backend.settings),
                 jobs=resume.jobs_digest(jobs),
                 finished=len(finished),

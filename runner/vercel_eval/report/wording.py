@@ -27,7 +27,12 @@ def report_title(report: MergedReport) -> str:
 def status_counts(report: MergedReport) -> str:
     """How many trials ended in each way, such as `3 pass, 1 fail`."""
     parts = [f"{count} {status}" for status, count in report.summary.counts.items() if count]
-    never_started = sum(run.never_started for run in report.runs)
+    if report.running:
+        parts.append(f"{len(report.running)} running")
+    waiting = sum(run.never_started for run in report.runs if run.status == "running")
+    if waiting:
+        parts.append(f"{waiting} waiting")
+    never_started = sum(run.never_started for run in report.runs) - waiting
     if never_started:
         parts.append(f"{never_started} never started")
     return ", ".join(parts) or "no trials"

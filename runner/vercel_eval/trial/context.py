@@ -1,7 +1,7 @@
 """The state that the phases work on: the `Run` that all trials share, and each `Trial`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
@@ -16,6 +16,7 @@ from vercel_eval.gateway.interface import ToolServer
 from vercel_eval.images.cache import ImageCache
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.store.folder import RunFolder
+from vercel_eval.records.store.steps import StepLine
 from vercel_eval.records.types.invocation import Flags
 from vercel_eval.records.types.replay import Replay
 from vercel_eval.records.types.transcript import Transcript
@@ -82,6 +83,8 @@ class Run:
     specs: Mapping[str, Spec]  # by name
     leftovers: LeftoverStore
     hooks: TrialHooks = field(default_factory=TrialHooks)
+    # On a Ray worker, this sends each step of the trial to the driver, which has the run's folder.
+    send_step: Callable[[StepLine], None] | None = None
     kept_trials: int = 0  # how many trials have had their sandboxes kept
     reference_cache: ReferenceCache = field(default_factory=ReferenceCache)
     # The MCP servers that have been asked which tools they withhold, as (spec, agent, service).

@@ -23,6 +23,7 @@ from vercel_eval.trial.blame.control import compare_with_control
 from vercel_eval.trial.checking import Phase
 from vercel_eval.trial.context import Job, Run, Trial, new_trial
 from vercel_eval.trial.phases import build, cleanup, deploy, grade, run, seed, verify
+from vercel_eval.trial.recording import start_records
 from vercel_eval.trial.replay.phases import end_unproven, replay_phases, restore_player
 from vercel_eval.trial.work.start import record_start
 
@@ -51,6 +52,7 @@ async def interpret(shared: Run, job: Job, on_result: OnResult) -> bool:
     `on_result` gets the result even when the trial is cancelled.
     """
     trial = new_trial(shared, job.spec, job.new_result())
+    start_records(trial)
     with PausedTime().as_current(), shared.usage_meter.watching(trial.transcript.usage):
         return await _attempt(trial, job.replay, on_result)
 

@@ -1,11 +1,20 @@
 """Writes a trial's records, and notes the digest of each so that verify can check it."""
 
 from vercel_eval.records.store.states import store_readings
+from vercel_eval.records.store.steps import StepWriter
+from vercel_eval.records.types.events import TrialStart
 from vercel_eval.records.types.trajectory import to_trajectory
 from vercel_eval.records.types.trial_files import SandboxAddress, TaskInstance, TrialContext
 from vercel_eval.records.types.work import WORK_FILE
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.work.summary import changed_files
+
+
+def start_records(trial: Trial) -> None:
+    """Note that the trial has started, and from now on write its steps as they happen."""
+    run = trial.run
+    run.folder.event(TrialStart.of(trial.result))
+    trial.transcript.listener = StepWriter(run.folder, trial.result.dir, run.send_step)
 
 
 def store_context(trial: Trial) -> None:
@@ -41,6 +50,7 @@ def store_task_and_trajectory(trial: Trial) -> None:
         trial.record_digests[path] = trial.run.folder.write_bytes(path, data)
     session = f"{trial.run.id}/{trial.result.id}"
     _store(trial, "trajectory.json", to_trajectory(trial.transcript, session))
+    trial.transcript.listener.close()
 
 
 def store_remaining_records(trial: Trial) -> None:

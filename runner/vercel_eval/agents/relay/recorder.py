@@ -64,6 +64,8 @@ class Recorder:
         """Complete the records of the calls whose results a request carries."""
         for id in self._awaiting_result.keys() & history.results.keys():
             tracked = self._awaiting_result.pop(id)
+            if not tracked.is_recorded:
+                self._announce(tracked)
             tracked.is_recorded = True
             for record in tracked.records:
                 record.finish(history.results[id])
@@ -83,6 +85,7 @@ class Recorder:
         entry.stop_reason = reply.stop_reason if is_complete else "broken off"
         entry.usage = usage
         self._transcript.add_usage("agent", usage)
+        self._transcript.listener.on_message(entry)
         self._threads.note_reply(entry.thread, reply)
         for requested in reply.calls:
             records = own_calls(requested, self._rules, self._workspace)
@@ -91,6 +94,14 @@ class Recorder:
             )
             step.calls.append(tracked)
             self._awaiting_result[requested.id] = tracked
+            if tracked.is_recorded:
+                self._announce(tracked)
+
+    def _announce(self, tracked: _TrackedCall) -> None:
+        """Report a call of the program's own tools now: it joins its step only in `end_turn`."""
+        if tracked.gateway_tool is None:
+            for record in tracked.records:
+                self._transcript.announce(record.call)
 
     def end_turn(self, answer: str = "") -> None:
         """Put each call into the step that asked for it, and the answer last."""

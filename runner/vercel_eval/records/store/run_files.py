@@ -1,7 +1,7 @@
 """Reads a run's folder leniently, for reports. It may be incomplete, or come from a stranger."""
 
 import json
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,12 +13,15 @@ from vercel_eval.errors import Refusal
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json
 from vercel_eval.records.migration import coerce_plugin_messages
+from vercel_eval.records.store.json_lines import LineReader
 from vercel_eval.records.store.states import SeedReading
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import RunStart
 from vercel_eval.records.types.invocation import Invocation
 from vercel_eval.records.types.results import FORMAT
-from vercel_eval.records.types.trajectory import Trajectory
+from vercel_eval.records.types.steps import STEPS_FILE, LiveStep, transcript_of
+from vercel_eval.records.types.trajectory import Trajectory, to_transcript
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.text import clip
 
 T = TypeVar("T")
@@ -46,6 +49,25 @@ class RunFiles:
         if self._last_seed[0] != name:
             self._last_seed = (name, self._read(name, shape))
         return cast(T | None, self._last_seed[1])
+
+    def transcript(self, trial_dir: str) -> Transcript | None:
+        """A trial's trajectory, or the steps so far of a trial that is running or was killed."""
+        steps = self.open_steps(trial_dir)  # first, since it is removed once the trajectory exists
+        if steps:
+            with closing(steps):
+                return transcript_of(steps.new_records())
+        trajectory = self._read(f"{trial_dir}/trajectory.json", Trajectory)
+        with suppress(ValueError):
+            return to_transcript(trajectory) if trajectory else None
+        return None
+
+    def open_steps(self, trial_dir: str) -> LineReader[LiveStep] | None:
+        """A reader of the trial's `steps.jsonl`, if it has one. The caller closes the reader."""
+        with suppress(OSError, ValueError):
+            path = self._path_inside(f"{trial_dir}/{STEPS_FILE}")
+            if path.is_file():
+                return LineReader(path.open("rb"), cast(type[LiveStep], LiveStep))
+        return None
 
     def log_end(self, name: str) -> str:
         """The last lines of a log. Empty if the log cannot be read."""

@@ -31,6 +31,7 @@ class RunStart(_Event, frozen=True, kw_only=True, tag="run.start"):
     isolation: str | None = None
     specs: list[SpecEntry] = []
     planned: int = 0
+    trial_ids: list[str] | UnsetType = UNSET  # of the planned trials
     backend: JsonObject  # the settings that a new client needs, which the backend chooses
     jobs: str | None = None  # a digest of the trials' ids; None where the run cannot be resumed
     finished: int = 0  # trials that were done before this start
@@ -56,6 +57,28 @@ class Notice(_Event, frozen=True, kw_only=True, tag="notice"):
     """A message for the user, which does not change any verdict."""
 
     message: str
+
+
+class TrialStart(_Event, frozen=True, kw_only=True, tag="trial.start"):
+    """An attempt at a trial begins."""
+
+    trial: str
+    spec: str
+    case: str
+    agent: str
+    repeat: int
+    tags: list[str] = []
+
+    @classmethod
+    def of(cls, result: TrialResult) -> Self:
+        return cls(
+            trial=result.id,
+            spec=result.spec,
+            case=result.case,
+            agent=result.agent,
+            repeat=result.repeat,
+            tags=result.tags or [],
+        )
 
 
 class PhaseStart(_Event, frozen=True, kw_only=True, tag="phase.start"):
@@ -141,6 +164,7 @@ Event = (
     | RunSpent
     | RunEnd
     | Notice
+    | TrialStart
     | PhaseStart
     | PhaseEnd
     | TrialEnd

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from vercel_eval.errors import Location
-from vercel_eval.records.types.trials import Better, Scale, Status, TrialResult
+from vercel_eval.records.types.trials import Better, PhaseResult, Scale, Status, TrialResult
 from vercel_eval.records.types.usage import SandboxCost, Usage
 
 FORMAT = 1  # the version of the layout of a run's folder; a reader refuses a later version
@@ -105,6 +105,22 @@ class SpecEntry(Struct, frozen=True, kw_only=True):
         return self.digest == other.digest
 
 
+class RunningTrial(Struct, frozen=True, kw_only=True):
+    """A trial of a live run that has started and has no result yet. It counts in no figure."""
+
+    id: str
+    spec: str
+    case: str
+    agent: str
+    repeat: int
+    dir: str  # relative to the run's folder
+    status: Literal["running"] = "running"
+    started: str
+    phase: str  # the latest phase that has started
+    phases: list[PhaseResult]  # those that have ended
+    tags: list[str]
+
+
 class RunResult(Struct, frozen=True, kw_only=True):
     """`result.json` of a run."""
 
@@ -125,6 +141,7 @@ class RunResult(Struct, frozen=True, kw_only=True):
     problem: str | None  # trouble outside any trial
     summary: Summary
     trials: list[TrialResult]
+    running: list[RunningTrial] | UnsetType = UNSET  # only while the run is live, so never stored
     baseline: str | UnsetType = UNSET  # the agent with which the others are compared
     regraded_from: str | UnsetType = UNSET
     sandbox_cost_is_partial: bool | UnsetType = UNSET

@@ -71,6 +71,26 @@ def dotted_name(name: str) -> str:
     return name.replace("__", ".", 1)
 
 
+class StepListener:
+    """Is told of each step of a trial as it is recorded. The base class ignores them."""
+
+    def on_message(self, entry: "Entry") -> None:
+        """The text of `entry` is complete."""
+
+    def on_call(self, call: "Call") -> None:
+        """`call` has started."""
+
+    def on_result(self, call: "Call") -> None:
+        """`call` has ended."""
+
+    def close(self) -> None:
+        """The trajectory has been stored, so the steps are no longer needed."""
+
+    def __reduce__(self) -> tuple[type["StepListener"], tuple[()]]:
+        """A deep copy of a transcript, such as a check's worker gets, reports to nobody."""
+        return StepListener, ()
+
+
 @dataclass
 class Call:
     """A call of a tool. It is recorded as it starts, so a call that never returns is kept too."""
@@ -82,10 +102,14 @@ class Call:
     ok: bool = False
     images: list[ToolImage] = field(default_factory=list)
     own_name: str = ""  # for a tool built into an agent program: the program's name for the tool
+    listener: StepListener | None = field(default=None, compare=False, repr=False)  # until it ends
 
     def finish(self, text: str, *, ok: bool) -> None:
         self.text = clip(text, MAX_RESULT_LENGTH)
         self.ok = ok
+        if self.listener:
+            self.listener.on_result(self)
+            self.listener = None
 
 
 @dataclass
@@ -115,6 +139,7 @@ class Transcript:
     tools: dict[str, JsonObject] = field(default_factory=dict)  # the offered tools, by name
     images: ToolImages = field(default_factory=ToolImages, compare=False)
     user_reasoning: str = ""  # a simulated user's reasoning, held until its message is recorded
+    listener: StepListener = field(default_factory=StepListener, compare=False, repr=False)
 
     def add_tool(self, name: str, description: str | None, schema: JsonObject) -> None:
         """Record that the agent was offered a tool."""
@@ -123,9 +148,9 @@ class Transcript:
     def add_usage(self, role: str, usage: Usage) -> None:
         self.usage[role] = self.usage.get(role, Usage()) + usage
 
-    def add_reply(self, message: str, model: str, usage: Usage) -> Entry:
+    def add_reply(self, message: str, model: str, usage: Usage, reasoning: str = "") -> Entry:
         """Record one reply of the agent's model. The calls that follow belong to this reply."""
-        self.entries.append(Entry("agent", message, model=model, usage=usage))
+        self._append(Entry("agent", message, model=model, usage=usage, reasoning=reasoning))
         self.add_usage("agent", usage)
         return self.entries[-1]
 
@@ -135,10 +160,19 @@ class Transcript:
         if source == "agent" and reply and reply.message == message and not reply.calls:
             reply.is_response = True
         elif source == "user":
-            self.entries.append(Entry(source, message, reasoning=self.user_reasoning))
+            self._append(Entry(source, message, reasoning=self.user_reasoning))
             self.user_reasoning = ""
         else:
-            self.entries.append(Entry(source, message, is_response=source == "agent"))
+            self._append(Entry(source, message, is_response=source == "agent"))
+
+    def add_system_prompt(self, text: str) -> None:
+        """Record the spec's system prompt, ahead of the task."""
+        self.entries.insert(0, Entry("system", text))
+        self.listener.on_message(self.entries[0])
+
+    def _append(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self.listener.on_message(entry)
 
     def add_call(self, call: Call) -> Call:
         """Record a call, and return it so that the caller can `finish` it."""
@@ -147,7 +181,13 @@ class Transcript:
             reply.calls.append(call)
         else:
             self.entries.append(Entry("agent", "", [call]))
+        self.announce(call)
         return call
+
+    def announce(self, call: Call) -> None:
+        """Tell the listener that `call` has started, and later how it has ended."""
+        call.listener = self.listener
+        self.listener.on_call(call)
 
     def _open_reply(self) -> Entry | None:
         """The last entry, if a model wrote it."""

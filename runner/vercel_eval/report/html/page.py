@@ -15,8 +15,7 @@ from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.store.run_files import RunFiles, RunSetup
 from vercel_eval.records.store.work import WorkStore
-from vercel_eval.records.types.results import Interval
-from vercel_eval.records.types.trials import Status
+from vercel_eval.records.types.results import Interval, RunStatus
 from vercel_eval.report import tables
 from vercel_eval.report.html.trial import TrialView, page_trial
 from vercel_eval.report.tables import Table
@@ -56,7 +55,7 @@ class PageData(Struct, frozen=True, kw_only=True):
     """The JSON that is embedded in the page."""
 
     title: str
-    status: Status
+    status: RunStatus
     about: list[str]
     warnings: list[str]
     notes: list[str]

@@ -31,6 +31,7 @@ from vercel_eval.execution.options import Options
 from vercel_eval.execution.run_recorder import describe_write_error
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.store.states import SEED_FOLDER
+from vercel_eval.records.store.steps import StepLine, append_step, remove_steps
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types import events
 from vercel_eval.records.types.events import TrialEnd, TrialRetry
@@ -185,6 +186,8 @@ class RayExecutor:
                 run.reference_cache.put(job.spec, update)
             elif isinstance(update, LeftoverUpdate):
                 run.leftovers.put(*update)
+            elif isinstance(update, StepLine):
+                append_step(run.folder.path, update)
             else:
                 self._record_event(run, update)
 
@@ -312,5 +315,7 @@ def _write_files(run: Run, records: AttemptRecords, result: TrialResult) -> None
             (root / name).mkdir(parents=True, exist_ok=True)
         elif name != "result.json":
             write_atomically(root / name, content)
+    if "trajectory.json" in records.files:
+        remove_steps(run.folder.path, result.dir)
     # Written last, because a resume treats a trial with a `result.json` as finished.
     run.folder.write(f"{result.dir}/result.json", result, redact=False)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vercel_eval.backends.protocol import Settings
+from vercel_eval.records.store.steps import StepLine
 from vercel_eval.records.types.events import Event
 from vercel_eval.records.types.invocation import Flags
 from vercel_eval.records.types.replay import Replay
@@ -121,6 +122,6 @@ class AttemptRecords:
 
 
 # What a worker sends to the driver while a trial is still running.
-LiveUpdate = Event | ReferenceOutcome | LeftoverUpdate
+LiveUpdate = Event | ReferenceOutcome | LeftoverUpdate | StepLine
 # What a task yields: batches of updates, and last its records or the reason why there are none.
 TaskOutput = list[LiveUpdate] | AttemptRecords | str

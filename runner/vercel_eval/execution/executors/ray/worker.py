@@ -143,7 +143,7 @@ async def _attempt(
                 run.reference_cache.put(job.spec, outcome)
             for id, leftover in request.leftovers.items():
                 run.leftovers.put(id, leftover)
-            run.reference_cache.observer = run.leftovers.observer = send_update
+            run.reference_cache.observer = run.leftovers.observer = run.send_step = send_update
             with anyio.CancelScope() as trial:
                 run.tasks.start_soon(_cancel_on_stop_file, folder, trial)
                 retry = await interpret(run, job, results.append)

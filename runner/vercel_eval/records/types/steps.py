@@ -1,0 +1,81 @@
+"""The lines of `steps.jsonl`, which has a trial's steps until `trajectory.json` is written."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import Self
+
+from msgspec import Struct, field
+
+from vercel_eval.json_types import JsonObject
+from vercel_eval.records.codec import now
+from vercel_eval.records.types.transcript import Call, Entry, Transcript
+
+STEPS_FILE = "steps.jsonl"
+
+
+class _Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    time: str = field(default_factory=now)
+
+
+class MessageStep(_Step, frozen=True, kw_only=True, tag="message"):
+    source: str  # system, user or agent
+    message: str
+    reasoning: str = ""
+    thread: str = ""
+
+    @classmethod
+    def of(cls, entry: Entry) -> Self:
+        return cls(
+            time=entry.time,
+            source=entry.source,
+            message=entry.message,
+            reasoning=entry.reasoning,
+            thread=entry.thread,
+        )
+
+
+class CallStep(_Step, frozen=True, kw_only=True, tag="call"):
+    """A call of a tool has started."""
+
+    call: int  # the call's number, from 1
+    tool: str
+    arguments: JsonObject
+
+
+class ResultStep(_Step, frozen=True, kw_only=True, tag="result"):
+    """A call has ended. Calls may overlap, so other steps may lie between a call and its result."""
+
+    call: int
+    ok: bool
+    text: str
+
+
+LiveStep = MessageStep | CallStep | ResultStep
+
+
+def steps_of(transcript: Transcript) -> Iterator[LiveStep]:
+    """The steps of a finished transcript. A call and its result get the time of their entry."""
+    numbers = count(1)
+    for entry in transcript.entries:
+        if entry.message or entry.reasoning:
+            yield MessageStep.of(entry)
+        for call, number in zip(entry.calls, numbers, strict=False):
+            yield CallStep(time=entry.time, call=number, tool=call.tool, arguments=call.args)
+            yield ResultStep(time=entry.time, call=number, ok=call.ok, text=call.text)
+
+
+def transcript_of(steps: Iterable[LiveStep]) -> Transcript:
+    """The conversation so far, to be shown. It lacks the usage and the marks that checks need."""
+    entries: list[Entry] = []
+    calls: dict[int, Call] = {}
+    for step in steps:
+        if isinstance(step, MessageStep):
+            entry = Entry(step.source, step.message, time=step.time)
+            entry.reasoning, entry.thread = step.reasoning, step.thread
+            entries.append(entry)
+        elif isinstance(step, CallStep):
+            calls[step.call] = Call(step.tool, step.arguments)
+            entries.append(Entry("agent", "", [calls[step.call]], time=step.time))
+        elif step.call in calls:
+            calls[step.call].finish(step.text, ok=step.ok)
+    return Transcript("", entries)
