@@ -135,6 +135,7 @@ def test_only_the_answer_is_graded_and_all_the_rest_is_recorded(cli, providers, 
         "response": True,
         "stop_reason": "content_filter",
         "refusal": "I cannot help.",
+        "sent": [{"kind": "task", "same_as": "step-1"}],
     }
 
     record = trajectory(ran, trials["thinks"])

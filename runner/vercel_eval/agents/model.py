@@ -20,6 +20,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.tools import ToolDefinition
 
 from vercel_eval.agents.budget import check_budget, step_limit_reached, usage_not_reported
+from vercel_eval.agents.model_input import sent_texts
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.gateway.interface import Tool, ToolResult
 from vercel_eval.gateway.surrogates import encodable
@@ -55,6 +56,7 @@ async def model(assignment: Assignment) -> None:
     spec = assignment.spec
     transcript = assignment.transcript
     assert spec.model
+    transcript.sent.begin()
     system = _system_prompt(render_text(spec.system, assignment.scope), assignment.gateway)
     if system:
         transcript.add_system_prompt(system)
@@ -103,6 +105,8 @@ async def _next_reply(
     entry = assignment.transcript.add_reply(
         reply.text, client.model.id, reply.usage, reply.reasoning
     )
+    sent = sent_texts(messages[-1], tools, assignment.transcript)
+    entry.sent = assignment.transcript.sent.new_among(sent)
     entry.refusal = reply.refusal
     entry.stop_reason = reply.stop_reason
     await checkpoint()  # a reply that came too late is paid for, but not acted on

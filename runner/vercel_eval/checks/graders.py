@@ -167,7 +167,8 @@ def attempt_file_contents(variables: Collection[str], evidence: Evidence) -> dic
     if RESPONSE_FILE in variables:
         texts[RESPONSE_FILE] = redactor.text(evidence.last_answer)
     if TRAJECTORY_FILE in variables:
-        trajectory = to_trajectory(_without_reasoning(evidence.transcript), session="grading")
+        conversation = _without_reasoning(evidence.transcript.without_sent())
+        trajectory = to_trajectory(conversation, session="grading")
         texts[TRAJECTORY_FILE] = as_text(to_json(redactor.value(trajectory)))
     # `backslashreplace` writes a lone surrogate as its JSON escape.
     return {name: text.encode(errors="backslashreplace") for name, text in texts.items()}

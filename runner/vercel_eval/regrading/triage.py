@@ -353,7 +353,7 @@ class CheckTriage:
         if needs.calls:
             seen += [call.args for call in transcript.calls]
         if needs.transcript:
-            seen += [asdict(entry) for entry in transcript.entries]
+            seen += [asdict(entry) for entry in transcript.without_sent().entries]
         if needs.state:
             seen.append(recorded.readings.get(phase, {}).get(needs.state))
         if needs.state and needs.state_after_seed:

@@ -2,10 +2,11 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from vercel_eval.agents.relay import sent
 from vercel_eval.agents.relay.gemini import short_name
 from vercel_eval.agents.relay.options import ModelOptions
 from vercel_eval.errors import Refusal
@@ -20,6 +21,7 @@ from vercel_eval.models.replies.readers import (
     ReplyReader,
     ResponsesReader,
 )
+from vercel_eval.records.types.sent import SentText
 from vercel_eval.spec.model import Model
 
 _PROTOCOLS_BY_PROVIDER = {
@@ -70,6 +72,7 @@ class History:
     results: dict[str, CallResult] = field(default_factory=dict)  # by the id of the call
     last_answer: str = ""  # the text of the model's last reply
     has_tools: bool = False
+    sent: list[SentText] = field(default_factory=list)  # as the relay has passed the request on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +82,7 @@ class ApiProtocol:
     title: str
     paths: tuple[str, ...]  # where it is served; {model} stands for the model's name
     read_history: Callable[[JsonObject], History]
+    read_sent: Callable[[JsonObject], Iterable[SentText]]
     new_reader: Callable[[], ReplyReader]
     is_client_tool: Callable[[JsonObject], bool]  # it runs in the program, not at the provider
     with_options: Callable[[ModelOptions, JsonObject], JsonObject]
@@ -218,6 +222,7 @@ PROTOCOLS = {
         title="Chat Completions",
         paths=("/v1/chat/completions",),
         read_history=_chat_history,
+        read_sent=sent.chat_texts,
         new_reader=ChatReader,
         is_client_tool=lambda tool: tool.get("type") in ("function", "custom"),
         with_options=ModelOptions.chat,
@@ -227,6 +232,7 @@ PROTOCOLS = {
         title="Responses",
         paths=("/v1/responses",),
         read_history=_responses_history,
+        read_sent=sent.responses_texts,
         new_reader=ResponsesReader,
         is_client_tool=_responses_is_client_tool,
         with_options=ModelOptions.responses,
@@ -235,6 +241,7 @@ PROTOCOLS = {
         title="Anthropic Messages",
         paths=("/v1/messages",),
         read_history=_messages_history,
+        read_sent=sent.messages_texts,
         new_reader=MessagesReader,
         is_client_tool=_messages_is_client_tool,
         with_options=ModelOptions.messages,
@@ -247,6 +254,7 @@ PROTOCOLS = {
             for method in ("generateContent", "streamGenerateContent")
         ),
         read_history=_gemini_history,
+        read_sent=sent.gemini_texts,
         new_reader=GeminiReader,
         is_client_tool=lambda tool: tool.keys() <= set(_GEMINI_CLIENT_TOOLS),
         with_options=ModelOptions.gemini,

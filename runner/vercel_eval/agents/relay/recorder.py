@@ -1,7 +1,8 @@
 """Writes the trajectory of a program from its traffic with the model.
 
 What the model said is taken from the provider's replies. A request is read only for the results of
-calls, so a history that is repeated, compacted or rewritten changes nothing that is recorded.
+calls and for texts that the model has not been sent before, so a history that is repeated,
+compacted or rewritten changes nothing that is recorded already.
 """
 
 import operator
@@ -13,6 +14,7 @@ from vercel_eval.agents.relay.protocols import History
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.replies.readers import ParsedReply, RequestedCall
+from vercel_eval.records.types.sent import SentText
 from vercel_eval.records.types.transcript import SIDE_THREAD, Call, Entry, wire_name
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.model import ToolRule
@@ -55,8 +57,11 @@ class Recorder:
         self._steps: list[Step] = []  # of this turn
         self._awaiting_result: dict[str, _TrackedCall] = {}
         self._turn_start = len(self._transcript.entries)
+        self._task_texts = {entry.message.strip() for entry in self._transcript.entries}
+        self._transcript.sent.begin()
 
     def begin_turn(self, prompt: str) -> None:
+        self._task_texts.add(prompt.strip())
         self._threads.begin_turn(prompt)
         self._turn_start = len(self._transcript.entries)
 
@@ -74,6 +79,10 @@ class Recorder:
         """Add a step as soon as a reply begins, since a program may act on a part of it."""
         entry = self._transcript.add_reply("", model, Usage())
         entry.thread = self._threads.thread_of(history)
+        entry.sent = [
+            SentText("task", each.text) if self._is_from_the_task(each) else each
+            for each in self._transcript.sent.new_among(history.sent)
+        ]
         self._steps.append(Step(entry, history.has_tools))
         return self._steps[-1]
 
@@ -121,6 +130,9 @@ class Recorder:
         self._transcript.entries[self._turn_start :] = _with_answer_last(answer, kept)
         self._steps = []
         self._turn_start = len(self._transcript.entries)
+
+    def _is_from_the_task(self, sent: SentText) -> bool:
+        return sent.kind in ("system", "injected") and sent.text.strip() in self._task_texts
 
     def _gateway_tool(self, name: str) -> str | None:
         """Return the gateway's tool called `name`, with or without a prefix like mcp__gateway__."""

@@ -133,6 +133,7 @@ class Relay:
         history = protocol.read_history(body)
         self.recorder.note_results(history)
         upstream_request = self._upstream_request(request, path, protocol, body)
+        history.sent += protocol.read_sent(upstream_request.body)
         self._stream_retries.note_request()
         async with self._slot():
             response = await self._forward(request, upstream_request, history)

@@ -1,8 +1,11 @@
 """`trajectory.json`: a transcript in the Agent Trajectory Interchange Format (ATIF)."""
 
+from collections.abc import Iterator, Mapping
+
 from msgspec import Struct
 
 from vercel_eval.json_types import JsonObject
+from vercel_eval.records.types.sent import Completeness, SentKind, SentText, plain_text
 from vercel_eval.records.types.transcript import Call, Entry, ToolImage, Transcript, wire_name
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.version import __version__
@@ -46,6 +49,14 @@ class Observation(Struct, frozen=True, kw_only=True):
     results: list[CallResult]
 
 
+class SentPart(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A text that the model was sent, or the place in the trajectory that has it already."""
+
+    kind: SentKind
+    text: str = ""
+    same_as: str = ""  # `step-N`, the id of a call, or `tool-NAME`
+
+
 class StepExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What we record of a step beyond the fields of ATIF."""
 
@@ -54,6 +65,7 @@ class StepExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
     refusal: str = ""
     reasoning: str = ""  # of a simulated user; ATIF has a field only for the agent's reasoning
     thread: str = ""
+    sent: list[SentPart] = []
 
 
 class TrajectoryStep(Struct, kw_only=True, omit_defaults=True):
@@ -80,8 +92,9 @@ class AgentInfo(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tool_definitions: list[OfferedTool] = []
 
 
-class TrajectoryExtra(Struct, frozen=True, kw_only=True):
+class TrajectoryExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
     user_reasoning: str = ""  # a simulated user's reasoning when it ended the conversation
+    sent: Completeness | None = None  # whether the steps have all that the model was sent
 
 
 class FinalMetrics(Struct, frozen=True):
@@ -111,20 +124,36 @@ def to_trajectory(transcript: Transcript, session: str) -> Trajectory:
             used.prompt_tokens, used.completion_tokens, used.cached_tokens, used.cost_usd
         )
     tools = [OfferedTool(tool) for tool in transcript.tools.values()]
-    extra = None
-    if transcript.user_reasoning:
-        extra = TrajectoryExtra(user_reasoning=transcript.user_reasoning)
+    extra = TrajectoryExtra(
+        user_reasoning=transcript.user_reasoning, sent=transcript.sent.completeness
+    )
+    places = {text: place for place, text in _texts_by_place(transcript)}
     return Trajectory(
         schema_version="ATIF-v1.8",
         session_id=session,
         agent=AgentInfo(name=transcript.agent, version=__version__, tool_definitions=tools),
-        steps=[_step(number, entry, scripted) for number, entry in enumerate(entries, 1)],
+        steps=[_step(number, entry, scripted, places) for number, entry in enumerate(entries, 1)],
         final_metrics=totals,
-        extra=extra,
+        extra=None if extra == TrajectoryExtra() else extra,
     )
 
 
-def _step(number: int, entry: Entry, scripted: bool) -> TrajectoryStep:
+def _texts_by_place(transcript: Transcript) -> Iterator[tuple[str, str]]:
+    """The texts to which a `SentPart` can refer, each after the name of its place."""
+    for name, tool in transcript.tools.items():
+        yield f"tool-{name}", plain_text(tool)
+    for number, entry in enumerate(transcript.entries, 1):
+        if entry.source != "agent":
+            yield f"step-{number}", entry.message
+        for index, call in enumerate(entry.calls, 1):
+            yield _call_id(number, index), call.text
+
+
+def _call_id(step_number: int, index: int) -> str:
+    return f"call-{step_number}-{index}"
+
+
+def _step(number: int, entry: Entry, scripted: bool, places: Mapping[str, str]) -> TrajectoryStep:
     step = TrajectoryStep(
         step_id=number, timestamp=entry.time, source=entry.source, message=entry.message
     )
@@ -135,10 +164,10 @@ def _step(number: int, entry: Entry, scripted: bool) -> TrajectoryStep:
         step.metrics = entry.usage
     if entry.source == "agent":
         step.reasoning_content = entry.reasoning
-    step.extra = _step_extra(entry)
+    step.extra = _step_extra(entry, places)
     results = []
     for index, call in enumerate(entry.calls, 1):
-        id = f"call-{number}-{index}"
+        id = _call_id(number, index)
         extra = CallExtra(
             tool=call.tool, gateway=call.through_gateway, ok=call.ok, own=bool(call.own_name)
         )
@@ -152,15 +181,22 @@ def _step(number: int, entry: Entry, scripted: bool) -> TrajectoryStep:
     return step
 
 
-def _step_extra(entry: Entry) -> StepExtra | None:
+def _step_extra(entry: Entry, places: Mapping[str, str]) -> StepExtra | None:
     extra = StepExtra(
         response=entry.is_response,
         stop_reason=entry.stop_reason,
         refusal=entry.refusal,
         reasoning="" if entry.source == "agent" else entry.reasoning,
         thread=entry.thread,
+        sent=[_sent_part(each, places) for each in entry.sent],
     )
     return None if extra == StepExtra() else extra
+
+
+def _sent_part(sent: SentText, places: Mapping[str, str]) -> SentPart:
+    if sent.text in places:
+        return SentPart(kind=sent.kind, same_as=places[sent.text])
+    return SentPart(kind=sent.kind, text=sent.text)
 
 
 def _content(call: Call) -> str | list[TextPart | ImagePart]:
@@ -177,6 +213,8 @@ def to_transcript(trajectory: Trajectory) -> Transcript:
         transcript.tools[str(tool.function.get("name"))] = tool.function
     if trajectory.extra:
         transcript.user_reasoning = trajectory.extra.user_reasoning
+        transcript.sent.completeness = trajectory.extra.sent
+    _restore_sent(trajectory, transcript)
     totals = trajectory.final_metrics
     if totals:
         used = Usage(
@@ -187,6 +225,15 @@ def to_transcript(trajectory: Trajectory) -> Transcript:
         )
         transcript.add_usage("agent", used)
     return transcript
+
+
+def _restore_sent(trajectory: Trajectory, transcript: Transcript) -> None:
+    texts = dict(_texts_by_place(transcript))
+    for step, entry in zip(trajectory.steps, transcript.entries, strict=True):
+        for part in step.extra.sent if step.extra else ():
+            if part.same_as and part.same_as not in texts:
+                transcript.sent.completeness = "incomplete"
+            entry.sent.append(SentText(part.kind, texts.get(part.same_as, part.text)))
 
 
 def _entry(step: TrajectoryStep) -> Entry:

@@ -3,10 +3,11 @@
 import base64
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.codec import now
+from vercel_eval.records.types.sent import SentText, SentTexts
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import clip
 
@@ -127,6 +128,13 @@ class Entry:
     refusal: str = ""
     stop_reason: str = ""
     thread: str = ""  # `SIDE_THREAD`, a sub-agent's thread, or empty for the main conversation
+    # What the request for this reply was the first to send the model. Only `shown` checks see it.
+    sent: list[SentText] = field(default_factory=list)
+
+    @property
+    def instructions(self) -> list[SentText]:
+        """What a program told the model of its own accord before this reply, for the first time."""
+        return [each for each in self.sent if each.kind in ("system", "injected")]
 
 
 @dataclass
@@ -140,6 +148,12 @@ class Transcript:
     images: ToolImages = field(default_factory=ToolImages, compare=False)
     user_reasoning: str = ""  # a simulated user's reasoning, held until its message is recorded
     listener: StepListener = field(default_factory=StepListener, compare=False, repr=False)
+    sent: SentTexts = field(default_factory=SentTexts)
+
+    def without_sent(self) -> "Transcript":
+        """The conversation alone, without the record of what the model was sent."""
+        entries = [replace(entry, sent=[]) for entry in self.entries]
+        return replace(self, entries=entries, sent=SentTexts())
 
     def add_tool(self, name: str, description: str | None, schema: JsonObject) -> None:
         """Record that the agent was offered a tool."""

@@ -45,6 +45,7 @@ class ShownRecords:
         shown = self._trial.transcript
         shown.agent = self._recorded.agent
         shown.tools = self._recorded.tools
+        shown.sent = self._recorded.sent
         shown.entries = list(entries)
 
     def evidence(self, evidence: Evidence) -> Evidence:
