@@ -22,6 +22,9 @@ agents:
 scoring:
   checks:
     - {name: a, response: {contains: Done}}
+metrics:
+  - {name: m, better: lower, all: [{not: a}]}
+  - {name: n, any: [a, m]}
 work: {ignore: ["*.log"]}
 cases: [{id: one}, {id: two}]
 solutions:

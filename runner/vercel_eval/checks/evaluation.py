@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from msgspec import UNSET
+from msgspec import UNSET, structs
 
 from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.checks.protocol import Evidence
@@ -31,8 +32,15 @@ class Evaluation(NamedTuple):
 
 
 def in_running_order(checks: Iterable[Check]) -> list[Check]:
-    """Checks that may change a sandbox go last, so that the others see what the agent left."""
-    return sorted(checks, key=lambda check: check.test.needs.live_sandboxes)
+    """Checks that may change a sandbox go last, so that the others see what the agent left.
+
+    Only those that combine results come later still, each after its items.
+    """
+    ordered = sorted(checks, key=lambda check: check.test.needs.live_sandboxes)
+    combined = {check.name: check for check in ordered if check.test.needs.results}
+    items = {name: check.test.needs.results for name, check in combined.items()}
+    last = [combined[name] for name in TopologicalSorter(items).static_order() if name in combined]
+    return [check for check in ordered if check.name not in combined] + last
 
 
 def require_a_score(checks: Iterable[Check], scope: Mapping[str, Json]) -> None:
@@ -42,27 +50,35 @@ def require_a_score(checks: Iterable[Check], scope: Mapping[str, Json]) -> None:
         raise NoVerdict(decided[0], "every check that has weight is off, so there is no score")
 
 
+def is_on(check: Check, scope: Mapping[str, Json]) -> bool:
+    """Whether the check's `when` holds. Raises `NoVerdict`."""
+    try:
+        return condition_holds(check.when, scope)
+    except TemplateError as error:
+        raise NoVerdict(check, f"{check.label}: {error}") from None
+
+
 def _with_when_applied(check: Check, scope: Mapping[str, Json]) -> Check:
     """`check`, or a skipped check if its `when` is false. Raises `NoVerdict`."""
-    try:
-        is_on = condition_holds(check.when, scope)
-    except TemplateError as error:
-        raise NoVerdict(check, f"check `{check.name}`: {error}") from None
-    return check if is_on else replace(check, test=SkippedCheck(), weight=0.0)
+    return check if is_on(check, scope) else replace(check, test=SkippedCheck(), weight=0.0)
 
 
 async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evaluation:
     """Raises `NoVerdict`."""
     check = _with_when_applied(check, evidence.scope)
+    for item in map(evidence.results.get, check.test.needs.results):
+        if item and item.skipped:
+            skipped = not_applied(check, {}, f"skipped, as `{item.name}` is", skip=True)
+            return Evaluation(structs.replace(skipped, phase=phase), "", None)
     try:
         verdict = await check.test.apply(check, evidence)
     except Exception as error:
         cause = first_cause(error)
         raw = cause.raw if isinstance(cause, Fault) else ""
-        raise NoVerdict(check, f"check `{check.name}`: {explain(cause)}", raw) from error
+        raise NoVerdict(check, f"{check.label}: {explain(cause)}", raw) from error
     score = float(verdict.passed) if verdict.score is None else verdict.score
-    if not 0 <= score <= 1:
-        message = f"check `{check.name}` gave a score of {score}, which is not from 0 to 1"
+    if check.scale == "fraction" and not 0 <= score <= 1:
+        message = f"{check.label} gave a score of {score}, which is not from 0 to 1"
         raise NoVerdict(check, message)
     # The records need exact types, which a plug-in may not have returned. They also cannot store
     # a lone surrogate, which the agent's JSON can contain.
@@ -77,6 +93,7 @@ async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evalu
         at=check.at,
         skipped=check.is_off or UNSET,
         doubt=verdict.doubt or UNSET,
+        no_evidence=bool(verdict.no_evidence) or UNSET,
     )
     return Evaluation(result, verdict.log, verdict.exit_code)
 
@@ -94,4 +111,5 @@ def not_applied(check: Check, scope: Mapping[str, Json], why: str, *, skip: bool
         detail=why,
         at=check.at,
         skipped=skip or UNSET,
+        no_evidence=not skip or UNSET,
     )

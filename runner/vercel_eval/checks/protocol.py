@@ -7,11 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trial_files import Intervention
+from vercel_eval.records.types.trials import CheckResult
 from vercel_eval.records.types.work import Work
 from vercel_eval.spec.model import Check
+from vercel_eval.text import is_number
 
 if TYPE_CHECKING:
     from vercel_eval.sandbox.session import Sandbox
+
+MAX_METRIC = 1e100  # an agent may choose the number, and a variance of such numbers must be finite
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,29 @@ class Verdict:
     log: str = ""
     exit_code: int | None = None  # of the grader, for a `command` check
     doubt: str = ""  # why a pass may be due to a wait; the trial then cannot pass
+    # Something that the agent did kept the check from looking. A check fails all the same, but
+    # neither `not` nor a metric may take that for a "no".
+    no_evidence: bool = False
 
     @classmethod
     def of(cls, objection: str | None, otherwise: str = "as expected") -> Self:
         """A failure with `objection` as its detail, or a pass if there is no objection."""
         return cls(objection is None, objection or otherwise)
+
+    @classmethod
+    def without_evidence(cls, why: str) -> Self:
+        return cls(False, why, no_evidence=True)
+
+    @classmethod
+    def of_number(cls, check: Check, value: Json, *, found: str) -> Self:
+        """`value` as the score of `check`. `found` says where it stood, if it cannot be one."""
+        is_any = check.scale == "number"
+        if is_number(value) and is_any and abs(value) <= MAX_METRIC:
+            return cls(True, f"measured {value}", float(value))
+        if is_number(value) and 0 <= value <= 1:
+            return cls(value == 1, f"scored {value}", float(value))
+        wanted = f"a number within ±{MAX_METRIC:g}" if is_any else "a score from 0 to 1"
+        return cls.without_evidence(f"expected {wanted} {found}")
 
 
 class KeptWork(NamedTuple):
@@ -56,6 +78,7 @@ class Evidence:
     required_files: Collection[str] = ()  # the file states that have no `default`
     agent_waits: float = 0.0  # seconds outside `agent_seconds` in which the agent could run on
     work: KeptWork | None = None  # up to this point; may be None unless the check `needs.work`
+    results: Mapping[str, CheckResult] = field(default_factory=dict)  # those so far, by name
 
     @property
     def last_answer(self) -> str:

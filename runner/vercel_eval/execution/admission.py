@@ -187,7 +187,7 @@ def _unused_setting_notices(specs: Sequence[Spec], jobs: Sequence[Job]) -> list[
         trials = list(by_player.values())
         for trial in trials:
             notices += _unused_by_agent(spec, trial)
-        judges = {check.test.needs.model: None for check in spec.all_checks if trials}
+        judges = {check.test.needs.model: None for check in spec.checks_and_metrics if trials}
         for judge in filter(None, judges):
             notices += _unused_by_judge_or_user(judge, "a judge")
     return list(dict.fromkeys(notices))

@@ -148,7 +148,7 @@ async def execute(
 def _sources_for_replay(jobs: Sequence[Job]) -> Iterator[Source]:
     """The files of the graders, and of the plans that are played, since those keep no work."""
     for spec in {id(job.spec): job.spec for job in jobs}.values():
-        yield from sources_in(spec.all_checks)
+        yield from sources_in(spec.checks_and_metrics)
         if spec.player.kind == "plan":
             yield from sources_in(spec.agent.plan)
 

@@ -11,6 +11,7 @@ from vercel_eval.spec.model import AgentSpec, Case, Check, Spec
 from vercel_eval.text import plural
 
 SKIPPED_JUDGE = "skipped, as --no-models asks no judge"  # the detail of its result
+_CHECK_FIELDS = ("checks", "verify", "metrics")
 _MAX_NAMED = 5  # cases in a notice
 
 
@@ -39,7 +40,7 @@ def without_models(spec: Spec) -> Spec:
 
 def _changed_fields(task: Mapping[str, Any]) -> dict[str, Any]:
     changed = dict(task)
-    for key in ("checks", "verify"):
+    for key in _CHECK_FIELDS:
         if key in task:
             changed[key] = tuple(map(skip_if_judge, task[key]))
     agent: AgentSpec | None = task.get("agent")
@@ -52,7 +53,7 @@ def _secrets_in_use(spec: Spec) -> tuple[str, ...]:
     """The secrets that a trial of the plan may read. A name that stands in any text is kept."""
     texts: set[str] = set()
     for task in spec.split_by_task():
-        if any(check.test.needs.all_vars for check in task.all_checks):
+        if any(check.test.needs.all_vars for check in task.checks_and_metrics):
             return spec.secrets
         agent = replace(task.agent, model=None, command=None, custom=None, install=None)
         played = replace(task, secrets=(), agents={}, agent=agent)
@@ -64,7 +65,9 @@ def why_left_out(spec: Spec, case: Case) -> str | None:
     """Why a case of a spec from `without_models` cannot be played, if it cannot."""
     if spec.plan_of(case) is None:
         return "without a plan or a solution that must pass"
-    if not any(check.weight for check in case.own.get("checks", spec.checks)):
+    task = spec.for_case(case)
+    judges = {check.name for check in task.checks if isinstance(check.test, SkippedJudge)}
+    if not any(it.weight and judges.isdisjoint(task.with_items([it.name])) for it in task.checks):
         return "that only a judge scores"
     return None
 
@@ -73,7 +76,7 @@ def skipped_judges_notice(chosen: Sequence[tuple[Spec, Case]]) -> str:
     judges = {
         (spec.name, check.name)
         for spec, case in chosen
-        for key in ("checks", "verify")
+        for key in _CHECK_FIELDS
         for check in case.own.get(key, getattr(spec, key))
         if isinstance(check.test, SkippedJudge)
     }

@@ -38,7 +38,7 @@ def plan_jobs(specs: Sequence[Spec], flags: Flags) -> list[Job]:
         if flags.no_models:
             cases = [case for case in cases if not why_left_out(spec, case)]
         tasks = replace(spec, cases=tuple(cases)).split_by_task() if cases else []
-        for check in (check for each in tasks for check in each.all_checks):
+        for check in (check for each in tasks for check in each.checks_and_metrics):
             check.test.check_usable()
         repeats = flags.trials or spec.trials
         for name in _agent_names(spec, flags):
@@ -104,7 +104,7 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
     if kind.converses and agent.user:
         models.append(agent.user.model)
     if flags.max_cost is not None:
-        models += [check.test.needs.model for check in spec.all_checks]
+        models += [check.test.needs.model for check in spec.checks_and_metrics]
     for model in filter(None, models):
         from vercel_eval.models.client import check_access  # slow to import
 

@@ -38,10 +38,15 @@ def deadlines(task: Task) -> dict[str, float]:
         + scoring
         + between_turns
         + MARGIN_SECONDS * len(task.artifacts),
-        "verify": MARGIN_SECONDS + states + _check_seconds(task.verify),
+        "verify": MARGIN_SECONDS + states + _check_seconds((*task.verify, *task.metrics)),
         "cleanup": CLEANUP_SECONDS + _step_seconds(task.teardown),
         **task.timeouts,
     }
+
+
+def metric_seconds(task: Task, metric: Check) -> float:
+    """The seconds allowed for one metric, so that one which hangs takes no time from the rest."""
+    return max(MARGIN_SECONDS + metric.test.needs.seconds, task.timeouts.get("verify", 0.0))
 
 
 def provider_wait_seconds(task: Task) -> float:

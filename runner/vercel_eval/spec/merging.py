@@ -4,6 +4,7 @@ Each key declares its own rule as a `spec.keys.key.Merge`.
 """
 
 from collections.abc import Collection
+from itertools import permutations
 
 from vercel_eval.errors import Problem
 from vercel_eval.spec.keys.key import Key, Merge, ValueType
@@ -14,7 +15,7 @@ from vercel_eval.spec.yaml.document import DocumentPath
 from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.text import suggest
 
-_CHECK_LISTS = (("scoring", "checks"), ("verify",))
+_CHECK_LISTS = (("scoring", "checks"), ("verify",), ("metrics",))
 _APPENDING = (Merge.APPEND, Merge.APPEND_NEW, Merge.BY_NAME)
 
 
@@ -127,8 +128,8 @@ def _joined_checks(earlier: list[LocatedNode], later: list[LocatedNode]) -> list
 
 
 def _without_moved_checks(earlier: LocatedNode, later: LocatedNode) -> LocatedNode:
-    """`earlier` without the checks that `later` moves between `scoring` and `verify`."""
-    for own, other in (_CHECK_LISTS, _CHECK_LISTS[::-1]):
+    """`earlier` without the checks that `later` moves between `scoring`, `verify` and `metrics`."""
+    for own, other in permutations(_CHECK_LISTS, 2):
         moved = later.find(*other)
         if moved:
             earlier = _without_checks(

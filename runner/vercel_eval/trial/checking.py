@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 
 from vercel_eval.checks.evaluation import Evaluation, evaluate, in_running_order
 from vercel_eval.checks.protocol import Evidence, KeptWork
@@ -35,6 +36,10 @@ class CheckingHooks(TrialHooks):
     def evidence(self, evidence: Evidence) -> Evidence:
         return evidence
 
+    async def doubt_about_metric(self) -> str | None:
+        """Why the metric that has just used the sandboxes may have seen other files than a run."""
+        return None
+
     async def read_states(
         self, trial: Trial, phase: str, states: Iterable[State], sandboxes: Mapping[str, Sandbox]
     ) -> StateValues:
@@ -56,8 +61,31 @@ async def read_and_record_states(
     reading = await checking_hooks(trial).read_states(trial, phase, states, sandboxes)
     trial.readings[phase] = reading.values
     for state, message in reading.unreadable:
-        name = breakage_name("state", state.name)
-        trial.result.checks.append(breakage_result(name, phase, message, state.at))
+        if state.name in trial.spec.vital_states:
+            name = breakage_name("state", state.name)
+            trial.result.checks.append(breakage_result(name, phase, message, state.at))
+
+
+def evidence_of(
+    trial: Trial, sandboxes: Mapping[str, Sandbox], states: JsonObject, turn: int | None = None
+) -> Evidence:
+    """What the checks after `turn`, or else those at the end, can read."""
+    evidence = Evidence(
+        scope=trial.scope,
+        transcript=trial.transcript,
+        before=trial.readings["seed"],
+        after=states,
+        planned=trial.readings.get("plan", {}),
+        interventions=interventions(trial.readings),
+        turns_due=turn or trial.spec.agent.scripted_turns,
+        required_files=trial.spec.required_files,
+        sandboxes=sandboxes,
+        agent_ended=trial.result.agent_ended,
+        agent_seconds=trial.result.agent_seconds_or_none,
+        agent_waits=trial.result.agent_waits or 0.0,
+        work=KeptWork(trial.work, WorkStore(trial.run.folder.path).content) if trial.work else None,
+    )
+    return checking_hooks(trial).evidence(evidence)
 
 
 async def apply_checks(
@@ -68,22 +96,8 @@ async def apply_checks(
     states: JsonObject,
 ) -> None:
     """Add the results of `checks` to the trial's, in the spec's order, even if one check raises."""
-    evidence = Evidence(
-        scope=trial.scope,
-        transcript=trial.transcript,
-        before=trial.readings["seed"],
-        after=states,
-        planned=trial.readings.get("plan", {}),
-        interventions=interventions(trial.readings),
-        turns_due=next((it.after_turn for it in checks), None) or trial.spec.agent.scripted_turns,
-        required_files=trial.spec.required_files,
-        sandboxes=sandboxes,
-        agent_ended=trial.result.agent_ended,
-        agent_seconds=trial.result.agent_seconds_or_none,
-        agent_waits=trial.result.agent_waits or 0.0,
-        work=KeptWork(trial.work, WorkStore(trial.run.folder.path).content) if trial.work else None,
-    )
-    evidence = checking_hooks(trial).evidence(evidence)
+    evidence = evidence_of(trial, sandboxes, states, next((it.after_turn for it in checks), None))
+    earlier = {result.name: result for result in trial.result.checks}
     results: dict[str, CheckResult] = {}
     try:
         for check in in_running_order(checks):
@@ -91,13 +105,13 @@ async def apply_checks(
                 results[check.name] = known
                 continue
             trial.current_location = check.at
-            evaluation = await evaluate(check, evidence, phase)
+            evaluation = await evaluate(check, replace(evidence, results=earlier | results), phase)
             results[check.name] = evaluation.result
             _record_evaluation(trial, check, evaluation)
     finally:
         trial.result.checks += [results[check.name] for check in checks if check.name in results]
     if any(result.phase == phase and not result.passed for result in trial.result.checks):
-        await _require_requests_delivered(sandboxes.values())
+        await require_requests_delivered(sandboxes.values())
 
 
 def _record_evaluation(trial: Trial, check: Check, evaluation: Evaluation) -> None:
@@ -110,7 +124,7 @@ def _record_evaluation(trial: Trial, check: Check, evaluation: Evaluation) -> No
         trial.suspect_failures[CheckOrStep.of_check(check.name)] = failure
 
 
-async def _require_requests_delivered(sandboxes: Iterable[Sandbox]) -> None:
+async def require_requests_delivered(sandboxes: Iterable[Sandbox]) -> None:
     """Raise `SandboxLost` if a request never arrived, since that alone can fail a check."""
     for sandbox in sandboxes:
         await sandbox.ping()

@@ -22,6 +22,7 @@ from vercel_eval.trial.blame.attribution import (
 from vercel_eval.trial.blame.control import compare_with_control
 from vercel_eval.trial.checking import Phase
 from vercel_eval.trial.context import Job, Run, Trial, new_trial
+from vercel_eval.trial.measuring import measure_metrics
 from vercel_eval.trial.phases import build, cleanup, deploy, grade, run, seed, verify
 from vercel_eval.trial.recording import start_records
 from vercel_eval.trial.replay.phases import end_unproven, replay_phases, restore_player
@@ -83,13 +84,37 @@ async def _run_phases(trial: Trial, phases: Mapping[str, Phase]) -> None:
                 break
             if name == "run" and not trial.run.hooks.should_grade:
                 break
-    finally:
+        # Before the metrics, whose own trouble must not excuse a failure.
         with anyio.CancelScope(shield=True):
             await reconsider_failure(trial)
+        if trial.spec.metrics and result.score is not None:
+            await _measure(trial)
+    finally:
+        with anyio.CancelScope(shield=True):
             reconsider_pass(trial)
             for name in list(PHASES)[len(result.phases) :]:
                 result.phases.append(PhaseResult(name, "skipped"))
             await _run_phase(trial, "cleanup", cleanup.cleanup, math.inf)
+
+
+async def _measure(trial: Trial) -> None:
+    """Measure the metrics, as a part of the last phase that ran."""
+    result = trial.result
+    last = result.phases[-1]
+    status: PhaseStatus = "interrupted"  # stays if the trial is cancelled
+    started = time.monotonic()
+    try:
+        await measure_metrics(trial)
+        status = "error" if result.status == "error" else last.status
+    except Exception as error:
+        status = "error"
+        end_in_error(trial, last.name, first_cause(error))
+    finally:
+        if status == "interrupted":
+            result.score = None
+            result.end_as("interrupted", Failure(last.name, "interrupted during the metrics"))
+        seconds = round(last.seconds + time.monotonic() - started, 4)
+        result.phases[-1] = PhaseResult(last.name, status, seconds)
 
 
 async def _compare_with_control(trial: Trial) -> None:

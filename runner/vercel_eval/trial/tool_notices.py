@@ -35,7 +35,7 @@ def warn_of_unknown_tools(trial: Trial, *, dynamic_servers: bool) -> None:
 
     for pattern in trial.spec.agent.tools:
         warn_if_unknown(pattern.removeprefix("!"), trial.spec.agent.at)
-    for check in trial.spec.all_checks:
+    for check in trial.spec.checks_and_metrics:
         for pattern in check.test.needs.tools:
             warn_if_unknown(pattern, check.at)
 

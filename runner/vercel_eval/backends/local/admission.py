@@ -58,7 +58,7 @@ def _admit_without_isolation(spec: Spec, admission: Admission) -> None:
 
 def _unsafe_take_refusals(spec: Spec, advice: str) -> Iterator[Problem]:
     """Yield a refusal for each `take` that would overwrite a host path without isolation."""
-    for check in spec.all_checks:
+    for check in spec.checks_and_metrics:
         grader = check.test.needs.grader
         paths = chain.from_iterable(grader.take.values()) if grader else ()
         for path in filter(_leaves_the_workspace, paths):

@@ -10,8 +10,8 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.introspection import ABSENT, non_default_fields
 from vercel_eval.spec.keys.edits import SAME_MEANING, UNKNOWN, Assessment, Edit
-from vercel_eval.spec.keys.key import SpecObject
-from vercel_eval.spec.keys.value_types import Command
+from vercel_eval.spec.keys.key import SpecObject, ValueType
+from vercel_eval.spec.keys.value_types import Command, object_of
 from vercel_eval.spec.model import Check, Model
 
 CheckOptions = Mapping[str, Any]  # a check's options under the names that a spec gives them
@@ -50,6 +50,7 @@ class Needs:
     grader: Grader | None = None
     model: Model | None = None  # each verdict costs money
     tools: tuple[str, ...] = ()  # the patterns that it names, each of which should match a tool
+    results: tuple[str, ...] = ()  # the checks and metrics whose results it combines
     seconds: float = 0.0  # its share of the phase's deadline
 
 
@@ -71,9 +72,23 @@ class CheckKind(SpecObject, ABC):
     key: ClassVar[str]  # names the kind in a spec
     description: ClassVar[str]
 
+    @classmethod
+    def value_type(cls) -> ValueType:
+        """How the value under `key` is written."""
+        return object_of(cls)
+
     @property
     @abstractmethod
     def needs(self) -> Needs: ...
+
+    @property
+    def named_state(self) -> str | None:
+        return self.needs.state
+
+    @property
+    def gives_a_number(self) -> bool:
+        """Whether, as a metric, its score may be any finite number. See `Verdict.of_number`."""
+        return False
 
     @abstractmethod
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:

@@ -32,13 +32,13 @@ from vercel_eval.spec.keys.value_types import (
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.model.steps import STEP_TIMEOUT
 from vercel_eval.spec.yaml.scalars import scalar
-from vercel_eval.text import brief, is_number
+from vercel_eval.text import brief
 
 if TYPE_CHECKING:
     from vercel_eval.sandbox.channels import Output
 
 TAKE_ALLOWANCE = 120.0  # seconds for copying the agent's work
-
+_ANSWERS = range(126)  # a higher exit code says that a program could not start, or was killed
 
 _EXIT_CODE = whole_number(minimum=0, maximum=255)
 _EXIT_CODES = list_of(_EXIT_CODE, type=["integer", "array"], minimum=0, maximum=255, minItems=1)
@@ -106,7 +106,7 @@ class CommandCheck(CheckKind):
     )
     score: Literal["stdout"] | None = spec_key(
         one_of("stdout"),
-        "Take the last line of stdout, from 0 to 1, as the check's score.",
+        "Take the last line of stdout as the score: from 0 to 1, or for a metric any number.",
         default=None,
         always_stored=True,
         on_edit=_assess_score_edit,
@@ -154,6 +154,10 @@ class CommandCheck(CheckKind):
         )
 
     @property
+    def gives_a_number(self) -> bool:
+        return self.score is not None
+
+    @property
     def is_guard(self) -> bool:
         return self.matchers.names == {"not_contains"}
 
@@ -165,33 +169,28 @@ class CommandCheck(CheckKind):
             left_out = await copy_agent_work(self._grader, evidence.sandboxes)
             output = await run_grader(self._grader, evidence, self.timeout)
         except GraderBlocked as obstacle:
-            return Verdict(False, str(obstacle))
+            return Verdict.without_evidence(str(obstacle))
         wanted = await render_off_loop(Matchers.rendered, self.matchers, evidence.scope)
-        verdict = await self._verdict(output, wanted)
+        verdict = await self._verdict(check, output, wanted)
         detail = verdict.detail
         if left_out and not verdict.passed:
             detail += f"; the link {brief(left_out[0])} leads out of the work, and was not taken"
         log = output.stdout + output.stderr
         return replace(verdict, detail=detail, log=log, exit_code=output.exit_code)
 
-    async def _verdict(self, output: "Output", wanted: Matchers) -> Verdict:
+    async def _verdict(self, check: Check, output: "Output", wanted: Matchers) -> Verdict:
         from vercel_eval.steps import describe_failure
 
         failure = describe_failure(output, self.timeout, self.exit_code)
         if failure:
-            return Verdict(False, f"the grader {failure}")
+            # An exit code is an answer only where the grader ran, and was asked for nothing else.
+            is_an_answer = output.exit_code in _ANSWERS and not output.timed_out
+            no_evidence = bool(self.score or wanted.names or not is_an_answer)
+            return Verdict(False, f"the grader {failure}", no_evidence=no_evidence)
         if self.score:
-            return _scored(output.stdout)
+            last_line = output.stdout.strip().rpartition("\n")[2].strip()
+            found = f"as the last line, found {brief(last_line)}"
+            return Verdict.of_number(check, scalar(last_line), found=found)
         if not wanted.names:
             return Verdict(True, f"exited with {output.exit_code}")
         return await compute_verdict(verdict_on, wanted, output.stdout)
-
-
-def _scored(stdout: str) -> Verdict:
-    last_line = stdout.strip().rpartition("\n")[2].strip()
-    score = scalar(last_line)
-    if is_number(score) and 0 <= score <= 1:
-        return Verdict(score == 1, f"scored {score}", float(score))
-    return Verdict(
-        False, f"expected a score from 0 to 1 as the last line, found {brief(last_line)}"
-    )

@@ -2,6 +2,7 @@
 
 from vercel_eval.checks.kinds.base import CheckKind
 from vercel_eval.checks.kinds.calls import CallsCheck
+from vercel_eval.checks.kinds.combined import AllCheck, AnyCheck
 from vercel_eval.checks.kinds.command import CommandCheck
 from vercel_eval.checks.kinds.custom import CustomCheck
 from vercel_eval.checks.kinds.effort import EffortCheck
@@ -17,4 +18,6 @@ KINDS: dict[str, type[CheckKind]] = {
     CommandCheck.key: CommandCheck,
     JudgeCheck.key: JudgeCheck,
     CustomCheck.key: CustomCheck,
+    AllCheck.key: AllCheck,
+    AnyCheck.key: AnyCheck,
 }

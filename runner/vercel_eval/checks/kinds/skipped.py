@@ -14,9 +14,16 @@ class SkippedCheck(CheckKind):
 
     key: ClassVar[str] = SKIPPED
 
+    # The state of a metric that is off, which `Task.vital_states` must still know of.
+    state: str | None = None
+
     @property
     def needs(self) -> Needs:
         return Needs()
+
+    @property
+    def named_state(self) -> str | None:
+        return self.state
 
     @property
     def is_guard(self) -> bool:

@@ -177,7 +177,7 @@ class StateCheck(CheckKind):
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         if self.of not in evidence.after:
-            return Verdict(False, f"state `{self.of}` could not be read")
+            return Verdict.without_evidence(f"state `{self.of}` could not be read")
         self._require_something_to_compare(evidence)
         wanted = await render_off_loop(Matchers.rendered, self.matchers, evidence.scope)
         sides = [side for each in evidence.interventions for side in each if self.of in side]
@@ -234,7 +234,7 @@ class StateCheck(CheckKind):
             if self.path == "$" and wanted.equals is not ABSENT:
                 wanted = replace(wanted, equals=without(self.ignore, wanted.equals, scope))
         except Unselectable as error:
-            return Verdict(False, f"in state `{self.of}`, {error}")
+            return Verdict.without_evidence(f"in state `{self.of}`, {error}")
         return Verdict.of(change or objection(wanted, found, is_data=self.path != "$"))
 
     def _select(self, reading: Json, scope: JsonObject) -> Json:

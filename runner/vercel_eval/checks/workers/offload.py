@@ -89,7 +89,7 @@ async def compute_verdict(
     try:
         return await compute(function, *args, **kwargs)
     except LimitExceeded as error:
-        return Verdict(False, f"the value is too costly to check: {error}")
+        return Verdict.without_evidence(f"the value is too costly to check: {error}")
 
 
 async def render_off_loop(

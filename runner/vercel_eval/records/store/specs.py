@@ -16,7 +16,7 @@ from vercel_eval.records.types.trials import CheckPhase
 from vercel_eval.spec.model import Spec
 from vercel_eval.text import digest
 
-SCORING_KEYS = ("checks", "verify", "pass_at")
+SCORING_KEYS = ("checks", "verify", "metrics", "pass_at")
 
 
 class SourceHashes(Struct, frozen=True, kw_only=True):

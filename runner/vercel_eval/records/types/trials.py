@@ -40,6 +40,7 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     skipped: bool | UnsetType = UNSET  # `when` was false, so `passed` and `score` mean nothing
     doubt: str | UnsetType = UNSET  # why it may have passed only thanks to a wait
     criteria: list[CriterionResult] | UnsetType = UNSET  # of a judge whose rubric names several
+    no_evidence: bool | UnsetType = UNSET  # something that the agent did kept it from looking
 
 
 class MetricResult(CheckResult, frozen=True, kw_only=True):
@@ -136,6 +137,11 @@ class TrialResult(Struct, kw_only=True):
     def applied_checks(self) -> list[CheckResult]:
         """The checks that were not skipped."""
         return [check for check in self.checks if not check.skipped]
+
+    def set_metrics(self, results: list[MetricResult]) -> None:
+        """Set `metrics` together with the results that explain them."""
+        self.metric_results = results or UNSET
+        self.metrics = {result.name: result.score for result in results if result.measured}
 
     def end_as(self, status: Status, failure: Failure | None) -> None:
         """Set the status together with the fields that explain it."""

@@ -27,7 +27,7 @@ from vercel_eval.text import as_text, brief, suggest
 
 _STARTS_LIKE_CHECKS = re.compile(r"\s*(\[\s*)?(\{|- )")
 _SOLUTION_KEY = re.compile(r"""\b(expect|folders)["']?:""")
-_KEYS_THAT_SUGGEST_CHECKS = ("check", "checks", "scoring", "verify")
+_KEYS_THAT_SUGGEST_CHECKS = ("check", "checks", "scoring", "verify", "metrics")
 _RESERVED_COLUMNS = ("id", "plan", "checks")
 _KEYS_WITH_TEXT_FILES = ("prompt", "system", "rubric")
 

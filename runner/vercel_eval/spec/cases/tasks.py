@@ -34,7 +34,7 @@ from vercel_eval.spec.validate.schema import SchemaValidator, inlined_schema
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 
 _MAX_INVALID_TASKS = 100  # reading stops here, since more would only repeat the problems
-_CHECK_KEYS = ("scoring", "verify")
+_CHECK_KEYS = ("scoring", "verify", "metrics")
 
 
 @dataclass

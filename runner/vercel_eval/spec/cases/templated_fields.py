@@ -85,6 +85,14 @@ def _is_literal_step(node: LocatedNode, fields: TemplatedFields) -> bool:
     return not isinstance(fields, FilledAs) and literal is not None and literal.value is True
 
 
+def _kept_when_off(node: LocatedNode) -> dict[str, LocatedNode]:
+    kept = {key: each for key, each in node.entries.items() if key in ("name", "better")}
+    # A state that only metrics read must be known as such in every case.
+    if node.where[:1] == ("metrics",) and (state := node.find("state", "of")):
+        kept["state"] = node.entries["state"].with_value({"of": state})
+    return kept
+
+
 @dataclass(frozen=True)
 class VarFiller:
     """Fills one case's vars into templated fields."""
@@ -116,8 +124,7 @@ class VarFiller:
             # A step or check that is off is not filled in: it may need vars that this case lacks.
             if decided.value is False:
                 self._mark_vars_used(node)
-                named = {key: each for key, each in node.entries.items() if key == "name"}
-                return node.with_value(named | {"when": decided})
+                return node.with_value(_kept_when_off(node) | {"when": decided})
             if _is_literal_step(node, fields):
                 return node.with_value(node.entries | {"when": decided})
         if _is_literal_step(node, fields):

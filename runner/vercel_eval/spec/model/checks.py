@@ -1,11 +1,11 @@
-"""A check in `scoring.checks` or `verify`. Each kind of check declares its own options.
+"""A check in `scoring.checks`, `verify` or `metrics`. Each kind of check declares its own options.
 
 The kinds are in the package `checks`, which imports this one, so they are imported on first use.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from vercel_eval.json_types import Json
 from vercel_eval.spec.keys.declarations import Declarations
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from vercel_eval.checks.kinds.base import CheckKind
 
 SKIPPED = "skipped"  # the kind of a check that is off
+_MAKE_IT_SCORED = "remove it, or move the check to `scoring`"
+_MAKE_IT_A_METRIC = "remove it, or move the check to `metrics`"
 
 
 def _kinds() -> Mapping[str, type["CheckKind"]]:
@@ -36,10 +38,10 @@ def _kinds() -> Mapping[str, type["CheckKind"]]:
     return KINDS
 
 
-def _skipped() -> "CheckKind":
+def _skipped(state: str | None) -> "CheckKind":
     from vercel_eval.checks.kinds.skipped import SkippedCheck
 
-    return SkippedCheck()
+    return SkippedCheck(state=state)
 
 
 def _assess_stop_below_edit(edit: Edit) -> Assessment:
@@ -99,16 +101,24 @@ class Check(Part):
         default="fail",
         on_edit=_assess_unreached_edit,
     )
+    # After loading, every metric has one, and no other check does.
+    better: Literal["higher", "lower"] | None = spec_key(
+        one_of("higher", "lower"),
+        "For a metric: which way is an improvement. Default: higher.",
+        default=None,
+    )
 
     @classmethod
     def other_keys(cls) -> Mapping[str, Key]:
         kinds = _kinds().items()
-        return {name: Key(object_of(kind), kind.description, default=None) for name, kind in kinds}
+        return {name: Key(it.value_type(), it.description, default=None) for name, it in kinds}
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
         if place["when"].value is False:
-            return cls(at=place.at, name=place["name"].get(""), weight=0.0, test=_skipped())
+            state = place["state"]["of"].value if place.where[0] == "metrics" else None
+            name, better = place["name"].get(""), place["better"].value
+            return cls(at=place.at, name=name, weight=0.0, test=_skipped(state), better=better)
         for key in ("stop_below", "unreached"):
             if key in place and "after_turn" not in place:
                 place[key].error(f"`{key}` goes with `after_turn`")
@@ -128,6 +138,20 @@ class Check(Part):
         return self.kind == SKIPPED
 
     @property
+    def is_metric(self) -> bool:
+        return self.better is not None
+
+    @property
+    def scale(self) -> Literal["fraction", "number"]:
+        """Whether its score is from 0 to 1, or may be any finite number, as only a metric's may."""
+        return "number" if self.is_metric and self.test.gives_a_number else "fraction"
+
+    @property
+    def label(self) -> str:
+        """What a message calls it."""
+        return f"{'metric' if self.is_metric else 'check'} `{self.name}`"
+
+    @property
     def kind(self) -> str:
         """The key that names the kind in a spec, such as `response`."""
         return self.test.key
@@ -138,8 +162,15 @@ class Check(Part):
         return self.test.options()
 
 
+def _refuse_key(checks: SpecValue, key: str, message: str, hint: str) -> None:
+    for each in checks:
+        if key in each:
+            each[key].error(message, hint)
+
+
 def _read_scored_checks(place: SpecValue, declared: Declarations) -> tuple[Check, ...]:
-    checks = tuple(Check.read(each, declared) for each in place)
+    _refuse_key(place, "better", "`better` goes with a metric", _MAKE_IT_A_METRIC)
+    checks = tuple(replace(Check.read(each, declared), better=None) for each in place)
     if checks and all(check.is_off for check in checks):
         place.error("every check is off, so there is no score")
     elif checks and not any(check.weight for check in checks):
@@ -148,13 +179,18 @@ def _read_scored_checks(place: SpecValue, declared: Declarations) -> tuple[Check
 
 
 def _read_verify_checks(place: SpecValue, declared: Declarations) -> tuple[Check, ...]:
-    for each in place:
-        if "weight" in each:
-            hint = "remove it, or move the check to `scoring`"
-            each["weight"].error("a `verify` check carries no weight", hint)
-        if "after_turn" in each:
-            each["after_turn"].error("`verify` comes after the last turn", "move it to `scoring`")
-    return tuple(replace(Check.read(each, declared), weight=0.0) for each in place)
+    _refuse_key(place, "weight", "a `verify` check carries no weight", _MAKE_IT_SCORED)
+    _refuse_key(place, "after_turn", "`verify` comes after the last turn", "move it to `scoring`")
+    _refuse_key(place, "better", "`better` goes with a metric", _MAKE_IT_A_METRIC)
+    return tuple(replace(Check.read(each, declared), weight=0.0, better=None) for each in place)
+
+
+def _read_metrics(place: SpecValue, declared: Declarations) -> tuple[Check, ...]:
+    _refuse_key(place, "weight", "a metric carries no weight", _MAKE_IT_SCORED)
+    hint = "make it a check in `scoring` with `weight: 0`, and measure that with `all: [NAME]`"
+    _refuse_key(place, "after_turn", "a metric is measured after the last turn", hint)
+    metrics = (Check.read(each, declared) for each in place)
+    return tuple(replace(it, weight=0.0, better=it.better or "higher") for it in metrics)
 
 
 _CHECK = named(
@@ -162,6 +198,7 @@ _CHECK = named(
 )
 SCORED_CHECKS = list_of(_CHECK, minItems=1).read_by(_read_scored_checks)
 VERIFY_CHECKS = list_of(_CHECK).read_by(_read_verify_checks)
+METRICS = list_of(_CHECK).read_by(_read_metrics)
 
 
 def looks_like_checks(value: Json) -> bool:

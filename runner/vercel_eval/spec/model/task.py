@@ -1,7 +1,7 @@
 """A task: all of a spec that one case needs in order to be run."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ from vercel_eval.spec.model.agents import (
     assess_named_agents_edit,
     require_a_kind_of_agent,
 )
-from vercel_eval.spec.model.checks import SCORED_CHECKS, VERIFY_CHECKS, Check
+from vercel_eval.spec.model.checks import METRICS, SCORED_CHECKS, VERIFY_CHECKS, Check
 from vercel_eval.spec.model.images import IMAGE, Image
 from vercel_eval.spec.model.sandboxes import (
     SANDBOX,
@@ -232,6 +232,12 @@ class Task(Part):
         default=(),
         merge=Merge.BY_NAME,
     )
+    metrics: tuple[Check, ...] = spec_key(
+        METRICS,
+        "Checks that are measured and reported, and never decide pass or fail.",
+        default=(),
+        merge=Merge.BY_NAME,
+    )
     timeouts: Mapping[str, float] = spec_key(
         _DEADLINES,
         "Deadlines of phases, in place of those derived from the steps' own limits. A phase that "
@@ -258,13 +264,40 @@ class Task(Part):
 
     @property
     def all_checks(self) -> tuple[Check, ...]:
-        """Those that are scored, then those of `verify`."""
+        """Those that decide the verdict: the scored checks, then those of `verify`."""
         return (*self.checks, *self.verify)
+
+    @property
+    def checks_and_metrics(self) -> tuple[Check, ...]:
+        """All that a trial applies, and must therefore have the means for."""
+        return (*self.all_checks, *self.metrics)
+
+    def with_items(self, names: Iterable[str]) -> set[str]:
+        """`names`, and the checks and metrics that those combine, at any depth."""
+        items = {check.name: check.test.needs.results for check in self.checks_and_metrics}
+        found: set[str] = set()
+        pending = set(names)
+        while pending:
+            found |= pending
+            pending = {item for name in pending for item in items.get(name, ())} - found
+        return found
+
+    @property
+    def states_of_metrics(self) -> set[str]:
+        """The states that a metric names, whether it is on or off."""
+        names = (metric.test.named_state for metric in self.metrics)
+        return {name for name in names if name}
+
+    @property
+    def vital_states(self) -> set[str]:
+        """The states that fail a trial if they cannot be read: all but those of metrics alone."""
+        checked = {check.test.needs.state for check in self.all_checks}
+        return self.state.keys() - (self.states_of_metrics - checked)
 
     @property
     def checks_against_plan(self) -> list[Check]:
         """Those that compare a state with what the plan leaves."""
-        return [check for check in self.all_checks if check.test.needs.state_after_plan]
+        return [check for check in self.checks_and_metrics if check.test.needs.state_after_plan]
 
     @property
     def required_files(self) -> set[str]:
@@ -278,7 +311,7 @@ class Task(Part):
     @property
     def remote_states(self) -> list[State]:
         """Those that a check reads from a remote server."""
-        checked = {check.test.needs.state for check in self.all_checks}
+        checked = {check.test.needs.state for check in self.checks_and_metrics}
         states = [state for name, state in self.state.items() if name in checked]
         return [state for state in states if state.step.server in self.servers]
 
@@ -324,7 +357,7 @@ class Task(Part):
     def chosen_users(self) -> list[ChosenUser]:
         """Those that the agent and the graders run as."""
         found = [(self.agent.sandbox, self.agent.run_as, self.agent.at)]
-        for check in self.all_checks:
+        for check in self.checks_and_metrics:
             grader = check.test.needs.grader
             if grader:
                 found.append((grader.sandbox, grader.user, check.at))
@@ -360,7 +393,7 @@ class Task(Part):
         for part in walk([getattr(self, field) for field in Task.field_keys()]):
             if isinstance(part, Step) and (part.sandbox == name or part.server in sandbox.services):
                 given.append(part)
-        for check in self.all_checks:
+        for check in self.checks_and_metrics:
             grader = check.test.needs.grader
             if grader and grader.sandbox == name:
                 given.append(check)

@@ -5,10 +5,12 @@ from itertools import chain
 
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.spec.model import Check, Route, SandboxSpec, Spec, Task
+from vercel_eval.spec.validate.combinations import unusable_items
 
 
 def find_conflicts(task: Task) -> Iterator[Problem]:
     yield from _repeated_check_names(task)
+    yield from unusable_items(task)
     yield from _exposed_data_routes(task)
     yield from _unusable_resets(task)
     yield from _shared_persist_keys(task)
@@ -19,7 +21,7 @@ def find_conflicts(task: Task) -> Iterator[Problem]:
 
 def _repeated_check_names(task: Task) -> Iterator[Problem]:
     lines: dict[str, int] = {}
-    for check in task.all_checks:
+    for check in task.checks_and_metrics:
         if check.name and check.name in lines:
             message = f"the check on line {lines[check.name]} has this name too"
             yield Problem(check.at, message, "names must differ")

@@ -74,8 +74,6 @@ class _WaivedCheck(SkippedCheck):
     The check still names its state, so that changes to that state are tracked as leftovers.
     """
 
-    state: str | None
-
     @property
     def needs(self) -> Needs:
         return Needs(state=self.state)
@@ -110,6 +108,7 @@ def spec_without_agent(spec: TrialSpec, kind: ReferenceKind) -> TrialSpec:
         },
         checks=tuple(map(adapt, spec.checks)),
         verify=tuple(map(adapt, spec.verify)) if has_control(spec) else (),
+        metrics=(),
         artifacts=(),
     )
 

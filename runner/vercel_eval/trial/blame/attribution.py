@@ -42,7 +42,7 @@ class _SandboxDamage(NamedTuple):
 async def blame_exception(trial: Trial, phase: str, error: BaseException) -> PhaseStatus:
     """End the trial because `phase` raised `error`, and return the status of that phase."""
     if phase in _PHASES_AFTER_SEED:
-        damage = await _find_agent_damage(trial, error)
+        damage = await find_agent_damage(trial, error)
         if damage:
             _end_in_damage(trial, phase, damage)
             return "failed"
@@ -75,7 +75,7 @@ def reconsider_pass(trial: Trial) -> None:
         ]
 
 
-async def _find_agent_damage(trial: Trial, error: BaseException) -> _SandboxDamage | None:
+async def find_agent_damage(trial: Trial, error: BaseException) -> _SandboxDamage | None:
     """The damage to a sandbox that the agent caused and that explains `error`, if there is any."""
     await trial.run.host.check()
     with pausable_timeout(_INSPECTION_SECONDS):

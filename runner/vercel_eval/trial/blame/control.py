@@ -64,7 +64,10 @@ def _can_be_compared(trial: Trial) -> bool:
 def _causes_of_failure(trial: Trial) -> list[CheckOrStep]:
     """The graders and steps whose failure made the trial fail."""
     shortfalls = decide(trial.result.checks, trial.spec.pass_at).shortfalls
-    causes = {trial.stopped_by, *(CheckOrStep.of_check(it.result.name) for it in shortfalls)}
+    names = [it.result.name for it in shortfalls]
+    if trial.stopped_by and trial.stopped_by.kind == "check":
+        names.append(trial.stopped_by.name)
+    causes = {trial.stopped_by, *map(CheckOrStep.of_check, trial.spec.with_items(names))}
     return [where for where in trial.suspect_failures if where in causes]
 
 

@@ -88,7 +88,7 @@ async def _require_room_for_graders(trial: Trial) -> None:
     """Raises `Fault` if a grader's files have no room, which later would be blamed on the agent."""
     locations = {
         (grader.sandbox, grader.user): check.at
-        for check in trial.spec.all_checks
+        for check in trial.spec.checks_and_metrics
         if (grader := check.test.needs.grader)
     }
     for (name, user), at in locations.items():

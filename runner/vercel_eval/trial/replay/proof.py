@@ -110,6 +110,7 @@ def _spec_as_it_was(trial: Trial, replay: Replay) -> tuple[TrialSpec, dict[str, 
         state=states,
         checks=tuple(map(rebuilt, first.checks)),
         verify=tuple(map(rebuilt, first.verify)),
+        metrics=(),
         artifacts=(),
     )
     return spec, to_prove

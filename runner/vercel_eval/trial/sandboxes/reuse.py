@@ -97,7 +97,7 @@ def _seed_digest(trial: Trial, spec: SandboxSpec) -> str:
 
 def _receives_agent_files(trial: Trial, spec: SandboxSpec) -> bool:
     """Whether a grader's `take` copies the agent's files into the sandbox, where they may run."""
-    graders = (check.test.needs.grader for check in trial.spec.all_checks)
+    graders = (check.test.needs.grader for check in trial.spec.checks_and_metrics)
     return any(grader and grader.take and grader.sandbox == spec.name for grader in graders)
 
 

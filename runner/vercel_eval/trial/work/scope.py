@@ -28,7 +28,7 @@ def track_requests(spec: TrialSpec, isolation: str) -> dict[str, TrackRequest]:
     """What to track, by the name of each sandbox that can hold work."""
     agent = spec.agent
     kept = {agent.sandbox: ["."]}
-    for check in spec.all_checks:
+    for check in spec.checks_and_metrics:
         grader = check.test.needs.grader
         for name, paths in grader.take.items() if grader else ():
             kept.setdefault(name, []).extend(paths)

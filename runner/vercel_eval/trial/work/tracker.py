@@ -27,7 +27,7 @@ class WorkTracker:
     def __init__(self, trial: Trial) -> None:
         self.turn = 1  # the turn to which changes are put down
         self._trial = trial
-        self._is_needed = any(check.test.needs.work for check in trial.spec.all_checks)
+        self._is_needed = any(check.test.needs.work for check in trial.spec.checks_and_metrics)
         is_wanted = trial.run.hooks.keeps_work or not kind_of(trial.spec.player).is_scripted
         # By sandbox. One whose scan broke off is removed, since its later changes are unknown.
         self._tracked: dict[str, TrackRequest] = {}

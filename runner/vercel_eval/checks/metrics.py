@@ -1,0 +1,57 @@
+"""Measures one metric. `run` and `regrade` both get their metrics' results from here."""
+
+from msgspec import UNSET, structs
+
+from vercel_eval.checks.evaluation import evaluate
+from vercel_eval.checks.protocol import Evidence
+from vercel_eval.records.types.trials import CheckResult, MetricResult
+from vercel_eval.spec.model import Check
+
+
+async def measure(metric: Check, evidence: Evidence) -> tuple[MetricResult, str]:
+    """The metric's result, and what it printed. Raises `NoVerdict`."""
+    result, log, _ = await evaluate(metric, evidence, "verify")
+    return _as_metric(metric, result), log
+
+
+def without_evidence(metric: Check, why: str) -> MetricResult:
+    """The result of a metric that the agent kept from being measured."""
+    return _as_metric(metric, structs.replace(_blank(metric, why), no_evidence=True))
+
+
+def unmeasured(metric: Check, why: str) -> MetricResult:
+    """The result of a metric that has no value, for a reason that is not the agent's."""
+    return structs.replace(_as_metric(metric, _blank(metric, why)), measured=False)
+
+
+def _blank(metric: Check, detail: str) -> CheckResult:
+    return CheckResult(
+        name=metric.name,
+        kind=metric.kind,
+        phase="verify",
+        passed=False,
+        score=0.0,
+        weight=0.0,
+        detail=detail,
+        at=metric.at,
+        skipped=metric.is_off or UNSET,
+    )
+
+
+def _as_metric(metric: Check, result: CheckResult) -> MetricResult:
+    """A fraction without evidence takes its worse value, so that hiding evidence never pays.
+
+    A number has no worst value, so it is left without one.
+    """
+    assert metric.better
+    is_number = metric.scale == "number"
+    if result.no_evidence and not is_number:
+        is_bad = metric.better == "lower"
+        detail = f"{result.detail}, so it takes its worse value"
+        result = structs.replace(result, passed=is_bad, score=float(is_bad), detail=detail)
+    return MetricResult(
+        **structs.asdict(result),
+        better=metric.better,
+        scale=metric.scale,
+        measured=not (result.skipped or (result.no_evidence and is_number)),
+    )
