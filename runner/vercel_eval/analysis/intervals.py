@@ -3,12 +3,13 @@
 Every run computes intervals, so this module uses only the standard library and linear time.
 """
 
+import sys
 from collections.abc import Sequence
-from math import fsum, sqrt
+from math import frexp, fsum, ldexp, sqrt
 
 from vercel_eval.records.types.results import Interval
 
-Cases = Sequence[Sequence[float]]  # for each case, a value from 0 to 1 for each of its trials
+Cases = Sequence[Sequence[float]]  # for each case, a value for each of its trials
 
 _Z = 1.959963984540054  # the 97.5% point of the normal distribution
 # Student's t for 1 to 5 degrees of freedom, where the series in `t_quantile` is too rough.
@@ -28,13 +29,51 @@ def t_quantile(freedom: int) -> float:
     )
 
 
+def finite(value: float) -> float:
+    """`value`, or the nearest float if it has overflowed, because JSON has no infinity."""
+    return min(sys.float_info.max, max(-sys.float_info.max, value))
+
+
+def mean(values: Sequence[float]) -> float:
+    unit = _unit(values)
+    return finite(fsum(value / unit for value in values) / len(values) * unit)
+
+
+def _unit(values: Sequence[float]) -> float:
+    """A power of two near the largest value. In this unit no sum overflows, and no digit is lost.
+
+    An agent can make a metric as large as it likes.
+    """
+    _, exponent = frexp(max(map(abs, values)))
+    return ldexp(0.5, exponent)
+
+
 def mean_of(cases: Cases) -> float:
     """The mean over all trials, of which there must be at least one."""
-    return fsum(fsum(case) for case in cases) / _count_trials(cases)
+    return mean([value for case in cases for value in case])
+
+
+def number_interval(cases: Cases) -> Interval | None:
+    """Student's 95% interval for the mean of any numbers, or None for fewer than two trials."""
+    if len(cases) == 1:
+        cases = [[value] for value in cases[0]]  # the interval is about that case alone
+    if len(cases) < 2:
+        return None
+    unit = _unit([value for case in cases for value in case])
+    scaled = [[value / unit for value in case] for case in cases]
+    centre = mean_of(scaled)
+    half_width = t_quantile(len(cases) - 1) * sqrt(_variance_of_mean(scaled, centre))
+    return finite((centre - half_width) * unit), finite((centre + half_width) * unit)
+
+
+def _variance_of_mean(cases: Cases, mean: float) -> float:
+    """The cluster-robust estimate, in which a case is a cluster."""
+    squared_residuals = fsum((fsum(case) - mean * len(case)) ** 2 for case in cases)
+    return len(cases) / (len(cases) - 1) * squared_residuals / _count_trials(cases) ** 2
 
 
 def interval(cases: Cases) -> Interval | None:
-    """Wilson's 95% interval for the mean, or None if there are no cases."""
+    """Wilson's 95% interval for the mean of values from 0 to 1, or None if there are no cases."""
     if not cases:
         return None
     mean = min(1.0, max(0.0, mean_of(cases)))
@@ -61,12 +100,10 @@ def _effective_size(cases: Cases, mean: float) -> float:
     if not 0 < mean < 1:
         return size_if_repeats_agree
 
-    freedom = len(cases) - 1
-    squared_residuals = fsum((fsum(case) - mean * len(case)) ** 2 for case in cases)
-    variance = len(cases) / freedom * squared_residuals / trials**2
+    variance = _variance_of_mean(cases, mean)
     size: float = trials
     if variance:
         size = min(trials, mean * (1 - mean) / variance)
     # A variance that comes from few cases is itself uncertain.
-    discount = (_Z / t_quantile(freedom)) ** 2
+    discount = (_Z / t_quantile(len(cases) - 1)) ** 2
     return max(size_if_repeats_agree, size * discount)

@@ -1,22 +1,31 @@
 """Ranks the agents by their pass rates, overall and by spec and tag."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from math import comb, inf, lcm
 from statistics import fmean
 
 from msgspec import UNSET, Struct
+from msgspec.structs import asdict
 
-from vercel_eval.analysis.pairing import pair_cases, paired_test
+from vercel_eval.analysis.differences import Difference, estimate_differences, pair_values
+from vercel_eval.analysis.measures import PASS_RATE, SCORE, Case, Measure, Values, values_of
 from vercel_eval.analysis.statistics import (
     GRADED_STATUSES,
+    MIN_GRADED_SHARE,
     PassAtK,
     by_case,
     compute_statistics,
+    count_graded,
     count_statuses,
     estimate_pass_at_k,
     group_by,
+    is_biased_by_regrade,
+    pass_rate_interval,
+    summarize_metrics,
+    usage_by_role,
 )
-from vercel_eval.records.types.results import Interval
+from vercel_eval.records.types.results import Interval, MetricSummary
 from vercel_eval.records.types.transcript import SCRIPTED_AGENTS
 from vercel_eval.records.types.trials import Status, TrialResult
 from vercel_eval.records.types.usage import Usage
@@ -25,27 +34,26 @@ UNKNOWN_LIMIT = "unknown"
 
 
 class TrialAverages(Struct, frozen=True, kw_only=True):
-    """The means per trial. Tokens and cost are the agent's alone, and None if not known."""
+    """The agent's own means per trial. Tokens and cost are None if they are not known."""
 
     tokens: float | None
     cost_usd: float | None
-    seconds: float
+    seconds: float  # without builds, grading and waits
 
 
-class GapToBest(Struct, frozen=True, kw_only=True):
-    """How an agent differs from the best agent, on the cases that were graded for both."""
+class Gap(Difference, frozen=True, kw_only=True):
+    """How an agent's pass rate differs from another agent's, and how its other figures do."""
 
-    difference: float
-    cases: int
-    p_value: float | None
-    beyond_noise: bool | None
+    score: Difference | None
+    metrics: dict[str, Difference]
 
 
 class LeaderboardRow(Struct, frozen=True, kw_only=True):
     """One agent's figures."""
 
     agent: str
-    rank: int | None  # equal pass rates counts a rank; None without a graded trial
+    rank: int | None  # None for an agent that was graded on too few of the cases
+    tied: bool  # another agent has the same rank
     cases: int  # how many cases have a graded trial
     counts: dict[Status, int]
     # By kind of limit, the trials that ended at it. `unknown` counts the agents that stopped early
@@ -55,9 +63,13 @@ class LeaderboardRow(Struct, frozen=True, kw_only=True):
     interval: Interval | None
     pass_rate_with_errors: float | None
     mean_score: float | None
+    score_interval: Interval | None
+    metrics: dict[str, MetricSummary]
     over_repeats: PassAtK | None
     per_trial: TrialAverages
-    against_best: GapToBest | None  # None for the best agent, or if no case is shared
+    total_cost_usd: float | None  # of the agent alone; None if it is not known
+    against_best: Gap | None  # None for the first agent, or if no case is shared
+    against_baseline: Gap | None  # None for the baseline, or if no case is shared
 
     @property
     def known_limits(self) -> dict[str, int]:
@@ -68,6 +80,8 @@ class PassCounts(Struct, frozen=True, kw_only=True):
     passed: int
     graded: int
     errors: int
+    interval: Interval | None  # of the pass rate
+    metrics: dict[str, MetricSummary]
 
 
 class BreakdownRow(Struct, frozen=True, kw_only=True):
@@ -79,32 +93,110 @@ class BreakdownRow(Struct, frozen=True, kw_only=True):
 
 class Leaderboard(Struct, frozen=True, kw_only=True):
     k: int  # for pass@k and pass^k: the most graded trials that any agent has at a case
+    cases: int  # how many cases were graded for any agent
+    best: list[str]  # the agents of rank 1
+    baseline: str | None
+    metrics: list[str]  # the names of the metrics that any agent has
     agents: list[LeaderboardRow]
     by_spec: list[BreakdownRow]
     by_tag: list[BreakdownRow]
 
 
-def leaderboard(trials: Sequence[TrialResult]) -> Leaderboard:
+def leaderboard(trials: Sequence[TrialResult], baseline: str | None = None) -> Leaderboard:
+    """The agents from best to worst. `baseline` is the label of one of them."""
     by_agent = group_by(trials, lambda trial: trial.agent_label)
-    k = max([1, *(_pass_counts(case).graded for case in by_case(trials))])
-    rates = {agent: _sort_rate(own) for agent, own in by_agent.items()}
-    order = sorted(by_agent, key=lambda agent: -rates[agent])
-    rows = []
-    for agent in order:
-        rank = 1 + len([rate for rate in rates.values() if rate > rates[agent]])
-        best = [] if agent == order[0] else by_agent[order[0]]
-        rows.append(_leaderboard_row(by_agent[agent], rank, k, best))
+    k = max([1, *(count_graded(case) for case in by_case(trials))])
+    values = {
+        agent: values_of(own, with_checks=False)
+        for agent, own in by_agent.items()
+        if count_graded(own) and not is_biased_by_regrade(own)
+    }
+    cases = _count_graded_cases(trials)
+    ranks = _ranks({agent: own[PASS_RATE] for agent, own in values.items()}, cases)
+    order = sorted(by_agent, key=lambda agent: (ranks.get(agent, inf), agent not in values))
+    against_best = _gaps(values, order[0], is_picked=True) if ranks else {}
+    against_baseline = {}
+    if baseline is not None and baseline in values:
+        against_baseline = _gaps(values, baseline, is_picked=False)
+    rows = [
+        _leaderboard_row(
+            by_agent[agent], ranks, k, against_best.get(agent), against_baseline.get(agent)
+        )
+        for agent in order
+    ]
+    names = (metric.name for trial in trials for metric in trial.metric_results or [])
     return Leaderboard(
         k=k,
+        cases=cases,
+        best=[row.agent for row in rows if row.rank == 1],
+        baseline=baseline if baseline in by_agent else None,
+        metrics=[name for name in dict.fromkeys(names) if any(name in row.metrics for row in rows)],
         agents=rows,
         by_spec=_breakdown(trials, lambda trial: [trial.spec]),
         by_tag=_breakdown(trials, lambda trial: trial.tags or []),
     )
 
 
+def _ranks(passes: Mapping[str, Mapping[Case, Sequence[float]]], cases: int) -> dict[str, int]:
+    """Rank the agents that were graded on enough of the `cases`, by how many others beat them.
+
+    Two agents are compared on the cases that both have, so skipping a hard case gains nothing, and
+    the cases that one agent lacks still count between the others.
+    """
+    # Whole numbers keep ties exact.
+    scale = lcm(*{len(case) for own in passes.values() for case in own.values()})
+    rates = {
+        agent: {case: int(sum(values)) * scale // len(values) for case, values in own.items()}
+        for agent, own in passes.items()
+        if len(own) >= cases * MIN_GRADED_SHARE
+    }
+
+    def beats(one: Mapping[Case, int], other: Mapping[Case, int]) -> bool:
+        return sum(rate - other[case] for case, rate in one.items() if case in other) > 0
+
+    defeats = {
+        agent: sum(beats(other, own) for other in rates.values()) for agent, own in rates.items()
+    }
+    return {
+        agent: 1 + sum(other < own for other in defeats.values()) for agent, own in defeats.items()
+    }
+
+
+def _gaps(values: Mapping[str, Values], reference: str, *, is_picked: bool) -> dict[str, Gap]:
+    """How each other agent differs from `reference`, which `is_picked` if the results chose it."""
+    others = [agent for agent in values if agent != reference]
+    samples = {
+        (agent, sample.measure): sample
+        for agent in others
+        for sample in pair_values(values[reference], values[agent])
+    }
+    # Any agent could have come first, so the pairs among the others count as comparisons too.
+    untested = comb(len(others), 2) * _count_measures(values.values()) if is_picked else 0
+    by_agent: dict[str, dict[Measure, Difference]] = defaultdict(dict)
+    for (agent, measure), found in estimate_differences(samples, untested=untested).items():
+        by_agent[agent][measure] = found
+    return {
+        agent: Gap(
+            **asdict(own[PASS_RATE]),
+            score=own.get(SCORE),
+            metrics={measure.name: found for measure, found in own.items() if measure.name},
+        )
+        for agent, own in by_agent.items()
+    }
+
+
+def _count_measures(agents: Collection[Values]) -> int:
+    """How many measures there are. A score that only repeats the verdict does not count."""
+    measures = {measure for own in agents for measure in own}
+    if all(own.get(SCORE) == own[PASS_RATE] for own in agents):
+        measures.remove(SCORE)
+    return len(measures)
+
+
 def trial_averages(trials: Sequence[TrialResult]) -> TrialAverages:
     """The means over `trials`, which must be of one agent and not empty."""
-    seconds = fmean(trial.seconds for trial in trials)
+    times = [time for time in map(_agent_seconds, trials) if time is not None]
+    seconds = fmean(times) if times else 0.0
     used = [trial.usage["agent"] for trial in trials if "agent" in trial.usage]
     if not used:
         known_zero = 0 if trials[0].agent in SCRIPTED_AGENTS else None
@@ -117,31 +209,53 @@ def trial_averages(trials: Sequence[TrialResult]) -> TrialAverages:
     )
 
 
-def _sort_rate(trials: Sequence[TrialResult]) -> float:
-    """The pass rate, or -1 without a graded trial, so that such an agent comes last."""
-    counts = _pass_counts(trials)
-    return counts.passed / counts.graded if counts.graded else -1
+def _agent_seconds(trial: TrialResult) -> float | None:
+    """The agent's own time, or None if it never started."""
+    if trial.agent_seconds is not UNSET:
+        return trial.agent_seconds
+    # Earlier releases recorded only the time of the phase in which the agent ran.
+    ran = (phase for phase in trial.phases if phase.name == "run" and phase.status != "skipped")
+    return next((phase.seconds for phase in ran), None)
+
+
+def _total_cost(trials: Sequence[TrialResult]) -> float | None:
+    usage = usage_by_role(trials).get("agent")
+    if usage is None:
+        return 0.0 if trials[0].agent in SCRIPTED_AGENTS else None
+    return usage.cost_usd
+
+
+def _count_graded_cases(trials: Iterable[TrialResult]) -> int:
+    return len({(trial.spec, trial.case) for trial in trials if trial.status in GRADED_STATUSES})
 
 
 def _leaderboard_row(
-    trials: Sequence[TrialResult], rank: int, k: int, best: Sequence[TrialResult]
+    trials: Sequence[TrialResult],
+    ranks: Mapping[str, int],
+    k: int,
+    against_best: Gap | None,
+    against_baseline: Gap | None,
 ) -> LeaderboardRow:
     figures = compute_statistics(trials)
+    rank = ranks.get(trials[0].agent_label)
     return LeaderboardRow(
         agent=trials[0].agent_label,
-        rank=None if figures.pass_rate is None else rank,
-        cases=len(
-            {(trial.spec, trial.case) for trial in trials if trial.status in GRADED_STATUSES}
-        ),
+        rank=rank,
+        tied=sum(other == rank for other in ranks.values()) > 1,
+        cases=_count_graded_cases(trials),
         counts=figures.counts,
         at_limit=_count_limits(trials),
         pass_rate=figures.pass_rate,
         interval=figures.intervals.pass_rate,
         pass_rate_with_errors=figures.pass_rate_with_errors,
         mean_score=figures.mean_score,
+        score_interval=figures.intervals.mean_score,
+        metrics=figures.metrics,
         over_repeats=estimate_pass_at_k(trials, k),
         per_trial=trial_averages(trials),
-        against_best=_gap_to_best(best, trials),
+        total_cost_usd=_total_cost(trials),
+        against_best=against_best,
+        against_baseline=against_baseline,
     )
 
 
@@ -151,23 +265,15 @@ def _count_limits(trials: Sequence[TrialResult]) -> dict[str, int]:
     return dict(Counter(filter(None, kinds)).most_common())
 
 
-def _gap_to_best(best: Sequence[TrialResult], trials: Sequence[TrialResult]) -> GapToBest | None:
-    pairs, _ = pair_cases(best, trials, across_agents=True)
-    if not pairs:
-        return None
-    test = paired_test(pairs)
-    return GapToBest(
-        difference=float(sum(pair.difference for pair in pairs) / len(pairs)),
-        cases=test.cases,
-        p_value=test.p_value,
-        beyond_noise=test.beyond_noise,
-    )
-
-
 def _pass_counts(trials: Sequence[TrialResult]) -> PassCounts:
     counts = count_statuses(trials)
-    graded = sum(count for status, count in counts.items() if status in GRADED_STATUSES)
-    return PassCounts(passed=counts["pass"], graded=graded, errors=counts["error"])
+    return PassCounts(
+        passed=counts["pass"],
+        graded=count_graded(trials),
+        errors=counts["error"],
+        interval=pass_rate_interval(trials),
+        metrics=summarize_metrics(trials),
+    )
 
 
 def _breakdown(

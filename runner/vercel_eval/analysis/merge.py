@@ -12,6 +12,7 @@ from vercel_eval.analysis.configurations import configuration_labels
 from vercel_eval.analysis.findings import Findings, findings
 from vercel_eval.analysis.leaderboard import Leaderboard, leaderboard
 from vercel_eval.analysis.statistics import summarize
+from vercel_eval.errors import Refusal
 from vercel_eval.records.store.run_files import RunFiles, RunSetup
 from vercel_eval.records.types.results import (
     FORMAT,
@@ -23,7 +24,7 @@ from vercel_eval.records.types.results import (
 )
 from vercel_eval.records.types.trials import TrialResult, worst_status
 from vercel_eval.records.types.usage import Usage
-from vercel_eval.text import clip, plural
+from vercel_eval.text import clip, plural, suggest
 
 
 class MergedRun(Struct, frozen=True, kw_only=True):
@@ -78,17 +79,20 @@ class MergedReport(Struct, frozen=True, kw_only=True):
     running: list[MergedRunningTrial] = []  # not among `trials`, and so in no figure
 
 
-def merge(results: Sequence[RunResult]) -> MergedReport:
-    """One report of all `results`. A run that is given twice counts once."""
+def merge(results: Sequence[RunResult], baseline: str | None = None) -> MergedReport:
+    """One report of all `results`. A run that is given twice counts once.
+
+    `baseline` replaces the runs' own. Raises `Refusal` if it does not name one agent.
+    """
     runs = _without_copies(results)
     configurations = configuration_labels(runs)
     trials = []
     running = []
     warnings = []
     for run in runs:
-        label = configurations.get(run.run, UNSET)
+        setup = configurations.get(run.run, UNSET)
         trials += [
-            MergedTrial(run=run.run, configuration=label, **asdict(trial)) for trial in run.trials
+            MergedTrial(run=run.run, configuration=setup, **asdict(trial)) for trial in run.trials
         ]
         running += [
             MergedRunningTrial(run=run.run, configuration=label, **asdict(trial))
@@ -100,17 +104,40 @@ def merge(results: Sequence[RunResult]) -> MergedReport:
     missing_shards = _missing_shards(runs)
     if missing_shards and len(runs) > 1:  # a report of a single shard does not claim to be complete
         statuses.append("interrupted")
+    label = _baseline_label(baseline, trials) if baseline else _recorded_baseline(runs, trials)
+    if label is None and any(run.baseline for run in runs) and len(runs) > 1:
+        warnings.append("The runs do not have one baseline in common. Name one with --baseline.")
     return MergedReport(
         format=FORMAT,
         status="running" if is_live else worst_status(statuses),
         runs=[_merged_run(run) for run in runs],
         warnings=warnings + missing_shards + _changed_specs(runs) + _overlap_warnings(trials),
-        leaderboard=leaderboard(trials),
+        leaderboard=leaderboard(trials, label),
         findings=findings(trials),
         summary=summarize(trials),
         trials=trials,
         running=running,
     )
+
+
+def _baseline_label(name: str, trials: Sequence[MergedTrial]) -> str:
+    """The label of the agent that `name` means, which is either its label or its name."""
+    labels = {trial.agent_label for trial in trials}
+    if name in labels:
+        return name
+    named = sorted({trial.agent_label for trial in trials if trial.agent == name})
+    if not named:
+        raise Refusal(f"--baseline {name}: it has no trial; {suggest(name, labels)}")
+    if len(named) > 1:
+        raise Refusal(f"--baseline {name}: the runs differ, so name one of {', '.join(named)}")
+    return named[0]
+
+
+def _recorded_baseline(runs: Sequence[RunResult], trials: Sequence[MergedTrial]) -> str | None:
+    """The label of the runs' baseline, or None unless they have exactly one."""
+    names = {run.baseline for run in runs}
+    labels = {trial.agent_label for trial in trials if trial.agent in names}
+    return labels.pop() if len(labels) == 1 else None
 
 
 def _without_copies(results: Sequence[RunResult]) -> list[RunResult]:

@@ -2,30 +2,34 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from fractions import Fraction
 from math import comb, fsum
 from typing import NamedTuple, TypeVar
 
 from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
-from vercel_eval.analysis.intervals import interval, mean_of
+from vercel_eval.analysis.intervals import interval, mean_of, number_interval
 from vercel_eval.records.types.results import (
     AgentStatistics,
     CheckTally,
     Interval,
     Intervals,
+    MetricSummary,
     Seconds,
     SpecAgentStatistics,
     Statistics,
     Summary,
 )
 from vercel_eval.records.types.transcript import SCRIPTED_AGENTS
-from vercel_eval.records.types.trials import STATUSES, Status, TrialResult
+from vercel_eval.records.types.trials import STATUSES, MetricResult, Scale, Status, TrialResult
 from vercel_eval.records.types.usage import Usage
 
 Key = TypeVar("Key", bound=Hashable)
 
 GRADED_STATUSES = ("pass", "fail")
+# An agent must be graded on this share of the cases to be ranked, or to pass a gate.
+MIN_GRADED_SHARE = Fraction(4, 5)
 _USUAL_KS = (1, 2, 3, 4, 5, 10, 20, 50, 100)  # for pass@k; every k would take quadratic time
 _SECONDS_DIGITS = 6  # or the errors of binary fractions would show in the records
 
@@ -112,6 +116,10 @@ def count_statuses(trials: Iterable[TrialResult]) -> dict[Status, int]:
     return {status: counts[status] for status in STATUSES}
 
 
+def count_graded(trials: Iterable[TrialResult]) -> int:
+    return sum(trial.status in GRADED_STATUSES for trial in trials)
+
+
 def compute_statistics(trials: Sequence[TrialResult]) -> Statistics:
     rated = () if is_biased_by_regrade(trials) else trials
     pass_rate = _estimate(rated, _pass_if_graded)
@@ -133,6 +141,7 @@ def compute_statistics(trials: Sequence[TrialResult]) -> Statistics:
         pass_at_k={str(k): _mean_chance(_any_passes, repeats, k) for k in ks},
         pass_hat_k={str(k): _mean_chance(_all_pass, repeats, k) for k in ks},
         checks=_tally_checks(trials),
+        metrics=summarize_metrics(trials),
         seconds=_seconds(trials),
         usage=usage_by_role(trials),
         usage_leaves_out=_unmetered_agents(trials) or UNSET,
@@ -207,6 +216,47 @@ def _tally_checks(trials: Sequence[TrialResult]) -> list[CheckTally]:
         CheckTally(spec=spec, name=name, passed=passes.count(True), total=len(passes))
         for (spec, name), passes in outcomes.items()
     ]
+
+
+def pass_rate_interval(trials: Sequence[TrialResult]) -> Interval | None:
+    return None if is_biased_by_regrade(trials) else _estimate(trials, _pass_if_graded).bounds
+
+
+def summarize_metrics(trials: Sequence[TrialResult]) -> dict[str, MetricSummary]:
+    """By name, each metric that was on in a graded trial."""
+    results: dict[str, dict[tuple[str, str], list[MetricResult]]] = {}
+    for trial in trials:
+        if trial.status in GRADED_STATUSES:
+            for metric in trial.metric_results or []:
+                cases = results.setdefault(metric.name, defaultdict(list))
+                if not metric.skipped:
+                    cases[trial.spec, trial.case].append(metric)
+    is_biased = is_biased_by_regrade(trials)
+    return {
+        name: _summarize_metric(list(cases.values()), is_biased)
+        for name, cases in results.items()
+        if cases
+    }
+
+
+def _summarize_metric(cases: Sequence[Sequence[MetricResult]], is_biased: bool) -> MetricSummary:
+    results = [metric for case in cases for metric in case]
+    values = [[metric.score for metric in case if metric.measured] for case in cases]
+    values = [case for case in values if case]
+    count = sum(map(len, values))
+    scale: Scale = "number" if any(each.scale == "number" for each in results) else "fraction"
+    estimate = _Estimate(None, None)
+    if values and not is_biased:
+        bounds = number_interval(values) if scale == "number" else interval(values)
+        estimate = _Estimate(mean_of(values), bounds)
+    return MetricSummary(
+        mean=estimate.mean,
+        interval=estimate.bounds,
+        count=count,
+        unmeasured=len(results) - count,
+        better=results[0].better,
+        scale=scale,
+    )
 
 
 def _seconds(trials: Sequence[TrialResult]) -> Seconds:

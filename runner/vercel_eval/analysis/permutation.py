@@ -1,0 +1,186 @@
+"""The distribution of a difference between two sides, if trials are shuffled within each case.
+
+If nothing changed, it is chance which of a case's trials fell on which side. That holds for any
+values and any numbers of trials, so the test assumes nothing about their distribution.
+"""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import accumulate
+from math import cbrt, comb, erfc, fsum, gcd, lcm, sqrt
+from statistics import NormalDist
+from typing import NamedTuple, Protocol
+
+# These two bound the time of the exact distribution. A larger one is approximated.
+_MAX_STEPS = 20_000
+_MAX_DRAWN = 500
+
+
+class Tail(Protocol):
+    """The lower end of the distribution of a sum whose mean is 0."""
+
+    def p_value(self, total: int) -> float:
+        """The chance of a sum of at most `total`."""
+
+    def size(self, level: float) -> float:
+        """The chance of a p-value of at most `level`. With few trials it is far below `level`."""
+
+    def margin(self, level: float) -> float:
+        """How far below 0 a sum can be while its p-value is still above `level`."""
+
+
+class Shuffled(NamedTuple):
+    """The sum over the cases of (mean after - mean before) * `scale`, and what chance gives."""
+
+    total: int
+    scale: int  # makes every mean a whole number, which keeps ties exact
+    lower: Tail
+    upper: Tail  # the lower tail of the negated sum
+
+
+class _Pool(NamedTuple):
+    """The values of both sides of a case, from which a shuffle draws the later side."""
+
+    values: tuple[int, ...]  # sorted
+    drawn: int
+
+    def weight(self, scale: int) -> int:
+        """What the case's difference gains when the sum of the later side grows by 1."""
+        return scale // self.drawn + scale // (len(self.values) - self.drawn)
+
+    def difference(self, drawn_sum: int, scale: int) -> int:
+        others = len(self.values) - self.drawn
+        return drawn_sum * self.weight(scale) - sum(self.values) * (scale // others)
+
+
+def shuffle(cases: Iterable[tuple[Sequence[int], Sequence[int]]]) -> Shuffled:
+    """Test the values (before, after) of each case. No side may be empty."""
+    observed = [(_Pool(tuple(sorted([*old, *new])), len(new)), sum(new)) for old, new in cases]
+    scale = lcm(*{lcm(pool.drawn, len(pool.values) - pool.drawn) for pool, _ in observed})
+    total = sum(pool.difference(drawn_sum, scale) for pool, drawn_sum in observed)
+    varied = sorted(pool for pool, _ in observed if pool.values[0] != pool.values[-1])
+    return Shuffled(total, scale, *_tails(tuple(varied), scale))
+
+
+@lru_cache(maxsize=256)  # the tests of single cases have few distinct pools
+def _tails(pools: tuple[_Pool, ...], scale: int) -> tuple[Tail, Tail]:
+    chances = _chances_of_totals(pools, scale)
+    if chances is None:
+        return _approximate_tails(pools, scale)
+    return _ExactTail(chances), _ExactTail({-total: chance for total, chance in chances.items()})
+
+
+def _chances_of_totals(pools: Sequence[_Pool], scale: int) -> dict[int, float] | None:
+    """The chance of each total, or None if that is too much work."""
+    chances = {0: 1.0}
+    steps = 0
+    for pool in pools:
+        sums = _chances_of_sums(pool)
+        if sums is None:
+            return None
+        steps += len(chances) * len(sums)
+        if steps > _MAX_STEPS:
+            return None
+        following: dict[int, float] = defaultdict(float)
+        for drawn_sum, share in sums.items():
+            difference = pool.difference(drawn_sum, scale)
+            for total, chance in chances.items():
+                following[total + difference] += chance * share
+        chances = following
+    return chances
+
+
+def _chances_of_sums(pool: _Pool) -> dict[int, float] | None:
+    """The chance of each sum of the later side, or None if that is too much work."""
+    left = len(pool.values)
+    if min(pool.drawn, left - pool.drawn) > _MAX_DRAWN:
+        return None
+    ways = {(pool.drawn, 0): 1}  # by the number of values still to draw, and the sum so far
+    steps = 0
+    for value, copies in Counter(pool.values).items():
+        left -= copies
+        following: dict[tuple[int, int], int] = defaultdict(int)
+        for (wanted, drawn_sum), count in ways.items():
+            for taken in range(max(0, wanted - left), min(copies, wanted) + 1):
+                following[wanted - taken, drawn_sum + taken * value] += count * comb(copies, taken)
+                steps += 1
+            if steps > _MAX_STEPS:
+                return None
+        ways = following
+    shuffles = sum(ways.values())
+    return {drawn_sum: count / shuffles for (_, drawn_sum), count in ways.items()}
+
+
+class _ExactTail:
+    def __init__(self, chances: Mapping[int, float]) -> None:
+        self._totals = sorted(chances)
+        self._p_values = [0.0, *accumulate(chances[total] for total in self._totals)]
+
+    def p_value(self, total: int) -> float:
+        return self._p_values[bisect_right(self._totals, total)]
+
+    def size(self, level: float) -> float:
+        return self._p_values[self._count_reaching(level)]
+
+    def margin(self, level: float) -> float:
+        return -self._totals[self._count_reaching(level)]
+
+    def _count_reaching(self, level: float) -> int:
+        # Equal chances can differ in their last digits, because floats were added in another order.
+        return bisect_right(self._p_values, level * (1 + 1e-9)) - 1
+
+
+class _ApproximateTail(NamedTuple):
+    """A gamma distribution with the exact variance and skewness, by Wilson and Hilferty's formula.
+
+    The normal distribution would give false alarms where one side has many more trials.
+    """
+
+    deviation: float
+    skewness: float  # towards this tail, and positive
+    half_step: float  # half of the distance between two totals, as a continuity correction
+
+    def p_value(self, total: int) -> float:
+        distance = (-total - self.half_step) / self.deviation
+        z = (cbrt(1 + distance * self.skewness / 2) - 1) * 6 / self.skewness + self.skewness / 6
+        return erfc(z / sqrt(2)) / 2
+
+    def size(self, level: float) -> float:
+        return level
+
+    def margin(self, level: float) -> float:
+        z = -NormalDist().inv_cdf(level)
+        distance = ((1 + (z - self.skewness / 6) * self.skewness / 6) ** 3 - 1) * 2 / self.skewness
+        return distance * self.deviation + self.half_step
+
+
+def _approximate_tails(pools: Sequence[_Pool], scale: int) -> tuple[Tail, Tail]:
+    variance = third_moment = 0.0
+    step = 0
+    for pool, copies in Counter(pools).items():
+        weight = pool.weight(scale)
+        second, third = _moments(pool)
+        variance += copies * second * (weight / scale) ** 2
+        third_moment += copies * third * (weight / scale) ** 3
+        step = gcd(step, *(weight * (value - pool.values[0]) for value in pool.values))
+    skewness = third_moment / variance**1.5
+    deviation = sqrt(variance) * scale
+    # The shorter tail is taken to be normal, which errs on the safe side.
+    almost_normal = 1e-6
+    return (
+        _ApproximateTail(deviation, max(almost_normal, -skewness), step / 2),
+        _ApproximateTail(deviation, max(almost_normal, skewness), step / 2),
+    )
+
+
+def _moments(pool: _Pool) -> tuple[float, float]:
+    """The second and third central moments of the sum of the later side."""
+    count = len(pool.values)
+    mean = sum(pool.values) / count
+    squares = fsum((value - mean) ** 2 for value in pool.values)
+    cubes = fsum((value - mean) ** 3 for value in pool.values)
+    factor = pool.drawn * (count - pool.drawn) / (count * (count - 1))
+    imbalance = (count - 2 * pool.drawn) / max(1, count - 2)
+    return factor * squares, factor * imbalance * cubes
