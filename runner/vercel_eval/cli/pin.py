@@ -39,7 +39,7 @@ def pin(reference: str, path: Path | None, trial_id: str | None, expect: str, na
     """
     run = find_run(reference)
     result = result_of(run)
-    trial = find_trial(result, trial_id)
+    trial = find_trial(run, result, trial_id)
     invocation = run.start_event.invocation if run.start_event else Invocation()
     # Only the invocation's paths are sure to be absolute.
     recorded = invocation.paths or [each.path for each in result.specs if each.name == trial.spec]

@@ -10,21 +10,26 @@ from msgspec.structs import replace
 from vercel_eval.analysis.results import result_of
 from vercel_eval.cli.common.output import print_json, write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
-from vercel_eval.cli.common.trials import find_trial
+from vercel_eval.cli.common.trials import find_started_trial, find_trial
+from vercel_eval.cli.follow import follow, follow_as_json, trial_to_follow
 from vercel_eval.errors import Refusal
 from vercel_eval.records.patch import patch_lines
+from vercel_eval.records.store.run_files import RunFiles
 from vercel_eval.records.store.runs import all_runs, find_run
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.store.work import WorkStore
-from vercel_eval.records.types.results import RunResult
+from vercel_eval.records.types.results import RunningTrial, RunResult
 from vercel_eval.records.types.trajectory import Trajectory, to_transcript
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.records.types.work import WORK_FILE
 from vercel_eval.report.terminal.result import show_result
 from vercel_eval.report.terminal.run_list import row_of, show_runs
-from vercel_eval.report.terminal.screen import Screen
-from vercel_eval.report.terminal.trial import show_phases, show_trajectory, show_trial
+from vercel_eval.report.terminal.screen import Screen, status_span
+from vercel_eval.report.terminal.steps import StepPrinter
+from vercel_eval.report.terminal.trial import show_phases, show_running_trial, show_trial
 from vercel_eval.report.terminal.work import show_changed_files, show_patch
+from vercel_eval.text import format_score
 
 
 @click.command()
@@ -51,19 +56,44 @@ def runs(limit: int, as_json: bool) -> None:
 @click.option(
     "--diff", "as_patch", is_flag=True, help="Print the files that the agent changed, as a patch."
 )
-def show(reference: str, trial_id: str | None, as_json: bool, as_patch: bool) -> None:
+@click.option(
+    "--follow",
+    "follows",
+    is_flag=True,
+    help="Print a trial's steps as they happen, and then its verdict.",
+)
+@click.option(
+    "--full", "in_full", is_flag=True, help="Do not shorten prompts, messages and results."
+)
+def show(
+    reference: str,
+    trial_id: str | None,
+    as_json: bool,
+    as_patch: bool,
+    follows: bool,
+    in_full: bool,
+) -> None:
     """Show a run: its folder, its id, or `last`."""
-    if as_json and as_patch:
-        raise click.UsageError("--diff cannot be combined with --json")
+    if as_patch and (as_json or follows):
+        raise click.UsageError(
+            f"--diff cannot be combined with {'--json' if as_json else '--follow'}"
+        )
     run = find_run(reference)
     result = result_of(run)
-    trial = find_trial(result, trial_id) if trial_id else None
     if as_patch:
-        _show_work(run, trial or find_trial(result, None))
-    elif as_json:
-        print_json(trial or result)
+        _show_work(run, find_trial(run, result, trial_id or None))
+    elif follows:
+        followed = trial_to_follow(run, result, trial_id or None)
+        if as_json:
+            follow_as_json(run, result, followed)
+        else:
+            _follow_as_text(run, result, followed, in_full)
     else:
-        _show_as_text(run, result, trial)
+        trial = find_started_trial(run, result, trial_id) if trial_id else None
+        if as_json:
+            print_json(trial or result)
+        else:
+            _show_as_text(run, result, trial, in_full)
     require_stdout_written()
 
 
@@ -93,31 +123,71 @@ def _why_no_work(trial: TrialResult) -> str:
     return "it ended before its work was kept, or its run is from a version that kept none"
 
 
-def _show_as_text(run: StoredRun, result: RunResult, trial: TrialResult | None) -> None:
+def _show_as_text(
+    run: StoredRun, result: RunResult, trial: TrialResult | RunningTrial | None, in_full: bool
+) -> None:
     screen = Screen(sys.stdout)
-    where = f" on {result.backend} (isolation: {result.isolation})"
-    screen.line((f"run {result.run}", "bold"), where)
+    _show_heading(screen, result)
     if trial:
-        _show_history(screen, run, trial)
+        _show_history(screen, run, trial, in_full)
         screen.line()
-        show_trial(screen, trial, run.path, run.id)
+        _show_outcome(screen, run, trial)
         return
-    if len(result.trials) == 1:
-        _show_history(screen, run, result.trials[0])
+    if len(result.trials) == 1 and result.status != "running":
+        _show_history(screen, run, result.trials[0], in_full)
+    elif result.running and result.planned == 1:
+        _show_history(screen, run, result.running[0], in_full)
     show_result(screen, _without_removed_sandboxes(result, run), run.path)
 
 
-def _show_history(screen: Screen, run: StoredRun, trial: TrialResult) -> None:
+def _follow_as_text(run: StoredRun, result: RunResult, trial_id: str, in_full: bool) -> None:
+    if result.status != "running" or any(trial.id == trial_id for trial in result.trials):
+        _show_as_text(run, result, find_trial(run, result, trial_id), in_full)
+        return
+    screen = Screen(sys.stdout)
+    _show_heading(screen, result)
+    screen.line((trial_id, "bold"))
+    if not any(trial.id == trial_id for trial in result.running or []):
+        screen.line(("  waiting for the trial to start", "dim"))
+    trial = follow(run, trial_id, StepPrinter(screen, in_full=in_full).show_update)
+    if trial:
+        show_changed_files(screen, trial)
+        screen.line()
+        _show_outcome(screen, run, trial)
+
+
+def _show_outcome(screen: Screen, run: StoredRun, trial: TrialResult | RunningTrial) -> None:
+    if isinstance(trial, RunningTrial):
+        show_running_trial(screen, trial, run.id)
+        return
+    show_trial(screen, trial, run.path, run.id)
+    score = "" if trial.score is None else f"  score {format_score(trial.score)}"
+    screen.line(status_span(trial.status), score)
+
+
+def _show_heading(screen: Screen, result: RunResult) -> None:
+    where = f" on {result.backend} (isolation: {result.isolation})"
+    screen.line((f"run {result.run}", "bold"), where)
+
+
+def _show_history(
+    screen: Screen, run: StoredRun, trial: TrialResult | RunningTrial, in_full: bool
+) -> None:
     """Print the trial's phases, and what its agent said and did."""
     screen.line((trial.id, "bold"))
     show_phases(screen, trial)
     screen.line()
-    trajectory = run.read(f"{trial.dir}/trajectory.json", Trajectory)
+    trajectory = run.read(f"{trial.dir}/trajectory.json", Trajectory)  # refuses a damaged one
     if trajectory:
-        show_trajectory(screen, trajectory)
-    elif not (run.path / trial.dir).exists():
+        transcript: Transcript | None = to_transcript(trajectory)
+    else:
+        transcript = RunFiles(run.path).transcript(trial.dir, is_running=trial.status == "running")
+    if transcript:
+        StepPrinter(screen, in_full=in_full).show_transcript(transcript)
+    elif trial.status not in ("running", "interrupted") and not (run.path / trial.dir).exists():
         screen.line(("  The folder of this trial is missing from the run.", "yellow"))
-    show_changed_files(screen, trial)
+    if isinstance(trial, TrialResult):
+        show_changed_files(screen, trial)
 
 
 def _without_removed_sandboxes(result: RunResult, run: StoredRun) -> RunResult:
@@ -139,7 +209,7 @@ def plan(reference: str, trial_id: str | None) -> None:
 
     run = find_run(reference)
     result = result_of(run)
-    trial = find_trial(result, trial_id)
+    trial = find_trial(run, result, trial_id)
     trajectory = run.read(f"{trial.dir}/trajectory.json", Trajectory)
     if trajectory is None:
         raise Refusal(f"{run.path / trial.dir} has no trajectory.json")

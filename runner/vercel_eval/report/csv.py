@@ -4,6 +4,8 @@ import csv
 import io
 from typing import NamedTuple
 
+from msgspec.structs import asdict
+
 from vercel_eval.analysis.leaderboard import UNKNOWN_LIMIT, Leaderboard, LeaderboardRow
 from vercel_eval.analysis.merge import MergedReport, MergedTrial
 from vercel_eval.report.tables import format_significance
@@ -57,6 +59,9 @@ def render(report: MergedReport) -> str:
     for trial in report.trials:
         row = _row(trial, by_agent[trial.agent_label], board)
         writer.writerow([_cell(value) for value in row])
+    for running in report.running:
+        known = asdict(running) | {"tags": ", ".join(running.tags)}
+        writer.writerow([_cell(known.get(column) or None) for column in _Row._fields])
     return out.getvalue()
 
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from vercel_eval.analysis.merge import MergedReport, MergedRun
-from vercel_eval.records.types.trials import Status, TrialResult
+from vercel_eval.analysis.merge import MergedReport, MergedRun, MergedRunningTrial
+from vercel_eval.records.types.results import RunStatus
+from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.report.tables import leaderboard_notes, leaderboard_table
 from vercel_eval.report.wording import failure_reason
 from vercel_eval.text import clip, printable
@@ -13,7 +14,12 @@ from vercel_eval.text import clip, printable
 # Characters. A CI system shows the message in a list, and may refuse a very large file.
 _MAX_MESSAGE = 300
 _MAX_TEXT = 10_000
-_TAG_OF_STATUS = {"fail": "failure", "error": "error", "interrupted": "skipped"}
+_TAG_OF_STATUS = {
+    "fail": "failure",
+    "error": "error",
+    "interrupted": "skipped",
+    "running": "skipped",
+}
 _TAG_OF_TOTAL = {
     "tests": "testcase",
     "failures": "failure",
@@ -24,7 +30,7 @@ _TAG_OF_TOTAL = {
 
 class _TestCase(NamedTuple):
     name: str
-    status: Status
+    status: RunStatus
     reason: str
     seconds: float = 0.0
     type: str = "run"  # of the failure or the error
@@ -54,15 +60,22 @@ def _cases_by_suite(report: MergedReport) -> dict[str, list[_TestCase]]:
     suites = defaultdict(list)
     for trial in report.trials:
         suites[trial.spec].append(_trial_case(trial))
+    for running in report.running:
+        reason = f"running, in {running.phase}"
+        suites[running.spec].append(_TestCase(_name(running), "running", reason, type="running"))
     for run in report.runs:
         for case in _run_cases(run):
             suites[f"run {run.run}"].append(case)
     return suites
 
 
+def _name(trial: TrialResult | MergedRunningTrial) -> str:
+    return f"{trial.case} [{trial.agent_label}] #{trial.repeat}"
+
+
 def _trial_case(trial: TrialResult) -> _TestCase:
     return _TestCase(
-        name=f"{trial.case} [{trial.agent_label}] #{trial.repeat}",
+        name=_name(trial),
         status=trial.status,
         reason=failure_reason(trial),
         seconds=trial.seconds,
@@ -72,8 +85,11 @@ def _trial_case(trial: TrialResult) -> _TestCase:
 
 def _run_cases(run: MergedRun) -> list[_TestCase]:
     """Test cases for trials without a result, and for a problem of the run itself."""
+    name, reason = "never started", "never started, or left no result"
+    if run.status == "running":
+        name, reason = "waiting", "has not started yet"
     cases = [
-        _TestCase(f"never started #{number}", "interrupted", "never started, or left no result")
+        _TestCase(f"{name} #{number}", "interrupted", reason)
         for number in range(1, run.never_started + 1)
     ]
     # Skipped cases alone would leave a broken run looking green.

@@ -34,7 +34,8 @@ def render(report: MergedReport) -> str:
     lines += table_lines(tables.causes_table(found), 6000)
     lines += table_lines(tables.flaky_table(found, board), 2000)
     lines += table_lines(tables.unsolved_table(found, board), 2000)
-    lines += table_lines(_non_passing_table(report), 25_000)
+    lines += table_lines(_running_table(report), 2000)
+    lines += table_lines(_non_passing_table(report), 23_000 if report.running else 25_000)
     return "\n".join(lines) + "\n"
 
 
@@ -57,6 +58,11 @@ def code_span(text: str, limit: int = 80) -> str:
     # Backticks that even the longest fence cannot hold get a look-alike too.
     text = re.sub(f"`{{{_MAX_FENCE},}}", lambda run: "ˋ" * len(run[0]), text)
     return f"{fence} {text} {fence}"
+
+
+def _running_table(report: MergedReport) -> Table:
+    rows = [[UntrustedText(trial.id), UntrustedText(trial.phase)] for trial in report.running]
+    return Table("Trials that are running", ["Trial", "Phase"], rows)
 
 
 def _non_passing_table(report: MergedReport) -> Table:

@@ -124,6 +124,7 @@ class Recorder:
         for step in self._steps:
             calls = [call for tracked in step.calls for call in _calls_to_record(tracked, matches)]
             step.entry.calls[:0] = calls
+            self._announce_undelivered(step, matches)
             if has_tools and not step.has_tools and not step.entry.calls:
                 step.entry.thread = SIDE_THREAD
         kept = [entry for entry in entries if entry.model or entry.calls or entry.message]
@@ -133,6 +134,13 @@ class Recorder:
 
     def _is_from_the_task(self, sent: SentText) -> bool:
         return sent.kind in ("system", "injected") and sent.text.strip() in self._task_texts
+
+    def _announce_undelivered(self, step: Step, matches: dict[int, Call]) -> None:
+        """Report the calls of the gateway's tools that never reached it, as is known only now."""
+        for tracked in step.calls:
+            if tracked.gateway_tool and tracked.is_recorded and id(tracked) not in matches:
+                self._transcript.listener.on_call(tracked.records[0].call)
+                self._transcript.listener.on_result(tracked.records[0].call)
 
     def _gateway_tool(self, name: str) -> str | None:
         """Return the gateway's tool called `name`, with or without a prefix like mcp__gateway__."""

@@ -76,6 +76,14 @@ def is_stdout_lost() -> bool:
     return _STDOUT in _writers and _writers[_STDOUT].failure is not None
 
 
+def has_stdout_no_reader() -> bool:
+    """Whether stdout is lost, or is a pipe that its reader has closed since the last write."""
+    poller = select.poll()
+    poller.register(_STDOUT, select.POLLERR | select.POLLHUP)
+    is_closed = any(events & (select.POLLERR | select.POLLHUP) for _, events in poller.poll(0))
+    return is_closed or is_stdout_lost()
+
+
 def stdout_problem() -> str | None:
     """Why stdout could not be written, or None. A reader that left, as `head` does, is fine."""
     sys.stdout.flush()

@@ -50,12 +50,15 @@ class RunFiles:
             self._last_seed = (name, self._read(name, shape))
         return cast(T | None, self._last_seed[1])
 
-    def transcript(self, trial_dir: str) -> Transcript | None:
+    def transcript(self, trial_dir: str, *, is_running: bool = False) -> Transcript | None:
         """A trial's trajectory, or the steps so far of a trial that is running or was killed."""
         steps = self.open_steps(trial_dir)  # first, since it is removed once the trajectory exists
         if steps:
             with closing(steps):
-                return transcript_of(steps.new_records())
+                return transcript_of(steps.new_records(), is_running=is_running)
+        return self.final_transcript(trial_dir)
+
+    def final_transcript(self, trial_dir: str) -> Transcript | None:
         trajectory = self._read(f"{trial_dir}/trajectory.json", Trajectory)
         with suppress(ValueError):
             return to_transcript(trajectory) if trajectory else None

@@ -33,8 +33,9 @@ class StepWriter(StepListener):
         self._is_closed = False
 
     def on_message(self, entry: Entry) -> None:
-        if entry.message or entry.reasoning:
-            self._write(MessageStep.of(entry))
+        step = MessageStep.of(entry)
+        if not step.is_empty:
+            self._write(step)
 
     def on_call(self, call: Call) -> None:
         self._calls += 1

@@ -49,6 +49,11 @@ class StoredRun:
             raise Refusal(f"{self.path} is damaged: events.jsonl does not say how the run started")
         return self.start_event.backend
 
+    @property
+    def planned_ids(self) -> list[str]:
+        """The ids of all the trials that the run is to play. Earlier releases recorded none."""
+        return (self.start_event and self.start_event.trial_ids) or []
+
     def is_live(self) -> bool:
         """Whether a runner is still writing to the folder."""
         with (self.path / "events.jsonl").open("rb") as file:

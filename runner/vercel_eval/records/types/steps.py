@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import now
+from vercel_eval.records.types.sent import SentText
 from vercel_eval.records.types.transcript import Call, Entry, Transcript
 
 STEPS_FILE = "steps.jsonl"
@@ -22,6 +23,12 @@ class MessageStep(_Step, frozen=True, kw_only=True, tag="message"):
     message: str
     reasoning: str = ""
     thread: str = ""
+    instructions: list[SentText] = []  # what a program added to the request for this message
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the step says nothing, like a model's reply that has only calls."""
+        return not (self.message or self.reasoning or self.instructions)
 
     @classmethod
     def of(cls, entry: Entry) -> Self:
@@ -31,6 +38,17 @@ class MessageStep(_Step, frozen=True, kw_only=True, tag="message"):
             message=entry.message,
             reasoning=entry.reasoning,
             thread=entry.thread,
+            instructions=entry.instructions,
+        )
+
+    def as_entry(self) -> Entry:
+        return Entry(
+            self.source,
+            self.message,
+            time=self.time,
+            reasoning=self.reasoning,
+            thread=self.thread,
+            sent=self.instructions,
         )
 
 
@@ -57,24 +75,25 @@ def steps_of(transcript: Transcript) -> Iterator[LiveStep]:
     """The steps of a finished transcript. A call and its result get the time of their entry."""
     numbers = count(1)
     for entry in transcript.entries:
-        if entry.message or entry.reasoning:
-            yield MessageStep.of(entry)
+        message = MessageStep.of(entry)
+        if not message.is_empty:
+            yield message
         for call, number in zip(entry.calls, numbers, strict=False):
             yield CallStep(time=entry.time, call=number, tool=call.tool, arguments=call.args)
             yield ResultStep(time=entry.time, call=number, ok=call.ok, text=call.text)
 
 
-def transcript_of(steps: Iterable[LiveStep]) -> Transcript:
+def transcript_of(steps: Iterable[LiveStep], *, is_running: bool) -> Transcript:
     """The conversation so far, to be shown. It lacks the usage and the marks that checks need."""
     entries: list[Entry] = []
     calls: dict[int, Call] = {}
     for step in steps:
         if isinstance(step, MessageStep):
-            entry = Entry(step.source, step.message, time=step.time)
-            entry.reasoning, entry.thread = step.reasoning, step.thread
-            entries.append(entry)
+            entries.append(step.as_entry())
         elif isinstance(step, CallStep):
             calls[step.call] = Call(step.tool, step.arguments)
+            if is_running:  # a call without a result has not failed
+                calls[step.call].finish("(running)", ok=True)
             entries.append(Entry("agent", "", [calls[step.call]], time=step.time))
         elif step.call in calls:
             calls[step.call].finish(step.text, ok=step.ok)

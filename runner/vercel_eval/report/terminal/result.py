@@ -12,7 +12,7 @@ from vercel_eval.records.types.trials import Status, TrialResult
 from vercel_eval.report import tables
 from vercel_eval.report.tables import show_table
 from vercel_eval.report.terminal.screen import STATUS_STYLES, Screen, Span, status_span
-from vercel_eval.report.terminal.trial import show_trial
+from vercel_eval.report.terminal.trial import show_running_trials, show_trial
 from vercel_eval.report.wording import format_usage, partial_note
 from vercel_eval.text import format_score
 
@@ -34,6 +34,8 @@ def show_result(screen: Screen, result: RunResult, folder: Path) -> None:
     _show_problem(screen, result, folder)
     _show_kept_sandboxes(screen, result)
     _show_costs(screen, result)
+    if result.status == "running":
+        show_running_trials(screen, result)
     _show_status(screen, result, folder)
 
 
@@ -52,7 +54,7 @@ def _show_costs(screen: Screen, result: RunResult) -> None:
 
 def _explain_trials(screen: Screen, result: RunResult, folder: Path) -> None:
     """Print the only trial of a run, or else the first few trials that did not pass."""
-    if len(result.trials) == 1:
+    if len(result.trials) == 1 and result.status != "running":
         screen.line()
         show_trial(screen, result.trials[0], folder, result.run)
         return
@@ -90,7 +92,11 @@ def _show_kept_sandboxes(screen: Screen, result: RunResult) -> None:
 
 def _show_status(screen: Screen, result: RunResult, folder: Path) -> None:
     figures = ""
-    if len(result.trials) == 1 and result.trials[0].score is not None:
+    if (
+        len(result.trials) == 1
+        and result.status != "running"
+        and result.trials[0].score is not None
+    ):
         figures += f"  score {format_score(result.trials[0].score)}"
     if result.seconds is not None:
         figures += f"  {result.seconds:.2f}s"

@@ -24,6 +24,7 @@ class RunRow(Struct, frozen=True, kw_only=True):
     specs: list[str] = []
     trials: int = 0
     passed: int = 0
+    running: int = 0  # trials, which `trials` leaves out
     dir: str
 
 
@@ -40,6 +41,7 @@ def row_of(run: StoredRun) -> RunRow:
         specs=[spec.name for spec in result.specs],
         trials=len(result.trials),
         passed=count_statuses(result.trials)["pass"],
+        running=len(result.running or []),
         dir=str(run.path),
     )
 
@@ -51,6 +53,8 @@ def show_runs(screen: Screen, rows: Sequence[RunRow]) -> None:
     table: list[list[Span]] = [[(title, "bold") for title in _TITLES]]
     for row in rows:
         passed = f"{row.passed}/{row.trials}"
+        if row.running:
+            passed += f", {row.running} running"
         specs = clip(", ".join(row.specs), _MAX_SPECS)
         table.append([row.run, status_span(row.status), passed, row.backend or "", specs])
     screen.table(table)

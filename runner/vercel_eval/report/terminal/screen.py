@@ -20,6 +20,7 @@ STATUS_STYLES = {
     "fail": "red",
     "error": "bold magenta",
     "interrupted": "yellow",
+    "running": "cyan",
     "skipped": "dim",
 }
 _COLUMN_GAP = 2

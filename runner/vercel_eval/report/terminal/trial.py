@@ -1,26 +1,18 @@
-"""Shows one trial: its phases, what its agent did, its checks and why it did not pass."""
+"""Shows one trial: its phases, its checks and why it did not pass, or that it is running."""
 
 import shlex
-from itertools import islice
 from pathlib import Path
 
 from vercel_eval.records.store.run_files import RunFiles
-from vercel_eval.records.types.trajectory import Trajectory, to_transcript
-from vercel_eval.records.types.transcript import Call
+from vercel_eval.records.types.results import RunningTrial, RunResult
 from vercel_eval.records.types.trials import Failure, TrialResult
 from vercel_eval.report.terminal.problems import show_source
 from vercel_eval.report.terminal.screen import Screen, phase_line, status_span
-from vercel_eval.report.wording import flatten_arguments, has_multiline_text
-from vercel_eval.text import brief, clip
+from vercel_eval.text import clip, plural
 
 # These keep one trial readable on a screen. The trial's folder has everything in full.
 MAX_LOGS = 2
-_MAX_ARGUMENTS = 20
-# In characters:
-_MAX_HOSTS = 300
-_MAX_MESSAGE = 2000
-_MAX_PATH = 80
-_MAX_CALL_OUTPUT = 600
+_MAX_HOSTS = 300  # characters
 _ADVICE_BY_PHASE = {
     "build": "fix the image and run again; a failed build is never cached",
     "deploy": "check the service's command and its `ready` step",
@@ -32,30 +24,30 @@ _ADVICE_BY_PHASE = {
 }
 
 
-def show_phases(screen: Screen, trial: TrialResult) -> None:
+def show_phases(screen: Screen, trial: TrialResult | RunningTrial) -> None:
     for phase in trial.phases:
         screen.line(*phase_line(phase.name, phase.status, phase.seconds))
 
 
-def show_trajectory(screen: Screen, trajectory: Trajectory) -> None:
-    for entry in to_transcript(trajectory).entries:
-        if entry.message:
-            screen.line((f"  {entry.source}:", "bold"))
-            screen.block(clip(entry.message, _MAX_MESSAGE), "  | ")
-        for call in entry.calls:
-            _show_call(screen, call)
+def show_running_trial(screen: Screen, trial: RunningTrial, run: str) -> None:
+    screen.line(status_span(trial.status), " in ", (trial.phase, "bold"))
+    screen.line(("  next: ", "cyan"), f"watch it: {_show_command(run, trial.id)} --follow")
 
 
-def _show_call(screen: Screen, call: Call) -> None:
-    mark = ("→ ", "green") if call.ok else ("✗ ", "red")
-    if has_multiline_text(call.args):
-        screen.line("  ", mark, (call.tool, "bold"))
-        for path, text in islice(flatten_arguments(call.args), _MAX_ARGUMENTS):
-            screen.line((f"    {clip(path, _MAX_PATH)}:", "dim"))
-            screen.block(clip(text, _MAX_MESSAGE), "    > ")
-    else:
-        screen.line("  ", mark, (call.tool, "bold"), f" {brief(call.args)}")
-    screen.block(clip(call.text, _MAX_CALL_OUTPUT), "    | ", "dim")
+def show_running_trials(screen: Screen, result: RunResult) -> None:
+    """List the trials that are running, and count those that wait for their turn."""
+    running = result.running or []
+    waiting = max(0, result.planned - len(result.trials) - len(running))
+    counts = f"{len(result.trials)} ended, {len(running)} running, {waiting} waiting"
+    screen.line((f"Of {plural(result.planned, 'trial')}: ", "bold"), counts)
+    screen.table([[status_span(it.status), it.id, f"in {it.phase}"] for it in running], "  ")
+    if running:
+        command = _show_command(result.run, running[0].id)
+        screen.line(("  next: ", "cyan"), f"watch a trial: {command} --follow")
+
+
+def _show_command(run: str, trial_id: str) -> str:
+    return f"vercel-eval show {run} --trial {shlex.quote(trial_id)}"
 
 
 def show_trial(screen: Screen, trial: TrialResult, folder: Path, run: str) -> None:
@@ -121,5 +113,5 @@ def _show_advice(screen: Screen, trial: TrialResult, failure: Failure, run: str)
     if trial.status == "error" and not trial.lost_in_regrade:  # that message has its own advice
         screen.line(("  next: ", "cyan"), _ADVICE_BY_PHASE[failure.phase])
     elif trial.status == "fail":
-        command = f"vercel-eval show {run} --trial {shlex.quote(trial.id)}"
+        command = _show_command(run, trial.id)
         screen.line(("  next: ", "cyan"), f"see what the agent did: {command}")
