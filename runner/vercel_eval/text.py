@@ -168,17 +168,17 @@ def percent(rate: float | None) -> str:
     """A rate from 0 to 1 as a percentage, with at most one decimal."""
     if rate is None:
         return NOT_AVAILABLE
-    return f"{_clamp_for_display(rate):.1%}".replace(".0%", "%")
+    return f"{clamp_for_display(rate):.1%}".replace(".0%", "%")
 
 
 def format_score(score: float | None) -> str:
     """A score from 0 to 1, with at most three significant digits."""
     if score is None:
         return NOT_AVAILABLE
-    return f"{_clamp_for_display(score):.3g}"
+    return f"{clamp_for_display(score):.3g}"
 
 
-def _clamp_for_display(value: float) -> float:
+def clamp_for_display(value: float) -> float:
     """Keeps a value from being rounded to 0 or 1, which would hide a lone pass or failure."""
     if 0 < value < 1:
         return min(max(value, _SMALLEST_SHOWN), _LARGEST_SHOWN)

@@ -54,8 +54,15 @@ _SUFFIXES = {
     metavar="FILE",
     help="Default: report.html for html, and stdout for the others.",
 )
+@click.option("--baseline", metavar="NAME", help="Compare the other agents with this one.")
 @click.option("--open", "opens", is_flag=True, help="Open the page in a browser.")
-def report(references: tuple[str, ...], kind: str | None, output: Path | None, opens: bool) -> None:
+def report(
+    references: tuple[str, ...],
+    kind: str | None,
+    output: Path | None,
+    baseline: str | None,
+    opens: bool,
+) -> None:
     """Write one report of one or more runs, each a folder, an id or `last`."""
     runs = [find_run(reference) for reference in references]
     suffix = output.suffix.lower() if output else ""
@@ -67,7 +74,7 @@ def report(references: tuple[str, ...], kind: str | None, output: Path | None, o
             raise Refusal("report.html would land in a run's folder: name the file with --output")
         output = Path("report.html")
     # The stored `dir` is stale once a run has been moved or downloaded.
-    merged = merge([replace(result_of(run), dir=str(run.path)) for run in runs])
+    merged = merge([replace(result_of(run), dir=str(run.path)) for run in runs], baseline)
     for warning in merged.warnings:
         Screen(sys.stderr).line(("warning: ", "yellow"), warning)
     content = _FORMATS[kind](merged)

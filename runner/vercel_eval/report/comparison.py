@@ -5,13 +5,16 @@ from collections.abc import Sequence
 from vercel_eval.analysis.comparison import ComparedRun
 from vercel_eval.analysis.gate import AgentChange, GateResult
 from vercel_eval.analysis.pairing import MIN_DIFFERING_CASES, CaseRow, Pair
+from vercel_eval.report.figures import (
+    cost_decimals,
+    format_dollars,
+    format_points,
+    format_significance,
+)
 from vercel_eval.report.markdown import code_span, table_lines, warnings_table
 from vercel_eval.report.tables import (
     Table,
     UntrustedText,
-    format_cost,
-    format_points,
-    format_significance,
     show_table,
 )
 from vercel_eval.report.terminal.screen import Screen
@@ -79,6 +82,8 @@ def _tables(result: GateResult) -> list[Table]:
 
 def _agents_table(changes: Sequence[AgentChange]) -> Table:
     columns = ["Agent", "Cases", "Pass rate", "Change", "Cost a trial", "Time"]
+    sides = [side for change in changes for side in (change.before, change.after)]
+    decimals = cost_decimals(side.per_trial.cost_usd for side in sides)
     rows = []
     for change in changes:
         before, after = change.before, change.after
@@ -89,7 +94,9 @@ def _agents_table(changes: Sequence[AgentChange]) -> Table:
                 str(change.cases),
                 f"{percent(before.pass_rate)} → {percent(after.pass_rate)}",
                 f"{format_points(change.difference)}, {format_significance(change.beyond_noise)}",
-                f"{format_cost(before.per_trial)} → {format_cost(after.per_trial)}"
+                " → ".join(
+                    format_dollars(it.per_trial.cost_usd, decimals) for it in (before, after)
+                )
                 if is_metered
                 else "",
                 f"{before.per_trial.seconds:.2f}s → {after.per_trial.seconds:.2f}s",

@@ -1,12 +1,15 @@
 """JUnit XML: a suite for each spec, and a test case for each trial."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from vercel_eval.analysis.merge import MergedReport, MergedRun, MergedRunningTrial
 from vercel_eval.records.types.results import RunStatus
 from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.report.headline import headline
+from vercel_eval.report.summary import detail_tables
 from vercel_eval.report.tables import leaderboard_notes, leaderboard_table
 from vercel_eval.report.wording import failure_reason
 from vercel_eval.text import clip, printable
@@ -34,6 +37,7 @@ class _TestCase(NamedTuple):
     reason: str
     seconds: float = 0.0
     type: str = "run"  # of the failure or the error
+    metrics: Mapping[str, float] = {}
 
 
 def render(report: MergedReport) -> str:
@@ -41,7 +45,7 @@ def render(report: MergedReport) -> str:
     suites = [_suite(name, cases) for name, cases in _cases_by_suite(report).items()]
     root.extend(suites)
     if report.trials:
-        SubElement(suites[0], "system-out").text = printable(_leaderboard(report))
+        SubElement(suites[0], "system-out").text = printable(_summary(report))
     if report.warnings:
         parent = suites[0] if suites else root
         SubElement(parent, "system-err").text = printable("\n".join(report.warnings))
@@ -50,10 +54,12 @@ def render(report: MergedReport) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
-def _leaderboard(report: MergedReport) -> str:
-    table = leaderboard_table(report.leaderboard)
-    lines = [" | ".join(row) for row in (table.columns, *table.rows)]
-    return "\n".join([*lines, *leaderboard_notes(report.leaderboard, report.trials)])
+def _summary(report: MergedReport) -> str:
+    board = report.leaderboard
+    lines = [headline(board, report.status)]
+    for table in (leaderboard_table(board), *detail_tables(board)):
+        lines += ["", table.heading, *(" | ".join(row) for row in (table.columns, *table.rows))]
+    return "\n".join([*lines, "", *leaderboard_notes(board, report.trials)])
 
 
 def _cases_by_suite(report: MergedReport) -> dict[str, list[_TestCase]]:
@@ -80,6 +86,7 @@ def _trial_case(trial: TrialResult) -> _TestCase:
         reason=failure_reason(trial),
         seconds=trial.seconds,
         type=trial.failed_phase or trial.status,
+        metrics=trial.metrics,
     )
 
 
@@ -107,10 +114,19 @@ def _suite(name: str, cases: list[_TestCase]) -> Element:
         element = SubElement(
             suite, "testcase", name=printable(case.name), classname=name, time=f"{case.seconds:.3f}"
         )
+        if case.metrics:
+            element.append(_properties(case.metrics))
         if case.status != "pass":
             element.append(_non_pass_element(case))
     _set_totals(suite)
     return suite
+
+
+def _properties(metrics: Mapping[str, float]) -> Element:
+    element = Element("properties")
+    for name, value in metrics.items():
+        SubElement(element, "property", name=printable(f"metric:{name}"), value=str(value))
+    return element
 
 
 def _non_pass_element(case: _TestCase) -> Element:

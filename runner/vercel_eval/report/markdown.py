@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.analysis.statistics import group_by
 from vercel_eval.report import tables
+from vercel_eval.report.headline import headline
+from vercel_eval.report.summary import detail_tables
 from vercel_eval.report.tables import Table, UntrustedText
 from vercel_eval.report.wording import failure_reason, report_title, status_counts, time_and_cost
 from vercel_eval.text import clip, printable
@@ -18,24 +20,24 @@ def render(report: MergedReport) -> str:
     """Each table has a budget in bytes, so that all fit a GitHub comment's 65,536 characters."""
     board = report.leaderboard
     found = report.findings
+    notes = [*tables.leaderboard_notes(board, report.trials), *tables.explanations(board).values()]
     lines = [
         f"## {code_span(report_title(report))}: {report.status}",
-        *table_lines(warnings_table(report.warnings), 5000),
+        "",
+        f"**{headline(board, report.status, code_span)}** Trials: {status_counts(report)}.",
+        *table_lines(warnings_table(report.warnings), 4000),
         *table_lines(tables.leaderboard_table(board), 8000),
         "",
-        " ".join(
-            [*tables.leaderboard_notes(board, report.trials), f"Trials: {status_counts(report)}."]
-        ),
-        "",
-        f"In all: {code_span(time_and_cost(report), _MAX_SENTENCE)}",
+        " ".join([*notes, f"In all: {code_span(time_and_cost(report), _MAX_SENTENCE)}"]),
     ]
-    for table in tables.breakdown_tables(board):
-        lines += table_lines(table, 6000)
+    details = detail_tables(board)
+    for table in details:
+        lines += table_lines(table, 18_000 // len(details))
     lines += table_lines(tables.causes_table(found), 6000)
     lines += table_lines(tables.flaky_table(found, board), 2000)
     lines += table_lines(tables.unsolved_table(found, board), 2000)
     lines += table_lines(_running_table(report), 2000)
-    lines += table_lines(_non_passing_table(report), 23_000 if report.running else 25_000)
+    lines += table_lines(_non_passing_table(report), 17_000)
     return "\n".join(lines) + "\n"
 
 
@@ -80,7 +82,9 @@ def table_lines(table: Table, budget: int) -> list[str]:
     """The table with as many rows as fit in `budget` bytes. Without rows there is no table."""
     if not table.rows:
         return []
-    head = [_row_line(table.columns), "|" + "---|" * len(table.columns)]
+    numbers = table.number_columns
+    rules = ["--:|" if index in numbers else "---|" for index in range(len(table.columns))]
+    head = [_row_line(table.columns), "|" + "".join(rules)]
     used = len("".join(head).encode())
     lines = head if used < budget else []
     for shown, row in enumerate(table.rows):

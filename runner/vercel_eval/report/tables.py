@@ -7,14 +7,26 @@ from vercel_eval.analysis.findings import CaseOutcome, Cause, Findings
 from vercel_eval.analysis.leaderboard import (
     UNKNOWN_LIMIT,
     BreakdownRow,
+    Gap,
     Leaderboard,
     LeaderboardRow,
     PassCounts,
     TrialAverages,
 )
+from vercel_eval.analysis.statistics import PassAtK
 from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.report.figures import (
+    aligned_intervals,
+    aligned_rates,
+    aligned_scores,
+    board_cost_decimals,
+    format_difference,
+    format_dollars,
+    format_interval,
+    format_noise,
+)
 from vercel_eval.report.terminal.screen import Screen, Span
-from vercel_eval.text import clip, format_score, percent, plural
+from vercel_eval.text import clip, percent, plural
 
 _MAX_CELL = 100  # characters on a terminal, so that one long cell cannot widen a whole column
 _CAUSE_PREFIXES = {"check": "check:", "error": "error in", "stopped": "stopped early:"}
@@ -24,10 +36,19 @@ class UntrustedText(str):
     """Text that a user or an agent wrote, which must not be interpreted as Markdown."""
 
 
+class Number(str):
+    """A cell with a figure, which is aligned to the right."""
+
+
 class Table(NamedTuple):
     heading: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
+
+    @property
+    def number_columns(self) -> set[int]:
+        """The indexes of the columns that hold figures."""
+        return {i for row in self.rows for i, cell in enumerate(row) if isinstance(cell, Number)}
 
     def without_empty_columns(self) -> "Table":
         kept = [index for index in range(len(self.columns)) if any(row[index] for row in self.rows)]
@@ -43,52 +64,61 @@ def show_table(screen: Screen, table: Table, max_rows: int) -> None:
     rows += [[clip(cell, _MAX_CELL) for cell in row] for row in table.rows[:max_rows]]
     screen.line()
     screen.line((table.heading, "bold"))
-    screen.table(rows, "  ")
+    screen.table(rows, "  ", right_aligned=table.number_columns)
     if len(table.rows) > max_rows:
         screen.line(f"  … and {len(table.rows) - max_rows} more")
 
 
 def leaderboard_table(board: Leaderboard) -> Table:
-    """A row for each agent. A column that is empty for every agent is left out."""
-    columns = [
-        "Agent",
-        "Pass rate (95%)",
-        f"pass^{board.k}",
-        f"pass@{board.k}",
-        "Score",
-        "Errors",
-        "At a limit",
-        "Cost a trial",
-        "Tokens",
-        "Time",
-        "Against the best",
-    ]
-    is_metered = any(each.per_trial.tokens for each in board.agents)
-    any_at_limit = any(each.at_limit for each in board.agents)
+    """A row for each agent. A column that says nothing about any agent is left out."""
+    agents = board.agents
+    figures = {
+        "Pass rate": [
+            rate or "no graded trial" for rate in aligned_rates([it.pass_rate for it in agents])
+        ],
+        "95% interval": aligned_intervals([each.interval for each in agents]),
+        **(_repeat_columns(board) if board.k > 1 else {}),
+    }
+    if any(each.mean_score != each.pass_rate for each in agents):
+        figures["Score"] = aligned_scores([each.mean_score for each in agents])
+    figures["Errors"] = [str(each.counts["error"]) for each in agents]
+    if any(each.at_limit for each in agents):
+        figures["At a limit"] = [_format_limits(each) for each in agents]
+    if any(each.per_trial.tokens for each in agents):
+        figures |= _usage_columns(board)
+    figures["Time"] = [f"{each.per_trial.seconds:,.2f}s" for each in agents]
+    against = UntrustedText(f"Against {board.baseline}") if board.baseline else "Against the best"
     rows = [
-        [
-            UntrustedText(each.agent),
-            _format_rate(each),
-            _format_pass_hat_k(each) if board.k > 1 else "",
-            percent(each.over_repeats.pass_at_k) if board.k > 1 and each.over_repeats else "",
-            format_score(each.mean_score),
-            str(each.counts["error"]),
-            _format_limits(each) if any_at_limit else "",
-            format_cost(each.per_trial) if is_metered else "",
-            _format_tokens(each.per_trial) if is_metered else "",
-            f"{each.per_trial.seconds:.2f}s",
-            _format_gap(each, board),
-        ]
-        for each in board.agents
+        [UntrustedText(agent.agent), *map(Number, cells), _format_standing(agent, board)]
+        for agent, *cells in zip(agents, *figures.values(), strict=True)
     ]
-    return Table("Leaderboard", columns, rows).without_empty_columns()
+    return Table("Leaderboard", ["Agent", *figures, against], rows).without_empty_columns()
 
 
-def _format_rate(row: LeaderboardRow) -> str:
-    if not row.interval:
-        return "no graded trial"
-    lower, upper = row.interval
-    return f"{percent(row.pass_rate)} ({percent(lower)} to {percent(upper)})"
+def _repeat_columns(board: Leaderboard) -> dict[str, list[str]]:
+    repeats = [each.over_repeats for each in board.agents]
+    all_pass = aligned_rates([each.pass_hat_k if each else None for each in repeats])
+    return {
+        f"pass^{board.k}": list(map(_with_cases_left_out, all_pass, repeats)),
+        f"pass@{board.k}": aligned_rates([each.pass_at_k if each else None for each in repeats]),
+    }
+
+
+def _with_cases_left_out(rate: str, repeats: PassAtK | None) -> str:
+    if repeats is None:
+        return "too few graded"
+    if not repeats.cases_left_out:
+        return rate
+    return f"{rate} over {repeats.cases} of {repeats.cases + repeats.cases_left_out} cases"
+
+
+def _usage_columns(board: Leaderboard) -> dict[str, list[str]]:
+    decimals = board_cost_decimals(board)
+    return {
+        "Cost a trial": [format_dollars(it.per_trial.cost_usd, decimals) for it in board.agents],
+        "Total cost": [format_dollars(it.total_cost_usd, decimals) for it in board.agents],
+        "Tokens": [_format_tokens(it.per_trial) for it in board.agents],
+    }
 
 
 def _format_limits(row: LeaderboardRow) -> str:
@@ -101,48 +131,48 @@ def _format_limits(row: LeaderboardRow) -> str:
     return ", ".join(parts) or "0"
 
 
-def format_cost(averages: TrialAverages) -> str:
-    if averages.cost_usd is None:
-        return "unknown"
-    # Four decimals would show a cheap trial as free.
-    return f"${averages.cost_usd:,.{6 if 0 < averages.cost_usd < 0.001 else 4}f}"
-
-
-def _format_gap(row: LeaderboardRow, board: Leaderboard) -> str:
-    gap = row.against_best
-    if len(board.agents) == 1 or row.rank is None:
+def _format_standing(row: LeaderboardRow, board: Leaderboard) -> str:
+    """How the agent compares with the baseline, or else with the best agent."""
+    if len(board.agents) == 1 or row.pass_rate is None:
         return ""
-    if row is board.agents[0]:
-        return "best"
+    if board.baseline:
+        is_baseline = row.agent == board.baseline
+        return "baseline" if is_baseline else _format_gap(row.against_baseline, board)
+    if row.rank is None:
+        return f"not ranked: graded on {row.cases} of {board.cases} cases"
+    if row.agent in board.best:
+        return "tied for best" if row.tied else "best"
+    return _format_gap(row.against_best, board)
+
+
+def _format_gap(gap: Gap | None, board: Leaderboard) -> str:
     if gap is None:
         return "no case in common"
-    words = f"{format_points(gap.difference)}, {format_significance(gap.beyond_noise)}"
-    if gap.cases < row.cases or gap.cases < board.agents[0].cases:
-        words += f", on {plural(gap.cases, 'shared case')}"
-    return words
-
-
-def format_points(difference: float) -> str:
-    """A difference between two rates, in percentage points."""
-    return f"{difference * 100:+.1f} points"
-
-
-def format_significance(is_beyond_noise: bool | None) -> str:
-    return "beyond noise" if is_beyond_noise else "within noise"
+    words = f"{format_difference(gap)}, {format_noise(gap)}"
+    return f"{words}, on {plural(gap.cases, 'shared case')}" if gap.cases < board.cases else words
 
 
 def _format_tokens(averages: TrialAverages) -> str:
     return "unknown" if averages.tokens is None else f"{averages.tokens:,.0f}"
 
 
-def _format_pass_hat_k(row: LeaderboardRow) -> str:
-    repeats = row.over_repeats
-    if repeats is None:
-        return "too few graded"
-    if not repeats.cases_left_out:
-        return percent(repeats.pass_hat_k)
-    cases = repeats.cases + repeats.cases_left_out
-    return f"{percent(repeats.pass_hat_k)} over {repeats.cases} of {cases} cases"
+def explanations(board: Leaderboard) -> dict[str, str]:
+    """A sentence for each term of the leaderboard that a reader may not know."""
+    found = {}
+    if board.k > 1:
+        tries = f"{board.k} tries at a case"
+        found[f"pass^{board.k}"] = f"pass^{board.k} is the chance that all of {tries} pass."
+        found[f"pass@{board.k}"] = f"pass@{board.k} is the chance that at least one does."
+    if any(each.against_baseline or each.against_best for each in board.agents):
+        found["noise"] = (
+            "Beyond noise: on these cases, equal agents would differ so much in at most 1 run "
+            "in 20. Within noise does not mean equal."
+        )
+        found["95% interval"] = (
+            "The interval of a rate is about new cases like these. "
+            "That of a difference is about these cases."
+        )
+    return found
 
 
 def leaderboard_notes(board: Leaderboard, trials: Sequence[TrialResult]) -> list[str]:
@@ -174,7 +204,7 @@ def breakdown_tables(board: Leaderboard) -> list[Table]:
 def _breakdown(by: str, entries: Sequence[BreakdownRow], board: Leaderboard) -> Table:
     agents = [each.agent for each in board.agents]
     rows = [
-        [UntrustedText(each.name), *(_format_counts(each.agents.get(agent)) for agent in agents)]
+        [UntrustedText(each.name), *(Number(_format_counts(each.agents.get(it))) for it in agents)]
         for each in entries
     ]
     return Table(f"By {by}", [by.title(), *map(UntrustedText, agents)], rows)
@@ -185,13 +215,15 @@ def _format_counts(counts: PassCounts | None) -> str:
         return "not run"
     words = "none graded"
     if counts.graded:
-        words = f"{percent(counts.passed / counts.graded)} ({counts.passed}/{counts.graded})"
+        rate = percent(counts.passed / counts.graded)
+        spread = f", {format_interval(counts.interval)}" if counts.interval else ""
+        words = f"{rate} ({counts.passed}/{counts.graded}{spread})"
     return f"{words}, {plural(counts.errors, 'error')}" if counts.errors else words
 
 
 def causes_table(found: Findings) -> Table:
     rows = [
-        [str(len(each.trials)), UntrustedText(each.agent), _format_cause(each)]
+        [Number(len(each.trials)), UntrustedText(each.agent), _format_cause(each)]
         for each in found.causes
     ]
     return Table("Why trials did not pass", ["Trials", "Agent", "Cause"], rows)
@@ -210,7 +242,7 @@ def flaky_table(found: Findings, board: Leaderboard) -> Table:
 
 
 def unsolved_table(found: Findings, board: Leaderboard) -> Table:
-    rows = [[_case_name(each, board), str(len(each.trials))] for each in found.unsolved]
+    rows = [[_case_name(each, board), Number(len(each.trials))] for each in found.unsolved]
     return Table("Cases that no agent passes", ["Case", "Trials"], rows)
 
 

@@ -7,6 +7,7 @@ from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.records.types.usage import Usage
+from vercel_eval.report.figures import board_cost_decimals, format_dollars
 from vercel_eval.text import NOT_AVAILABLE, as_text
 
 _SPECS_IN_TITLE = 3  # more names would not fit on one line
@@ -68,7 +69,7 @@ def time_and_cost(report: MergedReport) -> str:
     tokens = usage.prompt_tokens + usage.completion_tokens
     if not tokens:
         return words
-    cost = "unknown" if usage.cost_usd is None else f"${usage.cost_usd:,.4f}"
+    cost = format_dollars(usage.cost_usd, board_cost_decimals(report.leaderboard))
     if report.summary.usage_leaves_out and usage.cost_usd is not None:
         cost += f" ({partial_note(report.summary.usage_leaves_out)})"
     return f"{words}, {tokens:,} tokens, model cost {cost}"
@@ -79,8 +80,9 @@ def partial_note(left_out: list[str]) -> str:
     return f"partial: leaves out {', '.join(left_out)}"
 
 
-def format_usage(usage: Usage) -> str:
-    cost = f"cost {NOT_AVAILABLE}" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+def format_usage(usage: Usage, decimals: int = 4) -> str:
+    is_priced = usage.cost_usd is not None
+    cost = format_dollars(usage.cost_usd, decimals) if is_priced else f"cost {NOT_AVAILABLE}"
     return f"{usage.prompt_tokens:,} tokens in, {usage.completion_tokens:,} out, {cost}"
 
 

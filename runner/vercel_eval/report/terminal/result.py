@@ -1,6 +1,5 @@
 """Shows the result of a finished run."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from vercel_eval.analysis.findings import findings
@@ -8,8 +7,11 @@ from vercel_eval.analysis.leaderboard import leaderboard
 from vercel_eval.analysis.statistics import compute_statistics
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunResult
-from vercel_eval.records.types.trials import Status, TrialResult
+from vercel_eval.records.types.trials import Status
 from vercel_eval.report import tables
+from vercel_eval.report.figures import board_cost_decimals
+from vercel_eval.report.headline import headline
+from vercel_eval.report.summary import detail_tables
 from vercel_eval.report.tables import show_table
 from vercel_eval.report.terminal.screen import STATUS_STYLES, Screen, Span, status_span
 from vercel_eval.report.terminal.trial import show_running_trials, show_trial
@@ -18,7 +20,7 @@ from vercel_eval.text import format_score
 
 # These keep the end of a large run to a few screens. `show` and `report` have the rest.
 _MAX_EXPLAINED_TRIALS = 5
-_MAX_ROWS = 20
+_MAX_ROWS = 40
 _MAX_CAUSES = 10
 _MAX_CASES = 5
 
@@ -29,7 +31,7 @@ def show_result(screen: Screen, result: RunResult, folder: Path) -> None:
     """Print what went wrong, the statistics, what is left to clean up, and the run's status."""
     _explain_trials(screen, result, folder)
     if len(result.trials) > 1:
-        _show_summary(screen, result.trials)
+        _show_summary(screen, result)
     screen.line()
     _show_problem(screen, result, folder)
     _show_kept_sandboxes(screen, result)
@@ -103,23 +105,25 @@ def _show_status(screen: Screen, result: RunResult, folder: Path) -> None:
     screen.line(status_span(result.status), figures, (f"  records: {folder}", "dim"))
 
 
-def _show_summary(screen: Screen, trials: Sequence[TrialResult]) -> None:
-    """Print the leaderboard, the findings and the totals."""
-    board = leaderboard(trials)
+def _show_summary(screen: Screen, result: RunResult) -> None:
+    """Print the leaderboard, the metrics, the findings, the headline and the totals."""
+    trials = result.trials
+    board = leaderboard(trials, result.baseline or None)
     show_table(screen, tables.leaderboard_table(board), len(board.agents))
-    for note in tables.leaderboard_notes(board, trials):
+    for note in (*tables.leaderboard_notes(board, trials), *tables.explanations(board).values()):
         screen.line((f"  {note}", "dim"))
-    for table in tables.breakdown_tables(board):
+    for table in detail_tables(board):
         show_table(screen, table, _MAX_ROWS)
     found = findings(trials)
     show_table(screen, tables.causes_table(found), _MAX_CAUSES)
     show_table(screen, tables.flaky_table(found, board), _MAX_CASES)
     show_table(screen, tables.unsolved_table(found, board), _MAX_CASES)
     screen.line()
+    screen.line((headline(board, result.status), "bold"))
     totals = compute_statistics(trials)
     _show_counts(screen, totals.counts)
     for role, usage in totals.usage.items():
-        screen.line((f"  {role} model  ", "dim"), format_usage(usage))
+        screen.line((f"  {role} model  ", "dim"), format_usage(usage, board_cost_decimals(board)))
     if totals.usage_leaves_out:
         screen.line(("  model cost  ", "dim"), partial_note(totals.usage_leaves_out))
 

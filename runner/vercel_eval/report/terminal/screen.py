@@ -1,7 +1,7 @@
 """Prints lines of styled text. Text is never markup, and rich is imported only for a terminal."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TextIO
@@ -71,15 +71,23 @@ class Screen:
         for line in text.splitlines():
             self.line((prefix, "dim"), (line, style))
 
-    def table(self, rows: Sequence[Sequence[Span]], indent: str = "") -> None:
+    def table(
+        self, rows: Sequence[Sequence[Span]], indent: str = "", right_aligned: Container[int] = ()
+    ) -> None:
         """Print rows of equal length in aligned columns."""
         widths = [_width(column) for column in zip(*rows, strict=True)]
         for row in rows:
-            spans: list[Span] = [indent]
-            for cell, width in zip(row, widths, strict=True):
-                padding = " " * (width - len(_text(cell)) + _COLUMN_GAP)
-                spans += [cell, padding]
-            self.line(*spans[:-1])  # the last cell needs no padding
+            spans: list[Span] = []
+            padding = indent  # a cell's padding waits for the next cell, so no line ends in spaces
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
+                spare = " " * (width - len(_text(cell)))
+                before, after = (spare, "") if index in right_aligned else ("", spare)
+                padding += before
+                if _text(cell):
+                    spans += [padding, cell]
+                    padding = ""
+                padding += after + " " * _COLUMN_GAP
+            self.line(*spans)
 
 
 def _escaped(text: str) -> str:
