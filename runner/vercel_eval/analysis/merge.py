@@ -95,7 +95,7 @@ def merge(results: Sequence[RunResult], baseline: str | None = None) -> MergedRe
             MergedTrial(run=run.run, configuration=setup, **asdict(trial)) for trial in run.trials
         ]
         running += [
-            MergedRunningTrial(run=run.run, configuration=label, **asdict(trial))
+            MergedRunningTrial(run=run.run, configuration=setup, **asdict(trial))
             for trial in run.running or []
         ]
         warnings += _run_warnings(run)
