@@ -22,3 +22,13 @@ def assert_valid_for_harbor(path):
     command = [HARBOR, "-m", "harbor.utils.trajectory_validator", path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def sent_in(trajectory, *kinds):
+    """The step, the kind, and the text or its place, of each text of `kinds` that was sent."""
+    return [
+        (step["step_id"], part["kind"], part.get("text") or part["same_as"])
+        for step in trajectory["steps"]
+        for part in step.get("extra", {}).get("sent", [])
+        if part["kind"] in kinds
+    ]

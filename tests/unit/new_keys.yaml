@@ -25,6 +25,8 @@ scoring:
 metrics:
   - {name: m, better: lower, all: [{not: a}]}
   - {name: n, any: [a, m]}
+  - {name: s, shown: {contains: Do it}}
+  - {name: j, judge: {model: "openai:gpt-4o", rubric: {kind: It is kind., brief: It is brief.}}}
 work: {ignore: ["*.log"]}
 cases: [{id: one}, {id: two}]
 solutions:

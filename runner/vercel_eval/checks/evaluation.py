@@ -12,7 +12,7 @@ from vercel_eval.checks.protocol import Evidence
 from vercel_eval.errors import Fault, explain, first_cause
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.trials import CheckPhase, CheckResult
-from vercel_eval.spec.model import SKIPPED, Check
+from vercel_eval.spec.model import SKIPPED, Check, Task
 from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import TemplateError
 
@@ -50,6 +50,15 @@ def require_a_score(checks: Iterable[Check], scope: Mapping[str, Json]) -> None:
         raise NoVerdict(decided[0], "every check that has weight is off, so there is no score")
 
 
+def require_a_score_without_a_model(task: Task, scope: Mapping[str, Json]) -> None:
+    """Raises `NoVerdict` if only checks that a scripted agent skips have any weight."""
+    skipped = task.resting_on_a_model
+    scored = [it for it in task.checks if it.weight and is_on(it, scope)]
+    if scored and all(check.name in skipped for check in scored):
+        message = "every check that has weight needs an agent with a model, so there is no score"
+        raise NoVerdict(scored[0], message)
+
+
 def is_on(check: Check, scope: Mapping[str, Json]) -> bool:
     """Whether the check's `when` holds. Raises `NoVerdict`."""
     try:
@@ -63,13 +72,19 @@ def _with_when_applied(check: Check, scope: Mapping[str, Json]) -> Check:
     return check if is_on(check, scope) else replace(check, test=SkippedCheck(), weight=0.0)
 
 
+def _why_skipped(check: Check, evidence: Evidence) -> str | None:
+    if check.test.needs.sent and evidence.transcript.is_scripted:
+        return f"skipped, as `{evidence.transcript.agent}` has no model"
+    items = map(evidence.results.get, check.test.needs.results)
+    return next((f"skipped, as `{it.name}` is" for it in items if it and it.skipped), None)
+
+
 async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evaluation:
     """Raises `NoVerdict`."""
     check = _with_when_applied(check, evidence.scope)
-    for item in map(evidence.results.get, check.test.needs.results):
-        if item and item.skipped:
-            skipped = not_applied(check, {}, f"skipped, as `{item.name}` is", skip=True)
-            return Evaluation(structs.replace(skipped, phase=phase), "", None)
+    if why := _why_skipped(check, evidence):
+        skipped = not_applied(check, {}, why, skip=True)
+        return Evaluation(structs.replace(skipped, phase=phase), "", None)
     try:
         verdict = await check.test.apply(check, evidence)
     except Exception as error:
@@ -94,6 +109,7 @@ async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evalu
         skipped=check.is_off or UNSET,
         doubt=verdict.doubt or UNSET,
         no_evidence=bool(verdict.no_evidence) or UNSET,
+        criteria=list(verdict.criteria) or UNSET,
     )
     return Evaluation(result, verdict.log, verdict.exit_code)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trial_files import Intervention
-from vercel_eval.records.types.trials import CheckResult
+from vercel_eval.records.types.trials import CheckResult, CriterionResult
 from vercel_eval.records.types.work import Work
 from vercel_eval.spec.model import Check
 from vercel_eval.text import is_number
@@ -31,6 +31,7 @@ class Verdict:
     # Something that the agent did kept the check from looking. A check fails all the same, but
     # neither `not` nor a metric may take that for a "no".
     no_evidence: bool = False
+    criteria: Sequence[CriterionResult] = ()
 
     @classmethod
     def of(cls, objection: str | None, otherwise: str = "as expected") -> Self:

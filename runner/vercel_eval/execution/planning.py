@@ -101,6 +101,12 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
     if kind.key == "command":
         _check_program(spec, player, agent)
     models = [kind.model_of(agent)]
+    for check in spec.checks_and_metrics:
+        if check.test.needs.sent and not (models[0] or player.name in SCRIPTED_AGENTS):
+            raise Refusal(
+                f"--agent {player.name}: {check.label} at {check.at} reads what the agent's model "
+                "was sent, which is known only for a bare model or a program with `command.model`"
+            )
     if kind.converses and agent.user:
         models.append(agent.user.model)
     if flags.max_cost is not None:

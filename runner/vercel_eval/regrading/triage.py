@@ -317,6 +317,9 @@ class CheckTriage:
         needs = check.test.needs
         if needs.work and self._recorded.work is None:
             return "the run did not keep this trial's work"
+        transcript = self._recorded.transcript
+        if needs.sent and not (transcript.sent.completeness or transcript.is_scripted):
+            return "the run did not keep what this trial's model was sent"
         if needs.live_sandboxes:
             return None
         used = names_used(check)
@@ -352,6 +355,8 @@ class CheckTriage:
             seen += transcript.responses
         if needs.calls:
             seen += [call.args for call in transcript.calls]
+        if needs.sent:
+            seen += transcript.sent_texts
         if needs.transcript:
             seen += [asdict(entry) for entry in transcript.without_sent().entries]
         if needs.state:

@@ -6,7 +6,12 @@ from functools import cached_property
 
 from msgspec import structs
 
-from vercel_eval.checks.evaluation import NoVerdict, not_applied, require_a_score
+from vercel_eval.checks.evaluation import (
+    NoVerdict,
+    not_applied,
+    require_a_score,
+    require_a_score_without_a_model,
+)
 from vercel_eval.checks.verdict import decide
 from vercel_eval.execution.no_models import SKIPPED_JUDGE, skip_if_judge, without_models
 from vercel_eval.records.types.replay import Replay
@@ -153,6 +158,8 @@ class TrialRegrade:
     def no_score_errors(self) -> list[Failure]:
         try:
             require_a_score(self.spec.checks, self.scope)
+            if self.recorded.transcript.is_scripted:
+                require_a_score_without_a_model(self.spec, self.scope)
         except NoVerdict as error:
             return [Failure("grade", str(error), error.at, check=error.check)]
         return []

@@ -41,6 +41,7 @@ class Needs:
     responses: Literal["none", "last", "all"] = "none"
     calls: bool = False  # their names and arguments
     transcript: bool = False  # every message, call and result
+    sent: bool = False  # what the agent's model was sent; it is skipped for a scripted agent
     work: bool = False  # the files that the agent changed, which are then kept for any agent
     state: str | None = None  # the state whose reading it looks at
     state_after_seed: bool = False  # it looks at that state's first reading too
@@ -84,6 +85,11 @@ class CheckKind(SpecObject, ABC):
     @property
     def named_state(self) -> str | None:
         return self.needs.state
+
+    @property
+    def criteria(self) -> Mapping[str, str]:
+        """The texts of the parts that each get a verdict of their own, by name."""
+        return {}
 
     @property
     def gives_a_number(self) -> bool:

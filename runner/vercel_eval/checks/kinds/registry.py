@@ -8,12 +8,14 @@ from vercel_eval.checks.kinds.custom import CustomCheck
 from vercel_eval.checks.kinds.effort import EffortCheck
 from vercel_eval.checks.kinds.judge import JudgeCheck
 from vercel_eval.checks.kinds.response import ResponseCheck
+from vercel_eval.checks.kinds.shown import ShownCheck
 from vercel_eval.checks.kinds.state import StateCheck
 
 KINDS: dict[str, type[CheckKind]] = {
     ResponseCheck.key: ResponseCheck,
     StateCheck.key: StateCheck,
     CallsCheck.key: CallsCheck,
+    ShownCheck.key: ShownCheck,
     EffortCheck.key: EffortCheck,
     CommandCheck.key: CommandCheck,
     JudgeCheck.key: JudgeCheck,

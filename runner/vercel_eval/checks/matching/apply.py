@@ -20,10 +20,13 @@ _BYTE_ORDER_MARK = "\ufeff"
 _REGEX_SECONDS_ON_THE_LOOP = 0.01  # an ordinary search of small text takes microseconds
 
 
-def objection(wanted: Matchers, found: Json, *, is_data: bool = False) -> str | None:
+def objection(
+    wanted: Matchers, found: Json, *, is_data: bool = False, is_whole: bool = False
+) -> str | None:
     """Why `found` does not satisfy the rendered matchers `wanted`, or None if it does.
 
     With `is_data`, text is a string within parsed data, whose type a schema must see as it is.
+    With `is_whole`, a cut mark in text does not stand for a part that is missing.
     Matching can take arbitrarily long, so call this through `compute_verdict`.
     """
     given = wanted.given()
@@ -31,7 +34,7 @@ def objection(wanted: Matchers, found: Json, *, is_data: bool = False) -> str | 
     if isinstance(found, str):
         found = found.removeprefix(_BYTE_ORDER_MARK).strip()
         # Only `contains` can be sure of its answer when the middle of the text is missing.
-        cut = too_long(found)
+        cut = None if is_whole else too_long(found)
         if cut and wanted.names - {"contains"}:
             return cut
     for name, expected in given.items():

@@ -220,6 +220,11 @@ class Transcript:
         return [entry.message for entry in self.entries if entry.is_response]
 
     @property
+    def sent_texts(self) -> list[str]:
+        """Each text that the agent's model was sent, once."""
+        return [each.text for entry in self.entries for each in entry.sent]
+
+    @property
     def awaits_an_answer(self) -> bool:
         """Whether the user has spoken since the agent's last answer."""
         for entry in reversed(self.entries):

@@ -56,7 +56,7 @@ def fields_below(fields: TemplatedFields | None, key: str | int) -> TemplatedFie
     """The branch of `fields` for the value under `key`."""
     if fields is None or isinstance(fields, FilledAs):
         return fields
-    return fields.get(ANY) or fields.get(str(key))
+    return fields.get(str(key)) or fields.get(ANY)
 
 
 def is_templated(where: DocumentPath) -> bool:

@@ -283,6 +283,13 @@ class Task(Part):
         return found
 
     @property
+    def resting_on_a_model(self) -> set[str]:
+        """The checks and metrics that read what the agent's model was sent, or combine such."""
+        every = self.checks_and_metrics
+        readers = {check.name for check in every if check.test.needs.sent}
+        return {it.name for it in every if readers and readers & self.with_items([it.name])}
+
+    @property
     def states_of_metrics(self) -> set[str]:
         """The states that a metric names, whether it is on or off."""
         names = (metric.test.named_state for metric in self.metrics)

@@ -121,9 +121,12 @@ def _scripted_user(user: User, plan: Plan) -> User:
 
 
 def _check_for_control(check: Check) -> Check:
-    """`check` as the control applies it: waived if it may ask a model or compares with the plan."""
+    """`check` as the control applies it: waived if it needs a model or compares with the plan."""
     needs = check.test.needs
-    is_applied = needs.grader or not (needs.model or needs.live_sandboxes or needs.state_after_plan)
+    needs_a_model = needs.model or needs.sent
+    is_applied = needs.grader or not (
+        needs_a_model or needs.live_sandboxes or needs.state_after_plan
+    )
     # Without `stop_below` the conversation runs to its end, so that every grader is tried.
     test = check.test if is_applied else _WaivedCheck(state=needs.state)
     return replace(check, test=test, stop_below=None)

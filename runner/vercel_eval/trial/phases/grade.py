@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from vercel_eval.checks.evaluation import require_a_score_without_a_model
 from vercel_eval.checks.verdict import breakage_name, breakage_result, decide
 from vercel_eval.records.types.trials import Failure
 from vercel_eval.trial.artifacts import collect_artifacts
@@ -14,6 +15,8 @@ from vercel_eval.trial.turns import finish_remaining_turns
 async def grade(trial: Trial) -> Failure | None:
     spec = trial.spec
     await finish_remaining_turns(trial)
+    if trial.transcript.is_scripted:
+        require_a_score_without_a_model(spec, trial.scope)
     service_logs = await _fail_for_dead_services(trial)
     await read_and_record_states(trial, "grade", spec.state.values(), trial.sandboxes)
     record_final_states(trial, trial.readings["grade"])
