@@ -20,7 +20,10 @@ def test_format_1(cli):
     shutil.copytree(FIXTURE, cli.work, dirs_exist_ok=True)
     stored = json.loads((FIXTURE / "run/result.json").read_text())
     assert [trial["status"] for trial in stored["trials"]] == ["pass", "fail", "error"]
-    assert json.loads(cli("show", "run", "--json").stdout) == stored
+    assert json.loads(cli("show", "run", "--json").stdout) == stored | {
+        "summary": stored["summary"] | {"metrics": {}},
+        "trials": [trial | {"metrics": {}} for trial in stored["trials"]],
+    }
     assert "error in seed" in cli("show", "run").passed().stdout
     assert "notes.add" in cli("show", "run", "--trial", stored["trials"][0]["id"]).passed().stdout
     for form in ("html", "markdown", "csv", "junit", "json"):

@@ -23,7 +23,7 @@ def test_every_format_leads_with_each_agent_and_none_with_the_pooled_rate(cli):
         for form in ("markdown", "junit", "csv", "json")
     }
     for text in (ran.stdout, texts["markdown"], texts["junit"]):
-        assert text.index("87.5%") < text.index("12.5%") < text.index("-75.0 points, beyond noise")
+        assert text.index("87.5%") < text.index("12.5%") < text.rindex("-75.0 points (")
         assert "50%" not in text
     rows = {row["agent"]: row for row in csv.DictReader(io.StringIO(texts["csv"]))}
     assert [

@@ -13,7 +13,7 @@ PROMISED = [
     "desk.close_ticket",
     "a cheat passes: do it to every record",
     "no fault found  desk",
-    "within noise",
+    "too few trials to tell",
     "1 spec unchanged",
     "1 case passed every time",
 ]

@@ -35,6 +35,8 @@ def headline(board: Leaderboard, status: RunStatus, quote: Quote = in_backticks)
     if board.baseline and gaps:
         words = _against_baseline(gaps, board, quote(board.baseline), quote)
         words += _other_changes(gaps, quote) or _metric_values([row for row, _ in gaps], quote)
+    elif board.baseline and len(board.agents) > 1:
+        words = f"the baseline {quote(board.baseline)} shares no graded case with another agent"
     elif len(rated) == 1:
         words = _alone(rated[0], board, quote) + _metric_values(rated, quote)
     else:

@@ -24,7 +24,7 @@ def render(report: MergedReport) -> str:
     lines = [
         f"## {code_span(report_title(report))}: {report.status}",
         "",
-        f"**{headline(board, report.status, code_span)}** Trials: {status_counts(report)}.",
+        f"{headline(board, report.status, code_span)} Trials: {status_counts(report)}.",
         *table_lines(warnings_table(report.warnings), 4000),
         *table_lines(tables.leaderboard_table(board), 8000),
         "",
