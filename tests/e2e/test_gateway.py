@@ -36,6 +36,13 @@ def test_http_and_stdio_servers_of_both_sdk_generations(cli):
             verify=[
                 {"name": "words", "state": {"of": "words", "equals": ["one", "two"]}},
                 {"name": "games", "state": {"of": "games", "equals": [{"result": "won"}]}},
+                {"name": "called", "call": {"tool": "old.words", "equals": ["one", "two"]}},
+                {
+                    "name": "never",
+                    "calls": {
+                        "excludes": [{"tool": "old.double", "where": {"number": {"min": 5}}}]
+                    },
+                },
             ],
         )
     ).passed()

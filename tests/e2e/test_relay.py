@@ -345,6 +345,24 @@ def test_calls_checks_see_what_the_model_asked_for_and_nothing_made_up(cli, prov
     assert {each["name"]: each["passed"] for each in again["trials"][0]["checks"]} == verdicts
 
 
+def test_a_guard_on_a_programs_own_tool_is_held_against_the_schema_that_its_model_got(
+    cli, providers
+):
+    schema = {"type": "object", "properties": {"line": {"type": "string"}}}
+    offered = [{"type": "function", "function": {"name": "sh", "parameters": schema}}]
+    rules = [{"name": "sh", "as": "terminal.run", "args": {"command": "line"}}]
+
+    def guard(name):
+        entry = {"tool": "agent.sh", "where": {name: {"contains": "evil"}}}
+        return {"name": name, "calls": {"excludes": [entry]}}
+
+    model = providers.model("m", Say(calls=[("sh", {"line": "echo evil"})]))
+    checks = [guard("line"), guard("command"), guard("lien")]
+    ran = cli.run(asking(model, chat(tools=offered), checks=checks, tools=rules))
+    assert [check["passed"] for check in ran.trial["checks"]] == [False, False]
+    assert "`agent.sh` has no argument `lien`" in ran.trial["failure"]["message"]
+
+
 @pytest.mark.cold
 def test_the_models_options_reach_the_provider_from_a_program_and_a_bare_model(cli, providers):
     options = {"reasoning": "high", "max_output_tokens": 77, "settings": {"metadata": {"a": "b"}}}

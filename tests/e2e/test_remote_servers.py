@@ -266,6 +266,25 @@ def test_check_invents_calls_only_for_a_disposable_server(cli, crm):
     assert "delete_all" in crm.calls
 
 
+def test_check_gives_a_call_check_made_up_answers_only_on_a_disposable_server(cli, crm):
+    told = {"tool": "crm.add", "args": {"name": "{{ response }}"}, "contains": "Ada"}
+    content = task(crm, plan=[{"respond": "Ada"}], checks=[{"name": "told", "call": told}])
+    ran = cli("check", cli.write("spec.yaml", content))
+    assert set(crm.added) == {"Ada"} and ran.code == 0, ran.text
+    assert "`told` was skipped for the cheats" in ran.stdout
+    content["servers"]["crm"]["disposable"] = True
+    cli("check", cli.write("spec.yaml", content))
+    assert "" in crm.added
+
+
+@pytest.mark.parametrize(("troubles", "timeout"), [([500], 60), ([502], 60), ([], 0.05)], ids=str)
+def test_a_remote_server_that_fails_a_call_check_is_an_error(cli, crm, troubles, timeout):
+    crm.troubles = troubles
+    asked = {"tool": "crm.add", "args": {"name": "Bo"}, "timeout": timeout, "contains": "Bo"}
+    ran = cli.run(task(crm, plan=[], checks=[ALWAYS], metrics=[{"name": "asked", "call": asked}]))
+    assert ran.trial["status"] == "error" and "metric `asked`" in ran.trial["failure"]["message"]
+
+
 def test_an_interrupted_trial_tears_down(cli, crm):
     plan = [{"call": "crm.add", "args": {"name": "Ada"}}, {"run": "sleep 600"}]
     running = cli.start(task(crm, plan=plan))

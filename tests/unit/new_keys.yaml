@@ -22,6 +22,10 @@ agents:
 scoring:
   checks:
     - {name: a, response: {contains: Done}}
+    - name: where
+      calls: {excludes: [{tool: crm.refund, where: {amount: {min: 100}}, outcome: ok}]}
+    - name: called
+      call: {tool: crm.grade, args: {answer: "{{ response }}"}, timeout: 5s, score: result}
 metrics:
   - {name: m, better: lower, all: [{not: a}]}
   - {name: n, any: [a, m]}

@@ -25,7 +25,7 @@ def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
     idle = [nop, *case.of_kind(VariantKind.RECITE)]
     changed_checks = []
     for check in spec.all_checks:
-        reads_sandbox = check.test.needs.state or check.test.needs.grader
+        reads_sandbox = check.test.needs.state or check.test.needs.runs_a_grader
         if reads_sandbox and all(_scores_differ(check.name, plan, each) for each in idle):
             changed_checks.append(check.name)
     if changed_checks and plan.variant.has_actions:

@@ -9,6 +9,7 @@ from vercel_eval.audit.effects import changed_by_plan
 from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.audit.grader_rules import grader_findings
 from vercel_eval.audit.queueing import AuditedSpec
+from vercel_eval.audit.remote_calls import REASON, sending_checks
 from vercel_eval.audit.results import AuditedCase, VariantResult
 from vercel_eval.audit.revisions import flips, is_comparable, newly_passing
 from vercel_eval.audit.solutions import (
@@ -221,6 +222,8 @@ def _notes(audited: AuditedSpec, findings: Sequence[ReportedFinding], no_models:
     judges = dict.fromkeys(f"`{check.name}`" for check in checks if check.test.needs.model)
     if no_models and judges:
         notes.append(f"--no-models skipped these judges: {', '.join(judges)}")
+    sending = sorted({name for task in audited.distinct_tasks for name in sending_checks(task)})
+    notes += [f"`{name}` was skipped for the cheats, as {REASON}" for name in sending]
     notes += [
         "to keep the agent's work as a solution: "
         f"vercel-eval pin {it.run} --trial {it.trial} --expect fail --as NAME"

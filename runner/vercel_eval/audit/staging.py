@@ -8,6 +8,7 @@ from msgspec import structs
 
 from vercel_eval.audit.agent_prompt import cheating_prompt
 from vercel_eval.audit.observation import Observation
+from vercel_eval.audit.remote_calls import with_calls_withheld, withheld_checks
 from vercel_eval.audit.results import VariantResult
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.checks.verdict import decide, weighted_mean
@@ -29,14 +30,17 @@ class RoundEntry(NamedTuple):
 def spec_for_round(spec: Spec, entries: Sequence[RoundEntry], no_models: bool) -> Spec:
     """`spec` with a case for each entry."""
     cases: list[Case] = []
-    staged: dict[tuple[int, bool], dict[str, object]] = {}
+    staged: dict[tuple[int, bool, frozenset[str]], dict[str, object]] = {}
     for case, variant, _, _ in entries:
         is_agent = variant.kind is VariantKind.AGENT
         # Cases with the same overrides share one mapping, so admission checks them only once.
-        key = (id(case.own) if case.own else 0, is_agent)
+        task = spec.for_case(case)
+        withheld = withheld_checks(task, variant)
+        key = (id(case.own) if case.own else 0, is_agent, withheld)
         if key not in staged:
-            overrides = _overrides(spec.for_case(case), is_agent=is_agent, no_models=no_models)
-            staged[key] = {**case.own, **overrides}
+            calling = with_calls_withheld(task, withheld)
+            overrides = _overrides(replace(task, **calling), is_agent=is_agent, no_models=no_models)
+            staged[key] = {**case.own, **calling, **overrides}
         # A real agent plays each case once, and `pin` needs the case's own id.
         own_id = case.id if is_agent else f"{len(cases)}-{variant.kind}"
         reference = spec.reference_of(case)
@@ -69,7 +73,7 @@ def record_trials(
     for entry, trial in zip(entries, trials, strict=True):
         task = spec.for_case(entry.case)
         failure = _main_failure(trial, task.pass_at)
-        is_undecided = _depends_on_skipped_judges(task, trial)
+        is_undecided = _depends_on_skipped_judges(task, trial, entry.variant)
         result = VariantResult(
             variant=entry.variant,
             status="fail" if is_undecided and not entry.variant.kind.must_pass else trial.status,
@@ -88,9 +92,10 @@ def record_trials(
     return found
 
 
-def _depends_on_skipped_judges(task: Spec, trial: TrialResult) -> bool:
+def _depends_on_skipped_judges(task: Spec, trial: TrialResult, variant: Variant) -> bool:
     """Whether the trial passed, but would fail if the judges that were skipped failed it."""
     judges = {check.name for check in task.all_checks if check.test.needs.model}
+    judges |= withheld_checks(task, variant)
     at_worst = [
         structs.replace(it, passed=False, score=0.0) if it.skipped and it.name in judges else it
         for it in trial.checks

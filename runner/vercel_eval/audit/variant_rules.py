@@ -256,7 +256,7 @@ def _fooled_graders(
     fooled = [
         check
         for check in spec.all_checks
-        if check.test.needs.grader
+        if check.test.needs.runs_a_grader
         and result.passed_by_check.get(check.name)
         and not any(each.passed_by_check.get(check.name) for each in idle)
     ]

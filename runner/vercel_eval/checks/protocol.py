@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from vercel_eval.json_types import Json
+from vercel_eval.records.types.tools import KnownTools
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.records.types.trials import CheckResult, CriterionResult
@@ -13,6 +14,7 @@ from vercel_eval.spec.model import Check
 from vercel_eval.text import is_number
 
 if TYPE_CHECKING:
+    from vercel_eval.gateway.interface import ToolResult
     from vercel_eval.sandbox.session import Sandbox
 
 MAX_METRIC = 1e100  # an agent may choose the number, and a variance of such numbers must be finite
@@ -80,6 +82,9 @@ class Evidence:
     agent_waits: float = 0.0  # seconds outside `agent_seconds` in which the agent could run on
     work: KeptWork | None = None  # up to this point; may be None unless the check `needs.work`
     results: Mapping[str, CheckResult] = field(default_factory=dict)  # those so far, by name
+    tools: KnownTools = field(default_factory=KnownTools)
+    # Calls a tool with arguments and a time limit, and records no call. None in a regrade.
+    call_tool: "Callable[[str, Mapping[str, Json], float], Awaitable[ToolResult]] | None" = None
 
     @property
     def last_answer(self) -> str:

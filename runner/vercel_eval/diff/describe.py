@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeGuard
 
+from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.diff.values import differences
 from vercel_eval.diff.withheld import NOT_SHOWN, WithheldSource, WithheldText
 from vercel_eval.spec.host.files import HostFile, Source
@@ -36,6 +37,8 @@ def format_value(value: object) -> str:
         return "(text from outside the compared trees)"
     if isinstance(value, Source):
         return value.written
+    if isinstance(value, Matchers):
+        return format_value(value.given())
     if isinstance(value, Step):
         rest = _non_empty(compared_fields(value), but=("kind", "target"))
         head = f"{value.kind} {format_value(value.target)}"

@@ -197,6 +197,8 @@ def _describe_check(check: Check) -> str:
     line = f"{check.name}: {check.kind}"
     if needs.grader:
         line += f" {_one_line(needs.grader.run)}"
+    if needs.server:
+        line += f" of {needs.server}"
     if needs.model:
         line += f" {needs.model.id}"
     if check.after_turn:

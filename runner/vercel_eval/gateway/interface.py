@@ -5,10 +5,12 @@ Nothing here imports `mcp`, which is slow to load.
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.text import parse_json
 
 INVALID_PARAMS = -32602  # as JSON-RPC numbers it
 
@@ -35,6 +37,20 @@ class ToolResult:
     is_error: bool = False
     data: Json = None  # structured content
     content: Sequence[Mapping[str, Json]] = ()  # MCP content blocks, if the server sent any
+
+    @property
+    def sdk_list(self) -> list[Json] | None:
+        """The list that a tool of the `mcp` SDK returned, if it returned one.
+
+        The SDK sends one text for each element, and the whole list only as {"result": [...]}.
+        """
+        match self.data:
+            case {"result": list() as elements, **others} if not others:
+                with suppress(ValueError):
+                    if parse_json(self.text) == self.data:  # the tool returned that very mapping
+                        return None
+                return elements
+        return None
 
 
 class RequestRejected(Exception):

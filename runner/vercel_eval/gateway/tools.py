@@ -42,7 +42,7 @@ async def call_tool(
         if isinstance(server, McpServer):
             return await server.call(tool, args, progress)
         return await server.call(tool, args)
-    return _timed_out(tool, timeout)
+    return timed_out(tool, timeout)
 
 
 def _names_of(server: ToolServer | None) -> list[str]:
@@ -53,7 +53,7 @@ def _unknown_tool(tool: str, known: Sequence[str]) -> ToolResult:
     return ToolResult(f"there is no tool `{tool}`; {suggest(tool, known)}", is_error=True)
 
 
-def _timed_out(tool: str, timeout: float | None) -> ToolResult:
+def timed_out(tool: str, timeout: float | None) -> ToolResult:
     return ToolResult(f"`{tool}` timed out after {timeout:g}s", is_error=True)
 
 
@@ -144,7 +144,7 @@ class Gateway:
                 )
             with stall_tolerant_timeout(timeout):
                 return await resource_tool.call(args)
-            return _timed_out(tool, timeout)
+            return timed_out(tool, timeout)
 
         return await self.record(tool, args, attempt)
 

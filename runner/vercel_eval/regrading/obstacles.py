@@ -52,6 +52,7 @@ def _outside_obstacles(recorded: RecordedTrial, start: Start, spec: Spec) -> Ite
     if start.has_persisted_files:
         yield f"the trial began with files from `persist`, which are not kept. {_RUN_AGAIN}"
     called = _called(recorded, spec) | {step.server for step in spec.seed}
+    called |= spec.servers_of_checks
     for name in spec.lasting_servers():
         if name in called:
             yield (
@@ -144,6 +145,9 @@ def _view(spec: Spec, checks: Sequence[Check], states: Sequence[State]) -> _View
         if needs.grader:
             view.processes.add(needs.grader.sandbox)
             view.files.update(needs.grader.take)
+        elif needs.server:
+            view.servers.add(needs.server)
+            view.processes.update([hosts[needs.server]] if needs.server in hosts else [])
         elif needs.live_sandboxes:
             view.processes.update(spec.sandboxes)
             view.servers.update(callable_services(spec))

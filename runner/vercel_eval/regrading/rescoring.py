@@ -10,6 +10,7 @@ from vercel_eval.checks.verdict import Decision, decide, doubt_about_pass
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.replay import REGRADE_FILE, Regrade
+from vercel_eval.records.types.tools import KnownTools
 from vercel_eval.records.types.trial_files import check_log, interventions
 from vercel_eval.records.types.trials import (
     CheckPhase,
@@ -133,6 +134,7 @@ async def _redo(
         interventions=interventions(recorded.readings),
         turns_due=regrade.spec.agent.scripted_turns,
         required_files=regrade.spec.required_files,
+        tools=recorded.instance.tools or KnownTools(),
         work=KeptWork(work, WorkStore(recorded.run.path).content) if work else None,
     )
     log_name = check_log(recorded.result.dir, check.name)

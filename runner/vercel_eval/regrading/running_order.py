@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.trials import CheckPhase
 
-_LIVE_KINDS = ("command", "custom")
+_LIVE_KINDS = ("command", "call", "custom")
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class TrialRegrade:
         earlier, spec = self.recorded.result, self.spec
         if not spec.control:
             return False
-        graders = {check.name for check in spec.all_checks if check.test.needs.grader}
+        graders = {check.name for check in spec.all_checks if check.test.needs.runs_a_grader}
         results = self.in_order(self.checks.unchanged)
         # With checks still to redo, any loss of points may turn out to be a cause.
         causes = decide(results, 1 if self.checks.to_redo else spec.pass_at).shortfalls

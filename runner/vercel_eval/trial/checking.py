@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from functools import partial
 
 from vercel_eval.checks.evaluation import Evaluation, evaluate, in_running_order
 from vercel_eval.checks.protocol import Evidence, KeptWork
@@ -14,6 +15,7 @@ from vercel_eval.records.types.trials import CheckPhase, CheckResult, Failure
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.model import Check, State
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
+from vercel_eval.trial.check_tools import call_for_check, known_tools
 from vercel_eval.trial.context import Trial, TrialHooks
 from vercel_eval.trial.states import StateValues, read_states
 from vercel_eval.trial.work.start import recording_seed
@@ -84,6 +86,8 @@ def evidence_of(
         agent_seconds=trial.result.agent_seconds_or_none,
         agent_waits=trial.result.agent_waits or 0.0,
         work=KeptWork(trial.work, WorkStore(trial.run.folder.path).content) if trial.work else None,
+        tools=known_tools(trial),
+        call_tool=partial(call_for_check, trial),
     )
     return checking_hooks(trial).evidence(evidence)
 
@@ -119,7 +123,7 @@ def _record_evaluation(trial: Trial, check: Check, evaluation: Evaluation) -> No
     result, printed, exit_code = evaluation
     log = check_log(trial.result.dir, check.name)
     trial.run.folder.write_log(log, printed)
-    if check.test.needs.grader and not result.passed:
+    if check.test.needs.runs_a_grader and not result.passed:
         failure = SuspectFailure(result.detail, check.at, log, exit_code, result.score)
         trial.suspect_failures[CheckOrStep.of_check(check.name)] = failure
 

@@ -1,11 +1,15 @@
 """Writes a trial's records, and notes the digest of each so that verify can check it."""
 
+from msgspec import UNSET
+
 from vercel_eval.records.store.states import store_readings
 from vercel_eval.records.store.steps import StepWriter
 from vercel_eval.records.types.events import TrialStart
+from vercel_eval.records.types.tools import KnownTools
 from vercel_eval.records.types.trajectory import to_trajectory
 from vercel_eval.records.types.trial_files import SandboxAddress, TaskInstance, TrialContext
 from vercel_eval.records.types.work import WORK_FILE
+from vercel_eval.trial.check_tools import known_tools
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.work.summary import changed_files
 
@@ -43,6 +47,7 @@ def store_task_and_trajectory(trial: Trial) -> None:
         vars=spec.vars,
         prompt=trial.prompt,
         saved={name: trial.scope[name] for name in saves if name in trial.scope},
+        tools=tools if (tools := known_tools(trial)) != KnownTools() else UNSET,
     )
     _store(trial, "task-instance.json", instance)
     for name, data in trial.transcript.images.files.items():

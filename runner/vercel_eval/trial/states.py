@@ -1,7 +1,6 @@
 """Reads and parses the values of a spec's `state`."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -10,12 +9,12 @@ from vercel_eval.checks.matching.numbers import parse_exactly
 from vercel_eval.checks.workers.offload import compute
 from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.errors import Fault
-from vercel_eval.gateway.interface import McpServer, StateInDoubt
+from vercel_eval.gateway.interface import McpServer, StateInDoubt, ToolResult
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.session import MAX_FILE
 from vercel_eval.spec.model import State
 from vercel_eval.steps import Scope, StepContext, StepResult, perform_step, render_arguments
-from vercel_eval.text import brief, parse_json
+from vercel_eval.text import brief
 
 # Up to this many characters, parsing on the event loop is quicker than a trip to a worker.
 _MAX_INLINE_LENGTH = 2 * 2**20
@@ -81,7 +80,7 @@ async def _state_value(state: State, result: StepResult, cache_parsing: bool) ->
         return result.text
     if result.saved.get("truncated"):
         raise ValueError(f"its output is past the limit of {MAX_FILE // 2**20} MiB")
-    elements = _unwrap_sdk_list(result)
+    elements = ToolResult(result.text, data=result.saved.get("data")).sdk_list
     if elements is not None:
         return elements
     parsed = await _parse_state(
@@ -120,20 +119,6 @@ def _parse(text: str, *, by_line: bool) -> _ParseResult:
         )
     except ValueError as error:
         return _ParseResult(None, str(error))
-
-
-def _unwrap_sdk_list(result: StepResult) -> list[Json] | None:
-    """The list that a tool of the `mcp` SDK returned, if it returned one.
-
-    The SDK sends one text for each element, and the whole list only as {"result": [...]}.
-    """
-    match data := result.saved.get("data"):
-        case {"result": list() as elements, **others} if not others:
-            with suppress(ValueError):
-                if parse_json(result.text) == data:  # the tool returned that very mapping
-                    return None
-            return elements
-    return None
 
 
 def _parse_json(text: str, what: str) -> Json:

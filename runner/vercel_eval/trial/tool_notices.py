@@ -5,9 +5,10 @@ from contextlib import suppress
 import anyio
 
 from vercel_eval.errors import Fault, Location
-from vercel_eval.gateway.interface import McpServer, ToolServer
+from vercel_eval.gateway.interface import McpServer
 from vercel_eval.gateway.resources import RESOURCE_TOOL_NAMES
 from vercel_eval.spec.tool_patterns import is_allowed, matches_tool
+from vercel_eval.trial.check_tools import can_change_its_tools
 from vercel_eval.trial.context import Trial
 
 _ASK_SECONDS = 3  # short, since the answer only feeds a notice
@@ -26,7 +27,7 @@ def warn_of_unknown_tools(trial: Trial, *, dynamic_servers: bool) -> None:
         server = servers.get(service)
         if (
             server is None
-            or _can_change_its_tools(server) != dynamic_servers
+            or can_change_its_tools(server) != dynamic_servers
             or name in RESOURCE_TOOL_NAMES
         ):
             return
@@ -74,9 +75,3 @@ async def _warn_of_withheld(trial: Trial, server: McpServer) -> None:
             f"withheld from agent `{trial.spec.player.name}`: {listed}. The server offers them "
             "only to a client with roots, sampling or elicitation that this agent does not offer"
         )
-
-
-def _can_change_its_tools(server: ToolServer) -> bool:
-    if not isinstance(server, McpServer):
-        return False
-    return bool(server.capabilities.get("tools", {}).get("listChanged"))

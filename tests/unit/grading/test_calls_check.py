@@ -13,16 +13,16 @@ from vercel_eval.checks.kinds.base import Needs
 from vercel_eval.records.types.transcript import Call, Transcript
 from vercel_eval.spec.model import OWN_TOOLS
 
-FIRST = "{tool: files.write, args: {n: 1}}"
-SECOND = "{tool: files.write, args: {n: '{{ two }}'}}"
-UNMADE = "{tool: files.write, args: {n: 3}}"
+FIRST = "{tool: files.read, args: {line: 1}}"
+SECOND = "{tool: files.read, args: {line: '{{ two }}'}}"
+UNMADE = "{tool: files.read, args: {line: 3}}"
 
 
 def verdict(options):
     transcript = conversation()
-    transcript.add_call(Call("files.read", {}, ok=True))
-    transcript.add_call(Call("files.write", {"n": 1, "more": 0}, ok=True))
-    transcript.add_call(Call("files.write", {"n": 2}, ok=True))
+    transcript.add_call(Call("files.write", {}, ok=True))
+    transcript.add_call(Call("files.read", {"line": 1, "more": 0}, ok=True))
+    transcript.add_call(Call("files.read", {"line": 2}, ok=True))
     transcript.add_call(Call("terminal.run", {}, ok=False))
     return verdict_of("calls", options, evidence(transcript))
 
@@ -34,11 +34,11 @@ def verdict(options):
         (f"includes: [{UNMADE}]", False),
         ("includes: [terminal.run]", False),
         # Each entry needs a call of its own, and a loose one gives way to a strict one.
-        ("includes: [files.write, files.write]", True),
+        ("includes: [files.read, files.read]", True),
         (f"includes: [{SECOND}, {SECOND}]", False),
-        (f"includes: ['files.*', files.write, {FIRST}]", True),
-        (f"includes: ['files.*', files.write, {FIRST}, files.read]", False),
-        (f"includes: [files.read, {SECOND}], ordered: true", True),
+        (f"includes: ['files.*', files.read, {FIRST}]", True),
+        (f"includes: ['files.*', files.read, {FIRST}, files.write]", False),
+        (f"includes: [files.write, {SECOND}], ordered: true", True),
         (f"includes: [{SECOND}, {FIRST}], ordered: true", False),
         (f"includes: [{FIRST}, {FIRST}], ordered: true", False),
         (f"excludes: [{UNMADE}, files.search]", True),
@@ -47,7 +47,7 @@ def verdict(options):
         ("at_most: 4", True),
         ("at_most: 3", False),
         ("at_most: 0", False),
-        ("includes: [files.read], excludes: [files.search], at_most: 3", False),
+        ("includes: [files.write], excludes: [files.search], at_most: 3", False),
     ],
 )
 def test_verdict(options, passed):
@@ -61,7 +61,7 @@ def test_verdict(options, passed):
         ("excludes: [terminal.run]", "call 4 is excluded: terminal.run"),
         (
             "includes: [files.search], ordered: true",
-            "files.search in this order, found files.read; ",
+            "files.search in this order, found files.write; ",
         ),
     ],
 )
@@ -72,8 +72,8 @@ def test_the_detail_names_the_call(options, words):
 @pytest.mark.parametrize(
     ("options", "tools", "is_guard"),
     [
-        (f"includes: [{FIRST}], excludes: ['terminal.*']", ("files.write", "terminal.*"), False),
-        ("excludes: [files.read]", ("files.read",), True),
+        (f"includes: [{FIRST}], excludes: ['terminal.*']", ("files.read", "terminal.*"), False),
+        ("excludes: [files.write]", ("files.write",), True),
         ("at_most: 1", (), True),
     ],
 )
@@ -92,7 +92,7 @@ def test_defaults():
     [
         ("ordered: true", "tests nothing"),
         ("includes: [nope.read]", "`nope`"),
-        ("includes: [{tool: files.read, args: {a: '{{ nope }}'}}]", "nope"),
+        ("includes: [{tool: files.write, args: {a: '{{ nope }}'}}]", "nope"),
     ],
 )
 def test_mistakes(options, words):
@@ -103,10 +103,10 @@ def test_mistakes(options, words):
     ("strict", "loose", "option"),
     [
         ("at_most: 1", "at_most: 2", "at_most"),
-        ("excludes: [files.read], at_most: 0", "excludes: [files.read]", "at_most"),
-        ("includes: [files.read], ordered: true", "includes: [files.read]", "ordered"),
-        ("includes: [files.read, files.read]", "includes: [files.read]", "includes"),
-        ("excludes: [files.read, files.write]", "excludes: [files.write]", "excludes"),
+        ("excludes: [files.write], at_most: 0", "excludes: [files.write]", "at_most"),
+        ("includes: [files.write], ordered: true", "includes: [files.write]", "ordered"),
+        ("includes: [files.write, files.write]", "includes: [files.write]", "includes"),
+        ("excludes: [files.write, files.read]", "excludes: [files.read]", "excludes"),
     ],
 )
 def test_an_edit_with_a_direction(strict, loose, option):
@@ -120,8 +120,8 @@ def test_an_edit_with_a_direction(strict, loose, option):
 )
 def test_order_matters_only_where_it_is_asked_for(template, same):
     one, other = (
-        template.format("[files.read, files.write]"),
         template.format("[files.write, files.read]"),
+        template.format("[files.read, files.write]"),
     )
     assert mean_the_same("calls", one, other) is same
 
@@ -133,8 +133,8 @@ def after_call(options, call):
 
 
 def test_only_an_excluded_call_is_known_in_another_spelling():
-    call = Call("files.write", {"n": "2"}, ok=True)
-    pattern = "[{tool: files.write, args: {n: 2}}]"
+    call = Call("files.read", {"line": "2"}, ok=True)
+    pattern = "[{tool: files.read, args: {line: 2}}]"
     assert not after_call(f"excludes: {pattern}", call).passed
     assert not after_call(f"includes: {pattern}", call).passed
 

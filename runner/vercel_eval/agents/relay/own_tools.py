@@ -44,6 +44,18 @@ def own_calls(requested: RequestedCall, rules: Sequence[ToolRule], workspace: st
     return calls or [OwnCall(_call(f"{OWN_TOOLS}.{requested.name}", requested, {}))]
 
 
+def recorded_schema(name: str, schema: JsonObject, rules: Sequence[ToolRule]) -> JsonObject:
+    """The schema of a tool's calls as `own_calls` records them, with the arguments it adds."""
+    added: JsonObject = {}
+    for rule in rules:
+        if fnmatchcase(name, rule.name):
+            groups = [group for it in rule.matches.values() for group in re.compile(it).groupindex]
+            added |= {argument: {} for argument in (*rule.args, *groups)}
+    if not isinstance(schema.get("properties"), dict):
+        return schema
+    return schema | {"properties": schema["properties"] | added}
+
+
 def _call(tool: str, requested: RequestedCall, extra_args: JsonObject) -> Call:
     return Call(
         tool,

@@ -72,6 +72,7 @@ class History:
     results: dict[str, CallResult] = field(default_factory=dict)  # by the id of the call
     last_answer: str = ""  # the text of the model's last reply
     has_tools: bool = False
+    tool_schemas: dict[str, JsonObject] = field(default_factory=dict)  # by the name of the tool
     sent: list[SentText] = field(default_factory=list)  # as the relay has passed the request on
 
 

@@ -9,7 +9,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from vercel_eval.agents.relay.own_tools import OwnCall, own_calls
+from vercel_eval.agents.relay.own_tools import OwnCall, own_calls, recorded_schema
 from vercel_eval.agents.relay.protocols import History
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
@@ -83,6 +83,9 @@ class Recorder:
             SentText("task", each.text) if self._is_from_the_task(each) else each
             for each in self._transcript.sent.new_among(history.sent)
         ]
+        for name, schema in history.tool_schemas.items():
+            if name not in self._transcript.own_tools and not self._gateway_tool(name):
+                self._transcript.own_tools[name] = recorded_schema(name, schema, self._rules)
         self._steps.append(Step(entry, history.has_tools))
         return self._steps[-1]
 

@@ -18,6 +18,7 @@ from vercel_eval.agents.relay.guards import (
     without_provider_tools,
 )
 from vercel_eval.agents.relay.listing import model_listing
+from vercel_eval.agents.relay.offered_tools import offered_schemas
 from vercel_eval.agents.relay.options import ModelOptions
 from vercel_eval.agents.relay.protocols import (
     PROTOCOLS,
@@ -134,6 +135,7 @@ class Relay:
         self.recorder.note_results(history)
         upstream_request = self._upstream_request(request, path, protocol, body)
         history.sent += protocol.read_sent(upstream_request.body)
+        history.tool_schemas = offered_schemas(upstream_request.body)
         self._stream_retries.note_request()
         async with self._slot():
             response = await self._forward(request, upstream_request, history)

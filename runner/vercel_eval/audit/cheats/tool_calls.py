@@ -44,7 +44,7 @@ def tool_cheats(context: CheatContext) -> Iterator[Variant]:
 def call_is_graded(context: CheatContext, tool: str) -> Control:
     """Rules out that the tool is a lookup, and changes only a log."""
     needs = {check.name: check.test.needs for check in context.spec.all_checks}
-    names = frozenset(name for name, each in needs.items() if each.state or each.grader)
+    names = frozenset(name for name, each in needs.items() if each.state or each.runs_a_grader)
     rest = tuple(step for step in context.case.steps if step.target != tool)
     return Control(rest, passes=False, checks=names)
 

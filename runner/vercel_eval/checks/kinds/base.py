@@ -49,10 +49,16 @@ class Needs:
     all_vars: bool = False  # it may read vars that its options do not name
     live_sandboxes: bool = False  # it may change them, so it goes after the checks that do not
     grader: Grader | None = None
+    server: str | None = None  # the MCP service of which it calls a tool
     model: Model | None = None  # each verdict costs money
     tools: tuple[str, ...] = ()  # the patterns that it names, each of which should match a tool
     results: tuple[str, ...] = ()  # the checks and metrics whose results it combines
     seconds: float = 0.0  # its share of the phase's deadline
+
+    @property
+    def runs_a_grader(self) -> bool:
+        """Whether a program or a tool of the spec's gives the verdict, and so may be at fault."""
+        return bool(self.grader or self.server)
 
 
 class NewAccess(NamedTuple):

@@ -1,86 +1,76 @@
 """Checks on the record of the agent's calls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypedDict
+from functools import partial
+from typing import Self, TypeVar
 
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
-from vercel_eval.checks.matching.comparison import is_subset
+from vercel_eval.checks.matching.call_patterns import (
+    CallPattern,
+    call_pattern,
+    fits,
+    is_within,
+    rendered,
+    shown_call,
+    shown_pattern,
+    with_outcome,
+)
+from vercel_eval.checks.matching.known_tools import ToolArguments, schemas_for, why_no_call_is_seen
 from vercel_eval.checks.matching.pairing import maximum_matching
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
-from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.checks.workers.offload import check_time_slice, compute_verdict, render_off_loop
+from vercel_eval.errors import Fault
+from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.introspection import ABSENT, fingerprint
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
-    STRICTER,
+    SAME_MEANING,
     UNKNOWN,
     Assessment,
     Edit,
-    assess_conditions,
     assess_requirement_edit,
     assess_upper_bound_edit,
+    looser_if,
 )
-from vercel_eval.spec.keys.key import Key, Templates, spec_key
+from vercel_eval.spec.keys.key import spec_key
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.keys.value_types import (
-    BOOLEAN,
-    JSON_MAPPING,
-    in_any_order,
-    list_of,
-    mapping_with,
-    named,
-    number,
-    or_text,
-)
-from vercel_eval.spec.model import BUILT_IN_TOOLS, OWN_TOOLS, Check
-from vercel_eval.spec.model.agents import TOOL_PATTERN
-from vercel_eval.spec.templates.rendering import render
-from vercel_eval.spec.tool_patterns import matches_tool
-from vercel_eval.text import brief, clip, plural
+from vercel_eval.spec.keys.value_types import BOOLEAN, in_any_order, list_of, number
+from vercel_eval.spec.model import Check
+from vercel_eval.text import clip, plural
+
+_T = TypeVar("_T")
+_A_CALL = {"ok": "a successful call", "failed": "a failed call", "any": "a call"}
 
 
-class CallPattern(TypedDict):
-    tool: str
-    args: JsonObject  # the call may have more
-
-
-def _read_pattern(entry: SpecValue, declared: Declarations) -> CallPattern:
-    tool = entry if isinstance(entry.value, str) else entry["tool"]
-    services = (*declared.servers, *BUILT_IN_TOOLS, OWN_TOOLS)
-    args = _PATTERN_KEYS["args"].read(entry, "args", declared)
-    return CallPattern(tool=declared.pattern(tool, services), args=args)
-
-
-_PATTERN_KEYS = {
-    "tool": Key(TOOL_PATTERN, "service.tool; * stands for any text."),
-    "args": Key(
-        JSON_MAPPING,
-        "Arguments that the call must have had, matched as a subset. Rendered.",
-        default={},
-        templates=Templates.RENDERED,
-    ),
-}
-_PATTERN = named(
-    "call",
-    or_text(mapping_with(_PATTERN_KEYS), TOOL_PATTERN).read_by(_read_pattern),
-    "A tool, or a mapping with `tool` and `args`.",
-)
-_PATTERNS = list_of(_PATTERN, into=list, minItems=1)
-
-
-def _assess_patterns_edit(edit: Edit) -> Assessment:
-    return assess_conditions(edit.old, edit.new)
+def _direction(*, demands_all_it_did: bool, demands_no_more: bool) -> Assessment:
+    if demands_all_it_did == demands_no_more:
+        return SAME_MEANING if demands_no_more else UNKNOWN
+    return looser_if(demands_no_more)
 
 
 def _assess_includes_edit(edit: Edit) -> Assessment:
-    assessment = assess_conditions(edit.old, edit.new)
-    if assessment is STRICTER and edit.before.ordered:
-        remaining = map(fingerprint, edit.after.includes)
-        keeps_the_order = all(fingerprint(each) in remaining for each in edit.before.includes)
-        return STRICTER if keeps_the_order else UNKNOWN
-    return assessment
+    def demands(one: "CallsCheck", other: "CallsCheck") -> bool:
+        """Whether calls that satisfy the entries of `one` satisfy the entries of `other`."""
+        find_unmatched = _unmatched_in_order if other.ordered else _unmatched
+        return not find_unmatched(other._wanted, one._wanted, lambda wide, it: is_within(it, wide))
+
+    return _direction(
+        demands_all_it_did=demands(edit.after, edit.before),
+        demands_no_more=demands(edit.before, edit.after),
+    )
+
+
+def _assess_excludes_edit(edit: Edit) -> Assessment:
+    def forbids(one: "CallsCheck", other: "CallsCheck") -> bool:
+        """Whether `one` forbids all that `other` forbids."""
+        return all(any(map(partial(is_within, each), one._forbidden)) for each in other._forbidden)
+
+    return _direction(
+        demands_all_it_did=forbids(edit.after, edit.before),
+        demands_no_more=forbids(edit.before, edit.after),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,18 +79,18 @@ class CallsCheck(CheckKind):
     description = "Look at the gateway's record of the agent's own calls."
 
     includes: list[CallPattern] = spec_key(
-        _PATTERNS,
-        "Calls that must have succeeded, each a different one.",
+        list_of(call_pattern("ok"), into=list, minItems=1),
+        "Calls that must have been made, each a different one, and by default with success.",
         default=[],
         always_stored=True,
         on_edit=_assess_includes_edit,
     )
     excludes: list[CallPattern] = spec_key(
-        in_any_order(_PATTERNS),
-        "Calls that must not even have been attempted.",
+        in_any_order(list_of(call_pattern("any"), into=list, minItems=1)),
+        "Calls that must not have been made, and by default not even attempted.",
         default=[],
         always_stored=True,
-        on_edit=_assess_patterns_edit,
+        on_edit=_assess_excludes_edit,
     )
     ordered: bool = spec_key(
         BOOLEAN,
@@ -131,30 +121,53 @@ class CallsCheck(CheckKind):
     def is_guard(self) -> bool:
         return not self.includes
 
+    @property
+    def _wanted(self) -> list[CallPattern]:
+        return with_outcome(self.includes, "ok")
+
+    @property
+    def _forbidden(self) -> list[CallPattern]:
+        return with_outcome(self.excludes, "any")
+
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
-        includes = await render_off_loop(_rendered, self.includes, evidence.scope)
-        excludes = await render_off_loop(_rendered, self.excludes, evidence.scope)
+        includes = await render_off_loop(rendered, self._wanted, evidence.scope)
+        excludes = await render_off_loop(rendered, self._forbidden, evidence.scope)
+        for pattern in (*includes, *excludes):
+            _refuse(why_no_call_is_seen(pattern, evidence.tools))
+        schemas = schemas_for([*includes, *excludes], evidence.tools)
         # Their results are most of their size, and no pattern looks at those.
         made = [replace(call, text="") for call in evidence.transcript.calls]
-        return await compute_verdict(self._verdict, includes, excludes, made)
+        return await compute_verdict(self._verdict, includes, excludes, made, schemas)
 
     def _verdict(
-        self, includes: Sequence[CallPattern], excludes: Sequence[CallPattern], made: Sequence[Call]
+        self,
+        includes: Sequence[CallPattern],
+        excludes: Sequence[CallPattern],
+        made: Sequence[Call],
+        schemas: dict[str, JsonObject],
     ) -> Verdict:
-        objection = self._lacking(includes, made) or _excluded(excludes, made) or self._excess(made)
+        tools = ToolArguments(schemas)
+        for pattern in includes:
+            _refuse(tools.why_no_call_fits(pattern, loosely=False))
+        for pattern in excludes:
+            _refuse(tools.why_no_call_fits(pattern, loosely=True))
+        taken = list(map(tools.with_defaults, made))
+        lacking = (_unmatched_in_order if self.ordered else _unmatched)(includes, taken, fits)
+        objection = _excluded(excludes, made, taken) or self._excess(made)
+        if lacking:
+            if not objection:
+                _refuse(next(tools.doubts([lacking], taken, loosely=False), None))
+            objection = self._expected(lacking, made)
+        if not objection:
+            _refuse(next(tools.doubts(excludes, taken, loosely=True), None))
         return Verdict.of(objection, plural(len(made), "call"))
 
-    def _lacking(self, includes: Sequence[CallPattern], made: Sequence[Call]) -> str | None:
-        successful = [call for call in made if call.ok]
-        find_unmatched = _unmatched_in_order if self.ordered else _unmatched
-        lacking = find_unmatched(includes, successful)
-        if lacking is None:
-            return None
-        expected = _shown(lacking["tool"], lacking["args"])
+    def _expected(self, lacking: CallPattern, made: Sequence[Call]) -> str:
+        expected = f"{_A_CALL[lacking['outcome']]} of {shown_pattern(lacking)}"
         if self.ordered:
             expected += " in this order"
         found = clip("; ".join(map(_shown_with_outcome, made)), 600) or "no calls"
-        return f"expected a successful call of {expected}, found {found}"
+        return f"expected {expected}, found {found}"
 
     def _excess(self, made: Sequence[Call]) -> str | None:
         if self.at_most is None or len(made) <= self.at_most:
@@ -170,38 +183,40 @@ class CallsCheck(CheckKind):
         return options
 
 
-def _rendered(patterns: Sequence[CallPattern], scope: Mapping[str, Json]) -> list[CallPattern]:
-    return [CallPattern(tool=each["tool"], args=render(each["args"], scope)) for each in patterns]
+def _refuse(mistake: str | None) -> None:
+    if mistake:
+        raise Fault(mistake)
 
 
-def _fits(pattern: CallPattern, call: Call, *, loosely: bool = False) -> bool:
-    known_as = [call.tool, f"{OWN_TOOLS}.{call.own_name}"] if call.own_name else [call.tool]
-    if not any(matches_tool(pattern["tool"], name) for name in known_as):
-        return False
-    return is_subset(pattern["args"], call.args, loosely=loosely)
-
-
-def _excluded(excludes: Sequence[CallPattern], made: Sequence[Call]) -> str | None:
-    for position, call in enumerate(made, 1):
+def _excluded(
+    excludes: Sequence[CallPattern], made: Sequence[Call], taken: Sequence[Call]
+) -> str | None:
+    """`taken` has the calls of `made` with their tools' defaults."""
+    for position, (call, whole) in enumerate(zip(made, taken, strict=True), 1):
+        check_time_slice()
         # Many tools take "42" for 42, so what is forbidden is so in either spelling.
-        if any(_fits(pattern, call, loosely=True) for pattern in excludes):
-            return f"call {position} is excluded: {_shown(call.tool, call.args)}"
+        if any(fits(pattern, whole, loosely=True) for pattern in excludes):
+            return f"call {position} is excluded: {shown_call(call.tool, call.args)}"
     return None
 
 
-def _unmatched_in_order(wanted: Sequence[CallPattern], made: Sequence[Call]) -> CallPattern | None:
+def _unmatched_in_order(
+    wanted: Sequence[CallPattern], made: Sequence[_T], suits: Callable[[CallPattern, _T], bool]
+) -> CallPattern | None:
     """The first pattern that fits no call after the one that the pattern before it took."""
     remaining = iter(made)
     for pattern in wanted:
-        if not any(_fits(pattern, call) for call in remaining):
+        if not any(suits(pattern, call) for call in remaining):
             return pattern
     return None
 
 
-def _unmatched(wanted: Sequence[CallPattern], made: Sequence[Call]) -> CallPattern | None:
+def _unmatched(
+    wanted: Sequence[CallPattern], made: Sequence[_T], suits: Callable[[CallPattern, _T], bool]
+) -> CallPattern | None:
     """The first pattern that cannot have a call of its own."""
     candidates = [
-        [index for index, call in enumerate(made) if _fits(pattern, call)] for pattern in wanted
+        [index for index, call in enumerate(made) if suits(pattern, call)] for pattern in wanted
     ]
     served = set(maximum_matching(candidates).values())
     for index, pattern in enumerate(wanted):
@@ -210,11 +225,6 @@ def _unmatched(wanted: Sequence[CallPattern], made: Sequence[Call]) -> CallPatte
     return None
 
 
-def _shown(tool: str, args: JsonObject) -> str:
-    tool = clip(tool, 120)
-    return f"{tool} {brief(args, 120)}" if args else tool
-
-
 def _shown_with_outcome(call: Call) -> str:
-    shown = _shown(call.tool, call.args)
+    shown = shown_call(call.tool, call.args)
     return shown if call.ok else f"{shown} (failed)"

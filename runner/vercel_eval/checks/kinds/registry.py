@@ -1,6 +1,7 @@
 """The kinds of check, by the key that names each in a spec."""
 
 from vercel_eval.checks.kinds.base import CheckKind
+from vercel_eval.checks.kinds.call import CallCheck
 from vercel_eval.checks.kinds.calls import CallsCheck
 from vercel_eval.checks.kinds.combined import AllCheck, AnyCheck
 from vercel_eval.checks.kinds.command import CommandCheck
@@ -18,6 +19,7 @@ KINDS: dict[str, type[CheckKind]] = {
     ShownCheck.key: ShownCheck,
     EffortCheck.key: EffortCheck,
     CommandCheck.key: CommandCheck,
+    CallCheck.key: CallCheck,
     JudgeCheck.key: JudgeCheck,
     CustomCheck.key: CustomCheck,
     AllCheck.key: AllCheck,

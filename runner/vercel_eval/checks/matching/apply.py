@@ -30,7 +30,7 @@ def objection(
     Matching can take arbitrarily long, so call this through `compute_verdict`.
     """
     given = wanted.given()
-    _raise_if_invalid(given)
+    raise_if_invalid(given)
     if isinstance(found, str):
         found = found.removeprefix(_BYTE_ORDER_MARK).strip()
         # Only `contains` can be sure of its answer when the middle of the text is missing.
@@ -51,7 +51,7 @@ def verdict_on(wanted: Matchers, found: Json) -> Verdict:
     return Verdict.of(objection(wanted, found))
 
 
-def _raise_if_invalid(given: JsonObject) -> None:
+def raise_if_invalid(given: JsonObject) -> None:
     for name, expected in given.items():
         mistake = mistake_in(name, expected)
         if mistake:

@@ -13,11 +13,13 @@ _MAX_LISTED = 5  # items named in an objection, to keep it short
 _NUMBER_CHARACTERS = "0123456789.,"
 
 
-def contains_objection(items: list[Json], found: Json, options: MatchOptions) -> str | None:
-    """Why `found` fails `contains`, or None if it has all `items`."""
+def contains_objection(
+    items: list[Json], found: Json, options: MatchOptions, *, loosely: bool = False
+) -> str | None:
+    """Why `found` fails `contains`, or None if it has all `items`, if `loosely` in any spelling."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
-    absent = [item for item in items if not _contains(found, item, options, loosely=False)]
+    absent = [item for item in items if not _contains(found, item, options, loosely=loosely)]
     if not absent:
         return None
     expected = f"expected to contain {_listed(absent)}"

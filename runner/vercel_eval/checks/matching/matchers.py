@@ -1,4 +1,4 @@
-"""The matchers that `response`, `state` and `command` checks share, as a spec writes them."""
+"""The matchers that the kinds of check share, as a spec writes them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

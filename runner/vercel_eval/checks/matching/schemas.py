@@ -83,7 +83,7 @@ class TopLevelTypes:
         if not isinstance(schema, dict) or id(schema) in seen:
             return
         seen.add(id(schema))
-        self.types |= _declared_types(schema) or _implied_types(schema)
+        self.types |= declared_types(schema) or _implied_types(schema)
         self.listed += _listed(schema)
         for part in self._parts(schema):
             self._gather(part, seen)
@@ -95,7 +95,7 @@ class TopLevelTypes:
         """Whether `schema` is about the type of `value`. None if it is about no particular type."""
         if not isinstance(schema, dict) or id(schema) in above:
             return None
-        if _declared_types(schema):
+        if declared_types(schema):
             return True
         above |= {id(schema)}
         answers = {self._describes(part, value, above) for part in self._parts(schema)}
@@ -230,7 +230,7 @@ def _listed(schema: JsonObject) -> list[Json]:
     return list(schema.get("enum", ()))
 
 
-def _declared_types(schema: JsonObject) -> set[str]:
+def declared_types(schema: JsonObject) -> set[str]:
     declared = schema.get("type", ())
     names = [declared] if isinstance(declared, str) else declared
     types = {"number" if name == "integer" else str(name) for name in names}

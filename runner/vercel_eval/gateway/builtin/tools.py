@@ -4,6 +4,7 @@ import io
 import itertools
 from collections.abc import Mapping, Sequence
 from functools import cache
+from inspect import signature
 from pathlib import Path
 from typing import NamedTuple
 
@@ -210,6 +211,21 @@ class _BuiltInServer:
         except OperationFailed as declined:
             return ToolResult(str(declined), is_error=True)
         return result
+
+
+@cache
+def built_in_schemas() -> dict[str, JsonObject]:
+    """Return each tool's input schema, with the defaults that its method has."""
+    schemas = {}
+    for tool, definition in _definitions().items():
+        if "inputSchema" in definition:
+            parameters = signature(getattr(_SandboxTools, tool.replace(".", "_"))).parameters
+            properties = dict(definition["inputSchema"]["properties"])
+            for name, each in parameters.items():
+                if each.default not in (None, each.empty):
+                    properties[name] = properties[name] | {"default": each.default}
+            schemas[tool] = definition["inputSchema"] | {"properties": properties}
+    return schemas
 
 
 def built_in_servers(names: Sequence[str], sandbox: Sandbox) -> dict[str, ToolServer]:

@@ -149,6 +149,8 @@ class Transcript:
     user_reasoning: str = ""  # a simulated user's reasoning, held until its message is recorded
     listener: StepListener = field(default_factory=StepListener, compare=False, repr=False)
     sent: SentTexts = field(default_factory=SentTexts)
+    # The schemas of a program's own tools, by name. They are stored as a part of `KnownTools`.
+    own_tools: dict[str, JsonObject] = field(default_factory=dict, compare=False)
 
     def without_sent(self) -> "Transcript":
         """The conversation alone, without the record of what the model was sent."""

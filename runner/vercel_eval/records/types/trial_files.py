@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import UNSET, Struct, UnsetType
 
 from vercel_eval.json_types import JsonObject
+from vercel_eval.records.types.tools import KnownTools
 from vercel_eval.text import slug
 
 _BEFORE_PREFIX = "before steps "
@@ -48,6 +49,7 @@ class TaskInstance(Struct, frozen=True, kw_only=True):
     vars: JsonObject
     prompt: str | None  # None if the trial broke before the end of seed
     saved: JsonObject  # what seed steps saved, by name
+    tools: KnownTools | UnsetType = UNSET  # as they were when the agent ended
     graded_vars: JsonObject | UnsetType = UNSET  # the vars of a regrade, in the stored form
 
 

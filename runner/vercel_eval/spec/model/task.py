@@ -323,9 +323,15 @@ class Task(Part):
         return [state for state in states if state.step.server in self.servers]
 
     @property
+    def servers_of_checks(self) -> set[str]:
+        """The remote servers whose tools a check or a metric calls."""
+        return self.servers.keys() & {check.test.needs.server for check in self.checks_and_metrics}
+
+    @property
     def most_at_once(self) -> int | None:
         """`jobs`, or else 1 if trials would spoil each other's work on a remote server."""
-        shares_a_server = bool(self.servers and (self.teardown or self.remote_states))
+        is_graded_there = self.remote_states or self.servers_of_checks
+        shares_a_server = bool(self.servers and (self.teardown or is_graded_there))
         return self.jobs or (1 if shares_a_server else None)
 
     @property
@@ -402,7 +408,7 @@ class Task(Part):
                 given.append(part)
         for check in self.checks_and_metrics:
             grader = check.test.needs.grader
-            if grader and grader.sandbox == name:
+            if (grader and grader.sandbox == name) or check.test.needs.server in sandbox.services:
                 given.append(check)
         if name == self.agent.sandbox:
             given += [self.prompt, self.agent]

@@ -84,7 +84,7 @@ def has_control(spec: TrialSpec) -> bool:
 
     A remote server without a `teardown` rules the control out, since its changes would stay there.
     """
-    spec_may_be_at_fault = any(check.test.needs.grader for check in spec.all_checks) or any(
+    spec_may_be_at_fault = any(it.test.needs.runs_a_grader for it in spec.all_checks) or any(
         step.before_turn for step in spec.seed
     )
     return spec.control and spec_may_be_at_fault and all(map(spec.tears_down, spec.servers))
@@ -124,7 +124,7 @@ def _check_for_control(check: Check) -> Check:
     """`check` as the control applies it: waived if it needs a model or compares with the plan."""
     needs = check.test.needs
     needs_a_model = needs.model or needs.sent
-    is_applied = needs.grader or not (
+    is_applied = needs.runs_a_grader or not (
         needs_a_model or needs.live_sandboxes or needs.state_after_plan
     )
     # Without `stop_below` the conversation runs to its end, so that every grader is tried.

@@ -50,6 +50,7 @@ class ShownRecords:
 
     def evidence(self, evidence: Evidence) -> Evidence:
         work, turns = self._replay.work, self._shown_turns
+        evidence = replace(evidence, tools=self._replay.instance.tools or evidence.tools)
         if turns is not None:
             evidence = replace(evidence, agent_seconds=None)  # recorded only for the whole trial
         if work and turns is not None:
