@@ -1,0 +1,59 @@
+"""Holds a trial at one step, and watches it from other commands meanwhile."""
+
+import json
+from contextlib import suppress
+
+import psutil
+
+from harness import eventually, running
+
+
+def release(nap):
+    """End the `sleeper()` command `nap`, once it has started."""
+
+    def sleeps():
+        found = []
+        for process in running(nap):
+            with suppress(psutil.Error):
+                found += [process] * (process.cmdline() == nap.split())
+        return found
+
+    for process in eventually(sleeps):
+        process.kill()
+
+
+def stored_steps(run, trial="*"):
+    """The whole lines in the `steps.jsonl` of the run's trial."""
+    lines = []
+    for path in run.dir.glob(f"trials/{trial}/steps.jsonl"):
+        lines += path.read_text().split("\n")[:-1]
+    return [json.loads(line) for line in lines]
+
+
+def reach_step(run, text):
+    """Wait until a step on disk contains `text`, and return all the steps as short tuples."""
+    eventually(lambda: text in json.dumps(stored_steps(run)), 120)
+    return [short(step) for step in stored_steps(run)]
+
+
+def short(step):
+    if step["type"] == "message":
+        return step["source"], step["message"]
+    return ("call", step["tool"]) if step["type"] == "call" else (step["ok"], step["text"].strip())
+
+
+class Follower:
+    """`show --follow`, with its output in a file."""
+
+    def __init__(self, cli, run, *flags):
+        self._path = cli.folder / f"followed-{len(cli.started)}"
+        with self._path.open("w") as file:
+            self.command = cli.spawn("show", run.dir, "--follow", *flags, stdout=file)
+
+    def sees(self, text):
+        eventually(lambda: text in self._path.read_text())
+
+    def finish(self, code=0):
+        ran = self.command.finish()
+        assert ran.code == code, ran.text
+        return self._path.read_text() + ran.stderr
