@@ -34,7 +34,7 @@ def providers(cli):
 
 def held_at(nap, **rest):
     """A spec whose plan waits in its second step, until `nap` is released."""
-    plan = [{"run": "echo one-$((1))"}, {"run": f"{nap}; echo two-$((2))"}, {"respond": "Done."}]
+    plan = [{"run": "echo one-$((1))"}, {"run": f"{nap} || echo two-$((2))"}, {"respond": "Done."}]
     return spec(plan=plan, **rest)
 
 
@@ -165,9 +165,9 @@ def test_follow_prints_the_trajectory_of_a_trial_that_is_being_graded(cli):
 
 def test_follow_goes_on_into_a_retry(cli, providers):
     naps = sleeper(), sleeper()
-    first, second = (Say(calls=[("shell", {"command": nap})]) for nap in naps)
+    first, second = (Say(calls=[("terminal__run", {"command": nap})]) for nap in naps)
     model = providers.model("m", first, failure(401), second, "Done.")
-    run = cli.start(spec(agent={"model": model, "tools": ["shell"]}), "--retries", 1)
+    run = cli.start(spec(agent={"model": model, "tools": ["terminal"]}), "--retries", 1)
     reach_step(run, naps[0])
     follower = Follower(cli, run)
     follower.sees(naps[0])
@@ -230,7 +230,7 @@ def test_steps_are_redacted_as_the_trajectory_is(cli):
         {"run": "echo {{ secrets.TOKEN }}; printf %s {{ secrets.TOKEN }} | base64"},
         {"run": long.format(66_650)},  # the cut of a long result goes through the secret
         {"respond": "It is {{ secrets.TOKEN }}"},
-        {"run": f"{nap}; true"},
+        {"run": f"{nap} || true"},
     ]
     content = spec(plan=plan, secrets=["TOKEN"], agent={"user": {"say": ["And?"]}})
     run = cli.start(content, env={"TOKEN": secret})
@@ -247,7 +247,7 @@ def test_steps_are_redacted_as_the_trajectory_is(cli):
 def test_the_steps_of_a_bare_model_and_a_simulated_user(cli, providers):
     calls = [("notes__echo", {"text": "hi"}), ("missing", {})]
     model = providers.model("m", Say("Look.", calls=calls, reasoning="Hm."), "Done.", HANG)
-    user = {"model": providers.model("u", "And now?"), "persona": "Curious."}
+    user = {"model": providers.model("u", "And now?"), "prompt": "Curious."}
     agent = {"model": model, "system": "Be brief.", "user": user}
     run = cli.start(spec(agent=agent, sandboxes=with_notes()))
     steps = reach_step(run, "And now?")

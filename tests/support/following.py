@@ -32,7 +32,12 @@ def stored_steps(run, trial="*"):
 
 def reach_step(run, text):
     """Wait until a step on disk contains `text`, and return all the steps as short tuples."""
-    eventually(lambda: text in json.dumps(stored_steps(run)), 120)
+
+    def reached():
+        assert run.process.poll() is None, run.finish().text
+        return text in json.dumps(stored_steps(run))
+
+    eventually(reached, 180)
     return [short(step) for step in stored_steps(run)]
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from vercel_eval.records.store.run_files import RunFiles
 from vercel_eval.records.types.results import RunningTrial, RunResult
-from vercel_eval.records.types.trials import Failure, TrialResult
+from vercel_eval.records.types.trials import CheckResult, Failure, TrialResult
+from vercel_eval.report.figures import format_value
 from vercel_eval.report.terminal.problems import show_source
-from vercel_eval.report.terminal.screen import Screen, phase_line, status_span
-from vercel_eval.text import clip, plural
+from vercel_eval.report.terminal.screen import Screen, Span, phase_line, status_span
+from vercel_eval.text import clip, format_score, plural
 
 # These keep one trial readable on a screen. The trial's folder has everything in full.
 MAX_LOGS = 2
@@ -53,6 +54,7 @@ def _show_command(run: str, trial_id: str) -> str:
 def show_trial(screen: Screen, trial: TrialResult, folder: Path, run: str) -> None:
     """Print the trial's checks and all that went wrong. `run` is the id of the run in `folder`."""
     _show_checks(screen, trial)
+    _show_metrics(screen, trial)
     for attempt in trial.attempts:
         screen.line((f"  retried after an error in {attempt.phase}: see {attempt.dir}", "dim"))
     if trial.agent_ended:
@@ -75,11 +77,37 @@ def _show_checks(screen: Screen, trial: TrialResult) -> None:
         if check.skipped:
             screen.line((f"  - {check.name} (skipped)", "dim"))
             continue
-        mark = ("✓ ", "green") if check.passed else ("✗ ", "red")
         remark = " (verify)" if check.phase == "verify" else ""
-        screen.line("  ", mark, check.name, (remark, "dim"))
-        if not check.passed:
-            screen.block(check.detail, "    | ")
+        screen.line("  ", _mark(check.passed), check.name, (remark, "dim"))
+        _show_reasons(screen, check, needs_detail=not check.passed)
+
+
+def _show_metrics(screen: Screen, trial: TrialResult) -> None:
+    for metric in trial.metric_results or []:
+        if metric.skipped:
+            screen.line((f"  - {metric.name} (metric, skipped)", "dim"))
+            continue
+        value = "no value"
+        if metric.measured:
+            is_number = metric.scale == "number"
+            value = format_value(metric.score, "number") if is_number else format_score(metric.score)
+        remark = f" (metric, {metric.better} is better)"
+        screen.line("  • ", metric.name, ": ", (value, "bold"), (remark, "dim"))
+        is_best = metric.scale == "number" or metric.score == float(metric.better == "higher")
+        _show_reasons(screen, metric, needs_detail=not (metric.measured and is_best))
+
+
+def _show_reasons(screen: Screen, result: CheckResult, *, needs_detail: bool) -> None:
+    """Print a judge's criteria, or else the result's detail, which would repeat their reasons."""
+    for criterion in result.criteria or []:
+        screen.line("    ", _mark(criterion.passed), criterion.name)
+        screen.block(criterion.reason, "      | ", "dim" if criterion.passed else "")
+    if needs_detail and not result.criteria:
+        screen.block(result.detail, "    | ")
+
+
+def _mark(passed: bool) -> Span:
+    return ("✓ ", "green") if passed else ("✗ ", "red")
 
 
 def _show_message(screen: Screen, trial: TrialResult, failure: Failure) -> None:
