@@ -2,6 +2,7 @@
 
 import pytest
 
+from following import reach_step
 from harness import grader, server, sleeper, spec, with_notes
 
 CARD = "/.well-known/agent-card.json"
@@ -81,6 +82,17 @@ def test_an_overrun_is_cancelled_and_its_processes_are_stopped(cli):
     ]
     ran = cli.run(played_by(on_sdk(), command, agent={"timeout": 5}, checks=checks)).passed()
     assert "limit of 5s" in ran.trial["agent_ended"]
+
+
+@pytest.mark.slow("download")
+def test_the_steps_are_stored_while_the_agent_works(cli):
+    nap = sleeper()
+    run = cli.start(played_by(on_sdk(), "chat", say=["ask", "this", nap]))
+    steps = reach_step(run, nap)
+    assert steps[0] == ("user", "chat") and ("agent", "hello") in steps
+    assert [kind for kind, _ in steps].count("call") == 1
+    run.process.terminate()
+    run.finish()
 
 
 @pytest.mark.cold

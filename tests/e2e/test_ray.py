@@ -15,6 +15,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from following import Follower, reach_step, release
 from harness import eventually, grader, need, need_program, running, sleeper, spec
 
 ADDRESS = "127.0.0.1:6379"
@@ -114,9 +115,28 @@ def test_a_killed_worker_loses_no_trial(cli, cluster):
     assert sorted(len(each["attempts"]) for each in trials) == [0, 0, 0, 1]
     assert len({each["node"] for each in events if "node" in each}) == 2
     assert all(ran.read(f"{each['dir']}/trajectory.json") for each in trials)
+    (lost,) = ran.dir.rglob("steps.jsonl")
+    assert lost.parent.parent.name == "attempts" and "Do it." in lost.read_text()
     assert "raylet" not in ran.stdout
     assert not cli.local_sandboxes()
     assert_nothing_left(cluster, ran)
+
+
+@pytest.mark.slow("cluster")
+def test_the_steps_reach_the_driver_as_they_happen(cli, cluster):
+    nap = sleeper()
+    echo = {"run": "echo $TOKEN", "env": {"TOKEN": "{{ secrets.TOKEN }}"}}
+    plan = [echo, {"run": f"{nap} || true"}, {"respond": "Done."}]
+    how = cluster.how | {"env": ENV | {"TOKEN": "hunter2-0123456789"}}
+    run = cli.start(spec(plan=plan, secrets=["TOKEN"]), "--ray", ADDRESS, **how)
+    assert reach_step(run, nap)[2] == (True, "[secret TOKEN]")
+    assert "1 running" in cli("show", run.dir).stdout
+    follower = Follower(cli, run)
+    follower.sees(nap)
+    release(nap)
+    printed = follower.finish()
+    assert printed.count("Done.") == 1 and printed.endswith("pass  score 1\n")
+    assert not list(run.finish().passed().dir.rglob("steps.jsonl"))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -75,7 +75,7 @@ def test_a_live_run_is_running_everywhere_and_interrupted_after_a_kill(cli):
     runs = cli("runs").stdout
     assert "running  1/1, 1 running" in runs
     live = reports(cli, run)
-    for text in (listed, shown, runs, *(each.text for each in live.values())):
+    for text in (listed, shown, runs, *(live[it].text for it in ("markdown", "csv", "junit"))):
         assert "running" in text and "interrupted" not in text and "never started" not in text
     merged = json.loads(live["json"].stdout)
     assert (merged["status"], merged["summary"]["pass_rate_with_errors"]) == ("running", 1)
@@ -112,6 +112,9 @@ def test_a_live_run_is_running_everywhere_and_interrupted_after_a_kill(cli):
     merged = json.loads(killed["json"].stdout)
     assert [each["status"] for each in merged["trials"]] == ["pass", "interrupted"]
     assert (merged["status"], merged["running"]) == ("interrupted", [])
+
+    assert cli("compare", run.dir, run.dir).code == 0
+    assert cli("pin", run.dir, "--trial", SECOND, "--expect=pass", "--as=it").code == 2
 
     resumed = cli.spawn("run", "--resume", run.dir, dir=run.dir)
     eventually(lambda: (run.dir / f"attempts/{SECOND}.1/steps.jsonl").exists())
@@ -225,10 +228,11 @@ def test_steps_are_not_read_from_outside_the_run(cli):
 
 def test_steps_are_redacted_as_the_trajectory_is(cli):
     secret, nap = "hunter2-0123456789-abcdefghij", sleeper()
-    long = "printf '%0*d' {} 0; printf %s {{{{ secrets.TOKEN }}}}; printf '%060000d' 0"
+    env = {"TOKEN": "{{ secrets.TOKEN }}"}
     plan = [
-        {"run": "echo {{ secrets.TOKEN }}; printf %s {{ secrets.TOKEN }} | base64"},
-        {"run": long.format(66_650)},  # the cut of a long result goes through the secret
+        {"run": "echo $TOKEN; printf %s $TOKEN | base64", "env": env},
+        # The cut of this long result goes through the secret.
+        {"run": "printf %066650d%s%060000d 0 $TOKEN 0", "env": env},
         {"respond": "It is {{ secrets.TOKEN }}"},
         {"run": f"{nap} || true"},
     ]
@@ -237,10 +241,13 @@ def test_steps_are_redacted_as_the_trajectory_is(cli):
     live = reach_step(run, nap)
     stored = json.dumps(stored_steps(run))
     assert secret[:10] not in stored and base64.b64encode(secret.encode()).decode() not in stored
+    assert live[2][1].count("[secret TOKEN]") == 2 and "0[secret" not in live[4][1]
     assert live[-3:-1] == [("agent", "It is [secret TOKEN]"), ("user", "And?")]
     release(nap)
     run.finish().passed()
-    final = [short(json.loads(it)) for it in Follower(cli, run, "--json").finish().splitlines()[:-1]]
+    final = [
+        short(json.loads(it)) for it in Follower(cli, run, "--json").finish().splitlines()[:-1]
+    ]
     assert final[: len(live)] == live
 
 
@@ -292,3 +299,34 @@ def test_the_steps_of_a_program_behind_the_relay_come_before_its_turn_ends(cli, 
         assert_in_order(shown, "system: (shortened; --full prints all of it)", "Look.", "found")
         assert "The middle." not in shown
     assert rules in cli("show", run.dir, "--full").stdout
+
+
+def test_a_call_that_never_ended_can_be_checked_in_a_worker(cli):
+    """So much text is checked in another process, to which the steps' writer cannot be sent."""
+    plan = [{"call": "terminal.run", "args": {"command": f"{sleeper()} # {'x' * 50_000}"}}]
+    check = {"name": "writes nothing", "calls": {"excludes": ["files.*"], "at_most": 1}}
+    ran = cli.run(spec(plan=plan, checks=[check], agent={"timeout": 1, "tools": ["terminal"]}))
+    assert ran.passed().trial["limit_reached"] == "time"
+
+
+def test_a_trial_is_shown_with_its_criteria_and_metrics(cli, providers):
+    verdicts = {
+        "polite": {"reason": "It thanks.", "passed": True},
+        "short": {"reason": "It \x1b[2Jrambles.", "passed": False},
+    }
+    rubric = {"polite": "It is polite.", "short": "It is short."}
+    judge = {"model": providers.model("j", json.dumps(verdicts)), "rubric": rubric}
+    metrics = [
+        {"name": "swears", "better": "lower", "response": {"contains": "Thanks"}},
+        {"name": "size", "better": "lower", "command": {"run": "echo 12480", "score": "stdout"}},
+        {"name": "speed", "better": "higher", "command": {"run": "exit 7", "score": "stdout"}},
+    ]
+    checks = [{"name": "tone", "judge": judge}]
+    ran = cli.run(spec(plan=[{"respond": "Thanks."}], checks=checks, metrics=metrics))
+    assert_in_order(
+        cli("show", ran.dir, "--trial", FIRST).passed().stdout,
+        "  ✗ tone\n    ✓ polite\n      | It thanks.\n    ✗ short\n      | It \\x1b[2Jrambles.\n",
+        "• swears: 1 (metric, lower is better)",
+        "• size: 12,480 (metric, lower is better)",
+        "• speed: no value (metric, higher is better)\n    | ",
+    )

@@ -90,7 +90,9 @@ def _show_metrics(screen: Screen, trial: TrialResult) -> None:
         value = "no value"
         if metric.measured:
             is_number = metric.scale == "number"
-            value = format_value(metric.score, "number") if is_number else format_score(metric.score)
+            value = (
+                format_value(metric.score, "number") if is_number else format_score(metric.score)
+            )
         remark = f" (metric, {metric.better} is better)"
         screen.line("  • ", metric.name, ": ", (value, "bold"), (remark, "dim"))
         is_best = metric.scale == "number" or metric.score == float(metric.better == "higher")
