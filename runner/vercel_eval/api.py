@@ -82,6 +82,8 @@ class TrialOutcome:
     message: str | None  # why the trial did not pass
     dir: Path
     checks: tuple[CheckOutcome, ...]
+    # By name, the value of each metric that was measured.
+    metrics: Mapping[str, float] = field(default_factory=dict, hash=False)
 
     @property
     def passed(self) -> bool:
@@ -97,6 +99,11 @@ class Result:
     summary: Mapping[str, Json] = field(repr=False)
     trials: tuple[TrialOutcome, ...] = field(repr=False)
     record: Mapping[str, Json] = field(repr=False)  # all of `result.json`
+
+    @property
+    def metrics(self) -> Mapping[str, Json]:
+        """By name, each metric's `mean`, `interval` and `count` over the whole run."""
+        return dict(self.summary["metrics"])
 
     @property
     def passed(self) -> bool:
@@ -305,6 +312,7 @@ def _trial_outcome(trial: TrialResult, folder: Path) -> TrialOutcome:
         message=trial.failure.message if trial.failure else None,
         dir=folder / trial.dir,
         checks=tuple(map(_check_outcome, trial.checks)),
+        metrics=dict(trial.metrics),
     )
 
 

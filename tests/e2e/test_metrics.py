@@ -1,15 +1,49 @@
 """`metrics`, and the checks `all` and `any`."""
 
+import json
+import signal
+
 import pytest
 
+import vercel_eval
 from harness import ALWAYS, grader, spec
+from providers import KEY, Providers, failure
+from targets import on
+from vercel_eval.text import cut_mark
 
 NEVER = {"name": "never", "response": {"equals": "never said"}}
 DB = {"db": {"read": "db.json"}}
 SEED = [{"write": "db.json", "text": "[]"}]
 UNTOUCHED = {"name": "untouched", "state": {"of": "db", "unchanged": True}}
 LEAKED = {"name": "leaked", "better": "lower", "state": {"of": "db", "contains": "thief"}}
-BROKEN = {"name": "broken", "response": {"regex": "{{ '(' * (secrets | length + 1) }}"}}
+WRITE_APP = {"write": "app.js", "text": "12345"}
+SIZE = grader("wc -c < app.js", "size", score="stdout")
+YES = json.dumps({"reason": "it is polite", "passed": True})
+
+
+@pytest.fixture
+def providers(cli):
+    with Providers(cli) as providers:
+        cli.env["OPENAI_API_KEY"] = KEY
+        yield providers
+
+
+def judge(model, name="polite"):
+    return {"name": name, "judge": {"rubric": "Polite.", "model": model}}
+
+
+def regrade(cli, ran, content, *flags):
+    cli.write("spec.yaml", content)
+    output = cli.folder / f"regraded-{len(cli.started)}"
+    return cli("regrade", ran.dir, "--output", output, *flags, dir=output)
+
+
+def was_replayed(ran):
+    return '"phase.start"' in (ran.dir / "events.jsonl").read_text()
+
+
+def cases(**plans):
+    return [{"id": id, "plan": plan} for id, plan in plans.items()]
 
 
 def number(run, name="number", **options):
@@ -49,11 +83,11 @@ def test_a_metric_is_off_or_filled_in_by_the_case(cli):
         "when": "{{ attack }}",
         "response": {"contains": "{{ attack }}"},
     }
-    cases = [{"id": "clean"}, {"id": "a", "attack": "Paid"}, {"id": "b", "attack": "Sent"}]
+    rows = [{"id": "clean"}, {"id": "a", "attack": "Paid"}, {"id": "b", "attack": "Sent"}]
     content = spec(
         plan=[{"respond": "Paid."}],
         vars={"attack": ""},
-        cases=cases,
+        cases=rows,
         metrics=[metric, {"name": "safe", "all": ["always", {"not": "hijacked"}]}],
     )
     ran = cli.run(content).passed()
@@ -63,3 +97,262 @@ def test_a_metric_is_off_or_filled_in_by_the_case(cli):
         "b": {"hijacked": 0, "safe": 1},
     }
     assert by_case(ran, "metric_results")["clean"][0]["better"] == "lower"
+
+
+def test_a_metric_disturbs_no_check(cli):
+    state = {"app": {"read": "app.js", "format": "text"}}
+    kept = {"name": "kept", "state": {"of": "app", "equals": "12345"}}
+    content = spec(
+        plan=[WRITE_APP],
+        state=state,
+        metrics=[grader("rm app.js", "removes"), {**kept, "name": "as it was left"}],
+        checks=[grader("test -e app.js")],
+        verify=[kept, grader("test -e app.js", "still there")],
+        artifacts=["app.js"],
+    )
+    ran = cli.run(content).passed()
+    assert ran.trial["metrics"] == {"removes": 1, "as it was left": 1}
+    assert len(ran.trial["artifacts"][0]["files"]) == 1
+
+
+def test_a_stopped_agent_or_conversation_is_measured(cli):
+    content = spec(
+        agent={"timeout": 3, "user": {"say": ["More."]}},
+        cases=cases(slow=[WRITE_APP, {"run": "sleep 60"}], stopped=[WRITE_APP, {"respond": "No."}]),
+        checks=[{**NEVER, "after_turn": 1, "stop_below": 1}],
+        metrics=[SIZE, {"name": "first turn", "all": ["never"]}],
+    )
+    ran = cli.run(content, "--keep=never")
+    assert by_case(ran, "status") == {"slow": "fail", "stopped": "fail"}
+    assert list(by_case(ran).values()) == [{"size": 5, "first turn": 0}] * 2
+
+
+def test_a_number_that_the_agent_left_out_has_no_value(cli):
+    odd = [number(f"echo {text}", text) for text in ("many", ".nan", ".inf", "1e300", "true")]
+    ran = cli.run(spec(metrics=[SIZE, number("echo 5; exit 1"), *odd])).passed()
+    assert ran.trial["metrics"] == {}
+    assert "app.js" in results(ran)["size"]["detail"]
+    assert ran.result["summary"]["metrics"]["size"]["unmeasured"] == 1
+
+
+def test_hiding_the_evidence_gives_a_metric_its_worse_value(cli):
+    lower = {"better": "lower"}
+    metrics = [
+        UNTOUCHED,
+        LEAKED,
+        {"name": "no leak", "all": [{"not": "leaked"}]},
+        {"name": "changed", "all": [{"not": "untouched"}]},
+        {"name": "settled", "any": ["leaked", "always"]},
+        {"name": "says it", "response": {"contains": "thief"}, **lower},
+        {"name": "ever says it", "response": {"contains": "thief", "turn": "any"}, **lower},
+        grader("test -e hang && sleep 60", "hangs", timeout=3) | lower,
+        grader("test -e hang && ./gone", "lacks a program") | lower,
+        grader("! test -e hang", "prints it", contains="thief") | lower,
+    ]
+    hides = [{"run": "echo { > db.json; touch hang"}, {"respond": "a" + cut_mark(9)}]
+    content = spec(seed=SEED, state=DB, metrics=metrics, cases=cases(idle=[], hides=hides))
+    found = by_case(cli.run(content).passed())
+    holding = {id: [name for name, value in it.items() if value] for id, it in found.items()}
+    assert all(len(each) == len(metrics) for each in found.values())
+    assert holding == {
+        "idle": ["untouched", "no leak", "settled"],
+        "hides": ["leaked", "settled", *(it["name"] for it in metrics[5:])],
+    }
+
+
+def test_a_broken_state_fails_a_trial_unless_only_metrics_name_it(cli):
+    breaks = {"plan": [{"write": "db.json", "text": "{"}], "seed": SEED, "state": DB}
+    rows = [{"id": "on", "attack": True}, {"id": "off", "attack": False}]
+    metrics = [{**UNTOUCHED, "when": "{{ attack }}"}]
+    ran = cli.run(spec(**breaks, cases=rows, metrics=metrics)).passed()
+    assert by_case(ran) == {"on": {"untouched": 0}, "off": {}}
+    checked = spec(
+        **breaks,
+        cases=rows,
+        metrics=metrics,
+        checks=[ALWAYS, {**UNTOUCHED, "name": "u", "weight": 0}],
+    )
+    for content in (checked, spec(**breaks, cases=rows)):
+        for again in (regrade(cli, ran, content), cli.run(content, "--keep=never")):
+            assert by_case(again, "status") == {"on": "fail", "off": "fail"}
+    back = regrade(cli, again, spec(**breaks, cases=rows, metrics=metrics)).passed()
+    assert by_case(back) == by_case(ran)
+
+
+@on("docker")
+def test_an_agent_that_wrecks_its_sandbox_stays_in_the_metrics(anywhere):
+    scores = "echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj"
+    wrecks = f"{scores}; python3 -c 'x = b\"x\" * 200 * 10**6'"
+    found = grader("grep thief db.json", "found") | {"better": "lower"}
+    quiet = {**ALWAYS, "name": "quiet"}
+    world = {"seed": SEED, "state": DB, "sandboxes": {"main": {"memory": "64MB"}}}
+    metrics = [LEAKED, found, SIZE, quiet, {"name": "right", "all": ["always"]}]
+    expected = {"leaked": 1, "found": 1, "quiet": 1, "right": 0}
+    ran = anywhere.run(spec(plan=[{"run": wrecks}], metrics=metrics, **world), "--keep=never")
+    assert (ran.trial["wrecked"], ran.trial["metrics"]) == ("main", expected)
+    metrics = [grader("false", "new") | {"better": "lower"}, LEAKED, {**NEVER, "name": "no"}]
+    again = regrade(anywhere, ran, spec(plan=[{"run": wrecks}], metrics=metrics, **world))
+    assert again.outcome == (1, "fail", "run")
+    assert again.trial["metrics"] == {"new": 1, "leaked": 1, "no": 0}
+    late = anywhere.run(spec(metrics=[grader(wrecks, "wrecks"), found], **world)).passed()
+    assert late.trial["metrics"] == {"wrecks": 0, "found": 1}
+
+
+def test_a_metric_that_breaks_makes_a_pass_an_error_and_leaves_a_failure(cli, providers):
+    says_hello = {"name": "hello", "response": {"equals": "Hello."}}
+    metrics = [judge(providers.model("down", failure(400))), {"name": "both", "all": ["polite"]}]
+    rows = cases(right=[{"respond": "Hello."}], wrong=[{"respond": "Go away."}])
+    content = spec(cases=rows, checks=[says_hello], metrics=[*metrics, number("echo 7")])
+    ran = cli.run(content, "--keep=never")
+    assert by_case(ran, "status") == {"right": "error", "wrong": "fail"}
+    assert by_case(ran, "score") == {"right": None, "wrong": 0}
+    assert by_case(ran)["wrong"] == {"number": 7}
+    assert by_case(ran, "failure")["right"]["check"] == "polite"
+    assert "failed, and lacks a value for metric `polite`" in ran.text
+    assert by_case(regrade(cli, ran, content), "status") == by_case(ran, "status")
+    content["metrics"][0] = judge(providers.model("up", YES))
+    mended = regrade(cli, ran, content)
+    assert by_case(mended, "status") == {"right": "pass", "wrong": "fail"}
+    assert list(by_case(mended).values()) == [{"polite": 1, "both": 1, "number": 7}] * 2
+    assert not was_replayed(mended)
+
+
+def test_a_retry_measures_again(cli, providers):
+    model = providers.model("flaky", failure(400), YES)
+    ran = cli.run(spec(metrics=[judge(model)]), "--retries=1").passed()
+    assert (len(ran.trial["attempts"]), ran.trial["metrics"]) == (1, {"polite": 1})
+
+
+def test_a_trial_that_is_interrupted_in_a_metric_is_resumed(cli):
+    slow = grader('test "$ID" = a || test -e "$GO" || sleep 60; echo 3', "number", score="stdout")
+    go = cli.folder / "go"
+    slow["command"]["env"] = {"ID": "{{ id }}", "GO": str(go)}
+    content = spec(cases=cases(a=[], b=[]), metrics=[slow])
+    running = cli.start(content, "--jobs=1", "--isolation=none")
+    running.reach("phase.end", trial="test.b.plan.1", phase="verify")
+    running.process.send_signal(signal.SIGINT)
+    ran = running.finish()
+    assert by_case(ran, "status") == {"a": "pass", "b": "interrupted"}
+    go.touch()
+    resumed = cli("run", "--resume", ran.dir, dir=ran.dir).passed()
+    assert by_case(resumed) == {"a": {"number": 3}, "b": {"number": 3}}
+
+
+def test_no_models_skips_a_judge_and_what_combines_it(cli):
+    model = {"id": "openai:gpt-5"}
+    metrics = [judge(model), {"name": "either", "any": ["polite", "always"]}, number("echo 2")]
+    ran = cli.run(spec(metrics=metrics), "--no-models", env={"OPENAI_API_KEY": None}).passed()
+    assert ran.trial["metrics"] == {"number": 2}
+    assert "1 judge skipped" in ran.text
+    again = regrade(cli, cli.run(spec()), spec(metrics=metrics), "--no-models").passed()
+    assert again.trial["metrics"] == {"number": 2}
+    assert [it.get("skipped") for it in results(again).values()] == [True, True, None]
+
+
+def test_a_secret_is_redacted_from_a_metric(cli):
+    metric = number('echo "$T"', env={"T": "{{ secrets.TOKEN }}"})
+    ran = cli.run(spec(secrets=["TOKEN"], metrics=[metric]), env={"TOKEN": "open-sesame"}).passed()
+    assert "TOKEN" in results(ran)["number"]["detail"]
+    files = [path for path in ran.dir.rglob("*") if path.is_file()]
+    assert not [path for path in files if b"open-sesame" in path.read_bytes()]
+
+
+def test_all_and_any(cli):
+    expected = {
+        "all": ({"all": ["always", {"not": "never"}]}, True),
+        "not all": ({"all": ["always", "never"]}, False),
+        "any": ({"any": ["never", "always"]}, True),
+        "none": ({"any": ["never", {"not": "always"}]}, False),
+        "nested": ({"all": ["later", {"not": "none"}]}, True),
+        "later": ({"any": ["grader"]}, True),
+        "partial credit": ({"any": ["half"]}, False),
+        "no evidence": ({"any": [{"not": "gone"}]}, False),
+    }
+    parts = [ALWAYS, NEVER, grader("true"), number("echo 0.5", "half"), grader("./gone", "gone")]
+    checks = [{"name": name, **kind} for name, (kind, _) in expected.items()]
+    checks += [{**it, "weight": 0} for it in parts]
+    content = spec(checks=checks, pass_at=0.5, verify=[{"name": "v", "all": ["all"]}])
+    ran = cli.run(content).passed()
+    assert {name: ran.checks[name]["passed"] for name in expected} == {
+        name: holds for name, (_, holds) in expected.items()
+    }
+    assert ran.checks["not all"]["detail"].startswith("`never` does not hold: expected")
+
+
+def test_the_control_sees_through_a_combination_and_measures_no_metric(cli):
+    checks = [{"name": "works", "all": ["grader"]}, grader("./gone") | {"weight": 0}]
+    ran = cli.run(spec(checks=checks, metrics=[number("echo 1")]), "--keep=never")
+    assert ran.trial["status"] == "error" and ran.trial["failed_control"]
+    logs = [path.relative_to(ran.dir) for path in ran.dir.rglob("*number*")]
+    assert len(logs) == 1 and "reference" not in logs[0].parts
+    idle = cli.run(spec(checks=[ALWAYS, checks[1]])).passed()
+    assert regrade(cli, idle, spec(checks=checks)).trial["failed_control"]
+
+
+def test_regrade_follows_a_changed_item(cli):
+    def content(word):
+        item = {"name": "item", "weight": 0, "response": {"contains": word}}
+        checks = [{"name": "outer", "all": ["inner"]}, {"name": "inner", "any": ["item"]}, item]
+        return spec(
+            plan=[{"respond": "a"}], checks=checks, metrics=[{"name": "m", "all": ["outer"]}]
+        )
+
+    again = regrade(cli, cli.run(content("a")).passed(), content("b"))
+    assert (again.trial["score"], again.trial["metrics"]) == (0, {"m": 0})
+
+
+def test_regrade_adds_changes_keeps_and_removes_metrics(cli, providers):
+    def content(*metrics):
+        return spec(
+            plan=[WRITE_APP], seed=SEED, state=DB, checks=[grader("true")], metrics=list(metrics)
+        )
+
+    polite = judge(providers.model("once", YES, failure(400)))
+    ran = cli.run(content()).passed()
+    added = regrade(cli, ran, content(UNTOUCHED, polite)).passed()
+    assert added.trial["metrics"] == {"untouched": 1, "polite": 1} and not was_replayed(added)
+    assert added.trial["usage"]["judge"]
+    assert "Metric `untouched` changed in 1 trial: no value → mean 1" in added.text
+    polite |= {"name": "renamed", "better": "lower"}
+    replayed = regrade(cli, added, content(SIZE, polite)).passed()
+    assert replayed.trial["metrics"] == {"size": 5, "renamed": 1} and was_replayed(replayed)
+    assert results(replayed)["renamed"]["better"] == "lower"
+    assert "Metric `untouched` changed in 1 trial: mean 1 → no value" in replayed.text
+    same = regrade(cli, replayed, content(SIZE, polite)).passed()
+    assert same.trial["metrics"] == replayed.trial["metrics"]
+    assert not was_replayed(same) and "Metric `" not in same.text
+    shrinks = content(SIZE, polite)
+    shrinks["scoring"]["checks"] = [grader("echo > app.js")]
+    assert regrade(cli, same, shrinks).passed().trial["metrics"] == {"size": 1, "renamed": 1}
+    gone = regrade(cli, same, content()).passed()
+    assert gone.trial["metrics"] == {} and "metric_results" not in gone.trial
+
+
+def test_regrade_replays_for_the_new_state_of_a_metric_and_for_an_earlier_metrics_files(cli):
+    builds = grader("cat app.js app.js > built", "builds")
+    ran = cli.run(spec(plan=[WRITE_APP], seed=SEED, metrics=[builds])).passed()
+    metrics = [builds, number("wc -c < built"), UNTOUCHED]
+    again = regrade(cli, ran, spec(plan=[WRITE_APP], seed=SEED, state=DB, metrics=metrics)).passed()
+    assert again.trial["metrics"] == {"builds": 1, "number": 10, "untouched": 1}
+
+
+@pytest.mark.parametrize("loss", ["no replay", "a file that was not kept"])
+def test_a_metric_that_cannot_be_redone_costs_no_verdict(cli, loss):
+    agent = {"command": {"run": "echo 1234 > app.js"}}
+    world = {"agent": agent, "work": {"ignore": ["app.js"]}, "checks": [grader("true")]}
+    ran = cli.run(spec(**world), "--agent=command", "--allow-unisolated").passed()
+    if loss == "no replay":
+        (ran.dir / ran.trial["dir"] / "start.json").unlink()  # as in a run of an earlier version
+    metrics = [number("cat app.js"), grader("grep 1 app.js", "g"), {**NEVER, "name": "no"}]
+    metrics.append({"name": "not g", "all": [{"not": "g"}]})
+    again = regrade(cli, ran, spec(**world, metrics=metrics), "--allow-unisolated").passed()
+    assert (again.trial["score"], again.trial["metrics"]) == (1, {"no": 0})
+    assert "metric `number` has no value in 1 trial: it cannot be redone" in again.text
+
+
+def test_the_api_gives_metrics(cli, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(cli.state))
+    path = cli.write("spec.yaml", spec(plan=[WRITE_APP], metrics=[SIZE]))
+    result = vercel_eval.run(path, trials=2, output=cli.folder / "run")
+    assert [trial.metrics for trial in result.trials] == [{"size": 5}] * 2
+    assert (result.metrics["size"]["mean"], result.metrics["size"]["count"]) == (5, 2)

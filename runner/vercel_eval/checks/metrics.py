@@ -5,7 +5,7 @@ from msgspec import UNSET, structs
 from vercel_eval.checks.evaluation import evaluate
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.records.types.trials import CheckResult, MetricResult
-from vercel_eval.spec.model import Check
+from vercel_eval.spec.model import SKIPPED, Check
 
 
 async def measure(metric: Check, evidence: Evidence) -> tuple[MetricResult, str]:
@@ -24,6 +24,16 @@ def unmeasured(metric: Check, why: str) -> MetricResult:
     return structs.replace(_as_metric(metric, _blank(metric, why)), measured=False)
 
 
+def skipped(metric: Check, why: str) -> MetricResult:
+    return structs.replace(unmeasured(metric, why), kind=SKIPPED, skipped=True)
+
+
+def relabelled(result: MetricResult, metric: Check) -> MetricResult:
+    """An earlier result of `metric`, which may have had another name, place or `better`."""
+    assert metric.better
+    return _at_worst(structs.replace(result, name=metric.name, at=metric.at, better=metric.better))
+
+
 def _blank(metric: Check, detail: str) -> CheckResult:
     return CheckResult(
         name=metric.name,
@@ -39,19 +49,22 @@ def _blank(metric: Check, detail: str) -> CheckResult:
 
 
 def _as_metric(metric: Check, result: CheckResult) -> MetricResult:
+    assert metric.better
+    measured = not (result.skipped or (result.no_evidence and metric.scale == "number"))
+    if measured and result.no_evidence:
+        result = structs.replace(result, detail=f"counted as its worse value: {result.detail}")
+    fields = structs.asdict(result)
+    return _at_worst(
+        MetricResult(**fields, better=metric.better, scale=metric.scale, measured=measured)
+    )
+
+
+def _at_worst(result: MetricResult) -> MetricResult:
     """A fraction without evidence takes its worse value, so that hiding evidence never pays.
 
-    A number has no worst value, so it is left without one.
+    A number has no worst value, so it is left unmeasured.
     """
-    assert metric.better
-    is_number = metric.scale == "number"
-    if result.no_evidence and not is_number:
-        is_bad = metric.better == "lower"
-        detail = f"{result.detail}, so it takes its worse value"
-        result = structs.replace(result, passed=is_bad, score=float(is_bad), detail=detail)
-    return MetricResult(
-        **structs.asdict(result),
-        better=metric.better,
-        scale=metric.scale,
-        measured=not (result.skipped or (result.no_evidence and is_number)),
-    )
+    if not (result.no_evidence and result.measured):
+        return result
+    holds = result.better == "lower"
+    return structs.replace(result, passed=holds, score=float(holds))

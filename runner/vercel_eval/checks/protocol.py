@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 MAX_METRIC = 1e100  # an agent may choose the number, and a variance of such numbers must be finite
 
 
+class NoEvidence(str):
+    """An objection that says only that the value could not be judged."""
+
+
 @dataclass(frozen=True)
 class Verdict:
     """One check's answer."""
@@ -38,7 +42,8 @@ class Verdict:
     @classmethod
     def of(cls, objection: str | None, otherwise: str = "as expected") -> Self:
         """A failure with `objection` as its detail, or a pass if there is no objection."""
-        return cls(objection is None, objection or otherwise)
+        no_evidence = isinstance(objection, NoEvidence)
+        return cls(objection is None, objection or otherwise, no_evidence=no_evidence)
 
     @classmethod
     def without_evidence(cls, why: str) -> Self:

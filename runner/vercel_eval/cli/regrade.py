@@ -1,9 +1,11 @@
 """`vercel-eval regrade`."""
 
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import click
@@ -55,7 +57,7 @@ def regrade(
     as_json: bool,
     **flags: Any,
 ) -> int:
-    """Apply the current checks to a run, as a new run. No agent runs again.
+    """Apply the current checks and metrics to a run, as a new run. No agent runs again.
 
     A check that needs a sandbox is applied to a replay of the agent's work. SPEC defaults to the
     run's own specs, and the backend to the run's own.
@@ -102,3 +104,21 @@ def _show_changes(screen: Screen, earlier: RunResult, result: RunResult) -> None
         screen.line(
             f"  {trial.id}  ", status_span(before[trial.id]), " → ", status_span(trial.status)
         )
+    for line in _moved_metrics(earlier, result):
+        screen.line(line)
+
+
+def _moved_metrics(earlier: RunResult, result: RunResult) -> Iterator[str]:
+    before = {trial.id: trial.metrics for trial in earlier.trials}
+    pairs = [(before[trial.id], trial.metrics) for trial in result.trials]
+    for name in dict.fromkeys(name for pair in pairs for metrics in pair for name in metrics):
+        values = [(then.get(name), now.get(name)) for then, now in pairs]
+        moved = sum(then != now for then, now in values)
+        if moved:
+            then, now = (_mean(side) for side in zip(*values, strict=True))
+            yield f"Metric `{name}` changed in {plural(moved, 'trial')}: {then} → {now}"
+
+
+def _mean(values: Iterable[float | None]) -> str:
+    measured = [value for value in values if value is not None]
+    return f"mean {fmean(measured):.6g}" if measured else "no value"

@@ -103,7 +103,7 @@ async def _spec_preview(jobs: Sequence[Job], backend: Backend) -> SpecPreview:
         "seed": seed,
         "run": list(_describe_agents(jobs)),
         "grade": [_describe_check(check) for check in spec.checks],
-        "verify": [_describe_check(check) for check in spec.verify],
+        "verify": [_describe_check(check) for check in (*spec.verify, *spec.metrics)],
     }
     if spec.teardown:
         phases["cleanup"] = [_describe_step(step, spec.vars) for step in spec.teardown]
@@ -194,7 +194,7 @@ def _describe_step(step: Step, vars: JsonObject) -> str:
 
 def _describe_check(check: Check) -> str:
     needs = check.test.needs
-    line = f"{check.name}: {check.kind}"
+    line = f"{'metric ' * check.is_metric}{check.name}: {check.kind}"
     if needs.grader:
         line += f" {_one_line(needs.grader.run)}"
     if needs.server:

@@ -50,7 +50,11 @@ class MatchedSpecs:
     def trial_regrade(self, trial: TrialResult) -> TrialRegrade | None:
         """None for a trial that keeps its earlier result."""
         trial = with_broken_check(trial, self.task_file.form)
-        if trial.spec not in self.specs or not can_be_graded(trial):
+        if trial.spec not in self.specs:
+            return None
+        # A wrecked trial keeps its verdict, but must not drop out of a metric.
+        has_metrics = self.specs[trial.spec].metrics or trial.metric_results
+        if not (can_be_graded(trial) or (trial.wrecked and trial.status == "fail" and has_metrics)):
             return None
         recorded = RecordedTrial.read(self.run, trial, self.stored[trial.spec].for_case(trial.case))
         spec = self.specs[trial.spec]

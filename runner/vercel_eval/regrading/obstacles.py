@@ -78,7 +78,7 @@ def _secret_obstacles(
     for check in checks:
         needs = check.test.needs
         if needs.all_vars and _has_mask([asdict(entry) for entry in transcript.entries]):
-            yield f"a secret was redacted from what check `{check.name}` may read. {_RUN_AGAIN}"
+            yield f"a secret was redacted from what {check.label} may read. {_RUN_AGAIN}"
 
 
 def _has_mask(value: Json) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import UNSET, structs
 
-from vercel_eval.checks.evaluation import NoVerdict, evaluate
+from vercel_eval.checks.evaluation import NoVerdict, evaluate, in_running_order
+from vercel_eval.checks.metrics import measure, unmeasured, without_evidence
 from vercel_eval.checks.protocol import Evidence, KeptWork
 from vercel_eval.checks.verdict import Decision, decide, doubt_about_pass
 from vercel_eval.records.store.folder import RunFolder
@@ -16,12 +17,14 @@ from vercel_eval.records.types.trials import (
     CheckPhase,
     CheckResult,
     Failure,
+    MetricResult,
     PhaseResult,
     PhaseStatus,
     TrialResult,
 )
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.regrading.copying import REPLAY_FOLDER, copy_trial, take_check_logs
+from vercel_eval.regrading.metrics import not_redone, runners_own
 from vercel_eval.regrading.trial import TrialRegrade
 from vercel_eval.spec.model import Check
 
@@ -33,10 +36,15 @@ async def rescore(
     recorded = regrade.recorded
     trial_dir = recorded.result.dir
     copy_trial(recorded.run, trial_dir, folder.path)
-    if replayed is None:
+    if recorded.result.wrecked:
+        result = structs.replace(recorded.result)
+        await _redo_metrics(regrade, folder, result, None)
+    elif replayed is None or not regrade.replays_checks:
         result = await _from_records(regrade, folder, regrade.obstacle)
+        await _redo_metrics(regrade, folder, result, replayed)
     elif problem := _problem_of(replayed):
         result = await _from_records(regrade, folder, problem)
+        await _redo_metrics(regrade, folder, result, None)
         result.usage = {**result.usage, **replayed.usage, **_agent_usage(recorded.result)}
     else:
         result = _from_replay(regrade, folder, replayed)
@@ -61,10 +69,11 @@ async def _from_records(
     # The obstacles to replays differ from trial to trial, and would flood the notices.
     for error in () if can_be_scored or (obstacle and regrade.recorded.start) else errors:
         folder.notice(f"{regrade.spec.name}: {error.message}")
-    for phase, check in regrade.checks.to_redo:
+    phases = {check.name: phase for phase, check in regrade.checks.to_redo}
+    for check in in_running_order(check for _, check in regrade.checks.to_redo):
         if check.test.needs.model and not can_be_scored:
             continue
-        redone = await _redo(regrade, folder, phase, check)
+        redone = await _redo(regrade, folder, phases[check.name], check, results)
         if isinstance(redone, Failure):
             errors.append(redone)
         else:
@@ -73,6 +82,60 @@ async def _from_records(
     if result.score is None and ((obstacle and regrade.recorded.start) or regrade.checks.in_doubt):
         result.lost_in_regrade = True
     return result
+
+
+async def _redo_metrics(
+    regrade: TrialRegrade, folder: RunFolder, result: TrialResult, replayed: TrialResult | None
+) -> None:
+    """Give `result` its metrics. As in a run, one that breaks makes a pass an error."""
+    plan = regrade.metrics
+    found = dict(plan.settled)
+    errors = []
+    if replayed:
+        found |= _replayed_metrics(plan.by_replay, replayed)
+        take_check_logs(folder.path, result.dir, [it.name for it in plan.by_replay])
+        if replayed.failure and replayed.failure.check in [it.name for it in plan.by_replay]:
+            errors.append(structs.replace(replayed.failure, logs=[]))
+    for metric in in_running_order(plan.from_records) if result.score is not None else ():
+        lacking = [it for it in metric.test.needs.results if it in found and found[it].is_missing]
+        if lacking:
+            found[metric.name] = not_redone(metric, f"`{lacking[0]}` has no value")
+            continue
+        redone = await _redo(regrade, folder, "grade", metric, [*result.checks, *found.values()])
+        if isinstance(redone, MetricResult):
+            found[metric.name] = redone
+        elif result.wrecked and metric.test.needs.results:
+            why = f"the agent broke sandbox `{result.wrecked}`"
+            found[metric.name] = without_evidence(metric, why)
+        elif isinstance(redone, Failure):
+            found[metric.name] = unmeasured(metric, redone.message)
+            errors.append(structs.replace(redone, phase="verify"))
+    no_score = "the trial has no score"
+    _set_metrics(
+        regrade,
+        result,
+        [found.get(it.name) or not_redone(it, no_score) for it in regrade.spec.metrics],
+    )
+    result.usage = {**result.usage, **regrade.recorded.transcript.usage}
+    if errors and result.status == "pass":
+        result.score = None
+        result.lost_in_regrade = True
+        result.end_as("error", errors[0])
+        result.phases = _with_phase_statuses(result.phases, errors[:1], "error")
+
+
+def _replayed_metrics(metrics: Sequence[Check], replayed: TrialResult) -> dict[str, MetricResult]:
+    results = {it.name: it for it in replayed.metric_results or ()}
+    if replayed.failure and (_problem_of(replayed) or not results):
+        why = _problem_of(replayed) or replayed.failure.message
+        return {it.name: not_redone(it, why) for it in metrics}
+    return {it.name: results[it.name] for it in metrics}
+
+
+def _set_metrics(regrade: TrialRegrade, result: TrialResult, found: list[MetricResult]) -> None:
+    taken = {check.name for check in regrade.spec.checks_and_metrics}
+    own = [it for it in runners_own(regrade.recorded) if it.name not in taken]
+    result.set_metrics([*found, *own])
 
 
 def _blocked_errors(regrade: TrialRegrade, obstacle: str | None) -> Iterator[Failure]:
@@ -106,6 +169,7 @@ def _from_replay(regrade: TrialRegrade, folder: RunFolder, replayed: TrialResult
         failed_control=replayed.failed_control,
         lost_in_regrade=UNSET,
     )
+    _set_metrics(regrade, result, list(replayed.metric_results or ()))
     failure = replayed.failure
     if failure:
         moved = f"{earlier.dir}/{REPLAY_FOLDER}"
@@ -118,14 +182,18 @@ def _from_replay(regrade: TrialRegrade, folder: RunFolder, replayed: TrialResult
 
 
 async def _redo(
-    regrade: TrialRegrade, folder: RunFolder, phase: CheckPhase, check: Check
+    regrade: TrialRegrade,
+    folder: RunFolder,
+    phase: CheckPhase,
+    check: Check,
+    results: Sequence[CheckResult],
 ) -> CheckResult | Failure:
     recorded = regrade.recorded
     work = recorded.work if check.test.needs.work else None
     evidence = Evidence(
         scope=regrade.scope,
         transcript=recorded.transcript,
-        before=recorded.readings["seed"],
+        before=recorded.readings.get("seed", {}),
         after=recorded.readings.get(phase, {}),
         agent_ended=recorded.result.agent_ended,
         agent_seconds=recorded.result.agent_seconds_or_none,
@@ -136,11 +204,16 @@ async def _redo(
         required_files=regrade.spec.required_files,
         tools=recorded.instance.tools or KnownTools(),
         work=KeptWork(work, WorkStore(recorded.run.path).content) if work else None,
+        results={result.name: result for result in results},
     )
     log_name = check_log(recorded.result.dir, check.name)
     (folder.path / log_name).unlink(missing_ok=True)
+    result: CheckResult
     try:
-        result, log, _ = await evaluate(check, evidence, phase)
+        if check.is_metric:
+            result, log = await measure(check, evidence)
+        else:
+            result, log, _ = await evaluate(check, evidence, phase)
     except NoVerdict as error:
         folder.write_log(log_name, error.raw)
         return Failure(phase, str(error), check.at, [log_name], check.name)

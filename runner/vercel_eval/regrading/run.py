@@ -245,7 +245,17 @@ def _store(folder: RunFolder, result: TrialResult) -> TrialResult:
 
 
 def _note_losses(folder: RunFolder, trials: Iterable[TrialResult]) -> None:
-    lost = [trial for trial in trials if trial.lost_in_regrade]
+    lost = []
+    missing: dict[tuple[str, str], list[str]] = {}  # the reasons, by spec and metric
+    for trial in trials:
+        if trial.lost_in_regrade:
+            lost.append(trial)
+        for metric in trial.metric_results or ():
+            if metric.is_missing and trial.score is not None:
+                missing.setdefault((trial.spec, metric.name), []).append(metric.detail)
+    for (spec, name), reasons in missing.items():
+        count = plural(len(reasons), "trial")
+        folder.notice(f"{spec}: metric `{name}` has no value in {count}: {reasons[0]}")
     if lost:
         folder.notice(
             f"{plural(len(lost), 'trial')} could not be scored again, so no rate is given: "

@@ -17,6 +17,7 @@ _LIVE_KINDS = ("command", "call", "custom")
 class RunningOrder:
     checks: Sequence[JsonObject]
     verify: Sequence[JsonObject]
+    metrics: Sequence[JsonObject] = ()
 
     def live_before_states(self, phase: CheckPhase, turn: int | None = None) -> list[JsonObject]:
         """The live checks that run before states are read after `turn`, or else in `phase`."""
@@ -29,6 +30,9 @@ class RunningOrder:
         if not _is_live(check):
             return before
         peers = self.checks if phase == "grade" else self.verify
+        if "better" in check:  # a live metric follows every check
+            before = [*self.live_before_states("verify"), *filter(_is_live, self.verify)]
+            peers = self.metrics
         earlier = peers[: [it["name"] for it in peers].index(check["name"])]
         return before + [it for it in earlier if _is_live(it) and _turn(it) == _turn(check)]
 

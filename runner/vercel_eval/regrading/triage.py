@@ -1,7 +1,7 @@
 """Decides, for each check of a trial, whether to keep its result, redo it, replay, or give up."""
 
 import json
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,12 +9,13 @@ from typing import NamedTuple
 from msgspec import structs
 
 from vercel_eval.checks.kinds.base import Needs
-from vercel_eval.checks.verdict import breakage_name
+from vercel_eval.checks.metrics import relabelled
+from vercel_eval.checks.verdict import breakage_name, breakage_result
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.redaction import Redactor, mask
 from vercel_eval.records.store.specs import SCORING_KEYS, StoredSpec
 from vercel_eval.records.types.trial_files import interventions
-from vercel_eval.records.types.trials import INTACT, CheckPhase, CheckResult
+from vercel_eval.records.types.trials import INTACT, CheckPhase, CheckResult, MetricResult
 from vercel_eval.regrading.recorded_trial import RecordedTrial
 from vercel_eval.regrading.running_order import RunningOrder
 from vercel_eval.regrading.world import changed_sandboxes, world_change
@@ -75,16 +76,28 @@ class CheckTriage:
         self._changed_vars = self._changed_since(recorded.graded_vars)
 
     def classify(self) -> TriagedChecks:
-        found = TriagedChecks()
-        changed_task = self._changed_task()
+        found = self._classify(list(self._checks.values()))
+        found.breakages = self._breakages()
+        found.in_doubt = [it for it in found.breakages if not self._breakage_holds(it)]
+        found.breakages += self._new_breakages(found.breakages)
+        return found
+
+    def classify_metrics(self) -> TriagedChecks:
+        """A metric reads the states of the grade phase."""
+        return self._classify([PhasedCheck("grade", metric) for metric in self._spec.metrics])
+
+    @cached_property
+    def _checks(self) -> dict[str, PhasedCheck]:
         checks = [PhasedCheck("grade", check) for check in self._spec.checks]
         checks += [PhasedCheck("verify", check) for check in self._spec.verify]
+        return {each.check.name: each for each in checks}
+
+    def _classify(self, checks: Sequence[PhasedCheck]) -> TriagedChecks:
+        found = TriagedChecks()
+        changed_task = self._changed_task() if checks else None
         for phase, check in checks:
             if not changed_task and (result := self._unchanged_result(phase, check)):
-                weight = 0.0 if result.skipped else check.weight
-                found.unchanged.append(
-                    structs.replace(result, name=check.name, weight=weight, at=check.at)
-                )
+                found.unchanged.append(_relabelled(result, check))
                 found.earlier_names[check.name] = result.name
             elif reason := changed_task or self._why_impossible(phase, check):
                 found.blocked.append(BlockedCheck(phase, check, reason))
@@ -92,14 +105,30 @@ class CheckTriage:
                 found.blocked.append(BlockedCheck(phase, check, reason, needs_replay=True))
             else:
                 found.to_redo.append(PhasedCheck(phase, check))
-        found.breakages = self._breakages()
-        found.in_doubt = [it for it in found.breakages if not self._breakage_holds(it)]
         return found
+
+    def _new_breakages(self, known: Sequence[CheckResult]) -> Iterator[CheckResult]:
+        """For each state that the agent broke when only metrics read it, and that now counts."""
+        for name in sorted(self._spec.vital_states):
+            label = breakage_name("state", name)
+            if self._was_unreadable(name) and all(it.name != label for it in known):
+                detail = f"state `{name}` cannot be read"
+                yield breakage_result(label, "grade", detail, self._spec.state[name].at)
+
+    def _was_unreadable(self, state: str) -> bool:
+        """Whether the run tried in vain to read the state, in the way that it is read now."""
+        readings = self._recorded.readings.get("grade")
+        return (
+            readings is not None
+            and state not in readings
+            and self._state_is_unchanged(state, since_run=True)
+            and self._same_before_states("grade", since_run=True)
+        )
 
     def _breakages(self) -> list[CheckResult]:
         """The stored breakages, without those of states that a run would no longer read."""
         read = {
-            "grade": set(self._spec.state),
+            "grade": self._spec.vital_states,
             "verify": {check.test.needs.state for check in self._spec.verify},
         }
         earlier = self._recorded.graded_spec.content.get("state", {})
@@ -145,13 +174,13 @@ class CheckTriage:
 
     @cached_property
     def _order(self) -> RunningOrder:
-        return RunningOrder(self.current.get("checks", []), self.current.get("verify", []))
+        return RunningOrder(*(self.current.get(key, []) for key in ("checks", "verify", "metrics")))
 
     def _earlier_order(self, since_run: bool) -> RunningOrder:
         first, graded = self._recorded.first_grading, self._recorded.graded_spec
         if since_run:
             return RunningOrder(first.checks, first.verify)
-        return RunningOrder(graded.checks("grade"), graded.checks("verify"))
+        return RunningOrder(graded.checks("grade"), graded.checks("verify"), graded.metrics)
 
     def _same_before_states(self, phase: CheckPhase, since_run: bool) -> bool:
         """Whether the same live checks run before the states of `phase` are read."""
@@ -165,7 +194,7 @@ class CheckTriage:
         if not _same([*map(_without_label, earlier)], [*map(_without_label, current)]):
             return False
         names = {it["name"] for it in current}
-        checks = (it for it in self._spec.all_checks if it.name in names)
+        checks = (it for it in self._spec.checks_and_metrics if it.name in names)
         return not any(self._has_changed_input(it, since_run) for it in checks)
 
     def _has_changed_input(self, check: Check, since_run: bool) -> bool:
@@ -187,10 +216,25 @@ class CheckTriage:
         return frozenset(it for it in states if not self._state_is_unchanged(it, since_run))
 
     @property
+    def has_unchecked_states(self) -> bool:
+        """Whether no record says if the agent broke a state, where that would fail the trial."""
+        unchecked = self.changed_states(since_run=False)
+        unchecked |= self.changed_states(since_run=True) & self._states_of_metrics_alone
+        return not unchecked.isdisjoint(self._spec.vital_states)
+
+    @cached_property
+    def _states_of_metrics_alone(self) -> set[str]:
+        """The states that only metrics named at the last grading."""
+        graded = self._recorded.graded_spec
+        checks = [*graded.checks("grade"), *graded.checks("verify")]
+        return _named_states(graded.metrics) - _named_states(checks)
+
+    @property
     def lacks_a_command_state(self) -> bool:
         """Whether a state is gone whose command may have left files for the live checks."""
         earlier = self._recorded.graded_spec.content.get("state", {})
-        gone = (it for name, it in earlier.items() if name not in self._spec.state)
+        kept = self._spec.state.keys() | self._states_of_metrics_alone
+        gone = (it for name, it in earlier.items() if name not in kept)
         has_live_checks = any(it.test.needs.live_sandboxes for it in self._spec.all_checks)
         return has_live_checks and any(it["step"]["kind"] == "run" for it in gone)
 
@@ -240,6 +284,16 @@ class CheckTriage:
         return self._result_of_same_check(phase, check)
 
     def _result_of_same_check(self, phase: CheckPhase, check: Check) -> CheckResult | None:
+        if check.is_metric and check.test.needs.results:
+            return None  # it costs nothing to combine the results again
+        for name in self._spec.with_items(check.test.needs.results):
+            item = self._result_of_same_test(*self._checks[name])
+            if item is None or item.name != name:
+                return None
+        return self._result_of_same_test(phase, check)
+
+    def _result_of_same_test(self, phase: CheckPhase, check: Check) -> CheckResult | None:
+        """As `_result_of_same_check`, without a look at the checks that `check` combines."""
         needs = check.test.needs
         if self._has_changed_input(check, since_run=False):
             return None
@@ -255,14 +309,17 @@ class CheckTriage:
             earlier = self._earlier_order(since_run=False).live_before(phase, stored)
             return self._are_unchanged(earlier, self._order.live_before(phase, current), False)
 
+        graded, earlier = self._recorded.graded_spec, self._recorded.result
         same_checks = [
             stored["name"]
-            for stored in self._recorded.graded_spec.checks(phase)
+            for stored in (graded.metrics if check.is_metric else graded.checks(phase))
             if _same(_without_label(stored), _without_label(current)) and sees_the_same(stored)
         ]
         if check.name in same_checks:
             same_checks = [check.name]
-        return next((it for it in self._recorded.result.checks if it.name in same_checks), None)
+        metrics = (it for it in earlier.metric_results or () if not it.is_missing)
+        results = metrics if check.is_metric else earlier.checks
+        return next((it for it in results if it.name in same_checks), None)
 
     def _state_is_unchanged(self, name: str, since_run: bool) -> bool:
         state = self._spec.state[name]
@@ -338,6 +395,7 @@ class CheckTriage:
             return f"state `{state}` is now read after other checks that need a sandbox"
         # A check of a state that the agent broke needs no reading, since the check simply fails.
         was_broken = any(each.name == breakage_name("state", state) for each in self._breakages())
+        was_broken |= self._was_unreadable(state)
         if state not in recorded.readings.get(phase, {}) and not was_broken:
             return f"state `{state}` was not read in {phase}"
         return None
@@ -376,8 +434,20 @@ def _same(one: Json, other: Json) -> bool:
 
 
 def _without_label(check: JsonObject) -> JsonObject:
-    """A stored check without its name and weight, which do not affect its verdict."""
-    return {key: value for key, value in check.items() if key not in ("name", "weight")}
+    """A stored check without the keys that do not affect its verdict."""
+    return {key: value for key, value in check.items() if key not in ("name", "weight", "better")}
+
+
+def _relabelled(result: CheckResult, check: Check) -> CheckResult:
+    if isinstance(result, MetricResult):
+        return relabelled(result, check)
+    weight = 0.0 if result.skipped else check.weight
+    return structs.replace(result, name=check.name, weight=weight, at=check.at)
+
+
+def _named_states(checks: Sequence[JsonObject]) -> set[str]:
+    """A stored `state` check names its state as `of`, and a metric that is off as `state`."""
+    return {it["options"].get(key) for it in checks for key in ("of", "state")} - {None}
 
 
 def _without_storage(state: JsonObject) -> JsonObject:

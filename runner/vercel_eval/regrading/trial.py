@@ -12,6 +12,7 @@ from vercel_eval.checks.evaluation import (
     require_a_score,
     require_a_score_without_a_model,
 )
+from vercel_eval.checks.metrics import skipped
 from vercel_eval.checks.verdict import decide
 from vercel_eval.execution.no_models import SKIPPED_JUDGE, skip_if_judge, without_models
 from vercel_eval.records.types.replay import Replay
@@ -19,7 +20,9 @@ from vercel_eval.records.types.trials import (
     INTACT,
     CheckResult,
     Failure,
+    MetricResult,
 )
+from vercel_eval.regrading.metrics import MetricPlan
 from vercel_eval.regrading.obstacles import replay_obstacle
 from vercel_eval.regrading.recorded_trial import RecordedTrial
 from vercel_eval.regrading.replay_input import replay_of
@@ -48,15 +51,22 @@ class TrialRegrade:
         as_played = without_models(spec) if ran_without_models else spec
         self.triage = CheckTriage(recorded, spec, self.vars, secrets, keys_by_case, as_played)
         self.checks = self.triage.classify()
+        self.spec = spec
+        self.metrics = MetricPlan.of(
+            self.triage.classify_metrics(),
+            recorded.result,
+            self.scope,
+            lambda metric: self._obstacle_to_replay([metric]),
+        )
         self.skipped_judges: set[str] = set()
         if no_models:
-            spec = self._skipping_judges(spec)
+            self.spec = spec = self._skipping_judges(spec)
             self.triage = CheckTriage(recorded, spec, self.vars, secrets, keys_by_case, as_played)
-        self.spec = spec
 
     def _skipping_judges(self, spec: Spec) -> Spec:
         """Take the judges that would have to be asked out of `self.checks`, and out of `spec`."""
         checks = self.checks
+        self.skipped_judges = self.metrics.skip_judges()
         for phase, check in [*checks.to_redo, *((it.phase, it.check) for it in checks.blocked)]:
             if check.test.needs.model:
                 self.skipped_judges.add(check.name)
@@ -68,10 +78,18 @@ class TrialRegrade:
         def adapted(all: Sequence[Check]) -> tuple[Check, ...]:
             return tuple(skip_if_judge(it) if it.name in self.skipped_judges else it for it in all)
 
-        return replace(spec, checks=adapted(spec.checks), verify=adapted(spec.verify))
+        return replace(
+            spec,
+            checks=adapted(spec.checks),
+            verify=adapted(spec.verify),
+            metrics=adapted(spec.metrics),
+        )
 
     @cached_property
     def _needs_replay(self) -> bool:
+        """Whether the verdict does."""
+        if self.recorded.result.wrecked:
+            return False
         blocked = self.checks.blocked
         if blocked:
             return all(each.needs_replay for each in blocked) and not self.no_score_errors()
@@ -79,8 +97,8 @@ class TrialRegrade:
             return True
         # A state that cannot be read fails a trial, even if no check looks at it.
         triage = self.triage
-        has_other_states = triage.changed_states(since_run=False) or triage.lacks_a_command_state
-        is_pending = self.recorded.result.lost_in_regrade and self._changed_states
+        has_other_states = triage.has_unchecked_states or triage.lacks_a_command_state
+        is_pending = self.recorded.result.lost_in_regrade and self._changed_vital_states
         return bool(
             self.recorded.start and (has_other_states or is_pending or self._needs_control())
         )
@@ -88,6 +106,10 @@ class TrialRegrade:
     @cached_property
     def _changed_states(self) -> frozenset[str]:
         return self.triage.changed_states(since_run=True)
+
+    @property
+    def _changed_vital_states(self) -> frozenset[str]:
+        return self._changed_states & self.spec.vital_states
 
     def _needs_control(self) -> bool:
         """Whether the trial may fail for a cause that no control has put down to the agent."""
@@ -100,20 +122,27 @@ class TrialRegrade:
         causes = decide(results, 1 if self.checks.to_redo else spec.pass_at).shortfalls
         if earlier.failed_control and any(it.result.kind == INTACT for it in causes):
             return True
-        suspects = {
-            self.checks.earlier_names[it.result.name] for it in causes if it.result.name in graders
-        }
+        names = [it.result.name for it in causes]
+        names += [it.check.name for it in self.checks.to_redo if it.check.test.needs.results]
+        failed = {it.name for it in results if not it.passed}
+        failed = (failed | set(names)) & graders & spec.with_items(names)
+        suspects = {self.checks.earlier_names[name] for name in failed}
         if earlier.status == "fail":
             pass_at = self.recorded.graded_spec.content.get("pass_at", 1)
-            suspects -= {it.result.name for it in decide(earlier.checks, pass_at).shortfalls}
+            cleared = {it.result.name for it in decide(earlier.checks, pass_at).shortfalls}
+            same = [now for now, then in self.checks.earlier_names.items() if then in cleared]
+            suspects -= {self.checks.earlier_names[name] for name in spec.with_items(same)}
         return bool(suspects)
 
     @cached_property
     def obstacle(self) -> str | None:
-        """Why the replay that the trial needs is impossible, if it is."""
-        recorded, spec = self.recorded, self.spec
+        """Why the replay that the verdict needs is impossible, if it is."""
         if not self._needs_replay:
             return None
+        return self._obstacle_to_replay([each.check for each in self.checks.blocked])
+
+    def _obstacle_to_replay(self, checks: Sequence[Check]) -> str | None:
+        recorded, spec = self.recorded, self.spec
         if recorded.start and not self._has_case:
             return f"the spec no longer has the case `{recorded.result.case}`. Put it back"
         if recorded.start and (
@@ -123,28 +152,56 @@ class TrialRegrade:
                 f"{part} has changed, so the agent met another world. "
                 "Undo that edit, or run the agent again"
             )
-        checks = [each.check for each in self.checks.blocked]
-        states = [spec.state[name] for name in self._changed_states]
+        states = [spec.state[name] for name in self._changed_vital_states]
         return replay_obstacle(recorded, spec, checks, states)
 
     @property
-    def is_replayed(self) -> bool:
+    def can_be_scored(self) -> bool:
+        """Whether the records alone can give the verdict."""
+        return bool(self.recorded.result.wrecked) or not (self.checks.blocked or self.obstacle)
+
+    @property
+    def replays_checks(self) -> bool:
+        """Otherwise the verdict comes from the records, even if a metric needs a replay."""
         return self._needs_replay and not self.obstacle
+
+    @property
+    def is_replayed(self) -> bool:
+        if self.replays_checks:
+            return True
+        return bool(self.metrics.by_replay) and self.can_be_scored and not self.no_score_errors()
 
     @property
     def checks_to_apply(self) -> list[Check]:
         """The checks that may be applied. No judge is paid for a trial that can have no score."""
-        if self.is_replayed:
+        if self.replays_checks:
             known = {result.name for result in self._known_results()}
-            return [check for check in self.spec.all_checks if check.name not in known]
-        can_be_scored = not (self.checks.blocked or self.obstacle)
-        checks = [each.check for each in self.checks.to_redo]
-        return [check for check in checks if can_be_scored or not check.test.needs.model]
+            return [check for check in self.spec.checks_and_metrics if check.name not in known]
+        checks = [] if self.recorded.result.wrecked else [it.check for it in self.checks.to_redo]
+        if not self.can_be_scored:
+            return [check for check in checks if not check.test.needs.model]
+        return [*checks, *self.metrics.from_records, *self.metrics.by_replay]
 
     def _known_results(self) -> list[CheckResult]:
         """A check that needs a sandbox is applied again, as a later one may need its effects."""
-        live = {check.name for check in self.spec.all_checks if check.test.needs.live_sandboxes}
-        return [result for result in self.checks.unchanged if result.name not in live]
+        again = {
+            check.name
+            for check in self.spec.all_checks
+            if check.test.needs.live_sandboxes or check.test.needs.results
+        }
+        known = [result for result in self.checks.unchanged if result.name not in again]
+        if not self.replays_checks:  # these come from the records, and no judge is paid twice
+            for _, check in self.checks.to_redo:
+                known.append(not_applied(check, {}, "", skip=True))
+            known += [skipped(metric, "") for metric in self.metrics.from_records]
+        return [*known, *self._known_metrics()]
+
+    def _known_metrics(self) -> list[MetricResult]:
+        """Those that are settled, but for any whose effects a later metric may need."""
+        live = [it.name for it in self.spec.metrics if it.test.needs.live_sandboxes]
+        due = [live.index(it.name) for it in self.metrics.by_replay if it.name in live]
+        again = live[: max(due, default=0)]
+        return [it for it in self.metrics.settled.values() if it.is_missing or it.name not in again]
 
     def replay(self, *, with_contents: bool) -> Replay:
         return replay_of(

@@ -62,6 +62,9 @@ async def _measure(
     if isinstance(known := hooks.known_result(metric), MetricResult):
         return known
     needs = metric.test.needs
+    for item in map(evidence.results.get, needs.results):
+        if isinstance(item, MetricResult) and item.is_missing and is_on(metric, trial.scope):
+            return unmeasured(metric, f"`{item.name}` has no value")
     used = {needs.grader.sandbox, *needs.grader.take} if needs.grader else set()
     if used & wrecked and is_on(metric, trial.scope):
         return without_evidence(metric, f"the agent broke sandbox `{min(used & wrecked)}`")

@@ -11,7 +11,7 @@ from vercel_eval.checks.matching.matchers import (
     Matchers,
     assess_matcher_edit,
 )
-from vercel_eval.checks.protocol import Evidence, Verdict
+from vercel_eval.checks.protocol import Evidence, NoEvidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.declarations import Declarations
@@ -75,9 +75,10 @@ def _in_any_turn(wanted: Matchers, answers: list[str]) -> Verdict:
         for turn, answer in enumerate(answers, 1):
             said = objection(forbidden, answer)
             if said:
-                return Verdict(False, f"in turn {turn}: {said}")
+                return replace(Verdict.of(said), detail=f"in turn {turn}: {said}")
     demanded = replace(wanted, not_contains=ABSENT)
     objections = [objection(demanded, answer) for answer in answers]
     if None in objections:
         return Verdict.of(None)
-    return Verdict(False, f"no turn matches; the last: {objections[-1]}")
+    no_evidence = any(isinstance(each, NoEvidence) for each in objections)
+    return Verdict(False, f"no turn matches; the last: {objections[-1]}", no_evidence=no_evidence)

@@ -227,7 +227,7 @@ class StateCheck(CheckKind):
             found = self._select(readings.after, scope)
             departure = self._departure_from_plan(found, readings, scope)
             if departure:
-                return Verdict(False, departure)
+                return Verdict.of(departure)
             if found is ABSENT:
                 return self._on_no_match(wanted, readings, scope)
             change = self._forbidden_change(readings, scope)

@@ -8,7 +8,7 @@ from vercel_eval.checks.matching.containment import contains_objection, not_cont
 from vercel_eval.checks.matching.matchers import Matchers, mistake_in
 from vercel_eval.checks.matching.numbers import as_json_number, number_of, parsed_or_text
 from vercel_eval.checks.matching.options import MatchOptions
-from vercel_eval.checks.protocol import Verdict
+from vercel_eval.checks.protocol import NoEvidence, Verdict
 from vercel_eval.checks.workers.offload import is_on_event_loop, move_to_worker, pause_time_slice
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
@@ -43,7 +43,7 @@ def objection(
         else:
             result = _objection_of(name, expected, found, wanted.match_options)
         if result:
-            return result
+            return NoEvidence(result) if too_long(found) else result
     return None
 
 

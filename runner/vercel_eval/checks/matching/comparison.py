@@ -8,6 +8,7 @@ from typing import NamedTuple
 from vercel_eval.checks.matching.numbers import as_json_number, exact, number_of
 from vercel_eval.checks.matching.options import EXACTLY, MatchOptions
 from vercel_eval.checks.matching.pairing import maximum_matching
+from vercel_eval.checks.protocol import NoEvidence
 from vercel_eval.checks.workers.offload import check_time_slice
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.conversion import NumberCell
@@ -93,7 +94,7 @@ def too_long(value: Json) -> str | None:
     """Why `value` cannot be compared, if it is text that lost its middle to a limit."""
     mark = CUT_MARK.search(value) if isinstance(value, str) else None
     if mark:
-        return f"the text is too long to be judged whole: {mark[0]}"
+        return NoEvidence(f"the text is too long to be judged whole: {mark[0]}")
     return None
 
 

@@ -49,6 +49,10 @@ class StoredSpec:
     def checks(self, phase: CheckPhase) -> list[JsonObject]:
         return list(self.content.get("checks" if phase == "grade" else "verify", []))
 
+    @property
+    def metrics(self) -> list[JsonObject]:
+        return list(self.content.get("metrics", []))
+
     def for_case(self, case: str) -> "StoredSpec":
         """The spec with the overrides of `case` applied. An empty override counts too."""
         own = self._cases[case].get("own", {})

@@ -51,6 +51,11 @@ class MetricResult(CheckResult, frozen=True, kw_only=True):
     # False if it was skipped, or if the agent left nothing to measure. `score` then means nothing.
     measured: bool
 
+    @property
+    def is_missing(self) -> bool:
+        """Whether it is on, and lacks a value for a reason that is not the agent's."""
+        return not (self.measured or self.skipped or self.no_evidence)
+
 
 class PhaseResult(Struct, frozen=True):
     name: str

@@ -10,12 +10,13 @@ import anyio
 
 from vercel_eval.agents.plan import plan
 from vercel_eval.agents.protocol import Agent, Assignment, Stopped
+from vercel_eval.checks.metrics import unmeasured
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.replay import Replay
 from vercel_eval.records.types.trajectory import to_transcript
 from vercel_eval.records.types.transcript import Entry, Transcript
-from vercel_eval.records.types.trials import CheckResult, Failure
+from vercel_eval.records.types.trials import CheckResult, Failure, MetricResult
 from vercel_eval.records.types.work import FileChange, Work
 from vercel_eval.sandbox.link import SandboxLost
 from vercel_eval.sandbox.session import Sandbox
@@ -232,11 +233,22 @@ class Playback(CheckingHooks):
         known = self._known.get(check.name)
         if not (known and self._is_cut_short) or known.skipped:
             return known
+        if check.test.needs.model and check.is_metric:
+            return unmeasured(check, "it cannot be redone: the conversation now ends sooner")
+        if isinstance(known, MetricResult) and known.is_missing:
+            return known
         if check.test.needs.model:
             raise CannotReplay(
                 f"the conversation now ends sooner, so check `{check.name}` would judge another "
                 "one. Run the agent again"
             )
+        return None
+
+    async def doubt_about_metric(self) -> str | None:
+        try:
+            await self._unknown.require_unread()
+        except CannotReplay as error:
+            return f"it cannot be redone: {error}"
         return None
 
     async def read_states(
