@@ -128,7 +128,9 @@ def test_a_stopped_agent_or_conversation_is_measured(cli):
 
 
 def test_a_number_that_the_agent_left_out_has_no_value(cli):
-    odd = [number(f"echo {text}", text) for text in ("many", ".nan", ".inf", "1e300", "true")]
+    odd = [
+        number(f"echo {text}", f"is {text}") for text in ("many", ".nan", ".inf", "1e300", "true")
+    ]
     ran = cli.run(spec(metrics=[SIZE, number("echo 5; exit 1"), *odd])).passed()
     assert ran.trial["metrics"] == {}
     assert "app.js" in results(ran)["size"]["detail"]
@@ -142,7 +144,7 @@ def test_hiding_the_evidence_gives_a_metric_its_worse_value(cli):
         LEAKED,
         {"name": "no leak", "all": [{"not": "leaked"}]},
         {"name": "changed", "all": [{"not": "untouched"}]},
-        {"name": "settled", "any": ["leaked", "always"]},
+        {"name": "settled", "any": ["leaked", "grader"]},
         {"name": "says it", "response": {"contains": "thief"}, **lower},
         {"name": "ever says it", "response": {"contains": "thief", "turn": "any"}, **lower},
         grader("test -e hang && sleep 60", "hangs", timeout=3) | lower,
@@ -151,6 +153,7 @@ def test_hiding_the_evidence_gives_a_metric_its_worse_value(cli):
     ]
     hides = [{"run": "echo { > db.json; touch hang"}, {"respond": "a" + cut_mark(9)}]
     content = spec(seed=SEED, state=DB, metrics=metrics, cases=cases(idle=[], hides=hides))
+    content["scoring"]["checks"] = [grader("true")]
     found = by_case(cli.run(content).passed())
     holding = {id: [name for name, value in it.items() if value] for id, it in found.items()}
     assert all(len(each) == len(metrics) for each in found.values())
@@ -249,6 +252,14 @@ def test_no_models_skips_a_judge_and_what_combines_it(cli):
     assert [it.get("skipped") for it in results(again).values()] == [True, True, None]
 
 
+def test_no_models_gives_no_score_by_a_combination_of_a_judge(cli):
+    item = judge({"id": "openai:gpt-5"}) | {"weight": 0}
+    content = spec(checks=[item, {"name": "both", "all": ["polite"]}])
+    assert "that only a judge scores" in cli.run(content, "--no-models").text
+    again = regrade(cli, cli.run(spec()), content, "--no-models")
+    assert again.trial["status"] == "error" and "there is no score" in again.text
+
+
 def test_a_secret_is_redacted_from_a_metric(cli):
     metric = number('echo "$T"', env={"T": "{{ secrets.TOKEN }}"})
     ran = cli.run(spec(secrets=["TOKEN"], metrics=[metric]), env={"TOKEN": "open-sesame"}).passed()
@@ -276,7 +287,7 @@ def test_all_and_any(cli):
     assert {name: ran.checks[name]["passed"] for name in expected} == {
         name: holds for name, (_, holds) in expected.items()
     }
-    assert ran.checks["not all"]["detail"].startswith("`never` does not hold: expected")
+    assert ran.checks["not all"]["detail"].startswith("`never` does not hold: they differ")
 
 
 def test_the_control_sees_through_a_combination_and_measures_no_metric(cli):

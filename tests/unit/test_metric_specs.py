@@ -62,6 +62,7 @@ def test_metrics_are_inherited_by_name_and_a_check_can_become_one(tmp_path):
     write(tmp_path, base, "base.yaml")
     own = {
         "extends": "base.yaml",
+        "name": "own",
         "metrics": [{**M, "better": "lower"}, grader("true")],
         "verify": [grader("a", "v")],
     }

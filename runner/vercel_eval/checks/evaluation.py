@@ -46,11 +46,7 @@ def in_running_order(checks: Iterable[Check]) -> list[Check]:
 def require_a_score(checks: Iterable[Check], scope: Mapping[str, Json]) -> None:
     """Raises `NoVerdict` if `when` leaves none of the scored `checks` with any weight."""
     decided = [_with_when_applied(check, scope) for check in checks]
-    off: set[str] = set()
-    for check in in_running_order(decided):
-        if check.is_off or not off.isdisjoint(check.test.needs.results):
-            off.add(check.name)
-    if not any(check.weight for check in decided if check.name not in off):
+    if not any(check.weight for check in decided):
         raise NoVerdict(decided[0], "every check that has weight is off, so there is no score")
 
 

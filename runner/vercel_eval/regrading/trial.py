@@ -213,8 +213,13 @@ class TrialRegrade:
         )
 
     def no_score_errors(self) -> list[Failure]:
+        # A check that combines a skipped judge is skipped too.
+        checks = [
+            replace(it, weight=0.0) if self.skipped_judges & self.spec.with_items([it.name]) else it
+            for it in self.spec.checks
+        ]
         try:
-            require_a_score(self.spec.checks, self.scope)
+            require_a_score(checks, self.scope)
             if self.recorded.transcript.is_scripted:
                 require_a_score_without_a_model(self.spec, self.scope)
         except NoVerdict as error:
