@@ -48,7 +48,7 @@ def configuration_labels(runs: Sequence[RunResult]) -> dict[str, str]:
 
 def _are_set_up_differently(one: RunResult, other: RunResult, setups: dict[str, RunSetup]) -> bool:
     """Whether the runs differ in a `--var`, or use one name for two specs or two agents."""
-    if _changed_specs(one, other):
+    if changed_specs(one, other):
         return True
     # A `--var` changes its spec's digest, but digests are compared only for specs in both runs.
     have_same_specs = {spec.name for spec in one.specs} == {spec.name for spec in other.specs}
@@ -66,7 +66,7 @@ def _specs_and_agents(run: RunResult) -> set[tuple[str, str]]:
     return {(trial.spec, trial.agent) for trial in run.trials}
 
 
-def _changed_specs(before: RunResult, after: RunResult) -> list[str]:
+def changed_specs(before: RunResult, after: RunResult) -> list[str]:
     now = {spec.name: spec for spec in after.specs}
     return [
         spec.name
@@ -103,7 +103,7 @@ def configuration_differences(before: RunResult, after: RunResult) -> list[Confi
         *_key_differences("--var ", old.invocation.flags.overrides, new.invocation.flags.overrides),
         *_agent_differences(before, after, old, new),
     ]
-    for name in _changed_specs(before, after):
+    for name in changed_specs(before, after):
         found += _spec_differences(name, old, new)
     return list(dict.fromkeys(found))
 

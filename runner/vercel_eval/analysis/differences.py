@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from math import ceil, comb, fsum, hypot, log10
+from math import ceil, comb, fsum, gcd, hypot, log10
 from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -16,8 +16,8 @@ Key = TypeVar("Key", bound=Hashable)
 
 SIGNIFICANCE_LEVEL = 0.05
 ONE_SIDED_LEVEL = SIGNIFICANCE_LEVEL / 2
-# Values are tested as whole numbers of steps. Decimals and fractions up to sixteenths stay exact.
-_STEPS = 720_720 * 10**6
+# Values are rounded to this many parts of a unit. Decimals and fractions up to 1/16 stay exact.
+_PARTS = 720_720 * 10**6
 _BISECTIONS = 50
 
 
@@ -87,10 +87,11 @@ class Family:
 
 
 class _Test(NamedTuple):
-    """A sample as whole numbers of steps, in which higher is better."""
+    """A sample as whole numbers of steps above the worst value of each case."""
 
     cases: tuple[tuple[tuple[int, ...], tuple[int, ...]], ...]
-    unit: float  # the value of `_STEPS` steps; negative if lower is better
+    step: int  # in parts of the unit
+    unit: float  # negative if lower is better
 
 
 def estimate_differences(
@@ -101,7 +102,7 @@ def estimate_differences(
     `untested` counts other comparisons from among which these were picked.
     """
     tests = {key: _as_steps(sample) for key, sample in samples.items()}
-    # Measures with the same values, such as the pass rate and the score of one check, count once.
+    # Measures that move in step, such as the pass rate and the score of one check, count once.
     results = {cases: shuffle(cases) for cases in {test.cases for test in tests.values()}}
     falls = Family((each.lower for each in results.values()), level, untested)
     gains = Family((each.upper for each in results.values()), level, untested)
@@ -119,10 +120,14 @@ def _as_steps(sample: Sample) -> _Test:
     if sample.measure.better == "lower":
         unit = -unit
 
-    def steps(values: Sequence[float]) -> tuple[int, ...]:
-        return tuple([round(value / unit * _STEPS) for value in values])
-
-    return _Test(tuple((steps(old), steps(new)) for old, new in sample.cases.values()), unit)
+    cases = []
+    for old, new in sample.cases.values():
+        parts = [round(value / unit * _PARTS) for value in (*old, *new)]
+        lowest = min(parts)
+        cases.append((len(old), [each - lowest for each in parts]))
+    step = gcd(*(each for _, parts in cases for each in parts)) or 1
+    steps = [(split, tuple([each // step for each in parts])) for split, parts in cases]
+    return _Test(tuple((values[:split], values[split:]) for split, values in steps), step, unit)
 
 
 def _difference(
@@ -144,7 +149,8 @@ def _difference(
     high = result.total + (fall_margin if has_fallen else hypot(fall_margin, unseen))
 
     def as_value(total: float) -> float:
-        value = finite(total / (result.scale * len(test.cases) * _STEPS) * test.unit) + 0.0
+        units = total * test.step / (result.scale * len(test.cases) * _PARTS)
+        value = finite(units * test.unit) or 0.0  # never -0.0
         return value if sample.measure.scale == "number" else min(1.0, max(-1.0, value))
 
     too_few_trials = has_too_few_trials(sample.cases.values(), ONE_SIDED_LEVEL)
@@ -168,9 +174,9 @@ def _unseen_change(sample: Sample, test: _Test) -> float:
     Without this, sides that agree in every trial would have an interval from 0 to 0.
     """
     trials = sum(min(len(old), len(new)) for old, new in test.cases)
-    extent = _STEPS
+    extent = _PARTS / test.step
     if sample.measure.scale == "number":
-        extent = max(max(old + new) - min(old + new) for old, new in test.cases)
+        extent = max(max(old + new) for old, new in test.cases)
     share: float = 1 - ONE_SIDED_LEVEL ** (1 / trials)
     return extent * share
 

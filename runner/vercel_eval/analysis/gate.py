@@ -1,39 +1,26 @@
 """Decides whether a comparison of two runs meets a condition of `compare --fail-on`."""
 
-from collections.abc import Collection, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from fractions import Fraction
 
-from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
-from vercel_eval.analysis.comparison import Comparison, compare_runs, have_one_agent_each
-from vercel_eval.analysis.configurations import ConfigurationDifference, configuration_differences
-from vercel_eval.analysis.leaderboard import TrialAverages, trial_averages
-from vercel_eval.analysis.pairing import CaseRow, pair_cases, paired_test
-from vercel_eval.analysis.statistics import GRADED_STATUSES, count_statuses, group_by
-from vercel_eval.records.store.run_files import RunSetup
-from vercel_eval.records.types.results import RunResult
+from vercel_eval.analysis.changes import Fall
+from vercel_eval.analysis.comparison import Comparison, Side, compare_sides, incomplete_runs
+from vercel_eval.analysis.configurations import (
+    ConfigurationDifference,
+    changed_specs,
+    configuration_differences,
+)
+from vercel_eval.analysis.measures import PASS_RATE, describe_measure
+from vercel_eval.analysis.pairing import AgentPair, CaseRow, pair_agents
+from vercel_eval.analysis.run_sets import invocation_of
+from vercel_eval.analysis.statistics import MIN_GRADED_SHARE, count_graded, count_statuses, group_by
 from vercel_eval.records.types.trials import TrialResult
-from vercel_eval.text import plural
+from vercel_eval.text import percent, plural
 
-
-class AgentSide(Struct, frozen=True, kw_only=True):
-    """One agent's figures in one of the two runs."""
-
-    agent: str
-    pass_rate: float
-    per_trial: TrialAverages
-
-
-class AgentChange(Struct, frozen=True, kw_only=True):
-    """How one agent changed, over the cases that were graded for it in both runs."""
-
-    before: AgentSide
-    after: AgentSide
-    cases: int
-    difference: float
-    p_value: float | None
-    beyond_noise: bool | None
+_MAX_REASONS = 3  # in the one line that says why a gate failed
 
 
 class BrokenCase(CaseRow, frozen=True, kw_only=True):
@@ -46,121 +33,140 @@ class GateResult(Comparison, frozen=True, kw_only=True):
     """A comparison with its `--fail-on` verdicts. `compare --json` prints this record."""
 
     differences: list[ConfigurationDifference]
-    agents: list[AgentChange]
     broken: list[BrokenCase]
     unchanged: list[str]  # the specs that `--changed` did not run again
+    too_little: list[str]  # why the runs leave too little to judge, which fails every gate
+    no_longer_measured: list[str]  # checks and metrics, which fail `worse`
     fail_on: dict[str, str | None]  # for each condition, why it is met, or None if it is not
 
 
-def evaluate_gate(before: RunResult, after: RunResult, conditions: Collection[str]) -> GateResult:
-    """Compare the runs, and test each of the `--fail-on` `conditions`."""
-    invocation = RunSetup(Path(after.dir)).invocation
-    unchanged = set(invocation.unchanged)
-    is_baseline_complete = _skipped_nothing(before)
-    before = replace(before, trials=[each for each in before.trials if each.spec not in unchanged])
-    across_agents = have_one_agent_each(before, after)
-    found = GateResult(
-        **asdict(compare_runs(before, after)),
-        differences=configuration_differences(before, after),
-        agents=_agent_changes(before.trials, after.trials, across_agents),
-        broken=_broken_cases(before.trials, after.trials, across_agents),
+def evaluate_gate(
+    before: Side, after: Side, conditions: Collection[str], *, is_baseline: bool = False
+) -> GateResult:
+    """Compare the sides, and test each of the `--fail-on` `conditions`.
+
+    With `is_baseline`, `before` is one agent, with which every agent of `after` is compared.
+    """
+    unchanged = set(invocation_of(after.result).unchanged)
+    before = Side(before.runs, [each for each in before.trials if each.spec not in unchanged])
+    agents = pair_agents(before.trials, after.trials, is_baseline=is_baseline)
+    comparison = compare_sides(before, after, agents)
+    broken = [case for each in agents for case in _broken_cases(each)]
+    too_little = incomplete_runs(before, after) + _too_few_graded(before, after, agents)
+    edited = changed_specs(before.result, after.result)
+    lost = list(dict.fromkeys(it for each in agents for it in _no_longer_measured(each, edited)))
+    regressed = f"{plural(len(broken), 'case')} passed every time before, and not now"
+    reasons = {
+        "regressed": [regressed] if broken else [],
+        "worse": [*map(_describe_fall, comparison.falls), *lost],
+    }
+    return GateResult(
+        **asdict(comparison),
+        differences=configuration_differences(before.result, after.result),
+        broken=broken,
         unchanged=sorted(unchanged),
-        fail_on={},
+        too_little=too_little,
+        no_longer_measured=lost,
+        fail_on={condition: _why(reasons[condition], too_little) for condition in conditions},
     )
-    # With `--changed`, having no paired case is fine if every spec that ran is new or never passed.
-    baseline_has_no_pass = is_baseline_complete and not count_statuses(before.trials)["pass"]
-    may_be_empty = invocation.flags.changed is not None and baseline_has_no_pass
-    for condition in conditions:
-        why = _why_regressed(found) if condition == "regressed" else _why_worse(found)
-        if not why and condition == "worse" and found.paired:
-            why = _no_longer_graded(before.trials, after.trials)
-        if not why and not found.paired and not may_be_empty:
-            why = "no case was graded on both sides"
-        found.fail_on[condition] = why
-    return found
 
 
-def _skipped_nothing(run: RunResult) -> bool:
-    """Whether the run played all its specs, so that a spec missing from the run must be new."""
-    invocation = RunSetup(Path(run.dir)).invocation
-    is_finished = run.status not in ("running", "interrupted") and len(run.trials) >= run.planned
-    return is_finished and not invocation.unchanged and invocation.flags.shard[1] == 1
+def _why(reasons: Sequence[str], too_little: Sequence[str]) -> str | None:
+    parts = [_first_few(reasons)] if reasons else []
+    if too_little:
+        parts.append(f"too little to judge: {_first_few(too_little)}")
+    return "; ".join(parts) or None
 
 
-def _why_regressed(found: GateResult) -> str | None:
-    if not found.broken:
-        return None
-    return f"{plural(len(found.broken), 'case')} passed every time before, and not now"
+def _first_few(reasons: Sequence[str]) -> str:
+    words = "; ".join(reasons[:_MAX_REASONS])
+    others = len(reasons[_MAX_REASONS:])
+    return f"{words}; and {others} more" if others else words
 
 
-def _why_worse(found: GateResult) -> str | None:
-    """Each agent is tested too, since one agent's gain could hide another agent's loss."""
-    if found.beyond_noise and (found.difference or 0) < 0:
-        return "the pass rate fell beyond noise"
-    fallen = [
-        each.after.agent for each in found.agents if each.beyond_noise and each.difference < 0
+def _describe_fall(fall: Fall) -> str:
+    subject = describe_measure(fall.kind, fall.name)
+    owner = "all agents together" if fall.agent is None else fall.agent
+    verb = "fell" if fall.after < fall.before else "rose"
+    place = "" if fall.case is None else f" in case {fall.spec} / {fall.case}"
+    return f"{subject} of {owner} {verb} beyond noise{place}"
+
+
+def _too_few_graded(before: Side, after: Side, agents: Sequence[AgentPair]) -> list[str]:
+    """Each run must have graded enough of the cases that an agent played in the earlier one."""
+    is_waiving = invocation_of(after.result).flags.changed is not None and _is_whole(before)
+    # A pull request may add a spec, mend one that was broken, or remove one that never passed.
+    is_all_new = is_waiving and not count_statuses(before.trials)["pass"]
+    waived = _waived_specs(before, after) if is_waiving else set()
+    if not is_all_new and not any(each.samples for each in agents):
+        return ["no case was graded on both sides"]
+    return [reason for each in agents for reason in _ungraded_cases(each, waived)]
+
+
+def _ungraded_cases(agent: AgentPair, waived: Collection[str]) -> Iterator[str]:
+    cases = [
+        (old, new) for (spec, _), (old, new) in agent.cases.items() if old and spec not in waived
     ]
-    return f"the pass rate of {', '.join(fallen)} fell beyond noise" if fallen else None
+    shares = {
+        "earlier": sum(_graded_share(old) for old, _ in cases),
+        "later": sum(_graded_share(new) for _, new in cases),
+    }
+    for name, graded in shares.items():
+        if graded < len(cases) * MIN_GRADED_SHARE:
+            yield (
+                f"the {name} run graded {percent(float(graded / len(cases)))} of the "
+                f"{plural(len(cases), 'case')} of {agent.agent}, "
+                f"and a gate needs {percent(float(MIN_GRADED_SHARE))}"
+            )
 
 
-def _no_longer_graded(before: Sequence[TrialResult], after: Sequence[TrialResult]) -> str | None:
-    """An agent with no graded trial has no pair to test, so the test would miss its loss."""
-    passed = {trial.agent for trial in before if trial.status == "pass"}
-    graded = {trial.agent for trial in after if trial.status in GRADED_STATUSES}
-    lost = sorted(passed.intersection(trial.agent for trial in after) - graded)
-    return f"no trial of {', '.join(lost)} is graded any more" if lost else None
+def _graded_share(case: Sequence[TrialResult]) -> Fraction:
+    return Fraction(count_graded(case), len(case) or 1)
 
 
-def _agent_changes(
-    before: Sequence[TrialResult], after: Sequence[TrialResult], across_agents: bool
-) -> list[AgentChange]:
-    old = group_by(before, lambda trial: "" if across_agents else trial.agent)
-    new = group_by(after, lambda trial: "" if across_agents else trial.agent)
-    changes = [_agent_change(old[agent], new[agent]) for agent in old if agent in new]
-    return [change for change in changes if change]
+def _is_whole(side: Side) -> bool:
+    """Whether the side played all its specs, so that a spec missing from it must be new."""
+    return not (side.shortfalls or side.missing_shards or invocation_of(side.result).unchanged)
 
 
-def _agent_change(
-    before: Sequence[TrialResult], after: Sequence[TrialResult]
-) -> AgentChange | None:
-    paired, _ = pair_cases(before, after, across_agents=True)
-    if not paired:
-        return None
-    pairs = [case.as_pair() for case in paired]
-    shared = {(pair.spec, pair.case) for pair in pairs}
-
-    def side(trials: Sequence[TrialResult], rates: list[float]) -> AgentSide:
-        own = [trial for trial in trials if (trial.spec, trial.case) in shared]
-        return AgentSide(
-            agent=own[0].agent, pass_rate=sum(rates) / len(rates), per_trial=trial_averages(own)
-        )
-
-    test = paired_test(paired)
-    return AgentChange(
-        before=side(before, [pair.before.rate for pair in pairs]),
-        after=side(after, [pair.after.rate for pair in pairs]),
-        cases=test.cases,
-        difference=float(sum(case.difference for case in paired) / len(paired)),
-        p_value=test.p_value,
-        beyond_noise=test.beyond_noise,
-    )
+def _waived_specs(before: Side, after: Side) -> set[str]:
+    """The specs that had only errors, and those that never passed and are gone."""
+    remaining = {trial.spec for trial in after.trials}
+    return {
+        spec
+        for spec, trials in group_by(before.trials, lambda trial: trial.spec).items()
+        if not count_graded(trials) or not (spec in remaining or count_statuses(trials)["pass"])
+    }
 
 
-def _broken_cases(
-    before: Sequence[TrialResult], after: Sequence[TrialResult], across_agents: bool
-) -> list[BrokenCase]:
-    def key_of(trial: TrialResult) -> tuple[str, str, str]:
-        return trial.spec, trial.case, "" if across_agents else trial.agent
+def _no_longer_measured(agent: AgentPair, edited_specs: Collection[str]) -> Iterator[str]:
+    """The checks and metrics of which a spec's paired cases had a value, and now have none."""
+    graded_before = agent.values_before.get(PASS_RATE, {})
+    paired = graded_before.keys() & agent.values_after.get(PASS_RATE, {}).keys()
+    trials: Counter[str] = Counter()
+    for case in paired:
+        trials[case[0]] += len(graded_before[case])
+    for measure, old in agent.values_before.items():
+        if measure.kind not in ("check", "metric"):
+            continue
+        remaining = {case[0] for case in agent.values_after.get(measure, {})}
+        lost: Counter[str] = Counter()
+        for case, values in old.items():
+            if case in paired and case[0] not in remaining:
+                lost[case[0]] += len(values)
+        for spec, count in lost.items():
+            # What only some trials measured can be missing by chance, unless the spec was edited.
+            if count == trials[spec] or spec in edited_specs:
+                subject = describe_measure(measure.kind, measure.name)
+                yield f"{subject} of spec {spec} is no longer measured for {agent.agent}"
 
-    new = group_by(after, key_of)
-    found = []
-    for key, trials in group_by(before, key_of).items():
-        counts = count_statuses(trials)
-        now = _describe_non_pass(new.get(key, []))
+
+def _broken_cases(agent: AgentPair) -> Iterator[BrokenCase]:
+    for (spec, case), (old, new) in agent.cases.items():
+        counts = count_statuses(old)
+        now = _describe_non_pass(new)
         if counts["pass"] and not counts["fail"] and now:
-            first = trials[0]
-            found.append(BrokenCase(spec=first.spec, case=first.case, agent=first.agent, now=now))
-    return found
+            yield BrokenCase(spec=spec, case=case, agent=agent.agent, now=now)
 
 
 def _describe_non_pass(trials: Sequence[TrialResult]) -> str | None:

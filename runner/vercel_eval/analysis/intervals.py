@@ -35,8 +35,11 @@ def finite(value: float) -> float:
 
 
 def mean(values: Sequence[float]) -> float:
-    unit = _unit(values)
-    return finite(fsum(value / unit for value in values) / len(values) * unit)
+    try:
+        return fsum(values) / len(values)
+    except OverflowError:
+        unit = _unit(values)
+        return finite(fsum(value / unit for value in values) / len(values) * unit)
 
 
 def _unit(values: Sequence[float]) -> float:

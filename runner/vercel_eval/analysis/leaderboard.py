@@ -107,7 +107,7 @@ def leaderboard(trials: Sequence[TrialResult], baseline: str | None = None) -> L
     by_agent = group_by(trials, lambda trial: trial.agent_label)
     k = max([1, *(count_graded(case) for case in by_case(trials))])
     values = {
-        agent: values_of(own, with_checks=False)
+        agent: values_of(own, in_detail=False)
         for agent, own in by_agent.items()
         if count_graded(own) and not is_biased_by_regrade(own)
     }

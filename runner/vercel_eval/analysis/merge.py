@@ -11,9 +11,10 @@ from msgspec.structs import asdict
 from vercel_eval.analysis.configurations import configuration_labels
 from vercel_eval.analysis.findings import Findings, findings
 from vercel_eval.analysis.leaderboard import Leaderboard, leaderboard
+from vercel_eval.analysis.run_sets import is_finished, missing_shards, without_copies
 from vercel_eval.analysis.statistics import summarize
 from vercel_eval.errors import Refusal
-from vercel_eval.records.store.run_files import RunFiles, RunSetup
+from vercel_eval.records.store.run_files import RunFiles
 from vercel_eval.records.types.results import (
     FORMAT,
     RunningTrial,
@@ -84,7 +85,7 @@ def merge(results: Sequence[RunResult], baseline: str | None = None) -> MergedRe
 
     `baseline` replaces the runs' own. Raises `Refusal` if it does not name one agent.
     """
-    runs = _without_copies(results)
+    runs = without_copies(results)
     configurations = configuration_labels(runs)
     trials = []
     running = []
@@ -101,8 +102,8 @@ def merge(results: Sequence[RunResult], baseline: str | None = None) -> MergedRe
         warnings += _run_warnings(run)
     statuses = [run.status for run in runs if run.status != "running"]
     is_live = len(statuses) < len(runs)
-    missing_shards = _missing_shards(runs)
-    if missing_shards and len(runs) > 1:  # a report of a single shard does not claim to be complete
+    lacking = _shard_warnings(runs)
+    if lacking and len(runs) > 1:  # a report of a single shard does not claim to be complete
         statuses.append("interrupted")
     label = _baseline_label(baseline, trials) if baseline else _recorded_baseline(runs, trials)
     if label is None and any(run.baseline for run in runs) and len(runs) > 1:
@@ -111,7 +112,7 @@ def merge(results: Sequence[RunResult], baseline: str | None = None) -> MergedRe
         format=FORMAT,
         status="running" if is_live else worst_status(statuses),
         runs=[_merged_run(run) for run in runs],
-        warnings=warnings + missing_shards + _changed_specs(runs) + _overlap_warnings(trials),
+        warnings=warnings + lacking + _changed_specs(runs) + _overlap_warnings(trials),
         leaderboard=leaderboard(trials, label),
         findings=findings(trials),
         summary=summarize(trials),
@@ -140,23 +141,6 @@ def _recorded_baseline(runs: Sequence[RunResult], trials: Sequence[MergedTrial])
     return labels.pop() if len(labels) == 1 else None
 
 
-def _without_copies(results: Sequence[RunResult]) -> list[RunResult]:
-    """Keep one result for each run id: the copy with the most trials."""
-
-    def progress(run: RunResult) -> tuple[int, bool]:
-        return len(run.trials), _is_finished(run)
-
-    furthest: dict[str, RunResult] = {}
-    for result in results:
-        if result.run not in furthest or progress(result) > progress(furthest[result.run]):
-            furthest[result.run] = result
-    return list(furthest.values())
-
-
-def _is_finished(run: RunResult) -> bool:
-    return run.status not in ("running", "interrupted")
-
-
 def _never_started(run: RunResult) -> int:
     return max(0, run.planned - len(run.trials) - len(run.running or []))
 
@@ -181,7 +165,7 @@ def _run_warnings(run: RunResult) -> list[str]:
     warnings = []
     if run.status == "running":
         warnings.append(f"Run {run.run} is running, so its figures may still change.")
-    elif not _is_finished(run):
+    elif not is_finished(run):
         warnings.append(f"Run {run.run} is unfinished ({run.status}).")
     missing = _never_started(run)
     if missing and run.status != "running":
@@ -200,17 +184,8 @@ def _run_warnings(run: RunResult) -> list[str]:
     return warnings
 
 
-def _missing_shards(runs: Sequence[RunResult]) -> list[str]:
-    present = defaultdict(set)
-    for run in runs:
-        index, count = RunSetup(Path(run.dir)).invocation.flags.shard
-        present[count].add(index)
-    missing = [
-        f"{index}/{count}"
-        for count, indexes in present.items()
-        for index in range(1, count + 1)
-        if index not in indexes
-    ]
+def _shard_warnings(runs: Sequence[RunResult]) -> list[str]:
+    missing = missing_shards(runs)
     if not missing:
         return []
     return [f"The report lacks {plural(len(missing), 'shard')}: {clip(', '.join(missing), 200)}."]

@@ -14,7 +14,7 @@ from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
 # These two bound the time of the exact distribution. A larger one is approximated.
-_MAX_STEPS = 20_000
+_MAX_STEPS = 10_000
 _MAX_DRAWN = 500
 
 

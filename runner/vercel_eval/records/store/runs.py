@@ -77,3 +77,11 @@ def find_run(reference: str) -> StoredRun:
             "give a run's folder, `last`, or an id from `vercel-eval runs`"
         )
     return matches[0]
+
+
+def runs_in_folder(reference: str) -> list[StoredRun]:
+    """The runs directly inside the folder `reference`, unless that folder is itself a run."""
+    if not reference or Path(reference, "events.jsonl").is_file():
+        return []
+    events = sorted(Path(reference).glob("*/events.jsonl"))
+    return [StoredRun(each.parent.resolve()) for each in events]
