@@ -367,3 +367,10 @@ def test_the_api_gives_metrics(cli, monkeypatch):
     result = vercel_eval.run(path, trials=2, output=cli.folder / "run")
     assert [trial.metrics for trial in result.trials] == [{"size": 5}] * 2
     assert (result.metrics["size"]["mean"], result.metrics["size"]["count"]) == (5, 2)
+
+
+def test_a_metric_can_compare_with_the_plan(cli):
+    same = {"name": "same", "state": {"of": "db", "same_as": "plan"}}
+    content = spec(plan=[{"write": "db.json", "json": [1]}], seed=SEED, state=DB, metrics=[same])
+    ran = cli.run(content, "--agent=plan", "--agent=nop").passed()
+    assert [trial["metrics"] for trial in ran.result["trials"]] == [{"same": 1}, {"same": 0}]

@@ -277,3 +277,13 @@ def test_work_is_replayed_on_workers_with_the_old_graders_files(cli, cluster):
         assert not cli.local_sandboxes()
         assert_nothing_left(cluster, ran)
     assert "the seed does not make that file the same" in ran.text
+
+
+@pytest.mark.slow("cluster")
+def test_metrics_come_back_from_a_trial_and_from_a_replay(cli, cluster):
+    metrics = [grader("echo 7", "old", score="stdout")]
+    ran = cli.run(spec(metrics=metrics), "--ray", ADDRESS, **cluster.how).passed()
+    cli.write("spec.yaml", spec(metrics=[*metrics, grader("false", "new")]))
+    flags = ["--ray", ADDRESS, "--output", cli.folder / "again"]
+    again = cli("regrade", ran.dir, *flags, dir=flags[-1], **cluster.how).passed()
+    assert (ran.trial["metrics"], again.trial["metrics"]) == ({"old": 7}, {"old": 7, "new": 0})

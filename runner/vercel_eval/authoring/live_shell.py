@@ -24,6 +24,7 @@ from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.text import format_score, indented_json, parse_json, printable
 from vercel_eval.trial.checking import apply_checks, read_and_record_states
 from vercel_eval.trial.context import Trial, TrialHooks
+from vercel_eval.trial.measuring import measure_metrics
 
 HELP = """\
   prompt             the task
@@ -144,6 +145,8 @@ class _CommandServer:
             f"✓ {check.name}" if check.passed else f"✗ {check.name}: {check.detail}"
             for check in trial.result.applied_checks
         ]
+        await measure_metrics(trial)
+        lines += [f"• {name}: {value:g} (metric)" for name, value in trial.result.metrics.items()]
         decision = decide(trial.result.checks, trial.spec.pass_at)
         lines.append(f"{decision.status}  score {format_score(decision.score)}")
         return _Reply("\n".join(lines), int(decision.status == "fail"))

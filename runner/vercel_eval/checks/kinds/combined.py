@@ -67,7 +67,7 @@ class _Combination(CheckKind):
                 return Verdict(self.settled_by, f"{_outcome(result)}: {result.detail}")
         for _, result in found:
             if result.no_evidence:
-                return Verdict.without_evidence(f"`{result.name}` cannot tell: {result.detail}")
+                return Verdict.without_evidence(f"`{result.name}` has no evidence")
         return Verdict(not self.settled_by, ", ".join(_outcome(result) for _, result in found))
 
 

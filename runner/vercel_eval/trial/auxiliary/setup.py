@@ -108,7 +108,6 @@ def spec_without_agent(spec: TrialSpec, kind: ReferenceKind) -> TrialSpec:
         },
         checks=tuple(map(adapt, spec.checks)),
         verify=tuple(map(adapt, spec.verify)) if has_control(spec) else (),
-        metrics=(),
         artifacts=(),
     )
 
