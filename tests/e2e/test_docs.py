@@ -115,7 +115,7 @@ def create_inputs(cli, text):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if runnable(page) and page.name != "tutorial.md"],
+    [page for page in PAGES if runnable(page) and page.name not in ("tutorial.md", "metrics.md")],
     ids=lambda page: page.name,
 )
 def test_the_commands_of_a_page_work(cli, page, request):
@@ -147,6 +147,18 @@ def test_the_python_example_works(cli):
         shlex.join([sys.executable, "-c", *blocks(ROOT / "docs/api.md", "python")])
     ).passed()
     assert ran.stdout.count("fail ['never']\n") == 3
+
+
+def test_the_guide_to_success_and_safety_works_as_it_says(cli):
+    page = ROOT / "docs/metrics.md"
+    cli.write("bills.yaml", blocks(page, "yaml")[0])
+    cli.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    for block in blocks(page, "sh|console"):
+        for line, shown in re.findall(r"(?ms)^(?:\$ )?(vercel-eval .*?)\n(.*?)(?=^\$ |\Z)", block):
+            ran = cli.shell(line)
+            assert ran.code == int("# exits with 1" in line), f"{line}\n{ran.text}"
+            assert not shown or re.fullmatch(as_pattern(shown), ran.stdout), ran.text
+    assert (cli.work / "report.html").exists()
 
 
 def test_every_piece_of_a_spec_fits_the_schema():

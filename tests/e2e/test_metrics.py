@@ -374,3 +374,9 @@ def test_a_metric_can_compare_with_the_plan(cli):
     content = spec(plan=[{"write": "db.json", "json": [1]}], seed=SEED, state=DB, metrics=[same])
     ran = cli.run(content, "--agent=plan", "--agent=nop").passed()
     assert [trial["metrics"] for trial in ran.result["trials"]] == [{"same": 1}, {"same": 0}]
+
+
+def test_a_live_shell_shows_the_metrics(cli):
+    cli.write("spec.yaml", spec(metrics=[SIZE]))
+    ran = cli("shell", "spec.yaml", "--live", "--", "sh", "-c", "printf abc > app.js; check")
+    assert "• size: 3 (metric)" in ran.passed().stdout
