@@ -226,3 +226,28 @@ def test_a_verifier_beside_the_agent_is_mended_by_a_regrade(cli):
     assert ran.trial["failed_control"], ran.text
     verifier.write_text(right)
     cli("regrade", ran.dir).passed()
+
+
+@pytest.mark.slow("engine")
+def test_several_rewards_become_metrics_and_each_verifier_runs_once(cli):
+    in_docker(None)
+    place(cli, "greeting")
+    # Each step's rewards tell how often the tests have run.
+    tests = """#!/bin/bash
+    echo >> /tmp/runs; runs=$(wc -l < /tmp/runs)
+    echo "{\\"reward\\": 1, \\"runs\\": $runs, \\"tidy\\": true}" > /logs/verifier/reward.json
+    """
+    cli.write("tasks/greeting/tests/test.sh", tests)
+    for strategy in ("mean", "final"):
+        task = shutil.copytree(cli.work / "tasks/greeting", cli.work / "tasks" / strategy)
+        steps = '[[steps]]\nname = "a"\n[[steps]]\nname = "b"\n'
+        cli.write(task / "task.toml", f'multi_step_reward_strategy = "{strategy}"\n{steps}')
+        for step in "ab":
+            cli.write(task / f"steps/{step}/instruction.md", "Do it.")
+    cli("import", "harbor", "tasks", "--output=specs").passed()
+    ran = cli.run(cli.work / "specs", "--backend=docker", "--keep=never").passed()
+    assert {trial["spec"]: trial["metrics"] for trial in ran.result["trials"]} == {
+        "greeting": {"runs": 1, "tidy": 1},
+        "mean": {"runs": 1.5, "tidy": 1},
+        "final": {"runs": 2, "tidy": 1},
+    }

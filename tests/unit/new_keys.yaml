@@ -22,6 +22,7 @@ agents:
 scoring:
   checks:
     - {name: a, response: {contains: Done}}
+    - {name: several, command: {run: ./grade, score: stdout, metrics: stdout}}
     - name: where
       calls: {excludes: [{tool: crm.refund, where: {amount: {min: 100}}, outcome: ok}]}
     - name: called

@@ -107,6 +107,8 @@ def test_a_step_under_any_key_gives_its_secret_to_its_sandbox(folder, key):
     step = {"sandbox": "other", "run": "true", "env": {"T": "{{ secrets.TOKEN }}"}}
     data = data_of(folder / "new_keys.yaml") | {"secrets": ["TOKEN"]}
     data |= {"sandboxes": {"agent": {}, "other": {}}}
+    for check in data["scoring"]["checks"]:
+        check.get("command", {})["sandbox"] = "agent"
     data |= {"state": {"files": {"sandbox": "other", "run": "ls"}}}
     assert not loaded(folder, data).gives_secrets_to("other")
     if key == "state":

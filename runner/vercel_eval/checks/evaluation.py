@@ -109,6 +109,7 @@ async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evalu
         skipped=check.is_off or UNSET,
         doubt=verdict.doubt or UNSET,
         no_evidence=bool(verdict.no_evidence) or UNSET,
+        metrics=dict(verdict.metrics) or UNSET,
         criteria=list(verdict.criteria) or UNSET,
     )
     return Evaluation(result, verdict.log, verdict.exit_code)

@@ -7,6 +7,7 @@ from msgspec import UNSET, structs
 from vercel_eval.checks.evaluation import NoVerdict, evaluate, in_running_order
 from vercel_eval.checks.metrics import measure, unmeasured, without_evidence
 from vercel_eval.checks.protocol import Evidence, KeptWork
+from vercel_eval.checks.reported_metrics import with_reported
 from vercel_eval.checks.verdict import Decision, decide, doubt_about_pass
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.work import WorkStore
@@ -135,7 +136,7 @@ def _replayed_metrics(metrics: Sequence[Check], replayed: TrialResult) -> dict[s
 def _set_metrics(regrade: TrialRegrade, result: TrialResult, found: list[MetricResult]) -> None:
     taken = {check.name for check in regrade.spec.checks_and_metrics}
     own = [it for it in runners_own(regrade.recorded) if it.name not in taken]
-    result.set_metrics([*found, *own])
+    result.set_metrics(with_reported(result.checks, [*found, *own]))
 
 
 def _blocked_errors(regrade: TrialRegrade, obstacle: str | None) -> Iterator[Failure]:

@@ -87,7 +87,8 @@ async def _run_phases(trial: Trial, phases: Mapping[str, Phase]) -> None:
         # Before the metrics, whose own trouble must not excuse a failure.
         with anyio.CancelScope(shield=True):
             await reconsider_failure(trial)
-        if trial.spec.metrics and result.score is not None:
+        has_metrics = trial.spec.metrics or any(check.metrics for check in result.checks)
+        if has_metrics and result.score is not None:
             await _measure(trial)
     finally:
         with anyio.CancelScope(shield=True):

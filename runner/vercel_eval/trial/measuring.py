@@ -6,6 +6,7 @@ from dataclasses import replace
 from vercel_eval.checks.evaluation import NoVerdict, in_running_order, is_on
 from vercel_eval.checks.metrics import measure, unmeasured, without_evidence
 from vercel_eval.checks.protocol import Evidence
+from vercel_eval.checks.reported_metrics import with_reported
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.trial_files import check_log
@@ -37,7 +38,8 @@ async def measure_metrics(trial: Trial) -> None:
             result = unmeasured(metric, str(error))
             _report_broken(trial, error)
         results[metric.name] = measured[metric.name] = result
-    trial.result.set_metrics([measured[metric.name] for metric in metrics])
+    in_order = [measured[metric.name] for metric in metrics]
+    trial.result.set_metrics(with_reported(trial.result.checks, in_order))
 
 
 async def _final_states(trial: Trial) -> JsonObject:

@@ -8,6 +8,7 @@ from vercel_eval.checks.kinds.base import CheckKind, Grader, Needs
 from vercel_eval.checks.matching.apply import verdict_on
 from vercel_eval.checks.matching.matchers import MATCHER_KEYS, Matchers, assess_matcher_edit
 from vercel_eval.checks.protocol import Evidence, Verdict
+from vercel_eval.checks.reported_metrics import read_metrics
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
@@ -56,6 +57,12 @@ def _assess_score_edit(edit: Edit) -> Assessment:
         return STRICTER
     why = "exit code 0 now earns full marks, whatever score is printed"
     return Assessment(Effect.WEAKENED, why)
+
+
+def _assess_metrics_edit(edit: Edit) -> Assessment:
+    if edit.is_set:
+        return Assessment(Effect.CHANGED, "the grader's further numbers are now measured")
+    return Assessment(Effect.WEAKENED, "the grader's further numbers are no longer measured")
 
 
 def _assess_exit_code_edit(edit: Edit) -> Assessment:
@@ -124,6 +131,13 @@ class CommandCheck(CheckKind):
         default=(0,),
         on_edit=_assess_exit_code_edit,
     )
+    metrics: Literal["stdout"] | None = spec_key(
+        one_of("stdout"),
+        "With `score`: the line above the score is a JSON mapping of names to numbers, each of "
+        "which becomes a metric.",
+        default=None,
+        on_edit=_assess_metrics_edit,
+    )
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
@@ -135,6 +149,8 @@ class CommandCheck(CheckKind):
                 )
         if check.matchers.given() and check.score:
             place["score"].error("`score` cannot be combined with matchers", "make them two checks")
+        if check.metrics and not check.score:
+            place["metrics"].error("`metrics` goes with `score: stdout`")
         return check
 
     @property
@@ -188,9 +204,18 @@ class CommandCheck(CheckKind):
             no_evidence = bool(self.score or wanted.names or not is_an_answer)
             return Verdict(False, f"the grader {failure}", no_evidence=no_evidence)
         if self.score:
-            last_line = output.stdout.strip().rpartition("\n")[2].strip()
+            above, _, last_line = map(str.strip, output.stdout.strip().rpartition("\n"))
             found = f"as the last line, found {brief(last_line)}"
-            return Verdict.of_number(check, scalar(last_line), found=found)
+            verdict = Verdict.of_number(check, scalar(last_line), found=found)
+            return _with_metrics(verdict, above.rpartition("\n")[2]) if self.metrics else verdict
         if not wanted.names:
             return Verdict(True, f"exited with {output.exit_code}")
         return await compute_verdict(verdict_on, wanted, output.stdout)
+
+
+def _with_metrics(verdict: Verdict, line: str) -> Verdict:
+    """A bad line costs only the metrics, since a metric never decides a verdict."""
+    try:
+        return replace(verdict, metrics=read_metrics(line))
+    except ValueError as error:
+        return replace(verdict, detail=f"{verdict.detail}; no metrics: {error}")

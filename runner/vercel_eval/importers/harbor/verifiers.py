@@ -26,17 +26,18 @@ bash -c /tests/test.sh > /logs/verifier/test-stdout.txt 2>&1 || true
 tail -c 20000 /logs/verifier/test-stdout.txt || true
 echo
 """
+# A task declares no names for its rewards, so they are found as the tests write them.
 _PRINT_REWARD = """\
 python3 -I - <<'END'
 import json, os
 os.chdir("/logs/verifier")
-reward = None
+reward, rewards = None, {}
 if os.path.exists("reward.json"):
     rewards = json.load(open("reward.json"))
-    print(rewards)
-    reward = rewards["reward"] if "reward" in rewards else sum(rewards.values()) / len(rewards)
+    reward = rewards.pop("reward") if "reward" in rewards else sum(rewards.values()) / len(rewards)
 elif os.path.exists("reward.txt"):
     reward = open("reward.txt").read().strip() or None
+print(json.dumps({name: float(it) for name, it in rewards.items() if isinstance(it, (int, float))}))
 print("the tests wrote no reward" if reward is None else float(reward))
 END
 """
@@ -70,6 +71,7 @@ def convert_checks(
         *helpers, reward = _checks_of(conversion, converted, step)
         if only_last_counts and (may_stop or step is not steps[-1]):
             reward["weight"] = 0
+            del reward["command"]["metrics"]
         min_reward = _min_reward(conversion, step)
         if min_reward and step is not steps[-1]:
             reward["stop_below"] = min_reward
@@ -85,7 +87,7 @@ def convert_checks(
             conversion.block(
                 "the final reward of a separate verifier is not read after `min_reward`"
             )
-        command = {"sandbox": "agent", "run": _PRINT_REWARD, "score": "stdout"}
+        command = {"sandbox": "agent", "run": _PRINT_REWARD, "score": "stdout", "metrics": "stdout"}
         checks.append({"name": "reward", "command": command})
     return checks
 
@@ -124,7 +126,7 @@ def _checks_of(
     run = preparation.pop("run") + _RUN_TESTS + _PRINT_REWARD
     timeout = step.timeout("verifier", _VERIFIER_SECONDS)
     command = preparation | without_empty(
-        env=conversion.env(env), run=run, score="stdout", timeout=timeout
+        env=conversion.env(env), run=run, score="stdout", metrics="stdout", timeout=timeout
     )
     return [*checks, {"name": f"{label}reward", "command": command}]
 

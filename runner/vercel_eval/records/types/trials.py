@@ -41,6 +41,7 @@ class CheckResult(Struct, frozen=True, kw_only=True):
     doubt: str | UnsetType = UNSET  # why it may have passed only thanks to a wait
     criteria: list[CriterionResult] | UnsetType = UNSET  # of a judge whose rubric names several
     no_evidence: bool | UnsetType = UNSET  # something that the agent did kept it from looking
+    metrics: dict[str, float] | UnsetType = UNSET  # those that a grader has reported, by name
 
 
 class MetricResult(CheckResult, frozen=True, kw_only=True):
