@@ -6,6 +6,7 @@ A finding refers to its trials by their indexes in the list that `findings` was 
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -37,8 +38,8 @@ class CaseOutcome(Struct, frozen=True, kw_only=True):
 
 
 class Findings(Struct, frozen=True, kw_only=True):
-    causes: list[Cause]  # the most common first
-    flaky: list[CaseOutcome]  # cases that one agent both passed and failed
+    causes: list[Cause]  # errors first, then the most common
+    flaky: list[CaseOutcome]  # cases that one agent both passed and failed; agents take turns
     unsolved: list[CaseOutcome]  # cases that no agent passed
 
 
@@ -53,7 +54,7 @@ def findings(trials: Sequence[TrialResult]) -> Findings:
     over_all_agents = _outcomes(trials, by_agent=False)
     return Findings(
         causes=_causes(trials),
-        flaky=[case for case in per_agent if 0 < case.passed < len(case.trials)],
+        flaky=_agents_in_turn([case for case in per_agent if 0 < case.passed < len(case.trials)]),
         unsolved=[case for case in over_all_agents if not case.passed],
     )
 
@@ -74,7 +75,16 @@ def _causes(trials: Sequence[TrialResult]) -> list[Cause]:
             found.setdefault((trial.agent_label, kind, key), first).trials.append(position)
             messages[trial.agent_label, kind, key].append(what)
     causes = [replace(cause, what=_common_message(messages[key])) for key, cause in found.items()]
-    return sorted(causes, key=lambda cause: -len(cause.trials))
+    # Reports show only the first few causes, and an error means that the eval needs mending.
+    return sorted(causes, key=lambda cause: (cause.kind != "error", -len(cause.trials)))
+
+
+def _agents_in_turn(outcomes: Sequence[CaseOutcome]) -> list[CaseOutcome]:
+    """Each agent's first outcome, then each one's second, so that a short list has every agent."""
+    by_agent = defaultdict(list)
+    for outcome in outcomes:
+        by_agent[outcome.agent].append(outcome)
+    return [outcome for turn in zip_longest(*by_agent.values()) for outcome in turn if outcome]
 
 
 def _common_message(messages: Sequence[str]) -> str:
