@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -17,13 +16,20 @@ from vercel_eval.records.store.run_files import RunFiles, RunSetup
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.results import Interval, RunStatus
 from vercel_eval.report import tables
-from vercel_eval.report.html.trial import TrialView, page_trial
-from vercel_eval.report.tables import Table
+from vercel_eval.report.figures import board_cost_decimals
+from vercel_eval.report.headline import headline
+from vercel_eval.report.html.lines import SharedTexts
+from vercel_eval.report.html.metrics import PageMetric, page_metrics
+from vercel_eval.report.html.summary import PageTable, breakdowns, cell_text, leaderboard, measures
+from vercel_eval.report.html.trial import PageContext, TrialView, page_running_trial, page_trial
 from vercel_eval.report.wording import report_title, status_counts, time_and_cost
 from vercel_eval.text import clip, printable
 
 # The scripts share one scope, and run in this order.
-_SCRIPTS = ("elements", "address", "summary", "grid", "trial", "main")
+_SCRIPTS = (
+    *("elements", "data", "metrics", "address", "search", "filters"),
+    *("summary", "findings", "grid", "lines", "trial", "beside", "detail", "main"),
+)
 
 # Budgets in characters, so that a browser can open the report of any run.
 # The trials share the page's budget equally, within the two bounds for one trial.
@@ -31,19 +37,19 @@ _PAGE_BUDGET = 24_000_000
 _MIN_TRIAL_BUDGET = 4000
 _MAX_TRIAL_BUDGET = 400_000
 _PROMPTS_BUDGET = 8_000_000
-_MIN_PROMPT_BUDGET = 500
-_MAX_CELL = 1000
+_MAX_NAME = 60  # in the headline
 
 
-class PageTable(Struct, frozen=True, kw_only=True):
-    heading: str
-    columns: list[str]
-    rows: list[list[str]]
-    trials: list[list[int]]  # for each row, the indexes of its trials; empty if rows have no trials
+class PageCause(Struct, frozen=True, kw_only=True):
+    """One reason why trials did not pass, for all agents together."""
+
+    what: str
+    is_error: bool
+    trials: list[int]  # indexes into the page's trials
 
 
 class ChartPoint(Struct, frozen=True, kw_only=True):
-    """One agent's figures, for its bar in the leaderboard and its dot in the cost chart."""
+    """One agent's figures, for its dot in the cost chart."""
 
     agent: str
     rate: float | None
@@ -56,15 +62,24 @@ class PageData(Struct, frozen=True, kw_only=True):
 
     title: str
     status: RunStatus
-    about: list[str]
+    headline: list[str]  # its words and the names in it, by turns
+    tally: list[str]  # such as "3 pass"
+    total: str
+    runs: list[str]
     warnings: list[str]
-    notes: list[str]
     leaderboard: PageTable
+    explanations: list[str]
+    notes: list[str]
+    measures: list[PageTable]
+    cost_decimals: int
     points: list[ChartPoint]
-    breakdowns: dict[str, PageTable]  # by the name of the filter that a row links to
-    findings: dict[str, PageTable]  # by the name that the page's address uses for the table
+    breakdowns: list[PageTable]
+    metrics: list[PageMetric]
+    causes: list[PageCause]
+    flaky: list[int]  # the trials of flaky cases, in the order of the findings
+    unsolved: list[int]  # the trials of the cases that no agent passes
     trials: list[TrialView]
-    prompts: list[str]
+    texts: list[str]  # the prompts and system prompts, each once
 
 
 def render(report: MergedReport) -> str:
@@ -93,39 +108,47 @@ def _policy_hash(source: str) -> str:
 def _page_data(report: MergedReport) -> PageData:
     """The report with each trial's trajectory and states, read from the runs' folders."""
     board = report.leaderboard
-    prompts: dict[str, int] = {}
-    trials = _trials(report, prompts)
-    prompt_budget = max(_MIN_PROMPT_BUDGET, _PROMPTS_BUDGET // max(1, len(prompts)))
+    share = _PAGE_BUDGET // max(1, len(report.trials) + len(report.running))
+    budget = max(_MIN_TRIAL_BUDGET, min(_MAX_TRIAL_BUDGET, share))
+    page = PageContext(
+        SharedTexts(), page_metrics(report.trials), board_cost_decimals(board), budget
+    )
+    trials = _trials(report, page)
     runs = [f"run {run.run} on {run.backend} (isolation: {run.isolation})" for run in report.runs]
-    by_spec, by_tag = tables.breakdown_tables(board)
     return PageData(
         title=printable(report_title(report)),
         status=report.status,
-        about=_cells([status_counts(report), time_and_cost(report), *runs]),
-        warnings=_cells(report.warnings),
+        headline=_headline(report),
+        tally=status_counts(report).split(", "),
+        total=cell_text(time_and_cost(report)),
+        runs=list(map(cell_text, runs)),
+        warnings=list(map(cell_text, report.warnings)),
         notes=tables.leaderboard_notes(board, report.trials),
-        leaderboard=_table(tables.leaderboard_table(board)),
+        leaderboard=leaderboard(board),
+        explanations=list(tables.explanations(board).values()),
+        measures=measures(board),
+        cost_decimals=page.cost_decimals,
         points=_points(board),
-        breakdowns={"spec": _table(by_spec), "tag": _table(by_tag)},
-        findings=_findings(report),
+        breakdowns=breakdowns(board),
+        metrics=list(page.metrics.values()),
+        causes=_causes(report),
+        flaky=[index for case in report.findings.flaky for index in case.trials],
+        unsolved=[index for case in report.findings.unsolved for index in case.trials],
         trials=trials,
-        prompts=[printable(clip(prompt, prompt_budget)) for prompt in prompts],
+        texts=page.texts.fitted(_PROMPTS_BUDGET),
     )
 
 
-def _trials(report: MergedReport, prompts: dict[str, int]) -> list[TrialView]:
+def _trials(report: MergedReport, page: PageContext) -> list[TrialView]:
+    """The trials that have ended, which findings refer to by index, and then the running ones."""
     files = {run.run: RunFiles(Path(run.dir)) for run in report.runs}
     works = {run.run: WorkStore(Path(run.dir)) for run in report.runs}
     setups = {run.run: RunSetup(Path(run.dir)) for run in report.runs}
-    share = _PAGE_BUDGET // max(1, len(report.trials))
-    budget = max(_MIN_TRIAL_BUDGET, min(_MAX_TRIAL_BUDGET, share))
     trials = []
     for trial in report.trials:
         pass_at = setups[trial.run].pass_at(trial.spec, trial.case)
-        trials.append(
-            page_trial(trial, files[trial.run], works[trial.run], pass_at, prompts, budget)
-        )
-    return trials
+        trials.append(page_trial(trial, files[trial.run], works[trial.run], pass_at, page))
+    return trials + [page_running_trial(each, files[each.run], page) for each in report.running]
 
 
 def _points(board: Leaderboard) -> list[ChartPoint]:
@@ -140,23 +163,19 @@ def _points(board: Leaderboard) -> list[ChartPoint]:
     ]
 
 
-def _findings(report: MergedReport) -> dict[str, PageTable]:
-    found = report.findings
-    board = report.leaderboard
-    return {
-        "cause": _table(tables.causes_table(found), [each.trials for each in found.causes]),
-        "flaky": _table(tables.flaky_table(found, board), [each.trials for each in found.flaky]),
-        "unsolved": _table(
-            tables.unsolved_table(found, board), [it.trials for it in found.unsolved]
-        ),
-    }
+def _causes(report: MergedReport) -> list[PageCause]:
+    table = tables.causes_table(report.findings)
+    texts = [cell_text(row[table.columns.index("Cause")]) for row in table.rows]
+    merged: dict[str, PageCause] = {}
+    for what, cause in zip(texts, report.findings.causes, strict=True):
+        first = PageCause(what=what, is_error=cause.kind == "error", trials=[])
+        merged.setdefault(what, first).trials.extend(cause.trials)
+    return list(merged.values())
 
 
-def _table(table: Table, trials: Sequence[list[int]] = ()) -> PageTable:
-    rows = [_cells(row) for row in table.rows]
-    columns = _cells(table.columns)
-    return PageTable(heading=table.heading, columns=columns, rows=rows, trials=list(trials))
-
-
-def _cells(texts: Sequence[str]) -> list[str]:
-    return [printable(clip(text, _MAX_CELL)) for text in texts]
+def _headline(report: MergedReport) -> list[str]:
+    # `printable` leaves no NUL in a name, so NUL can mark where the names begin and end.
+    sentence = headline(
+        report.leaderboard, report.status, lambda it: f"\0{printable(clip(it, _MAX_NAME))}\0"
+    )
+    return sentence.split("\0")

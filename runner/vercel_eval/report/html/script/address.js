@@ -1,70 +1,109 @@
-// The filters and the open trial are kept in the URL's fragment, so that Reload, Back and a copied link work.
-const FILTERS = ["search", "agent", "status", "spec", "tag"];
+// The view, which is the filters and the open trial, is kept in the URL's fragment. The reader's place
+// on the page is kept in the same entry of the history. So Reload, Back and a copied link all work.
+const SCROLLING_BOXES = ["cases", "detail"];
+const SAVE_DELAY = 200; // milliseconds; browsers limit how often a page may write to the history
 
 const readAddress = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const withoutEmpty = (wanted) => Object.fromEntries(Object.entries(wanted).filter(([, value]) => value));
+const addressOf = (wanted) => `#${new URLSearchParams(withoutEmpty(wanted))}`;
 
-function addressOf(view) {
-  const set = Object.entries(view).filter(([, value]) => value !== "" && value !== undefined);
-  return `#${new URLSearchParams(set)}`;
+let view = readAddress();
+
+// Measured from a section and not from the top, because a filter changes the height of "What broke".
+function currentPlace(section = sectionInView()) {
+  const boxes = SCROLLING_BOXES.map((id) => byId(id).scrollTop);
+  const { top } = section.getBoundingClientRect();
+  return { section: section.id, top, boxes, chips: shown.chips, trial: shown.trial?.key, folds, rowsShown };
 }
 
-function navigate(changes) {
-  location.hash = addressOf({ ...readAddress(), ...changes });
+function sectionInView() {
+  const sections = [...document.querySelectorAll("main > section:not([hidden])")];
+  return sections.findLast((each) => each.getBoundingClientRect().top < innerHeight / 2) ?? sections[0];
 }
 
-// Adds no history entry, or typing would add one for every key.
-function navigateInPlace(changes) {
-  location.replace(addressOf({ ...readAddress(), ...changes }));
+function scrollPageTo({ section, top }) {
+  scrollBy(0, byId(section).getBoundingClientRect().top - top);
 }
 
-// A link that replaces all filters with `view`, and scrolls down to the trials.
-function linkToTrials(view, ...children) {
-  const element = link(addressOf(view), ...children);
-  element.addEventListener("click", () => jumpTo("trials"));
-  return element;
+function writeHistory(method) {
+  try {
+    history[method](currentPlace(), "", addressOf(view));
+  } catch (error) {
+    // Past its limit Firefox throws. The view is drawn all the same, and a later save mends the address.
+    if (error.name !== "SecurityError") throw error;
+  }
 }
+
+const savePlace = () => writeHistory("replaceState");
+
+// Shows `wanted`. The section that holds the control `from` stays where it is on the screen.
+// `inPlace` adds no entry to the history, and `isFresh` lets go of the trial that was open.
+function navigateTo(wanted, { from = byId("trials"), inPlace = false, isFresh = false } = {}) {
+  const isNewEntry = !inPlace && addressOf(wanted) !== addressOf(view);
+  const anchor = currentPlace(from.closest("section"));
+  if (isNewEntry) savePlace();
+  view = withoutEmpty(wanted);
+  drawView({ trial: isFresh ? undefined : anchor.trial });
+  scrollPageTo(anchor);
+  writeHistory(isNewEntry ? "pushState" : "replaceState");
+}
+
+const navigate = (changes, options) => navigateTo({ ...view, ...changes }, options);
 
 function jumpTo(id) {
   byId(id).scrollIntoView();
   byId(id).focus({ preventScroll: true });
 }
 
-// Links name a trial by its id, which outlasts a new report. If two runs share an id, the run is added.
-const trialsByKey = new Map();
-for (const trial of data.trials) {
-  trial.key = trialsByKey.has(trial.id) ? `${trial.run}/${trial.id}` : trial.id;
-  trialsByKey.set(trial.key, trial);
+// On a narrow screen the trial is below the grid, and elsewhere beside it.
+function jumpToTrial() {
+  byId(isNarrow() ? "trial" : "trials").scrollIntoView();
+  byId("detail").focus({ preventScroll: true });
 }
 
-// The row of a findings table that the address names under `among`, such as `flaky-2`.
-function selectedFinding(view) {
-  const [name, row] = (view.among ?? "").split("-");
-  const found = Object.hasOwn(data.findings, name) ? data.findings[name] : undefined;
-  if (!/^\d+$/.test(row) || !found?.rows[row]) return undefined;
-  return { words: `${found.heading}: ${found.rows[row].join(" · ")}`, indexes: found.trials[row] };
+// A link that replaces the whole view with `wanted`, and scrolls down to the trials.
+function linkToTrials(wanted, ...children) {
+  const element = make("a", "", ...children);
+  element.href = addressOf(wanted);
+  element.onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+    event.preventDefault();
+    navigateTo(wanted, { isFresh: true });
+    jumpTo("trials");
+  };
+  return element;
 }
 
-const lowerPrompts = data.prompts.map((prompt) => prompt.toLowerCase());
-
-function containsWord(trial, word) {
-  if (trial.text === undefined) {
-    const lines = [...trial.values, ...trial.checks, ...trial.steps, ...trial.diff];
-    const texts = lines.flatMap(([, label, text]) => [label, text]);
-    trial.text = [trial.spec, trial.case, trial.agent, trial.id, ...trial.tags, ...texts].join("\n").toLowerCase();
+// Draws the address that the browser has come to: by a link, by Reload, or by Back or Forward.
+function arrive() {
+  const place = history.state;
+  view = readAddress();
+  drawView(place ?? {});
+  if (place) {
+    SCROLLING_BOXES.forEach((id, index) => (byId(id).scrollTop = place.boxes[index]));
+    scrollPageTo(place);
+  } else if (view.trial) {
+    jumpToTrial();
+  } else if (Object.keys(view).length) {
+    jumpTo("trials");
   }
-  return trial.text.includes(word) || lowerPrompts[trial.prompt].includes(word);
 }
 
-function filteredTrials(view) {
-  const words = (view.search ?? "").toLowerCase().split(/\s+/).filter(Boolean);
-  const among = selectedFinding(view)?.indexes.map((position) => data.trials[position]) ?? data.trials;
-  const hasStatus = ({ status }) => (view.status === "troubled" ? status !== "pass" : status === view.status);
-  return among.filter(
-    (trial) =>
-      (!view.agent || trial.agent === view.agent) &&
-      (!view.status || hasStatus(trial)) &&
-      (!view.spec || trial.spec === view.spec) &&
-      (!view.tag || trial.tags.includes(view.tag)) &&
-      words.every((word) => containsWord(trial, word)),
-  );
+// After Reload, only the history knows what the reader had unfolded, and the place depends on that.
+function recallFolds() {
+  history.state?.folds.forEach((isFolded, key) => folds.set(key, isFolded));
+  history.state?.rowsShown.forEach((count, key) => rowsShown.set(key, count));
+}
+
+function followHistory() {
+  history.scrollRestoration = "manual";
+  addEventListener("popstate", arrive);
+  addEventListener("beforeunload", savePlace);
+  let pendingSave;
+  const saveSoon = () => {
+    clearTimeout(pendingSave);
+    pendingSave = setTimeout(savePlace, SAVE_DELAY);
+  };
+  addEventListener("scroll", saveSoon, { capture: true, passive: true });
+  arrive();
 }

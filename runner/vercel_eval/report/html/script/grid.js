@@ -1,53 +1,51 @@
 // The filtered trials as a grid of cases and agents, with a small button (a chip) for each trial.
 // Only one chip is in the tab order; the arrow keys move between chips.
 const CHIPS_PER_PAGE = 600; // drawing every chip of a large run at once would be slow
-const hasSeveralSpecs = new Set(data.trials.map((trial) => trial.spec)).size > 1;
-const caseName = (trial) => (hasSeveralSpecs ? `${trial.spec} / ${trial.case}` : trial.case);
-const caseKey = (trial) => JSON.stringify([trial.spec, trial.case]);
 const chips = new Map();
 
-// The trials in the order in which the grid shows them.
-function inGridOrder(trials) {
-  const cases = new Map();
-  for (const trial of trials) {
-    const key = caseKey(trial);
-    if (!cases.has(key)) cases.set(key, []);
-    cases.get(key).push(trial);
-  }
-  const byAgent = (one, other) => agents.indexOf(one.agent) - agents.indexOf(other.agent);
-  return [...cases.values()].flatMap((own) => own.sort(byAgent));
-}
-
 function trialChip(trial) {
+  const metric = metricChoices.get(view.metric)?.metric;
+  const value = metric && valueOf(trial, metric)[1];
+  const flags = flagsOf(trial);
   const element = make("button", `chip ${trial.status}`, STATUS_MARKS[trial.status]);
-  element.title = `${trial.case}, ${trial.agent}, repeat ${trial.repeat}: ${trial.status}`;
+  const words = [`${trial.case}, ${trial.agent}, repeat ${trial.repeat}: ${trial.status}`, ...flags];
+  if (metric && !metric.is_yes_or_no) {
+    element.append(` ${value}`);
+    words.push(`${metric.name} ${value}`);
+  }
+  element.classList.toggle("flagged", flags.length > 0);
+  element.title = words.join(", ");
   element.setAttribute("aria-label", element.title);
   element.tabIndex = -1;
   element.onclick = () => {
-    navigate({ trial: trial.key, beside: "" });
-    if (matchMedia("(max-width: 850px)").matches) jumpTo("trial");
+    openTrial(trial);
+    if (isNarrow()) jumpToTrial();
   };
   chips.set(trial, element);
   return element;
 }
 
-function drawGrid(trials, count) {
+function drawGrid() {
+  const { trials } = shown;
   chips.clear();
   const presentAgents = new Set(trials.map((trial) => trial.agent));
   const columns = agents.filter((agent) => presentAgents.has(agent));
-  const body = make("tbody");
-  let lastCase;
-  for (const trial of trials.slice(0, count)) {
-    if (caseKey(trial) !== lastCase) {
-      body.append(make("tr", "", make("th", "", caseName(trial)), ...columns.map(() => make("td"))));
-      lastCase = caseKey(trial);
-    }
-    body.lastChild.children[1 + columns.indexOf(trial.agent)].append(trialChip(trial));
-  }
-  const head = make("tr", "", ...["Case", ...columns].map((title) => make("th", "", title)));
-  byId("grid").replaceChildren(make("thead", "", head), body);
-  byId("count").textContent = `${trials.length} of ${data.trials.length} trials`;
-  byId("more").hidden = trials.length <= count;
+  const rows = [...groupBy(trials.slice(0, shown.chips), caseKey).values()].map((own) => {
+    const cellOf = (agent) => make("td", "", own.filter((trial) => trial.agent === agent).map(trialChip));
+    return make("tr", "", make("th", "", make("div", "", withHits(caseName(own[0])))), columns.map(cellOf));
+  });
+  const head = make("tr", "", ["Case", ...columns].map((title) => make("th", "", title)));
+  byId("grid").replaceChildren(make("thead", "", head), make("tbody", "", rows));
+  byId("count").textContent = `${trials.length} of ${plural(data.trials.length, "trial")}`;
+  byId("more").hidden = trials.length <= shown.chips;
+}
+
+function drawGridLegend() {
+  const statuses = Object.keys(STATUS_MARKS).filter((status) => data.trials.some((trial) => trial.status === status));
+  const keys = statuses.map((status) => make("span", status, make("b", "", STATUS_MARKS[status]), ` ${status}`));
+  const flags = [...new Set(data.trials.flatMap(flagsOf))];
+  if (flags.length) keys.push(make("span", "flag", make("b", "", "●"), ` ${flags.join(" or ")}`));
+  byId("marks").append(...keys);
 }
 
 function highlightInGrid(trial) {
@@ -62,8 +60,5 @@ function highlightInGrid(trial) {
   if (!own) return;
   own.setAttribute("aria-current", "true");
   if (hadFocus) own.focus({ preventScroll: true });
-  // Only the grid's own box scrolls, or the page would jump away from what is being read.
-  const box = byId("grid").parentElement;
-  const below = own.getBoundingClientRect().top - box.getBoundingClientRect().top;
-  if (below < 40 || below > box.clientHeight - 40) box.scrollTop += below - box.clientHeight / 2;
+  revealIn(byId("cases"), own);
 }

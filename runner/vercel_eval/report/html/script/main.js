@@ -1,62 +1,68 @@
-// Draws the view that the address describes. Keys and controls only change the address.
-const shown = { filters: undefined, trials: [], count: CHIPS_PER_PAGE, trial: undefined };
+// Draws the view that the address describes. Keys and controls only change the view.
+const shown = { search: NO_SEARCH, trials: [], chips: CHIPS_PER_PAGE, trial: undefined };
+const lastDrawn = {};
 
-function drawView() {
-  const view = readAddress();
-  const filters = JSON.stringify([...FILTERS, "among"].map((name) => view[name]));
-  const isNew = filters !== shown.filters;
-  if (isNew) {
-    Object.assign(shown, { filters, trials: inGridOrder(filteredTrials(view)), count: CHIPS_PER_PAGE });
-    drawFilters(view);
-  }
-  const firstNotPassing = shown.trials.find((trial) => trial.status !== "pass");
-  shown.trial = trialsByKey.get(view.trial) ?? firstNotPassing ?? shown.trials[0];
-  const isPastLastChip = view.trial && shown.trials.indexOf(shown.trial) >= shown.count;
-  if (isPastLastChip) shown.count = shown.trials.indexOf(shown.trial) + CHIPS_PER_PAGE;
-  if (isNew || isPastLastChip) drawGrid(shown.trials, shown.count);
+// Whether the filters `names` have changed since `part` of the page last asked.
+function hasChanged(part, names) {
+  const before = lastDrawn[part];
+  lastDrawn[part] = addressOf(partOfView(names));
+  return before !== lastDrawn[part];
+}
+
+// A trial that the reader chose stays open under any filter. One that the page chose stays while it matches.
+function trialToShow(earlierKey) {
+  if (view.trial) return trialsByKey.get(view.trial);
+  const earlier = trialsByKey.get(earlierKey);
+  return shown.trials.includes(earlier) ? earlier : (shown.trials.find(isTroubled) ?? shown.trials[0]);
+}
+
+// `earlier` has the key of the trial that was open, and after Back the number of chips too.
+function drawView(earlier) {
+  if (hasChanged("search", ["search"])) shown.search = searchFor(view.search ?? "");
+  if (hasChanged("findings", SCOPE)) drawFindings();
+  const isNewGrid = hasChanged("grid", FILTER_NAMES);
+  if (isNewGrid) shown.trials = filtered(orderedTrials).filter(shown.search.matches);
+  shown.trial = trialToShow(earlier.trial);
+  const drawnChips = shown.chips;
+  const pagesToTrial = Math.floor(shown.trials.indexOf(shown.trial) / CHIPS_PER_PAGE) + 1;
+  shown.chips = Math.max(earlier.chips ?? (isNewGrid ? CHIPS_PER_PAGE : drawnChips), pagesToTrial * CHIPS_PER_PAGE);
+  if (isNewGrid || shown.chips !== drawnChips) drawGrid();
+  drawFilters();
+  drawDetail();
   highlightInGrid(shown.trial);
-  drawTrial(shown.trial, trialsByKey.get(view.beside));
 }
 
-function drawFilters(view) {
-  for (const name of FILTERS) {
-    // The address lags behind quick typing, and must not overwrite newer text in the field.
-    const isTyping = name === "search" && pendingSearches.includes(view.search ?? "");
-    if (!isTyping) byId(name).value = view[name] ?? "";
-  }
-  pendingSearches = pendingSearches.slice(pendingSearches.indexOf(view.search ?? "") + 1 || pendingSearches.length);
-  byId("among").textContent = selectedFinding(view)?.words ?? "";
-  byId("clear").hidden = ![...FILTERS, "among"].some((name) => view[name]);
+// The filtered trials after the open one, or before it, the nearest first.
+function onward(by) {
+  const position = shown.trial?.position ?? -1;
+  const trials = shown.trials.filter((trial) => Math.sign(trial.position - position) === by);
+  return by > 0 ? trials : trials.reverse();
 }
 
-function stepTrial(by) {
-  const next = shown.trials[shown.trials.indexOf(shown.trial) + by];
-  if (next) navigate({ trial: next.key, beside: "" });
-}
+const neighbour = (by) => onward(by)[0];
 
-function stepCase(by) {
-  const { trials, trial } = shown;
-  const position = trials.indexOf(trial);
-  const onward = by > 0 ? trials.slice(position) : trials.slice(0, position).reverse();
-  const first = onward.find((each) => caseKey(each) !== caseKey(trial));
-  const own = first ? trials.filter((each) => caseKey(each) === caseKey(first)) : [];
-  const next = own.find((each) => each.agent === trial.agent) ?? first;
-  if (next) navigate({ trial: next.key, beside: "" });
-}
-
-function openFirstError() {
-  location.hash = addressOf({ status: "error" });
-  jumpTo("trial");
+function inNeighbouringCase(by) {
+  const first = onward(by).find((each) => !shown.trial || caseKey(each) !== caseKey(shown.trial));
+  const own = first ? shown.trials.filter((each) => caseKey(each) === caseKey(first)) : [];
+  return own.find((each) => each.agent === shown.trial?.agent) ?? first;
 }
 
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
-  const anywhere = { j: () => stepTrial(1), k: () => stepTrial(-1), "/": () => byId("search").focus() };
+  const stepTo = (find, by) => () => {
+    openTrial(find(by), { inPlace: event.repeat });
+    if (sectionInView().id !== "trials") jumpToTrial();
+  };
+  const focusSearch = () => {
+    byId("trials").scrollIntoView();
+    byId("search").focus();
+  };
+  const anywhere = { j: stepTo(neighbour, 1), k: stepTo(neighbour, -1), "/": focusSearch };
   const inGrid = {
-    ArrowRight: () => stepTrial(1),
-    ArrowLeft: () => stepTrial(-1),
-    ArrowDown: () => stepCase(1),
-    ArrowUp: () => stepCase(-1),
+    ArrowRight: stepTo(neighbour, 1),
+    ArrowLeft: stepTo(neighbour, -1),
+    ArrowDown: stepTo(inNeighbouringCase, 1),
+    ArrowUp: stepTo(inNeighbouringCase, -1),
   };
   const action = anywhere[event.key] ?? (event.target.matches(".chip") && inGrid[event.key]);
   if (!action) return;
@@ -64,37 +70,28 @@ function onKey(event) {
   action();
 }
 
-let pendingSearches = []; // texts that were typed, and that the address has not caught up with
-byId("search").oninput = ({ target }) => {
-  pendingSearches.push(target.value);
-  navigateInPlace({ search: target.value, trial: "", beside: "" });
-};
-for (const name of FILTERS.slice(1)) {
-  byId(name).onchange = ({ target }) => navigate({ [name]: target.value, trial: "", beside: "" });
-}
-byId("beside").onchange = ({ target }) => navigate({ trial: shown.trial.key, beside: target.value });
-byId("clear").onclick = () => (location.hash = addressOf({ trial: shown.trial?.key }));
-byId("previous").onclick = () => stepTrial(-1);
-byId("next").onclick = () => stepTrial(1);
-byId("first-error").onclick = openFirstError;
+byId("beside").onchange = ({ target }) => readBeside(target.value);
+byId("unpair").onclick = () => readBeside("");
+byId("previous").onclick = () => openTrial(neighbour(-1));
+byId("next").onclick = () => openTrial(neighbour(1));
+byId("next-hit").onclick = openNextHit;
+byId("to-why").onclick = () => jumpTo("why");
 byId("to-trials").onclick = () => jumpTo("trials");
-byId("more").onclick = () => {
-  shown.count += CHIPS_PER_PAGE;
-  drawGrid(shown.trials, shown.count);
-  highlightInGrid(shown.trial);
+byId("first-error").hidden = !data.trials.some((trial) => trial.status === "error");
+byId("first-error").onclick = () => {
+  navigateTo({ status: "error" }, { isFresh: true });
+  jumpToTrial();
 };
-addEventListener("hashchange", drawView);
+byId("more").onclick = () => {
+  const { scrollTop } = byId("cases");
+  drawView({ trial: shown.trial?.key, chips: shown.chips + CHIPS_PER_PAGE });
+  byId("cases").scrollTop = scrollTop;
+};
 addEventListener("keydown", onKey);
 
-const choices = (names) => [...new Set(names)].map((name) => [name, name]);
-fillSelect(byId("agent"), choices(agents.length > 1 ? agents : []));
-fillSelect(byId("spec"), choices(hasSeveralSpecs ? data.trials.map((trial) => trial.spec) : []));
-fillSelect(byId("tag"), choices(data.trials.flatMap((trial) => trial.tags).sort()));
-document.title = `${data.title} · vercel-eval`;
-byId("title").append(data.title, badge(data.status));
-byId("warnings").append(...data.warnings.map((warning) => make("p", "warning", warning)));
-byId("about").append(data.about.join(" · "));
-byId("first-error").hidden = !data.trials.some((trial) => trial.status === "error");
-drawLeaderboard();
-drawFindings();
-drawView();
+byId("browser").classList.toggle("many-agents", agents.length > 4);
+recallFolds();
+setUpFilters();
+drawSummary();
+drawGridLegend();
+followHistory();

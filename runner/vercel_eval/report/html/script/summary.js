@@ -1,5 +1,5 @@
-// The top of the page: the leaderboard, the cost chart, the breakdowns and the findings.
-const CHART = { width: 420, height: 240, left: 44, right: 16, top: 12, bottom: 40 };
+// The top of the page: the headline, the tally, the leaderboard, the metrics and the cost chart.
+const CHART = { width: 520, height: 220, left: 52, right: 16, top: 12, bottom: 40 };
 const COLOURS = 6; // as many as page.css has `agent-N` classes
 
 const colourOf = (agent) => `agent-${agents.indexOf(agent) % COLOURS}`;
@@ -11,29 +11,36 @@ function svgElement(tag, attributes, ...children) {
   return element;
 }
 
-function rateBar({ agent, rate, interval }) {
-  const track = make("div", `track ${colourOf(agent)}`);
-  if (rate === null) return track;
-  const [bar, range] = [make("div", "rate"), make("div", "range")];
-  bar.style.width = `${100 * rate}%`;
+function barElement({ agent, value, interval }) {
+  const track = make("div", `track ${colourOf(agent)}`, make("div", "rate"));
+  track.firstChild.style.width = `${100 * value}%`;
+  if (!interval) return track;
+  const range = track.appendChild(make("div", "range"));
   range.style.left = `${100 * interval[0]}%`;
   range.style.width = `${100 * (interval[1] - interval[0])}%`;
-  track.append(bar, range);
   return track;
 }
 
+function cellElement({ text, remarks = [], tone, link, bar }) {
+  if (!text) return "";
+  const wanted = link && { ...link, metric: link.metric && filterOfMetric(link.metric) };
+  const figure = make("span", `figure ${tone ?? ""}`, wanted ? linkToTrials(wanted, text) : text);
+  const parts = remarks.flatMap((remark, index) => [" ", make("span", "", remark, index < remarks.length - 1 ? "," : "")]);
+  const words = [figure, ...(parts.length ? [make("small", "", parts)] : [])];
+  return bar ? make("div", "gauge", words, barElement(bar)) : words;
+}
+
+// A table with a row for each agent. `notes` stand below it.
+function standings({ heading, columns, numeric, rows }, ...notes) {
+  const element = table(columns, rows.map((row) => row.map(cellElement)), numeric);
+  if (rows.some((row) => row[1].remarks)) element.rows[0].cells[1].append(" ", make("small", "", "and 95% interval"));
+  return make("div", "card standings", make("h3", "", heading), make("div", "wide", element), ...notes);
+}
+
 function leaderboard() {
-  const { columns, rows } = data.leaderboard;
-  const cellsOf = (row, position) =>
-    row.map((cell, index) => {
-      const point = data.points[position];
-      if (index === 0) return linkToTrials({ agent: point.agent }, make("b", "", cell));
-      if (index === 1) return make("div", "", cell, rateBar(point));
-      const hasErrors = columns[index] === "Errors" && cell !== "0";
-      return hasErrors ? linkToTrials({ agent: point.agent, status: "error" }, cell) : cell;
-    });
-  const notes = data.notes.map((note) => make("p", "dim", note));
-  return make("div", "card standings", table(columns, rows.map(cellsOf)), ...notes);
+  if (!data.leaderboard.rows.length) return [];
+  const explanations = make("ul", "explanations dim", data.explanations.map((words) => make("li", "", words)));
+  return [standings(data.leaderboard, make("p", "notes", data.notes.join(" ")), explanations)];
 }
 
 function costChart() {
@@ -50,7 +57,7 @@ function costChart() {
     chart.append(label({ x: left - 6, y: y(rate) + 4 }, "end", `${100 * rate}%`));
   }
   for (const cost of [0, highestCost / 2, highestCost]) {
-    chart.append(label({ x: x(cost), y: height - 22 }, "middle", `$${Number(cost.toPrecision(2))}`));
+    chart.append(label({ x: x(cost), y: height - 22 }, "middle", `$${cost.toFixed(data.cost_decimals)}`));
   }
   chart.append(label({ x: width / 2, y: height - 4 }, "middle", "cost of a trial"));
   for (const { agent, cost, rate, interval } of priced) {
@@ -62,29 +69,34 @@ function costChart() {
   const keys = data.points.map((point, position) =>
     make("span", colourOf(point.agent), make("b", "", position + 1), ` ${point.agent}`, priced.includes(point) ? "" : " (not drawn)"),
   );
-  return [make("div", "card", make("h3", "", "Pass rate against cost"), chart, make("p", "legend", ...keys))];
+  return [make("div", "card", make("h3", "", "Pass rate against cost"), make("div", "chart", chart, make("p", "legend", keys)))];
 }
 
-function breakdownTable([filter, found]) {
-  const cellsOf = (row) => [linkToTrials({ [filter]: row[0] }, row[0]), ...row.slice(1)];
-  return expandableTable(found, cellsOf, 6);
+function tally() {
+  const counts = data.tally.map((words) => {
+    const status = words.split(" ").at(-1);
+    if (!Object.hasOwn(STATUS_MARKS, status)) return make("span", "badge skipped", words);
+    return linkToTrials({ status }, make("span", `badge ${status}`, words));
+  });
+  // The count of passes alone would hide that a pass can be flagged.
+  const flagged = unwantedMetrics.filter((metric) => metric.is_yes_or_no).flatMap(({ name }) => {
+    const trials = data.trials.filter((trial) => flagsOf(trial).includes(name));
+    const passed = trials.filter((trial) => trial.status === "pass").length;
+    const words = `${name}: ${plural(trials.length, "trial")}${passed ? `, of which ${passed} passed` : ""}`;
+    return trials.length ? [linkToTrials({ metric: filterOfMetric(name) }, make("span", "badge flag", words))] : [];
+  });
+  return [...counts, ...flagged, make("span", "dim", data.total)];
 }
 
-function drawLeaderboard() {
-  const breakdowns = Object.entries(data.breakdowns).filter(([, found]) => found.rows.length);
-  byId("best").append(leaderboard(), make("div", "cards", ...costChart(), ...breakdowns.map(breakdownTable)));
-}
-
-// A table of failure causes, flaky cases or unsolved cases. Each row links to its trials.
-function findingTable([name, found]) {
-  const linked = found.columns.findIndex((title) => title === "Cause" || title === "Case");
-  const cellsOf = (row, position) =>
-    row.map((cell, index) => (index === linked ? linkToTrials({ among: `${name}-${position}` }, cell) : cell));
-  return expandableTable(found, cellsOf, 6);
-}
-
-function drawFindings() {
-  const found = Object.entries(data.findings).filter(([, each]) => each.rows.length);
-  byId("why").append(make("div", "cards", ...found.map(findingTable)));
-  byId("why").hidden = !found.length;
+function drawSummary() {
+  document.title = `${data.title} · vercel-eval`;
+  byId("title").append(data.title, badge(data.status));
+  byId("title").after(make("span", "runs dim", data.runs.length > 1 ? plural(data.runs.length, "run") : data.runs));
+  byId("headline").append(...data.headline.map((words, index) => (index % 2 ? make("b", "", words) : words)));
+  byId("tally").append(...tally());
+  byId("warnings").append(...data.warnings.map((warning) => make("p", "warning", warning)));
+  const measures = data.measures.map((each) => standings(each));
+  const breakdowns = data.breakdowns.map((each) => expandableTable(each, (row) => row.map(cellElement)));
+  const runs = data.runs.length > 1 ? [make("p", "runs dim", data.runs.join(" · "))] : [];
+  byId("best").append(...leaderboard(), make("div", "cards halves", measures, breakdowns, costChart()), ...runs);
 }

@@ -1,23 +1,24 @@
-// One trial, or two trials of one case side by side.
-function detailSection(heading, style, lines, empty) {
+// One trial's detail, as parts that can also stand beside those of another trial.
+function linesPart(heading, style, lines, place, empty) {
   if (!lines.length && !empty) return [];
-  const rows = lines.map(([kind, label, text]) => {
-    const mark = style === "checks" && STATUS_MARKS[kind] ? `${STATUS_MARKS[kind]} ` : "";
-    return make("div", kind, make("b", "", mark + label), text && make("pre", "", text));
-  });
-  return [make("h3", "", heading), rows.length ? make("div", style, ...rows) : make("p", "dim", empty)];
+  const rows = lines.map((line, index) => lineElement(line, `${place} ${heading} ${index}`));
+  return [make("h3", "", heading), rows.length ? make("div", style, rows) : make("p", "dim", empty)];
 }
 
-function foldedPatch(patch) {
+function patchPart(patch, place) {
   if (!patch) return [];
-  const rows = patch.lines.map(([kind, text]) => make("pre", kind, text));
-  return [make("details", "patch", make("summary", "", patch.heading), make("div", "diff", ...rows))];
+  const rows = patch.lines.map(([kind, text]) => make("pre", kind, withHits(text)));
+  const element = make("details", "patch", make("summary", "", patch.heading), make("div", "diff", rows));
+  element.open = Boolean(element.querySelector("mark")) || folds.get(place) === false;
+  element.firstChild.onclick = () => folds.set(place, element.open);
+  return [element];
 }
 
-function timeline(phases) {
+function phasesPart(phases) {
+  if (!phases.length) return [];
   const total = phases.reduce((sum, phase) => sum + phase.seconds, 0) || 1;
   let start = 0;
-  return phases.map(({ name, status, seconds }) => {
+  const rows = phases.map(({ name, status, seconds }) => {
     const bar = make("div", "bar");
     bar.style.marginLeft = `${(100 * start) / total}%`;
     bar.style.width = `${(100 * seconds) / total}%`;
@@ -25,39 +26,31 @@ function timeline(phases) {
     const note = `${status === "ok" ? "" : status} ${status === "skipped" ? "" : `${seconds.toFixed(2)}s`}`;
     return make("div", `phase ${status}`, make("span", "", name), make("div", "", bar), make("small", "", note));
   });
+  return [make("h3", "", "Phases"), ...rows];
 }
+
+function titlePart(trial) {
+  const flags = flagsOf(trial).map((name) => make("span", "badge flag", name));
+  const repeat = make("span", "dim", ` #${trial.repeat}`);
+  return [make("h2", "", withHits(`${caseName(trial)} · ${trial.agent}`), repeat, badge(trial.status), flags)];
+}
+
+// The parts between the title and the trajectory.
+function outcomeParts(trial, place) {
+  const facts = [trial.id, ...trial.tags, ...trial.facts].join(" · ");
+  return [
+    [make("p", "verdict", trial.verdict), make("p", "dim facts", withHits(facts))],
+    linesPart("Checks", "checks", trial.checks, place, trial.status === "running" ? "" : "No check ran."),
+    linesPart("Metrics", "checks", trial.measures, place),
+    linesPart("The case's values", "steps", trial.values, place),
+    linesPart("State changes", "diff", trial.diff, place),
+    patchPart(trial.patch, `${place} patch`),
+  ];
+}
+
+const withoutSteps = (trial) => (trial.status === "running" ? "No step yet." : "The agent never started.");
 
 function trialArticle(trial) {
-  const score = trial.score === null ? "no score" : `score ${trial.score}`;
-  return make(
-    "article",
-    "",
-    make("h2", "", `${trial.case} · ${trial.agent}`, badge(trial.status)),
-    make("p", "dim", [trial.id, score, `${trial.seconds.toFixed(2)}s`, `run ${trial.run}`, ...trial.usage].join(" · ")),
-    make("p", "verdict", trial.verdict),
-    ...detailSection("Checks", "checks", trial.checks, "No check ran."),
-    ...detailSection("The case's values", "steps", trial.values),
-    ...detailSection("State changes", "diff", trial.diff),
-    ...foldedPatch(trial.patch),
-    ...detailSection("Trajectory", "steps", trial.steps, "The agent never started."),
-    make("h3", "", "Phases"),
-    ...timeline(trial.phases),
-  );
-}
-
-function fillSelect(select, choices) {
-  select.replaceChildren(select.firstElementChild);
-  for (const [value, text] of choices) select.append(new Option(text, value));
-  select.hidden = !choices.length;
-}
-
-function drawTrial(trial, other) {
-  const isAlternative = (each) => each !== trial && each.spec === trial.spec && each.case === trial.case;
-  const alternatives = trial ? data.trials.filter(isAlternative) : [];
-  fillSelect(byId("beside"), alternatives.map((each) => [each.key, `${each.agent} #${each.repeat}: ${each.status}`]));
-  const shown = [trial, alternatives.includes(other) && other].filter(Boolean);
-  byId("beside").value = shown[1]?.key ?? "";
-  byId("browser").classList.toggle("paired", shown.length > 1);
-  byId("detail").replaceChildren(...shown.map(trialArticle));
-  if (!trial) byId("detail").append(data.trials.length ? "No trial matches." : "No trial has finished.");
+  const trajectory = linesPart("Trajectory", "steps", trial.steps, trial.key, withoutSteps(trial));
+  return make("article", "", titlePart(trial), ...outcomeParts(trial, trial.key), trajectory, phasesPart(trial.phases));
 }
