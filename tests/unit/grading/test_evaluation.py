@@ -137,7 +137,7 @@ def test_a_score_needs_a_check_with_weight_that_is_on():
     assert caught.value.check == "it"
 
 
-FAILED = {"kind": "custom", "passed": False, "score": 0, "weight": 3}
+FAILED = {"kind": "custom", "passed": False, "score": 0, "weight": 3, "no_evidence": True}
 SKIPPED = {"kind": SkippedCheck.key, "passed": True, "score": 1, "weight": 0, "skipped": True}
 
 

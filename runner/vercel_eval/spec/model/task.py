@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from vercel_eval.errors import Location
@@ -274,7 +275,7 @@ class Task(Part):
 
     def with_items(self, names: Iterable[str]) -> set[str]:
         """`names`, and the checks and metrics that those combine, at any depth."""
-        items = {check.name: check.test.needs.results for check in self.checks_and_metrics}
+        items = self._items
         found: set[str] = set()
         pending = set(names)
         while pending:
@@ -288,6 +289,10 @@ class Task(Part):
         every = self.checks_and_metrics
         readers = {check.name for check in every if check.test.needs.sent}
         return {it.name for it in every if readers and readers & self.with_items([it.name])}
+
+    @cached_property
+    def _items(self) -> dict[str, tuple[str, ...]]:
+        return {check.name: check.test.needs.results for check in self.checks_and_metrics}
 
     @property
     def states_of_metrics(self) -> set[str]:
