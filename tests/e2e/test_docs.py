@@ -12,6 +12,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -22,7 +23,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 from harness import ROOT, grader, need_program, spec
-from providers import KEY, Providers
+from players import providers_for_presets
+from providers import KEY, Providers, Say
 from vercel_eval.cli.main import cli as commands
 
 PAGES = [
@@ -41,6 +43,7 @@ ELSEWHERE = (
     "examples/human-eval",  # test_human_eval.py
     "examples/tau-bench",  # test_tau_bench.py
     "--agent claude-code",  # test_presets.py
+    "notes.yaml --agents",  # test_the_guide_to_experiments_works_as_it_says
     "ai-sdk-agent",  # test_ai_sdk_agent.py
     "coding-clis",  # needs a hosted model
 )
@@ -139,6 +142,30 @@ def test_the_commands_of_a_page_work(cli, page, request):
                 assert re.fullmatch(as_pattern(without_positions(shown)), printed), printed
             else:
                 assert ran.code == 0, f"{line}\n{ran.text}"
+
+
+@pytest.mark.slow("download")
+def test_the_guide_to_experiments_works_as_it_says(cli):
+    page = ROOT / "docs/experiments.md"
+    saved = re.findall(r"Save [\w ]+ `(\S+)`:\s+```\w+\n(.*?)```", page.read_text(), re.DOTALL)
+    for name, text in saved:
+        cli.write(name, text)
+    offers = defaultdict(itertools.count)
+
+    def model(request):
+        sent = json.dumps(request.body)
+        ticket = re.search(r"Ticket (T-\d+)", sent)[1]
+        if "in square brackets" in sent:
+            return f"Done. [{ticket}]"
+        if "whenever you write release notes" in sent and next(offers[ticket]) < 4:
+            return Say(calls=[("Skill", {"skill": "release-notes"})])
+        return "Done."
+
+    with providers_for_presets(cli) as providers:
+        cli.env["ANTHROPIC_BASE_URL"] = providers.script("claude", model)
+        ran = cli(*shlex.split(command_lines(page)[0])[1:])
+    shown = blocks(page, "console")[0].split("\n", 1)[1]
+    assert re.fullmatch(as_pattern(shown), ran.stdout), ran.text
 
 
 def test_the_python_example_works(cli):

@@ -140,7 +140,7 @@ def test_a_resume_refuses_an_agent_that_has_changed(cli):
     ran = cli.run(spec(), "--agents", "agents.yaml").passed()
     assert cli("run", "--resume", ran.dir).code == 0
     cli.write("agents.yaml", {"agents": {"a": saying("new")}})
-    assert "the agents, cases, trials or shard differ" in cli("run", "--resume", ran.dir).text
+    assert "agent `a` changed in `command`" in cli("run", "--resume", ran.dir).text
 
 
 @pytest.mark.parametrize(

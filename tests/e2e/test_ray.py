@@ -287,3 +287,17 @@ def test_metrics_come_back_from_a_trial_and_from_a_replay(cli, cluster):
     flags = ["--ray", ADDRESS, "--output", cli.folder / "again"]
     again = cli("regrade", ran.dir, *flags, dir=flags[-1], **cluster.how).passed()
     assert (ran.trial["metrics"], again.trial["metrics"]) == ({"old": 7}, {"old": 7, "new": 0})
+
+
+@pytest.mark.slow("cluster")
+def test_agents_take_turns_and_each_gets_its_own_skills_and_files(cli, cluster):
+    cli.write("skills/a/SKILL.md", "---\nname: a\ndescription: For tests.\n---\nskilled")
+    cli.write("mine.md", "briefed")
+    command = {"run": 'cat "$SKILLS/a/SKILL.md" AGENTS.md || true', "skills_env": "SKILLS"}
+    mine = {"command": command, "skills": "skills", "files": {"AGENTS.md": "mine.md"}}
+    checks = [{"name": "given", "response": {"contains": "skilledbriefed"}}]
+    task = spec(agents={"plain": {"command": command}, "mine": mine}, checks=checks, trials=2)
+    run = cli.start(task, f"--ray={ADDRESS}", "--jobs=1", "--keep=never", **cluster.how)
+    run.finish()
+    ends = [each["status"] for each in run.events() if each["type"] == "trial.end"]
+    assert ends == ["fail", "pass", "fail", "pass"]

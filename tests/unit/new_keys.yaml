@@ -18,7 +18,9 @@ baseline: mine
 agents:
   mine:
     install: {project: my-agent, python: "3.12", node: 24, check: my-agent --version}
-    command: {run: my-agent, any_model: true}
+    command: {run: my-agent, any_model: true, skills_env: SKILLS}
+    skills: skills
+    files: {NOTES.md: skills/tidy/SKILL.md}
 scoring:
   checks:
     - {name: a, response: {contains: Done}}

@@ -26,6 +26,8 @@ def folder(tmp_path):
     shutil.copy(Path(__file__).with_name("new_keys.yaml"), tmp_path / "specs")
     (tmp_path / "specs/my-agent").mkdir()
     (tmp_path / "specs/my-agent/package.json").write_text("{}")
+    (tmp_path / "specs/skills/tidy").mkdir(parents=True)
+    (tmp_path / "specs/skills/tidy/SKILL.md").write_text("---\nname: a\ndescription: b\n---\nc")
     return tmp_path / "specs"
 
 

@@ -11,6 +11,7 @@ import anyio
 import click
 
 from vercel_eval.agents.protocol import Assignment, Stopped
+from vercel_eval.agents.skills import install_skills, require_skills_offered
 from vercel_eval.agents.task_env import with_relay_variables
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.agent_prefix import with_agent_path
@@ -56,6 +57,10 @@ async def command(assignment: Assignment) -> None:
 
     if assignment.spec.keep_processes:
         env = {"KEEP_PROCESSES": "1", **env}
+    if assignment.files:
+        env = {"AGENT_FILES": "\n".join(assignment.files), **env}
+
+    skills_env = await install_skills(assignment, program, env)
 
     message = assignment.prompt
     async with (
@@ -63,7 +68,9 @@ async def command(assignment: Assignment) -> None:
         _open_relay_if_needed(assignment, program) as relay,
     ):
         if relay:
-            env = await with_relay_variables(sandbox, relay.env, env, _TURN_VARIABLES)
+            replaced = (*_TURN_VARIABLES, *skills_env)
+            env = await with_relay_variables(sandbox, relay.env, env, replaced)
+        env = env | skills_env
         for turn in itertools.count(1):
             turn_env = await _write_turn_inputs(sandbox, message, system, url, turn)
             env.setdefault("STATE_DIR", posixpath.dirname(turn_env["PROMPT_FILE"]))
@@ -73,6 +80,8 @@ async def command(assignment: Assignment) -> None:
             if relay:
                 await relay.end_turn(output.stdout)
                 _require_reply(program, relay, f"exited with {output.exit_code}", output)
+                if turn == 1 and not relay.state.limit_reached:
+                    require_skills_offered(assignment, program)
             if output.exit_code != 0 or (relay and relay.state.limit_reached):
                 break
             reply = await assignment.respond(output.stdout)

@@ -15,6 +15,7 @@ from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trials import LimitKind
 from vercel_eval.sandbox.channels import OutputListener
 from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.spec.host.skills import Skill
 from vercel_eval.spec.model import AgentSpec
 from vercel_eval.timeouts import PauseMeter, pause_deadline
 
@@ -59,6 +60,8 @@ class Assignment:
     reading_waits: Callable[[], float] = float
     # For one wait after `clock` has run out. It is shielded, but is cancelled with the trial.
     overtime: anyio.CancelScope = field(default_factory=lambda: anyio.CancelScope(shield=True))
+    skills: tuple[Skill, ...] = ()
+    files: tuple[str, ...] = ()  # the workspace paths of the agent's own `files`
 
     @property
     def is_idle(self) -> bool:

@@ -201,6 +201,9 @@ def _unused_by_agent(spec: Spec, trial: TrialSpec) -> Iterator[str]:
     if kind.calls_model and agent.model:
         yield from _unused_by_model(agent.model)
     model = kind.model_of(agent)
+    if trial.skills and not model:
+        name = trial.player.name
+        yield f"`{name}` has no `model`, so nothing shows whether it loads or uses its skills"
     if model and agent.command and model is agent.command.model:
         yield from _unused_by_relay(model, agent.command.speaks)
     if model and trial.player.model:

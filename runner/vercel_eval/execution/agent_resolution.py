@@ -26,7 +26,10 @@ def with_external_agents(
         external |= _presets(
             spec, asked - {*BUILT_IN_AGENTS, *spec.agents, *external}, before_reading
         )
-        resolved.append(replace(spec, external_agents=external) if external else spec)
+        warnings = (*spec.warnings, *(it for source in sources for it in sorted(source.warnings)))
+        resolved.append(
+            replace(spec, external_agents=external, warnings=warnings) if external else spec
+        )
     return resolved
 
 

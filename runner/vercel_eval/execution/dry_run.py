@@ -159,6 +159,10 @@ def _describe_agents(jobs: Sequence[Job]) -> Iterator[str]:
             packages = (*install.apt, *install.pip, *install.npm, *project)
             added = (*packages, *install.copy, *install.run)
             yield f"  install {_one_line(added)}"
+        if spec.skills:
+            yield f"  skills {_one_line(tuple(skill.name for skill in spec.skills))}"
+        for target, source in spec.agent_files.items():
+            yield f"  file {target} from {source.written}"
         yield from _describe_script(spec, kind_of(player).key)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from vercel_eval.agents.registry import find_agent, kind_of
 from vercel_eval.errors import Refusal
+from vercel_eval.execution.agent_files import check_skills_and_files
 from vercel_eval.execution.no_models import (
     left_out_notices,
     skipped_judges_notice,
@@ -95,9 +96,11 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
     # Only the plan differs between the cases of a variant, so check a case that has no plan of its
     # own, if there is such a case.
     least_complete_case = min(spec.cases, key=lambda case: spec.plan_of(case) is not None)
-    agent = resolve_trial_spec(spec, least_complete_case, player).agent
+    resolved = resolve_trial_spec(spec, least_complete_case, player)
+    agent = resolved.agent
     if kind.key and getattr(agent, kind.key) is None:
         raise Refusal(f"--agent {player.name}: {spec.path} has no `agent.{kind.key}`")
+    check_skills_and_files(resolved)
     if kind.key == "command":
         _check_program(spec, player, agent)
     models = [kind.model_of(agent)]

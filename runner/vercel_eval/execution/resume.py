@@ -86,7 +86,8 @@ def check_resumable(
         )
     changes = list(_spec_changes(earlier, start, specs))
     if not changes and start.jobs != jobs_digest(jobs):
-        changes.append("the agents, cases, trials or shard differ")
+        changes = sorted(set(_agent_changes(earlier, jobs)))
+        changes = changes or ["the agents, cases, trials or shard differ"]
     if not changes and (start.program_defaults or {}) != program_defaults(jobs):
         changes.append(
             "the default limits of its programs differ; if the run is from an earlier release, "
@@ -110,6 +111,15 @@ def _spec_changes(earlier: StoredRun, start: RunStart, specs: Sequence[Spec]) ->
         elif not entries[spec.name].is_same_spec(spec_entry(spec)):
             places = [*_changed_files(earlier, spec), *_changed_keys(earlier, spec)]
             yield f"{spec.path} changed in {', '.join(places) or 'its content'}"
+
+
+def _agent_changes(earlier: StoredRun, jobs: Sequence[Job]) -> Iterator[str]:
+    before = earlier.read("agents.json", dict[str, dict[str, JsonObject]]) or {}
+    for spec, agents in named_agents(jobs).items():
+        for name, now in agents.items():
+            was = before.get(spec, {}).get(name, now)
+            if keys := [f"`{key}`" for key in was | now if was.get(key) != now.get(key)]:
+                yield f"agent `{name}` changed in {', '.join(keys)}"
 
 
 def _changed_files(earlier: StoredRun, spec: Spec) -> list[str]:

@@ -5,11 +5,17 @@ install:
   check: '"$AGENT_PREFIX/bin/claude" --version'
 command:
   speaks: [messages]
+  skills_env: SKILLS_DIR
   any_model: true # a repository's settings can rename a model in several ways
   run: |
     set -e
     export CLAUDE_CONFIG_DIR="$STATE_DIR/claude"
     [ ! -d "$SKILLS_DIR" ] || { mkdir -p "$CLAUDE_CONFIG_DIR"; cp -R "$SKILLS_DIR/." "$CLAUDE_CONFIG_DIR/skills"; }
+    # Claude Code skips an AGENTS.md that is beside a CLAUDE.md, and older versions skip any.
+    if printf '%s\n' "$AGENT_FILES" | grep -qxF AGENTS.md; then
+      mkdir -p "$CLAUDE_CONFIG_DIR"
+      echo "@$PWD/AGENTS.md" | sed 's/ /\\ /g' > "$CLAUDE_CONFIG_DIR/CLAUDE.md"
+    fi
     # Claude Code runs this file before each command.
     export CLAUDE_ENV_FILE="$STATE_DIR/task-env.sh"
     echo 'eval "$TASK_ENV"' > "$CLAUDE_ENV_FILE"

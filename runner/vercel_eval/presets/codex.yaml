@@ -5,6 +5,7 @@ install:
   check: '"$AGENT_PREFIX/bin/codex" --version'
 command:
   speaks: [responses]
+  skills_env: SKILLS_DIR
   any_model: true # its model may pick another for a sub-agent
   run: |
     set -e
@@ -28,6 +29,7 @@ command:
     check_for_update_on_startup = false
     analytics.enabled = false
     features.plugins = false # it would download their catalog
+    features.omit_skill_descriptions = false # its model would get only the names of skills
     allow_login_shell = false # a login shell would reset the task's PATH
     [model_providers.relay]
     name = "relay"

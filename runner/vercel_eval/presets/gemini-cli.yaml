@@ -5,6 +5,7 @@ install:
   check: 'HOME=$PWD "$AGENT_PREFIX/bin/gemini" --version'
 command:
   speaks: [gemini]
+  skills_env: SKILLS_DIR
   any_model: true # it picks other models for errands and sub-agents
   run: |
     set -e

@@ -5,6 +5,7 @@ install:
   check: HERMES_HOME=$PWD "$AGENT_PREFIX/venv/bin/python" -I -c 'import run_agent'
 command:
   speaks: [responses, messages, chat]
+  skills_env: SKILLS_DIR
   # `hermes -z` takes the prompt only as an argument, and cannot continue a conversation, so this
   # script drives the class that it uses.
   run: |

@@ -1,10 +1,13 @@
 description: OpenCode
 version: 1.19.5
 install:
-  npm: ["opencode-ai@{{ version }}"]
+  # Its skill and search tools need ripgrep, which it would otherwise download during the task.
+  npm: ["opencode-ai@{{ version }}", "@vscode/ripgrep@1.18.0"]
+  run: ["cp npm/lib/node_modules/@vscode/ripgrep/node_modules/@vscode/ripgrep-*/bin/rg bin/"]
   check: 'HOME=$PWD "$AGENT_PREFIX/bin/opencode" --version'
 command:
   speaks: [responses, messages, chat]
+  skills_env: SKILLS_DIR
   run: |
     set -e
     export OPENCODE_DB="$STATE_DIR/opencode.db"

@@ -44,6 +44,7 @@ class ExternalAgents:
             raise SpecError(*problems, Problem((agents or written).at, "there is no agent", hint))
         self.names = list(agents.entries)
         self.baseline = _read_baseline(written, self.names, problems)
+        self.warnings: set[Problem] = set()  # about the agents that `for_spec` has read
         self._host = host
         self._written, _ = with_presets(written, host, problems)
         if problems:
@@ -84,4 +85,5 @@ class ExternalAgents:
         agents = NAMED_AGENTS.read(root["agents"], Declarations(known, spec.sandboxes, ()))
         if notes.problems:
             raise SpecError(*notes.problems)
+        self.warnings.update(notes.warnings)
         return {name: replace(agent, secrets=secrets) for name, agent in agents.items()}

@@ -1,10 +1,13 @@
 """Resolves a spec for one case and one agent into the `TrialSpec` that the phases read."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 
 from vercel_eval.json_types import JsonObject
+from vercel_eval.spec.host.files import Source
+from vercel_eval.spec.host.skills import Skill
 from vercel_eval.spec.introspection import Unwritten, UnwrittenCount, UnwrittenSeconds
-from vercel_eval.spec.model import AgentSpec, Case, Model, NamedAgent, Reference, Spec, Task
+from vercel_eval.spec.model import AgentSpec, Case, Check, Model, NamedAgent, Reference, Spec, Task
 from vercel_eval.spec.model.models import PROVIDER_OPTIONS
 from vercel_eval.spec.player import Player
 
@@ -23,6 +26,15 @@ class TrialSpec(Task):
     player: Player
     named: NamedAgent | None  # the player's definition, already merged into `agent`
     reference: Reference
+
+    # The control keeps `named` and changes the player, who gets neither of these two.
+    @property
+    def skills(self) -> tuple[Skill, ...]:
+        return tuple(self.named.skills.values()) if self.named and self.player.named else ()
+
+    @property
+    def agent_files(self) -> Mapping[str, Source]:
+        return self.named.files if self.named and self.player.named else {}
 
     @property
     def program_defaults(self) -> dict[str, float]:
@@ -44,7 +56,7 @@ def resolve_trial_spec(spec: Spec, case: Case, player: Player) -> TrialSpec:
         task["agent"] = _with_program_defaults(task["agent"])
     if named and named.secrets:
         task["secrets"] = tuple(sorted({*spec.secrets, *named.secrets}))
-    return TrialSpec(
+    resolved = TrialSpec(
         **task,
         spec_digest=spec.digest,
         case=case.id,
@@ -54,6 +66,20 @@ def resolve_trial_spec(spec: Spec, case: Case, player: Player) -> TrialSpec:
         named=named,
         reference=spec.reference_of(case),
     )
+    return _with_skill_metric(resolved) if resolved.skills else resolved
+
+
+def _with_skill_metric(spec: TrialSpec) -> TrialSpec:
+    """Only the relay sees a skill being used. A spec's own check of that name takes precedence."""
+    from vercel_eval.checks.kinds.used_a_skill import UsedASkill  # it imports this package
+
+    program = spec.agent.command
+    is_taken = any(check.name == UsedASkill.name for check in spec.checks_and_metrics)
+    if is_taken or not (program and program.model):
+        return spec
+    test = UsedASkill(skills=spec.skills)
+    metric = Check(at=program.at, name=test.name, weight=0.0, better="higher", test=test)
+    return replace(spec, metrics=(*spec.metrics, metric))
 
 
 def _agent_for_player(player: Player, named: NamedAgent | None, agent: AgentSpec) -> AgentSpec:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from vercel_eval.errors import Problem
+from vercel_eval.spec.host.files import Source
+from vercel_eval.spec.host.skills import Skill
 from vercel_eval.spec.introspection import UnwrittenSeconds
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
@@ -36,6 +38,7 @@ from vercel_eval.spec.keys.value_types import (
     text,
     text_matching,
 )
+from vercel_eval.spec.model.agent_files import AGENT_FILES, SKILLS, SKILLS_ENV_HINT
 from vercel_eval.spec.model.images import INSTALL, Image
 from vercel_eval.spec.model.models import MODEL, Model, assess_model_edit
 from vercel_eval.spec.model.programs import PROGRAM, Program, assess_program_edit
@@ -316,6 +319,18 @@ class NamedAgent(Part):
     install: Image | None = spec_key(
         INSTALL, "What the program needs, layered over the image of its sandbox.", default=None
     )
+    skills: Mapping[str, Skill] = spec_key(
+        SKILLS,
+        "A folder of skills, or one skill's folder, for this agent alone.",
+        default={},
+        filled=FilledAs.HOST_PATH,
+    )
+    files: Mapping[str, Source] = spec_key(
+        AGENT_FILES,
+        "Workspace paths, each with the host file or folder that is there while this agent works.",
+        default={},
+        filled=FilledAs.FILES,
+    )
     secrets: tuple[str, ...] = ()  # for an agent from a file of its own: the secrets of that file
 
     @classmethod
@@ -345,6 +360,8 @@ class NamedAgent(Part):
         if "install" in place and "command" not in place and "custom" not in place:
             place["install"].error("`install` goes with `command`, `custom` or `use`")
         agent = cls.from_keys(place, declared)
+        if agent.skills and agent.command and not agent.command.skills_env:
+            place["skills"].error("this program does not load `skills`", SKILLS_ENV_HINT)
         if agent.command and agent.model:
             return replace(agent, command=replace(agent.command, model=agent.model), model=None)
         return agent

@@ -12,6 +12,7 @@ from vercel_eval.spec.keys.value_types import (
     BOOLEAN,
     COMMAND,
     ENV,
+    IDENTIFIER,
     TEXT,
     TEXT_OR_EMPTY,
     Command,
@@ -97,6 +98,14 @@ class Program(Part):
         "The program may use tools that run at the provider, such as web search.",
         default=False,
         on_edit=_assess_provider_tools_edit,
+    )
+    # It is not stored, so that declaring it leaves a preset's earlier results comparable.
+    skills_env: str | None = spec_key(
+        IDENTIFIER,
+        "The variable in which the program expects the folder of its skills. Without it, the "
+        "agent cannot have `skills`.",
+        default=None,
+        is_stored=False,
     )
     tools: tuple[ToolRule, ...] = spec_key(
         list_of(

@@ -28,8 +28,11 @@ async def run(trial: Trial) -> None:
     trial.current_location = trial.spec.agent.at
     work = WorkTracker(trial)
     try:
+        await work.agent_files.prepare()
         await work.start()
+        await work.agent_files.place(is_first_turn=True)
         await _run_agent_to_its_end(trial, work)
+        await work.agent_files.take_out()
         await work.record(is_last=True)
     except BaseException:
         work.abandon()
@@ -38,6 +41,10 @@ async def run(trial: Trial) -> None:
         sandbox.link.check()
     store_task_and_trajectory(trial)
     warn_of_unknown_tools(trial, dynamic_servers=True)
+    for path in work.agent_files.unsent_instructions(trial.transcript):
+        trial.run.folder.notice(
+            f"the model of `{trial.result.agent}` was not always sent its {path}"
+        )
     trial.server_faults = [
         fault
         for server in trial.servers.values()
@@ -119,7 +126,11 @@ async def _end_turn(
     trial: Trial, waits: PauseMeter, work: WorkTracker, seconds_left: float
 ) -> str | None:
     _record_agent_time(trial, waits, seconds_left)  # for this turn's checks
-    return await between_turns(trial, work)
+    await work.agent_files.take_out()
+    message = await between_turns(trial, work)
+    if message is not None:
+        await work.agent_files.place(is_first_turn=False)
+    return message
 
 
 def _record_tools(trial: Trial, gateway: Gateway) -> None:
@@ -164,4 +175,6 @@ def _assignment(
         waits=waits,
         reading_waits=lambda: sum(link.reading_paused_time.seconds for link in links),
         overtime=overtime,
+        skills=trial.spec.skills,
+        files=work.agent_files.paths,
     )

@@ -13,6 +13,7 @@ from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.spec.deadlines import WORK_SECONDS
 from vercel_eval.text import clip, printable
 from vercel_eval.trial.context import Trial
+from vercel_eval.trial.work.agent_files import AgentFiles
 from vercel_eval.trial.work.scope import track_requests
 from vercel_eval.trial.work.storing import ScanResult
 
@@ -26,6 +27,7 @@ class WorkTracker:
 
     def __init__(self, trial: Trial) -> None:
         self.turn = 1  # the turn to which changes are put down
+        self.agent_files = AgentFiles(trial.spec, trial.sandboxes[trial.spec.agent.sandbox])
         self._trial = trial
         self._is_needed = any(check.test.needs.work for check in trial.spec.checks_and_metrics)
         is_wanted = trial.run.hooks.keeps_work or not kind_of(trial.spec.player).is_scripted
