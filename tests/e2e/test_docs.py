@@ -156,13 +156,14 @@ def test_the_guide_to_experiments_works_as_it_says(cli):
         sent = json.dumps(request.body)
         ticket = re.search(r"Ticket (T-\d+)", sent)[1]
         if "in square brackets" in sent:
-            return f"Done. [{ticket}]"
+            return Say(f"Done. [{ticket}]")
         if "whenever you write release notes" in sent and next(offers[ticket]) < 4:
             return Say(calls=[("Skill", {"skill": "release-notes"})])
-        return "Done."
+        return Say("Done.")
 
     with providers_for_presets(cli) as providers:
         cli.env["ANTHROPIC_BASE_URL"] = providers.script("claude", model)
+        cli.env["VERCEL_EVAL_MODEL_PATIENCE"] = "1"
         ran = cli(*shlex.split(command_lines(page)[0])[1:])
     shown = blocks(page, "console")[0].split("\n", 1)[1]
     assert re.fullmatch(as_pattern(shown), ran.stdout), ran.text

@@ -11,7 +11,7 @@ import anyio
 import click
 
 from vercel_eval.agents.protocol import Assignment, Stopped
-from vercel_eval.agents.skills import install_skills, require_skills_offered
+from vercel_eval.agents.skills import install_skills
 from vercel_eval.agents.task_env import with_relay_variables
 from vercel_eval.errors import Fault
 from vercel_eval.sandbox.agent_prefix import with_agent_path
@@ -80,8 +80,6 @@ async def command(assignment: Assignment) -> None:
             if relay:
                 await relay.end_turn(output.stdout)
                 _require_reply(program, relay, f"exited with {output.exit_code}", output)
-                if turn == 1 and not relay.state.limit_reached:
-                    require_skills_offered(assignment, program)
             if output.exit_code != 0 or (relay and relay.state.limit_reached):
                 break
             reply = await assignment.respond(output.stdout)

@@ -1,11 +1,12 @@
 """Gives a program its skills, and makes sure that it tells its model of them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from vercel_eval.agents.protocol import Assignment
 from vercel_eval.errors import Fault
 from vercel_eval.records.skill_use import skills_not_offered
+from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import File
 from vercel_eval.spec.host.skills import SKILL_FILE, Skill
@@ -43,13 +44,11 @@ def _files(skill: Skill, folder: str) -> Iterator[File]:
         yield replace(file, content=skill.text.encode()) if is_main else file
 
 
-def require_skills_offered(assignment: Assignment, program: Program) -> None:
+def require_skills_offered(skills: Collection[Skill], transcript: Transcript) -> None:
     """Raises `Fault`, since a trial without its skills would count as one with them."""
-    if assignment.skills and (
-        names := skills_not_offered(assignment.skills, assignment.transcript)
-    ):
+    is_known = skills and transcript.sent.completeness == "whole"
+    if is_known and (names := skills_not_offered(skills, transcript)):
         raise Fault(
             f"the program never told its model of the skill `{'`, `'.join(names)}`; it must load "
-            f"the folder in ${program.skills_env}, and the skill must not be hidden from models",
-            at=program.at,
+            "the folder that its `skills_env` names, and the skill must not be hidden from models"
         )

@@ -9,6 +9,7 @@ from msgspec import UNSET
 
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.agents.registry import find_agent, kind_of
+from vercel_eval.agents.skills import require_skills_offered
 from vercel_eval.checks.verdict import doubt_about_time
 from vercel_eval.errors import first_cause
 from vercel_eval.gateway.builtin.tools import built_in_servers
@@ -40,6 +41,7 @@ async def run(trial: Trial) -> None:
     for sandbox in trial.sandboxes.values():
         sandbox.link.check()
     store_task_and_trajectory(trial)
+    require_skills_offered(trial.spec.skills, trial.transcript)
     warn_of_unknown_tools(trial, dynamic_servers=True)
     for path in work.agent_files.unsent_instructions(trial.transcript):
         trial.run.folder.notice(
