@@ -117,7 +117,7 @@ def _agent_changes(earlier: StoredRun, jobs: Sequence[Job]) -> Iterator[str]:
     before = earlier.read("agents.json", dict[str, dict[str, JsonObject]]) or {}
     for spec, agents in named_agents(jobs).items():
         for name, now in agents.items():
-            was = before.get(spec, {}).get(name, now)
+            was = before.get(spec, {}).get(name) or now
             if keys := [f"`{key}`" for key in was | now if was.get(key) != now.get(key)]:
                 yield f"agent `{name}` changed in {', '.join(keys)}"
 
