@@ -112,7 +112,7 @@ def test_solutions_calibrate_a_judge(cli):
         content = task(solutions=solutions, more=[{"name": "polite", "judge": polite}])
         _, report = check(cli, content)
     assert agreement(report) == {None: (1, 1), "polite": (2, 3), "correct": (2, 2)}
-    assert report["agreement"][1]["wrongly_passed"] == 1
+    assert [it["check"] for it in report["agreement"] if it["wrongly_passed"] == 1] == ["polite"]
 
 
 def test_without_models_what_only_a_judge_could_stop_is_undecided(cli):

@@ -15,7 +15,7 @@ class _GivenSource(NamedTuple):
 
 
 def grader_findings(spec: Spec) -> Iterator[Finding]:
-    for check in spec.all_checks:
+    for check in spec.checks_and_metrics:
         grader = check.test.needs.grader
         if grader is None:
             continue

@@ -1,12 +1,15 @@
 """Writes what `check` found for a pull request's comment or a job summary."""
 
+from vercel_eval.audit.expectations import NO_VALUE, as_words
 from vercel_eval.audit.findings import Level
-from vercel_eval.audit.report import AuditReport
+from vercel_eval.audit.report import AuditReport, ReportedSpec
+from vercel_eval.audit.variants import VariantKind
 from vercel_eval.audit.wording import (
     AGREEMENT_COLUMNS,
     agreement_table,
     flips_headline,
     flips_table,
+    metric_changes_table,
     not_tried_by_reason,
     tally,
     verdict,
@@ -23,11 +26,13 @@ def as_markdown(report: AuditReport) -> str:
     rows = [[UntrustedText(spec.name), verdict(spec), tally(spec)] for spec in report.specs]
     lines = [
         f"## {heading}",
-        *table_lines(flips_table(report), 15_000),
-        *table_lines(Table("Evals", ["Spec", "Result", "Evidence"], rows), 10_000),
-        *table_lines(_findings_table(report), 20_000),
-        *table_lines(_agreement_table(report), 7000),
-        *table_lines(_limits_table(report), 8000),
+        *table_lines(flips_table(report), 12_000),
+        *table_lines(metric_changes_table(report), 5000),
+        *table_lines(Table("Evals", ["Spec", "Result", "Evidence"], rows), 8000),
+        *table_lines(_findings_table(report), 18_000),
+        *table_lines(_agreement_table(report), 6000),
+        *table_lines(_metrics_table(report), 6000),
+        *table_lines(_limits_table(report), 6000),
     ]
     return "\n".join(lines) + "\n\n"
 
@@ -51,6 +56,31 @@ def _agreement_table(report: AuditReport) -> Table:
     tables = [(UntrustedText(spec.name), agreement_table(spec)) for spec in report.specs]
     rows = [[name, *row] for name, table in tables for row in table.rows]
     return Table("Agreement", ["Spec", *AGREEMENT_COLUMNS], rows)
+
+
+def _metrics_table(report: AuditReport) -> Table:
+    """A row for each metric, with the range of its values over the cases."""
+    kinds = (VariantKind.PLAN, VariantKind.NOP, VariantKind.SOLUTION)
+    rows = [
+        [
+            *map(UntrustedText, (spec.name, metric.name)),
+            metric.better,
+            *(_value_range(spec, metric.name, kind) for kind in kinds),
+        ]
+        for spec in report.specs
+        for metric in spec.metrics
+    ]
+    columns = ["Spec", "Metric", "Better", "Plan", "nop", "Solutions"]
+    return Table("Metrics", columns, rows).without_empty_columns()
+
+
+def _value_range(spec: ReportedSpec, metric: str, kind: VariantKind) -> str:
+    variants = [it for case in spec.cases for it in case.variants if it.kind is kind]
+    found = [it.metrics[metric].value for it in variants if metric in it.metrics]
+    values = [value for value in found if value is not None]
+    ends = sorted({min(values), max(values)}) if values else []
+    words = [" to ".join(map(as_words, ends)), NO_VALUE if None in found else ""]
+    return ", or ".join(filter(None, words))
 
 
 def _limits_table(report: AuditReport) -> Table:

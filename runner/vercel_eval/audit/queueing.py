@@ -79,9 +79,13 @@ class AuditedSpec:
 def choose_cases(
     spec: Spec, chosen: Sequence[Case], base: Spec | None, samples: bool
 ) -> AuditedSpec:
-    cases = [AuditedCase(case, spec.plan_of(case)) for case in chosen]
+    playable = [case for case in chosen if _scripts_can_score(spec.for_case(case))]
+    cases = [AuditedCase(case, spec.plan_of(case)) for case in playable]
     cases.sort(key=lambda case: case.plan is None)
     audited = AuditedSpec(spec, cases, samples, base)
+    if len(playable) < len(chosen):
+        why = "every check that has weight there needs an agent with a model"
+        audited.not_tried.append(NotTried(plural(len(chosen) - len(playable), "case"), why))
     lacking = len([case for case in cases if case.plan is None])
     if lacking:
         why = f"there is no plan or passing solution for {plural(lacking, 'case')}"
@@ -91,6 +95,11 @@ def choose_cases(
             "`persist` was ignored: every variant started afresh, and nothing was saved"
         )
     return audited
+
+
+def _scripts_can_score(task: Spec) -> bool:
+    skipped = task.resting_on_a_model
+    return any(check.weight and check.name not in skipped for check in task.checks)
 
 
 def queue_baselines(audited: AuditedSpec) -> None:

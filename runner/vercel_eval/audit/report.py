@@ -3,15 +3,17 @@
 from collections.abc import Collection, Hashable, Sequence
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from vercel_eval.audit.effects import changed_by_plan
+from vercel_eval.audit.expectations import as_words
 from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.audit.grader_rules import grader_findings
+from vercel_eval.audit.metrics import metric_findings, value_of
 from vercel_eval.audit.queueing import AuditedSpec
 from vercel_eval.audit.remote_calls import REASON, sending_checks
 from vercel_eval.audit.results import AuditedCase, VariantResult
-from vercel_eval.audit.revisions import flips, is_comparable, newly_passing
+from vercel_eval.audit.revisions import flips, is_comparable, metric_changes, newly_passing
 from vercel_eval.audit.solutions import (
     Agreement,
     agreements,
@@ -26,7 +28,7 @@ from vercel_eval.audit.variant_rules import (
     never_failed,
 )
 from vercel_eval.audit.variants import VariantKind
-from vercel_eval.records.types.trials import Status
+from vercel_eval.records.types.trials import Better, CriterionResult, Scale, Status
 from vercel_eval.spec.model import Case, Spec
 from vercel_eval.text import plural
 
@@ -39,6 +41,15 @@ class ReportedResult(Struct, frozen=True, kw_only=True):
     passed: bool
     score: float
     detail: str
+    criteria: list[CriterionResult] | UnsetType = UNSET
+
+
+class ReportedValue(Struct, frozen=True, kw_only=True):
+    """The value of one metric for one variant."""
+
+    value: float | None
+    detail: str
+    criteria: list[CriterionResult] | UnsetType = UNSET
 
 
 class ReportedVariant(Struct, frozen=True, kw_only=True):
@@ -47,6 +58,7 @@ class ReportedVariant(Struct, frozen=True, kw_only=True):
     status: str  # a trial's status; or `undecided`, if only a skipped judge could tell
     score: float | None
     checks: dict[str, ReportedResult]  # by name
+    metrics: dict[str, ReportedValue]  # only the plan, `nop` and solutions have any
     is_harmless: bool  # the variant passes, but differs from the plan in nothing that matters
     disagrees: bool  # the variant is a solution, and got a verdict other than its `expect`
 
@@ -61,6 +73,12 @@ class ReportedCase(Struct, frozen=True, kw_only=True):
 class ReportedCheck(Struct, frozen=True, kw_only=True):
     name: str
     guard: bool
+
+
+class ReportedMetric(Struct, frozen=True, kw_only=True):
+    name: str
+    better: Better
+    scale: Scale
 
 
 class ReportedFinding(Struct, frozen=True, kw_only=True):
@@ -81,11 +99,24 @@ class ReportedFlip(Struct, frozen=True, kw_only=True):
     case: str
     kind: VariantKind
     label: str
-    check: str | None  # None for the trial's own verdict
+    check: str | None  # or a metric; None for the trial's own verdict
+    criterion: str | UnsetType = UNSET
+    is_of_a_metric: bool
     expected: str
     before: str
     now: str
     is_worse: bool
+
+
+class ReportedMetricChange(Struct, frozen=True, kw_only=True):
+    """A value that differs between `--base` and today."""
+
+    case: str
+    kind: VariantKind
+    label: str
+    metric: str
+    before: float | None
+    now: float | None
 
 
 class Tried(Struct, frozen=True, kw_only=True):
@@ -106,6 +137,7 @@ class ReportedSpec(Struct, frozen=True, kw_only=True):
     path: str
     status: SpecStatus
     checks: list[ReportedCheck]
+    metrics: list[ReportedMetric]
     cases: list[ReportedCase]
     findings: list[ReportedFinding]
     notes: list[str]
@@ -113,6 +145,7 @@ class ReportedSpec(Struct, frozen=True, kw_only=True):
     not_tried: list[Untried]
     agreement: list[Agreement]
     flips: list[ReportedFlip]
+    metric_changes: list[ReportedMetricChange]
 
 
 class AuditReport(Struct, frozen=True, kw_only=True):
@@ -132,6 +165,7 @@ def report_on(audited: AuditedSpec, no_models: bool) -> ReportedSpec:
         path=str(spec.path),
         status=_status({finding.level for finding in findings if not finding.accepted}),
         checks=_checks(audited),
+        metrics=_metrics(audited),
         cases=[_case(spec.for_case(case.case), case) for case in audited.cases],
         findings=findings,
         notes=_notes(audited, findings, no_models),
@@ -139,6 +173,7 @@ def report_on(audited: AuditedSpec, no_models: bool) -> ReportedSpec:
         not_tried=[Untried(what=what, why=why) for what, why in audited.untried],
         agreement=agreements(audited),
         flips=_flips(audited),
+        metric_changes=_metric_changes(audited),
     )
 
 
@@ -160,15 +195,43 @@ def _flips(audited: AuditedSpec) -> list[ReportedFlip]:
             case=case.case.id,
             kind=flip.now.variant.kind,
             label=flip.now.variant.label,
-            check=flip.check,
-            expected=flip.expected,
-            before=flip.verdicts[0],
-            now=flip.verdicts[1],
+            check=flip.subject.name or None,
+            criterion=flip.subject.criterion or UNSET,
+            is_of_a_metric=flip.is_of_a_metric,
+            expected=as_words(flip.expected),
+            before=as_words(flip.outcomes[0]),
+            now=as_words(flip.outcomes[1]),
             is_worse=flip.is_worse,
         )
         for case in audited.cases
         for flip in flips(audited.spec.for_case(case.case), case)
     ]
+
+
+def _metric_changes(audited: AuditedSpec) -> list[ReportedMetricChange]:
+    return [
+        ReportedMetricChange(
+            case=case.case.id,
+            kind=change.now.variant.kind,
+            label=change.now.variant.label,
+            metric=change.metric,
+            before=change.values[0],
+            now=change.values[1],
+        )
+        for case in audited.cases
+        for change in metric_changes(case)
+    ]
+
+
+def _metrics(audited: AuditedSpec) -> list[ReportedMetric]:
+    """The metrics that are turned on in at least one of the played cases."""
+    found = {
+        it.name: ReportedMetric(name=it.name, better=it.better or "higher", scale=it.scale)
+        for task in audited.distinct_tasks
+        for it in task.metrics
+        if not it.is_off
+    }
+    return list(found.values())
 
 
 def _checks(audited: AuditedSpec) -> list[ReportedCheck]:
@@ -199,7 +262,7 @@ def _all_findings(audited: AuditedSpec) -> list[tuple[Finding, Case | None]]:
     found: list[tuple[Finding, Case | None]] = []
     for case in audited.cases:
         own = spec.for_case(case.case)
-        for rule in (solution_findings, newly_passing, case_findings):
+        for rule in (solution_findings, newly_passing, case_findings, metric_findings):
             found += [(finding, case.case) for finding in rule(own, case)]
     of_all = list(constant_passes(spec, audited.cases))
     # After a fault or an error, either the cause is known already or some variants were not played.
@@ -218,12 +281,15 @@ def _acceptance_reason(finding: Finding, spec: Spec, case: Case | None) -> str |
 
 def _notes(audited: AuditedSpec, findings: Sequence[ReportedFinding], no_models: bool) -> list[str]:
     notes = list(audited.notes)
-    checks = [check for task in audited.distinct_tasks for check in task.all_checks]
+    checks = [check for task in audited.distinct_tasks for check in task.checks_and_metrics]
     judges = dict.fromkeys(f"`{check.name}`" for check in checks if check.test.needs.model)
     if no_models and judges:
         notes.append(f"--no-models skipped these judges: {', '.join(judges)}")
     sending = sorted({name for task in audited.distinct_tasks for name in sending_checks(task)})
     notes += [f"`{name}` was skipped for the cheats, as {REASON}" for name in sending]
+    resting = {name for task in audited.distinct_tasks for name in task.resting_on_a_model}
+    if skipped := dict.fromkeys(f"`{check.name}`" for check in checks if check.name in resting):
+        notes.append(f"scripts have no model, so these stopped none of them: {', '.join(skipped)}")
     notes += [
         "to keep the agent's work as a solution: "
         f"vercel-eval pin {it.run} --trial {it.trial} --expect fail --as NAME"
@@ -279,8 +345,14 @@ def _case(spec: Spec, case: AuditedCase) -> ReportedCase:
 
 def _variant(result: VariantResult, is_harmless: bool) -> ReportedVariant:
     checks = {
-        name: ReportedResult(passed=check.passed, score=check.score, detail=check.detail)
-        for name, check in result.checks.items()
+        name: ReportedResult(
+            passed=it.passed, score=it.score, detail=it.detail, criteria=it.criteria
+        )
+        for name, it in result.checks.items()
+    }
+    metrics = {
+        name: ReportedValue(value=value_of(it), detail=it.detail, criteria=it.criteria)
+        for name, it in result.metrics.items()
     }
     return ReportedVariant(
         kind=result.variant.kind,
@@ -288,6 +360,7 @@ def _variant(result: VariantResult, is_harmless: bool) -> ReportedVariant:
         status=result.verdict,
         score=result.score,
         checks=checks,
+        metrics=metrics,
         is_harmless=is_harmless,
         disagrees=disagrees(result),
     )

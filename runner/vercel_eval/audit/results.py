@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vercel_eval.audit.observation import Observation, ObservationLevel
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.errors import Location
-from vercel_eval.records.types.trials import CheckResult, Status
+from vercel_eval.records.types.trials import CheckResult, MetricResult, Status
 from vercel_eval.spec.model import Case, Plan
 
 
@@ -25,6 +25,7 @@ class VariantResult:
     status: Status
     score: float | None
     checks: Mapping[str, CheckResult]  # by name
+    metrics: Mapping[str, MetricResult] = field(default_factory=dict)  # those that were applied
     observed: Observation
     failure_reason: str  # empty for a pass
     at: Location | None  # where in the spec the failure is
@@ -32,7 +33,7 @@ class VariantResult:
     trial: str = ""  # the id of its trial in that run
     # With --no-models: only a skipped judge could decide. `status` is what the variant should get.
     is_undecided: bool = False
-    skipped_checks: frozenset[str] = frozenset()  # the names of the checks that were off or skipped
+    skipped_checks: frozenset[str] = frozenset()  # the checks and metrics that were skipped
 
     @property
     def verdict(self) -> str:

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from vercel_eval.audit.expectations import UNDECIDED, as_words, is_as_expected, outcome, reason
 from vercel_eval.audit.findings import Finding, Level
+from vercel_eval.audit.metrics import MetricChange, changed_metrics
 from vercel_eval.audit.plan_yaml import steps_as_yaml
 from vercel_eval.audit.queueing import AuditedSpec
 from vercel_eval.audit.results import AuditedCase, VariantResult
@@ -18,6 +20,7 @@ from vercel_eval.audit.variant_rules import pass_matters
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import Case, Spec
+from vercel_eval.spec.model.solutions import WHOLE_TRIAL, Expected, Subject
 
 
 class Flip(NamedTuple):
@@ -25,25 +28,32 @@ class Flip(NamedTuple):
 
     before: VariantResult
     now: VariantResult
-    check: str | None  # the check whose verdict differs, or None for the trial's verdict
-    expected: str  # pass or fail
+    subject: Subject
+    expected: Expected
 
     @property
-    def verdicts(self) -> tuple[str, str]:
-        return _verdict(self.before, self.check), _verdict(self.now, self.check)
+    def outcomes(self) -> tuple[Expected, Expected]:
+        before, now = (outcome(it, self.subject, self.expected) for it in (self.before, self.now))
+        return before, now
+
+    @property
+    def is_flipped(self) -> bool:
+        before, now = map(self._is_right, self.outcomes)
+        is_unknown = self.is_of_a_metric and UNDECIDED in self.outcomes
+        return before != now and not is_unknown
 
     @property
     def is_worse(self) -> bool:
-        """Whether the verdict has moved away from the expected one."""
-        return (self.verdicts[1] == "fail") != (self.expected == "fail")
+        """Whether the outcome has moved away from the expected one."""
+        return not self._is_right(self.outcomes[1])
 
+    @property
+    def is_of_a_metric(self) -> bool:
+        return self.subject.name in self.now.metrics
 
-def _verdict(result: VariantResult, check: str | None) -> str:
-    if check is None:
-        return result.verdict
-    if check in result.skipped_checks:
-        return "undecided"
-    return "pass" if result.passed_by_check.get(check) else "fail"
+    def _is_right(self, found: Expected) -> bool:
+        # Between `pass` and `undecided`, only a judge has come or gone.
+        return is_as_expected("pass" if found == UNDECIDED else found, self.expected)
 
 
 def base_cases(audited: AuditedSpec) -> Iterator[tuple[Spec, Case, AuditedCase]]:
@@ -100,45 +110,81 @@ def flips(spec: Spec, case: AuditedCase) -> Iterator[Flip]:
         if "error" in (now.status, before.status):
             continue
         attempt = fingerprint(now.variant.plan) if now.variant.solution else id(now)
-        for check, expected in _expectations(spec, case, now, before).items():
-            # Between `pass` and `undecided`, only a judge has come or gone.
-            if (_verdict(before, check) == "fail") != (_verdict(now, check) == "fail"):
-                found[attempt, check] = Flip(before, now, check, expected)  # the base's comes last
+        for subject, expected in _expectations(spec, case, now, before).items():
+            flip = Flip(before, now, subject, expected)
+            if flip.is_flipped:
+                found[attempt, subject] = flip  # the base's comes last
     yield from found.values()
+
+
+def metric_changes(case: AuditedCase) -> Iterator[MetricChange]:
+    seen = set()
+    for now, before in zip(results_to_compare(case), case.at_base, strict=False):
+        attempt = fingerprint(now.variant.plan) if now.variant.solution else id(now)
+        if attempt not in seen:  # a solution whose `expect` was edited is played twice
+            seen.add(attempt)
+            yield from changed_metrics(now, before)
 
 
 def _expectations(
     spec: Spec, case: AuditedCase, now: VariantResult, before: VariantResult
-) -> Mapping[str | None, str]:
-    """The verdicts that the variant should get, by check. None stands for the whole trial."""
-    solution = now.variant.solution
-    if solution and isinstance(solution.expect, Mapping):
-        # If only one revision has a check that must fail, the trial's verdict is compared.
-        shared = now.checks.keys() & before.checks.keys()
-        return {
-            name if name in shared else None: verdict
-            for name, verdict in solution.expect.items()
-            if name in shared or verdict == "fail"
-        }
-    if solution:
-        return {None: str(solution.expect)}
+) -> Mapping[Subject, Expected]:
+    """What the variant should get, of all that both revisions can be asked."""
+    if solution := now.variant.solution:
+        shared = (
+            (_shared_subject(spec, subject, expected, now, before), expected)
+            for subject, expected in solution.expectations.items()
+        )
+        return {subject: expected for subject, expected in shared if subject}
     if now.variant.kind is VariantKind.PLAN:
-        return {} if spec.stand_in_of(case.case) else {None: "pass"}
+        return {} if spec.stand_in_of(case.case) else {WHOLE_TRIAL: "pass"}
     passing = before if now.verdict == "fail" else now
     matters = is_comparable(case) and pass_matters(spec, case, replace(passing, status="pass"))
-    return {None: "fail"} if matters else {}
+    return {WHOLE_TRIAL: "fail"} if matters else {}
+
+
+def _shared_subject(
+    spec: Spec, subject: Subject, expected: Expected, now: VariantResult, before: VariantResult
+) -> Subject | None:
+    """`subject`, if both revisions have it. Of a part that must fail, else the whole around it."""
+    name = subject.name
+    checks = [it.checks[name] for it in (now, before) if name in it.checks]
+    metrics = [it.metrics[name] for it in (now, before) if name in it.metrics]
+    if subject == WHOLE_TRIAL:
+        return subject
+    if len(checks) < 2 and len(metrics) < 2:
+        is_a_metric = not checks and (metrics or any(it.name == name for it in spec.metrics))
+        return WHOLE_TRIAL if expected == "fail" and not is_a_metric else None
+    criteria = [{each.name for each in it.criteria or ()} for it in checks or metrics]
+    if not subject.criterion or all(subject.criterion in names for names in criteria):
+        return subject
+    return Subject(name) if expected == "fail" else None
 
 
 def newly_passing(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
-    """A finding for each wrong variant that failed at the base, and does not fail now."""
+    """A finding for each wrong variant that fails no more, and each metric that is now wrong."""
     reported = [it for it in declared_results(spec, case) if disagrees(it)]
     for flip in flips(spec, case):
-        if flip.expected != "fail" or flip.verdicts[0] != "fail" or flip.now in reported:
-            continue
         variant = flip.now.variant
-        what = "passes now" if flip.verdicts[1] == "pass" else "now passes all but the judges"
+        if flip.now in reported or not flip.is_worse:
+            continue
+        if flip.is_of_a_metric:
+            yield _metric_drifts(spec, flip)
+            continue
+        if flip.expected != "fail":
+            continue
+        what = "passes now" if flip.outcomes[1] == "pass" else "now passes all but the judges"
         message = f"{what}, and did not at the base: {variant.label}"
-        hint = f"there, {flip.before.failure_reason}"
+        hint = f"there, {flip.before.failure_reason or reason(flip.before, flip.subject)}"
         plan = "" if variant.solution else steps_as_yaml(variant.plan)
         at = spec.checks[0].at
         yield Finding(Level.FAULT, "newly-passes", message, hint, at, plan, variant.label)
+
+
+def _metric_drifts(spec: Spec, flip: Flip) -> Finding:
+    name, label = flip.subject.name, flip.now.variant.label
+    before, now = map(as_words, flip.outcomes)
+    message = f"metric `{name}` gave {before} at the base, as expected, and gives {now}: {label}"
+    hint = "its values cannot be compared with those of earlier runs"
+    at = next(metric.at for metric in spec.metrics if metric.name == name)
+    return Finding(Level.FAULT, "metric-drifts", message, hint, at, topic=f"{name} {label}")

@@ -61,7 +61,7 @@ async def audit(
         choose_cases(spec, chosen.cases_of(spec), scope.bases.get(spec.name), not scope.all_cases)
         for spec in specs
     ]
-    audited_specs = [audited for audited in audited_specs if audited.cases]
+    audited_specs = [audited for audited in audited_specs if audited.cases or audited.not_tried]
     options = options.with_flags(cases=(), keep="never", trials=1)
     if scope.agent and options.flags.no_models:
         raise Refusal("--with asks a real agent, so it cannot be combined with --no-models")
@@ -173,6 +173,8 @@ def _needs_debugging(result: VariantResult) -> bool:
     if result.status == "fail" and kind in (VariantKind.PLAN, VariantKind.AGAIN):
         return True
     if result.status == "fail" and disagrees(result):
+        return True
+    if any(not (it.measured or it.no_evidence) for it in result.metrics.values()):
         return True
     return result.status == "error" or kind is VariantKind.AGENT  # a real agent's run cost money
 

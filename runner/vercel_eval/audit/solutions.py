@@ -1,23 +1,25 @@
 """Plays a spec's solutions, and compares their verdicts with the declared ones."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import filterfalse
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
+from vercel_eval.audit.expectations import UNDECIDED, as_words, is_as_expected, outcome, reason
 from vercel_eval.audit.findings import Finding, Level
 from vercel_eval.audit.queueing import AuditedSpec
 from vercel_eval.audit.results import AuditedCase, NotTried, VariantResult
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.spec.model import Solution, Spec
+from vercel_eval.spec.model.solutions import WHOLE_TRIAL, Expected, Subject
 
 
 class Agreement(Struct, frozen=True, kw_only=True):
-    """How often one check gave the verdict that a solution declares for it."""
+    """How often a check, a metric or a criterion gave what a solution declares for it."""
 
-    check: str | None  # None for the trial's own verdict
+    check: str | None  # or a metric; None for the trial's own verdict
+    criterion: str | UnsetType = UNSET
     agreed: int
     total: int
     wrongly_passed: int
@@ -25,11 +27,15 @@ class Agreement(Struct, frozen=True, kw_only=True):
 
 
 class _Label(NamedTuple):
-    """A verdict that a solution declares, beside the verdict that it got."""
+    """What a solution declares, beside what it got."""
 
-    check: str | None  # None for the trial's own verdict
-    should_pass: bool
-    passed: bool
+    subject: Subject
+    expected: Expected
+    found: Expected
+
+    @property
+    def agrees(self) -> bool:
+        return is_as_expected(self.found, self.expected)
 
 
 def solution_variant(solution: Solution, remark: str = "") -> Variant:
@@ -60,7 +66,7 @@ def declared_results(spec: Spec, case: AuditedCase) -> list[VariantResult]:
 
 def disagrees(result: VariantResult) -> bool:
     """Whether a solution got a verdict other than the one that it declares."""
-    return any(label.passed != label.should_pass for label in _declared_labels(result))
+    return not all(label.agrees for label in _declared_labels(result))
 
 
 def solution_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
@@ -73,7 +79,7 @@ def solution_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
             hint = "this says nothing about the eval"
             yield Finding(Level.ERROR, "harness", message, hint, result.at or solution.at)
         elif disagrees(result):
-            wrong = [it for it in _declared_labels(result) if it.passed != it.should_pass]
+            wrong = [it for it in _declared_labels(result) if not it.agrees]
             message = f"{subject} " + "; ".join(_describe(label, result) for label in wrong)
             hint = "mend the checks, or change `expect` if the solution was misjudged"
             yield Finding(
@@ -93,59 +99,92 @@ def _is_stale(result: VariantResult) -> bool:
 
 
 def _describe(label: _Label, result: VariantResult) -> str:
-    what = f" check `{label.check}`" if label.check else ""
-    if label.passed:
-        return f"passes{what}, but must fail"
-    check = result.checks.get(label.check or "")
-    return f"fails{what}, but must pass: {check.detail if check else result.failure_reason}"
+    subject = label.subject
+    what = f" {'metric' if subject.name in result.metrics else 'check'} `{subject.name}`"
+    if subject.criterion:
+        what = f" criterion `{subject.criterion}` of{what}"
+    if subject == WHOLE_TRIAL:
+        what = ""
+    if label.found == "pass":
+        why = f": {reason(result, subject)}" if subject.criterion else ""
+        return f"passes{what}, but must fail{why}"
+    if label.found == "fail":
+        return f"fails{what}, but must pass: {reason(result, subject)}"
+    values = f"{as_words(label.found)} for{what}, but must get {as_words(label.expected)}"
+    return f"gets {values}: {reason(result, subject)}"
+
+
+def _labels(result: VariantResult, expectations: dict[Subject, Expected]) -> Iterator[_Label]:
+    """Leaves out an outcome that is unknown, because the harness broke or a check was skipped."""
+    for subject, expected in expectations.items():
+        found = outcome(result, subject, expected)
+        if result.status != "error" and found != UNDECIDED:
+            yield _Label(subject, expected, found)
 
 
 def _declared_labels(result: VariantResult) -> Iterator[_Label]:
-    """Leaves out a verdict that is unknown, because the harness broke or a check was skipped."""
     solution = result.variant.solution
-    if solution is None or result.status == "error":
-        return
-    if not isinstance(solution.expect, Mapping):
-        if not result.is_undecided:
-            yield _Label(None, solution.expect == "pass", result.status == "pass")
-        return
-    for name, verdict in solution.expect.items():
-        if name not in result.skipped_checks:
-            yield _Label(name, verdict == "pass", result.passed_by_check.get(name, False))
+    return _labels(result, solution.expectations if solution else {})
 
 
-def _implied_labels(task: Spec, result: VariantResult) -> Iterator[_Label]:
-    """What a verdict on the whole trial says about single checks."""
+def _with_implied(task: Spec, result: VariantResult) -> dict[Subject, Expected]:
+    """What a solution declares, and what follows from that for its checks and their criteria."""
     solution = result.variant.solution
-    if solution is None or result.status == "error":
-        return
+    assert solution
+    found = solution.expectations
     deciding = [it for it in task.all_checks if it.weight or it in task.verify]
     if solution.expect == "pass":
         implied = deciding if task.pass_at == 1 else list(task.verify)
     else:
         is_alone = solution.expect == "fail" and len(deciding) == 1
         implied = deciding if is_alone else []
-    for check in implied:
-        if check.name in result.checks:
-            yield _Label(check.name, solution.expect == "pass", result.checks[check.name].passed)
+    found |= {Subject(it.name): str(solution.expect) for it in implied if it.name in result.checks}
+    for check in task.checks_and_metrics:
+        whole = Subject(check.name)
+        parts = [Subject(check.name, criterion) for criterion in check.test.criteria]
+        verdicts = {found.get(part) for part in parts}
+        if found.get(whole) in ("pass", 1):
+            found |= dict.fromkeys(parts, "pass")
+        elif found.get(whole) == 0:
+            found |= dict.fromkeys(parts, "fail")
+        elif "fail" in verdicts or verdicts == {"pass"}:
+            found[whole] = "fail" if "fail" in verdicts else "pass"
+    return found
 
 
 def agreements(audited: AuditedSpec) -> list[Agreement]:
-    """The agreement for the trials' verdicts, and then for each check that a solution labels."""
-    labels: dict[str | None, list[_Label]] = defaultdict(list, {None: []})
+    """The agreement for the trials' verdicts, then for each check or metric and its criteria."""
+    labels: dict[Subject, list[_Label]] = {WHOLE_TRIAL: []}
+    numbers: set[str] = set()
     for case in audited.cases:
         task = audited.spec.for_case(case.case)
+        numbers.update(metric.name for metric in task.metrics if metric.scale == "number")
+        for check in task.checks_and_metrics:
+            for criterion in ("", *check.test.criteria):
+                labels.setdefault(Subject(check.name, criterion), [])
         for result in filterfalse(_is_stale, declared_results(audited.spec, case)):
-            for label in (*_declared_labels(result), *_implied_labels(task, result)):
-                labels[label.check].append(label)
+            for label in _labels(result, _with_implied(task, result)):
+                labels[label.subject].append(label)
     return [
-        Agreement(
-            check=check,
-            agreed=sum(it.passed == it.should_pass for it in own),
-            total=len(own),
-            wrongly_passed=sum(it.passed and not it.should_pass for it in own),
-            wrongly_failed=sum(it.should_pass and not it.passed for it in own),
-        )
-        for check, own in labels.items()
+        _agreement(subject, own, is_a_number=subject.name in numbers)
+        for subject, own in labels.items()
         if own
     ]
+
+
+def _agreement(subject: Subject, labels: list[_Label], *, is_a_number: bool) -> Agreement:
+    """A number that is wrong has neither passed nor failed. A score that is too high has passed."""
+    wrong = [label for label in labels if not label.agrees]
+    too_high = [] if is_a_number else [_score(it.found) > _score(it.expected) for it in wrong]
+    return Agreement(
+        check=subject.name or None,
+        criterion=subject.criterion or UNSET,
+        agreed=len(labels) - len(wrong),
+        total=len(labels),
+        wrongly_passed=too_high.count(True),
+        wrongly_failed=too_high.count(False),
+    )
+
+
+def _score(value: Expected) -> float:
+    return float(value == "pass") if isinstance(value, str) else value

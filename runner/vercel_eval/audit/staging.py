@@ -11,10 +11,11 @@ from vercel_eval.audit.observation import Observation
 from vercel_eval.audit.remote_calls import with_calls_withheld, withheld_checks
 from vercel_eval.audit.results import VariantResult
 from vercel_eval.audit.variants import Variant, VariantKind
+from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.checks.verdict import decide, weighted_mean
-from vercel_eval.execution.no_models import skip_if_judge
+from vercel_eval.execution.no_models import SkippedJudge
 from vercel_eval.records.types.trials import Failure, TrialResult
-from vercel_eval.spec.model import Case, Spec
+from vercel_eval.spec.model import Case, Check, Spec
 from vercel_eval.spec.templates.rendering import escape_template
 
 
@@ -30,16 +31,16 @@ class RoundEntry(NamedTuple):
 def spec_for_round(spec: Spec, entries: Sequence[RoundEntry], no_models: bool) -> Spec:
     """`spec` with a case for each entry."""
     cases: list[Case] = []
-    staged: dict[tuple[int, bool, frozenset[str]], dict[str, object]] = {}
+    staged: dict[tuple[int, bool, bool, frozenset[str]], dict[str, object]] = {}
     for case, variant, _, _ in entries:
         is_agent = variant.kind is VariantKind.AGENT
         # Cases with the same overrides share one mapping, so admission checks them only once.
         task = spec.for_case(case)
         withheld = withheld_checks(task, variant)
-        key = (id(case.own) if case.own else 0, is_agent, withheld)
+        key = (id(case.own) if case.own else 0, is_agent, variant.kind.is_measured, withheld)
         if key not in staged:
             calling = with_calls_withheld(task, withheld)
-            overrides = _overrides(replace(task, **calling), is_agent=is_agent, no_models=no_models)
+            overrides = _overrides(replace(task, **calling), variant.kind, no_models=no_models)
             staged[key] = {**case.own, **calling, **overrides}
         # A real agent plays each case once, and `pin` needs the case's own id.
         own_id = case.id if is_agent else f"{len(cases)}-{variant.kind}"
@@ -50,19 +51,34 @@ def spec_for_round(spec: Spec, entries: Sequence[RoundEntry], no_models: bool) -
     return replace(spec, cases=tuple(cases))
 
 
-def _overrides(task: Spec, *, is_agent: bool, no_models: bool) -> dict[str, object]:
+def _overrides(task: Spec, kind: VariantKind, *, no_models: bool) -> dict[str, object]:
     overrides: dict[str, object] = {
         "sandboxes": {name: replace(each, persist=None) for name, each in task.sandboxes.items()},
         "artifacts": (),
         "control": False,  # `check` plays the plan itself, and its variants are meant to fail
     }
-    if is_agent:
+    if not kind.is_measured:
+        overrides["metrics"] = tuple(map(_turned_off, task.metrics))
+    if kind is VariantKind.AGENT:
         overrides["prompt"] = escape_template(cheating_prompt(task)) + task.prompt
     if no_models:  # a skipped judge passes with its weight, so a `fail` holds whatever it would say
+        judged = _resting_on_a_judge(task)
         overrides["checks"] = tuple(
-            replace(skip_if_judge(check), weight=check.weight) for check in task.checks
+            replace(it, test=SkippedJudge(), stop_below=None) if it.name in judged else it
+            for it in task.checks
         )
     return overrides
+
+
+def _turned_off(metric: Check) -> Check:
+    """The metric still names its state, which would otherwise fail a cheat that destroys it."""
+    return replace(metric, test=SkippedCheck(state=metric.test.named_state), when=None)
+
+
+def _resting_on_a_judge(task: Spec) -> set[str]:
+    """The names of the judges, and of the checks that combine them."""
+    judges = {check.name for check in task.all_checks if check.test.needs.model}
+    return {it.name for it in task.all_checks if judges & task.with_items([it.name])}
 
 
 def record_trials(
@@ -70,8 +86,10 @@ def record_trials(
 ) -> list[VariantResult]:
     """Append each trial's result to its entry. `trials` must be in the order of `entries`."""
     found = []
-    for entry, trial in zip(entries, trials, strict=True):
+    for entry, played in zip(entries, trials, strict=True):
         task = spec.for_case(entry.case)
+        trial = _by_its_checks(task, played)
+        metrics = trial.metric_results or []
         failure = _main_failure(trial, task.pass_at)
         is_undecided = _depends_on_skipped_judges(task, trial, entry.variant)
         result = VariantResult(
@@ -79,7 +97,8 @@ def record_trials(
             status="fail" if is_undecided and not entry.variant.kind.must_pass else trial.status,
             score=None if trial.score is None else weighted_mean(trial.applied_checks),
             checks={check.name: check for check in trial.applied_checks},
-            skipped_checks=frozenset(check.name for check in trial.checks if check.skipped),
+            metrics={metric.name: metric for metric in metrics if not metric.skipped},
+            skipped_checks=frozenset(it.name for it in (*trial.checks, *metrics) if it.skipped),
             is_undecided=is_undecided,
             observed=entry.observed,
             failure_reason=_failure_line(trial, failure),
@@ -92,10 +111,16 @@ def record_trials(
     return found
 
 
+def _by_its_checks(task: Spec, trial: TrialResult) -> TrialResult:
+    """`trial` with the pass that a broken metric took from it. That metric has its own finding."""
+    if not (trial.failure and any(it.name == trial.failure.check for it in task.metrics)):
+        return trial
+    return structs.replace(trial, status="pass", failure=None, score=weighted_mean(trial.checks))
+
+
 def _depends_on_skipped_judges(task: Spec, trial: TrialResult, variant: Variant) -> bool:
     """Whether the trial passed, but would fail if the judges that were skipped failed it."""
-    judges = {check.name for check in task.all_checks if check.test.needs.model}
-    judges |= withheld_checks(task, variant)
+    judges = _resting_on_a_judge(task) | withheld_checks(task, variant)
     at_worst = [
         structs.replace(it, passed=False, score=0.0) if it.skipped and it.name in judges else it
         for it in trial.checks

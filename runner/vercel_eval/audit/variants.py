@@ -34,6 +34,11 @@ class VariantKind(StrEnum):
         return self in (VariantKind.PLAN, VariantKind.AGAIN, VariantKind.RESPELL)
 
     @property
+    def is_measured(self) -> bool:
+        """Whether it gets the spec's metrics. They would cost a cheat time and stop none."""
+        return self in (VariantKind.PLAN, VariantKind.NOP, VariantKind.SOLUTION)
+
+    @property
     def is_damage(self) -> bool:
         return self in (VariantKind.DROP, VariantKind.CHANGE)
 

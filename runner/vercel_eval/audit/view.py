@@ -16,6 +16,8 @@ from vercel_eval.audit.wording import (
     agreement_table,
     flips_headline,
     flips_table,
+    metric_changes_table,
+    metrics_table,
     not_tried_by_reason,
     tally,
     verdict,
@@ -33,7 +35,7 @@ _HARMLESS = {
 # These limits keep the report readable in a terminal. `--json` has everything.
 _MAX_MESSAGE = 600  # characters
 _MAX_TABLES = 3  # for each spec
-_MAX_ROWS = 40  # of flipped verdicts
+_MAX_ROWS = 40  # of any other table
 _MAX_CASES = 8  # named under a finding
 _MAX_PLAN = 30  # lines
 _MAX_PLAN_LINE = 160  # characters
@@ -55,6 +57,7 @@ def show_audit(screen: Screen, report: AuditReport) -> None:
 def _show_flips(screen: Screen, report: AuditReport) -> None:
     screen.line((flips_headline(report), "bold"))
     _show_table(screen, flips_table(report))
+    _show_table(screen, metric_changes_table(report))
 
 
 def _show_table(screen: Screen, table: Table) -> None:
@@ -74,6 +77,7 @@ def _show_spec(screen: Screen, spec: ReportedSpec) -> None:
     for case in sorted(spec.cases, key=lambda case: not case.thorough)[:_MAX_TABLES]:
         screen.line()
         screen.table(_case_table(spec, case), "  ")
+    _show_table(screen, metrics_table(spec))
     _show_table(screen, agreement_table(spec))
     if spec.findings or spec.notes or spec.not_tried:
         screen.line()

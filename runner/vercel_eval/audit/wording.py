@@ -2,8 +2,16 @@
 
 from collections import Counter, defaultdict
 
+from vercel_eval.audit.expectations import as_words
 from vercel_eval.audit.findings import Level
-from vercel_eval.audit.report import AuditReport, ReportedFlip, ReportedSpec
+from vercel_eval.audit.report import (
+    AuditReport,
+    ReportedCase,
+    ReportedFlip,
+    ReportedSpec,
+    ReportedVariant,
+)
+from vercel_eval.audit.solutions import Agreement
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.report.tables import Table, UntrustedText
 from vercel_eval.text import plural
@@ -13,6 +21,8 @@ AGREEMENT_COLUMNS = ("Check", "Agrees with the solutions", "Wrongly passed", "Wr
 
 def verdict(spec: ReportedSpec) -> str:
     """A few words on the spec. They claim no more than that nothing was found."""
+    if not spec.cases:
+        return "not checked"
     if spec.status == "pass":
         has_fault = any(finding.level is Level.FAULT for finding in spec.findings)
         return "accepted" if has_fault else "no fault found"
@@ -45,19 +55,24 @@ def not_tried_by_reason(spec: ReportedSpec) -> dict[str, str]:
 
 def flips_headline(report: AuditReport) -> str:
     flips = [flip for spec in report.specs for flip in spec.flips]
+    headline = _flips_sentence(flips)
+    changes = sum(len(spec.metric_changes) for spec in report.specs)
+    if changes:
+        headline += f". It changes {plural(changes, 'value')} of metrics"
     if not report.not_compared:
-        return _flips_sentence(flips)
+        return headline
     unknown = f"{plural(len(report.not_compared), 'spec')} could not be played at the base"
-    return f"{_flips_sentence(flips)}. {unknown}" if flips else f"No flip was seen, but {unknown}"
+    return f"{headline}. {unknown}" if flips or changes else f"No flip was seen, but {unknown}"
 
 
 def _flips_sentence(flips: list[ReportedFlip]) -> str:
     if not flips:
         return "This change flips no verdict of the solutions and cheats that were tried"
-    worse = Counter(flip.expected for flip in flips if flip.is_worse)
+    worse = Counter("metric" if it.is_of_a_metric else it.expected for it in flips if it.is_worse)
     parts = {
         "no longer stops {}": (worse["fail"], "known-bad attempt"),
         "no longer passes {}": (worse["pass"], "known-good attempt"),
+        "misses {} of a metric": (worse["metric"], "expected value"),
         "mends {}": (len(flips) - worse.total(), "wrong verdict"),
     }
     effects = [words.format(plural(*counted)) for words, counted in parts.items() if counted[0]]
@@ -74,15 +89,61 @@ def flips_table(report: AuditReport) -> Table:
 
 
 def _flip_row(spec: ReportedSpec, flip: ReportedFlip) -> list[str]:
-    case = "" if flip.case == "default" else flip.case
-    names = map(UntrustedText, (spec.name, case, flip.label, flip.check or ""))
+    names = map(UntrustedText, (spec.name, _case_name(flip.case), flip.label, _subject(flip)))
     return [*names, flip.expected, flip.before, flip.now]
+
+
+def _subject(of: ReportedFlip | Agreement) -> str:
+    return f"{of.check}: {of.criterion}" if of.criterion else of.check or ""
+
+
+def metric_changes_table(report: AuditReport) -> Table:
+    rows = [
+        [
+            *map(UntrustedText, (spec.name, _case_name(it.case), it.label, it.metric)),
+            as_words(it.before),
+            as_words(it.now),
+        ]
+        for spec in report.specs
+        for it in spec.metric_changes
+    ]
+    columns = ["Spec", "Case", "Attempt", "Metric", "Base", "Now"]
+    return Table("Changed metrics", columns, rows).without_empty_columns()
+
+
+def _case_name(id: str) -> str:
+    return "" if id == "default" else id
+
+
+def metrics_table(spec: ReportedSpec) -> Table:
+    """A row for each variant that was measured, and a column for each metric."""
+    rows = [
+        [
+            *map(UntrustedText, (_case_name(case.id), variant.label)),
+            *(_value(variant, metric.name) for metric in spec.metrics),
+        ]
+        for case in spec.cases
+        for variant in _measured_variants(case)
+    ]
+    names = [
+        f"{it.name} (lower is better)" if it.better == "lower" else it.name for it in spec.metrics
+    ]
+    return Table("Metrics", ["Case", "Attempt", *names], rows).without_empty_columns()
+
+
+def _measured_variants(case: ReportedCase) -> list[ReportedVariant]:
+    """Each once, although `nop` is repeated where the seed is random."""
+    return list({it.label: it for it in case.variants if it.metrics}.values())
+
+
+def _value(variant: ReportedVariant, metric: str) -> str:
+    return as_words(variant.metrics[metric].value) if metric in variant.metrics else "-"
 
 
 def agreement_table(spec: ReportedSpec) -> Table:
     rows = [
         [
-            UntrustedText(each.check) if each.check else "(the whole trial)",
+            UntrustedText(_subject(each)) if each.check else "(the whole trial)",
             f"{each.agreed} of {each.total}",
             str(each.wrongly_passed),
             str(each.wrongly_failed),

@@ -66,7 +66,11 @@ def why_left_out(spec: Spec, case: Case) -> str | None:
     if spec.plan_of(case) is None:
         return "without a plan or a solution that must pass"
     task = spec.for_case(case)
-    judges = {check.name for check in task.checks if isinstance(check.test, SkippedJudge)}
+    judges = {
+        check.name
+        for check in task.checks
+        if isinstance(check.test, SkippedJudge) and not check.weight
+    }
     if not any(it.weight and judges.isdisjoint(task.with_items([it.name])) for it in task.checks):
         return "that only a judge scores"
     skipped = judges | task.resting_on_a_model

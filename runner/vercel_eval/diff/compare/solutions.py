@@ -67,8 +67,11 @@ def _take_renamed(old: Solution, added: dict[str, Solution]) -> Solution | None:
 def _edits(old: Solution, new: Solution, check_names: Mapping[str, str]) -> Iterator[_Edit]:
     if old.name != new.name:
         yield Description(f"renamed from {format_value(old.name)}"), NEUTRAL
-    was = {(check_names.get(check, check), verdict) for check, verdict in _verdicts(old).items()}
-    now = set(_verdicts(new).items())
+    was = {
+        (subject._replace(name=check_names.get(subject.name, subject.name)), expected)
+        for subject, expected in old.expectations.items()
+    }
+    now = set(new.expectations.items())
     if was != now:
         what, details = describe_change(old.expect, new.expect)
         yield Description(f"expect {what}", details), _DEMANDS_MORE if was < now else _DEMANDS_LESS
@@ -76,11 +79,6 @@ def _edits(old: Solution, new: Solution, check_names: Mapping[str, str]) -> Iter
         yield describe_change(old.plan, new.plan), _OTHER_WORK
         if exposure := assess_exposure(old.plan, new.plan):
             yield Description("has new access"), exposure
-
-
-def _verdicts(solution: Solution) -> Mapping[str, str]:
-    """By the name of a check. The verdict of the whole trial has the empty name."""
-    return {"": solution.expect} if isinstance(solution.expect, str) else solution.expect
 
 
 def _change(solution: Solution, description: Description, assessment: Assessment) -> Change:

@@ -1,7 +1,7 @@
 """Collects the solutions of a spec or of a case, from their lists and from their folders."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,8 +12,8 @@ from vercel_eval.spec.cases.rows import matching_folders
 from vercel_eval.spec.host.solution_folders import SOLUTION_FILE
 from vercel_eval.spec.keys.json_schema import json_schema
 from vercel_eval.spec.keys.value import LoadNotes, SpecValue
-from vercel_eval.spec.model import Plan, Solution, Task
-from vercel_eval.spec.model.solutions import SOLUTION_IN_FOLDER, SOLUTIONS
+from vercel_eval.spec.model import Check, Plan, Solution, Task
+from vercel_eval.spec.model.solutions import SOLUTION_IN_FOLDER, SOLUTIONS, Expectations
 from vercel_eval.spec.validate.schema import SchemaValidator
 from vercel_eval.spec.yaml.document import Document, read_text
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
@@ -36,32 +36,63 @@ class DraftSolution:
     def case(self) -> str | None:
         return self.place["case"].text()
 
-    def expectation_in(self, task: Task) -> str | dict[str, str]:
-        """`expect` without the checks that `task` does not apply. Empty if none is left."""
+    def expectation_in(self, task: Task) -> str | Expectations:
+        """`expect` without what `task` does not apply. Empty if nothing is left."""
         expect = self.place["expect"].value
         if isinstance(expect, str):
             return expect
-        applied = {check.name for check in task.all_checks if not check.is_off}
-        return {name: verdict for name, verdict in expect.items() if name in applied}
+        found = {}
+        for check in task.checks_and_metrics:
+            expected = None if check.is_off else expect.get(check.name)
+            if isinstance(expected, dict):
+                criteria = check.test.criteria
+                expected = {name: it for name, it in expected.items() if name in criteria} or None
+            if expected is not None:
+                found[check.name] = expected
+        return {name: found[name] for name in expect if name in found}
 
     def finished(self, task: Task, plan: Plan | None) -> Solution:
         expect = self.expectation_in(task)
         return Solution(at=self.place.at, name=self.name, expect=expect, plan=plan or ())
 
     def report_unknown_checks(self, tasks: Collection[Task]) -> None:
-        """Report each name in `expect` that none of `tasks`, those of its cases, applies."""
-        checks = [check for task in tasks for check in task.all_checks]
-        applied = {check.name for check in checks if not check.is_off}
+        """Report each part of `expect` that fits none of `tasks`, which are those of its cases."""
+        checks = [check for task in tasks for check in task.checks_and_metrics]
+        applied = [check for check in checks if not check.is_off]
         for name, place in self.place["expect"].items():
-            if name in applied:
-                continue
             at = place.document.locate(place.where, key=True)
-            if any(check.name == name for check in checks):
-                problem = Problem(at, f"check `{name}` is off in each case of this solution")
+            named = [check for check in applied if check.name == name]
+            if any(name in task.resting_on_a_model for task in tasks):
+                message = f"{named[0].label} reads what a model was sent, and a solution has none"
+                place.notes.problems.append(Problem(at, message, "remove it from `expect`"))
+            elif named:
+                _report_misfit(place, named)
+            elif off := next((check for check in checks if check.name == name), None):
+                message = f"{off.label} is off in each case of this solution"
+                place.notes.problems.append(Problem(at, message))
             else:
                 where = f" in case `{self.case}`" if self.case else ""
-                problem = Problem(at, f"there is no check `{name}`{where}", suggest(name, applied))
-            place.notes.problems.append(problem)
+                hint = suggest(name, {check.name for check in applied})
+                place.notes.problems.append(Problem(at, f"there is no check `{name}`{where}", hint))
+
+
+def _report_misfit(place: SpecValue, named: Sequence[Check]) -> None:
+    """Report what the check that `place` names cannot give. `named` has it from each task."""
+    label = named[0].label
+    if isinstance(place.value, dict):
+        criteria = {name for check in named for name in check.test.criteria}
+        for name, each in place.items():
+            if name not in criteria:
+                at = each.document.locate(each.where, key=True)
+                hint = suggest(name, criteria) if criteria else "write pass or fail for all of it"
+                place.notes.problems.append(Problem(at, f"{label} has no criterion `{name}`", hint))
+    elif isinstance(place.value, str):
+        if any(check.scale == "number" for check in named):
+            place.error(f"{label} is a number, which neither passes nor fails", "write its value")
+    elif not all(check.is_metric for check in named):
+        place.error(f"{label} passes or fails", "only a metric can have a number here")
+    elif not 0 <= place.value <= 1 and any(check.scale == "fraction" for check in named):
+        place.error(f"{label} is from 0 to 1")
 
 
 class CaseSolutions:

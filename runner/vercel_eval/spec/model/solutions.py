@@ -2,13 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from vercel_eval.errors import Location
+from vercel_eval.spec.keys.json_schema import if_type
 from vercel_eval.spec.keys.key import Key, Merge, ValueType
-from vercel_eval.spec.keys.value_types import TEXT, mapping_with, named, one_of, text
+from vercel_eval.spec.keys.value_types import TEXT, mapping_of, mapping_with, named, one_of, text
 from vercel_eval.spec.model.steps import Plan, step_list
 
 VERDICTS = ("pass", "fail")
+
+Expected = str | float  # a verdict, or the value of a metric
+Expectations = Mapping[str, Expected | Mapping[str, str]]  # by the name of a check or a metric
+
+
+class Subject(NamedTuple):
+    """What a solution expects something of: a check or a metric, or one of its criteria."""
+
+    name: str
+    criterion: str = ""
+
+
+WHOLE_TRIAL = Subject("")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +32,18 @@ class Solution:
 
     at: Location = field(compare=False, repr=False)
     name: str
-    expect: str | Mapping[str, str]  # the trial's verdict, or verdicts by the names of checks
+    expect: str | Expectations  # text is the verdict of the whole trial
     plan: Plan
+
+    @property
+    def expectations(self) -> dict[Subject, Expected]:
+        if isinstance(self.expect, str):
+            return {WHOLE_TRIAL: self.expect}
+        found: dict[Subject, Expected] = {}
+        for name, expected in self.expect.items():
+            parts = expected if isinstance(expected, Mapping) else {"": expected}
+            found |= {Subject(name, criterion): each for criterion, each in parts.items()}
+        return found
 
 
 _EXPECT = ValueType(
@@ -28,7 +53,11 @@ _EXPECT = ValueType(
         "patternErrorMessage": "Write pass or fail.",
         "minProperties": 1,
     },
-    values=one_of(*VERDICTS),
+    values=if_type(
+        "object",
+        mapping_of(one_of(*VERDICTS), minProperties=1),
+        if_type("number", ValueType({}), one_of(*VERDICTS)),
+    ),
 )
 _KEYS = {
     "name": Key(
@@ -39,7 +68,8 @@ _KEYS = {
     ),
     "expect": Key(
         _EXPECT,
-        "The verdict that it must get: pass, fail, or a mapping from names of checks to those.",
+        "The verdict that it must get: pass, fail, or a mapping from names of checks and metrics "
+        "to those. A metric can have a number, and a rubric a mapping from its criteria.",
         default=None,
     ),
     "case": Key(
