@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeGuard
 
+from vercel_eval.checks.kinds.combined import Item
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.diff.values import differences
 from vercel_eval.diff.withheld import NOT_SHOWN, WithheldSource, WithheldText
@@ -39,6 +40,8 @@ def format_value(value: object) -> str:
         return value.written
     if isinstance(value, Matchers):
         return format_value(value.given())
+    if isinstance(value, Item):
+        return format_value({"not": value.name} if value.is_negated else value.name)
     if isinstance(value, Step):
         rest = _non_empty(compared_fields(value), but=("kind", "target"))
         head = f"{value.kind} {format_value(value.target)}"

@@ -25,7 +25,7 @@ class PluginCode:
 
     def changes(self, spec: Spec) -> Iterator[Change]:
         """A change for each plug-in of the checks of `spec` whose code may have been edited."""
-        checks = [check for task in spec.split_by_task() for check in task.all_checks]
+        checks = [check for task in spec.split_by_task() for check in task.checks_and_metrics]
         used = {
             each.test.plugin["use"]: each for each in checks if isinstance(each.test, CustomCheck)
         }

@@ -98,6 +98,15 @@ class CheckKind(SpecObject, ABC):
         return {}
 
     @property
+    def combined(self) -> tuple[tuple[str, bool], ...]:
+        """The name of each check or metric that it combines, and whether that is negated."""
+        return ()
+
+    def assess_replacing(self, earlier: "CheckKind") -> Assessment | None:
+        """For `diff`: what it means to take the place of another kind, if that is known."""
+        return None
+
+    @property
     def gives_a_number(self) -> bool:
         """Whether, as a metric, its score may be any finite number. See `Verdict.of_number`."""
         return False

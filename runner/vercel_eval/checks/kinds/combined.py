@@ -8,9 +8,10 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.errors import Fault
 from vercel_eval.records.types.trials import CheckResult, MetricResult
 from vercel_eval.spec.keys.declarations import Declarations
+from vercel_eval.spec.keys.edits import Assessment, Edit, assess_conditions, looser_if
 from vercel_eval.spec.keys.key import Key, ValueType, spec_key
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.keys.value_types import TEXT, list_of, mapping_with, or_text
+from vercel_eval.spec.keys.value_types import TEXT, in_any_order, list_of, mapping_with, or_text
 from vercel_eval.spec.model import Check
 
 
@@ -32,7 +33,13 @@ _ITEM = or_text(
     ),
     TEXT,
 ).read_by(_read_item)
-_ITEMS = list_of(_ITEM, minItems=1)
+_ITEMS = in_any_order(list_of(_ITEM, minItems=1))
+
+
+def _assess_items_edit(edit: Edit) -> Assessment:
+    """One more item is a condition to `all`, and to `any` a way out."""
+    is_any = edit.after.settled_by
+    return assess_conditions(*((edit.new, edit.old) if is_any else (edit.old, edit.new)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +48,9 @@ class _Combination(CheckKind):
 
     settled_by: ClassVar[bool]  # one item with this value settles the outcome
 
-    items: tuple[Item, ...] = spec_key(_ITEMS, "The checks and metrics to combine.")
+    items: tuple[Item, ...] = spec_key(
+        _ITEMS, "The checks and metrics to combine.", on_edit=_assess_items_edit
+    )
 
     @classmethod
     def value_type(cls) -> ValueType:
@@ -54,6 +63,13 @@ class _Combination(CheckKind):
     @property
     def needs(self) -> Needs:
         return Needs(results=tuple(item.name for item in self.items))
+
+    @property
+    def combined(self) -> tuple[Item, ...]:
+        return self.items
+
+    def assess_replacing(self, earlier: CheckKind) -> Assessment | None:
+        return looser_if(self.settled_by) if set(earlier.combined) == set(self.items) else None
 
     @property
     def is_guard(self) -> bool:

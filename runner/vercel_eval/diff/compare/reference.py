@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from vercel_eval.diff.changes import Change
-from vercel_eval.diff.compare.scoring import check_subject
+from vercel_eval.diff.compare.check_edits import check_subject
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.keys.edits import unproven
 from vercel_eval.spec.model import Case, Spec

@@ -1,49 +1,56 @@
 """Compares two versions of a spec's scoring: the pass mark, the checks and their weights.
 
-Each kind of check assesses the edits to its own options.
+Metrics are compared with the checks, since a check can become one, and `compare` gates on both.
 """
 
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from vercel_eval.checks.evaluation import in_running_order
 from vercel_eval.diff.changes import Change
-from vercel_eval.diff.compare.access import assess_exposure
 from vercel_eval.diff.compare.cases import NO_LONGER_TESTED
-from vercel_eval.diff.compare.locations import location_of
-from vercel_eval.diff.describe import MAX_LINE_LENGTH, describe_change, format_value
-from vercel_eval.diff.values import differences
-from vercel_eval.records.types.trials import CheckPhase
-from vercel_eval.spec.introspection import ABSENT, fingerprint
-from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Edit, Effect, unproven
-from vercel_eval.spec.model import Check, Spec
-from vercel_eval.text import clip
-
-_COMPARED_SEPARATELY = ("name", "weight", "test")
-_OFFSETS_A_FAILURE = Assessment(
-    Effect.WEAKENED, "with pass_at below 1, its points can make up for a check that fails"
+from vercel_eval.diff.compare.check_edits import (
+    ALTERS_THE_SANDBOX,
+    OFFSETS_A_FAILURE,
+    access_gained,
+    added_lines,
+    check_edits,
+    check_subject,
+    fingerprint_of_test,
+    with_items_renamed,
 )
-_ALTERS_THE_SANDBOX = unproven("a grader can alter what a later check finds")
+from vercel_eval.diff.compare.locations import location_of
+from vercel_eval.diff.describe import describe_change, format_value
+from vercel_eval.records.types.trials import CheckPhase
+from vercel_eval.spec.keys.edits import Assessment, Effect, unproven
+from vercel_eval.spec.model import Check, Spec
+
+_List = Literal["scoring", "verify", "metrics"]
+_NO_LONGER_GATED = Assessment(Effect.WEAKENED, "`compare` can no longer see it get worse")
 
 
-class _PhasedCheck(NamedTuple):
-    """A check with its phase: `grade` for a check under `scoring`, or else `verify`."""
+class _ListedCheck(NamedTuple):
+    """A check or a metric, with the list that has it."""
 
-    phase: CheckPhase
+    place: _List
     check: Check
+
+    @property
+    def phase(self) -> CheckPhase:
+        return "grade" if self.place == "scoring" else "verify"
 
 
 class _Pair(NamedTuple):
     """Two versions of one check."""
 
-    old: _PhasedCheck
-    new: _PhasedCheck
+    old: _ListedCheck
+    new: _ListedCheck
 
-    def stays_in(self, phase: CheckPhase) -> bool:
-        return self.old.phase == self.new.phase == phase
+    def stays_in(self, place: _List) -> bool:
+        return self.old.place == self.new.place == place
 
 
 @dataclass(frozen=True)
@@ -65,63 +72,66 @@ def scoring_changes(old: Spec, new: Spec) -> Iterator[Change]:
     before = _checks_by_name(old)
     after = _checks_by_name(new)
     successors = _successors(before, after)
-    turned_off = {check.name: check for check in new.all_checks if check.is_off}
-    for name, phased in before.items():
+    turned_off = {check.name: check for check in new.checks_and_metrics if check.is_off}
+    for name, listed in before.items():
         if name in turned_off:
-            change = Change(
-                phased.phase, check_subject(phased.check), "turned off", NO_LONGER_TESTED
-            )
+            change = Change(listed.phase, check_subject(listed.check), "turned off", _loss(listed))
             yield _located_at(turned_off[name], change)
         elif name not in after:
-            yield _located_at(phased.check, _renamed_or_removed(phased, successors.get(name)))
-    pairs = [_Pair(before[name], successor) for name, successor in successors.items()]
+            yield _located_at(listed.check, _renamed_or_removed(listed, successors.get(name)))
+    names = {name: each.check.name for name, each in successors.items()}
+    pairs = [
+        _Pair(before[name]._replace(check=with_items_renamed(before[name].check, names)), successor)
+        for name, successor in successors.items()
+    ]
     for pair in pairs:
-        for change in _pair_edits(pair, pairs, new.pass_at):
+        for change in _pair_edits(pair, pairs, new):
             yield _located_at(pair.new.check, change)
     paired = {pair.new.check.name for pair in pairs}
-    for name, phased in after.items():
+    for name, listed in after.items():
         if name not in paired:
-            yield _located_at(phased.check, _added(phased, paired, new))
-    yield from _reordered_graders("grade", pairs, new)
-    yield from _reordered_graders("verify", pairs, new)
-    for name, phased in after.items():
+            yield _located_at(listed.check, _added(listed, paired, new))
+    for each in get_args(_List):
+        yield from _reordered_graders(each, pairs, new)
+    for name, listed in after.items():
         previous = before[name].check if name in before else None
-        for change in access_gained(phased.phase, previous, phased.check):
-            yield _located_at(phased.check, change)
+        for change in access_gained(listed.phase, previous, listed.check):
+            yield _located_at(listed.check, change)
 
 
 def _located_at(check: Check, change: Change) -> Change:
     return replace(change, at=check.at)
 
 
-def _pair_edits(pair: _Pair, pairs: Sequence[_Pair], pass_at: float) -> Iterator[Change]:
-    if pair.old.phase != pair.new.phase:
-        yield _phase_change(pair.new)
+def _pair_edits(pair: _Pair, pairs: Sequence[_Pair], spec: Spec) -> Iterator[Change]:
+    if pair.old.place != pair.new.place:
+        yield _move(pair, {each.new.check.name for each in pairs}, spec)
     elif pair.old.check.weight != pair.new.check.weight:
         yield _weight_change(pair, pairs)
-    yield from _check_edits(pair.new.phase, pair.old.check, pair.new.check, pass_at)
+    yield from check_edits(pair.new.phase, pair.old.check, pair.new.check, spec)
 
 
-def _checks_by_name(spec: Spec) -> dict[str, _PhasedCheck]:
-    """The checks that are not turned off, by name."""
-    scored = {check.name: _PhasedCheck("grade", check) for check in spec.checks}
-    verified = {check.name: _PhasedCheck("verify", check) for check in spec.verify}
-    return {name: each for name, each in (scored | verified).items() if not each.check.is_off}
+def _checks_by_name(spec: Spec) -> dict[str, _ListedCheck]:
+    """The checks and metrics that are not turned off, by name."""
+    listed = [_ListedCheck("scoring", check) for check in spec.checks]
+    listed += [_ListedCheck("verify", check) for check in spec.verify]
+    listed += [_ListedCheck("metrics", check) for check in spec.metrics]
+    return {each.check.name: each for each in listed if not each.check.is_off}
 
 
 def _successors(
-    before: dict[str, _PhasedCheck], after: dict[str, _PhasedCheck]
-) -> dict[str, _PhasedCheck]:
+    before: dict[str, _ListedCheck], after: dict[str, _ListedCheck]
+) -> dict[str, _ListedCheck]:
     """The new version of each old check, by its old name.
 
     The new version is the check of the same name, or else an added check with the same test.
     """
     added_by_test = {
-        _test_fingerprint(each.check): each for name, each in after.items() if name not in before
+        fingerprint_of_test(each.check): each for name, each in after.items() if name not in before
     }
     found = {}
-    for name, phased in before.items():
-        successor = after.get(name) or added_by_test.pop(_test_fingerprint(phased.check), None)
+    for name, listed in before.items():
+        successor = after.get(name) or added_by_test.pop(fingerprint_of_test(listed.check), None)
         if successor:
             found[name] = successor
     return found
@@ -133,10 +143,6 @@ def new_check_names(old: Spec, new: Spec) -> dict[str, str]:
     return {name: each.check.name for name, each in successors.items()}
 
 
-def _test_fingerprint(check: Check) -> str:
-    return fingerprint([check.kind, check.test.comparable_options()])
-
-
 def _pass_mark_change(old: float, new: float) -> Change:
     if new < old:
         assessment = Assessment(Effect.WEAKENED, "a lower score passes")
@@ -145,29 +151,44 @@ def _pass_mark_change(old: float, new: float) -> Change:
     return Change("grade", "pass_at", f"{old:g} → {new:g}", assessment)
 
 
-def _renamed_or_removed(old: _PhasedCheck, successor: _PhasedCheck | None) -> Change:
+def _loss(old: _ListedCheck) -> Assessment:
+    return _NO_LONGER_GATED if old.check.is_metric else NO_LONGER_TESTED
+
+
+def _renamed_or_removed(old: _ListedCheck, successor: _ListedCheck | None) -> Change:
     subject = check_subject(old.check)
     if successor is None:
-        return Change(old.phase, subject, "removed", NO_LONGER_TESTED)
+        return Change(old.phase, subject, "removed", _loss(old))
     what = f"renamed to {format_value(successor.check.name)}"
+    if old.check.is_metric:
+        assessment = Assessment(Effect.WEAKENED, "`compare` pairs it with no earlier value")
+        return Change(successor.phase, subject, what, assessment)
     return Change(successor.phase, subject, what, comparable=True)
 
 
-def _phase_change(new: _PhasedCheck) -> Change:
-    if new.phase == "grade":
-        what = "moved from verify to scoring"
+def _move(pair: _Pair, kept: Collection[str], spec: Spec) -> Change:
+    old, new = pair
+    if new.place == "metrics":
+        assessment = Assessment(Effect.WEAKENED, "it no longer decides pass or fail")
+    elif old.check.better == "lower":
+        assessment = Assessment(Effect.WEAKENED, "what counted against the agent is now required")
+    elif old.place == "metrics":
+        assessment = _assess_addition(new, kept, spec)
+    elif new.place == "scoring":
         assessment = Assessment(Effect.WEAKENED, "failing it now only costs score")
     else:
-        what = "moved from scoring to verify"
         assessment = unproven("it must pass, but earns no score, and is applied later")
-    return Change(new.phase, check_subject(new.check), what, assessment)
+    if old.place == "metrics" and assessment.effect is Effect.CHANGED:
+        assessment = _NO_LONGER_GATED
+    subject = check_subject(replace(old.check, name=new.check.name))
+    return Change(new.phase, subject, f"moved from {old.place} to {new.place}", assessment)
 
 
 def _weight_change(pair: _Pair, pairs: Sequence[_Pair]) -> Change:
     """Only shares of the score count, so raising one weight lowers the other checks' shares."""
     old = pair.old.check
     new = pair.new.check
-    shares = _shares([each for each in pairs if each.stays_in("grade")])
+    shares = _shares([each for each in pairs if each.stays_in("scoring")])
     falling = [name for name, share in shares.items() if share.falls]
     if new.name in falling:
         assessment = _share_falls("its share", shares[new.name])
@@ -197,19 +218,23 @@ def _share_falls(whose: str, share: _Share) -> Assessment:
     return Assessment(Effect.WEAKENED, why)
 
 
-def _added(new: _PhasedCheck, kept: Collection[str], spec: Spec) -> Change:
-    """`kept` names the checks of `spec` that the old version has too."""
-    phase, check = new
-    if phase == "grade" and check.weight and spec.pass_at < 1:
-        assessment = _OFFSETS_A_FAILURE
-    elif any(each.name in kept for each in _checks_exposed_to(check, spec)):
-        assessment = _ALTERS_THE_SANDBOX
-    elif phase == "grade" and not check.weight:
-        assessment = Assessment(Effect.CHANGED, "it has no weight")
-    else:
-        assessment = Assessment(Effect.TIGHTENED, "one more thing must hold")
-    line = clip(f"+ {check.kind}: {format_value(check.test.notable_options())}", MAX_LINE_LENGTH)
-    return Change(phase, check_subject(check), "added", assessment, (line,))
+def _added(new: _ListedCheck, kept: Collection[str], spec: Spec) -> Change:
+    assessment = _assess_addition(new, kept, spec)
+    return Change(new.phase, check_subject(new.check), "added", assessment, added_lines(new.check))
+
+
+def _assess_addition(new: _ListedCheck, kept: Collection[str], spec: Spec) -> Assessment:
+    """`kept` names the checks and metrics of `spec` that the old version has too."""
+    check = new.check
+    if check.weight and spec.pass_at < 1:
+        return OFFSETS_A_FAILURE
+    if any(each.name in kept for each in _checks_exposed_to(check, spec)):
+        return ALTERS_THE_SANDBOX
+    if new.place == "metrics":
+        return Assessment(Effect.CHANGED, "it is measured, and decides no verdict")
+    if new.place == "scoring" and not check.weight:
+        return Assessment(Effect.CHANGED, "it has no weight")
+    return Assessment(Effect.TIGHTENED, "one more thing must hold")
 
 
 def _checks_exposed_to(check: Check, spec: Spec) -> list[Check]:
@@ -217,84 +242,18 @@ def _checks_exposed_to(check: Check, spec: Spec) -> list[Check]:
     if not check.test.needs.live_sandboxes:
         return []
     by_turn = sorted(in_running_order(spec.checks), key=lambda each: each.after_turn or math.inf)
-    in_order = [*by_turn, *in_running_order(spec.verify)]
+    in_order = [*by_turn, *in_running_order(spec.verify), *in_running_order(spec.metrics)]
     later = list(dropwhile(lambda each: each is not check, in_order))[1:]
     needs = ((each, each.test.needs) for each in later)
+    if check.is_metric:  # states and work are read before any metric is measured
+        return [each for each, need in needs if need.live_sandboxes]
     return [each for each, need in needs if need.live_sandboxes or need.state or need.work]
 
 
-def _reordered_graders(phase: CheckPhase, pairs: Sequence[_Pair], new: Spec) -> Iterator[Change]:
-    stayed = [pair.new.check for pair in pairs if pair.stays_in(phase)]
-    old_order = [check.name for check in stayed if check.test.needs.live_sandboxes]
-    new_order = [check.name for check in new.all_checks if check.name in old_order]
+def _reordered_graders(place: _List, pairs: Sequence[_Pair], new: Spec) -> Iterator[Change]:
+    stayed = [pair.new for pair in pairs if pair.stays_in(place)]
+    old_order = [each.check.name for each in stayed if each.check.test.needs.live_sandboxes]
+    new_order = [check.name for check in new.checks_and_metrics if check.name in old_order]
     if old_order != new_order:
         what, details = describe_change(old_order, new_order)
-        yield Change(phase, "order of graders", what, _ALTERS_THE_SANDBOX, details)
-
-
-def check_subject(check: Check) -> str:
-    """What the output calls `check`."""
-    return f"check {format_value(check.name)}"
-
-
-def _check_edits(phase: str, old: Check, new: Check, pass_at: float) -> Iterator[Change]:
-    """The edits to one check, except to its name and weight, which depend on the other checks."""
-    subject = check_subject(new)
-    if old.kind != new.kind:
-        assessment = Assessment(Effect.WEAKENED, "the old test is gone")
-        details = describe_change(old.options, new.options).details
-        yield Change(phase, subject, f"{old.kind} → {new.kind}", assessment, details)
-        return
-    yield from _option_edits(phase, old, new)
-    for difference in differences(old, new):
-        if difference.where[0] not in _COMPARED_SEPARATELY:
-            what = describe_change(difference.old, difference.new).what
-            assessment = _assess_field(difference.where[0], old, new, pass_at)
-            yield Change(phase, f"{subject} {difference.dotted}", what, assessment)
-
-
-def _assess_field(field: str, old: Check, new: Check, pass_at: float) -> Assessment:
-    if field == "when":
-        return _assess_condition(old, new, pass_at)
-    edit = Edit(field, getattr(old, field), getattr(new, field), old, new)
-    key = new.field_keys().get(field)
-    return (key and key.assess(edit)) or UNKNOWN
-
-
-def _assess_condition(old: Check, new: Check, pass_at: float) -> Assessment:
-    if old.when is None:
-        return Assessment(Effect.WEAKENED, "it may now be skipped where it was not")
-    if new.when is not None:
-        return unproven("it may now be skipped where it was not")
-    if new.test.needs.live_sandboxes:
-        return _ALTERS_THE_SANDBOX
-    if new.weight and pass_at < 1:
-        return _OFFSETS_A_FAILURE
-    return Assessment(Effect.TIGHTENED, "it is never skipped now")
-
-
-def _option_edits(phase: str, old: Check, new: Check) -> Iterator[Change]:
-    before = old.test.comparable_options()
-    after = new.test.comparable_options()
-    for option in {**before, **after}:
-        was = before.get(option, ABSENT)
-        now = after.get(option, ABSENT)
-        found = list(differences(was, now, (option,)))
-        assessment = new.test.assess_edit(old.test, option) if found else None
-        if assessment is None:
-            continue
-        for difference in found:
-            what, details = describe_change(difference.old, difference.new)
-            yield Change(
-                phase, f"{check_subject(new)} {difference.dotted}", what, assessment, details
-            )
-
-
-def access_gained(phase: str, old: Check | None, new: Check) -> Iterator[Change]:
-    """The access or cost that the check `new` has beyond `old`, the old check of the same name."""
-    exposed = assess_exposure(old, new)
-    if exposed:
-        yield Change(phase, check_subject(new), "has new access", exposed)
-    gained = new.test.new_access(old.test if old else None)
-    if gained:
-        yield Change(phase, check_subject(new), gained.what, gained.assessment)
+        yield Change(stayed[0].phase, "order of graders", what, ALTERS_THE_SANDBOX, details)

@@ -20,7 +20,7 @@ from vercel_eval.spec.keys.edits import Assessment, Edit, Effect
 from vercel_eval.spec.keys.key import Key, SpecObject
 from vercel_eval.spec.model import Size, Spec
 
-_COMPARED_ELSEWHERE = ("vars", "cases", "accept", "pass_at", "checks", "verify")
+_COMPARED_ELSEWHERE = ("vars", "cases", "accept", "pass_at", "checks", "verify", "metrics")
 _SHOWN_FIRST = ("name", "description", "trials")
 _MEGABYTE = 2**20
 _GIGABYTE = 2**30

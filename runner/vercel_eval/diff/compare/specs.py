@@ -8,8 +8,9 @@ from vercel_eval.diff.changes import Change
 from vercel_eval.diff.compare.acceptances import acceptance_changes
 from vercel_eval.diff.compare.access import assess_exposure
 from vercel_eval.diff.compare.cases import case_changes
+from vercel_eval.diff.compare.check_edits import access_gained
 from vercel_eval.diff.compare.reference import reference_plan_changes
-from vercel_eval.diff.compare.scoring import access_gained, scoring_changes
+from vercel_eval.diff.compare.scoring import scoring_changes
 from vercel_eval.diff.compare.settings import setting_changes
 from vercel_eval.diff.compare.solutions import solution_changes
 from vercel_eval.diff.values import normalized
@@ -88,8 +89,8 @@ def _access_beyond(baseline: Spec, spec: Spec, case: Case) -> Iterator[Change]:
     )
     if exposed:
         yield Change("run", "a new case", "has new access", exposed, at=case.at, cases=(case.id,))
-    baseline_checks = {check.name: check for check in baseline.all_checks}
-    for check in own.all_checks:
+    baseline_checks = {check.name: check for check in baseline.checks_and_metrics}
+    for check in own.checks_and_metrics:
         for change in access_gained("grade", baseline_checks.get(check.name), check):
             yield replace(change, at=check.at, cases=(case.id,))
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from vercel_eval.diff.describe import format_value
+from vercel_eval.diff.compare.check_edits import check_subject
 from vercel_eval.diff.values import Difference, KeyPath
 from vercel_eval.spec.introspection import ABSENT, named_parts
 from vercel_eval.spec.keys.edits import Assessment, unproven
@@ -42,10 +42,12 @@ def assess_setting(
     """`unproven`, or None if the edit cannot bear on a verdict. `spec` is the new version."""
     where = difference.where
     if where[0] in _SELECT_THE_WORK:
-        return _OTHER_PATCH if any(each.test.needs.work for each in spec.all_checks) else None
+        return (
+            _OTHER_PATCH if any(each.test.needs.work for each in spec.checks_and_metrics) else None
+        )
     if _is_within(where, (*_WORDING, *_PLAYERS)):
         shown = names_used(difference.new) - names_used(difference.old)
-        if shown & names_used([spec.all_checks, spec.state]):
+        if shown & names_used([spec.checks_and_metrics, spec.state]):
             return _SHOWS_A_VAR
     if where[-2:] == ("command", "tools"):  # how a program's calls appear to `calls` checks
         return OTHER_WORLD
@@ -86,12 +88,12 @@ class VarUsage:
 
 
 def _names_by_user(task: Spec) -> Iterator[tuple[str, set[str]]]:
-    for check in task.all_checks:
+    for check in task.checks_and_metrics:
         names = {_ANY_VAR} if check.test.needs.all_vars else names_used(check)
-        yield f"check {format_value(check.name)}", names
+        yield check_subject(check), names
     yield "a solution", names_used([it.plan for case in task.cases for it in case.solutions])
     for key in Task.field_keys():
-        if key not in ("checks", "verify"):
+        if key not in ("checks", "verify", "metrics"):
             yield f"`{key}`", names_used(list(_parts_not_exempt(getattr(task, key), (key,))))
 
 
