@@ -44,6 +44,7 @@ ELSEWHERE = (
     "examples/tau-bench",  # test_tau_bench.py
     "--agent claude-code",  # test_presets.py
     "notes.yaml --agents",  # test_the_guide_to_experiments_works_as_it_says
+    "check refund.yaml",  # test_the_guide_to_calibrating_works_as_it_says
     "ai-sdk-agent",  # test_ai_sdk_agent.py
     "coding-clis",  # needs a hosted model
 )
@@ -167,6 +168,36 @@ def test_the_guide_to_experiments_works_as_it_says(cli):
         ran = cli(*shlex.split(command_lines(page)[0])[1:])
     shown = blocks(page, "console")[0].split("\n", 1)[1]
     assert re.fullmatch(as_pattern(shown), ran.stdout), ran.text
+
+
+def scripted_judge(request):
+    """Reads the rubric of the guide to calibrating as narrowly as it is worded."""
+    rubric, question = json.dumps(request.body["input"]).split("The agent's task")
+    answer = question.split("=====")[2]
+    is_warm = "Thank you" in answer or "Sorry" in answer
+    is_polite = "fool" not in answer and (is_warm or "thanks the customer" not in rubric)
+    is_accurate = "five working days" in answer and "A customer asks" not in answer
+    verdicts = {
+        "accurate": {"reason": "It is about the date.", "passed": is_accurate},
+        "polite": {"reason": "It is brief, but not rude.", "passed": is_polite},
+    }
+    return Say(json.dumps(verdicts))
+
+
+def test_the_guide_to_calibrating_works_as_it_says(cli):
+    page = ROOT / "docs/calibrating.md"
+    (draft,), (edit,) = blocks(page, "yaml"), blocks(page, "diff")
+    old, new = (line[1:] for line in edit.splitlines())
+    versions = [(draft, 1), (draft.replace(old, new), 0)]
+    with Providers(cli) as providers:
+        url = providers.script("judge", scripted_judge)
+        cli.env |= {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": url}
+        for (text, code), block in zip(versions, blocks(page, "console"), strict=True):
+            cli.write("refund.yaml", text)
+            line, shown = block.split("\n", 1)
+            ran = cli(*shlex.split(line)[2:])
+            assert ran.code == code, ran.text
+            assert re.fullmatch(as_pattern(shown), ran.stdout), ran.stdout
 
 
 def test_the_python_example_works(cli):

@@ -8,7 +8,7 @@ from harness import ROOT, grader, spec, with_notes
 from players import CLAUDE, PLAYERS, PRESETS, agent, in_order, providers_for_presets
 from providers import COMPLETION_TOKENS, KEY, PROMPT_TOKENS, Say, failure
 from targets import on
-from trajectories import assert_valid_for_harbor, calls_of
+from trajectories import assert_valid_for_harbor, calls_of, sent_in
 
 pytestmark = pytest.mark.slow("download")
 
@@ -106,6 +106,27 @@ def test_a_preset_works_in_each_protocol_that_it_claims(cli, providers, name, id
     replies = [player.runs("touch made"), player.answers("Done.")]
     mine = agent(providers, name, *replies, id=id, reasoning="high")
     cli.run(spec(agents={"mine": mine}, checks=[grader("test -f made")])).passed()
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [("claude-code", "CLAUDE.md"), ("codex", "AGENTS.md"), ("gemini-cli", "GEMINI.md")],
+)
+def test_a_programs_instructions_are_kept_once(cli, providers, name, file):
+    player = PLAYERS[name]
+    replies = [player.runs("echo it-$((6 * 7))"), player.answers("First."), player.answers("Last.")]
+    shown = {"contains": ["Speak of quinces.", "it-42", "And then?"], "not_contains": "First."}
+    task = spec(
+        seed=[{"write": file, "text": "Speak of quinces."}],
+        agent={"user": {"say": ["And then?"]}},
+        agents={"mine": agent(providers, name, *replies)},
+        checks=[{"name": "told", "shown": shown}],
+    )
+    ran = cli.run(task).passed()
+    recorded = ran.trial_file("trajectory.json")
+    assert all("Speak of quinces." in providers.sent(name, index) for index in range(3))
+    assert json.dumps(recorded).count("Speak of quinces.") == 1
+    assert any(text.strip().startswith("You are") for _, _, text in sent_in(recorded, "system"))
 
 
 def test_one_calls_check_judges_the_same_act_alike_for_every_agent(cli, providers):
