@@ -159,6 +159,13 @@ def test_a_request_that_got_no_reply_was_not_shown(cli, providers):
     ).passed()
 
 
+def test_text_that_is_not_unicode_is_recorded(cli, providers):
+    body = '{"model": "gpt-4o", "messages": [{"role": "user", "content": "odd \\ud800"}]}'
+    request = {"path": "/v1/chat/completions", "body": body}
+    ran = cli.run(asking(providers.model("m", "Hi."), request, checks=[shown("s", contains="odd")]))
+    cli("show", ran.passed().dir, "--trial", ran.trial["id"]).passed()
+
+
 def bare(providers, name, text, checks, **options):
     model = providers.model(name, Say(OWN, [("notes__echo", {"text": text})]), "Done.", **options)
     return spec(sandboxes=with_notes(), agent={"model": model, "system": SYSTEM}, checks=checks)
@@ -173,12 +180,14 @@ def test_a_bare_model_is_shown_only_what_reached_it(cli, providers):
     long = f"first-word{' x' * 20_000} middle-word{' x' * 20_000}"
     specs = {
         "whole": bare(providers, "whole", "first-word middle-word" + cut_mark(9), checks),
+        "escaped": bare(providers, "escaped", r'{"first-word": "middle\u002dword"}', checks),
         "cut": bare(providers, "cut", long, checks),
         "stopped": bare(providers, "stopped", "first-word middle-word", checks, max_steps=1),
     }
     _, trials = run_all(cli, specs)
     assert {name: verdicts(trial) for name, trial in trials.items()} == {
         "whole": [True, True, False],
+        "escaped": [True, True, False],
         "cut": [True, True, True],
         "stopped": [True, False, True],
     }
@@ -237,7 +246,8 @@ def test_regrade_applies_it_from_the_records_if_they_have_enough(cli, providers)
     assert verdicts(regrade(cli, ran, task).trial) == [True, False]
 
     task["scoring"]["checks"].append(grader("true"))  # which takes a replay
-    assert verdicts(regrade(cli, ran, task).trial) == [True, False, True]
+    replayed = regrade(cli, ran, task | {"metrics": [shown("m", contains=REMINDER)]}).trial
+    assert (verdicts(replayed), replayed["metrics"]) == ([True, False, True], {"m": 1})
 
     path = ran.dir / ran.trial["dir"] / "trajectory.json"
     as_released = json.loads(path.read_text())
@@ -247,6 +257,10 @@ def test_regrade_applies_it_from_the_records_if_they_have_enough(cli, providers)
     refused = regrade(cli, ran, task)
     assert (refused.code, refused.trial["score"]) == (3, None)
     assert "did not keep what this trial's model was sent" in refused.text
+    task["scoring"]["checks"] = [ALWAYS]
+    unmeasured = regrade(cli, ran, task | {"metrics": [shown("m", not_contains="quince")]})
+    assert unmeasured.trial["metrics"] == {}
+    assert "did not keep what this trial's model was sent" in unmeasured.text
 
 
 def test_a_secret_is_matched_in_the_run_and_stays_out_of_the_records(cli, providers):
