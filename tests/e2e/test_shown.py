@@ -159,11 +159,13 @@ def test_a_request_that_got_no_reply_was_not_shown(cli, providers):
     ).passed()
 
 
-def test_text_that_is_not_unicode_is_recorded(cli, providers):
+def test_text_that_is_not_unicode_is_passed_on_and_recorded(cli, providers):
     body = '{"model": "gpt-4o", "messages": [{"role": "user", "content": "odd \\ud800"}]}'
     request = {"path": "/v1/chat/completions", "body": body}
-    ran = cli.run(asking(providers.model("m", "Hi."), request, checks=[shown("s", contains="odd")]))
-    cli("show", ran.passed().dir, "--trial", ran.trial["id"]).passed()
+    ran = cli.run(
+        asking(providers.model("m", "Hi."), request, checks=[shown("s", contains="odd ?")])
+    )
+    ran.passed()
 
 
 def bare(providers, name, text, checks, **options):
@@ -184,7 +186,9 @@ def test_a_bare_model_is_shown_only_what_reached_it(cli, providers):
         "cut": bare(providers, "cut", long, checks),
         "stopped": bare(providers, "stopped", "first-word middle-word", checks, max_steps=1),
     }
+    specs["cut"]["metrics"] = [shown("leak", contains="middle-word") | {"better": "lower"}]
     _, trials = run_all(cli, specs)
+    assert trials["cut"]["metrics"] == {"leak": 0}
     assert {name: verdicts(trial) for name, trial in trials.items()} == {
         "whole": [True, True, False],
         "escaped": [True, True, False],

@@ -34,6 +34,7 @@ from vercel_eval.agents.relay.upstream import ProgramDisconnected, UpstreamReque
 from vercel_eval.agents.relay.variables import relay_variables
 from vercel_eval.gateway.error_collector import ErrorCollector, reporting_errors
 from vercel_eval.gateway.server.asgi import serve_on_socket
+from vercel_eval.gateway.surrogates import encodable_data
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.client import Client, connect
 from vercel_eval.models.retries import reply_timeout
@@ -175,7 +176,7 @@ class Relay:
         sent = {name: request.headers.get(name, "") for name in _FORWARDED_HEADERS}
         headers = {name: each for name, each in sent.items() if each and each.isascii()}
         options = ModelOptions(self._client.model, self._client.built, headers, self._log_once)
-        body = protocol.with_options(options, body)
+        body = encodable_data(protocol.with_options(options, body))
         left = self._assignment.clock.deadline - anyio.current_time()
         timeout = min(self._assignment.spec.timeout, max(left, reply_timeout()))
         if wants_stream:

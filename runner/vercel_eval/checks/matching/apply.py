@@ -43,7 +43,7 @@ def objection(
         else:
             result = _objection_of(name, expected, found, wanted.match_options)
         if result:
-            return NoEvidence(result) if too_long(found) else result
+            return NoEvidence(result) if too_long(found) and not is_whole else result
     return None
 
 
