@@ -1,12 +1,13 @@
 """`metrics`, and the checks `all` and `any`."""
 
 import json
+import shutil
 import signal
 
 import pytest
 
 import vercel_eval
-from harness import ALWAYS, grader, spec
+from harness import ALWAYS, ROOT, grader, spec
 from providers import KEY, Providers, failure
 from targets import on
 from vercel_eval.text import cut_mark
@@ -359,6 +360,15 @@ def test_a_metric_that_cannot_be_redone_costs_no_verdict(cli, loss):
     again = regrade(cli, ran, spec(**world, metrics=metrics), "--allow-unisolated").passed()
     assert (again.trial["score"], again.trial["metrics"]) == (1, {"no": 0})
     assert "metric `number` has no value in 1 trial: it cannot be redone" in again.text
+
+
+def test_a_run_of_a_released_version_gains_a_metric(cli):
+    shutil.copytree(ROOT / "tests/fixtures/released", cli.work, dirs_exist_ok=True)
+    with (cli.work / "spec.yaml").open("a") as file:
+        file.write("metrics: [{name: old, better: lower, state: {of: version, contains: '0.9'}}]")
+    again = cli("regrade", "finished", "spec.yaml", "--output=again", dir=cli.work / "again")
+    assert by_case(again) == {"wrong": {"old": 1}, "right": {"old": 0}}
+    assert by_case(again, "status") == {"wrong": "fail", "right": "pass"}
 
 
 def test_the_api_gives_metrics(cli, monkeypatch):
