@@ -1,4 +1,4 @@
-"""What `diff` makes of an edit to a metric, a combination or a criterion."""
+"""What `diff` makes of an edit to a metric, a combination, a criterion or an experiment."""
 
 import pytest
 
@@ -151,3 +151,33 @@ def test_what_a_solution_expects_of_criteria_and_metrics(tmp_path, expect, effec
     listed = BASE + "solutions: [{name: a, plan: [], expect: %s}]\n"
     (change,) = changes(tmp_path, listed % expect, listed % "{good: {kind: fail}, size: 3}")
     assert change.effect == effect
+
+
+EXPERIMENT = """\
+baseline: plain
+agents:
+  plain: {use: claude-code}
+  helped: {use: claude-code, skills: skills, files: {AGENTS.md: notes.md}}
+"""
+
+
+def test_the_parts_of_an_experiment(tmp_path):
+    def version(name, text, **files):
+        skill = "---\nname: pdf\ndescription: For PDFs.\n---\nRun it.\n"
+        files = {"spec.yaml": BASE + text, "skills/pdf/SKILL.md": skill, "notes.md": "A", **files}
+        for path, content in files.items():
+            (tmp_path / name / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name / path).write_text(content)
+        return load(tmp_path / name / "spec.yaml", dry_render=False)
+
+    old = version("old", EXPERIMENT)
+    text = EXPERIMENT.replace(": plain", ": helped").replace("code}", "code, skills: skills}")
+    new = version("new", text, **{"skills/pdf/run.sh": "true", "notes.md": "B"})
+    found = compare_specs(old, new)
+    assert {each.effect for each in found} == {"changed"}
+    assert [(it.subject, it.what, it.details[-1:], it.comparable) for it in found] == [
+        ("baseline", '"plain" → "helped"', (), True),
+        ("agents.plain.skills.pdf", "added skills/pdf", (), False),
+        ("agents.helped.skills.pdf", "files changed", ("+ run.sh",), False),
+        ("agents.helped.files.AGENTS.md", "files changed", ("  + B",), False),
+    ]

@@ -10,6 +10,7 @@ from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.diff.values import differences
 from vercel_eval.diff.withheld import NOT_SHOWN, WithheldSource, WithheldText
 from vercel_eval.spec.host.files import HostFile, Source
+from vercel_eval.spec.host.skills import Skill
 from vercel_eval.spec.introspection import (
     ABSENT,
     Unwritten,
@@ -40,6 +41,8 @@ def format_value(value: object) -> str:
         return value.written
     if isinstance(value, Matchers):
         return format_value(value.given())
+    if isinstance(value, Skill):
+        return format_value(value.source)
     if isinstance(value, Item):
         return format_value({"not": value.name} if value.is_negated else value.name)
     if isinstance(value, Step):

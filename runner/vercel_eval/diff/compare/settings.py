@@ -109,7 +109,9 @@ def _subject(where: KeyPath) -> str:
     """The key as a spec writes it, where `cpu`, `memory` and `disk` have no `size` above them."""
     if where[-1] == "size":
         return ".".join(where)
-    return ".".join(name for name in where if name != "size")
+    is_a_skill = where[0] == "agents" and where[2:3] == ("skills",)
+    keys = where[:4] if is_a_skill else where  # a skill's files stand under its name alone
+    return ".".join(name for name in keys if name != "size")
 
 
 def _size(measure: str, value: float | None) -> str:

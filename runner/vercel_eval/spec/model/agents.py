@@ -14,6 +14,7 @@ from vercel_eval.spec.keys.edits import (
     MORE_TRIALS,
     Assessment,
     Edit,
+    Effect,
     assess_amount_edit,
     assess_limit_edit,
     narrowed,
@@ -47,6 +48,7 @@ from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS, may_offer_more
 
 BUILT_IN_AGENTS = ("plan", "nop", "command", "model", "a2a")
 _KINDS_OF_AGENT = ("plan", "model", "command", "a2a", "custom")
+_OTHER_HELP = Assessment(Effect.CHANGED, "this agent gets other help, and the same scoring")
 _RUNS_ON_THE_HOST = widened("other code runs on the host")
 TOOL_PATTERN = text_matching(r"^!?[^\s!]+$", "Write service.tool, with * for any text.")
 
@@ -324,12 +326,14 @@ class NamedAgent(Part):
         "A folder of skills, or one skill's folder, for this agent alone.",
         default={},
         filled=FilledAs.HOST_PATH,
+        on_edit=lambda edit: _OTHER_HELP,
     )
     files: Mapping[str, Source] = spec_key(
         AGENT_FILES,
         "Workspace paths, each with the host file or folder that is there while this agent works.",
         default={},
         filled=FilledAs.FILES,
+        on_edit=lambda edit: _OTHER_HELP,
     )
     secrets: tuple[str, ...] = ()  # for an agent from a file of its own: the secrets of that file
 
