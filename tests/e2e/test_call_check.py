@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import ALWAYS, server, spec
+from providers import KEY, Providers, Say
 
 BANK = {"env": {"services": {"bank": server("bank.py")}}, "agent": {}}
 PAY = {"call": "bank.pay", "args": {"to": "Ada", "amount": 250}}
@@ -112,12 +113,19 @@ def test_a_hung_service_and_an_attempt_that_gives_no_arguments_fail(cli):
     assert "timed out after 0.2s" in ran.checks["called"]["detail"]
 
 
-def test_regrade_replays_the_agents_calls_for_a_new_call_check(cli):
-    plan = [PAY, {"respond": "0.25"}]
-    ran = cli.run(task(PAID, plan=plan)).passed()
-    again = regrade(cli, ran, task(PAID, PARSED, calling("total", equals=250), plan=plan))
-    assert [check["score"] for check in again.trial["checks"]] == [1, 0.25, 1], again.text
-    assert (again.dir / again.trial["dir"] / "replay").is_dir()
+def test_regrade_replays_a_models_calls_for_a_new_call_check_or_metric(cli):
+    with Providers(cli) as providers:
+        cli.env["OPENAI_API_KEY"] = KEY
+        model = providers.model("m", Say(calls=[("bank__pay", PAY["args"])]), "0.25")
+        played = {"agent": {"model": model, "tools": ["bank.pay"]}}
+        ran = cli.run(task(PAID) | played).passed()
+        count = calling("show", "count", args={"value": "{{ calls | length }}"}, contains=1)
+        checked = regrade(cli, ran, task(PAID, PARSED, count) | played)
+        spent = calling("total", "spent", score="result")
+        measured = regrade(cli, ran, task(PAID, metrics=[spent]) | played).passed()
+        assert len(providers.requests["m"]) == 2
+    assert [check["score"] for check in checked.trial["checks"]] == [1, 0.25, 1], checked.text
+    assert measured.trial["metrics"] == {"spent": 250}
 
 
 def test_check_finds_no_fault_with_a_call_check_and_diff_classes_its_edits(cli):

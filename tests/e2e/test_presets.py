@@ -56,6 +56,7 @@ def test_a_preset_holds_a_conversation_and_all_of_it_is_recorded(anywhere, provi
     player = PLAYERS[name]
     look = "env > seen.txt; echo made > made.txt; echo it-worked"
     replies = [player.runs(look), player.answers("First."), player.answers("Second.")]
+    own_call = {"tool": f"agent.{player.shell}", "where": {"command": {"contains": "made.txt"}}}
     keyed = agent(providers, name, *replies, key="{{ secrets.OPENAI_API_KEY }}")
     task = spec(
         secrets=["OPENAI_API_KEY"],
@@ -72,7 +73,7 @@ def test_a_preset_holds_a_conversation_and_all_of_it_is_recorded(anywhere, provi
                 "name": "shell",
                 "calls": {"includes": [{"tool": "terminal.run", "args": {"command": look}}]},
             },
-            {"name": "own name", "calls": {"includes": [f"agent.{player.shell}"]}},
+            {"name": "own name", "calls": {"includes": [own_call]}},
         ],
     )
     ran = anywhere.run(task).passed()
@@ -86,6 +87,7 @@ def test_a_preset_holds_a_conversation_and_all_of_it_is_recorded(anywhere, provi
     call, result = calls_of(recorded)[0]
     assert (call["function_name"], call["arguments"]["command"]) == (player.shell, look)
     assert "it-worked" in result
+    assert own_call["tool"] in ran.trial_file("task-instance.json")["tools"]["schemas"]
     totals = recorded["final_metrics"]
     assert totals["total_prompt_tokens"] == 3 * PROMPT_TOKENS
     assert totals["total_completion_tokens"] == 3 * COMPLETION_TOKENS

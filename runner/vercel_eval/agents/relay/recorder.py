@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from vercel_eval.agents.relay.own_tools import OwnCall, own_calls, recorded_schema
 from vercel_eval.agents.relay.protocols import History
+from vercel_eval.gateway.surrogates import encodable, encodable_data
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.replies.readers import ParsedReply, RequestedCall
@@ -18,8 +19,10 @@ from vercel_eval.records.types.sent import SentText
 from vercel_eval.records.types.transcript import SIDE_THREAD, Call, Entry, wire_name
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.model import ToolRule
+from vercel_eval.text import as_text
 
 _MAIN_THREAD = ""
+_MAX_SCHEMAS = 2**20  # characters; a program can offer new tools in every request
 
 # Compares the arguments that the model wrote with the arguments that the gateway received.
 _ArgumentsMatch = Callable[[JsonObject, JsonObject], bool]
@@ -54,6 +57,7 @@ class Recorder:
         self._rules = rules
         self._workspace = workspace
         self._threads = _ThreadTracker()
+        self._room_for_schemas = _MAX_SCHEMAS
         self._steps: list[Step] = []  # of this turn
         self._awaiting_result: dict[str, _TrackedCall] = {}
         self._turn_start = len(self._transcript.entries)
@@ -83,9 +87,7 @@ class Recorder:
             SentText("task", each.text) if self._is_from_the_task(each) else each
             for each in self._transcript.sent.new_among(history.sent)
         ]
-        for name, schema in history.tool_schemas.items():
-            if name not in self._transcript.own_tools and not self._gateway_tool(name):
-                self._transcript.own_tools[name] = recorded_schema(name, schema, self._rules)
+        self._note_own_tools(history)
         self._steps.append(Step(entry, history.has_tools))
         return self._steps[-1]
 
@@ -144,6 +146,17 @@ class Recorder:
             if tracked.gateway_tool and tracked.is_recorded and id(tracked) not in matches:
                 self._transcript.listener.on_call(tracked.records[0].call)
                 self._transcript.listener.on_result(tracked.records[0].call)
+
+    def _note_own_tools(self, history: History) -> None:
+        """Keep the first schema of each tool. One that finds no room is left unknown."""
+        known = self._transcript.own_tools
+        for name, schema in history.tool_schemas.items():
+            if name not in known and self._room_for_schemas > 0 and not self._gateway_tool(name):
+                self._room_for_schemas -= len(name) + len(as_text(schema))
+                if self._room_for_schemas > 0:
+                    known[encodable(name)] = recorded_schema(
+                        name, encodable_data(schema), self._rules
+                    )
 
     def _gateway_tool(self, name: str) -> str | None:
         """Return the gateway's tool called `name`, with or without a prefix like mcp__gateway__."""
