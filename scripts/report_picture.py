@@ -3,7 +3,8 @@
 Usage: .venv/bin/python scripts/report_picture.py FOLDER
 
 The run and its report.html stay in FOLDER, which must be new. They are also good for trying a
-change to the page. The script needs `chromium`.
+change to the page. The script needs `chromium`. Reducing the picture to 256 colours afterwards cuts
+its size to a third.
 """
 
 import sys
@@ -23,7 +24,7 @@ def main(folder: Path) -> None:
     ran = run_refunds(cli)
     cli("report", ran.dir, "--output", folder / "report.html").passed()
     with chromium() as browser, browse(browser, folder / "report.html") as page:
-        page.set_viewport_size({"width": 1280, "height": 960})
+        page.set_viewport_size({"width": 1280, "height": 796})
         page.screenshot(path=ROOT / "docs/report.png")
 
 

@@ -65,7 +65,10 @@ def scripted_model(name):
         order = int(re.findall(r"\d+", asked)[0])
         step = sum(each["role"] == "assistant" for each in messages)
         attempts[order] += step == 0
-        return replies(name, order, attempts[order])[step]
+        said = replies(name, order, attempts[order])[step]
+        if isinstance(said, Say):
+            said.usage = {"prompt_tokens": 1500 + 900 * step, "total_tokens": 1510 + 900 * step}
+        return said
 
     return reply
 

@@ -36,7 +36,7 @@ function drawGrid() {
   });
   const head = make("tr", "", ["Case", ...columns].map((title) => make("th", "", title)));
   byId("grid").replaceChildren(make("thead", "", head), make("tbody", "", rows));
-  byId("count").textContent = `${trials.length} of ${plural(data.trials.length, "trial")}`;
+  byId("count").textContent = `${trials.length.toLocaleString("en")} of ${plural(data.trials.length, "trial")}`;
   byId("more").hidden = trials.length <= shown.chips;
 }
 

@@ -22,9 +22,10 @@ function drawView(earlier) {
   if (hasChanged("findings", SCOPE)) drawFindings();
   const isNewGrid = hasChanged("grid", FILTER_NAMES);
   if (isNewGrid) shown.trials = filtered(orderedTrials).filter(shown.search.matches);
+  const { trial: drawnTrial, chips: drawnChips } = shown;
   shown.trial = trialToShow(earlier.trial);
-  const drawnChips = shown.chips;
-  const pagesToTrial = Math.floor(shown.trials.indexOf(shown.trial) / CHIPS_PER_PAGE) + 1;
+  // The grid grows to reach a newly opened trial. Doing so for every key of a search would be slow.
+  const pagesToTrial = shown.trial === drawnTrial ? 0 : Math.floor(shown.trials.indexOf(shown.trial) / CHIPS_PER_PAGE) + 1;
   shown.chips = Math.max(earlier.chips ?? (isNewGrid ? CHIPS_PER_PAGE : drawnChips), pagesToTrial * CHIPS_PER_PAGE);
   if (isNewGrid || shown.chips !== drawnChips) drawGrid();
   drawFilters();

@@ -25,7 +25,7 @@ function cellElement({ text, remarks = [], tone, link, bar }) {
   if (!text) return "";
   const wanted = link && { ...link, metric: link.metric && filterOfMetric(link.metric) };
   const figure = make("span", `figure ${tone ?? ""}`, wanted ? linkToTrials(wanted, text) : text);
-  const parts = remarks.flatMap((remark, index) => [" ", make("span", "", remark, index < remarks.length - 1 ? "," : "")]);
+  const parts = remarks.flatMap((remark) => [" ", make("span", "", remark)]);
   const words = [figure, ...(parts.length ? [make("small", "", parts)] : [])];
   return bar ? make("div", "gauge", words, barElement(bar)) : words;
 }
