@@ -3,13 +3,15 @@
 import json
 from pathlib import Path
 
+from vercel_eval.analysis.comparison import Side
+from vercel_eval.analysis.gate import evaluate_gate
 from vercel_eval.analysis.results import build_result
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.store.run_files import TaskFile
 from vercel_eval.records.types.events import RunStart
 from vercel_eval.records.types.invocation import Flags, Invocation
 from vercel_eval.records.types.results import SpecEntry
-from vercel_eval.records.types.trials import CheckResult, TrialResult
+from vercel_eval.records.types.trials import CheckResult, MetricResult, TrialResult
 
 STATUS = {"p": "pass", "f": "fail", "e": "error", "i": "interrupted"}
 
@@ -24,6 +26,28 @@ def check_result(score=1, weight=1, *, name="it", phase="grade"):
         weight=weight,
         detail="the detail",
     )
+
+
+def metric_result(value, name="size", *, better="lower", scale="number", **fields):
+    """A `value` of None was not measured."""
+    fields |= {"kind": "command", "phase": "verify", "passed": True, "weight": 0, "detail": ""}
+    return MetricResult(
+        name=name,
+        score=value or 0,
+        better=better,
+        scale=scale,
+        measured=value is not None,
+        **fields,
+    )
+
+
+def measured(cases, agent="a", spec="s", **metric):
+    """Passing trials with one metric. `cases` has a list of values for each case."""
+    return [
+        trial("p", str(case), 1, spec, agent, metric_results=[metric_result(value, **metric)])
+        for case, values in enumerate(cases)
+        for value in values
+    ]
 
 
 def trial(letter, case="0", repeat=1, spec="s", agent="a", **fields):
@@ -51,6 +75,16 @@ def trials(cases, **fields):
 def run(members, name="run", status="pass", specs=()):
     start = RunStart(run=name, backend={}, specs=list(specs))
     return build_result(start, Path(name), status, members)
+
+
+def side(*runs):
+    return Side(runs, [each for result in runs for each in result.trials])
+
+
+def gate(before, after, *conditions):
+    """Each side is a run, or a list of trials."""
+    runs = [run(each) if isinstance(each, list) else each for each in (before, after)]
+    return evaluate_gate(*map(side, runs), conditions)
 
 
 def store(path, record):
