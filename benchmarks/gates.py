@@ -28,12 +28,13 @@ def print_row(*cells: str) -> None:
 
 
 def false_alarms(runs: int) -> None:
-    print_row("Run", "worse, 2 agents", "worse, 10", "against the best, 10", "the baseline, 10")
+    print_row("Run", "Runs", "worse, 2 agents", "worse, 10", "the best, 10", "the baseline, 10")
     for name, shape in simulated.SHAPES.items():
-        counts = [simulated.count_gates(shape, agents, runs)["worse"] for agents in (2, 10)]
-        gaps = simulated.count_false_gaps(shape, 10, runs)
+        played = runs if shape.metrics else runs * 5  # the small shapes are quick
+        counts = [simulated.count_gates(shape, agents, played)["worse"] for agents in (2, 10)]
+        gaps = simulated.count_false_gaps(shape, 10, played)
         counts += [gaps["against_best"], gaps["against_baseline"]]
-        print_row(name, *(f"{count / runs:.1%}" for count in counts))
+        print_row(name, f"{played:,}", *(f"{count / played:.1%}" for count in counts))
 
 
 def power(runs: int) -> None:
@@ -66,7 +67,7 @@ def speed(runs: int) -> None:
 def main() -> None:
     tables = {"false-alarms": false_alarms, "power": power, "speed": speed}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="for each cell (default: 1000)")
+    parser.add_argument("--runs", type=int, default=200, help="for each cell (default: 200)")
     parser.add_argument("--only", nargs="+", choices=tables, default=tables, metavar="TABLE")
     arguments = parser.parse_args()
     for name in arguments.only:

@@ -70,6 +70,7 @@ jobs:
       - name: Run what changed
         if: github.event_name == 'pull_request'
         run: vercel-eval run evals --changed "$BASE" ${NO_MODELS:+--no-models} --keep never --min-pass-rate 0 --output "$RUNNER_TEMP/run"
+      # For agents whose results vary, or to guard scores and metrics, use --fail-on worse, and --trials in both runs.
       - name: Stop a regression
         if: github.event_name == 'pull_request'
         run: |

@@ -33,7 +33,13 @@ def test_every_format_leads_with_each_agent_and_none_with_the_pooled_rate(cli):
     easy, hard = report["leaderboard"]["by_tag"]
     assert (easy["name"], hard["agents"]["poor"]) == (
         "easy",
-        {"passed": 0, "graded": 6, "errors": 0},
+        {
+            "passed": 0,
+            "graded": 6,
+            "errors": 0,
+            "interval": [0, pytest.approx(0.3903, abs=1e-4)],
+            "metrics": {},
+        },
     )
     assert [each["case"] for each in report["findings"]["unsolved"]] == ["none"]
 
@@ -87,3 +93,16 @@ def test_open_hands_the_page_to_the_browser(cli):
     cli("report", ran.dir, "--open", env={"BROWSER": str(browser)}).passed()
     assert (cli.work / "opened").read_text().strip() == (cli.work / "report.html").as_uri()
     assert cli("report", ran.dir, "--open", "--format=csv").code == 2
+
+
+def test_equal_agents_are_tied_and_their_time_is_their_own(cli):
+    content = spec(
+        agents={name: {"command": {"run": "true"}} for name in "ab"},
+    )
+    ran = cli.run(content, "--jobs=1").passed()
+    assert ran.stdout.count("tied for best") == 2
+    board = json.loads(cli("report", ran.dir, "--format=json").stdout)["leaderboard"]
+    assert board["best"] == ["a", "b"]
+    assert [row["per_trial"]["seconds"] for row in board["agents"]] == [
+        trial["agent_seconds"] for trial in ran.result["trials"]
+    ]

@@ -19,4 +19,4 @@ def test_three_pass_one_fails_one_errors(cli):
         words = " ".join(text.split())
         assert "3 pass, 1 fail, 1 error" in words
         assert "pass^4 pass@4" in words
-        assert "plan 75% (30.1% to 95.4%) 0% 100%" in words
+        assert "plan 75% 30.1% to 95.4% 0% 100%" in words
