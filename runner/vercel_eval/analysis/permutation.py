@@ -125,7 +125,8 @@ class _ExactTail:
         return self._p_values[self._count_reaching(level)]
 
     def margin(self, level: float) -> float:
-        return -self._totals[self._count_reaching(level)]
+        # Beside an outlier, even a sum above 0 can be unusually low. That is no fall.
+        return max(0, -self._totals[self._count_reaching(level)])
 
     def _count_reaching(self, level: float) -> int:
         # Equal chances can differ in their last digits, because floats were added in another order.

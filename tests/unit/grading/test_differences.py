@@ -161,6 +161,11 @@ def test_too_few_trials_give_a_number_no_interval(cases, too_few):
     assert rate.difference_interval[1] == 1
 
 
+def test_an_outlier_does_not_turn_a_gain_into_a_fall():
+    found = difference([([1000] + [0] * 99, [1])], SIZE)
+    assert (found.difference, found.beyond_noise) == (approx(-9), False)
+
+
 def some_cases(values):
     trials = st.lists(values, min_size=1, max_size=5)
     return st.lists(st.tuples(trials, trials), min_size=1, max_size=8)
