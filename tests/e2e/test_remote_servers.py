@@ -268,7 +268,8 @@ def test_check_invents_calls_only_for_a_disposable_server(cli, crm):
 
 def test_check_gives_a_call_check_made_up_answers_only_on_a_disposable_server(cli, crm):
     told = {"tool": "crm.add", "args": {"name": "{{ response }}"}, "contains": "Ada"}
-    content = task(crm, plan=[{"respond": "Ada"}], checks=[{"name": "told", "call": told}])
+    checks = [{"name": "told", "weight": 0, "call": told}, {"name": "right", "all": ["told"]}]
+    content = task(crm, plan=[{"respond": "Ada"}], checks=checks)
     ran = cli("check", cli.write("spec.yaml", content))
     assert set(crm.added) == {"Ada"} and ran.code == 0, ran.text
     assert "`told` was skipped for the cheats" in ran.stdout

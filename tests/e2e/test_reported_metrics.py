@@ -49,3 +49,9 @@ def test_a_bad_line_costs_only_the_metrics(cli):
 def test_it_needs_a_score(cli):
     ran = cli.run(spec(checks=[grader("true", metrics="stdout")]))
     assert ran.code == 2 and "`metrics` goes with `score: stdout`" in ran.stderr
+
+
+def test_check_shows_them_for_the_plan(cli):
+    check = grader("test -e out; echo '{\"speed\": 7}'; echo 1", score="stdout", metrics="stdout")
+    content = spec(plan=[{"run": "touch out"}], checks=[check])
+    assert "speed" in cli("check", cli.write("spec.yaml", content)).stdout

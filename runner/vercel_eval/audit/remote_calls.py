@@ -32,14 +32,14 @@ def sending_checks(task: Spec) -> frozenset[str]:
 
 
 def withheld_checks(task: Spec, variant: Variant) -> frozenset[str]:
-    """Those to skip for `variant`. A solution may call a server that is torn down afterwards."""
+    """Those to skip for `variant`, with the checks and metrics that combine them."""
     if variant.kind in (VariantKind.PLAN, VariantKind.AGAIN):
         return frozenset()
     names = sending_checks(task)
-    if variant.kind is not VariantKind.SOLUTION:
-        return names
-    lasting = task.lasting_servers()
-    return names & {it.name for it in task.checks_and_metrics if it.test.needs.server in lasting}
+    checks = task.checks_and_metrics
+    if variant.kind is VariantKind.SOLUTION:  # it may call a server that is torn down afterwards
+        names &= {it.name for it in checks if it.test.needs.server in task.lasting_servers()}
+    return frozenset(it.name for it in checks if names and names & task.with_items([it.name]))
 
 
 def with_calls_withheld(task: Spec, names: frozenset[str]) -> dict[str, Any]:

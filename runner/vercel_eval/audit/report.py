@@ -231,6 +231,9 @@ def _metrics(audited: AuditedSpec) -> list[ReportedMetric]:
         for it in task.metrics
         if not it.is_off
     }
+    for result in (it for case in audited.cases for it in case.results):
+        for name, it in result.metrics.items():  # a grader may report metrics of its own
+            found.setdefault(name, ReportedMetric(name=name, better=it.better, scale=it.scale))
     return list(found.values())
 
 

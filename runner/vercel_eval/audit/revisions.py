@@ -186,5 +186,5 @@ def _metric_drifts(spec: Spec, flip: Flip) -> Finding:
     before, now = map(as_words, flip.outcomes)
     message = f"metric `{name}` gave {before} at the base, as expected, and gives {now}: {label}"
     hint = "its values cannot be compared with those of earlier runs"
-    at = next(metric.at for metric in spec.metrics if metric.name == name)
+    at = next((metric.at for metric in spec.metrics if metric.name == name), spec.at)
     return Finding(Level.FAULT, "metric-drifts", message, hint, at, topic=f"{name} {label}")

@@ -90,6 +90,7 @@ def record_trials(
         task = spec.for_case(entry.case)
         trial = _by_its_checks(task, played)
         metrics = trial.metric_results or []
+        is_measured = entry.variant.kind.is_measured  # a grader reports metrics for a cheat too
         failure = _main_failure(trial, task.pass_at)
         is_undecided = _depends_on_skipped_judges(task, trial, entry.variant)
         result = VariantResult(
@@ -97,7 +98,7 @@ def record_trials(
             status="fail" if is_undecided and not entry.variant.kind.must_pass else trial.status,
             score=None if trial.score is None else weighted_mean(trial.applied_checks),
             checks={check.name: check for check in trial.applied_checks},
-            metrics={metric.name: metric for metric in metrics if not metric.skipped},
+            metrics={it.name: it for it in metrics if is_measured and not it.skipped},
             skipped_checks=frozenset(it.name for it in (*trial.checks, *metrics) if it.skipped),
             is_undecided=is_undecided,
             observed=entry.observed,
