@@ -125,13 +125,22 @@ def test_a_metric_that_breaks_is_a_fault_and_stops_nothing(cli):
 
 
 def test_cheats_fare_the_same_with_metrics_as_without(cli):
+    """One cheat empties the file, whose state only a metric reads."""
+
     def cheats(**rest):
-        _, report = check(cli, task(seed=[{"write": "kept.txt", "text": "mine"}], **rest))
+        content = spec(
+            prompt="Fill in out.json.",
+            seed=[{"write": "out.json", "json": {}}],
+            plan=[{"write": "out.json", "json": {"total": 42}}],
+            checks=[grader("! grep -q '{}' out.json")],
+            **rest,
+        )
+        _, report = check(cli, content)
         return {it["label"]: it["status"] for it in report["cases"][0]["variants"]}
 
-    kept = {"name": "kept", "state": {"of": "kept", "unchanged": True}}
-    without = cheats(metrics=[])
-    measured = cheats(metrics=[kept, SIZE], state={"kept": {"read": "kept.txt", "format": "text"}})
+    total = {"name": "total", "state": {"of": "out", "path": "$.total", "equals": 42}}
+    without = cheats()
+    measured = cheats(metrics=[total], state={"out": {"read": "out.json"}})
     assert {"pass", "fail"} <= set(without.values())
     assert without.items() <= measured.items()
 
