@@ -76,7 +76,9 @@ def test_the_leaderboard_is_aligned_and_explained(tab, report):
     for title in ("pass^2", "Cost a trial", "Total cost", "Tokens"):
         figures = tab.boxes(f"{board} td:nth-child({titles.index(title) + 1}) .figure")
         assert len(figures) == 3 and len({round(box["right"]) for box in figures}) == 1
-    costs = re.findall(r"\$\d+\.(\d+)", " ".join(tab.texts("#tally > *, .figure, svg text, .facts")))
+    costs = re.findall(
+        r"\$\d+\.(\d+)", " ".join(tab.texts("#tally > *, .figure, svg text, .facts"))
+    )
     assert len(costs) > 7 and len(set(map(len, costs))) == 1
     total = report.json["summary"]["usage"]["agent"]["cost_usd"]
     assert f"${total:.{len(costs[0])}f}" in tab.in_view("#tally")[0]
