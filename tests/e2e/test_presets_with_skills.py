@@ -48,7 +48,8 @@ def test_a_preset_offers_the_skill_and_the_metric_says_whether_it_was_loaded(cli
     assert [trial["metrics"] for trial in trials] == [{"used a skill": 0}, {"used a skill": 1}]
     assert [trial["changed_files"] for trial in trials] == [[], []]
     first, _, last = (str(request.body) for request in providers.requests[name])
-    assert "release notes" in first and "medlars" in first and "sloes" not in first
+    listed = ("notes/SKILL", "other/SKILL") if name == "codex" else ("release notes", "medlars")
+    assert all(each in first for each in listed) and "sloes" not in first
     assert "Begin with the word" in last and "Begin with the word" not in first
 
 

@@ -29,7 +29,6 @@ command:
     check_for_update_on_startup = false
     analytics.enabled = false
     features.plugins = false # it would download their catalog
-    features.omit_skill_descriptions = false # its model would get only the names of skills
     allow_login_shell = false # a login shell would reset the task's PATH
     [model_providers.relay]
     name = "relay"

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from vercel_eval.records.types.sent import plain_text
 from vercel_eval.records.types.transcript import Transcript
-from vercel_eval.spec.host.skills import Skill
+from vercel_eval.spec.host.skills import SKILL_FILE, Skill
 from vercel_eval.text import parse_json
 
 # Only the start of a text is looked for, since programs shorten descriptions and read long files
@@ -30,6 +30,7 @@ def skills_not_offered(skills: Collection[Skill], transcript: Transcript) -> lis
         skill.name
         for skill in skills
         if _has(sent, [_letters(skill.description)[:_DESCRIPTION_START]])
+        or _has(sent, [_letters(f"{skill.name}/{SKILL_FILE}")])
         or _has_instructions(sent, skill)
     }
     if offered:  # a program that has many skills gives only the names of some
