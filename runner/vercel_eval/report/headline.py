@@ -79,7 +79,7 @@ def _against_baseline(
         return f"no agent's pass rate differs from that of {baseline} beyond noise"
     rest = [row for row, gap in gaps if not gap.beyond_noise]
     within = f", while {_agents_are(rest, quote)} within noise" if rest else ""
-    return f"against {baseline}, {_listed(clauses)}{within}"
+    return f"{_listed(clauses)} than {baseline}{within}"
 
 
 def _passes(gap: Gap) -> str:

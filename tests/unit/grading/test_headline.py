@@ -82,7 +82,7 @@ def without_intervals(sentence):
         ),
         (
             {"base": ALL, "a": NONE, "b": MOST},
-            "Against `base`, `a` passes less often, while `b` is within noise.",
+            "`a` passes less often than `base`, while `b` is within noise.",
         ),
         (
             {"base": ALL, "a": ALL, "b": MOST},
