@@ -15,7 +15,8 @@ def test_unchanged_agents_seldom_trip_the_gate(shape, agents):
 
 
 def test_ten_equal_agents_seldom_differ_beyond_noise():
-    assert max(count_false_gaps(Shape(2, 10), 10, RUNS).values()) <= RUNS * 0.05
+    runs = 500  # the true share is 3%, which 100 runs cannot tell from 5%
+    assert max(count_false_gaps(Shape(2, 10), 10, runs).values()) <= runs * 0.05
 
 
 @pytest.mark.parametrize(
