@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness import grader, need_program, spec
+from targets import on
 
 GIT = "git -c user.name=a -c user.email=a@example.com"
 REPOSITORY = f"echo theirs > AGENTS.md; git init -q; git add -A; {GIT} commit -qm a"
@@ -47,6 +48,18 @@ def test_only_the_agent_sees_its_files(anywhere):
         for trial in ran.result["trials"]
     ]
     assert found == [([True, True], ["made"]), ([False, True], ["made"])]
+
+
+@on("docker")
+def test_an_agent_with_its_own_user_can_write_where_it_could_without_its_files(anywhere):
+    task = briefed(
+        "cat locked/*; mkdir -p docs && touch docs/made",
+        seed=[{"run": "chmod 777 .; mkdir locked"}],
+        agent={"run_as": "nobody"},
+        checks=[answers("mine"), grader("test -f docs/made")],
+    )
+    task["agents"]["briefed"]["files"] = FILES | {"locked/mine.md": "mine.md"}
+    assert anywhere.run(task).passed().trial["changed_files"] == ["docs/made"]
 
 
 def test_git_sees_nothing_and_an_idle_agent_has_done_no_work(cli):

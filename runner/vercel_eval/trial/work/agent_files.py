@@ -111,7 +111,10 @@ class AgentFiles:
             if replaced or folder in self._made_folders or await self._exists(folder):
                 break
             self._made_folders.add(folder)
-        await self._sandbox.write([file])
+        try:  # with the agent's rights, so that it can still write in a folder that is made here
+            await self._sandbox.as_user(self._user).write([file])
+        except OperationFailed:
+            await self._sandbox.write([file])
         self._placed[file.path] = file, replaced
 
     async def _exists(self, path: str) -> bool:
