@@ -1,9 +1,11 @@
 """How `metrics`, `all` and `any` load."""
 
+from contextlib import nullcontext
+
 import pytest
 import yaml
 
-from harness import ALWAYS, grader, spec
+from harness import ALWAYS, grader, spec, with_notes
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.expand import expanded_yaml
 from vercel_eval.spec.load import load
@@ -55,6 +57,24 @@ def test_a_mistake_is_refused(tmp_path, keys, said):
         load(write(tmp_path, spec(**keys)))
     (problem,) = caught.value.problems
     assert said in f"{problem.message} {problem.hint}"
+
+
+@pytest.mark.parametrize(
+    ("metric", "is_refused"),
+    [
+        (grader("make", "m", sandbox="agent"), True),
+        ({"name": "m", "call": {"tool": "notes.count", "score": "result"}}, True),
+        (grader("make", "m", sandbox="spare", take={"agent": ["."]}), False),
+        (M, False),
+    ],
+)
+def test_a_metric_cannot_leave_files_for_the_next_trial(tmp_path, metric, is_refused):
+    sandboxes = {name: it | {"persist": name} for name, it in with_notes().items()}
+    path = write(tmp_path, spec(sandboxes=sandboxes | {"spare": {}}, metrics=[metric]))
+    with (
+        pytest.raises(SpecError, match="would reach later trials") if is_refused else nullcontext()
+    ):
+        assert load(path).metrics
 
 
 def test_metrics_are_inherited_by_name_and_a_check_can_become_one(tmp_path):

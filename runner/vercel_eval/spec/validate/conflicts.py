@@ -14,6 +14,7 @@ def find_conflicts(task: Task) -> Iterator[Problem]:
     yield from _exposed_data_routes(task)
     yield from _unusable_resets(task)
     yield from _shared_persist_keys(task)
+    yield from _metrics_in_persisted_sandboxes(task)
     yield from _calls_before_start(task)
     yield from _turns_past_the_last(task)
     yield from _turns_with_same_as(task)
@@ -69,6 +70,28 @@ def _shared_persist_keys(task: Task) -> Iterator[Problem]:
         owner = owners.setdefault(sandbox.persist, sandbox.name)
         if owner != sandbox.name:
             yield Problem(sandbox.at, f"sandbox `{owner}` persists under the same key")
+
+
+def _metrics_in_persisted_sandboxes(task: Task) -> Iterator[Problem]:
+    """A sandbox is saved after the metrics, so a metric's files could decide the next trial."""
+    for metric in task.metrics:
+        for sandbox in task.sandboxes.values():
+            if sandbox.persist and _may_change(metric, sandbox):
+                message = (
+                    f"sandbox `{sandbox.name}` persists, so what {metric.label} does in it "
+                    "would reach later trials"
+                )
+                hint = "measure a `state`, or run a `command` in another sandbox with `take`"
+                yield Problem(metric.at, message, hint)
+
+
+def _may_change(check: Check, sandbox: SandboxSpec) -> bool:
+    needs = check.test.needs
+    if needs.grader:
+        return needs.grader.sandbox == sandbox.name
+    if needs.server:
+        return needs.server in sandbox.services
+    return needs.live_sandboxes
 
 
 def _calls_before_start(task: Task) -> Iterator[Problem]:
