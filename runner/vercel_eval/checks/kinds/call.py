@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Needs
 from vercel_eval.checks.matching.apply import verdict_on
+from vercel_eval.checks.matching.comparison import too_long
 from vercel_eval.checks.matching.known_tools import why_call_is_invalid
 from vercel_eval.checks.matching.matchers import (
     MATCHER_KEYS,
@@ -106,6 +107,8 @@ class CallCheck(CheckKind):
             mistake = await compute(why_call_is_invalid, schema, args, list(from_agent))
             if mistake:
                 raise Fault(f"`{self.tool}` {mistake}")
+        if self.needs.responses == "last" and (cut := too_long(evidence.last_answer)):
+            return Verdict.without_evidence(cut)
         try:
             if from_agent:
                 args |= await render_off_loop(render, from_agent, _with_attempt(evidence))
