@@ -20,7 +20,7 @@ from vercel_eval.spec.yaml.document import Document
 from vercel_eval.spec.yaml.nodes import LocatedNode, MergedDocument
 from vercel_eval.text import as_text, suggest
 
-# The file may be a whole spec, whose other keys are ignored.
+# The file may be a whole spec. Of its other keys, only `baseline` counts.
 _KEYS_READ = ("agents", "secrets")
 
 
