@@ -31,11 +31,12 @@ TOOLS = KnownTools(
         "open.more": {"properties": {}, "additionalProperties": {"type": "string"}},
         "open.malformed": {"properties": {"a": {"type": "STRING", "anyOf": 5}}},
         "open.endless": {"properties": {"a": {"$ref": "#/properties/a"}}},
+        "late.log_in": {"type": "object", "properties": {}},
         "agent.Bash": {"type": "object", "properties": {"command": {"type": "string"}}},
     },
     fixed_services=["shop"],
 )
-SERVERS = {name: {"url": f"https://{name}.example/mcp"} for name in ("shop", "open")}
+SERVERS = {name: {"url": f"https://{name}.example/mcp"} for name in ("shop", "open", "late")}
 
 
 def passes(options, *calls):
@@ -163,6 +164,16 @@ def test_an_entry_that_no_call_can_fit_is_an_error(key, entry, words):
 )
 def test_an_entry_that_a_call_may_fit_is_applied(entry):
     assert passes(f"excludes: [{{tool: {entry}}}]") and not passes(f"includes: [{{tool: {entry}}}]")
+
+
+@pytest.mark.parametrize(("tools", "gone"), [("late.*", "late.order"), ("agent.*", "agent.Order")])
+def test_a_tool_that_is_not_always_listed_turns_no_failure_into_an_error(tools, gone):
+    entry = f"[{{tool: '{tools}', args: {{item: 7}}}}]"
+    call = Call(gone, {"item": 7}, ok=True)
+    assert passes(f"includes: {entry}", call) and not passes(f"includes: {entry}")
+    assert not passes(f"excludes: {entry}", call)
+    with pytest.raises(Fault, match="has no argument `item`"):
+        passes(f"excludes: {entry}")
 
 
 def test_only_a_guard_takes_another_spelling_than_the_schemas_or_refuses_possible_matchers():

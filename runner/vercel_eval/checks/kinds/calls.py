@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import filterfalse
 from typing import Self, TypeVar
 
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
@@ -16,12 +17,12 @@ from vercel_eval.checks.matching.call_patterns import (
     shown_pattern,
     with_outcome,
 )
-from vercel_eval.checks.matching.known_tools import ToolArguments, schemas_for, why_no_call_is_seen
+from vercel_eval.checks.matching.known_tools import ToolArguments, tools_for, why_no_call_is_seen
 from vercel_eval.checks.matching.pairing import maximum_matching
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import check_time_slice, compute_verdict, render_off_loop
 from vercel_eval.errors import Fault
-from vercel_eval.json_types import JsonObject
+from vercel_eval.records.types.tools import KnownTools
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.introspection import ABSENT, fingerprint
 from vercel_eval.spec.keys.declarations import Declarations
@@ -134,23 +135,22 @@ class CallsCheck(CheckKind):
         excludes = await render_off_loop(rendered, self._forbidden, evidence.scope)
         for pattern in (*includes, *excludes):
             _refuse(why_no_call_is_seen(pattern, evidence.tools))
-        schemas = schemas_for([*includes, *excludes], evidence.tools)
+        known = tools_for([*includes, *excludes], evidence.tools)
         # Their results are most of their size, and no pattern looks at those.
         made = [replace(call, text="") for call in evidence.transcript.calls]
-        return await compute_verdict(self._verdict, includes, excludes, made, schemas)
+        return await compute_verdict(self._verdict, includes, excludes, made, known)
 
     def _verdict(
         self,
         includes: Sequence[CallPattern],
         excludes: Sequence[CallPattern],
         made: Sequence[Call],
-        schemas: dict[str, JsonObject],
+        known: KnownTools,
     ) -> Verdict:
-        tools = ToolArguments(schemas)
-        for pattern in includes:
-            _refuse(tools.why_no_call_fits(pattern, loosely=False))
-        for pattern in excludes:
-            _refuse(tools.why_no_call_fits(pattern, loosely=True))
+        tools = ToolArguments(known)
+        for patterns, loosely in [(includes, False), (excludes, True)]:
+            for pattern in filterfalse(tools.may_name_others, patterns):
+                _refuse(tools.why_no_call_fits(pattern, loosely=loosely))
         taken = list(map(tools.with_defaults, made))
         lacking = (_unmatched_in_order if self.ordered else _unmatched)(includes, taken, fits)
         objection = _excluded(excludes, made, taken) or self._excess(made)
@@ -159,6 +159,9 @@ class CallsCheck(CheckKind):
                 _refuse(next(tools.doubts([lacking], taken, loosely=False), None))
             objection = self._expected(lacking, made)
         if not objection:
+            # A guard must not hold by accident, even if a tool that is not listed could fit it.
+            for pattern in filter(tools.may_name_others, excludes):
+                _refuse(tools.why_no_call_fits(pattern, loosely=True))
             _refuse(next(tools.doubts(excludes, taken, loosely=True), None))
         return Verdict.of(objection, plural(len(made), "call"))
 

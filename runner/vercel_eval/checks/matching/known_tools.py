@@ -11,14 +11,14 @@ from vercel_eval.gateway.resources import RESOURCE_TOOL_NAMES
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.tools import KnownTools
 from vercel_eval.records.types.transcript import Call
-from vercel_eval.spec.tool_patterns import WILDCARDS, matches_tool
+from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS, WILDCARDS, matches_tool
 from vercel_eval.text import suggest
 
 if TYPE_CHECKING:
     from vercel_eval.checks.matching.tool_schemas import ToolSchema
 
 
-def has_conditions(pattern: CallPattern) -> bool:
+def _has_conditions(pattern: CallPattern) -> bool:
     return bool(pattern["args"] or pattern.get("where"))
 
 
@@ -38,15 +38,16 @@ def why_no_call_is_seen(pattern: CallPattern, tools: KnownTools) -> str | None:
     return None
 
 
-def schemas_for(patterns: Sequence[CallPattern], tools: KnownTools) -> dict[str, JsonObject]:
-    """The schemas of the tools on whose arguments one of `patterns` has conditions."""
-    named = [each["tool"] for each in patterns if has_conditions(each)]
+def tools_for(patterns: Sequence[CallPattern], tools: KnownTools) -> KnownTools:
+    """The tools, built-in ones too, on whose arguments one of `patterns` has conditions."""
+    named = [each["tool"] for each in patterns if _has_conditions(each)]
     if not named:
-        return {}
+        return KnownTools()
     from vercel_eval.gateway.builtin.tools import built_in_schemas  # slow to import
 
     known = (built_in_schemas() | tools.schemas).items()
-    return {tool: schema for tool, schema in known if any(matches_tool(it, tool) for it in named)}
+    schemas = {tool: each for tool, each in known if any(matches_tool(it, tool) for it in named)}
+    return KnownTools(schemas=schemas, fixed_services=tools.fixed_services)
 
 
 def _tool_schema(schema: JsonObject) -> "ToolSchema":
@@ -59,13 +60,20 @@ def _tool_schema(schema: JsonObject) -> "ToolSchema":
 class ToolArguments:
     """What the tools' schemas say about arguments. Use it through `compute`."""
 
-    def __init__(self, schemas: dict[str, JsonObject]) -> None:
-        self._tools = {name: _tool_schema(schema) for name, schema in schemas.items()}
+    def __init__(self, known: KnownTools) -> None:
+        self._tools = {name: _tool_schema(schema) for name, schema in known.schemas.items()}
+        self._fixed_services = {*known.fixed_services, *BUILT_IN_TOOLS}
+
+    def may_name_others(self, pattern: CallPattern) -> bool:
+        """Whether the pattern has a `*` over tools whose list can depend on the agent."""
+        tool = pattern["tool"]
+        services = {name.partition(".")[0] for name in self._tools if matches_tool(tool, name)}
+        return tool not in self._tools and not services <= self._fixed_services
 
     def why_no_call_fits(self, pattern: CallPattern, *, loosely: bool) -> str | None:
         """Why the pattern's arguments fit none of the tools that it names."""
         named = [name for name in self._tools if matches_tool(pattern["tool"], name)]
-        if not (named and has_conditions(pattern)):
+        if not (named and _has_conditions(pattern)):
             return None
         args, where = pattern["args"], pattern.get("where", {})
         reasons = {it: self._tools[it].rules_out(args, where, loosely=loosely) for it in named}
