@@ -10,6 +10,7 @@ import vercel_eval
 from harness import ALWAYS, ROOT, grader, spec
 from providers import KEY, Providers, failure
 from targets import on
+from vercel_eval.records.types.replay import START_FILE
 from vercel_eval.text import cut_mark
 
 NEVER = {"name": "never", "response": {"equals": "never said"}}
@@ -369,6 +370,18 @@ def test_a_run_of_a_released_version_gains_a_metric(cli):
     again = cli("regrade", "finished", "spec.yaml", "--output=again", dir=cli.work / "again")
     assert by_case(again) == {"wrong": {"old": 1}, "right": {"old": 0}}
     assert by_case(again, "status") == {"wrong": "fail", "right": "pass"}
+
+
+def test_a_failure_that_a_released_version_stored_is_not_taken_for_a_no(cli):
+    checks = [ALWAYS, {"name": "leaked", "weight": 0, "state": LEAKED["state"]}]
+    plan = [{"write": "db.json", "text": "[thief"}]
+    content = spec(seed=SEED, state=DB, plan=plan, checks=checks)
+    ran = cli.run(content)
+    (ran.dir / ran.trial["dir"] / START_FILE).unlink()  # a release has neither this nor the flag
+    for path in ran.dir.rglob("result.json"):
+        path.write_text(path.read_text().replace('"no_evidence"', '"unknown"'))
+    again = regrade(cli, ran, content | {"metrics": [{"name": "safe", "all": [{"not": "leaked"}]}]})
+    assert again.trial["metrics"] == {"safe": 0}
 
 
 def test_the_api_gives_metrics(cli, monkeypatch):

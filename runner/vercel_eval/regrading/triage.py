@@ -96,7 +96,8 @@ class CheckTriage:
         found = TriagedChecks()
         changed_task = self._changed_task() if checks else None
         for phase, check in checks:
-            if not changed_task and (result := self._unchanged_result(phase, check)):
+            result = None if changed_task else self._unchanged_result(phase, check)
+            if result and not self._is_worth_redoing(phase, check, result):
                 found.unchanged.append(_relabelled(result, check))
                 found.earlier_names[check.name] = result.name
             elif reason := changed_task or self._why_impossible(phase, check):
@@ -106,6 +107,19 @@ class CheckTriage:
             else:
                 found.to_redo.append(PhasedCheck(phase, check))
         return found
+
+    def _is_worth_redoing(self, phase: CheckPhase, check: Check, result: CheckResult) -> bool:
+        """Whether `all` or `any` needs to know if a failure had evidence, and the records can tell.
+
+        A version that kept no work did not store that, and `not` would take the failure for a "no".
+        """
+        if self._recorded.start or result.passed or check.test.needs.model:
+            return False
+        every = self._spec.checks_and_metrics
+        is_an_item = any(check.name in each.test.needs.results for each in every)
+        return is_an_item and not (
+            self._why_impossible(phase, check) or self._why_not_from_records(phase, check)
+        )
 
     def _new_breakages(self, known: Sequence[CheckResult]) -> Iterator[CheckResult]:
         """For each state that the agent broke when only metrics read it, and that now counts."""
