@@ -8,14 +8,17 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate
-from math import cbrt, comb, erfc, fsum, gcd, lcm, sqrt
+from itertools import accumulate, combinations, product
+from math import cbrt, comb, erfc, fsum, gcd, lcm, perm, prod, sqrt
 from statistics import NormalDist
 from typing import NamedTuple, Protocol
 
 # These two bound the time of the exact distribution. A larger one is approximated.
 _MAX_STEPS = 10_000
 _MAX_DRAWN = 500
+_MAX_OUTLIERS = 8  # each doubles the time of the approximation
+_OUTLIER_SHARE = 0.2  # an outlier adds more than this to the variance that all smaller values give
+_BISECTIONS = 30
 
 
 class Tail(Protocol):
@@ -133,55 +136,133 @@ class _ExactTail:
         return bisect_right(self._p_values, level * (1 + 1e-9)) - 1
 
 
-class _ApproximateTail(NamedTuple):
-    """A gamma distribution with the exact variance and skewness, by Wilson and Hilferty's formula.
+class _Gamma(NamedTuple):
+    """The lower tail of a gamma distribution, by Wilson and Hilferty's formula.
 
     The normal distribution would give false alarms where one side has many more trials.
     """
 
+    mean: float
     deviation: float
     skewness: float  # towards this tail, and positive
-    half_step: float  # half of the distance between two totals, as a continuity correction
 
-    def p_value(self, total: int) -> float:
-        distance = (-total - self.half_step) / self.deviation
+    def p_value(self, total: float) -> float:
+        distance = (self.mean - total) / self.deviation
         z = (cbrt(1 + distance * self.skewness / 2) - 1) * 6 / self.skewness + self.skewness / 6
         return erfc(z / sqrt(2)) / 2
+
+    def quantile(self, level: float) -> float:
+        z = -NormalDist().inv_cdf(level)
+        distance = ((1 + (z - self.skewness / 6) * self.skewness / 6) ** 3 - 1) * 2 / self.skewness
+        return self.mean - distance * self.deviation
+
+
+class _ApproximateTail(NamedTuple):
+    """For each way in which the outliers can fall, its chance and the distribution of the total.
+
+    One smooth distribution cannot stand for them all. A huge value would then hide a fall in every
+    other case, or raise a false alarm whenever it fell on the side with fewer trials.
+    """
+
+    parts: tuple[tuple[float, _Gamma], ...]
+    half_step: float  # half of the distance between two totals, as a continuity correction
+
+    def p_value(self, total: float) -> float:
+        return fsum(chance * part.p_value(total + self.half_step) for chance, part in self.parts)
 
     def size(self, level: float) -> float:
         return level
 
     def margin(self, level: float) -> float:
-        z = -NormalDist().inv_cdf(level)
-        distance = ((1 + (z - self.skewness / 6) * self.skewness / 6) ** 3 - 1) * 2 / self.skewness
-        return distance * self.deviation + self.half_step
+        quantiles = [part.quantile(level) - self.half_step for _, part in self.parts]
+        low, high = min(quantiles), max(quantiles)
+        for _ in range(_BISECTIONS if low < high else 0):
+            middle = (low + high) / 2
+            if self.p_value(middle) <= level:
+                low = middle
+            else:
+                high = middle
+        return max(0.0, -high)
+
+
+class _Moments(NamedTuple):
+    """Of a difference between means, given where some outliers fell, which has this `chance`."""
+
+    chance: float
+    mean: float
+    variance: float
+    third: float  # central
 
 
 def _approximate_tails(pools: Sequence[_Pool], scale: int) -> tuple[Tail, Tail]:
-    variance = third_moment = 0.0
-    step = 0
-    for pool, copies in Counter(pools).items():
-        weight = pool.weight(scale)
-        second, third = _moments(pool)
-        variance += copies * second * (weight / scale) ** 2
-        third_moment += copies * third * (weight / scale) ** 3
-        step = gcd(step, *(weight * (value - pool.values[0]) for value in pool.values))
-    skewness = third_moment / variance**1.5
-    deviation = sqrt(variance) * scale
-    # The shorter tail is taken to be normal, which errs on the safe side.
-    almost_normal = 1e-6
-    return (
-        _ApproximateTail(deviation, max(almost_normal, -skewness), step / 2),
-        _ApproximateTail(deviation, max(almost_normal, skewness), step / 2),
+    outliers = _outliers(pools)
+    plain = _add([_moments(pool, [])[0] for i, pool in enumerate(pools) if i not in outliers])
+    choices = product(*(_moments(pools[i], values) for i, values in outliers.items()))
+    parts = [_add([plain, *choice]) for choice in choices]
+    gaps = (pool.weight(scale) * (it - pool.values[0]) for pool in pools for it in pool.values)
+    half_step = gcd(*gaps) / 2
+
+    def tail(sign: int) -> Tail:
+        gammas = []
+        for part in parts:
+            # The outliers may be all that varies.
+            deviation = sqrt(part.variance) or half_step / scale / 100
+            # The shorter tail is taken to be normal, which errs on the safe side.
+            skewness = max(1e-6, -sign * part.third / deviation**3)
+            gamma = _Gamma(sign * part.mean * scale, deviation * scale, skewness)
+            gammas.append((part.chance, gamma))
+        return _ApproximateTail(tuple(gammas), half_step)
+
+    return tail(1), tail(-1)
+
+
+def _outliers(pools: Sequence[_Pool]) -> dict[int, list[int]]:
+    """By the index of their pool, the few values that give much of the variance."""
+    variances = []
+    for index, (values, drawn) in enumerate(pools):
+        median = values[len(values) // 2]  # an outlier would move the mean
+        sizes = drawn * (len(values) - drawn)
+        variances += [((it - median) ** 2 / sizes, index, it) for it in values if it != median]
+    variances.sort()
+    ordinary = max(0, len(variances) - _MAX_OUTLIERS)
+    smaller = fsum(variance for variance, _, _ in variances[:ordinary])
+    while ordinary < len(variances) and variances[ordinary][0] <= smaller * _OUTLIER_SHARE:
+        smaller += variances[ordinary][0]
+        ordinary += 1
+    found = defaultdict(list)
+    for _, index, value in variances[ordinary:]:
+        found[index].append(value)
+    return found
+
+
+def _moments(pool: _Pool, outliers: Sequence[int]) -> list[_Moments]:
+    """The exact moments of the case's difference, for each way in which `outliers` can fall."""
+    rest = list(pool.values)
+    for value in outliers:
+        rest.remove(value)
+    count, others = len(rest), len(pool.values) - pool.drawn
+    mean = sum(rest) / count
+    weight = 1 / pool.drawn + 1 / others
+    squares = fsum((value - mean) ** 2 for value in rest) * weight**2
+    cubes = fsum((value - mean) ** 3 for value in rest) * weight**3
+    found = []
+    for taken in range(max(0, len(outliers) - others), min(len(outliers), pool.drawn) + 1):
+        ways = perm(pool.drawn, taken) * perm(others, len(outliers) - taken)
+        chance = ways / perm(len(pool.values), len(outliers))
+        drawn = pool.drawn - taken
+        factor = drawn * (count - drawn) / (count * max(1, count - 1))
+        imbalance = (count - 2 * drawn) / max(1, count - 2)
+        for later in combinations([value - mean for value in outliers], taken):
+            shift = fsum(later) * weight - fsum(value - mean for value in outliers) / others
+            found.append(_Moments(chance, shift, factor * squares, factor * imbalance * cubes))
+    return found
+
+
+def _add(cases: Sequence[_Moments]) -> _Moments:
+    """The moments of the sum of independent differences."""
+    return _Moments(
+        prod(each.chance for each in cases),
+        fsum(each.mean for each in cases),
+        fsum(each.variance for each in cases),
+        fsum(each.third for each in cases),
     )
-
-
-def _moments(pool: _Pool) -> tuple[float, float]:
-    """The second and third central moments of the sum of the later side."""
-    count = len(pool.values)
-    mean = sum(pool.values) / count
-    squares = fsum((value - mean) ** 2 for value in pool.values)
-    cubes = fsum((value - mean) ** 3 for value in pool.values)
-    factor = pool.drawn * (count - pool.drawn) / (count * (count - 1))
-    imbalance = (count - 2 * pool.drawn) / max(1, count - 2)
-    return factor * squares, factor * imbalance * cubes

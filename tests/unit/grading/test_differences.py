@@ -109,7 +109,49 @@ def test_the_approximation_has_the_exact_moments(approximated):
     tail = shuffle([(passes(4, 16), passes(1, 4))] * 3).upper
     variance, skewness = scipy.stats.hypergeom.stats(20, 5, 4, moments="vs")
     step = 16 / 4 + 16 / 16
-    assert tail == approx((step * (3 * variance) ** 0.5, skewness / 3**0.5, step / 2))
+    [(chance, gamma)] = tail.parts
+    assert gamma == approx((0, step * (3 * variance) ** 0.5, skewness / 3**0.5))
+    assert (chance, tail.half_step) == (1, step / 2)
+
+
+@pytest.mark.parametrize("cases", [12, 13, 40])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_one_huge_value_does_not_hide_that_every_case_got_worse(cases, repeats):
+    source = random.Random(1)
+    grown = [
+        [[source.uniform(size, 1.5 * size) for _ in range(repeats)] for size in (1000, 2000)]
+        for _ in range(cases)
+    ]
+    grown[0][1][0] = 1e7
+    found = difference(grown, SIZE)
+    assert found.p_value < 0.005
+    assert found.difference_interval[0] > 0
+
+
+def test_an_outlier_on_the_side_with_fewer_trials_is_no_alarm():
+    source = random.Random(1)
+    cases = [([source.random() for _ in range(10)], [source.random()]) for _ in range(20)]
+    cases[0][1][0] = 1e4
+    cases[1][1][0] = 0
+    found = difference(cases, SIZE)
+    assert not found.beyond_noise
+    assert found.p_value < 2 / 11  # the chance that the outlier falls there, for both ends
+
+
+@pytest.mark.parametrize("level", [0.2, 0.025, 0.01])
+def test_the_approximation_keeps_its_level_beside_outliers(approximated, level):
+    source = random.Random(1)
+    pools = [[round(1000 * source.lognormvariate(0, 2.5)) for _ in range(9)] for _ in range(15)]
+    result = shuffle([(pool[2:], pool[:2]) for pool in pools])
+    drawn = ([sum(source.sample(pool, 2)) for pool in pools] for _ in range(10_000))
+    totals = [9 * sum(sums) - 2 * sum(map(sum, pools)) for sums in drawn]
+    margin = result.upper.margin(level)
+    assert fmean(total > margin for total in totals) == approx(level, rel=0.3)
+
+
+def test_a_few_failures_among_very_many_trials_give_fishers_exact_test():
+    expected = scipy.stats.fisher_exact([[895, 5], [1999, 1]], "less").pvalue
+    assert p_values([(passes(1999, 2000), passes(895, 900))])[0] == approx(expected)
 
 
 def test_many_trials_of_one_case_are_approximated():
