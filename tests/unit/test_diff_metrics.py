@@ -73,6 +73,7 @@ def edited(*pairs, text=BASE):
         ("attack: x", "attack: w", "unproven"),
         ("Do it.", '"Do {{ attack }}."', "unproven"),
         ("wc -c", "wc -l", "unproven"),
+        (", score: stdout", "", "weakened"),
         ("score: stdout", "score: stdout, exit_code: 1", "unproven"),
         # Combinations, and the checks that they negate.
         ("[right, {not: swears}]", "[right]", "weakened"),

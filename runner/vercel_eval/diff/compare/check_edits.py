@@ -24,6 +24,7 @@ ALTERS_THE_SANDBOX = unproven("a grader can alter what a later check finds")
 
 _COMPARED_SEPARATELY = ("name", "weight", "test")
 _OTHER_TRIALS = unproven("it may now be measured in other trials")
+_OTHER_SCALE = Assessment(Effect.WEAKENED, "a number becomes a share from 0 to 1")
 _REVERSED = {
     Effect.TIGHTENED: Assessment(Effect.WEAKENED, "it holds less often, which favours the agent"),
     Effect.WEAKENED: Assessment(Effect.TIGHTENED, "it holds more often, which harms the agent"),
@@ -143,6 +144,8 @@ def _option_edits(phase: str, old: Check, new: Check, spec: Spec) -> Iterator[Ch
         assessment = _in_context(assessment, new, spec)
         if assessment.effect is Effect.TIGHTENED and _skippable(old, spec) != _skippable(new, spec):
             assessment = _OTHER_TRIALS
+        if new.is_metric and (old.scale, new.scale) == ("number", "fraction"):
+            assessment = _OTHER_SCALE
         for difference in found:
             what, details = describe_change(difference.old, difference.new)
             yield Change(
