@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from math import comb, inf, lcm
+from math import comb, inf, isclose, lcm
 from statistics import fmean
 
 from msgspec import UNSET, Struct
@@ -100,6 +100,19 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     agents: list[LeaderboardRow]
     by_spec: list[BreakdownRow]
     by_tag: list[BreakdownRow]
+
+    @property
+    def weighs_unevenly(self) -> bool:
+        """Whether the pass rates, which weigh trials, differ from those that the gaps compare."""
+        if not self.agents:
+            return False
+        other = next((row for row in self.agents if row.agent == self.baseline), self.agents[0])
+        for row in self.agents:
+            if gap := row.against_baseline if self.baseline else row.against_best:
+                pairs = (gap.before, other.pass_rate), (gap.after, row.pass_rate)
+                if not all(isclose(compared, rate or 0) for compared, rate in pairs):
+                    return True
+        return False
 
 
 def leaderboard(trials: Sequence[TrialResult], baseline: str | None = None) -> Leaderboard:

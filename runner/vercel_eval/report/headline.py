@@ -18,6 +18,7 @@ Quote = Callable[[str], str]  # marks a name that a user chose, so that it stays
 
 _MAX_NAME = 60  # characters
 _MAX_LISTED = 3  # items of one list; the tables have the rest
+_BY_CASE = "when every shared case weighs the same"
 
 
 def in_backticks(name: str) -> str:
@@ -63,6 +64,8 @@ def _against_baseline(
         figures = f"{percent(gap.after)} against {percent(gap.before)}, {format_difference(gap)}"
         if gap.cases < board.cases:
             figures += f" on {plural(gap.cases, 'shared case')}"
+        elif board.weighs_unevenly:
+            figures += f" {_BY_CASE}"
         if gap.too_few_trials:
             return f"there are too few trials to tell {quote(row.agent)} from {baseline}: {figures}"
         if gap.beyond_noise:
@@ -96,7 +99,8 @@ def _other_changes(gaps: Sequence[tuple[LeaderboardRow, Gap]], quote: Quote) -> 
             for name, found in gap.metrics.items()
             if found.beyond_noise
         ]
-        if gap.score and gap.score.beyond_noise and not gap.beyond_noise:
+        said = direction(gap, "higher") if gap.beyond_noise else None
+        if gap.score and gap.score.beyond_noise and direction(gap.score, "higher") != said:
             changes.append((direction(gap.score, "higher"), agent, "the score"))
     changes.sort(key=lambda change: change[0] != "worse")
     clauses = [f"{agent} does {way} on {what}" for way, agent, what in changes]
@@ -111,8 +115,14 @@ def _among_agents(rated: Sequence[LeaderboardRow], board: Leaderboard, quote: Qu
     rates = _span([row.pass_rate or 0 for row in best], percent)
     names = _listed([quote(row.agent) for row in best])
     values = _metric_values(best, quote)
+    # The reader sees every agent's pass rate, and a higher one must not go unexplained.
+    lowest = min(row.pass_rate or 0 for row in best)
+    higher = [row for row in rated if (row.pass_rate or 0) > lowest]
+    basis = f" {_BY_CASE}," if any(row.rank for row in higher) else ""
+    unranked = [row for row in higher if row.rank is None]
+    aside = f"; {_agents_are(unranked, quote)} graded on too few cases to rank" if unranked else ""
     if len(best) > 1:
-        return f"{names} tie for the lead and pass {rates} of trials{values}"
+        return f"{names} tie for the lead{basis} and pass {rates} of trials{values}{aside}"
     close = [row for row in others if not (row.against_best and row.against_best.beyond_noise)]
     if all(row.against_best and row.against_best.too_few_trials for row in others):
         margin = "but there are too few trials to tell that from noise"
@@ -120,7 +130,7 @@ def _among_agents(rated: Sequence[LeaderboardRow], board: Leaderboard, quote: Qu
         margin = f"but {_agents_are(close, quote)} within noise of it"
     else:
         margin = "and its lead is beyond noise"
-    return f"{names} leads and passes {rates} of trials{values}, {margin}"
+    return f"{names} leads{basis} and passes {rates} of trials{values}, {margin}{aside}"
 
 
 def _metric_values(rows: Sequence[LeaderboardRow], quote: Quote) -> str:

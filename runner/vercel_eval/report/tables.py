@@ -181,6 +181,11 @@ def leaderboard_notes(board: Leaderboard, trials: Sequence[TrialResult]) -> list
     errors = sum(each.counts["error"] for each in board.agents)
     if errors:
         found.append(f"The rates leave out {plural(errors, 'trial')} that ended in an error.")
+    if board.weighs_unevenly:
+        found.append(
+            "A pass rate counts trials. Ranks and differences count the cases that two agents "
+            "share, each with the same weight."
+        )
     repeats = [each.over_repeats for each in board.agents]
     if board.k > 1 and any(each is None or each.cases_left_out for each in repeats):
         k = board.k

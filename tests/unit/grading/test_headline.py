@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from vercel_eval.analysis.leaderboard import leaderboard
 from vercel_eval.records.types.trials import MetricResult
 from vercel_eval.report.headline import headline
+from vercel_eval.report.tables import leaderboard_notes
 
 ALL = "pppp " * 4
 NONE = "ffff " * 4
@@ -63,6 +64,25 @@ def without_intervals(sentence):
             dict.fromkeys("abcde", "p"),
             "`a`, `b`, `c` and 2 more tie for the lead and pass 100% of trials.",
         ),
+        (
+            {"a": "pppp feee", "b": "pppp ffff"},
+            "`a` and `b` tie for the lead when every shared case weighs the same, and pass 50% to 80% of trials.",
+        ),
+        (
+            {"a": "pppp feee", "b": "pppp pfff"},
+            "`b` leads when every shared case weighs the same, "
+            "and passes 62.5% of trials, but `a` is within noise of it.",
+        ),
+        (
+            {"a": MOST, "b": NONE, "c": "pppp"},
+            "`a` leads and passes 93.8% of trials, and its lead is beyond noise; "
+            "`c` is graded on too few cases to rank.",
+        ),
+        (
+            {"base": "pppp feee", "a": "pppp pfff"},
+            "The pass rate of `a` is within noise of `base`: 62.5% against 50%, +12.5 points "
+            "when every shared case weighs the same.",
+        ),
         ({"a": HALF, "b": "p"}, "The agents share too few graded cases to be ranked."),
         (
             {"base": NONE, "a": ALL},
@@ -117,6 +137,24 @@ def test_a_metric_that_moved_is_named_by_its_own_direction(better, way):
 def test_a_fall_in_score_is_named_where_no_trial_passes():
     members = trials(NONE, agent="base", score=0.75) + trials(NONE, agent="a", score=0.0)
     assert headline(leaderboard(members, "base"), "fail").endswith("; it does worse on the score.")
+
+
+def test_a_fall_in_score_is_named_beside_a_gain_in_passes():
+    base = trials(NONE * 4, agent="base", score=0.9)
+    mixed = trials("pp " * 16, score=1.0) + trials("ff " * 16, score=0.0)
+    sentence = headline(leaderboard(base + mixed, "base"), "fail")
+    assert sentence.startswith("`a` passes more often")
+    assert sentence.endswith("; it does worse on the score.")
+    best = leaderboard(base + trials(ALL * 4, score=1.0), "base")
+    assert "score" not in headline(best, "fail")
+
+
+@pytest.mark.parametrize("baseline", [None, "b"])
+@pytest.mark.parametrize(("second", "is_noted"), [("feee", True), ("-", True), ("ffff", False)])
+def test_a_note_says_why_a_difference_is_not_that_of_the_rates(baseline, second, is_noted):
+    members = played(a=f"pppp {second}", b="pppp pfff")
+    notes = leaderboard_notes(leaderboard(members, baseline), members)
+    assert any("each with the same weight" in note for note in notes) == is_noted
 
 
 def test_an_unfinished_run_does_not_pass_for_the_whole():
