@@ -1,5 +1,6 @@
 """Compares two runs, case by case."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ from vercel_eval.analysis.configurations import changed_specs
 from vercel_eval.analysis.intervals import mean
 from vercel_eval.analysis.leaderboard import TrialAverages, trial_averages
 from vercel_eval.analysis.measures import PASS_RATE, SCORE
+from vercel_eval.analysis.metric_names import qualified_name
 from vercel_eval.analysis.pairing import AgentPair, CaseRow, Pair, Tally, Unpaired, pair_cases
 from vercel_eval.analysis.run_sets import is_finished, missing_shards
 from vercel_eval.analysis.statistics import count_graded, is_biased_by_regrade
@@ -166,10 +168,17 @@ def _figures(changes: Changes) -> Figures:
         pass_rate=pass_rate,
         score=changes.get(SCORE),
         checks=[each for each in changes.values() if each.kind == "check"],
-        metrics={
-            each.name: each for each in changes.values() if each.kind == "metric" and each.name
-        },
+        metrics=_metrics_by_name(changes),
     )
+
+
+def _metrics_by_name(changes: Changes) -> dict[str, Change]:
+    metrics = [(it.name, it) for it in changes.values() if it.kind == "metric" and it.name]
+    counts = Counter(name for name, _ in metrics)
+    return {
+        qualified_name(name, it.scale, it.better) if counts[name] > 1 else name: it
+        for name, it in metrics
+    }
 
 
 def _agent_change(agent: AgentPair, changes: Changes) -> AgentChange:

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from vercel_eval.analysis.differences import Difference, estimate_differences, pair_values
 from vercel_eval.analysis.measures import PASS_RATE, SCORE, Case, Measure, Values, values_of
+from vercel_eval.analysis.metric_names import with_distinct_metrics
 from vercel_eval.analysis.statistics import (
     GRADED_STATUSES,
     MIN_GRADED_SHARE,
@@ -117,6 +118,7 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
 
 def leaderboard(trials: Sequence[TrialResult], baseline: str | None = None) -> Leaderboard:
     """The agents from best to worst. `baseline` is the label of one of them."""
+    trials = with_distinct_metrics(trials)
     by_agent = group_by(trials, lambda trial: trial.agent_label)
     k = max([1, *(count_graded(case) for case in by_case(trials))])
     values = {

@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from vercel_eval.analysis.configurations import configuration_labels
 from vercel_eval.analysis.findings import Findings, findings
 from vercel_eval.analysis.leaderboard import Leaderboard, leaderboard
+from vercel_eval.analysis.metric_names import with_distinct_metrics
 from vercel_eval.analysis.run_sets import is_finished, missing_shards, without_copies
 from vercel_eval.analysis.statistics import summarize
 from vercel_eval.errors import Refusal
@@ -100,6 +101,7 @@ def merge(results: Sequence[RunResult], baseline: str | None = None) -> MergedRe
             for trial in run.running or []
         ]
         warnings += _run_warnings(run)
+    trials = with_distinct_metrics(trials)
     statuses = [run.status for run in runs if run.status != "running"]
     is_live = len(statuses) < len(runs)
     lacking = _shard_warnings(runs)

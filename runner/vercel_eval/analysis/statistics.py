@@ -10,6 +10,7 @@ from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
 from vercel_eval.analysis.intervals import interval, mean_of, number_interval
+from vercel_eval.analysis.metric_names import with_distinct_metrics
 from vercel_eval.records.types.results import (
     AgentStatistics,
     CheckTally,
@@ -57,6 +58,7 @@ class _Repeats(NamedTuple):
 
 def summarize(trials: Sequence[TrialResult]) -> Summary:
     """The statistics of all `trials`, of each agent, and of each agent on each spec."""
+    trials = with_distinct_metrics(trials)
     by_spec = group_by(trials, lambda trial: (trial.spec, trial.agent_label))
     groups = None
     if len(by_spec) > 1:
