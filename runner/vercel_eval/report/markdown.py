@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.analysis.statistics import group_by
-from vercel_eval.report import tables
+from vercel_eval.report import finding_tables, leaderboard_tables
 from vercel_eval.report.headline import headline
 from vercel_eval.report.summary import detail_tables
 from vercel_eval.report.tables import Table, UntrustedText
@@ -20,22 +20,25 @@ def render(report: MergedReport) -> str:
     """Each table has a budget in bytes, so that all fit a GitHub comment's 65,536 characters."""
     board = report.leaderboard
     found = report.findings
-    notes = [*tables.leaderboard_notes(board, report.trials), *tables.explanations(board).values()]
+    notes = [
+        *leaderboard_tables.leaderboard_notes(board, report.trials),
+        *leaderboard_tables.explanations(board).values(),
+    ]
     lines = [
         f"## {code_span(report_title(report))}: {report.status}",
         "",
         f"{headline(board, report.status, code_span)} Trials: {status_counts(report)}.",
         *table_lines(warnings_table(report.warnings), 4000),
-        *table_lines(tables.leaderboard_table(board), 8000),
+        *table_lines(leaderboard_tables.leaderboard_table(board), 8000),
         "",
         " ".join([*notes, f"In all: {code_span(time_and_cost(report), _MAX_SENTENCE)}"]),
     ]
     details = detail_tables(board)
     for table in details:
         lines += table_lines(table, 18_000 // len(details))
-    lines += table_lines(tables.causes_table(found), 6000)
-    lines += table_lines(tables.flaky_table(found, board), 2000)
-    lines += table_lines(tables.unsolved_table(found, board), 2000)
+    lines += table_lines(finding_tables.causes_table(found), 6000)
+    lines += table_lines(finding_tables.flaky_table(found, board), 2000)
+    lines += table_lines(finding_tables.unsolved_table(found, board), 2000)
     lines += table_lines(_running_table(report), 2000)
     lines += table_lines(_non_passing_table(report), 17_000)
     return "\n".join(lines) + "\n"

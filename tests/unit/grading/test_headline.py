@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from vercel_eval.analysis.leaderboard import leaderboard
 from vercel_eval.records.types.trials import MetricResult
 from vercel_eval.report.headline import headline
-from vercel_eval.report.tables import leaderboard_notes
+from vercel_eval.report.leaderboard_tables import leaderboard_notes
 
 ALL = "pppp " * 4
 NONE = "ffff " * 4

@@ -15,7 +15,7 @@ from vercel_eval.records.codec import to_json
 from vercel_eval.records.store.run_files import RunFiles, RunSetup
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.results import Interval, RunStatus
-from vercel_eval.report import tables
+from vercel_eval.report import finding_tables, leaderboard_tables
 from vercel_eval.report.figures import board_cost_decimals
 from vercel_eval.report.headline import headline
 from vercel_eval.report.html.lines import SharedTexts
@@ -123,9 +123,9 @@ def _page_data(report: MergedReport) -> PageData:
         total=cell_text(time_and_cost(report)),
         runs=list(map(cell_text, runs)),
         warnings=list(map(cell_text, report.warnings)),
-        notes=tables.leaderboard_notes(board, report.trials),
+        notes=leaderboard_tables.leaderboard_notes(board, report.trials),
         leaderboard=leaderboard(board),
-        explanations=list(tables.explanations(board).values()),
+        explanations=list(leaderboard_tables.explanations(board).values()),
         measures=measures(board),
         cost_decimals=page.cost_decimals,
         points=_points(board),
@@ -164,7 +164,7 @@ def _points(board: Leaderboard) -> list[ChartPoint]:
 
 
 def _causes(report: MergedReport) -> list[PageCause]:
-    table = tables.causes_table(report.findings)
+    table = finding_tables.causes_table(report.findings)
     texts = [cell_text(row[table.columns.index("Cause")]) for row in table.rows]
     merged: dict[str, PageCause] = {}
     for what, cause in zip(texts, report.findings.causes, strict=True):

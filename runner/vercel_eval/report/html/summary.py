@@ -11,7 +11,7 @@ from vercel_eval.analysis.differences import Difference
 from vercel_eval.analysis.leaderboard import Leaderboard, LeaderboardRow
 from vercel_eval.records.types.results import Interval, MetricSummary
 from vercel_eval.records.types.trials import Better
-from vercel_eval.report import metric_tables, tables
+from vercel_eval.report import leaderboard_tables, metric_tables
 from vercel_eval.report.figures import direction
 from vercel_eval.report.tables import Table
 from vercel_eval.text import clip, printable
@@ -53,7 +53,7 @@ _Row = dict[str, Cell]  # by the title of the column
 
 
 def leaderboard(board: Leaderboard) -> PageTable:
-    table = tables.leaderboard_table(board)
+    table = leaderboard_tables.leaderboard_table(board)
     rows = []
     for agent, texts in zip(board.agents, table.rows, strict=True):
         cells = _by_column(table, texts)
@@ -105,7 +105,7 @@ def _score(board: Leaderboard) -> PageTable:
 
 def breakdowns(board: Leaderboard) -> list[PageTable]:
     """The pass rates by spec and by tag, and then the metrics."""
-    rates = zip(("spec", "tag"), tables.breakdown_tables(board), strict=True)
+    rates = zip(("spec", "tag"), leaderboard_tables.breakdown_tables(board), strict=True)
     metrics = zip(("spec", "tag"), metric_tables.metric_breakdown_tables(board), strict=True)
     found = [_breakdown(table._replace(heading=f"Pass rate by {by}"), [by]) for by, table in rates]
     found += [_breakdown(table, [by, "metric"]) for by, table in metrics]

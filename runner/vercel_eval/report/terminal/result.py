@@ -8,7 +8,7 @@ from vercel_eval.analysis.statistics import compute_statistics
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trials import Status
-from vercel_eval.report import tables
+from vercel_eval.report import finding_tables, leaderboard_tables
 from vercel_eval.report.figures import board_cost_decimals
 from vercel_eval.report.headline import headline
 from vercel_eval.report.summary import detail_tables
@@ -109,15 +109,18 @@ def _show_summary(screen: Screen, result: RunResult) -> None:
     """Print the leaderboard, the metrics, the findings, the headline and the totals."""
     trials = result.trials
     board = leaderboard(trials, result.baseline or None)
-    show_table(screen, tables.leaderboard_table(board), len(board.agents))
-    for note in (*tables.leaderboard_notes(board, trials), *tables.explanations(board).values()):
+    show_table(screen, leaderboard_tables.leaderboard_table(board), len(board.agents))
+    for note in (
+        *leaderboard_tables.leaderboard_notes(board, trials),
+        *leaderboard_tables.explanations(board).values(),
+    ):
         screen.line((f"  {note}", "dim"))
     for table in detail_tables(board):
         show_table(screen, table, _MAX_ROWS)
     found = findings(trials)
-    show_table(screen, tables.causes_table(found), _MAX_CAUSES)
-    show_table(screen, tables.flaky_table(found, board), _MAX_CASES)
-    show_table(screen, tables.unsolved_table(found, board), _MAX_CASES)
+    show_table(screen, finding_tables.causes_table(found), _MAX_CAUSES)
+    show_table(screen, finding_tables.flaky_table(found, board), _MAX_CASES)
+    show_table(screen, finding_tables.unsolved_table(found, board), _MAX_CASES)
     screen.line()
     screen.line((headline(board, result.status), "bold"))
     totals = compute_statistics(trials)
