@@ -18,7 +18,7 @@ from vercel_eval.analysis.differences import (
     Family,
     Sample,
     estimate_differences,
-    has_too_few_trials,
+    least_p_value,
 )
 from vercel_eval.analysis.intervals import mean
 from vercel_eval.analysis.measures import DETAILS, Kind, Measure
@@ -151,7 +151,7 @@ def falls_in_cases(agents: Sequence[AgentPair]) -> list[Fall]:
 def _case_tests(agent: AgentPair) -> Iterator[_CaseTest]:
     for sample in agent.samples:
         for (spec, case), (old, new) in sample.cases.items():
-            if len({*old, *new}) > 1 and not has_too_few_trials([(old, new)], _CASES_LEVEL):
+            if len({*old, *new}) > 1 and least_p_value([(old, new)]) <= _CASES_LEVEL:
                 yield _CaseTest(agent.agent, spec, case, sample.measure, tuple(old), tuple(new))
 
 

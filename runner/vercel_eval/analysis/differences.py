@@ -19,6 +19,7 @@ ONE_SIDED_LEVEL = SIGNIFICANCE_LEVEL / 2
 # Values are rounded to this many parts of a unit. Decimals and fractions up to 1/16 stay exact.
 _PARTS = 720_720 * 10**6
 _BISECTIONS = 50
+_PLENTY_OF_SHUFFLES = 10**15
 
 
 class Difference(Struct, frozen=True, kw_only=True):
@@ -32,7 +33,7 @@ class Difference(Struct, frozen=True, kw_only=True):
     cases: int
     p_value: float  # corrected for the number of comparisons
     beyond_noise: bool
-    too_few_trials: bool  # no outcome of so few trials could be beyond noise
+    too_few_trials: bool  # no outcome of so few trials could be beyond noise, once corrected
 
 
 class Sample(NamedTuple):
@@ -153,7 +154,10 @@ def _difference(
         value = finite(units * test.unit) or 0.0  # never -0.0
         return value if sample.measure.scale == "number" else min(1.0, max(-1.0, value))
 
-    too_few_trials = has_too_few_trials(sample.cases.values(), ONE_SIDED_LEVEL)
+    beyond_noise = has_fallen or has_gained
+    best = least_p_value(sample.cases.values())
+    corrected = min(falls.corrected(best), gains.corrected(best))
+    too_few_trials = not beyond_noise and (best > ONE_SIDED_LEVEL or corrected > SIGNIFICANCE_LEVEL)
     bounds = sorted([as_value(low), as_value(high)])
     is_unbounded = too_few_trials and sample.measure.scale == "number"
     return Difference(
@@ -163,7 +167,7 @@ def _difference(
         difference_interval=None if is_unbounded else (bounds[0], bounds[1]),
         cases=len({case[:2] for case in sample.cases}),
         p_value=p_value,
-        beyond_noise=has_fallen or has_gained,
+        beyond_noise=beyond_noise,
         too_few_trials=too_few_trials,
     )
 
@@ -181,13 +185,11 @@ def _unseen_change(sample: Sample, test: _Test) -> float:
     return extent * share
 
 
-def has_too_few_trials(
-    cases: Iterable[tuple[Sequence[float], Sequence[float]]], level: float
-) -> bool:
-    """Whether even the most extreme of the possible shuffles is more likely than `level`."""
+def least_p_value(cases: Iterable[tuple[Sequence[float], Sequence[float]]]) -> float:
+    """The chance of the most extreme of the possible shuffles, or 0 if that is negligible."""
     shuffles = 1
     for old, new in cases:
         shuffles *= comb(len(old) + len(new), len(new))
-        if shuffles >= 1 / level:
-            return False
-    return True
+        if shuffles >= _PLENTY_OF_SHUFFLES:
+            return 0.0
+    return 1 / shuffles

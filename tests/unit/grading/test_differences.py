@@ -203,6 +203,13 @@ def test_too_few_trials_give_a_number_no_interval(cases, too_few):
     assert rate.difference_interval[1] == 1
 
 
+@pytest.mark.parametrize(("cases", "too_few"), [(6, True), (7, False)])
+def test_the_correction_can_leave_too_few_trials(cases, too_few):
+    fallen = [([1], [0])] * cases
+    found = estimate_differences({"rate": sample(fallen), "size": sample(fallen, SIZE)})["rate"]
+    assert (found.too_few_trials, found.beyond_noise) == (too_few, not too_few)
+
+
 def test_an_outlier_does_not_turn_a_gain_into_a_fall():
     found = difference([([1000] + [0] * 99, [1])], SIZE)
     assert (found.difference, found.beyond_noise) == (approx(-9), False)
