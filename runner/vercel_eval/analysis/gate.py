@@ -16,8 +16,14 @@ from vercel_eval.analysis.configurations import (
 from vercel_eval.analysis.measures import PASS_RATE, describe_measure
 from vercel_eval.analysis.pairing import AgentPair, CaseRow, pair_agents
 from vercel_eval.analysis.run_sets import invocation_of
-from vercel_eval.analysis.statistics import MIN_GRADED_SHARE, count_graded, count_statuses, group_by
-from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.analysis.statistics import (
+    GRADED_STATUSES,
+    MIN_GRADED_SHARE,
+    count_graded,
+    count_statuses,
+    group_by,
+)
+from vercel_eval.records.types.trials import MetricResult, TrialResult
 from vercel_eval.text import percent, plural
 
 _MAX_REASONS = 3  # in the one line that says why a gate failed
@@ -54,7 +60,8 @@ def evaluate_gate(
     broken = [case for each in agents for case in _broken_cases(each)]
     too_little = incomplete_runs(before, after) + _too_few_graded(before, after, agents)
     edited = changed_specs(before.result, after.result)
-    lost = list(dict.fromkeys(it for each in agents for it in _no_longer_measured(each, edited)))
+    lost = [it for each in agents for it in _no_longer_measured(each, edited)]
+    lost = list(dict.fromkeys(lost or (it for each in agents for it in _turned_off(each, edited))))
     regressed = f"{plural(len(broken), 'case')} passed every time before, and not now"
     reasons = {
         "regressed": [regressed] if broken else [],
@@ -159,6 +166,29 @@ def _no_longer_measured(agent: AgentPair, edited_specs: Collection[str]) -> Iter
             if count == trials[spec] or spec in edited_specs:
                 subject = describe_measure(measure.kind, measure.name)
                 yield f"{subject} of spec {spec} is no longer measured for {agent.agent}"
+
+
+def _turned_off(agent: AgentPair, edited_specs: Collection[str]) -> Iterator[str]:
+    """The checks and metrics that an edit has turned off in a case that always applied them."""
+    for (spec, case), (old, new) in agent.cases.items():
+        if spec in edited_specs:
+            applied = _in_every_graded_trial(old, skipped=False)
+            for subject in sorted(applied & _in_every_graded_trial(new, skipped=True)):
+                yield f"{subject} is no longer measured in case {spec} / {case}"
+
+
+def _in_every_graded_trial(trials: Sequence[TrialResult], *, skipped: bool) -> set[str]:
+    """The checks and metrics that were always skipped, or else never."""
+    found = [
+        {
+            describe_measure("metric" if isinstance(it, MetricResult) else "check", it.name)
+            for it in (*trial.checks, *(trial.metric_results or []))
+            if bool(it.skipped) == skipped
+        }
+        for trial in trials
+        if trial.status in GRADED_STATUSES
+    ]
+    return set.intersection(*found) if found else set()
 
 
 def _broken_cases(agent: AgentPair) -> Iterator[BrokenCase]:

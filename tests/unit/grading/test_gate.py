@@ -221,6 +221,15 @@ def test_what_few_trials_measured_may_be_missing_unless_the_spec_was_edited(tmp_
     assert why_worse(before, stored_run(tmp_path / "new", trials("p p"), specs={"s": {"a": 1}}))
 
 
+def test_a_metric_that_an_edit_turns_off_in_one_case_is_worse(tmp_path):
+    before = stored_run(tmp_path / "old", measured([[0], [0]]))
+    later = measured([[0]]) + measured([[], [None]], skipped=True)
+    edited = stored_run(tmp_path / "new", later, specs={"s": {"a": 1}})
+    assert why_worse(before, edited) == "metric `size` is no longer measured in case s / 1"
+    assert not why_worse(before, stored_run(tmp_path / "same", later))
+    assert not why_worse(stored_run(tmp_path / "off", later), edited)
+
+
 def test_the_metric_of_a_case_that_erred_is_not_lost(tmp_path):
     before = stored_run(tmp_path / "old", measured([[1]]) + trials("- p p p p"))
     after = stored_run(tmp_path / "new", trials("e p p p p"), specs={"s": {"a": 1}})
