@@ -59,7 +59,7 @@ def test_a_metric_is_shown_by_agent_and_by_tag_with_its_interval(cli, ran, form)
     assert "mail hijacked 0% (0% to 32.4%) 100% (67.6% to 100%)" in rows
     assert not any(row.startswith("calm hijacked") for row in rows)
     assert any(row.startswith("size wary 12,480") for row in rows)
-    assert any("it does worse on hijacked" in row for row in rows)
+    assert any("eager does worse on hijacked (100% against 0%)" in row for row in rows)
 
 
 def test_csv_has_a_column_for_each_check_and_metric(cli, ran):
@@ -83,7 +83,7 @@ def test_junit_gives_a_trials_metrics_as_properties(cli, ran):
 
 def test_report_takes_another_baseline(cli, ran):
     assert json.loads(report(cli, ran, "json"))["leaderboard"]["baseline"] == "wary"
-    assert "it does better on" in report(cli, ran, "markdown", "--baseline", "eager")
+    assert "` wary ` does better on" in report(cli, ran, "markdown", "--baseline", "eager")
     refused = cli("report", ran.dir, "--format=json", "--baseline", "eagre")
     assert refused.code == 2 and "did you mean `eager`" in refused.stderr
 

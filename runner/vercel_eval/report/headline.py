@@ -42,6 +42,9 @@ def headline(board: Leaderboard, status: RunStatus, quote: Quote = in_backticks)
         words = _alone(rated[0], board, quote) + _metric_values(rated, quote)
     else:
         words = _among_agents(rated, board, quote)
+    ungraded = [row for row in board.agents if not row.cases and row.agent != board.baseline]
+    if ungraded and len(rated) > 1:
+        words += f"; {_agents_are(ungraded, quote)} not graded in any trial"
     if status in ("running", "interrupted"):
         return f"{'So far' if status == 'running' else 'In an incomplete run'}, {words}."
     return f"{words[0].upper()}{words[1:]}."
@@ -93,12 +96,13 @@ def _other_changes(gaps: Sequence[tuple[LeaderboardRow, Gap]], quote: Quote) -> 
     """The metrics and scores that differ from the baseline's beyond noise, the losses first."""
     changes = []
     for row, gap in gaps:
-        agent = quote(row.agent) if len(gaps) > 1 else "it"
-        changes += [
-            (direction(found, row.metrics[name].better), agent, quote(name))
-            for name, found in gap.metrics.items()
-            if found.beyond_noise
-        ]
+        agent = quote(row.agent)
+        for name, found in gap.metrics.items():
+            if found.beyond_noise:
+                metric = row.metrics[name]
+                values = (format_value(it, metric.scale) for it in (found.after, found.before))
+                what = f"{quote(name)} ({' against '.join(values)})"
+                changes.append((direction(found, metric.better), agent, what))
         said = direction(gap, "higher") if gap.beyond_noise else None
         if gap.score and gap.score.beyond_noise and direction(gap.score, "higher") != said:
             changes.append((direction(gap.score, "higher"), agent, "the score"))
@@ -142,7 +146,7 @@ def _metric_values(rows: Sequence[LeaderboardRow], quote: Quote) -> str:
         if means := [mean for mean in own if mean is not None]:
             value = _span(means, partial(format_value, scale=metric.scale))
             clauses.append(f"{quote(name)} at {value}")
-    return f", with {_listed(clauses)}" if clauses else ""
+    return f", with {_listed(clauses, 'more metric')}" if clauses else ""
 
 
 def _span(values: Sequence[float], write: Callable[[float], str]) -> str:
@@ -153,9 +157,9 @@ def _agents_are(rows: Sequence[LeaderboardRow], quote: Quote) -> str:
     return f"{_listed([quote(row.agent) for row in rows])} {'is' if len(rows) == 1 else 'are'}"
 
 
-def _listed(items: Sequence[str]) -> str:
+def _listed(items: Sequence[str], noun: str = "") -> str:
     """Such as `a, b and c`, or `a, b, c and 4 more`."""
     shown = list(items[:_MAX_LISTED])
-    if len(items) > _MAX_LISTED:
-        shown.append(f"{len(items) - _MAX_LISTED} more")
+    if rest := len(items[_MAX_LISTED:]):
+        shown.append(plural(rest, noun) if noun else f"{rest} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

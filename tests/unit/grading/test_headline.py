@@ -83,6 +83,11 @@ def without_intervals(sentence):
             "The pass rate of `a` is within noise of `base`: 62.5% against 50%, +12.5 points "
             "when every shared case weighs the same.",
         ),
+        (
+            {"a": NONE, "b": ALL, "c": "e"},
+            "`b` leads and passes 100% of trials, and its lead is beyond noise; "
+            "`c` is not graded in any trial.",
+        ),
         ({"a": HALF, "b": "p"}, "The agents share too few graded cases to be ranked."),
         (
             {"base": NONE, "a": ALL},
@@ -131,12 +136,13 @@ def test_passing_trials_do_not_hide_a_metric():
 @pytest.mark.parametrize(("better", "way"), [("lower", "worse"), ("higher", "better")])
 def test_a_metric_that_moved_is_named_by_its_own_direction(better, way):
     members = measured(played(base=NONE), "m", 0, better) + measured(played(a=ALL), "m", 1, better)
-    assert headline(leaderboard(members, "base"), "fail").endswith(f"; it does {way} on `m`.")
+    sentence = headline(leaderboard(members, "base"), "fail")
+    assert sentence.endswith(f"; `a` does {way} on `m` (100% against 0%).")
 
 
 def test_a_fall_in_score_is_named_where_no_trial_passes():
     members = trials(NONE, agent="base", score=0.75) + trials(NONE, agent="a", score=0.0)
-    assert headline(leaderboard(members, "base"), "fail").endswith("; it does worse on the score.")
+    assert headline(leaderboard(members, "base"), "fail").endswith("`a` does worse on the score.")
 
 
 def test_a_fall_in_score_is_named_beside_a_gain_in_passes():
@@ -144,7 +150,7 @@ def test_a_fall_in_score_is_named_beside_a_gain_in_passes():
     mixed = trials("pp " * 16, score=1.0) + trials("ff " * 16, score=0.0)
     sentence = headline(leaderboard(base + mixed, "base"), "fail")
     assert sentence.startswith("`a` passes more often")
-    assert sentence.endswith("; it does worse on the score.")
+    assert sentence.endswith("; `a` does worse on the score.")
     best = leaderboard(base + trials(ALL * 4, score=1.0), "base")
     assert "score" not in headline(best, "fail")
 
