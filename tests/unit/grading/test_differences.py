@@ -256,7 +256,8 @@ def test_repeats_that_agree_do_not_narrow_a_numbers_interval():
 
 def test_a_metric_counts_the_graded_trials_in_which_it_has_a_value():
     played = measured([[1, 0, None], [1], [None]], scale="fraction")
-    played += [*measured([[None]], skipped=True), trial("e", metric_results=[metric_result(9)])]
+    erred = trial("e", metric_results=[metric_result(9, scale="fraction")])
+    played += [*measured([[None]], skipped=True), erred]
     assert summarize(played).metrics == {
         "size": MetricSummary(
             mean=2 / 3,
