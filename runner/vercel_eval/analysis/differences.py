@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 
 from vercel_eval.analysis.intervals import finite, mean
-from vercel_eval.analysis.measures import Case, Measure, Values
+from vercel_eval.analysis.measures import PASS_RATE, Case, Measure, Values
 from vercel_eval.analysis.permutation import Shuffled, Tail, shuffle
 from vercel_eval.records.types.results import Interval
 
@@ -102,6 +102,16 @@ def estimate_differences(
 
     `untested` counts other comparisons from among which these were picked.
     """
+    found = _estimate(samples, level, untested)
+    if all(each.too_few_trials for each in found.values()):
+        # The correction for all measures leaves nothing to notice, so the pass rates go alone.
+        # That costs no false alarm: it depends on the values, and not on the side that has them.
+        pass_rates = {key: it for key, it in samples.items() if it.measure == PASS_RATE}
+        found |= _estimate(pass_rates, level, untested)
+    return found
+
+
+def _estimate(samples: Mapping[Key, Sample], level: float, untested: int) -> dict[Key, Difference]:
     tests = {key: _as_steps(sample) for key, sample in samples.items()}
     # Measures that move in step, such as the pass rate and the score of one check, count once.
     results = {cases: shuffle(cases) for cases in {test.cases for test in tests.values()}}

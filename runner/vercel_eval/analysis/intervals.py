@@ -66,7 +66,9 @@ def number_interval(cases: Cases) -> Interval | None:
     scaled = [[value / unit for value in case] for case in cases]
     centre = mean_of(scaled)
     half_width = t_quantile(len(cases) - 1) * sqrt(_variance_of_mean(scaled, centre))
-    return finite((centre - half_width) * unit), finite((centre + half_width) * unit)
+    lower, upper = finite((centre - half_width) * unit), finite((centre + half_width) * unit)
+    # Sizes, times and counts cannot be negative, and a bound below 0 would only puzzle a reader.
+    return (max(0.0, lower) if min(map(min, cases)) >= 0 else lower), upper
 
 
 def _variance_of_mean(cases: Cases, mean: float) -> float:

@@ -18,6 +18,8 @@ _MAX_STEPS = 10_000
 _MAX_DRAWN = 500
 _MAX_OUTLIERS = 8  # each doubles the time of the approximation
 _OUTLIER_SHARE = 0.2  # an outlier adds more than this to the variance that all smaller values give
+_MAX_OUTLIERS = 8  # each doubles the time of the approximation
+_OUTLIER_SHARE = 0.2  # an outlier adds more than this to the variance that all smaller values give
 _BISECTIONS = 30
 
 
@@ -157,6 +159,27 @@ class _Gamma(NamedTuple):
         return self.mean - distance * self.deviation
 
 
+class _Gamma(NamedTuple):
+    """The lower tail of a gamma distribution, by Wilson and Hilferty's formula.
+
+    The normal distribution would give false alarms where one side has many more trials.
+    """
+
+    mean: float
+    deviation: float
+    skewness: float  # towards this tail, and positive
+
+    def p_value(self, total: float) -> float:
+        distance = (self.mean - total) / self.deviation
+        z = (cbrt(1 + distance * self.skewness / 2) - 1) * 6 / self.skewness + self.skewness / 6
+        return erfc(z / sqrt(2)) / 2
+
+    def quantile(self, level: float) -> float:
+        z = -NormalDist().inv_cdf(level)
+        distance = ((1 + (z - self.skewness / 6) * self.skewness / 6) ** 3 - 1) * 2 / self.skewness
+        return self.mean - distance * self.deviation
+
+
 class _ApproximateTail(NamedTuple):
     """For each way in which the outliers can fall, its chance and the distribution of the total.
 
@@ -176,8 +199,7 @@ class _ApproximateTail(NamedTuple):
     def margin(self, level: float) -> float:
         quantiles = [part.quantile(level) - self.half_step for _, part in self.parts]
         low, high = min(quantiles), max(quantiles)
-        for _ in range(_BISECTIONS if low < high else 0):
-            middle = (low + high) / 2
+        while low < (middle := (low + high) / 2) < high:
             if self.p_value(middle) <= level:
                 low = middle
             else:

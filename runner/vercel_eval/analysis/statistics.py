@@ -249,13 +249,16 @@ def _summarize_metric(cases: Sequence[Sequence[MetricResult]], is_biased: bool) 
     scale: Scale = "number" if any(each.scale == "number" for each in results) else "fraction"
     estimate = _Estimate(None, None)
     if values and not is_biased:
-        bounds = number_interval(values) if scale == "number" else interval(values)
+        # A number that is only ever 0 or 1, such as a reward, varies as a rate does.
+        is_rate = scale == "fraction" or all(it in (0, 1) for case in values for it in case)
+        bounds = interval(values) if is_rate else number_interval(values)
         estimate = _Estimate(mean_of(values), bounds)
     return MetricSummary(
         mean=estimate.mean,
         interval=estimate.bounds,
         count=count,
         unmeasured=len(results) - count,
+        no_evidence=sum(bool(each.measured and each.no_evidence) for each in results),
         better=results[0].better,
         scale=scale,
     )

@@ -11,6 +11,7 @@ import scipy  # loads `scipy.stats` on first use, and not in every worker
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_up_trials import gate, measured, metric_result, trial
+from msgspec.structs import replace
 from pytest import approx
 
 from vercel_eval.analysis import permutation
@@ -245,13 +246,13 @@ def test_an_agent_cannot_break_the_statistics_with_an_extreme_metric(size):
 @pytest.mark.parametrize("cases", [[[3], [14], [15], [92]], [[3, 14, 15, 92]]])
 def test_a_number_has_students_interval(cases):
     expected = scipy.stats.ttest_1samp([3, 14, 15, 92], 0).confidence_interval()
-    assert summarize_metrics(measured(cases))["size"].interval == approx(tuple(expected))
+    assert summarize_metrics(measured(cases))["size"].interval == approx((max(0, expected[0]), expected[1]))
 
 
 def test_repeats_that_agree_do_not_narrow_a_numbers_interval():
     once, often = (summarize_metrics(measured([[1] * n, [5] * n]))["size"] for n in (1, 9))
     assert often.interval == approx(once.interval)
-    assert summarize_metrics(measured([[1]]))["size"].interval is None
+    assert summarize_metrics(measured([[2]]))["size"].interval is None
 
 
 def test_a_metric_counts_the_graded_trials_in_which_it_has_a_value():
@@ -287,3 +288,20 @@ def test_the_interval_covers_the_true_change(cases, repeats, change):
         low, high = difference(outcomes).difference_interval
         covered += low <= -change <= high
     assert covered >= 190
+
+
+def test_the_interval_of_a_number_stays_within_what_it_can_be():
+    def bounds(values):
+        (summary,) = summarize_metrics(measured([[it] for it in values], scale="number")).values()
+        return summary.interval
+
+    assert bounds([1, 1, 1, 1]) == approx((0.5101, 1), abs=1e-4)
+    assert bounds([2, 3, 40])[0] == 0
+    assert bounds([-2, 3, 40])[0] < -2
+
+
+def test_values_for_lack_of_evidence_are_counted():
+    played = measured([[1, 1, 0]], better="lower")
+    played[0].metric_results = [replace(played[0].metric_results[0], no_evidence=True)]
+    (summary,) = summarize_metrics(played).values()
+    assert (summary.count, summary.no_evidence) == (3, 1)

@@ -1,7 +1,16 @@
 """Whether a change may merge, and what the gate says of each agent and case."""
 
 import pytest
-from made_up_trials import check_result, gate, measured, run, side, stored_run, trials
+from made_up_trials import (
+    check_result,
+    gate,
+    measured,
+    metric_result,
+    run,
+    side,
+    stored_run,
+    trials,
+)
 from pytest import approx
 
 from vercel_eval.analysis.changes import Fall
@@ -347,3 +356,14 @@ def test_a_pull_request_may_mend_a_broken_spec_or_remove_one_that_never_passed(
     changed = stored_run(tmp_path, played, flags={"changed": "main"})
     assert bool(why_worse(trials(before) + steady, changed)) is stops
     assert why_worse(trials(before) + steady, played)
+
+
+@pytest.mark.parametrize("cases", ["pppp", "p " * 6])
+def test_a_metric_that_a_broken_agent_improves_does_not_hide_its_collapse(cases):
+    def played(letters, length):
+        result = metric_result(length, better="lower", scale="number")
+        return trials(letters, metric_results=[result])
+
+    found = gate(played(cases, 200), played(cases.replace("p", "f"), 0), "worse")
+    assert found.fail_on["worse"] == "the pass rate of a fell beyond noise"
+    assert [each.too_few_trials for each in found.metrics.values()] == [True]

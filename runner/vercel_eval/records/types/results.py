@@ -37,6 +37,7 @@ class MetricSummary(Struct, frozen=True, kw_only=True):
     interval: Interval | None
     count: int  # the trials that measured it
     unmeasured: int  # the graded trials in which it was on, and had no value
+    no_evidence: int = 0  # the trials of `count` that got the worse value, for lack of evidence
     better: Better
     scale: Scale
 
