@@ -1,7 +1,6 @@
 """The one sentence with which a report answers its reader's question."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 from vercel_eval.analysis.leaderboard import Gap, Leaderboard, LeaderboardRow
 from vercel_eval.records.types.results import RunStatus
@@ -12,12 +11,13 @@ from vercel_eval.report.figures import (
     format_points,
     format_value,
 )
-from vercel_eval.text import clip, percent, plural
+from vercel_eval.text import clip, format_score, percent, plural
 
 Quote = Callable[[str], str]  # marks a name that a user chose, so that it stays text
 
 _MAX_NAME = 60  # characters
 _MAX_LISTED = 3  # items of one list; the tables have the rest
+_MAX_METRICS = 2
 _BY_CASE = "when every shared case weighs the same"
 
 
@@ -34,29 +34,29 @@ def headline(board: Leaderboard, status: RunStatus, quote: Quote = in_backticks)
     if not rated:
         return "No trial has been graded yet." if status == "running" else "No trial was graded."
     if board.baseline and gaps:
-        words = _against_baseline(gaps, board, quote(board.baseline), quote)
-        words += _other_changes(gaps, quote) or _metric_values([row for row, _ in gaps], quote)
+        answer = _against_baseline(gaps, board, quote(board.baseline), quote)
     elif board.baseline and len(board.agents) > 1:
-        words = f"the baseline {quote(board.baseline)} shares no graded case with another agent"
+        answer = f"the baseline {quote(board.baseline)} shares no graded case with another agent"
     elif len(rated) == 1:
-        words = _alone(rated[0], board, quote) + _metric_values(rated, quote)
+        answer = _alone(rated[0], quote)
     else:
-        words = _among_agents(rated, board, quote)
-    ungraded = [row for row in board.agents if not row.cases and row.agent != board.baseline]
-    if ungraded and len(rated) > 1:
-        words += f"; {_agents_are(ungraded, quote)} not graded in any trial"
+        answer = _among_agents(rated, board, quote)
+    subjects = [row for row, _ in gaps] or rated
+    metrics = _other_changes(gaps, quote) or _worst_metrics(subjects, board, quote)
+    clauses = [answer, " and ".join(metrics[:_MAX_METRICS])]
+    if ungraded := [row for row in board.agents if not row.cases]:
+        clauses.append(f"{_agents_are(ungraded, quote)} without a graded trial")
+    words = "; ".join(filter(None, clauses))
     if status in ("running", "interrupted"):
         return f"{'So far' if status == 'running' else 'In an incomplete run'}, {words}."
     return f"{words[0].upper()}{words[1:]}."
 
 
-def _alone(row: LeaderboardRow, board: Leaderboard, quote: Quote) -> str:
+def _alone(row: LeaderboardRow, quote: Quote) -> str:
     graded = row.counts["pass"] + row.counts["fail"]
     trials = plural(graded, "trial" if graded == sum(row.counts.values()) else "graded trial")
-    only = "only " if len(board.agents) > 1 else ""
-    verb = "was graded, and passes" if only else "passes"
     rate = f"{percent(row.pass_rate)} ({format_interval(row.interval)})"
-    return f"{only}{quote(row.agent)} {verb} {row.counts['pass']} of {trials}, or {rate}"
+    return f"{quote(row.agent)} passes {row.counts['pass']} of {trials}, or {rate}"
 
 
 def _against_baseline(
@@ -92,23 +92,24 @@ def _passes(gap: Gap) -> str:
     return "passes more often" if gap.difference > 0 else "passes less often"
 
 
-def _other_changes(gaps: Sequence[tuple[LeaderboardRow, Gap]], quote: Quote) -> str:
+def _other_changes(gaps: Sequence[tuple[LeaderboardRow, Gap]], quote: Quote) -> list[str]:
     """The metrics and scores that differ from the baseline's beyond noise, the losses first."""
     changes = []
     for row, gap in gaps:
-        agent = quote(row.agent)
         for name, found in gap.metrics.items():
             if found.beyond_noise:
                 metric = row.metrics[name]
-                values = (format_value(it, metric.scale) for it in (found.after, found.before))
-                what = f"{quote(name)} ({' against '.join(values)})"
-                changes.append((direction(found, metric.better), agent, what))
+                values = [format_value(it, metric.scale) for it in (found.after, found.before)]
+                changes.append((direction(found, metric.better), row, quote(name), values))
         said = direction(gap, "higher") if gap.beyond_noise else None
         if gap.score and gap.score.beyond_noise and direction(gap.score, "higher") != said:
-            changes.append((direction(gap.score, "higher"), agent, "the score"))
+            values = [format_score(gap.score.after), format_score(gap.score.before)]
+            changes.append((direction(gap.score, "higher"), row, "the score", values))
     changes.sort(key=lambda change: change[0] != "worse")
-    clauses = [f"{agent} does {way} on {what}" for way, agent, what in changes]
-    return f"; {_listed(clauses)}" if clauses else ""
+    return [
+        f"{quote(row.agent)} does {way} on {what} ({' against '.join(values)})"
+        for way, row, what, values in changes
+    ]
 
 
 def _among_agents(rated: Sequence[LeaderboardRow], board: Leaderboard, quote: Quote) -> str:
@@ -116,17 +117,16 @@ def _among_agents(rated: Sequence[LeaderboardRow], board: Leaderboard, quote: Qu
     others = [row for row in rated if row.rank not in (1, None)]
     if len(best) + len(others) < 2:
         return "the agents share too few graded cases to be ranked"
-    rates = _span([row.pass_rate or 0 for row in best], percent)
+    best_rates = sorted(row.pass_rate or 0 for row in best)
+    rates = " to ".join(dict.fromkeys(map(percent, (best_rates[0], best_rates[-1]))))
     names = _listed([quote(row.agent) for row in best])
-    values = _metric_values(best, quote)
     # The reader sees every agent's pass rate, and a higher one must not go unexplained.
-    lowest = min(row.pass_rate or 0 for row in best)
-    higher = [row for row in rated if (row.pass_rate or 0) > lowest]
+    higher = [row for row in rated if (row.pass_rate or 0) > best_rates[0]]
     basis = f" {_BY_CASE}," if any(row.rank for row in higher) else ""
     unranked = [row for row in higher if row.rank is None]
     aside = f"; {_agents_are(unranked, quote)} graded on too few cases to rank" if unranked else ""
     if len(best) > 1:
-        return f"{names} tie for the lead{basis} and pass {rates} of trials{values}{aside}"
+        return f"{names} tie for the lead{basis} and pass {rates} of trials{aside}"
     close = [row for row in others if not (row.against_best and row.against_best.beyond_noise)]
     if all(row.against_best and row.against_best.too_few_trials for row in others):
         margin = "but there are too few trials to tell that from noise"
@@ -134,32 +134,33 @@ def _among_agents(rated: Sequence[LeaderboardRow], board: Leaderboard, quote: Qu
         margin = f"but {_agents_are(close, quote)} within noise of it"
     else:
         margin = "and its lead is beyond noise"
-    return f"{names} leads{basis} and passes {rates} of trials{values}, {margin}{aside}"
+    return f"{names} leads{basis} and passes {rates} of trials, {margin}{aside}"
 
 
-def _metric_values(rows: Sequence[LeaderboardRow], quote: Quote) -> str:
-    """The agents' metrics. Those that should be low come first, as they often count harm."""
-    metrics = {name: metric for row in rows for name, metric in row.metrics.items()}
+def _worst_metrics(rows: Sequence[LeaderboardRow], board: Leaderboard, quote: Quote) -> list[str]:
+    """Each metric's worst mean. Those that should be low come first, as they often count harm."""
     clauses = []
-    for name, metric in sorted(metrics.items(), key=lambda each: each[1].better != "lower"):
-        own = [row.metrics[name].mean for row in rows if name in row.metrics]
-        if means := [mean for mean in own if mean is not None]:
-            value = _span(means, partial(format_value, scale=metric.scale))
-            clauses.append(f"{quote(name)} at {value}")
-    return f", with {_listed(clauses, 'more metric')}" if clauses else ""
-
-
-def _span(values: Sequence[float], write: Callable[[float], str]) -> str:
-    return " to ".join(dict.fromkeys([write(min(values)), write(max(values))]))
+    for name in board.metrics:
+        own = {row.agent: row.metrics[name] for row in rows if name in row.metrics}
+        means = {agent: each.mean for agent, each in own.items() if each.mean is not None}
+        if not means:
+            continue
+        metric = next(iter(own.values()))
+        worst = (max if metric.better == "lower" else min)(means.values())
+        agents = [quote(agent) for agent, mean in means.items() if mean == worst]
+        owners = f" for {_listed(agents)}" if len(board.agents) > 1 else ""
+        value = format_value(worst, metric.scale)
+        clauses.append((metric.better, f"{quote(name)} is {value}{owners}"))
+    return [words for _, words in sorted(clauses, key=lambda each: each[0] != "lower")]
 
 
 def _agents_are(rows: Sequence[LeaderboardRow], quote: Quote) -> str:
     return f"{_listed([quote(row.agent) for row in rows])} {'is' if len(rows) == 1 else 'are'}"
 
 
-def _listed(items: Sequence[str], noun: str = "") -> str:
+def _listed(items: Sequence[str]) -> str:
     """Such as `a, b and c`, or `a, b, c and 4 more`."""
     shown = list(items[:_MAX_LISTED])
-    if rest := len(items[_MAX_LISTED:]):
-        shown.append(plural(rest, noun) if noun else f"{rest} more")
+    if len(items) > _MAX_LISTED:
+        shown.append(f"{len(items) - _MAX_LISTED} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

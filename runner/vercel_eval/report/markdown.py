@@ -31,7 +31,9 @@ def render(report: MergedReport) -> str:
         *table_lines(warnings_table(report.warnings), 4000),
         *table_lines(leaderboard_tables.leaderboard_table(board), 8000),
         "",
-        " ".join([*notes, f"In all: {code_span(time_and_cost(report), _MAX_SENTENCE)}"]),
+        " ".join(notes),
+        "",
+        f"In all: {code_span(time_and_cost(report), _MAX_SENTENCE)}",
     ]
     details = detail_tables(board)
     for table in details:

@@ -45,9 +45,10 @@ def _metric_row(name: str, row: LeaderboardRow, board: Leaderboard) -> list[str]
 
 
 def _format_count(metric: MetricSummary) -> str:
+    words = str(metric.count)
     if metric.unmeasured:
-        return f"{metric.count} of {metric.count + metric.unmeasured}"
-    return str(metric.count)
+        words += f" of {metric.count + metric.unmeasured}"
+    return f"{words}, {metric.no_evidence} without evidence" if metric.no_evidence else words
 
 
 def score_table(board: Leaderboard) -> Table:

@@ -46,7 +46,10 @@ def without_intervals(sentence):
         ({"a": "e"}, "No trial was graded."),
         ({"a": "p p p f"}, "`a` passes 3 of 4 trials, or 75%."),
         ({"a": "p f e"}, "`a` passes 1 of 2 graded trials, or 50%."),
-        ({"a": "p f", "b": "e e"}, "Only `a` was graded, and passes 1 of 2 trials, or 50%."),
+        (
+            {"a": "p f", "b": "e e"},
+            "`a` passes 1 of 2 trials, or 50%; `b` is without a graded trial.",
+        ),
         (
             {"a": NONE, "b": ALL},
             "`b` leads and passes 100% of trials, and its lead is beyond noise.",
@@ -86,7 +89,7 @@ def without_intervals(sentence):
         (
             {"a": NONE, "b": ALL, "c": "e"},
             "`b` leads and passes 100% of trials, and its lead is beyond noise; "
-            "`c` is not graded in any trial.",
+            "`c` is without a graded trial.",
         ),
         ({"a": HALF, "b": "p"}, "The agents share too few graded cases to be ranked."),
         (
@@ -119,7 +122,7 @@ def without_intervals(sentence):
         ),
         (
             {"base": "e", "a": "p", "b": "p"},
-            "The baseline `base` shares no graded case with another agent.",
+            "The baseline `base` shares no graded case with another agent; `base` is without a graded trial.",
         ),
     ],
 )
@@ -130,19 +133,28 @@ def test_it_answers_from_the_pass_rates(agents, expected):
 
 def test_passing_trials_do_not_hide_a_metric():
     board = leaderboard(measured(played(a=ALL), "hijacked", 1, "lower"))
-    assert headline(board, "pass").endswith(", with `hijacked` at 100%.")
+    assert headline(board, "pass").endswith("; `hijacked` is 100%.")
+
+
+def test_of_several_agents_the_one_that_is_worst_on_a_metric_is_named():
+    members = measured(played(a=ALL), "hijacked", 0, "lower")
+    members += measured(played(b=NONE), "hijacked", 1, "lower")
+    assert headline(leaderboard(members), "fail").endswith("; `hijacked` is 100% for `b`.")
 
 
 @pytest.mark.parametrize(("better", "way"), [("lower", "worse"), ("higher", "better")])
 def test_a_metric_that_moved_is_named_by_its_own_direction(better, way):
     members = measured(played(base=NONE), "m", 0, better) + measured(played(a=ALL), "m", 1, better)
-    sentence = headline(leaderboard(members, "base"), "fail")
-    assert sentence.endswith(f"; `a` does {way} on `m` (100% against 0%).")
+    assert headline(leaderboard(members, "base"), "fail").endswith(
+        f"; `a` does {way} on `m` (100% against 0%)."
+    )
 
 
 def test_a_fall_in_score_is_named_where_no_trial_passes():
     members = trials(NONE, agent="base", score=0.75) + trials(NONE, agent="a", score=0.0)
-    assert headline(leaderboard(members, "base"), "fail").endswith("`a` does worse on the score.")
+    assert headline(leaderboard(members, "base"), "fail").endswith(
+        "; `a` does worse on the score (0 against 0.75)."
+    )
 
 
 def test_a_fall_in_score_is_named_beside_a_gain_in_passes():
@@ -150,7 +162,7 @@ def test_a_fall_in_score_is_named_beside_a_gain_in_passes():
     mixed = trials("pp " * 16, score=1.0) + trials("ff " * 16, score=0.0)
     sentence = headline(leaderboard(base + mixed, "base"), "fail")
     assert sentence.startswith("`a` passes more often")
-    assert sentence.endswith("; `a` does worse on the score.")
+    assert sentence.endswith("; `a` does worse on the score (0.5 against 0.9).")
     best = leaderboard(base + trials(ALL * 4, score=1.0), "base")
     assert "score" not in headline(best, "fail")
 

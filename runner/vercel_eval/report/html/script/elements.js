@@ -49,7 +49,7 @@ const rowsShown = new Map(); // by heading, so that a table stays expanded when 
 function expandableTable({ heading, note, columns, numeric, rows }, cellsOf, first = FIRST_ROWS) {
   const container = make("div", "wide");
   const count = () => rowsShown.get(heading) ?? first;
-  const more = button(`Show more of ${rows.length}`, () => {
+  const more = button(`Show more (${rows.length} in all)`, () => {
     rowsShown.set(heading, 10 * count());
     draw();
   });

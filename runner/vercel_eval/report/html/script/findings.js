@@ -45,7 +45,7 @@ function drawFindings() {
   });
   const cards = [
     ...findingCard({ ...counted, heading: "Why trials failed", note: "Failed trials, by cause.", rows: causeRows(false) }),
-    ...findingCard({ ...cases, heading: "Flaky cases", note: "The agent passed only some repeats.", rows: caseRows(data.flaky) }),
+    ...findingCard({ ...cases, heading: "Flaky cases", note: "The agent passed only some repeats. A cell is blank if its repeats agree.", rows: caseRows(data.flaky) }),
     ...findingCard({ ...cases, heading: "Cases that no agent passes", note: "The mistake may be in the eval.", rows: caseRows(data.unsolved) }),
   ];
   const nothing = errors.length + cards.length ? [] : [make("p", "card dim", "Nothing broke in these trials.")];
