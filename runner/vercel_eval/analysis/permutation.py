@@ -159,27 +159,6 @@ class _Gamma(NamedTuple):
         return self.mean - distance * self.deviation
 
 
-class _Gamma(NamedTuple):
-    """The lower tail of a gamma distribution, by Wilson and Hilferty's formula.
-
-    The normal distribution would give false alarms where one side has many more trials.
-    """
-
-    mean: float
-    deviation: float
-    skewness: float  # towards this tail, and positive
-
-    def p_value(self, total: float) -> float:
-        distance = (self.mean - total) / self.deviation
-        z = (cbrt(1 + distance * self.skewness / 2) - 1) * 6 / self.skewness + self.skewness / 6
-        return erfc(z / sqrt(2)) / 2
-
-    def quantile(self, level: float) -> float:
-        z = -NormalDist().inv_cdf(level)
-        distance = ((1 + (z - self.skewness / 6) * self.skewness / 6) ** 3 - 1) * 2 / self.skewness
-        return self.mean - distance * self.deviation
-
-
 class _ApproximateTail(NamedTuple):
     """For each way in which the outliers can fall, its chance and the distribution of the total.
 

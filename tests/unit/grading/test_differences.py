@@ -207,7 +207,7 @@ def test_too_few_trials_give_a_number_no_interval(cases, too_few):
 @pytest.mark.parametrize(("cases", "too_few"), [(6, True), (7, False)])
 def test_the_correction_can_leave_too_few_trials(cases, too_few):
     fallen = [([1], [0])] * cases
-    found = estimate_differences({"rate": sample(fallen), "size": sample(fallen, SIZE)})["rate"]
+    found = estimate_differences({"rate": sample(fallen), "size": sample(fallen, SIZE)})["size"]
     assert (found.too_few_trials, found.beyond_noise) == (too_few, not too_few)
 
 
@@ -246,7 +246,9 @@ def test_an_agent_cannot_break_the_statistics_with_an_extreme_metric(size):
 @pytest.mark.parametrize("cases", [[[3], [14], [15], [92]], [[3, 14, 15, 92]]])
 def test_a_number_has_students_interval(cases):
     expected = scipy.stats.ttest_1samp([3, 14, 15, 92], 0).confidence_interval()
-    assert summarize_metrics(measured(cases))["size"].interval == approx((max(0, expected[0]), expected[1]))
+    assert summarize_metrics(measured(cases))["size"].interval == approx(
+        (max(0, expected[0]), expected[1])
+    )
 
 
 def test_repeats_that_agree_do_not_narrow_a_numbers_interval():
