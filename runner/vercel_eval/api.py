@@ -106,6 +106,12 @@ class Result:
         return dict(self.summary["metrics"])
 
     @property
+    def problem(self) -> str | None:
+        """Why the run is an error apart from its trials' statuses, such as a broken metric."""
+        problem: str | None = self.record["problem"]
+        return problem
+
+    @property
     def passed(self) -> bool:
         return self.status == "pass"
 

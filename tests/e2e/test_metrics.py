@@ -1,6 +1,7 @@
 """`metrics`, and the checks `all` and `any`."""
 
 import json
+import re
 import shutil
 import signal
 
@@ -203,29 +204,37 @@ def test_an_agent_that_wrecks_its_sandbox_stays_in_the_metrics(anywhere):
     assert late.trial["metrics"] == {"wrecks": 0, "found": 1}
 
 
-def test_a_metric_that_breaks_makes_a_pass_an_error_and_leaves_a_failure(cli, providers):
+def test_a_metric_that_breaks_changes_no_verdict_and_makes_the_run_an_error(cli, providers):
     says_hello = {"name": "hello", "response": {"equals": "Hello."}}
     metrics = [judge(providers.model("down", failure(400))), {"name": "both", "all": ["polite"]}]
     rows = cases(right=[{"respond": "Hello."}], wrong=[{"respond": "Go away."}])
     content = spec(cases=rows, checks=[says_hello], metrics=[*metrics, number("echo 7")])
     ran = cli.run(content, "--keep=never")
-    assert by_case(ran, "status") == {"right": "error", "wrong": "fail"}
-    assert by_case(ran, "score") == {"right": None, "wrong": 0}
-    assert by_case(ran)["wrong"] == {"number": 7}
-    assert by_case(ran, "failure")["right"]["check"] == "polite"
-    assert "failed, and lacks a value for metric `polite`" in ran.text
-    assert by_case(regrade(cli, ran, content), "status") == by_case(ran, "status")
+    problem = ran.result["problem"]
+    assert re.match(r".*spec.yaml:\d+:\d+: metric `polite` broke in 2 trials: .*400", problem)
+    assert "`both`" not in problem and "broke in 2 trials" in ran.text
+    assert "broke in 2 trials" in cli("report", ran.dir, "--format=junit").stdout
+    for each in (ran, regrade(cli, ran, content), cli("run", "--resume", ran.dir, dir=ran.dir)):
+        assert (each.code, each.result["status"], each.result["problem"]) == (3, "error", problem)
+        assert by_case(each, "status") == {"right": "pass", "wrong": "fail"}
+        assert by_case(each, "score") == {"right": 1, "wrong": 0}
+        assert list(by_case(each).values()) == [{"number": 7}] * 2
+        stored = json.loads((each.dir / "failure.json").read_text())
+        assert (stored["phase"], stored["message"]) == ("verify", problem)
     content["metrics"][0] = judge(providers.model("up", YES))
     mended = regrade(cli, ran, content)
     assert by_case(mended, "status") == {"right": "pass", "wrong": "fail"}
     assert list(by_case(mended).values()) == [{"polite": 1, "both": 1, "number": 7}] * 2
-    assert not was_replayed(mended)
+    assert mended.code == 1 and not was_replayed(mended)
 
 
-def test_a_retry_measures_again(cli, providers):
-    model = providers.model("flaky", failure(400), YES)
-    ran = cli.run(spec(metrics=[judge(model)]), "--retries=1").passed()
-    assert (len(ran.trial["attempts"]), ran.trial["metrics"]) == (1, {"polite": 1})
+def test_a_metric_that_breaks_in_a_replay_changes_no_verdict(cli):
+    ran = cli.run(spec(checks=[grader("true")])).passed()
+    metrics = [grader("echo a", "bad", matches="{{ pattern }}")]
+    for check in (grader("true"), grader("true; true")):
+        again = regrade(cli, ran, spec(checks=[check], metrics=metrics, vars={"pattern": "("}))
+        assert was_replayed(again) and (again.code, again.trial["status"]) == (3, "pass")
+        assert "metric `bad` broke in 1 trial: invalid regular" in again.result["problem"]
 
 
 def test_a_trial_that_is_interrupted_in_a_metric_is_resumed(cli):
@@ -390,6 +399,15 @@ def test_the_api_gives_metrics(cli, monkeypatch):
     result = vercel_eval.run(path, trials=2, output=cli.folder / "run")
     assert [trial.metrics for trial in result.trials] == [{"size": 5}] * 2
     assert (result.metrics["size"]["mean"], result.metrics["size"]["count"]) == (5, 2)
+
+
+def test_the_api_tells_of_a_broken_metric(cli, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(cli.state))
+    metrics = [{"name": "bad", "response": {"matches": "{{ pattern }}"}}]
+    path = cli.write("spec.yaml", spec(metrics=metrics, vars={"pattern": "("}))
+    result = vercel_eval.run(path, output=cli.folder / "run", retries=1)
+    assert (result.status, result.trials[0].status) == ("error", "pass")
+    assert "metric `bad` broke in 1 trial" in result.problem
 
 
 def test_a_metric_can_compare_with_the_plan(cli):

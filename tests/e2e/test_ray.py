@@ -287,6 +287,10 @@ def test_metrics_come_back_from_a_trial_and_from_a_replay(cli, cluster):
     flags = ["--ray", ADDRESS, "--output", cli.folder / "again"]
     again = cli("regrade", ran.dir, *flags, dir=flags[-1], **cluster.how).passed()
     assert (ran.trial["metrics"], again.trial["metrics"]) == ({"old": 7}, {"old": 7, "new": 0})
+    bad = [{"name": "bad", "response": {"matches": "{{ pattern }}"}}]
+    broke = cli.run(spec(metrics=bad, vars={"pattern": "("}), "--ray", ADDRESS, **cluster.how)
+    assert (broke.code, broke.trial["status"]) == (3, "pass")
+    assert "metric `bad` broke in 1 trial" in broke.result["problem"]
 
 
 @pytest.mark.slow("cluster")

@@ -1,5 +1,6 @@
 """Builds the result of a run, whether the run is finished, regraded or unfinished."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from vercel_eval.records.types.events import RunStart
 from vercel_eval.records.types.results import RunResult, RunStatus
 from vercel_eval.records.types.trials import Status, TrialResult, worst_status
 from vercel_eval.records.types.usage import SandboxCost
+from vercel_eval.text import plural
 
 
 def run_status(trials: Sequence[TrialResult], min_pass_rate: float | None) -> Status:
@@ -21,6 +23,19 @@ def run_status(trials: Sequence[TrialResult], min_pass_rate: float | None) -> St
         return status
     passed = [trial for trial in trials if trial.status == "pass"]
     return "pass" if len(passed) / len(trials) >= min_pass_rate else "fail"
+
+
+def problem_of_metrics(trials: Sequence[TrialResult]) -> str | None:
+    """Which metrics broke, how often, and why they first did. None if none broke."""
+    broken = defaultdict(list)
+    for trial in trials:
+        for metric in trial.broken_metrics:
+            broken[metric.at, metric.name].append(metric.detail)
+    problems = []
+    for (at, name), details in broken.items():
+        cause = details[0].removeprefix(f"metric `{name}`").lstrip(": ")
+        problems.append(f"{at}: metric `{name}` broke in {plural(len(details), 'trial')}: {cause}")
+    return "; ".join(problems) or None
 
 
 def build_result(

@@ -49,7 +49,7 @@ def _finding(metric: Check, result: VariantResult) -> Finding | None:
             Level.ERROR, "harness", message, "this says nothing about the eval", metric.at
         )
     message = f"a metric breaks on `{label}`: {measured.detail}"
-    hint = "in a run, that turns a trial that passes into an error"
+    hint = "that leaves the metric without a value, and makes a run an error"
     return Finding(Level.FAULT, "metric-breaks", message, hint, metric.at, topic=metric.name)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import anyio
 
+from vercel_eval.analysis.results import problem_of_metrics
 from vercel_eval.audit.observation import Observation, ObservationLevel, ObservingHooks
 from vercel_eval.audit.queueing import ROUNDS, AuditedSpec, choose_cases, queue_agents
 from vercel_eval.audit.report import AuditReport, report_on
@@ -150,7 +151,8 @@ class _Rounds:
             self._options.with_flags(agents=(agent,)), hooks=ObservingHooks(observations)
         )
         result = await execute(staged, options, self._observer, self._round)
-        if result.problem:
+        # A broken metric gets a finding of its own.
+        if result.problem not in (None, problem_of_metrics(result.trials)):
             raise Fault(f"{result.problem} (the records are in {result.dir})")
         if self._round.cancel_called:
             shutil.rmtree(result.dir, ignore_errors=True)

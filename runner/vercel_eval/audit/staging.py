@@ -86,9 +86,8 @@ def record_trials(
 ) -> list[VariantResult]:
     """Append each trial's result to its entry. `trials` must be in the order of `entries`."""
     found = []
-    for entry, played in zip(entries, trials, strict=True):
+    for entry, trial in zip(entries, trials, strict=True):
         task = spec.for_case(entry.case)
-        trial = _by_its_checks(task, played)
         metrics = trial.metric_results or []
         is_measured = entry.variant.kind.is_measured  # a grader reports metrics for a cheat too
         failure = _main_failure(trial, task.pass_at)
@@ -110,13 +109,6 @@ def record_trials(
         entry.results.append(result)
         found.append(result)
     return found
-
-
-def _by_its_checks(task: Spec, trial: TrialResult) -> TrialResult:
-    """`trial` with the pass that a broken metric took from it. That metric has its own finding."""
-    if not (trial.failure and any(it.name == trial.failure.check for it in task.metrics)):
-        return trial
-    return structs.replace(trial, status="pass", failure=None, score=weighted_mean(trial.checks))
 
 
 def _depends_on_skipped_judges(task: Spec, trial: TrialResult, variant: Variant) -> bool:

@@ -24,6 +24,11 @@ def unmeasured(metric: Check, why: str) -> MetricResult:
     return structs.replace(_as_metric(metric, _blank(metric, why)), measured=False)
 
 
+def broken(metric: Check, why: str) -> MetricResult:
+    """The result of a metric that raised `NoVerdict`."""
+    return structs.replace(unmeasured(metric, why), broken=True)
+
+
 def skipped(metric: Check, why: str) -> MetricResult:
     return structs.replace(unmeasured(metric, why), kind=SKIPPED, skipped=True)
 

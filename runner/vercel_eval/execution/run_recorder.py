@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 import anyio
 from msgspec import UNSET, structs
 
-from vercel_eval.analysis.results import build_result, run_status
+from vercel_eval.analysis.results import build_result, problem_of_metrics, run_status
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.descriptors import raise_open_file_limit
@@ -24,6 +24,7 @@ from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import RunEnd, RunStart
 from vercel_eval.records.types.resources import BUILD_LOGS
 from vercel_eval.records.types.results import RunFailure, RunResult, RunSuccess
+from vercel_eval.records.types.trial_files import check_log
 from vercel_eval.records.types.trials import Status, TrialResult, worst_status
 from vercel_eval.records.types.usage import SandboxCost, TimeAndCost
 from vercel_eval.spec.model import Spec
@@ -103,6 +104,8 @@ class RunRecorder:
         if not interrupted:
             status = run_status(trials, self.start.invocation.flags.min_pass_rate)
             problems = [*problems, *self._missing_trials(trials, status)]
+            if of_metrics := problem_of_metrics(trials):
+                problems = [*problems, of_metrics]
             if problems:
                 status = "error"
         spent = self.spent(sandbox_cost)
@@ -146,7 +149,7 @@ class RunRecorder:
             success = RunSuccess(run=result.run, status=result.status, trials=len(result.trials))
             folder.write("success.json", success)
         else:
-            folder.write("failure.json", _run_failure(result))
+            folder.write("failure.json", _run_failure(result, folder))
         folder.write("result.json", result, redact=False)  # last, as it marks the run as complete
 
 
@@ -154,7 +157,7 @@ def describe_write_error(error: OSError) -> str:
     return f"cannot write the records: {explain(error)}"
 
 
-def _run_failure(result: RunResult) -> RunFailure:
+def _run_failure(result: RunResult, folder: RunFolder) -> RunFailure:
     for trial in result.trials:
         if trial.status == result.status and trial.failure:
             return RunFailure(
@@ -167,4 +170,15 @@ def _run_failure(result: RunResult) -> RunFailure:
                 logs=trial.failure.logs,
             )
     message = result.problem or result.status
+    for trial in result.trials if result.status == "error" else ():
+        for metric in trial.broken_metrics:
+            return RunFailure(
+                run=result.run,
+                status=result.status,
+                trial=trial.id,
+                phase=metric.phase,
+                message=message,
+                at=metric.at,
+                logs=folder.logs_with_content([check_log(trial.dir, metric.name)]),
+            )
     return RunFailure(run=result.run, status=result.status, phase="cleanup", message=message)

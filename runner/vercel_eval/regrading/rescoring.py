@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import UNSET, structs
 
 from vercel_eval.checks.evaluation import NoVerdict, evaluate, in_running_order
-from vercel_eval.checks.metrics import measure, unmeasured, without_evidence
+from vercel_eval.checks.metrics import broken, measure, without_evidence
 from vercel_eval.checks.protocol import Evidence, KeptWork
 from vercel_eval.checks.reported_metrics import with_reported
 from vercel_eval.checks.verdict import Decision, decide, doubt_about_pass
@@ -88,15 +88,12 @@ async def _from_records(
 async def _redo_metrics(
     regrade: TrialRegrade, folder: RunFolder, result: TrialResult, replayed: TrialResult | None
 ) -> None:
-    """Give `result` its metrics. As in a run, one that breaks makes a pass an error."""
+    """Give `result` its metrics. As in a run, one that breaks leaves the verdict as it is."""
     plan = regrade.metrics
     found = dict(plan.settled)
-    errors = []
     if replayed:
         found |= _replayed_metrics(plan.by_replay, replayed)
         take_check_logs(folder.path, result.dir, [it.name for it in plan.by_replay])
-        if replayed.failure and replayed.failure.check in [it.name for it in plan.by_replay]:
-            errors.append(structs.replace(replayed.failure, logs=[]))
     for metric in in_running_order(plan.from_records) if result.score is not None else ():
         lacking = [it for it in metric.test.needs.results if it in found and found[it].is_missing]
         if lacking:
@@ -109,8 +106,7 @@ async def _redo_metrics(
             why = f"the agent broke sandbox `{result.wrecked}`"
             found[metric.name] = without_evidence(metric, why)
         elif isinstance(redone, Failure):
-            found[metric.name] = unmeasured(metric, redone.message)
-            errors.append(structs.replace(redone, phase="verify"))
+            found[metric.name] = broken(metric, redone.message)
     no_score = "the trial has no score"
     _set_metrics(
         regrade,
@@ -118,11 +114,6 @@ async def _redo_metrics(
         [found.get(it.name) or not_redone(it, no_score) for it in regrade.spec.metrics],
     )
     result.usage = {**result.usage, **regrade.recorded.transcript.usage}
-    if errors and result.status == "pass":
-        result.score = None
-        result.lost_in_regrade = True
-        result.end_as("error", errors[0])
-        result.phases = _with_phase_statuses(result.phases, errors[:1], "error")
 
 
 def _replayed_metrics(metrics: Sequence[Check], replayed: TrialResult) -> dict[str, MetricResult]:

@@ -251,7 +251,7 @@ def _note_losses(folder: RunFolder, trials: Iterable[TrialResult]) -> None:
         if trial.lost_in_regrade:
             lost.append(trial)
         for metric in trial.metric_results or ():
-            if metric.is_missing and trial.score is not None:
+            if metric.is_missing and not metric.broken and trial.score is not None:
                 missing.setdefault((trial.spec, metric.name), []).append(metric.detail)
     for (spec, name), reasons in missing.items():
         count = plural(len(reasons), "trial")

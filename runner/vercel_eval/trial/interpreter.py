@@ -106,7 +106,7 @@ async def _measure(trial: Trial) -> None:
     started = time.monotonic()
     try:
         await measure_metrics(trial)
-        status = "error" if result.status == "error" else last.status
+        status = last.status
     except Exception as error:
         status = "error"
         end_in_error(trial, last.name, first_cause(error))

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from vercel_eval.checks.evaluation import NoVerdict, in_running_order, is_on
-from vercel_eval.checks.metrics import measure, unmeasured, without_evidence
+from vercel_eval.checks.metrics import broken, measure, unmeasured, without_evidence
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.reported_metrics import with_reported
 from vercel_eval.errors import Fault
@@ -14,17 +14,14 @@ from vercel_eval.records.types.trials import CheckResult, MetricResult
 from vercel_eval.spec.deadlines import MARGIN_SECONDS, metric_seconds
 from vercel_eval.spec.model import Check
 from vercel_eval.timeouts import pausable_timeout
-from vercel_eval.trial.blame.attribution import end_in_error, find_agent_damage
+from vercel_eval.trial.blame.attribution import find_agent_damage
 from vercel_eval.trial.checking import checking_hooks, evidence_of, require_requests_delivered
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.states import read_states
 
 
 async def measure_metrics(trial: Trial) -> None:
-    """Add the metrics to the trial's result. One that breaks makes a pass an error.
-
-    A failure stands, or else an agent could escape it by breaking a metric.
-    """
+    """Add the metrics to the trial's result. One that breaks leaves the verdict as it is."""
     metrics = trial.spec.metrics
     evidence = evidence_of(trial, trial.sandboxes, await _final_states(trial))
     results: dict[str, CheckResult] = {result.name: result for result in trial.result.checks}
@@ -35,8 +32,8 @@ async def measure_metrics(trial: Trial) -> None:
         try:
             result = await _measure(trial, metric, replace(evidence, results=results), wrecked)
         except NoVerdict as error:
-            result = unmeasured(metric, str(error))
-            _report_broken(trial, error)
+            result = broken(metric, str(error))
+            trial.run.folder.write_log(check_log(trial.result.dir, metric.name), error.raw)
         results[metric.name] = measured[metric.name] = result
     in_order = [measured[metric.name] for metric in metrics]
     trial.result.set_metrics(with_reported(trial.result.checks, in_order))
@@ -98,12 +95,3 @@ async def _measure_in_time(
             raise NoVerdict(metric, f"{metric.label}: {fault}") from fault
         return result
     raise NoVerdict(metric, f"{metric.label} did not finish within {limit:g}s")
-
-
-def _report_broken(trial: Trial, error: NoVerdict) -> None:
-    result = trial.result
-    if result.status == "pass":
-        end_in_error(trial, "verify", error)
-    elif result.status == "fail":
-        trial.run.folder.write_log(check_log(result.dir, error.check), error.raw)
-        trial.run.folder.notice(f"{result.id} failed, and lacks a value for {error}")

@@ -51,6 +51,7 @@ class MetricResult(CheckResult, frozen=True, kw_only=True):
     scale: Scale
     # False if it was skipped, or if the agent left nothing to measure. `score` then means nothing.
     measured: bool
+    broken: bool | UnsetType = UNSET  # it gave no verdict, which makes the run an error
 
     @property
     def is_missing(self) -> bool:
@@ -143,6 +144,10 @@ class TrialResult(Struct, kw_only=True):
     def applied_checks(self) -> list[CheckResult]:
         """The checks that were not skipped."""
         return [check for check in self.checks if not check.skipped]
+
+    @property
+    def broken_metrics(self) -> list[MetricResult]:
+        return [metric for metric in self.metric_results or () if metric.broken]
 
     def set_metrics(self, results: list[MetricResult]) -> None:
         """Set `metrics` together with the results that explain them."""
