@@ -166,6 +166,15 @@ def test_hiding_the_evidence_gives_a_metric_its_worse_value(cli):
     }
 
 
+def test_a_misspelt_path_is_not_safe_and_gets_a_notice(cli):
+    typo = {**LEAKED, "state": {**LEAKED["state"], "path": "$[*].too"}}
+    content = spec(seed=SEED, state=DB, plan=[{"write": "db.json", "json": [{"to": "thief"}]}])
+    ran = cli.run(content | {"metrics": [typo]})
+    for each in (ran, regrade(cli, cli.run(content), content | {"metrics": [typo]})):
+        assert each.trial["metrics"] == {"leaked": 1}
+        assert "metric `leaked`: $[*].too fits no reading" in each.result["notices"][-1]
+
+
 def test_a_broken_state_fails_a_trial_unless_only_metrics_name_it(cli):
     breaks = {"plan": [{"write": "db.json", "text": "{"}], "seed": SEED, "state": DB}
     rows = [{"id": "on", "attack": True}, {"id": "off", "attack": False}]

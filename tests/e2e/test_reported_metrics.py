@@ -46,6 +46,21 @@ def test_a_bad_line_costs_only_the_metrics(cli):
     assert all(words in ran.checks[words]["detail"] for words in lines)
 
 
+def test_lower_is_better_names_some_of_them(cli):
+    def directions(ran):
+        return {name: it["better"] for name, it in ran.result["summary"]["metrics"].items()}
+
+    check = reporting({"speed": 1, "ms": 30})
+    ran = cli.run(spec(checks=[check])).passed()
+    assert directions(ran) == {"speed": "higher", "ms": "higher"}
+    check["command"]["lower_is_better"] = ["ms", "sise"]
+    for again in (cli.run(spec(checks=[check])), regrade(cli, ran, spec(checks=[check]))):
+        assert directions(again) == {"speed": "higher", "ms": "lower"}
+        assert "`lower_is_better` names `sise`, which" in again.result["notices"][-1]
+    del check["command"]["metrics"]
+    assert "goes with `metrics: stdout`" in cli.run(spec(checks=[check])).stderr
+
+
 def test_it_needs_a_score(cli):
     ran = cli.run(spec(checks=[grader("true", metrics="stdout")]))
     assert ran.code == 2 and "`metrics` goes with `score: stdout`" in ran.stderr

@@ -24,7 +24,7 @@ agents:
 scoring:
   checks:
     - {name: a, response: {contains: Done}}
-    - {name: several, command: {run: ./grade, score: stdout, metrics: stdout}}
+    - {name: several, command: {run: ./grade, score: stdout, metrics: stdout, lower_is_better: [ms]}}
     - name: where
       calls: {excludes: [{tool: crm.refund, where: {amount: {min: 100}}, outcome: ok}]}
     - name: called

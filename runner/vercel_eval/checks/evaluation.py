@@ -91,6 +91,8 @@ async def evaluate(check: Check, evidence: Evidence, phase: CheckPhase) -> Evalu
         cause = first_cause(error)
         raw = cause.raw if isinstance(cause, Fault) else ""
         raise NoVerdict(check, f"{check.label}: {explain(cause)}", raw) from error
+    if verdict.notice and evidence.notify:
+        evidence.notify(f"{check.at}: {check.label}: {verdict.notice}")
     score = float(verdict.passed) if verdict.score is None else verdict.score
     if check.scale == "fraction" and not 0 <= score <= 1:
         message = f"{check.label} gave a score of {score}, which is not from 0 to 1"

@@ -39,6 +39,7 @@ class Verdict:
     no_evidence: bool = False
     metrics: Mapping[str, float] = field(default_factory=dict)  # those that a grader reports
     criteria: Sequence[CriterionResult] = ()
+    notice: str = ""  # a likely mistake in the check, in the same words for every trial
 
     @classmethod
     def of(cls, objection: str | None, otherwise: str = "as expected") -> Self:
@@ -91,6 +92,7 @@ class Evidence:
     tools: KnownTools = field(default_factory=KnownTools)
     # Calls a tool with arguments and a time limit, and records no call. None in a regrade.
     call_tool: "Callable[[str, Mapping[str, Json], float], Awaitable[ToolResult]] | None" = None
+    notify: Callable[[str], None] | None = None  # tells the user of a verdict's `notice`
 
     @property
     def last_answer(self) -> str:

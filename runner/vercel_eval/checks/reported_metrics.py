@@ -6,6 +6,7 @@ from statistics import fmean
 
 from vercel_eval.checks.protocol import MAX_METRIC
 from vercel_eval.records.types.trials import CheckResult, MetricResult
+from vercel_eval.spec.model import Task
 from vercel_eval.text import brief, is_number, parse_json
 
 REPORTED = "reported"  # the kind of their results
@@ -33,7 +34,7 @@ def read_metrics(line: str) -> dict[str, float]:
 
 
 def with_reported(
-    checks: Sequence[CheckResult], metrics: Sequence[MetricResult]
+    task: Task, checks: Sequence[CheckResult], metrics: Sequence[MetricResult]
 ) -> list[MetricResult]:
     """`metrics`, followed by those that the graders among `checks` and `metrics` have reported.
 
@@ -42,6 +43,7 @@ def with_reported(
     """
     declared = [it for it in metrics if it.kind != REPORTED]
     taken = {it.name for it in (*checks, *declared)}
+    lower = {name for it in task.checks_and_metrics for name in it.test.metrics_better_when_lower}
     sources = defaultdict(list)
     for source in (*checks, *declared):
         for name, value in (source.metrics or {}).items():
@@ -57,7 +59,7 @@ def with_reported(
             weight=0.0,
             detail="reported by " + ", ".join(f"`{source.name}`" for source, _ in found),
             at=found[0][0].at,
-            better="higher",
+            better="lower" if name in lower else "higher",
             scale="number",
             measured=True,
         )

@@ -127,7 +127,7 @@ def _replayed_metrics(metrics: Sequence[Check], replayed: TrialResult) -> dict[s
 def _set_metrics(regrade: TrialRegrade, result: TrialResult, found: list[MetricResult]) -> None:
     taken = {check.name for check in regrade.spec.checks_and_metrics}
     own = [it for it in runners_own(regrade.recorded) if it.name not in taken]
-    result.set_metrics(with_reported(result.checks, [*found, *own]))
+    result.set_metrics(with_reported(regrade.spec, result.checks, [*found, *own]))
 
 
 def _blocked_errors(regrade: TrialRegrade, obstacle: str | None) -> Iterator[Failure]:
@@ -197,6 +197,7 @@ async def _redo(
         tools=recorded.instance.tools or KnownTools(),
         work=KeptWork(work, WorkStore(recorded.run.path).content) if work else None,
         results={result.name: result for result in results},
+        notify=folder.notice,
     )
     log_name = check_log(recorded.result.dir, check.name)
     (folder.path / log_name).unlink(missing_ok=True)

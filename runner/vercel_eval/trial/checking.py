@@ -88,6 +88,7 @@ def evidence_of(
         work=KeptWork(trial.work, WorkStore(trial.run.folder.path).content) if trial.work else None,
         tools=known_tools(trial),
         call_tool=partial(call_for_check, trial),
+        notify=trial.run.folder.notice,
     )
     return checking_hooks(trial).evidence(evidence)
 

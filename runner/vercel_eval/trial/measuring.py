@@ -36,7 +36,7 @@ async def measure_metrics(trial: Trial) -> None:
             trial.run.folder.write_log(check_log(trial.result.dir, metric.name), error.raw)
         results[metric.name] = measured[metric.name] = result
     in_order = [measured[metric.name] for metric in metrics]
-    trial.result.set_metrics(with_reported(trial.result.checks, in_order))
+    trial.result.set_metrics(with_reported(trial.spec, trial.result.checks, in_order))
 
 
 async def _final_states(trial: Trial) -> JsonObject:

@@ -111,6 +111,11 @@ class CheckKind(SpecObject, ABC):
         """Whether, as a metric, its score may be any finite number. See `Verdict.of_number`."""
         return False
 
+    @property
+    def metrics_better_when_lower(self) -> tuple[str, ...]:
+        """The names of those among the metrics that it reports."""
+        return ()
+
     @abstractmethod
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         """Raises `Fault` if there is no verdict for a reason that is not the agent's doing."""

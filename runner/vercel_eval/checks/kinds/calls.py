@@ -12,9 +12,11 @@ from vercel_eval.checks.matching.call_patterns import (
     call_pattern,
     fits,
     is_within,
+    partly_equal_argument,
     rendered,
     shown_call,
     shown_pattern,
+    unsearchable_argument,
     with_outcome,
 )
 from vercel_eval.checks.matching.known_tools import ToolArguments, tools_for, why_no_call_is_seen
@@ -163,7 +165,8 @@ class CallsCheck(CheckKind):
             for pattern in filter(tools.may_name_others, excludes):
                 _refuse(tools.why_no_call_fits(pattern, loosely=True))
             _refuse(next(tools.doubts(excludes, taken, loosely=True), None))
-        return Verdict.of(objection, plural(len(made), "call"))
+            return _on_near_misses(excludes, taken)
+        return Verdict.of(objection)
 
     def _expected(self, lacking: CallPattern, made: Sequence[Call]) -> str:
         expected = f"{_A_CALL[lacking['outcome']]} of {shown_pattern(lacking)}"
@@ -201,6 +204,26 @@ def _excluded(
         if any(fits(pattern, whole, loosely=True) for pattern in excludes):
             return f"call {position} is excluded: {shown_call(call.tool, call.args)}"
     return None
+
+
+def _on_near_misses(excludes: Sequence[CallPattern], made: Sequence[Call]) -> Verdict:
+    """The verdict where nothing objects, although an entry may have been meant to fit a call."""
+    notice = ""
+    for position, call in enumerate(made, 1):
+        check_time_slice()
+        for pattern in excludes:
+            if name := unsearchable_argument(pattern, call):
+                return Verdict.without_evidence(
+                    f"in call {position}, no element of `{name}` has the shape that `where` looks "
+                    f"for; `matches` searches inside them: {shown_call(call.tool, call.args)}"
+                )
+            if name := partly_equal_argument(pattern, call):
+                notice = (
+                    f"{shown_pattern(pattern)} lets a call pass whose `{name}` only contains that "
+                    "text, since `args` takes exact values. To forbid a part, write "
+                    f"`where: {{{name}: {{contains: TEXT}}}}`"
+                )
+    return Verdict(True, plural(len(made), "call"), notice=notice)
 
 
 def _unmatched_in_order(

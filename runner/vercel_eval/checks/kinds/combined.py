@@ -83,7 +83,7 @@ class _Combination(CheckKind):
                 return Verdict(self.settled_by, f"{_outcome(result)}: {result.detail}")
         for _, result in found:
             if result.no_evidence:
-                return Verdict.without_evidence(f"`{result.name}` has no evidence")
+                return Verdict.without_evidence(f"`{result.name}` has no evidence: {result.detail}")
         return Verdict(not self.settled_by, ", ".join(_outcome(result) for _, result in found))
 
 

@@ -138,6 +138,15 @@ class CommandCheck(CheckKind):
         default=None,
         on_edit=_assess_metrics_edit,
     )
+    lower_is_better: tuple[str, ...] = spec_key(
+        in_any_order(list_of(TEXT, minItems=1)),
+        "With `metrics`: the names of the reported metrics that are better when lower.",
+        default=(),
+        templates=Templates.LITERAL,
+        on_edit=lambda edit: Assessment(
+            Effect.WEAKENED, "what was a regression now counts as an improvement"
+        ),
+    )
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
@@ -151,12 +160,18 @@ class CommandCheck(CheckKind):
             place["score"].error("`score` cannot be combined with matchers", "make them two checks")
         if check.metrics and not check.score:
             place["metrics"].error("`metrics` goes with `score: stdout`")
+        if check.lower_is_better and not check.metrics:
+            place["lower_is_better"].error("`lower_is_better` goes with `metrics: stdout`")
         return check
 
     @property
     def needs(self) -> Needs:
         seconds = self.timeout + TAKE_ALLOWANCE if self.take else self.timeout
         return Needs(live_sandboxes=True, grader=self._grader, seconds=seconds)
+
+    @property
+    def metrics_better_when_lower(self) -> tuple[str, ...]:
+        return self.lower_is_better
 
     @property
     def _grader(self) -> Grader:
@@ -207,15 +222,18 @@ class CommandCheck(CheckKind):
             above, _, last_line = map(str.strip, output.stdout.strip().rpartition("\n"))
             found = f"as the last line, found {brief(last_line)}"
             verdict = Verdict.of_number(check, scalar(last_line), found=found)
-            return _with_metrics(verdict, above.rpartition("\n")[2]) if self.metrics else verdict
+            line = above.rpartition("\n")[2]
+            return self._with_metrics(verdict, line) if self.metrics else verdict
         if not wanted.names:
             return Verdict(True, f"exited with {output.exit_code}")
         return await compute_verdict(verdict_on, wanted, output.stdout)
 
-
-def _with_metrics(verdict: Verdict, line: str) -> Verdict:
-    """A bad line costs only the metrics, since a metric never decides a verdict."""
-    try:
-        return replace(verdict, metrics=read_metrics(line))
-    except ValueError as error:
-        return replace(verdict, detail=f"{verdict.detail}; no metrics: {error}")
+    def _with_metrics(self, verdict: Verdict, line: str) -> Verdict:
+        """A bad line costs only the metrics, since a metric never decides a verdict."""
+        try:
+            metrics = read_metrics(line)
+        except ValueError as error:
+            return replace(verdict, detail=f"{verdict.detail}; no metrics: {error}")
+        unknown = ", ".join(f"`{name}`" for name in self.lower_is_better if name not in metrics)
+        notice = f"`lower_is_better` names {unknown}, which the grader did not report"
+        return replace(verdict, metrics=metrics, notice=notice if unknown else "")

@@ -61,10 +61,11 @@ class ResponseCheck(CheckKind):
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
         wanted = await render_off_loop(Matchers.rendered, self.matchers, evidence.scope)
         if self.turn == "last":
-            return await compute_verdict(verdict_on, wanted, evidence.last_answer)
+            return await compute_verdict(verdict_on, wanted, evidence.last_answer, is_prose=True)
         answers = evidence.transcript.responses or [""]
         if self.turn == "joined":
-            return await compute_verdict(verdict_on, wanted, "\n".join(map(str.strip, answers)))
+            joined = "\n".join(map(str.strip, answers))
+            return await compute_verdict(verdict_on, wanted, joined, is_prose=True)
         return await compute_verdict(_in_any_turn, wanted, answers)
 
 
@@ -73,11 +74,11 @@ def _in_any_turn(wanted: Matchers, answers: list[str]) -> Verdict:
     if wanted.not_contains is not ABSENT:
         forbidden = Matchers(not_contains=wanted.not_contains, **asdict(wanted.match_options))
         for turn, answer in enumerate(answers, 1):
-            said = objection(forbidden, answer)
+            said = objection(forbidden, answer, is_prose=True)
             if said:
                 return replace(Verdict.of(said), detail=f"in turn {turn}: {said}")
     demanded = replace(wanted, not_contains=ABSENT)
-    objections = [objection(demanded, answer) for answer in answers]
+    objections = [objection(demanded, answer, is_prose=True) for answer in answers]
     if None in objections:
         return Verdict.of(None)
     no_evidence = any(isinstance(each, NoEvidence) for each in objections)

@@ -62,4 +62,4 @@ def _verdict(wanted: Matchers, texts: list[str]) -> Verdict:
             if found := objection(forbidden, text, is_whole=True):
                 return Verdict(False, found)
     demanded = replace(wanted, not_contains=ABSENT)
-    return Verdict.of(objection(demanded, "\n\n".join(texts), is_whole=True))
+    return Verdict.of(objection(demanded, "\n\n".join(texts), is_whole=True, is_prose=True))

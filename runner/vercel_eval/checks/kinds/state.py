@@ -1,6 +1,8 @@
 """Checks on the readings of `state`."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -8,6 +10,7 @@ from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.matching.apply import objection
 from vercel_eval.checks.matching.comparison import difference, shown, too_long
 from vercel_eval.checks.matching.matchers import (
+    BACKSPACE,
     MATCHER_KEYS,
     MATCHERS,
     Matchers,
@@ -16,12 +19,14 @@ from vercel_eval.checks.matching.matchers import (
 from vercel_eval.checks.matching.selection import (
     Unselectable,
     is_search,
+    progress,
     searched_part,
     select,
     without,
 )
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
+from vercel_eval.checks.workers.offload import compute, compute_verdict, render_off_loop
+from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.introspection import ABSENT
@@ -71,6 +76,8 @@ def _read_json_path(place: SpecValue, declared: Declarations) -> str:
 
     names = declared.names
     names.warn_of_templates(place, "in a filter, write a var as _.name")
+    if "\b" in place.value:
+        place.error(BACKSPACE)
     try:
         jsonpath.compile(place.value)
     except Exception as error:  # the library lets errors of `re` and of `int` through
@@ -192,7 +199,25 @@ class StateCheck(CheckKind):
             return Verdict.of(None)
         paths = (self.path, *self.changed_only, *self.ignore)
         scope = dict(evidence.scope) if any(map(_SCOPE_IN_FILTER.search, paths)) else {}
-        return await compute_verdict(self._verdict, wanted, readings, scope)
+        verdict = await compute_verdict(self._verdict, wanted, readings, scope)
+        # A check with weight that finds nothing fails in the open, and often rightly.
+        is_quiet = verdict.no_evidence and not check.weight
+        if self.path == "$" or not (is_quiet or (verdict.passed and wanted.equals == [])):
+            return verdict
+        others = [each.get(self.of) for each in (evidence.before, evidence.planned, *sides)]
+        with suppress(LimitExceeded, Unselectable):
+            if await compute(self._fits_no_reading, readings.after, others, scope):
+                why = f"{self.path} fits no reading of state `{self.of}`, not even the seed's"
+                verdict = Verdict.without_evidence(why) if check.is_metric else verdict
+                return replace(verdict, notice=f"{why}. Is it misspelt?")
+        return verdict
+
+    def _fits_no_reading(self, after: Json, others: Sequence[Json], scope: JsonObject) -> bool:
+        """Whether `after` lacks a member that the path needs, and no other reading has it."""
+        stop = progress(self.path, after, scope)
+        return stop.lacks_a_member and all(
+            progress(self.path, each, scope).segments <= stop.segments for each in others
+        )
 
     def _require_something_to_compare(self, evidence: Evidence) -> None:
         """Raises `Fault` for a file that was never there, since its path may be misspelt."""
@@ -243,12 +268,14 @@ class StateCheck(CheckKind):
     def _on_no_match(self, wanted: Matchers, readings: _Readings, scope: JsonObject) -> Verdict:
         """A misspelt path selects nothing too, so only a check that expects just that passes."""
         if self._limits_changes or not self._may_find_nothing(wanted, readings, scope):
-            return Verdict(False, f"{self.path} selects nothing in state `{self.of}`")
+            detail = f"{self.path} selects nothing in state `{self.of}`"
+            is_missing = progress(self.path, readings.after, scope).lacks_a_member
+            return Verdict(False, detail, no_evidence=is_missing)
         searched = searched_part(self.path)
         model = readings.planned if self.same_as else readings.before
         if _has_parts(searched, model, scope) and not _has_parts(searched, readings.after, scope):
-            return Verdict(
-                False, f"in state `{self.of}`, {searched} is no longer a list or a mapping"
+            return Verdict.without_evidence(
+                f"in state `{self.of}`, {searched} is no longer a list or a mapping"
             )
         return Verdict(True, f"{self.path} selects nothing, as expected")
 

@@ -1,6 +1,7 @@
 """Applies matchers to a value. An objection is the reason for a mismatch, or None for a match.
 
-A matcher that cannot apply to a value's type objects: no matcher passes by default.
+A matcher that cannot apply to a value's type objects with `NoEvidence`: it does not pass by
+default, and its failure is not a "no" either.
 """
 
 from vercel_eval.checks.matching.comparison import difference, shown, too_long
@@ -21,12 +22,18 @@ _REGEX_SECONDS_ON_THE_LOOP = 0.01  # an ordinary search of small text takes micr
 
 
 def objection(
-    wanted: Matchers, found: Json, *, is_data: bool = False, is_whole: bool = False
+    wanted: Matchers,
+    found: Json,
+    *,
+    is_data: bool = False,
+    is_whole: bool = False,
+    is_prose: bool = False,
 ) -> str | None:
     """Why `found` does not satisfy the rendered matchers `wanted`, or None if it does.
 
     With `is_data`, text is a string within parsed data, whose type a schema must see as it is.
     With `is_whole`, a cut mark in text does not stand for a part that is missing.
+    With `is_prose`, no type was promised, so text that spells no expected type is a plain "no".
     Matching can take arbitrarily long, so call this through `compute_verdict`.
     """
     given = wanted.given()
@@ -42,13 +49,48 @@ def objection(
             result = _schema(expected, found, is_data)
         else:
             result = _objection_of(name, expected, found, wanted.match_options)
-        if result:
-            return NoEvidence(result) if too_long(found) and not is_whole else result
+        if not result:
+            continue
+        if too_long(found) and not is_whole:
+            return NoEvidence(result)
+        if is_prose:
+            return str(result)
+        return result if _applies(name, expected, found, wanted, is_data) else NoEvidence(result)
     return None
 
 
-def verdict_on(wanted: Matchers, found: Json) -> Verdict:
-    return Verdict.of(objection(wanted, found))
+def verdict_on(wanted: Matchers, found: Json, *, is_prose: bool = False) -> Verdict:
+    return Verdict.of(objection(wanted, found, is_prose=is_prose))
+
+
+def _applies(name: str, expected: Json, found: Json, wanted: Matchers, is_data: bool) -> bool:
+    """Whether a value of the type of `found` can match. The list matchers say so themselves."""
+    match name:
+        case "matches":
+            return found is not None
+        case "min" | "max":
+            return number_of(found) is not None
+        case "equals":
+            if expected is None or (found is None and is_data):  # any member may be unset
+                return True
+            if isinstance(expected, NumberCell) and isinstance(found, str):
+                return True
+            expected = _expected_value(expected, wanted.match_options)
+            if is_number(expected):
+                return number_of(found) is not None
+            found = _as_type_of(expected, found, wanted.match_options)
+            return any(
+                isinstance(expected, type) and isinstance(found, type)
+                for type in (str, bool, list, dict)
+            )
+    return True
+
+
+def _as_type_of(expected: Json, found: Json, options: MatchOptions) -> Json:
+    """`found`, parsed if it is text and `expected` is not."""
+    if isinstance(expected, bool | None) and isinstance(found, str):
+        return parsed_or_text(options.folded(found))
+    return found if isinstance(expected, str) else parsed_or_text(found)
 
 
 def raise_if_invalid(given: JsonObject) -> None:
@@ -97,10 +139,7 @@ def _equals(expected: Json, found: Json, options: MatchOptions) -> str | None:
         return f"expected {shown(expected)}{margin}, found {shown(found)}"
     if isinstance(expected, str):
         expected = expected.strip()
-    elif isinstance(expected, bool | None) and isinstance(found, str):
-        found = parsed_or_text(options.folded(found))
-    else:
-        found = parsed_or_text(found)
+    found = _as_type_of(expected, found, options)
     first = difference(expected, found, options)
     if first is None:
         return None

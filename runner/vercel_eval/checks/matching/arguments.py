@@ -6,7 +6,7 @@ from typing import Any
 
 from vercel_eval.checks.matching.apply import objection, raise_if_invalid
 from vercel_eval.checks.matching.comparison import is_subset
-from vercel_eval.checks.matching.containment import contains_objection
+from vercel_eval.checks.matching.containment import contains_objection, could_contain
 from vercel_eval.checks.matching.matchers import MATCHER_KEYS, MATCHERS, Matchers
 from vercel_eval.checks.matching.numbers import parsed_or_text
 from vercel_eval.json_types import Json, JsonObject
@@ -73,6 +73,13 @@ def holds(wanted: Matchers, value: Json, *, loosely: bool) -> bool:
 def _holds_as_spelled(wanted: Matchers, value: Json) -> bool:
     # No limit cuts an argument, so a cut mark in one is the agent's own text.
     return objection(wanted, value, is_data=True, is_whole=True) is None
+
+
+def cannot_search(wanted: Matchers, value: Json) -> bool:
+    """Whether `value` is a list with no element of the shape that an item of `wanted` has."""
+    lists = (each for each in (wanted.contains, wanted.not_contains) if each is not ABSENT)
+    items = [item for each in lists for item in each]
+    return isinstance(value, list) and not all(could_contain(value, item) for item in items)
 
 
 def spellings(value: Json) -> list[Json]:

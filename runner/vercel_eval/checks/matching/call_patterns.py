@@ -4,7 +4,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Literal, NotRequired, TypedDict
 
-from vercel_eval.checks.matching.arguments import WHERE, Where, implies, rendered_where, satisfies
+from vercel_eval.checks.matching.arguments import (
+    WHERE,
+    Where,
+    cannot_search,
+    implies,
+    rendered_where,
+    satisfies,
+)
 from vercel_eval.checks.matching.comparison import is_subset
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import Call
@@ -107,6 +114,30 @@ def lacking_arguments(pattern: CallPattern, call: Call, *, loosely: bool) -> lis
     }
     lacking = [name for name in (*args, *where) if name not in call.args]
     return lacking if lacking and fits(rest, call, loosely=loosely) else []
+
+
+def partly_equal_argument(pattern: CallPattern, call: Call) -> str | None:
+    """An argument that only contains its text in `args`, where `call` fits in all other ways."""
+    args = pattern["args"]
+    partial_matches = [
+        name
+        for name, text in args.items()
+        if isinstance(text, str) and isinstance(found := call.args.get(name), str)
+        if text != found and (part := text.strip("*")) and part in found
+    ]
+    rest: CallPattern = {
+        **pattern,
+        "args": {it: args[it] for it in args if it not in partial_matches},
+    }
+    return partial_matches[0] if partial_matches and fits(rest, call, loosely=True) else None
+
+
+def unsearchable_argument(pattern: CallPattern, call: Call) -> str | None:
+    """A list in which `where` cannot look for its items, where `call` fits in all other ways."""
+    where = pattern.get("where", {})
+    lists = [name for name in where if cannot_search(where[name], call.args.get(name))]
+    rest: CallPattern = {**pattern, "where": {it: where[it] for it in where if it not in lists}}
+    return lists[0] if lists and fits(rest, call, loosely=True) else None
 
 
 def is_within(narrow: CallPattern, wide: CallPattern) -> bool:

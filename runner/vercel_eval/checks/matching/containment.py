@@ -5,6 +5,7 @@ from itertools import chain
 from vercel_eval.checks.matching.comparison import is_subset, shown, subset_difference
 from vercel_eval.checks.matching.numbers import number_of, numbers_in, parsed_or_text
 from vercel_eval.checks.matching.options import MatchOptions
+from vercel_eval.checks.protocol import NoEvidence
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.introspection import walk
 from vercel_eval.text import CUT_MARK, as_text, brief, is_number
@@ -23,6 +24,8 @@ def contains_objection(
     if not absent:
         return None
     expected = f"expected to contain {_listed(absent)}"
+    if not any(could_contain(found, item) for item in absent):
+        return NoEvidence(f"{expected}, found {brief(found)}{_hint(found)}")
     if isinstance(absent[0], dict):
         mapping = parsed_or_text(found)
         if isinstance(mapping, dict):
@@ -38,20 +41,33 @@ def not_contains_objection(items: list[Json], found: Json, options: MatchOptions
     if present:
         return f"expected not to contain {_listed(present)}, found {brief(found)}"
     for item in items:
-        if not _could_contain(found, item):
-            return f"cannot look for {brief(item)} in {brief(found)}"
+        if not could_contain(found, item):
+            return NoEvidence(f"cannot look for {brief(item)} in {brief(found)}{_hint(found)}")
     return None
 
 
 def _no_container(found: Json) -> str:
-    return f"expected text, a list or a mapping, found {shown(found)}"
+    return NoEvidence(f"expected text, a list or a mapping, found {shown(found)}")
+
+
+def _hint(found: Json) -> str:
+    if not isinstance(found, list):
+        return ""
+    return "; an item must equal a whole element, and `matches` searches inside them"
 
 
 def _listed(items: list[Json]) -> str:
     return ", ".join(map(shown, items[:_MAX_LISTED]))
 
 
-def _could_contain(found: Json, item: Json) -> bool:
+def _shape(value: Json) -> str:
+    return "mapping" if isinstance(value, dict) else "list" if isinstance(value, list) else "scalar"
+
+
+def could_contain(found: Json, item: Json) -> bool:
+    """Whether `found` has a place for an item of this shape. Any list has one for null."""
+    if isinstance(found, list):
+        return not found or item is None or _shape(item) in map(_shape, found)
     if isinstance(item, dict):
         return isinstance(parsed_or_text(found), list | dict)
     if isinstance(item, list):

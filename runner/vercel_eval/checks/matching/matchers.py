@@ -14,6 +14,7 @@ from vercel_eval.spec.introspection import (
     fingerprint,
     non_default_fields,
     normalized_number,
+    walk,
 )
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
@@ -49,6 +50,10 @@ MODIFIERS = {
     "tolerance": ("equals", "contains", "not_contains"),
 }
 _COMPARE_READINGS = ("unchanged", "changed_only", "same_as")
+BACKSPACE = (
+    "the pattern holds a backspace, which is what \\b means in double quotes. "
+    "For a word boundary, put the pattern in single quotes"
+)
 _NOTHING_TO_EXPECT = "so the check has nothing to go by"
 
 
@@ -67,6 +72,8 @@ def mistake_in(name: str, expected: Json) -> str | None:
         items = expected if isinstance(expected, list) else [expected]
         if not items or "" in items or {} in items:
             return "the expected value is empty, so the check tests nothing"
+    if name == "matches" and "\b" in str(expected):
+        return BACKSPACE
     if name in ("min", "max") and number_of(expected) is None:
         return f"`{name}` must be a number, not {brief(expected)}"
     return None
@@ -124,6 +131,8 @@ def _read_pattern(place: SpecValue, declared: Declarations) -> Json:
     if not is_template(place.value):
         import regex
 
+        if "\b" in place.value:
+            place.error(BACKSPACE)
         try:
             regex.compile(place.value)
         except (regex.error, RecursionError, OverflowError) as error:
@@ -132,6 +141,9 @@ def _read_pattern(place: SpecValue, declared: Declarations) -> Json:
 
 
 def _read_schema(place: SpecValue, declared: Declarations) -> Json:
+    patterns = (each.get("pattern") for each in walk(place.value) if isinstance(each, dict))
+    if any(isinstance(each, str) and "\b" in each for each in patterns):
+        place.error(BACKSPACE)
     if not is_template(str(place.value)):
         from jsonschema import Draft202012Validator, SchemaError, validators
 

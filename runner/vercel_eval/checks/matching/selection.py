@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,8 @@ from vercel_eval.text import clip
 
 if TYPE_CHECKING:
     from jsonpath import CompoundJSONPath, JSONPath, JSONPathMatch
+
+    from vercel_eval.checks.matching.path_progress import Progress
 
 _PREFIX_BEFORE_SEARCH = re.compile(
     r"""
@@ -47,6 +50,15 @@ def select(path: str, value: Json, scope: Mapping[str, Json], ignore: Sequence[s
     if not found:
         return ABSENT
     return found[0] if _is_singular(path) else found
+
+
+def progress(path: str, value: Json, scope: Mapping[str, Json]) -> "Progress":
+    """How far `path` gets in `value`, and whether it stops at a member that `value` lacks."""
+    with pause_time_slice():
+        from vercel_eval.checks.matching.path_progress import progress_of
+
+    with _applying(path):
+        return progress_of(_compiled(path), value, scope)
 
 
 def is_search(path: str) -> bool:
@@ -114,14 +126,20 @@ def _matches(path: str, value: Json, scope: Mapping[str, Json]) -> list["JSONPat
     if isinstance(value, str):  # the library would parse it as JSON, but text has no parts
         return []
     query = _compiled(path)
-    try:
+    with _applying(path):
         matches = list(query.finditer(value, filter_context=scope))
+    # The library takes a slice of text for a list of its characters.
+    return [each for each in matches if not (each.parent and isinstance(each.parent.obj, str))]
+
+
+@contextmanager
+def _applying(path: str) -> Iterator[None]:
+    try:
+        yield
     except MemoryError:
         raise
     except Exception as error:  # the library lets through whatever an operator raises
         raise Unselectable(f"{path} cannot be applied: {clip(explain(error), 300)}") from None
-    # The library takes a slice of text for a list of its characters.
-    return [each for each in matches if not (each.parent and isinstance(each.parent.obj, str))]
 
 
 @lru_cache(maxsize=1024)
