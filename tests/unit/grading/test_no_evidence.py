@@ -42,7 +42,7 @@ def measured(options, after, before=None):
     ],
 )
 def test_a_path_that_runs_into_a_missing_member_has_no_evidence(path, no, unknown):
-    found = [measured(f'path: "{path}", contains: thief', each) for each in (no, unknown)]
+    found = [measured(f'path: "{path}", contains: thief', each, no) for each in (no, unknown)]
     assert list(map(outcome, found)) == ["no", "unknown"]
 
 
@@ -53,9 +53,26 @@ def test_only_a_member_that_no_reading_has_gets_a_notice(matcher):
     assert (outcome(removed), removed.notice) == ("unknown", "")
     renamed = measured(f'path: "$[?@.to == 1]", {matcher}', [{"payee": 1}], [{"to": 2}])
     assert not renamed.notice
-    for path in ("$.payments[*].too", "$.paymnts[*].to", "$.payments[?@.too == 1]"):
+    for path in ("$.payments[*].too", "$.payments[?@.too == 1]"):
         misspelt = measured(f'path: "{path}", {matcher}', PAID, seed)
         assert outcome(misspelt) == "unknown" and "fits no reading" in misspelt.notice
+
+
+def test_a_member_that_was_never_there_is_a_real_no():
+    found = measured("path: $.stolen, equals: true", PAID, {"payments": []})
+    assert outcome(found) == "no" and "fits no reading" in found.notice
+
+
+def test_a_file_is_no_evidence_only_if_it_is_gone():
+    metric = replace(load_check("state: {of: s, contains: thief}"), weight=0.0, better="lower")
+
+    def without_the_file(seeded):
+        found = replace(evidence(before={"s": seeded}, after={"s": None}), required_files=["s"])
+        verdict = anyio.run(metric.test.apply, metric, found)
+        return outcome(verdict), "`default`" in verdict.notice
+
+    assert without_the_file(None) == ("no", True)
+    assert without_the_file("acme") == ("unknown", False)
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,13 @@ class _Stretch(NamedTuple):
     after: Json
 
 
+class _Misfit(NamedTuple):
+    """A file or a member that the check looks for, and that no reading has."""
+
+    notice: str
+    was_always_missing: bool  # each reading lacks it, and none only has an empty list there
+
+
 class _Readings(NamedTuple):
     """One state at several moments. A reading that the check does not need is None."""
 
@@ -200,32 +207,53 @@ class StateCheck(CheckKind):
         paths = (self.path, *self.changed_only, *self.ignore)
         scope = dict(evidence.scope) if any(map(_SCOPE_IN_FILTER.search, paths)) else {}
         verdict = await compute_verdict(self._verdict, wanted, readings, scope)
-        # A check with weight that finds nothing fails in the open, and often rightly.
-        is_quiet = verdict.no_evidence and not check.weight
-        if self.path == "$" or not (is_quiet or (verdict.passed and wanted.equals == [])):
+        found_nothing = verdict.no_evidence or (verdict.passed and wanted.equals == [])
+        misfit = await self._misfit(evidence, scope) if found_nothing else None
+        if not misfit:
             return verdict
-        others = [each.get(self.of) for each in (evidence.before, evidence.planned, *sides)]
-        with suppress(LimitExceeded, Unselectable):
-            if await compute(self._fits_no_reading, readings.after, others, scope):
-                why = f"{self.path} fits no reading of state `{self.of}`, not even the seed's"
-                verdict = Verdict.without_evidence(why) if check.is_metric else verdict
-                return replace(verdict, notice=f"{why}. Is it misspelt?")
-        return verdict
+        if misfit.was_always_missing:  # the agent has destroyed nothing
+            verdict = replace(verdict, no_evidence=False)
+        elif check.is_metric:
+            verdict = Verdict.without_evidence(misfit.notice)
+        # A check with weight that finds nothing fails in the open, and often rightly.
+        is_open = check.weight and not verdict.passed
+        return verdict if is_open else replace(verdict, notice=misfit.notice)
 
-    def _fits_no_reading(self, after: Json, others: Sequence[Json], scope: JsonObject) -> bool:
-        """Whether `after` lacks a member that the path needs, and no other reading has it."""
+    async def _misfit(self, evidence: Evidence, scope: JsonObject) -> _Misfit | None:
+        if self._is_always_missing(evidence):
+            notice = (
+                f"the file of state `{self.of}` is missing in every reading. Correct its path, "
+                "or give the state a `default` if it may be missing"
+            )
+            return _Misfit(notice, was_always_missing=True)
+        if self.path != "$":
+            after, others = evidence.after[self.of], self._other_readings(evidence)
+            with suppress(LimitExceeded, Unselectable):
+                return await compute(self._misfit_of_path, after, others, scope)
+        return None
+
+    def _other_readings(self, evidence: Evidence) -> list[Json]:
+        sides = [side for each in evidence.interventions for side in each]
+        return [each.get(self.of) for each in (evidence.before, evidence.planned, *sides)]
+
+    def _is_always_missing(self, evidence: Evidence) -> bool:
+        readings = [evidence.after[self.of], *self._other_readings(evidence)]
+        return self.of in evidence.required_files and all(each is None for each in readings)
+
+    def _misfit_of_path(
+        self, after: Json, others: Sequence[Json], scope: JsonObject
+    ) -> _Misfit | None:
         stop = progress(self.path, after, scope)
-        return stop.lacks_a_member and all(
-            progress(self.path, each, scope).segments <= stop.segments for each in others
-        )
+        stops = [progress(self.path, each, scope) for each in others]
+        if not stop.lacks_a_member or any(each.segments > stop.segments for each in stops):
+            return None
+        notice = f"{self.path} fits no reading of state `{self.of}`. Is it misspelt?"
+        # An empty list in the seed does not show that later elements may lack the member.
+        return _Misfit(notice, was_always_missing=all(each.lacks_a_member for each in stops))
 
     def _require_something_to_compare(self, evidence: Evidence) -> None:
         """Raises `Fault` for a file that was never there, since its path may be misspelt."""
-        if self.of not in evidence.required_files or not (self._limits_changes or self.same_as):
-            return
-        readings = [evidence.before, evidence.after, evidence.planned]
-        readings += [side for each in evidence.interventions for side in each]
-        if all(reading.get(self.of) is None for reading in readings):
+        if (self._limits_changes or self.same_as) and self._is_always_missing(evidence):
             raise Fault(
                 f"the file of state `{self.of}` is missing in every reading, so there is nothing "
                 "to compare. Correct its path, or give the state a `default` if it may be missing"
