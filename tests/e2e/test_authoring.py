@@ -40,7 +40,7 @@ def test_a_dry_run_creates_nothing(cli):
 
 def test_completion_in_bash(cli):
     script = cli("completion", "bash").passed().stdout
-    script += "COMP_WORDS=(vercel-eval run --ba); COMP_CWORD=2; "
+    script += "COMP_WORDS=(vercel-eval run --bac); COMP_CWORD=2; "
     script += "_vercel_eval_completion vercel-eval; echo ${COMPREPLY[@]}"
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     assert (

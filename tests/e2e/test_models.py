@@ -141,10 +141,11 @@ def test_only_the_answer_is_graded_and_all_the_rest_is_recorded(cli, providers, 
     record = trajectory(ran, trials["thinks"])
     _, looked, answered, doubted, _ = record["steps"]
     assert looked["reasoning_content"] == "Let me look."
-    assert looked["extra"] == {"stop_reason": "tool_calls"}
+    assert looked["extra"].keys() == {"stop_reason", "sent"}
+    assert looked["extra"]["stop_reason"] == "tool_calls"
     assert answered["reasoning_content"] == "Lima? No, I doubt it."
     assert (doubted["message"], doubted["extra"]) == ("Sure?", {"reasoning": "Say [END]?"})
-    assert record["extra"] == {"user_reasoning": "Enough."}
+    assert record["extra"] == {"user_reasoning": "Enough.", "sent": "whole"}
     assert "Lima" not in providers.sent("user")
     tools = {each["function"]["name"]: each for each in record["agent"]["tool_definitions"]}
     assert tools["notes__nested"]["function"]["parameters"] == NESTED
