@@ -307,3 +307,15 @@ def test_values_for_lack_of_evidence_are_counted():
     played[0].metric_results = [replace(played[0].metric_results[0], no_evidence=True)]
     (summary,) = summarize_metrics(played).values()
     assert (summary.count, summary.no_evidence) == (3, 1)
+
+
+def test_a_large_run_is_never_too_small():
+    assert not difference([([1], [1])] * 60).too_few_trials
+
+
+@pytest.mark.parametrize("sides", [([1], [0]), ([0], [1])], ids=["fall", "gain"])
+def test_comparisons_that_could_have_been_picked_count(sides):
+    samples = {"rate": sample([sides] * 7)}
+    found = [estimate_differences(samples, untested=count)["rate"] for count in (0, 9)]
+    assert [each.beyond_noise for each in found] == [True, False]
+    assert estimate_differences(samples, untested=999)["rate"].p_value == 1

@@ -11,6 +11,7 @@ from made_up_trials import (
     stored_run,
     trials,
 )
+from msgspec.structs import replace
 from pytest import approx
 
 from vercel_eval.analysis.changes import Fall
@@ -367,3 +368,13 @@ def test_a_metric_that_a_broken_agent_improves_does_not_hide_its_collapse(cases)
     found = gate(played(cases, 200), played(cases.replace("p", "f"), 0), "worse")
     assert found.fail_on["worse"] == "the pass rate of a fell beyond noise"
     assert [each.too_few_trials for each in found.metrics.values()] == [True]
+
+
+def test_a_check_that_an_edit_turns_off_in_one_case_is_worse(tmp_path):
+    applied = check_result()
+    before = stored_run(tmp_path / "old", trials("p p", checks=[applied]))
+    later = trials("p", checks=[applied]) + trials("- p", checks=[replace(applied, skipped=True)])
+    after = stored_run(tmp_path / "new", later, specs={"s": {"a": 1}})
+    assert gate(before, after).no_longer_measured == [
+        "check `it` is no longer measured in case s / 1"
+    ]

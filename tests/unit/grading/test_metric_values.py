@@ -8,8 +8,16 @@ from checking import conversation, evidence, load_check, load_spec
 
 from vercel_eval.checks.evaluation import NoVerdict, evaluate, in_running_order
 from vercel_eval.checks.kinds.combined import AllCheck, AnyCheck, Item
-from vercel_eval.checks.metrics import measure, relabelled, skipped, unmeasured, without_evidence
+from vercel_eval.checks.metrics import (
+    broken,
+    measure,
+    relabelled,
+    skipped,
+    unmeasured,
+    without_evidence,
+)
 from vercel_eval.checks.protocol import Verdict
+from vercel_eval.records.types.trials import MetricResult
 from vercel_eval.text import cut_mark
 
 SAYS_HI = "response: {contains: hi}"
@@ -119,3 +127,30 @@ def test_a_combination_follows_its_items():
     loaded = load_spec(SAYS_HI, metrics=metrics).metrics
     assert [it.name for it in in_running_order(loaded)] == ["grader", "inner", "outer"]
     assert [it.test.is_guard for it in loaded[:2]] == [True, False]
+
+
+def test_a_broken_metric_is_recorded_with_its_place_and_cause():
+    check = metric()
+    assert broken(check, "why") == MetricResult(
+        name=check.name,
+        kind="response",
+        phase="verify",
+        passed=False,
+        score=0,
+        weight=0,
+        detail="why",
+        at=check.at,
+        better="higher",
+        scale="fraction",
+        measured=False,
+        broken=True,
+    )
+
+
+def test_a_kept_value_takes_the_metrics_new_name():
+    assert relabelled(measured(metric(), "hi"), replace(metric(), name="new")).name == "new"
+
+
+def test_only_a_value_without_evidence_is_called_the_worse_one():
+    assert without_evidence(metric(), "why").detail == "counted as its worse value: why"
+    assert "worse" not in measured(metric(), "no").detail
