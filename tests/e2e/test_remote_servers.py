@@ -279,11 +279,15 @@ def test_check_gives_a_call_check_made_up_answers_only_on_a_disposable_server(cl
 
 
 @pytest.mark.parametrize(("troubles", "timeout"), [([500], 60), ([502], 60), ([], 0.05)], ids=str)
-def test_a_remote_server_that_fails_a_call_check_is_an_error(cli, crm, troubles, timeout):
+def test_a_remote_server_that_fails_a_call_metric_makes_the_run_an_error(
+    cli, crm, troubles, timeout
+):
     crm.troubles = troubles
     asked = {"tool": "crm.add", "args": {"name": "Bo"}, "timeout": timeout, "contains": "Bo"}
     ran = cli.run(task(crm, plan=[], checks=[ALWAYS], metrics=[{"name": "asked", "call": asked}]))
-    assert ran.trial["status"] == "error" and "metric `asked`" in ran.trial["failure"]["message"]
+    assert (ran.code, ran.result["status"]) == (3, "error")
+    assert "metric `asked`" in ran.result["problem"]
+    assert (ran.trial["status"], ran.trial["metrics"]) == ("pass", {})
 
 
 def test_an_interrupted_trial_tears_down(cli, crm):
