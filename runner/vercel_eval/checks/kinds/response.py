@@ -1,6 +1,6 @@
 """Checks on what the agent said."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Needs
@@ -13,7 +13,6 @@ from vercel_eval.checks.matching.matchers import (
 )
 from vercel_eval.checks.protocol import Evidence, NoEvidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
-from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import UNKNOWN, Assessment, Edit, looser_if
 from vercel_eval.spec.keys.key import inline_keys, spec_key
@@ -71,13 +70,12 @@ class ResponseCheck(CheckKind):
 
 def _in_any_turn(wanted: Matchers, answers: list[str]) -> Verdict:
     """What is forbidden must be absent from every turn. The rest must hold in one of them."""
-    if wanted.not_contains is not ABSENT:
-        forbidden = Matchers(not_contains=wanted.not_contains, **asdict(wanted.match_options))
+    forbidden, demanded = wanted.split()
+    if forbidden:
         for turn, answer in enumerate(answers, 1):
             said = objection(forbidden, answer, is_prose=True)
             if said:
                 return replace(Verdict.of(said), detail=f"in turn {turn}: {said}")
-    demanded = replace(wanted, not_contains=ABSENT)
     objections = [objection(demanded, answer, is_prose=True) for answer in answers]
     if None in objections:
         return Verdict.of(None)

@@ -1,6 +1,6 @@
 """Checks on what the agent's model was sent."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Needs
@@ -15,7 +15,6 @@ from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.records.types.sent import MAX_SENT
-from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.key import inline_keys
 from vercel_eval.spec.keys.value import SpecValue
@@ -55,11 +54,10 @@ class ShownCheck(CheckKind):
 
 def _verdict(wanted: Matchers, texts: list[str]) -> Verdict:
     """A result that was cut reached the model with its cut mark, so each text counts as whole."""
-    if wanted.not_contains is not ABSENT:
+    forbidden, demanded = wanted.split()
+    if forbidden:
         # Text by text, since only then is a word found that a result in JSON spells with escapes.
-        forbidden = Matchers(not_contains=wanted.not_contains, **asdict(wanted.match_options))
         for text in texts:
             if found := objection(forbidden, text, is_whole=True):
                 return Verdict(False, found)
-    demanded = replace(wanted, not_contains=ABSENT)
     return Verdict.of(objection(demanded, "\n\n".join(texts), is_whole=True, is_prose=True))

@@ -1,7 +1,7 @@
 """The matchers that the kinds of check share, as a spec writes them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -248,6 +248,13 @@ class Matchers(SpecObject):
     def demand_something(self) -> bool:
         """Whether any of them needs something to be there, as all but `not_contains` do."""
         return bool(self.names - {"not_contains"})
+
+    def split(self) -> tuple["Matchers | None", Self]:
+        """The matcher that forbids, if there is one, and those that demand."""
+        if self.not_contains is ABSENT:
+            return None, self
+        forbidden = Matchers(not_contains=self.not_contains, **asdict(self.match_options))
+        return forbidden, replace(self, not_contains=ABSENT)
 
     def rendered(self, scope: Mapping[str, Json]) -> Self:
         values = {name: render(value, scope) for name, value in self.given().items()}
