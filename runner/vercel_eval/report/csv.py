@@ -58,10 +58,11 @@ class _Row(NamedTuple):
 def render(report: MergedReport) -> str:
     board = report.leaderboard
     by_agent = {each.agent: each for each in board.agents}
+    agent_metrics = {each.agent: _agent_metrics(each) for each in board.agents}
     rows = [
         _row(trial, by_agent[trial.agent_label], board)._asdict()
         | _results(trial)
-        | _agent_metrics(by_agent[trial.agent_label])
+        | agent_metrics[trial.agent_label]
         for trial in report.trials
     ]
     named = dict.fromkeys(column for row in rows for column in row if column not in _Row._fields)

@@ -80,7 +80,8 @@ def format_points(difference: float) -> str:
 
 def format_difference(found: Difference, scale: Scale = "fraction") -> str:
     """Such as `+25.0 points (+8.1 to +40.2)`."""
-    words = _signed(found.difference, scale) + (" points" if scale == "fraction" else "")
+    is_rate = scale == "fraction"
+    words = format_points(found.difference) if is_rate else _signed(found.difference, scale)
     if not found.difference_interval:
         return words
     lower, upper = (_signed(bound, scale) for bound in found.difference_interval)
