@@ -37,7 +37,7 @@ from vercel_eval.spec.keys.edits import (
     assess_upper_bound_edit,
     looser_if,
 )
-from vercel_eval.spec.keys.key import spec_key
+from vercel_eval.spec.keys.key import FilledAs, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import BOOLEAN, in_any_order, list_of, number
 from vercel_eval.spec.model import Check
@@ -86,6 +86,7 @@ class CallsCheck(CheckKind):
         "Calls that must have been made, each a different one, and by default with success.",
         default=[],
         always_stored=True,
+        filled=FilledAs.LIST,
         on_edit=_assess_includes_edit,
     )
     excludes: list[CallPattern] = spec_key(
@@ -93,6 +94,7 @@ class CallsCheck(CheckKind):
         "Calls that must not have been made, and by default not even attempted.",
         default=[],
         always_stored=True,
+        filled=FilledAs.LIST,
         on_edit=_assess_excludes_edit,
     )
     ordered: bool = spec_key(
@@ -112,7 +114,12 @@ class CallsCheck(CheckKind):
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        place.require_a_test(("includes", "excludes", "at_most"))
+        if not any(option in place for option in ("includes", "excludes", "at_most")):
+            place.report_missing(
+                "this check tests nothing",
+                "add one of: includes, excludes, at_most; or, if a case's list is empty, turn the "
+                "check off for that case with `when`",
+            )
         return cls.from_keys(place, declared)
 
     @property

@@ -17,7 +17,7 @@ from vercel_eval.json_types import Json
 from vercel_eval.spec.keys.key import FilledAs, ValueType
 from vercel_eval.spec.model.spec import CASE_PLAN, SPEC
 from vercel_eval.spec.templates.conditions import condition_holds
-from vercel_eval.spec.templates.rendering import TemplateError, render
+from vercel_eval.spec.templates.rendering import TemplateError, escape_templates_in, render
 from vercel_eval.spec.yaml.document import DocumentPath
 from vercel_eval.spec.yaml.nodes import LocatedNode
 from vercel_eval.spec.yaml.scalars import scalar
@@ -29,7 +29,10 @@ ANY = "*"  # stands for every key of a mapping, and for every item of a list
 TemplatedFields = FilledAs | Mapping[str, "TemplatedFields"]
 
 MAX_FILLED_LENGTH = 4096  # characters; enough for a name or a path, which most such fields hold
+MAX_LIST_LENGTH = 100_000  # characters of JSON, for a list that one expression stands for
 _BRACES = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
+# An empty list that a case gives for one of these keys means the same as leaving the key out.
+_UNSET_IF_EMPTY = ("ignore", "includes", "excludes")
 _LIST_KINDS = (FilledAs.TEXTS, FilledAs.SANDBOX_PATHS)
 
 
@@ -54,6 +57,8 @@ def templated_fields(type: ValueType) -> dict[str, TemplatedFields]:
 
 def fields_below(fields: TemplatedFields | None, key: str | int) -> TemplatedFields | None:
     """The branch of `fields` for the value under `key`."""
+    if fields is FilledAs.LIST:
+        return None
     if fields is None or isinstance(fields, FilledAs):
         return fields
     return fields.get(str(key)) or fields.get(ANY)
@@ -72,6 +77,8 @@ def has_templates(node: LocatedNode, fields: TemplatedFields | None) -> bool:
         return False
     if fields is FilledAs.CONDITION:
         return True
+    if fields is FilledAs.LIST:
+        return isinstance(node.value, str) and "{{" in node.value
     if isinstance(fields, FilledAs):
         return "{{" in str(node.plain())
     if _is_literal_step(node, fields):
@@ -136,9 +143,8 @@ class VarFiller:
                 continue
             filled = self.fill(each, fields_below(fields, key))
             is_left_unset = filled.value is None and each.value is not None
-            # An empty `ignore` is dropped, since it means the same as no `ignore`.
-            ignores_nothing = key == "ignore" and filled.value == [] and each.value != []
-            if not (is_left_unset or ignores_nothing):
+            lists_nothing = key in _UNSET_IF_EMPTY and filled.value == [] and each.value != []
+            if not (is_left_unset or lists_nothing):
                 entries[key] = filled
         return node.with_value(entries)
 
@@ -157,6 +163,8 @@ class VarFiller:
         text: str = node.value
         if filled_as is FilledAs.CONDITION:
             return self._decide_condition(text)
+        if filled_as is FilledAs.LIST:
+            return self._list_for(text) if "{{" in text else text
         parts = [part for part in _BRACES.split(text) if part]
         if not any(map(self._names_a_var, parts)):
             return text
@@ -174,6 +182,25 @@ class VarFiller:
             listed = value if isinstance(value, list) else [value]
             return [_checked_text(each, node, filled_as) for each in listed if each != ""]
         return _checked_text(value, node, filled_as)
+
+    def _list_for(self, text: str) -> list[Json]:
+        """The list that the expression `text` gives. What is in it is data, and no template."""
+        from vercel_eval.spec.templates.jinja import is_one_expression
+
+        text = text.strip()
+        names = _names_in(text)
+        if names is None or not is_one_expression(text):
+            raise TemplateError('write a list here, or one expression such as "{{ name }}"')
+        value = self._render_with_vars(text, names)
+        if not isinstance(value, list):
+            hint = (
+                "; give its var a list as its default in `vars`" if isinstance(value, str) else ""
+            )
+            raise TemplateError(f"{text} gives {brief(value, 60)}, where a list is wanted{hint}")
+        if len(as_text(value)) > MAX_LIST_LENGTH:
+            raise TemplateError(f"this gives more than the limit of {MAX_LIST_LENGTH:,} characters")
+        # An entry that is only text is a name, which no trial renders.
+        return [each if isinstance(each, str) else escape_templates_in(each) for each in value]
 
     def _decide_condition(self, text: str) -> bool | str:
         """The value of a `when` that uses only vars and is allowed while loading.
@@ -198,9 +225,11 @@ class VarFiller:
         """Render `part` if it is one `{{ … }}` that names a var. Otherwise return `part`."""
         if not self._names_a_var(part):
             return part
+        return self._render_with_vars(part, _names_in(part) or frozenset())
+
+    def _render_with_vars(self, part: str, names: frozenset[str]) -> Json:
         from vercel_eval.spec.templates.jinja import is_allowed_while_loading
 
-        names = _names_in(part) or frozenset()
         self.used.update(names)
         if not is_allowed_while_loading(part):
             raise TemplateError(

@@ -51,6 +51,8 @@ class FilledAs(Enum):
     SANDBOX_PATHS = auto()  # a list, as with `TEXTS`
     FILES = auto()  # host paths by sandbox path
     CONDITION = auto()
+    # One expression may stand for the whole list. A list that is written out is left as it is.
+    LIST = auto()
 
 
 class Merge(Enum):

@@ -154,6 +154,7 @@ class AgentSpec(Part):
         "matches. Default: every MCP tool. terminal, process and files are built in, and offered "
         "only when named.",
         default=("*",),
+        filled=FilledAs.LIST,
         on_edit=_assess_tools_edit,
     )
     resources: tuple[str, ...] = spec_key(

@@ -35,6 +35,8 @@ def escape_template(text: str) -> str:
     """Return a template that renders as `text`."""
     if not is_template(text):
         return text
+    if "\r" in text:  # Jinja would turn it into a line feed
+        return re.sub(r"[{\r]", lambda found: f"{{{{ {found[0]!r} }}}}", text)
     if "endraw" in text:
         return re.sub(r"\{[{%]", r"{{ '\g<0>' }}", text)
     return "{% raw %}" + text + "{% endraw %}"
