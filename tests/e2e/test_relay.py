@@ -13,6 +13,8 @@ from relay_specs import asking, printed, statuses, steps
 from trajectories import assert_valid_for_harbor, calls_of
 from vercel_eval.agents.relay.protocols import History
 from vercel_eval.agents.relay.recorder import Recorder
+from vercel_eval.gateway.interface import Tool
+from vercel_eval.gateway.tools import Gateway
 from vercel_eval.models.replies.readers import ParsedReply, RequestedCall
 from vercel_eval.records.types.transcript import Call, Transcript
 from vercel_eval.records.types.usage import Usage
@@ -237,7 +239,11 @@ def test_blame_and_usage_do_not_depend_on_how_a_server_words_them(cli, providers
 
 def test_a_call_with_added_defaults_does_not_hide_an_earlier_attempt():
     transcript = Transcript("command")
-    recorder = Recorder(SimpleNamespace(transcript=transcript, tools=["notes.add"]), [], "/w")
+    recorder = Recorder(
+        Gateway({"notes": SimpleNamespace(tools=[Tool("notes.add", {})])}, ["*"], transcript),
+        [],
+        "/w",
+    )
     wanted = [RequestedCall(text, "notes__add", {"text": text}) for text in ("held back", "sent")]
     step = recorder.begin_reply("model", History())
     recorder.end_reply(step, ParsedReply(calls=wanted), Usage(), is_complete=True)

@@ -9,6 +9,7 @@ sandboxes:
     services:
       shop: {run: ./shop, mcp: {path: /mcp}, shared_state: true}
 agent:
+  tool_names: bare
   plan:
     - {write: a, folder: true, mode: 700}
     - {write: b, link: a}

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
@@ -37,7 +37,7 @@ from vercel_eval.models.client import (
 from vercel_eval.models.history import MAX_TOOL_NAME
 from vercel_eval.models.replies.reply import Reply
 from vercel_eval.models.retries import reply_timeout
-from vercel_eval.records.types.transcript import Call, dotted_name, wire_name
+from vercel_eval.records.types.transcript import wire_name
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.templates.rendering import render_text
 from vercel_eval.text import as_text, clip, digest, parse_json, suggest
@@ -115,14 +115,16 @@ async def _next_reply(
     return reply
 
 
-def by_wire_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+def by_wire_name(
+    tools: Iterable[Tool], offered_name: Callable[[str], str] = wire_name
+) -> dict[str, Tool]:
     """Return the tools by names that providers accept: up to 64 letters, digits, `_` and `-`.
 
     A name that must change ends in a hash, which keeps it apart from the others.
     """
     named: dict[str, Tool] = {}
     for tool in tools:
-        name = wire_name(tool.name)
+        name = offered_name(tool.name)
         safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
         if name in named or name != safe or not 0 < len(name) <= MAX_TOOL_NAME:
             suffix = "_" + digest(tool.name)[:_HASH_LENGTH]
@@ -139,7 +141,7 @@ def _system_prompt(own: str, gateway: Gateway) -> str:
 async def _current_tools(gateway: Gateway) -> dict[str, Tool]:
     """Return the tools by their wire names. Any call may have changed which there are."""
     await gateway.refresh()
-    return by_wire_name(gateway.tools.values())
+    return by_wire_name(gateway.tools.values(), gateway.offered_name)
 
 
 def _tool_definition(name: str, tool: Tool) -> ToolDefinition:
@@ -167,10 +169,9 @@ async def _run_calls(
             problem = "the call was cut short at the limit of output tokens"
         if name not in tools:
             problem = f"there is no tool `{name}`; {suggest(name, tools)}"
-        tool = tools[name].name if name in tools else dotted_name(name)
+        tool = tools[name].name if name in tools else assignment.gateway.full_name(name)
         if problem:
-            assignment.transcript.add_call(Call(tool, args)).finish(problem, ok=False)
-            result = ToolResult(problem, is_error=True)
+            result = assignment.gateway.refuse(name, tool, args, problem)
         else:
             result = await assignment.gateway.call(tool, args)
         returned[index] = _result_part(call, result)

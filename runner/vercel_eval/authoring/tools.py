@@ -10,6 +10,7 @@ from vercel_eval.checks.kinds.response import ResponseCheck
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.records.types.transcript import wire_name
 from vercel_eval.spec.model import Check, Spec
 from vercel_eval.text import as_text, plural
 from vercel_eval.trial.context import Trial, TrialHooks
@@ -19,6 +20,7 @@ class ListedTool(Struct, frozen=True, kw_only=True):
     name: str
     description: str
     input_schema: JsonObject
+    offered_as: str  # the name that a model or a program gets
 
 
 class ToolListing(Struct, frozen=True, kw_only=True):
@@ -48,10 +50,11 @@ def without_scoring(spec: Spec) -> Spec:
 
 async def list_tools(trial: Trial, gateway: Gateway) -> ToolListing:
     await gateway.refresh()
-    offered = gateway.tools
+    offered = {tool.name: tool for tool in gateway.tools.values()}
     tools = [
         ListedTool(
             name=name,
+            offered_as=gateway.offered_name(name),
             description=tool.definition.get("description") or "",
             input_schema=tool.definition.get("inputSchema") or {},
         )
@@ -65,7 +68,8 @@ async def list_tools(trial: Trial, gateway: Gateway) -> ToolListing:
 def format_listing(listing: ToolListing) -> Iterator[str]:
     """The lines that `tools` prints."""
     for tool in listing.tools:
-        yield tool.name
+        is_bare = tool.offered_as != wire_name(tool.name)
+        yield f"{tool.name}, offered as {tool.offered_as}" if is_bare else tool.name
         yield from (f"  {line.strip()}" for line in tool.description.splitlines() if line.strip())
         yield from _arguments(tool.input_schema, tool.input_schema, depth=1)
         yield ""

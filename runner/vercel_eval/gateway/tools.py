@@ -11,8 +11,8 @@ import anyio
 from vercel_eval.gateway.interface import McpServer, ProgressCallback, Tool, ToolResult, ToolServer
 from vercel_eval.gateway.resources import ResourceProxy, ResourceTool, resource_tools
 from vercel_eval.json_types import Json
-from vercel_eval.records.types.transcript import Call, Transcript, wire_name
-from vercel_eval.spec.tool_patterns import is_allowed
+from vercel_eval.records.types.transcript import Call, Transcript, dotted_name, wire_name
+from vercel_eval.spec.tool_patterns import bare_name, is_allowed
 from vercel_eval.text import MAX_JSON_DEPTH, clip, suggest
 from vercel_eval.timeouts import stall_tolerant_timeout
 
@@ -68,9 +68,12 @@ class Gateway:
         *,
         resources: Sequence[str] = (),
         prompts: Sequence[str] = (),
+        bare_names: bool = False,
     ) -> None:
         self._servers = servers
         self._patterns = patterns
+        self._has_bare_names = bare_names
+        self._bare_name_owners: dict[str, str] = {}
         self.transcript = transcript
         self._call_slots = anyio.Semaphore(MAX_CALLS_AT_ONCE)
         self._recorded_bytes = 0
@@ -80,10 +83,12 @@ class Gateway:
         for server in self.mcp_servers.values():
             server.reset_for_trial()
         self.resources = ResourceProxy(self.mcp_servers, resources, prompts)
+        for tool in self.served_tools:
+            self.offered_name(tool)  # so that no tool that comes later takes the name
 
     @property
     def served_tools(self) -> dict[str, Tool]:
-        """The servers' own tools that are offered at this moment."""
+        """The servers' own tools that are offered at this moment, by their full names."""
         return {
             tool.name: tool
             for server in self._servers.values()
@@ -93,26 +98,56 @@ class Gateway:
 
     @property
     def tools(self) -> dict[str, Tool]:
-        """`served_tools`, plus the tools that give resources and prompts to plans and models."""
-        return self.served_tools | {
-            name: each.tool for name, each in self._resource_tools().items()
-        }
+        """`served_tools`, plus the tools that give resources and prompts to plans and models.
+
+        The keys are names that `call` takes: the bare ones, under `tool_names: bare`.
+        """
+        tools = [*self.served_tools.values(), *(it.tool for it in self._resource_tools().values())]
+        return {self._bare_name(tool.name) or tool.name: tool for tool in tools}
+
+    def offered_name(self, tool: str) -> str:
+        """The name under which a model or an MCP client gets `service.tool`."""
+        return self._bare_name(tool) or wire_name(tool)
+
+    def full_name(self, name: str) -> str:
+        """The `service.tool` that a model or an MCP client means by `name`, even a hidden one."""
+        if self._has_bare_names:
+            every = [tool.name for server in self._servers.values() for tool in server.tools]
+            meant = [tool for tool in every if bare_name(tool) == name]
+            if meant:
+                return next((tool for tool in meant if self._bare_name(tool)), meant[0])
+        for service in sorted(self._servers, key=len, reverse=True):  # a service may have `__`
+            if name.startswith(f"{service}__"):
+                return f"{service}.{name.removeprefix(f'{service}__')}"
+        return dotted_name(name)
+
+    def _bare_name(self, tool: str) -> str:
+        """Empty if `tool` keeps its prefix, as one does whose bare name an earlier tool has."""
+        if not (self._has_bare_names and self._offers(tool)):
+            return ""
+        name = bare_name(tool)
+        return name if self._bare_name_owners.setdefault(name, tool) == tool else ""
 
     @property
     def visible_servers(self) -> dict[str, McpServer]:
         """The MCP servers that have at least one tool in `tools`."""
-        with_tools = {name.partition(".")[0] for name in self.tools}
+        with_tools = {tool.name.partition(".")[0] for tool in self.tools.values()}
         return {name: each for name, each in self.mcp_servers.items() if name in with_tools}
 
     @property
     def instructions(self) -> str:
         """The instructions of the visible servers, each under the server's name."""
         return "\n\n".join(
-            f"Instructions of the MCP server `{name}`, whose tools' names start with "
-            f"`{wire_name(name + '.')}`:\n\n{server.instructions}"
+            f"Instructions of the MCP server `{name}`{self._naming_of(name)}:\n\n"
+            f"{server.instructions}"
             for name, server in self.visible_servers.items()
             if server.instructions
         )
+
+    def _naming_of(self, service: str) -> str:
+        if self._has_bare_names:
+            return ""
+        return f", whose tools' names start with `{wire_name(service + '.')}`"
 
     async def refresh(self) -> None:
         """Bring `tools` up to date with changes whose announcement may still be on its way."""
@@ -125,12 +160,51 @@ class Gateway:
         args: Mapping[str, Json],
         timeout: float | None = None,
         *,
-        display_name: Callable[[str], str] = str,
         progress: ProgressCallback | None = None,
     ) -> ToolResult:
-        """Call a tool and record it. `display_name` gives a tool's name as the caller knows it."""
+        """Call a tool, by its full name or by its key in `tools`, and record the call."""
         if not self._offers(tool):
             tool = clip(tool, _MAX_NAME)
+        if self._has_bare_names and tool.partition(".")[0] not in self._servers:
+            return await self.call_as_offered(tool, args, timeout, progress=progress)
+        return await self._call(
+            tool,
+            args,
+            timeout,
+            progress,
+            lambda: _unknown_tool(tool, [each.name for each in self.tools.values()]),
+        )
+
+    async def call_as_offered(
+        self,
+        name: str,
+        args: Mapping[str, Json],
+        timeout: float | None = None,
+        *,
+        progress: ProgressCallback | None = None,
+    ) -> ToolResult:
+        """As `call`, for a caller that knows a tool only by its `offered_name`."""
+        if not self._offers(self.full_name(name)):
+            name = clip(name, _MAX_NAME)
+            if self._has_bare_names:  # a bare name does not say which server to ask later
+                await self.refresh()
+        tool = self.full_name(name)
+
+        def unknown() -> ToolResult:
+            return _unknown_tool(name, [self.offered_name(it.name) for it in self.tools.values()])
+
+        if self._has_bare_names and self.offered_name(tool) != name:
+            return self.refuse(name, tool, args, unknown().text)
+        return await self._call(tool, args, timeout, progress, unknown)
+
+    async def _call(
+        self,
+        tool: str,
+        args: Mapping[str, Json],
+        timeout: float | None,
+        progress: ProgressCallback | None,
+        unknown: Callable[[], ToolResult],
+    ) -> ToolResult:
 
         async def attempt() -> ToolResult:
             if not self._offers(tool):
@@ -139,14 +213,22 @@ class Gateway:
                 return await call_tool(self._servers, tool, args, timeout, progress)
             resource_tool = self._resource_tools().get(tool)
             if resource_tool is None:  # a hidden tool and a missing one look the same
-                return _unknown_tool(
-                    display_name(tool), [display_name(each) for each in self.tools]
-                )
+                return unknown()
             with stall_tolerant_timeout(timeout):
                 return await resource_tool.call(args)
             return timed_out(tool, timeout)
 
         return await self.record(tool, args, attempt)
+
+    def refuse(self, name: str, tool: str, args: Mapping[str, Json], why: str) -> ToolResult:
+        """Record an attempt at `tool`, which the agent called `name`, without making the call."""
+        try:
+            self._count_arguments(args)
+        except UnusableArguments:
+            args = {}
+        call = Call(tool, dict(args), bare_name=name if self._has_bare_names else "")
+        self.transcript.add_call(call).finish(why, ok=False)
+        return ToolResult(why, is_error=True)
 
     async def record(
         self, tool: str, args: Mapping[str, Json], attempt: Callable[[], Awaitable[ToolResult]]
@@ -155,9 +237,8 @@ class Gateway:
         try:
             self._count_arguments(args)
         except UnusableArguments as refusal:
-            self.transcript.add_call(Call(tool, {})).finish(str(refusal), ok=False)
-            return ToolResult(str(refusal), is_error=True)
-        call = self.transcript.add_call(Call(tool, dict(args)))
+            return self.refuse(self.offered_name(tool), tool, {}, str(refusal))
+        call = self.transcript.add_call(Call(tool, dict(args), bare_name=self._bare_name(tool)))
         async with self._call_slots:
             result = await attempt()
         call.finish(result.text, ok=not result.is_error)

@@ -1,6 +1,6 @@
 """The names of tools, and the patterns of `agent.tools`, `agent.resources` and `agent.prompts`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
 BUILT_IN_TOOLS = ("terminal", "process", "files")
@@ -70,3 +70,20 @@ def _is_covered(pattern: str, others: Collection[str]) -> bool:
         if names_one_tool and matches_tool(other, pattern):
             return True
     return False
+
+
+def bare_name(tool: str) -> str:
+    """`service.tool` without its service."""
+    return tool.partition(".")[2]
+
+
+def bare_name_clash(tools: Iterable[str]) -> str | None:
+    """Say which two of `tools` have the same bare name, if any do."""
+    owners: dict[str, str] = {}
+    for tool in tools:
+        owner = owners.setdefault(bare_name(tool), tool)
+        if owner != tool:
+            return (
+                f"with `tool_names: bare`, `{owner}` and `{tool}` would both be `{bare_name(tool)}`"
+            )
+    return None

@@ -6,8 +6,10 @@ compacted or rewritten changes nothing that is recorded already.
 """
 
 import operator
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from vercel_eval.agents.relay.own_tools import OwnCall, own_calls, recorded_schema
 from vercel_eval.agents.relay.protocols import History
@@ -22,6 +24,8 @@ from vercel_eval.spec.model import ToolRule
 from vercel_eval.text import as_text
 
 _MAIN_THREAD = ""
+# What programs put before the tools of the server that `MCP_CONFIG` calls `gateway`.
+_PREFIX = re.compile(r"(mcp[_.-]+)?gateway[_.-]+")
 _MAX_SCHEMAS = 2**20  # characters; a program can offer new tools in every request
 
 # Compares the arguments that the model wrote with the arguments that the gateway received.
@@ -56,6 +60,7 @@ class Recorder:
         self._transcript = gateway.transcript
         self._rules = rules
         self._workspace = workspace
+        self._adds_a_prefix = False  # whether the program has offered a tool under `_PREFIX`
         self._threads = _ThreadTracker()
         self._room_for_schemas = _MAX_SCHEMAS
         self._steps: list[Step] = []  # of this turn
@@ -150,6 +155,7 @@ class Recorder:
     def _note_own_tools(self, history: History) -> None:
         """Keep the first schema of each tool. One that finds no room is left unknown."""
         known = self._transcript.own_tools
+        self._adds_a_prefix |= any(map(_PREFIX.match, history.tool_schemas))
         for name, schema in history.tool_schemas.items():
             if name not in known and self._room_for_schemas > 0 and not self._gateway_tool(name):
                 self._room_for_schemas -= len(name) + len(as_text(schema))
@@ -161,11 +167,19 @@ class Recorder:
     def _gateway_tool(self, name: str) -> str | None:
         """Return the gateway's tool called `name`, with or without a prefix like mcp__gateway__."""
         candidates = [
-            tool
-            for tool in self._gateway.tools
-            if name == wire_name(tool) or name.endswith(f"_{wire_name(tool)}")
+            tool.name for tool in self._gateway.tools.values() if self._is_name_of(tool.name, name)
         ]
         return max(candidates, key=len, default=None)
+
+    def _is_name_of(self, tool: str, name: str) -> bool:
+        """A bare name such as `search` is also the end, or all, of a name of the program's own."""
+        offered = self._gateway.offered_name(tool)
+        if offered == wire_name(tool):
+            return name == offered or name.endswith(f"_{offered}")
+        if name == offered:
+            has_rule = any(fnmatchcase(name, rule.name) for rule in self._rules)
+            return not (has_rule or self._adds_a_prefix)
+        return name.endswith(offered) and bool(_PREFIX.fullmatch(name.removesuffix(offered)))
 
     def _match_gateway_calls(self, unmatched: list[Call]) -> dict[int, Call]:
         """Take from `unmatched` the gateway's record of each call that the model asked for."""

@@ -17,7 +17,7 @@ from vercel_eval.gateway.server.request_broker import Context, RequestBroker, cl
 from vercel_eval.gateway.surrogates import encodable_data
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.types.transcript import dotted_name, wire_name
+from vercel_eval.records.types.transcript import wire_name
 from vercel_eval.version import __version__
 
 _Handler = Callable[[Any, ProgressCallback], Awaitable[JsonObject]]
@@ -104,13 +104,16 @@ class _Handlers:
         self._notifications = notifications
 
     def input_schema(self, name: str) -> JsonObject | None:
-        tool = self._gateway.served_tools.get(self._dotted_name(name))
+        tool = self._gateway.served_tools.get(self._gateway.full_name(name))
         return tool.definition.get("inputSchema") if tool else None
 
     async def list_tools(self, params: object, progress: ProgressCallback) -> JsonObject:
         await self._gateway.refresh()
         tools = self._gateway.served_tools
-        listing = [{**tool.definition, "name": wire_name(name)} for name, tool in tools.items()]
+        listing = [
+            {**tool.definition, "name": self._gateway.offered_name(name)}
+            for name, tool in tools.items()
+        ]
         for each in listing:  # the list may have grown since the trial began
             self._gateway.transcript.add_tool(
                 each["name"], each.get("description"), each["inputSchema"]
@@ -121,10 +124,9 @@ class _Handlers:
         self, params: types.CallToolRequestParams, progress: ProgressCallback
     ) -> JsonObject:
         wants_progress = "progress_token" in (params.meta or {})
-        result = await self._gateway.call(
-            self._dotted_name(params.name),
+        result = await self._gateway.call_as_offered(
+            params.name,
             params.arguments or {},
-            display_name=wire_name,
             progress=progress if wants_progress else None,
         )
         content = list(result.content)
@@ -210,15 +212,8 @@ class _Handlers:
             with suppress(RequestRejected):  # not every server knows the method
                 await server.request(method, params)
 
-    def _dotted_name(self, name: str) -> str:
-        """Return `service.name` for a name on the wire. A service's own name may hold `__`."""
-        for service in sorted(self._servers, key=len, reverse=True):
-            if name.startswith(f"{service}__"):
-                return f"{service}.{name.removeprefix(f'{service}__')}"
-        return dotted_name(name)
-
     def _resolve_prompt(self, wire: str) -> tuple[str, str]:
-        service, _, name = self._dotted_name(wire).partition(".")
+        service, _, name = self._gateway.full_name(wire).partition(".")
         if not self._resources.may_get(service, name):
             raise RequestRejected(f"there is no prompt `{wire}`")
         return service, name

@@ -6,7 +6,14 @@ from msgspec import Struct
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.sent import Completeness, SentKind, SentText, plain_text
-from vercel_eval.records.types.transcript import Call, Entry, ToolImage, Transcript, wire_name
+from vercel_eval.records.types.transcript import (
+    Call,
+    Entry,
+    ToolImage,
+    Transcript,
+    TriggerMark,
+    wire_name,
+)
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.version import __version__
 
@@ -18,6 +25,7 @@ class CallExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
     gateway: bool
     ok: bool
     own: bool = False  # built into an agent program; `function_name` is the program's name for it
+    triggers: tuple[TriggerMark, ...] = ()
 
 
 class ToolCall(Struct, frozen=True, kw_only=True):
@@ -169,9 +177,13 @@ def _step(number: int, entry: Entry, scripted: bool, places: Mapping[str, str]) 
     for index, call in enumerate(entry.calls, 1):
         id = _call_id(number, index)
         extra = CallExtra(
-            tool=call.tool, gateway=call.through_gateway, ok=call.ok, own=bool(call.own_name)
+            tool=call.tool,
+            gateway=call.through_gateway,
+            ok=call.ok,
+            own=bool(call.own_name),
+            triggers=call.triggers,
         )
-        name = call.own_name or wire_name(call.tool)
+        name = call.own_name or call.bare_name or wire_name(call.tool)
         step.tool_calls.append(
             ToolCall(tool_call_id=id, function_name=name, arguments=call.args, extra=extra)
         )
@@ -258,6 +270,9 @@ def _entry(step: TrajectoryStep) -> Entry:
 def _call(made: ToolCall, result: CallResult) -> Call:
     call = Call(made.extra.tool, made.arguments, made.extra.gateway, "", made.extra.ok)
     call.own_name = made.function_name if made.extra.own else ""
+    if not made.extra.own and made.function_name != wire_name(call.tool):
+        call.bare_name = made.function_name
+    call.triggers = made.extra.triggers
     parts = [TextPart(result.content)] if isinstance(result.content, str) else result.content
     for part in parts:
         if isinstance(part, TextPart):

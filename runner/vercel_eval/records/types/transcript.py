@@ -92,6 +92,14 @@ class StepListener:
         return StepListener, ()
 
 
+@dataclass(frozen=True)
+class TriggerMark:
+    """Says that a trigger acted on a call."""
+
+    number: int  # the trigger's place in the spec's `triggers`, from 1
+    effects: tuple[str, ...]  # of delay, error, returns, append and then
+
+
 @dataclass
 class Call:
     """A call of a tool. It is recorded as it starts, so a call that never returns is kept too."""
@@ -104,6 +112,8 @@ class Call:
     images: list[ToolImage] = field(default_factory=list)
     own_name: str = ""  # for a tool built into an agent program: the program's name for the tool
     listener: StepListener | None = field(default=None, compare=False, repr=False)  # until it ends
+    bare_name: str = ""  # the agent's name for the tool, under `tool_names: bare`
+    triggers: tuple[TriggerMark, ...] = ()
 
     def finish(self, text: str, *, ok: bool) -> None:
         self.text = clip(text, MAX_RESULT_LENGTH)

@@ -35,6 +35,7 @@ from vercel_eval.spec.keys.value_types import (
     list_of,
     mapping_of,
     object_of,
+    one_of,
     sorted_set,
     text,
     text_matching,
@@ -156,6 +157,14 @@ class AgentSpec(Part):
         default=("*",),
         filled=FilledAs.LIST,
         on_edit=_assess_tools_edit,
+    )
+    tool_names: str = spec_key(
+        one_of("prefixed", "bare"),
+        "How tools are named to the agent: shop__refund if prefixed, and refund if bare. Plans, "
+        "checks and records always say shop.refund.",
+        default="prefixed",
+        filled=FilledAs.VALUE,
+        on_edit=lambda edit: Assessment(Effect.CHANGED, "the same tools get other names"),
     )
     resources: tuple[str, ...] = spec_key(
         _patterns(text_matching(r"^!?[^\s!]\S*$", "Write service.URI, with * for any text.")),

@@ -15,9 +15,9 @@ from vercel_eval.errors import first_cause
 from vercel_eval.gateway.builtin.tools import built_in_servers
 from vercel_eval.gateway.interface import McpServer
 from vercel_eval.gateway.tools import Gateway
-from vercel_eval.records.types.transcript import wire_name
 from vercel_eval.sandbox.channels import OutputListener
 from vercel_eval.timeouts import PauseMeter, stall_tolerant_timeout
+from vercel_eval.trial.agent_gateway import agent_gateway
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_task_and_trajectory
 from vercel_eval.trial.tool_notices import warn_of_unknown_tools
@@ -79,7 +79,7 @@ async def _run_agent(trial: Trial, waits: PauseMeter, work: WorkTracker) -> Stop
     async with _shield_until_cancelled() as overtime:
         with closing(log), stall_tolerant_timeout(timeout) as clock:
             try:
-                assignment = _assignment(trial, log, clock, waits, overtime, work)
+                assignment = await _assignment(trial, log, clock, waits, overtime, work)
                 await trial.run.hooks.run_agent(trial, agent, assignment)
             except Exception as error:
                 cause = first_cause(error)
@@ -143,10 +143,12 @@ def _record_tools(trial: Trial, gateway: Gateway) -> None:
         return
     for name, tool in gateway.served_tools.items():
         schema = tool.definition.get("inputSchema") or {}
-        trial.transcript.add_tool(wire_name(name), tool.definition.get("description"), schema)
+        trial.transcript.add_tool(
+            gateway.offered_name(name), tool.definition.get("description"), schema
+        )
 
 
-def _assignment(
+async def _assignment(
     trial: Trial,
     log: OutputListener,
     clock: anyio.CancelScope,
@@ -158,9 +160,7 @@ def _assignment(
     services = trial.deployed[spec.sandbox]
     sandbox = services.sandbox.as_user(spec.run_as)
     servers = trial.servers | built_in_servers(spec.built_in_tools, sandbox)
-    gateway = Gateway(
-        servers, spec.tools, trial.transcript, resources=spec.resources, prompts=spec.prompts
-    )
+    gateway = await agent_gateway(trial, servers, work)
     _record_tools(trial, gateway)
     links = [each.link for each in trial.sandboxes.values()]
     return Assignment(
