@@ -8,6 +8,7 @@ sandboxes:
   agent:
     services:
       shop: {run: ./shop, mcp: {path: /mcp}, shared_state: true}
+      stock: {functions: stock.py}
 agent:
   tool_names: bare
   plan:

@@ -24,6 +24,7 @@ def folder(tmp_path):
     shutil.copytree(ROOT / "tests/fixtures/released", tmp_path / "specs")
     shutil.copy(ROOT / "tests/fixtures/keys-of-0.2.0.yaml", tmp_path / "specs")
     shutil.copy(Path(__file__).with_name("new_keys.yaml"), tmp_path / "specs")
+    (tmp_path / "specs/stock.py").write_text("def count(): ...")
     (tmp_path / "specs/my-agent").mkdir()
     (tmp_path / "specs/my-agent/package.json").write_text("{}")
     (tmp_path / "specs/skills/tidy").mkdir(parents=True)

@@ -144,7 +144,8 @@ def _describe_sandbox(sandbox: SandboxSpec) -> Iterator[str]:
     given = ", ".join(f"{name} {value}" for name, value in facts.items() if value)
     yield f"sandbox {sandbox.name}: {given}"
     for service in sandbox.services.values():
-        yield f"  service {service.name}: {_one_line(service.run)}"
+        what = f"the functions of {service.functions.written}" if service.functions else service.run
+        yield f"  service {service.name}: {_one_line(what)}"
 
 
 def _describe_agents(jobs: Sequence[Job]) -> Iterator[str]:

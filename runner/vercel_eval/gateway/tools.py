@@ -20,6 +20,7 @@ MAX_CALLS_AT_ONCE = 64  # bounds the load on the servers; further calls wait
 MAX_RECORDED = 256 * 2**20  # one agent's arguments and results all stay in memory
 MAX_ARGUMENTS = 64 * 2**20  # bounds the memory that the arguments of one call take
 MAX_DIGITS = 4000  # Python refuses to write an integer that is much longer
+_LARGE_ARGUMENTS = 2**20  # an agent that sends more may itself have made the reply too long
 _TOO_LARGE = 10**MAX_DIGITS
 _VALUE_BYTES = 64  # about what any value takes in memory, apart from its text
 _MAX_NAME = 1000  # an unknown tool's name is recorded, and the agent could make it any length
@@ -303,6 +304,13 @@ def measure_arguments(args: Mapping[str, Json]) -> int:
             )
         level = inner
     return size
+
+
+def has_small_arguments(args: Mapping[str, Json]) -> bool:
+    try:
+        return measure_arguments(args) < _LARGE_ARGUMENTS
+    except UnusableArguments:
+        return False
 
 
 def _check_number(value: Json) -> None:

@@ -23,7 +23,7 @@ from vercel_eval.gateway.interface import (
     ToolResult,
     result_from_blocks,
 )
-from vercel_eval.gateway.tools import UnusableArguments, measure_arguments
+from vercel_eval.gateway.tools import has_small_arguments
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.text import clip, digest
 from vercel_eval.timeouts import stall_tolerant_timeout
@@ -35,7 +35,6 @@ _EVERY_CAPABILITY: JsonObject = {
     "elicitation": {"form": {}, "url": {}},
 }
 _LISTING_SECONDS = 10  # for a later handshake or listing, after which the known tools are kept
-_LARGE_ARGUMENTS = 2**20  # an agent that sends more may itself have made the reply too long
 _MAX_CAUSE = 500  # a validation error can name a key of any length
 _Result = TypeVar("_Result")
 
@@ -359,7 +358,7 @@ class McpClient(McpServer):
         except anyio.get_cancelled_exc_class():
             # No reply came in time, so a line that was printed meanwhile may have been the reply.
             line = self._main.last_possible_reply
-            if line is not earlier_line and label and _is_small(args):
+            if line is not earlier_line and label and has_small_arguments(args):
                 self.faults.append(
                     f"`{label}` got no reply, and a line that its server printed meanwhile "
                     f"could not be read ({line})"
@@ -375,7 +374,7 @@ class McpClient(McpServer):
         if cause is None:
             assert isinstance(error, MCPError)
             return RequestRejected(explain(error), error.code, error.data)
-        if label and _is_small(args):
+        if label and has_small_arguments(args):
             self.faults.append(f"the reply to `{label}` could not be read ({cause})")
         return RequestRejected(f"the server's reply cannot be read: {cause}", types.INTERNAL_ERROR)
 
@@ -398,13 +397,6 @@ def _tool_result(raw: JsonObject) -> ToolResult:
     result = types.CallToolResult.model_validate(raw, by_name=False)
     shown = result_from_blocks([as_json(block) for block in result.content])
     return replace(shown, is_error=result.is_error, data=result.structured_content)
-
-
-def _is_small(args: Mapping[str, Json]) -> bool:
-    try:
-        return measure_arguments(args) < _LARGE_ARGUMENTS
-    except UnusableArguments:
-        return False
 
 
 def _why_unreadable(error: MCPError | ValidationError) -> str | None:

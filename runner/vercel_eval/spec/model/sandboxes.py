@@ -25,7 +25,13 @@ from vercel_eval.spec.keys.value_types import (
     text_matching,
 )
 from vercel_eval.spec.model.images import Size
-from vercel_eval.spec.model.services import MAX_PORT, OFFERS_TOOLS, SERVICE, Service
+from vercel_eval.spec.model.services import (
+    MAX_PORT,
+    OFFERS_TOOLS,
+    SERVICE,
+    Service,
+    check_functions,
+)
 from vercel_eval.spec.model.steps import Step, read_steps, step_list
 
 _HOST = r"(\*\.)?[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?"
@@ -180,6 +186,7 @@ class SandboxSpec(Part):
         _check_broker(place["broker"], sandbox)
         _check_start_order(place["services"], sandbox, declared)
         _check_ports(place["services"], sandbox)
+        check_functions(place, sandbox.services)
         return sandbox
 
     @property

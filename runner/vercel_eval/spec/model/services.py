@@ -1,9 +1,12 @@
 """What offers tools or ports to a trial: a sandbox's `services`, and the remote `servers`."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
+from vercel_eval.spec.host.files import Source
+from vercel_eval.spec.host.functions import syntax_error, why_not_a_module
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import (
     Assessment,
@@ -21,6 +24,7 @@ from vercel_eval.spec.keys.value_types import (
     COMMAND,
     DURATION,
     ENV,
+    HOST_FILES,
     SCALAR,
     TEXT,
     Command,
@@ -56,7 +60,15 @@ _SHARED_STATE = "All MCP sessions see the same state, so nothing is lost when th
 class Service(Part):
     name: str
     run: Command = spec_key(
-        COMMAND, "The command that starts the service and stays in the foreground."
+        COMMAND, "The command that starts the service and stays in the foreground.", default=""
+    )
+    functions: Source | None = spec_key(
+        HOST_FILES,
+        "In place of `run`: a Python file or package, relative to the spec's folder, whose public "
+        "functions are the service's tools.",
+        default=None,
+        templates=Templates.LITERAL,
+        filled=FilledAs.HOST_PATH,
     )
     env: Mapping[str, str] = spec_key(
         ENV, "Variables for the service. Values are rendered.", default={}
@@ -84,7 +96,8 @@ class Service(Part):
         "of seed.",
         default=(),
     )
-    # After loading it is "stdio" or the HTTP path, and None for a service that has no tools.
+    # After loading it is "stdio", as for `functions`, or the HTTP path. It is None for a service
+    # that has no tools.
     mcp: str | None = spec_key(
         if_type("object", _MCP_OVER_HTTP, one_of("stdio")),
         "The service is an MCP server: stdio, or {path: /mcp} for streamable HTTP on $PORT.",
@@ -110,6 +123,7 @@ class Service(Part):
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
         if place.name in RESERVED_NAMES:
             place.error(f"`{place.name}` is reserved", "give the service another name")
+        place.kind("a service", ("run", "functions"))
         service = cls.from_keys(place, declared, name=place.name, mcp=_mcp(place))
         if service.ready is None:
             return service
@@ -133,6 +147,11 @@ class Service(Part):
 
 
 def _mcp(service: SpecValue) -> str | None:
+    if "functions" in service:
+        for key in ("mcp", "protocol"):
+            if key in service:
+                service[key].error("the runner serves `functions` itself", f"remove `{key}`")
+        return "stdio"
     mcp = service["mcp"]
     if "protocol" in service and "mcp" in service:
         mcp.error("an AgentEnv server's card says where its MCP endpoint is", "remove `mcp`")
@@ -141,12 +160,31 @@ def _mcp(service: SpecValue) -> str | None:
     return mcp.text()
 
 
+def check_functions(sandbox: SpecValue, services: Mapping[str, Service]) -> None:
+    """Report what can be seen to be wrong with the `functions` of a sandbox's services."""
+    for name, service in services.items():
+        if service.functions is None:
+            continue
+        place = sandbox["services"][name]["functions"]
+        if problem := why_not_a_module(service.functions):
+            place.error(f"cannot use `{place.value}`: {problem}")
+        elif problem := syntax_error(service.functions):
+            python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+            # An image chooses its Python, which may know syntax that the runner's does not.
+            if "image" in sandbox:
+                place.warn(
+                    problem, f"it will start only if the image has a newer one than {python}"
+                )
+            else:
+                place.error(problem, f"syntax that is newer than {python} needs an `image`")
+
+
 def mcp_services(sandboxes: SpecValue) -> list[str]:
     """The names of the services that steps can call, which must be known before any is read."""
     found: list[str] = []
     for _, sandbox in sandboxes.items():
         for name, service in sandbox["services"].items():
-            serves = "mcp" in service or "protocol" in service
+            serves = any(key in service for key in ("mcp", "protocol", "functions"))
             # The schema may have pruned its `mcp`, and each call of it would be a further error.
             pruned = any(
                 place[: len(service.where)] == service.where for place in service.invalid_paths

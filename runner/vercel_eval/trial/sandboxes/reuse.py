@@ -83,7 +83,8 @@ def _configuration_digest(trial: Trial, spec: SandboxSpec) -> str:
     ]
     image = trial.start_snapshots.get(spec.name)
     env = render([spec.env, spec.broker], trial.scope)
-    return digest([image, env, services, _seed_digest(trial, spec)])
+    functions = fingerprint([service.functions for service in spec.services.values()])
+    return digest([image, env, services, functions, _seed_digest(trial, spec)])
 
 
 def _seed_digest(trial: Trial, spec: SandboxSpec) -> str:

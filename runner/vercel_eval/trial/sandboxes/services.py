@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 from anyio.to_thread import run_sync
 
 from vercel_eval.errors import Fault, Location
+from vercel_eval.gateway.functions.client import FunctionsClient, server_command
 from vercel_eval.gateway.interface import ToolServer
 from vercel_eval.network.egress import Egress
 from vercel_eval.records.store.folder import STDOUT, Log, RunFolder
@@ -18,9 +19,10 @@ from vercel_eval.records.types.events import ServiceReady
 from vercel_eval.sandbox.channels import Process
 from vercel_eval.sandbox.link import OperationFailed, SandboxLost
 from vercel_eval.sandbox.session import Sandbox
+from vercel_eval.spec.host.functions import is_package
 from vercel_eval.spec.model import SandboxSpec, Service, Step
 from vercel_eval.spec.templates.rendering import render_command, render_env
-from vercel_eval.steps import Scope, StepContext, perform_step, render_arguments
+from vercel_eval.steps import Scope, StepContext, files_to_upload, perform_step, render_arguments
 from vercel_eval.text import clip
 from vercel_eval.timeouts import pausable_timeout
 
@@ -121,7 +123,10 @@ class SandboxServices:
     @property
     def has_unanswered_call(self) -> bool:
         """Whether a server may still be working on a call."""
-        return any(client.unanswered_calls for client in self._connections)
+        return any(client.unanswered_calls for client in self._connections) or any(
+            isinstance(it, FunctionsClient) and it.has_unanswered_call
+            for it in self.servers.values()
+        )
 
     @property
     def has_lost_session(self) -> bool:
@@ -149,7 +154,7 @@ class SandboxServices:
         name = service.name
         log = self._folder.log(self.log_name(name))
         process = self.sandbox.start(
-            render_command(service.run, scope),
+            server_command() if service.functions else render_command(service.run, scope),
             env=self._default_env(service) | render_env(service.env, scope),
             group="agent" if name == self._agent_service else "service",
             user=service.user,
@@ -188,9 +193,21 @@ class SandboxServices:
             port=self.ports[service.name],
             step_context=StepContext.for_runner({self.spec.name: self.sandbox}, self.servers),
             scope=scope,
-            connect=partial(self._connect, service, process),
+            connect=partial(self._load if service.functions else self._connect, service, process),
         )
         return await probe.wait()
+
+    async def _load(self, service: Service, process: Process) -> None:
+        """Send the service its `functions`. A package gets a folder outside the workspace."""
+        assert service.functions
+        folder = None
+        if is_package(service.functions):
+            sandbox = self.sandbox.as_user(service.user)
+            folder = await sandbox.make_scratch_folder()
+            await sandbox.write(files_to_upload(service.functions, folder))
+        client = FunctionsClient(service, self.sandbox, process, self.log_name(service.name))
+        await client.load(folder)
+        self.servers[service.name] = client
 
     async def _connect(self, service: Service, process: Process) -> None:
         # Imported here because `mcp` is slow to import, and a trial without servers never needs it.
@@ -276,7 +293,8 @@ class _ReadinessProbe:
     async def _become_ready(self) -> None:
         service = self.service
         step = service.ready
-        if service.mcp:  # `mcp` is slow to import, so the import overlaps the server's start
+        # `mcp` is slow to import, so the import overlaps the server's start.
+        if service.mcp and not service.functions:
             await run_sync(importlib.import_module, "vercel_eval.gateway.client.mcp_client")
         if step and step.kind != "call":
             await self._await_step(step)
@@ -287,6 +305,8 @@ class _ReadinessProbe:
             if service.protocol:
                 asked = "the request for its card, or the MCP handshake"
             self._waiting_for = f"it did not answer {asked}"
+            if service.functions:
+                self._waiting_for = f"the import of {service.functions.written} did not finish"
             await self.connect()
         if step and step.kind == "call":  # last, since the step may call this very service
             await self._await_step(step)
