@@ -15,6 +15,7 @@ agent:
     - {write: a, folder: true, mode: 700}
     - {write: b, link: a}
     - {remove: b}
+    - {write: c, from: ., exclude: [skills, "*.yaml"]}
     - {respond: "{{ Done }}", literal: true}
 baseline: mine
 agents:

@@ -19,6 +19,7 @@ def _step_as_mapping(step: Step) -> JsonObject:
     if step.content:
         content[step.content.form] = step.source.written if step.source else step.content.value
     options = {
+        "exclude": step.source and list(step.source.exclude),
         "args": step.args,
         "env": dict(step.env),
         "background": step.background,

@@ -187,7 +187,7 @@ def _describe_step(step: Step, vars: JsonObject) -> str:
             args = step.args
         line += f" {brief(args, _MAX_WIDTH)}"
     if step.source:
-        line += f" from {step.source.written}"
+        line += f" from {step.source.label}"
     if step.sandbox:
         line += f" (in {step.sandbox})"
     if step.before_turn:

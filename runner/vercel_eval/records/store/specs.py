@@ -128,7 +128,7 @@ def stored_specs(file: TaskFile) -> dict[str, StoredSpec]:
 def source_hashes(spec: Spec) -> dict[str, SourceHashes]:
     """The hashes of the host files that `spec` names, by the paths as they are written."""
     return {
-        source.written: SourceHashes(
+        source.label: SourceHashes(
             sha256=source.digest,
             files={file.name or source.path.name: file.digest for file in source.files},
             left_out=dict(source.left_out),

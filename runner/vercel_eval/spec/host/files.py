@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from vercel_eval.spec.globs import leaves_out
 from vercel_eval.spec.host.solution_folders import is_solution_folder
 from vercel_eval.text import digest
 
@@ -60,6 +61,12 @@ class Source:
     path: Path
     files: tuple[HostFile, ...]
     left_out: tuple[LeftOut, ...] = ()
+    exclude: tuple[str, ...] = ()  # globs of what is neither in `files` nor in `left_out`
+
+    @property
+    def label(self) -> str:
+        """Tells apart the sources of one spec, two of which may have the same path."""
+        return f"{self.written} without {', '.join(self.exclude)}" if self.exclude else self.written
 
     @cached_property
     def digest(self) -> str:
@@ -73,7 +80,11 @@ class Source:
 
 
 def list_host_files(
-    written: str, path: Path, own_files: Collection[Path], ignored: IgnoreFile | None = None
+    written: str,
+    path: Path,
+    own_files: Collection[Path],
+    ignored: IgnoreFile | None = None,
+    exclude: tuple[str, ...] = (),
 ) -> Source:
     """List the file or folder at `path`. Raises OSError or ValueError.
 
@@ -89,7 +100,7 @@ def list_host_files(
     if stat.S_ISREG(mode):
         entries = [HostFile("", path, _is_executable(mode))]
     else:
-        entries = _walk(path, own_files, ignored)
+        entries = _walk(path, own_files, ignored, leaves_out(exclude))
     for entry in entries:
         if isinstance(entry, LeftOut):
             left_out.append(entry)
@@ -106,7 +117,7 @@ def list_host_files(
         raise ValueError(
             "Git tracks none of its files, and only tracked files are copied: run `git add` on it"
         )
-    return Source(written, path, tuple(files), tuple(left_out))
+    return Source(written, path, tuple(files), tuple(left_out), exclude)
 
 
 def _is_executable(mode: int) -> bool:
@@ -133,15 +144,18 @@ def _tracked_by_git(folder: Path) -> set[str] | None:
 
 
 def _walk(
-    root: Path, own_files: Collection[Path], ignored: IgnoreFile | None
+    root: Path,
+    own_files: Collection[Path],
+    ignored: IgnoreFile | None,
+    is_excluded: Callable[[str], bool],
 ) -> Iterator[HostFile | LeftOut]:
     tracked = _tracked_by_git(root)
     folders = [root]
     while folders:
         for path in sorted(folders.pop().iterdir()):
-            if ignored and path.name in ignored.skipped:
-                continue
             name = str(path.relative_to(root))
+            if is_excluded(name) or (ignored and path.name in ignored.skipped):
+                continue
             mode = path.lstat().st_mode
             if path.name == ".git":
                 yield LeftOut(name, "Git's own files")
@@ -194,7 +208,7 @@ class HostFiles:
         self._before_reading = before_reading
         self._own_files: set[Path] = set()
         self._solution_files: set[Path] = set()
-        self._sources: dict[tuple[Path, str, Path | None], Source] = {}
+        self._sources: dict[tuple[Path, str, Path | None, tuple[str, ...]], Source] = {}
 
     @property
     def sources(self) -> tuple[Source, ...]:
@@ -219,16 +233,20 @@ class HostFiles:
         self._solution_files.add(file)
 
     def source(
-        self, written: str, defining_file: Path, ignored: IgnoreFile | None = None
+        self,
+        written: str,
+        defining_file: Path,
+        ignored: IgnoreFile | None = None,
+        exclude: tuple[str, ...] = (),
     ) -> Source:
         """The files at a path that is relative to `defining_file`. Raises OSError or ValueError."""
         # Cases share one `Source`, so that its files are listed and hashed only once.
-        key = (defining_file.parent, written, ignored.file if ignored else None)
+        key = (defining_file.parent, written, ignored.file if ignored else None, exclude)
         if key not in self._sources:
             if defining_file in self._solution_files:
                 _require_within(defining_file.parent, written)
             path = self.announce_read(defining_file.parent / written)
-            source = list_host_files(written, path, self._own_files, ignored)
+            source = list_host_files(written, path, self._own_files, ignored, exclude)
             self._sources[key] = replace(
                 source, written=self._relative_to_spec(written, defining_file)
             )

@@ -130,10 +130,10 @@ class SpecValue:
     def texts(self) -> tuple[str, ...]:
         return tuple(as_text(each.value) for each in self)
 
-    def source(self, ignored: IgnoreFile | None = None) -> Source:
-        """The host files at this path, without those that are `ignored`."""
+    def source(self, ignored: IgnoreFile | None = None, exclude: tuple[str, ...] = ()) -> Source:
+        """The host files at this path, without those that are `ignored` or match `exclude`."""
         try:
-            source = self.notes.host.source(self.value, self.defining_file, ignored)
+            source = self.notes.host.source(self.value, self.defining_file, ignored, exclude)
         except (OSError, ValueError, RuntimeError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             hint = "a host path starts from the folder of the file that has it"

@@ -44,11 +44,14 @@ STEP_TIMEOUT = 120.0
 _CONTENT_KEYS = ("text", "json", "from", "link", "folder")
 _OCTAL = r"^(0o?)?[0-7]{3,4}$"
 _WRITE_A_MODE = "Write three or four octal digits, such as 644 or 755."
+_GLOB = text_matching(
+    r"^(?!!?(/|$|(.*/)?\.\.(/|$)))", "Write a path within the folder of `from`.", maxLength=200
+)
 # The kinds of step, each with the keys that no other kind may have.
 _OWN_KEYS = {
     "call": ("args",),
     "run": ("env", "background", "user"),
-    "write": (*_CONTENT_KEYS, "mode"),
+    "write": (*_CONTENT_KEYS, "exclude", "mode"),
     "remove": (),
     "read": (),
     "respond": (),
@@ -112,6 +115,13 @@ _ACTIONS = {
         default=None,
         templates=Templates.LITERAL,
         filled=FilledAs.HOST_PATH,
+    ),
+    "exclude": Key(
+        list_of(_GLOB),
+        "Globs of paths to leave out of the folder that `from` names. `!GLOB` keeps a path.",
+        default=(),
+        templates=Templates.LITERAL,
+        filled=FilledAs.TEXTS,
     ),
     "link": Key(
         TEXT,
@@ -364,12 +374,23 @@ def _content(place: SpecValue) -> Content | None:
     form = place.kind("a `write` step", _CONTENT_KEYS)
     if not form:
         return None
-    value = place[form].source() if form == "from" else place[form].value
+    value = _source(place) if form == "from" else place[form].value
+    if "exclude" in place and form != "from":
+        place["exclude"].error(f"`exclude` goes with `from`, not with `{form}`")
     if "mode" in place and form == "link":
         place["mode"].error("a link has no `mode`")
     if "mode" in place and form == "from" and value.path.is_dir():
         place["mode"].error("`mode` is for one file, and `from` names a folder")
     return Content(form, value)
+
+
+def _source(place: SpecValue) -> Source:
+    source = place["from"].source(exclude=place["exclude"].texts())
+    if source.exclude and source.path.is_file():
+        place["exclude"].error("`exclude` is for a folder, and `from` names one file")
+    elif source.exclude and not source.files:
+        place["exclude"].error(f"this leaves no file of `{source.written}`")
+    return source
 
 
 def _timeout(place: SpecValue, declared: Declarations) -> float | None:

@@ -37,7 +37,11 @@ class StoredParts(HostFiles):
         self._declared = Declarations(names, current.sandboxes, servers=())
 
     def source(
-        self, written: str, defining_file: Path, ignored: IgnoreFile | None = None
+        self,
+        written: str,
+        defining_file: Path,
+        ignored: IgnoreFile | None = None,
+        exclude: tuple[str, ...] = (),
     ) -> Source:
         if written in self._current:  # unlike the kept files, these are not redacted
             return self._current[written]

@@ -1,9 +1,8 @@
 """Decides which paths of which sandboxes hold an agent's work."""
 
-import re
-
 from vercel_eval.agents.registry import kind_of
 from vercel_eval.sandbox.frames import TrackRequest, Zone, ZoneRule
+from vercel_eval.spec.globs import name_pattern, path_pattern
 from vercel_eval.spec.trial_spec import TrialSpec
 
 # A grader may need what is in these folders, so their changes are listed.
@@ -21,7 +20,6 @@ CACHE_FOLDERS = (
 )
 _MAX_HELD = 100_000
 _MEMORY_PER_HELD = 8192  # of a sandbox's memory, for an entry that takes the supervisor 500 bytes
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
 def track_requests(spec: TrialSpec, isolation: str) -> dict[str, TrackRequest]:
@@ -64,13 +62,4 @@ def _rules(ignore: tuple[str, ...]) -> list[ZoneRule]:
 
 
 def _rule(glob: str, zone: Zone) -> ZoneRule:
-    """A glob without a slash matches a name at any depth, and any other matches a whole path."""
-    glob = glob.rstrip("/")
-    path = _as_pattern(glob.removeprefix("./") if "/" in glob else f"**/{glob}")
-    last = glob.rpartition("/")[2]
-    return ZoneRule(name=".*" if "**" in last else _as_pattern(last), path=f"(?s){path}", zone=zone)
-
-
-def _as_pattern(glob: str) -> str:
-    parts = re.split(r"(\*\*/|\*\*|\*|\?)", glob)
-    return "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
+    return ZoneRule(name=name_pattern(glob), path=path_pattern(glob), zone=zone)
