@@ -76,7 +76,13 @@ def test_each_protocol_is_passed_on_and_recorded_whole_or_streamed(cli, provider
         assert answered["message"] == "Done."
         ((made, result),) = calls_of({"steps": [asked]})
         assert (made["arguments"], result) == ({"line": "ls é"}, "found")
-        assert made["extra"] == {"tool": "agent.sh", "gateway": False, "ok": True, "own": True}
+        assert made["extra"] == {
+            "tool": "agent.sh",
+            "gateway": False,
+            "ok": True,
+            "own": True,
+            "by": "agent",
+        }
         used = trial["usage"]["agent"]
         assert (used["prompt_tokens"], used["completion_tokens"]) == (200, 20), name
         assert used["cost_usd"] == (0.0006 if "messages" in name else 0.0007)

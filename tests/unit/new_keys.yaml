@@ -10,12 +10,15 @@ sandboxes:
       shop: {run: ./shop, mcp: {path: /mcp}, shared_state: true}
       stock: {functions: stock.py}
 agent:
+  greeting: Hello.
+  user: {model: "openai:gpt-4o", system: Be Ann., tools: [crm.ring], ends_on: STOP, max_messages: 9}
   tool_names: bare
   plan:
     - {write: a, folder: true, mode: 700}
     - {write: b, link: a}
     - {remove: b}
     - {write: c, from: ., exclude: [skills, "*.yaml"]}
+    - {call: crm.ring, by: user}
     - {respond: "{{ Done }}", literal: true}
 baseline: mine
 agents:
@@ -30,6 +33,8 @@ scoring:
     - {name: several, command: {run: ./grade, score: stdout, metrics: stdout, lower_is_better: [ms]}}
     - name: where
       calls: {excludes: [{tool: crm.refund, where: {amount: {min: 100}}, outcome: ok}]}
+    - {name: rung, calls: {by: user, includes: [crm.ring]}}
+    - {name: ended, effort: {ended_by: user, failed_calls: 9, by: any}}
     - name: called
       call: {tool: crm.grade, args: {answer: "{{ response }}"}, timeout: 5s, score: result}
 metrics:

@@ -261,13 +261,14 @@ class _Conversation:
 
     async def _send_and_wait(self, text: str) -> Message | Task:
         """Send `text`, and return the agent's message, or its task once that stops working."""
+        greeting = "" if self._accepted else encodable(self._assignment.greeting)
         message = Message(
             message_id=str(uuid.uuid4()),
             role=Role.ROLE_USER,
             parts=[Part(text=encodable(text))],
             context_id=self._context,
             task_id=self._task.id if self._task else "",
-            metadata=self._metadata,
+            metadata=self._metadata | ({"greeting": greeting} if greeting else {}),
         )
         waiting_task = self._task
         self._task = None

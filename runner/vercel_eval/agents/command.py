@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _MAX_QUOTED_OUTPUT = 500  # characters from the end of a program's output, for an error's message
 _LAST_OUTPUT_SECONDS = 5  # for a killed program's output; a lost sandbox must not hang the trial
 _TURN_VARIABLES = ("PROMPT_FILE", "SYSTEM_FILE", "MCP_CONFIG", "MCP_URL", "STATE_DIR", "TURN")
+_GREETED = "You have already opened the conversation with this message:\n\n"
 
 
 async def command(assignment: Assignment) -> None:
@@ -52,6 +53,9 @@ async def command(assignment: Assignment) -> None:
     if assignment.spec.install:
         argv = with_agent_path(argv)
     system = render_text(assignment.spec.system, assignment.scope)
+    if assignment.greeting:  # a program has no history in which the greeting could be put
+        system = f"{system}\n\n{_GREETED}{assignment.greeting}".lstrip()
+        env = {"GREETING": assignment.greeting, **env}
     if system:
         assignment.transcript.add_system_prompt(system)
 

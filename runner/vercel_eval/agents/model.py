@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +14,9 @@ from pydantic_ai.messages import (
     BinaryContent,
     ModelMessage,
     ModelRequest,
+    ModelResponse,
+    SystemPromptPart,
+    TextPart,
     ToolCallPart,
     ToolReturnPart,
 )
@@ -60,12 +63,12 @@ async def model(assignment: Assignment) -> None:
     system = _system_prompt(render_text(spec.system, assignment.scope), assignment.gateway)
     if system:
         transcript.add_system_prompt(system)
-    messages: list[ModelMessage] = [user_message(assignment.prompt, system)]
+    messages = _first_messages(system, assignment.greeting, assignment.prompt)
     async with connect(spec.model, assignment.scope) as client:
         for _ in range(spec.model.max_steps):
             check_budget(spec.model, transcript.usage.get("agent", Usage()))
-            tools = await _current_tools(assignment.gateway)
-            definitions = [_tool_definition(name, tool) for name, tool in tools.items()]
+            tools = await current_tools(assignment.gateway)
+            definitions = [tool_definition(name, tool) for name, tool in tools.items()]
             reply = await _next_reply(assignment, client, messages, definitions)
             messages.append(reply.message)
             if reply.message.tool_calls:
@@ -80,6 +83,13 @@ async def model(assignment: Assignment) -> None:
                     return
                 messages.append(user_message(message))
     raise step_limit_reached(spec.model)
+
+
+def _first_messages(system: str, greeting: str, prompt: str) -> list[ModelMessage]:
+    if not greeting:
+        return [user_message(prompt, system)]
+    instructions = [ModelRequest([SystemPromptPart(encodable(system))])] if system else []
+    return [*instructions, ModelResponse([TextPart(encodable(greeting))]), user_message(prompt)]
 
 
 async def _next_reply(
@@ -105,7 +115,7 @@ async def _next_reply(
     entry = assignment.transcript.add_reply(
         reply.text, client.model.id, reply.usage, reply.reasoning
     )
-    sent = sent_texts(messages[-1], tools, assignment.transcript)
+    sent = sent_texts(messages, tools, assignment.transcript)
     entry.sent = assignment.transcript.sent.new_among(sent)
     entry.refusal = reply.refusal
     entry.stop_reason = reply.stop_reason
@@ -138,13 +148,13 @@ def _system_prompt(own: str, gateway: Gateway) -> str:
     return "\n\n".join(part for part in (own, encodable(gateway.instructions)) if part)
 
 
-async def _current_tools(gateway: Gateway) -> dict[str, Tool]:
+async def current_tools(gateway: Gateway) -> dict[str, Tool]:
     """Return the tools by their wire names. Any call may have changed which there are."""
     await gateway.refresh()
     return by_wire_name(gateway.tools.values(), gateway.offered_name)
 
 
-def _tool_definition(name: str, tool: Tool) -> ToolDefinition:
+def tool_definition(name: str, tool: Tool) -> ToolDefinition:
     return ToolDefinition(
         name=name,
         description=tool.definition.get("description"),
@@ -162,24 +172,36 @@ async def _run_calls(
     returned: dict[int, ToolReturnPart] = {}
 
     async def run(index: int, call: ToolCallPart) -> None:
-        name = client.hide_keys(call.tool_name)
-        written = call.args if isinstance(call.args, str) else json.dumps(call.args)
-        args, problem = _parse_arguments(client.hide_keys(written))
-        if reply.cut_short and call is calls[-1]:  # what is left of its arguments may still parse
-            problem = "the call was cut short at the limit of output tokens"
-        if name not in tools:
-            problem = f"there is no tool `{name}`; {suggest(name, tools)}"
-        tool = tools[name].name if name in tools else assignment.gateway.full_name(name)
-        if problem:
-            result = assignment.gateway.refuse(name, tool, args, problem)
-        else:
-            result = await assignment.gateway.call(tool, args)
-        returned[index] = _result_part(call, result)
+        returned[index] = await make_call(assignment.gateway, client, tools, reply, call)
 
     async with anyio.create_task_group() as tasks:
         for index, call in enumerate(calls):
             tasks.start_soon(run, index, call)
     return ModelRequest([returned[index] for index in range(len(calls))])
+
+
+async def make_call(
+    gateway: Gateway,
+    client: Client,
+    tools: Mapping[str, Tool],
+    reply: Reply,
+    call: ToolCallPart,
+    timeout: float | None = None,
+) -> ToolReturnPart:
+    """Make and record one of the calls in `reply`. A malformed call gets an error as its result."""
+    name = client.hide_keys(call.tool_name)
+    written = call.args if isinstance(call.args, str) else json.dumps(call.args)
+    args, problem = _parse_arguments(client.hide_keys(written))
+    if reply.cut_short and call is reply.message.tool_calls[-1]:  # its remains may still parse
+        problem = "the call was cut short at the limit of output tokens"
+    if name not in tools:
+        problem = f"there is no tool `{name}`; {suggest(name, tools)}"
+    tool = tools[name].name if name in tools else gateway.full_name(name)
+    if problem:
+        result = gateway.refuse(name, tool, args, problem)
+    else:
+        result = await gateway.call(tool, args, timeout)
+    return _result_part(call, result)
 
 
 class _Arguments(NamedTuple):

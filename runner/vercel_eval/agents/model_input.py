@@ -8,12 +8,15 @@ from pydantic_ai.tools import ToolDefinition
 from vercel_eval.records.types.sent import SentKind, SentText, plain_text
 from vercel_eval.records.types.transcript import Transcript
 
+_MAX_FIRST_MESSAGES = 3  # the system prompt, the greeting and the prompt
+
 
 def sent_texts(
-    message: ModelMessage, tools: Sequence[ToolDefinition], transcript: Transcript
+    messages: Sequence[ModelMessage], tools: Sequence[ToolDefinition], transcript: Transcript
 ) -> Iterator[SentText]:
-    """`message` is the request's last. The messages before it were in earlier requests."""
-    for part in message.parts:
+    """After the first request, all messages but the last have been sent before."""
+    is_first = len(messages) <= _MAX_FIRST_MESSAGES
+    for part in (it for each in (messages if is_first else messages[-1:]) for it in each.parts):
         if isinstance(part, SystemPromptPart | UserPromptPart | ToolReturnPart):
             kind: SentKind = "result" if isinstance(part, ToolReturnPart) else "task"
             content = part.content if isinstance(part.content, list) else [part.content]

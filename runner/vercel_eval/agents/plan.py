@@ -1,5 +1,6 @@
 """The scripted agents: `plan`, which follows the spec's steps, and `nop`, which does nothing."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from vercel_eval.agents.protocol import Assignment, Stopped
@@ -7,6 +8,7 @@ from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.host.solution_folders import SOLUTION_FILE
 from vercel_eval.spec.model import Step
+from vercel_eval.spec.model.steps import STEP_TIMEOUT
 from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.steps import StepContext, StepResult, perform_step, render_arguments
@@ -55,6 +57,8 @@ async def _run_step(assignment: Assignment, step: Step, scope: JsonObject) -> St
     except TemplateError as error:
         raise _stopped(step, str(error)) from None
     sandboxes = {assignment.spec.sandbox: assignment.sandbox}
+    if step.by == "user":
+        return await _call_as_user(assignment, step, given)
     context = StepContext(sandboxes, assignment.gateway.call, group="agent")
     if step.kind == "call":  # the gateway records its own calls
         return await perform_step(step, given, context)
@@ -63,6 +67,14 @@ async def _run_step(assignment: Assignment, step: Step, scope: JsonObject) -> St
     lines = [line for line in (result.log, result.failure) if line]
     call.finish("\n".join(lines), ok=not result.failure)
     return result
+
+
+async def _call_as_user(assignment: Assignment, step: Step, given: JsonObject) -> StepResult:
+    if assignment.user_gateway is None:
+        raise _stopped(step, "the user has no tools")
+    timed = replace(step, timeout=step.timeout or STEP_TIMEOUT)
+    with assignment.off_the_clock():
+        return await perform_step(timed, given, StepContext({}, assignment.user_gateway.call))
 
 
 def _stopped(step: Step, reason: str) -> Stopped:

@@ -62,6 +62,8 @@ class Assignment:
     overtime: anyio.CancelScope = field(default_factory=lambda: anyio.CancelScope(shield=True))
     skills: tuple[Skill, ...] = ()
     files: tuple[str, ...] = ()  # the workspace paths of the agent's own `files`
+    greeting: str = ""  # what the agent is on record as having said before `prompt`
+    user_gateway: Gateway | None = None  # only a plan gets it, for its steps with `by: user`
 
     @property
     def is_idle(self) -> bool:

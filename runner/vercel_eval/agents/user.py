@@ -1,32 +1,73 @@
 """The user's side of a conversation: scripted messages, or a model that plays the user."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
-from vercel_eval.json_types import Json
-from vercel_eval.records.types.transcript import Transcript
+from vercel_eval.gateway.interface import NotificationHandler
+from vercel_eval.gateway.tools import Gateway
+from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.records.types.trials import Ending
 from vercel_eval.spec.model import User
 from vercel_eval.spec.templates.rendering import render_text
 
+if TYPE_CHECKING:
+    from vercel_eval.agents.simulated_user import SimulatedUser
+
 
 class Message(NamedTuple):
-    text: str
-    is_last: bool = False  # the agent answers this message, and the user is not asked again
+    text: str | None  # None if the agent is sent nothing more
+    ending: Ending | None = None  # if set, the user is not asked again
 
 
-async def next_message(
-    user: User | None, scope: Mapping[str, Json], transcript: Transcript
-) -> Message | None:
-    """Return the user's next message, or None when the conversation is over."""
-    turns = len(transcript.responses)
-    if user is None or turns >= user.max_turns:
-        return None
-    if user.say:
-        return Message(render_text(user.say[turns - 1], scope))
-    if user.model is None:  # under --no-models
-        return Message("(no model plays the user)")
-    # Imported here because pydantic-ai is slow to load.
-    from vercel_eval.agents.simulated_user import simulate
+class UserSide:
+    """The user of one trial. `gateway` has the user's tools, and the trial's transcript."""
 
-    text, is_last = await simulate(user.model, render_text(user.prompt, scope), scope, transcript)
-    return Message(text, is_last) if text else None
+    def __init__(self, user: User, scope: Mapping[str, Json], gateway: Gateway) -> None:
+        self.gateway = gateway
+        self._transcript = gateway.transcript
+        self._user = user
+        self._scope = scope
+        self._simulated: SimulatedUser | None = None
+
+    @property
+    def is_unplayed(self) -> bool:
+        """Whether neither a model nor a script has words for the user."""
+        return not (self._user.model or any(self._user.say))
+
+    async def next_message(self) -> Message:
+        user = self._user
+        if user.say:
+            turns = len(self._transcript.responses)
+            return Message(render_text(user.say[turns - 1], self._scope) if turns else "")
+        if user.is_at_limit(self._transcript.message_count):
+            return Message(None, "max_messages")
+        if user.model is None:  # a plan plays the user's part too, or --no-models is set
+            return Message("(no model plays the user)")
+        # Imported here because pydantic-ai is slow to load.
+        from vercel_eval.agents.simulated_user import SimulatedUser
+
+        self._simulated = self._simulated or SimulatedUser(user, self._scope, self.gateway)
+        with unseen_by_agent(self.gateway):
+            return await self._simulated.next_message()
+
+
+@contextmanager
+def unseen_by_agent(gateway: Gateway) -> Iterator[None]:
+    """Keep from the agent what the servers log or ask while the user calls them."""
+    servers = gateway.visible_servers.values()
+    handlers = [(server, server.on_notification, server.on_request) for server in servers]
+    for server, notify, _ in handlers:
+        server.on_notification = notify and partial(_unless_logged, notify)
+        server.on_request = None
+    try:
+        yield
+    finally:
+        for server, notify, ask in handlers:
+            server.on_notification, server.on_request = notify, ask
+
+
+def _unless_logged(notify: NotificationHandler, method: str, params: JsonObject) -> None:
+    if method != "notifications/message":
+        notify(method, params)

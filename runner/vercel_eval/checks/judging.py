@@ -84,7 +84,7 @@ async def ask_judge(
         rubric, work, transcript, request_timeout=timeout / 2, is_metric=is_metric
     )
     system = _INSTRUCTIONS.format(fence=fence, reply_format=judge.reply_format, rubric=rubric.text)
-    task = next((entry.message for entry in transcript.entries if entry.source == "user"), "")
+    task = next((entry.message for entry in transcript.entries if entry.is_said_to_agent), "")
     question = f"The agent's task:\n{task}\n\n{title}:\n{fence}\n{work}\n{fence}"
     if CUT_MARK.search(work):
         question += INCOMPLETE_NOTICE
@@ -112,6 +112,8 @@ def _words(evidence: Evidence, *, whole_conversation: bool) -> _Exhibit:
         raise _NotWhole(f"the answer is too long to be judged whole: {cut[0]}")
     if whole_conversation:
         title = "The conversation, as one JSON object a line"
+        if transcript.calls_by("user"):
+            title += ". A call by the user is not the agent's work, and the agent did not see it"
         return _Exhibit(title, _conversation_as_json(transcript))
     return _Exhibit("The agent's last answer", "".join(answers))
 
@@ -212,9 +214,16 @@ class _JudgeSession:
 def _conversation_as_json(transcript: Transcript) -> str:
     """The transcript in JSON, so that the agent's text cannot pose as a tool or as the user."""
     lines: list[JsonObject] = []
+    has_user_calls = bool(transcript.calls_by("user"))
     for entry in transcript.entries:
         if entry.is_response or (entry.message and entry.thread != SIDE_THREAD):
             lines.append({"from": entry.thread or entry.source, "message": entry.message})
-        for call in entry.calls:
+            if entry.is_greeting:
+                lines[-1]["note"] = "a fixed greeting, which the agent did not write"
+            if entry.is_closing:
+                lines[-1]["note"] = "it ended the conversation, so the agent was not sent it"
+        for call in entry.all_calls:
             lines.append({"call": call.tool, "args": call.args, "ok": call.ok, "result": call.text})
+            if has_user_calls:
+                lines[-1] = {"by": call.by, **lines[-1]}
     return "\n".join(json.dumps(line, ensure_ascii=False) for line in lines)

@@ -8,7 +8,7 @@ from vercel_eval.json_types import Json
 from vercel_eval.records.types.tools import KnownTools
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trial_files import Intervention
-from vercel_eval.records.types.trials import CheckResult, CriterionResult
+from vercel_eval.records.types.trials import CheckResult, CriterionResult, Ending
 from vercel_eval.records.types.work import Work
 from vercel_eval.spec.model import Check
 from vercel_eval.text import is_number
@@ -93,6 +93,7 @@ class Evidence:
     # Calls a tool with arguments and a time limit, and records no call. None in a regrade.
     call_tool: "Callable[[str, Mapping[str, Json], float], Awaitable[ToolResult]] | None" = None
     notify: Callable[[str], None] | None = None  # tells the user of a verdict's `notice`
+    ended_by: Ending | None = None  # None if there is no user, or the run did not record it
 
     @property
     def last_answer(self) -> str:

@@ -209,7 +209,8 @@ def _unused_by_agent(spec: Spec, trial: TrialSpec) -> Iterator[str]:
     if model and trial.player.model:
         yield from _unused_after_provider_change(model, _replaced_model(spec, trial))
     if kind.converses and agent.user and agent.user.model:
-        yield from _unused_by_judge_or_user(agent.user.model, "a simulated user")
+        limits = ["max_steps"] if agent.user.tools else []
+        yield from _unused_by_judge_or_user(agent.user.model, "a simulated user", uses=limits)
 
 
 def _replaced_model(spec: Spec, trial: TrialSpec) -> Model | None:
@@ -228,10 +229,10 @@ def _unused_after_provider_change(model: Model, written: Model | None) -> Iterat
             yield f"`{option}` is not used for `{model.id}`, which has another provider"
 
 
-def _unused_by_judge_or_user(model: Model, role: str) -> Iterator[str]:
+def _unused_by_judge_or_user(model: Model, role: str, uses: Sequence[str] = ()) -> Iterator[str]:
     defaults = Model(id=model.id)
     for limit in _AGENT_LIMITS:
-        if getattr(model, limit) != getattr(defaults, limit):
+        if limit not in uses and getattr(model, limit) != getattr(defaults, limit):
             yield f"`{limit}` limits only an agent, so it is not used for {role}"
     yield from _unused_by_model(model)
 

@@ -45,7 +45,9 @@ def _changed_fields(task: Mapping[str, Any]) -> dict[str, Any]:
             changed[key] = tuple(map(skip_if_judge, task[key]))
     agent: AgentSpec | None = task.get("agent")
     if agent and agent.user and agent.user.model:
-        changed["agent"] = replace(agent, user=replace(agent.user, model=None, prompt=""))
+        changed["agent"] = replace(
+            agent, user=replace(agent.user, model=None, prompt="", system="")
+        )
     return changed
 
 

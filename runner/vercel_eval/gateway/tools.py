@@ -11,8 +11,8 @@ import anyio
 from vercel_eval.gateway.interface import McpServer, ProgressCallback, Tool, ToolResult, ToolServer
 from vercel_eval.gateway.resources import ResourceProxy, ResourceTool, resource_tools
 from vercel_eval.json_types import Json
-from vercel_eval.records.types.transcript import Call, Transcript, dotted_name, wire_name
-from vercel_eval.spec.tool_patterns import bare_name, is_allowed
+from vercel_eval.records.types.transcript import Call, Caller, Transcript, dotted_name, wire_name
+from vercel_eval.spec.tool_patterns import bare_name, is_allowed, is_users_tool
 from vercel_eval.text import MAX_JSON_DEPTH, clip, suggest
 from vercel_eval.timeouts import stall_tolerant_timeout
 
@@ -70,16 +70,22 @@ class Gateway:
         resources: Sequence[str] = (),
         prompts: Sequence[str] = (),
         bare_names: bool = False,
+        user_patterns: Sequence[str] = (),
+        by: Caller = "agent",
     ) -> None:
         self._servers = servers
         self._patterns = patterns
+        self._user_patterns = user_patterns
+        self._by = by
         self._has_bare_names = bare_names
         self._bare_name_owners: dict[str, str] = {}
         self.transcript = transcript
         self._call_slots = anyio.Semaphore(MAX_CALLS_AT_ONCE)
         self._recorded_bytes = 0
         self.mcp_servers = {
-            name: server for name, server in servers.items() if isinstance(server, McpServer)
+            name: server
+            for name, server in servers.items()
+            if isinstance(server, McpServer) and not self._serves_only_the_user(server)
         }
         for server in self.mcp_servers.values():
             server.reset_for_trial()
@@ -94,7 +100,7 @@ class Gateway:
             tool.name: tool
             for server in self._servers.values()
             for tool in server.tools
-            if not tool.private and is_allowed(tool.name, self._patterns)
+            if not tool.private and self._allows(tool.name)
         }
 
     @property
@@ -227,7 +233,7 @@ class Gateway:
             self._count_arguments(args)
         except UnusableArguments:
             args = {}
-        call = Call(tool, dict(args), bare_name=name if self._has_bare_names else "")
+        call = Call(tool, dict(args), bare_name=name if self._has_bare_names else "", by=self._by)
         self.transcript.add_call(call).finish(why, ok=False)
         return ToolResult(why, is_error=True)
 
@@ -239,7 +245,9 @@ class Gateway:
             self._count_arguments(args)
         except UnusableArguments as refusal:
             return self.refuse(self.offered_name(tool), tool, {}, str(refusal))
-        call = self.transcript.add_call(Call(tool, dict(args), bare_name=self._bare_name(tool)))
+        call = self.transcript.add_call(
+            Call(tool, dict(args), bare_name=self._bare_name(tool), by=self._by)
+        )
         async with self._call_slots:
             result = await attempt()
         call.finish(result.text, ok=not result.is_error)
@@ -248,9 +256,17 @@ class Gateway:
         self.resources.allow_linked(tool.partition(".")[0], result.content)
         return result
 
+    def _allows(self, name: str) -> bool:
+        return is_allowed(name, self._patterns) and not is_users_tool(name, self._user_patterns)
+
+    def _serves_only_the_user(self, server: ToolServer) -> bool:
+        """The agent gets nothing of such a server: no resource, prompt or instructions either."""
+        are_users = [is_users_tool(tool.name, self._user_patterns) for tool in server.tools]
+        return any(are_users) and not any(self._allows(tool.name) for tool in server.tools)
+
     def _offers(self, name: str) -> bool:
         server = self._servers.get(name.partition(".")[0])
-        if server is None or not is_allowed(name, self._patterns):
+        if server is None or not self._allows(name):
             return False
         return any(tool.name == name and not tool.private for tool in server.tools)
 

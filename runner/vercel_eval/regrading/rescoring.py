@@ -188,6 +188,7 @@ async def _redo(
         before=recorded.readings.get("seed", {}),
         after=recorded.readings.get(phase, {}),
         agent_ended=recorded.result.agent_ended,
+        ended_by=recorded.result.ended_by or None,
         agent_seconds=recorded.result.agent_seconds_or_none,
         agent_waits=recorded.result.agent_waits or 0.0,
         planned=recorded.readings.get("plan", {}),

@@ -27,6 +27,11 @@ def is_allowed(name: str, patterns: Collection[str]) -> bool:
     return offered and not is_hidden(name, patterns)
 
 
+def is_users_tool(name: str, user_patterns: Collection[str]) -> bool:
+    """Tell whether `agent.user.tools` gives the user this tool. A built-in one is the agent's."""
+    return name.partition(".")[0] not in BUILT_IN_TOOLS and is_allowed(name, user_patterns)
+
+
 def is_hidden(name: str, patterns: Collection[str]) -> bool:
     return any(matches_tool(pattern[1:], name) for pattern in patterns if pattern.startswith("!"))
 

@@ -54,6 +54,10 @@ def resolve_trial_spec(spec: Spec, case: Case, player: Player) -> TrialSpec:
     task["agent"] = _agent_for_player(player, named, agent)
     if player.kind in _PROGRAM_KINDS:
         task["agent"] = _with_program_defaults(task["agent"])
+    user = agent.user
+    if user and player.kind in ("plan", "nop") and (user.tools or not task["prompt"]):
+        # A model's words and calls would change what the plan does, so it plays both sides.
+        task["agent"] = replace(task["agent"], user=replace(user, model=None))
     if named and named.secrets:
         task["secrets"] = tuple(sorted({*spec.secrets, *named.secrets}))
     resolved = TrialSpec(

@@ -22,6 +22,7 @@ async def agent_gateway(
         resources=agent.resources,
         prompts=agent.prompts,
         bare_names=agent.tool_names == "bare",
+        user_patterns=agent.user_tools,
     )
     if agent.tool_names == "bare":
         await gateway.refresh()  # seed steps may have changed the tools

@@ -83,6 +83,7 @@ def evidence_of(
         required_files=trial.spec.required_files,
         sandboxes=sandboxes,
         agent_ended=trial.result.agent_ended,
+        ended_by=trial.result.ended_by or None,
         agent_seconds=trial.result.agent_seconds_or_none,
         agent_waits=trial.result.agent_waits or 0.0,
         work=KeptWork(trial.work, WorkStore(trial.run.folder.path).content) if trial.work else None,

@@ -1,12 +1,16 @@
 """What happens between the turns of a conversation: checks, and then seed steps."""
 
-from vercel_eval.agents.user import next_message
+from vercel_eval.agents.user import UserSide
 from vercel_eval.checks.evaluation import not_applied
 from vercel_eval.checks.verdict import breakage_result
-from vercel_eval.errors import Location
+from vercel_eval.errors import Fault, Location
+from vercel_eval.gateway.tools import Gateway
 from vercel_eval.records.types.trial_files import Intervention
+from vercel_eval.records.types.trials import Ending
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.conditions import condition_holds
+from vercel_eval.spec.templates.rendering import render_text
+from vercel_eval.spec.tool_patterns import bare_name_clash
 from vercel_eval.text import format_score, is_identical
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
 from vercel_eval.trial.checking import apply_checks, checking_hooks
@@ -18,14 +22,48 @@ from vercel_eval.trial.work.tracker import WorkTracker
 CONVERSATION_CHECK = "the conversation reaches its end"
 
 
-async def between_turns(trial: Trial, work: WorkTracker) -> str | None:
+async def user_of(trial: Trial) -> UserSide | None:
+    """The user of the trial's conversation, if it has one. No trigger acts on its calls."""
+    agent = trial.spec.agent
+    if agent.user is None:
+        return None
+    is_bare = agent.tool_names == "bare"
+    servers = trial.servers if agent.user.tools else {}
+    gateway = Gateway(servers, agent.user.tools, trial.transcript, bare_names=is_bare, by="user")
+    await gateway.refresh()  # seed steps may have changed the tools
+    if is_bare and (clash := bare_name_clash(gateway.served_tools)):
+        raise Fault(f"{clash}; hide one of them in `agent.user.tools`", at=agent.user.at)
+    return UserSide(agent.user, trial.scope, gateway)
+
+
+async def open_conversation(trial: Trial, work: WorkTracker, user: UserSide | None) -> bool:
+    """Record the greeting and the user's first message. False if the user ends it there."""
+    agent = trial.spec.agent
+    if agent.greeting:
+        trial.transcript.add_greeting(render_text(agent.greeting, trial.scope))
+    if user and trial.spec.user_opens:
+        trial.prompt = await _ask_user(trial, work, user)
+        if trial.prompt is None:
+            return False
+    trial.transcript.add_message("user", trial.prompt or "")
+    return True
+
+
+def note_ending(trial: Trial, ending: Ending) -> None:
+    """Record what ended the conversation, unless something else has ended it already."""
+    if trial.spec.agent.user:
+        trial.result.ended_by = trial.result.ended_by or ending
+
+
+async def between_turns(trial: Trial, work: WorkTracker, user: UserSide | None) -> str | None:
     """Check the turn that the agent has ended, and seed the next.
 
     Returns the user's next message, or None if the conversation is over.
     """
     agent = trial.spec.agent
     turn = len(trial.transcript.responses)
-    if turn >= agent.turns or trial.is_stopped:
+    if user is None or turn >= agent.turns or trial.is_stopped:
+        note_ending(trial, "user" if agent.user and agent.user.say else "max_turns")
         return None  # grade checks the last turn, once the agent's processes have ended
     await work.record()
     await _check_turn(trial, turn)
@@ -35,16 +73,32 @@ async def between_turns(trial: Trial, work: WorkTracker) -> str | None:
     trial.current_location = agent.at
     if trial.is_stopped or trial.user_has_ended:
         return None
-    message = await next_message(agent.user, trial.scope, trial.transcript)
+    if agent.user_tools:  # the user acts in the new turn's world, as a plan's `by: user` steps do
+        await _prepare_turn(trial, work, turn + 1)
+    message = None if trial.is_stopped else await _ask_user(trial, work, user)
     if message is None:
         return None
-    trial.user_has_ended = message.is_last
     work.turn = turn + 1
-    await _seed_turn(trial, turn + 1)
-    if trial.spec.seed_before(turn + 1):
+    await _prepare_turn(trial, work, turn + 1)
+    return None if trial.is_stopped else message
+
+
+async def _ask_user(trial: Trial, work: WorkTracker, user: UserSide) -> str | None:
+    calls_before = len(trial.transcript.calls_by("user"))
+    message = await user.next_message()
+    if len(trial.transcript.calls_by("user")) > calls_before:
+        await work.skip_changes()  # the files that the user's calls change are not the agent's work
+    if message.ending:
+        trial.user_has_ended = True
+        note_ending(trial, message.ending)
+    return message.text
+
+
+async def _prepare_turn(trial: Trial, work: WorkTracker, turn: int) -> None:
+    if trial.spec.seed_before(turn) and turn > trial.last_seeded_turn:
+        await _seed_turn(trial, turn)
         await work.skip_changes()
-    trial.current_location = agent.at
-    return None if trial.is_stopped else message.text
+    trial.current_location = trial.spec.agent.at
 
 
 async def finish_remaining_turns(trial: Trial) -> None:
@@ -139,4 +193,5 @@ def _record_not_applied(trial: Trial, check: Check, why: str, skip: bool) -> Non
 
 def _stop_conversation(trial: Trial, where: CheckOrStep, why: str, at: Location) -> None:
     trial.stopped_by = where
+    note_ending(trial, "check")
     trial.result.checks.append(breakage_result(CONVERSATION_CHECK, "grade", why, at))

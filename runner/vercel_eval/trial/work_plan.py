@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from vercel_eval.json_types import Json
@@ -44,7 +45,7 @@ def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: C
     for turn in _turns(work, transcript):
         for call in repeated_calls(turn.calls, task):
             step = _step(task, "call", call.tool)
-            steps.append(replace(step, args=call.args, may_fail=not call.ok))
+            steps.append(replace(step, args=call.args, may_fail=not call.ok, by=call.by))
         own = [change for change in turn.changes if change.sandbox == task.agent.sandbox]
         steps += _file_steps(own, task, content_path)
         if turn.answer is not None:
@@ -63,14 +64,20 @@ def callable_services(task: Task) -> set[str]:
     return local | set(task.servers)
 
 
+def has_unanswered_turn(transcript: Transcript) -> bool:
+    """Whether the user has spoken or acted since the agent's last answer."""
+    since = takewhile(lambda entry: not entry.is_response, reversed(transcript.entries))
+    return any(entry.is_said_to_agent or entry.user_calls for entry in since)
+
+
 def _turns(work: Work, transcript: Transcript) -> list[_Turn]:
     """What came after the conversation's last answer joins its last turn, where a plan ends."""
     turns = [_Turn(answer=answer) for answer in transcript.responses]
-    if transcript.awaits_an_answer or not turns:
+    if has_unanswered_turn(transcript) or not turns:
         turns.append(_Turn())
     answered = 0
     for entry in transcript.entries:
-        turns[min(answered, len(turns) - 1)].calls += entry.calls
+        turns[min(answered, len(turns) - 1)].calls += entry.all_calls
         answered += entry.is_response
     for change in work.changes:
         turns[min(max(change.turn, 1), len(turns)) - 1].changes.append(change)

@@ -40,6 +40,8 @@ class Needs:
     prompt: bool = False
     responses: Literal["none", "last", "all"] = "none"
     calls: bool = False  # their names and arguments
+    calls_by: str = "agent"  # whose calls it reads or counts: agent, user or any
+    ending: bool = False  # who ended the conversation
     transcript: bool = False  # every message, call and result
     sent: bool = False  # what the agent's model was sent; it is skipped for a scripted agent
     work: bool = False  # the files that the agent changed, which are then kept for any agent

@@ -134,7 +134,8 @@ def _with_attempt(evidence: Evidence) -> Mapping[str, Json]:
     """The scope of `args`. Secrets are redacted, so that a replay makes the same call."""
     from vercel_eval.records.redaction import Redactor  # loading a spec has no need of it
 
-    calls = [{"tool": it.tool, "args": it.args, "ok": it.ok} for it in evidence.transcript.calls]
+    made = evidence.transcript.calls
+    calls = [{"tool": it.tool, "args": it.args, "ok": it.ok, "by": it.by} for it in made]
     attempt = {"response": evidence.last_answer, "calls": calls}
     return {**evidence.scope, **Redactor(evidence.scope.get("secrets", {})).value(attempt)}
 

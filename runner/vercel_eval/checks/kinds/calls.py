@@ -1,4 +1,4 @@
-"""Checks on the record of the agent's calls."""
+"""Checks on the record of the agent's calls, or of the user's."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -39,7 +39,7 @@ from vercel_eval.spec.keys.edits import (
 )
 from vercel_eval.spec.keys.key import FilledAs, spec_key
 from vercel_eval.spec.keys.value import SpecValue
-from vercel_eval.spec.keys.value_types import BOOLEAN, in_any_order, list_of, number
+from vercel_eval.spec.keys.value_types import BOOLEAN, in_any_order, list_of, number, one_of
 from vercel_eval.spec.model import Check
 from vercel_eval.text import clip, plural
 
@@ -74,6 +74,16 @@ def _assess_excludes_edit(edit: Edit) -> Assessment:
         demands_all_it_did=forbids(edit.after, edit.before),
         demands_no_more=forbids(edit.before, edit.after),
     )
+
+
+def _assess_by_edit(edit: Edit) -> Assessment:
+    """More calls make it easier to include one, and harder to exclude one or keep to a limit."""
+    both = (edit.before, edit.after)
+    demands = any(it.includes for it in both)
+    forbids = any(it.excludes or it.at_most is not None for it in both)
+    if "any" not in (edit.old, edit.new) or demands == forbids:
+        return UNKNOWN
+    return looser_if((edit.new == "any") == demands)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +121,12 @@ class CallsCheck(CheckKind):
         always_stored=True,
         on_edit=assess_upper_bound_edit,
     )
+    by: str = spec_key(
+        one_of("agent", "user", "any"),
+        "Whose calls the check looks at.",
+        default="agent",
+        on_edit=_assess_by_edit,
+    )
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
@@ -125,7 +141,7 @@ class CallsCheck(CheckKind):
     @property
     def needs(self) -> Needs:
         tools = tuple(pattern["tool"] for pattern in (*self.includes, *self.excludes))
-        return Needs(calls=True, tools=tools)
+        return Needs(calls=True, tools=tools, calls_by=self.by)
 
     @property
     def is_guard(self) -> bool:
@@ -146,7 +162,7 @@ class CallsCheck(CheckKind):
             _refuse(why_no_call_is_seen(pattern, evidence.tools))
         known = tools_for([*includes, *excludes], evidence.tools)
         # Their results are most of their size, and no pattern looks at those.
-        made = [replace(call, text="") for call in evidence.transcript.calls]
+        made = [replace(call, text="") for call in evidence.transcript.calls_by(self.by)]
         return await compute_verdict(self._verdict, includes, excludes, made, known)
 
     def _verdict(

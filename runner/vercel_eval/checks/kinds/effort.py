@@ -16,7 +16,14 @@ from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.introspection import ABSENT, Absent, normalized_number
 from vercel_eval.spec.keys.declarations import Declarations
-from vercel_eval.spec.keys.edits import assess_requirement_edit, assess_upper_bound_edit
+from vercel_eval.spec.keys.edits import (
+    UNKNOWN,
+    Assessment,
+    Edit,
+    assess_requirement_edit,
+    assess_upper_bound_edit,
+    looser_if,
+)
 from vercel_eval.spec.keys.key import FilledAs, Templates, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import one_of
@@ -24,7 +31,13 @@ from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.rendering import render
 from vercel_eval.text import brief
 
-_LIMITS = ("steps", "tokens", "cost", "seconds")
+_LIMITS = ("steps", "tokens", "cost", "seconds", "failed_calls")
+_ENDINGS = {
+    "agent": "the agent stopped",
+    "max_turns": "it reached `max_turns`",
+    "max_messages": "it reached `max_messages`",
+    "check": "a check or a seed step stopped it",
+}
 
 Limit = float | str | Absent  # text is a template
 
@@ -48,6 +61,10 @@ def _limit(json_type: str, description: str) -> Any:
     )
 
 
+def _assess_by_edit(edit: Edit) -> Assessment:
+    return looser_if(edit.old == "any") if "any" in (edit.old, edit.new) else UNKNOWN
+
+
 @dataclass(frozen=True, kw_only=True)
 class EffortCheck(CheckKind):
     key = "effort"
@@ -63,15 +80,31 @@ class EffortCheck(CheckKind):
     tokens: Limit = _limit("integer", "The most tokens, in and out.")
     cost: Limit = _limit("number", "The most US dollars.")
     seconds: Limit = _limit("number", "The most seconds of the agent's own time.")
+    failed_calls: Limit = _limit("integer", "The most calls that may end in an error.")
+    by: str = spec_key(
+        one_of("agent", "user", "any"),
+        "Whose calls `failed_calls` counts.",
+        default="agent",
+        on_edit=_assess_by_edit,
+    )
+    ended_by: str = spec_key(
+        one_of("user"),
+        "The user ended the conversation, and neither a limit nor the agent did.",
+        default="",
+        on_edit=assess_requirement_edit,
+    )
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        place.require_a_test(cls.all_keys())
+        place.require_a_test([key for key in cls.all_keys() if key != "by"])
+        if "by" in place and "failed_calls" not in place:
+            place["by"].error("`by` goes with `failed_calls`", "the other limits are the agent's")
         return cls.from_keys(place, declared)
 
     @property
     def needs(self) -> Needs:
-        return Needs()  # it reads only figures, and no secret is ever redacted from those
+        # It reads only figures, and no secret is ever redacted from those.
+        return Needs(calls_by=self.by, ending=bool(self.ended_by))
 
     @property
     def is_guard(self) -> bool:
@@ -82,7 +115,10 @@ class EffortCheck(CheckKind):
         limits = _as_numbers(await render_off_loop(render, written, evidence.scope))
         if self.finished and evidence.agent_ended is not None:
             return Verdict(False, f"expected the agent to finish, but {evidence.agent_ended}")
-        used = _figures(evidence)
+        if self.ended_by and evidence.ended_by in _ENDINGS:
+            why = _ENDINGS[evidence.ended_by]
+            return Verdict(False, f"expected the user to end the conversation, but {why}")
+        used = _figures(evidence, self.by)
         for name, limit in limits.items():
             found = used[name].at_least
             if exact(found) > limit:
@@ -93,7 +129,10 @@ class EffortCheck(CheckKind):
         for name in limits:
             if used[name].doubt:
                 raise Fault(f"`{name}` cannot be checked: {used[name].doubt}")
+        if self.ended_by and evidence.ended_by is None:
+            raise Fault("`ended_by` cannot be checked: this run did not record who ended")
         held = ["finished"] if self.finished else []
+        held += ["ended by the user"] if self.ended_by else []
         held += [f"{name} {normalized_number(used[name].at_least)}" for name in limits]
         doubt = ""
         if "seconds" in limits:
@@ -116,9 +155,10 @@ def _as_numbers(limits: Mapping[str, Json]) -> dict[str, Exact]:
     return numbers
 
 
-def _figures(evidence: Evidence) -> dict[str, _Figure]:
+def _figures(evidence: Evidence, by: str) -> dict[str, _Figure]:
     transcript = evidence.transcript
     calls = sum(len(entry.calls) for entry in transcript.entries)
+    failed = [call for entry in transcript.entries for call in entry.all_calls if not call.ok]
     seconds = _Figure(0, "this run did not record the agent's own time")
     if evidence.agent_seconds is not None:
         seconds = _Figure(evidence.agent_seconds)
@@ -127,13 +167,14 @@ def _figures(evidence: Evidence) -> dict[str, _Figure]:
         "tokens": _tokens(transcript),
         "cost": _cost(transcript),
         "seconds": seconds,
+        "failed_calls": _Figure(sum(by in (call.by, "any") for call in failed)),
     }
 
 
 def _tokens(transcript: Transcript) -> _Figure:
     tokens = _total(transcript.usage.get("agent", Usage()))
     doubt = _gap_in_usage(transcript)
-    if not tokens and not transcript.is_scripted:
+    if not tokens and _may_use_a_model(transcript):
         doubt = doubt or "the agent reported no tokens"
     return _Figure(tokens, doubt)
 
@@ -147,12 +188,16 @@ def _cost(transcript: Transcript) -> _Figure:
 
 def _gap_in_usage(transcript: Transcript) -> str:
     """Why the recorded usage is not all that the agent used. Empty if it is all."""
-    if "agent" not in transcript.usage and not transcript.is_scripted:
+    if "agent" not in transcript.usage and _may_use_a_model(transcript):
         return "the agent does not report its usage"
     for entry in transcript.entries:
         if entry.usage is not None and not _total(entry.usage):
             return f"model `{entry.model}` gave a reply without its usage"
     return ""
+
+
+def _may_use_a_model(transcript: Transcript) -> bool:
+    return not (transcript.is_scripted or transcript.ended_before_the_agent)
 
 
 def _total(usage: Usage) -> float:

@@ -40,7 +40,7 @@ class StepWriter(StepListener):
     def on_call(self, call: Call) -> None:
         self._calls += 1
         self._call_numbers[id(call)] = self._calls
-        self._write(CallStep(call=self._calls, tool=call.tool, arguments=call.args))
+        self._write(CallStep(call=self._calls, tool=call.tool, arguments=call.args, by=call.by))
 
     def on_result(self, call: Call) -> None:
         number = self._call_numbers.pop(id(call), None)

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 from itertools import count
 from typing import Self
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import now
 from vercel_eval.records.types.sent import SentText
-from vercel_eval.records.types.transcript import Call, Entry, Transcript
+from vercel_eval.records.types.transcript import Call, Caller, Entry, Transcript
 
 STEPS_FILE = "steps.jsonl"
 
@@ -58,6 +58,7 @@ class CallStep(_Step, frozen=True, kw_only=True, tag="call"):
     call: int  # the call's number, from 1
     tool: str
     arguments: JsonObject
+    by: Caller | UnsetType = UNSET  # earlier runs have only the agent's calls
 
 
 class ResultStep(_Step, frozen=True, kw_only=True, tag="result"):
@@ -78,8 +79,10 @@ def steps_of(transcript: Transcript) -> Iterator[LiveStep]:
         message = MessageStep.of(entry)
         if not message.is_empty:
             yield message
-        for call, number in zip(entry.calls, numbers, strict=False):
-            yield CallStep(time=entry.time, call=number, tool=call.tool, arguments=call.args)
+        for call, number in zip(entry.all_calls, numbers, strict=False):
+            yield CallStep(
+                time=entry.time, call=number, tool=call.tool, arguments=call.args, by=call.by
+            )
             yield ResultStep(time=entry.time, call=number, ok=call.ok, text=call.text)
 
 
@@ -91,10 +94,13 @@ def transcript_of(steps: Iterable[LiveStep], *, is_running: bool) -> Transcript:
         if isinstance(step, MessageStep):
             entries.append(step.as_entry())
         elif isinstance(step, CallStep):
-            calls[step.call] = Call(step.tool, step.arguments)
+            calls[step.call] = Call(step.tool, step.arguments, by=step.by or "agent")
             if is_running:  # a call without a result has not failed
                 calls[step.call].finish("(running)", ok=True)
-            entries.append(Entry("agent", "", [calls[step.call]], time=step.time))
+            if step.by == "user":
+                entries.append(Entry("user", "", user_calls=[calls[step.call]], time=step.time))
+            else:
+                entries.append(Entry("agent", "", [calls[step.call]], time=step.time))
         elif step.call in calls:
             calls[step.call].finish(step.text, ok=step.ok)
     return Transcript("", entries)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.sent import Completeness, SentKind, SentText, plain_text
 from vercel_eval.records.types.transcript import (
     Call,
+    Caller,
     Entry,
     ToolImage,
     Transcript,
@@ -26,6 +27,7 @@ class CallExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ok: bool
     own: bool = False  # built into an agent program; `function_name` is the program's name for it
     triggers: tuple[TriggerMark, ...] = ()
+    by: Caller | UnsetType = UNSET  # earlier runs have only the agent's calls
 
 
 class ToolCall(Struct, frozen=True, kw_only=True):
@@ -74,6 +76,11 @@ class StepExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reasoning: str = ""  # of a simulated user; ATIF has a field only for the agent's reasoning
     thread: str = ""
     sent: list[SentPart] = []
+    greeting: bool = False  # the spec wrote this message for the agent
+    closing: bool = False  # the user ended with this message, and the agent was not sent it
+    # The user's calls. ATIF allows its own fields of these names only on the agent's steps.
+    tool_calls: list[ToolCall] = []
+    observation: Observation | None = None
 
 
 class TrajectoryStep(Struct, kw_only=True, omit_defaults=True):
@@ -165,16 +172,22 @@ def _step(number: int, entry: Entry, scripted: bool, places: Mapping[str, str]) 
     step = TrajectoryStep(
         step_id=number, timestamp=entry.time, source=entry.source, message=entry.message
     )
-    if scripted and entry.source == "agent":
+    if (scripted or entry.is_greeting) and entry.source == "agent":
         step.llm_call_count = 0
     if entry.model and entry.usage:
         step.model_name = entry.model
         step.metrics = entry.usage
     if entry.source == "agent":
         step.reasoning_content = entry.reasoning
-    step.extra = _step_extra(entry, places)
+    step.extra = _step_extra(number, entry, places)
+    step.tool_calls, step.observation = _stored_calls(number, entry.calls)
+    return step
+
+
+def _stored_calls(number: int, calls: list[Call]) -> tuple[list[ToolCall], Observation | None]:
+    made = []
     results = []
-    for index, call in enumerate(entry.calls, 1):
+    for index, call in enumerate(calls, 1):
         id = _call_id(number, index)
         extra = CallExtra(
             tool=call.tool,
@@ -182,18 +195,16 @@ def _step(number: int, entry: Entry, scripted: bool, places: Mapping[str, str]) 
             ok=call.ok,
             own=bool(call.own_name),
             triggers=call.triggers,
+            by=call.by,
         )
         name = call.own_name or call.bare_name or wire_name(call.tool)
-        step.tool_calls.append(
-            ToolCall(tool_call_id=id, function_name=name, arguments=call.args, extra=extra)
-        )
+        made.append(ToolCall(tool_call_id=id, function_name=name, arguments=call.args, extra=extra))
         results.append(CallResult(source_call_id=id, content=_content(call)))
-    if results:
-        step.observation = Observation(results=results)
-    return step
+    return made, Observation(results=results) if results else None
 
 
-def _step_extra(entry: Entry, places: Mapping[str, str]) -> StepExtra | None:
+def _step_extra(number: int, entry: Entry, places: Mapping[str, str]) -> StepExtra | None:
+    user_calls, observation = _stored_calls(number, entry.user_calls)
     extra = StepExtra(
         response=entry.is_response,
         stop_reason=entry.stop_reason,
@@ -201,6 +212,10 @@ def _step_extra(entry: Entry, places: Mapping[str, str]) -> StepExtra | None:
         reasoning="" if entry.source == "agent" else entry.reasoning,
         thread=entry.thread,
         sent=[_sent_part(each, places) for each in entry.sent],
+        greeting=entry.is_greeting,
+        closing=entry.is_closing,
+        tool_calls=user_calls,
+        observation=observation,
     )
     return None if extra == StepExtra() else extra
 
@@ -249,13 +264,11 @@ def _restore_sent(trajectory: Trajectory, transcript: Transcript) -> None:
 
 
 def _entry(step: TrajectoryStep) -> Entry:
-    results = step.observation.results if step.observation else []
-    calls = [_call(call, result) for call, result in zip(step.tool_calls, results, strict=True)]
     extra = step.extra or StepExtra()
     return Entry(
         step.source,
         step.message,
-        calls,
+        _calls(step),
         is_response=extra.response,
         model=step.model_name,
         usage=step.metrics,
@@ -264,7 +277,15 @@ def _entry(step: TrajectoryStep) -> Entry:
         refusal=extra.refusal,
         stop_reason=extra.stop_reason,
         thread=extra.thread,
+        user_calls=_calls(extra),
+        is_greeting=extra.greeting,
+        is_closing=extra.closing,
     )
+
+
+def _calls(holder: TrajectoryStep | StepExtra) -> list[Call]:
+    results = holder.observation.results if holder.observation else []
+    return [_call(call, result) for call, result in zip(holder.tool_calls, results, strict=True)]
 
 
 def _call(made: ToolCall, result: CallResult) -> Call:
@@ -273,6 +294,7 @@ def _call(made: ToolCall, result: CallResult) -> Call:
     if not made.extra.own and made.function_name != wire_name(call.tool):
         call.bare_name = made.function_name
     call.triggers = made.extra.triggers
+    call.by = made.extra.by or "agent"
     parts = [TextPart(result.content)] if isinstance(result.content, str) else result.content
     for part in parts:
         if isinstance(part, TextPart):

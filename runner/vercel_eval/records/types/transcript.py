@@ -4,12 +4,15 @@ import base64
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.codec import now
 from vercel_eval.records.types.sent import SentText, SentTexts
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.text import clip
+
+Caller = Literal["agent", "user"]
 
 SCRIPTED_AGENTS = ("plan", "nop")
 # The thread of an agent program's housekeeping requests, such as for a title or a summary.
@@ -114,6 +117,7 @@ class Call:
     listener: StepListener | None = field(default=None, compare=False, repr=False)  # until it ends
     bare_name: str = ""  # the agent's name for the tool, under `tool_names: bare`
     triggers: tuple[TriggerMark, ...] = ()
+    by: Caller = "agent"
 
     def finish(self, text: str, *, ok: bool) -> None:
         self.text = clip(text, MAX_RESULT_LENGTH)
@@ -129,7 +133,7 @@ class Entry:
 
     source: str  # system, user or agent
     message: str
-    calls: list[Call] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)  # the agent's
     is_response: bool = False  # the agent ended its turn with this message
     model: str | None = None
     usage: Usage | None = None
@@ -140,6 +144,19 @@ class Entry:
     thread: str = ""  # `SIDE_THREAD`, a sub-agent's thread, or empty for the main conversation
     # What the request for this reply was the first to send the model. Only `shown` checks see it.
     sent: list[SentText] = field(default_factory=list)
+    # The user's calls are kept apart, so that no reader of `calls` takes them for the agent's.
+    user_calls: list[Call] = field(default_factory=list)
+    is_greeting: bool = False  # the spec wrote this message for the agent, so it is no answer
+    is_closing: bool = False  # the user ended with this message, and the agent was not sent it
+
+    @property
+    def all_calls(self) -> list[Call]:
+        return [*self.calls, *self.user_calls]
+
+    @property
+    def is_said_to_agent(self) -> bool:
+        """Whether this is a message of the user that the agent was sent."""
+        return self.source == "user" and not (self.thread or self.user_calls or self.is_closing)
 
     @property
     def instructions(self) -> list[SentText]:
@@ -191,6 +208,14 @@ class Transcript:
         else:
             self._append(Entry(source, message, is_response=source == "agent"))
 
+    def add_greeting(self, text: str) -> None:
+        self._append(Entry("agent", text, is_greeting=True))
+
+    def add_closing(self, text: str) -> None:
+        """Record the message with which the user ends the conversation."""
+        self._append(Entry("user", text, reasoning=self.user_reasoning, is_closing=True))
+        self.user_reasoning = ""
+
     def add_system_prompt(self, text: str) -> None:
         """Record the spec's system prompt, ahead of the task."""
         self.entries.insert(0, Entry("system", text))
@@ -203,12 +228,21 @@ class Transcript:
     def add_call(self, call: Call) -> Call:
         """Record a call, and return it so that the caller can `finish` it."""
         reply = self._open_reply()
-        if reply:
+        if call.by == "user":
+            self.entries.append(Entry("user", "", user_calls=[call], reasoning=self.user_reasoning))
+            self.user_reasoning = ""
+        elif reply:
             reply.calls.append(call)
         else:
             self.entries.append(Entry("agent", "", [call]))
         self.announce(call)
         return call
+
+    def join_user_calls(self, count: int) -> None:
+        """Put the user's last `count` calls into one entry, since they came in one reply."""
+        first, *others = self.entries[-count:]
+        first.user_calls += [call for entry in others for call in entry.user_calls]
+        self.entries[-count:] = [first]
 
     def announce(self, call: Call) -> None:
         """Tell the listener that `call` has started, and later how it has ended."""
@@ -227,6 +261,10 @@ class Transcript:
         return self.agent in SCRIPTED_AGENTS
 
     @property
+    def greeting(self) -> str:
+        return next((entry.message for entry in self.entries if entry.is_greeting), "")
+
+    @property
     def responses(self) -> list[str]:
         """The agent's answer in each turn."""
         return [entry.message for entry in self.entries if entry.is_response]
@@ -240,14 +278,33 @@ class Transcript:
     def awaits_an_answer(self) -> bool:
         """Whether the user has spoken since the agent's last answer."""
         for entry in reversed(self.entries):
-            if entry.is_response or (entry.source == "user" and not entry.thread):
+            if entry.is_response or entry.is_said_to_agent:
                 return not entry.is_response
         return False
 
     @property
     def calls(self) -> list[Call]:
         """The agent's calls through the gateway and of a program's own tools, in order."""
-        found = []
-        for entry in self.entries:
-            found += [call for call in entry.calls if call.through_gateway or call.own_name]
-        return found
+        return self.calls_by("agent")
+
+    def calls_by(self, by: str) -> list[Call]:
+        """As `calls`, for the `agent`, the `user` or `any` of the two."""
+        return [
+            call
+            for entry in self.entries
+            for call in entry.all_calls
+            if by in (call.by, "any") and (call.through_gateway or call.own_name)
+        ]
+
+    @property
+    def message_count(self) -> int:
+        """The messages of both sides. The results of one message's calls are one more."""
+        said = [it for it in self.entries if it.source != "system" and not it.thread]
+        return len(said) + sum(bool(entry.all_calls) for entry in said)
+
+    @property
+    def ended_before_the_agent(self) -> bool:
+        """Whether the user ended the conversation after the greeting, with no turn of the agent."""
+        others = [entry for entry in self.entries if not entry.is_greeting]
+        is_asked = any(entry.is_said_to_agent or entry.source == "agent" for entry in others)
+        return len(others) < len(self.entries) and not is_asked

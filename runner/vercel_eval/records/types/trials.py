@@ -12,6 +12,8 @@ Status = Literal["pass", "fail", "error", "interrupted"]
 PhaseStatus = Literal["ok", "failed", "error", "interrupted", "skipped"]
 CheckPhase = Literal["grade", "verify"]
 LimitKind = Literal["time", "steps", "tokens", "cost"]
+# What ended a conversation. `check` is a check's `stop_below`, or a seed step that failed.
+Ending = Literal["user", "agent", "max_turns", "max_messages", "check"]
 Better = Literal["higher", "lower"]
 Scale = Literal["fraction", "number"]  # from 0 to 1, such as a rate; or any number, such as a size
 
@@ -129,6 +131,7 @@ class TrialResult(Struct, kw_only=True):
     failed_control: bool | UnsetType = UNSET  # it is an error only because of the control
     # The paths that the agent added, changed or removed, if the trial kept its work.
     changed_files: list[str] | UnsetType = UNSET
+    ended_by: Ending | UnsetType = UNSET  # if the spec has `agent.user`
 
     @property
     def agent_label(self) -> str:

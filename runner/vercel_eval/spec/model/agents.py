@@ -1,6 +1,6 @@
 """`agent`, with its simulated `user`, and the named `agents`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -39,19 +39,45 @@ from vercel_eval.spec.keys.value_types import (
     sorted_set,
     text,
     text_matching,
+    whole_number,
 )
 from vercel_eval.spec.model.agent_files import AGENT_FILES, SKILLS, SKILLS_ENV_HINT
 from vercel_eval.spec.model.images import INSTALL, Image
 from vercel_eval.spec.model.models import MODEL, Model, assess_model_edit
 from vercel_eval.spec.model.programs import PROGRAM, Program, assess_program_edit
-from vercel_eval.spec.model.steps import Plan, read_steps, step_list
-from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS, may_offer_more
+from vercel_eval.spec.model.steps import Plan, Step, read_steps, step_list
+from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS, WILDCARDS, is_users_tool, may_offer_more
 
 BUILT_IN_AGENTS = ("plan", "nop", "command", "model", "a2a")
 _KINDS_OF_AGENT = ("plan", "model", "command", "a2a", "custom")
 _OTHER_HELP = Assessment(Effect.CHANGED, "this agent gets other help, and the same scoring")
 _RUNS_ON_THE_HOST = widened("other code runs on the host")
 TOOL_PATTERN = text_matching(r"^!?[^\s!]+$", "Write service.tool, with * for any text.")
+
+
+def _patterns(item: ValueType, also: tuple[str, ...] = ()) -> ValueType:
+    """A list of patterns, each of which starts with an MCP service or with one of `also`."""
+
+    def read(place: SpecValue, declared: Declarations) -> str:
+        return declared.pattern(place, (*declared.servers, *also))
+
+    return list_of(item.read_by(read), into=sorted_set)
+
+
+def _assess_user_tools_edit(edit: Edit) -> Assessment | None:
+    if may_offer_more(edit.new, edit.old):
+        return widened("the agent may get tools that were the user's")
+    if may_offer_more(edit.old, edit.new):
+        return widened("the user may get tools that it did not have")
+    return None
+
+
+def _read_marks(place: SpecValue, declared: Declarations) -> tuple[str, ...]:
+    return (place.value,) if isinstance(place.value, str) else tuple(place.value)
+
+
+_MARK = text_matching(r"\S", "Write the text that ends the conversation.")
+_MARKS = list_of(_MARK, type=["string", "array"], minItems=1, pattern=r"\S").read_by(_read_marks)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,28 +108,49 @@ class User(Part):
         default=10,
         on_edit=assess_limit_edit,
     )
+    max_messages: int | None = spec_key(
+        whole_number(minimum=2),
+        "The user is not asked again once both sides have written this many messages. The "
+        "results of a message's calls count as one more.",
+        default=None,
+        on_edit=assess_limit_edit,
+    )
+    tools: tuple[str, ...] = spec_key(
+        _patterns(TOOL_PATTERN),
+        "The tools that the user may call, as patterns such as phone.*. The agent never gets them.",
+        default=(),
+        filled=FilledAs.LIST,
+        on_edit=_assess_user_tools_edit,
+    )
+    system: str = spec_key(
+        LONG_TEXT,
+        "Instructions for the user's model, in place of the runner's. `prompt` follows them. "
+        "Rendered.",
+        default="",
+    )
+    ends_on: tuple[str, ...] = spec_key(
+        _MARKS,
+        "The mark, or marks, with which the user ends the conversation, in place of [END]. The "
+        "agent is not sent a message that has one.",
+        default=(),
+        templates=Templates.LITERAL,
+    )
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
         kind = place.kind("`user`", ("say", "model"))
-        if kind == "model" and "prompt" not in place:
-            place.report_missing("a simulated user needs a `prompt`")
+        if kind == "model" and "prompt" not in place and "system" not in place:
+            place.report_missing("a simulated user needs a `prompt`", "or write `system`")
         user = cls.from_keys(place, declared)
         if kind != "say":
             return user
-        for key in ("prompt", "max_turns"):
+        for key in ("prompt", "max_turns", "max_messages", "system", "ends_on"):
             if key in place:
                 place[key].error(f"`{key}` goes with `model`, not with `say`")
         return replace(user, max_turns=len(user.say) + 1)  # the prompt opens the first turn
 
-
-def _patterns(item: ValueType, also: tuple[str, ...] = ()) -> ValueType:
-    """A list of patterns, each of which starts with an MCP service or with one of `also`."""
-
-    def read(place: SpecValue, declared: Declarations) -> str:
-        return declared.pattern(place, (*declared.servers, *also))
-
-    return list_of(item.read_by(read), into=sorted_set)
+    def is_at_limit(self, messages: int) -> bool:
+        return self.max_messages is not None and messages >= self.max_messages
 
 
 def _assess_tools_edit(edit: Edit) -> Assessment | None:
@@ -132,6 +179,8 @@ def _assess_custom_edit(edit: Edit) -> Assessment | None:
 
 
 def _assess_user_edit(edit: Edit) -> Assessment | None:
+    if edit.old and edit.old.tools:
+        return widened("the agent may get tools that were the user's")
     return MODEL_IS_CALLED if edit.new and edit.new.model else None
 
 
@@ -236,6 +285,12 @@ class AgentSpec(Part):
         default=None,
         on_edit=_assess_user_edit,
     )
+    greeting: str = spec_key(
+        LONG_TEXT,
+        "The agent's fixed first message. Without a `prompt`, the user's model answers it. "
+        "Rendered.",
+        default="",
+    )
     run_as: str | None = spec_key(
         ACCOUNT,
         "The user whose rights the agent's commands and file tools have.",
@@ -254,7 +309,15 @@ class AgentSpec(Part):
         agent = cls.from_keys(place, declared, sandbox=sandbox, plan=None)
         if agent.run_as and agent.a2a:
             place["run_as"].error("an A2A agent is a service", "give that service a `user`")
+        for each in place["tools"]:
+            is_one_tool = "." in each.value and WILDCARDS.isdisjoint(each.value)
+            if is_one_tool and each.value[0] != "!" and is_users_tool(each.value, agent.user_tools):
+                each.error(f"`{each.value}` is the user's tool", "a tool belongs to one side only")
         return replace(agent, plan=read_plan(place["plan"], declared, agent))
+
+    @property
+    def user_tools(self) -> tuple[str, ...]:
+        return self.user.tools if self.user else ()
 
     @property
     def scripted_turns(self) -> int:
@@ -297,7 +360,21 @@ def read_plan(place: SpecValue, declared: Declarations, agent: AgentSpec) -> Pla
         if step.server in BUILT_IN_TOOLS and step.server not in agent.built_in_tools:
             message = f"the agent does not have `{step.server}`"
             problems.append(Problem(step.at, message, "list it in `agent.tools`"))
+        elif step.kind == "call":
+            problems += _wrong_caller(step, agent.user_tools)
     return steps
+
+
+def _wrong_caller(step: Step, user_tools: tuple[str, ...]) -> Iterator[Problem]:
+    """A step that `may_fail` can try the other side's tool, as a real agent or user can."""
+    is_users = is_users_tool(step.target, user_tools)
+    if step.by == "user" and not user_tools:
+        yield Problem(step.at, "the user has no tools", "list them in `agent.user.tools`")
+    elif step.by == "user" and not (is_users or step.may_fail):
+        message = f"the user does not have `{step.target}`"
+        yield Problem(step.at, message, "list it in `agent.user.tools`, or remove `by`")
+    elif step.by == "agent" and is_users and not step.may_fail:
+        yield Problem(step.at, f"`{step.target}` is the user's tool", "add `by: user`")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -218,6 +218,11 @@ class Step(Part):
         default=None,
         on_edit=assess_user_edit,
     )
+    by: str = spec_key(
+        one_of("agent", "user"),
+        "In a plan: who makes the call. The user has the tools of `agent.user.tools`.",
+        default="agent",
+    )
 
     @classmethod
     def other_keys(cls) -> Mapping[str, Key]:
@@ -355,6 +360,10 @@ def _check_keys(place: SpecValue, kind: str, declared: Declarations) -> None:
         target.error("only a plan can `respond`")
     if "user" in place and declared.in_plan:
         place["user"].error("a plan has the agent's rights", "set `agent.run_as`")
+    if "by" in place and not declared.in_plan:
+        place["by"].error("`by` is for the steps of a plan", "the runner performs this step")
+    elif place["by"].value == "user" and kind != "call":
+        place["by"].error(f"the user can only `call` a tool, and this is a `{kind}` step")
     if kind == "call":
         target.refers("MCP service", declared.servers, target.value.partition(".")[0])
     if kind in ("read", "write", "remove") and str(target.value).startswith("~/"):

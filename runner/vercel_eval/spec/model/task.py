@@ -194,7 +194,12 @@ class Task(Part):
         phase="grade",
     )
     prompt: str = spec_key(
-        LONG_TEXT, "The task as the agent gets it: text, or {from: FILE}. Rendered.", phase="run"
+        LONG_TEXT,
+        "The task as the agent gets it: text, or {from: FILE}. Rendered. It may be left out only "
+        "where a simulated user answers `agent.greeting`.",
+        default="",
+        always_stored=True,
+        phase="run",
     )
     agent: AgentSpec = spec_key(
         object_of(AgentSpec),
@@ -262,6 +267,11 @@ class Task(Part):
         default=WorkSpec(),
         phase="run",
     )
+
+    @property
+    def user_opens(self) -> bool:
+        """Whether the user's answer to the greeting takes the place of the prompt."""
+        return bool(self.agent.greeting and self.agent.user and not self.prompt)
 
     @property
     def all_checks(self) -> tuple[Check, ...]:
@@ -446,6 +456,10 @@ def read_task(
         root, declared, images=images, servers=servers, sandboxes=sandboxes, seed=seed
     )
     agent = task.agent
+    if "prompt" not in root and not (agent.greeting and agent.user and agent.user.model):
+        hint = "only a `user` with a `model` can answer the greeting"
+        hint = hint if agent.greeting else Task.field_keys()["prompt"].description
+        root.report_missing("`prompt` is missing", hint)
     if not cases_have_plans and not task.agents:
         require_a_kind_of_agent(root["agent"])
     if agent.sandbox in sandboxes:

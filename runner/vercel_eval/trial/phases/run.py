@@ -10,6 +10,7 @@ from msgspec import UNSET
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.agents.registry import find_agent, kind_of
 from vercel_eval.agents.skills import require_skills_offered
+from vercel_eval.agents.user import UserSide
 from vercel_eval.checks.verdict import doubt_about_time
 from vercel_eval.errors import first_cause
 from vercel_eval.gateway.builtin.tools import built_in_servers
@@ -21,7 +22,7 @@ from vercel_eval.trial.agent_gateway import agent_gateway
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_task_and_trajectory
 from vercel_eval.trial.tool_notices import warn_of_unknown_tools
-from vercel_eval.trial.turns import between_turns
+from vercel_eval.trial.turns import between_turns, note_ending, open_conversation, user_of
 from vercel_eval.trial.work.tracker import WorkTracker
 
 
@@ -31,9 +32,15 @@ async def run(trial: Trial) -> None:
     try:
         await work.agent_files.prepare()
         await work.start()
-        await work.agent_files.place(is_first_turn=True)
-        await _run_agent_to_its_end(trial, work)
-        await work.agent_files.take_out()
+        user = await user_of(trial)
+        is_open = await open_conversation(trial, work, user)
+        earlier_faults = _server_faults(trial)  # the agent's gateway starts their lists anew
+        if is_open:
+            await work.agent_files.place(is_first_turn=True)
+            await _run_agent_to_its_end(trial, work, user)
+            await work.agent_files.take_out()
+        else:
+            _note_agent_never_asked(trial)
         await work.record(is_last=True)
     except BaseException:
         work.abandon()
@@ -41,13 +48,19 @@ async def run(trial: Trial) -> None:
     for sandbox in trial.sandboxes.values():
         sandbox.link.check()
     store_task_and_trajectory(trial)
-    require_skills_offered(trial.spec.skills, trial.transcript)
     warn_of_unknown_tools(trial, dynamic_servers=True)
+    trial.server_faults = earlier_faults + _server_faults(trial)
+    if not is_open:
+        return
+    require_skills_offered(trial.spec.skills, trial.transcript)
     for path in work.agent_files.unsent_instructions(trial.transcript):
         trial.run.folder.notice(
             f"the model of `{trial.result.agent}` was not always sent its {path}"
         )
-    trial.server_faults = [
+
+
+def _server_faults(trial: Trial) -> list[str]:
+    return [
         fault
         for server in trial.servers.values()
         if isinstance(server, McpServer)
@@ -55,12 +68,23 @@ async def run(trial: Trial) -> None:
     ]
 
 
-async def _run_agent_to_its_end(trial: Trial, work: WorkTracker) -> None:
+def _note_agent_never_asked(trial: Trial) -> None:
+    trial.result.agent_seconds = 0.0
+    trial.transcript.sent.begin()  # so that checks know that its model was sent nothing
+    trial.run.folder.notice(
+        f"in `{trial.spec.name}`, the user ended a conversation before the agent's first turn"
+    )
+
+
+async def _run_agent_to_its_end(trial: Trial, work: WorkTracker, user: UserSide | None) -> None:
     """Let the agent act, note how it ended, and stop its processes."""
     spec = trial.spec.agent
     trial.run.host.evictable.update(trial.sandbox_ids.values())
     waits = PauseMeter()
-    stop = await _run_agent(trial, waits, work)
+    stop = await _run_agent(trial, waits, work, user)
+    # Where no model and no script plays the user, the end of the plan is the user's end too.
+    plays_user = kind_of(trial.spec.player).is_scripted and user is not None and user.is_unplayed
+    note_ending(trial, "user" if plays_user and not stop else "agent")
     if stop:
         trial.result.agent_ended = str(stop)
         trial.result.limit_reached = stop.limit
@@ -70,16 +94,17 @@ async def _run_agent_to_its_end(trial: Trial, work: WorkTracker) -> None:
     _record_doubt_about_time(trial, waits)
 
 
-async def _run_agent(trial: Trial, waits: PauseMeter, work: WorkTracker) -> Stopped | None:
+async def _run_agent(
+    trial: Trial, waits: PauseMeter, work: WorkTracker, user: UserSide | None
+) -> Stopped | None:
     """Let the agent act. Returns why the agent stopped early, if it did."""
     agent = find_agent(trial.spec.player)
     timeout = trial.spec.agent.timeout
-    trial.transcript.add_message("user", trial.prompt or "")
     log = trial.run.folder.log(trial.path("logs/agent.log"))
     async with _shield_until_cancelled() as overtime:
         with closing(log), stall_tolerant_timeout(timeout) as clock:
             try:
-                assignment = await _assignment(trial, log, clock, waits, overtime, work)
+                assignment = await _assignment(trial, log, clock, waits, overtime, work, user)
                 await trial.run.hooks.run_agent(trial, agent, assignment)
             except Exception as error:
                 cause = first_cause(error)
@@ -125,11 +150,11 @@ def _record_doubt_about_time(trial: Trial, waits: PauseMeter) -> None:
 
 
 async def _end_turn(
-    trial: Trial, waits: PauseMeter, work: WorkTracker, seconds_left: float
+    trial: Trial, waits: PauseMeter, work: WorkTracker, user: UserSide | None, seconds_left: float
 ) -> str | None:
     _record_agent_time(trial, waits, seconds_left)  # for this turn's checks
     await work.agent_files.take_out()
-    message = await between_turns(trial, work)
+    message = await between_turns(trial, work, user)
     if message is not None:
         await work.agent_files.place(is_first_turn=False)
     return message
@@ -155,6 +180,7 @@ async def _assignment(
     waits: PauseMeter,
     overtime: anyio.CancelScope,
     work: WorkTracker,
+    user: UserSide | None,
 ) -> Assignment:
     spec = trial.spec.agent
     services = trial.deployed[spec.sandbox]
@@ -173,10 +199,12 @@ async def _assignment(
         log=log,
         ports=services.ports,
         clock=clock,
-        user=partial(_end_turn, trial, waits, work),
+        user=partial(_end_turn, trial, waits, work, user),
         waits=waits,
         reading_waits=lambda: sum(link.reading_paused_time.seconds for link in links),
         overtime=overtime,
         skills=trial.spec.skills,
         files=work.agent_files.paths,
+        greeting=trial.transcript.greeting,
+        user_gateway=user.gateway if user and kind_of(trial.spec.player).is_scripted else None,
     )

@@ -32,7 +32,7 @@ class Comparison:
             self.require_same(f"state `{name}` {when} the agent's work", then, now)
 
     def require_same_calls(self, recorded: Transcript, played: Transcript) -> None:
-        calls = (repeated_calls(it.calls, self._trial.spec) for it in (recorded, played))
+        calls = (repeated_calls(it.calls_by("any"), self._trial.spec) for it in (recorded, played))
         for then, now in zip(*calls, strict=False):
             # An error names tools as each agent knows them, so its words are not compared.
             outcomes = (call.text if call.ok else "(an error)" for call in (then, now))

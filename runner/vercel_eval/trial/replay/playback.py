@@ -31,7 +31,7 @@ from vercel_eval.trial.replay.unknown_files import UnknownFiles, is_known
 from vercel_eval.trial.states import StateValues, read_states
 from vercel_eval.trial.turns import CONVERSATION_CHECK
 from vercel_eval.trial.work.start import Seeding, changed_since, seeded_files, stored_seeding
-from vercel_eval.trial.work_plan import UnrepeatableWork, plan_of_work
+from vercel_eval.trial.work_plan import UnrepeatableWork, has_unanswered_turn, plan_of_work
 
 _CLOCK_SKEW = 600  # seconds by which the clock of a sandbox may differ from that of the runner
 
@@ -80,7 +80,8 @@ class Playback(CheckingHooks):
         instance = self._replay.instance
         for name, value in instance.saved.items():
             self._comparison.require_same(f"the saved value `{name}`", value, trial.scope.get(name))
-        self._comparison.require_same("the prompt", instance.prompt, trial.prompt)
+        if not trial.spec.user_opens:
+            self._comparison.require_same("the prompt", instance.prompt, trial.prompt)
         self._comparison.require_same_states("seed", trial.readings["seed"])
         if "1" in self._replay.start.seeded:
             await self._watch_seeded(1, await seeded_files(trial, 1))
@@ -133,6 +134,10 @@ class Playback(CheckingHooks):
 
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         assignment.gateway.transcript = self._played
+        if assignment.user_gateway:
+            assignment.user_gateway.transcript = self._played
+        if trial.spec.user_opens:
+            trial.prompt = self._replay.instance.prompt
         assignment = replace(
             assignment, transcript=self._played, user=partial(self._end_turn, assignment.user)
         )
@@ -144,7 +149,7 @@ class Playback(CheckingHooks):
 
     async def _play_work(self, assignment: Assignment, work: Work) -> None:
         answers = self._recorded.responses
-        last = max(len(answers) + self._recorded.awaits_an_answer, 1)
+        last = max(len(answers) + has_unanswered_turn(self._recorded), 1)
         entries: list[list[Entry]] = [[] for _ in range(last)]
         answered = 0
         for entry in self._recorded.entries:
@@ -214,7 +219,7 @@ class Playback(CheckingHooks):
         recorded = answers[turn - 1] if turn <= len(answers) else None
         self._comparison.require_same(f"answer {turn}", recorded, self._played.responses[-1])
         self._shown.show_turns(turn)
-        goes_on = turn < len(answers) or self._recorded.awaits_an_answer
+        goes_on = turn < len(answers) or has_unanswered_turn(self._recorded)
         was_stopped = any(it.name == CONVERSATION_CHECK for it in self._replay.first.results)
         trial.user_has_ended = not goes_on and not was_stopped
         message = await user(seconds_left)

@@ -36,6 +36,7 @@ class ShownRecords:
         if "agent" in earlier.usage:
             trial.transcript.usage["agent"] = earlier.usage["agent"]
         trial.result.agent_ended = earlier.agent_ended
+        trial.result.ended_by = earlier.ended_by
         trial.result.agent_seconds = earlier.agent_seconds
         trial.result.agent_waits = earlier.agent_waits
         trial.result.time_doubt = earlier.time_doubt
