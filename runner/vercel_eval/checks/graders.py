@@ -12,7 +12,6 @@ from pathlib import PurePosixPath
 
 from vercel_eval.checks.kinds.base import Grader
 from vercel_eval.checks.protocol import Evidence
-from vercel_eval.checks.workers.offload import render_off_loop
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.types.trajectory import to_trajectory
@@ -23,6 +22,7 @@ from vercel_eval.sandbox.session import MAX_TREE, Entry, File, Sandbox
 from vercel_eval.spec.templates.rendering import render_command, render_env
 from vercel_eval.steps import files_to_upload, run_command, strict_script
 from vercel_eval.text import as_text
+from vercel_eval.workers.offload import render_off_loop
 
 _PERMISSIONS = 0o777  # without setuid, which would lend the agent's program the grader's rights
 

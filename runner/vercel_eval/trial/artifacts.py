@@ -5,8 +5,6 @@ from pathlib import PurePosixPath
 
 import anyio
 
-from vercel_eval.checks.workers.pool import WorkerLost, in_worker
-from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.types.trials import Artifact
 from vercel_eval.sandbox.link import OperationFailed
@@ -14,6 +12,8 @@ from vercel_eval.sandbox.session import MAX_TREE
 from vercel_eval.spec.deadlines import MARGIN_SECONDS
 from vercel_eval.text import CUT_MARK, clip, digest, printable
 from vercel_eval.trial.context import Trial
+from vercel_eval.workers.pool import WorkerLost, in_worker
+from vercel_eval.workers.process import LimitExceeded
 
 _SHARE_OF_TIME_LEFT = 0.75  # the rest is for ending the phase before its deadline
 _MAX_NAME_BYTES = 230  # file systems take 255, and a file's name is longer while it is written

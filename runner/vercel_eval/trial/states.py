@@ -6,8 +6,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from vercel_eval.checks.matching.numbers import parse_exactly
-from vercel_eval.checks.workers.offload import compute
-from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.errors import Fault
 from vercel_eval.gateway.interface import McpServer, StateInDoubt, ToolResult
 from vercel_eval.json_types import Json, JsonObject
@@ -15,6 +13,8 @@ from vercel_eval.sandbox.session import MAX_FILE
 from vercel_eval.spec.model import State
 from vercel_eval.steps import Scope, StepContext, StepResult, perform_step, render_arguments
 from vercel_eval.text import brief
+from vercel_eval.workers.offload import compute
+from vercel_eval.workers.process import LimitExceeded
 
 # Up to this many characters, parsing on the event loop is quicker than a trip to a worker.
 _MAX_INLINE_LENGTH = 2 * 2**20

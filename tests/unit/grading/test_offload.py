@@ -12,18 +12,18 @@ import psutil
 import pytest
 from checking import conversation, evidence, load_check, verdict_of
 
+from vercel_eval.checks.costly_values import compute_verdict
 from vercel_eval.checks.matching.apply import verdict_on
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.checks.protocol import Verdict
-from vercel_eval.checks.workers import offload, pool
-from vercel_eval.checks.workers.offload import (
+from vercel_eval.errors import Fault
+from vercel_eval.records.types.transcript import Call
+from vercel_eval.workers import offload, pool
+from vercel_eval.workers.offload import (
     compute,
-    compute_verdict,
     move_to_worker,
     render_off_loop,
 )
-from vercel_eval.errors import Fault
-from vercel_eval.records.types.transcript import Call
 
 ENDLESS = "a" * 60 + "!"
 LARGE = {"rows": [0] * 10**4}
@@ -100,7 +100,7 @@ async def test_a_deep_answer_to_a_recursive_schema_fails_at_any_depth_of_the_sta
     async def verdict_below(frames):
         if frames:
             return await verdict_below(frames - 1)
-        return await offload.compute_verdict(verdict_on, wanted, "[" * 99 + '"x"' + "]" * 99)
+        return await compute_verdict(verdict_on, wanted, "[" * 99 + '"x"' + "]" * 99)
 
     for frames in range(14):
         assert not (await verdict_below(frames)).passed

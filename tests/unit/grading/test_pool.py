@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from harness import eventually
-from vercel_eval.checks.workers import pool
-from vercel_eval.checks.workers.process import LimitExceeded
+from vercel_eval.workers import pool
+from vercel_eval.workers.process import LimitExceeded
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from vercel_eval.checks.costly_values import compute_verdict
 from vercel_eval.checks.kinds.base import CheckKind, Needs
 from vercel_eval.checks.matching.apply import verdict_on
 from vercel_eval.checks.matching.comparison import too_long
@@ -16,7 +17,6 @@ from vercel_eval.checks.matching.matchers import (
 )
 from vercel_eval.checks.matching.numbers import parsed_or_text
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.workers.offload import compute, compute_verdict, render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.gateway.interface import ToolResult
 from vercel_eval.json_types import Json, JsonObject
@@ -29,6 +29,7 @@ from vercel_eval.spec.model.steps import STEP_TIMEOUT
 from vercel_eval.spec.templates.names import names_used
 from vercel_eval.spec.templates.rendering import TemplateError, render
 from vercel_eval.text import as_text, brief, clip
+from vercel_eval.workers.offload import compute, render_off_loop
 
 # What `args` can use of the agent's attempt, each with the attributes that a template may name.
 _ATTEMPT = {"response": [name for name in dir(str) if not name.startswith("_")], "calls": []}

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import filterfalse
 from typing import Self, TypeVar
 
+from vercel_eval.checks.costly_values import compute_verdict
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs
 from vercel_eval.checks.matching.call_patterns import (
     CallPattern,
@@ -22,7 +23,6 @@ from vercel_eval.checks.matching.call_patterns import (
 from vercel_eval.checks.matching.known_tools import ToolArguments, tools_for, why_no_call_is_seen
 from vercel_eval.checks.matching.pairing import maximum_matching
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.workers.offload import check_time_slice, compute_verdict, render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.records.types.tools import KnownTools
 from vercel_eval.records.types.transcript import Call
@@ -42,6 +42,7 @@ from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import BOOLEAN, in_any_order, list_of, number, one_of
 from vercel_eval.spec.model import Check
 from vercel_eval.text import clip, plural
+from vercel_eval.workers.offload import check_time_slice, render_off_loop
 
 _T = TypeVar("_T")
 _A_CALL = {"ok": "a successful call", "failed": "a failed call", "any": "a call"}

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, Self
 
+from vercel_eval.checks.costly_values import compute_verdict
 from vercel_eval.checks.kinds.base import CheckKind, Grader, Needs
 from vercel_eval.checks.matching.apply import verdict_on
 from vercel_eval.checks.matching.matchers import MATCHER_KEYS, Matchers, assess_matcher_edit
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.reported_metrics import read_metrics
-from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import STRICTER, Assessment, Edit, Effect, unproven
@@ -34,6 +34,7 @@ from vercel_eval.spec.model import Check
 from vercel_eval.spec.model.steps import STEP_TIMEOUT
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import brief
+from vercel_eval.workers.offload import render_off_loop
 
 if TYPE_CHECKING:
     from vercel_eval.sandbox.channels import Output

@@ -9,7 +9,6 @@ from vercel_eval.checks.matching.matchers import bound
 from vercel_eval.checks.matching.numbers import Exact, exact, number_of
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.verdict import doubt_about_time
-from vercel_eval.checks.workers.offload import render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Transcript
@@ -30,6 +29,7 @@ from vercel_eval.spec.keys.value_types import one_of
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.rendering import render
 from vercel_eval.text import brief
+from vercel_eval.workers.offload import render_off_loop
 
 _LIMITS = ("steps", "tokens", "cost", "seconds", "failed_calls")
 _ENDINGS = {

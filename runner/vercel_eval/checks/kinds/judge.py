@@ -6,7 +6,6 @@ from typing import Literal, Self
 
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.workers.offload import render_off_loop
 from vercel_eval.errors import Refusal
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import MODEL_IS_CALLED, Assessment, Effect
@@ -16,6 +15,7 @@ from vercel_eval.spec.keys.value_types import DURATION, LONG_TEXT, one_of, text
 from vercel_eval.spec.model import Check, Model
 from vercel_eval.spec.model.models import MODEL
 from vercel_eval.spec.templates.rendering import render_text
+from vercel_eval.workers.offload import render_off_loop
 
 _MAX_CRITERIA = 50  # their verdicts must fit in one reply
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+from vercel_eval.checks.costly_values import compute_verdict
 from vercel_eval.checks.kinds.base import CheckKind, Needs
 from vercel_eval.checks.matching.apply import objection
 from vercel_eval.checks.matching.matchers import (
@@ -12,13 +13,13 @@ from vercel_eval.checks.matching.matchers import (
     assess_matcher_edit,
 )
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.workers.offload import compute_verdict, render_off_loop
 from vercel_eval.errors import Fault
 from vercel_eval.records.types.sent import MAX_SENT
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.key import inline_keys
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.model import Check
+from vercel_eval.workers.offload import render_off_loop
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from vercel_eval.checks.costly_values import compute_verdict
 from vercel_eval.checks.kinds.base import CheckKind, Needs, NewAccess
 from vercel_eval.checks.matching.apply import objection
 from vercel_eval.checks.matching.comparison import difference, shown, too_long
@@ -25,8 +26,6 @@ from vercel_eval.checks.matching.selection import (
     without,
 )
 from vercel_eval.checks.protocol import Evidence, Verdict
-from vercel_eval.checks.workers.offload import compute, compute_verdict, render_off_loop
-from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.introspection import ABSENT
@@ -44,6 +43,8 @@ from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import TEXT, in_any_order, list_of, one_of
 from vercel_eval.spec.model import Check
 from vercel_eval.text import is_identical
+from vercel_eval.workers.offload import compute, render_off_loop
+from vercel_eval.workers.process import LimitExceeded
 
 _VAR_IN_FILTER = re.compile(r"(?<![\w.'\"])_\.(\w+)")
 _KEYS_ONLY = re.compile(r"""\$(\.[A-Za-z]\w*|\['[\w #-]*'\]|\["[\w #-]*"\])+""")

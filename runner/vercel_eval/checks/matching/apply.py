@@ -10,12 +10,12 @@ from vercel_eval.checks.matching.matchers import Matchers, mistake_in
 from vercel_eval.checks.matching.numbers import as_json_number, number_of, parsed_or_text
 from vercel_eval.checks.matching.options import MatchOptions
 from vercel_eval.checks.protocol import NoEvidence, Verdict
-from vercel_eval.checks.workers.offload import is_on_event_loop, move_to_worker, pause_time_slice
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.text import as_text, brief, is_number
+from vercel_eval.workers.offload import is_on_event_loop, move_to_worker, pause_time_slice
 
 _BYTE_ORDER_MARK = "\ufeff"
 _REGEX_SECONDS_ON_THE_LOOP = 0.01  # an ordinary search of small text takes microseconds

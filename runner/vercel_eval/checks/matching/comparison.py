@@ -9,11 +9,11 @@ from vercel_eval.checks.matching.numbers import as_json_number, exact, number_of
 from vercel_eval.checks.matching.options import EXACTLY, MatchOptions
 from vercel_eval.checks.matching.pairing import maximum_matching
 from vercel_eval.checks.protocol import NoEvidence
-from vercel_eval.checks.workers.offload import check_time_slice
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.spec.introspection import walk
 from vercel_eval.text import CUT_MARK, as_text, brief, clip, is_identical, is_number
+from vercel_eval.workers.offload import check_time_slice
 
 _MAX_KEY = 60  # characters of a key in a path, to keep messages short
 

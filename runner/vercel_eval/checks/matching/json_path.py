@@ -11,9 +11,9 @@ from jsonpath.segments import JSONPathChildSegment, JSONPathRecursiveDescentSegm
 from jsonpath.stream import TokenStream
 
 from vercel_eval.checks.matching.numbers import as_json_number
-from vercel_eval.checks.workers.offload import check_time_slice, move_to_worker
 from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.text import MAX_JSON_DEPTH, is_number
+from vercel_eval.workers.offload import check_time_slice, move_to_worker
 
 
 def _timed(nodes: Iterable[JSONPathMatch]) -> Iterator[JSONPathMatch]:

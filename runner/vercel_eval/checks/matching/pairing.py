@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vercel_eval.checks.workers.offload import check_time_slice
+from vercel_eval.workers.offload import check_time_slice
 
 
 def maximum_matching(candidates: Sequence[Sequence[int]]) -> dict[int, int]:

@@ -14,9 +14,9 @@ from referencing.jsonschema import DRAFT202012
 
 from vercel_eval.checks.matching.comparison import equality_key, shown
 from vercel_eval.checks.matching.numbers import exact, parsed_or_text
-from vercel_eval.checks.workers.offload import check_time_slice, move_to_worker
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.text import brief, clip, is_number
+from vercel_eval.workers.offload import check_time_slice, move_to_worker
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Validator, Json, Json, JsonObject], Errors]

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from vercel_eval.checks.workers.offload import pause_time_slice
 from vercel_eval.errors import Fault, explain
 from vercel_eval.json_types import Json
 from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.text import clip
+from vercel_eval.workers.offload import pause_time_slice
 
 if TYPE_CHECKING:
     from jsonpath import CompoundJSONPath, JSONPath, JSONPathMatch

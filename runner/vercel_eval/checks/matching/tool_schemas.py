@@ -19,11 +19,11 @@ from vercel_eval.checks.matching.arguments import Where, holds, spellings
 from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.checks.matching.numbers import number_of
 from vercel_eval.checks.matching.schemas import declared_types, type_of
-from vercel_eval.checks.workers.offload import check_time_slice, move_to_worker
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.spec.introspection import ABSENT
 from vercel_eval.text import brief, is_number, suggest
+from vercel_eval.workers.offload import check_time_slice, move_to_worker
 
 _MAX_DEPTH = 16  # of references and choices, since a schema may refer to itself
 _ANY_TYPE = frozenset({"string", "number", "boolean", "null", "array", "object"})

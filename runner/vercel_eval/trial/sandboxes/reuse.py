@@ -1,7 +1,6 @@
 """Reuses a sandbox that has `reset` steps, for as long as each reset restores its states."""
 
 from vercel_eval.checks.matching.comparison import difference, too_long
-from vercel_eval.checks.workers.offload import compute
 from vercel_eval.errors import Fault
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.introspection import fingerprint
@@ -13,6 +12,7 @@ from vercel_eval.steps import perform_step, render_arguments
 from vercel_eval.text import digest
 from vercel_eval.trial.context import ReusableSandbox, Trial
 from vercel_eval.trial.states import read_states
+from vercel_eval.workers.offload import compute
 
 
 async def record_initial_state(trial: Trial, spec: SandboxSpec) -> None:

@@ -9,13 +9,13 @@ from typing import Literal
 import anyio
 from msgspec import structs
 
-from vercel_eval.checks.workers.pool import in_worker
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.work import WorkStore, content_name
 from vercel_eval.records.types.work import FileChange, FileKind, FileVersion
 from vercel_eval.sandbox.frames import Change, Version, Zone
 from vercel_eval.trial.work.archives import CannotUnpack, is_archive, unpacked
+from vercel_eval.workers.pool import in_worker
 
 _KINDS: dict[int, FileKind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _SMALL_PAGE = 16 * 1024  # characters; more than this is redacted and written off the event loop

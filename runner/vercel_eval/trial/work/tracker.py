@@ -4,8 +4,6 @@ import anyio
 from msgspec import structs
 
 from vercel_eval.agents.registry import kind_of
-from vercel_eval.checks.workers.pool import WorkerLost
-from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.errors import Fault, explain
 from vercel_eval.records.types.work import Work
 from vercel_eval.sandbox.frames import TrackRequest, Zone
@@ -16,6 +14,8 @@ from vercel_eval.trial.context import Trial
 from vercel_eval.trial.work.agent_files import AgentFiles
 from vercel_eval.trial.work.scope import track_requests
 from vercel_eval.trial.work.storing import ScanResult
+from vercel_eval.workers.pool import WorkerLost
+from vercel_eval.workers.process import LimitExceeded
 
 
 class WorkTracker:

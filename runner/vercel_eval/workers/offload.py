@@ -15,8 +15,6 @@ from typing import ParamSpec, TypeVar
 
 import anyio
 
-from vercel_eval.checks.protocol import Verdict
-from vercel_eval.checks.workers.process import LimitExceeded
 from vercel_eval.json_types import Json
 from vercel_eval.spec.introspection import named_parts, walk
 from vercel_eval.spec.templates.rendering import is_template
@@ -77,19 +75,9 @@ async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
                 return work()
         finally:
             _slice_end.reset(token)
-    from vercel_eval.checks.workers.pool import in_worker  # loading a spec has no need of it
+    from vercel_eval.workers.pool import in_worker  # loading a spec has no need of it
 
     return await in_worker(work)
-
-
-async def compute_verdict(
-    function: Callable[P, Verdict], *args: P.args, **kwargs: P.kwargs
-) -> Verdict:
-    """Like `compute`, but a value that exceeds a limit fails the check: the agent supplied it."""
-    try:
-        return await compute(function, *args, **kwargs)
-    except LimitExceeded as error:
-        return Verdict.without_evidence(f"the value is too costly to check: {error}")
 
 
 async def render_off_loop(

@@ -18,8 +18,8 @@ from typing import IO, TypeVar, cast
 import anyio
 from anyio.lowlevel import RunVar
 
-from vercel_eval.checks.workers.process import CpuBudget, LimitExceeded
 from vercel_eval.errors import Fault
+from vercel_eval.workers.process import CpuBudget, LimitExceeded
 
 T = TypeVar("T")
 
@@ -32,8 +32,7 @@ _IDLE_SECONDS = 5.0  # an idle worker stays this long, so that the next check ne
 # More than there are cores, so that a few pieces of endless work hold up no others.
 _MAX_WORKERS = max(8, os.cpu_count() or 1)
 _START = (
-    "import sys; sys.path[:] = sys.argv[1:]; "
-    "from vercel_eval.checks.workers.process import serve; serve()"
+    "import sys; sys.path[:] = sys.argv[1:]; from vercel_eval.workers.process import serve; serve()"
 )
 
 

@@ -1,1 +1,0 @@
-"""Runs slow grading in worker processes, within limits on time and memory."""
