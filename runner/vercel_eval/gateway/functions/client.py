@@ -34,6 +34,8 @@ _PAST_THE_LIMIT = f"past the limit of {MAX_REPLY // 2**20} MiB"
 # when they are imported. The working directory leaves `sys.path`, since the agent may write there.
 _LOADER = """\
 import sys
+if sys.version_info < (3, 8):
+    sys.exit("`functions` needs Python 3.8 or later, and python3 is " + sys.version.split()[0])
 sys.path[:] = filter(None, sys.path)
 import json, os
 from importlib.machinery import ModuleSpec

@@ -12,7 +12,7 @@ import os
 import signal
 import sys
 import types
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -185,7 +185,6 @@ class _Server:
     def _interrupt(self, *_: object) -> None:
         """The runner sends SIGINT to end a call that timed out, which may just have ended."""
         if self._is_calling:
-            self._is_calling = False
             raise KeyboardInterrupt
 
     def _answer(self, tool: _Tool, arguments: dict[str, Any]) -> tuple[str, str]:
@@ -197,8 +196,13 @@ class _Server:
             except Misfit as misfit:
                 return ERROR, str(misfit)
         try:
-            value = self._call(tool.function, arguments)
+            self._is_calling = True
+            value = tool.function(**arguments)
+            if isinstance(value, Awaitable):
+                value = self._await(value)
+            self._is_calling = False
         except BaseException as error:
+            self._is_calling = False
             _log_exception()
             if isinstance(error, SystemExit) and not isinstance(error.code, str):
                 return ERROR, f"exited with {error.code or 0}"
@@ -207,14 +211,6 @@ class _Server:
             return RESULT, value if isinstance(value, str) else _as_json(value)
         except (TypeError, ValueError, RecursionError) as error:
             return FAULT, f"returned a value that is not JSON: {error}"
-
-    def _call(self, function: Callable[..., object], arguments: dict[str, Any]) -> object:
-        try:
-            self._is_calling = True
-            value = function(**arguments)
-            return self._await(value) if isinstance(value, Awaitable) else value
-        finally:
-            self._is_calling = False
 
     def _await(self, awaitable: Awaitable[object]) -> object:
         import asyncio
