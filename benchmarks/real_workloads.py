@@ -66,7 +66,7 @@ def tau_bench(scratch: Path) -> Path:
         shutil.copytree(folder / "domain" / name, folder / "world" / name)
     (folder / "world/tau_bench/envs").mkdir(parents=True)
     shutil.copy(folder / "checkout/tau_bench/envs/tool.py", folder / "world/tau_bench/envs")
-    shutil.copy(folder / "server.py", folder / "world")
+    shutil.copy(folder / "episode.py", folder / "world")
     return folder
 
 

@@ -8,25 +8,29 @@ import sys
 from pathlib import Path
 
 import anyio
-from mcp import Client, StdioServerParameters
 
 RECIPE, JOBS, MODE = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+# Prints the database before and after the calls of the plan on stdin.
+PLAY = """
+import json, sys
+from episode import Failed, episode
+
+print(json.dumps(episode.data))
+for step in json.load(sys.stdin):
+    if "call" in step:
+        try:
+            episode.call(step["call"].removeprefix("tau."), **step["args"])
+        except Failed:
+            pass
+print(json.dumps(episode.data))
+"""
 passes = []
 
 
-async def reading(client):
-    return json.loads((await client.call_tool("database")).content[0].text)
-
-
 async def play(case):
-    server = StdioServerParameters(command=sys.executable, args=["server.py"], cwd=RECIPE / "world")
-    async with Client(server, mode="legacy") as client:
-        await client.list_tools()
-        before = await reading(client)
-        for step in case["plan"]:
-            if "call" in step:
-                await client.call_tool(step["call"].removeprefix("tau."), step["args"])
-        return before, await reading(client)
+    plan = json.dumps(case["plan"]).encode()
+    done = await anyio.run_process([sys.executable, "-c", PLAY], input=plan, cwd=RECIPE / "world")
+    return [json.loads(line) for line in done.stdout.splitlines()]
 
 
 async def trial(case, turns):

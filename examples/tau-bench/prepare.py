@@ -18,7 +18,8 @@ def read_tasks(file):
 
 def plan_of(task):
     """The task's actions, between a greeting and an answer. A transfer goes last."""
-    from server import TRANSFER, Episode  # it imports from the domain, which is chosen by now
+    # It imports from the domain, which is chosen by now.
+    from episode import TRANSFER, Episode, Failed
 
     episode = Episode()
     plan = [{"respond": "Hi! How can I help you today?"}]
@@ -28,8 +29,9 @@ def plan_of(task):
         if action["name"] == TRANSFER:
             transfers.append(step)
         elif action["name"] != "respond":
-            # Some tasks have the agent try what cannot work, such as a look-up by a wrong name.
-            if episode.call(action["name"], action["kwargs"]).startswith("Error"):
+            try:
+                episode.call(action["name"], **action["kwargs"])
+            except Failed:  # some tasks try what cannot work, such as a look-up by a wrong name
                 step["may_fail"] = True
             plan.append(step)
     return [*plan, {"respond": "; ".join(task["outputs"]) or "That is all."}, *transfers]

@@ -6,7 +6,6 @@ cases: ./cases.jsonl
 images:
   domain:
     copy:
-      server.py: ./server.py
       tools: ./domain/tools
       data: ./domain/data
       tau_bench/envs/tool.py: ./checkout/tau_bench/envs/tool.py
@@ -16,7 +15,7 @@ sandboxes:
   env:
     image: domain
     services:
-      tau: {run: python3 server.py, mcp: stdio}
+      tau: {functions: ./episode.py, env: {PYTHONPATH: .}}
   agent: {}
 
 state:
@@ -27,6 +26,7 @@ prompt: Hi!
 agent:
   system: {from: ./domain/wiki.md}
   tools: ["tau.*", "!tau.database"]
+  tool_names: bare   # as the benchmark names them
 
 scoring:
   checks:

@@ -56,9 +56,9 @@ CHECKOUT = {
     "library/wiki.md": "Lend one book at a time.",
     "library/tasks_test.py": TASKS,
 }
-ATLAS = ("tau__lend", {"book": "atlas"})
-MISS = ("tau__lend", {"book": "no such"})
-TRANSFER = ("tau__transfer_to_human_agents", {})
+ATLAS = ("lend", {"book": "atlas"})
+MISS = ("lend", {"book": "no such"})
+TRANSFER = ("transfer_to_human_agents", {})
 ANSWER = "The deposit is 1200.5, until May."
 
 
@@ -118,4 +118,4 @@ def test_a_model_talks_to_a_simulated_customer(cli, recipe, calls, answers, fail
     assert [check["name"] for check in ran.trial["checks"] if not check["passed"]] == failed
     assert ran.trial["status"] == ("fail" if failed else "pass")
     assert "Lend one book at a time." in to_agent and "You want the atlas." in to_customer
-    assert "tau__database" not in to_agent and "You want the atlas." not in to_agent
+    assert "database" not in to_agent and "You want the atlas." not in to_agent
