@@ -2,6 +2,21 @@
 version: 1
 name: new-keys
 prompt: Do it.
+mocks:
+  filed: {from: my-agent/package.json, tools: {ping: {}}}
+  desk:
+    data: {log: [], open: true}
+    tools:
+      note:
+        description: Take a note.
+        args: {text: string}
+        rules:
+          - {when: "{{ not data.open }}", error: Closed.}
+          - {append: [{path: [log], value: "{{ args.text }}"}], returns: Noted.}
+      close:
+        schema: {properties: {why: {type: string}}}
+        set: [{path: [open], value: false}]
+        remove: [{path: [log]}]
 servers:
   crm: {url: "https://crm.example/mcp", shared_state: true}
 sandboxes:

@@ -3,7 +3,7 @@
 Each key declares its own rule as a `spec.keys.key.Merge`.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import permutations
 
 from vercel_eval.errors import Problem
@@ -29,6 +29,8 @@ def _merge(
     earlier: LocatedNode | None, later: LocatedNode, where: DocumentPath, problems: list[Problem]
 ) -> LocatedNode:
     key = _key_at(where)
+    if key and key.merge is Merge.REPLACE:
+        return later
     if isinstance(later.value, dict):
         must_be_a_mapping = len(where) == 1 and key and key.type.schema.get("type") == "object"
         if earlier and must_be_a_mapping and not isinstance(earlier.value, dict):
@@ -36,6 +38,7 @@ def _merge(
         inherited = earlier.entries if earlier else {}
         is_model = key is not None and key.type is MODEL
         dropped = _options_lost_with_provider(inherited, later, problems) if is_model else ()
+        dropped = (*dropped, *_replaced_keys(later, where))
         return _merge_mappings(inherited, dropped, later, where, problems)
     rule = key.merge if key else Merge.DEFAULT
     if earlier is None or rule not in _APPENDING or not isinstance(later.value, list):
@@ -67,6 +70,13 @@ def _merge_mappings(
             hint = suggest(key, inherited) if inherited else "write {} for an empty mapping"
             problems.append(Problem(each.at, message, hint))
     return later.with_value(merged)
+
+
+def _replaced_keys(later: LocatedNode, where: DocumentPath) -> Iterator[str]:
+    for name, each in later.entries.items():
+        key = _key_at((*where, name))
+        if key and not (each.value is None and null_removes((*where, name))):
+            yield from key.replaces
 
 
 def _keys_along(where: DocumentPath) -> list[Key | None]:

@@ -122,6 +122,7 @@ class Trial:
     deployed: dict[str, SandboxServices] = field(default_factory=dict)
     reusable_sandboxes: dict[str, ReusableSandbox] = field(default_factory=dict)
     router: TrialServiceRouter = field(default_factory=TrialServiceRouter)
+    mocks: dict[str, ToolServer] = field(default_factory=dict)
     remote_servers: dict[str, ToolServer] = field(default_factory=dict)
     may_lack_saved_values: bool = False  # set in a late teardown of a trial whose seed never ended
     last_seeded_turn: int = 1  # the last turn whose seed steps have run
@@ -147,7 +148,7 @@ class Trial:
 
     @property
     def servers(self) -> dict[str, ToolServer]:
-        found = dict(self.remote_servers)
+        found = self.mocks | self.remote_servers
         for services in self.deployed.values():
             found |= services.servers
         return found

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from vercel_eval.checks.matching.numbers import parse_exactly
 from vercel_eval.errors import Fault
 from vercel_eval.gateway.interface import McpServer, StateInDoubt, ToolResult
+from vercel_eval.gateway.mocks.server import MockServer
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.sandbox.session import MAX_FILE
 from vercel_eval.spec.model import State
@@ -47,6 +48,10 @@ async def read_states(
     reading = StateValues()
     context = replace(context, max_output=MAX_FILE)
     for state in states:
+        mock = context.servers.get(state.name)
+        if isinstance(mock, MockServer):
+            reading.values[state.name] = await mock.data()
+            continue
         arguments = render_arguments(state.step, scope)
         result = await perform_step(state.step, arguments, context)
         await _confirm_with_server(state, arguments, result, context)

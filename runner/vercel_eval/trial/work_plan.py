@@ -61,7 +61,7 @@ def repeated_calls(calls: Iterable[Call], task: Task) -> list[Call]:
 
 def callable_services(task: Task) -> set[str]:
     local = {service.name for _, service in task.services if service.mcp or service.protocol}
-    return local | set(task.servers)
+    return local | {*task.servers, *task.mocks}
 
 
 def has_unanswered_turn(transcript: Transcript) -> bool:

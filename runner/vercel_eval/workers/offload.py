@@ -68,13 +68,21 @@ async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
     Raises `LimitExceeded` if the call needs more CPU time or memory than a worker may use.
     """
     work = partial(function, *args, **kwargs)
-    if _is_small([args, kwargs]):
-        token = _slice_end.set(time.thread_time() + _TIME_SLICE)
-        try:
-            with suppress(_MoveToWorker, RecursionError):
-                return work()
-        finally:
-            _slice_end.reset(token)
+    return await (compute_from_loop if _is_small([args, kwargs]) else _in_worker)(work)
+
+
+async def compute_from_loop(work: Callable[[], T]) -> T:
+    """Like `compute`, for work that keeps to its time slice however large its data is."""
+    token = _slice_end.set(time.thread_time() + _TIME_SLICE)
+    try:
+        with suppress(_MoveToWorker, RecursionError):
+            return work()
+    finally:
+        _slice_end.reset(token)
+    return await _in_worker(work)
+
+
+async def _in_worker(work: Callable[[], T]) -> T:
     from vercel_eval.workers.pool import in_worker  # loading a spec has no need of it
 
     return await in_worker(work)

@@ -74,7 +74,7 @@ class CallCheck(CheckKind):
         place.require_a_test((*MATCHERS, "score"))
         check = cls.from_keys(place, declared)
         if check.tool:
-            place["tool"].refers("MCP service", declared.servers, check.tool.partition(".")[0])
+            declared.check_call(place["tool"], place["args"])
         if check.matchers.names and check.score:
             place["score"].error("`score` cannot be combined with matchers", "make them two checks")
         return check

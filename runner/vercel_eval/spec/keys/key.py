@@ -61,6 +61,7 @@ class Merge(Enum):
     DEFAULT = auto()  # mappings merge key by key, and any other value replaces the inherited one
     NULL_REMOVES = auto()  # as DEFAULT, and a null anywhere below removes what is inherited there
     SAME_PROVIDER = auto()  # as DEFAULT, but not inherited if the model's provider changes
+    REPLACE = auto()  # a mapping, too, replaces the inherited one
     APPEND = auto()
     APPEND_NEW = auto()  # appends the items that are not in the list yet
     BY_NAME = auto()  # an item replaces the inherited item of its name, and is otherwise appended
@@ -115,6 +116,7 @@ class Key:
     templates: Templates | None = None
     filled: FilledAs | None = None
     merge: Merge = Merge.DEFAULT
+    replaces: tuple[str, ...] = ()  # the keys beside it that are not inherited where it is written
     # Without a rule, an edit that can bear on a verdict is `unproven`.
     on_edit: EditRule | None = None
     affects_results: bool = True  # results from before an edit are not comparable with later ones
@@ -154,6 +156,7 @@ class KeyOptions(TypedDict, total=False):
     templates: Templates
     filled: FilledAs
     merge: Merge
+    replaces: tuple[str, ...]
     on_edit: EditRule
     affects_results: bool
     phase: str

@@ -78,6 +78,11 @@ class SpecValue:
         """The file in which this value is written. A host path is relative to its folder."""
         return self.document.defining_file(self.where)
 
+    @property
+    def has_invalid_part(self) -> bool:
+        """Whether the schema has objected to this value, or to something within it."""
+        return any(place[: len(self.where)] == self.where for place in self.invalid_paths)
+
     def error(self, message: str, hint: str = "") -> None:
         self.notes.problems.append(Problem(self.at, message, hint))
 

@@ -365,7 +365,7 @@ def _check_keys(place: SpecValue, kind: str, declared: Declarations) -> None:
     elif place["by"].value == "user" and kind != "call":
         place["by"].error(f"the user can only `call` a tool, and this is a `{kind}` step")
     if kind == "call":
-        target.refers("MCP service", declared.servers, target.value.partition(".")[0])
+        declared.check_call(target, place["args"], may_fail=bool(place["may_fail"].value))
     if kind in ("read", "write", "remove") and str(target.value).startswith("~/"):
         hint = "a `run` step can reach $HOME"
         target.warn("`~` is not expanded here, so this is a folder named `~`", hint)

@@ -38,6 +38,14 @@ from vercel_eval.spec.model.agents import (
 )
 from vercel_eval.spec.model.checks import METRICS, SCORED_CHECKS, VERIFY_CHECKS, Check
 from vercel_eval.spec.model.images import IMAGE, Image
+from vercel_eval.spec.model.mocks import (
+    MOCK,
+    Mock,
+    assess_mocks_edit,
+    check_mock_names,
+    mock_schemas,
+    state_of_mock,
+)
 from vercel_eval.spec.model.sandboxes import (
     SANDBOX,
     Route,
@@ -170,6 +178,14 @@ class Task(Part):
         default={},
         merge=Merge.NULL_REMOVES,
         on_edit=_assess_servers_edit,
+        phase="deploy",
+    )
+    mocks: Mapping[str, Mock] = spec_key(
+        mapping_of(MOCK, names=NAME),
+        "Tools that the runner serves from data and rules, by name. Each mock is also a state.",
+        default={},
+        merge=Merge.NULL_REMOVES,
+        on_edit=assess_mocks_edit,
         phase="deploy",
     )
     teardown: tuple[Step, ...] = spec_key(
@@ -447,11 +463,13 @@ def read_task(
     }
     for name, sandbox in sandboxes.items():
         check_reach(root["sandboxes"][name]["reach"], sandbox, sandboxes)
-    declared = replace(declared, servers=[*services, *servers])
+    check_mock_names(root)
+    mocks = mock_schemas(root)
+    declared = replace(declared, servers=[*services, *servers, *mocks], mock_tools=mocks)
     seed, names = read_steps(root["seed"], replace(declared, in_seed=True))
 
     # All the other keys can use what the seed steps save.
-    declared = replace(declared, names=names, states=root["state"].names)
+    declared = replace(declared, names=names, states=[*root["state"].names, *mocks])
     task = Task.from_keys(
         root, declared, images=images, servers=servers, sandboxes=sandboxes, seed=seed
     )
@@ -468,4 +486,5 @@ def read_task(
     if task.blocked:
         root["blocked"].warn("`run` refuses this spec until `blocked` is removed")
     artifacts = [each._replace(sandbox=each.sandbox or agent.sandbox) for each in task.artifacts]
-    return replace(task, artifacts=tuple(artifacts)), declared
+    state = {name: state_of_mock(name, mock) for name, mock in task.mocks.items()}
+    return replace(task, artifacts=tuple(artifacts), state={**task.state, **state}), declared

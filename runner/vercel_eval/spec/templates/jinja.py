@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, cast
 
-from jinja2 import StrictUndefined, Undefined, meta, nodes, pass_context
+from jinja2 import Environment, StrictUndefined, Undefined, meta, nodes, pass_context
 from jinja2.environment import TemplateExpression
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
@@ -77,18 +77,16 @@ def _count_loop(context: Context, items: Iterable[Any]) -> list[Any]:
     return items
 
 
-def _check_repeat(sequence: object, count: object) -> None:
-    if not (isinstance(sequence, str | list | tuple) and isinstance(count, int)):
+def check_operation(operator: str, left: Any, right: Any, error: type[Exception]) -> None:
+    """Raise `error` for a repetition or a power whose result would be huge."""
+    for sequence, count in ((left, right), (right, left)):
+        is_repeated = isinstance(sequence, str | list | tuple) and isinstance(count, int)
+        if is_repeated and len(sequence) * count > MAX_REPEAT:
+            raise error(f"the result is past the limit of {MAX_REPEAT:,} elements")
+    if operator != "**" or not (isinstance(left, int) and isinstance(right, int)):
         return
-    if len(sequence) * count > MAX_REPEAT:
-        raise SecurityError(f"the result is past the limit of {MAX_REPEAT:,} elements")
-
-
-def _check_power(base: object, exponent: object) -> None:
-    if not (isinstance(base, int) and isinstance(exponent, int)):
-        return
-    if base.bit_length() * exponent > _MAX_POWER_BITS:
-        raise SecurityError(f"the result is past the limit of {_MAX_POWER_BITS:,} bits")
+    if left.bit_length() * right > _MAX_POWER_BITS:
+        raise error(f"the result is past the limit of {_MAX_POWER_BITS:,} bits")
 
 
 def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
@@ -107,28 +105,28 @@ class _Environment(ImmutableSandboxedEnvironment):
         return super().getattr(obj, attribute)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        _check_repeat(left, right)
-        _check_repeat(right, left)
-        if operator == "**":
-            _check_power(left, right)
+        check_operation(operator, left, right, SecurityError)
         return super().call_binop(context, operator, left, right)
 
 
-_ENVIRONMENT = _Environment(
-    undefined=StrictUndefined,
-    keep_trailing_newline=True,
-    optimized=False,
-    finalize=lambda value: as_text(require_not_null(_plain_data(value))),
+SYNTAX: dict[str, Any] = {
+    "keep_trailing_newline": True,
+    "optimized": False,
     # Comments are turned off: `{#` is common in shell scripts and Markdown, and a comment would
     # silently drop the text after it.
-    comment_start_string="\0#",
+    "comment_start_string": "\0#",
+}
+DEFAULT_FILTERS = {"default": _default, "d": _default}
+_ENVIRONMENT = _Environment(
+    undefined=StrictUndefined,
+    finalize=lambda value: as_text(require_not_null(_plain_data(value))),
+    **SYNTAX,
 )
 _ENVIRONMENT.filters |= {
     _LOOP_COUNTER: _count_loop,
     _NOT_NULL: require_not_null,
     _NO_NULLS: partial(map, require_not_null),
-    "default": _default,
-    "d": _default,
+    **DEFAULT_FILTERS,
 }
 
 
@@ -210,23 +208,27 @@ def _compiled(text: str, hooks: ConditionHooks | None) -> Callable[[Mapping[str,
             _TRUTH_HOOK: hooks.truth_value,
             _COMPARISON_HOOK: hooks.comparison,
         }
+    compiled = compile_expression(expression, environment)
+    return lambda scope: _plain_data(compiled(scope))
+
+
+def compile_expression(expression: nodes.Expr, environment: Environment) -> TemplateExpression:
     result = nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)
     whole = nodes.Template([result], lineno=1).set_environment(environment)
-    compiled = TemplateExpression(environment.from_string(cast(nodes.Template, whole)), False)
-    return lambda scope: _plain_data(compiled(scope))
+    return TemplateExpression(environment.from_string(cast(nodes.Template, whole)), False)
 
 
 def _add_guards(tree: nodes.Template) -> None:
     """Make each loop count its rounds, and make filters and `~` refuse null."""
     for each in list(tree.find_all(nodes.Filter)):
         if each.node and each.name not in _FILTERS_THAT_ACCEPT_NULL:
-            each.node = _filtered(_NOT_NULL, each.node)
+            each.node = filtered(_NOT_NULL, each.node)
         if each.node and each.name == "join":
-            each.node = _filtered(_NO_NULLS, each.node)
+            each.node = filtered(_NO_NULLS, each.node)
     for joined in list(tree.find_all(nodes.Concat)):
-        joined.nodes = [_filtered(_NOT_NULL, part) for part in joined.nodes]
+        joined.nodes = [filtered(_NOT_NULL, part) for part in joined.nodes]
     for loop in list(tree.find_all(nodes.For)):
-        loop.iter = _filtered(_LOOP_COUNTER, cast(nodes.Expr, loop.iter))
+        loop.iter = filtered(_LOOP_COUNTER, cast(nodes.Expr, loop.iter))
 
 
 def evaluate(text: str, scope: Mapping[str, Json], hooks: ConditionHooks | None = None) -> Json:
@@ -241,17 +243,17 @@ class _HookInserter(NodeTransformer):
         node = super().generic_visit(node)
         match node:
             case nodes.Not():
-                node.node = _filtered(_TRUTH_HOOK, node.node)
+                node.node = filtered(_TRUTH_HOOK, node.node)
             case nodes.And() | nodes.Or():
-                node.left = _filtered(_TRUTH_HOOK, node.left)
+                node.left = filtered(_TRUTH_HOOK, node.left)
             case nodes.CondExpr():
-                node.test = _filtered(_TRUTH_HOOK, node.test)
+                node.test = filtered(_TRUTH_HOOK, node.test)
             case nodes.Compare(ops=[only]) if only.op in ("eq", "ne", "in", "notin"):
-                return _filtered(_COMPARISON_HOOK, node.expr, only.expr, nodes.Const(only.op))
+                return filtered(_COMPARISON_HOOK, node.expr, only.expr, nodes.Const(only.op))
         return node
 
 
-def _filtered(name: str, value: nodes.Expr, *arguments: nodes.Expr) -> nodes.Filter:
+def filtered(name: str, value: nodes.Expr, *arguments: nodes.Expr) -> nodes.Filter:
     """The node for `value | name(arguments)`."""
     return nodes.Filter(value, name, list(arguments), [], None, None, lineno=value.lineno)
 
@@ -275,3 +277,30 @@ def references(text: str) -> References:
     tree.set_environment(_ENVIRONMENT)
     names = meta.find_undeclared_variables(tree) - {_UNKNOWN}
     return References(frozenset(names), frozenset(fields))
+
+
+def keys_read(text: str, owner: str) -> set[str]:
+    """The keys in each `owner.key` and `owner['key']` of a valid template. A method is no key."""
+    if owner not in references(text).names:
+        return set()
+    tree = _ENVIRONMENT.parse(text)
+    methods = {id(call.node) for call in tree.find_all(nodes.Call)}
+    keys = set()
+    for each in tree.find_all((nodes.Getattr, nodes.Getitem)):
+        match each:
+            case (
+                nodes.Getattr(node=nodes.Name(name=name), attr=key)
+                | nodes.Getitem(node=nodes.Name(name=name), arg=nodes.Const(value=str() as key))
+            ) if name == owner and id(each) not in methods:
+                keys.add(key)
+    return keys
+
+
+def formats_with_a_value(text: str) -> bool:
+    """Whether a valid template takes the format of `format` from anything but a constant."""
+    tree = _ENVIRONMENT.parse(text)
+    formats = [each.node for each in tree.find_all(nodes.Filter) if each.name == "format"]
+    for call in tree.find_all(nodes.Call):
+        if isinstance(call.node, nodes.Getattr) and call.node.attr in ("format", "format_map"):
+            formats.append(call.node.node)
+    return not all(isinstance(each, nodes.Const) for each in formats)

@@ -17,14 +17,14 @@ _PLAIN_VAR = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _JSON_PATH_FILTER = re.compile(r"\b_[.\[].*", re.DOTALL)
 
 
-def _strings(place: SpecValue) -> Iterator[SpecValue]:
+def strings_at(place: SpecValue) -> Iterator[SpecValue]:
     """Yield every string at or below `place`."""
     if isinstance(place.value, str):
         yield place
     for entry in place:
-        yield from _strings(entry)
+        yield from strings_at(entry)
     for _, value in place.items():
-        yield from _strings(value)
+        yield from strings_at(value)
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class TemplateNames:
     secrets: Collection[str]
     # The fields of each value that an earlier step saves, by its name.
     saved: Mapping[str, Collection[str]] = field(default_factory=dict)
+    given: Collection[str] = ()  # further names, whose fields are not known
     dry_render: bool = True  # render templates that use only vars, to find more than syntax errors
     has_several_cases: bool = False  # if so, a message names the case
     # By case id, such as "row 3 of cases.csv".
@@ -60,12 +61,12 @@ class TemplateNames:
 
     def check_rendered(self, place: SpecValue) -> None:
         """Check every string in a field that is rendered."""
-        for each in _strings(place):
+        for each in strings_at(place):
             self.check_template(each, each.value)
 
     def warn_of_templates(self, place: SpecValue, hint: str = "") -> None:
         """Warn of what looks like a template in a field that is not rendered."""
-        for each in () if self.is_literal else _strings(place):
+        for each in () if self.is_literal else strings_at(place):
             for name in re.findall(r"\{\{-?\s*(\w+)", each.value):
                 if name in (*self.vars, *self.saved, "secrets"):
                     each.warn(
@@ -91,14 +92,14 @@ class TemplateNames:
         if not place.notes.cases_are_unreadable:
             self._check_names(place, used)
         for owner, name in fields:
-            if owner in used:
+            if owner in used and owner not in self.given:
                 self._check_field(place, owner, name)
-        if self.dry_render and used <= self.vars:
+        if self.dry_render and used <= self.vars.difference(self.given):
             self._render_each_case(place, text)
 
     def check_each_case(self, place: SpecValue, find_mistake: Callable[[Json], str | None]) -> None:
         """Render `place` for each case, and report the first message that `find_mistake` gives."""
-        if not self.dry_render or not any(is_template(each.value) for each in _strings(place)):
+        if not self.dry_render or not any(is_template(each.value) for each in strings_at(place)):
             return
         for case, values in self.cases.items():
             try:
@@ -111,7 +112,7 @@ class TemplateNames:
 
     def require_a_value(self, place: SpecValue) -> None:
         """Report a case in which every var of a text such as `"Answer: {{ a }}"` is empty."""
-        for each in _strings(place) if self.dry_render else ():
+        for each in strings_at(place) if self.dry_render else ():
             names = _PLAIN_VAR.findall(each.value)
             if not names or is_template(_PLAIN_VAR.sub("", each.value)):
                 continue
@@ -122,7 +123,7 @@ class TemplateNames:
                     break
 
     def _check_names(self, place: SpecValue, used: frozenset[str]) -> None:
-        known = {*self.vars, *self.saved, "secrets"}
+        known = {*self.vars, *self.saved, *self.given, "secrets"}
         for name in used - known:
             place.notes.undefined.add(name)
             place.error(f"`{name}` is not defined here", suggest(name, known - {"secrets"}))

@@ -6,6 +6,7 @@ from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend, Request
 from vercel_eval.backends.registry import capabilities
 from vercel_eval.errors import Fault
+from vercel_eval.gateway.mocks.server import MockServer
 from vercel_eval.network.egress import Egress
 from vercel_eval.sandbox.session import Sandbox
 from vercel_eval.spec.deadlines import deadlines
@@ -22,6 +23,8 @@ async def deploy(trial: Trial) -> None:
     is_first_attempt = not trial.result.attempts
     if is_first_attempt:
         trial.run.trials_awaiting_deploy[trial.spec.name] -= 1
+    for name, mock in trial.spec.mocks.items():
+        trial.mocks[name] = MockServer(name, mock, trial.scope)
     try:
         async with anyio.create_task_group() as tasks:
             for spec in trial.spec.sandboxes.values():

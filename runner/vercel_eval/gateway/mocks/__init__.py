@@ -1,0 +1,1 @@
+"""Serves the tools of a spec's `mocks`, in the runner's own process."""

@@ -1,0 +1,281 @@
+"""Renders the templates of a mock's rules, whose values an agent chooses.
+
+They differ from a spec's other templates in two ways. A lookup finds only data, and what it misses
+is the tool's error. They also start on the event loop, however large the data is, and move to a
+worker before any operation that could take much longer than one pass over its input.
+"""
+
+import json
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial, wraps
+from typing import Any, cast
+
+from jinja2 import StrictUndefined, Template, Undefined, UndefinedError, nodes
+from jinja2.environment import TemplateExpression
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+from jinja2.visitor import NodeTransformer
+
+from vercel_eval.gateway.mocks.data import Allowance, NotFound, PastLimit, ToolError, key_in
+from vercel_eval.json_types import Json
+from vercel_eval.spec.templates import jinja
+from vercel_eval.text import MAX_JSON_DEPTH, as_text, is_number
+from vercel_eval.workers.offload import check_time_slice, move_to_worker, pause_time_slice
+
+MAX_RESULT = 16 * 2**20  # characters; far more than a model can read
+_MAX_SEPARATOR = 20  # characters; `join` repeats its separator once for each item
+_MAX_FACTOR = 2**64
+_QUICK_FILTERS = {
+    *("abs", "capitalize", "count", "d", "default", "dictsort", "first", "float", "groupby", "int"),
+    *("items", "last", "length", "list", "lower", "map", "max", "min", "reject", "rejectattr"),
+    *("reverse", "select", "selectattr", "sort", "string", "title", "tojson", "unique", "upper"),
+}
+_QUICK_METHODS = {"keys", "values", "items", "lower", "upper", "split", "startswith", "endswith"}
+_QUICK_STATEMENTS = nodes.Output | nodes.If | nodes.For
+# With these arguments, further filters are quick.
+_IS_QUICK: dict[str, Callable[..., bool]] = {
+    "join": lambda _, __, d="", *___, **____: len(str(d)) <= _MAX_SEPARATOR,
+    "round": lambda _, precision=0, *__, **___: abs(precision) < _MAX_SEPARATOR,
+    "sum": lambda _, __, attribute=None, start=0: is_number(start),
+    "trim": lambda _, chars=None: chars is None,
+}
+
+
+class Arguments(dict[str, Json]):
+    """The `args` of a template, in which a missing key is an argument that was left out."""
+
+
+class _LeftOut(Undefined):
+    """An optional argument that the call lacks. It is false, null as a value, and empty as text."""
+
+
+class _Missing(StrictUndefined):
+    """What Jinja makes of an unknown name, or of such a thing as the `first` of no items."""
+
+    def __init__(self, hint: str | None = None, *args: Any, **kwargs: Any) -> None:
+        if hint and kwargs.get("exc", UndefinedError) is UndefinedError:
+            kwargs["exc"] = lambda _: NotFound()
+        super().__init__(hint, *args, **kwargs)
+
+
+def _require(*values: object) -> None:
+    for value in values:
+        if isinstance(value, Undefined):
+            operator.pos(value)  # any arithmetic raises the error that the value was made with
+
+
+class ValueAllowance(Allowance):
+    """An allowance that also copies what only a template can give."""
+
+    def _copy_other(self, value: object, levels: int) -> Json:
+        if isinstance(value, Undefined):
+            return None if isinstance(value, _LeftOut) else str(value)  # strict ones raise
+        return super()._copy_other(value, levels)
+
+
+def _plain(value: object) -> Json:
+    return ValueAllowance(MAX_RESULT, "a value").copy(value)
+
+
+def _text(value: object) -> str:
+    return str(value) if isinstance(value, str | Undefined) else as_text(_plain(value))
+
+
+def _to_json(value: object, indent: int | None = None) -> str:
+    if indent:
+        move_to_worker()
+    return json.dumps(_plain(value), ensure_ascii=False, indent=indent)
+
+
+def _contains(container: Any, item: object) -> bool:
+    _require(item)
+    check_time_slice()
+    if not isinstance(container, dict):
+        return item in container
+    try:
+        key_in(container, item)
+    except NotFound:
+        return False
+    return True
+
+
+def _get(mapping: dict[str, Json], key: object, default: Json = None) -> Json:
+    return mapping[key_in(mapping, key)] if _contains(mapping, key) else default
+
+
+def _from_the_end(items: Any, count: int) -> Any:
+    is_sequence = isinstance(items, Sequence)
+    return _ENVIRONMENT.getitem(items, len(items) - count if is_sequence else -count)
+
+
+def _slice_bound(value: object) -> object:
+    if isinstance(value, _LeftOut):
+        return None
+    _require(value)
+    return value
+
+
+def _rounds(items: Iterable[Any]) -> Iterator[Any]:
+    for each in items:
+        check_time_slice()
+        yield each
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset({"*", "**", "%"})
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        _require(obj, argument)
+        check_time_slice()
+        try:
+            return obj[key_in(obj, argument)]
+        except NotFound:
+            if isinstance(obj, tuple) and argument in ("grouper", "list"):  # from `groupby`
+                return super().getitem(obj, argument)
+        if isinstance(obj, Arguments):
+            return _LeftOut(f"the argument `{argument}` is missing", exc=cast(Any, ToolError))
+        return StrictUndefined("not found", exc=cast(Any, lambda _: NotFound(argument)))
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if obj is None or isinstance(obj, dict | Sequence | int | float | Undefined):
+            return self.getitem(obj, attribute)
+        return super().getattr(obj, attribute)  # such as `loop.index`
+
+    def method(self, obj: Any, name: str) -> Any:
+        """The method in `obj.name(…)`, which no key of the data can stand in for."""
+        _require(obj)
+        if obj is None:
+            raise NotFound
+        if isinstance(obj, dict) and name == "get":
+            return partial(_get, obj)
+        if name not in _QUICK_METHODS:
+            move_to_worker()
+        if not hasattr(obj, name):
+            raise TypeError(f"a {type(obj).__name__} has no method `{name}`")
+        return super().getattr(obj, name)
+
+    def call(self, context: Context, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _require(*args, *kwargs.values())
+        check_time_slice()
+        is_method = isinstance(obj, partial) or getattr(obj, "__name__", "") in _QUICK_METHODS
+        if not (is_method or obj is safe_range):
+            move_to_worker()
+        return super().call(context, obj, *args, **kwargs)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        _require(left, right)
+        if operator == "%" and isinstance(left, str):
+            raise TypeError("`%` takes numbers, and text has the filter `format`")
+        are_small = all(is_number(each) and abs(each) < _MAX_FACTOR for each in (left, right))
+        if operator == "**" or not are_small:
+            move_to_worker()
+        jinja.check_operation(operator, left, right, PastLimit)
+        return super().call_binop(context, operator, left, right)
+
+
+def _guarded_filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        check_time_slice()
+        if name not in ("default", "d"):
+            _require(*args, *kwargs.values())
+        if not (name in _QUICK_FILTERS or (name in _IS_QUICK and _IS_QUICK[name](*args, **kwargs))):
+            move_to_worker()
+        return function(*args, **kwargs)
+
+    return guarded
+
+
+def _guarded_test(function: Callable[..., bool]) -> Callable[..., bool]:
+    @wraps(function)
+    def guarded(*args: Any, **kwargs: Any) -> bool:
+        check_time_slice()
+        return function(*args, **kwargs)
+
+    return guarded
+
+
+def _environment() -> _Environment:
+    environment = _Environment(undefined=_Missing, finalize=_text, **jinja.SYNTAX)
+    filters: dict[str, Any] = environment.filters | jinja.DEFAULT_FILTERS
+    filters |= {"string": _text, "tojson": _to_json}
+    environment.filters = {name: _guarded_filter(name, each) for name, each in filters.items()}
+    # No template can call these filters, since their names have spaces.
+    environment.filters |= {
+        "as text": _text,
+        "has item": _contains,
+        "from the end": _from_the_end,
+        "slice bound": _slice_bound,
+        "in rounds": _rounds,
+        "its method": environment.method,
+    }
+    tests: dict[str, Any] = environment.tests
+    tests["none"] = lambda value: value is None or isinstance(value, _LeftOut)
+    environment.tests = {name: _guarded_test(each) for name, each in tests.items()}
+    return environment
+
+
+_ENVIRONMENT = _environment()
+
+
+class _GuardInserter(NodeTransformer):
+    """Routes what Jinja would compile to plain Python through the functions above."""
+
+    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
+        node = super().generic_visit(node)
+        match node:
+            case nodes.Call(node=nodes.Getattr(node=owner, attr=name)):
+                node.node = jinja.filtered("its method", owner, nodes.Const(name))
+            case nodes.Getitem(arg=nodes.Neg(node=nodes.Const(value=int()) as count)):
+                return jinja.filtered("from the end", node.node, count)
+            case nodes.Slice():
+                for part in ("start", "stop", "step"):
+                    if bound := getattr(node, part):
+                        setattr(node, part, jinja.filtered("slice bound", bound))
+            case nodes.Compare(ops=[only]) if only.op in ("in", "notin"):
+                found = jinja.filtered("has item", only.expr, node.expr)
+                return found if only.op == "in" else nodes.Not(found, lineno=node.lineno)
+            case nodes.Concat():
+                node.nodes = [jinja.filtered("as text", part) for part in node.nodes]
+            case nodes.For():
+                node.iter = jinja.filtered("in rounds", cast(nodes.Expr, node.iter))
+        return node
+
+
+@lru_cache(maxsize=4096)
+def _compiled(text: str) -> tuple[Template | TemplateExpression, bool]:
+    """The template, and whether all its statements are quick."""
+    with pause_time_slice():
+        tree = _GuardInserter().visit(_ENVIRONMENT.parse(text))
+        is_quick = all(isinstance(each, _QUICK_STATEMENTS) for each in tree.find_all(nodes.Stmt))
+        if jinja.is_one_expression(text):
+            return jinja.compile_expression(tree.body[0].nodes[0], _ENVIRONMENT), is_quick
+        return _ENVIRONMENT.from_string(tree.set_environment(_ENVIRONMENT)), is_quick
+
+
+def _evaluated(text: str, scope: Mapping[str, Json]) -> object:
+    template, is_quick = _compiled(text)
+    if not is_quick:
+        move_to_worker()
+    if isinstance(template, TemplateExpression):
+        return template(scope)
+    allowance = Allowance(MAX_RESULT, "a text")
+    parts = []
+    for part in template.generate(scope):
+        allowance.spend(len(part))
+        parts.append(part)
+    return "".join(parts)
+
+
+def holds(condition: str, scope: Mapping[str, Json]) -> bool:
+    value = _evaluated(condition, scope)
+    # `select` and its like give a generator, which Python takes for true even if it is empty.
+    return bool(list(value) if isinstance(value, Iterator) else value)
+
+
+def evaluate(
+    text: str, scope: Mapping[str, Json], allowance: ValueAllowance, levels: int = MAX_JSON_DEPTH
+) -> Json:
+    """Render one template. A single expression gives data, and any other template gives text."""
+    return allowance.copy(_evaluated(text, scope), levels)
