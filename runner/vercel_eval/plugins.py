@@ -26,6 +26,17 @@ def installed_package(kind: str, name: str) -> str | None:
     return target and target.partition(":")[0].partition(".")[0].strip()
 
 
+def locate(
+    kind: str, name: str, built_in: Mapping[str, str], also_known: Collection[str] = ()
+) -> str:
+    """The `module:object` that `find` would import. Raises `Refusal`."""
+    target = built_in.get(name) or _installed(kind).get(name)
+    if not target:
+        known = {*built_in, *_installed(kind), *also_known}
+        raise Refusal(f"there is no {kind} `{name}`; {suggest(name, known)}")
+    return target
+
+
 def find(
     kind: str, name: str, built_in: Mapping[str, str], also_known: Collection[str] = ()
 ) -> Any:
@@ -34,10 +45,7 @@ def find(
     `built_in` maps names to `module:object`, so that each is imported only when it is used.
     `also_known` are further names to suggest if `name` is unknown.
     """
-    target = built_in.get(name) or _installed(kind).get(name)
-    if not target:
-        known = {*built_in, *_installed(kind), *also_known}
-        raise Refusal(f"there is no {kind} `{name}`; {suggest(name, known)}")
+    target = locate(kind, name, built_in, also_known)
     try:
         return pkgutil.resolve_name(target)
     except (ImportError, AttributeError) as error:

@@ -56,10 +56,9 @@ async def _run_step(assignment: Assignment, step: Step, scope: JsonObject) -> St
         given = render_arguments(step, scope)
     except TemplateError as error:
         raise _stopped(step, str(error)) from None
-    sandboxes = {assignment.spec.sandbox: assignment.sandbox}
     if step.by == "user":
         return await _call_as_user(assignment, step, given)
-    context = StepContext(sandboxes, assignment.gateway.call, group="agent")
+    context = StepContext(assignment.sandboxes, assignment.gateway.call, group="agent")
     if step.kind == "call":  # the gateway records its own calls
         return await perform_step(step, given, context)
     call = assignment.transcript.add_call(Call(step.kind, given, through_gateway=False))

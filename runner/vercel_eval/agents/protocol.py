@@ -46,7 +46,8 @@ class Assignment:
     spec: AgentSpec
     prompt: str
     scope: Mapping[str, Json]  # for templates
-    sandbox: Sandbox  # processes started in the group "agent" are stopped when the agent ends
+    # The agent's sandbox by its name. Empty for a plan or a bare model, if nothing uses it.
+    sandboxes: Mapping[str, Sandbox]
     gateway: Gateway
     transcript: Transcript
     log: OutputListener  # into the trial's logs/agent.log
@@ -66,9 +67,14 @@ class Assignment:
     user_gateway: Gateway | None = None  # only a plan gets it, for its steps with `by: user`
 
     @property
+    def sandbox(self) -> Sandbox:
+        """Processes that are started here in the group "agent" are stopped when the agent ends."""
+        return self.sandboxes[self.spec.sandbox]
+
+    @property
     def is_idle(self) -> bool:
         """Whether none of the processes that the agent started can be running."""
-        return not self.sandbox.live_commands["agent"]
+        return not any(sandbox.live_commands["agent"] for sandbox in self.sandboxes.values())
 
     @contextmanager
     def blocked(self) -> Iterator[None]:

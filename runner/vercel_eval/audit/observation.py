@@ -16,6 +16,7 @@ from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json, to_json
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.sandbox.python_search import python_command
+from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial, TrialHooks
 
@@ -119,6 +120,13 @@ class ObservingHooks(TrialHooks):
     def __init__(self, observations: Mapping[tuple[str, str], Observation]) -> None:
         self._observations = observations
 
+    def sandboxes_used(self, spec: TrialSpec) -> list[str]:
+        """A sandbox that does not start out empty may give an answer to an agent with a shell."""
+        own = spec.sandboxes[spec.agent.sandbox]
+        level = self._observations[spec.name, spec.case].level
+        is_surveyed = level is not ObservationLevel.STATES
+        return [own.name] if is_surveyed and (own.image or own.env or own.workdir) else []
+
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         observed = self._observations[trial.spec.name, trial.spec.case]
         if observed.level is ObservationLevel.STATES:
@@ -129,7 +137,7 @@ class ObservingHooks(TrialHooks):
             roots = _OUTSIDE.get(trial.run.backend.isolation, ["~", "/"])
             before, after = ["before", *roots], ["after", *roots]
             observed.tools = list(assignment.gateway.served_tools.values())
-            observed.env = dict(assignment.sandbox.env)
+            observed.env = dict(assignment.sandbox.env) if assignment.sandboxes else {}
             observed.scope = dict(trial.scope)
         observed.before = await _survey(assignment, before)
         try:
@@ -153,6 +161,8 @@ class ObservingHooks(TrialHooks):
 
 
 async def _survey(assignment: Assignment, arguments: Sequence[str]) -> FileSurvey:
+    if not assignment.sandboxes:
+        return FileSurvey()
     source = files("vercel_eval.audit").joinpath("survey.py").read_text("utf-8")
     command = python_command(source, *arguments)
     with assignment.off_the_clock():

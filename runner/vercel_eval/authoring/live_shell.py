@@ -21,6 +21,7 @@ from vercel_eval.records.codec import to_json
 from vercel_eval.sandbox.python_search import python_script
 from vercel_eval.sandbox.session import File, Sandbox
 from vercel_eval.spec.templates.rendering import TemplateError
+from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.text import format_score, indented_json, parse_json, printable
 from vercel_eval.trial.checking import apply_checks, read_and_record_states
 from vercel_eval.trial.context import Trial, TrialHooks
@@ -53,6 +54,9 @@ class LiveShell(TrialHooks):
         self._sandbox = sandbox
         self._attach = attach
         self.code: int | None = None
+
+    def sandboxes_used(self, spec: TrialSpec) -> list[str]:
+        return [self._sandbox]
 
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         is_agent_sandbox = self._sandbox == assignment.spec.sandbox

@@ -4,6 +4,7 @@ A backend only creates, connects to and removes sandboxes. Commands and files ar
 supervisor, the program that runs inside every sandbox, and so work alike on all backends.
 """
 
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
@@ -57,6 +58,11 @@ class Admission:
     notices: list[str] = field(default_factory=list)
     # For a backend whose `isolation` is `none`: what the user should do to get some.
     isolation_advice: str = "choose another backend"
+
+
+def host_memory() -> int:
+    """Return this machine's memory in bytes."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def admit_on_host(

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import anyio
 
 from vercel_eval.backends.protocol import Backend, Capabilities, Notify, Settings
-from vercel_eval.plugins import find
+from vercel_eval.plugins import find, locate
 
 BACKENDS = {
     "local": "vercel_eval.backends.local.backend:LocalBackend",
@@ -14,6 +14,11 @@ BACKENDS = {
     "vercel": "vercel_eval.backends.vercel.backend:VercelBackend",
 }
 CLOSE_TIMEOUT = 10.0  # closing a client cannot be cancelled, so it must not hang the runner's exit
+
+
+def require_known(name: str) -> None:
+    """Raise `Refusal` unless a backend has that name. Imports no backend."""
+    locate("backend", name, BACKENDS)
 
 
 def capabilities(name: str) -> Capabilities:

@@ -93,6 +93,10 @@ async def _agent_variables(sandbox: Sandbox) -> dict[str, str]:
 def _find_kept(run: StoredRun, role: str, trial: str | None) -> Resource:
     """The one kept sandbox whose name in the spec, or on the backend, is `role`."""
     kept = [resource for resource in run.resources() if resource.state == "kept"]
+    if not run.resources():
+        raise Refusal(
+            "this run created no sandbox, as nothing used one; `shell SPEC --live` opens a new one"
+        )
     if not kept:
         raise Refusal(
             "this run has no kept sandboxes; "

@@ -6,12 +6,13 @@ have no effect.
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 
 from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend
 from vercel_eval.errors import Location, Problem, Refusal, SpecError
+from vercel_eval.execution.sandbox_needs import sandboxes_needed
 from vercel_eval.records.redaction import MIN_SECRET_LENGTH
 from vercel_eval.records.types.invocation import Flags
 from vercel_eval.records.types.trials import STATUSES, CheckResult, Failure, TrialResult
@@ -86,12 +87,18 @@ async def admit(
     backend_notices: list[str] = []
     isolation_advice = ""
     selected = _selected_variants(specs, jobs)
+    jobs_by_case: dict[tuple[str, str], list[Job]] = defaultdict(list)
+    for job in jobs:
+        jobs_by_case[job.spec.name, job.spec.case].append(job)
     for spec in selected:
         refusals += [
             Problem(spec.places.get(("blocked",), spec.at), f"blocked: {why}", _UNBLOCK_HINT)
             for why in spec.blocked
         ]
-        admission = await backend.admit(_with_longest_timeout(spec, jobs))
+        as_run = _as_it_will_run(spec, jobs_by_case)
+        if not as_run.sandboxes:
+            continue
+        admission = await backend.admit(as_run)
         refusals += admission.refusals
         backend_notices += admission.notices
         isolation_advice = admission.isolation_advice
@@ -109,12 +116,15 @@ async def admit(
     return list(dict.fromkeys(notices))
 
 
-def _with_longest_timeout(spec: Spec, jobs: Sequence[Job]) -> Spec:
-    """`spec` with the longest time that any of its agents gets, since a program may get more."""
-    cases = {(spec.name, case.id) for case in spec.cases}
-    timeouts = [job.spec.agent.timeout for job in jobs if (job.spec.name, job.spec.case) in cases]
+def _as_it_will_run(spec: Spec, jobs_by_case: Mapping[tuple[str, str], Sequence[Job]]) -> Spec:
+    """`spec` with only the sandboxes that its jobs need, and the longest time that any gets."""
+    jobs = [job for case in spec.cases for job in jobs_by_case[spec.name, case.id]]
+    needed = sandboxes_needed(jobs)
+    timeout = max((job.spec.agent.timeout for job in jobs), default=spec.agent.timeout)
     return replace(
-        spec, agent=replace(spec.agent, timeout=max(timeouts, default=spec.agent.timeout))
+        spec,
+        sandboxes={name: sandbox for name, sandbox in spec.sandboxes.items() if name in needed},
+        agent=replace(spec.agent, timeout=timeout),
     )
 
 

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from msgspec import Struct
 
 from vercel_eval.agents.registry import kind_of
 from vercel_eval.backends.protocol import Backend
-from vercel_eval.backends.registry import client
 from vercel_eval.execution.admission import admit, read_secrets
 from vercel_eval.execution.agent_resolution import with_external_agents
 from vercel_eval.execution.baseline import choose_baseline
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import plan_jobs, selection_notices, shard_of, specs_to_run
+from vercel_eval.execution.sandbox_needs import client_for, sandboxes_needed
 from vercel_eval.images.commands import image_key, install_commands
 from vercel_eval.images.snapshots import image_entry
 from vercel_eval.json_types import JsonObject
@@ -23,6 +24,7 @@ from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.steps import render_arguments
 from vercel_eval.text import brief, clip, plural
+from vercel_eval.trial.auxiliary.setup import spec_without_agent
 from vercel_eval.trial.context import Job
 
 _MAX_WIDTH = 120  # characters of a command or its arguments, to keep each on about one line
@@ -54,7 +56,7 @@ async def preview(specs: Sequence[Spec], options: Options) -> Preview:
     by_spec: dict[str, list[Job]] = {}
     for job in jobs:
         by_spec.setdefault(job.spec.name, []).append(job)
-    async with client(options.backend) as backend:
+    async with client_for(planned, options.backend) as backend:
         notices = [*selection_notices(specs, options.invocation, len(jobs)), *baseline.notices]
         notices += await admit(specs, jobs, backend, options.flags)
         previews = [await _spec_preview(own, backend) for own in by_spec.values()]
@@ -62,7 +64,8 @@ async def preview(specs: Sequence[Spec], options: Options) -> Preview:
         backend=backend.settings["name"],
         trials=len(jobs),
         sandboxes=sum(
-            len(spec.sandboxes) for spec in (*(job.spec for job in jobs), *_reference_trials(jobs))
+            len(spec.used_sandboxes)
+            for spec in (*(job.spec for job in jobs), *_reference_trials(jobs))
         ),
         notices=notices,
         specs=previews,
@@ -72,15 +75,20 @@ async def preview(specs: Sequence[Spec], options: Options) -> Preview:
 def _reference_trials(jobs: Sequence[Job]) -> list[TrialSpec]:
     """One spec for each case whose plan must be run for `same_as`."""
     by_case = {(job.spec.name, job.spec.case): job.spec for job in jobs}
-    return [spec for spec in by_case.values() if spec.checks_against_plan]
+    return [
+        spec_without_agent(spec, "plan") for spec in by_case.values() if spec.checks_against_plan
+    ]
 
 
 async def _spec_preview(jobs: Sequence[Job], backend: Backend) -> SpecPreview:
     spec = jobs[0].spec
     build = []
-    for image in spec.used_images:
+    own_case = [job for job in jobs if job.spec.case == spec.case]
+    needed = sandboxes_needed(own_case)
+    shown = replace(spec, also_uses=frozenset(needed))
+    for image in shown.used_images:
         build += await _describe_image(image, backend)
-    others = len(_distinct_images(jobs) - _distinct_images(jobs[:1]))
+    others = len(_distinct_images(jobs) - _distinct_images(own_case))
     if others:
         build.append(f"and {plural(others, 'more image')} for other cases")
     references = len(_reference_trials(jobs))
@@ -90,7 +98,8 @@ async def _spec_preview(jobs: Sequence[Job], backend: Backend) -> SpecPreview:
         )
     deploy: list[str] = []
     for sandbox in spec.sandboxes.values():
-        deploy += _describe_sandbox(sandbox)
+        unused = [f"sandbox {sandbox.name}: not created, as nothing uses it"]
+        deploy += _describe_sandbox(sandbox) if sandbox.name in needed else unused
     deploy += [f"server {name}: {_one_line(each.url)}" for name, each in spec.servers.items()]
     seed = [_describe_step(step, spec.vars) for step in spec.seed]
     seed += [

@@ -26,6 +26,7 @@ from vercel_eval.execution.planning import (
 )
 from vercel_eval.execution.resumed_totals import spent_so_far
 from vercel_eval.execution.run_recorder import RunRecorder, describe_write_error
+from vercel_eval.execution.sandbox_needs import client_for, with_sandboxes_of_hooks
 from vercel_eval.execution.scheduling import schedule
 from vercel_eval.images.cache import store_images
 from vercel_eval.records.redaction import Redactor
@@ -36,7 +37,7 @@ from vercel_eval.records.store.specs import read_task_file, source_hashes, spec_
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.stored_form import CURRENT_FORM
 from vercel_eval.records.types.events import ModelUsage, Observer, RunSpent, RunStart
-from vercel_eval.records.types.results import RunResult
+from vercel_eval.records.types.results import NO_SANDBOX, RunResult
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.host.files import Source
@@ -74,18 +75,22 @@ async def execute(
     specs = specs_to_run(specs, options.flags, options.invocation.unchanged)
     specs = with_external_agents(specs, options.flags)
     secrets = read_secrets(specs)
-    planned = plan_jobs(specs, options.flags)
+    planned = with_sandboxes_of_hooks(plan_jobs(specs, options.flags), options.hooks)
     baseline = choose_baseline(specs, planned, options.invocation)
     jobs = shard_of(planned, options.flags)
+    notices = NoticeBuffer()
+    # By the jobs of all shards, so that every shard records the same isolation.
+    connection = client_for(planned, options.backend, notices)
     if options.resume:
         start = resume.start_event_of(StoredRun(options.resume))
         baseline = resume.earlier_baseline(start, baseline, options.flags)
         jobs = resume.earlier_shard(start, planned, options.flags) or jobs
-    notices = NoticeBuffer()
+        if start.isolation != NO_SANDBOX:  # it may have sandboxes to remove
+            connection = client(options.backend, notices)
     for notice in (*selection_notices(specs, options.invocation, len(jobs)), *baseline.notices):
         notices(notice)
     async with (
-        client(options.backend, notices) as backend,
+        connection as backend,
         new_executor(backend, options) as executor,
     ):
         admitted = await executor.admit(specs, jobs, secrets)

@@ -13,7 +13,7 @@ from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types.replay import REGRADE_FILE, START_FILE, FirstGrading, Regrade, Start
 from vercel_eval.records.types.trajectory import Trajectory, to_transcript
 from vercel_eval.records.types.transcript import Transcript
-from vercel_eval.records.types.trial_files import Readings, TaskInstance
+from vercel_eval.records.types.trial_files import Readings, TaskInstance, TrialContext
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.records.types.work import Work
 from vercel_eval.spec.yaml.scalars import scalar
@@ -56,6 +56,14 @@ class RecordedTrial:
     @cached_property
     def work(self) -> Work | None:
         return WorkStore(self.run.path).read(self.result.dir)
+
+    @property
+    def sandboxes(self) -> frozenset[str]:
+        """The names of the sandboxes that the trial had."""
+        context = self.run.read(f"{self.result.dir}/context.json", TrialContext)
+        if context is None:
+            raise Refusal(f"{self.run.path / self.result.dir} has lost some of its records")
+        return frozenset(context.sandboxes)
 
     @property
     def graded_spec(self) -> StoredSpec:

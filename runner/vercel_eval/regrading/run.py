@@ -10,12 +10,12 @@ from msgspec import structs
 
 from vercel_eval.analysis.results import result_of
 from vercel_eval.backends.protocol import Settings
-from vercel_eval.backends.registry import client
 from vercel_eval.errors import Refusal
 from vercel_eval.execution.execute import NoticeBuffer, new_executor, run_trials_and_conclude
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.resume import start_event_of
 from vercel_eval.execution.run_recorder import RunRecorder
+from vercel_eval.execution.sandbox_needs import client_for
 from vercel_eval.execution.scheduling import schedule
 from vercel_eval.records.codec import now
 from vercel_eval.records.redaction import Redactor
@@ -25,7 +25,7 @@ from vercel_eval.records.store.specs import spec_entry
 from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.events import Observer, RunStart, TrialEnd
 from vercel_eval.records.types.invocation import Flags, Invocation
-from vercel_eval.records.types.results import RunResult
+from vercel_eval.records.types.results import NO_SANDBOX, RunResult
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.regrading.copying import copy_run, copy_trial
 from vercel_eval.regrading.matching import MatchedSpecs
@@ -104,7 +104,8 @@ def _survey(trials: Sequence[TrialResult], matched: MatchedSpecs) -> _Survey:
             whole = matched.replayable[spec.name]
             resolved = resolve_trial_spec(whole, matched.case_of(recorded.result), PLAN)
             player = replace(PLAN, named=recorded.result.agent)
-            survey.jobs.append(Job(replace(resolved, player=player), recorded.result.repeat))
+            resolved = replace(resolved, player=player, also_uses=recorded.sandboxes)
+            survey.jobs.append(Job(resolved, recorded.result.repeat))
             if survey.jobs[-1].new_result().dir != recorded.result.dir:
                 raise Refusal(f"{matched.run.path} is damaged: a trial has the wrong folder")
             regrade.replay(with_contents=False)  # refuses damaged records
@@ -154,7 +155,7 @@ class _Regrading:
 
         notices = NoticeBuffer()
         async with AsyncExitStack() as stack:
-            backend = await stack.enter_async_context(client(options.backend, notices))
+            backend = await stack.enter_async_context(client_for(jobs, options.backend, notices))
             inner = await stack.enter_async_context(new_executor(backend, options))
             executor = ReplayExecutor(inner, regrade_of)
             admitted = await executor.admit(specs, jobs, secrets)
@@ -166,6 +167,8 @@ class _Regrading:
             start = structs.replace(
                 self._new_start(id, options.flags), backend=dict(backend.settings)
             )
+            if start.isolation == NO_SANDBOX:
+                start = structs.replace(start, isolation=executor.isolation)
             recorder = self._open(folder, start, [*notices.early, *admitted])
             run = await stack.enter_async_context(recorder.for_trials(specs, backend, secrets))
             run.flags = options.flags

@@ -2,14 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.host.skills import Skill
 from vercel_eval.spec.introspection import Unwritten, UnwrittenCount, UnwrittenSeconds
-from vercel_eval.spec.model import AgentSpec, Case, Check, Model, NamedAgent, Reference, Spec, Task
+from vercel_eval.spec.model import (
+    AgentSpec,
+    Case,
+    Check,
+    Image,
+    Model,
+    NamedAgent,
+    Reference,
+    SandboxSpec,
+    Spec,
+    Task,
+)
 from vercel_eval.spec.model.models import PROVIDER_OPTIONS
 from vercel_eval.spec.player import Player
+from vercel_eval.spec.sandbox_use import sandboxes_used
 
 _KINDS_WITHOUT_INSTALL = ("plan", "nop", "model", "a2a")
 _PROGRAM_KINDS = ("command", "a2a")
@@ -26,6 +39,19 @@ class TrialSpec(Task):
     player: Player
     named: NamedAgent | None  # the player's definition, already merged into `agent`
     reference: Reference
+    # The sandboxes that a command uses beyond the spec, as `shell --live` and a replay do.
+    also_uses: frozenset[str] = frozenset()
+
+    @cached_property
+    def used_sandboxes(self) -> Mapping[str, SandboxSpec]:
+        """The sandboxes that the trial creates, by name."""
+        used = sandboxes_used(self, self.player) | self.also_uses
+        return {name: sandbox for name, sandbox in self.sandboxes.items() if name in used}
+
+    @property
+    def used_images(self) -> list[Image]:
+        used = {sandbox.image for sandbox in self.used_sandboxes.values()}
+        return [image for image in self.images.values() if image.name in used]
 
     # The control keeps `named` and changes the player, who gets neither of these two.
     @property

@@ -1,7 +1,7 @@
 """The state that the phases work on: the `Run` that all trials share, and each `Trial`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 
@@ -58,6 +58,10 @@ class TrialHooks:
     should_grade = True  # if False, a trial goes from the run phase straight to cleanup
     keeps_work = False  # if True, the work of a plan is kept too
 
+    def sandboxes_used(self, spec: TrialSpec) -> Collection[str]:
+        """The sandboxes that the trial must create for these hooks, even if it has no other use."""
+        return ()
+
     async def run_agent(self, trial: "Trial", agent: Agent, assignment: Assignment) -> None:
         await agent(assignment)
 
@@ -113,8 +117,6 @@ class Trial:
     host_at_start: HostSample
     current_location: Location | None = None  # the part of the spec to blame if the phase breaks
     exit_stack: AsyncExitStack = field(default_factory=AsyncExitStack)  # closed in cleanup
-    # The snapshot of each sandbox's image.
-    image_snapshots: dict[str, str] = field(default_factory=dict)
     # What each sandbox starts from: its image, the agent's `install` on top, or persisted files.
     start_snapshots: dict[str, str] = field(default_factory=dict)
     has_persisted_files: bool = False  # a sandbox starts from the files of an earlier trial

@@ -45,6 +45,7 @@ from vercel_eval.backends.protocol import (
     Request,
     Settings,
     admit_on_host,
+    host_memory,
 )
 from vercel_eval.backends.streams import StreamWithStderr, read_final_stderr
 from vercel_eval.errors import Fault, Refusal
@@ -62,10 +63,6 @@ _WRITABLE_FOLDERS = (
 
 def _default_isolation() -> str:
     return "none" if bubblewrap.why_unavailable() else "bubblewrap"
-
-
-def _host_memory() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 async def _end_own_supervisor(process: Process) -> None:
@@ -126,7 +123,7 @@ class LocalBackend:
         cpus = os.cpu_count() or 1
         is_isolated = self.isolation != "none"
         admission = admit_on_host(
-            spec, "local", cpus, _host_memory(), sizes_disks=True, has_proxy=True
+            spec, "local", cpus, host_memory(), sizes_disks=True, has_proxy=True
         )
         self._spec_folders.add(spec.path.resolve().parent)
         if self.isolation == "none":
@@ -149,7 +146,7 @@ class LocalBackend:
 
     def waiting_jobs(self, trial: Load) -> int:
         is_serial = self.jobs == 1
-        return 1 if is_serial else trial.trials_that_fit(os.cpu_count() or 1, _host_memory())
+        return 1 if is_serial else trial.trials_that_fit(os.cpu_count() or 1, host_memory())
 
     async def recipe(self, image: Image) -> Recipe:
         runtimes = host.runtimes(image)
@@ -178,7 +175,7 @@ class LocalBackend:
             builder=request.builder,
             network=request.network,
             tags=dict(request.tags),
-            memory=memory_limit(request.size.memory, _host_memory()),
+            memory=memory_limit(request.size.memory, host_memory()),
             cgroups=cgroups.groups_for(request.name),
             has_own_disk=bool(request.size.disk),
             private_prefix=bubblewrap.writable_image_method(self._root)

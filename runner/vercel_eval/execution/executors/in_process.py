@@ -20,6 +20,7 @@ from vercel_eval.trial.interpreter import OnResult, interpret
 # Estimates, in bytes, for a sandbox whose spec gives no `memory`.
 _SANDBOX_MEMORY = 128 * 2**20
 _LIGHT_MEMORY = 64 * 2**20  # between commands, a light trial's sandbox holds only the supervisor
+_RUNNER_MEMORY = 16 * 2**20  # for a trial without a sandbox, which lives in the runner alone
 _PROGRAM_MEMORY = 768 * 2**20  # for the sandbox in which the agent's program runs
 
 
@@ -70,7 +71,7 @@ def _default_concurrency(jobs: Sequence[Job], backend: Backend) -> int:
     if not waiting or not isinstance(backend, SupportsWaitingJobs):
         return backend.jobs
     heaviest = Load(
-        sandboxes=max(len(trial.sandboxes) for trial in trials),
+        sandboxes=max(1, *(len(trial.used_sandboxes) for trial in trials)),
         memory=max(map(_estimated_memory, trials)),
         is_light=all(map(_is_light, trials)),
     )
@@ -89,7 +90,7 @@ def _estimated_memory(trial: TrialSpec) -> int:
     has_program = kind_of(trial.player).key == "command"
     usual = _LIGHT_MEMORY if _is_light(trial) else _SANDBOX_MEMORY
     total = 0
-    for name, sandbox in trial.sandboxes.items():
+    for name, sandbox in trial.used_sandboxes.items():
         runs_the_program = has_program and name == trial.agent.sandbox
         total += sandbox.size.memory or (_PROGRAM_MEMORY if runs_the_program else usual)
-    return total
+    return total or _RUNNER_MEMORY

@@ -11,6 +11,7 @@ from vercel_eval.records.types.usage import SandboxCost, Usage
 FORMAT = 1  # the version of the layout of a run's folder; a reader refuses a later version
 
 Interval = tuple[float, float]  # the lower and the upper bound, at 95%
+NO_SANDBOX = "not needed"  # the `isolation` of a run in which no trial uses a sandbox
 
 
 class Intervals(Struct, frozen=True, kw_only=True):

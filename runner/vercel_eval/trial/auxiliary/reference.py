@@ -29,6 +29,7 @@ from vercel_eval.trial.phases.grade import grade
 from vercel_eval.trial.phases.run import run
 from vercel_eval.trial.phases.seed import seed
 from vercel_eval.trial.phases.verify import verify
+from vercel_eval.trial.sandboxes.snapshots import obtain_images
 from vercel_eval.trial.states import read_states
 
 _FOLDERS: dict[ReferenceKind, str] = {"plan": "reference", "untouched": "reference/untouched"}
@@ -51,7 +52,7 @@ async def reference_outcome(trial: Trial, kind: ReferenceKind) -> ReferenceOutco
             return known
         spec = spec_without_agent(trial.spec, kind)
         auxiliary = new_auxiliary_trial(trial, spec, f"{trial.result.id}/reference", _FOLDERS[kind])
-        auxiliary.start_snapshots = dict(trial.image_snapshots)
+        await obtain_images(auxiliary)  # the plan may use a sandbox that the agent does not
         outcome = await _run_reference(auxiliary, trial.spec, kind)
         cache.put(trial.spec, outcome)
     return outcome

@@ -109,6 +109,7 @@ def spec_without_agent(spec: TrialSpec, kind: ReferenceKind) -> TrialSpec:
         checks=tuple(map(adapt, spec.checks)),
         verify=tuple(map(adapt, spec.verify)) if has_control(spec) else (),
         artifacts=(),
+        also_uses=frozenset(),
     )
 
 

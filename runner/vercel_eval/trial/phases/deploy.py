@@ -27,7 +27,7 @@ async def deploy(trial: Trial) -> None:
         trial.mocks[name] = MockServer(name, mock, trial.scope)
     try:
         async with anyio.create_task_group() as tasks:
-            for spec in trial.spec.sandboxes.values():
+            for spec in trial.spec.used_sandboxes.values():
                 tasks.start_soon(_deploy_sandbox, trial, spec)
             for server in trial.spec.servers.values():
                 tasks.start_soon(_connect_remote_server, trial, server)

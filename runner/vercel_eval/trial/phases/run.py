@@ -88,8 +88,8 @@ async def _run_agent_to_its_end(trial: Trial, work: WorkTracker, user: UserSide 
     if stop:
         trial.result.agent_ended = str(stop)
         trial.result.limit_reached = stop.limit
-    agent_sandbox = trial.sandboxes[spec.sandbox]
-    if not spec.keep_processes and "agent" in agent_sandbox.groups:
+    agent_sandbox = trial.sandboxes.get(spec.sandbox)
+    if agent_sandbox and not spec.keep_processes and "agent" in agent_sandbox.groups:
         await agent_sandbox.kill_group("agent")
     _record_doubt_about_time(trial, waits)
 
@@ -183,9 +183,9 @@ async def _assignment(
     user: UserSide | None,
 ) -> Assignment:
     spec = trial.spec.agent
-    services = trial.deployed[spec.sandbox]
-    sandbox = services.sandbox.as_user(spec.run_as)
-    servers = trial.servers | built_in_servers(spec.built_in_tools, sandbox)
+    services = trial.deployed.get(spec.sandbox)
+    sandbox = services.sandbox.as_user(spec.run_as) if services else None
+    servers = trial.servers | (built_in_servers(spec.built_in_tools, sandbox) if sandbox else {})
     gateway = await agent_gateway(trial, servers, work)
     _record_tools(trial, gateway)
     links = [each.link for each in trial.sandboxes.values()]
@@ -193,11 +193,11 @@ async def _assignment(
         spec=spec,
         prompt=trial.prompt or "",
         scope=trial.scope,
-        sandbox=sandbox,
+        sandboxes={spec.sandbox: sandbox} if sandbox else {},
         gateway=gateway,
         transcript=trial.transcript,
         log=log,
-        ports=services.ports,
+        ports=services.ports if services else {},
         clock=clock,
         user=partial(_end_turn, trial, waits, work, user),
         waits=waits,

@@ -43,15 +43,18 @@ def _sandboxes_to_reconnect(trial: Trial) -> list[str]:
     """Every sandbox, unless the `verify` checks only read the states of certain sandboxes."""
     spec = trial.spec
     if any(check.test.needs.live_sandboxes for check in spec.verify):
-        return list(spec.sandboxes)
+        return list(trial.sandboxes)
     states = _states_to_read(trial)
-    read = [name for name in spec.sandboxes if any(it in states for it in spec.states_of(name))]
-    return read or list(spec.sandboxes)
+    read = [name for name in trial.sandboxes if any(it in states for it in spec.states_of(name))]
+    return read or list(trial.sandboxes)
 
 
 @asynccontextmanager
 async def _reconnected(trial: Trial) -> AsyncIterator[dict[str, Sandbox]]:
     """The trial's sandboxes, reached through a new client from the stored context alone."""
+    if not trial.sandboxes:
+        yield {}
+        return
     folder = trial.run.folder
     context = StoredRun(folder.path).read(trial.path("context.json"), TrialContext)
     if context is None:

@@ -177,7 +177,8 @@ class Playback(CheckingHooks):
             raise CannotReplay(f"{error}. Run the agent again") from None
         await self._unknown.require_unread()  # by the checks of the turn before
         self._unknown.forget([*own, *work.left_out])
-        inherited = await self._unknown.inherited_times([*own, *touched, *left_out])
+        changes = [*own, *touched, *left_out]
+        inherited = await self._unknown.inherited_times(changes) if changes else {}
         if self._may_look_unchanged(own):
             with assignment.off_the_clock():
                 await anyio.sleep(1)
@@ -187,13 +188,13 @@ class Playback(CheckingHooks):
             self._comparison.require_same_calls(self._recorded, self._played)
             raise
         await self._unknown.mark_unread()
+        if not changes:  # the agent's sandbox may then not exist
+            return
         is_remade = not self._replay.start.has_shell  # only a service can have made the files
         await self._unknown.add_changes(left_out, left_out=True, is_remade=is_remade)
         unknown = [it for it in own if not is_known(it)]
         await self._unknown.add_changes(unknown, left_out=False, is_remade=is_remade)
-        await self._unknown.restore_attributes(
-            [*own, *touched, *left_out], self._agents_time(), inherited
-        )
+        await self._unknown.restore_attributes(changes, self._agents_time(), inherited)
 
     def _agents_time(self) -> range:
         """The nanoseconds in which a sandbox's clock may have stood while the agent worked."""

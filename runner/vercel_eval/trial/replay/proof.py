@@ -23,6 +23,7 @@ from vercel_eval.trial.phases.cleanup import cleanup
 from vercel_eval.trial.replay.errors import CannotReplay
 from vercel_eval.trial.replay.playback import Playback
 from vercel_eval.trial.replay.stored_parts import StoredParts
+from vercel_eval.trial.sandboxes.snapshots import obtain_images
 
 # What rebuilding a stored part raises if `task.json` is not as a run writes it.
 _DAMAGE = (Refusal, AttributeError, LookupError, TypeError, ValueError)
@@ -49,7 +50,7 @@ async def prove(trial: Trial, replay: Replay, steps: Plan) -> None:
     if not to_prove and spec.state.keys() <= trial.spec.state.keys() - replay.changed_states:
         return
     proof = new_auxiliary_trial(trial, spec, f"{trial.result.id}/proof", "proof")
-    proof.start_snapshots = dict(trial.image_snapshots)
+    await obtain_images(proof)
     known = [result for result in replay.first.results if result.name not in to_prove]
     playback = proof.run.hooks = Playback(proof, replay, known, is_proof=True)
     playback.steps = steps

@@ -19,14 +19,13 @@ async def obtain_images(trial: Trial) -> None:
     async with anyio.create_task_group() as tasks:
         for image in trial.spec.used_images:
             tasks.start_soon(_obtain, trial, image)
-    trial.start_snapshots = dict(trial.image_snapshots)
 
 
 async def _obtain(trial: Trial, image: Image) -> None:
     snapshot = await trial.run.images.snapshot(image, deadlines(trial.spec)["build"])
-    for sandbox in trial.spec.sandboxes.values():
+    for sandbox in trial.spec.used_sandboxes.values():
         if sandbox.image == image.name:
-            trial.image_snapshots[sandbox.name] = snapshot
+            trial.start_snapshots[sandbox.name] = snapshot
 
 
 async def restore_persisted_files(trial: Trial) -> None:

@@ -6,7 +6,7 @@ the control. A file that the agent has changed or committed is its work, and sta
 
 import posixpath
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -44,8 +44,9 @@ _REVEAL = r"""case $tracked in
 class AgentFiles:
     """Does nothing for an agent without `files`."""
 
-    def __init__(self, spec: TrialSpec, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
+    def __init__(self, spec: TrialSpec, sandboxes: Mapping[str, Sandbox]) -> None:
+        self._sandboxes = sandboxes
+        self._role = spec.agent.sandbox
         self._user = spec.agent.run_as
         self._at = spec.named.at if spec.named else None
         self._files = {
@@ -57,6 +58,11 @@ class AgentFiles:
         # By path, what was put there, and what it has replaced.
         self._placed: dict[str, tuple[File, File | None]] = {}
         self._made_folders: set[str] = set()
+
+    @property
+    def _sandbox(self) -> Sandbox:
+        """An agent with `files` has a shell, so its sandbox exists."""
+        return self._sandboxes[self._role]
 
     @property
     def paths(self) -> tuple[str, ...]:

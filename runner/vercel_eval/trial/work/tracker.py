@@ -27,19 +27,22 @@ class WorkTracker:
 
     def __init__(self, trial: Trial) -> None:
         self.turn = 1  # the turn to which changes are put down
-        self.agent_files = AgentFiles(trial.spec, trial.sandboxes[trial.spec.agent.sandbox])
+        self.agent_files = AgentFiles(trial.spec, trial.sandboxes)
         self._trial = trial
         self._is_needed = any(check.test.needs.work for check in trial.spec.checks_and_metrics)
         is_wanted = trial.run.hooks.keeps_work or not kind_of(trial.spec.player).is_scripted
         # By sandbox. One whose scan broke off is removed, since its later changes are unknown.
         self._tracked: dict[str, TrackRequest] = {}
-        if self._is_needed or is_wanted:
-            self._tracked = track_requests(trial.spec, trial.run.backend.isolation)
+        self._keeps_work = self._is_needed or is_wanted
+        if self._keeps_work and trial.deployed:
+            requests = track_requests(trial.spec, trial.run.backend.isolation)
+            # A sandbox that was never created has no changes, so the work is complete without it.
+            self._tracked = {name: it for name, it in requests.items() if name in trial.deployed}
         self._seconds_left = WORK_SECONDS
 
     async def start(self) -> None:
         """Take note of the files as they are before the agent acts."""
-        if not self._tracked:
+        if not self._keeps_work:
             return
         trial = self._trial
         trial.work = Work(changes=[], is_isolated=trial.run.backend.isolation != "none")

@@ -29,12 +29,14 @@ from vercel_eval.execution.executors.ray.messages import (
 )
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.run_recorder import describe_write_error
+from vercel_eval.execution.sandbox_needs import sandboxes_needed
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.store.states import SEED_FOLDER
 from vercel_eval.records.store.steps import StepLine, append_step, remove_steps
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types import events
 from vercel_eval.records.types.events import TrialEnd, TrialRetry
+from vercel_eval.records.types.results import NO_SANDBOX
 from vercel_eval.records.types.trials import Failure, Status, TrialResult
 from vercel_eval.spec.deadlines import CLEANUP_SECONDS
 from vercel_eval.spec.model import Spec
@@ -61,7 +63,7 @@ class RayExecutor:
     """Runs on the driver. `backend` is the driver's own client, which creates no sandbox."""
 
     def __init__(self, cluster: Cluster, backend: Backend, options: Options) -> None:
-        self.isolation = ""
+        self.isolation = NO_SANDBOX  # until a node admits a trial with a sandbox
         self.default_concurrency = cluster.cpus
         self._cluster = cluster
         self._backend = backend
@@ -91,7 +93,7 @@ class RayExecutor:
             notices.append("--keep always does not apply with --ray: nothing is kept on workers")
         if self._capabilities.remote:
             # The workers must use the same account, or the driver could not clear up after them.
-            await admit(specs, [], self._backend, self._flags)
+            await admit(specs, jobs, self._backend, self._flags)
             self._worker_settings = dict(self._backend.settings)
         try:
             await self._check_versions(nodes)
@@ -118,8 +120,8 @@ class RayExecutor:
         """Refuse the jobs of one spec unless every node would take them. Returns the notices."""
         if not jobs:
             return []
-        one_for_each_agent = {job.spec.player: job for job in jobs}
-        requests = [self._request("", job) for job in one_for_each_agent.values()]
+        samples = {(job.spec.player, *sorted(sandboxes_needed([job]))): job for job in jobs}
+        requests = [self._request("", job) for job in samples.values()]
         packed = self._packed[jobs[0].spec.name]
         asked = {
             node: self._cluster.call_on(node, worker.admit_on_node, packed, requests)
@@ -132,7 +134,7 @@ class RayExecutor:
                 if answer.refusal is not None:
                     raise Refusal(f"on Ray node {address}: {answer.refusal}")
                 notices += answer.notices
-                if self.isolation != "none":
+                if self.isolation != "none" and answer.isolation != NO_SANDBOX:
                     self.isolation = answer.isolation
         return notices
 
@@ -147,6 +149,7 @@ class RayExecutor:
             repeat=job.repeat,
             attempts=job.attempts,
             replay=job.replay,
+            also_uses=job.spec.also_uses,
         )
 
     async def run_trial(self, run: Run, job: Job, on_result: OnResult) -> None:

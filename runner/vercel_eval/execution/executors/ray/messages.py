@@ -91,10 +91,11 @@ class TrialRequest:
     # The leftovers that could affect the trial.
     leftovers: Mapping[str, Leftover] = field(default_factory=dict)
     replay: Replay | None = None
+    also_uses: frozenset[str] = frozenset()  # as in `TrialSpec`
 
     def job(self, spec: Spec) -> Job:
         case = next(case for case in spec.cases if case.id == self.case)
-        resolved = resolve_trial_spec(spec, case, self.player)
+        resolved = replace(resolve_trial_spec(spec, case, self.player), also_uses=self.also_uses)
         return Job(resolved, self.repeat, self.attempts, self.replay)
 
 

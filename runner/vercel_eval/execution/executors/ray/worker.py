@@ -34,6 +34,7 @@ from vercel_eval.execution.executors.ray.messages import (
     TrialRequest,
 )
 from vercel_eval.execution.run_recorder import RunRecorder
+from vercel_eval.execution.sandbox_needs import client_for
 from vercel_eval.paths import write_atomically
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.store.folder import RunFolder
@@ -59,7 +60,7 @@ def admit_on_node(packed: PackedSpec, requests: Sequence[TrialRequest]) -> NodeA
 
     async def ask(spec: Spec) -> NodeAdmission:
         jobs = [request.job(spec) for request in requests]
-        async with client(requests[0].backend) as backend:
+        async with client_for(jobs, requests[0].backend) as backend:
             notices = await admit([spec], jobs, backend, requests[0].flags)
             return NodeAdmission(isolation=backend.isolation, notices=tuple(notices))
 
@@ -129,7 +130,7 @@ async def _attempt(
     job = request.job(spec)
     results: list[TrialResult] = []
     retry = False
-    async with client(request.backend, folder.notice) as backend:
+    async with client_for([job], request.backend, folder.notice) as backend:
         # Admitted again, since this node may have joined the cluster after the run began.
         notices = await admit([spec], [job], backend, request.flags)
         start = RunStart(
