@@ -123,6 +123,21 @@ def test_a_killed_worker_loses_no_trial(cli, cluster):
 
 
 @pytest.mark.slow("cluster")
+def test_a_worker_gets_the_functions_of_services(cli, cluster):
+    cli.write("one.py", "def name(): return 'a file'")
+    cli.write("two/__init__.py", "from .words import NAME\ndef name(): return NAME")
+    cli.write("two/words.py", "NAME = 'a package'")
+    services = {"one": {"functions": "one.py"}, "two": {"functions": "two"}}
+    plan = [{"call": f"{name}.name", "save": name} for name in services]
+    content = spec(
+        sandboxes={"main": {"services": services}},
+        plan=[*plan, {"respond": "{{ one.text }}, {{ two.text }}"}],
+        checks=[{"name": "both", "response": {"equals": "a file, a package"}}],
+    )
+    cli.run(content, "--ray", ADDRESS, **cluster.how).passed()
+
+
+@pytest.mark.slow("cluster")
 def test_the_steps_reach_the_driver_as_they_happen(cli, cluster):
     nap = sleeper()
     echo = {"run": "echo $TOKEN", "env": {"TOKEN": "{{ secrets.TOKEN }}"}}
