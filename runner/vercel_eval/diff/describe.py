@@ -17,8 +17,10 @@ from vercel_eval.spec.introspection import (
     compared_fields,
     fingerprint,
     named_parts,
+    non_default_fields,
 )
 from vercel_eval.spec.model import Content, Plan, Step
+from vercel_eval.spec.model.mocks import DataPath, Mock, Rule
 from vercel_eval.text import clip, is_number
 
 MAX_LINES = 24  # lines of details under one change, so that a long edit does not hide the others
@@ -49,6 +51,9 @@ def format_value(value: object) -> str:
         rest = _non_empty(compared_fields(value), but=("kind", "target"))
         head = f"{value.kind} {format_value(value.target)}"
         return f"{head} {format_value(rest)}" if rest else head
+    if isinstance(value, Rule | DataPath | Mock):
+        written = non_default_fields(value).items()
+        return format_value({"from" if key == "source" else key: part for key, part in written})
     if isinstance(value, Mapping):
         return (
             "{" + ", ".join(f"{name}: {format_value(part)}" for name, part in value.items()) + "}"
@@ -91,6 +96,8 @@ def _describe_in_full(old: object, new: object) -> Description:
         return _added_or_removed("removed", "-", old)
     if _are_steps(old) and _are_steps(new):
         return Description("steps changed", tuple(_changed_steps(old or (), new or ())))
+    if old and _are_rules(old) and _are_rules(new) and len(old) == len(new):
+        return Description("rules changed", tuple(_edited_rules(old, new)))
     before = format_value(old)
     after = format_value(new)
     fit_on_a_line = len(before + after) <= _MAX_INLINE_PAIR
@@ -121,6 +128,18 @@ def _are_steps(value: object) -> TypeGuard[Plan | None]:
     if value is None:
         return True
     return isinstance(value, tuple) and all(isinstance(item, Step) for item in value)
+
+
+def _are_rules(value: object) -> TypeGuard[tuple[Rule, ...]]:
+    return isinstance(value, tuple) and all(isinstance(item, Rule) for item in value)
+
+
+def _edited_rules(old: Sequence[Rule], new: Sequence[Rule]) -> Iterator[str]:
+    for number, (was, now) in enumerate(zip(old, new, strict=True), 1):
+        for difference in differences(was, now):
+            what, details = _describe_in_full(difference.old, difference.new)
+            yield f"~ rule {number}, {difference.dotted}: {what}"
+            yield from _indented(details)
 
 
 def _changed_steps(old: Plan, new: Plan) -> Iterator[str]:

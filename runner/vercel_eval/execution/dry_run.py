@@ -101,10 +101,12 @@ async def _spec_preview(jobs: Sequence[Job], backend: Backend) -> SpecPreview:
         unused = [f"sandbox {sandbox.name}: not created, as nothing uses it"]
         deploy += _describe_sandbox(sandbox) if sandbox.name in needed else unused
     deploy += [f"server {name}: {_one_line(each.url)}" for name, each in spec.servers.items()]
+    deploy += [f"mock {name}: {', '.join(each.tools)}" for name, each in spec.mocks.items()]
     seed = [_describe_step(step, spec.vars) for step in spec.seed]
     seed += [
         f"state {name}: {_describe_step(state.step, spec.vars)}"
         for name, state in spec.state.items()
+        if name not in spec.mocks
     ]
     phases = {
         "build": build,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.model import Task
+from vercel_eval.spec.tool_patterns import is_allowed
 from vercel_eval.text import digest
 
 
@@ -39,8 +40,22 @@ def world_change(played: JsonObject, current: JsonObject, task: Task) -> str | N
     met = with_reached(task, {task.agent.sandbox, *with_tools})
     for name in sorted(met & changed_sandboxes(played, current)):
         return f"sandbox `{name}`, its image or its seed"
+    for name in sorted({*played.get("mocks", {}), *task.mocks}):
+        if _mock_has_changed(name, played, current, task):
+            return f"mock `{name}`"
     before, now = _other_parts(played), _other_parts(current)
     return next((f"`{key}`" for key in now if digest(before[key]) != digest(now[key])), None)
+
+
+def _mock_has_changed(name: str, played: JsonObject, current: JsonObject, task: Task) -> bool:
+    """A new tool that is hidden from the agent is no change, so that a new check can call one."""
+    before, now = (spec.get("mocks", {}).get(name, {}) for spec in (played, current))
+    tools = {
+        key: tool
+        for key, tool in now.get("tools", {}).items()
+        if key in before.get("tools", {}) or is_allowed(f"{name}.{key}", task.agent.tools)
+    }
+    return bool(before or tools) and digest(before) != digest(now | {"tools": tools})
 
 
 def _other_parts(spec: JsonObject) -> JsonObject:

@@ -95,8 +95,8 @@ def certain_misfits(
 ) -> Iterator[tuple[str, str, str]]:
     """What cannot fit in the arguments that a spec writes, as the name, a message and a hint.
 
-    Without `is_whole`, the call may have further arguments. Values with templates, and parts of
-    the schema that could hold up the loading, are left to the trial.
+    Without `is_whole`, the call may have more than `args`, also within a mapping or a list. Values
+    with templates, and parts of the schema that could hold up the loading, are left to the trial.
     """
     properties = schema.get("properties", {})
     is_closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
@@ -108,7 +108,8 @@ def certain_misfits(
             yield name, f"needs the argument `{name}`", ""
     for name, value in args.items():
         is_rendered = any(isinstance(each, str) and is_template(each) for each in walk(value))
-        if name not in properties or (is_rendered and not is_literal):
+        is_a_part = not is_whole and isinstance(value, dict | list)
+        if name not in properties or is_a_part or (is_rendered and not is_literal):
             continue
         if not may_be_costly(properties[name]):
             for error in validator_of(schema).evolve(schema=properties[name]).iter_errors(value):

@@ -72,6 +72,7 @@ def store_remaining_records(trial: Trial) -> None:
         trial.result.refused_hosts = list(refused)
         trial.run.folder.write_log(trial.path("logs/network.log"), "\n".join(refused.values()))
     by_changes = [name for name, state in trial.spec.state.items() if state.store == "changes"]
+    by_changes += [name for name, mock in trial.spec.mocks.items() if mock.is_large]
     store_readings(trial.run.folder, trial.result.dir, trial.readings, by_changes)
     for name in ("logs", "objects"):
         (trial.run.folder.path / trial.path(name)).mkdir(exist_ok=True)

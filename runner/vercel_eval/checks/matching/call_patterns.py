@@ -62,6 +62,11 @@ def _read(usual: Outcome, entry: SpecValue, declared: Declarations) -> CallPatte
         _KEYS[name].read(entry, name, declared) for name in ("args", "where", "outcome")
     )
     pattern = CallPattern(tool=declared.pattern(tool, services), args=args)
+    declared.check_arguments(pattern["tool"], entry["where"], is_whole=False)
+    if usual == "ok":  # what is forbidden is so in either spelling, such as 17 and "17"
+        declared.check_arguments(pattern["tool"], entry["args"], is_whole=False)
+    else:
+        declared.check_argument_names(pattern["tool"], entry["args"])
     if where:
         pattern["where"] = where
     if outcome not in (None, usual):

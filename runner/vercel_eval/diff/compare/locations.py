@@ -14,6 +14,8 @@ _FIELDS_WITHOUT_A_KEY = ("size", "step")  # fields of spec classes that have no 
 def location_of(where: KeyPath, old: Spec, new: Spec) -> Location | None:
     """The location of the key at `where`, or of its nearest parent. A removed key is in `old`."""
     keys = tuple(key for key in where if key not in _FIELDS_WITHOUT_A_KEY)
+    if where[0] == "mocks":  # its data may have keys of any name
+        keys = (*where[:2], "from") if where[2:] == ("source",) else where
     for length in range(len(keys), 0, -1):
         now = new.places.get(keys[:length])
         was = old.places.get(keys[:length])

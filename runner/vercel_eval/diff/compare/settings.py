@@ -58,6 +58,7 @@ def _settings(spec: Spec, timed_phases: list[str]) -> Mapping[str, object]:
     limits = deadlines(spec)  # with the defaults, since writing a default out changes nothing
     found["timeouts"] = {phase: normalized_number(limits[phase]) for phase in timed_phases}
     found["artifacts"] = sorted({f"{each.sandbox}:{each.path}" for each in spec.artifacts})
+    found["state"] = {name: it for name, it in spec.state.items() if name not in spec.mocks}
     return found
 
 
@@ -107,7 +108,9 @@ def _phase(where: KeyPath) -> str:
 
 def _subject(where: KeyPath) -> str:
     """The key as a spec writes it, where `cpu`, `memory` and `disk` have no `size` above them."""
-    if where[-1] == "size":
+    if where[0] == "mocks" and where[2:] == ("source",):
+        return f"mocks.{where[1]}.from"
+    if where[-1] == "size" or where[0] == "mocks":
         return ".".join(where)
     is_a_skill = where[0] == "agents" and where[2:3] == ("skills",)
     keys = where[:4] if is_a_skill else where  # a skill's files stand under its name alone

@@ -4,7 +4,6 @@ No value is ever modified: an edit copies the containers on its path. Trials the
 data that they start with, and a reading of the state stays as it was.
 """
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any, Literal, NamedTuple
@@ -72,7 +71,7 @@ class Allowance:
             self.spend(len(value))
             return str(value)
         if value is None or isinstance(value, int | float):
-            if value and not (abs(value) < _TOO_LARGE and abs(value) != math.inf):
+            if value and not abs(value) < _TOO_LARGE:  # which infinity and NaN are not
                 raise PastLimit("a number is too large")
             return value
         if levels <= 0:

@@ -178,8 +178,11 @@ def _guarded_filter(name: str, function: Callable[..., Any]) -> Callable[..., An
     @wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
         check_time_slice()
-        if name not in ("default", "d"):
+        if name not in jinja.DEFAULT_FILTERS:
             _require(*args, *kwargs.values())
+        # Jinja may pass its environment before the value.
+        if name not in jinja.FILTERS_THAT_ACCEPT_NULL and any(it is None for it in args[:2]):
+            raise NotFound
         if not (name in _QUICK_FILTERS or (name in _IS_QUICK and _IS_QUICK[name](*args, **kwargs))):
             move_to_worker()
         return function(*args, **kwargs)

@@ -63,10 +63,15 @@ def _entries_if_order_is_kept(old: Json, new: Json) -> Entries | None:
     return (old, new) if staying == list(new)[: len(staying)] else None
 
 
+def _is_same(old: Json, new: Json) -> bool:
+    """The readings of a mock share all that no call has changed."""
+    return old is new or is_identical(old, new)
+
+
 _DIFFER = TreeDiffer(
-    is_same_subtree=is_identical,
+    is_same_subtree=_is_same,
     entries=_entries_if_order_is_kept,
-    align_lists=partial(align_by_position, is_same=is_identical),
+    align_lists=partial(align_by_position, is_same=_is_same),
 )
 
 

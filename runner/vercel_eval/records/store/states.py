@@ -16,6 +16,7 @@ from msgspec import Meta, Struct
 
 from vercel_eval.json_types import Json
 from vercel_eval.records.codec import to_json
+from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.store.changes import Change, Set, apply_changes, changes_between
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.types.trial_files import Readings
@@ -65,7 +66,7 @@ def store_readings(
         if name in readings.get("seed", {}):
             by_phase = {phase: each[name] for phase, each in readings.items() if name in each}
             # Redact first: a change could hold a part of a secret, which would not be recognised.
-            redacted = {phase: folder.redactor.value(each) for phase, each in by_phase.items()}
+            redacted = _redacted_readings(folder.redactor, by_phase)
             entries[name] = _as_changes(folder, redacted if is_plain else to_json(redacted))
     if entries:
         folder.write(f"{trial_dir}/{_CHANGES_FILE}", entries, redact=False)
@@ -77,6 +78,33 @@ def store_readings(
     numbers = [] if is_plain else list(_long_numbers(readings))
     if numbers:
         folder.write(f"{trial_dir}/{_LONG_NUMBERS_FILE}", numbers)
+
+
+def _redacted_readings(redactor: Redactor, by_phase: dict[str, Json]) -> dict[str, Json]:
+    """What a reading shares with the reading after seed is redacted once for all trials."""
+    if not redactor.has_secrets:
+        return by_phase
+    seed = by_phase["seed"]
+    done = _redacted_seed(redactor, _IdentityKey(seed))
+    return {phase: _redacted_like(redactor, each, seed, done) for phase, each in by_phase.items()}
+
+
+def _redacted_like(redactor: Redactor, value: Json, seed: Json, done: Json) -> Json:
+    """`value` redacted, given that `done` is `seed` redacted."""
+    if value is seed:
+        return done
+    if isinstance(value, list) and isinstance(seed, list):
+        known = dict(zip(map(id, seed), done, strict=True))
+        return [known[id(it)] if id(it) in known else redactor.value(it) for it in value]
+    if not (isinstance(value, dict) and isinstance(seed, dict)):
+        return redactor.value(value)
+    redacted = {}
+    for key, each in value.items():
+        if key in seed and key in done:
+            redacted[key] = _redacted_like(redactor, each, seed[key], done[key])
+        else:
+            redacted[redactor.text(key)] = redactor.value(each)
+    return redacted
 
 
 def _as_changes(folder: RunFolder, by_phase: dict[str, Json]) -> StateChanges:
@@ -99,6 +127,11 @@ class _IdentityKey:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _IdentityKey) and other.value is self.value
+
+
+@lru_cache(maxsize=4)
+def _redacted_seed(redactor: Redactor, seed: _IdentityKey) -> Json:
+    return redactor.value(seed.value)
 
 
 @lru_cache(maxsize=4)  # many trials share one large reading, which is slow to hash

@@ -94,6 +94,11 @@ class Declarations:
         for name, message, hint in misfits:
             args[name].error(f"`{tool}` {message}", hint)
 
+    def check_argument_names(self, tool: str, args: SpecValue) -> None:
+        """As `check_arguments`, whatever the values are."""
+        names_only = replace(args, value={name: {} for name in args.names})
+        self.check_arguments(tool, names_only, is_whole=False)
+
     def under(self, when: str | None) -> Self:
         """For a step or a check with this `when`, whose values a case may lack if it is off."""
         return self if when is None else replace(self, names=replace(self.names, dry_render=False))

@@ -46,7 +46,13 @@ from vercel_eval.spec.model.images import INSTALL, Image
 from vercel_eval.spec.model.models import MODEL, Model, assess_model_edit
 from vercel_eval.spec.model.programs import PROGRAM, Program, assess_program_edit
 from vercel_eval.spec.model.steps import Plan, Step, read_steps, step_list
-from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS, WILDCARDS, is_users_tool, may_offer_more
+from vercel_eval.spec.tool_patterns import (
+    BUILT_IN_TOOLS,
+    WILDCARDS,
+    is_allowed,
+    is_users_tool,
+    may_offer_more,
+)
 
 BUILT_IN_AGENTS = ("plan", "nop", "command", "model", "a2a")
 _KINDS_OF_AGENT = ("plan", "model", "command", "a2a", "custom")
@@ -362,7 +368,15 @@ def read_plan(place: SpecValue, declared: Declarations, agent: AgentSpec) -> Pla
             problems.append(Problem(step.at, message, "list it in `agent.tools`"))
         elif step.kind == "call":
             problems += _wrong_caller(step, agent.user_tools)
+            if declared.schema_of(step.target) is not None and _is_hidden_call(step, agent):
+                message = f"`{step.target}` is hidden from the agent"
+                problems.append(Problem(step.at, message, "offer it in `agent.tools`"))
     return steps
+
+
+def _is_hidden_call(step: Step, agent: AgentSpec) -> bool:
+    is_agents = step.by == "agent" and not is_users_tool(step.target, agent.user_tools)
+    return is_agents and not (step.may_fail or is_allowed(step.target, agent.tools))
 
 
 def _wrong_caller(step: Step, user_tools: tuple[str, ...]) -> Iterator[Problem]:

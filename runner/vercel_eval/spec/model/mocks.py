@@ -31,9 +31,10 @@ from vercel_eval.spec.templates.names import TemplateNames, names_used, strings_
 from vercel_eval.spec.templates.rendering import is_template
 from vercel_eval.spec.tool_arguments import declared_names, why_schema_is_invalid
 from vercel_eval.spec.tool_patterns import OWN_TOOLS
-from vercel_eval.text import closest, suggest
+from vercel_eval.text import as_text, closest, suggest
 
 RULE_NAMES = ("args", "data")  # what a rule's templates get, besides vars and saved values
+_MAX_STORED_WHOLE = 2**16  # characters; each trial would store the data once for every reading
 _EDITS = ("set", "append", "remove")
 _RULE_KEYS = ("when", "error", "returns", *_EDITS)
 _TYPE = one_of("string", "integer", "number", "boolean", "array", "object")
@@ -295,6 +296,12 @@ class Mock(Part):
         if mock.source or "from" not in place:
             _warn_of_misspelt_keys(place, read_data(mock.source) if mock.source else mock.data)
         return mock
+
+    @cached_property
+    def is_large(self) -> bool:
+        """Whether the records keep the state as with `store: changes`."""
+        size = self.source.path.stat().st_size if self.source else len(as_text(self.data))
+        return size > _MAX_STORED_WHOLE
 
     @cached_property
     def has_templates(self) -> bool:

@@ -27,7 +27,7 @@ _INSERTING_FILTERS = ("replace", "join")  # allowed while loading if they insert
 # A call, `%` and `**` can each give a result of any size.
 _UNBOUNDED_NODES: tuple[type[nodes.Node], ...] = (nodes.Call, nodes.Mod, nodes.Pow)
 _SIMPLE_TESTS = ("defined", "undefined", "none")
-_FILTERS_THAT_ACCEPT_NULL = ("default", "d", "tojson")
+FILTERS_THAT_ACCEPT_NULL = ("default", "d", "tojson")
 _MAX_NAMES = 20  # uses of vars in a template that is rendered in the runner's own process
 _MAX_FACTOR = 10_000  # the largest constant by which a value may be multiplied while loading
 _MAX_POWER_BITS = 10_000  # of the result of `**`; a huge power takes minutes to compute
@@ -221,7 +221,7 @@ def compile_expression(expression: nodes.Expr, environment: Environment) -> Temp
 def _add_guards(tree: nodes.Template) -> None:
     """Make each loop count its rounds, and make filters and `~` refuse null."""
     for each in list(tree.find_all(nodes.Filter)):
-        if each.node and each.name not in _FILTERS_THAT_ACCEPT_NULL:
+        if each.node and each.name not in FILTERS_THAT_ACCEPT_NULL:
             each.node = filtered(_NOT_NULL, each.node)
         if each.node and each.name == "join":
             each.node = filtered(_NO_NULLS, each.node)

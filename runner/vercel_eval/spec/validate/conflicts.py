@@ -5,6 +5,7 @@ from itertools import chain
 
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.spec.model import Check, Route, SandboxSpec, Spec, Task
+from vercel_eval.spec.templates.names import names_used
 from vercel_eval.spec.validate.combinations import unusable_items
 
 
@@ -16,6 +17,7 @@ def find_conflicts(task: Task) -> Iterator[Problem]:
     yield from _shared_persist_keys(task)
     yield from _metrics_in_persisted_sandboxes(task)
     yield from _calls_before_start(task)
+    yield from _mocks_called_before_a_save(task)
     yield from _turns_past_the_last(task)
     yield from _turns_with_same_as(task)
 
@@ -104,6 +106,18 @@ def _calls_before_start(task: Task) -> Iterator[Problem]:
         if step.server in late:
             message = f"`{step.server}` starts after seed, so a seed step cannot call it"
             yield Problem(step.at, message)
+
+
+def _mocks_called_before_a_save(task: Task) -> Iterator[Problem]:
+    steps = task.seed_before(1)
+    for index, step in enumerate(steps):
+        mock = task.mocks.get(step.server or "")
+        tool = mock.tools.get(step.target.partition(".")[2]) if mock else None
+        later = {each.save for each in steps[index:]} - {each.save for each in steps[:index]}
+        if mock and tool and later - {None}:
+            for name in (names_used(mock.data) | tool.names_used) & later:
+                message = f"`{step.target}` needs `{name}`, which is not saved yet"
+                yield Problem(step.at, message, "move this step below the one that saves it")
 
 
 def _turns_past_the_last(task: Task) -> Iterator[Problem]:
