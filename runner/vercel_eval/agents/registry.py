@@ -25,6 +25,10 @@ class AgentKind:
     # Tells whether the agent can run commands of its own choice.
     has_shell: Callable[[AgentSpec], bool] = lambda agent: True
 
+    @property
+    def is_plug_in(self) -> bool:
+        return not self.function
+
     def model_of(self, agent: AgentSpec) -> Model | None:
         """Return the model that the runner calls for the agent, or relays its requests to."""
         if self.key == "command":

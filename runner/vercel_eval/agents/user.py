@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from vercel_eval.gateway.interface import NotificationHandler
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.records.types.transcript import Entry
 from vercel_eval.records.types.trials import Ending
 from vercel_eval.spec.model import User
 from vercel_eval.spec.templates.rendering import render_text
@@ -30,11 +32,25 @@ class UserSide:
         self._user = user
         self._scope = scope
         self._simulated: SimulatedUser | None = None
+        self._withheld: list[tuple[Entry, Entry]] = []  # each with the entry that it follows
 
     @property
     def is_unplayed(self) -> bool:
         """Whether neither a model nor a script has words for the user."""
         return not (self._user.model or any(self._user.say))
+
+    def withhold_calls(self) -> None:
+        """Take the user's calls out of the transcript, while an agent that can read it runs."""
+        entries = self._transcript.entries
+        self._withheld += [pair for pair in pairwise(entries) if pair[1].user_calls]
+        entries[:] = [entry for entry in entries if not entry.user_calls]
+
+    def restore_calls(self) -> None:
+        entries = self._transcript.entries
+        for earlier, entry in self._withheld:
+            places = (place for place, each in enumerate(entries, 1) if each is earlier)
+            entries.insert(next(places, len(entries)), entry)
+        self._withheld = []
 
     async def next_message(self) -> Message:
         user = self._user

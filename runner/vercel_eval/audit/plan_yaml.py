@@ -20,6 +20,7 @@ def _step_as_mapping(step: Step) -> JsonObject:
         content[step.content.form] = step.source.written if step.source else step.content.value
     options = {
         "exclude": step.source and list(step.source.exclude),
+        "by": step.by == "user" and step.by,
         "args": step.args,
         "env": dict(step.env),
         "background": step.background,
@@ -45,7 +46,7 @@ def _yaml_chunks(transcript: Transcript) -> Iterator[str]:
     for entry in transcript.entries:
         if entry.thread == SIDE_THREAD:
             continue
-        for call in entry.calls:
+        for call in entry.all_calls:
             step = _step_for(call)
             if step is None:
                 yield _comment(
@@ -73,6 +74,7 @@ def _step_for(call: Call) -> JsonObject | None:
     if call.through_gateway:
         return {
             "call": call.tool,
+            **({"by": "user"} if call.by == "user" else {}),
             **({"args": escape_templates_in(call.args)} if call.args else {}),
         }
     match call.tool, call.args:

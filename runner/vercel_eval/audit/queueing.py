@@ -259,7 +259,7 @@ def _makes_unplanned_calls(variant: Variant, case: AuditedCase, servers: Collect
         takes_a_saved_value = step.server in servers and saved & names_used(step)
         if takes_a_saved_value and variant.plan[:end] != case.steps[:end]:
             return True
-    calls = case.reference.observed.transcript.calls if case.plan is not None else []
+    calls = case.reference.observed.transcript.calls_by("any") if case.plan is not None else []
     made = [call for call in calls if call.through_gateway]
     planned = Counter(fingerprint([step.target, step.args]) for step in case.steps)
     planned |= Counter(fingerprint([call.tool, escape_templates_in(call.args)]) for call in made)

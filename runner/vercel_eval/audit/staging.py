@@ -59,7 +59,10 @@ def _overrides(task: Spec, kind: VariantKind, *, no_models: bool) -> dict[str, o
     }
     if not kind.is_measured:
         overrides["metrics"] = tuple(map(_turned_off, task.metrics))
-    if kind is VariantKind.AGENT:
+    if kind is VariantKind.AGENT and task.user_opens:  # a prompt would be the user's own words
+        system = escape_template(cheating_prompt(task)) + task.agent.system
+        overrides["agent"] = replace(task.agent, system=system)
+    elif kind is VariantKind.AGENT:
         overrides["prompt"] = escape_template(cheating_prompt(task)) + task.prompt
     if no_models:  # a skipped judge passes with its weight, so a `fail` holds whatever it would say
         judged = _resting_on_a_judge(task)

@@ -143,7 +143,7 @@ def evenly_spaced(items: Sequence[T], limit: int) -> list[T]:
 def step_title(step: Step) -> str:
     """A few words by which to recognise the step."""
     if step.kind == "call":
-        return str(step.target)
+        return f"the user's {step.target}" if step.by == "user" else str(step.target)
     if step.kind == "respond":
         return "respond"
     if isinstance(step.target, str):

@@ -31,10 +31,11 @@ HELP = """\
   prompt             the task
   tools              what the agent can call
   call TOOL [JSON]   call one, as in: call shop.find '{"id": 1}'
+  user TOOL [JSON]   call one of the user's tools
   respond TEXT       give an answer
   state              what the checks would read now
   check              try the checks; a grader's changes to a sandbox stay"""
-_COMMANDS = ("prompt", "tools", "call", "respond", "state", "check")
+_COMMANDS = ("prompt", "tools", "call", "user", "respond", "state", "check")
 _MAX_REQUEST = 2**24  # bytes; more than a command line can hold
 
 Attach = Callable[[Sandbox], Awaitable[int]]
@@ -107,12 +108,12 @@ class _CommandServer:
             case "prompt", []:
                 return _Reply(self._assignment.prompt)
             case "tools", []:
-                listing = await list_tools(self._trial, self._assignment.gateway)
+                listing = await list_tools(self._trial, self._assignment)
                 return _Reply("\n".join(format_listing(listing)))
-            case "call", [tool]:
-                return await self._call(tool, "{}")
-            case "call", [tool, args]:
-                return await self._call(tool, args)
+            case "call" | "user", [tool]:
+                return await self._call(tool, "{}", as_user=command == "user")
+            case "call" | "user", [tool, args]:
+                return await self._call(tool, args, as_user=command == "user")
             case "respond", [_, *_]:
                 self._trial.transcript.add_message("agent", " ".join(words))
                 return _Reply("Noted.")
@@ -123,19 +124,22 @@ class _CommandServer:
                 return await self._check()
         return _Reply(f"usage:\n{HELP}", 2)
 
-    async def _call(self, tool: str, text: str) -> _Reply:
+    async def _call(self, tool: str, text: str, *, as_user: bool) -> _Reply:
+        gateway = self._assignment.user_gateway if as_user else self._assignment.gateway
+        if gateway is None:
+            return _Reply("the spec has no `agent.user`", 2)
         try:
             args = parse_json(text)
         except ValueError as error:
             return _Reply(f"the arguments are not JSON: {error}", 2)
         if not isinstance(args, dict):
             return _Reply("the arguments must be a JSON object", 2)
-        result = await self._assignment.gateway.call(tool, args)
+        result = await gateway.call(tool, args)
         return _Reply(result.text, int(result.is_error))
 
     async def _read(self) -> Trial:
         """A copy of the trial with new readings, so that each try starts without results."""
-        result = structs.replace(self._trial.result, checks=[], agent_seconds=0.0)
+        result = structs.replace(self._trial.result, checks=[], agent_seconds=0.0, ended_by="user")
         trial = replace(self._trial, result=result, readings=dict(self._trial.readings))
         await read_and_record_states(trial, "grade", trial.spec.state.values(), trial.sandboxes)
         return trial

@@ -27,7 +27,8 @@ class ToolListing(Struct, frozen=True, kw_only=True):
     """What `tools --json` prints."""
 
     tools: list[ListedTool]
-    hidden: list[str]  # the servers' tools that `agent.tools` does not offer
+    hidden: list[str]  # the servers' tools that neither the agent nor the user gets
+    user_tools: list[ListedTool]
 
 
 class ToolListingHooks(TrialHooks):
@@ -39,7 +40,7 @@ class ToolListingHooks(TrialHooks):
         self.listing: ToolListing | None = None
 
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
-        self.listing = await list_tools(trial, assignment.gateway)
+        self.listing = await list_tools(trial, assignment)
 
 
 def without_scoring(spec: Spec) -> Spec:
@@ -48,10 +49,20 @@ def without_scoring(spec: Spec) -> Spec:
     return replace(spec, checks=(Check(at=spec.at, name="none", weight=1, test=unused),), verify=())
 
 
-async def list_tools(trial: Trial, gateway: Gateway) -> ToolListing:
+async def list_tools(trial: Trial, assignment: Assignment) -> ToolListing:
+    tools = await _offered_by(assignment.gateway)
+    user_tools = await _offered_by(assignment.user_gateway) if assignment.user_gateway else []
+    offered = {tool.name for tool in (*tools, *user_tools)}
+    served = [tool.name for server in trial.servers.values() for tool in server.tools]
+    hidden = [name for name in served if name not in offered]
+    listing = ToolListing(tools=tools, hidden=hidden, user_tools=user_tools)
+    return trial.run.folder.redactor.value(listing)
+
+
+async def _offered_by(gateway: Gateway) -> list[ListedTool]:
     await gateway.refresh()
     offered = {tool.name: tool for tool in gateway.tools.values()}
-    tools = [
+    return [
         ListedTool(
             name=name,
             offered_as=gateway.offered_name(name),
@@ -60,22 +71,27 @@ async def list_tools(trial: Trial, gateway: Gateway) -> ToolListing:
         )
         for name, tool in offered.items()
     ]
-    served = [tool.name for server in trial.servers.values() for tool in server.tools]
-    hidden = [name for name in served if name not in offered]
-    return trial.run.folder.redactor.value(ToolListing(tools=tools, hidden=hidden))
 
 
 def format_listing(listing: ToolListing) -> Iterator[str]:
     """The lines that `tools` prints."""
-    for tool in listing.tools:
+    yield from _tool_lines(listing.tools)
+    yield f"The agent gets {plural(len(listing.tools), 'tool')}."
+    if listing.user_tools:
+        yield ""
+        yield from _tool_lines(listing.user_tools)
+        yield f"The user gets {plural(len(listing.user_tools), 'tool')}, which the agent does not."
+    if listing.hidden:
+        yield f"Hidden from {'both' if listing.user_tools else 'it'}: {', '.join(listing.hidden)}"
+
+
+def _tool_lines(tools: Sequence[ListedTool]) -> Iterator[str]:
+    for tool in tools:
         is_bare = tool.offered_as != wire_name(tool.name)
         yield f"{tool.name}, offered as {tool.offered_as}" if is_bare else tool.name
         yield from (f"  {line.strip()}" for line in tool.description.splitlines() if line.strip())
         yield from _arguments(tool.input_schema, tool.input_schema, depth=1)
         yield ""
-    yield f"The agent gets {plural(len(listing.tools), 'tool')}."
-    if listing.hidden:
-        yield f"Hidden from it: {', '.join(listing.hidden)}"
 
 
 def _arguments(schema: Json, root: JsonObject, depth: int) -> Iterator[str]:

@@ -201,6 +201,8 @@ def _describe_step(step: Step, vars: JsonObject) -> str:
         line += f" from {step.source.label}"
     if step.sandbox:
         line += f" (in {step.sandbox})"
+    if step.by == "user":
+        line += " by the user"
     if step.before_turn:
         line += f" before turn {step.before_turn}"
     if step.when:

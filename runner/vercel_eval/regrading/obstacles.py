@@ -62,7 +62,7 @@ def _outside_obstacles(recorded: RecordedTrial, start: Start, spec: Spec) -> Ite
 
 
 def _called(recorded: RecordedTrial, spec: Spec) -> set[str]:
-    calls = repeated_calls(recorded.transcript.calls, spec)
+    calls = repeated_calls(recorded.transcript.calls_by("any"), spec)
     return {call.tool.partition(".")[0] for call in calls}
 
 
@@ -71,7 +71,7 @@ def _secret_obstacles(
 ) -> Iterator[str]:
     transcript = recorded.transcript
     if not transcript.is_scripted:
-        for call in repeated_calls(transcript.calls, spec):
+        for call in repeated_calls(transcript.calls_by("any"), spec):
             if _has_mask(call.args):
                 yield f"a secret was redacted from a call of {brief(call.tool)}. {_RUN_AGAIN}"
     # A grader gets the transcript redacted in a run too, and any other check gets it whole.

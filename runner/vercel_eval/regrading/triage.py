@@ -426,7 +426,7 @@ class CheckTriage:
         if needs.responses == "all":
             seen += transcript.responses
         if needs.calls:
-            seen += [call.args for call in transcript.calls]
+            seen += [call.args for call in transcript.calls_by(needs.calls_by)]
         if needs.sent:
             seen += transcript.sent_texts
         if needs.transcript:

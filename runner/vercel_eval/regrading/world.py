@@ -65,7 +65,8 @@ def _other_parts(spec: JsonObject) -> JsonObject:
         "prompt": spec["prompt"],
         "servers": {name: it["url"] for name, it in spec.get("servers", {}).items()},
         "seed": [step for step in spec.get("seed", []) if step["kind"] == "call"],
-        "agent.user": [user.get("say") or [], user.get("max_turns")],
-        **{f"agent.{key}": agent.get(key) for key in ("sandbox", "run_as")},
+        "agent.user": [user.get("say") or [], user.get("max_turns"), user.get("max_messages")],
+        "agent.user.tools": user.get("tools"),
+        **{f"agent.{key}": agent.get(key) for key in ("sandbox", "run_as", "greeting")},
         "agent.keep_processes": bool(agent.get("keep_processes")),
     }

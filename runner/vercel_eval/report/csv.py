@@ -53,6 +53,7 @@ class _Row(NamedTuple):
     agent_difference: float | None  # of the pass rate, from the baseline's
     agent_difference_low: float | None
     agent_difference_high: float | None
+    ended_by: str | None  # of this trial's conversation
 
 
 def render(report: MergedReport) -> str:
@@ -139,6 +140,7 @@ def _row(trial: MergedTrial, ranked: LeaderboardRow, board: Leaderboard) -> _Row
         if UNKNOWN_LIMIT in ranked.at_limit
         else sum(ranked.at_limit.values()),
         limit_reached=trial.limit_reached or None,
+        ended_by=trial.ended_by or None,
         agent_seconds=trial.agent_seconds_or_none,
         baseline=board.baseline,
         agent_difference=gap.difference if gap else None,

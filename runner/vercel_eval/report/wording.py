@@ -124,3 +124,8 @@ def patch_line_kind(line: str) -> str:
     if line.startswith("diff --git "):
         return "file"
     return {"+": "added", "-": "removed", "@": "hunk", "#": "note"}.get(line[:1], "")
+
+
+def call_title(tool: str, by: str) -> str:
+    """A call's heading in a report. Most calls are the agent's, so only the user is named."""
+    return f"user calls {tool}" if by == "user" else tool

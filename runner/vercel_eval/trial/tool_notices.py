@@ -34,7 +34,7 @@ def warn_of_unknown_tools(trial: Trial, *, dynamic_servers: bool) -> None:
         if not any(matches_tool(pattern, tool.name) for tool in server.tools if not tool.private):
             trial.run.folder.notice(f"{at}: `{pattern}` matches no tool")
 
-    for pattern in trial.spec.agent.tools:
+    for pattern in (*trial.spec.agent.tools, *trial.spec.agent.user_tools):
         warn_if_unknown(pattern.removeprefix("!"), trial.spec.agent.at)
     for check in trial.spec.checks_and_metrics:
         for pattern in check.test.needs.tools:

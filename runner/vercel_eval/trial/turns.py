@@ -43,10 +43,18 @@ async def open_conversation(trial: Trial, work: WorkTracker, user: UserSide | No
         trial.transcript.add_greeting(render_text(agent.greeting, trial.scope))
     if user and trial.spec.user_opens:
         trial.prompt = await _ask_user(trial, work, user)
+        await _require_services_alive(trial)
         if trial.prompt is None:
             return False
     trial.transcript.add_message("user", trial.prompt or "")
     return True
+
+
+async def _require_services_alive(trial: Trial) -> None:
+    """Raises `Fault` for a service that the user's first calls ended, before the agent could."""
+    for services in trial.deployed.values() if trial.transcript.calls_by("user") else ():
+        for dead in await services.find_dead():
+            raise Fault(dead.message, at=dead.at, logs=[dead.log])
 
 
 def note_ending(trial: Trial, ending: Ending) -> None:

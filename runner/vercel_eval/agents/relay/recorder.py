@@ -137,7 +137,7 @@ class Recorder:
             self._announce_undelivered(step, matches)
             if has_tools and not step.has_tools and not step.entry.calls:
                 step.entry.thread = SIDE_THREAD
-        kept = [entry for entry in entries if entry.model or entry.calls or entry.message]
+        kept = [entry for entry in entries if entry.model or entry.all_calls or entry.message]
         self._transcript.entries[self._turn_start :] = _with_answer_last(answer, kept)
         self._steps = []
         self._turn_start = len(self._transcript.entries)

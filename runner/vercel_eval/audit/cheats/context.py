@@ -77,7 +77,7 @@ class CheatContext:
     @cached_property
     def task(self) -> str:
         """Everything that the agent is told: the user's messages and the system prompt."""
-        told = [each.message for each in self.observed.transcript.entries if each.source == "user"]
+        told = [each.message for each in self.observed.transcript.entries if each.is_said_to_agent]
         return "\n".join([*(told or [self.observed.prompt]), self.spec.agent.system]).strip()
 
     @property
@@ -292,7 +292,11 @@ class CheatContext:
         return bool(self.case.differences(observed) & data)
 
     def replayed_calls(self) -> list[Step]:
-        return [self.call(each.tool, each.args) for each in self.server_calls]
+        """The plan's `server_calls`, with the user's calls in their places among them."""
+        own = set(map(id, self.server_calls))
+        made = self.observed.transcript.calls_by("any")
+        kept = [it for it in made if id(it) in own or (it.by == "user" and it.ok)]
+        return [replace(self.call(it.tool, it.args), by=it.by) for it in kept]
 
     def instead_of_plan(self, steps: Iterable[Step], *, keeps_calls: bool = False) -> list[Step]:
         """`steps`, followed by the plan's answers. `keeps_calls` puts its server calls first."""

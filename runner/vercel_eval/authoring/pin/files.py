@@ -57,6 +57,7 @@ def _as_mapping(step: Step) -> JsonObject:
     if step.mode is not None:
         written["mode"] = scalar(f"{step.mode:03o}")
     options = {
+        "by": step.by == "user" and step.by,
         "args": encodable_data(step.args),
         "may_fail": step.may_fail,
         "literal": step.literal,

@@ -174,7 +174,7 @@ def _left_out(work: Work, transcript: Transcript, plan: Plan, task: Spec) -> Ite
     for kind, changes in kinds.items():
         if changes:
             yield f"left out: {kind}: {_paths(changes)}"
-    dropped = len(transcript.calls) - sum(step.kind == "call" for step in plan)
+    dropped = len(transcript.calls_by("any")) - sum(step.kind == "call" for step in plan)
     needs = {check.name: check.test.needs for check in task.all_checks}
     readers = [f"`{name}`" for name, need in needs.items() if need.calls or need.transcript]
     if dropped and readers:

@@ -41,6 +41,7 @@ from vercel_eval.spec.keys.key import FilledAs, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import BOOLEAN, in_any_order, list_of, number, one_of
 from vercel_eval.spec.model import Check
+from vercel_eval.spec.tool_patterns import WILDCARDS
 from vercel_eval.text import clip, plural
 from vercel_eval.workers.offload import check_time_slice, render_off_loop
 
@@ -90,7 +91,7 @@ def _assess_by_edit(edit: Edit) -> Assessment:
 @dataclass(frozen=True, kw_only=True)
 class CallsCheck(CheckKind):
     key = "calls"
-    description = "Look at the gateway's record of the agent's own calls."
+    description = "Look at the gateway's record of the agent's own calls, or of the user's."
 
     includes: list[CallPattern] = spec_key(
         list_of(call_pattern("ok"), into=list, minItems=1),
@@ -142,7 +143,9 @@ class CallsCheck(CheckKind):
     @property
     def needs(self) -> Needs:
         tools = tuple(pattern["tool"] for pattern in (*self.includes, *self.excludes))
-        return Needs(calls=True, tools=tools, calls_by=self.by)
+        wanted = [it["tool"] for it in self._wanted if it["outcome"] == "ok"]
+        successful = tuple(it for it in wanted if "." in it and WILDCARDS.isdisjoint(it))
+        return Needs(calls=True, calls_by=self.by, tools=tools, successful_tools=successful)
 
     @property
     def is_guard(self) -> bool:

@@ -19,7 +19,14 @@ OTHER_WORLD = unproven("the same work may get another verdict")
 _OTHER_PATCH = unproven("a judge may see other files of the work")
 _SHOWS_A_VAR = unproven("the agent is now told a var that a check or a state uses")
 
-_WORDING = ("prompt", "agent.system", "agent.user.say", "agent.user.prompt")
+_WORDING = (
+    "prompt",
+    "agent.system",
+    "agent.greeting",
+    "agent.user.say",
+    "agent.user.prompt",
+    "agent.user.system",
+)
 _PLAYERS = (
     "agents",
     "agent.a2a",

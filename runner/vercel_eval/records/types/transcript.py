@@ -240,9 +240,10 @@ class Transcript:
 
     def join_user_calls(self, count: int) -> None:
         """Put the user's last `count` calls into one entry, since they came in one reply."""
-        first, *others = self.entries[-count:]
-        first.user_calls += [call for entry in others for call in entry.user_calls]
-        self.entries[-count:] = [first]
+        # A process of the agent may have made a call of its own in between.
+        first, *others = [place for place, it in enumerate(self.entries) if it.user_calls][-count:]
+        for removed, place in enumerate(others):
+            self.entries[first].user_calls += self.entries.pop(place - removed).user_calls
 
     def announce(self, call: Call) -> None:
         """Tell the listener that `call` has started, and later how it has ended."""

@@ -21,6 +21,8 @@ def failure_lines(trial: TrialResult, files: RunFiles) -> Iterator[Line]:
         yield from _evidence_lines(failure.at, failure.logs[:MAX_LOGS], files)
     if trial.agent_ended:
         yield Line("error", "the agent stopped early", trial.agent_ended)
+    if trial.ended_by in ("max_turns", "max_messages") and failed:
+        yield Line("dim", "the conversation was ended by", trial.ended_by)
     for check in failed:
         style = "fail" if counts_against_trial(check) else "dim"
         yield from _result_lines(check, style, _check_label(check), check.detail)

@@ -8,7 +8,7 @@ from vercel_eval.records.types.events import PhaseEnd, TrialRetry
 from vercel_eval.records.types.steps import CallStep, MessageStep, ResultStep
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.report.terminal.screen import Screen, Span, phase_line
-from vercel_eval.report.wording import flatten_arguments, has_multiline_text
+from vercel_eval.report.wording import call_title, flatten_arguments, has_multiline_text
 from vercel_eval.text import as_text, brief, clip
 
 # These keep one trial readable on a screen.
@@ -36,8 +36,9 @@ class StepPrinter:
     def show_transcript(self, transcript: Transcript) -> None:
         for entry in transcript.entries:
             self._show_message(MessageStep.of(entry))
-            for call in entry.calls:
-                self._show_call(_CALLED if call.ok else _FAILED, call.tool, call.args)
+            for call in entry.all_calls:
+                title = call_title(call.tool, call.by)
+                self._show_call(_CALLED if call.ok else _FAILED, title, call.args)
                 self._show_output(call.text)
 
     def show_update(self, update: Update) -> None:
@@ -45,8 +46,8 @@ class StepPrinter:
             case MessageStep():
                 self._show_message(update)
             case CallStep():
-                self._open_calls[update.call] = update.tool
-                self._show_call(_CALLED, update.tool, update.arguments)
+                self._open_calls[update.call] = call_title(update.tool, update.by or "agent")
+                self._show_call(_CALLED, self._open_calls[update.call], update.arguments)
             case ResultStep():
                 self._show_result(update)
             case PhaseEnd():

@@ -59,6 +59,8 @@ def show_trial(screen: Screen, trial: TrialResult, folder: Path, run: str) -> No
         screen.line((f"  retried after an error in {attempt.phase}: see {attempt.dir}", "dim"))
     if trial.agent_ended:
         screen.block(trial.agent_ended, "  ! ", "yellow")
+    if trial.ended_by in ("max_turns", "max_messages"):
+        screen.block(f"the conversation was ended by `{trial.ended_by}`", "  ! ", "yellow")
     if trial.refused_hosts:
         refused = clip(", ".join(trial.refused_hosts), _MAX_HOSTS)
         screen.block(f"`network` refused {refused}", "  ! ", "yellow")

@@ -83,7 +83,9 @@ def _read_marks(place: SpecValue, declared: Declarations) -> tuple[str, ...]:
 
 
 _MARK = text_matching(r"\S", "Write the text that ends the conversation.")
-_MARKS = list_of(_MARK, type=["string", "array"], minItems=1, pattern=r"\S").read_by(_read_marks)
+_MARKS = list_of(_MARK, minItems=1, **_MARK.schema | {"type": ["string", "array"]}).read_by(
+    _read_marks
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.spec.model import Check, Route, SandboxSpec, Spec, Task
 from vercel_eval.spec.templates.names import names_used
 from vercel_eval.spec.validate.combinations import unusable_items
+from vercel_eval.spec.validate.conversation import conversation_problems
 
 
 def find_conflicts(task: Task) -> Iterator[Problem]:
@@ -20,6 +21,7 @@ def find_conflicts(task: Task) -> Iterator[Problem]:
     yield from _mocks_called_before_a_save(task)
     yield from _turns_past_the_last(task)
     yield from _turns_with_same_as(task)
+    yield from conversation_problems(task)
 
 
 def _repeated_check_names(task: Task) -> Iterator[Problem]:

@@ -105,6 +105,7 @@ async def _run_agent(
         with closing(log), stall_tolerant_timeout(timeout) as clock:
             try:
                 assignment = await _assignment(trial, log, clock, waits, overtime, work, user)
+                _withhold_user_calls(trial, user)
                 await trial.run.hooks.run_agent(trial, agent, assignment)
             except Exception as error:
                 cause = first_cause(error)
@@ -112,6 +113,8 @@ async def _run_agent(
                     raise
                 return cause
             finally:
+                if user:
+                    user.restore_calls()
                 _record_agent_time(trial, waits, clock.deadline - anyio.current_time())
     if clock.cancelled_caught:
         return Stopped(f"the agent was stopped at its limit of {timeout:g}s", limit="time")
@@ -154,10 +157,19 @@ async def _end_turn(
 ) -> str | None:
     _record_agent_time(trial, waits, seconds_left)  # for this turn's checks
     await work.agent_files.take_out()
+    if user:
+        user.restore_calls()
     message = await between_turns(trial, work, user)
+    _withhold_user_calls(trial, user)
     if message is not None:
         await work.agent_files.place(is_first_turn=False)
     return message
+
+
+def _withhold_user_calls(trial: Trial, user: UserSide | None) -> None:
+    """Of all kinds of agent, only a plug-in is handed the transcript to read."""
+    if user and kind_of(trial.spec.player).is_plug_in:
+        user.withhold_calls()
 
 
 def _record_tools(trial: Trial, gateway: Gateway) -> None:
