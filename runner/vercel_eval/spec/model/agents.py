@@ -83,8 +83,8 @@ def _read_marks(place: SpecValue, declared: Declarations) -> tuple[str, ...]:
 
 
 _MARK = text_matching(r"\S", "Write the text that ends the conversation.")
-_MARKS = list_of(_MARK, minItems=1, **_MARK.schema | {"type": ["string", "array"]}).read_by(
-    _read_marks
+_MARKS = ValueType(
+    {**_MARK.schema, "type": ["string", "array"], "minItems": 1}, _read_marks, items=_MARK
 )
 
 
