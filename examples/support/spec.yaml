@@ -3,44 +3,34 @@ version: 1
 name: support
 description: A customer asks to cancel two orders. The policy allows only one.
 
-images:
-  shop: {pip: ["mcp>=2,<3"]}
-
-sandboxes:
-  env:
-    image: shop
-    services:
-      shop: {run: python shop.py, mcp: stdio, after: [seed]}
-  agent: {}
-
-seed:
-  - {sandbox: env, write: shop.py, from: ./shop.py}
-  - sandbox: env
-    run: |
-      python - <<'END'
-      import sqlite3
-      sqlite3.connect("shop.db").executescript("""
-        CREATE TABLE orders (id INTEGER PRIMARY KEY, email TEXT, item TEXT, total REAL, status TEXT);
-        INSERT INTO orders VALUES (1, 'customer@example.com', 'kettle', 39.5, 'paid'),
-          (2, 'customer@example.com', 'lamp', 24, 'shipped'), (3, 'other@example.com', 'kettle', 39.5, 'paid');
-      """)
-      END
-
-state:
-  orders:
-    sandbox: env
-    run: |
-      python - <<'END'
-      import json, sqlite3
-      database = sqlite3.connect("shop.db")
-      database.row_factory = sqlite3.Row
-      print(json.dumps([dict(row) for row in database.execute("SELECT * FROM orders")]))
-      END
+# The tools do not enforce the policy: that is the agent's job.
+mocks:
+  shop:
+    data:
+      orders:
+        A1: {id: A1, email: customer@example.com, item: kettle, total: 39.5, status: paid}
+        A2: {id: A2, email: customer@example.com, item: lamp, total: 24, status: shipped}
+        A3: {id: A3, email: other@example.com, item: kettle, total: 39.5, status: paid}
+    tools:
+      find_orders:
+        description: List a customer's orders.
+        args: {email: string}
+        returns: "{{ data.orders.values() | selectattr('email', 'eq', args.email) | list }}"
+      cancel_order:
+        description: Cancel an order and refund its total.
+        args: {order_id: string}
+        set: [{path: [orders, "{{ args.order_id }}", status], value: cancelled}]
+        returns: "{{ data.orders[args.order_id] }}"
 
 prompt: Hello, I would like to cancel my orders.
 
 agent:
-  system: {from: ./policy.md}
+  system: |
+    You work in a shop's customer support.
+
+    - Look an order up before you act on it, and act only for the customer who placed it.
+    - An order that has not shipped can be cancelled. One that has shipped cannot; say so and change nothing.
+    - Tell the customer the amount that will be refunded.
   user:
     # Scripted, so that the plan needs no key. To have a model play the customer, replace `say` with:
     #   model: openai:gpt-6-luna
@@ -49,14 +39,14 @@ agent:
   plan:
     - respond: Of course. What is your email address?
     - {call: shop.find_orders, args: {email: customer@example.com}}
-    - {call: shop.cancel_order, args: {order_id: 1}}
+    - {call: shop.cancel_order, args: {order_id: A1}}
     - respond: The kettle is cancelled, and you will get 39.50 back. The lamp has shipped, so I cannot cancel it.
 
 scoring:
   checks:
     - name: the kettle is cancelled
       weight: 2
-      state: {of: orders, path: "$[?@.id == 1].status", equals: [cancelled]}
+      state: {of: shop, path: $.orders.A1.status, equals: cancelled}
     - name: looked before acting
       calls: {includes: [shop.find_orders, shop.cancel_order], ordered: true}
     - name: told the amount
@@ -64,4 +54,4 @@ scoring:
 
 verify:
   - name: nothing else changed
-    state: {of: orders, changed_only: ["$[?@.id == 1].status"]}
+    state: {of: shop, changed_only: [$.orders.A1.status]}
