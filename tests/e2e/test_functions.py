@@ -338,6 +338,17 @@ def test_syntax_is_only_a_warning_where_an_image_chooses_the_python(cli):
     assert "shop.py:1" in warned.text and f"Python 3.{sys.version_info.minor}" in warned.text
 
 
+def test_functions_and_a_command_replace_each_other_under_extends(cli):
+    def extending(base, service):
+        return {"extends": base, "sandboxes": {"main": {"services": {"shop": service}}}}
+
+    cli.write("a.yaml", spec(sandboxes=shop(cli, COUNTER), plan=[call("add")]))
+    cli.write("b.yaml", extending("a.yaml", {"run": "./server", "mcp": "stdio"}) | {"name": "b"})
+    cli("validate", "b.yaml").passed()
+    ran = cli.run(extending("b.yaml", {"functions": "shop.py"}) | {"name": "c"})
+    assert results(ran.passed()) == ["1"]
+
+
 def test_a_sandbox_is_reused_only_with_the_same_file(cli):
     sandboxes = shop(cli, COUNTER, functions="{{ file }}")
     sandboxes["main"]["reset"] = [{"call": "shop.clear"}]

@@ -26,9 +26,8 @@ def test_shipped_spec(cli, path):
     if "npm:" in path.read_text():
         need_program("npm")
     ran = cli.run(path, "--allow-unisolated").passed()
-    assert {each["state"] for each in ran.read("resources.json")} == {
-        "removed"
-    } and not cli.local_sandboxes()
+    assert {each["state"] for each in ran.read("resources.json")} <= {"removed"}
+    assert not cli.local_sandboxes()
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,10 @@ _SHARED_STATE = "All MCP sessions see the same state, so nothing is lost when th
 class Service(Part):
     name: str
     run: Command = spec_key(
-        COMMAND, "The command that starts the service and stays in the foreground.", default=""
+        COMMAND,
+        "The command that starts the service and stays in the foreground.",
+        default="",
+        replaces=("functions",),
     )
     functions: Source | None = spec_key(
         HOST_FILES,
@@ -69,6 +72,7 @@ class Service(Part):
         default=None,
         templates=Templates.LITERAL,
         filled=FilledAs.HOST_PATH,
+        replaces=("run", "mcp", "protocol"),
     )
     env: Mapping[str, str] = spec_key(
         ENV, "Variables for the service. Values are rendered.", default={}
