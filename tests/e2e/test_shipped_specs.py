@@ -15,7 +15,7 @@ IN_DOCS = {
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     for index, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
     if re.search(r"^version: 1", block, re.MULTILINE)
-    and page.name not in ("tutorial.md", "calibrating.md")  # they have their own tests
+    and page.name not in ("tutorial.md", "calibrating.md", "functions.md")  # tested elsewhere
 }
 
 
