@@ -41,6 +41,7 @@ def services(text):
 
 BAD = {
     "misspelt key": (GOOD.replace("scoring", "scorng"), ":8:1: unknown key `scorng`", "`scoring`"),
+    "flag as a key": (GOOD + "backend: local\n", "unknown key `backend`", "pass `--backend`"),
     "indented too little": (
         GOOD.replace("  plan:", "  tools: []\nplan:"),
         ":7:1: unknown key `plan`",

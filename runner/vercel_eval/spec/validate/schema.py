@@ -28,6 +28,11 @@ _BOUND_WORDS = {"minimum": "at least", "maximum": "at most", "exclusiveMinimum":
 _MAX_QUOTE = 60  # characters of a wrong value in a message
 # The keys whose mappings declare names.
 _DECLARATIONS = ("images", "sandboxes", "services", "state")
+# Flags that an author may take for top-level keys.
+_FLAGS_OF_RUN = (
+    *("backend", "isolation", "allow-unisolated", "ray", "shard", "keep", "output"),
+    *("retries", "fail-fast", "min-pass-rate"),
+)
 
 
 class _Message(NamedTuple):
@@ -182,7 +187,9 @@ class SchemaValidator:
             valid_places = list(_valid_places(key, inlined_schema()))
             likely = closest(key, known.keys() - mapping.keys())
             differs_by_plural = likely is not None and likely.rstrip("s") == key.rstrip("s")
-            if valid_places and not differs_by_plural:
+            if not where and (flag := key.replace("_", "-")) in _FLAGS_OF_RUN:
+                hint = f"a spec does not say how it is run: pass `--{flag}` to the command"
+            elif valid_places and not differs_by_plural:
                 hint = f"it belongs {' or '.join(valid_places[:3])}; check its indentation"
                 self._misplaced.add(key)
                 if "under `agent`" in valid_places:  # do not also report the key as missing there
