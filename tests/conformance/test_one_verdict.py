@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import grader, spec
+from harness import USE_SANDBOX, grader, spec
 from targets import on
 
 ISOLATED = on("bubblewrap", "docker", "vercel")
@@ -124,5 +124,5 @@ def test_an_agent_that_runs_as_a_user_has_only_that_users_rights(anywhere):
     indirect=["target"],
 )
 def test_what_the_local_backend_cannot_give_is_refused(anywhere, parts):
-    ran = anywhere.run(spec(**parts))
+    ran = anywhere.run(spec(plan=USE_SANDBOX, **parts))
     assert ran.code == 2 and ("only one user" in ran.stderr or "your machine" in ran.stderr)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from engine import containers, docker
-from harness import eventually, grader, need, need_program, sleeper, spec
+from harness import USE_SANDBOX, eventually, grader, need, need_program, sleeper, spec
 from targets import on
 from vercel_eval.backends.local import cgroups, disks
 
@@ -96,9 +96,11 @@ def test_a_limit_that_this_machine_cannot_enforce_is_named(cli):
     need(os.getuid() == 0, "root, to hide the cgroups")
     hiding = 'mount -t tmpfs none /sys/fs/cgroup && exec unshare --map-user=4000 "$@"'
     prefix = ["unshare", "--mount", "sh", "-c", hiding, "sh"]
-    memory = cli.run(spec(sandboxes={"main": {"memory": "1GB"}}), prefix=prefix).passed()
+    memory = cli.run(
+        spec(plan=USE_SANDBOX, sandboxes={"main": {"memory": "1GB"}}), prefix=prefix
+    ).passed()
     assert "`memory` of sandbox `main` is not enforced" in memory.stdout
-    disk = cli.run(spec(sandboxes={"main": {"disk": "1GB"}}), prefix=prefix)
+    disk = cli.run(spec(plan=USE_SANDBOX, sandboxes={"main": {"disk": "1GB"}}), prefix=prefix)
     assert disk.code == 2 and "cannot enforce `disk` here: only root" in disk.stderr
 
 

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from engine import containers, docker
-from harness import ROOT, eventually, grader, need, running, sleeper, spec
+from harness import ROOT, USE_SANDBOX, eventually, grader, need, running, sleeper, spec, using_all
 from phases import stalled_in
 from targets import in_docker, on
 from vercel_eval.spec.host.dockerignore import docker_ignores
@@ -21,12 +21,15 @@ def from_dockerfile(cli, lines, **rest):
     return spec(
         images={"app": {"dockerfile": "image/Dockerfile"}},
         sandboxes={"box": {"image": "app"}},
+        plan=USE_SANDBOX,
         **rest,
     )
 
 
 def test_no_engine_is_said_plainly(cli):
-    ran = cli.run(spec(), "--backend=docker", env={"DOCKER_HOST": f"unix://{cli.folder}/none"})
+    ran = cli.run(
+        spec(plan=USE_SANDBOX), "--backend=docker", env={"DOCKER_HOST": f"unix://{cli.folder}/none"}
+    )
     assert ran.code == 2 and "docker" in ran.stderr and not ran.dir.exists()
 
 
@@ -46,11 +49,11 @@ def test_limits_and_network_are_enforced_or_refused(anywhere):
     ]
     networks = docker("network", "ls", "-q")
     sandboxes = {"agent": {"cpu": 0.5, "memory": "100MB"}, "big": {"cpu": 512}}
-    ran = anywhere.run(spec(sandboxes=sandboxes, checks=checks))
+    ran = anywhere.run(using_all(sandboxes, checks=checks))
     assert "asks for 512 CPUs" in ran.passed().stdout
     assert not containers(ran.result["run"])
     assert docker("network", "ls", "-q") == networks
-    refused = anywhere.run(spec(sandboxes={"box": {"disk": "1GB"}}))
+    refused = anywhere.run(spec(sandboxes={"box": {"disk": "1GB"}}, plan=USE_SANDBOX))
     assert "cannot enforce `disk`" in refused.stderr
 
 

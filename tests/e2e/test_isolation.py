@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, grader, need, need_program, spec
+from harness import ROOT, USE_SANDBOX, grader, need, need_program, spec
 from targets import on
 
 
@@ -74,7 +74,10 @@ def test_without_bubblewrap_every_run_says_so(cli):
         ran.result["isolation"] == "none"
         and "no isolation (bubblewrap is not installed)" in ran.stdout
     )
-    assert cli.run(spec(), "--isolation=bubblewrap", env={"PATH": "/nonexistent"}).code == 2
+    assert (
+        cli.run(spec(plan=USE_SANDBOX), "--isolation=bubblewrap", env={"PATH": "/nonexistent"}).code
+        == 2
+    )
 
 
 def test_what_the_backend_cannot_do_is_refused_before_anything_is_created(cli):
@@ -101,7 +104,9 @@ def test_a_spec_folder_under_a_system_folder_is_covered(anywhere):
 
 
 def test_trials_that_share_the_hosts_ports_take_turns(cli):
-    ran = cli.run(spec(agent={"keep_processes": True}), "--isolation=none", "--trials=2").passed()
+    ran = cli.run(
+        spec(plan=USE_SANDBOX, agent={"keep_processes": True}), "--isolation=none", "--trials=2"
+    ).passed()
     trials = [
         line.split("trial=")[1].split()[0]
         for line in (ran.dir / "run.log").read_text().splitlines()

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import grader, spec
+from harness import USE_SANDBOX, grader, spec
 from targets import on
 
 INSTALL = "sudo apt-get update && sudo apt-get install -y bubblewrap"
@@ -71,10 +71,10 @@ def test_a_bwrap_that_ubuntus_profile_does_not_cover_is_named(cli):
 )
 def test_every_refusal_and_notice_has_the_advice(cli, platform, advice):
     options = system(cli, ["usr/bin/apt-get", "usr/bin/bwrap"], UBUNTU_24, platform)
-    assert advice in cli.run(spec(), **options).passed().stdout
+    assert advice in cli.run(spec(plan=USE_SANDBOX), **options).passed().stdout
     refusals = [
         cli.run(spec(agents={"mine": {"command": {"run": "true"}}}), **options),
-        cli.run(spec(sandboxes={"box": {"workdir": "/app"}}), **options),
+        cli.run(spec(plan=USE_SANDBOX, sandboxes={"box": {"workdir": "/app"}}), **options),
         cli.run(
             spec(
                 sandboxes={"agent": {}, "judge": {}},
@@ -83,8 +83,10 @@ def test_every_refusal_and_notice_has_the_advice(cli, platform, advice):
             **options,
         ),
         cli("doctor", "--isolation=bubblewrap", **options),
-        cli.run(spec(), "--isolation=bubblewrap", **options),
-        cli.run(spec(sandboxes={"box": {"network": ["127.0.0.1:8080"]}}), **options),
+        cli.run(spec(plan=USE_SANDBOX), "--isolation=bubblewrap", **options),
+        cli.run(
+            spec(plan=USE_SANDBOX, sandboxes={"box": {"network": ["127.0.0.1:8080"]}}), **options
+        ),
     ]
     for ran in refusals:
         assert ran.code == 2 and advice in ran.text, ran.text
@@ -93,6 +95,8 @@ def test_every_refusal_and_notice_has_the_advice(cli, platform, advice):
 
 @on("bubblewrap")
 def test_where_bubblewrap_works_only_the_flag_is_in_the_way(anywhere):
-    ran = anywhere.run(spec(sandboxes={"box": {"workdir": "/app"}}), "--isolation=none")
+    ran = anywhere.run(
+        spec(plan=USE_SANDBOX, sandboxes={"box": {"workdir": "/app"}}), "--isolation=none"
+    )
     assert ran.code == 2 and "leave out `--isolation none`" in ran.stderr
     assert "to isolate" not in anywhere("doctor", "--backend=local").stdout

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import eventually, grader, running, sleeper, spec
+from harness import USE_SANDBOX, eventually, grader, running, sleeper, spec
 from phases import PHASES, running_in, stalled_in
 from targets import on
 
@@ -62,7 +62,7 @@ def test_a_changed_record_is_an_error_in_verify_even_under_python_O(cli):
 
 
 def test_a_fault_in_cleanup_keeps_the_score_and_the_run_tries_again(cli):
-    ran = cli.run(spec(timeouts={"cleanup": 0.00001}))
+    ran = cli.run(spec(plan=USE_SANDBOX, timeouts={"cleanup": 0.00001}))
     assert (*ran.outcome, ran.trial["score"], ran.read("failure.json")["phase"]) == (
         3,
         "error",

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from harness import ROOT, grader, need, spec
+from harness import ROOT, USE_SANDBOX, grader, need, spec
 from targets import on
 
 pytestmark = pytest.mark.slow("download")
@@ -76,6 +76,6 @@ def test_the_live_shell_and_the_survey_of_check_work_there(anywhere, task):
 
 @on("docker")
 def test_an_image_that_can_get_no_newer_python_is_told_what_it_needs(anywhere, task):
-    ran = anywhere.run(task("RUN rm /usr/bin/python3* /usr/bin/apt-get"))
+    ran = anywhere.run(task("RUN rm /usr/bin/python3* /usr/bin/apt-get", plan=USE_SANDBOX))
     assert ran.code == 3
     assert "Python 3.8 or later, which need not be first on its PATH" in " ".join(ran.text.split())

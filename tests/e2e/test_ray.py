@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from following import Follower, reach_step, release
-from harness import eventually, grader, need, need_program, running, sleeper, spec
+from harness import USE_SANDBOX, eventually, grader, need, need_program, running, sleeper, spec
 
 ADDRESS = "127.0.0.1:6379"
 ENV = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_memory_monitor_refresh_ms": "0"}
@@ -176,7 +176,7 @@ def test_an_interrupt_leaves_nothing(cli, cluster, number):
 
 
 def test_a_sandbox_on_another_node_is_not_taken_for_removed(cli):
-    ran = cli.run(spec()).passed()
+    ran = cli.run(spec(plan=USE_SANDBOX)).passed()
     with (ran.dir / "events.jsonl").open("a") as events:
         print(
             json.dumps({"type": "resource", "name": "ve-far", "state": "leaked", "node": "n1"}),
@@ -320,3 +320,13 @@ def test_agents_take_turns_and_each_gets_its_own_skills_and_files(cli, cluster):
     run.finish()
     ends = [each["status"] for each in run.events() if each["type"] == "trial.end"]
     assert ends == ["fail", "pass", "fail", "pass"]
+
+
+@pytest.mark.slow("cluster")
+def test_workers_create_only_the_sandboxes_that_trials_use(cli, cluster):
+    flags = ["--ray", ADDRESS, "--agent=nop"]
+    ran = cli.run(spec(), *flags, "--backend=vercel", **cluster.how).passed()
+    assert ran.result["isolation"] == "not needed" and ran.read("resources.json") == []
+    ran = cli.run(spec(plan=USE_SANDBOX), *flags, "--agent=plan", **cluster.how).passed()
+    assert ran.result["isolation"] in ("bubblewrap", "none")
+    assert [each["trial"] for each in ran.read("resources.json")] == ["test.default.plan.1"]

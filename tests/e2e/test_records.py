@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import COMMAND, grader, spec, with_notes
+from harness import COMMAND, USE_SANDBOX, grader, spec, with_notes
 from trajectories import assert_valid_for_harbor
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.store.folder import Log
@@ -22,7 +22,7 @@ result.json"""
 
 
 def test_every_record_is_written_and_json_is_alone_on_stdout(cli):
-    ran = cli.run(spec(), "--json").passed()
+    ran = cli.run(spec(plan=USE_SANDBOX), "--json").passed()
     assert json.loads(ran.stdout) == ran.result and ran.result["format"] == 1
     assert sorted(os.listdir(ran.dir)) == sorted(RUN_FILES.split())
     assert sorted(os.listdir(ran.dir / ran.trial["dir"])) == sorted(TRIAL_FILES.split())

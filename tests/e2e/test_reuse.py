@@ -21,7 +21,8 @@ def reuse(ran):
 
 
 def test_one_sandbox_serves_every_trial_and_the_agents_is_always_new(anywhere):
-    ran = anywhere.run(reusing([{"call": "notes.wipe"}]), "--trials=3", "--jobs=1").passed()
+    content = reusing([{"call": "notes.wipe"}], agent={"tools": ["*", "files"]})
+    ran = anywhere.run(content, "--trials=3", "--jobs=1").passed()
     assert reuse(ran) == ["new", "reused", "reused"]
     assert sorted(each["role"] for each in ran.read("resources.json")) == [
         "agent",

@@ -14,6 +14,13 @@ def test_a_plain_run_imports_no_heavy_library(cli):
     assert not imported & HEAVY_LIBRARIES
 
 
+def test_a_run_without_sandboxes_imports_no_backend(cli):
+    ran = cli.run(spec(), "--backend=vercel", python=["-X", "importtime"]).passed()
+    imported = re.findall(r"^import time:.*\| +([\w.]+)", ran.stderr, re.MULTILINE)
+    assert "vercel_eval.backends.unneeded" in imported
+    assert not {name.partition(".")[0] for name in imported} & HEAVY_LIBRARIES
+
+
 def test_the_forked_command_does_what_a_cold_one_does(cli):
     cli.write("good.yaml", spec())
     cli.write("bad.yaml", spec(prompts="é"))

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from harness import grader, need_program, running, sleeper, spec
+from harness import grader, need_program, running, sleeper, spec, using_all
 
 
 def test_text_stays_text(cli):
@@ -152,7 +152,7 @@ def test_an_image_is_built_once_and_again_when_a_copied_file_changes(anywhere):
 def test_two_runs_at_once_build_an_image_once(cli):
     cli.own_cache()
     path = cli.write(
-        "spec.yaml", spec(images={"a": {"run": ["sleep 2"]}}, sandboxes={"box": {"image": "a"}})
+        "spec.yaml", using_all({"box": {"image": "a"}}, images={"a": {"run": ["sleep 2"]}})
     )
     runs = [cli.start(path), cli.start(path)]
     assert sorted(each.finish().passed().read("images.json")[0]["cached"] for each in runs) == [

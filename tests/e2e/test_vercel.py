@@ -6,7 +6,7 @@ from collections import Counter
 import anyio
 import pytest
 
-from harness import ROOT, grader, sleeper, spec, with_notes
+from harness import ROOT, USE_SANDBOX, grader, sleeper, spec, using_all, with_notes
 from phases import PHASES, stalled_in
 from targets import on
 from vercel_eval.backends.resources import remove
@@ -51,7 +51,7 @@ def test_shapes_tags_and_policy_reach_the_api_and_secrets_do_not_reach_the_sandb
         sandbox="agent",
     )
     ran = anywhere.run(
-        spec(secrets=["KEY"], sandboxes=sandboxes, checks=[look]), env={"KEY": "s3cret-value"}
+        using_all(sandboxes, secrets=["KEY"], checks=[look]), env={"KEY": "s3cret-value"}
     ).passed()
     agent, big = sorted(creates(standin), key=lambda body: "-big-" in body["name"])
     assert big["resources"] == {"vcpus": 6, "memory": 12288}
@@ -73,9 +73,9 @@ def test_shapes_tags_and_policy_reach_the_api_and_secrets_do_not_reach_the_sandb
 
 
 def test_what_vercel_cannot_give_is_refused_before_any_call(anywhere, standin):
-    ran = anywhere.run(spec(sandboxes={"agent": {"disk": "100GB"}, "b": {"cpu": 64}}))
+    ran = anywhere.run(using_all({"agent": {"disk": "100GB"}, "b": {"cpu": 64}}))
     assert ran.code == 2 and "fixed at 64 GB" in ran.stderr and "at most 32" in ran.stderr
-    ran = anywhere.run(spec(), env={"VERCEL_TEAM_ID": None})
+    ran = anywhere.run(spec(plan=USE_SANDBOX), env={"VERCEL_TEAM_ID": None})
     assert ran.code == 2 and "VERCEL_TEAM_ID" in ran.stderr and not standin.calls()
 
 
@@ -84,7 +84,7 @@ def test_bases_become_images_and_an_expired_snapshot_is_rebuilt(anywhere, standi
         "a": {"base": "node22", "run": [f": {sleeper()}"]},
         "b": {"base": {"vercel": "vercel/sandbox/ubuntu"}},
     }
-    content = spec(images=images, sandboxes={"agent": {"image": "a"}, "b": {"image": "b"}})
+    content = using_all({"agent": {"image": "a"}, "b": {"image": "b"}}, images=images)
     anywhere.run(content).passed()
     assert {body.get("image") for body in creates(standin)} == {
         "vercel/sandbox/node:22",
@@ -140,14 +140,14 @@ def test_an_mcp_call_survives_cut_streams(anywhere, standin):
 
 def test_retry_after_is_honoured_and_shown(anywhere, standin):
     standin.faults({"match": "POST /v3", "do": "429", "retry_after": 1, "times": 2})
-    ran = anywhere.run(spec()).passed()
+    ran = anywhere.run(spec(plan=USE_SANDBOX)).passed()
     assert "waiting 1s as asked" in ran.stdout and ran.trial["phases"][1]["seconds"] >= 2
 
 
 @pytest.mark.parametrize("fault", ["429", "hang"])
 def test_an_api_that_never_obliges_is_an_error_and_not_a_zero(anywhere, standin, fault):
     standin.faults({"match": "POST /v3", "do": fault})
-    ran = anywhere.run(spec(), env={"VERCEL_EVAL_API_PATIENCE": "3"})
+    ran = anywhere.run(spec(plan=USE_SANDBOX), env={"VERCEL_EVAL_API_PATIENCE": "3"})
     assert ran.outcome == (3, "error", "deploy")
     assert ran.trial["score"] is None
     assert "gave up" in ran.stdout
@@ -162,7 +162,7 @@ def test_a_sandbox_whose_lifetime_runs_out_is_an_error(anywhere, standin):
 
 def test_a_failed_removal_is_named_and_cleanup_finishes_it(anywhere, standin):
     standin.faults({"match": "DELETE", "do": "500"})
-    ran = anywhere.run(spec(), env={"VERCEL_EVAL_API_PATIENCE": "2"})
+    ran = anywhere.run(spec(plan=USE_SANDBOX), env={"VERCEL_EVAL_API_PATIENCE": "2"})
     id = ran.result["run"]
     (name,) = left_by(standin, id)
     assert ran.outcome == (3, "error", "cleanup")
@@ -186,7 +186,7 @@ def test_a_kept_snapshot_lasts_a_day_and_cleanup_removes_it(anywhere, standin):
 
 def test_an_interrupt_during_create_leaks_nothing(anywhere, standin):
     standin.faults({"match": "POST /v3", "do": "delay", "seconds": 1})
-    run = anywhere.start(spec())
+    run = anywhere.start(spec(plan=USE_SANDBOX))
     run.reach("resource")
     time.sleep(0.3)
     run.process.terminate()
@@ -198,7 +198,7 @@ def test_an_interrupt_during_create_leaks_nothing(anywhere, standin):
 def test_sigkill_then_cleanup_leaves_nothing(anywhere, standin, phase):
     if phase == "cleanup":
         standin.faults({"match": "DELETE", "do": "hang"})
-        run = anywhere.start(spec())
+        run = anywhere.start(spec(plan=USE_SANDBOX))
         run.reach("phase.start", phase=phase)
     else:
         run, _ = stalled_in(anywhere, phase)

@@ -6,7 +6,7 @@ import subprocess
 import anyio
 import pytest
 
-from harness import ROOT, grader, need, spec
+from harness import ROOT, grader, need, spec, using_all
 from standin.account import HARSH, KIND
 from targets import on
 
@@ -86,7 +86,7 @@ def test_an_imported_task_with_a_public_image_runs(anywhere, public_image):
 @on("vercel")
 def test_a_bare_image_name_means_the_projects_registry(anywhere, standin):
     def based_on(base, **more):
-        return spec(images={"a": {"base": base, **more}}, sandboxes={"agent": {"image": "a"}})
+        return using_all({"agent": {"image": "a"}}, images={"a": {"base": base, **more}})
 
     standin.limits(registry=["mine:1"])
     anywhere.run(based_on({"vercel": "mine:1"})).passed()

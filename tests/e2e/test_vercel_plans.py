@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import eventually, grader, spec, with_notes
+from harness import USE_SANDBOX, eventually, grader, spec, using_all, with_notes
 from standin.account import PLANS
 from targets import on
 
@@ -22,7 +22,7 @@ def with_room_for(standin, count):
 
 def test_a_wait_for_the_quota_is_explained_and_counts_against_no_deadline(anywhere, standin):
     standin.limits(vcpus_per_minute=2, minute=3)
-    content = spec(sandboxes={"agent": {}, "b": {}}, timeouts={"deploy": 2.5})
+    content = using_all({"agent": {}, "b": {}}, timeouts={"deploy": 2.5})
     ran = anywhere.run(content).passed()
     assert "vCPU allocation rate exceeded" in ran.stdout and "Hobby" in ran.stdout
     assert len(refused(standin)) == 1
@@ -32,13 +32,13 @@ def test_a_builders_wait_for_the_quota_counts_against_no_deadline(anywhere, stan
     anywhere.own_cache()
     standin.faults({"match": "POST /v3", "do": "429", "retry_after": 6, "times": 1})
     images = {"a": {"copy": {"x": str(anywhere.write("x", "x"))}}}
-    content = spec(images=images, sandboxes={"agent": {"image": "a"}}, timeouts={"build": 5})
+    content = using_all({"agent": {"image": "a"}}, images=images, timeouts={"build": 5})
     anywhere.run(content).passed()
 
 
 def test_a_long_wait_for_the_quota_is_no_error_and_can_be_interrupted(anywhere, standin):
     standin.faults({"match": "POST /v3", "do": "429", "retry_after": 600})
-    run = anywhere.start(spec())
+    run = anywhere.start(spec(plan=USE_SANDBOX))
     eventually(lambda: "waiting 600s as asked" in str(run.events()))
     run.process.terminate()
     assert run.finish().outcome == (143, "interrupted", "deploy")
@@ -46,14 +46,14 @@ def test_a_long_wait_for_the_quota_is_no_error_and_can_be_interrupted(anywhere, 
 
 def test_more_jobs_than_the_plan_has_room_for_take_turns(anywhere, standin):
     standin.limits(**with_room_for(standin, 10) | {"vcpus_per_minute": 20, "minute": 2})
-    content = spec(sandboxes={"agent": {}, "b": {}, "c": {}})
+    content = using_all({"agent": {}, "b": {}, "c": {}})
     ran = anywhere.run(content, "--trials=12", "--jobs=12").passed()
     assert refused(standin) and "Hobby" in ran.stdout
 
 
 def test_the_default_of_jobs_fits_the_hobby_plan(anywhere, standin):
     standin.limits(**with_room_for(standin, 10))
-    content = spec(sandboxes={name: {} for name in ("agent", "b", "c", "d")})
+    content = using_all({name: {} for name in ("agent", "b", "c", "d")})
     anywhere.run(content, "--trials=4").passed()
     assert not refused(standin)
 

@@ -27,6 +27,8 @@ RUN_MAIN = "import runpy; runpy.run_module('vercel_eval', run_name='__main__')"
 NEED_DATA = {"human-eval", "tau-bench"}
 # A check that every reply passes.
 ALWAYS = {"name": "always", "response": {"not_contains": "never said"}}
+# As a plan or a seed, this gives a trial its sandbox, which is not created if nothing uses it.
+USE_SANDBOX = [{"run": "true"}]
 
 
 def need(condition, what):
@@ -68,6 +70,12 @@ def spec(*, plan=(), checks=(ALWAYS,), agent=None, pass_at=1, **rest):
         "scoring": {"checks": list(checks), "pass_at": pass_at},
         **rest,
     }
+
+
+def using_all(sandboxes, **rest):
+    """A spec whose seed uses each of `sandboxes`, so that all of them are created."""
+    seed = [{"run": "true", "sandbox": name} for name in sandboxes]
+    return spec(sandboxes=sandboxes, seed=seed, **rest)
 
 
 def grader(run, name="grader", **options):

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import psutil
 
-from harness import eventually, grader, running, sleeper, spec
+from harness import USE_SANDBOX, eventually, grader, running, sleeper, spec
 
 PHASES = ["build", "deploy", "seed", "run", "grade", "verify"]
 
@@ -12,7 +12,9 @@ PHASES = ["build", "deploy", "seed", "run", "grade", "verify"]
 def running_in(phase, script):
     """A spec that runs `script` during `phase`."""
     return {
-        "build": spec(images={"a": {"run": [script]}}, sandboxes={"box": {"image": "a"}}),
+        "build": spec(
+            images={"a": {"run": [script]}}, sandboxes={"box": {"image": "a"}}, plan=USE_SANDBOX
+        ),
         "deploy": spec(
             sandboxes={"box": {"services": {"a": {"run": script, "ready": {"run": "false"}}}}}
         ),
