@@ -1,4 +1,4 @@
-"""init, dry runs, completion and pull requests."""
+"""Dry runs, completion and pull requests."""
 
 import json
 import os
@@ -11,18 +11,6 @@ import pytest
 import yaml
 
 from harness import ROOT, need, spec
-
-
-def test_init_writes_a_spec_that_passes_check_and_overwrites_nothing(cli):
-    cli("init").passed()
-    assert (
-        "$schema=./spec.schema.json" in (cli.work / "spec.yaml").read_text()
-        and (cli.work / "spec.schema.json").exists()
-    )
-    cli("check", "spec.yaml").passed()
-    assert cli("init").code == 2
-    cli("init", "new folder/1.10.yaml").passed()
-    cli("validate", "new folder").passed()
 
 
 def test_a_dry_run_creates_nothing(cli):

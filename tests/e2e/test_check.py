@@ -3,9 +3,8 @@
 import json
 
 import pytest
-import yaml
 
-from harness import ROOT, grader, need_program, shipped, spec
+from harness import grader, need_program, shipped, spec
 
 WRITE = {"write": "out.txt", "text": "done"}
 OUT = {"out": {"read": "out.txt", "format": "text"}}
@@ -83,7 +82,6 @@ def test_sound_evals_are_not_faulted_and_leave_nothing_behind(cli):
         "read-only": task(seed=[WRITE], plan=reading, checks=[SAID], verify=[guard]),
         "guarded": task(checks=[DONE, {"name": "polite", "response": {"not_contains": "fool"}}]),
         "persisted": task(sandboxes={"agent": {"persist": "mine"}}),
-        "starter": yaml.safe_load((ROOT / "runner/vercel_eval/spec/starter.yaml").read_text()),
     }
     ran, reports = check(cli, sound)
     assert ran.code == 0 and not any(map(codes, reports.values())), ran.stderr

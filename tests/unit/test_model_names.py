@@ -17,7 +17,7 @@ SHOWN = (
     "examples/**/*.md",
     "examples/**/*.yaml",
     "examples/**/*.yml",
-    "runner/vercel_eval/spec/starter.yaml",
+    "runner/vercel_eval/authoring/starters/*/*.yaml",
     "runner/vercel_eval/presets/*.yaml",
     "schemas/*.json",
     "tests/e2e/test_preset*.py",

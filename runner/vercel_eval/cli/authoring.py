@@ -1,9 +1,6 @@
-"""`vercel-eval validate`, `expand`, `init` and `schema`."""
+"""`vercel-eval validate`, `expand` and `schema`."""
 
-import json
-import shlex
 import sys
-from importlib.resources import files
 from pathlib import Path
 
 import click
@@ -11,15 +8,13 @@ import click
 from vercel_eval.cli.common.options import specs_argument
 from vercel_eval.cli.common.output import write_stdout
 from vercel_eval.cli.common.streams import require_stdout_written
-from vercel_eval.errors import Refusal, SpecError
+from vercel_eval.errors import SpecError
 from vercel_eval.report.terminal.problems import print_github_annotations, show_problems
 from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.expand import expanded_yaml
 from vercel_eval.spec.load import load
 from vercel_eval.spec.suite import has_name, looks_like_a_spec, spec_files, specs_below
-from vercel_eval.spec.validate.editor_schema import SCHEMA_FILE_NAME, editor_schema
-
-_MAX_NAME = 100  # the most characters that the schema allows in a spec's name
+from vercel_eval.spec.validate.editor_schema import editor_schema
 
 
 @click.command()
@@ -74,32 +69,6 @@ def expand(path: Path, case: str | None) -> None:
     """Print a spec with all that it extends merged in, as YAML."""
     write_stdout(expanded_yaml(path, case))
     require_stdout_written()
-
-
-@click.command()
-@click.argument("path", default="spec.yaml", type=click.Path(path_type=Path))
-def init(path: Path) -> None:
-    """Write a small spec to start from, at PATH or in the folder PATH, and the schema for editors
-    beside it.
-    """
-    if path.suffix not in (".yaml", ".yml"):
-        path = path / "spec.yaml"
-    name = path.absolute().parent.name if path.stem == "spec" else path.stem
-    quoted_name = json.dumps(name[:_MAX_NAME] or "my-eval", ensure_ascii=False)
-    starter = files("vercel_eval.spec").joinpath("starter.yaml").read_text()
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(starter.replace("NAME", quoted_name, 1))
-        schema_copy = path.with_name(SCHEMA_FILE_NAME)
-        if not schema_copy.exists():
-            schema_copy.write_text(editor_schema())
-    except OSError as error:
-        raise Refusal(f"cannot write {error.filename}: {error.strerror}") from None
-    quoted = shlex.quote(str(path))
-    Screen(sys.stdout).block(
-        f"Wrote {path}. Next:\n  vercel-eval run {quoted}\n  vercel-eval check {quoted}", ""
-    )
 
 
 @click.command()

@@ -30,7 +30,7 @@ COMMANDS = {
     "pin": "pin:pin",
     "diff": "diff:diff",
     "expand": "authoring:expand",
-    "init": "authoring:init",
+    "init": "init:init",
     "import": "importing:import_",
     "schema": "authoring:schema",
     "runs": "show:runs",
