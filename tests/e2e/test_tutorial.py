@@ -16,6 +16,7 @@ PROMISED = [
     "too few trials to tell",
     "1 spec unchanged",
     "1 case passed every time",
+    "clock.convert_time",
 ]
 
 
