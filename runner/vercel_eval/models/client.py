@@ -72,7 +72,8 @@ def check_access(model: Model, priced_for: str = "") -> None:
     check_named_key(model)
     if model.id.startswith(_CLOUD_CREDENTIAL_PROVIDERS):
         return
-    built = build_model(model)
+    # An SDK's own client would load the certificates again, for each case that has its own task.
+    built = build_model(model, None, _direct_client() if _connects_directly(model) else None)
     if model.max_cost is not None and not has_price(built):
         raise Refusal(
             f"model `{model.id}` has no known price, so `max_cost` cannot be enforced; "
@@ -219,9 +220,7 @@ async def connect(
     async with AsyncExitStack() as stack:
         http = None
         if _connects_directly(model):
-            # A client that is given its transport uses no proxy.
-            transport = httpx2.AsyncHTTPTransport(verify=_ssl_context())
-            http = await stack.enter_async_context(create_async_httpx2_client(transport=transport))
+            http = await stack.enter_async_context(_direct_client())
         elif model.provider == "google":
             http = await stack.enter_async_context(create_async_httpx2_client())
         built = build_model(model, secrets, http)
@@ -229,6 +228,11 @@ async def connect(
         settings = request_settings(model, built, cache=cache)
         keys = key_masker(model, secrets, built)
         yield Client(model, built, settings, keys, http, key_in_use(model, secrets))
+
+
+def _direct_client() -> httpx2.AsyncClient:
+    """A client that is given its transport uses no proxy."""
+    return create_async_httpx2_client(transport=httpx2.AsyncHTTPTransport(verify=_ssl_context()))
 
 
 def _speaks_chat(built: models.Model) -> bool:
