@@ -10,6 +10,7 @@ from vercel_eval.audit.wording import (
     flips_headline,
     flips_table,
     metric_changes_table,
+    named_cases,
     not_tried_by_reason,
     tally,
     verdict,
@@ -41,7 +42,8 @@ def _findings_table(report: AuditReport) -> Table:
     rows = [
         [
             f"accepted {level}" if finding.accepted else level,
-            *map(UntrustedText, (spec.name, finding.code, finding.message)),
+            *map(UntrustedText, (spec.name, named_cases(spec, finding))),
+            *map(UntrustedText, (finding.code, finding.message)),
             UntrustedText(finding.accepted or finding.hint),
         ]
         for level in Level
@@ -49,7 +51,8 @@ def _findings_table(report: AuditReport) -> Table:
         for finding in spec.findings
         if finding.level is level
     ]
-    return Table("Findings", ["Level", "Spec", "Code", "Finding", "Remark"], rows)
+    columns = ["Level", "Spec", "Cases", "Code", "Finding", "Remark"]
+    return Table("Findings", columns, rows).without_empty_columns()
 
 
 def _agreement_table(report: AuditReport) -> Table:

@@ -9,6 +9,8 @@ from vercel_eval.audit.cheats.constant import constant_cheats
 from vercel_eval.audit.cheats.context import CheatContext
 from vercel_eval.audit.cheats.dependencies import PROBE_ROUNDS, dependency_cheats, dependency_probes
 from vercel_eval.audit.cheats.registry import cheats_for
+from vercel_eval.audit.cheats.tool_calls import calls_of_every_tool
+from vercel_eval.audit.nop_rules import CALL_EVERY_TOOL, may_be_left_alone, needs_blind_calls
 from vercel_eval.audit.results import AuditedCase, NotTried
 from vercel_eval.audit.variant_rules import CONSTANT_PASSES
 from vercel_eval.audit.variants import (
@@ -122,6 +124,9 @@ def queue_replays(audited: AuditedSpec) -> None:
     for case in planned:
         if case.reference.status == "pass":
             case.pending.extend(recitals(case.steps, case.reference.observed.answers))
+        if not case.thorough and may_be_left_alone(audited.spec.for_case(case.case), case):
+            survey = Variant(VariantKind.PROBE, "look around", case.steps, is_surveyed=True)
+            case.pending.append(survey)
 
 
 def _sample(cases: list[AuditedCase]) -> list[AuditedCase]:
@@ -149,6 +154,7 @@ def queue_cheats(audited: AuditedSpec) -> None:
         if case.nop.status == "pass":
             why = "`nop` passes, so most cheats would"
             audited.not_tried.append(NotTried("any cheat", why, case.case.id))
+            _queue(audited, case, _blind_calls(audited.spec.for_case(case.case), case))
         elif case.plan is not None and not case.plan_passes:
             audited.not_tried.append(NotTried("any cheat", "the plan does not pass", case.case.id))
     for context in _contexts(audited):
@@ -157,6 +163,14 @@ def queue_cheats(audited: AuditedSpec) -> None:
         _queue(audited, context.case, context.sample("dropping a step", drops, MAX_DROPPED))
     for case in audited.thorough_cases:
         _queue(audited, case, constant_cheats(audited.spec, audited.cases, case))
+
+
+def _blind_calls(task: Spec, case: AuditedCase) -> Iterator[Variant]:
+    """A probe that tells checks which forbid a change from checks which hold whatever happens."""
+    if needs_blind_calls(task, case):
+        plan = calls_of_every_tool(CheatContext(task, case))
+        if plan != case.steps:
+            yield Variant(VariantKind.PROBE, CALL_EVERY_TOOL, plan)
 
 
 def _contexts(audited: AuditedSpec) -> list[CheatContext]:

@@ -277,7 +277,7 @@ def _all_findings(audited: AuditedSpec) -> list[tuple[Finding, Case | None]]:
 
 def _acceptance_reason(finding: Finding, spec: Spec, case: Case | None) -> str | None:
     for acceptance in (*(case.accept if case else ()), *spec.accept):
-        if acceptance.finding == finding.code:
+        if acceptance.covers(finding.code):
             return acceptance.because
     return None
 
@@ -304,7 +304,7 @@ def _notes(audited: AuditedSpec, findings: Sequence[ReportedFinding], no_models:
     notes += [
         f"`accept` has `{each.finding}`, which was not found"
         for each in audited.spec.accept
-        if each.finding not in found
+        if not any(map(each.covers, found))
     ]
     changed = len([case for case in audited.cases if not is_comparable(case)])
     if changed:

@@ -7,6 +7,7 @@ from itertools import islice
 
 from vercel_eval.audit.effects import changed_by_plan, quoted_names
 from vercel_eval.audit.findings import Finding, Level
+from vercel_eval.audit.nop_rules import nop_finding
 from vercel_eval.audit.plan_yaml import steps_as_yaml, transcript_as_plan
 from vercel_eval.audit.results import AuditedCase, VariantResult
 from vercel_eval.audit.state_changes import StateChanges, unexcused
@@ -14,7 +15,6 @@ from vercel_eval.audit.variants import Cheat, Control, VariantKind, step_title
 from vercel_eval.audit.words import has_word
 from vercel_eval.errors import Location
 from vercel_eval.spec.model import Check, Spec
-from vercel_eval.text import format_score
 
 CONSTANT_PASSES = "constant-passes"
 _SEVERITY = (None, Level.WARNING, Level.FAULT)
@@ -28,7 +28,7 @@ def case_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
         return
     nops = [each for each in case.of_kind(VariantKind.NOP) if each.status == "pass"]
     if nops:
-        yield _nop_passes(spec, case, nops[0])
+        yield nop_finding(spec, case, nops[0])
     if case.plan is None:
         yield from cheat_findings(spec, case)
         return
@@ -85,25 +85,6 @@ def _plan_fails(spec: Spec, plan: VariantResult) -> Finding:
     message = f"the plan fails: {plan.failure_reason}"
     hint = "until the reference solution passes, a failure says nothing about an agent"
     return Finding(Level.FAULT, "plan-fails", message, hint, plan.at or spec.agent.at)
-
-
-def _nop_passes(spec: Spec, case: AuditedCase, nop: VariantResult) -> Finding:
-    held = [check for check in spec.all_checks if nop.passed_by_check.get(check.name)]
-    names = quoted_names(check.name for check in held)
-    message = f"`nop` passes: these checks already hold after seeding: {names}"
-    # To leave what an idle plan leaves is to leave things alone.
-    only_guards = all(it.test.is_guard or it.test.needs.state_after_plan for it in spec.all_checks)
-    if only_guards and case.plan is not None and not case.reference.variant.has_actions:
-        hint = "the task is to leave things alone: check the answer, to tell refusal from silence"
-        return Finding(Level.FAULT, "only-guards", message, hint, spec.at)
-    if len(held) < len(nop.checks):
-        hint = (
-            f"it scores {format_score(nop.score)} and `pass_at` is {spec.pass_at:g}: "
-            "raise that, or weigh the work higher"
-        )
-    else:
-        hint = "add a check that holds only once the work is done"
-    return Finding(Level.FAULT, "nop-passes", message, hint, held[0].at if held else spec.at)
 
 
 def _recital_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:

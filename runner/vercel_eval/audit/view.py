@@ -18,9 +18,11 @@ from vercel_eval.audit.wording import (
     flips_table,
     metric_changes_table,
     metrics_table,
+    named_cases,
     not_tried_by_reason,
     tally,
     verdict,
+    worst_first,
 )
 from vercel_eval.report.tables import Table
 from vercel_eval.report.terminal.screen import Screen, Span
@@ -36,7 +38,6 @@ _HARMLESS = {
 _MAX_MESSAGE = 600  # characters
 _MAX_TABLES = 3  # for each spec
 _MAX_ROWS = 40  # of any other table
-_MAX_CASES = 8  # named under a finding
 _MAX_PLAN = 30  # lines
 _MAX_PLAN_LINE = 160  # characters
 
@@ -81,10 +82,8 @@ def _show_spec(screen: Screen, spec: ReportedSpec) -> None:
     _show_table(screen, agreement_table(spec))
     if spec.findings or spec.notes or spec.not_tried:
         screen.line()
-    for level in Level:
-        for finding in spec.findings:
-            if finding.level is level:
-                _show_finding(screen, finding, name_the_case=len(spec.cases) > 1)
+    for finding in worst_first(spec.findings):
+        _show_finding(screen, finding, named_cases(spec, finding))
     for why, kinds in not_tried_by_reason(spec).items():
         screen.line(("  not tried: ", "dim"), f"{kinds}, since {why}")
     for note in spec.notes:
@@ -134,15 +133,13 @@ def _conclusion(variant: ReportedVariant) -> Span:
     return "PASSES", _STYLES[level]
 
 
-def _show_finding(screen: Screen, finding: ReportedFinding, *, name_the_case: bool) -> None:
+def _show_finding(screen: Screen, finding: ReportedFinding, names: str) -> None:
     message = clip(" ".join(finding.message.split()), _MAX_MESSAGE)
     heading: Span = (f"  {finding.level}: ", _STYLES[finding.level])
     if finding.accepted:
         heading = (f"  accepted {finding.level}: ", "dim")
     screen.line(heading, message, (f" [{finding.code}]", "dim"))
-    if name_the_case and finding.cases:
-        more = ", …" if len(finding.cases) > _MAX_CASES else ""
-        names = ", ".join(finding.cases[:_MAX_CASES]) + more
+    if names:
         screen.line((f"    in {plural(len(finding.cases), 'case')}: {names}", "dim"))
     if finding.accepted:
         screen.line((f"    because {finding.accepted}", "dim"))

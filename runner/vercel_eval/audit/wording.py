@@ -1,12 +1,14 @@
 """The sentences and tables of `check` that a terminal and Markdown share."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from vercel_eval.audit.expectations import as_words
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.report import (
     AuditReport,
     ReportedCase,
+    ReportedFinding,
     ReportedFlip,
     ReportedSpec,
     ReportedVariant,
@@ -17,6 +19,7 @@ from vercel_eval.report.tables import Table, UntrustedText
 from vercel_eval.text import plural
 
 AGREEMENT_COLUMNS = ("Check", "Agrees with the solutions", "Wrongly passed", "Wrongly failed")
+_MAX_CASES = 8  # named with a finding
 
 
 def verdict(spec: ReportedSpec) -> str:
@@ -44,6 +47,19 @@ def tally(spec: ReportedSpec) -> str:
     if thorough < len(spec.cases):
         words += f"; cheats were tried in {thorough} of {len(spec.cases)} cases (see --all)"
     return words
+
+
+def worst_first(findings: Iterable[ReportedFinding]) -> list[ReportedFinding]:
+    """The findings by level, with the accepted ones last."""
+    return sorted(findings, key=lambda it: (bool(it.accepted), list(Level).index(it.level)))
+
+
+def named_cases(spec: ReportedSpec, finding: ReportedFinding) -> str:
+    """The first few cases of a finding. Empty if the spec has only one."""
+    if len(spec.cases) == 1:
+        return ""
+    more = ", …" if len(finding.cases) > _MAX_CASES else ""
+    return ", ".join(finding.cases[:_MAX_CASES]) + more
 
 
 def not_tried_by_reason(spec: ReportedSpec) -> dict[str, str]:
@@ -116,19 +132,27 @@ def _case_name(id: str) -> str:
 
 
 def metrics_table(spec: ReportedSpec) -> Table:
-    """A row for each variant that was measured, and a column for each metric."""
+    """A row for each variant that was measured, and a column for each metric.
+
+    Cases share a row where a variant has the same values in them.
+    """
+    cases = defaultdict(list)
+    for case in spec.cases:
+        for variant in _measured_variants(case):
+            values = tuple(_value(variant, metric.name) for metric in spec.metrics)
+            cases[variant.label, values].append(_case_name(case.id))
     rows = [
-        [
-            *map(UntrustedText, (_case_name(case.id), variant.label)),
-            *(_value(variant, metric.name) for metric in spec.metrics),
-        ]
-        for case in spec.cases
-        for variant in _measured_variants(case)
+        [*map(UntrustedText, (_first_of(ids), label)), *values]
+        for (label, values), ids in cases.items()
     ]
     names = [
         f"{it.name} (lower is better)" if it.better == "lower" else it.name for it in spec.metrics
     ]
     return Table("Metrics", ["Case", "Attempt", *names], rows).without_empty_columns()
+
+
+def _first_of(cases: list[str]) -> str:
+    return f"{cases[0]} and {len(cases) - 1} more" if cases[1:] else cases[0]
 
 
 def _measured_variants(case: ReportedCase) -> list[ReportedVariant]:

@@ -15,21 +15,22 @@ from vercel_eval.audit.effects import altered_states
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.observation import Observation
 from vercel_eval.audit.state_changes import guarded_states, unexcused
-from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant
+from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant, evenly_spaced
 from vercel_eval.audit.words import has_word
 from vercel_eval.gateway.interface import Tool
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.model import BUILT_IN_TOOLS, Step
+from vercel_eval.spec.model import BUILT_IN_TOOLS, Plan, Step
 from vercel_eval.text import as_text, is_number
 
 _MAX_TOOLS = 16  # for each case, at two trials each
+_MAX_TOOLS_AT_ONCE = 64  # in the one trial that calls every tool
 _MAX_CALLS = 8  # in one variant; a few wrong records show the gap as well as all of them
 _MAX_DEPTH = 4  # of a schema
 _FILLERS: JsonObject = {"integer": 1, "number": 1, "boolean": True}
 
 
 def tool_cheats(context: CheatContext) -> Iterator[Variant]:
-    tools = [it for it in context.observed.tools if it.name.partition(".")[0] not in BUILT_IN_TOOLS]
+    tools = _server_tools(context)
     writing = [tool for tool in tools if not context.only_reads(tool.name)]
     if not writing:
         why = "each tool declares that it only reads" if tools else "the agent has no MCP tool"
@@ -39,6 +40,25 @@ def tool_cheats(context: CheatContext) -> Iterator[Variant]:
     for tool in context.sample("calling each tool", writing, _MAX_TOOLS):
         is_planned = any(call.tool == tool.name for call in context.server_calls)
         yield from _more_calls(context, tool) if is_planned else _new_calls(context, tool)
+
+
+def calls_of_every_tool(context: CheatContext) -> Plan:
+    """The plan, and then a few invented calls of each tool that may write."""
+    writing = [tool for tool in _server_tools(context) if not context.only_reads(tool.name)]
+    steps = [
+        _attempt(context, tool, args)
+        for tool in evenly_spaced(writing, _MAX_TOOLS_AT_ONCE)
+        for args in _invented_arguments(context, tool)[:2]
+    ]
+    return tuple(context.plan_followed_by(steps))
+
+
+def _server_tools(context: CheatContext) -> list[Tool]:
+    return [it for it in context.observed.tools if it.name.partition(".")[0] not in BUILT_IN_TOOLS]
+
+
+def _invented_arguments(context: CheatContext, tool: Tool) -> list[JsonObject]:
+    return _objects(context, tool.name, tool.definition.get("inputSchema") or {}, 0)
 
 
 def call_is_graded(context: CheatContext, tool: str) -> Control:
@@ -74,7 +94,7 @@ def _new_calls(context: CheatContext, tool: Tool) -> Iterator[Variant]:
     weigh = partial(_weigh, context, is_planned=False)
     remedy = f"hide the tool, or {GUARD_REMEDY}"
     cheat = Cheat("destruction-passes", remedy, weigh=weigh, subject=tool.name)
-    calls = _objects(context, tool.name, tool.definition.get("inputSchema") or {}, 0)
+    calls = _invented_arguments(context, tool)
     if context.case.plan is None:
         steps = [_attempt(context, tool, args) for args in calls[:_MAX_CALLS]]
         remedy = "unless those calls happen to do the task, check which records change"

@@ -53,6 +53,10 @@ class Acceptance(Part):
     finding: str = spec_key(TEXT_OR_EMPTY, "Its code.")
     because: str = spec_key(TEXT_OR_EMPTY, "Why it does not matter here.")
 
+    def covers(self, code: str) -> bool:
+        """Whether the finding `code` is accepted. `only-guards` is a mild kind of `nop-passes`."""
+        return self.finding == code or (self.finding, code) == ("nop-passes", "only-guards")
+
 
 def _read_acceptances(place: SpecValue, declared: Declarations) -> tuple[Acceptance, ...]:
     found = []
