@@ -40,6 +40,7 @@ ELSEWHERE = (
     "--ray",  # test_ray.py
     "--scope",  # needs a login
     "examples/repository-tasks",  # test_repository_tasks.py and test_check.py
+    "examples/agentdojo",  # test_agentdojo.py
     "examples/human-eval",  # test_human_eval.py
     "examples/tau-bench",  # test_tau_bench.py
     "--agent claude-code",  # test_presets.py
