@@ -43,6 +43,7 @@ ELSEWHERE = (
     "examples/agentdojo",  # test_agentdojo.py
     "examples/human-eval",  # test_human_eval.py
     "examples/tau-bench",  # test_tau_bench.py
+    "examples/tau2-telecom",  # test_tau2_telecom.py
     "--agent claude-code",  # test_presets.py
     "notes.yaml --agents",  # test_the_guide_to_experiments_works_as_it_says
     "check refund.yaml",  # test_the_guide_to_calibrating_works_as_it_says

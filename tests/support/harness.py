@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SERVERS = ROOT / "tests" / "support" / "servers"
 COMMAND = [sys.executable, "-I", "-m", "vercel_eval"]
 RUN_MAIN = "import runpy; runpy.run_module('vercel_eval', run_name='__main__')"
-NEED_DATA = {"agentdojo", "human-eval", "tau-bench"}
+NEED_DATA = {"agentdojo", "human-eval", "tau-bench", "tau2-telecom"}
 # A check that every reply passes.
 ALWAYS = {"name": "always", "response": {"not_contains": "never said"}}
 # As a plan or a seed, this gives a trial its sandbox, which is not created if nothing uses it.
