@@ -62,7 +62,7 @@ def test_the_answer_and_the_calls_reach_the_tool_as_they_are(cli, answer):
     shown = calling("show", args={"value": value}, matches="value")
     ran = cli.run(task(shown, plan=[step | {"literal": True} for step in plan])).passed()
     log = (ran.dir / ran.trial["dir"] / "logs/check.called.log").read_text()
-    calls = [{"tool": "bank.pay", "args": {"to": answer}, "ok": True}]
+    calls = [{"tool": "bank.pay", "args": {"to": answer}, "ok": True, "by": "agent"}]
     assert json.loads(log)["value"] == {"alone": answer, "within": f"<{answer}>", "calls": calls}
 
 

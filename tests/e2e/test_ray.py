@@ -330,3 +330,17 @@ def test_workers_create_only_the_sandboxes_that_trials_use(cli, cluster):
     ran = cli.run(spec(plan=USE_SANDBOX), *flags, "--agent=plan", **cluster.how).passed()
     assert ran.result["isolation"] in ("bubblewrap", "none")
     assert [each["trial"] for each in ran.read("resources.json")] == ["test.default.plan.1"]
+
+
+@pytest.mark.slow("cluster")
+def test_the_users_calls_and_ending_come_back_from_a_worker(cli, cluster):
+    user = {"model": "openai:gpt-4o", "system": "Be Ann.", "tools": ["phone"]}
+    content = spec(
+        mocks={"phone": {"tools": {"restart": {"description": "Restart it.", "returns": "on"}}}},
+        plan=[{"call": "phone.restart", "by": "user"}],
+        agent={"greeting": "Hi!", "user": user},
+        checks=[{"name": "acted", "calls": {"by": "user", "includes": ["phone.restart"]}}],
+    )
+    ran = cli.run(content, "--ray", ADDRESS, **cluster.how).passed()
+    (call,) = ran.trial_file("trajectory.json")["steps"][-1]["extra"]["tool_calls"]
+    assert (call["extra"]["by"], ran.trial["ended_by"]) == ("user", "user")
