@@ -176,10 +176,11 @@ def describe_failure(
 
 async def _call(step: Step, arguments: JsonObject, context: StepContext) -> StepResult:
     result = await context.call(step.target, arguments, step.timeout)
-    data = result.data
+    original = result.original or result
+    data = original.data
     if data is None and step.save:  # only for `save`, or a large state would be parsed twice
         with suppress(ValueError):
-            data = parse_json(result.text)
+            data = parse_json(original.text)
     saved = {"text": result.text, "data": data, "is_error": result.is_error}
     if not result.is_error:
         return StepResult(result.text, saved=saved)

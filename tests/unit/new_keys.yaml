@@ -35,6 +35,9 @@ agent:
     - {write: c, from: ., exclude: [skills, "*.yaml"]}
     - {call: crm.ring, by: user}
     - {respond: "{{ Done }}", literal: true}
+triggers:
+  - {call: crm.refund, where: {amount: {min: 100}}, nth: 2, delay: 1s, error: Busy., append: Sorry.}
+  - {call: "shop.*", when: "{{ secrets is defined }}", returns: {ok: true}, then: [{call: shop.restock}]}
 baseline: mine
 agents:
   mine:

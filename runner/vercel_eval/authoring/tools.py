@@ -11,9 +11,18 @@ from vercel_eval.checks.matching.matchers import Matchers
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import wire_name
-from vercel_eval.spec.model import Check, Spec
+from vercel_eval.spec.model import Check, Spec, Trigger
+from vercel_eval.spec.templates.conditions import condition_holds
+from vercel_eval.spec.tool_patterns import matches_tool
 from vercel_eval.text import as_text, plural
 from vercel_eval.trial.context import Trial, TrialHooks
+
+
+class ListedTrigger(Struct, frozen=True, kw_only=True):
+    number: int
+    effects: tuple[str, ...]
+    nth: int | None
+    where: list[str]  # the arguments that it has conditions on
 
 
 class ListedTool(Struct, frozen=True, kw_only=True):
@@ -21,6 +30,7 @@ class ListedTool(Struct, frozen=True, kw_only=True):
     description: str
     input_schema: JsonObject
     offered_as: str  # the name that a model or a program gets
+    triggers: list[ListedTrigger]
 
 
 class ToolListing(Struct, frozen=True, kw_only=True):
@@ -50,7 +60,8 @@ def without_scoring(spec: Spec) -> Spec:
 
 
 async def list_tools(trial: Trial, assignment: Assignment) -> ToolListing:
-    tools = await _offered_by(assignment.gateway)
+    triggers = [it for it in trial.spec.triggers if condition_holds(it.when, trial.scope)]
+    tools = await _offered_by(assignment.gateway, triggers)
     user_tools = await _offered_by(assignment.user_gateway) if assignment.user_gateway else []
     offered = {tool.name for tool in (*tools, *user_tools)}
     served = [tool.name for server in trial.servers.values() for tool in server.tools]
@@ -59,17 +70,27 @@ async def list_tools(trial: Trial, assignment: Assignment) -> ToolListing:
     return trial.run.folder.redactor.value(listing)
 
 
-async def _offered_by(gateway: Gateway) -> list[ListedTool]:
+async def _offered_by(gateway: Gateway, triggers: Sequence[Trigger] = ()) -> list[ListedTool]:
     await gateway.refresh()
     offered = {tool.name: tool for tool in gateway.tools.values()}
+    served_tools = gateway.served_tools
     return [
         ListedTool(
             name=name,
+            triggers=_triggers_of(name, triggers) if name in served_tools else [],
             offered_as=gateway.offered_name(name),
             description=tool.definition.get("description") or "",
             input_schema=tool.definition.get("inputSchema") or {},
         )
         for name, tool in offered.items()
+    ]
+
+
+def _triggers_of(tool: str, triggers: Sequence[Trigger]) -> list[ListedTrigger]:
+    return [
+        ListedTrigger(number=it.number, effects=it.effects, nth=it.nth, where=list(it.where))
+        for it in triggers
+        if matches_tool(it.call, tool)
     ]
 
 
@@ -91,7 +112,14 @@ def _tool_lines(tools: Sequence[ListedTool]) -> Iterator[str]:
         yield f"{tool.name}, offered as {tool.offered_as}" if is_bare else tool.name
         yield from (f"  {line.strip()}" for line in tool.description.splitlines() if line.strip())
         yield from _arguments(tool.input_schema, tool.input_schema, depth=1)
+        yield from map(_trigger_line, tool.triggers)
         yield ""
+
+
+def _trigger_line(trigger: ListedTrigger) -> str:
+    calls = f"call {trigger.nth}" if trigger.nth else "each call"
+    fitting = f" with a fitting {' and '.join(trigger.where)}" if trigger.where else ""
+    return f"  trigger {trigger.number}, on {calls}{fitting}: {', '.join(trigger.effects)}"
 
 
 def _arguments(schema: Json, root: JsonObject, depth: int) -> Iterator[str]:

@@ -83,7 +83,7 @@ class Evidence:
     agent_seconds: float | None = None  # the agent's own time; None if the run did not record it
     # Each state that a `same_as` check names, as the case's plan leaves it.
     planned: Mapping[str, Json] = field(default_factory=dict)
-    interventions: Sequence[Intervention] = ()  # what `before_turn` steps have changed so far
+    interventions: Sequence[Intervention] = ()  # what `before_turn` and `then` steps have changed
     turns_due: int = 1  # how many turns the spec guarantees the agent up to this point
     required_files: Collection[str] = ()  # the file states that have no `default`
     agent_waits: float = 0.0  # seconds outside `agent_seconds` in which the agent could run on

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from vercel_eval.json_types import Json, JsonObject
+from vercel_eval.records.types.transcript import Call
 from vercel_eval.text import parse_json
 
 INVALID_PARAMS = -32602  # as JSON-RPC numbers it
@@ -37,6 +38,7 @@ class ToolResult:
     is_error: bool = False
     data: Json = None  # structured content
     content: Sequence[Mapping[str, Json]] = ()  # MCP content blocks, if the server sent any
+    original: "ToolResult | None" = None  # before a trigger added to it, for a plan's `save`
 
     @property
     def sdk_list(self) -> list[Json] | None:
@@ -73,6 +75,19 @@ class ToolServer(Protocol):
 
         A lost sandbox raises, and so does whatever goes wrong in the runner.
         """
+
+
+Forward = Callable[[float | None], Awaitable[ToolResult]]  # makes a call, within so many seconds
+
+
+class Interceptor(Protocol):
+    """Stands between the gateway and the servers, for the tools that the agent is offered."""
+
+    def offered(self, tool: Tool) -> Tool:
+        """`tool` as the agent is to get it."""
+
+    async def call(self, call: Call, timeout: float | None, forward: Forward) -> ToolResult:
+        """The result of `call`, which has just been recorded, and which `forward` would make."""
 
 
 class StateInDoubt(Exception):

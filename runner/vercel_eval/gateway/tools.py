@@ -8,7 +8,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import anyio
 
-from vercel_eval.gateway.interface import McpServer, ProgressCallback, Tool, ToolResult, ToolServer
+from vercel_eval.gateway.interface import (
+    Interceptor,
+    McpServer,
+    ProgressCallback,
+    Tool,
+    ToolResult,
+    ToolServer,
+)
 from vercel_eval.gateway.resources import ResourceProxy, ResourceTool, resource_tools
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Call, Caller, Transcript, dotted_name, wire_name
@@ -72,11 +79,13 @@ class Gateway:
         bare_names: bool = False,
         user_patterns: Sequence[str] = (),
         by: Caller = "agent",
+        interceptor: Interceptor | None = None,
     ) -> None:
         self._servers = servers
         self._patterns = patterns
         self._user_patterns = user_patterns
         self._by = by
+        self._interceptor = interceptor
         self._has_bare_names = bare_names
         self._bare_name_owners: dict[str, str] = {}
         self.transcript = transcript
@@ -97,7 +106,7 @@ class Gateway:
     def served_tools(self) -> dict[str, Tool]:
         """The servers' own tools that are offered at this moment, by their full names."""
         return {
-            tool.name: tool
+            tool.name: self._interceptor.offered(tool) if self._interceptor else tool
             for server in self._servers.values()
             for tool in server.tools
             if not tool.private and self._allows(tool.name)
@@ -213,11 +222,16 @@ class Gateway:
         unknown: Callable[[], ToolResult],
     ) -> ToolResult:
 
-        async def attempt() -> ToolResult:
+        def forward(seconds: float | None) -> Awaitable[ToolResult]:
+            return call_tool(self._servers, tool, args, seconds, progress)
+
+        async def attempt(call: Call) -> ToolResult:
             if not self._offers(tool):
                 await self.refresh()
+            if self._interceptor and tool in self.served_tools:
+                return await self._interceptor.call(call, timeout, forward)
             if self._offers(tool):
-                return await call_tool(self._servers, tool, args, timeout, progress)
+                return await forward(timeout)
             resource_tool = self._resource_tools().get(tool)
             if resource_tool is None:  # a hidden tool and a missing one look the same
                 return unknown()
@@ -238,7 +252,7 @@ class Gateway:
         return ToolResult(why, is_error=True)
 
     async def record(
-        self, tool: str, args: Mapping[str, Json], attempt: Callable[[], Awaitable[ToolResult]]
+        self, tool: str, args: Mapping[str, Json], attempt: Callable[[Call], Awaitable[ToolResult]]
     ) -> ToolResult:
         """Run `attempt` once a slot is free, and record it as a call of `tool`."""
         try:
@@ -249,7 +263,7 @@ class Gateway:
             Call(tool, dict(args), bare_name=self._bare_name(tool), by=self._by)
         )
         async with self._call_slots:
-            result = await attempt()
+            result = await attempt(call)
         call.finish(result.text, ok=not result.is_error)
         call.images = self.transcript.images.add(result.content)
         self._recorded_bytes += len(call.text)

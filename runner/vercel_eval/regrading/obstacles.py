@@ -13,7 +13,6 @@ from vercel_eval.records.redaction import MASK
 from vercel_eval.records.types.replay import Start
 from vercel_eval.records.types.work import Work
 from vercel_eval.regrading.recorded_trial import RecordedTrial
-from vercel_eval.regrading.world import with_reached
 from vercel_eval.spec.model import Check, Spec, State
 from vercel_eval.text import brief
 from vercel_eval.trial.work_plan import callable_services, repeated_calls
@@ -51,7 +50,7 @@ def replay_obstacle(
 def _outside_obstacles(recorded: RecordedTrial, start: Start, spec: Spec) -> Iterator[str]:
     if start.has_persisted_files:
         yield f"the trial began with files from `persist`, which are not kept. {_RUN_AGAIN}"
-    called = _called(recorded, spec) | {step.server for step in spec.seed}
+    called = _called(recorded, spec) | {step.server for step in (*spec.seed, *spec.trigger_steps)}
     called |= spec.servers_of_checks
     for name in spec.lasting_servers():
         if name in called:
@@ -108,7 +107,7 @@ def _work_obstacles(
                 f"the agent could change service `{service.name}` in ways that are not recorded, "
                 f"as they share a sandbox. {_RUN_AGAIN}"
             )
-    for name in sorted((with_reached(spec, [own]) - {own}) & view.files):
+    for name in sorted((spec.with_reached([own]) - {own}) & view.files):
         yield f"what the agent did to sandbox `{name}` over `reach` is not recorded. {_RUN_AGAIN}"
     online = {name for name, sandbox in spec.sandboxes.items() if sandbox.network != "none"}
     # With a `teardown`, the spec declares that trials change something on other hosts.
@@ -151,7 +150,7 @@ def _view(spec: Spec, checks: Sequence[Check], states: Sequence[State]) -> _View
         elif needs.live_sandboxes:
             view.processes.update(spec.sandboxes)
             view.servers.update(callable_services(spec))
-    view.processes = with_reached(spec, view.processes)
+    view.processes = spec.with_reached(view.processes)
     view.files |= view.processes
     return view
 

@@ -1,22 +1,9 @@
 """Compares the world of two specs, both in the stored form and for one case."""
 
-from collections.abc import Iterable
-
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.model import Task
 from vercel_eval.spec.tool_patterns import is_allowed
 from vercel_eval.text import digest
-
-
-def with_reached(task: Task, names: Iterable[str]) -> set[str]:
-    """These sandboxes, and all that they lead to over `reach`."""
-    found = set(names)
-    pending = list(found)
-    while pending:
-        reached = {route.sandbox for route in task.sandboxes[pending.pop()].routes}
-        pending += reached - found
-        found |= reached
-    return found
 
 
 def changed_sandboxes(earlier: JsonObject, current: JsonObject) -> frozenset[str]:
@@ -37,7 +24,7 @@ def _sandbox(spec: JsonObject, name: str) -> Json:
 def world_change(played: JsonObject, current: JsonObject, task: Task) -> str | None:
     """What has changed of all that the agent could act on. `task` is `current` as it was loaded."""
     with_tools = {sandbox.name for sandbox, it in task.services if it.mcp}
-    met = with_reached(task, {task.agent.sandbox, *with_tools})
+    met = task.with_reached({task.agent.sandbox, *with_tools})
     for name in sorted(met & changed_sandboxes(played, current)):
         return f"sandbox `{name}`, its image or its seed"
     for name in sorted({*played.get("mocks", {}), *task.mocks}):
@@ -65,6 +52,7 @@ def _other_parts(spec: JsonObject) -> JsonObject:
         "prompt": spec["prompt"],
         "servers": {name: it["url"] for name, it in spec.get("servers", {}).items()},
         "seed": [step for step in spec.get("seed", []) if step["kind"] == "call"],
+        "triggers": spec.get("triggers", []),
         "agent.user": [user.get("say") or [], user.get("max_turns"), user.get("max_messages")],
         "agent.user.tools": user.get("tools"),
         **{f"agent.{key}": agent.get(key) for key in ("sandbox", "run_as", "greeting")},

@@ -32,6 +32,7 @@ def deadlines(task: Task) -> dict[str, float]:
         + WORK_SECONDS
         + task.agent.timeout
         + provider_wait_seconds(task)
+        + (_step_seconds(task.trigger_steps) + 2 * states if task.trigger_steps else 0)
         + between_turns,
         "grade": MARGIN_SECONDS
         + states

@@ -8,15 +8,18 @@ from pathlib import Path, PurePosixPath
 
 from vercel_eval.json_types import Json
 from vercel_eval.records.redaction import mask
-from vercel_eval.records.types.transcript import Call, Transcript
+from vercel_eval.records.types.transcript import CUT_OFF, Call, Transcript
 from vercel_eval.records.types.work import FileChange, FileVersion, Work
 from vercel_eval.spec.host.files import HostFile, Source
 from vercel_eval.spec.introspection import walk
 from vercel_eval.spec.model import Content, Plan, Step, Task
 from vercel_eval.spec.templates.rendering import is_template
+from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS, WILDCARDS, may_offer_service
 from vercel_eval.text import brief
 
 _MASK_START = mask("").removesuffix("]")
+
+_LEAST_TIMEOUT = 0.001  # ends a call during a trigger's delay, before it reaches its tool
 
 ContentPath = Callable[[str], Path]  # gives the host file for a `FileVersion.content`
 
@@ -45,7 +48,13 @@ def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: C
     for turn in _turns(work, transcript):
         for call in repeated_calls(turn.calls, task):
             step = _step(task, "call", call.tool)
-            steps.append(replace(step, args=call.args, may_fail=not call.ok, by=call.by))
+            # A built-in tool may lack the agent's files, which come after the calls.
+            may_fail = not call.ok or step.server in BUILT_IN_TOOLS
+            is_cut_off = any(CUT_OFF in mark.effects for mark in call.triggers)
+            timeout = _LEAST_TIMEOUT if is_cut_off else None
+            steps.append(
+                replace(step, args=call.args, may_fail=may_fail, timeout=timeout, by=call.by)
+            )
         own = [change for change in turn.changes if change.sandbox == task.agent.sandbox]
         steps += _file_steps(own, task, content_path)
         if turn.answer is not None:
@@ -55,8 +64,18 @@ def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: C
 
 def repeated_calls(calls: Iterable[Call], task: Task) -> list[Call]:
     """Those of `calls` that a plan repeats."""
-    services = callable_services(task)
+    services = callable_services(task) | _built_in_for_triggers(task)
     return [it for it in calls if it.through_gateway and it.tool.partition(".")[0] in services]
+
+
+def _built_in_for_triggers(task: Task) -> set[str]:
+    """The built-in services whose calls lead to `then` steps, or count along with other calls."""
+    patterns = [
+        it.call
+        for it in task.triggers
+        if it.then or (it.nth and not WILDCARDS.isdisjoint(it.call.partition(".")[0]))
+    ]
+    return {name for name in task.agent.built_in_tools if may_offer_service(name, patterns)}
 
 
 def callable_services(task: Task) -> set[str]:

@@ -126,6 +126,7 @@ class Recorder:
         """Put each call into the step that asked for it, and the answer last."""
         entries = self._transcript.entries[self._turn_start :]
         unmatched = [call for entry in entries for call in entry.calls]
+        arrival = {id(call): position for position, call in enumerate(unmatched)}
         matches = self._match_gateway_calls(unmatched)
         left = set(map(id, unmatched))
         for entry in entries:
@@ -133,6 +134,8 @@ class Recorder:
         has_tools = any(step.has_tools for step in self._steps)
         for step in self._steps:
             calls = [call for tracked in step.calls for call in _calls_to_record(tracked, matches)]
+            if any(call.triggers for call in calls):  # a replay must count them as `nth` did
+                calls.sort(key=lambda call: arrival.get(id(call), len(arrival)))
             step.entry.calls[:0] = calls
             self._announce_undelivered(step, matches)
             if has_tools and not step.has_tools and not step.entry.calls:

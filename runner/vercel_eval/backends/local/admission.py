@@ -16,7 +16,9 @@ def add_local_limits(spec: Spec, admission: Admission, *, is_isolated: bool) -> 
     for image in spec.used_images:
         admission.refusals += _image_refusals(image)
     steps = [
-        part for part in walk([spec.seed, spec.teardown, spec.sandboxes]) if isinstance(part, Step)
+        part
+        for part in walk([spec.seed, spec.triggers, spec.teardown, spec.sandboxes])
+        if isinstance(part, Step)
     ]
     for at in [each.at for each in spec.chosen_users] + [step.at for step in steps if step.user]:
         message = "a local sandbox has only one user, so nothing can run as another"

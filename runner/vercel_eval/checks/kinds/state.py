@@ -43,7 +43,7 @@ from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import TEXT, in_any_order, list_of, one_of
 from vercel_eval.spec.model import Check
 from vercel_eval.text import is_identical
-from vercel_eval.workers.offload import compute, render_off_loop
+from vercel_eval.workers.offload import check_time_slice, compute, render_off_loop
 from vercel_eval.workers.process import LimitExceeded
 
 _VAR_IN_FILTER = re.compile(r"(?<![\w.'\"])_\.(\w+)")
@@ -71,12 +71,41 @@ class _Readings(NamedTuple):
     before: Json
     after: Json
     planned: Json
-    between: tuple[Json, ...]  # on either side of each turn's seed steps that changed it
+    between: tuple[Json, ...]  # on either side of each time that the runner's steps changed it
 
     @property
     def stretches(self) -> list[_Stretch]:
         moments = (self.before, *self.between, self.after)
         return list(map(_Stretch, moments[::2], moments[1::2]))
+
+    @property
+    def without_unplanned_steps(self) -> Json:
+        """`after` without the changes of `then` steps that the plan's reading does not have."""
+        value = self.after
+        for old, new in zip(self.between[-2::-2], self.between[::-2], strict=True):
+            if _undone(old, new, self.planned) == self.planned:
+                value = _undone(old, new, value)
+        return value
+
+
+def _undone(old: Json, new: Json, value: Json) -> Json:
+    """`value` without the change from `old` to `new`, wherever it still has that change."""
+    check_time_slice()
+    match old, new, value:
+        case dict(), dict(), dict():
+            parts = (
+                (key, [it.get(key, ABSENT) for it in (old, new, value)]) for key in value | old
+            )
+            undone = {key: _undone(*sides) for key, sides in parts}
+            return {key: each for key, each in undone.items() if each is not ABSENT}
+        case list(), list(), list() if len(old) <= len(new) <= len(value):
+            has_additions = new[len(old) :] == value[len(old) : len(new)]
+            if len(old) == len(new) or old == new[: len(old)]:
+                return [
+                    *map(_undone, old, new, value),
+                    *value[len(new if has_additions else old) :],
+                ]
+    return old if new == value else value
 
 
 def _read_json_path(place: SpecValue, declared: Declarations) -> str:
@@ -201,7 +230,7 @@ class StateCheck(CheckKind):
             before=evidence.before.get(self.of) if self._reads_the_seed(wanted) else None,
             after=evidence.after[self.of],
             planned=evidence.planned[self.of] if self.same_as else None,
-            between=tuple(side[self.of] for side in sides if self._limits_changes),
+            between=tuple(side[self.of] for side in sides if self._limits_changes or self.same_as),
         )
         if self._plainly_holds(readings):
             return Verdict.of(None)
@@ -280,7 +309,7 @@ class StateCheck(CheckKind):
         try:
             found = self._select(readings.after, scope)
             departure = self._departure_from_plan(found, readings, scope)
-            if departure:
+            if departure and self._is_own_departure(readings, scope):
                 return Verdict.of(departure)
             if found is ABSENT:
                 return self._on_no_match(wanted, readings, scope)
@@ -317,6 +346,13 @@ class StateCheck(CheckKind):
         return is_search(self.path) and _has_parts(
             searched_part(self.path), readings.planned, scope
         )
+
+    def _is_own_departure(self, readings: _Readings, scope: JsonObject) -> bool:
+        """Whether the state differs from the plan's by more than what triggers have changed."""
+        if not readings.between:
+            return True
+        found = self._select(readings.without_unplanned_steps, scope)
+        return bool(self._departure_from_plan(found, readings, scope))
 
     def _departure_from_plan(
         self, found: Json, readings: _Readings, scope: JsonObject

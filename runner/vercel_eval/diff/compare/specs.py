@@ -85,7 +85,7 @@ def _access_of_new_cases(old: Spec, new: Spec) -> Iterator[Change]:
 def _access_beyond(baseline: Spec, spec: Spec, case: Case) -> Iterator[Change]:
     own = spec.for_case(case)
     exposed = assess_exposure(
-        [baseline.seed, baseline.agent, baseline.agents], [own.seed, own.agent, own.agents]
+        *([it.seed, it.triggers, it.agent, it.agents] for it in (baseline, own))
     )
     if exposed:
         yield Change("run", "a new case", "has new access", exposed, at=case.at, cases=(case.id,))

@@ -17,7 +17,7 @@ from vercel_eval.gateway.server.request_broker import Context, RequestBroker, cl
 from vercel_eval.gateway.surrogates import encodable_data
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import JsonObject
-from vercel_eval.records.types.transcript import wire_name
+from vercel_eval.records.types.transcript import Call, wire_name
 from vercel_eval.version import __version__
 
 _Handler = Callable[[Any, ProgressCallback], Awaitable[JsonObject]]
@@ -229,7 +229,7 @@ class _Handlers:
         """Return what `fetch` gives, and record it as the call that a model would have made."""
         outcomes: list[JsonObject | RequestRejected] = []
 
-        async def attempt() -> ToolResult:
+        async def attempt(call: Call) -> ToolResult:
             try:
                 result = await fetch()
             except RequestRejected as error:

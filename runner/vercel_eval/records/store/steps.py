@@ -45,7 +45,9 @@ class StepWriter(StepListener):
     def on_result(self, call: Call) -> None:
         number = self._call_numbers.pop(id(call), None)
         if number:
-            self._write(ResultStep(call=number, ok=bool(call.ok), text=call.text))
+            self._write(
+                ResultStep(call=number, ok=bool(call.ok), text=call.text, triggers=call.triggers)
+            )
 
     def close(self) -> None:
         self._is_closed = True

@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import now
 from vercel_eval.records.types.sent import SentText
-from vercel_eval.records.types.transcript import Call, Caller, Entry, Transcript
+from vercel_eval.records.types.transcript import Call, Caller, Entry, Transcript, TriggerMark
 
 STEPS_FILE = "steps.jsonl"
 
@@ -67,6 +67,7 @@ class ResultStep(_Step, frozen=True, kw_only=True, tag="result"):
     call: int
     ok: bool
     text: str
+    triggers: tuple[TriggerMark, ...] = ()
 
 
 LiveStep = MessageStep | CallStep | ResultStep
@@ -83,7 +84,9 @@ def steps_of(transcript: Transcript) -> Iterator[LiveStep]:
             yield CallStep(
                 time=entry.time, call=number, tool=call.tool, arguments=call.args, by=call.by
             )
-            yield ResultStep(time=entry.time, call=number, ok=call.ok, text=call.text)
+            yield ResultStep(
+                time=entry.time, call=number, ok=call.ok, text=call.text, triggers=call.triggers
+            )
 
 
 def transcript_of(steps: Iterable[LiveStep], *, is_running: bool) -> Transcript:
@@ -103,4 +106,5 @@ def transcript_of(steps: Iterable[LiveStep], *, is_running: bool) -> Transcript:
                 entries.append(Entry("agent", "", [calls[step.call]], time=step.time))
         elif step.call in calls:
             calls[step.call].finish(step.text, ok=step.ok)
+            calls[step.call].triggers = step.triggers
     return Transcript("", entries)

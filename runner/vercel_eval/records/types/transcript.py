@@ -17,6 +17,7 @@ Caller = Literal["agent", "user"]
 SCRIPTED_AGENTS = ("plan", "nop")
 # The thread of an agent program's housekeeping requests, such as for a title or a summary.
 SIDE_THREAD = "side"
+CUT_OFF = "cut off"  # the effect of a trigger on a call that ended during its delay
 MAX_RESULT_LENGTH = 100_000  # characters of one call's result, which keeps a trajectory readable
 MAX_IMAGE_BYTES = 64 * 2**20  # in one trial, since images stay in memory until the agent has ended
 _MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # the types that ATIF allows
@@ -100,7 +101,7 @@ class TriggerMark:
     """Says that a trigger acted on a call."""
 
     number: int  # the trigger's place in the spec's `triggers`, from 1
-    effects: tuple[str, ...]  # of delay, error, returns, append and then
+    effects: tuple[str, ...]  # of delay, error, returns, append and then; or `CUT_OFF` alone
 
 
 @dataclass

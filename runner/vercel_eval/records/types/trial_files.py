@@ -14,27 +14,27 @@ _AFTER_PREFIX = "after steps "
 # `environment-state.json`: by phase, the value of each state that could be read.
 # Under `plan` are the states that `same_as` checks name, as the case's plan leaves them.
 # Under `before steps N` and `after steps N` are the states that turn N's seed steps changed.
+# With `N.K` for `N`, they are those that triggers changed in turn N, for the trial's Kth time.
 Readings = dict[str, JsonObject]
 
 
 class Intervention(NamedTuple):
-    """The states that the seed steps of a later turn changed, before and after the steps."""
+    """The states that a later turn's seed steps or a trigger's steps changed, before and after."""
 
     before: JsonObject
     after: JsonObject
 
-    def as_readings(self, turn: int) -> Readings:
-        return {f"{_BEFORE_PREFIX}{turn}": self.before, f"{_AFTER_PREFIX}{turn}": self.after}
+    def as_readings(self, *moment: int) -> Readings:
+        name = ".".join(map(str, moment))
+        return {f"{_BEFORE_PREFIX}{name}": self.before, f"{_AFTER_PREFIX}{name}": self.after}
 
 
 def interventions(readings: Readings) -> list[Intervention]:
-    """The interventions that `readings` holds, in the order of their turns."""
-    turns = sorted(
-        int(key.removeprefix(_BEFORE_PREFIX)) for key in readings if key.startswith(_BEFORE_PREFIX)
-    )
+    """The interventions that `readings` holds, in the order in which they happened."""
+    names = [key.removeprefix(_BEFORE_PREFIX) for key in readings if key.startswith(_BEFORE_PREFIX)]
     return [
         Intervention(readings[f"{_BEFORE_PREFIX}{n}"], readings[f"{_AFTER_PREFIX}{n}"])
-        for n in turns
+        for n in sorted(names, key=lambda name: [*map(int, name.split("."))])
     ]
 
 

@@ -40,6 +40,8 @@ def _call_lines(call: Call) -> Iterator[Line]:
     yield Line("call", call_title(call.tool, call.by), "")
     for path, text in flatten_arguments(call.args):
         yield Line("argument", path, text)
+    for mark in call.triggers:
+        yield Line("thought", f"trigger {mark.number}", ", ".join(mark.effects))
     output = call.text or "(no output)"
     yield Line("result", "result", output) if call.ok else Line("broke", "failed", output)
     for image in call.images:

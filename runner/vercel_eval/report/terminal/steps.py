@@ -1,12 +1,13 @@
 """Shows what an agent said and did: all of it at once, or step by step while its trial runs."""
 
+from collections.abc import Sequence
 from itertools import islice
 
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.store.following import Update
 from vercel_eval.records.types.events import PhaseEnd, TrialRetry
 from vercel_eval.records.types.steps import CallStep, MessageStep, ResultStep
-from vercel_eval.records.types.transcript import Transcript
+from vercel_eval.records.types.transcript import Transcript, TriggerMark
 from vercel_eval.report.terminal.screen import Screen, Span, phase_line
 from vercel_eval.report.wording import call_title, flatten_arguments, has_multiline_text
 from vercel_eval.text import as_text, brief, clip
@@ -39,6 +40,7 @@ class StepPrinter:
             for call in entry.all_calls:
                 title = call_title(call.tool, call.by)
                 self._show_call(_CALLED if call.ok else _FAILED, title, call.args)
+                self._show_triggers(call.triggers)
                 self._show_output(call.text)
 
     def show_update(self, update: Update) -> None:
@@ -87,7 +89,12 @@ class StepPrinter:
         tool = self._open_calls.pop(result.call, "")
         if not result.ok or result.call != self._last_printed_call:
             self._screen.line("  ", _RETURNED if result.ok else _FAILED, (tool, "bold"))
+        self._show_triggers(result.triggers)
         self._show_output(result.text)
+
+    def _show_triggers(self, marks: Sequence[TriggerMark]) -> None:
+        for mark in marks:
+            self._screen.line((f"    trigger {mark.number}: {', '.join(mark.effects)}", "yellow"))
 
     def _show_output(self, text: str) -> None:
         self._screen.block(self._shortened(text, _MAX_CALL_OUTPUT), "    | ", "dim")

@@ -15,11 +15,13 @@ from vercel_eval.spec.model.solutions import Solution
 from vercel_eval.spec.model.spec import Case, Reference, Spec
 from vercel_eval.spec.model.steps import Content, Plan, State, Step
 from vercel_eval.spec.model.task import PHASES, ArtifactPath, ChosenUser, Task
+from vercel_eval.spec.model.triggers import Trigger
 from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS, OWN_TOOLS
 
 __all__ = [
     "BUILT_IN_AGENTS", "BUILT_IN_TOOLS", "OWN_TOOLS", "PHASES", "SKIPPED", "Acceptance",
     "AgentSpec", "ArtifactPath", "Case", "Check", "ChosenUser", "Content", "Image", "Model",
     "NamedAgent", "Plan", "Program", "Reference", "RemoteServer", "Route", "SandboxSpec",
-    "Service", "Size", "Solution", "Spec", "State", "Step", "Task", "ToolRule", "User",
+    "Service", "Size", "Solution", "Spec", "State", "Step", "Task", "ToolRule", "Trigger",
+    "User",
 ]  # fmt: skip

@@ -55,6 +55,7 @@ from vercel_eval.spec.model.sandboxes import (
 )
 from vercel_eval.spec.model.services import REMOTE_SERVER, RemoteServer, Service, mcp_services
 from vercel_eval.spec.model.steps import State, Step, read_steps, step_list
+from vercel_eval.spec.model.triggers import TRIGGERS, Trigger, assess_triggers_edit
 from vercel_eval.spec.model.work import WorkSpec
 from vercel_eval.spec.templates.names import TemplateNames
 
@@ -234,6 +235,14 @@ class Task(Part):
         affects_results=False,
         phase="run",
     )
+    triggers: tuple[Trigger, ...] = spec_key(
+        TRIGGERS,
+        "Faults, delays, injections and events that certain calls of the agent bring about.",
+        default=(),
+        merge=Merge.APPEND,
+        on_edit=assess_triggers_edit,
+        phase="run",
+    )
     pass_at: float = spec_key(FRACTION, "The least score that passes.", default=1.0, group=_SCORING)
     control: bool = spec_key(
         BOOLEAN,
@@ -411,6 +420,20 @@ class Task(Part):
         return {
             route: self.sandboxes[route.sandbox].services[route.service] for route in sandbox.routes
         }
+
+    def with_reached(self, names: Iterable[str]) -> set[str]:
+        """These sandboxes, and all that they lead to over `reach`."""
+        found = set(names)
+        pending = list(found)
+        while pending:
+            reached = {route.sandbox for route in self.sandboxes[pending.pop()].routes}
+            pending += reached - found
+            found |= reached
+        return found
+
+    @property
+    def trigger_steps(self) -> list[Step]:
+        return [step for trigger in self.triggers for step in trigger.then]
 
     def seed_before(self, turn: int) -> list[Step]:
         return [step for step in self.seed if (step.before_turn or 1) == turn]

@@ -16,10 +16,10 @@ from vercel_eval.spec.trial_spec import TrialSpec
 
 
 class CheckOrStep(NamedTuple):
-    """Identifies a check or a seed step in a way that is the same in every trial of a case."""
+    """Identifies a check, a seed step or a trigger in the same way in every trial of a case."""
 
-    kind: str  # "check" or "step"
-    name: str  # the check's name, or the step's position in `seed`
+    kind: str  # "check", "step" or "trigger"
+    name: str  # the check's name, the step's position in `seed`, or the trigger's number
 
     @classmethod
     def of_check(cls, name: str) -> "CheckOrStep":
@@ -29,9 +29,13 @@ class CheckOrStep(NamedTuple):
     def of_step(cls, position: int) -> "CheckOrStep":
         return cls("step", str(position))
 
+    @classmethod
+    def of_trigger(cls, number: int) -> "CheckOrStep":
+        return cls("trigger", str(number))
+
 
 class SuspectFailure(NamedTuple):
-    """A failed grader or `before_turn` step, which may be the spec's fault and not the agent's."""
+    """A failed grader or later step, which may be the spec's fault and not the agent's."""
 
     detail: str
     at: Location

@@ -31,6 +31,7 @@ from vercel_eval.trial.phases.seed import seed
 from vercel_eval.trial.phases.verify import verify
 from vercel_eval.trial.sandboxes.snapshots import obtain_images
 from vercel_eval.trial.states import read_states
+from vercel_eval.trial.triggers.then_steps import failures_of_unfired_steps
 
 _FOLDERS: dict[ReferenceKind, str] = {"plan": "reference", "untouched": "reference/untouched"}
 
@@ -77,6 +78,7 @@ async def _run_reference(
                 if kind == "plan"
                 else auxiliary.suspect_failures
             )
+            failures = failures | await run_phase(auxiliary, "run", failures_of_unfired_steps)
         if failures and (fault := await find_external_fault(auxiliary)):
             raise Fault(fault)
         return ReferenceOutcome.of(kind, readings, failures)
@@ -91,6 +93,9 @@ async def _read_final_states(original: TrialSpec, auxiliary: Trial) -> JsonObjec
     """Read the states that `same_as` compares. Raises `Fault` if the plan did not end cleanly."""
     if auxiliary.result.agent_ended:
         raise Fault(auxiliary.result.agent_ended, at=original.agent.at)
+    if auxiliary.stopped_by and auxiliary.stopped_by.kind == "trigger":
+        failure = auxiliary.suspect_failures[auxiliary.stopped_by]
+        raise Fault(failure.detail, at=failure.at, logs=[failure.log])
     if auxiliary.server_faults:
         raise Fault(auxiliary.server_faults[0], at=original.agent.at)
     for services in auxiliary.deployed.values():

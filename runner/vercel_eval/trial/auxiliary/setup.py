@@ -87,7 +87,11 @@ def has_control(spec: TrialSpec) -> bool:
     spec_may_be_at_fault = any(it.test.needs.runs_a_grader for it in spec.all_checks) or any(
         step.before_turn for step in spec.seed
     )
-    return spec.control and spec_may_be_at_fault and all(map(spec.tears_down, spec.servers))
+    return (
+        spec.control
+        and (spec_may_be_at_fault or bool(spec.trigger_steps))
+        and all(map(spec.tears_down, spec.servers))
+    )
 
 
 def spec_without_agent(spec: TrialSpec, kind: ReferenceKind) -> TrialSpec:

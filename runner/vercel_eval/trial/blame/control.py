@@ -1,4 +1,4 @@
-"""Finds out whether a failed grader or `before_turn` step is the fault of the spec itself.
+"""Finds out whether a failed grader, `before_turn` step or `then` step is the spec's own fault.
 
 The control is a reference trial of the same case, without the agent. Nothing that the agent does or
 prints can affect the control.
@@ -31,7 +31,7 @@ async def compare_with_control(trial: Trial) -> None:
     causes = [
         it
         for it in _causes_of_failure(trial)
-        if by_plan or trial.suspect_failures[it].could_not_start
+        if by_plan or it.kind == "trigger" or trial.suspect_failures[it].could_not_start
     ]
     if not causes:
         return
@@ -42,12 +42,13 @@ async def compare_with_control(trial: Trial) -> None:
         return
     for where in causes:
         suspect = outcome.failures.get(where)
-        if suspect and (by_plan or suspect.could_not_start):
-            why = (
-                _plan_fails_message(where, suspect, trial.spec.reference)
-                if by_plan
-                else _cannot_start_message(where, suspect)
-            )
+        if suspect and (by_plan or where.kind == "trigger" or suspect.could_not_start):
+            if where.kind == "trigger":
+                why = f"with the agent and without it, {suspect.detail}"
+            elif by_plan:
+                why = _plan_fails_message(where, suspect, trial.spec.reference)
+            else:
+                why = _cannot_start_message(where, suspect)
             logs = [trial.suspect_failures[where].log, suspect.log]
             _end_in_final_error(trial, Failure(_phase_of(trial, where), why, suspect.at, logs))
             return

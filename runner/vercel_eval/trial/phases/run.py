@@ -18,10 +18,11 @@ from vercel_eval.gateway.interface import McpServer
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.sandbox.channels import OutputListener
 from vercel_eval.timeouts import PauseMeter, stall_tolerant_timeout
-from vercel_eval.trial.agent_gateway import agent_gateway
+from vercel_eval.trial.agent_gateway import active_triggers, agent_gateway
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_task_and_trajectory
 from vercel_eval.trial.tool_notices import warn_of_unknown_tools
+from vercel_eval.trial.triggers.firing import ActiveTriggers
 from vercel_eval.trial.turns import between_turns, note_ending, open_conversation, user_of
 from vercel_eval.trial.work.tracker import WorkTracker
 
@@ -101,10 +102,10 @@ async def _run_agent(
     agent = find_agent(trial.spec.player)
     timeout = trial.spec.agent.timeout
     log = trial.run.folder.log(trial.path("logs/agent.log"))
-    async with _shield_until_cancelled() as overtime:
+    async with active_triggers(trial, work) as triggers, _shield_until_cancelled() as overtime:
         with closing(log), stall_tolerant_timeout(timeout) as clock:
             try:
-                assignment = await _assignment(trial, log, clock, waits, overtime, work, user)
+                assignment = await _assignment(trial, log, clock, waits, overtime, work, user, triggers)
                 _withhold_user_calls(trial, user)
                 await trial.run.hooks.run_agent(trial, agent, assignment)
             except Exception as error:
@@ -153,9 +154,15 @@ def _record_doubt_about_time(trial: Trial, waits: PauseMeter) -> None:
 
 
 async def _end_turn(
-    trial: Trial, waits: PauseMeter, work: WorkTracker, user: UserSide | None, seconds_left: float
+    trial: Trial,
+    waits: PauseMeter,
+    work: WorkTracker,
+    user: UserSide | None,
+    triggers: ActiveTriggers,
+    seconds_left: float,
 ) -> str | None:
     _record_agent_time(trial, waits, seconds_left)  # for this turn's checks
+    await triggers.steps.wait()
     await work.agent_files.take_out()
     if user:
         user.restore_calls()
@@ -193,12 +200,13 @@ async def _assignment(
     overtime: anyio.CancelScope,
     work: WorkTracker,
     user: UserSide | None,
+    triggers: ActiveTriggers,
 ) -> Assignment:
     spec = trial.spec.agent
     services = trial.deployed.get(spec.sandbox)
     sandbox = services.sandbox.as_user(spec.run_as) if services else None
     servers = trial.servers | (built_in_servers(spec.built_in_tools, sandbox) if sandbox else {})
-    gateway = await agent_gateway(trial, servers, work)
+    gateway = await agent_gateway(trial, servers, triggers)
     _record_tools(trial, gateway)
     links = [each.link for each in trial.sandboxes.values()]
     return Assignment(
@@ -211,7 +219,7 @@ async def _assignment(
         log=log,
         ports=services.ports if services else {},
         clock=clock,
-        user=partial(_end_turn, trial, waits, work, user),
+        user=partial(_end_turn, trial, waits, work, user, triggers),
         waits=waits,
         reading_waits=lambda: sum(link.reading_paused_time.seconds for link in links),
         overtime=overtime,

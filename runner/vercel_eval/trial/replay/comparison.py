@@ -8,6 +8,7 @@ from vercel_eval.records.codec import to_json
 from vercel_eval.records.types.replay import Replay
 from vercel_eval.records.types.transcript import Transcript
 from vercel_eval.records.types.trials import INTACT, CheckResult
+from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS
 from vercel_eval.text import brief, is_identical
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.replay.errors import CannotReplay
@@ -34,6 +35,11 @@ class Comparison:
     def require_same_calls(self, recorded: Transcript, played: Transcript) -> None:
         calls = (repeated_calls(it.calls_by("any"), self._trial.spec) for it in (recorded, played))
         for then, now in zip(*calls, strict=False):
+            if then.tool.partition(".")[0] in BUILT_IN_TOOLS:  # it is repeated only for triggers
+                self.require_same(
+                    f"what triggers did to {brief(then.tool)}", then.triggers, now.triggers
+                )
+                continue
             # An error names tools as each agent knows them, so its words are not compared.
             outcomes = (call.text if call.ok else "(an error)" for call in (then, now))
             self.require_same(f"the result of {brief(then.tool)}", *outcomes)

@@ -1,5 +1,8 @@
 """Records the agent's work in `Trial.work`, turn by turn."""
 
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+
 import anyio
 from msgspec import structs
 
@@ -63,15 +66,29 @@ class WorkTracker:
         """Add what has changed since the last scan, and store its contents."""
         await self._scan_all(is_last=is_last)
 
+    @asynccontextmanager
+    async def leaving_out(self, sandboxes: Collection[str]) -> AsyncIterator[None]:
+        """In the middle of a turn, leave out what the block changes in `sandboxes`."""
+        await self.agent_files.take_out()
+        await self._scan_all(only=sandboxes)
+        yield
+        await self._scan_all(only=sandboxes, is_silent=True)
+        await self.agent_files.place(is_first_turn=False)
+
     async def _scan_all(
-        self, *, is_first: bool = False, is_silent: bool = False, is_last: bool = False
+        self,
+        *,
+        is_first: bool = False,
+        is_silent: bool = False,
+        is_last: bool = False,
+        only: Collection[str] | None = None,
     ) -> None:
         started = anyio.current_time()
-        for name in list(self._tracked):
+        for name in [it for it in self._tracked if only is None or it in only]:
             found = ScanResult(self._trial.run.folder, name, self.turn)
             try:
                 with anyio.fail_after(started + self._seconds_left - anyio.current_time()):
-                    if not is_silent:
+                    if not is_silent and only is None:  # in a turn, the agent is running
                         await self._note_running_processes(name, is_last)
                     await self._scan(name, found, is_first, is_silent, is_last)
             except TimeoutError:

@@ -1,0 +1,1 @@
+"""Applies a spec's `triggers` to the agent's calls."""
