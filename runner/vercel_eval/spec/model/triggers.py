@@ -133,7 +133,8 @@ TRIGGERS = list_of(
 
 def assess_triggers_edit(edit: Edit) -> Assessment | None:
     """Any edit is also `unproven`, as one to the world is."""
-    old, new = edit.old, edit.new
+    old: tuple[Trigger, ...] = edit.old
+    new: tuple[Trigger, ...] = edit.new
     known = {fingerprint(step) for trigger in old for step in trigger.then}
     added = (step for trigger in new for step in trigger.then if fingerprint(step) not in known)
     if widening := next((it for step in added for it in step.widenings()), None):
