@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from command_agents import PLAIN, python
 from following import Follower, reach_step, release
@@ -255,7 +256,7 @@ while call("notes__echo")["content"][0]["text"] == "done":
     content = notes_spec(
         BUSY,
         moves,
-        {"call": "notes.wipe", "delay": "1h"},
+        {"call": "notes.wipe", "delay": "1m"},
         {"call": "notes.echo", "nth": 10, "returns": "enough"},
         seed=[{"write": "config", "text": "x", "sandbox": "agent"}],
         agent=program(source, tools=["notes.*", "files"]),
@@ -267,7 +268,14 @@ while call("notes__echo")["content"][0]["text"] == "done":
     cli.write("spec.yaml", content)
     cli("regrade", ran.dir).passed()
     cli("pin", ran.dir, "--trial", ran.trial["id"], "--expect=pass", "--as=retry").passed()
-    assert "solution-disagrees" not in (checked := cli("check", "spec.yaml")).text, checked.text
+    solution = yaml.safe_load((cli.work / "solutions/retry/solution.yaml").read_text())
+    played = cli.run(
+        cli.write(
+            "solutions/retry/spec.yaml",
+            content | {"agent": {"plan": solution["plan"], "tools": content["agent"]["tools"]}},
+        )
+    )
+    assert [it[1:] for it in outcomes(played.passed())[:-1]] == [it[1:] for it in outcomes(ran)]
 
     content["triggers"][0] = BUSY | {"nth": 2}
     content["scoring"]["checks"].append(grader("true", "another", sandbox="agent"))

@@ -112,7 +112,10 @@ async def _spec_preview(jobs: Sequence[Job], backend: Backend) -> SpecPreview:
         "build": build,
         "deploy": deploy,
         "seed": seed,
-        "run": list(_describe_agents(jobs)),
+        "run": [
+            *_describe_agents(jobs),
+            *(f"trigger on {_one_line(it.call)}: {', '.join(it.effects)}" for it in spec.triggers),
+        ],
         "grade": [_describe_check(check) for check in spec.checks],
         "verify": [_describe_check(check) for check in (*spec.verify, *spec.metrics)],
     }

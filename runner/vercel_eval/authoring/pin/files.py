@@ -60,6 +60,7 @@ def _as_mapping(step: Step) -> JsonObject:
         "by": step.by == "user" and step.by,
         "args": encodable_data(step.args),
         "may_fail": step.may_fail,
+        "timeout": step.timeout and f"{step.timeout:g}s",
         "literal": step.literal,
     }
     return written | {key: value for key, value in options.items() if value}

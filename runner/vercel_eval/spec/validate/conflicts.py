@@ -6,9 +6,9 @@ from itertools import chain
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.spec.model import Check, Route, SandboxSpec, Spec, Task
 from vercel_eval.spec.templates.names import names_used
+from vercel_eval.spec.validate.agent_tools import bare_name_clashes, triggers_that_never_fire
 from vercel_eval.spec.validate.combinations import unusable_items
 from vercel_eval.spec.validate.conversation import conversation_problems
-from vercel_eval.spec.validate.triggers import triggers_on_hidden_tools
 
 
 def find_conflicts(task: Task) -> Iterator[Problem]:
@@ -23,7 +23,8 @@ def find_conflicts(task: Task) -> Iterator[Problem]:
     yield from _turns_past_the_last(task)
     yield from _turns_with_same_as(task)
     yield from conversation_problems(task)
-    yield from triggers_on_hidden_tools(task)
+    yield from bare_name_clashes(task)
+    yield from triggers_that_never_fire(task)
 
 
 def _repeated_check_names(task: Task) -> Iterator[Problem]:

@@ -105,7 +105,9 @@ async def _run_agent(
     async with active_triggers(trial, work) as triggers, _shield_until_cancelled() as overtime:
         with closing(log), stall_tolerant_timeout(timeout) as clock:
             try:
-                assignment = await _assignment(trial, log, clock, waits, overtime, work, user, triggers)
+                assignment = await _assignment(
+                    trial, log, clock, waits, overtime, work, user, triggers
+                )
                 _withhold_user_calls(trial, user)
                 await trial.run.hooks.run_agent(trial, agent, assignment)
             except Exception as error:
