@@ -344,3 +344,17 @@ def test_the_users_calls_and_ending_come_back_from_a_worker(cli, cluster):
     ran = cli.run(content, "--ray", ADDRESS, **cluster.how).passed()
     (call,) = ran.trial_file("trajectory.json")["steps"][-1]["extra"]["tool_calls"]
     assert (call["extra"]["by"], ran.trial["ended_by"]) == ("user", "user")
+
+
+@pytest.mark.slow("cluster")
+def test_a_mock_gets_its_file_and_its_workers(cli, cluster):
+    cli.write("shop.json", json.dumps({"stock": {str(id): id for id in range(10_000)}}))
+    square = {"path": ["stock", "{{ args.id }}"], "value": "{{ data.stock[args.id] ** 2 }}"}
+    tools = {"square": {"args": {"id": "string"}, "set": [square]}}
+    content = spec(
+        mocks={"shop": {"from": "shop.json", "tools": tools}},
+        plan=[{"call": "shop.square", "args": {"id": "7"}}],
+        checks=[{"name": "once", "state": {"of": "shop", "path": "$.stock['7']", "equals": 49}}],
+    )
+    ran = cli.run(content, "--ray", ADDRESS, "--trials", 3, **cluster.how).passed()
+    assert len(list(ran.dir.glob("states/*"))) == 1

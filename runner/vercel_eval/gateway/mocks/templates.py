@@ -7,6 +7,7 @@ worker before any operation that could take much longer than one pass over its i
 
 import json
 import operator
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial, wraps
 from typing import Any, cast
@@ -27,18 +28,20 @@ MAX_RESULT = 16 * 2**20  # characters; far more than a model can read
 _MAX_SEPARATOR = 20  # characters; `join` repeats its separator once for each item
 _MAX_FACTOR = 2**64
 _QUICK_FILTERS = {
-    *("abs", "capitalize", "count", "d", "default", "dictsort", "first", "float", "groupby", "int"),
+    *("abs", "attr", "capitalize", "count", "d", "default", "dictsort", "first", "float", "groupby", "int"),
     *("items", "last", "length", "list", "lower", "map", "max", "min", "reject", "rejectattr"),
     *("reverse", "select", "selectattr", "sort", "string", "title", "tojson", "unique", "upper"),
 }
 _QUICK_METHODS = {"keys", "values", "items", "lower", "upper", "split", "startswith", "endswith"}
 _QUICK_STATEMENTS = nodes.Output | nodes.If | nodes.For
-# With these arguments, further filters are quick.
+# Any filter or method is quick with texts and numbers up to these sizes.
+_MAX_SHORT_TEXT = 1000
+_MAX_SMALL_NUMBER = 10_000
+_WIDE_FORMAT = re.compile(r"\d{5}")
+# With these arguments, two more filters are quick on any input. Jinja passes its context first.
 _IS_QUICK: dict[str, Callable[..., bool]] = {
     "join": lambda _, __, d="", *___, **____: len(str(d)) <= _MAX_SEPARATOR,
-    "round": lambda _, precision=0, *__, **___: abs(precision) < _MAX_SEPARATOR,
     "sum": lambda _, __, attribute=None, start=0: is_number(start),
-    "trim": lambda _, chars=None: chars is None,
 }
 
 
@@ -149,8 +152,6 @@ class _Environment(ImmutableSandboxedEnvironment):
             raise NotFound
         if isinstance(obj, dict) and name == "get":
             return partial(_get, obj)
-        if name not in _QUICK_METHODS:
-            move_to_worker()
         if not hasattr(obj, name):
             raise TypeError(f"a {type(obj).__name__} has no method `{name}`")
         return super().getattr(obj, name)
@@ -159,7 +160,9 @@ class _Environment(ImmutableSandboxedEnvironment):
         _require(*args, *kwargs.values())
         check_time_slice()
         is_method = isinstance(obj, partial) or getattr(obj, "__name__", "") in _QUICK_METHODS
-        if not (is_method or obj is safe_range):
+        owner = getattr(obj, "__self__", None)
+        is_on_short_text = isinstance(owner, str) and _are_small(owner, *args, *kwargs.values())
+        if not (is_method or is_on_short_text or obj is safe_range):
             move_to_worker()
         return super().call(context, obj, *args, **kwargs)
 
@@ -174,6 +177,23 @@ class _Environment(ImmutableSandboxedEnvironment):
         return super().call_binop(context, operator, left, right)
 
 
+def _are_small(*values: object) -> bool:
+    return all(
+        isinstance(each, float | nodes.EvalContext | _Environment)
+        or (isinstance(each, int) and abs(each) <= _MAX_SMALL_NUMBER)
+        or (isinstance(each, str) and len(each) <= _MAX_SHORT_TEXT)
+        for each in values
+    )
+
+
+def _is_quick_filter(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    if name in _IS_QUICK:
+        return _IS_QUICK[name](*args, **kwargs)
+    if name == "format" and _WIDE_FORMAT.search(str(args[0])):
+        return False
+    return name in _QUICK_FILTERS or _are_small(*args, *kwargs.values())
+
+
 def _guarded_filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -183,7 +203,7 @@ def _guarded_filter(name: str, function: Callable[..., Any]) -> Callable[..., An
         # Jinja may pass its environment before the value.
         if name not in jinja.FILTERS_THAT_ACCEPT_NULL and any(it is None for it in args[:2]):
             raise NotFound
-        if not (name in _QUICK_FILTERS or (name in _IS_QUICK and _IS_QUICK[name](*args, **kwargs))):
+        if not _is_quick_filter(name, args, kwargs):
             move_to_worker()
         return function(*args, **kwargs)
 
