@@ -113,3 +113,17 @@ def test_the_plan_does_not_need_the_agent(cli):
         "--agent",
         "plan",
     ).passed()
+
+
+@pytest.mark.slow("download")
+@pytest.mark.parametrize(("added", "status"), [("1", "pass"), ("'a'", "error")])
+def test_a_mock_serves_the_agent_and_its_fault_is_no_fail(cli, added, status):
+    echo = {"set": [{"path": ["n"], "value": "{{ data.n + " + added + " }}"}]}
+    content = played_by(
+        on_sdk(),
+        "go",
+        mocks={"notes": {"data": {"n": 1}, "tools": {"echo": echo}}},
+        checks=[{"name": "called", "state": {"of": "notes", "equals": {"n": 2}}}],
+    )
+    del content["sandboxes"]["env"]
+    assert cli.run(content).trial["status"] == status

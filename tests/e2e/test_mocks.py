@@ -133,7 +133,9 @@ def test_regrade_replays_the_calls_and_pin_keeps_them(cli, shop, played_by):
     shop["verify"].append({"name": "new", "call": {"tool": "shop.status", "equals": "refunded"}})
     path = cli.write("spec.yaml", shop)
     cli("regrade", ran.dir, path).passed()
-    cli("pin", ran.dir, path, "--expect", "pass").passed()
+    cli("pin", ran.dir, path, "--expect", "pass", "--as", "careful").passed()
+    assert cli("validate", path).passed().text.count("warning") == 0
+    assert "shop.refund" in next(cli.work.rglob("careful/*.yaml")).read_text()
     tools["refund"]["rules"][1]["returns"] = "Done."
     refused = cli("regrade", ran.dir, cli.write("spec.yaml", shop))
     assert refused.code and "mock `shop` has changed" in refused.text

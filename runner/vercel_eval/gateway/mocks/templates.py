@@ -28,7 +28,19 @@ MAX_RESULT = 16 * 2**20  # characters; far more than a model can read
 _MAX_SEPARATOR = 20  # characters; `join` repeats its separator once for each item
 _MAX_FACTOR = 2**64
 _QUICK_FILTERS = {
-    *("abs", "attr", "capitalize", "count", "d", "default", "dictsort", "first", "float", "groupby", "int"),
+    *(
+        "abs",
+        "attr",
+        "capitalize",
+        "count",
+        "d",
+        "default",
+        "dictsort",
+        "first",
+        "float",
+        "groupby",
+        "int",
+    ),
     *("items", "last", "length", "list", "lower", "map", "max", "min", "reject", "rejectattr"),
     *("reverse", "select", "selectattr", "sort", "string", "title", "tojson", "unique", "upper"),
 }
