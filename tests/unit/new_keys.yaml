@@ -37,7 +37,7 @@ agent:
     - {respond: "{{ Done }}", literal: true}
 triggers:
   - {call: crm.refund, where: {amount: {min: 100}}, nth: 2, delay: 1s, error: Busy., append: Sorry.}
-  - {call: "shop.*", when: "{{ secrets is defined }}", returns: {ok: true}, then: [{call: shop.restock}]}
+  - {call: "crm.*", when: "{{ secrets is defined }}", returns: {ok: true}, then: [{call: crm.restock}]}
 baseline: mine
 agents:
   mine:
