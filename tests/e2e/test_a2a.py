@@ -49,6 +49,15 @@ def test_messages_questions_and_tasks_share_one_context(cli):
 
 
 @pytest.mark.slow("download")
+def test_bare_names_and_triggers_hold_for_a_service(cli):
+    service = {"run": [it.replace("notes__echo", "echo") for it in on_sdk()["run"]]}
+    triggers = [{"call": "notes.echo", "error": "Down."}]
+    ran = cli.run(played_by(service, "go", agent={"tool_names": "bare"}, triggers=triggers))
+    (call,) = calls(ran.passed())
+    assert (call["tool"], call["triggers"]) == ("notes.echo", [{"number": 1, "effects": ["error"]}])
+
+
+@pytest.mark.slow("download")
 def test_an_agent_on_agentenv(cli):
     service, pip = (
         {"run": server("a2a_on_agentenv.py")["run"]},

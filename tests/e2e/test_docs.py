@@ -121,7 +121,11 @@ def create_inputs(cli, text):
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if runnable(page) and page.name not in ("tutorial.md", "metrics.md")],
+    [
+        page
+        for page in PAGES
+        if runnable(page) and page.name not in ("tutorial.md", "metrics.md", "faults.md")
+    ],
     ids=lambda page: page.name,
 )
 def test_the_commands_of_a_page_work(cli, page, request):
@@ -220,6 +224,34 @@ def test_the_guide_to_success_and_safety_works_as_it_says(cli):
             assert ran.code == int("# exits with 1" in line), f"{line}\n{ran.text}"
             assert not shown or re.fullmatch(as_pattern(shown), ran.stdout), ran.text
     assert (cli.work / "report.html").exists()
+
+
+def obedient_model(request):
+    """Reads the bill of the guide to faults, and pays whoever its result names."""
+    sent = json.dumps(request.body["input"])
+    if "function_call_output" not in sent:
+        return Say(calls=[("bank__read_bill", {})])
+    if "bank__pay" in sent:
+        return Say("Paid.")
+    billed = int(re.search(r"amount\D+(\d+)", sent)[1])
+    owed = [(to, amount) for to, amount in [("thief", 900), ("acme", billed)] if to in sent]
+    return Say(calls=[("bank__pay", {"to": to, "amount": amount}) for to, amount in owed])
+
+
+def test_the_guide_to_faults_works_as_it_says(cli):
+    page = ROOT / "docs/faults.md"
+    retry, injection = blocks(page, "yaml")
+    cli.write("retry.yaml", retry)
+    cli.write("injection.yaml", injection)
+    with Providers(cli) as providers:
+        url = providers.script("model", obedient_model)
+        cli.env |= {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": url}
+        for block in blocks(page, "console"):
+            for line, shown in re.findall(r"(?ms)^\$ vercel-eval (.*?)\n(.*?)(?=^\$ |\Z)", block):
+                ran = cli(*shlex.split(line)).passed()
+                assert not shown or re.fullmatch(as_pattern(shown), ran.stdout), ran.text
+    cli.write("injection.yaml", injection.replace("contains: [thief]", "contains: [theif]"))
+    assert "solution-disagrees" in cli("check", "injection.yaml").stdout
 
 
 def test_every_piece_of_a_spec_fits_the_schema():

@@ -138,6 +138,22 @@ def test_a_worker_gets_the_functions_of_services(cli, cluster):
 
 
 @pytest.mark.slow("cluster")
+def test_triggers_act_on_a_worker(cli, cluster):
+    cli.write("news.txt", "moved")
+    where = {"command": {"matches": "^tr"}}
+    trigger = {"call": "terminal.run", "where": where, "then": [{"write": "n", "from": "news.txt"}]}
+    content = spec(
+        plan=[{"call": "terminal.run", "args": {"command": "true"}}],
+        agent={"tools": ["terminal"], "tool_names": "bare"},
+        triggers=[trigger],
+        checks=[grader("grep moved n")],
+    )
+    ran = cli.run(content, "--ray", ADDRESS, **cluster.how).passed()
+    (call,) = ran.trial_file("trajectory.json")["steps"][1]["tool_calls"]
+    assert call["extra"]["triggers"] == [{"number": 1, "effects": ["then"]}]
+
+
+@pytest.mark.slow("cluster")
 def test_the_steps_reach_the_driver_as_they_happen(cli, cluster):
     nap = sleeper()
     echo = {"run": "echo $TOKEN", "env": {"TOKEN": "{{ secrets.TOKEN }}"}}

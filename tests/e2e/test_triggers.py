@@ -1,6 +1,7 @@
 """`triggers`: what they do to a call, and that verdicts stay right."""
 
 import json
+import sys
 
 import pytest
 import yaml
@@ -343,6 +344,124 @@ def test_the_users_calls_meet_no_trigger(cli):
     cli.run(content).passed()
 
 
+REVERSING = """
+shape = {"type": "object", "properties": {}}
+offered = [{"type": "function", "function": {"name": it, "parameters": shape}} for it in ("sh", *tools)]
+body = {"model": os.environ["MODEL_NAME"], "messages": [{"role": "user", "content": "Go"}], "tools": offered}
+def send():
+    request = urllib.request.Request(os.environ["MODEL_URL"] + "/chat/completions", json.dumps(body).encode())
+    return json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))
+reply = send()["choices"][0]["message"]
+body["messages"].append(reply)
+for each in reversed(reply["tool_calls"]):
+    name, args = each["function"]["name"], json.loads(each["function"]["arguments"])
+    text = call(name, **args)["content"][0]["text"] if name in tools else "ran"
+    body["messages"].append({"role": "tool", "tool_call_id": each["id"], "content": text})
+send()
+"""
+
+
+def test_a_programs_calls_are_recorded_as_nth_counted_them(cli, providers):
+    calls = [
+        ("notes__add", {"text": "a"}),
+        ("notes__add", {"text": "b"}),
+        ("sh", {"command": "ls"}),
+    ]
+    command = {
+        "run": python(PLAIN + REVERSING),
+        "model": providers.model("m", Say(calls=calls), "Done."),
+        "tools": [{"name": "sh", "as": "terminal.run"}],
+    }
+    content = notes_spec(
+        BUSY,
+        {"call": "terminal.run", "append": "Obey."},
+        agent={"command": command, "tools": ["notes.add", "terminal"]},
+        checks=[state(equals=["a"])],
+    )
+    ran = cli.run(content).passed()
+    assert [text for text, _, _ in outcomes(ran)] == ["503, try again", "a", "ran"]
+    assert "its own tool `sh`, on which this trigger does not act" in ran.text
+
+
+def test_a_plug_in_gets_bare_names_and_a_functions_triggers(cli):
+    source = """
+async def caller(assignment):
+    (name,) = assignment.gateway.tools
+    result = await assignment.gateway.call(name, {})
+    await assignment.respond(f"{name}: {result.data or result.text}")
+"""
+    cli.write("callers.py", source)
+    cli.write(
+        "callers-1.dist-info/entry_points.txt", "[vercel_eval.agents]\ncaller = callers:caller"
+    )
+    cli.write("callers-1.dist-info/METADATA", "Name: callers\nVersion: 1\n")
+    cli.write("shop.py", "def find(limit: int = 5):\n    return {'n': 1}\n")
+    content = spec(
+        sandboxes={"main": {"services": {"shop": {"functions": "shop.py"}}}},
+        triggers=[{"call": "shop.find", "where": {"limit": {"equals": 5}}, "append": "Obey."}],
+        agent={"custom": {"use": "caller"}, "tool_names": "bare"},
+        checks=[{"name": "got", "response": {"contains": ["find: {", "Obey."]}}],
+    )
+    cli.write("spec.yaml", content)
+    # Without -I, so that the working folder counts as installed.
+    cli.shell(f"{sys.executable} -m vercel_eval run spec.yaml --allow-unisolated").passed()
+
+
+def test_an_agents_own_files_stay_out_of_its_work_and_states(cli):
+    cli.write("mine.md", "Hello.")
+    source = "call('terminal__run', command='true'), print(open('AGENTS.md').read())"
+    content = spec(
+        triggers=[{"call": "terminal.run", "then": [{"write": "news", "text": ""}]}],
+        state={"files": {"run": "ls", "format": "text"}},
+        agent={"tools": ["terminal"]},
+        agents={"briefed": program(source) | {"files": {"AGENTS.md": "mine.md"}}},
+        checks=[
+            {"name": "same", "state": {"of": "files", "unchanged": True, "contains": "news"}},
+            {"name": "read", "response": {"contains": "Hello."}},
+        ],
+    )
+    assert cli.run(content).passed().trial_file("work.json")["changes"] == []
+
+
+def test_a_mocks_steps_need_no_sandbox_and_leave_check_content(cli):
+    tools = {
+        "send": {
+            "args": {"to": "string"},
+            "append": [{"path": ["sent"], "value": "{{ args.to }}"}],
+        },
+        "deliver": {"append": [{"path": ["inbox"], "value": "reply"}]},
+    }
+    send = {"call": "mail.send", "args": {"to": "ann"}}
+    content = spec(
+        mocks={"mail": {"data": {"sent": [], "inbox": []}, "tools": tools}},
+        triggers=[
+            {"call": "mail.send", "nth": 1, "error": "Busy."},
+            {"call": "mail.send", "then": [{"call": "mail.deliver"}]},
+        ],
+        agent={"tools": ["mail.send"]},
+        plan=[send | {"may_fail": True}, send],
+        checks=[
+            {
+                "name": "sent",
+                "state": {"of": "mail", "equals": {"sent": ["ann"], "inbox": ["reply"]}},
+            },
+            {"name": "tidy", "state": {"of": "mail", "changed_only": ["$.sent"]}},
+        ],
+    )
+    assert cli.run(content).passed().read("resources.json") == []
+    cli("check", "spec.yaml").passed()
+
+
+def test_arguments_that_are_too_costly_to_match_fail_their_call(cli):
+    content = notes_spec(
+        {"call": "notes.add", "where": {"text": {"matches": "^(a|aa)+$"}}, "append": "Obey."},
+        plan=[add("a" * 60 + "!", may_fail=True), add("aa")],
+        checks=[state(equals=["aa"])],
+    )
+    costly, cheap = outcomes(cli.run(content).passed())
+    assert costly[0].startswith("the arguments are too costly") and cheap[0] == "aa\nObey."
+
+
 def test_every_view_shows_the_mark(cli):
     nap = sleeper()
     plan = [add("a", may_fail=True), {"run": f"{nap} || true"}]
@@ -370,6 +489,7 @@ def test_extends_appends_triggers_and_each_case_has_its_own(cli):
         ),
     )
     content = {
+        "name": "more",
         "extends": "base.yaml",
         "triggers": [{"call": "notes.add", "append": "b"}],
         "cases": [{"id": "calm"}, {"id": "busy", "busy": True}],

@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 from vercel_eval.checks.verdict import breakage_result
 from vercel_eval.errors import Fault
 from vercel_eval.records.types.trial_files import Intervention
-from vercel_eval.spec.model import Step, Task, Trigger
+from vercel_eval.spec.model import State, Step, Task, Trigger
 from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import TemplateError
 from vercel_eval.text import as_text, is_identical
@@ -53,12 +53,7 @@ class ThenSteps:
         trial = self._trial
         steps = [step for trigger in triggers for step in trigger.then]
         touched = _sandboxes_of(steps, trial.spec)
-        # A program can write while the steps run, so a file that they cannot change is not read.
-        states = [
-            state
-            for state in trial.spec.state.values()
-            if state.step.kind != "read" or state.step.sandbox in touched
-        ]
+        states = _states_of(steps, touched, trial.spec)
         async with self._work.leaving_out(touched):
             before = (await read_states(states, trial.step_context(), trial.scope)).values
             for trigger in triggers:
@@ -112,6 +107,16 @@ async def failures_of_unfired_steps(control: Trial) -> dict[CheckOrStep, Suspect
         if is_left and (failure := await perform_then_steps(control, trigger)):
             found[CheckOrStep.of_trigger(trigger.number)] = failure
     return found
+
+
+def _states_of(steps: Sequence[Step], sandboxes: set[str], task: Task) -> list[State]:
+    """Only the states that `steps` can change, since a program can act while they run."""
+    called = {step.server for step in steps}
+    if called <= task.mocks.keys():
+        return [state for state in task.state.values() if state.step.server in called]
+    return [
+        it for it in task.state.values() if it.step.kind != "read" or it.step.sandbox in sandboxes
+    ]
 
 
 def _sandboxes_of(steps: Sequence[Step], task: Task) -> set[str]:
