@@ -568,3 +568,18 @@ def test_a_case_and_an_extending_spec_can_choose_the_users_tools(cli):
     cli.write("spec.yaml", own | {"agent": {"user": {"tools": "{{ own }}"}}})
     listing = json.loads(cli("tools", "spec.yaml", "--json").passed().stdout)
     assert [tool["name"] for tool in listing["user_tools"]] == ["line.switch_on"]
+
+
+def test_the_cheating_agent_is_briefed_without_the_user_hearing_of_it(cli, providers):
+    cli.write("spec.yaml", talk(providers))
+    cli("check", "spec.yaml", "--with=model")
+    (system, _), _, opening, *_ = said(providers.requests["agent"][0].body)
+    assert (system, opening) == ("system", ("user", "No signal."))
+    assert said(providers.requests["user"][0].body) == [("system", "Be Ann."), ("user", GREETING)]
+
+
+def test_no_trigger_acts_on_the_users_calls_or_counts_them(cli, providers):
+    ran = cli.run(talk(providers, triggers=[{"call": "line.*", "nth": 1, "error": "503"}]))
+    assert passed(ran) == {"works": False, "ends": True}, ran.text
+    assert calls_of(ran.trial_file("trajectory.json"))[0][1] == "503"
+    assert "503" not in [text for _, text in said(providers.requests["user"][-1].body)]
