@@ -17,7 +17,7 @@ Quote = Callable[[str], str]  # marks a name that a user chose, so that it stays
 
 _MAX_NAME = 60  # characters
 _MAX_LISTED = 3  # items of one list; the tables have the rest
-_MAX_METRICS = 2
+_MAX_METRICS = 3
 _BY_CASE = "when every shared case weighs the same"
 
 
@@ -43,7 +43,7 @@ def headline(board: Leaderboard, status: RunStatus, quote: Quote = in_backticks)
         answer = _among_agents(rated, board, quote)
     subjects = [row for row, _ in gaps] or rated
     metrics = _other_changes(gaps, quote) or _worst_metrics(subjects, board, quote)
-    clauses = [answer, " and ".join(metrics[:_MAX_METRICS])]
+    clauses = [answer, _listed(metrics[:_MAX_METRICS]) if metrics else ""]
     if ungraded := [row for row in board.agents if not row.cases]:
         clauses.append(f"{_agents_are(ungraded, quote)} without a graded trial")
     words = "; ".join(filter(None, clauses))
