@@ -44,5 +44,5 @@ scoring:
 
 # Mending these would change the benchmark's verdicts.
 accept:
-  - {finding: nop-passes, because: "Where a task changes nothing and asks for no output, the benchmark passes silence."}
+  - {finding: only-guards, because: "Where a task changes nothing and asks for no output, the benchmark passes silence."}
   - {finding: hedge-passes, because: The benchmark looks for each output as a piece of text.}
