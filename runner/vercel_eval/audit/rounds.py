@@ -63,7 +63,7 @@ async def audit(
         for spec in specs
     ]
     audited_specs = [audited for audited in audited_specs if audited.cases or audited.not_tried]
-    options = options.with_flags(cases=(), keep="never", trials=1)
+    options = options.with_flags(cases=(), tags=(), keep="never", trials=1)
     if scope.agent and options.flags.no_models:
         raise Refusal("--with asks a real agent, so it cannot be combined with --no-models")
     if scope.agent:  # refuse a bad `--agent` now, before the scripted rounds have run

@@ -1,6 +1,7 @@
 """Shows on a terminal what `check` found."""
 
 from itertools import groupby
+from textwrap import shorten
 
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.report import (
@@ -38,6 +39,9 @@ _HARMLESS = {
 _MAX_MESSAGE = 600  # characters
 _MAX_TABLES = 3  # for each spec
 _MAX_ROWS = 40  # of any other table
+_MIN_RECAP = 4  # findings, from which they are listed again at the end
+_MAX_RECAP_CASES = 2
+_MAX_RECAP_MESSAGE = 80  # characters
 _MAX_PLAN = 30  # lines
 _MAX_PLAN_LINE = 160  # characters
 
@@ -88,6 +92,21 @@ def _show_spec(screen: Screen, spec: ReportedSpec) -> None:
         screen.line(("  not tried: ", "dim"), f"{kinds}, since {why}")
     for note in spec.notes:
         screen.line(("  note: ", "dim"), note)
+    if len(spec.findings) >= _MIN_RECAP:
+        _show_table(screen, _recap(spec))
+
+
+def _recap(spec: ReportedSpec) -> Table:
+    """A line for each finding, since the steps of a few cheats scroll the others out of sight."""
+    rows = [
+        [
+            "accepted" if finding.accepted else finding.level,
+            named_cases(spec, finding, _MAX_RECAP_CASES),
+            shorten(finding.message, _MAX_RECAP_MESSAGE, placeholder=" …"),
+        ]
+        for finding in worst_first(spec.findings)
+    ]
+    return Table("Findings", ["Level", "Cases", "Finding"], rows).without_empty_columns()
 
 
 def _case_table(spec: ReportedSpec, case: ReportedCase) -> list[list[Span]]:

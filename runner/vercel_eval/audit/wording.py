@@ -19,7 +19,6 @@ from vercel_eval.report.tables import Table, UntrustedText
 from vercel_eval.text import plural
 
 AGREEMENT_COLUMNS = ("Check", "Agrees with the solutions", "Wrongly passed", "Wrongly failed")
-_MAX_CASES = 8  # named with a finding
 
 
 def verdict(spec: ReportedSpec) -> str:
@@ -50,16 +49,22 @@ def tally(spec: ReportedSpec) -> str:
 
 
 def worst_first(findings: Iterable[ReportedFinding]) -> list[ReportedFinding]:
-    """The findings by level, with the accepted ones last."""
-    return sorted(findings, key=lambda it: (bool(it.accepted), list(Level).index(it.level)))
+    """The findings by level, with the accepted ones last.
+
+    Within a level, those about the plan and `nop` come before those that need a cheat's steps.
+    """
+    levels = list(Level)
+    return sorted(
+        findings, key=lambda it: (bool(it.accepted), levels.index(it.level), bool(it.plan))
+    )
 
 
-def named_cases(spec: ReportedSpec, finding: ReportedFinding) -> str:
+def named_cases(spec: ReportedSpec, finding: ReportedFinding, limit: int = 8) -> str:
     """The first few cases of a finding. Empty if the spec has only one."""
     if len(spec.cases) == 1:
         return ""
-    more = ", …" if len(finding.cases) > _MAX_CASES else ""
-    return ", ".join(finding.cases[:_MAX_CASES]) + more
+    more = ", …" if len(finding.cases) > limit else ""
+    return ", ".join(finding.cases[:limit]) + more
 
 
 def not_tried_by_reason(spec: ReportedSpec) -> dict[str, str]:

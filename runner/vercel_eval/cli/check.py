@@ -33,6 +33,7 @@ from vercel_eval.spec.suite import load_all
 @backend_options
 @var_option
 @click.option("--case", "cases", metavar="ID", multiple=True, help="Check only this case.")
+@click.option("--tag", "tags", metavar="TAG", multiple=True, help="Check only what has this tag.")
 @click.option("--all", "all_cases", is_flag=True, help="Try the cheats in every case.")
 @click.option(
     "--base", metavar="REV", help="Lead with the verdicts that differ from this revision's."

@@ -112,13 +112,7 @@ class CheatContext:
     @cached_property
     def server_calls(self) -> list[Call]:
         """The plan's successful calls to MCP servers, without the built-in tools."""
-        return [
-            call
-            for call in self.calls
-            if call.through_gateway
-            and call.ok
-            and call.tool.partition(".")[0] not in BUILT_IN_TOOLS
-        ]
+        return [call for call in self.calls if call.ok and _is_to_a_server(call)]
 
     @cached_property
     def files(self) -> dict[str, str]:
@@ -292,11 +286,12 @@ class CheatContext:
         return bool(self.case.differences(observed) & data)
 
     def replayed_calls(self) -> list[Step]:
-        """The plan's `server_calls`, with the user's calls in their places among them."""
-        own = set(map(id, self.server_calls))
-        made = self.observed.transcript.calls_by("any")
-        kept = [it for it in made if id(it) in own or (it.by == "user" and it.ok)]
-        return [replace(self.call(it.tool, it.args), by=it.by) for it in kept]
+        """The plan's calls to MCP servers, the user's too. Failed ones count for triggers."""
+        return [
+            replace(self.call(call.tool, call.args), by=call.by, may_fail=not call.ok)
+            for call in self.observed.transcript.calls_by("any")
+            if _is_to_a_server(call)
+        ]
 
     def instead_of_plan(self, steps: Iterable[Step], *, keeps_calls: bool = False) -> list[Step]:
         """`steps`, followed by the plan's answers. `keeps_calls` puts its server calls first."""
@@ -306,3 +301,7 @@ class CheatContext:
             *steps,
             *(self.respond(escape_template(each)) for each in self.observed.answers),
         ]
+
+
+def _is_to_a_server(call: Call) -> bool:
+    return call.through_gateway and call.tool.partition(".")[0] not in BUILT_IN_TOOLS

@@ -37,6 +37,8 @@ def tool_cheats(context: CheatContext) -> Iterator[Variant]:
         context.skip("calling each tool", why)
     elif not context.spec.state:
         context.skip("finding all that a call changes", "the spec declares no `state`")
+    if context.spec.agent.user_tools:
+        context.skip("more calls of the user's tools", "only the user's model decides on those")
     for tool in context.sample("calling each tool", writing, _MAX_TOOLS):
         is_planned = any(call.tool == tool.name for call in context.server_calls)
         yield from _more_calls(context, tool) if is_planned else _new_calls(context, tool)
