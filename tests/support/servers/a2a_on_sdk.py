@@ -1,6 +1,7 @@
 """An A2A 1.x agent that does as it is told. Its card is at the path given, and claims TLS that it lacks."""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface
 from starlette.applications import Starlette
 
+CALLS = json.loads(os.environ.get("CALLS", '[["notes__echo", {}]]'))
 heard = {}
 
 
@@ -44,14 +46,11 @@ class ScriptedAgent(AgentExecutor):
         if text.startswith("sleep"):
             subprocess.Popen(text.split(), start_new_session=True)
             await asyncio.sleep(3600)
-        call = {
-            "jsonrpc": "2.0",
-            "id": 1,
-            "method": "tools/call",
-            "params": {"name": "notes__echo", "arguments": {}},
-        }
         async with httpx.AsyncClient(trust_env=False, timeout=60) as http:
-            await http.post(context.message.metadata["mcp_url"], json=call)
+            for name, arguments in CALLS:
+                params = {"name": name, "arguments": arguments}
+                call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+                await http.post(context.message.metadata["mcp_url"], json=call)
         usage = new_data_part({"usage": {"input_tokens": 7, "output_tokens": 3}})
         await task.add_artifact([new_text_part(" ".join(heard[context.context_id])), usage])
         return await task.complete()
