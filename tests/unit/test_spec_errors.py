@@ -52,6 +52,10 @@ BAD = {
         ":8:3:",
         "at the top level",
     ),
+    "key of another kind of check": (
+        check("response: {contains: done, path: $.a}"),
+        "it belongs under `scoring.checks[].state`",
+    ),
     "key twice": (GOOD + "prompt: Again.\n", ":12:1:", "on line 4 and on line 12"),
     "bare template": (GOOD.replace("Do it.", "{{ item }}"), ":4:9:", "quote it"),
     "bare template and text": (GOOD.replace("Do it.", "{{ item }} now"), ":4:", "quote it"),

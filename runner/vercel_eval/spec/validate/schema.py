@@ -57,6 +57,12 @@ def _valid_places(key: str, part: JsonObject, name: str = "") -> Iterator[str]:
             yield from _valid_places(key, part[keyword], name + suffix)
 
 
+def _nearest(places: list[str], where: DocumentPath) -> list[str]:
+    """Those of `places` that are under the same top-level key as `where`, or else all."""
+    near = [place for place in places if where and place.startswith(f"under `{where[0]}")]
+    return near or places
+
+
 def _subject(where: DocumentPath, *, is_key: bool) -> str:
     """Return what a message calls the value at `where`, or one of its keys."""
     keys = [part for part in where if isinstance(part, str)]
@@ -190,7 +196,8 @@ class SchemaValidator:
             if not where and (flag := key.replace("_", "-")) in _FLAGS_OF_RUN:
                 hint = f"a spec does not say how it is run: pass `--{flag}` to the command"
             elif valid_places and not differs_by_plural:
-                hint = f"it belongs {' or '.join(valid_places[:3])}; check its indentation"
+                named = " or ".join(_nearest(valid_places, where)[:3])
+                hint = f"it belongs {named}; check its indentation"
                 self._misplaced.add(key)
                 if "under `agent`" in valid_places:  # do not also report the key as missing there
                     self.invalid_paths.add(("agent", key))
