@@ -245,9 +245,10 @@ def _speaks_chat(built: models.Model) -> bool:
 
 def _connects_directly(model: Model) -> bool:
     """Tell whether no proxy is set, or the model is on loopback and a proxy must be bypassed."""
-    if model.provider in _ACCEPT_HTTP_CLIENT and not getproxies():
+    has_proxy = bool(getproxies().keys() - {"no"})  # NO_PROXY alone sets none
+    if model.provider in _ACCEPT_HTTP_CLIENT and not has_proxy:
         return True
-    return is_wrongly_proxied(build_model(model).base_url or "")
+    return is_wrongly_proxied(model.base_url or build_model(model).base_url or "")
 
 
 @functools.cache
