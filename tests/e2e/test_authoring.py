@@ -20,7 +20,7 @@ def test_a_dry_run_creates_nothing(cli):
         "pip install",
         "service items",
         'call items.add_item {"name": "vercel-review-complete"}',
-        "6 sandboxes",
+        "3 sandboxes",
     ):
         assert words in ran.stderr
     assert json.loads(ran.stdout)["trials"] == 3 and not ran.dir.exists() and not cli.state.exists()

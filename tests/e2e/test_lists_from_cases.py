@@ -108,6 +108,17 @@ def test_diff_judges_an_edit_of_a_cases_list(cli):
     assert "weakened" in ran.text and "widened" in ran.text, ran.text
 
 
+def test_each_case_gives_the_user_its_own_tools(cli):
+    content = spec(
+        sandboxes=with_notes(),
+        cases=[{"id": "has", "own": ["notes.add"]}, {"id": "lacks", "own": ["nots.add"]}],
+        agent={"user": {"say": ["More."], "tools": "{{ own }}"}},
+    )
+    ran = cli("validate", cli.write("spec.yaml", content))
+    assert "there is no MCP service `nots` in case `lacks`" in ran.text, ran.text
+    assert "`has`" not in ran.text
+
+
 def test_the_editors_schema_takes_the_expressions():
     schema = Draft7Validator(json.loads((ROOT / "schemas/spec.schema.json").read_text()))
     assert schema.is_valid(yaml.safe_load(yaml.safe_dump(listing([{"id": "a"}]))))

@@ -139,7 +139,7 @@ def test_check_holds_its_variants_to_the_original_plan(cli):
 def test_dry_run_counts_the_plays(cli):
     path = cli.write("spec.yaml", notes(cases=[{"word": "a"}, {"word": "b"}]))
     preview = json.loads(cli("run", path, "--dry-run", "--trials=3", "--json").passed().stdout)
-    assert (preview["trials"], preview["sandboxes"]) == (6, 16)
+    assert (preview["trials"], preview["sandboxes"]) == (6, 8)
     assert "2 plays" in preview["specs"][0]["phases"]["build"][0]
 
 

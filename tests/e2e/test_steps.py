@@ -129,9 +129,9 @@ def test_a_copied_folder_leaves_out_what_is_not_the_sandboxs_to_see(cli):
 def test_an_image_is_built_once_and_again_when_a_copied_file_changes(anywhere):
     anywhere.own_cache()
     images = {name: {"copy": {"in": f"{name}.txt"}, "run": ["cp in out"]} for name in ("a", "b")}
-    content = spec(
+    content = using_all(
+        {"agent": {"image": "a"}, "b": {"image": "b"}},
         images=images,
-        sandboxes={"agent": {"image": "a"}, "b": {"image": "b"}},
         checks=[grader("test -s out", sandbox="b")],
     )
 

@@ -5,9 +5,12 @@ from collections import Counter
 
 import pytest
 
-from harness import ALWAYS, eventually, grader, spec, with_notes
+from harness import eventually, grader, spec, with_notes
 from providers import Providers, Say
 from targets import on
+from vercel_eval.spec.load import load
+from vercel_eval.spec.player import Player
+from vercel_eval.spec.trial_spec import resolve_trial_spec
 
 DONE = {"respond": "Done."}
 ADD = {"call": "notes.add", "args": {"text": "hi"}}
@@ -61,7 +64,11 @@ def test_only_the_sandbox_with_the_tools_is_created(anywhere, target, providers,
 @pytest.mark.parametrize("backend", ["local", "docker", "vercel"])
 def test_a_run_without_sandboxes_needs_nothing_of_its_backend(cli, providers, backend):
     """There is no bubblewrap or engine on this PATH, and there are no credentials."""
-    content = spec(agent={"model": providers.model("m", "Done.")}, checks=[SAID], verify=[ALWAYS])
+    model = providers.model("m", Say(calls=[("shop__refund", {})]), "Done.")
+    refund = {"description": "Refund.", "set": [{"path": ["paid"], "value": 0}], "returns": "Ok."}
+    refunded = {"name": "refunded", "state": {"of": "shop", "equals": {"paid": 0}}}
+    mocks = {"shop": {"data": {"paid": 1}, "tools": {"refund": refund}}}
+    content = spec(mocks=mocks, agent={"model": model}, checks=[SAID], verify=[refunded])
     env = {"PATH": str(cli.work), "HOME": str(cli.work)}
     ran = cli.run(content, f"--backend={backend}", "--keep=always", env=env).passed()
     assert (ran.result["backend"], ran.result["isolation"]) == (backend, "not needed")
@@ -94,6 +101,14 @@ USES = {
         {"seed": [WRITE | {"before_turn": 2}], "agent": {"user": {"say": ["More."]}}},
         ["other"],
     ),
+    "trigger": (
+        {
+            "mocks": {"shop": {"tools": {"ping": {"description": "Ping.", "returns": "Ok."}}}},
+            "triggers": [{"call": "shop.ping", "then": [WRITE]}],
+            "plan": [{"call": "shop.ping"}],
+        },
+        ["other"],
+    ),
     "teardown": ({"teardown": [WRITE]}, ["other"]),
     "state": ({"state": {"s": {"run": "echo 1", "sandbox": "other"}}}, ["other"]),
     "grader": ({"checks": [grader("true", sandbox="other")]}, ["other"]),
@@ -121,6 +136,27 @@ def test_each_use_creates_just_its_sandbox(cli, use):
     content = spec(**{"sandboxes": {"agent": {}, "other": {}}, **keys})
     ran = cli.run(content, "--allow-unisolated").passed()
     assert sorted(created(ran.dir).elements()) == expected
+
+
+BOT = {"agent": {"services": {"bot": {"run": "true", "port": 8000}}}, "other": {}}
+
+
+@pytest.mark.parametrize(
+    ("keys", "player", "expected"),
+    [
+        ({}, "my-plug-in", ["agent"]),
+        ({"checks": [{"name": "mine", "custom": {"use": "mine"}}]}, "nop", ["agent", "other"]),
+        ({"agent": {"run_as": "nobody"}}, "nop", ["agent"]),
+        ({"plan": [{"run": "true"}]}, "nop", []),
+        ({"sandboxes": BOT, "agent": {"a2a": "bot"}}, "a2a", ["agent"]),
+        ({"sandboxes": BOT, "agent": {"a2a": "bot"}}, "plan", []),
+    ],
+)
+def test_use_depends_on_who_plays(cli, keys, player, expected):
+    loaded = load(cli.write("spec.yaml", spec(**{"sandboxes": {"agent": {}, "other": {}}, **keys})))
+    assert (
+        list(resolve_trial_spec(loaded, loaded.cases[0], Player(player)).used_sandboxes) == expected
+    )
 
 
 def test_the_plan_builds_and_gets_a_sandbox_that_the_model_does_not(cli, providers):
