@@ -95,7 +95,7 @@ hello = ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientI
 print(hello["instructions"])
 call("login")
 call("refund"), call("wipe"), call("shop__wipe")
-print([tool["name"] for tool in ask("tools/list")["tools"]][-2:])
+print([tool["name"] for tool in ask("tools/list")["tools"]])
 """
     content = with_agent(
         python(PLAIN + source),
@@ -109,7 +109,7 @@ print([tool["name"] for tool in ask("tools/list")["tools"]][-2:])
         ("shop__wipe", "shop.wipe", True),
     ]
     answer = ran.trial_file("trajectory.json")["steps"][-1]["message"]
-    assert "['refund', 'shop__wipe']" in answer
+    assert "'refund', 'shop__wipe'" in answer and "'wipe'" in answer
     assert "Instructions of the MCP server `shop`:\n" in answer
 
 

@@ -226,6 +226,14 @@ def test_same_as_wants_what_the_plans_own_calls_bring_about(cli, calls, code):
     assert cli.run(content).code == code
 
 
+def test_a_call_with_steps_waits_for_the_calls_before_it(cli):
+    source = "at_once(('notes__add', {'text': 'a'}), ('notes__echo', {}))"
+    slow = {"call": "notes.add", "delay": 0.3}
+    checks = [state("unchanged", unchanged=True)]
+    ran = cli.run(notes_spec(slow, SLOW_REPLY, agent=program(source), checks=checks))
+    assert not ran.checks["unchanged"]["passed"]
+
+
 def test_steps_reach_their_end_when_the_agent_leaves_first(cli):
     source = """
 threading.Thread(target=call, args=["notes__echo"], daemon=True).start()
