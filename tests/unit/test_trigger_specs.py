@@ -81,3 +81,9 @@ def test_diff_assesses_an_edit(cli, new, effects):
     printed = cli("diff", cli.write("old.yaml", shop(FAULT)), cli.write("new.yaml", new)).stdout
     every = ("weakened", "unproven", "costlier", "widened")
     assert {effect for effect in every if effect in printed.lower()} == effects, printed
+
+
+def test_diff_reports_bare_names(cli):
+    old, new = (spec(mocks={"shop": SHOP}, agent={"tool_names": it}) for it in ("prefixed", "bare"))
+    printed = cli("diff", cli.write("old.yaml", old), cli.write("new.yaml", new)).stdout
+    assert "the same tools get other names" in printed and "unproven" in printed.lower()
