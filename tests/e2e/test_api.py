@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import vercel_eval
-from harness import grader, running, sleeper, spec
+from harness import USE_SANDBOX, grader, running, sleeper, spec
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +16,9 @@ def own_state(cli, monkeypatch):
 
 def test_it_runs_from_a_thread_and_prints_nothing(cli, capfd):
     loaded, events = (
-        vercel_eval.load(cli.write("spec.yaml", spec(vars={"a": 1})), vars={"a": 2}),
+        vercel_eval.load(
+            cli.write("spec.yaml", spec(plan=USE_SANDBOX, vars={"a": 1})), vars={"a": 2}
+        ),
         [],
     )
     with ThreadPoolExecutor() as pool:

@@ -101,6 +101,14 @@ def test_when_turns_off_a_check_whose_list_is_empty(cli):
     assert ran.checks["calls"]["skipped"]
 
 
+def test_check_plays_each_case_against_its_own_list(cli):
+    cases = [{"id": "made"}, {"id": "other", "wanted": ["notes.wipe"]}]
+    path = cli.write("spec.yaml", listing(cases))
+    assert cli("check", path, "--case=made").code == 0
+    ran = cli("check", path, "--case=other")
+    assert ran.code == 1 and "notes.wipe" in ran.text, ran.text
+
+
 def test_diff_judges_an_edit_of_a_cases_list(cli):
     before = listing([{"id": "a", "tools": ["notes.add"], "wanted": [ADD]}, {"id": "b"}])
     after = listing([{"id": "a", "tools": ["notes.*"], "wanted": ["notes.add"]}, {"id": "b"}])
