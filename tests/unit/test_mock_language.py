@@ -78,10 +78,7 @@ def short_budget(monkeypatch):
         ("data.orders[args.k]", {"k": "items"}, '!"items" was not found'),
         ("data.orders[args.k]", {"k": "__class__"}, '!"__class__" was not found'),
         ("data.owner[args.k]", {"k": "upper"}, '!"upper" was not found'),
-        ("data.orders | attr(args.k)", {"k": "keys"}, '!"keys" was not found'),
-        ("data.log | map(attribute=args.k) | list", {"k": "title"}, '!"title" was not found'),
         ("data.orders[args.k]", {"k": {"a": 1}}, f"!{NOT_FOUND}"),
-        ("data.orders[args.k] | tojson", {"k": "9"}, '!"9" was not found'),
         ("[data.orders[args.k]]", {"k": "9"}, '!"9" was not found'),
         ("data.orders[data.owner]", {}, f"!{NOT_FOUND}"),
         ("data.log[args.k]", {"k": 1}, "b"),
@@ -101,24 +98,33 @@ def short_budget(monkeypatch):
         ("args.k | default(3)", {}, "3"),
         ("'a' ~ args.k", {}, "a"),
         ("args.k > 1", {}, "!the argument `k` is missing"),
-        ("args.k | lower", {}, "!the argument `k` is missing"),
         ("args.k in data.owner", {}, "!the argument `k` is missing"),
-        ("data.owner.startswith(args.k)", {}, "!the argument `k` is missing"),
         ("data.orders[args.k]", {}, "!the argument `k` is missing"),
         # Null in the data.
         ("data.orders[args.k].note", {"k": "18"}, "null"),
         ("'is ' ~ data.orders[args.k].note", {"k": "18"}, "is null"),
-        ("data.orders[args.k].total > 1", {"k": "18"}, f"!{NOT_FOUND}"),
-        ("data.orders[args.k].note.lower()", {"k": "18"}, f"!{NOT_FOUND}"),
-        ("data.orders[args.k].note | dictsort", {"k": "18"}, f"!{NOT_FOUND}"),
         ("data.orders[args.k].note.city", {"k": "18"}, f"!{NOT_FOUND}"),
-        ("data.orders.values() | sum(attribute='total')", {}, f"!{NOT_FOUND}"),
         # What an ordinary tool does.
         (
             "data.orders.values() | selectattr('note', 'eq', args.k) | list | length",
             {"k": "x"},
             "1",
         ),
+        ("data.orders['17'].total * args.k - 1", {"k": 1.5}, "6.5"),
+    ],
+)
+def test_an_expression_on_the_event_loop(play, no_workers, expression, args, text):
+    assert play(ANY | {"returns": "{{ " + expression + " }}"}, args)[0] == [text]
+
+
+@pytest.mark.parametrize(
+    ("expression", "args", "text"),
+    [
+        ("data.orders | attr(args.k)", {"k": "keys"}, '!"keys" was not found'),
+        ("data.log | map(attribute=args.k) | list", {"k": "title"}, '!"title" was not found'),
+        ("data.orders[args.k] | tojson", {"k": "9"}, '!"9" was not found'),
+        ("args.k | lower", {}, "!the argument `k` is missing"),
+        ("data.owner.startswith(args.k)", {}, "!the argument `k` is missing"),
         ("(args.k * 1.5) | round(1)", {"k": 3}, "4.5"),
         ("'%.2f' | format(args.k) | replace('.', ',')", {"k": 3}, "3,00"),
         ("args.k.strip().title()", {"k": " ann "}, "Ann"),
@@ -126,11 +132,40 @@ def short_budget(monkeypatch):
         ("range(args.k) | list", {"k": 10**9}, "!the call is too costly: a value is too large"),
     ],
 )
-def test_an_expression_on_the_event_loop(play, no_workers, expression, args, text):
+def test_an_expression_in_a_worker(play, expression, args, text):
     assert play(ANY | {"returns": "{{ " + expression + " }}"}, args)[0] == [text]
 
 
-def test_text_with_a_loop(play, no_workers):
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% for a in args.list %}{{ a ~ args.text }}{% endfor %}",
+        "{% set a = args.text + args.text %}{{ a + a }}",
+        "{{ args.list | map('center', 9) | list }}",
+        "{{ args.list | map(attribute='x', default=args.text) | list }}",
+        "{{ args.list | join(args.text) }}",
+        "{{ args.text | replace('', args.text) }}",
+        "{{ args.text.replace('', args.text) }}",
+        "{{ '%*d' | format(9, 1) }}",
+        "{{ args.text * 9 }}",
+        "{{ 9 ** 9 }}",
+        "{{ args.text is even }}",  # Python takes the text for a format
+        "{{ lipsum(9) }}",
+    ],
+)
+def test_what_can_multiply_a_size_leaves_the_event_loop(play, no_workers, template):
+    with pytest.raises(pytest.fail.Exception, match="it went to a worker"):
+        play(ANY | {"returns": template}, {"list": ["a"], "text": "%9d"})
+
+
+def test_a_long_selection_leaves_the_event_loop(play, no_workers):
+    tool = ANY | {"returns": "{{ data.a | select('in', data.b) | list }}"}
+    data = {"a": "{{ [0] * 200000 }}", "b": "{{ [1] * 200000 }}"}
+    with pytest.raises(pytest.fail.Exception, match="it went to a worker"):
+        play(tool, {}, mock={"data": data})
+
+
+def test_text_with_a_loop(play):
     lines = "{% for id, it in data.orders.items() %}{{ loop.index }}. {{ id }} {{ it.note }};{% endfor %}"
     assert play({"returns": lines}, {})[0] == ["1. 17 x;2. 18 null;"]
 
@@ -241,7 +276,8 @@ ENDLESS = "{% for a in range(N) %}{% for b in range(N) %}{% endfor %}{% endfor %
 
 
 def test_a_costly_call_holds_up_no_other_trial(loaded, short_budget):
-    mock = loaded(ANY | {"returns": ENDLESS.replace("N", "args.n")}).mocks["shop"]
+    rules = [{"when": "{{ args.n > 2 }}", "returns": ENDLESS.replace("N", "args.n")}, {}]
+    mock = loaded(ANY | {"rules": rules}).mocks["shop"]
     answers = []
 
     async def call(n):
@@ -253,7 +289,21 @@ def test_a_costly_call_holds_up_no_other_trial(loaded, short_budget):
             tasks.start_soon(call, 2)
 
     anyio.run(main)
-    assert answers[0] == "" and answers[1].startswith("the call is too costly: it was stopped")
+    assert answers[0] == "ok" and answers[1].startswith("the call is too costly: it was stopped")
+
+
+def test_a_call_that_is_cancelled_in_a_worker_changes_nothing(loaded):
+    slow = ENDLESS.replace("N", "args.n")
+    tool = ANY | {"append": [{"path": ["log"], "value": "{{ args.n }}"}], "returns": slow}
+
+    async def main():
+        server = MockServer("shop", loaded(tool).mocks["shop"], {})
+        with anyio.move_on_after(0.5):
+            await server.call("shop.t", {"n": 99_999})
+        await server.call("shop.t", {"n": 2})
+        return await server.data()
+
+    assert anyio.run(main)["log"] == ["a", "b", 2]
 
 
 @pytest.mark.parametrize(
@@ -287,6 +337,9 @@ def test_the_data_cannot_grow_without_end(play, value, words, calls):
     [
         ({"returns": "{{ data.owner + 1 }}"}, "cannot render"),
         ({"when": "{{ data.owner.lowr() }}"}, "no method `lowr`"),
+        ({"when": "{{ data.orders['18'].total > 1 }}"}, "cannot render"),
+        ({"when": "{{ data.orders['18'].note.lower() }}"}, "null has no method"),
+        ({"when": "{{ data.orders['18'].note | lower }}"}, "`lower` got null"),
         ({"returns": "{{ data.owner % 1 }}"}, "takes numbers"),
         ({"returns": "{{ data.log and range }}"}, "not data"),
         ({"append": [{"path": ["owner"], "value": 1}]}, "does not lead to a list"),

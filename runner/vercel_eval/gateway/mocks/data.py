@@ -102,8 +102,6 @@ class NotAList(Exception):
 def changed(data: Json, change: Change, depth: int = 0) -> Json:
     """`data` after `change`. Raises `NotFound` or `NotAList`."""
     if depth == len(change.path):
-        if data is None:
-            raise NotFound
         if not isinstance(data, list):
             raise NotAList
         return [*data, change.value]

@@ -126,7 +126,4 @@ def _sorting_errors(template: str) -> Iterator[None]:
     except (OverflowError, MemoryError, RecursionError):
         raise PastLimit("a value is too large") from None
     except Exception as error:  # a template can raise whatever Python can
-        # Computing with null is a lookup that found nothing. Python has no error of its own for it.
-        if isinstance(error, TypeError) and "NoneType" in str(error):
-            raise NotFound from None
         raise _TemplateFault(template, error) from None

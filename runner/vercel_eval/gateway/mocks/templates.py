@@ -1,21 +1,21 @@
 """Renders the templates of a mock's rules, whose values an agent chooses.
 
 They differ from a spec's other templates in two ways. A lookup finds only data, and what it misses
-is the tool's error. They also start on the event loop, however large the data is, and move to a
-worker before any operation that could take much longer than one pass over its input.
+is the tool's error. They also start on the event loop, however large the data is, and stay there
+only to look up, compare, select and add up. Without a loop, none of that can multiply a value's
+size or take more than one pass over it. Anything else moves the call to a worker.
 """
 
 import json
 import operator
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, partial, wraps
 from typing import Any, cast
 
 from jinja2 import StrictUndefined, Template, Undefined, UndefinedError, nodes
 from jinja2.environment import TemplateExpression
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from vercel_eval.gateway.mocks.data import Allowance, NotFound, PastLimit, ToolError, key_in
@@ -25,35 +25,11 @@ from vercel_eval.text import MAX_JSON_DEPTH, as_text, is_number
 from vercel_eval.workers.offload import check_time_slice, move_to_worker, pause_time_slice
 
 MAX_RESULT = 16 * 2**20  # characters; far more than a model can read
-_MAX_SEPARATOR = 20  # characters; `join` repeats its separator once for each item
-_MAX_FACTOR = 2**64
-_QUICK_FILTERS = {
-    *(
-        "abs",
-        "attr",
-        "capitalize",
-        "count",
-        "d",
-        "default",
-        "dictsort",
-        "first",
-        "float",
-        "groupby",
-        "int",
-    ),
-    *("items", "last", "length", "list", "lower", "map", "max", "min", "reject", "rejectattr"),
-    *("reverse", "select", "selectattr", "sort", "string", "title", "tojson", "unique", "upper"),
-}
-_QUICK_METHODS = {"keys", "values", "items", "lower", "upper", "split", "startswith", "endswith"}
-_QUICK_STATEMENTS = nodes.Output | nodes.If | nodes.For
-# Any filter or method is quick with texts and numbers up to these sizes.
-_MAX_SHORT_TEXT = 1000
-_MAX_SMALL_NUMBER = 10_000
-_WIDE_FORMAT = re.compile(r"\d{5}")
-# With these arguments, two more filters are quick on any input. Jinja passes its context first.
-_IS_QUICK: dict[str, Callable[..., bool]] = {
-    "join": lambda _, __, d="", *___, **____: len(str(d)) <= _MAX_SEPARATOR,
-    "sum": lambda _, __, attribute=None, start=0: is_number(start),
+# The filters, tests and methods that only look up, compare or select.
+_ON_LOOP = {
+    *("get", "keys", "values", "items", "first", "last", "length", "count", "default", "d"),
+    *("defined", "undefined", "none", "in", "eq", "equalto", "ne", "lt", "le", "gt", "ge"),
+    *("==", "!=", "<", "<=", ">", ">=", "select", "reject", "selectattr", "rejectattr", "list"),
 }
 
 
@@ -98,14 +74,11 @@ def _text(value: object) -> str:
 
 
 def _to_json(value: object, indent: int | None = None) -> str:
-    if indent:
-        move_to_worker()
     return json.dumps(_plain(value), ensure_ascii=False, indent=indent)
 
 
 def _contains(container: Any, item: object) -> bool:
     _require(item)
-    check_time_slice()
     if not isinstance(container, dict):
         return item in container
     try:
@@ -131,10 +104,11 @@ def _slice_bound(value: object) -> object:
     return value
 
 
-def _rounds(items: Iterable[Any]) -> Iterator[Any]:
-    for each in items:
-        check_time_slice()
-        yield each
+def _guard(name: str) -> None:
+    """`select` and its like repeat a test for each item, so even a quick one checks the time."""
+    if name not in _ON_LOOP:
+        move_to_worker()
+    check_time_slice()
 
 
 class _Environment(ImmutableSandboxedEnvironment):
@@ -160,72 +134,49 @@ class _Environment(ImmutableSandboxedEnvironment):
     def method(self, obj: Any, name: str) -> Any:
         """The method in `obj.name(…)`, which no key of the data can stand in for."""
         _require(obj)
-        if obj is None:
-            raise NotFound
+        _guard(name)
         if isinstance(obj, dict) and name == "get":
             return partial(_get, obj)
         if not hasattr(obj, name):
-            raise TypeError(f"a {type(obj).__name__} has no method `{name}`")
+            raise TypeError(f"{_kind_of(obj)} has no method `{name}`")
         return super().getattr(obj, name)
 
     def call(self, context: Context, obj: Any, /, *args: Any, **kwargs: Any) -> Any:
         _require(*args, *kwargs.values())
-        check_time_slice()
-        is_method = isinstance(obj, partial) or getattr(obj, "__name__", "") in _QUICK_METHODS
-        owner = getattr(obj, "__self__", None)
-        is_on_short_text = isinstance(owner, str) and _are_small(owner, *args, *kwargs.values())
-        if not (is_method or is_on_short_text or obj is safe_range):
-            move_to_worker()
         return super().call(context, obj, *args, **kwargs)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         _require(left, right)
         if operator == "%" and isinstance(left, str):
             raise TypeError("`%` takes numbers, and text has the filter `format`")
-        are_small = all(is_number(each) and abs(each) < _MAX_FACTOR for each in (left, right))
-        if operator == "**" or not are_small:
+        if operator == "**" or not (is_number(left) and is_number(right)):
             move_to_worker()
         jinja.check_operation(operator, left, right, PastLimit)
         return super().call_binop(context, operator, left, right)
 
 
-def _are_small(*values: object) -> bool:
-    return all(
-        isinstance(each, float | nodes.EvalContext | _Environment)
-        or (isinstance(each, int) and abs(each) <= _MAX_SMALL_NUMBER)
-        or (isinstance(each, str) and len(each) <= _MAX_SHORT_TEXT)
-        for each in values
-    )
-
-
-def _is_quick_filter(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    if name in _IS_QUICK:
-        return _IS_QUICK[name](*args, **kwargs)
-    if name == "format" and _WIDE_FORMAT.search(str(args[0])):
-        return False
-    return name in _QUICK_FILTERS or _are_small(*args, *kwargs.values())
+def _kind_of(value: object) -> str:
+    return "null" if value is None else f"a {type(value).__name__}"
 
 
 def _guarded_filter(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        check_time_slice()
+        _guard(name)
         if name not in jinja.DEFAULT_FILTERS:
             _require(*args, *kwargs.values())
         # Jinja may pass its environment before the value.
         if name not in jinja.FILTERS_THAT_ACCEPT_NULL and any(it is None for it in args[:2]):
-            raise NotFound
-        if not _is_quick_filter(name, args, kwargs):
-            move_to_worker()
+            raise TypeError(f"the filter `{name}` got null; put `| default(…)` before it")
         return function(*args, **kwargs)
 
     return guarded
 
 
-def _guarded_test(function: Callable[..., bool]) -> Callable[..., bool]:
+def _guarded_test(name: str, function: Callable[..., bool]) -> Callable[..., bool]:
     @wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> bool:
-        check_time_slice()
+        _guard(name)
         return function(*args, **kwargs)
 
     return guarded
@@ -242,12 +193,11 @@ def _environment() -> _Environment:
         "has item": _contains,
         "from the end": _from_the_end,
         "slice bound": _slice_bound,
-        "in rounds": _rounds,
         "its method": environment.method,
     }
     tests: dict[str, Any] = environment.tests
     tests["none"] = lambda value: value is None or isinstance(value, _LeftOut)
-    environment.tests = {name: _guarded_test(each) for name, each in tests.items()}
+    environment.tests = {name: _guarded_test(name, each) for name, each in tests.items()}
     return environment
 
 
@@ -273,25 +223,32 @@ class _GuardInserter(NodeTransformer):
                 return found if only.op == "in" else nodes.Not(found, lineno=node.lineno)
             case nodes.Concat():
                 node.nodes = [jinja.filtered("as text", part) for part in node.nodes]
-            case nodes.For():
-                node.iter = jinja.filtered("in rounds", cast(nodes.Expr, node.iter))
         return node
+
+
+def _runs_straight_through(tree: nodes.Template) -> bool:
+    """Whether a template has no loop, no variable of its own, and no call but of a method."""
+    statements, calls = tree.find_all(nodes.Stmt), tree.find_all(nodes.Call)
+    return all(isinstance(each, nodes.Output | nodes.If) for each in statements) and all(
+        isinstance(each.node, nodes.Getattr) for each in calls
+    )
 
 
 @lru_cache(maxsize=4096)
 def _compiled(text: str) -> tuple[Template | TemplateExpression, bool]:
-    """The template, and whether all its statements are quick."""
+    """The template, and whether it may start on the event loop."""
     with pause_time_slice():
-        tree = _GuardInserter().visit(_ENVIRONMENT.parse(text))
-        is_quick = all(isinstance(each, _QUICK_STATEMENTS) for each in tree.find_all(nodes.Stmt))
+        tree = _ENVIRONMENT.parse(text)
+        may_start = _runs_straight_through(tree)
+        tree = _GuardInserter().visit(tree)
         if jinja.is_one_expression(text):
-            return jinja.compile_expression(tree.body[0].nodes[0], _ENVIRONMENT), is_quick
-        return _ENVIRONMENT.from_string(tree.set_environment(_ENVIRONMENT)), is_quick
+            return jinja.compile_expression(tree.body[0].nodes[0], _ENVIRONMENT), may_start
+        return _ENVIRONMENT.from_string(tree.set_environment(_ENVIRONMENT)), may_start
 
 
 def _evaluated(text: str, scope: Mapping[str, Json]) -> object:
-    template, is_quick = _compiled(text)
-    if not is_quick:
+    template, may_start_on_loop = _compiled(text)
+    if not may_start_on_loop:
         move_to_worker()
     if isinstance(template, TemplateExpression):
         return template(scope)
