@@ -42,7 +42,8 @@ from vercel_eval.text import clip
 
 # Building a client for these providers may look for credentials over the network.
 _CLOUD_CREDENTIAL_PROVIDERS = ("bedrock", "google-cloud")
-_ACCEPT_HTTP_CLIENT = ("openai", "anthropic", "google", "vercel")  # can be given our client
+# These providers can be given our client.
+_ACCEPT_HTTP_CLIENT = ("openai", "openai-chat", "openai-responses", "anthropic", "google", "vercel")
 _GEMINI_BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")  # stop reasons
 _MALFORMED_CALL_ATTEMPTS = 3  # more than one, since the server's own parser may be at fault
 
