@@ -191,7 +191,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path, help="of sierra-research/tau2-bench")
     parser.add_argument("--python", required=True, help="one with the benchmark's dependencies")
-    parser.add_argument("--variations", type=int, default=208, help="default: 208")
+    parser.add_argument("--variations", type=int, default=216, help="default: 216")
     parser.add_argument("--tasks", nargs="+", type=int, metavar="NUMBER", help="default: all")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--backend", default="local", help="default: local")

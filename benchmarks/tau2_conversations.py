@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 AGENT, USER = "assistant", "user"
@@ -179,6 +180,7 @@ EDITS: dict[str, Callable[[list[Reply], random.Random], None]] = {
     "at or past the step limit": near_the_step_limit,
     "at or past the error limit": near_the_error_limit,
 }
+LONG = (no_end, near_the_step_limit)  # ten times the requests of the others, so made half as often
 
 
 def reference(case: dict[str, Any]) -> list[Reply]:
@@ -194,8 +196,8 @@ def conversations(cases: list[dict[str, Any]], count: int, seed: int) -> list[Co
     for case in cases:
         replies = [each for each in reference(case) if each.side == AGENT or not each.calls]
         found.append(Conversation(AGENT_ONLY, case, in_turns(replies)))
-    for number in range(count):
-        kind = list(EDITS)[number % len(EDITS)]
+    kinds = [*EDITS, *(kind for kind, edit in EDITS.items() if edit not in LONG)]
+    for kind in islice(cycle(kinds), count):
         for case in rng.choices(cases, k=100):
             replies = reference(case)
             EDITS[kind](replies, rng)
