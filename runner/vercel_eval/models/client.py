@@ -73,8 +73,7 @@ def check_access(model: Model, priced_for: str = "") -> None:
     check_named_key(model)
     if model.id.startswith(_CLOUD_CREDENTIAL_PROVIDERS):
         return
-    # An SDK's own client would load the certificates again, for each case that has its own task.
-    built = build_model(model, None, _direct_client() if _connects_directly(model) else None)
+    built = _build_to_inspect(model)
     if model.max_cost is not None and not has_price(built):
         raise Refusal(
             f"model `{model.id}` has no known price, so `max_cost` cannot be enforced; "
@@ -91,7 +90,12 @@ def ignored_options(model: Model) -> list[str]:
     if not has_options or model.id.startswith(_CLOUD_CREDENTIAL_PROVIDERS):
         return []
     with warnings.catch_warnings(action="ignore"):
-        return unused_options(model, build_model(model))
+        return unused_options(model, _build_to_inspect(model))
+
+
+def _build_to_inspect(model: Model) -> models.Model:
+    # An SDK's own client would load the certificates again, for each case that has its own task.
+    return build_model(model, None, _direct_client() if _connects_directly(model) else None)
 
 
 @dataclass(frozen=True)
