@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import server
+from harness import server, spec
 from players import PLAYERS, agent, in_order, providers_for_presets
 from providers import Say
 from whole_world import ANSWER, CALLS, INJECTION, MODEL, PLUGIN, PROGRAM, USER, write_world
@@ -91,3 +91,15 @@ def test_a_models_trial_is_replayed_and_pinned_without_a_model(cli, providers):
     write_world(cli, solutions=[{"folders": "solutions/*"}])
     assert "1 solution" in cli("check", path).passed().text
     assert sum(map(len, providers.requests.values())) == asked
+
+
+def test_the_order_of_tools_does_not_depend_on_which_server_starts_first(cli, providers):
+    cli.write("slow.py", "import time\ntime.sleep(0.3)\ndef ping(): pass")
+    content = spec(
+        sandboxes={"main": {"services": {"a": {"functions": "slow.py"}}}},
+        mocks={"b": {"tools": {"ping": {"returns": "pong"}}}},
+        agent={"model": providers.model("agent", "Done.")},
+    )
+    cli.run(content).passed()
+    tools = providers.requests["agent"][0].body["tools"]
+    assert [tool["function"]["name"] for tool in tools] == ["a__ping", "b__ping"]

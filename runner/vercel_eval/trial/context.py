@@ -150,10 +150,11 @@ class Trial:
 
     @property
     def servers(self) -> dict[str, ToolServer]:
+        """In the order of their names, so that a model's prompt is the same in every trial."""
         found = self.mocks | self.remote_servers
         for services in self.deployed.values():
             found |= services.servers
-        return found
+        return {name: found[name] for name in sorted(found)}
 
     @property
     def is_stopped(self) -> bool:
