@@ -170,6 +170,17 @@ def test_editors_take_a_part_of_a_spec_and_still_find_mistakes():
         assert not validator.is_valid(yaml.safe_load(bad))
 
 
+def test_editors_miss_neither_a_prompt_nor_what_starts_a_service():
+    is_valid = jsonschema.Draft7Validator(json.loads(editor_schema())).is_valid
+    base = yaml.safe_load(BASE) | {"name": "whole"}
+    for service in ({"run": "a"}, {"functions": "a.py"}, {"env": {}}):
+        content = base | {"sandboxes": {"main": {"services": {"shop": service}}}}
+        assert is_valid(content) == ("env" not in service)
+    del base["prompt"]
+    assert not is_valid(base)
+    assert is_valid(base | {"agent": base["agent"] | {"greeting": "Hello."}})
+
+
 @pytest.mark.parametrize(
     ("key", "own"),
     [("scoring", "{checks: [{name: own, response: {min: 1}}]}"), ("vars", "{a: 1}")],

@@ -21,6 +21,19 @@ _TEMPLATE = {"type": "string", "pattern": r"\{\{"}
 _NULL = {"type": "null"}
 
 
+def _any_key(*keys: str) -> JsonObject:
+    return {"anyOf": [{"required": [key]} for key in keys]}
+
+
+def _each_of(key: str, schema: JsonObject) -> JsonObject:
+    return {"properties": {key: {"additionalProperties": schema}}}
+
+
+_SERVICES_START = _each_of("sandboxes", _each_of("services", _any_key("run", "functions")))
+_HAS_GREETING = {"required": ["agent"], "properties": {"agent": {"required": ["greeting"]}}}
+_PROMPT_OR_GREETING = {"anyOf": [{"required": ["prompt"]}, _HAS_GREETING]}
+
+
 def editor_schema() -> str:
     definitions: JsonObject = {}
     schema = {**_HEADER, **json_schema(SPEC, definitions), "definitions": definitions}
@@ -34,7 +47,7 @@ def editor_schema() -> str:
     }
     complete_spec["anyOf"] = [scoring, {"required": ["cases"]}]
     complete_spec["required"].remove("agent")
-    complete_spec["allOf"] = [{"anyOf": [{"required": ["agent"]}, {"required": ["agents"]}]}]
+    complete_spec["allOf"] = [_any_key("agent", "agents"), _PROMPT_OR_GREETING, _SERVICES_START]
     complete_spec["properties"].pop("agents", None)  # a preset may supply required keys
     # Keys are required only in a file that has a name and extends nothing.
     schema["if"] = {"required": ["name"], "not": {"required": ["extends"]}}
