@@ -90,6 +90,7 @@ def short_budget(monkeypatch):
         ("data.log[:args.k]", {"k": 1.0}, '["a"]'),
         ("args.k | first", {"k": []}, f"!{NOT_FOUND}"),
         ("args.k.values() | list", {"k": {"values": 1}}, "[1]"),
+        ("args.k", {"k": 1e23}, "1e+23"),
         ("args.items", {"items": [1]}, "[1]"),
         # An argument that is left out.
         ("args.k", {}, "null"),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
 MAX_ARGUMENTS = 2**20  # characters; more than a model can write
+_MAX_EXACT = 2**53  # as an integer, a larger float has other digits than were written
 
 
 async def accepted_arguments(schema: JsonObject, args: Mapping[str, Json]) -> JsonObject:
@@ -57,6 +58,5 @@ def _with_whole_numbers(value: Json, schema: Json) -> Json:
         return {key: _with_whole_numbers(it, properties.get(key)) for key, it in value.items()}
     if isinstance(value, list):
         return [_with_whole_numbers(each, schema.get("items")) for each in value]
-    if isinstance(value, float) and value.is_integer() and schema.get("type") != "number":
-        return int(value)
-    return value
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) <= _MAX_EXACT
+    return int(value) if is_whole and schema.get("type") != "number" else value
