@@ -163,6 +163,7 @@ def test_arguments_that_do_not_fit_never_reach_the_function(cli):
         call("order", lines=[tea | {"count": 2.5}], note=""),
         call("order", lines=[], note=5),
         call("order", lines=[], note="", speed="warp"),
+        call("order", lines=[], note=["a secret"] * 10),
         call("order", lines=[], note="", tags={"a": ["1"]}),
     ]
     assert results(cli.run(spec(sandboxes=shop(cli, SIGNATURES), plan=plan)).passed()) == [
@@ -174,6 +175,7 @@ def test_arguments_that_do_not_fit_never_reach_the_function(cli):
         "!bad arguments at $.lines[0].count: expected integer, not 2.5",
         "!bad arguments at $.note: expected string or null, not 5",
         '!bad arguments at $.speed: expected "slow" or "fast", not "warp"',
+        "!bad arguments at $.note: expected string or null, not (120 characters)",
         '!bad arguments at $.tags.a[0]: expected number, not "1"',
     ]
 
@@ -238,7 +240,7 @@ def test_the_service_outlives_whatever_a_function_does(cli):
         "!exited with 3",
         "0",
         "!`shop.hangs` timed out after 0.2s",
-        "a?\n",
+        "a\\udc80\n",
         "!`shop.waits` timed out after 0.2s",
         "0",
         "null",
@@ -251,13 +253,14 @@ def test_the_service_outlives_whatever_a_function_does(cli):
     ("body", "adds", "status", "message"),
     [
         ("return {1}", 2, "error", "`shop.act` returned a value that is not JSON"),
-        ("return float('nan')", 2, "error", "`shop.act` returned a value that is not JSON"),
+        ("global total; total *= 1e308; return total", 2, "fail", "state `total` cannot be read"),
+        ("return 10**5000", 0, "fail", "two"),
         ("return 'x' * 2**24 + 'x'", 0, "error", "`shop.act` is past the limit of 16 MiB"),
         ("return 'x' * 2**24 + 'x'", 2, "pass", ""),
         ("raise OSError('no')", 0, "fail", "two"),
         ("import os; os._exit(7)", 2, "fail", "exited with 7"),
     ],
-    ids=["a set", "NaN", "huge", "huge but passes", "exception", "death"],
+    ids=["a set", "overflow", "digits", "huge", "huge but passes", "exception", "death"],
 )
 def test_blame_for_a_models_call(cli, body, adds, status, message):
     sandboxes = shop(cli, f"{COUNTER}\ndef act(): {body}")

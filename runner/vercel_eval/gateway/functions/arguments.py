@@ -67,7 +67,7 @@ def _fitted_object(value: dict[str, Any], schema: dict[str, Any], path: str) -> 
         if inner is False:
             known = ", ".join(properties) or "none"
             raise Misfit(path, f"{_quoted(key)} is unknown; the names are: {known}")
-        result[key] = each if inner is True else fitted(each, inner, f"{path}.{key[:_MAX_QUOTE]}")
+        result[key] = each if inner is True else fitted(each, inner, f"{path}.{_unless_long(key)}")
     for key in schema.get("required", ()):
         if key not in value:
             raise Misfit(path, f"{_quoted(key)} is missing")
@@ -81,5 +81,9 @@ def _expected(schema: dict[str, Any]) -> str:
 
 
 def _quoted(value: object) -> str:
-    text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _MAX_QUOTE else f"{text[:_MAX_QUOTE]}…"
+    return _unless_long(json.dumps(value, ensure_ascii=False))
+
+
+def _unless_long(text: str) -> str:
+    """A long text is left out whole, since a cut could leave a part of a secret unredacted."""
+    return text if len(text) <= _MAX_QUOTE else f"({len(text)} characters)"

@@ -129,8 +129,8 @@ def _tools_of(module: types.ModuleType) -> dict[str, _Tool]:
     return tools
 
 
-def _as_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+def _as_json(value: object, *, allow_nan: bool = False) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=allow_nan)
 
 
 def _log_exception() -> None:
@@ -208,9 +208,12 @@ class _Server:
                 return ERROR, f"exited with {error.code or 0}"
             return ERROR, str(error) or type(error).__name__
         try:
-            return RESULT, value if isinstance(value, str) else _as_json(value)
-        except (TypeError, ValueError, RecursionError) as error:
+            # The code chooses a result's types, but an argument can make it infinite, huge or deep.
+            return RESULT, value if isinstance(value, str) else _as_json(value, allow_nan=True)
+        except TypeError as error:
             return FAULT, f"returned a value that is not JSON: {error}"
+        except (ValueError, RecursionError) as error:
+            return ERROR, f"the result cannot be written as JSON: {error}"
 
     def _await(self, awaitable: Awaitable[object]) -> object:
         import asyncio
@@ -227,7 +230,7 @@ class _Server:
     def _reply(self, kind: str, text: str) -> None:
         if os.getpid() != self._pid:  # the module has forked, and this is the child
             os._exit(0)
-        data = text.encode(errors="replace")
+        data = text.encode(errors="backslashreplace")  # JSON reads a lone surrogate back from that
         if len(data) > MAX_REPLY:
             kind, data = TOO_LONG, b""
         self._replies.write(f"{kind} {len(data)}\n".encode())
