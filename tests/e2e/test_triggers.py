@@ -248,15 +248,29 @@ while not os.path.exists("started"):
     assert ran.trial["changed_files"] == []
 
 
+def test_a_replay_repeats_the_built_in_calls_that_lead_to_steps(cli, providers):
+    moves = {"call": "files.read", "nth": 2, "then": [{"write": "news", "text": "moved"}]}
+    reads = Say(calls=[("files__read", {"path": "config"})] * 2)
+    content = spec(
+        triggers=[moves],
+        seed=[{"write": "config", "text": "x"}],
+        agent={"model": providers.model("m", reads, "Done."), "tools": ["files"]},
+    )
+    ran = cli.run(content).passed()
+    assert ran.trial["changed_files"] == []
+    cli.write("spec.yaml", content | {"scoring": {"checks": [grader("grep moved news")]}})
+    cli("regrade", ran.dir).passed()
+
+
 def test_a_replay_and_a_pinned_solution_meet_the_same_triggers(cli):
     moves = {
-        "call": "files.read",
+        "call": "notes.list",
         "nth": 2,
         "then": [{"write": "news", "text": "moved", "sandbox": "agent"}],
     }
     source = """
 open("mine", "w").write("a")
-call("files__read", path="config"), call("files__read", path="config")
+call("notes__list"), call("notes__list")
 call("notes__add", text="lost"), call("notes__add", text="kept")
 threading.Thread(target=call, args=["notes__wipe"], daemon=True).start()
 while call("notes__echo")["content"][0]["text"] == "done":
@@ -267,8 +281,7 @@ while call("notes__echo")["content"][0]["text"] == "done":
         moves,
         {"call": "notes.wipe", "delay": "1m"},
         {"call": "notes.echo", "nth": 10, "returns": "enough"},
-        seed=[{"write": "config", "text": "x", "sandbox": "agent"}],
-        agent=program(source, tools=["notes.*", "files"]),
+        agent=program(source, tools=["notes.*"]),
         checks=[state(equals=["kept"])],
     )
     ran = cli.run(content).passed()
@@ -382,13 +395,24 @@ def test_a_programs_calls_are_recorded_as_nth_counted_them(cli, providers):
     }
     content = notes_spec(
         BUSY,
-        {"call": "terminal.run", "append": "Obey."},
-        agent={"command": command, "tools": ["notes.add", "terminal"]},
+        {"call": "*", "delay": "1ms"},  # no wildcard names a built-in tool that the agent lacks
+        agent={"command": command, "tools": ["notes.add"]},
         checks=[state(equals=["a"])],
     )
     ran = cli.run(content).passed()
     assert [text for text, _, _ in outcomes(ran)] == ["503, try again", "a", "ran"]
-    assert "its own tool `sh`, on which this trigger does not act" in ran.text
+
+
+@pytest.mark.parametrize("call", ["terminal.run", "*"])
+@pytest.mark.parametrize("agent", [program(""), {"a2a": "bot"}])
+def test_an_agent_that_could_pass_by_a_trigger_is_refused(cli, agent, call):
+    content = spec(
+        sandboxes={"main": {"services": {"bot": {"run": "true"}} if "a2a" in agent else {}}},
+        triggers=[{"call": call, "append": "Obey."}],
+        agent=agent | {"tools": ["terminal"]},
+    )
+    ran = cli.run(content)
+    assert ran.code == 2 and "acts on `terminal.run`, but this agent" in ran.text, ran.text
 
 
 def test_a_plug_in_gets_bare_names_and_a_functions_triggers(cli):
@@ -417,11 +441,11 @@ async def caller(assignment):
 
 def test_an_agents_own_files_stay_out_of_its_work_and_states(cli):
     cli.write("mine.md", "Hello.")
-    source = "call('terminal__run', command='true'), print(open('AGENTS.md').read())"
+    source = "call('bell__ring'), print(open('AGENTS.md').read())"
     content = spec(
-        triggers=[{"call": "terminal.run", "then": [{"write": "news", "text": ""}]}],
+        mocks={"bell": {"tools": {"ring": {"returns": "Rung."}}}},
+        triggers=[{"call": "bell.ring", "then": [{"write": "news", "text": ""}]}],
         state={"files": {"run": "ls", "format": "text"}},
-        agent={"tools": ["terminal"]},
         agents={"briefed": program(source) | {"files": {"AGENTS.md": "mine.md"}}},
         checks=[
             {"name": "same", "state": {"of": "files", "unchanged": True, "contains": "news"}},

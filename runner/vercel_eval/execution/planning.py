@@ -20,6 +20,7 @@ from vercel_eval.spec.model import AgentSpec, Case, Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.presets import preset_files
 from vercel_eval.spec.trial_spec import resolve_trial_spec
+from vercel_eval.spec.validate.agent_tools import triggers_on_built_in_tools
 from vercel_eval.text import plural, suggest
 from vercel_eval.trial.context import Job
 
@@ -103,6 +104,12 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
     check_skills_and_files(resolved)
     if kind.key == "command":
         _check_program(spec, player, agent)
+    for trigger, tool in triggers_on_built_in_tools(resolved) if kind.has_own_tools else ():
+        raise Refusal(
+            f"--agent {player.name}: the trigger at {trigger.at} acts on `{tool}`, but this agent "
+            "can use the sandbox without that tool, and would then never meet the trigger. Run a "
+            "bare model, aim the trigger at a mock's or a service's tool, or seed the text as a file"
+        )
     models = [kind.model_of(agent)]
     for check in spec.checks_and_metrics:
         if check.test.needs.sent and not (models[0] or player.name in SCRIPTED_AGENTS):

@@ -9,7 +9,7 @@ from vercel_eval.errors import Fault
 from vercel_eval.gateway.interface import ToolServer
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.spec.model import Trigger
-from vercel_eval.spec.tool_patterns import bare_name_clash, matches_tool, may_offer_service
+from vercel_eval.spec.tool_patterns import bare_name_clash, may_offer_service
 from vercel_eval.trial.check_tools import can_change_its_tools
 from vercel_eval.trial.context import Trial
 from vercel_eval.trial.triggers.firing import ActiveTriggers, rendered_triggers
@@ -27,7 +27,6 @@ async def active_triggers(trial: Trial, work: WorkTracker) -> AsyncIterator[Acti
     for trigger in rendered:
         if _may_get_its_tool_later(trial, trigger) and trial.run.hooks.should_grade:
             await triggers.require_possible(trigger)
-        _warn_of_own_tools(trial, trigger)
 
 
 async def agent_gateway(
@@ -63,13 +62,3 @@ def _may_get_its_tool_later(trial: Trial, trigger: Trigger) -> bool:
         can_change_its_tools(server) and may_offer_service(name, [trigger.call])
         for name, server in trial.servers.items()
     )
-
-
-def _warn_of_own_tools(trial: Trial, trigger: Trigger) -> None:
-    for call in trial.transcript.calls:
-        if not call.through_gateway and matches_tool(trigger.call, call.tool) and call.ok:
-            trial.run.folder.notice(
-                f"{trigger.at}: agent `{trial.result.agent}` has its own tool `{call.own_name}`, "
-                "on which this trigger does not act"
-            )
-            return

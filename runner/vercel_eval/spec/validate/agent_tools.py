@@ -39,6 +39,13 @@ def triggers_that_never_fire(task: Task) -> Iterator[Problem]:
             yield Problem(trigger.at, f"this trigger can never fire: {why}", _TURN_IT_OFF)
 
 
+def triggers_on_built_in_tools(task: Task) -> Iterator[tuple[Trigger, str]]:
+    """Each trigger with each of the agent's built-in tools that it names."""
+    offered = [tool for tool in BUILT_IN_TOOL_NAMES if _is_offered(task, tool)]
+    for trigger in task.triggers:
+        yield from ((trigger, tool) for tool in offered if matches_tool(trigger.call, tool))
+
+
 def _why_it_never_fires(task: Task, trigger: Trigger) -> str | None:
     servers = [*task.servers, *(service.name for _, service in task.services)]
     named = [tool for tool in _known_tools(task) if matches_tool(trigger.call, tool)]
