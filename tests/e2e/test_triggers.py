@@ -532,3 +532,23 @@ def test_extends_appends_triggers_and_each_case_has_its_own(cli):
         for trial in ran.result["trials"]
     }
     assert results == {"calm": "a\nb", "busy": "503, try again\nb"}
+
+
+def test_a_malformed_call_is_neither_replayed_nor_pinned(cli, providers):
+    calls = [("wipe", "{oops"), ("notes__wipe", {}), ("add", '{"text": NaN}'), ("list", {})]
+    model = providers.model("m", Say(calls=[*calls, *[("add", {"text": "a"})] * 2]), "Done.")
+    content = notes_spec(
+        BUSY,
+        seed=[add("seeded")],
+        agent={"model": model, "tool_names": "bare", "tools": ["!notes.list"]},
+        checks=[state(equals=["seeded", "a"])],
+    )
+    ran = cli.run(content).passed()
+    live = {"name": "live", "call": {"tool": "notes.list", "contains": ["seeded"]}}
+    cli.write("spec.yaml", content | {"verify": [live]})
+    cli("regrade", ran.dir).passed()
+    cli("pin", ran.dir, "--expect=pass", "--as=real").passed()
+    pinned = (cli.work / "solutions/real/solution.yaml").read_text()
+    for text in (pinned, cli("plan", ran.dir).passed().stdout):
+        tools = [step.get("call") for step in yaml.safe_load(text)["plan"]]
+        assert tools == ["notes.list", "notes.add", "notes.add", None]

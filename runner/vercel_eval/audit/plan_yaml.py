@@ -71,6 +71,8 @@ def _comment(words: str) -> str:
 
 def _step_for(call: Call) -> JsonObject | None:
     """A plan cannot call an agent program's own tools, so such calls become ordinary steps."""
+    if call.is_undelivered:
+        return None
     if call.through_gateway:
         return {
             "call": call.tool,

@@ -221,9 +221,11 @@ class Gateway:
         progress: ProgressCallback | None,
         unknown: Callable[[], ToolResult],
     ) -> ToolResult:
-
-        def forward(seconds: float | None) -> Awaitable[ToolResult]:
-            return call_tool(self._servers, tool, args, seconds, progress)
+        async def forward(seconds: float | None) -> ToolResult:
+            # The tool may have gone during a trigger's delay, and `call_tool` suggests hidden ones.
+            if not self._offers(tool):
+                return unknown()
+            return await call_tool(self._servers, tool, args, seconds, progress)
 
         async def attempt(call: Call) -> ToolResult:
             if not self._offers(tool):
@@ -248,6 +250,7 @@ class Gateway:
         except UnusableArguments:
             args = {}
         call = Call(tool, dict(args), bare_name=name if self._has_bare_names else "", by=self._by)
+        call.is_undelivered = self._offers(tool) or tool in self._resource_tools()
         self.transcript.add_call(call).finish(why, ok=False)
         return ToolResult(why, is_error=True)
 

@@ -65,7 +65,8 @@ def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: C
 def repeated_calls(calls: Iterable[Call], task: Task) -> list[Call]:
     """Those of `calls` that a plan repeats."""
     services = callable_services(task) | _built_in_for_triggers(task)
-    return [it for it in calls if it.through_gateway and it.tool.partition(".")[0] in services]
+    delivered = (it for it in calls if it.through_gateway and not it.is_undelivered)
+    return [it for it in delivered if it.tool.partition(".")[0] in services]
 
 
 def _built_in_for_triggers(task: Task) -> set[str]:

@@ -179,7 +179,7 @@ def _left_out(work: Work, transcript: Transcript, plan: Plan, task: Spec) -> Ite
     readers = [f"`{name}`" for name, need in needs.items() if need.calls or need.transcript]
     if dropped and readers:
         yield (
-            f"left out: {plural(dropped, 'call')} of tools that are no service's, which may change "
+            f"left out: {plural(dropped, 'call')} that reached no service, which may change "
             f"the verdict of {', '.join(readers)}"
         )
 

@@ -28,6 +28,7 @@ class CallExtra(Struct, frozen=True, kw_only=True, omit_defaults=True):
     own: bool = False  # built into an agent program; `function_name` is the program's name for it
     triggers: tuple[TriggerMark, ...] = ()
     by: Caller | UnsetType = UNSET  # earlier runs have only the agent's calls
+    undelivered: bool = False
 
 
 class ToolCall(Struct, frozen=True, kw_only=True):
@@ -196,6 +197,7 @@ def _stored_calls(number: int, calls: list[Call]) -> tuple[list[ToolCall], Obser
             own=bool(call.own_name),
             triggers=call.triggers,
             by=call.by,
+            undelivered=call.is_undelivered,
         )
         name = call.own_name or call.bare_name or wire_name(call.tool)
         made.append(ToolCall(tool_call_id=id, function_name=name, arguments=call.args, extra=extra))
@@ -295,6 +297,7 @@ def _call(made: ToolCall, result: CallResult) -> Call:
         call.bare_name = made.function_name
     call.triggers = made.extra.triggers
     call.by = made.extra.by or "agent"
+    call.is_undelivered = made.extra.undelivered
     parts = [TextPart(result.content)] if isinstance(result.content, str) else result.content
     for part in parts:
         if isinstance(part, TextPart):

@@ -119,6 +119,9 @@ class Call:
     bare_name: str = ""  # the agent's name for the tool, under `tool_names: bare`
     triggers: tuple[TriggerMark, ...] = ()
     by: Caller = "agent"
+    # The tool was offered, but the call was malformed or given up before it reached the tool or a
+    # trigger. The recorded arguments would make a real call, so no plan may repeat this one.
+    is_undelivered: bool = False
 
     def finish(self, text: str, *, ok: bool) -> None:
         self.text = clip(text, MAX_RESULT_LENGTH)

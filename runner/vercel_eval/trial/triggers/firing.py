@@ -78,6 +78,7 @@ class ActiveTriggers:
             raise Fault(f"trigger {trigger.number} can never fire: {why}", at=trigger.at)
 
     async def call(self, call: Call, timeout: float | None, forward: Forward) -> ToolResult:
+        call.is_undelivered = True  # which stays if the call ends before `_act`
         async with self._queue:
             await self.steps.wait()  # for those of a call that the agent has given up on
             try:
@@ -115,6 +116,7 @@ class ActiveTriggers:
     async def _act(
         self, fired: Sequence[Trigger], call: Call, timeout: float | None, forward: Forward
     ) -> ToolResult:
+        call.is_undelivered = False
         slow = [trigger for trigger in fired if trigger.delay]
         delay = sum(trigger.delay or 0.0 for trigger in slow)
         if slow:
