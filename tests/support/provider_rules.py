@@ -20,6 +20,9 @@ CLAUDE_ADAPTIVE_ONLY = re.compile(r"claude-(\w+-5|opus-4-[78])")
 CLAUDE_BUDGET_ONLY = re.compile(r"claude-\w+-4-[015]")
 CLAUDE_CANNOT_DISABLE_THINKING = re.compile(r"claude-(fable|mythos|(opus|sonnet)-5-5)")
 CLAUDE_CANNOT_BE_FORCED = re.compile(r"claude-((fable|mythos)-5-\d|(opus|sonnet)-5-5)")
+# By their chat templates. OpenAI and Anthropic take the model's message first, and so does Google
+# if that message is only text.
+USER_SPEAKS_FIRST = re.compile(r"gemma|mistral", re.IGNORECASE)
 MIN_THINKING_BUDGET = 1024
 SIGNATURE = b"signed by Gemini"
 # Google's docs give these two for a call that the model did not make.
@@ -191,6 +194,9 @@ def _chat(body, headers):
     for tool in body.get("tools", []):
         _openai_tool(tool["function"])
     calls, results, previous = [], [], None
+    first = next((it["role"] for it in body["messages"] if it["role"] != "system"), None)
+    if USER_SPEAKS_FIRST.search(body["model"]):
+        require(first == "user", "Conversation roles must alternate user/assistant/user/...")
     for message in body["messages"]:
         role = message["role"]
         # The chat templates of Gemma and Mistral insist on this.
@@ -310,6 +316,9 @@ def _gemini_thinking(model, config):
 
 def _gemini_turns(model, contents):
     calls, signatures = [], []  # of the reply before, and of each step since the user last spoke
+    if contents[0].get("role") == "model":
+        is_text = all("text" in part for part in contents[0].get("parts") or [])
+        require(is_text and contents[1:], "a function call turn must come after a user turn")
     for content in contents:
         require(content.get("role", "user") in ("user", "model"), "Please use a valid role")
         require(content.get("parts"), "contents.parts must not be empty")

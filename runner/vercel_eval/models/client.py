@@ -24,7 +24,7 @@ from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.loopback import is_wrongly_proxied
 from vercel_eval.models.capabilities import chat_rejects_tools
 from vercel_eval.models.failures import MAX_ERROR_LENGTH, FailureKind, classify
-from vercel_eval.models.history import make_ids_unique, sanitize_message
+from vercel_eval.models.history import make_ids_unique, sanitize_message, with_user_first
 from vercel_eval.models.keys import KeyMasker, check_named_key, key_advice
 from vercel_eval.models.prices import has_price, priced_usage
 from vercel_eval.models.providers import build_model, key_in_use, key_masker, provider_class
@@ -133,7 +133,7 @@ class Client:
             output_schema = None
 
         async def send(attempt: int) -> Reply:
-            nonlocal output_schema
+            nonlocal messages, output_schema
             try:
                 return await self._request(messages, tools, output_schema)
             except MalformedCall:
@@ -145,6 +145,13 @@ class Client:
                 if output_schema and kind in (FailureKind.REJECTED, FailureKind.TEMPORARY):
                     output_schema = None
                     if kind is FailureKind.REJECTED:
+                        return await send(attempt)
+                # The large providers let the model speak first, but the chat templates of Gemma
+                # and Mistral do not. A server of one's own may report that as a 5xx.
+                is_unsure = kind is FailureKind.TEMPORARY and self.model.base_url
+                if kind is FailureKind.REJECTED or is_unsure:
+                    as_sent, messages = messages, with_user_first(messages)
+                    if messages is not as_sent and not is_unsure:
                         return await send(attempt)
                 raise self._exception_for(error, kind) from None
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from pydantic_ai.messages import (
     ModelMessage,
+    ModelRequest,
     ModelRequestPart,
     ModelResponse,
     ModelResponsePart,
@@ -24,6 +25,7 @@ from vercel_eval.json_types import JsonObject
 
 MAX_TOOL_NAME = 64  # characters; OpenAI's and Anthropic's limit
 _ID_LENGTH = 9  # the only length that Mistral's chat templates take
+_NO_MESSAGE = "(no message)"
 
 
 def new_call_id() -> str:
@@ -40,6 +42,20 @@ def make_ids_unique(reply: ModelResponse, earlier: Sequence[ModelMessage]) -> No
         if call.tool_call_id in taken:
             call.tool_call_id = new_call_id()
         taken.add(call.tool_call_id)
+
+
+def with_user_first(messages: Sequence[ModelMessage]) -> Sequence[ModelMessage]:
+    """Put a user's message before a model's that opens the conversation, or return `messages`."""
+    for place, message in enumerate(messages):
+        if isinstance(message, ModelResponse):
+            return [
+                *messages[:place],
+                ModelRequest([UserPromptPart(_NO_MESSAGE)]),
+                *messages[place:],
+            ]
+        if any(isinstance(part, UserPromptPart) for part in message.parts):
+            break
+    return messages
 
 
 def sanitize_message(message: ModelMessage) -> ModelMessage:
@@ -83,7 +99,7 @@ def _valid_arguments(call: ToolCallPart) -> JsonObject:
 
 def _sanitize_request_part(part: ModelRequestPart) -> ModelRequestPart:
     if isinstance(part, UserPromptPart) and isinstance(part.content, str):
-        return replace(part, content=_text_or_placeholder(part.content, "(no message)"))
+        return replace(part, content=_text_or_placeholder(part.content, _NO_MESSAGE))
     if isinstance(part, ToolReturnPart):
         return _sanitize_result(part)
     return part
