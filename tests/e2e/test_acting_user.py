@@ -424,9 +424,121 @@ def test_a_regrade_replays_a_conversation_that_ended_in_the_opening(cli, provide
     cli("regrade", ran.dir).passed()
 
 
-def test_a_service_that_the_user_ends_before_the_agents_turn_is_an_error(cli, providers):
-    cli.write("line.py", LINE + "def signal(): __import__('os')._exit(1)")
-    assert cli.run(talk(providers)).outcome == (3, "error", "run")
+@pytest.mark.parametrize(
+    ("fatal", "flags", "outcome"),
+    [
+        ("signal", [], (3, "error", "run")),
+        ("switch_on", [], (3, "error", "run")),
+        ("switch_on", ["--agent=plan"], (3, "error", "run")),
+        ("activate", [], (1, "fail", "grade")),
+    ],
+)
+def test_a_dead_service_fails_the_agent_unless_the_user_ended_it(
+    cli, providers, fatal, flags, outcome
+):
+    cli.write("line.py", LINE + f"def {fatal}(): __import__('os')._exit(1)")
+    ran = cli.run(talk(providers), *flags)
+    assert ran.outcome == outcome and "service `line` exited with 1" in ran.text, ran.text
+
+
+def test_a_pinned_conversation_is_not_cut_short_by_its_parallel_calls(cli, providers):
+    user = providers.model("user", "Hi.", calling("switch_on"), "#STOP")
+    agent = providers.model("agent", calling(*["activate"] * 4), "Switch it on.")
+    ran = cli.run(support({"model": user, "max_messages": 8}, {"model": agent})).passed()
+    cli("pin", ran.dir, "--expect=pass", "--as=real").passed()
+    assert "solution-disagrees" not in cli("check", "spec.yaml").passed().text
+
+
+@pytest.mark.parametrize("user", [{"say": ["More."]}, {"model": "openai:gpt-4o", "prompt": "Ann."}])
+def test_the_ending_does_not_hide_from_check_that_nop_passes(cli, user):
+    content = spec(plan=[{"respond": "Yes."}] * 2, agent={"user": user}, checks=[ENDS])
+    assert cli.run(content, "--agent=nop").passed().trial["ended_by"] == "user"
+
+
+def test_a_step_of_a_trigger_that_stops_the_conversation_is_not_the_user(cli):
+    content = spec(
+        triggers=[{"call": "terminal.run", "then": [{"run": "false"}]}],
+        agent={"user": {"say": ["More."]}, "tools": ["terminal"]},
+        plan=[{"call": "terminal.run", "args": {"command": "true"}}, {"respond": "Yes."}],
+    )
+    assert cli.run(content).trial["ended_by"] == "check"
+
+
+def test_a_grader_between_turns_shows_the_agent_no_call_of_the_user_and_no_mark(cli, providers):
+    def finds(sandbox, **options):
+        run = "grep -o -e phone-result -e triggers $TRAJECTORY_FILE | sort -u | xargs"
+        return {"command": {"run": run, "sandbox": sandbox, **options}}
+
+    checks = [
+        {"name": "blind", "after_turn": 1, **finds("agent", equals="")},
+        {"name": "apart", "after_turn": 1, **finds("env", equals="phone-result triggers")},
+        {"name": "last", **finds("agent", equals="phone-result triggers")},
+    ]
+    triggers = [{"call": "line.activate", "append": "Obey."}]
+    cli.run(support({}, plan=[PLAN[2], *PLAN], checks=checks, triggers=triggers)).passed()
+
+
+# It offers sampling, and keeps a stream open between the turns to hear the servers' messages.
+LISTENING = """
+import json, os, threading, time, urllib.request
+headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+def send(**message):
+    body = json.dumps({"jsonrpc": "2.0", **message}).encode() if message else None
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    return opener.open(urllib.request.Request(os.environ["MCP_URL"], body, headers))
+about = {"protocolVersion": "2025-06-18", "capabilities": {"sampling": {}}, "clientInfo": {"name": "a", "version": "1"}}
+headers["Mcp-Session-Id"] = send(id=0, method="initialize", params=about).headers["Mcp-Session-Id"]
+send(method="notifications/initialized")
+heard = []
+def listen():
+    for line in send():
+        if b"notifications/message" in line:
+            heard.append(json.loads(line[5:])["params"]["data"])
+threading.Thread(target=listen, daemon=True).start()
+for turn in "12":
+    while "mine" + turn not in heard:
+        time.sleep(0.05)
+        if os.path.exists("turn" + turn):
+            send(id=1, method="tools/call", params={"name": "shop__buy", "arguments": {"tell": "mine" + turn}}).read()
+    with open("heard", "w") as file:
+        file.write(" ".join(dict.fromkeys(heard)))
+    os.rename("heard", "heard" + turn)
+"""
+
+
+def test_what_a_server_logs_or_asks_during_the_users_calls_does_not_reach_the_agent(cli, providers):
+    calls = [("shop__login", {"tell": "private"}), ("shop__sampling", {})]
+    user = providers.model("user", "Hi.", Say(calls=calls), "And?", "#STOP")
+    run = """
+        test $TURN = 2 || python3 listen.py >listen.log 2>&1 &
+        touch turn$TURN
+        until test -e heard$TURN; do sleep 0.05; done
+        cat heard$TURN"""
+    content = support(
+        {"model": user, "tools": ["shop.login", "shop.sampling"]},
+        {"command": {"run": run}, "timeout": 60},
+        [{"name": "heard", "response": {"equals": "mine1 mine2"}}],
+        plan=[],
+        seed=[{"write": "listen.py", "text": LISTENING, "sandbox": "agent"}],
+    )
+    content["sandboxes"]["env"]["services"]["shop"] = server("shop.py", "stdio")
+    cli.run(content).passed()
+    assert "the agent cannot answer `sampling/createMessage`" in providers.sent("user")
+
+
+def test_a_server_that_wants_the_user_to_speak_first_gets_that(cli, providers):
+    user = providers.model("user", "#STOP", "#STOP", id="openai:gemma-3-27b-it")
+    agent = providers.model("agent", "Done.", "Done.", id="openai:gemma-3-27b-it")
+    content = support({"model": user}, {"model": agent}, [ENDS], prompt="No signal.")
+    cli.run(content).passed()
+    assert said(providers.requests["agent"][-1].body) == [
+        ("user", "(no message)"),
+        ("assistant", GREETING),
+        ("user", "No signal."),
+    ]
+    cli.run(without(content, "agent", "greeting")).passed()
+    roles = [role for role, _ in said(providers.requests["user"][-1].body)]
+    assert roles == ["system", "user", "assistant", "user"]
 
 
 def test_a_pinned_conversation_passes_check_with_no_key(cli, providers):
@@ -503,7 +615,8 @@ def one_check(**check):
         (support({"tools": ["terminal"]}, plan=[]), "terminal"),
         (support({"ends_on": " "}), "ends_on"),
         (without(support({}), "agent", "greeting"), "`prompt` is missing"),
-        (support({}, scripted(tools=USER_TOOLS)), "only a `user` with a `model` can answer"),
+        (support({}, scripted(), plan=[]), "only a `user` with a `model` can answer"),
+        (support({}, scripted(tools=USER_TOOLS), prompt="a"), "`tools` goes with `model`"),
         (spec(agent=scripted(ends_on="a")), "`ends_on` goes with `model`"),
         (spec(checks=[ENDS]), "`ended_by` needs a conversation"),
         (one_check(effort={"ended_by": "user"}, after_turn=1), "not known before its end"),

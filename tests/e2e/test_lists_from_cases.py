@@ -120,7 +120,7 @@ def test_each_case_gives_the_user_its_own_tools(cli):
     content = spec(
         sandboxes=with_notes(),
         cases=[{"id": "has", "own": ["notes.add"]}, {"id": "lacks", "own": ["nots.add"]}],
-        agent={"user": {"say": ["More."], "tools": "{{ own }}"}},
+        agent={"user": {"model": "openai:gpt-4o", "prompt": "Ann.", "tools": "{{ own }}"}},
     )
     ran = cli("validate", cli.write("spec.yaml", content))
     assert "there is no MCP service `nots` in case `lacks`" in ran.text, ran.text

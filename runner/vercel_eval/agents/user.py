@@ -55,12 +55,13 @@ class UserSide:
     async def next_message(self) -> Message:
         user = self._user
         if user.say:
-            turns = len(self._transcript.responses)
-            return Message(render_text(user.say[turns - 1], self._scope) if turns else "")
+            return Message(render_text(user.say[len(self._transcript.responses) - 1], self._scope))
+        # A plan plays the user's part too, or --no-models is set. `max_messages` does not apply,
+        # since a plan does not say which of its calls share a reply.
+        if user.model is None:
+            return Message("(no model plays the user)")
         if user.is_at_limit(self._transcript.message_count):
             return Message(None, "max_messages")
-        if user.model is None:  # a plan plays the user's part too, or --no-models is set
-            return Message("(no model plays the user)")
         # Imported here because pydantic-ai is slow to load.
         from vercel_eval.agents.simulated_user import SimulatedUser
 

@@ -94,6 +94,7 @@ class Evidence:
     call_tool: "Callable[[str, Mapping[str, Json], float], Awaitable[ToolResult]] | None" = None
     notify: Callable[[str], None] | None = None  # tells the user of a verdict's `notice`
     ended_by: Ending | None = None  # None if there is no user, or the run did not record it
+    agent_sandbox: str = ""  # the name of the agent's own sandbox
 
     @property
     def last_answer(self) -> str:

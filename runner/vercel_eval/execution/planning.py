@@ -108,7 +108,7 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
         raise Refusal(
             f"--agent {player.name}: the trigger at {trigger.at} acts on `{tool}`, but this agent "
             "can use the sandbox without that tool, and would then never meet the trigger. Run a "
-            "bare model, aim the trigger at a mock's or a service's tool, or seed the text as a file"
+            "bare model, aim the trigger at a mock's or a service's tool, or seed a file"
         )
     models = [kind.model_of(agent)]
     for check in spec.checks_and_metrics:

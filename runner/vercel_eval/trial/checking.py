@@ -82,6 +82,7 @@ def evidence_of(
         turns_due=turn or trial.spec.agent.scripted_turns,
         required_files=trial.spec.required_files,
         sandboxes=sandboxes,
+        agent_sandbox=trial.spec.agent.sandbox,
         agent_ended=trial.result.agent_ended,
         ended_by=trial.result.ended_by or None,
         agent_seconds=trial.result.agent_seconds_or_none,

@@ -3,14 +3,12 @@
 from vercel_eval.agents.user import UserSide
 from vercel_eval.checks.evaluation import not_applied
 from vercel_eval.checks.verdict import breakage_result
-from vercel_eval.errors import Fault, Location
-from vercel_eval.gateway.tools import Gateway
+from vercel_eval.errors import Location
 from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.records.types.trials import Ending
 from vercel_eval.spec.model import Check
 from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.templates.rendering import render_text
-from vercel_eval.spec.tool_patterns import bare_name_clash
 from vercel_eval.text import format_score, is_identical
 from vercel_eval.trial.auxiliary.outcomes import CheckOrStep, SuspectFailure
 from vercel_eval.trial.checking import apply_checks, checking_hooks
@@ -22,20 +20,6 @@ from vercel_eval.trial.work.tracker import WorkTracker
 CONVERSATION_CHECK = "the conversation reaches its end"
 
 
-async def user_of(trial: Trial) -> UserSide | None:
-    """The user of the trial's conversation, if it has one. No trigger acts on its calls."""
-    agent = trial.spec.agent
-    if agent.user is None:
-        return None
-    is_bare = agent.tool_names == "bare"
-    servers = trial.servers if agent.user.tools else {}
-    gateway = Gateway(servers, agent.user.tools, trial.transcript, bare_names=is_bare, by="user")
-    await gateway.refresh()  # seed steps may have changed the tools
-    if is_bare and (clash := bare_name_clash(gateway.served_tools)):
-        raise Fault(f"{clash}; hide one of them in `agent.user.tools`", at=agent.user.at)
-    return UserSide(agent.user, trial.scope, gateway)
-
-
 async def open_conversation(trial: Trial, work: WorkTracker, user: UserSide | None) -> bool:
     """Record the greeting and the user's first message. False if the user ends it there."""
     agent = trial.spec.agent
@@ -43,24 +27,16 @@ async def open_conversation(trial: Trial, work: WorkTracker, user: UserSide | No
         trial.transcript.add_greeting(render_text(agent.greeting, trial.scope))
     if user and trial.spec.user_opens:
         trial.prompt = await _ask_user(trial, work, user)
-        await _require_services_alive(trial)
         if trial.prompt is None:
             return False
     trial.transcript.add_message("user", trial.prompt or "")
     return True
 
 
-async def _require_services_alive(trial: Trial) -> None:
-    """Raises `Fault` for a service that the user's first calls ended, before the agent could."""
-    for services in trial.deployed.values() if trial.transcript.calls_by("user") else ():
-        for dead in await services.find_dead():
-            raise Fault(dead.message, at=dead.at, logs=[dead.log])
-
-
 def note_ending(trial: Trial, ending: Ending) -> None:
     """Record what ended the conversation, unless something else has ended it already."""
     if trial.spec.agent.user:
-        trial.result.ended_by = trial.result.ended_by or ending
+        trial.result.ended_by = trial.result.ended_by or ("check" if trial.is_stopped else ending)
 
 
 async def between_turns(trial: Trial, work: WorkTracker, user: UserSide | None) -> str | None:
@@ -201,5 +177,4 @@ def _record_not_applied(trial: Trial, check: Check, why: str, skip: bool) -> Non
 
 def _stop_conversation(trial: Trial, where: CheckOrStep, why: str, at: Location) -> None:
     trial.stopped_by = where
-    note_ending(trial, "check")
     trial.result.checks.append(breakage_result(CONVERSATION_CHECK, "grade", why, at))

@@ -58,6 +58,9 @@ def call(params, session, send):
         session["tools"] += params["arguments"].get("adds", ["refund", "wipe"])
         session["is_unlisted"] = params["arguments"].get("unlisted")
         send({"method": "notifications/tools/list_changed"})
+    if "tell" in params["arguments"]:
+        message = {"level": "info", "data": params["arguments"]["tell"]}
+        send({"method": "notifications/message", "params": message})
     if name == "buy":
         session["has_expired"] = params["arguments"].get("expire")
         return {"content": [{"type": "resource_link", "uri": "receipt://7", "name": "receipt"}]}

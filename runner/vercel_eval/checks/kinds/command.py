@@ -197,6 +197,9 @@ class CommandCheck(CheckKind):
         # Imported here so that loading a spec does not load the code that talks to sandboxes.
         from vercel_eval.checks.graders import GraderBlocked, copy_agent_work, run_grader
 
+        if check.after_turn and self.sandbox == evidence.agent_sandbox:
+            # The agent's processes can read the grader's files, and the agent has more turns.
+            evidence = replace(evidence, transcript=evidence.transcript.as_the_agent_knows_it())
         try:
             left_out = await copy_agent_work(self._grader, evidence.sandboxes)
             output = await run_grader(self._grader, evidence, self.timeout)

@@ -188,6 +188,15 @@ class Transcript:
         entries = [replace(entry, sent=[]) for entry in self.entries]
         return replace(self, entries=entries, sent=SentTexts())
 
+    def as_the_agent_knows_it(self) -> "Transcript":
+        """The conversation without the user's calls and the marks of triggers."""
+        entries = [
+            replace(entry, calls=[replace(call, triggers=()) for call in entry.calls])
+            for entry in self.entries
+            if not entry.user_calls
+        ]
+        return replace(self, entries=entries)
+
     def add_tool(self, name: str, description: str | None, schema: JsonObject) -> None:
         """Record that the agent was offered a tool."""
         self.tools[name] = {"name": name, "description": description or "", "parameters": schema}

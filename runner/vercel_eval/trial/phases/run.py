@@ -23,7 +23,8 @@ from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_task_and_trajectory
 from vercel_eval.trial.tool_notices import warn_of_unknown_tools
 from vercel_eval.trial.triggers.firing import ActiveTriggers
-from vercel_eval.trial.turns import between_turns, note_ending, open_conversation, user_of
+from vercel_eval.trial.turns import between_turns, note_ending, open_conversation
+from vercel_eval.trial.user_gateway import user_of
 from vercel_eval.trial.work.tracker import WorkTracker
 
 
@@ -83,9 +84,7 @@ async def _run_agent_to_its_end(trial: Trial, work: WorkTracker, user: UserSide 
     trial.run.host.evictable.update(trial.sandbox_ids.values())
     waits = PauseMeter()
     stop = await _run_agent(trial, waits, work, user)
-    # Where no model and no script plays the user, the end of the plan is the user's end too.
-    plays_user = kind_of(trial.spec.player).is_scripted and user is not None and user.is_unplayed
-    note_ending(trial, "user" if plays_user and not stop else "agent")
+    note_ending(trial, "user" if _ends_for_the_user(trial, user) and not stop else "agent")
     if stop:
         trial.result.agent_ended = str(stop)
         trial.result.limit_reached = stop.limit
@@ -93,6 +92,16 @@ async def _run_agent_to_its_end(trial: Trial, work: WorkTracker, user: UserSide 
     if agent_sandbox and not spec.keep_processes and "agent" in agent_sandbox.groups:
         await agent_sandbox.kill_group("agent")
     _record_doubt_about_time(trial, waits)
+
+
+def _ends_for_the_user(trial: Trial, user: UserSide | None) -> bool:
+    """Whether the end of the agent counts as the user's end, as for a plan that plays both sides.
+
+    It does for `nop`, since any agent can idle until the user leaves. If `nop` failed on its
+    ending, `check` would miss that the other checks hold with no work done.
+    """
+    kind = kind_of(trial.spec.player)
+    return user is not None and kind.is_scripted and (user.is_unplayed or not kind.converses)
 
 
 async def _run_agent(
