@@ -59,7 +59,8 @@ def _valid_places(key: str, part: JsonObject, name: str = "") -> Iterator[str]:
 
 def _nearest(places: list[str], where: DocumentPath) -> list[str]:
     """Those of `places` that are under the same top-level key as `where`, or else all."""
-    near = [place for place in places if where and place.startswith(f"under `{where[0]}")]
+    top = ("agent",) if where[:1] == ("agents",) else where[:1]  # a named agent builds on `agent`
+    near = [place for place in places if top and place.startswith(f"under `{top[0]}")]
     return near or places
 
 
