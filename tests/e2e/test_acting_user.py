@@ -441,6 +441,17 @@ def test_a_dead_service_fails_the_agent_unless_the_user_ended_it(
     assert ran.outcome == outcome and "service `line` exited with 1" in ran.text, ran.text
 
 
+def test_a_users_call_that_hangs_excuses_a_failure(cli):
+    cli.write("line.py", LINE + "def switch_on(): __import__('time').sleep(1)")
+    ran = cli.run(support({}, plan=[*PLAN[:2], PLAN[2] | {"timeout": 0.1}]))
+    assert ran.code == 3 and "the user's call of `line.switch_on` timed out" in ran.text, ran.text
+
+
+def test_pin_says_that_a_plan_cannot_repeat_a_limit(cli, providers):
+    ran = cli.run(talk(providers, user={"max_messages": 9}))
+    assert "ended by `max_messages`" in cli("pin", ran.dir, "--expect=fail", "--as=cut").text
+
+
 def test_a_pinned_conversation_is_not_cut_short_by_its_parallel_calls(cli, providers):
     user = providers.model("user", "Hi.", calling("switch_on"), "#STOP")
     agent = providers.model("agent", calling(*["activate"] * 4), "Switch it on.")

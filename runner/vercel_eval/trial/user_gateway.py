@@ -3,7 +3,7 @@
 from vercel_eval.agents.user import UserSide
 from vercel_eval.errors import Fault
 from vercel_eval.gateway.interface import Forward, Tool, ToolResult
-from vercel_eval.gateway.tools import Gateway
+from vercel_eval.gateway.tools import Gateway, timed_out
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.tool_patterns import bare_name_clash
 from vercel_eval.trial.context import Trial
@@ -31,7 +31,7 @@ async def user_of(trial: Trial) -> UserSide | None:
 
 
 class _ServiceWatch:
-    """Raises `Fault` if a service dies during a user's call, which would else fail the agent."""
+    """Keeps a service that dies or hangs during a user's call from failing the agent."""
 
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
@@ -41,7 +41,10 @@ class _ServiceWatch:
 
     async def call(self, call: Call, timeout: float | None, forward: Forward) -> ToolResult:
         already_dead = await self._dead_services()
+        was_busy = any(each.has_unanswered_call for each in self._trial.deployed.values())
         result = await forward(timeout)
+        if timeout and result == timed_out(call.tool, timeout) and not was_busy:
+            self._trial.server_faults.append(f"the user's call of {result.text}")
         for dead in await self._dead_services():
             if dead not in already_dead:
                 call.finish(result.text, ok=not result.is_error)

@@ -72,6 +72,12 @@ def pin_trial(
             f"cannot write {error.filename or placement.folder}: {error.strerror}"
         ) from None
     warnings = list(_left_out(work, transcript, plan, task))
+    reads_the_ending = any(check.test.needs.ending for check in task.all_checks)
+    if reads_the_ending and trial.ended_by in ("agent", "max_messages"):
+        warnings.append(
+            f"the conversation was ended by `{trial.ended_by}`, but the end of a plan may count as "
+            "the user's, which changes the verdict of `ended_by`"
+        )
     if overrides:
         given = ", ".join(overrides)
         warnings.append(f"the run overrode {given}, and the solution is played without that")

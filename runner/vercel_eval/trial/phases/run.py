@@ -51,7 +51,7 @@ async def run(trial: Trial) -> None:
         sandbox.link.check()
     store_task_and_trajectory(trial)
     warn_of_unknown_tools(trial, dynamic_servers=True)
-    trial.server_faults = earlier_faults + _server_faults(trial)
+    trial.server_faults += earlier_faults + _server_faults(trial)
     if not is_open:
         return
     require_skills_offered(trial.spec.skills, trial.transcript)
