@@ -18,6 +18,8 @@ NOT_AVAILABLE = "not available"
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _CONTAINERS = frozenset((dict, list))
 _MARK_LENGTH = 30  # roughly; cutting fewer characters than this would save nothing
+_LIKENESS = 0.65  # the least ratio of difflib at which one word passes for a misspelling of another
+_SERVICE_PREFIX = re.compile(r".+?(\.|__)")
 _SMALLEST_SHOWN = 0.001  # the values nearest to 0 and 1 that three digits can show
 _LARGEST_SHOWN = 0.999
 _UNPRINTABLE = re.compile(
@@ -149,8 +151,14 @@ def closest(word: str, options: Iterable[str]) -> str | None:
     """The option that `word` is most likely a misspelling of, if any."""
     import difflib  # only errors need it, so it stays out of every command's start
 
-    matches = difflib.get_close_matches(word, list(options), n=1, cutoff=0.65)
-    return matches[0] if matches else None
+    # All the tools of one service start alike, so that part says nothing about a misspelling.
+    service = _SERVICE_PREFIX.match(word)
+    prefix = service[0] if service else ""
+    for match in difflib.get_close_matches(word, list(options), cutoff=_LIKENESS):
+        ends = difflib.SequenceMatcher(None, word.removeprefix(prefix), match.removeprefix(prefix))
+        if not match.startswith(prefix) or ends.ratio() >= _LIKENESS:
+            return match
+    return None
 
 
 def suggest(word: str, options: Iterable[str]) -> str:
