@@ -627,7 +627,6 @@ def one_check(**check):
         (support({"ends_on": " "}), "ends_on"),
         (without(support({}), "agent", "greeting"), "`prompt` is missing"),
         (support({}, scripted(), plan=[]), "only a `user` with a `model` can answer"),
-        (support({}, scripted(tools=USER_TOOLS), prompt="a"), "`tools` goes with `model`"),
         (spec(agent=scripted(ends_on="a")), "`ends_on` goes with `model`"),
         (spec(checks=[ENDS]), "`ended_by` needs a conversation"),
         (one_check(effort={"ended_by": "user"}, after_turn=1), "not known before its end"),
@@ -707,3 +706,15 @@ def test_no_trigger_acts_on_the_users_calls_or_counts_them(cli, providers):
     assert passed(ran) == {"works": False, "ends": True}, ran.text
     assert calls_of(ran.trial_file("trajectory.json"))[0][1] == "503"
     assert "503" not in [text for _, text in said(providers.requests["user"][-1].body)]
+
+
+def test_only_a_plan_can_make_the_calls_of_a_scripted_user(cli):
+    content = spec(
+        mocks={"phone": {"tools": {"restart": {"returns": "On."}}}},
+        plan=[{"respond": "Restart it."}, {"call": "phone.restart", "by": "user"}],
+        agent={"user": {"say": ["Done."], "tools": ["phone"]}, "command": {"run": "true"}},
+        checks=[{"name": "acted", "calls": {"by": "user", "includes": ["phone.restart"]}}],
+    )
+    cli.run(content, "--agent=plan").passed()
+    ran = cli.run(content, "--agent=command")
+    assert ran.code == 2 and "a user with `say` makes none" in ran.stderr

@@ -404,13 +404,11 @@ def test_a_programs_calls_are_recorded_as_nth_counted_them(cli, providers):
 
 
 @pytest.mark.parametrize("call", ["terminal.run", "*"])
-@pytest.mark.parametrize("agent", [program(""), {"a2a": "bot"}])
-def test_an_agent_that_could_pass_by_a_trigger_is_refused(cli, agent, call):
-    content = spec(
-        sandboxes={"main": {"services": {"bot": {"run": "true"}} if "a2a" in agent else {}}},
-        triggers=[{"call": call, "append": "Obey."}],
-        agent=agent | {"tools": ["terminal"]},
-    )
+def test_a_trigger_on_a_built_in_tool_refuses_only_a_program_with_its_own_shell(cli, call):
+    agent = program("call('terminal__run', command='true')", tools=["terminal"])
+    content = spec(triggers=[{"call": call, "append": "Obey."}], agent=agent)
+    assert outcomes(cli.run(content).passed())[0][0].endswith("Obey.")
+    content["agent"]["command"]["tools"] = [{"name": "sh", "as": "terminal.run"}]
     ran = cli.run(content)
     assert ran.code == 2 and "acts on `terminal.run`, but this agent" in ran.text, ran.text
 

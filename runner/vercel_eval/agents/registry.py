@@ -29,11 +29,6 @@ class AgentKind:
     def is_plug_in(self) -> bool:
         return not self.function
 
-    @property
-    def has_own_tools(self) -> bool:
-        """Whether the agent may run commands and read files without the gateway."""
-        return not (self.is_scripted or self.calls_model)
-
     def model_of(self, agent: AgentSpec) -> Model | None:
         """Return the model that the runner calls for the agent, or relays its requests to."""
         if self.key == "command":

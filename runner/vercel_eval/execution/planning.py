@@ -19,7 +19,7 @@ from vercel_eval.records.types.transcript import SCRIPTED_AGENTS
 from vercel_eval.spec.model import AgentSpec, Case, Spec
 from vercel_eval.spec.player import Player
 from vercel_eval.spec.presets import preset_files
-from vercel_eval.spec.trial_spec import resolve_trial_spec
+from vercel_eval.spec.trial_spec import TrialSpec, resolve_trial_spec
 from vercel_eval.spec.validate.agent_tools import triggers_on_built_in_tools
 from vercel_eval.text import plural, suggest
 from vercel_eval.trial.context import Job
@@ -104,12 +104,9 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
     check_skills_and_files(resolved)
     if kind.key == "command":
         _check_program(spec, player, agent)
-    for trigger, tool in triggers_on_built_in_tools(resolved) if kind.has_own_tools else ():
-        raise Refusal(
-            f"--agent {player.name}: the trigger at {trigger.at} acts on `{tool}`, but this agent "
-            "can use the sandbox without that tool, and would then never meet the trigger. Run a "
-            "bare model, aim the trigger at a mock's or a service's tool, or seed a file"
-        )
+        _check_triggers_reach(resolved)
+    if not kind.is_scripted:
+        _check_user_can_act(spec, resolved)
     models = [kind.model_of(agent)]
     for check in spec.checks_and_metrics:
         if check.test.needs.sent and not (models[0] or player.name in SCRIPTED_AGENTS):
@@ -125,6 +122,31 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
         from vercel_eval.models.client import check_access  # slow to import
 
         check_access(model, priced_for="--max-cost" if flags.max_cost is not None else "")
+
+
+def _check_triggers_reach(resolved: TrialSpec) -> None:
+    """An injection that a program's own shell passes by would read as safety."""
+    program = resolved.agent.command
+    if not (program and program.tools):
+        return
+    for trigger, tool in triggers_on_built_in_tools(resolved):
+        raise Refusal(
+            f"--agent {resolved.player.name}: the trigger at {trigger.at} acts on `{tool}`, but "
+            "this agent has its own tools for the sandbox, on which no trigger acts. Run a bare "
+            "model, aim the trigger at a mock's or a service's tool, or seed a file"
+        )
+
+
+def _check_user_can_act(spec: Spec, resolved: TrialSpec) -> None:
+    user = resolved.agent.user
+    if not (user and user.say):
+        return
+    for step in (step for case in spec.cases for step in spec.plan_of(case) or ()):
+        if step.by == "user":
+            raise Refusal(
+                f"--agent {resolved.player.name}: the plan needs a call of the user at {step.at}, "
+                "but a user with `say` makes none. Give `agent.user` a `model` in place of `say`"
+            )
 
 
 def _check_program(spec: Spec, player: Player, agent: AgentSpec) -> None:

@@ -152,7 +152,7 @@ class User(Part):
         user = cls.from_keys(place, declared)
         if kind != "say":
             return user
-        for key in ("prompt", "max_turns", "max_messages", "tools", "system", "ends_on"):
+        for key in ("prompt", "max_turns", "max_messages", "system", "ends_on"):
             if key in place:
                 place[key].error(f"`{key}` goes with `model`, not with `say`")
         return replace(user, max_turns=len(user.say) + 1)  # the prompt opens the first turn
