@@ -71,6 +71,23 @@ def test_a_broken_template_is_the_trials_error(cli, shop, played_by, kind):
     assert f"spec.yaml:{line}:" in ran.text and "`shop.get_order` is broken" in ran.text
 
 
+@pytest.mark.parametrize("start", ["", "{{ '' | lower }}"], ids=["event loop", "worker"])
+def test_only_the_author_is_told_of_a_key_that_a_record_lacks(cli, shop, played_by, start):
+    mock = shop["mocks"]["shop"]
+    mock["data"]["orders"]["18"]["note"] = "late"
+    mock["tools"]["get_order"]["returns"] = start + "{{ data.orders[args.id].note }}"
+    ran = cli.run(shop | {"agent": played_by("plan"), "trials": 2}).passed()
+    lines = (cli.work / "spec.yaml").read_text().splitlines()
+    line = next(number for number, text in enumerate(lines, 1) if ".note" in text)
+    (notice,) = [it for it in ran.result["notices"] if "no key" in it]
+    assert f"spec.yaml:{line}:" in notice and '"note"' in notice and notice in ran.text
+    for path in ran.dir.rglob("trajectory.json"):
+        assert (
+            calls_of(json.loads(path.read_text()))[-1][1]
+            == "a value that this call needs was not found"
+        )
+
+
 def test_the_example_passes_the_plan_and_no_cheat(cli, shop):
     cli("check", cli.write("spec.yaml", shop)).passed()
     del shop["verify"]
@@ -142,8 +159,10 @@ def test_regrade_replays_the_calls_and_pin_keeps_them(cli, shop, played_by):
 
 
 def test_tools_and_a_live_shell(cli, shop):
+    shop["mocks"]["shop"]["tools"]["find"] = {"schema": {"properties": {"q": {"default": ""}}}}
     path = cli.write("spec.yaml", shop)
-    assert "shop.refund\n  Refund an order.\n  - id (string)" in cli("tools", path).passed().stdout
+    listed = cli("tools", path).passed().stdout
+    assert "shop.refund\n  Refund an order.\n  - id (string)" in listed and 'default "")' in listed
     script = """call shop.refund '{"id": "17"}' && check"""
     ran = cli("shell", path, "--live", "--", "sh", "-c", script).passed()
     assert "Refunded." in ran.stdout and "✓ refunded" in ran.stdout
@@ -158,6 +177,7 @@ def test_diff_describes_the_edits(cli, shop):
     tools["get_order"]["rules"] = [{"returns": tools["get_order"].pop("returns")}]
     tools["ping"] = {"returns": "pong"}
     shop["mocks"]["mail"] = {"tools": {"send": {}}}
+    shop["triggers"] = [{"call": "shop.ping", "error": "Busy."}]
     cli.write("new/spec.yaml", shop)
     for side in ("old", "new"):
         cli.write(f"{side}/shop.json", json.dumps({"orders": {}, "side": side}))
@@ -168,6 +188,7 @@ def test_diff_describes_the_edits(cli, shop):
         '~ rule 2, returns: "Refunded." → "Done."',
         'WIDENED    mocks.shop.tools.ping: added {rules: [{returns: "pong"}]}',
         "WIDENED    mocks.mail: added",
+        '{call: "shop.ping", error: "Busy."}',
     ):
         assert words in ran.stdout
     assert "get_order" not in ran.stdout and "state." not in ran.stdout

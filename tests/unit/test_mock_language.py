@@ -104,7 +104,7 @@ def short_budget(monkeypatch):
         # Null in the data.
         ("data.orders[args.k].note", {"k": "18"}, "null"),
         ("'is ' ~ data.orders[args.k].note", {"k": "18"}, "is null"),
-        ("data.orders[args.k].note.city", {"k": "18"}, f"!{NOT_FOUND}"),
+        ("data.orders[args.k].note[data.owner]", {"k": "18"}, f"!{NOT_FOUND}"),
         # What an ordinary tool does.
         (
             "data.orders.values() | selectattr('note', 'eq', args.k) | list | length",
@@ -343,7 +343,13 @@ def test_the_data_cannot_grow_without_end(play, value, words, calls):
         ({"when": "{{ data.orders['18'].note | lower }}"}, "`lower` got null"),
         ({"returns": "{{ data.owner % 1 }}"}, "takes numbers"),
         ({"returns": "{{ data.log and range }}"}, "not data"),
-        ({"append": [{"path": ["owner"], "value": 1}]}, "does not lead to a list"),
+        (
+            {
+                "set": [{"path": ["log"], "value": 1}],
+                "append": [{"path": ["log"], "value": 1}],
+            },
+            "does not lead to a list",
+        ),
         ({"returns": "{{ data.owner * 10000000 }}"}, "too costly"),
     ],
 )
@@ -407,6 +413,18 @@ def check(**options):
         ({"returns": "{{ secrets.A }}"}, {"secrets": ["A"]}, "cannot use `secrets`"),
         (TOOL | {"returns": "{{ args.id.format(data) }}"}, {}, "a format must be written"),
         (TOOL | {"returns": "{{ args.id | format(1) }}"}, {}, "a format must be written"),
+        ({"returns": "{{ data.log | lenght }}"}, {}, "no filter `lenght` (did you mean `length`?)"),
+        ({"returns": "{{ data.log | map('lowr') if data }}"}, {}, "no filter `lowr`"),
+        ({"returns": "{{ data.log | selectattr('a', 'search', 1) }}"}, {}, "no test `search`"),
+        ({"returns": "{% if data is big %}{% endif %}"}, {}, "no test `big`"),
+        ({"returns": "{{ data.ordrs }}"}, {}, "(did you mean `orders`?)"),
+        ({"append": [{"path": ["orders"], "value": 1}]}, {}, "does not lead to a list"),
+        ({"remove": [{"path": ["orders.17"]}]}, {}, "one entry for each key"),
+        ({"schema": {"q": {"type": "string"}}}, {}, "arguments go under `properties`"),
+        ({"args": {"id": {"type": "string"}}}, {}, "use `schema`"),
+        ({}, {"mock": {"data": {"from": "a.json"}}}, "write `from: a.json`"),
+        ({}, {"plan": [{"call": "shop__t"}]}, "write `shop.t`"),
+        ({}, {"agent": {"tools": ["!t"]}}, "write `shop.t`"),
         ({"when": "args.id"}, {}, "one expression"),
         ({"when": "a {{ data }}"}, {}, "one expression"),
         ({"rules": [{}, {"returns": 1}]}, {}, "never reached"),
@@ -449,10 +467,81 @@ def test_loading_takes_calls_that_are_meant_to_fail_or_depend_on_the_trial(loade
     assert task.warnings == ()
 
 
-def test_a_misspelt_key_of_the_data_gets_a_warning(loaded):
-    tool = {"set": [{"path": ["new"], "value": "{{ data.ordrs }}"}], "returns": "{{ data.new }}"}
-    (warning,) = loaded(tool).warnings
-    assert (warning.message, warning.hint) == ("the data has no `ordrs`", "did you mean `orders`?")
+NEW_ORDER = {"set": [{"path": ["orders", "{{ args.k }}"], "value": {"tax": "{{ args.tax }}"}}]}
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        {"returns": "{{ data.orders[args.k].totl }}"},
+        {"when": "{{ args.k in data.orders['17']['totl'] }}"},
+        {"returns": "{{ data.orders.values() | selectattr('totl', 'eq', 1) | list }}"},
+        {"returns": "{{ data.orders.values() | select | map(attribute='totl') | list }}"},
+        {"returns": "{{ (data.orders.values() | first).totl }}"},
+        {"returns": "{% for it in data.orders.values() %}{{ it.totl }}{% endfor %}"},
+        {"returns": "{% for id, it in data.orders.items() %}{{ it.totl }}{% endfor %}"},
+        {"returns": "{% set it = data.orders[args.k] %}{{ it.totl }}"},
+        {"returns": "{{ args.n | default(data.orders[args.k].totl) }}"},
+        {"set": [{"path": ["orders", "{{ args.k }}", "totl", "net"], "value": 1}]},
+        {"remove": [{"path": ["orders", "{{ args.k }}", "totl"]}]},
+        NEW_ORDER | {"returns": "{{ data.orders[args.k].totl }}"},
+    ],
+)
+def test_a_key_that_can_never_exist_is_refused(loaded, tool):
+    with pytest.raises(SpecError) as caught:
+        loaded(ANY | tool)
+    (problem,) = caught.value.problems
+    assert problem.message.endswith("never has the key `totl`") and "totl" in problem.at.text
+    assert problem.hint == "did you mean `total`?"
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        {"returns": "{{ data.orders[args.k].tax | default(0) }}"},
+        {"when": "{{ data.tax is defined }}", "returns": "{{ data.tax.rate }}"},
+        {"when": "{{ data.tax is mapping }}"},
+        {"when": "{{ 'tax' in data }}", "remove": [{"path": ["tax"]}]},
+        {"rules": [{"when": "{{ not data.get('tax') }}"}, {"returns": "{{ data.tax }}"}]},
+        {"returns": "{{ data.orders.values() | selectattr('tax', 'defined') | list }}"},
+        {"returns": "{{ data.orders.values() | map(attribute='tax', default=0) | list }}"},
+        {"returns": "{{ data.orders.values() | sort(attribute='total,note') }}"},
+        {"returns": "{% set it = data.tax %}{{ it | default(0) }}"},
+        {"returns": "{% set it = data %}{% for it in args.k %}{{ it.tax }}{% endfor %}"},
+        {"returns": "{% for data in args.k %}{{ data.tax }}{% endfor %}"},
+        {"returns": "{{ data.orders[data.orders.keys() | first].total }}"},
+        NEW_ORDER | {"returns": "{{ data.orders.new.tax.rate }}"},
+        {
+            "set": [{"path": ["orders", 17, "{{ args.k }}"], "value": 1}],
+            "when": "{{ data.orders['17'].a }}",
+        },
+        {"append": [{"path": ["log"], "value": "{{ args }}"}], "returns": "{{ data.log[-1].a }}"},
+        {"set": [{"path": ["owner"], "value": []}], "append": [{"path": ["owner"], "value": 1}]},
+        {"set": [{"path": ["owner.txt"], "value": 1}]},
+    ],
+)
+def test_a_key_that_may_exist_or_is_guarded_is_accepted(loaded, tool):
+    assert loaded(ANY | tool).warnings == ()
+
+
+def test_a_var_may_bring_any_key(loaded):
+    tool = {"returns": "{{ data.a.b }}"}
+    assert not loaded(tool, mock={"data": {"a": "{{ v }}"}}, vars={"v": {"b": 1}}).warnings
+
+
+def test_what_could_be_right_gets_a_warning(loaded, tmp_path):
+    (tmp_path / "a.json").write_text('{"orders": {}}')
+    tool = {
+        "schema": {"properties": {"k": {}}, "requird": ["k"]},
+        "set": [{"path": ["orders.{{ args.k }}.total"], "value": 1}],
+    }
+    assert {it.message for it in loaded(tool).warnings} == {
+        "`requird` is not a keyword of JSON Schema",
+        "`orders.{{ args.k }}.total` is one key",
+    }
+    cases = [{"v": "a"}, {"v": "a", "id": "b"}]
+    task = loaded({"returns": "{{ data.tax }}"}, mock={"from": "{{ v }}.json"}, cases=cases)
+    assert "never has the key `tax`" in task.warnings[0].message
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from vercel_eval.records.types.transcript import wire_name
 from vercel_eval.spec.model import Check, Spec, Trigger
 from vercel_eval.spec.templates.conditions import condition_holds
 from vercel_eval.spec.tool_patterns import matches_tool
-from vercel_eval.text import as_text, plural
+from vercel_eval.text import as_text, brief, plural
 from vercel_eval.trial.context import Trial, TrialHooks
 
 
@@ -135,7 +135,7 @@ def _arguments(schema: Json, root: JsonObject, depth: int) -> Iterator[str]:
         each = _resolved(written, root)
         words = [_type(each, root), *(() if name in required else ["optional"])]
         if "default" in each:
-            words.append(f"default {as_text(each['default'])}")
+            words.append(f"default {as_text(each['default']) or brief('')}")
         about = " ".join(str(each.get("description") or "").split())
         yield f"{'  ' * depth}- {name} ({', '.join(words)}){about and ': '}{about}"
         yield from _arguments(each, root, depth + 1)

@@ -19,7 +19,7 @@ from vercel_eval.spec.introspection import (
     named_parts,
     non_default_fields,
 )
-from vercel_eval.spec.model import Content, Plan, Step
+from vercel_eval.spec.model import Content, Plan, Step, Trigger
 from vercel_eval.spec.model.mocks import DataPath, Mock, Rule
 from vercel_eval.text import clip, is_number
 
@@ -51,8 +51,8 @@ def format_value(value: object) -> str:
         rest = _non_empty(compared_fields(value), but=("kind", "target"))
         head = f"{value.kind} {format_value(value.target)}"
         return f"{head} {format_value(rest)}" if rest else head
-    if isinstance(value, Rule | DataPath | Mock):
-        written = non_default_fields(value).items()
+    if isinstance(value, Rule | DataPath | Mock | Trigger):
+        written = [each for each in non_default_fields(value).items() if each[0] != "number"]
         return format_value({"from" if key == "source" else key: part for key, part in written})
     if isinstance(value, Mapping):
         return (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.introspection import walk
 from vercel_eval.spec.templates.rendering import is_template
-from vercel_eval.text import brief, clip, suggest
+from vercel_eval.text import brief, clip, closest, suggest
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -28,6 +28,11 @@ _DECLARING = {
     "dependentSchemas",
     *_REFERENCES,
 }
+# The keywords that have no validator of their own, besides those that start with `$`.
+_PASSIVE = {
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+    *("definitions", "then", "else"),
+}
 
 
 def validator_of(schema: Json) -> "Validator":
@@ -46,6 +51,16 @@ def why_schema_is_invalid(schema: JsonObject) -> str | None:
         return next(_broken_references(schema), None)
     except (SchemaError, TypeError, AttributeError) as error:
         return str(getattr(error, "message", error))
+
+
+def unknown_keywords(schema: JsonObject) -> Iterator[tuple[str, str]]:
+    """Each key at the top of a valid schema that has no effect, with a hint."""
+    known = {*validator_of(schema).VALIDATORS, *_PASSIVE}
+    for key in schema:
+        if key not in known and not key.startswith(("$", "x-")):
+            meant = closest(key, known)
+            hint = "arguments go under `properties`"
+            yield key, f"did you mean `{meant}`? If not, {hint}" if meant else hint
 
 
 def _broken_references(schema: JsonObject) -> Iterator[str]:

@@ -7,7 +7,9 @@ import anyio
 from vercel_eval.errors import Fault, Location
 from vercel_eval.gateway.interface import McpServer
 from vercel_eval.gateway.resources import RESOURCE_TOOL_NAMES
+from vercel_eval.json_types import Json
 from vercel_eval.spec.tool_patterns import is_allowed, matches_tool
+from vercel_eval.text import brief
 from vercel_eval.trial.check_tools import can_change_its_tools
 from vercel_eval.trial.context import Trial
 
@@ -39,6 +41,15 @@ def warn_of_unknown_tools(trial: Trial, *, dynamic_servers: bool) -> None:
     for check in trial.spec.checks_and_metrics:
         for pattern in check.test.needs.tools:
             warn_if_unknown(pattern, check.at)
+
+
+def warn_of_missing_key(trial: Trial, key: Json, at: Location) -> None:
+    """Name the key that a mock's rule did not find. Each place is reported once in a run."""
+    folder = trial.run.folder
+    start = f"{at}: a call failed because the data has no key "
+    if not any(notice.startswith(start) for notice in folder.notices):
+        shown = brief(folder.redactor.value(key), 100)
+        folder.notice(f"{start}{shown} there. The caller did not give that key, so check the rule")
 
 
 async def warn_of_withheld_tools(trial: Trial) -> None:

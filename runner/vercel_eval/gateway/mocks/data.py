@@ -27,6 +27,7 @@ class NotFound(ToolError):
     def __init__(self, key: object = None) -> None:
         super().__init__("not found")
         self.key = key
+        self.template = ""  # the one that looked the key up, if it was no edit's path
 
 
 class PastLimit(Exception):

@@ -18,11 +18,19 @@ MAX_WRITTEN = 16 * 2**20  # characters that the calls of one trial may put into 
 MAX_DEPTH = 64  # of what a call writes; the records add levels of their own
 
 
+class MissingKey(NamedTuple):
+    """A key that a call did not find, and that the caller did not give. Only the author is told."""
+
+    key: Json
+    at: Location
+
+
 class Answer(NamedTuple):
     text: str
     is_error: bool = False
     changes: Sequence[Change] = ()
     written: int = 0  # the size of the values in `changes`
+    missing: MissingKey | None = None
 
 
 class Broken(NamedTuple):
@@ -52,7 +60,7 @@ def answer(
             if _holds(rule, scope):
                 return _apply(rule, scope, written)
         except NotFound as error:
-            return Answer(_not_found(error.key, args), is_error=True)
+            return _not_found(error.key, args, rule.places.get(error.template, rule.at))
         except ToolError as error:
             return Answer(str(error), is_error=True)
         except PastLimit as error:
@@ -60,15 +68,18 @@ def answer(
         except _TemplateFault as fault:
             return Broken(str(fault), rule.places[fault.template])
         except NotAList:
-            return Broken("the path of `append` does not lead to a list", tool.at)
+            return Broken("the path of `append` does not lead to a list", rule.at)
     return Answer("the tool has no answer for these arguments", is_error=True)
 
 
-def _not_found(key: object, args: JsonObject) -> str:
+def _not_found(key: object, args: JsonObject, at: Location) -> Answer:
     """A key is named only if the agent gave it. Any other comes from the data or the template."""
-    if isinstance(key, str | int | float) and key in walk(args):
-        return f"{brief(key, 100)} was not found"
-    return "a value that this call needs was not found"
+    missing = None
+    if isinstance(key, str | int | float):
+        if key in walk(args):
+            return Answer(f"{brief(key, 100)} was not found", is_error=True)
+        missing = MissingKey(key, at)
+    return Answer("a value that this call needs was not found", is_error=True, missing=missing)
 
 
 def _holds(rule: Rule, scope: JsonObject) -> bool:
@@ -121,6 +132,9 @@ def _sorting_errors(template: str) -> Iterator[None]:
     """Tell what a template raises because of a call from what it raises because of the spec."""
     try:
         yield
+    except NotFound as error:
+        error.template = template
+        raise
     except (ToolError, PastLimit):
         raise
     except (OverflowError, MemoryError, RecursionError):

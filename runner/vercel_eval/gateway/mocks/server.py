@@ -1,11 +1,11 @@
 """One trial's copy of a mock."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial, reduce
 
 import anyio
 
-from vercel_eval.errors import Fault, SpecError
+from vercel_eval.errors import Fault, Location, SpecError
 from vercel_eval.gateway.interface import Tool, ToolResult
 from vercel_eval.gateway.mocks.arguments import accepted_arguments
 from vercel_eval.gateway.mocks.data import ToolError, changed
@@ -18,9 +18,19 @@ from vercel_eval.workers.process import LimitExceeded
 
 
 class MockServer:
-    """A `ToolServer`. `scope` is the trial's, to which seed steps add what they save."""
+    """A `ToolServer`. `scope` is the trial's, to which seed steps add what they save.
 
-    def __init__(self, name: str, mock: Mock, scope: Mapping[str, Json]) -> None:
+    `on_missing_key` gets each key that a call failed on although the caller did not give it.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        mock: Mock,
+        scope: Mapping[str, Json],
+        on_missing_key: Callable[[Json, Location], None] = lambda key, at: None,
+    ) -> None:
+        self._on_missing_key = on_missing_key
         self._name = name
         self._mock = mock
         self._scope = scope
@@ -65,6 +75,8 @@ class MockServer:
             if "args" not in tool.names_used and not self._written:  # no caller had a part in it
                 raise Fault(f"`{name}` is too costly: {answer.message}", at=tool.at)
             return ToolResult(f"the call is too costly: {answer.message}", is_error=True)
+        if answer.missing:
+            self._on_missing_key(*answer.missing)
         self._data = reduce(changed, answer.changes, data)
         self._written += answer.written
         return ToolResult(answer.text, answer.is_error)

@@ -11,6 +11,7 @@ from vercel_eval.text import parse_json
 
 MAX_BYTES = 64 * 2**20  # parsed, a file takes several times its size in memory
 _YAML_SUFFIXES = (".yaml", ".yml")
+SUFFIXES = (".json", *_YAML_SUFFIXES)
 
 
 def read_data(source: Source) -> Json:

@@ -50,7 +50,7 @@ class Declarations:
         pattern: str = place.get("*")
         tools = pattern.removeprefix("!")
         service = tools.partition(".")[0]
-        exists = WILDCARDS.isdisjoint(service) and place.refers("MCP service", services, service)
+        exists = WILDCARDS.isdisjoint(service) and self._is_service(place, service, services)
         # Only the built-in tools and those of mocks are known before a server runs.
         if exists and service in BUILT_IN_TOOLS:
             names = [name for name in BUILT_IN_TOOL_NAMES if name.startswith(f"{service}.")]
@@ -61,6 +61,16 @@ class Declarations:
             if not any(matches_tool(tools, name) for name in names):
                 place.error(f"`{tools}` matches no tool of the mock", suggest(tools, names))
         return pattern
+
+    def _is_service(self, place: SpecValue, name: str, services: Collection[str]) -> bool:
+        """If not, that is reported. `name` may be a tool's name as a model sees it."""
+        if name not in services:
+            meant = [f"{mock}.{name}" for mock, tools in self.mock_tools.items() if name in tools]
+            if name.partition("__")[0] in services:
+                meant = [name.replace("__", ".", 1)]
+            hint = f"write `{meant[0]}`" if len(meant) == 1 else suggest(name, services)
+            place.error(f"there is no MCP service `{name}`", hint)
+        return name in services
 
     def tools_of_mock(self, mock: str) -> list[str]:
         return [f"{mock}.{name}" for name in self.mock_tools.get(mock, ())]
@@ -74,7 +84,7 @@ class Declarations:
         """Report a call of an unknown service, and a call of a mock that cannot succeed."""
         name: str = tool.value
         service = name.partition(".")[0]
-        if not tool.refers("MCP service", self.servers, service):
+        if not self._is_service(tool, service, self.servers):
             return
         schema = self.schema_of(name)
         known = self.tools_of_mock(service)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
-from vercel_eval.errors import Location, SpecError
+from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.host.data_files import read_data
+from vercel_eval.spec.host.data_files import SUFFIXES, read_data
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.introspection import ABSENT, walk
 from vercel_eval.spec.keys.declarations import Declarations
@@ -22,22 +22,29 @@ from vercel_eval.spec.keys.value_types import (
     list_of,
     mapping_of,
     object_of,
-    one_of,
     text_matching,
 )
 from vercel_eval.spec.model.services import RESERVED_NAMES
 from vercel_eval.spec.model.steps import STEP_TIMEOUT, State, Step
 from vercel_eval.spec.templates.names import TemplateNames, names_used, strings_at
 from vercel_eval.spec.templates.rendering import is_template
-from vercel_eval.spec.tool_arguments import declared_names, why_schema_is_invalid
+from vercel_eval.spec.tool_arguments import declared_names, unknown_keywords, why_schema_is_invalid
 from vercel_eval.spec.tool_patterns import OWN_TOOLS
-from vercel_eval.text import as_text, closest, suggest
+from vercel_eval.spec.validate.mock_keys import PossibleData, check_edits
+from vercel_eval.text import as_text, suggest
 
 RULE_NAMES = ("args", "data")  # what a rule's templates get, besides vars and saved values
 _MAX_STORED_WHOLE = 2**16  # characters; each trial would store the data once for every reading
 _EDITS = ("set", "append", "remove")
 _RULE_KEYS = ("when", "error", "returns", *_EDITS)
-_TYPE = one_of("string", "integer", "number", "boolean", "array", "object")
+_TYPES = ["string", "integer", "number", "boolean", "array", "object"]
+_TYPE = ValueType(
+    {
+        "enum": _TYPES,
+        "errorMessage": f"choose from: {', '.join(_TYPES)}. For an optional or a described "
+        "argument, use `schema` in place of `args`",
+    }
+)
 _TOOL_NAME = text_matching(
     r"^[A-Za-z0-9_-]+$", "Use letters, digits, - and _ in a tool's name.", maxLength=64
 )
@@ -57,7 +64,7 @@ class DataValue(DataPath):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Rule(SpecObject):
+class Rule(Part):
     when: str | bool = spec_key(
         ValueType({"type": ["string", "boolean"]}),
         "An expression over `args` and `data`. The rule holds if it is true. Default: always.",
@@ -211,6 +218,8 @@ def _check_templates(rules: list[SpecValue], schema: JsonObject, names: Template
 
             if place.where == when.where and not jinja.is_one_expression(place.value):
                 _report_condition(place)
+            if unknown := jinja.unknown_filter_or_test(place.value):
+                place.error(*unknown)
             if jinja.formats_with_a_value(place.value):
                 place.error("a format must be written in the template", "as in '%.2f' | format(x)")
             for name in taken & jinja.references(place.value).names & {*RULE_NAMES}:
@@ -235,6 +244,10 @@ def _is_valid_template(place: SpecValue, names: TemplateNames) -> bool:
 def _read_data(place: SpecValue, declared: Declarations) -> Json:
     if isinstance(place.value, str) and not is_template(place.value):
         place.error("`data` must be a mapping, a list or an expression", "a file goes under `from`")
+    if place.names == ["from"] and str(place["from"].value).lower().endswith(SUFFIXES):
+        place.error(
+            "`data` is the data itself", f"write `from: {place['from'].value}` in its place"
+        )
     for each in strings_at(place):
         if is_template(each.value):
             _is_valid_template(each, declared.names)
@@ -293,8 +306,17 @@ class Mock(Part):
         if "data" in place and "from" in place:
             place["from"].error("a mock cannot have both `data` and `from`", "keep one")
         mock = cls.from_keys(place, declared)
-        if mock.source or "from" not in place:
-            _warn_of_misspelt_keys(place, read_data(mock.source) if mock.source else mock.data)
+        notes = place.notes
+        if (
+            not notes.problems
+            and not place.has_invalid_part
+            and (mock.source or "from" not in place)
+        ):
+            data = read_data(mock.source) if mock.source else mock.data
+            # Another case may have a file with the key.
+            may_be_right = mock.source and declared.names.has_several_cases
+            found = notes.warnings if may_be_right else notes.problems
+            found += _keys_that_cannot_exist(place, data)
         return mock
 
     @cached_property
@@ -309,25 +331,22 @@ class Mock(Part):
         return any(isinstance(each, str) and is_template(each) for each in walk(self.data))
 
 
-def _warn_of_misspelt_keys(mock: SpecValue, data: Json) -> None:
-    """In a trial, `data.ordrs` would only be a tool's error, for which the agent gets the blame."""
-    rules = [rule for _, tool in mock["tools"].items() for rule in _rules_of(tool)]
-    if not isinstance(data, dict) or mock.notes.problems:
-        return
-    paths = {key: [list(it["path"]) for rule in rules for it in rule[key]] for key in _EDITS}
-    added = {str(path[0].value) for path in paths["set"] if len(path) == 1}
-    if any(map(is_template, added)):
-        return
-    known = {*data, *added}
-    read = [(path[0], str(path[0].value)) for each in paths.values() for path in each if path]
-    for place in (each for rule in rules for each in _templates_of(rule)):
-        from vercel_eval.spec.templates.jinja import keys_read
+def _keys_that_cannot_exist(mock: SpecValue, data: Json) -> Iterator[Problem]:
+    tools = [_rules_of(tool) for _, tool in mock["tools"].items()]
+    possible = PossibleData(data, [rule for rules in tools for rule in rules])
+    for rules in tools:
+        optional: set[str] = set()  # one rule's `when` also guards the later rules
+        read = []
+        for place in (each for rule in rules for each in _templates_of(rule)):
+            from vercel_eval.spec.templates.lookups import lookups
 
-        read += [(place, key) for key in keys_read(place.value, "data")]
-    for place, key in read:
-        if key not in known and not is_template(key):
-            meant = closest(key, known)
-            place.warn(f"the data has no `{key}`", f"did you mean `{meant}`?" if meant else "")
+            optional |= lookups(place.value).optional
+            read += [(place, path) for path in lookups(place.value).paths]
+        for place, path in read:
+            if path[-1] not in optional:
+                yield from possible.missing_key(place, path)
+        for rule in rules:
+            yield from check_edits(rule, possible, optional)
 
 
 def mock_schemas(root: SpecValue) -> dict[str, dict[str, JsonObject]]:
@@ -350,6 +369,10 @@ def _read_schema(tool: SpecValue) -> JsonObject:
             return {}
         if place["type"].get("object") != "object":
             place["type"].error("a tool's arguments are an object", "list them under `properties`")
+        for key, hint in unknown_keywords(place.value):
+            # Beside `properties`, it may be a keyword of the API that the schema was copied from.
+            report = place[key].warn if "properties" in place else place[key].error
+            report(f"`{key}` is not a keyword of JSON Schema", hint)
     return _input_schema(tool["args"].get({}), place.value)
 
 

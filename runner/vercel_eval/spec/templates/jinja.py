@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, cast
 
-from jinja2 import Environment, StrictUndefined, Undefined, meta, nodes, pass_context
+from jinja2 import (
+    Environment,
+    StrictUndefined,
+    TemplateSyntaxError,
+    Undefined,
+    meta,
+    nodes,
+    pass_context,
+)
 from jinja2.environment import TemplateExpression
 from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
@@ -15,7 +23,7 @@ from jinja2.visitor import NodeTransformer
 from vercel_eval.json_types import Json
 from vercel_eval.spec.cases.conversion import NumberCell
 from vercel_eval.spec.templates.rendering import ConditionHooks, require_not_null
-from vercel_eval.text import as_text, is_number
+from vercel_eval.text import as_text, is_number, suggest
 
 MAX_REPEAT = 10_000_000  # loop rounds, or elements of a repetition; more would stall the runner
 # Limits for `is_allowed_while_loading`. Each operator or filter may multiply a value's size.
@@ -38,6 +46,12 @@ _NOT_NULL = "is not null"
 _NO_NULLS = "has no nulls"
 _TRUTH_HOOK = "is tested"
 _COMPARISON_HOOK = "is compared"
+# The filters that apply another filter or a test, and the position of its name among the arguments.
+_APPLYING = {
+    "map": ("filter", 0),
+    **dict.fromkeys(("select", "reject"), ("test", 0)),
+    **dict.fromkeys(("selectattr", "rejectattr"), ("test", 1)),
+}
 _UNKNOWN = "not a constant"  # a variable that no template can spell
 
 
@@ -294,6 +308,28 @@ def keys_read(text: str, owner: str) -> set[str]:
             ) if name == owner and id(each) not in methods:
                 keys.add(key)
     return keys
+
+
+def parse(text: str) -> nodes.Template:
+    return _ENVIRONMENT.parse(text)
+
+
+def unknown_filter_or_test(text: str) -> tuple[str, str] | None:
+    """A message and a hint. Jinja finds one in a branch or in `select` only when it gets there."""
+    try:
+        calls = list(parse(text).find_all((nodes.Filter, nodes.Test)))
+    except (TemplateSyntaxError, RecursionError, ValueError):  # ValueError: too long a number
+        return None
+    used = [("test" if isinstance(it, nodes.Test) else "filter", it.name) for it in calls]
+    for call in (it for it in calls if it.name in _APPLYING):
+        kind, index = _APPLYING[call.name]
+        names = call.args[index : index + 1]
+        used += [(kind, str(it.value)) for it in names if isinstance(it, nodes.Const)]
+    for kind, name in used:
+        known = _ENVIRONMENT.tests if kind == "test" else _ENVIRONMENT.filters
+        if name not in known:
+            return f"there is no {kind} `{name}`", suggest(name, filter(str.isidentifier, known))
+    return None
 
 
 def formats_with_a_value(text: str) -> bool:

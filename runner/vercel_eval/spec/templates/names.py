@@ -78,15 +78,16 @@ class TemplateNames:
         """Check that `text` is a valid template, and uses only what is defined here."""
         if self.is_literal or not is_template(text):
             return
-        from vercel_eval.spec.templates.jinja import references
+        from vercel_eval.spec.templates.jinja import references, unknown_filter_or_test
 
         try:
             used, fields = references(text)
         except Exception as error:  # bad syntax, an unknown filter, or nesting too deep for Jinja
-            place.error(
-                f"invalid template: {error}",
+            message, hint = unknown_filter_or_test(text) or (
+                getattr(error, "message", str(error)),
                 "to keep braces as text, wrap them in {% raw %}…{% endraw %}",
             )
+            place.error(f"invalid template: {message}", hint)
             return
         place.notes.used |= used
         if not place.notes.cases_are_unreadable:

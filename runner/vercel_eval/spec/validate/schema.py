@@ -101,7 +101,7 @@ def _describe(error: ValidationError, name: str) -> _Message:
                 return _Message(message, f'quote it: "{as_text(found)}"')
             return _Message(message, part.get("description", ""))
         case "enum":
-            hint = suggest(as_text(found), map(as_text, wanted))
+            hint = part.get("errorMessage") or suggest(as_text(found), map(as_text, wanted))
             return _Message(f"{name} cannot be {brief(found, _MAX_QUOTE)}", hint)
         case "minItems" | "minLength" | "minProperties":
             return _Message(f"{name} must not be empty", part.get("description", ""))

@@ -1,5 +1,7 @@
 """The deploy phase: creates and connects the sandboxes, and starts their services."""
 
+from functools import partial
+
 import anyio
 
 from vercel_eval.agents.registry import kind_of
@@ -17,6 +19,7 @@ from vercel_eval.trial.context import Trial
 from vercel_eval.trial.recording import store_context
 from vercel_eval.trial.sandboxes import reuse
 from vercel_eval.trial.sandboxes.services import SandboxServices
+from vercel_eval.trial.tool_notices import warn_of_missing_key
 
 
 async def deploy(trial: Trial) -> None:
@@ -24,7 +27,7 @@ async def deploy(trial: Trial) -> None:
     if is_first_attempt:
         trial.run.trials_awaiting_deploy[trial.spec.name] -= 1
     for name, mock in trial.spec.mocks.items():
-        trial.mocks[name] = MockServer(name, mock, trial.scope)
+        trial.mocks[name] = MockServer(name, mock, trial.scope, partial(warn_of_missing_key, trial))
     try:
         async with anyio.create_task_group() as tasks:
             for spec in trial.spec.used_sandboxes.values():
