@@ -74,8 +74,25 @@ def test_diff_and_changed_see_only_the_files_that_are_copied(cli, repo):
         ({"exclude": ["/repo/a.py"]}, "Write a path within the folder"),
         ({"exclude": ["src/../a.py"]}, "Write a path within the folder"),
         ({"exclude": ["!"]}, "Write a path within the folder"),
+        ({"exclude": ["*.log", "tests/hiden"]}, "did you mean `tests/hidden`?"),
+        ({"exclude": ["hiden/"]}, "did you mean `hidden`?"),
+        ({"exclude": ["repo/tests/hidden"], "from": "./repo/"}, "write `tests/hidden`"),
+        ({"exclude": ["repo/*.log"]}, "write `./*.log`"),
+        ({"exclude": [r"tests\hidden\*"]}, "write `tests/hidden/*`"),
+        ({"exclude": ["*.{log,tmp}"]}, "the only wildcards are"),
+        ({"exclude": ["node_modules"]}, "write `**/node_modules`"),
     ],
 )
 def test_an_exclude_that_makes_no_sense_is_refused(cli, repo, step, message):
     ran = cli("validate", cli.write("spec.yaml", copying(**step)))
     assert ran.code == 2 and message in ran.text, ran.text
+
+
+def test_a_glob_need_match_in_only_one_case_and_a_wildcard_in_none(cli, repo):
+    cli.write("bare/a.py", "")
+    globs = ["tests", "tests/hidden", "*.tmp", "**/node_modules", "build/*", "!absent"]
+    content = copying(exclude=globs, **{"from": "{{ id }}"})
+    cases = [{"id": "bare"}, {"id": "repo"}]
+    cli("validate", cli.write("spec.yaml", content | {"cases": cases})).passed()
+    ran = cli("validate", cli.write("spec.yaml", content | {"cases": cases[:1]}))
+    assert ran.code == 2 and "`tests` leaves nothing out of `bare`" in ran.text, ran.text

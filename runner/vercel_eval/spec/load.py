@@ -86,8 +86,9 @@ def load_with_stages(
     nothing_declared = Declarations(TemplateNames({}, ()), (), ())
     other_fields = Spec.read_fields(root, nothing_declared, but=(*task_fields, "cases"))
     cases = [_with_acceptances(case, root) for case in cases]
-    if notes.problems:
-        raise SpecError(*notes.problems)
+    # A glob is judged by all the cases, and a problem may have kept some of them from being read.
+    if problems := notes.problems or notes.exclusions.problems():
+        raise SpecError(*problems)
 
     spec = Spec(
         **task_fields,

@@ -19,6 +19,7 @@ from vercel_eval.text import digest
 MAX_FILES = 20_000
 MAX_BYTES = 1024 * 2**20
 A_SOLUTION = "a solution"
+_EXCLUDED = "in `exclude`"
 _UNTRACKED = "not tracked by Git"
 BeforeReading = Callable[[Path], None]  # called with each path that loading is about to read
 
@@ -62,6 +63,7 @@ class Source:
     files: tuple[HostFile, ...]
     left_out: tuple[LeftOut, ...] = ()
     exclude: tuple[str, ...] = ()  # globs of what is neither in `files` nor in `left_out`
+    excluded: tuple[str, ...] = ()  # the paths that they leave out, without what is below those
 
     @property
     def label(self) -> str:
@@ -95,6 +97,7 @@ def list_host_files(
     mode = path.stat().st_mode
     files: list[HostFile] = []
     left_out: list[LeftOut] = []
+    excluded: list[str] = []
     size = 0
     entries: Iterable[HostFile | LeftOut]
     if stat.S_ISREG(mode):
@@ -103,7 +106,10 @@ def list_host_files(
         entries = _walk(path, own_files, ignored, leaves_out(exclude))
     for entry in entries:
         if isinstance(entry, LeftOut):
-            left_out.append(entry)
+            if entry.reason == _EXCLUDED:
+                excluded.append(entry.name)
+            else:
+                left_out.append(entry)
             continue
         if entry.link is None and not os.access(entry.path, os.R_OK):
             raise ValueError(f"{entry.path} is not readable")
@@ -117,7 +123,7 @@ def list_host_files(
         raise ValueError(
             "Git tracks none of its files, and only tracked files are copied: run `git add` on it"
         )
-    return Source(written, path, tuple(files), tuple(left_out), exclude)
+    return Source(written, path, tuple(files), tuple(left_out), exclude, tuple(excluded))
 
 
 def _is_executable(mode: int) -> bool:
@@ -154,10 +160,12 @@ def _walk(
     while folders:
         for path in sorted(folders.pop().iterdir()):
             name = str(path.relative_to(root))
-            if is_excluded(name) or (ignored and path.name in ignored.skipped):
+            if ignored and path.name in ignored.skipped:
                 continue
             mode = path.lstat().st_mode
-            if path.name == ".git":
+            if is_excluded(name):
+                yield LeftOut(name, _EXCLUDED)
+            elif path.name == ".git":
                 yield LeftOut(name, "Git's own files")
             elif path.name.startswith(".env"):
                 yield LeftOut(name, "may hold secrets")

@@ -7,6 +7,7 @@ from typing import Any
 
 from vercel_eval.errors import Location, Problem
 from vercel_eval.json_types import Json
+from vercel_eval.spec.host.exclusions import Exclusions
 from vercel_eval.spec.host.files import A_SOLUTION, HostFiles, IgnoreFile, Source
 from vercel_eval.spec.yaml.document import Document, DocumentPath
 from vercel_eval.text import as_text, suggest
@@ -24,6 +25,7 @@ class LoadNotes:
     used: set[str] = field(default_factory=set)  # the names that templates and paths refer to
     cases_are_unreadable: bool = False  # so any name in a template might be a var
     undefined: set[str] = field(default_factory=set)  # the names in `used` that are not defined
+    exclusions: Exclusions = field(default_factory=Exclusions)
 
 
 @dataclass(slots=True)

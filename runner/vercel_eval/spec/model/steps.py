@@ -399,6 +399,9 @@ def _source(place: SpecValue) -> Source:
         place["exclude"].error("`exclude` is for a folder, and `from` names one file")
     elif source.exclude and not source.files:
         place["exclude"].error(f"this leaves no file of `{source.written}`")
+    elif source.exclude:
+        for glob, each in zip(source.exclude, place["exclude"], strict=True):
+            place.notes.exclusions.add(glob, each.at, source)
     return source
 
 
