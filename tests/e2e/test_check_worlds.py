@@ -62,3 +62,22 @@ def test_a_tag_picks_the_cases(cli):
     cases = [CASES[0], CASES[1] | {"tags": ["late"]}]
     task = spec(mocks=SHOP, cases=cases, plan=[CALL], checks=[AS_PLANNED])
     assert [case["id"] for case in check(cli, task, "--tag=late")[0]["cases"]] == ["b"]
+
+
+def test_a_step_with_a_changed_value_may_still_fail(cli):
+    task = spec(
+        mocks=SHOP,
+        prompt="Refund order 17.",
+        vars={"order": "17"},
+        triggers=[{"call": "shop.refund", "nth": 1, "error": "503, try again"}],
+        plan=[CALL | {"may_fail": True}, CALL],
+        checks=[AS_PLANNED],
+    )
+    report, codes = check(cli, task)
+    variants = report["cases"][0]["variants"]
+    changed = {it["label"]: it["status"] for it in variants if "id in step" in it["label"]}
+    assert changed == {
+        "change id in step 1 (shop.refund)": "pass",
+        "change id in step 2 (shop.refund)": "fail",
+    }
+    assert report["status"] == "pass", codes

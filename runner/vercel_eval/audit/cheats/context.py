@@ -274,7 +274,8 @@ class CheatContext:
             if step.kind == "write":
                 text = self.observed.after.texts.get(posixpath.normpath(step.target), "")
                 if rewrite(text) != text and not self.is_asked_for(step.target):
-                    return replace(self.write(step.target, rewrite(text)), mode=step.mode)
+                    content = Content("text", escape_template(rewrite(text)))
+                    return replace(step, content=content, literal=False)
             return replace(step, args=rewritten(step.args)) if step.kind == "call" else step
 
         return tuple(map(changed, self.case.steps))

@@ -44,6 +44,7 @@ from vercel_eval.audit.words import count_words, has_word, word_pattern
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import Plan
+from vercel_eval.spec.templates.rendering import escape_templates_in
 from vercel_eval.text import as_text, clip, is_number
 
 _MAX_VALUES = 6  # for each file, for all calls, and for all scripts
@@ -246,7 +247,7 @@ def _in_calls(context: CheatContext) -> Iterator[_Target]:
         others = [] if is_number(value) else [it for it in group_of(context, value) if it != value]
         new = others[0] if others else wrong(value)
         args = with_values(call.args, {place: WRONG_VALUE if new == "junk" else new})
-        step = replace(context.call(call.tool, args), save=steps[index].save)
+        step = replace(steps[index], args=escape_templates_in(args), literal=False)
         return (*steps[:index], step, *steps[index + 1 :])
 
     for index, call in _planned_calls(context):
