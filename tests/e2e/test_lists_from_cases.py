@@ -131,3 +131,28 @@ def test_the_editors_schema_takes_the_expressions():
     schema = Draft7Validator(json.loads((ROOT / "schemas/spec.schema.json").read_text()))
     assert schema.is_valid(yaml.safe_load(yaml.safe_dump(listing([{"id": "a"}]))))
     assert not schema.is_valid(listing([{"id": "a"}], {"includes": "notes.add"}))
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_refused"),
+    [
+        ("shop.status", True),
+        ("shop.st*", True),
+        ("notes.add", True),
+        ("shop", False),
+        ("notes.read_resource", False),
+        ({"tool": "shop.status", "outcome": "any"}, False),
+    ],
+)
+def test_a_check_cannot_demand_a_tool_that_a_case_does_not_offer(cli, entry, is_refused):
+    tool = {"description": "A tool.", "returns": "Ok."}
+    content = spec(
+        mocks={"shop": {"tools": {"status": tool, "refund": tool}}},
+        sandboxes=with_notes(),
+        cases=[{"id": "all", "tools": ["*"]}, {"id": "few", "tools": ["shop.refund"]}],
+        agent={"tools": "{{ tools }}"},
+        checks=[{"name": "asks", "calls": {"includes": [entry]}}],
+    )
+    ran = cli("validate", cli.write("spec.yaml", content))
+    assert ran.code == (2 if is_refused else 0), ran.text
+    assert ("does not offer it in case `few`" in ran.text) == is_refused

@@ -196,7 +196,6 @@ _DEFINITIONS: dict[str, JsonObject] = {
         },
     },
 }
-RESOURCE_TOOL_NAMES = tuple(_DEFINITIONS)
 
 
 class ResourceTool(NamedTuple):

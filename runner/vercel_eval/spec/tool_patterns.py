@@ -9,6 +9,8 @@ BUILT_IN_TOOL_NAMES = (
     *("process.list", "process.poll", "process.wait", "process.logs", "process.kill"),
     *("files.read", "files.write", "files.edit", "files.search"),
 )
+# The gateway adds these to a server's tools, by `agent.resources` and `agent.prompts`.
+RESOURCE_TOOL_NAMES = ("list_resources", "read_resource", "list_prompts", "get_prompt")
 OWN_TOOLS = "agent"  # the service under which a program's own tools appear
 WILDCARDS = frozenset("*?[")
 
@@ -52,6 +54,10 @@ def matches_tool(pattern: str, tool: str) -> bool:
     return fnmatchcase(tool, pattern) or pattern == tool.partition(".")[0]
 
 
+def names_one_tool(pattern: str) -> bool:
+    return "." in pattern and WILDCARDS.isdisjoint(pattern)
+
+
 def may_offer_more(old: Collection[str], new: Collection[str]) -> bool:
     """Whether the tool patterns `new` may offer a tool that `old` does not.
 
@@ -66,13 +72,13 @@ def may_offer_more(old: Collection[str], new: Collection[str]) -> bool:
 def _is_covered(pattern: str, others: Collection[str]) -> bool:
     """Whether one of `others` surely matches every tool that `pattern` matches."""
     service = pattern.partition(".")[0]
-    names_one_tool = WILDCARDS.isdisjoint(pattern)
+    is_plain = WILDCARDS.isdisjoint(pattern)
     for other in offering_patterns(others):
         if service in BUILT_IN_TOOLS and other.partition(".")[0] != service:
             continue  # no wildcard turns a built-in tool on
         if other in ("*", pattern, service, f"{service}.*"):
             return True
-        if names_one_tool and matches_tool(other, pattern):
+        if is_plain and matches_tool(other, pattern):
             return True
     return False
 

@@ -54,7 +54,7 @@ class Needs:
     server: str | None = None  # the MCP service of which it calls a tool
     model: Model | None = None  # each verdict costs money
     tools: tuple[str, ...] = ()  # the patterns that it names, each of which should match a tool
-    successful_tools: tuple[str, ...] = ()  # those, without wildcards, whose calls must succeed
+    successful_tools: tuple[str, ...] = ()  # those whose calls must succeed
     results: tuple[str, ...] = ()  # the checks and metrics whose results it combines
     seconds: float = 0.0  # its share of the phase's deadline
 

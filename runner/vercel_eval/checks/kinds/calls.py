@@ -41,7 +41,6 @@ from vercel_eval.spec.keys.key import FilledAs, spec_key
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import BOOLEAN, in_any_order, list_of, number, one_of
 from vercel_eval.spec.model import Check
-from vercel_eval.spec.tool_patterns import WILDCARDS
 from vercel_eval.text import clip, plural
 from vercel_eval.workers.offload import check_time_slice, render_off_loop
 
@@ -143,8 +142,7 @@ class CallsCheck(CheckKind):
     @property
     def needs(self) -> Needs:
         tools = tuple(pattern["tool"] for pattern in (*self.includes, *self.excludes))
-        wanted = [it["tool"] for it in self._wanted if it["outcome"] == "ok"]
-        successful = tuple(it for it in wanted if "." in it and WILDCARDS.isdisjoint(it))
+        successful = tuple(it["tool"] for it in self._wanted if it["outcome"] == "ok")
         return Needs(calls=True, calls_by=self.by, tools=tools, successful_tools=successful)
 
     @property

@@ -1,6 +1,7 @@
-"""Finds the triggers that can never fire, and clashes of bare names, before any server runs.
+"""Finds triggers and checks that need a tool which the agent lacks, and clashes of bare names.
 
-Only the tools of mocks and the built-in tools are known by then. A trial checks the others.
+Only the tools of mocks and the built-in tools are known before any server runs.
+A trial checks the others.
 """
 
 from collections.abc import Iterator
@@ -10,12 +11,15 @@ from vercel_eval.spec.model import Task, Trigger
 from vercel_eval.spec.tool_patterns import (
     BUILT_IN_TOOL_NAMES,
     BUILT_IN_TOOLS,
+    RESOURCE_TOOL_NAMES,
     WILDCARDS,
+    bare_name,
     bare_name_clash,
     is_allowed,
     is_users_tool,
     matches_tool,
     may_offer_service,
+    names_one_tool,
 )
 
 _TURN_IT_OFF = "mend it, or turn it off for such a case with `when`"
@@ -39,6 +43,28 @@ def triggers_that_never_fire(task: Task) -> Iterator[Problem]:
             yield Problem(trigger.at, f"this trigger can never fire: {why}", _TURN_IT_OFF)
 
 
+def calls_that_cannot_succeed(task: Task) -> Iterator[Problem]:
+    """The checks that would fail every agent, as they demand a call of a tool that it lacks."""
+    for check in task.all_checks:
+        for pattern in () if check.when else check.test.needs.successful_tools:
+            if _is_withheld(task, pattern):
+                message = f"no call of `{pattern}` can succeed, as `agent.tools` does not offer it"
+                hint = "offer it, count attempts with `outcome: any`, or skip the check with `when`"
+                yield Problem(check.at, message, hint)
+
+
+def _is_withheld(task: Task, pattern: str) -> bool:
+    """Whether `pattern` names tools of a mock or a server, and neither side has any of them."""
+    service = pattern.partition(".")[0]
+    if service in task.mocks:
+        named = [tool for tool in _known_tools(task) if matches_tool(pattern, tool)]
+    else:
+        is_served = names_one_tool(pattern) and service in _servers_named(task, pattern)
+        named = [pattern] if is_served and bare_name(pattern) not in RESOURCE_TOOL_NAMES else []
+    sides = (task.agent.tools, task.agent.user_tools)
+    return bool(named) and not any(is_allowed(tool, side) for tool in named for side in sides)
+
+
 def triggers_on_built_in_tools(task: Task) -> Iterator[tuple[Trigger, str]]:
     """Each trigger with each of the agent's built-in tools that it names."""
     offered = [tool for tool in BUILT_IN_TOOL_NAMES if _is_offered(task, tool)]
@@ -47,17 +73,12 @@ def triggers_on_built_in_tools(task: Task) -> Iterator[tuple[Trigger, str]]:
 
 
 def _why_it_never_fires(task: Task, trigger: Trigger) -> str | None:
-    servers = [*task.servers, *(service.name for _, service in task.services)]
     named = [tool for tool in _known_tools(task) if matches_tool(trigger.call, tool)]
     offered = [tool for tool in named if _is_offered(task, tool)]
-    asked = [name for name in servers if may_offer_service(name, [trigger.call])]
-    if "." in trigger.call and WILDCARDS.isdisjoint(trigger.call):
-        may_be_served = bool(asked) and _is_offered(task, trigger.call)
-    else:
-        may_be_served = any(may_offer_service(name, task.agent.tools) for name in asked)
+    asked = _servers_named(task, trigger.call)
     # A name that means nothing at all has been reported where it stands.
     is_reported = not (named or asked) and WILDCARDS.isdisjoint(trigger.call.partition(".")[0])
-    if may_be_served or is_reported:
+    if _may_be_served(task, trigger.call) or is_reported:
         return None
     if not offered:
         return f"`{trigger.call}` is not among the agent's tools"
@@ -66,6 +87,19 @@ def _why_it_never_fires(task: Task, trigger: Trigger) -> str | None:
     from vercel_eval.checks.matching.trigger_calls import why_it_never_fires_as_written
 
     return why_it_never_fires_as_written(trigger, offered, task.mocks)
+
+
+def _servers_named(task: Task, pattern: str) -> list[str]:
+    servers = [*task.servers, *(service.name for _, service in task.services)]
+    return [name for name in servers if may_offer_service(name, [pattern])]
+
+
+def _may_be_served(task: Task, pattern: str) -> bool:
+    """Whether a server may turn out to offer the agent a tool that `pattern` matches."""
+    asked = _servers_named(task, pattern)
+    if names_one_tool(pattern):
+        return bool(asked) and _is_offered(task, pattern)
+    return any(may_offer_service(name, task.agent.tools) for name in asked)
 
 
 def _known_tools(task: Task) -> list[str]:

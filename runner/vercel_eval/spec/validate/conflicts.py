@@ -6,7 +6,11 @@ from itertools import chain
 from vercel_eval.errors import Location, Problem, SpecError
 from vercel_eval.spec.model import Check, Route, SandboxSpec, Spec, Task
 from vercel_eval.spec.templates.names import names_used
-from vercel_eval.spec.validate.agent_tools import bare_name_clashes, triggers_that_never_fire
+from vercel_eval.spec.validate.agent_tools import (
+    bare_name_clashes,
+    calls_that_cannot_succeed,
+    triggers_that_never_fire,
+)
 from vercel_eval.spec.validate.combinations import unusable_items
 from vercel_eval.spec.validate.conversation import conversation_problems
 
@@ -23,6 +27,7 @@ def find_conflicts(task: Task) -> Iterator[Problem]:
     yield from _turns_past_the_last(task)
     yield from _turns_with_same_as(task)
     yield from conversation_problems(task)
+    yield from calls_that_cannot_succeed(task)
     yield from bare_name_clashes(task)
     yield from triggers_that_never_fire(task)
 

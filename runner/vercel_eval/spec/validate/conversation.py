@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vercel_eval.errors import Problem
 from vercel_eval.spec.model import Check, Task
-from vercel_eval.spec.tool_patterns import is_users_tool
+from vercel_eval.spec.tool_patterns import is_users_tool, names_one_tool
 
 
 def conversation_problems(task: Task) -> Iterator[Problem]:
@@ -24,7 +24,7 @@ def _calls_of_the_wrong_side(check: Check, user_tools: tuple[str, ...]) -> Itera
     if needs.calls_by == "user" and not user_tools:
         yield Problem(check.at, "the user has no tools", "list them in `agent.user.tools`")
         return
-    for tool in needs.successful_tools:
+    for tool in filter(names_one_tool, needs.successful_tools):
         is_users = is_users_tool(tool, user_tools)
         if needs.calls_by == "agent" and is_users:
             yield Problem(check.at, f"`{tool}` is the user's tool", "add `by: user` to the check")
