@@ -66,7 +66,7 @@ async def seeded_files(trial: Trial, turn: int, contents: list[str] | None = Non
     services_act = turn == 1 or any(step.server for step in steps)
     return {
         name: await _digests(trial, name, None if sandbox.services else contents)
-        for name, sandbox in spec.sandboxes.items()
+        for name, sandbox in spec.used_sandboxes.items()
         if name in ran_in or (sandbox.services and services_act)
     }
 
