@@ -241,3 +241,19 @@ def test_a_run_without_sandboxes_resumes(cli, providers):
     run.finish()
     resumed = cli("run", "--resume", run.dir)
     assert resumed.code == 0 and not created(run.dir), resumed.text
+
+
+def test_a_model_plays_a_task_whose_own_agent_is_a_service(cli, providers):
+    agent = {"a2a": "bot"}
+    agents = {"bare": {"model": providers.model("m", "Done.")}}
+    content = spec(sandboxes=BOT, agent=agent, agents=agents, checks=[SAID])
+    assert not created(cli.run(content, "--agent=bare").passed().dir)
+
+
+def test_a_plan_that_breaks_for_same_as_is_shown_at_its_step(cli):
+    mocks = {"shop": {"tools": {"refund": {"description": "Refund.", "error": "Closed."}}}}
+    same = {"name": "same", "state": {"of": "shop", "same_as": "plan"}}
+    ran = cli.run(spec(mocks=mocks, plan=[{"call": "shop.refund"}], checks=[same]))
+    lines = (cli.work / "spec.yaml").read_text().splitlines()
+    assert "shop.refund" in lines[ran.read("failure.json")["at"]["line"] - 1]
+    assert "next: fix the cause above" in ran.stdout

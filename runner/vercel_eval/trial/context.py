@@ -130,6 +130,7 @@ class Trial:
     last_seeded_turn: int = 1  # the last turn whose seed steps have run
     last_checked_turn: int = 0  # the last turn whose checks have been applied
     stopped_by: CheckOrStep | None = None  # the check or the seed step that ended the conversation
+    agent_stopped_at: Location | None = None  # the step at which a plan stopped
     user_has_ended: bool = False  # a simulated user has given the end mark
     suspect_failures: dict[CheckOrStep, SuspectFailure] = field(default_factory=dict)
     # The control made the trial an error; a retry would give the agent a second chance.

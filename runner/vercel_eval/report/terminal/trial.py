@@ -14,13 +14,15 @@ from vercel_eval.text import clip, format_score, plural
 # These keep one trial readable on a screen. The trial's folder has everything in full.
 MAX_LOGS = 2
 _MAX_HOSTS = 300  # characters
+# A phase can break for many reasons, so its advice says only what holds for all of them.
+_FIX_OR_RETRY = "fix the cause above, or run again if it was temporary"
 _ADVICE_BY_PHASE = {
-    "build": "fix the image and run again; a failed build is never cached",
-    "deploy": "check the service's command and its `ready` step",
-    "seed": "fix the step or the state; the agent never started",
-    "run": "the harness broke, not the agent, so there is no score; run again",
+    "build": f"{_FIX_OR_RETRY}; the agent never started, and a failed build is never cached",
+    "deploy": f"{_FIX_OR_RETRY}; the agent never started",
+    "seed": f"{_FIX_OR_RETRY}; the agent never started",
+    "run": f"{_FIX_OR_RETRY}; the agent is not to blame, so there is no score",
     "grade": "fix the check, then `vercel-eval regrade last`; there is no score",
-    "verify": "the result could not be confirmed, so there is no score; run again",
+    "verify": f"{_FIX_OR_RETRY}; the result could not be confirmed, so there is no score",
     "cleanup": "the score stands; `vercel-eval cleanup` removes what is left",
 }
 

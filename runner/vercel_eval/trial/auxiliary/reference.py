@@ -92,7 +92,8 @@ async def _run_reference(
 async def _read_final_states(original: TrialSpec, auxiliary: Trial) -> JsonObject:
     """Read the states that `same_as` compares. Raises `Fault` if the plan did not end cleanly."""
     if auxiliary.result.agent_ended:
-        raise Fault(auxiliary.result.agent_ended, at=original.agent.at)
+        at = auxiliary.agent_stopped_at or original.agent.at
+        raise Fault(auxiliary.result.agent_ended, at=at)
     if auxiliary.stopped_by and auxiliary.stopped_by.kind == "trigger":
         failure = auxiliary.suspect_failures[auxiliary.stopped_by]
         raise Fault(failure.detail, at=failure.at, logs=[failure.log])

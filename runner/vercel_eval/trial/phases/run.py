@@ -88,6 +88,7 @@ async def _run_agent_to_its_end(trial: Trial, work: WorkTracker, user: UserSide 
     if stop:
         trial.result.agent_ended = str(stop)
         trial.result.limit_reached = stop.limit
+        trial.agent_stopped_at = stop.at
     agent_sandbox = trial.sandboxes.get(spec.sandbox)
     if agent_sandbox and not spec.keep_processes and "agent" in agent_sandbox.groups:
         await agent_sandbox.kill_group("agent")
