@@ -70,7 +70,7 @@ def test_a_signal_ends_endless_work(cli, number):
     def workers():
         with suppress(psutil.NoSuchProcess):  # a child may end while it is looked at
             children = psutil.Process(run.process.pid).children()
-            return [each for each in children if "checks.worker" in " ".join(each.cmdline())]
+            return [each for each in children if "workers.process" in " ".join(each.cmdline())]
 
     (worker,) = eventually(workers)
     eventually(lambda: worker.cpu_times().user > 1.5)
