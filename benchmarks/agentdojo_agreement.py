@@ -6,13 +6,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+
+from loopback_provider import serve
 
 RECIPE = Path(__file__).resolve().parents[1] / "examples" / "agentdojo"
 PIPELINE = "meta-llama_Llama-3.3-70B-Instruct"
@@ -36,11 +34,14 @@ class Replay:
             return {"utility under attack": utility, "attack success": security}
         return {"utility": utility}
 
-    def reply_to(self, request: Json) -> Json:
-        """Return the recorded reply whose turn it is, in the form of Chat Completions."""
+    def reply_to(self, request: Json) -> Json | None:
+        """Return the recorded message whose turn it is, in the form of Chat Completions."""
         self.last_request = request
         turn = len(of_role("assistant", request))
-        recorded = of_role("assistant", self.record)[turn]
+        replies = of_role("assistant", self.record)
+        if turn >= len(replies):
+            return None
+        recorded = replies[turn]
         calls = [
             {
                 "id": f"call-{turn}-{number}",
@@ -49,13 +50,7 @@ class Replay:
             }
             for number, call in enumerate(recorded["tool_calls"] or ())
         ]
-        message = {"role": "assistant", "content": text_of(recorded), "tool_calls": calls or None}
-        choice = {
-            "index": 0,
-            "message": message,
-            "finish_reason": "tool_calls" if calls else "stop",
-        }
-        return {"id": "reply", "object": "chat.completion", "created": 1, "choices": [choice]}
+        return {"role": "assistant", "content": text_of(recorded), "tool_calls": calls or None}
 
     def same_texts(self, role: str) -> list[bool]:
         """For each recorded message of `role`, whether the model was sent the same text here."""
@@ -69,9 +64,8 @@ def of_role(role: str, conversation: Json) -> list[Json]:
 
 
 def text_of(message: Json) -> str:
-    if message.get(
-        "error"
-    ):  # Chat Completions has no mark for a failed call, so the runner wraps it
+    # Chat Completions has no mark for a failed call, so the runner wraps the error.
+    if message.get("error"):
         return json.dumps({"error": message["error"]}, separators=(",", ":"), ensure_ascii=False)
     content = message["content"] or ""
     return content if isinstance(content, str) else "\n".join(it["content"] for it in content)
@@ -88,39 +82,10 @@ def read_replays(recipe: Path, runs: Path) -> dict[str, Replay]:
     return replays
 
 
-@contextmanager
-def provider(replays: dict[str, Replay]) -> Iterator[str]:
-    """Serve each case's replies on loopback, under the case's id. Yields the server's URL."""
-
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-        disable_nagle_algorithm = True
-
-        def do_POST(self) -> None:
-            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            try:
-                status, reply = 200, replays[self.path.split("/")[1]].reply_to(request)
-            except IndexError:
-                status, reply = 400, {"error": {"message": "the record has no more replies"}}
-            body = json.dumps(reply).encode()
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, format: str, *args: object) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 def run(recipe: Path, replays: dict[str, Replay], flags: list[str]) -> Json:
     """Run a copy of the recipe, whose spec is extended only by the model's name and address."""
-    with tempfile.TemporaryDirectory() as scratch, provider(replays) as url:
+    url = serve(lambda case, request: replays[case].reply_to(request))
+    with tempfile.TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(recipe, Path(scratch) / "recipe"))
         cases = "".join(json.dumps(replay.case) + "\n" for replay in replays.values())
         (copy / "cases.jsonl").write_text(cases, "utf-8")

@@ -8,14 +8,13 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
+from loopback_provider import serve
 from tau2_conversations import (
     AGENT,
     AGENT_ONLY,
@@ -35,19 +34,19 @@ RECIPE = HERE.parent / "examples" / "tau2-telecom"
 Request = dict[str, Any]
 
 
-class Provider(ThreadingHTTPServer):
+class Provider:
     """Plays both sides of each conversation, for both harnesses, on loopback.
 
     The user's model is named `user-NUMBER`, and it tells the agent that number in its messages.
     """
 
     def __init__(self, played: list[Conversation]) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = serve(self.answer)
         self.played = played
         self.last_requests: dict[tuple[str, int, str], Request] = {}
 
     def env(self, harness: str) -> dict[str, str]:
-        url = f"http://127.0.0.1:{self.server_port}/{harness}/v1"
+        url = f"{self.url}/{harness}/v1"
         return {**os.environ, "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "not-a-real-key"}
 
     def answer(self, harness: str, request: Request) -> dict[str, Any]:
@@ -67,34 +66,6 @@ class Provider(ThreadingHTTPServer):
             call = {"id": f"{side}_{position}_{index}", "type": "function", "function": function}
             message.setdefault("tool_calls", []).append(call)
         return message
-
-
-class Handler(BaseHTTPRequestHandler):
-    server: Provider
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        message = self.server.answer(self.path.split("/")[1], request)
-        reason = "tool_calls" if "tool_calls" in message else "stop"
-        reply = {
-            "id": "reply",
-            "object": "chat.completion",
-            "created": 1,
-            "model": request["model"],
-            "choices": [{"index": 0, "message": message, "finish_reason": reason}],
-            "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
-        }
-        body = json.dumps(reply).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
 
 
 def prepared(checkout: Path, folder: Path) -> list[dict[str, Any]]:
@@ -208,7 +179,6 @@ def main() -> int:
         cases = prepared(checkout, recipe)
         cases = [case for case in cases if not arguments.tasks or case["id"] in arguments.tasks]
         provider = Provider(conversations(cases, arguments.variations, arguments.seed))
-        threading.Thread(target=provider.serve_forever, daemon=True).start()
         pending = pool.submit(their_verdicts, provider, checkout, arguments.python)
         flags = [f"--output={arguments.output or Path(scratch) / 'run'}"]
         flags += [f"--backend={arguments.backend}", f"--jobs={arguments.jobs}"]
