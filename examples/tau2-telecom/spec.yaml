@@ -5,7 +5,7 @@ description: An agent mends a phone's service with a customer, who alone can tou
 cases: ./cases.jsonl
 
 vars:
-  customer: openai:gpt-4.1-2025-04-14   # the benchmark's default
+  customer: openai:gpt-6.2-sol
 
 images:
   domain:
@@ -41,7 +41,7 @@ state:
   db: {call: telecom.databases, store: changes}
 
 agent:
-  model: {id: "openai:gpt-4.1-2025-04-14", temperature: 0, max_steps: 100}
+  model: {id: "openai:gpt-6.2-sol", temperature: 0, max_steps: 100}
   system: "{{ prompts.data.agent }}"
   tools: "{{ agent_tools }}"
   tool_names: bare
