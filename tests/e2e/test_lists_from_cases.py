@@ -138,9 +138,8 @@ def test_the_editors_schema_takes_the_expressions():
     [
         ("shop.status", True),
         ("shop.st*", True),
-        ("notes.add", True),
+        ("notes.add", False),
         ("shop", False),
-        ("notes.read_resource", False),
         ({"tool": "shop.status", "outcome": "any"}, False),
     ],
 )

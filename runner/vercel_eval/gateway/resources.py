@@ -196,6 +196,7 @@ _DEFINITIONS: dict[str, JsonObject] = {
         },
     },
 }
+RESOURCE_TOOL_NAMES = tuple(_DEFINITIONS)
 
 
 class ResourceTool(NamedTuple):

@@ -9,8 +9,6 @@ BUILT_IN_TOOL_NAMES = (
     *("process.list", "process.poll", "process.wait", "process.logs", "process.kill"),
     *("files.read", "files.write", "files.edit", "files.search"),
 )
-# The gateway adds these to a server's tools, by `agent.resources` and `agent.prompts`.
-RESOURCE_TOOL_NAMES = ("list_resources", "read_resource", "list_prompts", "get_prompt")
 OWN_TOOLS = "agent"  # the service under which a program's own tools appear
 WILDCARDS = frozenset("*?[")
 

@@ -6,8 +6,9 @@ import anyio
 
 from vercel_eval.errors import Fault, Location
 from vercel_eval.gateway.interface import McpServer
+from vercel_eval.gateway.resources import RESOURCE_TOOL_NAMES
 from vercel_eval.json_types import Json
-from vercel_eval.spec.tool_patterns import RESOURCE_TOOL_NAMES, is_allowed, matches_tool
+from vercel_eval.spec.tool_patterns import is_allowed, matches_tool
 from vercel_eval.text import brief
 from vercel_eval.trial.check_tools import can_change_its_tools
 from vercel_eval.trial.context import Trial

@@ -6,15 +6,11 @@ from typing import TYPE_CHECKING
 
 from vercel_eval.checks.matching.call_patterns import CallPattern, lacking_arguments, names_of
 from vercel_eval.checks.matching.matchers import Matchers
+from vercel_eval.gateway.resources import RESOURCE_TOOL_NAMES
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.types.tools import KnownTools
 from vercel_eval.records.types.transcript import Call
-from vercel_eval.spec.tool_patterns import (
-    BUILT_IN_TOOLS,
-    RESOURCE_TOOL_NAMES,
-    WILDCARDS,
-    matches_tool,
-)
+from vercel_eval.spec.tool_patterns import BUILT_IN_TOOLS, WILDCARDS, matches_tool
 from vercel_eval.text import suggest
 from vercel_eval.workers.offload import pause_time_slice
 

@@ -11,9 +11,7 @@ from vercel_eval.spec.model import Task, Trigger
 from vercel_eval.spec.tool_patterns import (
     BUILT_IN_TOOL_NAMES,
     BUILT_IN_TOOLS,
-    RESOURCE_TOOL_NAMES,
     WILDCARDS,
-    bare_name,
     bare_name_clash,
     is_allowed,
     is_users_tool,
@@ -54,13 +52,10 @@ def calls_that_cannot_succeed(task: Task) -> Iterator[Problem]:
 
 
 def _is_withheld(task: Task, pattern: str) -> bool:
-    """Whether `pattern` names tools of a mock or a server, and neither side has any of them."""
-    service = pattern.partition(".")[0]
-    if service in task.mocks:
-        named = [tool for tool in _known_tools(task) if matches_tool(pattern, tool)]
-    else:
-        is_served = names_one_tool(pattern) and service in _servers_named(task, pattern)
-        named = [pattern] if is_served and bare_name(pattern) not in RESOURCE_TOOL_NAMES else []
+    """Whether `pattern` names tools of a mock, and neither side has any of them."""
+    if pattern.partition(".")[0] not in task.mocks:
+        return False
+    named = [tool for tool in _known_tools(task) if matches_tool(pattern, tool)]
     sides = (task.agent.tools, task.agent.user_tools)
     return bool(named) and not any(is_allowed(tool, side) for tool in named for side in sides)
 
