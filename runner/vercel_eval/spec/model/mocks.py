@@ -1,11 +1,11 @@
 """`mocks`: tools that the runner serves itself, from data and rules in the spec."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
-from vercel_eval.errors import Location, Problem, SpecError
+from vercel_eval.errors import Location, SpecError
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.host.data_files import SUFFIXES, read_data
 from vercel_eval.spec.host.files import Source
@@ -26,17 +26,23 @@ from vercel_eval.spec.keys.value_types import (
 )
 from vercel_eval.spec.model.services import RESERVED_NAMES
 from vercel_eval.spec.model.steps import STEP_TIMEOUT, State, Step
-from vercel_eval.spec.templates.names import TemplateNames, names_used, strings_at
+from vercel_eval.spec.templates.names import names_used, strings_at
 from vercel_eval.spec.templates.rendering import is_template
-from vercel_eval.spec.tool_arguments import declared_names, unknown_keywords, why_schema_is_invalid
+from vercel_eval.spec.tool_arguments import unknown_keywords, why_schema_is_invalid
 from vercel_eval.spec.tool_patterns import OWN_TOOLS
-from vercel_eval.spec.validate.mock_keys import PossibleData, check_edits
-from vercel_eval.text import as_text, suggest
+from vercel_eval.spec.validate.mock_rules import (
+    EDITS,
+    RULE_KEYS,
+    check_reachable,
+    check_templates,
+    is_valid_template,
+    keys_that_cannot_exist,
+    rules_of,
+    templates_of,
+)
+from vercel_eval.text import as_text
 
-RULE_NAMES = ("args", "data")  # what a rule's templates get, besides vars and saved values
 _MAX_STORED_WHOLE = 2**16  # characters; each trial would store the data once for every reading
-_EDITS = ("set", "append", "remove")
-_RULE_KEYS = ("when", "error", "returns", *_EDITS)
 _TYPES = ["string", "integer", "number", "boolean", "array", "object"]
 _TYPE = ValueType(
     {
@@ -75,7 +81,7 @@ class Rule(Part):
         TEXT,
         "Fail the call with this text. Rendered.",
         default=None,
-        replaces=("rules", "returns", *_EDITS),
+        replaces=("rules", "returns", *EDITS),
     )
     set: tuple[DataValue, ...] = spec_key(
         list_of(object_of(DataValue)),
@@ -107,17 +113,12 @@ class Rule(Part):
 
     @classmethod
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
-        for key in ("returns", *_EDITS) if "error" in place else ():
+        for key in ("returns", *EDITS) if "error" in place else ():
             if key in place:
                 hint = "a call that fails returns nothing and changes nothing"
                 place[key].error(f"a rule cannot have both `error` and `{key}`", hint)
-        places = {each.value: each.at for each in _templates_of(place)}
+        places = {each.value: each.at for each in templates_of(place)}
         return cls.from_keys(place, declared, places=places)
-
-
-def _templates_of(rule: SpecValue) -> Iterator[SpecValue]:
-    for key in _RULE_KEYS:
-        yield from (each for each in strings_at(rule[key]) if is_template(each.value))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +141,7 @@ class MockTool(Part):
         list_of(object_of(Rule), minItems=1),
         "The first rule that holds answers the call. A single rule can stand in the tool itself.",
         default=(),
-        replaces=_RULE_KEYS,
+        replaces=RULE_KEYS,
     )
 
     @classmethod
@@ -151,14 +152,12 @@ class MockTool(Part):
     def read(cls, place: SpecValue, declared: Declarations) -> Self:
         if "args" in place and "schema" in place:
             place["schema"].error("a tool cannot have both `args` and `schema`", "keep one")
-        for key in _RULE_KEYS if "rules" in place else ():
+        for key in RULE_KEYS if "rules" in place else ():
             if key in place:
                 place[key].error(f"`{key}` cannot stand beside `rules`", "move it into a rule")
-        rules = _rules_of(place)
-        _check_reachable(rules)
-        _check_templates(
-            rules, declared.mock_tools[str(place.where[1])][place.name], declared.names
-        )
+        rules = rules_of(place)
+        check_reachable(rules)
+        check_templates(rules, declared.mock_tools[str(place.where[1])][place.name], declared.names)
         return cls.from_keys(place, declared, rules=tuple(Rule.read(it, declared) for it in rules))
 
     @cached_property
@@ -174,10 +173,6 @@ class MockTool(Part):
         return frozenset(names_used([list(rule.places) for rule in self.rules]))
 
 
-def _rules_of(tool: SpecValue) -> list[SpecValue]:
-    return list(tool["rules"]) if "rules" in tool else [tool]
-
-
 def _input_schema(args: Mapping[str, str], schema: JsonObject | None) -> JsonObject:
     if schema is not None:
         return {"type": "object", **schema}
@@ -189,58 +184,6 @@ def _input_schema(args: Mapping[str, str], schema: JsonObject | None) -> JsonObj
     }
 
 
-def _check_reachable(rules: list[SpecValue]) -> None:
-    lines: dict[str | bool, int] = {}  # of the first rule with each condition
-    for rule in rules:
-        when = rule["when"].get(True)
-        if True in lines:
-            message = f"this rule is never reached: the rule on line {lines[True]} always holds"
-            rule.error(message, "give that rule a `when`, or put it last")
-        elif when in lines and when is not False:
-            rule.error(f"this rule is never reached: line {lines[when]} has the same `when`")
-        lines.setdefault(when, rule.at.line)
-
-
-def _check_templates(rules: list[SpecValue], schema: JsonObject, names: TemplateNames) -> None:
-    taken = {*names.vars, *names.saved}
-    arguments = declared_names(schema)
-    # A `when` may keep a case that lacks a value from reaching the template that needs the value.
-    dry_render = names.dry_render and not any("when" in rule for rule in rules)
-    names = replace(names, given=RULE_NAMES, dry_render=dry_render)
-    for rule in rules:
-        when = rule["when"]
-        if isinstance(when.value, str) and not is_template(when.value):
-            _report_condition(when)
-        for place in _templates_of(rule):
-            if not _is_valid_template(place, names):
-                continue
-            from vercel_eval.spec.templates import jinja
-
-            if place.where == when.where and not jinja.is_one_expression(place.value):
-                _report_condition(place)
-            if unknown := jinja.unknown_filter_or_test(place.value):
-                place.error(*unknown)
-            if jinja.formats_with_a_value(place.value):
-                place.error("a format must be written in the template", "as in '%.2f' | format(x)")
-            for name in taken & jinja.references(place.value).names & {*RULE_NAMES}:
-                place.error(f"`{name}` is the mock's here, and also names a var", "rename the var")
-            for name in jinja.keys_read(place.value, "args"):
-                if arguments is not None and name not in arguments:
-                    place.error(f"the tool has no argument `{name}`", suggest(name, {*arguments}))
-
-
-def _report_condition(place: SpecValue) -> None:
-    place.error("`when` must be true, false or one expression", 'such as "{{ args.n > 3 }}"')
-
-
-def _is_valid_template(place: SpecValue, names: TemplateNames) -> bool:
-    reported = len(place.notes.problems)
-    names.check_template(place, place.value)
-    if len(place.notes.problems) == reported and "secrets" in names_used(place.value):
-        place.error("a mock cannot use `secrets`", "the agent sees what a mock returns")
-    return len(place.notes.problems) == reported
-
-
 def _read_data(place: SpecValue, declared: Declarations) -> Json:
     if isinstance(place.value, str) and not is_template(place.value):
         place.error("`data` must be a mapping, a list or an expression", "a file goes under `from`")
@@ -250,7 +193,7 @@ def _read_data(place: SpecValue, declared: Declarations) -> Json:
         )
     for each in strings_at(place):
         if is_template(each.value):
-            _is_valid_template(each, declared.names)
+            is_valid_template(each, declared.names)
     return place.value
 
 
@@ -316,7 +259,7 @@ class Mock(Part):
             # Another case may have a file with the key.
             may_be_right = mock.source and declared.names.has_several_cases
             found = notes.warnings if may_be_right else notes.problems
-            found += _keys_that_cannot_exist(place, data)
+            found += keys_that_cannot_exist(place, data)
         return mock
 
     @cached_property
@@ -329,24 +272,6 @@ class Mock(Part):
     def has_templates(self) -> bool:
         """Whether `data` must be rendered."""
         return any(isinstance(each, str) and is_template(each) for each in walk(self.data))
-
-
-def _keys_that_cannot_exist(mock: SpecValue, data: Json) -> Iterator[Problem]:
-    tools = [_rules_of(tool) for _, tool in mock["tools"].items()]
-    possible = PossibleData(data, [rule for rules in tools for rule in rules])
-    for rules in tools:
-        optional: set[str] = set()  # one rule's `when` also guards the later rules
-        read = []
-        for place in (each for rule in rules for each in _templates_of(rule)):
-            from vercel_eval.spec.templates.lookups import lookups
-
-            optional |= lookups(place.value).optional
-            read += [(place, path) for path in lookups(place.value).paths]
-        for place, path in read:
-            if path[-1] not in optional:
-                yield from possible.missing_key(place, path)
-        for rule in rules:
-            yield from check_edits(rule, possible, optional)
 
 
 def mock_schemas(root: SpecValue) -> dict[str, dict[str, JsonObject]]:
