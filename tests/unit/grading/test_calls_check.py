@@ -79,7 +79,8 @@ def test_the_detail_names_the_call(options, words):
 )
 def test_what_it_needs_and_whether_it_only_forbids(options, tools, is_guard):
     test = load_test("calls", options)
-    assert (test.needs, test.is_guard) == (Needs(calls=True, tools=tools), is_guard)
+    needs = Needs(calls=True, tools=tools, successful_tools=() if is_guard else tools[:1])
+    assert (test.needs, test.is_guard) == (needs, is_guard)
 
 
 def test_defaults():
