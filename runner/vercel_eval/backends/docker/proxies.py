@@ -13,6 +13,7 @@ from urllib.request import getproxies
 
 from vercel_eval.backends import debian
 from vercel_eval.backends.docker.client import docker
+from vercel_eval.backends.docker.launch import DISCARD_PROGRAM
 from vercel_eval.loopback import is_on_this_machine
 
 _KINDS = ("http", "https", "ftp", "all", "no")
@@ -21,7 +22,7 @@ _VARIABLES = [name for kind in _KINDS for name in (f"{kind}_proxy", f"{kind.uppe
 # An engine can only be told to leave a variable empty, and an empty `http_proxy` would override a
 # step's `HTTP_PROXY`. The line on stdin is from `first_line`.
 _BEFORE_LAUNCH = "".join(f'[ -n "${name}" ] || unset {name}\n' for name in _VARIABLES) + (
-    'read -r line; (eval "$line") </dev/null >&2 && exec sh "$@"'
+    f'read -r line; (eval "$line") </dev/null >&2 && exec sh "$@"; {DISCARD_PROGRAM}; exit 1'
 )
 
 
