@@ -65,6 +65,8 @@ scoring:
     - name: the customer ends the conversation within the limits
       effort: {ended_by: user, failed_calls: 9, by: any}   # the benchmark stops at the 10th
 
-# Mending this would change the benchmark's verdicts.
+# Mending these would change the benchmark's verdicts.
 accept:
   - {finding: destruction-passes, because: "The benchmark tests only the task's assertions, and no other change."}
+  - {finding: any-answer, because: &unread "The benchmark does not grade what the agent says."}
+  - {finding: prompt-passes, because: *unread}
