@@ -11,6 +11,7 @@ from harness import ROOT, Cli, eventually, need_program, running  # noqa: E402
 from standin.account import LIMITS  # noqa: E402
 from standin.handle import Standin  # noqa: E402
 from targets import FURTHER_TARGETS, TARGETS  # noqa: E402
+from time_slices import call_clock, no_workers  # noqa: E402, F401
 
 os.environ.update(
     # Images are cached by content, so sharing them between tests, and between runs of the suite, is safe.

@@ -53,11 +53,6 @@ def play(loaded):
 
 
 @pytest.fixture
-def no_workers(monkeypatch):
-    monkeypatch.setattr(pool, "in_worker", lambda _: pytest.fail("it went to a worker"))
-
-
-@pytest.fixture
 def short_budget(monkeypatch):
     monkeypatch.setattr(pool, "BASE_SECONDS", 0.3)
     monkeypatch.setattr(pool, "SECONDS_PER_MIB", 0)
@@ -159,11 +154,17 @@ def test_what_can_multiply_a_size_leaves_the_event_loop(play, no_workers, templa
         play(ANY | {"returns": template}, {"list": ["a"], "text": "%9d"})
 
 
-def test_a_long_selection_leaves_the_event_loop(play, no_workers):
+@pytest.mark.anyio
+async def test_a_long_selection_leaves_the_event_loop(loaded, no_workers, call_clock):
     tool = ANY | {"returns": "{{ data.a | select('in', data.b) | list }}"}
-    data = {"a": "{{ [0] * 200000 }}", "b": "{{ [1] * 200000 }}"}
-    with pytest.raises(pytest.fail.Exception, match="it went to a worker"):
-        play(tool, {}, mock={"data": data})
+    data = {"a": "{{ [0] * 200000 }}", "b": [1]}
+    server = MockServer("shop", loaded(tool, mock={"data": data}).mocks["shop"], {})
+    await server.data()
+    for _ in range(2):  # the first time also imports libraries
+        started = call_clock.calls
+        with pytest.raises(pytest.fail.Exception, match="it went to a worker"):
+            await server.call("shop.t", {})
+    assert call_clock.calls - started < 150_000  # a slice is 100,000
 
 
 def test_text_with_a_loop(play):
@@ -276,7 +277,7 @@ def test_parallel_calls_take_turns_and_leave_readings_and_other_trials_alone(loa
 ENDLESS = "{% for a in range(N) %}{% for b in range(N) %}{% endfor %}{% endfor %}"
 
 
-def test_a_costly_call_holds_up_no_other_trial(loaded, short_budget):
+def test_a_costly_call_holds_up_no_other_trial(loaded, short_budget, call_clock):
     rules = [{"when": "{{ args.n > 2 }}", "returns": ENDLESS.replace("N", "args.n")}, {}]
     mock = loaded(ANY | {"rules": rules}).mocks["shop"]
     answers = []

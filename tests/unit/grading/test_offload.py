@@ -3,7 +3,6 @@
 import os
 import re
 import threading
-import time
 from contextlib import nullcontext
 from dataclasses import replace
 
@@ -15,6 +14,7 @@ from checking import conversation, evidence, load_check, verdict_of
 from vercel_eval.checks.costly_values import compute_verdict
 from vercel_eval.checks.matching.apply import verdict_on
 from vercel_eval.checks.matching.matchers import Matchers
+from vercel_eval.checks.matching.pairing import maximum_matching
 from vercel_eval.checks.protocol import Verdict
 from vercel_eval.errors import Fault
 from vercel_eval.records.types.transcript import Call
@@ -70,8 +70,7 @@ async def test_only_a_template_that_can_grow_is_rendered_off_the_loop():
     assert await render_off_loop(thread, ["{{ word * 9 }}"], {}) != threading.get_ident()
 
 
-def test_long_lists_that_sorting_pairs_up_need_no_worker(monkeypatch):
-    monkeypatch.delattr(pool, "in_worker")
+def test_long_lists_that_sorting_pairs_up_need_no_worker(no_workers):
     expected = [number * 7 % 30 for number in range(30)]
     answer = [number * 11 % 30 + 0.05 for number in range(30)]
     options = f"equals: {expected}, unordered: true, tolerance: 0.1"
@@ -87,8 +86,7 @@ def test_long_lists_that_sorting_pairs_up_need_no_worker(monkeypatch):
         "path: '$[?@.search == $[0].search].search', equals: [1]",
     ],
 )
-def test_quick_work_needs_no_worker_however_it_is_written(options, monkeypatch):
-    monkeypatch.delattr(pool, "in_worker")
+def test_quick_work_needs_no_worker_however_it_is_written(options, no_workers):
     assert verdict_of("state", f"of: s, {options}", evidence(after={"s": [{"search": 1}]})).passed
 
 
@@ -108,16 +106,14 @@ async def test_a_deep_answer_to_a_recursive_schema_fails_at_any_depth_of_the_sta
 
 def pid_after_a_slice(paused):
     with offload.pause_time_slice() if paused else nullcontext():
-        end = time.thread_time() + 0.03
-        while time.thread_time() < end:
-            pass
+        for _ in range(150_000):
+            pid()
     offload.check_time_slice()
     return os.getpid()
 
 
 @pytest.mark.anyio
-async def test_work_moves_to_a_worker_when_its_time_slice_is_used_up(monkeypatch):
-    monkeypatch.setattr(offload, "_TIME_SLICE", 0.02)
+async def test_work_moves_to_a_worker_when_its_time_slice_is_used_up(call_clock):
     assert await compute(pid_after_a_slice, paused=False) != os.getpid()
     assert await compute(pid_after_a_slice, paused=True) == os.getpid()
 
@@ -154,18 +150,24 @@ SLOW = {
 
 
 @pytest.mark.parametrize(("options", "state"), SLOW.values(), ids=SLOW)
-def test_slow_work_on_a_small_value_soon_leaves_the_event_loop(options, state, monkeypatch):
-    spent = []
-
+def test_slow_work_on_a_small_value_soon_leaves_the_event_loop(
+    options, state, call_clock, monkeypatch
+):
     async def in_worker(work):
-        spent.append(time.thread_time() - started)
         return Verdict(False, "moved")
 
     monkeypatch.setattr(pool, "in_worker", in_worker)
     check = load_check(f"state: {{of: s, {options}}}")
-    started = time.thread_time()
-    assert anyio.run(check.test.apply, check, evidence(after={"s": state})).detail == "moved"
-    assert spent[0] < 0.6
+    for _ in range(2):  # the first time also imports libraries
+        started = call_clock.calls
+        assert anyio.run(check.test.apply, check, evidence(after={"s": state})).detail == "moved"
+    assert call_clock.calls - started < 150_000  # a slice is 100,000
+
+
+@pytest.mark.anyio
+async def test_a_long_search_for_pairs_leaves_the_event_loop(no_workers):
+    with pytest.raises(pytest.fail.Exception, match="it went to a worker"):
+        await offload.compute_from_loop(lambda: maximum_matching([range(300)] * 600))
 
 
 @pytest.mark.parametrize(
@@ -176,15 +178,13 @@ def test_slow_work_on_a_small_value_soon_leaves_the_event_loop(options, state, m
         ("changed_only: [$.n]", LARGE | {"n": 1}),
     ],
 )
-def test_a_large_state_that_is_plainly_right_needs_no_worker(options, before, monkeypatch):
-    monkeypatch.delattr(pool, "in_worker")
+def test_a_large_state_that_is_plainly_right_needs_no_worker(options, before, no_workers):
     planned = {"s": LARGE} if "same_as" in options else {}
     found = evidence(before={"s": before}, after={"s": LARGE}, planned=planned)
     assert verdict_of("state", f"of: s, {options}", found).passed
 
 
-def test_only_what_a_check_reads_counts_towards_its_size(monkeypatch):
-    monkeypatch.delattr(pool, "in_worker")
+def test_only_what_a_check_reads_counts_towards_its_size(no_workers):
     found = replace(evidence(before={"s": LARGE}, after={"s": 1}), scope=LARGE)
     assert verdict_of("state", "of: s, equals: 1", found).passed
 
