@@ -202,8 +202,9 @@ def test_unchanged_outranks_changed_only():
     assert not verdict("unchanged: true, changed_only: [$.a]", {"a": 1}, {"a": 2}).passed
 
 
-def test_a_path_that_cannot_be_followed_through_the_state_fails():
-    found = verdict("path: '$[?@ in $]', equals: []", {}, {"a": []})
+@pytest.mark.parametrize("rows", [0, 10**4], ids=["on the event loop", "in a worker"])
+def test_a_path_that_cannot_be_followed_through_the_state_fails(rows):
+    found = verdict("path: '$[?@ in $]', equals: []", {}, {"a": [0] * rows})
     assert found.passed is False and "cannot be applied" in found.detail
 
 

@@ -258,7 +258,7 @@ class StateCheck(CheckKind):
             return _Misfit(notice, was_always_missing=True)
         if self.path != "$":
             after, others = evidence.after[self.of], self._other_readings(evidence)
-            with suppress(LimitExceeded, Unselectable):
+            with suppress(LimitExceeded):
                 return await compute(self._misfit_of_path, after, others, scope)
         return None
 
@@ -273,8 +273,11 @@ class StateCheck(CheckKind):
     def _misfit_of_path(
         self, after: Json, others: Sequence[Json], scope: JsonObject
     ) -> _Misfit | None:
-        stop = progress(self.path, after, scope)
-        stops = [progress(self.path, each, scope) for each in others]
+        try:
+            stop = progress(self.path, after, scope)
+            stops = [progress(self.path, each, scope) for each in others]
+        except Unselectable:
+            return None
         if not stop.lacks_a_member or any(each.segments > stop.segments for each in stops):
             return None
         notice = f"{self.path} fits no reading of state `{self.of}`. Is it misspelt?"
