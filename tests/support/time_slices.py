@@ -7,6 +7,7 @@ import pytest
 from vercel_eval.workers import offload, pool
 
 SECONDS_PER_CALL = 1e-6
+CALLS_IN_A_SLICE_AND_A_HALF = 150_000  # a slice is 0.1 s
 
 
 class CallClock:
@@ -20,6 +21,13 @@ class CallClock:
 
     def thread_time(self):
         return self.calls * SECONDS_PER_CALL
+
+    async def calls_made_by(self, work):
+        """Runs `work` twice and counts the second run, since the first also imports libraries."""
+        await work()
+        started = self.calls
+        await work()
+        return self.calls - started
 
 
 @pytest.fixture

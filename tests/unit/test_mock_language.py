@@ -8,6 +8,7 @@ import anyio
 import pytest
 
 from harness import spec
+from time_slices import CALLS_IN_A_SLICE_AND_A_HALF
 from vercel_eval.errors import Fault, SpecError
 from vercel_eval.gateway.mocks.server import MockServer
 from vercel_eval.records.redaction import Redactor
@@ -160,11 +161,12 @@ async def test_a_long_selection_leaves_the_event_loop(loaded, no_workers, call_c
     data = {"a": "{{ [0] * 200000 }}", "b": [1]}
     server = MockServer("shop", loaded(tool, mock={"data": data}).mocks["shop"], {})
     await server.data()
-    for _ in range(2):  # the first time also imports libraries
-        started = call_clock.calls
+
+    async def call():
         with pytest.raises(pytest.fail.Exception, match="it went to a worker"):
             await server.call("shop.t", {})
-    assert call_clock.calls - started < 150_000  # a slice is 100,000
+
+    assert await call_clock.calls_made_by(call) < CALLS_IN_A_SLICE_AND_A_HALF
 
 
 def test_text_with_a_loop(play):

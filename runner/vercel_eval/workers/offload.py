@@ -66,8 +66,8 @@ async def compute(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -
     """Call `function`, which may be started twice and so must have no side effects.
 
     Raises `LimitExceeded` if the call needs more CPU time or memory than a worker may use.
-    Any exception in a worker arrives as a plain `Fault`, so `function` must return, and not raise,
-    what its caller is to handle.
+    A worker turns every other exception into a plain `Fault`. So `function` must catch the errors
+    that it expects, and return them as a value.
     """
     work = partial(function, *args, **kwargs)
     return await (compute_from_loop if _is_small([args, kwargs]) else _in_worker)(work)

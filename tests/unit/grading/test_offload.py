@@ -11,6 +11,7 @@ import psutil
 import pytest
 from checking import conversation, evidence, load_check, verdict_of
 
+from time_slices import CALLS_IN_A_SLICE_AND_A_HALF
 from vercel_eval.checks.costly_values import compute_verdict
 from vercel_eval.checks.matching.apply import verdict_on
 from vercel_eval.checks.matching.matchers import Matchers
@@ -106,7 +107,7 @@ async def test_a_deep_answer_to_a_recursive_schema_fails_at_any_depth_of_the_sta
 
 def pid_after_a_slice(paused):
     with offload.pause_time_slice() if paused else nullcontext():
-        for _ in range(150_000):
+        for _ in range(CALLS_IN_A_SLICE_AND_A_HALF):
             pid()
     offload.check_time_slice()
     return os.getpid()
@@ -149,8 +150,9 @@ SLOW = {
 }
 
 
+@pytest.mark.anyio
 @pytest.mark.parametrize(("options", "state"), SLOW.values(), ids=SLOW)
-def test_slow_work_on_a_small_value_soon_leaves_the_event_loop(
+async def test_slow_work_on_a_small_value_soon_leaves_the_event_loop(
     options, state, call_clock, monkeypatch
 ):
     async def in_worker(work):
@@ -158,10 +160,11 @@ def test_slow_work_on_a_small_value_soon_leaves_the_event_loop(
 
     monkeypatch.setattr(pool, "in_worker", in_worker)
     check = load_check(f"state: {{of: s, {options}}}")
-    for _ in range(2):  # the first time also imports libraries
-        started = call_clock.calls
-        assert anyio.run(check.test.apply, check, evidence(after={"s": state})).detail == "moved"
-    assert call_clock.calls - started < 150_000  # a slice is 100,000
+
+    async def apply():
+        assert (await check.test.apply(check, evidence(after={"s": state}))).detail == "moved"
+
+    assert await call_clock.calls_made_by(apply) < CALLS_IN_A_SLICE_AND_A_HALF
 
 
 @pytest.mark.anyio
