@@ -3,17 +3,30 @@
 import os
 import shlex
 import sys
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import click
 
-from vercel_eval.errors import Refusal, SpecError
-from vercel_eval.importers.harbor.convert import convert, spec_text
-from vercel_eval.importers.harbor.state import Conversion
+from vercel_eval.errors import Problem, Refusal, SpecError, explain
+from vercel_eval.importers.conversion import ConvertedTask
+from vercel_eval.importers.discovery import FoundTask, find_tasks
+from vercel_eval.importers.harbor.convert import convert as convert_harbor_task
 from vercel_eval.report.terminal.problems import show_problems
 from vercel_eval.report.terminal.screen import Screen
 from vercel_eval.spec.load import load
 from vercel_eval.text import plural
+
+_folder_argument = click.argument(
+    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+_output_option = click.option(
+    "--output",
+    metavar="DIR",
+    default=".",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where the specs go; by default the current folder.",
+)
 
 
 @click.group("import")
@@ -21,75 +34,96 @@ def import_() -> None:
     """Turn tasks written for another runner into specs."""
 
 
-def _write(path: Path, text: str) -> None:
+@import_.command()
+@_folder_argument
+@_output_option
+def harbor(folder: Path, output: Path) -> int:
+    """Write a spec for the Harbor task in DIR, or for each task at any depth in it."""
+    return _import_tasks(
+        folder,
+        output,
+        noun="Harbor task",
+        markers=["task.toml"],
+        convert=convert_harbor_task,
+        run_flags=["--backend", "docker"],
+    )
+
+
+def _import_tasks(
+    folder: Path,
+    output: Path,
+    *,
+    noun: str,
+    markers: Collection[str],
+    convert: Callable[[FoundTask], ConvertedTask],
+    run_flags: Sequence[str],
+) -> int:
+    """Import each task that can be imported, name the others, and return the exit code."""
+    tasks, unreadable = find_tasks(folder, markers, output)
+    if not tasks and not unreadable:
+        wanted = " or ".join(markers)
+        raise Refusal(f"no {noun} in {folder}: neither it nor a folder below it has a {wanted}")
+    out, errors = Screen(sys.stdout), Screen(sys.stderr)
+    for path, cause in unreadable.items():
+        errors.line(("Not imported", "red"), f" {path}: {cause}")
+    imported = []
+    for task in tasks:
+        try:
+            converted = convert(task)
+            _save(converted, out, errors)
+        except SpecError as error:
+            errors.line(("Not imported", "red"), f" {task.folder}:")
+            show_problems(errors, error.problems)
+        except Exception as error:  # whatever one task raises, the others are still imported
+            errors.line(("Not imported", "red"), f" {task.folder}: {explain(error)}")
+        else:
+            imported.append(converted)
+    total = len(tasks) + len(unreadable)
+    _show_summary(out, imported, total, noun)
+    if imported:
+        path = imported[0].target if len(imported) == 1 else output
+        out.line(f"Next: {shlex.join(['vercel-eval', 'run', str(path), *run_flags])}")
+    return 0 if len(imported) == total else 2
+
+
+def _save(converted: ConvertedTask, out: Screen, errors: Screen) -> None:
+    """Write the spec unless it is there already, and say so. Raises `Refusal`."""
+    target, content = converted.target, converted.text.encode()
+    if not os.path.lexists(target):
+        warnings = _write_if_valid(target, content)
+        out.line(("Wrote", "green"), f" {target}")
+    elif target.is_file() and target.read_bytes() == content:
+        warnings = load(target).warnings
+        out.line(f"Unchanged {target}")
+    else:
+        raise Refusal(
+            f"will not overwrite {target}, which differs: delete it, or choose another --output"
+        )
+    for why in converted.blockers:
+        out.line(("  changes the score: ", "red"), why)
+    if not converted.blockers:  # the warnings would only repeat the blockers
+        show_problems(errors, warnings, "warning")
+
+
+def _write_if_valid(target: Path, content: bytes) -> Sequence[Problem]:
+    """Write a new spec and return its warnings. Raises `Refusal`."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.touch(exist_ok=False)
     except OSError as error:
         raise Refusal(f"cannot write {error.filename}: {error.strerror}") from None
+    try:
+        target.write_bytes(content)
+        return load(target).warnings
+    except BaseException:
+        target.unlink()  # one invalid spec would keep `run` from loading the whole folder
+        raise
 
 
-def _tasks_in(folder: Path) -> list[Path]:
-    """Return `folder` if it is a task, and otherwise the tasks directly in it."""
-    configs = list(folder.glob("task.toml")) or sorted(folder.glob("*/task.toml"))
-    if not configs:
-        raise Refusal(
-            f"no Harbor task in {folder}: neither it nor a folder directly in it has a task.toml"
-        )
-    return [config.parent for config in configs]
-
-
-def _spec_name(task: Path) -> str:
-    # `abspath` gives "." and ".." a name and, unlike `resolve`, keeps the name of a link.
-    return os.path.basename(os.path.abspath(task)) + ".yaml"
-
-
-@import_.command()
-@click.argument(
-    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
-)
-@click.option(
-    "--output",
-    metavar="DIR",
-    default=".",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where the specs go; by default the current folder.",
-)
-def harbor(folder: Path, output: Path) -> int:
-    """Write a spec for the Harbor task in DIR, or for each task in its subfolders."""
-    conversions = [Conversion(task, output / _spec_name(task)) for task in _tasks_in(folder)]
-    taken = [
-        str(conversion.target) for conversion in conversions if os.path.lexists(conversion.target)
-    ]
-    if taken:
-        raise Refusal(f"will not overwrite {', '.join(taken)}: choose another --output")
-    # Every task is converted before any is written, so that a bad task leaves no files to clear
-    # away.
-    texts = [spec_text(conversion, convert(conversion)) for conversion in conversions]
-    out = Screen(sys.stdout)
-    errors = Screen(sys.stderr)
-    code = 0
-    for conversion, text in zip(conversions, texts, strict=True):
-        _write(conversion.target, text)
-        out.line(("Wrote", "green"), f" {conversion.target}")
-        for why in conversion.blockers:
-            out.line(("  changes the score: ", "red"), why)
-        try:
-            warnings = load(conversion.target).warnings
-            if not conversion.blockers:  # the warnings would only repeat the blockers
-                show_problems(errors, warnings, "warning")
-        except SpecError as error:
-            show_problems(errors, error.problems)
-            errors.line(f"{conversion.target} will not run until that is fixed.")
-            code = 2
-    harmless = dict.fromkeys(what for conversion in conversions for what in conversion.harmless)
+def _show_summary(out: Screen, imported: Sequence[ConvertedTask], total: int, noun: str) -> None:
+    harmless = dict.fromkeys(what for each in imported for what in each.harmless)
     if harmless:
         out.line(f"Left out as harmless: {'; '.join(harmless)}.")
-    blocked = sum(bool(conversion.blockers) for conversion in conversions)
-    if blocked:
+    out.line(f"Imported {len(imported)} of {plural(total, noun)}.")
+    if blocked := sum(bool(each.blockers) for each in imported):
         out.line(f"`run` refuses {plural(blocked, 'spec')} until you remove `blocked` there.")
-    if code == 0:
-        paths = conversions[0].target if len(conversions) == 1 else output
-        out.line(f"Next: vercel-eval run {shlex.quote(str(paths))} --backend docker")
-    return code

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import yaml
 
 from vercel_eval.errors import Refusal
+from vercel_eval.importers.conversion import SpecPart, read_text
 from vercel_eval.importers.harbor.image_settings import (
     ImageSettings,
     inspect_image,
     parse_dockerfile,
 )
-from vercel_eval.importers.harbor.state import Conversion, SpecPart, read_text
+from vercel_eval.importers.harbor.state import HarborConversion
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.text import as_text
@@ -43,7 +44,7 @@ class ContainerImage(NamedTuple):
     settings: ImageSettings
 
 
-def read_compose(conversion: Conversion) -> Table:
+def read_compose(conversion: HarborConversion) -> Table:
     """Return the task's Compose file, which is empty if it has none."""
     path = conversion.task / "environment" / "docker-compose.yaml"
     try:
@@ -62,7 +63,7 @@ def read_compose(conversion: Conversion) -> Table:
     return compose
 
 
-def _read_common_keys(conversion: Conversion, service: Table) -> None:
+def _read_common_keys(conversion: HarborConversion, service: Table) -> None:
     for key in _HARMLESS_KEYS:
         if service.get(key) is not None:
             conversion.leave_out(f"Compose's {key}")
@@ -71,7 +72,7 @@ def _read_common_keys(conversion: Conversion, service: Table) -> None:
         conversion.block(f"`{service.prefix}depends_on`: nothing here waits for a sidecar to end")
 
 
-def context_of(conversion: Conversion, service: Table) -> Path | None:
+def context_of(conversion: HarborConversion, service: Table) -> Path | None:
     """Return the folder that a Compose service is built from. None if it names an image."""
     if service.text("image") and "build" not in service.data:
         return None
@@ -80,7 +81,7 @@ def context_of(conversion: Conversion, service: Table) -> Path | None:
     return conversion.task / "environment" / context
 
 
-def image_of(conversion: Conversion, service: Table) -> ContainerImage:
+def image_of(conversion: HarborConversion, service: Table) -> ContainerImage:
     """Return the image that a Compose service names or builds."""
     folder = context_of(conversion, service)
     if folder is None:
@@ -90,7 +91,9 @@ def image_of(conversion: Conversion, service: Table) -> ContainerImage:
     return built_image(conversion, folder, name or "Dockerfile")
 
 
-def built_image(conversion: Conversion, folder: Path, name: str = "Dockerfile") -> ContainerImage:
+def built_image(
+    conversion: HarborConversion, folder: Path, name: str = "Dockerfile"
+) -> ContainerImage:
     dockerfile = folder / name
     settings = parse_dockerfile(dockerfile)
     if "$" in settings.user:
@@ -116,7 +119,7 @@ def workdir_of(image: ContainerImage, written: str) -> str:
     return "/"
 
 
-def env_of(conversion: Conversion, service: Table) -> dict[str, str]:
+def env_of(conversion: HarborConversion, service: Table) -> dict[str, str]:
     """Convert a service's `environment`, which is a mapping or a list of NAME=VALUE."""
     written = service.get("environment", dict, list) or {}
     if isinstance(written, list):
@@ -130,7 +133,9 @@ def env_of(conversion: Conversion, service: Table) -> dict[str, str]:
     return env
 
 
-def words_of(conversion: Conversion, service: Table, key: str, default: Sequence[str]) -> list[str]:
+def words_of(
+    conversion: HarborConversion, service: Table, key: str, default: Sequence[str]
+) -> list[str]:
     """Return the words of the service's `key`, or else those of `default`, as templates."""
     value = service.get(key, str, list)
     if value is None:
@@ -142,7 +147,7 @@ def words_of(conversion: Conversion, service: Table, key: str, default: Sequence
     return [conversion.compose_file_value(str(word)) for word in words]
 
 
-def command_of(conversion: Conversion, service: Table, image: ContainerImage) -> list[str]:
+def command_of(conversion: HarborConversion, service: Table, image: ContainerImage) -> list[str]:
     """Return all that the container runs, because a sandbox ignores ENTRYPOINT and CMD."""
     # In Compose, giving an entrypoint also clears the image's CMD.
     default = () if "entrypoint" in service.data else image.settings.command
@@ -150,7 +155,7 @@ def command_of(conversion: Conversion, service: Table, image: ContainerImage) ->
     return entrypoint + words_of(conversion, service, "command", default)
 
 
-def readiness_of(conversion: Conversion, service: Table) -> SpecPart:
+def readiness_of(conversion: HarborConversion, service: Table) -> SpecPart:
     """Return the `ready` step for a service's health check, which is empty if it has none."""
     check = service.get("healthcheck", dict) or {}
     test = check.get("test") or ["NONE"]

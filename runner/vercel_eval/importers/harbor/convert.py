@@ -1,4 +1,4 @@
-"""Converts one Harbor task to the data of a spec, and writes that data as YAML."""
+"""Converts one Harbor task to a spec."""
 
 import json
 import re
@@ -6,19 +6,15 @@ import tomllib
 from pathlib import Path
 
 from vercel_eval.errors import Refusal
+from vercel_eval.importers.conversion import ConvertedTask, SpecPart, read_text, without_empty
+from vercel_eval.importers.discovery import FoundTask
 from vercel_eval.importers.harbor.compose import read_compose
 from vercel_eval.importers.harbor.environment import (
     ConvertedEnvironment,
     convert_environment,
     network_of,
 )
-from vercel_eval.importers.harbor.state import (
-    Conversion,
-    SpecPart,
-    read_text,
-    spec_user,
-    without_empty,
-)
+from vercel_eval.importers.harbor.state import HarborConversion, spec_user
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import (
     TaskStep,
@@ -30,15 +26,13 @@ from vercel_eval.importers.harbor.task_steps import (
 )
 from vercel_eval.importers.harbor.verifiers import convert_checks, has_separate_verifier
 from vercel_eval.spec.templates.rendering import escape_template
-from vercel_eval.spec.yaml.writing import to_yaml
-from vercel_eval.text import printable
 
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 _CLEAR_TESTS = "find /tests /logs/verifier -mindepth 1 -delete"
 _SKILLS = "You have skills in {folder}. The SKILL.md of each says when and how to use it."
 
 
-def _instruction(conversion: Conversion, folder: Path) -> str:
+def _instruction(conversion: HarborConversion, folder: Path) -> str:
     """Return the instruction as a template. Its leading canary lines move to `conversion`."""
     lines = read_text(folder / "instruction.md").split("\n")
     while lines and _CANARY.fullmatch(lines[0].strip()):
@@ -49,7 +43,7 @@ def _instruction(conversion: Conversion, folder: Path) -> str:
 
 
 def _seed(
-    conversion: Conversion, converted: ConvertedEnvironment, steps: list[TaskStep], user: str
+    conversion: HarborConversion, converted: ConvertedEnvironment, steps: list[TaskStep], user: str
 ) -> list[SpecPart]:
     environment = steps[0].task.table("environment")
     folders = "/logs/agent /logs/verifier /logs/artifacts" + (" /solution" if user else "")
@@ -68,7 +62,7 @@ def _seed(
 
 
 def _seed_for_step(
-    conversion: Conversion, step: TaskStep, earlier: TaskStep | None, user: str
+    conversion: HarborConversion, step: TaskStep, earlier: TaskStep | None, user: str
 ) -> list[SpecPart]:
     seed: list[SpecPart] = []
     if earlier and not has_separate_verifier(earlier):
@@ -90,7 +84,7 @@ def _artifacts(converted: ConvertedEnvironment, steps: list[TaskStep]) -> list[s
     ]
 
 
-def _agent_timeout(conversion: Conversion, steps: list[TaskStep]) -> float | str:
+def _agent_timeout(conversion: HarborConversion, steps: list[TaskStep]) -> float | str:
     limits = [step.timeout("agent") for step in steps]
     if len(steps) > 1:
         conversion.leave_out("a time limit and a fresh context for each step")
@@ -101,7 +95,7 @@ def _agent_timeout(conversion: Conversion, steps: list[TaskStep]) -> float | str
 
 
 def _agent_user(
-    conversion: Conversion, converted: ConvertedEnvironment, steps: list[TaskStep]
+    conversion: HarborConversion, converted: ConvertedEnvironment, steps: list[TaskStep]
 ) -> str:
     written = [step.setting("agent", "user", str, int) for step in steps]
     users = [converted.user if user is None else spec_user(user) for user in written]
@@ -111,7 +105,7 @@ def _agent_user(
 
 
 def _set_agent_network(
-    conversion: Conversion, converted: ConvertedEnvironment, steps: list[TaskStep]
+    conversion: HarborConversion, converted: ConvertedEnvironment, steps: list[TaskStep]
 ) -> None:
     sandbox = converted.sandboxes["agent"]
     usual = network_of(steps[0].task.table("agent"), sandbox["network"])
@@ -122,7 +116,7 @@ def _set_agent_network(
 
 
 def _agent(
-    conversion: Conversion, converted: ConvertedEnvironment, steps: list[TaskStep], user: str
+    conversion: HarborConversion, converted: ConvertedEnvironment, steps: list[TaskStep], user: str
 ) -> SpecPart:
     config = steps[0].task
     skills = config.table("environment").text("skills_dir")
@@ -145,13 +139,15 @@ def _agent(
     return agent
 
 
-def _scoring(conversion: Conversion, steps: list[TaskStep], checks: list[SpecPart]) -> SpecPart:
+def _scoring(
+    conversion: HarborConversion, steps: list[TaskStep], checks: list[SpecPart]
+) -> SpecPart:
     """Turn the control off if a step has no solution, or each failure there would be an error."""
     is_solved = all(solution_folder([conversion.task, step.folder]) for step in steps)
     return {"checks": checks} | ({} if is_solved or len(steps) == 1 else {"control": False})
 
 
-def _read_config(conversion: Conversion) -> Table:
+def _read_config(conversion: HarborConversion) -> Table:
     path = conversion.task / "task.toml"
     try:
         config = Table(tomllib.loads(read_text(path)), str(path))
@@ -162,14 +158,14 @@ def _read_config(conversion: Conversion) -> Table:
     return config
 
 
-def _block_unread(conversion: Conversion, *tables: Table) -> None:
+def _block_unread(conversion: HarborConversion, *tables: Table) -> None:
     """Block the spec for each setting that was never read, since it may change the score."""
     for table in tables:
         for key in table.unread():
             conversion.block(f"`{key}` in {Path(table.file).name} has no equivalent")
 
 
-def convert(conversion: Conversion) -> SpecPart:
+def _spec(conversion: HarborConversion) -> SpecPart:
     """Return the whole spec, and note in `conversion` what is lost. Raises `Refusal`."""
     config = _read_config(conversion)
     environment = config.table("environment")
@@ -198,7 +194,7 @@ def convert(conversion: Conversion) -> SpecPart:
     _block_unread(conversion, config, compose)
     spec = without_empty(
         version=1,
-        name=conversion.target.stem,
+        name=conversion.name,
         description=description,
         blocked=conversion.blockers,
         secrets=sorted(conversion.secrets),
@@ -218,16 +214,9 @@ def convert(conversion: Conversion) -> SpecPart:
     return spec
 
 
-def _header(conversion: Conversion) -> str:
-    """Return the comment that says where the spec came from and what was lost."""
-    comments = list(dict.fromkeys(conversion.canaries))
-    comments.append(f"Imported from the Harbor task {conversion.task.resolve().name}.")
-    if conversion.harmless:
-        comments.append(f"Left out as harmless: {'; '.join(conversion.harmless)}.")
-    lines = [printable(" ".join(comment.split())) for comment in comments]
-    return "".join(f"# {line}\n" for line in lines)
-
-
-def spec_text(conversion: Conversion, spec: SpecPart) -> str:
-    """Return the text of the spec's file."""
-    return _header(conversion) + to_yaml(spec)
+def convert(task: FoundTask) -> ConvertedTask:
+    """Return the spec of a Harbor task. Raises `Refusal`."""
+    conversion = HarborConversion(task.folder, task.target, task.name)
+    spec = _spec(conversion)
+    origin = f"Imported from the Harbor task {task.folder.resolve().name}."
+    return conversion.finish(spec, [*dict.fromkeys(conversion.canaries), origin])

@@ -4,18 +4,12 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from vercel_eval.errors import Refusal
+from vercel_eval.importers.conversion import SpecPart, without_empty
 from vercel_eval.importers.harbor import compose
 from vercel_eval.importers.harbor.compose import ContainerImage, workdir_of
 from vercel_eval.importers.harbor.image_settings import parse_dockerfile
 from vercel_eval.importers.harbor.sidecars import Sidecar, read_sidecars, sidecar_sandbox
-from vercel_eval.importers.harbor.state import (
-    Conversion,
-    SpecPart,
-    as_name,
-    searchable_text,
-    spec_user,
-    without_empty,
-)
+from vercel_eval.importers.harbor.state import HarborConversion, as_name, searchable_text, spec_user
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.model.services import RESERVED_NAMES
 from vercel_eval.spec.templates.rendering import escape_template
@@ -50,7 +44,7 @@ class ConvertedEnvironment:
 
 
 def convert_environment(
-    conversion: Conversion, environment: Table, compose_file: Table
+    conversion: HarborConversion, environment: Table, compose_file: Table
 ) -> ConvertedEnvironment:
     services = compose_file.table("services")
     main = services.table("main")
@@ -104,7 +98,7 @@ def network_of(table: Table, default: Network = "all") -> Network:
 
 
 def sandbox_for(
-    conversion: Conversion, environment: Table, name: str, image: ContainerImage
+    conversion: HarborConversion, environment: Table, name: str, image: ContainerImage
 ) -> SpecPart:
     """Return the sandbox for the agent's or a verifier's `environment`. `name` names `image`."""
     for key in ("storage_mb", "storage"):
@@ -137,7 +131,7 @@ def _memory(environment: Table) -> str:
     return size.replace("G", "GiB")
 
 
-def _main_image(conversion: Conversion, environment: Table, main: Table) -> ContainerImage:
+def _main_image(conversion: HarborConversion, environment: Table, main: Table) -> ContainerImage:
     reference = environment.text("docker_image")
     if not reference:
         return compose.image_of(conversion, main)
@@ -149,7 +143,7 @@ def _main_image(conversion: Conversion, environment: Table, main: Table) -> Cont
 
 
 def _entrypoint(
-    conversion: Conversion, main: Table, image: ContainerImage, user: str
+    conversion: HarborConversion, main: Table, image: ContainerImage, user: str
 ) -> dict[str, SpecPart]:
     """Return the service that runs what the agent's container would start with, if anything."""
     entrypoint = compose.words_of(conversion, main, "entrypoint", image.settings.entrypoint)
@@ -160,7 +154,9 @@ def _entrypoint(
     return {"entrypoint": without_empty(run=[*_DETACHED, *words], user=user, ready=ready)}
 
 
-def convert_servers(conversion: Conversion, environment: Table, sidecars: list[Sidecar]) -> Servers:
+def convert_servers(
+    conversion: HarborConversion, environment: Table, sidecars: list[Sidecar]
+) -> Servers:
     """Convert the MCP servers. A server that runs in a sidecar is added to that sidecar."""
     servers = Servers()
     for server in environment.tables("mcp_servers"):
@@ -188,7 +184,11 @@ def convert_servers(conversion: Conversion, environment: Table, sidecars: list[S
 
 
 def _add_over_http(
-    conversion: Conversion, name: str, server: Table, sidecars: list[Sidecar], servers: Servers
+    conversion: HarborConversion,
+    name: str,
+    server: Table,
+    sidecars: list[Sidecar],
+    servers: Servers,
 ) -> str | None:
     """Add an HTTP server to its sidecar or to `servers`. Returns why not, if that fails."""
     url = server.text("url")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from vercel_eval.importers.harbor.state import read_text
+from vercel_eval.importers.conversion import read_text
 
 _INSTRUCTION = re.compile(r"^[ \t]*([A-Za-z]+)[ \t]+(.*)", re.MULTILINE)
 # Docker's own images that set no ENTRYPOINT, USER or WORKDIR.

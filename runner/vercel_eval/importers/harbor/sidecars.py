@@ -3,15 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
+from vercel_eval.importers.conversion import SpecPart, without_empty
 from vercel_eval.importers.harbor import compose
-from vercel_eval.importers.harbor.state import (
-    Conversion,
-    SpecPart,
-    as_name,
-    searchable_text,
-    spec_user,
-    without_empty,
-)
+from vercel_eval.importers.harbor.state import HarborConversion, as_name, searchable_text, spec_user
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.model.services import MAX_PORT, RESERVED_NAMES
 
@@ -59,7 +53,7 @@ class Sidecar:
         return [f"{self.name}.{service}" for service in self.services()] if self.ports else []
 
 
-def read_sidecars(conversion: Conversion, services: Table, main_text: str) -> list[Sidecar]:
+def read_sidecars(conversion: HarborConversion, services: Table, main_text: str) -> list[Sidecar]:
     """Read the sidecars. `main_text`, the task's own text, is searched for their ports."""
     sidecars = [
         _read_sidecar(conversion, host, services.table(host))
@@ -76,7 +70,7 @@ def read_sidecars(conversion: Conversion, services: Table, main_text: str) -> li
 
 
 def sidecar_sandbox(
-    conversion: Conversion, sidecar: Sidecar, others: list[Sidecar], network: object
+    conversion: HarborConversion, sidecar: Sidecar, others: list[Sidecar], network: object
 ) -> SpecPart:
     if not sidecar.ports:
         conversion.block(
@@ -100,7 +94,7 @@ def sidecar_sandbox(
     )
 
 
-def _read_sidecar(conversion: Conversion, host: str, service: Table) -> Sidecar:
+def _read_sidecar(conversion: HarborConversion, host: str, service: Table) -> Sidecar:
     name = as_name(host)
     if name == "agent" or name.startswith("verifier"):
         name = f"sidecar-{name}"
@@ -139,7 +133,7 @@ def _read_sidecar(conversion: Conversion, host: str, service: Table) -> Sidecar:
     )
 
 
-def _declared_ports(conversion: Conversion, service: Table) -> list[int]:
+def _declared_ports(conversion: HarborConversion, service: Table) -> list[int]:
     ports = []
     for entry in [*(service.get("expose", list) or []), *(service.get("ports", list) or [])]:
         inner = entry.get("target") if isinstance(entry, dict) else str(entry).rpartition(":")[2]

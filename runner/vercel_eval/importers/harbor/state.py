@@ -1,41 +1,23 @@
 """The state of one conversion, and the helpers that all of its parts share."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vercel_eval.errors import Refusal
-from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.spec.host.files import list_host_files
+from vercel_eval.importers.conversion import Conversion
+from vercel_eval.json_types import Json
 from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.text import as_text
 
-# A mapping as it will be written in the spec: the whole of it, an image, a step and so on.
-# Its shape is checked when the written spec is loaded.
-SpecPart = JsonObject
-
 _MAX_SEARCHED_BYTES = 2**20  # a larger file is taken to be data, which names no sidecar
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::?-(.*?))?\}")
-_JUNK_FILES = re.compile(r"(^|/)(__pycache__|\.DS_Store|\.pytest_cache)(/|$)")
 _COMPOSE_INTERPOLATION = re.compile(
     r"""\$\$ | \$(?P<bare>[A-Za-z_]\w*)
     | \$\{ (?P<name>[A-Za-z_]\w*) (?: :?(?P<sign>[-+?]) (?P<rest>(?:\$\{[^}]*\}|[^}])*+) )? \}
     | \{(?=[{%\#$]|\Z)  # could open a template, with what comes next""",
     re.VERBOSE | re.ASCII,
 )
-
-
-def read_text(path: Path) -> str:
-    """Return the text of a task's file. Raises `Refusal`."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise Refusal(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise Refusal(f"cannot read {path}: it is not UTF-8") from None
 
 
 def as_name(text: str) -> str:
@@ -61,45 +43,17 @@ def searchable_text(folders: Iterable[Path], pattern: str) -> str:
     return "\n".join(texts)
 
 
-def without_empty(**keys: Json) -> SpecPart:
-    """Return the keys that have a value, leaving out those that are empty, zero or None."""
-    return {key: value for key, value in keys.items() if value}
-
-
 def shell_script(*lines: str) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
 @dataclass
-class Conversion:
-    """The conversion of the task in the folder `task` to the spec file `target`."""
+class HarborConversion(Conversion):
+    """A conversion that also collects the secrets and the canaries of a Harbor task."""
 
-    task: Path
-    target: Path
-    harmless: list[str] = field(default_factory=list)  # see `leave_out`
-    blockers: list[str] = field(default_factory=list)  # see `block`
     secrets: set[str] = field(default_factory=set)
     # Comment lines that mark a benchmark's text, so that it can be kept out of training data.
     canaries: list[str] = field(default_factory=list)
-
-    def leave_out(self, what: str) -> None:
-        """Record something that is not carried over, and has no bearing on how work is scored."""
-        if what not in self.harmless:
-            self.harmless.append(what)
-
-    def block(self, why: str) -> None:
-        """Record a difference from Harbor that may change the score, so that `run` refuses."""
-        if why not in self.blockers:
-            self.blockers.append(why)
-
-    def path(self, path: Path) -> str:
-        """Return `path` as the spec writes it, and note the files in it that are not copied."""
-        written = os.path.relpath(path.resolve(), self.target.resolve().parent)
-        with suppress(OSError, ValueError):  # loading the spec reports these
-            for name, reason in list_host_files(written, path, [self.target.resolve()]).left_out:
-                if not _JUNK_FILES.search(name):
-                    self.block(f"{os.path.relpath(path / name, self.task)} is not copied: {reason}")
-        return written
 
     def env(self, env: Mapping[str, Json] | None) -> dict[str, str]:
         """Convert an `env` of task.toml. Harbor expands only a value that is one `${VAR}`."""

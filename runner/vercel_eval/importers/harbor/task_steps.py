@@ -8,7 +8,8 @@ import shlex
 from pathlib import Path
 from typing import NamedTuple
 
-from vercel_eval.importers.harbor.state import Conversion, SpecPart, shell_script, without_empty
+from vercel_eval.importers.conversion import SpecPart, without_empty
+from vercel_eval.importers.harbor.state import HarborConversion, shell_script
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.json_types import Json
 
@@ -38,7 +39,7 @@ class Artifact(NamedTuple):
     has_exclusions: bool
 
 
-def read_steps(conversion: Conversion, config: Table) -> list[TaskStep]:
+def read_steps(conversion: HarborConversion, config: Table) -> list[TaskStep]:
     steps = [
         TaskStep(config, own, conversion.task / "steps" / own.text("name"), turn)
         for turn, own in enumerate(config.tables("steps"), 1)
@@ -89,7 +90,7 @@ def solution_folder(folders: list[Path]) -> Path | None:
 
 
 def solution_steps(
-    conversion: Conversion, folders: list[Path], env: dict[str, str]
+    conversion: HarborConversion, folders: list[Path], env: dict[str, str]
 ) -> list[SpecPart]:
     """Return the steps that run the solution of the last of `folders` that has one."""
     folder = solution_folder(folders)

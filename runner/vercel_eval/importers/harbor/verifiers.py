@@ -4,15 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vercel_eval.errors import Refusal
+from vercel_eval.importers.conversion import SpecPart, without_empty
 from vercel_eval.importers.harbor import compose
 from vercel_eval.importers.harbor.environment import ConvertedEnvironment, network_of, sandbox_for
-from vercel_eval.importers.harbor.state import (
-    Conversion,
-    SpecPart,
-    shell_script,
-    spec_user,
-    without_empty,
-)
+from vercel_eval.importers.harbor.state import HarborConversion, shell_script, spec_user
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import TaskStep, artifacts_of
 
@@ -61,7 +56,7 @@ def has_separate_verifier(step: TaskStep) -> bool:
 
 
 def convert_checks(
-    conversion: Conversion, converted: ConvertedEnvironment, steps: list[TaskStep]
+    conversion: HarborConversion, converted: ConvertedEnvironment, steps: list[TaskStep]
 ) -> list[SpecPart]:
     """Return the checks, and add the separate verifiers' images and sandboxes to `converted`."""
     only_last_counts = steps[0].task.text("multi_step_reward_strategy") == "final"
@@ -92,7 +87,7 @@ def convert_checks(
     return checks
 
 
-def _min_reward(conversion: Conversion, step: TaskStep) -> float:
+def _min_reward(conversion: HarborConversion, step: TaskStep) -> float:
     min_reward = step.own.get("min_reward", int, float, dict) or 0
     if not isinstance(min_reward, dict):
         return float(min_reward)
@@ -102,7 +97,7 @@ def _min_reward(conversion: Conversion, step: TaskStep) -> float:
 
 
 def _checks_of(
-    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
+    conversion: HarborConversion, converted: ConvertedEnvironment, step: TaskStep
 ) -> list[SpecPart]:
     """Return the checks of one step. The last check gives the reward."""
     label = f"{step.folder.name}: " if step.turn else ""
@@ -131,7 +126,7 @@ def _checks_of(
     return [*checks, {"name": f"{label}reward", "command": command}]
 
 
-def _install_tests_command(conversion: Conversion, folders: list[Path]) -> SpecPart:
+def _install_tests_command(conversion: HarborConversion, folders: list[Path]) -> SpecPart:
     """Return the command that clears old rewards and lays the tests of `folders` over /tests."""
     if folders and not any((folder / "tests" / "test.sh").is_file() for folder in folders):
         raise Refusal(f"{folders[-1]} has no tests/test.sh")
@@ -148,7 +143,7 @@ def _install_tests_command(conversion: Conversion, folders: list[Path]) -> SpecP
 
 
 def _collect_hooks(
-    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep, label: str
+    conversion: HarborConversion, converted: ConvertedEnvironment, step: TaskStep, label: str
 ) -> list[SpecPart]:
     hooks = [
         hook
@@ -167,14 +162,14 @@ def _collect_hooks(
     return checks
 
 
-def _sandbox_of(conversion: Conversion, converted: ConvertedEnvironment, host: str) -> str:
+def _sandbox_of(conversion: HarborConversion, converted: ConvertedEnvironment, host: str) -> str:
     if host not in converted.hosts:
         conversion.block(f"there is no Compose service `{host}`")
     return converted.hosts.get(host, "agent")
 
 
 def _paths_to_take(
-    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
+    conversion: HarborConversion, converted: ConvertedEnvironment, step: TaskStep
 ) -> dict[str, list[str]]:
     take: dict[str, list[str]] = {}
     for artifact in dict.fromkeys(artifacts_of(step)):
@@ -191,7 +186,7 @@ def _paths_to_take(
 
 
 def _shared_location(
-    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
+    conversion: HarborConversion, converted: ConvertedEnvironment, step: TaskStep
 ) -> _TestLocation:
     usual = network_of(step.task.table("environment"))
     wanted = network_of(step.own.table("verifier"), network_of(step.task.table("verifier"), usual))
@@ -201,7 +196,7 @@ def _shared_location(
 
 
 def _separate_location(
-    conversion: Conversion, converted: ConvertedEnvironment, step: TaskStep
+    conversion: HarborConversion, converted: ConvertedEnvironment, step: TaskStep
 ) -> _TestLocation:
     """Add a sandbox for the step's tests, since Harbor starts a fresh container for them."""
     name = f"verifier-{step.turn}" if step.turn else "verifier"
@@ -231,7 +226,7 @@ def _separate_location(
 
 
 def _image_with_tests(
-    conversion: Conversion, owner: Table, folder: Path
+    conversion: HarborConversion, owner: Table, folder: Path
 ) -> compose.ContainerImage | None:
     """Return the verifier's image that the task or the step in `folder` defines, if any."""
     reference = owner.table("verifier").table("environment").text("docker_image")
