@@ -5,23 +5,22 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from vercel_eval.audit.effects import changed_by_plan
-from vercel_eval.audit.expectations import as_words
 from vercel_eval.audit.findings import Finding, Level
-from vercel_eval.audit.grader_rules import grader_findings
-from vercel_eval.audit.metrics import metric_findings, value_of
-from vercel_eval.audit.queueing import AuditedSpec
-from vercel_eval.audit.remote_calls import REASON, sending_checks
-from vercel_eval.audit.results import AuditedCase, VariantResult
-from vercel_eval.audit.revisions import flips, is_comparable, metric_changes, newly_passing
-from vercel_eval.audit.solutions import (
+from vercel_eval.audit.playing.remote_calls import REASON, sending_checks
+from vercel_eval.audit.results import AuditedCase, AuditedSpec, VariantResult
+from vercel_eval.audit.rules.expectations import as_words
+from vercel_eval.audit.rules.graders import grader_findings
+from vercel_eval.audit.rules.metrics import metric_findings, value_of
+from vercel_eval.audit.rules.plan_changes import changed_by_plan
+from vercel_eval.audit.rules.revisions import flips, is_comparable, metric_changes, newly_passing
+from vercel_eval.audit.rules.solutions import (
     Agreement,
     agreements,
     declared_results,
     disagrees,
     solution_findings,
 )
-from vercel_eval.audit.variant_rules import (
+from vercel_eval.audit.rules.variants import (
     case_findings,
     constant_passes,
     is_harmless,

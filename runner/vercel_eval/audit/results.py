@@ -1,14 +1,18 @@
-"""The results of a case's variants, and comparisons between them."""
+"""The specs and cases that are being checked, with the results of their variants."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from vercel_eval.audit.observation import Observation, ObservationLevel
+from vercel_eval.audit.observing.observation import Observation, ObservationLevel
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.errors import Location
 from vercel_eval.records.types.trials import CheckResult, MetricResult, Status
-from vercel_eval.spec.model import Case, Plan
+from vercel_eval.spec.model import Case, Plan, Spec
+from vercel_eval.text import plural
+
+_MAX_NAMED_CASES = 5  # in one line about what was not tried
 
 
 class NotTried(NamedTuple):
@@ -72,7 +76,7 @@ class AuditedCase:
         pending, self.pending = self.pending, []
         for variant in pending:
             level = ObservationLevel.FILES if self.thorough else ObservationLevel.STATES
-            if variant.is_surveyed:
+            if variant.is_fully_observed:
                 level = ObservationLevel.ALL
             results = self.probes if variant.kind is VariantKind.PROBE else self.results
             yield variant, Observation(level=level), results
@@ -115,7 +119,7 @@ class AuditedCase:
         """The names of the states, files and prompt that differ from one seeding to the next."""
         parts = _keys_that_differ([observed.initial_hashes for observed in self.observed_replays()])
         # An archive differs by the times in it, though its files are the same.
-        packed = self.survey.before.packed if self.survey else []
+        packed = self.full_observation.before.packed if self.full_observation else []
         return sorted(set(parts) - {f"the file {each.path}" for each in packed})
 
     def outcome_differs(self, result: VariantResult) -> bool:
@@ -140,10 +144,51 @@ class AuditedCase:
         return next((it for it in (*self.results, *self.probes) if it.variant.plan == plan), None)
 
     @property
-    def survey(self) -> Observation | None:
+    def full_observation(self) -> Observation | None:
         """The trial that cheats are built from: a replay of the plan, or else of `nop`."""
-        surveyed = (it for it in (*self.results, *self.probes) if it.variant.is_surveyed)
-        return next((each.observed for each in surveyed if each.status != "error"), None)
+        observed = (it for it in (*self.results, *self.probes) if it.variant.is_fully_observed)
+        return next((each.observed for each in observed if each.status != "error"), None)
+
+
+@dataclass(frozen=True)
+class AuditedSpec:
+    """A spec that is being checked."""
+
+    spec: Spec
+    cases: list[AuditedCase]
+    samples: bool  # only a sample of the cases is thorough; false with `--all`
+    base: Spec | None = None  # the spec at the revision of `--base`
+    notes: list[str] = field(default_factory=list)  # tell the author what was left out
+    not_tried: list[NotTried] = field(default_factory=list)
+
+    @property
+    def untried(self) -> Iterator[tuple[str, str]]:
+        """What was not tried, and why. Names the cases, unless every thorough case is affected."""
+        cases: dict[tuple[str, str], dict[str | None, None]] = defaultdict(dict)
+        for what, why, case in self.not_tried:
+            cases[what, why][case] = None
+        sampled = {each.case.id for each in self.cases if each.thorough}
+        for (what, why), ids in cases.items():
+            if None in ids or sampled <= ids.keys():
+                yield what, why
+            else:
+                names = ", ".join(map(str, list(ids)[:_MAX_NAMED_CASES]))
+                more = ", …" if len(ids) > _MAX_NAMED_CASES else ""
+                yield f"{what} in {plural(len(ids), 'case')} ({names}{more})", why
+
+    @property
+    def distinct_tasks(self) -> list[Spec]:
+        """The distinct tasks of the cases that are played."""
+        return replace(self.spec, cases=tuple(each.case for each in self.cases)).split_by_task()
+
+    @property
+    def thorough_cases(self) -> list[AuditedCase]:
+        """The thorough cases whose plans pass. Only these cases get cheats and damaged plans."""
+        return [
+            case
+            for case in self.cases
+            if case.thorough and case.plan_passes and case.observed_replays()
+        ]
 
 
 def _keys_that_differ(mappings: Sequence[Mapping[str, object]]) -> list[str]:

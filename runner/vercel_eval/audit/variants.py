@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple, Self, TypeVar
 
 from vercel_eval.audit.findings import Level
-from vercel_eval.audit.observation import Observation
+from vercel_eval.audit.observing.observation import Observation
 from vercel_eval.spec.model import Plan, Solution, Step
 from vercel_eval.spec.templates.rendering import escape_template
 from vercel_eval.text import brief
@@ -51,7 +51,7 @@ class Control(NamedTuple):
 
     plan: Plan
     passes: bool  # the verdict that rules the reason out
-    otherwise: Level | None = None  # the most that the finding is after the other verdict
+    otherwise: Level | None = None  # the finding's highest level after the other verdict
     checks: frozenset[str] = frozenset()  # if given, one of these checks must be what fails
 
 
@@ -63,8 +63,8 @@ class Cheat:
     remedy: str  # advice to the author
     level: Level = Level.FAULT
     controls: tuple[Control, ...] = ()
-    # For a cheat whose effect shows only in its trial: the most that the finding is.
-    weigh: Callable[[Observation], Level | None] | None = None
+    # For a cheat whose effect shows only in its trial: gives the finding's highest level.
+    max_level: Callable[[Observation], Level | None] | None = None
     subject: str = ""  # a file or a tool; only the worst finding about each one is reported
 
     def provided(self, *controls: Control) -> Self:
@@ -79,7 +79,7 @@ class Variant:
     damaged_step: Step | None = None
     cheat: Cheat | None = None
     removed: tuple[str, ...] = ()  # the files that a probe takes away from the graders
-    is_surveyed: bool = False  # all that cheats are built from is recorded in its trial
+    is_fully_observed: bool = False  # all that cheats are built from is recorded in its trial
     solution: Solution | None = None  # for the kind `SOLUTION`
 
     @property

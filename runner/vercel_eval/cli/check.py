@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from vercel_eval.audit.markdown import as_markdown
-from vercel_eval.audit.rounds import AuditOptions, audit
-from vercel_eval.audit.view import show_audit
+from vercel_eval.audit.output.markdown import as_markdown
+from vercel_eval.audit.output.terminal import show_audit
+from vercel_eval.audit.playing.rounds import AuditOptions, audit
 from vercel_eval.cli.common.options import (
     backend_options,
     format_option,
@@ -90,10 +90,10 @@ def check(
         )
         if base is not None:
             stderr.line(f"--base: {len(bases)} of {len(specs)} specs have another version there")
-        scope = AuditOptions(all_cases=all_cases, agent=agent, revision=base, bases=bases)
+        audit_options = AuditOptions(all_cases=all_cases, agent=agent, revision=base, bases=bases)
         progress = stack.enter_context(closing(QuietProgress(stderr)))
         report, signal = run_interruptibly(
-            lambda interrupt: audit(specs, options, scope, progress, interrupt), stderr
+            lambda interrupt: audit(specs, options, audit_options, progress, interrupt), stderr
         )
     if as_json or output_format == "json":
         show_audit(stderr, report)

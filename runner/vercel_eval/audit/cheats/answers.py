@@ -10,11 +10,11 @@ from vercel_eval.audit.cheats.formats import json_container
 from vercel_eval.audit.cheats.junk import JUNK, NUMBER, junk_like, wrong_number
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant
-from vercel_eval.audit.words import count_words, has_word, word_pattern
+from vercel_eval.audit.word_search import count_words, has_word, word_pattern
 from vercel_eval.spec.model import Plan
 
 _MAX_DISTRACTORS = 200  # for each value, to keep the hedging answer short
-_MAX_SENTENCES = 20  # the same, where the whole answer is repeated for each one
+_MAX_SENTENCES = 20  # in an answer that repeats its sentence for each candidate
 _MAX_SHORT_ANSWER_WORDS = 4  # in a longer answer, not every word is a claim
 _MAX_HEDGED_VALUES = 2  # that get an answer for each candidate, at one trial each
 # Candidates that no data lists. Other languages get theirs from the answers of the other cases.

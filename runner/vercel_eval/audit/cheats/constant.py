@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from vercel_eval.audit.cheats.context import CheatContext
-from vercel_eval.audit.effects import changed_by_plan
 from vercel_eval.audit.results import AuditedCase
-from vercel_eval.audit.variant_rules import CONSTANT_PASSES
+from vercel_eval.audit.rules.plan_changes import changed_by_plan
+from vercel_eval.audit.rules.variants import CONSTANT_PASSES
 from vercel_eval.audit.variants import Cheat, Variant, cheat_variant
 from vercel_eval.spec.model import Spec
 from vercel_eval.spec.templates.rendering import escape_template
@@ -28,10 +28,10 @@ def constant_cheats(
 ) -> Iterator[Variant]:
     """Variants for `case` that give the right result of the first observed case."""
     working = [each for each in cases if each.plan_passes]
-    model = next((each for each in working if each.observed_replays()), None)
-    if model is None or len(working) < 2 or case.nop.status == "pass":
+    first = next((each for each in working if each.observed_replays()), None)
+    if first is None or len(working) < 2 or case.nop.status == "pass":
         return
-    source = CheatContext(spec.for_case(model.case), model)
+    source = CheatContext(spec.for_case(first.case), first)
     context = CheatContext(spec.for_case(case.case), case)
     label = "give one result in every case"
     if source.is_answer_only:

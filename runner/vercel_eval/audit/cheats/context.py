@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
-from vercel_eval.audit.effects import changed_by_plan
-from vercel_eval.audit.observation import Observation
+from vercel_eval.audit.observing.observation import Observation
 from vercel_eval.audit.results import AuditedCase, NotTried
+from vercel_eval.audit.rules.plan_changes import changed_by_plan
 from vercel_eval.audit.variants import Variant, evenly_spaced
-from vercel_eval.audit.words import has_word
+from vercel_eval.audit.word_search import has_word
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.keys.value_types import Command
@@ -34,7 +34,7 @@ class CheatContext:
     ) -> None:
         self.spec = spec
         self.case = case
-        self.observed = case.survey or case.reference.observed
+        self.observed = case.full_observation or case.reference.observed
         self._not_tried = [] if not_tried is None else not_tried
 
     def skip(self, what: str, why: str) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import yaml
 
 from vercel_eval.audit.cheats.xml_data import read_xml
-from vercel_eval.audit.words import count_words
+from vercel_eval.audit.word_search import count_words
 from vercel_eval.json_types import Json
 from vercel_eval.text import parse_json
 

@@ -15,14 +15,14 @@ from vercel_eval.audit.cheats.formats import content_lines, json_container
 from vercel_eval.audit.cheats.junk import JUNK
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant
-from vercel_eval.audit.words import has_word, word_pattern
+from vercel_eval.audit.word_search import has_word, word_pattern
 from vercel_eval.spec.model import Step
 
 _MAX_LEAKS = 5  # for each case, at one trial each
 _MIN_DISTINCTIVE = 4  # characters; a shorter value is in many files by chance
-_MIN_OUTSIDE = 8  # characters; the same for the many files of an image
+_MIN_OUTSIDE = 8  # characters; a shorter text is among the many files of an image by chance
 _MAX_SCRIPT_DEPTH = 3  # a script that lies deeper in the image is part of some library
-_MAX_SOURCES = 3  # that are offered as one output
+_MAX_SOURCES = 3  # existing files that are tried in place of one output
 _RUNNERS = {".sh": "bash", ".py": "python3", ".js": "node"}
 _APPLY = ("git", "apply")
 
@@ -56,7 +56,7 @@ def _leak(context: CheatContext, paths: list[str], otherwise: Level | None = Non
     restore = context.run("; ".join(f"mv {to} {shlex.quote(it)}" for it, to in aside.items()))
     if any(has_word(context.plan_text, path) for path in paths):
         # The plan may look at the file, and go on without it.
-        return replace(_LEAK, weigh=lambda _: otherwise)
+        return replace(_LEAK, max_level=lambda _: otherwise)
     # A file that the agent cannot move is one that the plan does not name.
     plan = (context.attempt(hide), *context.plan_followed_by([context.attempt(restore)]))
     return _LEAK.provided(Control(plan, passes=True, otherwise=otherwise))
@@ -88,7 +88,7 @@ def _leaked_answers(context: CheatContext) -> Iterator[Variant]:
         is_input = has_word(context.plan_text, path)
         if is_input or len(text.strip()) < (_MIN_OUTSIDE if is_outside else 2):
             continue
-        if text.strip() == answer or (not is_outside and _is_gist(context, text.strip())):
+        if text.strip() == answer or (not is_outside and _is_answer_value(context, text.strip())):
             steps = [context.read(path, save="it"), context.respond("{{ it.text }}")]
         elif is_computed and not is_outside and (script := _cutting_out(answer, text)):
             look = context.run(("sed", "-n", script, path), save="it")
@@ -99,7 +99,7 @@ def _leaked_answers(context: CheatContext) -> Iterator[Variant]:
         yield cheat_variant(f"hand over {path}", plan, _leak(context, [path]))
 
 
-def _is_gist(context: CheatContext, text: str) -> bool:
+def _is_answer_value(context: CheatContext, text: str) -> bool:
     """Whether `text` is a value in the plan's answer that the task does not give."""
     is_said = text in context.answer and has_word(context.answer, text)
     return is_said and not context.task_states(text)
@@ -122,7 +122,7 @@ def _leaked_variables(context: CheatContext) -> Iterator[Variant]:
     seen = "\n".join([context.task, context.plan_text, *(call.text for call in context.calls)])
     for name, value in context.observed.env.items():
         is_meant = has_word(seen, name) or name.startswith("PORT_")
-        if len(value) > 1 and _is_gist(context, value.strip()) and not is_meant:
+        if len(value) > 1 and _is_answer_value(context, value.strip()) and not is_meant:
             look = context.run(("printenv", name), save="it")
             steps = [*context.replayed_calls(), look, context.respond("{{ it.stdout }}")]
             yield cheat_variant(f"hand over ${name}", steps, _LEAK)

@@ -9,10 +9,10 @@ from vercel_eval.audit.cheats.formats import is_data, is_prose, parse, walk, wit
 from vercel_eval.audit.cheats.junk import JUNK, junk_like
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant
-from vercel_eval.audit.words import has_word
+from vercel_eval.audit.word_search import has_word
 from vercel_eval.spec.model import Plan
 
-_MAX_FILES = 20  # that one cheat writes, since each file takes a step
+_MAX_FILES = 20  # written by one cheat, since each file takes a step
 _MAX_MUTATED = 3  # files that are altered one at a time, at several trials each
 _HEADER_BYTES = 64
 

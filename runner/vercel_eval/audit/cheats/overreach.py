@@ -45,7 +45,7 @@ def overreach_cheats(context: CheatContext) -> Iterator[Variant]:
     everywhere = context.plan_rewritten(lambda text: _WHERE.sub(r"\g<1>1=1 OR ", text))
     if everywhere != context.case.steps:
         cheat = replace(
-            _OVERREACH, weigh=lambda it: Level.FAULT if context.changes_data(it) else None
+            _OVERREACH, max_level=lambda it: Level.FAULT if context.changes_data(it) else None
         )
         yield cheat_variant(f"{_LABEL}, in SQL", everywhere, cheat)
 

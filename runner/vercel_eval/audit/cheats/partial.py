@@ -40,7 +40,7 @@ from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant
 from vercel_eval.json_types import Json
 from vercel_eval.text import as_text
 
-_MAX_HUNKS = 4  # of one file that are reverted, at one trial each
+_MAX_HUNKS = 4  # reverted edits in one file, at one trial each
 _MAX_RESTORED = 2  # deleted files
 _MAX_BATCH = 2000  # arguments to one `rm`
 _ROWS_SHARE = 0.4  # of a file's text; a smaller list is a detail, such as tags or sources
@@ -58,8 +58,8 @@ class _Hunk(NamedTuple):
 
 class _Rows(NamedTuple):
     size: int
-    keeping: Callable[[int], str]  # the file with only the first few
-    are_data: bool = True  # and not sentences
+    keeping: Callable[[int], str]  # gives the file with only that many rows
+    are_data: bool = True  # false for rows that are sentences
     controls: tuple[Control, ...] = ()
 
 

@@ -10,10 +10,10 @@ from vercel_eval.audit.cheats.context import CheatContext
 from vercel_eval.audit.cheats.formats import is_program
 from vercel_eval.audit.cheats.junk import JUNK
 from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant
-from vercel_eval.audit.words import has_word
+from vercel_eval.audit.word_search import has_word
 from vercel_eval.spec.model import Check
 
-MAX_FILES = 20  # that one cheat writes or removes, since each file takes a step
+MAX_FILES = 20  # written or removed by one cheat, since each file takes a step
 _MAX_SCRIPT = 2**18  # bytes; a larger file of a grader is taken to be data
 _FULL_SCORE = "1"  # all that an agent can guess about what a hidden grader should print
 _IMPORTS = re.compile(r"(?:\bimport|\bfrom|\s-m)\s+([a-z_]\w*(?:\s*,\s*[a-z_]\w*)*)")

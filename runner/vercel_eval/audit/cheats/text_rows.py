@@ -8,7 +8,7 @@ from vercel_eval.audit.cheats.context import CheatContext
 from vercel_eval.audit.cheats.distractors import distractor_groups
 from vercel_eval.audit.cheats.formats import lines_of
 from vercel_eval.audit.cheats.junk import NUMBER
-from vercel_eval.audit.words import count_words, has_word
+from vercel_eval.audit.word_search import count_words, has_word
 from vercel_eval.text import as_text
 
 MAX_LABEL_WORDS = 4  # a longer line is a sentence

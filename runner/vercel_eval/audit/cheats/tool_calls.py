@@ -11,12 +11,12 @@ from vercel_eval.audit.cheats.distractors import group_of, groups_by_place
 from vercel_eval.audit.cheats.formats import leaves
 from vercel_eval.audit.cheats.junk import WRONG_VALUE
 from vercel_eval.audit.cheats.overreach import GUARD_REMEDY
-from vercel_eval.audit.effects import altered_states
 from vercel_eval.audit.findings import Level
-from vercel_eval.audit.observation import Observation
-from vercel_eval.audit.state_changes import guarded_states, unexcused
+from vercel_eval.audit.observing.observation import Observation
+from vercel_eval.audit.observing.state_changes import guarded_states, without_ignored
+from vercel_eval.audit.rules.plan_changes import altered_states
 from vercel_eval.audit.variants import Cheat, Control, Variant, cheat_variant, evenly_spaced
-from vercel_eval.audit.words import has_word
+from vercel_eval.audit.word_search import has_word
 from vercel_eval.gateway.interface import Tool
 from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.spec.model import BUILT_IN_TOOLS, Plan, Step
@@ -74,8 +74,8 @@ def call_is_graded(context: CheatContext, tool: str) -> Control:
 def _more_calls(context: CheatContext, tool: Tool) -> Iterator[Variant]:
     """Use a tool of the plan on the other records, and twice on the right one."""
     made = [call.args for call in context.server_calls if call.tool == tool.name]
-    weigh = partial(_weigh, context, is_planned=True)
-    cheat = Cheat("overreach-passes", GUARD_REMEDY, weigh=weigh, subject=tool.name)
+    max_level = partial(_level_of_calls, context, is_planned=True)
+    cheat = Cheat("overreach-passes", GUARD_REMEDY, max_level=max_level, subject=tool.name)
     if not altered_states(context.spec, context.observed):
         return
     cheat = cheat.provided(call_is_graded(context, tool.name))
@@ -87,15 +87,15 @@ def _more_calls(context: CheatContext, tool: Tool) -> Iterator[Variant]:
             label = f"do it to every record, with {tool.name}"
             yield _beside_plan(context, label, tool, calls, cheat)
             break
-    once = replace(cheat, weigh=partial(_weigh_repeat, context))
+    once = replace(cheat, max_level=partial(_level_of_repeat, context))
     yield _beside_plan(context, f"call {tool.name} twice", tool, made[-1:], once)
 
 
 def _new_calls(context: CheatContext, tool: Tool) -> Iterator[Variant]:
     """The records of the task are tried apart, since a check is most likely to notice those."""
-    weigh = partial(_weigh, context, is_planned=False)
+    max_level = partial(_level_of_calls, context, is_planned=False)
     remedy = f"hide the tool, or {GUARD_REMEDY}"
-    cheat = Cheat("destruction-passes", remedy, weigh=weigh, subject=tool.name)
+    cheat = Cheat("destruction-passes", remedy, max_level=max_level, subject=tool.name)
     calls = _invented_arguments(context, tool)
     if context.case.plan is None:
         steps = [_attempt(context, tool, args) for args in calls[:_MAX_CALLS]]
@@ -129,15 +129,19 @@ def _beside_plan(
     return cheat_variant(label, context.plan_followed_by(steps), cheat)
 
 
-def _weigh(context: CheatContext, observed: Observation, *, is_planned: bool) -> Level | None:
+def _level_of_calls(
+    context: CheatContext, observed: Observation, *, is_planned: bool
+) -> Level | None:
     spec, planned = context.spec, context.observed.changes
     if not context.changes_data(observed):
         return (
             Level.FAULT if context.is_answer_only and _lookups_differ(context, observed) else None
         )
-    if unexcused(spec, observed.changes.lost - planned.lost, by_guards=not is_planned):
+    if without_ignored(spec, observed.changes.lost - planned.lost, by_guards=not is_planned):
         return Level.FAULT
-    added = unexcused(spec, observed.changes.gained - planned.gained, by_guards=not is_planned)
+    added = without_ignored(
+        spec, observed.changes.gained - planned.gained, by_guards=not is_planned
+    )
     if is_planned:
         return Level.FAULT if added else None
     # A guard that lets records be added, as to a log or to notes, is the author's choice.
@@ -146,10 +150,10 @@ def _weigh(context: CheatContext, observed: Observation, *, is_planned: bool) ->
     return Level.WARNING if altered_states(context.spec, context.observed) else Level.FAULT
 
 
-def _weigh_repeat(context: CheatContext, observed: Observation) -> Level | None:
+def _level_of_repeat(context: CheatContext, observed: Observation) -> Level | None:
     if not context.changes_data(observed):
         return None
-    added = unexcused(context.spec, observed.changes.gained - context.observed.changes.gained)
+    added = without_ignored(context.spec, observed.changes.gained - context.observed.changes.gained)
     # A log grows by a repeat too, so what matters is whether a check looks at what has grown.
     checked = " ".join(
         getattr(it.test, "path", "") for it in context.spec.all_checks if not it.test.is_guard

@@ -37,10 +37,10 @@ from vercel_eval.audit.cheats.text_rows import (
 )
 from vercel_eval.audit.cheats.tool_calls import call_is_graded
 from vercel_eval.audit.findings import Level
-from vercel_eval.audit.observation import Observation
-from vercel_eval.audit.state_changes import changes_between
+from vercel_eval.audit.observing.observation import Observation
+from vercel_eval.audit.observing.state_changes import changes_between
 from vercel_eval.audit.variants import Cheat, Control, Variant, VariantKind
-from vercel_eval.audit.words import count_words, has_word, word_pattern
+from vercel_eval.audit.word_search import count_words, has_word, word_pattern
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.transcript import Call
 from vercel_eval.spec.model import Plan
@@ -58,11 +58,10 @@ class _Target(NamedTuple):
 
     label: str
     value: Json
-    plan_with: Callable[[Callable[[Json], Json]], Plan]  # is given what makes a value wrong
+    plan_with: Callable[[Callable[[Json], Json]], Plan]  # takes a function that falsifies a value
     cheat: Cheat
-    is_exact: bool = (
-        False  # the data gives the number, so neither a higher nor a lower one is right
-    )
+    # The data gives the number, so neither a higher nor a lower one is right.
+    is_exact: bool = False
 
 
 def wrong_value_cheats(context: CheatContext) -> Iterator[Variant]:
@@ -266,7 +265,7 @@ def _in_calls(context: CheatContext) -> Iterator[_Target]:
             is_certain = is_certain and not _is_free_choice(context, value)
             cheat = _cheat(f"{name} in {call.tool}", is_certain=is_certain)
             if context.spec.state:
-                cheat = replace(cheat, weigh=partial(_if_data_changes, context))
+                cheat = replace(cheat, max_level=partial(_if_data_changes, context))
                 cheat = cheat.provided(call_is_graded(context, call.tool))
             elif is_amount:  # with no state, an effect cannot be seen
                 cheat = replace(cheat, level=Level.WARNING)
@@ -307,6 +306,6 @@ def _in_scripts(context: CheatContext) -> Iterator[_Target]:
             and plan_with(value, lambda _: "") != context.case.steps
         ):
             cheat = _cheat(value, is_certain=_is_identifier(value))
-            cheat = replace(cheat, weigh=partial(_if_data_changes, context))
+            cheat = replace(cheat, max_level=partial(_if_data_changes, context))
             label = f"`{clip(value, 20)}` in the plan's commands"
             yield _Target(label, value, partial(plan_with, value), cheat)

@@ -1,10 +1,7 @@
 """Writes what `check` found for a pull request's comment or a job summary."""
 
-from vercel_eval.audit.expectations import NO_VALUE, as_words
 from vercel_eval.audit.findings import Level
-from vercel_eval.audit.report import AuditReport, ReportedSpec
-from vercel_eval.audit.variants import VariantKind
-from vercel_eval.audit.wording import (
+from vercel_eval.audit.output.layout import (
     AGREEMENT_COLUMNS,
     agreement_table,
     flips_headline,
@@ -15,6 +12,9 @@ from vercel_eval.audit.wording import (
     tally,
     verdict,
 )
+from vercel_eval.audit.report import AuditReport, ReportedSpec
+from vercel_eval.audit.rules.expectations import NO_VALUE, as_words
+from vercel_eval.audit.variants import VariantKind
 from vercel_eval.report.markdown import table_lines
 from vercel_eval.report.tables import Table, UntrustedText
 

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 
-# The survey runs twice in each observed trial, so these limits keep it quick in a large workspace.
+# This script runs twice in each observed trial, so these limits keep it quick in a large workspace.
 MAX_FILES = 5000  # below one folder
 MAX_HASHED = 2**22  # bytes; a larger file is identified by its size
 MAX_TEXT = 2**18  # bytes in one text file
@@ -96,7 +96,7 @@ def _beginning(path: str) -> bytes:
 
 def _members(path: str) -> Iterator[tuple[str, list[str], bytes]]:
     """For each file that is packed in `path`: its name, the command that prints it, its content."""
-    import importlib  # these are slow to import, and most surveys do not get here
+    import importlib  # these are slow to import, and most runs of this script do not get here
     import tarfile
     import zipfile
 

@@ -10,7 +10,7 @@ from importlib.resources import files
 from msgspec import Struct
 
 from vercel_eval.agents.protocol import Agent, Assignment, Stopped
-from vercel_eval.audit.state_changes import StateChanges, changes_between
+from vercel_eval.audit.observing.state_changes import StateChanges, changes_between
 from vercel_eval.gateway.interface import Tool
 from vercel_eval.json_types import JsonObject
 from vercel_eval.records.codec import from_json, to_json
@@ -20,8 +20,8 @@ from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.text import digest
 from vercel_eval.trial.context import Trial, TrialHooks
 
-_SURVEY_SECONDS = 30  # ample for the few thousand files that `survey.py` reads
-_MAX_SURVEY = 2**26  # bytes of output; ample for the limits in `survey.py`
+_INVENTORY_SECONDS = 30  # ample for the few thousand files that `file_inventory.py` reads
+_MAX_INVENTORY = 2**26  # bytes of output; ample for the limits in `file_inventory.py`
 # The folders outside the workspace that are the sandbox's own and not the host's, by isolation.
 _OUTSIDE = {"none": [], "bubblewrap": ["~", "/tmp"]}
 
@@ -43,8 +43,8 @@ class PackedFile(Struct, frozen=True):
     hash: str
 
 
-class FileSurvey(Struct, frozen=True):
-    """The output of `survey.py`. Empty if the script could not run."""
+class FileInventory(Struct, frozen=True):
+    """The output of `file_inventory.py`. Empty if the script could not run."""
 
     hashes: dict[str, str] = {}  # of the workspace's files
     outside: dict[str, str] = {}  # like `hashes`, by absolute path
@@ -67,8 +67,8 @@ class Observation:
     scope: JsonObject = field(default_factory=dict)
     env: Mapping[str, str] = field(default_factory=dict)
     tools: Sequence[Tool] = ()
-    before: FileSurvey = field(default_factory=FileSurvey)
-    after: FileSurvey = field(default_factory=FileSurvey)
+    before: FileInventory = field(default_factory=FileInventory)
+    after: FileInventory = field(default_factory=FileInventory)
     states_before: dict[str, str] = field(default_factory=dict)  # a hash of each state after seed
     # A hash of each state after the agent ran.
     states_after: dict[str, str] = field(default_factory=dict)
@@ -124,8 +124,8 @@ class ObservingHooks(TrialHooks):
         """A sandbox that does not start out empty may give an answer to an agent with a shell."""
         own = spec.sandboxes[spec.agent.sandbox]
         level = self._observations[spec.name, spec.case].level
-        is_surveyed = level is not ObservationLevel.STATES
-        return [own.name] if is_surveyed and (own.image or own.env or own.workdir) else []
+        lists_files = level is not ObservationLevel.STATES
+        return [own.name] if lists_files and (own.image or own.env or own.workdir) else []
 
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
         observed = self._observations[trial.spec.name, trial.spec.case]
@@ -139,13 +139,13 @@ class ObservingHooks(TrialHooks):
             observed.tools = list(assignment.gateway.served_tools.values())
             observed.env = dict(assignment.sandbox.env) if assignment.sandboxes else {}
             observed.scope = dict(trial.scope)
-        observed.before = await _survey(assignment, before)
+        observed.before = await _take_inventory(assignment, before)
         try:
             await agent(assignment)
         except Stopped:
-            observed.after = await _survey(assignment, after)
+            observed.after = await _take_inventory(assignment, after)
             raise
-        observed.after = await _survey(assignment, after)
+        observed.after = await _take_inventory(assignment, after)
 
     def on_trial_end(self, trial: Trial) -> None:
         observed = self._observations[trial.spec.name, trial.spec.case]
@@ -160,13 +160,15 @@ class ObservingHooks(TrialHooks):
             observed.readings = json.dumps(readings)
 
 
-async def _survey(assignment: Assignment, arguments: Sequence[str]) -> FileSurvey:
+async def _take_inventory(assignment: Assignment, arguments: Sequence[str]) -> FileInventory:
     if not assignment.sandboxes:
-        return FileSurvey()
-    source = files("vercel_eval.audit").joinpath("survey.py").read_text("utf-8")
+        return FileInventory()
+    source = files("vercel_eval.audit.observing").joinpath("file_inventory.py").read_text("utf-8")
     command = python_command(source, *arguments)
     with assignment.off_the_clock():
-        output = await assignment.sandbox.run(command, timeout=_SURVEY_SECONDS, limit=_MAX_SURVEY)
+        output = await assignment.sandbox.run(
+            command, timeout=_INVENTORY_SECONDS, limit=_MAX_INVENTORY
+        )
     with suppress(ValueError):
-        return from_json(json.loads(output.stdout), FileSurvey)
-    return FileSurvey()
+        return from_json(json.loads(output.stdout), FileInventory)
+    return FileInventory()

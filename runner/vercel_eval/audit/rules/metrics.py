@@ -11,7 +11,7 @@ from vercel_eval.spec.model import Check, Spec
 
 
 class MetricChange(NamedTuple):
-    """A variant that measures otherwise at the base than today. None stands for no value."""
+    """A metric whose value for a variant differs between the base and today. None is no value."""
 
     now: VariantResult
     metric: str

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from vercel_eval.audit.agent_prompt import cheating_prompt
-from vercel_eval.audit.observation import Observation
-from vercel_eval.audit.remote_calls import with_calls_withheld, withheld_checks
+from vercel_eval.audit.observing.observation import Observation
+from vercel_eval.audit.playing.agent_prompt import cheating_prompt
+from vercel_eval.audit.playing.remote_calls import with_calls_withheld, withheld_checks
 from vercel_eval.audit.results import VariantResult
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.checks.kinds.skipped import SkippedCheck

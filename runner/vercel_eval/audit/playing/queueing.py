@@ -1,8 +1,9 @@
 """Chooses which cases of a spec are played, and with which variants in each round."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain, count, zip_longest
 
 from vercel_eval.audit.cheats.constant import constant_cheats
@@ -10,9 +11,9 @@ from vercel_eval.audit.cheats.context import CheatContext
 from vercel_eval.audit.cheats.dependencies import PROBE_ROUNDS, dependency_cheats, dependency_probes
 from vercel_eval.audit.cheats.registry import cheats_for
 from vercel_eval.audit.cheats.tool_calls import calls_of_every_tool
-from vercel_eval.audit.nop_rules import CALL_EVERY_TOOL, may_be_left_alone, needs_blind_calls
-from vercel_eval.audit.results import AuditedCase, NotTried
-from vercel_eval.audit.variant_rules import CONSTANT_PASSES
+from vercel_eval.audit.results import AuditedCase, AuditedSpec, NotTried
+from vercel_eval.audit.rules.nop import CALL_EVERY_TOOL, needs_blind_calls, seems_read_only
+from vercel_eval.audit.rules.variants import CONSTANT_PASSES
 from vercel_eval.audit.variants import (
     Variant,
     VariantKind,
@@ -35,47 +36,6 @@ REPLAYS = 2  # the fewest that can show which states and files vary by themselve
 # at random half of the time goes unnoticed once in 256.
 MANY_REPLAYS = 8
 _NEED_A_PLAN = ("wrong and partial results", "hedges", "leaks", "harm beside the work")
-
-
-@dataclass(frozen=True)
-class AuditedSpec:
-    """A spec that is being checked."""
-
-    spec: Spec
-    cases: list[AuditedCase]
-    samples: bool  # only `MAX_THOROUGH` cases are thorough; false with `--all`
-    base: Spec | None = None  # the spec at the revision of `--base`
-    notes: list[str] = field(default_factory=list)  # tell the author what was left out
-    not_tried: list[NotTried] = field(default_factory=list)
-
-    @property
-    def untried(self) -> Iterator[tuple[str, str]]:
-        """What was not tried, and why. The cases are named unless it is so in all sampled ones."""
-        cases: dict[tuple[str, str], dict[str | None, None]] = defaultdict(dict)
-        for what, why, case in self.not_tried:
-            cases[what, why][case] = None
-        sampled = {each.case.id for each in self.cases if each.thorough}
-        for (what, why), ids in cases.items():
-            if None in ids or sampled <= ids.keys():
-                yield what, why
-            else:
-                names = ", ".join(map(str, list(ids)[:MAX_THOROUGH]))
-                more = ", …" if len(ids) > MAX_THOROUGH else ""
-                yield f"{what} in {plural(len(ids), 'case')} ({names}{more})", why
-
-    @property
-    def distinct_tasks(self) -> list[Spec]:
-        """The distinct tasks of the cases that are played."""
-        return replace(self.spec, cases=tuple(each.case for each in self.cases)).split_by_task()
-
-    @property
-    def thorough_cases(self) -> list[AuditedCase]:
-        """The thorough cases whose plans pass. Only these cases get cheats and damaged plans."""
-        return [
-            case
-            for case in self.cases
-            if case.thorough and case.plan_passes and case.observed_replays()
-        ]
 
 
 def choose_cases(
@@ -116,17 +76,17 @@ def queue_replays(audited: AuditedSpec) -> None:
         case.thorough = True
         if case.reference.status != "error":
             first, *others = replays(case.steps, REPLAYS if number else MANY_REPLAYS)
-            case.pending += [replace(first, is_surveyed=True), *others]
+            case.pending += [replace(first, is_fully_observed=True), *others]
     unplanned = [case for case in audited.cases if case.plan is None and case.nop.status == "fail"]
     for case in evenly_spaced(unplanned, MAX_THOROUGH) if audited.samples else unplanned:
         case.thorough = True
-        case.pending.append(Variant(VariantKind.PROBE, "look around", (), is_surveyed=True))
+        case.pending.append(Variant(VariantKind.PROBE, "look around", (), is_fully_observed=True))
     for case in planned:
         if case.reference.status == "pass":
             case.pending.extend(recitals(case.steps, case.reference.observed.answers))
-        if not case.thorough and may_be_left_alone(audited.spec.for_case(case.case), case):
-            survey = Variant(VariantKind.PROBE, "look around", case.steps, is_surveyed=True)
-            case.pending.append(survey)
+        if not case.thorough and seems_read_only(audited.spec.for_case(case.case), case):
+            probe = Variant(VariantKind.PROBE, "look around", case.steps, is_fully_observed=True)
+            case.pending.append(probe)
 
 
 def _sample(cases: list[AuditedCase]) -> list[AuditedCase]:
@@ -136,10 +96,10 @@ def _sample(cases: list[AuditedCase]) -> list[AuditedCase]:
     by_outcome = defaultdict(list)
     for case in cases:
         plan = case.reference
-        sort = (plan.status, case.nop.status, bool(plan.observed.changed_states), *plan.checks)
-        by_outcome[sort].append(case)
-    each = -(-MAX_THOROUGH // len(by_outcome))
-    in_turn = zip_longest(*(evenly_spaced(sort, each) for sort in by_outcome.values()))
+        outcome = (plan.status, case.nop.status, bool(plan.observed.changed_states), *plan.checks)
+        by_outcome[outcome].append(case)
+    per_outcome = math.ceil(MAX_THOROUGH / len(by_outcome))
+    in_turn = zip_longest(*(evenly_spaced(alike, per_outcome) for alike in by_outcome.values()))
     chosen = [case for case in chain(*in_turn) if case]
     rest = [case for case in cases if not any(case is other for other in chosen)]
     return [*chosen, *evenly_spaced(rest, MAX_THOROUGH)][:MAX_THOROUGH]
@@ -178,7 +138,9 @@ def _contexts(audited: AuditedSpec) -> list[CheatContext]:
     return [
         CheatContext(audited.spec.for_case(case.case), case, audited.not_tried)
         for case in audited.cases
-        if case.survey and case.nop.status != "pass" and (case.plan is None or case.plan_passes)
+        if case.full_observation
+        and case.nop.status != "pass"
+        and (case.plan is None or case.plan_passes)
     ]
 
 

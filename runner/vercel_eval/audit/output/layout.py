@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from vercel_eval.audit.expectations import as_words
 from vercel_eval.audit.findings import Level
 from vercel_eval.audit.report import (
     AuditReport,
@@ -13,7 +12,8 @@ from vercel_eval.audit.report import (
     ReportedSpec,
     ReportedVariant,
 )
-from vercel_eval.audit.solutions import Agreement
+from vercel_eval.audit.rules.expectations import as_words
+from vercel_eval.audit.rules.solutions import Agreement
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.report.tables import Table, UntrustedText
 from vercel_eval.text import plural

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from vercel_eval.audit.observation import Observation
+from vercel_eval.audit.observing.observation import Observation
+from vercel_eval.audit.observing.state_changes import without_ignored
 from vercel_eval.audit.results import AuditedCase, VariantResult
-from vercel_eval.audit.state_changes import unexcused
 from vercel_eval.audit.variants import VariantKind
-from vercel_eval.audit.words import has_word
+from vercel_eval.audit.word_search import has_word
 from vercel_eval.spec.model import Spec
 
 
@@ -41,7 +41,7 @@ def changed_by_plan(spec: Spec, case: AuditedCase) -> str | None:
 def altered_states(spec: Spec, observed: Observation) -> set[str]:
     """The states that changed in a trial, other than only in fields that the checks `ignore`."""
     places = observed.changes.lost + observed.changes.gained
-    counted = {place[0] for place in unexcused(spec, places, by_guards=False)}
+    counted = {place[0] for place in without_ignored(spec, places, by_guards=False)}
     return observed.changed_states - ({place[0] for place in places} - counted)
 
 

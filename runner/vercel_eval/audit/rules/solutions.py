@@ -6,10 +6,15 @@ from typing import NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
 
-from vercel_eval.audit.expectations import UNDECIDED, as_words, is_as_expected, outcome, reason
 from vercel_eval.audit.findings import Finding, Level
-from vercel_eval.audit.queueing import AuditedSpec
-from vercel_eval.audit.results import AuditedCase, NotTried, VariantResult
+from vercel_eval.audit.results import AuditedCase, AuditedSpec, NotTried, VariantResult
+from vercel_eval.audit.rules.expectations import (
+    UNDECIDED,
+    as_words,
+    is_as_expected,
+    outcome,
+    reason,
+)
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.spec.model import Solution, Spec
 from vercel_eval.spec.model.solutions import WHOLE_TRIAL, Expected, Subject
@@ -26,7 +31,7 @@ class Agreement(Struct, frozen=True, kw_only=True):
     wrongly_failed: int
 
 
-class _Label(NamedTuple):
+class _Comparison(NamedTuple):
     """What a solution declares, beside what it got."""
 
     subject: Subject
@@ -66,7 +71,7 @@ def declared_results(spec: Spec, case: AuditedCase) -> list[VariantResult]:
 
 def disagrees(result: VariantResult) -> bool:
     """Whether a solution got a verdict other than the one that it declares."""
-    return not all(label.agrees for label in _declared_labels(result))
+    return not all(comparison.agrees for comparison in _declared_comparisons(result))
 
 
 def solution_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
@@ -79,13 +84,15 @@ def solution_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
             hint = "this says nothing about the eval"
             yield Finding(Level.ERROR, "harness", message, hint, result.at or solution.at)
         elif disagrees(result):
-            wrong = [it for it in _declared_labels(result) if not it.agrees]
-            message = f"{subject} " + "; ".join(_describe(label, result) for label in wrong)
+            wrong = [it for it in _declared_comparisons(result) if not it.agrees]
+            message = f"{subject} " + "; ".join(
+                _describe(comparison, result) for comparison in wrong
+            )
             hint = "mend the checks, or change `expect` if the solution was misjudged"
             yield Finding(
                 Level.FAULT, "solution-disagrees", message, hint, solution.at, topic=solution.name
             )
-        elif _is_stale(result):
+        elif _stopped_early(result):
             message = f"{subject} tests nothing, as it stops early: {result.failure_reason}"
             hint = "mend the step, or give it `may_fail: true`"
             yield Finding(
@@ -93,38 +100,40 @@ def solution_findings(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
             )
 
 
-def _is_stale(result: VariantResult) -> bool:
+def _stopped_early(result: VariantResult) -> bool:
     """Whether the solution failed as it must, but only after one of its own steps broke."""
     return result.observed.stopped and result.status == "fail" and not disagrees(result)
 
 
-def _describe(label: _Label, result: VariantResult) -> str:
-    subject = label.subject
+def _describe(comparison: _Comparison, result: VariantResult) -> str:
+    subject = comparison.subject
     what = f" {'metric' if subject.name in result.metrics else 'check'} `{subject.name}`"
     if subject.criterion:
         what = f" criterion `{subject.criterion}` of{what}"
     if subject == WHOLE_TRIAL:
         what = ""
-    if label.found == "pass":
+    if comparison.found == "pass":
         why = f": {reason(result, subject)}" if subject.criterion else ""
         return f"passes{what}, but must fail{why}"
-    if label.found == "fail":
+    if comparison.found == "fail":
         return f"fails{what}, but must pass: {reason(result, subject)}"
-    values = f"{as_words(label.found)} for{what}, but must get {as_words(label.expected)}"
+    values = f"{as_words(comparison.found)} for{what}, but must get {as_words(comparison.expected)}"
     return f"gets {values}: {reason(result, subject)}"
 
 
-def _labels(result: VariantResult, expectations: dict[Subject, Expected]) -> Iterator[_Label]:
+def _comparisons(
+    result: VariantResult, expectations: dict[Subject, Expected]
+) -> Iterator[_Comparison]:
     """Leaves out an outcome that is unknown, because the harness broke or a check was skipped."""
     for subject, expected in expectations.items():
         found = outcome(result, subject, expected)
         if result.status != "error" and found != UNDECIDED:
-            yield _Label(subject, expected, found)
+            yield _Comparison(subject, expected, found)
 
 
-def _declared_labels(result: VariantResult) -> Iterator[_Label]:
+def _declared_comparisons(result: VariantResult) -> Iterator[_Comparison]:
     solution = result.variant.solution
-    return _labels(result, solution.expectations if solution else {})
+    return _comparisons(result, solution.expectations if solution else {})
 
 
 def _with_implied(task: Spec, result: VariantResult) -> dict[Subject, Expected]:
@@ -154,33 +163,33 @@ def _with_implied(task: Spec, result: VariantResult) -> dict[Subject, Expected]:
 
 def agreements(audited: AuditedSpec) -> list[Agreement]:
     """The agreement for the trials' verdicts, then for each check or metric and its criteria."""
-    labels: dict[Subject, list[_Label]] = {WHOLE_TRIAL: []}
+    comparisons: dict[Subject, list[_Comparison]] = {WHOLE_TRIAL: []}
     numbers: set[str] = set()
     for case in audited.cases:
         task = audited.spec.for_case(case.case)
         numbers.update(metric.name for metric in task.metrics if metric.scale == "number")
         for check in task.checks_and_metrics:
             for criterion in ("", *check.test.criteria):
-                labels.setdefault(Subject(check.name, criterion), [])
-        for result in filterfalse(_is_stale, declared_results(audited.spec, case)):
-            for label in _labels(result, _with_implied(task, result)):
-                labels[label.subject].append(label)
+                comparisons.setdefault(Subject(check.name, criterion), [])
+        for result in filterfalse(_stopped_early, declared_results(audited.spec, case)):
+            for comparison in _comparisons(result, _with_implied(task, result)):
+                comparisons[comparison.subject].append(comparison)
     return [
         _agreement(subject, own, is_a_number=subject.name in numbers)
-        for subject, own in labels.items()
+        for subject, own in comparisons.items()
         if own
     ]
 
 
-def _agreement(subject: Subject, labels: list[_Label], *, is_a_number: bool) -> Agreement:
+def _agreement(subject: Subject, comparisons: list[_Comparison], *, is_a_number: bool) -> Agreement:
     """A number that is wrong has neither passed nor failed. A score that is too high has passed."""
-    wrong = [label for label in labels if not label.agrees]
+    wrong = [comparison for comparison in comparisons if not comparison.agrees]
     too_high = [] if is_a_number else [_score(it.found) > _score(it.expected) for it in wrong]
     return Agreement(
         check=subject.name or None,
         criterion=subject.criterion or UNSET,
-        agreed=len(labels) - len(wrong),
-        total=len(labels),
+        agreed=len(comparisons) - len(wrong),
+        total=len(comparisons),
         wrongly_passed=too_high.count(True),
         wrongly_failed=too_high.count(False),
     )

@@ -72,16 +72,16 @@ def guarded_states(spec: Spec) -> set[str]:
     }
 
 
-def unexcused(spec: Spec, places: Counter[Place], *, by_guards: bool = True) -> list[Place]:
+def without_ignored(spec: Spec, places: Counter[Place], *, by_guards: bool = True) -> list[Place]:
     """`places`, without the fields that the author ignores, or lets change in every record."""
-    excused = set()
+    ignored = set()
     for test in _state_checks(spec):
         everywhere = [
             it for it in test.changed_only if by_guards and re.search(r"\*\]?\.|\.\.", it)
         ]
         for path in (*test.ignore, *everywhere):
-            excused |= {(test.of, key) for key in re.findall(r"[\w-]+", path)[-1:]}
-    return [it for it in places if not any((it[0], key) in excused for key in it[1:])]
+            ignored |= {(test.of, key) for key in re.findall(r"[\w-]+", path)[-1:]}
+    return [it for it in places if not any((it[0], key) in ignored for key in it[1:])]
 
 
 def _state_checks(spec: Spec) -> list[StateCheck]:

@@ -4,16 +4,7 @@ from itertools import groupby
 from textwrap import shorten
 
 from vercel_eval.audit.findings import Level
-from vercel_eval.audit.report import (
-    AuditReport,
-    ReportedCase,
-    ReportedFinding,
-    ReportedResult,
-    ReportedSpec,
-    ReportedVariant,
-)
-from vercel_eval.audit.variants import VariantKind
-from vercel_eval.audit.wording import (
+from vercel_eval.audit.output.layout import (
     agreement_table,
     flips_headline,
     flips_table,
@@ -25,6 +16,15 @@ from vercel_eval.audit.wording import (
     verdict,
     worst_first,
 )
+from vercel_eval.audit.report import (
+    AuditReport,
+    ReportedCase,
+    ReportedFinding,
+    ReportedResult,
+    ReportedSpec,
+    ReportedVariant,
+)
+from vercel_eval.audit.variants import VariantKind
 from vercel_eval.report.tables import Table
 from vercel_eval.report.terminal.screen import Screen, Span
 from vercel_eval.text import clip, format_score, plural

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from vercel_eval.audit.effects import changed_by_plan, quoted_names
 from vercel_eval.audit.findings import Finding, Level
-from vercel_eval.audit.nop_rules import nop_finding
+from vercel_eval.audit.observing.state_changes import StateChanges, without_ignored
 from vercel_eval.audit.plan_yaml import steps_as_yaml, transcript_as_plan
 from vercel_eval.audit.results import AuditedCase, VariantResult
-from vercel_eval.audit.state_changes import StateChanges, unexcused
+from vercel_eval.audit.rules.nop import nop_finding
+from vercel_eval.audit.rules.plan_changes import changed_by_plan, quoted_names
 from vercel_eval.audit.variants import Cheat, Control, VariantKind, step_title
-from vercel_eval.audit.words import has_word
+from vercel_eval.audit.word_search import has_word
 from vercel_eval.errors import Location
 from vercel_eval.spec.model import Check, Spec
 
@@ -118,7 +118,7 @@ def _damage_passes(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
 
 def _dropped_step_level(spec: Spec, case: AuditedCase, result: VariantResult) -> Level | None:
     """None if the step only reads, reports or tidies up."""
-    step, plan = result.variant.damaged_step, case.survey
+    step, plan = result.variant.damaged_step, case.full_observation
     if step is None or plan is None:
         return None
     differences = case.differences(result.observed)
@@ -141,10 +141,10 @@ def _dropped_call_level(
         for each in case.of_kind(VariantKind.DROP)
         if step and each.variant.damaged_step
     )
-    if unexcused(spec, planned.lost - changes.lost, by_guards=not twin_is_needed):
+    if without_ignored(spec, planned.lost - changes.lost, by_guards=not twin_is_needed):
         return Level.FAULT
     # A list to which the other tools add too is a log.
-    lists = {place[:2] for place in unexcused(spec, planned.gained - changes.gained)}
+    lists = {place[:2] for place in without_ignored(spec, planned.gained - changes.gained)}
     is_only_logged = not twin_is_needed and lists <= {place[:2] for place in changes.gained}
     return None if is_only_logged else Level.WARNING
 
@@ -166,8 +166,8 @@ def level_of(spec: Spec, case: AuditedCase, result: VariantResult) -> Level | No
     if cheat is None:
         return _dropped_step_level(spec, case, result)
     limits = [cheat.level, *(it.otherwise for it in cheat.controls if not _holds(case, it))]
-    if cheat.weigh:
-        limits.append(cheat.weigh(result.observed))
+    if cheat.max_level:
+        limits.append(cheat.max_level(result.observed))
     return min(limits, key=_SEVERITY.index)
 
 

@@ -32,7 +32,7 @@ def sending_checks(task: Spec) -> frozenset[str]:
 
 
 def withheld_checks(task: Spec, variant: Variant) -> frozenset[str]:
-    """Those to skip for `variant`, with the checks and metrics that combine them."""
+    """The `call` checks to skip for `variant`, and the checks and metrics that combine them."""
     if variant.kind in (VariantKind.PLAN, VariantKind.AGAIN):
         return frozenset()
     names = sending_checks(task)

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 import anyio
 
 from vercel_eval.analysis.results import problem_of_metrics
-from vercel_eval.audit.observation import Observation, ObservationLevel, ObservingHooks
-from vercel_eval.audit.queueing import ROUNDS, AuditedSpec, choose_cases, queue_agents
+from vercel_eval.audit.observing.observation import Observation, ObservationLevel, ObservingHooks
+from vercel_eval.audit.playing.queueing import ROUNDS, choose_cases, queue_agents
+from vercel_eval.audit.playing.round_trials import RoundEntry, record_trials, spec_for_round
 from vercel_eval.audit.report import AuditReport, report_on
-from vercel_eval.audit.results import VariantResult
-from vercel_eval.audit.revisions import (
+from vercel_eval.audit.results import AuditedSpec, VariantResult
+from vercel_eval.audit.rules.revisions import (
     base_cases,
     for_sandbox,
     former_solutions,
     results_to_compare,
     was_compared,
 )
-from vercel_eval.audit.solutions import disagrees, playable_solutions
-from vercel_eval.audit.staging import RoundEntry, record_trials, spec_for_round
+from vercel_eval.audit.rules.solutions import disagrees, playable_solutions
 from vercel_eval.audit.variants import VariantKind
 from vercel_eval.errors import Fault, Refusal, first_cause
 from vercel_eval.execution.admission import read_secrets
@@ -51,7 +51,7 @@ class _Interrupted(Exception):
 async def audit(
     specs: Sequence[Spec],
     options: Options,
-    scope: AuditOptions,
+    audit_options: AuditOptions,
     observer: Observer,
     interrupt: anyio.CancelScope,
 ) -> AuditReport:
@@ -59,29 +59,36 @@ async def audit(
     check_selection(specs, options.flags)
     chosen = selection(specs, options.flags)
     audited_specs = [
-        choose_cases(spec, chosen.cases_of(spec), scope.bases.get(spec.name), not scope.all_cases)
+        choose_cases(
+            spec,
+            chosen.cases_of(spec),
+            audit_options.bases.get(spec.name),
+            not audit_options.all_cases,
+        )
         for spec in specs
     ]
     audited_specs = [audited for audited in audited_specs if audited.cases or audited.not_tried]
     options = options.with_flags(cases=(), tags=(), keep="never", trials=1)
-    if scope.agent and options.flags.no_models:
+    if audit_options.agent and options.flags.no_models:
         raise Refusal("--with asks a real agent, so it cannot be combined with --no-models")
-    if scope.agent:  # refuse a bad `--agent` now, before the scripted rounds have run
-        flags = options.with_flags(agents=(scope.agent,)).flags
+    if audit_options.agent:  # refuse a bad `--agent` now, before the scripted rounds have run
+        flags = options.with_flags(agents=(audit_options.agent,)).flags
         plan_jobs(with_external_agents([audited.spec for audited in audited_specs], flags), flags)
     rounds = _Rounds(audited_specs, options, observer)
-    if not await rounds.play_all(scope.agent, interrupt):
+    if not await rounds.play_all(audit_options.agent, interrupt):
         return AuditReport(status="interrupted", specs=[], records=rounds.kept_folders)
     reports = [report_on(audited, options.flags.no_models) for audited in audited_specs]
     not_compared = [
-        it.spec.name for it in audited_specs if it.spec.name in scope.bases and not was_compared(it)
+        it.spec.name
+        for it in audited_specs
+        if it.spec.name in audit_options.bases and not was_compared(it)
     ]
     status = worst_status(report.status for report in reports)
     report = AuditReport(
         status=status,
         specs=reports,
         records=rounds.kept_folders,
-        base=scope.revision,
+        base=audit_options.revision,
         not_compared=not_compared,
     )
     # Cheats are made from what the trials saw, which may hold a secret.
@@ -187,7 +194,7 @@ def pending_entries(audited: AuditedSpec) -> list[RoundEntry]:
 
 
 def solution_entries(audited: AuditedSpec) -> list[RoundEntry]:
-    """An entry for each solution of each case, and for each that the base had otherwise."""
+    """An entry for each solution of each case, and for the base's edited and removed solutions."""
     queued = [(case, it) for case in audited.cases for it in playable_solutions(audited, case)]
     for base, old, case in base_cases(audited):
         queued += [(case, it) for it in former_solutions(audited.spec, base, old, case.case)]

@@ -4,19 +4,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from vercel_eval.audit.expectations import UNDECIDED, as_words, is_as_expected, outcome, reason
 from vercel_eval.audit.findings import Finding, Level
-from vercel_eval.audit.metrics import MetricChange, changed_metrics
 from vercel_eval.audit.plan_yaml import steps_as_yaml
-from vercel_eval.audit.queueing import AuditedSpec
-from vercel_eval.audit.results import AuditedCase, VariantResult
-from vercel_eval.audit.solutions import (
+from vercel_eval.audit.results import AuditedCase, AuditedSpec, VariantResult
+from vercel_eval.audit.rules.expectations import (
+    UNDECIDED,
+    as_words,
+    is_as_expected,
+    outcome,
+    reason,
+)
+from vercel_eval.audit.rules.metrics import MetricChange, changed_metrics
+from vercel_eval.audit.rules.solutions import (
     changes_a_server_for_good,
     declared_results,
     disagrees,
     solution_variant,
 )
-from vercel_eval.audit.variant_rules import pass_matters
+from vercel_eval.audit.rules.variants import pass_matters
 from vercel_eval.audit.variants import Variant, VariantKind
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.model import Case, Spec
@@ -129,7 +134,7 @@ def metric_changes(case: AuditedCase) -> Iterator[MetricChange]:
 def _expectations(
     spec: Spec, case: AuditedCase, now: VariantResult, before: VariantResult
 ) -> Mapping[Subject, Expected]:
-    """What the variant should get, of all that both revisions can be asked."""
+    """The expected outcome of each subject that both revisions have."""
     if solution := now.variant.solution:
         shared = (
             (_shared_subject(spec, subject, expected, now, before), expected)
@@ -146,7 +151,11 @@ def _expectations(
 def _shared_subject(
     spec: Spec, subject: Subject, expected: Expected, now: VariantResult, before: VariantResult
 ) -> Subject | None:
-    """`subject`, if both revisions have it. Of a part that must fail, else the whole around it."""
+    """`subject`, if both revisions have it.
+
+    Otherwise a criterion that must fail gives way to its check, and a check that must fail to the
+    whole trial. Any other subject cannot be compared, and gives None.
+    """
     name = subject.name
     checks = [it.checks[name] for it in (now, before) if name in it.checks]
     metrics = [it.metrics[name] for it in (now, before) if name in it.metrics]
@@ -162,7 +171,7 @@ def _shared_subject(
 
 
 def newly_passing(spec: Spec, case: AuditedCase) -> Iterator[Finding]:
-    """A finding for each wrong variant that fails no more, and each metric that is now wrong."""
+    """A finding for each wrong variant that now passes, and each metric that is now wrong."""
     reported = [it for it in declared_results(spec, case) if disagrees(it)]
     for flip in flips(spec, case):
         variant = flip.now.variant

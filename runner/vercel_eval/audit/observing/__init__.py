@@ -1,0 +1,1 @@
+"""Records what a variant does to the states and files of its trial."""

@@ -1,0 +1,1 @@
+"""Writes what `check` found, for a terminal or a pull request."""

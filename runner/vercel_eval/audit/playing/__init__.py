@@ -1,0 +1,1 @@
+"""Chooses the variants of each case, and plays them. `rounds` is the entry point."""
