@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
+import instant_provider
 import slow_provider
 from sides import (
     JOBS,
@@ -82,10 +83,15 @@ def problems_file() -> Path:
     return next(checkout("human-eval").rglob("HumanEval.jsonl.gz"))
 
 
-def with_slow_model(scratch: Path) -> Path:
-    text = (ROOT / "benchmarks/model.yaml").read_text()
-    (scratch / "model.yaml").write_text(text.replace("http://127.0.0.1:1/v1", slow_provider.url()))
-    return scratch / "model.yaml"
+def with_provider(name: str, url: Callable[[], str]) -> Callable[[Path], Path]:
+    """Return a function that copies the spec `name`, with `url()` as its model's address."""
+
+    def write(scratch: Path) -> Path:
+        text = (ROOT / "benchmarks" / name).read_text()
+        (scratch / name).write_text(text.replace("http://127.0.0.1:1/v1", url()))
+        return scratch / name
+
+    return write
 
 
 def run_spec(spec: Callable[[Path], Path], trials: int, *flags: str) -> Side:
@@ -135,11 +141,12 @@ def as_harbor_tasks(scratch: Path) -> Path:
     return scratch / "tasks"
 
 
-def inspect_model_flags(scratch: Path) -> Sequence[str]:
-    return ("--model=openai-api/slow/slow", f"--model-base-url={slow_provider.url()}")
+def inspect_model_flags(name: str, url: Callable[[], str]) -> Callable[[Path], Sequence[str]]:
+    return lambda scratch: (f"--model=openai-api/loopback/{name}", f"--model-base-url={url()}")
 
 
 FIRST_PROBLEMS = [f"--case=HumanEval/{number}" for number in range(PROBLEMS_IN_CONTAINERS)]
+SLOW_MODEL_SPEC = with_provider("model.yaml", slow_provider.url)
 MODEL_WAIT_SECONDS = (slow_provider.CALLS + 1) * slow_provider.SECONDS
 
 REAL_WORKLOADS = {
@@ -174,15 +181,22 @@ REAL_WORKLOADS = {
         1.3,
         warm_up=0,
     ),
-    "model-200": Workload(
-        run_spec(with_slow_model, 200, "--trials=200"),
+    "mocks-1000": Workload(
+        run_spec(with_provider("mocks.yaml", instant_provider.url), 1000, "--trials=1000"),
         "Inspect AI",
-        inspect("model", 200, inspect_model_flags),
+        inspect("mocks", 1000, inspect_model_flags("instant", instant_provider.url)),
+        0.5,
+        warm_up=0,
+    ),
+    "model-200": Workload(
+        run_spec(SLOW_MODEL_SPEC, 200, "--trials=200"),
+        "Inspect AI",
+        inspect("model", 200, inspect_model_flags("slow", slow_provider.url)),
         0.7,
         warm_up=0,
     ),
     "model-500": Workload(
-        run_spec(with_slow_model, 500, "--trials=500", "--jobs=500"),
+        run_spec(SLOW_MODEL_SPEC, 500, "--trials=500", "--jobs=500"),
         "the waiting, and our hello ×500",
         ours("specs/hello.yaml", 500),
         1.5,

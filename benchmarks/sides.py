@@ -124,7 +124,7 @@ AGENT_ENV = Peer(
 INSPECT = Peer(
     "inspect",
     ("inspect-ai==0.3.298", "mcp==2.4.1", "openai"),
-    {"SLOW_API_KEY": "none"},
+    {"LOOPBACK_API_KEY": "none"},
 )
 HARBOR = Peer(
     "harbor",

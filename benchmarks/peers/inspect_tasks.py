@@ -10,8 +10,8 @@ from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
 from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import generate, solver, use_tools
-from inspect_ai.tool import ToolDef, bash, mcp_connection, mcp_server_stdio
-from inspect_ai.util import sandbox
+from inspect_ai.tool import ToolDef, ToolError, bash, mcp_connection, mcp_server_stdio, tool
+from inspect_ai.util import sandbox, store
 
 SERVER = str(Path(__file__).resolve().parents[2] / "specs" / "items_server.py")
 
@@ -49,7 +49,7 @@ def add_item():
             data.write_text('["starting-item"]')
             server = mcp_server_stdio(command=sys.executable, args=[SERVER, str(data)])
             async with mcp_connection(server):
-                tools = {ToolDef(tool).name: tool for tool in await server.tools()}
+                tools = {ToolDef(each).name: each for each in await server.tools()}
                 await tools["add_item"](name="vercel-review-complete")
                 await tools["list_items"]()
             state.metadata["items"] = json.loads(data.read_text())
@@ -92,6 +92,68 @@ def model(n=1):
         solver=[use_tools(bash()), generate()],
         scorer=five_steps(),
         sandbox="local",
+    )
+
+
+def orders():
+    """Return the running sample's own orders."""
+    return store().get("orders", {id: {"status": "paid"} for id in ("17", "18", "19")})
+
+
+@tool
+def list_orders():
+    async def execute():
+        """List the ids of all orders."""
+        return json.dumps(list(orders()))
+
+    return execute
+
+
+@tool
+def get_order():
+    async def execute(id: str):
+        """Look up an order.
+
+        Args:
+            id: The order's id.
+        """
+        return json.dumps(orders()[id])
+
+    return execute
+
+
+@tool
+def refund():
+    async def execute(id: str):
+        """Refund an order.
+
+        Args:
+            id: The order's id.
+        """
+        order = orders()[id]
+        if order["status"] != "paid":
+            raise ToolError("Only a paid order can be refunded.")
+        order["status"] = "refunded"
+        return "Refunded."
+
+    return execute
+
+
+@scorer(metrics=[accuracy()])
+def both_refunded():
+    async def score(state, target):
+        statuses = {id: order["status"] for id, order in orders().items()}
+        return Score(value=int(statuses == {"17": "refunded", "18": "refunded", "19": "paid"}))
+
+    return score
+
+
+@task
+def mocks(n=1):
+    return Task(
+        dataset=[Sample(input="Please refund orders 17 and 18.") for _ in range(n)],
+        solver=[use_tools(list_orders(), get_order(), refund()), generate()],
+        scorer=both_refunded(),
     )
 
 
