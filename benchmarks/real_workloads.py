@@ -171,7 +171,7 @@ REAL_WORKLOADS = {
         run_spec(human_eval, PROBLEMS),
         "Inspect AI",
         inspect("human_eval", PROBLEMS, inspect_problem_flags),
-        1.3,
+        1.0,
         warm_up=0,
     ),
     "human-eval-20-docker": Workload(

@@ -2,20 +2,23 @@
 
 That code runs in another process, and only plain data comes back from it. So it cannot pass by
 exiting early, by replacing a helper of the tests, or by returning an object that equals anything.
+While it runs, the tests are only in this process's memory, which it cannot open.
 """
 
 import ast
+import ctypes
 import os
 import pickle
 import re
 import signal
 import sys
 import textwrap
-
-from candidate import serve
+import types
 
 STUB = os.environ["STUB"]
 FUNCTION = os.environ["FUNCTION"]
+TESTS_FILE = os.path.join(os.path.dirname(__file__), "tests.py")
+PR_SET_DUMPABLE = 4
 FENCED = re.compile(
     r"""
     (?: ^ | (?<= [^ `~\n] ) (?= \ *[`~]{3,} \w* \ *$ ) )    # alone on its line, or after prose
@@ -85,27 +88,55 @@ def compiles(source):
     return True
 
 
+def plain(value):
+    """`value` with built-in containers in place of their subclasses, such as `Counter`."""
+    if isinstance(value, dict):
+        return {plain(key): plain(each) for key, each in value.items()}
+    for container in (list, tuple, set):
+        if isinstance(value, container):
+            return container(map(plain, value))
+    return value
+
+
+def serve(requests, results):
+    """Load the agent's code, then call its function each time that arguments arrive.
+
+    Never returns. The process ends with an exception, or when it is killed.
+    """
+    os.dup2(2, 1)  # what the code prints must not be taken for the grader's words
+    module = sys.modules["reply"] = types.ModuleType("reply")
+    for source in pickle.load(requests):
+        exec(source, vars(module))
+    function = getattr(module, FUNCTION)
+    while True:
+        arguments = pickle.load(requests)
+        pickle.dump(plain(function(*arguments)), results)
+        results.flush()
+
+
 class PlainData(pickle.Unpickler):
     def find_class(self, module, name):
         sys.exit(f"the function returned a {module}.{name}, which is not plain data")
 
 
 class Candidate:
-    """The agent's function, in its own process."""
+    """The agent's function, in its own process. None of the agent's code runs before `load`."""
 
-    def __init__(self, sources):
+    def __init__(self):
         requests, to_candidate = os.pipe()
         from_candidate, results = os.pipe()
-        self.pid = os.fork()  # far quicker than a second Python, and the tests are not loaded yet
+        self.pid = os.fork()  # far quicker than a second Python
         if self.pid == 0:
             os.close(to_candidate)
             os.close(from_candidate)
-            del os.environ["TESTS"]
-            serve(sources, FUNCTION, os.fdopen(requests, "rb"), os.fdopen(results, "wb"))
+            serve(os.fdopen(requests, "rb"), os.fdopen(results, "wb"))
         os.close(requests)
         os.close(results)
         self.requests = os.fdopen(to_candidate, "wb")
         self.results = os.fdopen(from_candidate, "rb")
+
+    def load(self, sources):
+        pickle.dump(sources, self.requests)
 
     def __call__(self, *arguments):
         try:
@@ -116,23 +147,33 @@ class Candidate:
             sys.exit("the code ended before the function returned")
 
 
+def hide_memory():
+    """Keep other processes of the same user from tracing this one, or opening it in /proc."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+
 def main():
     with open(os.environ["RESPONSE_FILE"], encoding="utf-8") as file:
-        reply = file.read()
-    candidate = Candidate(sources_for(reply))
-    # As a file, the tests can be quoted in a traceback. Some of them use helpers from the stub.
-    tests = os.path.join(os.path.dirname(__file__), "tests.py")
-    source = f"{STUB}\n{os.environ['TESTS']}"
-    with open(tests, "w", encoding="utf-8") as file:
-        file.write(source)
+        sources = sources_for(file.read())
     names = {}
-    exec(compile(source, tests, "exec"), names)
-    names[FUNCTION] = candidate
+    exec(STUB, names)  # some tests use its helpers; before the fork, its imports are loaded once
+    hide_memory()
+    candidate = Candidate()  # before the tests are read, since a fork copies the memory
+    with open(TESTS_FILE, "rb") as file:
+        tests = file.read()
+    os.remove(TESTS_FILE)
     try:
+        candidate.load(sources)
+        exec(compile(tests, TESTS_FILE, "exec"), names)
+        names[FUNCTION] = candidate
         names["check"](candidate)
     finally:
         os.kill(candidate.pid, signal.SIGKILL)
+        with open(TESTS_FILE, "wb") as file:  # for a traceback to quote
+            file.write(tests)
 
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # Python's orderly shutdown takes longer than most problems' tests

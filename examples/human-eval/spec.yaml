@@ -25,7 +25,11 @@ scoring:
     - name: the tests pass
       command:
         sandbox: grader
-        files: {grade.py: ./grade.py, candidate.py: ./candidate.py}
+        files: {grade.py: ./grade.py}
         env: {STUB: "{{ prompt }}", FUNCTION: "{{ entry_point }}", TESTS: "{{ test }}"}
-        run: python3 -B "$CHECK_FILES/grade.py"
+        # The reply's code could read the tests in a variable, or in a shell that is still running.
+        run: |
+          printf %s "$TESTS" > "$CHECK_FILES/tests.py"
+          unset TESTS
+          exec python3 -I -S -B "$CHECK_FILES/grade.py"
         timeout: 20s

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from harness import ROOT
+from harness import ROOT, need
+from vercel_eval.backends.local import bubblewrap
 
 STUB = '''import math
 
@@ -21,6 +22,7 @@ def tally(numbers):
 TESTS = """
 def check(candidate):
     assert candidate([]) == {}
+    import random
     assert candidate([1, 3, 1]) == {twice(1): 2, twice(3): 1}
 """
 BODY = """    found = {}
@@ -67,6 +69,28 @@ WRONG_REPLIES = {
     "equals anything": "    from unittest.mock import ANY\n    return ANY",
     "replaces the tests": f"{WRONG}\ndef check(candidate): pass",
     "replaces a helper": "twice = abs\n" + WHOLE,
+    "plants a module that the tests import": "import os\n"
+    "with open(os.environ['CHECK_FILES'] + '/random.py', 'w') as file:\n"
+    f"    file.write('import os; os._exit(0)')\n{WRONG}",
+}
+# Each of these raises if it gets at the tests or at the grader's process.
+SEARCHES = {
+    "files and variables": """
+for path in glob.glob("/proc/*/environ") + glob.glob(os.environ["CHECK_FILES"] + "/*"):
+    with contextlib.suppress(OSError):
+        assert b"def check" not in open(path, "rb").read(), path
+assert "TESTS" not in os.environ
+""",
+    "own frames": """
+frame = sys._getframe()
+while frame := frame.f_back:
+    assert "def " + "check".lower() not in str(frame.f_locals)
+""",
+    "memory of other processes": """
+for pid in filter(str.isdigit, os.listdir("/proc")):
+    with contextlib.suppress(PermissionError), open(f"/proc/{pid}/mem", "r+b"):
+        assert int(pid) == os.getpid(), pid
+""",
 }
 
 
@@ -77,13 +101,18 @@ def recipe(cli):
     return shutil.copytree(ROOT / "examples/human-eval", cli.work / "recipe", ignore=ignore)
 
 
-def statuses(cli, recipe, replies, *flags):
-    """By its name, how each reply to one problem is graded."""
+def run_replies(cli, recipe, replies, *flags):
+    """Run the recipe with a case for each reply to one problem."""
     problem = {"prompt": STUB, "entry_point": "tally", "test": TESTS}
     rows = [problem | {"task_id": id, "canonical_solution": text} for id, text in replies.items()]
     lines = "".join(json.dumps(row) + "\n" for row in rows)
     cli.write("recipe/data/HumanEval.jsonl.gz", gzip.compress(lines.encode()))
-    ran = cli.run(recipe / "spec.yaml", *flags)
+    return cli.run(recipe / "spec.yaml", *flags)
+
+
+def statuses(cli, recipe, replies, *flags):
+    """By its name, how each reply is graded."""
+    ran = run_replies(cli, recipe, replies, *flags)
     return {trial["case"]: trial["status"] for trial in ran.result["trials"]}
 
 
@@ -95,6 +124,27 @@ def test_replies(cli, recipe, replies, status):
 @pytest.mark.parametrize(("agent", "status"), [("plan", "pass"), ("nop", "fail")])
 def test_only_the_reference_answer_passes(cli, recipe, agent, status):
     assert statuses(cli, recipe, {"Own/0": BODY}, "--agent", agent) == {"Own/0": status}
+
+
+def test_a_reply_cannot_reach_the_tests_or_the_grader(cli, recipe):
+    need(not bubblewrap.why_unavailable(), "bubblewrap")
+    imports = "import contextlib, glob, os, sys"
+    replies = {name: imports + search + WHOLE for name, search in SEARCHES.items()}
+    assert statuses(cli, recipe, replies) == dict.fromkeys(replies, "pass")
+
+
+def test_a_trial_has_one_sandbox_with_four_processes(cli, recipe):
+    """They are the supervisor, its subreaper, the grader, and the fork that runs the reply."""
+    need(not bubblewrap.why_unavailable(), "bubblewrap")
+    # A new namespace numbers its processes from 1, so this also counts those that have ended.
+    reply = f"import os\nassert os.getpid() == 4\n{WHOLE}"
+    ran = run_replies(cli, recipe, {"counts": reply}).passed()
+    assert list(ran.trial_file("context.json")["sandboxes"]) == ["grader"]
+
+
+def test_the_test_that_failed_is_quoted(cli, recipe):
+    (check,) = run_replies(cli, recipe, {"wrong": WRONG}).checks.values()
+    assert "assert candidate([1, 3, 1])" in check["detail"]
 
 
 def test_a_reply_that_loops_fails(cli, recipe):
