@@ -49,6 +49,13 @@ def test_a_missing_grader_is_an_error_and_not_a_zero(cli, run):
     assert "cannot run a program, with the agent or without it" in ran.stdout
 
 
+def test_the_advised_guard_makes_a_missing_program_a_failure(cli):
+    advice = cli.run(spec(checks=[grader("tool")])).trial["failure"]["message"]
+    guard = advice.split("`")[-2].replace("PROGRAM", "tool")
+    ran = cli.run(spec(checks=[grader(f"{guard}\ntool")]))
+    assert ran.outcome == (1, "fail", "grade")
+
+
 def test_an_agent_that_breaks_the_grader_fails(cli):
     ran = cli.run(
         spec(

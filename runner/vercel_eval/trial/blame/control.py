@@ -106,7 +106,7 @@ def _cannot_start_message(where: CheckOrStep, suspect: SuspectFailure) -> str:
     return (
         f"{subject} cannot run a program, with the agent or without it: {suspect.detail}. "
         "Add a plan if the agent is to supply the program, fix the image if it is not, "
-        "or guard the call with `command -v`"
+        "or put `command -v PROGRAM || exit 1` before the call"
     )
 
 
