@@ -198,8 +198,8 @@ class _JudgeSession:
             raise ValueError("it was cut short at the limit of output tokens")
         judgements = self._rubric.parse(reply.text)
         is_split = bool(reply.reasoning) or reply.text != reply.message.text
-        # Of a check only a pass is doubted: no agent gains by planting a fail, and it would gain by
-        # an error. Either value of a metric may be the one that flatters the agent.
+        # For a check, only a pass is doubted: an agent gains nothing by planting a fail, and would
+        # gain if a fail became an error. For a metric, either value may favour the agent.
         doubted = [each for each in judgements if each.passed or self._is_metric]
         if is_split and any(self._code not in each.reason for each in doubted):
             raise ValueError("its reason lacks the code that was asked for")

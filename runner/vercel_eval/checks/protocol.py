@@ -37,7 +37,7 @@ class Verdict:
     # Something that the agent did kept the check from looking. A check fails all the same, but
     # neither `not` nor a metric may take that for a "no".
     no_evidence: bool = False
-    metrics: Mapping[str, float] = field(default_factory=dict)  # those that a grader reports
+    metrics: Mapping[str, float] = field(default_factory=dict)  # as a grader reports them
     criteria: Sequence[CriterionResult] = ()
     notice: str = ""  # a likely mistake in the check, in the same words for every trial
 

@@ -11,8 +11,8 @@ from vercel_eval.spec.player import Player
 
 # These agents run in the runner, and touch a sandbox only through a step or a built-in tool.
 _AGENTS_IN_THE_RUNNER = ("plan", "nop", "model")
-# A step under any other key is a use. A `reset` only follows a use, the plan counts only if it
-# plays, and mocks may hold much data and no step.
+# A step under any other key uses its sandbox. Of these keys, a `reset` runs only in a sandbox that
+# was used, the plan counts only if it plays, and mocks may hold much data but no step.
 _NOT_SEARCHED_FOR_STEPS = ("sandboxes", "agent", "agents", "mocks")
 
 

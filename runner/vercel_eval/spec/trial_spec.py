@@ -53,7 +53,7 @@ class TrialSpec(Task):
         used = {sandbox.image for sandbox in self.used_sandboxes.values()}
         return [image for image in self.images.values() if image.name in used]
 
-    # The control keeps `named` and changes the player, who gets neither of these two.
+    # The control keeps `named` but is played by the plan, which must get no skills and no files.
     @property
     def skills(self) -> tuple[Skill, ...]:
         return tuple(self.named.skills.values()) if self.named and self.player.named else ()
@@ -82,7 +82,7 @@ def resolve_trial_spec(spec: Spec, case: Case, player: Player) -> TrialSpec:
         task["agent"] = _with_program_defaults(task["agent"])
     user = agent.user
     if user and player.kind in ("plan", "nop") and (user.tools or not task["prompt"]):
-        # A model's words and calls would change what the plan does, so it plays both sides.
+        # A simulated user would change what the plan does, so the plan plays both sides.
         task["agent"] = replace(task["agent"], user=replace(user, model=None))
     if named and named.secrets:
         task["secrets"] = tuple(sorted({*spec.secrets, *named.secrets}))

@@ -54,7 +54,7 @@ class Needs:
     server: str | None = None  # the MCP service of which it calls a tool
     model: Model | None = None  # each verdict costs money
     tools: tuple[str, ...] = ()  # the patterns that it names, each of which should match a tool
-    successful_tools: tuple[str, ...] = ()  # those whose calls must succeed
+    successful_tools: tuple[str, ...] = ()  # the tools whose calls must succeed
     results: tuple[str, ...] = ()  # the checks and metrics whose results it combines
     seconds: float = 0.0  # its share of the phase's deadline
 
@@ -116,7 +116,7 @@ class CheckKind(SpecObject, ABC):
 
     @property
     def metrics_better_when_lower(self) -> tuple[str, ...]:
-        """The names of those among the metrics that it reports."""
+        """The names of the metrics that the check reports and for which lower is better."""
         return ()
 
     @abstractmethod

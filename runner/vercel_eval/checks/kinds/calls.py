@@ -163,7 +163,7 @@ class CallsCheck(CheckKind):
         for pattern in (*includes, *excludes):
             _refuse(why_no_call_is_seen(pattern, evidence.tools))
         known = tools_for([*includes, *excludes], evidence.tools)
-        # Their results are most of their size, and no pattern looks at those.
+        # Results make up most of the calls' size, and no pattern looks at a result.
         made = [replace(call, text="") for call in evidence.transcript.calls_by(self.by)]
         return await compute_verdict(self._verdict, includes, excludes, made, known)
 
@@ -225,14 +225,14 @@ def _excluded(
     """`taken` has the calls of `made` with their tools' defaults."""
     for position, (call, whole) in enumerate(zip(made, taken, strict=True), 1):
         check_time_slice()
-        # Many tools take "42" for 42, so what is forbidden is so in either spelling.
+        # Many tools take "42" for 42, so a forbidden value is forbidden in both spellings.
         if any(fits(pattern, whole, loosely=True) for pattern in excludes):
             return f"call {position} is excluded: {shown_call(call.tool, call.args)}"
     return None
 
 
 def _on_near_misses(excludes: Sequence[CallPattern], made: Sequence[Call]) -> Verdict:
-    """The verdict where nothing objects, although an entry may have been meant to fit a call."""
+    """The verdict if no entry fits a call, although an entry may have been meant to fit."""
     notice = ""
     for position, call in enumerate(made, 1):
         check_time_slice()

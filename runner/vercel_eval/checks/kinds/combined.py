@@ -37,7 +37,7 @@ _ITEMS = in_any_order(list_of(_ITEM, minItems=1))
 
 
 def _assess_items_edit(edit: Edit) -> Assessment:
-    """One more item is a condition to `all`, and to `any` a way out."""
+    """One more item makes `all` stricter, and `any` looser."""
     is_any = edit.after.settled_by
     return assess_conditions(*((edit.new, edit.old) if is_any else (edit.old, edit.new)))
 

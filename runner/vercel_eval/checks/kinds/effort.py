@@ -125,7 +125,7 @@ class EffortCheck(CheckKind):
                 return Verdict(
                     False, f"expected {name} of at most {limit}, found {normalized_number(found)}"
                 )
-        # Doubts come second, since none of them could undo a limit that is known to be passed.
+        # Uncertain figures come second, since a limit that is surely exceeded fails the check.
         for name in limits:
             if used[name].doubt:
                 raise Fault(f"`{name}` cannot be checked: {used[name].doubt}")

@@ -64,7 +64,7 @@ def verdict_on(wanted: Matchers, found: Json, *, is_prose: bool = False) -> Verd
 
 
 def _applies(name: str, expected: Json, found: Json, wanted: Matchers, is_data: bool) -> bool:
-    """Whether a value of the type of `found` can match. The list matchers say so themselves."""
+    """Whether `found` has a type that can match. `LIST_MATCHERS` test the type themselves."""
     match name:
         case "matches":
             return found is not None

@@ -63,7 +63,7 @@ def _read(usual: Outcome, entry: SpecValue, declared: Declarations) -> CallPatte
     )
     pattern = CallPattern(tool=declared.pattern(tool, services), args=args)
     declared.check_arguments(pattern["tool"], entry["where"], is_whole=False)
-    if usual == "ok":  # what is forbidden is so in either spelling, such as 17 and "17"
+    if usual == "ok":  # `excludes` forbids both 17 and "17", so its values may be of any type
         declared.check_arguments(pattern["tool"], entry["args"], is_whole=False)
     else:
         declared.check_argument_names(pattern["tool"], entry["args"])

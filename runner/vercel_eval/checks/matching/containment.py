@@ -17,7 +17,7 @@ _NUMBER_CHARACTERS = "0123456789.,"
 def contains_objection(
     items: list[Json], found: Json, options: MatchOptions, *, loosely: bool = False
 ) -> str | None:
-    """Why `found` fails `contains`, or None if it has all `items`, if `loosely` in any spelling."""
+    """Why `found` fails `contains`, or None. With `loosely`, an item counts in any spelling."""
     if not isinstance(found, str | list | dict):
         return _no_container(found)
     absent = [item for item in items if not _contains(found, item, options, loosely=loosely)]

@@ -78,7 +78,8 @@ class ToolArguments:
         args, where = pattern["args"], pattern.get("where", {})
         reasons = {it: self._tools[it].rules_out(args, where, loosely=loosely) for it in named}
         misplaced = [self._tools[name].misplaced_matchers(args) for name in named]
-        # Without a declared type, an `includes` entry may mean the mapping, and fails in the open.
+        # Without a declared type, an `includes` entry may mean the mapping. A wrong one fails
+        # every trial, so its author notices.
         if all(misplaced) and (loosely or all(reasons.values())):
             return (
                 f"`args` takes exact values, and `{misplaced[0]}` of `{pattern['tool']}` is not "

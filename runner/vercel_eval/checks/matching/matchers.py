@@ -58,7 +58,7 @@ _NOTHING_TO_EXPECT = "so the check has nothing to go by"
 
 
 def gap_in(expected: Json) -> str | None:
-    """Why what a template gave for a case stands for a missing value, if it does."""
+    """A message if a rendered expected value is null or empty, as when a case lacks it."""
     if expected is None:
         return f"the expected value is null, {_NOTHING_TO_EXPECT}"
     if isinstance(expected, str) and not expected.strip():
@@ -80,7 +80,7 @@ def mistake_in(name: str, expected: Json) -> str | None:
 
 
 def _mistake_in_case(name: str, written: Json, expected: Json) -> str | None:
-    """A null or an empty text that the spec itself writes is meant."""
+    """Why a case's expected value is unusable. A null or "" that the spec writes is allowed."""
     values = [expected]
     if name in LIST_MATCHERS and isinstance(expected, list):
         values = [each for each in expected if not (isinstance(written, list) and each in written)]
@@ -215,7 +215,7 @@ class Matchers(SpecObject):
     ignore_case: bool = spec_key(
         BOOLEAN, "Compare text without regard to case, at every depth.", default=False
     )
-    # It keeps its spelling, which may have more digits than a float.
+    # The tolerance keeps its spelling, which may have more digits than a float.
     tolerance: float = spec_key(
         number(minimum=0).read_by(lambda place, _: place.value or 0),
         "Numbers that differ by at most this are equal, at every depth.",
@@ -246,7 +246,7 @@ class Matchers(SpecObject):
 
     @property
     def demand_something(self) -> bool:
-        """Whether any of them needs something to be there, as all but `not_contains` do."""
+        """Whether any matcher needs something to be there, as all but `not_contains` do."""
         return bool(self.names - {"not_contains"})
 
     def split(self) -> tuple["Matchers | None", Self]:
@@ -283,11 +283,11 @@ class Matchers(SpecObject):
     def _assess_modifier(
         self, earlier: "Matchers", option: str, compares_readings: bool
     ) -> Assessment:
-        """With more leeway it is easier to find what is demanded, and also what is forbidden."""
+        """A looser option finds a demanded value more easily, and a forbidden value too."""
         has_grown = getattr(self, option) > getattr(earlier, option)
         modified = (self.names | earlier.names).intersection(MODIFIERS[option])
         is_switched = not (getattr(self, option) and getattr(earlier, option))
-        # As text "42" is in "1425", and as the number that a tolerance makes of it, it is not.
+        # The text "42" is in "1425". A tolerance makes it the number 42, which is not.
         may_become_numbers = option == "tolerance" and is_switched and modified - {"equals"}
         if "matches" in modified or may_become_numbers:  # a pattern may demand or forbid
             return UNKNOWN

@@ -23,7 +23,7 @@ from vercel_eval.spec.introspection import walk
 
 class Progress(NamedTuple):
     segments: int  # how many of the path's segments have met the members that they need
-    lacks_a_member: bool  # false too if it ends at an empty list, or at a filter that none pass
+    lacks_a_member: bool  # false if the path ends at an empty list, or a filter without a match
 
 
 def progress_of(

@@ -208,7 +208,7 @@ def _first(reasons: Iterable[str | None]) -> str | None:
 
 
 def _if_all(reasons: Iterable[str | None]) -> str | None:
-    """A reason, if every alternative has one. The longest most often goes deepest."""
+    """A reason, if every alternative has one. The longest is usually the most specific."""
     found = list(reasons)
     return None if None in found else max(filter(None, found), key=len, default=None)
 

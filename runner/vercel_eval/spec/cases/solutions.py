@@ -77,7 +77,7 @@ class DraftSolution:
 
 
 def _report_misfit(place: SpecValue, named: Sequence[Check]) -> None:
-    """Report what the check that `place` names cannot give. `named` has it from each task."""
+    """Report an expectation that its check cannot meet. `named` has that check from each task."""
     label = named[0].label
     if isinstance(place.value, dict):
         criteria = {name for check in named for name in check.test.criteria}
@@ -127,7 +127,7 @@ class CaseSolutions:
         return bool(self._by_case[case])
 
     def of(self, case: str, task: Task) -> list[DraftSolution]:
-        """Those of `case` that expect something of `task`, which is the case's."""
+        """The solutions of `case` that expect something of `task`, which is the case's task."""
         for solution in self._by_case[case]:
             self._tasks.setdefault(solution, {})[id(task)] = task
         return [solution for solution in self._by_case[case] if solution.expectation_in(task)]
@@ -177,7 +177,7 @@ def _read_list(listed: LocatedNode | None, notes: LoadNotes, seen: set[str]) -> 
 
 
 def folder_patterns(listed: LocatedNode | None) -> Iterator[tuple[Path, str]]:
-    """Each pattern under `folders`, after the file that has it."""
+    """Each pattern under `folders`, as a pair of its defining file and the pattern."""
     for entry in listed.items if listed else ():
         pattern = entry.find("folders")
         if pattern and isinstance(pattern.value, str):

@@ -220,7 +220,7 @@ class HostFiles:
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        """Those that the spec names, apart from the files in the folders of its solutions."""
+        """The sources that the spec names, apart from the files in its solutions' folders."""
         folders = {file.parent for file in self._solution_files}
         return tuple(each for (start, *_), each in self._sources.items() if start not in folders)
 

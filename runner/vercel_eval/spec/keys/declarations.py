@@ -63,7 +63,7 @@ class Declarations:
         return pattern
 
     def _is_service(self, place: SpecValue, name: str, services: Collection[str]) -> bool:
-        """If not, that is reported. `name` may be a tool's name as a model sees it."""
+        """Whether `name` is among `services`. If not, that is reported."""
         if name not in services:
             meant = [f"{mock}.{name}" for mock, tools in self.mock_tools.items() if name in tools]
             if name.partition("__")[0] in services:

@@ -87,7 +87,7 @@ class ValueType:
     keys: Callable[[], Mapping[str, "Key"]] = dict
     items: "ValueType | None" = None  # for a list
     values: "ValueType | None" = None  # for a mapping whose names the author chooses
-    names: "ValueType | None" = None  # those names
+    names: "ValueType | None" = None  # for the names in such a mapping
     is_free_form: bool = False  # the author's own data, in which null is an ordinary value
     # For `diff`: removes the order and the spellings that mean nothing.
     normalize: Callable[[Any], Any] = _unchanged

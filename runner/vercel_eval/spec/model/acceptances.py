@@ -70,7 +70,7 @@ ACCEPTANCES = list_of(object_of(Acceptance)).read_by(_read_acceptances)
 
 
 def accepted_by_case(value: Json, at: Location, problems: list[Problem]) -> tuple[Acceptance, ...]:
-    """Nothing if `value` names no finding, for then it is an ordinary var."""
+    """A case's acceptances. Empty if `value` names no finding, and so is an ordinary var."""
     if isinstance(value, str):  # a cell
         with suppress(ValueError):
             value = parse_json(value)

@@ -334,7 +334,7 @@ class AgentSpec(Part):
 
     @property
     def turns(self) -> int:
-        """The most that its conversation can have."""
+        """The most turns that the agent's conversation can have."""
         return self.user.max_turns if self.user else 1
 
     @property
@@ -442,7 +442,7 @@ class NamedAgent(Part):
 
     @classmethod
     def other_keys(cls) -> Mapping[str, Key]:
-        """`presets` has merged these two away by the time the agent is read."""
+        """`use` and `version`, which `presets` replaces before the agent is read."""
         return {
             "use": Key(
                 TEXT_OR_EMPTY,

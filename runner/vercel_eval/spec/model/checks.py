@@ -101,7 +101,7 @@ class Check(Part):
         default="fail",
         on_edit=_assess_unreached_edit,
     )
-    # After loading, every metric has one, and no other check does.
+    # After loading, `better` is set for every metric, and for no other check.
     better: Literal["higher", "lower"] | None = spec_key(
         one_of("higher", "lower"),
         "For a metric: which way is an improvement. Default: higher.",

@@ -99,7 +99,7 @@ class Program(Part):
         default=False,
         on_edit=_assess_provider_tools_edit,
     )
-    # It is not stored, so that declaring it leaves a preset's earlier results comparable.
+    # This key is not stored, so that adding it leaves a preset's earlier results comparable.
     skills_env: str | None = spec_key(
         IDENTIFIER,
         "The variable in which the program expects the folder of its skills. Without it, the "

@@ -67,7 +67,7 @@ class Reference(NamedTuple):
         )
 
     def is_action(self, kind: str, when: str | None) -> bool:
-        """An answer is one only where its `when` decides whether the plan ends there."""
+        """Whether a step bears on what the plan leaves, as an answer that may end it does."""
         return kind != "respond" or (when is not None and not self.is_conversation)
 
 
@@ -79,9 +79,9 @@ class Case:
     plan: Plan | None = None
     # By name, the fields of the task in which this case differs from the spec's first case.
     own: Mapping[str, Any] = field(default_factory=dict)
-    tags: tuple[str, ...] = field(default=(), compare=False)  # they stand in `vars` too
+    tags: tuple[str, ...] = field(default=(), compare=False)  # also left in `vars`
     accept: tuple[Acceptance, ...] = field(default=(), compare=False)
-    solutions: tuple[Solution, ...] = field(default=(), compare=False)  # its own come first
+    solutions: tuple[Solution, ...] = field(default=(), compare=False)  # the case's own first
     # Set by `check`, whose variants have plans of their own and are compared with the original's.
     reference: Reference | None = field(default=None, compare=False)
 

@@ -160,7 +160,7 @@ _MODE = text_matching(_OCTAL, _WRITE_A_MODE, type=["string", "integer"]).read_by
 class Step(Part):
     kind: str  # call, run, write, remove, read or respond
     target: Any  # the value of the key that names the kind: a `Command` for `run`, otherwise text
-    # It stays empty for `call` and `respond`.
+    # `sandbox` stays empty for `call` and `respond`.
     sandbox: str = spec_key(
         TEXT,
         "Where the step runs. May be left out where there is only one, and in a plan.",
@@ -375,7 +375,7 @@ def _sandbox(place: SpecValue, kind: str, declared: Declarations) -> str:
     if kind in ("run", "write", "remove", "read"):
         return declared.sandbox(place)
     if "sandbox" in place:
-        declared.sandbox(place)  # it has no effect here, but a wrong name is still a mistake
+        declared.sandbox(place)  # the key has no effect here, but a wrong name is a mistake
     return ""
 
 

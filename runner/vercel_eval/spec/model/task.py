@@ -300,12 +300,12 @@ class Task(Part):
 
     @property
     def all_checks(self) -> tuple[Check, ...]:
-        """Those that decide the verdict: the scored checks, then those of `verify`."""
+        """The checks that decide the verdict: the scored checks, then those of `verify`."""
         return (*self.checks, *self.verify)
 
     @property
     def checks_and_metrics(self) -> tuple[Check, ...]:
-        """All that a trial applies, and must therefore have the means for."""
+        """Every check and metric that a trial applies."""
         return (*self.all_checks, *self.metrics)
 
     def with_items(self, names: Iterable[str]) -> set[str]:
@@ -343,7 +343,7 @@ class Task(Part):
 
     @property
     def checks_against_plan(self) -> list[Check]:
-        """Those that compare a state with what the plan leaves."""
+        """The checks and metrics that compare a state with what the plan leaves."""
         return [check for check in self.checks_and_metrics if check.test.needs.state_after_plan]
 
     @property
@@ -357,7 +357,7 @@ class Task(Part):
 
     @property
     def remote_states(self) -> list[State]:
-        """Those that a check reads from a remote server."""
+        """The states that a check reads from a remote server."""
         checked = {check.test.needs.state for check in self.checks_and_metrics}
         states = [state for name, state in self.state.items() if name in checked]
         return [state for state in states if state.step.server in self.servers]
@@ -408,7 +408,7 @@ class Task(Part):
 
     @property
     def chosen_users(self) -> list[ChosenUser]:
-        """Those that the agent and the graders run as."""
+        """The users that the agent and the graders run as."""
         found = [(self.agent.sandbox, self.agent.run_as, self.agent.at)]
         for check in self.checks_and_metrics:
             grader = check.test.needs.grader

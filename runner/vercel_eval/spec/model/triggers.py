@@ -118,7 +118,7 @@ class Trigger(Part):
 
     @property
     def answers(self) -> bool:
-        """Whether it answers in the tool's place."""
+        """Whether the trigger answers in the tool's place."""
         return self.error is not None or self.returns is not ABSENT
 
 
@@ -132,7 +132,7 @@ TRIGGERS = list_of(
 
 
 def assess_triggers_edit(edit: Edit) -> Assessment | None:
-    """Any edit is also `unproven`, as one to the world is."""
+    """The rule for `triggers`. Like an edit to the world, any edit is also `unproven`."""
     old: tuple[Trigger, ...] = edit.old
     new: tuple[Trigger, ...] = edit.new
     known = {fingerprint(step) for trigger in old for step in trigger.then}

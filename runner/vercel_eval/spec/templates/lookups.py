@@ -50,7 +50,7 @@ def lookups(text: str) -> Lookups:
 
 
 def _is_guard(node: nodes.Filter) -> bool:
-    """Also true for `selectattr('room', 'defined')` and `map(attribute='room', default='')`."""
+    """Whether a filter allows for a missing key, as `selectattr('room', 'defined')` does."""
     given = [it.value for it in node.args if isinstance(it, nodes.Const)]
     return not _GUARDS.isdisjoint([node.name, *given, *(it.key for it in node.kwargs)])
 
