@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import instant_provider
@@ -28,7 +28,7 @@ from sides import (
     side_that_prints,
 )
 
-TAU_TASKS = 115
+TAU_TASKS = {"retail": 115, "airline": 50}
 PROBLEMS = 164
 PROBLEMS_IN_CONTAINERS = 20
 HARBOR_TEST = """\
@@ -42,8 +42,9 @@ name: changed-only
 scoring:
   checks:
     - name: the database is as the task's actions leave it
-      state: {of: db, changed_only: [$.orders, $.users]}
+      state: {of: db, changed_only: [%s, $.users]}
 """
+TAU_BOOKINGS = {"retail": "$.orders", "airline": "$.reservations"}
 
 
 def checkout(name: str) -> Path:
@@ -53,16 +54,22 @@ def checkout(name: str) -> Path:
     return path
 
 
-def tau_bench(scratch: Path) -> Path:
-    """Prepare a copy of the example. Its folder `world` has the files of the recipe's image."""
-    folder = scratch / "tau-bench"
+def tau_bench(scratch: Path, domain: str = "retail") -> Path:
+    """Prepare a copy of the example. Its folder `world` has the files of the recipe's image.
+
+    The airline's copy has the default `store`.
+    """
+    folder = scratch / f"tau-{domain}"
     if folder.exists():
         return folder
     local = shutil.ignore_patterns("checkout", "domain")
     shutil.copytree(ROOT / "examples/tau-bench", folder, ignore=local)
     (folder / "checkout").symlink_to(checkout("tau-bench"))
-    subprocess.run([sys.executable, folder / "prepare.py", "retail"], stdout=sys.stderr, check=True)
-    (folder / "changed_only.yaml").write_text(CHANGED_ONLY)
+    subprocess.run([sys.executable, folder / "prepare.py", domain], stdout=sys.stderr, check=True)
+    (folder / "changed_only.yaml").write_text(CHANGED_ONLY % TAU_BOOKINGS[domain])
+    if domain == "airline":
+        task = folder / "task.yaml"
+        task.write_text(task.read_text().replace(", store: changes", ""))
     for name in ("tools", "data"):
         shutil.copytree(folder / "domain" / name, folder / "world" / name)
     (folder / "world/tau_bench/envs").mkdir(parents=True)
@@ -103,15 +110,30 @@ def run_spec(spec: Callable[[Path], Path], trials: int, *flags: str) -> Side:
     return Side(None, lambda scratch: ("run", "--json", str(spec(scratch)), *flags), passed)
 
 
-def tau_plans(name: str) -> Side:
-    return run_spec(lambda scratch: tau_bench(scratch) / name, TAU_TASKS)
+def tau_plans(name: str, domain: str = "retail") -> Side:
+    return run_spec(lambda scratch: tau_bench(scratch, domain) / name, TAU_TASKS[domain])
 
 
-def tau_without_harness(mode: str) -> Side:
+def tau_against_no_harness(domain: str, mode: str, max_ratio: float) -> Workload:
     def arguments(scratch: Path) -> Sequence[str]:
-        return (str(PEERS / "tau_no_harness.py"), str(tau_bench(scratch)), str(JOBS), mode)
+        return (str(PEERS / "tau_no_harness.py"), str(tau_bench(scratch, domain)), str(JOBS), mode)
 
-    return side_that_prints(PLAIN_PYTHON, arguments, f"^{TAU_TASKS} passed")
+    spec = "plans.yaml" if mode == "same_as" else "changed_only.yaml"
+    peer = side_that_prints(PLAIN_PYTHON, arguments, f"^{TAU_TASKS[domain]} passed")
+    return Workload(tau_plans(spec, domain), "no harness", peer, max_ratio, warm_up=0)
+
+
+def airline_cases(count: int) -> Side:
+    """Return a side with `count` cases. Past the last task, the first come again with new ids."""
+
+    def spec(scratch: Path) -> Path:
+        folder = shutil.copytree(tau_bench(scratch, "airline"), scratch / str(count), symlinks=True)
+        tasks = map(json.loads, (folder / "cases.jsonl").read_text().splitlines())
+        cases = [task | {"id": number} for number, task in enumerate(islice(cycle(tasks), count))]
+        (folder / "cases.jsonl").write_text("".join(json.dumps(case) + "\n" for case in cases))
+        return folder / "plans.yaml"
+
+    return run_spec(spec, count)
 
 
 def report_on_tau(scratch: Path) -> Sequence[str]:
@@ -150,15 +172,12 @@ SLOW_MODEL_SPEC = with_provider("model.yaml", slow_provider.url)
 MODEL_WAIT_SECONDS = (slow_provider.CALLS + 1) * slow_provider.SECONDS
 
 REAL_WORKLOADS = {
-    "tau-changed-only": Workload(
-        tau_plans("changed_only.yaml"),
-        "no harness",
-        tau_without_harness("changed_only"),
-        1.5,
-        warm_up=0,
-    ),
-    "tau-same-as": Workload(
-        tau_plans("plans.yaml"), "no harness", tau_without_harness("same_as"), 1.5, warm_up=0
+    "tau-changed-only": tau_against_no_harness("retail", "changed_only", 1.3),
+    "tau-same-as": tau_against_no_harness("retail", "same_as", 1.3),
+    "airline-changed-only": tau_against_no_harness("airline", "changed_only", 1.5),
+    "airline-same-as": tau_against_no_harness("airline", "same_as", 1.5),
+    "airline-memory": Workload(
+        airline_cases(60), "our own 6", airline_cases(6), 1.3, warm_up=0, compares_memory=True
     ),
     "tau-report": Workload(
         side_that_prints(None, report_on_tau, r"report\.html"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import math
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -20,6 +21,7 @@ from workloads import WORKLOADS
 
 TOOLS = ROOT / ".tools" / "benchmarks"
 RSS_UNITS_PER_MIB = 1024**2 if sys.platform == "darwin" else 1024
+SAMPLE_SECONDS = 0.05
 XDG_HOMES = ("XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME")
 
 
@@ -68,8 +70,27 @@ def install(peer: Peer) -> Path:
     return venv / "bin" / peer.program
 
 
+def peak_with_workers(runner: int) -> float:
+    """Sample the MiB that a runner and its worker processes hold together, until it has ended."""
+    peak = 0
+    while True:
+        listing = subprocess.check_output(["ps", "-Awwo", "pid=,ppid=,rss=,args="], text=True)
+        kib = 0
+        for found in re.finditer(r"^ *(\d+) +(\d+) +(\d+) (.*)", listing, re.MULTILINE):
+            pid, parent, resident = map(int, found.group(1, 2, 3))
+            if pid == runner or (parent == runner and "vercel_eval.workers" in found[4]):
+                kib += resident
+        if not kib:  # a process that has ended holds no memory
+            return peak / 1024
+        peak = max(peak, kib)
+        time.sleep(SAMPLE_SECONDS)
+
+
 def measure(
-    command: Sequence[str], env: Mapping[str, str], passed: Callable[[str, Path], bool]
+    command: Sequence[str],
+    env: Mapping[str, str],
+    passed: Callable[[str, Path], bool],
+    counts_workers: bool = False,
 ) -> Sample:
     """Time one run in a fresh folder, and refuse it unless its stdout shows a pass."""
     with (
@@ -81,6 +102,7 @@ def measure(
         with subprocess.Popen(
             command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
         ) as process:
+            sampled_mib = peak_with_workers(process.pid) if counts_workers else 0
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - start
             process.returncode = os.waitstatus_to_exitcode(status)
@@ -92,7 +114,7 @@ def measure(
         raise BenchmarkError(
             f"{' '.join(command[:8])} did not pass (exit {process.returncode}):\n{stdout}{stderr}"
         )
-    return Sample(seconds, usage.ru_maxrss / RSS_UNITS_PER_MIB)
+    return Sample(seconds, max(sampled_mib, usage.ru_maxrss / RSS_UNITS_PER_MIB))
 
 
 def median(samples: Sequence[Sample]) -> Sample:
@@ -102,7 +124,7 @@ def median(samples: Sequence[Sample]) -> Sample:
     )
 
 
-def timer_for(side: Side, scratch: Path) -> Callable[[], Sample]:
+def timer_for(side: Side, scratch: Path, counts_workers: bool = False) -> Callable[[], Sample]:
     """Set one side up, and return a function that times one run of it."""
     if side.peer:
         program = install(side.peer)
@@ -120,13 +142,16 @@ def timer_for(side: Side, scratch: Path) -> Callable[[], Sample]:
         program = ROOT / "vercel-eval"
         env = {**os.environ, "XDG_STATE_HOME": str(scratch / "state")}
     command = [str(program), *side.arguments(scratch)]
-    return lambda: measure(command, env, side.passed)
+    return lambda: measure(command, env, side.passed, counts_workers)
 
 
 def compare(workload: Workload, rounds: int) -> tuple[Sample, Sample]:
     """Run both sides in turn, and return both medians."""
     with tempfile.TemporaryDirectory() as scratch:
-        sides = [timer_for(side, Path(scratch)) for side in (workload.ours, workload.theirs)]
+        sides = [
+            timer_for(side, Path(scratch), workload.compares_memory)
+            for side in (workload.ours, workload.theirs)
+        ]
         samples = [[side() for side in sides] for _ in range(workload.warm_up + rounds)]
     ours, theirs = zip(*samples[workload.warm_up :], strict=True)
     other = median(theirs)
@@ -138,6 +163,9 @@ def row(name: str, ours: Sample, theirs: Sample) -> str:
     workload = WORKLOADS[name]
     ratio = ours.seconds / theirs.seconds
     target = f"≤ {workload.max_ratio:g}"
+    if workload.compares_memory:
+        ratio = ours.mib / theirs.mib
+        target += ", of memory"
     if workload.max_mib:
         target += f", under {workload.max_mib} MiB"
     met = ratio <= workload.max_ratio and ours.mib < (workload.max_mib or math.inf)
@@ -170,7 +198,7 @@ def main() -> int:
     try:
         prepare(ROOT / "vercel-eval", "--version")  # makes .venv if need be
         prepare(ROOT / ".venv" / "bin" / "python", "-m", "compileall", "-q", ROOT / "runner")
-        print("| Workload | vercel-eval | Against | Its cost | Time ratio | Target | Met |")
+        print("| Workload | vercel-eval | Against | Its cost | Ratio | Target | Met |")
         print("|---|---|---|---|---|---|---|")
         for name in args.workloads or WORKLOADS:
             print(row(name, *compare(WORKLOADS[name], args.rounds)), flush=True)

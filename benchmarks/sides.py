@@ -45,6 +45,7 @@ class Workload:
     max_mib: int | None = None
     warm_up: int = 1  # rounds that are not timed
     extra_seconds: float = 0  # added to the other side's time
+    compares_memory: bool = False  # the ratio is of the peaks, worker processes included
 
 
 def ours(spec: str, trials: int, *flags: str) -> Side:

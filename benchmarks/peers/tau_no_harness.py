@@ -40,7 +40,8 @@ async def trial(case, turns):
             _, planned = await play(case)
             passes.append(after == planned)
         else:
-            passes.append(before["products"] == after["products"])
+            fixed = "products" if "products" in before else "flights"
+            passes.append(before[fixed] == after[fixed])
 
 
 async def main():
