@@ -3,8 +3,10 @@
 import hashlib
 import json
 import math
+import operator
 import re
 from collections.abc import Callable, Iterable
+from itertools import compress, repeat
 
 import msgspec
 
@@ -17,6 +19,9 @@ NOT_AVAILABLE = "not available"
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _CONTAINERS = frozenset((dict, list))
+# Python looks for shared members only near the root, and below only a few members of a container.
+_LEVELS_SEARCHED_FOR_SHARING = 3
+_FEW_MEMBERS = 8
 _MARK_LENGTH = 30  # roughly; cutting fewer characters than this would save nothing
 _LIKENESS = 0.65  # the least ratio of difflib at which one word passes for a misspelling of another
 _SERVICE_PREFIX = re.compile(r".+?(\.|__)")
@@ -121,16 +126,32 @@ def _depth(value: Json) -> int:
 def is_identical(one: Json, other: Json) -> bool:
     """Whether two JSON values have the same types, keys in the same order, and the same content.
 
-    This is far quicker than a walk in Python. The answer is False for values that msgspec cannot
-    encode: a number that keeps its original spelling, or a string with a lone surrogate.
+    This is far quicker than a walk in Python. The answer is False if msgspec cannot encode a part
+    that they do not share: a number that keeps its spelling, or a string with a lone surrogate.
     """
+    if one is other:
+        return True
     if one != other:
         return False
     try:
         # `==` treats true and 1 as equal, and ignores the order of keys.
-        return msgspec.json.encode(one) == msgspec.json.encode(other)
+        return _encodes_alike(one, other, _LEVELS_SEARCHED_FOR_SHARING)
     except (TypeError, UnicodeError):
         return False
+
+
+def _encodes_alike(one: Json, other: Json, levels: int) -> bool:
+    """Compare two equal values, without encoding the members that they share."""
+    if levels and type(one) is type(other) is dict:
+        if list(one) != list(other):
+            return False
+        one, other = list(one.values()), list(other.values())
+    if levels and type(one) is type(other) is list:
+        is_own = list(map(operator.is_not, one, other))
+        one, other = list(compress(one, is_own)), list(compress(other, is_own))
+        if len(one) <= _FEW_MEMBERS:
+            return all(map(_encodes_alike, one, other, repeat(levels - 1)))
+    return msgspec.json.encode(one) == msgspec.json.encode(other)
 
 
 def digest(value: Json) -> str:

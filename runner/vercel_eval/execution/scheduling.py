@@ -21,6 +21,7 @@ async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result:
     """Run `jobs`, until all have ended or `--fail-fast` or `--max-cost` drops the rest."""
     queue = _JobQueue(jobs, run.secrets)
     run.trials_awaiting_deploy.update(job.spec.name for job in jobs)
+    run.reference_cache.expect(job.spec for job in jobs)
 
     def handle_result(result: TrialResult) -> None:
         on_result(result)
@@ -47,6 +48,7 @@ async def schedule(run: Run, jobs: Sequence[Job], executor: Executor, on_result:
             with queue.running(job), run.leftovers.running(job.id):
                 await anyio.lowlevel.checkpoint()  # after an interrupt, start nothing new
                 await executor.run_trial(run, job, handle_result)
+            run.reference_cache.release(job.spec)
 
     at_once = min(run.flags.jobs or executor.default_concurrency, len(jobs))
     async with anyio.create_task_group() as workers:

@@ -7,6 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from vercel_eval.json_types import Json
+from vercel_eval.text import indented_json
 
 T = TypeVar("T")
 
@@ -19,6 +20,16 @@ def now() -> str:
 def to_json(record: object) -> Json:
     """`record` as dicts, lists and scalars. A field that is `UNSET` is left out."""
     return msgspec.to_builtins(record, enc_hook=_as_base_type)
+
+
+def to_file_content(record: object) -> bytes:
+    """`record` as indented JSON. It is not copied first, because it may hold a large state."""
+    try:
+        compact = msgspec.json.encode(record, enc_hook=_as_base_type)
+    except (UnicodeEncodeError, TypeError):
+        text = indented_json(to_json(record), ensure_ascii=False)
+        return text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+    return msgspec.json.format(compact, indent=2) + b"\n"
 
 
 def from_json(value: Json, shape: type[T]) -> T:

@@ -63,15 +63,10 @@ def _entries_if_order_is_kept(old: Json, new: Json) -> Entries | None:
     return (old, new) if staying == list(new)[: len(staying)] else None
 
 
-def _is_same(old: Json, new: Json) -> bool:
-    """The readings of a mock share all that no call has changed."""
-    return old is new or is_identical(old, new)
-
-
 _DIFFER = TreeDiffer(
-    is_same_subtree=_is_same,
+    is_same_subtree=is_identical,
     entries=_entries_if_order_is_kept,
-    align_lists=partial(align_by_position, is_same=_is_same),
+    align_lists=partial(align_by_position, is_same=is_identical),
 )
 
 

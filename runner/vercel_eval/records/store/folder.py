@@ -12,10 +12,10 @@ from pathlib import Path
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import JsonObject
 from vercel_eval.paths import write_atomically
-from vercel_eval.records.codec import to_json
+from vercel_eval.records.codec import to_file_content, to_json
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.types.events import Event, Notice, Observer
-from vercel_eval.text import indented_json, printable
+from vercel_eval.text import printable
 
 STDOUT = 1
 STDERR = 2
@@ -119,8 +119,7 @@ class RunFolder:
         """Store `record` as JSON, and return the digest of what was stored."""
         if redact:
             record = self.redactor.value(record)
-        text = indented_json(to_json(record), ensure_ascii=False)
-        data = text.encode(errors="backslashreplace")  # a lone surrogate becomes its JSON escape
+        data = to_file_content(record)
         write_atomically(self.path / name, data)
         return hashlib.sha256(data).hexdigest()
 

@@ -60,31 +60,39 @@ def store_readings(
     folder: RunFolder, trial_dir: str, readings: Readings, by_changes: Collection[str]
 ) -> None:
     """Write a trial's readings. The states named in `by_changes` are stored as changes."""
-    entries = {}
     is_plain = _has_plain_numbers(readings)
+    entries = {}
+    # Redact first: a change could hold a part of a secret, which would not be recognised.
+    redacted = {
+        name: _redacted_readings(folder.redactor, _readings_of(name, readings))
+        for name in {name for states in readings.values() for name in states}
+    }
     for name in by_changes:
         if name in readings.get("seed", {}):
-            by_phase = {phase: each[name] for phase, each in readings.items() if name in each}
-            # Redact first: a change could hold a part of a secret, which would not be recognised.
-            redacted = _redacted_readings(folder.redactor, by_phase)
-            entries[name] = _as_changes(folder, redacted if is_plain else to_json(redacted))
+            by_phase = redacted[name]
+            entries[name] = _as_changes(folder, by_phase if is_plain else to_json(by_phase))
     if entries:
         folder.write(f"{trial_dir}/{_CHANGES_FILE}", entries, redact=False)
+    mask = folder.redactor.text
     whole = {
-        phase: {name: value for name, value in states.items() if name not in entries}
+        mask(phase): {mask(name): redacted[name][phase] for name in states if name not in entries}
         for phase, states in readings.items()
     }
-    folder.write(f"{trial_dir}/{_WHOLE_FILE}", whole)
+    folder.write(f"{trial_dir}/{_WHOLE_FILE}", whole, redact=False)
     numbers = [] if is_plain else list(_long_numbers(readings))
     if numbers:
         folder.write(f"{trial_dir}/{_LONG_NUMBERS_FILE}", numbers)
+
+
+def _readings_of(name: str, readings: Readings) -> dict[str, Json]:
+    return {phase: states[name] for phase, states in readings.items() if name in states}
 
 
 def _redacted_readings(redactor: Redactor, by_phase: dict[str, Json]) -> dict[str, Json]:
     """What a reading shares with the reading after seed is redacted once for all trials."""
     if not redactor.has_secrets:
         return by_phase
-    seed = by_phase["seed"]
+    seed = by_phase.get("seed")
     done = _redacted_seed(redactor, _IdentityKey(seed))
     return {phase: _redacted_like(redactor, each, seed, done) for phase, each in by_phase.items()}
 
@@ -108,11 +116,15 @@ def _redacted_like(redactor: Redactor, value: Json, seed: Json, done: Json) -> J
 
 
 def _as_changes(folder: RunFolder, by_phase: dict[str, Json]) -> StateChanges:
-    seed = by_phase.pop("seed")
+    seed = by_phase["seed"]
     name = _seed_file_name(_IdentityKey(seed))
     if not (folder.path / name).exists():
         folder.write(name, SeedReading(seed), redact=False)
-    changes = {phase: list(changes_between(seed, value)) for phase, value in by_phase.items()}
+    changes = {
+        phase: list(changes_between(seed, value))
+        for phase, value in by_phase.items()
+        if phase != "seed"
+    }
     return StateChanges(seed=name, changes=changes)
 
 
@@ -129,7 +141,7 @@ class _IdentityKey:
         return isinstance(other, _IdentityKey) and other.value is self.value
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def _redacted_seed(redactor: Redactor, seed: _IdentityKey) -> Json:
     return redactor.value(seed.value)
 

@@ -39,9 +39,8 @@ def _align_elements(old: list[Json], new: list[Json]) -> Iterator[ListEdit]:
     return align_by_content(list(map(_canonical_json, old)), list(map(_canonical_json, new)))
 
 
-# Readings that were stored as changes share their unchanged parts with the seed reading.
 _DIFFER = TreeDiffer(
-    is_same_subtree=lambda old, new: old is new or is_identical(old, new),
+    is_same_subtree=is_identical,
     align_lists=_align_elements,
 )
 

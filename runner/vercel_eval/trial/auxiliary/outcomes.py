@@ -2,7 +2,8 @@
 
 import pickle
 import zlib
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self, get_args
@@ -11,6 +12,7 @@ import anyio
 
 from vercel_eval.errors import Location
 from vercel_eval.json_types import JsonObject
+from vercel_eval.records.store.changes import apply_changes, changes_between
 from vercel_eval.sandbox.channels import CANNOT_START
 from vercel_eval.spec.trial_spec import TrialSpec
 
@@ -58,34 +60,68 @@ class ReferenceOutcome:
     """The states that a reference trial ended with, and the checks and steps that failed in it."""
 
     kind: ReferenceKind
-    packed_readings: bytes  # compressed, because a run holds the readings of all its cases
+    # The readings are kept as compressed changes, because a run with repeats holds those of all
+    # its cases. `base` has readings after seed that the cases share, and may be empty.
+    base: JsonObject
+    packed_changes: bytes
     failures: Mapping[CheckOrStep, SuspectFailure]
 
     @classmethod
     def of(
         cls,
         kind: ReferenceKind,
+        base: JsonObject,
         readings: JsonObject,
         failures: Mapping[CheckOrStep, SuspectFailure],
     ) -> Self:
+        changes = {
+            name: list(changes_between(base.get(name), value)) for name, value in readings.items()
+        }
         # Unlike JSON, a pickle keeps the digits of a number that no float can hold.
-        return cls(kind, zlib.compress(pickle.dumps(readings), level=1), failures)
+        return cls(kind, base, zlib.compress(pickle.dumps(changes), level=1), failures)
 
     def readings(self) -> JsonObject:
-        readings: JsonObject = pickle.loads(zlib.decompress(self.packed_readings))
-        return readings
+        changes = pickle.loads(zlib.decompress(self.packed_changes))
+        return {name: apply_changes(self.base.get(name), each) for name, each in changes.items()}
+
+    def without_base(self) -> Self:
+        """The same outcome, for another process. That process would keep a base for each case."""
+        return self.of(self.kind, {}, self.readings(), self.failures)
 
 
 class ReferenceCache:
-    """The outcome of each reference trial so far, by spec, case and kind.
+    """The outcome of each reference trial, by spec, case and kind, until the case is done.
 
     A reference trial that broke is not cached, so that one trial's bad luck does not spread.
     """
 
     def __init__(self) -> None:
-        self.observer: Callable[[ReferenceOutcome], None] = lambda outcome: None
+        self.observer: Callable[[ReferenceOutcome], None] | None = None
         self._known: dict[_Key, ReferenceOutcome] = {}
         self._in_progress: dict[_Key, anyio.Event] = {}
+        self._trials_left: dict[str, Counter[str]] = defaultdict(Counter)  # by spec and case
+        self._first_seeds: dict[str, JsonObject] = {}  # by spec
+
+    def expect(self, trials: Iterable[TrialSpec]) -> None:
+        """Note the trials to come, each of which must call `release` when it has ended."""
+        for spec in trials:
+            self._trials_left[spec.name][spec.reference.case] += 1
+
+    def release(self, spec: TrialSpec) -> None:
+        """Forget the outcomes of a case once its last trial has ended."""
+        by_case = self._trials_left[spec.name]
+        by_case[spec.reference.case] -= 1
+        if not by_case[spec.reference.case]:
+            del by_case[spec.reference.case]
+            for kind in get_args(ReferenceKind):
+                self._known.pop(_key(spec, kind), None)
+        if not by_case:
+            self._first_seeds.pop(spec.name, None)
+
+    def shared_seeds(self, spec: TrialSpec, seeds: JsonObject) -> JsonObject:
+        """Those of `seeds` that are the very objects that the spec's first reference trial read."""
+        first = self._first_seeds.setdefault(spec.name, seeds)
+        return {name: value for name, value in seeds.items() if first.get(name) is value}
 
     @asynccontextmanager
     async def claim(
@@ -112,7 +148,8 @@ class ReferenceCache:
         self._known[key] = outcome
         if key in self._in_progress:
             self._in_progress[key].set()
-        self.observer(outcome)
+        if self.observer:
+            self.observer(outcome.without_base())
 
     def known(self, spec: TrialSpec) -> tuple[ReferenceOutcome, ...]:
         keys = (_key(spec, kind) for kind in get_args(ReferenceKind))

@@ -81,7 +81,9 @@ async def _run_reference(
             failures = failures | await run_phase(auxiliary, "run", failures_of_unfired_steps)
         if failures and (fault := await find_external_fault(auxiliary)):
             raise Fault(fault)
-        return ReferenceOutcome.of(kind, readings, failures)
+        seeds = {name: auxiliary.readings["seed"][name] for name in readings}
+        base = auxiliary.run.reference_cache.shared_seeds(original, seeds)
+        return ReferenceOutcome.of(kind, base, readings, failures)
     finally:
         # Keeps cleanup from storing the states, which each real trial's records hold.
         auxiliary.readings = {}

@@ -64,7 +64,7 @@ def _log_of_server(trial: Trial, step: Step) -> list[str]:
 async def _read_initial_states(trial: Trial) -> None:
     """Raises `Fault` unless every service is up and every state can be read."""
     reading = await read_states(
-        trial.spec.state.values(), trial.step_context(), trial.scope, cache_parsing=True
+        trial.spec.state.values(), trial.step_context(), trial.scope, is_seed=True
     )
     trial.readings["seed"] = reading.values
     # A dead service goes first, as it is the likely reason for a state that cannot be read.
