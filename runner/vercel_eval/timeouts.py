@@ -12,6 +12,7 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 
 import anyio
+from anyio.lowlevel import RunVar
 
 _TICK_SECONDS = 0.1  # how often a deadline is extended
 _MIN_STALL_SECONDS = 0.25  # a shorter delay of the event loop is ordinary scheduling
@@ -139,39 +140,78 @@ def stall_tolerant_timeout(seconds: float | None) -> Iterator[anyio.CancelScope]
 @contextmanager
 def _extending_deadline(scope: anyio.CancelScope, stall_allowance: float) -> Iterator[None]:
     """Extend the deadline of `scope` by every pause, and by stalls up to `stall_allowance`."""
-    loop = asyncio.get_running_loop()
-    paused = _current_paused_time()
-    granted = paused.seconds
-    timer: asyncio.TimerHandle
-
-    def grant_pauses() -> None:
-        nonlocal granted
-        total = paused.seconds
-        if total != granted:
-            scope.deadline += total - granted
-            granted = total
-
-    # A callback and not a task, because after a stall the tick must run before the cancel scope's
-    # own timer does.
-    def tick(due: float, paused_before: float) -> None:
-        nonlocal stall_allowance, timer
-        grant_pauses()
-        late = loop.time() - due
-        if late > _MIN_STALL_SECONDS:
-            stall = min(late, stall_allowance)
-            stall_allowance -= stall
-            # A stall during a pause is part of that pause.
-            scope.deadline += max(stall - (granted - paused_before), 0.0)
-        timer = schedule()
-
-    def schedule() -> asyncio.TimerHandle:
-        due = loop.time() + _TICK_SECONDS
-        return loop.call_at(due, tick, due, paused.seconds)
-
-    timer = schedule()
-    paused.listeners.append(grant_pauses)
+    deadline = _ExtendedDeadline(scope, stall_allowance)
+    ticker = _ticker.get(None)
+    if ticker is None:
+        ticker = _Ticker()
+        _ticker.set(ticker)
+    deadline.paused.listeners.append(deadline.grant_pauses)
+    ticker.add(deadline)
     try:
         yield
     finally:
-        paused.listeners.remove(grant_pauses)
-        timer.cancel()
+        ticker.remove(deadline)
+        deadline.paused.listeners.remove(deadline.grant_pauses)
+
+
+class _ExtendedDeadline:
+    """The deadline of one cancel scope, with the pauses and stalls that it has been granted."""
+
+    def __init__(self, scope: anyio.CancelScope, stall_allowance: float) -> None:
+        self.paused = _current_paused_time()
+        self._scope = scope
+        self._stall_allowance = stall_allowance
+        self._granted = self.paused.seconds
+        self._granted_at_last_tick = self._granted
+        self._last_tick = anyio.current_time()
+
+    def grant_pauses(self) -> None:
+        total = self.paused.seconds
+        if total != self._granted:
+            self._scope.deadline += total - self._granted
+            self._granted = total
+
+    def tick(self, now: float) -> None:
+        self.grant_pauses()
+        late = now - self._last_tick - _TICK_SECONDS
+        if late > _MIN_STALL_SECONDS and self._stall_allowance:
+            stall = min(late, self._stall_allowance)
+            self._stall_allowance -= stall
+            # A stall during a pause is part of that pause.
+            self._scope.deadline += max(stall - (self._granted - self._granted_at_last_tick), 0.0)
+        self._last_tick = now
+        self._granted_at_last_tick = self._granted
+
+
+class _Ticker:
+    """Extends all deadlines of an event loop from one timer, however many trials are running.
+
+    It uses a callback and not a task, because after a stall the tick must run before the timers of
+    the cancel scopes do.
+    """
+
+    def __init__(self) -> None:
+        self._deadlines: set[_ExtendedDeadline] = set()
+        self._is_scheduled = False
+
+    def add(self, deadline: _ExtendedDeadline) -> None:
+        self._deadlines.add(deadline)
+        self._schedule()
+
+    def remove(self, deadline: _ExtendedDeadline) -> None:
+        self._deadlines.remove(deadline)
+
+    def _schedule(self) -> None:
+        if self._deadlines and not self._is_scheduled:
+            self._is_scheduled = True
+            asyncio.get_running_loop().call_later(_TICK_SECONDS, self._tick)
+
+    def _tick(self) -> None:
+        self._is_scheduled = False
+        self._schedule()
+        now = asyncio.get_running_loop().time()
+        for deadline in self._deadlines:
+            deadline.tick(now)
+
+
+_ticker = RunVar[_Ticker]("the ticker of deadlines")
