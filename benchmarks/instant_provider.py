@@ -6,7 +6,7 @@ from typing import Any
 
 from loopback_provider import serve
 
-CALLS = (
+CALLS: tuple[tuple[str, dict[str, str]], ...] = (
     ("list_orders", {}),
     ("get_order", {"id": "17"}),
     ("refund", {"id": "17"}),

@@ -9,7 +9,7 @@ import pytest
 from harness import spec, with_notes
 from providers import HANG, KEY, Providers, Raw, Say, failure, run_all
 from trajectories import assert_valid_for_harbor
-from vercel_eval.agents.model import by_wire_name
+from vercel_eval.agents.model_tools import by_wire_name
 from vercel_eval.gateway.interface import Tool
 from vercel_eval.records.codec import to_json
 from vercel_eval.records.store.stored_run import StoredRun

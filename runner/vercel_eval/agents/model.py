@@ -2,8 +2,7 @@
 
 import base64
 import json
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from typing import NamedTuple
@@ -20,10 +19,10 @@ from pydantic_ai.messages import (
     ToolCallPart,
     ToolReturnPart,
 )
-from pydantic_ai.tools import ToolDefinition
 
 from vercel_eval.agents.budget import check_budget, step_limit_reached, usage_not_reported
 from vercel_eval.agents.model_input import sent_texts
+from vercel_eval.agents.model_tools import OfferedTools
 from vercel_eval.agents.protocol import Assignment, Stopped
 from vercel_eval.gateway.interface import Tool, ToolResult
 from vercel_eval.gateway.surrogates import encodable
@@ -37,20 +36,17 @@ from vercel_eval.models.client import (
     connect,
     user_message,
 )
-from vercel_eval.models.history import MAX_TOOL_NAME
 from vercel_eval.models.replies.reply import Reply
 from vercel_eval.models.retries import reply_timeout
-from vercel_eval.records.types.transcript import wire_name
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.spec.templates.rendering import render_text
-from vercel_eval.text import as_text, clip, digest, parse_json, suggest
+from vercel_eval.text import as_text, clip, parse_json, suggest
 
 _MAX_RESULT = 50_000  # characters shown to the model, so that one result cannot fill its context
 # Every large provider accepts images within these limits. If a provider rejected the request, the
 # trial would be an error, and an agent could cause that at will.
 _MAX_IMAGE = 5_000_000  # characters of base64
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_HASH_LENGTH = 8  # hex digits; enough to keep one trial's tools apart
 _MAX_QUOTE = 500  # characters of bad arguments that are shown back to the model
 
 
@@ -64,16 +60,16 @@ async def model(assignment: Assignment) -> None:
     if system:
         transcript.add_system_prompt(system)
     messages = _first_messages(system, assignment.greeting, assignment.prompt)
+    offered = OfferedTools(assignment.gateway)
     async with connect(spec.model, assignment.scope) as client:
         for _ in range(spec.model.max_steps):
             check_budget(spec.model, transcript.usage.get("agent", Usage()))
-            tools = await current_tools(assignment.gateway)
-            definitions = [tool_definition(name, tool) for name, tool in tools.items()]
-            reply = await _next_reply(assignment, client, messages, definitions)
+            await offered.refresh()
+            reply = await _next_reply(assignment, client, messages, offered)
             messages.append(reply.message)
             if reply.message.tool_calls:
                 with assignment.blocked() if len(reply.message.tool_calls) == 1 else nullcontext():
-                    messages.append(await _run_calls(assignment, client, tools, reply))
+                    messages.append(await _run_calls(assignment, client, offered.by_name, reply))
             elif reply.cut_short:
                 transcript.add_message("agent", reply.text)
                 raise Stopped("the model's reply was cut short at its limit of output tokens")
@@ -96,7 +92,7 @@ async def _next_reply(
     assignment: Assignment,
     client: Client,
     messages: Sequence[ModelMessage],
-    tools: Sequence[ToolDefinition],
+    offered: OfferedTools,
 ) -> Reply:
     """Get and record the model's next reply.
 
@@ -104,18 +100,20 @@ async def _next_reply(
     told from a provider that is down.
     """
     await checkpoint()
-    for tool in tools:
+    new_tools = offered.definitions if offered.has_changed else []
+    for tool in new_tools:
         assignment.transcript.add_tool(tool.name, tool.description, tool.parameters_json_schema)
     left = assignment.clock.deadline - anyio.current_time()
     timeout = min(assignment.spec.timeout, max(left, reply_timeout()))
+    ask = partial(client.ask, messages, offered.definitions, timeout)
     try:
-        reply = await assignment.wait_for_reply(partial(client.ask, messages, tools, timeout))
+        reply = await assignment.wait_for_reply(ask)
     except (AgentStopped, ContextFull, MalformedCall) as error:
         raise Stopped(str(error)) from None
     entry = assignment.transcript.add_reply(
         reply.text, client.model.id, reply.usage, reply.reasoning
     )
-    sent = sent_texts(messages, tools, assignment.transcript)
+    sent = sent_texts(messages, new_tools, assignment.transcript)
     entry.sent = assignment.transcript.sent.new_among(sent)
     entry.refusal = reply.refusal
     entry.stop_reason = reply.stop_reason
@@ -125,42 +123,9 @@ async def _next_reply(
     return reply
 
 
-def by_wire_name(
-    tools: Iterable[Tool], offered_name: Callable[[str], str] = wire_name
-) -> dict[str, Tool]:
-    """Return the tools by names that providers accept: up to 64 letters, digits, `_` and `-`.
-
-    A name that must change ends in a hash, which keeps it apart from the others.
-    """
-    named: dict[str, Tool] = {}
-    for tool in tools:
-        name = offered_name(tool.name)
-        safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
-        if name in named or name != safe or not 0 < len(name) <= MAX_TOOL_NAME:
-            suffix = "_" + digest(tool.name)[:_HASH_LENGTH]
-            name = safe[: MAX_TOOL_NAME - len(suffix)] + suffix
-        named[name] = tool
-    return named
-
-
 def _system_prompt(own: str, gateway: Gateway) -> str:
     """Return the spec's system prompt, followed by the servers' instructions."""
     return "\n\n".join(part for part in (own, encodable(gateway.instructions)) if part)
-
-
-async def current_tools(gateway: Gateway) -> dict[str, Tool]:
-    """Return the tools by their wire names. Any call may have changed which there are."""
-    await gateway.refresh()
-    return by_wire_name(gateway.tools.values(), gateway.offered_name)
-
-
-def tool_definition(name: str, tool: Tool) -> ToolDefinition:
-    return ToolDefinition(
-        name=name,
-        description=tool.definition.get("description"),
-        parameters_json_schema=dict(tool.definition.get("inputSchema") or {"type": "object"}),
-        strict=False,  # strict mode rewrites a schema
-    )
 
 
 async def _run_calls(

@@ -10,10 +10,10 @@ from pydantic_ai.messages import (
     TextPart,
 )
 
-from vercel_eval.agents.model import current_tools, make_call, tool_definition
+from vercel_eval.agents.model import make_call
+from vercel_eval.agents.model_tools import OfferedTools
 from vercel_eval.agents.user import Message
 from vercel_eval.errors import Fault
-from vercel_eval.gateway.interface import Tool
 from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.gateway.tools import Gateway
 from vercel_eval.json_types import Json
@@ -54,6 +54,7 @@ class SimulatedUser:
         self._model = user.model
         self._scope = scope
         self._gateway = gateway
+        self._offered = OfferedTools(gateway)
         self._transcript = gateway.transcript
         self._messages = self._first_messages()
 
@@ -79,11 +80,12 @@ class SimulatedUser:
             self._messages.append(user_message(clip(answer, MAX_ANSWER).strip() or "(no answer)"))
         async with connect(self._model, self._scope) as client:
             for _ in range(self._model.max_steps):
-                tools = await current_tools(self._gateway) if self._user.tools else {}
-                reply = await self._ask(client, tools)
+                if self._user.tools:
+                    await self._offered.refresh()
+                reply = await self._ask(client)
                 if not (self._user.tools and reply.message.tool_calls):
                     return self._read(reply)
-                await self._make_calls(client, tools, reply)
+                await self._make_calls(client, reply)
                 if self._user.is_at_limit(self._transcript.message_count):
                     return Message(None, "max_messages")
         raise Fault(
@@ -91,10 +93,9 @@ class SimulatedUser:
             "wrote no message; `max_steps` of its model sets that limit"
         )
 
-    async def _ask(self, client: Client, tools: Mapping[str, Tool]) -> Reply:
-        definitions = [tool_definition(name, tool) for name, tool in tools.items()]
+    async def _ask(self, client: Client) -> Reply:
         try:
-            reply = await client.ask(self._messages, definitions)
+            reply = await client.ask(self._messages, self._offered.definitions)
         except Fault as error:
             raise Fault(f"the simulated user: {error}") from None
         self._transcript.add_usage("user", reply.usage)
@@ -105,12 +106,12 @@ class SimulatedUser:
             raise Fault("the simulated user's model refused to play", raw=reply.with_reasoning)
         return reply
 
-    async def _make_calls(self, client: Client, tools: Mapping[str, Tool], reply: Reply) -> None:
+    async def _make_calls(self, client: Client, reply: Reply) -> None:
         """Make the calls one by one, so that a replay can repeat their order."""
         # Words beside the calls are not said to the agent, so no check may take them for a message.
         self._transcript.user_reasoning = "\n\n".join(filter(None, (reply.reasoning, reply.text)))
         results = [
-            await make_call(self._gateway, client, tools, reply, call, STEP_TIMEOUT)
+            await make_call(self._gateway, client, self._offered.by_name, reply, call, STEP_TIMEOUT)
             for call in reply.message.tool_calls
         ]
         self._transcript.join_user_calls(len(results))

@@ -1,19 +1,16 @@
 """Asks a model for a reply, through pydantic-ai."""
 
 import functools
-import ssl
 import warnings
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from urllib.request import getproxies
 
 import anyio
 import httpx2
 from pydantic_ai import models
 from pydantic_ai.direct import model_request
 from pydantic_ai.messages import ModelMessage, ModelRequest, SystemPromptPart, UserPromptPart
-from pydantic_ai.models import create_async_httpx2_client
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
@@ -21,11 +18,12 @@ from pydantic_ai.tools import ToolDefinition
 from vercel_eval.errors import Fault, Refusal, explain
 from vercel_eval.gateway.surrogates import encodable
 from vercel_eval.json_types import Json, JsonObject
-from vercel_eval.loopback import is_wrongly_proxied
 from vercel_eval.models.capabilities import chat_rejects_tools
 from vercel_eval.models.failures import MAX_ERROR_LENGTH, FailureKind, classify
 from vercel_eval.models.history import make_ids_unique, sanitize_message, with_user_first
+from vercel_eval.models.http_clients import build_to_inspect, http_client_for
 from vercel_eval.models.keys import KeyMasker, check_named_key, key_advice
+from vercel_eval.models.prepared import PreparedItems
 from vercel_eval.models.prices import has_price, priced_usage
 from vercel_eval.models.providers import build_model, key_in_use, key_masker, provider_class
 from vercel_eval.models.replies.reply import Reply, read_reply
@@ -42,8 +40,6 @@ from vercel_eval.text import clip
 
 # Building a client for these providers may look for credentials over the network.
 _CLOUD_CREDENTIAL_PROVIDERS = ("bedrock", "google-cloud")
-# These providers can be given our client.
-_ACCEPT_HTTP_CLIENT = ("openai", "openai-chat", "openai-responses", "anthropic", "google", "vercel")
 _GEMINI_BAD_CALLS = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL")  # stop reasons
 _MALFORMED_CALL_ATTEMPTS = 3  # more than one, since the server's own parser may be at fault
 
@@ -73,7 +69,7 @@ def check_access(model: Model, priced_for: str = "") -> None:
     check_named_key(model)
     if model.id.startswith(_CLOUD_CREDENTIAL_PROVIDERS):
         return
-    built = _build_to_inspect(model)
+    built = build_to_inspect(model)
     if model.max_cost is not None and not has_price(built):
         raise Refusal(
             f"model `{model.id}` has no known price, so `max_cost` cannot be enforced; "
@@ -90,12 +86,7 @@ def ignored_options(model: Model) -> list[str]:
     if not has_options or model.id.startswith(_CLOUD_CREDENTIAL_PROVIDERS):
         return []
     with warnings.catch_warnings(action="ignore"):
-        return unused_options(model, _build_to_inspect(model))
-
-
-def _build_to_inspect(model: Model) -> models.Model:
-    # An SDK's own client would load the certificates again, for each case that has its own task.
-    return build_model(model, None, _direct_client() if _connects_directly(model) else None)
+        return unused_options(model, build_to_inspect(model))
 
 
 @dataclass(frozen=True)
@@ -106,9 +97,17 @@ class Client:
     built: models.Model  # pydantic-ai's object for `model`
     settings: ModelSettings
     keys: KeyMasker
-    # These two are for the relay, since Google's SDK cannot send a request as it is written.
+    # The relay needs `http` and `key`, since Google's SDK cannot send a request as it is written.
     http: httpx2.AsyncClient | None = None
     key: str = field(default="", repr=False)
+
+    @functools.cached_property
+    def _sanitized_messages(self) -> PreparedItems[ModelMessage]:
+        return PreparedItems(sanitize_message)
+
+    @functools.cached_property
+    def _adapted_tools(self) -> PreparedItems[ToolDefinition]:
+        return PreparedItems(functools.partial(adapt_tool, model_name=self.built.model_name))
 
     def hide_keys(self, text: str) -> str:
         return self.keys.hide(text)
@@ -124,11 +123,11 @@ class Client:
 
         `timeout` is for each attempt. Raises `Fault` once there is no use in trying again.
         `output_schema` is sent as structured output if the model takes that. The caller must still
-        check the reply against it.
+        check the reply against it. A message or a tool must not be modified once it has been sent.
         """
         timeout = timeout or reply_timeout()
-        messages = [sanitize_message(message) for message in messages]
-        tools = [adapt_tool(tool, self.built.model_name) for tool in tools]
+        messages = self._sanitized_messages.of(messages)
+        tools = self._adapted_tools.of(tools)
         if not self.built.profile.get("supports_json_schema_output"):
             output_schema = None
 
@@ -183,7 +182,7 @@ class Client:
             output = OutputObjectDefinition(output_schema, strict=True)
             parameters = replace(parameters, output_mode="native", output_object=output)
         started = anyio.current_time()
-        built = self._built_for_tools() if tools else self.built
+        built = self._built_for_tools if tools else self.built
         message = await model_request(
             built,
             messages,
@@ -199,6 +198,7 @@ class Client:
             raise MalformedCall("the model's call could not be read")
         return read_reply(message, usage, seconds, self.hide_keys, may_have_tags=may_have_tags)
 
+    @functools.cached_property
     def _built_for_tools(self) -> models.Model:
         """`openai:` with a `base_url` speaks Chat Completions, unless that would reject tools."""
         is_needed = self.model.provider == "openai" and self.model.base_url
@@ -230,21 +230,14 @@ async def connect(
     """
     secrets = (scope or {}).get("secrets", {})
     async with AsyncExitStack() as stack:
-        http = None
-        if _connects_directly(model):
-            http = await stack.enter_async_context(_direct_client())
-        elif model.provider == "google":
-            http = await stack.enter_async_context(create_async_httpx2_client())
+        http = http_client_for(model)
+        if http:
+            await stack.enter_async_context(http)
         built = build_model(model, secrets, http)
         await stack.enter_async_context(built)
         settings = request_settings(model, built, cache=cache)
         keys = key_masker(model, secrets, built)
         yield Client(model, built, settings, keys, http, key_in_use(model, secrets))
-
-
-def _direct_client() -> httpx2.AsyncClient:
-    """A client that is given its transport uses no proxy."""
-    return create_async_httpx2_client(transport=httpx2.AsyncHTTPTransport(verify=_ssl_context()))
 
 
 def _speaks_chat(built: models.Model) -> bool:
@@ -253,20 +246,6 @@ def _speaks_chat(built: models.Model) -> bool:
     from pydantic_ai.models.openai import OpenAIResponsesModel
 
     return not isinstance(built, OpenAIResponsesModel)
-
-
-def _connects_directly(model: Model) -> bool:
-    """Tell whether no proxy is set, or the model is on loopback and a proxy must be bypassed."""
-    has_proxy = bool(getproxies().keys() - {"no"})  # NO_PROXY alone sets none
-    if model.provider in _ACCEPT_HTTP_CLIENT and not has_proxy:
-        return True
-    return is_wrongly_proxied(model.base_url or build_model(model).base_url or "")
-
-
-@functools.cache
-def _ssl_context() -> ssl.SSLContext:
-    """Shared by all trials, since loading certificates takes longer than starting a sandbox."""
-    return httpx2.create_ssl_context()
 
 
 def user_message(text: str, system: str = "") -> ModelRequest:

@@ -15,7 +15,7 @@ from vercel_eval.models.capabilities import (
     profile_of,
     rejects_temperature,
 )
-from vercel_eval.models.providers import build_model
+from vercel_eval.models.http_clients import build_to_inspect
 from vercel_eval.models.replies import lenient
 from vercel_eval.models.settings import GATEWAY_CACHING, deep_merge
 from vercel_eval.spec.model import Model
@@ -145,7 +145,7 @@ def never_used(model: Model, protocol: str) -> list[str]:
     """Return the options of `model` that are left out, whatever the program asks for."""
     if model.temperature is None and not model.reasoning:
         return []
-    built = build_model(model)
+    built = build_to_inspect(model)
     unused = []
     # In Messages, and without `reasoning`, it is the program that decides whether to reason.
     effort = "none" if protocol == "messages" else model.reasoning or "none"

@@ -12,7 +12,8 @@ from vercel_eval.agents.relay.options import ModelOptions
 from vercel_eval.errors import Refusal
 from vercel_eval.json_types import JsonObject
 from vercel_eval.models.capabilities import chat_rejects_tools
-from vercel_eval.models.providers import build_model, provider_class
+from vercel_eval.models.http_clients import build_to_inspect
+from vercel_eval.models.providers import provider_class
 from vercel_eval.models.replies import lenient
 from vercel_eval.models.replies.gemini import GeminiReader, call_keys
 from vercel_eval.models.replies.readers import (
@@ -270,7 +271,7 @@ def served_protocols(model: Model) -> Sequence[str]:
         return _PROTOCOLS_BY_PROVIDER[model.provider]
     from pydantic_ai.models.openai import OpenAIChatModel  # slow to import
 
-    return ("chat",) if isinstance(build_model(model), OpenAIChatModel) else ()
+    return ("chat",) if isinstance(build_to_inspect(model), OpenAIChatModel) else ()
 
 
 def choose_protocol(model: Model, spoken: Sequence[str]) -> str:
