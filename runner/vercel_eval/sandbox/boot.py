@@ -8,6 +8,7 @@ import json
 import marshal
 from dataclasses import dataclass
 from functools import cache
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 # The supervisor's modules, each after the modules that it imports. The last has `main`.
@@ -30,7 +31,10 @@ _MODULES = (
 )
 
 # The loader reads exactly the program's size, unbuffered, because requests follow on stdin.
+# Loading makes no garbage, so the collector is off meanwhile, and skips those objects afterwards.
 _LOADER = """\
+import gc
+gc.disable()
 import os, sys, types, {modules}
 data = b""
 while len(data) < {size}:
@@ -38,6 +42,8 @@ while len(data) < {size}:
 for name, code in {decoded}.items():
     module = sys.modules[name] = types.ModuleType(name)
     exec(code, vars(module))
+gc.freeze()
+gc.enable()
 module.main()
 """
 
@@ -50,13 +56,13 @@ class Boot:
     program: bytes  # the first thing to write to the interpreter's stdin
 
 
-def _sources() -> dict[str, str]:
-    """Return the source of each of the supervisor's modules, by its full name."""
-    sources = {}
+def _loaders() -> list[SourceFileLoader]:
+    """Return a loader for each of the supervisor's modules, which reads it without running it."""
+    loaders = []
     for module in _MODULES:
         path = Path(__file__).parent / f"{module.replace('.', '/')}.py"
-        sources[f"vercel_eval.sandbox.{module}"] = path.read_text("utf-8")
-    return sources
+        loaders.append(SourceFileLoader(f"vercel_eval.sandbox.{module}", str(path)))
+    return loaders
 
 
 def _boot(program: bytes, modules: str, decoded: str) -> Boot:
@@ -67,13 +73,13 @@ def _boot(program: bytes, modules: str, decoded: str) -> Boot:
 @cache
 def portable() -> Boot:
     """Return the supervisor as source, for any Python from 3.8 on."""
-    return _boot(json.dumps(_sources()).encode(), "json", "json.loads(data)")
+    sources = {loader.name: loader.get_source(loader.name) for loader in _loaders()}
+    return _boot(json.dumps(sources).encode(), "json", "json.loads(data)")
 
 
 @cache
 def precompiled() -> Boot:
     """Return the supervisor as bytecode, which starts faster, for the runner's own interpreter."""
-    compiled = {
-        name: compile(source, name, "exec", optimize=2) for name, source in _sources().items()
-    }
+    # The loaders use Python's cache of bytecode, so that a run need not compile the modules.
+    compiled = {loader.name: loader.get_code(loader.name) for loader in _loaders()}
     return _boot(marshal.dumps(compiled), "marshal", "marshal.loads(data)")

@@ -4,6 +4,7 @@ import dataclasses
 import json
 from collections.abc import Iterator, Mapping
 from enum import Enum
+from functools import cache
 from typing import Any, Final
 
 from vercel_eval.json_types import Json
@@ -18,6 +19,7 @@ class Absent(Enum):
 
 
 ABSENT: Final = Absent.ABSENT
+_SCALARS = str | int | float | None | Absent  # most of a spec, and quick to tell from a mapping
 
 
 class Unwritten:
@@ -43,11 +45,14 @@ class UnwrittenSeconds(Unwritten, float):
     for_programs = 1800.0
 
 
+@cache
+def _compared_names(kind: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(kind) if field.compare]
+
+
 def compared_fields(part: Any) -> dict[str, Any]:
     """The fields of a dataclass that `==` compares, which leaves out such fields as locations."""
-    return {
-        field.name: getattr(part, field.name) for field in dataclasses.fields(part) if field.compare
-    }
+    return {name: getattr(part, name) for name in _compared_names(part.__class__)}
 
 
 def non_default_fields(part: Any) -> dict[str, Any]:
@@ -76,13 +81,17 @@ def named_parts(value: object) -> Mapping[str, Any] | None:
 
 def walk(value: object) -> Iterator[object]:
     """`value` and everything within it."""
-    yield value
-    named = named_parts(value)
-    if named is not None:
-        value = list(named.values())
-    if isinstance(value, list | tuple):
-        for each in value:
-            yield from walk(each)
+    pending = [value]
+    while pending:
+        part = pending.pop()
+        yield part
+        if isinstance(part, _SCALARS):
+            continue
+        named = named_parts(part)
+        if named is not None:
+            pending += reversed(list(named.values()))
+        elif isinstance(part, list | tuple):
+            pending += reversed(part)
 
 
 def normalized_number(value: Json) -> Json:
