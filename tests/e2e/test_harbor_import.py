@@ -10,6 +10,7 @@ import yaml
 
 from harness import ROOT, need
 from targets import in_docker
+from vercel_eval.spec.suite import specs_below
 from vercel_eval.spec.templates.rendering import escape_template, render
 
 TASKS = ROOT / "tests" / "fixtures" / "harbor_tasks"
@@ -197,6 +198,93 @@ def test_bad_input_is_refused(cli, toml, said):
     cli.write("tasks/bad/task.toml" if toml else "tasks/readme", toml or "")
     ran = cli("import", "harbor", "tasks")
     assert ran.code == 2 and said in ran.stderr and not list(cli.work.glob("*.yaml"))
+
+
+def test_nested_tasks_get_specs_that_run_finds_under_distinct_names(cli):
+    place(cli, "greeting")
+    tasks = cli.work / "tasks"
+    long = "/".join(["deep" * 10] * 3)
+    for folder in ("a/same", "b/c/same", long, ".hidden/task", "../elsewhere/set/one"):
+        shutil.copytree(tasks / "greeting", tasks / folder)
+    cli.write("tasks/greeting/tests/sample/task.toml", "")
+    links = {"b/c/loop": "..", "b/up": "../..", "alias": "a", "linked": "../elsewhere/set"}
+    for link, target in links.items():
+        (tasks / link).symlink_to(target)
+    assert "Imported 5 of 5" in cli("import", "harbor", "tasks", "--output=specs").passed().stdout
+    names = {
+        str(path.relative_to(cli.work / "specs")): yaml.safe_load(path.read_text())["name"]
+        for path in specs_below(cli.work / "specs")
+    }
+    assert names.pop(f"{long}.yaml").endswith(long[-80:])
+    assert names == {f"{it}.yaml": it for it in ("a/same", "b/c/same", "greeting", "linked/one")}
+
+
+def test_tasks_that_cannot_be_read_are_named_and_the_import_can_be_repeated(cli):
+    place(cli, "greeting")
+    compose = "environment/docker-compose.yaml"
+    faults = {
+        "toml": ("task.toml", b"\n[agent", "task.toml is not valid TOML"),
+        "latin": ("instruction.md", b"Hi.\nCaf\xe9", "instruction.md: line 2 is not UTF-8"),
+        "missing": ("instruction.md", None, "instruction.md: No such file"),
+        "variable": (compose, b"services: {main: {build: $MINE}}", "main.build` is $MINE"),
+        "odd": (compose, b"services: {main: {command: a, healthcheck: {test: 3}}}", "TypeError"),
+        "invalid": ("task.toml", b"[environment]\nmemory = 'much'", "MUCH"),
+    }
+    for name, (file, content, _) in faults.items():
+        path = shutil.copytree(cli.work / "tasks/greeting", cli.work / "tasks" / name) / file
+        path.write_bytes(content) if content else path.unlink()
+    cli.write("tasks/greeting/task.toml", "\ufeff[agent]\r\ntimeout_sec = 9\r\n")
+    ran = cli("import", "harbor", "tasks", "--output=specs")
+    assert ran.code == 2 and "Imported 1 of 7" in ran.stdout
+    said = dict(each.split(":", 1) for each in ran.stderr.split("Not imported tasks/")[1:])
+    assert [name for name, (*_, cause) in faults.items() if cause not in said[name]] == []
+    assert os.listdir(cli.work / "specs") == ["greeting.yaml"]
+    for name in faults:
+        shutil.rmtree(cli.work / "tasks" / name)
+        shutil.copytree(cli.work / "tasks/greeting", cli.work / "tasks" / name)
+    again = cli("import", "harbor", "tasks", "--output=specs").passed().stdout
+    assert "Unchanged specs/greeting.yaml" in again and "Imported 7 of 7" in again
+
+
+def test_harbors_own_compose_variables_are_filled_in(cli):
+    place(cli, "greeting")
+    cli.write("tasks/greeting/task.toml", '[environment]\ncpus = 2\nenv = {LEVEL = "high"}')
+    main = {
+        "build": {"context": "${CONTEXT_DIR}"},
+        "image": "${MAIN_IMAGE_NAME}",
+        "network_mode": "${NETWORK_MODE:-bridge}",
+        "environment": ["SEEN=${CPUS:-1} $ENV_AGENT_LOGS_PATH $LEVEL"],
+        "volumes": ["${HOST_AGENT_LOGS_PATH}:${ENV_AGENT_LOGS_PATH}", "${KEYS}:/keys"],
+    }
+    cli.write("tasks/greeting/environment/docker-compose.yaml", {"services": {"main": main}})
+    cli("import", "harbor", "tasks").passed()
+    spec = yaml.safe_load((cli.work / "greeting.yaml").read_text())
+    assert spec["images"] == {"agent": {"dockerfile": "tasks/greeting/environment/Dockerfile"}}
+    assert spec["sandboxes"]["agent"]["env"]["SEEN"] == "2 /logs/agent high"
+    (blocker,) = spec["blocked"]
+    assert "${KEYS}:/keys" in blocker and "secrets" not in spec
+
+
+@pytest.mark.slow("engine")
+def test_one_run_compares_an_agent_with_and_without_the_skills_in_each_image(cli):
+    in_docker(None)
+    place(cli, "greeting")
+    task = cli.work / "tasks/greeting"
+    skill = "---\nname: greet\ndescription: Use it to greet.\n---\nRun greet.sh.\n"
+    cli.write(task / "environment/skills/greet/SKILL.md", skill)
+    script = "echo 'Hello, {{ name }}!' > /app/greeting.txt"
+    cli.write(task / "environment/skills/greet/greet.sh", script)
+    with (task / "environment/Dockerfile").open("a") as dockerfile:
+        dockerfile.write("COPY skills /opt/any\nCOPY skills/greet /srv/renamed\n")
+    cli.write(task / "solution/solve.sh", "bash /opt/any/greet/greet.sh")
+    cli("import", "harbor", "tasks", "--output=specs").passed()
+    search = "find /opt /srv $SKILLS_DIR -name greet.sh -print -exec bash {} ';'"
+    program = {"command": {"run": search, "skills_env": "SKILLS_DIR"}}
+    agents = {"without": program | {"task_skills": False}, "with": program}
+    file = cli.write("agents.yaml", {"baseline": "without", "agents": agents})
+    ran = cli.run(cli.work / "specs", "--backend=docker", "--keep=never", "--agents", file)
+    found = {trial["agent"]: trial["status"] for trial in ran.result["trials"]}
+    assert found == {"without": "fail", "with": "pass"}, ran.text
 
 
 def test_files_that_git_does_not_track_are_named(cli):

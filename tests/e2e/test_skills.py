@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import need_program, spec
+from harness import grader, need_program, spec
 from providers import Providers
 
 FRONT = "---\nname: notes\ndescription: Use it to write release notes.\n---\n"
@@ -47,6 +47,57 @@ def test_a_skill_counts_as_used_only_if_the_model_was_sent_its_instructions(anyw
     ran = anywhere.run(spec(agents=agents), "--allow-unisolated").passed()
     found = [(trial["metrics"], trial["changed_files"]) for trial in ran.result["trials"]]
     assert found == [({"used a skill": 0}, []), ({"used a skill": 1}, [])]
+
+
+def with_task_skills(agents, **keys):
+    task = spec(agents=agents, **keys)
+    task["agent"]["skills"] = "skills"
+    return task
+
+
+@pytest.mark.parametrize("flags", [[], ["--isolation=none"]], ids=["isolated", "not isolated"])
+def test_a_tasks_skills_are_away_only_while_an_agent_without_them_works(cli, providers, flags):
+    cli.write("skills/notes/tools/run.sh", "echo ran").chmod(0o755)
+    cli.write("skills/plain_text/SKILL.md", "A skill without front matter.")
+    on_the_host = cli.work / "skills/notes/SKILL.md"
+    written_at = on_the_host.stat().st_mtime_ns
+    program = sending(providers, 9)
+    del program["skills"]
+    program["command"]["run"] = f"find shared app | sort > seen\n{PROGRAM}"
+    agents = {"with": program, "without": program | {"task_skills": False}}
+    task = with_task_skills(
+        agents,
+        sandboxes={"main": {"env": {"SKILLS": "shared"}}},
+        seed=[
+            {"write": "shared", "from": "skills"},
+            {"write": "app", "from": "skills/notes"},
+            {"write": "app/data.txt", "text": "No part of a skill."},
+        ],
+        checks=[
+            grader("app/tools/run.sh; shared/notes/tools/run.sh", equals="ran\nran"),
+            grader("xargs < seen", equals="app app/data.txt shared") | {"name": "saw none"},
+        ],
+    )
+    ran = cli.run(task, "--allow-unisolated", *flags)
+    found = [(it["score"], it["metrics"], it["changed_files"]) for it in ran.result["trials"]]
+    assert found == [
+        (0.5, {"used a skill": 1}, ["seen"]),
+        (1, {"used a skill": 0}, ["seen"]),
+    ], ran.text
+    assert on_the_host.stat().st_mtime_ns == written_at
+
+
+def test_an_agent_cannot_do_without_skills_that_the_task_does_not_declare(cli, providers):
+    agents = {"without": {"command": {"run": "true"}, "task_skills": False}}
+    refused = cli.run(spec(agents=agents))
+    assert refused.code == 2 and "`agent.skills`" in refused.stderr
+    task = with_task_skills(
+        agents,
+        sandboxes={"main": {"env": {"SKILLS_DIR": "shared"}}},
+        seed=[{"write": "shared/other/SKILL.md", "text": "Undeclared."}],
+    )
+    trial = cli.run(task).trial
+    assert trial["status"] == "error" and "other/SKILL.md" in trial["failure"]["message"]
 
 
 def test_regrade_keeps_the_metric(cli, providers):

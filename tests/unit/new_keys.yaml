@@ -28,6 +28,7 @@ agent:
   greeting: Hello.
   user: {model: "openai:gpt-4o", system: Be Ann., tools: [crm.ring], ends_on: STOP, max_messages: 9}
   tool_names: bare
+  skills: skills
   plan:
     - {write: a, folder: true, mode: 700}
     - {write: b, link: a}
@@ -44,6 +45,7 @@ agents:
     install: {project: my-agent, python: "3.12", node: 24, check: my-agent --version}
     command: {run: my-agent, any_model: true, skills_env: SKILLS}
     skills: skills
+    task_skills: false
     files: {NOTES.md: skills/tidy/SKILL.md}
 scoring:
   checks:

@@ -41,11 +41,12 @@ async def install_skills(
 def _files(skill: Skill, folder: str) -> Iterator[File]:
     for file in files_to_upload(skill.source, f"{folder}/{skill.name}"):
         is_main = file.path == f"{folder}/{skill.name}/{SKILL_FILE}"
-        yield replace(file, content=skill.text.encode()) if is_main else file
+        yield replace(file, content=skill.text.encode()) if is_main and not skill.flaw else file
 
 
 def require_skills_offered(skills: Collection[Skill], transcript: Transcript) -> None:
     """Raises `Fault`, since a trial without its skills would count as one with them."""
+    skills = [skill for skill in skills if not skill.flaw]  # a program may skip the others
     is_known = skills and transcript.sent.completeness == "whole"
     if is_known and (names := skills_not_offered(skills, transcript)):
         raise Fault(

@@ -214,6 +214,9 @@ def _unused_by_agent(spec: Spec, trial: TrialSpec) -> Iterator[str]:
     if trial.skills and not model:
         name = trial.player.name
         yield f"`{name}` has no `model`, so nothing shows whether it loads or uses its skills"
+    if agent.skills and not (kind.is_scripted or trial.loads_skills or trial.withholds_skills):
+        name = trial.player.name
+        yield f"`{name}` loads no skills, so it has only those that it finds in the task's files"
     if model and agent.command and model is agent.command.model:
         yield from _unused_by_relay(model, agent.command.speaks)
     if model and trial.player.model:

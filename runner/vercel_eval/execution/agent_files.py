@@ -18,14 +18,17 @@ def check_skills_and_files(spec: TrialSpec) -> None:
 def _obstacles(spec: TrialSpec) -> Iterator[tuple[str, str]]:
     """Each as a message and a hint."""
     name, agent, kind = spec.player.name, spec.agent, kind_of(spec.player)
-    if spec.skills and kind.key != "command":
+    if spec.own_skills and kind.key != "command":
         yield f"`{name}` is no program, so it cannot load `skills`", "put the text into `system`"
-    elif spec.skills and agent.command and not agent.command.skills_env:
+    elif spec.own_skills and agent.command and not agent.command.skills_env:
         yield "the task's own program does not load `skills`", SKILLS_ENV_HINT
+    if spec.withholds_skills and not agent.skills:
+        message = f"`{name}` has `task_skills: false`, but `{spec.name}` declares no skills"
+        yield message, "name their folder in its `agent.skills`, so that they can be taken out"
     if spec.agent_files and not kind.has_shell(agent):
         hint = "list `files` or `terminal` in `agent.tools`, or put the text into `system`"
         yield f"`{name}` has no tool that could read its `files`", hint
-    own = [*(skill.source for skill in spec.skills), *spec.agent_files.values()]
+    own = [*(skill.source for skill in spec.own_skills.values()), *spec.agent_files.values()]
     paths = {file.path for source in own for file in source.files}
     for source in _sources_of_the_workspace(spec) if paths else ():
         if shared := next((file.path for file in source.files if file.path in paths), None):

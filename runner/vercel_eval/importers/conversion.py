@@ -72,8 +72,9 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise Refusal(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise Refusal(f"cannot read {path}: it is not UTF-8") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Refusal(f"cannot read {path}: line {line} is not UTF-8") from None
 
 
 def without_empty(**keys: Json) -> SpecPart:

@@ -53,14 +53,30 @@ class TrialSpec(Task):
         used = {sandbox.image for sandbox in self.used_sandboxes.values()}
         return [image for image in self.images.values() if image.name in used]
 
-    # The control keeps `named` but is played by the plan, which must get no skills and no files.
+    # The control keeps `named` but is played by the plan, to which these three do not apply.
     @property
-    def skills(self) -> tuple[Skill, ...]:
-        return tuple(self.named.skills.values()) if self.named and self.player.named else ()
+    def own_skills(self) -> Mapping[str, Skill]:
+        return self.named.skills if self.named and self.player.named else {}
+
+    @property
+    def withholds_skills(self) -> bool:
+        """Whether the agent must do without the task's skills."""
+        return bool(self.named and self.player.named and not self.named.task_skills)
 
     @property
     def agent_files(self) -> Mapping[str, Source]:
         return self.named.files if self.named and self.player.named else {}
+
+    @property
+    def loads_skills(self) -> bool:
+        program = self.agent.command
+        return bool(self.player.kind == "command" and program and program.skills_env)
+
+    @property
+    def skills(self) -> tuple[Skill, ...]:
+        """The skills that the agent is given to load. Its own replace the task's, by name."""
+        of_task = self.agent.skills if self.loads_skills and not self.withholds_skills else {}
+        return tuple({**of_task, **self.own_skills}.values())
 
     @property
     def program_defaults(self) -> dict[str, float]:
@@ -96,18 +112,21 @@ def resolve_trial_spec(spec: Spec, case: Case, player: Player) -> TrialSpec:
         named=named,
         reference=spec.reference_of(case),
     )
-    return _with_skill_metric(resolved) if resolved.skills else resolved
+    return _with_skill_metric(resolved)
 
 
 def _with_skill_metric(spec: TrialSpec) -> TrialSpec:
     """Only the relay sees a skill being used. A spec's own check of that name takes precedence."""
+    # Withheld skills count too, so that the metric shows if the agent got hold of one.
+    skills = (*spec.agent.skills.values(), *spec.own_skills.values())
+    program = spec.agent.command
+    if not (skills and spec.player.kind == "command" and program and program.model):
+        return spec
     from vercel_eval.checks.kinds.used_a_skill import UsedASkill  # it imports this package
 
-    program = spec.agent.command
-    is_taken = any(check.name == UsedASkill.name for check in spec.checks_and_metrics)
-    if is_taken or not (program and program.model):
+    if any(check.name == UsedASkill.name for check in spec.checks_and_metrics):
         return spec
-    test = UsedASkill(skills=spec.skills)
+    test = UsedASkill(skills=skills)
     metric = Check(at=program.at, name=test.name, weight=0.0, better="higher", test=test)
     return replace(spec, metrics=(*spec.metrics, metric))
 

@@ -2,13 +2,14 @@
 
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
 from vercel_eval.errors import Refusal
-from vercel_eval.importers.conversion import SpecPart, read_text
+from vercel_eval.importers.conversion import SpecPart, read_text, without_empty
 from vercel_eval.importers.harbor.image_settings import (
     ImageSettings,
     inspect_image,
@@ -16,9 +17,15 @@ from vercel_eval.importers.harbor.image_settings import (
 )
 from vercel_eval.importers.harbor.state import HarborConversion
 from vercel_eval.importers.harbor.table import Table
-from vercel_eval.spec.templates.rendering import escape_template
+from vercel_eval.spec.templates.rendering import escape_template, is_template
 from vercel_eval.text import as_text
 
+_MAIN_IMAGE = "harbor-main-image"  # stands for the image that is built from `environment/`
+_LOG_FOLDERS = {
+    "VERIFIER_LOGS": "/logs/verifier",
+    "AGENT_LOGS": "/logs/agent",
+    "ARTIFACTS": "/logs/artifacts",
+}
 # These keys change neither what a container does nor what it can reach.
 _HARMLESS_KEYS = (
     "container_name",
@@ -44,7 +51,7 @@ class ContainerImage(NamedTuple):
     settings: ImageSettings
 
 
-def read_compose(conversion: HarborConversion) -> Table:
+def read_compose(conversion: HarborConversion, environment: Table) -> Table:
     """Return the task's Compose file, which is empty if it has none."""
     path = conversion.task / "environment" / "docker-compose.yaml"
     try:
@@ -52,6 +59,7 @@ def read_compose(conversion: HarborConversion) -> Table:
     except yaml.YAMLError as error:
         raise Refusal(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     compose = Table(data or {}, str(path))
+    conversion.compose_variables = _harbors_variables(conversion, environment)
     compose.mark_read("version")
     compose.mark_read("name")
     for key in compose.data:
@@ -60,7 +68,48 @@ def read_compose(conversion: HarborConversion) -> Table:
     services = compose.table("services")
     for name in services.data:
         _read_common_keys(conversion, services.table(name))
+    _read_main_defaults(conversion, services)
     return compose
+
+
+def _harbors_variables(conversion: HarborConversion, environment: Table) -> dict[str, str]:
+    """Return what Harbor sets while Compose reads the file. Paths start at `environment/`."""
+    megabytes = environment.number("memory_mb")
+    variables = conversion.env(environment.get("env", dict)) | without_empty(
+        CONTEXT_DIR=".",
+        MAIN_IMAGE_NAME=_MAIN_IMAGE,
+        PREBUILT_IMAGE_NAME=environment.text("docker_image"),
+        CPUS=str(environment.number("cpus") or ""),
+        MEMORY=f"{megabytes}M" if megabytes else environment.text("memory"),
+    )
+    for name, folder in _LOG_FOLDERS.items():
+        variables[f"HOST_{name}_PATH"] = variables[f"ENV_{name}_PATH"] = folder
+    return variables
+
+
+def _read_main_defaults(conversion: HarborConversion, services: Table) -> None:
+    """Read the settings with which older tasks repeat what Harbor gives `main` anyway."""
+    main = services.table("main")
+    log_mounts = [f"{folder}:{folder}" for folder in _LOG_FOLDERS.values()]
+    scratch = replace(conversion, secrets=set())  # what is left out needs no secret
+    for volume in main.get("volumes", list) or []:
+        if scratch.compose_file_value(str(volume)) not in log_mounts:
+            conversion.block(f"the volume {volume} in docker-compose.yaml has no equivalent")
+    mode = scratch.compose_file_value(str(main.data.get("network_mode")))
+    if mode == "bridge" and len(services.data) == 1:  # it would cut `main` off from any sidecar
+        main.mark_read("network_mode")
+
+
+def fixed_text(conversion: HarborConversion, table: Table, key: str) -> str:
+    """Return a setting that no secret can stand for, with its variables filled in."""
+    written = table.get(key, str, int)
+    text = "" if written is None else conversion.compose_file_value(str(written))
+    if is_template(text):
+        raise Refusal(
+            f"{table.file}: `{table.prefix}{key}` is {written}, which Harbor leaves to the host's "
+            "variables: write the value, or a default as in ${NAME:-value}"
+        )
+    return text
 
 
 def _read_common_keys(conversion: HarborConversion, service: Table) -> None:
@@ -74,10 +123,14 @@ def _read_common_keys(conversion: HarborConversion, service: Table) -> None:
 
 def context_of(conversion: HarborConversion, service: Table) -> Path | None:
     """Return the folder that a Compose service is built from. None if it names an image."""
-    if service.text("image") and "build" not in service.data:
-        return None
     build = service.get("build", str, dict)
-    context = build if isinstance(build, str) else service.table("build").text("context")
+    service.mark_read("image")  # beside `build`, it only names the result
+    if build is None and fixed_text(conversion, service, "image") not in ("", _MAIN_IMAGE):
+        return None
+    if isinstance(build, str):
+        context = fixed_text(conversion, service, "build")
+    else:
+        context = fixed_text(conversion, service.table("build"), "context")
     return conversion.task / "environment" / context
 
 
@@ -85,9 +138,9 @@ def image_of(conversion: HarborConversion, service: Table) -> ContainerImage:
     """Return the image that a Compose service names or builds."""
     folder = context_of(conversion, service)
     if folder is None:
-        return prebuilt_image(service.text("image"))
+        return prebuilt_image(fixed_text(conversion, service, "image"))
     is_short = isinstance(service.data.get("build"), str)
-    name = "" if is_short else service.table("build").text("dockerfile")
+    name = "" if is_short else fixed_text(conversion, service.table("build"), "dockerfile")
     return built_image(conversion, folder, name or "Dockerfile")
 
 

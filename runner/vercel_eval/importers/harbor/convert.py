@@ -25,11 +25,12 @@ from vercel_eval.importers.harbor.task_steps import (
     solution_steps,
 )
 from vercel_eval.importers.harbor.verifiers import convert_checks, has_separate_verifier
+from vercel_eval.spec.host.skills import is_skill_file
 from vercel_eval.spec.templates.rendering import escape_template
 
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)
 _CLEAR_TESTS = "find /tests /logs/verifier -mindepth 1 -delete"
-_SKILLS = "You have skills in {folder}. The SKILL.md of each says when and how to use it."
+_SKILLS = "Your skills, if any, are in {folder}. The SKILL.md of each says when and how to use it."
 
 
 def _instruction(conversion: HarborConversion, folder: Path) -> str:
@@ -115,17 +116,25 @@ def _set_agent_network(
     sandbox["network"] = networks[0]
 
 
+def _skills(conversion: HarborConversion) -> str:
+    """Return the folder of the task's skills as the spec writes it, or nothing if it has none."""
+    folder = conversion.task / "environment" / "skills"
+    has_skills = any(is_skill_file(path.name) for path in folder.rglob("*"))
+    return conversion.path(folder) if has_skills else ""
+
+
 def _agent(
     conversion: HarborConversion, converted: ConvertedEnvironment, steps: list[TaskStep], user: str
 ) -> SpecPart:
     config = steps[0].task
-    skills = config.table("environment").text("skills_dir")
+    skills_dir = config.table("environment").text("skills_dir")
     agent = without_empty(
         tools=["terminal", "process", "files", *(f"{name}.*" for name in converted.servers.names)],
         run_as=user,
         timeout=_agent_timeout(conversion, steps),
         keep_processes=True,  # Harbor's tests may look for a server that the agent started
-        system=skills and escape_template(_SKILLS.format(folder=skills)),
+        system=skills_dir and escape_template(_SKILLS.format(folder=skills_dir)),
+        skills=_skills(conversion),
     )
     env = conversion.env(config.table("solution").get("env", dict))
     plan = []
@@ -169,7 +178,7 @@ def _spec(conversion: HarborConversion) -> SpecPart:
     """Return the whole spec, and note in `conversion` what is lost. Raises `Refusal`."""
     config = _read_config(conversion)
     environment = config.table("environment")
-    compose = read_compose(conversion)
+    compose = read_compose(conversion, environment)
     converted = convert_environment(conversion, environment, compose)
     steps = read_steps(conversion, config)
     _set_agent_network(conversion, converted, steps)

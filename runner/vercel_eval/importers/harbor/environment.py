@@ -50,12 +50,13 @@ def convert_environment(
     main = services.table("main")
     image = _main_image(conversion, environment, main)
     agent = sandbox_for(conversion, environment, "agent", image)
-    if main.text("working_dir") and not environment.text("workdir"):
-        agent["workdir"] = main.text("working_dir")
+    working_dir = compose.fixed_text(conversion, main, "working_dir")
+    if working_dir and not environment.text("workdir"):
+        agent["workdir"] = working_dir
     env = compose.env_of(conversion, main) | agent.pop("env", {})
     if environment.text("skills_dir"):
         env["SKILLS_DIR"] = environment.text("skills_dir")
-    user = spec_user(main.get("user", str, int) or image.settings.user)
+    user = spec_user(compose.fixed_text(conversion, main, "user") or image.settings.user)
 
     has_sidecars = bool(services.data.keys() - {"main"})
     main_text = f"{env}\n{searchable_text([conversion.task], '**/*')}" if has_sidecars else ""
@@ -104,6 +105,8 @@ def sandbox_for(
     for key in ("storage_mb", "storage"):
         if environment.get(key) is not None:
             conversion.leave_out(key)
+    if environment.get("image") is not None:
+        conversion.leave_out("`image`, which Harbor ignores too")
     # With these values, a setting asks for what a spec does anyway.
     for key, usual in (("gpus", 0), ("os", "linux")):
         if environment.data.get(key) == usual:

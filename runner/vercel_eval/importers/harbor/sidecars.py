@@ -113,7 +113,7 @@ def _read_sidecar(conversion: HarborConversion, host: str, service: Table) -> Si
         conversion.block(f"sidecar `{host}` has no command")
     process = without_empty(
         run=run or _NO_COMMAND,
-        user=spec_user(service.get("user", str, int) or image.settings.user),
+        user=spec_user(compose.fixed_text(conversion, service, "user") or image.settings.user),
         ready=compose.readiness_of(conversion, service),
         timeout=_START_TIMEOUT,
     )
@@ -125,7 +125,7 @@ def _read_sidecar(conversion: HarborConversion, host: str, service: Table) -> Si
         host=host,
         name=name,
         image=image.spec,
-        workdir=compose.workdir_of(image, service.text("working_dir")),
+        workdir=compose.workdir_of(image, compose.fixed_text(conversion, service, "working_dir")),
         env=compose.env_of(conversion, service),
         process=process,
         ports=[*_declared_ports(conversion, service), *image.settings.ports],

@@ -54,6 +54,8 @@ class HarborConversion(Conversion):
     secrets: set[str] = field(default_factory=set)
     # Comment lines that mark a benchmark's text, so that it can be kept out of training data.
     canaries: list[str] = field(default_factory=list)
+    # The variables that Harbor sets for the Compose file, each as a template.
+    compose_variables: dict[str, str] = field(default_factory=dict)
 
     def env(self, env: Mapping[str, Json] | None) -> dict[str, str]:
         """Convert an `env` of task.toml. Harbor expands only a value that is one `${VAR}`."""
@@ -78,6 +80,8 @@ class HarborConversion(Conversion):
         if match[0] == "{":
             return "{{ '{' }}"
         name = match["bare"] or match["name"]
+        if known := self.compose_variables.get(name):
+            return self.compose_file_value(match["rest"]) if match["sign"] == "+" else known
         if match["sign"] == "-":  # ${NAME:-default}
             return self._unset(name, self.compose_file_value(match["rest"]))
         if match["sign"] == "+":  # ${NAME:+text if it is set}

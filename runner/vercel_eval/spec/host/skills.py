@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
@@ -24,9 +25,11 @@ class Skill:
     instructions: str = field(compare=False)
     # All of SKILL.md, as every program can read it: with no byte-order mark, and no CRLF.
     text: str = field(compare=False)
+    # Why a task's skill is malformed. Such a skill is given as it is, under its folder's name.
+    flaw: str = field(default="", compare=False)
 
 
-def _is_skill_file(name: str) -> bool:
+def is_skill_file(name: str) -> bool:
     """A file system that ignores case lets a user's own program find `skill.md` too."""
     return posixpath.basename(name).lower() == SKILL_FILE.lower()
 
@@ -36,21 +39,40 @@ def find_skills(source: Source) -> dict[str, Skill]:
 
     Raises `SpecError` for a malformed skill, and ValueError if a skill would go missing.
     """
-    if any(not file.name for file in source.files):
-        raise ValueError("it is a file; name the folder that holds the skill")
-    _refuse_left_out_skills(source)
     roots = _skill_folders(source)
-    if not roots:
-        raise ValueError(f"it holds no skill, which is a folder with a {SKILL_FILE}")
     for file in source.files:
         folder = file.name.split("/")[0]
         is_folder = folder != file.name
         is_in_a_skill = any(PurePosixPath(file.name).is_relative_to(root) for root in roots)
         if is_folder and not folder.startswith(".") and not is_in_a_skill:
             raise ValueError(f"{file.name} is in no skill: its folder has no {SKILL_FILE}")
+    return _by_name(_read_skill(_files_of_skill(source, root)) for root in roots)
+
+
+def find_task_skills(source: Source) -> dict[str, Skill]:
+    """As `find_skills`, but keeps a malformed skill, which is part of the task as published."""
+    return _by_name(_read_task_skill(source, root) for root in _skill_folders(source))
+
+
+def _read_task_skill(source: Source, root: PurePosixPath) -> Skill:
+    try:
+        return _read_skill(_files_of_skill(source, root))
+    except SpecError as error:
+        flaw = error.problems[0].message
+    except ValueError as error:
+        flaw = str(error)
+    own = _files_below(source, root)
+    main = next(file for file in own.files if file.name.lower() == SKILL_FILE.lower())
+    text = "" if main.link else main.path.read_text(encoding="utf-8-sig", errors="replace")
+    front_matter = _FRONT_MATTER.match(text)
+    # The front matter reaches the model without the skill being used.
+    instructions = text[front_matter.end() :] if front_matter else text
+    return Skill(own, own.path.name, "", instructions, text, flaw)
+
+
+def _by_name(found: Iterable[Skill]) -> dict[str, Skill]:
     skills: dict[str, Skill] = {}
-    for root in roots:
-        skill = _read_skill(_files_of_skill(source, root))
+    for skill in found:
         first = skills.setdefault(skill.name, skill)
         if first is not skill:
             both = f"{first.source.written} and {skill.source.written}"
@@ -62,33 +84,46 @@ def _refuse_left_out_skills(source: Source) -> None:
     for name, reason in source.left_out:
         path = source.path / name
         names = [name, *(each.name for each in path.rglob("*"))] if path.name != ".git" else []
-        if any(map(_is_skill_file, names)):
+        if any(map(is_skill_file, names)):
             raise ValueError(f"the skill in {name} would be left out ({reason})")
 
 
 def _skill_folders(source: Source) -> list[PurePosixPath]:
     """The outermost folders with a skill's file. One further in is that skill's own material."""
-    found = {PurePosixPath(file.name).parent for file in source.files if _is_skill_file(file.name)}
+    if any(not file.name for file in source.files):
+        raise ValueError("it is a file; name the folder that holds the skill")
+    _refuse_left_out_skills(source)
+    found = {PurePosixPath(file.name).parent for file in source.files if is_skill_file(file.name)}
+    if not found:
+        raise ValueError(f"it holds no skill, which is a folder with a {SKILL_FILE}")
     return sorted(folder for folder in found if found.isdisjoint(folder.parents))
 
 
+def _files_below(source: Source, root: PurePosixPath) -> Source:
+    files = tuple(
+        replace(file, name=str(PurePosixPath(file.name).relative_to(root)))
+        for file in source.files
+        if PurePosixPath(file.name).is_relative_to(root)
+    )
+    written = posixpath.normpath(posixpath.join(source.written, root))
+    return Source(written, source.path / root, files)
+
+
 def _files_of_skill(source: Source, root: PurePosixPath) -> Source:
+    own = _files_below(source, root)
     files: list[HostFile] = []
-    for file in source.files:
-        if not PurePosixPath(file.name).is_relative_to(root):
-            continue
-        name = str(PurePosixPath(file.name).relative_to(root))
-        if name.lower() == SKILL_FILE.lower():
-            name = SKILL_FILE
+    for file in own.files:
+        name = SKILL_FILE if file.name.lower() == SKILL_FILE.lower() else file.name
         if file.link is not None:
             target = posixpath.normpath(posixpath.join(posixpath.dirname(name), file.link))
             if name == SKILL_FILE or target.split("/")[0] == "..":
-                raise ValueError(f"{file.name} is a link; put the file itself into the skill")
+                raise ValueError(
+                    f"{root / file.name} is a link; put the file itself into the skill"
+                )
         files.append(replace(file, name=name))
-    written = posixpath.normpath(posixpath.join(source.written, root))
     if sum(file.name == SKILL_FILE for file in files) > 1:
-        raise ValueError(f"{written} has {SKILL_FILE} in two spellings")
-    return Source(written, source.path / root, tuple(files))
+        raise ValueError(f"{own.written} has {SKILL_FILE} in two spellings")
+    return replace(own, files=tuple(files))
 
 
 def _read_skill(source: Source) -> Skill:

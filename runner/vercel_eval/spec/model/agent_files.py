@@ -1,10 +1,10 @@
-"""The types of a named agent's `skills` and `files`."""
+"""The types of a task's and a named agent's `skills`, and of an agent's `files`."""
 
 import posixpath
 
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.host.files import Source
-from vercel_eval.spec.host.skills import Skill, find_skills
+from vercel_eval.spec.host.skills import Skill, find_skills, find_task_skills
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import SpecValue
 from vercel_eval.spec.keys.value_types import HOST_FILES, TEXT, mapping_of
@@ -38,6 +38,22 @@ def _read_skills(place: SpecValue, declared: Declarations) -> dict[str, Skill]:
     return {}
 
 
+def _read_task_skills(place: SpecValue, declared: Declarations) -> dict[str, Skill]:
+    earlier = len(place.notes.problems)
+    source = place.source()
+    if len(place.notes.problems) > earlier:
+        return {}
+    try:
+        skills = find_task_skills(source)
+    except ValueError as error:
+        place.error(f"cannot use `{place.value}` as skills: {error}")
+        return {}
+    for skill in skills.values():
+        if skill.flaw:
+            place.warn(f"a program may skip the skill `{skill.name}`: {skill.flaw}")
+    return skills
+
+
 def _read_files(place: SpecValue, declared: Declarations) -> Source:
     if posixpath.normpath(place.name).split("/")[0] in ("", "..", "~") or "\0" in place.name:
         place.error("an agent's files go into its workspace", "write a path relative to that")
@@ -53,4 +69,5 @@ def _read_files(place: SpecValue, declared: Declarations) -> Source:
 
 
 SKILLS = TEXT.read_by(_read_skills)
+TASK_SKILLS = TEXT.read_by(_read_task_skills)
 AGENT_FILES = mapping_of(HOST_FILES.read_by(_read_files), names=TEXT)

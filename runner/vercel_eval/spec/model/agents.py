@@ -41,7 +41,7 @@ from vercel_eval.spec.keys.value_types import (
     text_matching,
     whole_number,
 )
-from vercel_eval.spec.model.agent_files import AGENT_FILES, SKILLS, SKILLS_ENV_HINT
+from vercel_eval.spec.model.agent_files import AGENT_FILES, SKILLS, SKILLS_ENV_HINT, TASK_SKILLS
 from vercel_eval.spec.model.images import INSTALL, Image
 from vercel_eval.spec.model.models import MODEL, Model, assess_model_edit
 from vercel_eval.spec.model.programs import PROGRAM, Program, assess_program_edit
@@ -278,6 +278,13 @@ class AgentSpec(Part):
     system: str = spec_key(
         LONG_TEXT, "The system prompt: text, or {from: FILE}. Rendered.", default=""
     )
+    skills: Mapping[str, Skill] = spec_key(
+        TASK_SKILLS,
+        "A folder of the task's own skills. Every program that loads skills gets them, unless it "
+        "has `task_skills: false`.",
+        default={},
+        filled=FilledAs.HOST_PATH,
+    )
     a2a: str | None = spec_key(
         TEXT, "A service of the agent's sandbox that is an A2A agent.", default=None
     )
@@ -429,6 +436,13 @@ class NamedAgent(Part):
         "A folder of skills, or one skill's folder, for this agent alone.",
         default={},
         filled=FilledAs.HOST_PATH,
+        on_edit=lambda edit: _OTHER_HELP,
+    )
+    task_skills: bool = spec_key(
+        BOOLEAN,
+        "If false, this agent does without the task's `agent.skills`: their copies are taken out "
+        "of its sandbox while it works.",
+        default=True,
         on_edit=lambda edit: _OTHER_HELP,
     )
     files: Mapping[str, Source] = spec_key(

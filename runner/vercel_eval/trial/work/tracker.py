@@ -30,7 +30,8 @@ class WorkTracker:
 
     def __init__(self, trial: Trial) -> None:
         self.turn = 1  # the turn to which changes are put down
-        self.agent_files = AgentFiles(trial.spec, trial.sandboxes)
+        is_isolated = trial.run.backend.isolation != "none"
+        self.agent_files = AgentFiles(trial.spec, trial.sandboxes, is_isolated=is_isolated)
         self._trial = trial
         self._is_needed = any(check.test.needs.work for check in trial.spec.checks_and_metrics)
         is_wanted = trial.run.hooks.keeps_work or not kind_of(trial.spec.player).is_scripted
