@@ -62,6 +62,9 @@ class InstallerSettings:
     def certificate_files(self) -> set[str]:
         return {value for name, value in self._all() if _option_name(name) in _CERTIFICATE_FILES}
 
+    def values(self) -> list[str]:
+        return [value for _, value in self._all()]
+
     def files(self) -> Mapping[str, str]:
         """The text of each installer's settings file, by the variable that must name the file."""
         files = {}

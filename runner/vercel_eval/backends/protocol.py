@@ -119,6 +119,9 @@ class Recipe:
     # Settings for pip and npm. Only the runner's own install commands get the credentials among
     # them. They are not in the cache key.
     installers: InstallerSettings = field(default_factory=InstallerSettings)
+    # A builder can start from another builder's snapshot, finds every file at the same path there,
+    # and cannot change that snapshot. The image is then built in cached stages.
+    in_stages: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,8 @@ class Request:
     # The headers to add to outgoing requests, by host. They may hold secrets.
     broker: Mapping[str, Mapping[str, str]] = field(default_factory=dict, repr=False)
     lifetime: float = 600.0  # the sum of the spec's time limits, in seconds
+    # The build changes only the workspace of `snapshot`, so a backend may share the rest with it.
+    only_workspace: bool = False
 
 
 @dataclass(frozen=True)

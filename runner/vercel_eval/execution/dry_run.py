@@ -14,8 +14,8 @@ from vercel_eval.execution.baseline import choose_baseline
 from vercel_eval.execution.options import Options
 from vercel_eval.execution.planning import plan_jobs, selection_notices, shard_of, specs_to_run
 from vercel_eval.execution.sandbox_needs import client_for, sandboxes_needed
-from vercel_eval.images.commands import image_key, install_commands
 from vercel_eval.images.snapshots import image_entry
+from vercel_eval.images.stages import Stage, last_stage
 from vercel_eval.json_types import JsonObject
 from vercel_eval.spec.introspection import fingerprint
 from vercel_eval.spec.keys.value_types import Command
@@ -130,16 +130,24 @@ def _distinct_images(jobs: Sequence[Job]) -> set[str]:
 
 
 async def _describe_image(image: Image, backend: Backend) -> list[str]:
-    key = image_key(image, await backend.recipe(image))
-    if image_entry(backend, key).recorded():
+    stage = last_stage(image, await backend.recipe(image))
+    if image_entry(backend, stage.key).recorded():
         return [f"image {image.name}: built before, and reused unless it has expired"]
     origin = image.dockerfile.written if image.dockerfile else image.base
-    lines = [f"image {image.name}: build from {origin}"]
-    if image.apt:
+    return [f"image {image.name}: build from {origin}", *_describe_stage(stage, image, backend)]
+
+
+def _describe_stage(stage: Stage, image: Image, backend: Backend) -> list[str]:
+    """Describe what is left to build of `stage` and its parents."""
+    if image_entry(backend, stage.key).recorded():
+        return ["  its packages were installed before, and are reused unless they have expired"]
+    lines = _describe_stage(stage.parent, image, backend) if stage.parent else []
+    if image.apt and not stage.parent:
         lines.append(f"  apt {' '.join(image.apt)}")
-    for target, source in image.copy.items():
+    for target, source in stage.copy.items():
         lines.append(f"  copy {source.written} to {target} ({plural(len(source.files), 'file')})")
-    lines += [f"  $ {_one_line(command)}" for command in (*install_commands(image), *image.run)]
+    commands = [*(install.command for install in stage.installs), *stage.run]
+    lines += [f"  $ {_one_line(command)}" for command in commands]
     return lines
 
 

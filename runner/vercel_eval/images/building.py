@@ -1,4 +1,4 @@
-"""Builds one image in a builder sandbox, and records the commands and their output."""
+"""Builds one stage of an image in a builder sandbox, and records the commands and their output."""
 
 import posixpath
 import shlex
@@ -12,11 +12,10 @@ from vercel_eval.errors import Fault
 from vercel_eval.images import credentials, layer
 from vercel_eval.images.commands import (
     IMAGE_PREFIX,
-    image_key,
-    install_commands,
     list_npm_command,
     list_pip_command,
 )
+from vercel_eval.images.stages import Stage
 from vercel_eval.json_types import Json
 from vercel_eval.records.store.folder import STDERR, STDOUT, Log, RunFolder
 from vercel_eval.records.types.events import ImageOutput, ImageStep
@@ -35,23 +34,21 @@ from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.model import Image
 from vercel_eval.spec.model.projects import npm_project
 from vercel_eval.steps import files_to_upload
-from vercel_eval.text import clip, digest, parse_json
+from vercel_eval.text import clip, parse_json
 
 BUILD_LOG_LIMIT = 8 * 2**20  # bytes kept of each stream of a command, so that logs stay bounded
 
 
 @dataclass(frozen=True)
 class Build:
-    """The build of one image."""
+    """The build of one stage of an image."""
 
     image: Image
     recipe: Recipe
     folder: RunFolder
     commands: list[BuildCommand]  # the run's record, which this build adds to
-
-    @property
-    def key(self) -> str:
-        return image_key(self.image, self.recipe)
+    stage: Stage
+    base_snapshot: str | None = None  # what the builder starts from, in place of the recipe's base
 
     def request(self, name: str, lifetime: float) -> Request:
         """Return the request that creates the builder sandbox."""
@@ -59,10 +56,12 @@ class Build:
             name,
             tags={},
             base=self.recipe.base,
+            snapshot=self.base_snapshot,
             builder=True,
             size=self.image.builder,
             network="all",
             lifetime=lifetime,
+            only_workspace=self.stage.changes_only_workspace,
         )
 
     async def prepare_base(self) -> None:
@@ -72,10 +71,11 @@ class Build:
                 await self.recipe.prepare(listener)
 
     async def install(self, builder: Sandbox) -> Packages:
-        """Put the image's contents into `builder`, and return the packages that it then has."""
+        """Put the stage's contents into `builder`, and return the packages that it then has."""
         builder.env = dict(self.recipe.env)
-        await _upload(builder, self.recipe.files)
-        await self._add_runtimes(builder)
+        if not self.stage.parent:
+            await _upload(builder, self.recipe.files)
+            await self._add_runtimes(builder)
         packages = await self._add_contents(builder)
         leaking_files = await credentials.files_with_credentials(builder, self.recipe.installers)
         if leaking_files:
@@ -95,8 +95,8 @@ class Build:
                 await self._run(builder, command)
 
     async def _add_contents(self, builder: Sandbox) -> Packages:
-        await _upload(builder, self.image.copy)
-        await self._install_and_run(builder, install_commands(self.image))
+        await _upload(builder, self.stage.copy)
+        await self._install_and_run(builder, [each.command for each in self.stage.installs])
         npm = [list_npm_command(IMAGE_PREFIX)] if self.image.npm else []
         return await _packages(self.image, builder, list_pip_command(IMAGE_PREFIX), npm)
 
@@ -111,9 +111,9 @@ class Build:
                 builder.env["TMPDIR"] = folder
                 for command in installs:
                     await self._run(builder, command, wrap(command))
-        if self.image.run:
+        if self.stage.run:
             async with credentials.temporary_settings(builder, settings.public()):
-                for command in self.image.run:
+                for command in self.stage.run:
                     await self._run(builder, command, wrap(command))
 
     async def _run(self, builder: Sandbox, command: str, script: str = "") -> None:
@@ -153,17 +153,8 @@ class Build:
 class LayerBuild(Build):
     """Adds an agent's `install` to `base_snapshot`, or to the backend's default image."""
 
-    base_snapshot: str | None
-
-    @property
-    def key(self) -> str:
-        image = self.image
-        commands = [layer.in_layer(layer.functions()), layer.layer_installs(image), image.check]
-        project = image.project.digest if image.project else None
-        return digest([super().key, self.base_snapshot, project, *commands])
-
     def request(self, name: str, lifetime: float) -> Request:
-        return replace(super().request(name, lifetime), snapshot=self.base_snapshot, layer=True)
+        return replace(super().request(name, lifetime), layer=True)
 
     async def _add_contents(self, builder: Sandbox) -> Packages:
         prefix = (await builder.run(["sh", "-c", f'printf %s "{AGENT_PREFIX}"'])).stdout

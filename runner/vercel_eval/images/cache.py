@@ -1,16 +1,19 @@
 """Gives a run the snapshot of each image: from the cache, or built once for all its trials."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
 import anyio
 
-from vercel_eval.backends.protocol import Backend, Recipe
+from vercel_eval.backends.protocol import Backend
 from vercel_eval.backends.resources import Resources
 from vercel_eval.errors import Fault
 from vercel_eval.images.building import Build, LayerBuild
-from vercel_eval.images.snapshots import BuiltImage, SnapshotIndexEntry, image_entry
+from vercel_eval.images.layer import layer_key
+from vercel_eval.images.snapshots import BuiltImage, image_entry
+from vercel_eval.images.stages import Stage, image_key, last_stage
 from vercel_eval.records.codec import now
 from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.records.store.stored_run import StoredRun
@@ -41,7 +44,11 @@ class ImageCache:
     async def snapshot(self, image: Image, deadline: float) -> str:
         """The reference of the image's snapshot. Raises `Fault` if it cannot be built."""
         recipe = await self._backend.recipe(image)
-        return await self._obtain_once(Build(image, recipe, self._folder, self.commands), deadline)
+
+        def plan() -> Build:
+            return Build(image, recipe, self._folder, self.commands, last_stage(image, recipe))
+
+        return await self._obtain_once(image, image_key(image, recipe), plan, deadline)
 
     async def layer(self, install: Image, base_snapshot: str | None, deadline: float) -> str:
         """Return the reference of a snapshot that adds an agent's `install` to `base_snapshot`."""
@@ -49,17 +56,20 @@ class ImageCache:
         # The layer gets its own runtimes. The backend's commands would add them to the task's.
         only_apt = Image(at=install.at, name=install.name, apt=install.apt)
         recipe = replace(recipe, commands=(await self._backend.recipe(only_apt)).commands)
-        build = LayerBuild(install, recipe, self._folder, self.commands, base_snapshot)
-        return await self._obtain_once(build, deadline)
+        key = layer_key(install, recipe, base_snapshot)
+        stage = Stage(key, run=install.run)
+        build = LayerBuild(install, recipe, self._folder, self.commands, stage, base_snapshot)
+        return await self._obtain_once(install, key, lambda: build, deadline)
 
-    async def _obtain_once(self, build: Build, deadline: float) -> str:
-        image = build.image
-        key = build.key
+    async def _obtain_once(
+        self, image: Image, key: str, plan: Callable[[], Build], deadline: float
+    ) -> str:
+        """`plan` goes through every copied file, so only the first trial that asks calls it."""
         async with self._locks[key]:
             if key not in self.used and key not in self._faults:
                 try:
                     with pausable_timeout(deadline) as limit:
-                        self.used[key] = await self._obtain(build, key, deadline)
+                        self.used[key] = await self._obtain_image(plan(), deadline)
                     if limit.cancelled_caught:
                         raise TimeoutError
                 except TimeoutError:
@@ -71,29 +81,50 @@ class ImageCache:
             raise Fault(str(self._faults[key]), at=image.at, logs=self._faults[key].logs)
         return self.used[key].entry.snapshot
 
-    async def _obtain(self, build: Build, key: str, deadline: float) -> UsedImage:
-        image, recipe = build.image, build.recipe
-        folder = self._folder
+    async def _obtain_image(self, build: Build, deadline: float) -> UsedImage:
+        name, key = build.image.name, build.stage.key
         index_entry = image_entry(self._backend, key)
-        waiting = f"waiting for another run to build image `{image.name}`"
-        async with index_entry.locked(lambda: folder.notice(waiting)):
+        async with index_entry.locked(lambda: self._announce_wait(name)):
             built = await index_entry.usable()
             if built:
-                folder.event(ImageCached(image=image.name, key=key))
-                return _used_image(image, recipe, key, built, cached=True)
+                self._folder.event(ImageCached(image=name, key=key))
+                return _used_image(build, built, cached=True)
             if index_entry.recorded():
-                folder.notice(
-                    f"the snapshot of image `{image.name}` is gone or has expired, "
-                    "so it is built again"
+                self._folder.notice(
+                    f"the snapshot of image `{name}` is gone or has expired, so it is built again"
                 )
-            folder.event(ImageBuild(image=image.name, key=key))
-            built = await self._build(build, index_entry, deadline)
-            return _used_image(image, recipe, key, built, cached=False)
+            self._folder.event(ImageBuild(image=name, key=key))
+            return _used_image(build, await self._build(build, deadline), cached=False)
 
-    async def _build(
-        self, build: Build, index_entry: SnapshotIndexEntry[BuiltImage], deadline: float
-    ) -> BuiltImage:
-        await build.prepare_base()
+    async def _obtain_stage(self, build: Build, deadline: float) -> BuiltImage:
+        """Look up or build an earlier stage, which other images may share.
+
+        A stage is always locked before its parent, so builds cannot deadlock.
+        """
+        key = build.stage.key
+        index_entry = image_entry(self._backend, key)
+        async with (
+            self._locks[key],
+            index_entry.locked(lambda: self._announce_wait(build.image.name)),
+        ):
+            if key in self._faults:
+                raise self._faults[key]
+            try:
+                return await index_entry.usable() or await self._build(build, deadline)
+            except Fault as fault:
+                self._faults[key] = fault
+                raise
+
+    def _announce_wait(self, image: str) -> None:
+        self._folder.notice(f"waiting for another run to build image `{image}`")
+
+    async def _build(self, build: Build, deadline: float) -> BuiltImage:
+        """Build a stage on its parent, and record its snapshot. The caller holds its lock."""
+        if build.stage.parent:
+            parent = await self._obtain_stage(replace(build, stage=build.stage.parent), deadline)
+            build = replace(build, base_snapshot=parent.snapshot)
+        else:
+            await build.prepare_base()
         name = self._resources.reserve("builder", None)
         request = build.request(name, deadline)
         try:
@@ -104,7 +135,7 @@ class ImageCache:
                 await self._resources.disconnect(name)
                 snapshot = await self._backend.snapshot(name)
                 built = BuiltImage(snapshot=snapshot, built=now(), packages=packages)
-                index_entry.put(built)
+                image_entry(self._backend, build.stage.key).put(built)
         finally:
             survivors = await self._resources.release([name])
         if survivors:
@@ -112,14 +143,13 @@ class ImageCache:
         return built
 
 
-def _used_image(
-    image: Image, recipe: Recipe, key: str, built: BuiltImage, *, cached: bool
-) -> UsedImage:
+def _used_image(build: Build, built: BuiltImage, *, cached: bool) -> UsedImage:
+    image, key = build.image, build.stage.key
     sources = (image.dockerfile, image.context, image.project, *image.copy.values())
     entry = ImageEntry(
         name=image.name,
         key=key,
-        base=recipe.base,
+        base=build.recipe.base,
         sources={source.written: source.digest for source in sources if source},
         snapshot=built.snapshot,
         built=built.built,
@@ -127,7 +157,7 @@ def _used_image(
     )
     installed = built.packages
     packages = PackagesEntry(
-        image=image.name, key=key, apt=installed.apt, pip=installed.pip, npm=installed.npm
+        image=image.name, key=key, apt=list(image.apt), pip=installed.pip, npm=installed.npm
     )
     return UsedImage(entry, packages)
 

@@ -1,16 +1,13 @@
-"""The commands that install an image's packages on any backend, and the image's cache key."""
+"""The commands that install an image's packages on any backend."""
 
 import shlex
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from vercel_eval.backends.protocol import Recipe
 from vercel_eval.sandbox.python_search import python_script
 from vercel_eval.spec.model import Image
-from vercel_eval.text import digest
 
 IMAGE_PREFIX = "$IMAGE_PREFIX"
-# Raise this when images that earlier versions cached must not be used.
-_CACHE_FORMAT = 4
 
 _PIP_OPTIONS = "--no-cache-dir --disable-pip-version-check --progress-bar off"
 NPM_OPTIONS = '--cache "${TMPDIR:-/tmp}/npm" --no-fund --no-audit --no-update-notifier'
@@ -25,6 +22,14 @@ found = m.distributions(path=glob.glob(glob.escape(sys.argv[1]) + "/lib/*/site-p
 print(json.dumps({each.metadata["Name"]: each.version for each in found}))"""
 
 
+class Install(NamedTuple):
+    """A command of the runner's own, and the spec's entries that it installs."""
+
+    program: Literal["venv", "pip", "npm"]
+    command: str
+    entries: tuple[str, ...] = ()
+
+
 def list_pip_command(prefix: str) -> str:
     return python_script(f"-c '{_LIST_PIP}' \"{prefix}/venv\"")
 
@@ -33,15 +38,16 @@ def list_npm_command(prefix: str) -> str:
     return f'npm ls --global --json --prefix "{prefix}/npm"'
 
 
-def install_commands(image: Image) -> list[str]:
-    commands = []
+def installs(image: Image) -> tuple[Install, ...]:
+    found = []
     if image.needs_python:
-        commands.append(f'python3 -m venv "{IMAGE_PREFIX}/venv"')
+        found.append(Install("venv", f'python3 -m venv "{IMAGE_PREFIX}/venv"'))
     if image.pip:
-        commands.append(pip_install_command(IMAGE_PREFIX, shlex.join(image.pip)))
+        command = pip_install_command(IMAGE_PREFIX, shlex.join(image.pip))
+        found.append(Install("pip", command, image.pip))
     if image.npm:
-        commands.append(npm_install_command(IMAGE_PREFIX, image.npm))
-    return commands
+        found.append(Install("npm", npm_install_command(IMAGE_PREFIX, image.npm), image.npm))
+    return tuple(found)
 
 
 def pip_install_command(prefix: str, arguments: str) -> str:
@@ -51,10 +57,3 @@ def pip_install_command(prefix: str, arguments: str) -> str:
 def npm_install_command(prefix: str, packages: Sequence[str]) -> str:
     options = f"{NPM_OPTIONS} {NPM_ALLOW_SCRIPTS} {NPM_ALLOW_SOURCES}"
     return f'npm install --global --prefix "{prefix}/npm" {options} {shlex.join(packages)}'
-
-
-def image_key(image: Image, recipe: Recipe) -> str:
-    """The image's key in the cache: a hash of all that goes into it."""
-    copied = {target: {"sha256": source.digest} for target, source in image.copy.items()}
-    contents = [recipe.base, recipe.commands, copied, install_commands(image), image.run]
-    return digest([_CACHE_FORMAT, *contents])

@@ -9,6 +9,7 @@ from functools import cache
 from importlib.resources import files
 
 from vercel_eval.backends import debian
+from vercel_eval.backends.protocol import Recipe
 from vercel_eval.images.commands import (
     NPM_ALLOW_SCRIPTS,
     NPM_ALLOW_SOURCES,
@@ -16,10 +17,12 @@ from vercel_eval.images.commands import (
     npm_install_command,
     pip_install_command,
 )
+from vercel_eval.images.stages import image_key
 from vercel_eval.sandbox.agent_prefix import EXPORT_AGENT_PATH
 from vercel_eval.sandbox.python_search import DEFINE_FIND_PYTHON
 from vercel_eval.spec.model import Image
 from vercel_eval.spec.model.projects import NpmProject, PythonProject, npm_project, python_project
+from vercel_eval.text import digest
 
 PREFIX = "$AGENT_PREFIX"
 PROJECT_FOLDER = "project"
@@ -45,6 +48,13 @@ def functions() -> str:
     """The definitions that the commands of `layer_installs` need."""
     own = files("vercel_eval.images").joinpath("layer.sh").read_text("utf-8")
     return f"{DEFINE_FIND_PYTHON}\n{debian.DEFINE_APT_INSTALL}\n{own}"
+
+
+def layer_key(install: Image, recipe: Recipe, base_snapshot: str | None) -> str:
+    """The layer's key in the cache."""
+    commands = [in_layer(functions()), layer_installs(install), install.check]
+    project = install.project.digest if install.project else None
+    return digest([image_key(install, recipe), base_snapshot, project, *commands])
 
 
 def layer_installs(install: Image) -> list[str]:

@@ -46,7 +46,8 @@ def recipe(image: Image, proxies: Mapping[str, str]) -> Recipe:
         build = partial(_build, image.dockerfile, image.context, tag, proxies)
         return Recipe(tag, prepare=build, installers=installers)
     base = registry_image(image.base) if isinstance(image.base, str) else image.base["docker"]
-    return Recipe(base, tuple(debian.runtime_commands(image)), installers=installers)
+    commands = tuple(debian.runtime_commands(image))
+    return Recipe(base, commands, installers=installers, in_stages=True)
 
 
 def _copy_context(context: Source, folder: Path) -> None:

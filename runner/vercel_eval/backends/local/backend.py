@@ -152,7 +152,10 @@ class LocalBackend:
         runtimes = host.runtimes(image)
         # The build of an agent's `install` looks here, since its runtimes are on no PATH.
         env = {"HOST_RUNTIMES": ":".join(os.path.dirname(each.program) for each in runtimes)}
-        return Recipe(to_base(runtimes), env=env, installers=installer_settings.from_host())
+        installers = installer_settings.from_host()
+        # Without isolation each builder has paths of its own, which installed programs remember.
+        in_stages = self.isolation != "none"
+        return Recipe(to_base(runtimes), env=env, installers=installers, in_stages=in_stages)
 
     async def create(self, request: Request) -> None:
         if request.snapshot:
@@ -164,7 +167,8 @@ class LocalBackend:
             image = replace(image, private_runtimes=from_base(request.base))
         # A virtual environment cannot be moved, so an image is built where it will stay.
         build_prefix = self._images / request.name / "prefix"
-        if request.builder:
+        has_own_prefix = request.builder and not request.only_workspace
+        if has_own_prefix:
             image = replace(image, prefix=str(build_prefix))
 
         folder = self._root / request.name
@@ -178,14 +182,15 @@ class LocalBackend:
             memory=memory_limit(request.size.memory, host_memory()),
             cgroups=cgroups.groups_for(request.name),
             has_own_disk=bool(request.size.disk),
+            shares_prefix=request.only_workspace,
             private_prefix=bubblewrap.writable_image_method(self._root)
             if may_change_image
             else None,
         )
         write_state(folder / SANDBOX_FILE, state)
-        if request.layer and base_prefix:
+        if has_own_prefix and base_prefix:
             await run_sync(copy_tree, Path(base_prefix), build_prefix)
-        elif request.builder:
+        elif has_own_prefix:
             build_prefix.mkdir(parents=True)
         files = _files_folder(folder, state)
         for part in _WRITABLE_FOLDERS:
@@ -290,7 +295,14 @@ class LocalBackend:
         return str(saved)
 
     async def has_snapshot(self, reference: str) -> bool:
-        return Path(reference, IMAGE_FILE).is_file()
+        try:
+            prefix = read_state(Path(reference, IMAGE_FILE), LocalImage).prefix
+        except (OSError, ValueError, ValidationError):
+            return False
+        # An image's prefix may be in the folder of an earlier stage. Persisted files cannot be
+        # made again, so they count even if their image has been deleted.
+        is_image = Path(reference).parent == self._images
+        return Path(prefix).is_dir() if is_image and prefix else True
 
     async def delete_snapshot(self, reference: str) -> None:
         await run_sync(remove_tree, Path(reference))

@@ -209,7 +209,8 @@ def mounts_for_image(files: Path, state: LocalSandbox) -> list[str]:
         return _overlay_mount(files, prefix)
     if state.private_prefix == "copy":
         return ["--bind", str(files / _IMAGE_CHANGES), PREFIX]
-    return ["--bind" if state.builder else "--ro-bind", prefix, PREFIX]
+    is_writable = state.builder and not state.shares_prefix
+    return ["--bind" if is_writable else "--ro-bind", prefix, PREFIX]
 
 
 def _overlay_mount(files: Path, prefix: str) -> list[str]:

@@ -38,6 +38,7 @@ class LocalSandbox:
     has_own_disk: bool = False
     # How the sandbox can change its image without touching the cache. None if it cannot.
     private_prefix: WritableImageMethod | None = None
+    shares_prefix: bool = False  # a builder whose prefix belongs to an earlier stage
 
 
 _State = TypeVar("_State", LocalImage, LocalSandbox)

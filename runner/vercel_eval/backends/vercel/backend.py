@@ -216,9 +216,8 @@ class VercelBackend:
         return reference
 
     async def stop(self, name: str) -> None:
-        await self._snapshot(
-            name, STOPPED_RETENTION
-        )  # Stopping without a snapshot would discard the disk.
+        # Stopping without a snapshot would discard the disk.
+        await self._snapshot(name, STOPPED_RETENTION)
 
     async def start(self, name: str) -> None:
         await self._starts.start(partial(self._resume, name))

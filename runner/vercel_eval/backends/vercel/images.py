@@ -81,7 +81,7 @@ def recipe(image: Image) -> Recipe:
     commands = debian.runtime_commands(image)
     if image.base == "python3.13":
         commands.insert(0, _PYTHON_313)
-    return Recipe(base, tuple(commands))
+    return Recipe(base, tuple(commands), in_stages=True)
 
 
 def _dockerfile_recipe(dockerfile: Source, context: Source) -> Recipe:
