@@ -56,6 +56,9 @@ def test_init_and_run_from_an_installed_package(cli, clone, env, source):
         cwd=clone,
         env=env,
     )
+    tracked = sh("git", "ls-files", cwd=ROOT / "runner").stdout.splitlines()
+    (installed,) = cli.folder.glob("venv/lib/*/site-packages")
+    assert [name for name in tracked if not (installed / name).is_file()] == []
     clone.rename(cli.folder / "gone")
     for arguments in (["init"], ["run", "spec.yaml"], ["report", "last"]):
         sh(cli.folder / "venv/bin/vercel-eval", *arguments, cwd=cli.work, env=env)
