@@ -18,6 +18,7 @@ from vercel_eval.checks.kinds.skipped import SkippedCheck
 from vercel_eval.checks.protocol import Verdict
 from vercel_eval.errors import Fault, Refusal
 from vercel_eval.plugins import _installed
+from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.records.types.trials import CheckResult
 
 SCRIPTED = "{weight: 3, custom: {use: scripted, with: {read: s}}}"
@@ -159,14 +160,17 @@ def test_a_plugin_may_need_anything_and_is_no_guard():
 
 
 async def meddling(check, found):
-    """A plug-in that reports the state after seed, and takes it away."""
-    return Verdict(True, found.before["s"].pop())
+    """A plug-in that reports each reading, and takes it away."""
+    readings = (found.before, found.after, found.planned, *found.interventions[0])
+    return Verdict(True, "".join(each["s"].pop() for each in readings))
 
 
-def test_a_plugin_gets_its_own_copy_of_the_readings_after_seed():
-    found = evidence(before={"s": ["seeded"]})
+def test_a_plugin_gets_its_own_copy_of_each_reading():
+    shared = {"s": ["x"]}
+    found = evidence(before=shared, after=shared, planned=shared)
+    found = replace(found, interventions=[Intervention(shared, shared)])
     result, _, _ = anyio.run(evaluate, load_check("custom: {use: meddling}"), found, "grade")
-    assert (result.detail, found.before) == ("seeded", {"s": ["seeded"]})
+    assert (result.detail, shared) == ("xxxxx", {"s": ["x"]})
 
 
 def test_a_plugin_must_be_installed():

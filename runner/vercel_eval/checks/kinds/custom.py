@@ -1,11 +1,14 @@
 """Checks that a plug-in carries out."""
 
-from copy import deepcopy
+import pickle
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from vercel_eval.checks.kinds.base import CheckKind, CheckOptions, Needs, NewAccess
 from vercel_eval.checks.protocol import Checker, Evidence, Verdict
+from vercel_eval.json_types import Json, JsonObject
 from vercel_eval.plugins import find
+from vercel_eval.records.types.trial_files import Intervention
 from vercel_eval.spec.keys.edits import widened
 from vercel_eval.spec.keys.key import inline_keys
 from vercel_eval.spec.keys.value_types import PLUGIN, Plugin
@@ -32,8 +35,14 @@ class CustomCheck(CheckKind):
         self._checker()
 
     async def apply(self, check: Check, evidence: Evidence) -> Verdict:
-        # Trials share their readings after seed, and a plug-in might change what it is given.
-        own = replace(evidence, before=deepcopy(evidence.before))
+        # Trials share parts of their readings, and a plug-in might change what it is given.
+        own = replace(
+            evidence,
+            before=_own_copy(evidence.before),
+            after=_own_copy(evidence.after),
+            planned=_own_copy(evidence.planned),
+            interventions=[Intervention(*map(_own_copy, it)) for it in evidence.interventions],
+        )
         return await self._checker()(check, own)
 
     def _checker(self) -> Checker:
@@ -45,3 +54,9 @@ class CustomCheck(CheckKind):
         if isinstance(earlier, CustomCheck) and earlier.plugin["use"] == name:
             return None
         return NewAccess(f"uses {brief(name)}", widened("it runs on the host"))
+
+
+def _own_copy(states: Mapping[str, Json]) -> JsonObject:
+    """A deep copy. For a large state, `deepcopy` takes several times as long."""
+    copy: JsonObject = pickle.loads(pickle.dumps(dict(states)))
+    return copy
