@@ -301,3 +301,21 @@ def test_regrade_sees_the_digits_that_a_float_would_lose(cli, state):
     again = cli("regrade", "first")
     assert again.code == 1
     assert "expected 0.1, found 0.10000000000000000001" in again.text
+
+
+def test_a_large_state_is_graded_and_recorded_by_each_trials_own_reading(cli):
+    """The readings share what has not changed, and a repeat finds its case's reference again."""
+    rows = {f"row{number}": ["x" * 100] for number in range(1000)}
+    (cli.work / "rows.json").write_text(json.dumps(rows))
+    edit = {"run": 'sed -i.old "s/$ROW\\": \\[/&true, /" notes.json', "env": {"ROW": "{{ id }}"}}
+    seed = [{"write": "notes.json", "from": "rows.json"}]
+    content = in_a_file(edit, seed=seed, cases=[{"id": "row7"}, {"id": "row8"}])
+    ran = cli.run(content, "--agent=plan", "--agent=nop", "--trials=2", "--keep=never")
+    assert len(plays(ran)) == 2 and len(ran.result["trials"]) == 8
+    for trial in ran.result["trials"]:
+        planned = {"notes": rows | {trial["case"]: [True, "x" * 100]}}
+        is_plan = trial["agent"] == "plan"
+        assert trial["status"] == ("pass" if is_plan else "fail")
+        stored = ran.read(f"{trial['dir']}/environment-state.json")
+        assert (stored["seed"], stored["plan"]) == ({"notes": rows}, planned)
+        assert stored["grade"] == (planned if is_plan else {"notes": rows})

@@ -87,6 +87,19 @@ async def test_a_later_reading_is_parsed_only_where_it_has_changed(parsed):
     assert after["orders"]["o1"] is seed["orders"]["o1"] and after["log"][-1] is seed["log"][-1]
 
 
+@pytest.mark.anyio
+async def test_json_lines_are_parsed_only_where_they_have_changed(parsed):
+    log = SimpleNamespace(name="log", format="jsonl")
+    text = "".join(json.dumps(line) + "\r\n\n" for line in WORLD["log"])
+    await parse_reading(log, text, is_seed=True)
+    parsed.clear()
+    assert await parse_reading(log, text + "[1]", is_seed=False) == [*WORLD["log"], [1]]
+    assert await parse_reading(log, text.partition("\n")[2], is_seed=False) == WORLD["log"][1:]
+    assert parsed == [3]
+    with pytest.raises(ValueError, match="line 2001 is not JSON"):
+        await parse_reading(log, text + "[1,\n2]", is_seed=False)
+
+
 async def outcome(text):
     try:
         return repr(await parse_reading(DB, text, is_seed=False))

@@ -18,7 +18,7 @@ from vercel_eval.tree_diff import changed_span
 _MIN_SPLIT_SIZE = 2**14  # bytes; a smaller member is quicker to parse whole
 # An agent can write the text, so these two bound the time and the memory that splitting takes.
 _MAX_LEVELS = 6
-_MAX_COMMAS = 2**20
+_MAX_MEMBERS = 2**20  # estimated from the separators
 
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _split_array = msgspec.json.Decoder(list[Raw]).decode
@@ -40,12 +40,31 @@ def parse_changes(source: bytes, earlier: ParsedJson, limit: int) -> Json:
 
     Raises `NeedsFullParse`.
     """
-    if not isinstance(earlier.value, dict | list) or source.count(b",") > _MAX_COMMAS:
+    if not isinstance(earlier.value, dict | list) or source.count(b",") > _MAX_MEMBERS:
         raise NeedsFullParse
     try:
         return _Parser(limit).container(source, earlier, level=1)
     except (ValueError, msgspec.DecodeError, RecursionError):
         raise NeedsFullParse from None
+
+
+def parse_changed_lines(source: bytes, earlier: ParsedJson, limit: int) -> list[Json]:
+    """Like `parse_changes`, for JSON Lines. The lines at both ends that are as before are kept."""
+    if source.count(b"\n") > _MAX_MEMBERS:
+        raise NeedsFullParse
+    old, new = (
+        list(filter(bytes.strip, bytes(it).split(b"\n"))) for it in (earlier.source, source)
+    )
+    removed, added = changed_span(old, new)
+    lines = new[added.start : added.stop]
+    # The lengths differ if a full parse took a line of other white space than ASCII's for blank.
+    if len(old) != len(earlier.value) or sum(map(len, lines)) > limit:
+        raise NeedsFullParse
+    try:
+        values = [parse_exactly(line.decode()) for line in lines]
+    except ValueError:
+        raise NeedsFullParse from None
+    return [*earlier.value[: removed.start], *values, *earlier.value[removed.stop :]]
 
 
 class _Parser:

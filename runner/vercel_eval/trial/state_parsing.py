@@ -16,7 +16,12 @@ from vercel_eval.checks.matching.numbers import parse_exactly
 from vercel_eval.json_types import Json
 from vercel_eval.spec.model import State
 from vercel_eval.text import brief
-from vercel_eval.trial.incremental_json import NeedsFullParse, ParsedJson, parse_changes
+from vercel_eval.trial.incremental_json import (
+    NeedsFullParse,
+    ParsedJson,
+    parse_changed_lines,
+    parse_changes,
+)
 from vercel_eval.workers.offload import compute
 
 # Up to this many characters, parsing on the event loop is quicker than a trip to a worker.
@@ -76,9 +81,10 @@ async def _parse_large(state: State, text: str, source: bytes) -> Json:
     for seed in seeds:
         if seed.source == source:
             return seed.value
-    if seeds and state.format == "json":
+    if seeds:
+        parse = parse_changes if state.format == "json" else parse_changed_lines
         with suppress(NeedsFullParse):
-            return parse_changes(source, seeds[0], limit=_MAX_INLINE_LENGTH)
+            return parse(source, seeds[0], limit=_MAX_INLINE_LENGTH)
     return await _parse_whole(state, text)
 
 

@@ -187,6 +187,14 @@ def test_a_large_state_that_is_plainly_right_needs_no_worker(options, before, no
     assert verdict_of("state", f"of: s, {options}", found).passed
 
 
+@pytest.mark.parametrize(("status", "passes"), [("paid", True), ("lost", False)])
+@pytest.mark.parametrize("test", ["equals: paid", "unchanged: true", "same_as: plan"])
+def test_a_small_part_of_a_large_state_needs_no_worker(test, status, passes, no_workers):
+    right, after = ({"s": LARGE | {"by": {"#7": each, "8": LARGE}}} for each in ("paid", status))
+    found = evidence(before=right, after=after, planned=right)
+    assert verdict_of("state", f"of: s, path: \"$.by['#7']\", {test}", found).passed == passes
+
+
 def test_only_what_a_check_reads_counts_towards_its_size(no_workers):
     found = replace(evidence(before={"s": LARGE}, after={"s": 1}), scope=LARGE)
     assert verdict_of("state", "of: s, equals: 1", found).passed

@@ -47,7 +47,8 @@ from vercel_eval.workers.offload import check_time_slice, compute, render_off_lo
 from vercel_eval.workers.process import LimitExceeded
 
 _VAR_IN_FILTER = re.compile(r"(?<![\w.'\"])_\.(\w+)")
-_KEYS_ONLY = re.compile(r"""\$(\.[A-Za-z]\w*|\['[\w #-]*'\]|\["[\w #-]*"\])+""")
+_KEY = re.compile(r"""\.([A-Za-z]\w*)|\['([\w #-]*)'\]|\["([\w #-]*)"\]""")
+_KEYS_ONLY = re.compile(rf"\$(?:{_KEY.pattern})+")
 _SCOPE_IN_FILTER = re.compile(r"\b_\b")
 
 
@@ -234,6 +235,7 @@ class StateCheck(CheckKind):
         )
         if self._plainly_holds(readings):
             return Verdict.of(None)
+        readings = self._narrowed(readings)
         paths = (self.path, *self.changed_only, *self.ignore)
         scope = dict(evidence.scope) if any(map(_SCOPE_IN_FILTER.search, paths)) else {}
         verdict = await compute_verdict(self._verdict, wanted, readings, scope)
@@ -307,6 +309,16 @@ class StateCheck(CheckKind):
             is_identical(*(without(may_change, reading, {}) for reading in stretch))
             for stretch in readings.stretches
         )
+
+    def _narrowed(self, readings: _Readings) -> _Readings:
+        """`readings` without what lies beside a `path` of keys, if the check reads nothing else."""
+        reads_more = self.ignore or self.changed_only or readings.between
+        if reads_more or not _KEYS_ONLY.fullmatch(self.path):
+            return readings
+        keys = ["".join(groups) for groups in _KEY.findall(self.path)]
+        sides = (readings.before, readings.after, readings.planned)
+        before, after, planned = (_only_along(keys, each) for each in sides)
+        return _Readings(before, after, planned, between=())
 
     def _verdict(self, wanted: Matchers, readings: _Readings, scope: JsonObject) -> Verdict:
         try:
@@ -431,6 +443,13 @@ class StateCheck(CheckKind):
             return None
         why = "each case's plan is played in sandboxes of its own"
         return NewAccess("compares with the plan", costlier(why))
+
+
+def _only_along(keys: Sequence[str], value: Json) -> Json:
+    if not keys or not isinstance(value, dict):
+        return value
+    first, *rest = keys
+    return {first: _only_along(rest, value[first])} if first in value else {}
 
 
 def _has_parts(path: str, reading: Json, scope: JsonObject) -> bool:
