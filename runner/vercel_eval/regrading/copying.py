@@ -14,11 +14,11 @@ from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.trial_files import check_log
 
 REPLAY_FOLDER = "replay"  # in a trial's folder, the records of its latest replay
-_OF_ONE_RUN = ("events.jsonl", "run.log", "task.json", "resources.json", "trials", *RESULT_FILES)
+_NOT_COPIED = ("events.jsonl", "run.log", "task.json", "resources.json", "trials", *RESULT_FILES)
 
 
 def copy_run(run: StoredRun, target: Path) -> None:
-    _copy(run.path, target, _OF_ONE_RUN)
+    _copy(run.path, target, _NOT_COPIED)
 
 
 def copy_trial(run: StoredRun, trial_dir: str, target: Path) -> None:
@@ -31,7 +31,7 @@ def copy_trial(run: StoredRun, trial_dir: str, target: Path) -> None:
 
 
 def _copy(source: Path, target: Path, left_out: Collection[str]) -> None:
-    """A run writes no link, and one could lead to any file of this machine."""
+    """Copy a folder without its links: a run writes none, and a link could lead to any file."""
 
     def ignored(folder: str, names: list[str]) -> list[str]:
         links = [name for name in names if os.path.islink(os.path.join(folder, name))]

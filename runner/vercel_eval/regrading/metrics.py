@@ -1,4 +1,4 @@
-"""Plans the regrade of one trial's metrics. A metric that cannot be redone costs no verdict."""
+"""Plans the regrade of one trial's metrics. One that cannot be redone changes no verdict."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,8 @@ from vercel_eval.spec.model import Check
 
 @dataclass
 class MetricPlan:
-    settled: dict[str, MetricResult] = field(default_factory=dict)  # kept, or not to be had
+    # By name, the results of the metrics that are unchanged or cannot be redone.
+    settled: dict[str, MetricResult] = field(default_factory=dict)
     from_records: list[Check] = field(default_factory=list)
     by_replay: list[Check] = field(default_factory=list)
 
@@ -62,7 +63,7 @@ def not_redone(metric: Check, why: str) -> MetricResult:
     return unmeasured(metric, f"it cannot be redone: {why}")
 
 
-def runners_own(recorded: RecordedTrial) -> list[MetricResult]:
+def built_in_metrics(recorded: RecordedTrial) -> list[MetricResult]:
     """The results of the metrics that the runner added, which no spec declares."""
     declared = {it["name"] for it in recorded.graded_spec.metrics}
     return [it for it in recorded.result.metric_results or () if it.name not in declared]

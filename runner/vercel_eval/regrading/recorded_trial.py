@@ -67,7 +67,7 @@ class RecordedTrial:
 
     @property
     def graded_spec(self) -> StoredSpec:
-        """The spec that the stored verdicts rest on. `spec` has the world that the agent met."""
+        """The spec that the stored verdicts rest on. `spec` has the task of the agent's run."""
         return StoredSpec(self.spec.form, self.regrade.task) if self.regrade else self.spec
 
     @property

@@ -13,7 +13,7 @@ from vercel_eval.records.types.replay import SOURCES_FILE, KeptSources, Replay
 from vercel_eval.records.types.trajectory import to_trajectory
 from vercel_eval.records.types.trials import CheckResult
 from vercel_eval.regrading.recorded_trial import RecordedTrial
-from vercel_eval.regrading.world import changed_sandboxes
+from vercel_eval.regrading.task_changes import changed_sandboxes
 
 
 def replay_of(

@@ -25,7 +25,7 @@ from vercel_eval.records.types.trials import (
 )
 from vercel_eval.records.types.usage import Usage
 from vercel_eval.regrading.copying import REPLAY_FOLDER, copy_trial, take_check_logs
-from vercel_eval.regrading.metrics import not_redone, runners_own
+from vercel_eval.regrading.metrics import built_in_metrics, not_redone
 from vercel_eval.regrading.trial import TrialRegrade
 from vercel_eval.spec.model import Check
 
@@ -33,7 +33,7 @@ from vercel_eval.spec.model import Check
 async def rescore(
     regrade: TrialRegrade, folder: RunFolder, replayed: TrialResult | None = None
 ) -> TrialResult:
-    """Write the trial's records into the new run, apart from its result, and return that."""
+    """Write the trial's records into the new run, and return its result for the caller to store."""
     recorded = regrade.recorded
     trial_dir = recorded.result.dir
     copy_trial(recorded.run, trial_dir, folder.path)
@@ -43,7 +43,7 @@ async def rescore(
     elif replayed is None or not regrade.replays_checks:
         result = await _from_records(regrade, folder, regrade.obstacle)
         await _redo_metrics(regrade, folder, result, replayed)
-    elif problem := _problem_of(replayed):
+    elif problem := _why_unsound(replayed):
         result = await _from_records(regrade, folder, problem)
         await _redo_metrics(regrade, folder, result, None)
         result.usage = {**result.usage, **replayed.usage, **_agent_usage(recorded.result)}
@@ -56,7 +56,7 @@ async def rescore(
         recorded.instance, graded_vars=recorded.spec.form.store(regrade.vars)
     )
     folder.write(f"{trial_dir}/task-instance.json", instance)
-    record = Regrade(first=recorded.first_grading, task=regrade.triage.current)
+    record = Regrade(first=recorded.first_grading, task=regrade.changes.current.stored)
     folder.write(f"{trial_dir}/{REGRADE_FILE}", record)
     return result
 
@@ -67,9 +67,11 @@ async def _from_records(
     results = list(regrade.checks.unchanged)
     errors = [*regrade.no_score_errors(), *_blocked_errors(regrade, obstacle)]
     can_be_scored = not (regrade.checks.blocked or obstacle)
-    # The obstacles to replays differ from trial to trial, and would flood the notices.
-    for error in () if can_be_scored or (obstacle and regrade.recorded.start) else errors:
-        folder.notice(f"{regrade.spec.name}: {error.message}")
+    # In a run that kept work, the obstacles differ from trial to trial and would flood the notices.
+    has_own_obstacle = bool(obstacle and regrade.recorded.start)
+    if not (can_be_scored or has_own_obstacle):
+        for error in errors:
+            folder.notice(f"{regrade.spec.name}: {error.message}")
     phases = {check.name: phase for phase, check in regrade.checks.to_redo}
     for check in in_running_order(check for _, check in regrade.checks.to_redo):
         if check.test.needs.model and not can_be_scored:
@@ -80,7 +82,7 @@ async def _from_records(
         else:
             results.append(redone)
     result = _conclude(regrade, regrade.in_order(results), errors)
-    if result.score is None and ((obstacle and regrade.recorded.start) or regrade.checks.in_doubt):
+    if result.score is None and (has_own_obstacle or regrade.checks.in_doubt):
         result.lost_in_regrade = True
     return result
 
@@ -118,15 +120,15 @@ async def _redo_metrics(
 
 def _replayed_metrics(metrics: Sequence[Check], replayed: TrialResult) -> dict[str, MetricResult]:
     results = {it.name: it for it in replayed.metric_results or ()}
-    if replayed.failure and (_problem_of(replayed) or not results):
-        why = _problem_of(replayed) or replayed.failure.message
+    if replayed.failure and (_why_unsound(replayed) or not results):
+        why = _why_unsound(replayed) or replayed.failure.message
         return {it.name: not_redone(it, why) for it in metrics}
     return {it.name: results[it.name] for it in metrics}
 
 
 def _set_metrics(regrade: TrialRegrade, result: TrialResult, found: list[MetricResult]) -> None:
     taken = {check.name for check in regrade.spec.checks_and_metrics}
-    own = [it for it in runners_own(regrade.recorded) if it.name not in taken]
+    own = [it for it in built_in_metrics(regrade.recorded) if it.name not in taken]
     result.set_metrics(with_reported(regrade.spec, result.checks, [*found, *own]))
 
 
@@ -243,8 +245,8 @@ def _conclude(
     return _with_broken_cleanup(result, earlier)
 
 
-def _problem_of(replayed: TrialResult) -> str | None:
-    """Why a replay's result is not what a fresh run would have given, if it may not be."""
+def _why_unsound(replayed: TrialResult) -> str | None:
+    """Why the replay's result may differ from that of a fresh run, or None if it is sound."""
     failure = replayed.failure
     if failure is None:
         return None

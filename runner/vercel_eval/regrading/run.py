@@ -29,8 +29,8 @@ from vercel_eval.records.types.results import NO_SANDBOX, RunResult
 from vercel_eval.records.types.trials import TrialResult
 from vercel_eval.regrading.copying import copy_run, copy_trial
 from vercel_eval.regrading.matching import MatchedSpecs
-from vercel_eval.regrading.obstacles import blind_spots
-from vercel_eval.regrading.replaying import PLAN, ReplayExecutor
+from vercel_eval.regrading.replay_executor import PLAN, ReplayExecutor
+from vercel_eval.regrading.replay_obstacles import replay_warnings
 from vercel_eval.regrading.rescoring import rescore
 from vercel_eval.regrading.trial import TrialRegrade
 from vercel_eval.spec.load import load
@@ -67,14 +67,17 @@ async def regrade(
     observer: Observer | None,
     interrupt: anyio.CancelScope,
 ) -> RunResult:
-    """`options.backend` has only the settings that the user gave. Only a replay needs a backend."""
+    """Score `run` by `specs`, and return the result of the new run.
+
+    `options.backend` has only the settings that the user gave. Only a replay needs a backend.
+    """
     earlier = _finished_result(run)
     if options.output and options.output.resolve().is_relative_to(run.path):
         raise Refusal("--output must be outside the run's own folder, which stays as it is")
     matched = MatchedSpecs.of(run, specs, no_models=options.flags.no_models)
-    survey = _survey(earlier.trials, matched)
-    regrading = _Regrading(earlier, matched, survey, options.output, observer, interrupt)
-    if survey.jobs:
+    preflight = _preflight(earlier.trials, matched)
+    regrading = _Regrading(earlier, matched, preflight, options.output, observer, interrupt)
+    if preflight.jobs:
         settings = _backend_settings(run, options.backend)
         return await regrading.with_replays(
             replace(options, backend=settings).with_flags(keep="never")
@@ -83,17 +86,17 @@ async def regrade(
 
 
 @dataclass
-class _Survey:
+class _Preflight:
     """What the trials need, found before anything is written."""
 
     jobs: list[Job] = field(default_factory=list)  # the replays
     notices: dict[str, None] = field(default_factory=dict)
-    had_shell: bool = False  # the agent of some trial that is replayed had one
+    had_shell: bool = False  # whether the agent had a shell in any trial that is replayed
 
 
-def _survey(trials: Sequence[TrialResult], matched: MatchedSpecs) -> _Survey:
-    """Raises `Refusal` if a check to redo cannot run, as without a key."""
-    survey = _Survey(notices=dict.fromkeys(matched.warnings()))
+def _preflight(trials: Sequence[TrialResult], matched: MatchedSpecs) -> _Preflight:
+    """Plan every trial. Raises `Refusal` if a check to redo cannot run, as without an API key."""
+    preflight = _Preflight(notices=dict.fromkeys(matched.warnings()))
     to_apply: dict[int, Check] = {}
     judges: set[tuple[str, str]] = set()
     for regrade in filter(None, map(matched.trial_regrade, trials)):
@@ -105,17 +108,19 @@ def _survey(trials: Sequence[TrialResult], matched: MatchedSpecs) -> _Survey:
             resolved = resolve_trial_spec(whole, matched.case_of(recorded.result), PLAN)
             player = replace(PLAN, named=recorded.result.agent)
             resolved = replace(resolved, player=player, also_uses=recorded.sandboxes)
-            survey.jobs.append(Job(resolved, recorded.result.repeat))
-            if survey.jobs[-1].new_result().dir != recorded.result.dir:
+            preflight.jobs.append(Job(resolved, recorded.result.repeat))
+            if preflight.jobs[-1].new_result().dir != recorded.result.dir:
                 raise Refusal(f"{matched.run.path} is damaged: a trial has the wrong folder")
             regrade.replay(with_contents=False)  # refuses damaged records
-            survey.had_shell |= bool(recorded.start and recorded.start.has_shell)
-            survey.notices |= {f"{spec.name}: {it}": None for it in blind_spots(recorded, spec)}
+            preflight.had_shell |= bool(recorded.start and recorded.start.has_shell)
+            preflight.notices |= {
+                f"{spec.name}: {it}": None for it in replay_warnings(recorded, spec)
+            }
     for check in to_apply.values():
         check.test.check_usable()
     if judges:
-        survey.notices[f"--no-models: {plural(len(judges), 'judge')} skipped"] = None
-    return survey
+        preflight.notices[f"--no-models: {plural(len(judges), 'judge')} skipped"] = None
+    return preflight
 
 
 def _backend_settings(run: StoredRun, given: Settings) -> Settings:
@@ -127,7 +132,7 @@ def _backend_settings(run: StoredRun, given: Settings) -> Settings:
 class _Regrading:
     earlier: RunResult
     matched: MatchedSpecs
-    survey: _Survey
+    preflight: _Preflight
     output: Path | None
     observer: Observer | None
     interrupt: anyio.CancelScope
@@ -144,7 +149,7 @@ class _Regrading:
             return recorder.conclude(trials, interrupted=len(trials) < len(self.earlier.trials))
 
     async def with_replays(self, options: Options) -> RunResult:
-        jobs, secrets = self.survey.jobs, self.matched.secrets
+        jobs, secrets = self.preflight.jobs, self.matched.secrets
         specs = list(self.matched.replayable.values())
         by_id = {trial.id: trial for trial in self.earlier.trials}
 
@@ -185,7 +190,7 @@ class _Regrading:
             )
 
     def _require_isolation(self, isolation: str, flags: Flags) -> None:
-        if isolation == "none" and self.survey.had_shell and not flags.allow_unisolated:
+        if isolation == "none" and self.preflight.had_shell and not flags.allow_unisolated:
             raise Refusal(
                 "without isolation the agent's work could do anything that you can on this "
                 "machine: choose another backend, or pass --allow-unisolated"
@@ -193,7 +198,7 @@ class _Regrading:
 
     def _open(self, folder: RunFolder, start: RunStart, notices: Sequence[str]) -> RunRecorder:
         tasks = self.matched.new_task_file()
-        recorder = RunRecorder(folder, start, tasks, [*self.survey.notices, *notices])
+        recorder = RunRecorder(folder, start, tasks, [*self.preflight.notices, *notices])
         copy_run(self.matched.run, folder.path)
         return recorder
 
@@ -222,7 +227,7 @@ class _Regrading:
 
     async def _apply_records(self, folder: RunFolder, on_result: OnResult) -> None:
         """Regrade the trials that are not replayed."""
-        replayed = {job.id for job in self.survey.jobs}
+        replayed = {job.id for job in self.preflight.jobs}
         pending = (trial for trial in self.earlier.trials if trial.id not in replayed)
 
         async def work() -> None:
@@ -262,7 +267,7 @@ def _note_losses(folder: RunFolder, trials: Iterable[TrialResult]) -> None:
     if lost:
         folder.notice(
             f"{plural(len(lost), 'trial')} could not be scored again, so no rate is given: "
-            "the others are no fair sample"
+            "the other trials are a biased sample"
         )
 
 

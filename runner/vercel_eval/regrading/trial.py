@@ -23,16 +23,17 @@ from vercel_eval.records.types.trials import (
     MetricResult,
 )
 from vercel_eval.regrading.metrics import MetricPlan
-from vercel_eval.regrading.obstacles import replay_obstacle
 from vercel_eval.regrading.recorded_trial import RecordedTrial
 from vercel_eval.regrading.replay_input import replay_of
+from vercel_eval.regrading.replay_obstacles import replay_obstacle
+from vercel_eval.regrading.spec_changes import SpecChanges
+from vercel_eval.regrading.task_changes import world_change
 from vercel_eval.regrading.triage import CheckTriage
-from vercel_eval.regrading.world import world_change
 from vercel_eval.spec.model import Check, Spec
 
 
 class TrialRegrade:
-    """What the regrade of one trial takes. It asks no model and writes nothing."""
+    """The plan for the regrade of one trial. Making it asks no model and writes nothing."""
 
     def __init__(
         self,
@@ -49,11 +50,12 @@ class TrialRegrade:
         self.vars = spec.cases[0].vars if self._has_case else recorded.graded_vars
         self.scope = {**self.vars, **recorded.instance.saved, "secrets": secrets}
         as_played = without_models(spec) if ran_without_models else spec
-        self.triage = CheckTriage(recorded, spec, self.vars, secrets, keys_by_case, as_played)
-        self.checks = self.triage.classify()
+        self.changes = SpecChanges(recorded, spec, self.vars, secrets)
+        triage = CheckTriage(self.changes, keys_by_case, as_played)
+        self.checks = triage.classify()
         self.spec = spec
         self.metrics = MetricPlan.of(
-            self.triage.classify_metrics(),
+            triage.classify_metrics(),
             recorded.result,
             self.scope,
             lambda metric: self._obstacle_to_replay([metric]),
@@ -61,7 +63,7 @@ class TrialRegrade:
         self.skipped_judges: set[str] = set()
         if no_models:
             self.spec = spec = self._skipping_judges(spec)
-            self.triage = CheckTriage(recorded, spec, self.vars, secrets, keys_by_case, as_played)
+            self.changes = SpecChanges(recorded, spec, self.vars, secrets)
 
     def _skipping_judges(self, spec: Spec) -> Spec:
         """Take the judges that would have to be asked out of `self.checks`, and out of `spec`."""
@@ -75,8 +77,10 @@ class TrialRegrade:
         checks.to_redo = [it for it in checks.to_redo if not it.check.test.needs.model]
         checks.blocked = [it for it in checks.blocked if not it.check.test.needs.model]
 
-        def adapted(all: Sequence[Check]) -> tuple[Check, ...]:
-            return tuple(skip_if_judge(it) if it.name in self.skipped_judges else it for it in all)
+        def adapted(listed: Sequence[Check]) -> tuple[Check, ...]:
+            return tuple(
+                skip_if_judge(it) if it.name in self.skipped_judges else it for it in listed
+            )
 
         return replace(
             spec,
@@ -87,7 +91,7 @@ class TrialRegrade:
 
     @cached_property
     def _needs_replay(self) -> bool:
-        """Whether the verdict does."""
+        """Whether the verdict needs a replay. The metrics are planned apart."""
         if self.recorded.result.wrecked:
             return False
         blocked = self.checks.blocked
@@ -96,23 +100,18 @@ class TrialRegrade:
         if self.checks.in_doubt:
             return True
         # A state that cannot be read fails a trial, even if no check looks at it.
-        triage = self.triage
-        has_other_states = triage.has_unchecked_states or triage.lacks_a_command_state
+        has_other_states = self.changes.has_unchecked_states or self.changes.lacks_a_command_state
         is_pending = self.recorded.result.lost_in_regrade and self._changed_vital_states
         return bool(
             self.recorded.start and (has_other_states or is_pending or self._needs_control())
         )
 
-    @cached_property
-    def _changed_states(self) -> frozenset[str]:
-        return self.triage.changed_states(since_run=True)
-
     @property
     def _changed_vital_states(self) -> frozenset[str]:
-        return self._changed_states & self.spec.vital_states
+        return self.changes.since_run.states & self.spec.vital_states
 
     def _needs_control(self) -> bool:
-        """Whether the trial may fail for a cause that no control has put down to the agent."""
+        """Whether a grader may now fail the trial, and no control has shown that grader to work."""
         earlier, spec = self.recorded.result, self.spec
         if not spec.control:
             return False
@@ -146,10 +145,10 @@ class TrialRegrade:
         if recorded.start and not self._has_case:
             return f"the spec no longer has the case `{recorded.result.case}`. Put it back"
         if recorded.start and (
-            part := world_change(recorded.spec.content, self.triage.current, spec)
+            part := world_change(recorded.spec.content, self.changes.current.stored, spec)
         ):
             return (
-                f"{part} has changed, so the agent met another world. "
+                f"{part} has changed, so the agent worked on another task. "
                 "Undo that edit, or run the agent again"
             )
         states = [spec.state[name] for name in self._changed_vital_states]
@@ -162,7 +161,7 @@ class TrialRegrade:
 
     @property
     def replays_checks(self) -> bool:
-        """Otherwise the verdict comes from the records, even if a metric needs a replay."""
+        """Whether the verdict comes from a replay, and not from the records."""
         return self._needs_replay and not self.obstacle
 
     @property
@@ -183,21 +182,25 @@ class TrialRegrade:
         return [*checks, *self.metrics.from_records, *self.metrics.by_replay]
 
     def _known_results(self) -> list[CheckResult]:
-        """A check that needs a sandbox is applied again, as a later one may need its effects."""
+        """The results that the replay takes as given.
+
+        A check that needs a sandbox is applied again, since a later check may need its effects.
+        """
         again = {
             check.name
             for check in self.spec.all_checks
             if check.test.needs.live_sandboxes or check.test.needs.results
         }
         known = [result for result in self.checks.unchanged if result.name not in again]
-        if not self.replays_checks:  # these come from the records, and no judge is paid twice
+        if not self.replays_checks:
+            # The replay skips what is redone from the records, so that no judge is paid twice.
             for _, check in self.checks.to_redo:
                 known.append(not_applied(check, {}, "", skip=True))
             known += [skipped(metric, "") for metric in self.metrics.from_records]
         return [*known, *self._known_metrics()]
 
     def _known_metrics(self) -> list[MetricResult]:
-        """Those that are settled, but for any whose effects a later metric may need."""
+        """The results of the settled metrics, except where a later metric may need the effects."""
         live = [it.name for it in self.spec.metrics if it.test.needs.live_sandboxes]
         due = [live.index(it.name) for it in self.metrics.by_replay if it.name in live]
         again = live[: max(due, default=0)]
@@ -206,9 +209,9 @@ class TrialRegrade:
     def replay(self, *, with_contents: bool) -> Replay:
         return replay_of(
             self.recorded,
-            self.triage.current,
+            self.changes.current.stored,
             self._known_results(),
-            self._changed_states,
+            self.changes.since_run.states,
             with_contents=with_contents,
         )
 

@@ -37,7 +37,7 @@ class ReplayExecutor:
     async def admit(
         self, specs: Sequence[Spec], jobs: Sequence[Job], secrets: Mapping[str, str]
     ) -> list[str]:
-        return await self.inner.admit(specs, [_of_the_plan(job) for job in jobs], secrets)
+        return await self.inner.admit(specs, [_played_by_plan(job) for job in jobs], secrets)
 
     async def run_trial(self, run: Run, job: Job, on_result: OnResult) -> None:
         regrade = self.regrade_of(job.id)
@@ -45,7 +45,7 @@ class ReplayExecutor:
         results: list[TrialResult] = []
         try:
             await self.inner.run_trial(
-                run, replace(_of_the_plan(job), replay=replay), results.append
+                run, replace(_played_by_plan(job), replay=replay), results.append
             )
         finally:
             set_replay_aside(run.folder.path, replay.result.dir)
@@ -60,6 +60,6 @@ class ReplayExecutor:
         return self.inner.sandbox_cost()
 
 
-def _of_the_plan(job: Job) -> Job:
-    """A job waits under the name of its agent, which gives it its id."""
+def _played_by_plan(job: Job) -> Job:
+    """`job` with `plan` as its player. While it is queued, its id needs the real agent's name."""
     return replace(job, spec=replace(job.spec, player=PLAN))

@@ -1,7 +1,7 @@
 """Says why a trial cannot be replayed, where its records show that without a sandbox.
 
-A replay brings back files and calls. What else an agent has left is an obstacle only to a new or
-changed check or state that could see it.
+A replay brings back files and calls. Anything else that an agent has left is an obstacle only to a
+new or changed check or state that could see it.
 """
 
 import json
@@ -21,18 +21,23 @@ _RUN_AGAIN = "Run the agent again"
 
 
 @dataclass
-class _View:
+class _Visible:
     """What some checks and states can see."""
 
     files: set[str] = field(default_factory=set)  # the sandboxes whose files they can read
-    processes: set[str] = field(default_factory=set)  # those whose processes they can talk to
+    processes: set[str] = field(
+        default_factory=set
+    )  # the sandboxes whose processes they can talk to
     servers: set[str] = field(default_factory=set)  # the MCP services that they call
 
 
 def replay_obstacle(
     recorded: RecordedTrial, spec: Spec, checks: Sequence[Check], states: Sequence[State]
 ) -> str | None:
-    """`checks` and `states` are those of `spec` that no result of the run vouches for."""
+    """Why the trial cannot be replayed, or None if nothing speaks against it.
+
+    `checks` and `states` are the new and the changed ones of `spec`.
+    """
     start, work = recorded.start, recorded.work
     if start is None:
         return f"the run kept no work to replay, as an earlier version made it. {_RUN_AGAIN}"
@@ -43,7 +48,7 @@ def replay_obstacle(
     if work is None and not recorded.transcript.is_scripted:
         reasons.append(f"the trial's work is missing from the run. {_RUN_AGAIN}")
     if work and not recorded.transcript.is_scripted:
-        reasons += _work_obstacles(recorded, start, work, spec, _view(spec, checks, states))
+        reasons += _work_obstacles(recorded, start, work, spec, _visible_to(spec, checks, states))
     return next(iter(reasons), None)
 
 
@@ -85,12 +90,12 @@ def _has_mask(value: Json) -> bool:
 
 
 def _work_obstacles(
-    recorded: RecordedTrial, start: Start, work: Work, spec: Spec, view: _View
+    recorded: RecordedTrial, start: Start, work: Work, spec: Spec, visible: _Visible
 ) -> Iterator[str]:
     own = spec.agent.sandbox
-    if own in view.files:
+    if own in visible.files:
         yield from _file_obstacles(work)
-    if own in view.processes and (work.left_running or start.is_service):
+    if own in visible.processes and (work.left_running or start.is_service):
         yield (
             "the agent left a process running, and a replay brings back only files and calls. "
             f"{_RUN_AGAIN}"
@@ -99,20 +104,20 @@ def _work_obstacles(
         return
     for service in spec.sandboxes[own].services.values():
         has_port = service.mcp != "stdio" and service.name != spec.agent.a2a
-        is_open = has_port and own in view.processes
+        is_reachable = has_port and own in visible.processes
         # The order of the agent's calls and its changes to files is not recorded.
-        is_shared = service.name in view.servers & _called(recorded, spec) and work.changes
-        if is_open or is_shared:
+        is_shared = service.name in visible.servers & _called(recorded, spec) and work.changes
+        if is_reachable or is_shared:
             yield (
                 f"the agent could change service `{service.name}` in ways that are not recorded, "
                 f"as they share a sandbox. {_RUN_AGAIN}"
             )
-    for name in sorted((spec.with_reached([own]) - {own}) & view.files):
+    for name in sorted((spec.with_reached([own]) - {own}) & visible.files):
         yield f"what the agent did to sandbox `{name}` over `reach` is not recorded. {_RUN_AGAIN}"
     online = {name for name, sandbox in spec.sandboxes.items() if sandbox.network != "none"}
     # With a `teardown`, the spec declares that trials change something on other hosts.
-    sees_hosts = online & view.processes and spec.has_lasting_teardown
-    if own in online and (sees_hosts or view.servers & spec.servers.keys()):
+    sees_hosts = online & visible.processes and spec.has_lasting_teardown
+    if own in online and (sees_hosts or visible.servers & spec.servers.keys()):
         yield f"what the agent changed over the network is not recorded. {_RUN_AGAIN}"
 
 
@@ -128,34 +133,34 @@ def _file_obstacles(work: Work) -> Iterator[str]:
             yield f"{brief(change.path, 200)} is a hard link, which no step can make. {_RUN_AGAIN}"
 
 
-def _view(spec: Spec, checks: Sequence[Check], states: Sequence[State]) -> _View:
-    view = _View()
+def _visible_to(spec: Spec, checks: Sequence[Check], states: Sequence[State]) -> _Visible:
+    visible = _Visible()
     read = [spec.state[it.test.needs.state] for it in checks if it.test.needs.state]
     hosts = {service.name: sandbox.name for sandbox, service in spec.services}
     for step in (state.step for state in (*states, *read)):
         if step.kind == "read":
-            view.files.add(step.sandbox)
+            visible.files.add(step.sandbox)
         elif step.server:
-            view.servers.add(step.server)
-            view.processes.update([hosts[step.server]] if step.server in hosts else [])
+            visible.servers.add(step.server)
+            visible.processes.update([hosts[step.server]] if step.server in hosts else [])
         else:
-            view.processes.add(step.sandbox)
+            visible.processes.add(step.sandbox)
     for needs in (check.test.needs for check in checks):
         if needs.grader:
-            view.processes.add(needs.grader.sandbox)
-            view.files.update(needs.grader.take)
+            visible.processes.add(needs.grader.sandbox)
+            visible.files.update(needs.grader.take)
         elif needs.server:
-            view.servers.add(needs.server)
-            view.processes.update([hosts[needs.server]] if needs.server in hosts else [])
+            visible.servers.add(needs.server)
+            visible.processes.update([hosts[needs.server]] if needs.server in hosts else [])
         elif needs.live_sandboxes:
-            view.processes.update(spec.sandboxes)
-            view.servers.update(callable_services(spec))
-    view.processes = spec.with_reached(view.processes)
-    view.files |= view.processes
-    return view
+            visible.processes.update(spec.sandboxes)
+            visible.servers.update(callable_services(spec))
+    visible.processes = spec.with_reached(visible.processes)
+    visible.files |= visible.processes
+    return visible
 
 
-def blind_spots(recorded: RecordedTrial, spec: Spec) -> Iterator[str]:
+def replay_warnings(recorded: RecordedTrial, spec: Spec) -> Iterator[str]:
     """Warnings of what the agent may have changed outside its sandboxes, which no run sees."""
     if not (recorded.start and recorded.start.has_shell and recorded.work):
         return
