@@ -19,6 +19,11 @@ def without_evidence(metric: Check, why: str) -> MetricResult:
     return _as_metric(metric, structs.replace(_blank(metric, why), no_evidence=True))
 
 
+def after_wreck(metric: Check, sandbox: str) -> MetricResult:
+    """The result of a metric whose evidence was lost when the agent wrecked `sandbox`."""
+    return without_evidence(metric, f"the agent broke sandbox `{sandbox}`")
+
+
 def unmeasured(metric: Check, why: str) -> MetricResult:
     """The result of a metric that has no value, for a reason that is not the agent's."""
     return structs.replace(_as_metric(metric, _blank(metric, why)), measured=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from vercel_eval.checks.evaluation import NoVerdict, is_on
-from vercel_eval.checks.metrics import skipped, unmeasured, without_evidence
+from vercel_eval.checks.metrics import after_wreck, skipped, unmeasured
 from vercel_eval.execution.no_models import SKIPPED_JUDGE
 from vercel_eval.json_types import Json
 from vercel_eval.records.types.trials import MetricResult, TrialResult
@@ -35,8 +35,7 @@ class MetricPlan:
             if _is_surely_off(metric, scope):
                 plan.from_records.append(metric)
             elif earlier.wrecked:
-                why = f"the agent broke sandbox `{earlier.wrecked}`"
-                plan.settled[metric.name] = without_evidence(metric, why)
+                plan.settled[metric.name] = after_wreck(metric, earlier.wrecked)
             elif obstacle := obstacle_to_replay(metric) if needs_replay else reason:
                 plan.settled[metric.name] = not_redone(metric, obstacle)
             else:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import UNSET, structs
 
 from vercel_eval.checks.evaluation import NoVerdict, evaluate, in_running_order
-from vercel_eval.checks.metrics import broken, measure, without_evidence
+from vercel_eval.checks.metrics import after_wreck, broken, measure
 from vercel_eval.checks.protocol import Evidence, KeptWork
 from vercel_eval.checks.reported_metrics import with_reported
 from vercel_eval.checks.verdict import Decision, decide, doubt_about_pass
@@ -105,8 +105,7 @@ async def _redo_metrics(
         if isinstance(redone, MetricResult):
             found[metric.name] = redone
         elif result.wrecked and metric.test.needs.results:
-            why = f"the agent broke sandbox `{result.wrecked}`"
-            found[metric.name] = without_evidence(metric, why)
+            found[metric.name] = after_wreck(metric, result.wrecked)
         elif isinstance(redone, Failure):
             found[metric.name] = broken(metric, redone.message)
     no_score = "the trial has no score"

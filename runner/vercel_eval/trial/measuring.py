@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from vercel_eval.checks.evaluation import NoVerdict, in_running_order, is_on
-from vercel_eval.checks.metrics import broken, measure, unmeasured, without_evidence
+from vercel_eval.checks.metrics import after_wreck, broken, measure, unmeasured
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.reported_metrics import with_reported
 from vercel_eval.errors import Fault
@@ -66,17 +66,17 @@ async def _measure(
             return unmeasured(metric, f"`{item.name}` has no value")
     used = {needs.grader.sandbox, *needs.grader.take} if needs.grader else set()
     if used & wrecked and is_on(metric, trial.scope):
-        return without_evidence(metric, f"the agent broke sandbox `{min(used & wrecked)}`")
+        return after_wreck(metric, min(used & wrecked))
     try:
         result = await _measure_in_time(trial, metric, evidence, used)
     except NoVerdict as error:
         damage = await find_agent_damage(trial, error) if needs.live_sandboxes else None
         if damage:
             wrecked.add(damage.role)
-        elif not (trial.result.wrecked and (needs.live_sandboxes or needs.work or needs.results)):
-            raise
-        sandbox = damage.role if damage else trial.result.wrecked
-        return without_evidence(metric, f"the agent broke sandbox `{sandbox}`")
+            return after_wreck(metric, damage.role)
+        if trial.result.wrecked and (needs.live_sandboxes or needs.work or needs.results):
+            return after_wreck(metric, trial.result.wrecked)
+        raise
     doubt = await hooks.doubt_about_metric() if needs.live_sandboxes else None
     return unmeasured(metric, doubt) if doubt else result
 
