@@ -381,6 +381,17 @@ def test_a_metric_that_cannot_be_redone_costs_no_verdict(cli, loss):
     assert "metric `number` has no value in 1 trial: it cannot be redone" in again.text
 
 
+def test_regrade_skips_a_metric_that_is_off_even_if_its_item_has_no_value(cli):
+    seed = [{"run": "true", "save": "probe"}]
+    ran = cli.run(spec(seed=seed)).passed()
+    (ran.dir / ran.trial["dir"] / START_FILE).unlink()  # so that no grader can be replayed
+    off = {"name": "off", "all": ["g"], "when": "{{ probe.stdout }}"}
+    again = regrade(cli, ran, spec(seed=seed, metrics=[grader("true", "g"), off])).passed()
+    assert results(again)["off"].get("skipped")
+    assert "metric `g` has no value" in again.text
+    assert "metric `off` has no value" not in again.text
+
+
 def test_a_run_of_a_released_version_gains_a_metric(cli):
     shutil.copytree(ROOT / "tests/fixtures/released", cli.work, dirs_exist_ok=True)
     with (cli.work / "spec.yaml").open("a") as file:

@@ -2,7 +2,7 @@
 
 from msgspec import UNSET, structs
 
-from vercel_eval.checks.evaluation import evaluate
+from vercel_eval.checks.evaluation import evaluate, is_on
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.records.types.trials import CheckResult, MetricResult
 from vercel_eval.spec.model import SKIPPED, Check
@@ -12,6 +12,14 @@ async def measure(metric: Check, evidence: Evidence) -> tuple[MetricResult, str]
     """The metric's result, and what it printed. Raises `NoVerdict`."""
     result, log, _ = await evaluate(metric, evidence, "verify")
     return _as_metric(metric, result), log
+
+
+def why_an_item_is_missing(metric: Check, evidence: Evidence) -> str | None:
+    """Why a metric that is on cannot combine its items, if it cannot. Raises `NoVerdict`."""
+    for item in map(evidence.results.get, metric.test.needs.results):
+        if isinstance(item, MetricResult) and item.is_missing and is_on(metric, evidence.scope):
+            return f"`{item.name}` has no value"
+    return None
 
 
 def without_evidence(metric: Check, why: str) -> MetricResult:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import UNSET, structs
 
 from vercel_eval.checks.evaluation import NoVerdict, evaluate, in_running_order
-from vercel_eval.checks.metrics import after_wreck, broken, measure
+from vercel_eval.checks.metrics import after_wreck, broken, measure, why_an_item_is_missing
 from vercel_eval.checks.protocol import Evidence, KeptWork
 from vercel_eval.checks.reported_metrics import with_reported
 from vercel_eval.checks.verdict import Decision, decide, doubt_about_pass
@@ -97,10 +97,6 @@ async def _redo_metrics(
         found |= _replayed_metrics(plan.by_replay, replayed)
         take_check_logs(folder.path, result.dir, [it.name for it in plan.by_replay])
     for metric in in_running_order(plan.from_records) if result.score is not None else ():
-        lacking = [it for it in metric.test.needs.results if it in found and found[it].is_missing]
-        if lacking:
-            found[metric.name] = not_redone(metric, f"`{lacking[0]}` has no value")
-            continue
         redone = await _redo(regrade, folder, "grade", metric, [*result.checks, *found.values()])
         if isinstance(redone, MetricResult):
             found[metric.name] = redone
@@ -206,6 +202,8 @@ async def _redo(
     result: CheckResult
     try:
         if check.is_metric:
+            if why := why_an_item_is_missing(check, evidence):
+                return not_redone(check, why)
             result, log = await measure(check, evidence)
         else:
             result, log, _ = await evaluate(check, evidence, phase)

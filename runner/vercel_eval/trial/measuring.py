@@ -4,7 +4,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from vercel_eval.checks.evaluation import NoVerdict, in_running_order, is_on
-from vercel_eval.checks.metrics import after_wreck, broken, measure, unmeasured
+from vercel_eval.checks.metrics import (
+    after_wreck,
+    broken,
+    measure,
+    unmeasured,
+    why_an_item_is_missing,
+)
 from vercel_eval.checks.protocol import Evidence
 from vercel_eval.checks.reported_metrics import with_reported
 from vercel_eval.errors import Fault
@@ -60,10 +66,9 @@ async def _measure(
     hooks = checking_hooks(trial)
     if isinstance(known := hooks.known_result(metric), MetricResult):
         return known
+    if why := why_an_item_is_missing(metric, evidence):
+        return unmeasured(metric, why)
     needs = metric.test.needs
-    for item in map(evidence.results.get, needs.results):
-        if isinstance(item, MetricResult) and item.is_missing and is_on(metric, trial.scope):
-            return unmeasured(metric, f"`{item.name}` has no value")
     used = {needs.grader.sandbox, *needs.grader.take} if needs.grader else set()
     if used & wrecked and is_on(metric, trial.scope):
         return after_wreck(metric, min(used & wrecked))
