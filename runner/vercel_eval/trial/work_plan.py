@@ -63,7 +63,7 @@ def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: C
 
 
 def repeated_calls(calls: Iterable[Call], task: Task) -> list[Call]:
-    """Those of `calls` that a plan repeats."""
+    """The calls that a plan repeats: those that reached a service, or that triggers count."""
     services = callable_services(task) | _built_in_for_triggers(task)
     delivered = (it for it in calls if it.through_gateway and not it.is_undelivered)
     return [it for it in delivered if it.tool.partition(".")[0] in services]
@@ -91,7 +91,7 @@ def has_unanswered_turn(transcript: Transcript) -> bool:
 
 
 def _turns(work: Work, transcript: Transcript) -> list[_Turn]:
-    """What came after the conversation's last answer joins its last turn, where a plan ends."""
+    """The calls, changes and answer of each turn. The last turn gets all that came after it."""
     turns = [_Turn(answer=answer) for answer in transcript.responses]
     if has_unanswered_turn(transcript) or not turns:
         turns.append(_Turn())

@@ -28,7 +28,7 @@ _LOW_BYTES = 2**30
 # amount. A sandbox that holds less may only have needed the last of the space.
 _EVICTION_SHARE = 1 / 4
 _EVICTION_BYTES = 10 * 2**30
-_SCARCE_MEMORY_SHARE = 1 / 20  # with less available, a kill for memory is put down to the host
+_SCARCE_MEMORY_SHARE = 1 / 20  # with less available, a kill for memory is blamed on the host
 # The seconds that may pass between the kernel's kill for memory and the end of the sandbox.
 _MAX_EXIT_DELAY = 10.0
 

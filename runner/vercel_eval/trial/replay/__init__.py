@@ -1,1 +1,1 @@
-"""Replay: an earlier trial's work is played in a fresh world, and graded there."""
+"""Replay: an earlier trial's work is played in new sandboxes, and graded there."""

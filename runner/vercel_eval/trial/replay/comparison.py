@@ -18,7 +18,7 @@ _MAKE_IT_REPEATABLE = "Make the world the same each time, and run the agent agai
 
 
 class Comparison:
-    """Each method raises `CannotReplay` at a difference."""
+    """Compares one replay with its run. Each method raises `CannotReplay` at a difference."""
 
     def __init__(self, trial: Trial, replay: Replay, changed_states: frozenset[str]) -> None:
         self._trial = trial
@@ -52,7 +52,7 @@ class Comparison:
                 f"{_MAKE_IT_REPEATABLE}"
             )
 
-    def require_same_deaths(self) -> None:
+    def require_same_broken_services(self) -> None:
         then, now = self._broken_services(self._replay.first.results), self._trial.result.checks
         for name in sorted(then ^ self._broken_services(now)):
             raise CannotReplay(

@@ -1,4 +1,4 @@
-"""The error of a replay that cannot be believed."""
+"""The error of a replay whose result cannot be trusted."""
 
 from vercel_eval.errors import Fault
 

@@ -17,10 +17,10 @@ from vercel_eval.trial.replay.proof import prove, recorded_plan
 
 
 def replay_phases(trial: Trial, replay: Replay) -> dict[str, Phase]:
-    """Adapt `trial`, whose player is `plan`, and return its first six phases."""
+    """Adapt `trial`, whose player is `plan`, and return its phases from build to verify."""
     for content in replay.contents:
         WorkStore(trial.run.folder.path).add_content(content)
-    trial.spec = _in_a_fresh_world(trial.spec)
+    trial.spec = _for_replay(trial.spec)
     trial.transcript.usage |= {
         role: it for role, it in replay.result.usage.items() if role != "agent"
     }
@@ -35,15 +35,15 @@ def replay_phases(trial: Trial, replay: Replay) -> dict[str, Phase]:
     return {"build": build_and_prove, **playback.phases}
 
 
-def _in_a_fresh_world(spec: TrialSpec) -> TrialSpec:
-    """`spec` with no model for the user, and with sandboxes that outlive nothing."""
+def _for_replay(spec: TrialSpec) -> TrialSpec:
+    """`spec` with no model for the user, and with nothing persisted or collected."""
     user = spec.agent.user and replace(spec.agent.user, model=None)
     sandboxes = {name: replace(it, persist=None, reset=()) for name, it in spec.sandboxes.items()}
     return replace(spec, agent=replace(spec.agent, user=user), sandboxes=sandboxes, artifacts=())
 
 
 def end_unproven(trial: Trial, phase: str, error: BaseException) -> bool:
-    """If `error` shows the replay to be unsound, drop its verdict, even a failure, and say so."""
+    """If `error` shows that the replay is unsound, drop the trial's verdict and return True."""
     if not isinstance(trial.run.hooks, Playback) or not isinstance(error, CannotReplay | Refusal):
         return False
     trial.result.score = None
@@ -54,5 +54,5 @@ def end_unproven(trial: Trial, phase: str, error: BaseException) -> bool:
 
 
 def restore_player(trial: Trial, replay: Replay) -> None:
-    """The control treats a trial of the plan apart, and a replay only borrows that player."""
+    """Give the trial its real agent again, since the control has other rules for `plan`."""
     trial.spec = replace(trial.spec, player=Player(replay.result.agent))

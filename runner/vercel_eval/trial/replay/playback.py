@@ -37,7 +37,9 @@ _CLOCK_SKEW = 600  # seconds by which the clock of a sandbox may differ from tha
 
 
 class Playback(CheckingHooks):
-    """The phases and the hooks of one play. A phase raises `CannotReplay` at a difference.
+    """The phases and hooks of a replay, or of its proof.
+
+    A phase raises `CannotReplay` where the replay differs from the run.
 
     The `known` results take the place of their checks. In the proof, every state must read as it
     did, and a check may read any file, since its result is compared with the run's.
@@ -53,14 +55,14 @@ class Playback(CheckingHooks):
     ) -> None:
         self._trial = trial
         self._replay = replay
-        self.steps: Plan = ()  # the recorded plan, of a trial that has no work
+        self.steps: Plan = ()  # for a scripted agent, the recorded plan
         self._known = {result.name: result for result in known}
         self._changed_states = frozenset() if is_proof else replay.changed_states
         self._store = WorkStore(trial.run.folder.path)
         self._recorded = to_transcript(replay.trajectory)
-        self._played = Transcript("plan")  # what this play does, which no check sees
+        self._played = Transcript("plan")  # what the playback does, which no check sees
         self._unknown = UnknownFiles(trial, may_be_read=is_proof)
-        self._is_cut_short = False  # a check has ended the conversation sooner than in the run
+        self._ends_sooner = False  # a check has ended the conversation sooner than in the run
         self._has_played = False
         self._comparison = Comparison(trial, replay, self._changed_states)
         self._shown = ShownRecords(trial, replay, self._recorded)
@@ -95,7 +97,8 @@ class Playback(CheckingHooks):
         before = await seeded_files(trial, turn)
         yield
         after = await seeded_files(trial, turn)
-        await self._unknown.mark_unread()  # whatever came of them is among the changed files
+        # The seed may have read unknown files, but all that it made from them is compared next.
+        await self._unknown.mark_unread()
         await self._watch_seeded(turn, changed_since(before, after))
 
     async def _watch_seeded(self, turn: int, now: Seeding) -> None:
@@ -114,7 +117,7 @@ class Playback(CheckingHooks):
                 "Run the agent again"
             )
         self._comparison.require_same_calls(self._recorded, self._played)
-        if self._is_cut_short:
+        if self._ends_sooner:
             self._shown.show_turns(len(self._played.responses))
         else:
             self._shown.show_whole_trial()
@@ -129,7 +132,7 @@ class Playback(CheckingHooks):
                 await self._unknown.require_unread()
             raise
         await self._unknown.require_unread()
-        self._comparison.require_same_deaths()
+        self._comparison.require_same_broken_services()
         return failure
 
     async def run_agent(self, trial: Trial, agent: Agent, assignment: Assignment) -> None:
@@ -175,7 +178,7 @@ class Playback(CheckingHooks):
             steps = plan_of_work(known, calls, self._trial.spec, self._store.content_path)
         except UnrepeatableWork as error:
             raise CannotReplay(f"{error}. Run the agent again") from None
-        await self._unknown.require_unread()  # by the checks of the turn before
+        await self._unknown.require_unread()  # the previous turn's checks may have read one
         self._unknown.forget([*own, *work.left_out])
         changes = [*own, *touched, *left_out]
         inherited = await self._unknown.inherited_times(changes) if changes else {}
@@ -194,10 +197,10 @@ class Playback(CheckingHooks):
         await self._unknown.add_changes(left_out, left_out=True, is_remade=is_remade)
         unknown = [it for it in own if not is_known(it)]
         await self._unknown.add_changes(unknown, left_out=False, is_remade=is_remade)
-        await self._unknown.restore_attributes(changes, self._agents_time(), inherited)
+        await self._unknown.restore_attributes(changes, self._working_period(), inherited)
 
-    def _agents_time(self) -> range:
-        """The nanoseconds in which a sandbox's clock may have stood while the agent worked."""
+    def _working_period(self) -> range:
+        """The times, in nanoseconds, that a sandbox's clock may have shown as the agent worked."""
         began = datetime.fromisoformat(self._recorded.entries[0].time).timestamp()
         ended = began + self._replay.result.seconds
         return range(int(began - _CLOCK_SKEW) * 10**9, int(ended + _CLOCK_SKEW) * 10**9)
@@ -229,7 +232,7 @@ class Playback(CheckingHooks):
                 f"the run stopped the conversation after turn {turn}, and now it goes on. "
                 "Run the agent again"
             )
-        self._is_cut_short = message is None and goes_on
+        self._ends_sooner = message is None and goes_on
         return message
 
     def evidence(self, evidence: Evidence) -> Evidence:
@@ -237,7 +240,7 @@ class Playback(CheckingHooks):
 
     def known_result(self, check: Check) -> CheckResult | None:
         known = self._known.get(check.name)
-        if not (known and self._is_cut_short) or known.skipped:
+        if not (known and self._ends_sooner) or known.skipped:
             return known
         if check.test.needs.model and check.is_metric:
             return unmeasured(check, "it cannot be redone: the conversation now ends sooner")
@@ -262,7 +265,7 @@ class Playback(CheckingHooks):
     ) -> StateValues:
         states = list(states)
         context = trial.step_context(sandboxes)
-        if phase != "grade" or self._is_cut_short:
+        if phase != "grade" or self._ends_sooner:
             return await read_states(states, context, trial.scope)
         await self._unknown.require_unread()
         same = [state for state in states if state.name not in self._changed_states]
@@ -270,7 +273,7 @@ class Playback(CheckingHooks):
         try:
             self._comparison.require_same_states(phase, reading.values)
         except CannotReplay:
-            await self._unknown.require_unread()  # which names the likelier cause
+            await self._unknown.require_unread()  # an unknown file is the likelier cause
             raise
         # A state that gives the same value may still have copied a placeholder.
         await self._unknown.require_unread(only_placeholders=True)

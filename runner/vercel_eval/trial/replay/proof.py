@@ -1,6 +1,6 @@
-"""Proves a replay: the checks and states as they were must give what they gave.
+"""Proves that a replay is faithful: the run's own checks and states must give the same results.
 
-The proof has sandboxes of its own, so that an old grader cannot disturb a new one.
+The proof is an auxiliary trial with its own sandboxes, so an old grader cannot disturb a new one.
 """
 
 from dataclasses import replace
@@ -30,7 +30,7 @@ _DAMAGE = (Refusal, AttributeError, LookupError, TypeError, ValueError)
 
 
 def recorded_plan(trial: Trial, replay: Replay) -> Plan:
-    """The steps that the agent `plan` followed. No other agent has any."""
+    """The steps that the agent `plan` followed in the run. Empty for any other agent."""
     if replay.result.agent != "plan":
         return ()
     parts = StoredParts(replay, trial.spec, WorkStore(trial.run.folder.path))
@@ -41,12 +41,12 @@ def recorded_plan(trial: Trial, replay: Replay) -> Plan:
 
 
 async def prove(trial: Trial, replay: Replay, steps: Plan) -> None:
-    """Raises `CannotReplay` unless the proof holds."""
+    """Play the work with the run's checks. Raises `CannotReplay` if a result differs."""
     try:
         spec, to_prove = _spec_as_it_was(trial, replay)
     except _DAMAGE as error:
         raise CannotReplay(f"the run's checks cannot be rebuilt: {error}") from None
-    # The trial's own play compares the states that have stayed the same.
+    # The replay itself compares the unchanged states, so those alone need no proof.
     if not to_prove and spec.state.keys() <= trial.spec.state.keys() - replay.changed_states:
         return
     proof = new_auxiliary_trial(trial, spec, f"{trial.result.id}/proof", "proof")
@@ -71,7 +71,9 @@ async def prove(trial: Trial, replay: Replay, steps: Plan) -> None:
     for name, then in to_prove.items():
         now = found.get(name)
         if now is None or (now.passed, now.score) != (then.passed, then.score):
-            gives = f"scores {format_score(now.score)} ({clip(now.detail, 200)})" if now else "none"
+            gives = "has no result"
+            if now:
+                gives = f"scores {format_score(now.score)} ({clip(now.detail, 200)})"
             raise CannotReplay(
                 f"check `{name}`, as it was, scored {format_score(then.score)} in the run and "
                 f"{gives} in the replay, so it depends on more than was kept. Run the agent again"
@@ -94,9 +96,9 @@ def _spec_as_it_was(trial: Trial, replay: Replay) -> tuple[TrialSpec, dict[str, 
         if name in live:
             check = parts.check(stored, with_test=True)
             grader = check.test.needs.grader
-            # A result that the control put down to the spec says nothing of a mended sandbox.
-            is_mended = grader and grader.sandbox in replay.changed_sandboxes
-            if not (is_mended and first.failed_control):
+            # If the control failed too, the old sandbox was at fault, and a fixed one may differ.
+            has_new_sandbox = grader and grader.sandbox in replay.changed_sandboxes
+            if not (has_new_sandbox and first.failed_control):
                 _require_sandbox(trial, f"check `{name}`", grader.sandbox if grader else "")
                 to_prove[name] = live[name]
                 return check

@@ -24,7 +24,11 @@ _DOCUMENT = Document("task.json", "")
 
 
 class StoredParts(HostFiles):
-    """Each method takes a stored part. A host path is the hash of its files, which the run kept."""
+    """Turns stored parts of a spec back into objects.
+
+    A stored spec has a hash in place of each host path. As `HostFiles`, this class finds the files
+    with that hash, in the current spec or among those that the run kept.
+    """
 
     def __init__(self, replay: Replay, current: Task, store: WorkStore) -> None:
         super().__init__(Path())
@@ -47,19 +51,19 @@ class StoredParts(HostFiles):
             return self._current[written]
         if written not in self._kept:
             raise CannotReplay(
-                f"files of a grader or the plan have changed, and the run kept none past "
-                f"{MAX_KEPT_BYTES // 2**20} MiB. Give large files a path of their own"
+                "files of a grader or the plan have changed, and the run kept no copy, as they "
+                f"exceed {MAX_KEPT_BYTES // 2**20} MiB. Give large files a path of their own"
             )
         return kept_source(self._kept[written], self._store)
 
     def check(self, stored: JsonObject, *, with_test: bool) -> Check:
-        """Without its test, the check only marks the place where its result counts."""
+        """The stored check. Unless `with_test`, it only holds the place of its stored result."""
         fields = self._fields(Check, stored)
         kind, options = fields.pop("kind"), fields.pop("options")
         if not with_test:
             fields.pop("when", None)
             return Check(at=self._at, test=SkippedCheck(), **fields)
-        # The run has validated the options, so what reading them objects to is of no account.
+        # The run has validated the options, so any problem noted here is ignored.
         notes = LoadNotes(self)
         place = SpecValue(_with_hashes_as_paths(options), (), _DOCUMENT, set(), notes)
         return Check(at=self._at, test=KINDS[kind].read(place, self._declared), **fields)

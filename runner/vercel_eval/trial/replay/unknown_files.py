@@ -1,4 +1,9 @@
-"""The files of a replay whose content is unknown. A verdict that read one is not believed."""
+"""The files that a replay cannot restore, because the run did not keep their content.
+
+Each gets a placeholder, which the supervisor watches. A verdict that rests on reading a placeholder
+is discarded. A file is "remade" if a service has written it again in the replay: it is watched as
+it is, without a placeholder.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -54,7 +59,7 @@ class UnknownFiles:
     async def add_seeded(
         self, name: str, then: SeededFiles | None, now: SeededFiles | None, kept: list[str]
     ) -> None:
-        """Restore from `kept`, or else watch, the files that the seed has now made otherwise."""
+        """Restore from `kept`, or else watch, the seeded files that differ from the run's."""
         if then is None or now is None:
             raise CannotReplay(
                 f"the seed leaves too much in sandbox `{name}` to compare it with the run's. "
@@ -66,7 +71,7 @@ class UnknownFiles:
         above = {str(folder) for path in then for folder in PurePosixPath(path).parents}
         extra = {path: it for path, it in now.items() if path not in then and path not in above}
         sandbox = self._trial.sandboxes[name]
-        with _placing():
+        with _restoring_files():
             if is_remade:
                 wanted |= {path: it for path, it in extra.items() if it[2] != FOLDER_DIGEST}
             elif extra:
@@ -135,7 +140,7 @@ class UnknownFiles:
                 unknown[why].append(
                     UnknownFile(path=path, mode=after.mode, size=size, is_remade=is_remade)
                 )
-        with _placing():
+        with _restoring_files():
             if removed:
                 await sandbox.remove(removed)
             try:
@@ -154,15 +159,16 @@ class UnknownFiles:
         paths = sorted({it.after.time_from for it in changes if it.after and it.after.time_from})
         if not paths:
             return {}
-        with _placing():
+        with _restoring_files():
             return (await sandbox.link.ask("times", paths=paths))["modified"]
 
     async def restore_attributes(
         self, changes: list[FileChange], period: range, inherited: Mapping[str, int]
     ) -> None:
-        """Give the agent's files their owners and times. The agent worked during `period`.
+        """Give the agent's files their owners and modification times.
 
-        The times within it become the present, in the same order, as the seed's files are new too.
+        A time within `period`, in which the agent worked, becomes the present, because the seed's
+        files are new too. Such times keep their order.
         """
         sandbox = self._trial.sandboxes[self._trial.spec.agent.sandbox]
         versions = {change.path: change.after for change in changes if change.after}
@@ -176,7 +182,7 @@ class UnknownFiles:
             elif it.modified is not None or it.owner is not None:
                 files.append((path, it.owner, it.modified if rank is None else None, rank))
         if files:
-            with _placing():
+            with _restoring_files():
                 await sandbox.link.ask("attributes", files=files)
 
     async def _watch(self, name: str, files: list[UnknownFile], why: str) -> None:
@@ -187,10 +193,13 @@ class UnknownFiles:
             await link.ask("watch", files=files[start : start + _FILES_IN_A_REQUEST], user=user)
         for file in () if self._may_be_read else files:
             self._reasons[name][file["path"]] = why
-            remade = self._remade[name]
-            (remade.add if file["is_remade"] else remade.discard)(file["path"])
+            if file["is_remade"]:
+                self._remade[name].add(file["path"])
+            else:
+                self._remade[name].discard(file["path"])
 
     async def require_unread(self, *, only_placeholders: bool = False) -> None:
+        """Raise `CannotReplay` if an unknown file has been read since `mark_unread`."""
         for name, path in await self._used(reset=False):
             if only_placeholders and path in self._remade[name]:
                 continue
@@ -200,7 +209,7 @@ class UnknownFiles:
             )
 
     async def mark_unread(self) -> None:
-        """For after a call or a reading that gave what it gave in the run, whatever it read."""
+        """Forget the reads so far, after a step whose result was the same as in the run."""
         await self._used(reset=True)
 
     async def _used(self, *, reset: bool) -> list[tuple[str, str]]:
@@ -218,7 +227,7 @@ def _absolute(sandbox: Sandbox, path: str) -> str:
 
 
 @contextmanager
-def _placing() -> Iterator[None]:
+def _restoring_files() -> Iterator[None]:
     try:
         yield
     except OperationFailed as error:

@@ -26,7 +26,7 @@ from vercel_eval.workers.process import LimitExceeded
 
 
 async def rendered_triggers(triggers: Sequence[Trigger], scope: JsonObject) -> list[Trigger]:
-    """Those that are on. They are rendered before the agent starts, so no argument takes part."""
+    """The triggers that are on, rendered before the agent starts and so without its arguments."""
     found = []
     for trigger in triggers:
         try:
@@ -51,7 +51,7 @@ class ActiveTriggers:
     """The rendered triggers of one trial, as the gateway's `Interceptor`.
 
     Calls are counted in the order in which they arrive. A call that may be followed by `then` steps
-    runs alone, so that no change of another call is taken for theirs.
+    runs alone, so that another call's changes are not mistaken for those of the steps.
     """
 
     def __init__(self, triggers: Sequence[Trigger], steps: ThenSteps) -> None:
@@ -66,7 +66,7 @@ class ActiveTriggers:
         """`tool` without an output schema that a trigger's result would break."""
         schema = built_in_schemas().get(tool.name) or tool.definition.get("inputSchema")
         self.schemas[tool.name] = schema or {}
-        if not any(it.append or it.returns is not ABSENT for it in self._naming(tool.name)):
+        if not any(it.append or it.returns is not ABSENT for it in self._triggers_for(tool.name)):
             return tool
         definition = {key: it for key, it in tool.definition.items() if key != "outputSchema"}
         return replace(tool, definition=definition)
@@ -78,9 +78,9 @@ class ActiveTriggers:
             raise Fault(f"trigger {trigger.number} can never fire: {why}", at=trigger.at)
 
     async def call(self, call: Call, timeout: float | None, forward: Forward) -> ToolResult:
-        call.is_undelivered = True  # which stays if the call ends before `_act`
+        call.is_undelivered = True  # this stays if the call is cancelled before `_act`
         async with self._queue:
-            await self.steps.wait()  # for those of a call that the agent has given up on
+            await self.steps.wait()  # the steps of a cancelled call may still be running
             try:
                 fired = await self._fired_by(call)
             except LimitExceeded as error:
@@ -99,12 +99,12 @@ class ActiveTriggers:
             self._running.remove(ended)
             ended.set()
 
-    def _naming(self, tool: str) -> list[Trigger]:
+    def _triggers_for(self, tool: str) -> list[Trigger]:
         return [trigger for trigger in self.triggers if matches_tool(trigger.call, tool)]
 
     async def _fired_by(self, call: Call) -> list[Trigger]:
-        """Count `call` for each trigger that it fits, and return those whose turn it is."""
-        fitting = [it for it in self._naming(call.tool) if self._counts[it.number] != it.nth]
+        """Count `call` for each trigger that it fits, and return the triggers that fire."""
+        fitting = [it for it in self._triggers_for(call.tool) if self._counts[it.number] != it.nth]
         if any(trigger.where for trigger in fitting):
             conditions = [trigger.where for trigger in fitting]
             schema = self.schemas.get(call.tool, {})
@@ -120,7 +120,7 @@ class ActiveTriggers:
         slow = [trigger for trigger in fired if trigger.delay]
         delay = sum(trigger.delay or 0.0 for trigger in slow)
         if slow:
-            _mark(call, slow, CUT_OFF)  # which stays if the call ends during the delay
+            _mark(call, slow, CUT_OFF)  # this mark stays if the call ends during the delay
             if timeout is not None and delay >= timeout:
                 await anyio.sleep(timeout)
                 return timed_out(call.tool, timeout)

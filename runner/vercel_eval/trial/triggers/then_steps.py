@@ -23,20 +23,20 @@ _MAX_RECORDED = 64 * 2**20  # characters; the agent decides how often states are
 
 
 class ThenSteps:
-    """The steps run in `tasks`, so that they reach their end even if the call is cancelled."""
+    """Runs `then` steps in `tasks`, so that they finish even if the agent's call is cancelled."""
 
     def __init__(self, trial: Trial, work: WorkTracker, tasks: TaskGroup) -> None:
         self._trial = trial
         self._work = work
         self._tasks = tasks
         self._ended: anyio.Event | None = None
-        self._times = 0
-        self._recorded = 0
+        self._interventions = 0
+        self._recorded_characters = 0
 
     @property
     def refusal(self) -> str | None:
         """Why the agent may make no more calls that have steps, if it may not."""
-        if self._recorded <= _MAX_RECORDED:
+        if self._recorded_characters <= _MAX_RECORDED:
             return None
         return f"the calls of this trial are past the limit of {_MAX_RECORDED // 2**20} MiB in all"
 
@@ -61,10 +61,10 @@ class ThenSteps:
             after = (await read_states(states, trial.step_context(), trial.scope)).values
         changed = [it for it in before if it in after and not is_identical(before[it], after[it])]
         if changed:
-            self._times += 1
+            self._interventions += 1
             change = Intervention(*({it: side[it] for it in changed} for side in (before, after)))
-            self._recorded += len(as_text(list(change)))
-            trial.readings |= change.as_readings(trial.last_seeded_turn, self._times)
+            self._recorded_characters += len(as_text(list(change)))
+            trial.readings |= change.as_readings(trial.last_seeded_turn, self._interventions)
         ended.set()
 
     async def _perform_or_fail(self, trigger: Trigger) -> None:
@@ -98,7 +98,7 @@ async def perform_then_steps(trial: Trial, trigger: Trigger) -> SuspectFailure |
 
 
 async def failures_of_unfired_steps(control: Trial) -> dict[CheckOrStep, SuspectFailure]:
-    """Try the steps that no call of the control has led to, since an agent's call may."""
+    """Try the `then` steps that the control never fired, since an agent's call may fire them."""
     marks = [mark for call in control.transcript.calls for mark in call.triggers]
     fired = {mark.number for mark in marks if "then" in mark.effects}
     found = {}

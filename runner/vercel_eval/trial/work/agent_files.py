@@ -50,7 +50,7 @@ class AgentFiles:
         self, spec: TrialSpec, sandboxes: Mapping[str, Sandbox], *, is_isolated: bool
     ) -> None:
         self._sandboxes = sandboxes
-        self._role = spec.agent.sandbox
+        self._sandbox_name = spec.agent.sandbox
         self._user = spec.agent.run_as
         self._at = spec.named.at if spec.named else None
         self._files = {
@@ -58,29 +58,37 @@ class AgentFiles:
             for target, source in spec.agent_files.items()
             for file in map(_as_loaded, files_to_upload(source, target))
         }
-        self._given = tuple(self._files.values())  # `_files` loses those that become the agent's
-        # By path, what was put there, and what it has replaced.
+        # All the files. `_files` loses each file that the agent changes or commits.
+        self._given = tuple(self._files.values())
+        # By path, the file that was put there and the task's own file that it replaced.
         self._placed: dict[str, tuple[File, File | None]] = {}
         self._made_folders: set[str] = set()
         self._withheld = None
-        if spec.withholds_skills and self._role in sandboxes:
+        if spec.withholds_skills and self._sandbox_name in sandboxes:
             self._withheld = WithheldSkills(spec.agent.skills.values(), is_isolated=is_isolated)
 
     @property
     def _sandbox(self) -> Sandbox:
-        """An agent with `files` has a shell, so its sandbox exists."""
-        return self._sandboxes[self._role]
+        # An agent with `files` has a shell, so its sandbox exists.
+        return self._sandboxes[self._sandbox_name]
 
     @property
     def paths(self) -> tuple[str, ...]:
         return tuple(file.path for file in self._given)
 
     async def prepare(self) -> None:
-        """Hiding a tracked file changes Git's index once, which must not count as work."""
+        """Hide and reveal each file once, since the first time rewrites Git's index.
+
+        This comes before the work is tracked, so that the rewrite does not count as work.
+        """
         await self._run_git(_HIDE_AND_REVEAL, list(self._files))
 
     async def place(self, *, is_first_turn: bool) -> None:
-        """Raises `Fault` in the first turn. Later, it is the agent that stands in a file's way."""
+        """Put the files into the workspace.
+
+        A file that cannot be written is a `Fault` in the first turn. In a later turn the agent has
+        caused that, and the file is left out.
+        """
         await self._withhold_skills(is_first_turn)
         for path, file in list(self._files.items()):
             try:
@@ -92,6 +100,7 @@ class AgentFiles:
         await self._hide_from_git()
 
     async def take_out(self) -> None:
+        """Remove each file that is still as it was given, and restore what it replaced."""
         placed, self._placed = self._placed, {}
         committed = await self._run_git(_REVEAL, [path for path in placed if path in self._files])
         for path, (file, replaced) in placed.items():
@@ -180,7 +189,10 @@ class AgentFiles:
                     await self._put(replace(file, content=file.content + lines.encode()))
 
     async def _run_git(self, action: str, paths: Sequence[str]) -> list[str]:
-        """Git runs with the agent's rights, since a repository's settings can start programs."""
+        """Run `action` for each path, and return the NUL-terminated fields that it prints.
+
+        Git runs with the agent's rights, since a repository's settings can start programs.
+        """
         if not paths:
             return []
         script = _FOR_EACH_IN_GIT.format(action=action)
@@ -190,7 +202,7 @@ class AgentFiles:
 
 
 def _as_loaded(file: File) -> File:
-    """`file` with its content at hand, so that an edit on the host is not taken for the agent's."""
+    """`file` with its content read now, so that a later edit on the host is not the agent's."""
     mode = None if file.link else 0o755 if file.executable else 0o644
     content = b"".join(file.pieces())
     return File(posixpath.normpath(file.path), content, link=file.link, mode=mode, replaces=True)

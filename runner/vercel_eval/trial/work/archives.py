@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import IO, Protocol
 
-MAX_UNPACKED = 16 * 2**20  # of one file, with the archives in it
+MAX_UNPACKED = 16 * 2**20  # bytes from one file, with those of nested archives
 _MAX_DEPTH = 8
 _PIECE_SIZE = 4096  # a decompressor copies whatever follows the end of its stream
 _PACK_HEADER = 12
@@ -37,15 +37,15 @@ def is_archive(data: bytes) -> bool:
 
 def unpacked(data: bytes) -> Iterator[bytes]:
     """All that `data` holds at any depth, or nothing if it is no archive. Raises `CannotUnpack`."""
-    room = MAX_UNPACKED
+    bytes_left = MAX_UNPACKED
     pending = [(data, 0)]
     while pending:
         packed, depth = pending.pop()
         read = _reader_of(packed)
         try:
             for member in read(packed) if read else ():
-                room -= len(member)
-                if room < 0 or depth >= _MAX_DEPTH:
+                bytes_left -= len(member)
+                if bytes_left < 0 or depth >= _MAX_DEPTH:
                     raise CannotUnpack
                 pending.append((member, depth + 1))
                 yield member

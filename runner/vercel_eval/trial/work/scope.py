@@ -18,8 +18,9 @@ CACHE_FOLDERS = (
     "**/.npm/_cacache",
     "**/.npm/_logs",
 )
-_MAX_HELD = 100_000
-_MEMORY_PER_HELD = 8192  # of a sandbox's memory, for an entry that takes the supervisor 500 bytes
+_MAX_HELD = 100_000  # files and folders that a supervisor keeps track of at once
+# Bytes of a sandbox's memory for each entry that the supervisor may hold. An entry takes about 500.
+_MEMORY_PER_HELD = 8192
 
 
 def track_requests(spec: TrialSpec, isolation: str) -> dict[str, TrackRequest]:

@@ -1,4 +1,4 @@
-"""Records how the seed left a trial, which a replay must know and the agent's work omits."""
+"""Records what the seed left in a trial's sandboxes, so that a replay can start from the same."""
 
 import json
 from base64 import b64decode
@@ -18,14 +18,15 @@ from vercel_eval.trial.context import Trial
 from vercel_eval.trial.work.scope import max_held, track_requests
 from vercel_eval.trial.work.storing import redacted_content
 
-Seeding = dict[str, SeededFiles | None]  # by sandbox; None if it had too many files
+# By sandbox, the files that the seed changed. None for a sandbox with too many files.
+Seeding = dict[str, SeededFiles | None]
 
 
 async def record_start(trial: Trial) -> None:
     spec = trial.spec
     kind = kind_of(spec.player)
-    # A plan is played again as a whole, so it fits whatever the seed makes.
     contents: list[str] = []
+    # A plan is played again as a whole, so it fits whatever the seed makes.
     seeding = {} if kind.is_scripted else await seeded_files(trial, 1, contents)
     start = Start(
         has_shell=kind.has_shell(spec.agent),
@@ -73,8 +74,8 @@ async def seeded_files(trial: Trial, turn: int, contents: list[str] | None = Non
 
 async def _digests(trial: Trial, name: str, contents: list[str] | None) -> SeededFiles | None:
     request = track_requests(trial.spec, trial.run.backend.isolation)[trial.spec.agent.sandbox]
-    held = max_held(trial.spec.sandboxes[name].size.memory)
-    request.update({"kept": ["."], "lists_the_rest": True, "max_held": held})
+    max_entries = max_held(trial.spec.sandboxes[name].size.memory)
+    request.update({"kept": ["."], "lists_the_rest": True, "max_held": max_entries})
     try:
         answer = await trial.sandboxes[name].link.ask(
             "digests", **request, with_newest=contents is not None

@@ -22,20 +22,20 @@ from vercel_eval.workers.process import LimitExceeded
 
 
 class WorkTracker:
-    """Does nothing in a trial that keeps no work.
+    """Scans the sandboxes for changes. Does nothing in a trial that keeps no work.
 
-    Trouble marks the work as incomplete. It is a `Fault` only if it is the runner's own trouble,
-    and a check reads the work.
+    A scan that fails marks the work as incomplete. That is a `Fault` only if the agent cannot have
+    caused it, and a check reads the work.
     """
 
     def __init__(self, trial: Trial) -> None:
-        self.turn = 1  # the turn to which changes are put down
+        self.turn = 1  # the turn under which changes are recorded
         is_isolated = trial.run.backend.isolation != "none"
         self.agent_files = AgentFiles(trial.spec, trial.sandboxes, is_isolated=is_isolated)
         self._trial = trial
         self._is_needed = any(check.test.needs.work for check in trial.spec.checks_and_metrics)
         is_wanted = trial.run.hooks.keeps_work or not kind_of(trial.spec.player).is_scripted
-        # By sandbox. One whose scan broke off is removed, since its later changes are unknown.
+        # By sandbox. A sandbox is dropped once a scan fails, since its later changes are unknown.
         self._tracked: dict[str, TrackRequest] = {}
         self._keeps_work = self._is_needed or is_wanted
         if self._keeps_work and trial.deployed:
@@ -57,7 +57,7 @@ class WorkTracker:
     def abandon(self) -> None:
         """Note that the last turn will never be recorded."""
         for name in list(self._tracked):
-            self._break_off(name, "the trial ended before all of it was kept")
+            self._stop_tracking(name, "the trial ended before all of it was kept")
 
     async def skip_changes(self) -> None:
         """Leave out what has changed since the last scan, because the runner did it."""
@@ -93,12 +93,14 @@ class WorkTracker:
                         await self._note_running_processes(name, is_last)
                     await self._scan(name, found, is_first, is_silent, is_last)
             except TimeoutError:
-                self._break_off(name, f"keeping it took more than the limit of {WORK_SECONDS:g}s")
+                self._stop_tracking(
+                    name, f"keeping it took more than the limit of {WORK_SECONDS:g}s"
+                )
             except (Fault, OperationFailed, LimitExceeded) as error:
-                self._break_off(name, f"the files of sandbox `{name}` cannot be read: {error}")
+                self._stop_tracking(name, f"the files of sandbox `{name}` cannot be read: {error}")
             except (OSError, WorkerLost) as error:
                 problem = f"the agent's work cannot be stored: {explain(error)}"
-                self._break_off(name, problem)
+                self._stop_tracking(name, problem)
                 if self._is_needed:
                     raise Fault(problem) from None
             self._update(
@@ -133,7 +135,7 @@ class WorkTracker:
         elif sandbox.live_commands["agent"] and not were_killed:
             self._update(left_running=(await sandbox.link.ask("survivors", group="agent"))["any"])
 
-    def _break_off(self, name: str, problem: str) -> None:
+    def _stop_tracking(self, name: str, problem: str) -> None:
         del self._tracked[name]
         self._note_problem("kept", problem)
 
