@@ -101,10 +101,12 @@ def _describe_fall(fall: Fall) -> str:
 
 def _too_few_graded(before: Side, after: Side, agents: Sequence[AgentPair]) -> list[str]:
     """Each run must have graded enough of the cases that an agent played in the earlier one."""
-    is_waiving = invocation_of(after.result).flags.changed is not None and _is_whole(before)
+    may_waive_specs = invocation_of(after.result).flags.changed is not None and _played_all_specs(
+        before
+    )
     # A pull request may add a spec, mend one that was broken, or remove one that never passed.
-    is_all_new = is_waiving and not count_statuses(before.trials)["pass"]
-    waived = _waived_specs(before, after) if is_waiving else set()
+    is_all_new = may_waive_specs and not count_statuses(before.trials)["pass"]
+    waived = _waived_specs(before, after) if may_waive_specs else set()
     if not is_all_new and not any(each.samples for each in agents):
         return ["no case was graded on both sides"]
     return [reason for each in agents for reason in _ungraded_cases(each, waived)]
@@ -131,8 +133,8 @@ def _graded_share(case: Sequence[TrialResult]) -> Fraction:
     return Fraction(count_graded(case), len(case) or 1)
 
 
-def _is_whole(side: Side) -> bool:
-    """Whether the side played all its specs, so that a spec missing from it must be new."""
+def _played_all_specs(side: Side) -> bool:
+    """Whether no spec was left out, so that a spec missing from the side must be new."""
     return not (side.shortfalls or side.missing_shards or invocation_of(side.result).unchanged)
 
 

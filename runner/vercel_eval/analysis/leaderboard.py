@@ -178,7 +178,7 @@ def _ranks(passes: Mapping[str, Mapping[Case, Sequence[float]]], cases: int) -> 
 
 
 def _gaps(values: Mapping[str, Values], reference: str, *, is_picked: bool) -> dict[str, Gap]:
-    """How each other agent differs from `reference`, which `is_picked` if the results chose it."""
+    """How each other agent differs from `reference`. `is_picked` if it was chosen as the best."""
     others = [agent for agent in values if agent != reference]
     samples = {
         (agent, sample.measure): sample

@@ -18,9 +18,6 @@ _MAX_STEPS = 10_000
 _MAX_DRAWN = 500
 _MAX_OUTLIERS = 8  # each doubles the time of the approximation
 _OUTLIER_SHARE = 0.2  # an outlier adds more than this to the variance that all smaller values give
-_MAX_OUTLIERS = 8  # each doubles the time of the approximation
-_OUTLIER_SHARE = 0.2  # an outlier adds more than this to the variance that all smaller values give
-_BISECTIONS = 30
 
 
 class Tail(Protocol):

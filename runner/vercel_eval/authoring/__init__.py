@@ -1,1 +1,1 @@
-"""The commands that let an author explore a seeded case: `tools` and `shell --live`."""
+"""The commands that help to write an eval: `init`, `tools`, `shell --live` and `pin`."""

@@ -67,10 +67,10 @@ class LiveShell(TrialHooks):
             port = await port_listeners.open(
                 Address("127.0.0.1", 0), _CommandServer(trial, assignment).serve
             )
-            view = sandbox.as_user(None)
-            view.env = {**sandbox.env, **await _install_commands(sandbox, port)}
+            as_author = sandbox.as_user(None)
+            as_author.env = {**sandbox.env, **await _install_commands(sandbox, port)}
             with assignment.off_the_clock():
-                self.code = await self._attach(view)
+                self.code = await self._attach(as_author)
         finally:
             port_listeners.close()
 
@@ -78,7 +78,7 @@ class LiveShell(TrialHooks):
 async def _install_commands(sandbox: Sandbox, port: int) -> Mapping[str, str]:
     """Put the commands in the sandbox, and return the environment variables that they need."""
     folder = await sandbox.make_scratch_folder()
-    source = files("vercel_eval.authoring").joinpath("helper.py").read_text("utf-8")
+    source = files("vercel_eval.authoring").joinpath("forward_command.py").read_text("utf-8")
     for name in _COMMANDS:
         script = python_script(f'-c {shlex.quote(source)} {name} "$@"')
         await sandbox.write([File(f"{folder}/{name}", f"#!/bin/sh\n{script}".encode(), True)])
@@ -87,7 +87,7 @@ async def _install_commands(sandbox: Sandbox, port: int) -> Mapping[str, str]:
 
 
 class _CommandServer:
-    """Executes, in the runner, the commands that `helper.py` forwards from the sandbox."""
+    """Executes, in the runner, the commands that `forward_command.py` forwards from the sandbox."""
 
     def __init__(self, trial: Trial, assignment: Assignment) -> None:
         self._trial = trial

@@ -56,9 +56,7 @@ def _show(presets: list[PresetSummary]) -> None:
     rows += [
         (each.name, each.version, ", ".join(each.speaks), each.description) for each in presets
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        screen.line("  ".join(map(str.ljust, row, widths)).rstrip())
-    screen.line("")
+    screen.table(rows)
+    screen.line()
     screen.line("Run one with: vercel-eval run SPEC --agent PRESET:PROVIDER:MODEL")
     screen.line(f"Your own go in {user_presets_folder()}")

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from vercel_eval.authoring.live_shell import HELP, LiveShell
-from vercel_eval.authoring.session import run_with_hooks, single_case_spec
+from vercel_eval.authoring.single_trial import run_with_hooks, single_case_spec
 from vercel_eval.authoring.tools import ToolListingHooks, format_listing, without_scoring
 from vercel_eval.cli.common.attach import attach
 from vercel_eval.cli.common.options import backend_options, var_option
@@ -27,7 +27,7 @@ from vercel_eval.spec.model import Spec
 from vercel_eval.spec.suite import load_all
 from vercel_eval.text import suggest
 
-_case_option = click.option("--case", metavar="ID", help="Whose world. Default: the first case's.")
+_case_option = click.option("--case", metavar="ID", help="The case to deploy. Default: the first.")
 
 
 @click.command()
@@ -41,9 +41,9 @@ def tools(
 ) -> int:
     """Deploy and seed SPEC, and list the tools that its agent gets."""
     options = _options(settings, case)
-    world = without_scoring(single_case_spec(load_all([path], overrides), options))
+    spec = without_scoring(single_case_spec(load_all([path], overrides), options))
     lister = ToolListingHooks()
-    code = _deploy_with_hooks(world, replace(options, hooks=lister))
+    code = _deploy_with_hooks(spec, replace(options, hooks=lister))
     if code or lister.listing is None:
         return code
     if as_json:
@@ -79,10 +79,10 @@ def live_shell(
     has_sandbox_argument = len(words) > words_after_dashes
     command = words[1:] if has_sandbox_argument else words
     options = _options(settings, case)
-    world = single_case_spec(load_all([path], overrides), options)
-    name = words[0] if has_sandbox_argument else world.agent.sandbox
-    if name not in world.sandboxes:
-        raise Refusal(f"there is no sandbox `{name}`; {suggest(name, world.sandboxes)}")
+    spec = single_case_spec(load_all([path], overrides), options)
+    name = words[0] if has_sandbox_argument else spec.agent.sandbox
+    if name not in spec.sandboxes:
+        raise Refusal(f"there is no sandbox `{name}`; {suggest(name, spec.sandboxes)}")
 
     async def enter(sandbox: Sandbox) -> int:
         if not command:
@@ -91,7 +91,7 @@ def live_shell(
         return await attach(sandbox, command)
 
     shell = LiveShell(name, enter)
-    return _deploy_with_hooks(world, replace(options, hooks=shell)) or shell.code or 0
+    return _deploy_with_hooks(spec, replace(options, hooks=shell)) or shell.code or 0
 
 
 def _options(settings: dict[str, str], case: str | None) -> Options:
@@ -99,16 +99,14 @@ def _options(settings: dict[str, str], case: str | None) -> Options:
     return Options(backend={"name": "local", **settings}, invocation=invocation)
 
 
-def _deploy_with_hooks(world: Spec, options: Options) -> int:
-    """Deploy and seed `world`, and run `options.hooks` in place of the agent.
+def _deploy_with_hooks(spec: Spec, options: Options) -> int:
+    """Deploy and seed `spec`, and run `options.hooks` in place of the agent.
 
     Returns the exit code, which is 0 unless a phase broke or the command was interrupted.
     """
     stderr = Screen(sys.stderr)
     with closing(BuildProgress(stderr)) as progress:
-        result, signal = run_interruptibly(
-            partial(run_with_hooks, world, options, progress), stderr
-        )
+        result, signal = run_interruptibly(partial(run_with_hooks, spec, options, progress), stderr)
     if result.status == "error":
         show_result(stderr, result, Path(result.dir))
     return exit_code(result.status, signal)

@@ -33,7 +33,6 @@ class _ShellCommand(click.Command):
         parent: click.Context | None = None,
         **extra: Any,
     ) -> click.Context:
-        """`--live` is a command of its own, so that its options are not taken from a COMMAND."""
         if "--live" not in takewhile(lambda word: word != "--", args):
             return super().make_context(info_name, args, parent, **extra)
         from vercel_eval.cli.explore import live_shell

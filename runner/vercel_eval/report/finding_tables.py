@@ -1,9 +1,7 @@
 """The findings as tables of text: why trials did not pass, and which cases stand out."""
 
 from vercel_eval.analysis.findings import CaseOutcome, Cause, Findings
-from vercel_eval.analysis.leaderboard import (
-    Leaderboard,
-)
+from vercel_eval.analysis.leaderboard import Leaderboard
 from vercel_eval.report.tables import Number, Table, UntrustedText
 
 _CAUSE_PREFIXES = {"check": "check:", "error": "error in", "stopped": "stopped early:"}

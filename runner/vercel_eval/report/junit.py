@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from vercel_eval.analysis.merge import MergedReport, MergedRun, MergedRunningTrial
 from vercel_eval.records.types.results import RunStatus
 from vercel_eval.records.types.trials import TrialResult
+from vercel_eval.report.detail_tables import detail_tables
 from vercel_eval.report.headline import headline
 from vercel_eval.report.leaderboard_tables import leaderboard_notes, leaderboard_table
-from vercel_eval.report.summary import detail_tables
 from vercel_eval.report.wording import failure_reason
 from vercel_eval.text import clip, printable
 

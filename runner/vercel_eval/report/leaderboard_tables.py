@@ -47,7 +47,7 @@ def leaderboard_table(board: Leaderboard) -> Table:
     figures["Time"] = [f"{each.per_trial.seconds:,.2f}s" for each in agents]
     against = UntrustedText(f"Against {board.baseline}") if board.baseline else "Against the best"
     rows = [
-        [UntrustedText(agent.agent), *map(Number, cells), _format_standing(agent, board)]
+        [UntrustedText(agent.agent), *map(Number, cells), _format_comparison(agent, board)]
         for agent, *cells in zip(agents, *figures.values(), strict=True)
     ]
     return Table("Leaderboard", ["Agent", *figures, against], rows).without_empty_columns()
@@ -89,7 +89,7 @@ def _format_limits(row: LeaderboardRow) -> str:
     return ", ".join(parts) or "0"
 
 
-def _format_standing(row: LeaderboardRow, board: Leaderboard) -> str:
+def _format_comparison(row: LeaderboardRow, board: Leaderboard) -> str:
     """How the agent compares with the baseline, or else with the best agent."""
     if len(board.agents) == 1 or row.pass_rate is None:
         return ""

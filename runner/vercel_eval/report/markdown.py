@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from vercel_eval.analysis.merge import MergedReport
 from vercel_eval.analysis.statistics import group_by
 from vercel_eval.report import finding_tables, leaderboard_tables
+from vercel_eval.report.detail_tables import detail_tables
 from vercel_eval.report.headline import headline
-from vercel_eval.report.summary import detail_tables
 from vercel_eval.report.tables import Table, UntrustedText
 from vercel_eval.report.wording import failure_reason, report_title, status_counts, time_and_cost
 from vercel_eval.text import clip, printable

@@ -19,7 +19,7 @@ from vercel_eval.spec.yaml.scalars import scalar
 from vercel_eval.spec.yaml.writing import to_flow_mapping, to_yaml
 
 _SUFFIX = ".pinned"
-# In bytes. They leave room for the folders above, within the limits of any system that clones.
+# In bytes. With the repository's own path before them, saved paths must fit any system's limit.
 _MAX_NAME = 80
 _MAX_FOLDERS = 80
 _DEVICE_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)

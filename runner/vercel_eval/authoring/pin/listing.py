@@ -24,7 +24,7 @@ class Placement(NamedTuple):
 
 
 def place_solution(spec: Path, name: str) -> Placement:
-    """`solutions/NAME` beside the spec, unless another spec there would take it for its own."""
+    """`solutions/NAME` beside the spec, unless a pattern of another spec would match that too."""
     beside = filter(looks_like_a_spec, sorted(spec.parent.glob("*.y*ml")))
     others = [each for each in without_bases(beside) if not each.samefile(spec)]
     parent = spec.parent / "solutions"
@@ -59,7 +59,7 @@ def _covers(spec: Path, folder: Path, unless_from: Path | None = None) -> bool:
 def with_pattern(content: bytes, pattern: str) -> bytes | None:
     """A spec's file with one more entry under `solutions`, and with all else as it was.
 
-    None if new lines cannot do that, as in a spec that is written as JSON.
+    None if adding lines cannot do that, as in a spec that is written as JSON.
     """
     with suppress(SpecError, UnicodeDecodeError):
         text = content.decode()

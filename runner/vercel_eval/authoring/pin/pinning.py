@@ -45,7 +45,10 @@ class Pinned(NamedTuple):
 def pin_trial(
     run: StoredRun, trial: TrialResult, spec: Spec, overrides: JsonObject, name: str, expect: str
 ) -> Pinned:
-    """Raises `Refusal`, and then nothing has been written. `spec` is loaded with `overrides`."""
+    """Save the work of `trial` as the solution `name` of `spec`, and list it there.
+
+    `overrides` are the vars that `spec` was loaded with. After a `Refusal`, nothing is written.
+    """
     if not _NAME.fullmatch(name) or name in IGNORED_FOLDERS:
         raise Refusal(
             f"--as {brief(name, 80)}: use up to 60 letters, digits, dots, dashes and underscores, "
@@ -94,7 +97,7 @@ def _task_of(trial: TrialResult, spec: Spec) -> Spec:
 
 
 def _refuse_taken_name(folder: Path, task: Spec) -> None:
-    """Names that differ only in case would be one folder in a clone on macOS."""
+    # Names that differ only in case would be one folder in a clone on macOS.
     for other in folder.parent.iterdir() if folder.parent.is_dir() else ():
         if other.name.casefold() == folder.name.casefold():
             raise Refusal(f"{other} exists already: choose another name, or remove it")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from vercel_eval.diff.changes import NEUTRAL, Change
 from vercel_eval.diff.compare.access import assess_exposure
 from vercel_eval.diff.compare.locations import location_of
-from vercel_eval.diff.compare.verdicts import OTHER_WORLD, VarUsage
+from vercel_eval.diff.compare.verdicts import MAY_CHANGE_A_VERDICT, VarUsage
 from vercel_eval.diff.describe import describe_change, format_value
 from vercel_eval.diff.values import Difference, differences
 from vercel_eval.diff.withheld import NOT_SHOWN, has_withheld_cases
@@ -73,7 +73,7 @@ def _field_change(subject: str, difference: Difference) -> Change:
     what, details = describe_change(difference.old, difference.new)
     subject = f"{subject} {difference.dotted}"
     if difference.where[0] != "plan":
-        return Change("run", subject, what, OTHER_WORLD, details)
+        return Change("run", subject, what, MAY_CHANGE_A_VERDICT, details)
     assessment = assess_exposure(difference.old, difference.new) or NEUTRAL
     return Change("run", subject, what, assessment, details, comparable=True)
 

@@ -1,7 +1,7 @@
 """Compares two versions of one check or metric.
 
-Each kind of check assesses the edits to its own options, as if to hold were always to the agent's
-credit. Under `better: lower` or `{not: NAME}` it is not, and that is allowed for here.
+Each kind of check assesses the edits to its own options, assuming that the agent gains when the
+check holds. Under `better: lower` or `{not: NAME}` the agent loses, so the assessment is reversed.
 """
 
 from collections.abc import Iterator, Mapping
@@ -79,7 +79,7 @@ def check_edits(phase: str, old: Check, new: Check, spec: Spec) -> Iterator[Chan
 
 
 def _in_context(assessment: Assessment, check: Check, spec: Spec) -> Assessment:
-    """What it does to `spec` that `check` accepts more or less, as `assessment` says."""
+    """`assessment` of an edit to `check`, adjusted for how the check counts in `spec`."""
     if assessment.effect not in _REVERSED:
         return assessment
     if check.scale == "number":
@@ -91,7 +91,7 @@ def _in_context(assessment: Assessment, check: Check, spec: Spec) -> Assessment:
 
 
 def _credited_outcomes(check: Check, spec: Spec) -> set[bool]:
-    """Which of holding and not holding counts for the agent, by itself or in a combination."""
+    """The outcomes of `check` that favour the agent, directly or through `all` and `any`."""
     found: set[bool] = set()
     pending = [(check, True)]  # a check, and whether it rises with `check`
     seen = {(check.name, True)}

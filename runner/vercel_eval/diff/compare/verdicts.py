@@ -15,7 +15,7 @@ from vercel_eval.spec.keys.edits import Assessment, unproven
 from vercel_eval.spec.model import Spec, State, Task
 from vercel_eval.spec.templates.names import names_used
 
-OTHER_WORLD = unproven("the same work may get another verdict")
+MAY_CHANGE_A_VERDICT = unproven("the same work may get another verdict")
 _OTHER_PATCH = unproven("a judge may see other files of the work")
 _SHOWS_A_VAR = unproven("the agent is now told a var that a check or a state uses")
 
@@ -27,7 +27,7 @@ _WORDING = (
     "agent.user.prompt",
     "agent.user.system",
 )
-_PLAYERS = (
+_AGENT_SETTINGS = (
     "agents",
     "agent.a2a",
     "agent.command",
@@ -38,8 +38,8 @@ _PLAYERS = (
     "agent.user.model",
 )
 # A phase that misses its deadline is an error. A secret counts where it is used.
-_EXEMPT = {*_WORDING, *_PLAYERS, "agent.plan", "name", "secrets", "timeouts"}
-_SELECT_THE_WORK = ("work", "artifacts")
+_EXEMPT = {*_WORDING, *_AGENT_SETTINGS, "agent.plan", "name", "secrets", "timeouts"}
+_KEYS_THAT_SELECT_WORK = ("work", "artifacts")
 _ANY_VAR = "*"  # stands for the vars of a check that does not say which it reads
 
 
@@ -48,19 +48,19 @@ def assess_setting(
 ) -> Assessment | None:
     """`unproven`, or None if the edit cannot bear on a verdict. `spec` is the new version."""
     where = difference.where
-    if where[0] in _SELECT_THE_WORK:
+    if where[0] in _KEYS_THAT_SELECT_WORK:
         return (
             _OTHER_PATCH if any(each.test.needs.work for each in spec.checks_and_metrics) else None
         )
-    if _is_within(where, (*_WORDING, *_PLAYERS)):
+    if _is_within(where, (*_WORDING, *_AGENT_SETTINGS)):
         shown = names_used(difference.new) - names_used(difference.old)
         if shown & names_used([spec.checks_and_metrics, spec.state]):
             return _SHOWS_A_VAR
     if where[-2:] == ("command", "tools"):  # how a program's calls appear to `calls` checks
-        return OTHER_WORLD
+        return MAY_CHANGE_A_VERDICT
     if not affects_results or _is_within(where, _EXEMPT) or _only_reads_a_new_file(difference):
         return None
-    return OTHER_WORLD
+    return MAY_CHANGE_A_VERDICT
 
 
 def _is_within(where: KeyPath, keys: Collection[str]) -> bool:

@@ -50,10 +50,9 @@ def metric_lines(trial: TrialResult, texts: Mapping[str, str]) -> Iterator[Line]
         elif metric.name not in texts:
             yield Line("dim", f"{metric.name}: no value", metric.detail)
         else:
-            is_unwanted = (metric.better, metric.scale) == (
-                "lower",
-                "fraction",
-            ) and metric.score > 0
+            is_unwanted = (
+                metric.better == "lower" and metric.scale == "fraction" and metric.score > 0
+            )
             label = f"{metric.name}: {texts[metric.name]}"
             yield from _result_lines(
                 metric, "flag" if is_unwanted else "measure", label, metric.detail

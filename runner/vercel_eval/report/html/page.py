@@ -62,7 +62,7 @@ class PageData(Struct, frozen=True, kw_only=True):
 
     title: str
     status: RunStatus
-    headline: list[str]  # its words and the names in it, by turns
+    headline: list[str]  # plain text and a user's names, in alternation
     tally: list[str]  # such as "3 pass"
     total: str
     runs: list[str]

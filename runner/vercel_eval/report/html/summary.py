@@ -59,7 +59,7 @@ def leaderboard(board: Leaderboard) -> PageTable:
         cells = _by_column(table, texts)
         gap = agent.against_baseline if board.baseline else agent.against_best
         bar = _bar(agent, agent.pass_rate, agent.interval)
-        row = _standing(cells, agent, "Pass rate", bar, _tone(gap, "higher"))
+        row = _agent_row(cells, agent, "Pass rate", bar, _tone(gap, "higher"))
         if agent.counts["error"]:
             row["Errors"] = _linked(row["Errors"], agent=agent.agent, status="error")
         rows.append(row)
@@ -83,7 +83,7 @@ def _metric(name: str, board: Leaderboard) -> PageTable:
         del cells["Metric"], cells["Better"]
         gap = agent.against_baseline.metrics.get(name) if agent.against_baseline else None
         bar = _bar(agent, metric.mean, metric.interval, length) if length else None
-        row = _standing(cells, agent, "Mean", bar, _tone(gap, metric.better))
+        row = _agent_row(cells, agent, "Mean", bar, _tone(gap, metric.better))
         if metric.mean is not None:
             row["Mean"] = _linked(row["Mean"], agent=agent.agent, metric=name)
         rows.append(row)
@@ -99,7 +99,7 @@ def _score(board: Leaderboard) -> PageTable:
         agent = agents[texts[0]]
         gap = agent.against_baseline.score if agent.against_baseline else None
         bar = _bar(agent, agent.mean_score, agent.score_interval)
-        rows.append(_standing(_by_column(table, texts), agent, "Mean", bar, _tone(gap, "higher")))
+        rows.append(_agent_row(_by_column(table, texts), agent, "Mean", bar, _tone(gap, "higher")))
     return _page_table(table, rows)
 
 
@@ -131,7 +131,9 @@ def _breakdown(table: Table, filters: Sequence[str]) -> PageTable:
     return PageTable(heading=table.heading, columns=columns, numeric=numeric, rows=_aligned(rows))
 
 
-def _standing(cells: _Row, agent: LeaderboardRow, figure: str, bar: Bar | None, tone: Tone) -> _Row:
+def _agent_row(
+    cells: _Row, agent: LeaderboardRow, figure: str, bar: Bar | None, tone: Tone
+) -> _Row:
     """The row, starting with the agent, its `figure` with the interval, and the difference."""
     interval = cells.pop(_INTERVAL, Cell("")).text
     first = {

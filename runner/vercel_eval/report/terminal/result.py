@@ -9,9 +9,9 @@ from vercel_eval.records.store.stored_run import StoredRun
 from vercel_eval.records.types.results import RunResult
 from vercel_eval.records.types.trials import Status
 from vercel_eval.report import finding_tables, leaderboard_tables
+from vercel_eval.report.detail_tables import detail_tables
 from vercel_eval.report.figures import board_cost_decimals
 from vercel_eval.report.headline import headline
-from vercel_eval.report.summary import detail_tables
 from vercel_eval.report.tables import show_table
 from vercel_eval.report.terminal.screen import STATUS_STYLES, Screen, Span, status_span
 from vercel_eval.report.terminal.trial import show_running_trials, show_trial

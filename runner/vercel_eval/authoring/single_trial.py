@@ -31,11 +31,11 @@ def single_case_spec(specs: list[Spec], options: Options) -> Spec:
 
 
 async def run_with_hooks(
-    world: Spec, options: Options, observer: Observer, interrupt: anyio.CancelScope
+    spec: Spec, options: Options, observer: Observer, interrupt: anyio.CancelScope
 ) -> RunResult:
     """Run one trial with `options.hooks`. The records are kept only after an error."""
     options = options.with_flags(agents=("nop",), cases=(), keep="never", trials=1)
-    result = await execute([world], options, observer, interrupt)
+    result = await execute([spec], options, observer, interrupt)
     if result.status != "error":
         shutil.rmtree(result.dir, ignore_errors=True)
     return result

@@ -7,7 +7,7 @@ from vercel_eval.report.tables import Table
 
 
 def detail_tables(board: Leaderboard) -> list[Table]:
-    """Those tables of scores, metrics, specs and tags that have rows."""
+    """The tables of scores, metrics, specs and tags that have rows."""
     tables = [
         score_table(board),
         metrics_table(board),
