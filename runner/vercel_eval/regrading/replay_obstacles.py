@@ -25,16 +25,14 @@ class _Visible:
     """What some checks and states can see."""
 
     files: set[str] = field(default_factory=set)  # the sandboxes whose files they can read
-    processes: set[str] = field(
-        default_factory=set
-    )  # the sandboxes whose processes they can talk to
+    processes: set[str] = field(default_factory=set)  # the sandboxes whose processes they reach
     servers: set[str] = field(default_factory=set)  # the MCP services that they call
 
 
 def replay_obstacle(
     recorded: RecordedTrial, spec: Spec, checks: Sequence[Check], states: Sequence[State]
 ) -> str | None:
-    """Why the trial cannot be replayed, or None if nothing speaks against it.
+    """Why the trial cannot be replayed, or None if its records show no obstacle.
 
     `checks` and `states` are the new and the changed ones of `spec`.
     """

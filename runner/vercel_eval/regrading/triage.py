@@ -151,9 +151,9 @@ class CheckTriage:
         if breakage.name == CONVERSATION_CHECK and self._stopping_checks:
             return self._stop_is_unchanged
         changed = {breakage_name("state", it) for it in self._since_grading.states}
-        return breakage.name not in changed and self._since_grading.same_checks_precede_states(
-            breakage.phase
-        )
+        if breakage.name in changed:
+            return False
+        return self._since_grading.same_checks_precede_states(breakage.phase)
 
     @cached_property
     def _stopping_checks(self) -> set[str]:
@@ -171,7 +171,7 @@ class CheckTriage:
 
     @cached_property
     def _was_stopped_by_regrade(self) -> bool:
-        """Whether an earlier regrade stopped the conversation where the run did not."""
+        """Whether an earlier regrade stopped the conversation, and not as the run had."""
         now, first = (
             [it.detail for it in results if it.name == CONVERSATION_CHECK]
             for results in (self._recorded.result.checks, self._recorded.first_grading.results)
