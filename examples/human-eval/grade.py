@@ -5,6 +5,11 @@ exiting early, by replacing a helper of the tests, or by returning an object tha
 While it runs, the tests are only in this process's memory, which it cannot open.
 """
 
+# ruff: noqa: E402
+import gc
+
+gc.disable()  # the imports are most of this program's work, and make no garbage
+
 import ast
 import ctypes
 import os
@@ -14,6 +19,9 @@ import signal
 import sys
 import textwrap
 import types
+
+gc.freeze()
+gc.enable()
 
 STUB = os.environ["STUB"]
 FUNCTION = os.environ["FUNCTION"]
