@@ -184,6 +184,8 @@ def _describe_agents(jobs: Sequence[Job]) -> Iterator[str]:
             yield f"  install {_one_line(added)}"
         if spec.skills:
             yield f"  skills {_one_line(tuple(skill.name for skill in spec.skills))}"
+        if spec.withholds_skills:
+            yield f"  without the task's skills {_one_line(tuple(spec.agent.skills))}"
         for target, source in spec.agent_files.items():
             yield f"  file {target} from {source.written}"
         yield from _describe_script(spec, kind_of(player).key)

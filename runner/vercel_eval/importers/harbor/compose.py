@@ -10,12 +10,12 @@ import yaml
 
 from vercel_eval.errors import Refusal
 from vercel_eval.importers.conversion import SpecPart, read_text, without_empty
+from vercel_eval.importers.harbor.conversion import HarborConversion
 from vercel_eval.importers.harbor.image_settings import (
     ImageSettings,
     inspect_image,
     parse_dockerfile,
 )
-from vercel_eval.importers.harbor.state import HarborConversion
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.templates.rendering import escape_template, is_template
 from vercel_eval.text import as_text
@@ -116,7 +116,7 @@ def _read_common_keys(conversion: HarborConversion, service: Table) -> None:
     for key in _HARMLESS_KEYS:
         if service.get(key) is not None:
             conversion.leave_out(f"Compose's {key}")
-    # A connection waits until its service is ready, which orders the starts by itself.
+    # A connection waits until its service is ready, so `depends_on` needs no conversion.
     if "service_completed_successfully" in str(service.get("depends_on")):
         conversion.block(f"`{service.prefix}depends_on`: nothing here waits for a sidecar to end")
 
@@ -153,7 +153,7 @@ def built_image(
         conversion.block(
             f"the USER of {dockerfile.parent.name}/{name} is a variable: write the user's name"
         )
-    written_context = conversion.path(folder)  # always, since it notes the files that are left out
+    written_context = conversion.path(folder)  # this also blocks for files that are left out
     spec = {"dockerfile": conversion.path(dockerfile)}
     if dockerfile.parent != folder:
         spec["context"] = written_context

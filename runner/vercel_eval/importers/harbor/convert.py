@@ -9,12 +9,12 @@ from vercel_eval.errors import Refusal
 from vercel_eval.importers.conversion import ConvertedTask, SpecPart, read_text, without_empty
 from vercel_eval.importers.discovery import FoundTask
 from vercel_eval.importers.harbor.compose import read_compose
+from vercel_eval.importers.harbor.conversion import HarborConversion, spec_user
 from vercel_eval.importers.harbor.environment import (
     ConvertedEnvironment,
     convert_environment,
     network_of,
 )
-from vercel_eval.importers.harbor.state import HarborConversion, spec_user
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import (
     TaskStep,

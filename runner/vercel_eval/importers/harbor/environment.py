@@ -7,9 +7,14 @@ from vercel_eval.errors import Refusal
 from vercel_eval.importers.conversion import SpecPart, without_empty
 from vercel_eval.importers.harbor import compose
 from vercel_eval.importers.harbor.compose import ContainerImage, workdir_of
+from vercel_eval.importers.harbor.conversion import (
+    HarborConversion,
+    as_name,
+    searchable_text,
+    spec_user,
+)
 from vercel_eval.importers.harbor.image_settings import parse_dockerfile
 from vercel_eval.importers.harbor.sidecars import Sidecar, read_sidecars, sidecar_sandbox
-from vercel_eval.importers.harbor.state import HarborConversion, as_name, searchable_text, spec_user
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.model.services import RESERVED_NAMES
 from vercel_eval.spec.templates.rendering import escape_template
@@ -39,7 +44,7 @@ class ConvertedEnvironment:
     sandboxes: dict[str, SpecPart]
     servers: Servers
     main_image: ContainerImage
-    user: str  # of the agent's container
+    user: str  # the user of the agent's container
     hosts: dict[str, str]  # the sandbox of each Compose service
 
 

@@ -5,7 +5,12 @@ from dataclasses import dataclass, field
 
 from vercel_eval.importers.conversion import SpecPart, without_empty
 from vercel_eval.importers.harbor import compose
-from vercel_eval.importers.harbor.state import HarborConversion, as_name, searchable_text, spec_user
+from vercel_eval.importers.harbor.conversion import (
+    HarborConversion,
+    as_name,
+    searchable_text,
+    spec_user,
+)
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.spec.model.services import MAX_PORT, RESERVED_NAMES
 
@@ -17,8 +22,8 @@ _NO_COMMAND = "echo 'write the command of this service' >&2; exit 1"
 class Sidecar:
     """A Compose service that runs beside the agent's container."""
 
-    host: str  # its name in Compose
-    name: str  # of its sandbox and its image
+    host: str  # the name in the Compose file
+    name: str  # the name of its sandbox and its image
     image: SpecPart
     workdir: str
     env: dict[str, str]

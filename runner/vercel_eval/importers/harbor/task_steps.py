@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from vercel_eval.importers.conversion import SpecPart, without_empty
-from vercel_eval.importers.harbor.state import HarborConversion, shell_script
+from vercel_eval.importers.harbor.conversion import HarborConversion, shell_script
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.json_types import Json
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 from vercel_eval.errors import Refusal
 from vercel_eval.importers.conversion import SpecPart, without_empty
 from vercel_eval.importers.harbor import compose
+from vercel_eval.importers.harbor.conversion import HarborConversion, shell_script, spec_user
 from vercel_eval.importers.harbor.environment import ConvertedEnvironment, network_of, sandbox_for
-from vercel_eval.importers.harbor.state import HarborConversion, shell_script, spec_user
 from vercel_eval.importers.harbor.table import Table
 from vercel_eval.importers.harbor.task_steps import TaskStep, artifacts_of
 
-_VERIFIER_SECONDS = 600  # Harbor's defaults
+# Harbor's default time limits.
+_VERIFIER_SECONDS = 600
 _COLLECT_SECONDS = 60
 
 
@@ -71,7 +72,7 @@ def convert_checks(
         if min_reward and step is not steps[-1]:
             reward["stop_below"] = min_reward
         for check in (*helpers, reward):
-            command = check.pop("command")  # it is long, so it reads best last
+            command = check.pop("command")  # the long script reads best as the last key
             if step.turn:
                 check |= without_empty(
                     after_turn=step.turn, unreached="skip" if step.turn > 1 else ""

@@ -1,4 +1,4 @@
-"""The state of one conversion, and the helpers that all of its parts share."""
+"""The conversion of one Harbor task, with its variables, and helpers that its parts share."""
 
 import re
 from collections.abc import Iterable, Mapping
