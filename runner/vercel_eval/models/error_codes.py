@@ -37,7 +37,7 @@ _NO_ACCESS_CODES = frozenset(
         "FAILED_PRECONDITION",
     }
 )
-# Anthropic gives these two no code. They come as a 400, like a mistake in the request.
+# Anthropic's errors for a spent balance or limit have no code, and the status 400 of a bad request.
 _NO_ACCESS_OPENINGS = ("Your credit balance is too low", "You have reached your specified")
 
 

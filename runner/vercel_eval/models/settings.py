@@ -52,7 +52,7 @@ def _cache_settings(model: Model) -> JsonObject:
     if model.provider == "vercel":
         return {"extra_body": GATEWAY_CACHING}
     if model.provider == "anthropic":
-        # These mark single blocks. `cache` would mark the whole request, which proxies reject.
+        # Single blocks are marked, since proxies reject `cache`, which marks the whole request.
         return {
             "anthropic_cache_tool_definitions": True,
             "anthropic_cache_instructions": True,
