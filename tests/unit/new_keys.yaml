@@ -51,6 +51,7 @@ scoring:
   checks:
     - {name: a, response: {contains: Done}}
     - {name: several, command: {run: ./grade, score: stdout, metrics: stdout, lower_is_better: [ms]}}
+    - {name: unsure, command: {run: ./grade, error_exit_code: 3}}
     - name: where
       calls: {excludes: [{tool: crm.refund, where: {amount: {min: 100}}, outcome: ok}]}
     - {name: rung, calls: {by: user, includes: [crm.ring]}}

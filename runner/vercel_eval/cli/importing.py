@@ -9,6 +9,9 @@ from pathlib import Path
 import click
 
 from vercel_eval.errors import Problem, Refusal, SpecError, explain
+from vercel_eval.importers.agent_eval.convert import PROMPT, evals_folder
+from vercel_eval.importers.agent_eval.convert import convert as convert_eval
+from vercel_eval.importers.agent_eval.experiment import choose_experiment
 from vercel_eval.importers.conversion import ConvertedTask
 from vercel_eval.importers.discovery import FoundTask, find_tasks
 from vercel_eval.importers.harbor.convert import convert as convert_harbor_task
@@ -46,6 +49,28 @@ def harbor(folder: Path, output: Path) -> int:
         markers=["task.toml"],
         convert=convert_harbor_task,
         run_flags=["--backend", "docker"],
+    )
+
+
+@import_.command("agent-eval")
+@_folder_argument
+@_output_option
+@click.option(
+    "--experiment",
+    metavar="NAME",
+    help="The experiment, or its file, with `scripts`, `timeout` and `runs`. Node.js runs it.",
+)
+def agent_eval(folder: Path, output: Path, experiment: str | None) -> int:
+    """Write a spec for each folder in DIR that has a PROMPT.md and an EVAL.ts."""
+    evals = evals_folder(folder)
+    chosen = choose_experiment(evals, experiment)
+    return _import_tasks(
+        evals,
+        output,
+        noun="eval",
+        markers=[PROMPT],
+        convert=lambda task: convert_eval(task, chosen, output),
+        run_flags=["--agent", "nop"],
     )
 
 

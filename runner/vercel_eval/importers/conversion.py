@@ -48,11 +48,12 @@ class Conversion:
         if why not in self.blockers:
             self.blockers.append(why)
 
-    def path(self, path: Path) -> str:
+    def path(self, path: Path, exclude: tuple[str, ...] = ()) -> str:
         """Return `path` as the spec writes it, and note the files in it that are not copied."""
         written = os.path.relpath(path.resolve(), self.target.resolve().parent)
         with suppress(OSError, ValueError):  # loading the spec reports these
-            for name, reason in list_host_files(written, path, [self.target.resolve()]).left_out:
+            source = list_host_files(written, path, [self.target.resolve()], exclude=exclude)
+            for name, reason in source.left_out:
                 if not _JUNK_FILES.search(name):
                     self.block(f"{os.path.relpath(path / name, self.task)} is not copied: {reason}")
         return written

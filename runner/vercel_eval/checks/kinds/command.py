@@ -10,6 +10,7 @@ from vercel_eval.checks.matching.apply import verdict_on
 from vercel_eval.checks.matching.matchers import MATCHER_KEYS, Matchers, assess_matcher_edit
 from vercel_eval.checks.protocol import Evidence, Verdict
 from vercel_eval.checks.reported_metrics import read_metrics
+from vercel_eval.errors import Fault
 from vercel_eval.spec.host.files import Source
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.edits import STRICTER, Assessment, Edit, Effect, unproven
@@ -132,6 +133,12 @@ class CommandCheck(CheckKind):
         default=(0,),
         on_edit=_assess_exit_code_edit,
     )
+    error_exit_code: int | None = spec_key(
+        whole_number(minimum=1, maximum=255),
+        "The exit code with which the grader says that it cannot grade. The trial is an `error`.",
+        default=None,
+        on_edit=lambda edit: unproven("other trials are errors, which have no score"),
+    )
     metrics: Literal["stdout"] | None = spec_key(
         one_of("stdout"),
         "With `score`: the line above the score is a JSON mapping of names to numbers, each of "
@@ -159,6 +166,8 @@ class CommandCheck(CheckKind):
                 )
         if check.matchers.given() and check.score:
             place["score"].error("`score` cannot be combined with matchers", "make them two checks")
+        if check.error_exit_code in check.exit_code:
+            place["error_exit_code"].error("`exit_code` allows this code too")
         if check.metrics and not check.score:
             place["metrics"].error("`metrics` goes with `score: stdout`")
         if check.lower_is_better and not check.metrics:
@@ -217,6 +226,8 @@ class CommandCheck(CheckKind):
         from vercel_eval.steps import describe_failure
 
         failure = describe_failure(output, self.timeout, self.exit_code)
+        if failure and output.exit_code == self.error_exit_code and not output.timed_out:
+            raise Fault(f"the grader cannot grade this trial: it {failure}")
         if failure:
             # An exit code is an answer only where the grader ran, and was asked for nothing else.
             is_an_answer = output.exit_code in _ANSWERS and not output.timed_out

@@ -1,0 +1,1 @@
+"""Imports evals in the format of `@vercel/agent-eval`."""
