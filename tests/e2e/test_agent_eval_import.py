@@ -194,6 +194,14 @@ def test_a_test_that_reaches_something_unknown_makes_the_trial_an_error(cli):
 
 
 @pytest.mark.slow("download")
+def test_an_agent_that_crashes_fails_although_its_work_passes(cli):
+    write_eval(cli)
+    import_evals(cli)
+    ran = cli.run(extension(agent={"command": {"run": "printf hello > greeting.txt; exit 1"}}))
+    assert ran.trial["status"] == "fail" and ran.checks["the eval passes"]["passed"]
+
+
+@pytest.mark.slow("download")
 def test_a_preset_and_a_bare_model_get_the_prompt_as_text_and_the_same_summary(cli):
     kinds = ["file_edit", "web_fetch", "web_search", "glob", "grep", "list_dir", "agent_task"]
     expected = {
