@@ -87,6 +87,8 @@ def test_evals_are_named_from_the_evals_folder_and_bad_ones_are_named_too(cli):
     command = spec["scoring"]["checks"][0]["command"]
     assert command["run"].endswith("--test=EVAL.tsx")
     assert "held-back/inner/PROMPT.md" in command["files"]
+    without_an_agent = cli("run", "specs")
+    assert without_an_agent.code == 2 and "has no `agent.plan`" in without_an_agent.text
 
 
 def test_the_output_may_not_be_where_the_agent_would_get_it(cli):

@@ -90,11 +90,7 @@ def convert(task: FoundTask, experiment: Experiment, output: Path) -> ConvertedT
         images={"project": image},
         sandboxes={"main": {"image": "project", "network": "all"}},
         seed=seed,
-        agent={
-            "tools": ["terminal", "process", "files"],
-            "timeout": _seconds(settings),
-            "plan": [],
-        },
+        agent={"tools": ["terminal", "process", "files"], "timeout": _seconds(settings)},
         scoring={"checks": [check]},
         verify=[{"name": "the agent finished", "effort": {"finished": True}}],
     )

@@ -123,9 +123,6 @@ class CaseSolutions:
         for solutions in self._by_case.values():
             _report_repeated_names(solutions)
 
-    def has_any(self, case: str) -> bool:
-        return bool(self._by_case[case])
-
     def of(self, case: str, task: Task) -> list[DraftSolution]:
         """The solutions of `case` that expect something of `task`, which is the case's task."""
         for solution in self._by_case[case]:

@@ -6,7 +6,6 @@ Cases have different tasks if they fill templated fields with different values, 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from vercel_eval.errors import Problem, SpecError
@@ -75,10 +74,6 @@ class CaseTasks:
     def can_differ(self) -> bool:
         """Whether a case can have a task of its own."""
         return bool(self._varying_keys)
-
-    @cached_property
-    def _cases_have_plans(self) -> bool:
-        return all(draft.plan or self._solutions.has_any(draft.case.id) for draft in self._drafts)
 
     def spec_of(self, draft: DraftCase) -> LocatedNode:
         """The spec with the case's checks merged in and its vars filled in. Raises `SpecError`."""
@@ -186,7 +181,7 @@ class CaseTasks:
             has_several_cases=has_several_cases,
             rows=rows,
         )
-        task, declared = read_task(root, names, cases_have_plans=self._cases_have_plans)
+        task, declared = read_task(root, names)
         self._notes.problems += find_conflicts(task)
         return task, declared
 

@@ -55,7 +55,6 @@ from vercel_eval.spec.tool_patterns import (
 )
 
 BUILT_IN_AGENTS = ("plan", "nop", "command", "model", "a2a")
-_KINDS_OF_AGENT = ("plan", "model", "command", "a2a", "custom")
 _OTHER_HELP = Assessment(Effect.CHANGED, "this agent gets other help, and the same scoring")
 _RUNS_ON_THE_HOST = widened("other code runs on the host")
 TOOL_PATTERN = text_matching(r"^!?[^\s!]+$", "Write service.tool, with * for any text.")
@@ -349,12 +348,6 @@ class AgentSpec(Part):
         """The built-in services that `tools` names. No wildcard turns one on."""
         named = {pattern.partition(".")[0] for pattern in self.tools}
         return [name for name in BUILT_IN_TOOLS if name in named]
-
-
-def require_a_kind_of_agent(place: SpecValue) -> None:
-    """Report an `agent` that does not say who plays."""
-    if not any(key in place for key in _KINDS_OF_AGENT):
-        place.report_missing(f"`agent` needs one of: {', '.join(_KINDS_OF_AGENT)}")
 
 
 def read_plan(place: SpecValue, declared: Declarations, agent: AgentSpec) -> Plan | None:

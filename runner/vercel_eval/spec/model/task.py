@@ -34,7 +34,6 @@ from vercel_eval.spec.model.agents import (
     AgentSpec,
     NamedAgent,
     assess_named_agents_edit,
-    require_a_kind_of_agent,
 )
 from vercel_eval.spec.model.checks import METRICS, SCORED_CHECKS, VERIFY_CHECKS, Check
 from vercel_eval.spec.model.images import IMAGE, Image
@@ -469,9 +468,7 @@ class Task(Part):
         return any(isinstance(part, str) and _USES_SECRETS.search(part) for part in walk(given))
 
 
-def read_task(
-    root: SpecValue, names: TemplateNames, *, cases_have_plans: bool
-) -> tuple[Task, Declarations]:
+def read_task(root: SpecValue, names: TemplateNames) -> tuple[Task, Declarations]:
     """The task, and what a case's own plan can refer to.
 
     Only the keys that declare names for later keys, or depend on their order, are read by name.
@@ -501,8 +498,6 @@ def read_task(
         hint = "only a `user` with a `model` can answer the greeting"
         hint = hint if agent.greeting else Task.field_keys()["prompt"].description
         root.report_missing("`prompt` is missing", hint)
-    if not cases_have_plans and not task.agents:
-        require_a_kind_of_agent(root["agent"])
     if agent.sandbox in sandboxes:
         own_services = sandboxes[agent.sandbox].services
         root["agent"]["a2a"].refers("service in the agent's sandbox named", own_services)
