@@ -14,8 +14,8 @@ HERE = Path(__file__).resolve().parent
 # The scripted provider is the tests' own, and has no annotations.
 sys.path.insert(0, str(HERE.parent / "tests" / "support"))
 
-from players import agent, in_order, providers_for_presets  # type: ignore[import-not-found]  # noqa: E402
-from providers import Say  # type: ignore[import-not-found]  # noqa: E402
+import players  # type: ignore[import-not-found]  # noqa: E402
+from providers import Say  # noqa: E402
 
 COMMAND = [sys.executable, "-m", "vercel_eval"]
 EXPERIMENT = "claude-sonnet-5"
@@ -109,20 +109,20 @@ def original_test_step(tests: Path, package: Path) -> Json:
     return {"name": METRIC, "command": command}
 
 
-def run(checkout: Path, package: Path, scratch: Path, flags: list[str]) -> list[Json]:
+def run(checkout: Path, package: Path, scratch: Path, flags: list[str]) -> Json:
     """Import the evals, play each attempt through Claude Code, and return the trials."""
     importing = ["import", "agent-eval", str(checkout), "--experiment", EXPERIMENT]
     subprocess.run([*COMMAND, *importing, "--output", str(scratch / "imported")], check=True)
     settings = SimpleNamespace(env={})
-    with providers_for_presets(settings) as providers:
+    with players.providers_for_presets(settings) as providers:
         for name, attempt in ATTEMPTS.items():
-            player = agent(providers, "claude-code")
-            player["model"]["base_url"] = providers.script(name, in_order(*replies_for(attempt)))
+            script = players.in_order(*replies_for(attempt))
+            model = providers.model(name, script, id=players.CLAUDE)
             spec = {
                 "extends": f"imported/{name}.yaml",
                 "name": name,
                 "trials": 1,
-                "agents": {"scripted": player},
+                "agents": {"scripted": {"use": "claude-code", "model": model}},
                 "metrics": [original_test_step(checkout / "evals" / name / "EVAL.ts", package)],
             }
             (scratch / f"{name}.yaml").write_text(json.dumps(spec), "utf-8")

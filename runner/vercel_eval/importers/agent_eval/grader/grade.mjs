@@ -30,7 +30,7 @@ function replace(target, content) {
 
 /** Run a program with all its output on stdout, and tell whether it exited with 0. */
 function succeeds(program, words, env = {}) {
-  const options = { stdio: ["ignore", 1, 1], env: { ...process.env, ...env } };
+  const options = { stdio: ["ignore", 1, 1], env: { ...process.env, NO_COLOR: "1", ...env } };
   return spawnSync(program, words, options).status === 0;
 }
 
