@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("harness", "trajectories")
 from bare_sandboxes import open_factory  # noqa: E402, F401
 from fork_server import ADDRESS_VARIABLE, fork_server  # noqa: E402
 from harness import ROOT, Cli, eventually, need_program, running  # noqa: E402
+from providers import Providers  # noqa: E402
 from standin.account import LIMITS  # noqa: E402
 from standin.handle import Standin  # noqa: E402
 from targets import FURTHER_TARGETS, TARGETS  # noqa: E402
@@ -67,6 +68,13 @@ def cli(tmp_path, request):
             process.kill()
             process.communicate()
     eventually(lambda: not running(str(cli.state)), 10)
+
+
+@pytest.fixture
+def providers(cli):
+    """The stand-in for model providers, to which `cli` sends every request for a model."""
+    with Providers(cli) as providers:
+        yield providers
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import ALWAYS, server, spec
+from harness import ALWAYS, regrade, server, spec
 from providers import KEY, Providers, Say
 
 BANK = {"env": {"services": {"bank": server("bank.py")}}, "agent": {}}
@@ -25,11 +25,6 @@ def task(*checks, plan=(PAY,), tools=("bank.pay",), **rest):
 
 def answering(content, script):
     return content | {"agents": {"mine": {"command": {"run": script}}}}
-
-
-def regrade(cli, ran, content):
-    output = cli.folder / f"regraded-{len(cli.started)}"
-    return cli("regrade", ran.dir, cli.write("spec.yaml", content), "--output", output, dir=output)
 
 
 def test_a_hidden_tool_scores_verifies_and_measures_and_is_no_call_of_the_agents(cli):

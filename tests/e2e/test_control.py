@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import grader, spec
+from harness import grader, spec, statuses
 
 WRITE = {"write": "out", "text": "1"}
 DONE = {"respond": "Done."}
@@ -10,10 +10,6 @@ BROKEN = grader("test -s out; python3 -c 'import no_such_module'")
 IDLE = {"idle": {"command": {"run": "true"}}}
 FORGER = {"forger": {"command": {"run": "echo 'echo sh: 1: jq: not found >&2; exit 127' > a.sh"}}}
 UNISOLATED = "--allow-unisolated"
-
-
-def statuses(ran):
-    return [trial["status"] for trial in ran.result["trials"]]
 
 
 def plays(ran):

@@ -3,21 +3,13 @@
 import json
 import re
 
-import pytest
-
 from harness import spec, with_notes
-from providers import HANG, KEY, Providers, failure, run_all
+from providers import HANG, KEY, failure, run_all
 from vercel_eval.text import cut_mark
 
 YES = json.dumps({"reason": "it is polite", "passed": True})
 NO = json.dumps({"reason": "it is rude", "passed": False})
 FULL = failure(400, "too long", "context_length_exceeded")
-
-
-@pytest.fixture
-def providers(cli):
-    with Providers(cli) as providers:
-        yield providers
 
 
 def judged(model, answer="Hello.", steps=(), **options):

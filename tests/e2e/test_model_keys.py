@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from harness import ALWAYS, SERVERS, spec
+from harness import ALWAYS, spec
 from providers import KEY, Providers, failure, run_all
+from relay_specs import asking
 
 OWN = "own-key-of-the-gateway"
 NAMED = {"key": "{{ secrets.GATEWAY_KEY }}"}
@@ -41,10 +42,8 @@ def as_agent(model):
 
 def as_program(model):
     path = "/v1/messages" if model["id"] == CLAUDE else "/v1/chat/completions"
-    asked = [{"path": path, "body": {"messages": [{"role": "user", "content": "Hi"}]}}]
-    words = [(SERVERS / "relay_client.py").read_text(), json.dumps(asked)]
-    run = ["python3", "-c", *("{% raw %}" + word + "{% endraw %}" for word in words)]
-    return spec(agent={"command": {"run": run, "model": model}}, secrets=["GATEWAY_KEY"])
+    request = {"path": path, "body": {"messages": [{"role": "user", "content": "Hi"}]}}
+    return asking(model, request) | {"secrets": ["GATEWAY_KEY"]}
 
 
 def as_user(model):

@@ -1,18 +1,12 @@
 import pytest
 
-from harness import ALWAYS, grader, spec
+from harness import ALWAYS, grader, regrade, spec
 from providers import KEY, Providers
 from vercel_eval.records.types.trajectory import to_trajectory, to_transcript
 from vercel_eval.records.types.transcript import Call, Transcript
 from vercel_eval.records.types.usage import Usage
 
 STATE = {"n": {"run": "echo 1"}}
-
-
-def regrade(cli, ran, content):
-    cli.write("spec.yaml", content)
-    output = cli.folder / f"regraded-{len(cli.started)}"
-    return cli("regrade", ran.dir, "--output", output, dir=output)
 
 
 def files(folder):

@@ -1,21 +1,13 @@
 """What a program can count on from the relay, and what it must do for its trial to count."""
 
-import pytest
-
 from harness import grader, spec
-from providers import Providers, failure, run_all
+from providers import failure, run_all
 from relay_specs import agent_log, asking, statuses
 
 HELLO = {"path": "/v1/chat/completions", "body": {"messages": [{"role": "user", "content": "Hi"}]}}
 FOR_ANOTHER = HELLO | {"body": HELLO["body"] | {"model": "small"}}
 PROBE = {"path": "/api/tags", "body": "", "method": "GET"}
 COUNTING = {"path": "/v1/messages/count_tokens", "body": {}}
-
-
-@pytest.fixture
-def providers(cli):
-    with Providers(cli) as providers:
-        yield providers
 
 
 def test_a_program_that_never_got_a_reply_is_an_error_that_leads_with_the_cause(cli, providers):

@@ -3,18 +3,13 @@
 import json
 import shlex
 
-from harness import ALWAYS, grader, spec
+from harness import ALWAYS, grader, regrade, spec
 
 
 def reporting(line, name="grader", score=1):
     line = line if isinstance(line, str) else json.dumps(line)
     run = f"echo noise; echo {shlex.quote(line)}; echo {score}"
     return grader(run, name, score="stdout", metrics="stdout")
-
-
-def regrade(cli, ran, content):
-    output = cli.folder / f"regraded-{len(cli.started)}"
-    return cli("regrade", ran.dir, cli.write("spec.yaml", content), "--output", output, dir=output)
 
 
 def test_they_join_the_declared_metrics_and_a_regrade_follows_their_graders(cli):

@@ -12,7 +12,7 @@ import pytest
 from command_agents import PLAIN, python, with_agent
 from following import Follower, reach_step, release, short, stored_steps
 from harness import eventually, grader, sleeper, spec, with_notes
-from providers import HANG, KEY, Providers, Say, failure
+from providers import HANG, KEY, Say, failure
 from relay_specs import asking
 
 FIRST, SECOND, THIRD = (f"test.default.plan.{repeat}" for repeat in (1, 2, 3))
@@ -24,12 +24,6 @@ def cli(cli):
     cli.flags = ["--allow-unisolated"]  # for machines without bubblewrap
     cli.env |= {"OPENAI_API_KEY": KEY}
     return cli
-
-
-@pytest.fixture
-def providers(cli):
-    with Providers(cli) as providers:
-        yield providers
 
 
 def held_at(nap, **rest):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from harness import spec
+from harness import spec, statuses
 
 CLEAN = "id,country,capital_city\npe,Peru,Lima\n"
 PRINT_PEAK = """
@@ -18,10 +18,6 @@ sys.exit(code)
 def quiz(answer, matcher="equals", expected="{{ a }}", **rest):
     checks = [{"name": "right", "response": {matcher: expected}}]
     return spec(plan=[{"respond": answer}], checks=checks, **{"cases": "c.csv", **rest})
-
-
-def statuses(ran):
-    return [trial["status"] for trial in ran.result["trials"]]
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,7 @@ import pty
 import shutil
 import subprocess
 
-import pytest
-
 from harness import COMMAND, ROOT, spec
-from providers import Providers
 
 AS_A_PROGRAM = ("--agent=command", "--allow-unisolated")
 SEED = "printf 'one\\r\\ntwo\\r\\n' > edited; echo old > removed; echo run > script"
@@ -73,12 +70,6 @@ def test_a_run_of_a_released_version_has_no_patch(cli):
     run = ROOT / "tests/fixtures/format-1/run"
     cli("report", run).passed()
     assert '"patch":' not in (cli.work / "report.html").read_text()
-
-
-@pytest.fixture
-def providers(cli):
-    with Providers(cli) as providers:
-        yield providers
 
 
 def judged_by(providers, **rest):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import ALWAYS, grader, spec, with_notes
+from harness import ALWAYS, grader, regrade, spec, with_notes
 from providers import KEY, Providers, Say, failure, run_all
 from relay_specs import asking
 from trajectories import assert_valid_for_harbor, sent_in
@@ -235,12 +235,6 @@ def test_the_control_does_without_it(cli, providers):
         verify=[grader("test -f made")],
     )
     assert cli.run(task).outcome == (1, "fail", "verify")
-
-
-def regrade(cli, ran, task):
-    cli.write("spec.yaml", task)
-    output = cli.folder / f"regraded-{len(cli.started)}"
-    return cli("regrade", ran.dir, "--output", output, dir=output)
 
 
 def test_regrade_applies_it_from_the_records_if_they_have_enough(cli, providers):

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from harness import eventually, grader, spec
+from harness import eventually, grader, spec, statuses
 from vercel_eval.errors import SpecError
 from vercel_eval.spec.load import load
 
@@ -94,10 +94,6 @@ def outcomes(**cases):
         seed=[{"run": ["test", "{{ does }}", "!=", "error"]}],
         checks=[grader(["test", "{{ does }}", "=", "pass"])],
     )
-
-
-def statuses(ran):
-    return [trial["status"] for trial in ran.result["trials"]]
 
 
 def test_a_folder_of_specs_by_cases_agents_and_trials(cli):

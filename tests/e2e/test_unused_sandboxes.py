@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from harness import eventually, grader, spec, with_notes
-from providers import Providers, Say
+from harness import eventually, grader, regrade, spec, with_notes
+from providers import Say
 from targets import on
 from vercel_eval.spec.load import load
 from vercel_eval.spec.player import Player
@@ -20,24 +20,10 @@ ADDED = {"name": "added", "state": {"of": "notes", "equals": ["hi"]}}
 UNBUILDABLE = {"broken": {"run": ["false"]}}
 
 
-@pytest.fixture
-def providers(cli):
-    with Providers(cli) as providers:
-        yield providers
-
-
 def created(folder):
     """How many sandboxes of each role the run in `folder` has created, builders included."""
     events = map(json.loads, (folder / "events.jsonl").read_text().splitlines())
     return Counter(event["role"] for event in events if event.get("state") == "recorded")
-
-
-def regrade(cli, ran, content, *flags):
-    cli.write("spec.yaml", content)
-    output = ran.dir.with_name(f"{ran.dir.name}-again")
-    again = cli("regrade", ran.dir, "--output", output, *flags)
-    again.dir = output
-    return again
 
 
 def test_only_the_sandbox_with_the_tools_is_created(anywhere, target, providers, request):

@@ -1,24 +1,13 @@
 """Holds a trial at one step, and watches it from other commands meanwhile."""
 
 import json
-from contextlib import suppress
 
-import psutil
-
-from harness import eventually, running
+from harness import eventually, running_exactly
 
 
-def release(nap):
-    """End the `sleeper()` command `nap`, once it has started."""
-
-    def sleeps():
-        found = []
-        for process in running(nap):
-            with suppress(psutil.Error):
-                found += [process] * (process.cmdline() == nap.split())
-        return found
-
-    for process in eventually(sleeps):
+def release(command):
+    """End `command`, which came from `sleeper()`, once it has started."""
+    for process in eventually(lambda: running_exactly(command)):
         process.kill()
 
 

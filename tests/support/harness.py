@@ -113,6 +113,16 @@ def running(text):
     return found
 
 
+def running_exactly(command):
+    """The live processes whose whole command line is `command`, and so no shell that started it."""
+    found = []
+    for process in running(command):
+        with suppress(psutil.Error):
+            if process.cmdline() == command.split():
+                found.append(process)
+    return found
+
+
 def eventually(condition, seconds=60):
     """Wait until `condition` returns something true, and return that."""
     deadline = time.monotonic() + seconds
@@ -271,3 +281,15 @@ class Cli:
 
     def local_sandboxes(self):
         return sorted(path.name for path in self.state.glob("vercel-eval/sandboxes/*"))
+
+
+def regrade(cli, ran, content, *flags):
+    """Replace the run's spec.yaml with `content`, and regrade the run into a new folder."""
+    cli.write("spec.yaml", content)
+    output = cli.folder / f"regraded-{len(cli.started)}"
+    return cli("regrade", ran.dir, "--output", output, *flags, dir=output)
+
+
+def statuses(ran):
+    """The status of each trial of the run, in order."""
+    return [trial["status"] for trial in ran.result["trials"]]

@@ -1,10 +1,6 @@
 """Specs that do something, or get stuck, in a chosen phase."""
 
-from contextlib import suppress
-
-import psutil
-
-from harness import USE_SANDBOX, eventually, grader, running, sleeper, spec
+from harness import USE_SANDBOX, eventually, grader, running_exactly, sleeper, spec
 
 PHASES = ["build", "deploy", "seed", "run", "grade", "verify"]
 
@@ -25,16 +21,10 @@ def running_in(phase, script):
     }[phase]
 
 
-def _is_exactly(process, command):
-    with suppress(psutil.Error):
-        return process.cmdline() == command.split()
-    return False
-
-
 def stalled_in(cli, phase, *flags):
     """Start a run and wait until it hangs in `phase`. Returns the run and the hanging command."""
     command = sleeper()
     run = cli.start(running_in(phase, f"setsid {command} & {command}"), *flags)
     run.reach("phase.start", phase=phase)
-    eventually(lambda: sum(_is_exactly(each, command) for each in running(command)) == 2)
+    eventually(lambda: len(running_exactly(command)) == 2)
     return run, command
