@@ -23,7 +23,7 @@ python3 -c 'import os,sys; os.setsid(); os.execvp("sh", ["sh", "-c", sys.argv[1]
 until [ -s ticks ]; do sleep 0.01; done
 """
 
-# Takes one connection on the port that is its argument, and sends back what it got, reversed.
+# A server that takes one connection on the port in its argument, and sends back its bytes reversed.
 REVERSING_SERVER = """
 import socket, sys
 server = socket.create_server(("127.0.0.1", int(sys.argv[1])))
@@ -100,7 +100,7 @@ async def test_output_is_capped_and_marked(open_factory):
         assert CUT_MARK.search(output.stdout) and len(output.stdout) < MAX_OUTPUT * 1.1
 
 
-async def test_files(open_factory):
+async def test_files_are_written_and_read_and_bad_paths_are_refused(open_factory):
     async with open_factory() as factory:
         box = await factory.create()
         large = os.urandom(5 * 2**20)

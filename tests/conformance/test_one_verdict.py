@@ -38,7 +38,7 @@ def test_what_a_trial_installs_is_its_own(anywhere):
 
 
 @on("bubblewrap")
-def test_it_is_so_with_a_bubblewrap_that_has_no_overlays(anywhere):
+def test_installs_stay_in_their_trial_with_a_bubblewrap_that_has_no_overlays(anywhere):
     refusing = 'case "$*" in *--overlay*) exit 1;; esac'
     older = anywhere.write("bin/bwrap", f'#!/bin/sh\n{refusing}\nexec {shutil.which("bwrap")} "$@"')
     older.chmod(0o755)

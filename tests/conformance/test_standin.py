@@ -128,7 +128,7 @@ async def test_the_unsettled_questions_have_both_answers(client, standin, answer
     assert (again.returncode, len(await again.stdout.read())) == expected
 
 
-async def test_faults(client, standin):
+async def test_injected_faults_reach_the_sdk(client, standin):
     for fault, created in (("drop", 0), ("cut", 1)):
         standin.faults({"match": "POST /v3", "do": fault, "times": 1})
         with pytest.raises(httpx2.TransportError):

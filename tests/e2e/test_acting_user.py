@@ -489,7 +489,7 @@ def test_a_grader_between_turns_shows_the_agent_no_call_of_the_user_and_no_mark(
     cli.run(support({}, plan=[PLAN[2], *PLAN], checks=checks, triggers=triggers)).passed()
 
 
-# It offers sampling, and keeps a stream open between the turns to hear the servers' messages.
+# An MCP client that offers sampling, and keeps a stream open between turns for the servers' messages.
 LISTENING = """
 import json, os, threading, time, urllib.request
 headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
@@ -640,7 +640,7 @@ def one_check(**check):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_validate_refuses(cli, content, message):
+def test_validate_refuses_a_mistake_about_the_user(cli, content, message):
     cli.write("line.py", LINE)
     ran = cli("validate", cli.write("spec.yaml", content))
     assert ran.code == 2 and message in ran.text, ran.text
@@ -677,7 +677,7 @@ def calls_check(**options):
         ),
     ],
 )
-def test_diff_assesses(cli, before, after, effect):
+def test_diff_assesses_an_edit_to_the_user(cli, before, after, effect):
     cli.write("line.py", LINE)
     ran = cli("diff", cli.write("a.yaml", before), cli.write("b.yaml", after), "--format=json")
     changes = json.loads(ran.stdout)["specs"][0]["changes"]

@@ -119,7 +119,7 @@ def test_regrade_and_pin_need_none_of_the_files(cli):
     assert pinned == ["copy.pinned"]
 
 
-def test_the_control_plays_without_them(cli):
+def test_the_control_plays_without_the_agents_files(cli):
     plan = [{"run": "test ! -e docs && touch done"}]
     ran = cli.run(briefed("true", plan=plan, checks=[grader("test -e done")]))
     assert ran.outcome == (1, "fail", "grade")

@@ -1,4 +1,3 @@
-import _thread
 import asyncio
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ def own_state(cli, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(cli.state))
 
 
-def test_it_runs_from_a_thread_and_prints_nothing(cli, capfd):
+def test_run_works_from_a_thread_and_prints_nothing(cli, capfd):
     loaded, events = (
         vercel_eval.load(
             cli.write("spec.yaml", spec(plan=USE_SANDBOX, vars={"a": 1})), vars={"a": 2}
@@ -56,11 +55,10 @@ def test_native_cancellation_cleans_up(cli):
 def test_a_keyboard_interrupt_cleans_up(cli):
     def interrupt(event):
         if (event["type"], event.get("phase")) == ("phase.start", "run"):
-            _thread.interrupt_main()
+            signal.raise_signal(signal.SIGINT)
 
-    signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a background job starts with it ignored
+    # A background job starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.raises(KeyboardInterrupt):
         vercel_eval.run(cli.write("spec.yaml", spec(plan=[{"run": sleeper()}])), on_event=interrupt)
     assert cli.local_sandboxes() == []

@@ -18,7 +18,8 @@ TRIED = [
     ("notes__echo", "notes.echo", False),
     ("ad", "ad", False),
 ]
-# Offers its model the tools in its first argument, and passes the calls with PREFIX on.
+# A program that offers its model the tools in its first argument. It passes on to the gateway the
+# calls whose names begin with its second argument.
 RELAYING = """
 import sys
 offered, prefix = json.loads(sys.argv[1]), sys.argv[2]

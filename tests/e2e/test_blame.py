@@ -18,7 +18,7 @@ NOTE = grader("grep -q hello note.txt")
 WRITE_NOTE = {"run": "echo hello > note.txt", "may_fail": True}
 USE_200_MB = "python3 -c 'b = b\"x\" * 200_000_000'"
 KILL_THE_SUPERVISOR = {"run": "kill -9 $(cut -d' ' -f4 /proc/$PPID/stat)"}
-# Takes every process that it may have, and each place again as soon as it is free.
+# A program that takes every process that it may have, and each place again as soon as it is free.
 FORK_BOMB = """
 import os, time
 for _ in range(8000):

@@ -160,7 +160,7 @@ def test_no_call_earns_an_error_or_spoils_later_ones(cli):
     cli.run(content, "--allow-unisolated").passed()
 
 
-def test_a_dead_server_and_a_malformed_reply_are_the_agents_affair(cli):
+def test_a_dead_server_and_a_malformed_reply_are_no_errors_of_the_runner(cli):
     die = {"call": "web.echo", "args": {"die": True}, "may_fail": True}
     unreadable = '{"message": {"parts": [{"data": {"usage": {"input_tokens": 1e999}}}]}}'
     huge = unreadable.replace("1e999", "1e300")
@@ -215,7 +215,7 @@ def test_parallel_calls_under_a_low_limit_pass_or_name_it(cli, kind, soft, hard,
             assert "ulimit -n" in trial["failure"]["message"]
 
 
-# Opens more connections than the supervisor could hold, and then runs a command through the first.
+# A program that opens more connections than the supervisor can hold, and runs a command on the first.
 FLOOD = """
 import http.client, json, os, socket, time, urllib.parse
 url = urllib.parse.urlsplit(os.environ["MCP_URL"])

@@ -71,6 +71,6 @@ def test_files_and_foreground_commands(cli):
         assert (was_ok, words in text, len(text) < 31_000) == (ok, True, True), (step, text)
 
 
-def test_they_are_offered_only_when_named(cli):
+def test_built_in_tools_are_offered_only_when_named(cli):
     ran = cli.run(spec(agent={"tools": ["*"]}, plan=[call("terminal.run", command="id")]))
     assert ran.code == 2 and "list it in `agent.tools`" in ran.stderr

@@ -103,7 +103,7 @@ def test_a_spec_without_a_plan_still_gets_nop(cli):
 
 
 @pytest.mark.parametrize("path", shipped("specs/*.yaml") + shipped("examples/*/spec.yaml"))
-def test_shipped_spec(cli, path):
+def test_check_finds_no_fault_in_a_shipped_spec(cli, path):
     for word, program in {"postgresql": "pg_isready", "npm:": "npm"}.items():
         if word in path.read_text():
             need_program(program)

@@ -74,7 +74,7 @@ def test_a_wrong_verdict_on_a_solution_is_a_fault(cli):
     assert agreement(report) == {None: (1, 3), "correct": (1, 4)}
 
 
-def test_it_counts_what_it_tried_and_never_says_sound(cli):
+def test_check_counts_what_it_tried_and_never_says_sound(cli):
     ran, report = check(cli, task(solutions=[solution("off by one", "fail", "43")]))
     variants = report["cases"][0]["variants"]
     cheats = {it["label"] for it in variants if it["kind"] not in ("plan", "again", "respell")}

@@ -151,7 +151,7 @@ def test_exit_code_127_alone_is_the_agents_affair(cli):
     )
 
 
-def test_it_is_refused_without_isolation(cli):
+def test_a_program_is_refused_without_isolation(cli):
     ran = cli.run(with_agent("echo hello"), "--isolation=none")
     assert ran.code == 2 and FLAG in ran.stderr and not cli.local_sandboxes()
 

@@ -8,7 +8,7 @@ from harness import grader, spec
 from report_spec import two_agent_spec
 
 
-def test_through_the_command(cli):
+def test_compare_lists_regressed_improved_and_unpaired_cases(cli):
     def run(**cases):
         content = spec(
             cases=[{"id": id, "does": does} for id, does in cases.items()],

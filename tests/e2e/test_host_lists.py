@@ -177,7 +177,7 @@ def test_a_list_that_cannot_be_enforced_is_refused(anywhere):
         ("api.example", 443, False),
     ],
 )
-def test_names(host, port, is_named):
+def test_which_names_a_list_covers(host, port, is_named):
     hosts = Allowlist(["packages.example", "*.files.example", "API.example:8443"])
     assert hosts.is_listed(Address(host, port)) == is_named
 
@@ -197,7 +197,7 @@ def test_names(host, port, is_named):
         ("fd00::1", False),
     ],
 )
-def test_addresses(address, is_let_through):
+def test_which_addresses_a_list_lets_through(address, is_let_through):
     hosts = Allowlist(["packages.example", "10.0.0.5", "127.0.0.1:8080"])
     assert hosts.allows_address(Address(address, 443)) == is_let_through
 

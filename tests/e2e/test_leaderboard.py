@@ -68,8 +68,8 @@ def test_runs_that_were_set_up_differently_are_not_repeats(cli):
     assert board(one, same) == (2, ["mine"])
     assert board(other, one) == (1, ["mine (default vars)", "mine (word=no)"])
     files = [cli.write(f"{word}.yaml", {"agents": task(word)["agents"]}) for word in ("yes", "no")]
-    guests = [cli.run(task(), "--keep=never", "--agents", file) for file in files]
-    assert board(*guests) == (1, [f"mine (run {ran.result['run']})" for ran in guests])
+    external = [cli.run(task(), "--keep=never", "--agents", file) for file in files]
+    assert board(*external) == (1, [f"mine (run {ran.result['run']})" for ran in external])
 
 
 def test_runs_of_different_specs_go_together_only_with_the_same_vars(cli):

@@ -112,7 +112,7 @@ def test_a_call_that_may_have_had_its_effect_is_not_repeated(cli, cart, then):
         ([add("to remove")], [add("forbidden", "expire")], []),
     ],
 )
-def test_nobody_passes_because_a_session_took_its_state_along(cli, cart, seed, plan, expected):
+def test_nobody_passes_because_state_was_lost_with_a_session(cli, cart, seed, plan, expected):
     cart.is_shared = False
     ran = cli.run(task(cart, plan, expected, seed=seed))
     assert ran.outcome == (3, "error", "grade")

@@ -22,7 +22,7 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def contested(tmp_path_factory):
+def two_agent_run(tmp_path_factory):
     """The run's folder. Its page lies beside it."""
     cli = Cli(tmp_path_factory.mktemp("page"))
     ran = cli.run(two_agent_spec(), "--keep=never", "--retries=1")
@@ -58,8 +58,8 @@ def test_the_work_is_a_folded_patch_of_bounded_size(browser, cli):
     assert (cli.work / "report.html").stat().st_size < 400_000
 
 
-def test_a_reader_finds_who_is_best_and_what_broke(browser, contested):
-    with browse(browser, contested.with_suffix(".html")) as page:
+def test_a_reader_finds_who_is_best_and_what_broke(browser, two_agent_run):
+    with browse(browser, two_agent_run.with_suffix(".html")) as page:
         assert page.text_content("#headline").startswith("good leads and passes 87.5% of trials")
         good, poor = page.locator(".standings tbody tr").all_text_contents()
         assert good.startswith("good87.5%") and "over 8 of 9 cases" in good
@@ -95,8 +95,8 @@ def test_a_reader_finds_who_is_best_and_what_broke(browser, contested):
         expect(page.locator("#search")).to_have_value("")
 
 
-def test_it_works_by_keyboard_and_on_a_phone(browser, contested):
-    with browse(browser, contested.with_suffix(".html"), width=375) as page:
+def test_the_page_works_by_keyboard_and_on_a_phone(browser, two_agent_run):
+    with browse(browser, two_agent_run.with_suffix(".html"), width=375) as page:
         page.keyboard.press("Tab")
         page.keyboard.press("Enter")
         heading(page).to_have_text("broken · good #1error")
@@ -232,7 +232,7 @@ def test_a_difference_deep_in_a_long_result_shows_while_it_is_folded(browser, cl
             expect(page.locator(".folded .changed").nth(side)).to_be_in_viewport()
 
 
-def test_firefox_keeps_the_filters_and_the_trial(contested):
+def test_firefox_keeps_the_filters_and_the_trial(two_agent_run):
     with firefox() as driver:
 
         def find(selector):
@@ -241,7 +241,7 @@ def test_firefox_keeps_the_filters_and_the_trial(contested):
         def shows(id, words):
             eventually(lambda: words in find(f"#{id}").text)
 
-        driver.get(contested.with_suffix(".html").as_uri())
+        driver.get(two_agent_run.with_suffix(".html").as_uri())
         shows("best", "87.5%")
         find("#why .cards td:last-child a").click()
         shows("count", "14 of 36 trials")
@@ -257,8 +257,8 @@ def test_firefox_keeps_the_filters_and_the_trial(contested):
         shows("detail", "test.hard-3.poor.1")
 
 
-def test_ten_thousand_trials(browser, cli, contested):
-    big = shutil.copytree(contested, cli.folder / "big")
+def test_ten_thousand_trials(browser, cli, two_agent_run):
+    big = shutil.copytree(two_agent_run, cli.folder / "big")
     result = json.loads((big / "result.json").read_text())
     trial = next(each for each in result["trials"] if each["status"] == "fail")
     trial["checks"][0]["detail"] = "long " * 1000

@@ -225,7 +225,7 @@ def test_a_refusal_writes_nothing(cli):
     refused(ran, "this step never runs")
 
 
-def test_it_says_what_it_left_out(cli):
+def test_pin_says_what_it_left_out(cli):
     script = f"mkdir node_modules; touch node_modules/a; mkfifo pipe; {sleeper()} >/dev/null 2>&1 &"
     ran = cli.run(with_agent(script, agent={"keep_processes": True}, checks=[grader("true")]))
     (cli.work / "spec.yaml").rename(cli.work / "moved.yaml")

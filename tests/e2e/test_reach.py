@@ -7,7 +7,7 @@ from targets import on
 
 ISOLATED = on("bubblewrap", "docker", "vercel")
 
-# Speaks first, as SMTP and MySQL do, and answers only once the client has finished sending.
+# A server that speaks first, as SMTP and MySQL do, and answers once the client has finished sending.
 COUNTER = """
 import os, socketserver, sys
 class Count(socketserver.StreamRequestHandler):
@@ -106,7 +106,7 @@ except OSError:
 def test_a_connection_waits_for_a_service_that_starts_late(cli):
     slow = counter("db")
     slow["run"] = ["sh", "-c", 'sleep 1; exec "$@"', "sh", *slow["run"]]
-    # It stays up afterwards, since a service that ends after seed fails the trial.
+    # The service stays up afterwards, since one that ends after seed fails the trial.
     first = {
         "run": client("open('met', 'w').write(name('PORT_DB')); import signal; signal.pause()"),
         "ready": {"run": "test -s met"},

@@ -12,7 +12,7 @@ def reporting(line, name="grader", score=1):
     return grader(run, name, score="stdout", metrics="stdout")
 
 
-def test_they_join_the_declared_metrics_and_a_regrade_follows_their_graders(cli):
+def test_reported_metrics_join_the_declared_ones_and_a_regrade_follows_their_graders(cli):
     first = reporting({"speed": 1, "size": -300, "first": 9, "declared": 9}, "first", score=0)
     second = reporting({"speed": 4}, "second")
     declared = [ALWAYS | {"name": "declared"}]
@@ -41,7 +41,7 @@ def test_a_bad_line_costs_only_the_metrics(cli):
     assert all(words in ran.checks[words]["detail"] for words in lines)
 
 
-def test_lower_is_better_names_some_of_them(cli):
+def test_lower_is_better_sets_the_direction_of_the_metrics_that_it_names(cli):
     def directions(ran):
         return {name: it["better"] for name, it in ran.result["summary"]["metrics"].items()}
 
@@ -56,12 +56,12 @@ def test_lower_is_better_names_some_of_them(cli):
     assert "goes with `metrics: stdout`" in cli.run(spec(checks=[check])).stderr
 
 
-def test_it_needs_a_score(cli):
+def test_a_grader_that_reports_metrics_must_print_a_score(cli):
     ran = cli.run(spec(checks=[grader("true", metrics="stdout")]))
     assert ran.code == 2 and "`metrics` goes with `score: stdout`" in ran.stderr
 
 
-def test_check_shows_them_for_the_plan(cli):
+def test_check_shows_the_metrics_reported_for_the_plan(cli):
     check = grader("test -e out; echo '{\"speed\": 7}'; echo 1", score="stdout", metrics="stdout")
     content = spec(plan=[{"run": "touch out"}], checks=[check])
     assert "speed" in cli("check", cli.write("spec.yaml", content)).stdout

@@ -38,7 +38,7 @@ def play(cli, script):
 
 
 @on("vercel")
-def test_on_another_backend(anywhere):
+def test_the_plans_pass_and_nop_fails_on_another_backend(anywhere):
     ran = anywhere.run(RECIPE, "--agent=plan", "--agent=nop")
     assert {(each["case"], each["agent"]): each["status"] for each in ran.result["trials"]} == {
         ("billing-dates", "plan"): "pass",

@@ -51,7 +51,7 @@ def test_a_call_that_was_given_up_on_cannot_reach_the_next_trial(cli):
     assert reuse(ran) == ["new", "replaced"] and "never answered" in ran.stdout
 
 
-def test_cases_that_configure_it_differently_do_not_share_it(cli):
+def test_cases_that_configure_a_sandbox_differently_do_not_share_it(cli):
     content = reusing(
         [{"call": "notes.wipe"}],
         cases=[{"v": v} for v in "aab"],

@@ -20,7 +20,7 @@ IN_DOCS = {
 
 
 @pytest.mark.parametrize("path", shipped("specs/*.yaml") + shipped("examples/*/spec.yaml"))
-def test_shipped_spec(cli, path):
+def test_a_shipped_spec_passes_with_its_plan(cli, path):
     if "postgresql" in path.read_text():
         need_program("pg_isready")
     if "npm:" in path.read_text():

@@ -205,7 +205,7 @@ def test_past_the_limit_nothing_holds(cli, providers):
     assert ran.trial_file("trajectory.json")["extra"] == {"sent": "incomplete"}
 
 
-def test_scripted_agents_skip_it_and_agents_with_an_unseen_model_are_refused(cli):
+def test_scripted_agents_skip_shown_and_agents_with_an_unseen_model_are_refused(cli):
     guard = shown("guard", not_contains="quince")
     said = {"name": "said", "response": {"equals": "Hi."}}
     task = spec(plan=[{"respond": "Hi."}], checks=[guard, said], metrics=[shown("m", contains="a")])
@@ -227,7 +227,7 @@ def test_scripted_agents_skip_it_and_agents_with_an_unseen_model_are_refused(cli
     assert "check `guard`" in ran.stderr and "`command.model`" in ran.stderr
 
 
-def test_the_control_does_without_it(cli, providers):
+def test_the_control_leaves_out_shown(cli, providers):
     task = spec(
         plan=[{"run": "touch made"}],
         agent={"model": providers.model("m", "Done.")},
@@ -237,13 +237,13 @@ def test_the_control_does_without_it(cli, providers):
     assert cli.run(task).outcome == (1, "fail", "verify")
 
 
-def test_regrade_applies_it_from_the_records_if_they_have_enough(cli, providers):
+def test_regrade_applies_shown_from_the_records_if_they_have_enough(cli, providers):
     task = program(providers, chat, [ALWAYS])
     ran = cli.run(task).passed()
     task["scoring"]["checks"] = [shown("yes", contains=[SYSTEM, RESULT]), shown("no", contains=OWN)]
     assert verdicts(regrade(cli, ran, task).trial) == [True, False]
 
-    task["scoring"]["checks"].append(grader("true"))  # which takes a replay
+    task["scoring"]["checks"].append(grader("true"))  # a new grader needs a replay
     replayed = regrade(cli, ran, task | {"metrics": [shown("m", contains=REMINDER)]}).trial
     assert (verdicts(replayed), replayed["metrics"]) == ([True, False, True], {"m": 1})
 

@@ -453,7 +453,7 @@ def test_an_agents_own_files_stay_out_of_its_work_and_states(cli):
     assert cli.run(content).passed().trial_file("work.json")["changes"] == []
 
 
-def test_a_mocks_steps_need_no_sandbox_and_leave_check_content(cli):
+def test_a_mocks_steps_need_no_sandbox_and_check_finds_no_fault(cli):
     tools = {
         "send": {
             "args": {"to": "string"},

@@ -133,7 +133,7 @@ def test_the_agents_time_so_far_can_be_checked(cli):
         ),
     ],
 )
-def test_mistakes(cli, parts, message):
+def test_validate_refuses_a_mistake_about_turns(cli, parts, message):
     ran = cli("validate", cli.write("spec.yaml", three_turns([DONE], **parts)))
     assert ran.code == 2 and message in ran.stderr
 

@@ -12,7 +12,7 @@ from targets import on
 
 pytestmark = on("vercel")
 PIECES_A_SECOND = 20
-# Prints how many pieces it got.
+# A program that prints how many pieces of a streamed reply it got.
 READER = """
 import json, os, urllib.request
 body = {"model": os.environ["MODEL_NAME"], "messages": [{"role": "user", "content": "Hi"}], "stream": True}

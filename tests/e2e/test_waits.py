@@ -19,7 +19,7 @@ def ask():
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     opener.open(os.environ["MODEL_URL"] + "/chat/completions", json.dumps(body).encode()).read()
 """
-# It needs 4 seconds, however soon its request is answered.
+# A program that needs 4 seconds, however soon its request is answered.
 WORKS_MEANWHILE = """
 threading.Thread(target=ask).start()
 time.sleep(4)
@@ -105,12 +105,12 @@ def test_a_slow_reply_gives_a_program_no_time_and_a_failed_attempt_takes_none(cl
     slow_failure.delay = 3
     leaves = "threading.Thread(target=ask, daemon=True).start(); time.sleep(1); open('done', 'w')"
     finished = {"name": "finished", "effort": {"finished": True}}
+    slow_reply = Say("Hi.", delay=6)
     scripts = {
-        "works-past-the-limit": ([Say("Hi.", delay=6)], "ask();" + WORKS_MEANWHILE, [DONE], 3),
-        "leaves-a-request": ([Say("Hi.", delay=6)], leaves, [DONE, finished], 5),
+        "works-past-the-limit": (["Hi.", slow_reply], "ask();" + WORKS_MEANWHILE, [DONE], 3),
+        "leaves-a-request": ([slow_reply], leaves, [DONE, finished], 5),
         "is-retried": ([slow_failure, "Hi."], "ask()", [within(300)], 600),
     }
-    scripts["works-past-the-limit"][0].insert(0, "Hi.")
     specs = {
         name: program(providers.model(name, *replies), source, *checks, timeout=timeout)
         for name, (replies, source, checks, timeout) in scripts.items()

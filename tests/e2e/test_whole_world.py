@@ -34,7 +34,7 @@ def assert_played_in_full(ran):
 
 
 @pytest.mark.parametrize("kind", ["plan", "model", "program"])
-def test_each_backend(anywhere, providers, kind):
+def test_the_world_is_played_in_full_on_each_backend(anywhere, providers, kind):
     players = {
         "plan": {},
         "model": {"model": providers.model("agent", *MODEL)},
@@ -47,7 +47,7 @@ def test_each_backend(anywhere, providers, kind):
         assert "Resumed" not in providers.sent("user")
 
 
-def test_a_plug_in(cli, providers):
+def test_a_plug_in_plays_the_world_in_full(cli, providers):
     cli.write("plugins/mine.py", PLUGIN)
     cli.write("plugins/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1\n")
     cli.write("plugins/mine-1.dist-info/entry_points.txt", "[vercel_eval.agents]\nmine = mine:play")
@@ -57,7 +57,7 @@ def test_a_plug_in(cli, providers):
 
 
 @pytest.mark.slow("download")
-def test_an_a2a_service(cli, providers):
+def test_an_a2a_service_plays_the_world_in_full(cli, providers):
     run = server("a2a_on_sdk.py", "/.well-known/agent-card.json")["run"]
     bot = {"run": run, "env": {"CALLS": json.dumps(CALLS)}}
     path = write_world(
@@ -71,7 +71,7 @@ def test_an_a2a_service(cli, providers):
 
 @pytest.mark.slow("download")
 @pytest.mark.parametrize("preset", ["claude-code", "codex"])
-def test_a_coding_cli(cli, providers, preset):
+def test_a_coding_cli_plays_the_world_in_full(cli, providers, preset):
     calls = [Say(calls=[(PLAYERS[preset].gateway + name, args)]) for name, args in CALLS]
     named = agent(providers, preset, in_order(*calls, Say(ANSWER)))
     path = write_world(cli, agent=with_user(providers), agents={"cli": named})

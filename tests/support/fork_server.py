@@ -32,7 +32,7 @@ from pathlib import Path
 ADDRESS_VARIABLE = "TEST_FORK_SERVER"
 # These modules are programs of their own, or change the environment before they import Ray.
 NOT_PRELOADED = {"__main__", "inside", "supervisor", "ray"}
-# These are imported on first use, so importing the product's modules does not load them.
+# The product imports these libraries on first use, so importing its modules does not load them.
 LAZY_LIBRARIES = (
     "genai_prices.data",
     "jsonpath",

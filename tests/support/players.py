@@ -14,12 +14,14 @@ _RESULT = re.compile(r'"(tool_result|\w+_call_output|functionResponse)"|"role": 
 
 
 @dataclass
-class Player:
+class ProgramScript:
+    """Makes the replies with which a model has one program run a command, or answer."""
+
     model: str
-    shell: str  # its name for that tool
+    shell: str  # the program's name for its shell tool
     argument: str = "command"
     required: dict = field(default_factory=dict)  # the shell tool's other arguments
-    gateway: str | None = None  # what it puts before the names of the gateway's tools
+    gateway: str | None = None  # the program's prefix for the gateway's tools, if it takes them
 
     def runs(self, command, **options):
         return Say(calls=[(self.shell, {self.argument: command, **self.required, **options})])
@@ -29,13 +31,13 @@ class Player:
 
 
 PLAYERS = {
-    "claude-code": Player(CLAUDE, "Bash", gateway="mcp__gateway__"),
-    "codex": Player(GPT, "exec_command", "cmd", gateway="mcp__gateway."),
-    "gemini-cli": Player(GEMINI, "run_shell_command", gateway="mcp_gateway_"),
-    "hermes": Player(GPT, "terminal", gateway="mcp__gateway__"),
-    "opencode": Player(GPT, "bash", required={"description": "Run it"}, gateway="gateway_"),
-    "mini-swe-agent": Player(GPT, "bash"),
-    "model": Player(GPT, "terminal__run", gateway=""),
+    "claude-code": ProgramScript(CLAUDE, "Bash", gateway="mcp__gateway__"),
+    "codex": ProgramScript(GPT, "exec_command", "cmd", gateway="mcp__gateway."),
+    "gemini-cli": ProgramScript(GEMINI, "run_shell_command", gateway="mcp_gateway_"),
+    "hermes": ProgramScript(GPT, "terminal", gateway="mcp__gateway__"),
+    "opencode": ProgramScript(GPT, "bash", required={"description": "Run it"}, gateway="gateway_"),
+    "mini-swe-agent": ProgramScript(GPT, "bash"),
+    "model": ProgramScript(GPT, "terminal__run", gateway=""),
 }
 PRESETS = [name for name in PLAYERS if name != "model"]
 

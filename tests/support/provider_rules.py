@@ -20,12 +20,12 @@ CLAUDE_ADAPTIVE_ONLY = re.compile(r"claude-(\w+-5|opus-4-[78])")
 CLAUDE_BUDGET_ONLY = re.compile(r"claude-\w+-4-[015]")
 CLAUDE_CANNOT_DISABLE_THINKING = re.compile(r"claude-(fable|mythos|(opus|sonnet)-5-5)")
 CLAUDE_CANNOT_BE_FORCED = re.compile(r"claude-((fable|mythos)-5-\d|(opus|sonnet)-5-5)")
-# By their chat templates. OpenAI and Anthropic take the model's message first, and so does Google
-# if that message is only text.
+# The chat templates of these models need the user's message first. OpenAI and Anthropic accept the
+# model's message first, and so does Google if that message is only text.
 USER_SPEAKS_FIRST = re.compile(r"gemma|mistral", re.IGNORECASE)
 MIN_THINKING_BUDGET = 1024
 SIGNATURE = b"signed by Gemini"
-# Google's docs give these two for a call that the model did not make.
+# Google's docs give these two signatures for a call that the model did not make.
 SKIP_SIGNATURES = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
 GEMINI_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}")
 GEMINI_FIELDS = {
@@ -199,7 +199,7 @@ def _chat(body, headers):
         require(first == "user", "Conversation roles must alternate user/assistant/user/...")
     for message in body["messages"]:
         role = message["role"]
-        # The chat templates of Gemma and Mistral insist on this.
+        # The chat templates of Gemma and Mistral insist that roles alternate.
         require(role == "tool" or role != previous, "roles must alternate")
         previous = role
         if role == "assistant":
@@ -250,7 +250,7 @@ def _messages(body, headers):
         require("temperature" not in body, "this version of the API takes no temperature")
     for tool in body.get("tools", []):
         if tool.get("type", "custom") != "custom":
-            continue  # Anthropic's own, which have no schema
+            continue  # Anthropic's own tools have no schema
         _tool(tool["name"], tool["input_schema"])
         names = tool["input_schema"].get("properties", {})
         require(all(map(PROPERTY.fullmatch, names)), "property keys should match the pattern")

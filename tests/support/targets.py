@@ -58,7 +58,7 @@ def on_real_vercel(request):
     return Target({"name": "vercel"}, REAL_CREDENTIALS)
 
 
-# Taken out of the environment, so that no test can use them unless it was asked for.
+# Vercel's credentials leave the environment, so that only the target `live` can use them.
 REAL_CREDENTIALS = {
     name: os.environ.pop(name)
     for name in list(os.environ)
@@ -70,12 +70,12 @@ TARGETS = {
     "docker": in_docker,
     "vercel": on_the_standin,
 }
-# A test runs on these only if it names them.
+# A test runs on these targets only if it names them.
 FURTHER_TARGETS = {"dockerd": on_dockers_own_engine}
 if os.environ.get("TEST_ON_VERCEL"):
     TARGETS["live"] = on_real_vercel
 
 
 def on(*names):
-    """Limits a test that uses `anywhere` or `target` to these."""
+    """Limits a test that uses `anywhere` or `target` to the targets in `names`."""
     return pytest.mark.parametrize("target", names, indirect=True)

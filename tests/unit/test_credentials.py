@@ -15,7 +15,7 @@ from vercel_eval.errors import Refusal
 
 IDS = {"VERCEL_TEAM_ID": "team_env", "VERCEL_PROJECT_ID": "prj_env"}
 LOGIN = {"scope": "acme", "project": "evals"}
-# It logs its arguments, and the token too if one reaches it from the environment.
+# The fake CLI logs its arguments, and the token too if one reaches it from the environment.
 FAKE_CLI = """\
 #!{python}
 import os, sys, time

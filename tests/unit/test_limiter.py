@@ -63,7 +63,7 @@ def test_fifty_trials_pass_where_five_requests_fit(cli):
 
 
 @pytest.mark.anyio
-async def test_a_moving_line_uses_up_no_patience_and_no_time_limit(providers, monkeypatch):
+async def test_a_wait_in_a_queue_that_advances_counts_against_no_time_limit(providers, monkeypatch):
     monkeypatch.setenv("VERCEL_EVAL_MODEL_PATIENCE", "1.5")
     refusals = allow_at_once(providers, 1)
     answers = []
@@ -97,15 +97,15 @@ async def test_a_provider_that_refuses_all_fails_every_request(providers, monkey
 
 
 @pytest.mark.anyio
-async def test_retry_after_holds_everyone_at_that_address_and_nobody_else():
+async def test_retry_after_delays_every_request_to_that_address_and_no_other():
     limiter = limiter_for(Model(id="openai:a", base_url="http://127.0.0.1:1/v1"))
     assert limiter is limiter_for(Model(id="openai-chat:b", base_url="http://127.0.0.1:1/v1/"))
     assert limiter is not limiter_for(Model(id="openai:a"))
     reopens = anyio.current_time() + 0.2
     async with limiter.slot():
         limiter.throttled(0.2)
-        limiter.throttled(86_400)  # a spent quota holds nobody else
-    with anyio.move_on_after(0.01):  # a request that leaves the line does not block it
+        limiter.throttled(86_400)  # a spent quota delays no other request
+    with anyio.move_on_after(0.01):  # a request that leaves the queue does not block it
         async with limiter.slot():
             pass
     with anyio.fail_after(60):

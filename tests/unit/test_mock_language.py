@@ -454,7 +454,7 @@ def check(**options):
         ),
     ],
 )
-def test_loading_refuses(loaded, tool, rest, words):
+def test_loading_refuses_a_mistake_and_names_its_line(loaded, tool, rest, words):
     with pytest.raises(SpecError) as caught:
         loaded(tool, **rest)
     (problem,) = caught.value.problems

@@ -132,7 +132,7 @@ def call(arguments, name="add", **rest):
 
 
 @pytest.mark.parametrize("id", ["openai:local", "ollama:local", "openrouter:a/b"])
-async def test_bent_calls_are_read(ask, id):
+async def test_calls_in_nonstandard_forms_are_read(ask, id):
     calls = [
         call({"a": 1}, id="same"),
         call(None, id="same"),
@@ -349,7 +349,7 @@ def test_ollama_gets_the_limit_under_the_name_that_it_knows():
     }
 
 
-async def test_ai_gateway(ask, providers):
+async def test_ai_gateway_is_asked_to_cache_is_priced_and_has_its_key_masked(ask, providers):
     id = "vercel:anthropic/claude-sonnet-5.6"
     check_access(Model(id=id, max_cost=1))
     reply = await ask(Say(KEY, reasoning=KEY), id=id)

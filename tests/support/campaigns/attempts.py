@@ -89,7 +89,7 @@ def attempts(seed, count):
 
 
 def specs(cases, *, mended):
-    """Before it is mended, the grader fails everyone, so that it proves nothing of a replay."""
+    """Yield each spec by name. Unless `mended`, its grader always fails and proves no replay."""
     env = {"LOOK": "{{ look }}", "FETCH": _FETCH}
     run = _CHECKSUM if mended else "exit 1"
     own = {"WORK": "{{ work }}", "N": "{{ n }}", "TOKEN": "{{ secrets.TOKEN }}", "FETCH": _FETCH}

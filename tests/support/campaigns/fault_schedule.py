@@ -5,7 +5,7 @@ import os
 import random
 
 # The chance that a fault strikes at each call or piece of a stream, once its phase has come.
-# It is higher in the phases that have few of those.
+# The chance is higher in the phases that have few calls.
 CHANCES = {
     "build": 0.2,
     "deploy": 0.25,
@@ -25,7 +25,7 @@ IN_RECEIVING = (*_IN_STREAMS, "garble-frame", "drop-frame")
 LOST_REQUESTS = ("cut-requests", "garble-request", "drop-request")
 IN_SENDING = (*_IN_STREAMS, *LOST_REQUESTS)
 KINDS = sorted({*IN_CALLS, *IN_RECEIVING, *IN_SENDING})
-# These can leave a trial waiting for a time limit, so they are chosen less often.
+# These faults can leave a trial waiting for a time limit, so they are chosen less often.
 WEIGHTS = dict.fromkeys(["drop-frame", *LOST_REQUESTS], 0.05)
 
 
@@ -56,7 +56,7 @@ class Schedule:
         self._builders = 0
 
     def due(self, sandbox, where, kinds):
-        """Return which of `kinds` strikes `sandbox` now, or None. It is written to the log."""
+        """Return which of `kinds` strikes `sandbox` now, or None, and log the fault."""
         self._catch_up()
         target = self._owners.get(sandbox)
         if not target or target.had_fault or target.phase != target.fault_phase:

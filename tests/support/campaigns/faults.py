@@ -17,7 +17,7 @@ SHARE_SERVED = 0.25  # trials with MCP servers, which cost several times as much
 TRIALS_PER_BUILD = 25
 MIN_BUILDS = 3
 STANDIN_FAULTS = {"do": ["500", "503", "drop", "cut"], "rate": 0.01}
-# It outlasts the supervisor's heartbeat, by which a lost frame is noticed.
+# The limit outlasts the supervisor's heartbeat, by which a lost frame is noticed.
 LIMIT = "25s"
 
 SERVICES = {
@@ -189,5 +189,5 @@ def _remove_images(folder):
     for output in folder.glob("*/run"):
         builders |= {name for name in sandboxes_of(output) if "-builder-" in name}
     images = [f"localhost/vercel-eval/snapshot:{name}" for name in sorted(builders)]
-    # It complains of the builds that never got as far as an image.
+    # `docker rmi` fails for each build that made no image.
     subprocess.run(["docker", "rmi", "--force", *images], capture_output=True, check=False)

@@ -29,7 +29,7 @@ BLOCK_SECONDS = 0.1
 SHORTAGE_SECONDS = 0.03
 FEW_DESCRIPTORS = 1024
 # A stream that has lost a request ends after this long, or its trial could wait for many minutes.
-# It is longer than the spec's limits on the agent, states and graders.
+# This wait is longer than the spec's limits on the agent, states and graders.
 SECONDS_UNTIL_CUT = 30
 
 ERRORS = {

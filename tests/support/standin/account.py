@@ -6,11 +6,11 @@ import time
 from .rules import DAY, Refusal, require
 
 PLANS = {
-    # The quota of vCPUs ramps up with use. Hobby has that of an idle account, and Pro of a busy one.
+    # The quota of vCPUs ramps up with use. Hobby has an idle account's, and Pro a busy one's.
     "hobby": {"vcpus": 4, "lifetime": 45 * 60_000, "concurrent": 10, "vcpus_per_minute": 20},
     "pro": {"vcpus": 8, "lifetime": DAY, "concurrent": 10_000, "vcpus_per_minute": 5000},
 }
-# Vercel's docs leave these open, so each defaults to the answer that is hardest on the runner.
+# Vercel's docs leave these limits open, so each defaults to the answer that is hardest on the runner.
 HARSH = {"log_cap": 256 * 1024, "exit_code_without_wait": False, "hosts_file": False}
 KIND = {"log_cap": None, "exit_code_without_wait": True, "hosts_file": True}
 LIMITS = {

@@ -99,7 +99,7 @@ def test_the_built_in_tools_have_their_defaults():
 
 @pytest.mark.parametrize("outcome", ["ok", "failed", "any"])
 @pytest.mark.parametrize("ok", [True, False])
-def test_outcome(outcome, ok):
+def test_outcome_selects_calls_by_whether_they_succeeded(outcome, ok):
     fits = outcome in ("any", "ok" if ok else "failed")
     entry = f"[{{tool: terminal.run, outcome: {outcome}}}]"
     assert passes(f"includes: {entry}", command("ls", ok)) is fits
@@ -208,7 +208,7 @@ def test_a_programs_tool_that_does_not_give_the_argument_decides_nothing(key):
         ("outcome: good", "`outcome`"),
     ],
 )
-def test_mistakes(entry, words):
+def test_a_wrong_entry_is_refused(entry, words):
     assert words in refusal("calls", f"excludes: [{{tool: terminal.run, {entry}}}]")
 
 

@@ -19,7 +19,7 @@ def load_call(options, **rest):
         ("{a: '{{ calls | length }}'}", "none", True),
     ],
 )
-def test_what_it_needs(args, responses, calls):
+def test_a_call_check_needs_the_evidence_that_its_arguments_use(args, responses, calls):
     assert load_call(f"tool: crm.grade, args: {args}, timeout: 3, equals: 1").needs == Needs(
         responses=responses, calls=calls, live_sandboxes=True, server="crm", seconds=3
     )
@@ -37,7 +37,7 @@ def test_what_it_needs(args, responses, calls):
         ("tool: crm.grade, equals: '{{ response }}'", "`response` is not defined"),
     ],
 )
-def test_mistakes(options, words):
+def test_a_wrong_option_is_refused(options, words):
     with pytest.raises(SpecError) as caught:
         load_call(options)
     assert words in caught.value.problems[0].message
@@ -60,6 +60,6 @@ def test_a_var_cannot_pass_for_the_agents_answer():
         ("min: 1", "score: result", "score", "unproven"),
     ],
 )
-def test_edits(old, new, option, effect):
+def test_diff_assesses_an_edit_to_an_option(old, new, option, effect):
     before, after = (load_call(f"tool: crm.grade, {each}") for each in (old, new))
     assert after.assess_edit(before, option).effect == effect

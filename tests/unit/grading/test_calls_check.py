@@ -83,7 +83,7 @@ def test_what_it_needs_and_whether_it_only_forbids(options, tools, is_guard):
     assert (test.needs, test.is_guard) == (needs, is_guard)
 
 
-def test_defaults():
+def test_options_that_are_not_set_have_their_defaults():
     options = load_test("calls", "at_most: 1").options()
     assert options == {"includes": [], "excludes": [], "ordered": False, "at_most": 1}
 
@@ -96,7 +96,7 @@ def test_defaults():
         ("includes: [{tool: files.write, args: {a: '{{ nope }}'}}]", "nope"),
     ],
 )
-def test_mistakes(options, words):
+def test_a_wrong_option_is_refused(options, words):
     assert words in refusal("calls", options)
 
 

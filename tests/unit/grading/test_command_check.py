@@ -155,7 +155,7 @@ def test_what_it_needs_and_whether_it_only_forbids(options, seconds, is_guard):
         ("sandbox: agent, run: [echo, '{{ nope }}']", "nope"),
     ],
 )
-def test_mistakes(options, words):
+def test_a_wrong_option_is_refused(options, words):
     assert words in refusal("command", options)
 
 
@@ -178,7 +178,7 @@ def test_mistakes(options, words):
         ("", "take: {other: [src]}", "take", "unproven"),
     ],
 )
-def test_an_edit(old, new, option, effect):
+def test_diff_assesses_an_edit_to_an_option(old, new, option, effect):
     assert effect_of("command", f"{LS}, {old}", f"{LS}, {new}", option) == effect
 
 

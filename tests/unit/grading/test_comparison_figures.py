@@ -114,7 +114,7 @@ TWO_AGENTS = played(trials("p") + trials("p", agent="b"))
         (played(trials("p", agent="c"), "x", "running"), TWO_AGENTS, ["run x", "share no agent"]),
     ],
 )
-def test_warnings(before, after, words):
+def test_runs_that_differ_get_warnings(before, after, words):
     warnings = gate(run(**before), run(**after)).warnings
     assert len(warnings) == len(words)
     assert all(word in warning for word, warning in zip(words, warnings, strict=True))

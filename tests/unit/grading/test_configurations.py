@@ -44,7 +44,7 @@ def with_agent(name, model):
         ([with_vars(n=1), with_vars(n=1) | {"flags": {}}], []),
     ],
 )
-def test_labels(runs, setups, names):
+def test_the_label_of_each_runs_configuration(runs, setups, names):
     assert configuration_labels(runs(*setups)) == {
         str(number): name for number, name in enumerate(names)
     }
@@ -86,7 +86,7 @@ def test_labels(runs, setups, names):
         (with_agent("a", 1), {"members": trials("p")}, []),
     ],
 )
-def test_differences(runs, before, after, found):
+def test_the_differences_between_two_configurations(runs, before, after, found):
     assert configuration_differences(*runs(before, after)) == [
         ConfigurationDifference(*each) for each in found
     ]

@@ -83,7 +83,7 @@ def test_a_known_excess_fails_whatever_else_is_unknown():
     assert not verdict_of("effort", "tokens: 9, cost: 1", found).passed
 
 
-def test_it_only_forbids():
+def test_an_effort_check_only_forbids():
     assert load_test("effort", "finished: true").is_guard
 
 
@@ -100,7 +100,7 @@ def test_options_that_are_not_set_are_left_out():
         ("steps: '{{ x }}'", "x"),
     ],
 )
-def test_mistakes(options, words):
+def test_a_wrong_option_is_refused(options, words):
     assert words in refusal("effort", options)
 
 
@@ -115,7 +115,7 @@ def test_mistakes(options, words):
         ("steps: 1, finished: true", "steps: 1", "finished", "weakened"),
     ],
 )
-def test_an_edit(old, new, option, effect):
+def test_diff_assesses_an_edit_to_an_option(old, new, option, effect):
     assert effect_of("effort", old, new, option) == effect
 
 

@@ -54,12 +54,12 @@ def checked(cases, **scores):
         ("- p", "f p", False),
     ],
 )
-def test_regressed(before, after, stops):
+def test_which_changes_meet_the_condition_regressed(before, after, stops):
     steady = " p" * 4  # leaves enough to judge
     assert is_met("regressed", trials(before + steady), trials(after + steady)) == stops
 
 
-def test_worse():
+def test_which_changes_meet_the_condition_worse():
     passing, failing = "p " * 6, "f " * 6
     assert is_met("worse", trials(passing), trials(failing))
     assert not is_met("worse", trials(failing), trials(passing))

@@ -126,7 +126,7 @@ def without_intervals(sentence):
         ),
     ],
 )
-def test_it_answers_from_the_pass_rates(agents, expected):
+def test_the_headline_follows_from_the_pass_rates(agents, expected):
     board = leaderboard(played(**agents), "base")
     assert without_intervals(headline(board, "fail")) == expected
 

@@ -179,7 +179,7 @@ def test_flaky_and_unsolved_cases():
     assert [(each.case, each.trials) for each in found.unsolved] == [("3", [6, 16])]
 
 
-def test_a_standing_holds_each_figure():
+def test_a_row_of_the_leaderboard_holds_each_figure():
     members = [
         trial("p", "0", score=1, agent_seconds=1),
         trial("f", "1", score=0.5, agent_seconds=5),

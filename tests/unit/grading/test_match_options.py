@@ -87,7 +87,7 @@ def test_tolerance(options, answer, passed):
         ("contains: a, ignore_case: true", None, {"A": 0}),
     ],
 )
-def test_leeway_in_a_state(options, before, after):
+def test_match_options_apply_to_a_state(options, before, after):
     found = evidence(before={"s": before}, after={"s": after})
     strict = options.rpartition(",")[0]
     assert verdict_of("state", f"of: s, {options}", found).passed
@@ -119,7 +119,7 @@ def test_a_failure_gives_the_tolerance():
         ("equals: 1, tolerance: .inf", "number"),
     ],
 )
-def test_mistakes(options, words):
+def test_a_wrong_option_is_refused(options, words):
     assert words in refusal("response", options)
 
 
@@ -134,7 +134,7 @@ def test_mistakes(options, words):
         ("not_contains: a, contains: b", "", "ignore_case: true", "unproven"),
         ("not_contains: a, unchanged: true", "", "ignore_case: true", "unproven"),
         ("not_contains: a", "", "ignore_case: true", "tightened"),
-        # Without the leeway, each of these finds something that it does not find with it.
+        # Each of these matchers finds something without the option that it does not find with it.
         ("matches: '[^a]'", "ignore_case: true", "", "unproven"),
         ("contains: '42'", "tolerance: 1", "", "unproven"),
         ("contains: '42'", "tolerance: 2", "tolerance: 1", "tightened"),
@@ -142,7 +142,7 @@ def test_mistakes(options, words):
         ("equals: 1, matches: '[^a]'", "tolerance: 1", "", "tightened"),
     ],
 )
-def test_an_edit(matchers, old, new, effect):
+def test_diff_assesses_an_edit_to_an_option(matchers, old, new, effect):
     option = (old or new).partition(":")[0]
     check = f"of: s, {matchers}"
     assert effect_of("state", f"{check}, {old}", f"{check}, {new}", option) == effect
@@ -153,7 +153,7 @@ def test_the_spelling_of_a_tolerance_means_nothing():
     assert str(test.comparable_options()["tolerance"]) == "1"
 
 
-def test_more_leeway_for_what_an_answer_must_not_contain_is_stricter():
+def test_looser_matching_of_what_an_answer_must_not_contain_is_stricter():
     old, new = "not_contains: a", "not_contains: a, ignore_case: true"
     assert effect_of("response", old, new, "ignore_case") == "tightened"
 
@@ -168,11 +168,11 @@ def test_more_leeway_for_what_an_answer_must_not_contain_is_stricter():
         ("same_as: plan, not_contains: a", "same_as: plan, not_contains: a, ignore_case: true"),
     ],
 )
-def test_leeway_works_both_ways_if_it_does_so_in_either_version(old, new):
+def test_a_match_option_works_both_ways_if_it_does_so_in_either_version(old, new):
     assert effect_of("state", f"of: s, {old}", f"of: s, {new}", "ignore_case") == "unproven"
 
 
-def test_the_place_of_a_difference_is_beyond_the_leeway():
+def test_the_difference_that_is_named_is_beyond_the_tolerance():
     expected = {"a": [1, 2], "b": [1, 2]}
     found = {"a": [1.1, 2], "b": [1.1, 3]}
     place = subset_difference(expected, found, MatchOptions(tolerance=0.1))

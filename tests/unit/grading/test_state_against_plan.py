@@ -129,7 +129,7 @@ def test_what_it_needs():
         ("same_as: plan, ignore: [$]", "ignores the whole state"),
     ],
 )
-def test_refusals(options, words):
+def test_a_wrong_option_is_refused(options, words):
     assert words in refusal("state", f"of: s, {options}")
 
 

@@ -95,7 +95,7 @@ def test_options_that_are_not_set_are_left_out():
         ("of: s, path: '$[?@ == _.nope]', min: 1", "var `nope`"),
     ],
 )
-def test_mistakes(options, words):
+def test_a_wrong_option_is_refused(options, words):
     assert words in refusal("state", options)
 
 
