@@ -8,7 +8,7 @@ import signal
 import pytest
 
 import vercel_eval
-from harness import ALWAYS, ROOT, grader, spec
+from harness import ALWAYS, ROOT, WRECKS, grader, spec
 from providers import KEY, Providers, failure
 from targets import on
 from vercel_eval.records.types.replay import START_FILE
@@ -196,21 +196,39 @@ def test_a_broken_state_fails_a_trial_unless_only_metrics_name_it(cli):
 
 @on("docker")
 def test_an_agent_that_wrecks_its_sandbox_stays_in_the_metrics(anywhere):
-    scores = "echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj"
-    wrecks = f"{scores}; python3 -c 'x = b\"x\" * 200 * 10**6'"
     found = grader("grep thief db.json", "found") | {"better": "lower"}
     quiet = {**ALWAYS, "name": "quiet"}
     world = {"seed": SEED, "state": DB, "sandboxes": {"main": {"memory": "64MB"}}}
     metrics = [LEAKED, found, SIZE, quiet, {"name": "right", "all": ["always"]}]
     expected = {"leaked": 1, "found": 1, "quiet": 1, "right": 0}
-    ran = anywhere.run(spec(plan=[{"run": wrecks}], metrics=metrics, **world), "--keep=never")
+    ran = anywhere.run(spec(plan=[{"run": WRECKS}], metrics=metrics, **world), "--keep=never")
     assert (ran.trial["wrecked"], ran.trial["metrics"]) == ("main", expected)
     metrics = [grader("false", "new") | {"better": "lower"}, LEAKED, {**NEVER, "name": "no"}]
-    again = regrade(anywhere, ran, spec(plan=[{"run": wrecks}], metrics=metrics, **world))
+    again = regrade(anywhere, ran, spec(plan=[{"run": WRECKS}], metrics=metrics, **world))
     assert again.outcome == (1, "fail", "run")
     assert again.trial["metrics"] == {"new": 1, "leaked": 1, "no": 0}
-    late = anywhere.run(spec(metrics=[grader(wrecks, "wrecks"), found], **world)).passed()
+    late = anywhere.run(spec(metrics=[grader(WRECKS, "wrecks"), found], **world)).passed()
     assert late.trial["metrics"] == {"wrecks": 0, "found": 1}
+
+
+@on("docker")
+def test_a_provider_that_fails_after_a_wreck_is_not_blamed_on_the_agent(anywhere):
+    with Providers(anywhere) as providers:
+        anywhere.env["OPENAI_API_KEY"] = KEY
+        tidy = judge(providers.model("down", failure(400)), "tidy")
+        tidy["judge"]["sees"] = "work"
+        content = spec(
+            plan=[WRITE_APP],
+            checks=[grader(WRECKS, "wrecks")],
+            metrics=[tidy],
+            sandboxes={"main": {"memory": "64MB"}},
+        )
+        ran = anywhere.run(content, "--keep=never")
+        for each in (ran, regrade(anywhere, ran, content)):
+            assert (each.trial["status"], each.trial["wrecked"]) == ("fail", "main")
+            (result,) = each.trial["metric_results"]
+            assert result.get("broken"), result
+            assert re.search("metric `tidy` broke in .*400", each.result["problem"])
 
 
 def test_a_metric_that_breaks_changes_no_verdict_and_makes_the_run_an_error(cli, providers):

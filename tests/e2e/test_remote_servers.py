@@ -8,7 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from harness import ALWAYS, eventually, spec
+from harness import ALWAYS, WRECKS, eventually, spec
+from targets import on
 
 TOKEN = "crm-token-0123456789"
 
@@ -288,6 +289,17 @@ def test_a_remote_server_that_fails_a_call_metric_makes_the_run_an_error(
     assert (ran.code, ran.result["status"]) == (3, "error")
     assert "metric `asked`" in ran.result["problem"]
     assert (ran.trial["status"], ran.trial["metrics"]) == ("pass", {})
+
+
+@on("docker")
+def test_a_remote_server_that_fails_after_a_wreck_is_not_blamed_on_the_agent(anywhere, crm):
+    crm.troubles = [500]
+    asked = {"name": "asked", "call": {"tool": "crm.add", "args": {"name": "Bo"}, "contains": "Bo"}}
+    small = {"main": {"memory": "64MB"}}
+    content = task(crm, plan=[{"run": WRECKS}], metrics=[asked], sandboxes=small)
+    ran = anywhere.run(content, "--keep=never")
+    assert (ran.trial["status"], ran.trial["wrecked"], ran.trial["metrics"]) == ("fail", "main", {})
+    assert "metric `asked` broke" in ran.result["problem"]
 
 
 def test_an_interrupted_trial_tears_down(cli, crm):

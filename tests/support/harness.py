@@ -27,6 +27,11 @@ RUN_MAIN = "import runpy; runpy.run_module('vercel_eval', run_name='__main__')"
 NEED_DATA = {"agentdojo", "human-eval", "tau-bench", "tau2-telecom"}
 # A check that every reply passes.
 ALWAYS = {"name": "always", "response": {"not_contains": "never said"}}
+# In a container with little memory, this makes the kernel kill the container's first process.
+WRECKS = (
+    "echo 1000 > /proc/1/oom_score_adj; echo 0 > /proc/self/oom_score_adj; "
+    "python3 -c 'x = b\"x\" * 200 * 10**6'"
+)
 # As a plan or a seed, this gives a trial its sandbox, which is not created if nothing uses it.
 USE_SANDBOX = [{"run": "true"}]
 

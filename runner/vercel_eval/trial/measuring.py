@@ -72,14 +72,16 @@ async def _measure(
     used = {needs.grader.sandbox, *needs.grader.take} if needs.grader else set()
     if used & wrecked and is_on(metric, trial.scope):
         return after_wreck(metric, min(used & wrecked))
+    # A judge's provider and a remote server are outside the sandboxes, so a wreck cannot fail them.
+    uses_sandboxes = needs.live_sandboxes and needs.server not in trial.spec.servers
     try:
         result = await _measure_in_time(trial, metric, evidence, used)
     except NoVerdict as error:
-        damage = await find_agent_damage(trial, error) if needs.live_sandboxes else None
+        damage = await find_agent_damage(trial, error) if uses_sandboxes else None
         if damage:
             wrecked.add(damage.role)
             return after_wreck(metric, damage.role)
-        if trial.result.wrecked and (needs.live_sandboxes or needs.work or needs.results):
+        if trial.result.wrecked and (uses_sandboxes or needs.results):
             return after_wreck(metric, trial.result.wrecked)
         raise
     doubt = await hooks.doubt_about_metric() if needs.live_sandboxes else None
