@@ -19,11 +19,12 @@ NOT_AVAILABLE = "not available"
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _CONTAINERS = frozenset((dict, list))
-# Python looks for shared members only near the root, and below only a few members of a container.
+# `is_identical` looks for shared members in this many levels, and descends into a container only if
+# few of its members are unshared.
 _LEVELS_SEARCHED_FOR_SHARING = 3
 _FEW_MEMBERS = 8
 _MARK_LENGTH = 30  # roughly; cutting fewer characters than this would save nothing
-_LIKENESS = 0.65  # the least ratio of difflib at which one word passes for a misspelling of another
+_MIN_SIMILARITY = 0.65  # difflib's ratio from which a word counts as a misspelling of another
 _SERVICE_PREFIX = re.compile(r".+?(\.|__)")
 _SMALLEST_SHOWN = 0.001  # the values nearest to 0 and 1 that three digits can show
 _LARGEST_SHOWN = 0.999
@@ -175,9 +176,9 @@ def closest(word: str, options: Iterable[str]) -> str | None:
     # All the tools of one service start alike, so that part says nothing about a misspelling.
     service = _SERVICE_PREFIX.match(word)
     prefix = service[0] if service else ""
-    for match in difflib.get_close_matches(word, list(options), cutoff=_LIKENESS):
+    for match in difflib.get_close_matches(word, list(options), cutoff=_MIN_SIMILARITY):
         ends = difflib.SequenceMatcher(None, word.removeprefix(prefix), match.removeprefix(prefix))
-        if not match.startswith(prefix) or ends.ratio() >= _LIKENESS:
+        if not match.startswith(prefix) or ends.ratio() >= _MIN_SIMILARITY:
             return match
     return None
 

@@ -108,4 +108,4 @@ def test_an_expanded_case_keeps_the_state_of_a_metric_that_is_off(tmp_path):
     )
     path = write(tmp_path, content)
     path.write_text(expanded_yaml(path, case="a"))
-    assert load(path).vital_states == set()
+    assert load(path).required_states == set()

@@ -289,7 +289,7 @@ def _notes(audited: AuditedSpec, findings: Sequence[ReportedFinding], no_models:
         notes.append(f"--no-models skipped these judges: {', '.join(judges)}")
     sending = sorted({name for task in audited.distinct_tasks for name in sending_checks(task)})
     notes += [f"`{name}` was skipped for the cheats, as {REASON}" for name in sending]
-    resting = {name for task in audited.distinct_tasks for name in task.resting_on_a_model}
+    resting = {name for task in audited.distinct_tasks for name in task.checks_needing_a_model}
     if skipped := dict.fromkeys(f"`{check.name}`" for check in checks if check.name in resting):
         notes.append(f"scripts have no model, so these stopped none of them: {', '.join(skipped)}")
     notes += [

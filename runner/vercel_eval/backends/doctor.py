@@ -69,7 +69,7 @@ class ProbeReport:
 
 
 def load_doctor_check(name: str) -> DoctorCheck:
-    """Return `DOCTOR_CHECK` from the module `load_doctor_check` of a built-in backend's package."""
+    """Return `DOCTOR_CHECK` from the module `doctor_check` of a built-in backend's package."""
     found: DoctorCheck = pkgutil.resolve_name(
         f"vercel_eval.backends.{name}.doctor_check:DOCTOR_CHECK"
     )

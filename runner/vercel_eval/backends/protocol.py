@@ -66,24 +66,16 @@ def host_memory() -> int:
 
 
 def admit_on_host(
-    spec: Spec,
-    backend: str,
-    cpus: int,
-    memory: int,
-    *,
-    sizes_disks: bool = False,
-    has_proxy: bool = False,
+    spec: Spec, backend: str, cpus: int, memory: int, *, sizes_disks: bool = False
 ) -> Admission:
     """Admit a spec to a backend whose sandboxes share one host, with `memory` in bytes.
 
     Such a host has no firewall, and may be smaller than a sandbox asks for. With `sizes_disks`,
-    the caller decides whether to refuse `disk`. With `has_proxy`, a list of hosts is accepted.
+    the caller decides whether to refuse `disk`.
     """
     admission = Admission()
     for sandbox in spec.sandboxes.values():
         unenforceable = []
-        if isinstance(sandbox.network, tuple) and not has_proxy:
-            unenforceable.append("a list of hosts")
         if sandbox.size.disk and not sizes_disks:
             unenforceable.append("`disk`")
         if sandbox.broker:

@@ -52,7 +52,7 @@ def require_a_score(checks: Iterable[Check], scope: Mapping[str, Json]) -> None:
 
 def require_a_score_without_a_model(task: Task, scope: Mapping[str, Json]) -> None:
     """Raises `NoVerdict` if only checks that a scripted agent skips have any weight."""
-    skipped = task.resting_on_a_model
+    skipped = task.checks_needing_a_model
     scored = [it for it in task.checks if it.weight and is_on(it, scope)]
     if scored and all(check.name in skipped for check in scored):
         message = "every check that has weight needs an agent with a model, so there is no score"

@@ -22,7 +22,7 @@ from vercel_eval.spec.model import Model
 from vercel_eval.text import CUT_MARK, brief
 from vercel_eval.timeouts import PausedTime, pausable_timeout
 
-# With this many characters of work, a full context is the agent's doing and not a small judge's.
+# If work of this many characters overflows the judge's context, that counts against the agent.
 OVERSIZED_WORK = 100_000
 MAX_PATCH = 2**20  # characters, as many as a program's answer may have
 _MAX_REQUESTS = 3  # each is paid for, and a judge that ignores two corrections will ignore a third
@@ -49,7 +49,7 @@ INCOMPLETE_NOTICE = (
 )
 
 
-class _Exhibit(NamedTuple):
+class _ShownWork(NamedTuple):
     """What the judge is shown of the agent's work."""
 
     title: str
@@ -104,7 +104,7 @@ async def ask_judge(
     return replace(rubric.verdict(judgements), log=judge.log)
 
 
-def _words(evidence: Evidence, *, whole_conversation: bool) -> _Exhibit:
+def _words(evidence: Evidence, *, whole_conversation: bool) -> _ShownWork:
     transcript = evidence.transcript
     answers = transcript.responses if whole_conversation else [evidence.last_answer]
     cut = CUT_MARK.search("\n".join(answers))
@@ -114,11 +114,11 @@ def _words(evidence: Evidence, *, whole_conversation: bool) -> _Exhibit:
         title = "The conversation, as one JSON object a line"
         if transcript.calls_by("user"):
             title += ". A call by the user is not the agent's work, and the agent did not see it"
-        return _Exhibit(title, _conversation_as_json(transcript))
-    return _Exhibit("The agent's last answer", "".join(answers))
+        return _ShownWork(title, _conversation_as_json(transcript))
+    return _ShownWork("The agent's last answer", "".join(answers))
 
 
-def _patch(evidence: Evidence) -> _Exhibit:
+def _patch(evidence: Evidence) -> _ShownWork:
     if evidence.work is None:
         raise Fault("the agent's work was not kept, so the judge has nothing to read")
     missing = missing_from_patch(evidence.work.record)
@@ -133,7 +133,7 @@ def _patch(evidence: Evidence) -> _Exhibit:
             raise _NotWhole(
                 f"the patch is too long to be judged whole: over {MAX_PATCH} characters"
             )
-    return _Exhibit(_PATCH_TITLE, "\n".join(lines) or "# No file was changed")
+    return _ShownWork(_PATCH_TITLE, "\n".join(lines) or "# No file was changed")
 
 
 class _JudgeSession:

@@ -75,7 +75,7 @@ def why_left_out(spec: Spec, case: Case) -> str | None:
     }
     if not any(it.weight and judges.isdisjoint(task.with_items([it.name])) for it in task.checks):
         return "that only a judge scores"
-    skipped = judges | task.resting_on_a_model
+    skipped = judges | task.checks_needing_a_model
     if not any(it.weight and skipped.isdisjoint(task.with_items([it.name])) for it in task.checks):
         return "that only an agent with a model can score in"
     return None

@@ -170,7 +170,7 @@ async def _resolve(wanted: Address, timeout: float) -> list[Address]:
 
 
 async def _first_connection(addresses: Iterable[Address]) -> ByteStream | None:
-    """By address, since a second lookup of the name could give another answer."""
+    """Connect by address, since a second lookup of the name could give another answer."""
     for address in addresses:
         with suppress(OSError), anyio.move_on_after(CONNECT_TIMEOUT):
             return await anyio.connect_tcp(address.host, address.port)

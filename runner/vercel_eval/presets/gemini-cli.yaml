@@ -6,7 +6,7 @@ install:
 command:
   speaks: [gemini]
   skills_env: SKILLS_DIR
-  any_model: true # it picks other models for errands and sub-agents
+  any_model: true # it picks other models for side requests and sub-agents
   run: |
     set -e
     export GEMINI_CLI_HOME="$STATE_DIR/gemini"

@@ -171,7 +171,7 @@ class SpecChanges:
         """Whether a state that the agent must not break has no record of being readable."""
         of_metrics = self.since_run.states & self._states_of_metrics_alone
         unchecked = self.since_grading.states | of_metrics
-        return not unchecked.isdisjoint(self.current.spec.vital_states)
+        return not unchecked.isdisjoint(self.current.spec.required_states)
 
     @property
     def lacks_a_command_state(self) -> bool:

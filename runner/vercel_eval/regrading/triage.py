@@ -113,7 +113,7 @@ class CheckTriage:
 
     def _new_breakages(self, known: Sequence[CheckResult]) -> Iterator[CheckResult]:
         """A breakage for each unreadable state that only metrics read then, and checks read now."""
-        for name in sorted(self._spec.vital_states):
+        for name in sorted(self._spec.required_states):
             label = breakage_name("state", name)
             if self._was_unreadable(name) and all(it.name != label for it in known):
                 detail = f"state `{name}` cannot be read"
@@ -132,7 +132,7 @@ class CheckTriage:
     def _breakages(self) -> list[CheckResult]:
         """The stored breakages, without those of states that a run would no longer read."""
         read = {
-            "grade": self._spec.vital_states,
+            "grade": self._spec.required_states,
             "verify": {check.test.needs.state for check in self._spec.verify},
         }
         earlier = self._recorded.graded_spec.content.get("state", {})

@@ -101,14 +101,14 @@ class TrialRegrade:
             return True
         # A state that cannot be read fails a trial, even if no check looks at it.
         has_other_states = self.changes.has_unchecked_states or self.changes.lacks_a_command_state
-        is_pending = self.recorded.result.lost_in_regrade and self._changed_vital_states
+        is_pending = self.recorded.result.lost_in_regrade and self._changed_required_states
         return bool(
             self.recorded.start and (has_other_states or is_pending or self._needs_control())
         )
 
     @property
-    def _changed_vital_states(self) -> frozenset[str]:
-        return self.changes.since_run.states & self.spec.vital_states
+    def _changed_required_states(self) -> frozenset[str]:
+        return self.changes.since_run.states & self.spec.required_states
 
     def _needs_control(self) -> bool:
         """Whether a grader may now fail the trial, and no control has shown that grader to work."""
@@ -151,7 +151,7 @@ class TrialRegrade:
                 f"{part} has changed, so the agent worked on another task. "
                 "Undo that edit, or run the agent again"
             )
-        states = [spec.state[name] for name in self._changed_vital_states]
+        states = [spec.state[name] for name in self._changed_required_states]
         return replay_obstacle(recorded, spec, checks, states)
 
     @property

@@ -57,7 +57,7 @@ class SweepAnswer(TypedDict):
     survivors: list[int]
 
 
-class CensusAnswer(TypedDict):
+class CountAnswer(TypedDict):
     """How many processes the sandbox's commands have."""
 
     processes: int  # each thread counts
@@ -115,14 +115,14 @@ class PathAnswer(TypedDict):
     path: str
 
 
-# Of a change in a `kept` zone the content is sent, of one in a `listed` zone only the metadata,
-# and a `skipped` zone is not looked at.
+# For a changed file in a `kept` zone the content is sent, and in a `listed` zone only the metadata.
+# A `skipped` zone is not scanned.
 Zone = Literal["kept", "listed", "skipped"]
 
 
 class ZoneRule(TypedDict):
     name: str  # a regular expression for the last part of a path, which is quick to test
-    path: str  # one for the whole path, which is relative if it is in the workspace
+    path: str  # a regular expression for the whole path, which is relative within the workspace
     zone: Zone
 
 
@@ -139,7 +139,7 @@ class TrackRequest(AsUser):
 class ChangesRequest(TypedDict):
     """Starts or continues a scan for what has changed since the last scan."""
 
-    is_silent: bool  # the changes are only taken note of
+    is_silent: bool  # the scan updates the baseline, and reports nothing
     is_last: bool
 
 
@@ -151,7 +151,7 @@ class Version(TypedDict, total=False):
     owner: int
     time_from: str  # the path of a file that had this mtime and size at the last scan
     is_hard_link: bool
-    is_touched: bool  # of a kept file only the mtime has changed, and so it is listed
+    is_touched: bool  # only the mtime of a kept file has changed, so the change counts as `listed`
     data: str  # the content, if it is sent; in `after`, it is empty and follows the pieces
 
 

@@ -62,7 +62,7 @@ def _parse_frame(line: bytearray) -> Frame:
             return frame
     except (ValueError, KeyError, TypeError, RecursionError):
         pass
-    raise ValueError(f"this is no frame: {clip(line.decode(errors='replace'), 300)}")
+    raise ValueError(f"this line is not a frame: {clip(line.decode(errors='replace'), 300)}")
 
 
 class FrameDecoder:
@@ -123,7 +123,7 @@ class Link:
         self.lost: str | None = None  # once the sandbox is out of reach, the message that says why
         # The time that the stream waits on its provider, which the current trial is not charged.
         self.paused_time = PausedTime()
-        # The part of it in which frames could not be read, while the sandbox's work went on.
+        # The part of `paused_time` in which the sandbox ran on, but frames could not be read.
         with self.paused_time.as_current():
             self.reading_paused_time = PausedTime()
         self._stream = stream
@@ -290,7 +290,7 @@ class Link:
         self, op: Literal["survivors"], **fields: Unpack[frames.SweepRequest]
     ) -> frames.SurvivorsAnswer: ...
     @overload
-    async def ask(self, op: Literal["census"]) -> frames.CensusAnswer: ...
+    async def ask(self, op: Literal["count"]) -> frames.CountAnswer: ...
     @overload
     async def ask(
         self, op: Literal["scratch"], **fields: Unpack[frames.AsUser]

@@ -106,7 +106,7 @@ class Sandbox:
         # These variables travel with each command, so that no backend ever holds a secret.
         self.env: dict[str, str] = {}
         self._user: str | None = None
-        self.groups: set[str] = set()  # of all commands started, also through `as_user`
+        self.groups: set[str] = set()  # the group of each command started, also through `as_user`
         # By group, the commands that are running, or that left a process running when they ended.
         self.live_commands: Counter[str] = Counter()
         self.has_reach = False  # whether its commands have connections that the runner carries
@@ -196,7 +196,7 @@ class Sandbox:
 
     async def count_processes(self) -> int:
         """Return how many processes and threads the sandbox's commands have between them."""
-        answer = await self.link.ask("census")
+        answer = await self.link.ask("count")
         return answer["processes"]
 
     async def read(self, path: str, limit: int = MAX_FILE) -> bytes:

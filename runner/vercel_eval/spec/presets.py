@@ -39,7 +39,9 @@ def read_preset(file: Path, problems: list[Problem]) -> LocatedNode:
     problems += document.problems
     preset = LocatedNode.of(document)
     if not isinstance(preset.value, dict) or "use" in preset.entries:
-        raise SpecError(Problem(preset.at, "a preset is a mapping of an agent's keys, but `use`"))
+        raise SpecError(
+            Problem(preset.at, "a preset is a mapping of an agent's keys, and cannot have `use`")
+        )
     return preset
 
 

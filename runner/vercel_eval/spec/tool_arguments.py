@@ -1,4 +1,4 @@
-"""Holds the arguments of a call against the JSON Schema of a mock's tool."""
+"""Checks the arguments of a call against the JSON Schema of a mock's tool."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
@@ -85,7 +85,7 @@ def may_be_costly(schema: Json) -> bool:
 
 
 def declared_names(schema: JsonObject) -> list[str] | None:
-    """The names of all arguments that `schema` speaks of. None if they cannot be listed."""
+    """The names of all arguments that `schema` declares. None if they cannot be listed."""
     others = schema.get("additionalProperties", "properties" not in schema)
     if others is not False or not _DECLARING.isdisjoint(schema):
         return None

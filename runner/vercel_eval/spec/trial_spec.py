@@ -53,7 +53,8 @@ class TrialSpec(Task):
         used = {sandbox.image for sandbox in self.used_sandboxes.values()}
         return [image for image in self.images.values() if image.name in used]
 
-    # The control keeps `named` but is played by the plan, to which these three do not apply.
+    # The next three also test `player.named`. The control trial keeps `named` but runs the plan,
+    # which gets none of the named agent's skills or files.
     @property
     def own_skills(self) -> Mapping[str, Skill]:
         return self.named.skills if self.named and self.player.named else {}

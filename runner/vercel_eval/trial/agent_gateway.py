@@ -19,7 +19,7 @@ from vercel_eval.trial.work.tracker import WorkTracker
 
 @asynccontextmanager
 async def active_triggers(trial: Trial, work: WorkTracker) -> AsyncIterator[ActiveTriggers]:
-    """The triggers for the agent that acts in the block, which ends once their steps have."""
+    """Yield the triggers for the agent. Leaving the block waits for their `then` steps."""
     rendered = await rendered_triggers(trial.spec.triggers, trial.scope)
     async with anyio.create_task_group() as tasks:
         triggers = ActiveTriggers(rendered, ThenSteps(trial, work, tasks))

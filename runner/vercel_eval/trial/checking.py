@@ -63,7 +63,7 @@ async def read_and_record_states(
     reading = await checking_hooks(trial).read_states(trial, phase, states, sandboxes)
     trial.readings[phase] = reading.values
     for state, message in reading.unreadable:
-        if state.name in trial.spec.vital_states:
+        if state.name in trial.spec.required_states:
             name = breakage_name("state", state.name)
             trial.result.checks.append(breakage_result(name, phase, message, state.at))
 

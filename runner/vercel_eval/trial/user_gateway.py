@@ -22,7 +22,7 @@ async def user_of(trial: Trial) -> UserSide | None:
         trial.transcript,
         bare_names=is_bare,
         by="user",
-        interceptor=_ServiceWatch(trial),
+        interceptor=_ServiceFaultInterceptor(trial),
     )
     await gateway.refresh()  # seed steps may have changed the tools
     if is_bare and (clash := bare_name_clash(gateway.served_tools)):
@@ -30,7 +30,7 @@ async def user_of(trial: Trial) -> UserSide | None:
     return UserSide(agent.user, trial.scope, gateway)
 
 
-class _ServiceWatch:
+class _ServiceFaultInterceptor:
     """Keeps a service that dies or hangs during a user's call from failing the agent."""
 
     def __init__(self, trial: Trial) -> None:

@@ -36,7 +36,7 @@ class _Turn:
 
 
 def plan_of_work(work: Work, transcript: Transcript, task: Task, content_path: ContentPath) -> Plan:
-    """For each turn the calls to services, then the files, then the answer.
+    """A plan that repeats each turn: its calls to services, then its files, then its answer.
 
     Calls of built-in tools and of a program's own tools are left out, since their effect is the
     files. So are files outside the agent's sandbox, which are the effect of calls.
@@ -107,7 +107,7 @@ def _turns(work: Work, transcript: Transcript) -> list[_Turn]:
 def _file_steps(
     changes: Sequence[FileChange], task: Task, content_path: ContentPath
 ) -> Iterator[Step]:
-    """Removals, then folders, then the rest from oldest to newest, as `make` would expect them."""
+    """Removals, then folders, then files from oldest to newest, since `make` compares times."""
     by_path = {PurePosixPath(change.path): change for change in changes}
     emptied = {path for path, it in by_path.items() if not it.after or it.after.kind != "folder"}
     for path, change in sorted(by_path.items()):

@@ -60,7 +60,7 @@ def choose_cases(
 
 
 def _scripts_can_score(task: Spec) -> bool:
-    skipped = task.resting_on_a_model
+    skipped = task.checks_needing_a_model
     return any(check.weight and check.name not in skipped for check in task.checks)
 
 

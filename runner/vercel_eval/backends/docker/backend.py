@@ -92,7 +92,7 @@ class DockerBackend:
             self._capacity = await capacity()
         engine = self._capacity
         self.host_disk = _local_data_folder(engine.data_folder)
-        admission = admit_on_host(spec, "docker", engine.cpus, engine.memory, has_proxy=True)
+        admission = admit_on_host(spec, "docker", engine.cpus, engine.memory)
         for image in spec.used_images:
             if not isinstance(image.base, str) and "docker" not in image.base:
                 message = "`base` names no image for docker"

@@ -55,10 +55,7 @@ from vercel_eval.spec.model import Image, Spec
 
 STOP_TIMEOUT = 3.0  # seconds for a supervisor to end its processes and exit, before SIGKILL
 _PERSISTED_FOLDERS = ("workspace", "home")
-_WRITABLE_FOLDERS = (
-    *_PERSISTED_FOLDERS,
-    "tmp",
-)  # an image saves all of these
+_WRITABLE_FOLDERS = (*_PERSISTED_FOLDERS, "tmp")  # an image saves all of these
 
 
 def _default_isolation() -> str:
@@ -122,9 +119,7 @@ class LocalBackend:
     async def admit(self, spec: Spec) -> Admission:
         cpus = os.cpu_count() or 1
         is_isolated = self.isolation != "none"
-        admission = admit_on_host(
-            spec, "local", cpus, host_memory(), sizes_disks=True, has_proxy=True
-        )
+        admission = admit_on_host(spec, "local", cpus, host_memory(), sizes_disks=True)
         self._spec_folders.add(spec.path.resolve().parent)
         if self.isolation == "none":
             why = "--isolation none" if self._isolation_was_chosen else bubblewrap.why_unavailable()

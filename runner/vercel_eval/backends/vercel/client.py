@@ -219,9 +219,8 @@ class RetryingClient(httpx2.AsyncClient):
                 asked_pause = _retry_after(response)
                 is_throttled = response.status_code == HTTPStatus.TOO_MANY_REQUESTS
             if is_throttled and _starts_a_sandbox(request):
-                raise QuotaExceeded(
-                    f"Vercel's API {cause}", asked_pause
-                )  # for `StartQueue` to wait out
+                # `StartQueue` catches this, and waits for room.
+                raise QuotaExceeded(f"Vercel's API {cause}", asked_pause)
 
             if asked_pause is None:
                 pause = backoff * random.uniform(0.7, 1.3)

@@ -1,1 +1,1 @@
-"""One module for each kind of check. `checks.registry` lists them."""
+"""One module for each kind of check. `registry` lists them."""

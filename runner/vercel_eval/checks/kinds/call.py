@@ -38,7 +38,7 @@ _ATTEMPT = {"response": [name for name in dir(str) if not name.startswith("_")],
 def _read_args(place: SpecValue, declared: Declarations) -> JsonObject:
     names = declared.names
     for name in names_used(place.value) & _ATTEMPT.keys() & {*names.vars, *names.saved}:
-        place.error(f"`{name}` is the agent's here, and also names a var", "rename the var")
+        place.error(f"`{name}` is reserved in `args`, and also names a var", "rename the var")
     replace(names, saved={**names.saved, **_ATTEMPT}).check_rendered(place)
     return dict(place.value)
 

@@ -186,7 +186,7 @@ class CallsCheck(CheckKind):
                 _refuse(next(tools.doubts([lacking], taken, loosely=False), None))
             objection = self._expected(lacking, made)
         if not objection:
-            # A guard must not hold by accident, even if a tool that is not listed could fit it.
+            # `excludes` must not hold by accident, even if an unlisted tool could fit an entry.
             for pattern in filter(tools.may_name_others, excludes):
                 _refuse(tools.why_no_call_fits(pattern, loosely=True))
             _refuse(next(tools.doubts(excludes, taken, loosely=True), None))
@@ -222,7 +222,7 @@ def _refuse(mistake: str | None) -> None:
 def _excluded(
     excludes: Sequence[CallPattern], made: Sequence[Call], taken: Sequence[Call]
 ) -> str | None:
-    """`taken` has the calls of `made` with their tools' defaults."""
+    """Name the first call that is excluded. `taken` is `made` with the tools' defaults added."""
     for position, (call, whole) in enumerate(zip(made, taken, strict=True), 1):
         check_time_slice()
         # Many tools take "42" for 42, so a forbidden value is forbidden in both spellings.

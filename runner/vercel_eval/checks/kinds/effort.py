@@ -130,7 +130,7 @@ class EffortCheck(CheckKind):
             if used[name].doubt:
                 raise Fault(f"`{name}` cannot be checked: {used[name].doubt}")
         if self.ended_by and evidence.ended_by is None:
-            raise Fault("`ended_by` cannot be checked: this run did not record who ended")
+            raise Fault("`ended_by` cannot be checked: the run did not record the ending")
         held = ["finished"] if self.finished else []
         held += ["ended by the user"] if self.ended_by else []
         held += [f"{name} {normalized_number(used[name].at_least)}" for name in limits]

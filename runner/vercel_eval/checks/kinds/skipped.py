@@ -14,7 +14,7 @@ class SkippedCheck(CheckKind):
 
     key: ClassVar[str] = SKIPPED
 
-    # The state of a metric that is off, which `Task.vital_states` must still know of.
+    # The state of a metric that is off, which `Task.required_states` must still know of.
     state: str | None = None
 
     @property

@@ -23,7 +23,7 @@ from vercel_eval.spec.keys.value_types import JSON_MAPPING, mapping_with, named,
 from vercel_eval.spec.model import BUILT_IN_TOOLS, OWN_TOOLS
 from vercel_eval.spec.model.agents import TOOL_PATTERN
 from vercel_eval.spec.templates.rendering import render
-from vercel_eval.spec.tool_patterns import WILDCARDS, matches_tool
+from vercel_eval.spec.tool_patterns import matches_tool, names_one_tool
 from vercel_eval.text import brief, clip
 
 Outcome = Literal["ok", "failed", "any"]
@@ -148,10 +148,9 @@ def unsearchable_argument(pattern: CallPattern, call: Call) -> str | None:
 def is_within(narrow: CallPattern, wide: CallPattern) -> bool:
     """For `diff`: whether every call that fits `narrow` surely fits `wide`."""
     tool = narrow["tool"]
-    names_one_tool = WILDCARDS.isdisjoint(tool) and "." in tool
     args = {name: fingerprint(value) for name, value in narrow["args"].items()}
     return (
-        (tool == wide["tool"] or (names_one_tool and matches_tool(wide["tool"], tool)))
+        (tool == wide["tool"] or (names_one_tool(tool) and matches_tool(wide["tool"], tool)))
         and wide["outcome"] in ("any", narrow["outcome"])
         and all(args.get(name) == fingerprint(value) for name, value in wide["args"].items())
         and implies(narrow.get("where", {}), wide.get("where", {}))

@@ -1,4 +1,4 @@
-"""Holds the entries of a `calls` check against the tools, so that none is decided by accident."""
+"""Checks a `calls` check's entries against the tools, so that none holds or fails by accident."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

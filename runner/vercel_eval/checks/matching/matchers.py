@@ -57,7 +57,7 @@ BACKSPACE = (
 _NOTHING_TO_EXPECT = "so the check has nothing to go by"
 
 
-def gap_in(expected: Json) -> str | None:
+def _why_null_or_empty(expected: Json) -> str | None:
     """A message if a rendered expected value is null or empty, as when a case lacks it."""
     if expected is None:
         return f"the expected value is null, {_NOTHING_TO_EXPECT}"
@@ -84,7 +84,7 @@ def _mistake_in_case(name: str, written: Json, expected: Json) -> str | None:
     values = [expected]
     if name in LIST_MATCHERS and isinstance(expected, list):
         values = [each for each in expected if not (isinstance(written, list) and each in written)]
-    return mistake_in(name, expected) or next(filter(None, map(gap_in, values)), None)
+    return mistake_in(name, expected) or next(filter(None, map(_why_null_or_empty, values)), None)
 
 
 def _expected(type: ValueType) -> ValueType:
@@ -112,7 +112,7 @@ def _read_items(place: SpecValue, declared: Declarations) -> Json:
 
 
 def _read_bound(place: SpecValue, declared: Declarations) -> Json:
-    """A template, or a number without its spelling, unless that says more than a float can."""
+    """A template or a number. A number keeps its spelling only if a float would lose digits."""
     if not isinstance(place.value, str):
         plain = place.number()
         has_further_digits = number_of(plain) != number_of(place.value)

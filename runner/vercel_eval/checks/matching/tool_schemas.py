@@ -134,7 +134,7 @@ class _Schema:
 
 
 def _merged(one: JsonObject, other: JsonObject) -> JsonObject:
-    """A schema that every value fits which fits both."""
+    """A schema that accepts at least the values that fit both `one` and `other`."""
     merged = other | one
     if "properties" in one and "properties" in other:
         merged["properties"] = other["properties"] | one["properties"]
@@ -142,7 +142,7 @@ def _merged(one: JsonObject, other: JsonObject) -> JsonObject:
 
 
 class ToolSchema:
-    """The schema of a tool's arguments. One that is malformed says nothing."""
+    """The schema of a tool's arguments. A malformed schema rules nothing out."""
 
     def __init__(self, schema: JsonObject) -> None:
         schema = schema if Draft202012Validator(_SHAPE).is_valid(schema) else {}

@@ -18,7 +18,7 @@ from vercel_eval.sandbox.inside.loop import to_base64
 from vercel_eval.sandbox.inside.processes import LINUX
 from vercel_eval.sandbox.inside.spool import Spool
 from vercel_eval.sandbox.inside.users import Account
-from vercel_eval.sandbox.inside.zones import STARTED, Zones, is_private
+from vercel_eval.sandbox.inside.zones import STARTED, Zones, is_scratch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class Folder:
 
 
 class CannotList(Exception):
-    """A folder is past a limit, or is unreadable. The message continues its path."""
+    """A folder is past a limit, or is unreadable. The message is to follow the folder's path."""
 
 
 class ChangeTracker:
@@ -271,7 +271,7 @@ class ChangeTracker:
                         raise CannotList(f"has more than the limit of {self._max_held:,} entries")
                     if not may_have_rule(name):
                         yield entry, around
-                    elif not is_private(name):
+                    elif not is_scratch(name):
                         yield entry, self._zones.of(_join(path, name), around)
         self._entries[around] += count
         if count and self._entries[around] > MAX_ENTRIES[around]:
@@ -319,13 +319,15 @@ class ChangeTracker:
         name = os.path.basename(path)
         is_equal = was is not None and self._has_content(folder, name, was, status)
         after = self._present_version(folder, name, status)
-        # A file that took the place of a hard link no longer changes with the other names.
-        is_unlinked = was and was[0][6] > 1 and was[0][1] != status.st_ino
-        if was and is_equal and not is_unlinked and was[0][3:5] == (status.st_mode, status.st_uid):
-            if after.get("modified", was[0][5]) != was[0][5] and self._reports("listed"):
-                after["is_touched"] = True
-                yield self._change(path, "listed", None, after)
-            return was[1]
+        if was and is_equal:
+            (_, inode, _, mode, owner, modified, links), content = was
+            # A file that took the place of a hard link no longer changes with the other names.
+            is_unlinked = links > 1 and inode != status.st_ino
+            if not is_unlinked and (mode, owner) == (status.st_mode, status.st_uid):
+                if after.get("modified", modified) != modified and self._reports("listed"):
+                    after["is_touched"] = True
+                    yield self._change(path, "listed", None, after)
+                return content
         if stat.S_ISREG(status.st_mode):
             yield from self._send_content(folder, path, status.st_size, after)
         yield self._change(path, "kept", self._earlier_version(was) if was else None, after)

@@ -64,7 +64,7 @@ def _contents(files: list[tuple[int, str, int]], top: str) -> Iterator[str]:
             room -= size
             with suppress(OSError):
                 data = b"".join(_pieces(path, size))
-                # Without isolation, a path in this sandbox leads nowhere in the replay's.
+                # Without isolation, a file that names this sandbox's folder is useless to a replay.
                 if top == "/" or os.fsencode(os.path.basename(top)) not in data:
                     yield to_base64(data)
 
@@ -84,7 +84,7 @@ def _changed_files(zones: Zones) -> Iterator[tuple[str, Zone, os.stat_result]]:
     may_have_rule = zones.name_filter()
     pending = [(zones.top, zones.at_top())]
     folders = []
-    # A backend makes these, and another backend makes them elsewhere.
+    # These folders count as old, since the backend makes them, and each backend in other places.
     env = {**os.environ, **command_env}
     old = {*zones.starts, "/tmp", *(env.get(name, "/") for name in ("HOME", "TMPDIR"))}
     while pending:
@@ -108,8 +108,8 @@ def _changed_files(zones: Zones) -> Iterator[tuple[str, Zone, os.stat_result]]:
                 elif zone != "skipped":
                     with suppress(FileNotFoundError):  # a service has just removed it
                         status = entry.stat(follow_symlinks=False)
-                        is_plain = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
-                        if is_plain and status.st_ctime_ns >= STARTED:
+                        is_file = stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)
+                        if is_file and status.st_ctime_ns >= STARTED:
                             yield entry.path, zone, status
                         else:
                             old.add(folder)

@@ -212,7 +212,7 @@ class Peer:
         # Only on Linux can processes be listed, and the runner asks when some may be left.
         return {"any": not LINUX or any(pid not in live_commands for pid in living)}
 
-    def op_census(self, id: int, request: frames.Empty) -> frames.CensusAnswer:
+    def op_count(self, id: int, request: frames.Empty) -> frames.CountAnswer:
         return {"processes": count_descendants(os.getpid())}
 
     def op_missing(self, id: int, request: frames.MissingRequest) -> frames.MissingAnswer:

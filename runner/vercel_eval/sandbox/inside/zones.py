@@ -77,8 +77,8 @@ class Zones:
 
     def name_filter(self) -> Callable[[str], object]:
         """Return a quick test of whether a rule may apply to an entry of some name."""
-        private = [f".*{name}" for name in scratch_names]
-        return re.compile("|".join([self._rule_names, *private]), re.DOTALL).fullmatch
+        scratch = [f".*{name}" for name in scratch_names]
+        return re.compile("|".join([self._rule_names, *scratch]), re.DOTALL).fullmatch
 
     def at_top(self) -> Zone:
         return self.starts[self.top]
@@ -87,7 +87,7 @@ class Zones:
         """Return the zone of `path`, whose folder is in the zone `around`."""
         if path in self.starts:
             return self.starts[path]
-        if around == "skipped" or is_private(path):
+        if around == "skipped" or is_scratch(path):
             return "skipped"
         recorded = self.as_recorded(path, "kept")
         for pattern, zone in self._rules:
@@ -117,8 +117,8 @@ class Zones:
         return is_old and folder.st_nlink > 1 and folder.st_dev in self._overlays
 
 
-def is_private(path: str) -> bool:
-    """An agent's program keeps its own files in a scratch folder, or in one named after that."""
+def is_scratch(path: str) -> bool:
+    """Whether `path` is a scratch folder, or is named after one, as an agent's own folders are."""
     return path.endswith(tuple(scratch_names))
 
 

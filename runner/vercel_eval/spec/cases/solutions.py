@@ -37,7 +37,7 @@ class DraftSolution:
         return self.place["case"].text()
 
     def expectation_in(self, task: Task) -> str | Expectations:
-        """`expect` without what `task` does not apply. Empty if nothing is left."""
+        """`expect` without the checks and criteria that `task` lacks or turns off. May be empty."""
         expect = self.place["expect"].value
         if isinstance(expect, str):
             return expect
@@ -62,7 +62,7 @@ class DraftSolution:
         for name, place in self.place["expect"].items():
             at = place.document.locate(place.where, key=True)
             named = [check for check in applied if check.name == name]
-            if any(name in task.resting_on_a_model for task in tasks):
+            if any(name in task.checks_needing_a_model for task in tasks):
                 message = f"{named[0].label} reads what a model was sent, and a solution has none"
                 place.notes.problems.append(Problem(at, message, "remove it from `expect`"))
             elif named:
@@ -130,7 +130,7 @@ class CaseSolutions:
         return [solution for solution in self._by_case[case] if solution.expectation_in(task)]
 
     def report_unknown_checks(self) -> None:
-        """To be called once `of` has seen every case."""
+        """Report expectations that fit no task. Call this after `of` has seen every case."""
         for solution, tasks in self._tasks.items():
             solution.report_unknown_checks(tasks.values())
 

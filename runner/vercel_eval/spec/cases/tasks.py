@@ -207,12 +207,12 @@ class CaseTasks:
     ) -> dict[str, list[Solution]]:
         """The solutions of the group's cases, by the case's id."""
         drafts = {each.case.id: self._solutions.of(each.case.id, task) for each in group.drafts}
-        users: dict[DraftSolution, list[Case]] = {}
+        cases_of: dict[DraftSolution, list[Case]] = {}
         for each in group.drafts:
             for solution in drafts[each.case.id]:
-                users.setdefault(solution, []).append(each.case)
+                cases_of.setdefault(solution, []).append(each.case)
         read: dict[tuple[DraftSolution, str], Solution] = {}
-        for solution, cases in users.items():
+        for solution, cases in cases_of.items():
             plan = solution.plan
             varies = has_templates(plan.with_value({"plan": plan}), plan_fields())
             for alike in [[case] for case in cases] if varies else [cases]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from vercel_eval.spec.host.files import HostFiles, IgnoreFile
 from vercel_eval.spec.yaml.document import read_text
 
-# No engine may find these in a context, or it would filter the files again by rules of its own.
+# These files are kept out of a build context, or the engine would filter the context again.
 ENGINE_IGNORE_FILES = (".dockerignore", ".containerignore")
 
 

@@ -9,11 +9,11 @@ from vercel_eval.spec.globs import path_pattern
 from vercel_eval.spec.host.files import Source
 from vercel_eval.text import closest
 
-_FOREIGN_SYNTAX = re.compile(r"[\[{]")  # wildcards elsewhere, and plain characters here
+_FOREIGN_SYNTAX = re.compile(r"[\[{]")  # wildcards in other tools, but not in `exclude`
 
 
 class Exclusions:
-    """The globs of one spec. Its cases may give one glob several folders."""
+    """The `exclude` globs of one spec. A glob may apply to another folder in each case."""
 
     def __init__(self) -> None:
         self._sources: dict[tuple[Location, str], list[Source]] = {}

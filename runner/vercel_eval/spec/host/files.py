@@ -63,7 +63,7 @@ class Source:
     files: tuple[HostFile, ...]
     left_out: tuple[LeftOut, ...] = ()
     exclude: tuple[str, ...] = ()  # globs of what is neither in `files` nor in `left_out`
-    excluded: tuple[str, ...] = ()  # the paths that they leave out, without what is below those
+    excluded: tuple[str, ...] = ()  # the paths that `exclude` matched, without their contents
 
     @property
     def label(self) -> str:

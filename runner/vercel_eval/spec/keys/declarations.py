@@ -105,10 +105,13 @@ class Declarations:
             args[name].error(f"`{tool}` {message}", hint)
 
     def check_argument_names(self, tool: str, args: SpecValue) -> None:
-        """As `check_arguments`, whatever the values are."""
+        """As `check_arguments`, but checks only the names of the arguments."""
         names_only = replace(args, value={name: {} for name in args.names})
         self.check_arguments(tool, names_only, is_whole=False)
 
     def under(self, when: str | None) -> Self:
-        """For a step or a check with this `when`, whose values a case may lack if it is off."""
+        """The declarations for a step or a check with this `when`.
+
+        Its templates are not rendered in advance, since a case that turns it off may lack values.
+        """
         return self if when is None else replace(self, names=replace(self.names, dry_render=False))

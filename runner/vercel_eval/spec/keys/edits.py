@@ -91,7 +91,7 @@ def assess_limit_edit(edit: Edit) -> Assessment | None:
 
 
 def assess_user_edit(edit: Edit) -> Assessment | None:
-    """The rule for the user that a service or a step runs as. Another may have more rights."""
+    """The rule for the user that a service or a step runs as. A new user may have more rights."""
     is_first_restriction = edit.old is None and edit.new != "root"
     return None if is_first_restriction else widened("it runs with the rights of another user")
 

@@ -89,7 +89,7 @@ class SpecValue:
         self.notes.problems.append(Problem(self.at, message, hint))
 
     def report_missing(self, message: str, hint: str = "") -> None:
-        """Report that something is missing here, unless it may be what the schema has pruned."""
+        """Report that something is missing here, unless validation may have removed it."""
         for place in self.invalid_paths:
             is_own_key = place[:-1] == self.where
             is_here_or_above = self.where[: len(place)] == place

@@ -48,10 +48,10 @@ from vercel_eval.spec.model.programs import PROGRAM, Program, assess_program_edi
 from vercel_eval.spec.model.steps import Plan, Step, read_steps, step_list
 from vercel_eval.spec.tool_patterns import (
     BUILT_IN_TOOLS,
-    WILDCARDS,
     is_allowed,
     is_users_tool,
     may_offer_more,
+    names_one_tool,
 )
 
 BUILT_IN_AGENTS = ("plan", "nop", "command", "model", "a2a")
@@ -324,8 +324,8 @@ class AgentSpec(Part):
         if agent.run_as and agent.a2a:
             place["run_as"].error("an A2A agent is a service", "give that service a `user`")
         for each in place["tools"]:
-            is_one_tool = "." in each.value and WILDCARDS.isdisjoint(each.value)
-            if is_one_tool and each.value[0] != "!" and is_users_tool(each.value, agent.user_tools):
+            offers_one_tool = names_one_tool(each.value) and not each.value.startswith("!")
+            if offers_one_tool and is_users_tool(each.value, agent.user_tools):
                 each.error(f"`{each.value}` is the user's tool", "a tool belongs to one side only")
         return replace(agent, plan=read_plan(place["plan"], declared, agent))
 

@@ -42,7 +42,7 @@ from vercel_eval.spec.validate.mock_rules import (
 )
 from vercel_eval.text import as_text
 
-_MAX_STORED_WHOLE = 2**16  # characters; each trial would store the data once for every reading
+_MAX_STORED_WHOLE = 2**16  # characters; above this, readings are stored as changes
 _TYPES = ["string", "integer", "number", "boolean", "array", "object"]
 _TYPE = ValueType(
     {
@@ -283,7 +283,7 @@ def mock_schemas(root: SpecValue) -> dict[str, dict[str, JsonObject]]:
 
 
 def _read_schema(tool: SpecValue) -> JsonObject:
-    """A schema with a mistake gives one that takes anything, so that no further errors follow."""
+    """The tool's schema. An invalid one is replaced by {}, so that no further errors follow."""
     place = tool["schema"]
     if tool.has_invalid_part:
         return {}
@@ -317,7 +317,7 @@ def check_mock_names(root: SpecValue) -> None:
 
 
 def state_of_mock(name: str, mock: Mock) -> State:
-    """The state that a mock is. Its step calls the mock itself, and none of the mock's tools."""
+    """The mock's data as a state. Its step calls the mock itself, and none of the mock's tools."""
     step = Step(at=mock.at, kind="call", target=name, content=None, timeout=STEP_TIMEOUT)
     return State(at=mock.at, name=name, step=step)
 

@@ -12,7 +12,7 @@ from vercel_eval.spec.host.files import IgnoreFile, Source
 from vercel_eval.spec.keys.declarations import Declarations
 from vercel_eval.spec.keys.value import SpecValue
 
-# What installers and interpreters have made for the host. The sandbox makes its own.
+# These folders were made for the host, so they are not copied. The sandbox makes its own.
 _HOST_ONLY = IgnoreFile(
     Path("project"), lambda name: False, skipped=("node_modules", ".venv", "__pycache__", ".git")
 )

@@ -173,14 +173,14 @@ def check_functions(sandbox: SpecValue, services: Mapping[str, Service]) -> None
         if problem := why_not_a_module(service.functions):
             place.error(f"cannot use `{place.value}`: {problem}")
         elif problem := syntax_error(service.functions):
-            python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+            version = f"{sys.version_info.major}.{sys.version_info.minor}"
             # An image chooses its Python, which may know syntax that the runner's does not.
             if "image" in sandbox:
                 place.warn(
-                    problem, f"it will start only if the image has a newer one than {python}"
+                    problem, f"it will start only if the image has a Python newer than {version}"
                 )
             else:
-                place.error(problem, f"syntax that is newer than {python} needs an `image`")
+                place.error(problem, f"syntax that is newer than Python {version} needs an `image`")
 
 
 def mcp_services(sandboxes: SpecValue) -> list[str]:
@@ -189,14 +189,11 @@ def mcp_services(sandboxes: SpecValue) -> list[str]:
     for _, sandbox in sandboxes.items():
         for name, service in sandbox["services"].items():
             serves = any(key in service for key in ("mcp", "protocol", "functions"))
-            # The schema may have pruned its `mcp`, and each call of it would be a further error.
-            pruned = any(
-                place[: len(service.where)] == service.where for place in service.invalid_paths
-            )
             if serves and name in found:
                 hint = "tools are called by service, so rename one"
                 service.error(f"two MCP services are named `{name}`", hint)
-            elif serves or pruned:
+            elif serves or service.has_invalid_part:
+                # Validation may have removed a bad `mcp`. Calls must not then be further errors.
                 found.append(name)
     return found
 

@@ -67,7 +67,7 @@ class Reference(NamedTuple):
         )
 
     def is_action(self, kind: str, when: str | None) -> bool:
-        """Whether a step bears on what the plan leaves, as an answer that may end it does."""
+        """Whether a step bears on what the plan leaves. A `respond` does if it may end the plan."""
         return kind != "respond" or (when is not None and not self.is_conversation)
 
 
@@ -129,7 +129,7 @@ class Spec(Task):
         "Values for templates, with their defaults. --var overrides them.",
         default={},
     )
-    # `spec.cases` reads this key, since the task cannot be read without the cases' vars.
+    # The package `spec.cases` reads this key first, since the task needs the cases' vars.
     cases: tuple[Case, ...] = spec_key(
         replace(_CASE_SOURCE, items=_CASE),
         "A CSV, JSON, JSONL or YAML file of cases, a list of them, or a mapping with from or "
@@ -221,7 +221,7 @@ class Spec(Task):
         return case.solutions
 
     def stand_in_of(self, case: Case) -> Solution | None:
-        """The first solution that must pass, if the case has no plan but that one."""
+        """The solution that serves as the case's missing plan: the first that must pass."""
         first = next((each for each in case.solutions if each.expect == "pass"), None)
         if first is None or self.agent_of(case).plan is not None:
             return None

@@ -197,7 +197,7 @@ class Task(Part):
     )
     seed: tuple[Step, ...] = spec_key(
         step_list(),
-        "Steps that set the scene before the agent starts.",
+        "Steps that prepare the trial before the agent starts.",
         default=(),
         merge=Merge.APPEND,
         phase="seed",
@@ -318,8 +318,8 @@ class Task(Part):
         return found
 
     @property
-    def resting_on_a_model(self) -> set[str]:
-        """The checks and metrics that read what the agent's model was sent, or combine such."""
+    def checks_needing_a_model(self) -> set[str]:
+        """The checks and metrics that read what the agent's model was sent, directly or not."""
         every = self.checks_and_metrics
         readers = {check.name for check in every if check.test.needs.sent}
         return {it.name for it in every if readers and readers & self.with_items([it.name])}
@@ -335,8 +335,8 @@ class Task(Part):
         return {name for name in names if name}
 
     @property
-    def vital_states(self) -> set[str]:
-        """The states that fail a trial if they cannot be read: all but those of metrics alone."""
+    def required_states(self) -> set[str]:
+        """The states that fail a trial if unreadable: all but those that only metrics name."""
         checked = {check.test.needs.state for check in self.all_checks}
         return self.state.keys() - (self.states_of_metrics - checked)
 

@@ -315,7 +315,10 @@ def parse(text: str) -> nodes.Template:
 
 
 def unknown_filter_or_test(text: str) -> tuple[str, str] | None:
-    """A message and a hint. Jinja finds one in a branch or in `select` only when it gets there."""
+    """A message and a hint if `text` uses a filter or a test that does not exist.
+
+    In a branch or in `select`, Jinja itself would find that out only while rendering.
+    """
     try:
         calls = list(parse(text).find_all((nodes.Filter, nodes.Test)))
     except (TemplateSyntaxError, RecursionError, ValueError):  # ValueError: too long a number

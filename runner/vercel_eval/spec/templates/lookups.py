@@ -25,7 +25,7 @@ class Lookups(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def lookups(text: str) -> Lookups:
-    """The lookups of a valid template. One on a value that cannot be followed is left out."""
+    """The lookups of a valid template, except those on a value that cannot be traced to `data`."""
     tree = parse(text)
     paths = _Paths(tree, references(text).names)
     methods = {id(call.node) for call in tree.find_all(nodes.Call)}

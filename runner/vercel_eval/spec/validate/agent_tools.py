@@ -71,7 +71,7 @@ def _why_it_never_fires(task: Task, trigger: Trigger) -> str | None:
     named = [tool for tool in _known_tools(task) if matches_tool(trigger.call, tool)]
     offered = [tool for tool in named if _is_offered(task, tool)]
     asked = _servers_named(task, trigger.call)
-    # A name that means nothing at all has been reported where it stands.
+    # An unknown service was already reported when the trigger was read.
     is_reported = not (named or asked) and WILDCARDS.isdisjoint(trigger.call.partition(".")[0])
     if _may_be_served(task, trigger.call) or is_reported:
         return None

@@ -1,4 +1,4 @@
-"""Finds the problems in what `all` and `any` name."""
+"""Finds the problems in the items of `all` and `any` checks."""
 
 import math
 from collections.abc import Iterator, Mapping

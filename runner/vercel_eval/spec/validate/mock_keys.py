@@ -15,8 +15,8 @@ from vercel_eval.text import suggest
 _SEPARATE_KEYS = "a path has one entry for each key, as in [orders, '{{ args.id }}', status]"
 
 
-class _Route(dict[str | None, Json]):
-    """A step of an edit's path that does not create its key."""
+class _ExistingKey(dict[str | None, Json]):
+    """A key that an edit's path passes through, and does not create."""
 
 
 class PossibleData:
@@ -27,12 +27,14 @@ class PossibleData:
         for rule in rules:
             self._roots += [_written(_path_of(it), it["value"].value, dict) for it in rule["set"]]
             for each in rule["append"]:
-                self._roots.append(_written([*_path_of(each), None], each["value"].value, _Route))
+                self._roots.append(
+                    _written([*_path_of(each), None], each["value"].value, _ExistingKey)
+                )
 
     def at(self, path: Sequence[str | None]) -> Iterator[Json]:
         """The values that `path` may lead to. None in a path stands for any key or index."""
         found = (value for root in self._roots for value in _follow(root, path))
-        return (value for value in found if not isinstance(value, _Route))
+        return (value for value in found if not isinstance(value, _ExistingKey))
 
     def missing_key(self, place: SpecValue, path: Sequence[str | None]) -> Iterator[Problem]:
         """A problem if the last key of `path` cannot exist, although what comes before it does."""
@@ -76,9 +78,10 @@ def _path_of(edit: SpecValue) -> list[str | None]:
 
 
 def _written(path: Sequence[str | None], value: Json, last: type[dict[str | None, Json]]) -> Json:
+    """The data that an edit adds: `value` in a mapping of type `last`, nested along `path`."""
     value = last({path[-1]: value})
     for key in reversed(path[:-1]):
-        value = _Route({key: value})
+        value = _ExistingKey({key: value})
     return value
 
 

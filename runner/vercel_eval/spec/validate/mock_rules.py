@@ -60,7 +60,9 @@ def check_templates(rules: list[SpecValue], schema: JsonObject, names: TemplateN
             if jinja.formats_with_a_value(place.value):
                 place.error("a format must be written in the template", "as in '%.2f' | format(x)")
             for name in taken & jinja.references(place.value).names & {*RULE_NAMES}:
-                place.error(f"`{name}` is the mock's here, and also names a var", "rename the var")
+                place.error(
+                    f"`{name}` is reserved in a rule, and also names a var", "rename the var"
+                )
             for name in jinja.keys_read(place.value, "args"):
                 if arguments is not None and name not in arguments:
                     place.error(f"the tool has no argument `{name}`", suggest(name, {*arguments}))

@@ -274,13 +274,13 @@ class Excerpt(Document):
         self.file = at.file
         self.data = data
         self._at = at
-        self._writer = defining_file
+        self._defining_file = defining_file
 
     def locate(self, where: DocumentPath, *, key: bool = False) -> Location:
         return self._at
 
     def defining_file(self, where: DocumentPath) -> Path:
-        return self._writer
+        return self._defining_file
 
 
 def read_text(path: Path, limit: int = MAX_BYTES, *, gzipped: bool = False) -> str:

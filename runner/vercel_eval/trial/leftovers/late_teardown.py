@@ -29,7 +29,7 @@ async def run_owed_teardowns(trial: Trial) -> None:
         try:
             await _tear_down(auxiliary)
         except Fault as fault:
-            trial.run.folder.notice(f"the teardown of {id} was tried again, in vain: {fault}")
+            trial.run.folder.notice(f"the teardown of {id} was tried again and failed: {fault}")
 
 
 def _spec_of(trial: Trial, leftover: Leftover) -> TrialSpec:

@@ -36,7 +36,7 @@ async def run(trial: Trial) -> None:
         await work.start()
         user = await user_of(trial)
         is_open = await open_conversation(trial, work, user)
-        earlier_faults = _server_faults(trial)  # the agent's gateway starts their lists anew
+        earlier_faults = _server_faults(trial)  # the agent's gateway clears the servers' faults
         if is_open:
             await work.agent_files.place(is_first_turn=True)
             await _run_agent_to_its_end(trial, work, user)
@@ -96,10 +96,11 @@ async def _run_agent_to_its_end(trial: Trial, work: WorkTracker, user: UserSide 
 
 
 def _ends_for_the_user(trial: Trial, user: UserSide | None) -> bool:
-    """Whether the end of the agent counts as the user's end, as for a plan that plays both sides.
+    """Whether the user counts as having ended the conversation when the agent finishes.
 
-    It does for `nop`, since any agent can idle until the user leaves. If `nop` failed on its
-    ending, `check` would miss that the other checks hold with no work done.
+    That is so for a plan that plays both sides. It is so for `nop` too, since any agent can idle
+    until the user leaves. If `nop` failed on its ending, `check` would miss that the other checks
+    hold with no work done.
     """
     kind = kind_of(trial.spec.player)
     return user is not None and kind.is_scripted and (user.is_unplayed or not kind.converses)

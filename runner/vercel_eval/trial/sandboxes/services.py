@@ -80,7 +80,7 @@ class SandboxServices:
         try:
             answer = await self.sandbox.link.ask("ports", ports=wanted)
         except OperationFailed as error:
-            message = f"sandbox `{self.spec.name}` cannot have {error}"
+            message = f"sandbox `{self.spec.name}` cannot use {error}"
             raise Fault(message, at=self.spec.at) from None
         self.ports = dict(zip(self.spec.services, answer["ports"], strict=True))
 

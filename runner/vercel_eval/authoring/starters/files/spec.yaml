@@ -3,7 +3,7 @@ version: 1
 name: NAME
 description: The agent adds up the numbers in a file.
 
-# The scene: steps that run in the sandbox before the agent does.
+# Steps that run in the sandbox before the agent does.
 seed:
   - {write: numbers.txt, text: "3\n4\n35\n"}
 

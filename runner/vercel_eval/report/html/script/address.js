@@ -37,7 +37,7 @@ function writeHistory(method) {
 const savePlace = () => writeHistory("replaceState");
 
 // Shows `wanted`. The section that holds the control `from` stays where it is on the screen.
-// `inPlace` adds no entry to the history, and `isFresh` lets go of the trial that was open.
+// `inPlace` adds no entry to the history, and `isFresh` closes the trial that was open.
 function navigateTo(wanted, { from = byId("trials"), inPlace = false, isFresh = false } = {}) {
   const isNewEntry = !inPlace && addressOf(wanted) !== addressOf(view);
   const anchor = currentPlace(from.closest("section"));
@@ -74,8 +74,8 @@ function linkToTrials(wanted, ...children) {
   return element;
 }
 
-// Draws the address that the browser has come to: by a link, by Reload, or by Back or Forward.
-function arrive() {
+// Draws the view in the URL, after a link, Reload, Back or Forward.
+function drawAddress() {
   const place = history.state;
   view = readAddress();
   drawView(place ?? {});
@@ -90,14 +90,14 @@ function arrive() {
 }
 
 // After Reload, only the history knows what the reader had unfolded, and the place depends on that.
-function recallFolds() {
+function restoreFolds() {
   history.state?.folds.forEach((isFolded, key) => folds.set(key, isFolded));
   history.state?.rowsShown.forEach((count, key) => rowsShown.set(key, count));
 }
 
 function followHistory() {
   history.scrollRestoration = "manual";
-  addEventListener("popstate", arrive);
+  addEventListener("popstate", drawAddress);
   addEventListener("beforeunload", savePlace);
   let pendingSave;
   const saveSoon = () => {
@@ -105,5 +105,5 @@ function followHistory() {
     pendingSave = setTimeout(savePlace, SAVE_DELAY);
   };
   addEventListener("scroll", saveSoon, { capture: true, passive: true });
-  arrive();
+  drawAddress();
 }

@@ -22,7 +22,7 @@ function stepsOf(trial) {
 
 // Equal steps pair best, then equal calls with different results. Other steps of one tool or speaker
 // pair by the share of words that they have in common.
-function likeness(one, other) {
+function similarity(one, other) {
   if (one.kind !== other.kind) return 0;
   if (one.whole === other.whole) return 40;
   if (one.isCall && one.action === other.action) return 30;
@@ -31,11 +31,11 @@ function likeness(one, other) {
   return 1 + Math.round((20 * common) / Math.max(one.words.size, other.words.size));
 }
 
-// Pairs of steps, in order, with the greatest total likeness. A step without a partner has a gap.
+// Pairs of steps, in order, with the greatest total similarity. A step without a partner has a gap.
 function alignSteps(left, right) {
   const best = Array.from({ length: left.length + 1 }, () => new Uint32Array(right.length + 1));
   const ifPaired = (i, j) => {
-    const gain = likeness(left[i], right[j]);
+    const gain = similarity(left[i], right[j]);
     return gain ? gain + best[i + 1][j + 1] : -1;
   };
   for (let i = left.length - 1; i >= 0; i--) {

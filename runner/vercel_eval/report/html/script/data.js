@@ -7,7 +7,7 @@ const tags = [...new Set(data.trials.flatMap((trial) => trial.tags))].sort();
 const caseName = (trial) => (specs.length > 1 ? `${trial.spec} / ${trial.case}` : trial.case);
 const caseKey = (trial) => JSON.stringify([trial.spec, trial.case]);
 const trialsAt = (indexes) => indexes.map((index) => data.trials[index]);
-const isTroubled = (trial) => trial.status !== "pass" && trial.status !== "running";
+const endedWithoutPassing = (trial) => trial.status !== "pass" && trial.status !== "running";
 
 // A text that many trials share is stored once, and a line has its index instead.
 const textOf = (text) => (typeof text === "number" ? data.texts[text] : text);

@@ -1,4 +1,4 @@
-// The pane with the open trial: what it holds, what it says of a bad link, and the way through its hits.
+// The pane with the open trial: its content, its notice about a bad link, and moving between search hits.
 const attemptsBeside = (trial) => (trial ? trialsByCase.get(caseKey(trial)).filter((each) => each !== trial) : []);
 const hitsInDetail = () => [...byId("detail").querySelectorAll("mark")];
 

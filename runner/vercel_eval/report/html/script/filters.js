@@ -7,7 +7,7 @@ const FILTERS = {
   agent: { known: agents, test: (trial, name) => trial.agent === name },
   spec: { known: specs, test: (trial, name) => trial.spec === name },
   tag: { known: tags, test: (trial, name) => trial.tags.includes(name) },
-  status: { known: STATUSES, test: (trial, name) => (name === "troubled" ? isTroubled(trial) : trial.status === name) },
+  status: { known: STATUSES, test: (trial, name) => (name === "troubled" ? endedWithoutPassing(trial) : trial.status === name) },
   metric: { known: [...metricChoices.keys()], test: (trial, name) => metricChoices.get(name)?.test(trial) },
   case: { known: data.trials.map((trial) => trial.case), test: (trial, name) => trial.case === name },
   cause: { known: [...causesByText.keys()], test: (trial, what) => causesByText.get(what)?.has(trial) },

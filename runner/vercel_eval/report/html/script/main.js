@@ -13,7 +13,7 @@ function hasChanged(part, names) {
 function trialToShow(earlierKey) {
   if (view.trial) return trialsByKey.get(view.trial);
   const earlier = trialsByKey.get(earlierKey);
-  return shown.trials.includes(earlier) ? earlier : (shown.trials.find(isTroubled) ?? shown.trials[0]);
+  return shown.trials.includes(earlier) ? earlier : (shown.trials.find(endedWithoutPassing) ?? shown.trials[0]);
 }
 
 // `earlier` has the key of the trial that was open, and after Back the number of chips too.
@@ -33,17 +33,17 @@ function drawView(earlier) {
   highlightInGrid(shown.trial);
 }
 
-// The filtered trials after the open one, or before it, the nearest first.
-function onward(by) {
+// The filtered trials after the open trial if `by` is 1, or before it if `by` is -1, the nearest first.
+function trialsInDirection(by) {
   const position = shown.trial?.position ?? -1;
   const trials = shown.trials.filter((trial) => Math.sign(trial.position - position) === by);
   return by > 0 ? trials : trials.reverse();
 }
 
-const neighbour = (by) => onward(by)[0];
+const neighbour = (by) => trialsInDirection(by)[0];
 
 function inNeighbouringCase(by) {
-  const first = onward(by).find((each) => !shown.trial || caseKey(each) !== caseKey(shown.trial));
+  const first = trialsInDirection(by).find((each) => !shown.trial || caseKey(each) !== caseKey(shown.trial));
   const own = first ? shown.trials.filter((each) => caseKey(each) === caseKey(first)) : [];
   return own.find((each) => each.agent === shown.trial?.agent) ?? first;
 }
@@ -91,7 +91,7 @@ byId("more").onclick = () => {
 addEventListener("keydown", onKey);
 
 byId("browser").classList.toggle("many-agents", agents.length > 4);
-recallFolds();
+restoreFolds();
 setUpFilters();
 drawSummary();
 drawGridLegend();

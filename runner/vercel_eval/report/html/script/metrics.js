@@ -20,6 +20,6 @@ const metricChoices = new Map(data.metrics.flatMap(choicesOf).map((choice) => [c
 // The filter behind a metric's figure: the trials that a rate counts, or all that have a value.
 const filterOfMetric = (name) => [...metricChoices.values()].find((choice) => choice.metric.name === name)?.name;
 
-// A trial may pass although such a metric is above 0, so the grid flags it.
+// A trial may pass although a metric with `better: lower` is above 0, so the grid flags that trial.
 const unwantedMetrics = data.metrics.filter((metric) => metric.scale === "fraction" && metric.better === "lower");
 const flagsOf = (trial) => unwantedMetrics.filter((metric) => valueOf(trial, metric)?.[0] > 0).map((metric) => metric.name);

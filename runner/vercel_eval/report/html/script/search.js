@@ -39,7 +39,7 @@ function trialsWithAll(patterns) {
 }
 
 // The ways to read `query`, the narrowest first: a case's name, one phrase, and separate terms.
-function* readingsOf(query) {
+function* interpretationsOf(query) {
   const quoted = [...query.matchAll(/["“”]([^"“”]*)["“”]?|[^\s"“”]+/g)];
   const terms = quoted.map(([word, phrase]) => wordsOf(phrase ?? word)).filter((words) => words.length);
   const patterns = terms.map((words) => patternOf(words, "\\s+"));
@@ -53,10 +53,10 @@ function* readingsOf(query) {
   yield { patterns, trials: trialsWithAll(patterns), note: "No trial has this phrase. These have each of its words." };
 }
 
-// The first reading of `query` that finds a trial.
+// The first interpretation of `query` that finds a trial.
 function searchFor(query) {
   if (!query.trim()) return NO_SEARCH;
-  for (const { patterns, trials, note } of readingsOf(query)) {
+  for (const { patterns, trials, note } of interpretationsOf(query)) {
     const found = new Set(trials);
     if (found.size) return { patterns, note, matches: (trial) => found.has(trial) };
   }

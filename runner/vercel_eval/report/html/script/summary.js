@@ -31,7 +31,7 @@ function cellElement({ text, remarks = [], tone, link, bar }) {
 }
 
 // A table with a row for each agent. `notes` stand below it.
-function standings({ heading, columns, numeric, rows }, ...notes) {
+function agentTable({ heading, columns, numeric, rows }, ...notes) {
   const element = table(columns, rows.map((row) => row.map(cellElement)), numeric);
   if (rows.some((row) => row[1].remarks)) element.rows[0].cells[1].append(" ", make("small", "", "and 95% interval"));
   return make("div", "card standings", make("h3", "", heading), make("div", "wide", element), ...notes);
@@ -40,7 +40,7 @@ function standings({ heading, columns, numeric, rows }, ...notes) {
 function leaderboard() {
   if (!data.leaderboard.rows.length) return [];
   const explanations = make("ul", "explanations dim", data.explanations.map((words) => make("li", "", words)));
-  return [standings(data.leaderboard, make("p", "notes", data.notes.join(" ")), explanations)];
+  return [agentTable(data.leaderboard, make("p", "notes", data.notes.join(" ")), explanations)];
 }
 
 function costChart() {
@@ -95,7 +95,7 @@ function drawSummary() {
   byId("headline").append(...data.headline.map((words, index) => (index % 2 ? make("b", "", words) : words)));
   byId("tally").append(...tally());
   byId("warnings").append(...data.warnings.map((warning) => make("p", "warning", warning)));
-  const measures = data.measures.map((each) => standings(each));
+  const measures = data.measures.map((each) => agentTable(each));
   const breakdowns = data.breakdowns.map((each) => expandableTable(each, (row) => row.map(cellElement)));
   const runs = data.runs.length > 1 ? [make("p", "runs dim", data.runs.join(" · "))] : [];
   byId("best").append(...leaderboard(), make("div", "cards halves", measures, breakdowns, costChart()), ...runs);
