@@ -2,6 +2,7 @@ import os
 from contextlib import ExitStack
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("harness", "trajectories")
 
@@ -22,6 +23,10 @@ os.environ.update(
     LITELLM_LOCAL_MODEL_COST_MAP="True",
     VERCEL_TELEMETRY_DISABLED="1",
 )
+
+# By default Hypothesis fails a test whose examples are slow, as any are on a busy machine.
+settings.register_profile("untimed", deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("untimed")
 
 
 def pytest_addoption(parser):

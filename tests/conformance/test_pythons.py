@@ -88,7 +88,7 @@ def test_the_two_pythons_span_the_supported_versions():
 
 @pytest.mark.parametrize("which", ["oldest", "newest"])
 @pytest.mark.slow("download")
-def test_the_supervisor_runs_on(cli, which):
+def test_the_supervisor_runs_on_the_oldest_and_the_newest(cli, which):
     python = installed(which)
     # The working folder is on the module path, so a package there counts as installed.
     cli.write("another_python.py", BACKEND)

@@ -3,7 +3,7 @@
 import pytest
 
 from following import reach_step
-from harness import grader, server, sleeper, spec, with_notes
+from harness import grader, need_program, server, sleeper, spec, with_notes
 
 CARD = "/.well-known/agent-card.json"
 SDK = ["a2a-sdk[http-server]>=1.4,<2", "uvicorn"]
@@ -83,6 +83,7 @@ def test_an_agent_that_dies_is_not_a_broken_service(cli):
 
 @pytest.mark.slow("download")
 def test_an_overrun_is_cancelled_and_its_processes_are_stopped(cli):
+    need_program("pgrep")  # without it, `! pgrep` always holds
     command = sleeper()
     gone = f"! pgrep -fx '{command}'"
     checks = [

@@ -144,7 +144,7 @@ def test_a_missing_program_is_an_error(cli, run):
     assert ran.outcome == (3, "error", "run") and "no-such-agent" in ran.trial["failure"]["message"]
 
 
-def test_exit_code_127_alone_is_the_agents_affair(cli):
+def test_exit_code_127_alone_is_no_error(cli):
     ran = cli.run(with_agent(python("import sys; sys.exit(127)")), FLAG)
     assert (
         ran.trial["status"] != "error" and ran.trial["agent_ended"] == "the agent exited with 127"

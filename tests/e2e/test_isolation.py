@@ -25,6 +25,7 @@ def listener():
 @pytest.mark.parametrize("user", ["this", "ordinary"])
 @pytest.mark.cold  # so that the secret is in the runner's /proc/PID/environ
 def test_a_sandbox_sees_nothing_of_the_host(anywhere, listener, user):
+    need_program("pgrep")  # without it, `! pgrep` always holds
     prefix = []
     if user == "ordinary" and os.getuid() == 0:
         need_program("unshare")
@@ -112,6 +113,7 @@ def test_trials_that_share_the_hosts_ports_take_turns(cli):
         for line in (ran.dir / "run.log").read_text().splitlines()
         if " phase." in line
     ]
+    assert len(set(trials)) == 2
     assert trials == sorted(trials) and "take turns" in ran.stdout
 
 

@@ -267,7 +267,7 @@ async def old():
 
 @pytest.mark.parametrize(("generation", "package"), [("new", "mcp>=2,<3"), ("old", "mcp<2")])
 @pytest.mark.slow("download")
-def test_a_command_agent_on_either_sdk_gets_it_all(cli, generation, package):
+def test_a_command_agent_on_either_sdk_gets_every_feature_of_a_server(cli, generation, package):
     def played(kind, **rest):
         return with_agent(
             python(f"{ON_SDK}asyncio.run({generation}())"),

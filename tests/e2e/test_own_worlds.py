@@ -144,4 +144,5 @@ def test_diff_shows_nothing_of_a_base_outside_what_it_compares(cli):
     del new["prompt"]
     cli.write("new/spec.yaml", new)
     for format in ("text", "markdown", "json"):
-        assert "hush" not in cli("diff", "old", "new", f"--format={format}").text
+        shown = cli("diff", "old", "new", f"--format={format}").text
+        assert "outside the compared trees" in shown and "hush" not in shown

@@ -33,10 +33,8 @@ def cluster():
     holder = subprocess.Popen(
         ["unshare", "-rn", "sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     )
-    started, root = (
-        [holder],
-        Path(tempfile.mkdtemp(prefix="ray", dir="/tmp")),
-    )  # short, for Ray's sockets
+    started = [holder]
+    root = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))  # Ray's sockets need a short path
     try:
         need(holder.stdout.readline(), "network namespaces")
         inside = ["nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]

@@ -177,7 +177,7 @@ def test_changed_does_not_vouch_for_a_plug_in(repository, part):
     assert "cannot tell whether the plug-in `mine` has changed" in said
 
 
-def test_changed_owns_up_to_a_changed_spec_that_other_flags_leave_out(repository):
+def test_changed_mentions_a_changed_spec_that_other_flags_leave_out(repository):
     cli = repository
     cli.write("evals/new.yaml", spec(name="new", cases=[{"id": "fresh"}]))
     said = cli("run", "evals", "--changed=main", "--case=default").passed().stdout

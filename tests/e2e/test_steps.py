@@ -75,8 +75,9 @@ def test_loops_in_a_template_are_bounded(cli):
     fine = "{% for a in 'xy' if a != 'z' %}{{ loop.length }}{{ a }}{% endfor %}"
     endless = "{% set r = range(99999) %}{% for a in r %}{% for b in r %}{% endfor %}{% endfor %}"
     plan = [{"write": "a", "text": fine}, {"respond": endless}]
-    ran = cli.run(spec(plan=plan, checks=[grader("cat a", equals="2x2y")]))
+    ran = cli.run(spec(plan=plan))
     assert "past the limit of 10,000,000 rounds" in ran.text
+    cli.run(spec(plan=plan[:1], checks=[grader("cat a", equals="2x2y")])).passed()
 
 
 def test_services_start_in_order_and_know_each_others_ports(anywhere):

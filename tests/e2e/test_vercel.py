@@ -145,7 +145,7 @@ def test_retry_after_is_honoured_and_shown(anywhere, standin):
 
 
 @pytest.mark.parametrize("fault", ["429", "hang"])
-def test_an_api_that_never_obliges_is_an_error_and_not_a_zero(anywhere, standin, fault):
+def test_an_api_that_keeps_failing_is_an_error_and_not_a_zero(anywhere, standin, fault):
     standin.faults({"match": "POST /v3", "do": fault})
     ran = anywhere.run(spec(plan=USE_SANDBOX), env={"VERCEL_EVAL_API_PATIENCE": "3"})
     assert ran.outcome == (3, "error", "deploy")

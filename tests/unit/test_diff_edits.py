@@ -223,11 +223,8 @@ WITH_USERS = (
         ("[{run: id", "[{run: date}, {run: id", "unproven"),
         ("crm.test'", "crm.test', disposable: true", "widened unproven"),
         ("tools: [files]", "tools: [files], command: {run: a, model: 'openai:m'}", "costlier"),
-        (
-            "cpu: 2",
-            "cpu: 4",
-            "costlier unproven",
-        ),  # `env` names the sandbox here, and not its variables
+        # In this spec `env` names the sandbox, and not its variables.
+        ("cpu: 2", "cpu: 4", "costlier unproven"),
     ],
 )
 def test_the_rule_of_a_key_applies_wherever_the_key_is(tmp_path, old, new, effect):

@@ -32,6 +32,6 @@ from vercel_eval.checks.matching.matchers import Matchers
         ({"max": 1}, False, "at most 1"),
     ],
 )
-def test_matcher(options, found, words):
+def test_a_matcher_accepts_a_value_or_says_why_not(options, found, words):
     result = objection(Matchers(**options).rendered({}), found)
     assert result is None if words is None else words in result
