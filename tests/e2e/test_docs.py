@@ -35,6 +35,7 @@ PAGES = [
 MARKDOWN_FILES = sorted({*PAGES, *ROOT.glob("*.md"), ROOT / "benchmarks/README.md"})
 # These lines are only parsed here.
 ELSEWHERE = (
+    "nuxt-specs",  # test_agent_eval_import.py
     "specs/vercel-review.yaml",  # test_shipped_specs.py
     "--backend docker",  # test_harbor_import.py
     "--ray",  # test_ray.py
