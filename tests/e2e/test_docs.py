@@ -27,8 +27,9 @@ from players import providers_for_presets
 from providers import KEY, Providers, Say
 from vercel_eval.cli.main import cli as commands
 
+README = ROOT / "README.md"
 PAGES = [
-    ROOT / "README.md",
+    README,
     *sorted(ROOT.glob("docs/*.md")),
     *sorted(ROOT.glob("examples/*/README.md")),
 ]
@@ -47,7 +48,7 @@ ELSEWHERE = (
     "examples/tau2-telecom",  # test_tau2_telecom.py
     "--agent claude-code",  # test_presets.py
     "notes.yaml --agents",  # test_the_guide_to_experiments_works_as_it_says
-    "check refund.yaml",  # test_the_guide_to_calibrating_works_as_it_says
+    "check refund.yaml",  # the tests of the README and of the guide to calibrating
     "ai-sdk-agent",  # test_ai_sdk_agent.py
     "coding-clis",  # needs a hosted model
 )
@@ -94,6 +95,12 @@ def anchors(page):
     }
 
 
+def commit_to_main(cli):
+    need_program("git")
+    commit = "git init -qb main && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm a"
+    subprocess.run(commit, shell=True, cwd=cli.work, check=True)
+
+
 def create_inputs(cli, text):
     """The files and runs that the commands in `text` take for granted."""
     greets = spec(
@@ -101,7 +108,7 @@ def create_inputs(cli, text):
     )
     for name in ("spec.yaml", "old.yaml", "new.yaml", "evals/greets.yaml"):
         cli.write(name, greets)
-    cli.write("note.yaml", blocks(PAGES[0], "yaml")[0])
+    cli.write("refund.yaml", blocks(README, "yaml")[0])
     if "report.yaml" in text:
         plan = [{"write": "report.txt", "text": "All is well."}, {"respond": "It is written."}]
         says = {"name": "says that it is written", "response": {"contains": "written"}}
@@ -111,9 +118,7 @@ def create_inputs(cli, text):
         shutil.copytree(ROOT / "tests/fixtures/harbor_tasks/greeting", cli.work / "tasks/greeting")
         cli.write("tasks/greeting/environment/Dockerfile", "FROM base\n")
     if "--base" in text:
-        need_program("git")
-        commit = "git init -qb main && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm a"
-        subprocess.run(commit, shell=True, cwd=cli.work, check=True)
+        commit_to_main(cli)
     for folder in {"RUN", "BEFORE", "AFTER", "shards/*"} & set(text.split()):
         cli("run", "spec.yaml", "--output", folder.replace("*", "1")).passed()
     if " last" in text:
@@ -150,6 +155,29 @@ def test_the_commands_of_a_page_work(cli, page, request):
                 assert re.fullmatch(as_pattern(without_positions(shown)), printed), printed
             else:
                 assert ran.code == 0, f"{line}\n{ran.text}"
+
+
+@pytest.mark.slow("download")
+def test_a_real_agent_takes_the_eval_of_the_readme(cli):
+    cli.write("refund.yaml", blocks(README, "yaml")[0])
+    (line,) = [line for line in command_lines(README) if "--agent claude-code" in line]
+    refunds = Say(calls=[("mcp__gateway__shop__refund", {"item": "lamp"})])
+    with providers_for_presets(cli) as providers:
+        cli.env["ANTHROPIC_BASE_URL"] = providers.script("claude", refunds, Say("Done."))
+        cli(*shlex.split(line, comments=True)[1:]).passed()
+
+
+def test_the_edit_in_the_readme_flips_the_verdict_that_it_shows(cli):
+    (text,), (edit,), (block,) = (blocks(README, kind) for kind in ("yaml", "diff", "console"))
+    cli.write("refund.yaml", text)
+    assert cli("check", "refund.yaml").code == 0
+    commit_to_main(cli)
+    old, new = (line[1:] for line in edit.splitlines())
+    cli.write("refund.yaml", text.replace(old, new))
+    line, shown = block.split("\n", 1)
+    ran = cli(*shlex.split(line)[2:])
+    assert ran.code == 1
+    assert re.fullmatch(as_pattern(shown), ran.stdout), ran.stdout
 
 
 @pytest.mark.slow("download")
@@ -306,4 +334,4 @@ def test_every_relative_link_and_anchor_resolves():
 
 def test_the_readme_lists_every_page():
     pages = {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")}
-    assert pages <= set(links(ROOT / "README.md"))
+    assert pages <= set(links(README))
