@@ -31,6 +31,7 @@ README = ROOT / "README.md"
 PAGES = [
     README,
     *sorted(ROOT.glob("docs/*.md")),
+    ROOT / "examples/README.md",
     *sorted(ROOT.glob("examples/*/README.md")),
 ]
 MARKDOWN_FILES = sorted({*PAGES, *ROOT.glob("*.md"), ROOT / "benchmarks/README.md"})
