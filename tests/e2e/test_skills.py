@@ -87,6 +87,36 @@ def test_a_tasks_skills_are_away_only_while_an_agent_without_them_works(cli, pro
     assert on_the_host.stat().st_mtime_ns == written_at
 
 
+def test_withholding_skills_is_no_work_and_leaves_the_agents_own_alone(cli, providers):
+    cli.write("skills/notes/run.sh", "The skill's.")
+    cli.write("skills/reference.md", "It belongs to no single skill.")
+    cli.write("skills/README.md", "The skills'.")
+    run = """find shared -type f | sort | xargs >> seen
+        rm -rf gone; mkdir -p shared/notes; echo mine >> shared/notes/run.sh"""
+    task = with_task_skills(
+        {"without": {"command": {"run": run}, "task_skills": False}},
+        seed=[
+            *({"write": folder, "from": "skills"} for folder in ("shared", "gone", "/tmp/far")),
+            *({"write": f"{it}/README.md", "text": "The task's."} for it in ("shared", "gone")),
+        ],
+        checks=[
+            grader("cat seen", equals="shared/README.md\nshared/README.md shared/notes/run.sh"),
+            grader("cat shared/notes/run.sh", equals="mine\nmine") | {"name": "own"},
+            grader("ls shared/notes/SKILL.md /tmp/far/reference.md") | {"name": "back"},
+            grader("test ! -e gone") | {"name": "gone"},
+        ],
+    )
+    task["agent"]["user"] = {"say": ["Again."]}
+    ran = cli.run(task).passed()
+    assert ran.trial["changed_files"] == ["gone/README.md", "seen", "shared/notes/run.sh"]
+    work = json.loads((ran.dir / ran.trial["dir"] / "work.json").read_text())
+    assert "/tmp/far" not in str(work) and "SKILL.md" not in str(work)
+    task["scoring"]["checks"].append(grader("cat /tmp/far/notes/SKILL.md") | {"name": "new"})
+    cli.write("spec.yaml", task)
+    (trial,) = json.loads(cli("regrade", ran.dir, "--json").passed().stdout)["trials"]
+    assert trial["status"] == "pass" and len(trial["checks"]) == 5
+
+
 def test_an_agent_cannot_do_without_skills_that_the_task_does_not_declare(cli, providers):
     agents = {"without": {"command": {"run": "true"}, "task_skills": False}}
     refused = cli.run(spec(agents=agents))

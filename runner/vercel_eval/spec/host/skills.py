@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
@@ -27,6 +27,8 @@ class Skill:
     text: str = field(compare=False)
     # Why a task's skill is malformed. Such a skill is given as it is, under its folder's name.
     flaw: str = field(default="", compare=False)
+    # The digests of the files that are among a task's skills but in none, by path from this skill.
+    loose_files: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
 def is_skill_file(name: str) -> bool:
@@ -43,15 +45,26 @@ def find_skills(source: Source) -> dict[str, Skill]:
     for file in source.files:
         folder = file.name.split("/")[0]
         is_folder = folder != file.name
-        is_in_a_skill = any(PurePosixPath(file.name).is_relative_to(root) for root in roots)
-        if is_folder and not folder.startswith(".") and not is_in_a_skill:
+        if is_folder and not folder.startswith(".") and not _is_in_any(file, roots):
             raise ValueError(f"{file.name} is in no skill: its folder has no {SKILL_FILE}")
     return _by_name(_read_skill(_files_of_skill(source, root)) for root in roots)
 
 
 def find_task_skills(source: Source) -> dict[str, Skill]:
     """As `find_skills`, but keeps a malformed skill, which is part of the task as published."""
-    return _by_name(_read_task_skill(source, root) for root in _skill_folders(source))
+    roots = _skill_folders(source)
+    loose = [file for file in source.files if not _is_in_any(file, roots)]
+    return _by_name(
+        replace(
+            _read_task_skill(source, root),
+            loose_files={"../" * len(root.parts) + file.name: file.digest for file in loose},
+        )
+        for root in roots
+    )
+
+
+def _is_in_any(file: HostFile, folders: Iterable[PurePosixPath]) -> bool:
+    return any(PurePosixPath(file.name).is_relative_to(folder) for folder in folders)
 
 
 def _read_task_skill(source: Source, root: PurePosixPath) -> Skill:

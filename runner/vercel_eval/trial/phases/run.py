@@ -38,7 +38,7 @@ async def run(trial: Trial) -> None:
         is_open = await open_conversation(trial, work, user)
         earlier_faults = _server_faults(trial)  # the agent's gateway clears the servers' faults
         if is_open:
-            await work.agent_files.place(is_first_turn=True)
+            await work.begin_turn(is_first=True)
             await _run_agent_to_its_end(trial, work, user)
             await work.agent_files.take_out()
         else:
@@ -182,7 +182,7 @@ async def _end_turn(
     message = await between_turns(trial, work, user)
     _withhold_user_calls(trial, user)
     if message is not None:
-        await work.agent_files.place(is_first_turn=False)
+        await work.begin_turn(is_first=False)
     return message
 
 

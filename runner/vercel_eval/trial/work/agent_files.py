@@ -2,7 +2,6 @@
 
 States, graders, snapshots and the work therefore see the task's files alone, as do a replay and
 the control. A file that the agent has changed or committed is its work, and stays.
-The skills that an agent must do without go the other way at the same moments.
 """
 
 import posixpath
@@ -19,7 +18,6 @@ from vercel_eval.sandbox.link import OperationFailed
 from vercel_eval.sandbox.session import MAX_TREE, File, Sandbox
 from vercel_eval.spec.trial_spec import TrialSpec
 from vercel_eval.steps import files_to_upload
-from vercel_eval.trial.work.withheld_skills import WithheldSkills
 
 _GIT_SECONDS = 60
 # Runs {action} in the folder of each path that is in a repository, with the file's name in $name.
@@ -44,11 +42,9 @@ _REVEAL = r"""case $tracked in
 
 
 class AgentFiles:
-    """Does nothing for an agent without `files` that may have the task's skills."""
+    """Does nothing for an agent without `files`."""
 
-    def __init__(
-        self, spec: TrialSpec, sandboxes: Mapping[str, Sandbox], *, is_isolated: bool
-    ) -> None:
+    def __init__(self, spec: TrialSpec, sandboxes: Mapping[str, Sandbox]) -> None:
         self._sandboxes = sandboxes
         self._sandbox_name = spec.agent.sandbox
         self._user = spec.agent.run_as
@@ -63,9 +59,6 @@ class AgentFiles:
         # By path, the file that was put there and the task's own file that it replaced.
         self._placed: dict[str, tuple[File, File | None]] = {}
         self._made_folders: set[str] = set()
-        self._withheld = None
-        if spec.withholds_skills and self._sandbox_name in sandboxes:
-            self._withheld = WithheldSkills(spec.agent.skills.values(), is_isolated=is_isolated)
 
     @property
     def _sandbox(self) -> Sandbox:
@@ -89,7 +82,6 @@ class AgentFiles:
         A file that cannot be written is a `Fault` in the first turn. In a later turn the agent has
         caused that, and the file is left out.
         """
-        await self._withhold_skills(is_first_turn)
         for path, file in list(self._files.items()):
             try:
                 await self._put(file)
@@ -119,8 +111,6 @@ class AgentFiles:
                 if len(entries) == 1 and stat.S_ISDIR(entries[0].mode):
                     await self._sandbox.remove([folder])
         self._made_folders.clear()
-        if self._withheld:
-            await self._withheld.put_back(self._sandbox)
 
     def unsent_instructions(self, transcript: Transcript) -> Iterator[str]:
         """The Markdown files at the top of the workspace that the model is known to have missed."""
@@ -129,16 +119,6 @@ class AgentFiles:
             text = b"".join(file.pieces()).decode(errors="replace") if is_instructions else ""
             if text.strip() and not was_sent(text, transcript):
                 yield file.path
-
-    async def _withhold_skills(self, is_first_turn: bool) -> None:
-        if not self._withheld:
-            return
-        try:
-            await self._withheld.take_out(self._sandbox)
-            await self._withheld.require_none_offered(self._sandbox)
-        except OperationFailed as error:
-            if is_first_turn:
-                raise Fault(f"cannot withhold the task's skills: {error}", at=self._at) from None
 
     async def _put(self, file: File) -> None:
         replaced = await self._read(file.path)

@@ -17,6 +17,7 @@ from vercel_eval.trial.context import Trial
 from vercel_eval.trial.work.agent_files import AgentFiles
 from vercel_eval.trial.work.scope import track_requests
 from vercel_eval.trial.work.storing import ScanResult
+from vercel_eval.trial.work.withheld_skills import WithheldSkills
 from vercel_eval.workers.pool import WorkerLost
 from vercel_eval.workers.process import LimitExceeded
 
@@ -30,8 +31,11 @@ class WorkTracker:
 
     def __init__(self, trial: Trial) -> None:
         self.turn = 1  # the turn under which changes are recorded
-        is_isolated = trial.run.backend.isolation != "none"
-        self.agent_files = AgentFiles(trial.spec, trial.sandboxes, is_isolated=is_isolated)
+        self.agent_files = AgentFiles(trial.spec, trial.sandboxes)
+        self._withheld = None
+        if trial.spec.withholds_skills and (own := trial.sandboxes.get(trial.spec.agent.sandbox)):
+            is_isolated = trial.run.backend.isolation != "none"
+            self._withheld = WithheldSkills(trial.spec, own, is_isolated=is_isolated)
         self._trial = trial
         self._is_needed = any(check.test.needs.work for check in trial.spec.checks_and_metrics)
         is_wanted = trial.run.hooks.keeps_work or not kind_of(trial.spec.player).is_scripted
@@ -63,9 +67,20 @@ class WorkTracker:
         """Leave out what has changed since the last scan, because the runner did it."""
         await self._scan_all(is_silent=True)
 
+    async def begin_turn(self, *, is_first: bool) -> None:
+        """Take out the skills that the agent must do without, and put in its own files."""
+        if self._withheld:
+            await self._withheld.take_out(is_first_turn=is_first)
+            await self.skip_changes()
+        await self.agent_files.place(is_first_turn=is_first)
+
     async def record(self, *, is_last: bool = False) -> None:
-        """Add what has changed since the last scan, and store its contents."""
+        """Add what a turn has changed and store its contents. Withheld skills then come back."""
         await self._scan_all(is_last=is_last)
+        if self._withheld:
+            await self._withheld.put_back()
+            if not is_last:
+                await self.skip_changes()
 
     @asynccontextmanager
     async def leaving_out(self, sandboxes: Collection[str]) -> AsyncIterator[None]:
