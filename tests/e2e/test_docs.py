@@ -118,6 +118,7 @@ def create_inputs(cli, text):
     if "tasks/" in text:
         shutil.copytree(ROOT / "tests/fixtures/harbor_tasks/greeting", cli.work / "tasks/greeting")
         cli.write("tasks/greeting/environment/Dockerfile", "FROM base\n")
+        shutil.copytree(cli.work / "tasks/greeting", cli.work / "skillsbench/tasks/skilled")
     if "--base" in text:
         commit_to_main(cli)
     for folder in {"RUN", "BEFORE", "AFTER", "shards/*"} & set(text.split()):
