@@ -8,7 +8,7 @@ import signal
 import pytest
 
 import vercel_eval
-from harness import ALWAYS, ROOT, WRECKS, grader, spec
+from harness import ALWAYS, ROOT, WRECKS, grader, regrade, spec
 from providers import KEY, Providers, failure
 from targets import on
 from vercel_eval.records.types.replay import START_FILE
@@ -33,12 +33,6 @@ def providers(cli):
 
 def judge(model, name="polite"):
     return {"name": name, "judge": {"rubric": "Polite.", "model": model}}
-
-
-def regrade(cli, ran, content, *flags):
-    cli.write("spec.yaml", content)
-    output = cli.folder / f"regraded-{len(cli.started)}"
-    return cli("regrade", ran.dir, "--output", output, *flags, dir=output)
 
 
 def was_replayed(ran):

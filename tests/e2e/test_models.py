@@ -28,12 +28,6 @@ NESTED = {
 }
 
 
-@pytest.fixture
-def providers(cli):
-    with Providers(cli) as providers:
-        yield providers
-
-
 def played(model, sandboxes=None, **agent):
     return spec(
         agent={"model": model, **agent},
@@ -57,7 +51,7 @@ def test_tools_in_each_wire_format(cli, providers, with_harbor):
         return (
             Say("working", good),
             Say(calls=bad),
-            Say(calls=[("notes__sleep", {"seconds": 1})] * 4),
+            Say(calls=[("notes__echo", {"wait_for_four": True})] * 4),
             "done",
         )
 
@@ -74,7 +68,7 @@ def test_tools_in_each_wire_format(cli, providers, with_harbor):
     )
     ran.passed()
     for name, trial in trials.items():
-        first, second, third, fourth = providers.requests[name]
+        first, second, _, _ = providers.requests[name]
         assert first.format == name
         assert "Add 2." in providers.sent(name, 0)
         tools = {
@@ -88,12 +82,13 @@ def test_tools_in_each_wire_format(cli, providers, with_harbor):
         assert "aGk=" in json.dumps(second.body) and "characters cut" in json.dumps(second.body)
         assert "there is no tool `nope`" in providers.sent(name)
         assert name == "messages" or "not valid JSON" in providers.sent(name)
-        assert fourth.time - third.time < 3.9
         record = trajectory(ran, trial)
         assert [step["source"] for step in record["steps"]] == ["system", "user", *["agent"] * 4]
         failed = [call["extra"] for call in record["steps"][3]["tool_calls"]]
         assert [call["tool"] for call in failed[:3]] == ["notes.fail", "notes.wipe", "nope"]
         assert not any(call["ok"] for call in failed)
+        at_once = record["steps"][4]["tool_calls"]
+        assert [call["extra"]["ok"] for call in at_once] == [True] * 4
         cost = pytest.approx(0.0012 if name == "messages" else 0.0014)
         usage = {
             "prompt_tokens": 400,

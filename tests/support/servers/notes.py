@@ -15,6 +15,7 @@ NESTED = {
 }
 TOOLS = ["add", "list", "wipe", "echo", "fail", "sleep", "die", "picture", "nested"]
 lock = threading.Lock()
+four_calls = threading.Barrier(4)
 
 
 def notes():
@@ -30,6 +31,8 @@ def call(name, args):
             changed = [*notes(), args["text"]] if name == "add" else []
             with open("notes.json", "w") as file:
                 json.dump(changed, file)
+    if args.get("wait_for_four"):  # returns only once four such calls are in progress
+        four_calls.wait()
     if name == "sleep":
         time.sleep(args["seconds"])
     if name == "die":
