@@ -1,4 +1,4 @@
-"""An edit to a copied file or to `run` installs no package again, and never gives a stale image."""
+"""An edit to `copy` or `run` installs no registry's package again, and gives no stale image."""
 
 import json
 import shutil
@@ -40,17 +40,16 @@ def test_packages_of_a_registry_are_installed_once(anywhere):
 
 
 @on("bubblewrap")
-def test_a_copied_package_is_installed_again_only_when_it_changes(anywhere):
+def test_a_copied_package_is_installed_again_when_it_changes(anywhere):
     need_program("npm")
     anywhere.own_cache()
 
-    def build(version, run):
+    for version in ("1.0.0", "2.0.0"):
         anywhere.write("tiny/package.json", json.dumps({"name": "tiny", "version": version}))
-        image = {"npm": ["./tiny"], "copy": {"tiny": "tiny"}, "run": [run]}
+        image = {"npm": ["./tiny"], "copy": {"tiny": "tiny"}, "run": ["true"]}
         shows = "node -p 'require(\"tiny/package.json\").version'"
-        return count(anywhere.run(with_image(image, shows, version)), "npm install")
-
-    assert [build("1.0.0", ": a"), build("1.0.0", ": b"), build("2.0.0", ": b")] == [1, 0, 1]
+        assert count(anywhere.run(with_image(image, shows, version)), "npm install") == 1
+    assert len(list(anywhere.folder.glob("cache/vercel-eval/local/*"))) == 2
 
 
 @on("bubblewrap")

@@ -11,9 +11,16 @@ from vercel_eval.spec.load import load
 from vercel_eval.steps import files_to_upload
 
 
+def load_image(folder, image):
+    content = using_all({"main": {"image": "i"}}, images={"i": image})
+    (folder / "spec.yaml").write_text(yaml.safe_dump(content))
+    (loaded,) = load(folder / "spec.yaml").images.values()
+    return loaded
+
+
 @pytest.fixture
 def order(tmp_path):
-    """Returns an image's steps in the order of its build, with `|` after each earlier stage."""
+    """Returns an image's steps in the order of its build, with `|` after the first stage."""
     (tmp_path / "repo").mkdir()
     for name in ("file", "repo/.npmrc", "repo/app"):
         (tmp_path / name).write_text("text")
@@ -25,9 +32,7 @@ def order(tmp_path):
         return " ".join([*steps, *(each.program for each in stage.installs), *stage.run])
 
     def order(image, **recipe):
-        content = using_all({"main": {"image": "i"}}, images={"i": image})
-        (tmp_path / "spec.yaml").write_text(yaml.safe_dump(content))
-        (loaded,) = load(tmp_path / "spec.yaml").images.values()
+        loaded = load_image(tmp_path, image)
         return describe(last_stage(loaded, Recipe("base", **{"in_stages": True, **recipe})))
 
     return order
@@ -47,7 +52,7 @@ def test_packages_of_a_registry_come_first(order):
 )
 def test_other_requirements_come_after_the_files(order, entries):
     image = {"pip": ["six", *entries], "npm": ["b"], "copy": {"a.tgz": "file"}, "run": ["run"]}
-    assert order(image) == "venv | a.tgz pip npm | run"
+    assert order(image) == "venv | a.tgz pip npm run"
 
 
 @pytest.mark.parametrize("entry", [".", "./b", "b@.", "b@file:c", "b/c", "a.tgz", "b@a.tgz", "-x"])
@@ -72,3 +77,15 @@ def test_a_file_that_the_hosts_settings_name_comes_first(order, value):
     settings = InstallerSettings(variables=(("PIP_FIND_LINKS", value),))
     image = {"pip": ["b"], "copy": {"wheels/b": "file"}}
     assert order(image, installers=settings) == "wheels/b venv pip"
+
+
+def test_a_first_stage_is_shared_only_by_builds_with_the_same_registry(tmp_path):
+    image = load_image(tmp_path, {"pip": ["b"], "run": ["run"]})
+
+    def key(**variables):
+        settings = InstallerSettings(variables=tuple(variables.items()))
+        return last_stage(image, Recipe("base", installers=settings, in_stages=True)).parent.key
+
+    ours = key(PIP_INDEX_URL="https://me:old@ours.test")
+    assert ours == key(PIP_INDEX_URL="https://me:new@ours.test", HTTPS_PROXY="http://proxy.test")
+    assert ours not in (key(), key(PIP_INDEX_URL="https://theirs.test"))

@@ -25,13 +25,14 @@ _CERTIFICATE_FILES = {
     "node-extra-ca-certs",
 }
 _PROXY_OPTIONS = {"proxy", "http-proxy", "https-proxy", "all-proxy"}
+_REGISTRY_OPTIONS = {"index-url", "extra-index-url", "find-links", "no-index", "registry"}
 # Any option that is not listed here might hold a credential.
 _PUBLIC_OPTIONS = {
     *_CERTIFICATE_FILES,
     *_PROXY_OPTIONS,
+    *_REGISTRY_OPTIONS,
     *("no-proxy", "noproxy", "timeout", "default-timeout", "retries"),
-    *("index-url", "extra-index-url", "find-links", "no-index", "trusted-host"),
-    *("registry", "disturl", "nodedir", "ca", "strict-ssl"),
+    *("trusted-host", "disturl", "nodedir", "ca", "strict-ssl"),
 }
 _CREDENTIAL_ENDINGS = ("auth", "token", "password", "secret", "key")
 _URL = re.compile(
@@ -61,6 +62,11 @@ class InstallerSettings:
 
     def certificate_files(self) -> set[str]:
         return {value for name, value in self._all() if _option_name(name) in _CERTIFICATE_FILES}
+
+    def registries(self) -> list[Setting]:
+        """Return the settings that say where packages come from, without their credentials."""
+        public = _public_settings(self._all())
+        return sorted(each for each in public if _option_name(each[0]) in _REGISTRY_OPTIONS)
 
     def values(self) -> list[str]:
         return [value for _, value in self._all()]

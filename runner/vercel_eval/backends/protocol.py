@@ -109,7 +109,7 @@ class Recipe:
     # Makes the base before the builder sandbox is created, as by building a Dockerfile.
     prepare: Callable[[OutputListener], Awaitable[None]] | None = None
     # Settings for pip and npm. Only the runner's own install commands get the credentials among
-    # them. They are not in the cache key.
+    # them. They are not in an image's key.
     installers: InstallerSettings = field(default_factory=InstallerSettings)
     # A builder can start from another builder's snapshot, finds every file at the same path there,
     # and cannot change that snapshot. The image is then built in cached stages.

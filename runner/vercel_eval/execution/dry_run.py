@@ -138,7 +138,7 @@ async def _describe_image(image: Image, backend: Backend) -> list[str]:
 
 
 def _describe_stage(stage: Stage, image: Image, backend: Backend) -> list[str]:
-    """Describe what is left to build of `stage` and its parents."""
+    """Describe what is left to build of `stage` and its parent."""
     if image_entry(backend, stage.key).recorded():
         return ["  its packages were installed before, and are reused unless they have expired"]
     lines = _describe_stage(stage.parent, image, backend) if stage.parent else []

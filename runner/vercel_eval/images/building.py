@@ -97,6 +97,8 @@ class Build:
     async def _add_contents(self, builder: Sandbox) -> Packages:
         await _upload(builder, self.stage.copy)
         await self._install_and_run(builder, [each.command for each in self.stage.installs])
+        if not self.stage.is_last:
+            return Packages(apt=[], pip={}, npm={})  # the last stage lists them all
         npm = [list_npm_command(IMAGE_PREFIX)] if self.image.npm else []
         return await _packages(self.image, builder, list_pip_command(IMAGE_PREFIX), npm)
 

@@ -64,7 +64,7 @@ class ImageCache:
     async def _obtain_once(
         self, image: Image, key: str, plan: Callable[[], Build], deadline: float
     ) -> str:
-        """`plan` goes through every copied file, so only the first trial that asks calls it."""
+        """Only the first trial that asks calls `plan`, which goes through every copied file."""
         async with self._locks[key]:
             if key not in self.used and key not in self._faults:
                 try:
@@ -96,10 +96,10 @@ class ImageCache:
             self._folder.event(ImageBuild(image=name, key=key))
             return _used_image(build, await self._build(build, deadline), cached=False)
 
-    async def _obtain_stage(self, build: Build, deadline: float) -> BuiltImage:
-        """Look up or build an earlier stage, which other images may share.
+    async def _obtain_first_stage(self, build: Build, deadline: float) -> BuiltImage:
+        """Look up or build a first stage, which other images may share.
 
-        A stage is always locked before its parent, so builds cannot deadlock.
+        An image is always locked before its first stage, so builds cannot deadlock.
         """
         key = build.stage.key
         index_entry = image_entry(self._backend, key)
@@ -121,7 +121,8 @@ class ImageCache:
     async def _build(self, build: Build, deadline: float) -> BuiltImage:
         """Build a stage on its parent, and record its snapshot. The caller holds its lock."""
         if build.stage.parent:
-            parent = await self._obtain_stage(replace(build, stage=build.stage.parent), deadline)
+            first = replace(build, stage=build.stage.parent)
+            parent = await self._obtain_first_stage(first, deadline)
             build = replace(build, base_snapshot=parent.snapshot)
         else:
             await build.prepare_base()

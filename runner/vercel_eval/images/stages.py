@@ -1,8 +1,8 @@
-"""Divides an image's build into stages, each of which is cached as a snapshot.
+"""Divides an image's build into at most two stages, each of which is cached as a snapshot.
 
 A spec's order is: runtimes, `copy`, packages, `run`. An install that cannot need the copied files
-moves ahead of them, so that an edit to those files does not repeat the install. A stage's key
-covers all that the stage can see, so no stage is ever stale.
+moves ahead of them, into a first stage, so that an edit to those files does not repeat the install.
+Everything else stays in one builder, so that such an edit adds only one snapshot.
 """
 
 import posixpath
@@ -36,6 +36,7 @@ class Stage:
     copy: Mapping[str, Source] = field(default_factory=dict)
     installs: tuple[Install, ...] = ()
     run: tuple[str, ...] = ()
+    is_last: bool = True  # only the last stage's snapshot is an image
 
     @property
     def changes_only_workspace(self) -> bool:
@@ -49,23 +50,23 @@ def image_key(image: Image, recipe: Recipe) -> str:
 
 
 def last_stage(image: Image, recipe: Recipe) -> Stage:
-    """Return the stage whose snapshot is the image. Its parents are the earlier stages."""
-    stage = Stage(image_key(image, recipe), None, image.copy, installs(image), image.run)
+    """Return the stage whose snapshot is the image. Its parent, if any, is the first stage."""
+    whole = Stage(image_key(image, recipe), None, image.copy, installs(image), image.run)
     if not recipe.in_stages:
-        return stage
+        return whole
 
     early = _installs_before_copy(image, recipe)
-    # Programs take their settings from hidden files, such as `.npmrc` and `.python-version`.
+    late = whole.installs[len(early) :]
+    # Programs take their settings from hidden files, such as `.python-version`.
     hidden = _select(image.copy, lambda name: name.startswith(".")) if early else {}
-    first = Stage(_key(recipe, hidden, early), None, hidden, early)
-    if (early or recipe.commands) and first.key != stage.key:
-        rest = _select(image.copy, lambda name: not name.startswith(".")) if early else image.copy
-        stage = replace(stage, parent=first, copy=rest, installs=stage.installs[len(early) :])
+    rest = _select(image.copy, lambda name: not name.startswith(".")) if early else image.copy
+    if not (recipe.commands or early) or not (rest or late or image.run):
+        return whole  # one of the two stages would be empty
 
-    if stage.installs and stage.run:
-        second = replace(stage, key=_key(recipe, image.copy, installs(image)), run=())
-        stage = Stage(stage.key, second, run=image.run)
-    return stage
+    # Unrelated projects share a first stage, and in two registries a name can mean two packages.
+    key = digest([_key(recipe, hidden, early), recipe.installers.registries()])
+    first = Stage(key, copy=hidden, installs=early, is_last=False)
+    return replace(whole, parent=first, copy=rest, installs=late)
 
 
 def _key(
