@@ -113,6 +113,7 @@ def serve(requests, results):
     """
     os.dup2(2, 1)  # what the code prints must not be taken for the grader's words
     module = sys.modules["reply"] = types.ModuleType("reply")
+    vars(module).update(exit=sys.exit, quit=sys.exit, help=print)  # `python -S` lacks these names
     for source in pickle.load(requests):
         exec(source, vars(module))
     function = getattr(module, FUNCTION)
@@ -165,7 +166,8 @@ def main():
     with open(os.environ["RESPONSE_FILE"], encoding="utf-8") as file:
         sources = sources_for(file.read())
     names = {}
-    exec(STUB, names)  # some tests use its helpers; before the fork, its imports are loaded once
+    # Some tests use the stub's helpers. It runs before the fork, so its imports are loaded once.
+    exec(STUB, names)
     hide_memory()
     candidate = Candidate()  # before the tests are read, since a fork copies the memory
     with open(TESTS_FILE, "rb") as file:

@@ -10,7 +10,8 @@ sandboxes:
   grader: {}
 
 prompt: |
-  Complete this Python function. Reply with the whole function in one code block.
+  Complete this Python function, using only the standard library.
+  Reply with the whole function in one code block.
 
   ```python
   {{ prompt }}

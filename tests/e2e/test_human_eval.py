@@ -33,6 +33,7 @@ BODY = """    found = {}
 WHOLE = f"def tally(numbers):\n{BODY}"
 WRONG = "def tally(numbers):\n    return {}\n"
 RIGHT_REPLIES = {
+    "names of the site module": f"{WHOLE}\nhelp(tally)\nstop = (exit, quit)",
     "body": BODY,
     "trimmed body": BODY.strip(),
     "flush body": BODY.replace("\n    ", "\n").strip(),

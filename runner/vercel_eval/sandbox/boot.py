@@ -31,7 +31,7 @@ _MODULES = (
 )
 
 # The loader reads exactly the program's size, unbuffered, because requests follow on stdin.
-# Loading makes no garbage, so the collector is off meanwhile, and skips those objects afterwards.
+# Loading makes no garbage, so the collector is off meanwhile, and later skips the loaded objects.
 _LOADER = """\
 import gc
 gc.disable()

@@ -294,8 +294,8 @@ class LocalBackend:
             prefix = read_state(Path(reference, IMAGE_FILE), LocalImage).prefix
         except (OSError, ValueError, ValidationError):
             return False
-        # An image's prefix may be in the folder of an earlier stage. Persisted files cannot be
-        # made again, so they count even if their image has been deleted.
+        # An image's prefix may be in the folder of its first stage, and be deleted with that stage.
+        # Persisted files cannot be made again, so they are used even without their image.
         is_image = Path(reference).parent == self._images
         return Path(prefix).is_dir() if is_image and prefix else True
 
