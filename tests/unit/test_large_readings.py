@@ -1,7 +1,6 @@
 """A large reading is parsed only where it differs from a seed, and gives what a full parse gives."""
 
 import json
-from collections import deque
 from types import SimpleNamespace
 
 import anyio
@@ -10,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vercel_eval.checks.matching.numbers import parse_exactly
+from vercel_eval.records.store.folder import RunFolder
 from vercel_eval.text import is_identical
 from vercel_eval.trial import incremental_json, state_parsing
 from vercel_eval.trial.auxiliary.outcomes import ReferenceCache, ReferenceOutcome
@@ -47,7 +47,7 @@ def parsed(monkeypatch):
         monkeypatch.setattr(module, "parse_exactly", counting)
     monkeypatch.setattr(state_parsing, "compute", slow_worker)
     monkeypatch.setattr(state_parsing, "_MAX_INLINE_LENGTH", 10_000)
-    monkeypatch.setattr(state_parsing, "_recent_seeds", deque(maxlen=4))
+    monkeypatch.setattr(state_parsing, "_recent_seeds", [])
     return lengths
 
 
@@ -141,6 +141,42 @@ def test_a_reading_with_much_that_is_new_is_left_to_a_full_parse(parsed, text):
     with pytest.raises(NeedsFullParse):
         parse_changes(text.encode(), ParsedJson(SEED.encode(), WORLD), limit=10_000)
     assert not parsed
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("format", "seed", "text"),
+    [
+        ("json", SEED, json.dumps({"orders": dict.fromkeys(range(70_000), 0)})),
+        ("json", json.dumps([0] * 70_000), json.dumps([1, *[0] * 70_000])),
+        ("jsonl", "1\n" * 40_000, "0\n" * 70_000),
+    ],
+    ids=["new keys", "a long list", "new lines"],
+)
+async def test_a_great_many_small_members_are_not_handled_one_by_one_on_the_event_loop(
+    parsed, monkeypatch, format, seed, text
+):
+    async def worker(function, text, *, by_line):
+        return function("[]", by_line=by_line)
+
+    state = SimpleNamespace(name="db", format=format)
+    monkeypatch.setattr(state_parsing, "_MAX_INLINE_LENGTH", 2**21)
+    await parse_reading(state, seed, is_seed=True)
+    parsed.clear()
+    monkeypatch.setattr(state_parsing, "compute", worker)
+    await parse_reading(state, text, is_seed=False)
+    assert parsed == [len(text) if format == "json" else len("[]")]
+
+
+def test_a_file_that_a_retry_has_moved_or_replaced_is_not_linked_to(tmp_path):
+    folder, data = RunFolder(tmp_path), SEED.encode() * 2
+    folder.write_or_link("a/state", data)
+    folder.write_or_link("a/state", data.upper())
+    folder.write_or_link("b/state", data)
+    (tmp_path / "b").rename(tmp_path / "attempt")
+    folder.write_or_link("c/state", data)
+    folder.close()
+    assert all((tmp_path / each / "state").read_bytes() == data for each in ("attempt", "c"))
 
 
 def test_a_reference_keeps_only_its_changes_and_only_until_its_case_is_done():

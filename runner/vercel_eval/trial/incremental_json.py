@@ -1,8 +1,8 @@
 """Parses a large JSON text that differs little from one that was parsed before.
 
 msgspec splits both texts into their members without building any value. A member with the same
-bytes in both is taken from the earlier value, so the two values share it. That makes it quick to
-compare and to store them, too.
+bytes in both texts is taken from the earlier value, so the two values share that member. Shared
+members also make the values quick to compare and to store.
 """
 
 from collections.abc import Mapping
@@ -16,14 +16,18 @@ from vercel_eval.json_types import Json
 from vercel_eval.tree_diff import changed_span
 
 _MIN_SPLIT_SIZE = 2**14  # bytes; a smaller member is quicker to parse whole
-# An agent can write the text, so these two bound the time and the memory that splitting takes.
+# An agent can write the text, and this module runs on the event loop. The limits below keep its
+# work to a fraction of a second.
 _MAX_LEVELS = 6
-_MAX_MEMBERS = 2**20  # estimated from the separators
+_MAX_SEPARATORS = 2**20  # commas or line breaks, which are counted before anything is split
+MAX_INLINE_MEMBERS = 2**16  # members or lines that are handled one by one in Python
 
 _split_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _split_array = msgspec.json.Decoder(list[Raw]).decode
 
 _Members = Mapping[Json, Raw]  # by key, or by index
+# For a member's key or index, the source and the value of the earlier member to compare it with.
+_Counterparts = Mapping[Json, tuple[Raw, Json]]
 
 
 class ParsedJson(NamedTuple):
@@ -40,7 +44,7 @@ def parse_changes(source: bytes, earlier: ParsedJson, limit: int) -> Json:
 
     Raises `NeedsFullParse`.
     """
-    if not isinstance(earlier.value, dict | list) or source.count(b",") > _MAX_MEMBERS:
+    if not isinstance(earlier.value, dict | list) or source.count(b",") > _MAX_SEPARATORS:
         raise NeedsFullParse
     try:
         return _Parser(limit).container(source, earlier, level=1)
@@ -49,16 +53,18 @@ def parse_changes(source: bytes, earlier: ParsedJson, limit: int) -> Json:
 
 
 def parse_changed_lines(source: bytes, earlier: ParsedJson, limit: int) -> list[Json]:
-    """Like `parse_changes`, for JSON Lines. The lines at both ends that are as before are kept."""
-    if source.count(b"\n") > _MAX_MEMBERS:
+    """Like `parse_changes`, for JSON Lines. Unchanged lines at both ends are reused."""
+    if source.count(b"\n") > _MAX_SEPARATORS:
         raise NeedsFullParse
     old, new = (
         list(filter(bytes.strip, bytes(it).split(b"\n"))) for it in (earlier.source, source)
     )
     removed, added = changed_span(old, new)
     lines = new[added.start : added.stop]
-    # The lengths differ if a full parse took a line of other white space than ASCII's for blank.
-    if len(old) != len(earlier.value) or sum(map(len, lines)) > limit:
+    if len(lines) > MAX_INLINE_MEMBERS or sum(map(len, lines)) > limit:
+        raise NeedsFullParse
+    # A full parse also skips a line of non-ASCII white space, which `bytes.strip` keeps.
+    if len(old) != len(earlier.value):
         raise NeedsFullParse
     try:
         values = [parse_exactly(line.decode()) for line in lines]
@@ -70,12 +76,20 @@ def parse_changed_lines(source: bytes, earlier: ParsedJson, limit: int) -> list[
 class _Parser:
     def __init__(self, limit: int) -> None:
         self._bytes_left = limit
+        self._members_left = MAX_INLINE_MEMBERS
 
     def container(self, source: bytes | Raw, earlier: ParsedJson, level: int) -> Json:
         """Parse a container of the same type as `earlier`. The outermost is at `level` 1."""
         is_object = isinstance(earlier.value, dict)
-        pair_up = _paired_by_key if is_object else _paired_by_position
-        members, counterparts = pair_up(source, earlier)
+        self._count_members(len(earlier.value))
+        split = _split_object(source) if is_object else _split_array(source)
+        self._count_members(max(0, len(split) - len(earlier.value)))
+        members: _Members
+        if isinstance(split, dict):
+            _require_unique_keys(source, split)
+            members, counterparts = split, _counterparts_by_key(earlier)
+        else:
+            members, counterparts = dict(enumerate(split)), _counterparts_by_index(split, earlier)
         values = dict.fromkeys(members)
         changed = {}
         for key, member in members.items():
@@ -88,6 +102,11 @@ class _Parser:
                 changed[key] = member
         values.update(zip(changed, self._parse_together(changed, level), strict=True))
         return values if is_object else list(values.values())
+
+    def _count_members(self, count: int) -> None:
+        self._members_left -= count
+        if self._members_left < 0:
+            raise NeedsFullParse
 
     def _parse_together(self, members: _Members, level: int) -> list[Json]:
         joined = b",".join(members.values())
@@ -107,30 +126,25 @@ def _is_worth_splitting(member: Raw, old_value: Json) -> bool:
     return bytes(member).startswith(b"{" if isinstance(old_value, dict) else b"[")
 
 
-def _paired_by_key(
-    source: bytes | Raw, earlier: ParsedJson
-) -> tuple[_Members, Mapping[Json, tuple[Raw, Json]]]:
-    """An object's members, and the source and value of each member of the earlier object."""
-    members = _split_object(source)
-    # Splitting drops all but the last of a repeated key, which leaves quotation marks unaccounted
-    # for. A full parse refuses a number that is not finite even in such a member.
-    in_members = b"".join(members.values()).count(b'"')
-    if bytes(source).count(b'"') != in_members + 2 * len(members):
-        raise NeedsFullParse
-    old_members = _split_object(earlier.source)
-    return members, {key: (each, earlier.value[key]) for key, each in old_members.items()}
+def _require_unique_keys(source: bytes | Raw, members: _Members) -> None:
+    """Splitting keeps only the last value of a repeated key, but a full parse checks them all.
 
-
-def _paired_by_position(
-    source: bytes | Raw, earlier: ParsedJson
-) -> tuple[_Members, Mapping[Json, tuple[Raw, Json]]]:
-    """An array's members, and the source and value of the earlier member for each index.
-
-    No earlier member is used twice, because a check tells the parts of a value apart by identity.
+    A dropped member shows as surplus quotation marks. So does a key with a quotation mark in it.
     """
-    members, old_members = _split_array(source), _split_array(earlier.source)
+    in_values = b"".join(members.values()).count(b'"')
+    if bytes(source).count(b'"') != in_values + 2 * len(members):
+        raise NeedsFullParse
+
+
+def _counterparts_by_key(earlier: ParsedJson) -> _Counterparts:
+    return {key: (each, earlier.value[key]) for key, each in _split_object(earlier.source).items()}
+
+
+def _counterparts_by_index(members: list[Raw], earlier: ParsedJson) -> _Counterparts:
+    """No earlier member is used twice, because `ignore` finds the parts of a value by identity."""
+    old_members = _split_array(earlier.source)
     old = list(zip(old_members, earlier.value, strict=True))
     removed, added = changed_span(old_members, members)
     start = enumerate(old[: min(removed.stop, added.stop)])
     end = enumerate(old[removed.stop :], added.stop)
-    return dict(enumerate(members)), dict([*start, *end])
+    return dict([*start, *end])

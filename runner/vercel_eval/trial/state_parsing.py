@@ -3,7 +3,6 @@
 Readings of many trials therefore share objects, so no caller may modify a state's value.
 """
 
-from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from vercel_eval.json_types import Json
 from vercel_eval.spec.model import State
 from vercel_eval.text import brief
 from vercel_eval.trial.incremental_json import (
+    MAX_INLINE_MEMBERS,
     NeedsFullParse,
     ParsedJson,
     parse_changed_lines,
@@ -36,12 +36,14 @@ class _ParseResult(NamedTuple):
 
 
 class _Seed(NamedTuple):
-    state: str
+    state_name: str
     format: str
     parsed: ParsedJson
 
 
-_recent_seeds: deque[_Seed] = deque(maxlen=_MAX_CACHED_SEEDS)  # the last used comes first
+# The most recently used comes first. Runs on other threads share this list, so each change is one
+# assignment.
+_recent_seeds: list[_Seed] = []
 _locks_by_source = RunVar[WeakValueDictionary[bytes, anyio.Lock]]("locks of readings after seed")
 
 
@@ -51,16 +53,16 @@ async def parse_reading(state: State, text: str, *, is_seed: bool) -> Json:
         return await _parse_whole(state, text)
     source = text.encode(errors="surrogatepass")
     if not is_seed:
-        return await _parse_large(state, text, source)
+        return await _parse_with_cache(state, text, source)
     async with _one_at_a_time(source):
-        value = await _parse_large(state, text, source)
+        value = await _parse_with_cache(state, text, source)
         _remember(_Seed(state.name, state.format, ParsedJson(source, value)))
     return value
 
 
 @asynccontextmanager
 async def _one_at_a_time(source: bytes) -> AsyncIterator[None]:
-    """A run's first trials read the same seed at once, and only one of them need parse it."""
+    """A run's first trials read the same seed at once. One parses it, and the others wait."""
     if _locks_by_source.get(None) is None:
         _locks_by_source.set(WeakValueDictionary())
     async with _locks_by_source.get().setdefault(source, anyio.Lock()):
@@ -68,16 +70,16 @@ async def _one_at_a_time(source: bytes) -> AsyncIterator[None]:
 
 
 def _remember(seed: _Seed) -> None:
-    for index, each in enumerate(_recent_seeds):
-        if each.state == seed.state and each.parsed.value is seed.parsed.value:
-            del _recent_seeds[index]
-            break
-    _recent_seeds.appendleft(seed)
+    others = [each for each in _recent_seeds if each.parsed.value is not seed.parsed.value]
+    _recent_seeds[:] = [seed, *others][:_MAX_CACHED_SEEDS]
 
 
-async def _parse_large(state: State, text: str, source: bytes) -> Json:
-    own = (state.name, state.format)
-    seeds = [each.parsed for each in _recent_seeds if (each.state, each.format) == own]
+async def _parse_with_cache(state: State, text: str, source: bytes) -> Json:
+    seeds = [
+        each.parsed
+        for each in _recent_seeds
+        if each.state_name == state.name and each.format == state.format
+    ]
     for seed in seeds:
         if seed.source == source:
             return seed.value
@@ -90,7 +92,7 @@ async def _parse_large(state: State, text: str, source: bytes) -> Json:
 
 async def _parse_whole(state: State, text: str) -> Json:
     by_line = state.format != "json"
-    if len(text) > _MAX_INLINE_LENGTH:
+    if len(text) > _MAX_INLINE_LENGTH or (by_line and text.count("\n") > MAX_INLINE_MEMBERS):
         parsed = await compute(_parse, text, by_line=by_line)
     else:
         parsed = _parse(text, by_line=by_line)

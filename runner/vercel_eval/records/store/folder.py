@@ -20,6 +20,8 @@ from vercel_eval.text import printable
 STDOUT = 1
 STDERR = 2
 
+_MIN_LINKED_SIZE = 2**18  # bytes; linking a smaller file would save little
+
 
 class Log:
     """A log file. Call it with a stream's number and a chunk of that stream's bytes.
@@ -73,6 +75,7 @@ class RunFolder:
         self.notices: list[str] = []
         self.redactor = redactor or Redactor({})
         self.observer: Observer = observer or (lambda event: None)
+        self._large_files: dict[bytes, Path] = {}  # from `write_or_link`, by digest
         self._events = os.open(path / "events.jsonl", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o644)
         try:
             fcntl.flock(self._events, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -128,6 +131,21 @@ class RunFolder:
         data = self.redactor.content(data)
         write_atomically(self.path / name, data)
         return hashlib.sha256(data).hexdigest()
+
+    def write_or_link(self, name: str, redacted: bytes) -> None:
+        """Store `redacted` as it is. A large file is a hard link to an equal one, if possible."""
+        path = self.path / name
+        if len(redacted) >= _MIN_LINKED_SIZE:
+            digest = hashlib.sha256(redacted).digest()
+            earlier = self._large_files.get(digest)
+            self._large_files[digest] = path
+            # A retry may have moved or replaced the earlier file. Some file systems cannot link.
+            with suppress(OSError):
+                if earlier and earlier.read_bytes() == redacted:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.hardlink_to(earlier)
+                    return
+        write_atomically(path, redacted)
 
     def stored_digest(self, name: str) -> str:
         return hashlib.sha256((self.path / name).read_bytes()).hexdigest()

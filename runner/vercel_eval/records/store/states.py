@@ -15,7 +15,7 @@ from typing import Annotated, Protocol, TypeVar
 from msgspec import Meta, Struct
 
 from vercel_eval.json_types import Json
-from vercel_eval.records.codec import to_json
+from vercel_eval.records.codec import to_file_content, to_json
 from vercel_eval.records.redaction import Redactor
 from vercel_eval.records.store.changes import Change, Set, apply_changes, changes_between
 from vercel_eval.records.store.folder import RunFolder
@@ -26,7 +26,7 @@ T = TypeVar("T")
 NumberReader = Callable[[str], Json]  # makes a number from its digits
 
 SEED_FOLDER = "states"  # within a run's folder; holds each distinct reading after seed once
-_WHOLE_FILE = "environment-state.json"
+WHOLE_FILE = "environment-state.json"
 _CHANGES_FILE = "state-changes.json"
 _LONG_NUMBERS_FILE = "long-numbers.json"
 
@@ -78,7 +78,7 @@ def store_readings(
         mask(phase): {mask(name): redacted[name][phase] for name in states if name not in entries}
         for phase, states in readings.items()
     }
-    folder.write(f"{trial_dir}/{_WHOLE_FILE}", whole, redact=False)
+    folder.write_or_link(f"{trial_dir}/{WHOLE_FILE}", to_file_content(whole))
     numbers = [] if is_plain else list(_long_numbers(readings))
     if numbers:
         folder.write(f"{trial_dir}/{_LONG_NUMBERS_FILE}", numbers)
@@ -93,23 +93,26 @@ def _redacted_readings(redactor: Redactor, by_phase: dict[str, Json]) -> dict[st
     if not redactor.has_secrets:
         return by_phase
     seed = by_phase.get("seed")
-    done = _redacted_seed(redactor, _IdentityKey(seed))
-    return {phase: _redacted_like(redactor, each, seed, done) for phase, each in by_phase.items()}
+    redacted_seed = _redacted_seed(redactor, _IdentityKey(seed))
+    return {
+        phase: _redacted_like(redactor, each, seed, redacted_seed)
+        for phase, each in by_phase.items()
+    }
 
 
-def _redacted_like(redactor: Redactor, value: Json, seed: Json, done: Json) -> Json:
-    """`value` redacted, given that `done` is `seed` redacted."""
+def _redacted_like(redactor: Redactor, value: Json, seed: Json, redacted_seed: Json) -> Json:
+    """`value` redacted. What it shares with `seed` is taken from `redacted_seed`."""
     if value is seed:
-        return done
+        return redacted_seed
     if isinstance(value, list) and isinstance(seed, list):
-        known = dict(zip(map(id, seed), done, strict=True))
+        known = dict(zip(map(id, seed), redacted_seed, strict=True))
         return [known[id(it)] if id(it) in known else redactor.value(it) for it in value]
     if not (isinstance(value, dict) and isinstance(seed, dict)):
         return redactor.value(value)
     redacted = {}
     for key, each in value.items():
-        if key in seed and key in done:
-            redacted[key] = _redacted_like(redactor, each, seed[key], done[key])
+        if key in seed and key in redacted_seed:
+            redacted[key] = _redacted_like(redactor, each, seed[key], redacted_seed[key])
         else:
             redacted[redactor.text(key)] = redactor.value(each)
     return redacted
@@ -160,7 +163,7 @@ def read_readings(
     Without `read_number`, long numbers stay rounded to floats.
     Raises ValueError if the changes do not fit their seed reading.
     """
-    readings = read(f"{trial_dir}/{_WHOLE_FILE}", Readings)
+    readings = read(f"{trial_dir}/{WHOLE_FILE}", Readings)
     if readings is None:
         return None
     entries = read(f"{trial_dir}/{_CHANGES_FILE}", dict[str, StateChanges]) or {}

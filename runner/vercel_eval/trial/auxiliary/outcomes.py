@@ -60,8 +60,8 @@ class ReferenceOutcome:
     """The states that a reference trial ended with, and the checks and steps that failed in it."""
 
     kind: ReferenceKind
-    # The readings are kept as compressed changes, because a run with repeats holds those of all
-    # its cases. `base` has readings after seed that the cases share, and may be empty.
+    # A run with repeats holds the outcomes of all its cases, so the final readings are kept as
+    # compressed changes from `base`. `base` has the readings after seed that cases share, if any.
     base: JsonObject
     packed_changes: bytes
     failures: Mapping[CheckOrStep, SuspectFailure]
@@ -85,7 +85,7 @@ class ReferenceOutcome:
         return {name: apply_changes(self.base.get(name), each) for name, each in changes.items()}
 
     def without_base(self) -> Self:
-        """The same outcome, for another process. That process would keep a base for each case."""
+        """The same outcome, to send to another process, where cases cannot share one `base`."""
         return self.of(self.kind, {}, self.readings(), self.failures)
 
 
@@ -103,7 +103,7 @@ class ReferenceCache:
         self._first_seeds: dict[str, JsonObject] = {}  # by spec
 
     def expect(self, trials: Iterable[TrialSpec]) -> None:
-        """Note the trials to come, each of which must call `release` when it has ended."""
+        """Count the trials to come. The caller must `release` each trial when it has ended."""
         for spec in trials:
             self._trials_left[spec.name][spec.reference.case] += 1
 
@@ -119,7 +119,10 @@ class ReferenceCache:
             self._first_seeds.pop(spec.name, None)
 
     def shared_seeds(self, spec: TrialSpec, seeds: JsonObject) -> JsonObject:
-        """Those of `seeds` that are the very objects that the spec's first reference trial read."""
+        """The readings in `seeds` that are shared with the spec's first reference trial.
+
+        Any other reading would be kept in memory, uncompressed, for one case alone.
+        """
         first = self._first_seeds.setdefault(spec.name, seeds)
         return {name: value for name, value in seeds.items() if first.get(name) is value}
 

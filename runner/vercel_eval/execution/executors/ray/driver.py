@@ -31,7 +31,7 @@ from vercel_eval.execution.options import Options
 from vercel_eval.execution.run_recorder import describe_write_error
 from vercel_eval.execution.sandbox_needs import sandboxes_needed
 from vercel_eval.paths import write_atomically
-from vercel_eval.records.store.states import SEED_FOLDER
+from vercel_eval.records.store.states import SEED_FOLDER, WHOLE_FILE
 from vercel_eval.records.store.steps import StepLine, append_step, remove_steps
 from vercel_eval.records.store.work import WorkStore
 from vercel_eval.records.types import events
@@ -316,6 +316,8 @@ def _write_files(run: Run, records: AttemptRecords, result: TrialResult) -> None
     for name, content in records.files.items():
         if content is None:
             (root / name).mkdir(parents=True, exist_ok=True)
+        elif name == WHOLE_FILE:
+            run.folder.write_or_link(f"{result.dir}/{name}", content)
         elif name != "result.json":
             write_atomically(root / name, content)
     if "trajectory.json" in records.files:
