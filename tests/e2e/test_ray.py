@@ -255,13 +255,18 @@ def test_workers_get_each_cases_own_world(cli, cluster):
 def test_workers_share_the_plans_outcome_and_the_seed_reading(cli, cluster):
     content = spec(
         plan=[{"write": "s.json", "json": [1]}],
-        state={"s": {"read": "s.json", "default": [], "store": "changes"}},
+        state={
+            "s": {"read": "s.json", "default": [], "store": "changes"},
+            "large": {"run": "seq 30000", "format": "text"},
+        },
         checks=[{"name": "same", "state": {"of": "s", "same_as": "plan"}}],
     )
     flags = ["--agent=plan", "--agent=nop", "--trials=2"]
     ran = cli.run(content, "--ray", ADDRESS, *flags, **cluster.how)
     assert [each["status"] for each in ran.result["trials"]] == ["pass", "pass", "fail", "fail"]
     assert len(list(ran.dir.glob("trials/*/reference"))) == len(list(ran.dir.glob("states/*"))) == 1
+    files = ran.dir.glob("trials/*/environment-state.json")
+    assert [each.stat().st_nlink for each in files] == [4] * 4
     assert_nothing_left(cluster, ran)
     content["scoring"]["checks"][0]["state"]["ignore"] = ["$[0]"]
     cli("regrade", ran.dir, cli.write("spec.yaml", content)).passed()
@@ -372,3 +377,5 @@ def test_a_mock_gets_its_file_and_its_workers(cli, cluster):
     )
     ran = cli.run(content, "--ray", ADDRESS, "--trials", 3, **cluster.how).passed()
     assert len(list(ran.dir.glob("states/*"))) == 1
+    files = ran.dir.glob("trials/*/environment-state.json")
+    assert [each.stat().st_nlink for each in files] == [4] * 4

@@ -2,7 +2,6 @@
 
 import json
 import signal
-from pathlib import Path
 
 import pytest
 
@@ -320,5 +319,5 @@ def test_a_large_state_is_graded_and_recorded_by_each_trials_own_reading(cli):
         stored = ran.read(f"{trial['dir']}/environment-state.json")
         assert (stored["seed"], stored["plan"]) == ({"notes": rows}, planned)
         assert stored["grade"] == (planned if is_plan else {"notes": rows})
-    files = Path(ran.result["dir"]).glob("trials/*/environment-state.json")
+    files = ran.dir.glob("trials/*/environment-state.json")
     assert [each.stat().st_nlink for each in files] == [2] * 8  # the repeats are stored once
