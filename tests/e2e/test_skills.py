@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness import grader, need_program, spec
-from providers import Providers
+from providers import Providers, Say
 
 FRONT = "---\nname: notes\ndescription: Use it to write release notes.\n---\n"
 SKILL = f"{FRONT}# Notes\nBegin with the word quince.\n"
@@ -109,12 +109,25 @@ def test_withholding_skills_is_no_work_and_leaves_the_agents_own_alone(cli, prov
     task["agent"]["user"] = {"say": ["Again."]}
     ran = cli.run(task).passed()
     assert ran.trial["changed_files"] == ["gone/README.md", "seen", "shared/notes/run.sh"]
-    work = json.loads((ran.dir / ran.trial["dir"] / "work.json").read_text())
-    assert "/tmp/far" not in str(work) and "SKILL.md" not in str(work)
+    work = str(ran.trial_file("work.json"))
+    assert "/tmp/far" not in work and "SKILL.md" not in work
     task["scoring"]["checks"].append(grader("cat /tmp/far/notes/SKILL.md") | {"name": "new"})
     cli.write("spec.yaml", task)
     (trial,) = json.loads(cli("regrade", ran.dir, "--json").passed().stdout)["trials"]
     assert trial["status"] == "pass" and len(trial["checks"]) == 5
+
+
+def test_withheld_skills_stay_away_while_a_trigger_acts_in_mid_turn(cli, providers):
+    call = Say(calls=[("terminal__run", {"command": "true"})])
+    model = providers.model("bare", call, "Done.")
+    task = with_task_skills(
+        {"without": {"model": model, "task_skills": False}},
+        agent={"tools": ["terminal"]},
+        seed=[{"write": "shared", "from": "skills"}],
+        triggers=[{"call": "terminal.run", "then": [{"run": "find shared > seen"}]}],
+        checks=[grader("cat seen; ls shared", equals="shared\nnotes")],
+    )
+    assert cli.run(task).passed().trial["changed_files"] == []
 
 
 def test_an_agent_cannot_do_without_skills_that_the_task_does_not_declare(cli, providers):
