@@ -275,7 +275,10 @@ def test_one_run_compares_an_agent_with_and_without_the_skills_in_each_image(cli
     script = "echo 'Hello, {{ name }}!' > /app/greeting.txt"
     cli.write(task / "environment/skills/greet/greet.sh", script)
     with (task / "environment/Dockerfile").open("a") as dockerfile:
-        dockerfile.write("COPY skills /opt/any\nCOPY skills/greet /srv/renamed\n")
+        dockerfile.write("COPY skills /opt/any\nCOPY --chown=7:8 skills/greet /srv/renamed\n")
+    owners = '[ "$(stat -c %u:%g /srv/renamed /srv/renamed/* | uniq)" = 7:8 ] || echo 0.5'
+    with (task / "tests/test.sh").open("a") as test:
+        test.write(f"\n{owners} > /logs/verifier/reward.txt\n")
     cli.write(task / "solution/solve.sh", "bash /opt/any/greet/greet.sh")
     cli("import", "harbor", "tasks", "--output=specs").passed()
     search = "find /opt /srv $SKILLS_DIR -name greet.sh -print -exec bash {} ';'"
@@ -283,8 +286,8 @@ def test_one_run_compares_an_agent_with_and_without_the_skills_in_each_image(cli
     agents = {"without": program | {"task_skills": False}, "with": program}
     file = cli.write("agents.yaml", {"baseline": "without", "agents": agents})
     ran = cli.run(cli.work / "specs", "--backend=docker", "--keep=never", "--agents", file)
-    found = {trial["agent"]: trial["status"] for trial in ran.result["trials"]}
-    assert found == {"without": "fail", "with": "pass"}, ran.text
+    found = {trial["agent"]: trial["score"] for trial in ran.result["trials"]}
+    assert found == {"without": 0, "with": 1}, ran.text
 
 
 def test_files_that_git_does_not_track_are_named(cli):

@@ -8,8 +8,9 @@ from typing import Literal, TypedDict
 
 # For each stream ("1" or "2") that went past its limit: the number of bytes dropped, and the tail.
 Overflow = dict[str, tuple[int, str]]
-# A path, its `st_size` and `st_mode`, the text of a link, and the path with all links resolved.
-TreeEntry = tuple[str, int, int, str | None, str]
+# A path, its `st_size` and `st_mode`, the text of a link, the path with all links resolved, and
+# the ids of its user and group.
+TreeEntry = tuple[str, int, int, str | None, str, int, int]
 
 
 class Empty(TypedDict):
@@ -88,6 +89,7 @@ class ReadAnswer(TypedDict):
 class FilePiece(TypedDict):
     path: str
     mode: int | None  # the permissions to set once this piece is written
+    owner: tuple[int, int] | None  # the ids of the user and group, if not those of the writer
     is_folder: bool
     link: str | None  # the target, if the file is a symbolic link
     append: bool

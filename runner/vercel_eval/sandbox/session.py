@@ -43,6 +43,7 @@ class File:
     executable: bool = False
     link: str | None = None
     mode: int | None = None  # exact permissions, in place of `executable`
+    owner: tuple[int, int] | None = None  # the ids of the user and group of a file or folder
     is_folder: bool = False
     replaces: bool = False  # a link or another kind of entry at `path` is removed, not followed
 
@@ -78,6 +79,8 @@ class Entry(NamedTuple):
     mode: int  # as `st_mode`
     link: str | None
     real_path: str  # absolute, with every link resolved
+    uid: int
+    gid: int
 
 
 class StartOptions(TypedDict, total=False):
@@ -223,6 +226,7 @@ class Sandbox:
                 piece = FilePiece(
                     path=file.path,
                     mode=mode if following is None else None,  # a mode may forbid more writes
+                    owner=file.owner,
                     is_folder=file.is_folder,
                     link=file.link,
                     append=index > 0,

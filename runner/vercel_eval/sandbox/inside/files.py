@@ -116,6 +116,8 @@ def _write_piece(piece: FilePiece) -> None:
         flag = os.O_APPEND if piece["append"] else os.O_TRUNC
         with open(_open_regular(path, os.O_WRONLY | os.O_CREAT | flag), "wb") as file:
             file.write(binascii.a2b_base64(piece["data"]))
+    if piece["owner"] and os.geteuid() == 0:  # only root can give a file away
+        os.chown(path, *piece["owner"])
     if piece["mode"] not in (None, stat.S_IMODE(os.stat(path).st_mode)):
         os.chmod(path, piece["mode"] or 0)
 
@@ -133,7 +135,9 @@ def list_tree(root: str) -> list[TreeEntry]:
             pending += [(os.path.join(path, name), os.path.join(real, name)) for name in names]
         elif stat.S_ISLNK(status.st_mode):
             link, real = os.readlink(path), os.path.realpath(path)
-        entries.append((path, status.st_size, status.st_mode, link, real))
+        entries.append(
+            (path, status.st_size, status.st_mode, link, real, status.st_uid, status.st_gid)
+        )
         if len(entries) + len(pending) > MAX_ENTRIES:
             raise ValueError(f"it holds more than the limit of {MAX_ENTRIES:,} files")
     return entries

@@ -68,6 +68,7 @@ def _place(file: UnknownFile) -> None:
             "link": _NOWHERE if size is None else None,
             "append": False,
             "replaces": True,
+            "owner": None,
             "data": _FIRST_BYTE,
         }
     )

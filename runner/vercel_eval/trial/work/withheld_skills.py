@@ -106,6 +106,7 @@ class WithheldSkills:
                 await self._sandbox.read(entry.path, MAX_TREE) if is_file else b"",
                 link=entry.link,
                 mode=None if entry.link else stat.S_IMODE(entry.mode),
+                owner=(entry.uid, entry.gid),
                 is_folder=stat.S_ISDIR(entry.mode),
             )
         await self._sandbox.remove(entry.path for entry in reversed(entries))
