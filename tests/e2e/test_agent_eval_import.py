@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 
 import pytest
 import yaml
@@ -78,8 +79,13 @@ def test_evals_are_named_from_the_evals_folder_and_bad_ones_are_named_too(cli):
     write_eval(cli, "no-tests", files={"EVAL.ts": None, "eval.ts": ""})
     write_eval(cli, "commonjs", files={"package.json": "{}"})
     write_eval(cli, "broken", files={"package.json": "{"})
+    write_eval(
+        cli, "a-list", files={"package.json": json.dumps(MANIFEST | {"dependencies": ["a"]})}
+    )
+    write_eval(cli, "no-prompt", files={"PROMPT.md": "\n"})
     ran = import_evals(cli)
-    assert ran.code == 2 and "Imported 1 of 4 evals" in ran.text
+    assert ran.code == 2 and "Imported 1 of 6 evals" in ran.text
+    assert "`$.dependencies`" in ran.text and "PROMPT.md is empty" in ran.text
     for cause in ("neither an EVAL.ts nor", 'must have "type": "module"', "is not valid JSON"):
         assert cause in ran.text
     spec = imported(cli, "group/good")
@@ -88,7 +94,7 @@ def test_evals_are_named_from_the_evals_folder_and_bad_ones_are_named_too(cli):
     assert command["run"].endswith("--test=EVAL.tsx")
     assert "held-back/inner/PROMPT.md" in command["files"]
     without_an_agent = cli("run", "specs")
-    assert without_an_agent.code == 2 and "has no `agent.plan`" in without_an_agent.text
+    assert without_an_agent.code == 2 and "so choose an agent" in without_an_agent.text
 
 
 def test_the_output_may_not_be_where_the_agent_would_get_it(cli):
@@ -186,13 +192,35 @@ def test_a_test_that_reaches_something_unknown_makes_the_trial_an_error(cli):
         f"try {{ if (existsSync('{name}')) {use} }} catch {{}}" for name, use in uses.items()
     ]
     write_eval(cli, body="\n".join([*attempts, "if (existsSync('any')) results().o11y?.filesRead"]))
-    import_evals(cli)
-    trials = play(cli, {name: [{"write": name, "text": ""}] for name in (*uses, "any")})
-    assert verdicts(trials) == dict.fromkeys(uses, "error") | {"any": "pass"}
+    write_experiment(cli, "{scripts: ['build']}")
+    import_evals(cli, "--experiment", "mine")
+    plans = {name: [{"write": name, "text": ""}] for name in (*uses, "any")}
+    plans["no-build"] = [*plans["errors"], {"remove": "build.js"}]
+    trials = play(cli, plans)
+    assert verdicts(trials) == dict.fromkeys(uses, "error") | {"any": "pass", "no-build": "fail"}
     assert "`toSatisfyCriterion`" in trials["judge"]["failure"]["message"]
     assert "`errors` of results.json" in trials["imported"]["failure"]["message"]
     unrecorded = cli.run(extension(agent={"command": {"run": "touch any"}})).trial
     assert unrecorded["status"] == "error" and "`o11y`" in unrecorded["failure"]["message"]
+
+
+def test_the_summary_takes_only_text_from_a_calls_arguments():
+    calls = [
+        ("read_file", "files.read", {"path": [None]}),
+        ("web_fetch", "agent.web_fetch", {"url": None}),
+        ("web_extract", "agent.web_extract", {"urls": ["a", "b"]}),
+    ]
+    tool_calls = [
+        {"function_name": name, "arguments": args, "extra": {"tool": tool, "own": True, "ok": True}}
+        for name, tool, args in calls
+    ]
+    step = {"source": "agent", "model_name": "m", "tool_calls": tool_calls}
+    trajectory = json.dumps({"agent": {"name": "hermes"}, "steps": [step]})
+    module = (ROOT / "runner/vercel_eval/importers/agent_eval/grader/summary.mjs").as_uri()
+    script = f"import('{module}').then(it => console.log('%j', it.summarize({trajectory})))"
+    summary = json.loads(subprocess.check_output([NODE_24 / "node", "--eval", script]))
+    assert summary["filesRead"] == []
+    assert [fetch["url"] for fetch in summary["webFetches"]] == ["a", "b"]
 
 
 @pytest.mark.slow("download")
@@ -208,11 +236,12 @@ def test_a_preset_and_a_bare_model_get_the_prompt_as_text_and_the_same_summary(c
     kinds = ["file_edit", "web_fetch", "web_search", "glob", "grep", "list_dir", "agent_task"]
     expected = {
         "totalTurns": 1,
-        "totalToolCalls": 5,
-        "toolCalls": {"file_read": 1, "file_write": 1, "shell": 2, "unknown": 1},
+        "totalToolCalls": 6,
+        "toolCalls": {"file_read": 1, "file_write": 1, "shell": 3, "unknown": 1},
         "filesRead": ["greeting.txt"],
         "filesModified": ["new.txt"],
         "shellCommands": [
+            {"command": ":", "success": True},
             {"command": "true", "exitCode": 0, "success": True},
             {"command": "exit 7", "success": False},
         ],
@@ -221,24 +250,26 @@ def test_a_preset_and_a_bare_model_get_the_prompt_as_text_and_the_same_summary(c
     expected["toolCalls"] |= dict.fromkeys(kinds, 0)
     write_eval(cli, body=f"expect(results().o11y).toEqual({json.dumps(expected)})")
     import_evals(cli)
-    file_calls = {
+    own_calls = {
         "claude-code": [
             ("Read", {"file_path": "/workspace/greeting.txt"}),
             ("Write", {"file_path": "/workspace/new.txt", "content": "a"}),
+            ("Bash", {"command": ":", "run_in_background": True}),
         ],
         "model": [
             ("files__read", {"path": "greeting.txt"}),
             ("files__write", {"path": "new.txt", "text": "a"}),
+            ("terminal__run", {"command": ":", "background": True}),
         ],
     }
     with providers_for_presets(cli) as providers:
         cli.env["PATH"] = f"{NODE_24}:{os.environ['PATH']}"
         agents = {}
-        for name, calls in file_calls.items():
+        for name, calls in own_calls.items():
             commands = map(PLAYERS[name].runs, ["true", "exit 7"])
             replies = [Say(calls=[*calls, ("undeclared", {})]), *commands, Say("Done.")]
             agents[f"my-{name}"] = agent(providers, name, *replies)
         ran = cli.run(extension(agents=agents))
         assert [trial["status"] for trial in ran.result["trials"]] == ["pass", "pass"], ran.text
-        for name in file_calls:
+        for name in own_calls:
             assert PROMPT.strip() in json.dumps(providers.requests[name][-1].body)

@@ -100,6 +100,11 @@ def _check_agent_can_run(spec: Spec, player: Player, flags: Flags) -> None:
     resolved = resolve_trial_spec(spec, least_complete_case, player)
     agent = resolved.agent
     if kind.key and getattr(agent, kind.key) is None:
+        if kind.key == "plan" and not flags.agents:
+            raise Refusal(
+                f"{spec.path} has no `agent.plan`, so choose an agent, as in "
+                "`--agent claude-code:PROVIDER:MODEL`, or `--agent nop`, which does nothing"
+            )
         raise Refusal(f"--agent {player.name}: {spec.path} has no `agent.{kind.key}`")
     check_skills_and_files(resolved)
     if kind.key == "command":

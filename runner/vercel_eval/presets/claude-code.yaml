@@ -50,7 +50,7 @@ command:
     DISABLE_AUTOUPDATER: "1"
     ENABLE_TOOL_SEARCH: "false"
   tools:
-    - {name: Bash, as: terminal.run}
+    - {name: Bash, as: terminal.run, args: {background: run_in_background}}
     - {name: Monitor, as: terminal.run}
     - {name: Read, as: files.read, args: {path: file_path}}
     - {name: Write, as: files.write, args: {path: file_path, text: content}}

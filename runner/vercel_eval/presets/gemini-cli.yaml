@@ -57,6 +57,7 @@ command:
   tools:
     - name: run_shell_command
       as: terminal.run
+      args: {background: is_background}
       failed: '\n(Exit Code|Signal): .*\n(Background PIDs: .*\n)?Process Group PGID: \d+\n.*\s*\Z'
     - {name: read_file, as: files.read, args: {path: file_path}}
     - {name: write_file, as: files.write, args: {path: file_path, text: content}}

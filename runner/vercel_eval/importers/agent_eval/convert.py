@@ -1,11 +1,11 @@
 """Converts one eval, a folder with a `PROMPT.md`, to a spec."""
 
-import json
 import os
 import shlex
-from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
+
+import msgspec
 
 from vercel_eval.errors import Refusal
 from vercel_eval.images.commands import NPM_ALLOW_SCRIPTS, NPM_ALLOW_SOURCES
@@ -18,7 +18,6 @@ from vercel_eval.importers.conversion import (
     without_empty,
 )
 from vercel_eval.importers.discovery import FoundTask
-from vercel_eval.json_types import Json
 from vercel_eval.spec.host.files import list_host_files
 from vercel_eval.spec.templates.rendering import escape_template
 
@@ -34,7 +33,7 @@ _GRADER_FOLDER = "agent-eval-grader"
 _GRADER_FILES = ("grade.mjs", "setup.mjs", "summary.mjs")
 _CANNOT_GRADE = 3  # the exit code of grade.mjs for a test that needs what is not carried over
 
-# A test that has one of these words is refused early. The grader catches any other use of them.
+# A test file with one of these words blocks the spec. The grader catches a use that is indirect.
 _UNSUPPORTED = {
     "toSatisfyCriterion": "starts a coding agent as a judge",
     "toScoreAtLeast": "starts a coding agent as a judge",
@@ -61,6 +60,23 @@ git commit -q -m init
 """
 
 
+class _Manifest(msgspec.Struct, rename="camel"):
+    """The keys of `package.json` that decide how an eval is imported."""
+
+    type: str = "commonjs"
+    workspaces: list[str] | dict[str, object] | None = None
+    dependencies: dict[str, str] | None = None
+    dev_dependencies: dict[str, str] | None = None
+    optional_dependencies: dict[str, str] | None = None
+
+    @property
+    def needs_other_files(self) -> bool:
+        """Whether npm needs more of the project than `package.json` to install the dependencies."""
+        groups = (self.dependencies, self.dev_dependencies, self.optional_dependencies)
+        sources = [source for group in groups for source in (group or {}).values()]
+        return bool(self.workspaces) or any(it.startswith(("file:", ".")) for it in sources)
+
+
 def evals_folder(folder: Path) -> Path:
     """Return the folder from which evals are named: a project's `evals`, or else `folder`."""
     is_project = (folder / "evals").is_dir() and not (folder / PROMPT).exists()
@@ -78,7 +94,7 @@ def convert(task: FoundTask, experiment: Experiment, output: Path) -> ConvertedT
         conversion.block(why)
     settings = experiment.settings
     image = _image(conversion)
-    prompt = escape_template(read_text(task.folder / PROMPT))
+    prompt = _prompt(task.folder / PROMPT)
     seed = _seed(conversion)
     check = _check(conversion, settings, output / _GRADER_FOLDER)
     spec = without_empty(
@@ -98,6 +114,13 @@ def convert(task: FoundTask, experiment: Experiment, output: Path) -> ConvertedT
     return conversion.finish(spec, [f"Imported from the eval {task.name}, with {source}."])
 
 
+def _prompt(path: Path) -> str:
+    text = read_text(path)
+    if not text.strip():
+        raise Refusal(f"{path} is empty")
+    return escape_template(text)
+
+
 def _seconds(settings: Settings) -> str:
     return f"{settings.timeout:g}s"
 
@@ -105,28 +128,23 @@ def _seconds(settings: Settings) -> str:
 def _image(conversion: Conversion) -> SpecPart:
     """An image with the dependencies alone, so that evals with the same ones share it."""
     image: SpecPart = {"base": "node24", "apt": ["git"], "npm": ["vitest@^3"]}
-    if not _depends_on_own_files(_read_manifest(conversion.task / "package.json")):
+    if not _read_manifest(conversion.task / "package.json").needs_other_files:
         paths = [conversion.task / name for name in ("package.json", ".npmrc")]
         image["copy"] = {path.name: conversion.path(path) for path in paths if path.is_file()}
         image["run"] = [_INSTALL_DEPENDENCIES]
     return image
 
 
-def _read_manifest(path: Path) -> Mapping[str, Json]:
+def _read_manifest(path: Path) -> _Manifest:
     try:
-        manifest = json.loads(read_text(path))
-    except ValueError as error:
+        manifest = msgspec.json.decode(read_text(path), type=_Manifest)
+    except msgspec.ValidationError as error:
+        raise Refusal(f"{path} is not a valid package.json: {error}") from None
+    except msgspec.DecodeError as error:
         raise Refusal(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(manifest, dict) or manifest.get("type") != "module":
+    if manifest.type != "module":
         raise Refusal(f'{path} must have "type": "module"')
     return manifest
-
-
-def _depends_on_own_files(manifest: Mapping[str, Json]) -> bool:
-    """Whether npm needs more of the project than `package.json` to install its dependencies."""
-    groups = ("dependencies", "devDependencies", "optionalDependencies")
-    sources = [str(source) for group in groups for source in (manifest.get(group) or {}).values()]
-    return "workspaces" in manifest or any(it.startswith(("file:", "./")) for it in sources)
 
 
 def _at_any_depth(names: tuple[str, ...]) -> tuple[str, ...]:

@@ -112,9 +112,13 @@ function exit(code, message) {
 
 const options = { test: { type: "string" }, script: { type: "string", multiple: true } };
 const { test, script: scripts = [] } = parseArgs({ options }).values;
-const failed = test && !testsPass(test) ? [test] : [];
-if (fs.existsSync(UNSUPPORTED_LOG)) exit(CANNOT_GRADE, fs.readFileSync(UNSUPPORTED_LOG, "utf8"));
-for (const script of scripts) {
-  if (!succeeds("npm", ["run", script])) failed.push(`npm run ${script}`);
-}
+const failedTests = test && !testsPass(test) ? [test] : [];
+// Read before the scripts run, since they are the agent's code and could write the log.
+const unsupported = fs.existsSync(UNSUPPORTED_LOG) && fs.readFileSync(UNSUPPORTED_LOG, "utf8");
+const failedScripts = scripts
+  .filter((script) => !succeeds("npm", ["run", script]))
+  .map((script) => `npm run ${script}`);
+// A failed script fails the trial, whatever the tests would have found.
+if (unsupported && !failedScripts.length) exit(CANNOT_GRADE, unsupported);
+const failed = [...(unsupported ? [] : failedTests), ...failedScripts];
 if (failed.length) exit(1, `${failed.join(" and ")} failed`);

@@ -41,11 +41,16 @@ function hasAllCalls(trajectory) {
 function shellCommand({ arguments: { command, background }, extra: { ok } }) {
   // The trajectory says whether a command failed, and not with which code.
   const exitCode = ok && !background ? 0 : null;
-  return { command: [command].flat().join(" "), exitCode, success: ok };
+  return { command: texts(command).join(" "), exitCode, success: ok };
 }
 
-function webFetch({ arguments: { url }, extra: { ok } }) {
-  return { url: url ?? null, success: ok };
+/** The texts in an argument. A model can send any JSON, and its null would count as unknown. */
+function texts(argument) {
+  return [argument].flat().filter((value) => typeof value === "string");
+}
+
+function webFetches({ arguments: { url, urls }, extra: { ok } }) {
+  return texts(url ?? urls).map((each) => ({ url: each, success: ok }));
 }
 
 export function summarize(trajectory) {
@@ -56,7 +61,7 @@ export function summarize(trajectory) {
   const calls = steps.flatMap((step) => step.tool_calls ?? []);
   const callsOf = (...kinds) => calls.filter((call) => kinds.includes(kindOf(call)));
   const pathsOf = (...kinds) => [
-    ...new Set(callsOf(...kinds).flatMap((call) => call.arguments.path ?? [])),
+    ...new Set(callsOf(...kinds).flatMap((call) => texts(call.arguments.path))),
   ];
   return {
     totalTurns: steps.filter((step) => step.message).length,
@@ -65,7 +70,7 @@ export function summarize(trajectory) {
     filesRead: pathsOf("file_read"),
     filesModified: pathsOf("file_write", "file_edit"),
     shellCommands: callsOf("shell").map(shellCommand),
-    webFetches: callsOf("web_fetch").map(webFetch),
+    webFetches: callsOf("web_fetch").flatMap(webFetches),
     errors: null, // a CLI reports these in its own transcript
     thinkingBlocks: null, // no grader sees the model's reasoning
   };
