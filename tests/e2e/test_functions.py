@@ -338,7 +338,7 @@ def test_syntax_is_only_a_warning_where_an_image_chooses_the_python(cli):
     sandboxes["main"]["image"] = "own"
     content = spec(sandboxes=sandboxes, images={"own": {"run": ["true"]}})
     warned = cli("validate", cli.write("spec.yaml", content)).passed()
-    assert "shop.py:1" in warned.text and f"Python 3.{sys.version_info.minor}" in warned.text
+    assert "shop.py:1" in warned.text and f"newer than 3.{sys.version_info.minor}" in warned.text
 
 
 def test_functions_and_a_command_replace_each_other_under_extends(cli):
