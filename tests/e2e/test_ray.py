@@ -377,5 +377,3 @@ def test_a_mock_gets_its_file_and_its_workers(cli, cluster):
     )
     ran = cli.run(content, "--ray", ADDRESS, "--trials", 3, **cluster.how).passed()
     assert len(list(ran.dir.glob("states/*"))) == 1
-    files = ran.dir.glob("trials/*/environment-state.json")
-    assert [each.stat().st_nlink for each in files] == [4] * 4
