@@ -28,6 +28,7 @@ _NEVER_COPIED = (
     *(".git", ".next", "node_modules", ".DS_Store", "*.log", "build", "dist"),
     *("pnpm-lock.yaml", "package-lock.json"),
 )
+_NOT_SEEDED = tuple(f"**/{name}" for name in _HELD_BACK + _NEVER_COPIED)  # at any depth
 
 _GRADER_FOLDER = "agent-eval-grader"
 _GRADER_FILES = ("grade.mjs", "setup.mjs", "summary.mjs")
@@ -147,14 +148,10 @@ def _read_manifest(path: Path) -> _Manifest:
     return manifest
 
 
-def _at_any_depth(names: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(f"**/{name}" for name in names)
-
-
 def _seed(conversion: Conversion) -> list[SpecPart]:
-    exclude = _at_any_depth(_HELD_BACK + _NEVER_COPIED)
+    project = conversion.path(conversion.task, _NOT_SEEDED)
     return [
-        {"write": ".", "from": conversion.path(conversion.task, exclude), "exclude": list(exclude)},
+        {"write": ".", "from": project, "exclude": list(_NOT_SEEDED)},
         {"run": _COMMIT},
         {"run": _NPM_INSTALL, "timeout": "10m"},
     ]
@@ -194,8 +191,7 @@ def _test_file(conversion: Conversion) -> str:
 
 def _held_back_files(conversion: Conversion) -> dict[str, str]:
     """The files that the workspace gets only for grading, as the grader's `files`."""
-    exclude = _at_any_depth(_HELD_BACK + _NEVER_COPIED)
-    excluded = list_host_files(".", conversion.task, [], exclude=exclude).excluded
+    excluded = list_host_files(".", conversion.task, [], exclude=_NOT_SEEDED).excluded
     return {
         f"held-back/{name}": conversion.path(conversion.task / name)
         for name in sorted(excluded)
